@@ -1,0 +1,158 @@
+// Package rdma is the seam between stride and its devices: batched Post and Poll, and the
+// set-up around them. It holds no device; verbs and iwarp implement it.
+//
+// Ownership: a Device may be used from any goroutine. A Queue belongs to one goroutine at a
+// time, except for Wake. Close queues, then regions, then the device, then the memory.
+package rdma
+
+import (
+	"context"
+	"net/netip"
+	"time"
+)
+
+// Provider finds and opens the devices of one implementation.
+type Provider interface {
+	// List returns every device, those that cannot be opened too (see Info.Problem).
+	List() ([]Info, error)
+	Open(name string) (Device, error)
+}
+
+// Device is an open device with one protection domain.
+type Device interface {
+	Info() Info
+	Register(memory Memory, access Access) (Region, error)
+	NewQueue(config QueueConfig) (Queue, error)
+	// Listen opens a connection-manager port on one of the device's addresses. Port 0 picks one.
+	Listen(addr netip.AddrPort) (Listener, error)
+	// Faults delivers asynchronous errors, such as a port going down. It may be nil.
+	Faults() <-chan *AsyncError
+	Close() error
+}
+
+// Access is a set of rights on a region. Local reading is always allowed.
+type Access uint8
+
+// The rights, and the one option, of a region.
+const (
+	LocalWrite Access = 1 << iota
+	RemoteWrite
+	RemoteRead
+	RemoteAtomic
+	// RelaxedOrdering is a wish: a device that lacks it registers the memory all the same.
+	RelaxedOrdering
+)
+
+// Region is registered memory. Requests address it by Memory.Addr plus an offset.
+type Region interface {
+	LocalKey() uint32
+	RemoteKey() uint32
+	Close() error
+}
+
+// QueueConfig describes a group of QPs that share one completion queue.
+type QueueConfig struct {
+	Connection Connection
+	Port       int
+	PKeyIndex  int
+	QPs        int
+	// SendDepth and ReceiveDepth are per QP. With SharedReceive, one queue holds QPs x ReceiveDepth.
+	SendDepth     int
+	ReceiveDepth  int
+	SharedReceive bool
+	// Inline is the largest inline payload wanted. The device grants what it can: see Queue.Inline.
+	Inline int
+	// Ops lists what will be posted, for devices that must know in advance.
+	Ops []Op
+	// ExtendedPost asks for ibv_wr_* and LockFree for a thread domain. Both are wishes.
+	ExtendedPost bool
+	LockFree     bool
+	// NoScatter keeps payloads out of completions, which the CPU would copy to device memory.
+	NoScatter bool
+}
+
+// Endpoint names one QP to its peer. On iWARP the numbers are only labels.
+type Endpoint struct {
+	QPN uint32 `json:"qpn"`
+	PSN uint32 `json:"psn"`
+}
+
+// Path says how one QP reaches its peer.
+type Path struct {
+	// These address the peer where no connection manager does.
+	Remote    Endpoint
+	RemoteLID uint16
+	RemoteGID netip.Addr // the zero value sends no global route header
+	GIDIndex  int
+	MTU       int
+
+	ServiceLevel int
+	TrafficClass int
+	FlowLabel    uint32
+	// Timeout is the exponent n of 4.096 µs x 2^n.
+	Timeout       int
+	Retries       int
+	RNRRetries    int
+	ReadsIssued   int
+	ReadsAccepted int
+	// CRC asks for MPA's checksum on devices that let the caller choose.
+	CRC bool
+}
+
+// Listener waits for connection-manager requests. Queue.Accept takes them.
+type Listener interface {
+	Addr() netip.AddrPort
+	Close() error
+}
+
+// Ticket travels as private data, with the QP's index, so that a listener admits only its peer.
+type Ticket [16]byte
+
+// Queue is a group of QPs with one completion queue. QPs are known by their index in it.
+//
+// A software device moves data only inside Post, Poll and Wait, so even the passive end of a
+// Write or Read must keep calling Wait and Poll while its peer is active.
+type Queue interface {
+	// Post queues requests in order, and returns how many it took before an error. The caller
+	// keeps within the depths: a send slot is free once its own or a later completion of that
+	// QP was polled, and so is its buffer. Neighbouring requests for one QP share a doorbell.
+	Post(batch []Request) (accepted int, err error)
+	// Poll fills in completions without blocking. A failed one is returned, after the good
+	// ones before it, as a *CompletionError; so is a broken iWARP connection.
+	Poll(into []Completion) (filled int, err error)
+	// Wait sleeps until Poll may have work, Wake is called or the timeout passes. It may return
+	// early, and it never sleeps through a completion that came before the call.
+	Wait(timeout time.Duration) error
+	// Wake ends the current Wait, or else the next. Any goroutine may call it, until Close.
+	Wake()
+
+	Endpoints() []Endpoint
+	// Inline is the largest payload that may be posted inline.
+	Inline() int
+	// WritesInOrder reports whether a Write's last byte lands last. Ask once connected.
+	WritesInOrder() bool
+
+	// Connect readies QP i for paths[i] with no connection manager. On UD and SRD it sets
+	// where that QP's requests go.
+	Connect(paths []Path) error
+	// Dial connects QP i, with paths[i], through the connection manager. from may be the zero value.
+	Dial(ctx context.Context, from netip.Addr, to netip.AddrPort, ticket Ticket, paths []Path) error
+	// Accept is Dial's other end. It rejects requests that lack the ticket, and goes on waiting.
+	// A listener serves one Accept at a time, and any number in turn.
+	Accept(ctx context.Context, listener Listener, ticket Ticket, paths []Path) error
+
+	Close() error
+}
+
+// Multicaster is a Queue whose UD QPs can join a multicast group.
+type Multicaster interface {
+	// Join makes the port a member of the group, attaches every QP if receive is set, and
+	// points their requests at the group. It takes the place of Connect.
+	Join(ctx context.Context, group netip.Addr, receive bool, paths []Path) error
+}
+
+// Addresser is a Queue whose UD and SRD requests can name their own destination.
+type Addresser interface {
+	// AddDestination returns the value of Request.Destination that reaches the path's peer.
+	AddDestination(path Path) (uint32, error)
+}

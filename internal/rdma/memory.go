@@ -1,0 +1,129 @@
+package rdma
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Memory is a zeroed buffer that a device can register. It never moves.
+type Memory interface {
+	Addr() uint64
+	Len() uint64
+	// Bytes is the buffer itself, or nil where the CPU cannot address it.
+	Bytes() []byte
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+}
+
+// DMABuffer is Memory that is registered through a dma-buf.
+type DMABuffer interface {
+	// DMABuf gives the descriptor and Addr's offset in it. With ok false, the address is registered.
+	DMABuf() (fd int, offset uint64, ok bool)
+}
+
+// Pages chooses the page size behind host memory.
+type Pages string
+
+// The page sizes. Reserved huge pages fall back to transparent ones, which the kernel may decline.
+const (
+	SmallPages           Pages = "small"
+	TransparentHugePages Pages = "transparent huge"
+	ReservedHugePages    Pages = "huge"
+)
+
+const hugePageBytes = 2 << 20
+
+// HostMemory is page-aligned memory outside the Go heap, with every page present.
+type HostMemory struct {
+	mapping []byte
+	data    []byte
+	pages   Pages
+}
+
+// Allocate maps size bytes, preferring the given NUMA node unless it is negative.
+func Allocate(size uint64, node int, pages Pages) (*HostMemory, error) {
+	memory, err := mapPages(int(size), pages)
+	if err != nil {
+		return nil, fmt.Errorf("cannot allocate %d bytes of buffers: %w; try a smaller --size or fewer --qps", size, err)
+	}
+	if node >= 0 {
+		preferNode(memory.mapping, node)
+	}
+	for i := 0; i < len(memory.data); i += os.Getpagesize() {
+		memory.data[i] = 0
+	}
+	return memory, nil
+}
+
+func mapPages(size int, pages Pages) (*HostMemory, error) {
+	const protection, flags = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
+	if pages == SmallPages {
+		mapping, err := unix.Mmap(-1, 0, size, protection, flags)
+		return &HostMemory{mapping, mapping, pages}, err
+	}
+	rounded := (size + hugePageBytes - 1) &^ (hugePageBytes - 1)
+	if pages == ReservedHugePages {
+		if mapping, err := unix.Mmap(-1, 0, rounded, protection, flags|unix.MAP_HUGETLB|unix.MAP_HUGE_2MB); err == nil {
+			return &HostMemory{mapping, mapping[:size], pages}, nil
+		}
+	}
+	mapping, err := unix.Mmap(-1, 0, rounded+hugePageBytes, protection, flags)
+	if err != nil {
+		return nil, err
+	}
+	skip := int(-uintptr(unsafe.Pointer(&mapping[0])) & (hugePageBytes - 1))
+	pages = TransparentHugePages
+	if unix.Madvise(mapping[skip:skip+rounded], unix.MADV_HUGEPAGE) != nil {
+		pages = SmallPages
+	}
+	return &HostMemory{mapping, mapping[skip : skip+size], pages}, nil
+}
+
+// preferNode is best effort: containers often forbid mbind.
+func preferNode(mapping []byte, node int) {
+	const preferred = 1 // MPOL_PREFERRED
+	mask := make([]uint64, node/64+1)
+	mask[node/64] = 1 << (node % 64)
+	_, _, _ = unix.Syscall6(unix.SYS_MBIND, uintptr(unsafe.Pointer(&mapping[0])), uintptr(len(mapping)),
+		preferred, uintptr(unsafe.Pointer(&mask[0])), uintptr(len(mask)*64+1), 0)
+}
+
+// Pages is the page size that was obtained.
+func (m *HostMemory) Pages() Pages { return m.pages }
+
+// Addr is the address of the first byte.
+func (m *HostMemory) Addr() uint64 { return uint64(uintptr(unsafe.Pointer(&m.data[0]))) }
+
+// Len is the size in bytes.
+func (m *HostMemory) Len() uint64 { return uint64(len(m.data)) }
+
+// Bytes is the buffer itself.
+func (m *HostMemory) Bytes() []byte { return m.data }
+
+// ReadAt copies out of the buffer.
+func (m *HostMemory) ReadAt(p []byte, offset int64) (int, error) {
+	if !m.holds(p, offset) {
+		return 0, io.ErrUnexpectedEOF
+	}
+	return copy(p, m.data[offset:]), nil
+}
+
+// WriteAt copies into the buffer.
+func (m *HostMemory) WriteAt(p []byte, offset int64) (int, error) {
+	if !m.holds(p, offset) {
+		return 0, io.ErrShortWrite
+	}
+	return copy(m.data[offset:], p), nil
+}
+
+func (m *HostMemory) holds(p []byte, offset int64) bool {
+	return offset >= 0 && offset <= int64(len(m.data)-len(p))
+}
+
+// Close unmaps the buffer. No region may still cover it.
+func (m *HostMemory) Close() error { return unix.Munmap(m.mapping) }

@@ -1,0 +1,111 @@
+package result
+
+// Point is one size of one test, measured once.
+type Point struct {
+	Test      string `json:"test"`
+	Repeat    int    `json:"repeat"` // from 1
+	SizeBytes uint64 `json:"size_bytes"`
+	Traffic
+	// CeilingGbps is the most that the path could carry, over all parts that ran at once.
+	CeilingGbps float64 `json:"ceiling_gbps,omitempty"`
+	// CeilingBound says what sets the ceiling.
+	CeilingBound string `json:"ceiling_bound,omitempty"`
+	Parts        []Part `json:"parts,omitempty"`
+	// Load is the stream that ran beside a latency test.
+	Load *Traffic `json:"load,omitempty"`
+
+	Intervals     []Interval `json:"intervals,omitempty"`
+	BestInterval  *Interval  `json:"best_interval,omitempty"`
+	WorstInterval *Interval  `json:"worst_interval,omitempty"`
+	CPU           []CPUUse   `json:"cpu,omitempty"`
+
+	// Verified points had every byte checked, and are not compared with plain ones.
+	Verified bool `json:"verified,omitempty"`
+	// Partial points were stopped before their count or duration was reached.
+	Partial bool `json:"partial,omitempty"`
+}
+
+// Traffic is what was delivered over a window. A latency test has no rates.
+type Traffic struct {
+	Messages          uint64   `json:"messages"`
+	Seconds           float64  `json:"seconds"`
+	BandwidthGbps     float64  `json:"bandwidth_gbps,omitempty"`
+	MessagesPerSecond float64  `json:"messages_per_second,omitempty"`
+	Latency           *Latency `json:"latency_ns,omitempty"`
+	// Lost counts messages or probes that never arrived. It is present only on UC and UD.
+	Lost *uint64 `json:"lost,omitempty"`
+}
+
+// Delivered derives the rates of so many messages of one size, so that they always agree.
+func Delivered(messages, size uint64, seconds float64) Traffic {
+	traffic := Traffic{Messages: messages, Seconds: seconds}
+	if seconds > 0 {
+		traffic.MessagesPerSecond = float64(messages) / seconds
+		traffic.BandwidthGbps = traffic.MessagesPerSecond * float64(size) * 8 / 1e9
+	}
+	return traffic
+}
+
+// The values of Part.Direction, which is the way that the requests go.
+const (
+	ClientToServer = "client-to-server"
+	ServerToClient = "server-to-client"
+)
+
+// Part is one direction, rail or path of a point. Parts that ran at once share the point's window.
+type Part struct {
+	Name      string `json:"name"`
+	Direction string `json:"direction,omitempty"`
+	Rail      string `json:"rail,omitempty"`
+	// UDPPort is the source port of a path.
+	UDPPort int `json:"udp_port,omitempty"`
+	Traffic
+	// ActiveSeconds is how much of the window the part needed.
+	ActiveSeconds float64 `json:"active_seconds,omitempty"`
+}
+
+// Latency summarises samples, in nanoseconds. A percentile with too few samples behind it is 0
+// here, and absent from the document.
+type Latency struct {
+	Kind    string  `json:"kind"`
+	Samples uint64  `json:"samples"`
+	Min     float64 `json:"min,omitempty"`
+	Mean    float64 `json:"mean"`
+	// Stdev needs two samples.
+	Stdev     *float64 `json:"stdev,omitempty"`
+	P50       float64  `json:"p50,omitempty"`
+	P99       float64  `json:"p99,omitempty"`
+	P999      float64  `json:"p999,omitempty"`
+	Max       float64  `json:"max,omitempty"`
+	Histogram []Bucket `json:"histogram,omitempty"`
+}
+
+// Bucket counts the samples from From up to To. There are four to a doubling; empty ones are left out.
+type Bucket struct {
+	From  float64 `json:"from"`
+	To    float64 `json:"to"`
+	Count uint64  `json:"count"`
+}
+
+// MaxIntervals bounds Point.Intervals: past it, neighbours merge.
+const MaxIntervals = 2000
+
+// Interval is a stretch of a point's window. Start counts from the start of the window.
+type Interval struct {
+	Start         float64 `json:"start_seconds"`
+	Seconds       float64 `json:"seconds"`
+	Messages      uint64  `json:"messages"`
+	BandwidthGbps float64 `json:"bandwidth_gbps"`
+}
+
+// CPUUse is the processor time that one end's threads used during a point.
+type CPUUse struct {
+	Host    string `json:"host"`
+	Role    string `json:"role"` // client or server
+	Threads int    `json:"threads"`
+	// Percent is of one core, summed over the threads.
+	Percent float64 `json:"percent"`
+	// BusyPercent is the share of the busiest sender's polls that found work: near 100, the CPU
+	// was the limit. It is absent where the end posted no stream.
+	BusyPercent *float64 `json:"busy_percent,omitempty"`
+}

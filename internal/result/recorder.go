@@ -1,0 +1,148 @@
+package result
+
+import "slices"
+
+// Watcher follows a run as it grows, to show or save it. Calls come from one goroutine at a time,
+// and a watcher must not keep the run's slices.
+type Watcher interface {
+	// TestStarted comes once a test is connected, and again for each repeat of a suite.
+	TestStarted(run *Run, test *Test)
+	// Progress comes a few times a second while a point runs.
+	Progress(progress Progress)
+	// IntervalEnded comes for each interval where the test asked for them.
+	IntervalEnded(progress Progress, interval Interval)
+	// PointEnded comes after the point was added to the run.
+	PointEnded(run *Run, point *Point)
+	// Found comes for each new finding.
+	Found(finding Finding)
+}
+
+// Progress says how far a point has come.
+type Progress struct {
+	Test      string  `json:"test"`
+	Repeat    int     `json:"repeat"`
+	SizeBytes uint64  `json:"size_bytes"`
+	Messages  uint64  `json:"messages"`
+	Seconds   float64 `json:"seconds"`
+	// Share runs from 0 to 1, and stays 0 where the point has no set end.
+	Share float64 `json:"share"`
+}
+
+// Ignore is a Watcher that does nothing. Embed it to follow only some events.
+type Ignore struct{}
+
+// TestStarted does nothing.
+func (Ignore) TestStarted(*Run, *Test) {}
+
+// Progress does nothing.
+func (Ignore) Progress(Progress) {}
+
+// IntervalEnded does nothing.
+func (Ignore) IntervalEnded(Progress, Interval) {}
+
+// PointEnded does nothing.
+func (Ignore) PointEnded(*Run, *Point) {}
+
+// Found does nothing.
+func (Ignore) Found(Finding) {}
+
+// Recorder builds a run and tells its watchers. It is not safe for concurrent use.
+type Recorder struct {
+	Run      *Run
+	Watchers []Watcher
+}
+
+// AddHost records a host, or adds its devices to the one of that name.
+func (r *Recorder) AddHost(host Host) {
+	i := slices.IndexFunc(r.Run.Hosts, func(known Host) bool { return known.Name == host.Name })
+	if i < 0 {
+		r.Run.Hosts = append(r.Run.Hosts, host)
+		return
+	}
+	known := &r.Run.Hosts[i]
+	for _, device := range host.Devices {
+		if !slices.ContainsFunc(known.Devices, func(d Device) bool { return d.Name == device.Name }) {
+			known.Devices = append(known.Devices, device)
+		}
+	}
+}
+
+// StartTest records a test that is about to measure. A repeat keeps an earlier failure.
+func (r *Recorder) StartTest(test Test) {
+	known := r.testLike(test)
+	test.Status, test.Error = known.Status, known.Error
+	*known = test
+	for _, watcher := range r.Watchers {
+		watcher.TestStarted(r.Run, known)
+	}
+}
+
+// EndTest records that a test, started or not, failed or was interrupted.
+func (r *Recorder) EndTest(test Test, status Status, cause error) {
+	known := r.testLike(test)
+	if known.Status == OK {
+		known.Status = status
+		if status == Failed {
+			known.Error = cause.Error()
+		}
+	}
+	if r.Run.Status != Interrupted {
+		r.Run.Status = status
+	}
+}
+
+func (r *Recorder) testLike(test Test) *Test {
+	if r.Run.Test(test.Name) == nil {
+		test.Status = OK
+		r.Run.Tests = append(r.Run.Tests, test)
+	}
+	return r.Run.Test(test.Name)
+}
+
+// Progress passes progress on.
+func (r *Recorder) Progress(progress Progress) {
+	for _, watcher := range r.Watchers {
+		watcher.Progress(progress)
+	}
+}
+
+// EndInterval passes an interval on.
+func (r *Recorder) EndInterval(progress Progress, interval Interval) {
+	for _, watcher := range r.Watchers {
+		watcher.IntervalEnded(progress, interval)
+	}
+}
+
+// AddPoint records a point.
+func (r *Recorder) AddPoint(point Point) {
+	r.Run.Points = append(r.Run.Points, point)
+	for _, watcher := range r.Watchers {
+		watcher.PointEnded(r.Run, &r.Run.Points[len(r.Run.Points)-1])
+	}
+}
+
+// AddChecks records limits that were judged, and keeps the run's verdict at the worst of them.
+func (r *Recorder) AddChecks(checks ...Check) {
+	order := []Verdict{"", Pass, Inconclusive, Fail}
+	for _, check := range checks {
+		r.Run.Checks = append(r.Run.Checks, check)
+		if slices.Index(order, check.Verdict) > slices.Index(order, r.Run.Verdict) {
+			r.Run.Verdict = check.Verdict
+		}
+	}
+}
+
+// AddFindings records findings, each once per test, host and device.
+func (r *Recorder) AddFindings(findings ...Finding) {
+	for _, finding := range findings {
+		if slices.ContainsFunc(r.Run.Findings, func(known Finding) bool {
+			return known.ID == finding.ID && known.Test == finding.Test && known.Host == finding.Host && known.Device == finding.Device
+		}) {
+			continue
+		}
+		r.Run.Findings = append(r.Run.Findings, finding)
+		for _, watcher := range r.Watchers {
+			watcher.Found(finding)
+		}
+	}
+}

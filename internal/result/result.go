@@ -1,0 +1,170 @@
+// Package result holds what was measured. It is plain, versioned data: every output renders it,
+// and every later release must read it. What was not measured is absent, never 0.
+package result
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"time"
+
+	"stride/internal/spec"
+)
+
+// Schema names the version of the document.
+const Schema = "stride.result/1"
+
+// Status says how a run or a test ended.
+type Status string
+
+// The statuses.
+const (
+	OK          Status = "ok"
+	Failed      Status = "failed"
+	Interrupted Status = "interrupted"
+)
+
+// Verdict says whether the limits were met.
+type Verdict string
+
+// The verdicts.
+const (
+	Pass         Verdict = "pass"
+	Fail         Verdict = "fail"
+	Inconclusive Verdict = "inconclusive"
+)
+
+// Run is the document of one run.
+type Run struct {
+	Schema  string    `json:"schema"`
+	ID      string    `json:"id"`
+	Started time.Time `json:"started"`
+	Label   string    `json:"label,omitempty"`
+	Status  Status    `json:"status"`
+	// Verdict is present only where limits were given.
+	Verdict  Verdict   `json:"verdict,omitempty"`
+	Hosts    []Host    `json:"hosts"`
+	Tests    []Test    `json:"tests"`
+	Points   []Point   `json:"points"`
+	Checks   []Check   `json:"checks,omitempty"`
+	Findings []Finding `json:"findings"`
+}
+
+// New starts a document.
+func New(label string) *Run {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return &Run{
+		Schema: Schema, ID: hex.EncodeToString(id[:]), Started: time.Now().UTC().Truncate(time.Millisecond),
+		Label: label, Status: OK, Hosts: []Host{}, Tests: []Test{}, Points: []Point{}, Findings: []Finding{},
+	}
+}
+
+// Test returns the test with the given name, or nil. The pointer lasts until a test is added.
+func (r *Run) Test(name string) *Test {
+	for i := range r.Tests {
+		if r.Tests[i].Name == name {
+			return &r.Tests[i]
+		}
+	}
+	return nil
+}
+
+// Test is one spec and how it was run. Its name is unique within the run.
+type Test struct {
+	Name     string    `json:"name"`
+	Spec     spec.Spec `json:"spec"` // as asked
+	Status   Status    `json:"status"`
+	Error    string    `json:"error,omitempty"`
+	Settings []Setting `json:"settings,omitempty"`
+	Rails    []Rail    `json:"rails,omitempty"`
+	// Loopback is set where both ends ran on one host, so that no cable need have been crossed.
+	Loopback bool `json:"loopback,omitempty"`
+}
+
+// Source says where a setting's value came from.
+type Source string
+
+// The sources, strongest first.
+const (
+	FromFlag    Source = "flag"
+	FromTuned   Source = "tuned"
+	FromProfile Source = "profile"
+	FromDefault Source = "default"
+)
+
+// Setting is a value that the test really used. Its name is an option's key where one sets it.
+type Setting struct {
+	// Host is empty where the value holds for both ends.
+	Host   string `json:"host,omitempty"`
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Source Source `json:"source"`
+	Why    string `json:"why,omitempty"`
+	// Sizes lists the message sizes that the value holds for, where it does not hold for all.
+	Sizes []uint64 `json:"sizes,omitempty"`
+}
+
+// Rail is a pair of ports and the QPs between them.
+type Rail struct {
+	Protocol string  `json:"protocol"`
+	Client   RailEnd `json:"client"`
+	Server   RailEnd `json:"server"`
+	// QPs holds the first MaxListedQPs of QPCount.
+	QPCount int  `json:"qp_count"`
+	QPs     []QP `json:"qps,omitempty"`
+}
+
+// MaxListedQPs bounds Rail.QPs.
+const MaxListedQPs = 64
+
+// RailEnd is one end's port and address.
+type RailEnd struct {
+	Host     string `json:"host"`
+	Device   string `json:"device"`
+	Port     int    `json:"port"`
+	LID      uint16 `json:"lid,omitempty"`
+	GID      string `json:"gid,omitempty"`
+	GIDIndex *int   `json:"gid_index,omitempty"`
+	GIDType  string `json:"gid_type,omitempty"`
+	// Address is the IP address where a connection manager is used.
+	Address string `json:"address,omitempty"`
+}
+
+// QP is one connection's numbers at both ends.
+type QP struct {
+	ClientQPN uint32 `json:"client_qpn"`
+	ClientPSN uint32 `json:"client_psn"`
+	ServerQPN uint32 `json:"server_qpn"`
+	ServerPSN uint32 `json:"server_psn"`
+}
+
+// Check is one limit held against one point.
+type Check struct {
+	Test      string  `json:"test"`
+	Repeat    int     `json:"repeat"`
+	SizeBytes uint64  `json:"size_bytes"`
+	Limit     string  `json:"limit"` // the option's key
+	Verdict   Verdict `json:"verdict"`
+	Message   string  `json:"message"`
+}
+
+// Severity ranks a finding.
+type Severity string
+
+// The severities.
+const (
+	Info    Severity = "info"
+	Warning Severity = "warning"
+	Error   Severity = "error"
+)
+
+// Finding is something that a reader of the numbers should know.
+type Finding struct {
+	ID       string   `json:"id"`
+	Severity Severity `json:"severity"`
+	Test     string   `json:"test,omitempty"`
+	Host     string   `json:"host,omitempty"`
+	Device   string   `json:"device,omitempty"`
+	Message  string   `json:"message"`
+	Fix      string   `json:"fix,omitempty"`
+}

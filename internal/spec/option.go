@@ -1,0 +1,130 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Scope says whom an option concerns.
+type Scope int
+
+// The scopes.
+const (
+	// Shared options describe the test. The client sends them, and a server's own must agree.
+	Shared Scope = iota
+	// Local options are one end's own choices, such as its device.
+	Local
+	// Judging options change what is concluded or shown, never what is sent.
+	Judging
+)
+
+// Option describes one option, whatever the type of its value.
+type Option struct {
+	Name  string // the long flag
+	Short string // one letter, or empty
+	// Argument names the value in help. It is empty for a switch.
+	Argument string
+	Help     string
+	Scope    Scope
+	// Positional options are words of the command, not flags.
+	Positional bool
+	// Choices lists the values of an option that has few, for completion.
+	Choices []string
+
+	parse    func(string) (any, error)
+	format   func(any) string
+	fallback any
+}
+
+// Key is the option's name in JSON and YAML.
+func (o *Option) Key() string { return strings.ReplaceAll(o.Name, "-", "_") }
+
+// IsSwitch reports whether the flag stands without a value.
+func (o *Option) IsSwitch() bool { return o.Argument == "" }
+
+// In reports whether s sets the option.
+func (o *Option) In(s Spec) bool {
+	_, set := s.values[o]
+	return set
+}
+
+// Text is the option's value in s, or its default, in the one spelling that Parse reads back.
+func (o *Option) Text(s Spec) string { return o.format(o.value(s)) }
+
+func (o *Option) value(s Spec) any {
+	if value, set := s.values[o]; set {
+		return value
+	}
+	return o.fallback
+}
+
+// Typed is an option with the type of its value.
+type Typed[T any] struct{ *Option }
+
+// Of is the option's value in s, or its default.
+func (t Typed[T]) Of(s Spec) T {
+	value, _ := t.value(s).(T)
+	return value
+}
+
+// Set returns s with the option set.
+func (t Typed[T]) Set(s Spec, value T) Spec { return s.with(t.Option, value) }
+
+// syntax is how values of one type are read and written.
+type syntax[T any] struct {
+	parse   func(string) (T, error)
+	format  func(T) string
+	choices []string
+}
+
+var options []*Option
+
+func declare[T any](option Option, values syntax[T], fallback T) Typed[T] {
+	option.parse = func(text string) (any, error) { return values.parse(text) }
+	option.format = func(value any) string {
+		typed, _ := value.(T)
+		return values.format(typed)
+	}
+	option.Choices, option.fallback = values.choices, fallback
+	options = append(options, &option)
+	return Typed[T]{&option}
+}
+
+// Options lists every option.
+func Options() []*Option { return slices.Clone(options) }
+
+// Lookup finds an option by its flag or key, in any letter case.
+func Lookup(name string) (*Option, error) {
+	wanted := strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(strings.TrimSpace(name)))
+	names := make([]string, len(options))
+	for i, option := range options {
+		if option.Name == wanted {
+			return option, nil
+		}
+		names[i] = option.Name
+	}
+	if err := Unsupported(wanted); err != nil {
+		return nil, err
+	}
+	return nil, &Error{Reason: fmt.Sprintf("unknown option %q; the nearest is %q", name, Nearest(wanted, names))}
+}
+
+// Unsupported refuses, by name, a feature that stride lacks. It is nil for any other word.
+func Unsupported(word string) error {
+	if feature, known := unsupported[strings.ToLower(word)]; known {
+		return &Error{Reason: feature + " is not supported"}
+	}
+	return nil
+}
+
+// Nearest returns the name that is the fewest edits from word. names must not be empty.
+func Nearest(word string, names []string) string {
+	const longest = 64 // bounds the work on junk
+	word = strings.ToLower(word[:min(len(word), longest)])
+	return slices.MinFunc(names, func(a, b string) int {
+		return levenshtein.ComputeDistance(word, strings.ToLower(a)) - levenshtein.ComputeDistance(word, strings.ToLower(b))
+	})
+}

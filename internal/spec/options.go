@@ -1,0 +1,203 @@
+package spec
+
+import (
+	"math"
+	"time"
+)
+
+// Limits on what a spec may ask for.
+const (
+	MaxMessageBytes = 2 << 30
+	MaxQPs          = 65536
+	MaxSizes        = 1024
+	MaxDepth        = 1 << 20
+	MaxThreads      = 1024
+	// MaxCount keeps a count exact in JSON, and count x QPs within 64 bits.
+	MaxCount = 1 << 46
+	// Forever is the duration of a run that lasts until it is stopped.
+	Forever = time.Duration(math.MaxInt64)
+)
+
+// Values of the options that choose among a few.
+const (
+	Send   = "send"
+	Write  = "write"
+	Read   = "read"
+	Atomic = "atomic"
+
+	Bandwidth = "bw"
+	Latency   = "lat"
+
+	FetchAdd    = "fetch-add"
+	CompareSwap = "compare-swap"
+
+	HalfRoundTrip = "half-round-trip"
+	RoundTrip     = "round-trip"
+	ToCompletion  = "completion"
+
+	PostSend     = "ibv_post_send"
+	PostExtended = "ibv_wr"
+)
+
+// What to measure.
+var (
+	Verb = declare(Option{Name: "verb", Argument: "VERB", Positional: true,
+		Help: "the operation to measure"}, oneOf(Send, Write, Read, Atomic), "")
+	Measure = declare(Option{Name: "measure", Argument: "KIND", Positional: true,
+		Help: "bandwidth or latency"}, oneOf(Bandwidth, Latency), "")
+	Size = declare(Option{Name: "size", Short: "s", Argument: "SIZES",
+		Help: "message size: 65535, 64K, a list, or a doubling range such as 2:8M (default 64K for bw, 2 for lat)"}, sizes, nil)
+	Count = declare(Option{Name: "iterations", Short: "n", Argument: "N",
+		Help: "messages per QP at each size"}, integer(1, MaxCount), 0)
+	Duration = declare(Option{Name: "duration", Short: "D", Argument: "TIME",
+		Help: "time at each size: 10, 500ms, 24h or forever (default 1s)"}, runTime, time.Second)
+	WarmUp = declare(Option{Name: "warm-up", Argument: "TIME",
+		Help: "uncounted traffic before each point (default 100ms, less for short runs)"}, duration(0, time.Hour), 100*time.Millisecond)
+	Repeat = declare(Option{Name: "repeat", Argument: "N",
+		Help: "measure every size this many times"}, integer(1, 10000), 1)
+	Verify = declare(Option{Name: "verify",
+		Help: "check every byte that arrives; slower, so the run is labelled"}, onOff, false)
+	LatencyKind = declare(Option{Name: "lat-kind", Argument: "KIND",
+		Help: "what a latency sample spans; completion is post to local completion"}, oneOf(HalfRoundTrip, RoundTrip, ToCompletion), "")
+	AtomicOp = declare(Option{Name: "atomic-op", Argument: "OP",
+		Help: "fetch-add or compare-swap (default fetch-add)"}, oneOf(FetchAdd, CompareSwap), FetchAdd)
+	Immediate = declare(Option{Name: "immediate",
+		Help: "send or write with immediate data"}, onOff, false)
+)
+
+// Modes.
+var (
+	Bidirectional = declare(Option{Name: "bidirectional", Short: "b",
+		Help: "both directions at once, over one window"}, onOff, false)
+	Reverse = declare(Option{Name: "reverse",
+		Help: "the server posts the requests"}, onOff, false)
+	Threads = declare(Option{Name: "threads", Argument: "N",
+		Help: "threads per device; they share out the QPs"}, integer(1, MaxThreads), 1)
+	Events = declare(Option{Name: "events", Short: "e",
+		Help: "sleep on completion events instead of polling"}, onOff, false)
+	Pace = declare(Option{Name: "rate", Argument: "RATE",
+		Help: "pace each direction: 10Gb/s, 1GB/s, 50000msg/s or 50% of the ceiling"}, rate, Rate{})
+	Window = declare(Option{Name: "window", Argument: "N",
+		Help: "let the pipe drain after every N messages, as osu_bw does"}, integer(1, MaxDepth), 0)
+	UnderLoad = declare(Option{Name: "under-load",
+		Help: "measure latency beside a stream of 64K messages, which --rate then paces"}, onOff, false)
+	LoadTrafficClass = declare(Option{Name: "load-tclass", Argument: "BYTE",
+		Help: "traffic class of the --under-load stream"}, integer(0, 255), 0)
+	LoadServiceLevel = declare(Option{Name: "load-sl", Argument: "N",
+		Help: "service level of the --under-load stream"}, integer(0, 15), 0)
+	Paths = declare(Option{Name: "paths", Argument: "N",
+		Help: "try N UDP source ports in turn and report each"}, integer(1, 1024), 1)
+	Interval = declare(Option{Name: "interval", Argument: "TIME",
+		Help: "report bandwidth this often during a point"}, duration(10*time.Millisecond, 24*time.Hour), 100*time.Millisecond)
+	Timeout = declare(Option{Name: "timeout", Argument: "TIME",
+		Help: "give up on a step, or on traffic, that makes no progress for this long"}, duration(100*time.Millisecond, 24*time.Hour), 0)
+)
+
+// Transport.
+var (
+	Connection = declare(Option{Name: "connection", Short: "c", Argument: "TYPE",
+		Help: "RC, UC, UD or SRD (default RC, or SRD where there is no RC)"}, oneOf("RC", "UC", "UD", "SRD"), "RC")
+	RDMACM = declare(Option{Name: "rdma-cm", Short: "R",
+		Help: "connect through rdma_cm (always on iWARP)"}, onOff, false)
+	IPv6 = declare(Option{Name: "ipv6",
+		Help: "use the devices' IPv6 addresses"}, onOff, false)
+	Multicast = declare(Option{Name: "multicast",
+		Help: "send to a multicast group (UD)"}, onOff, false)
+	PKey = declare(Option{Name: "pkey", Argument: "KEY",
+		Help: "partition key, such as 0x8001; each end looks up its own index"}, hexadecimal(1, 0xffff), 0xffff)
+	MTU = declare(Option{Name: "mtu", Short: "m", Argument: "BYTES",
+		Help: "path MTU (default: the smaller of the two ports')"}, mtu, 0)
+	ServiceLevel = declare(Option{Name: "sl", Short: "S", Argument: "N",
+		Help: "service level: the virtual lane on InfiniBand, the VLAN priority on RoCE"}, integer(0, 15), 0)
+	TrafficClass = declare(Option{Name: "tclass", Argument: "BYTE",
+		Help: "traffic class, DSCP x 4 + ECN"}, integer(0, 255), 0)
+	DSCP = declare(Option{Name: "dscp", Argument: "LIST",
+		Help: "DSCP; a list is dealt out over the QPs"}, integers(0, 63), nil)
+	FlowLabel = declare(Option{Name: "flow-label", Argument: "LIST",
+		Help: "flow label; a list is dealt out over the QPs"}, integers(0, 1<<20-1), nil)
+	UDPPort = declare(Option{Name: "udp-port", Argument: "LIST",
+		Help: "RoCE v2 UDP source port; a list is dealt out over the QPs"}, integers(49152, 65535), nil)
+	QPTimeout = declare(Option{Name: "qp-timeout", Short: "u", Argument: "N",
+		Help: "acknowledgement timeout, 4.096 µs x 2^N; 0 is none (default 14)"}, integer(0, 31), 14)
+	Retries = declare(Option{Name: "retries", Argument: "N",
+		Help: "resends before a QP gives up (default 7)"}, integer(0, 7), 7)
+	RNRRetries = declare(Option{Name: "rnr-retries", Argument: "N",
+		Help: "resends to a receiver that is not ready; 7 is endless (default 7)"}, integer(0, 7), 7)
+	CRC = declare(Option{Name: "crc",
+		Help: "ask for MPA's CRC on soft0"}, onOff, false)
+)
+
+// Queues. Tuning fills in those that are not set.
+var (
+	QPs = declare(Option{Name: "qps", Short: "q", Argument: "N",
+		Help: "queue pairs per device and direction"}, integer(1, MaxQPs), 1)
+	TxDepth = declare(Option{Name: "tx-depth", Short: "t", Argument: "N",
+		Help: "requests in flight per QP"}, integer(1, MaxDepth), 128)
+	RxDepth = declare(Option{Name: "rx-depth", Short: "r", Argument: "N",
+		Help: "receives posted per QP"}, integer(1, MaxDepth), 512)
+	PostList = declare(Option{Name: "post-list", Short: "l", Argument: "N",
+		Help: "requests per doorbell"}, integer(1, 4096), 1)
+	CQMod = declare(Option{Name: "cq-mod", Short: "Q", Argument: "N",
+		Help: "ask for a completion every N requests"}, integer(1, MaxDepth), 1)
+	Inline = declare(Option{Name: "inline", Short: "I", Argument: "BYTES",
+		Help: "send messages up to this size inline"}, integer(0, 4096), 0)
+	Reads = declare(Option{Name: "outstanding-reads", Short: "o", Argument: "N",
+		Help: "reads or atomics in flight per QP (default: what both devices allow)"}, integer(1, 255), 1)
+	SRQ = declare(Option{Name: "srq",
+		Help: "receive through a shared receive queue"}, onOff, false)
+	HugePages = declare(Option{Name: "huge-pages",
+		Help: "put buffers on huge pages where available (default: for 2 MiB of buffers or more)"}, onOff, false)
+	RelaxedOrdering = declare(Option{Name: "relaxed-ordering",
+		Help: "PCIe relaxed ordering; --relaxed-ordering=off turns it off"}, onOff, false)
+	PostAPI = declare(Option{Name: "post-api", Argument: "API",
+		Help: "ibv_post_send or ibv_wr"}, oneOf(PostSend, PostExtended), PostSend)
+	LockFree = declare(Option{Name: "lock-free",
+		Help: "create queues without locks where the provider can"}, onOff, false)
+	NoTune = declare(Option{Name: "no-tune",
+		Help: "plain settings, with no profile"}, onOff, false)
+	Tuned = declare(Option{Name: "tuned",
+		Help: "use the settings that stride tune saved"}, onOff, false)
+)
+
+// Where to run.
+var (
+	Device = declare(Option{Name: "device", Short: "d", Argument: "NAMES", Scope: Local,
+		Help: "RDMA device, or several to run at once: mlx5_0,mlx5_1:2"}, deviceNames, nil)
+	Port = declare(Option{Name: "ib-port", Short: "i", Argument: "N", Scope: Local,
+		Help: "port of the device (default: an active one)"}, integer(1, 255), 0)
+	GIDIndex = declare(Option{Name: "gid-index", Short: "x", Argument: "N", Scope: Local,
+		Help: "GID index (default: one that reaches the peer)"}, integer(0, 65535), 0)
+	CPUs = declare(Option{Name: "cpus", Argument: "LIST", Scope: Local,
+		Help: "CPUs for the threads, such as 2,4-7 (default: near the NIC)"}, integers(0, 1023), nil)
+	DataAddress = declare(Option{Name: "data-addr", Argument: "IP", Scope: Local,
+		Help: "this end's address for rdma_cm and iWARP (default: the device's)"}, address, noAddress)
+	DataPort = declare(Option{Name: "data-port", Argument: "PORT", Scope: Local,
+		Help: "the server's port for rdma_cm and iWARP (default: any free one)"}, integer(1, 65535), 0)
+	RemoteDevice = declare(Option{Name: "remote-device", Argument: "NAMES",
+		Help: "the server's device, where it has not chosen one"}, deviceNames, nil)
+)
+
+// Limits that a run must meet.
+var (
+	MinBandwidth = declare(Option{Name: "min-bw", Argument: "RATE", Scope: Judging,
+		Help: "exit 3 below this bandwidth: 380Gb/s, 48GB/s or 90% of the ceiling"}, byteRate, Rate{})
+	MinRate = declare(Option{Name: "min-rate", Argument: "RATE", Scope: Judging,
+		Help: "exit 3 below this message rate, such as 10Mmsg/s"}, messageRate, Rate{})
+	MaxP99 = declare(Option{Name: "max-p99", Argument: "TIME", Scope: Judging,
+		Help: "exit 3 above this 99th percentile of latency, such as 5us"}, latencyLimit, 0)
+)
+
+// rivals are pairs of options that answer the same question.
+var rivals = [][2]*Option{
+	{Count.Option, Duration.Option},
+	{Bidirectional.Option, Reverse.Option},
+	{DSCP.Option, TrafficClass.Option},
+	{FlowLabel.Option, UDPPort.Option},
+}
+
+// unsupported names features that people ask for, so that they are refused by name.
+var unsupported = map[string]string{
+	"xrc": "XRC",
+	"dc":  "DC (dynamically connected transport)",
+	"odp": "on-demand paging (ODP)",
+}

@@ -1,0 +1,246 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// wrongValue names the value, shortened, and what is allowed in its place.
+func wrongValue(text, allowed string, args ...any) error {
+	return fmt.Errorf("%.40q is not %s", text, fmt.Sprintf(allowed, args...))
+}
+
+var onOff = syntax[bool]{
+	parse: func(text string) (bool, error) {
+		switch strings.ToLower(text) {
+		case "true", "on", "yes", "1":
+			return true, nil
+		case "false", "off", "no", "0":
+			return false, nil
+		}
+		return false, wrongValue(text, "on or off")
+	},
+	format: strconv.FormatBool,
+}
+
+func oneOf(choices ...string) syntax[string] {
+	return syntax[string]{
+		parse: func(text string) (string, error) {
+			for _, choice := range choices {
+				if strings.EqualFold(dashed(choice), dashed(text)) {
+					return choice, nil
+				}
+			}
+			if err := Unsupported(text); err != nil {
+				return "", fmt.Errorf("%w; use one of %s", err, strings.Join(choices, ", "))
+			}
+			return "", wrongValue(text, "one of %s", strings.Join(choices, ", "))
+		},
+		format:  func(value string) string { return value },
+		choices: choices,
+	}
+}
+
+func dashed(word string) string { return strings.ReplaceAll(word, "_", "-") }
+
+var decimalNumber = regexp.MustCompile(`^\+?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?`)
+
+// cutNumber splits text into a number that is not negative and the unit after it.
+func cutNumber(text string) (number float64, unit string, ok bool) {
+	digits := decimalNumber.FindString(text)
+	number, err := strconv.ParseFloat(strings.ReplaceAll(digits, "_", ""), 64)
+	return number, strings.TrimSpace(text[len(digits):]), err == nil
+}
+
+// wholeNumber reads 4096, 0x1000, 4_096, 4096.0 and 1e6. A leading zero is not octal.
+func wholeNumber(text string) (int, bool) {
+	if digits, hex := strings.CutPrefix(strings.ToLower(text), "0x"); hex {
+		value, err := strconv.ParseUint(digits, 16, 53)
+		return int(value), err == nil
+	}
+	number, unit, ok := cutNumber(text)
+	return int(number), ok && unit == "" && number == math.Trunc(number) && number <= 1<<53
+}
+
+func integer(low, high int) syntax[int] {
+	return syntax[int]{
+		parse: func(text string) (int, error) {
+			value, ok := wholeNumber(text)
+			if !ok || value < low || value > high {
+				return 0, wrongValue(text, "a whole number from %d to %d", low, high)
+			}
+			return value, nil
+		},
+		format: strconv.Itoa,
+	}
+}
+
+func hexadecimal(low, high int) syntax[int] {
+	values := integer(low, high)
+	values.format = func(value int) string { return fmt.Sprintf("%#x", value) }
+	return values
+}
+
+// listOf reads comma-separated items, each of which may stand for several values.
+func listOf[T any](limit int, item func(string) ([]T, error), format func(T) string) syntax[[]T] {
+	return syntax[[]T]{
+		parse: func(text string) ([]T, error) {
+			var list []T
+			for word := range strings.SplitSeq(text, ",") {
+				values, err := item(strings.TrimSpace(word))
+				if err != nil {
+					return nil, err
+				}
+				if list = append(list, values...); len(list) > limit {
+					return nil, fmt.Errorf("the list is longer than the limit of %d", limit)
+				}
+			}
+			return list, nil
+		},
+		format: func(list []T) string {
+			words := make([]string, len(list))
+			for i, value := range list {
+				words[i] = format(value)
+			}
+			return strings.Join(words, ",")
+		},
+	}
+}
+
+// integers reads lists such as 2,4-7.
+func integers(low, high int) syntax[[]int] {
+	one := integer(low, high).parse
+	return listOf(MaxQPs, func(word string) ([]int, error) {
+		from, to, isRange := strings.Cut(word, "-")
+		if !isRange {
+			to = from
+		}
+		first, firstErr := one(strings.TrimSpace(from))
+		last, lastErr := one(strings.TrimSpace(to))
+		if firstErr != nil || lastErr != nil || first > last {
+			return nil, wrongValue(word, "a whole number from %d to %d, or a rising range of them", low, high)
+		}
+		values := make([]int, last-first+1)
+		for i := range values {
+			values[i] = first + i
+		}
+		return values, nil
+	}, strconv.Itoa)
+}
+
+var mtu = syntax[int]{
+	parse: func(text string) (int, error) {
+		size, err := ParseBytes(text)
+		if err != nil || !slices.Contains([]uint64{256, 512, 1024, 2048, 4096}, size) {
+			return 0, wrongValue(text, "one of 256, 512, 1024, 2048, 4096")
+		}
+		return int(size), nil
+	},
+	format:  strconv.Itoa,
+	choices: []string{"256", "512", "1024", "2048", "4096"},
+}
+
+var timeScales = map[string]time.Duration{
+	"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "μs": time.Microsecond, "usec": time.Microsecond,
+	"ms": time.Millisecond, "": time.Second, "s": time.Second, "sec": time.Second, "seconds": time.Second,
+	"m": time.Minute, "min": time.Minute, "minutes": time.Minute, "h": time.Hour, "hours": time.Hour, "d": 24 * time.Hour,
+}
+
+// ParseTime reads 500ms, 1h30m, 2 min or 7d. A bare number is seconds.
+func ParseTime(text string) (time.Duration, error) {
+	text = strings.ToLower(text)
+	number, unit, ok := cutNumber(text)
+	if scale, known := timeScales[unit]; ok && known && number*float64(scale) < math.MaxInt64 {
+		return time.Duration(math.Round(number * float64(scale))), nil
+	}
+	return time.ParseDuration(text)
+}
+
+func duration(low, high time.Duration) syntax[time.Duration] {
+	return syntax[time.Duration]{
+		parse: func(text string) (time.Duration, error) {
+			value, err := ParseTime(text)
+			if err != nil || value < low || value > high {
+				return 0, wrongValue(text, "a time from %v to %v, such as 10, 500ms or 2h", low, high)
+			}
+			return value, nil
+		},
+		format: time.Duration.String,
+	}
+}
+
+var runTime = syntax[time.Duration]{
+	parse: func(text string) (time.Duration, error) {
+		if strings.EqualFold(text, "forever") {
+			return Forever, nil
+		}
+		value, err := ParseTime(text)
+		if err != nil || value < time.Millisecond || value > 365*24*time.Hour {
+			return 0, wrongValue(text, "a time from 1ms to 365d, such as 10, 500ms or 24h, or forever")
+		}
+		return value, nil
+	},
+	format: func(value time.Duration) string {
+		if value == Forever {
+			return "forever"
+		}
+		return value.String()
+	},
+}
+
+var latencyLimit = syntax[time.Duration]{
+	parse: func(text string) (time.Duration, error) {
+		value, err := ParseTime(text)
+		if _, unit, _ := cutNumber(text); err != nil || unit == "" || value <= 0 {
+			return 0, wrongValue(text, "a time with a unit, such as 900ns, 5us or 1ms")
+		}
+		return value, nil
+	},
+	format: time.Duration.String,
+}
+
+var noAddress netip.Addr
+
+var address = syntax[netip.Addr]{
+	parse: func(text string) (netip.Addr, error) {
+		addr, err := netip.ParseAddr(text)
+		if err != nil {
+			return noAddress, wrongValue(text, "an IPv4 or IPv6 address")
+		}
+		return addr.Unmap(), nil
+	},
+	format: netip.Addr.String,
+}
+
+// DeviceName is a device and, unless Port is 0, one of its ports.
+type DeviceName struct {
+	Name string
+	Port int
+}
+
+func (d DeviceName) String() string {
+	if d.Port == 0 {
+		return d.Name
+	}
+	return d.Name + ":" + strconv.Itoa(d.Port)
+}
+
+var deviceNames = listOf(64, func(word string) ([]DeviceName, error) {
+	name, port, hasPort := strings.Cut(word, ":")
+	if name == "" {
+		return nil, errors.New("a device name is empty; stride probe lists the devices")
+	}
+	device := DeviceName{Name: name}
+	var err error
+	if hasPort {
+		device.Port, err = integer(1, 255).parse(port)
+	}
+	return []DeviceName{device}, err
+}, DeviceName.String)

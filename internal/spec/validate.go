@@ -1,0 +1,133 @@
+package spec
+
+import (
+	"slices"
+	"strings"
+)
+
+// Active reports whether s sets the option to something other than "off".
+func (o *Option) Active(s Spec) bool { return o.In(s) && o.Text(s) != "false" }
+
+// requirement says that an option makes sense only where another has one of some values.
+type requirement struct {
+	option *Option
+	needs  *Option
+	values []string
+}
+
+var requirements = []requirement{
+	{Bidirectional.Option, Measure.Option, []string{Bandwidth}},
+	{Window.Option, Measure.Option, []string{Bandwidth}},
+	{Interval.Option, Measure.Option, []string{Bandwidth}},
+	{MinBandwidth.Option, Measure.Option, []string{Bandwidth}},
+	{MinRate.Option, Measure.Option, []string{Bandwidth}},
+	{UnderLoad.Option, Measure.Option, []string{Latency}},
+	{LatencyKind.Option, Measure.Option, []string{Latency}},
+	{MaxP99.Option, Measure.Option, []string{Latency}},
+	{LoadTrafficClass.Option, UnderLoad.Option, []string{"true"}},
+	{LoadServiceLevel.Option, UnderLoad.Option, []string{"true"}},
+	{AtomicOp.Option, Verb.Option, []string{Atomic}},
+	{Immediate.Option, Verb.Option, []string{Send, Write}},
+	{SRQ.Option, Verb.Option, []string{Send, Write}},
+	{Multicast.Option, Connection.Option, []string{"UD"}},
+}
+
+var verbsOfConnection = map[string][]string{
+	"RC":  {Send, Write, Read, Atomic},
+	"UC":  {Send, Write},
+	"UD":  {Send},
+	"SRD": {Send, Write, Read},
+}
+
+var conflicts = [][2]*Option{
+	{NoTune.Option, Tuned.Option},
+	{Paths.Option, FlowLabel.Option},
+	{Paths.Option, UDPPort.Option},
+	{Paths.Option, Bidirectional.Option},
+	{Paths.Option, UnderLoad.Option},
+}
+
+// Validate finds what is wrong with s whatever devices it runs on.
+func (s Spec) Validate() error {
+	if !Verb.In(s) || !Measure.In(s) {
+		return &Error{Reason: "a test needs a verb (send, write, read or atomic) and a measure (bw or lat)"}
+	}
+	for _, pair := range slices.Concat(rivals, conflicts) {
+		if pair[0].Active(s) && pair[1].Active(s) {
+			return pair[0].Errorf("cannot be combined with --%s; give one of them", pair[1].Name)
+		}
+	}
+	for _, r := range requirements {
+		if r.option.Active(s) && !slices.Contains(r.values, r.needs.Text(s)) {
+			return r.option.Errorf("applies only to %s", r.describe())
+		}
+	}
+	if verbs := verbsOfConnection[Connection.Of(s)]; !slices.Contains(verbs, Verb.Of(s)) {
+		return Connection.Errorf("%s carries only %s, not %s", Connection.Of(s), strings.Join(verbs, ", "), Verb.Of(s))
+	}
+	if err := s.validateMeasurement(); err != nil {
+		return err
+	}
+	return s.validateQueues()
+}
+
+func (r requirement) describe() string {
+	switch values := strings.Join(r.values, " and "); {
+	case r.needs.Positional:
+		return values + " tests"
+	case r.needs.IsSwitch():
+		return "--" + r.needs.Name
+	default:
+		return "--" + r.needs.Name + " " + values
+	}
+}
+
+func (s Spec) validateMeasurement() error {
+	fetches := Verb.Of(s) == Read || Verb.Of(s) == Atomic
+	switch {
+	case Verb.Of(s) == Atomic && !slices.Equal(s.Sizes(), []uint64{8}):
+		return Size.Errorf("atomics are always 8 bytes")
+	case fetches && LatencyKind.Of(s) == HalfRoundTrip:
+		return LatencyKind.Errorf("%s latency is a whole round trip; use %s or %s", Verb.Of(s), RoundTrip, ToCompletion)
+	case Duration.Of(s) == Forever && (len(s.Sizes()) > 1 || Repeat.Of(s) > 1 || Paths.Of(s) > 1):
+		return Duration.Errorf("forever needs one size, one repeat and one path, since the next would never start")
+	}
+	return nil
+}
+
+func (s Spec) validateQueues() error {
+	if QPs.In(s) && QPs.Of(s) < Threads.Of(s) {
+		return Threads.Errorf("%d threads need at least as many QPs, and --qps is %d", Threads.Of(s), QPs.Of(s))
+	}
+	for _, option := range []Typed[int]{PostList, CQMod} {
+		switch value := option.Of(s); {
+		case TxDepth.In(s) && value > TxDepth.Of(s):
+			return option.Errorf("%d is more than --tx-depth; use 1 to %d", value, TxDepth.Of(s))
+		case Measure.Of(s) == Latency && option == PostList && value > 1:
+			return option.Errorf("latency tests post one request at a time; use 1")
+		}
+	}
+	return nil
+}
+
+// Disagreements lists, as "--qps is 2 on the client and 4 on the server", the shared options that
+// the server sets and the client's test does not match.
+func Disagreements(client, server Spec) []string {
+	client = Size.Set(client, client.Sizes())
+	var found []string
+	for _, option := range server.Only(Shared).Options() {
+		ours := option.Text(client)
+		if ours == option.Text(server) {
+			continue
+		}
+		name := "--" + option.Name
+		if option.Positional {
+			name = "the " + option.Name
+		}
+		if !option.In(client) {
+			ours = "not given"
+		}
+		found = append(found, name+" is "+ours+" on the client and "+option.Text(server)+" on the server")
+	}
+	return found
+}
