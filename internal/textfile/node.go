@@ -1,0 +1,169 @@
+package textfile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"stride/internal/spec"
+)
+
+// Kind says what a Node holds.
+type Kind int
+
+// The kinds.
+const (
+	Null Kind = iota
+	Scalar
+	List
+	Map
+)
+
+func (k Kind) String() string {
+	return [...]string{"nothing", "a single value", "a list", "keys with values"}[k]
+}
+
+// Node is a value in a YAML or JSON file, and where it stands.
+type Node struct {
+	File string
+	Line int
+	// Key is the key that the value, or the list that holds it, stands under, as it was written.
+	Key  string
+	Kind Kind
+	// Text is a scalar as it was written, less any quotes: 010 and "1e6" are left to the reader.
+	Text string
+	// Children are a list's items or a map's values, in the file's order.
+	Children []*Node
+}
+
+// Errorf blames the node: "file:line: key: message".
+func (n *Node) Errorf(format string, args ...any) error {
+	err := fmt.Errorf(format, args...)
+	if n.Key != "" {
+		err = fmt.Errorf("%.60s: %w", strings.Join(strings.Fields(n.Key), " "), err)
+	}
+	return &Error{File: n.File, Line: n.Line, Err: err}
+}
+
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// SameKey reports whether two keys differ only in letter case, dashes, underscores and spaces.
+func SameKey(a, b string) bool { return foldKey(a) == foldKey(b) }
+
+func foldKey(key string) string { return separators.Replace(strings.ToLower(key)) }
+
+// Get finds a map's value by SameKey. It is nil if there is none, or if n is nil.
+func (n *Node) Get(key string) *Node {
+	if n == nil || n.Kind != Map {
+		return nil
+	}
+	key = foldKey(key)
+	for _, child := range n.Children {
+		if foldKey(child.Key) == key {
+			return child
+		}
+	}
+	return nil
+}
+
+// Entries returns a map's values, whatever their keys. A nil or empty node has none.
+func (n *Node) Entries() ([]*Node, error) {
+	if n == nil {
+		return nil, nil
+	}
+	if n.Kind != Map && n.Kind != Null {
+		return nil, n.Errorf("expected %v, found %v", Map, n.Kind)
+	}
+	return n.Children, nil
+}
+
+// Fields returns a map's values under the given spelling of their keys. It refuses any other key,
+// naming the nearest, and a key that is given in two spellings.
+func (n *Node) Fields(valid ...string) (map[string]*Node, error) {
+	entries, err := n.Entries()
+	if err != nil {
+		return nil, err
+	}
+	fields := make(map[string]*Node, len(entries))
+	for _, entry := range entries {
+		i := slices.IndexFunc(valid, func(name string) bool { return SameKey(name, entry.Key) })
+		if i < 0 {
+			return nil, entry.Unknown(valid)
+		}
+		if first := fields[valid[i]]; first != nil {
+			return nil, entry.Errorf("already given on line %d", first.Line)
+		}
+		fields[valid[i]] = entry
+	}
+	return fields, nil
+}
+
+// Unknown is the error for a key that is none of the valid ones.
+func (n *Node) Unknown(valid []string) error {
+	if refusal := spec.Unsupported(n.Key); refusal != nil {
+		return n.Errorf("%v", refusal)
+	}
+	return n.Errorf("unknown key; the nearest is %q", spec.Nearest(n.Key, valid))
+}
+
+// Items returns a list's items. Any other value is a list of one, and a nil or empty node of none.
+func (n *Node) Items() []*Node {
+	switch {
+	case n == nil || n.Kind == Null:
+		return nil
+	case n.Kind == List:
+		return n.Children
+	}
+	return []*Node{n}
+}
+
+// Value returns a scalar's text, trimmed.
+func (n *Node) Value() (string, error) {
+	if n.Kind != Scalar {
+		return "", n.Errorf("expected %v, found %v", Scalar, n.Kind)
+	}
+	return strings.TrimSpace(n.Text), nil
+}
+
+// SetOption returns s with an option set from the node. A list reads as it would with commas.
+func (n *Node) SetOption(s spec.Spec, option *spec.Option) (spec.Spec, error) {
+	var words []string
+	for _, item := range n.Items() {
+		word, err := item.Value()
+		if err != nil {
+			return s, err
+		}
+		words = append(words, word)
+	}
+	if len(words) == 0 {
+		return s, n.Errorf("needs a value")
+	}
+	s, err := s.Parse(option.Name, strings.Join(words, ","))
+	if mistake, ok := errors.AsType[*spec.Error](err); ok {
+		return s, n.Errorf("%s", mistake.Reason)
+	}
+	return s, err
+}
+
+// Options reads a map whose keys are options, or else among others, which it returns as Fields does.
+func (n *Node) Options(others ...string) (spec.Spec, map[string]*Node, error) {
+	valid := slices.Clone(others)
+	for _, option := range spec.Options() {
+		valid = append(valid, option.Key())
+	}
+	var options spec.Spec
+	fields, err := n.Fields(valid...)
+	if err != nil {
+		return options, nil, err
+	}
+	for _, option := range spec.Options() {
+		if field := fields[option.Key()]; field != nil && !slices.Contains(others, option.Key()) {
+			if options, err = field.SetOption(options, option); err != nil {
+				return options, nil, err
+			}
+			delete(fields, option.Key())
+		}
+	}
+	return options, fields, nil
+}

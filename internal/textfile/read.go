@@ -1,0 +1,71 @@
+// Package textfile reads the files that users write, and writes the files that they ask for.
+package textfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxBytes is the largest input file.
+const MaxBytes = 64 << 20
+
+// Error is a mistake in a file. Line is 0 where it concerns the whole file.
+type Error struct {
+	File string
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %v", e.File, e.Err)
+	}
+	return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+var errTooLarge = fmt.Errorf("larger than the limit of %d MiB", MaxBytes>>20)
+
+// Read returns a file as UTF-8 with LF line ends and no byte order mark.
+func Read(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, &Error{File: path, Err: cause(err)}
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err == nil && info.Size() > MaxBytes {
+		return nil, &Error{File: path, Err: errTooLarge}
+	}
+	return ReadFrom(path, file)
+}
+
+// ReadFrom is Read for a stream, which errors call name.
+func ReadFrom(name string, reader io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(reader, MaxBytes+1))
+	if err == nil && len(text) > MaxBytes {
+		err = errTooLarge
+	}
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
+	}
+	if err != nil {
+		return nil, &Error{File: name, Err: cause(err)}
+	}
+	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), nil
+}
+
+// cause drops the operation and path from err, for messages that name the file themselves.
+func cause(err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return failed.Err
+	}
+	return err
+}
