@@ -1,0 +1,93 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+	"time"
+)
+
+const (
+	connectTimeout = 8 * time.Second
+	redialInterval = 100 * time.Millisecond
+)
+
+// DialOptions are a client's choices.
+type DialOptions struct {
+	// Token is proved to a server that asks for one. With a Token, an open server is refused,
+	// since anyone on the path could pose as one, unless AllowOpen is set.
+	Token     string
+	AllowOpen bool
+	// Wait is how long to keep trying while nothing listens yet.
+	Wait time.Duration
+	// Waiting, if set, is called once, when that wait begins.
+	Waiting func()
+}
+
+// Dial connects to the server at addr (host:port). ctx bounds the attempt, not the connection.
+func Dial(ctx context.Context, addr string, options DialOptions) (*Conn, error) {
+	dialer := net.Dialer{Timeout: connectTimeout}
+	return dial(ctx, addr, options, func() (net.Conn, error) { return dialer.DialContext(ctx, "tcp", addr) })
+}
+
+func dial(ctx context.Context, addr string, options DialOptions, connect func() (net.Conn, error)) (*Conn, error) {
+	giveUp := time.Now().Add(options.Wait)
+	for first := true; ; first = false {
+		conn, err := dialOnce(ctx, addr, options, connect)
+		if err == nil {
+			return conn, nil
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		// A tunnel or proxy whose server has not started hangs up instead of refusing.
+		notYet := errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, errHungUp)
+		if !notYet || !time.Now().Before(giveUp) {
+			return nil, err
+		}
+		if first && options.Waiting != nil {
+			options.Waiting()
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(redialInterval):
+		}
+	}
+}
+
+func dialOnce(ctx context.Context, addr string, options DialOptions, connect func() (net.Conn, error)) (*Conn, error) {
+	socket, err := connect()
+	if err != nil {
+		return nil, explainConnect(addr, options.Wait, err)
+	}
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	auth := tokenRequired
+	if options.Token == "" {
+		auth = tokenAbsent
+	} else if options.AllowOpen {
+		auth = tokenOffered
+	}
+	conn, err := greetServer(socket, ownHello(auth), options.Token)
+	if err != nil {
+		_ = socket.Close()
+		return nil, fmt.Errorf("the server at %s %w", addr, err)
+	}
+	return conn, nil
+}
+
+func explainConnect(addr string, waited time.Duration, err error) error {
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		after := ""
+		if waited > 0 {
+			after = fmt.Sprintf(" for %v", waited)
+		}
+		return fmt.Errorf("no server listens at %s (%w%s); start stride there, or check the host and port", addr, syscall.ECONNREFUSED, after)
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return fmt.Errorf("cannot find the host in %s (%w); check its spelling, or give its IP address", addr, lookup)
+	}
+	return fmt.Errorf("cannot reach %s (%w); check that the host is up and that no firewall blocks this TCP port", addr, err)
+}
