@@ -1,0 +1,83 @@
+// Package host reads facts about a machine and its RDMA devices, and judges nothing. The facts are
+// plain data and cross the control connection. Whatever cannot be read is left out, so nothing
+// here fails: sysfs may be missing, and one odd file must not hide a device.
+package host
+
+import (
+	"cmp"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"stride/internal/rdma"
+)
+
+// System says where facts come from. The zero value is this machine.
+type System struct {
+	// Sysfs stands in for /sys. Its netdevs are not this kernel's, so netlink and ethtool stay unasked.
+	Sysfs string
+	// Root stands in for / where /proc, /etc and /dev are read.
+	Root string
+}
+
+func (s System) sys(parts ...string) dir { return dir(cmp.Or(s.Sysfs, "/sys")).at(parts...) }
+
+func (s System) root(parts ...string) dir { return dir(cmp.Or(s.Root, "/")).at(parts...) }
+
+func (s System) rdmaDevice(name string) dir { return s.sys("class/infiniband", filepath.Base(name)) }
+
+// Facts describes a host and some of its devices.
+type Facts struct {
+	Machine
+	Devices []Device `json:"devices"`
+	// TCP is present where a device runs over the kernel's TCP.
+	TCP *TCP `json:"tcp,omitempty"`
+	// Setup is present only in a Survey.
+	Setup *Setup `json:"setup,omitempty"`
+}
+
+// Device returns the device with the given name, or nil.
+func (f *Facts) Device(name string) *Device {
+	if i := slices.IndexFunc(f.Devices, func(d Device) bool { return d.Name == name }); i >= 0 {
+		return &f.Devices[i]
+	}
+	return nil
+}
+
+// DeviceNames lists the RDMA devices that sysfs shows, whether or not verbs can open them.
+func (s System) DeviceNames() []string {
+	return slices.DeleteFunc(s.sys("class/infiniband").names(), func(name string) bool {
+		return !s.rdmaDevice(name).isDir()
+	})
+}
+
+// Facts describes the host and the given devices. An Info may hold no more than a name.
+func (s System) Facts(infos ...rdma.Info) Facts {
+	facts := Facts{Machine: s.machine(), Devices: make([]Device, len(infos))}
+	// Many sysfs reads wait for a NIC's firmware, so they overlap even on one core.
+	var readers errgroup.Group
+	readers.SetLimit(max(runtime.GOMAXPROCS(0), 8))
+	buses := new(pciReader)
+	for i, info := range infos {
+		readers.Go(func() error {
+			facts.Devices[i] = s.device(info, buses)
+			return nil
+		})
+	}
+	_ = readers.Wait() // no reader fails
+	if slices.ContainsFunc(facts.Devices, func(d Device) bool { return d.Family.OverTCP() }) {
+		facts.TCP = s.tcp()
+	}
+	return facts
+}
+
+// Locality gives a device's NUMA node, or -1, and the CPUs on that node.
+func (s System) Locality(device string) (node int, cpus []int) {
+	place := locality(s.rdmaDevice(device).pciFunction())
+	if place.NUMANode == nil {
+		return -1, nil
+	}
+	return *place.NUMANode, ParseCPUs(place.LocalCPUs)
+}

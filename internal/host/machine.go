@@ -1,0 +1,135 @@
+package host
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"stride/internal/result"
+)
+
+// Machine is what holds for a whole host.
+type Machine struct {
+	Name string `json:"name"`
+	// BootID is equal for two processes on one running kernel.
+	BootID string `json:"boot_id,omitempty"`
+	OS     string `json:"os,omitempty"`
+	Kernel string `json:"kernel,omitempty"`
+	Arch   string `json:"arch,omitempty"`
+	CPU    string `json:"cpu,omitempty"`
+	Board  string `json:"board,omitempty"`
+	// AllowedCPUs is the list that this process may run on.
+	AllowedCPUs string `json:"allowed_cpus,omitempty"`
+	// CPUQuota is the cgroup's limit in cores, where it has one.
+	CPUQuota float64 `json:"cpu_quota,omitempty"`
+	// Versions covers stride, Go and the RDMA libraries that are loaded.
+	Versions map[string]string `json:"versions,omitempty"`
+}
+
+// TCP holds the kernel settings that bound soft0 and siw.
+type TCP = result.TCP
+
+func (s System) machine() Machine {
+	name, _ := os.Hostname()
+	cpu, dmi := s.root("proc").fields("cpuinfo", ":"), s.sys("class/dmi/id")
+	machine := Machine{
+		Name: name, BootID: s.root("proc/sys/kernel").text("random/boot_id"),
+		OS: s.root("etc").fields("os-release", "=")["PRETTY_NAME"], Kernel: s.root("proc/sys/kernel").text("osrelease"),
+		Arch: runtime.GOARCH, CPU: cpu["model name"],
+		Board:       strings.TrimSpace(dmi.text("sys_vendor") + " " + cmp.Or(dmi.text("product_name"), dmi.text("board_name"))),
+		AllowedCPUs: s.root("proc/self").fields("status", ":")["Cpus_allowed_list"],
+		Versions:    s.versions(),
+	}
+	if machine.CPU == "" && cpu["CPU part"] != "" {
+		machine.CPU = "Arm implementer " + cpu["CPU implementer"] + " part " + cpu["CPU part"]
+	}
+	_, machine.CPUQuota = s.limitingCgroup()
+	return machine
+}
+
+// versions reads libraries' versions from their file names, such as libibverbs.so.1.14.44.0, whose
+// third number is rdma-core's release.
+func (s System) versions() map[string]string {
+	versions := map[string]string{"go": runtime.Version()}
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		versions["stride"] = build.Main.Version
+	}
+	for line := range strings.Lines(string(s.root("proc/self").bytes("maps"))) {
+		switch library, version, _ := strings.Cut(filepath.Base(strings.TrimSpace(line)), ".so."); library {
+		case "libibverbs", "librdmacm", "libmlx5", "libmlx4", "libefa":
+			versions[library] = oneLine(version)
+		}
+	}
+	return versions
+}
+
+func (s System) tcp() *TCP {
+	net := s.root("proc/sys/net")
+	return &TCP{
+		CongestionControl: net.text("ipv4/tcp_congestion_control"), Qdisc: net.text("core/default_qdisc"),
+		ReceiveBuffer: net.text("ipv4/tcp_rmem"), SendBuffer: net.text("ipv4/tcp_wmem"),
+		MaxReceiveBuffer: net.count("core/rmem_max"), MaxSendBuffer: net.count("core/wmem_max"),
+		Timestamps: net.text("ipv4/tcp_timestamps"), ECN: net.text("ipv4/tcp_ecn"),
+	}
+}
+
+// limitingCgroup finds the tightest CPU quota above this process, under cgroup v1 or v2.
+func (s System) limitingCgroup() (group dir, cores float64) {
+	for line := range strings.Lines(string(s.root("proc/self").bytes("cgroup"))) {
+		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(parts) != 3 || parts[1] != "" && !strings.Contains(","+parts[1]+",", ",cpu,") {
+			continue
+		}
+		// A container may see its own group at the mount's top, so the walk goes all the way up.
+		for path := filepath.Join("/", parts[2]); ; path = filepath.Dir(path) {
+			files := s.sys("fs/cgroup", parts[1], path)
+			if quota := files.cpuQuota(); quota > 0 && (cores == 0 || quota < cores) {
+				group, cores = files, quota
+			}
+			if path == "/" {
+				break
+			}
+		}
+	}
+	return group, cores
+}
+
+func (d dir) cpuQuota() float64 {
+	quota, period, isV2 := strings.Cut(d.text("cpu.max"), " ")
+	if !isV2 {
+		quota, period = d.text("cpu.cfs_quota_us"), d.text("cpu.cfs_period_us")
+	}
+	if leadingNumber(period) == 0 {
+		return 0
+	}
+	return leadingNumber(quota) / leadingNumber(period)
+}
+
+// Record is the host as a result keeps it.
+func (f *Facts) Record() result.Host {
+	record := result.Host{
+		Name: f.Name, OS: f.OS, Kernel: f.Kernel, Arch: f.Arch, CPU: f.CPU, Board: f.Board,
+		AllowedCPUs: f.AllowedCPUs, CPUQuota: f.CPUQuota, Versions: f.Versions, TCP: f.TCP, Devices: []result.Device{},
+	}
+	for _, d := range f.Devices {
+		device := result.Device{
+			Name: d.Name, Kind: string(d.Kind), Vendor: d.Vendor, Model: d.Model, Function: d.Function, Firmware: d.Firmware,
+			Family: string(d.Family), Board: d.Board, Driver: d.Driver, DriverVersion: d.DriverVersion,
+			PCIe: d.PCI.Link().String(), NUMANode: d.NUMANode,
+		}
+		if d.PCI != nil {
+			device.PCIAddress = d.PCI.Address
+		}
+		for _, p := range d.Ports {
+			device.Ports = append(device.Ports, result.Port{
+				Number: p.Number, State: p.State, Protocol: string(p.Protocol), Speed: p.SpeedName, RateGbps: p.RateGbps,
+				MTU: p.MTU, Netdev: p.Netdev().Name, NetdevMTU: p.Netdev().MTU, QoS: p.QoS.Text(),
+			})
+		}
+		record.Devices = append(record.Devices, device)
+	}
+	return record
+}

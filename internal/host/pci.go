@@ -1,0 +1,145 @@
+package host
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+)
+
+// PCI is a device's way to the CPU.
+type PCI struct {
+	Address string `json:"address"`
+	ID      string `json:"id"`
+	// IOMMU is the type of the device's IOMMU group, "unknown" where the kernel does not say,
+	// and empty where it is in none.
+	IOMMU string `json:"iommu,omitempty"`
+	// Chain starts at the physical function and ends at the root port. A VF in a guest has none.
+	Chain []Hop `json:"chain,omitempty"`
+}
+
+// Hop is a NIC or a bridge, and the link that it reports.
+type Hop struct {
+	Address string   `json:"address"`
+	Link    PCIeLink `json:"link,omitzero"`
+	MaxLink PCIeLink `json:"max_link,omitzero"`
+	// MaxPayload and ACSRedirect come from configuration space, which only root can read.
+	MaxPayload  int   `json:"max_payload,omitempty"`
+	ACSRedirect *bool `json:"acs_redirect,omitempty"`
+	// Emulated marks a hypervisor's bridge, whose link is made up and so left out.
+	Emulated bool `json:"emulated,omitempty"`
+}
+
+// PCIeLink is a speed and a width. The zero value is unknown.
+type PCIeLink struct {
+	Generation int     `json:"generation"`
+	GTs        float64 `json:"gts"`
+	Lanes      int     `json:"lanes"`
+}
+
+func (l PCIeLink) String() string {
+	if l.Lanes == 0 {
+		return ""
+	}
+	return fmt.Sprintf("PCIe %d.0 x%d", l.Generation, l.Lanes)
+}
+
+// Link is the link at the NIC itself.
+func (p *PCI) Link() PCIeLink {
+	if p == nil || len(p.Chain) == 0 {
+		return PCIeLink{}
+	}
+	return p.Chain[0].Link
+}
+
+var pciAddress = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
+})
+
+// pciReader reads each hop once, however many VFs sit behind it.
+type pciReader struct{ hops sync.Map }
+
+func (r *pciReader) read(function, parent dir, virtual bool) *PCI {
+	pci := &PCI{Address: filepath.Base(string(function)), ID: function.pciID()}
+	if function.at("iommu_group").exists() {
+		pci.IOMMU = cmp.Or(function.text("iommu_group/type"), "unknown")
+	}
+	if virtual && parent == "" {
+		return pci
+	}
+	node := cmp.Or(parent, function)
+	for ; len(pci.Chain) == 0 || pciAddress().MatchString(filepath.Base(string(node))); node = node.at("..") {
+		hop, _ := r.hops.LoadOrStore(node, sync.OnceValue(node.hop))
+		pci.Chain = append(pci.Chain, hop.(func() Hop)())
+	}
+	return pci
+}
+
+func (d dir) pciID() string { return fmt.Sprintf("%04x:%04x", d.count("vendor"), d.count("device")) }
+
+// emulatedBridges are the root ports and switches of QEMU and VMware.
+var emulatedBridges = []string{"1b36:000c", "1b36:0001", "1b36:000e", "8086:3420", "104c:8232", "104c:8233", "15ad:07a0", "15ad:0790"}
+
+func (d dir) hop() Hop {
+	hop := Hop{Address: filepath.Base(string(d)), Emulated: slices.Contains(emulatedBridges, d.pciID())}
+	if !hop.Emulated {
+		hop.Link, hop.MaxLink = d.pcieLink("current"), d.pcieLink("max")
+		config := d.bytes("config")
+		hop.MaxPayload, hop.ACSRedirect = maxPayload(config), acsRedirect(config)
+	}
+	return hop
+}
+
+func (d dir) pcieLink(which string) PCIeLink {
+	speed, lanes := leadingNumber(d.text(which+"_link_speed")), d.count(which+"_link_width")
+	generation := slices.Index([]float64{2.5, 5, 8, 16, 32, 64, 128}, speed) + 1
+	if generation == 0 || lanes == 0 || lanes > 32 {
+		return PCIeLink{}
+	}
+	return PCIeLink{generation, speed, lanes}
+}
+
+// mostCapabilities ends the walk of a list that loops.
+const mostCapabilities = 512
+
+// maxPayload reads Device Control in the PCI Express capability.
+func maxPayload(config []byte) int {
+	const listHead, express, deviceControl = 0x34, 0x10, 8
+	if len(config) <= listHead {
+		return 0
+	}
+	at := int(config[listHead] &^ 3)
+	for range mostCapabilities {
+		if at == 0 || at+deviceControl >= len(config) {
+			break
+		}
+		if config[at] == express {
+			return 128 << min(config[at+deviceControl]>>5, 5)
+		}
+		at = int(config[at+1] &^ 3)
+	}
+	return 0
+}
+
+// acsRedirect reports whether peer-to-peer requests or completions are sent up to the root complex.
+func acsRedirect(config []byte) *bool {
+	const first, acs, control, redirects = 0x100, 0x0d, 6, 0b1100
+	if len(config) <= first {
+		return nil
+	}
+	at := first
+	for range mostCapabilities {
+		if at < first || at+control >= len(config) {
+			break
+		}
+		header := binary.LittleEndian.Uint32(config[at:])
+		if header&0xffff == acs {
+			return new(config[at+control]&redirects != 0)
+		}
+		at = int(header >> 20 &^ 3)
+	}
+	return new(false)
+}
