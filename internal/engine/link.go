@@ -1,0 +1,262 @@
+// Package engine moves and times messages over an rdma.Queue. It knows nothing of peers or devices.
+//
+// A Link is one end of a group of QPs. Its life: NewLink; swap Offers; connect its Queue; Start;
+// then, for each point, NewJob at both ends, Start on the target's job and then the initiator's.
+// While a job runs, its thread owns the link.
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+// LinkConfig describes one end of a link.
+type LinkConfig struct {
+	// Spec is resolved, and holds the largest depths of any point.
+	Spec      spec.Spec
+	Role      Role
+	QPs       int
+	Port      rdma.Port
+	PKeyIndex int
+	// FirstQP is the number by which errors and verified data know the link's first QP.
+	FirstQP int
+	// NoCredits is for a peer that knows nothing of them.
+	NoCredits bool
+	// Allocate makes the buffer. See HostAllocator.
+	Allocate Allocator
+}
+
+// Allocator makes a zeroed buffer.
+type Allocator func(bytes uint64) (rdma.Memory, error)
+
+// HostAllocator allocates host memory on a NUMA node, or on any if it is negative. Unless the spec
+// says otherwise, buffers large enough to fill a huge page get them.
+func HostAllocator(s spec.Spec, node int) Allocator {
+	return func(bytes uint64) (rdma.Memory, error) {
+		pages := rdma.SmallPages
+		if spec.HugePages.Of(s) || !spec.HugePages.In(s) && bytes >= 2<<20 {
+			pages = rdma.ReservedHugePages
+		}
+		memory, err := rdma.Allocate(bytes, node, pages)
+		if err != nil {
+			return nil, err
+		}
+		return memory, nil
+	}
+}
+
+// Needs is what a link takes of its host and device.
+type Needs struct {
+	Bytes                   uint64
+	SendDepth, ReceiveDepth int
+}
+
+// NeedsOf tells what a link would take, before it is made.
+func NeedsOf(config LinkConfig) Needs {
+	sh := shapeOf(config)
+	send, receive := sh.depths()
+	return Needs{sh.layout().total, send, receive}
+}
+
+// Window is memory that a peer's requests may touch.
+type Window struct {
+	Addr uint64 `json:"addr"`
+	Key  uint32 `json:"key"`
+}
+
+// Offer is what the peer must know of a link.
+type Offer struct {
+	Endpoints []rdma.Endpoint `json:"endpoints"`
+	// Windows has one entry for each QP.
+	Windows []Window `json:"windows"`
+	// Control is where the closing Read goes, on iWARP.
+	Control Window `json:"control"`
+}
+
+// buffer is registered memory.
+type buffer struct {
+	rdma.Memory
+	region rdma.Region
+}
+
+func (b *buffer) open(device rdma.Device, allocate Allocator, bytes uint64, access rdma.Access) (err error) {
+	if b.Memory, err = allocate(bytes); err != nil {
+		return err
+	}
+	b.region, err = device.Register(b.Memory, access)
+	return err
+}
+
+func (b *buffer) close() error {
+	if b.region != nil {
+		if err := b.region.Close(); err != nil {
+			return err // the device may still reach the memory
+		}
+	}
+	if b.Memory == nil {
+		return nil
+	}
+	return b.Close()
+}
+
+// Offsets in the control buffer, a cache line each.
+const (
+	creditSource = iota * cacheLine
+	creditSink
+	closingSink
+	controlBytes
+)
+
+// Link is one end of a group of QPs, with their buffers.
+type Link struct {
+	shape
+	config        LinkConfig
+	queue         rdma.Queue
+	data, control buffer
+	states        []rdma.QPState
+	peerControl   Window
+	// verifier is nil unless data is verified.
+	verifier *verifier
+}
+
+// NewLink makes the queue and the buffers. The queue is not yet connected.
+func NewLink(device rdma.Device, config LinkConfig) (*Link, error) {
+	link := &Link{shape: shapeOf(config), config: config}
+	if err := link.open(device); err != nil {
+		return nil, errors.Join(err, link.Close())
+	}
+	return link, nil
+}
+
+func (l *Link) iwarp() bool { return l.config.Port.Protocol == rdma.IWARP }
+
+func (l *Link) open(device rdma.Device) error {
+	s, layout := l.config.Spec, l.layout()
+	access, controlAccess := l.access(l.iwarp()), rdma.LocalWrite
+	if spec.RelaxedOrdering.Of(s) {
+		access |= rdma.RelaxedOrdering
+	}
+	if l.iwarp() {
+		controlAccess |= rdma.RemoteRead | rdma.RemoteWrite
+	}
+	if err := l.data.open(device, l.config.Allocate, layout.total, access); err != nil {
+		return err
+	}
+	if err := l.control.open(device, HostAllocator(spec.Spec{}, -1), controlBytes, controlAccess); err != nil {
+		return err
+	}
+
+	config := rdma.QueueConfig{
+		Connection: l.connection, Port: l.config.Port.Number, PKeyIndex: l.config.PKeyIndex, QPs: l.qps,
+		SharedReceive: spec.SRQ.Of(s) && l.takesData, Ops: l.ops(l.iwarp()), NoScatter: !l.OnHost(),
+		ExtendedPost: spec.PostAPI.Of(s) == spec.PostExtended, LockFree: spec.LockFree.Of(s),
+	}
+	config.SendDepth, config.ReceiveDepth = l.depths()
+	if l.posts && l.OnHost() {
+		config.Inline = spec.Inline.Of(s)
+	}
+	queue, err := device.NewQueue(config)
+	if err != nil {
+		return err
+	}
+	l.queue = queue
+
+	l.states = make([]rdma.QPState, l.qps)
+	for i := range l.states {
+		area := l.data.Addr() + uint64(i)%layout.areas*layout.areaBytes
+		l.states[i] = rdma.QPState{Own: area + layout.own, Exposed: area + layout.exposed, Limit: math.MaxUint64}
+		if l.takesCredit {
+			l.states[i].Limit = uint64(l.creditWindow)
+		}
+	}
+	if l.verify {
+		l.verifier, err = newVerifier(l)
+	}
+	return err
+}
+
+// Queue is for connecting the link.
+func (l *Link) Queue() rdma.Queue { return l.queue }
+
+// Memory is the link's buffer.
+func (l *Link) Memory() rdma.Memory { return l.data.Memory }
+
+// OnHost reports whether the CPU can address the buffer.
+func (l *Link) OnHost() bool { return l.data.Bytes() != nil }
+
+// Inline is the largest message that this end posts inline.
+func (l *Link) Inline() int {
+	if !l.posts || !l.OnHost() || l.op.Fetches() {
+		return 0
+	}
+	return min(spec.Inline.Of(l.config.Spec), l.queue.Inline())
+}
+
+// Offer is what the peer must know.
+func (l *Link) Offer() Offer {
+	offer := Offer{
+		Endpoints: l.queue.Endpoints(), Windows: make([]Window, l.qps),
+		Control: Window{l.control.Addr(), l.control.region.RemoteKey()},
+	}
+	for i, state := range l.states {
+		offer.Windows[i] = Window{state.Exposed, l.data.region.RemoteKey()}
+	}
+	return offer
+}
+
+// Start posts the receives of a connected link. Neither end may send before both have started.
+func (l *Link) Start(peer Offer) error {
+	if len(peer.Windows) != l.qps {
+		return fmt.Errorf("the peer made %d QPs where this end made %d", len(peer.Windows), l.qps)
+	}
+	l.peerControl = peer.Control
+	loop := l.baseLoop(l.largest)
+	_, depth := l.depths()
+	batch := make([]rdma.Request, depth)
+	for qp, window := range peer.Windows {
+		l.states[qp].Remote, l.states[qp].RemoteKey = window.Addr, window.Key
+		if !l.takesData && !l.takesCredit {
+			continue
+		}
+		for n := range batch {
+			batch[n] = creditReceive(&loop, uint32(qp))
+			if l.takesData {
+				batch[n] = dataReceive(&loop, uint32(qp), l.states[qp].Exposed+slotOffset(&loop, uint64(n)))
+			}
+		}
+		if _, err := l.queue.Post(batch); err != nil {
+			return fmt.Errorf("posting receives: %w", err)
+		}
+	}
+	return nil
+}
+
+// baseLoop is the part of a loop that the link and the size decide.
+func (l *Link) baseLoop(size uint64) rdma.Loop {
+	loop := rdma.Loop{
+		Op: l.op, Size: uint32(size), Inline: size <= uint64(l.Inline()),
+		Posts: l.config.Role != Target, Receives: l.takesData,
+		Lossy: !l.connection.Reliable(), Unordered: !l.connection.Ordered(),
+		LocalKey:      l.data.region.LocalKey(),
+		ReceivePrefix: uint32(l.connection.ReceivePrefix()), ReceiveBytes: uint32(l.largest + l.connection.ReceivePrefix()),
+		CreditWorth: uint32(l.creditWorth), CreditDepth: uint32(l.creditDepth()),
+		CreditAddr: l.control.Addr() + creditSource, CreditKey: l.control.region.LocalKey(),
+		QPs: l.states, Meter: new(rdma.Meter),
+	}
+	loop.Slots, loop.SlotBytes = l.slots(size)
+	return loop
+}
+
+// Close releases the queue and the buffers. No job may be running.
+func (l *Link) Close() error {
+	if l.queue != nil {
+		if err := l.queue.Close(); err != nil {
+			return err // the device may still reach the buffers
+		}
+	}
+	return errors.Join(l.data.close(), l.control.close())
+}

@@ -1,0 +1,218 @@
+package engine
+
+import (
+	"math/bits"
+
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+const (
+	cacheLine = 64
+	// cycleBytes is the span that small messages step through.
+	cycleBytes = 4096
+	// sharedAfter is the buffer size past which QPs share buffers, unless data is verified.
+	sharedAfter = 16 << 20
+)
+
+// Role is an end's part in a link.
+type Role int
+
+// The roles.
+const (
+	Initiator Role = iota
+	Target
+	// Both streams in the two directions over the same QPs, and so without credits.
+	Both
+)
+
+// Op is the operation that a resolved spec measures.
+func Op(s spec.Spec) rdma.Op {
+	immediate := spec.Immediate.Of(s)
+	switch verb := spec.Verb.Of(s); {
+	case verb == spec.Read:
+		return rdma.Read
+	case verb == spec.Atomic && spec.AtomicOp.Of(s) == spec.CompareSwap:
+		return rdma.CompareSwap
+	case verb == spec.Atomic:
+		return rdma.FetchAdd
+	case verb == spec.Write && immediate:
+		return rdma.WriteImmediate
+	case verb == spec.Write:
+		return rdma.Write
+	case immediate:
+		return rdma.SendImmediate
+	}
+	return rdma.Send
+}
+
+// shape is what a resolved spec asks of one end of a link, whatever the size of the point.
+type shape struct {
+	op         rdma.Op
+	connection rdma.Connection
+	qps        int
+	largest    uint64
+	verify     bool
+	// echoed round trips have both ends post and both expose a buffer.
+	latency, echoed bool
+	posts, exposes  bool
+	// notified Writes are each followed by a Send, which tells the receiver to verify them.
+	notified bool
+	// takesData and takesCredit say what this end's receives are for.
+	takesData, takesCredit bool
+	txDepth, rxDepth       int
+	// A sender may be creditWindow messages ahead, and gets them back creditWorth at a time.
+	creditWindow, creditWorth int
+}
+
+func shapeOf(config LinkConfig) shape {
+	s := config.Spec
+	sh := shape{
+		op: Op(s), connection: rdma.Connection(spec.Connection.Of(s)), qps: config.QPs, verify: spec.Verify.Of(s),
+		latency: spec.Measure.Of(s) == spec.Latency, txDepth: spec.TxDepth.Of(s), rxDepth: spec.RxDepth.Of(s),
+	}
+	for _, size := range s.Sizes() {
+		sh.largest = max(sh.largest, size)
+	}
+	sh.echoed = sh.latency && !sh.op.Fetches() && spec.LatencyKind.Of(s) != spec.ToCompletion
+	sh.posts = config.Role != Target || sh.echoed
+	sh.exposes = config.Role != Initiator || sh.echoed
+	sh.notified = sh.verify && sh.op == rdma.Write && !sh.echoed
+	consumes := sh.op.ConsumesReceive() || sh.notified
+	sh.takesData = consumes && sh.exposes
+
+	// Without credits a verified Write could land in a slot that is still being checked.
+	needsCredit := sh.connection.Reliable() || sh.verify && sh.writes()
+	if consumes && needsCredit && !sh.echoed && config.Role != Both && !config.NoCredits {
+		sh.takesCredit = sh.posts
+		sh.creditWindow, sh.creditWorth = sh.rxDepth, max(1, sh.rxDepth/4)
+		if spec.Window.In(s) {
+			sh.creditWindow, sh.creditWorth = spec.Window.Of(s), spec.Window.Of(s)
+		}
+		if sh.drains() {
+			sh.creditWorth = sh.creditWindow
+		}
+	}
+	return sh
+}
+
+func (sh shape) writes() bool { return sh.op == rdma.Write || sh.op == rdma.WriteImmediate }
+
+// drains reports that slots are reused only once all are free, since they free in any order.
+func (sh shape) drains() bool { return sh.verify && !sh.connection.Ordered() }
+
+func (sh shape) creditDepth() int {
+	if sh.creditWorth == 0 {
+		return 0
+	}
+	return sh.creditWindow / sh.creditWorth
+}
+
+// depths gives the send and receive queue sizes. One send slot is kept for the closing Read.
+func (sh shape) depths() (send, receive int) {
+	send = sh.creditDepth()
+	if sh.posts {
+		send = sh.txDepth
+	}
+	if sh.posts && sh.notified {
+		send *= 2
+	}
+	receive = 1
+	if sh.takesData {
+		receive = sh.rxDepth
+	} else if sh.takesCredit {
+		receive = sh.creditDepth()
+	}
+	return send + 1, receive
+}
+
+func (sh shape) ops(iwarp bool) []rdma.Op {
+	ops := []rdma.Op{sh.op}
+	if sh.op == rdma.WriteImmediate && sh.echoed {
+		ops = append(ops, rdma.Write)
+	}
+	if sh.op != rdma.Send && (sh.notified || sh.creditWorth > 0) {
+		ops = append(ops, rdma.Send)
+	}
+	if sh.creditWorth > 0 && !sh.connection.Reliable() {
+		ops = append(ops, rdma.SendImmediate)
+	}
+	if iwarp && sh.op != rdma.Read {
+		ops = append(ops, rdma.Read)
+	}
+	return ops
+}
+
+func (sh shape) access(iwarp bool) rdma.Access {
+	switch {
+	case sh.op == rdma.Read && iwarp && sh.posts:
+		// iWARP delivers a Read's answer as a tagged write.
+		return rdma.LocalWrite | rdma.RemoteRead | rdma.RemoteWrite
+	case !sh.exposes:
+		return rdma.LocalWrite
+	case sh.op == rdma.Read:
+		return rdma.LocalWrite | rdma.RemoteRead
+	case sh.op.Atomic():
+		return rdma.LocalWrite | rdma.RemoteAtomic
+	case sh.writes():
+		return rdma.LocalWrite | rdma.RemoteWrite
+	}
+	return rdma.LocalWrite
+}
+
+// oneSlot reports that a single buffer serves every QP: only one echoed Write is ever in flight.
+func (sh shape) oneSlot() bool { return sh.echoed && sh.writes() }
+
+// slots lays out a QP's buffer for messages of one size. Verified messages each keep a slot for
+// as long as they may be in flight; small plain ones step through cache lines.
+func (sh shape) slots(size uint64) (count uint32, bytes uint64) {
+	prefix := sh.connection.ReceivePrefix()
+	switch {
+	case sh.oneSlot():
+		return 1, roundUp(sh.largest, cacheLine)
+	case sh.verify:
+		inFlight := max(sh.txDepth, 2)
+		if !sh.op.Fetches() {
+			inFlight = max(inFlight, sh.rxDepth)
+		}
+		return 1 << bits.Len(uint(inFlight-1)), roundUp(sh.largest+prefix, cacheLine)
+	case sh.latency:
+		return 1, roundUp(size, cacheLine)
+	}
+	bytes = roundUp(size+prefix, cacheLine)
+	return 1 << (bits.Len64(max(1, cycleBytes/bytes)) - 1), bytes
+}
+
+// layout places the QPs' buffers in one piece of memory: a page for receive prefixes, then the
+// exposed areas, then the own.
+type layout struct {
+	areas     uint64
+	areaBytes uint64
+	exposed   uint64
+	own       uint64
+	total     uint64
+}
+
+func (sh shape) layout() layout {
+	// A receive posted for a small message must still hold the largest, from any slot.
+	l := layout{areas: uint64(sh.qps), areaBytes: roundUp(sh.largest, cycleBytes) + cycleBytes, exposed: cycleBytes}
+	switch count, bytes := sh.slots(sh.largest); {
+	case sh.oneSlot():
+		l.areas = 1
+	case sh.verify:
+		l.areaBytes = roundUp(uint64(count)*bytes, cycleBytes)
+	default:
+		l.areas = min(l.areas, max(1, sharedAfter/l.areaBytes))
+	}
+	l.own = l.exposed
+	if sh.exposes {
+		l.own += l.areas * l.areaBytes
+	}
+	l.total = l.own
+	if sh.posts {
+		l.total += l.areas * l.areaBytes
+	}
+	return l
+}
+
+func roundUp(value, unit uint64) uint64 { return (value + unit - 1) / unit * unit }

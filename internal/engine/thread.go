@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Place is where a thread runs.
+type Place struct {
+	// CPU is negative for a thread that is not pinned.
+	CPU int `json:"cpu"`
+	// Shared is set where pollers outnumber the cores, so that each must yield when idle.
+	Shared bool `json:"shared,omitempty"`
+}
+
+// Anywhere leaves a thread to the scheduler.
+var Anywhere = Place{CPU: -1}
+
+// AllowedCPUs lists the CPUs that this process inherited.
+var AllowedCPUs = sync.OnceValue(func() []int {
+	var set unix.CPUSet
+	if unix.SchedGetaffinity(0, &set) != nil {
+		return nil
+	}
+	var cpus []int
+	for cpu := 0; len(cpus) < set.Count(); cpu++ {
+		if set.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
+})
+
+// Seating deals out the CPUs of one host to its polling threads.
+type Seating struct {
+	load map[int]int
+}
+
+// Take gives the least loaded of the allowed CPUs, among equals one that is near, and among those
+// the last: the first CPUs tend to serve interrupts. It is -1 if none is allowed.
+func (s *Seating) Take(allowed, near []int) int {
+	best := -1
+	for _, cpu := range slices.Backward(allowed) {
+		if best < 0 || s.load[cpu] < s.load[best] ||
+			s.load[cpu] == s.load[best] && slices.Contains(near, cpu) && !slices.Contains(near, best) {
+			best = cpu
+		}
+	}
+	if s.load == nil {
+		s.load = map[int]int{}
+	}
+	s.load[best]++
+	return best
+}
+
+// Place tells, once every thread has taken a CPU, whether one must share its own.
+func (s *Seating) Place(cpu int) Place { return Place{CPU: cpu, Shared: cpu >= 0 && s.load[cpu] > 1} }
+
+// Thread is a function running on an operating-system thread of its own.
+type Thread struct {
+	done chan struct{}
+	cpu  float64
+	err  error
+}
+
+var processors struct {
+	sync.Mutex
+	threads int
+}
+
+// reserveProcessor keeps Go processors to spare, so that no watcher has to preempt a timed loop.
+func reserveProcessor() (release func()) {
+	const spare = 2
+	processors.Lock()
+	defer processors.Unlock()
+	if processors.threads++; runtime.GOMAXPROCS(0) < processors.threads+spare {
+		runtime.GOMAXPROCS(processors.threads + spare)
+	}
+	return func() {
+		processors.Lock()
+		defer processors.Unlock()
+		processors.threads--
+	}
+}
+
+// Go starts run on a thread, and returns once that is in its place.
+func Go(place Place, run func() error) *Thread {
+	AllowedCPUs() // before any thread has narrowed its own
+	thread := &Thread{done: make(chan struct{})}
+	release := reserveProcessor()
+	placed := make(chan struct{})
+	go func() {
+		defer close(thread.done)
+		defer release()
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		if place.CPU >= 0 {
+			defer func() { _ = pin(AllowedCPUs()...) }() // the thread goes back to the runtime
+			if err := pin(place.CPU); err != nil {
+				thread.err = fmt.Errorf("cannot run on CPU %d: %w; choose others with --cpus", place.CPU, err)
+			}
+		}
+		close(placed)
+		if thread.err == nil {
+			began, used := time.Now(), threadTime()
+			thread.err = run()
+			thread.cpu = min(1, float64(threadTime()-used)/float64(time.Since(began)))
+		}
+	}()
+	<-placed
+	return thread
+}
+
+func pin(cpus ...int) error {
+	var set unix.CPUSet
+	for _, cpu := range cpus {
+		set.Set(cpu)
+	}
+	return unix.SchedSetaffinity(0, &set)
+}
+
+func threadTime() time.Duration {
+	var used unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &used) // cannot fail for this clock
+	return time.Duration(used.Nano())
+}
+
+// Done is closed when the function has returned.
+func (t *Thread) Done() <-chan struct{} { return t.done }
+
+// Wait returns the share of a core that the function used, and its error.
+func (t *Thread) Wait() (cpu float64, err error) {
+	<-t.done
+	return t.cpu, t.err
+}
