@@ -13,6 +13,8 @@ type Point struct {
 	Parts        []Part `json:"parts,omitempty"`
 	// Load is the stream that ran beside a latency test.
 	Load *Traffic `json:"load,omitempty"`
+	// Fabric is present where many ranks took part. Traffic and CeilingGbps are then sums over all flows.
+	Fabric *Fabric `json:"fabric,omitempty"`
 
 	Intervals     []Interval `json:"intervals,omitempty"`
 	BestInterval  *Interval  `json:"best_interval,omitempty"`

@@ -47,6 +47,9 @@ type Run struct {
 	Points   []Point   `json:"points"`
 	Checks   []Check   `json:"checks,omitempty"`
 	Findings []Finding `json:"findings"`
+	// Flows and Faults come from fabric runs.
+	Flows  []Flow  `json:"flows,omitempty"`
+	Faults []Fault `json:"faults,omitempty"`
 }
 
 // New starts a document.

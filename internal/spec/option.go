@@ -19,6 +19,8 @@ const (
 	Local
 	// Judging options change what is concluded or shown, never what is sent.
 	Judging
+	// Fabric options describe a pattern among many ranks, and mean nothing to a pair.
+	Fabric
 )
 
 // Option describes one option, whatever the type of its value.
@@ -93,8 +95,10 @@ func declare[T any](option Option, values syntax[T], fallback T) Typed[T] {
 	return Typed[T]{&option}
 }
 
-// Options lists every option.
-func Options() []*Option { return slices.Clone(options) }
+// Options lists every option of a test between two ends.
+func Options() []*Option {
+	return slices.DeleteFunc(slices.Clone(options), func(option *Option) bool { return option.Scope == Fabric })
+}
 
 // Lookup finds an option by its flag or key, in any letter case.
 func Lookup(name string) (*Option, error) {

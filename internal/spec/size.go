@@ -44,25 +44,29 @@ func FormatBytes(bytes uint64) string {
 // AllSizes is what --all stands for.
 const AllSizes = "2:8M"
 
-var sizes = listOf(MaxSizes, func(word string) ([]uint64, error) {
-	if len(word) > 1 && strings.HasPrefix(word, "0") && strings.Trim(word, "0123456789") == "" {
-		return nil, wrongValue(word, "a size; commas separate sizes, so leave out thousands separators")
-	}
-	from, to, isRange := strings.Cut(word, ":")
-	if !isRange {
-		to = from
-	}
-	first, firstErr := ParseBytes(from)
-	last, lastErr := ParseBytes(to)
-	if firstErr != nil || lastErr != nil || first < 1 || first > last || last > MaxMessageBytes {
-		return nil, wrongValue(word, "a size from 1 to 2G, such as 65535 or 64K, or a rising range such as 2:8M")
-	}
-	var list []uint64
-	for size := first; size <= last; size *= 2 {
-		list = append(list, size)
-	}
-	return list, nil
-}, FormatBytes)
+var sizes = sizesUpTo(MaxMessageBytes)
+
+func sizesUpTo(limit uint64) syntax[[]uint64] {
+	return listOf(MaxSizes, func(word string) ([]uint64, error) {
+		if len(word) > 1 && strings.HasPrefix(word, "0") && strings.Trim(word, "0123456789") == "" {
+			return nil, wrongValue(word, "a size; commas separate sizes, so leave out thousands separators")
+		}
+		from, to, isRange := strings.Cut(word, ":")
+		if !isRange {
+			to = from
+		}
+		first, firstErr := ParseBytes(from)
+		last, lastErr := ParseBytes(to)
+		if firstErr != nil || lastErr != nil || first < 1 || first > last || last > limit {
+			return nil, wrongValue(word, "a size from 1 to %s, such as 65535 or 64K, or a rising range such as 2:8M", FormatBytes(limit))
+		}
+		var list []uint64
+		for size := first; size <= last; size *= 2 {
+			list = append(list, size)
+		}
+		return list, nil
+	}, FormatBytes)
+}
 
 // Sizes lists the message sizes that s measures.
 func (s Spec) Sizes() []uint64 {

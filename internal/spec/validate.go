@@ -52,6 +52,9 @@ func (s Spec) Validate() error {
 	if !Verb.In(s) || !Measure.In(s) {
 		return &Error{Reason: "a test needs a verb (send, write, read or atomic) and a measure (bw or lat)"}
 	}
+	if fabric := s.Only(Fabric).Options(); len(fabric) > 0 {
+		return fabric[0].Errorf("applies only to stride fabric run")
+	}
 	for _, pair := range slices.Concat(rivals, conflicts) {
 		if pair[0].Active(s) && pair[1].Active(s) {
 			return pair[0].Errorf("cannot be combined with --%s; give one of them", pair[1].Name)
