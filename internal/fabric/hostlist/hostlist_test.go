@@ -1,0 +1,83 @@
+package hostlist
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"stride/test/need"
+)
+
+var lists = map[string]string{
+	"gpu[008-011,20]":       "gpu008 gpu009 gpu010 gpu011 gpu20",
+	"a,n[9-11],login":       "a n9 n10 n11 login",
+	"r[1-2]n[01-02]":        "r1n01 r1n02 r2n01 r2n02",
+	"10.0.0.[1-2],n,n1,n01": "10.0.0.1 10.0.0.2 n n1 n01",
+}
+
+func TestExpandAndCompress(t *testing.T) {
+	for list, want := range lists {
+		hosts, err := Expand(list)
+		if got := strings.Join(hosts, " "); got != want || err != nil {
+			t.Errorf("%s: got %q, %v", list, got, err)
+		}
+		again, _ := Expand(Compress(hosts))
+		if slices.Sort(hosts); !slices.Equal(hosts, slices.Sorted(slices.Values(again))) {
+			t.Errorf("%s came back from %s as %v", list, Compress(hosts), again)
+		}
+	}
+	if got := Compress([]string{"n10", "n9", "gpu003", "n9", "n7"}); got != "gpu003,n[7,9-10]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestSlurmReadsWhatCompressWrites(t *testing.T) {
+	need.Program(t, "scontrol")
+	config := filepath.Join(t.TempDir(), "slurm.conf")
+	if err := os.WriteFile(config, []byte("ClusterName=c\nSlurmctldHost=localhost\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("SLURM_CONF", config)
+	for _, names := range lists {
+		hosts := strings.Fields(names)
+		out, err := exec.Command("scontrol", "show", "hostnames", Compress(hosts)).Output()
+		if got := slices.Sorted(strings.FieldsSeq(string(out))); err != nil || !slices.Equal(got, slices.Sorted(slices.Values(hosts))) {
+			t.Errorf("Slurm read %s as %v, %v", Compress(hosts), got, err)
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for list, want := range map[string]string{
+		"n[1-4000000000]":   "limit of 16384",
+		"n[5-1]":            "rising range",
+		"n[1-2":             "closing bracket",
+		"-oProxyCommand=id": "not a host name",
+		"a;b":               "not a host name",
+		" , ":               "names no host",
+	} {
+		if _, err := Expand(list); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", list, err, want)
+		}
+	}
+}
+
+func TestHostFiles(t *testing.T) {
+	for text, want := range map[string]string{
+		"\ufeff# rack 1\r\nn1 slots=8 max_slots=8\r\n\r\nN1\r\n  n2:4 # spare\r\nm[1-2], k\r\nfd00::1": "n1 n2 m1 m2 k fd00::1",
+		"n1\nMy cluster\n": `:2: "My cluster" has several words`,
+		"# none\n":         "names no host",
+	} {
+		path := filepath.Join(t.TempDir(), "hosts")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		hosts, err := ReadFile(path)
+		if err == nil && strings.Join(hosts, " ") != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, %v", text, hosts, err)
+		}
+	}
+}
