@@ -1,0 +1,160 @@
+package logs
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// The columns, as the console names them.
+const (
+	size        = "#bytes"
+	iterations  = "#iterations"
+	average     = "BW average"
+	messageRate = "MsgRate"
+	minimum     = "t_min"
+	maximum     = "t_max"
+	typical     = "t_typical"
+	mean        = "t_avg"
+	deviation   = "t_stdev"
+	p99         = "99% percentile"
+	p999        = "99.9% percentile"
+)
+
+// gbpsIn holds Gb/s per unit. perftest's MB/sec has always been MiB/s.
+var gbpsIn = map[string]float64{"Gb/sec": 1, "MB/sec": 8 << 20 / 1e9, "MiB/sec": 8 << 20 / 1e9}
+
+// row is one line of results.
+type row struct {
+	line  int
+	cells map[string]string
+	// unit is that of the bandwidth. JSON names none.
+	unit string
+}
+
+// figure is a printed number, and how far rounding may have moved it.
+type figure struct{ value, rounding float64 }
+
+func (f figure) times(factor float64) figure { return figure{f.value * factor, f.rounding * factor} }
+
+func (f figure) agrees(other figure) bool {
+	return math.Abs(f.value-other.value) <= f.rounding+other.rounding+f.value/1000
+}
+
+// sharpened is f, unless rounding has blurred it by over 0.1% and other says the same more exactly.
+func (f figure) sharpened(other figure) float64 {
+	if f.rounding > f.value/1000 && other.value > 0 && other.rounding < f.rounding && f.agrees(other) {
+		return other.value
+	}
+	return f.value
+}
+
+// figure is 0 where the cell is missing or holds no finite number.
+func (r row) figure(column string) figure {
+	value, err := strconv.ParseFloat(r.cells[column], 64)
+	if err != nil || !(value >= 0 && value < 1e18) {
+		return figure{}
+	}
+	_, decimals, _ := strings.Cut(r.cells[column], ".")
+	return figure{value, math.Pow10(-len(decimals)) / 2}
+}
+
+// point is nil for a row that holds no measurement.
+func (r row) point(test result.Test) (*result.Point, error) {
+	point := &result.Point{Test: test.Name, Repeat: 1, SizeBytes: uint64(r.figure(size).value)}
+	point.Messages = uint64(r.figure(iterations).value)
+	if point.SizeBytes == 0 || point.SizeBytes > spec.MaxMessageBytes || point.Messages == 0 {
+		return nil, nil
+	}
+	if spec.Measure.Of(test.Spec) == spec.Latency {
+		return r.withLatency(point, spec.Verb.Of(test.Spec)), nil
+	}
+	if spec.Bidirectional.Of(test.Spec) {
+		point.Messages *= 2 // perftest adds up the two rates, but not the counts
+	}
+	return r.withBandwidth(point)
+}
+
+func (r row) withLatency(point *result.Point, verb string) *result.Point {
+	nanoseconds := func(column string) float64 { return math.Round(r.figure(column).value * 1000) }
+	latency := &result.Latency{
+		Kind: spec.RoundTrip, Samples: point.Messages, Min: nanoseconds(minimum), Mean: nanoseconds(mean),
+		P50: nanoseconds(typical), P99: nanoseconds(p99), P999: nanoseconds(p999), Max: nanoseconds(maximum),
+	}
+	// perftest drops deviations below 1 µs, so its 0 means only "small".
+	if stdev := nanoseconds(deviation); stdev > 0 {
+		latency.Stdev = &stdev
+	}
+	each := latency.Mean
+	if each == 0 {
+		each = latency.P50
+	}
+	if each == 0 {
+		return nil
+	}
+	if verb == spec.Write || verb == spec.Send {
+		latency.Kind, each = spec.HalfRoundTrip, 2*each
+	}
+	point.Latency, point.Seconds = latency, each*float64(point.Messages)/1e9
+	return point
+}
+
+func (r row) withBandwidth(point *result.Point) (*result.Point, error) {
+	gigabits := float64(point.SizeBytes) * 8 / 1e9
+	printed, rate := r.figure(average), r.figure(messageRate).times(1e6)
+	fromRate := rate.times(gigabits)
+	if printed.value == 0 && rate.value == 0 {
+		return nil, nil
+	}
+	scale, known := gbpsIn[r.unit]
+	if r.unit == "" {
+		// The two units are 119 times apart, and size x rate tells which it is.
+		asGb, asMiB := printed.agrees(fromRate), printed.times(gbpsIn["MiB/sec"]).agrees(fromRate)
+		if asGb == asMiB && printed.value > 0 {
+			return nil, fmt.Errorf("cannot tell whether the bandwidth %s is Gb/s or MiB/s: size x message rate gives %.4g Gb/s",
+				r.cells[average], fromRate.value)
+		}
+		if scale = 1; asMiB {
+			scale = gbpsIn["MiB/sec"]
+		}
+	} else if !known {
+		return nil, fmt.Errorf("the bandwidth is in %.20q, not MB/sec, MiB/sec or Gb/sec", r.unit)
+	}
+	bandwidth := printed.times(scale)
+	point.BandwidthGbps, point.MessagesPerSecond = bandwidth.sharpened(fromRate), rate.sharpened(bandwidth.times(1/gigabits))
+	if point.MessagesPerSecond == 0 {
+		point.MessagesPerSecond = point.BandwidthGbps / gigabits
+	}
+	if point.BandwidthGbps == 0 {
+		return nil, nil
+	}
+	point.Seconds = float64(point.Messages) / point.MessagesPerSecond
+	return point, nil
+}
+
+// joined makes one point of a run's rows for one size. --run_infinitely prints a row every few
+// seconds: those are intervals, and would overstate the evidence if they counted as repeats.
+func joined(rows []result.Point) result.Point {
+	point := rows[0]
+	if len(rows) == 1 || point.Latency != nil {
+		return point
+	}
+	var messages uint64
+	var seconds float64
+	perInterval := (len(rows) + result.MaxIntervals - 1) / result.MaxIntervals
+	for i, row := range rows {
+		if i%perInterval == 0 {
+			point.Intervals = append(point.Intervals, result.Interval{Start: seconds})
+		}
+		last := &point.Intervals[len(point.Intervals)-1]
+		last.Messages, last.Seconds = last.Messages+row.Messages, last.Seconds+row.Seconds
+		last.BandwidthGbps = result.Delivered(last.Messages, point.SizeBytes, last.Seconds).BandwidthGbps
+		messages, seconds = messages+row.Messages, seconds+row.Seconds
+	}
+	point.Traffic = result.Delivered(messages, point.SizeBytes, seconds)
+	return point
+}

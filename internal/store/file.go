@@ -1,0 +1,99 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/goccy/go-yaml"
+
+	"stride/internal/perftest/logs"
+	"stride/internal/textfile"
+)
+
+var resultMark = regexp.MustCompile(`schema"?\s*:\s*["']?stride\.result/`)
+
+// ReadFile returns the runs in a file: stride's results as YAML or JSON (one, several in a row, or
+// an array), or perftest's output. That carries no date, so it gets the given one, or else the file's.
+func ReadFile(path string, started time.Time) ([]Document, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	if resultMark.Match(text) {
+		return readResults(path, text)
+	}
+	if info, err := os.Stat(path); err == nil && started.IsZero() {
+		started = info.ModTime()
+	}
+	runs, err := logs.Parse(path, text)
+	if errors.Is(err, logs.ErrNotPerftest) {
+		err = &textfile.Error{File: path, Err: errors.New("neither a stride result in JSON or YAML, nor perftest's output with its title and header")}
+	}
+	if err != nil {
+		return nil, err
+	}
+	documents := make([]Document, len(runs))
+	for i, run := range runs {
+		run.Started = started.UTC().Truncate(time.Millisecond)
+		if documents[i], err = json.Marshal(run); err != nil {
+			return nil, &textfile.Error{File: path, Err: err}
+		}
+	}
+	return documents, nil
+}
+
+func readResults(path string, text []byte) ([]Document, error) {
+	first := bytes.TrimSpace(text)[0]
+	if first != '{' && first != '[' {
+		return readYAML(path, text)
+	}
+	var documents []Document
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	mistake := func(offset int64, err error) error {
+		return &textfile.Error{File: path, Line: 1 + bytes.Count(text[:min(int(offset), len(text))], []byte("\n")), Err: err}
+	}
+	if first == '[' {
+		_, _ = decoder.Token() // the bracket
+	}
+	for decoder.More() {
+		var raw json.RawMessage
+		start := decoder.InputOffset()
+		err := decoder.Decode(&raw)
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return nil, mistake(max(start, syntax.Offset), err)
+		} else if errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil, mistake(int64(len(text)), errors.New("the file ends in the middle of a result"))
+		}
+		if err == nil {
+			_, err = Document(raw).Summary()
+		}
+		if err != nil {
+			return nil, mistake(start, err)
+		}
+		documents = append(documents, Document(raw))
+	}
+	if rest := bytes.TrimSpace(text[decoder.InputOffset():]); first == '[' && string(rest) != "]" || first == '{' && len(rest) > 0 {
+		return nil, mistake(decoder.InputOffset(), errors.New("the results do not end as JSON should"))
+	}
+	return documents, nil
+}
+
+func readYAML(path string, text []byte) ([]Document, error) {
+	// This applies the limits on nesting and aliases.
+	if _, err := textfile.ParseTree(path, text); err != nil {
+		return nil, err
+	}
+	document, err := yaml.YAMLToJSON(text)
+	if err == nil {
+		_, err = Document(document).Summary()
+	}
+	if err != nil {
+		return nil, &textfile.Error{File: path, Err: err}
+	}
+	return []Document{document}, nil
+}

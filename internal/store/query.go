@@ -1,0 +1,160 @@
+package store
+
+import (
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"stride/internal/spec"
+)
+
+// Filter picks runs. Test, Host, Device and Label are whole names in any letter case, in which *
+// stands for any text. An empty field picks every run.
+type Filter struct {
+	// Test is a test's name, or its kind, such as "write bw".
+	Test, Host, Device, Label string
+	// Since is the first moment to include, and Until the first to leave out.
+	Since, Until time.Time
+	// Limit keeps only so many of the newest.
+	Limit int
+}
+
+var toLike = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`, `*`, `%`)
+
+// List returns the runs that filter picks, newest first.
+func (db *DB) List(filter Filter) ([]Summary, error) {
+	where, args := "true", []any{}
+	add := func(condition string, arg any) {
+		args = append(args, arg)
+		where += " AND (" + strings.ReplaceAll(condition, "?", "?"+strconv.Itoa(len(args))) + ")"
+	}
+	addName := func(name string, columns ...string) {
+		if name == "" {
+			return
+		}
+		var quick, exact []string
+		for _, column := range columns {
+			quick = append(quick, column+` LIKE ? ESCAPE '\'`)
+			exact = append(exact, `EXISTS (SELECT 1 FROM json_each(`+column+`) WHERE value LIKE ? ESCAPE '\')`)
+		}
+		// A look at the list's text spares most runs the exact test.
+		add(strings.Join(quick, " OR "), "%"+toLike.Replace(asJSON(name))+"%")
+		add(strings.Join(exact, " OR "), toLike.Replace(name))
+	}
+	addName(filter.Test, "kinds", "tests")
+	addName(filter.Host, "hosts")
+	addName(filter.Device, "devices")
+	if filter.Label != "" {
+		add(`label != '' AND label LIKE ? ESCAPE '\'`, toLike.Replace(filter.Label))
+	}
+	if !filter.Since.IsZero() {
+		add("started >= ?", filter.Since.UTC().Format(timeLayout))
+	}
+	if !filter.Until.IsZero() {
+		add("started < ?", filter.Until.UTC().Format(timeLayout))
+	}
+	where += newestFirst
+	if filter.Limit > 0 {
+		where += " LIMIT " + strconv.Itoa(filter.Limit)
+	}
+	return db.summaries(where, args...)
+}
+
+const newestFirst = " ORDER BY started DESC, seq DESC"
+
+func (db *DB) summaries(where string, args ...any) ([]Summary, error) {
+	rows, err := db.sql.Query(`SELECT id, started, label, status, verdict, points, tests, hosts, devices FROM runs WHERE `+where, args...)
+	if err != nil {
+		return nil, db.explain(err)
+	}
+	defer func() { _ = rows.Close() }()
+	found := []Summary{}
+	for rows.Next() {
+		var s Summary
+		var started, tests, hosts, devices sql.RawBytes
+		if err := rows.Scan(&s.ID, &started, &s.Label, &s.Status, &s.Verdict, &s.Points, &tests, &hosts, &devices); err != nil {
+			return nil, db.explain(err)
+		}
+		err := errors.Join(s.Started.UnmarshalText(started),
+			json.Unmarshal(tests, &s.Tests), json.Unmarshal(hosts, &s.Hosts), json.Unmarshal(devices, &s.Devices))
+		if err != nil {
+			return nil, db.explain(fmt.Errorf("run %q: %w", s.ID, err))
+		}
+		found = append(found, s)
+	}
+	return found, db.explain(rows.Err())
+}
+
+// ErrNoRun is wrapped by the error for a name that picks no run, or that could mean several things.
+var ErrNoRun = errors.New("no run")
+
+var lastName = regexp.MustCompile(`^(?i:last)(?:~(\d{1,9}))?$`)
+
+// IsPosition reports whether name is last or last~N, which Find never reads as a label.
+func IsPosition(name string) bool { return lastName.MatchString(name) }
+
+// Find returns the runs that name stands for, oldest first: last or last~N, every run that bears
+// it as a label, or else the one run whose id starts with it.
+func (db *DB) Find(name string) ([]Summary, error) {
+	if match := lastName.FindStringSubmatch(name); match != nil {
+		back, _ := strconv.Atoi(match[1])
+		found, err := db.summaries("true"+newestFirst+" LIMIT 1 OFFSET ?", back)
+		if err == nil && len(found) == 0 {
+			err = db.noSuchRun(name)
+		}
+		return found, err
+	}
+	if name == "" {
+		return nil, fmt.Errorf("%w has an empty name", ErrNoRun)
+	}
+	found, err := db.summaries("label = ? ORDER BY started, seq", name)
+	if err != nil || len(found) > 0 {
+		return found, err
+	}
+	const pastAnyText = "\U0010FFFF"
+	found, err = db.summaries("id >= ?1 AND id < ?1 || ?2 ORDER BY id LIMIT 2", name, pastAnyText)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, db.noSuchRun(name)
+	case len(found) > 1 && found[0].ID != name:
+		return nil, fmt.Errorf("%w is singled out by %q, which starts both %q and %q; give more of the id", ErrNoRun, name, found[0].ID, found[1].ID)
+	}
+	return found[:1], nil
+}
+
+func (db *DB) noSuchRun(name string) error {
+	var count int
+	var list []byte
+	err := db.sql.QueryRow(`SELECT count(*), (SELECT json_group_array(DISTINCT label) FROM runs WHERE label != '') FROM runs`).Scan(&count, &list)
+	if err != nil {
+		return db.explain(err)
+	}
+	var labels []string
+	hint := "stride history lists them"
+	if json.Unmarshal(list, &labels) == nil && len(labels) > 0 && !IsPosition(name) {
+		hint = fmt.Sprintf("the nearest label is %q", spec.Nearest(name, labels))
+	}
+	if count == 0 {
+		return fmt.Errorf("%w or file is called %q, and the history in %s is empty", ErrNoRun, name, db.path)
+	}
+	return fmt.Errorf("%w or file is called %q among the %d in the history; %s", ErrNoRun, name, count, hint)
+}
+
+// Load returns the document of the run with the given id.
+func (db *DB) Load(id string) (Document, error) {
+	var document []byte
+	err := db.sql.QueryRow(`SELECT json_set(document, '$.points', json((
+			SELECT json_group_array(json(document)) FROM (SELECT document FROM points WHERE run = seq ORDER BY position))))
+		FROM runs JOIN documents ON run = seq WHERE id = ?`, id).Scan(&document)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, db.noSuchRun(id)
+	}
+	return document, db.explain(err)
+}
