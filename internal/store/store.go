@@ -27,6 +27,9 @@ const (
 	lockWait = 10 * time.Second
 )
 
+// ErrRefused is wrapped by the error for a file that is not a history which this release knows.
+var ErrRefused = errors.New("left untouched; name another file with --db")
+
 //go:embed schema.sql
 var schema string
 
@@ -101,10 +104,10 @@ func checkVersion(queryRow func(string, ...any) *sql.Row) (empty bool, err error
 	case application == 0 && version == 0 && tables == 0:
 		return true, nil
 	case application != applicationID:
-		return false, errors.New("it is another program's database; name another file with --db")
+		return false, fmt.Errorf("it is another program's database, so it was %w", ErrRefused)
 	case version > schemaVersion:
-		return false, fmt.Errorf("a newer stride wrote it (schema %d, and this one knows %d); upgrade, or name another file with --db",
-			version, schemaVersion)
+		return false, fmt.Errorf("a newer stride wrote it (schema %d, and this one knows %d), so it was %w",
+			version, schemaVersion, ErrRefused)
 	}
 	return false, nil
 }
@@ -149,7 +152,6 @@ var causes = map[int]string{
 	codes.SQLITE_IOERR_LOCK:   noLocks,
 	codes.SQLITE_IOERR_RDLOCK: noLocks,
 	codes.SQLITE_IOERR_WRITE:  "a write failed; check the disk and your quota",
-	codes.SQLITE_NOTADB:       "it is not a database; name another file with --db",
 	codes.SQLITE_READONLY:     "it or its folder is read-only",
 }
 
@@ -161,6 +163,9 @@ func (db *DB) explain(err error) error {
 		return nil
 	}
 	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		if failure.Code() == codes.SQLITE_NOTADB {
+			return fmt.Errorf("history %s: it is not a database, so it was %w", db.path, ErrRefused)
+		}
 		const primary = 0xff
 		for _, code := range []int{failure.Code(), failure.Code() & primary} {
 			if cause, known := causes[code]; known {
