@@ -1,0 +1,195 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/result"
+)
+
+// Meaning is what a counter counts, whatever its driver calls it.
+type Meaning string
+
+// The meanings.
+const (
+	SequenceErrors  Meaning = "sequence_errors"
+	Retransmits     Meaning = "retransmits"
+	Discards        Meaning = "discards"
+	NotReady        Meaning = "rnr"
+	ECNMarks        Meaning = "ecn_marks"
+	CNPsSent        Meaning = "cnps_sent"
+	CNPsHandled     Meaning = "cnps_handled"
+	CNPsIgnored     Meaning = "cnps_ignored"
+	PausesReceived  Meaning = "pauses_received"
+	PausesSent      Meaning = "pauses_sent"
+	CreditWaits     Meaning = "credit_waits"
+	LinkErrors      Meaning = "link_errors"
+	PCIeStalls      Meaning = "pcie_stalls"
+	PacketsSent     Meaning = "packets_sent"
+	PacketsReceived Meaning = "packets_received"
+)
+
+// counterNames holds path.Match patterns for the names of the kernel's drivers.
+var counterNames = map[Meaning][]string{
+	SequenceErrors: {"out_of_sequence", "packet_seq_err", "implied_nak_seq_err", "oos_drop_count", "res_oos_drop_count",
+		"seq_err_naks_rcvd", "out_of_seq_request", "rcvd_seq_err"},
+	Retransmits: {"local_ack_timeout_err", "roce_adp_retrans", "req_transport_retries_exceeded", "to_retransmits",
+		"max_retry_exceeded", "tcpRetransSegs", "RetransSegs", "ip[46]RetransSegs", "completer_retry_err", "retry_exceeded_err",
+		"retrans_pkts", "retrans_timeout_events", "unresponsive_remote_events", "impaired_remote_conn_events"},
+	Discards:       {"rx_discards_phy", "rx_prio?_discards", "port_xmit_discards", "rx_drops", "rx_roce_discards"},
+	NotReady:       {"rnr_nak_retry_err", "rnr_naks_rcvd", "rcvd_rnr_err", "out_of_buffer", "rx_out_of_buffer", "send_rnr_err"},
+	ECNMarks:       {"np_ecn_marked_roce_packets", "rx_ecn_marked_pkts", "RxECNMrkd"},
+	CNPsSent:       {"np_cnp_sent", "np_cnp_pkts", "tx_cnp_pkts", "cnpSent"},
+	CNPsHandled:    {"rp_cnp_handled", "rx_cnp_pkts", "cnpHandled"},
+	CNPsIgnored:    {"rp_cnp_ignored", "cnpIgnored"},
+	PausesReceived: {"rx_prio?_pause", "rx_pause_ctrl_phy", "rx_priority_?_xoff.nic", "link_xoff_rx.nic", "rx_pfc_ena_frames_pri?", "rx_pause_frames"},
+	PausesSent:     {"tx_prio?_pause", "tx_pause_ctrl_phy", "tx_priority_?_xoff.nic", "link_xoff_tx.nic", "tx_pfc_ena_frames_pri?", "tx_pause_frames"},
+	CreditWaits:    {"port_xmit_wait"},
+	LinkErrors: {"symbol_error", "port_rcv_errors", "link_error_recovery", "link_downed", "local_link_integrity_errors",
+		"rx_crc_errors_phy", "rx_symbol_err_phy", "link_down_events_phy", "rx_crc_errors.nic", "rx_fcs_err_frames"},
+	PCIeStalls:      {"outbound_pci_stalled_??_events"},
+	PacketsSent:     {"port_xmit_packets", "sent_pkts", "tx_pkts", "OutSegs", "tcpOutSegs"},
+	PacketsReceived: {"port_rcv_packets", "rcvd_pkts", "rx_pkts"},
+}
+
+// matching picks the counters of the given meanings.
+func matching(counts map[string]uint64, meanings ...Meaning) map[string]uint64 {
+	picked := map[string]uint64{}
+	for _, meaning := range meanings {
+		for _, pattern := range counterNames[meaning] {
+			for name, count := range counts {
+				if matches, _ := path.Match(pattern, name); matches {
+					picked[name] = count
+				}
+			}
+		}
+	}
+	return picked
+}
+
+// Count totals one source's counters of a meaning, and reports whether its driver has any.
+func Count(counts map[string]uint64, meaning Meaning) (total uint64, known bool) {
+	picked := matching(counts, meaning)
+	for name, count := range picked {
+		// mlx5 counts each pause frame here and again under its priority.
+		if strings.HasSuffix(name, "_pause_ctrl_phy") {
+			return count, true
+		}
+		total += count
+	}
+	return total, len(picked) > 0
+}
+
+// Notable keeps the counters that rose and have a meaning, for a result to record.
+func Notable(counts map[string]uint64) map[string]uint64 {
+	meanings := slices.DeleteFunc(slices.Collect(maps.Keys(counterNames)), func(m Meaning) bool { return m == PacketsSent || m == PacketsReceived })
+	return risen(counts, meanings...)
+}
+
+func risen(counts map[string]uint64, meanings ...Meaning) map[string]uint64 {
+	picked := matching(counts, meanings...)
+	maps.DeleteFunc(picked, func(_ string, count uint64) bool { return count == 0 })
+	return picked
+}
+
+// evidence reads as "out_of_sequence +12, packet_seq_err +3", and is empty where none rose.
+func evidence(counts map[string]uint64, meanings ...Meaning) string {
+	picked := risen(counts, meanings...)
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(picked)) {
+		parts = append(parts, fmt.Sprintf("%s +%d", name, picked[name]))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// symptom turns counters that rose into a finding.
+type symptom struct {
+	id       string
+	severity result.Severity
+	meanings []Meaning
+	// whenSlow marks what a full link shows as a matter of course.
+	whenSlow     bool
+	message, fix string
+}
+
+var symptoms = []symptom{
+	{"link-errors", result.Warning, []Meaning{LinkErrors}, false,
+		"the link counted errors (%s); a bad cable or transceiver is the likely cause",
+		"reseat or swap the cable, and read the error counters of the switch port"},
+	{"packet-loss", result.Warning, []Meaning{SequenceErrors, Retransmits, Discards}, false,
+		"packets were probably lost (%s), though reordering or a stalled peer looks the same",
+		"look for drops on the switches; on RoCE check that this traffic's priority has PFC or ECN at every hop (stride doctor HOST)"},
+	{"receiver-not-ready", result.Warning, []Meaning{NotReady}, false,
+		"messages arrived with no receive posted (%s); the receiver was probably too slow",
+		"raise --rx-depth, and give the receiver a core of its own"},
+	{"congestion-ignored", result.Warning, []Meaning{CNPsIgnored}, false,
+		"the NIC ignored congestion notices (%s); congestion control is probably off for this priority",
+		"enable DCQCN for the priority; stride probe --detail shows its state"},
+	{"congestion-control", result.Warning, []Meaning{ECNMarks, CNPsSent, CNPsHandled}, true,
+		"a switch signalled congestion (%s); congestion control probably held the rate down",
+		"look for other traffic or a slower link on the path, and at the switches' ECN thresholds"},
+	{"back-pressure", result.Warning, []Meaning{PausesReceived, CreditWaits}, true,
+		"the fabric held this port back (%s); something further on is probably slower or congested",
+		"look for a slower link, other traffic, or pauses sent by the receiving host"},
+	{"slow-drain", result.Warning, []Meaning{PausesSent, PCIeStalls}, true,
+		"this port could not hand data to its host fast enough (%s); PCIe or memory is the likely limit",
+		"check the PCIe link, the NUMA node and the IOMMU with stride doctor"},
+}
+
+// CounterFindings reads the changes in one host's counters. Where the run was not slow, the signs
+// of a full link are only noted.
+func CounterFindings(facts *host.Facts, changes host.Counters, slow bool) []result.Finding {
+	var findings []result.Finding
+	for _, device := range facts.Devices {
+		for _, port := range device.Ports {
+			counts := changes[host.PortSource(device.Name, port.Number)]
+			for _, s := range symptoms {
+				seen := evidence(counts, s.meanings...)
+				if seen == "" || s.whenSlow && !slow && evidence(counts, CreditWaits) == seen {
+					continue
+				}
+				finding := result.Finding{ID: s.id, Severity: s.severity, Host: facts.Name, Device: device.Name, Message: fmt.Sprintf(s.message, seen), Fix: s.fix}
+				if s.whenSlow && !slow || s.id == "packet-loss" && device.Kind == rdma.KernelSoftware && !reordered(counts) {
+					finding.Severity = result.Info
+				}
+				findings = append(findings, finding)
+			}
+		}
+	}
+	return append(findings, throttled(facts, changes[host.CgroupSource])...)
+}
+
+// reordered tells a gap in the sequence from a timeout, which a busy CPU gives a software device.
+func reordered(counts map[string]uint64) bool { return evidence(counts, SequenceErrors) != "" }
+
+func throttled(facts *host.Facts, counts map[string]uint64) []result.Finding {
+	if counts["nr_throttled"] == 0 {
+		return nil
+	}
+	return []result.Finding{{
+		ID: "cpu-throttled", Severity: result.Warning, Host: facts.Name,
+		Message: fmt.Sprintf("the cgroup's quota of %.3g CPUs stopped it in %d of %d periods, for %.0f ms in all; that lowers rates and lengthens the latency tail",
+			facts.CPUQuota, counts["nr_throttled"], counts["nr_periods"], float64(counts["throttled_usec"])/1000),
+		Fix: "raise the container's or job's CPU limit above one CPU for each thread, or use --events",
+	}}
+}
+
+// tcpLoss reads the host's TCP counters, which every connection adds to, so it wants a clear share.
+func tcpLoss(end End, counts map[string]uint64) []result.Finding {
+	const fewest, share = 10, 0.001
+	resent, sent := counts["RetransSegs"], cmp.Or(counts["OutSegs"], 1)
+	if !end.device().Family.OverTCP() || resent < fewest || float64(resent) < share*float64(sent) {
+		return nil
+	}
+	return []result.Finding{{
+		ID: "packet-loss", Severity: result.Warning, Host: end.Facts.Name, Device: end.Device,
+		Message: fmt.Sprintf("packets were probably lost: TCP resent %d of %d segments, counting all of this host's connections", resent, sent),
+		Fix:     "look for drops on the interfaces (ip -s link, tc -s qdisc) and on the switches",
+	}}
+}

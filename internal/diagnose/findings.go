@@ -1,0 +1,170 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// Observation is a measured point and all that was known around it.
+type Observation struct {
+	// Spec is the test with every setting filled in.
+	Spec  spec.Spec
+	Point *result.Point
+	Rails []Rail
+	// ClientChanges and ServerChanges are how far each host's counters rose during the point.
+	ClientChanges, ServerChanges host.Counters
+	// RoundTrip is the path's when idle, or 0 where it was not measured.
+	RoundTrip time.Duration
+	Loopback  bool
+}
+
+// fullShare is the share of its ceiling from which a result needs no excuse.
+const fullShare = 0.9
+
+// Findings says what a reader of the point should know.
+func Findings(o Observation) []result.Finding {
+	if len(o.Rails) == 0 {
+		return nil
+	}
+	ceiling := CeilingOf(o.Spec, o.Point.SizeBytes, o.Rails...)
+	streams := spec.Measure.Of(o.Spec) == spec.Bandwidth
+	heldBack := spec.Pace.In(o.Spec) || spec.Window.In(o.Spec)
+	slow := streams && !heldBack && (ceiling.Gbps == 0 || o.Point.BandwidthGbps < fullShare*ceiling.Gbps)
+
+	client, server := o.Rails[0].Client, o.Rails[0].Server
+	findings := slices.Concat(CounterFindings(client.Facts, o.ClientChanges, slow), CounterFindings(server.Facts, o.ServerChanges, slow))
+	if !o.Loopback {
+		findings = slices.Concat(findings, tcpLoss(client, o.ClientChanges[host.TCPSource]), tcpLoss(server, o.ServerChanges[host.TCPSource]))
+	}
+	if streams && ceiling.Gbps > 0 {
+		findings = append(findings, o.againstCeiling(ceiling)...)
+	}
+	if slow {
+		explained := slices.ContainsFunc(findings, func(f result.Finding) bool { return f.Severity != result.Info })
+		findings = append(findings, o.whySlow(ceiling, explained)...)
+	}
+	for i := range findings {
+		findings[i].Test = o.Point.Test
+	}
+	return findings
+}
+
+func (o Observation) at() string { return "at size " + spec.FormatBytes(o.Point.SizeBytes) }
+
+func (o Observation) againstCeiling(ceiling Ceiling) []result.Finding {
+	var findings []result.Finding
+	measured := o.Point.BandwidthGbps
+	if measured > ceiling.PossibleGbps {
+		cause := "the link's reported rate is wrong, or the data did not cross it"
+		if o.Loopback {
+			cause = "on one host the NIC can turn traffic round without using its link"
+		}
+		findings = append(findings, result.Finding{
+			ID: "above-ceiling", Severity: result.Warning,
+			Message: fmt.Sprintf("%.4g Gb/s %s is above the ceiling of %.4g Gb/s (%s): %s", measured, o.at(), ceiling.Gbps, ceiling.Bound, cause),
+			Fix:     "do not quote this as the link's speed; run between two hosts, and once with --verify",
+		})
+	}
+	if ceiling.PCIe && ceiling.Gbps < fullShare*ceiling.WireGbps {
+		findings = append(findings, result.Finding{
+			ID: "pcie-bound", Severity: result.Warning,
+			Message: fmt.Sprintf("%s the wire could carry %.4g Gb/s, but PCIe only %.4g Gb/s (%s)", o.at(), ceiling.WireGbps, ceiling.Gbps, ceiling.Bound),
+			Fix:     "move the NIC to a faster or wider slot; stride doctor shows whether the link trained below its best",
+		})
+	}
+	return findings
+}
+
+func (o Observation) whySlow(ceiling Ceiling, explained bool) []result.Finding {
+	// Below this size a NIC's message rate binds before any link does.
+	const largeMessage, lowShare = 16 << 10, 0.8
+	findings := slices.Concat(o.tooLittleInFlight(ceiling), o.cpuBound(ceiling), o.bonded())
+	share := o.Point.BandwidthGbps / ceiling.Gbps
+	if explained || len(findings) > 0 || ceiling.Gbps == 0 || share >= lowShare || o.Point.SizeBytes < largeMessage || o.Loopback || o.Point.Verified {
+		return findings
+	}
+	return []result.Finding{{
+		ID: "below-ceiling", Severity: result.Warning,
+		Message: fmt.Sprintf("%s the result is %.0f%% of the ceiling, and no counter says why; a slower link on the path or a limit on each QP would look like this", o.at(), 100*share),
+		Fix:     "try --qps 4, then stride doctor HOST and stride tune",
+	}}
+}
+
+// tooLittleInFlight holds the result against Little's law: no more than a window per round trip.
+func (o Observation) tooLittleInFlight(ceiling Ceiling) []result.Finding {
+	const near = 0.7
+	if o.RoundTrip <= 0 {
+		return nil
+	}
+	depth, option := spec.TxDepth.Of(o.Spec), spec.TxDepth.Option
+	switch verb := spec.Verb.Of(o.Spec); {
+	case (verb == spec.Read || verb == spec.Atomic) && spec.Connection.Of(o.Spec) == string(rdma.RC) && spec.Reads.Of(o.Spec) < depth:
+		depth, option = spec.Reads.Of(o.Spec), spec.Reads.Option
+	case verb == spec.Send && spec.RxDepth.Of(o.Spec) < depth:
+		depth, option = spec.RxDepth.Of(o.Spec), spec.RxDepth.Option
+	}
+	window := depth * spec.QPs.Of(o.Spec) * len(o.Rails)
+	if spec.Bidirectional.Of(o.Spec) {
+		window *= 2
+	}
+	allowed := float64(window) * float64(o.Point.SizeBytes) * 8 / o.RoundTrip.Seconds() / 1e9
+	// A message also occupies the link, which matters where few are in flight.
+	expected := allowed
+	if ceiling.Gbps > 0 {
+		expected = 1 / (1/allowed + 1/(ceiling.Gbps*float64(window)))
+	}
+	if measured := o.Point.BandwidthGbps; measured < near*expected || measured > allowed/near {
+		return nil
+	}
+	return []result.Finding{{
+		ID: "too-little-in-flight", Severity: result.Warning,
+		Message: fmt.Sprintf("%s, %d in flight over a round trip of %.3g µs allow about %.4g Gb/s, which is probably the limit",
+			o.at(), window, o.RoundTrip.Seconds()*1e6, expected),
+		Fix: fmt.Sprintf("raise --%s (now %d), --qps or --size", option.Name, depth),
+	}}
+}
+
+// cpuBound is silent on software devices, where the CPU is the NIC.
+func (o Observation) cpuBound(ceiling Ceiling) []result.Finding {
+	const busy = 90
+	var findings []result.Finding
+	for _, use := range o.Point.CPU {
+		if use.BusyPercent == nil || *use.BusyPercent < busy || o.Rails[0].Client.device().Kind != rdma.Hardware {
+			continue
+		}
+		finding := result.Finding{
+			ID: "cpu-bound", Severity: result.Info, Host: use.Host,
+			Message: fmt.Sprintf("%s the %s found work in %.0f%% of its polls, so its CPU was probably the limit, not the NIC", o.at(), use.Role, *use.BusyPercent),
+			Fix:     "add --threads, or raise --post-list or --size",
+		}
+		if ceiling.Gbps > 0 && o.Point.SizeBytes >= 4<<10 && !o.Point.Verified {
+			finding.Severity = result.Warning
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+func (o Observation) bonded() []result.Finding {
+	var findings []result.Finding
+	for _, rail := range o.Rails {
+		for _, end := range rail.ends() {
+			members := len(end.netdev().Lower)
+			if members <= spec.QPs.Of(o.Spec) || end.device().Kind != rdma.Hardware {
+				continue
+			}
+			findings = append(findings, result.Finding{
+				ID: "bond-underused", Severity: result.Info, Host: end.Facts.Name, Device: end.Device,
+				Message: fmt.Sprintf("%s bonds %d ports, and each QP probably uses only one", end.netdev().Name, members),
+				Fix:     fmt.Sprintf("use --qps %d or more", 2*members),
+			})
+		}
+	}
+	return findings
+}

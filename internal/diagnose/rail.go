@@ -1,0 +1,55 @@
+// Package diagnose says how fast a path should be and why it is not. Everything here is a pure
+// function of facts and results. A guess is worded as a guess.
+package diagnose
+
+import (
+	"fmt"
+
+	"stride/internal/host"
+	"stride/internal/rdma"
+)
+
+// End is one port of one host. The facts must hold the device and the port.
+type End struct {
+	Facts  *host.Facts
+	Device string
+	Port   int
+	// GID is the address in use. It is the zero value where packets carry none, as in one
+	// InfiniBand subnet.
+	GID rdma.GID
+}
+
+// Rail is a pair of ports that carry a test.
+type Rail struct {
+	Client, Server End
+	// MTU is the path's, or 0 for the smaller of the ports'.
+	MTU int
+}
+
+func (r Rail) ends() [2]End { return [2]End{r.Client, r.Server} }
+
+func (e End) device() *host.Device {
+	if device := e.Facts.Device(e.Device); device != nil {
+		return device
+	}
+	return new(host.Device)
+}
+
+func (e End) port() *host.Port {
+	if port := e.device().Port(e.Port); port != nil {
+		return port
+	}
+	return new(host.Port)
+}
+
+// netdev is the interface that the end's address is on.
+func (e End) netdev() host.Netdev {
+	for _, netdev := range e.port().Netdevs {
+		if netdev.Name == e.GID.Netdev {
+			return netdev
+		}
+	}
+	return e.port().Netdev()
+}
+
+func (e End) String() string { return fmt.Sprintf("%s %s port %d", e.Facts.Name, e.Device, e.Port) }
