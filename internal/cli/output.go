@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"stride/internal/report"
+	"stride/internal/textfile"
+)
+
+// output is where and how a command reports: the flags, and once checked, what they mean.
+type output struct {
+	formats []report.Format
+
+	formatName, template string
+	paths, unitNames     []string
+
+	checked bool
+	format  report.Format
+	style   report.Style
+	files   []outputFile
+}
+
+type outputFile struct {
+	path   string
+	format report.Format
+}
+
+// addFormatFlags gives cmd --format, --out, --columns and --template. extra names the formats
+// that it has beyond the common ones.
+func addFormatFlags(cmd *cobra.Command, extra ...report.Format) *output {
+	o := &output{formats: append(report.CommonFormats(), extra...)}
+	names := report.Names(o.formats)
+	flags := cmd.Flags()
+	flags.StringVar(&o.formatName, "format", "", "`FORMAT` of the output: "+strings.Join(names, ", "))
+	flags.StringArrayVar(&o.paths, "out", nil, "also write `FILE`, in the format of its extension; may be repeated")
+	flags.StringSliceVar(&o.style.Columns, "columns", nil, "`NAMES` of the columns to show in a table, CSV or Markdown")
+	flags.StringVar(&o.template, "template", "", "print through a Go `TEMPLATE`, or @FILE; fields are named as in JSON")
+	// This fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
+	return o
+}
+
+// addResultFlags is addFormatFlags for a command that shows a report.Result.
+func addResultFlags(cmd *cobra.Command) *output {
+	o := addFormatFlags(cmd, report.Prometheus, report.JUnit)
+	o.addUnitsFlag(cmd)
+	cmd.Flags().BoolVar(&o.style.Explain, "explain", false, "show each setting with its source and reason")
+	_ = cmd.RegisterFlagCompletionFunc("columns", cobra.FixedCompletions(report.ColumnNames(), cobra.ShellCompDirectiveNoFileComp))
+	return o
+}
+
+// addUnitsFlag gives cmd --units, which check leaves in o.style.Units.
+func (o *output) addUnitsFlag(cmd *cobra.Command) {
+	cmd.Flags().StringSliceVar(&o.unitNames, "units", nil, "`UNITS` of bandwidth and latency: Gb/s, GB/s or MiB/s; ns, us or ms")
+}
+
+// check reads the flags and tries the files. Call it before any work that a mistake would waste.
+func (o *output) check(cmd *cobra.Command) (err error) {
+	if o.checked {
+		return nil
+	}
+	if o.style.Units, err = report.ParseUnits(o.unitNames); err != nil {
+		return err
+	}
+	if err := o.chooseFormat(); err != nil {
+		return err
+	}
+	for _, path := range o.paths {
+		if err := o.addFile(path); err != nil {
+			return err
+		}
+	}
+	if shaped := len(o.style.Columns)+len(o.unitNames) > 0; shaped && !o.writes(report.Text, report.CSV, report.Markdown, report.HTML) {
+		_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "warning: --columns and --units shape tables, CSV and Markdown, not %s output\n", o.format)
+	}
+	o.checked = true
+	return nil
+}
+
+func (o *output) chooseFormat() (err error) {
+	switch {
+	case o.template != "" && o.formatName != "" && o.formatName != string(report.Templated):
+		return badInput(errors.New("--template takes the place of --format; give one of them"))
+	case o.template != "":
+		o.format = report.Templated
+		return o.readTemplate()
+	case o.formatName != "":
+		o.format, err = report.ParseFormat(o.formatName, o.formats)
+	default:
+		o.format = report.Text
+	}
+	return err
+}
+
+func (o *output) readTemplate() (err error) {
+	text := o.template
+	if path, isFile := strings.CutPrefix(text, "@"); isFile || !strings.Contains(text, "{{") {
+		content, err := textfile.Read(path)
+		if errors.Is(err, os.ErrNotExist) && !isFile {
+			err = fmt.Errorf("%q is neither a file nor a template such as '{{.id}}'", text)
+		}
+		if err != nil {
+			return badInput(fmt.Errorf("--template: %w", err))
+		}
+		text = string(content)
+	}
+	o.style.Template, err = report.ParseTemplate(text)
+	return err
+}
+
+// addFile takes a file's format from its extension, and failing that from --format or --template.
+func (o *output) addFile(path string) error {
+	if path == "-" {
+		return badInput(errors.New("--out takes a file; --format chooses what goes to standard output"))
+	}
+	format, err := report.FormatOfFile(path, o.formats)
+	if err != nil && o.formatName != "" || o.format == report.Templated && (err != nil || format == report.Text) {
+		format, err = o.format, nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := textfile.CheckWritable(path); err != nil {
+		return badInput(fmt.Errorf("--out: %w", err))
+	}
+	o.files = append(o.files, outputFile{path, format})
+	return nil
+}
+
+// writes reports whether any output is in one of the formats.
+func (o *output) writes(formats ...report.Format) bool {
+	return slices.Contains(formats, o.format) || slices.ContainsFunc(o.files, func(f outputFile) bool { return slices.Contains(formats, f.format) })
+}
+
+// emit writes a document to standard output and to every --out file.
+func (o *output) emit(cmd *cobra.Command, document report.Renderer) error {
+	if err := o.check(cmd); err != nil {
+		return err
+	}
+	// Files go first: a reader that closes the pipe early ends the process.
+	saveErr := o.save(document, o.files)
+	if err := document.Render(cmd.OutOrStdout(), o.format, o.style); err != nil {
+		return err
+	}
+	return saveErr
+}
+
+// save replaces the files, going on past one that fails.
+func (o *output) save(document report.Renderer, files []outputFile) error {
+	var failures []error
+	for _, file := range files {
+		err := textfile.ReplaceWith(file.path, func(w io.Writer) error {
+			// The wrapper hides the file, which might be a terminal, from the console.
+			return document.Render(struct{ io.Writer }{w}, file.format, o.style)
+		})
+		if err != nil {
+			failures = append(failures, fmt.Errorf("--out: %w", err))
+		}
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,313 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"stride/internal/result"
+)
+
+// row is one line of a table of results: a point, or a part of one.
+type row struct {
+	run   *result.Run
+	point *result.Point
+	part  *result.Part
+}
+
+// rowsOf lists a point's parts, if asked, and then the point.
+func rowsOf(run *result.Run, point *result.Point, withParts bool) []row {
+	var rows []row
+	for i := 0; withParts && i < len(point.Parts); i++ {
+		rows = append(rows, row{run, point, &point.Parts[i]})
+	}
+	return append(rows, row{run, point, nil})
+}
+
+func (r row) traffic() *result.Traffic {
+	if r.part != nil {
+		return &r.part.Traffic
+	}
+	return &r.point.Traffic
+}
+
+// whole is the point on its own row, and empty on a part's.
+func (r row) whole() *result.Point {
+	if r.part != nil {
+		return &result.Point{}
+	}
+	return r.point
+}
+
+// rates is the traffic of a bandwidth test, where even 0 was measured.
+func (r row) rates() (*result.Traffic, bool) {
+	return r.traffic(), r.point.Latency == nil && r.traffic().Seconds > 0 || r.traffic().BandwidthGbps > 0
+}
+
+func (r row) cpu(role string) (percent float64, known bool) {
+	for _, use := range r.whole().CPU {
+		if use.Role == role {
+			percent, known = percent+use.Percent, true
+		}
+	}
+	return percent, known
+}
+
+// field is a column of a table of results.
+type field struct {
+	Column
+	// name is what --columns calls it. Its key does too, and fixes the unit.
+	name string
+	// width is what the console keeps for it before it has seen the values.
+	width int
+	// cell is empty where nothing was measured. Exact cells have every digit.
+	cell func(r row, exactly bool) string
+}
+
+func textField(name, title string, text func(row) string) field {
+	return field{Column{Key: name, Title: title}, name, 0, func(r row, _ bool) string { return text(r) }}
+}
+
+func numberField(name, key, title string, width int, show func(float64) string, value func(row) (float64, bool)) field {
+	return field{Column{key, title, true}, name, width, func(r row, exactly bool) string {
+		switch value, known := value(r); {
+		case !known:
+			return ""
+		case exactly:
+			return exact(value)
+		default:
+			return show(value)
+		}
+	}}
+}
+
+func countField(name, key, title string, width int, count func(row) *uint64) field {
+	return field{Column{key, title, true}, name, width, func(r row, _ bool) string {
+		if value := count(r); value != nil {
+			return strconv.FormatUint(*value, 10)
+		}
+		return ""
+	}}
+}
+
+func present(value float64) (float64, bool) { return value, value != 0 }
+
+func wholePercent(value float64) string { return fmt.Sprintf("%.0f", value) }
+
+// catalog lists every column, in the order that CSV has them.
+func catalog(units Units) []field {
+	return slices.Concat(identityFields(), bandwidthFields(units.bandwidth), latencyFields(units.latency), circumstanceFields())
+}
+
+func identityFields() []field {
+	return []field{
+		textField("test", "Test", func(r row) string { return r.point.Test }),
+		numberField("repeat", "repeat", "Repeat", 0, exact, func(r row) (float64, bool) { return float64(r.point.Repeat), true }),
+		{Column{Key: "part", Title: "Part"}, "part", 0, func(r row, exactly bool) string {
+			switch {
+			case r.part != nil:
+				return r.part.Name
+			case exactly || len(r.point.Parts) == 0:
+				return ""
+			case r.point.Latency != nil || r.point.Parts[0].UDPPort != 0:
+				return "all" // these are pooled, not added up
+			}
+			return "total"
+		}},
+		countField("size", "size_bytes", "Size (B)", 8, func(r row) *uint64 { return &r.point.SizeBytes }),
+		countField("iterations", "messages", "Iterations", 10, func(r row) *uint64 { return &r.traffic().Messages }),
+		numberField("time", "seconds", "Time (s)", 8, Figure, func(r row) (float64, bool) { return present(r.traffic().Seconds) }),
+	}
+}
+
+func bandwidthFields(units []Unit) []field {
+	var fields []field
+	add := func(name, key, title string, gbps func(row) (float64, bool)) {
+		for _, unit := range units {
+			heading := joined(" ", title, unit.Name)
+			if name == "ceiling" && unit == gigabits {
+				heading = title
+			}
+			fields = append(fields, numberField(name, key+"_"+unit.suffix, heading, 8, Figure, func(r row) (float64, bool) {
+				value, known := gbps(r)
+				return unit.Of(value), known
+			}))
+		}
+	}
+	add("bandwidth", "bandwidth", "", func(r row) (float64, bool) {
+		traffic, known := r.rates()
+		return traffic.BandwidthGbps, known
+	})
+	millions := func(rate float64) string { return Figure(rate / 1e6) }
+	fields = append(fields, numberField("rate", "messages_per_second", "Mmsg/s", 8, millions, func(r row) (float64, bool) {
+		traffic, known := r.rates()
+		return traffic.MessagesPerSecond, known
+	}))
+	add("ceiling", "ceiling", "Ceiling", func(r row) (float64, bool) { return present(r.whole().CeilingGbps) })
+	fields = append(fields, numberField("share", "ceiling_percent", "Share", 6, showShare, func(r row) (float64, bool) { return share(r.whole()) }))
+	for _, extreme := range []struct {
+		name, title string
+		of          func(row) *result.Interval
+	}{
+		{"best", "Best", func(r row) *result.Interval { return r.whole().BestInterval }},
+		{"worst", "Worst", func(r row) *result.Interval { return r.whole().WorstInterval }},
+	} {
+		add(extreme.name, extreme.name, extreme.title, func(r row) (float64, bool) {
+			return orZero(extreme.of(r)).BandwidthGbps, extreme.of(r) != nil
+		})
+		fields = append(fields, numberField(extreme.name+"_at", extreme.name+"_at_seconds", extreme.title+" at (s)", 0, Figure,
+			func(r row) (float64, bool) { return orZero(extreme.of(r)).Start, extreme.of(r) != nil }))
+	}
+	add("load", "load", "Load", func(r row) (float64, bool) { return orZero(r.whole().Load).BandwidthGbps, r.whole().Load != nil })
+	return fields
+}
+
+func orZero[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}
+
+// share is the percentage of its ceiling that a point reached.
+func share(point *result.Point) (float64, bool) {
+	if point.CeilingGbps <= 0 || point.Latency != nil {
+		return 0, false
+	}
+	return 100 * point.BandwidthGbps / point.CeilingGbps, true
+}
+
+func showShare(percent float64) string { return fmt.Sprintf("%.1f%%", percent) }
+
+func latencyFields(units []Unit) []field {
+	fields := []field{textField("kind", "Kind", func(r row) string { return orZero(r.traffic().Latency).Kind })}
+	add := func(name, title string, ns func(result.Latency) (float64, bool)) {
+		for _, unit := range units {
+			fields = append(fields, numberField(name, name+"_"+unit.suffix, title+" "+unit.Name, 8, unit.figure, func(r row) (float64, bool) {
+				value, known := ns(orZero(r.traffic().Latency))
+				return unit.Of(value), known
+			}))
+		}
+	}
+	add("min", "Min", func(l result.Latency) (float64, bool) { return present(l.Min) })
+	add("max", "Max", func(l result.Latency) (float64, bool) { return present(l.Max) })
+	add("mean", "Mean", func(l result.Latency) (float64, bool) { return present(l.Mean) })
+	add("stdev", "Stdev", func(l result.Latency) (float64, bool) { return orZero(l.Stdev), l.Stdev != nil })
+	add("p50", "p50", func(l result.Latency) (float64, bool) { return present(l.P50) })
+	add("p99", "p99", func(l result.Latency) (float64, bool) { return present(l.P99) })
+	add("p999", "p99.9", func(l result.Latency) (float64, bool) { return present(l.P999) })
+	return fields
+}
+
+func circumstanceFields() []field {
+	cpu := func(role, title string) field {
+		return numberField(role+"_cpu", role+"_cpu_percent", title, 0, wholePercent, func(r row) (float64, bool) { return r.cpu(role) })
+	}
+	client, server := cpu("client", "Client CPU %"), cpu("server", "Server CPU %")
+	return []field{
+		countField("lost", "lost", "Lost", 8, func(r row) *uint64 { return r.traffic().Lost }),
+		client, server,
+		{Column{"cpu", "CPU %", true}, "cpu", 7, func(r row, _ bool) string {
+			return joined("/", client.cell(r, false), server.cell(r, false))
+		}},
+		textField("bound", "Bound by", func(r row) string { return r.whole().CeilingBound }),
+		textField("verified", "Verified", func(r row) string { return strconv.FormatBool(r.point.Verified) }),
+		textField("partial", "Partial", func(r row) string { return strconv.FormatBool(r.point.Partial) }),
+		textField("run", "Run", func(r row) string { return r.run.ID }),
+		textField("label", "Label", func(r row) string { return r.run.Label }),
+	}
+}
+
+var fieldAliases = map[string]string{
+	"bw": "bandwidth", "gbps": "bandwidth_gbps", "gb/s": "bandwidth", "iops": "rate", "mmsg/s": "rate", "bytes": "size",
+	"samples": "iterations", "median": "p50", "p99.9": "p999", "avg": "mean", "stddev": "stdev",
+}
+
+// pickFields finds columns by name, in the given units, or by key.
+func pickFields(names []string, units Units) ([]field, error) {
+	inUnits, all := catalog(units), catalog(everyUnit)
+	var picked []field
+	for _, name := range names {
+		wanted, before := columnKey(name), len(picked)
+		if alias, known := fieldAliases[wanted]; known {
+			wanted = alias
+		}
+		for _, f := range inUnits {
+			// Only the bandwidth itself is repeated in each unit.
+			if f.name == wanted && (wanted == "bandwidth" || len(picked) == before) {
+				picked = append(picked, f)
+			}
+		}
+		if len(picked) > before {
+			continue
+		}
+		i := slices.IndexFunc(all, func(f field) bool { return f.Key == wanted })
+		if i < 0 {
+			return nil, unknownColumn(name, ColumnNames())
+		}
+		picked = append(picked, all[i])
+	}
+	return picked, nil
+}
+
+// ColumnNames lists what --columns takes for a result.
+func ColumnNames() []string {
+	var names []string
+	for _, f := range catalog(documentUnits) {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// fieldsFor chooses the columns for a person to read rows by: those asked for, or the usual ones
+// for their kind of test, and those of the others that have something to say.
+func fieldsFor(rows []row, style Style, repeats bool) []field {
+	units := style.Units.or(consoleUnits)
+	if len(style.Columns) > 0 {
+		fields, _ := pickFields(style.Columns, units) // checked by CheckStyle
+		return fields
+	}
+	names := []string{"size", "part", "iterations", "bandwidth", "rate", "time", "ceiling", "share"}
+	timed := func(r row) bool { return r.traffic().Latency != nil }
+	rated := func(r row) bool { return r.traffic().BandwidthGbps > 0 }
+	switch latency := []string{"min", "max", "mean", "stdev", "p50", "p99", "p999"}; {
+	case slices.ContainsFunc(rows, timed) && slices.ContainsFunc(rows, rated):
+		names = []string{"size", "part", "iterations", "bandwidth", "rate", "time", "mean", "p50", "p99", "max"}
+	case slices.ContainsFunc(rows, timed):
+		names = slices.Concat(names[:3], latency, []string{"load"})
+	}
+	if repeats {
+		names = append([]string{"repeat"}, names...)
+	}
+	fields, _ := pickFields(append(names, "lost", "cpu"), units)
+	return slices.DeleteFunc(fields, func(f field) bool {
+		optional := slices.Contains([]string{"part", "ceiling", "share", "load", "lost", "cpu"}, f.name)
+		return optional && !slices.ContainsFunc(rows, func(r row) bool { return f.cell(r, false) != "" })
+	})
+}
+
+func hasField(fields []field, name string) bool {
+	return slices.ContainsFunc(fields, func(f field) bool { return f.name == name })
+}
+
+// tableOf fills a table. Rows of parts are kept only where a column says which part they are.
+func tableOf(rows []row, fields []field, exactly bool) Table {
+	var table Table
+	for _, f := range fields {
+		table.Columns = append(table.Columns, f.Column)
+	}
+	withParts := hasField(fields, "part")
+	for _, r := range rows {
+		if r.part != nil && !withParts {
+			continue
+		}
+		cells := make([]string, len(fields))
+		for i, f := range fields {
+			if cells[i] = f.cell(r, exactly); cells[i] == "" && !exactly && r.part == nil {
+				cells[i] = "-"
+			}
+		}
+		table.Add(cells...)
+	}
+	return table
+}

@@ -1,0 +1,283 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// Console is the watcher that shows a run to a person: results on one writer, and progress,
+// findings and failures on another.
+type Console struct {
+	results, messages Screen
+	// rows is false where the results go out in another format.
+	rows     bool
+	style    Style
+	progress progressLine
+	// recorded holds the points of each test where the run is already over.
+	recorded map[string]testPoints
+
+	test   result.Test
+	table  *liveTable
+	points []*result.Point
+	// inIntervals is set while the last line was an interval's.
+	inIntervals bool
+	// held findings wait for the end of the table, which they would otherwise cut in two.
+	held                []result.Finding
+	introduced, mourned map[string]bool
+	noticed, printed    bool
+	err                 error
+}
+
+// NewConsole shows results on the first writer, which may be nil, and all else on the second.
+// style must have passed CheckStyle.
+func NewConsole(results, messages io.Writer, style Style) *Console {
+	return &Console{
+		results: ScreenOf(cmp.Or(results, io.Discard)), messages: ScreenOf(messages), rows: results != nil, style: style,
+		progress: progressLine{screen: ScreenOf(messages)}, introduced: map[string]bool{}, mourned: map[string]bool{},
+	}
+}
+
+// showRun prints a finished run as it looked while it ran.
+func showRun(w io.Writer, run *result.Run, style Style) error {
+	console := NewConsole(w, w, style)
+	console.results.Height = math.MaxInt // nothing is drawn twice, since the scale is known
+	console.recorded = map[string]testPoints{}
+	for _, test := range testsOf(run) {
+		console.recorded[test.Name] = test
+	}
+	console.print(paragraph("", fmt.Sprintf("%s, %s, %s", runTitle(run), showTime(run.Started), run.Status), console.results.Width))
+	replay(run, console)
+	return console.Finish(run, nil)
+}
+
+func (c *Console) print(text string) {
+	c.progress.erase()
+	if _, err := io.WriteString(c.results, text); c.err == nil {
+		c.err = err
+	}
+	c.printed = c.printed || text != ""
+}
+
+func (c *Console) tell(text string) {
+	c.progress.erase()
+	_, _ = io.WriteString(c.messages, text)
+}
+
+// separate leaves an empty line under what came before.
+func (c *Console) separate() {
+	if c.printed {
+		c.print("\n")
+	}
+}
+
+// TestStarted prints where and how a test runs, in full only the first time.
+func (c *Console) TestStarted(run *result.Run, test *result.Test) {
+	again := c.introduced[test.Name]
+	if again && c.test.Name == test.Name {
+		return
+	}
+	c.endTable()
+	if c.recorded == nil {
+		c.tellFailures(run, nil)
+	}
+	c.test, c.introduced[test.Name] = result.Test{Name: test.Name, Spec: test.Spec}, true
+	c.separate()
+	c.print(c.results.Paint(Bold, strings.TrimSuffix(paragraph("", testTitle(test), c.results.Width), "\n")) + "\n")
+	if again {
+		return
+	}
+	facts := testFacts(run, test)
+	if len(c.introduced) == 1 || c.style.Explain {
+		facts = append(facts, qpFacts(test)...)
+	}
+	for _, fact := range facts {
+		c.print(c.results.labelled(Faint, pad("  "+fact.name, 12, false), fact.text))
+	}
+	if !c.noticed && usesBuiltin(run) {
+		c.noticed = true
+		c.print(c.results.labelled(Yellow, pad("  Note", 12, false), builtinNotice))
+		if !c.rows {
+			c.tell(c.messages.labelled(Yellow, "note: ", builtinNotice))
+		}
+	}
+	if c.style.Explain && len(test.Settings) > 0 {
+		c.print("\n" + explanation(test).text(c.results.Width))
+		if !c.rows {
+			c.tell(explanation(test).text(c.messages.Width))
+		}
+	}
+}
+
+// Progress shows how far a point has come, unless its intervals already do.
+func (c *Console) Progress(progress result.Progress) {
+	if c.progress.screen.Terminal || !c.rows || !spec.Interval.In(c.test.Spec) {
+		c.progress.show(progress)
+	}
+}
+
+// IntervalEnded prints a line for an interval.
+func (c *Console) IntervalEnded(progress result.Progress, interval result.Interval) {
+	unit := c.style.Units.Bandwidth()
+	const layout = "%10s %10s %10s %12s %10s %10s"
+	if !c.inIntervals {
+		c.inIntervals, c.table = true, nil
+		c.print("\n" + c.results.Paint(Bold, fmt.Sprintf(layout, "Size (B)", "From (s)", "To (s)", "Messages", unit.Name, "Mmsg/s")) + "\n")
+	}
+	rate := "-"
+	if interval.Seconds > 0 {
+		rate = Figure(float64(interval.Messages) / interval.Seconds / 1e6)
+	}
+	c.print(fmt.Sprintf(layout+"\n", fmt.Sprint(progress.SizeBytes), fmt.Sprintf("%.2f", interval.Start), fmt.Sprintf("%.2f", interval.Start+interval.Seconds),
+		fmt.Sprint(interval.Messages), Figure(unit.Of(interval.BandwidthGbps)), rate))
+}
+
+// PointEnded prints a point's rows.
+func (c *Console) PointEnded(run *result.Run, point *result.Point) {
+	c.progress.logged, c.inIntervals = 0, false
+	if point.Test != c.test.Name {
+		c.TestStarted(run, cmp.Or(run.Test(point.Test), &result.Test{Name: point.Test}))
+	}
+	if last := len(c.points) - 1; last >= 0 && c.sweepLength() > 1 && c.points[last].Repeat != point.Repeat {
+		c.table = nil // each repeat of a sweep has its own heading and bars
+	}
+	if c.table == nil {
+		c.startTable(run, point)
+	}
+	kept := *point
+	kept.Intervals = nil
+	c.points = append(c.points, &kept)
+	c.print(c.table.add(run, point))
+}
+
+func (c *Console) sweepLength() int {
+	sizes := map[uint64]bool{}
+	for _, point := range c.recorded[c.test.Name].points {
+		sizes[point.SizeBytes] = true
+	}
+	return cmp.Or(len(sizes), len(c.test.Spec.Sizes()))
+}
+
+func (c *Console) startTable(run *result.Run, point *result.Point) {
+	known, repeats := rowsOf(run, point, true), point.Repeat > 1 || spec.Repeat.Of(c.test.Spec) > 1
+	bars := 0
+	if c.results.Terminal && c.sweepLength() > 1 && !spec.Interval.In(c.test.Spec) {
+		bars = c.sweepLength() * len(known)
+	}
+	if test, over := c.recorded[point.Test]; over {
+		known, repeats = test.rows(run), test.repeated()
+	}
+	c.table = newLiveTable(c.results, fieldsFor(known, c.style, repeats), known, len(c.style.Columns) == 0, bars)
+	c.print("\n" + c.table.heading())
+}
+
+// endTable prints what goes under a test's rows.
+func (c *Console) endTable() {
+	if len(c.points) > 0 {
+		c.print(c.drawing())
+		if notes := pointNotes(c.points, c.style.Units); len(notes) > 0 && len(c.style.Columns) == 0 {
+			c.print("\n" + Table{Notes: notes}.text(c.results.Width))
+		}
+	}
+	c.table, c.points, c.inIntervals = nil, nil, false
+	held := c.held
+	c.held = nil
+	for _, finding := range held {
+		c.Found(finding)
+	}
+}
+
+// drawing is the bars of a sweep that has none yet, or the histogram of a lone latency point.
+func (c *Console) drawing() (text string) {
+	last := c.points[len(c.points)-1]
+	switch {
+	case !c.results.Terminal:
+	case c.sweepLength() == 1 && len(c.points) == 1 && last.Latency != nil:
+		text = histogram(c.results, last.Latency, c.style.Units.Latency())
+	case c.sweepLength() > 1 && len(c.points) > 1 && (c.table == nil || c.table.barWidth == 0):
+		latest := slices.DeleteFunc(slices.Clone(c.points), func(p *result.Point) bool { return p.Repeat != last.Repeat })
+		text = barChart(c.results, latest, c.style.Units)
+	}
+	if text != "" {
+		text = "\n" + text
+	}
+	return text
+}
+
+// Found prints a finding, once the table in progress has ended.
+func (c *Console) Found(finding result.Finding) {
+	if c.rows && len(c.points) > 0 {
+		c.held = append(c.held, finding)
+		return
+	}
+	c.tell(FindingText(c.messages, finding))
+}
+
+// FindingText lays a finding out for the console.
+func FindingText(screen Screen, finding result.Finding) string {
+	inks := map[result.Severity]Ink{result.Warning: Yellow, result.Error: Red}
+	message := finding.Message
+	if place := joined(" ", finding.Host, finding.Device); !strings.Contains(message, cmp.Or(finding.Device, finding.Host)) {
+		message = place + ": " + message
+	}
+	label := Clean(string(finding.Severity)) + ": "
+	text := screen.labelled(cmp.Or(inks[finding.Severity], Cyan), label, message)
+	if finding.Fix != "" {
+		text += screen.labelled(Faint, pad("fix: ", len(label), true), finding.Fix)
+	}
+	return text
+}
+
+// tellFailures names each failed test once, unless the command's own error is about to.
+func (c *Console) tellFailures(run *result.Run, cause error) {
+	for i := range run.Tests {
+		test := &run.Tests[i]
+		if test.Status == result.Failed && !c.mourned[test.Name] && (cause == nil || !strings.Contains(cause.Error(), test.Error)) {
+			c.mourned[test.Name] = true
+			c.tell(c.messages.labelled(Red, "error: ", failureLine(test)))
+		}
+	}
+}
+
+// Finish prints what is left and the verdict. cause is the error that the command ends with, if
+// any. It returns the first error in writing results.
+func (c *Console) Finish(run *result.Run, cause error) error {
+	c.endTable()
+	c.progress.erase()
+	c.tellFailures(run, cause)
+	if run.Verdict == "" {
+		return c.err
+	}
+	if c.rows {
+		c.separate()
+		c.print(verdictText(c.results, run))
+	} else if run.Verdict != result.Pass {
+		c.tell(verdictText(c.messages, run))
+	}
+	return c.err
+}
+
+// verdictText lists the limits that were not met, or all of them where they are few.
+func verdictText(screen Screen, run *result.Run) string {
+	const few, most = 5, 30
+	table := checksTable(run.Checks)
+	table.Title = ""
+	if len(table.Rows) > few {
+		table.Rows = slices.DeleteFunc(table.Rows, func(cells []string) bool { return cells[0] == string(result.Pass) })
+	}
+	if more := len(table.Rows) - most; more > 0 {
+		table.Rows, table.Notes = table.Rows[:most], []string{fmt.Sprintf("and %d more; --format markdown lists them all", more)}
+	}
+	text := ""
+	if len(table.Rows) > 0 {
+		text = table.text(screen.Width)
+	}
+	inks := map[result.Verdict]Ink{result.Pass: Green, result.Fail: Red}
+	return text + screen.Paint(cmp.Or(inks[run.Verdict], Yellow), "Verdict: "+Clean(verdictLine(run))) + "\n"
+}

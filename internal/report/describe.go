@@ -1,0 +1,196 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+const builtinNotice = "soft0 is stride's built-in software device: iWARP over TCP. These figures measure this CPU and its TCP path, not RDMA hardware."
+
+func deviceOf(run *result.Run, end result.RailEnd) result.Device {
+	for _, host := range run.Hosts {
+		for _, device := range host.Devices {
+			if host.Name == end.Host && device.Name == end.Device {
+				return device
+			}
+		}
+	}
+	return result.Device{}
+}
+
+func usesBuiltin(run *result.Run) bool {
+	return slices.ContainsFunc(run.Hosts, func(host result.Host) bool {
+		return slices.ContainsFunc(host.Devices, func(d result.Device) bool { return d.Kind == string(rdma.Builtin) })
+	})
+}
+
+func testTitle(test *result.Test) string {
+	title := test.Name
+	if kind := test.Spec.Name(); spec.Verb.In(test.Spec) && spec.Measure.In(test.Spec) && !strings.Contains(title, kind) {
+		title += " (" + kind + ")"
+	}
+	if test.Loopback {
+		title += ", loopback"
+	}
+	return title
+}
+
+// fact is one line of a test's heading.
+type fact struct{ name, text string }
+
+// testFacts says where and how a test ran. Of many rails it names the first few.
+func testFacts(run *result.Run, test *result.Test) []fact {
+	const mostRails = 8
+	var facts []fact
+	for _, rail := range test.Rails[:min(len(test.Rails), mostRails)] {
+		facts = append(facts, fact{"Client", describeEnd(run, rail.Client)}, fact{"Server", describeEnd(run, rail.Server)})
+	}
+	if more := len(test.Rails) - mostRails; more > 0 {
+		facts = append(facts, fact{"Rails", fmt.Sprintf("and %d more", more)})
+	}
+	if settings := describeSettings(test); settings != "" {
+		facts = append(facts, fact{"Settings", settings})
+	}
+	return facts
+}
+
+func portName(end result.RailEnd) string { return end.Device + ":" + strconv.Itoa(end.Port) }
+
+func describeEnd(run *result.Run, end result.RailEnd) string {
+	device := deviceOf(run, end)
+	words := []string{joined(" ", end.Host, portName(end)), device.Model}
+	if end.LID != 0 {
+		words = append(words, fmt.Sprintf("LID 0x%04x", end.LID))
+	}
+	if end.GID != "" {
+		gid := "GID"
+		if end.GIDIndex != nil {
+			gid += fmt.Sprintf("[%d]", *end.GIDIndex)
+		}
+		gid += " " + end.GID
+		if end.GIDType != "" {
+			gid += " (" + end.GIDType + ")"
+		}
+		words = append(words, gid)
+	}
+	return joined(", ", append(words, end.Address)...)
+}
+
+// qpFacts gives each QP's numbers. Of many it gives the first few.
+func qpFacts(test *result.Test) []fact {
+	const most = 4
+	var facts []fact
+	total := 0
+	for _, rail := range test.Rails {
+		total += max(rail.QPCount, len(rail.QPs))
+		for i, qp := range rail.QPs[:min(len(rail.QPs), max(1, most/len(test.Rails)))] {
+			text := fmt.Sprintf("client QPN 0x%06x PSN 0x%06x, server QPN 0x%06x PSN 0x%06x", qp.ClientQPN, qp.ClientPSN, qp.ServerQPN, qp.ServerPSN)
+			if len(test.Rails) > 1 {
+				text += " on " + portName(rail.Client)
+			}
+			if len(facts) < most {
+				facts = append(facts, fact{fmt.Sprintf("QP %d", i), text})
+			}
+		}
+	}
+	if more := total - len(facts); more > 0 && len(facts) > 0 {
+		facts = append(facts, fact{"", "and " + plural(more, "more QP")})
+	}
+	return facts
+}
+
+// headline lists the settings that are shown even at their defaults, in their order.
+var headline = []*spec.Option{
+	spec.Connection.Option, spec.QPs.Option, spec.MTU.Option, spec.TxDepth.Option, spec.RxDepth.Option,
+	spec.PostList.Option, spec.CQMod.Option, spec.Inline.Option, spec.Reads.Option,
+}
+
+// shownElsewhere lists the settings that the title, the ends or the rows already give.
+var shownElsewhere = []*spec.Option{
+	spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Device.Option, spec.RemoteDevice.Option,
+	spec.Port.Option, spec.GIDIndex.Option, spec.LatencyKind.Option,
+}
+
+func rankAmong(options []*spec.Option, key string) int {
+	if i := slices.IndexFunc(options, func(o *spec.Option) bool { return o.Key() == key }); i >= 0 {
+		return i
+	}
+	return len(options)
+}
+
+// worthShowing leaves out the options that are as they would be anyway.
+func worthShowing(setting result.Setting) bool {
+	option, err := spec.Lookup(setting.Name)
+	switch {
+	case err != nil || slices.Contains(headline, option):
+		return true
+	case slices.Contains(shownElsewhere, option):
+		return false
+	}
+	return setting.Source == result.FromFlag || setting.Value != option.Text(spec.Spec{})
+}
+
+// describeSettings gives the settings in one line, under the names of their flags.
+func describeSettings(test *result.Test) string {
+	settings := slices.DeleteFunc(slices.Clone(test.Settings), func(s result.Setting) bool { return !worthShowing(s) })
+	slices.SortStableFunc(settings, func(a, b result.Setting) int { return rankAmong(headline, a.Name) - rankAmong(headline, b.Name) })
+	var names, words []string
+	values := map[string][]string{}
+	for _, setting := range settings {
+		if values[setting.Name] == nil {
+			names = append(names, setting.Name)
+		}
+		value := setting.Value
+		if scope := settingScope(setting); scope != "" {
+			value += " (" + scope + ")"
+		}
+		values[setting.Name] = append(values[setting.Name], value)
+	}
+	if len(test.Rails) > 0 {
+		words = append(words, "transport "+test.Rails[0].Protocol)
+	}
+	for _, name := range names {
+		value := strings.Join(slices.Compact(values[name]), " / ")
+		if value == "true" {
+			value = ""
+		}
+		words = append(words, joined(" ", flagName(name), value))
+	}
+	return strings.Join(words, ", ")
+}
+
+func flagName(key string) string { return strings.ReplaceAll(key, "_", "-") }
+
+// settingScope names the host and sizes that a setting is limited to.
+func settingScope(setting result.Setting) string {
+	sizes := ""
+	if len(setting.Sizes) > 0 {
+		sizes = spec.FormatBytes(slices.Min(setting.Sizes))
+	}
+	if len(setting.Sizes) > 1 {
+		sizes += "-" + spec.FormatBytes(slices.Max(setting.Sizes))
+	}
+	return joined(", ", setting.Host, sizes)
+}
+
+// explanation is what --explain shows.
+func explanation(test *result.Test) Table {
+	if len(test.Settings) == 0 {
+		return Table{}
+	}
+	table := Table{Columns: Columns("Setting", "Value", "Source", "Why")}
+	for _, setting := range test.Settings {
+		name := flagName(setting.Name)
+		if scope := settingScope(setting); scope != "" {
+			name += " (" + scope + ")"
+		}
+		table.Add(name, setting.Value, string(setting.Source), setting.Why)
+	}
+	return table
+}

@@ -1,0 +1,66 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// rawControls are the characters that steer a terminal and that encoding/json leaves as they are.
+var rawControls = regexp.MustCompile(`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{fffe}\x{ffff}]`)
+
+func writeJSON(w io.Writer, data any, indent string) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(data); err != nil {
+		return err
+	}
+	encoded := text.Bytes()
+	if bytes.ContainsFunc(encoded, func(r rune) bool { return r > '~' }) {
+		encoded = rawControls.ReplaceAllFunc(encoded, func(control []byte) []byte {
+			return fmt.Appendf(nil, `\u%04x`, bytes.Runes(control)[0])
+		})
+	}
+	_, err := w.Write(encoded)
+	return err
+}
+
+// writeYAML restyles the JSON, so that both have the same keys, order and digits.
+func writeYAML(w io.Writer, data any) error {
+	var text bytes.Buffer
+	if err := writeJSON(&text, data, ""); err != nil {
+		return err
+	}
+	var root yaml.Node
+	if err := yaml.Unmarshal(text.Bytes(), &root); err != nil {
+		return err
+	}
+	toBlockStyle(&root)
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(&root); err != nil {
+		return err
+	}
+	return encoder.Close()
+}
+
+// YAML 1.1 readers take off for false and 1:20 for 80, so only plain words lose their quotes.
+var (
+	plainWords  = regexp.MustCompile(`^[A-Za-z][\w ./-]*$`)
+	yamlBoolean = regexp.MustCompile(`(?i)^(y|n|yes|no|on|off)$`)
+)
+
+func toBlockStyle(node *yaml.Node) {
+	if node.Kind != yaml.ScalarNode || plainWords.MatchString(node.Value) && !yamlBoolean.MatchString(node.Value) {
+		node.Style = 0
+	}
+	for _, child := range node.Content {
+		toBlockStyle(child)
+	}
+}

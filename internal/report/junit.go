@@ -1,0 +1,154 @@
+package report
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"strings"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// Outcome is how a JUnit case ended.
+type Outcome int
+
+// The outcomes. What could not be judged is Errored, since it fails the command too.
+const (
+	Passed Outcome = iota
+	Failed
+	Errored
+	Skipped
+)
+
+// Case is one JUnit test case.
+type Case struct {
+	Suite, Name string
+	Outcome     Outcome
+	Message     string
+	Seconds     float64
+}
+
+type junitCounts struct {
+	Tests    int `xml:"tests,attr"`
+	Failures int `xml:"failures,attr"`
+	Errors   int `xml:"errors,attr"`
+}
+
+func (c *junitCounts) count(outcome Outcome) {
+	c.Tests++
+	switch outcome {
+	case Failed:
+		c.Failures++
+	case Errored:
+		c.Errors++
+	}
+}
+
+type junitReport struct {
+	XMLName xml.Name `xml:"testsuites"`
+	Name    string   `xml:"name,attr"`
+	junitCounts
+	Suites []*junitSuite `xml:"testsuite"`
+}
+
+type junitSuite struct {
+	Name string `xml:"name,attr"`
+	junitCounts
+	Skipped int         `xml:"skipped,attr"`
+	Cases   []junitCase `xml:"testcase"`
+}
+
+type junitCase struct {
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	Time    string        `xml:"time,attr"`
+	Failure *junitMessage `xml:"failure"`
+	Error   *junitMessage `xml:"error"`
+	Skipped *junitMessage `xml:"skipped"`
+	Output  string        `xml:"system-out,omitempty"`
+}
+
+type junitMessage struct {
+	Message string `xml:"message,attr"`
+	Text    string `xml:",chardata"`
+}
+
+func writeJUnit(w io.Writer, cases []Case) error {
+	report := junitReport{Name: "stride"}
+	suites := map[string]*junitSuite{}
+	for _, c := range cases {
+		suite := suites[c.Suite]
+		if suite == nil {
+			suite = &junitSuite{Name: Clean(c.Suite)}
+			suites[c.Suite], report.Suites = suite, append(report.Suites, suite)
+		}
+		entry := junitCase{Name: Clean(c.Name), Class: suite.Name, Time: fmt.Sprintf("%.3f", c.Seconds)}
+		message := &junitMessage{Clean(c.Message), Clean(c.Message)}
+		switch c.Outcome {
+		case Passed:
+			entry.Output = message.Text
+		case Failed:
+			entry.Failure = message
+		case Errored:
+			entry.Error = message
+		case Skipped:
+			entry.Skipped = message
+			suite.Skipped++
+		}
+		suite.Cases = append(suite.Cases, entry)
+		suite.count(c.Outcome)
+		report.count(c.Outcome)
+	}
+	text, err := xml.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
+	return err
+}
+
+// casesOf has a case for each test, which passes if it ran, and one for each limit at each point.
+func casesOf(run *result.Run) []Case {
+	var cases []Case
+	explained := run.Status == result.OK
+	for _, test := range testsOf(run) {
+		ran := Case{Suite: test.Name, Name: "runs", Message: plural(len(test.points), "point") + " measured"}
+		for _, point := range test.points {
+			ran.Seconds += point.Seconds
+		}
+		if test.Status != result.OK {
+			ran.Outcome, ran.Message, explained = Errored, joined(": ", string(test.Status), test.Error), true
+		}
+		cases = append(cases, ran)
+	}
+	outcomes := map[result.Verdict]Outcome{result.Fail: Failed, result.Inconclusive: Errored}
+	for _, check := range run.Checks {
+		cases = append(cases, Case{Suite: check.Test, Name: checkName(check), Outcome: outcomes[check.Verdict], Message: check.Message})
+	}
+	// A run can go wrong outside any test or limit, and must not then read as all green.
+	causes := []string{}
+	for _, finding := range run.Findings {
+		if finding.Severity == result.Error {
+			causes = append(causes, finding.Message)
+		}
+	}
+	if !explained {
+		cases = append(cases, Case{Suite: "stride", Name: "runs", Outcome: Errored, Message: joined(": ", string(run.Status), strings.Join(causes, "; "))})
+	}
+	if outcome := outcomes[run.Verdict]; outcome != Passed && len(run.Checks) == 0 {
+		cases = append(cases, Case{Suite: "stride", Name: "verdict", Outcome: outcome, Message: joined(": ", string(run.Verdict), strings.Join(causes, "; "))})
+	}
+	return cases
+}
+
+func checkName(check result.Check) string {
+	name := strings.ReplaceAll(check.Limit, "_", "-")
+	if check.SizeBytes > 0 {
+		name += " at " + spec.FormatBytes(check.SizeBytes)
+	}
+	if check.Repeat > 1 {
+		name += fmt.Sprintf(", repeat %d", check.Repeat)
+	}
+	return name
+}

@@ -1,0 +1,134 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// liveTable lays out rows before it has seen the later ones. On a terminal a sweep gets a bar per
+// row; when a new row outgrows their scale, the rows above are drawn again.
+type liveTable struct {
+	screen Screen
+	fields []field
+	gap    string
+	// lines holds each row without its bar, and values what the bar stands for.
+	lines    []string
+	values   []float64
+	scale    float64
+	barWidth int
+}
+
+// newLiveTable fits columns to the rows known so far and to the screen. bars is the number of
+// lines expected, or 0 for none.
+func newLiveTable(screen Screen, fields []field, known []row, sheddable bool, bars int) *liveTable {
+	t := &liveTable{screen: screen, fields: fields, gap: columnGap}
+	for i, width := range widthsOf(tableOf(known, fields, false).grid(Clean)) {
+		t.fields[i].width = max(t.fields[i].width, width)
+	}
+	const shortestBar, longestBar = 8, 30
+	if room := screen.Width - t.width(); room < 0 || bars > 0 && room <= shortestBar {
+		t.gap = " "
+	}
+	// The notes under the table give these too.
+	for _, name := range []string{"cpu", "ceiling"} {
+		if sheddable && t.width() > screen.Width {
+			t.fields = slices.DeleteFunc(t.fields, func(f field) bool { return f.name == name })
+		}
+	}
+	for i := len(t.fields) - 1; sheddable && t.width() > Width && i > 0; i-- {
+		if slices.Contains([]string{"stdev", "mean"}, t.fields[i].name) || t.fields[i].name == t.fields[i-1].name {
+			t.fields = slices.Delete(t.fields, i, i+1)
+		}
+	}
+	if room := screen.Width - t.width() - 2; bars > 0 && bars < screen.Height && room >= shortestBar {
+		t.barWidth = min(room, longestBar)
+	}
+	for _, r := range known {
+		t.scale = max(t.scale, barScale(r.point))
+	}
+	return t
+}
+
+func (t *liveTable) width() int {
+	width := len(t.gap) * (len(t.fields) - 1)
+	for _, f := range t.fields {
+		width += f.width
+	}
+	return width
+}
+
+func (t *liveTable) line(cells []string) string {
+	var line strings.Builder
+	end := 0
+	for i, f := range t.fields {
+		if i > 0 {
+			line.WriteString(" ")
+			end += len(t.gap)
+		}
+		// A cell that is too wide borrows from the padding of the next.
+		end += f.width
+		room := end - columnsOf(line.String())
+		if !f.Numeric && room > f.width {
+			line.WriteString(strings.Repeat(" ", room-f.width))
+			room = f.width
+		}
+		line.WriteString(pad(Clean(cells[i]), room, f.Numeric))
+	}
+	return line.String()
+}
+
+func (t *liveTable) heading() string {
+	titles := tableOf(nil, t.fields, false).grid(Clean)[0]
+	return t.screen.Paint(Bold, strings.TrimRight(t.line(titles), " ")) + "\n"
+}
+
+func barScale(point *result.Point) float64 {
+	if isLatency(point) {
+		return headlineValue(point)
+	}
+	return max(point.BandwidthGbps, point.CeilingGbps)
+}
+
+// add returns what to print for a point.
+func (t *liveTable) add(run *result.Run, point *result.Point) string {
+	var out strings.Builder
+	from := len(t.lines)
+	if scale := barScale(point); scale > t.scale {
+		t.scale = scale
+		if t.barWidth > 0 && from > 0 && from < t.screen.Height {
+			fmt.Fprintf(&out, "\x1b[%dA\r\x1b[J", from)
+			from = 0
+		}
+	}
+	for _, cells := range tableOf(rowsOf(run, point, true), t.fields, false).Rows {
+		t.lines, t.values = append(t.lines, t.line(cells)), append(t.values, 0)
+	}
+	t.values[len(t.values)-1] = headlineValue(point)
+	for i := from; i < len(t.lines); i++ {
+		line := t.lines[i]
+		if t.barWidth > 0 {
+			line += " " + t.screen.Paint(Cyan, bar(t.values[i]/t.scale, t.barWidth))
+		}
+		out.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	return out.String()
+}
+
+// barChart draws a sweep whose bars had no room beside its rows.
+func barChart(screen Screen, points []*result.Point, units Units) string {
+	scale := 0.0
+	for _, point := range points {
+		scale = max(scale, barScale(point))
+	}
+	var out strings.Builder
+	for _, point := range points {
+		value := headlineValue(point)
+		fmt.Fprintf(&out, "%8s %s %s\n", spec.FormatBytes(point.SizeBytes), pad(headlineUnit(point, units).Show(value), 15, true),
+			screen.Paint(Cyan, bar(value/scale, min(50, screen.Width-26))))
+	}
+	return out.String()
+}

@@ -1,0 +1,136 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+var latencyKinds = map[string]string{
+	spec.HalfRoundTrip: "half of a round trip",
+	spec.RoundTrip:     "a whole round trip",
+	spec.ToCompletion:  "post to local completion, not comparable with round trips",
+}
+
+// pointNotes says what the rows of one test leave out. points must not be empty.
+func pointNotes(points []*result.Point, units Units) []string {
+	var notes []string
+	first := points[0]
+	sweep := slices.ContainsFunc(points, func(p *result.Point) bool { return p.SizeBytes != first.SizeBytes })
+	peak := slices.MaxFunc(points, func(a, b *result.Point) int { return cmp.Compare(a.BandwidthGbps, b.BandwidthGbps) })
+	unit := units.Bandwidth()
+	if sweep && peak.BandwidthGbps > 0 {
+		notes = append(notes, fmt.Sprintf("Peak: %s at size %s.", unit.Show(peak.BandwidthGbps), spec.FormatBytes(peak.SizeBytes)))
+	}
+	if percent, known := share(peak); known {
+		note := fmt.Sprintf("Ceiling: %s, of which %s was reached.", joined(", set by ", unit.Show(peak.CeilingGbps), peak.CeilingBound), showShare(percent))
+		notes = append(notes, note)
+	}
+	if peak.BestInterval != nil && peak.WorstInterval != nil {
+		lead := "Intervals"
+		if len(points) > 1 {
+			lead += " of the fastest point"
+		}
+		notes = append(notes, fmt.Sprintf("%s: best %s at %s, worst %s at %s.", lead,
+			unit.Show(peak.BestInterval.BandwidthGbps), elapsed(peak.BestInterval.Start),
+			unit.Show(peak.WorstInterval.BandwidthGbps), elapsed(peak.WorstInterval.Start)))
+	}
+	if !sweep && len(points) > 1 {
+		notes = append(notes, repeatNote(points, units))
+	}
+	if latency := first.Latency; latency != nil {
+		notes = append(notes, "Latency: "+joined(", ", latency.Kind, latencyKinds[latency.Kind])+".")
+	}
+	notes = append(notes, lossNote(points), cpuNote(peak, len(points) > 1), partialNote(points))
+	if first.Verified {
+		notes = append(notes, "Verified: every byte was checked, which costs speed.")
+	}
+	return slices.DeleteFunc(notes, func(note string) bool { return note == "" })
+}
+
+// headlineValue is the one figure that stands for a point: its bandwidth, or its typical latency.
+func headlineValue(point *result.Point) float64 {
+	if isLatency(point) {
+		return cmp.Or(point.Latency.P50, point.Latency.Mean)
+	}
+	return point.BandwidthGbps
+}
+
+func isLatency(point *result.Point) bool { return point.Latency != nil && point.BandwidthGbps == 0 }
+
+func headlineUnit(point *result.Point, units Units) Unit {
+	if isLatency(point) {
+		return units.Latency()
+	}
+	return units.Bandwidth()
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+func repeatNote(points []*result.Point, units Units) string {
+	var values []float64
+	for _, point := range points {
+		if !point.Partial {
+			values = append(values, headlineValue(point))
+		}
+	}
+	if len(values) < 2 {
+		return ""
+	}
+	unit := headlineUnit(points[0], units)
+	return fmt.Sprintf("Repeats: median %s of %d, from %s to %s.",
+		unit.Show(median(values)), len(values), unit.figure(unit.Of(slices.Min(values))), unit.Show(slices.Max(values)))
+}
+
+func lossNote(points []*result.Point) string {
+	var lost, sent uint64
+	for _, point := range points {
+		lost, sent = lost+orZero(point.Lost), sent+point.Messages+orZero(point.Lost)
+	}
+	if lost == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Loss: %d of %d messages (%s%%).", lost, sent, brief(100*float64(lost)/float64(sent)))
+}
+
+func cpuNote(point *result.Point, oneOfMany bool) string {
+	var ends []string
+	for _, role := range []string{"client", "server"} {
+		if percent, known := (row{point: point}).cpu(role); known {
+			ends = append(ends, fmt.Sprintf("%s %.0f%%", role, percent))
+		}
+	}
+	if ends == nil {
+		return ""
+	}
+	note := "CPU: " + strings.Join(ends, ", ") + " of one core"
+	if oneOfMany {
+		note += " at size " + spec.FormatBytes(point.SizeBytes)
+	}
+	return note + "."
+}
+
+func partialNote(points []*result.Point) string {
+	sizes := map[uint64]bool{}
+	for _, point := range points {
+		if point.Partial {
+			sizes[point.SizeBytes] = true
+		}
+	}
+	var names []string
+	for _, size := range slices.Sorted(maps.Keys(sizes)) {
+		names = append(names, spec.FormatBytes(size))
+	}
+	if names == nil {
+		return ""
+	}
+	return "Partial: size " + strings.Join(names, ", ") + " was stopped early."
+}

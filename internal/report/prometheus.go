@@ -1,0 +1,184 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/result"
+)
+
+// Sample is one value of a Prometheus gauge.
+type Sample struct {
+	// Name comes without the stride_ prefix.
+	Name, Help string
+	// Labels holds names and values in turn. Empty values are left out.
+	Labels []string
+	Value  float64
+}
+
+var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+func (s Sample) series() string {
+	var pairs []string
+	for pair := range slices.Chunk(s.Labels, 2) {
+		if pair[1] != "" {
+			pairs = append(pairs, pair[0]+`="`+labelEscapes.Replace(Clean(pair[1]))+`"`)
+		}
+	}
+	if pairs == nil {
+		return "stride_" + s.Name
+	}
+	return "stride_" + s.Name + "{" + strings.Join(pairs, ",") + "}"
+}
+
+// writePrometheus writes what node_exporter's textfile collector accepts: no timestamps, each
+// metric in one block, and each series once, with its last value.
+func writePrometheus(w io.Writer, samples []Sample) error {
+	var metrics []Sample
+	seriesOf, values := map[string][]string{}, map[string]float64{}
+	for _, sample := range samples {
+		if seriesOf[sample.Name] == nil {
+			metrics = append(metrics, sample)
+		}
+		series := sample.series()
+		if _, seen := values[series]; !seen {
+			seriesOf[sample.Name] = append(seriesOf[sample.Name], series)
+		}
+		values[series] = sample.Value
+	}
+	var out strings.Builder
+	for _, metric := range metrics {
+		fmt.Fprintf(&out, "# HELP stride_%s %s\n# TYPE stride_%[1]s gauge\n", metric.Name, metric.Help)
+		for _, series := range seriesOf[metric.Name] {
+			fmt.Fprintf(&out, "%s %s\n", series, exact(values[series]))
+		}
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+type sampleList []Sample
+
+func (l *sampleList) add(name, help string, value float64, labels []string, more ...string) {
+	*l = append(*l, Sample{name, help, slices.Concat(labels, more), value})
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+const bytesPerGigabit = 1e9 / 8
+
+// samplesOf labels every series with the run's ends, so that the files of several paths can share a folder.
+func samplesOf(run *result.Run) []Sample {
+	var list sampleList
+	tests := testsOf(run)
+	ofRun := []string{"label", run.Label}
+	if i := slices.IndexFunc(tests, func(t testPoints) bool { return len(t.Rails) > 0 }); i >= 0 {
+		ofRun = slices.Concat(ofRun, endLabels(tests[i].Test))
+	}
+	whole := ofRun
+	if len(tests) == 1 {
+		whole = slices.Concat(ofRun, []string{"test", tests[0].Name})
+	}
+	list.add("run_start_timestamp_seconds", "When the run started.", float64(run.Started.Unix()), whole)
+	list.add("run_success", "1 unless the run failed or was interrupted.", oneIf(run.Status == result.OK), whole)
+	if run.Verdict != "" {
+		list.add("run_passed", "1 if every limit was met.", oneIf(run.Verdict == result.Pass), whole)
+	}
+	counts := map[result.Severity]float64{}
+	for _, finding := range run.Findings {
+		counts[finding.Severity]++
+	}
+	for _, severity := range []result.Severity{result.Info, result.Warning, result.Error} {
+		list.add("findings", "Findings of the run.", counts[severity], whole, "severity", string(severity))
+	}
+	ofTest := map[string][]string{}
+	for _, test := range tests {
+		labels := slices.Concat([]string{"label", run.Label}, endLabels(test.Test), []string{"test", test.Name})
+		ofTest[test.Name] = labels
+		list.add("test_success", "1 unless the test failed or was interrupted.", oneIf(test.Status == result.OK), labels)
+		for _, point := range test.points {
+			list.addPoint(point, slices.Concat(labels, pointLabels(point.SizeBytes, point.Repeat)))
+		}
+	}
+	for _, check := range run.Checks {
+		list.add("limit_passed", "1 if the point met the limit.", oneIf(check.Verdict == result.Pass),
+			slices.Concat(ofTest[check.Test], pointLabels(check.SizeBytes, check.Repeat)), "limit", check.Limit)
+	}
+	return list
+}
+
+func endLabels(test *result.Test) []string {
+	if len(test.Rails) == 0 {
+		return nil
+	}
+	var near, far []string
+	for _, rail := range test.Rails {
+		near, far = append(near, portName(rail.Client)), append(far, portName(rail.Server))
+	}
+	return []string{
+		"client", test.Rails[0].Client.Host, "client_device", strings.Join(near, ","),
+		"server", test.Rails[0].Server.Host, "server_device", strings.Join(far, ","),
+	}
+}
+
+func pointLabels(size uint64, repeat int) []string {
+	return []string{"size_bytes", strconv.FormatUint(size, 10), "repeat", strconv.Itoa(repeat)}
+}
+
+func (l *sampleList) addPoint(point *result.Point, labels []string) {
+	for _, r := range rowsOf(nil, point, true) {
+		if r.part != nil {
+			// Parts have metrics of their own, so that a sum over series counts nothing twice.
+			l.addTraffic("part_", r, slices.Concat(labels, []string{"part", r.part.Name}))
+		} else {
+			l.addTraffic("", r, labels)
+		}
+	}
+	if percent, known := share(point); known {
+		l.add("ceiling_bytes_per_second", "The most payload that the path could carry.", point.CeilingGbps*bytesPerGigabit, labels)
+		l.add("ceiling_ratio", "Bandwidth as a share of the ceiling.", percent/100, labels)
+	}
+	if worst := point.WorstInterval; worst != nil {
+		l.add("worst_interval_bytes_per_second", "Bandwidth in the worst interval.", worst.BandwidthGbps*bytesPerGigabit, labels)
+	}
+	for _, role := range []string{"client", "server"} {
+		if percent, known := (row{point: point}).cpu(role); known {
+			l.add("cpu_cores", "Processor time per second at one end.", percent/100, labels, "role", role)
+		}
+	}
+}
+
+func (l *sampleList) addTraffic(prefix string, r row, labels []string) {
+	traffic, rated := r.rates()
+	l.add(prefix+"messages", "Messages delivered.", float64(traffic.Messages), labels)
+	if rated {
+		l.add(prefix+"bandwidth_bytes_per_second", "Payload delivered.", traffic.BandwidthGbps*bytesPerGigabit, labels)
+		l.add(prefix+"messages_per_second", "Message rate.", traffic.MessagesPerSecond, labels)
+	}
+	if traffic.Lost != nil {
+		l.add(prefix+"lost_messages", "Messages that never arrived.", float64(*traffic.Lost), labels)
+	}
+	latency := orZero(traffic.Latency)
+	for _, stat := range latencyStats(latency) {
+		l.add(prefix+"latency_seconds", "Latency, by kind and statistic.", stat.ns/1e9, labels, "kind", latency.Kind, "stat", stat.name)
+	}
+}
+
+type latencyStat struct {
+	name string
+	ns   float64
+}
+
+// latencyStats lists the statistics that were measured.
+func latencyStats(l result.Latency) []latencyStat {
+	return slices.DeleteFunc([]latencyStat{{"min", l.Min}, {"mean", l.Mean}, {"p50", l.P50}, {"p99", l.P99}, {"p999", l.P999}, {"max", l.Max}},
+		func(stat latencyStat) bool { return stat.ns == 0 })
+}

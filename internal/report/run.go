@@ -1,0 +1,198 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"stride/internal/result"
+)
+
+// Result renders a run.
+type Result struct{ Run *result.Run }
+
+// CheckStyle refuses columns and template fields that no result has.
+func CheckStyle(style Style) error {
+	if _, err := pickFields(style.Columns, consoleUnits); err != nil || style.Template == nil {
+		return err
+	}
+	return style.Template.Check(result.Run{})
+}
+
+// Render writes the run.
+func (r Result) Render(w io.Writer, format Format, style Style) error {
+	if err := CheckStyle(style); err != nil {
+		return err
+	}
+	document := Document{Data: r.Run}
+	switch format {
+	case Text:
+		return showRun(w, r.Run, style)
+	case JSONLines:
+		stream := NewStream(w, r.Run)
+		replay(r.Run, stream)
+		return stream.Finish()
+	case CSV:
+		document.Tables = []Table{pointsCSV(r.Run, style)}
+	case Markdown:
+		document.Tables = runTables(r.Run, style)
+	case Prometheus:
+		document.Samples = samplesOf(r.Run)
+	case JUnit:
+		document.Cases = casesOf(r.Run)
+	}
+	return document.Render(w, format, Style{Template: style.Template})
+}
+
+// testPoints is a test with its points.
+type testPoints struct {
+	*result.Test
+	points []*result.Point
+}
+
+// testsOf groups a run's points by test. A point whose test was not recorded gets a bare one.
+func testsOf(run *result.Run) []testPoints {
+	tests, index := make([]testPoints, len(run.Tests)), map[string]int{}
+	for i := range run.Tests {
+		tests[i].Test, index[run.Tests[i].Name] = &run.Tests[i], i
+	}
+	for p := range run.Points {
+		point := &run.Points[p]
+		i, known := index[point.Test]
+		if !known {
+			i, index[point.Test] = len(tests), len(tests)
+			tests = append(tests, testPoints{Test: &result.Test{Name: point.Test, Status: result.OK}})
+		}
+		tests[i].points = append(tests[i].points, point)
+	}
+	return tests
+}
+
+func (t testPoints) repeated() bool {
+	return slices.ContainsFunc(t.points, func(p *result.Point) bool { return p.Repeat > 1 })
+}
+
+func (t testPoints) rows(run *result.Run) []row {
+	var rows []row
+	for _, point := range t.points {
+		rows = append(rows, rowsOf(run, point, true)...)
+	}
+	return rows
+}
+
+// table is the test's points as a person reads them.
+func (t testPoints) table(run *result.Run, style Style) Table {
+	if len(t.points) == 0 {
+		return Table{}
+	}
+	rows := t.rows(run)
+	table := tableOf(rows, fieldsFor(rows, style, t.repeated()), false)
+	table.Notes = pointNotes(t.points, style.Units)
+	return table
+}
+
+// pointsCSV has the same columns whatever was measured, so that files can be joined.
+func pointsCSV(run *result.Run, style Style) Table {
+	units := style.Units.or(documentUnits)
+	fields := slices.DeleteFunc(catalog(units), func(f field) bool { return f.name == "cpu" })
+	if len(style.Columns) > 0 {
+		fields, _ = pickFields(style.Columns, units) // checked by CheckStyle
+	}
+	var rows []row
+	for i := range run.Points {
+		rows = append(rows, rowsOf(run, &run.Points[i], true)...)
+	}
+	return tableOf(rows, fields, true)
+}
+
+func runTitle(run *result.Run) string {
+	title := "Run " + run.ID
+	if run.Label != "" {
+		title += " (" + run.Label + ")"
+	}
+	return title
+}
+
+func showTime(at time.Time) string { return at.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+// runTables is the whole run as tables: the outcome first, then each test.
+func runTables(run *result.Run, style Style) []Table {
+	summary := Table{Title: runTitle(run), Notes: []string{fmt.Sprintf("Started %s; status %s.", showTime(run.Started), run.Status)}}
+	if run.Verdict != "" {
+		summary.Notes = append(summary.Notes, "Verdict: "+verdictLine(run))
+	}
+	if usesBuiltin(run) {
+		summary.Notes = append(summary.Notes, builtinNotice)
+	}
+	tables := []Table{summary, checksTable(run.Checks), findingsTable(run.Findings)}
+	for _, test := range testsOf(run) {
+		table := test.table(run, style)
+		table.Title = testTitle(test.Test)
+		if test.Status != result.OK {
+			table.Notes = append(table.Notes, failureLine(test.Test))
+		}
+		for _, fact := range testFacts(run, test.Test) {
+			table.Notes = append(table.Notes, fact.name+": "+fact.text)
+		}
+		tables = append(tables, table)
+		if style.Explain {
+			tables = append(tables, explanation(test.Test))
+		}
+	}
+	return tables
+}
+
+func findingsTable(findings []result.Finding) Table {
+	if len(findings) == 0 {
+		return Table{}
+	}
+	table := Table{Title: "Findings", Columns: Columns("Severity", "Where", "Finding", "Fix")}
+	for _, finding := range findings {
+		table.Add(string(finding.Severity), joined(", ", finding.Test, joined(" ", finding.Host, finding.Device)), finding.Message, finding.Fix)
+	}
+	return table
+}
+
+// checksTable lists limits, those that were not met first.
+func checksTable(checks []result.Check) Table {
+	if len(checks) == 0 {
+		return Table{}
+	}
+	table := Table{Title: "Limits", Columns: Columns("Verdict", "Test", "Limit", "Result")}
+	for _, verdict := range []result.Verdict{result.Fail, result.Inconclusive, result.Pass} {
+		for _, check := range checks {
+			if check.Verdict == verdict {
+				table.Add(string(check.Verdict), check.Test, checkName(check), check.Message)
+			}
+		}
+	}
+	return table
+}
+
+// CheckSummary counts the limits of a run by how they came out. It is empty where there were none.
+func CheckSummary(run *result.Run) string {
+	counts := map[result.Verdict]int{}
+	for _, check := range run.Checks {
+		counts[check.Verdict]++
+	}
+	part := func(verdict result.Verdict, words string) string {
+		if counts[verdict] == 0 {
+			return ""
+		}
+		return fmt.Sprintf("%d of %s %s", counts[verdict], plural(len(run.Checks), "check"), words)
+	}
+	if counts[result.Pass] == len(run.Checks) {
+		return part(result.Pass, "passed")
+	}
+	return joined(", ", part(result.Fail, "failed"), part(result.Inconclusive, "could not be judged"))
+}
+
+func verdictLine(run *result.Run) string { return joined(": ", string(run.Verdict), CheckSummary(run)) }
+
+func failureLine(test *result.Test) string {
+	if test.Status == result.Interrupted {
+		return test.Name + " was interrupted"
+	}
+	return joined(": ", test.Name+" failed", test.Error)
+}

@@ -1,0 +1,259 @@
+package report
+
+import (
+	"encoding/csv"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// Table is rows of raw text. Each format makes the text safe, so callers escape nothing.
+type Table struct {
+	Title   string
+	Columns []Column
+	Rows    [][]string
+	// Notes are paragraphs under the table. CSV leaves them out. A table may have only notes.
+	Notes []string
+}
+
+// Column describes one column of a table.
+type Column struct {
+	// Key names the column in CSV and for --columns. Left empty, it is the title in snake case.
+	Key   string
+	Title string
+	// Numeric columns are set to the right and never wrapped.
+	Numeric bool
+}
+
+// Columns makes columns from titles. A title that starts with > is a numeric column.
+func Columns(titles ...string) []Column {
+	columns := make([]Column, len(titles))
+	for i, title := range titles {
+		columns[i].Title, columns[i].Numeric = strings.CutPrefix(title, ">")
+	}
+	return columns
+}
+
+// Add appends a row. Cells that it lacks are empty.
+func (t *Table) Add(cells ...string) { t.Rows = append(t.Rows, cells) }
+
+func (c Column) key() string {
+	if c.Key != "" {
+		return c.Key
+	}
+	return columnKey(c.Title)
+}
+
+func columnKey(name string) string {
+	return strings.NewReplacer(" ", "_", "-", "_").Replace(strings.ToLower(strings.TrimSpace(name)))
+}
+
+func cellAt(row []string, i int) string {
+	if i < 0 || i >= len(row) {
+		return ""
+	}
+	return row[i]
+}
+
+// grid is the titles and then the rows, with every cell passed through safe.
+func (t Table) grid(safe func(string) string) [][]string {
+	grid := make([][]string, 1+len(t.Rows))
+	for i, column := range t.Columns {
+		grid[0] = append(grid[0], safe(column.Title))
+		for r, row := range t.Rows {
+			grid[1+r] = append(grid[1+r], safe(cellAt(row, i)))
+		}
+	}
+	return grid
+}
+
+func widthsOf(grid [][]string) []int {
+	widths := make([]int, len(grid[0]))
+	for _, row := range grid {
+		for i, cell := range row {
+			widths[i] = max(widths[i], columnsOf(cell))
+		}
+	}
+	return widths
+}
+
+// String lays the table out for the console, wrapping its widest text to stay within Width.
+func (t Table) String() string { return t.text(Width) }
+
+func (t Table) text(width int) string {
+	var out strings.Builder
+	if t.Title != "" {
+		out.WriteString(paragraph("", t.Title, width))
+	}
+	if len(t.Columns) > 0 {
+		grid := t.grid(Clean)
+		widths := t.squeeze(widthsOf(grid), width)
+		if strings.Join(grid[0], "") == "" {
+			grid = grid[1:]
+		}
+		for _, row := range grid {
+			t.writeRow(&out, row, widths)
+		}
+	}
+	for _, note := range t.Notes {
+		out.WriteString(paragraph("", note, width))
+	}
+	return out.String()
+}
+
+const columnGap = "  "
+
+// squeeze narrows the widest text columns until a row fits.
+func (t Table) squeeze(widths []int, width int) []int {
+	const narrowest = 8
+	excess := len(columnGap)*(len(widths)-1) - width
+	for _, w := range widths {
+		excess += w
+	}
+	for ; excess > 0; excess-- {
+		widest := -1
+		for i, w := range widths {
+			if !t.Columns[i].Numeric && w > narrowest && (widest < 0 || w > widths[widest]) {
+				widest = i
+			}
+		}
+		if widest < 0 {
+			break
+		}
+		widths[widest]--
+	}
+	return widths
+}
+
+func (t Table) writeRow(out *strings.Builder, row []string, widths []int) {
+	cells, height := make([][]string, len(row)), 0
+	for i, cell := range row {
+		cells[i] = wrap(cell, widths[i])
+		height = max(height, len(cells[i]))
+	}
+	line := make([]string, len(row))
+	for l := range height {
+		for i := range line {
+			line[i] = pad(cellAt(cells[i], l), widths[i], t.Columns[i].Numeric)
+		}
+		out.WriteString(strings.TrimRight(strings.Join(line, columnGap), " ") + "\n")
+	}
+}
+
+func (t Table) markdown() string {
+	var blocks []string
+	if t.Title != "" {
+		blocks = append(blocks, "## "+markdownText(t.Title)+"\n")
+	}
+	if len(t.Columns) > 0 {
+		grid := t.grid(markdownText)
+		widths := widthsOf(grid)
+		rule := make([]string, len(widths))
+		for i, column := range t.Columns {
+			widths[i] = min(max(widths[i], 3), Width/2)
+			rule[i] = strings.Repeat("-", widths[i])
+			if column.Numeric {
+				rule[i] = rule[i][1:] + ":"
+			}
+		}
+		var out strings.Builder
+		for _, row := range slices.Insert(grid, 1, rule) {
+			for i, cell := range row {
+				out.WriteString("| " + pad(cell, widths[i], t.Columns[i].Numeric) + " ")
+			}
+			out.WriteString("|\n")
+		}
+		blocks = append(blocks, out.String())
+	}
+	if len(t.Notes) > 0 {
+		var out strings.Builder
+		for _, note := range t.Notes {
+			out.WriteString("- " + markdownText(strings.ReplaceAll(note, "\n", " ")) + "\n")
+		}
+		blocks = append(blocks, out.String())
+	}
+	return strings.Join(blocks, "\n")
+}
+
+func (t Table) writeCSV(w io.Writer) error {
+	grid := t.grid(csvText)
+	for i, column := range t.Columns {
+		grid[0][i] = csvText(column.key())
+	}
+	return csv.NewWriter(w).WriteAll(grid)
+}
+
+func (t Table) index(key string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.key() == key })
+}
+
+// only returns the table with those of the named columns that it has, in that order.
+func (t Table) only(keys []string) Table {
+	picked := Table{Title: t.Title, Notes: t.Notes, Rows: make([][]string, len(t.Rows))}
+	for _, key := range keys {
+		if i := t.index(key); i >= 0 {
+			picked.Columns = append(picked.Columns, t.Columns[i])
+			for r, row := range t.Rows {
+				picked.Rows[r] = append(picked.Rows[r], cellAt(row, i))
+			}
+		}
+	}
+	return picked
+}
+
+// flatten makes one table of several, as CSV needs: all their columns, after one for the title.
+func flatten(tables []Table) Table {
+	tables = slices.DeleteFunc(slices.Clone(tables), func(t Table) bool { return len(t.Columns) == 0 })
+	if len(tables) == 1 {
+		return tables[0]
+	}
+	flat := Table{Columns: Columns("table")}
+	for _, table := range tables {
+		for _, column := range table.Columns {
+			if flat.index(column.key()) < 0 {
+				flat.Columns = append(flat.Columns, column)
+			}
+		}
+	}
+	for _, table := range tables {
+		for _, row := range table.Rows {
+			cells := []string{table.Title}
+			for _, column := range flat.Columns[1:] {
+				cells = append(cells, cellAt(row, table.index(column.key())))
+			}
+			flat.Add(cells...)
+		}
+	}
+	return flat
+}
+
+// pickColumns applies --columns to tables.
+func pickColumns(tables []Table, names []string) ([]Table, error) {
+	if len(names) == 0 {
+		return tables, nil
+	}
+	var known, keys []string
+	for _, table := range tables {
+		for _, column := range table.Columns {
+			if !slices.Contains(known, column.key()) {
+				known = append(known, column.key())
+			}
+		}
+	}
+	for _, name := range names {
+		if len(known) > 0 && !slices.Contains(known, columnKey(name)) {
+			return nil, unknownColumn(name, known)
+		}
+		keys = append(keys, columnKey(name))
+	}
+	picked := make([]Table, len(tables))
+	for i, table := range tables {
+		picked[i] = table.only(keys)
+	}
+	return picked, nil
+}
+
+func unknownColumn(name string, known []string) error {
+	return mistake("columns", fmt.Sprintf("%q is not a column; use any of %s", name, strings.Join(known, ", ")))
+}

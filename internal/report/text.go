@@ -1,0 +1,163 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/rivo/uniseg"
+)
+
+// Width is the most columns that console output takes.
+const Width = 100
+
+// Clean makes other people's text safe to print on one line: characters that would steer a
+// terminal or reorder what it shows are spelled out, as in \x1b.
+func Clean(text string) string {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if !strings.ContainsFunc(text, steers) {
+		return text
+	}
+	var clean strings.Builder
+	for _, r := range text {
+		if steers(r) {
+			clean.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			clean.WriteRune(r)
+		}
+	}
+	return clean.String()
+}
+
+func steers(r rune) bool {
+	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Paragraph cleans text and wraps it to Width, after lead on the first line and under its own
+// start on the others. It ends with a newline.
+func Paragraph(lead, text string) string { return paragraph(lead, text, Width) }
+
+func paragraph(lead, text string, width int) string {
+	indent := columnsOf(lead)
+	var lines []string
+	for line := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
+		lines = append(lines, wrap(Clean(line), width-indent)...)
+	}
+	return lead + strings.Join(lines, "\n"+strings.Repeat(" ", indent)) + "\n"
+}
+
+// wrap breaks clean text at spaces, and inside a word only where that is longer than a line.
+func wrap(text string, width int) []string {
+	if columnsOf(text) <= width {
+		return []string{text}
+	}
+	var lines []string
+	line, used := "", 0
+	for word := range strings.SplitSeq(text, " ") {
+		if used > 0 && used+1+columnsOf(word) > width {
+			lines, line, used = append(lines, line), "", 0
+		} else if used > 0 {
+			line, used = line+" ", used+1
+		}
+		for letters := uniseg.NewGraphemes(word); letters.Next(); {
+			if used > 0 && used+letters.Width() > width {
+				lines, line, used = append(lines, line), "", 0
+			}
+			line, used = line+letters.Str(), used+letters.Width()
+		}
+	}
+	return append(lines, line)
+}
+
+func columnsOf(text string) int { return uniseg.StringWidth(text) }
+
+func pad(text string, width int, right bool) string {
+	spaces := strings.Repeat(" ", max(0, width-columnsOf(text)))
+	if right {
+		return spaces + text
+	}
+	return text + spaces
+}
+
+var signedNumber = regexp.MustCompile(`^[+-]([0-9.]+([eE][+-]?[0-9]+)?%?)?$`)
+
+// csvText keeps a spreadsheet from taking text for a formula.
+func csvText(text string) string {
+	text = Clean(text)
+	if start := strings.TrimSpace(text); start != "" && strings.ContainsAny(start[:1], "=+-@") && !signedNumber.MatchString(start) {
+		return "'" + text
+	}
+	return text
+}
+
+// markdownText keeps text from becoming markup. An underscore inside a word, as in mlx5_0, is none.
+func markdownText(text string) string {
+	letters := []rune(Clean(text))
+	inWord := func(i int) bool {
+		return i >= 0 && i < len(letters) && (unicode.IsLetter(letters[i]) || unicode.IsDigit(letters[i]))
+	}
+	var escaped strings.Builder
+	for i, r := range letters {
+		switch {
+		case r == '<':
+			escaped.WriteString("&lt;")
+		case strings.ContainsRune("\\`*[]>|&~#$", r), r == '_' && (!inWord(i-1) || !inWord(i+1)):
+			escaped.WriteString(`\` + string(r))
+		default:
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}
+
+// Figure writes a measured value with two decimals, or more where four significant digits need them.
+func Figure(value float64) string {
+	const most = 6
+	if value == 0 {
+		return "0.00"
+	}
+	magnitude := int(math.Floor(math.Log10(math.Abs(value))))
+	if magnitude < 1-most {
+		return strconv.FormatFloat(value, 'e', 2, 64)
+	}
+	return strconv.FormatFloat(value, 'f', min(max(2, 3-magnitude), most), 64)
+}
+
+// exact writes a value with all its digits and no exponent.
+func exact(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+
+// brief writes a value with three significant digits and no exponent.
+func brief(value float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
+	return exact(rounded)
+}
+
+// elapsed writes a stretch of time as 0.25 s, 90 s or 1:02:03.
+func elapsed(seconds float64) string {
+	if seconds < 100 {
+		return exact(math.Round(seconds*1000)/1000) + " s"
+	}
+	whole := int64(math.Round(seconds))
+	return fmt.Sprintf("%d:%02d:%02d", whole/3600, whole/60%60, whole%60)
+}
+
+func plural(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(count) + " " + noun
+}
+
+// joined joins the words that are not empty.
+func joined(separator string, words ...string) string {
+	var kept []string
+	for _, word := range words {
+		if word != "" {
+			kept = append(kept, word)
+		}
+	}
+	return strings.Join(kept, separator)
+}
