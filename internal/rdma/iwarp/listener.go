@@ -1,0 +1,138 @@
+package iwarp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"stride/internal/rdma"
+	"stride/internal/rdma/iwarp/wire"
+)
+
+const (
+	// helloTimeout is how long a connection may take over its MPA request.
+	helloTimeout = 10 * time.Second
+	// maxCallers bounds the connections that no Accept has taken. The oldest makes room.
+	maxCallers  = 512
+	acceptPause = 10 * time.Millisecond
+)
+
+// listener reads each connection's request in a goroutine of its own, so that a silent one holds
+// up no other. A request waits for the next Accept.
+type listener struct {
+	tcp      *net.TCPListener
+	addr     netip.AddrPort
+	requests chan *caller
+	// starved tells Accept that the process has run out of descriptors.
+	starved chan error
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	callers []*caller // oldest first
+}
+
+type caller struct {
+	conn    *net.TCPConn
+	hello   wire.Hello
+	dismiss context.CancelFunc
+}
+
+func (*device) Listen(addr netip.AddrPort) (rdma.Listener, error) {
+	config := net.ListenConfig{KeepAlive: -1}
+	config.SetMultipathTCP(false)
+	socket, err := config.Listen(context.Background(), "tcp", net.TCPAddrFromAddrPort(addr).String())
+	if errors.Is(err, unix.EADDRINUSE) {
+		return nil, fmt.Errorf("%s: %w; choose another --data-port", Name, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", Name, explainLimit(err))
+	}
+	l := &listener{tcp: socket.(*net.TCPListener), requests: make(chan *caller), starved: make(chan error)}
+	l.addr = l.tcp.Addr().(*net.TCPAddr).AddrPort()
+	if addr.Addr().IsValid() {
+		l.addr = netip.AddrPortFrom(addr.Addr().Unmap(), l.addr.Port())
+	}
+	l.ctx, l.stop = context.WithCancel(context.Background())
+	l.running.Go(l.serve)
+	return l, nil
+}
+
+func (l *listener) Addr() netip.AddrPort { return l.addr }
+
+func (l *listener) Close() error {
+	l.stop()
+	err := l.tcp.Close()
+	l.running.Wait()
+	return err
+}
+
+func (l *listener) serve() {
+	for l.ctx.Err() == nil {
+		conn, err := l.tcp.AcceptTCP()
+		if err != nil {
+			l.recover(err)
+			continue
+		}
+		ctx, dismiss := context.WithCancel(l.ctx)
+		c := &caller{conn: conn, dismiss: dismiss}
+		l.dismissOldest(maxCallers - 1)
+		l.mu.Lock()
+		l.callers = append(l.callers, c)
+		l.mu.Unlock()
+		l.running.Go(func() { l.greet(ctx, c) })
+	}
+}
+
+// recover follows a failed accept. Callers that hold the last descriptors give one up.
+func (l *listener) recover(err error) {
+	if errors.Is(err, unix.EMFILE) && !l.dismissOldest(0) {
+		select {
+		case l.starved <- err:
+		default:
+		}
+	}
+	select {
+	case <-l.ctx.Done():
+	case <-time.After(acceptPause):
+	}
+}
+
+// dismissOldest drops one caller if more than keep are waiting.
+func (l *listener) dismissOldest(keep int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.callers) <= keep {
+		return false
+	}
+	l.callers[0].dismiss()
+	l.callers = slices.Delete(l.callers, 0, 1)
+	return true
+}
+
+func (l *listener) greet(ctx context.Context, c *caller) {
+	defer func() {
+		c.dismiss()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.callers = slices.DeleteFunc(l.callers, func(other *caller) bool { return other == c })
+	}()
+	_ = c.conn.SetReadDeadline(time.Now().Add(helloTimeout))
+	var err error
+	if c.hello, err = readHello(ctx, c.conn); err == nil && !c.hello.Reply {
+		select {
+		case l.requests <- c:
+			return
+		case <-ctx.Done():
+		}
+	}
+	_ = c.conn.Close()
+}
