@@ -1,0 +1,93 @@
+package rdmatest
+
+import (
+	"slices"
+	"testing"
+
+	"stride/internal/rdma"
+)
+
+// refused sends a good Read and then a bad request. The first must complete, and the second
+// must fail the QP and move nothing.
+func (s setting) refused(t *testing.T, access rdma.Access, ops []rdma.Op, spoil func(*rdma.Request)) {
+	for _, op := range ops {
+		t.Run(op.String(), func(t *testing.T) {
+			const size = 4096
+			p := s.connect(t, rdma.QueueConfig{})
+			local, remote := p.A.Register(size, allAccess), p.B.Register(size, access)
+			from, to := local, remote
+			if op == rdma.Read {
+				from, to = to, from
+			}
+			from.Fill(4)
+			good := p.A.Request(rdma.Read, p.B.Buffer, 0, 8)
+			good.ID = 1
+			p.A.Post(good)
+			p.Await(1, 0)
+
+			bad := local.Request(op, remote, 0, 64)
+			spoil(&bad)
+			// On iWARP a Write completes before the peer judges it, so a Read must follow.
+			p.A.Post(bad, good)
+			p.Until("the failure", func() bool { return p.A.Err != nil })
+			want := []rdma.Status{rdma.RemoteAccessError}
+			if s.protocol == rdma.IWARP { // a kernel device flushes, and keeps the Terminate to itself
+				want = append(want, rdma.Flushed)
+			}
+			if failure := p.A.Failure(); !slices.Contains(want, failure.Status) {
+				t.Errorf("the failure is %v, want one of the statuses %v", failure, want)
+			}
+			if slices.ContainsFunc(p.A.Sent[1:], func(c rdma.Completion) bool { return c.ID == good.ID }) {
+				t.Error("a request behind the bad one succeeded")
+			}
+			if !Zero(to.Bytes()) {
+				t.Error("the refused request moved data")
+			}
+		})
+	}
+}
+
+var oneSided = []rdma.Op{rdma.Write, rdma.Read}
+
+func (s setting) testBadRemoteKey(t *testing.T) {
+	s.refused(t, allAccess, oneSided, func(r *rdma.Request) { r.RemoteKey ^= 0x00a50000 })
+}
+
+func (s setting) testBadRemoteRange(t *testing.T) {
+	s.refused(t, allAccess, oneSided, func(r *rdma.Request) { r.RemoteAddr += 4096 - uint64(r.Length) + 1 })
+}
+
+func (s setting) testBadRemoteAccess(t *testing.T) {
+	s.refused(t, allAccess&^rdma.RemoteWrite, []rdma.Op{rdma.Write}, func(*rdma.Request) {})
+	s.refused(t, allAccess&^rdma.RemoteRead, []rdma.Op{rdma.Read}, func(*rdma.Request) {})
+}
+
+// testBadLocalKey also checks that the error names its QP, and follows the good completions.
+func (s setting) testBadLocalKey(t *testing.T) {
+	p := s.connect(t, rdma.QueueConfig{QPs: 2})
+	good := p.A.Request(rdma.Write, p.B.Buffer, 0, 4096)
+	good.QP, good.ID = 1, 1
+	bad := good
+	bad.ID, bad.LocalKey = 2, bad.LocalKey^0x00a50000
+	p.A.Post(good, bad)
+	p.Until("the failure", func() bool { return p.A.Err != nil })
+	if failure := p.A.Failure(); failure.QP != 1 || failure.Status != rdma.LocalProtectionError {
+		t.Errorf("the failure is %v, want a local protection error on QP 1", failure)
+	}
+	if len(p.A.Sent) != 1 || p.A.Sent[0].ID != good.ID {
+		t.Errorf("the completions before it are %+v, want the good request's alone", p.A.Sent)
+	}
+}
+
+func (s setting) testShortReceive(t *testing.T) {
+	const room = 100
+	p := s.connect(t, rdma.QueueConfig{})
+	p.A.Fill(5)
+	p.B.Post(s.receive(p.B, 0, 0, room))
+	p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, room+1), p.A.Request(rdma.Read, p.B.Buffer, 0, 1))
+	p.Until("both ends to fail", func() bool { return p.A.Err != nil && p.B.Err != nil })
+	t.Logf("the sender has %v\nthe receiver has %v", p.A.Failure(), p.B.Failure())
+	if len(p.B.Received) > 0 || !Zero(p.B.Bytes()[room:]) {
+		t.Errorf("the message overran its receive: %+v", p.B.Received)
+	}
+}

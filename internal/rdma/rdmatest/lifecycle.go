@@ -1,0 +1,177 @@
+package rdmatest
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+	"time"
+
+	"stride/internal/rdma"
+)
+
+// wait fails the test if Wait sleeps for as long as it is allowed.
+func (e *End) wait(why string) {
+	e.t.Helper()
+	start := time.Now()
+	must(e.t, "waiting", e.Queue.Wait(patience))
+	if time.Since(start) >= patience {
+		e.t.Fatalf("Wait slept through %s", why)
+	}
+}
+
+// sleeps fails the test unless an idle Wait, which may return early, does sleep in the end.
+func (e *End) sleeps() {
+	e.t.Helper()
+	const nap = 5 * time.Millisecond
+	for range 100 {
+		e.Poll()
+		start := time.Now()
+		must(e.t, "waiting", e.Queue.Wait(nap))
+		if time.Since(start) >= nap/2 {
+			return
+		}
+	}
+	e.t.Fatal("an idle Wait never sleeps")
+}
+
+func (s setting) testWait(t *testing.T) {
+	for _, qps := range []int{1, 2} {
+		p := s.connect(t, rdma.QueueConfig{QPs: qps})
+		send := []rdma.Request{p.A.Request(rdma.Send, p.B.Buffer, 0, 8)}
+		for round, delay := range []time.Duration{0, 10 * time.Millisecond, 0} {
+			p.B.sleeps()
+			p.B.Post(s.receive(p.B, 0, slotBytes, 8))
+			posted := make(chan error, 1)
+			time.AfterFunc(delay, func() {
+				_, err := p.A.Queue.Post(send)
+				posted <- err
+			})
+			if delay == 0 { // the message comes before the Wait
+				time.Sleep(5 * time.Millisecond)
+			}
+			for len(p.B.Received) == round && p.B.Err == nil {
+				p.B.wait("a receive")
+				p.B.Poll()
+			}
+			must(t, "posting", <-posted)
+			for len(p.A.Sent) == round && p.A.Err == nil {
+				p.A.wait("a completion")
+				p.A.Poll()
+			}
+			p.Await(round+1, round+1)
+		}
+	}
+}
+
+func (s setting) testWake(t *testing.T) {
+	p := s.connect(t, rdma.QueueConfig{})
+	p.A.sleeps()
+	p.A.Queue.Wake()
+	p.A.wait("an earlier Wake")
+	p.A.sleeps()
+	woken := make(chan struct{})
+	time.AfterFunc(10*time.Millisecond, func() {
+		p.A.Queue.Wake()
+		close(woken)
+	})
+	p.A.wait("a Wake")
+	<-woken
+}
+
+func (s setting) testNoAllocation(t *testing.T) {
+	p := s.connect(t, rdma.QueueConfig{QPs: 2})
+	receives := []rdma.Request{s.receive(p.B, 0, slotBytes, 64)}
+	batch := []rdma.Request{p.A.Request(rdma.Send, p.B.Buffer, 0, 64)}
+	for _, op := range oneSided {
+		if s.supports(op) {
+			batch = append(batch, p.A.Request(op, p.B.Buffer, 4096, 2048))
+		}
+	}
+	completions := make([]rdma.Completion, 8)
+	check := func(n int, err error) int {
+		if err != nil {
+			t.Fatal(err)
+		}
+		return n
+	}
+	deadline := time.Now().Add(patience)
+	allocations := testing.AllocsPerRun(20, func() {
+		open := check(p.B.Queue.Post(receives)) + check(p.A.Queue.Post(batch))
+		for open > 0 {
+			open -= check(p.A.Queue.Poll(completions)) + check(p.B.Queue.Poll(completions))
+			if time.Now().After(deadline) {
+				t.Fatal("gave up waiting for completions")
+			}
+		}
+		check(p.A.Queue.Poll(completions)) // an empty poll
+	})
+	if allocations != 0 {
+		t.Errorf("a round of Post and Poll allocates %v times", allocations)
+	}
+}
+
+func (s setting) testNoLeak(t *testing.T) {
+	use := func(t *testing.T) { s.spread(t, rdma.QueueConfig{QPs: 2}) }
+	t.Run("first", use) // libraries open some descriptors once, for good
+	before := Descriptors(t)
+	t.Run("second", use)
+	if after := Descriptors(t); after > before {
+		t.Errorf("%d descriptors were open before and %d after", before, after)
+	}
+}
+
+// Descriptors counts the process's open descriptors.
+func Descriptors(t testing.TB) int {
+	t.Helper()
+	entries, err := os.ReadDir("/proc/self/fd")
+	must(t, "listing descriptors", err)
+	return len(entries)
+}
+
+func (s setting) testTicket(t *testing.T) {
+	p := s.open(t, rdma.QueueConfig{})
+	listener := p.B.Listen()
+	accepted := p.B.accept(listener)
+	wrong := Ticket
+	wrong[len(wrong)-1]++
+	if err := Open(t, s.a, rdma.QueueConfig{}).dial(listener, wrong); err == nil || errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("a Dial with the wrong ticket returned %v, want a rejection", err)
+	}
+	must(t, "dialling with the ticket", p.A.dial(listener, Ticket))
+	must(t, "accepting", accepted())
+	p.A.Post(p.A.Request(rdma.Read, p.B.Buffer, 0, 8))
+	p.Await(1, 0)
+}
+
+func (s setting) testAcceptsInTurn(t *testing.T) {
+	config := rdma.QueueConfig{QPs: 2}
+	first := s.open(t, config)
+	listener := first.B.Listen()
+	first.Dial(listener)
+
+	// The second queue shares the first one's device, to which the listener belongs.
+	second := Pair{Open(t, s.a, config), new(End)}
+	*second.B = *first.B
+	var err error
+	second.B.Queue, err = first.B.Device.NewQueue(first.B.config)
+	must(t, "making a second queue", err)
+	t.Cleanup(second.B.CloseQueue)
+	second.Dial(listener)
+	for _, p := range []Pair{first, second} {
+		p.B.Post(s.receive(p.B, 1, slotBytes, 8))
+		send := p.A.Request(rdma.Send, p.B.Buffer, 0, 8)
+		send.QP = 1
+		p.A.Post(send)
+		p.Await(1, 1)
+	}
+}
+
+func (s setting) testAcceptCancelled(t *testing.T) {
+	e := Open(t, s.b, rdma.QueueConfig{})
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	if err := e.Queue.Accept(ctx, e.Listen(), Ticket, e.Paths()); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("an Accept that nobody dials returned %v, want its context's error", err)
+	}
+}

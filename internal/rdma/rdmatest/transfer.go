@@ -1,0 +1,236 @@
+package rdmatest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"testing"
+
+	"stride/internal/rdma"
+)
+
+// slotBytes separates small messages, with room for a receive prefix.
+const slotBytes = 256
+
+func (s setting) prefix() int { return int(s.connection.ReceivePrefix()) }
+
+// receive is a request for length bytes of payload that will land at offset.
+func (s setting) receive(e *End, qp, offset, length int) rdma.Request {
+	request := e.Request(rdma.Receive, e.Buffer, offset-s.prefix(), length+s.prefix())
+	request.QP, request.ID = uint32(qp), uint64(offset)
+	return request
+}
+
+func (s setting) sizes(port rdma.Port) []int {
+	largest := int(min(port.MaxSend, BufferBytes))
+	switch s.connection {
+	case rdma.UD:
+		largest = min(largest, port.MTU)
+	case rdma.UC: // a long burst may be dropped
+		largest = 4 * port.MTU
+	case rdma.RC, rdma.SRD:
+	}
+	sizes := []int{1, 2, 3, 4, 63, 1024, port.MTU, port.MTU + 1, 65535, 65536, 300_001}
+	return slices.DeleteFunc(sizes, func(size int) bool { return size > largest })
+}
+
+// transfers checks that exactly the bytes asked for move, at odd offsets and on either side of
+// packet and frame boundaries.
+func (s setting) transfers(op rdma.Op) func(*testing.T) {
+	return func(t *testing.T) {
+		const offset, immediate, id = 101, 0x01020304, 1<<63 + 7
+		p := s.connect(t, rdma.QueueConfig{})
+		from, to := p.A, p.B
+		if op == rdma.Read {
+			from, to = to, from
+		}
+		from.Fill(1)
+		for _, size := range s.sizes(p.A.port) {
+			clear(to.Bytes())
+			p.A.Sent, p.B.Received = nil, nil
+			receives := 0
+			if op.ConsumesReceive() {
+				receives = 1
+				p.B.Post(s.receive(p.B, 0, offset, size))
+			}
+			request := p.A.Request(op, p.B.Buffer, offset, size)
+			request.ID, request.Immediate = id, immediate
+			p.A.Post(request)
+			p.Await(1, receives)
+
+			arrived := func() bool { return bytes.Equal(to.Bytes()[offset:][:size], from.Bytes()[offset:][:size]) }
+			if op == rdma.Write { // its completion may come before its data
+				p.Succeed("a Write's data", arrived)
+			}
+			if !arrived() || !Zero(to.Bytes()[:offset-s.prefix()]) || !Zero(to.Bytes()[offset+size:]) {
+				t.Fatalf("%d bytes: the target does not hold exactly the message", size)
+			}
+			if got := p.A.Sent[0]; got.ID != id || got.QP != 0 {
+				t.Errorf("%d bytes: the completion is %+v", size, got)
+			}
+			for _, got := range p.B.Received {
+				if got.ID != offset || int(got.Length) != size+s.prefix() || op != rdma.Send && got.Immediate != immediate {
+					t.Errorf("%d bytes: the receive is %+v", size, got)
+				}
+			}
+		}
+	}
+}
+
+// Zero reports whether b holds only zeros.
+func Zero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
+
+func (s setting) testAtomics(t *testing.T) {
+	p := s.connect(t, rdma.QueueConfig{})
+	binary.NativeEndian.PutUint64(p.B.Bytes(), 40)
+	for i, step := range []struct {
+		op                           rdma.Op
+		operand, swap, before, after uint64
+	}{
+		{rdma.FetchAdd, 2, 0, 40, 42},
+		{rdma.CompareSwap, 41, 7, 42, 42},
+		{rdma.CompareSwap, 42, 1 << 40, 42, 1 << 40},
+	} {
+		request := p.A.Request(step.op, p.B.Buffer, 0, 8)
+		request.Operand, request.Swap = step.operand, step.swap
+		p.A.Post(request)
+		p.Await(i+1, 0)
+		fetched, left := binary.NativeEndian.Uint64(p.A.Bytes()), binary.NativeEndian.Uint64(p.B.Bytes())
+		if fetched != step.before || left != step.after {
+			t.Errorf("%+v fetched %d and left %d", step, fetched, left)
+		}
+	}
+}
+
+// testDeepReads posts more Reads than may be in flight, which the device must hold back.
+func (s setting) testDeepReads(t *testing.T) {
+	const reads, size = 32, 5000
+	p := s.connect(t, rdma.QueueConfig{SendDepth: reads})
+	p.B.Fill(2)
+	batch := make([]rdma.Request, reads)
+	for i := range batch {
+		batch[i] = p.A.Request(rdma.Read, p.B.Buffer, i*size, size)
+		batch[i].ID = uint64(i)
+	}
+	p.A.Post(batch...)
+	p.Await(reads, 0)
+	for i, c := range p.A.Sent {
+		if s.connection.Ordered() && c.ID != uint64(i) {
+			t.Fatalf("completion %d is for request %d", i, c.ID)
+		}
+	}
+	if !bytes.Equal(p.A.Bytes()[:reads*size], p.B.Bytes()[:reads*size]) {
+		t.Error("the Reads brought the wrong bytes")
+	}
+}
+
+func (s setting) testLastByte(t *testing.T) {
+	p := s.connect(t, rdma.QueueConfig{})
+	if !p.B.Queue.WritesInOrder() {
+		t.Skip("the device does not promise that a Write's last byte lands last")
+	}
+	for round := range byte(4) {
+		p.A.Fill(round)
+		p.A.Bytes()[BufferBytes-1] = round + 1
+		p.A.Post(p.A.Request(rdma.Write, p.B.Buffer, 0, BufferBytes))
+		p.Succeed("the last byte", func() bool { return p.B.Bytes()[BufferBytes-1] == round+1 })
+		if !bytes.Equal(p.A.Bytes(), p.B.Bytes()) {
+			t.Fatal("the last byte landed before others")
+		}
+		p.Await(int(round)+1, 0)
+	}
+}
+
+func (s setting) testBothWays(t *testing.T) {
+	const size, inbox = 100, 4096
+	p := s.connect(t, rdma.QueueConfig{})
+	for i, e := range []*End{p.A, p.B} {
+		e.Fill(byte(i))
+		e.Post(s.receive(e, 0, inbox, size))
+	}
+	p.B.Post(p.B.Request(rdma.Send, p.A.Buffer, 0, size))
+	p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, size))
+	p.Await(1, 1)
+	Pair{p.B, p.A}.Await(1, 1)
+	if !bytes.Equal(p.A.Bytes()[inbox:][:size], p.B.Bytes()[:size]) || !bytes.Equal(p.B.Bytes()[inbox:][:size], p.A.Bytes()[:size]) {
+		t.Error("the ends did not swap their messages")
+	}
+}
+
+func (s setting) testManyQPs(t *testing.T) { s.spread(t, rdma.QueueConfig{QPs: 5}) }
+
+func (s setting) testSharedReceive(t *testing.T) {
+	s.spread(t, rdma.QueueConfig{QPs: 5, ReceiveDepth: 4, SharedReceive: true})
+}
+
+// spread sends one batch over several QPs. Each message holds its own number, and must arrive
+// once, on its own QP, in order.
+func (s setting) spread(t *testing.T, config rdma.QueueConfig) {
+	const each = 4
+	p := s.connect(t, config)
+	if endpoints := p.A.Queue.Endpoints(); len(endpoints) != config.QPs || endpoints[0].QPN == endpoints[1].QPN {
+		t.Errorf("the endpoints are %v", endpoints)
+	}
+	qpOf := func(message int) int { return message / 2 % config.QPs }
+	var sends, receives []rdma.Request
+	for i := range each * config.QPs {
+		p.A.Bytes()[i] = byte(i)
+		send := p.A.Request(rdma.Send, p.B.Buffer, i, 1)
+		send.QP, send.ID = uint32(qpOf(i)), uint64(i)
+		sends, receives = append(sends, send), append(receives, s.receive(p.B, qpOf(i), (i+1)*slotBytes, 1))
+	}
+	p.B.Post(receives...)
+	p.A.Post(sends...)
+	p.Await(len(sends), len(sends))
+	for _, c := range p.A.Sent {
+		if int(c.QP) != qpOf(int(c.ID)) {
+			t.Errorf("request %d completed on QP %d", c.ID, c.QP)
+		}
+	}
+	seen, next := map[int]bool{}, make([]int, config.QPs)
+	for _, c := range p.B.Received {
+		message := int(p.B.Bytes()[c.ID])
+		if seen[message] || int(c.QP) != qpOf(message) || s.connection.Ordered() && message < next[c.QP] {
+			t.Fatalf("message %d came twice, out of order or on the wrong QP: %+v", message, p.B.Received)
+		}
+		seen[message], next[c.QP] = true, message
+	}
+}
+
+func (s setting) testInline(t *testing.T) {
+	p := s.connect(t, rdma.QueueConfig{Inline: 32})
+	size := min(p.A.Queue.Inline(), 32)
+	if size == 0 {
+		t.Skip("the device grants no inline data")
+	}
+	p.A.Fill(3)
+	want := slices.Clone(p.A.Bytes()[:size])
+	p.B.Post(s.receive(p.B, 0, slotBytes, size))
+	send := p.A.Request(rdma.Send, p.B.Buffer, 0, size)
+	send.Flags |= rdma.Inline
+	p.A.Post(send)
+	clear(p.A.Bytes())
+	p.Await(1, 1)
+	if got := p.B.Bytes()[slotBytes:][:size]; !bytes.Equal(got, want) {
+		t.Errorf("received %x, want %x", got, want)
+	}
+}
+
+// testSelectiveSignalling refills a full queue after each lone completion.
+func (s setting) testSelectiveSignalling(t *testing.T) {
+	const depth = 16
+	p := s.connect(t, rdma.QueueConfig{SendDepth: depth, ReceiveDepth: depth})
+	for round := range 5 {
+		p.B.Post(slices.Repeat([]rdma.Request{s.receive(p.B, 0, slotBytes, 8)}, depth)...)
+		batch := slices.Repeat([]rdma.Request{p.A.Request(rdma.Send, p.B.Buffer, 0, 8)}, depth)
+		for i := range depth - 1 {
+			batch[i].Flags = 0
+		}
+		batch[depth-1].ID = uint64(round + 1)
+		p.A.Post(batch...)
+		p.Await(round+1, (round+1)*depth)
+		if id := p.A.Sent[round].ID; id != uint64(round+1) {
+			t.Fatalf("round %d completed request %d", round+1, id)
+		}
+	}
+}
