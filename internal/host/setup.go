@@ -15,7 +15,9 @@ import (
 // Setup is how a host is prepared for RDMA. It takes longer to read than a test can spare.
 type Setup struct {
 	// Sysfs is false where sysfs is missing, so that its silence proves nothing.
-	Sysfs     bool `json:"sysfs"`
+	Sysfs bool `json:"sysfs"`
+	// Copied is set where sysfs is a stand-in, whose devices this machine need not have.
+	Copied    bool `json:"copied,omitempty"`
 	Container bool `json:"container,omitempty"`
 	// Memlock is the bytes that may be locked. It is absent where there is no limit.
 	Memlock *uint64 `json:"memlock,omitempty"`
@@ -50,7 +52,8 @@ type Node struct {
 func (s System) Survey(infos ...rdma.Info) Facts {
 	facts := s.Facts(infos...)
 	setup := &Setup{
-		Sysfs: s.sys("class").isDir(), Container: s.inContainer(), Memlock: s.memlock(), Governors: map[string]int{},
+		Sysfs: s.sys("class").isDir(), Copied: s.Sysfs != "" && s.Root == "",
+		Container: s.inContainer(), Memlock: s.memlock(), Governors: map[string]int{},
 		NUMANodes: len(ParseCPUs(s.sys("devices/system/node").text("online"))), Nodes: s.nodes(),
 	}
 	for _, cpu := range s.sys("devices/system/cpu").names() {

@@ -1,0 +1,121 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+// CheckRail checks that two ports agree. It needs no traffic, and no GID to have been chosen.
+func CheckRail(rail Rail) []Check {
+	var list checklist
+	client, server := rail.Client.port(), rail.Server.port()
+	if client.Protocol != server.Protocol {
+		list.add("protocol-match", End{}, rail.differs(Fail, "speaks", client.Protocol, server.Protocol).fixedBy("pick ports of one kind with --device and --remote-device"))
+		return list
+	}
+	list.add("mtu-match", End{}, rail.checkMTU())
+	if client.Protocol == rdma.RoCE {
+		list.add("gid-match", End{}, rail.checkGIDs())
+	}
+	if client.RateGbps > 0 && server.RateGbps > 0 {
+		check := answer(Pass, "both links run at %g Gb/s", client.RateGbps)
+		if client.RateGbps != server.RateGbps {
+			check = rail.differs(Warn, "runs at", client.Text(), server.Text()).fixedBy("if they should match, check the slower end's cable and switch port")
+		}
+		list.add("speed-match", End{}, check)
+	}
+	if ours, theirs := client.QoS.DCB, server.QoS.DCB; ours != nil && theirs != nil {
+		check := answer(Pass, "at both ends PFC is %s", host.PriorityText(ours.PFC))
+		if !slices.Equal(ours.PFC, theirs.PFC) {
+			check = rail.differs(Warn, "has PFC", host.PriorityText(ours.PFC), host.PriorityText(theirs.PFC)).
+				fixedBy("give both the switches' setting: sudo dcb pfc set dev NETDEV prio-pfc all:off 3:on")
+		}
+		list.add("pfc-match", End{}, check)
+	}
+	return list
+}
+
+func (r Rail) differs(outcome Outcome, verb string, client, server any) Check {
+	return answer(outcome, "%s %s %v, and %s %v", r.Client, verb, client, r.Server, server)
+}
+
+func (r Rail) checkMTU() Check {
+	client, server := r.Client.port(), r.Server.port()
+	ours, theirs := r.Client.netdev().MTU, r.Server.netdev().MTU
+	switch {
+	case client.Protocol != rdma.InfiniBand && ours > 0 && theirs > 0 && ours != theirs:
+		smaller := r.Client
+		if theirs < ours {
+			smaller = r.Server
+		}
+		return r.differs(Warn, "has an Ethernet MTU of", ours, theirs).
+			fixedBy("on %s, if the switches allow it: sudo ip link set %s mtu %d", smaller.Facts.Name, smaller.interfaceWord(), max(ours, theirs))
+	case client.MTU == 0 || server.MTU == 0:
+		return notApplicable
+	case client.MTU != server.MTU:
+		return r.differs(Warn, "has an MTU of", client.MTU, server.MTU).
+			fixedBy("stride uses the smaller, but other programs may fail: raise the smaller end's MTU (RoCE: ip link set NETDEV mtu 4200; InfiniBand: in the subnet manager)")
+	}
+	return answer(Pass, "both ports have an MTU of %d", client.MTU)
+}
+
+// gidKinds lists the kinds of address that a port has. Two GIDs connect only if of one kind.
+func gidKinds(port *host.Port) []string {
+	var kinds []string
+	for _, gid := range port.GIDs {
+		family := "IPv6"
+		if gid.Addr.Unmap().Is4() {
+			family = "IPv4"
+		} else if gid.Addr.IsLinkLocalUnicast() {
+			family = "link-local"
+		}
+		kinds = append(kinds, fmt.Sprintf("%s %s", gid.Type, family))
+	}
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}
+
+func (r Rail) checkGIDs() Check {
+	ours, theirs := gidKinds(r.Client.port()), gidKinds(r.Server.port())
+	common := slices.DeleteFunc(slices.Clone(ours), func(kind string) bool { return !slices.Contains(theirs, kind) })
+	routable := slices.IndexFunc(common, func(kind string) bool { return strings.HasPrefix(kind, string(rdma.GIDRoCEv2)+" IP") })
+	if routable >= 0 {
+		return answer(Pass, "both ports have a %s GID", common[routable])
+	}
+	check := r.differs(Fail, "has GIDs", "["+strings.Join(ours, ", ")+"]", "["+strings.Join(theirs, ", ")+"]")
+	if len(common) > 0 {
+		check = answer(Warn, "the ports have only %s GIDs in common, which no router passes", strings.Join(common, " and "))
+	}
+	return check.fixedBy("give both ports an address of one IP version: sudo ip addr add ADDRESS/PREFIX dev NETDEV")
+}
+
+// Passage is an attempt to move RDMA messages one way.
+type Passage struct {
+	From, To string
+	// Largest is the largest size that arrived, or 0.
+	Largest uint64
+	// FailedAt is the size that did not arrive, with Problem its error. Problem is empty if all did.
+	FailedAt uint64
+	Problem  string
+}
+
+// CheckPassage says whether RDMA passed, at small and at full size.
+func CheckPassage(p Passage) Check {
+	check := answer(Pass, "RDMA passes from %s to %s at sizes up to %s", p.From, p.To, spec.FormatBytes(p.Largest))
+	switch {
+	case p.Problem != "" && p.Largest == 0:
+		check = answer(Fail, "no RDMA passes from %s to %s: %s", p.From, p.To, p.Problem).
+			fixedBy("ping between the ports' own addresses; let UDP port 4791 (RoCE) or the --data-port (iWARP) through firewalls; try another --gid-index")
+	case p.Problem != "":
+		check = answer(Fail, "from %s to %s, size %s passes but %s does not, probably because a switch has a smaller MTU than the ports: %s",
+			p.From, p.To, spec.FormatBytes(p.Largest), spec.FormatBytes(p.FailedAt), p.Problem).
+			fixedBy("raise the MTU on every switch between them, or run with a smaller --mtu; ping -M do -s SIZE finds the limit")
+	}
+	check.ID = "path"
+	return check
+}
