@@ -1,0 +1,271 @@
+package verbs
+
+/*
+#include "optional.h"
+#include "queue.h"
+*/
+import "C"
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"sort"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"stride/internal/rdma"
+)
+
+var qpTypes = map[rdma.Connection]C.enum_ibv_qp_type{
+	rdma.RC: C.IBV_QPT_RC, rdma.UC: C.IBV_QPT_UC, rdma.UD: C.IBV_QPT_UD, rdma.SRD: C.IBV_QPT_DRIVER,
+}
+
+var extendedOps = map[rdma.Op]C.uint64_t{
+	rdma.Send:           C.IBV_QP_EX_WITH_SEND,
+	rdma.SendImmediate:  C.IBV_QP_EX_WITH_SEND_WITH_IMM,
+	rdma.Write:          C.IBV_QP_EX_WITH_RDMA_WRITE,
+	rdma.WriteImmediate: C.IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM,
+	rdma.Read:           C.IBV_QP_EX_WITH_RDMA_READ,
+	rdma.FetchAdd:       C.IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD,
+	rdma.CompareSwap:    C.IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP,
+}
+
+const psnCount = 1 << 24
+
+// NewQueue leaves the QPs in RESET, since a connection manager chooses how they leave it.
+func (d *device) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
+	// Some providers refuse an empty work queue.
+	config.SendDepth, config.ReceiveDepth = max(config.SendDepth, 1), max(config.ReceiveDepth, 1)
+	if err := d.checkConfig(config); err != nil {
+		return nil, err
+	}
+	q := &queue{device: d, config: config, domain: d.pd, addresses: map[C.struct_ibv_ah_attr]*C.struct_ibv_ah{}}
+	q.port, _ = d.info.Port(config.Port)
+	q.c = &allocate[C.struct_stride_queue](q, 1)[0]
+	q.onClose(q.destroyAddresses)
+	for _, step := range []func() error{q.createWaker, q.createCQ, q.createSRQ, q.createQPs} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, q.Close())
+		}
+	}
+	return q, nil
+}
+
+func (d *device) checkConfig(config rdma.QueueConfig) error {
+	name, limits := d.info.Name, d.info.Limits
+	for _, op := range config.Ops {
+		if op != rdma.Receive && !d.info.Supports(config.Connection, op) {
+			return fmt.Errorf("%s on %s is %w (%s)", op, config.Connection, rdma.ErrUnsupported, name)
+		}
+	}
+	receives := config.QPs * config.ReceiveDepth
+	completions := config.QPs*config.SendDepth + receives
+	switch _, hasPort := d.info.Port(config.Port); {
+	case d.info.Ops[config.Connection] == nil:
+		return fmt.Errorf("%s is %w (%s)", config.Connection, rdma.ErrUnsupported, name)
+	case !hasPort:
+		return fmt.Errorf("%s has no port %d; it has %d", name, config.Port, len(d.info.Ports))
+	case config.QPs < 1 || config.QPs > limits.QPs:
+		return fmt.Errorf("%s cannot have %d QPs; --qps may be 1 to %d", name, config.QPs, limits.QPs)
+	case config.SendDepth > limits.QueueDepth:
+		return fmt.Errorf("%s cannot queue %d sends; --tx-depth may be up to %d", name, config.SendDepth, limits.QueueDepth)
+	case !config.SharedReceive && config.ReceiveDepth > limits.QueueDepth:
+		return fmt.Errorf("%s cannot queue %d receives; --rx-depth may be up to %d", name, config.ReceiveDepth, limits.QueueDepth)
+	case config.SharedReceive && limits.SRQDepth == 0:
+		return fmt.Errorf("a shared receive queue is %w (%s)", rdma.ErrUnsupported, name)
+	case config.SharedReceive && receives > limits.SRQDepth:
+		return fmt.Errorf("%s cannot share %d receives, only %d; lower --rx-depth or --qps", name, receives, limits.SRQDepth)
+	case completions > limits.CQDepth:
+		return fmt.Errorf("%s cannot hold %d completions in a queue, only %d; lower --qps, --tx-depth or --rx-depth, or raise --threads",
+			name, completions, limits.CQDepth)
+	}
+	return nil
+}
+
+func (q *queue) createError(what string, err error) error {
+	// No provider's work requests and completions are smaller than this.
+	const entryBytes = 32
+	entries := uint64(q.config.QPs * (q.config.SendDepth + q.config.ReceiveDepth))
+	advice := cmp.Or(memlockAdvice(err, lockedBytes.Load()+2*entries*entryBytes),
+		"try lower --tx-depth, --rx-depth or --qps, and "+askKernel)
+	if isAny(err, syscall.EOPNOTSUPP, syscall.ENOSYS) {
+		return fmt.Errorf("%s is %w (%s)", what, rdma.ErrUnsupported, q.device.info.Name)
+	}
+	return fmt.Errorf("%s cannot create %s: %w; %s", q.device.info.Name, what, cause(err), advice)
+}
+
+func (q *queue) createWaker() error {
+	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
+		return fmt.Errorf("cannot create an event descriptor: %w; check ulimit -n", err)
+	}
+	q.wakeFD, q.c.wake_fd = C.int(fd), C.int(fd)
+	q.onClose(func() error { return unix.Close(fd) })
+	return nil
+}
+
+// createCQ makes room for every request, because an error flushes the unsignalled ones too.
+func (q *queue) createCQ() error {
+	verbs := q.device.context
+	depth := C.int(q.config.QPs * (q.config.SendDepth + q.config.ReceiveDepth))
+	var cq *C.struct_ibv_cq
+	if channel := C.ibv_create_comp_channel(verbs); channel != nil {
+		q.onClose(func() error { return status(C.ibv_destroy_comp_channel(channel)) })
+		vector := q.device.queuesMade.Add(1) % uint32(max(verbs.num_comp_vectors, 1))
+		if cq = C.ibv_create_cq(verbs, depth, nil, channel, C.int(vector)); cq != nil {
+			q.c.channel = channel
+		}
+	}
+	if cq == nil { // older EFA has no completion events
+		var err error
+		if cq, err = C.ibv_create_cq(verbs, depth, nil, nil, 0); cq == nil {
+			return q.createError(fmt.Sprintf("a queue of %d completions", depth), err)
+		}
+	}
+	q.c.cq = cq
+	q.onClose(func() error { return status(C.ibv_destroy_cq(cq)) })
+	return nil
+}
+
+func (q *queue) createSRQ() error {
+	if !q.config.SharedReceive {
+		return nil
+	}
+	var attr C.struct_ibv_srq_init_attr
+	attr.attr.max_wr, attr.attr.max_sge = C.uint32_t(q.config.QPs*q.config.ReceiveDepth), 1
+	srq, err := C.ibv_create_srq(q.device.pd, &attr)
+	if srq == nil {
+		return q.createError("a shared receive queue", err)
+	}
+	q.c.srq = srq
+	q.onClose(func() error { return status(C.ibv_destroy_srq(srq)) })
+	return nil
+}
+
+// enterThreadDomain lets the provider drop its locks, where it can.
+func (q *queue) enterThreadDomain() {
+	verbs := q.device.context
+	thread := C.ibv_alloc_td(verbs, &C.struct_ibv_td_init_attr{})
+	if thread == nil {
+		return
+	}
+	q.onClose(func() error { return status(C.ibv_dealloc_td(thread)) })
+	if parent := C.ibv_alloc_parent_domain(verbs, &C.struct_ibv_parent_domain_init_attr{pd: q.device.pd, td: thread}); parent != nil {
+		q.onClose(func() error { return status(C.ibv_dealloc_pd(parent)) })
+		q.domain = parent
+	}
+}
+
+func (q *queue) createQPs() error {
+	if q.config.LockFree {
+		q.enterThreadDomain()
+	}
+	q.qps = allocate[C.struct_stride_qp](q, q.config.QPs)
+	for i := range q.qps {
+		create := q.createQP
+		if i == 0 {
+			create = q.createFirstQP
+		}
+		qp, err := create()
+		if err != nil {
+			return q.createError(fmt.Sprintf("%s QP %d of %d", q.config.Connection, i+1, len(q.qps)), err)
+		}
+		q.onClose(func() error { return status(C.ibv_destroy_qp(qp)) })
+		q.qps[i].qp = qp
+		if q.extended {
+			q.qps[i].extended = C.ibv_qp_to_qp_ex(qp)
+		}
+		q.endpoints = append(q.endpoints, rdma.Endpoint{QPN: uint32(qp.qp_num), PSN: rand.Uint32N(psnCount)})
+	}
+
+	q.c.qps, q.c.qp_count = &q.qps[0], C.uint32_t(len(q.qps))
+	slots := 2 << bits.Len(uint(len(q.qps)))
+	q.c.by_number, q.c.by_number_mask = &allocate[C.uint32_t](q, slots)[0], C.uint32_t(slots-1)
+	C.stride_index_qps(q.c)
+	q.c.allowed_ops = 1 << rdma.Receive
+	for _, op := range q.sendOps() {
+		q.c.allowed_ops |= 1 << op
+	}
+	if q.isDatagram() {
+		q.growDestinations(len(q.qps))
+	}
+	return nil
+}
+
+func (q *queue) isDatagram() bool {
+	return q.config.Connection == rdma.UD || q.config.Connection == rdma.SRD
+}
+
+// sendOps is what may be posted. ibv_wr_* has only the operations that were asked for.
+func (q *queue) sendOps() []rdma.Op {
+	if q.extended && len(q.config.Ops) > 0 {
+		return q.config.Ops
+	}
+	return q.device.info.Ops[q.config.Connection]
+}
+
+// createFirstQP finds which wishes the device grants. The other QPs then ask for just those.
+func (q *queue) createFirstQP() (qp *C.struct_ibv_qp, err error) {
+	needsExtended := q.config.Connection == rdma.SRD // EFA's ibv_post_send has no Read or Write
+	for _, domain := range slices.Compact([]*C.struct_ibv_pd{q.domain, q.device.pd}) {
+		for _, extended := range slices.Compact([]bool{q.config.ExtendedPost || needsExtended, needsExtended}) {
+			q.domain, q.extended = domain, extended
+			if qp, err = q.createQPWithMostInline(); err == nil {
+				return qp, nil
+			}
+		}
+	}
+	return nil, err
+}
+
+// createQPWithMostInline searches, since verbs has no query for the inline limit.
+func (q *queue) createQPWithMostInline() (*C.struct_ibv_qp, error) {
+	q.inline = max(q.config.Inline, 0)
+	qp, err := q.createQP()
+	if err == nil || q.inline == 0 {
+		return qp, err
+	}
+	leastRefused := sort.Search(q.inline, func(inline int) bool {
+		q.inline = inline
+		trial, err := q.createQP()
+		return err != nil || C.ibv_destroy_qp(trial) != 0
+	})
+	q.inline = max(leastRefused-1, 0)
+	return q.createQP()
+}
+
+func (q *queue) createQP() (*C.struct_ibv_qp, error) {
+	attr := C.struct_ibv_qp_init_attr_ex{
+		send_cq:   q.c.cq,
+		recv_cq:   q.c.cq,
+		srq:       q.c.srq,
+		qp_type:   qpTypes[q.config.Connection],
+		comp_mask: C.IBV_QP_INIT_ATTR_PD,
+		pd:        q.domain,
+		cap: C.struct_ibv_qp_cap{
+			max_send_wr:     C.uint32_t(q.config.SendDepth),
+			max_send_sge:    1,
+			max_inline_data: C.uint32_t(q.inline),
+		},
+	}
+	if !q.config.SharedReceive {
+		attr.cap.max_recv_wr, attr.cap.max_recv_sge = C.uint32_t(q.config.ReceiveDepth), 1
+	}
+	if q.extended {
+		attr.comp_mask |= C.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS
+		for _, op := range q.sendOps() {
+			attr.send_ops_flags |= extendedOps[op]
+		}
+	}
+	qp, err := C.stride_create_qp(&attr, C.bool(q.config.NoScatter))
+	if qp == nil {
+		return nil, cause(err)
+	}
+	q.inline = min(q.inline, int(attr.cap.max_inline_data)) // some providers grant less without failing
+	return qp, nil
+}

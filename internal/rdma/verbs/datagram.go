@@ -1,0 +1,76 @@
+package verbs
+
+/*
+#include "optional.h"
+#include "queue.h"
+*/
+import "C"
+
+import (
+	"cmp"
+	"fmt"
+	"unsafe"
+
+	"stride/internal/rdma"
+)
+
+func (q *queue) connectDatagramQP(i int, path rdma.Path) error {
+	if err := q.readyDatagramQP(i, path, unicastQKey); err != nil {
+		return err
+	}
+	if path.RemoteLID == 0 && !path.RemoteGID.IsValid() {
+		return nil // it only receives, or its requests name their destinations
+	}
+	return q.setDestination(i, q.addressVector(path), path.Remote.QPN, unicastQKey)
+}
+
+func (q *queue) readyDatagramQP(i int, path rdma.Path, qkey uint32) error {
+	attr := q.baseAttributes(i)
+	attr.qkey = C.uint32_t(qkey)
+	toRTS := C.int(C.IBV_QP_SQ_PSN)
+	if q.config.Connection == rdma.SRD && q.device.efa.caps&C.STRIDE_EFA_RNR_RETRY != 0 {
+		attr.rnr_retry = C.uint8_t(path.RNRRetries)
+		toRTS |= C.IBV_QP_RNR_RETRY
+	}
+	return q.ready(i, path, &attr, C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT|C.IBV_QP_QKEY, 0, toRTS)
+}
+
+func (q *queue) AddDestination(path rdma.Path) (uint32, error) {
+	if !q.isDatagram() {
+		return 0, fmt.Errorf("a destination for each request on %s is %w", q.config.Connection, rdma.ErrUnsupported)
+	}
+	index := len(q.destinations)
+	q.growDestinations(index + 1)
+	return uint32(index), q.setDestination(index, q.addressVector(path), path.Remote.QPN, unicastQKey)
+}
+
+func (q *queue) growDestinations(count int) {
+	if count > cap(q.destinations) {
+		q.destinations = append(allocate[C.struct_stride_destination](q, 2*count)[:0], q.destinations...)
+	}
+	q.destinations = q.destinations[:count]
+	q.c.destinations, q.c.destination_count = unsafe.SliceData(q.destinations), C.uint32_t(count)
+}
+
+// setDestination shares address handles, of which EFA has few.
+func (q *queue) setDestination(index int, address C.struct_ibv_ah_attr, qpn, qkey uint32) error {
+	handle := q.addresses[address]
+	if handle == nil {
+		var err error
+		if handle, err = C.ibv_create_ah(q.device.pd, &address); handle == nil {
+			return fmt.Errorf("%s port %d cannot make an address %s: %w; %s", q.device.info.Name, q.port.Number,
+				q.describeAddress(&address), cause(err), q.addressAdvice(err, &address, 0))
+		}
+		q.addresses[address] = handle
+	}
+	q.destinations[index] = C.struct_stride_destination{ah: handle, qpn: C.uint32_t(qpn), qkey: C.uint32_t(qkey)}
+	return nil
+}
+
+// destroyAddresses runs after the QPs are gone, since a request in flight still uses its handle.
+func (q *queue) destroyAddresses() (err error) {
+	for _, handle := range q.addresses {
+		err = cmp.Or(err, status(C.ibv_destroy_ah(handle)))
+	}
+	return err
+}

@@ -1,0 +1,9 @@
+// Package verbs drives RDMA devices through libibverbs.
+//
+// Set-up is Go calling the library. C holds only what must be cheap per message (queue.c and the
+// timed loops) and the calls that cgo cannot make: those through a pointer found at run time
+// (optional.c, cm.c). Only libibverbs is linked, and only symbols that rdma-core 28 has.
+package verbs
+
+// Provider finds and opens the devices that libibverbs knows.
+type Provider struct{}

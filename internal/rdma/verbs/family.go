@@ -1,0 +1,78 @@
+//go:build cgo
+
+package verbs
+
+import (
+	"slices"
+
+	"stride/internal/rdma"
+)
+
+// Vendor IDs as ibv_query_device gives them.
+const (
+	vendorAlibaba   = 0x1ded
+	vendorAmazon    = 0x1d0f
+	vendorBroadcom  = 0x14e4
+	vendorHuawei    = 0x19e5
+	vendorIntel     = 0x8086
+	vendorMarvell   = 0x1077
+	vendorMicrosoft = 0x1414
+	vendorPensando  = 0x1dd8
+	vendorRXE       = 0xffffff
+	vendorSIW       = 0x626d74
+)
+
+// Verbs has no query for QP types. A family that is not here is taken to have them all, and says
+// otherwise when a queue is made.
+var missingConnections = map[uint32][]rdma.Connection{
+	vendorBroadcom:  {rdma.UC},
+	vendorHuawei:    {rdma.UC},
+	vendorIntel:     {rdma.UC},
+	vendorPensando:  {rdma.UC},
+	vendorMarvell:   {rdma.UC, rdma.UD},
+	vendorMicrosoft: {rdma.UC, rdma.UD},
+}
+
+var (
+	sendOps   = []rdma.Op{rdma.Send, rdma.SendImmediate}
+	writeOps  = []rdma.Op{rdma.Write, rdma.WriteImmediate}
+	readOps   = []rdma.Op{rdma.Read}
+	atomicOps = []rdma.Op{rdma.FetchAdd, rdma.CompareSwap}
+)
+
+func opsIf(offered bool, ops []rdma.Op) []rdma.Op {
+	if offered {
+		return ops
+	}
+	return nil
+}
+
+// infiniBandOps is for InfiniBand and RoCE.
+func infiniBandOps(vendor uint32, atomics bool) map[rdma.Connection][]rdma.Op {
+	ops := map[rdma.Connection][]rdma.Op{
+		rdma.RC: slices.Concat(sendOps, writeOps, readOps, opsIf(atomics, atomicOps)),
+		rdma.UC: slices.Concat(sendOps, writeOps),
+		rdma.UD: slices.Clone(sendOps),
+	}
+	for _, connection := range missingConnections[vendor] {
+		delete(ops, connection)
+	}
+	return ops
+}
+
+// iWARPOps leaves out immediate data and atomics, which are extensions that depend on both ends'
+// firmware. Only erdma always has them.
+func iWARPOps(vendor uint32, atomics bool) map[rdma.Connection][]rdma.Op {
+	if vendor == vendorAlibaba {
+		return map[rdma.Connection][]rdma.Op{rdma.RC: infiniBandOps(vendor, atomics)[rdma.RC]}
+	}
+	return map[rdma.Connection][]rdma.Op{rdma.RC: {rdma.Send, rdma.Write, rdma.Read}}
+}
+
+func efaOps(srd, writes, reads bool) map[rdma.Connection][]rdma.Op {
+	ops := map[rdma.Connection][]rdma.Op{rdma.UD: slices.Clone(sendOps)}
+	if srd {
+		ops[rdma.SRD] = slices.Concat(sendOps, opsIf(writes, writeOps), opsIf(reads, readOps))
+	}
+	return ops
+}

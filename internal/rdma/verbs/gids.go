@@ -1,0 +1,139 @@
+package verbs
+
+/*
+#include <net/if.h>
+#include "optional.h"
+*/
+import "C"
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"stride/internal/rdma"
+)
+
+// emptyLinkLocal is how some drivers show an empty slot.
+var emptyLinkLocal = netip.MustParseAddr("fe80::")
+
+// describeGIDs fills in every port's table, given the number of slots in each.
+func (d *device) describeGIDs(slots []int, links linkFinder) {
+	total := 1
+	for _, count := range slots {
+		total += count
+	}
+	table := make([]C.struct_stride_gid, total)
+	filled := int(C.stride_query_gids(d.context, &table[0], C.size_t(total)))
+	for i := range d.info.Ports {
+		port := &d.info.Ports[i]
+		var gids []rdma.GID
+		if filled >= 0 {
+			gids = gidsOfPort(table[:filled], port.Number)
+		} else {
+			gids = d.gidsOneByOne(port, slots[i])
+		}
+		for _, gid := range gids {
+			if isEmptyGID(gid.Addr) {
+				continue
+			}
+			if gid.Netdev == "" {
+				gid.Netdev = links(port.Protocol, gid.Addr)
+			}
+			port.GIDs = append(port.GIDs, gid)
+		}
+	}
+}
+
+func isEmptyGID(addr netip.Addr) bool {
+	return addr == netip.IPv6Unspecified() || addr == emptyLinkLocal
+}
+
+func gidsOfPort(table []C.struct_stride_gid, port int) (gids []rdma.GID) {
+	for _, entry := range table {
+		if int(entry.port) != port {
+			continue
+		}
+		gid := rdma.GID{
+			Index: int(entry.index),
+			Addr:  netip.AddrFrom16(*(*[16]byte)(unsafe.Pointer(&entry.raw))),
+			Type:  rdma.GIDInfiniBand,
+		}
+		switch entry.kind {
+		case C.STRIDE_GID_ROCE_V1:
+			gid.Type = rdma.GIDRoCEv1
+		case C.STRIDE_GID_ROCE_V2:
+			gid.Type = rdma.GIDRoCEv2
+		}
+		var name [C.IF_NAMESIZE]C.char
+		if entry.ifindex != 0 && C.if_indextoname(C.uint(entry.ifindex), &name[0]) != nil {
+			gid.Netdev = C.GoString(&name[0])
+		}
+		gids = append(gids, gid)
+	}
+	return gids
+}
+
+// gidsOneByOne serves rdma-core before 32, which leaves a GID's type and netdev to sysfs.
+func (d *device) gidsOneByOne(port *rdma.Port, slots int) (gids []rdma.GID) {
+	for index := range slots {
+		var raw C.union_ibv_gid
+		if C.ibv_query_gid(d.context, C.uint8_t(port.Number), C.int(index), &raw) != 0 || isEmptyGID(netip.AddrFrom16(raw)) {
+			continue
+		}
+		attribute := func(name string) (string, error) {
+			text, err := os.ReadFile(d.sysfsPath("ports", strconv.Itoa(port.Number), "gid_attrs", name, strconv.Itoa(index)))
+			return strings.TrimSpace(string(text)), err
+		}
+		gid := rdma.GID{Index: index, Addr: netip.AddrFrom16(raw), Type: rdma.GIDInfiniBand}
+		if port.Protocol == rdma.RoCE {
+			kind, err := attribute("types")
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				continue // the slot belongs to another network namespace
+			}
+			gid.Type = rdma.GIDRoCEv1
+			if kind == string(rdma.GIDRoCEv2) {
+				gid.Type = rdma.GIDRoCEv2
+			}
+		}
+		gid.Netdev, _ = attribute("ndevs")
+		gids = append(gids, gid)
+	}
+	return gids
+}
+
+// linkFinder names the network interface behind a GID for which the kernel names none, or gives "".
+type linkFinder func(rdma.Protocol, netip.Addr) string
+
+func hostLinks() linkFinder {
+	interfaces := sync.OnceValues(net.Interfaces)
+	return func(protocol rdma.Protocol, gid netip.Addr) string {
+		if protocol != rdma.IWARP && protocol != rdma.InfiniBand {
+			return ""
+		}
+		links, _ := interfaces()
+		return linkOf(links, protocol, gid)
+	}
+}
+
+// linkOf relies on an iWARP GID starting with the MAC address, and on an IPoIB address ending with
+// the port's GUID.
+func linkOf(links []net.Interface, protocol rdma.Protocol, gid netip.Addr) string {
+	const ipoibAddressBytes = 20
+	raw := gid.As16()
+	for _, link := range links {
+		address := link.HardwareAddr
+		if protocol == rdma.IWARP && bytes.Equal(address, raw[:6]) ||
+			protocol == rdma.InfiniBand && len(address) == ipoibAddressBytes && bytes.HasSuffix(address, raw[8:]) {
+			return link.Name
+		}
+	}
+	return ""
+}

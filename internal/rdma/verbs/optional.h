@@ -1,0 +1,43 @@
+// Calls that a user's rdma-core may lack. Each is looked up at run time, and its structures are
+// declared here so that old headers do too. One that is missing fails with ENOSYS.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+enum {
+	STRIDE_ACCESS_RELAXED_ORDERING = 1 << 20,
+	STRIDE_GID_ROCE_V1 = 1,
+	STRIDE_GID_ROCE_V2 = 2,
+	STRIDE_EFA_READ = 1 << 0,
+	STRIDE_EFA_RNR_RETRY = 1 << 1,
+	STRIDE_EFA_WRITE = 1 << 3,
+};
+
+// struct ibv_gid_entry
+struct stride_gid {
+	uint8_t raw[16];
+	uint32_t index, port, kind, ifindex;
+};
+
+// struct efadv_device_attr
+struct stride_efa {
+	uint64_t comp_mask;
+	uint32_t max_sq_wr, max_rq_wr;
+	uint16_t max_sq_sge, max_rq_sge, inline_size, reserved;
+	uint32_t caps, max_rdma_size;
+};
+
+// stride_symbol finds name as the linker would have, after loading library unless that is NULL.
+void *stride_symbol(const char *library, const char *name);
+
+int stride_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, uint32_t *speed);
+int stride_query_gids(struct ibv_context *context, struct stride_gid *gids, size_t room);
+int stride_query_efa(struct ibv_context *context, struct stride_efa *attr);
+bool stride_writes_in_order(struct ibv_qp *qp);
+
+struct ibv_mr *stride_register(struct ibv_pd *pd, uint64_t addr, uint64_t length, unsigned access);
+struct ibv_mr *stride_register_dmabuf(struct ibv_pd *pd, int fd, uint64_t offset, uint64_t addr, uint64_t length,
+				      unsigned access);
+
+struct ibv_qp *stride_create_qp(struct ibv_qp_init_attr_ex *attr, bool no_scatter);

@@ -1,0 +1,143 @@
+// The data path of a queue. Go fills in struct stride_queue, and owns what it points to.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+// These mirror rdma.Op, rdma.Flags, rdma.Request and rdma.Completion.
+enum {
+	STRIDE_SEND,
+	STRIDE_SEND_IMMEDIATE,
+	STRIDE_WRITE,
+	STRIDE_WRITE_IMMEDIATE,
+	STRIDE_READ,
+	STRIDE_FETCH_ADD,
+	STRIDE_COMPARE_SWAP,
+	STRIDE_RECEIVE,
+};
+
+enum { STRIDE_SIGNALLED = 1, STRIDE_INLINE = 2 };
+
+struct stride_request {
+	uint64_t id, addr, remote_addr, operand, swap;
+	uint32_t length, local_key, remote_key, immediate, qp, destination;
+	uint8_t op, flags;
+};
+
+struct stride_completion {
+	uint64_t id;
+	uint32_t qp, length, immediate;
+	bool received;
+};
+
+enum {
+	STRIDE_CHAIN = 512, // requests behind one doorbell, at most
+	STRIDE_REAP = 64,   // completions taken in one call
+};
+
+struct stride_destination {
+	struct ibv_ah *ah;
+	uint32_t qpn, qkey;
+};
+
+// An SRD Read or Write needs both wr.rdma and wr.ud, which overlap, so the destination is apart.
+struct stride_send {
+	struct ibv_send_wr wr;
+	struct ibv_sge sge;
+	const struct stride_destination *to;
+};
+
+struct stride_receive {
+	struct ibv_recv_wr wr;
+	struct ibv_sge sge;
+};
+
+struct stride_qp {
+	struct ibv_qp *qp;
+	struct ibv_qp_ex *extended; // set where requests go through ibv_wr_*
+};
+
+struct stride_queue {
+	struct ibv_cq *cq;
+	struct ibv_srq *srq;
+	struct stride_qp *qps;
+	uint32_t qp_count;
+	uint32_t allowed_ops; // a bit for each operation
+
+	// On UD and SRD: each QP's own peer, then those added. Otherwise there are none.
+	struct stride_destination *destinations;
+	uint32_t destination_count;
+
+	// An open-addressed table from QP number to index + 1, at most half full.
+	uint32_t *by_number;
+	uint32_t by_number_mask;
+
+	struct ibv_comp_channel *channel; // NULL where the device has no completion events
+	int wake_fd;
+	bool armed;
+	bool holding; // stride_wait found a completion, and keeps it for the next stride_reap
+	struct ibv_wc held;
+
+	int error;            // the errno of the last refused post or poll
+	struct ibv_wc failed; // the first failed completion, once its status is set
+
+	struct stride_send sends[STRIDE_CHAIN];
+	struct stride_receive receives[STRIDE_CHAIN];
+};
+
+void stride_index_qps(struct stride_queue *queue);
+
+static inline uint32_t stride_qp_slot(uint32_t number)
+{
+	return number * 0x9e3779b1u >> 12;
+}
+
+static inline uint32_t stride_qp_index(const struct stride_queue *queue, uint32_t number)
+{
+	for (uint32_t slot = stride_qp_slot(number);; slot++) {
+		uint32_t entry = queue->by_number[slot & queue->by_number_mask];
+		if (!entry)
+			return 0;
+		if (queue->qps[entry - 1].qp->qp_num == number)
+			return entry - 1;
+	}
+}
+
+void stride_build_send(const struct stride_queue *queue, struct stride_send *send, const struct stride_request *request);
+void stride_build_receive(struct stride_receive *receive, const struct stride_request *request);
+int stride_post_extended(struct ibv_qp_ex *qp, struct stride_send *chain);
+
+// stride_post_chain rings one doorbell. On failure it returns an errno and the first request not taken.
+static inline int stride_post_chain(const struct stride_qp *qp, struct stride_send *chain, struct ibv_send_wr **refused)
+{
+	*refused = &chain->wr;
+	return qp->extended ? stride_post_extended(qp->extended, chain) : ibv_post_send(qp->qp, &chain->wr, refused);
+}
+
+static inline int stride_post_receives(const struct stride_queue *queue, uint32_t qp, struct stride_receive *chain,
+				       struct ibv_recv_wr **refused)
+{
+	*refused = &chain->wr;
+	return queue->srq ? ibv_post_srq_recv(queue->srq, &chain->wr, refused)
+			  : ibv_post_recv(queue->qps[qp].qp, &chain->wr, refused);
+}
+
+static inline int stride_reap(struct stride_queue *queue, struct ibv_wc *into, int room)
+{
+	if (__builtin_expect(queue->holding, 0)) {
+		queue->holding = false;
+		*into = queue->held;
+		return 1;
+	}
+	return ibv_poll_cq(queue->cq, room, into);
+}
+
+// stride_fail records the cause of failure, given completions of which the first has failed.
+void stride_fail(struct stride_queue *queue, const struct ibv_wc *completions, int count);
+
+// These return how many they handled. A failure is left in queue->error or queue->failed.
+int stride_post(struct stride_queue *queue, const struct stride_request *batch, int count);
+int stride_poll(struct stride_queue *queue, struct stride_completion *into, int room);
+
+// stride_wait returns 0 or an errno.
+int stride_wait(struct stride_queue *queue, int64_t nanoseconds);
