@@ -51,7 +51,7 @@ func greetServer(socket net.Conn, own hello, token string) (*Conn, error) {
 	if !secure {
 		return newConn(socket, socket, version), nil
 	}
-	//nolint:gosec // The certificate is throw-away: the proof below is what identifies the server.
+	// The certificate is throw-away: the proof below is what identifies the server.
 	session := tls.Client(socket, &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true})
 	proofs, err := newProofs(session, token, append(own.bytes(), received[:]...))
 	if err != nil {
