@@ -1,0 +1,221 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+// An Exchange is one rank's flows to and from many peers. A transfer on a flow is Writes, and then
+// a small Send on each of the flow's QPs that tells the peer that the data has arrived. Those
+// notices run on credits. On iWARP a Read follows, since only its answer proves arrival.
+//
+// Outgoing and incoming flows have a queue and a thread each, so that a rank can dial and accept
+// at once. The receiving thread lives from Start to Close, and shares only its counts of notices.
+type Exchange struct {
+	config        ExchangeConfig
+	data, control buffer
+	slots         uint64
+	out           *sender
+	in            *receiver
+}
+
+// ExchangeConfig describes a rank's flows.
+type ExchangeConfig struct {
+	// Spec is resolved. Its tx depth holds for each QP.
+	Spec      spec.Spec
+	Port      rdma.Port
+	PKeyIndex int
+	// Out and In hold the number of QPs of each outgoing and incoming flow.
+	Out, In      []int
+	MessageBytes uint64
+	Allocate     Allocator
+}
+
+// FlowError says on which flow, by its index in Out or In, something failed.
+type FlowError struct {
+	Flow     int
+	Incoming bool
+	Err      error
+}
+
+func (e *FlowError) Error() string { return e.Err.Error() }
+
+func (e *FlowError) Unwrap() error { return e.Err }
+
+// Sink is where an outgoing QP's Writes and closing Read go.
+type Sink struct {
+	Data    Window `json:"data"`
+	Control Window `json:"control"`
+}
+
+const (
+	// A sender may be noticeWindow notices ahead, and gets them back noticeCredit at a time.
+	noticeWindow = 32
+	noticeCredit = 16
+	creditsOwed  = noticeWindow / noticeCredit
+	// closingRequests is the notice and the Read.
+	closingRequests = 2
+	// exchangeBytes bounds the buffer, unless one message is larger. Past it, QPs share slots.
+	exchangeBytes = 8 << 20
+)
+
+// NewExchange makes the queues and the buffer. The queues are not yet connected.
+func NewExchange(device rdma.Device, config ExchangeConfig) (*Exchange, error) {
+	x := &Exchange{config: config}
+	if err := x.open(device); err != nil {
+		return nil, errors.Join(err, x.Close())
+	}
+	return x, nil
+}
+
+func (x *Exchange) iwarp() bool { return x.config.Port.Protocol == rdma.IWARP }
+
+// slotBytes is one message, or room for small ones to step through cache lines.
+func (x *Exchange) slotBytes() uint64 { return roundUp(x.config.MessageBytes, cycleBytes) }
+
+// flowOfQP numbers the QPs flow after flow.
+func flowOfQP(flows []int) []int {
+	var owners []int
+	for flow, qps := range flows {
+		for range qps {
+			owners = append(owners, flow)
+		}
+	}
+	return owners
+}
+
+func (x *Exchange) open(device rdma.Device) error {
+	s, out, in := x.config.Spec, flowOfQP(x.config.Out), flowOfQP(x.config.In)
+	access, controlAccess, ops := rdma.LocalWrite|rdma.RemoteWrite, rdma.LocalWrite, []rdma.Op{rdma.Write, rdma.Send}
+	if spec.RelaxedOrdering.Of(s) {
+		access |= rdma.RelaxedOrdering
+	}
+	if x.iwarp() {
+		controlAccess, ops = controlAccess|rdma.RemoteRead|rdma.RemoteWrite, append(ops, rdma.Read)
+	}
+	// Every byte is zero and stays so, which lets a source double as a sink even under a CRC.
+	x.slots = max(1, min(uint64(len(in)+1), exchangeBytes/x.slotBytes()))
+	if err := x.data.open(device, x.config.Allocate, x.slots*x.slotBytes(), access); err != nil {
+		return err
+	}
+	if err := x.control.open(device, HostAllocator(spec.Spec{}, -1), controlBytes, controlAccess); err != nil {
+		return err
+	}
+
+	config := rdma.QueueConfig{
+		Connection: rdma.Connection(spec.Connection.Of(s)), Port: x.config.Port.Number, PKeyIndex: x.config.PKeyIndex,
+		ExtendedPost: spec.PostAPI.Of(s) == spec.PostExtended, LockFree: spec.LockFree.Of(s),
+	}
+	if len(in) > 0 {
+		config.QPs, config.SendDepth, config.ReceiveDepth, config.Ops = len(in), creditsOwed, noticeWindow, []rdma.Op{rdma.Send}
+		queue, err := device.NewQueue(config)
+		if err != nil {
+			return err
+		}
+		x.in = newReceiver(x, queue, in)
+	}
+	if len(out) > 0 {
+		config.QPs, config.SendDepth, config.ReceiveDepth, config.Ops = len(out), spec.TxDepth.Of(s)+closingRequests, creditsOwed, ops
+		if x.data.Bytes() != nil {
+			config.Inline = spec.Inline.Of(s)
+		}
+		queue, err := device.NewQueue(config)
+		if err != nil {
+			return err
+		}
+		x.out = newSender(x, queue, out, min(config.Inline, queue.Inline()))
+	}
+	return nil
+}
+
+// Queues are for connecting the exchange. One without QPs is nil.
+func (x *Exchange) Queues() (out, in rdma.Queue) {
+	if x.out != nil {
+		out = x.out.queue
+	}
+	if x.in != nil {
+		in = x.in.queue
+	}
+	return out, in
+}
+
+// Sink is what the sender to an incoming QP must know.
+func (x *Exchange) Sink(qp int) Sink {
+	slot := uint64(0)
+	if x.slots > 1 {
+		slot = 1 + uint64(qp)%(x.slots-1)
+	}
+	return Sink{
+		Window{x.data.Addr() + slot*x.slotBytes(), x.data.region.RemoteKey()},
+		Window{x.control.Addr(), x.control.region.RemoteKey()},
+	}
+}
+
+// Start takes the sink of each outgoing QP, and serves the incoming ones from a thread in the given
+// place. No rank may Run before its peers have started.
+func (x *Exchange) Start(sinks []Sink, place Place) error {
+	if x.out != nil {
+		if len(sinks) != len(x.out.qps) {
+			return fmt.Errorf("the peers made %d QPs where this rank made %d", len(sinks), len(x.out.qps))
+		}
+		for qp, sink := range sinks {
+			x.out.qps[qp].sink = sink
+		}
+		if err := x.postReceives(x.out.queue, len(sinks), creditsOwed); err != nil {
+			return err
+		}
+	}
+	if x.in == nil {
+		return nil
+	}
+	if err := x.postReceives(x.in.queue, len(x.in.qps), noticeWindow); err != nil {
+		return err
+	}
+	x.in.thread = Go(place, x.in.serve)
+	return nil
+}
+
+func (x *Exchange) postReceives(queue rdma.Queue, qps, each int) error {
+	batch := make([]rdma.Request, each)
+	for qp := range uint32(qps) {
+		for i := range batch {
+			batch[i] = x.smallReceive(qp)
+		}
+		if _, err := queue.Post(batch); err != nil {
+			return fmt.Errorf("posting receives: %w", err)
+		}
+	}
+	return nil
+}
+
+func (x *Exchange) smallReceive(qp uint32) rdma.Request {
+	return rdma.Request{Op: rdma.Receive, QP: qp, Addr: x.control.Addr() + creditSink, Length: cacheLine, LocalKey: x.control.region.LocalKey()}
+}
+
+func (x *Exchange) smallSend(qp uint32) rdma.Request {
+	return rdma.Request{Op: rdma.Send, QP: qp, Addr: x.control.Addr() + creditSource, Length: rdma.CreditBytes, LocalKey: x.control.region.LocalKey()}
+}
+
+// blame names the flow of a failed completion.
+func blame(err error, flowOf func(qp int) int, incoming bool) error {
+	if failed, ok := errors.AsType[*rdma.CompletionError](err); ok && failed.QP >= 0 {
+		return &FlowError{flowOf(failed.QP), incoming, err}
+	}
+	return err
+}
+
+// Close releases everything. No Run may be under way.
+func (x *Exchange) Close() error {
+	var errs []error
+	if x.in != nil {
+		x.in.stop()
+		errs = append(errs, x.in.queue.Close())
+	}
+	if x.out != nil {
+		errs = append(errs, x.out.queue.Close())
+	}
+	return errors.Join(append(errs, x.data.close(), x.control.close())...)
+}

@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"stride/internal/rdma"
+)
+
+// receiver counts the notices that arrive on an exchange's incoming flows, and returns credits.
+type receiver struct {
+	exchange *Exchange
+	queue    rdma.Queue
+	thread   *Thread
+	qps      []incomingQP
+	// arrived counts each flow's transfers that are complete on all of its QPs.
+	arrived []atomic.Uint64
+	// spin is set while a step waits on this thread and there is a core for it, and wake while
+	// the sending thread sleeps instead.
+	spin, wake, stopped atomic.Bool
+	requests            []rdma.Request
+}
+
+type incomingQP struct {
+	flow, first       int // first is the flow's first QP
+	notices, credited uint64
+	creditsInFlight   int
+}
+
+func newReceiver(x *Exchange, queue rdma.Queue, flows []int) *receiver {
+	r := &receiver{
+		exchange: x, queue: queue, qps: make([]incomingQP, len(flows)), arrived: make([]atomic.Uint64, len(x.config.In)),
+		requests: make([]rdma.Request, 0, 2*pollBatch),
+	}
+	for qp, flow := range flows {
+		r.qps[qp] = incomingQP{flow: flow, first: qp}
+		if qp > 0 && flows[qp-1] == flow {
+			r.qps[qp].first = r.qps[qp-1].first
+		}
+	}
+	return r
+}
+
+func (r *receiver) serve() error {
+	completions := make([]rdma.Completion, pollBatch)
+	for !r.stopped.Load() {
+		filled, err := r.queue.Poll(completions)
+		for _, completion := range completions[:filled] {
+			r.take(completion)
+		}
+		if filled > 0 && r.wake.Load() {
+			r.exchange.out.queue.Wake()
+		}
+		switch {
+		case err != nil:
+		case len(r.requests) > 0:
+			_, err = r.queue.Post(r.requests)
+			r.requests = r.requests[:0]
+		case filled == 0 && !r.spin.Load():
+			err = r.queue.Wait(longestNap)
+		}
+		if err != nil {
+			return blame(err, func(qp int) int { return r.qps[qp].flow }, true)
+		}
+	}
+	return nil
+}
+
+func (r *receiver) take(c rdma.Completion) {
+	qp := &r.qps[c.QP]
+	if c.Received {
+		qp.notices++
+		r.requests = append(r.requests, r.exchange.smallReceive(c.QP))
+		least := qp.notices
+		for _, sibling := range r.qps[qp.first:][:r.exchange.config.In[qp.flow]] {
+			least = min(least, sibling.notices)
+		}
+		r.arrived[qp.flow].Store(least)
+	} else {
+		qp.creditsInFlight--
+	}
+	if qp.notices-qp.credited >= noticeCredit && qp.creditsInFlight < creditsOwed {
+		qp.credited += noticeCredit
+		qp.creditsInFlight++
+		credit := r.exchange.smallSend(c.QP)
+		credit.Flags = rdma.Signalled
+		r.requests = append(r.requests, credit)
+	}
+}
+
+// failure is the error that ended the thread, if it has ended.
+func (r *receiver) failure() error {
+	select {
+	case <-r.thread.Done():
+		_, err := r.thread.Wait()
+		return err
+	default:
+		return nil
+	}
+}
+
+func (r *receiver) stop() {
+	if r.thread != nil {
+		r.stopped.Store(true)
+		r.queue.Wake()
+		<-r.thread.Done() // a peer that closed first has failed it, which no longer matters
+	}
+}

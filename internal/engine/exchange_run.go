@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"stride/internal/latency"
+	"stride/internal/rdma"
+)
+
+// eagerBytes is the largest transfer that a step does not wait for, as with MPI's eager sends.
+const eagerBytes = 8 << 10
+
+// Transfer is so many bytes on an outgoing flow. They are shared among its QPs.
+type Transfer struct {
+	Flow  int
+	Bytes uint64
+}
+
+// Step is transfers that start at once, no two on one flow. It is over when they have been
+// delivered and a transfer has arrived on each of the incoming flows in Awaits.
+type Step struct {
+	Pause  time.Duration
+	Sends  []Transfer
+	Awaits []int
+}
+
+// Program is what a rank does for one point.
+type Program struct {
+	Steps      []Step
+	Iterations uint64
+	// MessageBytes stays within the exchange's.
+	MessageBytes uint64
+	// Start is a time from rdma.Now.
+	Start int64
+	// Duration, if set, takes the place of the transfers' sizes: each lasts so long.
+	Duration time.Duration
+	// BytesPerSecond paces the rank, and Gap is a rest after a message on each QP. 0 is neither.
+	BytesPerSecond float64
+	Gap            time.Duration
+	// Stall is how long requests may be in flight with none completing.
+	Stall time.Duration
+	// Sleep has both threads sleep when idle, as they must where pollers outnumber the cores.
+	Sleep bool
+}
+
+// FlowTally is what an outgoing flow is known to have delivered.
+type FlowTally struct {
+	Transfers uint64 `json:"transfers"`
+	Bytes     uint64 `json:"bytes"`
+	Messages  uint64 `json:"messages"`
+	// Active is how long some transfer was under way.
+	Active time.Duration `json:"active_ns"`
+}
+
+// Tally is what a program delivered, also where it then failed. Times are from rdma.Now.
+type Tally struct {
+	Started int64       `json:"started"`
+	Ended   int64       `json:"ended"`
+	Flows   []FlowTally `json:"flows"`
+	// Times holds each transfer's time, from its first post until its last byte was known to have arrived.
+	Times *latency.Histogram `json:"times,omitempty"`
+}
+
+// Run carries out a program on a thread in the given place. After an error the exchange is fit only for closing.
+func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Tally, error) {
+	s := x.out
+	if s == nil {
+		return Tally{}, nil
+	}
+	if program.MessageBytes < 1 || program.MessageBytes > x.config.MessageBytes {
+		return Tally{}, fmt.Errorf("messages of %d bytes do not fit the buffer that was made for the test", program.MessageBytes)
+	}
+	s.load(program)
+	defer context.AfterFunc(ctx, func() {
+		s.aborted.Store(true)
+		s.queue.Wake()
+	})()
+	if x.in != nil {
+		x.in.wake.Store(program.Sleep)
+		x.in.spin.Store(!program.Sleep && uint64(len(program.Steps))*program.Iterations > 1)
+		x.in.queue.Wake()
+		defer x.in.wake.Store(false)
+		defer x.in.spin.Store(false)
+	}
+	_, err := Go(place, s.run).Wait()
+	return s.tally, blame(err, func(qp int) int { return s.qps[qp].flow }, false)
+}
+
+// Delivered counts the bytes that the current or last Run has completed.
+func (x *Exchange) Delivered() uint64 {
+	if x.out == nil {
+		return 0
+	}
+	return x.out.delivered.Load()
+}
+
+func (s *sender) run() error {
+	if err := s.rest(s.Start); err != nil {
+		return err
+	}
+	s.tally.Started, s.tally.Ended = s.now, s.now
+	for range s.Iterations {
+		for i := range s.Steps {
+			if err := s.step(&s.Steps[i]); err != nil {
+				return err
+			}
+		}
+	}
+	for s.unproved > 0 {
+		if err := s.turn(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rest posts nothing new until the given time.
+func (s *sender) rest(until int64) error {
+	for s.now, s.notBefore = rdma.Now(), until; s.now < until; {
+		if err := s.turn(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sender) step(step *Step) error {
+	if step.Pause > 0 {
+		if err := s.rest(rdma.Now() + int64(step.Pause)); err != nil {
+			return err
+		}
+	}
+	s.now = rdma.Now()
+	for _, transfer := range step.Sends {
+		s.begin(transfer)
+	}
+	for s.unposted > 0 || s.holding > 0 {
+		if err := s.turn(); err != nil {
+			return err
+		}
+	}
+	in := s.exchange.in
+	for _, flow := range step.Awaits {
+		for s.awaited[flow]++; in.arrived[flow].Load() < s.awaited[flow]; {
+			// A peer that has finished and closed fails the queue after its last notice.
+			if err := in.failure(); err != nil && in.arrived[flow].Load() < s.awaited[flow] {
+				return err
+			}
+			if err := s.turn(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// turn posts what it can, takes what has completed, and idles if there was neither.
+func (s *sender) turn() error {
+	// A sleep overshoots, so the last stretch before a deadline is spun.
+	const spinBefore = 200 * time.Microsecond
+	if s.aborted.Load() {
+		return rdma.ErrAborted
+	}
+	if s.Duration > 0 && s.unposted > 0 && s.now >= s.tally.Started+int64(s.Duration) {
+		s.windDown()
+	}
+	posted, err := s.post()
+	if err != nil {
+		return err
+	}
+	filled, err := s.poll()
+	if err != nil || filled > 0 || posted {
+		return err
+	}
+	if s.unproved > 0 && s.now-max(s.lastProgress, s.notBefore) > int64(s.Stall) {
+		flow := slices.IndexFunc(s.flows, func(flow outgoingFlow) bool { return flow.open > 0 })
+		return &FlowError{Flow: flow, Err: fmt.Errorf(
+			"nothing was delivered for %v; check the path and its MTU, or raise --timeout if it is only slow", s.Stall.Round(time.Millisecond))}
+	}
+	nap := longestNap
+	if early := time.Duration(s.notBefore - s.now); early > 0 {
+		nap = min(nap, early)
+	}
+	if !s.Sleep {
+		if nap -= spinBefore; s.notBefore <= s.now || nap <= 0 {
+			return nil
+		}
+	}
+	err = s.queue.Wait(nap)
+	s.now = rdma.Now()
+	return err
+}

@@ -1,0 +1,279 @@
+package engine
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+
+	"stride/internal/latency"
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+// A signalled request's ID says how many send slots its completion frees, whether it proves a
+// transfer, and how many bytes it completes.
+const (
+	idProves     = 1
+	idSlotsShift = 1
+	idSlotsMask  = 1<<15 - 1
+	idBytesShift = 16
+	// longestChain is the most Writes of one QP that share a doorbell and a completion.
+	longestChain = 32
+)
+
+// sender posts an exchange's outgoing flows. Nothing in it allocates once a program is loaded.
+type sender struct {
+	Program
+	exchange *Exchange
+	queue    rdma.Queue
+	inline   uint64
+	depth    int
+	ordered  bool
+
+	qps   []outgoingQP
+	flows []outgoingFlow
+	// ready is a ring of the QPs that have something to post.
+	ready       []uint32
+	head, count int
+	// unposted counts the QPs whose part of the step is not yet all posted. unproved counts the
+	// transfers under way, and holding those among them that the step waits for.
+	unposted, unproved, holding int
+	// awaited counts each incoming flow's transfers that steps have waited for.
+	awaited []uint64
+
+	now, notBefore, lastProgress int64
+	postedBytes, postedMessages  uint64
+	tally                        Tally
+	delivered                    atomic.Uint64
+	aborted                      atomic.Bool
+	requests                     []rdma.Request
+	completions                  []rdma.Completion
+}
+
+type outgoingQP struct {
+	flow int
+	sink Sink
+	// active is set from the start of a transfer until its notice is posted.
+	active, listed bool
+	left           uint64
+	offset         uint64
+	inFlight       int
+	// notices and proofs count transfers. notices may not pass limit.
+	notices, proofs, limit uint64
+}
+
+type outgoingFlow struct {
+	first, qps int
+	// transfers is a ring of those under way, indexed by their number.
+	transfers []transferState
+	open      int
+	// busySince is the time up to which the flow's activity has been counted.
+	busySince int64
+}
+
+type transferState struct {
+	began           int64
+	bytes, messages uint64
+	qpsLeft         int
+	holds           bool
+}
+
+func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
+	s := &sender{
+		exchange: x, queue: queue, inline: uint64(inline), depth: spec.TxDepth.Of(x.config.Spec),
+		ordered: rdma.Connection(spec.Connection.Of(x.config.Spec)).Ordered(),
+		qps:     make([]outgoingQP, len(flows)), flows: make([]outgoingFlow, len(x.config.Out)),
+		ready: make([]uint32, len(flows)), awaited: make([]uint64, len(x.config.In)),
+		requests: make([]rdma.Request, 0, 2*pollBatch+longestChain+closingRequests), completions: make([]rdma.Completion, pollBatch),
+	}
+	for qp, number := range flows {
+		s.qps[qp] = outgoingQP{flow: number, limit: noticeWindow}
+		flow := &s.flows[number]
+		if flow.qps++; flow.qps == 1 {
+			// Each transfer under way but the newest holds a send slot.
+			flow.first, flow.transfers = qp, make([]transferState, s.depth+closingRequests+1)
+		}
+	}
+	return s
+}
+
+func (s *sender) load(program Program) {
+	s.Program, s.postedBytes, s.postedMessages = program, 0, 0
+	s.tally = Tally{Flows: make([]FlowTally, len(s.flows)), Times: latency.New()}
+	s.delivered.Store(0)
+}
+
+func (f *outgoingFlow) transfer(number uint64) *transferState {
+	return &f.transfers[number%uint64(len(f.transfers))]
+}
+
+func (s *sender) begin(transfer Transfer) {
+	flow := &s.flows[transfer.Flow]
+	state := flow.transfer(s.qps[flow.first].notices)
+	*state = transferState{began: s.now, qpsLeft: flow.qps, holds: transfer.Bytes > eagerBytes}
+	if flow.open++; flow.open == 1 {
+		flow.busySince = s.now
+	}
+	if s.unproved++; s.unproved == 1 {
+		s.lastProgress = s.now
+	}
+	if state.holds {
+		s.holding++
+	}
+	for i, left := 0, transfer.Bytes; i < flow.qps; i++ {
+		qp := &s.qps[flow.first+i]
+		qp.active, qp.left = true, left/uint64(flow.qps-i)
+		if left -= qp.left; s.Duration > 0 {
+			qp.left = math.MaxUint64
+		}
+		s.unposted++
+		s.list(uint32(flow.first + i))
+	}
+}
+
+// windDown ends timed transfers. A QP that has not had its turn still sends one message.
+func (s *sender) windDown() {
+	for i := range s.qps {
+		if qp := &s.qps[i]; qp.left == math.MaxUint64 {
+			qp.left = s.MessageBytes
+		} else if qp.left > s.MessageBytes {
+			qp.left = 0
+		}
+		s.list(uint32(i))
+	}
+}
+
+func (s *sender) paced() bool { return s.BytesPerSecond > 0 || s.Gap > 0 }
+
+func (s *sender) chain() int {
+	if s.paced() || !s.ordered {
+		return 1
+	}
+	return min(max(1, s.depth/4), longestChain)
+}
+
+// canClose reports whether a QP's notice may follow its Writes. Without ordering it must wait for them.
+func (s *sender) canClose(qp *outgoingQP) bool {
+	return qp.left == 0 && qp.notices < qp.limit && qp.inFlight <= s.depth && (s.ordered || qp.inFlight == 0)
+}
+
+func (s *sender) list(number uint32) {
+	qp := &s.qps[number]
+	if qp.active && !qp.listed && (qp.left > 0 && qp.inFlight+s.chain() <= s.depth || s.canClose(qp)) {
+		qp.listed = true
+		s.ready[(s.head+s.count)%len(s.ready)] = number
+		s.count++
+	}
+}
+
+// post takes the ready QPs in turn, a chain each.
+func (s *sender) post() (posted bool, err error) {
+	for s.count > 0 && len(s.requests) < pollBatch && s.now >= s.notBefore {
+		number := s.ready[s.head]
+		s.head, s.count, s.qps[number].listed = (s.head+1)%len(s.ready), s.count-1, false
+		s.addChain(number)
+		s.list(number)
+	}
+	if len(s.requests) == 0 {
+		return false, nil
+	}
+	_, err = s.queue.Post(s.requests)
+	s.requests = s.requests[:0]
+	return true, err
+}
+
+func (s *sender) addChain(number uint32) {
+	x, qp := s.exchange, &s.qps[number]
+	first, id := len(s.requests), uint64(0)
+	state := s.flows[qp.flow].transfer(qp.notices)
+	source, key, stride, slot := x.data.Addr(), x.data.region.LocalKey(), roundUp(s.MessageBytes, cacheLine), x.slotBytes()
+	for n := s.chain(); n > 0 && qp.left > 0; n-- {
+		length := min(qp.left, s.MessageBytes)
+		if qp.offset += stride; qp.offset+stride > min(slot, cycleBytes) {
+			qp.offset = 0
+		}
+		request := rdma.Request{
+			Op: rdma.Write, QP: number, Addr: source + qp.offset, Length: uint32(length), LocalKey: key,
+			RemoteAddr: qp.sink.Data.Addr + qp.offset, RemoteKey: qp.sink.Data.Key,
+		}
+		if length <= s.inline {
+			request.Flags = rdma.Inline
+		}
+		s.requests = append(s.requests, request)
+		qp.left, qp.inFlight, id = qp.left-length, qp.inFlight+1, id+length<<idBytesShift
+		state.bytes, state.messages = state.bytes+length, state.messages+1
+		s.pace(length)
+	}
+	if s.canClose(qp) {
+		s.addClosing(number)
+		id |= idProves
+	}
+	if added := len(s.requests) - first; added > 0 {
+		last := &s.requests[len(s.requests)-1]
+		last.ID, last.Flags = id|uint64(added)<<idSlotsShift, last.Flags|rdma.Signalled
+	}
+}
+
+func (s *sender) addClosing(number uint32) {
+	x, qp := s.exchange, &s.qps[number]
+	s.requests = append(s.requests, x.smallSend(number))
+	qp.active, qp.notices, qp.inFlight = false, qp.notices+1, qp.inFlight+1
+	s.unposted--
+	if x.iwarp() {
+		qp.inFlight++
+		s.requests = append(s.requests, rdma.Request{
+			Op: rdma.Read, QP: number, Addr: x.control.Addr() + closingSink, Length: 1, LocalKey: x.control.region.LocalKey(),
+			RemoteAddr: qp.sink.Control.Addr, RemoteKey: qp.sink.Control.Key,
+		})
+	}
+}
+
+func (s *sender) pace(length uint64) {
+	s.postedBytes, s.postedMessages = s.postedBytes+length, s.postedMessages+1
+	if s.BytesPerSecond > 0 {
+		s.notBefore = s.tally.Started + int64(float64(s.postedBytes)/s.BytesPerSecond*float64(time.Second))
+	}
+	if s.Gap > 0 && s.postedMessages%uint64(len(s.qps)) == 0 {
+		s.notBefore = s.now + int64(s.Gap)
+	}
+}
+
+func (s *sender) poll() (int, error) {
+	filled, err := s.queue.Poll(s.completions)
+	s.now = rdma.Now()
+	for _, c := range s.completions[:filled] {
+		qp := &s.qps[c.QP]
+		if c.Received {
+			// The receive is posted again ahead of any notice that this credit allows.
+			qp.limit += noticeCredit
+			s.requests = append(s.requests, s.exchange.smallReceive(c.QP))
+		} else {
+			qp.inFlight -= int(c.ID >> idSlotsShift & idSlotsMask)
+			s.delivered.Add(c.ID >> idBytesShift)
+			if c.ID&idProves != 0 {
+				s.prove(qp)
+			}
+		}
+		s.lastProgress = s.now
+		s.list(c.QP)
+	}
+	return filled, err
+}
+
+func (s *sender) prove(qp *outgoingQP) {
+	flow := &s.flows[qp.flow]
+	state := flow.transfer(qp.proofs)
+	qp.proofs++
+	if state.qpsLeft--; state.qpsLeft > 0 {
+		return
+	}
+	tally := &s.tally.Flows[qp.flow]
+	tally.Transfers, tally.Bytes, tally.Messages = tally.Transfers+1, tally.Bytes+state.bytes, tally.Messages+state.messages
+	tally.Active += time.Duration(s.now - flow.busySince)
+	flow.busySince, flow.open = s.now, flow.open-1
+	s.tally.Times.Record(s.now - state.began)
+	s.tally.Ended = s.now
+	if s.unproved--; state.holds {
+		s.holding--
+	}
+}
