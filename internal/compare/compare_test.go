@@ -1,0 +1,183 @@
+package compare
+
+import (
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// runOf makes a run of one test, from "verb measure option=value ...", with a repeat for each value.
+func runOf(t *testing.T, words string, values ...float64) *result.Run {
+	t.Helper()
+	var asked spec.Spec
+	for i, word := range strings.Fields(words) {
+		name, value, isOption := strings.Cut(word, "=")
+		if !isOption {
+			name, value = []string{"verb", "measure"}[i], word
+		}
+		var err error
+		if asked, err = asked.Parse(name, value); err != nil {
+			t.Fatal(err)
+		}
+	}
+	run := result.New("")
+	run.Tests = []result.Test{{Name: words, Spec: asked, Status: result.OK}}
+	for i, value := range values {
+		point := result.Point{Test: words, Repeat: i + 1, SizeBytes: asked.Sizes()[0]}
+		if kind := identityOf(&run.Tests[0], &point).latencyKind; kind != "" {
+			point.Latency = &result.Latency{Kind: kind, Samples: 1000, Mean: value, P50: value}
+		} else {
+			point.BandwidthGbps = value
+		}
+		run.Points = append(run.Points, point)
+	}
+	return run
+}
+
+func two(a, b *result.Run, ignore ...*spec.Option) *Comparison {
+	return Sides([]Side{{"a", []*result.Run{a}}, {"b", []*result.Run{b}}}, Options{ThresholdPercent: 5, Ignore: ignore})
+}
+
+func verdicts(c *Comparison) (all []Verdict) {
+	for _, point := range c.Points {
+		all = append(all, point.Verdict)
+	}
+	return all
+}
+
+func TestVerdicts(t *testing.T) {
+	steady, lower, wild := []float64{100, 101, 99}, []float64{90, 91, 89}, []float64{60, 100, 140}
+	for _, c := range []struct {
+		a, b   string
+		values []float64
+		want   []Verdict
+		passes bool
+	}{
+		{"write bw", "write bw", steady, []Verdict{Same}, true},
+		{"write bw", "write bw", lower, []Verdict{Worse}, false},
+		{"write lat", "write lat", lower, []Verdict{Better}, true},
+		{"write bw", "write bw", wild, []Verdict{Unclear}, true},
+		{"write bw", "write bw", lower[:2], []Verdict{Unclear}, false},
+		{"write bw", "write bw", nil, []Verdict{Failed}, false},
+		{"write bw", "write bw", []float64{100, 100, 0, 100}, []Verdict{Failed}, false},
+		{"write bw", "write bw size=64K duration=5 device=mlx5_1 min-bw=90%", steady, []Verdict{Same}, true},
+		{"write bw", "write bw connection=RC qps=1", steady, []Verdict{Same}, true},
+		{"write bw", "write bw qps=4", steady, []Verdict{Missing, Missing}, false},
+		{"write bw", "write bw size=4K", steady, []Verdict{Missing, Missing}, false},
+		{"write bw", "write bw pattern=incast", steady, []Verdict{Missing, Missing}, false},
+		{"write bw", "write bw verify=on", steady, []Verdict{Refused}, false},
+		{"write lat", "write lat lat-kind=completion", steady, []Verdict{Refused}, false},
+		{"write lat", "write lat lat-kind=half-round-trip", steady, []Verdict{Same}, true},
+	} {
+		got := two(runOf(t, c.a, steady...), runOf(t, c.b, c.values...))
+		if !slices.Equal(verdicts(got), c.want) || got.Points[0].Passes() != c.passes {
+			t.Errorf("%s against %s %v: got %+v", c.a, c.b, c.values, got.Points)
+		}
+	}
+}
+
+func TestIgnoringTheVerbStillRefusesLatencyKinds(t *testing.T) {
+	got := two(runOf(t, "write lat", 1, 1, 1), runOf(t, "read lat", 2, 2, 2), spec.Verb.Option)
+	if !slices.Equal(verdicts(got), []Verdict{Refused}) || got.Points[0].Compared() {
+		t.Errorf("got %+v", got.Points)
+	}
+}
+
+func TestTestsThatDifferOnlyInDeviceAreNotPooled(t *testing.T) {
+	both := func(fast float64) *result.Run {
+		run, other := runOf(t, "write bw device=soft0", 10, 10, 10), runOf(t, "write bw device=mlx5_0", fast, fast, fast)
+		run.Tests, run.Points = append(run.Tests, other.Tests...), append(run.Points, other.Points...)
+		return run
+	}
+	if got := verdicts(two(both(400), both(300))); !slices.Equal(got, []Verdict{Same, Worse}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestALabelPoolsSingleRuns(t *testing.T) {
+	var a, b Side
+	for _, value := range []float64{100, 101, 99} {
+		a.Runs, b.Runs = append(a.Runs, runOf(t, "write bw", value)), append(b.Runs, runOf(t, "write bw", value*1.2))
+	}
+	point := Sides([]Side{a, b}, Options{ThresholdPercent: 5}).Points[0]
+	if point.Verdict != Better || point.Candidate.Repeats != 3 || math.Abs(*point.ChangePercent-20) > 1e-9 {
+		t.Errorf("got %+v", point)
+	}
+}
+
+func TestDifferences(t *testing.T) {
+	build := func(firmware, mtu string) *result.Run {
+		run := runOf(t, "write bw", 1)
+		run.Hosts = []result.Host{
+			{Name: "n1", Kernel: "6.8", Devices: []result.Device{{Name: "mlx5_0", Firmware: firmware}}},
+			{Name: "n2", Kernel: "6.8", Devices: []result.Device{{Name: "mlx5_0", Firmware: "28.1"}}},
+		}
+		run.Tests[0].Settings = []result.Setting{{Name: "mtu", Value: mtu}, {Name: "inline", Value: mtu, Sizes: []uint64{2}}}
+		return run
+	}
+	want := []Difference{{1, "firmware", []string{"n1"}, "28.1", "28.2"}, {1, "mtu", []string{"write bw"}, "4096", "1024"}}
+	if got := two(build("28.1", "4096"), build("28.2", "1024")).Differences; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+// R's t.test(extra ~ group, data = sleep) gives p = 0.07939 and the interval -3.3654832 to 0.2054832.
+func TestWelchAgreesWithR(t *testing.T) {
+	first := []float64{0.7, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0.0, 2.0}
+	second := []float64{1.9, 0.8, 1.1, 0.1, -0.1, 4.4, 5.5, 1.6, 4.6, 3.4}
+	for i := range first {
+		first[i], second[i] = math.Exp(first[i]), math.Exp(second[i])
+	}
+	interval, probability := welch(second, first)
+	low, high := math.Log1p(interval.Low/100), math.Log1p(interval.High/100)
+	if math.Abs(probability-0.07939) > 1e-5 || math.Abs(low+3.3654832) > 1e-6 || math.Abs(high-0.2054832) > 1e-6 {
+		t.Errorf("got p = %v, interval %v to %v", probability, low, high)
+	}
+}
+
+// TestSimulation compares suites of 20 points at a threshold of 5%. -v prints the rates.
+func TestSimulation(t *testing.T) {
+	const trials = 1000
+	random := rand.New(rand.NewPCG(1, 2))
+	suite := func(repeats int, noise, drop float64) *result.Run {
+		run := runOf(t, "write bw size=2:1M")
+		for repeat := range repeats {
+			for i, size := range run.Tests[0].Spec.Sizes() {
+				point := result.Point{Test: run.Tests[0].Name, Repeat: repeat + 1, SizeBytes: size}
+				if point.BandwidthGbps = 100 * (1 + noise*random.NormFloat64()); i == 0 {
+					point.BandwidthGbps *= 1 - drop
+				}
+				run.Points = append(run.Points, point)
+			}
+		}
+		return run
+	}
+	for _, c := range []struct {
+		repeats              int
+		noise, drop, low, up float64
+	}{
+		{5, 0.02, 0, 0, 0.05}, {5, 0.05, 0, 0, 0.05}, {5, 0.15, 0, 0, 0.05}, {3, 0.05, 0, 0, 0.05},
+		{5, 0.02, 0.10, 0.95, 1},
+	} {
+		alarms := 0.0
+		for range trials {
+			points := two(suite(c.repeats, c.noise, 0), suite(c.repeats, c.noise, c.drop)).Points
+			if c.drop > 0 {
+				points = points[:1] // only the point that dropped counts as a catch
+			}
+			if slices.ContainsFunc(points, func(p Point) bool { return !p.Passes() }) {
+				alarms++
+			}
+		}
+		t.Logf("%d repeats, noise %v, drop %v: %.1f%% alarms", c.repeats, c.noise, c.drop, 100*alarms/trials)
+		if rate := alarms / trials; rate < c.low || rate > c.up {
+			t.Errorf("%+v: alarms in %v of comparisons", c, rate)
+		}
+	}
+}

@@ -1,0 +1,67 @@
+package compare
+
+import (
+	"slices"
+
+	"stride/internal/spec"
+)
+
+// pair is a point on two sides. One of them is nil where only the other has it.
+type pair struct{ base, other *series }
+
+// lineUp pairs series with the same identity first. Of those left, it pairs the ones that ran
+// alike although they asked differently, and last those that differ only in how they measured,
+// so that the refusal can say why.
+func lineUp(base, other []*series) []pair {
+	pairs := make([]pair, len(base))
+	taken := map[*series]bool{}
+	for i, s := range base {
+		pairs[i].base = s
+	}
+	for _, bucketOf := range []func(*series) identity{
+		func(s *series) identity { return s.identity },
+		func(s *series) identity { return identity{s.asked.Name(), s.shape, s.latencyKind, s.verified} },
+		func(s *series) identity { return identity{options: s.asked.Name(), shape: s.shape} },
+	} {
+		buckets := map[identity][]*series{}
+		for _, s := range other {
+			if !taken[s] {
+				buckets[bucketOf(s)] = append(buckets[bucketOf(s)], s)
+			}
+		}
+		for i := range pairs {
+			p := &pairs[i]
+			if p.other != nil {
+				continue
+			}
+			bucket := buckets[bucketOf(p.base)]
+			if at := slices.IndexFunc(bucket, func(s *series) bool { return !taken[s] && ranAlike(p.base, s) }); at >= 0 {
+				p.other, taken[bucket[at]] = bucket[at], true
+			}
+		}
+	}
+	for _, s := range other {
+		if !taken[s] {
+			pairs = append(pairs, pair{other: s})
+		}
+	}
+	return pairs
+}
+
+// ranAlike reports whether each option that one asked for had that value in the other too.
+func ranAlike(a, b *series) bool {
+	return a.options == b.options || !slices.ContainsFunc(slices.Concat(a.asked.Options(), b.asked.Options()),
+		func(option *spec.Option) bool { return a.used(option) != b.used(option) })
+}
+
+// used is the value that an option had: as asked, or else as resolved, or else by default.
+func (s *series) used(option *spec.Option) string {
+	if !option.In(s.asked) {
+		for _, setting := range s.test.Settings {
+			if setting.Name == option.Key() && (setting.Sizes == nil || slices.Contains(setting.Sizes, s.size)) {
+				return setting.Value
+			}
+		}
+	}
+	return option.Text(s.asked)
+}

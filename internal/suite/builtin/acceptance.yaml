@@ -1,0 +1,26 @@
+version: 1
+description: Does the path reach its ceiling, both ways and with every verb?
+defaults:
+  size: 1M
+  qps: 4
+limits:
+  min_bw: 90%
+tests:
+  - test: write bw
+  - name: write bw reverse
+    test: write bw
+    reverse: true
+  - name: write bw both ways
+    test: write bw
+    bidirectional: true
+    limits:
+      min_bw: 80% # data shares each direction of the link and of PCIe with acknowledgements
+  - test: read bw
+  - test: send bw
+  # Latency has no ceiling. It is recorded for later comparison.
+  - test: write lat
+    size: 2
+    qps: 1
+  - test: read lat
+    size: 2
+    qps: 1

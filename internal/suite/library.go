@@ -1,0 +1,168 @@
+package suite
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"stride/internal/spec"
+	"stride/internal/textfile"
+)
+
+//go:embed builtin/*.yaml
+var builtin embed.FS
+
+// extensions are those of a suite's file. stride writes the first.
+var extensions = []string{".yaml", ".yml", ".json"}
+
+// ErrNoSuite is wrapped by the error for a name that no suite has.
+var ErrNoSuite = errors.New("no suite")
+
+// Library is the user's folder of suites, in front of the built-in ones.
+type Library struct {
+	// Dir is empty for a user who has no home.
+	Dir string
+}
+
+// DefaultLibrary lies in the XDG configuration folder.
+func DefaultLibrary() Library {
+	dir, err := textfile.ConfigDir()
+	if err != nil {
+		return Library{}
+	}
+	return Library{filepath.Join(dir, "suites")}
+}
+
+// File is a suite's text and where it came from.
+type File struct {
+	Name string
+	// Path is empty for a built-in suite.
+	Path string
+	Text []byte
+}
+
+// Parse parses the file.
+func (f File) Parse() (*Suite, error) {
+	if f.Path == "" {
+		return Parse(f.Name, f.Text)
+	}
+	return Parse(f.Path, f.Text)
+}
+
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._+-]{0,59}$`)
+
+// CheckName refuses a name that could leave the folder, or that would be taken for a file.
+func CheckName(name string) error {
+	if !validName.MatchString(name) || isFileName(name) {
+		return fmt.Errorf("%.70q cannot name a suite: use up to 60 letters, digits, dots, dashes and underscores, "+
+			"with a letter or digit first and no file extension", name)
+	}
+	return nil
+}
+
+func isFileName(name string) bool {
+	return strings.Contains(name, "/") || slices.Contains(extensions, strings.ToLower(filepath.Ext(name)))
+}
+
+// NameOf is the name that a file's suite gets.
+func NameOf(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
+
+// Find returns the suite of that name, or reads a file if it has a slash or a suite's extension.
+func (l Library) Find(nameOrPath string) (File, error) {
+	if isFileName(nameOrPath) {
+		text, err := textfile.Read(nameOrPath)
+		return File{NameOf(nameOrPath), nameOrPath, text}, err
+	}
+	return l.Named(nameOrPath)
+}
+
+// Named returns the user's suite of that name, or else the built-in one.
+func (l Library) Named(name string) (File, error) {
+	if err := CheckName(name); err != nil {
+		return File{}, err
+	}
+	if path, exists := l.path(name); exists {
+		text, err := textfile.Read(path)
+		return File{name, path, text}, err
+	}
+	if text, err := builtin.ReadFile("builtin/" + name + ".yaml"); err == nil {
+		return File{Name: name, Text: text}, nil
+	}
+	return File{}, fmt.Errorf("%w is called %q; the nearest is %q, and a file needs a slash or .yaml", ErrNoSuite, name, spec.Nearest(name, l.Names()))
+}
+
+func (l Library) path(name string) (path string, exists bool) {
+	for _, extension := range extensions {
+		path := filepath.Join(l.Dir, name+extension)
+		if _, err := os.Stat(path); err == nil && l.Dir != "" {
+			return path, true
+		}
+	}
+	return filepath.Join(l.Dir, name+extensions[0]), false
+}
+
+// Names lists the user's suites and the built-in ones, sorted.
+func (l Library) Names() []string {
+	own, _ := os.ReadDir(l.Dir) // a missing folder holds none
+	shipped, _ := fs.ReadDir(builtin, "builtin")
+	var names []string
+	for _, entry := range append(own, shipped...) {
+		if name := NameOf(entry.Name()); slices.Contains(extensions, filepath.Ext(entry.Name())) && CheckName(name) == nil {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Update replaces the user's suite with what change makes of the present one, whose Text is nil
+// if there is none. It returns the file's path.
+func (l Library) Update(name string, change func(File) ([]byte, error)) (string, error) {
+	if err := CheckName(name); err != nil {
+		return "", err
+	}
+	if l.Dir == "" {
+		return "", errors.New("there is no folder for suites; set $HOME or $XDG_CONFIG_HOME")
+	}
+	if err := os.MkdirAll(l.Dir, 0o700); err != nil {
+		return "", err
+	}
+	// Two saves at once must both arrive. Where there are no locks, the file is still never torn.
+	if folder, err := os.Open(l.Dir); err == nil {
+		defer func() { _ = folder.Close() }()
+		_ = unix.Flock(int(folder.Fd()), unix.LOCK_EX)
+	}
+	present, err := l.Named(name)
+	if err != nil && !errors.Is(err, ErrNoSuite) {
+		return "", err
+	}
+	present.Name = name
+	text, err := change(present)
+	if err != nil {
+		return "", err
+	}
+	path, _ := l.path(name)
+	return path, textfile.Replace(path, text)
+}
+
+// Remove deletes the user's suite.
+func (l Library) Remove(name string) error {
+	if err := CheckName(name); err != nil {
+		return err
+	}
+	if path, exists := l.path(name); exists {
+		return os.Remove(path)
+	}
+	if _, err := l.Named(name); err != nil {
+		return err
+	}
+	return fmt.Errorf("%s is built in, and cannot be removed", name)
+}

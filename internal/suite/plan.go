@@ -1,0 +1,236 @@
+package suite
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"stride/internal/spec"
+)
+
+// Limits that keep a suite's result small enough to read back.
+const (
+	MaxTests  = 2048
+	MaxPoints = 20_000
+)
+
+// Test is one test of a plan.
+type Test struct {
+	Name string
+	// Spec includes the number of repeats.
+	Spec spec.Spec
+	// Side is the test's value of the suite's SideBySide option, or empty.
+	Side string
+}
+
+// Plan is a suite with its matrices expanded.
+type Plan []Test
+
+// Plan expands the suite, with flags overriding the file. An option of the whole suite, or a flag,
+// reaches the tests that it applies to; one that applies to none is a mistake.
+func (s *Suite) Plan(flags spec.Spec) (Plan, error) {
+	p := planner{suite: s, flags: flags, names: map[string]int{}, reached: map[*spec.Option]bool{}}
+	for _, e := range s.entries {
+		if err := p.expand(e); err != nil {
+			return nil, err
+		}
+	}
+	for _, option := range spec.Options() {
+		node := s.shared.nodes[option]
+		switch {
+		case p.reached[option]:
+		case option.In(flags):
+			return nil, option.Errorf("applies to none of the suite's tests")
+		case node != nil && len(flags.Options()) == 0:
+			return nil, node.Errorf("applies to none of the tests")
+		}
+	}
+	if s.SideBySide != nil && !p.varied {
+		return nil, s.root.Get("side_by_side").Errorf("no matrix varies %s", s.SideBySide.Key())
+	}
+	return p.plan, nil
+}
+
+type planner struct {
+	suite *Suite
+	flags spec.Spec
+	plan  Plan
+	// names gives the line of the test that took each name.
+	names map[string]int
+	// reached holds the options that apply to some test.
+	reached map[*spec.Option]bool
+	varied  bool
+	points  int
+}
+
+// expand adds a test for each combination of the entry's axes, the last one varying fastest.
+func (p *planner) expand(e entry) error {
+	var axes []axis
+	for _, a := range p.suite.shared.matrix {
+		if e.nodes[a.option] == nil {
+			axes = append(axes, a)
+		}
+	}
+	axes = append(axes, e.matrix...)
+	total := 1
+	for _, a := range axes {
+		if total *= len(a.values); len(p.plan)+total > MaxTests {
+			break
+		}
+	}
+	if len(p.plan)+total > MaxTests {
+		return e.node.Errorf("the suite grows past the limit of %d tests here", MaxTests)
+	}
+	// Values that a flag overrides, or that do not apply, leave combinations that are the same.
+	made := map[string]bool{}
+	for n := range total {
+		choice := make([]spec.Spec, len(axes))
+		for i, a := range slices.Backward(axes) {
+			choice[i], n = a.values[n%len(a.values)], n/len(a.values)
+		}
+		test := p.combine(e, axes, choice)
+		if made[test.Name] {
+			continue
+		}
+		made[test.Name] = true
+		if err := p.add(e, test); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) combine(e entry, axes []axis, choice []spec.Spec) Test {
+	shared, own, flags := p.suite.shared.options, e.options, p.flags
+	for i, a := range axes {
+		value := choice[i]
+		if slices.ContainsFunc(a.values, func(value spec.Spec) bool { return !a.option.In(value) }) {
+			// A flag fills in "default", and leaves the values beside it alone.
+			if shared = shared.Without(a.option); a.option.In(value) {
+				flags = flags.Without(a.option)
+			}
+		}
+		if e.nodes[a.option] != nil {
+			own = overlay(own, value)
+		} else {
+			shared = overlay(shared, value)
+		}
+	}
+	whole := shared.Merge(own).Merge(flags)
+	if !spec.Device.In(flags) && slices.Equal(spec.Device.Of(whole), []spec.DeviceName{{Name: BuiltinDevice}}) {
+		flags = flags.Without(spec.RemoteDevice.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option) // the NIC's
+	}
+	whole = spec.Repeat.Set(spec.Spec{}, DefaultRepeats).Merge(p.applicable(shared, whole)).Merge(own).Merge(p.applicable(flags, whole))
+
+	test := Test{Spec: whole}
+	words := []string{cmp.Or(e.name, whole.Name())}
+	for i, a := range axes {
+		shown := a.option.In(whole) || !a.option.In(choice[i])
+		if shown && (e.name != "" || !a.option.Positional) {
+			words = append(words, a.option.Key()+"="+a.text(whole))
+		}
+		if a.option == p.suite.SideBySide {
+			test.Side, p.varied = a.text(whole), true
+		}
+	}
+	test.Name = strings.Join(words, " ")
+	return test
+}
+
+// BuiltinDevice is the device that runs over TCP.
+const BuiltinDevice = "soft0"
+
+// overlay is Merge within one layer, where rivals stay so that Validate refuses them.
+func overlay(s, over spec.Spec) spec.Spec {
+	for _, option := range over.Options() {
+		s, _ = s.Parse(option.Name, option.Text(over)) // Text always parses
+	}
+	return s
+}
+
+func (p *planner) applicable(options, test spec.Spec) spec.Spec {
+	for _, option := range spec.Options() {
+		if option.AppliesTo(test) {
+			p.reached[option] = true
+		} else if option.In(options) {
+			options = options.Without(option)
+		}
+	}
+	return options
+}
+
+func (p *planner) add(e entry, test Test) error {
+	if err := validate(test.Spec); err != nil {
+		return p.blame(e, test, err)
+	}
+	if e.name == "" {
+		for base, n := test.Name, 2; p.names[test.Name] != 0; n++ {
+			test.Name = fmt.Sprintf("%s #%d", base, n)
+		}
+	}
+	if line := p.names[test.Name]; line != 0 {
+		return e.node.Errorf("the test on line %d is named %.60q too", line, test.Name)
+	}
+	p.names[test.Name] = e.node.Line
+	if p.points += test.Points(); p.points > MaxPoints {
+		return e.node.Errorf("the suite grows past the limit of %d points here, repeats included", MaxPoints)
+	}
+	p.plan = append(p.plan, test)
+	return nil
+}
+
+func validate(test spec.Spec) error {
+	if spec.Duration.Of(test) == spec.Forever {
+		return spec.Duration.Errorf("a suite's tests must end; give a time")
+	}
+	return test.Validate()
+}
+
+// blame points at the flag or the line that gave the option at fault.
+func (p *planner) blame(e entry, test Test, err error) error {
+	mistake, ok := errors.AsType[*spec.Error](err)
+	if !ok || mistake.Option == "" {
+		return e.node.Errorf(`%v, such as "test: write bw"`, err)
+	}
+	option, _ := spec.Lookup(mistake.Option)
+	node := cmp.Or(e.nodes[option], p.suite.shared.nodes[option], e.node)
+	if option.In(p.flags) {
+		return fmt.Errorf("%w (in the test %.60q)", err, test.Name)
+	}
+	return node.Errorf("%s (in the test %.60q)", mistake.Reason, test.Name)
+}
+
+// Points counts the test's sizes times its repeats.
+func (t Test) Points() int { return len(t.Spec.Sizes()) * spec.Repeat.Of(t.Spec) }
+
+// Time is how long the test's traffic lasts, warm-up included. It is not known for a count of messages.
+func (t Test) Time() (seconds float64, known bool) {
+	each := spec.Duration.Of(t.Spec)
+	warmUp := spec.WarmUp.Of(t.Spec)
+	if !spec.WarmUp.In(t.Spec) {
+		warmUp = min(warmUp, each/10)
+	}
+	return (each + warmUp).Round(time.Microsecond).Seconds() * float64(t.Points()*spec.Paths.Of(t.Spec)), !spec.Count.In(t.Spec)
+}
+
+// Interleaved yields the first repeat of every test, then the second and so on, so that a passing
+// disturbance costs each test one sample and no test all of them.
+func (p Plan) Interleaved() iter.Seq2[Test, int] {
+	return func(yield func(Test, int) bool) {
+		for repeat, more := 1, true; more; repeat++ {
+			more = false
+			for _, test := range p {
+				if repeat > spec.Repeat.Of(test.Spec) {
+					continue
+				}
+				if more = true; !yield(test, repeat) {
+					return
+				}
+			}
+		}
+	}
+}

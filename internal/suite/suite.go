@@ -1,0 +1,265 @@
+// Package suite reads saved sets of tests, and lays them out for a run. docs/suites.md describes the file.
+package suite
+
+import (
+	"slices"
+	"strings"
+
+	"stride/internal/spec"
+	"stride/internal/textfile"
+)
+
+// DefaultRepeats is how often a suite measures each point, unless it says otherwise.
+const DefaultRepeats = 5
+
+// formatVersion is the newest version of the file that this release reads.
+const formatVersion = "1"
+
+// Suite is a parsed file.
+type Suite struct {
+	Description string
+	// SideBySide is the option of a matrix whose values are to be compared with each other, or nil.
+	SideBySide *spec.Option
+
+	root    *textfile.Node
+	shared  layer
+	entries []entry
+}
+
+// layer is a set of options, and of options to vary: the whole suite's, or one test's.
+type layer struct {
+	options spec.Spec
+	matrix  []axis
+	// nodes tells where each option was written.
+	nodes map[*spec.Option]*textfile.Node
+}
+
+// entry is a test as written, before its matrix is expanded.
+type entry struct {
+	layer
+	name string
+	node *textfile.Node
+}
+
+// axis is an option with the values to try. The empty spec stands for the word "default".
+type axis struct {
+	option *spec.Option
+	values []spec.Spec
+}
+
+// Parse reads a suite as textfile.Read returns it, and finds every mistake that needs no device.
+// Errors call it name.
+func Parse(name string, text []byte) (*Suite, error) {
+	root, err := textfile.ParseTree(name, text)
+	if err != nil {
+		return nil, err
+	}
+	if version := root.Get("version"); version != nil && strings.TrimSuffix(version.Text, ".0") != formatVersion {
+		return nil, version.Errorf("this stride reads version %s, not %.20q; upgrade it", formatVersion, version.Text)
+	}
+	s := &Suite{root: root}
+	fields, err := s.shared.read(root, "version", "name", "description", "defaults", "tests", "side_by_side")
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.shared.read(fields["defaults"]); err != nil {
+		return nil, err
+	}
+	if node := fields["description"]; node != nil && node.Kind != textfile.Null {
+		if s.Description, err = node.Value(); err != nil {
+			return nil, err
+		}
+	}
+	if node := fields["side_by_side"]; node != nil {
+		if s.SideBySide, err = spec.Lookup(node.Text); err != nil {
+			return nil, node.Errorf("%v", err)
+		}
+	}
+	if err := s.readTests(fields["tests"]); err != nil {
+		return nil, err
+	}
+	if _, err := s.Plan(spec.Spec{}); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// readTests takes a list of tests, or a map from their names.
+func (s *Suite) readTests(tests *textfile.Node) error {
+	if tests == nil {
+		return s.root.Errorf(`a suite needs "tests:", with a line under it such as "- test: write bw"`)
+	}
+	nodes, named := tests.Items(), tests.Kind == textfile.Map
+	if named {
+		nodes = tests.Children
+	}
+	if len(nodes) == 0 {
+		return tests.Errorf(`there is none; add a line such as "- test: write bw"`)
+	}
+	for _, node := range nodes {
+		e := entry{node: node}
+		if named {
+			e.name = strings.TrimSpace(node.Key)
+		}
+		if err := e.read(); err != nil {
+			return err
+		}
+		s.entries = append(s.entries, e)
+	}
+	return nil
+}
+
+func (e *entry) read() error {
+	if e.node.Kind == textfile.Scalar {
+		return e.readKind(e.node)
+	}
+	fields, err := e.layer.read(e.node, "name")
+	if name := fields["name"]; name != nil {
+		e.name, err = name.Value()
+	}
+	return err
+}
+
+// read adds a map's options, test, repeats, limits and matrix to l, and returns its other fields.
+func (l *layer) read(node *textfile.Node, others ...string) (map[string]*textfile.Node, error) {
+	options, fields, err := node.Options(append(others, "test", "repeats", "limits", "matrix")...)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.add(options, node); err != nil {
+		return nil, err
+	}
+	if kind := fields["test"]; kind != nil {
+		if err := l.readKind(kind); err != nil {
+			return nil, err
+		}
+	}
+	if repeats := fields["repeats"]; repeats != nil {
+		if err := l.set(spec.Repeat.Option, repeats); err != nil {
+			return nil, err
+		}
+	}
+	if err := l.readLimits(fields["limits"]); err != nil {
+		return nil, err
+	}
+	return fields, l.readMatrix(fields["matrix"])
+}
+
+func (l *layer) add(options spec.Spec, parent *textfile.Node) error {
+	for _, option := range options.Options() {
+		if err := l.set(option, parent.Get(option.Key())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *layer) set(option *spec.Option, node *textfile.Node) (err error) {
+	if err := l.claim(option, node); err != nil {
+		return err
+	}
+	l.options, err = node.SetOption(l.options, option)
+	return err
+}
+
+// claim notes where an option stands, and refuses a second place.
+func (l *layer) claim(option *spec.Option, node *textfile.Node) error {
+	if first := l.nodes[option]; first != nil {
+		if first.Line > node.Line {
+			first, node = node, first
+		}
+		return node.Errorf("%s is already given on line %d", option.Key(), first.Line)
+	}
+	if l.nodes == nil {
+		l.nodes = map[*spec.Option]*textfile.Node{}
+	}
+	l.nodes[option] = node
+	return nil
+}
+
+// readKind reads "write bw", also as write_bw or ib_write_bw.
+func (l *layer) readKind(node *textfile.Node) error {
+	words := strings.Fields(strings.NewReplacer("_", " ", "-", " ").Replace(strings.TrimPrefix(strings.ToLower(node.Text), "ib_")))
+	if len(words) != 2 {
+		return node.Errorf(`%.40q is not a verb and a measure, such as "write bw" or "send lat"; options get keys of their own`, node.Text)
+	}
+	for i, option := range []*spec.Option{spec.Verb.Option, spec.Measure.Option} {
+		word := *node
+		word.Text = words[i]
+		if err := l.set(option, &word); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *layer) readLimits(node *textfile.Node) error {
+	var valid []string
+	for _, option := range spec.Options() {
+		if option.Scope == spec.Judging {
+			valid = append(valid, option.Key())
+		}
+	}
+	if _, err := node.Fields(valid...); err != nil {
+		return err
+	}
+	limits, _, err := node.Options()
+	if err != nil {
+		return err
+	}
+	return l.add(limits, node)
+}
+
+func (l *layer) readMatrix(node *textfile.Node) error {
+	var valid []string
+	for _, option := range spec.Options() {
+		valid = append(valid, option.Key())
+	}
+	if _, err := node.Fields(valid...); err != nil || node == nil {
+		return err
+	}
+	for _, list := range node.Children {
+		a := axis{option: spec.Options()[slices.IndexFunc(valid, func(key string) bool { return textfile.SameKey(key, list.Key) })]}
+		if err := l.claim(a.option, list); err != nil {
+			return err
+		}
+		if err := a.read(list); err != nil {
+			return err
+		}
+		l.matrix = append(l.matrix, a)
+	}
+	return nil
+}
+
+func (a *axis) read(list *textfile.Node) error {
+	items := list.Items()
+	if len(items) == 0 || len(items) > MaxTests {
+		return list.Errorf("needs a list of 1 to %d values, such as [1, 4]", MaxTests)
+	}
+	seen := map[string]bool{}
+	for _, item := range items {
+		var value spec.Spec
+		if !strings.EqualFold(item.Text, unset) {
+			var err error
+			if value, err = item.SetOption(value, a.option); err != nil {
+				return err
+			}
+		}
+		if seen[a.text(value)] {
+			return item.Errorf("%s is listed twice", a.text(value))
+		}
+		seen[a.text(value)] = true
+		a.values = append(a.values, value)
+	}
+	return nil
+}
+
+// unset is the value of a matrix that leaves its option to stride, or to a flag.
+const unset = "default"
+
+func (a *axis) text(value spec.Spec) string {
+	if !a.option.In(value) {
+		return unset
+	}
+	return a.option.Text(value)
+}
