@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"stride/internal/compare"
+	"stride/internal/report"
+	"stride/internal/spec"
+)
+
+// defaultThreshold is the smallest change, in percent, that a comparison calls one.
+const defaultThreshold = 2
+
+func compareCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "compare BASELINE RUN...", Short: "Tell what changed between runs, and how sure that is",
+		Long: fmt.Sprintf("Lines up the points that were asked for with the same options, and judges each from its repeats.\n"+
+			"A verdict needs %d on each side: use --repeat or a suite, or give several runs one label.\n\n%s", compare.MinRepeats, runHelp),
+		Example: "  stride compare last~1 last\n  stride compare before after --fail-on-regression 5%\n  stride compare old.log new.json",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return errors.New("compare needs a baseline and at least one more run, such as: stride compare last~1 last")
+			}
+			return nil
+		},
+	}
+	options, flags := compare.Options{ThresholdPercent: defaultThreshold}, cmd.Flags()
+	flags.SortFlags = false
+	setThreshold := func(text string) (err error) {
+		options.ThresholdPercent, err = parsePercent(text)
+		return err
+	}
+	flags.Func("fail-on-regression", "exit 3 if a point is worse by this `PERCENT`, failed, is missing or has too few repeats", setThreshold)
+	flags.Func("threshold", fmt.Sprintf("the smallest `PERCENT` that counts as a change (default %d%%)", defaultThreshold), setThreshold)
+	cmd.MarkFlagsMutuallyExclusive("fail-on-regression", "threshold")
+	flags.Func("latency", "the `STATISTIC` of latency to compare: "+strings.Join(compare.LatencyStatistics, ", ")+" (default p50)", func(text string) error {
+		if options.Latency = strings.ReplaceAll(strings.ToLower(text), ".", ""); !slices.Contains(compare.LatencyStatistics, options.Latency) {
+			return errors.New("use one of " + strings.Join(compare.LatencyStatistics, ", "))
+		}
+		return nil
+	})
+	ignored := flags.StringSlice("ignore", nil, "line points up although these `OPTIONS` differ, such as qps,mtu")
+	source, out := addRunSource(cmd), addFormatFlags(cmd, report.JUnit)
+	out.addUnitsFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		for _, name := range *ignored {
+			option, err := spec.Lookup(strings.TrimLeft(name, "-"))
+			if err == nil && (option == spec.Measure.Option || option == spec.Size.Option) {
+				err = fmt.Errorf("points of a different %s never line up", option.Name)
+			}
+			if err != nil {
+				return badInput(fmt.Errorf("--ignore: %w", err))
+			}
+			options.Ignore = append(options.Ignore, option)
+		}
+		if err := out.check(cmd); err != nil {
+			return err
+		}
+		groups, err := source.resolve(cmd, names)
+		if err != nil {
+			return err
+		}
+		sides := make([]compare.Side, len(groups))
+		for i, group := range groups {
+			sides[i] = compare.Side(group)
+		}
+		comparison := compare.Sides(sides, options)
+		if err := out.emit(cmd, comparisonView{comparison}); err != nil {
+			return err
+		}
+		return comparisonError(comparison, flags.Changed("fail-on-regression"))
+	}
+	return cmd
+}
+
+func parsePercent(text string) (float64, error) {
+	number, marked := strings.CutSuffix(strings.TrimSpace(text), "%")
+	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	// A bare 0.05 may mean 5%.
+	if err != nil || !(value >= 0 && value < 100) || !marked && value > 0 && value < 1 {
+		return 0, errors.New("give a percentage from 0 to below 100, such as 5% or 0.5%")
+	}
+	return value, nil
+}
+
+// comparisonError says why a comparison could not be made, or with gate, why it did not pass.
+func comparisonError(c *compare.Comparison, gate bool) error {
+	if !slices.ContainsFunc(c.Points, compare.Point.Compared) {
+		for _, point := range c.Points {
+			if point.Verdict == compare.Refused || point.Verdict == compare.Failed {
+				return notPassed("nothing could be compared: %s", point.Note)
+			}
+		}
+		return notPassed("nothing could be compared: no point has the same size and options on both sides; --ignore OPTION lets one differ")
+	}
+	failing := slices.DeleteFunc(slices.Clone(c.Points), compare.Point.Passes)
+	if gate && len(failing) > 0 {
+		return notPassed("%d of %s did not pass: %s", len(failing), counted(len(c.Points), "point"), tally(failing))
+	}
+	return nil
+}

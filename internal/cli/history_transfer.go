@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stride/internal/report"
+	"stride/internal/result"
+	"stride/internal/store"
+	"stride/internal/textfile"
+)
+
+func historyExportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "export [RUN...]", Short: "Write runs as JSON that import and compare read",
+		Long: "Writes the named runs, or those that the filters pick, or all: one as a JSON document, several as a\ndocument on each line. " +
+			"For other formats, use stride history show.\n\n" + runHelp,
+	}
+	filter, source := addFilterFlags(cmd), addRunSource(cmd)
+	out := cmd.Flags().String("out", "", "write this `FILE`, or with a folder, one file for each run")
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		db, err := source.open()
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		ids, err := pick(db, names, *filter)
+		switch info, statErr := os.Stat(*out); {
+		case err != nil:
+			return err
+		case len(ids) == 0:
+			return badInput(errors.New("no saved run matches"))
+		case *out == "":
+			return writeRuns(cmd.OutOrStdout(), db, ids, 0)
+		case strings.HasSuffix(*out, "/") || statErr == nil && info.IsDir():
+			err = exportToFolder(*out, db, ids)
+		default:
+			err = exportToFile(*out, db, ids)
+		}
+		if err == nil {
+			tell(cmd, "Wrote %s to %s.", counted(len(ids), "run"), *out)
+		}
+		return err
+	}
+	return cmd
+}
+
+func exportToFile(path string, db *store.DB, ids []string) error {
+	if err := textfile.CheckWritable(path); err != nil {
+		return badInput(fmt.Errorf("--out: %w", err))
+	}
+	return textfile.ReplaceWith(path, func(w io.Writer) error { return writeRuns(w, db, ids, textfile.MaxBytes) })
+}
+
+func exportToFolder(folder string, db *store.DB, ids []string) error {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return badInput(fmt.Errorf("--out: %w", err))
+	}
+	for _, id := range ids {
+		// An imported id is anybody's text.
+		if err := exportToFile(filepath.Join(folder, url.PathEscape(id)+".json"), db, []string{id}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeRuns fails rather than write more than limit bytes, unless that is 0.
+func writeRuns(w io.Writer, db *store.DB, ids []string, limit int) error {
+	written := 0
+	for _, id := range ids {
+		document, err := db.Load(id)
+		if err != nil {
+			return err
+		}
+		var indented bytes.Buffer
+		if len(ids) == 1 && json.Indent(&indented, document, "", "  ") == nil && indented.Len() < textfile.MaxBytes {
+			document = indented.Bytes()
+		}
+		if written += len(document) + 1; limit > 0 && written > limit {
+			return fmt.Errorf("the runs pass the %d MiB that stride reads back from one file; give --out a folder, ending in /", limit>>20)
+		}
+		if _, err := w.Write(append(document, '\n')); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func historyImportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "import FILE...", Short: "Add stride's results, or perftest's logs and --out_json files", Args: cobra.MinimumNArgs(1),
+		Long: "Adds every run in the files, or in the files of a folder. A run that is already saved is skipped.\n" +
+			"A file that cannot be read is named, and the others are still added.",
+	}
+	source := addRunSource(cmd)
+	label := cmd.Flags().String("label", "", "`NAME` for the runs, in place of any that they have")
+	var started time.Time
+	cmd.Flags().Func("date", "the `DATE` on which perftest ran (default: when its file was last changed)", func(text string) (err error) {
+		started, _, err = parseDate(text, time.Now())
+		return err
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := checkLabel(*label); err != nil {
+			return err
+		}
+		path, err := source.location()
+		if err != nil {
+			return err
+		}
+		paths := filesIn(args)
+		if len(paths) == 0 {
+			return badInput(errors.New("there are no files to import"))
+		}
+		var unread []error
+		for _, file := range paths {
+			documents, err := store.ReadFile(file, started)
+			if err != nil {
+				unread = append(unread, err)
+				continue
+			}
+			if err := errors.Join(cmd.Context().Err(), importRuns(cmd, path, file, documents, *label)); err != nil {
+				return err
+			}
+		}
+		return badInput(errors.Join(unread...))
+	}
+	return cmd
+}
+
+// filesIn replaces each folder with the files directly in it.
+func filesIn(paths []string) []string {
+	var files []string
+	for _, path := range paths {
+		entries, err := os.ReadDir(path)
+		if err != nil {
+			files = append(files, path)
+		}
+		for _, entry := range entries {
+			if !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+				files = append(files, filepath.Join(path, entry.Name()))
+			}
+		}
+	}
+	return files
+}
+
+func importRuns(cmd *cobra.Command, dbPath, file string, documents []store.Document, label string) error {
+	db, err := store.Create(dbPath)
+	if err != nil {
+		return historyError(err)
+	}
+	defer db.Close()
+	added, skipped, err := db.Import(documents, label)
+	if err != nil {
+		return err
+	}
+	points, failed := 0, 0
+	for _, run := range added {
+		if points += run.Points; run.Status != result.OK {
+			failed++
+		}
+	}
+	line := fmt.Sprintf("%s: added %s with %s", file, counted(len(added), "run"), counted(points, "point"))
+	if len(added) == 1 {
+		line += ", as " + shortID(added[0].ID)
+	}
+	if failed > 0 {
+		line += fmt.Sprintf("; %d did not end well", failed)
+	}
+	if len(skipped) > 0 {
+		line += fmt.Sprintf("; skipped %d already saved", len(skipped))
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), report.Clean(line))
+	return err
+}
