@@ -17,7 +17,8 @@ import (
 // recording turns a measuring command's work into a run, and shows and saves it.
 type recording struct {
 	*output
-	label string
+	label   string
+	history saving
 }
 
 // measurement is work that records what it measures.
@@ -26,6 +27,7 @@ type measurement = func(ctx context.Context, rec *result.Recorder) error
 func addRecordingFlags(cmd *cobra.Command) *recording {
 	r := &recording{output: addResultFlags(cmd)}
 	cmd.Flags().StringVar(&r.label, "label", "", "`NAME` for this run, to find and compare it by")
+	r.history.addFlags(cmd)
 	return r
 }
 
@@ -42,7 +44,7 @@ func (r *recording) run(cmd *cobra.Command, work measurement) error {
 	if err := r.check(cmd); err != nil {
 		return err
 	}
-	return r.record(cmd, work)
+	return r.recordAndSave(cmd, work)
 }
 
 // mirror is run for a server that shows what its client measures: history is the client's to keep.

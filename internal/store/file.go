@@ -9,8 +9,6 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/goccy/go-yaml"
-
 	"stride/internal/perftest/logs"
 	"stride/internal/textfile"
 )
@@ -84,15 +82,12 @@ func readResults(path string, text []byte) ([]Document, error) {
 }
 
 func readYAML(path string, text []byte) ([]Document, error) {
-	// This applies the limits on nesting and aliases.
-	if _, err := textfile.ParseTree(path, text); err != nil {
+	root, err := textfile.ParseTree(path, text)
+	if err != nil {
 		return nil, err
 	}
-	document, err := yaml.YAMLToJSON(text)
-	if err == nil {
-		_, err = Document(document).Summary()
-	}
-	if err != nil {
+	document := Document(root.AppendJSON(nil))
+	if _, err := document.Summary(); err != nil {
 		return nil, &textfile.Error{File: path, Err: err}
 	}
 	return []Document{document}, nil

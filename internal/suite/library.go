@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"golang.org/x/sys/unix"
 
@@ -57,11 +57,13 @@ func (f File) Parse() (*Suite, error) {
 	return Parse(f.Path, f.Text)
 }
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._+-]{0,59}$`)
-
 // CheckName refuses a name that could leave the folder, or that would be taken for a file.
 func CheckName(name string) error {
-	if !validName.MatchString(name) || isFileName(name) {
+	const punctuation = "._+-"
+	odd := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(punctuation, r)
+	}
+	if name == "" || len(name) > 60 || strings.ContainsFunc(name, odd) || strings.IndexAny(name, punctuation) == 0 || isFileName(name) {
 		return fmt.Errorf("%.70q cannot name a suite: use up to 60 letters, digits, dots, dashes and underscores, "+
 			"with a letter or digit first and no file extension", name)
 	}

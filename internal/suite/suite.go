@@ -17,6 +17,8 @@ const formatVersion = "1"
 
 // Suite is a parsed file.
 type Suite struct {
+	// Name is what the file calls itself, if anything.
+	Name        string
 	Description string
 	// SideBySide is the option of a matrix whose values are to be compared with each other, or nil.
 	SideBySide *spec.Option
@@ -65,9 +67,11 @@ func Parse(name string, text []byte) (*Suite, error) {
 	if _, err := s.shared.read(fields["defaults"]); err != nil {
 		return nil, err
 	}
-	if node := fields["description"]; node != nil && node.Kind != textfile.Null {
-		if s.Description, err = node.Value(); err != nil {
-			return nil, err
+	for key, text := range map[string]*string{"name": &s.Name, "description": &s.Description} {
+		if node := fields[key]; node != nil && node.Kind != textfile.Null {
+			if *text, err = node.Value(); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if node := fields["side_by_side"]; node != nil {

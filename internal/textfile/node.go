@@ -1,6 +1,7 @@
 package textfile
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,6 +36,8 @@ type Node struct {
 	Text string
 	// Children are a list's items or a map's values, in the file's order.
 	Children []*Node
+
+	isString bool
 }
 
 // Errorf blames the node: "file:line: key: message".
@@ -85,9 +88,12 @@ func (n *Node) Fields(valid ...string) (map[string]*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	fields := make(map[string]*Node, len(entries))
+	fields, folded := map[string]*Node{}, make([]string, len(valid))
+	for i, name := range valid {
+		folded[i] = foldKey(name)
+	}
 	for _, entry := range entries {
-		i := slices.IndexFunc(valid, func(name string) bool { return SameKey(name, entry.Key) })
+		i := slices.Index(folded, foldKey(entry.Key))
 		if i < 0 {
 			return nil, entry.Unknown(valid)
 		}
@@ -166,4 +172,34 @@ func (n *Node) Options(others ...string) (spec.Spec, map[string]*Node, error) {
 		}
 	}
 	return options, fields, nil
+}
+
+// AppendJSON appends the node as JSON, with keys in their order and numbers with all their digits.
+func (n *Node) AppendJSON(to []byte) []byte {
+	quote := func(text string) {
+		quoted, _ := json.Marshal(text) // a string always encodes
+		to = append(to, quoted...)
+	}
+	switch {
+	case n.Kind == Null:
+		return append(to, "null"...)
+	case n.Kind == Scalar && !n.isString && json.Valid([]byte(n.Text)):
+		return append(to, n.Text...)
+	case n.Kind == Scalar:
+		quote(n.Text)
+		return to
+	}
+	brackets := map[Kind]string{List: "[]", Map: "{}"}[n.Kind]
+	to = append(to, brackets[0])
+	for i, child := range n.Children {
+		if i > 0 {
+			to = append(to, ',')
+		}
+		if n.Kind == Map {
+			quote(child.Key)
+			to = append(to, ':')
+		}
+		to = child.AppendJSON(to)
+	}
+	return append(to, brackets[1])
 }

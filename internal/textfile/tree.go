@@ -2,15 +2,15 @@ package textfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
+	"regexp"
+	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	// goccy/go-yaml's parser takes time with the square of a map's keys.
+	"go.yaml.in/yaml/v4"
 )
 
 // Limits on a tree.
@@ -18,6 +18,8 @@ const (
 	MaxNesting = 64
 	// MaxAliased is how many values aliases may add to those that the file spells out.
 	MaxAliased = 1 << 20
+	// MaxSeparators bounds a file's lines, commas and brackets, and with them the memory for its values.
+	MaxSeparators = 4 << 20
 )
 
 var errTooDeep = fmt.Errorf("nested deeper than the limit of %d", MaxNesting)
@@ -36,105 +38,105 @@ func ParseTree(name string, text []byte) (*Node, error) {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, &Error{File: name, Err: errors.New("not a text file; save it as UTF-8")}
 	}
-	tokens := lexer.Tokenize(string(text))
-	if deep := tooDeep(tokens); deep != nil {
-		return nil, &Error{name, deep.Position.Line, errTooDeep}
+	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(","))+bytes.Count(text, []byte("[")) > MaxSeparators {
+		return nil, &Error{File: name, Err: fmt.Errorf("more lines and list items than the limit of %d", MaxSeparators)}
 	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
-		return nil, &Error{name, syntax.GetToken().Position.Line, errors.New(syntax.GetMessage())}
-	} else if err != nil {
-		return nil, &Error{File: name, Err: err}
+	var root *Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(forParser(text))); ; {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, &Error{File: name, Err: errors.New("the file is empty")}
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(name, text, err)
+		case len(document.Content) == 0 || isNull(document.Content[0]):
+			continue
+		case root != nil:
+			return nil, &Error{name, document.Line, errors.New("a second document starts here; keep one to a file")}
+		}
+		b := builder{file: name}
+		if root, err = b.build(document.Content[0], "", 0); err != nil {
+			return nil, err
+		}
 	}
-	documents := slices.DeleteFunc(file.Docs, func(document *ast.DocumentNode) bool {
-		return document.Body == nil || document.Body.Type() == ast.DirectiveType
-	})
-	switch len(documents) {
-	case 0:
-		return nil, &Error{File: name, Err: errors.New("the file is empty")}
-	case 1:
-		b := builder{file: name, anchors: map[string]ast.Node{}}
-		return b.build(documents[0].Body, "", 0)
-	}
-	return nil, &Error{name, documents[1].Body.GetToken().Position.Line, errors.New("a second document starts here; keep one to a file")}
 }
 
-// tooDeep finds runaway nesting before the parser, whose memory grows with the square of the depth.
-func tooDeep(tokens token.Tokens) *token.Token {
-	brackets, dashes := 0, 0
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets--
-		case token.SequenceEntryType, token.MappingKeyType:
-			dashes++
-		}
-		if t.Prev != nil && t.Prev.Position.Line != t.Position.Line {
-			dashes = 0
-		}
-		if brackets+dashes > MaxNesting {
-			return t
-		}
+var escapes = regexp.MustCompile(`\\\\|(?i:\\ud[89ab]..\\ud[c-f]..)`)
+
+// forParser respells two things that the parser refuses: YAML 1.2's directive, and the escapes
+// that JSON has for a character such as an emoji.
+func forParser(text []byte) []byte {
+	if !json.Valid(text) {
+		return bytes.Replace(text, []byte("%YAML 1.2\n"), []byte("%YAML 1.1\n"), 1)
 	}
-	return nil
+	return escapes.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var character string
+		if json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil || character == `\` {
+			return escape
+		}
+		return []byte(character)
+	})
+}
+
+func syntaxError(name string, text []byte, err error) error {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return &Error{File: name, Err: err}
+	}
+	lines := strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
+	line, message := min(syntax.Mark.Line, len(lines)), syntax.Message
+	switch {
+	case strings.Contains(message, "max depth"):
+		return &Error{name, line, errTooDeep}
+	case line > 0 && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t") && !bytes.HasPrefix(text, []byte("{")):
+		message = "the line is indented with a tab; YAML needs spaces"
+	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line < line:
+		message += fmt.Sprintf(" (%s from line %d)", syntax.ContextMsg, syntax.ContextMark.Line)
+	}
+	return &Error{name, line, errors.New(message)}
+}
+
+func isNull(source *yaml.Node) bool {
+	return source.Kind == yaml.ScalarNode && source.ShortTag() == "!!null"
 }
 
 // builder turns a syntax tree into Nodes, expanding aliases and merge keys.
 type builder struct {
-	file    string
-	anchors map[string]ast.Node
+	file string
 	// inAlias counts the aliases being expanded, and aliased the values that they have made.
 	inAlias, aliased int
 }
 
-func (b *builder) build(source ast.Node, key string, depth int) (*Node, error) {
-	node := &Node{File: b.file, Line: source.GetToken().Position.Line, Key: key}
+func (b *builder) build(source *yaml.Node, key string, depth int) (*Node, error) {
+	node := &Node{File: b.file, Line: source.Line, Key: key}
 	if depth > MaxNesting {
 		return nil, node.Errorf("%w", errTooDeep)
 	}
 	if b.inAlias > 0 {
-		if b.aliased++; b.aliased > MaxAliased {
+		// A long text costs as much as many short ones.
+		if b.aliased += 1 + len(source.Value)/64; b.aliased > MaxAliased {
 			return nil, node.Errorf("aliases expand past the limit of %d values", MaxAliased)
 		}
 	}
-	switch source := source.(type) {
-	case *ast.AnchorNode:
-		built, err := b.build(source.Value, key, depth)
-		if b.inAlias == 0 {
-			b.anchors[source.Name.GetToken().Value] = source.Value
-		}
-		return built, err
-	case *ast.AliasNode:
-		name := source.Value.GetToken().Value
-		target := b.anchors[name]
-		if target == nil {
-			return nil, node.Errorf("no anchor &%.40s ends before this alias", name)
-		}
+	switch {
+	case source.Kind == yaml.AliasNode:
 		b.inAlias++
 		defer func() { b.inAlias-- }()
-		return b.build(target, key, depth+1)
-	case *ast.TagNode:
-		return b.build(source.Value, key, depth)
-	case *ast.MappingKeyNode:
-		return b.build(source.Value, key, depth)
-	case *ast.MappingValueNode:
-		return node, b.fillMap(node, []*ast.MappingValueNode{source}, depth)
-	case *ast.MappingNode:
-		return node, b.fillMap(node, source.Values, depth)
-	case *ast.SequenceNode:
-		return node, b.fillList(node, source.Values, depth)
-	case *ast.NullNode:
-	case *ast.LiteralNode:
-		node.Kind, node.Text = Scalar, source.Value.Value
-	default:
-		node.Kind, node.Text = Scalar, source.GetToken().Value
+		return b.build(source.Alias, key, depth)
+	case source.Kind == yaml.MappingNode:
+		return node, b.fillMap(node, source.Content, depth)
+	case source.Kind == yaml.SequenceNode:
+		return node, b.fillList(node, source.Content, depth)
+	case !isNull(source):
+		node.Kind, node.Text, node.isString = Scalar, source.Value, source.ShortTag() == "!!str"
 	}
 	return node, nil
 }
 
-func (b *builder) fillList(list *Node, items []ast.Node, depth int) error {
+func (b *builder) fillList(list *Node, items []*yaml.Node, depth int) error {
 	list.Kind = List
 	for _, item := range items {
 		child, err := b.build(item, list.Key, depth+1)
@@ -146,21 +148,22 @@ func (b *builder) fillList(list *Node, items []ast.Node, depth int) error {
 	return nil
 }
 
-func (b *builder) fillMap(node *Node, pairs []*ast.MappingValueNode, depth int) error {
+// fillMap takes keys and values in turn.
+func (b *builder) fillMap(node *Node, content []*yaml.Node, depth int) error {
 	node.Kind = Map
-	lines := make(map[string]int, len(pairs))
+	lines := make(map[string]int, len(content)/2)
 	var merged []*Node
-	for _, pair := range pairs {
-		key, err := b.build(pair.Key, "", depth)
+	for i := 0; i+1 < len(content); i += 2 {
+		key, err := b.build(content[i], "", depth+1)
 		if err != nil {
 			return err
 		}
-		child, err := b.build(pair.Value, key.Text, depth+1)
+		child, err := b.build(content[i+1], key.Text, depth+1)
 		if err != nil {
 			return err
 		}
 		child.Line = key.Line
-		if pair.Key.IsMergeKey() {
+		if content[i].ShortTag() == "!!merge" {
 			merged = append(merged, child.Items()...)
 			continue
 		}

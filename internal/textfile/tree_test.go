@@ -26,15 +26,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "size: [64K, 1M]\niterations: 1000000\ntx_depth: 10\n"
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for name, text := range map[string]string{
-		"clean":       clean,
-		"BOM, CRLF":   "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
-		"CR":          strings.ReplaceAll(clean, "\n", "\r"),
-		"UTF-16":      utf16,
-		"markers":     "%YAML 1.2\n---\n# note\n\n" + clean + "...\n",
-		"spellings":   "SIZE:\n- 64 KiB\n- '1m'\nIterations: 1e6\nTx-Depth: 010",
-		"JSON":        `{"size":["64k",1048576],"iterations":"1e6","txDepth":10}`,
-		"JSON, tabs":  "{\n\t\"size\": [\n\t\t\"64k\",\n\t\t1048576\n\t],\n\t\"iterations\":\t1e6,\n\t\"tx_depth\": 10\n}\n",
-		"merged keys": "base: &b {size: '64K,1M', tx_depth: 5}\n<<: *b\niterations: !!int 1000000\ntx_depth: 10\n",
+		"clean":        clean,
+		"BOM, CRLF":    "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":           strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16":       utf16,
+		"markers":      "%YAML 1.2\n---\n# note\n\n" + clean + "...\n",
+		"spellings":    "SIZE:\n- 64 KiB\n- '1m'\nIterations: 1e6\nTx-Depth: 010",
+		"JSON":         `{"size":["64k",1048576],"iterations":"1e6","txDepth":10}`,
+		"JSON, tabs":   "{\n\t\"size\": [\n\t\t\"64k\",\n\t\t1048576\n\t],\n\t\"iterations\":\t1e6,\n\t\"tx_depth\": 10\n}\n",
+		"JSON escapes": `{"base": "a\/b \ud83d\ude00", "size": "64K,1M", "iterations": 1000000, "tx_depth": 10}`,
+		"merged keys":  "base: &b {size: '64K,1M', tx_depth: 5}\n<<: *b\niterations: !!int 1000000\ntx_depth: 10\n",
 	} {
 		got, err := optionsOf(text)
 		if want := `{"iterations":1000000,"size":"64K,1M","tx_depth":10}`; got != want || err != nil {
@@ -55,10 +56,11 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 		"size: 1\nqps: many":         `f:2: qps: "many" is not a whole number`,
 		"qps:\nsize: 1":              "f:1: qps: needs a value",
 		"qps: {a: 1}":                "f:1: qps: expected a single value",
+		"base:\n\tqps: 1":            "f:2: the line is indented with a tab",
 		"odp: true":                  "not supported",
 		"size: 1\nqps: [1":           "f:2: ",
-		"qps: &a [*a]":               "no anchor &a",
-		"qps: 1\n---\nqps: 2":        "f:3: a second document",
+		"qps: &a [*a]":               "limit of 64",
+		"qps: 1\n---\nqps: 2":        "f:2: a second document",
 		"# nothing\n":                "f: the file is empty",
 		"q\x00p\x00":                 "not a text file",
 		"- 1":                        "f:1: expected keys with values, found a list",

@@ -1,0 +1,235 @@
+package store
+
+import (
+	"bufio"
+	"bytes"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"stride/internal/result"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func created(t *testing.T, documents ...Document) *DB {
+	t.Helper()
+	db := must(Create(filepath.Join(t.TempDir(), "a ?#%b", "history.db")))
+	t.Cleanup(db.Close)
+	if _, _, err := db.Import(documents, ""); err != nil {
+		t.Fatal(err)
+	}
+	return db
+}
+
+func documentOf(id, label, host string, day int) Document {
+	return fmt.Appendf(nil, `{"schema":"stride.result/1","id":%q,"started":"2025-03-%02dT12:00:00Z","label":%q,"status":"ok",`+
+		`"hosts":[{"name":%q,"devices":[{"name":"mlx5_0"}]}],"tests":[{"name":"big","spec":{"verb":"write","measure":"bw","novel":1}}],`+
+		`"points":[{"test":"big","messages":18446744073709551615,"later":{"x":1.50}},{"test":"big"}],"later":[null,"\u003c"]}`, id, day, label, host)
+}
+
+func idsOf(runs []Summary) string {
+	var ids []string
+	for _, run := range runs {
+		ids = append(ids, run.ID)
+	}
+	return strings.Join(ids, " ")
+}
+
+func TestADocumentComesBackWhole(t *testing.T) {
+	document := documentOf("a1", `'); DROP TABLE runs; --`, "n1", 1)
+	db := created(t, document)
+	if got := must(db.Load("a1")); !bytes.Equal(got, document) {
+		t.Errorf("got  %s\nwant %s", got, document)
+	}
+	if added, skipped, err := db.Import([]Document{document}, "again"); len(added) != 0 || len(skipped) != 1 || err != nil {
+		t.Errorf("a second import added %v and skipped %v: %v", added, skipped, err)
+	}
+}
+
+func TestFindListLabelAndRemove(t *testing.T) {
+	db := created(t, documentOf("ab1", "old", "gpu1", 1), documentOf("cd3", "ab", "n_1", 3), documentOf("ab2", "old", "gpu10", 2))
+	for name, want := range map[string]string{"last": "cd3", "last~2": "ab1", "old": "ab1 ab2", "ab": "cd3", "c": "cd3", "ab2": "ab2"} {
+		if got := idsOf(must(db.Find(name))); got != want {
+			t.Errorf("%s: got %s, want %s", name, got, want)
+		}
+	}
+	for _, name := range []string{"last~3", "a", "%", "", "odl"} {
+		if _, err := db.Find(name); !errors.Is(err, ErrNoRun) {
+			t.Errorf("%q: got %v", name, err)
+		}
+	}
+	second := time.Date(2025, 3, 2, 12, 0, 0, 0, time.UTC)
+	for filter, want := range map[Filter]string{
+		{}: "cd3 ab2 ab1", {Limit: 1}: "cd3", {Host: "GPU1"}: "ab1", {Host: "gpu*"}: "ab2 ab1", {Host: "gpu_"}: "", {Host: "n_1"}: "cd3",
+		{Test: "write bw", Label: "old"}: "ab2 ab1", {Test: "big", Device: "mlx5_0", Since: second}: "cd3 ab2", {Until: second}: "ab1", {Test: "read bw"}: "",
+	} {
+		if got := idsOf(must(db.List(filter))); got != want {
+			t.Errorf("%+v: got %q, want %q", filter, got, want)
+		}
+	}
+	if err := errors.Join(db.Label([]string{"ab1"}, "new"), db.Remove([]string{"ab2", "cd3"})); err != nil {
+		t.Fatal(err)
+	}
+	var points int
+	if err := db.sql.QueryRow(`SELECT count(*) FROM points`).Scan(&points); err != nil || points != 2 {
+		t.Errorf("%d points are left: %v", points, err)
+	}
+	if id, label := idsOf(must(db.Find("new"))), must(must(db.Load("ab1")).Summary()).Label; id != "ab1" || label != "new" {
+		t.Errorf("got %s with the label %q", id, label)
+	}
+}
+
+func TestOtherFilesAreLeftUntouched(t *testing.T) {
+	newer := created(t)
+	must(newer.sql.Exec(`PRAGMA user_version = 2`))
+	foreign, junk := filepath.Join(t.TempDir(), "foreign"), filepath.Join(t.TempDir(), "junk")
+	other := must(sql.Open("sqlite", foreign))
+	must(other.Exec(`CREATE TABLE recipes (name)`))
+	if err := errors.Join(other.Close(), os.WriteFile(junk, bytes.Repeat([]byte("notes\n"), 200), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range []string{newer.path, foreign, junk} {
+		before := must(os.ReadFile(path))
+		_, readErr := Open(path)
+		_, writeErr := Create(path)
+		if !errors.Is(readErr, ErrRefused) || !errors.Is(writeErr, ErrRefused) || !bytes.Equal(before, must(os.ReadFile(path))) {
+			t.Errorf("%s: got %v and %v", path, readErr, writeErr)
+		}
+	}
+}
+
+func recorderOf(saver *Saver) *result.Recorder {
+	rec := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{saver}}
+	rec.StartTest(result.Test{Name: "t"})
+	return rec
+}
+
+func TestASaverCatchesUpAfterAFullDisk(t *testing.T) {
+	saver := &Saver{Path: filepath.Join(t.TempDir(), "history.db")}
+	rec := recorderOf(saver)
+	large := result.Point{Test: strings.Repeat("x", 1<<16)}
+	stored := func() int { return must(saver.db.Find(rec.Run.ID))[0].Points }
+	rec.AddPoint(large)
+	must(saver.db.sql.Exec(`PRAGMA max_page_count = 1`))
+	if rec.AddPoint(large); stored() != 1 {
+		t.Fatalf("a full disk took %d points", stored())
+	}
+	must(saver.db.sql.Exec(`PRAGMA max_page_count = 100000`))
+	if rec.AddPoint(large); stored() != 3 {
+		t.Fatalf("%d points of 3 are stored", stored())
+	}
+	must(saver.db.sql.Exec(`PRAGMA max_page_count = 1`))
+	rec.AddPoint(large)
+	if err := saver.Finish(rec.Run); err == nil || !strings.Contains(err.Error(), "point 3 of 4") || !strings.Contains(err.Error(), "disk is full") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// TestMain lets the test binary stand in for a run that saves points until it is killed.
+func TestMain(m *testing.M) {
+	path := os.Getenv("STORE_TEST_WRITER")
+	if path == "" {
+		os.Exit(m.Run())
+	}
+	rec := recorderOf(&Saver{Path: path})
+	for repeat := 1; repeat <= 1000; repeat++ {
+		rec.AddPoint(result.Point{Test: "t", Repeat: repeat})
+		fmt.Println(rec.Run.ID, repeat)
+	}
+}
+
+func TestEightKilledWritersLoseNoFinishedPoint(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "history.db")
+	type outcome struct {
+		id       string
+		finished int
+	}
+	outcomes := make(chan outcome)
+	for i := range 8 {
+		writer := exec.Command(os.Args[0])
+		writer.Env = append(os.Environ(), "STORE_TEST_WRITER="+path)
+		lines := bufio.NewScanner(must(writer.StdoutPipe()))
+		if err := writer.Start(); err != nil {
+			t.Fatal(err)
+		}
+		go func() {
+			var last outcome
+			for lines.Scan() {
+				if _, _ = fmt.Sscan(lines.Text(), &last.id, &last.finished); last.finished == 3 {
+					time.Sleep(time.Duration(i) * 700 * time.Microsecond) // to land in different parts of a save
+					_ = writer.Process.Kill()
+				}
+			}
+			_ = writer.Wait()
+			outcomes <- last
+		}()
+	}
+	var all []outcome
+	for range 8 {
+		all = append(all, <-outcomes)
+	}
+	db := must(Open(path))
+	defer db.Close()
+	for _, writer := range all {
+		run := must(must(db.Load(writer.id)).Run())
+		if len(run.Points) < writer.finished || run.Points[len(run.Points)-1].Repeat != len(run.Points) || run.Status != result.Interrupted {
+			t.Errorf("%d points had finished; %d are stored, as %s", writer.finished, len(run.Points), run.Status)
+		}
+	}
+}
+
+func TestReadFile(t *testing.T) {
+	one, two := string(documentOf("a", "", "n", 1)), string(documentOf("b", "", "n", 2))
+	read := func(text string) ([]Document, error) {
+		path := filepath.Join(t.TempDir(), "f")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return ReadFile(path, time.Time{})
+	}
+	for text, want := range map[string]int{"\ufeff" + one + "\r\n": 1, one + "\n" + two: 2, "[" + one + ",\n" + two + "]": 2, "---\n" + one: 1} {
+		documents, err := read(text)
+		if err != nil || len(documents) != want || !json.Valid(documents[0]) || string(documents[0]) != one {
+			t.Errorf("%.20q: got %s, %v", text, documents, err)
+		}
+	}
+	for text, want := range map[string]string{
+		one + "\n" + two[:80]:                     "f:2: the file ends in the middle",
+		"[" + one:                                 "f:1: ",
+		strings.Replace(one, "lt/1", "lt/2", 1):   "a newer stride",
+		strings.Replace(one, `"id"`, `"name"`, 1): "needs an id",
+		"{}": "neither a stride result",
+	} {
+		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func BenchmarkListAmong100000(b *testing.B) {
+	db := must(Create(filepath.Join(b.TempDir(), "history.db")))
+	defer db.Close()
+	must(db.sql.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)
+		INSERT INTO runs SELECT i, hex(randomblob(8)), strftime('%Y-%m-%dT%H:%M:%fZ', 1700000000 + i, 'unixepoch'), 'label' || (i % 50),
+			'ok', '', 5, '["write bw"]', '["write bw"]', '["mlx5_0"]', json_array('gpu' || (i % 100), 'gpu100') FROM n`))
+	for name, filter := range map[string]Filter{"newest": {Limit: 20}, "no such host": {Host: "other"}, "no such test": {Test: "read bw"}} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				must(db.List(filter))
+			}
+		})
+	}
+}
