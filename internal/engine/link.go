@@ -53,13 +53,15 @@ func HostAllocator(s spec.Spec, node int) Allocator {
 type Needs struct {
 	Bytes                   uint64
 	SendDepth, ReceiveDepth int
+	// Ops lists what the link posts.
+	Ops []rdma.Op
 }
 
 // NeedsOf tells what a link would take, before it is made.
 func NeedsOf(config LinkConfig) Needs {
 	sh := shapeOf(config)
 	send, receive := sh.depths()
-	return Needs{sh.layout().total, send, receive}
+	return Needs{sh.layout().total, send, receive, sh.ops(config.Port.Protocol == rdma.IWARP)}
 }
 
 // Window is memory that a peer's requests may touch.

@@ -3,63 +3,11 @@ package engine
 import (
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// Place is where a thread runs.
-type Place struct {
-	// CPU is negative for a thread that is not pinned.
-	CPU int `json:"cpu"`
-	// Shared is set where pollers outnumber the cores, so that each must yield when idle.
-	Shared bool `json:"shared,omitempty"`
-}
-
-// Anywhere leaves a thread to the scheduler.
-var Anywhere = Place{CPU: -1}
-
-// AllowedCPUs lists the CPUs that this process inherited.
-var AllowedCPUs = sync.OnceValue(func() []int {
-	var set unix.CPUSet
-	if unix.SchedGetaffinity(0, &set) != nil {
-		return nil
-	}
-	var cpus []int
-	for cpu := 0; len(cpus) < set.Count(); cpu++ {
-		if set.IsSet(cpu) {
-			cpus = append(cpus, cpu)
-		}
-	}
-	return cpus
-})
-
-// Seating deals out the CPUs of one host to its polling threads.
-type Seating struct {
-	load map[int]int
-}
-
-// Take gives the least loaded of the allowed CPUs, among equals one that is near, and among those
-// the last: the first CPUs tend to serve interrupts. It is -1 if none is allowed.
-func (s *Seating) Take(allowed, near []int) int {
-	best := -1
-	for _, cpu := range slices.Backward(allowed) {
-		if best < 0 || s.load[cpu] < s.load[best] ||
-			s.load[cpu] == s.load[best] && slices.Contains(near, cpu) && !slices.Contains(near, best) {
-			best = cpu
-		}
-	}
-	if s.load == nil {
-		s.load = map[int]int{}
-	}
-	s.load[best]++
-	return best
-}
-
-// Place tells, once every thread has taken a CPU, whether one must share its own.
-func (s *Seating) Place(cpu int) Place { return Place{CPU: cpu, Shared: cpu >= 0 && s.load[cpu] > 1} }
 
 // Thread is a function running on an operating-system thread of its own.
 type Thread struct {

@@ -1,7 +1,9 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -39,6 +41,7 @@ type Option struct {
 	parse    func(string) (any, error)
 	format   func(any) string
 	fallback any
+	position string
 }
 
 // Key is the option's name in JSON and YAML.
@@ -91,7 +94,13 @@ func declare[T any](option Option, values syntax[T], fallback T) Typed[T] {
 		return values.format(typed)
 	}
 	option.Choices, option.fallback = values.choices, fallback
-	options = append(options, &option)
+	// Go initialises variables as their dependencies allow, but help should read like the source.
+	_, file, line, _ := runtime.Caller(1)
+	option.position = fmt.Sprintf("%t %s:%05d", option.Scope == Fabric, file, line)
+	at, _ := slices.BinarySearchFunc(options, &option, func(a, b *Option) int {
+		return cmp.Compare(a.position, b.position)
+	})
+	options = slices.Insert(options, at, &option)
 	return Typed[T]{&option}
 }
 

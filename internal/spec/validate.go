@@ -30,6 +30,10 @@ var requirements = []requirement{
 	{Immediate.Option, Verb.Option, []string{Send, Write}},
 	{SRQ.Option, Verb.Option, []string{Send, Write}},
 	{Multicast.Option, Connection.Option, []string{"UD"}},
+	{Multicast.Option, Measure.Option, []string{Bandwidth}},
+	{Multicast.Option, QPs.Option, []string{"1"}},
+	{Multicast.Option, Threads.Option, []string{"1"}},
+	{Window.Option, Connection.Option, []string{"RC"}},
 }
 
 var verbsOfConnection = map[string][]string{
@@ -41,6 +45,8 @@ var verbsOfConnection = map[string][]string{
 
 var conflicts = [][2]*Option{
 	{NoTune.Option, Tuned.Option},
+	{Multicast.Option, Bidirectional.Option},
+	{Multicast.Option, Paths.Option},
 	{Paths.Option, FlowLabel.Option},
 	{Paths.Option, UDPPort.Option},
 	{Paths.Option, Bidirectional.Option},
@@ -101,6 +107,14 @@ func (s Spec) validateMeasurement() error {
 func (s Spec) validateQueues() error {
 	if QPs.In(s) && QPs.Of(s) < Threads.Of(s) {
 		return Threads.Errorf("%d threads need at least as many QPs, and --qps is %d", Threads.Of(s), QPs.Of(s))
+	}
+	if window := Window.Of(s); window > 0 && (window%PostList.Of(s) != 0 || Count.Of(s)%window != 0) {
+		return Window.Errorf("%d must be a multiple of --post-list, and divide --iterations", window)
+	}
+	for _, option := range []Typed[int]{TxDepth, CQMod} {
+		if Window.In(s) && option.In(s) && option.Of(s) != Window.Of(s) {
+			return option.Errorf("--window sets it to %d; leave it out", Window.Of(s))
+		}
 	}
 	for _, option := range []Typed[int]{PostList, CQMod} {
 		switch value := option.Of(s); {

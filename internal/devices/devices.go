@@ -1,0 +1,45 @@
+// Package devices joins the providers into one list of the host's devices.
+package devices
+
+import (
+	"errors"
+	"slices"
+
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/rdma/iwarp"
+	"stride/internal/rdma/verbs"
+)
+
+// Builtin is the name of the device that every host has.
+const Builtin = iwarp.Name
+
+// List gives the devices of verbs, then those that only sysfs shows, then the built-in one. A
+// device that cannot be used has a Problem.
+func List(system host.System) ([]rdma.Info, error) {
+	list, verbsErr := verbs.Provider{}.List()
+	for _, name := range system.DeviceNames() {
+		if slices.ContainsFunc(list, func(info rdma.Info) bool { return info.Name == name }) {
+			continue
+		}
+		problem := "the kernel has it but libibverbs does not: install its provider (ibverbs-providers or rdma-core), " +
+			"and in a container pass /dev/infiniband through"
+		if verbsErr != nil {
+			problem = verbsErr.Error()
+		}
+		list = append(list, rdma.Info{Name: name, Problem: problem})
+	}
+	if verbsErr != nil && len(list) == 0 && !errors.Is(verbsErr, rdma.ErrUnsupported) {
+		return nil, verbsErr
+	}
+	builtin, err := iwarp.Provider{}.List()
+	return append(list, builtin...), err
+}
+
+// Open opens a device of List.
+func Open(name string) (rdma.Device, error) {
+	if name == Builtin {
+		return iwarp.Provider{}.Open(name)
+	}
+	return verbs.Provider{}.Open(name)
+}

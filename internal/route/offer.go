@@ -1,0 +1,188 @@
+// Package route decides which ports and addresses carry a test. Each end makes an Offer of what it
+// could use, and Choose pairs them up.
+package route
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+// Offer is what one end could use for a test.
+type Offer struct {
+	// Facts holds the devices of the candidates.
+	Facts      host.Facts  `json:"facts"`
+	Candidates []Candidate `json:"candidates"`
+	// Rails is how many devices the user named, or 0.
+	Rails int `json:"rails,omitempty"`
+	// Fallback is set where the built-in device stands in because the host shows no other.
+	Fallback bool `json:"fallback,omitempty"`
+	// Control is this end's address on the control connection.
+	Control netip.Addr `json:"control,omitzero"`
+	// DataAddress is set where the user chose the address for the connection manager.
+	DataAddress netip.Addr `json:"data_address,omitzero"`
+	// GIDNamed is set where the user chose the GID.
+	GIDNamed bool `json:"gid_named,omitempty"`
+}
+
+// Candidate is an active port.
+type Candidate struct {
+	Device string `json:"device"`
+	Port   int    `json:"port"`
+	// Rail is the place of the device among those that the user named.
+	Rail int        `json:"rail,omitempty"`
+	GIDs []rdma.GID `json:"gids,omitempty"`
+	// Addresses are those of the port's network interfaces.
+	Addresses []netip.Prefix `json:"addresses,omitempty"`
+}
+
+// NewOffer applies an end's own choices (device, port, GID, address) to its devices. control is
+// its address on the control connection, which the built-in device also uses.
+func NewOffer(system host.System, devices []rdma.Info, choices spec.Spec, control netip.Addr) (Offer, error) {
+	offer := Offer{
+		Rails: len(spec.Device.Of(choices)), Control: control.Unmap(),
+		DataAddress: spec.DataAddress.Of(choices), GIDNamed: spec.GIDIndex.In(choices),
+	}
+	maker := offerMaker{offer: &offer, choices: choices, interfaces: listInterfaces()}
+	var err error
+	if offer.Rails > 0 {
+		err = maker.addNamed(devices)
+	} else {
+		err = maker.addAny(devices)
+	}
+	if err != nil {
+		return offer, err
+	}
+	offer.Facts = system.Facts(slices.DeleteFunc(slices.Clone(devices), func(info rdma.Info) bool {
+		return !slices.ContainsFunc(offer.Candidates, func(c Candidate) bool { return c.Device == info.Name })
+	})...)
+	return offer, nil
+}
+
+type offerMaker struct {
+	offer      *Offer
+	choices    spec.Spec
+	interfaces []netInterface
+}
+
+func (m offerMaker) addNamed(devices []rdma.Info) error {
+	for rail, name := range spec.Device.Of(m.choices) {
+		i := slices.IndexFunc(devices, func(info rdma.Info) bool { return info.Name == name.Name })
+		if i < 0 {
+			return spec.Device.Errorf("there is no device %q; use one of %s", name.Name,
+				join(devices, func(info rdma.Info) string { return info.Name }))
+		}
+		if err := m.add(&devices[i], cmp.Or(name.Port, spec.Port.Of(m.choices)), rail); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m offerMaker) addAny(devices []rdma.Info) error {
+	usual := slices.DeleteFunc(slices.Clone(devices), func(info rdma.Info) bool { return info.Kind == rdma.Builtin })
+	if m.offer.Fallback = len(usual) == 0; m.offer.Fallback {
+		usual = devices
+	}
+	var refusals []error
+	for i := range usual {
+		if err := m.add(&usual[i], spec.Port.Of(m.choices), 0); err != nil {
+			refusals = append(refusals, err)
+		}
+	}
+	switch {
+	case len(m.offer.Candidates) > 0:
+		return nil
+	case len(refusals) == 1:
+		return refusals[0]
+	}
+	return fmt.Errorf("no RDMA device can be used: %s", join(refusals, error.Error))
+}
+
+// add offers the device's usable ports, or only the wanted one, and says why if there is none.
+func (m offerMaker) add(device *rdma.Info, wanted, rail int) error {
+	if device.Problem != "" {
+		return fmt.Errorf("%s cannot be opened: %s", device.Name, device.Problem)
+	}
+	refusal := spec.Port.Errorf("%s has no port %d; use one of %s", device.Name, wanted,
+		join(device.Ports, func(port rdma.Port) string { return strconv.Itoa(port.Number) }))
+	before := len(m.offer.Candidates)
+	for _, port := range device.Ports {
+		if wanted != 0 && port.Number != wanted {
+			continue
+		}
+		candidate, err := m.candidate(device, port)
+		if err != nil {
+			refusal = err
+			continue
+		}
+		candidate.Rail = rail
+		m.offer.Candidates = append(m.offer.Candidates, candidate)
+	}
+	if len(m.offer.Candidates) == before {
+		return refusal
+	}
+	return nil
+}
+
+func (m offerMaker) candidate(device *rdma.Info, port rdma.Port) (Candidate, error) {
+	candidate := Candidate{Device: device.Name, Port: port.Number, GIDs: port.GIDs}
+	name := fmt.Sprintf("%s port %d", device.Name, port.Number)
+	switch {
+	case port.State == "INIT" || port.State == "ARMED":
+		return candidate, fmt.Errorf("%s is %s: the link is up but no subnet manager has activated it; start one (opensm)", name, port.State)
+	case port.State != rdma.PortActive:
+		return candidate, fmt.Errorf("%s is %s: check its cable and that its interface is up (ip link), or name another with -d", name, port.State)
+	case device.Kind == rdma.Builtin:
+		own := cmp.Or(m.offer.DataAddress, m.offer.Control)
+		candidate.GIDs, candidate.Addresses = nil, []netip.Prefix{prefixOf(m.interfaces, own)}
+		if m.offer.DataAddress.IsValid() || !own.IsLoopback() {
+			return candidate, nil
+		}
+		candidate.Addresses = append(candidate.Addresses, netip.PrefixFrom(netip.IPv6Loopback(), 128))
+		return candidate, nil
+	case len(port.GIDs) == 0 && port.Protocol != rdma.IWARP:
+		return candidate, fmt.Errorf("the GID table of %s is empty: give its interface an IP address; "+
+			"in a pod, attach that interface (SR-IOV or macvlan) or use the host's network", name)
+	}
+	if m.offer.GIDNamed && port.Protocol != rdma.IWARP {
+		index := spec.GIDIndex.Of(m.choices)
+		i := slices.IndexFunc(port.GIDs, func(gid rdma.GID) bool { return gid.Index == index })
+		if i < 0 {
+			return candidate, spec.GIDIndex.Errorf("slot %d of %s is empty; use one of %s", index, name, join(port.GIDs, describeGID))
+		}
+		candidate.GIDs = port.GIDs[i : i+1]
+	}
+	candidate.Addresses = addressesOf(m.interfaces, port)
+	if own := m.offer.DataAddress; own.IsValid() {
+		if !slices.ContainsFunc(candidate.Addresses, func(prefix netip.Prefix) bool { return prefix.Addr() == own.WithZone("") }) {
+			return candidate, spec.DataAddress.Errorf("%s is not an address of %s, which has %s", own, name,
+				cmp.Or(join(candidate.Addresses, func(prefix netip.Prefix) string { return prefix.Addr().String() }), "none"))
+		}
+	}
+	return candidate, nil
+}
+
+func describeGID(gid rdma.GID) string {
+	return fmt.Sprintf("%d (%s %s)", gid.Index, gid.Type, gid.Addr.Unmap())
+}
+
+// join lists items, and cuts a long list short.
+func join[T any](items []T, describe func(T) string) string {
+	const most = 8
+	var words []string
+	for _, item := range items[:min(len(items), most)] {
+		words = append(words, describe(item))
+	}
+	if len(items) > most {
+		words = append(words, fmt.Sprintf("and %d more", len(items)-most))
+	}
+	return strings.Join(words, ", ")
+}

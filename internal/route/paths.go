@@ -1,0 +1,44 @@
+package route
+
+import (
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+// FirstUDPPort is the lowest source port that a flow label can select.
+const FirstUDPPort = 0xC000
+
+// FlowLabel is a label that gives a RoCE v2 UDP source port. The port is FirstUDPPort plus the
+// label's low 14 bits XOR its top 6, and label 0 would leave the choice to the driver.
+func FlowLabel(udpPort int) uint32 {
+	if udpPort == FirstUDPPort {
+		return 1<<14 | 1
+	}
+	return uint32(udpPort - FirstUDPPort)
+}
+
+// Paths gives, for a resolved spec, the paths from one end to the peer's endpoints. first is the
+// number of the first QP, by which lists of DSCPs, labels and ports are dealt out.
+func Paths(s spec.Spec, from, to End, peer []rdma.Endpoint, first int) []rdma.Path {
+	paths := make([]rdma.Path, len(peer))
+	for i, endpoint := range peer {
+		path := rdma.Path{
+			Remote: endpoint, RemoteLID: to.LID, RemoteGID: to.GID.Addr, GIDIndex: from.GID.Index, MTU: spec.MTU.Of(s),
+			ServiceLevel: spec.ServiceLevel.Of(s), TrafficClass: spec.TrafficClass.Of(s),
+			Timeout: spec.QPTimeout.Of(s), Retries: spec.Retries.Of(s), RNRRetries: spec.RNRRetries.Of(s),
+			ReadsIssued: spec.Reads.Of(s), ReadsAccepted: spec.Reads.Of(s), CRC: spec.CRC.Of(s),
+		}
+		if list := spec.DSCP.Of(s); len(list) > 0 {
+			const ecnCapable = 2 // ECT(0): without it, switches drop where they would mark
+			path.TrafficClass = list[(first+i)%len(list)]<<2 | ecnCapable
+		}
+		if list := spec.FlowLabel.Of(s); len(list) > 0 {
+			path.FlowLabel = uint32(list[(first+i)%len(list)])
+		}
+		if list := spec.UDPPort.Of(s); len(list) > 0 {
+			path.FlowLabel = FlowLabel(list[(first+i)%len(list)])
+		}
+		paths[i] = path
+	}
+	return paths
+}

@@ -1,0 +1,201 @@
+package tuning
+
+import (
+	"math/bits"
+	"slices"
+	"time"
+
+	"stride/internal/engine"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+const (
+	// verifyBytes is the buffer that a verified test aims to stay within, at each end.
+	verifyBytes = 64 << 20
+	// allDepths is about how many requests all QPs together need in flight.
+	allDepths = 8192
+	// burstTime is how much of a paced stream may go in one burst.
+	burstTime = 20 * time.Microsecond
+	// latencyDepth lets a latency test leave most of its requests unsignalled.
+	latencyDepth = 32
+)
+
+func powerOfTwoBelow(n int) int { return 1 << (bits.Len(uint(max(n, 1))) - 1) }
+
+// qpsPerQueue is the most QPs that share one completion queue.
+func (r *resolver) qpsPerQueue() int {
+	threads := spec.Threads.Of(r.spec)
+	return (spec.QPs.Of(r.spec) + threads - 1) / threads
+}
+
+// depthForVerify is how many messages of the largest size may each keep a slot.
+func (r *resolver) depthForVerify() int {
+	return min(128, max(2, powerOfTwoBelow(int(verifyBytes/r.largest())/spec.QPs.Of(r.spec))))
+}
+
+// resolveQueues settles what cannot change once the QPs exist.
+func (r *resolver) resolveQueues() {
+	threads, op := spec.Threads.Of(r.spec), engine.Op(r.spec)
+	if r.latency() || spec.Multicast.Of(r.spec) || threads >= r.profile.QPs {
+		choose(r, spec.QPs, threads, result.FromDefault, "one for each thread")
+	} else {
+		suggest(r, spec.QPs, r.profile.QPs, "as many as fill the link")
+	}
+	sets := spec.Paths.Of(r.spec)
+	if spec.Bidirectional.Of(r.spec) {
+		sets = 2
+	}
+	r.bound(spec.QPs, spec.MaxQPs/sets/max(1, r.Rails), "stride's limit of 65536 QPs per host")
+	r.boundByEnds(spec.QPs, func(e End) int { return e.Device.Limits.QPs / sets })
+
+	if op.Fetches() {
+		choose(r, spec.Reads, 255, result.FromDefault, "the most that a QP allows")
+		r.boundByEnds(spec.Reads, func(e End) int { return min(e.Device.Limits.ReadsIssued, e.Device.Limits.ReadsAccepted) })
+	} else {
+		r.resolveInline()
+	}
+	if op.ConsumesReceive() || op == rdma.Write && spec.Verify.Of(r.spec) {
+		r.resolveRxDepth()
+	}
+	if r.latency() && spec.Verb.Of(r.spec) == spec.Write {
+		choose(r, spec.RelaxedOrdering, false, result.FromDefault, "write latency may poll memory")
+	} else {
+		suggest(r, spec.RelaxedOrdering, r.profile.RelaxedOrdering, "lets PCIe writes overtake each other")
+	}
+	if r.Ends[0].Device.Kind != rdma.Builtin {
+		api := spec.PostSend
+		if r.profile.ExtendedPost || r.connection() == rdma.SRD {
+			api = spec.PostExtended
+		}
+		suggest(r, spec.PostAPI, api, "the faster way to post")
+		suggest(r, spec.LockFree, r.profile.LockFree, "each thread owns its queues")
+	}
+}
+
+// resolveInline asks for no more than the test can use, since inline room widens every request.
+func (r *resolver) resolveInline() {
+	threshold := r.profile.StreamInline
+	if r.latency() {
+		threshold = r.profile.LatencyInline
+	}
+	fitting := slices.DeleteFunc(slices.Clone(r.spec.Sizes()), func(size uint64) bool { return size > uint64(threshold) })
+	suggest(r, spec.Inline, int(slices.Max(append(fitting, 0))), "the largest size that gains from going inline")
+}
+
+func (r *resolver) resolveRxDepth() {
+	qps := spec.QPs.Of(r.spec)
+	switch {
+	case spec.Window.In(r.spec):
+		choose(r, spec.RxDepth, spec.Window.Of(r.spec), result.FromDefault, "one window")
+	case spec.Verify.Of(r.spec):
+		choose(r, spec.RxDepth, r.depthForVerify(), result.FromDefault, "each verified message keeps a buffer")
+	case r.latency():
+		choose(r, spec.RxDepth, latencyDepth, result.FromDefault, "one probe is in flight")
+	case !r.connection().Reliable():
+		choose(r, spec.RxDepth, max(128, allDepths/qps), result.FromDefault, "a message that finds no receive is lost")
+	default:
+		suggest(r, spec.RxDepth, min(r.profile.RxDepth, max(128, powerOfTwoBelow(2*allDepths/qps))), "enough credit to keep the sender busy")
+	}
+	r.boundByEnds(spec.RxDepth, func(e End) int {
+		limits := e.Device.Limits
+		depth := min(limits.QueueDepth, limits.CQDepth/r.qpsPerQueue()/2)
+		if spec.SRQ.Of(r.spec) {
+			depth = min(depth, limits.SRQDepth/r.qpsPerQueue())
+		}
+		return depth
+	})
+	if spec.RxDepth.Of(r.spec) < spec.Window.Of(r.spec) {
+		r.refuse(spec.Window.Option, "needs as many receives, and there are %d", spec.RxDepth.Of(r.spec))
+	}
+}
+
+// resolvePoint settles what follows the message size. It returns the paced messages per second, or 0.
+func (r *resolver) resolvePoint(size uint64) float64 {
+	rate := r.pacedRate(size)
+	fit := func(count, bytes int) int {
+		count = min(count, bytes/int(size))
+		if rate > 0 {
+			count = min(count, int(rate*burstTime.Seconds())/spec.Threads.Of(r.spec))
+		}
+		return powerOfTwoBelow(count)
+	}
+	batch, signal := fit(r.profile.Batch, r.profile.BatchBytes), fit(r.profile.SignalEvery, r.profile.SignalBytes)
+	r.resolveTxDepth(size)
+	// Half the depth lets one list be posted while another is in flight.
+	half := powerOfTwoBelow(spec.TxDepth.Of(r.spec) / 2)
+
+	if r.latency() || spec.Window.In(r.spec) {
+		choose(r, spec.PostList, 1, result.FromDefault, "a single request takes the NIC's fastest path")
+	} else {
+		suggest(r, spec.PostList, min(batch, half), "small messages share a doorbell")
+	}
+	end, signalAll := r.lacking(func(e End) bool { return !e.Device.Limits.SignalAll })
+	switch {
+	case signalAll || !r.connection().Ordered():
+		choose(r, spec.CQMod, 1, result.FromDefault, end.String()+" completes every request")
+		r.bound(spec.CQMod, 1, end.String())
+	case spec.Window.In(r.spec):
+		choose(r, spec.CQMod, spec.Window.Of(r.spec), result.FromDefault, "one completion frees a whole window")
+	case r.latency() && (engine.Op(r.spec).Fetches() || spec.LatencyKind.Of(r.spec) == spec.ToCompletion):
+		choose(r, spec.CQMod, 1, result.FromDefault, "the completion ends the sample")
+		r.bound(spec.CQMod, 1, "timing each completion")
+	case r.latency():
+		suggest(r, spec.CQMod, min(r.profile.SignalEvery, half), "the echo ends a sample, so few completions are needed")
+	default:
+		suggest(r, spec.CQMod, max(min(signal, half), spec.PostList.Of(r.spec)), "small messages share a completion")
+	}
+	r.bound(spec.PostList, spec.TxDepth.Of(r.spec), "the tx depth")
+	r.bound(spec.CQMod, spec.TxDepth.Of(r.spec), "the tx depth")
+	return rate
+}
+
+func (r *resolver) resolveTxDepth(size uint64) {
+	qps := spec.QPs.Of(r.spec)
+	// The user's own list or moderation must fit.
+	least := max(spec.PostList.Of(r.Asked), spec.CQMod.Of(r.Asked))
+	if least > 1 {
+		least *= 2
+	}
+	switch {
+	case spec.Window.In(r.spec):
+		choose(r, spec.TxDepth, spec.Window.Of(r.spec), result.FromDefault, "one window")
+	case spec.Verify.Of(r.spec):
+		choose(r, spec.TxDepth, max(least, r.depthForVerify()), result.FromDefault, "each verified message keeps a buffer")
+	case r.latency():
+		choose(r, spec.TxDepth, max(least, latencyDepth), result.FromDefault, "one probe is in flight")
+	default:
+		depth := min(r.profile.TxDepth, max(128, allDepths/qps), max(4, r.profile.InFlightBytes/int(size)/qps))
+		suggest(r, spec.TxDepth, max(least, powerOfTwoBelow(depth)), "enough in flight to ride out a pause")
+	}
+	r.boundByEnds(spec.TxDepth, func(e End) int {
+		// One slot is kept for the closing Read, and a verified Write is two requests.
+		depth := min(e.Device.Limits.QueueDepth, e.Device.Limits.CQDepth/r.qpsPerQueue()/2) - 1
+		if spec.Verify.Of(r.spec) && engine.Op(r.spec) == rdma.Write {
+			depth /= 2
+		}
+		return depth
+	})
+	if spec.TxDepth.Of(r.spec) < spec.Window.Of(r.spec) {
+		r.refuse(spec.Window.Option, "is more than the device's queues hold; use at most %d", spec.TxDepth.Of(r.spec))
+	}
+}
+
+func (r *resolver) pacedRate(size uint64) float64 {
+	if !spec.Pace.In(r.spec) {
+		return 0
+	}
+	ceiling := 0.0
+	if r.Ceiling != nil {
+		ceiling = r.Ceiling(r.spec, size)
+	}
+	rate := spec.Pace.Of(r.spec).Messages(size, ceiling)
+	switch {
+	case rate == 0:
+		r.refuse(spec.Pace.Option, "%s has no known ceiling to take a share of; give a rate such as 10Gb/s", r.Ends[0])
+	case rate < 1/time.Hour.Seconds():
+		r.refuse(spec.Pace.Option, "is less than one message of %s an hour; raise it", spec.FormatBytes(size))
+	}
+	return rate
+}

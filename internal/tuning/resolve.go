@@ -1,0 +1,172 @@
+// Package tuning fills in what a user left out, within what the devices report, and says where
+// each value came from.
+package tuning
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"stride/internal/engine"
+	"stride/internal/host"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// End is a port that takes part.
+type End struct {
+	Host   string
+	Device *host.Device
+	Port   *host.Port
+}
+
+func (e End) String() string { return e.Device.Name + " on " + e.Host }
+
+// Request is a test and where it will run.
+type Request struct {
+	Asked spec.Spec
+	// Ends holds every port of the test. The first posts the requests, and its profile is used.
+	Ends []End
+	// Rails is how many pairs of ports share a paced rate, or 0 for one.
+	Rails int
+	// Ceiling gives Gb/s in one direction for a size, or 0 if unknown. It may be nil.
+	Ceiling func(resolved spec.Spec, size uint64) float64
+}
+
+// Plan is a test with nothing left open.
+type Plan struct {
+	// Spec holds what stays the same over a sweep, and the largest depth of any size.
+	Spec     spec.Spec
+	Settings []result.Setting
+	points   map[uint64]point
+}
+
+type point struct {
+	spec spec.Spec
+	rate float64
+}
+
+// At is the spec as resolved for one of its sizes.
+func (p *Plan) At(size uint64) spec.Spec { return p.points[size].spec }
+
+// Task is what each link does at a size. Its Rate is for all the links of one direction together.
+func (p *Plan) Task(size uint64) engine.Task {
+	task := engine.NewTask(p.At(size), size)
+	task.Rate = p.points[size].rate
+	return task
+}
+
+// Resolve makes a plan. It refuses, with a *spec.Error, what a device cannot do.
+func Resolve(request Request) (*Plan, error) {
+	link := &resolver{Request: request, spec: request.Asked, profile: profileOf(request.Ends[0].Device)}
+	if spec.NoTune.Of(request.Asked) {
+		link.profile = plain
+	}
+	link.resolveTransport()
+	link.resolveQueues()
+	if link.err != nil {
+		return nil, link.err
+	}
+	plan := &Plan{Spec: link.spec, Settings: link.settings, points: map[uint64]point{}}
+	sizes := link.spec.Sizes()
+	deepest := 0
+	for _, size := range sizes {
+		if _, repeated := plan.points[size]; repeated {
+			continue
+		}
+		r := &resolver{Request: request, spec: link.spec, profile: link.profile}
+		rate := r.resolvePoint(size)
+		if r.err != nil {
+			return nil, r.err
+		}
+		plan.points[size] = point{r.spec, rate}
+		deepest = max(deepest, spec.TxDepth.Of(r.spec))
+		for _, setting := range r.settings {
+			plan.Settings = AddForSize(plan.Settings, setting, size)
+		}
+	}
+	plan.Spec = spec.TxDepth.Set(plan.Spec, deepest)
+	plan.Settings = Generalise(plan.Settings, sizes)
+	return plan, nil
+}
+
+// AddForSize notes that a setting holds for one more size.
+func AddForSize(settings []result.Setting, setting result.Setting, size uint64) []result.Setting {
+	i := slices.IndexFunc(settings, func(known result.Setting) bool {
+		return known.Name == setting.Name && known.Value == setting.Value && known.Sizes != nil
+	})
+	if i < 0 {
+		i, settings = len(settings), append(settings, setting)
+	}
+	settings[i].Sizes = append(settings[i].Sizes, size)
+	return settings
+}
+
+// Generalise drops the list of sizes from settings that hold for all of them.
+func Generalise(settings []result.Setting, sizes []uint64) []result.Setting {
+	for i, setting := range settings {
+		if !slices.ContainsFunc(sizes, func(size uint64) bool { return !slices.Contains(setting.Sizes, size) }) {
+			settings[i].Sizes = nil
+		}
+	}
+	return settings
+}
+
+// resolver fills in a spec one option at a time, and keeps the first refusal.
+type resolver struct {
+	Request
+	profile  Profile
+	spec     spec.Spec
+	settings []result.Setting
+	err      error
+}
+
+func (r *resolver) refuse(option *spec.Option, format string, args ...any) {
+	r.err = cmp.Or(r.err, option.Errorf(format, args...))
+}
+
+// choose gives an option a value unless the user did, and records which it was.
+func choose[T any](r *resolver, option spec.Typed[T], value T, source result.Source, why string) {
+	if option.In(r.Asked) {
+		source, why = result.FromFlag, ""
+	} else {
+		r.spec = option.Set(r.spec, value)
+	}
+	r.settings = append(r.settings, result.Setting{Name: option.Key(), Value: option.Text(r.spec), Source: source, Why: why})
+}
+
+// suggest is choose for a value from the profile.
+func suggest[T any](r *resolver, option spec.Typed[T], value T, why string) {
+	if r.profile == plain {
+		choose(r, option, value, result.FromDefault, "plain setting")
+		return
+	}
+	choose(r, option, value, result.FromProfile, fmt.Sprintf("%s, for %s", why, r.profile.Name))
+}
+
+// bound lowers a chosen value to a limit, or refuses the user's.
+func (r *resolver) bound(option spec.Typed[int], limit int, whose string) {
+	if option.Of(r.spec) <= limit {
+		return
+	}
+	if option.In(r.Asked) || limit < 1 {
+		r.refuse(option.Option, "%d is more than %s allows; use at most %d", option.Of(r.spec), whose, limit)
+		return
+	}
+	r.spec = option.Set(r.spec, limit)
+	setting := &r.settings[slices.IndexFunc(r.settings, func(s result.Setting) bool { return s.Name == option.Key() })]
+	setting.Value, setting.Why = option.Text(r.spec), "the most that "+whose+" allows"
+}
+
+// boundByEnds applies each device's limit.
+func (r *resolver) boundByEnds(option spec.Typed[int], limit func(End) int) {
+	for _, end := range r.Ends {
+		r.bound(option, limit(end), end.String())
+	}
+}
+
+// lacking returns an end for which the condition is false.
+func (r *resolver) lacking(has func(End) bool) (End, bool) {
+	i := slices.IndexFunc(r.Ends, func(end End) bool { return !has(end) })
+	return r.Ends[max(i, 0)], i >= 0
+}

@@ -1,0 +1,177 @@
+package tuning
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"stride/internal/engine"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+func (r *resolver) connection() rdma.Connection { return rdma.Connection(spec.Connection.Of(r.spec)) }
+
+func (r *resolver) latency() bool { return spec.Measure.Of(r.spec) == spec.Latency }
+
+func (r *resolver) largest() uint64 { return slices.Max(r.spec.Sizes()) }
+
+// resolveTransport settles how the ends connect and what they post, and refuses what a device lacks.
+func (r *resolver) resolveTransport() {
+	connection, why := rdma.RC, "reliable, and on nearly every device"
+	if end, lacks := r.lacking(func(e End) bool { return e.Device.Ops[rdma.RC] != nil }); lacks && end.Device.Ops[rdma.SRD] != nil {
+		connection, why = rdma.SRD, end.String()+" has no RC"
+	}
+	choose(r, spec.Connection, string(connection), result.FromDefault, why)
+	r.resolveConnecting()
+	r.resolveOperation()
+	if _, lacks := r.lacking(func(e End) bool { return e.Port.Protocol != rdma.IWARP }); !lacks {
+		choose(r, spec.MTU, r.Ends[0].Port.MTU, result.FromDefault, "the smaller of the ports' MTUs")
+		r.boundByEnds(spec.MTU, func(e End) int { return e.Port.MTU })
+	}
+	r.checkSizes()
+	r.checkAddressing()
+}
+
+func (r *resolver) resolveConnecting() {
+	end, iwarp := r.lacking(func(e End) bool { return e.Port.Protocol != rdma.IWARP })
+	if iwarp {
+		choose(r, spec.RDMACM, true, result.FromDefault, "iWARP connects in no other way")
+	} else {
+		choose(r, spec.RDMACM, false, result.FromDefault, "QP numbers cross the control connection")
+	}
+	switch managed := spec.RDMACM.Of(r.spec); {
+	case iwarp && !managed:
+		r.refuse(spec.RDMACM.Option, "%s speaks iWARP, which connects in no other way", end)
+	case managed && r.connection() != rdma.RC && !iwarp:
+		r.refuse(spec.RDMACM.Option, "applies only to RC; %s needs no connection manager", r.connection())
+	case iwarp && spec.MTU.In(r.Asked):
+		r.refuse(spec.MTU.Option, "%s speaks iWARP, where TCP sets the packet size; change the interface's MTU instead", end)
+	}
+}
+
+// resolveOperation turns on immediate data where the method needs it, and checks that every end
+// can post what the test will.
+func (r *resolver) resolveOperation() {
+	verb, connection := spec.Verb.Of(r.spec), r.connection()
+	if r.latency() {
+		kind := spec.HalfRoundTrip
+		if engine.Op(r.spec).Fetches() {
+			kind = spec.RoundTrip
+		}
+		choose(r, spec.LatencyKind, kind, result.FromDefault, "as perftest defines it")
+	}
+	echoed := r.latency() && spec.LatencyKind.Of(r.spec) != spec.ToCompletion
+	why := ""
+	switch {
+	case verb != spec.Send && verb != spec.Write:
+	case !connection.Reliable() && (verb == spec.Write || echoed):
+		why = "the receiver must count what arrives on " + string(connection)
+	case spec.Verify.Of(r.spec) && connection != rdma.RC:
+		why = "verified messages carry their number on " + string(connection)
+	case verb == spec.Write && echoed && !spec.Immediate.In(r.Asked):
+		// Each size then polls memory if that is safe, and else uses the immediate data.
+		_, lacks := r.lacking(func(e End) bool { return slices.Contains(e.Device.Ops[connection], rdma.WriteImmediate) })
+		r.spec = spec.Immediate.Set(r.spec, !lacks)
+	}
+	if why != "" {
+		if choose(r, spec.Immediate, true, result.FromDefault, why); !spec.Immediate.Of(r.spec) {
+			r.refuse(spec.Immediate.Option, "cannot be off: %s", why)
+		}
+	}
+
+	op := engine.Op(r.spec)
+	if end, lacks := r.lacking(func(e End) bool { return slices.Contains(e.Device.Ops[connection], op) }); lacks {
+		r.err = &spec.Error{Reason: fmt.Sprintf("%s cannot do %s over %s; it has %s", end, op, connection, describeOps(end.Device.Ops))}
+	}
+	if end, lacks := r.lacking(func(e End) bool { return e.Device.Kind == rdma.Builtin }); lacks && op == rdma.Write && echoed && spec.Events.Of(r.spec) {
+		r.refuse(spec.Events.Option, "a plain Write raises no event on %s; use immediate data where the device has it, or send lat", end)
+	}
+	if end, lacks := r.lacking(func(e End) bool { return e.Device.Limits.SRQDepth > 0 }); lacks && spec.SRQ.Of(r.spec) {
+		r.refuse(spec.SRQ.Option, "%s has no shared receive queues", end)
+	}
+	if spec.SRQ.Of(r.spec) && op == rdma.Write && !spec.Verify.Of(r.spec) {
+		r.refuse(spec.SRQ.Option, "a plain Write uses no receive; add --immediate")
+	}
+	if end, lacks := r.lacking(func(e End) bool { return e.Device.Limits.MulticastGroup > 0 }); lacks && spec.Multicast.Of(r.spec) {
+		r.refuse(spec.Multicast.Option, "%s cannot join multicast groups", end)
+	}
+}
+
+func describeOps(ops map[rdma.Connection][]rdma.Op) string {
+	var kinds []string
+	for _, connection := range slices.Sorted(maps.Keys(ops)) {
+		var names []string
+		for _, op := range ops[connection] {
+			if op != rdma.Receive {
+				names = append(names, op.String())
+			}
+		}
+		kinds = append(kinds, fmt.Sprintf("%s (%s)", connection, strings.Join(names, ", ")))
+	}
+	return strings.Join(kinds, ", ")
+}
+
+// LargestMessage is the most that one message of a resolved spec can hold on every end, and what
+// sets that.
+func LargestMessage(resolved spec.Spec, ends []End) (size uint64, bound string) {
+	if spec.Connection.Of(resolved) == string(rdma.UD) {
+		return uint64(spec.MTU.Of(resolved)), "a UD message, which is one packet,"
+	}
+	size, bound = spec.MaxMessageBytes, "a message"
+	for _, end := range ends {
+		limit := end.Port.MaxMessage
+		if spec.Verb.Of(resolved) == spec.Send {
+			limit = end.Port.MaxSend
+		}
+		if limit < size {
+			size, bound = limit, "a message of "+end.String()
+		}
+	}
+	return size, bound
+}
+
+// checkSizes refuses a size that does not fit. The default size, and a sweep of all, are cut to fit.
+func (r *resolver) checkSizes() {
+	limit, bound := LargestMessage(r.spec, r.Ends)
+	if r.largest() <= limit {
+		return
+	}
+	all, _ := spec.Spec{}.Parse(spec.Size.Name, spec.AllSizes)
+	fitting := slices.DeleteFunc(slices.Clone(r.spec.Sizes()), func(size uint64) bool { return size > limit })
+	switch {
+	case !spec.Size.In(r.Asked) && limit > 0:
+		r.spec = spec.Size.Set(r.spec, []uint64{limit})
+	case slices.Equal(r.spec.Sizes(), all.Sizes()) && len(fitting) > 0:
+		r.spec = spec.Size.Set(r.spec, fitting)
+	default:
+		r.refuse(spec.Size.Option, "%s is more than %s holds; use at most %s", spec.FormatBytes(r.largest()), bound, spec.FormatBytes(limit))
+	}
+}
+
+// checkAddressing refuses options that would have no effect, since the result would then be
+// taken for what it is not.
+func (r *resolver) checkAddressing() {
+	needs := func(protocols []rdma.Protocol, options ...*spec.Option) {
+		end, lacks := r.lacking(func(e End) bool { return slices.Contains(protocols, e.Port.Protocol) })
+		for _, option := range options {
+			if lacks && option.Active(r.Asked) && option.Text(r.Asked) != option.Text(spec.Spec{}) {
+				r.refuse(option, "has no effect on %s, which speaks %s", end, end.Port.Protocol)
+			}
+		}
+	}
+	needs([]rdma.Protocol{rdma.RoCE}, spec.UDPPort.Option, spec.Paths.Option)
+	needs([]rdma.Protocol{rdma.RoCE, rdma.InfiniBand}, spec.FlowLabel.Option)
+	needs([]rdma.Protocol{rdma.RoCE, rdma.IWARP}, spec.DSCP.Option)
+	needs([]rdma.Protocol{rdma.IWARP}, spec.CRC.Option)
+	for _, option := range []*spec.Option{spec.UDPPort.Option, spec.FlowLabel.Option, spec.PKey.Option} {
+		if spec.RDMACM.Of(r.spec) && option.In(r.Asked) {
+			r.refuse(option, "rdma_cm chooses this itself; leave out -R")
+		}
+	}
+	if spec.RDMACM.Of(r.spec) && spec.Paths.Of(r.spec) > 1 {
+		r.refuse(spec.Paths.Option, "rdma_cm chooses the source port itself; leave out -R")
+	}
+}
