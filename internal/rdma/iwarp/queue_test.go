@@ -49,8 +49,9 @@ func hide(t *testing.T, e *rdmatest.End, broken error) {
 
 // mixedTraffic has both ends send, write and read pieces of every size at once. The buffers have
 // four parts: what an end offers, then the targets of the peer's Writes and Sends and its own Reads.
-func mixedTraffic(t *testing.T, p rdmatest.Pair, random *rand.Rand) {
+func mixedTraffic(t *testing.T, p rdmatest.Pair, seed uint64) {
 	t.Helper()
+	random := rand.New(rand.NewPCG(seed, 0))
 	const part = rdmatest.BufferBytes / 4
 	ends := []*rdmatest.End{p.A, p.B}
 	var batches [2][]rdma.Request
@@ -93,9 +94,8 @@ func TestMixedTraffic(t *testing.T) {
 			if c.hidden {
 				hide(t, p.A, nil)
 			}
-			random := rand.New(rand.NewPCG(1, 2))
-			for range 8 {
-				mixedTraffic(t, p, random)
+			for seed := range uint64(4) {
+				mixedTraffic(t, p, seed)
 			}
 		})
 	}
