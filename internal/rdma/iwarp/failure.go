@@ -73,7 +73,7 @@ func (p *qp) terminatedByPeer(cause wire.Cause) {
 // lostWhileSending first reads what came before the reset, since a Terminate would say why.
 func (p *qp) lostWhileSending(errno unix.Errno) {
 	if p.state == established {
-		for p.socket >= 0 && p.receive() { //nolint:revive // receive does the work
+		for p.socket >= 0 && p.receive() {
 		}
 	}
 	p.lost(errno)

@@ -61,7 +61,7 @@ func mixedTraffic(t *testing.T, p rdmatest.Pair, seed uint64) {
 		e.Fill(byte(random.Int()))
 		e.Sent, e.Received = nil, nil
 		for offset := 0; offset < part; {
-			size := min(random.IntN(1<<random.IntN(18)), part-offset)
+			size := min(1+random.IntN(1<<random.IntN(18)), part-offset)
 			write, read := e.Request(rdma.Write, peer.Buffer, offset, size), e.Request(rdma.Read, peer.Buffer, offset, size)
 			write.RemoteAddr += part
 			read.Addr += 3 * part
@@ -99,6 +99,13 @@ func TestMixedTraffic(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestEmptyMessagesNeedNoKey(t *testing.T) {
+	p := connected(t, soft0(true), rdma.QueueConfig{})
+	p.B.Post(rdma.Request{Op: rdma.Receive})
+	p.A.Post(rdma.Request{Op: rdma.Write}, rdma.Request{Op: rdma.Send}, rdma.Request{Op: rdma.Read, Flags: rdma.Signalled})
+	p.Await(1, 1)
 }
 
 func TestCRCHoldsWhileTheSourceChanges(t *testing.T) {

@@ -13,37 +13,47 @@ import (
 	"stride/test/lab"
 )
 
-// withSIW runs a test for each side dialling, with and without CRC. siw follows soft0's wish.
-func withSIW(t *testing.T, test func(t *testing.T, dials, accepts rdmatest.Subject)) {
+func siw() rdmatest.Subject {
+	return rdmatest.Subject{Provider: verbs.Provider{}, Name: lab.IWARP.Device, Addr: netip.MustParseAddr(lab.IWARP.IPv4(0))}
+}
+
+// besideSIW is soft0 on siw's address. siw follows its wish for a CRC.
+func besideSIW(crc bool) rdmatest.Subject {
+	subject := soft0(crc)
+	subject.Addr = siw().Addr
+	return subject
+}
+
+func TestConformanceAgainstSIW(t *testing.T) {
+	t.Run("soft0-dials", func(t *testing.T) { rdmatest.RunBetween(t, besideSIW(true), siw()) })
+	t.Run("siw-dials", func(t *testing.T) { rdmatest.RunBetween(t, siw(), besideSIW(false)) })
+}
+
+func TestMixedTrafficAgainstSIW(t *testing.T) {
 	for _, crc := range []bool{false, true} {
-		ours := soft0(crc)
-		ours.Addr = netip.MustParseAddr(lab.IWARP.IPv4(0))
-		siw := rdmatest.Subject{Provider: verbs.Provider{}, Name: lab.IWARP.Device, Addr: ours.Addr}
-		t.Run(fmt.Sprint("soft0-dials/crc=", crc), func(t *testing.T) { test(t, ours, siw) })
-		t.Run(fmt.Sprint("siw-dials/crc=", crc), func(t *testing.T) { test(t, siw, ours) })
+		for _, ends := range [][2]rdmatest.Subject{{besideSIW(crc), siw()}, {siw(), besideSIW(crc)}} {
+			t.Run(fmt.Sprintf("%s-dials/crc=%v", ends[0].Name, crc), func(t *testing.T) {
+				config := rdma.QueueConfig{SendDepth: 1000, ReceiveDepth: 300}
+				p := rdmatest.Pair{A: rdmatest.Open(t, ends[0], config), B: rdmatest.Open(t, ends[1], config)}
+				p.Dial(p.B.Listen())
+				mixedTraffic(t, p, 1)
+			})
+		}
 	}
 }
 
-func TestConformanceAgainstSIW(t *testing.T) { withSIW(t, rdmatest.RunBetween) }
-
-func TestMixedTrafficAgainstSIW(t *testing.T) {
-	withSIW(t, func(t *testing.T, dials, accepts rdmatest.Subject) {
-		config := rdma.QueueConfig{SendDepth: 1000, ReceiveDepth: 300}
-		p := rdmatest.Pair{A: rdmatest.Open(t, dials, config), B: rdmatest.Open(t, accepts, config)}
-		p.Dial(p.B.Listen())
-		mixedTraffic(t, p, 1)
-	})
-}
-
 func TestTerminateFromSIWIsUnderstood(t *testing.T) {
-	siw := rdmatest.Subject{Provider: verbs.Provider{}, Name: lab.IWARP.Device, Addr: netip.MustParseAddr(lab.IWARP.IPv4(0))}
-	for op, want := range map[rdma.Op]string{rdma.Write: "data reaches outside its region", rdma.Send: "a Send found no receive posted"} {
-		p := rdmatest.Pair{A: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}), B: rdmatest.Open(t, siw, rdma.QueueConfig{})}
+	for op, want := range map[rdma.Op]rdma.CompletionError{
+		rdma.Write: {Status: rdma.RemoteAccessError, Detail: "data reaches outside its region"},
+		rdma.Read:  {Status: rdma.RemoteAccessError, Detail: "a Read reaches outside its region"},
+		rdma.Send:  {Status: rdma.RNRRetryExceeded, Detail: "a Send found no receive posted"},
+	} {
+		p := rdmatest.Pair{A: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}), B: rdmatest.Open(t, siw(), rdma.QueueConfig{})}
 		p.Dial(p.B.Listen())
 		bad := p.A.Request(op, p.B.Buffer, 0, 8)
 		bad.RemoteAddr--
 		p.A.Post(bad)
 		p.Until("the failure", func() bool { return p.A.Err != nil })
-		failsWith(t, p.A, map[rdma.Op]rdma.Status{rdma.Write: rdma.RemoteAccessError, rdma.Send: rdma.RNRRetryExceeded}[op], want)
+		failsWith(t, p.A, want.Status, want.Detail)
 	}
 }

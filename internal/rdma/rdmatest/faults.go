@@ -71,7 +71,11 @@ func (s setting) testBadLocalKey(t *testing.T) {
 	bad.ID, bad.LocalKey = 2, bad.LocalKey^0x00a50000
 	p.A.Post(good, bad)
 	p.Until("the failure", func() bool { return p.A.Err != nil })
-	if failure := p.A.Failure(); failure.QP != 1 || failure.Status != rdma.LocalProtectionError {
+	want := []rdma.Status{rdma.LocalProtectionError}
+	if s.protocol == rdma.IWARP { // siw's word for it
+		want = append(want, rdma.LocalQPError)
+	}
+	if failure := p.A.Failure(); failure.QP != 1 || !slices.Contains(want, failure.Status) {
 		t.Errorf("the failure is %v, want a local protection error on QP 1", failure)
 	}
 	if len(p.A.Sent) != 1 || p.A.Sent[0].ID != good.ID {

@@ -8,7 +8,7 @@ import (
 
 // Cause is why a Terminate ends a connection: 4 bits of layer, 4 of error type and 8 of code
 // (RFC 5040 section 4.8).
-type Cause uint16 //nolint:errname // a field of the protocol first, and an error second
+type Cause uint16
 
 // The causes.
 const (
