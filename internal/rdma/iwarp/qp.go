@@ -33,7 +33,10 @@ type qp struct {
 	crc    bool
 	// backlogged is set while TCP has not taken all that could be sent.
 	backlogged bool
-	cause      wire.Cause // of the Terminate that is owed
+	// deferred is set while the QP is in its queue's list of that name.
+	deferred bool
+	rungAt   uint64     // the queue's count of polls at the last doorbell
+	cause    wire.Cause // of the Terminate that is owed
 
 	work        ring[work]
 	inlined     region // a slot of payload for each slot of work
@@ -176,11 +179,19 @@ func (p *qp) postReceive(request *rdma.Request) error {
 	return nil
 }
 
-// ring is the doorbell. p may be nil.
+// ring is the doorbell; p may be nil. The first ring after a Poll sends at once, for latency.
+// Later ones leave their requests to the next Poll, which sends them all in one system call.
 func (p *qp) ring() {
-	if p != nil && !p.backlogged {
-		p.transmit()
+	if p == nil || p.backlogged || p.deferred {
+		return
 	}
+	if q := p.queue; p.rungAt == q.polls {
+		p.deferred = true
+		q.deferred = append(q.deferred, p)
+		return
+	}
+	p.rungAt = p.queue.polls
+	p.transmit()
 }
 
 // retire completes, in order, what TCP has taken, as far as the oldest unanswered Read.

@@ -17,6 +17,8 @@ type queue struct {
 	shared      bool
 	poller      *poller
 	completions fifo[completion]
+	polls       uint64
+	deferred    []*qp // have requests that wait for the next Poll
 	failure     *rdma.CompletionError
 	batch       batch
 	inbox       []byte
@@ -69,6 +71,8 @@ func (d *device) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
 		shared:      config.SharedReceive,
 		poller:      poller,
 		completions: newFIFO[completion](config.QPs * (config.SendDepth + config.ReceiveDepth)),
+		polls:       1,
+		deferred:    make([]*qp, 0, config.QPs),
 		batch:       newBatch(),
 		inbox:       make([]byte, inboxBytes),
 	}
@@ -146,11 +150,17 @@ func (q *queue) progress() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", Name, err)
 	}
-	if len(ready) == 0 {
+	q.polls++
+	if len(ready) == 0 && len(q.deferred) == 0 {
 		return nil
 	}
 	q.device.mu.RLock()
 	defer q.device.mu.RUnlock()
+	for _, p := range q.deferred {
+		p.deferred = false
+		p.transmit()
+	}
+	q.deferred = q.deferred[:0]
 	for _, event := range ready {
 		p := &q.qps[event.Fd]
 		if event.Events&^writable != 0 {
@@ -164,7 +174,7 @@ func (q *queue) progress() error {
 }
 
 func (q *queue) Wait(timeout time.Duration) error {
-	if q.completions.len() > 0 || q.failure != nil {
+	if q.completions.len() > 0 || len(q.deferred) > 0 || q.failure != nil {
 		timeout = 0
 	}
 	return q.poller.wait(timeout)
