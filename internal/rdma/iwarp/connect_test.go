@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -105,7 +104,7 @@ func TestDialExplainsABadReply(t *testing.T) {
 		"markers":           (&wire.Hello{Reply: true, Revision: 1, Markers: true}).Append(nil),
 		"with a request":    (&wire.Hello{Revision: 1}).Append(nil),
 		"200 Reads at once": (&wire.Hello{Reply: true, Revision: 2, Enhanced: true, Terms: wire.Terms{ReadsIssued: 200}}).Append(nil),
-		"deadline exceeded": nil,
+		"timeout":           nil,
 	} {
 		server, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.MustParseAddrPort("127.0.0.1:0")))
 		check(t, err)
@@ -123,11 +122,11 @@ func TestDialExplainsABadReply(t *testing.T) {
 		if reply == nil {
 			limit = 20 * time.Millisecond
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), limit)
+		ctx, cancel := context.WithTimeoutCause(t.Context(), limit, errors.New("set-up timeout"))
 		e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
 		err = e.Queue.Dial(ctx, netip.Addr{}, server.Addr().(*net.TCPAddr).AddrPort(), rdmatest.Ticket, e.Paths())
 		cancel()
-		if err == nil || !strings.Contains(err.Error(), want) && !errors.Is(err, os.ErrDeadlineExceeded) || !strings.Contains(err.Error(), server.Addr().String()) {
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), server.Addr().String()) {
 			t.Errorf("Dial returned %v, want the address and %q", err, want)
 		}
 		check(t, errors.Join(server.Close(), serving.Wait()))

@@ -179,6 +179,19 @@ func TestTerminateWaitsBehindAFullSocket(t *testing.T) {
 	failsWith(t, p.A, rdma.RNRRetryExceeded, "a Send found no receive posted")
 }
 
+func TestBusyQPsDoNotHideAFailure(t *testing.T) {
+	p := connected(t, soft0(false), rdma.QueueConfig{QPs: 2})
+	good := p.A.Request(rdma.Write, p.B.Buffer, 0, 8)
+	bad := good
+	bad.QP, bad.LocalKey = 1, 0
+	p.A.Post(bad)
+	for range 3 {
+		p.A.Post(good)
+		p.A.Poll()
+	}
+	failsWith(t, p.A, rdma.LocalProtectionError, "no open region")
+}
+
 func TestPeerThatCloses(t *testing.T) {
 	p := connected(t, soft0(false), rdma.QueueConfig{})
 	p.B.Post(p.B.Request(rdma.Receive, p.B.Buffer, 0, 8))

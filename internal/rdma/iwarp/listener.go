@@ -21,7 +21,7 @@ const (
 	helloTimeout = 10 * time.Second
 	// maxCallers bounds the connections that no Accept has taken. The oldest makes room.
 	maxCallers  = 512
-	acceptPause = 10 * time.Millisecond
+	acceptPause = 100 * time.Millisecond
 )
 
 // listener reads each connection's request in a goroutine of its own, so that a silent one holds
@@ -79,7 +79,7 @@ func (l *listener) serve() {
 	for l.ctx.Err() == nil {
 		conn, err := l.tcp.AcceptTCP()
 		if err != nil {
-			l.recover(err)
+			l.backOff(err)
 			continue
 		}
 		ctx, dismiss := context.WithCancel(l.ctx)
@@ -92,17 +92,19 @@ func (l *listener) serve() {
 	}
 }
 
-// recover follows a failed accept. Callers that hold the last descriptors give one up.
-func (l *listener) recover(err error) {
+// backOff follows a failed accept. If callers still hold the last descriptors after a pause, in
+// which a real one would have been answered, they give one up.
+func (l *listener) backOff(err error) {
+	select {
+	case <-l.ctx.Done():
+		return
+	case <-time.After(acceptPause):
+	}
 	if errors.Is(err, unix.EMFILE) && !l.dismissOldest(0) {
 		select {
 		case l.starved <- err:
 		default:
 		}
-	}
-	select {
-	case <-l.ctx.Done():
-	case <-time.After(acceptPause):
 	}
 }
 

@@ -111,7 +111,7 @@ func (p *qp) deliver() error {
 	default:
 		if a.received += uint32(h.Payload); h.Last {
 			done := rdma.Completion{ID: a.receive.id, QP: p.index, Length: a.received, Received: true}
-			p.queue.completions.push(completion{Completion: done})
+			p.queue.complete(completion{Completion: done})
 			a.received, a.receiving = 0, false
 		}
 	}

@@ -205,6 +205,6 @@ func (p *qp) retireOldest() {
 	w := p.work.at(p.retired)
 	p.retired++
 	if w.signalled {
-		p.queue.completions.push(completion{rdma.Completion{ID: w.id, QP: p.index}, p.retired})
+		p.queue.complete(completion{rdma.Completion{ID: w.id, QP: p.index}, p.retired})
 	}
 }

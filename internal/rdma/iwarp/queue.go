@@ -20,8 +20,11 @@ type queue struct {
 	polls       uint64
 	deferred    []*qp // have requests that wait for the next Poll
 	failure     *rdma.CompletionError
-	batch       batch
-	inbox       []byte
+	// stopped is set by the first Poll that knows of the failure. Nothing completes after it, so
+	// that busy QPs cannot keep the failure waiting.
+	stopped bool
+	batch   batch
+	inbox   []byte
 }
 
 type completion struct {
@@ -128,6 +131,7 @@ func (q *queue) Poll(into []rdma.Completion) (int, error) {
 	if err := q.progress(); err != nil {
 		return 0, err
 	}
+	q.stopped = q.failure != nil
 	filled := min(len(into), q.completions.len())
 	for i := range filled {
 		done := q.completions.pop()
@@ -138,10 +142,16 @@ func (q *queue) Poll(into []rdma.Completion) (int, error) {
 			p.freed = done.frees
 		}
 	}
-	if filled == 0 && q.completions.len() == 0 && q.failure != nil {
+	if filled == 0 && q.completions.len() == 0 && q.stopped {
 		return 0, q.failure
 	}
 	return filled, nil
+}
+
+func (q *queue) complete(c completion) {
+	if !q.stopped {
+		q.completions.push(c)
+	}
 }
 
 // progress gives each QP that is ready one turn in each direction.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -106,6 +107,21 @@ func TestEmptyMessagesNeedNoKey(t *testing.T) {
 	p.B.Post(rdma.Request{Op: rdma.Receive})
 	p.A.Post(rdma.Request{Op: rdma.Write}, rdma.Request{Op: rdma.Send}, rdma.Request{Op: rdma.Read, Flags: rdma.Signalled})
 	p.Await(1, 1)
+}
+
+func TestWaitDoesNotSleepOnUnsentRequests(t *testing.T) {
+	p := connected(t, soft0(false), rdma.QueueConfig{})
+	write := p.A.Request(rdma.Write, p.B.Buffer, 0, 8)
+	quiet := write
+	quiet.Flags = 0
+	p.A.Post(quiet)
+	p.A.Post(write)
+	start := time.Now()
+	check(t, p.A.Queue.Wait(patience))
+	if time.Since(start) >= patience {
+		t.Error("Wait slept while a request was waiting for Poll")
+	}
+	p.Await(1, 0)
 }
 
 func TestCRCHoldsWhileTheSourceChanges(t *testing.T) {
