@@ -185,7 +185,7 @@ func (q *queue) createQPs() error {
 
 	q.c.qps, q.c.qp_count = &q.qps[0], C.uint32_t(len(q.qps))
 	slots := 2 << bits.Len(uint(len(q.qps)))
-	q.c.by_number, q.c.by_number_mask = &allocate[C.uint32_t](q, slots)[0], C.uint32_t(slots-1)
+	q.c.by_number, q.c.by_number_mask = &allocate[C.struct_stride_numbered](q, slots)[0], C.uint32_t(slots-1)
 	C.stride_index_qps(q.c)
 	q.c.allowed_ops = 1 << rdma.Receive
 	for _, op := range q.sendOps() {

@@ -4,16 +4,15 @@
 #include <endian.h>
 #include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 
 void stride_index_qps(struct stride_queue *queue)
 {
 	for (uint32_t i = 0; i < queue->qp_count; i++) {
-		uint32_t slot = stride_qp_slot(queue->qps[i].qp->qp_num);
-		while (queue->by_number[slot & queue->by_number_mask])
+		uint32_t number = queue->qps[i].qp->qp_num, slot = stride_qp_slot(number);
+		while (queue->by_number[slot & queue->by_number_mask].ordinal)
 			slot++;
-		queue->by_number[slot & queue->by_number_mask] = i + 1;
+		queue->by_number[slot & queue->by_number_mask] = (struct stride_numbered){number, i + 1};
 	}
 }
 
@@ -41,7 +40,7 @@ void stride_build_send(const struct stride_queue *queue, struct stride_send *sen
 
 	send->to = NULL;
 	if (queue->destinations)
-		send->to = &queue->destinations[request->destination ? request->destination : request->qp];
+		stride_address_send(send, &queue->destinations[request->destination ? request->destination : request->qp]);
 	if (request->op >= STRIDE_FETCH_ADD) {
 		wr->wr.atomic.remote_addr = request->remote_addr;
 		wr->wr.atomic.compare_add = request->operand;
@@ -50,10 +49,6 @@ void stride_build_send(const struct stride_queue *queue, struct stride_send *sen
 	} else if (request->op >= STRIDE_WRITE) {
 		wr->wr.rdma.remote_addr = request->remote_addr;
 		wr->wr.rdma.rkey = request->remote_key;
-	} else if (send->to) {
-		wr->wr.ud.ah = send->to->ah;
-		wr->wr.ud.remote_qpn = send->to->qpn;
-		wr->wr.ud.remote_qkey = send->to->qkey;
 	}
 }
 
@@ -105,8 +100,7 @@ int stride_post_extended(struct ibv_qp_ex *qp, struct stride_send *chain)
 	return ibv_wr_complete(qp);
 }
 
-// A provider trusts its caller, and would crash on what this refuses.
-static int check(const struct stride_queue *queue, const struct stride_request *request)
+int stride_check(const struct stride_queue *queue, const struct stride_request *request)
 {
 	if (request->op > STRIDE_RECEIVE || !(queue->allowed_ops >> request->op & 1))
 		return EOPNOTSUPP;
@@ -126,7 +120,7 @@ static int post_sends(struct stride_queue *queue, const struct stride_request *b
 	do
 		stride_build_send(queue, &queue->sends[length], &batch[length]);
 	while (++length < count && batch[length].op != STRIDE_RECEIVE && batch[length].qp == batch->qp &&
-	       !check(queue, &batch[length]));
+	       !stride_check(queue, &batch[length]));
 	queue->sends[length - 1].wr.next = NULL;
 	struct ibv_send_wr *refused;
 	queue->error = stride_post_chain(&queue->qps[batch->qp], queue->sends, &refused);
@@ -153,10 +147,12 @@ int stride_post(struct stride_queue *queue, const struct stride_request *batch, 
 {
 	int done = 0;
 	queue->error = 0;
-	while (done < count && !queue->error && !(queue->error = check(queue, &batch[done]))) {
+	while (done < count && !queue->error && !(queue->error = stride_check(queue, &batch[done]))) {
 		int most = count - done < STRIDE_CHAIN ? count - done : STRIDE_CHAIN;
 		done += (batch[done].op == STRIDE_RECEIVE ? post_receives : post_sends)(queue, &batch[done], most);
 	}
+	if (done < count)
+		queue->refused = batch[done];
 	return done;
 }
 

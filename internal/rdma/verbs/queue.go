@@ -59,14 +59,13 @@ func (q *queue) Post(batch []rdma.Request) (int, error) {
 	}
 	accepted := int(C.stride_post(q.c, (*C.struct_stride_request)(unsafe.Pointer(&batch[0])), C.int(len(batch))))
 	if q.c.error != 0 {
-		request := &batch[min(accepted, len(batch)-1)]
-		return accepted, q.postError(request.Op, int(request.QP), uint64(request.Length))
+		return accepted, q.postError()
 	}
 	return accepted, nil
 }
 
-func (q *queue) postError(op rdma.Op, qp int, length uint64) error {
-	err, advice := status(q.c.error), askKernel
+func (q *queue) postError() error {
+	request, err, advice := q.c.refused, status(q.c.error), askKernel
 	// A QP that has failed may refuse requests. Its completion says why.
 	if failure := q.drainToFailure(); failure != nil {
 		return failure
@@ -80,7 +79,7 @@ func (q *queue) postError(op rdma.Op, qp int, length uint64) error {
 		advice = "the QP has no peer"
 	}
 	return fmt.Errorf("%s refused a %s of %d bytes on %s QP %d: %w; %s",
-		q.device.info.Name, op, length, q.config.Connection, qp, err, advice)
+		q.device.info.Name, rdma.Op(request.op), request.length, q.config.Connection, request.qp, err, advice)
 }
 
 // drainToFailure returns the completion that broke a QP. It takes none unless one is broken.

@@ -57,6 +57,11 @@ struct stride_qp {
 	struct ibv_qp_ex *extended; // set where requests go through ibv_wr_*
 };
 
+struct stride_numbered {
+	uint32_t number;
+	uint32_t ordinal; // the QP's index + 1, or 0 in an empty slot
+};
+
 struct stride_queue {
 	struct ibv_cq *cq;
 	struct ibv_srq *srq;
@@ -68,8 +73,8 @@ struct stride_queue {
 	struct stride_destination *destinations;
 	uint32_t destination_count;
 
-	// An open-addressed table from QP number to index + 1, at most half full.
-	uint32_t *by_number;
+	// An open-addressed table, at most half full.
+	struct stride_numbered *by_number;
 	uint32_t by_number_mask;
 
 	struct ibv_comp_channel *channel; // NULL where the device has no completion events
@@ -78,8 +83,9 @@ struct stride_queue {
 	bool holding; // stride_wait found a completion, and keeps it for the next stride_reap
 	struct ibv_wc held;
 
-	int error;            // the errno of the last refused post or poll
-	struct ibv_wc failed; // the first failed completion, once its status is set
+	int error;                     // the errno of the last post or poll
+	struct stride_request refused; // what that post did not take
+	struct ibv_wc failed;          // the first failed completion, once its status is set
 
 	struct stride_send sends[STRIDE_CHAIN];
 	struct stride_receive receives[STRIDE_CHAIN];
@@ -95,14 +101,28 @@ static inline uint32_t stride_qp_slot(uint32_t number)
 static inline uint32_t stride_qp_index(const struct stride_queue *queue, uint32_t number)
 {
 	for (uint32_t slot = stride_qp_slot(number);; slot++) {
-		uint32_t entry = queue->by_number[slot & queue->by_number_mask];
-		if (!entry)
+		struct stride_numbered entry = queue->by_number[slot & queue->by_number_mask];
+		if (!entry.ordinal)
 			return 0;
-		if (queue->qps[entry - 1].qp->qp_num == number)
-			return entry - 1;
+		if (entry.number == number)
+			return entry.ordinal - 1;
 	}
 }
 
+// stride_check returns an errno for a request that would crash a provider, which trusts its caller.
+int stride_check(const struct stride_queue *queue, const struct stride_request *request);
+
+static inline void stride_address_send(struct stride_send *send, const struct stride_destination *to)
+{
+	send->to = to;
+	if (send->wr.opcode == IBV_WR_SEND || send->wr.opcode == IBV_WR_SEND_WITH_IMM) {
+		send->wr.wr.ud.ah = to->ah;
+		send->wr.wr.ud.remote_qpn = to->qpn;
+		send->wr.wr.ud.remote_qkey = to->qkey;
+	}
+}
+
+// A built request is linked to the next in its array.
 void stride_build_send(const struct stride_queue *queue, struct stride_send *send, const struct stride_request *request);
 void stride_build_receive(struct stride_receive *receive, const struct stride_request *request);
 int stride_post_extended(struct ibv_qp_ex *qp, struct stride_send *chain);

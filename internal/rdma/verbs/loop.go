@@ -1,0 +1,130 @@
+package verbs
+
+// #include "loop.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"stride/internal/latency"
+	"stride/internal/rdma"
+)
+
+// The loops use these in place, so they fail to compile if the sizes part.
+var (
+	_ [unsafe.Sizeof(rdma.QPState{})]byte = [C.sizeof_struct_stride_qp_state]byte{}
+	_ [unsafe.Sizeof(rdma.Meter{})]byte   = [C.sizeof_struct_stride_meter]byte{}
+)
+
+func (q *queue) Stream(loop *rdma.Loop) error {
+	native, err := q.nativeLoop(loop, loop.Posts)
+	if err != nil {
+		return err
+	}
+	return q.loopError(C.stride_stream(q.c, native, statesOf(loop), meterOf(loop)))
+}
+
+func (q *queue) RoundTrips(loop *rdma.Loop) error {
+	native, err := q.nativeLoop(loop, true)
+	if err != nil {
+		return err
+	}
+	if !loop.Posts {
+		return q.loopError(C.stride_round_trips(q.c, native, statesOf(loop), meterOf(loop), nil))
+	}
+	if rate := counterRate(); rate > 0 {
+		native.use_counter, native.nanoseconds_per_tick = true, C.double(rate)
+	}
+	samples := new(C.struct_stride_samples)
+	outcome := C.stride_round_trips(q.c, native, statesOf(loop), meterOf(loop), samples)
+	loop.Samples.Add(latency.Moments{
+		Count: uint64(samples.count), Min: float64(samples.min), Max: float64(samples.max),
+		Mean: float64(samples.mean), Spread: float64(samples.spread),
+	}, filledBins(samples))
+	return q.loopError(outcome)
+}
+
+func statesOf(loop *rdma.Loop) *C.struct_stride_qp_state {
+	return (*C.struct_stride_qp_state)(unsafe.Pointer(&loop.QPs[0]))
+}
+
+func meterOf(loop *rdma.Loop) *C.struct_stride_meter {
+	return (*C.struct_stride_meter)(unsafe.Pointer(loop.Meter))
+}
+
+func nativeRequest(request rdma.Request) C.struct_stride_request {
+	return *(*C.struct_stride_request)(unsafe.Pointer(&request))
+}
+
+func (q *queue) nativeLoop(loop *rdma.Loop, postsMessages bool) (*C.struct_stride_loop, error) {
+	if len(loop.QPs) != len(q.qps) {
+		return nil, fmt.Errorf("a loop over %d QPs was given to a queue of %d", len(loop.QPs), len(q.qps))
+	}
+	message := rdma.Request{Op: loop.Op, Length: loop.Size, LocalKey: loop.LocalKey}
+	if loop.Op == rdma.FetchAdd {
+		message.Operand = 1
+	}
+	if loop.Inline {
+		message.Flags = rdma.Inline
+	}
+	for qp := 0; postsMessages && qp < len(q.qps); qp++ {
+		first := nativeRequest(message)
+		first.qp = C.uint32_t(qp)
+		if q.c.error = C.stride_check(q.c, &first); q.c.error != 0 {
+			q.c.refused = first
+			return nil, q.postError()
+		}
+	}
+	q.c.error = 0
+	return &C.struct_stride_loop{
+		message:      nativeRequest(message),
+		data_receive: nativeRequest(rdma.Request{Op: rdma.Receive, Length: loop.ReceiveBytes, LocalKey: loop.LocalKey}),
+		credit: nativeRequest(rdma.Request{
+			Op: rdma.Send, Flags: rdma.Signalled,
+			Addr: loop.CreditAddr, Length: min(rdma.CreditBytes, loop.ReceiveBytes), LocalKey: loop.CreditKey,
+		}),
+		credit_receive: nativeRequest(rdma.Request{
+			Op: rdma.Receive, Addr: loop.CreditAddr + C.STRIDE_CACHE_LINE, Length: C.STRIDE_CACHE_LINE, LocalKey: loop.CreditKey,
+		}),
+
+		posts: C.bool(loop.Posts), receives: C.bool(loop.Receives), yield: C.bool(loop.Yield),
+		lossy: C.bool(loop.Lossy), unordered: C.bool(loop.Unordered),
+		count: C.uint64_t(loop.Count), depth: C.uint32_t(loop.Depth),
+		post_list: C.uint32_t(loop.PostList), signal_every: C.uint32_t(max(loop.SignalEvery, 1)),
+		slots: C.uint32_t(loop.Slots), slot_bytes: C.uint64_t(loop.SlotBytes),
+		receive_prefix: C.uint32_t(loop.ReceivePrefix), receive_depth: C.uint32_t(q.config.ReceiveDepth),
+		credit_worth: C.uint32_t(loop.CreditWorth), credit_depth: C.uint32_t(loop.CreditDepth),
+		clock_offset: C.int64_t(clockOffset()),
+
+		reply: C.uint8_t(loop.Reply), nanoseconds_per_tick: 1,
+		warm_up: C.int64_t(loop.WarmUp), probe_timeout: C.int64_t(loop.ProbeTimeout),
+	}, q.pollError()
+}
+
+func (q *queue) loopError(outcome C.enum_stride_outcome) error {
+	switch outcome {
+	case C.STRIDE_ABORTED:
+		return rdma.ErrAborted
+	case C.STRIDE_POST_FAILED:
+		return q.postError()
+	case C.STRIDE_POLL_FAILED:
+		return q.pollError()
+	case C.STRIDE_NO_MEMORY:
+		return errors.New("out of memory for a list of requests; try a lower --post-list")
+	}
+	return nil
+}
+
+// filledBins gives each bin by its middle.
+func filledBins(samples *C.struct_stride_samples) (bins []latency.Bin) {
+	for index, count := range &samples.bins {
+		if count > 0 {
+			shift := max(index>>C.STRIDE_BIN_BITS-1, 0)
+			from := int64(index-shift<<C.STRIDE_BIN_BITS) << shift
+			bins = append(bins, latency.Bin{Nanoseconds: from + 1<<shift/2, Count: int64(count)})
+		}
+	}
+	return bins
+}

@@ -1,0 +1,125 @@
+// The timed loops. The engine's Go loops are their reference, and rdma.Loop explains each field.
+#pragma once
+
+#include <endian.h>
+#include <sched.h>
+
+#include "queue.h"
+
+// These mirror rdma.QPState and rdma.Meter, which the loops use in place.
+struct stride_qp_state {
+	uint64_t own, exposed, remote;
+	uint32_t remote_key, unsignalled;
+	uint64_t posted, completed, limit, received, credited;
+};
+
+struct stride_meter {
+	uint32_t order;
+	uint8_t apart[60];
+	uint64_t completed, arrived;
+	int64_t started, ended, first_arrival, last_arrival;
+	uint64_t first_batch, lost_probes, turns, idle_turns;
+};
+
+enum { STRIDE_FINISH = 1, STRIDE_ABORT };
+enum { STRIDE_BY_COMPLETION, STRIDE_BY_MESSAGE, STRIDE_BY_MEMORY };
+enum { STRIDE_CACHE_LINE = 64 };
+
+struct stride_loop {
+	// What all of a kind have in common. A loop fills in the QP, the ID and a message's addresses.
+	struct stride_request message, data_receive, credit, credit_receive;
+	bool posts, receives, lossy, unordered, yield;
+	uint64_t count;
+	uint32_t depth, post_list, signal_every;
+	uint32_t slots, receive_prefix, receive_depth;
+	uint64_t slot_bytes;
+	uint32_t credit_worth, credit_depth;
+	int64_t clock_offset; // from CLOCK_MONOTONIC to rdma.Now
+
+	uint8_t reply;
+	bool use_counter;
+	double nanoseconds_per_tick;
+	int64_t warm_up, probe_timeout;
+};
+
+enum stride_outcome {
+	STRIDE_DONE,
+	STRIDE_ABORTED,
+	STRIDE_POST_FAILED, // see queue->error and queue->refused
+	STRIDE_POLL_FAILED, // see queue->failed, or else queue->error
+	STRIDE_NO_MEMORY,
+	STRIDE_FINISHED, // only inside a loop: it was told to finish while it waited
+};
+
+// Bins hold three digits, as latency.Histogram's do: 1 ns wide up to 2048 ns, then 1024 to each
+// doubling, for more than an hour.
+enum { STRIDE_BIN_BITS = 10, STRIDE_BINS = 33 << STRIDE_BIN_BITS };
+
+struct stride_samples {
+	uint64_t count;
+	double min, max, mean, spread;
+	uint64_t bins[STRIDE_BINS];
+};
+
+enum stride_outcome stride_stream(struct stride_queue *queue, const struct stride_loop *loop,
+				  struct stride_qp_state *states, struct stride_meter *meter);
+enum stride_outcome stride_round_trips(struct stride_queue *queue, const struct stride_loop *loop,
+				       struct stride_qp_state *states, struct stride_meter *meter,
+				       struct stride_samples *samples);
+
+static inline uint32_t stride_order(const struct stride_meter *meter)
+{
+	return __atomic_load_n(&meter->order, __ATOMIC_RELAXED);
+}
+
+static inline void stride_publish(uint64_t *counter, uint64_t value)
+{
+	__atomic_store_n(counter, value, __ATOMIC_RELAXED);
+}
+
+// stride_aim points built requests at a QP's messages from number first on.
+static inline void stride_aim(const struct stride_queue *queue, const struct stride_loop *loop, uint32_t qp,
+			      const struct stride_qp_state *state, uint64_t first, struct stride_send *sends, uint32_t count)
+{
+	const uint64_t own = state->own, remote = state->remote, step = loop->slot_bytes, mask = loop->slots - 1;
+	const uint32_t key = state->remote_key;
+	const uint8_t op = loop->message.op;
+	if (op >= STRIDE_FETCH_ADD) {
+		for (uint32_t i = 0; i < count; i++) {
+			uint64_t offset = ((first + i) & mask) * step;
+			sends[i].sge.addr = own + offset;
+			sends[i].wr.wr.atomic.remote_addr = remote + offset;
+			sends[i].wr.wr.atomic.rkey = key;
+		}
+	} else if (op >= STRIDE_WRITE) {
+		for (uint32_t i = 0; i < count; i++) {
+			uint64_t offset = ((first + i) & mask) * step;
+			sends[i].sge.addr = own + offset;
+			sends[i].wr.wr.rdma.remote_addr = remote + offset;
+			sends[i].wr.wr.rdma.rkey = key;
+		}
+	} else {
+		for (uint32_t i = 0; i < count; i++)
+			sends[i].sge.addr = own + ((first + i) & mask) * step;
+	}
+	if (queue->destinations)
+		for (uint32_t i = 0; i < count; i++)
+			stride_address_send(&sends[i], &queue->destinations[qp]);
+}
+
+// stride_book_send counts a send completion, and returns how many messages it finished.
+static inline uint64_t stride_book_send(const struct stride_loop *loop, struct stride_qp_state *state, uint64_t id)
+{
+	uint64_t finished = loop->unordered ? 1 : id - state->completed;
+	state->completed += finished;
+	return finished;
+}
+
+static inline enum stride_outcome stride_refused(struct stride_queue *queue, int error, struct stride_request request,
+						 uint32_t qp)
+{
+	queue->error = error;
+	queue->refused = request;
+	queue->refused.qp = qp;
+	return STRIDE_POST_FAILED;
+}

@@ -1,0 +1,269 @@
+// The latency loop. Its steps and their names are those of the engine's roundtrips.go.
+#include <errno.h>
+
+#include "clock.h"
+#include "loop.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+#define TRY(step)                                        \
+	do {                                             \
+		enum stride_outcome outcome_ = (step);   \
+		if (__builtin_expect(outcome_, 0))       \
+			return outcome_;                 \
+	} while (0)
+
+enum {
+	POLL_BATCH = 16,
+	// Watching memory is quicker than polling, so the completion queue gets only some of the turns.
+	LOOKS_PER_POLL = 32,
+};
+
+struct trips {
+	struct stride_queue *queue;
+	struct stride_loop loop;
+	struct stride_qp_state *states;
+	struct stride_meter *meter;
+
+	uint64_t trip; // counts from 1, warm-up included
+	bool answered;
+	uint32_t arrival_qp, arrival_tag;
+
+	struct stride_send send;
+	// Receives that wait to be posted outside the timed stretch.
+	struct stride_request owed[2 * POLL_BATCH];
+	int owed_count;
+};
+
+INLINE int64_t ticks(const struct trips *t)
+{
+	return t->loop.use_counter ? stride_counter() : stride_monotonic();
+}
+
+INLINE enum stride_outcome post_owed(struct trips *t)
+{
+	int count = t->owed_count;
+	t->owed_count = 0;
+	return !count || stride_post(t->queue, t->owed, count) == count ? STRIDE_DONE : STRIDE_POST_FAILED;
+}
+
+INLINE void take_receive(struct trips *t, uint32_t qp, const struct ibv_wc *wc)
+{
+	const struct stride_loop *loop = &t->loop;
+	struct stride_request *receive = &t->owed[t->owed_count++];
+	*receive = loop->receives ? loop->data_receive : loop->credit_receive;
+	receive->qp = qp;
+	if (!loop->receives) {
+		t->states[qp].limit += loop->credit_worth;
+		return;
+	}
+	receive->id = t->states[qp].exposed + (t->states[qp].received++ & (loop->slots - 1)) * loop->slot_bytes;
+	receive->addr = receive->id - loop->receive_prefix;
+	uint32_t tag = wc->wc_flags & IBV_WC_WITH_IMM ? be32toh(wc->imm_data) : 0;
+	// A late answer to a probe that was given up is not this trip's.
+	if (!loop->lossy || !loop->posts || tag == (uint32_t)t->trip) {
+		t->answered = true;
+		t->arrival_qp = qp;
+		t->arrival_tag = tag;
+	}
+}
+
+INLINE enum stride_outcome turn(struct trips *t)
+{
+	struct ibv_wc completions[POLL_BATCH];
+	int count = stride_reap(t->queue, completions, POLL_BATCH);
+	if (count <= 0) {
+		if (count < 0) {
+			t->queue->error = EIO;
+			return STRIDE_POLL_FAILED;
+		}
+		if (t->loop.yield)
+			sched_yield();
+		return stride_order(t->meter) == STRIDE_ABORT ? STRIDE_ABORTED : STRIDE_DONE;
+	}
+	for (int i = 0; i < count; i++) {
+		const struct ibv_wc *wc = &completions[i];
+		if (__builtin_expect(wc->status != IBV_WC_SUCCESS, 0)) {
+			stride_fail(t->queue, wc, count - i);
+			return STRIDE_POLL_FAILED;
+		}
+		uint32_t qp = t->queue->qp_count == 1 ? 0 : stride_qp_index(t->queue, wc->qp_num);
+		if (wc->opcode & IBV_WC_RECV)
+			take_receive(t, qp, wc);
+		else
+			stride_book_send(&t->loop, &t->states[qp], wc->wr_id);
+	}
+	return t->owed_count > POLL_BATCH ? post_owed(t) : STRIDE_DONE;
+}
+
+INLINE uint8_t *last_byte(const struct trips *t, uint64_t message)
+{
+	return (uint8_t *)(uintptr_t)message + t->loop.message.length - 1;
+}
+
+// prepare does all that can be done before the clock starts.
+INLINE enum stride_outcome prepare(struct trips *t, uint32_t qp, uint32_t tag)
+{
+	const struct stride_loop *loop = &t->loop;
+	struct stride_qp_state *state = &t->states[qp];
+	while (state->posted - state->completed >= loop->depth || state->posted >= state->limit) {
+		TRY(post_owed(t));
+		TRY(turn(t));
+	}
+	struct ibv_send_wr *wr = &t->send.wr;
+	stride_aim(t->queue, loop, qp, state, state->posted, &t->send, 1);
+	wr->imm_data = htobe32(loop->lossy && loop->reply == STRIDE_BY_MESSAGE ? tag : (uint32_t)state->posted);
+	wr->wr_id = ++state->posted;
+	wr->send_flags &= ~IBV_SEND_SIGNALED;
+	if (++state->unsignalled >= loop->signal_every || loop->reply == STRIDE_BY_COMPLETION) {
+		wr->send_flags |= IBV_SEND_SIGNALED;
+		state->unsignalled = 0;
+	}
+	if (loop->reply == STRIDE_BY_MEMORY)
+		*last_byte(t, state->own) = t->trip;
+	return STRIDE_DONE;
+}
+
+INLINE enum stride_outcome post(struct trips *t, uint32_t qp)
+{
+	struct ibv_send_wr *refused;
+	int error = stride_post_chain(&t->queue->qps[qp], &t->send, &refused);
+	return error ? stride_refused(t->queue, error, t->loop.message, qp) : STRIDE_DONE;
+}
+
+INLINE bool told_to_finish(const struct trips *t)
+{
+	return stride_order(t->meter) == STRIDE_FINISH;
+}
+
+INLINE enum stride_outcome await_memory(struct trips *t, struct stride_qp_state *state)
+{
+	const uint8_t *watched = last_byte(t, state->exposed), wanted = t->trip;
+	for (;;) {
+		TRY(turn(t));
+		for (int look = 0; look < LOOKS_PER_POLL; look++) {
+			if (__atomic_load_n(watched, __ATOMIC_ACQUIRE) == wanted) {
+				state->received++;
+				t->answered = true;
+				return STRIDE_DONE;
+			}
+		}
+		if (!t->loop.posts && told_to_finish(t))
+			return STRIDE_FINISHED;
+	}
+}
+
+// await polls until the trip is answered, or a lossy probe's deadline has passed.
+INLINE enum stride_outcome await(struct trips *t, uint32_t qp, int64_t deadline)
+{
+	struct stride_qp_state *state = &t->states[qp];
+	if (t->loop.reply == STRIDE_BY_COMPLETION) {
+		while (state->completed != state->posted)
+			TRY(turn(t));
+		t->answered = true;
+		return STRIDE_DONE;
+	}
+	if (t->loop.reply == STRIDE_BY_MEMORY)
+		return await_memory(t, state);
+	for (uint32_t turns = 1; !t->answered; turns++) {
+		// Reading the clock on every turn would delay the sight of the answer.
+		if (t->loop.posts && t->loop.lossy && (t->loop.yield || turns % 64 == 0) && ticks(t) > deadline)
+			break;
+		if (!t->loop.posts && told_to_finish(t))
+			return STRIDE_FINISHED;
+		TRY(turn(t));
+	}
+	return STRIDE_DONE;
+}
+
+static void record(struct stride_samples *samples, double nanoseconds)
+{
+	uint64_t whole = nanoseconds + 0.5;
+	int shift = 63 - __builtin_clzll(whole | 1 << STRIDE_BIN_BITS) - STRIDE_BIN_BITS;
+	uint64_t bin = ((uint64_t)shift << STRIDE_BIN_BITS) + (whole >> shift);
+	samples->bins[bin < STRIDE_BINS ? bin : STRIDE_BINS - 1]++;
+
+	double value = whole, gap = value - samples->mean;
+	if (!samples->count || value < samples->min)
+		samples->min = value;
+	if (value > samples->max)
+		samples->max = value;
+	samples->mean += gap / ++samples->count;
+	samples->spread += gap * (value - samples->mean);
+}
+
+static enum stride_outcome probe(struct trips *t, struct stride_samples *samples)
+{
+	const struct stride_loop *loop = &t->loop;
+	const double rate = loop->nanoseconds_per_tick;
+	const uint64_t goal = loop->count * t->queue->qp_count;
+	const int64_t warm_up = loop->warm_up / rate, timeout = loop->probe_timeout / rate;
+	const int64_t begun_at = stride_monotonic() + loop->clock_offset, begun = ticks(t);
+	uint64_t counted = 0, answered = 0;
+	for (uint32_t qp = 0; !goal || counted < goal; qp = qp + 1 < t->queue->qp_count ? qp + 1 : 0) {
+		if (stride_order(t->meter) == STRIDE_ABORT)
+			return STRIDE_ABORTED;
+		if (counted && told_to_finish(t))
+			break;
+		TRY(prepare(t, qp, ++t->trip));
+		TRY(post_owed(t));
+		t->answered = false;
+
+		const int64_t start = ticks(t);
+		TRY(post(t, qp));
+		TRY(await(t, qp, start + timeout));
+		const int64_t end = ticks(t);
+
+		if (t->answered)
+			stride_publish(&t->meter->completed, ++answered);
+		if (start - begun < warm_up && !counted)
+			continue;
+		if (!counted++)
+			t->meter->started = begun_at + (int64_t)((start - begun) * rate);
+		t->meter->ended = begun_at + (int64_t)((end - begun) * rate);
+		if (t->answered)
+			record(samples, end > start ? (end - start) * rate : 0);
+		else
+			t->meter->lost_probes++;
+	}
+	return STRIDE_DONE;
+}
+
+static enum stride_outcome echo(struct trips *t)
+{
+	const uint64_t goal = t->loop.count * t->queue->qp_count;
+	for (uint32_t next = 0; !goal || t->trip < goal; next = next + 1 < t->queue->qp_count ? next + 1 : 0) {
+		if (stride_order(t->meter) == STRIDE_ABORT)
+			return STRIDE_ABORTED;
+		t->arrival_qp = next;
+		t->trip++;
+		TRY(await(t, next, INT64_MAX));
+		t->answered = false;
+		// The echo goes ahead of the receive that replaces the one used, where another is left.
+		if (t->owed_count > 1 || t->loop.receive_depth == 1)
+			TRY(post_owed(t));
+		const uint32_t qp = t->arrival_qp;
+		TRY(prepare(t, qp, t->arrival_tag));
+		TRY(post(t, qp));
+		TRY(post_owed(t));
+		stride_publish(&t->meter->arrived, t->trip);
+	}
+	return STRIDE_DONE;
+}
+
+enum stride_outcome stride_round_trips(struct stride_queue *queue, const struct stride_loop *loop,
+				       struct stride_qp_state *states, struct stride_meter *meter,
+				       struct stride_samples *samples)
+{
+	struct trips t = {.queue = queue, .loop = *loop, .states = states, .meter = meter};
+	stride_build_send(queue, &t.send, &loop->message);
+	t.send.wr.next = NULL;
+	enum stride_outcome outcome = loop->posts ? probe(&t, samples) : echo(&t);
+	if (outcome != STRIDE_DONE && outcome != STRIDE_FINISHED)
+		return outcome;
+	// The last answer must have left before its queue may be closed.
+	for (uint32_t qp = 0; qp < queue->qp_count; qp++)
+		while (states[qp].completed + states[qp].unsignalled < states[qp].posted)
+			TRY(turn(&t));
+	return post_owed(&t);
+}
