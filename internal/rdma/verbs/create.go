@@ -41,6 +41,9 @@ const psnCount = 1 << 24
 func (d *device) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
 	// Some providers refuse an empty work queue.
 	config.SendDepth, config.ReceiveDepth = max(config.SendDepth, 1), max(config.ReceiveDepth, 1)
+	if config.Connection == rdma.SRD && (slices.Contains(config.Ops, rdma.Write) || slices.Contains(config.Ops, rdma.WriteImmediate)) {
+		config.Inline = 0 // EFA inlines only Sends
+	}
 	if err := d.checkConfig(config); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,128 @@
+//go:build cgo
+
+package verbs_test
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"stride/internal/rdma"
+	"stride/internal/rdma/rdmatest"
+	"stride/internal/rdma/verbs"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func mustSay(t *testing.T, err error, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if err == nil || !strings.Contains(err.Error(), phrase) {
+			t.Errorf("the error is %v, want it to say %q", err, phrase)
+		}
+	}
+}
+
+func open(t *testing.T, name string) rdma.Device {
+	t.Helper()
+	device, err := verbs.Provider{}.Open(name)
+	must(t, err)
+	t.Cleanup(func() { must(t, device.Close()) })
+	return device
+}
+
+// calnicSubject uses the last GID, which on RoCE is the IPv4 one of version 2.
+func calnicSubject(t *testing.T) rdmatest.Subject {
+	t.Helper()
+	gids := open(t, "calnic0").Info().Ports[0].GIDs
+	return rdmatest.Subject{Provider: verbs.Provider{}, Name: "calnic0", GIDIndex: gids[len(gids)-1].Index}
+}
+
+// wishful asks every queue for ibv_wr_*, a thread domain and no scatter.
+type wishful struct{ verbs.Provider }
+
+func (w wishful) Open(name string) (rdma.Device, error) {
+	device, err := w.Provider.Open(name)
+	return wishfulDevice{device}, err
+}
+
+type wishfulDevice struct{ rdma.Device }
+
+func (d wishfulDevice) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
+	config.ExtendedPost, config.LockFree, config.NoScatter = true, true, true
+	return d.Device.NewQueue(config)
+}
+
+// pathsTo is how from's QPs reach to's, where both are on one port.
+func pathsTo(from, to *rdmatest.End) []rdma.Path {
+	paths, port := from.Paths(), to.Device.Info().Ports[0]
+	for i, endpoint := range to.Queue.Endpoints() {
+		paths[i] = addressed(paths[i], port, endpoint)
+	}
+	return paths
+}
+
+func addressed(path rdma.Path, port rdma.Port, endpoint rdma.Endpoint) rdma.Path {
+	path.Remote, path.RemoteLID = endpoint, port.LID
+	for _, gid := range port.GIDs {
+		if gid.Index == path.GIDIndex && port.GRHRequired {
+			path.RemoteGID = gid.Addr
+		}
+	}
+	return path
+}
+
+const datagramBytes = 16
+
+func postDatagramReceive(e *rdmatest.End) {
+	e.Post(e.Request(rdma.Receive, e.Buffer, 0, datagramBytes+int(rdma.UD.ReceivePrefix())))
+}
+
+// checkMulticast has one Send reach two members.
+func checkMulticast(t *testing.T, subject rdmatest.Subject, group string) {
+	var ends [3]*rdmatest.End
+	for i := range ends {
+		e := rdmatest.Open(t, subject, rdma.QueueConfig{Connection: rdma.UD})
+		must(t, e.Queue.(rdma.Multicaster).Join(t.Context(), netip.MustParseAddr(group), i > 0, e.Paths()))
+		postDatagramReceive(e)
+		ends[i] = e
+	}
+	sender := ends[0]
+	sender.Post(sender.Request(rdma.Send, sender.Buffer, 4096, datagramBytes))
+	for _, member := range ends[1:] {
+		rdmatest.Pair{A: sender, B: member}.Await(1, 1)
+	}
+	if len(sender.Received) > 0 {
+		t.Error("the sender, which did not attach, received its own message")
+	}
+}
+
+// checkDestinations has one QP reach several others, past the first growth of its table.
+func checkDestinations(t *testing.T, subject rdmatest.Subject) {
+	config := rdma.QueueConfig{Connection: rdma.UD}
+	sender := rdmatest.Open(t, subject, config)
+	must(t, sender.Queue.Connect(sender.Paths()))
+	send := sender.Request(rdma.Send, sender.Buffer, 0, datagramBytes)
+	_, err := sender.Queue.Post([]rdma.Request{send})
+	mustSay(t, err, "has no peer")
+
+	receivers := map[uint32]*rdmatest.End{}
+	for range 3 {
+		e := rdmatest.Open(t, subject, config)
+		must(t, e.Queue.Connect(e.Paths()))
+		postDatagramReceive(e)
+		destination, err := sender.Queue.(rdma.Addresser).AddDestination(pathsTo(sender, e)[0])
+		must(t, err)
+		receivers[destination] = e
+	}
+	for destination, e := range receivers {
+		send.Destination, sender.Sent = destination, nil
+		sender.Post(send)
+		rdmatest.Pair{A: sender, B: e}.Await(1, 1)
+	}
+}
