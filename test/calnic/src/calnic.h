@@ -83,7 +83,7 @@ struct port {
 	uint16_t lid, slow_udp_port;
 	bool grh_required, drops_out, drops_in, overhead;
 	atomic_bool down;
-	uint32_t max_packet;
+	uint32_t max_packet, netdev;
 	double speed; // Gb/s, as reported
 	double picos_per_byte, qp_picos_per_byte, slow_picos_per_byte;
 	picos round_trip, receive_gap;
@@ -255,7 +255,7 @@ struct qp {
 	struct lock send_lock;
 	bool listed;
 	// For the minimal mode.
-	bool answering, writes_land;
+	bool writes_land;
 	struct ibv_sge write_target;
 	struct burst burst, building;
 	// For the strict mode.
@@ -281,7 +281,8 @@ struct fabric {
 	size_t used;
 	void *free_blocks[40];
 	struct wire *wires;
-	struct cm_id *cm_ids;
+	struct cm_id *listeners;
+	uint16_t cm_ports;
 	uint32_t qp_count, region_count, member_count;
 	struct qp *free_qps;
 	struct region *free_regions;
@@ -350,6 +351,9 @@ static inline void unlock(struct lock *lock) { atomic_store_explicit(&lock->held
 // stats.c
 struct stats *new_stats(void);
 int violation(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// device.c
+struct device *nth_device(int index);
 
 // port.c
 struct port *new_port(struct device *device, int number);

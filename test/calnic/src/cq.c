@@ -1,6 +1,8 @@
 // Completion queues. Each is a heap by due time, since its QPs run at different paces.
 #include "calnic.h"
 
+#define LOOKAHEAD (MICROSECOND / 5)
+
 static bool earlier(const struct completion *a, const struct completion *b)
 {
 	return a->due != b->due ? a->due < b->due : a->order < b->order;
@@ -57,7 +59,8 @@ void complete(struct cq *cq, struct completion completion)
 static int poll_cq(struct ibv_cq *ibv, int capacity, struct ibv_wc *wc)
 {
 	struct cq *cq = (struct cq *)ibv;
-	picos due = cq->next_due, time = due == NEVER ? 0 : now();
+	// What is nearly due is fetched now and handed over on time, so that the fetching adds nothing.
+	picos due = cq->next_due, time = due == NEVER ? 0 : now() + LOOKAHEAD;
 	if (due > time) {
 		retry_waiting();
 		return 0;
@@ -71,10 +74,13 @@ static int poll_cq(struct ibv_cq *ibv, int capacity, struct ibv_wc *wc)
 		_Atomic uint32_t *freed = first->received ? &first->qp->receives->freed : &first->qp->freed;
 		atomic_fetch_add_explicit(freed, first->frees, memory_order_relaxed);
 		wc[filled++] = first->wc;
+		due = first->due;
 	}
 	bool overrun = cq->overrun;
 	atomic_store_explicit(&cq->next_due, overrun ? 0 : cq->count ? cq->heap[0].due : NEVER, memory_order_relaxed);
 	unlock(&cq->lock);
+	if (due + LOOKAHEAD > time)
+		spin_until(due);
 	return overrun ? -EOVERFLOW : filled;
 }
 

@@ -99,10 +99,17 @@ static void start(void)
 		configure(&devices[i], i);
 }
 
-EXPORT struct ibv_device **ibv_get_device_list(int *count)
+// nth_device gives NULL past the last. A process that never asks for a device stays off the fabric.
+struct device *nth_device(int index)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, start);
+	return index < device_count ? &devices[index] : NULL;
+}
+
+EXPORT struct ibv_device **ibv_get_device_list(int *count)
+{
+	nth_device(0);
 	struct ibv_device **list = calloc(device_count + 1, sizeof *list);
 	for (int i = 0; i < device_count; i++)
 		list[i] = &devices[i].ibv;

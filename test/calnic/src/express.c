@@ -92,11 +92,10 @@ static inline void add_done(struct qp *qp, uint64_t id, enum ibv_wr_opcode opcod
 	cq->ring[cq->pushed++ & cq->mask] = (struct done){id, qp->ex.qp_base.qp_num, completion_opcode(opcode)};
 }
 
-// Only Writes can carry payload here: those within PAYLOAD, and those of a QP that has received,
-// since they may be credits.
+// Only Writes can carry payload here: those within PAYLOAD.
 static void write_payload(struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t data, uint32_t length)
 {
-	if (!qp->answering && length > qp->device->max_payload)
+	if (length > qp->device->max_payload)
 		return;
 	struct qp *to = qp_slot(qp->attr.dest_qp_num);
 	char *target = translate(to->domain, rkey, true, addr, length, 0);
@@ -154,7 +153,6 @@ static int receive_burst(const struct burst *burst, uint32_t most, struct ibv_wc
 		wc[i].wr_id = ids[(taken + i) & mask];
 	}
 	queue->taken += count;
-	qp->answering = qp->writes_land = true;
 	return count;
 }
 

@@ -2,6 +2,7 @@
 #include "calnic.h"
 
 #include <arpa/inet.h>
+#include <net/if.h>
 #include <stdio.h>
 
 enum { EFA_MAX_SEND = 8928 };
@@ -34,9 +35,11 @@ static void read_tables(struct port *port, int host)
 	char local[32], ipv4[32], text[2048], *rest;
 	snprintf(local, sizeof local, "fe80::ca:1c:%x:%x", rail, host);
 	snprintf(ipv4, sizeof ipv4, "198.18.%d.%d", rail, host); // the range set aside for benchmarks
+	if (port->link == IWARP) // a MAC address, then zeros
+		snprintf(local, sizeof local, "2ca:1c:%02x%02x::", rail, host);
 	const char *given = setting(device, port->number, "GIDS");
 	if (*given || port->link != ROCE)
-		snprintf(text, sizeof text, "%s", *given ? given : port->link == IWARP ? ipv4 : local);
+		snprintf(text, sizeof text, "%s", *given ? given : local);
 	else
 		snprintf(text, sizeof text, "v1/%s,%s,v1/%s,%s", local, local, ipv4, ipv4);
 	int count = 0;
@@ -100,6 +103,7 @@ struct port *new_port(struct device *device, int number)
 		.drops_out = drop & 1,
 		.drops_in = drop & 2,
 		.max_packet = setting_number(index, number, "MAX_PACKET"),
+		.netdev = if_nametoindex(setting(index, number, "NETDEV")),
 		.down_at = setting_number(index, number, "DOWN_AT"),
 	};
 	read_tables(port, host);
@@ -169,7 +173,8 @@ EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t number, uint3
 	struct gid *gid = &port->gids[index];
 	if (!gid->address.global.subnet_prefix && !gid->address.global.interface_id)
 		return ENODATA;
-	*entry = (struct ibv_gid_entry){.gid = gid->address, .gid_index = index, .port_num = number, .gid_type = gid->type};
+	*entry = (struct ibv_gid_entry){.gid = gid->address, .gid_index = index, .port_num = number, .gid_type = gid->type,
+					.ndev_ifindex = port->netdev};
 	return 0;
 }
 

@@ -4,7 +4,7 @@
 
 #define MLX5 "VENDOR=0x02c9", "QP_TYPES=rc,uc,ud", "MAX_INLINE=828", "MAX_GROUPS=4096", "WR_API=1", \
 	     "THREAD_DOMAINS=1", "IN_ORDER=1", "DMABUF=1"
-#define IWARP_ONLY "LINK=iwarp", "QP_TYPES=rc", "OPS=write,send,read"
+#define IWARP_ONLY "LINK=iwarp", "NETDEV=lo", "QP_TYPES=rc", "OPS=write,send,read"
 #define NO_ATOMICS "OPS=write,write-imm,send,send-imm,read"
 
 // calnic.go finds the names by the shape of these lines.
@@ -28,7 +28,7 @@ static const struct {
 	{"efa", {"VENDOR=0x1d0f", "PART=0xefa1", "LINK=efa", "QP_TYPES=ud,srd", "MAX_INLINE=32", "MAX_QPS=256",
 		 "MAX_DEPTH=4096", "MAX_CQ=32768", "MAX_READS=0", "MAX_SRQ=0", "WR_API=1", "DMABUF=1", NO_ATOMICS}},
 	{"huawei", {"VENDOR=0x19e5", "PART=0xa222", "MAX_INLINE=32", "MAX_READS=128", "WR_API=1", "SPEED=25"}},
-	{"alibaba", {"VENDOR=0x1ded", "PART=0x107f", "LINK=iwarp", "QP_TYPES=rc", "MAX_INLINE=96", "MAX_DEPTH=8192",
+	{"alibaba", {"VENDOR=0x1ded", "PART=0x107f", "LINK=iwarp", "NETDEV=lo", "QP_TYPES=rc", "MAX_INLINE=96", "MAX_DEPTH=8192",
 		     "MAX_READS=128", "MAX_SRQ=0", "MTU=1024", NO_ATOMICS}},
 	{"microsoft", {"VENDOR=0x1414", "PART=0x00ba", "QP_TYPES=rc", "MAX_DEPTH=256", "MAX_SRQ=0", "SPEED=200", NO_ATOMICS}},
 	{"pensando", {"VENDOR=0x1dd8", "PART=0x1002", "MAX_INLINE=64", "MAX_SRQ=0", "WR_API=1", "SPEED=400"}},

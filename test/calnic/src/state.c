@@ -124,7 +124,10 @@ int move_qp(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
 	struct qp *qp = qp_of(ibv);
-	if (qp->port->link == IWARP && mask & IBV_QP_STATE && (attr->qp_state == IBV_QPS_RTR || attr->qp_state == IBV_QPS_RTS))
+	if (qp->port->link != IWARP || (mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_ERR))
+		return move_qp(qp, attr, mask);
+	if (mask & PEER)
 		return violation(EINVAL, "an iWARP QP connects only through the connection manager");
-	return move_qp(qp, attr, mask);
+	struct ibv_qp_attr init = {.qp_state = IBV_QPS_INIT, .port_num = mask & IBV_QP_PORT ? attr->port_num : 1};
+	return qp->state == IBV_QPS_RESET ? move_qp(qp, &init, IBV_QP_STATE | PLACE | RIGHTS) : 0;
 }
