@@ -1,0 +1,114 @@
+package calnic_test
+
+import (
+	"context"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"stride/test/calnic"
+	"stride/test/duet"
+	"stride/test/need"
+)
+
+// hosts is a server and a client on a fabric of their own.
+type hosts struct {
+	t              *testing.T
+	server, client *calnic.Host
+}
+
+// newHosts takes settings separated by spaces. One that begins "server:" or "client:" is that host's alone.
+func newHosts(t *testing.T, settings string) hosts {
+	t.Helper()
+	fabric := calnic.New(t)
+	host := func(own string) *calnic.Host {
+		var chosen []string
+		for setting := range strings.FieldsSeq(settings) {
+			setting = strings.TrimPrefix(setting, own)
+			if name, _, _ := strings.Cut(setting, "="); !strings.Contains(name, ":") {
+				chosen = append(chosen, setting)
+			}
+		}
+		return fabric.Host(chosen...)
+	}
+	return hosts{t, host("server:"), host("client:")}
+}
+
+// run gives both programs a port, and the client the server's address.
+func (h hosts) run(program string, serverArgs, clientArgs []string, env ...string) duet.Outcome {
+	h.t.Helper()
+	port, err := duet.FreePort()
+	if err != nil {
+		h.t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(h.t.Context(), time.Minute)
+	defer cancel()
+	command := func(host *calnic.Host, args []string, last ...string) *exec.Cmd {
+		cmd := host.Command(ctx, program, args...)
+		cmd.Args = append(append(cmd.Args, "-p", strconv.Itoa(port)), last...)
+		cmd.Env = append(cmd.Env, env...)
+		return cmd
+	}
+	return duet.Run(command(h.server, serverArgs), command(h.client, clientArgs, "127.0.0.1"), port)
+}
+
+func (h hosts) perftest(command string) duet.Outcome {
+	h.t.Helper()
+	words := strings.Fields(command + " -F")
+	return h.run(need.Program(h.t, words[0]), words[1:], words[1:])
+}
+
+func (h hosts) stats(host *calnic.Host) calnic.Stats {
+	h.t.Helper()
+	stats, err := host.Stats()
+	if err != nil {
+		h.t.Fatal(err)
+	}
+	return stats
+}
+
+// perftest fits its cycle counter to the wall clock after the traffic, and gives up if a busy machine spoils the fit.
+func lostItsClock(outcome duet.Outcome) bool {
+	return strings.Contains(outcome.Client.Stderr+outcome.Server.Stderr, "Correlation coefficient")
+}
+
+func TestPerftestRuns(t *testing.T) {
+	const n = 20
+	for _, c := range []struct {
+		command, settings string
+		posted            func(calnic.Stats) uint64
+	}{
+		{"ib_write_bw", "LINK=ib", func(s calnic.Stats) uint64 { return s.Writes }},
+		{"ib_read_bw", "", func(s calnic.Stats) uint64 { return s.Reads }},
+		{"ib_send_bw", "", func(s calnic.Stats) uint64 { return s.Sends }},
+		{"ib_write_lat", "", func(s calnic.Stats) uint64 { return s.Writes }},
+		{"ib_read_lat", "POSE=connectx3", func(s calnic.Stats) uint64 { return s.Reads }},
+		{"ib_send_lat -e", "", func(s calnic.Stats) uint64 { return s.Sends }},
+		{"ib_send_bw -c SRD -s 1024 -x 0", "POSE=efa", func(s calnic.Stats) uint64 { return s.Sends }},
+		{"ib_send_bw -s 8", "MODE=minimal", func(s calnic.Stats) uint64 { return s.Requests }},
+	} {
+		t.Run(c.command, func(t *testing.T) {
+			t.Parallel()
+			h := newHosts(t, c.settings)
+			outcome := h.perftest(c.command + " -n " + strconv.Itoa(n))
+			if err := outcome.Err(); err != nil && !lostItsClock(outcome) {
+				t.Fatal(err)
+			}
+			if stats := h.stats(h.client); c.posted(stats) != n || stats.Requests != n || stats.Violations+h.stats(h.server).Violations != 0 {
+				t.Errorf("want %d requests of the program's verb and no violation, got %+v\n%s", n, stats, outcome.Client.Stderr)
+			}
+		})
+	}
+}
+
+// perftest has no credits, so it shows that the RNR count, which stride must keep at 0, can rise.
+func TestPerftestOverrunsASlowReceiver(t *testing.T) {
+	t.Parallel()
+	h := newHosts(t, "server:RECEIVE_US=2000")
+	outcome := h.perftest("ib_send_bw -s 64 -r 8 -n 100")
+	if stats := h.stats(h.client); stats.RNR == 0 || stats.Sends != 100 {
+		t.Errorf("want 100 Sends with RNR events, got %+v (%v)", stats, outcome.Err())
+	}
+}
