@@ -1,0 +1,81 @@
+// Command bench measures stride beside other tools, and prints a Markdown table of targets met
+// and missed. docs/performance.md gives the method.
+//
+// To add a comparison, add a file that calls register.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+)
+
+func main() {
+	filter := flag.String("run", "", "measure only the rows whose names match this `regexp`")
+	skip := flag.String("skip", "^$", "leave out the rows whose names match this `regexp`")
+	rounds := flag.Int("rounds", 6, "pairs of runs per row; a 95% interval needs 6")
+	stride := flag.String("stride", "bin/stride", "the `binary` to measure")
+	list := flag.Bool("list", false, "list the rows and measure nothing")
+	guest := flag.Bool("guest", false, "measure the lab's rows here, and print their samples as JSON")
+	flag.Parse()
+
+	chosen, err := choose(*filter, *skip)
+	if err != nil || *rounds < 1 || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "bench:", errors.Join(err, errors.New("see -help and -list")))
+		os.Exit(2)
+	}
+	if *list {
+		for _, r := range chosen {
+			fmt.Printf("%-24s %s\n", r.name, r.title)
+		}
+		return
+	}
+	if err := run(chosen, *rounds, *stride, *guest); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func choose(filter, skip string) ([]row, error) {
+	wanted, wantedErr := regexp.Compile(filter)
+	unwanted, unwantedErr := regexp.Compile(skip)
+	if err := errors.Join(wantedErr, unwantedErr); err != nil {
+		return nil, err
+	}
+	chosen := slices.DeleteFunc(rows, func(r row) bool { return !wanted.MatchString(r.name) || unwanted.MatchString(r.name) })
+	if len(chosen) == 0 {
+		return nil, errors.New("no row matches")
+	}
+	return chosen, nil
+}
+
+func run(chosen []row, rounds int, stride string, guest bool) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	dir, err := os.MkdirTemp("", "bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	bench := &rig{ctx: ctx, dir: dir, stride: stride}
+	if guest {
+		return json.NewEncoder(os.Stdout).Encode(bench.measure(chosen, rounds))
+	}
+
+	var here, inLab []row
+	for _, r := range chosen {
+		if r.inLab {
+			inLab = append(inLab, r)
+		} else {
+			here = append(here, r)
+		}
+	}
+	results := append(bench.measure(here, rounds), bench.measureInLab(inLab, rounds)...)
+	return printTable(os.Stdout, append(here, inLab...), results)
+}
