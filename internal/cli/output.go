@@ -49,7 +49,7 @@ func addFormatFlags(cmd *cobra.Command, extra ...report.Format) *output {
 
 // addResultFlags is addFormatFlags for a command that shows a report.Result.
 func addResultFlags(cmd *cobra.Command) *output {
-	o := addFormatFlags(cmd, report.Prometheus, report.JUnit)
+	o := addFormatFlags(cmd, report.Prometheus, report.JUnit, report.HTML)
 	o.addUnitsFlag(cmd)
 	cmd.Flags().BoolVar(&o.style.Explain, "explain", false, "show each setting with its source and reason")
 	_ = cmd.RegisterFlagCompletionFunc("columns", cobra.FixedCompletions(report.ColumnNames(), cobra.ShellCompDirectiveNoFileComp))

@@ -265,19 +265,7 @@ func (c *Console) Finish(run *result.Run, cause error) error {
 
 // verdictText lists the limits that were not met, or all of them where they are few.
 func verdictText(screen Screen, run *result.Run) string {
-	const few, most = 5, 30
-	table := checksTable(run.Checks)
-	table.Title = ""
-	if len(table.Rows) > few {
-		table.Rows = slices.DeleteFunc(table.Rows, func(cells []string) bool { return cells[0] == string(result.Pass) })
-	}
-	if more := len(table.Rows) - most; more > 0 {
-		table.Rows, table.Notes = table.Rows[:most], []string{fmt.Sprintf("and %d more; --format markdown lists them all", more)}
-	}
-	text := ""
-	if len(table.Rows) > 0 {
-		text = table.text(screen.Width)
-	}
+	text := limitsInBrief(run.Checks, 5, 30).text(screen.Width)
 	inks := map[result.Verdict]Ink{result.Pass: Green, result.Fail: Red}
 	return text + screen.Paint(cmp.Or(inks[run.Verdict], Yellow), "Verdict: "+Clean(verdictLine(run))) + "\n"
 }

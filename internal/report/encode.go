@@ -3,11 +3,12 @@ package report
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // rawControls are the characters that steer a terminal and that encoding/json leaves as they are.
@@ -21,7 +22,11 @@ func writeJSON(w io.Writer, data any, indent string) error {
 	if err := encoder.Encode(data); err != nil {
 		return err
 	}
-	encoded := text.Bytes()
+	return writeEscaped(w, text.Bytes())
+}
+
+// writeEscaped spells out rawControls, which in JSON and in our YAML stand only within double quotes.
+func writeEscaped(w io.Writer, encoded []byte) error {
 	if bytes.ContainsFunc(encoded, func(r rune) bool { return r > '~' }) {
 		encoded = rawControls.ReplaceAllFunc(encoded, func(control []byte) []byte {
 			return fmt.Appendf(nil, `\u%04x`, bytes.Runes(control)[0])
@@ -42,12 +47,13 @@ func writeYAML(w io.Writer, data any) error {
 		return err
 	}
 	toBlockStyle(&root)
-	encoder := yaml.NewEncoder(w)
+	text.Reset()
+	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	if err := encoder.Encode(&root); err != nil {
+	if err := errors.Join(encoder.Encode(&root), encoder.Close()); err != nil {
 		return err
 	}
-	return encoder.Close()
+	return writeEscaped(w, text.Bytes())
 }
 
 // YAML 1.1 readers take off for false and 1:20 for 80, so only plain words lose their quotes.

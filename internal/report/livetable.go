@@ -15,6 +15,8 @@ type liveTable struct {
 	screen Screen
 	fields []field
 	gap    string
+	// namesAbove is set where a part's name has no room on its row.
+	namesAbove bool
 	// lines holds each row without its bar, and values what the bar stands for.
 	lines    []string
 	values   []float64
@@ -33,16 +35,8 @@ func newLiveTable(screen Screen, fields []field, known []row, sheddable bool, ba
 	if room := screen.Width - t.width(); room < 0 || bars > 0 && room <= shortestBar {
 		t.gap = " "
 	}
-	// The notes under the table give these too.
-	for _, name := range []string{"cpu", "ceiling"} {
-		if sheddable && t.width() > screen.Width {
-			t.fields = slices.DeleteFunc(t.fields, func(f field) bool { return f.name == name })
-		}
-	}
-	for i := len(t.fields) - 1; sheddable && t.width() > Width && i > 0; i-- {
-		if slices.Contains([]string{"stdev", "mean"}, t.fields[i].name) || t.fields[i].name == t.fields[i-1].name {
-			t.fields = slices.Delete(t.fields, i, i+1)
-		}
+	if sheddable {
+		t.shed()
 	}
 	if room := screen.Width - t.width() - 2; bars > 0 && bars < screen.Height && room >= shortestBar {
 		t.barWidth = min(room, longestBar)
@@ -51,6 +45,30 @@ func newLiveTable(screen Screen, fields []field, known []row, sheddable bool, ba
 		t.scale = max(t.scale, barScale(r.point))
 	}
 	return t
+}
+
+// shed gives up what the table can best do without, until it fits.
+func (t *liveTable) shed() {
+	drop := func(name string, width int) {
+		if t.width() > width {
+			t.fields = slices.DeleteFunc(t.fields, func(f field) bool { return f.name == name })
+		}
+	}
+	// The notes under the table give these too.
+	drop("cpu", t.screen.Width)
+	drop("ceiling", t.screen.Width)
+	if i := t.partColumn(); i >= 0 && t.width() > t.screen.Width {
+		t.fields[i].width, t.namesAbove = len("total"), true
+	}
+	if t.width() > Width {
+		t.fields = slices.CompactFunc(t.fields, func(a, b field) bool { return a.name == b.name })
+	}
+	drop("stdev", Width)
+	drop("mean", Width)
+}
+
+func (t *liveTable) partColumn() int {
+	return slices.IndexFunc(t.fields, func(f field) bool { return f.name == "part" })
 }
 
 func (t *liveTable) width() int {
@@ -105,6 +123,12 @@ func (t *liveTable) add(run *result.Run, point *result.Point) string {
 		}
 	}
 	for _, cells := range tableOf(rowsOf(run, point, true), t.fields, false).Rows {
+		if i := t.partColumn(); t.namesAbove && len(cells[i]) > t.fields[i].width {
+			for _, line := range wrap(Clean(cells[i]), t.screen.Width-t.barWidth-1) {
+				t.lines, t.values = append(t.lines, line), append(t.values, 0)
+			}
+			cells[i] = ""
+		}
 		t.lines, t.values = append(t.lines, t.line(cells)), append(t.values, 0)
 	}
 	t.values[len(t.values)-1] = headlineValue(point)

@@ -25,7 +25,7 @@ func pointNotes(points []*result.Point, units Units) []string {
 	peak := slices.MaxFunc(points, func(a, b *result.Point) int { return cmp.Compare(a.BandwidthGbps, b.BandwidthGbps) })
 	unit := units.Bandwidth()
 	if sweep && peak.BandwidthGbps > 0 {
-		notes = append(notes, fmt.Sprintf("Peak: %s at size %s.", unit.Show(peak.BandwidthGbps), spec.FormatBytes(peak.SizeBytes)))
+		notes = append(notes, fmt.Sprintf("Peak: %s at %s.", unit.Show(peak.BandwidthGbps), showSize(peak.SizeBytes)))
 	}
 	if percent, known := share(peak); known {
 		note := fmt.Sprintf("Ceiling: %s, of which %s was reached.", joined(", set by ", unit.Show(peak.CeilingGbps), peak.CeilingBound), showShare(percent))
@@ -113,7 +113,7 @@ func cpuNote(point *result.Point, oneOfMany bool) string {
 	}
 	note := "CPU: " + strings.Join(ends, ", ") + " of one core"
 	if oneOfMany {
-		note += " at size " + spec.FormatBytes(point.SizeBytes)
+		note += " at " + showSize(point.SizeBytes)
 	}
 	return note + "."
 }
@@ -127,10 +127,10 @@ func partialNote(points []*result.Point) string {
 	}
 	var names []string
 	for _, size := range slices.Sorted(maps.Keys(sizes)) {
-		names = append(names, spec.FormatBytes(size))
+		names = append(names, showSize(size))
 	}
 	if names == nil {
 		return ""
 	}
-	return "Partial: size " + strings.Join(names, ", ") + " was stopped early."
+	return "Partial: the point at " + strings.Join(names, ", ") + " was stopped early."
 }

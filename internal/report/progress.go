@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"stride/internal/result"
-	"stride/internal/spec"
 )
 
 // progressLine shows how far a point has come: redrawn in place on a terminal, and elsewhere as
@@ -52,7 +51,7 @@ func describeProgress(progress result.Progress) string {
 	}
 	name := Clean(progress.Test)
 	if progress.SizeBytes > 0 {
-		name += " at " + spec.FormatBytes(progress.SizeBytes)
+		name += " at " + showSize(progress.SizeBytes)
 	}
 	return strings.Join(append(words, name), ", ")
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -29,6 +30,8 @@ func (r Result) Render(w io.Writer, format Format, style Style) error {
 	switch format {
 	case Text:
 		return showRun(w, r.Run, style)
+	case HTML:
+		return writePage(w, Runs{Groups: []Group{{cmp.Or(r.Run.Label, runTitle(r.Run)), []*result.Run{r.Run}}}}, style)
 	case JSONLines:
 		stream := NewStream(w, r.Run)
 		replay(r.Run, stream)

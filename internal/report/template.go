@@ -102,9 +102,11 @@ func forTemplate(value any) any {
 			value[i] = forTemplate(value[i])
 		}
 	case map[string]any:
+		clean := make(map[string]any, len(value))
 		for key := range value {
-			value[key] = forTemplate(value[key])
+			clean[Clean(key)] = forTemplate(value[key])
 		}
+		return clean
 	}
 	return value
 }

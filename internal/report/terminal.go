@@ -68,6 +68,9 @@ func (s Screen) Paint(ink Ink, text string) string {
 
 // labelled is a paragraph after a painted label.
 func (s Screen) labelled(ink Ink, label, text string) string {
+	if columnsOf(label) > s.Width/2 {
+		return paragraph("", label+text, s.Width)
+	}
 	return s.Paint(ink, label) + strings.TrimPrefix(paragraph(label, text, s.Width), label)
 }
 

@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"github.com/rivo/uniseg"
+
+	"stride/internal/spec"
 )
 
 // Width is the most columns that console output takes.
@@ -142,6 +144,16 @@ func elapsed(seconds float64) string {
 	}
 	whole := int64(math.Round(seconds))
 	return fmt.Sprintf("%d:%02d:%02d", whole/3600, whole/60%60, whole%60)
+}
+
+// showSize writes a message size for a sentence: 64 B, 4 KiB.
+func showSize(bytes uint64) string {
+	short := spec.FormatBytes(bytes)
+	digits := strings.TrimRight(short, "KMGT")
+	if digits == short {
+		return digits + " B"
+	}
+	return digits + " " + short[len(digits):] + "iB"
 }
 
 func plural(count int, noun string) string {

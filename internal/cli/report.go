@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"stride/internal/report"
+	"stride/internal/result"
+	"stride/internal/store"
+	"stride/schema"
+)
+
+func reportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "report RUN...",
+		Short: "Draw runs in one HTML file, or show them in any format",
+		Long: "Draw runs in one HTML file that needs no network: the verdict and findings, charts with the runs\n" +
+			"overlaid, trends over the history, and the hosts' record.\n\n" + runHelp,
+		Example: "  stride report last --out report.html\n  stride report before after --out report.html\n  stride report result.json --format markdown",
+	}
+	out, source := addResultFlags(cmd), addRunSource(cmd)
+	trend := cmd.Flags().Uint16("trend", 100, "look for trends in the newest `N` runs of each test in the history; 0 leaves it unread")
+	printSchema := cmd.Flags().Bool("schema", false, "print the JSON Schema of a result")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *printSchema {
+			_, err := cmd.OutOrStdout().Write(schema.Result)
+			return err
+		}
+		if len(args) == 0 {
+			return badInput(errors.New("report needs a RUN, as in: stride report last --out report.html"))
+		}
+		if err := out.check(cmd); err != nil {
+			return err
+		}
+		groups, err := source.resolve(cmd, args)
+		if err != nil {
+			return err
+		}
+		var runs report.Runs
+		for _, group := range groups {
+			runs.Groups = append(runs.Groups, report.Group(group))
+		}
+		if out.writes(report.HTML) && *trend > 0 {
+			if runs.History, err = source.alike(groups, int(*trend)); err != nil {
+				_, _ = fmt.Fprint(cmd.ErrOrStderr(), report.Paragraph("warning: ", "trends lack the history: "+err.Error()))
+			}
+		}
+		if len(out.files) == 0 || out.formatName+out.template != "" {
+			return out.emit(cmd, runs)
+		}
+		if err := out.save(runs, out.files); err != nil {
+			return err
+		}
+		summary := runs.Summary()
+		for _, file := range out.files {
+			summary.Notes = append(summary.Notes, "Wrote "+file.path)
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), summary)
+		return err
+	}
+	return cmd
+}
+
+// alike loads the newest runs in the history that have a test and a host of the groups' runs.
+func (s *runSource) alike(groups []runGroup, limit int) ([]*result.Run, error) {
+	db, err := s.open()
+	if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+	var runs []*result.Run
+	loaded := map[string]bool{}
+	for _, filter := range trendFilters(groups, limit) {
+		found, err := db.List(filter)
+		if err != nil {
+			return runs, err
+		}
+		for _, summary := range found {
+			if loaded[summary.ID] {
+				continue
+			}
+			loaded[summary.ID] = true
+			document, err := db.Load(summary.ID)
+			if err != nil {
+				return runs, err
+			}
+			run, err := document.Run()
+			if err != nil {
+				return runs, err
+			}
+			// A trend needs one figure of each point.
+			run.Flows = nil
+			for i := range run.Points {
+				run.Points[i].Intervals, run.Points[i].Parts = nil, nil
+			}
+			runs = append(runs, run)
+		}
+	}
+	return runs, nil
+}
+
+func trendFilters(groups []runGroup, limit int) []store.Filter {
+	var filters []store.Filter
+	for _, group := range groups {
+		for _, run := range group.Runs {
+			filter := store.Filter{Limit: limit}
+			if len(run.Hosts) > 0 {
+				filter.Host = run.Hosts[len(run.Hosts)-1].Name
+			}
+			for _, test := range run.Tests {
+				if filter.Test = test.Name; !slices.Contains(filters, filter) {
+					filters = append(filters, filter)
+				}
+			}
+		}
+	}
+	return filters
+}

@@ -1,0 +1,170 @@
+package chart
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"stride/internal/spec"
+)
+
+// Scale is how an axis spaces and names its values.
+type Scale int
+
+// The scales.
+const (
+	// Linear starts at zero, so that a small difference looks small.
+	Linear Scale = iota
+	Log
+	// Sizes are bytes, a doubling to each step.
+	Sizes
+	// Dates are Unix seconds.
+	Dates
+	// Names are indices into Axis.Names.
+	Names
+)
+
+// Axis is one side of a chart.
+type Axis struct {
+	Label string
+	Scale Scale
+	Names []string
+}
+
+// ruler is an axis fitted to values, and laid between two positions in the picture.
+type ruler struct {
+	Axis
+	low, high, from, to float64
+	Ticks               []tick
+}
+
+type tick struct {
+	At   float64
+	Text string
+}
+
+func (a Axis) warp(value float64) float64 {
+	if a.Scale == Log || a.Scale == Sizes {
+		return math.Log2(value)
+	}
+	return value
+}
+
+// holds reports whether a value has a place on the axis.
+func (a Axis) holds(value float64) bool {
+	const largest = 1e18
+	return value >= 0 && value < largest && a.warp(value) > -60
+}
+
+func (r *ruler) at(value float64) float64 {
+	return math.Round(10*(r.from+(r.warp(value)-r.low)/(r.high-r.low)*(r.to-r.from))) / 10
+}
+
+func (r *ruler) span(low, high float64) { r.low, r.high = r.warp(low), r.warp(high) }
+
+func (r *ruler) mark(value float64, text string) { r.Ticks = append(r.Ticks, tick{r.at(value), text}) }
+
+// fit needs at least one value.
+func (a Axis) fit(values []float64, from, to float64) *ruler {
+	r := &ruler{Axis: a, from: from, to: to}
+	low, high := slices.Min(values), slices.Max(values)
+	switch a.Scale {
+	case Linear:
+		r.fitLinear(high)
+	case Log:
+		r.fitLog(low, high)
+	case Sizes:
+		r.fitSizes(low, high)
+	case Dates:
+		r.fitDates(low, high)
+	case Names:
+		r.span(-0.4, float64(len(a.Names))-0.6)
+		for i, name := range a.Names {
+			r.mark(float64(i), name)
+		}
+	}
+	return r
+}
+
+// round lists 1, 2 and 5 times each power of ten, from below low to above high.
+func round(low, high float64) []float64 {
+	var values []float64
+	for power := int(math.Floor(math.Log10(low))) - 1; len(values) == 0 || values[len(values)-1] <= high; power++ {
+		values = append(values, math.Pow10(power), 2*math.Pow10(power), 5*math.Pow10(power))
+	}
+	return values
+}
+
+func plain(value float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 6, 64), 64)
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
+func firstFrom(values []float64, least float64) int {
+	return slices.IndexFunc(values, func(value float64) bool { return value >= least })
+}
+
+func (r *ruler) fitLinear(high float64) {
+	const mostSteps, smallest = 6, 1e-12
+	if high < smallest {
+		high = 1
+	}
+	steps := round(high/mostSteps, high)
+	step := steps[firstFrom(steps, high/mostSteps)]
+	// A run that overshoots a round time by a hair does not earn another step.
+	count := math.Ceil(high/step - 0.02)
+	r.span(0, max(count*step, high))
+	for i := range int(count) + 1 {
+		r.mark(float64(i)*step, plain(float64(i)*step))
+	}
+}
+
+func (r *ruler) fitLog(low, high float64) {
+	values := round(low, high)
+	values = values[firstFrom(values, low*(1+1e-9))-1:]
+	values = values[:max(1, firstFrom(values, high))+1]
+	r.span(values[0], values[len(values)-1])
+	const most = 8
+	for _, value := range values {
+		decade := math.Log10(value)
+		if len(values) <= most || math.Abs(decade-math.Round(decade)) < 1e-9 {
+			r.mark(value, plain(value))
+		}
+	}
+}
+
+func (r *ruler) fitSizes(low, high float64) {
+	first, last := math.Floor(math.Log2(low)), math.Ceil(math.Log2(high))
+	if first == last {
+		first, last = max(0, first-1), last+1
+	}
+	r.span(math.Exp2(first), math.Exp2(last))
+	const most = 9
+	for power := first; power <= last; power += math.Ceil((last - first + 1) / most) {
+		r.mark(math.Exp2(power), spec.FormatBytes(uint64(math.Exp2(power))))
+	}
+}
+
+func (r *ruler) fitDates(low, high float64) {
+	const minute, hour, day, mostSteps = 60, 3600, 86400, 4
+	margin := max(1, (high-low)/25)
+	low, high = low-margin, high+margin
+	r.span(low, high)
+	steps := []float64{1, 5, 15, minute, 5 * minute, 15 * minute, hour, 3 * hour, 6 * hour, day, 2 * day, 7 * day, 14 * day, 30 * day}
+	step := math.Ceil((high-low)/mostSteps/day) * day
+	if i := firstFrom(steps, (high-low)/mostSteps); i >= 0 {
+		step = steps[i]
+	}
+	layout := time.DateOnly
+	if step < minute {
+		layout = time.TimeOnly
+	} else if step < day {
+		layout = "Jan 2 15:04"
+	}
+	for i := range mostSteps + 1 {
+		if moment := (math.Ceil(low/step) + float64(i)) * step; moment <= high {
+			r.mark(moment, time.Unix(int64(moment), 0).UTC().Format(layout))
+		}
+	}
+}

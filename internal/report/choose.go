@@ -1,0 +1,97 @@
+package report
+
+import "slices"
+
+var fieldAliases = map[string]string{
+	"bw": "bandwidth", "gbps": "bandwidth_gbps", "gb/s": "bandwidth", "iops": "rate", "mmsg/s": "rate", "bytes": "size",
+	"samples": "iterations", "median": "p50", "p99.9": "p999", "avg": "mean", "stddev": "stdev",
+}
+
+// pickFields finds columns by name, in the given units, or by key.
+func pickFields(names []string, units Units) ([]field, error) {
+	inUnits, all := catalog(units), catalog(everyUnit)
+	var picked []field
+	for _, name := range names {
+		wanted, before := columnKey(name), len(picked)
+		if alias, known := fieldAliases[wanted]; known {
+			wanted = alias
+		}
+		for _, f := range inUnits {
+			// Only the bandwidth itself is repeated in each unit.
+			if f.name == wanted && (wanted == "bandwidth" || len(picked) == before) {
+				picked = append(picked, f)
+			}
+		}
+		if len(picked) > before {
+			continue
+		}
+		i := slices.IndexFunc(all, func(f field) bool { return f.Key == wanted })
+		if i < 0 {
+			return nil, unknownColumn(name, ColumnNames())
+		}
+		picked = append(picked, all[i])
+	}
+	return picked, nil
+}
+
+// ColumnNames lists what --columns takes for a result.
+func ColumnNames() []string {
+	var names []string
+	for _, f := range catalog(documentUnits) {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// fieldsFor chooses the columns for a person to read rows by: those asked for, or the usual ones
+// for their kind of test, and those of the others that have something to say.
+func fieldsFor(rows []row, style Style, repeats bool) []field {
+	units := style.Units.or(consoleUnits)
+	if len(style.Columns) > 0 {
+		fields, _ := pickFields(style.Columns, units) // checked by CheckStyle
+		return fields
+	}
+	names := []string{"size", "part", "iterations", "bandwidth", "rate", "time", "ceiling", "share"}
+	timed := func(r row) bool { return r.traffic().Latency != nil }
+	rated := func(r row) bool { return r.traffic().BandwidthGbps > 0 }
+	switch latency := []string{"min", "max", "mean", "stdev", "p50", "p99", "p999"}; {
+	case slices.ContainsFunc(rows, timed) && slices.ContainsFunc(rows, rated):
+		names = []string{"size", "part", "iterations", "bandwidth", "rate", "time", "mean", "p50", "p99", "max"}
+	case slices.ContainsFunc(rows, timed):
+		names = slices.Concat(names[:3], latency, []string{"load"})
+	}
+	if repeats {
+		names = append([]string{"repeat"}, names...)
+	}
+	fields, _ := pickFields(append(names, "lost", "cpu"), units)
+	return slices.DeleteFunc(fields, func(f field) bool {
+		optional := slices.Contains([]string{"part", "ceiling", "share", "load", "lost", "cpu"}, f.name)
+		return optional && !slices.ContainsFunc(rows, func(r row) bool { return f.cell(r, false) != "" })
+	})
+}
+
+func hasField(fields []field, name string) bool {
+	return slices.ContainsFunc(fields, func(f field) bool { return f.name == name })
+}
+
+// tableOf fills a table. Rows of parts are kept only where a column says which part they are.
+func tableOf(rows []row, fields []field, exactly bool) Table {
+	var table Table
+	for _, f := range fields {
+		table.Columns = append(table.Columns, f.Column)
+	}
+	withParts := hasField(fields, "part")
+	for _, r := range rows {
+		if r.part != nil && !withParts {
+			continue
+		}
+		cells := make([]string, len(fields))
+		for i, f := range fields {
+			if cells[i] = f.cell(r, exactly); cells[i] == "" && !exactly && r.part == nil {
+				cells[i] = "-"
+			}
+		}
+		table.Add(cells...)
+	}
+	return table
+}

@@ -1,0 +1,134 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"stride/internal/result"
+)
+
+// outcome is the page's verdict: the worst of its runs.
+type outcome struct {
+	// Tone is good, bad, doubtful or plain.
+	Tone, Headline string
+	Lines          []string
+}
+
+func outcomeOf(runs []*result.Run) outcome {
+	ranked := []struct {
+		tone, headline string
+		holds          func(*result.Run) bool
+	}{
+		{"bad", "Fail", func(r *result.Run) bool { return r.Verdict == result.Fail }},
+		{"bad", "Run failed", func(r *result.Run) bool { return r.Status == result.Failed }},
+		{"doubtful", "Interrupted", func(r *result.Run) bool { return r.Status == result.Interrupted }},
+		{"doubtful", "Inconclusive", func(r *result.Run) bool { return r.Verdict == result.Inconclusive }},
+		{"good", "Pass", func(r *result.Run) bool { return r.Verdict == result.Pass }},
+	}
+	o := outcome{Tone: "plain", Headline: "Completed"}
+	for _, rank := range ranked {
+		if slices.ContainsFunc(runs, rank.holds) {
+			o.Tone, o.Headline = rank.tone, rank.headline
+			break
+		}
+	}
+	unjudged, passed := 0, 0
+	for _, run := range runs {
+		var lines []string
+		switch {
+		case run.Verdict == "":
+			unjudged++
+		case len(runs) == 1:
+			lines = append(lines, CheckSummary(run))
+		case run.Verdict == result.Pass:
+			passed++
+		default:
+			lines = append(lines, cmp.Or(CheckSummary(run), string(run.Verdict)))
+		}
+		for i := range run.Tests {
+			if run.Tests[i].Status != result.OK {
+				lines = append(lines, failureLine(&run.Tests[i]))
+			}
+		}
+		for _, line := range lines {
+			if len(runs) > 1 {
+				line = runTitle(run) + ": " + line
+			}
+			o.Lines = append(o.Lines, line)
+		}
+	}
+	const most = 12
+	if more := len(o.Lines) - most; more > 0 {
+		o.Lines = append(o.Lines[:most], fmt.Sprintf("and %d more", more))
+	}
+	if passed > 0 {
+		o.Lines = append(o.Lines, fmt.Sprintf("%d of %d runs passed.", passed, len(runs)))
+	}
+	if unjudged == len(runs) {
+		o.Lines = append(o.Lines, "No limits were set, so there is no pass or fail.")
+	} else if unjudged > 0 {
+		o.Lines = append(o.Lines, fmt.Sprintf("%d of %d runs had no limits.", unjudged, len(runs)))
+	}
+	return o
+}
+
+type pageFinding struct {
+	result.Finding
+	Where string
+}
+
+// findingsOf lists each finding once for each group, in its newest words, the gravest first.
+func findingsOf(groups []Group) []pageFinding {
+	var findings []pageFinding
+	for _, group := range groups {
+		index := map[[4]string]int{}
+		for _, run := range group.Runs {
+			for _, finding := range run.Findings {
+				key := [4]string{finding.ID, finding.Test, finding.Host, finding.Device}
+				if _, seen := index[key]; !seen {
+					index[key], findings = len(findings), append(findings, pageFinding{})
+				}
+				where := joined(" · ", finding.Test, joined(" ", finding.Host, finding.Device))
+				if len(groups) > 1 {
+					where = joined(" · ", group.Name, where)
+				}
+				findings[index[key]] = pageFinding{finding, where}
+			}
+		}
+	}
+	gravity := []result.Severity{result.Info, result.Warning, result.Error}
+	slices.SortStableFunc(findings, func(a, b pageFinding) int {
+		return slices.Index(gravity, b.Severity) - slices.Index(gravity, a.Severity)
+	})
+	if more := len(findings) - mostRows; more > 0 {
+		note := result.Finding{Severity: result.Info, Message: fmt.Sprintf("%d more are in the JSON result.", more)}
+		findings = append(findings[:mostRows], pageFinding{Finding: note})
+	}
+	return findings
+}
+
+func limitsOf(groups []Group) Table {
+	var checks []result.Check
+	for _, group := range groups {
+		for _, run := range group.Runs {
+			for _, check := range run.Checks {
+				if len(groups) > 1 {
+					check.Test = group.Name + " · " + check.Test
+				}
+				checks = append(checks, check)
+			}
+		}
+	}
+	return limitsInBrief(checks, 10, mostRows)
+}
+
+// limitsInBrief lists the checks that did not pass, or all of them where they are few.
+func limitsInBrief(checks []result.Check, few, most int) Table {
+	if len(checks) > few {
+		checks = slices.DeleteFunc(slices.Clone(checks), func(c result.Check) bool { return c.Verdict == result.Pass })
+	}
+	table := shortened(checksTable(checks), most)
+	table.Title = ""
+	return table
+}

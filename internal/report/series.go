@@ -1,0 +1,171 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// sample is a point and the run that it came from.
+type sample struct {
+	run *result.Run
+	*result.Point
+}
+
+// seriesKey says which points measure the same thing, so that their median means something.
+type seriesKey struct {
+	// kind keeps apart what may not share a chart.
+	kind                string
+	test, options, path string
+}
+
+// series is the points of one key within one group of runs, oldest first.
+type series struct {
+	seriesKey
+	group  string
+	name   string
+	colour int
+	bySize map[uint64][]sample
+}
+
+// kindOf names what a point measures, as the title of its section.
+func kindOf(test *result.Test, point *result.Point) string {
+	kind := test.Name
+	if spec.Verb.In(test.Spec) && spec.Measure.In(test.Spec) && point.Fabric == nil {
+		kind = test.Spec.Name()
+	}
+	if isLatency(point) {
+		kind = joined(", ", kind, point.Latency.Kind)
+	}
+	if point.Verified {
+		kind += ", verified"
+	}
+	return kind
+}
+
+// optionsOf gives the options that change what a test measures, as opposed to for how long.
+func optionsOf(test *result.Test) string {
+	options := test.Spec.Without(spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Count.Option, spec.Duration.Option,
+		spec.WarmUp.Option, spec.Repeat.Option, spec.Interval.Option, spec.Timeout.Option, spec.Verify.Option,
+		spec.Device.Option, spec.RemoteDevice.Option, spec.Port.Option, spec.DataPort.Option)
+	return strings.Join(options.Without(options.Only(spec.Judging).Options()...).Args(), " ")
+}
+
+func pathOf(run *result.Run, test *result.Test) string {
+	var rails []string
+	for _, rail := range test.Rails {
+		rails = append(rails, rail.Client.Host+" "+portName(rail.Client)+" → "+rail.Server.Host+" "+portName(rail.Server))
+	}
+	if rails != nil {
+		return strings.Join(rails, ", ")
+	}
+	var hosts []string
+	for _, host := range run.Hosts {
+		for _, device := range host.Devices {
+			host.Name += " " + device.Name
+		}
+		hosts = append(hosts, host.Name)
+	}
+	return strings.Join(hosts, ", ")
+}
+
+// seriesOf sorts a group's points into series, in the order that they first appear.
+func seriesOf(group Group) []*series {
+	var all []*series
+	index := map[seriesKey]*series{}
+	for _, run := range group.Runs {
+		for _, test := range testsOf(run) {
+			key := seriesKey{test: test.Name, options: optionsOf(test.Test), path: pathOf(run, test.Test)}
+			for _, point := range test.points {
+				key.kind = kindOf(test.Test, point)
+				if index[key] == nil {
+					index[key] = &series{seriesKey: key, group: group.Name, bySize: map[uint64][]sample{}}
+					all = append(all, index[key])
+				}
+				index[key].bySize[point.SizeBytes] = append(index[key].bySize[point.SizeBytes], sample{run, point})
+			}
+		}
+	}
+	return all
+}
+
+// nameSeries names each of a section's series by what sets it apart from the others.
+func nameSeries(section []*series) {
+	for i, s := range section {
+		s.colour = i
+		rivals := section
+		for _, trait := range []func(*series) string{
+			func(s *series) string { return s.group },
+			func(s *series) string { return s.test },
+			func(s *series) string { return s.options },
+			func(s *series) string { return s.path },
+		} {
+			alike := slices.DeleteFunc(slices.Clone(rivals), func(other *series) bool { return trait(other) != trait(s) })
+			if len(alike) < len(rivals) {
+				s.name = joined(" · ", s.name, cmp.Or(trait(s), "no options"))
+			}
+			rivals = alike
+		}
+		s.name = Clean(cmp.Or(s.name, s.test))
+	}
+}
+
+func (s *series) sizes() []uint64 { return slices.Sorted(maps.Keys(s.bySize)) }
+
+// latest is the newest point of a size.
+func (s *series) latest(size uint64) sample { return s.bySize[size][len(s.bySize[size])-1] }
+
+func (s *series) timed() bool { return isLatency(s.latest(s.sizes()[0]).Point) }
+
+// spread is the median and range of the values that were measured.
+type spread struct {
+	median, low, high float64
+	count             int
+}
+
+// spreadOf leaves out points that were stopped early, unless there is no other.
+func spreadOf(samples []sample, value func(*result.Point) (float64, bool)) spread {
+	var whole, all []float64
+	for _, s := range samples {
+		if v, known := value(s.Point); known {
+			if all = append(all, v); !s.Partial {
+				whole = append(whole, v)
+			}
+		}
+	}
+	if whole == nil {
+		whole = all
+	}
+	if whole == nil {
+		return spread{}
+	}
+	return spread{median(whole), slices.Min(whole), slices.Max(whole), len(whole)}
+}
+
+func headlineOf(point *result.Point) (float64, bool) {
+	return headlineValue(point), headlineValue(point) > 0 || !isLatency(point)
+}
+
+func ceilingOf(point *result.Point) (float64, bool) { return present(point.CeilingGbps) }
+
+// headlineSize is the size that stands for a series: the smallest for latency, else the fastest.
+func (s *series) headlineSize() uint64 {
+	if s.timed() {
+		return s.sizes()[0]
+	}
+	return slices.MaxFunc(s.sizes(), func(a, b uint64) int {
+		return cmp.Compare(spreadOf(s.bySize[a], headlineOf).median, spreadOf(s.bySize[b], headlineOf).median)
+	})
+}
+
+// sizeShown is the size at which a series is set beside others: the first one's, if it has that.
+func (s *series) sizeShown(section []*series) uint64 {
+	if size := section[0].headlineSize(); s.bySize[size] != nil {
+		return size
+	}
+	return s.headlineSize()
+}
