@@ -16,14 +16,14 @@ type Outcome = agent.Outcome
 // Process is a command in a guest.
 type Process struct {
 	guest *Guest
-	id    int
+	ID    int // the process ID
 	name  string
 }
 
 // Start starts a program in dir, or in the lab's folder if dir is empty.
 func (g *Guest) Start(ctx context.Context, dir string, args ...string) (*Process, error) {
 	p := &Process{guest: g, name: g.Name + ": " + strings.Join(args, " ")}
-	return p, g.call(ctx, "Start", agent.Command{Args: args, Dir: cmp.Or(dir, g.lab.Dir)}, &p.id)
+	return p, g.call(ctx, "Start", agent.Command{Args: args, Dir: cmp.Or(dir, g.lab.Dir)}, &p.ID)
 }
 
 // Shell runs a script that must succeed, and returns its standard output.
@@ -49,7 +49,7 @@ func (p *Process) Watch(ctx context.Context, enough func(Outcome) bool) (Outcome
 	var last Outcome
 	for {
 		var now Outcome
-		if err := p.guest.call(ctx, "Look", p.id, &now); err != nil {
+		if err := p.guest.call(ctx, "Look", p.ID, &now); err != nil {
 			return last, fmt.Errorf("%s\n%s%s%w", p.name, last.Stdout, last.Stderr, err)
 		}
 		if last = now; enough(last) || last.Done {
@@ -60,5 +60,5 @@ func (p *Process) Watch(ctx context.Context, enough func(Outcome) bool) (Outcome
 
 // Signal signals the process and its children.
 func (p *Process) Signal(ctx context.Context, signal syscall.Signal) error {
-	return p.guest.call(ctx, "Kill", agent.Signal{ID: p.id, Signal: signal}, new(bool))
+	return p.guest.call(ctx, "Kill", agent.Signal{ID: p.ID, Signal: signal}, new(bool))
 }

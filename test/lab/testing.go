@@ -2,8 +2,12 @@ package lab
 
 import (
 	"context"
+	"net"
+	"net/rpc"
 	"testing"
 	"time"
+
+	"stride/test/lab/agent"
 )
 
 // Patience bounds each wait of a test, generously, since the guests are emulated.
@@ -22,6 +26,20 @@ func ForTest(t testing.TB, guests int) *Lab {
 		}
 	})
 	return l
+}
+
+// Here is the machine that the test runs on, behind a guest's methods.
+func Here(t testing.TB) *Guest {
+	t.Helper()
+	server := rpc.NewServer()
+	if err := server.Register(new(agent.Agent)); err != nil {
+		t.Fatal(err)
+	}
+	near, far := net.Pipe()
+	go server.ServeConn(far)
+	here := &Guest{Name: "here", lab: &Lab{Dir: t.TempDir()}, agent: rpc.NewClient(near)}
+	t.Cleanup(here.switchOff)
+	return here
 }
 
 // Must runs a script that must succeed, and returns its standard output. It works in a clean-up too.

@@ -3,6 +3,7 @@ package agent
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"sync"
@@ -70,7 +71,7 @@ func (a *Agent) Start(request Command, id *int) error {
 	cmd := exec.Command(request.Args[0], request.Args[1:]...)
 	cmd.Dir = request.Dir
 	cmd.Stdout, cmd.Stderr = lockedWriter{&c.mu, &c.stdout}, lockedWriter{&c.mu, &c.stderr}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = time.Second // a child left in the background holds the pipes open
 	if err := cmd.Start(); err != nil {
 		return err
@@ -85,12 +86,19 @@ func (a *Agent) Start(request Command, id *int) error {
 	return nil
 }
 
+func (a *Agent) find(id int) (*command, error) {
+	found, _ := a.commands.Load(id)
+	if c, ok := found.(*command); ok {
+		return c, nil
+	}
+	return nil, os.ErrNotExist
+}
+
 // Look reports on a command, as soon as it ends or after a moment.
 func (a *Agent) Look(id int, outcome *Outcome) error {
-	found, _ := a.commands.Load(id)
-	c, ok := found.(*command)
-	if !ok {
-		return os.ErrNotExist
+	c, err := a.find(id)
+	if err != nil {
+		return err
 	}
 	select {
 	case <-c.done:
@@ -103,5 +111,19 @@ func (a *Agent) Look(id int, outcome *Outcome) error {
 	return nil
 }
 
-// Kill sends a signal.
-func (*Agent) Kill(request Signal, _ *bool) error { return syscall.Kill(-request.ID, request.Signal) }
+// Kill sends a signal, unless the command has ended.
+func (a *Agent) Kill(request Signal, _ *bool) error {
+	c, err := a.find(request.ID)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-c.done:
+		return nil
+	default:
+	}
+	if err := syscall.Kill(-request.ID, request.Signal); !errors.Is(err, syscall.ESRCH) {
+		return err
+	}
+	return nil
+}
