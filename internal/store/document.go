@@ -35,7 +35,8 @@ type Summary struct {
 	Hosts   []string       `json:"hosts"`
 	Devices []string       `json:"devices"`
 
-	kinds []string // such as "write bw"
+	// names holds, by kind, all that a filter finds the run by.
+	names map[string][]string
 }
 
 // Summary checks that the document is a result, and reads only the fields that every release keeps.
@@ -52,7 +53,7 @@ func (d Document) Summary() (Summary, error) {
 		}
 		Tests []struct {
 			Name string
-			Spec struct{ Verb, Measure string }
+			Spec struct{ Verb, Measure, Pattern string }
 		}
 	}
 	err := json.Unmarshal(d, &run)
@@ -68,22 +69,27 @@ func (d Document) Summary() (Summary, error) {
 	}
 	summary := Summary{
 		ID: run.ID, Started: run.Started, Label: run.Label, Status: run.Status, Verdict: run.Verdict, Points: len(run.Points),
-		Tests: []string{}, Hosts: []string{}, Devices: []string{}, kinds: []string{},
+		Tests: []string{}, Hosts: []string{}, Devices: []string{},
 	}
+	var hosts, tests []string
 	for _, host := range run.Hosts {
-		summary.Hosts = append(summary.Hosts, host.Name)
+		short, _, _ := strings.Cut(host.Name, ".")
+		summary.Hosts, hosts = append(summary.Hosts, host.Name), append(hosts, host.Name, short)
 		for _, device := range host.Devices {
 			summary.Devices = append(summary.Devices, device.Name)
 		}
 	}
 	for _, test := range run.Tests {
+		asked := test.Spec
 		summary.Tests = append(summary.Tests, test.Name)
-		if test.Spec.Verb != "" {
-			summary.kinds = append(summary.kinds, test.Spec.Verb+" "+test.Spec.Measure)
-		}
+		tests = append(tests, test.Name, asked.Verb, asked.Measure, strings.TrimSpace(asked.Verb+" "+asked.Measure), asked.Pattern)
 	}
-	slices.Sort(summary.Devices)
-	slices.Sort(summary.kinds)
-	summary.Devices, summary.kinds = slices.Compact(summary.Devices), slices.Compact(summary.kinds)
+	summary.Devices = distinct(summary.Devices)
+	summary.names = map[string][]string{"test": distinct(tests), "host": distinct(hosts), "device": summary.Devices}
 	return summary, nil
+}
+
+func distinct(names []string) []string {
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/json"
 	"errors"
@@ -13,10 +14,10 @@ import (
 	"stride/internal/spec"
 )
 
-// Filter picks runs. Test, Host, Device and Label are whole names in any letter case, in which *
-// stands for any text. An empty field picks every run.
+// Filter picks runs. Test, Host, Device and Label are whole names, in which * stands for any text.
+// An empty field picks every run.
 type Filter struct {
-	// Test is a test's name, or its kind, such as "write bw".
+	// Test is a test's name, or its kind, such as "write bw", "write" or "incast".
 	Test, Host, Device, Label string
 	// Since is the first moment to include, and Until the first to leave out.
 	Since, Until time.Time
@@ -26,44 +27,38 @@ type Filter struct {
 
 var toLike = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`, `*`, `%`)
 
-// List returns the runs that filter picks, newest first.
+// List returns the runs that filter picks, newest first. Each part of the filter reads an index
+// that is in order of time, so SQLite merges them and stops at the limit.
 func (db *DB) List(filter Filter) ([]Summary, error) {
-	where, args := "true", []any{}
-	add := func(condition string, arg any) {
-		args = append(args, arg)
-		where += " AND (" + strings.ReplaceAll(condition, "?", "?"+strconv.Itoa(len(args))) + ")"
+	args := []any{filter.Since.UTC().Format(timeLayout), pastAnyText, cmp.Or(filter.Limit, -1)}
+	if !filter.Until.IsZero() {
+		args[1] = filter.Until.UTC().Format(timeLayout)
 	}
-	addName := func(name string, columns ...string) {
+	const during = "started >= ?1 AND started < ?2"
+	var parts []string
+	add := func(name, query string) {
 		if name == "" {
 			return
 		}
-		var quick, exact []string
-		for _, column := range columns {
-			quick = append(quick, column+` LIKE ? ESCAPE '\'`)
-			exact = append(exact, `EXISTS (SELECT 1 FROM json_each(`+column+`) WHERE value LIKE ? ESCAPE '\')`)
+		match := fmt.Sprintf("= ?%d", len(args)+1)
+		if strings.Contains(name, "*") {
+			match, name = fmt.Sprintf(`LIKE ?%d ESCAPE '\'`, len(args)+1), toLike.Replace(name)
 		}
-		// A look at the list's text spares most runs the exact test.
-		add(strings.Join(quick, " OR "), "%"+toLike.Replace(asJSON(name))+"%")
-		add(strings.Join(exact, " OR "), toLike.Replace(name))
+		parts, args = append(parts, query+" "+match+" AND "+during), append(args, name)
 	}
-	addName(filter.Test, "kinds", "tests")
-	addName(filter.Host, "hosts")
-	addName(filter.Device, "devices")
-	if filter.Label != "" {
-		add(`label != '' AND label LIKE ? ESCAPE '\'`, toLike.Replace(filter.Label))
+	const named = "SELECT started, run FROM names WHERE kind = "
+	add(filter.Test, named+"'test' AND name")
+	add(filter.Host, named+"'host' AND name")
+	add(filter.Device, named+"'device' AND name")
+	add(filter.Label, "SELECT started, seq AS run FROM runs WHERE label != '' AND label")
+	if len(parts) == 0 {
+		return db.summaries(during+newestFirst+" LIMIT ?3", args...)
 	}
-	if !filter.Since.IsZero() {
-		add("started >= ?", filter.Since.UTC().Format(timeLayout))
-	}
-	if !filter.Until.IsZero() {
-		add("started < ?", filter.Until.UTC().Format(timeLayout))
-	}
-	where += newestFirst
-	if filter.Limit > 0 {
-		where += " LIMIT " + strconv.Itoa(filter.Limit)
-	}
-	return db.summaries(where, args...)
+	parts[0] = strings.Replace(parts[0], "SELECT", "SELECT DISTINCT", 1) // a * may match several of a run's names
+	return db.summaries("seq IN (SELECT run FROM ("+strings.Join(parts, " INTERSECT ")+" ORDER BY 1 DESC, 2 DESC LIMIT ?3))"+newestFirst, args...)
 }
+
+const pastAnyText = "\U0010FFFF"
 
 const newestFirst = " ORDER BY started DESC, seq DESC"
 
@@ -116,7 +111,6 @@ func (db *DB) Find(name string) ([]Summary, error) {
 	if err != nil || len(found) > 0 {
 		return found, err
 	}
-	const pastAnyText = "\U0010FFFF"
 	found, err = db.summaries("id >= ?1 AND id < ?1 || ?2 ORDER BY id LIMIT 2", name, pastAnyText)
 	switch {
 	case err != nil:

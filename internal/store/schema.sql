@@ -6,13 +6,21 @@ CREATE TABLE runs (
     status  TEXT NOT NULL,
     verdict TEXT NOT NULL,
     points  INTEGER NOT NULL,
-    kinds   TEXT NOT NULL,
     tests   TEXT NOT NULL,
     devices TEXT NOT NULL,
     hosts   TEXT NOT NULL
 );
 CREATE INDEX runs_by_time ON runs (started);
 CREATE INDEX runs_by_label ON runs (label, started);
+
+CREATE TABLE names (
+    run     INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    kind    TEXT NOT NULL,
+    name    TEXT NOT NULL COLLATE NOCASE,
+    started TEXT NOT NULL,
+    PRIMARY KEY (run, kind, name)
+) WITHOUT ROWID;
+CREATE INDEX names_by_time ON names (kind, name, started, run);
 
 CREATE TABLE documents (
     run      INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,

@@ -73,7 +73,7 @@ func TestFindListLabelAndRemove(t *testing.T) {
 	}
 	second := time.Date(2025, 3, 2, 12, 0, 0, 0, time.UTC)
 	for filter, want := range map[Filter]string{
-		{}: "cd3 ab2 ab1", {Limit: 1}: "cd3", {Host: "GPU1"}: "ab1", {Host: "gpu*"}: "ab2 ab1", {Host: "gpu_"}: "", {Host: "n_1"}: "cd3",
+		{}: "cd3 ab2 ab1", {Limit: 1}: "cd3", {Host: "GPU1"}: "ab1", {Host: "gpu*"}: "ab2 ab1", {Host: "gpu_"}: "", {Test: "*", Limit: 2}: "cd3 ab2", {Host: "n_1"}: "cd3",
 		{Test: "write bw", Label: "old"}: "ab2 ab1", {Test: "big", Device: "mlx5_0", Since: second}: "cd3 ab2", {Until: second}: "ab1", {Test: "read bw"}: "",
 	} {
 		if got := idsOf(must(db.List(filter))); got != want {
@@ -224,8 +224,15 @@ func BenchmarkListAmong100000(b *testing.B) {
 	defer db.Close()
 	must(db.sql.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)
 		INSERT INTO runs SELECT i, hex(randomblob(8)), strftime('%Y-%m-%dT%H:%M:%fZ', 1700000000 + i, 'unixepoch'), 'label' || (i % 50),
-			'ok', '', 5, '["write bw"]', '["write bw"]', '["mlx5_0"]', json_array('gpu' || (i % 100), 'gpu100') FROM n`))
-	for name, filter := range map[string]Filter{"newest": {Limit: 20}, "no such host": {Host: "other"}, "no such test": {Test: "read bw"}} {
+			'ok', '', 5, '["write bw"]', '["mlx5_0"]', json_array('gpu' || (i % 100), 'gpu100') FROM n;
+		INSERT INTO names SELECT seq, 'host', value, started FROM runs, json_each(hosts)
+			UNION ALL SELECT seq, 'test', iif(seq % 2, 'write bw', 'read bw'), started FROM runs
+			UNION ALL SELECT seq, 'device', iif(seq % 2, 'mlx5_0', 'mlx5_1'), started FROM runs`))
+	for name, filter := range map[string]Filter{
+		"newest": {}, "common host": {Host: "gpu100"}, "no such host": {Host: "other"}, "wildcard": {Host: "gpu*"},
+		"never together": {Test: "read bw", Device: "mlx5_0", Host: "gpu100"}, "label": {Label: "label7", Test: "write bw"},
+	} {
+		filter.Limit = 20
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				must(db.List(filter))

@@ -44,22 +44,24 @@ func (db *DB) Import(documents []Document, label string) (added, skipped []Summa
 // put stores a run whose first points, so many, are stored already and left out of the document.
 func put(tx *sql.Tx, document Document, summary Summary, stored int) error {
 	var seq int64
-	err := tx.QueryRow(`INSERT INTO runs (id, started, label, status, verdict, points, kinds, tests, devices, hosts)
-		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
-		ON CONFLICT (id) DO UPDATE SET (status, verdict, points, kinds, tests, devices, hosts) = (?4, ?5, ?6, ?7, ?8, ?9, ?10)
+	started := summary.Started.UTC().Format(timeLayout)
+	err := tx.QueryRow(`INSERT INTO runs (id, started, label, status, verdict, points, tests, devices, hosts)
+		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+		ON CONFLICT (id) DO UPDATE SET (status, verdict, points, tests, devices, hosts) = (?4, ?5, ?6, ?7, ?8, ?9)
 		RETURNING seq`,
-		summary.ID, summary.Started.UTC().Format(timeLayout), summary.Label, string(summary.Status), string(summary.Verdict),
-		stored+summary.Points, asJSON(summary.kinds), asJSON(summary.Tests), asJSON(summary.Devices), asJSON(summary.Hosts)).Scan(&seq)
+		summary.ID, started, summary.Label, string(summary.Status), string(summary.Verdict),
+		stored+summary.Points, asJSON(summary.Tests), asJSON(summary.Devices), asJSON(summary.Hosts)).Scan(&seq)
 	if err != nil {
 		return err
 	}
 	_, err = tx.Exec(`REPLACE INTO documents VALUES (?1, json_set(?2, '$.points', json_array()));
-		REPLACE INTO points SELECT ?1, ?3 + key, value FROM json_each(?2, '$.points') WHERE type = 'object'`,
-		seq, string(document), stored)
+		REPLACE INTO points SELECT ?1, ?3 + key, value FROM json_each(?2, '$.points') WHERE type = 'object';
+		INSERT OR IGNORE INTO names SELECT ?1, kind.key, name.value, ?4 FROM json_each(?5) AS kind, json_each(kind.value) AS name`,
+		seq, string(document), stored, started, asJSON(summary.names))
 	return err
 }
 
-func asJSON[T string | []string](value T) string {
+func asJSON[T []string | map[string][]string](value T) string {
 	text, _ := json.Marshal(value) // strings always encode
 	return string(text)
 }
