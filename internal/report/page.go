@@ -44,7 +44,9 @@ type page struct {
 type tile struct{ Kind, Name, Value, Unit, Detail string }
 
 type pageSection struct {
-	Title   string
+	Title string
+	// Shared is the options and path that all its series have.
+	Shared  string
 	Figures []chart.Figure
 	Details []pageDetail
 }
@@ -87,7 +89,7 @@ func writePage(w io.Writer, report Runs, style Style) error {
 		first := section[0]
 		drawn := figures{section, headlineUnit(first.latest(first.sizes()[0]).Point, style.Units)}
 		p.Tiles = append(p.Tiles, drawn.tiles()...)
-		p.Sections = append(p.Sections, pageSection{first.kind, drawn.all(), detailsOf(section, style)})
+		p.Sections = append(p.Sections, pageSection{first.kind, sharedBy(section), drawn.all(), detailsOf(section, style)})
 		trend, err := drawn.trend(history, reported).HTML()
 		if err != nil {
 			return err
@@ -177,7 +179,7 @@ func (f figures) tiles() []tile {
 		if tail := spreadOf(samples, p99Of); tail.count > 0 && s.timed() {
 			detail = "p50 " + detail + ", p99 " + f.unit.Show(tail.median)
 		}
-		name := ""
+		name := Clean(s.options)
 		if len(f.section) > 1 {
 			name = s.name
 		}

@@ -63,6 +63,9 @@ func pathOf(run *result.Run, test *result.Test) string {
 	if rails != nil {
 		return strings.Join(rails, ", ")
 	}
+	if len(run.Hosts) > 2 {
+		return run.Hosts[0].Name + " and " + plural(len(run.Hosts)-1, "more host")
+	}
 	var hosts []string
 	for _, host := range run.Hosts {
 		for _, device := range host.Devices {
@@ -112,6 +115,20 @@ func nameSeries(section []*series) {
 		}
 		s.name = Clean(cmp.Or(s.name, s.test))
 	}
+}
+
+// sharedBy says what the names of a section's series leave out, since all have it.
+func sharedBy(section []*series) string {
+	options, path := section[0].options, section[0].path
+	for _, s := range section {
+		if s.options != options {
+			options = ""
+		}
+		if s.path != path {
+			path = ""
+		}
+	}
+	return joined(" · ", path, options)
 }
 
 func (s *series) sizes() []uint64 { return slices.Sorted(maps.Keys(s.bySize)) }
