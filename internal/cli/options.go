@@ -56,13 +56,15 @@ func addOptionFlags(cmd *cobra.Command, options ...*spec.Option) *spec.Spec {
 	return target
 }
 
+var errBareAddressFlag = errors.New("-a takes the server's address; for every size, as perftest's -a gives, use --all")
+
 // explainFlagError turns a parsing error into one line that says what would have been right.
 func explainFlagError(cmd *cobra.Command, err error) error {
 	if mistake, ok := errors.AsType[*spec.Error](err); ok {
 		return mistake
 	}
 	if missing, ok := errors.AsType[*pflag.ValueRequiredError](err); ok && missing.GetFlag().Shorthand == "a" {
-		return errors.New("-a takes the server's address; for every size, as perftest's -a gives, use --all")
+		return errBareAddressFlag
 	}
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok || unknown.GetSpecifiedShortnames() != "" {

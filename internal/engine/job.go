@@ -122,6 +122,9 @@ func (t *roundTrips) arm(task Task) error {
 // Polls reports whether this end needs a core while a job runs. A passive end sleeps.
 func (l *Link) Polls() bool { return l.posts || l.takesData }
 
+// CountsArrivals reports whether this end sees each message of a stream arrive.
+func (l *Link) CountsArrivals() bool { return l.takesData && !l.echoed }
+
 // Greet returns a job that makes this end speak first on every QP, as the end that dialled an
 // iWARP connection must. The peer runs Idle meanwhile.
 func (l *Link) Greet() *Job {
@@ -173,9 +176,6 @@ func (j *Job) renumber(err error) error {
 	}
 	return err
 }
-
-// Posts reports whether this end issues the job's stream or probes.
-func (j *Job) Posts() bool { return j.runner.Posts }
 
 // Finish asks the job to wind down.
 func (j *Job) Finish() {

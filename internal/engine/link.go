@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"math"
 
+	"golang.org/x/sys/unix"
+
 	"stride/internal/rdma"
 	"stride/internal/spec"
 )
@@ -49,19 +51,20 @@ func HostAllocator(s spec.Spec, node int) Allocator {
 	}
 }
 
-// Needs is what a link takes of its host and device.
-type Needs struct {
-	Bytes                   uint64
-	SendDepth, ReceiveDepth int
-	// Ops lists what the link posts.
-	Ops []rdma.Op
+// PhysicalMemory is the host's, in bytes.
+func PhysicalMemory() float64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // cannot fail with a valid pointer
+	return float64(info.Totalram) * float64(info.Unit)
 }
 
-// NeedsOf tells what a link would take, before it is made.
-func NeedsOf(config LinkConfig) Needs {
+// Footprint is the bytes that a link would take: its buffers and an estimate of its queues. As a
+// float it cannot overflow, whatever a peer asks for.
+func Footprint(config LinkConfig) float64 {
 	sh := shapeOf(config)
 	send, receive := sh.depths()
-	return Needs{sh.layout().total, send, receive, sh.ops(config.Port.Protocol == rdma.IWARP)}
+	const bytesPerRequest = 128 // its entry and its completion
+	return sh.layout().bytes + float64(sh.qps)*float64(send+receive)*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
 }
 
 // Window is memory that a peer's requests may touch.
@@ -138,6 +141,9 @@ func (l *Link) iwarp() bool { return l.config.Port.Protocol == rdma.IWARP }
 
 func (l *Link) open(device rdma.Device) error {
 	s, layout := l.config.Spec, l.layout()
+	if layout.bytes > PhysicalMemory() {
+		return spec.Size.Errorf("the test needs %.0f bytes of buffers, more than this host has; ask for a smaller size, fewer QPs or less depth", layout.bytes)
+	}
 	access, controlAccess := l.access(l.iwarp()), rdma.LocalWrite
 	if spec.RelaxedOrdering.Of(s) {
 		access |= rdma.RelaxedOrdering
@@ -145,7 +151,7 @@ func (l *Link) open(device rdma.Device) error {
 	if l.iwarp() {
 		controlAccess |= rdma.RemoteRead | rdma.RemoteWrite
 	}
-	if err := l.data.open(device, l.config.Allocate, layout.total, access); err != nil {
+	if err := l.data.open(device, l.config.Allocate, uint64(layout.bytes), access); err != nil {
 		return err
 	}
 	if err := l.control.open(device, HostAllocator(spec.Spec{}, -1), controlBytes, controlAccess); err != nil {

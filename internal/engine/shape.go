@@ -190,7 +190,7 @@ type layout struct {
 	areaBytes uint64
 	exposed   uint64
 	own       uint64
-	total     uint64
+	bytes     float64
 }
 
 func (sh shape) layout() layout {
@@ -208,9 +208,9 @@ func (sh shape) layout() layout {
 	if sh.exposes {
 		l.own += l.areas * l.areaBytes
 	}
-	l.total = l.own
-	if sh.posts {
-		l.total += l.areas * l.areaBytes
+	l.bytes = cycleBytes + float64(l.areas)*float64(l.areaBytes)
+	if sh.posts && sh.exposes {
+		l.bytes += float64(l.areas) * float64(l.areaBytes)
 	}
 	return l
 }

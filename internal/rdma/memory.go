@@ -15,6 +15,8 @@ type Memory interface {
 	Len() uint64
 	// Bytes is the buffer itself, or nil where the CPU cannot address it.
 	Bytes() []byte
+	// String says, in a few words, what the memory is made of.
+	String() string
 	io.ReaderAt
 	io.WriterAt
 	io.Closer
@@ -93,8 +95,8 @@ func preferNode(mapping []byte, node int) {
 		preferred, uintptr(unsafe.Pointer(&mask[0])), uintptr(len(mask)*64+1), 0)
 }
 
-// Pages is the page size that was obtained.
-func (m *HostMemory) Pages() Pages { return m.pages }
+// String names the page size that was obtained.
+func (m *HostMemory) String() string { return string(m.pages) + " pages" }
 
 // Addr is the address of the first byte.
 func (m *HostMemory) Addr() uint64 { return uint64(uintptr(unsafe.Pointer(&m.data[0]))) }

@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	"stride/internal/control"
+	"stride/internal/devices"
+	"stride/internal/pair"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+var verbSummaries = map[string]string{
+	spec.Send: "Send", spec.Write: "RDMA Write", spec.Read: "RDMA Read", spec.Atomic: "atomics",
+}
+
+func verbCommands() []*cobra.Command {
+	var commands []*cobra.Command
+	for _, verb := range spec.Verb.Choices {
+		commands = append(commands, groupCommand(verb, "Measure the bandwidth or latency of "+verbSummaries[verb],
+			measureCommand(verb, spec.Bandwidth, "bandwidth"), measureCommand(verb, spec.Latency, "latency")))
+	}
+	return commands
+}
+
+// measuring is a command that runs one test, as its client, its server or both.
+type measuring struct {
+	peer      *peer
+	recording *recording
+	caps      *pair.Caps
+}
+
+func measureCommand(verb, measure, noun string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   measure + " [HOST]",
+		Short: fmt.Sprintf("Measure the %s of %s", noun, verbSummaries[verb]),
+		Long: fmt.Sprintf(`Measure the %s of %s.
+
+With HOST this is the client. With none it waits for one client, which sends it the test, so a
+server needs only its own choices: device, port, GID, CPUs. Whatever is left out is tuned for the
+devices; --explain shows what was chosen and why.`, noun, verbSummaries[verb]),
+		Example: fmt.Sprintf(`  stride %[1]s              # on the server
+  stride %[1]s node2        # on the client
+  stride %[1]s --loopback   # both ends here
+  stride %[1]s node2 -d mlx5_0 -q 4 -D 10 --format json`, verb+" "+measure),
+	}
+	options := addOptionFlags(cmd, spec.Options()...)
+	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return m.run(cmd, args, spec.Measure.Set(spec.Verb.Set(*options, verb), measure))
+	}
+	return cmd
+}
+
+func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error {
+	address, err := m.peer.server(args)
+	if err = cmp.Or(err, test.Validate()); err != nil {
+		return err
+	}
+	if address == "" && !m.peer.loopback {
+		return m.recording.mirror(cmd, func(ctx context.Context, rec *result.Recorder) error { return m.serveOne(ctx, cmd, rec, test) })
+	}
+	return m.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
+		if address != "" {
+			// What is wrong here is said before the wait for the server.
+			if err := pair.Precheck(*m.peer.system, test); err != nil {
+				return err
+			}
+		}
+		client, err := m.peer.connect(cmd, args)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = client.Close() }() // the result is complete by then
+		return client.Run(ctx, rec, pair.Test{Spec: test})
+	})
+}
+
+// serveOne waits for one client, and runs what it asks for.
+func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result.Recorder, test spec.Spec) error {
+	if len(test.Only(spec.Judging).Options()) > 0 {
+		tell(cmd, "Limits are judged by the client, so give them there.")
+		test = test.Without(test.Only(spec.Judging).Options()...)
+	}
+	if err := pair.Precheck(*m.peer.system, test); err != nil {
+		return err
+	}
+	token, err := control.NamedToken(m.peer.tokenFile)
+	if err != nil {
+		return badInput(err)
+	}
+	listener, err := control.Listen(net.JoinHostPort("", strconv.Itoa(*m.peer.port)), control.ListenOptions{
+		Token: token.Secret, Refused: func(err error) { tell(cmd, "Turned away: %v", err) },
+	})
+	if err != nil {
+		return err
+	}
+	port := int(listener.Addr().Port())
+	tell(cmd, "Waiting for a client on port %d. On the client, run:", port)
+	tell(cmd, "  %s", clientCommand(m.peer.system.Facts().Name, port, test))
+	conn, err := listener.Accept(ctx)
+	if err = errors.Join(err, listener.Close()); err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }() // the result is complete by then
+
+	failed := fmt.Errorf("the client at %s left without running a test; see its output", conn.RemoteAddr().Addr().Unmap())
+	begun := false
+	err = pair.Serve(ctx, conn, pair.ServeOptions{
+		System: *m.peer.system, Choices: test, Caps: *m.caps,
+		Begin: func(context.Context, func(int)) (*result.Recorder, func(error), error) {
+			if !begun {
+				begun, failed = true, nil
+			}
+			return rec, func(err error) { failed = cmp.Or(failed, err) }, nil
+		},
+	})
+	return cmp.Or(err, failed)
+}
+
+// clientCommand is the command line that matches a waiting server's.
+func clientCommand(host string, port int, test spec.Spec) string {
+	args := append([]string{"stride"}, test.Only(spec.Shared).Args()...)
+	if names := spec.Device.Of(test); len(names) > 0 && names[0].Name == devices.Builtin {
+		args = append(args, "-d", devices.Builtin)
+	}
+	if port != defaultControlPort {
+		args = append(args, "-p", strconv.Itoa(port))
+	}
+	return shellescape.QuoteCommand(append(args, host))
+}

@@ -1,0 +1,171 @@
+package pair
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"stride/internal/diagnose"
+	"stride/internal/engine"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+func (s *session) measureAll(ctx context.Context) error {
+	var load spec.Spec
+	if s.load != nil {
+		load = s.load.Spec
+	}
+	// The hosts are on record even if the ends never connect.
+	s.tell(ctx, news{Hosts: s.hostRecords()})
+	if err := s.connect(ctx, newPlan(s.tuned.Spec, load, s.choice.Rails)); err != nil {
+		return err
+	}
+	s.tell(ctx, news{Test: s.record(), Findings: s.named(s.setUpFindings())})
+	for repeat := range spec.Repeat.Of(s.test.Spec) {
+		for _, size := range s.tuned.Spec.Sizes() {
+			if err := s.measurePoint(ctx, max(s.test.Repeat, 1)+repeat, size); err != nil {
+				return err
+			}
+		}
+	}
+	if len(s.deadPaths) > 0 {
+		return fmt.Errorf("%d of %d paths carried nothing; replay one with --udp-port %d", len(s.deadPaths), spec.Paths.Of(s.test.Spec), s.deadPaths[0])
+	}
+	return nil
+}
+
+// named marks findings as this test's.
+func (s *session) named(findings []result.Finding) []result.Finding {
+	for i := range findings {
+		findings[i].Test = s.test.Name
+	}
+	return findings
+}
+
+func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) error {
+	t := &tally{session: s, point: result.Point{Test: s.test.Name, Repeat: repeat, SizeBytes: size, Verified: spec.Verify.Of(s.test.Spec)}}
+	ports := udpPorts(s.tuned.Spec)
+	for _, port := range ports {
+		if slices.Contains(s.deadPaths, port) {
+			continue
+		}
+		err := s.measurePath(ctx, t, port)
+		// One dead path is a result. Several from the start mean that nothing passes.
+		const hopeless = 4
+		if causeOf(err) == causeSilence && len(s.deadPaths)+1 < len(ports) && (t.paths > 0 || len(s.deadPaths) < hopeless) {
+			s.deadPaths, err = append(s.deadPaths, port), nil
+		}
+		if err != nil {
+			return err
+		}
+		if t.point.Partial {
+			break
+		}
+	}
+	point := t.finish()
+	findings := slices.Concat(s.pointFindings(point, t.counters), diagnose.PathFindings(point, s.deadPaths))
+	s.tell(ctx, news{Point: point, Checks: diagnose.Limits(s.test.Spec, point), Findings: s.named(findings)})
+	return ctx.Err()
+}
+
+// measurePath warms up and then measures the lanes of one source port.
+func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
+	asked := s.test.Spec
+	duration, warmUp := spec.Duration.Of(asked), spec.WarmUp.Of(asked)
+	if !spec.WarmUp.In(asked) {
+		warmUp = min(warmUp, duration/10)
+	}
+	if spec.Count.In(asked) || duration == spec.Forever {
+		duration = 0
+	}
+	order := &phaseOrder{duration: duration, keepAfter: 2 * time.Second}
+	if spec.Duration.Of(asked) == spec.Forever {
+		order.keepAfter = 1
+	}
+	order.Jobs, order.patience = s.tasks(t.point.SizeBytes, port, warmUp)
+
+	if spec.Measure.Of(asked) == spec.Latency {
+		if duration > 0 {
+			order.duration += warmUp
+		}
+	} else if warmUp > 0 {
+		// With a count, the warm-up ends there at the latest.
+		if _, err := s.runPhase(ctx, &phaseOrder{armArgs: order.armArgs, duration: warmUp, patience: order.patience}); err != nil {
+			return err
+		}
+	}
+	order.Counters = true
+	t.follow(order)
+	outcome, err := s.runPhase(ctx, order)
+	if err != nil {
+		return err
+	}
+	return t.add(outcome, port)
+}
+
+// tasks gives the jobs of one size and source port, and how long they may rightly deliver nothing.
+func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []laneTask, patience time.Duration) {
+	for i, l := range s.plan.Lanes {
+		if l.UDPPort != port {
+			continue
+		}
+		tuned, taskSize := s.tuned, size
+		if l.Load {
+			tuned, taskSize = s.load, s.load.Spec.Sizes()[0]
+		}
+		task := tuned.Task(taskSize)
+		task.Rate *= float64(l.QPs) / float64(spec.QPs.Of(tuned.Spec)*len(s.plan.Rails))
+		if !l.Load {
+			task.Count, task.WarmUp, task.PollMemory = uint64(spec.Count.Of(s.test.Spec)), warmUp, s.pollsMemory(size)
+		}
+		jobs = append(jobs, laneTask{i, task})
+		patience = max(patience, patienceFor(tuned.Spec, task, l.QPs))
+	}
+	if spec.Timeout.In(s.test.Spec) {
+		patience = spec.Timeout.Of(s.test.Spec)
+	}
+	return jobs, patience
+}
+
+// patienceFor outlasts the QP's retries, so that the NIC's own error comes first, and allows for
+// all that may have to be sent before the next completion.
+func patienceFor(resolved spec.Spec, task engine.Task, qps int) time.Duration {
+	const least, slowestBytesPerSecond, longestSeconds = 5, 5e6, 7 * 24 * 3600
+	// A NIC may take a few times the nominal timeout.
+	retries := 2 * 4.096e-6 * math.Ldexp(float64(spec.Retries.Of(resolved)+1), spec.QPTimeout.Of(resolved))
+	messages := float64(task.SignalEvery * qps)
+	if spec.Measure.Of(resolved) == spec.Latency {
+		messages = 2
+	}
+	seconds := max(least, retries+1) + messages*float64(task.Size)/slowestBytesPerSecond
+	if task.Rate > 0 {
+		seconds += messages / task.Rate
+	}
+	return time.Duration(min(seconds, longestSeconds) * float64(time.Second))
+}
+
+// echoesWrites reports whether the test is a ping-pong of Writes.
+func (s *session) echoesWrites() bool {
+	resolved := s.tuned.Spec
+	return spec.Verb.Of(resolved) == spec.Write && spec.Measure.Of(resolved) == spec.Latency && spec.LatencyKind.Of(resolved) != spec.ToCompletion
+}
+
+// safeToPoll reports whether a Write's last byte is sure to land last.
+func (s *session) safeToPoll(size uint64) bool {
+	const cacheLine = 64
+	return (s.writesInOrder || size <= cacheLine) && !spec.RelaxedOrdering.Of(s.tuned.Spec)
+}
+
+// pollsMemory reports whether Writes of a size are noticed by their last byte. That is the faster
+// way, taken where it is safe, and where there is no other.
+func (s *session) pollsMemory(size uint64) bool {
+	resolved := s.tuned.Spec
+	if !s.echoesWrites() || !spec.Immediate.Of(resolved) {
+		return s.echoesWrites()
+	}
+	return s.safeToPoll(size) && s.opened[client].Lanes[0].OnHost && s.opened[server].Lanes[0].OnHost &&
+		spec.Connection.Of(resolved) == "RC" && !spec.Immediate.Of(s.test.Spec) && !spec.Events.Of(resolved) && !spec.SRQ.Of(resolved)
+}

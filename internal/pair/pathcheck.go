@@ -1,0 +1,173 @@
+package pair
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"stride/internal/diagnose"
+	"stride/internal/rdma"
+	"stride/internal/route"
+	"stride/internal/spec"
+	"stride/internal/tuning"
+)
+
+const (
+	// fullSize is many packets at any MTU.
+	fullSize = 64 << 10
+	// passTime is how long one message may take before it counts as dropped.
+	passTime = 900 * time.Millisecond
+)
+
+// PathCheck is what passes over one rail.
+type PathCheck struct {
+	Rail diagnose.Rail
+	// Passages goes from the client to the server, then back.
+	Passages [2]diagnose.Passage
+}
+
+// CheckPath finds out, for the rails that test would use, whether RDMA passes each way and up to
+// which size. Of test it takes only the options that choose devices and shape packets.
+func (c *Client) CheckPath(ctx context.Context, test spec.Spec) (checks []PathCheck, err error) {
+	test = streamOver(test, spec.Send, spec.RemoteDevice.Option, spec.Timeout.Option).Merge(test.Only(spec.Local))
+	s := &session{Client: c, test: Test{Name: "path check", Spec: test}}
+	err = s.during(ctx, func() error {
+		for i := range s.choice.Rails {
+			check, err := s.checkRail(ctx, i, test)
+			if err != nil {
+				return err
+			}
+			checks = append(checks, check)
+		}
+		return nil
+	})
+	return checks, err
+}
+
+// checkRail replaces the session's queues with its own.
+func (s *session) checkRail(ctx context.Context, rail int, test spec.Spec) (check PathCheck, err error) {
+	// A reliable connection keeps chance loss from passing for a dead path.
+	probe := streamOver(test, spec.Send).Without(spec.Connection.Option)
+	probe = spec.QPs.Set(spec.Events.Set(spec.Size.Set(probe, []uint64{1}), true), 1)
+	tuned, err := s.resolve(probe)
+	if err != nil {
+		return check, err
+	}
+	largest, _ := tuning.LargestMessage(tuned.Spec, s.tuningEnds())
+	largest = min(largest, fullSize)
+	resolved := spec.Size.Set(tuned.Spec, []uint64{largest})
+	check.Rail = s.diagnoseRails(resolved)[rail]
+
+	coarse := []uint64{1}
+	for size := uint64(256); size <= largest; size *= 2 {
+		coarse = append(coarse, size)
+	}
+	for _, from := range []side{client, server} {
+		passage := &check.Passages[from]
+		passage.From, passage.To = s.portName(from, rail), s.portName(from.other(), rail)
+		p := newPlan(spec.Reverse.Set(resolved, from == server), spec.Spec{}, []route.Rail{s.choice.Rails[rail]})
+		if err := s.climb(ctx, p, coarse, passage); err != nil {
+			return check, err
+		}
+		if passage.Largest == 0 || passage.Problem == "" {
+			continue
+		}
+		var fine []uint64
+		step := max(4, passage.FailedAt/256)
+		for size := passage.Largest - passage.Largest%step + step; size < passage.FailedAt; size += step {
+			fine = append(fine, size)
+		}
+		if err := s.climb(ctx, p, fine, passage); err != nil {
+			return check, err
+		}
+	}
+	return check, nil
+}
+
+func (s *session) portName(at side, rail int) string {
+	return fmt.Sprintf("%s (%s)", s.ends[at], at.of(s.choice.Rails[rail]))
+}
+
+// climb sends one message of each size over new queues, until one is not answered.
+func (s *session) climb(ctx context.Context, p plan, sizes []uint64, passage *diagnose.Passage) error {
+	if err := s.connect(ctx, p); causeOf(err) == causeSilence {
+		passage.FailedAt, passage.Problem = sizes[0], err.Error()
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, size := range sizes {
+		task := laneTask{}
+		task.Task.Size, task.Task.Count, task.Task.Depth, task.Task.PostList, task.Task.SignalEvery = size, 1, 1, 1, 1
+		_, err := s.runPhase(ctx, &phaseOrder{armArgs: armArgs{Jobs: []laneTask{task}}, patience: passTime})
+		if err == nil {
+			passage.Largest = size
+			continue
+		}
+		if causeOf(err) != causeSilence {
+			return err
+		}
+		// If the message is there, only its acknowledgement was lost, and the other way is at fault.
+		state, err := stepAwait.call(ctx, s.ends[p.Lanes[0].Initiator.other()], s.stepTime(), awaitArgs{})
+		if err == nil && len(state.Jobs) == 1 && state.Jobs[0].Arrived > 0 {
+			passage.Largest = size
+		} else {
+			passage.FailedAt, passage.Problem = size, "the message never arrived"
+		}
+		return err
+	}
+	return nil
+}
+
+// explainSilence adds, to an error of traffic that got no answer, what a look at the path shows.
+func (s *session) explainSilence(ctx context.Context, failed error) error {
+	if causeOf(failed) != causeSilence || ctx.Err() != nil {
+		return failed
+	}
+	if slices.ContainsFunc(s.choice.Rails, func(rail route.Rail) bool { return rail.Protocol == rdma.IWARP }) {
+		return fmt.Errorf("%w; iWARP is TCP, so check routes and firewalls between the devices' addresses (--data-port fixes the port), and the MTU", failed)
+	}
+	var faults []string
+	for rail := range s.choice.Rails {
+		check, err := s.checkRail(ctx, rail, s.test.Spec.Without(spec.RDMACM.Option))
+		if err != nil {
+			return failed
+		}
+		faults = append(faults, s.pathFaults(rail, check)...)
+	}
+	if faults == nil {
+		faults = []string{"single messages pass both ways, so suspect loss under load (PFC, ECN) or a link that flaps, and see stride doctor"}
+	}
+	return fmt.Errorf("%w. A look at the path: %s", failed, strings.Join(faults, "; "))
+}
+
+func (s *session) pathFaults(rail int, check PathCheck) []string {
+	const dropped = "check firewalls and ACLs (RoCE v2 is UDP port 4791), the routes between the ports' own addresses, and the GIDs (-x)"
+	there, back := check.Passages[client], check.Passages[server]
+	if there.Largest == 0 && back.Largest == 0 {
+		return []string{fmt.Sprintf("no RDMA passes either way between %s and %s; %s", there.From, there.To, dropped)}
+	}
+	var faults []string
+	for _, passage := range check.Passages {
+		switch {
+		case passage.Largest == 0:
+			return []string{fmt.Sprintf("RDMA from %s to %s is dropped, while it passes the other way; %s", passage.From, passage.To, dropped)}
+		case passage.Problem != "":
+			faults = append(faults, fmt.Sprintf("from %s to %s the largest size that passes is %d bytes", passage.From, passage.To, passage.Largest))
+		}
+	}
+	if faults == nil {
+		return nil
+	}
+	mtu := func(at side) string {
+		own := at.of(s.choice.Rails[rail])
+		port := s.offers[at].Facts.Device(own.Device).Port(own.Port)
+		if netdev := port.Netdev(); netdev.MTU > 0 {
+			return fmt.Sprintf("%d (%s: %d) on the %s", port.MTU, netdev.Name, netdev.MTU, at)
+		}
+		return fmt.Sprintf("%d on the %s", port.MTU, at)
+	}
+	return append(faults, fmt.Sprintf("the MTU is %s and %s, so something between them has a smaller one; raise that, or lower --mtu", mtu(client), mtu(server)))
+}

@@ -1,0 +1,301 @@
+package pair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"stride/internal/engine"
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+const (
+	// loadLead lets the load reach its rate before the probes beside it start.
+	loadLead = 10 * time.Millisecond
+	// quietTime without an arrival means that the rest of an unreliable stream is lost.
+	quietTime = 100 * time.Millisecond
+)
+
+// phase is an end's jobs for one warm-up or one point.
+type phase struct {
+	jobs []*phaseJob
+	// health is cancelled by the first job that fails, or by a device's fault.
+	health context.Context
+	fail   context.CancelCauseFunc
+	// sent is closed once every job that posts has ended. It is nil until the run step.
+	sent chan struct{}
+	// watchers are the goroutines that may still touch a job.
+	watchers sync.WaitGroup
+	counters host.Counters
+}
+
+type phaseJob struct {
+	*engine.Job
+	lane  lane
+	place engine.Place
+	// initiates is set at the end that starts the traffic. The other end's job starts when armed.
+	initiates bool
+	// counts is set where the job sees each message of a stream arrive.
+	counts  bool
+	started bool
+}
+
+func (p *phase) start(job *phaseJob, at int64) {
+	job.Start(job.place, at)
+	job.started = true
+	p.watchers.Go(func() {
+		if _, err := job.Wait(); err != nil {
+			p.fail(err)
+		}
+	})
+}
+
+func (j *phaseJob) done() bool {
+	if !j.started {
+		return false
+	}
+	select {
+	case <-j.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func (e *end) arm(_ context.Context, args armArgs) (none, error) {
+	q, err := e.opened()
+	if err != nil {
+		return none{}, err
+	}
+	q.abortPhase()
+	p := &phase{}
+	p.health, p.fail = context.WithCancelCause(q.health)
+	q.phase = p
+	idle := slices.Clone(q.ready)
+	for _, task := range args.Jobs {
+		if task.Lane < 0 || task.Lane >= len(idle) || !idle[task.Lane] {
+			return none{}, errOutOfTurn
+		}
+		idle[task.Lane] = false
+		job, err := q.newJob(task, args)
+		if err != nil {
+			return none{}, err
+		}
+		p.jobs = append(p.jobs, job)
+	}
+	if args.Counters {
+		p.counters = e.options.System.Counters(&e.test.offer.Facts)
+	}
+	for _, job := range p.jobs {
+		if !job.initiates {
+			p.start(job, 0)
+		}
+	}
+	return none{}, nil
+}
+
+func (q *queues) newJob(task laneTask, args armArgs) (job *phaseJob, err error) {
+	l, link := q.plan.Lanes[task.Lane], q.links[task.Lane]
+	job = &phaseJob{lane: l, place: engine.Place{CPU: q.cpus[task.Lane], Shared: args.Yield}}
+	switch {
+	case args.Greet && q.side == client:
+		job.Job, job.initiates = link.Greet(), true
+	case args.Greet:
+		job.Job = link.Idle()
+	default:
+		if job.initiates = l.Initiator == q.side; !job.initiates {
+			// A target serves until it is told that all has been sent.
+			task.Task.Count, job.counts = 0, link.CountsArrivals()
+		}
+		job.Job, err = link.NewJob(task.Task)
+	}
+	return job, err
+}
+
+func (e *end) armed() (*phase, error) {
+	if q, err := e.opened(); err == nil && q.phase != nil {
+		return q.phase, nil
+	}
+	return nil, errOutOfTurn
+}
+
+// run starts the jobs that post, and answers with the time at which they start.
+func (e *end) run(_ context.Context, args runArgs) (int64, error) {
+	p, err := e.armed()
+	if err != nil || p.sent != nil {
+		return 0, errOutOfTurn
+	}
+	var measured, load []*phaseJob
+	for _, job := range p.jobs {
+		if job.initiates && job.lane.Load {
+			load = append(load, job)
+		} else if job.initiates {
+			measured = append(measured, job)
+		}
+	}
+	at := max(args.At, rdma.Now())
+	for _, job := range load {
+		p.start(job, at)
+	}
+	if len(load) > 0 {
+		at += int64(loadLead)
+	}
+	for _, job := range measured {
+		p.start(job, at)
+	}
+	p.sent = make(chan struct{})
+	p.watchers.Go(func() {
+		var timeUp <-chan time.Time
+		if args.Duration > 0 {
+			timeUp = time.After(time.Duration(at-rdma.Now()) + args.Duration)
+		}
+		waitFor(measured, timeUp)
+		waitFor(load, time.After(0))
+		close(p.sent)
+	})
+	return at, nil
+}
+
+// waitFor waits until the jobs have ended, and tells them to finish when the time is up.
+func waitFor(jobs []*phaseJob, timeUp <-chan time.Time) {
+	for i := 0; i < len(jobs); {
+		select {
+		case <-jobs[i].Done():
+			i++
+		case <-timeUp:
+			for _, job := range jobs {
+				job.Finish()
+			}
+		}
+	}
+}
+
+// await reads the jobs after a wait.
+func (e *end) await(ctx context.Context, args awaitArgs) (status, error) {
+	p, err := e.armed()
+	if err != nil {
+		return status{}, err
+	}
+	var sent <-chan struct{}
+	if args.UntilSent {
+		sent = p.sent
+	}
+	select {
+	case <-sent:
+	case <-time.After(min(args.Wait, idleInTest)):
+	case <-p.health.Done():
+	case <-ctx.Done():
+	}
+	reading := status{Jobs: make([]jobStatus, len(p.jobs))}
+	for i, job := range p.jobs {
+		// Done comes first, so that the counts of a job that is done are final.
+		state := &reading.Jobs[i]
+		if state.Done = job.done(); state.Done {
+			if _, err := job.Wait(); err != nil {
+				p.fail(err)
+			}
+		}
+		state.Completed, state.Arrived = job.Progress()
+	}
+	reading.Now = rdma.Now()
+	return reading, context.Cause(p.health)
+}
+
+func (e *end) stop(context.Context, none) (none, error) {
+	p, err := e.armed()
+	if err != nil {
+		return none{}, err
+	}
+	for _, job := range p.jobs {
+		if job.initiates {
+			job.Finish()
+		}
+	}
+	return none{}, nil
+}
+
+// collect waits for what was sent to arrive, ends the phase and gives its outcomes.
+func (e *end) collect(ctx context.Context, args collectArgs) (collected, error) {
+	p, err := e.armed()
+	if err != nil || p.sent == nil || len(args.Sent) != len(p.jobs) {
+		return collected{}, errOutOfTurn
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(p.health, func() { cancel(context.Cause(p.health)) })()
+	q := e.test.queues
+	for i, job := range p.jobs {
+		if job.counts {
+			reliable := rdma.Connection(spec.Connection.Of(q.plan.spec(job.lane))).Reliable()
+			if err := job.awaitArrivals(ctx, args.Sent[i], reliable, args.Patience); err != nil {
+				return collected{}, err
+			}
+		}
+		job.Finish()
+	}
+	var answer collected
+	for _, job := range p.jobs {
+		select {
+		case <-job.Done():
+		case <-ctx.Done():
+			return answer, context.Cause(ctx)
+		}
+		outcome, err := job.Wait()
+		if err != nil {
+			return answer, err
+		}
+		answer.Outcomes = append(answer.Outcomes, outcome)
+	}
+	if p.counters != nil {
+		answer.Counters = e.options.System.Counters(&e.test.offer.Facts).Since(p.counters)
+	}
+	q.abortPhase()
+	return answer, context.Cause(q.health)
+}
+
+func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool, patience time.Duration) error {
+	if !reliable {
+		patience = quietTime
+	}
+	// Turns are counted, not timed, so that a pause of the whole process is not taken for loss.
+	const turn = time.Millisecond
+	var last uint64
+	for quiet := time.Duration(0); ctx.Err() == nil; quiet += turn {
+		_, arrived := j.Progress()
+		if arrived != last {
+			last, quiet = arrived, 0
+		}
+		switch {
+		case arrived == sent || !reliable && (arrived > sent || quiet >= patience):
+			return nil
+		case arrived > sent || quiet >= patience:
+			return fmt.Errorf("%d messages arrived of the %d that the sender completed, on a connection that should lose and "+
+				"repeat none; run with --verify, and check both NICs' error counters", arrived, sent)
+		}
+		time.Sleep(turn)
+	}
+	return context.Cause(ctx)
+}
+
+var errPhaseOver = errors.New("the phase is over")
+
+// abortPhase stops whatever still runs, and waits until no thread touches the links.
+func (q *queues) abortPhase() {
+	p := q.phase
+	if p == nil {
+		return
+	}
+	q.phase = nil
+	p.fail(errPhaseOver)
+	for _, job := range p.jobs {
+		if job.started && !job.done() {
+			job.Abort()
+		}
+	}
+	p.watchers.Wait()
+}

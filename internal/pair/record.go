@@ -1,0 +1,129 @@
+package pair
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/engine"
+	"stride/internal/result"
+	"stride/internal/spec"
+	"stride/internal/tuning"
+)
+
+// record describes the connected test.
+func (s *session) record() *result.Test {
+	test := &result.Test{Name: s.test.Name, Spec: s.test.Spec, Loopback: s.sameHost(), Settings: s.settings()}
+	for i, rail := range s.plan.Rails {
+		record := result.Rail{Protocol: string(rail.Protocol), Client: s.railEnd(client, i), Server: s.railEnd(server, i)}
+		for n, l := range s.plan.Lanes {
+			if l.Rail != i {
+				continue
+			}
+			record.QPCount += l.QPs
+			for qp := range min(l.QPs, result.MaxListedQPs-len(record.QPs)) {
+				ours, theirs := s.opened[client].Lanes[n].Endpoints[qp], s.opened[server].Lanes[n].Endpoints[qp]
+				record.QPs = append(record.QPs, result.QP{ClientQPN: ours.QPN, ClientPSN: ours.PSN, ServerQPN: theirs.QPN, ServerPSN: theirs.PSN})
+			}
+		}
+		test.Rails = append(test.Rails, record)
+	}
+	return test
+}
+
+func (s *session) railEnd(at side, rail int) result.RailEnd {
+	end := at.of(s.plan.Rails[rail])
+	record := result.RailEnd{Host: s.ends[at].host, Device: end.Device, Port: end.Port, LID: end.LID}
+	if end.GID.Addr.IsValid() {
+		record.GID, record.GIDIndex, record.GIDType = end.GID.Addr.String(), &end.GID.Index, string(end.GID.Type)
+	}
+	if spec.RDMACM.Of(s.plan.Spec) {
+		record.Address = end.Address.String()
+	}
+	return record
+}
+
+// settings adds to tuning's what only the connected ends can tell.
+func (s *session) settings() []result.Setting {
+	settings := slices.Clone(s.tuned.Settings)
+	if s.echoesWrites() {
+		var ways []result.Setting
+		for _, size := range s.tuned.Spec.Sizes() {
+			way := result.Setting{Name: "write_detection", Value: "immediate", Source: result.FromDefault,
+				Why: "asked for, or polling memory is not safe or not possible here"}
+			if s.pollsMemory(size) {
+				way.Value, way.Why = "memory", "the last byte is polled"
+			}
+			ways = tuning.AddForSize(ways, way, size)
+		}
+		settings = append(settings, tuning.Generalise(ways, s.tuned.Spec.Sizes())...)
+	}
+	for _, end := range s.ends {
+		add := func(name, value, why string, flag *spec.Option) {
+			setting := result.Setting{Host: end.host, Name: end.side.String() + "_" + name, Value: value, Source: result.FromDefault, Why: why}
+			if flag.In(s.test.Spec) && (flag.Scope != spec.Local || end.side == client || s.loopback) {
+				setting.Source, setting.Why = result.FromFlag, ""
+			}
+			settings = append(settings, setting)
+		}
+		state := s.opened[end.side]
+		if len(state.CPUs) > 0 {
+			add("cpus", spec.CPUs.Text(spec.CPUs.Set(spec.Spec{}, state.CPUs)), "free, and near the NIC", spec.CPUs.Option)
+		}
+		add("memory", state.Lanes[0].Memory, "huge pages serve buffers of 2 MiB or more", spec.HugePages.Option)
+		if s.inlineCut(end.side) {
+			add("inline", strconv.Itoa(state.Lanes[0].Inline), "the most that the device granted", spec.Inline.Option)
+		}
+	}
+	return settings
+}
+
+// inlineCut reports whether an end that posts got less inline room than the test asked for.
+func (s *session) inlineCut(end side) bool {
+	resolved := s.tuned.Spec
+	echoes := spec.Measure.Of(resolved) == spec.Latency && spec.LatencyKind.Of(resolved) != spec.ToCompletion
+	posts := echoes || s.plan.Lanes[0].Initiator == end
+	return posts && !engine.Op(resolved).Fetches() && s.opened[end].Lanes[0].Inline < spec.Inline.Of(resolved)
+}
+
+// setUpFindings says where the test runs otherwise than a reader would assume.
+func (s *session) setUpFindings() []result.Finding {
+	var findings []result.Finding
+	if s.choice.Alternatives != "" {
+		rail := s.choice.Rails[0]
+		findings = append(findings, result.Finding{
+			ID: "other-ports", Severity: result.Info, Fix: "choose with -d and --remote-device",
+			Message: fmt.Sprintf("measuring %s to %s; other pairs of ports are %s", rail.Client, rail.Server, s.choice.Alternatives),
+		})
+	}
+	for _, end := range s.ends {
+		if s.opened[end.side].Crowded && !spec.Events.Of(s.tuned.Spec) {
+			findings = append(findings, result.Finding{
+				ID: "too-few-cores", Severity: result.Warning, Host: end.host,
+				Message: "there are fewer free cores than polling threads, so they take turns and the figures suffer",
+				Fix:     "use fewer --threads, allow more CPUs, wait for other runs to end, or sleep on events with -e",
+			})
+		}
+		if s.inlineCut(end.side) && spec.Inline.In(s.test.Spec) {
+			findings = append(findings, result.Finding{
+				ID: "inline-limited", Severity: result.Warning, Host: end.host,
+				Message: fmt.Sprintf("--inline asked for %d bytes, and %d go inline", spec.Inline.Of(s.test.Spec), s.opened[end.side].Lanes[0].Inline),
+			})
+		}
+	}
+	var unsafe []string
+	for _, size := range s.tuned.Spec.Sizes() {
+		if s.pollsMemory(size) && !s.safeToPoll(size) {
+			unsafe = append(unsafe, spec.FormatBytes(size))
+		}
+	}
+	if unsafe != nil {
+		findings = append(findings, result.Finding{
+			ID: "write-order-unknown", Severity: result.Warning, Fix: "measure send lat, or use --immediate where the device has it",
+			Message: "a Write is noticed by its last byte, which this device does not promise to place last, so latency may read low at " +
+				strings.Join(unsafe, ", "),
+		})
+	}
+	return findings
+}

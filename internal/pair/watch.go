@@ -1,0 +1,242 @@
+package pair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"stride/internal/engine"
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+// longestTick is the most time between two readings of the ends.
+const longestTick = 250 * time.Millisecond
+
+// phaseOrder is a phase as the coordinator wants it run.
+type phaseOrder struct {
+	armArgs
+	// duration is 0 where the jobs end by themselves, or only when the run is stopped.
+	duration time.Duration
+	// patience is how long a lane may deliver nothing.
+	patience time.Duration
+	// tick is the time between readings, or 0 for longestTick.
+	tick time.Duration
+	// onReading, if set, sees each reading.
+	onReading func(reading)
+	// keepAfter, if not 0, is the age from which an interrupted phase still gives its outcome.
+	keepAfter time.Duration
+}
+
+// reading is both ends' status at a tick. At tick 0 it holds only the times of the start.
+type reading struct {
+	tick   int
+	ends   [2]status
+	start  [2]int64
+	ending bool // some measured lane has finished, or has been told to
+}
+
+// phaseResult is the outcome of a phase, by end and job.
+type phaseResult struct {
+	jobs     []laneTask
+	outcomes [2][]engine.Outcome
+	counters [2]host.Counters
+	// serverAhead is how far the server's clock is ahead of the client's.
+	serverAhead int64
+	partial     bool
+}
+
+// initiator is the end that posts a job's requests.
+func (s *session) initiator(order *phaseOrder, job int) side {
+	if order.Greet {
+		return client
+	}
+	return s.plan.Lanes[order.Jobs[job].Lane].Initiator
+}
+
+// countedOnArrival reports whether only the receiver knows what a lane delivers.
+func (s *session) countedOnArrival(l lane) bool {
+	resolved := s.plan.spec(l)
+	return !rdma.Connection(spec.Connection.Of(resolved)).Reliable() && spec.Measure.Of(resolved) == spec.Bandwidth
+}
+
+// delivered is a job's count of messages delivered, and the end that keeps it.
+func (s *session) delivered(order *phaseOrder, ends [2]status, job int) (uint64, side) {
+	from := s.initiator(order, job)
+	if s.countedOnArrival(s.plan.Lanes[order.Jobs[job].Lane]) {
+		return ends[from.other()].Jobs[job].Arrived, from.other()
+	}
+	return ends[from].Jobs[job].Completed, from
+}
+
+func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult, error) {
+	crowded := [2]bool{s.opened[client].Crowded, s.opened[server].Crowded}
+	arms := [2]armArgs{order.armArgs, order.armArgs}
+	for i := range arms {
+		arms[i].Yield = crowded[i] || crowded[1-i] && s.sameHost()
+	}
+	if _, err := stepArm.both(ctx, s.Client, s.stepTime(), arms[client], arms[server]); err != nil {
+		return nil, err
+	}
+	outcome := &phaseResult{jobs: order.Jobs}
+	start, err := s.start(ctx, order, outcome)
+	if err != nil {
+		return nil, err
+	}
+	last, err := s.watch(ctx, order, start)
+	if ctx.Err() != nil && order.keepAfter > 0 && time.Duration(rdma.Now()-start[client]) >= order.keepAfter {
+		// A long run is worth keeping as far as it got.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), endTime)
+		defer cancel()
+		outcome.partial, order.onReading = true, nil
+		if _, err = stepStop.both(ctx, s.Client, endTime, none{}, none{}); err == nil {
+			last, err = s.watch(ctx, order, start)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	args := collectArgs{Sent: make([]uint64, len(order.Jobs)), Patience: order.patience}
+	for job := range args.Sent {
+		args.Sent[job] = last[s.initiator(order, job)].Jobs[job].Completed
+	}
+	answers, err := stepCollect.both(ctx, s.Client, s.stepTime()+2*order.patience, args, args)
+	if err != nil {
+		return nil, err
+	}
+	for i, answer := range answers {
+		if len(answer.Outcomes) != len(order.Jobs) {
+			return nil, fmt.Errorf("%s answered for other jobs than it was given", s.ends[i])
+		}
+		outcome.outcomes[i], outcome.counters[i] = answer.Outcomes, answer.Counters
+	}
+	return outcome, nil
+}
+
+// start sets the jobs going, together where there are several, and returns each end's time of it.
+func (s *session) start(ctx context.Context, order *phaseOrder, outcome *phaseResult) ([2]int64, error) {
+	args := [2]runArgs{{Duration: order.duration}, {Duration: order.duration}}
+	if len(order.Jobs) > 1 && !order.Greet {
+		const threadStart = 500 * time.Microsecond
+		roundTrip, err := s.compareClocks(ctx, outcome)
+		if err != nil {
+			return [2]int64{}, err
+		}
+		args[client].At = rdma.Now() + int64(2*roundTrip+time.Duration(4+len(order.Jobs))*threadStart)
+		args[server].At = args[client].At + outcome.serverAhead
+	}
+	return stepRun.both(ctx, s.Client, s.stepTime(), args[client], args[server])
+}
+
+// compareClocks takes the server's offset from the fastest of a few exchanges, to within half of
+// the round trip that it returns.
+func (s *session) compareClocks(ctx context.Context, outcome *phaseResult) (time.Duration, error) {
+	if s.loopback {
+		return 0, nil
+	}
+	const exchanges = 8
+	fastest := int64(math.MaxInt64)
+	for range exchanges {
+		sent := rdma.Now()
+		theirs, err := stepClock.call(ctx, s.ends[server], s.stepTime(), none{})
+		if err != nil {
+			return 0, err
+		}
+		if took := rdma.Now() - sent; took < fastest {
+			fastest, outcome.serverAhead = took, theirs-(sent+took/2)
+		}
+	}
+	return time.Duration(fastest), nil
+}
+
+// watch reads the ends at every tick until all has been sent, and fails a lane that stands still.
+func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) ([2]status, error) {
+	tick := order.tick
+	if tick == 0 {
+		tick = longestTick
+	}
+	counts, stood := make([]uint64, len(order.Jobs)), make([]time.Duration, len(order.Jobs))
+	r := reading{start: start}
+	for {
+		elapsed := time.Duration(rdma.Now() - start[client])
+		// A late reading skips a tick, since a very short interval would be mostly noise.
+		r.tick = max(r.tick+1, int((elapsed+tick/2)/tick)+1)
+		due := time.Duration(r.tick) * tick
+		var err error
+		if r.ends, err = s.read(ctx, order, r.ends, due-elapsed); err != nil {
+			return r.ends, err
+		}
+		r.ending = order.duration > 0 && due > order.duration
+		sending := false
+		for job := range order.Jobs {
+			done := r.ends[s.initiator(order, job)].Jobs[job].Done
+			sending, r.ending = sending || !done, r.ending || done
+			// Ticks are counted, not timed, so that a pause of this process is not taken for a stall.
+			if count, _ := s.delivered(order, r.ends, job); count != counts[job] || done {
+				counts[job], stood[job] = count, 0
+			} else if stood[job] += tick; stood[job] > order.patience {
+				return r.ends, s.stalled(order, job, count, stood[job])
+			}
+		}
+		if order.onReading != nil {
+			order.onReading(r)
+		}
+		if !sending {
+			return r.ends, nil
+		}
+	}
+}
+
+func (s *session) stalled(order *phaseOrder, job int, count uint64, stood time.Duration) error {
+	from := s.initiator(order, job)
+	return &failure{fmt.Sprintf("%s, %s: traffic over %s stood still for %v after %d messages, though the control connection works",
+		s.ends[from], stepAwait.doing, from.of(s.plan.Rails[s.plan.Lanes[order.Jobs[job].Lane].Rail]), stood.Round(100*time.Millisecond), count), causeSilence}
+}
+
+var errSent = errors.New("all has been sent")
+
+// read waits at both ends, and cuts the wait short at one that has nothing to send once the other
+// is done. last is the previous reading.
+func (s *session) read(ctx context.Context, order *phaseOrder, last [2]status, wait time.Duration) ([2]status, error) {
+	sends := func(end side, state status) bool {
+		for job := range order.Jobs {
+			if s.initiator(order, job) == end && (state.Jobs == nil || !state.Jobs[job].Done) {
+				return true
+			}
+		}
+		return false
+	}
+	now := last
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, end := range s.ends {
+		group.Go(func() error {
+			state, err := stepAwait.call(groupCtx, end, s.stepTime()+wait, awaitArgs{wait, sends(end.side, last[end.side])})
+			if err != nil {
+				return err
+			}
+			if len(state.Jobs) != len(order.Jobs) {
+				return fmt.Errorf("%s answered for other jobs than it was given", end)
+			}
+			now[end.side] = state
+			if sends(end.side, last[end.side]) && !sends(end.side, state) && !sends(end.side.other(), last[end.side.other()]) {
+				return errSent
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); !errors.Is(err, errSent) {
+		return now, err
+	}
+	if i := slices.IndexFunc(now[:], func(state status) bool { return state.Jobs == nil }); i >= 0 {
+		now[i].Jobs = make([]jobStatus, len(order.Jobs))
+	}
+	return now, nil
+}
