@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	"stride/internal/devices"
+	"stride/internal/host"
+	"stride/internal/libenv"
+	"stride/internal/rdma"
+	"stride/internal/report"
+	"stride/internal/spec"
+)
+
+// probeDocument is what stride probe shows as JSON.
+type probeDocument struct {
+	Schema string `json:"schema"`
+	host.Facts
+}
+
+func probeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "probe", Short: "List this host's RDMA devices, ports and links", Args: cobra.NoArgs,
+		Example: "  stride probe\n  stride probe -d mlx5_0 --detail\n  eval \"$(stride probe --env)\"",
+	}
+	choices := addOptionFlags(cmd, spec.Device.Option, spec.Events.Option)
+	cmd.Flag(spec.Device.Name).Usage = "show only these devices: mlx5_0,mlx5_1:2"
+	cmd.Flag(spec.Events.Name).Usage = "with --env, settings that sleep or yield instead of polling"
+	detail := cmd.Flags().Bool("detail", false, "add capabilities, limits, GIDs, PFC, ETS, trust and DCQCN")
+	env := cmd.Flags().Bool("env", false, "print the matching NCCL, UCX, Open MPI, Intel MPI and MVAPICH2 settings")
+	system, out := addSysfsFlag(cmd), addFormatFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("detail", "env")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if spec.Events.In(*choices) && !*env {
+			return spec.Events.Errorf("applies only to --env")
+		}
+		facts, err := describeDevices(*system, *choices, system.Facts)
+		if err != nil {
+			return err
+		}
+		if !*env {
+			return out.emit(cmd, report.Document{Data: probeDocument{"stride.probe/1", facts}, Tables: probeTables(&facts, *detail)})
+		}
+		variables := libenv.Variables(&facts, spec.Device.In(*choices), spec.Events.Of(*choices))
+		if len(variables) == 0 {
+			return errors.New("no RDMA port is active here, and only stride can use soft0, so there is nothing to set; stride doctor says why")
+		}
+		return out.emit(cmd, environmentDocument(variables))
+	}
+	return cmd
+}
+
+// describeDevices reads the devices and ports that --device names, or else all.
+func describeDevices(system host.System, choices spec.Spec, read func(...rdma.Info) host.Facts) (host.Facts, error) {
+	infos, err := devices.List(system)
+	if err != nil {
+		return host.Facts{}, err
+	}
+	return devices.Describe(infos, choices, read)
+}
+
+// environmentDocument reads, on the console, as a shell script.
+func environmentDocument(variables []libenv.Variable) report.Document {
+	table := report.Table{Columns: report.Columns("Library", "Name", "Value", "Why")}
+	var script strings.Builder
+	for i, v := range variables {
+		table.Add(v.Library, v.Name, v.Value, v.Why)
+		if !slices.ContainsFunc(variables[:i], func(earlier libenv.Variable) bool { return earlier.Library == v.Library }) {
+			fmt.Fprintf(&script, "\n# %s\n", v.Library)
+		}
+		fmt.Fprintf(&script, "%-40s # %s\n", "export "+v.Name+"="+shellescape.Quote(report.Clean(v.Value)), v.Why)
+	}
+	return report.Document{Data: variables, Tables: []report.Table{table}, Text: script.String()[1:]}
+}

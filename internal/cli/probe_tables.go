@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/report"
+	"stride/internal/spec"
+)
+
+// numberCell leaves out what is not known.
+func numberCell(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
+}
+
+func probeTables(facts *host.Facts, detail bool) []report.Table {
+	list := report.Table{Title: "Devices", Columns: report.Columns("Device", "Model", "Function", "Firmware", "Driver", "PCIe", ">NUMA")}
+	ports := report.Table{Title: "Ports", Columns: report.Columns("Device", ">Port", "State", "Link layer", "Link", ">MTU", "Netdev")}
+	var problems []string
+	having := map[string][]string{}
+	for _, d := range facts.Devices {
+		function, node := d.Function, ""
+		if d.Parent != "" {
+			function += " (of " + d.Parent + ")"
+		}
+		if d.Kind != rdma.Hardware {
+			function = string(d.Kind)
+		}
+		if d.NUMANode != nil {
+			node = strconv.Itoa(*d.NUMANode)
+		}
+		list.Add(d.Name, strings.TrimSpace(d.Vendor+" "+d.Model), function, d.Firmware, d.Driver, strings.TrimPrefix(d.PCI.Link().String(), "PCIe "), node)
+		if d.Problem != "" {
+			if having[d.Problem] = append(having[d.Problem], d.Name); len(having[d.Problem]) == 1 {
+				problems = append(problems, d.Problem)
+			}
+		}
+		for _, p := range d.Ports {
+			layer := p.LinkLayer
+			if p.Protocol == rdma.RoCE || p.Protocol == rdma.IWARP {
+				layer += " (" + string(p.Protocol) + ")"
+			}
+			if d.Kind == rdma.Builtin {
+				layer, p.MTU = "TCP (iWARP)", 0
+			}
+			ports.Add(d.Name, strconv.Itoa(p.Number), p.State, layer, p.Text(), numberCell(p.MTU), p.Netdev().Name)
+		}
+	}
+	for _, problem := range problems {
+		names := having[problem]
+		if len(names) > 4 {
+			names = append(names[:3], fmt.Sprintf("and %d more", len(names)-3))
+		}
+		list.Notes = append(list.Notes, fmt.Sprintf("Cannot use %s: %s.", strings.Join(names, ", "), strings.TrimSuffix(problem, ".")))
+	}
+	if slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind == rdma.Builtin }) {
+		ports.Notes = []string{"soft0 is built into stride and runs over TCP. It is not RDMA hardware."}
+	}
+	tables := []report.Table{list, ports}
+	if detail {
+		for i := range facts.Devices {
+			tables = append(tables, detailTable(&facts.Devices[i]))
+		}
+	}
+	return tables
+}
+
+// properties is a table of names and values that skips what is not known.
+type properties struct{ report.Table }
+
+func (p *properties) add(name, value string) {
+	if value != "" {
+		p.Add(name, value)
+	}
+}
+
+func detailTable(d *host.Device) report.Table {
+	table := properties{report.Table{Title: d.Name, Columns: report.Columns("Property", "Value")}}
+	table.add("GUID", d.GUID)
+	table.add("board", d.Board)
+	table.add("driver version", d.DriverVersion)
+	table.add("local CPUs", d.LocalCPUs)
+	if pci := d.PCI; pci != nil {
+		table.add("PCI", pci.Address+", ID "+pci.ID)
+		for _, hop := range pci.Chain {
+			if hop.Link.Lanes > 0 {
+				table.add("link at "+hop.Address, fmt.Sprintf("%s, at best %s", hop.Link, cmp.Or(hop.MaxLink.String(), "unknown")))
+			}
+		}
+		table.add("IOMMU", pci.IOMMU)
+	}
+	for _, connection := range slices.Sorted(maps.Keys(d.Ops)) {
+		table.add(string(connection), strings.ReplaceAll(strings.Trim(fmt.Sprint(d.Ops[connection]), "[]"), " ", ", "))
+	}
+	if limits := d.Limits; limits != (rdma.Limits{}) {
+		table.add("most QPs", strconv.Itoa(limits.QPs))
+		table.add("deepest queues", fmt.Sprintf("QP %d, CQ %d, SRQ %d", limits.QueueDepth, limits.CQDepth, limits.SRQDepth))
+		table.add("outstanding reads", fmt.Sprintf("issues %d, accepts %d", limits.ReadsIssued, limits.ReadsAccepted))
+		table.add("multicast groups", strconv.Itoa(limits.MulticastGroup))
+	}
+	for i := range d.Ports {
+		table.addPort(&d.Ports[i], d.Kind)
+	}
+	return table.Table
+}
+
+func (p *properties) addPort(port *host.Port, kind rdma.Kind) {
+	add := func(name, value string) { p.add(fmt.Sprintf("port %d %s", port.Number, name), value) }
+	add("physical state", port.PhysicalState)
+	if kind != rdma.Builtin {
+		add("largest MTU", numberCell(port.MaxMTU))
+	}
+	if port.MaxMessage > 0 {
+		add("largest message", spec.FormatBytes(port.MaxMessage))
+	}
+	if port.LID != 0 {
+		add("LID", fmt.Sprintf("0x%04x", port.LID))
+	}
+	add("partition keys", strings.Trim(fmt.Sprintf("%#04x", port.PKeys), "[]"))
+	for _, gid := range port.GIDs {
+		add(fmt.Sprintf("GID %d", gid.Index), strings.TrimSuffix(fmt.Sprintf("%s, %s, %s", gid.Addr, gid.Type, gid.Netdev), ", "))
+	}
+	for _, netdev := range port.Netdevs {
+		add("netdev", strings.TrimSuffix(fmt.Sprintf("%s, MTU %s, over %s", netdev.Name, cmp.Or(numberCell(netdev.MTU), "unknown"), strings.Join(netdev.Lower, " and ")), ", over "))
+	}
+	if kind != rdma.Hardware || port.Protocol != rdma.RoCE && port.Protocol != rdma.IWARP {
+		return
+	}
+	pfc, trust, ets, dcqcn := "unknown", "unknown", "unknown", "unknown"
+	if dcb := port.QoS.DCB; dcb != nil {
+		var classes []string
+		for _, class := range dcb.ETS {
+			classes = append(classes, fmt.Sprintf("class %d %s %d%% %s", class.Class, class.Selection, class.Percent, host.PriorityText(class.Priorities)))
+		}
+		pfc, trust, ets = host.PriorityText(dcb.PFC), dcb.Trust, cmp.Or(strings.Join(classes, "; "), ets)
+		for _, priority := range dcb.PFC {
+			dscps := slices.DeleteFunc(slices.Sorted(maps.Keys(dcb.PriorityOfDSCP)), func(dscp int) bool { return dcb.PriorityOfDSCP[dscp] != priority })
+			add(fmt.Sprintf("DSCPs of priority %d", priority), strings.Trim(fmt.Sprint(dscps), "[]"))
+		}
+	}
+	if state := port.QoS.DCQCN; state != nil {
+		dcqcn = fmt.Sprintf("as sender %s; as receiver %s", host.PriorityText(state.Reacts), host.PriorityText(state.Notifies))
+	}
+	add("PFC", pfc)
+	add("trust", trust)
+	add("ETS", ets)
+	add("DCQCN", dcqcn)
+	if pause := port.QoS.GlobalPause; pause != nil {
+		add("global pause", strconv.FormatBool(*pause))
+	}
+	if class := port.QoS.ForcedTrafficClass; class != nil {
+		add("forced traffic class", strconv.Itoa(*class))
+	}
+}

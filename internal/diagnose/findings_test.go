@@ -1,0 +1,87 @@
+package diagnose
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/result"
+)
+
+func TestFindings(t *testing.T) {
+	counted := func(name string) host.Counters {
+		return host.Counters{"x:1": {name: 5, "port_xmit_data": 9, "symbol_error": 0}}
+	}
+	busy := []result.CPUUse{{Host: "a", Role: "client", BusyPercent: new(99.0)}}
+	software := func(family host.Family) []Rail {
+		device := nic("x", rdma.RoCE, 0)
+		device.Kind, device.Family = rdma.KernelSoftware, family
+		return twins(device)
+	}
+	resent := func(segments uint64) host.Counters {
+		return host.Counters{host.TCPSource: {"OutSegs": 100000, "RetransSegs": segments}}
+	}
+	bond := nic("x", rdma.RoCE, 200)
+	bond.Ports[0].Netdevs = []host.Netdev{{Name: "bond0", Lower: []string{"p0", "p1"}}}
+	for name, c := range map[string]struct {
+		gbps    float64
+		options []string
+		cpu     []result.CPUUse
+		o       Observation
+		want    string
+	}{
+		"full speed":         {gbps: 195, cpu: busy, o: Observation{ClientChanges: counted("port_xmit_wait"), RoundTrip: 2 * time.Microsecond}},
+		"paced":              {gbps: 10, options: []string{"rate=10Gb/s"}},
+		"slow for no reason": {gbps: 100, want: "warning below-ceiling"},
+		"too fast":           {gbps: 199, want: "warning above-ceiling"},
+		"loss at the server": {gbps: 100, o: Observation{ServerChanges: counted("out_of_sequence")}, want: "warning packet-loss b"},
+		"loss on Broadcom":   {gbps: 195, o: Observation{ClientChanges: counted("to_retransmits")}, want: "warning packet-loss a"},
+		"congestion":         {gbps: 100, o: Observation{ClientChanges: counted("rp_cnp_handled")}, want: "warning congestion-control a"},
+		"harmless marks":     {gbps: 195, o: Observation{ServerChanges: counted("RxECNMrkd")}, want: "info congestion-control b"},
+		"ignored notices":    {gbps: 195, o: Observation{ClientChanges: counted("cnpIgnored")}, want: "warning congestion-ignored a"},
+		"paused":             {gbps: 100, o: Observation{ClientChanges: counted("rx_prio3_pause")}, want: "warning back-pressure a"},
+		"no credits":         {gbps: 100, o: Observation{ClientChanges: counted("port_xmit_wait")}, want: "warning back-pressure a"},
+		"pausing":            {gbps: 100, o: Observation{ServerChanges: counted("tx_priority_3_xoff.nic")}, want: "warning slow-drain b"},
+		"cable":              {gbps: 195, o: Observation{ServerChanges: counted("link_error_recovery")}, want: "warning link-errors b"},
+		"RNR":                {gbps: 100, o: Observation{ServerChanges: counted("out_of_buffer")}, want: "warning receiver-not-ready b"},
+		"throttled":          {gbps: 100, o: Observation{ClientChanges: host.Counters{host.CgroupSource: {"nr_throttled": 3}}}, want: "warning cpu-throttled a"},
+		"CPU":                {gbps: 100, cpu: busy, want: "warning cpu-bound a"},
+		"long path":          {gbps: 20, options: []string{"tx-depth=4"}, o: Observation{RoundTrip: 100 * time.Microsecond}, want: "warning too-little-in-flight"},
+		"deep enough":        {gbps: 20, o: Observation{RoundTrip: 100 * time.Microsecond}, want: "warning below-ceiling"},
+		"old slot":           {gbps: 118, o: Observation{Rails: twins(nic("x", rdma.RoCE, 200, host.Hop{Link: gen3}))}, want: "warning pcie-bound"},
+		"bond":               {gbps: 98, o: Observation{Rails: twins(bond)}, want: "info bond-underused a, info bond-underused b"},
+		"clean rxe":          {gbps: 1, cpu: busy, o: Observation{Rails: software(host.SoftRoCE)}},
+		"late rxe":           {gbps: 1, o: Observation{Rails: software(host.SoftRoCE), ClientChanges: counted("completer_retry_err")}, want: "info packet-loss a"},
+		"lossy TCP":          {gbps: 1, o: Observation{Rails: software(host.SoftIWARP), ClientChanges: resent(900), ServerChanges: resent(20)}, want: "warning packet-loss a"},
+		"others' TCP":        {gbps: 1, o: Observation{Rails: software(host.BuiltinTCP), ClientChanges: resent(900), Loopback: true}},
+	} {
+		o := c.o
+		o.Spec, o.Point = specOf(t, "write bw", c.options...), &result.Point{SizeBytes: 64 << 10, Traffic: result.Traffic{BandwidthGbps: c.gbps}, CPU: c.cpu}
+		if o.Rails == nil {
+			o.Rails = twins(nic("x", rdma.RoCE, 200))
+		}
+		var got []string
+		for _, f := range Findings(o) {
+			got = append(got, strings.TrimSpace(string(f.Severity)+" "+f.ID+" "+f.Host))
+			if f.Fix == "" || strings.Contains(f.Message, "%!") {
+				t.Errorf("%s: %+v", name, f)
+			}
+		}
+		if slices.Sort(got); strings.Join(got, ", ") != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestPausesCountOnce(t *testing.T) {
+	counts := map[string]uint64{"rx_prio3_pause": 4, "rx_prio4_pause": 1, "rx_prio3_pause_duration": 900, "rx_pause_ctrl_phy": 5}
+	if total, known := Count(counts, PausesReceived); total != 5 || !known {
+		t.Errorf("got %d, %v", total, known)
+	}
+	if _, known := Count(counts, PausesSent); known {
+		t.Error("pauses sent are known without a counter")
+	}
+}

@@ -1,0 +1,166 @@
+// Package libenv gives the environment variables that point NCCL, UCX and the MPI libraries at a
+// host's RDMA ports. docs/hardware.md says where each variable is documented.
+package libenv
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/diagnose"
+	"stride/internal/host"
+	"stride/internal/rdma"
+)
+
+// Variable is one setting of one library.
+type Variable struct {
+	Library string `json:"library"`
+	Name    string `json:"name"`
+	Value   string `json:"value"`
+	Why     string `json:"why"`
+}
+
+type port struct {
+	device *host.Device
+	*host.Port
+}
+
+// ports are those that the libraries should use, all of one protocol.
+type ports []port
+
+// bestPorts gives the active ports of the fastest kind, since the libraries would stripe over a
+// management port too. With named set, the user has chosen, and slower ports stay.
+func bestPorts(facts *host.Facts, named bool) ports {
+	var active ports
+	var best port
+	for i := range facts.Devices {
+		device := &facts.Devices[i]
+		for j := range device.Ports {
+			p := port{device, &device.Ports[j]}
+			if p.State != rdma.PortActive || device.Kind == rdma.Builtin {
+				continue
+			}
+			if active = append(active, p); best.Port == nil || p.rank() > best.rank() {
+				best = p
+			}
+		}
+	}
+	return slices.DeleteFunc(active, func(p port) bool { return p.Protocol != best.Protocol || !named && p.rank() < best.rank() })
+}
+
+func (p port) rank() float64 {
+	if p.device.Kind != rdma.Hardware {
+		return -1
+	}
+	return p.RateGbps
+}
+
+func (all ports) join(separator string, word func(port) string) string {
+	words := make([]string, len(all))
+	for i, p := range all {
+		words[i] = word(p)
+	}
+	return strings.Join(slices.Compact(words), separator)
+}
+
+// common gives a value that every port has and agrees on, or "".
+func (all ports) common(value func(port) (int, bool)) string {
+	first, _ := value(all[0])
+	for _, p := range all {
+		if own, has := value(p); !has || own != first {
+			return ""
+		}
+	}
+	return strconv.Itoa(first)
+}
+
+// Variables gives the settings for a host, or none where it has no active port that the libraries
+// can use. With events, they sleep or yield instead of polling.
+func Variables(facts *host.Facts, named, events bool) []Variable {
+	all := bestPorts(facts, named)
+	if len(all) == 0 {
+		return nil
+	}
+	var variables []Variable
+	library := ""
+	set := func(name, value, why string) {
+		if value != "" {
+			variables = append(variables, Variable{library, name, value, why})
+		}
+	}
+	waiting := func(name, what string) {
+		if events {
+			set(name, "1", what+" while waiting; 0 polls, for the lowest latency")
+		} else {
+			set(name, "0", "poll, for the lowest latency; 1 would "+what+" while waiting")
+		}
+	}
+	const activePorts, routable, lossless = "the active ports", "the routable RoCE v2 GID", "a DSCP whose priority has PFC, with ECN"
+	names := all.join(",", func(p port) string { return fmt.Sprintf("%s:%d", p.device.Name, p.Number) })
+	gid := all.common(func(p port) (int, bool) {
+		gid, found := diagnose.RoutableGID(p.Port)
+		return gid.Index, found
+	})
+	class := all.common(func(p port) (int, bool) {
+		const ecnCapable = 2
+		dscp, found := diagnose.LosslessDSCP(p.QoS.DCB)
+		return dscp<<2 | ecnCapable, found
+	})
+	protocol, provider := all[0].Protocol, all[0].provider()
+	// NCCL's own transport and UCX connect QPs by hand, which iWARP and EFA do not allow.
+	byHand := protocol == rdma.InfiniBand || protocol == rdma.RoCE
+	useUCX := byHand && all[0].device.Family != host.Cornelis
+
+	if library = "NCCL"; byHand {
+		set("NCCL_IB_HCA", "="+names, activePorts+", by exact name")
+		set("NCCL_IB_GID_INDEX", gid, routable+"; from 2.21, NCCL finds one if this is unset")
+		set("NCCL_IB_TC", class, lossless)
+	}
+	if library = "UCX"; useUCX {
+		set("UCX_NET_DEVICES", names, activePorts)
+		set("UCX_IB_GID_INDEX", gid, routable)
+		set("UCX_IB_TRAFFIC_CLASS", class, lossless)
+	}
+	if library = "Open MPI"; useUCX {
+		set("OMPI_MCA_pml", "ucx", "messages go through UCX")
+		set("OMPI_MCA_osc", "ucx", "so do one-sided operations")
+	} else {
+		set("OMPI_MCA_pml", "cm", "messages go through libfabric")
+		set("OMPI_MCA_mtl", "ofi", "messages go through libfabric")
+		set("OMPI_MCA_mtl_ofi_provider_include", strings.Replace(provider, "verbs", "verbs;ofi_rxm", 1), "libfabric's provider for this NIC")
+	}
+	waiting("OMPI_MCA_mpi_yield_when_idle", "yield the CPU")
+
+	library = "Intel MPI"
+	set("I_MPI_FABRICS", "shm:ofi", "shared memory within a host, libfabric between hosts")
+	set("I_MPI_OFI_PROVIDER", provider, "libfabric's provider for this NIC")
+	if provider == "verbs" {
+		set("FI_VERBS_IFACE", all[0].Netdev().Name, "the first port's interface")
+	}
+	waiting("I_MPI_WAIT_MODE", "give up the CPU")
+
+	if library = "MVAPICH2"; provider == "mlx" || provider == "verbs" {
+		set("MV2_IBA_HCA", all.join(":", func(p port) string { return p.device.Name }), "the devices with active ports")
+		if protocol == rdma.RoCE {
+			set("MV2_USE_RoCE", "1", "the ports are Ethernet")
+			set("MV2_DEFAULT_GID_INDEX", gid, routable)
+		}
+		waiting("MV2_USE_BLOCKING", "sleep on events")
+	}
+	return variables
+}
+
+func (p port) provider() string {
+	switch family := p.device.Family; {
+	case family == host.MLX5:
+		return "mlx"
+	case family == host.EFA:
+		return "efa"
+	case family == host.Cornelis && strings.HasPrefix(p.device.Model, "Omni-Path"):
+		return "psm2"
+	case family == host.Cornelis:
+		return "opx"
+	}
+	return "verbs"
+}
