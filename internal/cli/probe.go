@@ -73,7 +73,11 @@ func environmentDocument(variables []libenv.Variable) report.Document {
 		if !slices.ContainsFunc(variables[:i], func(earlier libenv.Variable) bool { return earlier.Library == v.Library }) {
 			fmt.Fprintf(&script, "\n# %s\n", v.Library)
 		}
-		fmt.Fprintf(&script, "%-40s # %s\n", "export "+v.Name+"="+shellescape.Quote(report.Clean(v.Value)), v.Why)
+		value := shellescape.Quote(report.Clean(v.Value))
+		if value[0] == '=' { // zsh would look it up as a command
+			value = "'" + value + "'"
+		}
+		fmt.Fprintf(&script, "%-40s # %s\n", "export "+v.Name+"="+value, v.Why)
 	}
 	return report.Document{Data: variables, Tables: []report.Table{table}, Text: script.String()[1:]}
 }

@@ -91,9 +91,9 @@ func Variables(facts *host.Facts, named, events bool) []Variable {
 	}
 	waiting := func(name, what string) {
 		if events {
-			set(name, "1", what+" while waiting; 0 polls, for the lowest latency")
+			set(name, "1", what+"; 0: poll, for the lowest latency")
 		} else {
-			set(name, "0", "poll, for the lowest latency; 1 would "+what+" while waiting")
+			set(name, "0", "poll, for the lowest latency; 1: "+what)
 		}
 	}
 	const activePorts, routable, lossless = "the active ports", "the routable RoCE v2 GID", "a DSCP whose priority has PFC, with ECN"
@@ -114,7 +114,7 @@ func Variables(facts *host.Facts, named, events bool) []Variable {
 
 	if library = "NCCL"; byHand {
 		set("NCCL_IB_HCA", "="+names, activePorts+", by exact name")
-		set("NCCL_IB_GID_INDEX", gid, routable+"; from 2.21, NCCL finds one if this is unset")
+		set("NCCL_IB_GID_INDEX", gid, routable+"; optional from NCCL 2.21")
 		set("NCCL_IB_TC", class, lossless)
 	}
 	if library = "UCX"; useUCX {

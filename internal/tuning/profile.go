@@ -1,6 +1,10 @@
 package tuning
 
 import (
+	"cmp"
+	"math"
+	"slices"
+
 	"stride/internal/host"
 	"stride/internal/rdma"
 )
@@ -17,29 +21,97 @@ type Profile struct {
 	// TxDepth is the most requests in flight on a QP, and InFlightBytes the most bytes on all.
 	TxDepth, InFlightBytes int
 	RxDepth                int
-	QPs                    int
-	RelaxedOrdering        bool
-	LockFree               bool
-	ExtendedPost           bool
+	// Reads is the most reads or atomics in flight on a QP.
+	Reads int
+	// QPGbps is the most that one QP is expected to carry, or 0 where it fills any link.
+	QPGbps          float64
+	RelaxedOrdering bool
+	// LockFree and ExtendedPost are set where the provider has thread domains and needs ibv_wr_*.
+	LockFree, ExtendedPost bool
 }
+
+// mostReads is the most that a QP's attributes can express.
+const mostReads = 255
 
 // plain is what --no-tune gives.
 var plain = Profile{
-	Batch: 1, BatchBytes: 1, SignalEvery: 1, SignalBytes: 1, TxDepth: 128, InFlightBytes: 1 << 40, RxDepth: 512, QPs: 1,
+	Batch: 1, BatchBytes: 1, SignalEvery: 1, SignalBytes: 1, TxDepth: 128, InFlightBytes: 1 << 40, RxDepth: 512, Reads: mostReads,
 }
 
-func profileOf(device *host.Device) Profile {
-	profile := Profile{
-		Name: "any NIC", LatencyInline: 220, Batch: 64, BatchBytes: 64 << 10, SignalEvery: 64, SignalBytes: 256 << 10,
-		TxDepth: 512, InFlightBytes: 32 << 20, RxDepth: 1024, QPs: 1, RelaxedOrdering: true,
+// usual fills in the queue sizes that a profile leaves at 0.
+var usual = Profile{
+	Batch: 64, BatchBytes: 64 << 10, SignalEvery: 64, SignalBytes: 256 << 10, TxDepth: 512, InFlightBytes: 32 << 20, RxDepth: 1024, Reads: mostReads,
+}
+
+// profiles is the one table of them. docs/tuning.md says where the values come from.
+var profiles = map[host.Family]Profile{
+	"":              {Name: "an unknown NIC", LatencyInline: 64, RelaxedOrdering: true},
+	host.MLX4:       {Name: "NVIDIA ConnectX-3", LatencyInline: 220, Batch: 16, Reads: 16, RelaxedOrdering: true},
+	host.MLX5:       {Name: "NVIDIA ConnectX-4 and later", LatencyInline: 220, StreamInline: 28, QPGbps: 400, RelaxedOrdering: true, LockFree: true},
+	host.IntelE800:  {Name: "Intel E800", LatencyInline: 101, RelaxedOrdering: true},
+	host.IntelX722:  {Name: "Intel X722", LatencyInline: 48, TxDepth: 256, RelaxedOrdering: true},
+	host.NetEffect:  {Name: "Intel NetEffect", LatencyInline: 64, TxDepth: 256},
+	host.Broadcom:   {Name: "Broadcom", LatencyInline: 96, QPGbps: 200, RelaxedOrdering: true},
+	host.Chelsio:    {Name: "Chelsio", LatencyInline: 128, RelaxedOrdering: true},
+	host.Marvell:    {Name: "Marvell", LatencyInline: 128, RelaxedOrdering: true},
+	host.EFA:        {Name: "AWS EFA", LatencyInline: 32, Batch: 16, SignalEvery: 1, QPGbps: 100, LockFree: true, ExtendedPost: true},
+	host.Huawei:     {Name: "Huawei", LatencyInline: 32, RelaxedOrdering: true, LockFree: true},
+	host.Alibaba:    {Name: "Alibaba eRDMA", LatencyInline: 96, RelaxedOrdering: true},
+	host.Microsoft:  {Name: "Microsoft MANA", RelaxedOrdering: true},
+	host.Pensando:   {Name: "AMD Pensando", LatencyInline: 64, QPGbps: 200, RelaxedOrdering: true, LockFree: true},
+	host.Cornelis:   {Name: "Cornelis", QPGbps: 50},
+	host.SoftRoCE:   {Name: "rxe", LatencyInline: 512, TxDepth: 128, InFlightBytes: 4 << 20, RxDepth: 512},
+	host.SoftIWARP:  {Name: "siw", LatencyInline: 80, TxDepth: 128, InFlightBytes: 4 << 20, RxDepth: 512},
+	host.BuiltinTCP: {Name: "the built-in device", BatchBytes: 256 << 10, InFlightBytes: 4 << 20},
+}
+
+func profileOf(family host.Family) Profile {
+	p, known := profiles[family]
+	if !known { // from a peer of a later release
+		p = profiles[""]
 	}
-	switch device.Kind {
-	case rdma.KernelSoftware:
-		profile.Name, profile.TxDepth, profile.InFlightBytes, profile.RxDepth = "a kernel software device", 128, 4<<20, 512
-	case rdma.Builtin:
-		profile.Name, profile.LatencyInline, profile.RelaxedOrdering = "the built-in device", 0, false
-		profile.BatchBytes, profile.InFlightBytes = 256<<10, 4<<20
-	case rdma.Hardware:
+	p.Batch, p.BatchBytes = cmp.Or(p.Batch, usual.Batch), cmp.Or(p.BatchBytes, usual.BatchBytes)
+	p.SignalEvery, p.SignalBytes = cmp.Or(p.SignalEvery, usual.SignalEvery), cmp.Or(p.SignalBytes, usual.SignalBytes)
+	p.TxDepth, p.InFlightBytes = cmp.Or(p.TxDepth, usual.TxDepth), cmp.Or(p.InFlightBytes, usual.InFlightBytes)
+	p.RxDepth, p.Reads = cmp.Or(p.RxDepth, usual.RxDepth), cmp.Or(p.Reads, usual.Reads)
+	return p
+}
+
+// profileFor is the first end's profile, with no more in flight than any other end's allows.
+// Where the others post too, it also keeps to their ways of posting.
+func profileFor(ends []End, allPost bool) Profile {
+	p := profileOf(ends[0].Device.Family)
+	names := []string{p.Name}
+	for _, end := range ends[1:] {
+		other := profileOf(end.Device.Family)
+		if slices.Contains(names, other.Name) {
+			continue
+		}
+		names, p.Name = append(names, other.Name), p.Name+" with "+other.Name
+		p.InFlightBytes, p.RxDepth, p.Reads = min(p.InFlightBytes, other.InFlightBytes), min(p.RxDepth, other.RxDepth), min(p.Reads, other.Reads)
+		if allPost {
+			p.LatencyInline, p.StreamInline = min(p.LatencyInline, other.LatencyInline), min(p.StreamInline, other.StreamInline)
+			p.Batch, p.TxDepth = min(p.Batch, other.Batch), min(p.TxDepth, other.TxDepth)
+		}
 	}
-	return profile
+	return p
+}
+
+// qpsToFill is how many QPs the slowest link needs.
+func qpsToFill(ends []End) int {
+	const most = 16
+	gbps, qps := math.Inf(1), 1
+	for _, end := range ends {
+		gbps = min(gbps, end.Port.RateGbps)
+	}
+	for _, end := range ends {
+		if each := profileOf(end.Device.Family).QPGbps; each > 0 {
+			qps = max(qps, int(min(math.Ceil(gbps/each), most)))
+		}
+		// Each QP keeps to one port of a bond.
+		if end.Device.Kind == rdma.Hardware {
+			qps = max(qps, len(end.Port.Netdev().Lower))
+		}
+	}
+	return min(qps, most)
 }

@@ -38,10 +38,11 @@ func (r *resolver) depthForVerify() int {
 // resolveQueues settles what cannot change once the QPs exist.
 func (r *resolver) resolveQueues() {
 	threads, op := spec.Threads.Of(r.spec), engine.Op(r.spec)
-	if r.latency() || spec.Multicast.Of(r.spec) || threads >= r.profile.QPs {
+	// A count is per QP, so more QPs would send more than was asked for.
+	if qps := qpsToFill(r.Ends); threads >= qps || r.profile == plain || r.latency() || spec.Multicast.Of(r.spec) || spec.Count.In(r.spec) {
 		choose(r, spec.QPs, threads, result.FromDefault, "one for each thread")
 	} else {
-		suggest(r, spec.QPs, r.profile.QPs, "as many as fill the link")
+		suggest(r, spec.QPs, qps, "as many as fill the link")
 	}
 	sets := spec.Paths.Of(r.spec)
 	if spec.Bidirectional.Of(r.spec) {
@@ -51,7 +52,7 @@ func (r *resolver) resolveQueues() {
 	r.boundByEnds(spec.QPs, func(e End) int { return e.Device.Limits.QPs / sets })
 
 	if op.Fetches() {
-		choose(r, spec.Reads, 255, result.FromDefault, "the most that a QP allows")
+		suggest(r, spec.Reads, r.profile.Reads, "as many as gain anything")
 		r.boundByEnds(spec.Reads, func(e End) int { return min(e.Device.Limits.ReadsIssued, e.Device.Limits.ReadsAccepted) })
 	} else {
 		r.resolveInline()

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"stride/internal/engine"
 	"stride/internal/host"
@@ -31,6 +32,8 @@ type Request struct {
 	Rails int
 	// Ceiling gives Gb/s in one direction for a size, or 0 if unknown. It may be nil.
 	Ceiling func(resolved spec.Spec, size uint64) float64
+	// Saved holds the user's tunings, which count only with --tuned.
+	Saved []Saved
 }
 
 // Plan is a test with nothing left open.
@@ -38,6 +41,7 @@ type Plan struct {
 	// Spec holds what stays the same over a sweep, and the largest depth of any size.
 	Spec     spec.Spec
 	Settings []result.Setting
+	Findings []result.Finding
 	points   map[uint64]point
 }
 
@@ -58,23 +62,26 @@ func (p *Plan) Task(size uint64) engine.Task {
 
 // Resolve makes a plan. It refuses, with a *spec.Error, what a device cannot do.
 func Resolve(request Request) (*Plan, error) {
-	link := &resolver{Request: request, spec: request.Asked, profile: profileOf(request.Ends[0].Device)}
+	allPost := spec.Measure.Of(request.Asked) == spec.Latency || spec.Bidirectional.Of(request.Asked)
+	link := &resolver{Request: request, spec: request.Asked, profile: profileFor(request.Ends, allPost)}
 	if spec.NoTune.Of(request.Asked) {
 		link.profile = plain
 	}
 	link.resolveTransport()
+	link.tuned = link.savedFor(link.spec.Sizes()...)
 	link.resolveQueues()
 	if link.err != nil {
 		return nil, link.err
 	}
-	plan := &Plan{Spec: link.spec, Settings: link.settings, points: map[uint64]point{}}
+	plan := &Plan{Spec: link.spec, Settings: link.settings, Findings: link.untunedFindings(), points: map[uint64]point{}}
 	sizes := link.spec.Sizes()
 	deepest := 0
 	for _, size := range sizes {
 		if _, repeated := plan.points[size]; repeated {
 			continue
 		}
-		r := &resolver{Request: request, spec: link.spec, profile: link.profile}
+		r := &resolver{Request: request, spec: link.spec, profile: link.profile, tuned: link.savedFor(size)}
+		r.makeRoomForFlags()
 		rate := r.resolvePoint(size)
 		if r.err != nil {
 			return nil, r.err
@@ -93,7 +100,7 @@ func Resolve(request Request) (*Plan, error) {
 // AddForSize notes that a setting holds for one more size.
 func AddForSize(settings []result.Setting, setting result.Setting, size uint64) []result.Setting {
 	i := slices.IndexFunc(settings, func(known result.Setting) bool {
-		return known.Name == setting.Name && known.Value == setting.Value && known.Sizes != nil
+		return known.Name == setting.Name && known.Value == setting.Value && known.Source == setting.Source && known.Sizes != nil
 	})
 	if i < 0 {
 		i, settings = len(settings), append(settings, setting)
@@ -116,6 +123,7 @@ func Generalise(settings []result.Setting, sizes []uint64) []result.Setting {
 type resolver struct {
 	Request
 	profile  Profile
+	tuned    *Saved // or nil
 	spec     spec.Spec
 	settings []result.Setting
 	err      error
@@ -125,11 +133,15 @@ func (r *resolver) refuse(option *spec.Option, format string, args ...any) {
 	r.err = cmp.Or(r.err, option.Errorf(format, args...))
 }
 
-// choose gives an option a value unless the user did, and records which it was.
+// choose gives an option a value unless a flag or a saved tuning does, and records which it was.
 func choose[T any](r *resolver, option spec.Typed[T], value T, source result.Source, why string) {
-	if option.In(r.Asked) {
+	switch {
+	case option.In(r.Asked):
 		source, why = result.FromFlag, ""
-	} else {
+	case r.tuned != nil && option.In(r.tuned.Settings):
+		r.spec = option.Set(r.spec, option.Of(r.tuned.Settings))
+		source, why = result.FromTuned, fmt.Sprintf("found by stride tune for size %s on %s", spec.FormatBytes(r.tuned.SizeBytes), r.tuned.Found.Format(time.DateOnly))
+	default:
 		r.spec = option.Set(r.spec, value)
 	}
 	r.settings = append(r.settings, result.Setting{Name: option.Key(), Value: option.Text(r.spec), Source: source, Why: why})

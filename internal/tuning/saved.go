@@ -1,0 +1,95 @@
+package tuning
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"stride/internal/spec"
+	"stride/internal/textfile"
+)
+
+const savedSchema = "stride.tunings/1"
+
+// Key says what a tuning holds for. The device is the one that posts the requests.
+type Key struct {
+	Vendor     string `json:"vendor"`
+	Model      string `json:"model"`
+	Firmware   string `json:"firmware"`
+	Test       string `json:"test"`
+	Connection string `json:"connection"`
+	SizeBytes  uint64 `json:"size_bytes"`
+}
+
+// Saved is the settings that a search found.
+type Saved struct {
+	Key
+	Settings    spec.Spec `json:"settings"`
+	GainPercent float64   `json:"gain_percent"`
+	Found       time.Time `json:"found"`
+}
+
+type savedFile struct {
+	Schema  string  `json:"schema"`
+	Tunings []Saved `json:"tunings"`
+}
+
+// SavedPath is the file that holds the user's tunings.
+func SavedPath() (string, error) {
+	folder, err := textfile.DataDir()
+	return filepath.Join(folder, "tunings.json"), err
+}
+
+// Load reads the tunings in a file, which need not exist.
+func Load(path string) ([]Saved, error) {
+	content, err := textfile.Read(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var file savedFile
+	err = json.Unmarshal(content, &file)
+	if file.Schema != savedSchema && (err == nil || file.Schema != "") {
+		err = fmt.Errorf("its schema is %q, and this release reads %q", file.Schema, savedSchema)
+	}
+	for _, saved := range file.Tunings {
+		if others := saved.Settings.Without(Tunable()...).Options(); len(others) > 0 {
+			err = cmp.Or(err, fmt.Errorf("a tuning may not set %s", others[0].Key()))
+		}
+	}
+	if err != nil {
+		// %v, so that a bad value in the file is not taken for a bad flag.
+		return nil, fmt.Errorf("cannot read the saved tunings in %s: %v; correct or remove the file", path, err) //nolint:errorlint // see above
+	}
+	return file.Tunings, nil
+}
+
+// Save adds a tuning to a file, in place of any with the same key.
+func Save(path string, saved Saved) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	// Two searches may end at once. Where the file system has no locks, the later one wins.
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		defer func() { _ = folder.Close() }()
+		_ = unix.Flock(int(folder.Fd()), unix.LOCK_EX)
+	}
+	tunings, err := Load(path)
+	if err != nil {
+		return err
+	}
+	tunings = append(slices.DeleteFunc(tunings, func(old Saved) bool { return old.Key == saved.Key }), saved)
+	content, err := json.MarshalIndent(savedFile{savedSchema, tunings}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return textfile.Replace(path, append(content, '\n'))
+}

@@ -1,0 +1,279 @@
+package tuning
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/perf/benchmath"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// Search measures its way to the best settings for one test at one size.
+type Search struct {
+	// Test has one size. The options that it sets stay as they are.
+	Test   spec.Spec
+	Budget time.Duration
+	// Measure runs a test. Its figure is Gb/s, or for a latency test nanoseconds.
+	Measure func(ctx context.Context, test spec.Spec) (figure float64, settings []result.Setting, err error)
+	// Improved, if set, hears of each new best.
+	Improved func(settings spec.Spec, figure float64)
+}
+
+// Contender is some settings and the median of their final measurements.
+type Contender struct {
+	Settings spec.Spec `json:"settings"`
+	Median   float64   `json:"median"`
+	Figures  []float64 `json:"figures"`
+}
+
+// Outcome is what a search found.
+type Outcome struct {
+	Profile Contender `json:"profile"`
+	// Winner is the profile again where nothing looked better.
+	Winner Contender `json:"winner"`
+	// GainPercent is how much faster the winner was, and NoisePercent how far single figures stray.
+	GainPercent  float64 `json:"gain_percent"`
+	NoisePercent float64 `json:"noise_percent"`
+	// Better is set where the gain is significant and exceeds the noise.
+	Better bool `json:"better"`
+	Trials int  `json:"trials"`
+	// Complete is false where the budget ran out before the search had settled.
+	Complete bool `json:"complete"`
+}
+
+const (
+	// leastGain is the smallest gain that is worth a change of settings.
+	leastGain = 0.01
+	// finalRounds is how often the winner meets the profile: enough for a U test to reach p < 0.01.
+	finalRounds = 8
+	// plannedTrials sets the length of a trial, and leaves time for two or three passes.
+	plannedTrials = 300
+	shortestTrial = 10 * time.Millisecond
+)
+
+type candidate struct {
+	settings spec.Spec
+	scores   []float64 // higher is better; none if it would not run
+}
+
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+type searcher struct {
+	Search
+	started       time.Time
+	trials        int
+	knobs         []knob
+	tried         map[string]*candidate
+	profile, best *candidate
+}
+
+// Run searches, and then measures the winner against the profile afresh, since the best of many
+// noisy trials flatters itself.
+func (s Search) Run(ctx context.Context) (Outcome, error) {
+	r := &searcher{Search: s, started: time.Now(), tried: map[string]*candidate{}}
+	score, settings, err := r.measure(ctx, spec.Spec{}, r.trialTime())
+	if err != nil {
+		return Outcome{}, err
+	}
+	r.profile = &candidate{knobsUsed(settings), []float64{score}}
+	r.best, r.tried[Flags(r.profile.settings)] = r.profile, r.profile
+	r.knobs = slices.DeleteFunc(knobsOf(s.Test), func(k knob) bool { return k.In(s.Test) || !k.In(r.profile.settings) })
+	r.announce()
+
+	for last := (*candidate)(nil); last != r.best && r.inTime(ctx); {
+		last = r.best
+		r.widen(ctx)
+		for _, knob := range r.knobs {
+			from := r.best.settings
+			for _, value := range knob.values {
+				r.challenge(ctx, turn(from, knob.Option, value))
+			}
+		}
+	}
+	complete := r.inTime(ctx)
+	r.playOff(ctx)
+	r.simplify(ctx)
+	outcome, err := r.final(ctx)
+	outcome.Trials, outcome.Complete = r.trials, complete
+	return outcome, err
+}
+
+func (r *searcher) trialTime() time.Duration {
+	return min(max(r.Budget/plannedTrials, shortestTrial), time.Second)
+}
+
+// inTime keeps back what the final needs.
+func (r *searcher) inTime(ctx context.Context) bool {
+	spent := time.Since(r.started)
+	return ctx.Err() == nil && spent+max(r.Budget/5, (2*finalRounds+6)*spent/time.Duration(r.trials)) < r.Budget
+}
+
+// flip turns a figure into a score, and back.
+func (r *searcher) flip(value float64) float64 {
+	if spec.Measure.Of(r.Test) == spec.Latency {
+		return 1 / value
+	}
+	return value
+}
+
+func (r *searcher) measure(ctx context.Context, settings spec.Spec, length time.Duration) (float64, []result.Setting, error) {
+	r.trials++
+	test := spec.WarmUp.Set(spec.Duration.Set(settings.Merge(r.Test), length), length/8)
+	figure, used, err := r.Measure(ctx, test)
+	if err == nil && figure <= 0 {
+		err = fmt.Errorf("nothing was delivered in a trial of %v; raise --budget", length)
+	}
+	return r.flip(figure), used, err
+}
+
+// sample measures once more. Settings that a device refuses, or that fail, are out.
+func (r *searcher) sample(ctx context.Context, c *candidate) {
+	switch score, _, err := r.measure(ctx, c.settings, r.trialTime()); {
+	case err == nil:
+		c.scores = append(c.scores, score)
+	case c != r.best:
+		c.scores = nil
+	}
+}
+
+func (r *searcher) try(ctx context.Context, settings spec.Spec) *candidate {
+	for _, option := range Tunable() {
+		if option.In(r.Test) && option.In(settings) {
+			settings, _ = settings.Parse(option.Name, option.Text(r.Test))
+		}
+	}
+	c := r.tried[Flags(settings)]
+	if c == nil {
+		c = &candidate{settings: settings}
+		if r.inTime(ctx) {
+			r.tried[Flags(settings)] = c
+			r.sample(ctx, c)
+		}
+	}
+	return c
+}
+
+// challenge makes settings the best if they beat it, and again when both are measured once more.
+func (r *searcher) challenge(ctx context.Context, settings spec.Spec) {
+	c := r.try(ctx, settings)
+	ahead := func() bool { return median(c.scores) > median(r.best.scores)*(1+leastGain) }
+	if !ahead() {
+		return
+	}
+	if r.inTime(ctx) {
+		r.sample(ctx, r.best)
+		r.sample(ctx, c)
+	}
+	if ahead() {
+		r.best = c
+		r.announce()
+	}
+}
+
+func (r *searcher) announce() {
+	if r.Improved != nil {
+		r.Improved(r.best.settings, r.flip(median(r.best.scores)))
+	}
+}
+
+// widen doubles QPs, list and depth together, and in pairs. Where two limits bind at once, lifting
+// either alone gains nothing.
+func (r *searcher) widen(ctx context.Context) {
+	qps, list, depth := spec.QPs, spec.PostList, spec.TxDepth
+	for _, group := range [][]spec.Typed[int]{{qps, list, depth}, {qps, list}, {list, depth}} {
+		from := r.best.settings
+		for factor := 2; factor <= 8; factor *= 2 {
+			settings := from
+			for _, option := range group {
+				value := strconv.Itoa(option.Of(from) * factor)
+				if slices.ContainsFunc(r.knobs, func(k knob) bool { return k.Option == option.Option && slices.Contains(k.values, value) }) {
+					settings = turn(settings, option.Option, value)
+				}
+			}
+			r.challenge(ctx, settings)
+		}
+	}
+}
+
+// playOff measures the front runners again, as one unlucky trial may have hidden the best.
+func (r *searcher) playOff(ctx context.Context) {
+	const entrants, samples = 4, 5
+	ranked := slices.SortedFunc(maps.Values(r.tried), func(a, b *candidate) int {
+		return cmp.Or(cmp.Compare(median(b.scores), median(a.scores)), cmp.Compare(Flags(a.settings), Flags(b.settings)))
+	})
+	for _, c := range ranked[:min(len(ranked), entrants)] {
+		for i := len(c.scores); i > 0 && i < samples && r.inTime(ctx); i++ {
+			r.sample(ctx, c)
+		}
+		r.challenge(ctx, c.settings)
+	}
+}
+
+// simplify takes back each change that gains nothing.
+func (r *searcher) simplify(ctx context.Context) {
+	enough := median(r.best.scores) * (1 - leastGain/2)
+	for _, knob := range slices.Backward(r.knobs) {
+		if usual := knob.Text(r.profile.settings); usual != knob.Text(r.best.settings) {
+			if c := r.try(ctx, turn(r.best.settings, knob.Option, usual)); median(c.scores) >= enough {
+				r.best = c
+			}
+		}
+	}
+}
+
+func (r *searcher) final(ctx context.Context) (Outcome, error) {
+	sides := []*candidate{r.profile, r.best}
+	if r.best == r.profile {
+		sides = sides[:1]
+	}
+	spent := time.Since(r.started)
+	overhead := max(spent/time.Duration(r.trials)-r.trialTime(), 0)
+	length := min(max((r.Budget-spent)/(3*finalRounds)-overhead, shortestTrial), 2*r.trialTime())
+	contenders := make([]Contender, len(sides))
+	for round := 0; round < finalRounds && (round == 0 || time.Since(r.started)+2*(length+overhead) < r.Budget); round++ {
+		for turn := range sides {
+			// The order swaps, so that a drift favours neither.
+			i := (turn + round) % len(sides)
+			score, _, err := r.measure(ctx, sides[i].settings, length)
+			if err != nil {
+				return Outcome{}, err
+			}
+			figures := append(contenders[i].Figures, r.flip(score))
+			contenders[i] = Contender{sides[i].settings, median(figures), figures}
+		}
+	}
+	profile, winner := contenders[0], contenders[len(sides)-1]
+	gain, noise := r.flip(winner.Median)/r.flip(profile.Median)-1, max(profile.noise(), winner.noise())
+	sample := func(c Contender) *benchmath.Sample {
+		return benchmath.NewSample(slices.Clone(c.Figures), &benchmath.DefaultThresholds)
+	}
+	comparison := benchmath.AssumeNothing.Compare(sample(profile), sample(winner))
+	return Outcome{
+		Profile: profile, Winner: winner, GainPercent: 100 * gain, NoisePercent: 100 * noise,
+		Better: gain > max(noise, leastGain) && comparison.P < comparison.Alpha,
+	}, nil
+}
+
+// noise is the median absolute deviation, scaled to match a standard deviation, over the median.
+func (c Contender) noise() float64 {
+	const toStdev = 1.4826
+	deviations := make([]float64, len(c.Figures))
+	for i, figure := range c.Figures {
+		deviations[i] = math.Abs(figure - c.Median)
+	}
+	return toStdev * median(deviations) / c.Median
+}
