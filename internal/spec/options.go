@@ -195,6 +195,12 @@ var rivals = [][2]*Option{
 	{FlowLabel.Option, UDPPort.Option},
 }
 
+// tuned are the options whose default is only a starting point for tuning.
+var tuned = []*Option{
+	QPs.Option, TxDepth.Option, RxDepth.Option, PostList.Option, CQMod.Option, Inline.Option, Reads.Option,
+	HugePages.Option, RelaxedOrdering.Option, PostAPI.Option, LockFree.Option,
+}
+
 // unsupported names features that people ask for, so that they are refused by name.
 var unsupported = map[string]string{
 	"xrc": "XRC",

@@ -134,7 +134,8 @@ func Disagreements(client, server Spec) []string {
 	var found []string
 	for _, option := range server.Only(Shared).Options() {
 		ours := option.Text(client)
-		if ours == option.Text(server) {
+		// An option that the client left out may yet be tuned to another value than its default.
+		if ours == option.Text(server) && (option.In(client) || !slices.Contains(tuned, option)) {
 			continue
 		}
 		name := "--" + option.Name

@@ -1,0 +1,137 @@
+package engine_test
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"stride/internal/engine"
+	"stride/internal/rdma"
+	"stride/internal/rdma/iwarp"
+	"stride/internal/route"
+	"stride/internal/spec"
+)
+
+// tester is what testing.T and rapid.T share.
+type tester interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Cleanup(func())
+}
+
+func must(t tester, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// specOf reads "verb=send qps=2".
+func specOf(t tester, options string) spec.Spec {
+	t.Helper()
+	var s spec.Spec
+	for option := range strings.FieldsSeq(options) {
+		name, value, _ := strings.Cut(option, "=")
+		var err error
+		s, err = s.Parse(name, value)
+		must(t, err)
+	}
+	return s
+}
+
+var shared = engine.Place{CPU: -1, Shared: true}
+
+// ends is a connected pair of links on soft0, which enforces queue depths and ends the connection
+// when a Send finds no receive.
+type ends struct{ initiator, target *engine.Link }
+
+// meddler may wrap the queue of an end, to watch or damage what passes.
+type meddler func(role engine.Role, queue rdma.Queue) rdma.Queue
+
+type meddledDevice struct {
+	rdma.Device
+	role   engine.Role
+	meddle meddler
+}
+
+func (d meddledDevice) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
+	queue, err := d.Device.NewQueue(config)
+	if err != nil || d.meddle == nil {
+		return queue, err
+	}
+	return d.meddle(d.role, queue), nil
+}
+
+func connect(t tester, s spec.Spec, meddle meddler) ends {
+	t.Helper()
+	device, err := iwarp.Provider{}.Open(iwarp.Name)
+	must(t, err)
+	t.Cleanup(func() { must(t, device.Close()) })
+	open := func(role engine.Role) *engine.Link {
+		link, err := engine.NewLink(meddledDevice{device, role, meddle}, engine.LinkConfig{
+			Spec: s, Role: role, QPs: spec.QPs.Of(s), Port: device.Info().Ports[0], Allocate: engine.HostAllocator(s, -1),
+		})
+		must(t, err)
+		t.Cleanup(func() { must(t, link.Close()) })
+		return link
+	}
+	e := ends{open(engine.Initiator), open(engine.Target)}
+	listener, err := device.Listen(netip.MustParseAddrPort("127.0.0.1:0"))
+	must(t, err)
+	defer func() { must(t, listener.Close()) }()
+	paths := route.Paths(s, route.End{}, route.End{}, e.target.Offer().Endpoints, 0)
+	group, ctx := errgroup.WithContext(context.Background())
+	group.Go(func() error { return e.target.Queue().Accept(ctx, listener, rdma.Ticket{1}, paths) })
+	group.Go(func() error {
+		return e.initiator.Queue().Dial(ctx, netip.Addr{}, listener.Addr(), rdma.Ticket{1}, paths)
+	})
+	must(t, group.Wait())
+	must(t, e.initiator.Start(e.target.Offer()))
+	must(t, e.target.Start(e.initiator.Offer()))
+	_, _, err = runJobs(e.initiator.Greet(), e.target.Idle(), 0)
+	must(t, err)
+	return e
+}
+
+// run runs a task, which is told to finish after stopAfter unless that is 0.
+func (e ends) run(t tester, task engine.Task, stopAfter time.Duration) (sent, received engine.Outcome, err error) {
+	t.Helper()
+	sender, err := e.initiator.NewJob(task)
+	must(t, err)
+	task.Count = 0
+	receiver, err := e.target.NewJob(task)
+	must(t, err)
+	return runJobs(sender, receiver, stopAfter)
+}
+
+func runJobs(sender, receiver *engine.Job, stopAfter time.Duration) (sent, received engine.Outcome, err error) {
+	receiver.Start(shared, 0)
+	sender.Start(shared, 0)
+	if stopAfter > 0 {
+		time.Sleep(stopAfter)
+		sender.Finish()
+	}
+	select {
+	case <-sender.Done():
+	case <-receiver.Done():
+		sender.Abort()
+	case <-time.After(time.Minute):
+		sender.Abort()
+	}
+	sent, sendErr := sender.Wait()
+	// The closing Read proves that all has arrived, but not that it has been polled.
+	for range 20 {
+		if _, arrived := receiver.Progress(); arrived == 0 && sent.Samples == nil || arrived >= sent.Completed {
+			break
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	receiver.Finish()
+	if received, err = receiver.Wait(); err == nil {
+		err = sendErr
+	}
+	return sent, received, err
+}
