@@ -91,7 +91,7 @@ func connect(t tester, s spec.Spec, meddle meddler) ends {
 	must(t, group.Wait())
 	must(t, e.initiator.Start(e.target.Offer()))
 	must(t, e.target.Start(e.initiator.Offer()))
-	_, _, err = runJobs(e.initiator.Greet(), e.target.Idle(), 0)
+	_, _, err = runJobs(e.initiator.Greet(), e.target.Idle(), 0, false)
 	must(t, err)
 	return e
 }
@@ -104,10 +104,10 @@ func (e ends) run(t tester, task engine.Task, stopAfter time.Duration) (sent, re
 	task.Count = 0
 	receiver, err := e.target.NewJob(task)
 	must(t, err)
-	return runJobs(sender, receiver, stopAfter)
+	return runJobs(sender, receiver, stopAfter, e.target.CountsArrivals())
 }
 
-func runJobs(sender, receiver *engine.Job, stopAfter time.Duration) (sent, received engine.Outcome, err error) {
+func runJobs(sender, receiver *engine.Job, stopAfter time.Duration, counts bool) (sent, received engine.Outcome, err error) {
 	receiver.Start(shared, 0)
 	sender.Start(shared, 0)
 	if stopAfter > 0 {
@@ -122,16 +122,25 @@ func runJobs(sender, receiver *engine.Job, stopAfter time.Duration) (sent, recei
 		sender.Abort()
 	}
 	sent, sendErr := sender.Wait()
-	// The closing Read proves that all has arrived, but not that it has been polled.
-	for range 20 {
-		if _, arrived := receiver.Progress(); arrived == 0 && sent.Samples == nil || arrived >= sent.Completed {
+	// A completion does not mean that the receiver has polled the message.
+	completed, _ := sender.Progress()
+	for ; counts && sendErr == nil && !ended(receiver); time.Sleep(time.Millisecond) {
+		if _, arrived := receiver.Progress(); arrived >= completed {
 			break
 		}
-		time.Sleep(5 * time.Millisecond)
 	}
 	receiver.Finish()
 	if received, err = receiver.Wait(); err == nil {
 		err = sendErr
 	}
 	return sent, received, err
+}
+
+func ended(job *engine.Job) bool {
+	select {
+	case <-job.Done():
+		return true
+	default:
+		return false
+	}
 }

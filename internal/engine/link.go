@@ -232,7 +232,7 @@ func (l *Link) Start(peer Offer) error {
 		}
 		for n := range batch {
 			batch[n] = creditReceive(&loop, uint32(qp))
-			if l.takesData {
+			if l.takesData && !l.notified {
 				batch[n] = dataReceive(&loop, uint32(qp), l.states[qp].Exposed+slotOffset(&loop, uint64(n)))
 			}
 		}

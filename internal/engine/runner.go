@@ -52,6 +52,7 @@ func dataReceive(loop *rdma.Loop, qp uint32, slot uint64) rdma.Request {
 	}
 }
 
+// creditReceive takes a small Send, such as a credit or the notice of a Write, away from the data.
 func creditReceive(loop *rdma.Loop, qp uint32) rdma.Request {
 	return rdma.Request{Op: rdma.Receive, QP: qp, Addr: loop.CreditAddr + creditSink, Length: cacheLine, LocalKey: loop.CreditKey}
 }
@@ -95,7 +96,7 @@ func (r *runner) addMessage(qp uint32, signalled bool) error {
 func (r *runner) smallSend(qp uint32) rdma.Request {
 	return rdma.Request{
 		Op: rdma.Send, QP: qp, ID: r.QPs[qp].Posted, Addr: r.CreditAddr,
-		Length: min(rdma.CreditBytes, r.ReceiveBytes), LocalKey: r.CreditKey,
+		Length: rdma.CreditBytes, LocalKey: r.CreditKey,
 	}
 }
 
@@ -145,7 +146,11 @@ func (r *runner) takeData(c *rdma.Completion) error {
 	} else {
 		state.Received++
 	}
-	r.requests = append(r.requests, dataReceive(r.Loop, c.QP, c.ID))
+	receive := dataReceive(r.Loop, c.QP, c.ID)
+	if r.link.notified {
+		receive = creditReceive(r.Loop, c.QP)
+	}
+	r.requests = append(r.requests, receive)
 	return r.link.verifier.checkArrived(r.Loop, c, sequence)
 }
 
