@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"stride/internal/result"
+	"stride/internal/spec"
 )
 
 // Document is a result as JSON. Unlike a result.Run, it keeps fields that this release does not know.
@@ -18,9 +19,24 @@ type Document []byte
 func (d Document) Run() (*result.Run, error) {
 	run := new(result.Run)
 	if err := json.Unmarshal(d, run); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			err = fmt.Errorf("%s holds a %s, and should hold a %v", wrong.Field, wrong.Value, wrong.Type)
+		}
 		return nil, fmt.Errorf("cannot read the result: %w", err)
 	}
 	return run, nil
+}
+
+// check refuses a document that no release could read. An unknown option may be a later release's.
+func (d Document) check() error {
+	if _, err := d.Summary(); err != nil {
+		return err
+	}
+	_, err := d.Run()
+	if _, inSpec := errors.AsType[*spec.Error](err); inSpec {
+		return nil
+	}
+	return err
 }
 
 // Summary is what a listing shows of a run.

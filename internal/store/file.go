@@ -68,7 +68,7 @@ func readResults(path string, text []byte) ([]Document, error) {
 			return nil, mistake(int64(len(text)), errors.New("the file ends in the middle of a result"))
 		}
 		if err == nil {
-			_, err = Document(raw).Summary()
+			err = Document(raw).check()
 		}
 		if err != nil {
 			return nil, mistake(start, err)
@@ -87,7 +87,7 @@ func readYAML(path string, text []byte) ([]Document, error) {
 		return nil, err
 	}
 	document := Document(root.AppendJSON(nil))
-	if _, err := document.Summary(); err != nil {
+	if err := document.check(); err != nil {
 		return nil, &textfile.Error{File: path, Err: err}
 	}
 	return []Document{document}, nil

@@ -66,10 +66,11 @@ func ParseTree(name string, text []byte) (*Node, error) {
 
 var escapes = regexp.MustCompile(`\\\\|(?i:\\ud[89ab]..\\ud[c-f]..)`)
 
-// forParser respells two things that the parser refuses: YAML 1.2's directive, and the escapes
-// that JSON has for a character such as an emoji.
+// forParser respells what the parser refuses: the no-break spaces of text copied from a web page,
+// YAML 1.2's directive, and the escapes that JSON has for a character such as an emoji.
 func forParser(text []byte) []byte {
 	if !json.Valid(text) {
+		text = bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))
 		return bytes.Replace(text, []byte("%YAML 1.2\n"), []byte("%YAML 1.1\n"), 1)
 	}
 	return escapes.ReplaceAllFunc(text, func(escape []byte) []byte {
@@ -95,6 +96,8 @@ func syntaxError(name string, text []byte, err error) error {
 		message = "the line is indented with a tab; YAML needs spaces"
 	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line < line:
 		message += fmt.Sprintf(" (%s from line %d)", syntax.ContextMsg, syntax.ContextMark.Line)
+	case line > 0:
+		message = fmt.Sprintf("cannot read %.40q as YAML or JSON: %s", strings.TrimSpace(lines[line-1]), message)
 	}
 	return &Error{name, line, errors.New(message)}
 }

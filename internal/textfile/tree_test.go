@@ -28,6 +28,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":        clean,
 		"BOM, CRLF":    "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"web page":     strings.ReplaceAll(clean, " ", "\u00a0"),
 		"CR":           strings.ReplaceAll(clean, "\n", "\r"),
 		"UTF-16":       utf16,
 		"markers":      "%YAML 1.2\n---\n# note\n\n" + clean + "...\n",

@@ -2,6 +2,7 @@ package logs
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -16,40 +17,34 @@ var jsonColumns = map[string]string{
 	"percentile_99": p99, "percentile_99.9": p999,
 }
 
-// readJSON finds every --out_json document in text.
+var jsonObject = regexp.MustCompile(`\b(test_info|results)"?\s*:\s*\{([^{}]*)\}`)
+
+// readJSON finds every --out_json document in text. Its two objects may come in either order.
 func readJSON(text string) []*transcript {
+	if !strings.Contains(text, "test_info") {
+		return nil
+	}
 	var all []*transcript
-	before, text, found := strings.Cut(text, "test_info")
-	for line := 1; found; {
-		line += strings.Count(before, "\n")
-		before, text, found = strings.Cut(text, "test_info")
-		if t := readDocument(before, line); t.title != "" {
+	var t *transcript
+	line, counted := 1, 0
+	for _, at := range jsonObject.FindAllStringSubmatchIndex(text, -1) {
+		line, counted = line+strings.Count(text[counted:at[0]], "\n"), at[0]
+		isInfo, body := text[at[2]:at[3]] == "test_info", text[at[4]:at[5]]
+		if t == nil || isInfo && t.title != "" || !isInfo && t.rows != nil {
+			t = &transcript{line: line, ends: 1, settings: map[string]string{}}
 			all = append(all, t)
 		}
-	}
-	return all
-}
-
-// readDocument reads from just after "test_info" to the end of the results.
-func readDocument(text string, line int) *transcript {
-	t := &transcript{line: line, ends: 1, settings: map[string]string{}}
-	info, results, _ := strings.Cut(text, "results")
-	for _, pair := range jsonPair.FindAllStringSubmatch(info, -1) {
-		t.settings[settingKey(pair[1])] = strings.TrimSpace(pair[2])
-	}
-	t.title = t.settings["test"]
-	results, _, complete := strings.Cut(results, "}")
-	if !complete {
-		return t
-	}
-	entry := row{line: line + strings.Count(info, "\n"), cells: map[string]string{}}
-	for _, pair := range jsonPair.FindAllStringSubmatch(results, -1) {
-		if column, known := jsonColumns[pair[1]]; known {
-			entry.cells[column] = strings.TrimSpace(pair[2])
+		values := map[string]string{}
+		for _, pair := range jsonPair.FindAllStringSubmatch(body, -1) {
+			if isInfo {
+				t.settings[settingKey(pair[1])] = strings.TrimSpace(pair[2])
+			} else if column, known := jsonColumns[pair[1]]; known {
+				values[column] = strings.TrimSpace(pair[2])
+			}
+		}
+		if t.title = t.settings["test"]; !isInfo {
+			t.rows = []row{{line: line, cells: values}}
 		}
 	}
-	if len(entry.cells) > 0 {
-		t.rows = []row{entry}
-	}
-	return t
+	return slices.DeleteFunc(all, func(t *transcript) bool { return t.title == "" })
 }

@@ -72,6 +72,7 @@ func TestLogs(t *testing.T) {
 		"cut short":     {writeBW + bwHeader + bwRow + " 131072     5000      100", one},
 		"JSON in Gb/s":  {fmt.Sprintf(document, "83.89"), one},
 		"JSON in MiB/s": {fmt.Sprintf(document, "10000.00"), one},
+		"sorted JSON":   {`{"results": {"BW_average": 83.89, "MsgRate": 0.16, "MsgSize": 65536, "n_iterations": 5000}, "test_info": {"test": "RDMA_Write_BW_Test"}}`, one},
 		"pdsh": {prefixed("n1: ", writeBW) + prefixed("n2: ", writeBW+bwHeader) + prefixed("n1: ", bwHeader+bwRow) + prefixed("n2: ", smallRow),
 			one + "; write bw [2 x5000 0.06401]"},
 		"warnings": {writeBW + bwHeader + "Conflicting CPU frequency values detected: 1200.000000 != 2400.000000.\n" + smallRow +
