@@ -69,7 +69,7 @@ func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, ticket r
 	if err != nil {
 		return fmt.Errorf("%w; check that a firewall lets that TCP port through (--data-port fixes its number)", err)
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	request := newRequest(path, binary.BigEndian.AppendUint32(ticket[:], uint32(to.QP)))
 	if _, err := conn.Write(request.Append(nil)); err != nil {
 		return err
@@ -137,7 +137,7 @@ func (q *queue) Accept(ctx context.Context, from rdma.Listener, ticket rdma.Tick
 
 // answer admits or rejects one request. Only the ticket's holder can make it fail.
 func (q *queue) answer(c *caller, ticket rdma.Ticket, paths []rdma.Path) (admitted bool, err error) {
-	defer c.conn.Close()
+	defer func() { _ = c.conn.Close() }()
 	p := q.invited(c.hello.Private, ticket)
 	if p == nil || c.hello.Markers {
 		rejection := wire.Hello{Reply: true, Reject: true, Revision: c.hello.Revision}

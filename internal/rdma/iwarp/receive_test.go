@@ -2,6 +2,7 @@ package iwarp
 
 import (
 	"bytes"
+	"errors"
 	"reflect"
 	"slices"
 	"testing"
@@ -51,8 +52,7 @@ func feed(t *testing.T, stream []byte, crc bool, step int) outcome {
 	check(err)
 	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	check(err)
-	defer q.Close()
-	defer unix.Close(sockets[1])
+	defer func() { check(errors.Join(q.Close(), unix.Close(sockets[1]))) }()
 	p := &q.(*queue).qps[0]
 	check(p.connect(sockets[0], agreement{readsIssued: 1, readsAccepted: maxReads, crc: crc}, established))
 	_, err = q.Post([]rdma.Request{

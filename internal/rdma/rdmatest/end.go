@@ -166,7 +166,7 @@ func (e *End) pathsTo(peer *End) []rdma.Path {
 // Listen opens a listener on the subject's address, until the test ends.
 func (e *End) Listen() rdma.Listener {
 	e.t.Helper()
-	listener, err := e.Device.Listen(netip.AddrPortFrom(e.Subject.Addr, 0))
+	listener, err := e.Device.Listen(netip.AddrPortFrom(e.Addr, 0))
 	must(e.t, "listening", err)
 	e.t.Cleanup(func() { must(e.t, "closing the listener", listener.Close()) })
 	return listener
