@@ -1,0 +1,88 @@
+// Package cli_test runs the scripts in testdata against the real command line, as a user would type it.
+package cli_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"stride/internal/cli"
+	"stride/test/duet"
+)
+
+func TestMain(m *testing.M) {
+	run := func() {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+		code := cli.Main(ctx, os.Args, os.Stdout, os.Stderr)
+		stop()
+		os.Exit(code)
+	}
+	testscript.Main(m, map[string]func(){"stride": run, "stride-perf": run, "stride-probe": run})
+}
+
+// The scripts name soft0, so that they do the same on a host that has a NIC.
+func TestScripts(t *testing.T) { runScripts(t, "testdata") }
+
+func runScripts(t *testing.T, dir string) {
+	testscript.Run(t, testscript.Params{
+		Dir: dir, RequireExplicitExec: true,
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "field": field},
+		Setup: func(env *testscript.Env) error {
+			port, err := duet.FreePort()
+			env.Setenv("PORT", strconv.Itoa(port))
+			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
+			return err
+		},
+	})
+}
+
+// exits CODE PROGRAM ARGS... runs a program that must end with that exit code.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		code, err = exit.ExitCode(), nil
+	}
+	ts.Check(err)
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+}
+
+// field FILE PATH VALUE checks a value in a JSON file, such as points.0.messages. A last step of
+// "length" counts a list, and what is absent reads as "absent".
+func field(ts *testscript.TestScript, negated bool, args []string) {
+	decoder := json.NewDecoder(strings.NewReader(ts.ReadFile(args[0])))
+	decoder.UseNumber()
+	var value any
+	ts.Check(decoder.Decode(&value))
+	for step := range strings.SplitSeq(args[1], ".") {
+		list, _ := value.([]any)
+		object, _ := value.(map[string]any)
+		index, err := strconv.Atoi(step)
+		switch {
+		case step == "length":
+			value = len(list)
+		case err == nil && index < len(list):
+			value = list[index]
+		default:
+			value = object[step]
+		}
+	}
+	if value == nil {
+		value = "absent"
+	}
+	if got := fmt.Sprint(value); (got == args[2]) == negated {
+		ts.Fatalf("%s is %s", args[1], got)
+	}
+}
