@@ -3,6 +3,8 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -39,10 +41,7 @@ func reportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var runs report.Runs
-		for _, group := range groups {
-			runs.Groups = append(runs.Groups, report.Group(group))
-		}
+		runs := report.Runs{Groups: withShortNames(groups)}
 		if out.writes(report.HTML) && *trend > 0 {
 			if runs.History, err = source.alike(groups, int(*trend)); err != nil {
 				_, _ = fmt.Fprint(cmd.ErrOrStderr(), report.Paragraph("warning: ", "trends lack the history: "+err.Error()))
@@ -62,6 +61,23 @@ func reportCommand() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+// withShortNames calls files by their base names, where no two have the same.
+func withShortNames(groups []runGroup) []report.Group {
+	var long, short []report.Group
+	taken := map[string]bool{}
+	for _, group := range groups {
+		long = append(long, report.Group(group))
+		if _, err := os.Stat(group.Name); err == nil {
+			group.Name = filepath.Base(group.Name)
+		}
+		short, taken[group.Name] = append(short, report.Group(group)), true
+	}
+	if len(taken) < len(groups) {
+		return long
+	}
+	return short
 }
 
 // alike loads the newest runs in the history that have a test and a host of the groups' runs.

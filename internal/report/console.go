@@ -23,7 +23,10 @@ type Console struct {
 	// recorded holds the points of each test where the run is already over.
 	recorded map[string]testPoints
 
-	test   result.Test
+	test  result.Test
+	sizes int
+	// again is set where a suite has come back to a test, which then needs only its rows.
+	again  bool
 	table  *liveTable
 	points []*result.Point
 	// inIntervals is set while the last line was an interval's.
@@ -88,6 +91,7 @@ func (c *Console) TestStarted(run *result.Run, test *result.Test) {
 		c.tellFailures(run, nil)
 	}
 	c.test, c.introduced[test.Name] = result.Test{Name: test.Name, Spec: test.Spec}, true
+	c.sizes, c.again = c.countSizes(test), again
 	c.separate()
 	c.print(c.results.Paint(Bold, strings.TrimSuffix(paragraph("", testTitle(test), c.results.Width), "\n")) + "\n")
 	if again {
@@ -97,12 +101,13 @@ func (c *Console) TestStarted(run *result.Run, test *result.Test) {
 	if len(c.introduced) == 1 || c.style.Explain {
 		facts = append(facts, qpFacts(test)...)
 	}
+	const factIndent = 12
 	for _, fact := range facts {
-		c.print(c.results.labelled(Faint, pad("  "+fact.name, 12, false), fact.text))
+		c.print(c.results.labelled(Faint, pad("  "+fact.name, factIndent, false), breakAtCommas(fact.text, c.results.Width-factIndent)))
 	}
 	if !c.noticed && usesBuiltin(run) {
 		c.noticed = true
-		c.print(c.results.labelled(Yellow, pad("  Note", 12, false), builtinNotice))
+		c.print(c.results.labelled(Yellow, pad("  Note", factIndent, false), builtinNotice))
 		if !c.rows {
 			c.tell(c.messages.labelled(Yellow, "note: ", builtinNotice))
 		}
@@ -144,7 +149,7 @@ func (c *Console) PointEnded(run *result.Run, point *result.Point) {
 	if point.Test != c.test.Name {
 		c.TestStarted(run, cmp.Or(run.Test(point.Test), &result.Test{Name: point.Test}))
 	}
-	if last := len(c.points) - 1; last >= 0 && c.sweepLength() > 1 && c.points[last].Repeat != point.Repeat {
+	if last := len(c.points) - 1; last >= 0 && c.sizes > 1 && c.points[last].Repeat != point.Repeat {
 		c.table = nil // each repeat of a sweep has its own heading and bars
 	}
 	if c.table == nil {
@@ -156,30 +161,33 @@ func (c *Console) PointEnded(run *result.Run, point *result.Point) {
 	c.print(c.table.add(run, point))
 }
 
-func (c *Console) sweepLength() int {
+func (c *Console) countSizes(test *result.Test) int {
 	sizes := map[uint64]bool{}
-	for _, point := range c.recorded[c.test.Name].points {
+	for _, point := range c.recorded[test.Name].points {
 		sizes[point.SizeBytes] = true
 	}
-	return cmp.Or(len(sizes), len(c.test.Spec.Sizes()))
+	return cmp.Or(len(sizes), len(test.Spec.Sizes()))
 }
 
 func (c *Console) startTable(run *result.Run, point *result.Point) {
 	known, repeats := rowsOf(run, point, true), point.Repeat > 1 || spec.Repeat.Of(c.test.Spec) > 1
 	bars := 0
-	if c.results.Terminal && c.sweepLength() > 1 && !spec.Interval.In(c.test.Spec) {
-		bars = c.sweepLength() * len(known)
+	if c.results.Terminal && c.sizes > 1 && !spec.Interval.In(c.test.Spec) {
+		bars = c.sizes * len(known)
 	}
 	if test, over := c.recorded[point.Test]; over {
 		known, repeats = test.rows(run), test.repeated()
 	}
 	c.table = newLiveTable(c.results, fieldsFor(known, c.style, repeats), known, len(c.style.Columns) == 0, bars)
-	c.print("\n" + c.table.heading())
+	if !c.again || len(c.points) > 0 {
+		c.print("\n")
+	}
+	c.print(c.table.heading())
 }
 
 // endTable prints what goes under a test's rows.
 func (c *Console) endTable() {
-	if len(c.points) > 0 {
+	if len(c.points) > 0 && !c.again {
 		c.print(c.drawing())
 		if notes := pointNotes(c.points, c.style.Units); len(notes) > 0 && len(c.style.Columns) == 0 {
 			c.print("\n" + Table{Notes: notes}.text(c.results.Width))
@@ -198,9 +206,9 @@ func (c *Console) drawing() (text string) {
 	last := c.points[len(c.points)-1]
 	switch {
 	case !c.results.Terminal:
-	case c.sweepLength() == 1 && len(c.points) == 1 && last.Latency != nil:
+	case c.sizes == 1 && len(c.points) == 1 && last.Latency != nil:
 		text = histogram(c.results, last.Latency, c.style.Units.Latency())
-	case c.sweepLength() > 1 && len(c.points) > 1 && (c.table == nil || c.table.barWidth == 0):
+	case c.sizes > 1 && len(c.points) > 1 && (c.table == nil || c.table.barWidth == 0):
 		latest := slices.DeleteFunc(slices.Clone(c.points), func(p *result.Point) bool { return p.Repeat != last.Repeat })
 		text = barChart(c.results, latest, c.style.Units)
 	}
@@ -219,21 +227,6 @@ func (c *Console) Found(finding result.Finding) {
 	c.tell(FindingText(c.messages, finding))
 }
 
-// FindingText lays a finding out for the console.
-func FindingText(screen Screen, finding result.Finding) string {
-	inks := map[result.Severity]Ink{result.Warning: Yellow, result.Error: Red}
-	message := finding.Message
-	if place := joined(" ", finding.Host, finding.Device); !strings.Contains(message, cmp.Or(finding.Device, finding.Host)) {
-		message = place + ": " + message
-	}
-	label := Clean(string(finding.Severity)) + ": "
-	text := screen.labelled(cmp.Or(inks[finding.Severity], Cyan), label, message)
-	if finding.Fix != "" {
-		text += screen.labelled(Faint, pad("fix: ", len(label), true), finding.Fix)
-	}
-	return text
-}
-
 // tellFailures names each failed test once, unless the command's own error is about to.
 func (c *Console) tellFailures(run *result.Run, cause error) {
 	for i := range run.Tests {
@@ -250,6 +243,9 @@ func (c *Console) tellFailures(run *result.Run, cause error) {
 func (c *Console) Finish(run *result.Run, cause error) error {
 	c.endTable()
 	c.progress.erase()
+	if summary := summaryTable(run, c.style.Units); summary.Rows != nil && len(c.style.Columns) == 0 {
+		c.print("\n" + summary.text(c.results.Width))
+	}
 	c.tellFailures(run, cause)
 	if run.Verdict == "" {
 		return c.err
@@ -261,11 +257,4 @@ func (c *Console) Finish(run *result.Run, cause error) error {
 		c.tell(verdictText(c.messages, run))
 	}
 	return c.err
-}
-
-// verdictText lists the limits that were not met, or all of them where they are few.
-func verdictText(screen Screen, run *result.Run) string {
-	text := limitsInBrief(run.Checks, 5, 30).text(screen.Width)
-	inks := map[result.Verdict]Ink{result.Pass: Green, result.Fail: Red}
-	return text + screen.Paint(cmp.Or(inks[run.Verdict], Yellow), "Verdict: "+Clean(verdictLine(run))) + "\n"
 }

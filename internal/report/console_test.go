@@ -25,7 +25,6 @@ func TestConsoleInAPipe(t *testing.T) {
 	if err := console.Finish(suiteRun("", 1, 0.8, console), nil); err != nil {
 		t.Fatal(err)
 	}
-	t.Log(out.String())
 	contains(t, out.String(),
 		"Client gpu01 mlx5_0:1, ConnectX-7, GID[3] ::ffff:10.0.0.1 (RoCE v2)",
 		"Settings transport RoCE, connection RC, qps 16, mtu 4096, tx-depth 128 QP 0 client QPN 0x000120 PSN 0xabc000", "and 12 more QPs",
@@ -34,7 +33,7 @@ func TestConsoleInAPipe(t *testing.T) {
 		"64 48000000 24.58 3.072 48.00 1.000 175.34 14.0% 100/0",
 		"Min µs Max µs Mean µs Stdev µs p50 µs p99 µs p99.9 µs", "Latency: half-round-trip",
 		"client-to-server 149593 78.43", "total 598372 313.72", "worst 250.98 Gb/s at 0.6 s",
-		"fail write bw min-bw at 8M", "Verdict: fail: 1 of 1 check failed")
+		"read bw 64K 313.72 Gb/s 1 80.0%", "fail write bw min-bw at 8M", "Verdict: fail: 1 of 1 check failed")
 	contains(t, messages.String(), "warning: gpu02 mlx5_0: 1,204 packets", "fix: check that PFC")
 	if strings.ContainsAny(out.String()+messages.String(), "\x1b\r█") || strings.Contains(out.String(), "packets") {
 		t.Error("a pipe got bars, colour or a finding")

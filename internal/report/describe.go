@@ -176,6 +176,9 @@ func settingScope(setting result.Setting) string {
 	if len(setting.Sizes) > 1 {
 		sizes += "-" + spec.FormatBytes(slices.Max(setting.Sizes))
 	}
+	if strings.HasPrefix(setting.Name, "client") || strings.HasPrefix(setting.Name, "server") {
+		return sizes
+	}
 	return joined(", ", setting.Host, sizes)
 }
 

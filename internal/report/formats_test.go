@@ -67,7 +67,7 @@ func TestCSVHasEveryDigitAndNoFormula(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q", got)
 	}
-	for text, want := range map[string]string{"-3.5%": "-3.5%", "+1e3": "+1e3", "-": "-", "-2+3": "'-2+3", " @SUM(A1)": "' @SUM(A1)", "\t=1": `\t=1`} {
+	for text, want := range map[string]string{"-3.5%": "-3.5%", "+1e3": "+1e3", "-": "-", "-2+3": "'-2+3", "\u00a0@SUM(A1)": "'\u00a0@SUM(A1)", "\t=1": `\t=1`} {
 		if got := csvText(text); got != want {
 			t.Errorf("%q became %q", text, got)
 		}

@@ -56,9 +56,10 @@ type testPoints struct {
 
 // testsOf groups a run's points by test. A point whose test was not recorded gets a bare one.
 func testsOf(run *result.Run) []testPoints {
-	tests, index := make([]testPoints, len(run.Tests)), map[string]int{}
+	var tests []testPoints
+	index := map[string]int{}
 	for i := range run.Tests {
-		tests[i].Test, index[run.Tests[i].Name] = &run.Tests[i], i
+		tests, index[run.Tests[i].Name] = append(tests, testPoints{Test: &run.Tests[i]}), i
 	}
 	for p := range run.Points {
 		point := &run.Points[p]
@@ -128,7 +129,7 @@ func runTables(run *result.Run, style Style) []Table {
 	if usesBuiltin(run) {
 		summary.Notes = append(summary.Notes, builtinNotice)
 	}
-	tables := []Table{summary, checksTable(run.Checks), findingsTable(run.Findings)}
+	tables := []Table{summary, checksTable(run.Checks), findingsTable(run.Findings), summaryTable(run, style.Units)}
 	for _, test := range testsOf(run) {
 		table := test.table(run, style)
 		table.Title = testTitle(test.Test)

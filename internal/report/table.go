@@ -202,6 +202,16 @@ func (t Table) only(keys []string) Table {
 	return picked
 }
 
+func (t Table) withoutEmptyColumns() Table {
+	var keys []string
+	for i, column := range t.Columns {
+		if slices.ContainsFunc(t.Rows, func(row []string) bool { return cellAt(row, i) != "" }) {
+			keys = append(keys, column.key())
+		}
+	}
+	return t.only(keys)
+}
+
 // flatten makes one table of several, as CSV needs: all their columns, after one for the title.
 func flatten(tables []Table) Table {
 	tables = slices.DeleteFunc(slices.Clone(tables), func(t Table) bool { return len(t.Columns) == 0 })

@@ -74,6 +74,18 @@ func wrap(text string, width int) []string {
 	return append(lines, line)
 }
 
+// breakAtCommas puts line breaks in a list, so that none falls between a name and its value.
+func breakAtCommas(list string, width int) string {
+	lines := []string{""}
+	for item := range strings.SplitAfterSeq(Clean(list), ", ") {
+		if last := len(lines) - 1; lines[last] != "" && columnsOf(strings.TrimSpace(lines[last]+item)) > width {
+			lines = append(lines[:last], strings.TrimSpace(lines[last]), "")
+		}
+		lines[len(lines)-1] += item
+	}
+	return strings.Join(lines, "\n")
+}
+
 func columnsOf(text string) int { return uniseg.StringWidth(text) }
 
 func pad(text string, width int, right bool) string {

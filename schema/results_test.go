@@ -1,0 +1,69 @@
+package schema_test
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"stride/internal/cli"
+)
+
+func stride(t *testing.T, wantExit int, line string) string {
+	t.Helper()
+	var out, messages strings.Builder
+	if exit := cli.Main(t.Context(), strings.Fields("stride "+line), &out, &messages); exit != wantExit {
+		t.Fatalf("%s: exit %d: %s", line, exit, &messages)
+	}
+	return out.String()
+}
+
+func decode(t *testing.T, text io.Reader) any {
+	t.Helper()
+	value, err := jsonschema.UnmarshalJSON(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
+func TestRealResultsFitTheSchema(t *testing.T) {
+	t.Setenv("XDG_DATA_HOME", t.TempDir())
+	t.Chdir(t.TempDir())
+	compiler := jsonschema.NewCompiler()
+	compiler.AssertFormat()
+	if err := compiler.AddResource("result.json", decode(t, strings.NewReader(stride(t, 0, "report --schema")))); err != nil {
+		t.Fatal(err)
+	}
+	schema := compiler.MustCompile("result.json")
+
+	web := httptest.NewServer(http.NotFoundHandler())
+	defer web.Close()
+	notStride := strings.Replace(web.Listener.Addr().String(), ":", " -p ", 1)
+
+	const here = " --loopback -d soft0 --label nightly --format json"
+	for line, exit := range map[string]int{
+		"write bw -s 64,4K -b -q 2 -D 50ms --interval 10ms --min-bw 1Tb/s" + here: 3,
+		"send lat -n 20 --verify --repeat 2" + here:                               0,
+		"read lat -n 1" + here:                        0,
+		"read bw -d soft0 --format json " + notStride: 1,
+	} {
+		text := stride(t, exit, line)
+		if err := schema.Validate(decode(t, strings.NewReader(text))); err != nil {
+			t.Errorf("%s: %v", line, err)
+		}
+		if schema.Validate(decode(t, strings.NewReader(strings.Replace(text, `"status": "`, `"status": "not `, 1)))) == nil {
+			t.Errorf("%s: the schema takes any status", line)
+		}
+	}
+
+	stride(t, 0, "report nightly --out report.html")
+	if page, err := os.ReadFile("report.html"); err != nil || !bytes.Contains(page, []byte("Bandwidth against size")) {
+		t.Errorf("the report of those runs: %v, %s", err, page)
+	}
+}
