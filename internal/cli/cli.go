@@ -79,7 +79,7 @@ func rootCommand() *cobra.Command {
 	root := groupCommand("stride", "Tell how fast an RDMA path is, how fast it should be, and why they differ")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(probeCommand())
+	root.AddCommand(probeCommand(), doctorCommand(), tuneCommand())
 	root.AddCommand(verbCommands()...)
 	root.AddCommand(suiteCommand(), historyCommand(), compareCommand(), reportCommand())
 	return root

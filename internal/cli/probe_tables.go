@@ -56,11 +56,7 @@ func probeTables(facts *host.Facts, detail bool) []report.Table {
 		}
 	}
 	for _, problem := range problems {
-		names := having[problem]
-		if len(names) > 4 {
-			names = append(names[:3], fmt.Sprintf("and %d more", len(names)-3))
-		}
-		list.Notes = append(list.Notes, fmt.Sprintf("Cannot use %s: %s.", strings.Join(names, ", "), strings.TrimSuffix(problem, ".")))
+		list.Notes = append(list.Notes, fmt.Sprintf("Cannot use %s: %s.", someOf(having[problem], 4), strings.TrimSuffix(problem, ".")))
 	}
 	if slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind == rdma.Builtin }) {
 		ports.Notes = []string{"soft0 is built into stride and runs over TCP. It is not RDMA hardware."}

@@ -25,6 +25,9 @@ func Describe(list []rdma.Info, choices spec.Spec, read func(...rdma.Info) host.
 		}
 	}
 	facts := read(chosen...)
+	if facts.Setup != nil {
+		facts.Setup.Narrowed = true
+	}
 	for _, name := range named {
 		switch device := facts.Device(name.Name); {
 		case device == nil:

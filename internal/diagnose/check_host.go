@@ -15,6 +15,9 @@ import (
 )
 
 func checkDrivers(facts *host.Facts) []Check {
+	if facts.Setup.Narrowed {
+		return nil
+	}
 	devices := slices.DeleteFunc(slices.Clone(facts.Devices), func(d host.Device) bool { return d.Kind == rdma.Builtin })
 	var checks []Check
 	for _, nic := range facts.Setup.Idle {

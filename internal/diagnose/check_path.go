@@ -55,7 +55,7 @@ func (r Rail) checkMTU() Check {
 		}
 		return r.differs(Warn, "has an Ethernet MTU of", ours, theirs).
 			fixedBy("on %s, if the switches allow it: sudo ip link set %s mtu %d", smaller.Facts.Name, smaller.interfaceWord(), max(ours, theirs))
-	case client.MTU == 0 || server.MTU == 0:
+	case client.MTU == 0 || server.MTU == 0 || r.Client.device().Kind == rdma.Builtin || r.Server.device().Kind == rdma.Builtin:
 		return notApplicable
 	case client.MTU != server.MTU:
 		return r.differs(Warn, "has an MTU of", client.MTU, server.MTU).
@@ -118,4 +118,27 @@ func CheckPassage(p Passage) Check {
 	}
 	check.ID = "path"
 	return check
+}
+
+// CheckNoPath explains two hosts between which no test could start, by their first active ports.
+func CheckNoPath(client, server *host.Facts, problem string) []Check {
+	var checks []Check
+	rail := Rail{Client: firstActive(client), Server: firstActive(server)}
+	if rail.Client.Facts != nil && rail.Server.Facts != nil {
+		checks = CheckRail(rail)
+	}
+	check := answer(Fail, "%s", problem).fixedBy("put right what failed above, or pick other ports with --device and --remote-device")
+	check.ID = "path"
+	return append(checks, check)
+}
+
+func firstActive(facts *host.Facts) End {
+	for _, device := range facts.Devices {
+		for _, port := range device.Ports {
+			if port.State == rdma.PortActive && device.Kind != rdma.Builtin {
+				return End{Facts: facts, Device: device.Name, Port: port.Number}
+			}
+		}
+	}
+	return End{}
 }

@@ -18,21 +18,20 @@ type Meaning string
 
 // The meanings.
 const (
-	SequenceErrors  Meaning = "sequence_errors"
-	Retransmits     Meaning = "retransmits"
-	Discards        Meaning = "discards"
-	NotReady        Meaning = "rnr"
-	ECNMarks        Meaning = "ecn_marks"
-	CNPsSent        Meaning = "cnps_sent"
-	CNPsHandled     Meaning = "cnps_handled"
-	CNPsIgnored     Meaning = "cnps_ignored"
-	PausesReceived  Meaning = "pauses_received"
-	PausesSent      Meaning = "pauses_sent"
-	CreditWaits     Meaning = "credit_waits"
-	LinkErrors      Meaning = "link_errors"
-	PCIeStalls      Meaning = "pcie_stalls"
-	PacketsSent     Meaning = "packets_sent"
-	PacketsReceived Meaning = "packets_received"
+	SequenceErrors Meaning = "sequence_errors"
+	Retransmits    Meaning = "retransmits"
+	Discards       Meaning = "discards"
+	NotReady       Meaning = "rnr"
+	ECNMarks       Meaning = "ecn_marks"
+	CNPsSent       Meaning = "cnps_sent"
+	CNPsHandled    Meaning = "cnps_handled"
+	CNPsIgnored    Meaning = "cnps_ignored"
+	PausesReceived Meaning = "pauses_received"
+	PausesSent     Meaning = "pauses_sent"
+	CreditWaits    Meaning = "credit_waits"
+	LinkErrors     Meaning = "link_errors"
+	PCIeStalls     Meaning = "pcie_stalls"
+	Throttles      Meaning = "throttles"
 )
 
 // counterNames holds path.Match patterns for the names of the kernel's drivers.
@@ -53,9 +52,8 @@ var counterNames = map[Meaning][]string{
 	CreditWaits:    {"port_xmit_wait"},
 	LinkErrors: {"symbol_error", "port_rcv_errors", "link_error_recovery", "link_downed", "local_link_integrity_errors",
 		"rx_crc_errors_phy", "rx_symbol_err_phy", "link_down_events_phy", "rx_crc_errors.nic", "rx_fcs_err_frames"},
-	PCIeStalls:      {"outbound_pci_stalled_??_events"},
-	PacketsSent:     {"port_xmit_packets", "sent_pkts", "tx_pkts", "OutSegs", "tcpOutSegs"},
-	PacketsReceived: {"port_rcv_packets", "rcvd_pkts", "rx_pkts"},
+	PCIeStalls: {"outbound_pci_stalled_??_events"},
+	Throttles:  {"nr_throttled"},
 }
 
 // matching picks the counters of the given meanings.
@@ -86,10 +84,16 @@ func Count(counts map[string]uint64, meaning Meaning) (total uint64, known bool)
 	return total, len(picked) > 0
 }
 
-// Notable keeps the counters that rose and have a meaning, for a result to record.
-func Notable(counts map[string]uint64) map[string]uint64 {
-	meanings := slices.DeleteFunc(slices.Collect(maps.Keys(counterNames)), func(m Meaning) bool { return m == PacketsSent || m == PacketsReceived })
-	return risen(counts, meanings...)
+// Notable lists the counters that rose and have a meaning, for a result to record.
+func Notable(hostName string, changes host.Counters) []result.Counter {
+	var counters []result.Counter
+	for _, source := range slices.Sorted(maps.Keys(changes)) {
+		picked := risen(changes[source], slices.Collect(maps.Keys(counterNames))...)
+		for _, name := range slices.Sorted(maps.Keys(picked)) {
+			counters = append(counters, result.Counter{Host: hostName, Source: source, Name: name, Change: picked[name]})
+		}
+	}
+	return counters
 }
 
 func risen(counts map[string]uint64, meanings ...Meaning) map[string]uint64 {

@@ -27,15 +27,22 @@ type Observation struct {
 // fullShare is the share of its ceiling from which a result needs no excuse.
 const fullShare = 0.9
 
+// Slow reports whether the point is a stream that was free to go faster and may have had room to.
+func (o Observation) Slow() bool {
+	if spec.Measure.Of(o.Spec) != spec.Bandwidth || spec.Pace.In(o.Spec) || spec.Window.In(o.Spec) {
+		return false
+	}
+	ceiling := CeilingOf(o.Spec, o.Point.SizeBytes, o.Rails...)
+	return ceiling.Gbps == 0 || o.Point.BandwidthGbps < fullShare*ceiling.Gbps
+}
+
 // Findings says what a reader of the point should know.
 func Findings(o Observation) []result.Finding {
 	if len(o.Rails) == 0 {
 		return nil
 	}
 	ceiling := CeilingOf(o.Spec, o.Point.SizeBytes, o.Rails...)
-	streams := spec.Measure.Of(o.Spec) == spec.Bandwidth
-	heldBack := spec.Pace.In(o.Spec) || spec.Window.In(o.Spec)
-	slow := streams && !heldBack && (ceiling.Gbps == 0 || o.Point.BandwidthGbps < fullShare*ceiling.Gbps)
+	streams, slow := spec.Measure.Of(o.Spec) == spec.Bandwidth, o.Slow()
 
 	client, server := o.Rails[0].Client, o.Rails[0].Server
 	findings := slices.Concat(CounterFindings(client.Facts, o.ClientChanges, slow), CounterFindings(server.Facts, o.ServerChanges, slow))
@@ -44,6 +51,9 @@ func Findings(o Observation) []result.Finding {
 	}
 	if streams && ceiling.Gbps > 0 {
 		findings = append(findings, o.againstCeiling(ceiling)...)
+	}
+	if slow || !streams {
+		findings = append(findings, o.cpuShared()...)
 	}
 	if slow {
 		explained := slices.ContainsFunc(findings, func(f result.Finding) bool { return f.Severity != result.Info })
@@ -147,6 +157,34 @@ func (o Observation) cpuBound(ceiling Ceiling) []result.Finding {
 			finding.Severity = result.Warning
 		}
 		findings = append(findings, finding)
+	}
+	return findings
+}
+
+// cpuShared looks at the ends that poll without a break, and so should have had whole cores.
+func (o Observation) cpuShared() []result.Finding {
+	const least, shortest = 75, 0.05
+	if spec.Events.Of(o.Spec) || spec.Pace.In(o.Spec) || o.Point.Seconds < shortest || o.Rails[0].Client.device().Kind != rdma.Hardware {
+		return nil
+	}
+	poster := "client"
+	if spec.Reverse.Of(o.Spec) {
+		poster = "server"
+	}
+	var findings []result.Finding
+	for _, use := range o.Point.CPU {
+		pollers := use.Threads
+		// The threads that take the other direction's Writes and Reads sleep.
+		if spec.Bidirectional.Of(o.Spec) {
+			pollers /= 2
+		}
+		if share := use.Percent / float64(max(pollers, 1)); share < least && (use.Role == poster || use.BusyPercent != nil) {
+			findings = append(findings, result.Finding{
+				ID: "cpu-shared", Severity: result.Warning, Host: use.Host,
+				Message: fmt.Sprintf("%s a polling thread of the %s got only %.0f%% of a core; other work probably took the rest, which lowers rates and lengthens the latency tail", o.at(), use.Role, share),
+				Fix:     "pick idle cores with --cpus, or run when the host is quiet",
+			})
+		}
 	}
 	return findings
 }

@@ -15,7 +15,7 @@ func TestFindings(t *testing.T) {
 	counted := func(name string) host.Counters {
 		return host.Counters{"x:1": {name: 5, "port_xmit_data": 9, "symbol_error": 0}}
 	}
-	busy := []result.CPUUse{{Host: "a", Role: "client", BusyPercent: new(99.0)}}
+	busy := []result.CPUUse{{Host: "a", Role: "client", Threads: 1, Percent: 99, BusyPercent: new(99.0)}}
 	software := func(family host.Family) []Rail {
 		device := nic("x", rdma.RoCE, 0)
 		device.Kind, device.Family = rdma.KernelSoftware, family
@@ -49,6 +49,7 @@ func TestFindings(t *testing.T) {
 		"RNR":                {gbps: 100, o: Observation{ServerChanges: counted("out_of_buffer")}, want: "warning receiver-not-ready b"},
 		"throttled":          {gbps: 100, o: Observation{ClientChanges: host.Counters{host.CgroupSource: {"nr_throttled": 3}}}, want: "warning cpu-throttled a"},
 		"CPU":                {gbps: 100, cpu: busy, want: "warning cpu-bound a"},
+		"half a core":        {gbps: 100, cpu: []result.CPUUse{{Host: "a", Role: "client", Threads: 2, Percent: 100}, {Role: "server", Threads: 2}}, want: "warning cpu-shared a"},
 		"long path":          {gbps: 20, options: []string{"tx-depth=4"}, o: Observation{RoundTrip: 100 * time.Microsecond}, want: "warning too-little-in-flight"},
 		"deep enough":        {gbps: 20, o: Observation{RoundTrip: 100 * time.Microsecond}, want: "warning below-ceiling"},
 		"old slot":           {gbps: 118, o: Observation{Rails: twins(nic("x", rdma.RoCE, 200, host.Hop{Link: gen3}))}, want: "warning pcie-bound"},
@@ -59,7 +60,7 @@ func TestFindings(t *testing.T) {
 		"others' TCP":        {gbps: 1, o: Observation{Rails: software(host.BuiltinTCP), ClientChanges: resent(900), Loopback: true}},
 	} {
 		o := c.o
-		o.Spec, o.Point = specOf(t, "write bw", c.options...), &result.Point{SizeBytes: 64 << 10, Traffic: result.Traffic{BandwidthGbps: c.gbps}, CPU: c.cpu}
+		o.Spec, o.Point = specOf(t, "write bw", c.options...), &result.Point{SizeBytes: 64 << 10, Traffic: result.Traffic{BandwidthGbps: c.gbps, Seconds: 1}, CPU: c.cpu}
 		if o.Rails == nil {
 			o.Rails = twins(nic("x", rdma.RoCE, 200))
 		}

@@ -19,6 +19,8 @@ type Setup struct {
 	// Copied is set where sysfs is a stand-in, whose devices this machine need not have.
 	Copied    bool `json:"copied,omitempty"`
 	Container bool `json:"container,omitempty"`
+	// Narrowed is set where the user named the devices, so that the host may have others.
+	Narrowed bool `json:"narrowed,omitempty"`
 	// Memlock is the bytes that may be locked. It is absent where there is no limit.
 	Memlock *uint64 `json:"memlock,omitempty"`
 	// Governors counts CPUs by their frequency governor.

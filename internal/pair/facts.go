@@ -1,24 +1,52 @@
 package pair
 
 import (
+	"cmp"
+	"context"
 	"slices"
+	"time"
 
+	"stride/internal/devices"
 	"stride/internal/diagnose"
+	"stride/internal/engine"
 	"stride/internal/host"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
+	"stride/internal/tuning"
 )
 
-// hostRecords describes both hosts, with the devices that the test uses.
+// inUse narrows an end's facts to the ports of some rails.
+func inUse(facts host.Facts, at side, rails []route.Rail) *host.Facts {
+	all := facts.Devices
+	facts.Devices = nil
+	for _, device := range all {
+		device.Ports = slices.DeleteFunc(slices.Clone(device.Ports), func(port host.Port) bool {
+			return !slices.ContainsFunc(rails, func(rail route.Rail) bool {
+				return at.of(rail).Device == device.Name && at.of(rail).Port == port.Number
+			})
+		})
+		if len(device.Ports) > 0 {
+			facts.Devices = append(facts.Devices, device)
+		}
+	}
+	if !slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Family.OverTCP() }) {
+		facts.TCP = nil
+	}
+	return &facts
+}
+
+// counters takes a snapshot for the ports of this end's queues.
+func (e *end) counters() host.Counters {
+	return e.options.System.Counters(inUse(e.test.offer.Facts, e.test.side, e.test.queues.plan.Rails))
+}
+
+// hostRecords describes both hosts, with the ports that the test uses.
 func (s *session) hostRecords() []result.Host {
 	var records []result.Host
 	for _, end := range s.ends {
-		facts := s.offers[end.side].Facts
-		facts.Devices = slices.DeleteFunc(slices.Clone(facts.Devices), func(device host.Device) bool {
-			return !slices.ContainsFunc(s.choice.Rails, func(rail route.Rail) bool { return end.side.of(rail).Device == device.Name })
-		})
-		records = append(records, facts.Record())
+		records = append(records, inUse(s.offers[end.side].Facts, end.side, s.choice.Rails).Record())
 	}
 	return records
 }
@@ -45,10 +73,94 @@ func (s *session) addCeiling(point *result.Point) {
 	point.CeilingGbps, point.CeilingBound = ceiling.Gbps, ceiling.Bound
 }
 
-func (s *session) pointFindings(point *result.Point, counters [2]host.Counters) []result.Finding {
+// judge adds the counters that rose to a point, and gives its findings.
+func (s *session) judge(ctx context.Context, point *result.Point, counters [2]host.Counters) ([]result.Finding, error) {
+	for _, end := range s.ends {
+		for _, counter := range diagnose.Notable(end.host, counters[end.side]) {
+			// Ends that share a host read the same counters.
+			if !s.sameHost() || !slices.ContainsFunc(point.Counters, func(c result.Counter) bool { return c.Source == counter.Source && c.Name == counter.Name }) {
+				point.Counters = append(point.Counters, counter)
+			}
+		}
+	}
 	resolved := s.tuned.At(point.SizeBytes)
-	return diagnose.Findings(diagnose.Observation{
+	seen := diagnose.Observation{
 		Spec: resolved, Point: point, Rails: s.diagnoseRails(resolved), Loopback: s.sameHost(),
 		ClientChanges: counters[client], ServerChanges: counters[server],
-	})
+	}
+	var err error
+	if s.roundTrip == 0 && seen.Slow() && ctx.Err() == nil {
+		s.roundTrip, err = s.idleRoundTrip(ctx, point.SizeBytes)
+	}
+	seen.RoundTrip = s.roundTrip
+	return diagnose.Findings(seen), err
+}
+
+// idleRoundTrip times small messages one at a time on the first lane. It is 0 where a completion
+// does not mark a round trip, and where the user wants no uncounted traffic.
+func (s *session) idleRoundTrip(ctx context.Context, size uint64) (time.Duration, error) {
+	const tries, messages, longest = 3, 16, 10 * time.Millisecond
+	resolved, first := s.tuned.Spec, s.plan.Lanes[0]
+	acknowledged := s.plan.Rails[0].Protocol != rdma.IWARP && rdma.Connection(spec.Connection.Of(resolved)).Reliable()
+	if !acknowledged && !engine.Op(resolved).Fetches() || spec.Verify.Of(resolved) || spec.WarmUp.Of(resolved) == 0 || spec.Paths.Of(resolved) > 1 {
+		return 0, nil
+	}
+	task := engine.Task{Size: min(size, 8), Count: messages, Depth: 1, PostList: 1, SignalEvery: 1}
+	var fastest time.Duration
+	for range tries {
+		phase, err := s.runPhase(ctx, &phaseOrder{armArgs: armArgs{Jobs: []laneTask{{0, task}}}, duration: longest, patience: patienceFor(resolved, task, first.QPs)})
+		if err != nil {
+			return 0, err
+		}
+		if sent := phase.outcomes[first.Initiator][0]; sent.Completed > 0 {
+			each := time.Duration((sent.Ended - sent.Started) * int64(first.QPs) / int64(sent.Completed))
+			fastest = min(cmp.Or(fastest, each), each)
+		}
+	}
+	return fastest, nil
+}
+
+// savedTunings reads the user's tunings for a test that asks for them.
+func savedTunings(asked spec.Spec) ([]tuning.Saved, error) {
+	if !spec.Tuned.Of(asked) {
+		return nil, nil
+	}
+	path, err := tuning.SavedPath()
+	if err != nil {
+		return nil, err
+	}
+	saved, err := tuning.Load(path)
+	if err != nil {
+		return nil, spec.Tuned.Errorf("%v", err)
+	}
+	return saved, nil
+}
+
+// survey describes this end's host, with the devices that a test with these options could use.
+func (e *end) survey(_ context.Context, args beginArgs) (host.Facts, error) {
+	if args.Side != server && !e.options.trusted {
+		return host.Facts{}, errOutOfTurn
+	}
+	choices, err := e.choices(args)
+	if err != nil {
+		return host.Facts{}, err
+	}
+	list, err := devices.List(e.options.System)
+	if err != nil {
+		return host.Facts{}, err
+	}
+	return devices.Describe(list, choices, e.options.System.Survey)
+}
+
+// Survey describes the client's host and the server's, even where no test could start. Of test it
+// takes the options that choose devices.
+func (c *Client) Survey(ctx context.Context, test spec.Spec) (surveys [2]host.Facts, err error) {
+	test = streamOver(test, spec.Send, spec.RemoteDevice.Option).Merge(test.Only(spec.Local))
+	named := spec.Device.Of(test)
+	ours := beginArgs{Side: client, Spec: test, Builtin: len(named) > 0 && named[0].Name == devices.Builtin}
+	theirs := ours
+	if theirs.Side = server; !c.loopback {
+		theirs.Spec = test.Only(spec.Shared)
+	}
+	return stepSurvey.both(ctx, c, setUpTime(spec.Spec{}, 0), ours, theirs)
 }

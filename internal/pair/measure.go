@@ -1,6 +1,7 @@
 package pair
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -23,7 +24,7 @@ func (s *session) measureAll(ctx context.Context) error {
 	if err := s.connect(ctx, newPlan(s.tuned.Spec, load, s.choice.Rails)); err != nil {
 		return err
 	}
-	s.tell(ctx, news{Test: s.record(), Findings: s.named(s.setUpFindings())})
+	s.tell(ctx, news{Test: s.record(), Findings: s.named(append(s.setUpFindings(), s.tuned.Findings...))})
 	for repeat := range spec.Repeat.Of(s.test.Spec) {
 		for _, size := range s.tuned.Spec.Sizes() {
 			if err := s.measurePoint(ctx, max(s.test.Repeat, 1)+repeat, size); err != nil {
@@ -66,9 +67,10 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 		}
 	}
 	point := t.finish()
-	findings := slices.Concat(s.pointFindings(point, t.counters), diagnose.PathFindings(point, s.deadPaths))
+	findings, err := s.judge(ctx, point, t.counters)
+	findings = append(findings, diagnose.PathFindings(point, s.deadPaths)...)
 	s.tell(ctx, news{Point: point, Checks: diagnose.Limits(s.test.Spec, point), Findings: s.named(findings)})
-	return ctx.Err()
+	return cmp.Or(ctx.Err(), err)
 }
 
 // measurePath warms up and then measures the lanes of one source port.

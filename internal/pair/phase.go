@@ -89,7 +89,7 @@ func (e *end) arm(_ context.Context, args armArgs) (none, error) {
 		p.jobs = append(p.jobs, job)
 	}
 	if args.Counters {
-		p.counters = e.options.System.Counters(&e.test.offer.Facts)
+		p.counters = e.counters()
 	}
 	for _, job := range p.jobs {
 		if !job.initiates {
@@ -252,7 +252,7 @@ func (e *end) collect(ctx context.Context, args collectArgs) (collected, error) 
 		answer.Outcomes = append(answer.Outcomes, outcome)
 	}
 	if p.counters != nil {
-		answer.Counters = e.options.System.Counters(&e.test.offer.Facts).Since(p.counters)
+		answer.Counters = e.counters().Since(p.counters)
 	}
 	q.abortPhase()
 	return answer, context.Cause(q.health)

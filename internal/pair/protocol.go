@@ -81,6 +81,7 @@ func declare[Args, Answer any](name, doing string, do func(*end, context.Context
 type none struct{}
 
 var (
+	stepSurvey  = declare("survey", "describing its host", (*end).survey)
 	stepBegin   = declare("begin", "choosing a device", (*end).begin)
 	stepOpen    = declare("open", "making queues", (*end).open)
 	stepConnect = declare("connect", "connecting", (*end).connect)

@@ -42,6 +42,8 @@ type session struct {
 	writesInOrder bool
 	// deadPaths holds the source ports that carried nothing.
 	deadPaths []int
+	// roundTrip is the idle path's, once a slow point has asked for it.
+	roundTrip time.Duration
 }
 
 // Run runs a test and records it, also where it fails or ctx ends it. A mistake in the spec is a
@@ -148,7 +150,11 @@ func tuningEnd(offer *route.Offer, name string, port int) tuning.End {
 }
 
 func (s *session) resolve(asked spec.Spec) (*tuning.Plan, error) {
-	return tuning.Resolve(tuning.Request{Asked: asked, Ends: s.tuningEnds(), Rails: len(s.choice.Rails), Ceiling: s.oneWayCeiling})
+	saved, err := savedTunings(asked)
+	if err != nil {
+		return nil, err
+	}
+	return tuning.Resolve(tuning.Request{Asked: asked, Ends: s.tuningEnds(), Rails: len(s.choice.Rails), Ceiling: s.oneWayCeiling, Saved: saved})
 }
 
 func (s *session) tune() (err error) {

@@ -13,17 +13,6 @@ import (
 
 const builtinNotice = "soft0 is stride's built-in software device: iWARP over TCP. These figures measure this CPU and its TCP path, not RDMA hardware."
 
-func deviceOf(run *result.Run, end result.RailEnd) result.Device {
-	for _, host := range run.Hosts {
-		for _, device := range host.Devices {
-			if host.Name == end.Host && device.Name == end.Device {
-				return device
-			}
-		}
-	}
-	return result.Device{}
-}
-
 func usesBuiltin(run *result.Run) bool {
 	return slices.ContainsFunc(run.Hosts, func(host result.Host) bool {
 		return slices.ContainsFunc(host.Devices, func(d result.Device) bool { return d.Kind == string(rdma.Builtin) })
@@ -63,7 +52,7 @@ func testFacts(run *result.Run, test *result.Test) []fact {
 func portName(end result.RailEnd) string { return end.Device + ":" + strconv.Itoa(end.Port) }
 
 func describeEnd(run *result.Run, end result.RailEnd) string {
-	device := deviceOf(run, end)
+	device := run.Device(end)
 	words := []string{joined(" ", end.Host, portName(end)), device.Model}
 	if end.LID != 0 {
 		words = append(words, fmt.Sprintf("LID 0x%04x", end.LID))

@@ -60,3 +60,24 @@ type Port struct {
 	NetdevMTU int     `json:"netdev_mtu,omitempty"`
 	QoS       string  `json:"qos,omitempty"`
 }
+
+// Counter is how far one of a host's counters rose. Other jobs on the host add to it too.
+type Counter struct {
+	Host string `json:"host"`
+	// Source is a port such as mlx5_0:1, or tcp or cgroup.
+	Source string `json:"source"`
+	Name   string `json:"name"`
+	Change uint64 `json:"change"`
+}
+
+// Device returns the record of the device at one end of a rail, or the zero value.
+func (r *Run) Device(end RailEnd) Device {
+	for _, host := range r.Hosts {
+		for _, device := range host.Devices {
+			if host.Name == end.Host && device.Name == end.Device {
+				return device
+			}
+		}
+	}
+	return Device{}
+}

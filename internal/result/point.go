@@ -20,6 +20,8 @@ type Point struct {
 	BestInterval  *Interval  `json:"best_interval,omitempty"`
 	WorstInterval *Interval  `json:"worst_interval,omitempty"`
 	CPU           []CPUUse   `json:"cpu,omitempty"`
+	// Counters lists the error and congestion counters that rose during the point.
+	Counters []Counter `json:"counters,omitempty"`
 
 	// Verified points had every byte checked, and are not compared with plain ones.
 	Verified bool `json:"verified,omitempty"`

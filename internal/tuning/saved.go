@@ -47,6 +47,21 @@ func SavedPath() (string, error) {
 	return filepath.Join(folder, "tunings.json"), err
 }
 
+// CheckSavable gives SavedPath, or says before a search why its result could not be kept there.
+func CheckSavable() (string, error) {
+	path, err := SavedPath()
+	if err != nil {
+		return "", err
+	}
+	if _, err := Load(path); err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", fmt.Errorf("cannot save a tuning: %w; set XDG_DATA_HOME, or give --no-save", err)
+	}
+	return path, textfile.CheckWritable(path)
+}
+
 // Load reads the tunings in a file, which need not exist.
 func Load(path string) ([]Saved, error) {
 	content, err := textfile.Read(path)

@@ -159,12 +159,21 @@ func (r *searcher) try(ctx context.Context, settings spec.Spec) *candidate {
 	c := r.tried[Flags(settings)]
 	if c == nil {
 		c = &candidate{settings: settings}
-		if r.inTime(ctx) {
+		if r.inTime(ctx) && r.drainsInTime(settings) {
 			r.tried[Flags(settings)] = c
 			r.sample(ctx, c)
 		}
 	}
 	return c
+}
+
+// drainsInTime rules out queues so deep that emptying them would take several trials' time.
+func (r *searcher) drainsInTime(settings spec.Spec) bool {
+	gigabits := func(s spec.Spec) float64 {
+		return float64(spec.QPs.Of(s)) * float64(spec.TxDepth.Of(s)) * float64(r.Test.Sizes()[0]) * 8 / 1e9
+	}
+	return spec.Measure.Of(r.Test) == spec.Latency ||
+		gigabits(settings) <= max(2*gigabits(r.profile.settings), 2*median(r.best.scores)*r.trialTime().Seconds())
 }
 
 // challenge makes settings the best if they beat it, and again when both are measured once more.

@@ -42,7 +42,8 @@ func queues(qps, depth, list, signal int) spec.Spec {
 
 func (m modelNIC) search(seed uint64, budget time.Duration) Search {
 	random := rand.New(rand.NewPCG(seed, 1))
-	test := spec.Measure.Set(spec.Verb.Set(spec.Spec{}, spec.Write), spec.Bandwidth)
+	// At 125 bytes, a message per microsecond is 1 Gb/s.
+	test := spec.Size.Set(spec.Measure.Set(spec.Verb.Set(spec.Spec{}, spec.Write), spec.Bandwidth), []uint64{125})
 	return Search{Test: test, Budget: budget, Measure: func(_ context.Context, test spec.Spec) (float64, []result.Setting, error) {
 		test = queues(1, 128, 4, 4).Merge(test)
 		if err := test.Validate(); err != nil {
@@ -99,6 +100,17 @@ func TestSearchKeepsFlagsAndAShortBudget(t *testing.T) {
 	if won := outcome.Winner.Settings; spec.QPs.Of(won) != 2 || spec.TxDepth.Of(won) != 32 || !outcome.Better {
 		t.Errorf("%s: %+v", Flags(won), outcome)
 	}
+}
+
+func TestSearchLeavesOutQueuesThatWouldDrainPastItsBudget(t *testing.T) {
+	search := modelNIC{link: 1, perQP: 1, doorbell: 0.1, roundTrip: 1}.search(1, 10*time.Second)
+	search.Test = spec.Size.Set(search.Test, []uint64{64 << 10})
+	measure := search.Measure
+	search.Measure = func(ctx context.Context, test spec.Spec) (float64, []result.Setting, error) {
+		time.Sleep(time.Duration(spec.QPs.Of(test) * spec.TxDepth.Of(test) * (64 << 10) * 8))
+		return measure(ctx, test)
+	}
+	runSearch(t, search)
 }
 
 func TestSearchWantsLessLatency(t *testing.T) {
