@@ -45,17 +45,17 @@ func (v comparisonView) sideName(side int) string {
 	return fmt.Sprintf("%s (%d runs)", record.Name, len(record.Runs))
 }
 
-func unitOf(point compare.Point, units report.Units) report.Unit {
-	if point.Metric == compare.Bandwidth {
+func unitOf(metric string, units report.Units) report.Unit {
+	if metric == compare.Bandwidth {
 		return units.Bandwidth()
 	}
 	return units.Latency()
 }
 
 // measureOf is such as "Gb/s" or "p50 µs".
-func measureOf(point compare.Point, units report.Units) string {
-	_, statistic, _ := strings.Cut(point.Metric, ".")
-	return strings.TrimSpace(statistic + " " + unitOf(point, units).Name)
+func measureOf(metric string, units report.Units) string {
+	_, statistic, _ := strings.Cut(metric, ".")
+	return strings.TrimSpace(statistic + " " + unitOf(metric, units).Name)
 }
 
 func (v comparisonView) pointsTable(side int, units report.Units) report.Table {
@@ -71,11 +71,11 @@ func (v comparisonView) pointsTable(side int, units report.Units) report.Table {
 		values, repeats := []string{"", ""}, []string{"0", "0"}
 		for i, estimate := range []*compare.Estimate{point.Baseline, point.Candidate} {
 			if estimate != nil {
-				values[i], repeats[i] = report.Figure(unitOf(point, units).Of(estimate.Value)), strconv.Itoa(estimate.Repeats)
+				values[i], repeats[i] = report.Figure(unitOf(point.Metric, units).Of(estimate.Value)), strconv.Itoa(estimate.Repeats)
 			}
 		}
 		change, interval := changeOf(point)
-		table.Add(point.Test, spec.FormatBytes(point.SizeBytes), measureOf(point, units), values[0], values[1],
+		table.Add(point.Test, spec.FormatBytes(point.SizeBytes), measureOf(point.Metric, units), values[0], values[1],
 			strings.Join(repeats, "/"), change, interval, string(point.Verdict))
 		if tests := concerned[point.Note]; point.Note != "" && !slices.Contains(tests, point.Test) {
 			if concerned[point.Note] = append(tests, point.Test); tests == nil {
@@ -148,12 +148,12 @@ func (v comparisonView) flatTable(units report.Units) report.Table {
 		return strconv.FormatFloat(*value, 'g', 8, 64)
 	}
 	for _, point := range v.Points {
-		row := []string{v.Sides[0].Name, v.Sides[point.Side].Name, point.Test, strconv.FormatUint(point.SizeBytes, 10), measureOf(point, units), point.LatencyKind}
+		row := []string{v.Sides[0].Name, v.Sides[point.Side].Name, point.Test, strconv.FormatUint(point.SizeBytes, 10), measureOf(point.Metric, units), point.LatencyKind}
 		for _, estimate := range []*compare.Estimate{point.Baseline, point.Candidate} {
 			if estimate == nil {
 				row = append(row, "", "0")
 			} else {
-				row = append(row, number(new(unitOf(point, units).Of(estimate.Value))), strconv.Itoa(estimate.Repeats))
+				row = append(row, number(new(unitOf(point.Metric, units).Of(estimate.Value))), strconv.Itoa(estimate.Repeats))
 			}
 		}
 		var low, high *float64
@@ -173,7 +173,7 @@ func (v comparisonView) cases(units report.Units) []report.Case {
 			Name:  point.Test + " at " + spec.FormatBytes(point.SizeBytes), Message: string(point.Verdict),
 		}
 		if change, interval := changeOf(point); point.Compared() {
-			unit := unitOf(point, units)
+			unit := unitOf(point.Metric, units)
 			c.Message += fmt.Sprintf(": %s from %s to %s (%s)", change, unit.Show(point.Baseline.Value), unit.Show(point.Candidate.Value), cmp.Or(interval, "no interval"))
 		}
 		if point.Note != "" {

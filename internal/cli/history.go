@@ -30,8 +30,8 @@ func historyCommand() *cobra.Command {
 		}
 		return fmt.Errorf("%q is not a command of %s; use one of %s", args[0], cmd.CommandPath(), strings.Join(names, ", "))
 	}
-	cmd.AddCommand(historyListCommand("list", "List saved runs, newest first"), historyShowCommand(), historyLabelCommand(),
-		historyRemoveCommand(), historyExportCommand(), historyImportCommand())
+	cmd.AddCommand(historyListCommand("list", "List saved runs, newest first"), historyShowCommand(), historyRerunCommand(),
+		historyLabelCommand(), historyRemoveCommand(), historyExportCommand(), historyImportCommand())
 	return cmd
 }
 

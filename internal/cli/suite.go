@@ -22,7 +22,7 @@ import (
 
 func suiteCommand() *cobra.Command {
 	return groupCommand("suite", "Save sets of tests, and run them",
-		suiteListCommand(), suiteSaveCommand(), suiteShowCommand(), suiteEditCommand(),
+		suiteRunCommand(), suiteListCommand(), suiteSaveCommand(), suiteShowCommand(), suiteEditCommand(),
 		suiteRemoveCommand(), suiteExportCommand(), suiteImportCommand())
 }
 

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"stride/internal/result"
 	"stride/internal/spec"
 )
 
@@ -150,19 +149,4 @@ func (s *series) settings() facts {
 		delete(all, option.Key())
 	}
 	return all
-}
-
-// Split makes a side of each set of a run's tests, to compare them with each other.
-func Split(run *result.Run, names []string, tests [][]string) []Side {
-	sides := make([]Side, len(names))
-	for i, name := range names {
-		part := &result.Run{ID: run.ID, Points: run.Points}
-		for _, test := range tests[i] {
-			if found := run.Test(test); found != nil {
-				part.Tests = append(part.Tests, *found)
-			}
-		}
-		sides[i] = Side{name, []*result.Run{part}}
-	}
-	return sides
 }

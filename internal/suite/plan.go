@@ -7,8 +7,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
-	"time"
 
+	"stride/internal/devices"
 	"stride/internal/spec"
 )
 
@@ -23,6 +23,8 @@ type Test struct {
 	Name string
 	// Spec includes the number of repeats.
 	Spec spec.Spec
+	// Steps is what one repeat runs: several specs where settings are pinned size by size.
+	Steps []spec.Spec
 	// Side is the test's value of the suite's SideBySide option, or empty.
 	Side string
 }
@@ -40,19 +42,14 @@ func (s *Suite) Plan(flags spec.Spec) (Plan, error) {
 		}
 	}
 	for _, option := range spec.Options() {
-		node := s.shared.nodes[option]
-		switch {
-		case p.reached[option]:
-		case option.In(flags):
-			return nil, option.Errorf("applies to none of the suite's tests")
-		case node != nil && len(flags.Options()) == 0:
+		if node := s.shared.nodes[option]; node != nil && !p.reached[option] && len(flags.Options()) == 0 {
 			return nil, node.Errorf("applies to none of the tests")
 		}
 	}
 	if s.SideBySide != nil && !p.varied {
 		return nil, s.root.Get("side_by_side").Errorf("no matrix varies %s", s.SideBySide.Key())
 	}
-	return p.plan, nil
+	return p.plan, p.checkReached(flags)
 }
 
 type planner struct {
@@ -121,12 +118,12 @@ func (p *planner) combine(e entry, axes []axis, choice []spec.Spec) Test {
 		}
 	}
 	whole := shared.Merge(own).Merge(flags)
-	if !spec.Device.In(flags) && slices.Equal(spec.Device.Of(whole), []spec.DeviceName{{Name: BuiltinDevice}}) {
+	if !spec.Device.In(flags) && slices.Equal(spec.Device.Of(whole), []spec.DeviceName{{Name: devices.Builtin}}) {
 		flags = flags.Without(spec.RemoteDevice.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option) // the NIC's
 	}
 	whole = spec.Repeat.Set(spec.Spec{}, DefaultRepeats).Merge(p.applicable(shared, whole)).Merge(own).Merge(p.applicable(flags, whole))
 
-	test := Test{Spec: whole}
+	test := Test{Spec: whole, Steps: []spec.Spec{whole.Without(spec.Repeat.Option)}}
 	words := []string{cmp.Or(e.name, whole.Name())}
 	for i, a := range axes {
 		shown := a.option.In(whole) || !a.option.In(choice[i])
@@ -140,9 +137,6 @@ func (p *planner) combine(e entry, axes []axis, choice []spec.Spec) Test {
 	test.Name = strings.Join(words, " ")
 	return test
 }
-
-// BuiltinDevice is the device that runs over TCP.
-const BuiltinDevice = "soft0"
 
 // overlay is Merge within one layer, where rivals stay so that Validate refuses them.
 func overlay(s, over spec.Spec) spec.Spec {
@@ -161,6 +155,15 @@ func (p *planner) applicable(options, test spec.Spec) spec.Spec {
 		}
 	}
 	return options
+}
+
+func (p *planner) checkReached(flags spec.Spec) error {
+	for _, option := range flags.Options() {
+		if !p.reached[option] {
+			return option.Errorf("applies to none of the tests")
+		}
+	}
+	return nil
 }
 
 func (p *planner) add(e entry, test Test) error {
@@ -207,14 +210,17 @@ func (p *planner) blame(e entry, test Test, err error) error {
 // Points counts the test's sizes times its repeats.
 func (t Test) Points() int { return len(t.Spec.Sizes()) * spec.Repeat.Of(t.Spec) }
 
-// Time is how long the test's traffic lasts, warm-up included. It is not known for a count of messages.
-func (t Test) Time() (seconds float64, known bool) {
+// Seconds is how long the test's traffic lasts, warm-up included, or 0 if it has no set time.
+func (t Test) Seconds() float64 {
 	each := spec.Duration.Of(t.Spec)
+	if spec.Count.In(t.Spec) || each == spec.Forever {
+		return 0
+	}
 	warmUp := spec.WarmUp.Of(t.Spec)
 	if !spec.WarmUp.In(t.Spec) {
 		warmUp = min(warmUp, each/10)
 	}
-	return (each + warmUp).Round(time.Microsecond).Seconds() * float64(t.Points()*spec.Paths.Of(t.Spec)), !spec.Count.In(t.Spec)
+	return (each + warmUp).Seconds() * float64(t.Points()*spec.Paths.Of(t.Spec))
 }
 
 // Interleaved yields the first repeat of every test, then the second and so on, so that a passing

@@ -1,0 +1,218 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stride/internal/compare"
+	"stride/internal/devices"
+	"stride/internal/pair"
+	"stride/internal/report"
+	"stride/internal/result"
+	"stride/internal/spec"
+	"stride/internal/suite"
+)
+
+// planning is a command that runs a plan, with flags that override it.
+type planning struct {
+	dryRun    bool
+	peer      *peer
+	recording *recording
+	flags     *spec.Spec
+}
+
+func addPlanningFlags(cmd *cobra.Command) *planning {
+	p := new(planning)
+	cmd.Flags().BoolVar(&p.dryRun, "dry-run", false, "list the points and the time that they take, and run nothing")
+	p.peer, p.recording, p.flags = addPeerFlags(cmd), addRecordingFlags(cmd), addOptionFlags(cmd, spec.Options()...)
+	return p
+}
+
+func suiteRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "run NAME|FILE HOST", Short: "Run a suite against stride serve on HOST, or with --loopback", ValidArgsFunction: completeSuite,
+		Long:    "Runs every test once, then every test again, over one connection. A test that fails is recorded,\nand the others go on. Flags override the file.",
+		Example: "  stride suite run quick --loopback\n  stride suite run acceptance node2 -d mlx5_0 --label before",
+	}
+	p := addPlanningFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return badInput(errors.New("name a suite, such as: stride suite run quick --loopback"))
+		}
+		_, parsed, err := loadSuite(args[0])
+		if err != nil {
+			return err
+		}
+		plan, err := parsed.Plan(*p.flags)
+		if err != nil {
+			return badInput(err)
+		}
+		if parsed.SideBySide == spec.Device.Option && !p.dryRun {
+			if err := p.checkDefaultDevice(plan); err != nil {
+				return err
+			}
+		}
+		return p.run(cmd, args[1:], plan, parsed.SideBySide)
+	}
+	return cmd
+}
+
+// checkDefaultDevice keeps the built-in device from being set beside itself as if it were a NIC.
+func (p *planning) checkDefaultDevice(plan suite.Plan) error {
+	if !slices.ContainsFunc(plan, func(test suite.Test) bool { return !spec.Device.In(test.Spec) }) {
+		return nil
+	}
+	list, err := devices.List(*p.peer.system)
+	if err == nil && len(list) == 1 {
+		err = fmt.Errorf("this host shows no RDMA device to set beside %s; stride doctor may tell why", devices.Builtin)
+	}
+	return err
+}
+
+func (p *planning) run(cmd *cobra.Command, hosts []string, plan suite.Plan, sideBySide *spec.Option) error {
+	address, err := p.peer.server(hosts)
+	switch {
+	case err != nil:
+		return err
+	case p.dryRun:
+		return p.recording.emit(cmd, dryRun(plan))
+	case address == "" && !p.peer.loopback:
+		return badInput(errors.New("give a HOST that runs stride serve, or --loopback"))
+	}
+	var run *result.Run
+	err = p.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
+		if err := plan.Precheck(func(test spec.Spec) error { return pair.Precheck(*p.peer.system, test) }); err != nil {
+			return err
+		}
+		client, err := p.peer.connect(cmd, hosts)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = client.Close() }() // the result is complete by then
+		run = rec.Run
+		return plan.Run(ctx, client, rec)
+	})
+	if run == nil || len(run.Points) == 0 || p.recording.format != report.Text {
+		return err
+	}
+	return errors.Join(err, p.summarise(cmd, run, plan, sideBySide))
+}
+
+// summarise gathers on the console what the interleaved repeats have scattered over it.
+func (p *planning) summarise(cmd *cobra.Command, run *result.Run, plan suite.Plan, sideBySide *spec.Option) error {
+	style := report.Style{Units: p.recording.style.Units}
+	var names []string
+	var tests [][]string
+	for _, test := range plan {
+		if test.Side == "" {
+			continue
+		}
+		if !slices.Contains(names, test.Side) {
+			names, tests = append(names, test.Side), append(tests, nil)
+		}
+		i := slices.Index(names, test.Side)
+		tests[i] = append(tests[i], test.Name)
+	}
+	var summary report.Renderer
+	switch {
+	case len(names) > 1:
+		options := compare.Options{ThresholdPercent: defaultThreshold, Ignore: []*spec.Option{sideBySide}}
+		summary = comparisonView{compare.Sides(compare.Split(run, sideBySide, names, tests), options)}
+	case len(plan) > 1 && slices.ContainsFunc(run.Points, func(point result.Point) bool { return point.Repeat > 1 }):
+		summary = report.Document{Tables: []report.Table{spreadTable(compare.Spreads(run), style.Units)}}
+	default:
+		return nil
+	}
+	_, _ = fmt.Fprintln(cmd.OutOrStdout())
+	return summary.Render(cmd.OutOrStdout(), report.Text, style)
+}
+
+func spreadTable(spreads []compare.Spread, units report.Units) report.Table {
+	table := report.Table{Title: "Over the repeats", Columns: report.Columns("Test", ">Size", ">Unit", ">Repeats", ">Lowest", ">Median", ">Highest")}
+	for _, s := range spreads {
+		show := func(value float64) string { return report.Figure(unitOf(s.Metric, units).Of(value)) }
+		table.Add(s.Test, spec.FormatBytes(s.SizeBytes), measureOf(s.Metric, units), strconv.Itoa(s.Repeats), show(s.Lowest), show(s.Median), show(s.Highest))
+	}
+	return table
+}
+
+func dryRun(plan suite.Plan) report.Document {
+	type plannedTest struct {
+		Name    string    `json:"name"`
+		Spec    spec.Spec `json:"spec"`
+		Sizes   []uint64  `json:"sizes_bytes"`
+		Repeats int       `json:"repeats"`
+		// Seconds is absent where the path decides the time.
+		Seconds float64 `json:"seconds,omitempty"`
+	}
+	var whole struct {
+		Tests   []plannedTest `json:"tests"`
+		Points  int           `json:"points"`
+		Seconds float64       `json:"seconds"`
+	}
+	table := report.Table{Columns: report.Columns("Test", ">Size", ">Repeats", ">Seconds", "Options")}
+	untimed := 0
+	for _, test := range plan {
+		planned := plannedTest{test.Name, test.Spec, test.Spec.Sizes(), spec.Repeat.Of(test.Spec), test.Seconds()}
+		each := strconv.FormatFloat(planned.Seconds/float64(len(planned.Sizes)), 'f', 1, 64)
+		if planned.Seconds == 0 {
+			each, untimed = "", untimed+test.Points()
+		}
+		whole.Tests, whole.Points, whole.Seconds = append(whole.Tests, planned), whole.Points+test.Points(), whole.Seconds+planned.Seconds
+		for _, step := range test.Steps {
+			for _, size := range step.Sizes() {
+				table.Add(test.Name, spec.FormatBytes(size), strconv.Itoa(planned.Repeats), each, strings.Join(step.Without(spec.Size.Option).Args(), " "))
+			}
+		}
+	}
+	const longest = 1e9 // seconds; fits a Duration
+	note := counted(whole.Points, "point") + " in " + counted(len(plan), "test") + ", repeats included."
+	if whole.Seconds > 0 {
+		note += fmt.Sprintf(" They take about %v, and the time to connect.", time.Duration(min(whole.Seconds+0.999, longest))*time.Second)
+	}
+	if untimed > 0 {
+		note += fmt.Sprintf(" %d have no set time, and take as long as the path needs.", untimed)
+	}
+	table.Notes = []string{note}
+	return report.Document{Data: whole, Tables: []report.Table{table}}
+}
+
+func historyRerunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "rerun [RUN] [HOST]", Short: "Run a run again with the settings that it used", Args: cobra.MaximumNArgs(2),
+		Long: "Pins every setting that the run resolved; flags override them. Without HOST it uses loopback if\n" +
+			"the run did, and otherwise the name of the run's server.\n\n" + runHelp,
+	}
+	p := addPlanningFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			args = []string{"last"}
+		}
+		old, err := p.recording.history.newest(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		plan, err := suite.Replay(old, *p.flags)
+		if err != nil {
+			return badInput(err)
+		}
+		connected := slices.IndexFunc(old.Tests, func(test result.Test) bool { return len(test.Rails) > 0 })
+		if len(args) == 1 && p.peer.address == "" && !p.peer.loopback && connected >= 0 {
+			if test := old.Tests[connected]; test.Loopback {
+				p.peer.loopback = true
+			} else {
+				p.peer.address = test.Rails[0].Server.Host
+				tell(cmd, "The server was %s; give a HOST to use another.", p.peer.address)
+			}
+		}
+		return p.run(cmd, args[1:], plan, nil)
+	}
+	return cmd
+}
