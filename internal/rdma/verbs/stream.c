@@ -110,11 +110,17 @@ static inline enum stride_outcome post_chain(struct stream *s, uint32_t qp, uint
 static inline enum stride_outcome post(struct stream *s)
 {
 	while (s->head != s->tail) {
-		uint32_t qp = s->ready[s->head++ & s->ready_mask], length = chain_length(s, qp);
+		const uint32_t qp = s->ready[s->head++ & s->ready_mask];
+		const bool alone = s->head == s->tail;
 		s->lanes[qp].listed = false;
-		if (length && post_chain(s, qp, length))
-			return STRIDE_POST_FAILED;
-		list(s, qp);
+		for (uint32_t length; (length = chain_length(s, qp));) {
+			if (post_chain(s, qp, length))
+				return STRIDE_POST_FAILED;
+			if (!alone) {
+				list(s, qp);
+				break;
+			}
+		}
 	}
 	return STRIDE_DONE;
 }
