@@ -107,8 +107,9 @@ func (q *queue) createWaker() error {
 	if err != nil {
 		return fmt.Errorf("cannot create an event descriptor: %w; check ulimit -n", err)
 	}
-	q.wakeFD, q.c.wake_fd = C.int(fd), C.int(fd)
-	q.onClose(func() error { return unix.Close(fd) })
+	q.c.wake_fd = C.int(fd)
+	q.wakeFD.Store(int32(fd))
+	q.onClose(func() error { return unix.Close(int(q.wakeFD.Swap(-1))) })
 	return nil
 }
 

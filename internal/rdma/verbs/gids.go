@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"math"
 	"net"
 	"net/netip"
 	"os"
@@ -41,7 +42,7 @@ func (d *device) describeGIDs(slots []int, links linkFinder) {
 			gids = d.gidsOneByOne(port, slots[i])
 		}
 		for _, gid := range gids {
-			if isEmptyGID(gid.Addr) {
+			if isEmptyGID(gid.Addr) || gid.Index > math.MaxUint8 { // a QP's address holds only a byte of index
 				continue
 			}
 			if gid.Netdev == "" {

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <sys/types.h>
 
 void *stride_symbol(const char *library, const char *name)
 {

@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -38,7 +39,7 @@ type queue struct {
 
 	endpoints []rdma.Endpoint
 	inline    int
-	wakeFD    C.int
+	wakeFD    atomic.Int32 // -1 once closed, so that a late Wake cannot write to another file
 	// domain holds the QPs: the device's own, or a parent domain around a thread domain.
 	domain   *C.struct_ibv_pd
 	extended bool
@@ -131,7 +132,7 @@ func (q *queue) Wait(timeout time.Duration) error {
 	return nil
 }
 
-func (q *queue) Wake() { C.eventfd_write(q.wakeFD, 1) }
+func (q *queue) Wake() { C.eventfd_write(C.int(q.wakeFD.Load()), 1) }
 
 func (q *queue) Endpoints() []rdma.Endpoint { return slices.Clone(q.endpoints) }
 
