@@ -64,7 +64,7 @@ int stride_post_extended(struct ibv_qp_ex *qp, struct stride_send *chain)
 	for (struct stride_send *send = chain; send; send = (struct stride_send *)send->wr.next) {
 		const struct ibv_send_wr *wr = &send->wr;
 		qp->wr_id = wr->wr_id;
-		qp->wr_flags = wr->send_flags & ~IBV_SEND_INLINE;
+		qp->wr_flags = wr->send_flags; // rxe needs IBV_SEND_INLINE here too
 		switch (wr->opcode) {
 		case IBV_WR_RDMA_WRITE:
 			ibv_wr_rdma_write(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
