@@ -81,6 +81,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(probeCommand(), doctorCommand(), tuneCommand())
 	root.AddCommand(verbCommands()...)
+	root.AddCommand(serveCommand())
 	root.AddCommand(suiteCommand(), historyCommand(), compareCommand(), reportCommand())
 	return root
 }

@@ -116,7 +116,7 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 	begun := false
 	err = pair.Serve(ctx, conn, pair.ServeOptions{
 		System: *m.peer.system, Choices: test, Caps: *m.caps,
-		Begin: func(context.Context, func(int)) (*result.Recorder, func(error), error) {
+		Begin: func(context.Context, string, func(int)) (*result.Recorder, func(error), error) {
 			if !begun {
 				begun, failed = true, nil
 			}

@@ -40,7 +40,7 @@ type ServeOptions struct {
 	// Begin, if set, is called before each test. It may wait for its turn, telling the client
 	// through queued. The test's results are recorded in rec unless that is nil, and ended is
 	// called with the test's error.
-	Begin func(ctx context.Context, queued func(ahead int)) (rec *result.Recorder, ended func(error), err error)
+	Begin func(ctx context.Context, test string, queued func(ahead int)) (rec *result.Recorder, ended func(error), err error)
 
 	// trusted ends belong to the coordinator's process, and take their local options from it.
 	trusted bool
@@ -160,7 +160,7 @@ func (e *end) begin(ctx context.Context, args beginArgs) (route.Offer, error) {
 	test := &endTest{side: args.Side, record: result.Test{Name: args.Name, Spec: args.Spec}, ended: func(error) {}}
 	if e.options.Begin != nil {
 		var err error
-		test.rec, test.ended, err = e.options.Begin(ctx, func(ahead int) {
+		test.rec, test.ended, err = e.options.Begin(ctx, args.Name, func(ahead int) {
 			_ = e.conn.Send(kindQueued, queued{ahead}) // a client that has left cancels ctx
 		})
 		if err != nil {

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"log"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	"stride/internal/control"
+	"stride/internal/pair"
+	"stride/internal/report"
+	"stride/internal/serve"
+	"stride/internal/spec"
+)
+
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run whatever tests clients ask for, until stopped",
+		Long: `Run whatever tests clients ask for, one at a time, until stopped.
+
+Only holders of a shared token are admitted, over TLS. The token comes from --token-file, then
+STRIDE_TOKEN, then the file stride/token in the user's configuration folder (~/.config). A missing
+file is created. Clients look in the same places, so hosts that share a home folder need no set-up.`,
+		Example: `  stride serve                                   # on the server
+  stride write bw node2 --token-file ./token     # on a client, with a copy of the server's token
+  stride serve --open -d mlx5_0 --max-memory 1G  # anyone may connect`,
+		Args: cobra.NoArgs,
+	}
+	choices := addOptionFlags(cmd, slices.DeleteFunc(slices.Clone(spec.Options()), func(o *spec.Option) bool { return o.Scope != spec.Local })...)
+	port := addPortFlag(cmd)
+	var bind string
+	cmd.Flags().Func("bind", "listen only on this `IP` address (default: all of the host's)", func(text string) error {
+		if _, err := netip.ParseAddr(text); err != nil {
+			return errors.New("use an IPv4 or IPv6 address of this host")
+		}
+		bind = text
+		return nil
+	})
+	tokenFile := cmd.Flags().String("token-file", "", "read the shared token from `FILE`, or create it there")
+	open := cmd.Flags().Bool("open", false, "admit anyone, with no token and no TLS")
+	caps, system := addCapFlags(cmd), addSysfsFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *open && *tokenFile != "" {
+			return badInput(errors.New("--open admits anyone, so it cannot be combined with --token-file; give one of them"))
+		}
+		if err := pair.Precheck(*system, *choices); isBadInput(err) {
+			return err
+		} else if err != nil {
+			// Devices are looked up for each test, and a link may come up after this server does.
+			tell(cmd, "Tests will fail until this is put right: %v", err)
+		}
+		var token control.Token
+		if !*open {
+			var err error
+			if token, err = control.ServerToken(*tokenFile); err != nil {
+				return badInput(err)
+			}
+		}
+		logger := log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
+		server := serve.Server{
+			End: pair.ServeOptions{System: *system, Choices: *choices, Caps: *caps},
+			Log: func(line string) { logger.Print(report.Clean(line)) },
+		}
+		listener, err := control.Listen(net.JoinHostPort(bind, strconv.Itoa(*port)), control.ListenOptions{
+			Token: token.Secret, Refused: func(err error) { server.Log("turned away: " + err.Error()) },
+		})
+		if err != nil {
+			return err
+		}
+		defer func() { _ = listener.Close() }()
+		announceServer(cmd, cmp.Or(bind, system.Facts().Name), int(listener.Addr().Port()), token)
+		return server.Run(cmd.Context(), listener)
+	}
+	return cmd
+}
+
+func announceServer(cmd *cobra.Command, host string, port int, token control.Token) {
+	file := shellescape.Quote(token.Origin)
+	switch {
+	case token.Secret == "":
+		tell(cmd, "Serving on port %d, open to anyone who can reach it.", port)
+	case token.Origin == control.TokenVariable:
+		tell(cmd, "Serving on port %d, to clients with the same %s.", port, control.TokenVariable)
+	default:
+		if token.Created {
+			tell(cmd, "Created a token in %s.", file)
+		} else if info, err := os.Stat(token.Origin); err == nil && info.Mode().IsRegular() && info.Mode().Perm()&0o004 != 0 {
+			tell(cmd, "Every user of this host can read the token; run: chmod 600 %s", file)
+		}
+		tell(cmd, "Serving on port %d, to clients with the token in %s: copy that file to them, and name it with --token-file.", port, file)
+	}
+	tell(cmd, "On a client, run for example:\n  %s", clientCommand(host, port, spec.Measure.Set(spec.Verb.Set(spec.Spec{}, spec.Write), spec.Bandwidth)))
+}
