@@ -3,8 +3,7 @@ package schema_test
 import (
 	"bytes"
 	"io"
-	"net/http"
-	"net/http/httptest"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -32,6 +31,23 @@ func decode(t *testing.T, text io.Reader) any {
 	return value
 }
 
+// anotherServer starts a server that is not stride's, and returns the arguments that reach it.
+func anotherServer(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			_, _ = io.WriteString(conn, strings.Repeat("220 ready\r\n", 100))
+			_, _ = io.Copy(io.Discard, conn)
+			_ = conn.Close()
+		}
+	}()
+	return strings.Replace(listener.Addr().String(), ":", " -p ", 1)
+}
+
 func TestRealResultsFitTheSchema(t *testing.T) {
 	t.Setenv("XDG_DATA_HOME", t.TempDir())
 	t.Chdir(t.TempDir())
@@ -42,16 +58,12 @@ func TestRealResultsFitTheSchema(t *testing.T) {
 	}
 	schema := compiler.MustCompile("result.json")
 
-	web := httptest.NewServer(http.NotFoundHandler())
-	defer web.Close()
-	notStride := strings.Replace(web.Listener.Addr().String(), ":", " -p ", 1)
-
 	const here = " --loopback -d soft0 --label nightly --format json"
 	for line, exit := range map[string]int{
 		"write bw -s 64,4K -b -q 2 -D 50ms --interval 10ms --min-bw 1Tb/s" + here: 3,
 		"send lat -n 20 --verify --repeat 2" + here:                               0,
-		"read lat -n 1" + here:                        0,
-		"read bw -d soft0 --format json " + notStride: 1,
+		"read lat -n 1" + here:                               0,
+		"read bw -d soft0 --format json " + anotherServer(t): 1,
 	} {
 		text := stride(t, exit, line)
 		if err := schema.Validate(decode(t, strings.NewReader(text))); err != nil {

@@ -122,7 +122,7 @@ func (c *Console) TestStarted(run *result.Run, test *result.Test) {
 
 // Progress shows how far a point has come, unless its intervals already do.
 func (c *Console) Progress(progress result.Progress) {
-	if c.progress.screen.Terminal || !c.rows || !spec.Interval.In(c.test.Spec) {
+	if c.progress.screen.Terminal || !c.rows || !c.inIntervals {
 		c.progress.show(progress)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"stride/internal/spec"
 )
 
-const builtinNotice = "soft0 is stride's built-in software device: iWARP over TCP. These figures measure this CPU and its TCP path, not RDMA hardware."
+const builtinNotice = "soft0 is stride's built-in software device: iWARP over TCP. Its figures measure the CPUs and the TCP path, not RDMA hardware."
 
 func usesBuiltin(run *result.Run) bool {
 	return slices.ContainsFunc(run.Hosts, func(host result.Host) bool {

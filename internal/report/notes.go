@@ -11,12 +11,6 @@ import (
 	"stride/internal/spec"
 )
 
-var latencyKinds = map[string]string{
-	spec.HalfRoundTrip: "half of a round trip",
-	spec.RoundTrip:     "a whole round trip",
-	spec.ToCompletion:  "post to local completion, not comparable with round trips",
-}
-
 // pointNotes says what the rows of one test leave out. points must not be empty.
 func pointNotes(points []*result.Point, units Units) []string {
 	var notes []string
@@ -28,10 +22,10 @@ func pointNotes(points []*result.Point, units Units) []string {
 		notes = append(notes, fmt.Sprintf("Peak: %s at %s.", unit.Show(peak.BandwidthGbps), showSize(peak.SizeBytes)))
 	}
 	if percent, known := share(peak); known {
-		note := fmt.Sprintf("Ceiling: %s, of which %s was reached.", joined(", set by ", unit.Show(peak.CeilingGbps), peak.CeilingBound), showShare(percent))
+		note := fmt.Sprintf("Reached %s of the ceiling of %s.", showShare(percent), joined(", set by ", unit.Show(peak.CeilingGbps), peak.CeilingBound))
 		notes = append(notes, note)
 	}
-	if peak.BestInterval != nil && peak.WorstInterval != nil {
+	if peak.BestInterval != nil && peak.WorstInterval != nil && *peak.BestInterval != *peak.WorstInterval {
 		lead := "Intervals"
 		if len(points) > 1 {
 			lead += " of the fastest point"
@@ -44,7 +38,11 @@ func pointNotes(points []*result.Point, units Units) []string {
 		notes = append(notes, repeatNote(points, units))
 	}
 	if latency := first.Latency; latency != nil {
-		notes = append(notes, "Latency: "+joined(", ", latency.Kind, latencyKinds[latency.Kind])+".")
+		note := "Latency: " + latency.Kind
+		if latency.Kind == spec.ToCompletion {
+			note += ", from post to local completion; not comparable with round trips"
+		}
+		notes = append(notes, note+".")
 	}
 	notes = append(notes, lossNote(points), cpuNote(peak, len(points) > 1), partialNote(points))
 	if first.Verified {
