@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -63,7 +64,7 @@ func reportCommand() *cobra.Command {
 	return cmd
 }
 
-// withShortNames calls files by their base names, where no two have the same.
+// withShortNames calls files by their base names and last by its label, where no two have the same.
 func withShortNames(groups []runGroup) []report.Group {
 	var long, short []report.Group
 	taken := map[string]bool{}
@@ -71,6 +72,10 @@ func withShortNames(groups []runGroup) []report.Group {
 		long = append(long, report.Group(group))
 		if _, err := os.Stat(group.Name); err == nil {
 			group.Name = filepath.Base(group.Name)
+		} else if store.IsPosition(group.Name) {
+			// "last" means nothing to a later reader.
+			group.Name = cmp.Or(group.Runs[0].Label, group.Runs[0].ID)
+			long[len(long)-1].Name = group.Runs[0].ID
 		}
 		short, taken[group.Name] = append(short, report.Group(group)), true
 	}

@@ -138,8 +138,7 @@ func bandwidthFields(units []Unit) []field {
 		traffic, known := r.rates()
 		return traffic.BandwidthGbps, known
 	})
-	millions := func(rate float64) string { return Figure(rate / 1e6) }
-	fields = append(fields, numberField("rate", "messages_per_second", "Mmsg/s", 8, millions, func(r row) (float64, bool) {
+	fields = append(fields, numberField("rate", "messages_per_second", "Mmsg/s", 8, showMillions, func(r row) (float64, bool) {
 		traffic, known := r.rates()
 		return traffic.MessagesPerSecond, known
 	}))
@@ -176,6 +175,8 @@ func share(point *result.Point) (float64, bool) {
 	}
 	return 100 * point.BandwidthGbps / point.CeilingGbps, true
 }
+
+func showMillions(rate float64) string { return Figure(rate / 1e6) }
 
 func showShare(percent float64) string { return fmt.Sprintf("%.1f%%", percent) }
 

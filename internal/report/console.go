@@ -32,10 +32,10 @@ type Console struct {
 	// inIntervals is set while the last line was an interval's.
 	inIntervals bool
 	// held findings wait for the end of the table, which they would otherwise cut in two.
-	held                []result.Finding
-	introduced, mourned map[string]bool
-	noticed, printed    bool
-	err                 error
+	held                      []result.Finding
+	introduced, mourned, told map[string]bool
+	noticed, printed          bool
+	err                       error
 }
 
 // NewConsole shows results on the first writer, which may be nil, and all else on the second.
@@ -43,7 +43,8 @@ type Console struct {
 func NewConsole(results, messages io.Writer, style Style) *Console {
 	return &Console{
 		results: ScreenOf(cmp.Or(results, io.Discard)), messages: ScreenOf(messages), rows: results != nil, style: style,
-		progress: progressLine{screen: ScreenOf(messages)}, introduced: map[string]bool{}, mourned: map[string]bool{},
+		progress:   progressLine{screen: ScreenOf(messages)},
+		introduced: map[string]bool{}, mourned: map[string]bool{}, told: map[string]bool{},
 	}
 }
 
@@ -224,7 +225,11 @@ func (c *Console) Found(finding result.Finding) {
 		c.held = append(c.held, finding)
 		return
 	}
-	c.tell(FindingText(c.messages, finding))
+	// The tests of a suite often find the same.
+	if text := FindingText(c.messages, finding); !c.told[text] {
+		c.told[text] = true
+		c.tell(text)
+	}
 }
 
 // tellFailures names each failed test once, unless the command's own error is about to.

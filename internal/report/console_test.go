@@ -33,7 +33,7 @@ func TestConsoleInAPipe(t *testing.T) {
 		"64 48000000 24.58 3.072 48.00 1.000 175.34 14.0% 100/0",
 		"Min µs Max µs Mean µs Stdev µs p50 µs p99 µs p99.9 µs", "Latency: half-round-trip",
 		"client-to-server 149593 78.43", "total 598372 313.72", "worst 250.98 Gb/s at 0.6 s",
-		"read bw 64K 313.72 Gb/s 1 80.0%", "fail write bw min-bw at 8M", "Verdict: fail: 1 of 1 check failed")
+		"read bw 64K 313.72 Gb/s 1 0.5984 80.0%", "fail write bw min-bw at 8M", "Verdict: fail: 1 of 1 check failed")
 	contains(t, messages.String(), "warning: gpu02 mlx5_0: 1,204 packets", "fix: check that PFC")
 	if strings.ContainsAny(out.String()+messages.String(), "\x1b\r█") || strings.Contains(out.String(), "packets") {
 		t.Error("a pipe got bars, colour or a finding")
@@ -114,6 +114,18 @@ func TestASoakLogsLittleProgress(t *testing.T) {
 		t.Errorf("%d lines of progress, and %q among the results", lines, out.String())
 	}
 	contains(t, messages.String(), "progress: 0%, 2 s, 23:59:58 left, write bw at 64 KiB")
+}
+
+func TestWhatEveryTestFindsIsSaidOnce(t *testing.T) {
+	run := suiteRun("", 1, 1)
+	for _, test := range run.Tests {
+		run.Findings = append(run.Findings, result.Finding{ID: "cores", Severity: result.Warning, Test: test.Name, Message: "too few cores"})
+	}
+	for _, format := range []Format{Text, HTML} {
+		if count := strings.Count(render(t, Result{run}, format, Style{}), "too few cores"); count != 1 {
+			t.Errorf("%s says it %d times", format, count)
+		}
+	}
 }
 
 func TestOtherFormatsStillHearOfSoft0AndFailures(t *testing.T) {

@@ -101,7 +101,7 @@ func (f figures) rateBySize() chart.Figure {
 	millions := Unit{Name: "Mmsg/s", base: 1e6}
 	lines := chart.Lines{Title: "Message rate against size", X: sizeAxis, Y: chart.Axis{Label: millions.Name}}
 	for _, s := range f.section {
-		lines.Series = append(lines.Series, s.line(s.name, millions, func(p *result.Point) (float64, bool) { return present(p.MessagesPerSecond) }))
+		lines.Series = append(lines.Series, s.line(s.name, millions, rateOf))
 	}
 	return lines
 }

@@ -97,6 +97,7 @@ func findingsOf(groups []Group) []pageFinding {
 			}
 		}
 	}
+	findings = mergeAlike(findings)
 	gravity := []result.Severity{result.Info, result.Warning, result.Error}
 	slices.SortStableFunc(findings, func(a, b pageFinding) int {
 		return slices.Index(gravity, b.Severity) - slices.Index(gravity, a.Severity)
@@ -106,6 +107,28 @@ func findingsOf(groups []Group) []pageFinding {
 		findings = append(findings[:mostRows], pageFinding{Finding: note})
 	}
 	return findings
+}
+
+// mergeAlike makes one finding of those that say the same, naming the first few places.
+func mergeAlike(findings []pageFinding) []pageFinding {
+	const most = 8
+	var merged []pageFinding
+	places := map[result.Finding][]string{}
+	for _, finding := range findings {
+		words := result.Finding{Severity: finding.Severity, Message: finding.Message, Fix: finding.Fix}
+		if places[words] == nil {
+			merged = append(merged, pageFinding{Finding: words})
+		}
+		places[words] = append(places[words], finding.Where)
+	}
+	for i := range merged {
+		where := places[merged[i].Finding]
+		if more := len(where) - most; more > 0 {
+			where = append(where[:most], fmt.Sprintf("and %d more", more))
+		}
+		merged[i].Where = joined("; ", where...)
+	}
+	return merged
 }
 
 func limitsOf(groups []Group) Table {

@@ -173,6 +173,9 @@ func (f figures) tiles() []tile {
 		if value.count == 0 {
 			continue
 		}
+		if rate := spreadOf(samples, rateOf); rate.count > 0 && !s.timed() {
+			detail = showMillions(rate.median) + " Mmsg/s " + detail
+		}
 		if ceiling := spreadOf(samples, ceilingOf); ceiling.count > 0 && !s.timed() {
 			detail += ", " + showShare(100*value.median/ceiling.median) + " of the ceiling"
 		}

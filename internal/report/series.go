@@ -60,6 +60,9 @@ func pathOf(run *result.Run, test *result.Test) string {
 	for _, rail := range test.Rails {
 		rails = append(rails, rail.Client.Host+" "+portName(rail.Client)+" → "+rail.Server.Host+" "+portName(rail.Server))
 	}
+	if rails != nil && test.Loopback {
+		return strings.Join(rails, ", ") + " (loopback)"
+	}
 	if rails != nil {
 		return strings.Join(rails, ", ")
 	}
@@ -166,6 +169,8 @@ func spreadOf(samples []sample, value func(*result.Point) (float64, bool)) sprea
 func headlineOf(point *result.Point) (float64, bool) {
 	return headlineValue(point), headlineValue(point) > 0 || !isLatency(point)
 }
+
+func rateOf(point *result.Point) (float64, bool) { return present(point.MessagesPerSecond) }
 
 func ceilingOf(point *result.Point) (float64, bool) { return present(point.CeilingGbps) }
 

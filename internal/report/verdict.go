@@ -31,38 +31,44 @@ func verdictText(screen Screen, run *result.Run) string {
 	return text + screen.Paint(cmp.Or(inks[run.Verdict], Yellow), "Verdict: "+Clean(verdictLine(run))) + "\n"
 }
 
-// summaryTable sets the tests of a suite side by side. It is empty for a single test.
+// summaryTable gathers what a suite or its repeats have scattered. It is empty where that is one row.
 func summaryTable(run *result.Run, units Units) Table {
-	table := Table{
-		Title: "Summary", Columns: Columns("Test", ">Size", ">Median", ">Range", ">Repeats", ">Share", ">p99"),
-		Notes: []string{"A sweep is shown at its fastest size for bandwidth, and at its smallest for latency."},
-	}
-	sweeps := false
+	table := Table{Title: "Summary", Columns: Columns("Test", ">Size", ">Median", ">Range", ">Repeats", ">Mmsg/s", ">Share", ">p99")}
 	for _, s := range seriesOf(Group{Runs: []*result.Run{run}}) {
-		size := s.headlineSize()
-		samples := s.bySize[size]
-		value, unit := spreadOf(samples, headlineOf), headlineUnit(samples[0].Point, units)
-		if value.count == 0 || samples[0].Fabric != nil {
+		sizes := s.sizes()
+		if first := s.bySize[sizes[0]]; first[0].Fabric != nil {
 			continue
+		} else if len(first) == 1 && len(sizes) > 1 {
+			sizes = []uint64{s.headlineSize()}
+			table.Notes = []string{"A sweep that ran once is shown at its fastest size for bandwidth, and its smallest for latency."}
 		}
-		var span, reached, tail string
-		if value.count > 1 {
-			span = unit.figure(unit.Of(value.low)) + " to " + unit.figure(unit.Of(value.high))
+		for _, size := range sizes {
+			table.Add(append([]string{s.test, spec.FormatBytes(size)}, summaryCells(s.bySize[size], units)...)...)
 		}
-		if percent := spreadOf(samples, share); percent.count > 0 {
-			reached = showShare(percent.median)
-		}
-		if p99 := spreadOf(samples, p99Of); p99.count > 0 {
-			tail = units.Latency().Show(p99.median)
-		}
-		table.Add(s.test, spec.FormatBytes(size), unit.Show(value.median), span, strconv.Itoa(value.count), reached, tail)
-		sweeps = sweeps || len(s.bySize) > 1
 	}
 	if len(table.Rows) < 2 {
 		return Table{}
 	}
-	if !sweeps {
-		table.Notes = nil
-	}
 	return table.withoutEmptyColumns()
+}
+
+func summaryCells(samples []sample, units Units) []string {
+	value, unit := spreadOf(samples, headlineOf), headlineUnit(samples[0].Point, units)
+	if value.count == 0 {
+		return nil
+	}
+	span := ""
+	if value.count > 1 {
+		span = unit.figure(unit.Of(value.low)) + " to " + unit.figure(unit.Of(value.high))
+	}
+	medianOf := func(measure func(*result.Point) (float64, bool), show func(float64) string) string {
+		if values := spreadOf(samples, measure); values.count > 0 {
+			return show(values.median)
+		}
+		return ""
+	}
+	return []string{
+		unit.Show(value.median), span, strconv.Itoa(value.count),
+		medianOf(rateOf, showMillions), medianOf(share, showShare), medianOf(p99Of, units.Latency().Show),
+	}
 }

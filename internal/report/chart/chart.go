@@ -122,7 +122,7 @@ func (s *drawnSeries) place(x, y *ruler) {
 	}
 	s.Line = strings.Join(line, " ")
 	if len(line) == 1 {
-		const reach = 14 // a lone point is a short stroke
+		const reach = 6 // a lone point is a short stroke
 		p := s.Points[0]
 		s.Line = fmt.Sprintf("%.1f %g %.1f %[2]g", x.at(p.X)-reach, y.at(p.Y), x.at(p.X)+reach)
 	}
