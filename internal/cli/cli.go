@@ -65,7 +65,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		_, _ = fmt.Fprintln(stderr, "stride: interrupted")
 		return exitInterrupted
 	}
-	_, _ = fmt.Fprintln(stderr, "stride:", err)
+	_, _ = fmt.Fprintln(stderr, "stride:", cleanLines(err.Error()))
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,6 +101,9 @@ func changeOf(point compare.Point) (change, interval string) {
 	}
 	if point.Interval != nil {
 		interval = fmt.Sprintf("%+.1f to %+.1f%%", point.Interval.Low, point.Interval.High)
+		if point.Interval.High >= 1e4 {
+			interval = fmt.Sprintf("%+.0f%% or more", math.Floor(point.Interval.Low))
+		}
 	}
 	return change, interval
 }

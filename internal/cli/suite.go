@@ -147,11 +147,7 @@ func suiteShowCommand() *cobra.Command {
 	cmd := suiteSubcommand("show NAME|FILE", "Print a suite as it is written")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, _, mistake := loadSuite(args[0])
-		var shown strings.Builder
-		for line := range strings.Lines(string(file.Text)) {
-			shown.WriteString(report.Clean(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")) + "\n")
-		}
-		_, err := fmt.Fprint(cmd.OutOrStdout(), shown.String())
+		_, err := fmt.Fprint(cmd.OutOrStdout(), cleanLines(strings.ReplaceAll(string(file.Text), "\t", "    ")))
 		return cmp.Or(mistake, err)
 	}
 	return cmd

@@ -102,12 +102,11 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, plan suite.Plan, side
 	if run == nil || len(run.Points) == 0 || p.recording.format != report.Text {
 		return err
 	}
-	return errors.Join(err, p.summarise(cmd, run, plan, sideBySide))
+	return errors.Join(err, p.showSides(cmd, run, plan, sideBySide))
 }
 
-// summarise gathers on the console what the interleaved repeats have scattered over it.
-func (p *planning) summarise(cmd *cobra.Command, run *result.Run, plan suite.Plan, sideBySide *spec.Option) error {
-	style := report.Style{Units: p.recording.style.Units}
+// showSides compares, on the console, the tests that differ in the varied option.
+func (p *planning) showSides(cmd *cobra.Command, run *result.Run, plan suite.Plan, varied *spec.Option) error {
 	var names []string
 	var tests [][]string
 	for _, test := range plan {
@@ -120,27 +119,13 @@ func (p *planning) summarise(cmd *cobra.Command, run *result.Run, plan suite.Pla
 		i := slices.Index(names, test.Side)
 		tests[i] = append(tests[i], test.Name)
 	}
-	var summary report.Renderer
-	switch {
-	case len(names) > 1:
-		options := compare.Options{ThresholdPercent: defaultThreshold, Ignore: []*spec.Option{sideBySide}}
-		summary = comparisonView{compare.Sides(compare.Split(run, sideBySide, names, tests), options)}
-	case len(plan) > 1 && slices.ContainsFunc(run.Points, func(point result.Point) bool { return point.Repeat > 1 }):
-		summary = report.Document{Tables: []report.Table{spreadTable(compare.Spreads(run), style.Units)}}
-	default:
-		return nil
+	if len(names) < 2 {
+		return nil // a flag has replaced the matrix
 	}
+	options := compare.Options{ThresholdPercent: defaultThreshold, Ignore: []*spec.Option{varied}}
+	view := comparisonView{compare.Sides(compare.Split(run, varied, names, tests), options)}
 	_, _ = fmt.Fprintln(cmd.OutOrStdout())
-	return summary.Render(cmd.OutOrStdout(), report.Text, style)
-}
-
-func spreadTable(spreads []compare.Spread, units report.Units) report.Table {
-	table := report.Table{Title: "Over the repeats", Columns: report.Columns("Test", ">Size", ">Unit", ">Repeats", ">Lowest", ">Median", ">Highest")}
-	for _, s := range spreads {
-		show := func(value float64) string { return report.Figure(unitOf(s.Metric, units).Of(value)) }
-		table.Add(s.Test, spec.FormatBytes(s.SizeBytes), measureOf(s.Metric, units), strconv.Itoa(s.Repeats), show(s.Lowest), show(s.Median), show(s.Highest))
-	}
-	return table
+	return view.Render(cmd.OutOrStdout(), report.Text, report.Style{Units: p.recording.style.Units})
 }
 
 func dryRun(plan suite.Plan) report.Document {
@@ -167,8 +152,10 @@ func dryRun(plan suite.Plan) report.Document {
 		}
 		whole.Tests, whole.Points, whole.Seconds = append(whole.Tests, planned), whole.Points+test.Points(), whole.Seconds+planned.Seconds
 		for _, step := range test.Steps {
+			options := strings.Join(step.Without(spec.Size.Option).Args(), " ")
 			for _, size := range step.Sizes() {
-				table.Add(test.Name, spec.FormatBytes(size), strconv.Itoa(planned.Repeats), each, strings.Join(step.Without(spec.Size.Option).Args(), " "))
+				table.Add(test.Name, spec.FormatBytes(size), strconv.Itoa(planned.Repeats), each, options)
+				options = "the same"
 			}
 		}
 	}

@@ -31,26 +31,3 @@ func Split(run *result.Run, option *spec.Option, values []string, tests [][]stri
 	}
 	return sides
 }
-
-// Spread is how a point's repeats fell.
-type Spread struct {
-	Test                    string
-	SizeBytes               uint64
-	Metric                  string
-	Repeats                 int
-	Lowest, Median, Highest float64
-}
-
-// Spreads gives the spread of each point of a run that has a number.
-func Spreads(run *result.Run) []Spread {
-	var spreads []Spread
-	for _, s := range gather([]Side{{Runs: []*result.Run{run}}}, nil)[0] {
-		metric := chooseMetric("", s)
-		samples := s.samples(metric)
-		if n := len(samples); n > 0 {
-			slices.Sort(samples)
-			spreads = append(spreads, Spread{s.test.Name, s.size, metric, n, samples[0], (samples[(n-1)/2] + samples[n/2]) / 2, samples[n-1]})
-		}
-	}
-	return spreads
-}

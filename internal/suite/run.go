@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -18,15 +19,15 @@ type Runner interface {
 // Run measures the plan. A test that fails is recorded and not repeated, and the others go on, so
 // the only error is ctx's.
 func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) error {
-	whole := &stitcher{settings: map[string][]result.Setting{}}
+	whole := &stitcher{settings: map[string][][]result.Setting{}}
 	rec.Watchers = slices.Insert(rec.Watchers, 0, result.Watcher(whole))
 	failed := map[string]bool{}
 	for test, repeat := range p.Interleaved() {
-		for _, step := range test.Steps {
+		for i, step := range test.Steps {
 			if failed[test.Name] {
 				break
 			}
-			whole.test, whole.step, whole.repeat = test, step, repeat
+			whole.test, whole.step = test, i
 			failed[test.Name] = runner.Run(ctx, rec, pair.Test{Name: test.Name, Spec: step, Repeat: repeat}) != nil
 			// A test that never started was not shown to the watchers.
 			rec.Run.Test(test.Name).Spec = test.Spec
@@ -38,16 +39,19 @@ func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) erro
 	return nil
 }
 
-// Precheck returns the first test's error if this host could run none of them.
-func (p Plan) Precheck(check func(spec.Spec) error) (first error) {
-	for i, test := range p {
-		err := check(test.Steps[0])
+// Precheck refuses a plan of which this host could run no test, or whose limits it may not judge.
+func (p Plan) Precheck(check func(spec.Spec) error) error {
+	var first error
+	for _, test := range p {
+		step := test.Steps[0]
+		err := check(step)
 		if err == nil {
 			return nil
 		}
-		if i == 0 {
-			first = err
+		if limits := step.Only(spec.Judging).Options(); limits != nil && check(step.Without(limits...)) == nil {
+			return err
 		}
+		first = cmp.Or(first, err)
 	}
 	return first
 }
@@ -55,38 +59,47 @@ func (p Plan) Precheck(check func(spec.Spec) error) (first error) {
 // stitcher records a test as it was asked for, although it runs as repeats and steps.
 type stitcher struct {
 	result.Ignore
-	test     Test
-	step     spec.Spec
-	repeat   int
-	settings map[string][]result.Setting
+	test Test
+	step int
+	// settings holds, by test, what each of its steps has used.
+	settings map[string][][]result.Setting
 }
 
 func (s *stitcher) TestStarted(_ *result.Run, test *result.Test) {
 	test.Spec = s.test.Spec
 	for i, setting := range test.Settings {
-		if option, err := spec.Lookup(setting.Name); err == nil && option.In(s.step) && !option.In(s.test.Spec) {
+		if option, err := spec.Lookup(setting.Name); err == nil && option.In(s.test.Steps[s.step]) && !option.In(s.test.Spec) {
 			test.Settings[i].Why = "as in the run that this one repeats"
 		}
 	}
 	if len(s.test.Steps) < 2 {
 		return
 	}
-	all := s.settings[test.Name]
-	if s.repeat == 1 {
-		for _, setting := range test.Settings {
-			sizes := setting.Sizes
-			if setting.Sizes = nil; sizes == nil {
-				sizes = s.step.Sizes()
+	if s.step == len(s.settings[test.Name]) {
+		s.settings[test.Name] = append(s.settings[test.Name], test.Settings)
+	}
+	test.Settings = joinSteps(s.test.Steps, s.settings[test.Name])
+}
+
+// joinSteps makes one list of the settings that the first steps used. The steps still to come are
+// expected to use the same, except for what they pin.
+func joinSteps(steps []spec.Spec, used [][]result.Setting) []result.Setting {
+	var joined []result.Setting
+	var sizes []uint64
+	for i, step := range steps {
+		sizes = append(sizes, step.Sizes()...)
+		for _, setting := range used[min(i, len(used)-1)] {
+			if option, err := spec.Lookup(setting.Name); err == nil && i >= len(used) && option.In(step) {
+				setting.Value = option.Text(step)
 			}
-			for _, size := range sizes {
-				all = tuning.AddForSize(all, setting, size)
+			holds := setting.Sizes
+			setting.Sizes = nil
+			for _, size := range step.Sizes() {
+				if holds == nil || slices.Contains(holds, size) {
+					joined = tuning.AddForSize(joined, setting, size)
+				}
 			}
 		}
-		s.settings[test.Name] = all
 	}
-	var sizes []uint64
-	for _, step := range s.test.Steps {
-		sizes = append(sizes, step.Sizes()...)
-	}
-	test.Settings = tuning.Generalise(slices.Clone(all), sizes)
+	return tuning.Generalise(joined, sizes)
 }
