@@ -18,20 +18,13 @@ import (
 	"stride/test/calnic"
 )
 
-func TestConformsOnCalnic(t *testing.T) {
-	for name, c := range map[string]struct {
-		settings []string
-		provider rdma.Provider
-	}{
-		"RoCE":                  {[]string{"POSE=connectx6"}, verbs.Provider{}},
-		"InfiniBand and ibv_wr": {[]string{"POSE=connectx7"}, wishful{}},
-		"wishes refused":        {[]string{"POSE=e810"}, wishful{}},
-		"EFA":                   {[]string{"POSE=efa"}, verbs.Provider{}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			if calnic.Inside(t, c.settings...) {
+// test/calnic runs the suite without these wishes.
+func TestConformsWithWishesGrantedOrRefused(t *testing.T) {
+	for _, pose := range []string{"connectx7", "e810"} {
+		t.Run(pose, func(t *testing.T) {
+			if calnic.Inside(t, "POSE="+pose) {
 				subject := calnicSubject(t)
-				subject.Provider = c.provider
+				subject.Provider = wishful{}
 				rdmatest.Run(t, subject)
 			}
 		})

@@ -83,7 +83,7 @@ func (q *queue) nativeLoop(loop *rdma.Loop, postsMessages bool) (*C.struct_strid
 		data_receive: nativeRequest(rdma.Request{Op: rdma.Receive, Length: loop.ReceiveBytes, LocalKey: loop.LocalKey}),
 		credit: nativeRequest(rdma.Request{
 			Op: rdma.Send, Flags: rdma.Signalled,
-			Addr: loop.CreditAddr, Length: min(rdma.CreditBytes, loop.ReceiveBytes), LocalKey: loop.CreditKey,
+			Addr: loop.CreditAddr, Length: rdma.CreditBytes, LocalKey: loop.CreditKey,
 		}),
 		credit_receive: nativeRequest(rdma.Request{
 			Op: rdma.Receive, Addr: loop.CreditAddr + C.STRIDE_CACHE_LINE, Length: C.STRIDE_CACHE_LINE, LocalKey: loop.CreditKey,

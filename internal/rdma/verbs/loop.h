@@ -107,10 +107,11 @@ static inline void stride_aim(const struct stride_queue *queue, const struct str
 			stride_address_send(&sends[i], &queue->destinations[qp]);
 }
 
-// stride_book_send counts a send completion, and returns how many messages it finished.
-static inline uint64_t stride_book_send(const struct stride_loop *loop, struct stride_qp_state *state, uint64_t id)
+// stride_book_sends counts send completions, and returns how many messages they finished.
+static inline uint64_t stride_book_sends(const struct stride_loop *loop, struct stride_qp_state *state, uint64_t count,
+					 uint64_t last_id)
 {
-	uint64_t finished = loop->unordered ? 1 : id - state->completed;
+	uint64_t finished = loop->unordered ? count : last_id - state->completed;
 	state->completed += finished;
 	return finished;
 }

@@ -68,7 +68,8 @@ INLINE void take_receive(struct trips *t, uint32_t qp, const struct ibv_wc *wc)
 	}
 }
 
-INLINE enum stride_outcome turn(struct trips *t)
+// turn polls once. Unless found is NULL, it gets the time at which the poll returned completions.
+INLINE enum stride_outcome turn(struct trips *t, int64_t *found)
 {
 	struct ibv_wc completions[POLL_BATCH];
 	int count = stride_reap(t->queue, completions, POLL_BATCH);
@@ -81,6 +82,8 @@ INLINE enum stride_outcome turn(struct trips *t)
 			sched_yield();
 		return stride_order(t->meter) == STRIDE_ABORT ? STRIDE_ABORTED : STRIDE_DONE;
 	}
+	if (found)
+		*found = ticks(t);
 	for (int i = 0; i < count; i++) {
 		const struct ibv_wc *wc = &completions[i];
 		if (__builtin_expect(wc->status != IBV_WC_SUCCESS, 0)) {
@@ -91,7 +94,7 @@ INLINE enum stride_outcome turn(struct trips *t)
 		if (wc->opcode & IBV_WC_RECV)
 			take_receive(t, qp, wc);
 		else
-			stride_book_send(&t->loop, &t->states[qp], wc->wr_id);
+			stride_book_sends(&t->loop, &t->states[qp], 1, wc->wr_id);
 	}
 	return t->owed_count > POLL_BATCH ? post_owed(t) : STRIDE_DONE;
 }
@@ -108,7 +111,7 @@ INLINE enum stride_outcome prepare(struct trips *t, uint32_t qp, uint32_t tag)
 	struct stride_qp_state *state = &t->states[qp];
 	while (state->posted - state->completed >= loop->depth || state->posted >= state->limit) {
 		TRY(post_owed(t));
-		TRY(turn(t));
+		TRY(turn(t, NULL));
 	}
 	struct ibv_send_wr *wr = &t->send.wr;
 	stride_aim(t->queue, loop, qp, state, state->posted, &t->send, 1);
@@ -124,10 +127,10 @@ INLINE enum stride_outcome prepare(struct trips *t, uint32_t qp, uint32_t tag)
 	return STRIDE_DONE;
 }
 
-INLINE enum stride_outcome post(struct trips *t, uint32_t qp)
+INLINE enum stride_outcome post(struct trips *t, const struct stride_qp *through, uint32_t qp)
 {
 	struct ibv_send_wr *refused;
-	int error = stride_post_chain(&t->queue->qps[qp], &t->send, &refused);
+	int error = stride_post_chain(through, &t->send, &refused);
 	return error ? stride_refused(t->queue, error, t->loop.message, qp) : STRIDE_DONE;
 }
 
@@ -136,13 +139,15 @@ INLINE bool told_to_finish(const struct trips *t)
 	return stride_order(t->meter) == STRIDE_FINISH;
 }
 
-INLINE enum stride_outcome await_memory(struct trips *t, struct stride_qp_state *state)
+INLINE enum stride_outcome await_memory(struct trips *t, struct stride_qp_state *state, int64_t *end)
 {
 	const uint8_t *watched = last_byte(t, state->exposed), wanted = t->trip;
 	for (;;) {
-		TRY(turn(t));
+		TRY(turn(t, NULL));
 		for (int look = 0; look < LOOKS_PER_POLL; look++) {
 			if (__atomic_load_n(watched, __ATOMIC_ACQUIRE) == wanted) {
+				if (end)
+					*end = ticks(t);
 				state->received++;
 				t->answered = true;
 				return STRIDE_DONE;
@@ -153,25 +158,27 @@ INLINE enum stride_outcome await_memory(struct trips *t, struct stride_qp_state 
 	}
 }
 
-// await polls until the trip is answered, or a lossy probe's deadline has passed.
-INLINE enum stride_outcome await(struct trips *t, uint32_t qp, int64_t deadline)
+// await polls until the trip is answered, or a lossy probe's deadline has passed. Unless end is
+// NULL, it gets the time of that, taken before any bookkeeping.
+INLINE enum stride_outcome await(struct trips *t, uint32_t qp, int64_t deadline, int64_t *end)
 {
 	struct stride_qp_state *state = &t->states[qp];
 	if (t->loop.reply == STRIDE_BY_COMPLETION) {
-		while (state->completed != state->posted)
-			TRY(turn(t));
+		do
+			TRY(turn(t, end));
+		while (state->completed != state->posted);
 		t->answered = true;
 		return STRIDE_DONE;
 	}
 	if (t->loop.reply == STRIDE_BY_MEMORY)
-		return await_memory(t, state);
+		return await_memory(t, state, end);
 	for (uint32_t turns = 1; !t->answered; turns++) {
 		// Reading the clock on every turn would delay the sight of the answer.
-		if (t->loop.posts && t->loop.lossy && (t->loop.yield || turns % 64 == 0) && ticks(t) > deadline)
+		if (end && t->loop.lossy && (t->loop.yield || turns % 64 == 0) && (*end = ticks(t)) > deadline)
 			break;
 		if (!t->loop.posts && told_to_finish(t))
 			return STRIDE_FINISHED;
-		TRY(turn(t));
+		TRY(turn(t, end));
 	}
 	return STRIDE_DONE;
 }
@@ -208,11 +215,11 @@ static enum stride_outcome probe(struct trips *t, struct stride_samples *samples
 		TRY(prepare(t, qp, ++t->trip));
 		TRY(post_owed(t));
 		t->answered = false;
+		const struct stride_qp through = t->queue->qps[qp];
 
-		const int64_t start = ticks(t);
-		TRY(post(t, qp));
-		TRY(await(t, qp, start + timeout));
-		const int64_t end = ticks(t);
+		int64_t start = ticks(t), end = start;
+		TRY(post(t, &through, qp));
+		TRY(await(t, qp, start + timeout, &end));
 
 		if (t->answered)
 			stride_publish(&t->meter->completed, ++answered);
@@ -237,14 +244,14 @@ static enum stride_outcome echo(struct trips *t)
 			return STRIDE_ABORTED;
 		t->arrival_qp = next;
 		t->trip++;
-		TRY(await(t, next, INT64_MAX));
+		TRY(await(t, next, INT64_MAX, NULL));
 		t->answered = false;
 		// The echo goes ahead of the receive that replaces the one used, where another is left.
 		if (t->owed_count > 1 || t->loop.receive_depth == 1)
 			TRY(post_owed(t));
 		const uint32_t qp = t->arrival_qp;
 		TRY(prepare(t, qp, t->arrival_tag));
-		TRY(post(t, qp));
+		TRY(post(t, &t->queue->qps[qp], qp));
 		TRY(post_owed(t));
 		stride_publish(&t->meter->arrived, t->trip);
 	}
@@ -264,6 +271,6 @@ enum stride_outcome stride_round_trips(struct stride_queue *queue, const struct 
 	// The last answer must have left before its queue may be closed.
 	for (uint32_t qp = 0; qp < queue->qp_count; qp++)
 		while (states[qp].completed + states[qp].unsignalled < states[qp].posted)
-			TRY(turn(&t));
+			TRY(turn(&t, NULL));
 	return post_owed(&t);
 }

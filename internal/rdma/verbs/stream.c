@@ -165,9 +165,10 @@ static inline enum stride_outcome take_receives(struct stream *s, uint32_t qp, i
 	return error ? stride_refused(s->queue, error, loop->data_receive, qp) : STRIDE_DONE;
 }
 
-static inline void take_send(struct stream *s, uint32_t qp, uint64_t id)
+// take_sends books count send completions of one QP. Where they are ordered, the last tells all.
+static inline void take_sends(struct stream *s, uint32_t qp, int count, uint64_t last_id)
 {
-	uint64_t finished = stride_book_send(&s->loop, &s->states[qp], id);
+	uint64_t finished = stride_book_sends(&s->loop, &s->states[qp], count, last_id);
 	if (!s->loop.posts)
 		return;
 	s->completed += finished;
@@ -188,15 +189,12 @@ static inline enum stride_outcome take(struct stream *s, const struct ibv_wc *co
 	for (int i = 0, run; i < count; i += run) {
 		const struct ibv_wc *wc = &completions[i];
 		uint32_t qp = stride_qp_index(s->queue, wc->qp_num);
-		run = 1;
-		if (wc->opcode & IBV_WC_RECV) {
-			while (i + run < count && wc[run].qp_num == wc->qp_num && wc[run].opcode & IBV_WC_RECV)
-				run++;
-			if (take_receives(s, qp, run))
-				return STRIDE_POST_FAILED;
-		} else {
-			take_send(s, qp, wc->wr_id);
-		}
+		for (run = 1; i + run < count && wc[run].qp_num == wc->qp_num && wc[run].opcode == wc->opcode;)
+			run++;
+		if (!(wc->opcode & IBV_WC_RECV))
+			take_sends(s, qp, run, wc[run - 1].wr_id);
+		else if (take_receives(s, qp, run))
+			return STRIDE_POST_FAILED;
 		if (s->loop.posts)
 			list(s, qp);
 		else if (return_credit(s, qp))
