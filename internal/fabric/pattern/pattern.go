@@ -113,3 +113,16 @@ func (s *Step) exchange(peer int, bytes uint64) {
 	s.Sends = append(s.Sends, Transfer{peer, bytes})
 	s.From = append(s.From, peer)
 }
+
+// LargestTransfer bounds the bytes of any one transfer.
+func (s Shape) LargestTransfer() uint64 {
+	switch s.Name {
+	case spec.AllToAll:
+		return s.share()
+	case spec.AllReduce:
+		return Part(s.Size, 0, s.Ranks)
+	case spec.Halo3D:
+		return uint64(bytesPerDouble * s.Variables * s.Cells[0] * s.Cells[1] * s.Cells[2] / slices.Min(s.Cells[:]))
+	}
+	return s.Size
+}

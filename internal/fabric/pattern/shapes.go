@@ -77,14 +77,14 @@ func Shapes(s spec.Spec, ranks int) ([]Shape, error) {
 		cells := spec.Cells.Of(s)
 		shape.Cells = [3]int(slices.Repeat(cells, 3))
 		shape.Variables, shape.Compute = spec.Variables.Of(s), spec.Compute.Of(s)
-		shape.Size = uint64(bytesPerDouble * shape.Variables * shape.Cells[1] * shape.Cells[2])
+		shape.Size = shape.LargestTransfer()
 		return []Shape{shape}, nil
 	case spec.HPL:
 		shape.Order, shape.Block = spec.Order.Of(s), spec.Block.Of(s)
 		if steps := shape.panels() * (shape.Grid[0] + 2); steps > maxSteps {
 			return nil, spec.Order.Errorf("makes %d steps for a rank, and the limit is %d; use a larger block or fewer rows", steps, maxSteps)
 		}
-		shape.Size = uint64(bytesPerDouble * min(shape.Block, shape.Order) * shape.Order / shape.Grid[0])
+		shape.Size = uint64(max(1, bytesPerDouble*min(shape.Block, shape.Order)*shape.Order/shape.Grid[0]))
 		return []Shape{shape}, nil
 	}
 	least := map[string]int{spec.AllToAll: shareAlignment * ranks, spec.AllReduce: ranks}[shape.Name]

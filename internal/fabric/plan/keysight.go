@@ -1,0 +1,274 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/spec"
+	"stride/internal/textfile"
+)
+
+// Keysight is what a RoCEv2 plan for Keysight's traffic generator holds besides its tests.
+type Keysight struct {
+	Hosts  []Host
+	Checks Prechecks
+	// Notes says which keys were not applied as written, and why.
+	Notes []Note
+
+	hostsNode *textfile.Node
+	// numbers finds a host by its name in lower case.
+	numbers   map[string]int
+	endpoints []endpoint
+	// listed names the profiles that run unless others are picked.
+	listed []string
+}
+
+// Prechecks says which checks a plan enables. Reaching the hosts is always checked.
+type Prechecks struct{ Link, Address, Gateway, PingMesh, PFCIncast bool }
+
+// Host is a host of a plan, and what is expected of the port that stands for it.
+type Host struct {
+	Name    string
+	Address netip.Prefix
+	Gateway netip.Addr
+	// LinkGbps is 0, and PFCPriority negative, where no layer-1 profile covers the host.
+	LinkGbps    float64
+	PFCPriority int
+}
+
+// Note is a remark on a plan. A suspect one may be a mistake.
+type Note struct {
+	Text    string
+	Suspect bool
+}
+
+// keysightReader keeps the first mistake, so that reading need not stop at each value.
+type keysightReader struct {
+	*Keysight
+	err error
+	// unapplied gives the keys that each reason covers, and reasons their order.
+	unapplied map[string][]string
+	reasons   []string
+}
+
+const (
+	generatorOnly = "they concern Keysight's chassis, which stride never contacts"
+	neverChanged  = "stride does not change or check how a link is negotiated"
+	olderPath     = "they belong to an older format, which Keysight's script no longer reads"
+)
+
+func readKeysight(root *textfile.Node, over spec.Spec) (*Plan, error) {
+	r := &keysightReader{Keysight: &Keysight{numbers: map[string]int{}}, unapplied: map[string][]string{}}
+	fields := r.fields(root, "prechecks", "chassis", "hosts", "layer1_profiles", "test_profiles", "tests")
+	r.pass(generatorOnly, fields, "chassis")
+	if r.hostsNode = fields["hosts"]; len(r.hostsNode.Items()) < 2 || len(r.hostsNode.Items()) > spec.MaxHosts {
+		return nil, root.Errorf(`a Keysight plan needs "hosts:", with 2 to %d of them`, spec.MaxHosts)
+	}
+	traffic := r.readPrechecks(fields["prechecks"])
+	r.readHosts()
+	for _, node := range fields["layer1_profiles"].Items() {
+		r.readLayer1(node)
+	}
+	for _, option := range over.Only(spec.Fabric).Options() {
+		if option != spec.PatternSize.Option && option != spec.MessageSize.Option {
+			return nil, option.Errorf("does not apply to a Keysight plan, which lists its own flows")
+		}
+	}
+	plan := &Plan{Keysight: r.Keysight}
+	var names []string
+	for _, node := range fields["test_profiles"].Items() {
+		if r.err != nil {
+			break
+		}
+		job := r.readProfile(node, over)
+		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, job.Name) }) || len(names) == MaxTests {
+			r.fail(node, "%.60q is a second profile of that name, or past the limit of %d", job.Name, MaxTests)
+		}
+		names, plan.Tests = append(names, job.Name), append(plan.Tests, Test{job.Name, []Job{job}})
+	}
+	for _, node := range fields["tests"].Items() {
+		if node.Kind == textfile.Map {
+			node = r.required(node, r.fields(node, "profile_name"), "profile_name")
+		}
+		name := r.text(node)
+		if !slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name) }) {
+			r.fail(node, "there is no test profile %.60q%s", name, nearest(name, names))
+		}
+		if traffic {
+			r.listed = append(r.listed, name)
+		}
+	}
+	if r.listed == nil {
+		r.note("the plan sends no traffic unless --test picks a profile: it lists no tests, or apply_rocev2_traffic is false")
+	}
+	for _, reason := range r.reasons {
+		r.note("%s not applied: %s", strings.Join(r.unapplied[reason], ", "), reason)
+	}
+	return plan, r.err
+}
+
+func (k *Keysight) names() []string {
+	names := make([]string, len(k.Hosts))
+	for i, host := range k.Hosts {
+		names[i] = host.Name
+	}
+	return names
+}
+
+func (r *keysightReader) readPrechecks(node *textfile.Node) (traffic bool) {
+	fields := r.fields(node, "license_check", "check_connectivity", "setup_ports", "setup_layer1", "check_link_state",
+		"configure_interfaces", "arp_gateways", "ping_mesh", "apply_rocev2_traffic", "pfc_incast")
+	r.pass(generatorOnly, fields, "license_check", "setup_ports")
+	r.pass(neverChanged, fields, "setup_layer1")
+	if !r.flag(fields["check_connectivity"], true) {
+		r.note("check_connectivity is false, but no test can run on a host that is not reached")
+	}
+	r.Checks = Prechecks{
+		Link: r.flag(fields["check_link_state"], false), Address: r.flag(fields["configure_interfaces"], false),
+		Gateway: r.flag(fields["arp_gateways"], false), PingMesh: r.flag(fields["ping_mesh"], false), PFCIncast: r.flag(fields["pfc_incast"], false),
+	}
+	return r.flag(fields["apply_rocev2_traffic"], true)
+}
+
+func (r *keysightReader) readLayer1(node *textfile.Node) {
+	negotiation := []string{"auto_negotiate", "link_training", "rs_fec", "ieee_defaults", "tx_clock_adjust_ppm"}
+	fields := r.fields(node, append(negotiation, "name", "hosts", "link_speed", "flow_control")...)
+	r.pass(neverChanged, fields, negotiation...)
+	gbps := 400.0
+	if speed := fields["link_speed"]; speed != nil {
+		var err error
+		gbps, err = strconv.ParseFloat(strings.TrimSuffix(strings.TrimPrefix(strings.ToUpper(r.text(speed)), "SPEED_"), "G"), 64)
+		if err != nil || !(gbps >= 1 && gbps <= 6400) {
+			r.fail(speed, "%.40q is not a speed such as SPEED_400G", speed.Text)
+		}
+	}
+	pfc := r.fields(r.fields(fields["flow_control"], "ieee_802_1qbb")["ieee_802_1qbb"], "pfc_class_1")
+	priority := int(r.number(pfc["pfc_class_1"], 0, 7, 2))
+	covered := r.hostList(fields["hosts"])
+	for i := range r.Hosts {
+		if len(covered) == 0 || covered[i] {
+			r.Hosts[i].LinkGbps, r.Hosts[i].PFCPriority = gbps, priority
+		}
+	}
+}
+
+func (r *keysightReader) fail(node *textfile.Node, format string, args ...any) {
+	if r.err == nil {
+		r.err = node.Errorf(format, args...)
+	}
+}
+
+func (r *keysightReader) note(format string, args ...any) {
+	r.Notes = append(r.Notes, Note{Text: fmt.Sprintf(format, args...)})
+}
+
+// pass notes that those of the keys that are present have no effect.
+func (r *keysightReader) pass(reason string, fields map[string]*textfile.Node, keys ...string) {
+	for _, key := range keys {
+		if fields[key] == nil || slices.Contains(r.unapplied[reason], key) {
+			continue
+		}
+		if r.unapplied[reason] == nil {
+			r.reasons = append(r.reasons, reason)
+		}
+		r.unapplied[reason] = append(r.unapplied[reason], key)
+	}
+}
+
+// fields is Node.Fields, less empty values. An unknown key is only noted, since Keysight's script accepts it.
+func (r *keysightReader) fields(node *textfile.Node, valid ...string) map[string]*textfile.Node {
+	const mostNotes = 100
+	if node == nil {
+		return nil
+	}
+	known := *node
+	if node.Kind == textfile.Map {
+		known.Children = slices.DeleteFunc(slices.Clone(node.Children), func(child *textfile.Node) bool {
+			unknown := !slices.ContainsFunc(valid, func(key string) bool { return textfile.SameKey(key, child.Key) })
+			if unknown && len(r.Notes) >= mostNotes {
+				r.fail(child, "one of over %d unknown keys; is this a RoCEv2 plan?", mostNotes)
+			} else if unknown {
+				r.Notes = append(r.Notes, Note{child.Unknown(valid).Error(), true})
+			}
+			return unknown
+		})
+	}
+	fields, err := known.Fields(valid...)
+	if err != nil && r.err == nil {
+		r.err = err
+	}
+	maps.DeleteFunc(fields, func(_ string, field *textfile.Node) bool { return field.Kind == textfile.Null })
+	return fields
+}
+
+// required returns a field, or after a failure an empty stand-in.
+func (r *keysightReader) required(parent *textfile.Node, fields map[string]*textfile.Node, key string) *textfile.Node {
+	if fields[key] == nil {
+		r.fail(parent, "this entry needs %q", key)
+		return &textfile.Node{Kind: textfile.Scalar}
+	}
+	return fields[key]
+}
+
+func (r *keysightReader) text(node *textfile.Node) string {
+	text, err := node.Value()
+	if err != nil && r.err == nil {
+		r.err = err
+	}
+	return text
+}
+
+func (r *keysightReader) number(node *textfile.Node, low, high, fallback uint64) uint64 {
+	if node == nil {
+		return fallback
+	}
+	value, err := spec.ParseBytes(r.text(node))
+	if err != nil || value < low || value > high {
+		r.fail(node, "%.40q is not a whole number from %d to %d", node.Text, low, high)
+		return max(low, fallback)
+	}
+	return value
+}
+
+func (r *keysightReader) flag(node *textfile.Node, fallback bool) bool {
+	if node == nil {
+		return fallback
+	}
+	s, err := node.SetOption(spec.Spec{}, spec.Events.Option) // any switch reads alike
+	if err != nil && r.err == nil {
+		r.err = err
+	}
+	return spec.Events.Of(s)
+}
+
+// choice returns the one of the choices that a node spells, or the first if there is no node.
+func (r *keysightReader) choice(node *textfile.Node, choices ...string) string {
+	if node == nil {
+		return choices[0]
+	}
+	i := slices.IndexFunc(choices, func(choice string) bool { return textfile.SameKey(choice, r.text(node)) })
+	if i < 0 {
+		r.fail(node, "%.40q is not one of %s", node.Text, strings.Join(choices, ", "))
+	}
+	return choices[max(i, 0)]
+}
+
+func (r *keysightReader) host(node *textfile.Node) int {
+	number, known := r.numbers[strings.ToLower(r.text(node))]
+	if !known && r.err == nil {
+		r.fail(node, "there is no host %.60q%s", node.Text, nearest(node.Text, r.names()))
+	}
+	return number
+}
+
+func (r *keysightReader) hostList(node *textfile.Node) map[int]bool {
+	members := map[int]bool{}
+	for _, item := range node.Items() {
+		members[r.host(item)] = true
+	}
+	return members
+}

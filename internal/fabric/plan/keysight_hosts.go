@@ -1,0 +1,109 @@
+package plan
+
+import (
+	"net/netip"
+	"strings"
+
+	"stride/internal/fabric/pattern"
+	"stride/internal/textfile"
+)
+
+// endpoint is one entry of a host's rocev2 list.
+type endpoint struct {
+	pattern.Flow
+	// numbers has an item for each QP, or none for one automatic QP.
+	numbers     []int
+	ports, dscp values
+}
+
+// values is a scalar that holds for all of a flow's QPs, or a list with an item for each.
+type values struct {
+	items  []int
+	scalar bool
+}
+
+// of gives a QP's value. Lists hold only where the plan's own QPs are used.
+func (v values) of(qp int, listed bool) (value int, given bool) {
+	switch {
+	case v.scalar:
+		return v.items[0], true
+	case listed && v.items != nil:
+		return v.items[qp], true
+	}
+	return 0, false
+}
+
+func (r *keysightReader) readHosts() {
+	nodes := r.hostsNode.Items()
+	all := make([]map[string]*textfile.Node, len(nodes))
+	for i, node := range nodes {
+		fields := r.fields(node, "name", "address", "prefix", "gateway", "location", "incast", "rocev2", "queue_pair_ids")
+		r.pass(generatorOnly, fields, "location")
+		r.pass(olderPath, fields, "queue_pair_ids")
+		name := r.required(node, fields, "name")
+		host := Host{Name: r.text(name), Gateway: r.address(fields["gateway"]), PFCPriority: -1}
+		if address := r.address(fields["address"]); address.IsValid() {
+			bits := uint64(address.BitLen())
+			host.Address = netip.PrefixFrom(address, int(r.number(fields["prefix"], 0, bits, bits)))
+		}
+		if _, taken := r.numbers[strings.ToLower(host.Name)]; taken {
+			r.fail(name, "a second host is called %.60q", host.Name)
+		}
+		r.numbers[strings.ToLower(host.Name)], r.Hosts, all[i] = i, append(r.Hosts, host), fields
+	}
+	var firstList *textfile.Node
+	for i, fields := range all {
+		seen := map[int]bool{}
+		for _, node := range fields["rocev2"].Items() {
+			e, list := r.readEndpoint(i, node)
+			if e.To == i || seen[e.To] {
+				r.fail(node, "%s sends to %s, which is itself or already listed", r.Hosts[i].Name, r.Hosts[e.To].Name)
+			}
+			if firstList == nil {
+				firstList = list
+			} else if list != nil && len(e.numbers) != len(firstList.Items()) {
+				r.fail(list, "uneven lists: %d QPs here, and %d on line %d; every endpoint needs as many", len(e.numbers), len(firstList.Items()), firstList.Line)
+			}
+			seen[e.To], r.endpoints = true, append(r.endpoints, e)
+		}
+		if role := fields["incast"]; role != nil && (r.choice(role, "tx", "rx") == "tx") != (len(seen) > 0) {
+			r.Notes = append(r.Notes, Note{role.Errorf("%s does not match the host's rocev2 list, which decides what it sends", role.Text).Error(), true})
+		}
+	}
+}
+
+func (r *keysightReader) readEndpoint(from int, node *textfile.Node) (e endpoint, numbers *textfile.Node) {
+	const highestQPN = 1<<24 - 1
+	fields := r.fields(node, "remoteEndpoint", "queuePairValues", "udpSourcePort", "dscp")
+	e.Flow = pattern.Flow{From: from, To: r.host(r.required(node, fields, "remoteEndpoint"))}
+	e.numbers = r.values(fields["queuePairValues"], 1, highestQPN).items
+	e.ports, e.dscp = r.values(fields["udpSourcePort"], 1, 65535), r.values(fields["dscp"], 0, 63)
+	for i, list := range []values{e.ports, e.dscp} {
+		if qps := max(1, len(e.numbers)); !list.scalar && list.items != nil && len(list.items) != qps {
+			r.fail(fields[[]string{"udpSourcePort", "dscp"}[i]], "uneven lists: %d values for %d QPs; give one for each, or a single value without brackets", len(list.items), qps)
+		}
+	}
+	if e.numbers == nil {
+		return e, nil
+	}
+	return e, fields["queuePairValues"]
+}
+
+func (r *keysightReader) values(node *textfile.Node, low, high uint64) values {
+	read := values{scalar: node != nil && node.Kind == textfile.Scalar}
+	for _, item := range node.Items() {
+		read.items = append(read.items, int(r.number(item, low, high, low)))
+	}
+	return read
+}
+
+func (r *keysightReader) address(node *textfile.Node) netip.Addr {
+	if node == nil {
+		return netip.Addr{}
+	}
+	address, err := netip.ParseAddr(r.text(node))
+	if err != nil {
+		r.fail(node, "%.60q is not an IPv4 or IPv6 address", node.Text)
+	}
+	return address.Unmap().WithZone("")
+}

@@ -1,0 +1,312 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"stride/internal/fabric/pattern"
+	"stride/internal/spec"
+	"stride/internal/textfile"
+)
+
+// profile is a Keysight test profile, worked out to its flows. Its ranks are the plan's hosts.
+type profile struct {
+	Expectation
+	name, kind string
+	points     []Point
+	qps        map[pattern.Flow][]QP
+	pacing     map[int]Pacing
+}
+
+// Expectation is what a Keysight profile would set on its ports, which stride only checks.
+type Expectation struct {
+	DCQCN bool
+	// MTU is the RDMA MTU, or 0.
+	MTU int
+	// TrafficClasses holds those that each of the plan's hosts sends in.
+	TrafficClasses map[int][]int
+}
+
+// Expects gives a job's expectation, if it comes from a Keysight plan.
+func (j *Job) Expects() (Expectation, bool) {
+	if j.profile == nil {
+		return Expectation{}, false
+	}
+	return j.profile.Expectation, true
+}
+
+func (p *profile) workload(s spec.Spec, places []int) Workload {
+	return Workload{Name: p.name, Pattern: p.kind, Spec: s, Ranks: places, Points: p.points, QPs: p.qps, Pacing: p.pacing}
+}
+
+func (r *keysightReader) readProfile(node *textfile.Node, over spec.Spec) Job {
+	older := []string{"burst", "send_pfc", "ecn_capable"}
+	fields := r.fields(node, append(older, "name", "typeOfTest", "start", "end", "step", "tos", "enableDcqcn", "ethernet_mtu",
+		"queue_pairs_per_flow", "bufferSize", "hosts", "skip_flows", "restrict_flows", "startDelay", "portTransmit")...)
+	r.pass(olderPath, fields, older...)
+	p := &profile{name: r.text(r.required(node, fields, "name")), kind: spec.AllToAll, pacing: map[int]Pacing{}}
+	if r.choice(fields["typeOfTest"], "all_to_all", "incast") == "incast" ||
+		slices.ContainsFunc(r.hostsNode.Items(), func(host *textfile.Node) bool { return host.Get("rocev2") == nil }) {
+		p.kind = spec.Incast
+	}
+	if hosts := r.hostList(fields["hosts"]); len(hosts) > 0 && len(hosts) < len(r.Hosts) {
+		r.note("%s: hosts does not filter flows, here or on Keysight's generator; use restrict_flows", p.name)
+	}
+	p.DCQCN, p.MTU = r.flag(fields["enableDcqcn"], true), r.rdmaMTU(fields["ethernet_mtu"])
+	r.readPacing(p, fields)
+
+	perFlow := int(r.number(fields["queue_pairs_per_flow"], 0, 1024, 0))
+	if spec.QPs.In(over) {
+		perFlow = spec.QPs.Of(over)
+	}
+	flows := r.chooseFlows(fields)
+	r.makeQPs(p, node, flows, perFlow, int(r.number(fields["tos"], 0, 255, 225)), over)
+	if perFlow == 0 {
+		r.pass("it counts only where queue_pairs_per_flow is above 0", fields, "bufferSize")
+	} else if slices.ContainsFunc(flows, func(e endpoint) bool { return e.numbers != nil }) {
+		r.note("%s: with %d QPs per flow, the endpoints' lists of QPs, ports and DSCPs are not applied", p.name, perFlow)
+	}
+
+	sizes := spec.PatternSize.Of(over)
+	if sizes == nil {
+		sizes = r.sizes(node, fields)
+	}
+	if r.Checks.PFCIncast && p.kind == spec.Incast && len(sizes) > 1 {
+		r.note("%s: with pfc_incast, only the first size runs", p.name)
+		sizes = sizes[:1]
+	}
+	shape := pattern.Shape{Name: pattern.Listed, Ranks: len(r.Hosts)}
+	for _, e := range flows {
+		shape.Flows = append(shape.Flows, e.Flow)
+	}
+	buffer := r.bufferBytes(fields["bufferSize"])
+	for _, size := range sizes {
+		if shape.Size = size / uint64(len(r.Hosts)); shape.Size == 0 {
+			r.fail(node, "%d bytes cannot be shared among %d hosts", size, len(r.Hosts))
+		}
+		message := wholeMessage(shape.Size)
+		if spec.MessageSize.In(over) {
+			message = spec.MessageSize.Of(over)
+		} else if perFlow > 0 {
+			message = buffer
+		}
+		p.points = append(p.points, Point{shape, size, shape.Size * uint64(len(r.Hosts)), p.capMessage(message, shape.Size)})
+	}
+
+	s := spec.PatternSize.Set(spec.Pattern.Set(spec.Count.Set(spec.Spec{}, 1), p.kind), sizes).Merge(over)
+	job := Job{Name: p.name, Spec: s, profile: p, node: node}
+	if err := Writes(s).Validate(); err != nil && r.err == nil {
+		r.err = err
+	}
+	return job
+}
+
+func (r *keysightReader) sizes(node *textfile.Node, fields map[string]*textfile.Node) []uint64 {
+	start := r.number(fields["start"], 1, spec.MaxCollectiveBytes, 1<<30)
+	end := r.number(fields["end"], 1, spec.MaxCollectiveBytes, 1<<30)
+	step := r.number(fields["step"], 0, spec.MaxCollectiveBytes, 2)
+	if step < 2 {
+		r.fail(fields["step"], "it multiplies the size, so %d would never reach the end; use 2 or more", step)
+		return nil
+	}
+	if start > end {
+		r.fail(node, "start (%d) is above end (%d); each is 1073741824 unless given", start, end)
+	}
+	sizes := []uint64{start}
+	for size := start; size <= end/step; {
+		size *= step
+		sizes = append(sizes, size)
+	}
+	return sizes
+}
+
+// wholeMessage is the largest of 128 MiB down to 1 MiB that divides a share, or else the share.
+func wholeMessage(share uint64) uint64 {
+	for message := uint64(128 << 20); message >= 1<<20; message /= 2 {
+		if share%message == 0 {
+			return message
+		}
+	}
+	return share
+}
+
+// capMessage keeps a message within a QP's part of the share, and small enough to be paced.
+func (p *profile) capMessage(message, share uint64) uint64 {
+	const longestPaced = 1 << 20
+	fewest := 1 << 30
+	for _, qps := range p.qps {
+		fewest = min(fewest, len(qps))
+	}
+	for _, pacing := range p.pacing {
+		if pacing.Percent > 0 {
+			message = min(message, longestPaced)
+		}
+	}
+	return min(message, pattern.Part(share, 0, fewest), spec.MaxFabricMessage)
+}
+
+// bufferBytes reads bufferSize as Keysight's script does: the number of digits picks the unit.
+func (r *keysightReader) bufferBytes(node *textfile.Node) uint64 {
+	value := r.number(node, 1, 1<<40, 131072)
+	switch {
+	case node != nil && !strings.HasPrefix(node.Text, "0x") && strings.TrimRightFunc(node.Text, unicode.IsLetter) != node.Text:
+		return value // it has a unit of its own
+	case value >= 1_000_000:
+		return value << 20
+	case value >= 100:
+		return value << 10
+	}
+	return value
+}
+
+func (r *keysightReader) rdmaMTU(node *textfile.Node) int {
+	if node == nil {
+		return 0
+	}
+	overhead := 78
+	if r.Hosts[0].Address.Addr().Is6() {
+		overhead = 98
+	}
+	ethernet, mtu := int(r.number(node, uint64(256+overhead+1), 65535, 1500)), 4096
+	for mtu+overhead >= ethernet {
+		mtu /= 2
+	}
+	return mtu
+}
+
+func (r *keysightReader) chooseFlows(fields map[string]*textfile.Node) []endpoint {
+	skipped, kept := r.groups(fields["skip_flows"]), r.groups(fields["restrict_flows"])
+	return slices.DeleteFunc(slices.Clone(r.endpoints), func(e endpoint) bool {
+		inside := func(group map[int]bool) bool { return group[e.From] && group[e.To] }
+		return slices.ContainsFunc(skipped, inside) || kept != nil && !slices.ContainsFunc(kept, inside)
+	})
+}
+
+// groups reads lists of hosts, less the empty ones. A plain list of hosts is one group.
+func (r *keysightReader) groups(node *textfile.Node) []map[int]bool {
+	items := node.Items()
+	if len(items) > 0 && items[0].Kind == textfile.Scalar {
+		items = []*textfile.Node{node}
+	}
+	var groups []map[int]bool
+	for _, item := range items {
+		if group := r.hostList(item); len(group) > 0 {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
+
+// makeQPs gives each flow its QPs. A DSCP takes the place of the upper six bits of tos, and a
+// traffic class on the command line the place of both.
+func (r *keysightReader) makeQPs(p *profile, node *textfile.Node, flows []endpoint, perFlow, tos int, over spec.Spec) {
+	const mostQPs = 1 << 20
+	p.qps, p.TrafficClasses = map[pattern.Flow][]QP{}, map[int][]int{}
+	if len(flows)*perFlow > mostQPs {
+		r.fail(node, "the profile has more QPs than the limit of %d", mostQPs)
+		return
+	}
+	next := 101
+	for _, e := range flows {
+		qps := make([]QP, max(1, perFlow))
+		if perFlow == 0 && e.numbers != nil {
+			qps = make([]QP, len(e.numbers))
+		}
+		for i := range qps {
+			qp := &qps[i]
+			if perFlow > 0 {
+				qp.Number, next = next, next+1
+			} else if e.numbers != nil {
+				qp.Number = e.numbers[i]
+			}
+			qp.AskedPort, _ = e.ports.of(i, perFlow == 0)
+			dscp, given := e.dscp.of(i, perFlow == 0)
+			switch flagged := spec.DSCP.Of(over); {
+			case spec.TrafficClass.In(over):
+				qp.TrafficClass = spec.TrafficClass.Of(over)
+			case flagged != nil:
+				qp.TrafficClass = flagged[i%len(flagged)]<<2 | tos&3
+			case given:
+				qp.TrafficClass = dscp<<2 | tos&3
+			default:
+				qp.TrafficClass = tos
+			}
+			if !slices.Contains(p.TrafficClasses[e.From], qp.TrafficClass) {
+				p.TrafficClasses[e.From] = append(p.TrafficClasses[e.From], qp.TrafficClass)
+			}
+		}
+		p.qps[e.Flow] = qps
+	}
+	if err := p.choosePorts(flows); err != nil {
+		r.fail(node, "%v", err)
+	}
+}
+
+// choosePorts keeps the ports that a flow label can give, and moves each other one to a free one of those.
+func (p *profile) choosePorts(flows []endpoint) error {
+	const lowest, span = 49152, 16384
+	used, taken := map[int]int{0: 0}, map[int]bool{}
+	for _, movable := range []bool{false, true} {
+		for _, e := range flows {
+			for i, qp := range p.qps[e.Flow] {
+				if _, known := used[qp.AskedPort]; !known && qp.AskedPort < lowest == movable {
+					if len(taken) == span {
+						return fmt.Errorf("more UDP source ports than the %d that verbs can choose among", span)
+					}
+					offset := qp.AskedPort % span
+					for taken[offset] {
+						offset = (offset + 1) % span
+					}
+					used[qp.AskedPort], taken[offset] = lowest+offset, true
+				}
+				p.qps[e.Flow][i].UDPPort = used[qp.AskedPort]
+			}
+		}
+	}
+	return nil
+}
+
+func (r *keysightReader) readPacing(p *profile, fields map[string]*textfile.Node) {
+	for _, node := range fields["startDelay"].Items() {
+		entry := r.fields(node, "host", "txCtrlParam", "delayUnit", "delayValue")
+		r.pass("a start delay holds however the port is paced", entry, "txCtrlParam")
+		host := r.host(r.required(node, entry, "host"))
+		pacing := p.pacing[host]
+		pacing.Delay = r.period(r.required(node, entry, "delayValue"), r.required(node, entry, "delayUnit"))
+		p.pacing[host] = pacing
+	}
+	for _, node := range fields["portTransmit"].Items() {
+		const percent, value, units = "targetLineRateInPercent", "interBatchPeriodValue", "interBatchPeriodUnits"
+		entry := r.fields(node, "host", "txCtrlParam", percent, value, units)
+		host := r.host(r.required(node, entry, "host"))
+		pacing, modes := p.pacing[host], []string{"targetLineRate", "interBatchPeriod"}
+		if entry[percent] == nil {
+			slices.Reverse(modes)
+		}
+		if r.choice(entry["txCtrlParam"], modes...) == "interBatchPeriod" {
+			pacing.Gap = r.period(r.required(node, entry, value), r.required(node, entry, units))
+			r.pass("txCtrlParam picks the other way of pacing", entry, percent)
+		} else {
+			pacing.Percent, pacing.LineGbps = r.decimal(r.required(node, entry, percent), 0.0001, 100), r.Hosts[host].LinkGbps
+			r.pass("txCtrlParam picks the other way of pacing", entry, value, units)
+		}
+		p.pacing[host] = pacing
+	}
+}
+
+func (r *keysightReader) decimal(node *textfile.Node, low, high float64) float64 {
+	value, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(r.text(node), "%")), 64)
+	if err != nil || !(value >= low && value <= high) {
+		r.fail(node, "%.40q is not a number from %g to %g", node.Text, low, high)
+	}
+	return value
+}
+
+func (r *keysightReader) period(value, unit *textfile.Node) time.Duration {
+	scale := map[string]time.Duration{"nanoseconds": time.Nanosecond, "microseconds": time.Microsecond, "milliseconds": time.Millisecond, "seconds": time.Second}[r.choice(unit, "nanoseconds", "microseconds", "milliseconds", "seconds")]
+	return time.Duration(r.decimal(value, 0, float64(time.Hour/scale)) * float64(scale))
+}

@@ -1,0 +1,215 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"stride/internal/fabric/pattern"
+	"stride/internal/spec"
+)
+
+// Rank is one port of one host.
+type Rank struct {
+	Host   string
+	Device spec.DeviceName
+}
+
+func (r Rank) String() string {
+	if r.Device.Name == "" {
+		return r.Host
+	}
+	return r.Host + "/" + r.Device.String()
+}
+
+// Case is the workloads of a test that run at once. Most have one.
+type Case []Workload
+
+// Lay lays the plan's tests over the ranks. places gives the rank of each host of a Keysight plan.
+func (p *Plan) Lay(ranks []Rank, places []int) ([]Case, error) {
+	var cases []Case
+	taken := map[string]int{}
+	for _, test := range p.Tests {
+		var together Case
+		for _, job := range test.Jobs {
+			workloads, err := job.lay(ranks, places)
+			if err != nil {
+				return nil, job.blame(err)
+			}
+			for _, workload := range workloads {
+				if taken[workload.Name]++; taken[workload.Name] > 1 {
+					workload.Name += fmt.Sprintf(" #%d", taken[workload.Name])
+				}
+				if together = append(together, workload); len(test.Jobs) == 1 {
+					cases, together = append(cases, together), nil
+				}
+			}
+		}
+		if together != nil {
+			cases = append(cases, together)
+		}
+		if len(cases) > MaxTests {
+			return nil, &spec.Error{Reason: fmt.Sprintf("the sweeps make more tests than the limit of %d", MaxTests)}
+		}
+	}
+	return cases, nil
+}
+
+func (j *Job) lay(ranks []Rank, places []int) ([]Workload, error) {
+	if j.profile != nil {
+		return []Workload{j.profile.workload(j.Spec, places)}, nil
+	}
+	members, err := j.members(ranks)
+	if err != nil {
+		return nil, err
+	}
+	senders, streams := spec.Senders.Of(j.Spec), spec.Streams.Of(j.Spec)
+	if max(1, len(senders))*max(1, len(streams)) > MaxTests {
+		return nil, spec.Streams.Errorf("the sweep makes more tests than the limit of %d", MaxTests)
+	}
+	var workloads []Workload
+	for _, count := range orZero(senders) {
+		for _, qps := range orZero(streams) {
+			w := Workload{Name: j.title(), Pattern: spec.Pattern.Of(j.Spec), Spec: j.Spec, Ranks: members}
+			if count >= len(members) {
+				return nil, spec.Senders.Errorf("%d senders and a receiver need %d ranks, and the job has %d", count, count+1, len(members))
+			} else if count > 0 {
+				w.Name, w.Spec = fmt.Sprintf("%s senders=%d", w.Name, count), spec.Senders.Set(w.Spec, []int{count})
+				w.Ranks = othersFirst(members, ranks)[:count+1]
+			}
+			if qps > 0 {
+				w.Name, w.Spec = fmt.Sprintf("%s streams=%d", w.Name, qps), spec.QPs.Set(w.Spec.Without(spec.Streams.Option), qps)
+			}
+			if err := w.addPoints(); err != nil {
+				return nil, err
+			}
+			workloads = append(workloads, w)
+		}
+	}
+	return workloads, nil
+}
+
+func orZero(values []int) []int {
+	if values == nil {
+		return []int{0}
+	}
+	return values
+}
+
+// othersFirst moves the receiver's neighbours on its own host to the end, since a few senders should cross the fabric.
+func othersFirst(members []int, ranks []Rank) []int {
+	others, neighbours := []int{members[0]}, []int(nil)
+	for _, member := range members[1:] {
+		if ranks[member].Host == ranks[members[0]].Host {
+			neighbours = append(neighbours, member)
+		} else {
+			others = append(others, member)
+		}
+	}
+	return append(others, neighbours...)
+}
+
+func (w *Workload) addPoints() error {
+	shapes, err := pattern.Shapes(w.Spec, len(w.Ranks))
+	for _, shape := range shapes {
+		point := Point{Shape: shape, Size: shape.Size, Buffer: shape.Buffer(), MessageBytes: min(spec.MessageSize.Of(w.Spec), shape.LargestTransfer())}
+		if shape.Streams() {
+			point.MessageBytes = shape.Size
+		}
+		w.Points = append(w.Points, point)
+	}
+	return err
+}
+
+func (j *Job) members(ranks []Rank) ([]int, error) {
+	if picked := spec.OnRanks.Of(j.Spec); picked != nil {
+		if highest := slices.Max(picked); highest >= len(ranks) {
+			return nil, spec.OnRanks.Errorf("there is no rank %d; the run has ranks 0 to %d", highest, len(ranks)-1)
+		} else if len(slices.Compact(slices.Sorted(slices.Values(picked)))) < len(picked) {
+			return nil, spec.OnRanks.Errorf("names a rank twice")
+		}
+		return picked, nil
+	}
+	var members []int
+	if j.Hosts == nil {
+		for rank := range ranks {
+			members = append(members, rank)
+		}
+	}
+	byHost := ranksByHost(ranks)
+	for _, host := range j.Hosts {
+		own := byHost[strings.ToLower(host)]
+		if own == nil {
+			return nil, j.nodes["hosts"].Errorf("%s is not among the launched hosts%s", host, nearest(host, hostsOf(ranks)))
+		}
+		members = append(members, own...)
+	}
+	return members, nil
+}
+
+func ranksByHost(ranks []Rank) map[string][]int {
+	byHost := map[string][]int{}
+	for number, rank := range ranks {
+		key := strings.ToLower(rank.Host)
+		byHost[key] = append(byHost[key], number)
+	}
+	return byHost
+}
+
+// hostsOf lists the hosts in order. A host's ranks lie together.
+func hostsOf(ranks []Rank) []string {
+	hosts := make([]string, len(ranks))
+	for i, rank := range ranks {
+		hosts[i] = rank.Host
+	}
+	return slices.Compact(hosts)
+}
+
+// Place gives the rank of each host of a Keysight plan. mappings, such as Host0.1=gpu01/mlx5_0,
+// come first. The other hosts take the free hosts in order, and then their further ports.
+func (k *Keysight) Place(ranks []Rank, mappings []string) ([]int, error) {
+	if len(ranks) < len(k.Hosts) {
+		return nil, k.hostsNode.Errorf("the plan has %d hosts, and the run only %d ports; launch more", len(k.Hosts), len(ranks))
+	}
+	byHost := ranksByHost(ranks)
+	places, used, load := slices.Repeat([]int{-1}, len(k.Hosts)), map[int]bool{}, map[string]int{}
+	take := func(host, rank int) {
+		places[host], used[rank], load[ranks[rank].Host] = rank, true, load[ranks[rank].Host]+1
+	}
+	for _, mapping := range mappings {
+		name, target, _ := strings.Cut(mapping, "=")
+		host, known := k.numbers[strings.ToLower(strings.TrimSpace(name))]
+		machine, device, _ := strings.Cut(strings.TrimSpace(target), "/")
+		own := byHost[strings.ToLower(machine)]
+		free := slices.IndexFunc(own, func(rank int) bool {
+			port := ranks[rank].Device
+			return !used[rank] && (device == "" || port.Name == "" || device == port.Name || device == fmt.Sprintf("%s:%d", port.Name, max(1, port.Port)))
+		})
+		reason := ""
+		switch {
+		case machine == "":
+			reason = "is not of the form Host0.1=gpu01/mlx5_0"
+		case !known:
+			reason = "names no host of the plan" + nearest(name, k.names())
+		case places[host] >= 0:
+			reason = "maps a host of the plan for the second time"
+		case own == nil:
+			reason = "names no launched host" + nearest(machine, hostsOf(ranks))
+		case free < 0:
+			reason = "names no active port that is still free; stride probe lists them"
+		}
+		if reason != "" {
+			return nil, &spec.Error{Option: "map", Reason: fmt.Sprintf("%.80q %s", mapping, reason)}
+		}
+		take(host, own[free])
+	}
+	for share, next := 1, slices.Index(places, -1); next >= 0; share++ {
+		for rank := 0; rank < len(ranks) && next >= 0; rank++ {
+			if !used[rank] && load[ranks[rank].Host] < share {
+				take(next, rank)
+				next = slices.Index(places, -1)
+			}
+		}
+	}
+	return places, nil
+}

@@ -1,0 +1,219 @@
+// Package plan says what a fabric run is to send. Flags, stride's own plan files and Keysight's
+// RoCEv2 plans all become a Plan, which is then laid out over the ranks. docs/fabric.md describes the files.
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"stride/internal/fabric/pattern"
+	"stride/internal/spec"
+	"stride/internal/textfile"
+)
+
+// Transport lists the options that say how any fabric traffic travels.
+var Transport = []*spec.Option{
+	spec.Duration.Option, spec.QPs.Option, spec.TxDepth.Option, spec.Events.Option, spec.Timeout.Option,
+	spec.RDMACM.Option, spec.IPv6.Option, spec.PKey.Option, spec.MTU.Option, spec.ServiceLevel.Option, spec.TrafficClass.Option,
+	spec.DSCP.Option, spec.FlowLabel.Option, spec.UDPPort.Option, spec.QPTimeout.Option, spec.Retries.Option, spec.CRC.Option,
+	spec.Inline.Option, spec.HugePages.Option, spec.RelaxedOrdering.Option, spec.NoTune.Option, spec.MinBandwidth.Option,
+}
+
+// Options lists every option of a job.
+var Options = slices.Concat(spec.FabricOptions(), []*spec.Option{spec.Count.Option, spec.Repeat.Option, spec.Pace.Option}, Transport)
+
+// Name is what users call an option.
+func Name(option *spec.Option) string {
+	if option == spec.PatternSize.Option {
+		return spec.Size.Name
+	}
+	return option.Name
+}
+
+// Plan is a list of tests.
+type Plan struct {
+	Tests []Test
+	// Keysight is set where the plan came in that format.
+	Keysight *Keysight
+}
+
+// Test is one job, or several that run alone and then at once.
+type Test struct {
+	Name string
+	Jobs []Job
+}
+
+// Job is a pattern on some of the ranks.
+type Job struct {
+	Name string
+	Spec spec.Spec
+	// Hosts, unless nil, picks the ranks by their hosts.
+	Hosts []string
+
+	// profile takes the place of the spec's pattern in a Keysight plan.
+	profile *profile
+	// node is where the job stands in its file, and nodes where each option does.
+	node  *textfile.Node
+	nodes map[string]*textfile.Node
+}
+
+// Workload is a job laid over ranks: one set of connections, and the points measured on it.
+type Workload struct {
+	// Name is unique among a plan's workloads.
+	Name    string
+	Pattern string
+	Spec    spec.Spec
+	// Ranks gives the run's rank for each of the pattern's.
+	Ranks  []int
+	Points []Point
+	// QPs, where a plan lists them, holds those of each flow. Other flows have the spec's.
+	QPs map[pattern.Flow][]QP
+	// Pacing is by the pattern's rank.
+	Pacing map[int]Pacing
+}
+
+// Point is one size of a workload.
+type Point struct {
+	Shape pattern.Shape
+	// Size is as it was asked for, and Buffer is what algbw counts, or 0.
+	Size, Buffer uint64
+	MessageBytes uint64
+}
+
+// QP is what a plan asks of one QP. Verbs picks QP numbers itself, so Number is only a label.
+type QP struct {
+	Number       int `json:"number,omitempty"`
+	AskedPort    int `json:"asked_port,omitempty"`
+	UDPPort      int `json:"udp_port,omitempty"`
+	TrafficClass int `json:"traffic_class"`
+}
+
+// Pacing holds one rank back.
+type Pacing struct {
+	Delay time.Duration
+	// Percent is of the line rate, which is LineGbps where the port does not know its own.
+	Percent, LineGbps float64
+	Gap               time.Duration
+}
+
+// Read reads a plan in either format. over holds options that override the file's.
+func Read(path string, over spec.Spec) (*Plan, error) {
+	root, err := textfile.ReadTree(path)
+	if err != nil {
+		return nil, err
+	}
+	if root.Kind != textfile.Map {
+		return nil, root.Errorf(`this is not a plan, which has "tests:" or Keysight's "hosts:" and "test_profiles:"`)
+	}
+	if slices.ContainsFunc([]string{"test_profiles", "layer1_profiles", "chassis", "prechecks"}, func(key string) bool { return root.Get(key) != nil }) {
+		return readKeysight(root, over)
+	}
+	return readNative(root, over)
+}
+
+// FromSpecs is a plan of one test, with a job for each spec.
+func FromSpecs(specs ...spec.Spec) (*Plan, error) {
+	var test Test
+	for _, s := range specs {
+		job := Job{Spec: s}
+		if err := job.check(); err != nil {
+			return nil, err
+		}
+		test.Jobs = append(test.Jobs, job)
+	}
+	return &Plan{Tests: []Test{test}}, test.check()
+}
+
+// Select keeps the named tests. With no names, it keeps those that the plan itself would run.
+func (p *Plan) Select(names []string) error {
+	if len(names) == 0 && p.Keysight == nil {
+		return nil
+	} else if len(names) == 0 {
+		names = p.Keysight.listed
+	}
+	var known []string
+	for _, test := range p.Tests {
+		known = append(known, test.Name)
+	}
+	var kept []Test
+	for _, name := range names {
+		before := len(kept)
+		for _, test := range p.Tests {
+			if strings.EqualFold(test.Name, name) {
+				kept = append(kept, test)
+			}
+		}
+		if len(kept) == before {
+			return fmt.Errorf("the plan has no test %.60q%s", name, nearest(name, known))
+		}
+	}
+	p.Tests = kept
+	return nil
+}
+
+func nearest(word string, known []string) string {
+	if len(known) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; the nearest is %q", spec.Nearest(word, known))
+}
+
+// Writes is s as a test between two ends, which is how tuning and ceilings know fabric traffic.
+func Writes(s spec.Spec) spec.Spec {
+	return spec.Measure.Set(spec.Verb.Set(s.Without(spec.FabricOptions()...), spec.Write), spec.Bandwidth)
+}
+
+func (j *Job) check() error {
+	s := j.Spec
+	switch {
+	case j.profile == nil && !spec.Pattern.In(s):
+		return j.blame(spec.Pattern.Errorf("is needed: one of %s", strings.Join(spec.Pattern.Choices, ", ")))
+	case spec.Streams.In(s) && spec.QPs.In(s):
+		return j.blame(spec.Streams.Errorf("cannot be combined with qps; give one of them"))
+	case j.Hosts != nil && spec.OnRanks.In(s):
+		return j.blame(spec.OnRanks.Errorf("cannot be combined with hosts; give one of them"))
+	case spec.Duration.Of(s) == spec.Forever:
+		return j.blame(spec.Duration.Errorf("a fabric run needs a set length, such as 24h"))
+	}
+	return j.blame(errors.Join(pattern.Check(s), Writes(s).Validate()))
+}
+
+func (t *Test) check() error {
+	for _, job := range t.Jobs {
+		s := job.Spec
+		if len(t.Jobs) == 1 && spec.Delay.In(s) {
+			return job.blame(spec.Delay.Errorf("applies only to a job that runs beside another"))
+		}
+		for option, count := range map[*spec.Option]int{
+			spec.PatternSize.Option: len(spec.PatternSize.Of(s)), spec.Senders.Option: len(spec.Senders.Of(s)), spec.Streams.Option: len(spec.Streams.Of(s)),
+		} {
+			if len(t.Jobs) > 1 && count > 1 {
+				return job.blame(option.Errorf("jobs that run at once take one value each, not a sweep"))
+			}
+		}
+	}
+	return nil
+}
+
+// blame moves a mistake in an option to the line that gave it.
+func (j *Job) blame(err error) error {
+	mistake, ok := errors.AsType[*spec.Error](err)
+	if !ok {
+		return err
+	}
+	renamed := *mistake
+	if renamed.Option == spec.PatternSize.Name {
+		renamed.Option = spec.Size.Name
+	}
+	if node := j.nodes[renamed.Option]; node != nil {
+		return node.Errorf("%s", renamed.Reason)
+	} else if j.node != nil && renamed.Option == spec.Pattern.Name {
+		return j.node.Errorf("pattern %s", renamed.Reason)
+	} else if j.node != nil {
+		return j.node.Errorf("%v", &renamed)
+	}
+	return &renamed
+}
