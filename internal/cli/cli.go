@@ -83,6 +83,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(verbCommands()...)
 	root.AddCommand(serveCommand())
 	root.AddCommand(suiteCommand(), historyCommand(), compareCommand(), reportCommand())
+	root.AddCommand(fabricCommand())
 	return root
 }
 

@@ -185,10 +185,12 @@ type FaultKind string
 const (
 	// Unreachable hosts never joined, or died during the run.
 	Unreachable FaultKind = "unreachable"
-	// NoPort hosts joined without a port that can be used.
+	// NoPort hosts have no port that can be used, or fewer than the others.
 	NoPort FaultKind = "no-port"
-	Slow   FaultKind = "slow"
-	Broken FaultKind = "broken"
+	// Misconfigured hosts failed one of doctor's checks.
+	Misconfigured FaultKind = "misconfigured"
+	Slow          FaultKind = "slow"
+	Broken        FaultKind = "broken"
 )
 
 // The values of Fault.Direction.
@@ -210,5 +212,15 @@ type Fault struct {
 	// Gbps is the best that a slow path did, and WantedGbps the least that would have passed.
 	Gbps       float64 `json:"gbps,omitempty"`
 	WantedGbps float64 `json:"wanted_gbps,omitempty"`
-	Error      string  `json:"error,omitempty"`
+	// Message says all of that in a sentence.
+	Message string `json:"message"`
+}
+
+// Precheck is one question about the hosts of a fabric, and its worst answer.
+type Precheck struct {
+	Name   string `json:"name"`
+	Status string `json:"status"` // pass, warn, fail or unknown
+	// Hosts is a host list of those that gave that answer.
+	Hosts    string `json:"hosts"`
+	Evidence string `json:"evidence"`
 }

@@ -47,9 +47,10 @@ type Run struct {
 	Points   []Point   `json:"points"`
 	Checks   []Check   `json:"checks,omitempty"`
 	Findings []Finding `json:"findings"`
-	// Flows and Faults come from fabric runs.
-	Flows  []Flow  `json:"flows,omitempty"`
-	Faults []Fault `json:"faults,omitempty"`
+	// Prechecks, Flows and Faults come from fabric runs.
+	Prechecks []Precheck `json:"prechecks,omitempty"`
+	Flows     []Flow     `json:"flows,omitempty"`
+	Faults    []Fault    `json:"faults,omitempty"`
 }
 
 // New starts a document.

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"stride/internal/control"
 )
 
@@ -69,7 +71,7 @@ func (c Config) oneHost(rank int) *exec.Cmd {
 	words := append(c.agentOf(rank), "--token-file", "-")
 	if c.Method == SSH {
 		// ssh keeps the first value of an option, so the user's come first. It has no terminal to prompt on.
-		words = slices.Concat([]string{"ssh"}, c.Extra, []string{"-T", "-o", "BatchMode=yes", "--", c.Hosts[rank], "exec " + ShellLine(words)})
+		words = slices.Concat([]string{"ssh"}, c.Extra, []string{"-T", "-o", "BatchMode=yes", "--", c.Hosts[rank], "exec " + shellescape.QuoteCommand(words)})
 	}
 	command := exec.Command(words[0], words[1:]...)
 	command.Stdin = strings.NewReader(c.Token + "\n")
@@ -101,16 +103,4 @@ func (f *Fleet) startMPI(ctx context.Context, config Config) error {
 		args = slices.Concat(args, []string{"-host", host, "-n", "1"}, export, config.agentOf(rank))
 	}
 	return f.start(Everyone, config.withToken("mpirun", args), config.Notice)
-}
-
-// ShellLine quotes words for a shell.
-func ShellLine(words []string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,"
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; word == "" || strings.Trim(word, plain) != "" {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }

@@ -40,7 +40,7 @@ func (j *Job) Expects() (Expectation, bool) {
 }
 
 func (p *profile) workload(s spec.Spec, places []int) Workload {
-	return Workload{Name: p.name, Pattern: p.kind, Spec: s, Ranks: places, Points: p.points, QPs: p.qps, Pacing: p.pacing}
+	return Workload{Name: p.name, Pattern: p.kind, Spec: s, Ranks: places, Points: p.points, QPs: p.qps, Pacing: p.pacing, MTU: p.MTU}
 }
 
 func (r *keysightReader) readProfile(node *textfile.Node, over spec.Spec) Job {

@@ -73,6 +73,8 @@ type Workload struct {
 	QPs map[pattern.Flow][]QP
 	// Pacing is by the pattern's rank.
 	Pacing map[int]Pacing
+	// MTU, unless 0, is a wish: the path takes a port's where that is smaller.
+	MTU int
 }
 
 // Point is one size of a workload.

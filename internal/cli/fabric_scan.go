@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"stride/internal/fabric"
+	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/plan"
+	"stride/internal/fabric/scan"
+	"stride/internal/result"
+	"stride/internal/spec"
+	"stride/internal/textfile"
+)
+
+func fabricScanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "scan", Args: cobra.NoArgs,
+		Short: "Find the bad NIC, host or link",
+		Long: `Find the bad NIC, host or link. Disjoint pairs run at once, within each rail. A suspect is tested again
+against known-good peers, and named only if it fails there too. Every host also gets doctor's checks, and is
+compared with the others. A bad or unreachable host exits 3.`,
+		Example: `  stride fabric scan --hosts 'gpu[001-128]'
+  stride fabric scan --full --min-bw 90% --failed-hosts bad.txt`,
+	}
+	l, flags := addLaunchFlags(cmd), cmd.Flags()
+	options := fabric.ScanOptions{Config: scan.Config{Rounds: scan.FewRounds, Tolerance: 0.2}}
+	full := flags.Bool("full", false, "test every pair of a rail, in N-1 rounds, rather than 3 rounds")
+	flags.BoolVar(&options.CrossRail, "cross-rail", false, "also test pairs between rails")
+	flags.Func("tolerance", "`SHARE` by which a flow may fall short of the typical one (default 20%)", func(text string) error {
+		number, isShare := strings.CutSuffix(text, "%")
+		percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+		if options.Tolerance = percent / 100; !isShare || err != nil || !(percent > 0 && percent < 100) {
+			return errors.New("it is not a share between 0% and 100%, such as 10%")
+		}
+		return nil
+	})
+	failedFile := flags.String("failed-hosts", "", "write the hosts at fault to `FILE`, as a Slurm host list")
+	flags.BoolVar(&options.Strict, "strict", false, "exit 3 also where doctor warns or hosts differ")
+	asked := addOptionFlags(cmd, slices.Concat(portOptions, plan.Transport)...)
+	flags.VarP(optionFlag{spec.Size.Option, asked}, spec.Size.Name, spec.Size.Short, "message size (default 64K)")
+	reword(cmd, map[*spec.Option]string{
+		spec.Duration.Option:     fmt.Sprintf("time of each flow (default %v)", fabric.ScanDuration),
+		spec.MinBandwidth.Option: "exit 3 where a port or a whole rail is below this: 380Gb/s, 48GB/s or 90% of the ceiling",
+	})
+	recording := addRecordingFlags(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if options.Spec = asked.Without(portOptions...); *full {
+			options.Rounds = spec.MaxRanks
+		}
+		if err := checkScan(options.Spec, *failedFile); err != nil {
+			return badInput(err)
+		}
+		if err := l.resolve(nil); err != nil {
+			return err
+		}
+		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
+			return l.with(ctx, cmd, rec, fabric.Config{Spec: *asked, Doctor: true}, func(cluster *fabric.Cluster) error {
+				failed, err := cluster.Scan(ctx, rec, options)
+				if err != nil || *failedFile == "" {
+					return err
+				}
+				// A healthy scan empties the file, so that an older list is never taken for this one.
+				return textfile.Replace(*failedFile, []byte(strings.TrimLeft(hostlist.Compress(failed)+"\n", "\n")))
+			})
+		})
+	}
+	return cmd
+}
+
+func checkScan(s spec.Spec, failedFile string) error {
+	s = plan.Writes(s)
+	switch sizes := s.Sizes(); {
+	case len(sizes) > 1 || sizes[0] > spec.MaxFabricMessage:
+		return spec.Size.Errorf("a scan takes one size, of at most %s", spec.FormatBytes(spec.MaxFabricMessage))
+	case spec.Duration.Of(s) == spec.Forever:
+		return spec.Duration.Errorf("each flow of a scan needs an end, such as 1s")
+	case failedFile != "":
+		if err := textfile.CheckWritable(failedFile); err != nil {
+			return fmt.Errorf("--failed-hosts: %w", err)
+		}
+	}
+	return s.Validate()
+}

@@ -1,0 +1,200 @@
+package fabric
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"stride/internal/fabric/pattern"
+	"stride/internal/fabric/plan"
+	"stride/internal/fabric/protocol"
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+// attempt is one run of one of a job's points.
+type attempt struct {
+	*job
+	point plan.Point
+	// count is iterations, or in a pattern that streams, messages per QP. duration, if set, takes its place.
+	count    uint64
+	duration time.Duration
+	warmUp   bool
+	delay    time.Duration
+
+	// replies is by the pattern's rank, with times by the coordinator's clock.
+	replies []protocol.RunReply
+}
+
+// flowFailure is a run's failure on one flow.
+type flowFailure struct {
+	flow pattern.Flow
+	error
+}
+
+// shape is what the ranks load, and iterations how often they run it.
+func (a *attempt) shape() (shape pattern.Shape, iterations uint64) {
+	if shape = a.point.Shape; !shape.Streams() {
+		return shape, a.count
+	}
+	shape.Size *= a.count * uint64(spec.QPs.Of(a.resolved))
+	return shape, 1
+}
+
+func (a *attempt) load(ctx context.Context) error {
+	return each(ctx, a.active, func(ctx context.Context, m *member) error {
+		shape, _ := a.shape()
+		shape.Flows = slices.DeleteFunc(slices.Clone(shape.Flows), func(f pattern.Flow) bool { return f.From != m.number && f.To != m.number })
+		_, err := ask(ctx, m.node, protocol.Load, protocol.LoadRequest{Session: m.session, Shape: shape, Rank: m.number, MessageBytes: a.point.MessageBytes})
+		return m.blame(err)
+	})
+}
+
+// stall is how long a rank waits for any completion. It outlasts a QP's retries, so that the NIC's
+// own error comes first, and lets all that is in flight towards one port crawl.
+func (a *attempt) stall() time.Duration {
+	const crawl = 2 << 20 // bytes a second
+	retries := time.Duration(spec.Retries.Of(a.resolved)+1) * 4096 << spec.QPTimeout.Of(a.resolved)
+	sharers := 0
+	for _, m := range a.active {
+		sharers = max(sharers, m.firstOut[len(m.to)], m.firstIn[len(m.from)])
+	}
+	return cmp.Or(spec.Timeout.Of(a.Spec), 8*time.Second+2*retries+time.Duration(a.point.MessageBytes*uint64(sharers)/crawl)*time.Second)
+}
+
+// pace is a member's bytes per second, or 0.
+func (j *job) pace(m *member, messageBytes uint64) (float64, error) {
+	if rate := spec.Pace.Of(j.Spec); spec.Pace.In(j.Spec) {
+		messages := rate.Messages(messageBytes, j.ceiling(messageBytes, m).Gbps)
+		if messages == 0 {
+			return 0, spec.Pace.Errorf("%s has no known ceiling to take a share of; give a rate such as 10Gb/s", m)
+		}
+		return messages * float64(messageBytes), nil
+	}
+	pacing := j.Pacing[m.number]
+	if pacing.Percent == 0 {
+		return 0, nil
+	}
+	line := cmp.Or(j.ceiling(messageBytes, m).WireGbps, m.port.RateGbps, pacing.LineGbps)
+	if line == 0 {
+		return 0, &spec.Error{Reason: fmt.Sprintf("portTransmit: %s has no known line rate to take a share of; give the plan a link_speed", m)}
+	}
+	return pacing.Percent / 100 * line * 1e9 / 8, nil
+}
+
+// run has one member carry out the loaded steps from a time by the coordinator's clock, or with 0 at once.
+func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Duration) (protocol.RunReply, error) {
+	request := protocol.RunRequest{Session: m.session, WarmUp: a.warmUp, Iterations: 1, Stall: stall}
+	if !a.warmUp {
+		var err error
+		if request.BytesPerSecond, err = a.pace(m, a.point.MessageBytes); err != nil {
+			return protocol.RunReply{}, err
+		}
+		_, request.Iterations = a.shape()
+		request.Duration, request.Gap = a.duration, a.Pacing[m.number].Gap
+	}
+	if start != 0 {
+		request.Start = start + m.node.offset + int64(a.delay+a.Pacing[m.number].Delay)
+	}
+	reply, err := protocol.Run.Call(ctx, m.node.client, request)
+	if reply.Started != 0 && start != 0 {
+		reply.Started, reply.Ended = reply.Started-m.node.offset, reply.Ended-m.node.offset
+	}
+	switch failure := reply.Failure; {
+	case err != nil:
+		return reply, m.blame(err)
+	case failure == nil && len(reply.Flows) != len(m.to):
+		return protocol.RunReply{}, m.blame(errors.New("its agent reported other flows than it was given; run the same release everywhere"))
+	case failure == nil:
+		return reply, nil
+	case failure.Cancelled:
+		return reply, cmp.Or(context.Cause(ctx), m.blame(errors.New("its agent was told to stop")))
+	case failure.Flow != nil && min(failure.Flow.From, failure.Flow.To) >= 0 && max(failure.Flow.From, failure.Flow.To) < len(a.members):
+		return reply, flowFailure{*failure.Flow, fmt.Errorf("%s to %s: %s", a.members[failure.Flow.From], a.members[failure.Flow.To], failure.Message)}
+	default:
+		return reply, m.blame(errors.New(failure.Message))
+	}
+}
+
+// together runs the attempts from one instant, and calls tick a few times a second meanwhile. The
+// first failure, or a host's death, stops them all.
+func together(ctx context.Context, attempts []*attempt, tick func(context.Context)) error {
+	type part struct {
+		attempt *attempt
+		member  *member
+		stall   time.Duration
+	}
+	var parts []part
+	var jobs []*job
+	for _, a := range attempts {
+		a.replies, jobs = make([]protocol.RunReply, len(a.members)), append(jobs, a.job)
+		if err := a.load(ctx); err != nil {
+			return err
+		}
+		stall := a.stall()
+		for _, m := range a.active {
+			parts = append(parts, part{a, m, stall})
+		}
+	}
+	nodes, start := nodesOf(jobs...), int64(0)
+	if !attempts[0].warmUp {
+		lead, err := syncClocks(ctx, nodes)
+		if err != nil {
+			return err
+		}
+		start = rdma.Now() + int64(lead)
+	}
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	for _, n := range nodes {
+		defer context.AfterFunc(n.conn.Context(), func() { cancel(fmt.Errorf("%s: %w", n.name, n.lost())) })()
+	}
+	done := make(chan error, 1)
+	go func() {
+		done <- each(ctx, parts, func(ctx context.Context, p part) (err error) {
+			p.attempt.replies[p.member.number], err = p.attempt.run(ctx, p.member, start, p.stall)
+			return err
+		})
+	}()
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-ticker.C:
+			tick(ctx)
+		}
+	}
+}
+
+// window spans from the first rank's start until the last byte was known to have arrived.
+func (a *attempt) window() (began, ended int64) {
+	for _, reply := range a.replies {
+		if reply.Started != 0 {
+			began, ended = min(cmp.Or(began, reply.Started), reply.Started), max(ended, reply.Ended)
+		}
+	}
+	return began, ended
+}
+
+func (a *attempt) took() time.Duration {
+	began, ended := a.window()
+	return time.Duration(max(1, ended-began))
+}
+
+// rootCause calls the roll after a failure. A dead host's peers fail before its silence is noticed, and it is the better answer.
+func rootCause(ctx context.Context, nodes []*node, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	all(nodes, func(_ int, n *node) { _, _ = ask(ctx, n, protocol.Clock, protocol.Nothing{}) })
+	if lost := (&Cluster{nodes: nodes}).Missing(); lost != nil {
+		return fmt.Errorf("lost %w", lost)
+	}
+	return err
+}

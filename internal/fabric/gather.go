@@ -1,0 +1,216 @@
+package fabric
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"stride/internal/control"
+	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/launch"
+	"stride/internal/fabric/protocol"
+	"stride/internal/spec"
+)
+
+// Config says which hosts to gather, and how.
+type Config struct {
+	// Launch.Agent is the program; Gather adds its arguments. With launch.Manual a host may be
+	// nameless, and is then called what its agent says.
+	Launch launch.Config
+	// Listen is the coordinator's address and port. Either may be left out.
+	Listen netip.AddrPort
+	// Wait is how long agents get to join.
+	Wait time.Duration
+	// NeedAll ends the wait at the first host that cannot come.
+	NeedAll bool
+	// Spec holds the hosts' local options, and those of the traffic.
+	Spec   spec.Spec
+	Doctor bool
+}
+
+// Gather launches the agents, waits for them and surveys their hosts. Hosts that did not come are in
+// the cluster as lost. Close the cluster unless there is an error.
+func Gather(ctx context.Context, config Config) (*Cluster, error) {
+	if config.Launch.Method == launch.Local && !config.Listen.Addr().IsValid() {
+		config.Listen = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), config.Listen.Port())
+	}
+	address := fmt.Sprintf(":%d", config.Listen.Port())
+	if config.Listen.Addr().IsValid() {
+		address = config.Listen.String()
+	}
+	listener, err := control.Listen(address, control.ListenOptions{Token: config.Launch.Token})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = listener.Close() }()
+
+	start := &config.Launch
+	start.Agent = append(slices.Clone(start.Agent), "fabric", "agent", "--coordinator", advertise(ctx, listener.Addr(), start.Hosts[0]))
+	if start.Method == launch.Manual {
+		start.Notice(fmt.Sprintf("waiting for %d agents; with the token in %s or --token-file, start each as:", len(start.Hosts), control.TokenVariable))
+		start.Notice("  " + shellescape.QuoteCommand(start.Agent) + " --rank N")
+	} else {
+		// The coordinator already listens, so a refusal means that it has gone.
+		start.Agent = append(start.Agent, "--wait", "2s")
+	}
+	c := newCluster(start.Hosts)
+	if c.fleet, err = launch.Start(ctx, *start); err != nil {
+		return nil, err
+	}
+	if err = c.admit(ctx, listener, config); err == nil {
+		err = c.survey(ctx, config)
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// advertise lists the addresses at which agents may reach the listener, the one that faces a host first.
+func advertise(ctx context.Context, listener netip.AddrPort, host string) string {
+	const most = 8
+	if !listener.Addr().IsUnspecified() {
+		return listener.String()
+	}
+	var addresses []netip.Addr
+	// Connecting a UDP socket only asks the routing table.
+	dialer := net.Dialer{Timeout: 2 * time.Second}
+	if socket, err := dialer.DialContext(ctx, "udp", net.JoinHostPort(shortName(host), "9")); err == nil {
+		addresses = append(addresses, socket.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap())
+		_ = socket.Close()
+	}
+	own, _ := net.InterfaceAddrs() // without them, loopback is left
+	for _, one := range own {
+		if prefix, err := netip.ParsePrefix(one.String()); err == nil && !slices.Contains(addresses, prefix.Addr()) {
+			addresses = append(addresses, prefix.Addr())
+		}
+	}
+	var words []string
+	for _, address := range addresses {
+		if address.IsGlobalUnicast() && len(words) < most {
+			words = append(words, netip.AddrPortFrom(address, listener.Port()).String())
+		}
+	}
+	return cmp.Or(strings.Join(words, ","), fmt.Sprintf("127.0.0.1:%d", listener.Port()))
+}
+
+// shortName drops the user of ssh's user@host.
+func shortName(host string) string { return host[strings.LastIndexByte(host, '@')+1:] }
+
+type arrival struct {
+	conn  *control.Conn
+	hello protocol.Hello
+}
+
+func greet(ctx context.Context, listener *control.Listener, arrivals chan<- arrival) {
+	for {
+		conn, err := listener.Accept(ctx)
+		if err != nil {
+			return
+		}
+		go func() {
+			var hello protocol.Hello
+			if message, err := conn.Receive(ctx); err == nil && message.Kind == protocol.HelloKind && message.Decode(&hello) == nil {
+				select {
+				case arrivals <- arrival{conn, hello}:
+					return
+				case <-ctx.Done():
+				}
+			}
+			_ = conn.Close()
+		}()
+	}
+}
+
+// admit waits until every host has joined, failed or run out of time.
+func (c *Cluster) admit(ctx context.Context, listener *control.Listener, config Config) error {
+	greeting, stop := context.WithCancel(ctx)
+	defer stop()
+	arrivals := make(chan arrival)
+	go greet(greeting, listener, arrivals)
+
+	// Where a queue or a person starts the agents, the time runs from the first one's arrival.
+	var deadline <-chan time.Time
+	if !c.fleet.Queues && config.Launch.Method != launch.Manual {
+		deadline = time.After(config.Wait)
+	}
+	reminder := time.After(10 * time.Second)
+	for pending := len(c.nodes); pending > 0; {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-reminder:
+			config.Launch.Notice(fmt.Sprintf("still waiting for %d of %d hosts", pending, len(c.nodes)))
+		case <-deadline:
+			pending -= c.giveUp(launch.Everyone, fmt.Errorf("its agent did not join within %v; check that the host is up and can reach "+
+				"this one (--listen picks the address), or raise --wait", config.Wait))
+		case exit := <-c.fleet.Exits():
+			if pending -= c.giveUp(exit.Rank, exit.Err); config.NeedAll {
+				return c.Missing()
+			}
+		case agent := <-arrivals:
+			if err := c.seat(agent); err != nil {
+				config.Launch.Notice(err.Error())
+				go func() { _ = agent.conn.Close() }()
+				continue
+			}
+			if pending--; deadline == nil {
+				deadline = time.After(config.Wait)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) seat(agent arrival) error {
+	rank := agent.hello.Rank
+	if c.fleet.ByName {
+		rank = slices.IndexFunc(c.nodes, func(n *node) bool { return strings.EqualFold(n.name, agent.hello.Name) })
+	}
+	if rank < 0 || rank >= len(c.nodes) || c.nodes[rank].conn != nil || c.nodes[rank].absent != nil {
+		return fmt.Errorf("turned away an agent on %q as rank %d: the run has ranks 0 to %d, one agent each", agent.hello.Name, agent.hello.Rank, len(c.nodes)-1)
+	}
+	c.nodes[rank].join(agent.conn, agent.hello.Name)
+	return nil
+}
+
+// giveUp marks a host, or everyone, as absent unless it has joined, and counts those that it marked.
+func (c *Cluster) giveUp(rank int, cause error) (count int) {
+	nodes := c.nodes
+	if rank != launch.Everyone {
+		nodes = nodes[rank : rank+1]
+	}
+	for i, n := range nodes {
+		if n.conn == nil && n.absent == nil {
+			n.absent, n.name = cause, cmp.Or(n.name, fmt.Sprint("rank", i))
+			count++
+		}
+	}
+	return count
+}
+
+// Missing is an error that names the hosts that are lost or have no port, or nil.
+func (c *Cluster) Missing() error {
+	var names []string
+	var first error
+	for _, n := range c.nodes {
+		if err := cmp.Or(n.lost(), n.problem); err != nil {
+			names, first = append(names, n.name), cmp.Or(first, fmt.Errorf("%s: %w", n.name, err))
+		}
+	}
+	if len(names) > 1 {
+		return fmt.Errorf("%s cannot take part; %w", hostlist.Compress(names), first)
+	}
+	return first
+}
+
+var errFallback = errors.New("it shows no RDMA device; run stride doctor there, or give -d soft0 to measure TCP")

@@ -1,0 +1,272 @@
+package fabric
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"stride/internal/diagnose"
+	"stride/internal/fabric/pattern"
+	"stride/internal/fabric/plan"
+	"stride/internal/fabric/protocol"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/route"
+	"stride/internal/spec"
+	"stride/internal/tuning"
+)
+
+// job is a workload with its connections.
+type job struct {
+	plan.Workload
+	// members is by the pattern's rank. active leaves out those that have no flow.
+	members, active []*member
+	resolved        spec.Spec
+	settings        []result.Setting
+	flows, qps      int
+}
+
+// member is a rank in a job.
+type member struct {
+	*rank
+	number  int
+	session protocol.Session
+	end     route.End
+	// to and from hold its peers in rising order. firstOut and firstIn hold each flow's first QP, and then their number.
+	to, from          []int
+	firstOut, firstIn []int
+	opened            protocol.OpenReply
+}
+
+// plan works out a workload's flows, addresses and settings. It sends nothing.
+func (c *Cluster) plan(w plan.Workload) (*job, error) {
+	j := &job{Workload: w}
+	for number, index := range w.Ranks {
+		m := &member{rank: c.ranks[index], number: number, session: protocol.Session(c.sessions.Add(1))}
+		m.to, m.from = pattern.Peers(w.Points[0].Shape.Steps(number))
+		if j.members = append(j.members, m); len(m.to)+len(m.from) > 0 {
+			j.active = append(j.active, m)
+		}
+	}
+	if j.active == nil {
+		return nil, &spec.Error{Reason: w.Name + " has no flows; check its rocev2 lists, skip_flows and restrict_flows"}
+	}
+	for _, m := range j.active {
+		// A port keeps one address for all its flows: the one that suits its first peer.
+		peer := j.members[slices.Concat(m.to[:min(1, len(m.to))], m.from[:min(1, len(m.from))])[0]]
+		if m.port.Protocol != j.active[0].port.Protocol {
+			peer = j.active[0]
+		}
+		choice, err := route.Choose(w.Spec, &m.offer, &peer.offer)
+		if err != nil {
+			return nil, err
+		}
+		m.end = choice.Rails[0].Client
+	}
+	if err := j.resolve(); err != nil {
+		return nil, err
+	}
+	for _, m := range j.active {
+		m.firstOut = j.firstQPs(m.to, func(peer int) pattern.Flow { return pattern.Flow{From: m.number, To: peer} })
+		m.firstIn = j.firstQPs(m.from, func(peer int) pattern.Flow { return pattern.Flow{From: peer, To: m.number} })
+		out, in := m.firstOut[len(m.to)], m.firstIn[len(m.from)]
+		if limit := min(spec.MaxQPs/len(m.node.ranks), m.device.Limits.QPs); out+in > limit {
+			return nil, spec.QPs.Errorf("%s would need %d QPs, and its limit is %d; use fewer QPs or ranks", m, out+in, limit)
+		}
+		j.flows, j.qps = j.flows+len(m.to), j.qps+out
+	}
+	return j, nil
+}
+
+func (j *job) firstQPs(peers []int, flowWith func(peer int) pattern.Flow) []int {
+	first := make([]int, len(peers)+1)
+	for i, peer := range peers {
+		first[i+1] = first[i] + cmp.Or(len(j.QPs[flowWith(peer)]), spec.QPs.Of(j.resolved))
+	}
+	return first
+}
+
+func (j *job) messageSizes() []uint64 {
+	var sizes []uint64
+	for _, point := range j.Points {
+		sizes = append(sizes, point.MessageBytes)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(sizes)))
+}
+
+// shown lists the settings of a test between two ends that the fabric's loop also uses.
+var shown = []string{"connection", "rdma_cm", "mtu", "qps", "tx_depth", "inline", "relaxed_ordering", "post_api", "lock_free"}
+
+// resolve tunes the job as a write test between its ports, and shares that test's queues among a rank's flows.
+func (j *job) resolve() error {
+	const leastDepth = 8
+	request := tuning.Request{Asked: spec.Size.Set(plan.Writes(j.Spec).Without(spec.Pace.Option), j.messageSizes())}
+	fanOut := 1
+	for _, m := range j.active {
+		request.Ends, fanOut = append(request.Ends, tuning.End{Host: m.node.name, Device: m.device, Port: m.port}), max(fanOut, len(m.to))
+	}
+	if j.MTU > 0 && !spec.MTU.In(j.Spec) && j.active[0].port.Protocol != rdma.IWARP {
+		narrowest := slices.MinFunc(j.active, func(a, b *member) int { return a.port.MTU - b.port.MTU })
+		request.Asked = spec.MTU.Set(request.Asked, min(j.MTU, narrowest.port.MTU))
+	}
+	tuned, err := tuning.Resolve(request)
+	if err != nil {
+		return err
+	}
+	j.resolved = tuned.Spec
+	j.settings = slices.DeleteFunc(tuned.Settings, func(s result.Setting) bool { return !slices.Contains(shown, s.Name) })
+	if grid := j.Points[0].Shape.GridText(); grid != "" && !spec.Grid.In(j.Spec) {
+		j.settings = append(j.settings, result.Setting{Name: spec.Grid.Key(), Value: grid, Source: result.FromDefault, Why: "the squarest fit"})
+	}
+	for _, option := range j.Spec.Without(spec.Pattern.Option, spec.PatternSize.Option, spec.OnRanks.Option).Options() {
+		if !slices.Contains(shown, option.Key()) {
+			j.settings = append(j.settings, result.Setting{Name: option.Key(), Value: option.Text(j.Spec), Source: result.FromFlag})
+		}
+	}
+	share := func(option spec.Typed[int], value int, why string) {
+		if !option.In(j.Spec) {
+			j.resolved = option.Set(j.resolved, value)
+			j.settings = append(slices.DeleteFunc(j.settings, func(s result.Setting) bool { return s.Name == option.Key() }),
+				result.Setting{Name: option.Key(), Value: option.Text(j.resolved), Source: result.FromDefault, Why: why})
+		}
+	}
+	depth := spec.TxDepth.Of(tuned.Spec)
+	share(spec.TxDepth, min(depth, max(leastDepth, depth/fanOut)), "the tuned depth, shared among a rank's flows")
+	if j.QPs != nil {
+		share(spec.QPs, (j.listedQPs()+len(j.QPs)-1)/len(j.QPs), "as the plan lists them")
+	} else if fanOut > 1 || j.Pattern == spec.Incast {
+		share(spec.QPs, 1, "many flows fill the link between them")
+	}
+	return nil
+}
+
+func (j *job) listedQPs() (count int) {
+	for _, qps := range j.QPs {
+		count += len(qps)
+	}
+	return count
+}
+
+func (j *job) nodes() []*node { return nodesOf(j) }
+
+func nodesOf(jobs ...*job) []*node {
+	var nodes []*node
+	seen := map[*node]bool{}
+	for _, j := range jobs {
+		for _, m := range j.active {
+			if !seen[m.node] {
+				seen[m.node], nodes = true, append(nodes, m.node)
+			}
+		}
+	}
+	return nodes
+}
+
+func sizesOf(first []int) []int {
+	sizes := make([]int, len(first)-1)
+	for i := range sizes {
+		sizes[i] = first[i+1] - first[i]
+	}
+	return sizes
+}
+
+// connect makes the job's QPs. Ranks on the crowded machines will sleep rather than poll. Close the job whatever it returns.
+func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
+	err := each(ctx, j.active, func(ctx context.Context, m *member) (err error) {
+		m.opened, err = ask(ctx, m.node, protocol.Open, protocol.OpenRequest{
+			Session: m.session, End: m.end, Spec: j.resolved, Out: sizesOf(m.firstOut), In: sizesOf(m.firstIn),
+			MessageBytes: slices.Max(j.messageSizes()), Sleep: crowded[m.machine()] || spec.Events.Of(j.Spec),
+		})
+		if in := m.firstIn[len(m.from)]; err == nil && (len(m.opened.Out) != m.firstOut[len(m.to)] || len(m.opened.In) != in || len(m.opened.Sinks) != in) {
+			err = fmt.Errorf("its agent made other QPs than were asked for; run the same release everywhere")
+		}
+		return m.blame(err)
+	})
+	if err != nil {
+		return err
+	}
+	var ticket rdma.Ticket
+	_, _ = rand.Read(ticket[:]) // never fails
+	timeout := cmp.Or(spec.Timeout.Of(j.Spec), 10*time.Second+time.Duration(j.qps)*10*time.Millisecond)
+	return each(ctx, j.active, func(ctx context.Context, m *member) error {
+		request := protocol.ConnectRequest{Session: m.session, Ticket: ticket, Timeout: timeout}
+		for _, peer := range m.to {
+			_, receiver := j.ends(m, j.members[peer])
+			request.Out = append(request.Out, receiver)
+		}
+		for _, peer := range m.from {
+			sender, _ := j.ends(j.members[peer], m)
+			request.In = append(request.In, sender)
+		}
+		_, err := protocol.Connect.Call(ctx, m.node.client, request)
+		return m.blame(err)
+	})
+}
+
+// ends describes both ends of a flow.
+func (j *job) ends(from, to *member) (sender, receiver protocol.Peer) {
+	out, _ := slices.BinarySearch(from.to, to.number)
+	in, _ := slices.BinarySearch(to.from, from.number)
+	first, last, listed := to.firstIn[in], to.firstIn[in+1], j.listed(from, to)
+	sender = protocol.Peer{Rank: from.number, End: from.end, Endpoints: from.opened.Out[from.firstOut[out]:from.firstOut[out+1]], Number: from.firstOut[out], QPs: listed}
+	receiver = protocol.Peer{
+		Rank: to.number, End: to.end, Endpoints: to.opened.In[first:last], Number: sender.Number, QPs: listed,
+		Sinks: to.opened.Sinks[first:last], Listener: to.opened.Listener, FirstQP: first,
+	}
+	return sender, receiver
+}
+
+// listed gives a plan's QPs for a flow, less the source ports where a flow label does not select one.
+func (j *job) listed(from, to *member) []plan.QP {
+	qps := slices.Clone(j.QPs[pattern.Flow{From: from.number, To: to.number}])
+	chosen := from.end.GID.Type == rdma.GIDRoCEv2 && !spec.RDMACM.Of(j.resolved) && !spec.UDPPort.In(j.Spec) && !spec.FlowLabel.In(j.Spec)
+	for i := 0; !chosen && i < len(qps); i++ {
+		qps[i].UDPPort = 0
+	}
+	return qps
+}
+
+func (r *rank) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", r, err)
+}
+
+// close releases the job's QPs. A host that cannot has a worse problem, which the next call to it shows.
+func (j *job) close(ctx context.Context) {
+	if ctx.Err() == nil {
+		all(j.active, func(_ int, m *member) { _, _ = ask(ctx, m.node, protocol.Close, m.session) })
+	}
+}
+
+// ceiling is the most that the members, all of one host, can send together.
+func (j *job) ceiling(messageBytes uint64, members ...*member) diagnose.Ceiling {
+	rails := make([]diagnose.Rail, len(members))
+	for i, m := range members {
+		end := diagnose.End{Facts: &m.node.Offer.Facts, Device: m.end.Device, Port: m.end.Port, GID: m.end.GID}
+		rails[i] = diagnose.Rail{Client: end, Server: end, MTU: spec.MTU.Of(j.resolved)}
+	}
+	return diagnose.CeilingOf(j.resolved, messageBytes, rails...)
+}
+
+// labels sets the plan's QP numbers and ports against those in use.
+func (j *job) labels() []result.QPLabel {
+	var labels []result.QPLabel
+	for _, m := range j.active {
+		for flow, peer := range m.to {
+			for i, qp := range j.listed(m, j.members[peer]) {
+				if len(labels) < result.MaxLabels && qp.Number+qp.AskedPort > 0 {
+					labels = append(labels, result.QPLabel{
+						From: m.node.name, To: j.members[peer].node.name, AskedQPN: qp.Number, QPN: m.opened.Out[m.firstOut[flow]+i].QPN,
+						AskedUDPPort: qp.AskedPort, UDPPort: qp.UDPPort, DSCP: qp.TrafficClass >> 2,
+					})
+				}
+			}
+		}
+	}
+	return labels
+}

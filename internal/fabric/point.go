@@ -1,0 +1,137 @@
+package fabric
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"stride/internal/fabric/pattern"
+	"stride/internal/latency"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// summarise turns an attempt into a point. After a failure the point is partial: it keeps the flows
+// that finished, and has no figure for the job as a whole.
+func (a *attempt) summarise(counted counts, failure error) (result.Point, []result.Flow) {
+	ranks := make([]*rank, len(a.active))
+	for i, m := range a.active {
+		ranks[i] = m.rank
+	}
+	books, times := newLedger(ranks), latency.New()
+	sent, received := make([]uint64, len(a.members)), make([]uint64, len(a.members))
+	for _, m := range a.active {
+		reply := a.replies[m.number]
+		for flow, peer := range m.to {
+			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
+				tally := reply.Flows[flow].FlowTally
+				books.delivered(m.rank, a.members[peer].rank, tally)
+				sent[m.number], received[peer] = sent[m.number]+tally.Bytes, received[peer]+tally.Bytes
+			} else {
+				books.unfinished(m.rank, a.members[peer].rank, causeOn(m, a.members[peer], failure))
+			}
+		}
+		var own latency.Histogram
+		if json.Unmarshal(reply.Times, &own) == nil {
+			times.Merge(&own)
+		}
+	}
+	fabric := books.summary(a.Pattern, a.point.MessageBytes, counted)
+	fabric.QPs, fabric.Labels = a.qps, a.labels()
+	point := result.Point{SizeBytes: a.point.Size, Fabric: fabric, Partial: failure != nil}
+	if point.Partial {
+		return point, books.kept()
+	}
+
+	seconds := a.took().Seconds()
+	point.Traffic = result.Traffic{
+		Messages: books.messages, Seconds: seconds, BandwidthGbps: float64(books.bytes) * 8 / 1e9 / seconds, MessagesPerSecond: float64(books.messages) / seconds,
+	}
+	_, iterations := a.shape()
+	if a.duration == 0 {
+		fabric.Iterations, fabric.CompletionSeconds, fabric.FlowTimes = iterations, seconds/float64(iterations), flowTimes(times)
+	}
+	// The busiest port's rate is nccl-tests' busbw wherever that is defined.
+	for _, m := range a.active {
+		fabric.BusBandwidth = max(fabric.BusBandwidth, float64(max(sent[m.number], received[m.number]))/1e9/seconds)
+		fabric.ClockErrorSeconds = max(fabric.ClockErrorSeconds, 2*float64(m.node.doubt)/1e9)
+	}
+	fabric.AlgBandwidth = cmp.Or(float64(a.point.Buffer)*float64(iterations)/1e9/seconds, fabric.BusBandwidth)
+	if a.Pattern != spec.Halo3D && a.Pattern != spec.HPL { // their flows are unequal by design
+		fabric.Fairness = books.fairness()
+	}
+	if ideal, bound := a.idealSeconds(sent, received); ideal > 0 {
+		fabric.IdealPercent, point.CeilingGbps, point.CeilingBound = 100*ideal/seconds, point.BandwidthGbps*seconds/ideal, bound
+	}
+	return point, books.kept()
+}
+
+// causeOn is why a flow failed, or nil if it was only stopped with the rest.
+func causeOn(from, to *member, failure error) error {
+	if failed, ok := errors.AsType[flowFailure](failure); ok && failed.flow == (pattern.Flow{From: from.number, To: to.number}) {
+		return failed
+	}
+	for _, m := range []*member{from, to} {
+		if m.node.lost() != nil {
+			return fmt.Errorf("lost %s", m.node.name)
+		}
+	}
+	return nil
+}
+
+func flowTimes(times *latency.Histogram) *result.FlowTimes {
+	summary := times.Summary("", 1e-9)
+	if summary == nil {
+		return nil
+	}
+	return &result.FlowTimes{
+		Samples: summary.Samples, Min: summary.Min, Mean: summary.Mean, Max: summary.Max,
+		P50: times.Ranked(0.5) * 1e-9, P95: times.Ranked(0.95) * 1e-9,
+	}
+}
+
+// idealSeconds is the longest that any port, or any machine's ports together, would need at the ceiling. It is 0 if one is unknown.
+func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound string) {
+	var groups [][]*member
+	machines := map[string]int{}
+	for _, m := range a.active {
+		if _, known := machines[m.machine()]; !known {
+			machines[m.machine()], groups = len(groups), append(groups, nil)
+		}
+		groups[machines[m.machine()]] = append(groups[machines[m.machine()]], m)
+		groups = append(groups, []*member{m})
+	}
+	for _, group := range groups {
+		var out, in uint64
+		for _, m := range group {
+			out, in = out+sent[m.number], in+received[m.number]
+		}
+		ceiling := a.ceiling(a.point.MessageBytes, group...)
+		if ceiling.Gbps == 0 {
+			return 0, ""
+		}
+		if needed := float64(max(out, in)) * 8 / 1e9 / ceiling.Gbps; needed > seconds {
+			seconds, bound = needed, ceiling.Bound
+		}
+	}
+	return seconds, bound
+}
+
+// judge holds a point against --min-bw: a rate against busbw, a percentage against the share of ideal.
+func judge(point result.Point, limit spec.Rate) result.Check {
+	check := result.Check{Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes, Limit: spec.MinBandwidth.Key(), Verdict: result.Pass}
+	value, text := point.Fabric.BusBandwidth*8, "busbw %.4g Gb/s"
+	if limit.Unit == spec.PercentOfCeiling {
+		value, text = point.Fabric.IdealPercent, "%.4g%% of ideal"
+	}
+	switch text = fmt.Sprintf(text, value); {
+	case value == 0:
+		check.Verdict, check.Message = result.Inconclusive, "no ceiling is known for these ports; give a rate such as 380Gb/s"
+	case value < limit.Value:
+		check.Verdict, check.Message = result.Fail, fmt.Sprintf("%s, below the limit of %v", text, limit)
+	default:
+		check.Message = fmt.Sprintf("%s, at or above the limit of %v", text, limit)
+	}
+	return check
+}

@@ -1,0 +1,245 @@
+package fabric
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"stride/internal/diagnose"
+	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/plan"
+	"stride/internal/fabric/protocol"
+	"stride/internal/fabric/scan"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// pingBytes is more than one packet of any MTU, so that a ping also finds a switch whose MTU is too small.
+const pingBytes = 16 << 10
+
+// Checker runs prechecks and records each as one line, with the worst answer and the hosts that gave it.
+type Checker struct {
+	*Cluster
+	Recorder *result.Recorder
+	Spec     spec.Spec
+	// Keysight, if set, says what to expect of the ranks in Places.
+	Keysight *plan.Keysight
+	Places   []int
+	// PlanAddresses has the plan's own addresses and gateways checked.
+	PlanAddresses bool
+	CrossRail     bool
+}
+
+// answer is one host's part in a precheck.
+type answer struct {
+	host     string
+	outcome  diagnose.Outcome
+	evidence string
+}
+
+var outcomes = []diagnose.Outcome{diagnose.Pass, diagnose.Unknown, diagnose.Warn, diagnose.Fail}
+
+func (c *Checker) record(name string, answers []answer) {
+	if len(answers) == 0 {
+		return
+	}
+	worst := slices.MaxFunc(answers, func(a, b answer) int { return slices.Index(outcomes, a.outcome) - slices.Index(outcomes, b.outcome) })
+	var hosts []string
+	for _, one := range answers {
+		if one.outcome == worst.outcome {
+			hosts = append(hosts, one.host)
+		}
+	}
+	run := c.Recorder.Run
+	run.Prechecks = append(run.Prechecks, result.Precheck{Name: name, Status: string(worst.outcome), Hosts: hostlist.Compress(hosts), Evidence: worst.evidence})
+}
+
+// subjects lists the ranks that are checked.
+func (c *Checker) subjects() []int {
+	if c.Keysight != nil {
+		return c.Places
+	}
+	numbers := make([]int, len(c.ranks))
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return numbers
+}
+
+// ofEach asks about every subject at once. expected is the zero value without a Keysight plan.
+func (c *Checker) ofEach(name string, check func(r *rank, number int, expected plan.Host) (diagnose.Outcome, string)) {
+	answers := make([]answer, len(c.subjects()))
+	all(c.subjects(), func(i, port int) {
+		var expected plan.Host
+		if c.Keysight != nil {
+			expected = c.Keysight.Hosts[i]
+		}
+		r := c.ranks[port]
+		outcome, evidence := check(r, i, expected)
+		answers[i] = answer{r.node.name, outcome, r.String() + " " + evidence}
+	})
+	c.record(name, answers)
+}
+
+// Hosts checks that every host was reached and has its links up.
+func (c *Checker) Hosts(links bool) {
+	var reached, linked []answer
+	for _, n := range c.nodes {
+		if err := n.lost(); err != nil {
+			reached = append(reached, answer{n.name, diagnose.Fail, n.name + ": " + firstLine(err)})
+			continue
+		}
+		reached = append(reached, answer{n.name, diagnose.Pass, "every agent has joined"})
+		if n.problem != nil {
+			linked = append(linked, answer{n.name, diagnose.Fail, n.name + ": " + firstLine(n.problem)})
+		}
+	}
+	ports := map[string]int{}
+	for _, r := range c.ranks {
+		ports[r.node.name]++
+	}
+	if links && len(c.ranks) > 0 {
+		expected := usual(c.live(), func(n *node) int { return ports[n.name] })
+		for _, r := range c.ranks {
+			if name := r.node.name; ports[name] < expected {
+				linked = append(linked, answer{name, diagnose.Fail, fmt.Sprintf("%s has %d active ports, and most hosts have %d", name, ports[name], expected)})
+			} else {
+				linked = append(linked, answer{name, diagnose.Pass, fmt.Sprintf("%d ports are active", len(c.ranks))})
+			}
+		}
+	}
+	c.record("reachable", reached)
+	c.record("link up", linked)
+}
+
+// Paths runs the chosen checks of addresses, gateways and the ping mesh.
+func (c *Checker) Paths(ctx context.Context, chosen plan.Prechecks) error {
+	if chosen.Address {
+		c.ofEach("address", c.checkAddress)
+	}
+	if chosen.Gateway {
+		c.ofEach("gateway", func(r *rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+			return c.checkGateway(ctx, r, expected)
+		})
+	}
+	if chosen.PingMesh {
+		return c.pingMesh(ctx)
+	}
+	return context.Cause(ctx)
+}
+
+func (c *Checker) checkAddress(r *rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+	switch own := r.address(); {
+	case c.PlanAddresses && expected.Address.IsValid() && !slices.Contains(r.offer.Candidates[0].Addresses, expected.Address):
+		return diagnose.Warn, fmt.Sprintf("does not have %s, which the plan gives %s", expected.Address, expected.Name)
+	case own.IsValid():
+		return diagnose.Pass, "has " + own.String()
+	case r.port.Protocol == rdma.InfiniBand:
+		return diagnose.Pass, fmt.Sprintf("has LID %d", r.port.LID)
+	case r.port.Protocol == rdma.EFA:
+		return diagnose.Pass, "needs no IP address"
+	}
+	return diagnose.Warn, "has only a link-local address, which no router passes on"
+}
+
+func (c *Checker) checkGateway(ctx context.Context, r *rank, expected plan.Host) (diagnose.Outcome, string) {
+	request := protocol.GatewayRequest{Address: r.address().Addr()}
+	if c.PlanAddresses {
+		request.Gateway = expected.Gateway
+	}
+	if !request.Address.IsValid() || r.port.Protocol == rdma.InfiniBand {
+		return diagnose.Pass, "uses no gateway"
+	}
+	switch reply, err := ask(ctx, r.node, protocol.Gateway, request); {
+	case err != nil:
+		return diagnose.Unknown, "cannot tell: " + firstLine(err)
+	case !reply.Gateway.IsValid():
+		return diagnose.Pass, "has no gateway, so it reaches only its own subnet"
+	case !reply.Answers:
+		return diagnose.Fail, fmt.Sprintf("gets no answer from its gateway %s; check the VLAN and the switch's address", reply.Gateway)
+	default:
+		return diagnose.Pass, "reaches its gateway " + reply.Gateway.String()
+	}
+}
+
+// pingMesh writes both ways between every two ports of a rail, or every two hosts of a plan.
+func (c *Checker) pingMesh(ctx context.Context) error {
+	rails := [][]int{c.Places}
+	if c.Keysight == nil {
+		rails = c.rails()
+	}
+	runner := c.newPairRunner(c.Spec.Without(spec.Duration.Option), pingBytes, 0)
+	var answers []answer
+	passed, failures := map[int]bool{}, []scan.Outcome(nil)
+	for pairs := range scan.Schedule(rails, scan.Config{Rounds: len(c.ranks), CrossRail: c.CrossRail}) {
+		flows, err := runner.Round(ctx, pairs)
+		if err != nil {
+			return err
+		}
+		for _, flow := range flows {
+			if flow.Err == "" {
+				passed[flow.From], passed[flow.To] = true, true
+			} else if len(failures) < result.MaxFlows {
+				failures = append(failures, flow)
+			}
+		}
+	}
+	for _, flow := range failures {
+		// An end that reached nobody is to blame alone.
+		for _, ends := range [][2]int{{flow.From, flow.To}, {flow.To, flow.From}} {
+			if !passed[ends[0]] || passed[ends[1]] {
+				answers = append(answers, answer{c.ranks[ends[0]].node.name, diagnose.Fail, fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
+					runner.books.failed, runner.books.count, c.ranks[flow.From], c.ranks[flow.To], flow.Err)})
+			}
+		}
+	}
+	for _, port := range c.subjects() {
+		if r := c.ranks[port]; passed[port] {
+			answers = append(answers, answer{r.node.name, diagnose.Pass, fmt.Sprintf("%d paths each carried a %s write", runner.books.count, spec.FormatBytes(pingBytes))})
+		} else {
+			answers = append(answers, answer{r.node.name, diagnose.Unknown, r.String() + " has no peer on its rail"})
+		}
+	}
+	c.record("ping mesh", answers)
+	return nil
+}
+
+// HostWith gives, as a mapping's target, the port that has an address.
+func (c *Cluster) HostWith(address netip.Addr) (string, bool) {
+	i := slices.IndexFunc(c.ranks, func(r *rank) bool {
+		return slices.ContainsFunc(r.offer.Candidates[0].Addresses, func(own netip.Prefix) bool { return own.Addr() == address })
+	})
+	if i < 0 {
+		return "", false
+	}
+	return c.ranks[i].String(), true
+}
+
+// Stopper is the first failed precheck that no traffic could get past, as an error, or nil.
+func (c *Checker) Stopper() error {
+	for _, check := range c.Recorder.Run.Prechecks {
+		if check.Status == string(diagnose.Fail) && check.Name == "ping mesh" {
+			return fmt.Errorf("the ping mesh failed on %s: %s", check.Hosts, check.Evidence)
+		}
+	}
+	return c.Missing()
+}
+
+// Conclude turns the prechecks into the run's verdict. Those in judged count; any other that did not pass is a warning.
+func (c *Checker) Conclude(judged ...diagnose.Outcome) {
+	verdicts := map[diagnose.Outcome]result.Verdict{diagnose.Pass: result.Pass, diagnose.Unknown: result.Inconclusive}
+	for _, check := range c.Recorder.Run.Prechecks {
+		outcome := diagnose.Outcome(check.Status)
+		if slices.Contains(judged, outcome) {
+			c.Recorder.AddChecks(result.Check{Test: "prechecks", Repeat: 1, Limit: check.Name, Verdict: cmp.Or(verdicts[outcome], result.Fail), Message: check.Evidence})
+		} else if outcome == diagnose.Warn || outcome == diagnose.Fail {
+			c.Recorder.AddFindings(result.Finding{
+				ID: "precheck-" + strings.ReplaceAll(strings.ToLower(check.Name), " ", "-"), Severity: result.Warning, Message: fmt.Sprintf("%s, on %s: %s", check.Name, check.Hosts, check.Evidence),
+			})
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package fabric
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"stride/internal/diagnose"
+	"stride/internal/fabric/plan"
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// Expectations holds the ports against what a Keysight plan would have set on its own. It changes nothing.
+func (c *Checker) Expectations(tests []plan.Test) {
+	if slices.ContainsFunc(c.Keysight.Hosts, func(h plan.Host) bool { return h.LinkGbps > 0 }) {
+		c.ofEach("link speed", checkLinkSpeed)
+	}
+	for _, test := range tests {
+		expects, _ := test.Jobs[0].Expects()
+		suffix := ""
+		if len(tests) > 1 {
+			suffix = " for " + test.Name
+		}
+		if expects.MTU > 0 {
+			c.ofEach("MTU"+suffix, func(r *rank, _ int, _ plan.Host) (diagnose.Outcome, string) { return checkMTU(r, expects.MTU) })
+		}
+		c.ofEach("PFC priority"+suffix, func(r *rank, number int, expected plan.Host) (diagnose.Outcome, string) {
+			return checkPFC(r.port.QoS.DCB, expected.PFCPriority, expects.TrafficClasses[number])
+		})
+		c.ofEach("DCQCN"+suffix, func(r *rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+			return checkDCQCN(r.port.QoS.DCQCN, expected.PFCPriority, expects.DCQCN)
+		})
+	}
+}
+
+func checkLinkSpeed(r *rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+	switch rate := r.port.RateGbps; {
+	case expected.LinkGbps == 0:
+		return diagnose.Pass, "is in no layer-1 profile"
+	case rate == 0 || r.device.Kind != rdma.Hardware:
+		return diagnose.Unknown, fmt.Sprintf("has no link of a known speed; the plan expects %g Gb/s", expected.LinkGbps)
+	case rate != expected.LinkGbps:
+		return diagnose.Warn, fmt.Sprintf("runs at %g Gb/s, and the plan expects %g", rate, expected.LinkGbps)
+	}
+	return diagnose.Pass, fmt.Sprintf("runs at %g Gb/s", expected.LinkGbps)
+}
+
+func checkMTU(r *rank, wanted int) (diagnose.Outcome, string) {
+	switch {
+	case r.port.Protocol == rdma.IWARP:
+		return diagnose.Unknown, fmt.Sprintf("speaks iWARP, where TCP sizes the packets; the plan expects an RDMA MTU of %d", wanted)
+	case r.port.MTU < wanted:
+		return diagnose.Warn, fmt.Sprintf("has an RDMA MTU of %d, which is used in place of the plan's %d", r.port.MTU, wanted)
+	}
+	return diagnose.Pass, fmt.Sprintf("allows the plan's RDMA MTU of %d", wanted)
+}
+
+func checkPFC(dcb *host.DCB, priority int, classes []int) (diagnose.Outcome, string) {
+	switch {
+	case dcb == nil:
+		return diagnose.Unknown, "does not show its PFC settings"
+	case priority >= 0 && !slices.Contains(dcb.PFC, priority):
+		return diagnose.Warn, fmt.Sprintf("has PFC %s, and the plan expects priority %d", host.PriorityText(dcb.PFC), priority)
+	}
+	for _, class := range classes {
+		if lands := dcb.PriorityOfDSCP[class>>2]; dcb.Trust == host.TrustDSCP && !slices.Contains(dcb.PFC, lands) {
+			return diagnose.Warn, fmt.Sprintf("puts the plan's DSCP %d on priority %d, and has PFC %s", class>>2, lands, host.PriorityText(dcb.PFC))
+		}
+	}
+	return diagnose.Pass, "has PFC " + host.PriorityText(dcb.PFC)
+}
+
+func checkDCQCN(dcqcn *host.DCQCN, priority int, wanted bool) (diagnose.Outcome, string) {
+	if dcqcn == nil {
+		return diagnose.Unknown, "does not show whether DCQCN is on"
+	}
+	state := "has DCQCN " + host.PriorityText(dcqcn.Reacts)
+	if on := slices.Contains(dcqcn.Reacts, priority) || priority < 0 && len(dcqcn.Reacts) > 0; on != wanted {
+		return diagnose.Warn, fmt.Sprintf("%s, and the plan has enableDcqcn: %t", state, wanted)
+	}
+	return diagnose.Pass, state
+}
+
+// ownIncast is the traffic for the PFC check where no plan gave any: a few ports of one rail against another.
+func (c *Checker) ownIncast(ctx context.Context) error {
+	const mostRanks = 9
+	ports := c.Places
+	if c.Keysight == nil && len(c.ranks) > 0 {
+		ports = slices.MaxFunc(c.rails(), func(a, b []int) int { return len(a) - len(b) })
+	}
+	if len(ports) < 3 {
+		return nil
+	}
+	s := spec.OnRanks.Set(spec.Pattern.Set(c.Spec, spec.Incast), ports[:min(len(ports), mostRanks)])
+	own, err := plan.FromSpecs(spec.Duration.Set(s.Without(spec.Count.Option), spec.Duration.Of(s)))
+	if err != nil {
+		return err
+	}
+	own.Tests[0].Jobs[0].Name = pfcIncast
+	cases, err := own.Lay(c.Ranks(), nil)
+	if err != nil {
+		return err
+	}
+	return c.Run(ctx, c.Recorder, cases)
+}
+
+const pfcIncast = "PFC incast"
+
+// PFCIncast judges the run's first incast, or runs one: every sender must have been paused, and nothing lost.
+func (c *Checker) PFCIncast(ctx context.Context) error {
+	const enough = 10
+	run := c.Recorder.Run
+	isIncast := func(p result.Point) bool { return p.Fabric != nil && p.Fabric.Pattern == spec.Incast && !p.Partial }
+	if !slices.ContainsFunc(run.Points, isIncast) && c.Stopper() == nil {
+		if err := c.ownIncast(ctx); err != nil {
+			return err
+		}
+	}
+	i := slices.IndexFunc(run.Points, isIncast)
+	if i < 0 {
+		c.record(pfcIncast, []answer{{"", diagnose.Unknown, "no incast ran: it takes three ports on a rail, and every check before it"}})
+		return nil
+	}
+	var answers []answer
+	for _, sum := range run.Points[i].Fabric.Hosts {
+		outcome, evidence := diagnose.Pass, ""
+		switch {
+		case sum.SentBytes == 0:
+			continue
+		case sum.PausesReceived == nil:
+			outcome, evidence = diagnose.Unknown, "has no pause counters"
+		case sum.Retries != nil && *sum.Retries > 0:
+			outcome, evidence = diagnose.Fail, fmt.Sprintf("resent %d times, so the incast lost packets; check PFC for this priority on every hop", *sum.Retries)
+		case *sum.PausesReceived >= enough:
+			evidence = fmt.Sprintf("received %d pause frames and lost nothing", *sum.PausesReceived)
+		case sum.CNPs != nil && *sum.CNPs > 0:
+			outcome, evidence = diagnose.Unknown, "was slowed by DCQCN before a switch had to pause it; turn DCQCN off to test PFC"
+		default:
+			outcome, evidence = diagnose.Fail, fmt.Sprintf("received %d pause frames, and %d would pass; check PFC for this priority on the switch", *sum.PausesReceived, enough)
+		}
+		answers = append(answers, answer{sum.Host, outcome, sum.Host + " " + evidence})
+	}
+	c.record(pfcIncast, answers)
+	return nil
+}

@@ -1,0 +1,188 @@
+package protocol
+
+import (
+	"encoding/json"
+	"net/netip"
+	"time"
+
+	"stride/internal/diagnose"
+	"stride/internal/engine"
+	"stride/internal/fabric/pattern"
+	"stride/internal/fabric/plan"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/route"
+	"stride/internal/spec"
+)
+
+// HelloKind is the first message of an agent.
+const HelloKind = "fabric-hello"
+
+// Hello says which agent has called. Rank is its place among the launched ones.
+type Hello struct {
+	Rank int    `json:"rank"`
+	Name string `json:"name"`
+}
+
+// Nothing is an empty request or reply.
+type Nothing struct{}
+
+// The calls that concern a host.
+const (
+	Survey Method[SurveyRequest, SurveyReply] = "fabric-survey"
+	// Clock gives the agent's rdma.Now.
+	Clock Method[Nothing, int64] = "fabric-clock"
+	// Counters gives how far they rose since the last such call.
+	Counters Method[CountersRequest, CountersReply] = "fabric-counters"
+	Gateway  Method[GatewayRequest, GatewayReply]   = "fabric-gateway"
+)
+
+// The calls that concern a session, which is one rank's part in one job. They come in this order,
+// and every rank answers one before any gets the next. Load and Run repeat.
+const (
+	Open    Method[OpenRequest, OpenReply]  = "fabric-open"
+	Connect Method[ConnectRequest, Nothing] = "fabric-connect"
+	Load    Method[LoadRequest, Nothing]    = "fabric-load"
+	Run     Method[RunRequest, RunReply]    = "fabric-run"
+	// Progress gives the share of a counted run that is done.
+	Progress Method[Session, float64] = "fabric-progress"
+	Close    Method[Session, Nothing] = "fabric-close"
+)
+
+// Session is a number that the coordinator picks.
+type Session uint64
+
+// SurveyRequest asks what a host has.
+type SurveyRequest struct {
+	// Choices holds local options, which the agent's own override.
+	Choices spec.Spec `json:"choices"`
+	// Traffic, if Doctor is set, tells the checks which class will be used.
+	Traffic spec.Spec `json:"traffic"`
+	Doctor  bool      `json:"doctor,omitempty"`
+}
+
+// SurveyReply is a host's usable ports, or why it has none.
+type SurveyReply struct {
+	Offer   route.Offer `json:"offer"`
+	Problem string      `json:"problem,omitempty"`
+	// Checks holds doctor's warnings and failures.
+	Checks []diagnose.Check `json:"checks,omitempty"`
+}
+
+// CountersRequest says whether the traffic was slow, which decides what is worth a finding.
+type CountersRequest struct {
+	Slow bool `json:"slow,omitempty"`
+}
+
+// CountersReply holds, by host.PortSource, the counters that a port has.
+type CountersReply struct {
+	Ports    map[string]map[diagnose.Meaning]uint64 `json:"ports"`
+	Findings []result.Finding                       `json:"findings,omitempty"`
+}
+
+// GatewayRequest asks whether the gateway of the interface with this address answers.
+type GatewayRequest struct {
+	Address netip.Addr `json:"address"`
+	// Gateway, if set, takes the place of the one in the routing table.
+	Gateway netip.Addr `json:"gateway,omitzero"`
+}
+
+// GatewayReply has no gateway where the interface has none.
+type GatewayReply struct {
+	Gateway netip.Addr `json:"gateway,omitzero"`
+	Answers bool       `json:"answers,omitempty"`
+}
+
+// OpenRequest has a rank make its queues.
+type OpenRequest struct {
+	Session Session   `json:"session"`
+	End     route.End `json:"end"`
+	// Spec is resolved.
+	Spec spec.Spec `json:"spec"`
+	// Out and In hold the number of QPs of each flow.
+	Out          []int  `json:"out"`
+	In           []int  `json:"in"`
+	MessageBytes uint64 `json:"message_bytes"`
+	// Sleep is set where the machine has too few cores to poll on.
+	Sleep bool `json:"sleep,omitempty"`
+}
+
+// OpenReply describes the QPs, flow after flow.
+type OpenReply struct {
+	Out   []rdma.Endpoint `json:"out"`
+	In    []rdma.Endpoint `json:"in"`
+	Sinks []engine.Sink   `json:"sinks"`
+	// Listener is set where a connection manager is used.
+	Listener netip.AddrPort `json:"listener,omitzero"`
+}
+
+// ConnectRequest gives the other end of each flow.
+type ConnectRequest struct {
+	Session Session       `json:"session"`
+	Ticket  rdma.Ticket   `json:"ticket"`
+	Timeout time.Duration `json:"timeout_ns"`
+	Out     []Peer        `json:"out"`
+	In      []Peer        `json:"in"`
+}
+
+// Peer is the other end of a flow.
+type Peer struct {
+	// Rank is the pattern's.
+	Rank      int             `json:"rank"`
+	End       route.End       `json:"end"`
+	Endpoints []rdma.Endpoint `json:"endpoints"`
+	// Number is that of the flow's first QP among its sender's, by which lists of DSCPs and ports are dealt out.
+	Number int       `json:"number"`
+	QPs    []plan.QP `json:"qps,omitempty"`
+	// These describe a receiver. FirstQP is the flow's place in its queue.
+	Sinks    []engine.Sink  `json:"sinks,omitempty"`
+	Listener netip.AddrPort `json:"listener,omitzero"`
+	FirstQP  int            `json:"first_qp,omitempty"`
+}
+
+// LoadRequest has a rank work out its steps.
+type LoadRequest struct {
+	Session      Session       `json:"session"`
+	Shape        pattern.Shape `json:"shape"`
+	Rank         int           `json:"rank"`
+	MessageBytes uint64        `json:"message_bytes"`
+}
+
+// RunRequest carries out the loaded steps. See engine.Program.
+type RunRequest struct {
+	Session Session `json:"session"`
+	// WarmUp, in place of the steps, passes one short message on every flow.
+	WarmUp bool `json:"warm_up,omitempty"`
+	// Start is by the agent's clock.
+	Start          int64         `json:"start,omitempty"`
+	Iterations     uint64        `json:"iterations"`
+	Duration       time.Duration `json:"duration_ns,omitempty"`
+	BytesPerSecond float64       `json:"bytes_per_second,omitempty"`
+	Gap            time.Duration `json:"gap_ns,omitempty"`
+	Stall          time.Duration `json:"stall_ns"`
+}
+
+// RunReply is what a rank delivered. Started is 0 where it sends nothing.
+type RunReply struct {
+	Started int64      `json:"started,omitempty"`
+	Ended   int64      `json:"ended,omitempty"`
+	Flows   []FlowDone `json:"flows,omitempty"`
+	// Times is a latency.Histogram. It stays packed, since thousands of open ones would fill the coordinator.
+	Times   json.RawMessage `json:"times,omitempty"`
+	Failure *Failure        `json:"failure,omitempty"`
+}
+
+// FlowDone is an outgoing flow's tally, and whether that is all that it was to send.
+type FlowDone struct {
+	engine.FlowTally
+	Complete bool `json:"complete"`
+}
+
+// Failure is why a run ended early.
+type Failure struct {
+	Message string `json:"message"`
+	// Cancelled is set where the coordinator ended it.
+	Cancelled bool `json:"cancelled,omitempty"`
+	// Flow is set where one is to blame.
+	Flow *pattern.Flow `json:"flow,omitempty"`
+}

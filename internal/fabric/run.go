@@ -1,0 +1,248 @@
+package fabric
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"stride/internal/fabric/plan"
+	"stride/internal/fabric/protocol"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// counterLag is how long drivers cache their counters.
+const counterLag = 15 * time.Millisecond
+
+// Run measures the cases in turn. It refuses what the devices cannot do before any traffic. A case
+// that fails is recorded and the rest go on, unless a host was lost.
+func (c *Cluster) Run(ctx context.Context, rec *result.Recorder, cases []plan.Case) error {
+	for _, workloads := range cases {
+		if _, err := c.planCase(workloads); err != nil {
+			return err
+		}
+	}
+	for _, workloads := range cases {
+		jobs, err := c.planCase(workloads)
+		if err != nil {
+			return err
+		}
+		r := &caseRun{rec: rec, jobs: jobs, current: []result.Test{jobs[0].test(jobs[0].Name)}}
+		if err = r.measure(ctx); err == nil {
+			continue
+		}
+		status := result.Failed
+		if ctx.Err() != nil {
+			status = result.Interrupted
+		}
+		for _, test := range r.current {
+			rec.EndTest(test, status, err)
+		}
+		if ctx.Err() != nil || c.Missing() != nil || len(cases) == 1 {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) planCase(workloads plan.Case) ([]*job, error) {
+	var jobs []*job
+	for _, w := range workloads {
+		j, err := c.plan(w)
+		for i := 0; err == nil && i < len(j.active); i++ {
+			_, err = j.pace(j.active[i], w.Points[0].MessageBytes)
+		}
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, j)
+	}
+	return jobs, nil
+}
+
+func (j *job) test(name string) result.Test {
+	oneMachine := !slices.ContainsFunc(j.active, func(m *member) bool { return m.machine() != j.active[0].machine() })
+	return result.Test{Name: name, Spec: plan.Writes(j.Spec).Merge(j.Spec), Settings: j.settings, Loopback: oneMachine}
+}
+
+// caseRun measures the jobs of one case, each alone and then all at once.
+type caseRun struct {
+	rec  *result.Recorder
+	jobs []*job
+	// current holds the tests that a failure would end.
+	current []result.Test
+}
+
+func (r *caseRun) measure(ctx context.Context) error {
+	var ranks []*rank
+	for _, j := range r.jobs {
+		for _, m := range j.active {
+			ranks = append(ranks, m.rank)
+		}
+	}
+	sleepers := crowded(ranks)
+	for _, j := range r.jobs {
+		defer j.close(ctx)
+		r.current = []result.Test{j.test(j.Name)}
+		if sleepers[j.active[0].machine()] && !spec.Events.Of(j.Spec) {
+			j.settings = append(j.settings, result.Setting{Name: spec.Events.Key(), Value: "true", Source: result.FromDefault, Why: "there are fewer than two cores for each rank"})
+		}
+		if err := j.connect(ctx, sleepers); err != nil {
+			return rootCause(ctx, j.nodes(), err)
+		}
+	}
+	for repeat := 1; repeat <= spec.Repeat.Of(r.jobs[0].Spec); repeat++ {
+		var solo []*attempt
+		for _, j := range r.jobs {
+			r.current = []result.Test{j.test(j.Name)}
+			r.rec.StartTest(r.current[0])
+			for _, point := range j.Points {
+				a, err := r.alone(ctx, j, point, repeat)
+				if err != nil {
+					return err
+				}
+				if len(r.jobs) > 1 {
+					solo = append(solo, a)
+				}
+			}
+		}
+		if err := r.atOnce(ctx, solo, repeat); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// alone measures a point. Without a count, uncounted trials find one that fills the duration.
+func (r *caseRun) alone(ctx context.Context, j *job, point plan.Point, repeat int) (*attempt, error) {
+	a, target := &attempt{job: j, point: point, count: 1, warmUp: true}, spec.Duration.Of(j.Spec)
+	if err := r.try(ctx, repeat, a); err != nil {
+		return nil, err
+	}
+	a.warmUp = false
+	switch {
+	case spec.Count.In(j.Spec):
+		a.count = uint64(spec.Count.Of(j.Spec))
+	case point.Shape.Streams() && spec.Duration.In(j.Spec):
+		a.duration = target
+	default:
+		for settled := false; !settled; {
+			if err := r.try(ctx, repeat, a); err != nil || a.count == 1 && a.took() >= target {
+				return a, r.record(ctx, repeat, err, nil, a)
+			}
+			scale := float64(target) / float64(a.took())
+			if settled = scale <= 20; !settled {
+				scale = min(scale/10, 100)
+			}
+			a.count = min(max(1, uint64(float64(a.count)*scale+0.5)), spec.MaxCount)
+		}
+	}
+	return a, r.record(ctx, repeat, r.try(ctx, repeat, a), nil, a)
+}
+
+// atOnce repeats the solo attempts side by side.
+func (r *caseRun) atOnce(ctx context.Context, solo []*attempt, repeat int) error {
+	if solo == nil {
+		return nil
+	}
+	var shared []*attempt
+	r.current = nil
+	for _, a := range solo {
+		again := *a
+		again.delay = spec.Delay.Of(a.Spec)
+		shared, r.current = append(shared, &again), append(r.current, a.test(a.Name+" together"))
+	}
+	return r.record(ctx, repeat, r.try(ctx, repeat, shared...), solo, shared...)
+}
+
+func jobsOf(attempts []*attempt) []*job {
+	jobs := make([]*job, len(attempts))
+	for i, a := range attempts {
+		jobs[i] = a.job
+	}
+	return jobs
+}
+
+// try runs attempts from a fresh reading of the counters, and shows the first one's progress.
+func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) error {
+	first, nodes := attempts[0], nodesOf(jobsOf(attempts)...)
+	if !first.warmUp {
+		readCounters(ctx, nodes, false)
+	}
+	sender := first.active[slices.IndexFunc(first.active, func(m *member) bool { return len(m.to) > 0 })]
+	began := time.Now()
+	err := together(ctx, attempts, func(ctx context.Context) {
+		progress := result.Progress{Test: r.current[0].Name, Repeat: repeat, SizeBytes: first.point.Size, Seconds: time.Since(began).Seconds()}
+		if first.duration > 0 {
+			progress.Share = min(1, progress.Seconds/first.duration.Seconds())
+		} else {
+			progress.Share, _ = ask(ctx, sender.node, protocol.Progress, sender.session) // the run itself reports a failure
+		}
+		r.rec.Progress(progress)
+	})
+	if err != nil {
+		return rootCause(ctx, nodes, err)
+	}
+	return nil
+}
+
+// record adds a point for each attempt, and returns failure. solo, if given, holds the same attempts run alone.
+func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []*attempt, attempts ...*attempt) error {
+	time.Sleep(counterLag)
+	counted, findings := readCounters(ctx, nodesOf(jobsOf(attempts)...), false)
+	for i, a := range attempts {
+		if a.replies == nil {
+			continue
+		}
+		point, flows := a.summarise(counted, failure)
+		point.Test, point.Repeat = r.current[i].Name, repeat
+		if solo != nil {
+			r.rec.StartTest(r.current[i])
+		}
+		if solo != nil && failure == nil {
+			alone, _ := solo[i].summarise(nil, nil)
+			point.Fabric.Slowdown, point.Fabric.OverlapPercent = alone.BandwidthGbps/point.BandwidthGbps, new(overlap(a, attempts))
+		}
+		r.rec.AddFabricPoint(point, flows)
+		if failure != nil {
+			continue
+		}
+		if spec.MinBandwidth.In(a.Spec) {
+			r.rec.AddChecks(judge(point, spec.MinBandwidth.Of(a.Spec)))
+		}
+		r.rec.AddFindings(inTest(point.Test, append(doubts(point), condense(findings)...))...)
+		findings = nil
+	}
+	return failure
+}
+
+// overlap is the percentage of an attempt's window during which the longest-running other one ran too.
+func overlap(a *attempt, attempts []*attempt) (percent float64) {
+	began, ended := a.window()
+	for _, other := range attempts {
+		if from, to := other.window(); other != a {
+			percent = max(percent, 100*float64(min(ended, to)-max(began, from))/float64(a.took()))
+		}
+	}
+	return percent
+}
+
+// doubts says where a point's figures may mislead.
+func doubts(point result.Point) (findings []result.Finding) {
+	fabric := point.Fabric
+	if fabric.ClockErrorSeconds > point.Seconds/20 {
+		findings = append(findings, result.Finding{
+			ID: "clock-doubt", Severity: result.Warning, Fix: "run more iterations (-n), or for a time (-D)",
+			Message: fmt.Sprintf("at %s the job took %.3g ms, and the hosts' clocks are matched only to %.2g ms; the flows' own times are exact",
+				spec.FormatBytes(point.SizeBytes), point.Seconds*1e3, fabric.ClockErrorSeconds*1e3),
+		})
+	}
+	if fabric.OverlapPercent != nil && *fabric.OverlapPercent < 50 {
+		findings = append(findings, result.Finding{
+			ID: "little-overlap", Severity: result.Info, Fix: "give the other job a longer duration, or shorten the delay",
+			Message: fmt.Sprintf("%s had company for only %.0f%% of its time, so its slowdown understates the interference", point.Test, *fabric.OverlapPercent),
+		})
+	}
+	return findings
+}
