@@ -51,11 +51,12 @@ func (r *resolver) resolveQueues() {
 	r.bound(spec.QPs, spec.MaxQPs/sets/max(1, r.Rails), "stride's limit of 65536 QPs per host")
 	r.boundByEnds(spec.QPs, func(e End) int { return e.Device.Limits.QPs / sets })
 
-	if op.Fetches() {
+	switch {
+	case !op.Fetches():
+		r.resolveInline()
+	case r.connection() != rdma.SRD: // which reports no limit on reads, and needs none
 		suggest(r, spec.Reads, r.profile.Reads, "as many as gain anything")
 		r.boundByEnds(spec.Reads, func(e End) int { return min(e.Device.Limits.ReadsIssued, e.Device.Limits.ReadsAccepted) })
-	} else {
-		r.resolveInline()
 	}
 	if op.ConsumesReceive() || op == rdma.Write && spec.Verify.Of(r.spec) {
 		r.resolveRxDepth()
