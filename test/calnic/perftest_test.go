@@ -1,72 +1,19 @@
 package calnic_test
 
 import (
-	"context"
-	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"stride/test/calnic"
 	"stride/test/duet"
 	"stride/test/need"
 )
 
-// hosts is a server and a client on a fabric of their own.
-type hosts struct {
-	t              *testing.T
-	server, client *calnic.Host
-}
-
-// newHosts takes settings separated by spaces. One that begins "server:" or "client:" is that host's alone.
-func newHosts(t *testing.T, settings string) hosts {
-	t.Helper()
-	fabric := calnic.New(t)
-	host := func(own string) *calnic.Host {
-		var chosen []string
-		for setting := range strings.FieldsSeq(settings) {
-			setting = strings.TrimPrefix(setting, own)
-			if name, _, _ := strings.Cut(setting, "="); !strings.Contains(name, ":") {
-				chosen = append(chosen, setting)
-			}
-		}
-		return fabric.Host(chosen...)
-	}
-	return hosts{t, host("server:"), host("client:")}
-}
-
-// run gives both programs a port, and the client the server's address.
-func (h hosts) run(program string, serverArgs, clientArgs []string, env ...string) duet.Outcome {
-	h.t.Helper()
-	port, err := duet.FreePort()
-	if err != nil {
-		h.t.Fatal(err)
-	}
-	ctx, cancel := context.WithTimeout(h.t.Context(), time.Minute)
-	defer cancel()
-	command := func(host *calnic.Host, args []string, last ...string) *exec.Cmd {
-		cmd := host.Command(ctx, program, args...)
-		cmd.Args = append(append(cmd.Args, "-p", strconv.Itoa(port)), last...)
-		cmd.Env = append(cmd.Env, env...)
-		return cmd
-	}
-	return duet.Run(command(h.server, serverArgs), command(h.client, clientArgs, "127.0.0.1"), port)
-}
-
 func (h hosts) perftest(command string) duet.Outcome {
 	h.t.Helper()
 	words := strings.Fields(command + " -F")
-	return h.run(need.Program(h.t, words[0]), words[1:], words[1:])
-}
-
-func (h hosts) stats(host *calnic.Host) calnic.Stats {
-	h.t.Helper()
-	stats, err := host.Stats()
-	if err != nil {
-		h.t.Fatal(err)
-	}
-	return stats
+	return h.run(need.Program(h.t, words[0]), words[1:])
 }
 
 // perftest fits its cycle counter to the wall clock after the traffic, and gives up if a busy machine spoils the fit.

@@ -141,16 +141,18 @@ static int receive_burst(const struct burst *burst, uint32_t most, struct ibv_wc
 	struct receive_queue *queue = qp->receives;
 	uint32_t taken = queue->taken, mask = queue->mask, count = MIN(most, queue->posted - taken);
 	const uint64_t *ids = (const uint64_t *)queue->ring;
-	const struct ibv_wc like = {
-		.opcode = is_send(burst->opcode) ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
-		.byte_len = burst->length + (qp->kind == UD ? GRH_BYTES : 0),
-		.imm_data = burst->immediate,
-		.qp_num = qp->ex.qp_base.qp_num,
-		.wc_flags = has_immediate(burst->opcode) ? IBV_WC_WITH_IMM : 0,
-	};
-	for (uint32_t i = 0; i < count; i++) {
-		wc[i] = like;
-		wc[i].wr_id = ids[(taken + i) & mask];
+	const enum ibv_wc_opcode opcode = is_send(burst->opcode) ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
+	const uint32_t length = burst->length + (qp->kind == UD ? GRH_BYTES : 0), immediate = burst->immediate;
+	const uint32_t number = qp->ex.qp_base.qp_num, flags = has_immediate(burst->opcode) ? IBV_WC_WITH_IMM : 0;
+	// Field by field, as providers do it: copying a template stalls on store forwarding.
+	for (uint32_t i = 0; i < count; i++, wc++) {
+		wc->wr_id = ids[(taken + i) & mask];
+		wc->status = IBV_WC_SUCCESS;
+		wc->opcode = opcode;
+		wc->byte_len = length;
+		wc->imm_data = immediate;
+		wc->qp_num = number;
+		wc->wc_flags = flags;
 	}
 	queue->taken += count;
 	return count;
