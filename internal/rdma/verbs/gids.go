@@ -74,7 +74,7 @@ func gidsOfPort(table []C.struct_stride_gid, port int) (gids []rdma.GID) {
 			gid.Type = rdma.GIDRoCEv2
 		}
 		var name [C.IF_NAMESIZE]C.char
-		if entry.ifindex != 0 && C.if_indextoname(C.uint(entry.ifindex), &name[0]) != nil {
+		if entry.ifindex != 0 && C.if_indextoname(entry.ifindex, &name[0]) != nil {
 			gid.Netdev = C.GoString(&name[0])
 		}
 		gids = append(gids, gid)
