@@ -177,7 +177,12 @@ func (c *Console) startTable(run *result.Run, point *result.Point) {
 		bars = c.sizes * len(known)
 	}
 	if test, over := c.recorded[point.Test]; over {
-		known, repeats = test.rows(run), test.repeated()
+		known, repeats = nil, test.repeated()
+		for _, other := range test.points {
+			if other.Repeat == point.Repeat {
+				known = append(known, rowsOf(run, other, true)...)
+			}
+		}
 	}
 	c.table = newLiveTable(c.results, fieldsFor(known, c.style, repeats), known, len(c.style.Columns) == 0, bars)
 	if !c.again || len(c.points) > 0 {
