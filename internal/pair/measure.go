@@ -14,6 +14,9 @@ import (
 	"stride/internal/spec"
 )
 
+// worthKeeping is how long a point must have run to be kept when it is cut short.
+const worthKeeping = 2 * time.Second
+
 func (s *session) measureAll(ctx context.Context) error {
 	var load spec.Spec
 	if s.load != nil {
@@ -60,6 +63,9 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 			s.deadPaths, err = append(s.deadPaths, port), nil
 		}
 		if err != nil {
+			if point := t.salvage(); point != nil {
+				s.tell(ctx, news{Point: point})
+			}
 			return err
 		}
 		if t.point.Partial {
@@ -83,7 +89,7 @@ func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 	if spec.Count.In(asked) || duration == spec.Forever {
 		duration = 0
 	}
-	order := &phaseOrder{duration: duration, keepAfter: 2 * time.Second}
+	order := &phaseOrder{duration: duration, keepAfter: worthKeeping}
 	if spec.Duration.Of(asked) == spec.Forever {
 		order.keepAfter = 1
 	}

@@ -194,6 +194,26 @@ func (t *tally) finish() *result.Point {
 	return point
 }
 
+// salvage makes a point of the intervals that a long stream delivered before it failed, so that a
+// soak is not lost in its last hour. It is nil if there is too little.
+func (t *tally) salvage() *result.Point {
+	point := &result.Point{Test: t.point.Test, Repeat: t.point.Repeat, SizeBytes: t.point.SizeBytes, Verified: t.point.Verified, Partial: true}
+	t.intervals.Into(point)
+	var messages uint64
+	var elapsed float64
+	for _, interval := range point.Intervals {
+		messages, elapsed = messages+interval.Messages, elapsed+interval.Seconds
+		if interval.Messages > 0 { // the wait for the failure is not part of the window
+			point.Traffic = result.Delivered(messages, point.SizeBytes, elapsed)
+		}
+	}
+	if point.Seconds < worthKeeping.Seconds() {
+		return nil
+	}
+	t.addCeiling(point)
+	return point
+}
+
 // follow has a phase report its progress and, for bandwidth, its intervals.
 func (t *tally) follow(order *phaseOrder) {
 	asked := t.test.Spec
