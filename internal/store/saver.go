@@ -34,9 +34,10 @@ func (s *Saver) PointEnded(run *result.Run, _ *result.Point) {
 	if unfinished.Verdict == result.Pass {
 		unfinished.Verdict = result.Inconclusive
 	}
-	s.failed = s.save(unfinished) != nil
-	if s.failed {
+	if s.failed = s.save(unfinished) != nil; s.failed {
 		s.setLockWait(retryWait)
+	} else {
+		s.setLockWait(lockWait)
 	}
 }
 
@@ -109,7 +110,6 @@ func (s *Saver) open() (err error) {
 
 func (s *Saver) setLockWait(wait time.Duration) {
 	if s.db != nil {
-		// If this fails, so will the next save, which reports it.
-		_, _ = s.db.sql.Exec(fmt.Sprintf("PRAGMA busy_timeout = %d", wait.Milliseconds()))
+		s.db.wait = wait
 	}
 }

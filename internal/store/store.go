@@ -37,6 +37,7 @@ var schema string
 type DB struct {
 	sql  *sql.DB
 	path string
+	wait time.Duration
 }
 
 // DefaultPath is the history's place in the XDG data folder.
@@ -81,7 +82,7 @@ func connect(path, mode string) (db *DB, empty bool, err error) {
 		"mode": {mode}, "_txlock": {"immediate"},
 		"_pragma": {fmt.Sprintf("busy_timeout(%d)", lockWait.Milliseconds()), "foreign_keys(1)"},
 	}.Encode()}
-	db = &DB{path: path}
+	db = &DB{path: path, wait: lockWait}
 	if db.sql, err = sql.Open("sqlite", address.String()); err != nil {
 		return nil, false, db.explain(err)
 	}
@@ -133,7 +134,7 @@ func (db *DB) Close() { _ = db.sql.Close() }
 
 // write makes all of a change or none of it.
 func (db *DB) write(change func(*sql.Tx) error) error {
-	tx, err := db.sql.Begin()
+	tx, err := db.begin()
 	if err != nil {
 		return db.explain(err)
 	}
@@ -142,6 +143,27 @@ func (db *DB) write(change func(*sql.Tx) error) error {
 		return db.explain(err)
 	}
 	return db.explain(tx.Commit())
+}
+
+// begin takes the write lock. SQLite's own wait backs off to ten tries a second, and then loses to
+// every writer that has just arrived, so this starts it over before it slows down.
+func (db *DB) begin() (*sql.Tx, error) {
+	const briefly = 8 * time.Millisecond
+	setWait := func(exec func(string, ...any) (sql.Result, error), wait time.Duration) {
+		_, _ = exec(fmt.Sprintf("PRAGMA busy_timeout = %d", wait.Milliseconds())) // touches no file
+	}
+	setWait(db.sql.Exec, briefly)
+	for deadline := time.Now().Add(db.wait); ; {
+		tx, err := db.sql.Begin()
+		if err == nil {
+			setWait(tx.Exec, db.wait)
+			return tx, nil
+		}
+		if failure, ok := errors.AsType[*sqlite.Error](err); !ok || failure.Code() != codes.SQLITE_BUSY || time.Now().After(deadline) {
+			setWait(db.sql.Exec, db.wait)
+			return nil, err
+		}
+	}
 }
 
 var causes = map[int]string{
