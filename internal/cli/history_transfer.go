@@ -129,7 +129,7 @@ func historyImportCommand() *cobra.Command {
 				unread = append(unread, err)
 				continue
 			}
-			if err := errors.Join(cmd.Context().Err(), importRuns(cmd, path, file, documents, *label)); err != nil {
+			if err := importRuns(cmd, path, file, documents, *label); err != nil {
 				return err
 			}
 		}
@@ -161,7 +161,7 @@ func importRuns(cmd *cobra.Command, dbPath, file string, documents []store.Docum
 		return historyError(err)
 	}
 	defer db.Close()
-	added, skipped, err := db.Import(documents, label)
+	added, skipped, err := db.Import(cmd.Context(), documents, label)
 	if err != nil {
 		return err
 	}

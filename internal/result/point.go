@@ -74,7 +74,7 @@ type Latency struct {
 	Kind    string  `json:"kind"`
 	Samples uint64  `json:"samples"`
 	Min     float64 `json:"min,omitempty"`
-	Mean    float64 `json:"mean"`
+	Mean    float64 `json:"mean,omitempty"`
 	// Stdev needs two samples.
 	Stdev     *float64 `json:"stdev,omitempty"`
 	P50       float64  `json:"p50,omitempty"`

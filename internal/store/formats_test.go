@@ -25,7 +25,7 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 
 	db := must(Create(filepath.Join(dir, "history.db")))
 	defer db.Close()
-	if _, _, err := db.Import([]Document{documentOf("new", "", "node2", 1)}, ""); err != nil {
+	if _, _, err := db.Import(t.Context(), []Document{documentOf("new", "", "node2", 1)}, ""); err != nil {
 		t.Fatal(err)
 	}
 	if got := idsOf(must(db.List(Filter{Host: "node1", Label: "first", Test: "send lat"}))); got != fromFile.ID {

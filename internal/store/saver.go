@@ -83,7 +83,9 @@ func (s *Saver) save(run result.Run) error {
 		if err != nil {
 			return err
 		}
-		return put(tx, document, summary, stored)
+		w := writer{tx: tx}
+		w.put(document, summary, stored)
+		return w.err
 	})
 	if err == nil {
 		s.stored = len(run.Points)

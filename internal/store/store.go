@@ -80,7 +80,7 @@ func connect(path, mode string) (db *DB, empty bool, err error) {
 	}
 	address := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
 		"mode": {mode}, "_txlock": {"immediate"},
-		"_pragma": {fmt.Sprintf("busy_timeout(%d)", lockWait.Milliseconds()), "foreign_keys(1)"},
+		"_pragma": {fmt.Sprintf("busy_timeout(%d)", lockWait.Milliseconds()), "foreign_keys(1)", "temp_store(memory)"},
 	}.Encode()}
 	db = &DB{path: path, wait: lockWait}
 	if db.sql, err = sql.Open("sqlite", address.String()); err != nil {

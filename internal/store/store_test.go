@@ -28,7 +28,7 @@ func created(t *testing.T, documents ...Document) *DB {
 	t.Helper()
 	db := must(Create(filepath.Join(t.TempDir(), "a ?#%b", "history.db")))
 	t.Cleanup(db.Close)
-	if _, _, err := db.Import(documents, ""); err != nil {
+	if _, _, err := db.Import(t.Context(), documents, ""); err != nil {
 		t.Fatal(err)
 	}
 	return db
@@ -54,7 +54,7 @@ func TestADocumentComesBackWhole(t *testing.T) {
 	if got := must(db.Load("a1")); !bytes.Equal(got, document) {
 		t.Errorf("got  %s\nwant %s", got, document)
 	}
-	if added, skipped, err := db.Import([]Document{document}, "again"); len(added) != 0 || len(skipped) != 1 || err != nil {
+	if added, skipped, err := db.Import(t.Context(), []Document{document}, "again"); len(added) != 0 || len(skipped) != 1 || err != nil {
 		t.Errorf("a second import added %v and skipped %v: %v", added, skipped, err)
 	}
 }

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+	"context"
 	"database/sql"
 	"encoding/json"
 	"fmt"
@@ -11,54 +13,69 @@ const timeLayout = "2006-01-02T15:04:05.000Z"
 
 // Import adds documents, all or none, and returns their summaries. It skips a run whose id is
 // already there. A label that is not empty replaces the documents' own.
-func (db *DB) Import(documents []Document, label string) (added, skipped []Summary, err error) {
+func (db *DB) Import(ctx context.Context, documents []Document, label string) (added, skipped []Summary, err error) {
 	err = db.write(func(tx *sql.Tx) error {
+		w := writer{tx: tx}
 		for _, document := range documents {
 			if label != "" {
-				if err := tx.QueryRow(`SELECT json_set(?, '$.label', ?)`, string(document), label).Scan((*[]byte)(&document)); err != nil {
-					return err
-				}
+				w.query((*[]byte)(&document), `SELECT json_set(?, '$.label', ?)`, string(document), label)
 			}
 			summary, err := document.Summary()
-			if err != nil {
-				return err
-			}
 			var known bool
-			if err := tx.QueryRow(`SELECT EXISTS (SELECT 1 FROM runs WHERE id = ?)`, summary.ID).Scan(&known); err != nil {
+			w.query(&known, `SELECT EXISTS (SELECT 1 FROM runs WHERE id = ?)`, summary.ID)
+			if err := cmp.Or(ctx.Err(), err, w.err); err != nil {
 				return err
 			}
 			if known {
 				skipped = append(skipped, summary)
-				continue
+			} else {
+				w.put(document, summary, 0)
+				added = append(added, summary)
 			}
-			if err := put(tx, document, summary, 0); err != nil {
-				return err
-			}
-			added = append(added, summary)
 		}
-		return nil
+		return w.err
 	})
 	return added, skipped, err
 }
 
+// writer runs statements in a transaction, preparing each once, until one fails.
+type writer struct {
+	tx       *sql.Tx
+	prepared map[string]*sql.Stmt
+	err      error
+}
+
+// query stores the statement's one value in into, unless that is nil.
+func (w *writer) query(into any, statement string, args ...any) {
+	if w.prepared == nil {
+		w.prepared = map[string]*sql.Stmt{}
+	}
+	if w.err == nil && w.prepared[statement] == nil {
+		w.prepared[statement], w.err = w.tx.Prepare(statement) // closed with the transaction
+	}
+	switch {
+	case w.err != nil:
+	case into == nil:
+		_, w.err = w.prepared[statement].Exec(args...)
+	default:
+		w.err = w.prepared[statement].QueryRow(args...).Scan(into)
+	}
+}
+
 // put stores a run whose first points, so many, are stored already and left out of the document.
-func put(tx *sql.Tx, document Document, summary Summary, stored int) error {
+func (w *writer) put(document Document, summary Summary, stored int) {
 	var seq int64
-	started := summary.Started.UTC().Format(timeLayout)
-	err := tx.QueryRow(`INSERT INTO runs (id, started, label, status, verdict, points, tests, devices, hosts)
+	started, text := summary.Started.UTC().Format(timeLayout), string(document)
+	w.query(&seq, `INSERT INTO runs (id, started, label, status, verdict, points, tests, devices, hosts)
 		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
 		ON CONFLICT (id) DO UPDATE SET (status, verdict, points, tests, devices, hosts) = (?4, ?5, ?6, ?7, ?8, ?9)
 		RETURNING seq`,
 		summary.ID, started, summary.Label, string(summary.Status), string(summary.Verdict),
-		stored+summary.Points, asJSON(summary.Tests), asJSON(summary.Devices), asJSON(summary.Hosts)).Scan(&seq)
-	if err != nil {
-		return err
-	}
-	_, err = tx.Exec(`REPLACE INTO documents VALUES (?1, json_set(?2, '$.points', json_array()));
-		REPLACE INTO points SELECT ?1, ?3 + key, value FROM json_each(?2, '$.points') WHERE type = 'object';
-		INSERT OR IGNORE INTO names SELECT ?1, kind.key, name.value, ?4 FROM json_each(?5) AS kind, json_each(kind.value) AS name`,
-		seq, string(document), stored, started, asJSON(summary.names))
-	return err
+		stored+summary.Points, asJSON(summary.Tests), asJSON(summary.Devices), asJSON(summary.Hosts))
+	w.query(nil, `REPLACE INTO documents VALUES (?, json_set(?, '$.points', json_array()))`, seq, text)
+	w.query(nil, `REPLACE INTO points SELECT ?, ? + key, value FROM json_each(?, '$.points') WHERE type = 'object'`, seq, stored, text)
+	w.query(nil, `INSERT OR IGNORE INTO names SELECT ?, kind.key, name.value, ? FROM json_each(?) AS kind, json_each(kind.value) AS name`,
+		seq, started, asJSON(summary.names))
 }
 
 func asJSON[T []string | map[string][]string](value T) string {
