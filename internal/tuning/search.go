@@ -119,7 +119,8 @@ func (r *searcher) trialTime() time.Duration {
 // inTime keeps back what the final needs.
 func (r *searcher) inTime(ctx context.Context) bool {
 	spent := time.Since(r.started)
-	return ctx.Err() == nil && spent+max(r.Budget/5, (2*finalRounds+6)*spent/time.Duration(r.trials)) < r.Budget
+	kept := min(max(r.Budget/5, (2*finalRounds+6)*spent/time.Duration(r.trials)), 2*r.Budget/3)
+	return ctx.Err() == nil && spent+kept < r.Budget
 }
 
 // flip turns a figure into a score, and back.
