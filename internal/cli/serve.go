@@ -98,5 +98,6 @@ func announceServer(cmd *cobra.Command, host string, port int, token control.Tok
 		}
 		tell(cmd, "Serving on port %d, to clients with the token in %s: copy that file to them, and name it with --token-file.", port, file)
 	}
-	tell(cmd, "On a client, run for example:\n  %s", clientCommand(host, port, spec.Measure.Set(spec.Verb.Set(spec.Spec{}, spec.Write), spec.Bandwidth)))
+	tell(cmd, "On a client, run for example:")
+	tell(cmd, "  %s", clientCommand(host, port, spec.Measure.Set(spec.Verb.Set(spec.Spec{}, spec.Write), spec.Bandwidth)))
 }

@@ -17,8 +17,11 @@ const (
 	onBoth = onRXE | onSIW
 )
 
-// perQP is more than any default depth, so that slots are reused and credits are needed.
-const perQP = 600
+// perQP messages through shallowQueues reuse every slot and need credits, in little emulated time.
+const (
+	perQP         = 50
+	shallowQueues = "-t 8 -r 16 --warm-up 0s"
+)
 
 func TestModesVerifyOnKernelDevices(t *testing.T) {
 	guest := lab.Here(t)
@@ -52,7 +55,7 @@ func TestModesVerifyOnKernelDevices(t *testing.T) {
 		{"send bw -s 100 --srq -q 3", onBoth, 3, 0},
 		{"send bw -s 100 --immediate", onRXE, 1, 0},
 		{"write bw -s 100 --immediate", onRXE, 1, 0},
-		{"write bw -s 2049 -m 256 -t 16 -l 4 -Q 8 -S 1 --tclass 32 -u 18 --retries 6", onRXE, 1, 0},
+		{"write bw -s 2049 -m 256 -l 2 -Q 4 -S 1 --tclass 32 -u 18 --retries 6", onRXE, 1, 0},
 		{"write bw -s 32 -I 32 --post-api ibv_wr", onRXE, 1, 0},
 		{"write bw -s 100 --huge-pages --relaxed-ordering", onRXE, 1, 0},
 
@@ -70,7 +73,7 @@ func TestModesVerifyOnKernelDevices(t *testing.T) {
 				continue
 			}
 			t.Run(device+" "+mode.args, func(t *testing.T) {
-				ran := run(t, guest, "stride %s -d %s -n %d --loopback --verify --no-save --format json", mode.args, device, perQP)
+				ran := run(t, guest, "stride %s -d %s -n %d %s --loopback --verify --no-save --format json", mode.args, device, perQP, shallowQueues)
 				point := ran.point()
 				checkDelivered(t, point, mode.qps*perQP, strings.Contains(mode.args, "-c U"))
 				if mode.parts > 0 && len(point.Parts) != mode.parts {

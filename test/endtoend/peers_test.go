@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strings"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
 
 	"stride/internal/result"
+	"stride/test/lab"
 )
 
 func listen(t *testing.T) (net.Listener, int) {
@@ -31,31 +32,10 @@ func freePort(t *testing.T) int {
 	return port
 }
 
-// relay carries one control connection to a server, and calls before with each message's
-// description (such as "client test") ahead of passing the message on.
-func relay(t *testing.T, serverPort string, before func(message string)) (port int) {
+// relay carries one control connection to a server, and calls before with the kind of each of the
+// client's messages ahead of passing it on.
+func relay(t *testing.T, serverPort string, before func(kind string)) (port int) {
 	listener, port := listen(t)
-	var mu sync.Mutex
-	carry := func(sender string, from, to net.Conn) {
-		defer func() { _ = to.(*net.TCPConn).CloseWrite() }()
-		const helloSize, goodbye = 16, 1<<32 - 1
-		_, err := io.CopyN(to, from, helloSize)
-		for err == nil {
-			header := make([]byte, 4)
-			if _, err = io.ReadFull(from, header); err != nil {
-				return
-			}
-			body := make([]byte, binary.BigEndian.Uint32(header)%goodbye)
-			_, _ = io.ReadFull(from, body)
-			var message struct{ Kind string }
-			if json.Unmarshal(body, &message) == nil {
-				mu.Lock()
-				before(sender + " " + message.Kind)
-				mu.Unlock()
-			}
-			_, err = to.Write(append(header, body...))
-		}
-	}
 	go func() {
 		client, err := listener.Accept()
 		if err != nil {
@@ -67,27 +47,42 @@ func relay(t *testing.T, serverPort string, before func(message string)) (port i
 			return
 		}
 		defer func() { _ = server.Close() }()
-		var both sync.WaitGroup
-		both.Go(func() { carry("client", client, server) })
-		both.Go(func() { carry("server", server, client) })
-		both.Wait()
+		go func() {
+			_, _ = io.Copy(client, server)
+			_ = client.Close()
+		}()
+		const helloSize, goodbye = 16, 1<<32 - 1
+		for _, err := io.CopyN(server, client, helloSize); err == nil; {
+			header := make([]byte, 4)
+			if _, err := io.ReadFull(client, header); err != nil {
+				return
+			}
+			body := make([]byte, binary.BigEndian.Uint32(header)%goodbye)
+			_, _ = io.ReadFull(client, body)
+			var message struct{ Kind string }
+			if json.Unmarshal(body, &message) == nil {
+				before(message.Kind)
+			}
+			_, err = server.Write(slices.Concat(header, body))
+		}
 	}()
 	return port
 }
 
+const phasedTest = "stride send bw -d soft0 -s 64,128 -n 10 --warm-up 0s"
+
 // The phases are whatever a real run goes through, so a new one is covered unasked.
 func TestPeerKilledOrFrozenInEachPhase(t *testing.T) {
 	host := thisHost(t)
-	const test = "stride send bw -d soft0 -s 64,128 -n 10 --warm-up 0s"
 	var mu sync.Mutex
 	phases := map[string]bool{}
-	server, port := startServer(t, host, test)
-	via := relay(t, port, func(message string) {
+	server, port := startServer(t, host, phasedTest)
+	via := relay(t, port, func(kind string) {
 		mu.Lock()
 		defer mu.Unlock()
-		phases[message] = true
+		phases[kind] = true
 	})
-	run(t, host, test+" --no-save -p %d 127.0.0.1", via).expect(0)
+	run(t, host, phasedTest+" --no-save -p %d 127.0.0.1", via).expect(0)
 	server.wait().expect(0)
 	mu.Lock()
 	defer mu.Unlock()
@@ -96,45 +91,58 @@ func TestPeerKilledOrFrozenInEachPhase(t *testing.T) {
 	}
 
 	tests := map[string]func(*testing.T){}
-	for phase := range phases {
+	for _, victim := range []string{"client", "server"} {
 		for signal, cause := range map[syscall.Signal]string{syscall.SIGKILL: "killed", syscall.SIGSTOP: "frozen"} {
-			tests[cause+" on "+phase] = func(t *testing.T) {
-				server, port := startServer(t, host, test)
-				victims := make(chan *process, 1)
-				strike := sync.OnceFunc(func() { (<-victims).signal(signal) })
-				via := relay(t, port, func(message string) {
-					if message == phase {
-						strike()
-					}
-				})
-				victim, survivor := server, start(t, host, test+" --no-save -p %d 127.0.0.1", via)
-				if strings.HasPrefix(phase, "server") {
-					victim, survivor = survivor, victim
-				}
-				victims <- victim
-				survivor.wait().expect(1, cause, `127\.0\.0\.1`)
-			}
-		}
-	}
-	for _, victimIs := range []string{"client", "server"} {
-		for signal, cause := range map[syscall.Signal]string{syscall.SIGKILL: "killed", syscall.SIGSTOP: "frozen"} {
-			tests[victimIs+" "+cause+" mid-run"] = func(t *testing.T) {
-				victim, port := startServer(t, host, "stride write bw -d soft0")
-				survivor := start(t, host, "stride write bw -d soft0 -D forever -e --rate 100msg/s --interval 50ms --format jsonl --no-save -p %s 127.0.0.1", port)
-				survivor.await(`"bandwidth_gbps"`)
-				if victimIs == "client" {
-					victim, survivor = survivor, victim
-				}
-				victim.signal(signal)
-				survivor.wait().expect(1, cause)
-				if signal == syscall.SIGSTOP {
-					victim.signal(syscall.SIGCONT)
-					victim.wait().expect(1, "this process was stopped")
-				}
+			f := fate{host, victim, signal, cause}
+			tests[victim+" "+cause+" mid-run"] = f.midRun
+			for phase := range phases {
+				tests[victim+" "+cause+" at "+phase] = func(t *testing.T) { f.at(t, phase) }
 			}
 		}
 	}
 	together(t, tests)
+}
+
+// fate is what happens to one end, and the cause that the other must give.
+type fate struct {
+	host   *lab.Guest
+	victim string
+	signal syscall.Signal
+	cause  string
+}
+
+func (f fate) cast(client, server *process) (victim, survivor *process) {
+	if f.victim == "client" {
+		return client, server
+	}
+	return server, client
+}
+
+func (f fate) at(t *testing.T, phase string) {
+	server, port := startServer(t, f.host, phasedTest)
+	victims := make(chan *process, 1)
+	strike := sync.OnceFunc(func() { (<-victims).signal(f.signal) })
+	via := relay(t, port, func(kind string) {
+		if kind == phase {
+			strike()
+		}
+	})
+	victim, survivor := f.cast(start(t, f.host, phasedTest+" --no-save -p %d 127.0.0.1", via), server)
+	victims <- victim
+	survivor.wait().expect(1, f.cause, `127\.0\.0\.1`)
+}
+
+func (f fate) midRun(t *testing.T) {
+	server, port := startServer(t, f.host, "stride write bw -d soft0")
+	client := start(t, f.host, "stride write bw -d soft0 -D forever -e --rate 100msg/s --interval 50ms --format jsonl --no-save -p %s 127.0.0.1", port)
+	client.await(`"bandwidth_gbps"`)
+	victim, survivor := f.cast(client, server)
+	victim.signal(f.signal)
+	survivor.wait().expect(1, f.cause)
+	if f.signal == syscall.SIGSTOP {
+		victim.signal(syscall.SIGCONT)
+		victim.wait().expect(1, "this process was stopped")
+	}
 }
 
 func TestClientStartedFirstWaits(t *testing.T) {
