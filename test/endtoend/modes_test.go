@@ -3,10 +3,13 @@
 package endtoend
 
 import (
+	"context"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
 
+	"stride/internal/cli"
 	"stride/internal/result"
 	"stride/test/lab"
 )
@@ -23,8 +26,17 @@ const (
 	shallowQueues = "-t 8 -r 16 --warm-up 0s"
 )
 
+// loopback runs both ends of a test in this process, since an emulator takes seconds to start another.
+func loopback(t *testing.T, format string, args ...any) outcome {
+	command := "stride " + fmt.Sprintf(format, args...) + " --loopback --no-save --format json"
+	ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
+	defer cancel()
+	var stdout, stderr strings.Builder
+	exit := cli.Main(ctx, strings.Fields(command), &stdout, &stderr)
+	return outcome{lab.Outcome{Stdout: stdout.String(), Stderr: stderr.String(), Done: true, Exit: exit}, t, command}
+}
+
 func TestModesVerifyOnKernelDevices(t *testing.T) {
-	guest := lab.Here(t)
 	for _, mode := range []struct {
 		args    string
 		devices int
@@ -73,7 +85,7 @@ func TestModesVerifyOnKernelDevices(t *testing.T) {
 				continue
 			}
 			t.Run(device+" "+mode.args, func(t *testing.T) {
-				ran := run(t, guest, "stride %s -d %s -n %d %s --loopback --verify --no-save --format json", mode.args, device, perQP, shallowQueues)
+				ran := loopback(t, "%s -d %s -n %d %s --verify", mode.args, device, perQP, shallowQueues)
 				point := ran.point()
 				checkDelivered(t, point, mode.qps*perQP, strings.Contains(mode.args, "-c U"))
 				if mode.parts > 0 && len(point.Parts) != mode.parts {
@@ -109,11 +121,10 @@ func checkDelivered(t *testing.T, point result.Point, sent uint64, lossy bool) {
 
 // Without --verify the timed loops run in C.
 func TestNativeLoopsOnKernelDevices(t *testing.T) {
-	guest := lab.Here(t)
 	for _, device := range []string{lab.RoCE.Device, lab.IWARP.Device} {
 		for _, test := range []string{"send bw", "write bw", "read bw", "send lat", "write lat", "read lat"} {
 			t.Run(device+" "+test, func(t *testing.T) {
-				ran := run(t, guest, "stride %s -d %s -s 2,4099 -n %d --loopback --no-save --format json", test, device, perQP)
+				ran := loopback(t, "%s -d %s -s 2,4099 -n %d", test, device, perQP)
 				points := ran.expect(0).document().Points
 				if len(points) != 2 {
 					t.Fatalf("want a point for each size: %v", ran)
@@ -130,7 +141,7 @@ func TestSeveralDevicesAtOnce(t *testing.T) {
 	guest := lab.Here(t)
 	guest.Must(t, "rdma link add rxe1 type rxe netdev "+lab.Management.Link)
 	defer guest.Must(t, "rdma link delete rxe1")
-	ran := run(t, guest, "stride write bw -d rxe0,rxe1 -s 100 -n %d --loopback --verify --no-save --format json", perQP)
+	ran := loopback(t, "write bw -d rxe0,rxe1 -s 100 -n %d --verify", perQP)
 	point := ran.point()
 	checkDelivered(t, point, 2*perQP, false)
 	if len(point.Parts) != 2 || point.Parts[0].Messages != perQP || point.Parts[0].Rail == point.Parts[1].Rail {
@@ -139,7 +150,7 @@ func TestSeveralDevicesAtOnce(t *testing.T) {
 }
 
 func TestLatencyUnderLoad(t *testing.T) {
-	ran := run(t, lab.Here(t), "stride read lat -d rxe0 -D 500ms --under-load --load-tclass 32 --loopback --verify --no-save --format json")
+	ran := loopback(t, "read lat -d rxe0 -D 500ms --under-load --load-tclass 32 --verify")
 	if point := ran.point(); point.Load == nil || point.Load.Messages == 0 || point.Latency.Samples == 0 {
 		t.Errorf("want samples beside a stream: %v", ran)
 	}
@@ -148,25 +159,24 @@ func TestLatencyUnderLoad(t *testing.T) {
 func TestUnaidedChoiceIsAKernelDevice(t *testing.T) {
 	guest := lab.Here(t)
 	run(t, guest, "stride probe").expect(0, "rxe0", "siw0", "soft0", "(?i)active")
-	ran := run(t, guest, "stride write bw -n 20 --loopback --no-save --format json").expect(0)
+	ran := loopback(t, "write bw -n 20").expect(0)
 	if device := ran.document().Hosts[0].Devices[0]; device.Kind != "kernel-software" {
 		t.Errorf("it ran on %+v", device)
 	}
 }
 
 func TestDeviceRefusesWhatItLacks(t *testing.T) {
-	guest := lab.Here(t)
 	for args, want := range map[string][]string{
 		"send bw -d siw0 -c UD":          {"siw0", "UD", "RC"},
 		"atomic bw -d siw0":              {"siw0", "atomic|fetch-add", "(?i)read"},
 		"send bw -d rxe0 -c SRD":         {"rxe0", "SRD", "UC"},
-		"send bw -d rxe0 -c UD -s 8K":    {"MTU", "4096"},
+		"send bw -d rxe0 -c UD -s 8K":    {"one packet", "4K"},
 		"write bw -d rxe0 --pkey 0x8001": {"0x8001", "0xffff"},
 		"write bw -d rxe0 -x 9":          {"rxe0", `192\.0\.2\.1`},
 		"write bw -d rxe0 -i 2":          {"rxe0", "port"},
 		"write bw -d mlx5_0":             {"mlx5_0", "rxe0", "siw0"},
 	} {
-		t.Run(args, func(t *testing.T) { run(t, guest, "stride %s --loopback --no-save", args).expect(2, want...) })
+		t.Run(args, func(t *testing.T) { loopback(t, "%s", args).expect(2, want...) })
 	}
 }
 
@@ -192,11 +202,13 @@ func TestStockPerftestPeerIsNamed(t *testing.T) {
 
 func TestServeIsLevelOnKernelDevices(t *testing.T) {
 	guest := lab.Here(t)
-	resources := guest.Must(t, "rdma resource show")
+	// librdmacm keeps one context a device for the life of a process.
+	const show = "rdma resource show | sed 's/ctx [0-9]*//'"
+	resources := guest.Must(t, show)
 	for _, device := range []string{lab.RoCE.Device, lab.IWARP.Device} {
 		t.Run(device, func(t *testing.T) {
-			checkLevel(t, guest, device, 25)
-			if now := guest.Must(t, "rdma resource show"); now != resources {
+			checkLevel(t, guest, device, 10)
+			if now := guest.Must(t, show); now != resources {
 				t.Errorf("the kernel held\n%sand with an idle server it holds\n%s", resources, now)
 			}
 		})

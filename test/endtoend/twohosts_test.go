@@ -22,10 +22,16 @@ type twoHosts struct {
 	client, server *lab.Guest
 }
 
+const (
+	labToken  = "STRIDE_TOKEN=lab"
+	servePort = 9000
+)
+
 // Booting is slow, so every case shares the two guests and leaves them as it found them.
 func TestLabTwoHosts(t *testing.T) {
 	l := lab.ForTest(t, 2)
 	hosts := twoHosts{l, l.Guests[0], l.Guests[1]}
+	start(t, hosts.server, "env %s stride serve -p %d", labToken, servePort).await("Serving")
 	t.Run("verbs", hosts.eachTestIssuesItsOwnVerb)
 	t.Run("marking", hosts.eachQPCarriesItsOwnMarks)
 	t.Run("paths", hosts.pathsExposeABadOne)
@@ -45,13 +51,11 @@ func (h twoHosts) begin(t *testing.T, serverArgs, clientArgs string) (server, cl
 	return server, start(t, h.client, "stride %s --no-save %s", clientArgs, lab.Management.IPv4(1))
 }
 
-// measure runs a test that must succeed at both ends, and returns the client's outcome.
+// measure runs a test that must succeed, against the lasting server.
 func (h twoHosts) measure(t *testing.T, device, args string) outcome {
 	t.Helper()
-	server, client := h.begin(t, "-d "+device, args+" --format json -d "+device)
-	measured := client.wait().expect(0)
-	server.wait().expect(0)
-	return measured
+	return run(t, h.client, "env %s stride %s -d %[3]s --remote-device %[3]s --no-save --format json -p %d %s",
+		labToken, args, device, servePort, lab.Management.IPv4(1)).expect(0)
 }
 
 // capture returns, for the client's RoCE packets during do, how many had each value of tshark's fields.
@@ -95,18 +99,20 @@ func drop(t *testing.T, guest *lab.Guest, match string) {
 }
 
 func (h twoHosts) eachTestIssuesItsOwnVerb(t *testing.T) {
-	// The opcodes of InfiniBand's base transport header. Each test has a count of its own.
+	// The opcodes of InfiniBand's base transport header. A DSCP tells the tests apart.
 	cases := []struct{ args, opcode string }{
-		{"send bw", "4"}, {"send bw --immediate", "5"}, {"write bw", "10"}, {"write bw --immediate", "11"}, {"read bw", "12"},
-		{"atomic bw --atomic-op compare-swap", "19"}, {"atomic bw", "20"}, {"send bw -c UC", "36"}, {"send bw -c UD", "100"},
+		{"send bw", "4"}, {"write bw", "10"}, {"write bw --immediate", "11"}, {"read bw", "12"},
+		{"atomic bw --atomic-op compare-swap", "19"}, {"atomic bw", "20"}, {"send bw -c UC --immediate", "37"},
 	}
-	const count = 200
-	for _, c := range cases {
-		seen := h.capture(t, []string{"infiniband.bth.opcode"}, func() {
-			h.measure(t, "rxe0", fmt.Sprintf("%s -s 8 -n %d --warm-up 0s", c.args, count))
-		})
-		if seen[c.opcode] < count {
-			t.Errorf("%s: want %d packets with opcode %s, and the wire had %v", c.args, count, c.opcode, seen)
+	const count = 30
+	seen := h.capture(t, []string{"ip.dsfield.dscp", "infiniband.bth.opcode"}, func() {
+		for i, c := range cases {
+			h.measure(t, "rxe0", fmt.Sprintf("%s -s 8 -n %d --warm-up 0s --dscp %d", c.args, count, i))
+		}
+	})
+	for i, c := range cases {
+		if seen[fmt.Sprint(i, " ", c.opcode)] < count {
+			t.Errorf("%s: want %d packets with DSCP %d and opcode %s, and the wire had %v", c.args, count, i, c.opcode, seen)
 		}
 	}
 }

@@ -80,7 +80,7 @@ func (g *Guest) writeInitrd(ctx context.Context) error {
 
 func (g *Guest) qemuArguments() []string {
 	args := []string{
-		"-accel", "tcg,thread=multi", "-cpu", "max", "-smp", "2", "-m", "2G",
+		"-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "2G",
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "file:" + g.file("console"),
 		"-kernel", filepath.Join(g.lab.kernel, "vmlinuz"), "-initrd", g.file("initrd"),
 		// A starved emulator makes the kernel distrust its clock and timer, and libraries that
