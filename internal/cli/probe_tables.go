@@ -95,7 +95,11 @@ func detailTable(d *host.Device) report.Table {
 		table.add("IOMMU", pci.IOMMU)
 	}
 	for _, connection := range slices.Sorted(maps.Keys(d.Ops)) {
-		table.add(string(connection), strings.ReplaceAll(strings.Trim(fmt.Sprint(d.Ops[connection]), "[]"), " ", ", "))
+		var names []string
+		for _, op := range d.Ops[connection] {
+			names = append(names, op.String())
+		}
+		table.add(string(connection), strings.Join(names, ", "))
 	}
 	if limits := d.Limits; limits != (rdma.Limits{}) {
 		table.add("most QPs", strconv.Itoa(limits.QPs))

@@ -49,6 +49,9 @@ func Findings(o Observation) []result.Finding {
 	if !o.Loopback {
 		findings = slices.Concat(findings, tcpLoss(client, o.ClientChanges[host.TCPSource]), tcpLoss(server, o.ServerChanges[host.TCPSource]))
 	}
+	if slices.ContainsFunc(findings, func(f result.Finding) bool { return f.ID == "packet-loss" }) {
+		findings = append(findings, o.lossyPriority()...)
+	}
 	if streams && ceiling.Gbps > 0 {
 		findings = append(findings, o.againstCeiling(ceiling)...)
 	}
@@ -61,6 +64,29 @@ func Findings(o Observation) []result.Finding {
 	}
 	for i := range findings {
 		findings[i].Test = o.Point.Test
+	}
+	return findings
+}
+
+// lossyPriority names the commonest cause of loss: PFC is set up, and the test's traffic misses it.
+func (o Observation) lossyPriority() []result.Finding {
+	traffic := spec.ServiceLevel.Set(o.Spec, spec.ServiceLevel.Of(o.Spec))
+	// rdma_cm has a default class of its own.
+	if !spec.DSCP.In(traffic) && !spec.RDMACM.Of(traffic) {
+		traffic = spec.TrafficClass.Set(traffic, spec.TrafficClass.Of(traffic))
+	}
+	var checks checklist
+	for _, rail := range o.Rails {
+		for _, end := range rail.ends() {
+			if check := checkPFC(end, traffic); check.Tripped() {
+				check.Outcome, check.Evidence = Warn, "this may explain the loss: "+check.Evidence
+				checks.add("lossy-priority", end, check)
+			}
+		}
+	}
+	findings := make([]result.Finding, len(checks))
+	for i, check := range checks {
+		findings[i] = check.Finding()
 	}
 	return findings
 }

@@ -26,6 +26,9 @@ func TestFindings(t *testing.T) {
 	}
 	bond := nic("x", rdma.RoCE, 200)
 	bond.Ports[0].Netdevs = []host.Netdev{{Name: "bond0", Lower: []string{"p0", "p1"}}}
+	lossless := nic("x", rdma.RoCE, 200)
+	lossless.Ports[0].QoS.DCB = &host.DCB{PFC: []int{3}, Trust: host.TrustDSCP, PriorityOfDSCP: map[int]int{26: 3}}
+	lossWithPFC := Observation{Rails: railsOf([]host.Device{lossless}, []host.Device{nic("x", rdma.RoCE, 200)}), ClientChanges: counted("packet_seq_err")}
 	for name, c := range map[string]struct {
 		gbps    float64
 		options []string
@@ -39,6 +42,8 @@ func TestFindings(t *testing.T) {
 		"too fast":           {gbps: 199, want: "warning above-ceiling"},
 		"loss at the server": {gbps: 100, o: Observation{ServerChanges: counted("out_of_sequence")}, want: "warning packet-loss b"},
 		"loss on Broadcom":   {gbps: 195, o: Observation{ClientChanges: counted("to_retransmits")}, want: "warning packet-loss a"},
+		"loss beside PFC":    {gbps: 100, o: lossWithPFC, want: "warning lossy-priority a, warning packet-loss a"},
+		"loss despite PFC":   {gbps: 100, options: []string{"dscp=26"}, o: lossWithPFC, want: "warning packet-loss a"},
 		"congestion":         {gbps: 100, o: Observation{ClientChanges: counted("rp_cnp_handled")}, want: "warning congestion-control a"},
 		"harmless marks":     {gbps: 195, o: Observation{ServerChanges: counted("RxECNMrkd")}, want: "info congestion-control b"},
 		"ignored notices":    {gbps: 195, o: Observation{ClientChanges: counted("cnpIgnored")}, want: "warning congestion-ignored a"},

@@ -48,9 +48,10 @@ func (f *Facts) Device(name string) *Device {
 
 // DeviceNames lists the RDMA devices that sysfs shows, whether or not verbs can open them.
 func (s System) DeviceNames() []string {
-	return slices.DeleteFunc(s.sys("class/infiniband").names(), func(name string) bool {
-		return !s.rdmaDevice(name).isDir()
-	})
+	names := slices.DeleteFunc(s.sys("class/infiniband").names(), func(name string) bool { return !s.rdmaDevice(name).isDir() })
+	// mlx5_2 comes before mlx5_10.
+	slices.SortStableFunc(names, func(a, b string) int { return len(a) - len(b) })
+	return names
 }
 
 // Facts describes the host and the given devices. An Info may hold no more than a name.

@@ -262,8 +262,9 @@ func (r *searcher) final(ctx context.Context) (Outcome, error) {
 			if err != nil {
 				return Outcome{}, err
 			}
-			figures := append(contenders[i].Figures, r.flip(score))
-			contenders[i] = Contender{sides[i].settings, median(figures), figures}
+			c := &contenders[i]
+			c.Figures = append(c.Figures, r.flip(score))
+			c.Settings, c.Median = sides[i].settings, median(c.Figures)
 		}
 	}
 	profile, winner := contenders[0], contenders[len(sides)-1]
