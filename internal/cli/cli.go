@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/perftest"
 	"stride/internal/spec"
 )
 
@@ -49,6 +51,8 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	program, args := filepath.Base(args[0]), args[1:]
 	if program == "stride-probe" {
 		args = append([]string{"probe"}, args...)
+	} else if slices.Contains(perftest.Programs(), program) {
+		args = append([]string{"perftest", program}, args...)
 	}
 	root := rootCommand()
 	root.SetArgs(args)
@@ -60,6 +64,9 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return exitDone
+	}
+	if errors.Is(err, perftest.ErrShown) {
+		return exitFailed
 	}
 	if ctx.Err() != nil {
 		_, _ = fmt.Fprintln(stderr, "stride: interrupted")
@@ -83,7 +90,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(verbCommands()...)
 	root.AddCommand(serveCommand())
 	root.AddCommand(suiteCommand(), historyCommand(), compareCommand(), reportCommand())
-	root.AddCommand(fabricCommand())
+	root.AddCommand(fabricCommand(), perftestCommand())
 	return root
 }
 

@@ -16,11 +16,11 @@ import (
 
 // fabricPreview is what a plan would send. Bytes are for one iteration.
 type fabricPreview struct {
-	Schema string     `json:"schema"`
+	Schema string         `json:"schema"`
 	Points []previewPoint `json:"points"`
 	// Flows holds those of each test's first size, up to result.MaxFlows.
 	Flows []previewFlow `json:"flows"`
-	Notes []string  `json:"notes,omitempty"`
+	Notes []string      `json:"notes,omitempty"`
 }
 
 type previewPoint struct {

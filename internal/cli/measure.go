@@ -110,20 +110,7 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 	if err = errors.Join(err, listener.Close()); err != nil {
 		return err
 	}
-	defer func() { _ = conn.Close() }() // the result is complete by then
-
-	failed := fmt.Errorf("the client at %s left without running a test; see its output", conn.RemoteAddr().Addr().Unmap())
-	begun := false
-	err = pair.Serve(ctx, conn, pair.ServeOptions{
-		System: *m.peer.system, Choices: test, Caps: *m.caps,
-		Begin: func(context.Context, string, func(int)) (*result.Recorder, func(error), error) {
-			if !begun {
-				begun, failed = true, nil
-			}
-			return rec, func(err error) { failed = cmp.Or(failed, err) }, nil
-		},
-	})
-	return cmp.Or(err, failed)
+	return pair.ServeOne(ctx, conn, rec, pair.ServeOptions{System: *m.peer.system, Choices: test, Caps: *m.caps})
 }
 
 // clientCommand is the command line that matches a waiting server's.

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"stride/internal/control"
-	"stride/internal/engine"
 	"stride/internal/host"
 	"stride/internal/pair"
 	"stride/internal/spec"
@@ -66,7 +65,7 @@ func addPortFlag(cmd *cobra.Command) *int {
 
 // addCapFlags gives a server's command the bounds on what a client may ask for.
 func addCapFlags(cmd *cobra.Command) *pair.Caps {
-	caps := &pair.Caps{Bytes: uint64(engine.PhysicalMemory()/4) &^ (1<<20 - 1), QPs: spec.MaxQPs}
+	caps := new(pair.DefaultCaps())
 	cmd.Flags().Func("max-memory", "as a server, refuse tests that need more than `SIZE` (default: a quarter of the host's)", func(text string) (err error) {
 		if caps.Bytes, err = spec.ParseBytes(text); err != nil || caps.Bytes == 0 {
 			return errors.New("use a size such as 512M or 8G")

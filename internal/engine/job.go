@@ -25,6 +25,10 @@ type Task struct {
 	Rate float64 `json:"rate,omitempty"`
 	// WarmUp is uncounted time at the start of a latency job. A stream warms up in a job of its own.
 	WarmUp time.Duration `json:"warm_up_ns,omitempty"`
+	// WarmUpTrips are uncounted too, and come on top of Count.
+	WarmUpTrips uint64 `json:"warm_up_trips,omitempty"`
+	// TimeEchoes has the end that echoes take samples as well.
+	TimeEchoes bool `json:"time_echoes,omitempty"`
 	// PollMemory has echoed Writes watch their last byte, even where the link has immediate data.
 	PollMemory bool `json:"poll_memory,omitempty"`
 }
@@ -67,7 +71,7 @@ func (l *Link) NewJob(task Task) (*Job, error) {
 		return nil, errors.New("the point does not fit the queues that were made for the test")
 	}
 	loop := l.baseLoop(task.Size)
-	loop.Count, loop.WarmUp, loop.ProbeTimeout = task.Count, task.WarmUp, probeTimeout
+	loop.Count, loop.WarmUp, loop.WarmUpTrips, loop.ProbeTimeout = task.Count, task.WarmUp, task.WarmUpTrips, probeTimeout
 	loop.Depth, loop.PostList, loop.SignalEvery = uint32(task.Depth), uint32(task.PostList), uint32(task.SignalEvery)
 
 	r := newRunner(l, &loop)
@@ -97,7 +101,7 @@ func (l *Link) NewJob(task Task) (*Job, error) {
 // arm chooses how a trip ends, and clears what an earlier point left behind.
 func (t *roundTrips) arm(task Task) error {
 	l := t.link
-	if t.Posts {
+	if t.Posts || task.TimeEchoes {
 		t.Samples = latency.New()
 	}
 	switch {
@@ -201,7 +205,7 @@ func (j *Job) Done() <-chan struct{} { return j.thread.Done() }
 func (j *Job) Wait() (Outcome, error) {
 	cpu, err := j.thread.Wait()
 	meter := j.runner.Meter
-	outcome := Outcome{Arrived: meter.Arrived.Load(), CPU: cpu}
+	outcome := Outcome{Arrived: meter.Arrived.Load(), Samples: j.runner.Samples, CPU: cpu}
 	if outcome.Arrived > meter.FirstBatch && meter.FirstBatch > 0 {
 		// The clock started when the first batch was already in, so its time is made up pro rata.
 		span := float64(meter.LastArrival - meter.FirstArrival)
@@ -211,7 +215,7 @@ func (j *Job) Wait() (Outcome, error) {
 		return outcome, err
 	}
 	outcome.Started, outcome.Ended, outcome.Completed = meter.Started, meter.Ended, meter.Completed.Load()
-	if outcome.Samples = j.runner.Samples; outcome.Samples != nil {
+	if outcome.Samples != nil {
 		outcome.LostProbes = meter.LostProbes
 		outcome.Completed = outcome.Samples.Count() + outcome.LostProbes
 	}

@@ -76,7 +76,7 @@ func (t *roundTrips) probe() error {
 		if err != nil {
 			return err
 		}
-		if start-begun < int64(t.WarmUp) {
+		if start-begun < int64(t.WarmUp) || t.trip <= t.WarmUpTrips {
 			continue
 		}
 		if counted++; counted == 1 {
@@ -93,7 +93,8 @@ func (t *roundTrips) probe() error {
 }
 
 func (t *roundTrips) echo() error {
-	for goal := t.Count * uint64(len(t.QPs)); goal == 0 || t.trip < goal; {
+	var previous int64
+	for goal := t.Count * uint64(len(t.QPs)); goal == 0 || t.trip < goal+t.WarmUpTrips; {
 		t.arrivalQP = uint32(t.trip % uint64(len(t.QPs)))
 		t.trip++
 		if _, err := t.await(t.arrivalQP, math.MaxInt64); err != nil {
@@ -107,6 +108,13 @@ func (t *roundTrips) echo() error {
 			return err
 		}
 		t.Meter.Arrived.Store(t.trip)
+		if t.Samples != nil {
+			now := rdma.Now()
+			if t.trip > 1 {
+				t.Samples.Record(now - previous)
+			}
+			previous = now
+		}
 	}
 	return nil
 }

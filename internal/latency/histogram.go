@@ -132,26 +132,30 @@ func (h *Histogram) Summary(kind string, scale float64) *result.Latency {
 	summary := &result.Latency{
 		Kind: kind, Samples: m.Count, Min: m.Min * scale, Mean: m.Mean * scale, Max: m.Max * scale,
 		P50: percentile(50, 2), P99: percentile(99, 100), P999: percentile(99.9, 1000),
-		Histogram: h.coarse(scale),
 	}
+	for _, bin := range h.bins() {
+		value := float64(bin.Nanoseconds) * scale
+		summary.Fine = append(summary.Fine, result.Bucket{From: value, To: value, Count: uint64(bin.Count)})
+	}
+	summary.Histogram = coarsen(summary.Fine)
 	if m.Count > 1 {
 		summary.Stdev = new(math.Sqrt(m.Spread/float64(m.Count-1)) * scale)
 	}
 	return summary
 }
 
-func (h *Histogram) coarse(scale float64) []result.Bucket {
+func coarsen(fine []result.Bucket) []result.Bucket {
 	const perDoubling = 4
 	var buckets []result.Bucket
-	for _, bin := range h.bins() {
-		value := max(float64(bin.Nanoseconds)*scale, 1)
+	for _, bin := range fine {
+		value := max(bin.From, 1)
 		if len(buckets) == 0 || value >= buckets[len(buckets)-1].To {
 			octave := math.Ldexp(1, math.Ilogb(value))
 			width := octave / perDoubling
 			from := math.Floor(value/width) * width
 			buckets = append(buckets, result.Bucket{From: from, To: from + width})
 		}
-		buckets[len(buckets)-1].Count += uint64(bin.Count)
+		buckets[len(buckets)-1].Count += bin.Count
 	}
 	return buckets
 }

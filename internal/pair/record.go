@@ -34,10 +34,7 @@ func (s *session) record() *result.Test {
 
 func (s *session) railEnd(at side, rail int) result.RailEnd {
 	end := at.of(s.plan.Rails[rail])
-	record := result.RailEnd{Host: s.ends[at].host, Device: end.Device, Port: end.Port, LID: end.LID}
-	if end.GID.Addr.IsValid() {
-		record.GID, record.GIDIndex, record.GIDType = end.GID.Addr.String(), &end.GID.Index, string(end.GID.Type)
-	}
+	record := end.Record(s.ends[at].host)
 	if spec.RDMACM.Of(s.plan.Spec) {
 		record.Address = end.Address.String()
 	}

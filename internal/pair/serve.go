@@ -12,6 +12,7 @@ import (
 
 	"stride/internal/control"
 	"stride/internal/devices"
+	"stride/internal/engine"
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -29,6 +30,11 @@ const (
 type Caps struct {
 	Bytes uint64
 	QPs   int
+}
+
+// DefaultCaps leave a client a quarter of the host's memory, in whole MiB.
+func DefaultCaps() Caps {
+	return Caps{Bytes: uint64(engine.PhysicalMemory()/4) &^ (1<<20 - 1), QPs: spec.MaxQPs}
 }
 
 // ServeOptions are an end's own choices.
@@ -84,6 +90,22 @@ func Serve(ctx context.Context, conn *control.Conn, options ServeOptions) error 
 		return nil
 	}
 	return err
+}
+
+// ServeOne is Serve for a server that ends with its one client. It records the tests in rec,
+// returns the first one's error too, and closes conn.
+func ServeOne(ctx context.Context, conn *control.Conn, rec *result.Recorder, options ServeOptions) error {
+	defer func() { _ = conn.Close() }() // the result is complete by then
+	failed := fmt.Errorf("the client at %s left without running a test; see its output", conn.RemoteAddr().Addr().Unmap())
+	begun := false
+	options.Begin = func(context.Context, string, func(int)) (*result.Recorder, func(error), error) {
+		if !begun {
+			begun, failed = true, nil
+		}
+		return rec, func(err error) { failed = cmp.Or(failed, err) }, nil
+	}
+	err := Serve(ctx, conn, options)
+	return cmp.Or(err, failed)
 }
 
 func (e *end) serve(ctx context.Context) error {

@@ -138,15 +138,10 @@ func (s *session) tuningEnds() []tuning.End {
 	first := initiators(s.test.Spec)[0]
 	for _, rail := range s.choice.Rails {
 		for _, side := range []side{first, first.other()} {
-			ends = append(ends, tuningEnd(&s.offers[side], side.of(rail).Device, side.of(rail).Port))
+			ends = append(ends, tuning.EndOf(&s.offers[side].Facts, side.of(rail).Device, side.of(rail).Port))
 		}
 	}
 	return ends
-}
-
-func tuningEnd(offer *route.Offer, name string, port int) tuning.End {
-	device := offer.Facts.Device(name)
-	return tuning.End{Host: offer.Facts.Name, Device: device, Port: device.Port(port)}
 }
 
 func (s *session) resolve(asked spec.Spec) (*tuning.Plan, error) {
@@ -273,7 +268,7 @@ func Precheck(system host.System, test spec.Spec) error {
 	}
 	// The test need only suit one port, and the ceiling of a paced one takes both ends.
 	for _, candidate := range offer.Candidates {
-		ends := []tuning.End{tuningEnd(&offer, candidate.Device, candidate.Port)}
+		ends := []tuning.End{tuning.EndOf(&offer.Facts, candidate.Device, candidate.Port)}
 		if _, err = tuning.Resolve(tuning.Request{Asked: test.Without(spec.Pace.Option, spec.Tuned.Option), Ends: ends}); err == nil {
 			break
 		}

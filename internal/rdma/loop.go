@@ -78,10 +78,13 @@ type Loop struct {
 	CreditKey   uint32
 
 	Reply Reply
-	// WarmUp is how long round trips run before the first that counts.
+	// Round trips count only after WarmUp has passed and WarmUpTrips have been made. An echo with
+	// a Count answers WarmUpTrips more.
 	WarmUp       time.Duration
+	WarmUpTrips  uint64
 	ProbeTimeout time.Duration
-	Samples      *latency.Histogram
+	// Samples is optional for an echo, which then times each answer to the next.
+	Samples *latency.Histogram
 
 	QPs   []QPState
 	Meter *Meter

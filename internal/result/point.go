@@ -82,6 +82,9 @@ type Latency struct {
 	P999      float64  `json:"p999,omitempty"`
 	Max       float64  `json:"max,omitempty"`
 	Histogram []Bucket `json:"histogram,omitempty"`
+	// Fine holds the samples to three digits. It is too large to keep, so only the process that
+	// measured them has it.
+	Fine []Bucket `json:"-"`
 }
 
 // Bucket counts the samples from From up to To. There are four to a doubling; empty ones are left out.

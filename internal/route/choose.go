@@ -9,6 +9,7 @@ import (
 
 	"stride/internal/host"
 	"stride/internal/rdma"
+	"stride/internal/result"
 	"stride/internal/spec"
 )
 
@@ -26,6 +27,15 @@ type End struct {
 
 func (e End) String() string { return fmt.Sprintf("%s:%d", e.Device, e.Port) }
 
+// Record is the end as a result keeps it.
+func (e End) Record(hostName string) result.RailEnd {
+	record := result.RailEnd{Host: hostName, Device: e.Device, Port: e.Port, LID: e.LID}
+	if e.GID.Addr.IsValid() {
+		record.GID, record.GIDIndex, record.GIDType = e.GID.Addr.String(), &e.GID.Index, string(e.GID.Type)
+	}
+	return record
+}
+
 // Rail is a pair of ports that can reach each other.
 type Rail struct {
 	Protocol rdma.Protocol `json:"protocol"`
@@ -36,25 +46,26 @@ type Rail struct {
 // side is a candidate with what is known of it.
 type side struct {
 	Candidate
+	role   string
 	offer  *Offer
 	device *host.Device
 	port   *host.Port
 }
 
-func (o *Offer) sides() ([]side, error) {
+func (o *Offer) sides(role string) ([]side, error) {
 	sides := make([]side, len(o.Candidates))
 	for i, candidate := range o.Candidates {
 		device := o.Facts.Device(candidate.Device)
 		if device == nil || device.Port(candidate.Port) == nil {
 			return nil, fmt.Errorf("%s offered a port that it did not describe", o.Facts.Name)
 		}
-		sides[i] = side{candidate, o, device, device.Port(candidate.Port)}
+		sides[i] = side{candidate, role, o, device, device.Port(candidate.Port)}
 	}
 	return sides, nil
 }
 
 func (s side) String() string {
-	return fmt.Sprintf("%s port %d on %s", s.Device, s.Port, s.offer.Facts.Name)
+	return fmt.Sprintf("%s port %d on %s %s", s.Device, s.Port, s.role, s.offer.Facts.Name)
 }
 
 // address is one way to name a port.
@@ -181,8 +192,8 @@ func Choose(test spec.Spec, client, server *Offer) (Choice, error) {
 		return Choice{}, spec.Device.Errorf("the client names %d devices and the server %d; name as many on each, or one on either",
 			client.Rails, server.Rails)
 	}
-	clients, clientErr := client.sides()
-	servers, serverErr := server.sides()
+	clients, clientErr := client.sides("client")
+	servers, serverErr := server.sides("server")
 	if err := errors.Join(clientErr, serverErr); err != nil {
 		return Choice{}, err
 	}

@@ -21,6 +21,12 @@ type End struct {
 	Port   *host.Port
 }
 
+// EndOf is a port that the facts describe.
+func EndOf(facts *host.Facts, name string, port int) End {
+	device := facts.Device(name)
+	return End{Host: facts.Name, Device: device, Port: device.Port(port)}
+}
+
 func (e End) String() string { return e.Device.Name + " on " + e.Host }
 
 // Request is a test and where it will run.

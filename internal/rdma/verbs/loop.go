@@ -31,7 +31,8 @@ func (q *queue) RoundTrips(loop *rdma.Loop) error {
 	if err != nil {
 		return err
 	}
-	if !loop.Posts {
+	native.warm_up_trips = C.uint64_t(loop.WarmUpTrips)
+	if loop.Samples == nil {
 		return q.loopError(C.stride_round_trips(q.c, native, statesOf(loop), meterOf(loop), nil))
 	}
 	if rate := counterRate(); rate > 0 {

@@ -40,6 +40,7 @@ struct stride_loop {
 	bool use_counter;
 	double nanoseconds_per_tick;
 	int64_t warm_up, probe_timeout;
+	uint64_t warm_up_trips;
 };
 
 enum stride_outcome {

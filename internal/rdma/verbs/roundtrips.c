@@ -223,7 +223,7 @@ static enum stride_outcome probe(struct trips *t, struct stride_samples *samples
 
 		if (t->answered)
 			stride_publish(&t->meter->completed, ++answered);
-		if (start - begun < warm_up && !counted)
+		if (!counted && (start - begun < warm_up || t->trip <= loop->warm_up_trips))
 			continue;
 		if (!counted++)
 			t->meter->started = begun_at + (int64_t)((start - begun) * rate);
@@ -236,9 +236,10 @@ static enum stride_outcome probe(struct trips *t, struct stride_samples *samples
 	return STRIDE_DONE;
 }
 
-static enum stride_outcome echo(struct trips *t)
+static enum stride_outcome echo(struct trips *t, struct stride_samples *samples)
 {
-	const uint64_t goal = t->loop.count * t->queue->qp_count;
+	const uint64_t goal = t->loop.count ? t->loop.count * t->queue->qp_count + t->loop.warm_up_trips : 0;
+	int64_t previous = 0;
 	for (uint32_t next = 0; !goal || t->trip < goal; next = next + 1 < t->queue->qp_count ? next + 1 : 0) {
 		if (stride_order(t->meter) == STRIDE_ABORT)
 			return STRIDE_ABORTED;
@@ -254,6 +255,12 @@ static enum stride_outcome echo(struct trips *t)
 		TRY(post(t, &t->queue->qps[qp], qp));
 		TRY(post_owed(t));
 		stride_publish(&t->meter->arrived, t->trip);
+		if (samples) {
+			const int64_t now = ticks(t);
+			if (t->trip > 1)
+				record(samples, (now - previous) * t->loop.nanoseconds_per_tick);
+			previous = now;
+		}
 	}
 	return STRIDE_DONE;
 }
@@ -265,7 +272,7 @@ enum stride_outcome stride_round_trips(struct stride_queue *queue, const struct 
 	struct trips t = {.queue = queue, .loop = *loop, .states = states, .meter = meter};
 	stride_build_send(queue, &t.send, &loop->message);
 	t.send.wr.next = NULL;
-	enum stride_outcome outcome = loop->posts ? probe(&t, samples) : echo(&t);
+	enum stride_outcome outcome = loop->posts ? probe(&t, samples) : echo(&t, samples);
 	if (outcome != STRIDE_DONE && outcome != STRIDE_FINISHED)
 		return outcome;
 	// The last answer must have left before its queue may be closed.

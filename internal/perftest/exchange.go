@@ -1,0 +1,195 @@
+package perftest
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+const (
+	// greetingTime allows for the second that ib_write_bw sleeps first.
+	greetingTime = 5 * time.Second
+	// stepTime allows for the peer to make its queues and buffers.
+	stepTime = 30 * time.Second
+	// connectTime is how long a client keeps trying. perftest's does not try twice.
+	connectTime = 3 * time.Second
+)
+
+// exchange is perftest's control connection. In every step the client writes, and the server
+// answers with as much. It keeps the first error, after which steps do nothing.
+type exchange struct {
+	conn   net.Conn
+	reader *bufio.Reader
+	client bool
+	// patience bounds each step. 0 leaves a dead peer to TCP's keep-alive.
+	patience time.Duration
+	err      error
+}
+
+func newExchange(conn net.Conn, client bool) *exchange {
+	return &exchange{conn: conn, reader: bufio.NewReader(conn), client: client, patience: greetingTime}
+}
+
+func (o *options) controlAddress(host string) string {
+	return net.JoinHostPort(host, strconv.Itoa(o.port))
+}
+
+func (o *options) listenAddress() string {
+	if o.source.IsValid() {
+		return o.controlAddress(o.source.String())
+	}
+	return o.controlAddress("")
+}
+
+func dial(ctx context.Context, o *options) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: stepTime}
+	if o.source.IsValid() {
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(o.source, 0))
+	}
+	for deadline := time.Now().Add(connectTime); ; time.Sleep(50 * time.Millisecond) {
+		conn, err := dialer.DialContext(ctx, o.network, o.controlAddress(o.server))
+		if err == nil {
+			return conn, nil
+		}
+		if !errors.Is(err, syscall.ECONNREFUSED) || time.Now().After(deadline) {
+			return nil, fmt.Errorf("cannot reach a server: %w; start it first, with the same flags", err)
+		}
+	}
+}
+
+// accept waits for a peer that says something, so that a port scan does not end the wait.
+func accept(ctx context.Context, o *options, waiting func()) (*exchange, error) {
+	listener, err := net.Listen(o.network, o.listenAddress())
+	if err != nil {
+		return nil, fmt.Errorf("cannot wait for a client: %w; choose another port with -p", err)
+	}
+	defer func() { _ = listener.Close() }() // only frees the port
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	waiting()
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		x := newExchange(conn, false)
+		if err := conn.SetReadDeadline(time.Now().Add(greetingTime)); err == nil {
+			if _, err := x.reader.Peek(1); err == nil {
+				return x, nil
+			}
+		}
+		_ = conn.Close() // it was nobody
+	}
+}
+
+// fail blames the peer for the step.
+func (x *exchange) fail(step string, err error) {
+	switch {
+	case x.err != nil || err == nil:
+		return
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = fmt.Errorf("it said nothing for %v; give both ends the same command and flags", x.patience)
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
+		err = errors.New("it hung up; see its output, and give both ends the same command and flags")
+	}
+	x.err = fmt.Errorf("exchanging %s with %s: %w", step, x.conn.RemoteAddr(), err)
+}
+
+// swap sends a message in one write, as perftest needs it, and returns what read finds in answer.
+func (x *exchange) swap(step string, ours []byte, read func() ([]byte, error)) []byte {
+	if x.err != nil {
+		return nil
+	}
+	var deadline time.Time
+	if x.patience > 0 {
+		deadline = time.Now().Add(x.patience)
+	}
+	err := x.conn.SetDeadline(deadline)
+	var theirs []byte
+	if err == nil && !x.client {
+		theirs, err = read()
+	}
+	if err == nil {
+		_, err = x.conn.Write(ours)
+	}
+	if err == nil && x.client {
+		theirs, err = read()
+	}
+	x.fail(step, err)
+	return theirs
+}
+
+// swapFixed gets as many bytes as it sends. After an error they are zero.
+func (x *exchange) swapFixed(step string, ours []byte) []byte {
+	theirs := make([]byte, len(ours))
+	x.swap(step, ours, func() ([]byte, error) {
+		_, err := io.ReadFull(x.reader, theirs)
+		return theirs, err
+	})
+	return theirs
+}
+
+// greet returns the larger page size of the two ends, and the smaller MTU.
+func (x *exchange) greet(ownMTU int) (page uint64, mtu int) {
+	const cacheLine, largestPage = 64, 1 << 20
+	x.fail("versions", checkVersion(x.swapFixed("versions", encodeVersion())))
+	page = uint64(os.Getpagesize())
+	theirs := binary.BigEndian.Uint32(x.swapFixed("page sizes", binary.BigEndian.AppendUint32(nil, uint32(page))))
+	if theirs > largestPage {
+		x.fail("page sizes", fmt.Errorf("it claims pages of %d bytes", theirs))
+	}
+	x.swapFixed("cache line sizes", binary.BigEndian.AppendUint32(nil, cacheLine))
+	mtu, err := parseMTU(x.swapFixed("MTUs", encodeMTU(ownMTU)))
+	x.fail("MTUs", err)
+	x.patience = stepTime
+	return max(page, uint64(theirs)), min(mtu, ownMTU)
+}
+
+func (x *exchange) swapKeys(ours keys) keys {
+	const step = "QP numbers"
+	message := x.swap(step, ours.encode(), func() (message []byte, err error) {
+		for next := byte(1); err == nil && next != 0 && len(message) < longestKeys; message = append(message, next) {
+			next, err = x.reader.ReadByte()
+		}
+		return message, err
+	})
+	theirs, err := parseKeys(message)
+	if err == nil && theirs.gid.IsValid() != ours.gid.IsValid() {
+		err = errors.New("only one end uses a GID; give -x to both or to neither, on ports of one link type")
+	}
+	x.fail(step, err)
+	return theirs
+}
+
+// report is a bandwidth row, with the bandwidths in the unit of its sender's table.
+type report struct {
+	size, iterations           uint64
+	peak, average, messageRate float64
+}
+
+func (x *exchange) swapReport(ours report) report {
+	const step = "results"
+	whole := func(value uint64) uint64 {
+		return binary.BigEndian.Uint64(x.swapFixed(step, binary.BigEndian.AppendUint64(nil, value)))
+	}
+	fraction := func(value float64) float64 { return math.Float64frombits(whole(math.Float64bits(value))) }
+	return report{whole(ours.size), whole(ours.iterations), fraction(ours.peak), fraction(ours.average), fraction(ours.messageRate)}
+}
+
+// gbps is the report's bandwidth, from the message rate, since the peer's unit is not announced.
+func (r report) gbps() float64 { return r.messageRate * float64(r.size) * 8 / 1e3 }
+
+// plausible reports whether the numbers could be a measurement.
+func (r report) plausible() bool {
+	const absurd = 1e12
+	return r.size > 0 && r.size < absurd && r.peak >= 0 && r.peak < absurd && r.average > 0 && r.average < absurd && r.messageRate > 0 && r.messageRate < absurd
+}

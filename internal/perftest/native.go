@@ -1,0 +1,72 @@
+package perftest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"stride/internal/control"
+	"stride/internal/pair"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// needsStride says why a test cannot use perftest's exchange, or is empty if it can.
+func needsStride(test spec.Spec, protocol rdma.Protocol) string {
+	switch {
+	case spec.RDMACM.Of(test):
+		return "-R"
+	case protocol == rdma.IWARP:
+		return "iWARP"
+	case spec.Connection.Of(test) != "RC":
+		return "-c " + spec.Connection.Of(test)
+	case spec.Immediate.Of(test):
+		return "immediate data"
+	case spec.Verify.Of(test):
+		return "--data_validation"
+	}
+	return ""
+}
+
+// runNative runs the test over stride's own protocol. reason is from needsStride.
+func runNative(ctx context.Context, o *options, s *site, reason string, rec *result.Recorder, waiting func()) error {
+	test := o.test
+	if o.source.IsValid() {
+		test = spec.DataAddress.Set(test, o.source)
+	}
+	if o.pkeyIndex > 0 {
+		test = spec.PKey.Set(test, int(s.end.Port.PKeys[o.pkeyIndex]))
+	}
+	if err := pair.Precheck(s.system, test); err != nil {
+		return err
+	}
+	explain := func(err error) error {
+		return fmt.Errorf("%w. With %s, stride pairs only with another stride that has the same flags, not with stock perftest", err, reason)
+	}
+	if o.isClient() {
+		conn, err := control.Dial(ctx, o.controlAddress(o.server), control.DialOptions{Wait: connectTime})
+		if err != nil {
+			return explain(err)
+		}
+		client := pair.NewClient(conn, s.system)
+		defer func() { _ = client.Close() }() // the result is complete by then
+		return client.Run(ctx, rec, pair.Test{Spec: test})
+	}
+
+	waitCtx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	listener, err := control.Listen(o.listenAddress(), control.ListenOptions{Refused: refuse})
+	if err != nil {
+		return err
+	}
+	waiting()
+	conn, err := listener.Accept(waitCtx)
+	if err = errors.Join(err, listener.Close()); err != nil {
+		return explain(cmp.Or(context.Cause(waitCtx), err))
+	}
+	// perftest's defaults depend on flags that its servers may lack, so only the test must agree.
+	choices := spec.Measure.Set(spec.Verb.Set(test.Only(spec.Local), spec.Verb.Of(test)), spec.Measure.Of(test))
+	return pair.ServeOne(ctx, conn, rec, pair.ServeOptions{System: s.system, Choices: choices, Caps: pair.DefaultCaps()})
+}

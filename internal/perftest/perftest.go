@@ -1,0 +1,131 @@
+// Package perftest lets stride stand in for perftest's programs. It translates their flags to a
+// spec and a result to their tables, and speaks their TCP exchange, so that one end can be stock.
+package perftest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"stride/internal/devices"
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/route"
+	"stride/internal/spec"
+	"stride/internal/textfile"
+	"stride/internal/tuning"
+)
+
+// Programs lists the names that stride answers to.
+func Programs() []string {
+	var names []string
+	for _, verb := range spec.Verb.Choices {
+		for _, measure := range spec.Measure.Choices {
+			names = append(names, "ib_"+verb+"_"+measure)
+		}
+	}
+	return names
+}
+
+// ErrShown is the end of -h and -V, which perftest gives the exit code of a failure.
+var ErrShown = errors.New("help or version shown")
+
+// Run acts as one of Programs. Every error stands for exit code 1.
+func Run(ctx context.Context, program string, args []string, stdout io.Writer) error {
+	line, err := parseCommandLine(args)
+	switch {
+	case err != nil:
+		return err
+	case line.has("help"):
+		fmt.Fprint(stdout, usage(program))
+		return ErrShown
+	case line.has("version"):
+		fmt.Fprintln(stdout, "Version:", version)
+		return ErrShown
+	}
+	words := strings.Split(program, "_")
+	o, err := translate(words[1], words[2], line)
+	if err != nil {
+		return err
+	}
+	if o.jsonFile != "" {
+		if err := textfile.CheckWritable(o.jsonFile); err != nil {
+			return err
+		}
+	}
+	s, err := findSite(o)
+	if err != nil {
+		return err
+	}
+	p := &printer{options: o, out: stdout, needsStride: needsStride(o.test, s.end.Port.Protocol)}
+	rec := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{p}}
+	if p.needsStride != "" {
+		err = runNative(ctx, o, s, p.needsStride, rec, p.waiting)
+	} else {
+		err = runStock(ctx, o, s, rec, p.waiting)
+	}
+	return cmp.Or(err, p.finish(), o.checkLimits(rec.Run))
+}
+
+// site is the port that this end uses.
+type site struct {
+	system host.System
+	end    tuning.End
+	own    route.End
+}
+
+// findSite picks the port as perftest does, and names it in the test. There is no fallback to the
+// built-in device: a health check must fail when the NIC is gone.
+func findSite(o *options) (*site, error) {
+	s := &site{}
+	list, err := devices.List(s.system)
+	if err != nil {
+		return nil, err
+	}
+	if !spec.Device.In(o.test) {
+		first := slices.IndexFunc(list, func(info rdma.Info) bool { return info.Kind != rdma.Builtin })
+		if first < 0 {
+			return nil, errors.New("this host shows no RDMA device; stride doctor looks for the cause")
+		}
+		o.test = spec.Device.Set(o.test, []spec.DeviceName{{Name: list[first].Name}})
+	}
+	offer, err := route.NewOffer(s.system, list, o.test, netip.IPv6Loopback())
+	if err != nil {
+		return nil, err
+	}
+	s.end = tuning.EndOf(&offer.Facts, offer.Candidates[0].Device, offer.Candidates[0].Port)
+	if o.pkeyIndex >= max(1, len(s.end.Port.PKeys)) {
+		return nil, fmt.Errorf("--pkey_index: %s has only %d partition keys", s.end, len(s.end.Port.PKeys))
+	}
+	if needsStride(o.test, s.end.Port.Protocol) != "" {
+		return s, nil
+	}
+	// The exchange tells nothing of the peer's addresses, so the port is paired with itself.
+	choice, err := route.Choose(o.test, &offer, &offer)
+	if err != nil {
+		return nil, err
+	}
+	s.own = choice.Rails[0].Client
+	return s, nil
+}
+
+// checkLimits passes if any size does, as perftest's -w and -y do.
+func (o *options) checkLimits(run *result.Run) error {
+	var bandwidth, rate float64
+	for _, point := range run.Points {
+		bandwidth, rate = max(bandwidth, o.shown(point.BandwidthGbps)), max(rate, point.MessagesPerSecond/1e6)
+	}
+	switch {
+	case bandwidth < o.minBandwidth:
+		return errors.New("the bandwidth is below --limit_bw")
+	case rate < o.minMessageRate:
+		return errors.New("the message rate is below --limit_msgrate")
+	}
+	return nil
+}

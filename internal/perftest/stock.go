@@ -1,0 +1,323 @@
+package perftest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"stride/internal/devices"
+	"stride/internal/engine"
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/route"
+	"stride/internal/spec"
+	"stride/internal/tuning"
+)
+
+// stockRun is a test over perftest's own exchange, so that the peer may be a stock perftest.
+type stockRun struct {
+	*options
+	*site
+	rec *result.Recorder
+	x   *exchange
+
+	plan         *tuning.Plan
+	link         *engine.Link
+	place        engine.Place
+	ours, theirs []keys
+}
+
+func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, waiting func()) (err error) {
+	r := &stockRun{options: o, site: s, rec: rec}
+	// What the device cannot do is said before any wait.
+	if r.plan, err = r.resolve(o.test); err != nil {
+		return err
+	}
+	if o.isClient() {
+		conn, err := dial(ctx, o)
+		if err != nil {
+			return err
+		}
+		r.x = newExchange(conn, true)
+	} else if r.x, err = accept(ctx, o, waiting); err != nil {
+		return err
+	}
+	defer func() { _ = r.x.conn.Close() }() // every exchange has been answered by then
+	defer context.AfterFunc(ctx, func() { _ = r.x.conn.Close() })()
+
+	page, mtu := r.x.greet(spec.MTU.Of(r.plan.Spec))
+	if r.x.err != nil {
+		return r.x.err
+	}
+	if r.plan, err = r.resolve(spec.MTU.Set(o.test, mtu)); err != nil {
+		return err
+	}
+	device, err := devices.Open(r.own.Device)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, device.Close()) }()
+	node, near := r.system.Locality(r.own.Device)
+	// A stock peer steps small messages through a whole page of the buffer.
+	sized := spec.Size.Set(r.plan.Spec, append(slices.Clone(r.plan.Spec.Sizes()), page))
+	if r.link, err = engine.NewLink(device, engine.LinkConfig{
+		Spec: sized, Role: r.role(), QPs: spec.QPs.Of(sized), Port: r.end.Port.Port, PKeyIndex: o.pkeyIndex,
+		NoCredits: true, Allocate: engine.HostAllocator(sized, node),
+	}); err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, r.link.Close()) }()
+
+	var seats engine.Seats
+	defer seats.Release()
+	if named := spec.CPUs.Of(o.test); named != nil {
+		r.place.CPU = named[0]
+	} else if r.link.Polls() {
+		cpu, seated := seats.Take(engine.PreferredCPUs(near))
+		r.place = engine.Place{CPU: cpu, Shared: !seated}
+	}
+	if err := r.connect(); err != nil {
+		return err
+	}
+	if r.latency() {
+		return r.measureLatency(ctx)
+	}
+	return r.measureBandwidth(ctx)
+}
+
+func (r *stockRun) resolve(test spec.Spec) (*tuning.Plan, error) {
+	return tuning.Resolve(tuning.Request{Asked: test, Ends: []tuning.End{r.end}})
+}
+
+func (r *stockRun) is(verb string) bool { return spec.Verb.Of(r.test) == verb }
+
+func (r *stockRun) duplex() bool { return spec.Bidirectional.Of(r.test) }
+
+func (r *stockRun) role() engine.Role {
+	leads := r.isClient() != spec.Reverse.Of(r.test)
+	if r.latency() && r.is(spec.Write) {
+		leads = !leads // ib_write_lat's server sends first
+	}
+	switch {
+	case r.duplex():
+		return engine.Both
+	case leads:
+		return engine.Initiator
+	}
+	return engine.Target
+}
+
+func (r *stockRun) swapAllKeys() {
+	for i, ours := range r.ours {
+		r.theirs[i] = r.x.swapKeys(ours)
+	}
+}
+
+// barrier returns once the peer has come as far.
+func (r *stockRun) barrier() error {
+	r.x.swapKeys(r.ours[0])
+	return r.x.err
+}
+
+// connect follows each program's own order of exchanges, which nothing announces.
+func (r *stockRun) connect() error {
+	offer := r.link.Offer()
+	for i, endpoint := range offer.Endpoints {
+		r.ours = append(r.ours, keys{
+			lid: r.own.LID, reads: spec.Reads.Of(r.plan.Spec), qpn: endpoint.QPN, psn: endpoint.PSN,
+			key: offer.Windows[i].Key, addr: offer.Windows[i].Addr, gid: r.own.GID.Addr,
+		})
+	}
+	r.theirs = make([]keys, len(r.ours))
+	r.swapAllKeys()
+	if r.latency() && !r.is(spec.Send) {
+		r.swapAllKeys()
+	}
+	if r.x.err != nil {
+		return r.x.err
+	}
+	peer := route.End{LID: r.theirs[0].lid, GID: rdma.GID{Addr: r.theirs[0].gid}}
+	if r.own.GID.Addr.Is4In6() != peer.GID.Addr.Is4In6() {
+		return fmt.Errorf("this end's GID %s and the peer's %s are of different families; choose them with -x", r.own.GID.Addr, peer.GID.Addr)
+	}
+	var theirs engine.Offer
+	for _, k := range r.theirs {
+		theirs.Endpoints = append(theirs.Endpoints, rdma.Endpoint{QPN: k.qpn, PSN: k.psn})
+		theirs.Windows = append(theirs.Windows, engine.Window{Addr: k.addr, Key: k.key})
+	}
+	paths := route.Paths(r.plan.Spec, r.own, peer, theirs.Endpoints, 0)
+	for i := range paths {
+		paths[i].ReadsIssued = min(paths[i].ReadsIssued, max(1, r.theirs[i].reads))
+	}
+	if err := r.link.Queue().Connect(paths); err != nil {
+		return err
+	}
+	if err := r.link.Start(theirs); err != nil {
+		return err
+	}
+	r.rec.StartTest(r.record(peer))
+	// Every program then exchanges the keys once more and meets at one barrier, in either order.
+	r.swapAllKeys()
+	if r.latency() && r.is(spec.Write) {
+		return r.x.err // its barrier starts the traffic
+	}
+	return r.barrier()
+}
+
+func (r *stockRun) record(peer route.End) result.Test {
+	near, far := r.own.Record(""), peer.Record("")
+	rail := result.Rail{Protocol: string(r.end.Port.Protocol), Client: near, Server: far, QPCount: len(r.ours)}
+	clients, servers := r.ours, r.theirs
+	if !r.isClient() {
+		rail.Client, rail.Server, clients, servers = far, near, r.theirs, r.ours
+	}
+	for i := range min(len(clients), result.MaxListedQPs) {
+		rail.QPs = append(rail.QPs, result.QP{ClientQPN: clients[i].qpn, ClientPSN: clients[i].psn, ServerQPN: servers[i].qpn, ServerPSN: servers[i].psn})
+	}
+	return result.Test{Name: r.test.Name(), Spec: r.test, Settings: r.plan.Settings, Rails: []result.Rail{rail}}
+}
+
+// passiveWait bounds the wait of an end that cannot see the peer's traffic.
+func (r *stockRun) passiveWait() time.Duration {
+	const slowestMessagesPerSecond, longestSeconds = 100, 30 * 24 * 3600
+	if r.endless {
+		return 0
+	}
+	seconds := (2*stepTime + r.duration).Seconds()
+	for _, size := range r.plan.Spec.Sizes() {
+		messages := float64(spec.Count.Of(r.test)) * float64(len(r.ours))
+		seconds += messages * (float64(size)/slowestBytesPerSecond + 1/min(slowestMessagesPerSecond, cmp.Or(r.plan.Task(size).Rate, slowestMessagesPerSecond)))
+	}
+	return time.Duration(min(seconds, longestSeconds) * float64(time.Second))
+}
+
+func (r *stockRun) measureLatency(ctx context.Context) error {
+	r.x.patience = r.passiveWait()
+	if !r.link.Polls() {
+		return r.barrier()
+	}
+	// ib_write_lat has no barrier between sizes, so every size's last byte is cleared beforehand.
+	sizes := r.plan.Spec.Sizes()
+	jobs := make([]*engine.Job, len(sizes))
+	for i, size := range sizes {
+		task := r.plan.Task(size)
+		if task.TimeEchoes = true; !r.timed() {
+			// As in perftest, n trips give n-1 samples. The first holds the peer's pause between sizes.
+			task.Count, task.WarmUpTrips = uint64(spec.Count.Of(r.test)-1), 1
+		}
+		var err error
+		if jobs[i], err = r.link.NewJob(task); err != nil {
+			return err
+		}
+	}
+	for i, size := range sizes {
+		if r.is(spec.Send) || r.is(spec.Write) && i == 0 {
+			if err := r.barrier(); err != nil {
+				return err
+			}
+		}
+		point, err := r.drive(ctx, jobs[i], size)
+		if err != nil {
+			return err
+		}
+		r.rec.AddPoint(point)
+	}
+	if r.is(spec.Write) {
+		return nil
+	}
+	return r.barrier()
+}
+
+func (r *stockRun) measureBandwidth(ctx context.Context) error {
+	r.x.patience = r.passiveWait()
+	var last report
+	for _, size := range r.plan.Spec.Sizes() {
+		if !r.link.Polls() {
+			break
+		}
+		point, err := r.stream(ctx, size)
+		if err != nil {
+			return err
+		}
+		last = r.reportOf(&point)
+		if err := r.afterStream(&point, last); err != nil {
+			return err
+		}
+		r.rec.AddPoint(point)
+	}
+	if !r.is(spec.Send) && !r.duplex() {
+		// The passive end shows the other's last row.
+		_ = r.barrier() // the next step gives its error
+		if theirs := r.x.swapReport(last); !r.link.Polls() {
+			point, err := r.pointOf(theirs)
+			if err != nil {
+				return err
+			}
+			r.rec.AddPoint(point)
+		}
+	}
+	return r.barrier()
+}
+
+func (r *stockRun) stream(ctx context.Context, size uint64) (result.Point, error) {
+	task := r.plan.Task(size)
+	if r.warmUp && !r.is(spec.Send) {
+		task.Count = uint64(task.Depth)
+		job, err := r.link.NewJob(task)
+		if err != nil {
+			return result.Point{}, err
+		}
+		if _, err := r.complete(ctx, job, task.Rate); err != nil {
+			return result.Point{}, err
+		}
+	}
+	task.Count = uint64(spec.Count.Of(r.test))
+	job, err := r.link.NewJob(task)
+	if err == nil && (r.is(spec.Send) || r.duplex()) {
+		err = r.barrier()
+	}
+	if err != nil {
+		return result.Point{}, err
+	}
+	return r.drive(ctx, job, size)
+}
+
+// afterStream does the exchanges that follow a size, and adds the peer's direction to the point.
+func (r *stockRun) afterStream(point *result.Point, ours report) error {
+	if r.allSizes && r.duplex() && !r.is(spec.Send) {
+		_ = r.barrier() // the next step gives its error
+	}
+	if r.duplex() && (!r.is(spec.Send) || !r.timed()) {
+		theirs, err := r.pointOf(r.x.swapReport(ours))
+		if err != nil {
+			return err
+		}
+		point.Parts = []result.Part{
+			{Direction: r.direction(), Traffic: point.Traffic}, {Direction: otherDirection[r.direction()], Traffic: theirs.Traffic},
+		}
+		point.Messages += theirs.Messages
+		point.BandwidthGbps += theirs.BandwidthGbps
+		point.MessagesPerSecond += theirs.MessagesPerSecond
+	}
+	if r.allSizes && r.is(spec.Send) {
+		return r.barrier()
+	}
+	return r.x.err
+}
+
+func (r *stockRun) reportOf(point *result.Point) report {
+	return report{point.SizeBytes, point.Messages, r.shown(r.peak(point)), r.shown(point.BandwidthGbps), point.MessagesPerSecond / 1e6}
+}
+
+func (r *stockRun) pointOf(theirs report) (result.Point, error) {
+	if !theirs.plausible() {
+		r.x.fail("results", errors.New("its numbers are no measurement; give both ends the same command and flags"))
+	}
+	point := result.Point{Test: r.test.Name(), Repeat: 1, SizeBytes: theirs.size}
+	point.Messages, point.BandwidthGbps, point.MessagesPerSecond = theirs.iterations, theirs.gbps(), theirs.messageRate*1e6
+	point.BestInterval = &result.Interval{BandwidthGbps: theirs.gbps() * theirs.peak / theirs.average}
+	return point, r.x.err
+}

@@ -1,0 +1,170 @@
+package perftest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"stride/internal/engine"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+const (
+	// stallTime without a completion ends a run. It outlasts a QP's default retries.
+	stallTime = 8 * time.Second
+	// slowestBytesPerSecond stretches that for what must be sent before the next completion.
+	slowestBytesPerSecond = 5e6
+	// windDown is how long a timed job may take to drain. Its peer may have stopped already.
+	windDown = 200 * time.Millisecond
+)
+
+// watched is a running job.
+type watched struct {
+	*engine.Job
+	patience time.Duration
+	// duplex Sends count in both directions.
+	sends, arrivals bool
+}
+
+func (r *stockRun) start(job *engine.Job, rate float64) *watched {
+	w := &watched{Job: job, patience: stallTime, sends: r.role() != engine.Target}
+	w.arrivals = !w.sends || r.duplex() && r.is(spec.Send)
+	sizes := r.plan.Spec.Sizes()
+	beforeCompletion := float64(spec.CQMod.Of(r.test) * len(r.ours))
+	seconds := beforeCompletion * float64(sizes[len(sizes)-1]) / slowestBytesPerSecond
+	if rate > 0 {
+		seconds += beforeCompletion / rate
+	}
+	w.patience += time.Duration(min(seconds, 1e6) * float64(time.Second))
+	job.Start(r.place, 0)
+	return w
+}
+
+// reading is a count of messages and its time.
+type reading struct {
+	count uint64
+	at    time.Time
+}
+
+func (w *watched) read() reading {
+	completed, arrived := w.Progress()
+	now := reading{at: time.Now()}
+	if w.sends {
+		now.count += completed
+	}
+	if w.arrivals {
+		now.count += arrived
+	}
+	return now
+}
+
+// until waits for the job to end, or for a time unless that is zero, and fails if it stands still.
+func (w *watched) until(ctx context.Context, when time.Time) error {
+	var due <-chan time.Time
+	if !when.IsZero() {
+		due = time.After(time.Until(when))
+	}
+	const tick = 250 * time.Millisecond
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for last, stood := w.read().count, time.Duration(0); stood < w.patience; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-w.Done():
+			_, err := w.Wait()
+			return err
+		case <-due:
+			return nil
+		case <-ticker.C:
+			if stood += tick; w.read().count != last {
+				last, stood = w.read().count, 0
+			}
+		}
+	}
+	return fmt.Errorf("no RDMA traffic for %v; check that the peer runs with the same flags, and the path with stride doctor", w.patience.Round(time.Second))
+}
+
+// stop ends the job, whatever state it is in.
+func (w *watched) stop() (engine.Outcome, error) {
+	w.Abort()
+	return w.Wait()
+}
+
+// complete runs a job that ends by itself.
+func (r *stockRun) complete(ctx context.Context, job *engine.Job, rate float64) (engine.Outcome, error) {
+	w := r.start(job, rate)
+	err := w.until(ctx, time.Time{})
+	outcome, _ := w.stop() // until has its error
+	return outcome, err
+}
+
+// drive runs one size, and measures it as perftest does for the run's kind of length.
+func (r *stockRun) drive(ctx context.Context, job *engine.Job, size uint64) (result.Point, error) {
+	point := result.Point{Test: r.test.Name(), Repeat: 1, SizeBytes: size}
+	kind, scale := spec.LatencyKind.Of(r.plan.Spec), 1.0
+	if kind == spec.HalfRoundTrip {
+		scale = 0.5
+	}
+	rate := r.plan.Task(size).Rate
+	if r.duration > 0 {
+		w := r.start(job, rate)
+		defer func() { _, _ = w.stop() }() // the window is over, and the peer may be gone
+		var err error
+		if point.Traffic, err = r.sample(ctx, w, size); err == nil && r.latency() {
+			point.Latency = &result.Latency{Kind: kind, Samples: point.Messages, Mean: scale * 1e9 / point.MessagesPerSecond}
+		}
+		return point, err
+	}
+	began := time.Now()
+	outcome, err := r.complete(ctx, job, rate)
+	switch {
+	case err != nil:
+	case r.latency():
+		point.Messages, point.Latency = uint64(spec.Count.Of(r.test)), outcome.Samples.Summary(kind, scale)
+	case r.role() != engine.Target:
+		point.Traffic = result.Delivered(outcome.Completed, size, time.Duration(outcome.Ended-outcome.Started).Seconds())
+	default:
+		// Messages that all came in one poll have no span of their own. The job's bounds it.
+		point.Traffic = result.Delivered(outcome.Arrived, size, cmp.Or(outcome.ArrivalSpan, time.Since(began)).Seconds())
+	}
+	return point, err
+}
+
+// sample counts between the margins of a timed run, or each period of an endless one.
+func (r *stockRun) sample(ctx context.Context, w *watched, size uint64) (result.Traffic, error) {
+	began := time.Now()
+	window := func(from reading, end time.Time) (reading, result.Traffic, error) {
+		err := w.until(ctx, end)
+		to := w.read()
+		if err == nil && to.count == from.count {
+			err = errors.New("no message completed in the time measured; lengthen -D, or check the path with stride doctor")
+		}
+		return to, result.Delivered(to.count-from.count, size, to.at.Sub(from.at).Seconds()), err
+	}
+	for from := w.read(); r.endless; {
+		to, traffic, err := window(from, from.at.Add(r.duration))
+		if err != nil {
+			return traffic, err
+		}
+		r.rec.EndInterval(result.Progress{SizeBytes: size}, result.Interval{Seconds: traffic.Seconds, Messages: traffic.Messages, BandwidthGbps: traffic.BandwidthGbps})
+		from = to
+	}
+	if err := w.until(ctx, began.Add(r.margin)); err != nil {
+		return result.Traffic{}, err
+	}
+	_, traffic, err := window(w.read(), began.Add(r.duration-r.margin))
+	if err != nil {
+		return traffic, err
+	}
+	// The peer's window ends on its own clock, so traffic goes on to the end. A fault no longer counts.
+	_ = w.until(ctx, began.Add(r.duration))
+	if w.sends {
+		w.Finish()
+	}
+	_ = w.until(ctx, time.Now().Add(windDown))
+	return traffic, ctx.Err()
+}
