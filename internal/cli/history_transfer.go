@@ -2,6 +2,8 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,29 +25,40 @@ import (
 func historyExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "export [RUN...]", Short: "Write runs as JSON that import and compare read",
-		Long: "Writes the named runs, or those that the filters pick, or all: one as a JSON document, several as a\ndocument on each line. " +
+		Long: "Writes the named runs, or those that the filters pick, or all: one as a document, several as an\narray. " +
 			"For other formats, use stride history show.\n\n" + runHelp,
 	}
 	filter, source := addFilterFlags(cmd), addRunSource(cmd)
 	out := cmd.Flags().String("out", "", "write this `FILE`, or with a folder, one file for each run")
+	formatName := cmd.Flags().String("format", "", "`FORMAT`: json, or jsonl for a run on each line (default: by the extension of --out)")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		db, err := source.open()
+		info, err := os.Stat(*out)
+		toFolder := strings.HasSuffix(*out, "/") || err == nil && info.IsDir()
+		e, among := exporter{}, []report.Format{report.JSON, report.JSONLines}
+		if err = nil; *formatName != "" {
+			e.format, err = report.ParseFormat(*formatName, among)
+		} else if filepath.Ext(*out) != "" && !toFolder {
+			e.format, err = report.FormatOfFile(*out, among)
+		}
 		if err != nil {
 			return err
 		}
-		defer db.Close()
-		ids, err := pick(db, names, *filter)
-		switch info, statErr := os.Stat(*out); {
+		if e.db, err = source.open(); err != nil {
+			return err
+		}
+		defer e.db.Close()
+		ids, err := pick(e.db, names, *filter)
+		switch ctx := cmd.Context(); {
 		case err != nil:
 			return err
 		case len(ids) == 0:
 			return badInput(errors.New("no saved run matches"))
 		case *out == "":
-			return writeRuns(cmd.OutOrStdout(), db, ids, 0)
-		case strings.HasSuffix(*out, "/") || statErr == nil && info.IsDir():
-			err = exportToFolder(*out, db, ids)
+			return e.write(ctx, cmd.OutOrStdout(), ids, 0)
+		case toFolder:
+			err = e.toFolder(ctx, *out, ids)
 		default:
-			err = exportToFile(*out, db, ids)
+			err = e.toFile(ctx, *out, ids)
 		}
 		if err == nil {
 			tell(cmd, "Wrote %s to %s.", counted(len(ids), "run"), *out)
@@ -55,37 +68,52 @@ func historyExportCommand() *cobra.Command {
 	return cmd
 }
 
-func exportToFile(path string, db *store.DB, ids []string) error {
+type exporter struct {
+	db     *store.DB
+	format report.Format
+}
+
+func (e exporter) toFile(ctx context.Context, path string, ids []string) error {
 	if err := textfile.CheckWritable(path); err != nil {
 		return badInput(fmt.Errorf("--out: %w", err))
 	}
-	return textfile.ReplaceWith(path, func(w io.Writer) error { return writeRuns(w, db, ids, textfile.MaxBytes) })
+	return textfile.ReplaceWith(path, func(w io.Writer) error { return e.write(ctx, w, ids, textfile.MaxBytes) })
 }
 
-func exportToFolder(folder string, db *store.DB, ids []string) error {
+func (e exporter) toFolder(ctx context.Context, folder string, ids []string) error {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return badInput(fmt.Errorf("--out: %w", err))
 	}
 	for _, id := range ids {
 		// An imported id is anybody's text.
-		if err := exportToFile(filepath.Join(folder, url.PathEscape(id)+".json"), db, []string{id}); err != nil {
+		if err := e.toFile(ctx, filepath.Join(folder, url.PathEscape(id)+".json"), []string{id}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// writeRuns fails rather than write more than limit bytes, unless that is 0.
-func writeRuns(w io.Writer, db *store.DB, ids []string, limit int) error {
+// write fails rather than write more than limit bytes, unless that is 0.
+func (e exporter) write(ctx context.Context, w io.Writer, ids []string, limit int) error {
 	written := 0
-	for _, id := range ids {
-		document, err := db.Load(id)
-		if err != nil {
+	for i, id := range ids {
+		document, err := e.db.Load(id)
+		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return err
 		}
 		var indented bytes.Buffer
-		if len(ids) == 1 && json.Indent(&indented, document, "", "  ") == nil && indented.Len() < textfile.MaxBytes {
-			document = indented.Bytes()
+		switch {
+		case e.format == report.JSONLines:
+		case len(ids) == 1:
+			if json.Indent(&indented, document, "", "  ") == nil && indented.Len() < textfile.MaxBytes {
+				document = indented.Bytes()
+			}
+		case i == 0:
+			document = fmt.Appendf(nil, "[%s,", document)
+		case i < len(ids)-1:
+			document = append(document, ',')
+		default:
+			document = append(document, ']')
 		}
 		if written += len(document) + 1; limit > 0 && written > limit {
 			return fmt.Errorf("the runs pass the %d MiB that stride reads back from one file; give --out a folder, ending in /", limit>>20)
