@@ -55,7 +55,7 @@ func (d *differ) compare(where string, base, other facts, oneSided ...string) {
 			d.found = append(d.found, Difference{Side: d.side, What: name, Baseline: from, Candidate: to})
 		}
 		if places := d.found[i].Where; where != "" && (len(places) == 0 || places[len(places)-1] != where) {
-			d.found[i].Where = append(places, where)
+			d.found[i].Where = append(d.found[i].Where, where)
 		}
 	}
 }

@@ -13,10 +13,10 @@ type pair struct{ base, other *series }
 // alike although they asked differently, and last those that differ only in how they measured,
 // so that the refusal can say why.
 func lineUp(base, other []*series) []pair {
-	pairs := make([]pair, len(base))
+	var pairs []pair
 	taken := map[*series]bool{}
-	for i, s := range base {
-		pairs[i].base = s
+	for _, s := range base {
+		pairs = append(pairs, pair{base: s})
 	}
 	for _, bucketOf := range []func(*series) identity{
 		func(s *series) identity { return s.identity },

@@ -138,13 +138,13 @@ func (s *Suite) rewritten(addition any, asJSON bool) ([]byte, error) {
 	switch addition := addition.(type) {
 	case yaml.MapSlice:
 		present, _ := (*tests).(yaml.MapSlice)
-		*tests = append(present, addition...)
+		*tests = slices.Concat(present, addition)
 	case []any:
 		present, isList := (*tests).([]any)
 		if !isList {
 			present = []any{*tests}
 		}
-		*tests = append(present, addition...)
+		*tests = slices.Concat(present, addition)
 	}
 	return encode(root, asJSON)
 }

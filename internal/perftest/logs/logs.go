@@ -94,7 +94,7 @@ func (r *reader) read(number int, line string) error {
 		return nil
 	}
 	if before, _, isHeader := strings.Cut(line, "#bytes"); isHeader && strings.Contains(line, "#iterations") {
-		return r.readHeader(number, line, len(strings.Fields(before)))
+		return r.readHeader(number, line[len(before):], len(strings.Fields(before)))
 	}
 	if t == nil {
 		return nil
@@ -141,7 +141,7 @@ func (r *reader) readHeader(number int, line string, skip int) error {
 		r.start(&transcript{line: number, host: r.host, title: t.title, ends: 1, settings: t.settings})
 	}
 	r.headers++
-	r.columns, r.skip = headerColumn.FindAllString(line[strings.Index(line, "#bytes"):], -1), skip
+	r.columns, r.skip = headerColumn.FindAllString(line, -1), skip
 	return nil
 }
 
