@@ -2,15 +2,16 @@ package main
 
 import "fmt"
 
-// A link of known rate. Messages are long, so that the queue outlasts the machine's pauses: 128
+// A link of known rate. The queue holds 67 ms of messages, to outlast a shared machine's pauses: 128
 // of 64 KiB last only 84 µs at 800 Gb/s, and an empty queue idles the modelled link as it would a real one.
 func init() {
 	for _, gbps := range []int{25, 100, 400, 800} {
 		link := fmt.Sprint("PAYLOAD=0 RTT_US=2 RATE=", gbps)
+		queue := fmt.Sprint(" -s 4M -t ", 2*gbps)
 		register(row{
 			name: fmt.Sprint("link/", gbps), title: fmt.Sprintf("Modelled %d Gb/s link, 4 MiB writes", gbps), unit: bandwidth.unit,
-			subject: stride(link, "write bw -s 4M -t 128"+briefly, bandwidth), against: "model", reference: exactly(float64(gbps)),
-			perftest: perftest(link, fmt.Sprint("ib_write_bw -s 4M -N -n ", 8*gbps), bandwidth), target: within(0.5),
+			subject: stride(link, "write bw"+queue+briefly, bandwidth), against: "model", reference: exactly(float64(gbps)),
+			perftest: perftest(link, fmt.Sprint("ib_write_bw", queue, " -N -n ", 8*gbps), bandwidth), target: within(0.5),
 		})
 	}
 	register(row{

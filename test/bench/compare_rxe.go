@@ -7,8 +7,8 @@ func init() {
 	for _, verb := range []string{"write", "send", "read"} {
 		register(row{
 			name: "rxe/" + verb + "/bw", title: "rxe, 64 KiB " + verb + "s", unit: bandwidth.unit, inLab: true, target: atLeast(1),
-			subject: stride("", verb+" bw -n 200"+device, bandwidth), against: "`ib_" + verb + "_bw`",
-			reference: perftest("", "ib_"+verb+"_bw -n 200"+device, messageRate).times(65536 * 8 / 1e3),
+			subject: stride("", verb+" bw -n 100"+device, bandwidth), against: "`ib_" + verb + "_bw`",
+			reference: perftest("", "ib_"+verb+"_bw -n 100"+device, messageRate).times(65536 * 8 / 1e3),
 		}, row{
 			name: "rxe/" + verb + "/lat", title: "rxe, " + verb + " latency, median", unit: p50Latency.unit, inLab: true, target: atMost(1),
 			subject: stride("", verb+" lat -n 200"+device, p50Latency), against: "`ib_" + verb + "_lat`",

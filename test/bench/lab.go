@@ -7,9 +7,8 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-
-	"al.essio.dev/pkg/shellescape"
 
 	"stride/test/lab"
 )
@@ -50,10 +49,22 @@ func (b *rig) runGuest(rows []row, rounds int) (results []samples, err error) {
 	for _, r := range rows {
 		names = append(names, "^"+regexp.QuoteMeta(r.name)+"$")
 	}
-	output, err := l.Guests[0].Shell(b.ctx, fmt.Sprintf("cp bench measured /run && TMPDIR=/run /run/bench -guest -stride /run/measured -rounds %d -run %s",
-		rounds, shellescape.Quote(strings.Join(names, "|"))))
+	process, err := l.Guests[0].Start(b.ctx, "", "sh", "-c", `cp bench measured /run && TMPDIR=/run exec /run/bench "$@"`, "sh",
+		"-guest", "-stride", "/run/measured", "-rounds", strconv.Itoa(rounds), "-run", strings.Join(names, "|"))
 	if err != nil {
 		return nil, err
 	}
-	return results, json.Unmarshal([]byte(output), &results)
+	shown := 0
+	outcome, err := process.Watch(b.ctx, func(soFar lab.Outcome) bool {
+		fmt.Fprint(os.Stderr, soFar.Stderr[shown:])
+		shown = len(soFar.Stderr)
+		return false
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal([]byte(outcome.Stdout), &results); err != nil {
+		return nil, fmt.Errorf("the guest exited with %d and no samples: %w", outcome.Exit, err)
+	}
+	return results, nil
 }

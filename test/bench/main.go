@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"regexp"
 	"slices"
+	"syscall"
 )
 
 func main() {
@@ -56,7 +57,7 @@ func choose(filter, skip string) ([]row, error) {
 }
 
 func run(chosen []row, rounds int, stride string, guest bool) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("", "bench-")
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"time"
 )
 
 // row is one comparison. Each round gives one ratio, of the subject's figure to the reference's.
@@ -62,15 +63,16 @@ type samples struct {
 func (b *rig) measure(rows []row, rounds int) []samples {
 	results := make([]samples, len(rows))
 	for round := 0; round < rounds && len(rows) > 0; round++ {
-		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, rounds)
 		b.outcomes = nil
 		for i, r := range rows {
 			if results[i].Failure != "" {
 				continue
 			}
+			started := time.Now()
 			if err := b.measureOnce(r, round, &results[i]); err != nil {
 				results[i].Failure = err.Error()
 			}
+			fmt.Fprintf(os.Stderr, "round %d of %d: %s took %.1f s\n", round+1, rounds, r.name, time.Since(started).Seconds())
 		}
 	}
 	return results

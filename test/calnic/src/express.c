@@ -5,7 +5,7 @@
 // arrival, and the peer pairs them with its receives as it polls.
 #include "calnic.h"
 
-enum { ARRIVALS = 4096 };
+enum { ARRIVALS = 16384 };
 
 struct done {
 	uint64_t id;
