@@ -169,6 +169,8 @@ func (t *tuner) render() report.Document {
 	switch {
 	case tuning.Flags(d.Winner.Settings) == tuning.Flags(d.Profile.Settings):
 		note("None of %s beat the profile, so nothing was saved.", counted(d.Trials, "trial"))
+	case !d.Better && len(d.Winner.Figures) < 4:
+		note("Too little time was left to confirm the gain of %.1f%%, so nothing was saved.", d.GainPercent)
 	case !d.Better:
 		note("After %s the gain of %.1f%% does not stand out from the noise of %.1f%%, so nothing was saved.", counted(d.Trials, "trial"), d.GainPercent, d.NoisePercent)
 	default:

@@ -23,6 +23,20 @@ func doubling(from, to int) []string {
 	return values
 }
 
+// outwards gives the values above the one in settings, rising, and those below it, falling.
+func (k knob) outwards(settings spec.Spec) [2][]string {
+	var above, below []string
+	current, _ := strconv.Atoi(k.Text(settings))
+	for _, value := range k.values {
+		if number, _ := strconv.Atoi(value); number < current {
+			below = append([]string{value}, below...)
+		} else if value != k.Text(settings) {
+			above = append(above, value)
+		}
+	}
+	return [2][]string{above, below}
+}
+
 // knobsOf lists what is worth turning for a test, the weightiest first. None changes what is measured.
 func knobsOf(test spec.Spec) []knob {
 	const mostInline = 1024

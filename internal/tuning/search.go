@@ -5,12 +5,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"time"
-
-	"golang.org/x/perf/benchmath"
 
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -76,6 +73,7 @@ type searcher struct {
 	Search
 	started       time.Time
 	trials        int
+	patience      time.Duration // for one trial
 	knobs         []knob
 	tried         map[string]*candidate
 	profile, best *candidate
@@ -92,16 +90,14 @@ func (s Search) Run(ctx context.Context) (Outcome, error) {
 	r.profile = &candidate{knobsUsed(settings), []float64{score}}
 	r.best, r.tried[Flags(r.profile.settings)] = r.profile, r.profile
 	r.knobs = slices.DeleteFunc(knobsOf(s.Test), func(k knob) bool { return k.In(s.Test) || !k.In(r.profile.settings) })
+	r.patience = max(time.Second, 5*time.Since(r.started))
 	r.announce()
 
 	for last := (*candidate)(nil); last != r.best && r.inTime(ctx); {
 		last = r.best
 		r.widen(ctx)
 		for _, knob := range r.knobs {
-			from := r.best.settings
-			for _, value := range knob.values {
-				r.challenge(ctx, turn(from, knob.Option, value))
-			}
+			r.sweep(ctx, knob)
 		}
 	}
 	complete := r.inTime(ctx)
@@ -141,8 +137,10 @@ func (r *searcher) measure(ctx context.Context, settings spec.Spec, length time.
 	return r.flip(figure), used, err
 }
 
-// sample measures once more. Settings that a device refuses, or that fail, are out.
+// sample measures once more. Settings that a device refuses, that fail or that overrun are out.
 func (r *searcher) sample(ctx context.Context, c *candidate) {
+	ctx, cancel := context.WithTimeout(ctx, r.patience)
+	defer cancel()
 	switch score, _, err := r.measure(ctx, c.settings, r.trialTime()); {
 	case err == nil:
 		c.scores = append(c.scores, score)
@@ -200,6 +198,20 @@ func (r *searcher) announce() {
 	}
 }
 
+// sweep turns one knob each way until the rate falls off. The far ends can take seconds to drain.
+func (r *searcher) sweep(ctx context.Context, knob knob) {
+	const fallen = 0.7
+	from := r.best.settings
+	for _, values := range knob.outwards(from) {
+		for _, value := range values {
+			settings := turn(from, knob.Option, value)
+			if r.challenge(ctx, settings); median(r.try(ctx, settings).scores) < fallen*median(r.best.scores) {
+				break
+			}
+		}
+	}
+}
+
 // widen doubles QPs, list and depth together, and in pairs. Where two limits bind at once, lifting
 // either alone gains nothing.
 func (r *searcher) widen(ctx context.Context) {
@@ -243,48 +255,4 @@ func (r *searcher) simplify(ctx context.Context) {
 			}
 		}
 	}
-}
-
-func (r *searcher) final(ctx context.Context) (Outcome, error) {
-	sides := []*candidate{r.profile, r.best}
-	if r.best == r.profile {
-		sides = sides[:1]
-	}
-	spent := time.Since(r.started)
-	overhead := max(spent/time.Duration(r.trials)-r.trialTime(), 0)
-	length := min(max((r.Budget-spent)/(3*finalRounds)-overhead, shortestTrial), 2*r.trialTime())
-	contenders := make([]Contender, len(sides))
-	for round := 0; round < finalRounds && (round == 0 || time.Since(r.started)+2*(length+overhead) < r.Budget); round++ {
-		for turn := range sides {
-			// The order swaps, so that a drift favours neither.
-			i := (turn + round) % len(sides)
-			score, _, err := r.measure(ctx, sides[i].settings, length)
-			if err != nil {
-				return Outcome{}, err
-			}
-			c := &contenders[i]
-			c.Figures = append(c.Figures, r.flip(score))
-			c.Settings, c.Median = sides[i].settings, median(c.Figures)
-		}
-	}
-	profile, winner := contenders[0], contenders[len(sides)-1]
-	gain, noise := r.flip(winner.Median)/r.flip(profile.Median)-1, max(profile.noise(), winner.noise())
-	sample := func(c Contender) *benchmath.Sample {
-		return benchmath.NewSample(slices.Clone(c.Figures), &benchmath.DefaultThresholds)
-	}
-	comparison := benchmath.AssumeNothing.Compare(sample(profile), sample(winner))
-	return Outcome{
-		Profile: profile, Winner: winner, GainPercent: 100 * gain, NoisePercent: 100 * noise,
-		Better: gain > max(noise, leastGain) && comparison.P < comparison.Alpha,
-	}, nil
-}
-
-// noise is the median absolute deviation, scaled to match a standard deviation, over the median.
-func (c Contender) noise() float64 {
-	const toStdev = 1.4826
-	deviations := make([]float64, len(c.Figures))
-	for i, figure := range c.Figures {
-		deviations[i] = math.Abs(figure - c.Median)
-	}
-	return toStdev * median(deviations) / c.Median
 }

@@ -50,6 +50,8 @@ func (m modelNIC) search(seed uint64, budget time.Duration) Search {
 			return 0, nil, err
 		}
 		time.Sleep(spec.Duration.Of(test) + spec.WarmUp.Of(test) + 15*time.Millisecond)
+		// The queues drain before a point ends.
+		time.Sleep(time.Duration(float64(spec.QPs.Of(test)*spec.TxDepth.Of(test)) / m.rate(test) * float64(time.Microsecond)))
 		var settings []result.Setting
 		for _, option := range test.Options() {
 			settings = append(settings, result.Setting{Name: option.Key(), Value: option.Text(test)})
@@ -82,6 +84,13 @@ func TestSearchComesWithin3PercentOfExhaustive(t *testing.T) {
 		if share := m.rate(outcome.Winner.Settings) / m.exhaustive(); share < 0.97 || !outcome.Better || !outcome.Complete {
 			t.Errorf("%+v: %s reaches %.3f of the best: %+v", m, Flags(outcome.Winner.Settings), share, outcome)
 		}
+	}
+}
+
+func TestSlowDoorbellsDoNotEatTheBudget(t *testing.T) {
+	search := modelNIC{link: 1, perQP: 0.06, doorbell: 200, roundTrip: 1}.search(1, 15*time.Second)
+	if outcome := runSearch(t, search); !outcome.Better || len(outcome.Winner.Figures) != finalRounds {
+		t.Errorf("%+v", outcome)
 	}
 }
 
