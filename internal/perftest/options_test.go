@@ -1,0 +1,73 @@
+package perftest
+
+import (
+	"strings"
+	"testing"
+)
+
+func translateLine(line string) (*options, error) {
+	words := strings.Fields(line)
+	parsed, err := parseCommandLine(words[2:])
+	if err != nil {
+		return nil, err
+	}
+	return translate(words[0], words[1], parsed)
+}
+
+func TestFlagsKeepTheirMeaningsAndDefaults(t *testing.T) {
+	for line, wanted := range map[string]string{
+		"write bw":                                  "--iterations 5000; --warm-up 0s; --qps 1 --tx-depth 128; --post-list 1 --cq-mod 1 --inline 0; --ib-port 1",
+		"read bw -s 8K":                             "--iterations 1000; --cq-mod 100",
+		"send bw -n 20 -s 8":                        "--tx-depth 20 --rx-depth 512; --cq-mod 20",
+		"write bw -l 16 -t 64":                      "--tx-depth 64; --post-list 16 --cq-mod 16",
+		"write bw -a":                               "--size 2,4,8,; 4M,8M; --cq-mod 100",
+		"write bw -D 10":                            "--duration 6s --warm-up 2s",
+		"write bw -D10 -f1":                         "--duration 8s --warm-up 1s",
+		"write bw --run_inf":                        "--duration forever; --interval 5s",
+		"write bw host -Fbq4 --ib-d=mlx5_1":         "--bidirectional; --qps 4; --device mlx5_1",
+		"write bw -R -T 106":                        "--rdma-cm; --tclass 106",
+		"write bw --rate_limit 1024 --rate_units M": "--rate 8.589934592Gb/s",
+		"atomic lat -A CMP_AND_SWAP":                "--atomic-op compare-swap; --tx-depth 1",
+		"write lat --report-histogrm":               "--immediate=false",
+	} {
+		o, err := translateLine(line)
+		if err != nil {
+			t.Errorf("%s: %v", line, err)
+			continue
+		}
+		got := strings.Join(o.test.Args(), " ")
+		for want := range strings.SplitSeq(wanted, "; ") {
+			if !strings.Contains(got, want) {
+				t.Errorf("%s became %q, which lacks %q", line, got, want)
+			}
+		}
+	}
+}
+
+func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
+	for line, want := range map[string]string{
+		"write bw --odp":            "--odp is not supported",
+		"write lat -U":              "--report-unsorted is not supported",
+		"write bw --nonesuch":       "--nonesuch",
+		"write bw -Z":               "-Z",
+		"write bw --rep":            "ambiguous",
+		"write bw -s":               "--size needs a value",
+		"write bw --all=yes":        "takes no value",
+		"write bw -c XRC":           "XRC is not supported",
+		"write bw -q 0":             "--qp: ",
+		"write bw -n 4":             "at least 5",
+		"write bw -a -D 5":          "--all applies only",
+		"write bw -D 4 -f 2":        "--margin leaves nothing",
+		"write bw -T 106":           "--tos applies only with -R",
+		"write bw --cpu_util":       "--cpu_util applies only with -D",
+		"write bw --output latency": "not one of bandwidth, message_rate",
+		"write bw --rate_limit 1 --rate_limit_type HW": "--rate_limit_type",
+		"write bw -w NaN":  "--limit_bw",
+		"write bw one two": "one host",
+		"send lat -q 2":    "--qp applies only",
+	} {
+		if _, err := translateLine(line); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", line, err, want)
+		}
+	}
+}
