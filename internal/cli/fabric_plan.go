@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -136,12 +137,14 @@ func (p *planned) placesNote(ranks []plan.Rank, places []int) plan.Note {
 	const most = 64
 	var words []string
 	for i, place := range places[:min(len(places), most)] {
-		words = append(words, p.Keysight.Hosts[i].Name+"="+ranks[place].String())
+		if name := p.Keysight.Hosts[i].Name; name != ranks[place].Host {
+			words = append(words, name+"="+ranks[place].String())
+		}
 	}
-	if len(places) > most {
+	if len(places) > most && words != nil {
 		words = append(words, fmt.Sprintf("and %d more", len(places)-most))
 	}
-	text := "the plan's hosts are " + strings.Join(words, ", ")
+	text := "the plan's hosts are " + cmp.Or(strings.Join(words, ", "), "the launched ones of the same names")
 	if !p.planAddresses {
 		text += "; its addresses, prefixes and gateways are not used without --use-plan-addresses"
 	}

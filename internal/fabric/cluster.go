@@ -55,6 +55,8 @@ type rank struct {
 	offer  route.Offer
 	device *host.Device
 	port   *host.Port
+	// shared is set where local ranks have one port between them, so that its counters are no one rank's.
+	shared bool
 }
 
 func newCluster(hosts []string) *Cluster {
@@ -146,6 +148,7 @@ func (c *Cluster) survey(ctx context.Context, config Config) error {
 		// Local ranks are one port each, as if each were a host.
 		if local && len(n.ranks) > 0 {
 			n.ranks = n.ranks[i%max(1, min(n.Offer.Rails, len(n.ranks))):][:1]
+			n.ranks[0].shared = n.Offer.Rails < len(c.nodes)
 		}
 		c.ranks = append(c.ranks, n.ranks...)
 	}
@@ -270,7 +273,9 @@ func readCounters(ctx context.Context, nodes []*node, slow bool) (counts, []resu
 	var findings []result.Finding
 	for i, n := range nodes {
 		for _, r := range n.ranks {
-			read[r] = replies[i].Ports[host.PortSource(r.device.Name, r.port.Number)]
+			if !r.shared {
+				read[r] = replies[i].Ports[host.PortSource(r.device.Name, r.port.Number)]
+			}
 		}
 		for _, finding := range replies[i].Findings {
 			finding.Host = n.name

@@ -131,7 +131,7 @@ func (c *Checker) PFCIncast(ctx context.Context) error {
 		case sum.SentBytes == 0:
 			continue
 		case sum.PausesReceived == nil:
-			outcome, evidence = diagnose.Unknown, "has no pause counters"
+			outcome, evidence = diagnose.Unknown, "has no pause counters of its own"
 		case sum.Retries != nil && *sum.Retries > 0:
 			outcome, evidence = diagnose.Fail, fmt.Sprintf("resent %d times, so the incast lost packets; check PFC for this priority on every hop", *sum.Retries)
 		case *sum.PausesReceived >= enough:

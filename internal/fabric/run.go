@@ -63,7 +63,7 @@ func (c *Cluster) planCase(workloads plan.Case) ([]*job, error) {
 
 func (j *job) test(name string) result.Test {
 	oneMachine := !slices.ContainsFunc(j.active, func(m *member) bool { return m.machine() != j.active[0].machine() })
-	return result.Test{Name: name, Spec: plan.Writes(j.Spec).Merge(j.Spec), Settings: j.settings, Loopback: oneMachine}
+	return result.Test{Name: name, Spec: j.Spec, Settings: j.settings, Loopback: oneMachine}
 }
 
 // caseRun measures the jobs of one case, each alone and then all at once.

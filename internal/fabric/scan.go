@@ -15,7 +15,7 @@ import (
 	"stride/internal/spec"
 )
 
-// The names of a scan's tests, and the pattern of their points.
+// The names of a scan's tests.
 const (
 	scanTest   = "scan"
 	retestTest = "scan retests"
@@ -97,7 +97,7 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config scan.Config) (verdi
 }
 
 func (s *scanRun) test(name string) result.Test {
-	test := result.Test{Name: name, Spec: plan.Writes(s.spec)}
+	test := result.Test{Name: name, Spec: s.spec}
 	if s.sample != nil {
 		test.Settings = s.sample.settings
 	}
@@ -114,7 +114,7 @@ func (s *scanRun) addPoint(name string, counted counts, stopped error) {
 	}
 	point := result.Point{
 		Test: name, Repeat: 1, SizeBytes: s.point.Size, Traffic: result.Delivered(s.books.messages, s.point.Size, s.books.seconds),
-		Fabric: s.books.summary(scanTest, s.point.Size, counted), Partial: stopped != nil,
+		Fabric: s.books.summary(result.ScanPattern, s.point.Size, counted), Partial: stopped != nil,
 	}
 	point.Fabric.Fairness = s.books.fairness()
 	if s.sample != nil {

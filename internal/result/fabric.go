@@ -16,6 +16,9 @@ const (
 	MaxHeatSide = 64
 )
 
+// ScanPattern is the pattern of a scan's points. Their flows ran in turn, so their rate is that of a mean flow.
+const ScanPattern = "scan"
+
 // Fabric is what many ranks measured together. GB/s are decimal, as in nccl-tests.
 type Fabric struct {
 	Pattern string `json:"pattern"`

@@ -147,12 +147,14 @@ func (a *agent) counters(_ context.Context, request protocol.CountersRequest) (p
 	changes := now.Since(a.counted)
 	a.counted = now
 	reply := protocol.CountersReply{Ports: map[string]map[diagnose.Meaning]uint64{}, Findings: diagnose.CounterFindings(&a.facts, changes, request.Slow)}
+	tcp := changes[host.TCPSource]
 	for _, device := range a.facts.Devices {
 		for _, port := range device.Ports {
 			source, counts := host.PortSource(device.Name, port.Number), map[diagnose.Meaning]uint64{}
 			raw := changes[source]
 			if device.Family.OverTCP() {
-				raw = changes[host.TCPSource]
+				// TCP counts for the whole host, so only one port reports it.
+				raw, tcp = tcp, nil
 			}
 			for _, meaning := range reported {
 				if count, known := diagnose.Count(raw, meaning); known {
