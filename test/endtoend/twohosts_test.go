@@ -137,9 +137,9 @@ func (h twoHosts) pathsExposeABadOne(t *testing.T) {
 	if got := slices.Sorted(maps.Keys(seen)); len(got) != 3 || !slices.Equal(got, ports) {
 		t.Fatalf("the wire had the source ports %v, and stride reported %v", got, ports)
 	}
-	drop(t, h.server, "udp sport "+ports[1]+" numgen inc mod 20 == 0")
-	_, client := h.begin(t, "-d rxe0", "write bw -d rxe0 -s 4K -D 400ms --paths 3")
-	client.wait().expect(0, "--udp-port "+ports[1])
+	drop(t, h.server, "udp sport "+ports[1])
+	_, client := h.begin(t, "-d rxe0", "write bw -d rxe0 -s 100 -n 50 --paths 3")
+	client.wait().expect(1, "1 of 3 paths", "--udp-port "+ports[1])
 }
 
 func (h twoHosts) transportsCrossTheWire(t *testing.T) {

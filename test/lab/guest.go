@@ -123,6 +123,7 @@ printf '#!/bin/sh\nexec /sbin/modprobe -d "%s" "$@"\n' >/run/modprobe
 chmod +x /run/modprobe
 echo /run/modprobe >/proc/sys/kernel/modprobe
 echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
+echo 1 >/proc/sys/net/ipv6/conf/all/keep_addr_on_down
 ip -batch - <<END
 link set lo up
 %sEND
