@@ -35,7 +35,8 @@ type link struct {
 // over directions. Software devices, and links of unknown rate or framing, have none.
 func CeilingOf(test spec.Spec, size uint64, rails ...Rail) Ceiling {
 	m := message{spec.Verb.Of(test), rdma.Connection(spec.Connection.Of(test)), spec.Immediate.Of(test), float64(size)}
-	bothWays := spec.Bidirectional.Of(test)
+	// A port that talks to itself has one way out for both directions.
+	bothWays := spec.Bidirectional.Of(test) && slices.ContainsFunc(rails, func(r Rail) bool { return !r.toItself() })
 	paths := make([][2][]link, len(rails))
 	for i, rail := range rails {
 		for side, end := range rail.ends() {

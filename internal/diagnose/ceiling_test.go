@@ -104,6 +104,8 @@ func TestWhatBinds(t *testing.T) {
 	wantCeiling(t, "one switch", ceiling(twins(on("x", "0000:01:00.0", gen4, uplink), on("y", "0000:02:00.0", gen4, uplink))), 225.6, "shared")
 	wantCeiling(t, "two VFs", ceiling(twins(fast, on("vf", "0000:01:00.0", gen4))), 196, "wire")
 	wantCeiling(t, "both ways", CeilingOf(specOf(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 225.6, "PCIe")
+	slow.GUID = "0002:c903:0000:0001"
+	wantCeiling(t, "both ways to itself", CeilingOf(specOf(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 112.8, "PCIe")
 	slow.PCI.Chain[0].MaxPayload = 512
 	wantCeiling(t, "payload 512", ceiling(twins(slow)), 119.1, "PCIe")
 }

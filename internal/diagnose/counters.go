@@ -158,8 +158,12 @@ func CounterFindings(facts *host.Facts, changes host.Counters, slow bool) []resu
 				if seen == "" || s.whenSlow && !slow && evidence(counts, CreditWaits) == seen {
 					continue
 				}
+				softwareLoss := s.id == "packet-loss" && device.Kind == rdma.KernelSoftware
+				if softwareLoss && stray(counts) {
+					continue
+				}
 				finding := result.Finding{ID: s.id, Severity: s.severity, Host: facts.Name, Device: device.Name, Message: fmt.Sprintf(s.message, seen), Fix: s.fix}
-				if s.whenSlow && !slow || s.id == "packet-loss" && device.Kind == rdma.KernelSoftware && !reordered(counts) {
+				if s.whenSlow && !slow || softwareLoss && !reordered(counts) {
 					finding.Severity = result.Info
 				}
 				findings = append(findings, finding)
@@ -167,6 +171,15 @@ func CounterFindings(facts *host.Facts, changes host.Counters, slow bool) []resu
 		}
 	}
 	return append(findings, throttled(facts, changes[host.CgroupSource])...)
+}
+
+// stray allows for the odd gap or timeout that rxe has on a clean wire.
+func stray(counts map[string]uint64) bool {
+	const fewest, share = 4, 0.0005
+	gaps, _ := Count(counts, SequenceErrors)
+	resends, _ := Count(counts, Retransmits)
+	events := max(gaps, resends)
+	return events < fewest || float64(events) < share*float64(max(counts["sent_pkts"], counts["rcvd_pkts"]))
 }
 
 // reordered tells a gap in the sequence from a timeout, which a busy CPU gives a software device.

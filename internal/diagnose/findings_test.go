@@ -60,6 +60,8 @@ func TestFindings(t *testing.T) {
 		"old slot":           {gbps: 118, o: Observation{Rails: twins(nic("x", rdma.RoCE, 200, host.Hop{Link: gen3}))}, want: "warning pcie-bound"},
 		"bond":               {gbps: 98, o: Observation{Rails: twins(bond)}, want: "info bond-underused a, info bond-underused b"},
 		"clean rxe":          {gbps: 1, cpu: busy, o: Observation{Rails: software(host.SoftRoCE)}},
+		"stray gap on rxe":   {gbps: 1, o: Observation{Rails: software(host.SoftRoCE), ClientChanges: host.Counters{"x:1": {"rcvd_seq_err": 1, "completer_retry_err": 1}}}},
+		"lossy rxe":          {gbps: 1, o: Observation{Rails: software(host.SoftRoCE), ClientChanges: counted("rcvd_seq_err")}, want: "warning packet-loss a"},
 		"late rxe":           {gbps: 1, o: Observation{Rails: software(host.SoftRoCE), ClientChanges: counted("completer_retry_err")}, want: "info packet-loss a"},
 		"lossy TCP":          {gbps: 1, o: Observation{Rails: software(host.SoftIWARP), ClientChanges: resent(900), ServerChanges: resent(20)}, want: "warning packet-loss a"},
 		"others' TCP":        {gbps: 1, o: Observation{Rails: software(host.BuiltinTCP), ClientChanges: resent(900), Loopback: true}},

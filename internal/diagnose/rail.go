@@ -28,6 +28,11 @@ type Rail struct {
 
 func (r Rail) ends() [2]End { return [2]End{r.Client, r.Server} }
 
+func (r Rail) toItself() bool {
+	guid := r.Client.device().GUID
+	return guid != "" && guid == r.Server.device().GUID && r.Client.Port == r.Server.Port && r.Client.Facts.BootID == r.Server.Facts.BootID
+}
+
 func (e End) device() *host.Device {
 	if device := e.Facts.Device(e.Device); device != nil {
 		return device
