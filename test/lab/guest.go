@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"net/rpc"
 	"os"
 	"os/exec"
@@ -17,6 +18,8 @@ import (
 )
 
 const bootTimeout = 5 * time.Minute
+
+var errGuestDied = errors.New("the guest has stopped")
 
 // Guest is a running virtual machine.
 type Guest struct {
@@ -35,6 +38,20 @@ func (g *Guest) boot(ctx context.Context) error {
 	if err := g.writeInitrd(ctx); err != nil {
 		return err
 	}
+	// Now and then QEMU lets one CPU run code that the other is patching, as a booting kernel
+	// does a lot, and the guest panics. An error from the guest itself is no such accident.
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		err := g.switchOn(ctx)
+		if !errors.Is(err, errGuestDied) || attempt == attempts {
+			return err
+		}
+		log.Printf("lab: %s died while booting; trying again", g.Name)
+		g.switchOff()
+	}
+}
+
+func (g *Guest) switchOn(ctx context.Context) error {
 	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return err
@@ -148,6 +165,9 @@ func (g *Guest) call(ctx context.Context, method string, request, reply any) err
 	select {
 	case call := <-g.agent.Go("Agent."+method, request, reply, nil).Done:
 		err = call.Error
+		if _, answered := errors.AsType[rpc.ServerError](err); err != nil && !answered {
+			err = fmt.Errorf("%w (%w)", errGuestDied, err)
+		}
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
