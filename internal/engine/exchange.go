@@ -119,14 +119,16 @@ func (x *Exchange) open(device rdma.Device) error {
 	}
 	if len(out) > 0 {
 		config.QPs, config.SendDepth, config.ReceiveDepth, config.Ops = len(out), spec.TxDepth.Of(s)+closingRequests, creditsOwed, ops
+		inline := 0
 		if x.data.Bytes() != nil {
-			config.Inline = spec.Inline.Of(s)
+			inline = spec.Inline.Of(s)
 		}
+		config.Inline = max(inline, rdma.CreditBytes) // a step waits for its notice
 		queue, err := device.NewQueue(config)
 		if err != nil {
 			return err
 		}
-		x.out = newSender(x, queue, out, min(config.Inline, queue.Inline()))
+		x.out = newSender(x, queue, out, min(inline, queue.Inline()))
 	}
 	return nil
 }

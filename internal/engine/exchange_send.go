@@ -24,11 +24,11 @@ const (
 // sender posts an exchange's outgoing flows. Nothing in it allocates once a program is loaded.
 type sender struct {
 	Program
-	exchange *Exchange
-	queue    rdma.Queue
-	inline   uint64
-	depth    int
-	ordered  bool
+	exchange               *Exchange
+	queue                  rdma.Queue
+	inline                 uint64
+	depth                  int
+	ordered, inlineNotices bool
 
 	qps   []outgoingQP
 	flows []outgoingFlow
@@ -81,8 +81,8 @@ type transferState struct {
 func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
 	s := &sender{
 		exchange: x, queue: queue, inline: uint64(inline), depth: spec.TxDepth.Of(x.config.Spec),
-		ordered: rdma.Connection(spec.Connection.Of(x.config.Spec)).Ordered(),
-		qps:     make([]outgoingQP, len(flows)), flows: make([]outgoingFlow, len(x.config.Out)),
+		ordered: rdma.Connection(spec.Connection.Of(x.config.Spec)).Ordered(), inlineNotices: queue.Inline() >= rdma.CreditBytes,
+		qps: make([]outgoingQP, len(flows)), flows: make([]outgoingFlow, len(x.config.Out)),
 		ready: make([]uint32, len(flows)), awaited: make([]uint64, len(x.config.In)),
 		requests: make([]rdma.Request, 0, 2*pollBatch+longestChain+closingRequests), completions: make([]rdma.Completion, pollBatch),
 	}
@@ -216,7 +216,11 @@ func (s *sender) addChain(number uint32) {
 
 func (s *sender) addClosing(number uint32) {
 	x, qp := s.exchange, &s.qps[number]
-	s.requests = append(s.requests, x.smallSend(number))
+	notice := x.smallSend(number)
+	if s.inlineNotices {
+		notice.Flags = rdma.Inline
+	}
+	s.requests = append(s.requests, notice)
 	qp.active, qp.notices, qp.inFlight = false, qp.notices+1, qp.inFlight+1
 	s.unposted--
 	if x.iwarp() {

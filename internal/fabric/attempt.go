@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"stride/internal/fabric/pattern"
@@ -45,9 +44,13 @@ func (a *attempt) shape() (shape pattern.Shape, iterations uint64) {
 }
 
 func (a *attempt) load(ctx context.Context) error {
+	own := make([][]pattern.Flow, len(a.members))
+	for _, flow := range a.point.Shape.Flows {
+		own[flow.From], own[flow.To] = append(own[flow.From], flow), append(own[flow.To], flow)
+	}
 	return each(ctx, a.active, func(ctx context.Context, m *member) error {
 		shape, _ := a.shape()
-		shape.Flows = slices.DeleteFunc(slices.Clone(shape.Flows), func(f pattern.Flow) bool { return f.From != m.number && f.To != m.number })
+		shape.Flows = own[m.number]
 		_, err := ask(ctx, m.node, protocol.Load, protocol.LoadRequest{Session: m.session, Shape: shape, Rank: m.number, MessageBytes: a.point.MessageBytes})
 		return m.blame(err)
 	})

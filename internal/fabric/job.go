@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -181,7 +182,7 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 			MessageBytes: slices.Max(j.messageSizes()), Sleep: crowded[m.machine()] || spec.Events.Of(j.Spec),
 		})
 		if in := m.firstIn[len(m.from)]; err == nil && (len(m.opened.Out) != m.firstOut[len(m.to)] || len(m.opened.In) != in || len(m.opened.Sinks) != in) {
-			err = fmt.Errorf("its agent made other QPs than were asked for; run the same release everywhere")
+			err = errors.New("its agent made other QPs than were asked for; run the same release everywhere")
 		}
 		return m.blame(err)
 	})

@@ -36,6 +36,7 @@ type ScanOptions struct {
 type scanRun struct {
 	*pairRunner
 	rec   *result.Recorder
+	asked spec.Spec
 	rails [][]int
 	// sample is one pair's job, whose settings stand for all.
 	sample *job
@@ -49,7 +50,7 @@ func (c *Cluster) Scan(ctx context.Context, rec *result.Recorder, options ScanOp
 	if spec.Duration.In(options.Spec) {
 		duration = spec.Duration.Of(options.Spec)
 	}
-	s := &scanRun{pairRunner: c.newPairRunner(options.Spec, size, duration), rec: rec, rails: c.rails()}
+	s := &scanRun{pairRunner: c.newPairRunner(options.Spec, size, duration), rec: rec, asked: options.Spec, rails: c.rails()}
 	warnings := s.inspectHosts()
 	var verdict scan.Verdict
 	if rail := slices.IndexFunc(s.rails, func(rail []int) bool { return len(rail) > 1 }); rail >= 0 {
@@ -97,9 +98,14 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config scan.Config) (verdi
 }
 
 func (s *scanRun) test(name string) result.Test {
-	test := result.Test{Name: name, Spec: s.spec}
+	test := result.Test{Name: name, Spec: s.asked}
 	if s.sample != nil {
-		test.Settings = s.sample.settings
+		test.Settings = slices.Clone(s.sample.settings)
+	}
+	for i, setting := range test.Settings {
+		if setting.Name == spec.Timeout.Key() && !spec.Timeout.In(s.asked) {
+			test.Settings[i].Source, test.Settings[i].Why = result.FromDefault, "a dead path is met again in each retest"
+		}
 	}
 	return test
 }
@@ -266,11 +272,11 @@ func (s *scanRun) conclude(verdict scan.Verdict, options ScanOptions, warnings i
 	case faults > 0:
 		add("faults", result.Fail, "%d found, on %s", faults, cmp.Or(shortList(s.failed), "paths between rails"))
 	case len(verdict.Untested) < len(s.ranks):
-		add("faults", result.Pass, "none among %d ports on %d rails, in %d rounds", len(s.ranks)-len(verdict.Untested), len(s.rails), s.rounds)
+		add("faults", result.Pass, "none (ports %d, rails %d, rounds %d)", len(s.ranks)-len(verdict.Untested), len(s.rails), s.rounds)
 	}
 	if verdict.Untested != nil {
-		add("coverage", result.Inconclusive, "%s and %d more ports had no peer on their rail; leave them out with -d, or try --cross-rail",
-			s.ranks[verdict.Untested[0]], len(verdict.Untested)-1)
+		add("coverage", result.Inconclusive, "ports without a peer on their rail: %d, first %s; leave them out with -d, or try --cross-rail",
+			len(verdict.Untested), s.ranks[verdict.Untested[0]])
 	}
 	if verdict.Unsettled > 0 {
 		add("tolerance", result.Inconclusive, "%d slow flows were too many to retest; the fabric is uneven or oversubscribed, so raise --tolerance", verdict.Unsettled)
@@ -279,7 +285,7 @@ func (s *scanRun) conclude(verdict scan.Verdict, options ScanOptions, warnings i
 		add(spec.MinBandwidth.Key(), result.Inconclusive, "no ceiling is known for some rail; give a rate such as 380Gb/s")
 	}
 	if options.Strict && warnings > 0 {
-		add("strict", result.Fail, "%d warnings about the hosts", warnings)
+		add("strict", result.Fail, "warnings about the hosts: %d", warnings)
 	}
 }
 

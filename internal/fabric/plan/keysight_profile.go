@@ -50,7 +50,9 @@ func (r *keysightReader) readProfile(node *textfile.Node, over spec.Spec) Job {
 	r.pass(olderPath, fields, older...)
 	p := &profile{name: r.text(r.required(node, fields, "name")), kind: spec.AllToAll, pacing: map[int]Pacing{}}
 	if r.choice(fields["typeOfTest"], "all_to_all", "incast") == "incast" ||
-		slices.ContainsFunc(r.hostsNode.Items(), func(host *textfile.Node) bool { return host.Get("rocev2") == nil }) {
+		slices.ContainsFunc(r.hostsNode.Items(), func(host *textfile.Node) bool {
+			return host.Get("rocev2") == nil || fields["typeOfTest"] == nil && host.Get("incast") != nil
+		}) {
 		p.kind = spec.Incast
 	}
 	if hosts := r.hostList(fields["hosts"]); len(hosts) > 0 && len(hosts) < len(r.Hosts) {

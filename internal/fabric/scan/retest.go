@@ -10,9 +10,9 @@ const (
 	// A suspect is named after so many retests that were slow, or that failed outright.
 	slowRetests   = 3
 	failedRetests = 2
-	// Pairs are retested a few at a time, so that they do not slow each other, and for a bounded time.
-	pairShare     = 16
-	maxPairRounds = 96
+	// A round of retests has one pair for so many ports, so that suspects do not slow each other.
+	portsPerRetest = 16
+	maxPairRounds  = 96
 )
 
 // trial follows one suspect through its retests.
@@ -25,6 +25,8 @@ type trial struct {
 func (t *trial) guilty() bool { return t.slow+t.failed >= slowRetests || t.failed >= failedRetests }
 
 func (t *trial) open() bool { return !t.cleared && !t.guilty() }
+
+func (s *Scan) isFull(pairs []Pair) bool { return len(pairs) > len(s.railOf)/portsPerRetest }
 
 // hear runs one round, in which each trial learns the outcome of its flow.
 func (s *Scan) hear(ctx context.Context, pairs []Pair, trials map[Pair]*trial) error {
@@ -81,7 +83,7 @@ func (s *Scan) retestPorts(ctx context.Context) ([]Fault, error) {
 			if t.From == Nobody {
 				needed = outbound
 			}
-			if !t.open() || busy[port] || !s.fabric.Alive(port) {
+			if s.isFull(pairs) || !t.open() || busy[port] || !s.fabric.Alive(port) {
 				continue
 			}
 			peer := s.goodPeer(port, needed, t.slow+t.failed, busy)
@@ -138,7 +140,7 @@ func (s *Scan) retestPairs(ctx context.Context, ports []Fault) ([]Fault, error) 
 		var pairs []Pair
 		busy, heard := map[int]bool{}, map[Pair]*trial{}
 		for _, t := range trials {
-			if len(pairs) > len(s.railOf)/pairShare {
+			if s.isFull(pairs) {
 				break
 			}
 			if !waiting(t) || busy[t.From] || busy[t.To] {

@@ -12,18 +12,18 @@ import (
 
 // model is a fabric of 100 Gb/s paths, with 2% of noise and now and then a hiccup.
 type model struct {
-	t       *testing.T
-	random  *rand.Rand
-	rate    func(from, to int) float64 // 0 fails
-	diesAt  map[int]int
-	rounds  int
-	hiccups float64
+	t              *testing.T
+	random         *rand.Rand
+	rate           func(from, to int) float64 // 0 fails
+	diesAt         map[int]int
+	rounds, atOnce int
+	hiccups        float64
 }
 
 func (m *model) Alive(port int) bool { return m.diesAt[port] == 0 || m.rounds < m.diesAt[port] }
 
 func (m *model) Round(_ context.Context, pairs []Pair) ([]Outcome, error) {
-	m.rounds++
+	m.rounds, m.atOnce = m.rounds+1, len(pairs)
 	var outcomes []Outcome
 	busy := map[int]bool{}
 	for _, pair := range pairs {
@@ -120,6 +120,17 @@ func TestVerdicts(t *testing.T) {
 			if got := m.verdict(c.rails, c.config); got != c.want {
 				t.Fatalf("%s, seed %d: got %q, want %q", name, seed, got, c.want)
 			}
+		}
+	}
+}
+
+// Where flows contend, as for cores or uplinks, a round's rates scatter, and recover when few run.
+func TestContentionNamesNobody(t *testing.T) {
+	for seed := range uint64(50) {
+		m := &model{t: t, random: rand.New(rand.NewPCG(seed, 1))}
+		m.rate = func(int, int) float64 { return (50 + 100*m.random.Float64()) / float64(m.atOnce) }
+		if got := m.verdict(railsOf(1, 24), Config{Rounds: FewRounds}); got != "" {
+			t.Fatalf("seed %d: got %q", seed, got)
 		}
 	}
 }

@@ -15,6 +15,8 @@ link add switch type bridge
 addr add 10.77.0.254/24 dev switch
 link set switch up
 LINKS
+# All namespaces share one small table of learnt neighbours, which fixed ones do not fill.
+neighbours=$(for i in $(seq "$hosts"); do printf 'neigh add 10.77.0.%d lladdr 02:00:00:00:00:%02x dev eth0\n' "$i" "$i"; done)
 for i in $(seq "$hosts"); do
   echo "10.77.0.$i n$i" >>$dir/hosts
   ip -batch - <<<"netns add n$i
@@ -22,7 +24,8 @@ for i in $(seq "$hosts"); do
     link set port$i master switch up"
   ip -n "n$i" -batch - <<<"link set lo up
     addr add 10.77.0.$i/24 dev eth0
-    link set eth0 up"
+    link set eth0 up
+    $neighbours"
 done
 
 # on HOST COMMAND...: starts a daemon there, under the host's name.
