@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"stride/internal/spec"
 	"stride/internal/textfile"
@@ -24,8 +25,8 @@ func (f File) Extended(name string, test spec.Spec) (text []byte, named string, 
 	}
 	if f.Text == nil {
 		name = cmp.Or(name, describe(test))
-		body, err := yaml.MarshalWithOptions(yaml.MapSlice{{Key: "version", Value: 1}, {Key: "repeats", Value: DefaultRepeats},
-			{Key: "tests", Value: []any{fieldsOf(name, test)}}}, yaml.IndentSequence(true))
+		body, err := encode(mapOf(scalar("version"), scalar(formatVersion), scalar("repeats"), scalar(strconv.Itoa(DefaultRepeats)),
+			scalar("tests"), listOf(name, test)), false)
 		if err == nil {
 			_, err = File{Name: f.Name, Text: body}.Parse()
 		}
@@ -48,9 +49,9 @@ func (f File) Extended(name string, test spec.Spec) (text []byte, named string, 
 		}
 	}
 	tests := s.root.Get("tests")
-	var addition any = []any{fieldsOf(name, test)}
+	addition := listOf(name, test)
 	if tests.Kind == textfile.Map {
-		addition = yaml.MapSlice{{Key: name, Value: fieldsOf(name, test)[1:]}}
+		addition = mapOf(scalar(name), mapOf(fieldsOf(test)...))
 	}
 	// Whether the insertion fits the file's style shows in whether it parses.
 	f.Text = inserted(f.Text, s.root, addition)
@@ -66,8 +67,10 @@ func (f File) Extended(name string, test spec.Spec) (text []byte, named string, 
 // describe names a test after its options, such as "write bw size=64K qps=4".
 func describe(test spec.Spec) string {
 	words := []string{test.Name()}
-	for _, field := range fieldsOf("", test.Without(append(test.Only(spec.Judging).Options(), spec.Repeat.Option)...))[2:] {
-		words = append(words, fmt.Sprintf("%s=%v", field.Key, field.Value))
+	for _, option := range test.Options() {
+		if !option.Positional && option.Scope != spec.Judging && option != spec.Repeat.Option {
+			words = append(words, option.Key()+"="+Spelling(option, test))
+		}
 	}
 	if name := strings.Join(words, " "); len(name) <= 60 {
 		return name
@@ -75,11 +78,22 @@ func describe(test spec.Spec) string {
 	return test.Name()
 }
 
-func fieldsOf(name string, test spec.Spec) yaml.MapSlice {
-	fields := yaml.MapSlice{{Key: "name", Value: name}, {Key: "test", Value: test.Name()}}
+// listOf is a list of the one test.
+func listOf(name string, test spec.Spec) *yaml.Node {
+	item := mapOf(append([]*yaml.Node{scalar("name"), scalar(name)}, fieldsOf(test)...)...)
+	return &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{item}}
+}
+
+// mapOf takes keys and values in turn.
+func mapOf(fields ...*yaml.Node) *yaml.Node {
+	return &yaml.Node{Kind: yaml.MappingNode, Content: fields}
+}
+
+func fieldsOf(test spec.Spec) []*yaml.Node {
+	fields := []*yaml.Node{scalar("test"), scalar(test.Name())}
 	for _, option := range test.Options() {
 		if !option.Positional {
-			fields = append(fields, yaml.MapItem{Key: option.Key(), Value: scalar(Spelling(option, test))})
+			fields = append(fields, scalar(option.Key()), scalar(Spelling(option, test)))
 		}
 	}
 	return fields
@@ -97,18 +111,16 @@ func Spelling(option *spec.Option, test spec.Spec) string {
 }
 
 // scalar keeps numbers and switches from being quoted.
-func scalar(text string) any {
-	if number, err := strconv.Atoi(text); err == nil && strconv.Itoa(number) == text {
-		return number
+func scalar(text string) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
+	if number, err := strconv.Atoi(text); (err != nil || strconv.Itoa(number) != text) && text != "true" && text != "false" {
+		node.Tag = "!!str"
 	}
-	if text == "true" || text == "false" {
-		return text == "true"
-	}
-	return text
+	return node
 }
 
 // inserted puts addition after the last test, indented like the first.
-func inserted(text []byte, root *textfile.Node, addition any) []byte {
+func inserted(text []byte, root *textfile.Node, addition *yaml.Node) []byte {
 	lines := strings.Split(strings.TrimRight(string(text), "\n"), "\n")
 	tests, end := root.Get("tests"), len(lines)
 	if next := slices.Index(root.Children, tests) + 1; next < len(root.Children) {
@@ -123,7 +135,7 @@ func inserted(text []byte, root *textfile.Node, addition any) []byte {
 	}
 	block := lines[min(tests.Line, end):end]
 	first := slices.IndexFunc(block, isContent)
-	rendered, err := yaml.Marshal(addition)
+	rendered, err := encode(addition, false)
 	if first < 0 || err != nil {
 		return nil
 	}
@@ -132,56 +144,52 @@ func inserted(text []byte, root *textfile.Node, addition any) []byte {
 	return []byte(strings.Join(slices.Insert(lines, end, added), "\n") + "\n")
 }
 
-func (s *Suite) rewritten(addition any, asJSON bool) ([]byte, error) {
-	root, _ := plain(s.root).(yaml.MapSlice)
-	tests := &root[slices.Index(s.root.Children, s.root.Get("tests"))].Value
-	switch addition := addition.(type) {
-	case yaml.MapSlice:
-		present, _ := (*tests).(yaml.MapSlice)
-		*tests = slices.Concat(present, addition)
-	case []any:
-		present, isList := (*tests).([]any)
-		if !isList {
-			present = []any{*tests}
-		}
-		*tests = slices.Concat(present, addition)
+func (s *Suite) rewritten(addition *yaml.Node, asJSON bool) ([]byte, error) {
+	root := plain(s.root)
+	tests := root.Content[2*slices.Index(s.root.Children, s.root.Get("tests"))+1]
+	if tests.Kind == yaml.ScalarNode {
+		*tests = yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{scalar(tests.Value)}}
 	}
+	tests.Content = append(tests.Content, addition.Content...)
 	return encode(root, asJSON)
 }
 
 // Rendered is the suite as YAML or JSON, without its comments.
 func (s *Suite) Rendered(asJSON bool) ([]byte, error) { return encode(plain(s.root), asJSON) }
 
-func encode(value any, asJSON bool) ([]byte, error) {
-	if !asJSON {
-		return yaml.MarshalWithOptions(value, yaml.IndentSequence(true))
+func encode(root *yaml.Node, asJSON bool) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	if err := errors.Join(encoder.Encode(root), encoder.Close()); err != nil || !asJSON {
+		return text.Bytes(), err
 	}
-	compact, err := yaml.MarshalWithOptions(value, yaml.JSON())
+	tree, err := textfile.ParseTree("the suite", text.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	var indented bytes.Buffer
-	err = json.Indent(&indented, compact, "", "  ")
-	return indented.Bytes(), err
+	text.Reset()
+	err = json.Indent(&text, append(tree.AppendJSON(nil), '\n'), "", "  ")
+	return text.Bytes(), err
 }
 
-func plain(node *textfile.Node) any {
+func plain(node *textfile.Node) *yaml.Node {
 	switch node.Kind {
 	case textfile.Map:
-		fields := yaml.MapSlice{}
+		fields := mapOf()
 		for _, child := range node.Children {
-			fields = append(fields, yaml.MapItem{Key: child.Key, Value: plain(child)})
+			fields.Content = append(fields.Content, scalar(child.Key), plain(child))
 		}
 		return fields
 	case textfile.List:
-		items := []any{}
+		items := &yaml.Node{Kind: yaml.SequenceNode}
 		for _, child := range node.Children {
-			items = append(items, plain(child))
+			items.Content = append(items.Content, plain(child))
 		}
 		return items
 	case textfile.Scalar:
 		return scalar(node.Text)
 	default:
-		return nil
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: "null"}
 	}
 }

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -116,6 +117,21 @@ func TestExtendingKeepsWhatWasThere(t *testing.T) {
 		want := "write bw {repeat:2}\n" + `a: "b" #c {pkey:32769,repeat:2,size:2,4,8,`
 		if err != nil || !strings.HasPrefix(got, want) || !strings.Contains(string(text), c.kept) {
 			t.Errorf("%q became\n%s\nwhich gives %q, %v", c.text, text, got, err)
+		}
+	}
+}
+
+func TestRenderedReadsTheSame(t *testing.T) {
+	const text = "description:\ntest: write bw\ntests:\n  'null': {size: '2:8', bidirectional: true}\n  '007': {matrix: {qps: [1, 4]}}\n  '<a>: \"#': {}\n"
+	want, err := planOf(text, spec.Spec{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, _ := Parse("f", []byte(text))
+	for _, asJSON := range []bool{false, true} {
+		rendered, _ := s.Rendered(asJSON)
+		if got, err := planOf(string(rendered), spec.Spec{}); got != want || err != nil || json.Valid(rendered) != asJSON {
+			t.Errorf("%s\ngives %q, %v", rendered, got, err)
 		}
 	}
 }

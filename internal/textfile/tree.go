@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strings"
 
-	// goccy/go-yaml's parser takes time with the square of a map's keys.
 	"go.yaml.in/yaml/v4"
 )
 
