@@ -54,6 +54,9 @@ func (c *Client) startLocal(s side, toServer *control.Conn) *remote {
 	return &remote{conn: near, side: s, host: c.system.Facts().Name}
 }
 
+// Lost says why the connection to the server has ended, after which no test can run. Until then it is nil.
+func (c *Client) Lost() error { return context.Cause(c.ends[server].conn.Context()) }
+
 // Close leaves the server, and waits a little for this process's ends to let go of their devices.
 func (c *Client) Close() error {
 	err := errors.Join(c.ends[client].conn.Close(), c.ends[server].conn.Close())

@@ -3,6 +3,8 @@ package suite
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"stride/internal/pair"
@@ -14,29 +16,47 @@ import (
 // Runner runs one test and records it, as a pair.Client does.
 type Runner interface {
 	Run(ctx context.Context, rec *result.Recorder, test pair.Test) error
+	Lost() error
 }
 
-// Run measures the plan. A test that fails is recorded and not repeated, and the others go on, so
-// the only error is ctx's.
+// Run measures the plan. A test that fails is recorded and not repeated, and the others go on. Only
+// ctx or the loss of the server ends it early, with an error.
 func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) error {
 	whole := &stitcher{settings: map[string][][]result.Setting{}}
 	rec.Watchers = slices.Insert(rec.Watchers, 0, result.Watcher(whole))
-	failed := map[string]bool{}
+	failed, repeated := map[string]bool{}, map[string]int{}
 	for test, repeat := range p.Interleaved() {
 		for i, step := range test.Steps {
 			if failed[test.Name] {
 				break
 			}
 			whole.test, whole.step = test, i
-			failed[test.Name] = runner.Run(ctx, rec, pair.Test{Name: test.Name, Spec: step, Repeat: repeat}) != nil
+			err := runner.Run(ctx, rec, pair.Test{Name: test.Name, Spec: step, Repeat: repeat})
+			failed[test.Name] = err != nil
 			// A test that never started was not shown to the watchers.
 			rec.Run.Test(test.Name).Spec = test.Spec
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
+			if lost := runner.Lost(); lost != nil && errors.Is(err, lost) {
+				return p.abandon(rec, repeated, err)
+			}
 		}
+		repeated[test.Name] = repeat
 	}
 	return nil
+}
+
+// abandon fails the tests that have repeats left, so that none passes for finished.
+func (p Plan) abandon(rec *result.Recorder, repeated map[string]int, cause error) error {
+	left := 0
+	for _, test := range p {
+		if repeated[test.Name] < spec.Repeat.Of(test.Spec) {
+			rec.EndTest(result.Test{Name: test.Name, Spec: test.Spec}, result.Failed, cause)
+			left++
+		}
+	}
+	return fmt.Errorf("%d of %d tests could not finish: %w", left, len(p), cause)
 }
 
 // Precheck refuses a plan of which this host could run no test, or whose limits it may not judge.
