@@ -100,6 +100,14 @@ func TestTestsThatDifferOnlyInDeviceAreNotPooled(t *testing.T) {
 	}
 }
 
+func TestAnUnknownOptionLinesUpOnlyWithItself(t *testing.T) {
+	plain, other := runOf(t, "write bw", 9, 9, 9), runOf(t, "write bw", 9, 9, 9)
+	other.Tests[0].UnknownOptions = "connection=XRC"
+	if got := slices.Concat(verdicts(two(plain, other)), verdicts(two(other, other))); !slices.Equal(got, []Verdict{Missing, Missing, Same}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestALabelPoolsSingleRuns(t *testing.T) {
 	var a, b Side
 	for _, value := range []float64{100, 101, 99} {

@@ -35,6 +35,8 @@ type shape struct {
 	size uint64
 	// name is set only where the options do not tell a run's tests apart.
 	name string
+	// unknown is the options that this release cannot read.
+	unknown string
 	// nth counts a size that one repeat measures several times.
 	nth int
 	// A fabric point's ranks, and where those are swept, its flows and QPs.
@@ -187,7 +189,7 @@ func (g *gatherer) addTest(test *result.Test, points []*result.Point) {
 }
 
 func identityOf(test *result.Test, point *result.Point) identity {
-	id := identity{shape: shape{size: point.SizeBytes}, verified: point.Verified || spec.Verify.Of(test.Spec)}
+	id := identity{shape: shape{size: point.SizeBytes, unknown: test.UnknownOptions}, verified: point.Verified || spec.Verify.Of(test.Spec)}
 	switch verb := spec.Verb.Of(test.Spec); {
 	case point.Latency != nil && (point.BandwidthGbps == 0 || spec.Measure.Of(test.Spec) == spec.Latency):
 		id.latencyKind = point.Latency.Kind

@@ -52,7 +52,7 @@ func optionsOf(test *result.Test) string {
 	options := test.Spec.Without(spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Count.Option, spec.Duration.Option,
 		spec.WarmUp.Option, spec.Repeat.Option, spec.Interval.Option, spec.Timeout.Option, spec.Verify.Option,
 		spec.Device.Option, spec.RemoteDevice.Option, spec.Port.Option, spec.DataPort.Option)
-	return strings.Join(options.Without(options.Only(spec.Judging).Options()...).Args(), " ")
+	return joined(" ", append(options.Without(options.Only(spec.Judging).Options()...).Args(), test.UnknownOptions)...)
 }
 
 func pathOf(run *result.Run, test *result.Test) string {

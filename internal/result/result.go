@@ -83,6 +83,9 @@ type Test struct {
 	Rails    []Rail    `json:"rails,omitempty"`
 	// Loopback is set where both ends ran on one host, so that no cable need have been crossed.
 	Loopback bool `json:"loopback,omitempty"`
+	// UnknownOptions is what the test asked for and this release cannot read: a later release's
+	// options, or perftest's. It keeps the test from passing for a plain one.
+	UnknownOptions string `json:"unknown_options,omitempty"`
 }
 
 // Source says where a setting's value came from.

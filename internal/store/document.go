@@ -9,33 +9,49 @@ import (
 	"time"
 
 	"stride/internal/result"
-	"stride/internal/spec"
 )
 
 // Document is a result as JSON. Unlike a result.Run, it keeps fields that this release does not know.
 type Document []byte
 
-// Run decodes the document.
+// Run decodes the document. An option that this release cannot read may be a later one's, and is set aside.
 func (d Document) Run() (*result.Run, error) {
-	run := new(result.Run)
-	if err := json.Unmarshal(d, run); err != nil {
+	var whole struct {
+		result.Run
+		Tests []struct {
+			result.Test
+			Spec map[string]json.RawMessage `json:"spec"`
+		} `json:"tests"`
+	}
+	if err := json.Unmarshal(d, &whole); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			err = fmt.Errorf("%s holds a %s, and should hold a %v", wrong.Field, wrong.Value, wrong.Type)
 		}
 		return nil, fmt.Errorf("cannot read the result: %w", err)
 	}
-	return run, nil
+	whole.Run.Tests = make([]result.Test, 0, len(whole.Tests))
+	for _, test := range whole.Tests {
+		unknown := strings.Fields(test.UnknownOptions)
+		for name, raw := range test.Spec {
+			text := string(raw)
+			_ = json.Unmarshal(raw, &text) // a number or a switch stays as it is written
+			var err error
+			if test.Test.Spec, err = test.Test.Spec.Parse(name, text); err != nil {
+				unknown = append(unknown, name+"="+text)
+			}
+		}
+		test.UnknownOptions = strings.Join(distinct(unknown), " ")
+		whole.Run.Tests = append(whole.Run.Tests, test.Test)
+	}
+	return &whole.Run, nil
 }
 
-// check refuses a document that no release could read. An unknown option may be a later release's.
+// check refuses a document that no release could read.
 func (d Document) check() error {
 	if _, err := d.Summary(); err != nil {
 		return err
 	}
 	_, err := d.Run()
-	if _, inSpec := errors.AsType[*spec.Error](err); inSpec {
-		return nil
-	}
 	return err
 }
 

@@ -22,8 +22,15 @@ func ReadFile(path string, started time.Time) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	if bytes.HasPrefix(text, []byte(`{"event":`)) {
+		return nil, &textfile.Error{File: path, Err: errors.New("it holds a run's events, which are not read back; use --out FILE.json, or stride history export")}
+	}
 	if resultMark.Match(text) {
-		return readResults(path, text)
+		documents, err := readResults(path, text)
+		if err == nil && len(documents) == 0 {
+			err = &textfile.Error{File: path, Err: errors.New("it holds no result")}
+		}
+		return documents, err
 	}
 	if info, err := os.Stat(path); err == nil && started.IsZero() {
 		started = info.ModTime()
@@ -86,9 +93,13 @@ func readYAML(path string, text []byte) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	document := Document(root.AppendJSON(nil))
-	if err := document.check(); err != nil {
-		return nil, &textfile.Error{File: path, Err: err}
+	var documents []Document
+	for _, item := range root.Items() {
+		document := Document(item.AppendJSON(nil))
+		if err := document.check(); err != nil {
+			return nil, item.Errorf("%w", err)
+		}
+		documents = append(documents, document)
 	}
-	return []Document{document}, nil
+	return documents, nil
 }

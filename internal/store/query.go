@@ -90,6 +90,9 @@ var ErrNoRun = errors.New("no run")
 
 var lastName = regexp.MustCompile(`^(?i:last)(?:~(\d{1,9}))?$`)
 
+// shortestPrefix keeps a label that no run bears, such as "a" or "2", from picking a run by its id.
+const shortestPrefix = 4
+
 // IsPosition reports whether name is last or last~N, which Find never reads as a label.
 func IsPosition(name string) bool { return lastName.MatchString(name) }
 
@@ -111,7 +114,11 @@ func (db *DB) Find(name string) ([]Summary, error) {
 	if err != nil || len(found) > 0 {
 		return found, err
 	}
-	found, err = db.summaries("id >= ?1 AND id < ?1 || ?2 ORDER BY id LIMIT 2", name, pastAnyText)
+	past := name + pastAnyText
+	if len(name) < shortestPrefix {
+		past = name
+	}
+	found, err = db.summaries("id BETWEEN ? AND ? ORDER BY id LIMIT 2", name, past)
 	switch {
 	case err != nil:
 		return nil, err

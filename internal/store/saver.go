@@ -9,8 +9,11 @@ import (
 	"stride/internal/result"
 )
 
-// retryWait replaces lockWait after a failure, so that a stuck lock does not hold up every point.
-const retryWait = 100 * time.Millisecond
+// These replace lockWait after a failure, so that a stuck lock holds a run up only once.
+const (
+	retryWait = 100 * time.Millisecond
+	lastWait  = time.Second
+)
 
 // Saver is a result.Watcher that saves each point as it finishes. A failure never stops the run:
 // what could not be saved is tried again with the next point, and Finish reports what remains.
@@ -26,19 +29,12 @@ type Saver struct {
 
 // PointEnded saves the run so far. It stands as interrupted until Finish, in case the process dies.
 func (s *Saver) PointEnded(run *result.Run, _ *result.Point) {
-	if s.failed && s.db == nil {
-		return // opening may wait for a lock each time
-	}
 	unfinished := *run
 	unfinished.Status = result.Interrupted
 	if unfinished.Verdict == result.Pass {
 		unfinished.Verdict = result.Inconclusive
 	}
-	if s.failed = s.save(unfinished) != nil; s.failed {
-		s.setLockWait(retryWait)
-	} else {
-		s.setLockWait(lockWait)
-	}
+	s.failed = s.save(unfinished, retryWait) != nil
 }
 
 // Finish saves the final document, and closes the database. A run that tried no test is not saved.
@@ -46,11 +42,10 @@ func (s *Saver) Finish(run *result.Run) error {
 	if len(run.Tests) == 0 && len(run.Points) == 0 {
 		return nil
 	}
-	s.setLockWait(lockWait)
 	// Points may have been amended since they ended.
 	stored := s.stored
 	s.stored = 0
-	err := s.save(*run)
+	err := s.save(*run, lastWait)
 	if s.db != nil {
 		s.db.Close()
 	}
@@ -63,8 +58,12 @@ func (s *Saver) Finish(run *result.Run) error {
 	return fmt.Errorf("the run was not saved: %w", err)
 }
 
-func (s *Saver) save(run result.Run) error {
-	if err := s.open(); err != nil {
+func (s *Saver) save(run result.Run, waitAfterFailure time.Duration) error {
+	wait := lockWait
+	if s.failed {
+		wait = waitAfterFailure
+	}
+	if err := s.open(wait); err != nil {
 		return err
 	}
 	err := s.db.write(func(tx *sql.Tx) error {
@@ -93,8 +92,9 @@ func (s *Saver) save(run result.Run) error {
 	return err
 }
 
-func (s *Saver) open() (err error) {
+func (s *Saver) open(wait time.Duration) (err error) {
 	if s.db != nil {
+		s.db.wait = wait
 		return nil
 	}
 	path := s.Path
@@ -103,15 +103,9 @@ func (s *Saver) open() (err error) {
 			return err
 		}
 	}
-	db, err := Create(path)
+	db, err := create(path, wait)
 	if err == nil {
 		s.db = db
 	}
 	return err
-}
-
-func (s *Saver) setLockWait(wait time.Duration) {
-	if s.db != nil {
-		s.db.wait = wait
-	}
 }

@@ -47,11 +47,13 @@ func DefaultPath() (string, error) {
 }
 
 // Create opens the history at path, and first makes it if there is none.
-func Create(path string) (*DB, error) {
+func Create(path string) (*DB, error) { return create(path, lockWait) }
+
+func create(path string, wait time.Duration) (*DB, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, fmt.Errorf("history %s: %w", path, err)
 	}
-	db, empty, err := connect(path, "rwc")
+	db, empty, err := connect(path, "rwc", wait)
 	if err == nil && empty {
 		err = db.createSchema()
 	}
@@ -61,28 +63,28 @@ func Create(path string) (*DB, error) {
 // Open opens the history at path without making one. Where there is none, it is empty.
 func Open(path string) (*DB, error) {
 	if _, err := os.Stat(path); !os.IsNotExist(err) {
-		db, empty, err := connect(path, "rw")
+		db, empty, err := connect(path, "rw", lockWait)
 		if err != nil || !empty {
 			return db, err
 		}
 		db.Close()
 	}
-	db, _, err := connect(path, "memory")
+	db, _, err := connect(path, "memory", lockWait)
 	if err == nil {
 		err = db.createSchema()
 	}
 	return db, err
 }
 
-func connect(path, mode string) (db *DB, empty bool, err error) {
+func connect(path, mode string, wait time.Duration) (db *DB, empty bool, err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, false, err
 	}
 	address := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
 		"mode": {mode}, "_txlock": {"immediate"},
-		"_pragma": {fmt.Sprintf("busy_timeout(%d)", lockWait.Milliseconds()), "foreign_keys(1)", "temp_store(memory)"},
+		"_pragma": {fmt.Sprintf("busy_timeout(%d)", wait.Milliseconds()), "foreign_keys(1)", "temp_store(memory)"},
 	}.Encode()}
-	db = &DB{path: path, wait: lockWait}
+	db = &DB{path: path, wait: wait}
 	if db.sql, err = sql.Open("sqlite", address.String()); err != nil {
 		return nil, false, db.explain(err)
 	}

@@ -59,14 +59,21 @@ func TestADocumentComesBackWhole(t *testing.T) {
 	}
 }
 
+func TestALaterReleasesOptionIsSetAside(t *testing.T) {
+	test := must(documentOf("a1", "", "n1", 1).Run()).Tests[0]
+	if test.Spec.Name() != "write bw" || test.UnknownOptions != "novel=1" {
+		t.Errorf("got %+v", test)
+	}
+}
+
 func TestFindListLabelAndRemove(t *testing.T) {
 	db := created(t, documentOf("ab1", "old", "gpu1", 1), documentOf("cd3", "ab", "n_1", 3), documentOf("ab2", "old", "gpu10", 2))
-	for name, want := range map[string]string{"last": "cd3", "last~2": "ab1", "old": "ab1 ab2", "ab": "cd3", "c": "cd3", "ab2": "ab2"} {
+	for name, want := range map[string]string{"last": "cd3", "last~2": "ab1", "old": "ab1 ab2", "ab": "cd3", "ab2": "ab2"} {
 		if got := idsOf(must(db.Find(name))); got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
 	}
-	for _, name := range []string{"last~3", "a", "%", "", "odl"} {
+	for _, name := range []string{"last~3", "a", "c", "%", "", "odl"} {
 		if _, err := db.Find(name); !errors.Is(err, ErrNoRun) {
 			t.Errorf("%q: got %v", name, err)
 		}
@@ -89,6 +96,15 @@ func TestFindListLabelAndRemove(t *testing.T) {
 	}
 	if id, label := idsOf(must(db.Find("new"))), must(must(db.Load("ab1")).Summary()).Label; id != "ab1" || label != "new" {
 		t.Errorf("got %s with the label %q", id, label)
+	}
+}
+
+func TestFindByTheStartOfAnID(t *testing.T) {
+	db := created(t, documentOf("abcd11", "", "n", 1), documentOf("abcd22", "", "n", 2), documentOf("ef0123", "", "n", 3))
+	for name, want := range map[string]string{"abcd1": "abcd11", "ef01": "ef0123", "abcd": "", "ef0": ""} {
+		if found, err := db.Find(name); idsOf(found) != want || errors.Is(err, ErrNoRun) != (want == "") {
+			t.Errorf("%s: got %v, %v", name, found, err)
+		}
 	}
 }
 
@@ -135,6 +151,22 @@ func TestASaverCatchesUpAfterAFullDisk(t *testing.T) {
 	rec.AddPoint(large)
 	if err := saver.Finish(rec.Run); err == nil || !strings.Contains(err.Error(), "point 3 of 4") || !strings.Contains(err.Error(), "disk is full") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestASaverCatchesUpOnceAStuckLockGoes(t *testing.T) {
+	db := created(t)
+	must(db.sql.Exec(`BEGIN EXCLUSIVE`))
+	saver := &Saver{Path: db.path, failed: true} // as after its one long wait
+	rec := recorderOf(saver)
+	rec.AddPoint(result.Point{Test: "t"})
+	must(db.sql.Exec(`COMMIT`))
+	rec.AddPoint(result.Point{Test: "t"})
+	if runs := must(db.List(Filter{})); len(runs) != 1 || runs[0].Points != 2 {
+		t.Errorf("got %+v", runs)
+	}
+	if err := saver.Finish(rec.Run); err != nil {
+		t.Error(err)
 	}
 }
 
@@ -211,7 +243,9 @@ func TestReadFile(t *testing.T) {
 		"[" + one:                                 "f:1: ",
 		strings.Replace(one, "lt/1", "lt/2", 1):   "a newer stride",
 		strings.Replace(one, `"id"`, `"name"`, 1): "needs an id",
-		"{}": "neither a stride result",
+		"# schema: stride.result/1\n[]":           "holds no result",
+		`{"event":"test"}`:                        "a run's events",
+		"{}":                                      "neither a stride result",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", text, err, want)

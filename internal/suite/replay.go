@@ -18,6 +18,9 @@ func Replay(run *result.Run, flags spec.Spec) (Plan, error) {
 		repeats[point.Test] = max(repeats[point.Test], point.Repeat)
 	}
 	for _, old := range run.Tests {
+		if old.UnknownOptions != "" {
+			return nil, fmt.Errorf("%.60q ran with %.100q, which this stride does not have", old.Name, old.UnknownOptions)
+		}
 		if old.Spec.Validate() != nil {
 			return nil, fmt.Errorf("%.60q is not a test between two hosts; run its own command again", old.Name)
 		}

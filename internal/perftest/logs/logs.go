@@ -82,7 +82,18 @@ type reader struct {
 	// skip is how many words, such as a time stamp, stand before the header and so before each row.
 	skip    int
 	headers int
+	// aside is what the next header belongs to, if it starts no run.
+	aside aside
 }
+
+type aside int
+
+const (
+	// samples are -H's and -U's, after which the header is repeated.
+	samples aside = iota + 1
+	// oneDirection is --report-both's, whose row is a part of the one before.
+	oneDirection
+)
 
 func (r *reader) read(number int, line string) error {
 	if line == "" {
@@ -104,6 +115,12 @@ func (r *reader) read(number int, line string) error {
 	switch {
 	case r.columns != nil && len(words) >= 2 && isDigits(words[0]) && isDigits(words[1]):
 		r.readRow(number, words)
+	case strings.HasSuffix(line, "#, usec"):
+		r.aside = samples
+	case strings.HasSuffix(line, "#, cycles"):
+		return errors.New("the latency is in cycles (-C), which cannot be turned into time")
+	case strings.HasSuffix(line, "Local results:") || strings.HasSuffix(line, "Remote results:"):
+		r.aside = oneDirection
 	case strings.Contains(line, "----------"):
 		t.closed = t.closed || len(t.rows) > 0 && t.failure == ""
 	case strings.Contains(line, " address: LID"):
@@ -129,13 +146,16 @@ func (r *reader) readTitle(number int, title string) {
 
 func (r *reader) start(t *transcript) {
 	*r.all = append(*r.all, t)
-	r.current, r.columns, r.headers = t, nil, 0
+	r.current, r.columns, r.headers, r.aside = t, nil, 0, 0
 }
 
 func (r *reader) readHeader(number int, line string, skip int) error {
 	t := r.current
 	if t == nil {
 		return errors.New(`no title such as "RDMA_Write BW Test" stands above this table, so the test is not known; add that line`)
+	}
+	if r.aside != 0 && r.headers > 0 {
+		return nil
 	}
 	if r.headers >= t.ends {
 		r.start(&transcript{line: number, host: r.host, title: t.title, ends: 1, settings: t.settings})
@@ -146,7 +166,10 @@ func (r *reader) readHeader(number int, line string, skip int) error {
 }
 
 func (r *reader) readRow(number int, words []string) {
-	t := r.current
+	t, part := r.current, r.aside == oneDirection
+	if r.aside = 0; part {
+		return
+	}
 	numbers := slices.IndexFunc(words, func(word string) bool { return !isNumber(word) })
 	if numbers < 0 {
 		numbers = len(words)

@@ -46,7 +46,7 @@ func digest(runs []*result.Run) string {
 				line += fmt.Sprintf(" [%d x%d %.4g]", p.SizeBytes, p.Messages, p.BandwidthGbps)
 			}
 		}
-		lines = append(lines, strings.TrimSpace(line+" "+test.Error))
+		lines = append(lines, strings.TrimSpace(line+" "+test.Error+test.UnknownOptions))
 	}
 	return strings.Join(lines, "; ")
 }
@@ -59,6 +59,8 @@ func TestLogs(t *testing.T) {
 	const one = "write bw [65536 x5000 83.89]"
 	plain := writeBW + bwHeader + bwRow + rule
 	inUnit := func(unit string) string { return writeBW + strings.ReplaceAll(bwHeader, "MB/sec", unit) }
+	half := rule + bwHeader + " 65536 5000 5005.00 5000.00 0.080000\n"
+	sides := rule + "\n Local results: \n" + half + rule + "\n Remote results: \n" + half
 	document := `{"test_info": {"test": "RDMA_Write_BW_Test", "Number_of_qps": 1}, "results": {"MsgSize": 65536, "n_iterations": 5000, "BW_average": %s, "MsgRate": 0.160000}}`
 	for name, c := range map[string]struct{ text, want string }{
 		"MB means MiB":  {plain, one},
@@ -79,10 +81,14 @@ func TestLogs(t *testing.T) {
 			"Failed to read a clock\n" + bwRow + rule + "error: something else\n", "write bw [2 x5000 0.06401] [65536 x5000 83.89]"},
 		"several runs": {"$ ib_write_bw n2\n" + plain + "$ ib_write_bw n2\n" + plain + banner("RDMA_Read Bidirectional BW Test", 4) + bwHeader + bwRow,
 			one + "; " + one + "; read bw bidirectional=true qps=4 [65536 x10000 83.89]"},
+		"report-both": {banner("RDMA_Write Bidirectional BW Test", 1) + bwHeader + smallRow + sides + bwRow + sides + rule,
+			"write bw bidirectional=true [2 x10000 0.06401] [65536 x10000 83.89]"},
+		"histogram": {banner("Send Latency Test", 1) + latHeader + "#, usec\n1, 1.01\n2, 1.1\n" + rule + latHeader + latRow + rule,
+			"send lat [2 half-round-trip p50 1100 mean 1250]"},
 		"run_infinitely": {writeBW + bwHeader + bwRow + bwRow + bwRow, "write bw [65536 x15000 83.89]"},
 		"failures": {writeBW + " Unable to Connect the HCA's through the link\n" + writeBW + bwHeader + bwRow + " Completion with error at client\n",
 			"write bw Unable to Connect the HCA's through the link; " + one + " Completion with error at client"},
-		"XRC":         {strings.Replace(plain, ": RC", ": XRC", 1), "write bw XRC [65536 x5000 83.89]"},
+		"XRC":         {strings.Replace(plain, ": RC", ": XRC", 1), "write bw XRC [65536 x5000 83.89] connection=XRC"},
 		"latency":     {banner("Send Latency Test", 1) + latHeader + latRow, "send lat [2 half-round-trip p50 1100 mean 1250]"},
 		"old latency": {banner("RDMA_Read Latency Test", 1) + " #bytes #iterations t_min[usec] t_max[usec] t_typical[usec]\n 2 1000 1.0 9.0 2.0\n", "read lat [2 round-trip p50 2000 mean 0]"},
 		"timed latency": {banner("Atomic CMP_AND_SWAP Latency Test", 1) + " #bytes  #iterations  t_avg[usec]  tps average\n 8  500000  2.00  500000.00\n",
@@ -96,9 +102,10 @@ func TestLogs(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"\n" + bwHeader + bwRow:       "f:2: no title",
-		fmt.Sprintf(document, "7.00"): "cannot tell whether",
-		inUnit("TB/sec") + bwRow:      `"TB/sec"`,
+		"\n" + bwHeader + bwRow:                                    "f:2: no title",
+		fmt.Sprintf(document, "7.00"):                              "cannot tell whether",
+		banner("Send Latency Test", 1) + latHeader + "#, cycles\n": "in cycles",
+		inUnit("TB/sec") + bwRow:                                   `"TB/sec"`,
 	} {
 		if _, err := Parse("f", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

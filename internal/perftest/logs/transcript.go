@@ -148,10 +148,10 @@ func (t *transcript) test() (result.Test, error) {
 		}
 		used, err := spec.Spec{}.Parse(s.option.Name, value)
 		if err != nil {
-			// Such as XRC, which stride lacks: the name keeps it from passing for a plain test.
+			// Such as XRC, which stride lacks.
 			record("perftest_"+s.key, value)
 			if s.option == spec.Connection.Option {
-				test.Name += " " + value
+				test.Name, test.UnknownOptions = test.Name+" "+value, s.option.Key()+"="+value
 			}
 			continue
 		}
