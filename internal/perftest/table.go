@@ -140,7 +140,12 @@ func row(cells []cell) string {
 }
 
 func (p *printer) IntervalEnded(progress result.Progress, interval result.Interval) {
-	p.show(&result.Point{SizeBytes: progress.SizeBytes, Traffic: result.Delivered(interval.Messages, progress.SizeBytes, interval.Seconds)})
+	traffic := result.Delivered(interval.Messages, progress.SizeBytes, interval.Seconds)
+	if p.needsStride == "" && spec.Bidirectional.Of(p.options.test) && spec.Verb.Of(p.options.test) != spec.Send {
+		// An endless run exchanges no results, so perftest takes the other direction to equal its own.
+		traffic.BandwidthGbps, traffic.MessagesPerSecond = 2*traffic.BandwidthGbps, 2*traffic.MessagesPerSecond
+	}
+	p.show(&result.Point{SizeBytes: progress.SizeBytes, Traffic: traffic})
 }
 
 func (p *printer) PointEnded(_ *result.Run, point *result.Point) {
