@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"stride/internal/result"
 )
 
@@ -11,6 +13,13 @@ type Intervals struct {
 	// width is how many intervals each entry stands for, and filled how many the last one holds.
 	width, filled int
 	best, worst   *result.Interval
+}
+
+// Clone returns a copy that later intervals leave alone.
+func (v *Intervals) Clone() Intervals {
+	clone := *v
+	clone.list = slices.Clone(v.list)
+	return clone
 }
 
 // Add appends an interval.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"stride/internal/latency"
 	"stride/internal/rdma"
 	"stride/internal/spec"
@@ -67,7 +69,7 @@ type Job struct {
 // NewJob prepares a task. No other job may be running on the link, at either end.
 func (l *Link) NewJob(task Task) (*Job, error) {
 	if task.Size < 1 || task.Size > l.largest || task.Depth > l.txDepth || task.Count > spec.MaxCount || task.Rate < 0 ||
-		min(task.PostList, task.SignalEvery) < 1 || max(task.PostList, task.SignalEvery) > task.Depth {
+		min(task.PostList, task.SignalEvery) < 1 || max(task.PostList, task.SignalEvery) > task.Depth || task.PostList > spec.MaxPostList {
 		return nil, errors.New("the point does not fit the queues that were made for the test")
 	}
 	loop := l.baseLoop(task.Size)
@@ -152,12 +154,8 @@ func (j *Job) Start(place Place, at int64) {
 	r := j.runner
 	r.Yield = place.Shared
 	j.thread = Go(place, func() error {
-		for early := time.Duration(at - rdma.Now()); early > 0; early = time.Duration(at - rdma.Now()) {
-			if r.Meter.Order.Load() == rdma.Abort {
-				return rdma.ErrAborted
-			}
-			// A sleep overshoots, so the last stretch is spun.
-			time.Sleep(min(early-200*time.Microsecond, longestNap))
+		if err := r.holdStart(at); err != nil {
+			return err
 		}
 		if err := j.loop(); err != nil {
 			return j.renumber(err)
@@ -169,6 +167,24 @@ func (j *Job) Start(place Place, at int64) {
 		r.Meter.Ended = max(r.Meter.Ended, rdma.Now())
 		return j.renumber(err)
 	})
+}
+
+// holdStart returns at the given time. Jobs that share a window must start within microseconds, or
+// a short point reads low. Go's timers are good only to a millisecond, so the thread sleeps in the
+// kernel, and spins the last stretch.
+func (r *runner) holdStart(at int64) error {
+	const spun = 300 * time.Microsecond
+	for early := time.Duration(at - rdma.Now()); early > 0; early = time.Duration(at - rdma.Now()) {
+		switch {
+		case r.Meter.Order.Load() == rdma.Abort:
+			return rdma.ErrAborted
+		case early > spun:
+			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(min(early-spun, longestNap)))), nil) // a signal only ends it early
+		case r.Yield:
+			yield()
+		}
+	}
+	return nil
 }
 
 // renumber has an error name its QP as the user knows it.

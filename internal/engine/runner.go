@@ -190,10 +190,12 @@ func (r *runner) idle(nap time.Duration) error {
 		return r.link.queue.Wait(nap)
 	}
 	if r.Yield {
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		yield()
 	}
 	return nil
 }
+
+func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // due is when pacing lets message n of this loop go.
 func (r *runner) due(start int64, n uint64) int64 { return start + int64(float64(n)*r.interval) }

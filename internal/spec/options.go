@@ -11,6 +11,7 @@ const (
 	MaxQPs          = 65536
 	MaxSizes        = 1024
 	MaxDepth        = 1 << 20
+	MaxPostList     = 4096
 	MaxThreads      = 1024
 	// MaxCount keeps a count exact in JSON, and count x QPs within 64 bits.
 	MaxCount = 1 << 46
@@ -136,7 +137,7 @@ var (
 	RxDepth = declare(Option{Name: "rx-depth", Short: "r", Argument: "N",
 		Help: "receives posted per QP"}, integer(1, MaxDepth), 512)
 	PostList = declare(Option{Name: "post-list", Short: "l", Argument: "N",
-		Help: "requests per doorbell"}, integer(1, 4096), 1)
+		Help: "requests per doorbell"}, integer(1, MaxPostList), 1)
 	CQMod = declare(Option{Name: "cq-mod", Short: "Q", Argument: "N",
 		Help: "ask for a completion every N requests"}, integer(1, MaxDepth), 1)
 	Inline = declare(Option{Name: "inline", Short: "I", Argument: "BYTES",
