@@ -140,6 +140,10 @@ func (s *Spec) UnmarshalJSON(data []byte) error {
 	var fields map[string]any
 	err := decoder.Decode(&fields)
 	*s = Spec{}
+	// Each spelling of a name would otherwise be parsed, and a short range can stand for a long list.
+	if len(fields) > 2*len(options) {
+		return fmt.Errorf("%d options are more than there are", len(fields))
+	}
 	for name, value := range fields {
 		if *s, err = s.Parse(name, fmt.Sprint(value)); err != nil {
 			break
