@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -56,10 +57,24 @@ func Allocate(size uint64, node int, pages Pages) (*HostMemory, error) {
 	if node >= 0 {
 		preferNode(memory.mapping, node)
 	}
-	for i := 0; i < len(memory.data); i += os.Getpagesize() {
-		memory.data[i] = 0
+	if touch(memory.data) {
+		return memory, nil
 	}
-	return memory, nil
+	if err := memory.Close(); err != nil || memory.pages != ReservedHugePages {
+		return nil, fmt.Errorf("the kernel mapped %d bytes of buffers and then withheld them; try a smaller --size or fewer --qps", size)
+	}
+	return Allocate(size, node, TransparentHugePages)
+}
+
+// touch makes every page present. A container's limit on huge pages lets them be mapped, and shows
+// only as SIGBUS on first use.
+func touch(data []byte) (present bool) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() { present = recover() == nil }()
+	for i := 0; i < len(data); i += os.Getpagesize() {
+		data[i] = 0
+	}
+	return true
 }
 
 func mapPages(size int, pages Pages) (*HostMemory, error) {
