@@ -249,8 +249,14 @@ func (s side) end() End { return End{Device: s.Device, Port: s.Port} }
 
 func (o option) rail(test spec.Spec) (Rail, error) {
 	rail := Rail{Protocol: o.client.port.Protocol}
-	// Within one InfiniBand subnet a LID is enough, and saves 40 bytes a packet.
-	global := rail.Protocol != rdma.InfiniBand || !o.ours.prefix.Contains(o.theirs.prefix.Addr()) || spec.Multicast.Of(test) ||
+	for _, option := range []*spec.Option{spec.UDPPort.Option, spec.Paths.Option, spec.DSCP.Option} {
+		if o.ours.gid.Type == rdma.GIDRoCEv1 && option.Text(test) != option.Text(spec.Spec{}) {
+			return rail, option.Errorf("has no effect with %s of %s, since RoCE v1 has no IP or UDP header; use a RoCE v2 GID", o.ours, o.client)
+		}
+	}
+	// Within one InfiniBand subnet a LID is enough, and saves the 40-byte header that holds a class and a label.
+	labelled := spec.FlowLabel.In(test) || spec.TrafficClass.Of(test) != 0 || spec.LoadTrafficClass.Of(test) != 0
+	global := rail.Protocol != rdma.InfiniBand || !o.ours.prefix.Contains(o.theirs.prefix.Addr()) || spec.Multicast.Of(test) || labelled ||
 		o.client.port.GRHRequired || o.server.port.GRHRequired || o.client.offer.GIDNamed || o.server.offer.GIDNamed
 	var clientErr, serverErr error
 	rail.Client, clientErr = o.client.resolve(test, o.ours, global)

@@ -58,7 +58,7 @@ func NewOffer(system host.System, devices []rdma.Info, choices spec.Spec, contro
 		err = maker.addAny(devices)
 	}
 	if err != nil {
-		return offer, err
+		return Offer{}, err
 	}
 	offer.Facts = system.Facts(slices.DeleteFunc(slices.Clone(devices), func(info rdma.Info) bool {
 		return !slices.ContainsFunc(offer.Candidates, func(c Candidate) bool { return c.Device == info.Name })
