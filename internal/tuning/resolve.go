@@ -79,7 +79,7 @@ func Resolve(request Request) (*Plan, error) {
 	if link.err != nil {
 		return nil, link.err
 	}
-	plan := &Plan{Spec: link.spec, Settings: link.settings, Findings: link.untunedFindings(), points: map[uint64]point{}}
+	plan := &Plan{Spec: link.spec, Settings: link.settings, Findings: append(link.untunedFindings(), link.ignoredFindings()...), points: map[uint64]point{}}
 	sizes := link.spec.Sizes()
 	deepest := 0
 	for _, size := range sizes {

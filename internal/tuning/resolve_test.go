@@ -80,6 +80,29 @@ func TestEndsOfDifferentVendors(t *testing.T) {
 	wantSettings(t, request, "iterations=1000", "qps=1/default")
 }
 
+func TestOptionsThatTheTransportIgnoresAreNamed(t *testing.T) {
+	for _, c := range []struct {
+		protocol      rdma.Protocol
+		options, want string
+	}{
+		{rdma.IWARP, "sl=3 retries=2 qp-timeout=14 tclass=8", "RC over iWARP has no use for --sl, --retries"},
+		{rdma.InfiniBand, "ipv6=on sl=3 retries=2", "RC over InfiniBand has no use for --ipv6"},
+		{rdma.InfiniBand, "ipv6=on rdma-cm=on", ""},
+		{rdma.RoCE, "ipv6=on sl=3 qp-timeout=18", ""},
+		{rdma.RoCE, "verb=send connection=UD qp-timeout=18", "UD over RoCE has no use for --qp-timeout"},
+	} {
+		end := endOf(host.MLX5, 200)
+		end.Port.Protocol, end.Device.Ops[rdma.UD] = c.protocol, []rdma.Op{rdma.Send}
+		got := ""
+		for _, finding := range wantSettings(t, Request{Ends: []End{end, end}}, c.options, "").Findings {
+			got += finding.Message
+		}
+		if got != c.want {
+			t.Errorf("%s on %s: got %q, want %q", c.options, c.protocol, got, c.want)
+		}
+	}
+}
+
 func TestEveryProfileKeepsWithinTheDevices(t *testing.T) {
 	for _, family := range host.Families() {
 		if profiles[family].Name == "" {

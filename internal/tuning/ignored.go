@@ -1,0 +1,49 @@
+package tuning
+
+import (
+	"fmt"
+	"strings"
+
+	"stride/internal/rdma"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// ignored lists the options that this transport has no use for. Scripts pass them to every kind of
+// device, and the test means the same without them, so they are named and not refused.
+func (r *resolver) ignored() []*spec.Option {
+	acknowledging := []*spec.Option{spec.QPTimeout.Option, spec.Retries.Option}
+	levels := []*spec.Option{spec.ServiceLevel.Option, spec.LoadServiceLevel.Option}
+	var options []*spec.Option
+	switch protocol := r.Ends[0].Port.Protocol; {
+	case protocol == rdma.IWARP:
+		return append(append(levels, acknowledging...), spec.RNRRetries.Option, spec.GIDIndex.Option)
+	case protocol == rdma.EFA:
+		options = append(append(options, levels...), spec.TrafficClass.Option, spec.LoadTrafficClass.Option, spec.IPv6.Option)
+	case protocol == rdma.InfiniBand && !spec.RDMACM.Of(r.spec):
+		options = append(options, spec.IPv6.Option)
+	}
+	if r.connection() != rdma.RC {
+		options = append(options, acknowledging...)
+	}
+	if !r.connection().Reliable() {
+		options = append(options, spec.RNRRetries.Option)
+	}
+	return options
+}
+
+func (r *resolver) ignoredFindings() []result.Finding {
+	var names []string
+	for _, option := range r.ignored() {
+		if option.Text(r.Asked) != option.Text(spec.Spec{}) {
+			names = append(names, "--"+option.Name)
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	return []result.Finding{{
+		ID: "option-ignored", Severity: result.Warning, Fix: "leave out " + strings.Join(names, ", "),
+		Message: fmt.Sprintf("%s over %s has no use for %s", r.connection(), r.Ends[0].Port.Protocol, strings.Join(names, ", ")),
+	}}
+}
