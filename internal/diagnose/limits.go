@@ -33,7 +33,7 @@ func Limits(test spec.Spec, point *result.Point) []result.Check {
 	judge(spec.MinBandwidth.Option, func(traffic result.Traffic) (result.Verdict, string) {
 		limit := spec.MinBandwidth.Of(test)
 		if limit.Unit == spec.Gbps {
-			return atLeast(traffic.BandwidthGbps, limit, "Gb/s")
+			return atLeast(traffic.BandwidthGbps, limit, " Gb/s")
 		}
 		if point.CeilingGbps == 0 {
 			return result.Inconclusive, fmt.Sprintf("this path has no known ceiling to take %s of; give a rate such as 90Gb/s", limit)
@@ -41,7 +41,7 @@ func Limits(test spec.Spec, point *result.Point) []result.Check {
 		return atLeast(100*traffic.BandwidthGbps/point.CeilingGbps, limit, "% of the ceiling")
 	})
 	judge(spec.MinRate.Option, func(traffic result.Traffic) (result.Verdict, string) {
-		return atLeast(traffic.MessagesPerSecond, spec.MinRate.Of(test), "msg/s")
+		return atLeast(traffic.MessagesPerSecond, spec.MinRate.Of(test), " msg/s")
 	})
 	judge(spec.MaxP99.Option, func(traffic result.Traffic) (result.Verdict, string) {
 		return p99Within(traffic, spec.MaxP99.Of(test))
@@ -50,14 +50,24 @@ func Limits(test spec.Spec, point *result.Point) []result.Check {
 }
 
 func atLeast(value float64, limit spec.Rate, unit string) (result.Verdict, string) {
-	shown := strconv.FormatFloat(value, 'g', 5, 64)
-	if value >= 1e4 {
-		shown = strconv.FormatFloat(value, 'f', 0, 64)
-	}
+	shown := roundBeside(value, limit.Value)
 	if value < limit.Value {
-		return result.Fail, fmt.Sprintf("%s %s, below the limit of %s", shown, unit, limit)
+		return result.Fail, fmt.Sprintf("%s%s, below the limit of %s", shown, unit, limit)
 	}
-	return result.Pass, fmt.Sprintf("%s %s, limit %s", shown, unit, limit)
+	return result.Pass, fmt.Sprintf("%s%s, limit %s", shown, unit, limit)
+}
+
+// roundBeside gives three digits, or as many more as keep a value on its side of the limit.
+func roundBeside(value, limit float64) string {
+	const fewest, most = 3, 17
+	rounded := value
+	for digits := max(fewest, len(strconv.FormatFloat(value, 'f', 0, 64))); digits <= most; digits++ {
+		rounded, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
+		if rounded < limit == (value < limit) {
+			break
+		}
+	}
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
 func p99Within(traffic result.Traffic, limit time.Duration) (result.Verdict, string) {

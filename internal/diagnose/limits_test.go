@@ -48,6 +48,24 @@ func TestLimitsJudgeAPoint(t *testing.T) {
 	}
 }
 
+func TestLimitMessagesRoundWithoutCrossingTheLimit(t *testing.T) {
+	percent, rate := spec.Rate{Value: 90, Unit: spec.PercentOfCeiling}, spec.Rate{Value: 1e6, Unit: spec.MessagesPerSecond}
+	for _, c := range []struct {
+		value      float64
+		limit      spec.Rate
+		unit, want string
+	}{
+		{4.7941, percent, "% of the ceiling", "4.79% of the ceiling, below the limit of 90%"},
+		{89.99612, percent, "% of the ceiling", "89.996% of the ceiling, below the limit of 90%"},
+		{90.004, percent, "% of the ceiling", "90% of the ceiling, limit 90%"},
+		{1234567.8, rate, " msg/s", "1234568 msg/s, limit 1000000msg/s"},
+	} {
+		if _, got := atLeast(c.value, c.limit, c.unit); got != c.want {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
 func TestPathFindingsNameTheSlowPorts(t *testing.T) {
 	if findings := PathFindings(pathsAt(97, 95, 98, 90), nil); findings != nil {
 		t.Errorf("healthy paths gave %+v", findings)
