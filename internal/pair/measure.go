@@ -56,11 +56,13 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 		if slices.Contains(s.deadPaths, port) {
 			continue
 		}
+		before := t.intervals.Clone()
 		err := s.measurePath(ctx, t, port)
 		// One dead path is a result. Several from the start mean that nothing passes.
 		const hopeless = 4
 		if causeOf(err) == causeSilence && len(s.deadPaths)+1 < len(ports) && (t.paths > 0 || len(s.deadPaths) < hopeless) {
-			s.deadPaths, err = append(s.deadPaths, port), nil
+			// The point has none of that path's time, so neither do its intervals.
+			s.deadPaths, t.intervals, err = append(s.deadPaths, port), before, nil
 		}
 		if err != nil {
 			if point := t.salvage(); point != nil {

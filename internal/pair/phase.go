@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -36,8 +35,10 @@ type phase struct {
 
 type phaseJob struct {
 	*engine.Job
-	lane  lane
-	place engine.Place
+	// number is the lane's place in the plan.
+	number int
+	lane   lane
+	place  engine.Place
 	// initiates is set at the end that starts the traffic. The other end's job starts when armed.
 	initiates bool
 	// counts is set where the job sees each message of a stream arrive.
@@ -76,12 +77,12 @@ func (e *end) arm(_ context.Context, args armArgs) (none, error) {
 	p := &phase{}
 	p.health, p.fail = context.WithCancelCause(q.health)
 	q.phase = p
-	idle := slices.Clone(q.ready)
+	seated := map[int]bool{} // one job to a seat bounds the threads
 	for _, task := range args.Jobs {
-		if task.Lane < 0 || task.Lane >= len(idle) || !idle[task.Lane] {
+		if task.Lane < 0 || task.Lane >= len(q.ready) || !q.ready[task.Lane] || seated[q.plan.Lanes[task.Lane].Seat] {
 			return none{}, errOutOfTurn
 		}
-		idle[task.Lane] = false
+		seated[q.plan.Lanes[task.Lane].Seat] = true
 		job, err := q.newJob(task, args)
 		if err != nil {
 			return none{}, err
@@ -101,7 +102,7 @@ func (e *end) arm(_ context.Context, args armArgs) (none, error) {
 
 func (q *queues) newJob(task laneTask, args armArgs) (job *phaseJob, err error) {
 	l, link := q.plan.Lanes[task.Lane], q.links[task.Lane]
-	job = &phaseJob{lane: l, place: engine.Place{CPU: q.cpus[task.Lane], Shared: args.Yield}}
+	job = &phaseJob{number: task.Lane, lane: l, place: engine.Place{CPU: q.cpus[task.Lane], Shared: args.Yield}}
 	switch {
 	case args.Greet && q.side == client:
 		job.Job, job.initiates = link.Greet(), true
@@ -180,6 +181,9 @@ func (e *end) await(ctx context.Context, args awaitArgs) (status, error) {
 	p, err := e.armed()
 	if err != nil {
 		return status{}, err
+	}
+	if args.News != nil && e.test.rec != nil {
+		args.News.tell(e.test.rec)
 	}
 	var sent <-chan struct{}
 	if args.UntilSent {
@@ -298,4 +302,10 @@ func (q *queues) abortPhase() {
 		}
 	}
 	p.watchers.Wait()
+	for _, job := range p.jobs {
+		if job.started {
+			_, err := job.Wait()
+			q.ready[job.number] = err == nil // a job that was cut off leaves requests that no other can account for
+		}
+	}
 }

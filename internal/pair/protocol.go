@@ -133,6 +133,8 @@ type connectArgs struct {
 
 type connected struct {
 	WritesInOrder bool `json:"writes_in_order"`
+	// Endpoints are the first QPs' as connected: a connection manager chooses PSNs of its own.
+	Endpoints []rdma.Endpoint `json:"endpoints,omitempty"`
 }
 
 type armArgs struct {
@@ -161,6 +163,8 @@ type awaitArgs struct {
 	Wait time.Duration `json:"wait_ns"`
 	// UntilSent ends the wait as soon as this end has sent all that it had to.
 	UntilSent bool `json:"until_sent,omitempty"`
+	// News rides along, so that showing progress costs no exchange of its own.
+	News *news `json:"news,omitempty"`
 }
 
 // status is a reading of an end's jobs, in the order in which they were armed.
@@ -190,6 +194,9 @@ type collected struct {
 type news struct {
 	Hosts    []result.Host    `json:"hosts,omitempty"`
 	Test     *result.Test     `json:"test,omitempty"`
+	Progress *result.Progress `json:"progress,omitempty"`
+	// Interval ended at Progress.
+	Interval *result.Interval `json:"interval,omitempty"`
 	Point    *result.Point    `json:"point,omitempty"`
 	Checks   []result.Check   `json:"checks,omitempty"`
 	Findings []result.Finding `json:"findings,omitempty"`
@@ -201,6 +208,12 @@ func (n news) tell(rec *result.Recorder) {
 	}
 	if n.Test != nil {
 		rec.StartTest(*n.Test)
+	}
+	if n.Progress != nil {
+		rec.Progress(*n.Progress)
+		if n.Interval != nil {
+			rec.EndInterval(*n.Progress, *n.Interval)
+		}
 	}
 	if n.Point != nil {
 		rec.AddPoint(*n.Point)

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
+	"syscall"
 
 	"stride/internal/devices"
 	"stride/internal/engine"
 	"stride/internal/rdma"
+	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
 )
@@ -230,13 +233,26 @@ func (e *end) connect(ctx context.Context, args connectArgs) (connected, error) 
 	}
 	link := q.links[args.Lane]
 	if err := q.join(ctx, q.plan.Lanes[args.Lane], link.Queue(), args.Peer); err != nil {
+		if spec.RDMACM.Of(q.plan.Spec) && unanswered(err) {
+			err = &failure{err.Error(), causeSilence}
+		}
 		return connected{}, err
 	}
 	if err := link.Start(args.Peer.Offer); err != nil {
 		return connected{}, err
 	}
 	q.ready[args.Lane] = true
-	return connected{link.Queue().WritesInOrder()}, nil
+	endpoints := link.Queue().Endpoints()
+	return connected{link.Queue().WritesInOrder(), endpoints[:min(len(endpoints), result.MaxListedQPs)]}, nil
+}
+
+// unanswered reports whether a connection manager failed for what a route or a firewall does to
+// its packets, and not for want of something on this host.
+func unanswered(err error) bool {
+	return slices.ContainsFunc([]error{
+		syscall.ETIMEDOUT, syscall.EHOSTUNREACH, syscall.ENETUNREACH, syscall.ECONNREFUSED, syscall.ECONNRESET,
+		os.ErrDeadlineExceeded, context.DeadlineExceeded,
+	}, func(known error) bool { return errors.Is(err, known) })
 }
 
 func (q *queues) join(ctx context.Context, l lane, queue rdma.Queue, peer openLane) error {

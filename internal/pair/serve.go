@@ -112,7 +112,10 @@ func (e *end) serve(ctx context.Context) error {
 	listening, stopListening := context.WithCancelCause(ctx)
 	defer stopListening(nil)
 	idle := time.AfterFunc(idleBetween, func() {
-		stopListening(fmt.Errorf("%s asked for nothing for too long", e.conn.RemoteAddr()))
+		// The client's own end waits for as long as the client does, as in a busy server's queue.
+		if !e.options.trusted {
+			stopListening(fmt.Errorf("%s asked for nothing for too long", e.conn.RemoteAddr()))
+		}
 	})
 	defer idle.Stop()
 

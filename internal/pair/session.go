@@ -44,6 +44,8 @@ type session struct {
 	deadPaths []int
 	// roundTrip is the idle path's, once a slow point has asked for it.
 	roundTrip time.Duration
+	// unsent is the latest progress, until it goes to the server with another request.
+	unsent *news
 }
 
 // Run runs a test and records it, also where it fails or ctx ends it. A mistake in the spec is a
@@ -225,12 +227,11 @@ func (s *session) connect(ctx context.Context, p plan) error {
 	var greetings []laneTask
 	for i, l := range p.Lanes {
 		answers, err := stepConnect.both(ctx, s.Client, s.stepTime(), connectArgs{i, s.opened[server].Lanes[i]}, connectArgs{i, s.opened[client].Lanes[i]})
-		if err != nil && spec.RDMACM.Of(p.Spec) && causeOf(err) == "" && ctx.Err() == nil {
-			// A connection manager's packets can be dropped like any others.
-			err = &failure{err.Error(), causeSilence}
-		}
 		if err != nil {
 			return err
+		}
+		for end, answer := range answers {
+			copy(s.opened[end].Lanes[i].Endpoints, answer.Endpoints)
 		}
 		s.writesInOrder = s.writesInOrder && answers[client].WritesInOrder && answers[server].WritesInOrder
 		if p.Rails[l.Rail].Protocol == rdma.IWARP {
@@ -248,9 +249,26 @@ func (s *session) connect(ctx context.Context, p plan) error {
 func (s *session) tell(ctx context.Context, n news) {
 	n.tell(s.rec)
 	if !s.loopback {
+		if late := s.takeUnsent(); late != nil {
+			n.Progress, n.Interval = late.Progress, late.Interval
+		}
 		// The server only shows it. If the server is gone, the next step says so.
 		_, _ = stepReport.call(context.WithoutCancel(ctx), s.ends[server], endTime, n)
 	}
+}
+
+// tellSoon is tell for news of a running point, which must not wait for the server.
+func (s *session) tellSoon(n news) {
+	n.tell(s.rec)
+	if !s.loopback {
+		s.unsent = &n
+	}
+}
+
+func (s *session) takeUnsent() *news {
+	n := s.unsent
+	s.unsent = nil
+	return n
 }
 
 // Precheck finds what this host alone can tell is wrong with a test, before any peer is waited for.

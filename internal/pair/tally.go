@@ -249,8 +249,8 @@ func (t *tally) follow(order *phaseOrder) {
 			progress.Share = elapsed / order.duration.Seconds()
 		}
 		progress.Share = (float64(t.paths) + min(progress.Share, 1)) / float64(spec.Paths.Of(asked))
-		t.rec.Progress(progress)
 		if !bandwidth || r.ending || r.tick/ticksPerInterval == previous.interval {
+			t.tellSoon(news{Progress: &progress})
 			return
 		}
 
@@ -271,8 +271,10 @@ func (t *tally) follow(order *phaseOrder) {
 		}
 		ended.BandwidthGbps = result.Delivered(messages, t.point.SizeBytes, ended.Seconds).BandwidthGbps
 		t.intervals.Add(ended)
+		latest := news{Progress: &progress}
 		if spec.Interval.In(asked) {
-			t.rec.EndInterval(progress, ended)
+			latest.Interval = &ended
 		}
+		t.tellSoon(latest)
 	}
 }

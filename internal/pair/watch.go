@@ -217,8 +217,12 @@ func (s *session) read(ctx context.Context, order *phaseOrder, last [2]status, w
 	now := last
 	group, groupCtx := errgroup.WithContext(ctx)
 	for _, end := range s.ends {
+		args := awaitArgs{Wait: wait, UntilSent: sends(end.side, last[end.side])}
+		if end.side == server {
+			args.News = s.takeUnsent()
+		}
 		group.Go(func() error {
-			state, err := stepAwait.call(groupCtx, end, s.stepTime()+wait, awaitArgs{wait, sends(end.side, last[end.side])})
+			state, err := stepAwait.call(groupCtx, end, s.stepTime()+wait, args)
 			if err != nil {
 				return err
 			}

@@ -66,7 +66,9 @@ func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, ticket r
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(from, 0))
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", to.Listener.String())
-	if err != nil {
+	if errors.Is(err, syscall.EMFILE) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("%w; check that a firewall lets that TCP port through (--data-port fixes its number)", err)
 	}
 	defer func() { _ = conn.Close() }()

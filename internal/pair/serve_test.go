@@ -1,0 +1,155 @@
+package pair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"stride/internal/control"
+	"stride/internal/engine"
+	"stride/internal/host"
+	"stride/internal/result"
+	"stride/internal/route"
+	"stride/internal/spec"
+)
+
+// startServer serves one client, and returns the client's connection and a wait for the server's end.
+func startServer(t *testing.T, rec *result.Recorder) (conn *control.Conn, wait func()) {
+	t.Helper()
+	near, far := control.Pipe()
+	options := ServeOptions{System: host.System{Sysfs: t.TempDir()}, address: netip.MustParseAddr("127.0.0.1")}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = ServeOne(context.Background(), far, rec, options) // the client hears of every error
+	}()
+	wait = func() { _ = near.Close(); <-done }
+	t.Cleanup(wait)
+	return near, wait
+}
+
+// beginSession begins a test on soft0, with both ends in this process.
+func beginSession(t *testing.T, options string) *session {
+	t.Helper()
+	c := Loopback(host.System{Sysfs: t.TempDir()})
+	t.Cleanup(func() { _ = c.Close() })
+	s := &session{Client: c, rec: recorder(watcher{}), test: Test{Spec: specOf(t, "device=soft0 events=on "+options)}}
+	if err := errors.Join(s.begin(t.Context()), s.tune()); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestAServerSurvivesAPlanAfterARefusedDevice(t *testing.T) {
+	conn, _ := startServer(t, nil)
+	end, test := &remote{conn: conn, side: server}, specOf(t, "remote-device=soft0,absent")
+	if _, err := stepBegin.call(t.Context(), end, time.Minute, beginArgs{Side: server, Spec: test}); err == nil {
+		t.Fatal("a device that is not there was offered")
+	}
+	p := newPlan(test, spec.Spec{}, []route.Rail{{Server: route.End{Device: "soft0", Port: 1}}})
+	if _, err := stepOpen.call(t.Context(), end, time.Minute, openArgs{Plan: p}); err == nil || !strings.Contains(err.Error(), "did not offer") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnEndRefusesJobsThatItCannotRunSafely(t *testing.T) {
+	s := beginSession(t, "verb=write size=8 threads=2 tx-depth=8192")
+	p := newPlan(s.tuned.Spec, spec.Spec{}, s.choice.Rails)
+	if err := s.connect(t.Context(), p); err != nil {
+		t.Fatal(err)
+	}
+	task := engine.Task{Size: 8, Depth: 8192, PostList: 1, SignalEvery: 1}
+	long := engine.Task{Size: 8, Depth: 8192, PostList: 8192, SignalEvery: 1}
+	arm := func(what string, allowed bool, jobs ...laneTask) {
+		t.Helper()
+		if _, err := stepArm.call(t.Context(), s.ends[server], time.Minute, armArgs{Jobs: jobs}); (err == nil) != allowed {
+			t.Errorf("%s: got %v", what, err)
+		}
+	}
+	arm("a lane that is not in the plan", false, laneTask{2, task})
+	arm("one lane twice", false, laneTask{0, task}, laneTask{0, task})
+	arm("a list past the limit", false, laneTask{0, long})
+	arm("a sound job", true, laneTask{0, task})
+	arm("a lane whose job was cut off", false, laneTask{0, task})
+	arm("the other lane", true, laneTask{1, task})
+
+	s = beginSession(t, "verb=write size=8 threads=2")
+	p = newPlan(s.tuned.Spec, spec.Spec{}, s.choice.Rails)
+	p.Lanes[1].Seat = p.Lanes[0].Seat
+	if err := s.connect(t.Context(), p); err == nil || !strings.Contains(err.Error(), errOutOfTurn.Error()) {
+		t.Errorf("more threads than seats: got %v", err)
+	}
+}
+
+func TestOnlyTheClientsOwnEndWaitsWithoutLimit(t *testing.T) {
+	for _, trusted := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := control.Pipe()
+			go func() {
+				_ = Serve(context.Background(), far, ServeOptions{trusted: trusted})
+				_ = far.Close()
+			}()
+			time.Sleep(idleBetween + time.Minute)
+			if _, err := stepClock.call(t.Context(), &remote{conn: near}, time.Minute, none{}); (err == nil) != trusted {
+				t.Errorf("trusted %t: got %v", trusted, err)
+			}
+			_ = near.Close()
+			time.Sleep(time.Minute) // lets both ends close
+		})
+	}
+}
+
+func TestCtrlCKeepsASoakAndTheServerShowsItToo(t *testing.T) {
+	ctx, interrupt := context.WithTimeout(t.Context(), time.Minute)
+	defer interrupt()
+	var intervals [2][]result.Interval
+	var serverProgress int
+	serverRecord := recorder(watcher{
+		progress: func(result.Progress) { serverProgress++ },
+		interval: func(interval result.Interval) { intervals[server] = append(intervals[server], interval) },
+	})
+	clientRecord := recorder(watcher{interval: func(interval result.Interval) {
+		if intervals[client] = append(intervals[client], interval); len(intervals[client]) >= 3 && interval.Messages > 0 {
+			interrupt()
+		}
+	}})
+	conn, wait := startServer(t, serverRecord)
+	c := NewClient(conn, host.System{Sysfs: t.TempDir()})
+	err := c.Run(ctx, clientRecord, Test{Spec: specOf(t, "device=soft0 size=1K events=on duration=forever interval=20ms warm-up=0")})
+	_ = c.Close()
+	wait()
+
+	if run := clientRecord.Run; !errors.Is(err, context.Canceled) || run.Status != result.Interrupted || len(run.Points) != 1 {
+		t.Fatalf("got %v and %+v", err, run)
+	}
+	point := clientRecord.Run.Points[0]
+	var inIntervals uint64
+	for _, interval := range intervals[client] {
+		inIntervals += interval.Messages
+	}
+	if !point.Partial || point.Messages < inIntervals || point.CPU == nil {
+		t.Errorf("the intervals hold %d messages, and the point is %+v", inIntervals, point)
+	}
+	if points := serverRecord.Run.Points; len(points) != 1 || points[0].Messages != point.Messages {
+		t.Errorf("the server has %+v", points)
+	}
+	if !slices.Equal(intervals[server], intervals[client]) || serverProgress < len(intervals[client]) {
+		t.Errorf("the server showed progress %d times and %v, and the client %v", serverProgress, intervals[server], intervals[client])
+	}
+}
+
+func TestOnlyALostConnectionRequestBlamesThePath(t *testing.T) {
+	for errno, want := range map[syscall.Errno]bool{syscall.ETIMEDOUT: true, syscall.ECONNREFUSED: true, syscall.EMFILE: false, syscall.ENOMEM: false} {
+		if got := unanswered(fmt.Errorf("cannot connect: %w", os.NewSyscallError("connect", errno))); got != want {
+			t.Errorf("%v: got %t", errno, got)
+		}
+	}
+}
