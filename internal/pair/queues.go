@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
-	"os"
 	"slices"
 	"syscall"
 
@@ -233,8 +233,8 @@ func (e *end) connect(ctx context.Context, args connectArgs) (connected, error) 
 	}
 	link := q.links[args.Lane]
 	if err := q.join(ctx, q.plan.Lanes[args.Lane], link.Queue(), args.Peer); err != nil {
-		if spec.RDMACM.Of(q.plan.Spec) && unanswered(err) {
-			err = &failure{err.Error(), causeSilence}
+		if spec.RDMACM.Of(q.plan.Spec) {
+			err = &failure{err.Error(), connectCause(err)}
 		}
 		return connected{}, err
 	}
@@ -246,13 +246,19 @@ func (e *end) connect(ctx context.Context, args connectArgs) (connected, error) 
 	return connected{link.Queue().WritesInOrder(), endpoints[:min(len(endpoints), result.MaxListedQPs)]}, nil
 }
 
-// unanswered reports whether a connection manager failed for what a route or a firewall does to
-// its packets, and not for want of something on this host.
-func unanswered(err error) bool {
-	return slices.ContainsFunc([]error{
-		syscall.ETIMEDOUT, syscall.EHOSTUNREACH, syscall.ENETUNREACH, syscall.ECONNREFUSED, syscall.ECONNRESET,
-		os.ErrDeadlineExceeded, context.DeadlineExceeded,
-	}, func(known error) bool { return errors.Is(err, known) })
+// connectCause sorts a connection manager's failure. Its packets can be dropped like any others,
+// but want of something on this host says nothing of the path.
+func connectCause(err error) cause {
+	isAny := func(known ...error) bool {
+		return slices.ContainsFunc(known, func(one error) bool { return errors.Is(err, one) })
+	}
+	switch {
+	case isAny(syscall.ETIMEDOUT, syscall.EHOSTUNREACH, syscall.ENETUNREACH, syscall.ECONNREFUSED, syscall.ECONNRESET):
+		return causeSilence
+	case isAny(io.EOF, syscall.EPIPE):
+		return causeEcho
+	}
+	return causeOf(err)
 }
 
 func (q *queues) join(ctx context.Context, l lane, queue rdma.Queue, peer openLane) error {

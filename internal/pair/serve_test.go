@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -147,9 +147,11 @@ func TestCtrlCKeepsASoakAndTheServerShowsItToo(t *testing.T) {
 }
 
 func TestOnlyALostConnectionRequestBlamesThePath(t *testing.T) {
-	for errno, want := range map[syscall.Errno]bool{syscall.ETIMEDOUT: true, syscall.ECONNREFUSED: true, syscall.EMFILE: false, syscall.ENOMEM: false} {
-		if got := unanswered(fmt.Errorf("cannot connect: %w", os.NewSyscallError("connect", errno))); got != want {
-			t.Errorf("%v: got %t", errno, got)
+	for err, want := range map[error]cause{
+		syscall.ETIMEDOUT: causeSilence, syscall.ECONNREFUSED: causeSilence, io.EOF: causeEcho, syscall.EMFILE: "", syscall.ENOMEM: "",
+	} {
+		if got := connectCause(fmt.Errorf("cannot connect: %w", err)); got != want {
+			t.Errorf("%v: got %q, want %q", err, got, want)
 		}
 	}
 }

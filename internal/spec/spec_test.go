@@ -148,3 +148,14 @@ func TestDisagreementsConcernOnlyWhatTheServerSet(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestASpecWithMoreNamesThanOptionsIsRefused(t *testing.T) {
+	fields := map[string]string{}
+	for padding := range 1000 {
+		fields[strings.Repeat(" ", padding)+"flow_label"] = "0-65535"
+	}
+	data, _ := json.Marshal(fields)
+	if err := json.Unmarshal(data, new(spec.Spec)); err == nil || !strings.Contains(err.Error(), "1000 options") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -60,6 +60,15 @@ func TestCountsAndBytesAgreeWithTheDevice(t *testing.T) {
 	}
 }
 
+func TestThePSNsShownAreTheConnectionManagers(t *testing.T) {
+	t.Parallel()
+	// calnic's connection manager starts both ends of a QP at one PSN, and stride's own are random.
+	qps := newHosts(t, "").succeed("write bw -R -q 2 -n 10").Tests[0].Rails[0].QPs
+	if len(qps) != 2 || qps[0].ClientPSN != qps[0].ServerPSN || qps[1].ClientPSN != qps[1].ServerPSN {
+		t.Errorf("got %+v", qps)
+	}
+}
+
 func TestSmallMessagesAreChainedUnasked(t *testing.T) {
 	t.Parallel()
 	const n = 10000
