@@ -102,7 +102,9 @@ func (e *end) arm(_ context.Context, args armArgs) (none, error) {
 
 func (q *queues) newJob(task laneTask, args armArgs) (job *phaseJob, err error) {
 	l, link := q.plan.Lanes[task.Lane], q.links[task.Lane]
-	job = &phaseJob{number: task.Lane, lane: l, place: engine.Place{CPU: q.cpus[task.Lane], Shared: args.Yield}}
+	// A kernel software device does its work in threads of its own, which need the poller's core too.
+	inKernel := q.devices[q.side.of(q.plan.Rails[l.Rail]).Device].Info().Kind == rdma.KernelSoftware
+	job = &phaseJob{number: task.Lane, lane: l, place: engine.Place{CPU: q.cpus[task.Lane], Shared: args.Yield || inKernel}}
 	switch {
 	case args.Greet && q.side == client:
 		job.Job, job.initiates = link.Greet(), true
