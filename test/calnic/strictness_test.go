@@ -24,6 +24,8 @@ func TestMistakesAreCaught(t *testing.T) {
 		violation     bool
 	}{
 		{"none", "success", false},
+		{"none-with-dma-buf", "success", false},
+		{"dma-buf-offset", "Invalid argument", true},
 		{"send-overflow", "Cannot allocate memory", true},
 		{"receive-overflow", "Cannot allocate memory", true},
 		{"cq-overflow", "poll failed", true},

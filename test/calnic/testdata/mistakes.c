@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { DEPTH = 4, INLINE = 64 };
 
@@ -45,12 +46,25 @@ static void connect_to(struct ibv_qp *qp, const struct ibv_qp *peer, enum ibv_mt
 		check(ibv_modify_qp(qp, &attr, mask));
 }
 
+static struct ibv_mr *register_buffer(struct ibv_pd *pd)
+{
+	enum { ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE };
+	if (!strstr(mistake, "dma-buf"))
+		return ibv_reg_mr(pd, buffer, sizeof buffer, ACCESS);
+	int fd = fileno(tmpfile());
+	check(ftruncate(fd, 2 * sizeof buffer) ? errno : 0);
+	uint64_t offset = (uintptr_t)buffer % getpagesize() + is("dma-buf-offset");
+	struct ibv_mr *mr = ibv_reg_dmabuf_mr(pd, offset, sizeof buffer, (uintptr_t)buffer, fd, ACCESS);
+	check(mr ? 0 : errno);
+	return mr;
+}
+
 int main(int argc, char **argv)
 {
 	mistake = argv[1];
 	struct ibv_context *context = ibv_open_device(*ibv_get_device_list(NULL));
 	struct ibv_pd *pd = ibv_alloc_pd(context);
-	struct ibv_mr *mr = ibv_reg_mr(pd, buffer, sizeof buffer, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+	struct ibv_mr *mr = register_buffer(pd);
 	struct ibv_cq *cq = ibv_create_cq(context, DEPTH - is("cq-overflow"), NULL, NULL, 0);
 	struct ibv_qp_init_attr init = {.send_cq = cq, .recv_cq = cq, .cap = {DEPTH, DEPTH, 1, 1, INLINE}, .qp_type = IBV_QPT_RC};
 	struct ibv_qp *qp = ibv_create_qp(pd, &init);
