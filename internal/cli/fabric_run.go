@@ -194,7 +194,7 @@ func (p *planned) check(ctx context.Context, checker *fabric.Checker) error {
 	var cases []plan.Case
 	if p.Keysight != nil {
 		if checker.Missing() != nil {
-			return nil //nolint:nilerr // the prechecks have named those hosts
+			return nil // the prechecks have named those hosts
 		}
 		var err error
 		if cases, err = p.prepare(checker); err != nil {

@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -231,15 +230,26 @@ func (c *Checker) Stopper() error {
 
 // Conclude turns the prechecks into the run's verdict. Those in judged count; any other that did not pass is a warning.
 func (c *Checker) Conclude(judged ...diagnose.Outcome) {
-	verdicts := map[diagnose.Outcome]result.Verdict{diagnose.Pass: result.Pass, diagnose.Unknown: result.Inconclusive}
+	add := func(name string, verdict result.Verdict, message string) {
+		c.Recorder.AddChecks(result.Check{Test: "prechecks", Repeat: 1, Limit: name, Verdict: verdict, Message: message})
+	}
+	var passed []string
 	for _, check := range c.Recorder.Run.Prechecks {
-		outcome := diagnose.Outcome(check.Status)
-		if slices.Contains(judged, outcome) {
-			c.Recorder.AddChecks(result.Check{Test: "prechecks", Repeat: 1, Limit: check.Name, Verdict: cmp.Or(verdicts[outcome], result.Fail), Message: check.Evidence})
-		} else if outcome == diagnose.Warn || outcome == diagnose.Fail {
+		switch outcome := diagnose.Outcome(check.Status); {
+		case outcome == diagnose.Pass:
+			passed = append(passed, check.Name)
+		case slices.Contains(judged, outcome) && outcome == diagnose.Unknown:
+			add(check.Name, result.Inconclusive, check.Evidence)
+		case slices.Contains(judged, outcome):
+			add(check.Name, result.Fail, check.Evidence)
+		case outcome != diagnose.Unknown:
 			c.Recorder.AddFindings(result.Finding{
-				ID: "precheck-" + strings.ReplaceAll(strings.ToLower(check.Name), " ", "-"), Severity: result.Warning, Message: fmt.Sprintf("%s, on %s: %s", check.Name, check.Hosts, check.Evidence),
+				ID: "precheck-" + strings.ReplaceAll(strings.ToLower(check.Name), " ", "-"), Severity: result.Warning,
+				Message: fmt.Sprintf("%s, on %s: %s", check.Name, check.Hosts, check.Evidence),
 			})
 		}
+	}
+	if passed != nil && slices.Contains(judged, diagnose.Pass) {
+		add("ready", result.Pass, strings.Join(passed, ", "))
 	}
 }

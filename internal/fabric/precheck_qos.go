@@ -126,7 +126,8 @@ func (c *Checker) PFCIncast(ctx context.Context) error {
 	}
 	var answers []answer
 	for _, sum := range run.Points[i].Fabric.Hosts {
-		outcome, evidence := diagnose.Pass, ""
+		var evidence string
+		outcome := diagnose.Pass
 		switch {
 		case sum.SentBytes == 0:
 			continue

@@ -51,6 +51,10 @@ func fieldsFor(rows []row, style Style, repeats bool) []field {
 		fields, _ := pickFields(style.Columns, units) // checked by CheckStyle
 		return fields
 	}
+	if len(rows) > 0 && rows[0].point.Fabric != nil {
+		fields, _ := pickFields(fabricColumns(rows, repeats), units)
+		return fields
+	}
 	names := []string{"size", "part", "iterations", "bandwidth", "rate", "time", "ceiling", "share"}
 	timed := func(r row) bool { return r.traffic().Latency != nil }
 	rated := func(r row) bool { return r.traffic().BandwidthGbps > 0 }

@@ -96,7 +96,7 @@ func wholePercent(value float64) string { return fmt.Sprintf("%.0f", value) }
 
 // catalog lists every column, in the order that CSV has them.
 func catalog(units Units) []field {
-	return slices.Concat(identityFields(), bandwidthFields(units.bandwidth), latencyFields(units.latency), circumstanceFields())
+	return slices.Concat(identityFields(), bandwidthFields(units.bandwidth), latencyFields(units.latency), circumstanceFields(), fabricFields())
 }
 
 func identityFields() []field {

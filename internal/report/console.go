@@ -198,6 +198,9 @@ func (c *Console) endTable() {
 		if notes := pointNotes(c.points, c.style.Units); len(notes) > 0 && len(c.style.Columns) == 0 {
 			c.print("\n" + Table{Notes: notes}.text(c.results.Width))
 		}
+		if last := c.points[len(c.points)-1]; last.Fabric != nil && len(c.style.Columns) == 0 {
+			c.print(fabricDrawing(c.results, last, c.style))
+		}
 	}
 	c.table, c.points, c.inIntervals = nil, nil, false
 	held := c.held
@@ -255,6 +258,10 @@ func (c *Console) Finish(run *result.Run, cause error) error {
 	c.progress.erase()
 	if summary := summaryTable(run, c.style.Units); summary.Rows != nil && len(c.style.Columns) == 0 {
 		c.print("\n" + summary.text(c.results.Width))
+	}
+	for _, table := range fabricVerdicts(run) {
+		c.separate()
+		c.print(table.text(c.results.Width))
 	}
 	c.tellFailures(run, cause)
 	if run.Verdict == "" {

@@ -13,6 +13,9 @@ import (
 
 // pointNotes says what the rows of one test leave out. points must not be empty.
 func pointNotes(points []*result.Point, units Units) []string {
+	if points[len(points)-1].Fabric != nil {
+		return fabricNotes(points, units)
+	}
 	var notes []string
 	first := points[0]
 	sweep := slices.ContainsFunc(points, func(p *result.Point) bool { return p.SizeBytes != first.SizeBytes })

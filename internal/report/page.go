@@ -35,6 +35,7 @@ type page struct {
 	Tiles           []tile
 	Findings        []pageFinding
 	Limits          Table
+	Verdicts        []Table
 	Sections        []pageSection
 	Trends          []template.HTML
 	Hosts           []Table
@@ -48,6 +49,7 @@ type pageSection struct {
 	// Shared is the options and path that all its series have.
 	Shared  string
 	Figures []chart.Figure
+	Heats   []heat
 	Details []pageDetail
 }
 
@@ -84,12 +86,20 @@ func writePage(w io.Writer, report Runs, style Style) error {
 	if slices.ContainsFunc(runs, usesBuiltin) {
 		p.Builtin = builtinNotice
 	}
+	for _, run := range runs[max(0, len(runs)-mostTiles):] {
+		for _, table := range fabricVerdicts(run) {
+			if len(runs) > 1 {
+				table.Title += " · " + runTitle(run)
+			}
+			p.Verdicts = append(p.Verdicts, table)
+		}
+	}
 	history, reported := historyOf(report)
 	for _, section := range sectionsOf(report.Groups) {
 		first := section[0]
 		drawn := figures{section, headlineUnit(first.latest(first.sizes()[0]).Point, style.Units)}
 		p.Tiles = append(p.Tiles, drawn.tiles()...)
-		p.Sections = append(p.Sections, pageSection{first.kind, sharedBy(section), drawn.all(), detailsOf(section, style)})
+		p.Sections = append(p.Sections, pageSection{first.kind, sharedBy(section), drawn.all(), heatsOf(section, style.Units.Bandwidth()), detailsOf(section, style)})
 		trend, err := drawn.trend(history, reported).HTML()
 		if err != nil {
 			return err
@@ -214,6 +224,9 @@ func detailsOf(section []*series, style Style) []pageDetail {
 				Title:  testTitle(test.Test) + " · " + runTitle(run),
 				Tables: []Table{shortened(test.table(run, style), mostRows), where, explanation(test.Test)},
 			})
+			if fabric, last := test.points[len(test.points)-1].Fabric, &details[len(details)-1]; fabric != nil {
+				last.Tables = append(last.Tables, hostSumTable(fabric, style.Units.Bandwidth(), mostRows), labelTable(fabric, mostRows))
+			}
 		}
 	}
 	return details

@@ -146,6 +146,9 @@ func (l *sampleList) addPoint(point *result.Point, labels []string) {
 		l.add("ceiling_bytes_per_second", "The most payload that the path could carry.", point.CeilingGbps*bytesPerGigabit, labels)
 		l.add("ceiling_ratio", "Bandwidth as a share of the ceiling.", percent/100, labels)
 	}
+	if point.Fabric != nil {
+		l.addFabric(point.Fabric, labels)
+	}
 	if worst := point.WorstInterval; worst != nil {
 		l.add("worst_interval_bytes_per_second", "Bandwidth in the worst interval.", worst.BandwidthGbps*bytesPerGigabit, labels)
 	}

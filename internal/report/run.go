@@ -130,6 +130,7 @@ func runTables(run *result.Run, style Style) []Table {
 		summary.Notes = append(summary.Notes, builtinNotice)
 	}
 	tables := []Table{summary, checksTable(run.Checks), findingsTable(run.Findings), summaryTable(run, style.Units)}
+	tables = append(tables, fabricVerdicts(run)...)
 	for _, test := range testsOf(run) {
 		table := test.table(run, style)
 		table.Title = testTitle(test.Test)

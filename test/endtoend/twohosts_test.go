@@ -43,6 +43,9 @@ func TestLabTwoHosts(t *testing.T) {
 	t.Run("mismatches", hosts.mismatchesAreExplained)
 	t.Run("one way", hosts.oneWayDropNamesItsDirection)
 	t.Run("large messages", hosts.stallNamesTheLargestSize)
+	t.Run("fabric plan", hosts.planMarksItsQPs)
+	t.Run("fabric ring", hosts.ringCrossesSiw)
+	t.Run("fabric rails", hosts.scanKeepsToItsRails)
 	t.Run("port down", hosts.portDownIsExplained)
 }
 

@@ -57,7 +57,7 @@ func TestRefusals(t *testing.T) {
 		"n[1-2":             "closing bracket",
 		"-oProxyCommand=id": "not a host name",
 		"a;b":               "not a host name",
-		" , ":               "names no host",
+		",,":                "names no host",
 	} {
 		if _, err := Expand(list); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", list, err, want)

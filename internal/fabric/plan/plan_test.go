@@ -60,7 +60,7 @@ func TestKeysightLists(t *testing.T) {
 	if want := []string{"3M/1M/1M", "12M/4M/4M"}; !slices.Equal(pointsOf(w), want) || w.MTU != 1024 {
 		t.Errorf("size/share/message %v at MTU %d, want %v at 1024", pointsOf(w), w.MTU, want)
 	}
-	// 1000 and 17384 both fall on 50152, which the plan asks for itself. The default tos is DSCP 56 with ECT(1).
+	// 1000 and 17384 both fall on 50152, which the plan asks for itself. The default tos is DSCP 56 with ECN bits 01.
 	want := map[pattern.Flow][]QP{
 		{From: 0, To: 1}: {{11, 1000, 50153, 26<<2 | 1}, {12, 50152, 50152, 10<<2 | 1}},
 		{From: 0, To: 2}: {{13, 17384, 50154, 225}, {14, 17384, 50154, 225}},

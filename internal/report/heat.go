@@ -1,0 +1,106 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/result"
+)
+
+// heat is a point's heat map as rows of cells, from each host to each other.
+type heat struct {
+	Title, Caption string
+	Hosts          []string
+	Rows           [][]heatCell
+}
+
+// heatCell has a Mark of 0 to 9 tenths of the fastest cell, X where a flow failed, or a dot where none ran.
+type heatCell struct{ Mark, Tip string }
+
+const noFlow, failedFlow = ".", "X"
+
+// heatOf is the zero value where there is nothing to draw.
+func heatOf(point *result.Point, unit Unit) heat {
+	source := orZero(orZero(point.Fabric).Heat)
+	side, fastest := len(source.Hosts), 0.0
+	if side < 2 || side > result.MaxHeatSide || len(source.Cells) == 0 {
+		return heat{}
+	}
+	for _, cell := range source.Cells {
+		fastest = max(fastest, cell.Gbps)
+	}
+	drawn := heat{Title: "Host by host at " + showSize(point.SizeBytes), Hosts: source.Hosts}
+	if fastest > 0 {
+		drawn.Caption = fmt.Sprintf("The slowest flow from each row to each column, in tenths of %s.", unit.Show(fastest))
+	}
+	if slices.ContainsFunc(source.Cells, func(cell result.HeatCell) bool { return cell.Failed }) {
+		drawn.Caption = joined(" ", drawn.Caption, "X marks a flow that failed.")
+	}
+	for range side {
+		drawn.Rows = append(drawn.Rows, slices.Repeat([]heatCell{{Mark: noFlow}}, side))
+	}
+	for _, cell := range source.Cells {
+		if min(cell.From, cell.To) < 0 || max(cell.From, cell.To) >= side {
+			continue
+		}
+		mark, value := failedFlow, "failed"
+		if !cell.Failed && cell.Gbps > 0 {
+			mark, value = strconv.Itoa(min(9, int(10*cell.Gbps/fastest))), unit.Show(cell.Gbps)
+		}
+		drawn.Rows[cell.From][cell.To] = heatCell{mark, source.Hosts[cell.From] + " to " + source.Hosts[cell.To] + ": " + value}
+	}
+	return drawn
+}
+
+// heatInks runs from red through yellow to green, as backgrounds of the 256-colour palette.
+var heatInks = map[string]Ink{
+	failedFlow: "1;97;48;5;88", "0": "30;48;5;196", "1": "30;48;5;196", "2": "30;48;5;202", "3": "30;48;5;202", "4": "30;48;5;208",
+	"5": "30;48;5;214", "6": "30;48;5;220", "7": "30;48;5;185", "8": "30;48;5;149", "9": "30;48;5;71", noFlow: Faint,
+}
+
+func heatText(screen Screen, point *result.Point, unit Unit) string {
+	drawn := heatOf(point, unit)
+	if drawn.Rows == nil {
+		return ""
+	}
+	const numberWidth, longestName = 3, 28
+	nameWidth := 0
+	for _, host := range drawn.Hosts {
+		nameWidth = max(nameWidth, columnsOf(Clean(host)))
+	}
+	nameWidth = max(0, min(nameWidth, longestName, screen.Width-numberWidth-1-len(drawn.Hosts)))
+	cellWidth := min(3, max(1, (screen.Width-numberWidth-1-nameWidth)/len(drawn.Hosts)))
+
+	var out strings.Builder
+	heading := strings.Repeat(" ", nameWidth+numberWidth+1)
+	for column, every := 0, 4-cellWidth; column < len(drawn.Hosts); column += every {
+		heading += pad(strconv.Itoa(column), every*cellWidth, false)
+	}
+	out.WriteString(screen.Paint(Faint, strings.TrimRight(heading, " ")) + "\n")
+	for i, cells := range drawn.Rows {
+		name := []rune(Clean(drawn.Hosts[i]))
+		line := pad(string(name[:min(len(name), nameWidth)]), nameWidth, false) + screen.Paint(Faint, pad(strconv.Itoa(i), numberWidth, true)) + " "
+		for _, cell := range cells {
+			line += screen.Paint(heatInks[cell.Mark], pad(cell.Mark, cellWidth, false))
+		}
+		out.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	return out.String() + paragraph("", drawn.Title+". "+drawn.Caption, screen.Width)
+}
+
+// heatsOf draws the newest point of each of a section's first few series, at its largest size.
+func heatsOf(section []*series, unit Unit) []heat {
+	const most = 4
+	var heats []heat
+	for _, s := range section[:min(len(section), most)] {
+		if drawn := heatOf(s.latest(slices.Max(s.sizes())).Point, unit); drawn.Rows != nil {
+			if len(section) > 1 {
+				drawn.Title += " · " + s.name
+			}
+			heats = append(heats, drawn)
+		}
+	}
+	return heats
+}
