@@ -91,15 +91,19 @@ func flowTimes(times *latency.Histogram) *result.FlowTimes {
 	}
 }
 
-// idealSeconds is the longest that any port, or any machine's ports together, would need at the ceiling. It is 0 if one is unknown.
+// idealSeconds is the longest that any port, or any host's ports together, would need at the ceiling. It is 0 if one is unknown.
 func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound string) {
 	var groups [][]*member
-	machines := map[string]int{}
+	hosts := map[string]int{}
 	for _, m := range a.active {
-		if _, known := machines[m.machine()]; !known {
-			machines[m.machine()], groups = len(groups), append(groups, nil)
+		name := m.node.name
+		if m.shared {
+			name = "" // local ranks have names of their own, and one host
 		}
-		groups[machines[m.machine()]] = append(groups[machines[m.machine()]], m)
+		if _, known := hosts[name]; !known {
+			hosts[name], groups = len(groups), append(groups, nil)
+		}
+		groups[hosts[name]] = append(groups[hosts[name]], m)
 		groups = append(groups, []*member{m})
 	}
 	for _, group := range groups {

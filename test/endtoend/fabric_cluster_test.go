@@ -196,6 +196,8 @@ func TestLaunchers(t *testing.T) {
 		t.Run("a killed agent spares the rest under "+flags, func(t *testing.T) {
 			scanning := c.start(t, "stride fabric scan -D 600ms -s 4K -t 1 --tolerance 99%% --hosts 'n[1-3]' %s"+common, flags)
 			scanning.await("progress")
+			c.run(t, `token=$(tr '\0' '\n' </proc/$(pgrep -nx stride)/environ | sed -n 's/^STRIDE_TOKEN=//p')
+				[ -n "$token" ] && [[ $(ps -eww -o args) != *"$token"* ]]`).expect(0)
 			c.run(t, `for pid in $(pgrep -x stride); do [ "$(ip netns identify $pid)" = n2 ] && kill -9 $pid; done; true`).expect(0)
 			if faults := faultsOf(scanning.wait().expect(3).document()); !slices.Equal(faults, []string{"unreachable n2"}) {
 				t.Errorf("got %q", faults)

@@ -2,6 +2,7 @@ package endtoend
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -71,6 +72,13 @@ func TestFabricIsNeverFasterThanItsWires(t *testing.T) {
 		ended, _ := onCalnic(t, "run --pattern incast -n 20", fourOf("RATE=10")...)
 		if point := ended.point(); point.BandwidthGbps > 10 || point.Fabric.Bytes != 60<<20 {
 			t.Errorf("%v Gb/s through a port of 10", point.BandwidthGbps)
+		}
+	})
+	t.Run("hosts on one kernel each have a ceiling", func(t *testing.T) {
+		ended, _ := onCalnic(t, "run --pattern all-to-all -s 1G -n 2", fourOf("RATE=100 OVERHEAD=1")...)
+		// RoCE v2 carries 98.0% of 100 Gb/s as payload, which is 12.25 GB/s.
+		if f := ended.point().Fabric; f.IdealPercent > 100 || math.Abs(f.IdealPercent-100*f.BusBandwidth/12.25) > 0.1 {
+			t.Errorf("busbw %v GB/s is given as %v%% of ideal", f.BusBandwidth, f.IdealPercent)
 		}
 	})
 	t.Run("a ring waits for its data", func(t *testing.T) {
