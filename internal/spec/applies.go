@@ -5,10 +5,10 @@ import "slices"
 // AppliesTo reports whether the option makes sense in a test such as s. A suite's defaults reach
 // only the tests that they apply to.
 func (o *Option) AppliesTo(s Spec) bool {
-	switch {
-	case o == Size.Option:
+	switch o {
+	case Size.Option:
 		return Verb.Of(s) != Atomic
-	case o == PostList.Option:
+	case PostList.Option:
 		return Measure.Of(s) != Latency
 	}
 	return !slices.ContainsFunc(requirements, func(r requirement) bool {
