@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -42,18 +43,55 @@ func writeYAML(w io.Writer, data any) error {
 	if err := writeJSON(&text, data, ""); err != nil {
 		return err
 	}
+	return writeInPieces(w, text.Bytes(), "", "")
+}
+
+// largestPiece is how much JSON the YAML library gets at once. It needs a hundred times that in memory.
+const largestPiece = 16 << 10
+
+// writeInPieces writes a JSON value as YAML, with lead before its first line and indent before the others.
+func writeInPieces(w io.Writer, value []byte, lead, indent string) error {
+	if !needsPieces(value) {
+		return writePiece(w, value, lead, indent, "")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(value))
+	_, err := decoder.Token()
+	for ; err == nil && decoder.More(); lead = indent {
+		var key, item json.RawMessage
+		if value[0] == '{' {
+			name, _ := decoder.Token() // the JSON is our own
+			key, _ = json.Marshal(name)
+		}
+		switch err = decoder.Decode(&item); {
+		case err != nil:
+		case key == nil:
+			err = writeInPieces(w, item, lead+"- ", indent+"  ")
+		case needsPieces(item):
+			err = errors.Join(writePiece(w, fmt.Appendf(nil, "{%s:{}}", key), lead, indent, " {}"), writeInPieces(w, item, indent+"  ", indent+"  "))
+		default:
+			err = writePiece(w, fmt.Appendf(nil, "{%s:%s}", key, item), lead, indent, "")
+		}
+	}
+	return err
+}
+
+func needsPieces(value []byte) bool { return len(value) > largestPiece && value[0] != '"' }
+
+// writePiece leaves out the end that is given as omit.
+func writePiece(w io.Writer, value []byte, lead, indent, omit string) error {
 	var root yaml.Node
-	if err := yaml.Unmarshal(text.Bytes(), &root); err != nil {
+	if err := yaml.Unmarshal(value, &root); err != nil {
 		return err
 	}
 	toBlockStyle(&root)
-	text.Reset()
+	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	if err := errors.Join(encoder.Encode(&root), encoder.Close()); err != nil {
 		return err
 	}
-	return writeEscaped(w, text.Bytes())
+	lines := strings.TrimSuffix(text.String(), omit+"\n")
+	return writeEscaped(w, []byte(lead+strings.ReplaceAll(lines, "\n", "\n"+indent)+"\n"))
 }
 
 // YAML 1.1 readers take off for false and 1:20 for 80, so only plain words lose their quotes.

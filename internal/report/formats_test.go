@@ -35,24 +35,38 @@ func TestNoFormatSteersTheTerminal(t *testing.T) {
 	}
 }
 
+func yamlReadsAsJSON(t *testing.T, data any) {
+	t.Helper()
+	var fromJSON, fromYAML any
+	if err := yaml.Unmarshal([]byte(render(t, Document{Data: data}, YAML, Style{})), &fromYAML); err != nil {
+		t.Fatal(err)
+	}
+	asJSON := must(json.Marshal(fromYAML))
+	fromYAML = nil
+	if err := errors.Join(json.Unmarshal([]byte(render(t, Document{Data: data}, JSON, Style{})), &fromJSON), json.Unmarshal(asJSON, &fromYAML)); err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(fromJSON, fromYAML) {
+		t.Errorf("got %.2000s", asJSON)
+	}
+}
+
 func TestYAMLReadsBackAsTheJSONDoes(t *testing.T) {
 	for _, label := range []string{"", "off", "1:20", "1e5", "null", "true", "a: b", "- c", "two\nlines", "trailing ", "0x10", "é😀", hostile} {
 		run := suiteRun(label, 1, 0.8)
 		run.Points = run.Points[:2]
-		var fromJSON, fromYAML any
-		if err := yaml.Unmarshal([]byte(render(t, Result{run}, YAML, Style{})), &fromYAML); err != nil {
-			t.Fatal(err)
-		}
-		asJSON := must(json.Marshal(fromYAML))
-		fromYAML = nil
-		if err := errors.Join(json.Unmarshal([]byte(render(t, Result{run}, JSON, Style{})), &fromJSON), json.Unmarshal(asJSON, &fromYAML)); err != nil {
-			t.Fatal(err)
-		}
-		if !reflect.DeepEqual(fromJSON, fromYAML) {
-			t.Errorf("label %q:\n%v\n%v", label, fromJSON, fromYAML)
-		}
+		yamlReadsAsJSON(t, run)
 	}
 	contains(t, render(t, Document{Data: []string{"off", "1:20", "plain words"}}, YAML, Style{}), `- "off" - "1:20" - plain words`)
+}
+
+func TestYAMLInPiecesReadsBackWhole(t *testing.T) {
+	run := suiteRun(hostile, 1, 0.8)
+	run.Findings = []result.Finding{{Message: strings.Repeat("long: ", largestPiece/4), Fix: strings.Repeat("plain ", 40) + "words"}}
+	if !needsPieces(must(json.Marshal(run.Points))) {
+		t.Fatal("the points fit one piece")
+	}
+	yamlReadsAsJSON(t, []any{run, [][]result.Point{run.Points}, "end"})
 }
 
 func TestCSVHasEveryDigitAndNoFormula(t *testing.T) {
