@@ -97,7 +97,8 @@ func (t *translator) choice(name string, choices ...string) string {
 	return t.values[name]
 }
 
-// needs refuses flags that would otherwise be ignored.
+// needs refuses flags that do not suit the test. Those that perftest lets pass without effect,
+// such as --cpu_util without -D, pass here too, since scripts hold them.
 func (t *translator) needs(condition bool, what string, names ...string) {
 	for _, name := range names {
 		if t.has(name) && !condition {
@@ -156,11 +157,10 @@ func (t *translator) readPeer() {
 }
 
 func (t *translator) readLength() {
-	t.allSizes, t.endless, t.warmUp = t.has("all"), t.has("run_infinitely"), t.has("perform_warm_up")
+	t.allSizes, t.endless, t.warmUp = t.has("all"), t.has("run_infinitely"), t.has("perform_warm_up") && !t.latency()
 	t.duration = t.seconds("duration", 0, 1)
 	t.margin = t.seconds("margin", math.Floor(t.duration.Seconds()/4), 0)
-	t.needs(!t.latency(), "to bandwidth tests", "run_infinitely", "post_list", "limit_bw", "limit_msgrate", "rate_limit", "perform_warm_up")
-	t.needs(t.timed(), "with -D", "margin", "cpu_util")
+	t.needs(!t.latency(), "to bandwidth tests", "run_infinitely", "post_list", "limit_bw", "limit_msgrate", "rate_limit")
 	t.needs(t.duration == 0 && !t.endless, "to a count of iterations", "all", "report-histogram")
 	t.needs(spec.Verb.Of(t.test) != spec.Atomic, "where the size can vary; atomics are always 8 bytes", "all")
 	switch {
@@ -186,19 +186,19 @@ func (t *translator) readLength() {
 	default:
 		fallBack(t, spec.Count, iterations)
 	}
-	if !t.warmUp || t.timed() {
+	if t.timed() {
 		t.test = spec.WarmUp.Set(t.test, min(t.margin, time.Hour))
+	} else if !t.warmUp {
+		t.test = spec.WarmUp.Set(t.test, 0)
 	}
 }
 
 func (t *translator) readOutput() {
-	t.gigabits, t.histogram, t.bothSides, t.cpuUse = t.has("report_gbits"), t.has("report-histogram"), t.has("report-both"), t.has("cpu_util")
+	t.gigabits, t.histogram, t.bothSides, t.cpuUse = t.has("report_gbits"), t.has("report-histogram"), t.has("report-both"), t.has("cpu_util") && t.timed()
 	// perftest's search for the peak is quadratic, so it gives none past this many messages.
 	const mostForPeak = 20000
 	t.noPeak = t.has("noPeak") || t.duration > 0 || spec.Count.Of(t.test) > mostForPeak
 	t.needs(t.latency(), "to latency tests", "report-histogram")
-	t.needs(t.has("bidirectional"), "with -b", "report-both")
-	t.needs(t.has("out_json"), "with --out_json", "out_json_file")
 	if t.latency() {
 		t.only = t.choice("output", "", onlyLatency)
 	} else {
@@ -212,7 +212,6 @@ func (t *translator) readOutput() {
 
 func (t *translator) readModes() {
 	t.needs(t.has("rdma_cm"), "with -R; use --tclass", "tos")
-	t.needs(t.has("rate_limit"), "with --rate_limit", "rate_units", "rate_limit_type")
 	t.needs(spec.Verb.Of(t.test) == spec.Atomic, "to atomic tests", "atomic_type")
 	t.needs(spec.QPs.Of(t.test) == 1 || !t.latency(), "to bandwidth tests", "qp")
 	if t.choice("atomic_type", "FETCH_AND_ADD", "CMP_AND_SWAP") == "CMP_AND_SWAP" {
