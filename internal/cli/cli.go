@@ -90,7 +90,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(verbCommands()...)
 	root.AddCommand(serveCommand())
 	root.AddCommand(suiteCommand(), historyCommand(), compareCommand(), reportCommand())
-	root.AddCommand(fabricCommand(), perftestCommand())
+	root.AddCommand(fabricCommand(), gdsCommand(), perftestCommand())
 	return root
 }
 

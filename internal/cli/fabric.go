@@ -28,7 +28,7 @@ func fabricCommand() *cobra.Command {
 }
 
 // portOptions are those by which the coordinator picks every host's ports.
-var portOptions = []*spec.Option{spec.Device.Option, spec.Port.Option, spec.GIDIndex.Option, spec.CPUs.Option}
+var portOptions = []*spec.Option{spec.Device.Option, spec.Port.Option, spec.GIDIndex.Option, spec.CPUs.Option, spec.GPU.Option, spec.GPUVia.Option}
 
 // launcher is the flags that say where a fabric command runs.
 type launcher struct {

@@ -54,8 +54,16 @@ devices; --explain shows what was chosen and why.`, noun, verbSummaries[verb]),
 	}
 	options := addOptionFlags(cmd, spec.Options()...)
 	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
+	complete := func(flags spec.Spec) (spec.Spec, error) { return flags, nil }
+	if measure == spec.Bandwidth && (verb == spec.Read || verb == spec.Write) {
+		complete = addCuFileFlag(cmd, m.peer.system)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return m.run(cmd, args, spec.Measure.Set(spec.Verb.Set(*options, verb), measure))
+		test, err := complete(*options)
+		if err != nil {
+			return err
+		}
+		return m.run(cmd, args, spec.Measure.Set(spec.Verb.Set(test, verb), measure))
 	}
 	return cmd
 }

@@ -21,6 +21,7 @@ import (
 type probeDocument struct {
 	Schema string `json:"schema"`
 	host.Facts
+	GPUDistances []gpuDistance `json:"gpu_distances,omitempty"`
 }
 
 func probeCommand() *cobra.Command {
@@ -44,7 +45,8 @@ func probeCommand() *cobra.Command {
 			return err
 		}
 		if !*env {
-			return out.emit(cmd, report.Document{Data: probeDocument{"stride.probe/1", facts}, Tables: probeTables(&facts, *detail)})
+			facts.GPUs = system.GPUs()
+			return out.emit(cmd, report.Document{Data: probeDocument{"stride.probe/1", facts, gpuDistances(&facts)}, Tables: probeTables(&facts, *detail)})
 		}
 		variables := libenv.Variables(&facts, spec.Device.In(*choices), spec.Events.Of(*choices))
 		if len(variables) == 0 {

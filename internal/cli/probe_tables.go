@@ -61,7 +61,7 @@ func probeTables(facts *host.Facts, detail bool) []report.Table {
 	if slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind == rdma.Builtin }) {
 		ports.Notes = []string{"soft0 is built into stride and runs over TCP. It is not RDMA hardware."}
 	}
-	tables := []report.Table{list, ports}
+	tables := append([]report.Table{list, ports}, gpuTables(facts)...)
 	if detail {
 		for i := range facts.Devices {
 			tables = append(tables, detailTable(&facts.Devices[i]))

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stride/internal/control"
+	"stride/internal/gpu"
 	"stride/internal/pair"
 	"stride/internal/report"
 	"stride/internal/serve"
@@ -51,6 +52,9 @@ file is created. Clients look in the same places, so hosts that share a home fol
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *open && *tokenFile != "" {
 			return badInput(errors.New("--open admits anyone, so it cannot be combined with --token-file; give one of them"))
+		}
+		if err := gpu.Check(*choices); err != nil {
+			return err
 		}
 		if err := pair.Precheck(*system, *choices); isBadInput(err) {
 			return err

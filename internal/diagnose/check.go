@@ -101,7 +101,7 @@ func CheckHost(survey *host.Facts, traffic spec.Spec) []Check {
 			list.add("pcie", subject, checkPCIe(device))
 			list.add("numa", subject, checkNUMA(&facts, device))
 			list.add("iommu", subject, checkIOMMU(device))
-			list.add("acs", subject, checkACS(facts.Setup, device))
+			list.add("acs", subject, checkACS(&facts, device))
 			list.add("iwpmd", subject, checkPortMapper(facts.Setup, device))
 		}
 		for _, port := range device.Ports {
@@ -114,5 +114,6 @@ func CheckHost(survey *host.Facts, traffic spec.Spec) []Check {
 			}
 		}
 	}
+	list.checkGPUs(&facts)
 	return list
 }

@@ -177,7 +177,7 @@ func checkIOMMU(device *host.Device) Check {
 		fixedBy("where the isolation is not needed, add iommu=pt (on Arm, iommu.passthrough=1) to the kernel's command line")
 }
 
-func checkACS(setup *host.Setup, device *host.Device) Check {
+func checkACS(facts *host.Facts, device *host.Device) Check {
 	if device.PCI == nil || len(device.PCI.Chain) < 2 {
 		return answer(Unknown, "the bridges above the device are not visible")
 	}
@@ -188,7 +188,7 @@ func checkACS(setup *host.Setup, device *host.Device) Check {
 			return answer(Unknown, "a hypervisor hides the bridges above the device")
 		case hop.ACSRedirect == nil:
 			return answer(Unknown, "only root can read whether ACS redirects peer-to-peer (GPU) traffic").fixedBy("sudo stride doctor")
-		case *hop.ACSRedirect && (!isRootPort || setup.GPUs > 0 && len(bridges) == 1):
+		case *hop.ACSRedirect && (!isRootPort || len(facts.GPUs) > 0 && len(bridges) == 1):
 			return answer(Warn, "ACS on bridge %s sends peer-to-peer (GPU) traffic through the CPU", hop.Address).
 				fixedBy("unless guests need the isolation: sudo setpci -s %s ECAP_ACS+6.w=0", shellescape.Quote(hop.Address))
 		}

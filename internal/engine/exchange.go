@@ -133,6 +133,9 @@ func (x *Exchange) open(device rdma.Device) error {
 	return nil
 }
 
+// Memory is the exchange's buffer.
+func (x *Exchange) Memory() rdma.Memory { return x.data.Memory }
+
 // Queues are for connecting the exchange. One without QPs is nil.
 func (x *Exchange) Queues() (out, in rdma.Queue) {
 	if x.out != nil {

@@ -92,7 +92,11 @@ func (b *buffer) open(device rdma.Device, allocate Allocator, bytes uint64, acce
 	if b.Memory, err = allocate(bytes); err != nil {
 		return err
 	}
-	b.region, err = device.Register(b.Memory, access)
+	if memory, chooses := b.Memory.(rdma.SelfRegistering); chooses {
+		b.region, err = memory.RegisterWith(device, access)
+	} else {
+		b.region, err = device.Register(b.Memory, access)
+	}
 	return err
 }
 

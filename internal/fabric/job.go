@@ -189,6 +189,7 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 	if err != nil {
 		return err
 	}
+	j.recordGPUs()
 	var ticket rdma.Ticket
 	_, _ = rand.Read(ticket[:]) // never fails
 	timeout := cmp.Or(spec.Timeout.Of(j.Spec), 10*time.Second+time.Duration(j.qps)*10*time.Millisecond)

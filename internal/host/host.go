@@ -34,7 +34,8 @@ type Facts struct {
 	Devices []Device `json:"devices"`
 	// TCP is present where a device runs over the kernel's TCP.
 	TCP *TCP `json:"tcp,omitempty"`
-	// Setup is present only in a Survey.
+	// GPUs and Setup are present only in a Survey.
+	GPUs  []GPU  `json:"gpus,omitempty"`
 	Setup *Setup `json:"setup,omitempty"`
 }
 

@@ -19,6 +19,8 @@ type PCI struct {
 	IOMMU string `json:"iommu,omitempty"`
 	// Chain starts at the physical function and ends at the root port. A VF in a guest has none.
 	Chain []Hop `json:"chain,omitempty"`
+	// HostBridge is the root complex above the chain, such as pci0000:00.
+	HostBridge string `json:"host_bridge,omitempty"`
 }
 
 // Hop is a NIC or a bridge, and the link that it reports.
@@ -75,6 +77,7 @@ func (r *pciReader) read(function, parent dir, virtual bool) *PCI {
 		hop, _ := r.hops.LoadOrStore(node, sync.OnceValue(node.hop))
 		pci.Chain = append(pci.Chain, hop.(func() Hop)())
 	}
+	pci.HostBridge = filepath.Base(string(node))
 	return pci
 }
 

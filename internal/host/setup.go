@@ -32,8 +32,6 @@ type Setup struct {
 	Nodes map[string]Node `json:"nodes,omitempty"`
 	// IWPMD says whether the iWARP port mapper runs. It is absent where processes are hidden.
 	IWPMD *bool `json:"iwpmd,omitempty"`
-	// GPUs counts display and accelerator functions, the ones that ACS can slow.
-	GPUs int `json:"gpus,omitempty"`
 }
 
 // IdleNIC is a PCI function that could do RDMA.
@@ -74,7 +72,7 @@ func (s System) Survey(infos ...rdma.Info) Facts {
 			}
 		}
 	}
-	facts.Setup = setup
+	facts.Setup, facts.GPUs = setup, s.GPUs()
 	return facts
 }
 
@@ -123,17 +121,12 @@ func (s System) nodes() map[string]Node {
 }
 
 func (s System) scanPCI(setup *Setup) {
-	const nvidia, amd, display, accelerator = 0x10de, 0x1002, 0x03, 0x12
 	bus := s.sys("bus/pci/devices")
 	// The second port of a bond or of a dual-port device has no RDMA device of its own.
 	cardInUse := map[string]bool{}
 	card := func(address string) string { return strings.TrimRight(address, "01234567") }
 	for _, address := range bus.names() {
 		function := bus.at(address)
-		maker, class := function.count("vendor"), function.count("class")>>16
-		if class == accelerator || class == display && (maker == nvidia || maker == amd) {
-			setup.GPUs++
-		}
 		identity, listed := function.identity()
 		switch {
 		case len(function.at("infiniband").names()) > 0:

@@ -122,8 +122,10 @@ type openLane struct {
 	DataPort uint16 `json:"data_port,omitempty"`
 	Inline   int    `json:"inline,omitempty"`
 	// Memory says what the buffer is made of. OnHost is set where the CPU can address it.
-	Memory string `json:"memory"`
-	OnHost bool   `json:"on_host"`
+	Memory   string           `json:"memory"`
+	OnHost   bool             `json:"on_host"`
+	Bytes    uint64           `json:"bytes,omitempty"`
+	Findings []result.Finding `json:"findings,omitempty"`
 }
 
 type connectArgs struct {

@@ -12,6 +12,7 @@ import (
 
 	"stride/internal/devices"
 	"stride/internal/engine"
+	"stride/internal/gpu"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
@@ -92,7 +93,7 @@ func (e *end) linkConfigs(p *plan) ([]engine.LinkConfig, error) {
 		}
 		configs[i] = engine.LinkConfig{
 			Spec: p.spec(l), Role: engine.Target, QPs: l.QPs, FirstQP: l.FirstQP, PKeyIndex: own.PKeyIndex,
-			Port: e.test.offer.Facts.Device(own.Device).Port(own.Port).Port, Allocate: e.allocator(p.spec(l), own.Device),
+			Port: e.test.offer.Facts.Device(own.Device).Port(own.Port).Port, Allocate: gpu.Allocator(e.options.System, e.test.choices, p.spec(l), own.Device),
 		}
 		if l.Initiator == e.test.side {
 			configs[i].Role = engine.Initiator
@@ -104,11 +105,6 @@ func (e *end) linkConfigs(p *plan) ([]engine.LinkConfig, error) {
 			bytes, spec.FormatBytes(caps.Bytes))
 	}
 	return configs, nil
-}
-
-func (e *end) allocator(s spec.Spec, device string) engine.Allocator {
-	node, _ := e.options.System.Locality(device)
-	return engine.HostAllocator(s, node)
 }
 
 func (q *queues) openLane(l lane, config engine.LinkConfig, dataPort int) (openLane, error) {
@@ -123,6 +119,7 @@ func (q *queues) openLane(l lane, config engine.LinkConfig, dataPort int) (openL
 	}
 	q.links = append(q.links, link)
 	answer := openLane{Offer: link.Offer(), Inline: link.Inline(), OnHost: link.OnHost(), Memory: link.Memory().String()}
+	answer.Bytes, answer.Findings = link.Memory().Len(), gpu.Findings(link.Memory())
 	if q.side == client || !spec.RDMACM.Of(config.Spec) {
 		return answer, nil
 	}

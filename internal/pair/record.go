@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"stride/internal/engine"
+	"stride/internal/gpu"
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/tuning"
@@ -68,9 +69,22 @@ func (s *session) settings() []result.Setting {
 		if len(state.CPUs) > 0 {
 			add("cpus", spec.CPUs.Text(spec.CPUs.Set(spec.Spec{}, state.CPUs)), "free, and near the NIC", spec.CPUs.Option)
 		}
-		add("memory", state.Lanes[0].Memory, "huge pages serve buffers of 2 MiB or more", spec.HugePages.Option)
+		inlineWhy := "the most that the device granted"
+		if state.Lanes[0].OnHost {
+			add("memory", state.Lanes[0].Memory, "huge pages serve buffers of 2 MiB or more", spec.HugePages.Option)
+		} else {
+			var kinds []string
+			var bytes uint64
+			for _, lane := range state.Lanes {
+				if bytes += lane.Bytes; !slices.Contains(kinds, lane.Memory) {
+					kinds = append(kinds, lane.Memory)
+				}
+			}
+			settings = append(settings, gpu.Settings(end.host, end.side.String(), strings.Join(kinds, " and "), bytes)...)
+			inlineWhy = "the CPU cannot read GPU memory"
+		}
 		if s.inlineCut(end.side) {
-			add("inline", strconv.Itoa(state.Lanes[0].Inline), "the most that the device granted", spec.Inline.Option)
+			add("inline", strconv.Itoa(state.Lanes[0].Inline), inlineWhy, spec.Inline.Option)
 		}
 	}
 	return settings
@@ -95,6 +109,12 @@ func (s *session) setUpFindings() []result.Finding {
 		})
 	}
 	for _, end := range s.ends {
+		for _, lane := range s.opened[end.side].Lanes {
+			for _, finding := range lane.Findings {
+				finding.Host = end.host
+				findings = append(findings, finding)
+			}
+		}
 		if s.opened[end.side].Crowded && !spec.Events.Of(s.tuned.Spec) {
 			findings = append(findings, result.Finding{
 				ID: "too-few-cores", Severity: result.Warning, Host: end.host,

@@ -13,6 +13,7 @@ import (
 	"stride/internal/control"
 	"stride/internal/devices"
 	"stride/internal/engine"
+	"stride/internal/gpu"
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -197,6 +198,9 @@ func (e *end) begin(ctx context.Context, args beginArgs) (route.Offer, error) {
 	if test.choices, err = e.choices(args); err != nil {
 		return route.Offer{}, err
 	}
+	if err := gpu.Check(test.choices); err != nil {
+		return route.Offer{}, err
+	}
 	list, err := devices.List(e.options.System)
 	if err != nil {
 		return route.Offer{}, err
@@ -216,6 +220,12 @@ func (e *end) choices(args beginArgs) (spec.Spec, error) {
 	}
 	if differences := spec.Disagreements(args.Spec, e.options.Choices); len(differences) > 0 {
 		return choices, &spec.Error{Reason: strings.Join(differences, "; ") + "; a server needs no test options, so leave them out there"}
+	}
+	if wanted := spec.RemoteGPU.Of(args.Spec); spec.RemoteGPU.In(args.Spec) {
+		if own := spec.GPU.Of(choices); spec.GPU.In(choices) && own != wanted && !e.options.trusted {
+			return choices, spec.RemoteGPU.Errorf("the server was started with --gpu %s; leave out one of the two", own)
+		}
+		choices = spec.GPU.Set(choices, wanted)
 	}
 	own, wanted := spec.Device.Of(choices), spec.RemoteDevice.Of(args.Spec)
 	switch {

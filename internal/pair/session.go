@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"stride/internal/devices"
+	"stride/internal/gpu"
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -273,6 +274,9 @@ func (s *session) takeUnsent() *news {
 
 // Precheck finds what this host alone can tell is wrong with a test, before any peer is waited for.
 func Precheck(system host.System, test spec.Spec) error {
+	if err := gpu.Check(test); err != nil {
+		return err
+	}
 	list, err := devices.List(system)
 	if err != nil {
 		return err

@@ -87,6 +87,8 @@ var flags = []flag{
 	{name: "source_ip", argument: true, help: "the same"},
 	{name: "data_validation", option: spec.Verify.Option, help: "check every byte that arrives"},
 	{name: "pin_cores", argument: true, option: spec.CPUs.Option, help: "CPUs to run on"},
+	{name: "use_cuda", argument: true, option: spec.GPU.Option, help: "put the buffer on this GPU"},
+	{name: "use_cuda_dmabuf", help: "register it only through dma-buf (default: dma-buf, then nvidia-peermem)"},
 	{name: "help", short: 'h', help: "show this"},
 	{name: "version", short: 'V', help: "show the version of perftest that stride stands in for"},
 
@@ -100,8 +102,6 @@ var flags = []flag{
 	{name: "odp", refusal: "on-demand paging is not supported"},
 	{name: "numa_node", argument: true, refusal: hasOwnWay},
 	{name: "disable_numa", refusal: hasOwnWay},
-	{name: "use_cuda", argument: true, refusal: noFeature},
-	{name: "use_cuda_dmabuf", refusal: noFeature},
 	{name: "use_rocm", argument: true, refusal: noFeature},
 	{name: "hop_limit", short: 'L', argument: true, refusal: noFeature},
 	{name: "vector", short: 'X', argument: true, refusal: noFeature},

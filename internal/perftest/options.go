@@ -47,6 +47,14 @@ type options struct {
 
 func (o *options) isClient() bool { return o.server != "" }
 
+// side names this end as a result's settings do.
+func (o *options) side() string {
+	if o.isClient() {
+		return "client"
+	}
+	return "server"
+}
+
 func (o *options) latency() bool { return spec.Measure.Of(o.test) == spec.Latency }
 
 func (o *options) timed() bool { return o.duration > 0 && !o.endless }
@@ -230,6 +238,12 @@ func (t *translator) readModes() {
 	}
 	if t.has("disable_pcie_relaxed") {
 		t.test = spec.RelaxedOrdering.Set(t.test, false)
+	}
+	t.needs(t.has("use_cuda"), "with --use_cuda", "use_cuda_dmabuf")
+	t.needs(spec.Verb.Of(t.test) != spec.Write || !t.latency() || t.has("write_with_imm"),
+		"to write latency with --write_with_imm at both ends, since the CPU cannot poll GPU memory", "use_cuda")
+	if t.has("use_cuda_dmabuf") {
+		t.test = spec.GPUVia.Set(t.test, spec.DMABuf)
 	}
 	if t.has("use_old_post_send") {
 		t.test = spec.PostAPI.Set(t.test, spec.PostSend)

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"stride/internal/devices"
+	"stride/internal/gpu"
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -58,6 +59,9 @@ func Run(ctx context.Context, program string, args []string, stdout io.Writer) e
 		if err := textfile.CheckWritable(o.jsonFile); err != nil {
 			return err
 		}
+	}
+	if err := gpu.Check(o.test); err != nil {
+		return err
 	}
 	s, err := findSite(o)
 	if err != nil {

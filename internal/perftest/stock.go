@@ -10,6 +10,7 @@ import (
 
 	"stride/internal/devices"
 	"stride/internal/engine"
+	"stride/internal/gpu"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
@@ -60,12 +61,12 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 		return err
 	}
 	defer func() { err = cmp.Or(err, device.Close()) }()
-	node, near := r.system.Locality(r.own.Device)
+	_, near := r.system.Locality(r.own.Device)
 	// A stock peer steps small messages through a whole page of the buffer.
 	sized := spec.Size.Set(r.plan.Spec, append(slices.Clone(r.plan.Spec.Sizes()), page))
 	if r.link, err = engine.NewLink(device, engine.LinkConfig{
 		Spec: sized, Role: r.role(), QPs: spec.QPs.Of(sized), Port: r.end.Port.Port, PKeyIndex: o.pkeyIndex,
-		NoCredits: true, Allocate: engine.HostAllocator(sized, node),
+		NoCredits: true, Allocate: gpu.Allocator(r.system, o.test, sized, r.own.Device),
 	}); err != nil {
 		return err
 	}
@@ -158,7 +159,11 @@ func (r *stockRun) connect() error {
 	if err := r.link.Start(theirs); err != nil {
 		return err
 	}
-	r.rec.StartTest(r.record(peer))
+	test := r.record(peer)
+	if memory := r.link.Memory(); !r.link.OnHost() {
+		test.Settings = append(test.Settings, gpu.Settings("", r.side(), memory.String(), memory.Len())...)
+	}
+	r.rec.StartTest(test)
 	// Every program then exchanges the keys once more and meets at one barrier, in either order.
 	r.swapAllKeys()
 	if r.latency() && r.is(spec.Write) {

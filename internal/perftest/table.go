@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"stride/internal/gpu"
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/textfile"
@@ -70,7 +71,15 @@ func (p *printer) waiting() {
 
 func (p *printer) TestStarted(_ *result.Run, test *result.Test) {
 	p.test, p.cpu = *test, readCPUTicks()
-	p.print(p.banner(test) + p.header())
+	p.print(p.gpuLine(test) + p.banner(test) + p.header())
+}
+
+// gpuLine has the words by which health checks know that a run used GPU memory.
+func (p *printer) gpuLine(test *result.Test) string {
+	if kind, bytes := gpu.Recorded(test.Settings, p.side()); bytes != "" {
+		return fmt.Sprintf("allocated %s bytes of GPU buffer on %s\n", bytes, kind)
+	}
+	return ""
 }
 
 func (p *printer) header() string {

@@ -29,6 +29,11 @@ type DMABuffer interface {
 	DMABuf() (fd int, offset uint64, ok bool)
 }
 
+// SelfRegistering is Memory that has several ways to be registered, and finds one that works.
+type SelfRegistering interface {
+	RegisterWith(device Device, access Access) (Region, error)
+}
+
 // Pages chooses the page size behind host memory.
 type Pages string
 

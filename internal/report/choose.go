@@ -1,6 +1,10 @@
 package report
 
-import "slices"
+import (
+	"slices"
+
+	"stride/internal/result"
+)
 
 var fieldAliases = map[string]string{
 	"bw": "bandwidth", "gbps": "bandwidth_gbps", "gb/s": "bandwidth", "iops": "rate", "mmsg/s": "rate", "bytes": "size",
@@ -68,10 +72,19 @@ func fieldsFor(rows []row, style Style, repeats bool) []field {
 		names = append([]string{"repeat"}, names...)
 	}
 	fields, _ := pickFields(append(names, "lost", "cpu"), units)
+	stored := slices.ContainsFunc(rows, func(r row) bool { return orZero(r.traffic().Latency).Kind == result.StorageIO })
+	if i := slices.IndexFunc(fields, func(f field) bool { return f.name == "rate" }); stored && i >= 0 {
+		fields[i] = iopsField()
+	}
 	return slices.DeleteFunc(fields, func(f field) bool {
 		optional := slices.Contains([]string{"part", "ceiling", "share", "load", "lost", "cpu"}, f.name)
 		return optional && !slices.ContainsFunc(rows, func(r row) bool { return f.cell(r, false) != "" })
 	})
+}
+
+// iopsField is the rate of storage, which is too low to read in millions.
+func iopsField() field {
+	return numberField("rate", "messages_per_second", "IOPS", 8, Figure, func(r row) (float64, bool) { return present(r.traffic().MessagesPerSecond) })
 }
 
 func hasField(fields []field, name string) bool {

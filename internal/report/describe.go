@@ -103,7 +103,7 @@ var headline = []*spec.Option{
 // shownElsewhere lists the settings that the title, the ends or the rows already give.
 var shownElsewhere = []*spec.Option{
 	spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Device.Option, spec.RemoteDevice.Option,
-	spec.Port.Option, spec.GIDIndex.Option, spec.LatencyKind.Option,
+	spec.Port.Option, spec.GIDIndex.Option, spec.LatencyKind.Option, spec.GPU.Option, spec.RemoteGPU.Option,
 }
 
 func rankAmong(options []*spec.Option, key string) int {

@@ -44,6 +44,8 @@ func pointNotes(points []*result.Point, units Units) []string {
 		note := "Latency: " + latency.Kind
 		if latency.Kind == spec.ToCompletion {
 			note += ", from post to local completion; not comparable with round trips"
+		} else if latency.Kind == result.StorageIO {
+			note += ", one read or write call"
 		}
 		notes = append(notes, note+".")
 	}

@@ -68,6 +68,9 @@ type Part struct {
 	ActiveSeconds float64 `json:"active_seconds,omitempty"`
 }
 
+// StorageIO is the Latency.Kind of a storage benchmark: one read or write call, from start to end.
+const StorageIO = "storage-io"
+
 // Latency summarises samples, in nanoseconds. A percentile with too few samples behind it is 0
 // here, and absent from the document.
 type Latency struct {

@@ -45,6 +45,9 @@ func prefixOf(interfaces []netInterface, addr netip.Addr) netip.Prefix {
 	return netip.PrefixFrom(addr, addr.BitLen())
 }
 
+// Addresses lists a port's IP addresses.
+func Addresses(port rdma.Port) []netip.Prefix { return addressesOf(listInterfaces(), port) }
+
 // addressesOf gives the addresses of a port's interfaces. A RoCE GID is one even where its
 // interface is out of sight.
 func addressesOf(interfaces []netInterface, port rdma.Port) []netip.Prefix {

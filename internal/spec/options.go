@@ -176,6 +176,12 @@ var (
 		Help: "the server's port for rdma_cm and iWARP (default: any free one)"}, integer(1, 65535), 0)
 	RemoteDevice = declare(Option{Name: "remote-device", Argument: "NAMES",
 		Help: "the server's device, where it has not chosen one"}, deviceNames, nil)
+	GPU = declare(Option{Name: "gpu", Argument: "N", Scope: Local,
+		Help: "put this end's buffers on a GPU: its number, or nearest (to the NIC)"}, gpuChoice, NoGPU)
+	GPUVia = declare(Option{Name: "gpu-via", Argument: "WAY", Scope: Local,
+		Help: "register GPU memory only through dma-buf or nvidia-peermem (default: try both)"}, oneOf(DMABuf, PeerMem), "")
+	RemoteGPU = declare(Option{Name: "remote-gpu", Argument: "N",
+		Help: "the server's GPU, where it has not chosen one: a number, nearest or none"}, gpuChoice, NoGPU)
 )
 
 // Limits that a run must meet.

@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"stride/internal/devices"
 	"stride/internal/diagnose"
 	"stride/internal/fabric/protocol"
+	"stride/internal/gpu"
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/route"
@@ -115,7 +117,7 @@ func (a *agent) survey(_ context.Context, request protocol.SurveyRequest) (proto
 	var reply protocol.SurveyReply
 	a.Choices = request.Choices.Merge(a.Choices)
 	infos, err := devices.List(a.System)
-	if err == nil {
+	if err = cmp.Or(err, gpu.Check(a.Choices)); err == nil {
 		reply.Offer, err = route.NewOffer(a.System, infos, a.Choices, a.conn.LocalAddr().Addr())
 	}
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"stride/internal/engine"
 	"stride/internal/fabric/protocol"
+	"stride/internal/gpu"
 	"stride/internal/rdma"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -48,12 +49,6 @@ func (a *agent) session(id protocol.Session) (*session, error) {
 	return nil, errNoSession
 }
 
-// allocator is the one place that says where a rank's buffer lives.
-func (a *agent) allocator(s spec.Spec, device string) engine.Allocator {
-	node, _ := a.System.Locality(device)
-	return engine.HostAllocator(s, node)
-}
-
 func (a *agent) open(_ context.Context, request protocol.OpenRequest) (reply protocol.OpenReply, err error) {
 	s := &session{OpenRequest: request, sending: engine.Anywhere, taking: engine.Anywhere}
 	if s.device, err = a.device(request.End.Device); err != nil {
@@ -63,10 +58,13 @@ func (a *agent) open(_ context.Context, request protocol.OpenRequest) (reply pro
 	port, _ := info.Port(request.End.Port)
 	s.exchange, err = engine.NewExchange(s.device, engine.ExchangeConfig{
 		Spec: request.Spec, Port: port, PKeyIndex: request.End.PKeyIndex, Out: request.Out, In: request.In,
-		MessageBytes: request.MessageBytes, Allocate: a.allocator(request.Spec, request.End.Device),
+		MessageBytes: request.MessageBytes, Allocate: gpu.Allocator(a.System, a.Choices, request.Spec, request.End.Device),
 	})
 	if err != nil {
 		return reply, err
+	}
+	if memory := s.exchange.Memory(); memory.Bytes() == nil {
+		reply.GPU, reply.Findings = memory.String(), gpu.Findings(memory)
 	}
 	out, in := s.exchange.Queues()
 	if out != nil {

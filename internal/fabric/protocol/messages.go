@@ -114,6 +114,9 @@ type OpenReply struct {
 	Sinks []engine.Sink   `json:"sinks"`
 	// Listener is set where a connection manager is used.
 	Listener netip.AddrPort `json:"listener,omitzero"`
+	// GPU describes the buffer where it is on one, and Findings says what to know of it.
+	GPU      string           `json:"gpu,omitempty"`
+	Findings []result.Finding `json:"findings,omitempty"`
 }
 
 // ConnectRequest gives the other end of each flow.

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	"stride/internal/gds"
+	"stride/internal/host"
+	"stride/internal/report"
+	"stride/internal/result"
+	"stride/internal/spec"
+	"stride/internal/textfile"
+)
+
+func gdsCommand() *cobra.Command {
+	return groupCommand("gds", "Check and write cufile.json, and measure GPUDirect Storage", gdsCheckCommand(), gdsInitCommand(), gdsBenchCommand())
+}
+
+// gdsCheckDocument is what stride gds check shows as JSON.
+type gdsCheckDocument struct {
+	Schema string `json:"schema"`
+	File   string `json:"file"`
+	// Host is absent where the host checks were skipped.
+	Host     string        `json:"host,omitempty"`
+	Errors   int           `json:"errors"`
+	Warnings int           `json:"warnings"`
+	Problems []gds.Problem `json:"problems"`
+}
+
+func gdsCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "check [FILE]", Short: "Check a cufile.json, and hold it against this host", Args: cobra.MaximumNArgs(1),
+		Long: "Check a cufile.json line by line, and hold it against this host's NICs, GPUs and mounts.\n\n" +
+			"FILE defaults to $CUFILE_ENV_PATH_JSON, then /etc/cufile.json. Errors exit 3; warnings do not.",
+		Example: "  stride gds check\n  stride gds check cufile.json --offline --format json",
+	}
+	offline := cmd.Flags().Bool("offline", false, "judge the file alone, as for another host")
+	system, out := addSysfsFlag(cmd), addFormatFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := out.check(cmd); err != nil {
+			return err
+		}
+		config, err := gds.ReadConfig(append(args, gds.ConfigPath())[0])
+		if err != nil && len(args) == 0 {
+			err = fmt.Errorf("%w; name a file, or write one with stride gds init", err)
+		}
+		if err != nil {
+			return badInput(err)
+		}
+		document := gdsCheckDocument{Schema: "stride.gds-check/1", File: config.Path}
+		var here *gds.Host
+		if !*offline {
+			if here, err = gds.ReadHost(*system); err != nil {
+				return err
+			}
+			document.Host = here.Name
+		}
+		document.Problems = config.Check(here)
+		if err := out.emit(cmd, document.render()); err != nil || document.Errors == 0 {
+			return err
+		}
+		return notPassed("%s has %s", config.Path, counted(document.Errors, "error"))
+	}
+	return cmd
+}
+
+// render counts the problems, and lays them out for the console as a compiler does.
+func (d *gdsCheckDocument) render() report.Document {
+	table := report.Table{Columns: report.Columns(">Line", "Severity", "Check", "Key", "Message")}
+	var text strings.Builder
+	for _, p := range d.Problems {
+		switch p.Severity {
+		case result.Error:
+			d.Errors++
+		case result.Warning:
+			d.Warnings++
+		case result.Info:
+		}
+		table.Add(numberCell(p.Line), string(p.Severity), p.ID, p.Key, p.Message)
+		place := strings.TrimSuffix(d.File+":"+strconv.Itoa(p.Line), ":0")
+		text.WriteString(report.Clean(strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", place, p.Severity, p.Key), ": ")) + "\n")
+		text.WriteString(report.Paragraph("    ", p.Message))
+	}
+	summary := fmt.Sprintf("%s, %s.", counted(d.Errors, "error"), counted(d.Warnings, "warning"))
+	if d.Host == "" {
+		summary += " Addresses, topology and mounts were not checked."
+	}
+	table.Notes = []string{summary}
+	return report.Document{Data: d, Tables: []report.Table{table}, Text: text.String() + summary + "\n"}
+}
+
+func gdsInitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "init [FILE]", Short: "Write a cufile.json for this host", Args: cobra.MaximumNArgs(1),
+		Long: "Write a cufile.json with this host's RDMA addresses, and dynamic routing as its PCI tree suggests.\n\n" +
+			"FILE defaults to cufile.json in this folder; - is standard output.",
+	}
+	force, system := cmd.Flags().Bool("force", false, "replace the file if it exists"), addSysfsFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		here, err := gds.ReadHost(*system)
+		if err != nil {
+			return err
+		}
+		content, summary := gds.NewConfig(here)
+		path := append(args, "cufile.json")[0]
+		switch {
+		case path == "-":
+			_, err := cmd.OutOrStdout().Write(content)
+			return err
+		case *force:
+			err = textfile.Replace(path, content)
+		default:
+			err = createFile(path, content)
+		}
+		if err == nil {
+			tell(cmd, "Wrote %s. %s", path, summary)
+			tell(cmd, "To use it: export CUFILE_ENV_PATH_JSON=%s", shellescape.Quote(path))
+		}
+		return badInput(err)
+	}
+	return cmd
+}
+
+func createFile(path string, content []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s exists; name another file, or replace it with --force", path)
+	} else if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+// addCuFileFlag gives a read or write bandwidth test --cufile. The function fills in what the flags leave open.
+func addCuFileFlag(cmd *cobra.Command, system *host.System) func(spec.Spec) (spec.Spec, error) {
+	path := cmd.Flags().String("cufile", "", "take the NICs, size, depth and relaxed ordering from this cufile.json `FILE`")
+	return func(flags spec.Spec) (spec.Spec, error) {
+		if !cmd.Flags().Changed("cufile") {
+			return flags, nil
+		}
+		config, err := gds.ReadConfig(*path)
+		if err != nil {
+			return flags, badInput(err)
+		}
+		var here *gds.Host
+		if !spec.Device.In(flags) {
+			if here, err = gds.ReadHost(*system); err != nil {
+				return flags, err
+			}
+		}
+		test, err := config.NetworkTest(here)
+		if err != nil {
+			return flags, badInput(err)
+		}
+		if taken := test.Without(flags.Options()...).Args(); taken != nil {
+			tell(cmd, "From %s: %s", *path, strings.Join(taken, " "))
+		}
+		return test.Merge(flags), nil
+	}
+}

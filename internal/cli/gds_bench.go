@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"stride/internal/gds"
+	"stride/internal/gpu"
+	"stride/internal/host"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+func gdsBenchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "bench DIR", Short: "Measure storage, to GPU or host memory", Args: cobra.ExactArgs(1),
+		Long: `Measure the bandwidth, IOPS and latency of the storage under DIR.
+
+Each thread makes a file of its own there, fills it, and does one direct I/O at a time. The files
+never outlast the run. The result names the path that the bytes really took.`,
+		Example: `  stride gds bench /mnt/data                                # O_DIRECT to host memory
+  stride gds bench /mnt/data --gpu 0 -s 4K:16M --threads 8  # cuFile
+  stride gds bench /mnt/data --gpu 0 --path bounce --write --random`,
+	}
+	job := gds.Job{FileBytes: 1 << 30}
+	flags := cmd.Flags()
+	flags.Func("path", "`PATH`: cufile, bounce (to the GPU through host memory) or host (default: cufile with --gpu, else host)", func(text string) error {
+		if job.Path = strings.ToLower(text); !slices.Contains([]string{gds.PathCuFile, gds.PathBounce, gds.PathHost}, job.Path) {
+			return errors.New("use cufile, bounce or host")
+		}
+		return nil
+	})
+	flags.BoolVar(&job.Write, "write", false, "write instead of read")
+	flags.BoolVar(&job.Random, "random", false, "go to random offsets instead of through the file")
+	flags.Func("file-size", "`BYTES` in each thread's file; make them outgrow the storage's caches (default 1G)", func(text string) (err error) {
+		job.FileBytes, err = spec.ParseBytes(text)
+		return err
+	})
+	helps := []struct {
+		option *spec.Option
+		text   string
+	}{
+		{spec.GPU.Option, "the GPU's number (default 0, on the paths that use one)"},
+		{spec.Size.Option, "I/O size: 1M, a list, or a doubling range such as 4K:16M (default 1M)"},
+		{spec.Threads.Option, "threads, each with its own file (default 1)"},
+		{spec.Count.Option, "I/Os per thread at each size"},
+		{spec.WarmUp.Option, "uncounted I/O before each point (default 100ms)"},
+		{spec.Duration.Option, spec.Duration.Help},
+		{spec.Repeat.Option, spec.Repeat.Help},
+	}
+	flags.SortFlags = false
+	for _, help := range helps {
+		flags.VarP(optionFlag{help.option, &job.Spec}, help.option.Name, help.option.Short, help.text)
+	}
+	recording := addRecordingFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		job.Dir = args[0]
+		if !spec.Size.In(job.Spec) {
+			job.Spec = spec.Size.Set(job.Spec, []uint64{1 << 20})
+		}
+		if gpu.Wanted(job.Spec) {
+			job.Path = cmp.Or(job.Path, gds.PathCuFile)
+		}
+		if job.Path = cmp.Or(job.Path, gds.PathHost); job.Path != gds.PathHost && !spec.GPU.In(job.Spec) {
+			job.Spec = spec.GPU.Set(job.Spec, "0")
+		}
+		if err := job.Validate(); err != nil {
+			return err
+		}
+		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error { return job.Run(ctx, rec, host.System{}) })
+	}
+	return cmd
+}

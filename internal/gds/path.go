@@ -1,0 +1,89 @@
+package gds
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"stride/internal/host"
+	"stride/internal/result"
+)
+
+// takenPath is the way that the bytes really go.
+type takenPath struct{ name, why string }
+
+var (
+	toHost      = takenPath{PathHost, "O_DIRECT to host memory; no GPU"}
+	bounced     = takenPath{PathBounce, "O_DIRECT to pinned host memory, and a copy to or from the GPU"}
+	direct      = takenPath{"cufile-direct", "compat mode is off, and the bytes passed through no read or write call"}
+	compat      = takenPath{"cufile-compat", "the bytes passed through this process's read or write calls"}
+	unconfirmed = takenPath{"cufile-unconfirmed", "no fallback was seen, but one cannot be ruled out"}
+)
+
+// pathOf tries a size. cuFile's fallback succeeds as the direct path does, but the kernel counts its bytes.
+func (b *bench) pathOf(size uint64) (takenPath, error) {
+	switch b.Path {
+	case PathHost:
+		return toHost, nil
+	case PathBounce:
+		return bounced, nil
+	}
+	const trialBytes = 1 << 20 // far more than a log could add
+	w := b.workers[0]
+	before, counted := callBytes(b.Write)
+	var moved uint64
+	for ; moved < trialBytes; moved += size {
+		if err := w.move(int(size), 0); err != nil {
+			return takenPath{}, err
+		}
+	}
+	switch after, _ := callBytes(b.Write); {
+	case after >= before+moved/2:
+		return compat, nil
+	case counted && !w.cuFile.CompatAllowed():
+		return direct, nil
+	}
+	return unconfirmed, nil
+}
+
+// callBytes is how many bytes this process has moved through read calls, or through write calls.
+func callBytes(write bool) (uint64, bool) {
+	label := "rchar: "
+	if write {
+		label = "wchar: "
+	}
+	counters, _ := os.ReadFile("/proc/self/io") // a kernel may lack it
+	_, rest, _ := strings.Cut(string(counters), label)
+	digits, _, _ := strings.Cut(rest, "\n")
+	bytes, err := strconv.ParseUint(digits, 10, 64)
+	return bytes, err == nil
+}
+
+func mountOf(system host.System, dir string) (deepest host.Mount) {
+	dir, _ = filepath.Abs(dir)
+	dir, _ = filepath.EvalSymlinks(dir) // a failure leaves the mount unknown
+	for _, mount := range system.Mounts() {
+		if strings.HasPrefix(dir+"/", strings.TrimSuffix(mount.Path, "/")+"/") && len(mount.Path) >= len(deepest.Path) {
+			deepest = mount
+		}
+	}
+	return deepest
+}
+
+func (b *bench) findings(test pathTest) []result.Finding {
+	var findings []result.Finding
+	add := func(id, message, fix string) {
+		findings = append(findings, result.Finding{ID: id, Severity: result.Warning, Test: test.Name, Host: b.host, Message: message, Fix: fix})
+	}
+	switch test.path {
+	case compat:
+		add("gds-compat", "cuFile fell back to POSIX I/O through host memory; this is not GPUDirect", "run stride gds check and gdscheck -p")
+	case unconfirmed:
+		add("gds-unconfirmed", "cuFile may fall back to host memory, so these figures need not be GPUDirect's", "set allow_compat_mode to false in "+ConfigPath())
+	}
+	if b.mount.Type == "tmpfs" || b.mount.Type == "ramfs" {
+		add("gds-in-memory", b.Dir+" is in memory, so these figures measure no storage", "name a folder on the storage")
+	}
+	return findings
+}
