@@ -76,7 +76,9 @@ type caseRun struct {
 
 func (r *caseRun) measure(ctx context.Context) error {
 	var ranks []*rank
+	repeats := 1
 	for _, j := range r.jobs {
+		repeats = max(repeats, spec.Repeat.Of(j.Spec))
 		for _, m := range j.active {
 			ranks = append(ranks, m.rank)
 		}
@@ -92,7 +94,7 @@ func (r *caseRun) measure(ctx context.Context) error {
 			return rootCause(ctx, j.nodes(), err)
 		}
 	}
-	for repeat := 1; repeat <= spec.Repeat.Of(r.jobs[0].Spec); repeat++ {
+	for repeat := 1; repeat <= repeats; repeat++ {
 		var solo []*attempt
 		for _, j := range r.jobs {
 			r.current = []result.Test{j.test(j.Name)}
