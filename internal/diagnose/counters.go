@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"path"
 	"slices"
@@ -37,23 +38,37 @@ const (
 // counterNames holds path.Match patterns for the names of the kernel's drivers.
 var counterNames = map[Meaning][]string{
 	SequenceErrors: {"out_of_sequence", "packet_seq_err", "implied_nak_seq_err", "oos_drop_count", "res_oos_drop_count",
-		"seq_err_naks_rcvd", "out_of_seq_request", "rcvd_seq_err"},
+		"seq_err_naks_rcvd", "out_of_seq_request", "rcvd_seq_err", "req_rx_pkt_seq_err", "resp_rx_outouf_seq"},
 	Retransmits: {"local_ack_timeout_err", "roce_adp_retrans", "req_transport_retries_exceeded", "to_retransmits",
 		"max_retry_exceeded", "tcpRetransSegs", "RetransSegs", "ip[46]RetransSegs", "completer_retry_err", "retry_exceeded_err",
-		"retrans_pkts", "retrans_timeout_events", "unresponsive_remote_events", "impaired_remote_conn_events"},
-	Discards:       {"rx_discards_phy", "rx_prio?_discards", "port_xmit_discards", "rx_drops", "rx_roce_discards"},
-	NotReady:       {"rnr_nak_retry_err", "rnr_naks_rcvd", "rcvd_rnr_err", "out_of_buffer", "rx_out_of_buffer", "send_rnr_err"},
-	ECNMarks:       {"np_ecn_marked_roce_packets", "rx_ecn_marked_pkts", "RxECNMrkd"},
-	CNPsSent:       {"np_cnp_sent", "np_cnp_pkts", "tx_cnp_pkts", "cnpSent"},
-	CNPsHandled:    {"rp_cnp_handled", "rx_cnp_pkts", "cnpHandled"},
+		"retrans_pkts", "retrans_timeout_events", "unresponsive_remote_events", "impaired_remote_conn_events",
+		"tx_rdma_ack_timeout", "tx_rdma_retx_pkts", "req_tx_retry_excd_err"},
+	Discards: {"rx_discards_phy", "rx_prio?_discards", "rx_prio?_buf_discard", "port_xmit_discards", "rx_drops", "rx_roce_discards"},
+	NotReady: {"rnr_nak_retry_err", "rnr_naks_rcvd", "rcvd_rnr_err", "out_of_buffer", "rx_out_of_buffer", "send_rnr_err",
+		"req_rx_rnr_retry_err", "resp_rx_outof_buf"},
+	ECNMarks:       {"np_ecn_marked_roce_packets", "rx_ecn_marked_pkts", "RxECNMrkd", "rx_rdma_ecn_pkts"},
+	CNPsSent:       {"np_cnp_sent", "np_cnp_pkts", "tx_cnp_pkts", "cnpSent", "tx_rdma_cnp_pkts"},
+	CNPsHandled:    {"rp_cnp_handled", "rx_cnp_pkts", "cnpHandled", "rx_rdma_cnp_pkts"},
 	CNPsIgnored:    {"rp_cnp_ignored", "cnpIgnored"},
-	PausesReceived: {"rx_prio?_pause", "rx_pause_ctrl_phy", "rx_priority_?_xoff.nic", "link_xoff_rx.nic", "rx_pfc_ena_frames_pri?", "rx_pause_frames"},
-	PausesSent:     {"tx_prio?_pause", "tx_pause_ctrl_phy", "tx_priority_?_xoff.nic", "link_xoff_tx.nic", "tx_pfc_ena_frames_pri?", "tx_pause_frames"},
+	PausesReceived: pauseNames("rx"),
+	PausesSent:     pauseNames("tx"),
 	CreditWaits:    {"port_xmit_wait"},
 	LinkErrors: {"symbol_error", "port_rcv_errors", "link_error_recovery", "link_downed", "local_link_integrity_errors",
-		"rx_crc_errors_phy", "rx_symbol_err_phy", "link_down_events_phy", "rx_crc_errors.nic", "rx_fcs_err_frames"},
+		"rx_crc_errors_phy", "rx_symbol_err_phy", "link_down_events_phy", "rx_crc_errors", "rx_crc_errors.nic", "port.rx_crc_errors",
+		"rx_fcs_err_frames"},
 	PCIeStalls: {"outbound_pci_stalled_??_events"},
 	Throttles:  {"nr_throttled"},
+}
+
+// pauseNames gives ethtool's names for pause frames in one direction. A ? stands for a priority.
+func pauseNames(direction string) []string {
+	const names = "DIR_prio?_pause DIR_pause_ctrl_phy " + // mlx5
+		"DIR_pause_prio_? DIR_pause " + // mlx4
+		"DIR_priority_?_xoff.nic link_xoff_DIR.nic " + // ice
+		"port.DIR_priority_?_xoff_DIR port.link_xoff_DIR " + // i40e
+		"DIR_pfc_ena_frames_pri? DIR_ppp?_frames DIR_pfc_frames DIR_pause_frames " + // bnxt, cxgb4, qede
+		"mac_DIR_pfc_pri?_pkt_num frames_DIR_pripause" // hns3, ionic
+	return strings.Fields(strings.ReplaceAll(names, "DIR", direction))
 }
 
 // matching picks the counters of the given meanings.
@@ -61,27 +76,36 @@ func matching(counts map[string]uint64, meanings ...Meaning) map[string]uint64 {
 	picked := map[string]uint64{}
 	for _, meaning := range meanings {
 		for _, pattern := range counterNames[meaning] {
-			for name, count := range counts {
-				if matches, _ := path.Match(pattern, name); matches {
-					picked[name] = count
-				}
-			}
+			maps.Insert(picked, named(counts, pattern))
 		}
 	}
 	return picked
 }
 
+func named(counts map[string]uint64, pattern string) iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) {
+		for name, count := range counts {
+			if matches, _ := path.Match(pattern, name); matches && !yield(name, count) {
+				return
+			}
+		}
+	}
+}
+
 // Count totals one source's counters of a meaning, and reports whether its driver has any.
 func Count(counts map[string]uint64, meaning Meaning) (total uint64, known bool) {
-	picked := matching(counts, meaning)
-	for name, count := range picked {
-		// mlx5 counts each pause frame here and again under its priority.
-		if strings.HasSuffix(name, "_pause_ctrl_phy") {
-			return count, true
+	var byPriority uint64
+	for _, pattern := range counterNames[meaning] {
+		for _, count := range named(counts, pattern) {
+			if known = true; strings.Contains(pattern, "?") {
+				byPriority += count
+			} else {
+				total += count
+			}
 		}
-		total += count
 	}
-	return total, len(picked) > 0
+	// Some drivers count a frame for the port and again under its priority.
+	return max(total, byPriority), known
 }
 
 // Notable lists the counters that rose and have a meaning, for a result to record.
@@ -146,16 +170,23 @@ var symptoms = []symptom{
 		"check the PCIe link, the NUMA node and the IOMMU with stride doctor"},
 }
 
+// fewestWaitTicks is the wait for credits that can matter. A tick is some nanoseconds, and any
+// InfiniBand port waits a few.
+const fewestWaitTicks = 10_000
+
 // CounterFindings reads the changes in one host's counters. Where the run was not slow, the signs
 // of a full link are only noted.
 func CounterFindings(facts *host.Facts, changes host.Counters, slow bool) []result.Finding {
 	var findings []result.Finding
 	for _, device := range facts.Devices {
 		for _, port := range device.Ports {
-			counts := changes[host.PortSource(device.Name, port.Number)]
+			counts := maps.Clone(changes[host.PortSource(device.Name, port.Number)])
+			if !slow || counts["port_xmit_wait"] < fewestWaitTicks {
+				delete(counts, "port_xmit_wait")
+			}
 			for _, s := range symptoms {
 				seen := evidence(counts, s.meanings...)
-				if seen == "" || s.whenSlow && !slow && evidence(counts, CreditWaits) == seen {
+				if seen == "" {
 					continue
 				}
 				softwareLoss := s.id == "packet-loss" && device.Kind == rdma.KernelSoftware

@@ -15,6 +15,7 @@ func TestFindings(t *testing.T) {
 	counted := func(name string) host.Counters {
 		return host.Counters{"x:1": {name: 5, "port_xmit_data": 9, "symbol_error": 0}}
 	}
+	waited := host.Counters{"x:1": {"port_xmit_wait": 5e7}}
 	busy := []result.CPUUse{{Host: "a", Role: "client", Threads: 1, Percent: 99, BusyPercent: new(99.0)}}
 	software := func(family host.Family) []Rail {
 		device := nic("x", rdma.RoCE, 0)
@@ -36,7 +37,7 @@ func TestFindings(t *testing.T) {
 		o       Observation
 		want    string
 	}{
-		"full speed":         {gbps: 195, cpu: busy, o: Observation{ClientChanges: counted("port_xmit_wait"), RoundTrip: 2 * time.Microsecond}},
+		"full speed":         {gbps: 195, cpu: busy, o: Observation{ClientChanges: waited, RoundTrip: 2 * time.Microsecond}},
 		"paced":              {gbps: 10, options: []string{"rate=10Gb/s"}},
 		"slow for no reason": {gbps: 100, want: "warning below-ceiling"},
 		"too fast":           {gbps: 199, want: "warning above-ceiling"},
@@ -48,7 +49,9 @@ func TestFindings(t *testing.T) {
 		"harmless marks":     {gbps: 195, o: Observation{ServerChanges: counted("RxECNMrkd")}, want: "info congestion-control b"},
 		"ignored notices":    {gbps: 195, o: Observation{ClientChanges: counted("cnpIgnored")}, want: "warning congestion-ignored a"},
 		"paused":             {gbps: 100, o: Observation{ClientChanges: counted("rx_prio3_pause")}, want: "warning back-pressure a"},
-		"no credits":         {gbps: 100, o: Observation{ClientChanges: counted("port_xmit_wait")}, want: "warning back-pressure a"},
+		"no credits":         {gbps: 100, o: Observation{ClientChanges: waited}, want: "warning back-pressure a"},
+		"a moment's wait":    {gbps: 100, o: Observation{ClientChanges: counted("port_xmit_wait")}, want: "warning below-ceiling"},
+		"loss on Pensando":   {gbps: 100, o: Observation{ServerChanges: counted("resp_rx_outouf_seq")}, want: "warning packet-loss b"},
 		"pausing":            {gbps: 100, o: Observation{ServerChanges: counted("tx_priority_3_xoff.nic")}, want: "warning slow-drain b"},
 		"cable":              {gbps: 195, o: Observation{ServerChanges: counted("link_error_recovery")}, want: "warning link-errors b"},
 		"RNR":                {gbps: 100, o: Observation{ServerChanges: counted("out_of_buffer")}, want: "warning receiver-not-ready b"},
@@ -84,12 +87,28 @@ func TestFindings(t *testing.T) {
 	}
 }
 
-func TestPausesCountOnce(t *testing.T) {
-	counts := map[string]uint64{"rx_prio3_pause": 4, "rx_prio4_pause": 1, "rx_prio3_pause_duration": 900, "rx_pause_ctrl_phy": 5}
-	if total, known := Count(counts, PausesReceived); total != 5 || !known {
-		t.Errorf("got %d, %v", total, known)
+// The names are those of the drivers' ethtool string tables.
+func TestEthtoolPausesCountOnce(t *testing.T) {
+	for driver, statistics := range map[string]map[string]uint64{
+		"mlx5":  {"rx_prio3_pause": 4, "rx_prio4_pause": 1, "rx_prio3_pause_duration": 900, "rx_pause_ctrl_phy": 5, "tx_pause_ctrl_phy": 2},
+		"mlx4":  {"rx_pause_prio_3": 5, "rx_pause_duration_prio_3": 900, "rx_pause_transition_prio_3": 7, "tx_pause": 2},
+		"ice":   {"rx_priority_3_xoff.nic": 5, "rx_priority_3_xon.nic": 7, "link_xoff_rx.nic": 0, "link_xoff_tx.nic": 2},
+		"i40e":  {"port.rx_priority_3_xoff_rx": 5, "port.rx_priority_3_xon_2_xoff": 7, "port.link_xoff_tx": 2},
+		"bnxt":  {"rx_pfc_ena_frames_pri3": 5, "rx_pfc_frames": 5, "rx_pause_frames": 0, "pfc_pri3_rx_transitions": 7, "tx_pause_frames": 2},
+		"cxgb4": {"rx_ppp3_frames         ": 5, "rx_pause_frames        ": 0, "tx_pause_frames        ": 2},
+		"qede":  {"rx_pfc_frames": 5, "rx_pause_frames": 0, "tx_pfc_frames": 2},
+		"hns3":  {"mac_rx_pfc_pri3_pkt_num": 5, "mac_rx_pfc_pkt_num": 5, "mac_tx_pfc_pri3_pkt_num": 2},
+		"ionic": {"frames_rx_pripause": 5, "frames_tx_pripause": 2, "tx_pripause_3_1us_count": 900},
+	} {
+		counts := map[string]uint64{}
+		statistics["rx0_packets"] = 1e6
+		host.AddLinkCounts(counts, statistics)
+		received, known := Count(counts, PausesReceived)
+		if sent, _ := Count(counts, PausesSent); received != 5 || sent != 2 || !known || counts["rx0_packets"] != 0 {
+			t.Errorf("%s: received %d and sent %d, from %v", driver, received, sent, counts)
+		}
 	}
-	if _, known := Count(counts, PausesSent); known {
+	if _, known := Count(map[string]uint64{"rx_prio3_pause": 4}, PausesSent); known {
 		t.Error("pauses sent are known without a counter")
 	}
 }

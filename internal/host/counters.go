@@ -66,19 +66,24 @@ func (d dir) addCounts(counts map[string]uint64) {
 }
 
 // linkWords pick pauses, drops and link errors out of ethtool's thousands of per-queue statistics.
-var linkWords = []string{"pause", "xoff", "pfc", "discard", "crc", "fcs", "symbol_err", "link_down", "pci_stalled"}
+var linkWords = []string{"pause", "xoff", "pfc", "_ppp", "discard", "crc", "fcs", "symbol_err", "link_down", "pci_stalled"}
 
 func (s System) addLinkCounts(netdev Netdev, counts map[string]uint64) {
 	s.askEthtool(func(tool *ethtool.Ethtool) {
 		for _, physical := range netdev.Physical() {
 			statistics, _ := tool.Stats(physical)
-			for name, value := range statistics {
-				if slices.ContainsFunc(linkWords, func(word string) bool { return strings.Contains(name, word) }) {
-					counts[name] += value
-				}
-			}
+			AddLinkCounts(counts, statistics)
 		}
 	})
+}
+
+// AddLinkCounts adds those of an interface's ethtool statistics that concern its link.
+func AddLinkCounts(counts, statistics map[string]uint64) {
+	for name, value := range statistics {
+		if slices.ContainsFunc(linkWords, func(word string) bool { return strings.Contains(name, word) }) {
+			counts[strings.TrimSpace(name)] += value // cxgb4 pads its names
+		}
+	}
 }
 
 func throttling(group dir) map[string]uint64 {
