@@ -35,8 +35,7 @@ type link struct {
 // over directions. Software devices, and links of unknown rate or framing, have none.
 func CeilingOf(test spec.Spec, size uint64, rails ...Rail) Ceiling {
 	m := message{spec.Verb.Of(test), rdma.Connection(spec.Connection.Of(test)), spec.Immediate.Of(test), float64(size)}
-	// A port that talks to itself has one way out for both directions.
-	bothWays := spec.Bidirectional.Of(test) && slices.ContainsFunc(rails, func(r Rail) bool { return !r.toItself() })
+	bothWays := spec.Bidirectional.Of(test)
 	paths := make([][2][]link, len(rails))
 	for i, rail := range rails {
 		for side, end := range rail.ends() {
@@ -45,6 +44,9 @@ func CeilingOf(test spec.Spec, size uint64, rails ...Rail) Ceiling {
 				return Ceiling{}
 			}
 			paths[i][side] = append([]link{wire}, m.pcie(end)...)
+		}
+		if bothWays && rail.onOneHost() {
+			halveCommon(paths[i][0], paths[i][1])
 		}
 	}
 	if len(rails) == 0 {
@@ -63,6 +65,16 @@ func CeilingOf(test spec.Spec, size uint64, rails ...Rail) Ceiling {
 		directions = 2
 	}
 	return Ceiling{gbps * directions, bound.name, bound.pcie, wire * directions, possible * directions}
+}
+
+// halveCommon shares each link that both ends use between the directions, which then cross it the same way.
+func halveCommon(ours, theirs []link) {
+	for i, l := range ours {
+		if j := slices.IndexFunc(theirs, func(other link) bool { return other.key == l.key }); j >= 0 {
+			l.name, l.gbps, l.possible = l.name+", shared between directions", l.gbps/2, l.possible/2
+			ours[i], theirs[j] = l, l
+		}
+	}
 }
 
 // carry gives what the rails carry together, and the link that held the last of them back, a PCIe
@@ -114,7 +126,7 @@ func (m message) wire(rail Rail, end End, bothWays bool) link {
 		mtu = rail.ethernetMTU()
 	}
 	// A parent's VFs share its port.
-	owner := end.Device
+	owner := end.Device + " " + end.device().GUID
 	if pci := end.device().PCI; pci != nil && len(pci.Chain) > 0 {
 		owner = pci.Chain[0].Address
 	}

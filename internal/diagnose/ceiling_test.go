@@ -106,6 +106,14 @@ func TestWhatBinds(t *testing.T) {
 	wantCeiling(t, "both ways", CeilingOf(specOf(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 225.6, "PCIe")
 	slow.GUID = "0002:c903:0000:0001"
 	wantCeiling(t, "both ways to itself", CeilingOf(specOf(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 112.8, "PCIe")
+	looped := func(a, b host.Device) Ceiling {
+		rail := railsOf([]host.Device{a}, []host.Device{b})[0]
+		rail.Client.Facts.BootID, rail.Server.Facts.BootID = "one", "one"
+		return CeilingOf(specOf(t, "write bw", "bidirectional=true"), 64<<10, rail)
+	}
+	wantCeiling(t, "both ways between a card's ports", looped(fast, on("y", "0000:01:00.1", gen4)), 225.6, "shared between directions")
+	wantCeiling(t, "both ways between a port's VFs", looped(fast, on("vf", "0000:01:00.0", gen4)), 196, "wire")
+	wantCeiling(t, "both ways between a host's cards", looped(fast, on("y", "0000:02:00.0", gen4)), 392, "wire")
 	slow.PCI.Chain[0].MaxPayload = 512
 	wantCeiling(t, "payload 512", ceiling(twins(slow)), 119.1, "PCIe")
 }

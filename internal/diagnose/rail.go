@@ -3,6 +3,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 
 	"stride/internal/host"
@@ -28,9 +29,10 @@ type Rail struct {
 
 func (r Rail) ends() [2]End { return [2]End{r.Client, r.Server} }
 
-func (r Rail) toItself() bool {
-	guid := r.Client.device().GUID
-	return guid != "" && guid == r.Server.device().GUID && r.Client.Port == r.Server.Port && r.Client.Facts.BootID == r.Server.Facts.BootID
+// onOneHost goes by the kernel's boot ID, or where that is hidden by the device's GUID.
+func (r Rail) onOneHost() bool {
+	id := func(e End) string { return cmp.Or(e.Facts.BootID, e.device().GUID) }
+	return id(r.Client) != "" && id(r.Client) == id(r.Server)
 }
 
 func (e End) device() *host.Device {
