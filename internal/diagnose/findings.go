@@ -158,12 +158,21 @@ func (o Observation) tooLittleInFlight(ceiling Ceiling) []result.Finding {
 	if measured := o.Point.BandwidthGbps; measured < near*expected || measured > allowed/near {
 		return nil
 	}
+	fix := fmt.Sprintf("raise --%s (now %d), --qps or --size", option.Name, depth)
+	if most := o.mostReads(); option == spec.Reads.Option && depth == most {
+		fix = fmt.Sprintf("raise --qps or --size; the devices allow only %d outstanding reads on a QP", most)
+	}
 	return []result.Finding{{
 		ID: "too-little-in-flight", Severity: result.Warning,
 		Message: fmt.Sprintf("%s, %d in flight over a round trip of %.3g µs allow about %.4g Gb/s, which is probably the limit",
 			o.at(), window, o.RoundTrip.Seconds()*1e6, expected),
-		Fix: fmt.Sprintf("raise --%s (now %d), --qps or --size", option.Name, depth),
+		Fix: fix,
 	}}
+}
+
+func (o Observation) mostReads() int {
+	ours, theirs := o.Rails[0].Client.device().Limits, o.Rails[0].Server.device().Limits
+	return min(ours.ReadsIssued, ours.ReadsAccepted, theirs.ReadsIssued, theirs.ReadsAccepted)
 }
 
 // cpuBound is silent on software devices, where the CPU is the NIC.

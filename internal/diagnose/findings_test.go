@@ -112,3 +112,17 @@ func TestEthtoolPausesCountOnce(t *testing.T) {
 		t.Error("pauses sent are known without a counter")
 	}
 }
+
+func TestNoAdviceToPassTheLimitOnReads(t *testing.T) {
+	for limit, want := range map[int]string{16: "raise --qps", 128: "raise --outstanding-reads"} {
+		device := nic("x", rdma.RoCE, 200)
+		device.Limits = rdma.Limits{ReadsIssued: limit, ReadsAccepted: limit}
+		findings := Findings(Observation{
+			Spec: specOf(t, "read bw", "tx-depth=512", "outstanding-reads=16"), Rails: twins(device), RoundTrip: 2 * time.Microsecond,
+			Point: &result.Point{SizeBytes: 64, Traffic: result.Traffic{BandwidthGbps: 4}},
+		})
+		if len(findings) != 1 || !strings.HasPrefix(findings[0].Fix, want) {
+			t.Errorf("with a limit of %d: %+v", limit, findings)
+		}
+	}
+}
