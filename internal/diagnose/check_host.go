@@ -181,6 +181,9 @@ func checkACS(facts *host.Facts, device *host.Device) Check {
 	if device.PCI == nil || len(device.PCI.Chain) < 2 {
 		return answer(Unknown, "the bridges above the device are not visible")
 	}
+	if len(facts.GPUs) == 0 {
+		return answer(Pass, "the host shows no GPU, whose peer-to-peer traffic ACS could slow")
+	}
 	bridges := device.PCI.Chain[1:]
 	for i, hop := range bridges {
 		switch isRootPort := i == len(bridges)-1; {
@@ -188,7 +191,7 @@ func checkACS(facts *host.Facts, device *host.Device) Check {
 			return answer(Unknown, "a hypervisor hides the bridges above the device")
 		case hop.ACSRedirect == nil:
 			return answer(Unknown, "only root can read whether ACS redirects peer-to-peer (GPU) traffic").fixedBy("sudo stride doctor")
-		case *hop.ACSRedirect && (!isRootPort || len(facts.GPUs) > 0 && len(bridges) == 1):
+		case *hop.ACSRedirect && (!isRootPort || len(bridges) == 1):
 			return answer(Warn, "ACS on bridge %s sends peer-to-peer (GPU) traffic through the CPU", hop.Address).
 				fixedBy("unless guests need the isolation: sudo setpci -s %s ECAP_ACS+6.w=0", shellescape.Quote(hop.Address))
 		}

@@ -93,6 +93,10 @@ func TestEachHostCheckTrips(t *testing.T) {
 		"translating":       {tree: func(h healthy) { h.ib.Function.Write("iommu_group/type", "DMA-FQ") }, want: "warn iommu"},
 		"passthrough":       {tree: func(h healthy) { h.ib.Function.Write("iommu_group/type", "identity") }},
 		"ACS without a GPU": {tree: func(h healthy) { h.ib.Bridge.Write("config", hosttest.Config(256, true)) }},
+		"switch without a GPU": {facts: func(f *host.Facts) {
+			pci := f.Device("ib").PCI
+			pci.Chain = []host.Hop{pci.Chain[0], {ACSRedirect: new(true)}, pci.Chain[1]}
+		}},
 		"ACS with a GPU": {want: "warn acs", tree: func(h healthy) {
 			h.ib.Bridge.Write("config", hosttest.Config(256, true))
 			h.Sys.At("bus/pci/devices/0000:09:00.0").Write("vendor", "0x10de", "class", "0x030200")
