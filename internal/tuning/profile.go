@@ -28,6 +28,8 @@ type Profile struct {
 	RelaxedOrdering bool
 	// LockFree and ExtendedPost are set where the provider has thread domains and needs ibv_wr_*.
 	LockFree, ExtendedPost bool
+	// RDMACM is set where the family connects through rdma_cm. An iWARP port does so in any family.
+	RDMACM bool
 }
 
 // mostReads is the most that a QP's attributes can express.
@@ -49,10 +51,10 @@ var profiles = map[host.Family]Profile{
 	host.MLX4:       {Name: "NVIDIA ConnectX-3", LatencyInline: 220, Batch: 16, Reads: 16, RelaxedOrdering: true},
 	host.MLX5:       {Name: "NVIDIA ConnectX-4 and later", LatencyInline: 220, StreamInline: 28, QPGbps: 400, RelaxedOrdering: true, LockFree: true},
 	host.IntelE800:  {Name: "Intel E800", LatencyInline: 101, RelaxedOrdering: true},
-	host.IntelX722:  {Name: "Intel X722", LatencyInline: 48, TxDepth: 256, RelaxedOrdering: true},
-	host.NetEffect:  {Name: "Intel NetEffect", LatencyInline: 64, TxDepth: 256},
+	host.IntelX722:  {Name: "Intel X722", LatencyInline: 48, TxDepth: 256, RelaxedOrdering: true, RDMACM: true},
+	host.NetEffect:  {Name: "Intel NetEffect", LatencyInline: 64, TxDepth: 256, RDMACM: true},
 	host.Broadcom:   {Name: "Broadcom", LatencyInline: 96, QPGbps: 200, RelaxedOrdering: true},
-	host.Chelsio:    {Name: "Chelsio", LatencyInline: 128, RelaxedOrdering: true},
+	host.Chelsio:    {Name: "Chelsio", LatencyInline: 128, RelaxedOrdering: true, RDMACM: true},
 	host.Marvell:    {Name: "Marvell", LatencyInline: 128, RelaxedOrdering: true},
 	host.EFA:        {Name: "AWS EFA", LatencyInline: 32, Batch: 16, SignalEvery: 1, QPGbps: 100, LockFree: true, ExtendedPost: true},
 	host.Huawei:     {Name: "Huawei", LatencyInline: 32, RelaxedOrdering: true, LockFree: true},
@@ -61,7 +63,7 @@ var profiles = map[host.Family]Profile{
 	host.Pensando:   {Name: "AMD Pensando", LatencyInline: 64, QPGbps: 200, RelaxedOrdering: true, LockFree: true},
 	host.Cornelis:   {Name: "Cornelis", QPGbps: 50},
 	host.SoftRoCE:   {Name: "rxe", LatencyInline: 512, TxDepth: 128, InFlightBytes: 4 << 20, RxDepth: 512},
-	host.SoftIWARP:  {Name: "siw", LatencyInline: 80, TxDepth: 128, InFlightBytes: 4 << 20, RxDepth: 512},
+	host.SoftIWARP:  {Name: "siw", LatencyInline: 80, TxDepth: 128, InFlightBytes: 4 << 20, RxDepth: 512, RDMACM: true},
 	host.BuiltinTCP: {Name: "the built-in device", BatchBytes: 256 << 10, InFlightBytes: 4 << 20},
 }
 

@@ -158,3 +158,15 @@ func TestSavedTunings(t *testing.T) {
 		}
 	}
 }
+
+func TestConnectionMethod(t *testing.T) {
+	on := func(family host.Family, protocol rdma.Protocol) Request {
+		end := endOf(family, 100)
+		end.Port.Protocol = protocol
+		return Request{Ends: []End{end, end}}
+	}
+	wantSettings(t, on(host.Chelsio, rdma.IWARP), "", "rdma_cm=true/profile")
+	wantSettings(t, on(host.Chelsio, rdma.IWARP), "no-tune=on", "rdma_cm=true/default")
+	wantSettings(t, on(host.IntelE800, rdma.IWARP), "", "rdma_cm=true/default")
+	wantSettings(t, on(host.IntelE800, rdma.RoCE), "", "rdma_cm=false/default")
+}

@@ -37,9 +37,12 @@ func (r *resolver) resolveTransport() {
 
 func (r *resolver) resolveConnecting() {
 	end, iwarp := r.lacking(func(e End) bool { return e.Port.Protocol != rdma.IWARP })
-	if iwarp {
+	switch {
+	case r.profile.RDMACM && r.connection() == rdma.RC:
+		suggest(r, spec.RDMACM, true, "the usual way to connect")
+	case iwarp:
 		choose(r, spec.RDMACM, true, result.FromDefault, "iWARP connects in no other way")
-	} else {
+	default:
 		choose(r, spec.RDMACM, false, result.FromDefault, "QP numbers cross the control connection")
 	}
 	switch managed := spec.RDMACM.Of(r.spec); {
