@@ -138,13 +138,15 @@ func Variables(facts *host.Facts, named, events bool) []Variable {
 	if provider == "verbs" {
 		set("FI_VERBS_IFACE", all[0].Netdev().Name, "the first port's interface")
 	}
-	waiting("I_MPI_WAIT_MODE", "give up the CPU")
 
 	if library = "MVAPICH2"; provider == "mlx" || provider == "verbs" {
 		set("MV2_IBA_HCA", all.join(":", func(p port) string { return p.device.Name }), "the devices with active ports")
 		if protocol == rdma.RoCE {
 			set("MV2_USE_RoCE", "1", "the ports are Ethernet")
 			set("MV2_DEFAULT_GID_INDEX", gid, routable)
+		}
+		if protocol == rdma.IWARP {
+			set("MV2_USE_IWARP_MODE", "1", "the ports speak iWARP")
 		}
 		waiting("MV2_USE_BLOCKING", "sleep on events")
 	}

@@ -38,7 +38,7 @@ func TestInfiniBandLeavesOutManagementAndDownPorts(t *testing.T) {
 	tree.InfiniBand("ib2", "15b3:101b")
 	check(t, settings(tree.Survey(), false),
 		"NCCL_IB_HCA==ib0:1,ib2:1 UCX_NET_DEVICES=ib0:1,ib2:1 OMPI_MCA_pml=ucx I_MPI_OFI_PROVIDER=mlx MV2_IBA_HCA=ib0:ib2 MV2_USE_BLOCKING=0", "GID RoCE _TC")
-	check(t, settings(tree.Survey(), true), "MV2_USE_BLOCKING=1 I_MPI_WAIT_MODE=1 OMPI_MCA_mpi_yield_when_idle=1", "")
+	check(t, settings(tree.Survey(), true), "MV2_USE_BLOCKING=1 OMPI_MCA_mpi_yield_when_idle=1", "")
 }
 
 func TestRoCESetsOnlyWhatPortsAgreeOn(t *testing.T) {
@@ -55,4 +55,10 @@ func TestEFAGoesThroughLibfabric(t *testing.T) {
 	tree := hosttest.New(t)
 	tree.InfiniBand("efa", "1d0f:efa1")
 	check(t, settings(tree.Survey(), false), "OMPI_MCA_mtl_ofi_provider_include=efa I_MPI_OFI_PROVIDER=efa", "NCCL UCX MV2")
+}
+
+func TestIWARPIsNamedToMVAPICH(t *testing.T) {
+	tree := hosttest.New(t)
+	tree.RoCE("a", "8086:1592").Device.Write("node_type", "4: RNIC")
+	check(t, settings(tree.Survey(), false), "MV2_USE_IWARP_MODE=1 I_MPI_OFI_PROVIDER=verbs", "NCCL UCX RoCE")
 }
