@@ -182,7 +182,11 @@ func checkPFC(end End, traffic spec.Spec) Check {
 		}
 		lossless = dscp
 	}
-	return answer(Pass, "DSCP %d maps to priority %d, which has PFC", lossless, dcb.PriorityOfDSCP[lossless])
+	check := answer(Pass, "DSCP %d maps to priority %d, which has PFC", lossless, dcb.PriorityOfDSCP[lossless])
+	if len(asked) == 0 && lossless != 0 {
+		check.Evidence += fmt.Sprintf("; DSCP 0 does not, so give tests --dscp %d", lossless)
+	}
+	return check
 }
 
 func checkVLANPriority(port *host.Port, traffic spec.Spec, netdev string) Check {

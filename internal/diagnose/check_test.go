@@ -158,3 +158,10 @@ func TestEachPathCheckTrips(t *testing.T) {
 		}
 	}
 }
+
+func TestPFCSaysWhenUnmarkedTrafficMissesIt(t *testing.T) {
+	end := End{Facts: newHealthy(t).survey(), Device: "roce", Port: 1}
+	if check := checkPFC(end, specOf(t, "write bw")); check.Outcome != Pass || !strings.HasSuffix(check.Evidence, "--dscp 26") {
+		t.Errorf("%+v", check)
+	}
+}
