@@ -164,7 +164,7 @@ func (o Observation) tooLittleInFlight(ceiling Ceiling) []result.Finding {
 	}
 	return []result.Finding{{
 		ID: "too-little-in-flight", Severity: result.Warning,
-		Message: fmt.Sprintf("%s, %d in flight over a round trip of %.3g µs allow about %.4g Gb/s, which is probably the limit",
+		Message: fmt.Sprintf("%s, %d in flight over a round trip of %.1f µs allow about %.4g Gb/s, which is probably the limit",
 			o.at(), window, o.RoundTrip.Seconds()*1e6, expected),
 		Fix: fix,
 	}}
