@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/safchain/ethtool"
 
@@ -25,7 +26,7 @@ const (
 // PortSource names a port in Counters.
 func PortSource(device string, port int) string { return device + ":" + strconv.Itoa(port) }
 
-// Counters takes a snapshot for the devices in facts. Drivers cache theirs for about 10 ms.
+// Counters takes a snapshot for the devices in facts. See CounterLag.
 func (s System) Counters(facts *Facts) Counters {
 	counters := Counters{}
 	for _, device := range facts.Devices {
@@ -51,6 +52,20 @@ func (s System) Counters(facts *Facts) Counters {
 		counters[TCPSource] = s.tcpCounts()
 	}
 	return counters
+}
+
+// CounterLag is how long after one snapshot the next may only repeat it, since the kernel caches a
+// driver's counters.
+func (s System) CounterLag(facts *Facts) (lag time.Duration) {
+	const longestTick, longest = 10 * time.Millisecond, 100 * time.Millisecond
+	for _, device := range facts.Devices {
+		for _, port := range device.Ports {
+			if lifespan := s.rdmaDevice(device.Name).at("ports", strconv.Itoa(port.Number)).count("hw_counters/lifespan"); lifespan > 0 {
+				lag = max(lag, time.Duration(lifespan)*time.Millisecond+longestTick)
+			}
+		}
+	}
+	return min(lag, longest)
 }
 
 func (d dir) addCounts(counts map[string]uint64) {

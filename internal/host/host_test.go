@@ -173,6 +173,7 @@ func TestCountersSince(t *testing.T) {
 	port.Write("hw_counters/rose", "12", "hw_counters/wrapped", "4", "hw_counters/reset", "2", "hw_counters/new", "99")
 	tree.Write("sys/fs/cgroup/job/cpu.stat", "nr_throttled 4")
 	want(t, "quota", facts.CPUQuota, 0.5)
+	want(t, "lag in ms", tree.System().CounterLag(facts).Milliseconds(), 20)
 	want(t, "changes", tree.System().Counters(facts).Since(before),
 		host.Counters{"a:1": {"rose": 7, "wrapped": 10, "reset": 2, "still": 0}, host.CgroupSource: {"nr_throttled": 3}})
 }

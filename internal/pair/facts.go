@@ -37,9 +37,15 @@ func inUse(facts host.Facts, at side, rails []route.Rail) *host.Facts {
 	return &facts
 }
 
-// counters takes a snapshot for the ports of this end's queues.
-func (e *end) counters() host.Counters {
-	return e.options.System.Counters(inUse(e.test.offer.Facts, e.test.side, e.test.queues.plan.Rails))
+// watchCounters takes a snapshot for the ports of this end's queues. Its result gives the changes since.
+func (e *end) watchCounters() func() host.Counters {
+	system, facts := e.options.System, inUse(e.test.offer.Facts, e.test.side, e.test.queues.plan.Rails)
+	before := system.Counters(facts)
+	fresh := time.Now().Add(system.CounterLag(facts))
+	return func() host.Counters {
+		time.Sleep(time.Until(fresh))
+		return system.Counters(facts).Since(before)
+	}
 }
 
 // hostRecords describes both hosts, with the ports that the test uses.

@@ -30,7 +30,8 @@ type phase struct {
 	sent chan struct{}
 	// watchers are the goroutines that may still touch a job.
 	watchers sync.WaitGroup
-	counters host.Counters
+	// counters, if set, gives how far they have risen.
+	counters func() host.Counters
 }
 
 type phaseJob struct {
@@ -90,7 +91,7 @@ func (e *end) arm(_ context.Context, args armArgs) (none, error) {
 		p.jobs = append(p.jobs, job)
 	}
 	if args.Counters {
-		p.counters = e.counters()
+		p.counters = e.watchCounters()
 	}
 	for _, job := range p.jobs {
 		if !job.initiates {
@@ -258,7 +259,7 @@ func (e *end) collect(ctx context.Context, args collectArgs) (collected, error) 
 		answer.Outcomes = append(answer.Outcomes, outcome)
 	}
 	if p.counters != nil {
-		answer.Counters = e.counters().Since(p.counters)
+		answer.Counters = p.counters()
 	}
 	q.abortPhase()
 	return answer, context.Cause(q.health)
