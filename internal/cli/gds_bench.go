@@ -50,12 +50,16 @@ never outlast the run. The result names the path that the bytes really took.`,
 		{spec.Threads.Option, "threads, each with its own file (default 1)"},
 		{spec.Count.Option, "I/Os per thread at each size"},
 		{spec.WarmUp.Option, "uncounted I/O before each point (default 100ms)"},
+		{spec.HugePages.Option, "put the host buffers on huge pages, so that an I/O has fewer segments"},
 		{spec.Duration.Option, spec.Duration.Help},
 		{spec.Repeat.Option, spec.Repeat.Help},
 	}
 	flags.SortFlags = false
 	for _, help := range helps {
-		flags.VarP(optionFlag{help.option, &job.Spec}, help.option.Name, help.option.Short, help.text)
+		flag := flags.VarPF(optionFlag{help.option, &job.Spec}, help.option.Name, help.option.Short, help.text)
+		if help.option.IsSwitch() {
+			flag.NoOptDefVal = "true"
+		}
 	}
 	recording := addRecordingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -35,7 +35,7 @@ type Job struct {
 	Write, Random bool
 	// FileBytes is the size of each thread's file.
 	FileBytes uint64
-	// Spec holds the sizes, threads, count or duration, warm-up, repeats and GPU.
+	// Spec holds the sizes, threads, count or duration, warm-up, repeats, huge pages and GPU.
 	Spec spec.Spec
 }
 
@@ -199,6 +199,9 @@ func (b *bench) record(path takenPath) result.Test {
 	add("file_system", cmp.Or(b.mount.Type, "unknown"), "")
 	add("file_size", spec.FormatBytes(b.FileBytes), "of each thread's file")
 	add(spec.Threads.Key(), strconv.Itoa(b.threads()), "")
+	if b.Path != PathCuFile {
+		add("host_memory", b.workers[0].pages, "")
+	}
 	if b.Path != PathHost {
 		add("memory", b.gpu.String(), "")
 	}

@@ -14,6 +14,7 @@ import (
 	"stride/internal/gpu"
 	"stride/internal/latency"
 	"stride/internal/rdma"
+	"stride/internal/spec"
 )
 
 // fillBytes is the size of the writes that lay a file out.
@@ -25,6 +26,7 @@ type worker struct {
 	fd  int
 	// onHost is the buffer of the host and bounce paths, and the source of the file's content.
 	onHost []byte
+	pages  string
 	// onGPU is nil on the host path, and cuFile on all but its own.
 	onGPU  *gpu.Buffer
 	cuFile gpu.File
@@ -51,11 +53,15 @@ func (w *worker) open(job Job, device gpu.Device) (err error) {
 	if job.Path != PathCuFile {
 		hostBytes = max(hostBytes, job.largest())
 	}
-	memory, err := rdma.Allocate(hostBytes, -1, rdma.TransparentHugePages)
+	pages := rdma.SmallPages
+	if spec.HugePages.Of(job.Spec) {
+		pages = rdma.ReservedHugePages
+	}
+	memory, err := rdma.Allocate(hostBytes, -1, pages)
 	if err != nil {
 		return err
 	}
-	w.onHost, w.releases = memory.Bytes(), append(w.releases, memory.Close)
+	w.onHost, w.pages, w.releases = memory.Bytes(), memory.String(), append(w.releases, memory.Close)
 	if job.Path == PathHost {
 		return nil
 	}
