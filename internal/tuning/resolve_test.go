@@ -64,7 +64,7 @@ func TestFlagThenTunedThenProfileThenDefault(t *testing.T) {
 	wantSettings(t, request, "size=8 tuned=on qps=2", "qps=2/flag post_list=16/tuned tx_depth=64/tuned inline=8/profile mtu=4096/default")
 	wantSettings(t, request, "size=8 tuned=on tx-depth=8", "post_list=8/tuned")
 	wantSettings(t, request, "size=8 tuned=on post-list=128", "post_list=128/flag tx_depth=512/profile qps=4/tuned")
-	for options, warns := range map[string]bool{"size=8": false, "size=8,16": true, "size=8 bidirectional=on": true} {
+	for options, warns := range map[string]bool{"size=8": false, "size=8,16": true, "size=8 bidirectional=on": true, "size=8 gpu=0": true} {
 		if plan := wantSettings(t, request, "tuned=on "+options, ""); (plan.Findings != nil) != warns {
 			t.Errorf("%s: %+v", options, plan.Findings)
 		}

@@ -14,6 +14,7 @@ import (
 var modes = []*spec.Option{
 	spec.AtomicOp.Option, spec.Immediate.Option, spec.LatencyKind.Option, spec.Bidirectional.Option, spec.Threads.Option,
 	spec.Events.Option, spec.SRQ.Option, spec.Multicast.Option, spec.Window.Option, spec.Verify.Option, spec.Pace.Option,
+	spec.GPU.Option, spec.RemoteGPU.Option,
 }
 
 // KeyOf is the key of a test, as it was asked for, on the device that posts.
