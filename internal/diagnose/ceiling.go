@@ -36,6 +36,7 @@ type link struct {
 func CeilingOf(test spec.Spec, size uint64, rails ...Rail) Ceiling {
 	m := message{spec.Verb.Of(test), rdma.Connection(spec.Connection.Of(test)), spec.Immediate.Of(test), float64(size)}
 	bothWays := spec.Bidirectional.Of(test)
+	onGPU := spec.GPU.Of(test) != spec.NoGPU || spec.RemoteGPU.Of(test) != spec.NoGPU
 	paths := make([][2][]link, len(rails))
 	for i, rail := range rails {
 		for side, end := range rail.ends() {
@@ -43,7 +44,12 @@ func CeilingOf(test spec.Spec, size uint64, rails ...Rail) Ceiling {
 			if end.device().Kind != rdma.Hardware || wire.gbps == 0 {
 				return Ceiling{}
 			}
-			paths[i][side] = append([]link{wire}, m.pcie(end)...)
+			buses := m.pcie(end)
+			if onGPU {
+				// The data may turn off at the first switch.
+				buses = buses[:min(1, len(buses))]
+			}
+			paths[i][side] = append([]link{wire}, buses...)
 		}
 		if bothWays && rail.onOneHost() {
 			halveCommon(paths[i][0], paths[i][1])

@@ -99,6 +99,7 @@ func TestWhatBinds(t *testing.T) {
 	wantCeiling(t, "gen 3 at one end", ceiling(railsOf([]host.Device{fast}, []host.Device{slow})), 112.8, "PCIe 3.0 x16: y on b")
 	wantCeiling(t, "slower port", ceiling(railsOf([]host.Device{fast}, []host.Device{nic("z", rdma.RoCE, 100)})), 98, "wire: 100")
 	wantCeiling(t, "slow bridge", ceiling(twins(on("x", "0000:01:00.0", gen4, host.Hop{Address: "0000:00:01.0", Link: gen3}))), 112.8, "bridge 0000:00:01.0")
+	wantCeiling(t, "GPU below a slow bridge", CeilingOf(specOf(t, "write bw", "gpu=0"), 64<<10, twins(on("x", "0000:01:00.0", gen4, host.Hop{Link: gen3}))...), 196, "wire")
 	wantCeiling(t, "two cards", ceiling(twins(fast, on("y", "0000:02:00.0", gen4))), 392, "wire")
 	wantCeiling(t, "one card", ceiling(twins(fast, on("y", "0000:01:00.1", gen4))), 225.6, "shared")
 	wantCeiling(t, "one switch", ceiling(twins(on("x", "0000:01:00.0", gen4, uplink), on("y", "0000:02:00.0", gen4, uplink))), 225.6, "shared")
