@@ -59,7 +59,8 @@ const (
 	// closingRequests is the notice and the Read.
 	closingRequests = 2
 	// exchangeBytes bounds the buffer, unless one message is larger. Past it, QPs share slots.
-	exchangeBytes = 8 << 20
+	// It leaves room for the queues within the usual memlock limit of 8 MiB.
+	exchangeBytes = 4 << 20
 )
 
 // NewExchange makes the queues and the buffer. The queues are not yet connected.

@@ -255,6 +255,23 @@ func (j *job) ceiling(messageBytes uint64, members ...*member) diagnose.Ceiling 
 	return diagnose.CeilingOf(j.resolved, messageBytes, rails...)
 }
 
+// ceilingBesideSiblings is a port's ceiling while all of its host's ports run, since they may share PCIe links.
+func (j *job) ceilingBesideSiblings(messageBytes uint64, own *member) float64 {
+	var siblings []*member
+	apart := 0.0
+	for _, r := range own.node.ranks {
+		sibling := &member{rank: r, end: own.end}
+		sibling.end.Device, sibling.end.Port = r.device.Name, r.port.Number
+		if alone := j.ceiling(messageBytes, sibling).Gbps; alone > 0 {
+			siblings, apart = append(siblings, sibling), apart+alone
+		}
+	}
+	if apart == 0 {
+		return 0
+	}
+	return j.ceiling(messageBytes, own).Gbps * j.ceiling(messageBytes, siblings...).Gbps / apart
+}
+
 // labels sets the plan's QP numbers and ports against those in use.
 func (j *job) labels() []result.QPLabel {
 	var labels []result.QPLabel
@@ -264,8 +281,11 @@ func (j *job) labels() []result.QPLabel {
 				if len(labels) < result.MaxLabels && qp.Number+qp.AskedPort > 0 {
 					labels = append(labels, result.QPLabel{
 						From: m.node.name, To: j.members[peer].node.name, AskedQPN: qp.Number, QPN: m.opened.Out[m.firstOut[flow]+i].QPN,
-						AskedUDPPort: qp.AskedPort, UDPPort: qp.UDPPort, DSCP: qp.TrafficClass >> 2,
+						AskedUDPPort: qp.AskedPort, UDPPort: qp.UDPPort,
 					})
+					if m.port.Protocol == rdma.RoCE || m.port.Protocol == rdma.IWARP {
+						labels[len(labels)-1].DSCP = new(qp.TrafficClass >> 2)
+					}
 				}
 			}
 		}

@@ -67,6 +67,12 @@ func (a *attempt) summarise(counted counts, failure error) (result.Point, []resu
 	return point, books.kept()
 }
 
+// fellShort reports whether signs of congestion need explaining. An incast is meant to cause them.
+func (a *attempt) fellShort() bool {
+	point, _ := a.summarise(nil, nil)
+	return a.Pattern != spec.Incast && point.Fabric.IdealPercent > 0 && point.Fabric.IdealPercent < 90
+}
+
 // causeOn is why a flow failed, or nil if it was only stopped with the rest.
 func causeOn(from, to *member, failure error) error {
 	if failed, ok := errors.AsType[flowFailure](failure); ok && failed.flow == (pattern.Flow{From: from.number, To: to.number}) {

@@ -193,7 +193,8 @@ func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) err
 // record adds a point for each attempt, and returns failure. solo, if given, holds the same attempts run alone.
 func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []*attempt, attempts ...*attempt) error {
 	time.Sleep(counterLag)
-	counted, findings := readCounters(ctx, nodesOf(jobsOf(attempts)...), false)
+	slow := failure == nil && len(attempts) == 1 && attempts[0].fellShort()
+	counted, findings := readCounters(ctx, nodesOf(jobsOf(attempts)...), slow)
 	for i, a := range attempts {
 		if a.replies == nil {
 			continue

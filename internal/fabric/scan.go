@@ -138,17 +138,7 @@ func (s *scanRun) railCeiling(rail []int) float64 {
 	var ceilings []float64
 	for i := 0; i < len(rail) && len(rail) > 1; i += max(1, len(rail)/samples) {
 		if j, err := s.planPair(scan.Pair{A: rail[i], B: rail[(i+1)%len(rail)]}); err == nil {
-			// A host's ports all run at once, and may share a PCIe link.
-			own := j.members[0]
-			siblings := []*member{own}
-			for _, r := range own.node.ranks {
-				if r != own.rank && r.device == own.device {
-					sibling := *own
-					sibling.end.Port = r.port.Number
-					siblings = append(siblings, &sibling)
-				}
-			}
-			ceilings = append(ceilings, j.ceiling(s.point.Size, siblings...).Gbps/float64(len(siblings)))
+			ceilings = append(ceilings, j.ceilingBesideSiblings(s.point.Size, j.members[0]))
 		}
 	}
 	if slices.Sort(ceilings); ceilings == nil {

@@ -158,6 +158,28 @@ func TestFloorCatchesAFabricThatIsSlowAllOver(t *testing.T) {
 	}
 }
 
+func TestPortsOfOneCardShareTheirCeiling(t *testing.T) {
+	c := simulate(t, 2, twoBadPorts)
+	c.ranks = nil
+	for _, n := range c.nodes {
+		devices := slices.Repeat(n.Offer.Facts.Devices, 2)
+		for i := range devices {
+			address := fmt.Sprint("0000:3b:00.", i)
+			devices[i].Name = fmt.Sprint("mlx5_", i)
+			devices[i].PCI = &host.PCI{Address: address, Chain: []host.Hop{{Address: address, Link: host.PCIeLink{Generation: 3, GTs: 8, Lanes: 16}}}}
+		}
+		n.Offer.Facts.Devices, n.Offer.Candidates, n.ranks = devices, slices.Repeat(n.Offer.Candidates, 2), nil
+		n.Offer.Candidates[1].Device = devices[1].Name
+		n.findRanks()
+		c.ranks = append(c.ranks, n.ranks...)
+	}
+	// PCIe 3.0 x16 carries 113 Gb/s.
+	s := &scanRun{pairRunner: c.newPairRunner(spec.Spec{}, 1<<16, 0)}
+	if got := s.railCeiling(c.rails()[1]); got < 56 || got > 57 {
+		t.Errorf("a port's ceiling is %v Gb/s, want half of 113", got)
+	}
+}
+
 // nccl-tests gives these for 1 GiB among 8 ranks in 20 ms. The run is ten million of them, which makes
 // the doubt in the hosts' clocks nothing.
 func TestFiguresAreThoseOfNCCLTests(t *testing.T) {

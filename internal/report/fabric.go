@@ -182,7 +182,11 @@ func labelTable(f *result.Fabric, most int) Table {
 		return strconv.Itoa(value)
 	}
 	for _, label := range f.Labels {
-		table.Add(label.From, label.To, number(label.AskedQPN), fmt.Sprint(label.QPN), number(label.AskedUDPPort), number(label.UDPPort), strconv.Itoa(label.DSCP))
+		dscp := "-"
+		if label.DSCP != nil {
+			dscp = strconv.Itoa(*label.DSCP)
+		}
+		table.Add(label.From, label.To, number(label.AskedQPN), fmt.Sprint(label.QPN), number(label.AskedUDPPort), number(label.UDPPort), dscp)
 	}
 	table.Notes = []string{"Verbs picks QP numbers itself, and a source port only on RoCE v2, from 49152 up."}
 	return shortened(table, most)

@@ -105,7 +105,8 @@ type QPLabel struct {
 	AskedUDPPort int    `json:"asked_udp_port,omitempty"`
 	// UDPPort is absent where the transport has none or stride did not choose it.
 	UDPPort int `json:"udp_port,omitempty"`
-	DSCP    int `json:"dscp"`
+	// DSCP is absent where packets have no IP header.
+	DSCP *int `json:"dscp,omitempty"`
 }
 
 // Flow is the traffic from one port to another in one point. One that did not end well has no numbers.
