@@ -42,6 +42,8 @@ type node struct {
 	client *protocol.Client
 	// absent says why the agent never joined, and problem why it has no port.
 	absent, problem error
+	// choices holds the local options that the host was given.
+	choices spec.Spec
 	protocol.SurveyReply
 	ranks []*rank
 	// offset is the agent's clock less the coordinator's, to within doubt.
@@ -133,6 +135,7 @@ func (c *Cluster) survey(ctx context.Context, config Config) error {
 	local := config.Launch.Method == launch.Local
 	request := protocol.SurveyRequest{Choices: config.Spec.Only(spec.Local), Traffic: config.Spec.Only(spec.Shared), Doctor: config.Doctor}
 	all(c.live(), func(_ int, n *node) {
+		n.choices = request.Choices
 		n.SurveyReply, n.problem = ask(ctx, n, protocol.Survey, request)
 		if n.Offer.Facts.Name = n.name; n.Problem != "" {
 			n.problem = errors.New(n.Problem)

@@ -252,7 +252,8 @@ func (j *job) ceiling(messageBytes uint64, members ...*member) diagnose.Ceiling 
 		end := diagnose.End{Facts: &m.node.Offer.Facts, Device: m.end.Device, Port: m.end.Port, GID: m.end.GID}
 		rails[i] = diagnose.Rail{Client: end, Server: end, MTU: spec.MTU.Of(j.resolved)}
 	}
-	return diagnose.CeilingOf(j.resolved, messageBytes, rails...)
+	// Buffers on a GPU change which PCIe links the data crosses.
+	return diagnose.CeilingOf(j.resolved.Merge(members[0].node.choices), messageBytes, rails...)
 }
 
 // ceilingBesideSiblings is a port's ceiling while all of its host's ports run, since they may share PCIe links.
