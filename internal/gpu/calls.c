@@ -131,18 +131,21 @@ CUfileError_t stride_cufile_close(CUcontext context)
 	return cuFileDriverClose_v2();
 }
 
-CUfileError_t stride_cufile_add_file(CUcontext context, int fd, CUfileHandle_t *handle)
+CUfileError_t stride_cufile_add_file(CUcontext context, int fd, uintptr_t *handle)
 {
 	ENTER(context);
 	CUfileDescr_t file = {.type = STRIDE_CUFILE_FD, .handle.other = NULL};
 	file.handle.fd = fd;
-	return cuFileHandleRegister(handle, &file);
+	CUfileHandle_t registered = NULL;
+	CUfileError_t status = cuFileHandleRegister(&registered, &file);
+	*handle = (uintptr_t)registered;
+	return status;
 }
 
-void stride_cufile_drop_file(CUcontext context, CUfileHandle_t handle)
+void stride_cufile_drop_file(CUcontext context, uintptr_t handle)
 {
 	cuCtxSetCurrent(context);
-	cuFileHandleDeregister(handle);
+	cuFileHandleDeregister((CUfileHandle_t)handle);
 }
 
 CUfileError_t stride_cufile_add_buffer(CUcontext context, CUdeviceptr address, size_t bytes)
@@ -157,9 +160,10 @@ CUfileError_t stride_cufile_drop_buffer(CUcontext context, CUdeviceptr address)
 	return cuFileBufDeregister((void *)address);
 }
 
-ssize_t stride_cufile_move(CUcontext context, CUfileHandle_t handle, CUdeviceptr address, size_t bytes, off_t offset, bool write)
+ssize_t stride_cufile_move(CUcontext context, uintptr_t handle, CUdeviceptr address, size_t bytes, off_t offset, bool write)
 {
 	if (cuCtxSetCurrent(context))
 		return -STRIDE_CUFILE_CUDA_ERROR;
-	return write ? cuFileWrite(handle, (void *)address, bytes, offset, 0) : cuFileRead(handle, (void *)address, bytes, offset, 0);
+	CUfileHandle_t file = (CUfileHandle_t)handle;
+	return write ? cuFileWrite(file, (void *)address, bytes, offset, 0) : cuFileRead(file, (void *)address, bytes, offset, 0);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "nvidia.h"
 
@@ -27,10 +28,11 @@ CUresult stride_cuda_copy(CUcontext context, CUdeviceptr address, void *host, si
 CUresult stride_cuda_pin(CUcontext context, void *host, size_t bytes, bool pin);
 CUresult stride_cuda_export(CUcontext context, CUdeviceptr address, size_t bytes, int *fd);
 
+// A file's handle is opaque and need not be an address, so Go must not hold it as a pointer.
 CUfileError_t stride_cufile_open(CUcontext context, bool *compat_allowed);
 CUfileError_t stride_cufile_close(CUcontext context);
-CUfileError_t stride_cufile_add_file(CUcontext context, int fd, CUfileHandle_t *handle);
-void stride_cufile_drop_file(CUcontext context, CUfileHandle_t handle);
+CUfileError_t stride_cufile_add_file(CUcontext context, int fd, uintptr_t *handle);
+void stride_cufile_drop_file(CUcontext context, uintptr_t handle);
 CUfileError_t stride_cufile_add_buffer(CUcontext context, CUdeviceptr address, size_t bytes);
 CUfileError_t stride_cufile_drop_buffer(CUcontext context, CUdeviceptr address);
-ssize_t stride_cufile_move(CUcontext context, CUfileHandle_t handle, CUdeviceptr address, size_t bytes, off_t offset, bool write);
+ssize_t stride_cufile_move(CUcontext context, uintptr_t handle, CUdeviceptr address, size_t bytes, off_t offset, bool write);

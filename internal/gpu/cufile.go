@@ -58,7 +58,7 @@ var session struct {
 
 type cuFile struct {
 	context       C.CUcontext
-	handle        C.CUfileHandle_t
+	handle        C.uintptr_t
 	buffer        C.CUdeviceptr // 0 until it is registered
 	compatAllowed bool
 }
@@ -71,7 +71,7 @@ func (c cudaContext) openFile(fd int, address, bytes uint64) (File, error) {
 	if err := file.joinSession(); err != nil {
 		return nil, err
 	}
-	var handle C.CUfileHandle_t
+	var handle C.uintptr_t
 	err := cuFileError(C.stride_cufile_add_file(c.handle, C.int(fd), &handle), "register the file")
 	if err == nil {
 		file.handle = handle
@@ -114,7 +114,7 @@ func (f *cuFile) Close() (err error) {
 	if f.buffer != 0 {
 		err = cuFileError(C.stride_cufile_drop_buffer(f.context, f.buffer), "deregister the buffer")
 	}
-	if f.handle != nil {
+	if f.handle != 0 {
 		C.stride_cufile_drop_file(f.context, f.handle)
 	}
 	session.Lock()
