@@ -120,10 +120,17 @@ func Settings(host, side, kind string, bytes uint64) []result.Setting {
 	}
 }
 
-// Findings says what a reader should know of a registered buffer. Host memory has none.
-func Findings(buffer rdma.Memory) []result.Finding {
+// Findings says what a reader should know of the buffer that an end with these choices registered.
+func Findings(buffer rdma.Memory, choices spec.Spec) []result.Finding {
 	m, onGPU := buffer.(*memory)
-	if !onGPU {
+	switch {
+	case !onGPU && spec.GPUVia.In(choices):
+		// It is no error, since a server's next client may ask for a GPU.
+		return []result.Finding{{
+			ID: "option-ignored", Severity: result.Warning, Fix: "give --gpu at this end, or leave out --gpu-via",
+			Message: "--gpu-via has no effect on an end whose buffers are in host memory",
+		}}
+	case !onGPU:
 		return nil
 	}
 	var findings []result.Finding

@@ -65,7 +65,7 @@ func (e *end) open(ctx context.Context, args openArgs) (opened, error) {
 
 	var answer opened
 	for i, config := range configs {
-		lane, err := q.openLane(q.plan.Lanes[i], config, spec.DataPort.Of(e.test.choices))
+		lane, err := q.openLane(q.plan.Lanes[i], config, e.test.choices)
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return answer, err
 		}
@@ -107,7 +107,7 @@ func (e *end) linkConfigs(p *plan) ([]engine.LinkConfig, error) {
 	return configs, nil
 }
 
-func (q *queues) openLane(l lane, config engine.LinkConfig, dataPort int) (openLane, error) {
+func (q *queues) openLane(l lane, config engine.LinkConfig, choices spec.Spec) (openLane, error) {
 	own := q.side.of(q.plan.Rails[l.Rail])
 	device, err := q.device(own.Device)
 	if err != nil {
@@ -119,13 +119,13 @@ func (q *queues) openLane(l lane, config engine.LinkConfig, dataPort int) (openL
 	}
 	q.links = append(q.links, link)
 	answer := openLane{Offer: link.Offer(), Inline: link.Inline(), OnHost: link.OnHost(), Memory: link.Memory().String()}
-	answer.Bytes, answer.Findings = link.Memory().Len(), gpu.Findings(link.Memory())
+	answer.Bytes, answer.Findings = link.Memory().Len(), gpu.Findings(link.Memory(), choices)
 	if q.side == client || !spec.RDMACM.Of(config.Spec) {
 		return answer, nil
 	}
 	key := listenerKey{own.Device, own.Address}
 	if q.listeners[key] == nil {
-		listener, err := device.Listen(netip.AddrPortFrom(scoped(own.Address, own), uint16(dataPort)))
+		listener, err := device.Listen(netip.AddrPortFrom(scoped(own.Address, own), uint16(spec.DataPort.Of(choices))))
 		if err != nil {
 			return answer, err
 		}

@@ -63,9 +63,11 @@ func (a *agent) open(_ context.Context, request protocol.OpenRequest) (reply pro
 	if err != nil {
 		return reply, err
 	}
-	if memory := s.exchange.Memory(); memory.Bytes() == nil {
-		reply.GPU, reply.Findings = memory.String(), gpu.Findings(memory)
+	memory := s.exchange.Memory()
+	if memory.Bytes() == nil {
+		reply.GPU = memory.String()
 	}
+	reply.Findings = gpu.Findings(memory, a.Choices)
 	out, in := s.exchange.Queues()
 	if out != nil {
 		reply.Out = out.Endpoints()
