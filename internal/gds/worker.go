@@ -124,6 +124,8 @@ func (w *worker) next(size uint64) int64 {
 	if w.job.Random {
 		return int64(mathrand.Uint64N(w.job.FileBytes/size) * size)
 	}
+	// An earlier size may have left the cursor where this one would straddle the storage's stripes.
+	w.cursor = (w.cursor + size - 1) / size * size
 	if w.cursor+size > w.job.FileBytes {
 		w.cursor = 0
 	}
