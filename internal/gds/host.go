@@ -36,6 +36,13 @@ type Port struct {
 	host.Attachment
 }
 
+const forceCompatVariable = "CUFILE_FORCE_COMPAT_MODE"
+
+func switchedOn(variable string) bool {
+	on, _ := strconv.ParseBool(os.Getenv(variable)) // anything else is off
+	return on
+}
+
 // ReadHost describes a host.
 func ReadHost(system host.System) (*Host, error) {
 	list, err := devices.List(system)
@@ -44,7 +51,7 @@ func ReadHost(system host.System) (*Host, error) {
 	}
 	facts := system.Facts(slices.DeleteFunc(list, func(info rdma.Info) bool { return info.Kind == rdma.Builtin })...)
 	h := &Host{Name: facts.Name, GPUs: system.GPUs(), Mounts: system.Mounts(), NvidiaFS: system.HasModule("nvidia_fs")}
-	h.CompatForced, _ = strconv.ParseBool(os.Getenv("CUFILE_FORCE_COMPAT_MODE"))
+	h.CompatForced = switchedOn(forceCompatVariable)
 	for _, device := range facts.Devices {
 		for _, p := range device.Ports {
 			port := Port{Device: device.Name, Number: p.Number, Active: p.State == rdma.PortActive, Attachment: device.Attachment()}

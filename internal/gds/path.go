@@ -18,8 +18,18 @@ var (
 	bounced     = takenPath{PathBounce, "O_DIRECT to pinned host memory, and a copy to or from the GPU"}
 	direct      = takenPath{"cufile-direct", "compat mode is off, and the bytes passed through no read or write call"}
 	compat      = takenPath{"cufile-compat", "the bytes passed through this process's read or write calls"}
-	unconfirmed = takenPath{"cufile-unconfirmed", "no fallback was seen, but one cannot be ruled out"}
+	unconfirmed = takenPath{"cufile-unconfirmed", "a fallback can be neither shown nor ruled out"}
+	forced      = takenPath{compat.name, "cufile.json or the environment forces compat mode"}
 )
+
+// modes reads two switches as cuFile does: from its file, which may be missing, and its environment.
+func modes() (forceCompat, p2pDMA bool) {
+	var root *node
+	if config, err := ReadConfig(ConfigPath()); err == nil {
+		root = config.root
+	}
+	return root.at(keyForceCompat).isTrue() || switchedOn(forceCompatVariable), root.at(keyP2PDMA).isTrue() || switchedOn("CUFILE_USE_PCIP2PDMA")
+}
 
 // pathOf tries a size. cuFile's fallback succeeds as the direct path does, but the kernel counts its bytes.
 func (b *bench) pathOf(size uint64) (takenPath, error) {
@@ -28,6 +38,10 @@ func (b *bench) pathOf(size uint64) (takenPath, error) {
 		return toHost, nil
 	case PathBounce:
 		return bounced, nil
+	}
+	forceCompat, p2pDMA := modes()
+	if forceCompat {
+		return forced, nil
 	}
 	const trialBytes = 1 << 20 // far more than a log could add
 	w := b.workers[0]
@@ -39,6 +53,9 @@ func (b *bench) pathOf(size uint64) (takenPath, error) {
 		}
 	}
 	switch after, _ := callBytes(b.Write); {
+	case after >= before+moved/2 && p2pDMA:
+		// The kernel's P2P DMA works through read and write calls too, so the count cannot tell the two apart.
+		return unconfirmed, nil
 	case after >= before+moved/2:
 		return compat, nil
 	case counted && !w.cuFile.CompatAllowed():
@@ -77,10 +94,11 @@ func (b *bench) findings(test pathTest) []result.Finding {
 		findings = append(findings, result.Finding{ID: id, Severity: result.Warning, Test: test.Name, Host: b.host, Message: message, Fix: fix})
 	}
 	switch test.path {
-	case compat:
+	case compat, forced:
 		add("gds-compat", "cuFile fell back to POSIX I/O through host memory; this is not GPUDirect", "run stride gds check and gdscheck -p")
 	case unconfirmed:
-		add("gds-unconfirmed", "cuFile may fall back to host memory, so these figures need not be GPUDirect's", "set allow_compat_mode to false in "+ConfigPath())
+		add("gds-unconfirmed", "cuFile may fall back to host memory, so these figures need not be GPUDirect's",
+			"set allow_compat_mode to false in "+ConfigPath()+"; with use_pci_p2pdma, ask gdscheck -p")
 	}
 	if b.mount.Type == "tmpfs" || b.mount.Type == "ramfs" {
 		add("gds-in-memory", b.Dir+" is in memory, so these figures measure no storage", "name a folder on the storage")
