@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -121,6 +122,10 @@ func gdsInitCommand() *cobra.Command {
 		}
 		if err == nil {
 			tell(cmd, "Wrote %s. %s", path, summary)
+			// A job seldom runs in this folder, and cuFile must find the file from there.
+			if absolute, err := filepath.Abs(path); err == nil {
+				path = absolute
+			}
 			tell(cmd, "To use it: export CUFILE_ENV_PATH_JSON=%s", shellescape.Quote(path))
 		}
 		return badInput(err)
