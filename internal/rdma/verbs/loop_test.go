@@ -141,7 +141,11 @@ func TestNativeLoopsMatchTheGoLoops(t *testing.T) {
 		l := connectLinks(t, calnicSubject(t), test, [2]bool{loops == "go", loops == "go"})
 		// The second point starts in the middle of a list, a signalling period and the slots.
 		counts := []string{l.run(t, 101), l.run(t, 1), l.run(t, 150)}
-		fmt.Printf("counts: %q, bytes %.8x %.8x\n", counts, sha256.Sum256(l.ends[0].Memory().Bytes()), sha256.Sum256(l.ends[1].Memory().Bytes()))
+		received := l.ends[1].Memory().Bytes()
+		if spec.SRQ.Of(l.spec) {
+			received = nil // which QP's message takes which shared receive is a matter of timing
+		}
+		fmt.Printf("counts: %q, bytes %.8x %.8x\n", counts, sha256.Sum256(l.ends[0].Memory().Bytes()), sha256.Sum256(received))
 		return
 	}
 	for _, test := range loopTests {
