@@ -42,9 +42,10 @@ func pointNotes(points []*result.Point, units Units) []string {
 	}
 	if latency := first.Latency; latency != nil {
 		note := "Latency: " + latency.Kind
-		if latency.Kind == spec.ToCompletion {
+		switch latency.Kind {
+		case spec.ToCompletion:
 			note += ", from post to local completion; not comparable with round trips"
-		} else if latency.Kind == result.StorageIO {
+		case result.StorageIO:
 			note += ", one read or write call"
 		}
 		notes = append(notes, note+".")

@@ -12,8 +12,10 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -64,6 +66,12 @@ func run(chosen []row, rounds int, stride string, guest bool) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
+	// Some rows run in another folder.
+	if strings.Contains(stride, "/") {
+		if stride, err = filepath.Abs(stride); err != nil {
+			return err
+		}
+	}
 	bench := &rig{ctx: ctx, dir: dir, stride: stride}
 	if guest {
 		return json.NewEncoder(os.Stdout).Encode(bench.measure(chosen, rounds))

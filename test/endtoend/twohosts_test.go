@@ -31,6 +31,8 @@ const (
 func TestLabTwoHosts(t *testing.T) {
 	l := lab.ForTest(t, 2)
 	hosts := twoHosts{l, l.Guests[0], l.Guests[1]}
+	// This one removes siw0, which it cannot once the lasting server has used rdma_cm.
+	t.Run("fabric rails", hosts.scanKeepsToItsRails)
 	start(t, hosts.server, "env %s stride serve -p %d", labToken, servePort).await("Serving")
 	t.Run("verbs", hosts.eachTestIssuesItsOwnVerb)
 	t.Run("marking", hosts.eachQPCarriesItsOwnMarks)
@@ -45,7 +47,6 @@ func TestLabTwoHosts(t *testing.T) {
 	t.Run("large messages", hosts.stallNamesTheLargestSize)
 	t.Run("fabric plan", hosts.planMarksItsQPs)
 	t.Run("fabric ring", hosts.ringCrossesSiw)
-	t.Run("fabric rails", hosts.scanKeepsToItsRails)
 	t.Run("port down", hosts.portDownIsExplained)
 }
 

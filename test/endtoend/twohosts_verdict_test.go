@@ -24,7 +24,10 @@ func (h twoHosts) verdictNamesLossAndOnlyLoss(t *testing.T) {
 	for _, network := range []lab.Network{lab.RoCE, lab.IWARP} {
 		t.Run(network.Device, func(t *testing.T) {
 			// A window that the emulated wire's queues hold, and time to answer on a busy machine.
-			const test = "write bw -s 16K -t 8 -n 150 -u 17 --warm-up 0s"
+			test := "write bw -s 16K -t 8 -n 150 --warm-up 0s"
+			if network.Device == lab.RoCE.Device {
+				test += " -u 17"
+			}
 			if clean := h.measure(t, network.Device, test); clean.warnings() != nil {
 				t.Errorf("a clean run warns of %v: %v", clean.warnings(), clean)
 			}
