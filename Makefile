@@ -27,7 +27,7 @@ test-lab: setup
 	go test -count=1 -p=1 -tags=labhost -run='^TestLab' $$(grep -rl --include='*_test.go' '^//go:build labhost' ./internal ./test | xargs dirname | sort -u)
 
 test-race: setup
-	go test -race ./...
+	GORACE=atexit_sleep_ms=0 go test -race -short ./...
 
 bench: build
 	@scripts/setup bench

@@ -151,6 +151,9 @@ func TestWelchAgreesWithR(t *testing.T) {
 
 // TestSimulation compares suites of 20 points at a threshold of 5%. -v prints the rates.
 func TestSimulation(t *testing.T) {
+	if testing.Short() {
+		t.Skip("thousands of comparisons take a while")
+	}
 	const trials = 1000
 	random := rand.New(rand.NewPCG(1, 2))
 	suite := func(repeats int, noise, drop float64) *result.Run {

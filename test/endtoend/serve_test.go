@@ -101,7 +101,12 @@ func TestServersOutlastStrangersAndKeepTheirCaps(t *testing.T) {
 	}
 }
 
-func TestServeIsLevelAfterAThousandTests(t *testing.T) { checkLevel(t, thisHost(t), "soft0", 1000) }
+func TestServeIsLevelAfterAThousandTests(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a thousand tests take a while")
+	}
+	checkLevel(t, thisHost(t), "soft0", 1000)
+}
 
 // checkLevel runs tests of every kind against one server, each on its own TLS connection. Every
 // tenth is refused half-way through its set-up.
