@@ -4,8 +4,11 @@ package agent
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -122,8 +125,21 @@ func (a *Agent) Kill(request Signal, _ *bool) error {
 		return nil
 	default:
 	}
-	if err := syscall.Kill(-request.ID, request.Signal); !errors.Is(err, syscall.ESRCH) {
+	if err := syscall.Kill(-request.ID, request.Signal); err != nil && !errors.Is(err, syscall.ESRCH) {
 		return err
 	}
+	// A stop reaches the other threads only once one of them has run and taken the signal.
+	for deadline := time.Now().Add(5 * time.Second); request.Signal == syscall.SIGSTOP && runs(request.ID) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 	return nil
+}
+
+// runs reports whether a process has a thread that is neither stopped nor dead.
+func runs(pid int) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid)) // the pattern is valid
+	return slices.ContainsFunc(threads, func(path string) bool {
+		status, err := os.ReadFile(path)
+		return err == nil && !bytes.Contains(status, []byte("State:\tT")) && !bytes.Contains(status, []byte("State:\tZ"))
+	})
 }
