@@ -86,6 +86,19 @@ func (s *session) checkRail(ctx context.Context, rail int, test spec.Spec) (chec
 	return check, nil
 }
 
+// arrives reports whether a receiver sees its one message. The sender's QP may have given up before
+// the receiver's thread ever ran.
+func (s *session) arrives(ctx context.Context, receiver *remote) (bool, error) {
+	const look = 50 * time.Millisecond
+	for range passTime / 2 / look {
+		state, err := stepAwait.call(ctx, receiver, s.stepTime(), awaitArgs{Wait: look})
+		if err != nil || len(state.Jobs) == 1 && state.Jobs[0].Arrived > 0 {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 func (s *session) portName(at side, rail int) string {
 	return fmt.Sprintf("%s (%s)", s.ends[at], at.of(s.choice.Rails[rail]))
 }
@@ -110,8 +123,8 @@ func (s *session) climb(ctx context.Context, p plan, sizes []uint64, passage *di
 			return err
 		}
 		// If the message is there, only its acknowledgement was lost, and the other way is at fault.
-		state, err := stepAwait.call(ctx, s.ends[p.Lanes[0].Initiator.other()], s.stepTime(), awaitArgs{})
-		if err == nil && len(state.Jobs) == 1 && state.Jobs[0].Arrived > 0 {
+		arrived, err := s.arrives(ctx, s.ends[p.Lanes[0].Initiator.other()])
+		if arrived {
 			passage.Largest = size
 		} else {
 			passage.FailedAt, passage.Problem = size, "the message never arrived"
