@@ -161,6 +161,39 @@ func TestVerifyNamesWhatWasDamaged(t *testing.T) {
 	}
 }
 
+// lateFirstByte is a device that places a Write's first byte a while after its last.
+type lateFirstByte struct {
+	rdma.Queue
+	inbox *[]byte
+	seen  *byte
+}
+
+func (q lateFirstByte) Poll(into []rdma.Completion) (int, error) {
+	filled, err := q.Queue.Poll(into)
+	if inbox := *q.inbox; inbox != nil && inbox[1] != *q.seen {
+		*q.seen = inbox[1]
+		first := inbox[0]
+		inbox[0] = ^first
+		time.AfterFunc(3*time.Millisecond, func() { inbox[0] = first })
+	}
+	return filled, err
+}
+
+func TestVerifyWaitsForBytesThatFollowTheLast(t *testing.T) {
+	var inbox []byte
+	e := connect(t, specOf(t, "verb=write measure=lat size=2 events=on verify=on"), func(role engine.Role, queue rdma.Queue) rdma.Queue {
+		if role == engine.Initiator {
+			return queue
+		}
+		return lateFirstByte{queue, &inbox, new(byte)}
+	})
+	inbox = e.target.Memory().Bytes()[e.target.Offer().Windows[0].Addr-e.target.Memory().Addr():]
+	sent, _, err := e.run(t, engine.Task{Size: 2, Count: 3, Depth: 4, PostList: 1, SignalEvery: 1}, 0)
+	if err != nil || sent.Completed != 3 {
+		t.Errorf("%d trips were made: %v", sent.Completed, err)
+	}
+}
+
 func TestPacedWindowCoversEveryMessagesTurn(t *testing.T) {
 	e := connect(t, specOf(t, "verb=write measure=bw size=8 events=on"), nil)
 	sent, _, err := e.run(t, engine.Task{Size: 8, Count: 5, Depth: 4, PostList: 1, SignalEvery: 1, Rate: 200}, 0)

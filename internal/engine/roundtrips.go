@@ -13,6 +13,9 @@ import (
 // errFinished unwinds an echo that was told to finish while it waited.
 var errFinished = errors.New("finished")
 
+// settleTries, a millisecond apart, are what a Write's other bytes get to follow its last.
+const settleTries = 500
+
 // roundTrips is the latency loop, for the end that probes and the end that echoes. One trip is in
 // flight at a time, over each QP in turn.
 type roundTrips struct {
@@ -255,7 +258,15 @@ func (t *roundTrips) checkMemory(qp uint32) error {
 	if t.link.verifier == nil {
 		return nil
 	}
-	return t.link.verifier.check(state.Exposed, t.Size-1, qp, state.Received-1, t.link.verifier.theirs)
+	// The last byte may have landed ahead of the others: a kernel's memcpy stores the first one
+	// last. Nothing else writes here until this end answers, so they get time to follow.
+	for tries := 0; ; tries++ {
+		err := t.link.verifier.check(state.Exposed, t.Size-1, qp, state.Received-1, t.link.verifier.theirs)
+		if err == nil || tries == settleTries {
+			return err
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
 // lastByte is the offset, in the buffer, of the last byte of the message at addr.
