@@ -4,12 +4,15 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Expanded when a recipe runs, so after its set-up has installed what it could.
 GO = CGO_ENABLED=$(or $(CGO_ENABLED),$(shell scripts/setup --cgo)) go
 TAGS := lab,labhost
+# Outside a git work tree there is no stamp, and the binary keeps what `git archive` wrote.
+STAMP = $(if $(wildcard .git),$(shell git describe --always --dirty=.dirty --abbrev=40 --exclude='*' 2>/dev/null))
+GO_LDFLAGS = $(addprefix -X=stride/internal/version.stamp=,$(STAMP))
 
 .PHONY: build demo test test-lab test-race bench lint clean setup
 .NOTPARALLEL:
 
 build: setup
-	$(GO) build -trimpath -o bin/stride ./cmd/stride
+	$(GO) build -buildvcs=false -ldflags='$(GO_LDFLAGS)' -o bin/stride ./cmd/stride
 	@ln -sf stride bin/stride-perf
 	@ln -sf stride bin/stride-probe
 

@@ -91,8 +91,12 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(serveCommand())
 	root.AddCommand(suiteCommand(), historyCommand(), compareCommand(), reportCommand())
 	root.AddCommand(fabricCommand(), gdsCommand(), perftestCommand())
+	addVersion(root)
 	return root
 }
+
+// Commands returns the tree of commands, from which the man pages and completions are made.
+func Commands() *cobra.Command { return rootCommand() }
 
 // groupCommand is a command that only holds others.
 func groupCommand(use, short string, commands ...*cobra.Command) *cobra.Command {

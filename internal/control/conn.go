@@ -66,7 +66,7 @@ func newConn(socket, stream net.Conn, version int) *Conn {
 // Pipe returns the two ends of a connection in memory. Both have the address 127.0.0.1:0.
 func Pipe() (*Conn, *Conn) {
 	a, b := net.Pipe()
-	return newConn(a, a, newestVersion), newConn(b, b, newestVersion)
+	return newConn(a, a, NewestVersion), newConn(b, b, NewestVersion)
 }
 
 // Send sends body as JSON. A body that is too large or cannot be encoded leaves the connection usable.

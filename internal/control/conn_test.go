@@ -42,7 +42,7 @@ func pipe(t *testing.T) (*Conn, *Conn) {
 // rawPipe returns a Conn whose peer is played by the test.
 func rawPipe(t *testing.T) (*Conn, net.Conn) {
 	a, b := net.Pipe()
-	conn := newConn(a, a, newestVersion)
+	conn := newConn(a, a, NewestVersion)
 	t.Cleanup(func() { must(t, errors.Join(b.Close(), conn.Close())) })
 	return conn, b
 }

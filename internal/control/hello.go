@@ -10,8 +10,8 @@ import (
 
 // The protocol versions that this build speaks.
 const (
-	oldestVersion = 1
-	newestVersion = 1
+	OldestVersion = 1
+	NewestVersion = 1
 )
 
 // helloSize equals the size of perftest's opening message, so each program reads the other's whole
@@ -47,7 +47,7 @@ type hello struct {
 }
 
 func ownHello(auth authentication) hello {
-	return hello{oldest: oldestVersion, newest: newestVersion, auth: auth}
+	return hello{oldest: OldestVersion, newest: NewestVersion, auth: auth}
 }
 
 func (h hello) bytes() []byte {

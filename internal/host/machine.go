@@ -5,10 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"stride/internal/result"
+	"stride/internal/version"
 )
 
 // Machine is what holds for a whole host.
@@ -53,14 +53,11 @@ func (s System) machine() Machine {
 // versions reads libraries' versions from their file names, such as libibverbs.so.1.14.44.0, whose
 // third number is rdma-core's release.
 func (s System) versions() map[string]string {
-	versions := map[string]string{"go": runtime.Version()}
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		versions["stride"] = build.Main.Version
-	}
+	versions := map[string]string{"go": runtime.Version(), "stride": version.Current().String()}
 	for line := range strings.Lines(string(s.root("proc/self").bytes("maps"))) {
-		switch library, version, _ := strings.Cut(filepath.Base(strings.TrimSpace(line)), ".so."); library {
+		switch library, number, _ := strings.Cut(filepath.Base(strings.TrimSpace(line)), ".so."); library {
 		case "libibverbs", "librdmacm", "libmlx5", "libmlx4", "libefa":
-			versions[library] = oneLine(version)
+			versions[library] = oneLine(number)
 		}
 	}
 	return versions

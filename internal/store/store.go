@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	schemaVersion = 1
+	// SchemaVersion is the newest format of the database that this release reads.
+	SchemaVersion = 1
 	applicationID = 0x53545244 // "STRD"
 	// lockWait is how long to wait for other readers and writers.
 	lockWait = 10 * time.Second
@@ -108,9 +109,9 @@ func checkVersion(queryRow func(string, ...any) *sql.Row) (empty bool, err error
 		return true, nil
 	case application != applicationID:
 		return false, fmt.Errorf("it is another program's database, so it was %w", ErrRefused)
-	case version > schemaVersion:
+	case version > SchemaVersion:
 		return false, fmt.Errorf("a newer stride wrote it (schema %d, and this one knows %d), so it was %w",
-			version, schemaVersion, ErrRefused)
+			version, SchemaVersion, ErrRefused)
 	}
 	return false, nil
 }
@@ -122,7 +123,7 @@ func (db *DB) createSchema() error {
 		if empty, err := checkVersion(tx.QueryRow); !empty {
 			return err
 		}
-		_, err := tx.Exec(fmt.Sprintf("%s PRAGMA application_id = %d; PRAGMA user_version = %d", schema, applicationID, schemaVersion))
+		_, err := tx.Exec(fmt.Sprintf("%s PRAGMA application_id = %d; PRAGMA user_version = %d", schema, applicationID, SchemaVersion))
 		return err
 	})
 	if err != nil {
