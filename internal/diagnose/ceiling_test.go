@@ -12,26 +12,13 @@ import (
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 )
 
 var (
 	gen3 = host.PCIeLink{Generation: 3, GTs: 8, Lanes: 16}
 	gen4 = host.PCIeLink{Generation: 4, GTs: 16, Lanes: 16}
 )
-
-func specOf(t testing.TB, test string, options ...string) spec.Spec {
-	t.Helper()
-	verb, measure, _ := strings.Cut(test, " ")
-	s := spec.Measure.Set(spec.Verb.Set(spec.Spec{}, verb), measure)
-	for _, option := range options {
-		name, value, _ := strings.Cut(option, "=")
-		var err error
-		if s, err = s.Parse(name, value); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return s
-}
 
 // nic is a device with one port, behind the given hops.
 func nic(name string, protocol rdma.Protocol, gbps float64, chain ...host.Hop) host.Device {
@@ -68,19 +55,19 @@ func TestWireEfficiency(t *testing.T) {
 		size     uint64
 		percent  float64
 	}{
-		{rdma.InfiniBand, rdma.GID{}, 1024, specOf(t, "write bw"), 8 << 20, 97.5},
-		{rdma.InfiniBand, rdma.GID{}, 4096, specOf(t, "write bw"), 8 << 20, 99.4},
-		{rdma.InfiniBand, v6, 4096, specOf(t, "send bw"), 4096, 100 * 4096.0 / 4162},
-		{rdma.RoCE, rdma.GID{}, 1024, specOf(t, "write bw"), 8 << 20, 92.6},
-		{rdma.RoCE, rdma.GID{}, 4096, specOf(t, "write bw"), 64 << 10, 98.0},
-		{rdma.RoCE, v6, 2048, specOf(t, "read bw"), 8 << 20, 95.3},
-		{rdma.RoCE, rdma.GID{}, 4096, specOf(t, "write bw"), 2, 100 * 2.0 / 102},
-		{rdma.RoCE, rdma.GID{}, 4096, specOf(t, "read bw"), 4, 100 * 4.0 / 98},
-		{rdma.RoCE, rdma.GID{}, 4096, specOf(t, "atomic bw"), 8, 100 * 8.0 / 110},
-		{rdma.RoCE, rdma.GID{}, 4096, specOf(t, "send bw", "connection=UD", "immediate=true"), 64, 100 * 64.0 / 158},
-		{rdma.RoCE, rdma.GID{}, 4096, specOf(t, "read bw", "bidirectional=true"), 1024, 200 * 1024.0 / (1110 + 98)},
-		{rdma.IWARP, rdma.GID{}, 1024, specOf(t, "write bw"), 8 << 20, 93.6},
-		{rdma.IWARP, rdma.GID{}, 4096, specOf(t, "write bw"), 8 << 20, 98.9},
+		{rdma.InfiniBand, rdma.GID{}, 1024, spectest.Of(t, "write bw"), 8 << 20, 97.5},
+		{rdma.InfiniBand, rdma.GID{}, 4096, spectest.Of(t, "write bw"), 8 << 20, 99.4},
+		{rdma.InfiniBand, v6, 4096, spectest.Of(t, "send bw"), 4096, 100 * 4096.0 / 4162},
+		{rdma.RoCE, rdma.GID{}, 1024, spectest.Of(t, "write bw"), 8 << 20, 92.6},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "write bw"), 64 << 10, 98.0},
+		{rdma.RoCE, v6, 2048, spectest.Of(t, "read bw"), 8 << 20, 95.3},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "write bw"), 2, 100 * 2.0 / 102},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "read bw"), 4, 100 * 4.0 / 98},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "atomic bw"), 8, 100 * 8.0 / 110},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "send bw", "connection=UD", "immediate=true"), 64, 100 * 64.0 / 158},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "read bw", "bidirectional=true"), 1024, 200 * 1024.0 / (1110 + 98)},
+		{rdma.IWARP, rdma.GID{}, 1024, spectest.Of(t, "write bw"), 8 << 20, 93.6},
+		{rdma.IWARP, rdma.GID{}, 4096, spectest.Of(t, "write bw"), 8 << 20, 98.9},
 	} {
 		rail := twins(nic("x", c.protocol, 400))[0]
 		rail.MTU, rail.Client.GID, rail.Server.GID = c.mtu, c.gid, c.gid
@@ -92,25 +79,25 @@ func TestWhatBinds(t *testing.T) {
 	on := func(name, address string, link host.PCIeLink, above ...host.Hop) host.Device {
 		return nic(name, rdma.RoCE, 200, append([]host.Hop{{Address: address, Link: link}}, above...)...)
 	}
-	write, uplink := specOf(t, "write bw"), host.Hop{Address: "0000:00:01.0", Link: gen4}
+	write, uplink := spectest.Of(t, "write bw"), host.Hop{Address: "0000:00:01.0", Link: gen4}
 	ceiling := func(rails []Rail) Ceiling { return CeilingOf(write, 64<<10, rails...) }
 	fast, slow := on("x", "0000:01:00.0", gen4), on("y", "0000:01:00.0", gen3)
 	wantCeiling(t, "gen 4", ceiling(twins(fast)), 196, "wire")
 	wantCeiling(t, "gen 3 at one end", ceiling(railsOf([]host.Device{fast}, []host.Device{slow})), 112.8, "PCIe 3.0 x16: y on b")
 	wantCeiling(t, "slower port", ceiling(railsOf([]host.Device{fast}, []host.Device{nic("z", rdma.RoCE, 100)})), 98, "wire: 100")
 	wantCeiling(t, "slow bridge", ceiling(twins(on("x", "0000:01:00.0", gen4, host.Hop{Address: "0000:00:01.0", Link: gen3}))), 112.8, "bridge 0000:00:01.0")
-	wantCeiling(t, "GPU below a slow bridge", CeilingOf(specOf(t, "write bw", "gpu=0"), 64<<10, twins(on("x", "0000:01:00.0", gen4, host.Hop{Link: gen3}))...), 196, "wire")
+	wantCeiling(t, "GPU below a slow bridge", CeilingOf(spectest.Of(t, "write bw", "gpu=0"), 64<<10, twins(on("x", "0000:01:00.0", gen4, host.Hop{Link: gen3}))...), 196, "wire")
 	wantCeiling(t, "two cards", ceiling(twins(fast, on("y", "0000:02:00.0", gen4))), 392, "wire")
 	wantCeiling(t, "one card", ceiling(twins(fast, on("y", "0000:01:00.1", gen4))), 225.6, "shared")
 	wantCeiling(t, "one switch", ceiling(twins(on("x", "0000:01:00.0", gen4, uplink), on("y", "0000:02:00.0", gen4, uplink))), 225.6, "shared")
 	wantCeiling(t, "two VFs", ceiling(twins(fast, on("vf", "0000:01:00.0", gen4))), 196, "wire")
-	wantCeiling(t, "both ways", CeilingOf(specOf(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 225.6, "PCIe")
+	wantCeiling(t, "both ways", CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 225.6, "PCIe")
 	slow.GUID = "0002:c903:0000:0001"
-	wantCeiling(t, "both ways to itself", CeilingOf(specOf(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 112.8, "PCIe")
+	wantCeiling(t, "both ways to itself", CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 112.8, "PCIe")
 	looped := func(a, b host.Device) Ceiling {
 		rail := railsOf([]host.Device{a}, []host.Device{b})[0]
 		rail.Client.Facts.BootID, rail.Server.Facts.BootID = "one", "one"
-		return CeilingOf(specOf(t, "write bw", "bidirectional=true"), 64<<10, rail)
+		return CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 64<<10, rail)
 	}
 	wantCeiling(t, "both ways between a card's ports", looped(fast, on("y", "0000:01:00.1", gen4)), 225.6, "shared between directions")
 	wantCeiling(t, "both ways between a port's VFs", looped(fast, on("vf", "0000:01:00.0", gen4)), 196, "wire")
@@ -126,7 +113,7 @@ func TestNoCeiling(t *testing.T) {
 		nil, twins(omniPath), twins(nic("x", rdma.EFA, 100)), twins(nic("x", rdma.RoCE, 0)),
 		railsOf([]host.Device{nic("x", rdma.RoCE, 10)}, []host.Device{software}),
 	} {
-		if got := CeilingOf(specOf(t, "write bw"), 4096, rails...); got != (Ceiling{}) {
+		if got := CeilingOf(spectest.Of(t, "write bw"), 4096, rails...); got != (Ceiling{}) {
 			t.Errorf("%v has the ceiling %+v", rails, got)
 		}
 	}
@@ -135,7 +122,7 @@ func TestNoCeiling(t *testing.T) {
 func TestCeilingStaysUnderTheLink(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		protocol := rapid.SampledFrom([]rdma.Protocol{rdma.InfiniBand, rdma.RoCE, rdma.IWARP}).Draw(r, "protocol")
-		test := specOf(t, rapid.SampledFrom([]string{"send bw", "write bw", "read bw"}).Draw(r, "test"))
+		test := spectest.Of(t, rapid.SampledFrom([]string{"send bw", "write bw", "read bw"}).Draw(r, "test"))
 		rail := twins(nic("x", protocol, 200, host.Hop{Link: rapid.SampledFrom([]host.PCIeLink{gen3, gen4, {}}).Draw(r, "slot")}))[0]
 		rail.MTU = 256 << rapid.IntRange(0, 4).Draw(r, "mtu")
 		c := CeilingOf(test, rapid.Uint64Range(1, spec.MaxMessageBytes).Draw(r, "size"), rail)

@@ -7,6 +7,7 @@ import (
 	"stride/internal/host"
 	"stride/internal/host/hosttest"
 	"stride/internal/rdma"
+	"stride/internal/spec/spectest"
 )
 
 // tripped lists what warned or failed, each of which must come with evidence and a fix.
@@ -46,7 +47,7 @@ func (h healthy) survey() *host.Facts {
 }
 
 func TestAHealthyHostPassesEveryCheck(t *testing.T) {
-	checks := CheckHost(newHealthy(t).survey(), specOf(t, "write bw", "dscp=26"))
+	checks := CheckHost(newHealthy(t).survey(), spectest.Of(t, "write bw", "dscp=26"))
 	for _, check := range checks {
 		if check.Outcome != Pass {
 			t.Errorf("%+v", check)
@@ -133,7 +134,7 @@ func TestEachHostCheckTrips(t *testing.T) {
 			if c.facts != nil {
 				c.facts(facts)
 			}
-			if got := tripped(t, CheckHost(facts, specOf(t, "write bw", c.traffic...))); got != c.want {
+			if got := tripped(t, CheckHost(facts, spectest.Of(t, "write bw", strings.Join(c.traffic, " ")))); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
@@ -161,7 +162,7 @@ func TestEachPathCheckTrips(t *testing.T) {
 
 func TestPFCSaysWhenUnmarkedTrafficMissesIt(t *testing.T) {
 	end := End{Facts: newHealthy(t).survey(), Device: "roce", Port: 1}
-	if check := checkPFC(end, specOf(t, "write bw")); check.Outcome != Pass || !strings.HasSuffix(check.Evidence, "--dscp 26") {
+	if check := checkPFC(end, spectest.Of(t, "write bw")); check.Outcome != Pass || !strings.HasSuffix(check.Evidence, "--dscp 26") {
 		t.Errorf("%+v", check)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
+	"stride/internal/spec/spectest"
 )
 
 func TestFindings(t *testing.T) {
@@ -70,7 +71,7 @@ func TestFindings(t *testing.T) {
 		"others' TCP":        {gbps: 1, o: Observation{Rails: software(host.BuiltinTCP), ClientChanges: resent(900), Loopback: true}},
 	} {
 		o := c.o
-		o.Spec, o.Point = specOf(t, "write bw", c.options...), &result.Point{SizeBytes: 64 << 10, Traffic: result.Traffic{BandwidthGbps: c.gbps, Seconds: 1}, CPU: c.cpu}
+		o.Spec, o.Point = spectest.Of(t, "write bw", strings.Join(c.options, " ")), &result.Point{SizeBytes: 64 << 10, Traffic: result.Traffic{BandwidthGbps: c.gbps, Seconds: 1}, CPU: c.cpu}
 		if o.Rails == nil {
 			o.Rails = twins(nic("x", rdma.RoCE, 200))
 		}
@@ -118,7 +119,7 @@ func TestNoAdviceToPassTheLimitOnReads(t *testing.T) {
 		device := nic("x", rdma.RoCE, 200)
 		device.Limits = rdma.Limits{ReadsIssued: limit, ReadsAccepted: limit}
 		findings := Findings(Observation{
-			Spec: specOf(t, "read bw", "tx-depth=512", "outstanding-reads=16"), Rails: twins(device), RoundTrip: 2 * time.Microsecond,
+			Spec: spectest.Of(t, "read bw", "tx-depth=512", "outstanding-reads=16"), Rails: twins(device), RoundTrip: 2 * time.Microsecond,
 			Point: &result.Point{SizeBytes: 64, Traffic: result.Traffic{BandwidthGbps: 4}},
 		})
 		if len(findings) != 1 || !strings.HasPrefix(findings[0].Fix, want) {

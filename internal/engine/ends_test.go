@@ -3,7 +3,6 @@ package engine_test
 import (
 	"context"
 	"net/netip"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -27,19 +26,6 @@ func must(t tester, err error) {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-}
-
-// specOf reads "verb=send qps=2".
-func specOf(t tester, options string) spec.Spec {
-	t.Helper()
-	var s spec.Spec
-	for option := range strings.FieldsSeq(options) {
-		name, value, _ := strings.Cut(option, "=")
-		var err error
-		s, err = s.Parse(name, value)
-		must(t, err)
-	}
-	return s
 }
 
 var shared = engine.Place{CPU: -1, Shared: true}

@@ -14,6 +14,7 @@ import (
 	"stride/internal/engine"
 	"stride/internal/rdma"
 	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 )
 
 func TestMain(m *testing.M) {
@@ -49,7 +50,7 @@ func TestStreamCountsWhatItPosts(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		verb := rapid.SampledFrom([]string{"send", "write", "read"}).Draw(t, "verb")
 		qps, depth := rapid.IntRange(1, 3).Draw(t, "qps"), rapid.IntRange(1, 12).Draw(t, "depth")
-		s := specOf(t, fmt.Sprintf("verb=%s measure=bw size=3,700 events=on qps=%d tx-depth=%d rx-depth=%d outstanding-reads=4 verify=%t",
+		s := spectest.Of(t, fmt.Sprintf("verb=%s measure=bw size=3,700 events=on qps=%d tx-depth=%d rx-depth=%d outstanding-reads=4 verify=%t",
 			verb, qps, depth, rapid.IntRange(1, 12).Draw(t, "rx"), rapid.Bool().Draw(t, "verify")))
 		var posted uint64
 		var size uint32
@@ -85,7 +86,7 @@ func TestStreamCountsWhatItPosts(t *testing.T) {
 func TestStreamChainsAndSignalsAsAsked(t *testing.T) {
 	var chains, signalled []int
 	count := 0
-	e := connect(t, specOf(t, "verb=write measure=bw size=8 events=on tx-depth=16"), onInitiatorPost(func(batch []rdma.Request) []rdma.Request {
+	e := connect(t, spectest.Of(t, "verb=write measure=bw size=8 events=on tx-depth=16"), onInitiatorPost(func(batch []rdma.Request) []rdma.Request {
 		if batch[0].Op == rdma.Write {
 			chains = append(chains, len(batch))
 			for _, request := range batch {
@@ -107,7 +108,7 @@ func TestRoundTripsTakeEverySample(t *testing.T) {
 	for _, options := range []string{"verb=send", "verb=write", "verb=read", "verb=send lat-kind=completion", "verb=write lat-kind=completion"} {
 		for _, verify := range []string{"on", "off"} {
 			t.Run(options+" verify="+verify, func(t *testing.T) {
-				s := specOf(t, options+" measure=lat size=1,300 events=on qps=2 tx-depth=4 rx-depth=2 verify="+verify)
+				s := spectest.Of(t, options+" measure=lat size=1,300 events=on qps=2 tx-depth=4 rx-depth=2 verify="+verify)
 				e := connect(t, s, nil)
 				for _, size := range s.Sizes() {
 					// Over 256 trips, so that the polled byte wraps.
@@ -140,7 +141,7 @@ func TestVerifyNamesWhatWasDamaged(t *testing.T) {
 	for _, verb := range []string{"send", "write", "read"} {
 		for name, c := range damages {
 			t.Run(verb+" "+name, func(t *testing.T) {
-				s := specOf(t, "measure=bw size=1000 events=on verify=on qps=2 tx-depth=4 rx-depth=4 outstanding-reads=4 verb="+verb)
+				s := spectest.Of(t, "measure=bw size=1000 events=on verify=on qps=2 tx-depth=4 rx-depth=4 outstanding-reads=4 verb="+verb)
 				var previous rdma.Request
 				e := connect(t, s, onInitiatorPost(func(batch []rdma.Request) []rdma.Request {
 					if request := &batch[0]; request.Length == size && request.QP == 1 {
@@ -181,7 +182,7 @@ func (q lateFirstByte) Poll(into []rdma.Completion) (int, error) {
 
 func TestVerifyWaitsForBytesThatFollowTheLast(t *testing.T) {
 	var inbox []byte
-	e := connect(t, specOf(t, "verb=write measure=lat size=2 events=on verify=on"), func(role engine.Role, queue rdma.Queue) rdma.Queue {
+	e := connect(t, spectest.Of(t, "verb=write measure=lat size=2 events=on verify=on"), func(role engine.Role, queue rdma.Queue) rdma.Queue {
 		if role == engine.Initiator {
 			return queue
 		}
@@ -195,7 +196,7 @@ func TestVerifyWaitsForBytesThatFollowTheLast(t *testing.T) {
 }
 
 func TestPacedWindowCoversEveryMessagesTurn(t *testing.T) {
-	e := connect(t, specOf(t, "verb=write measure=bw size=8 events=on"), nil)
+	e := connect(t, spectest.Of(t, "verb=write measure=bw size=8 events=on"), nil)
 	sent, _, err := e.run(t, engine.Task{Size: 8, Count: 5, Depth: 4, PostList: 1, SignalEvery: 1, Rate: 200}, 0)
 	must(t, err)
 	// A slow machine can only make the window longer.
@@ -206,7 +207,7 @@ func TestPacedWindowCoversEveryMessagesTurn(t *testing.T) {
 
 func TestLoopsAllocateNothingPerMessage(t *testing.T) {
 	for _, options := range []string{"verb=send measure=bw", "verb=send measure=lat", "verb=write measure=bw verify=on"} {
-		e := connect(t, specOf(t, options+" size=64 events=on tx-depth=32 rx-depth=32"), nil)
+		e := connect(t, spectest.Of(t, options+" size=64 events=on tx-depth=32 rx-depth=32"), nil)
 		allocations := func(count uint64) int64 {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
@@ -222,7 +223,7 @@ func TestLoopsAllocateNothingPerMessage(t *testing.T) {
 }
 
 func TestJobRefusesAPointThatDoesNotFit(t *testing.T) {
-	e := connect(t, specOf(t, "verb=write measure=bw size=64 tx-depth=8"), nil)
+	e := connect(t, spectest.Of(t, "verb=write measure=bw size=64 tx-depth=8"), nil)
 	for _, task := range []engine.Task{
 		{Size: 65, Depth: 8, PostList: 1, SignalEvery: 1},
 		{Size: 64, Depth: 9, PostList: 1, SignalEvery: 1},

@@ -19,6 +19,7 @@ import (
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 )
 
 // startServer serves one client, and returns the client's connection and a wait for the server's end.
@@ -41,7 +42,7 @@ func beginSession(t *testing.T, options string) *session {
 	t.Helper()
 	c := Loopback(host.System{Sysfs: t.TempDir()})
 	t.Cleanup(func() { _ = c.Close() })
-	s := &session{Client: c, rec: recorder(watcher{}), test: Test{Spec: specOf(t, "device=soft0 events=on "+options)}}
+	s := &session{Client: c, rec: recorder(watcher{}), test: Test{Spec: spectest.Of(t, "send bw device=soft0 events=on "+options)}}
 	if err := errors.Join(s.begin(t.Context()), s.tune()); err != nil {
 		t.Fatal(err)
 	}
@@ -50,7 +51,7 @@ func beginSession(t *testing.T, options string) *session {
 
 func TestAServerSurvivesAPlanAfterARefusedDevice(t *testing.T) {
 	conn, _ := startServer(t, nil)
-	end, test := &remote{conn: conn, side: server}, specOf(t, "remote-device=soft0,absent")
+	end, test := &remote{conn: conn, side: server}, spectest.Of(t, "send bw remote-device=soft0,absent")
 	if _, err := stepBegin.call(t.Context(), end, time.Minute, beginArgs{Side: server, Spec: test}); err == nil {
 		t.Fatal("a device that is not there was offered")
 	}
@@ -123,7 +124,7 @@ func TestCtrlCKeepsASoakAndTheServerShowsItToo(t *testing.T) {
 	}})
 	conn, wait := startServer(t, serverRecord)
 	c := NewClient(conn, host.System{Sysfs: t.TempDir()})
-	err := c.Run(ctx, clientRecord, Test{Spec: specOf(t, "device=soft0 size=1K events=on duration=forever interval=20ms warm-up=0")})
+	err := c.Run(ctx, clientRecord, Test{Spec: spectest.Of(t, "send bw device=soft0 size=1K events=on duration=forever interval=20ms warm-up=0")})
 	_ = c.Close()
 	wait()
 

@@ -2,7 +2,6 @@ package pair
 
 import (
 	"math"
-	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 	"stride/internal/tuning"
 )
 
@@ -19,19 +19,6 @@ const (
 	// With messages of this size, 1,000 a second make a Gb/s.
 	messageBytes = 125000
 )
-
-// specOf reads "verb=write size=8".
-func specOf(t *testing.T, options string) (s spec.Spec) {
-	t.Helper()
-	for option := range strings.FieldsSeq("verb=send measure=bw " + options) {
-		name, value, _ := strings.Cut(option, "=")
-		var err error
-		if s, err = s.Parse(name, value); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return s
-}
 
 // watcher passes events to those of its functions that are set.
 type watcher struct {
@@ -58,7 +45,7 @@ func recorder(w watcher) *result.Recorder {
 
 func newTally(t *testing.T, options string) *tally {
 	t.Helper()
-	test := specOf(t, options)
+	test := spectest.Of(t, "send bw", options)
 	s := &session{
 		Client: &Client{ends: [2]*remote{{side: client}, {side: server}}}, rec: recorder(watcher{}),
 		test: Test{Spec: test}, tuned: &tuning.Plan{Spec: test}, plan: newPlan(test, spec.Spec{}, make([]route.Rail, 1)),

@@ -9,21 +9,8 @@ import (
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/route"
-	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 )
-
-func specOf(t *testing.T, options string) spec.Spec {
-	t.Helper()
-	var s spec.Spec
-	for option := range strings.FieldsSeq(options) {
-		name, value, _ := strings.Cut(option, "=")
-		var err error
-		if s, err = s.Parse(name, value); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return s
-}
 
 func nic(name string, port rdma.Port) rdma.Info {
 	port.Number, port.MTU, port.WidthCode = 1, 4096, 2
@@ -69,7 +56,7 @@ func choose(t *testing.T, test string, client, server end) string {
 	var offers [2]route.Offer
 	for i, e := range []end{client, server} {
 		var err error
-		offers[i], err = route.NewOffer(host.System{Sysfs: t.TempDir()}, e.devices, specOf(t, e.choices), netip.MustParseAddr("127.0.0.1"))
+		offers[i], err = route.NewOffer(host.System{Sysfs: t.TempDir()}, e.devices, spectest.Of(t, e.choices), netip.MustParseAddr("127.0.0.1"))
 		if err != nil {
 			return err.Error()
 		}
@@ -82,7 +69,7 @@ func choose(t *testing.T, test string, client, server end) string {
 			}
 		}
 	}
-	choice, err := route.Choose(specOf(t, test), &offers[0], &offers[1])
+	choice, err := route.Choose(spectest.Of(t, test), &offers[0], &offers[1])
 	if err != nil {
 		return err.Error()
 	}

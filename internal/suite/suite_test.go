@@ -10,19 +10,8 @@ import (
 	"testing"
 
 	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 )
-
-func specOf(t *testing.T, words string) (s spec.Spec) {
-	t.Helper()
-	for word := range strings.FieldsSeq(words) {
-		name, value, _ := strings.Cut(word, "=")
-		var err error
-		if s, err = s.Parse(name, value); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return s
-}
 
 // planOf gives a line for each test: its name and its options other than verb and measure.
 func planOf(text string, flags spec.Spec) (string, error) {
@@ -53,7 +42,7 @@ func TestPlans(t *testing.T) {
 		{"matrix: {device: [soft0, default]}\ntests: [write bw]", "device=mlx5_0 gid-index=3",
 			"write bw device=soft0 {device:soft0,repeat:5}\nwrite bw device=mlx5_0 {device:mlx5_0,gid_index:3,repeat:5}"},
 	} {
-		if got, err := planOf(c.text, specOf(t, c.flags)); got != c.want || err != nil {
+		if got, err := planOf(c.text, spectest.Of(t, c.flags)); got != c.want || err != nil {
 			t.Errorf("%q with %q: got %v\n%s\nwant\n%s", c.text, c.flags, err, got, c.want)
 		}
 	}
@@ -85,14 +74,14 @@ func TestMistakes(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
-	if _, err := planOf("tests: [write bw]", specOf(t, "max-p99=5us")); err == nil {
+	if _, err := planOf("tests: [write bw]", spectest.Of(t, "max-p99=5us")); err == nil {
 		t.Error("a limit that no test can meet was dropped in silence")
 	}
 }
 
 func TestRepeatsAreInterleaved(t *testing.T) {
 	got := ""
-	for test, repeat := range (Plan{{Name: "a", Spec: specOf(t, "repeat=2")}, {Name: "b", Spec: specOf(t, "repeat=3")}}).Interleaved() {
+	for test, repeat := range (Plan{{Name: "a", Spec: spectest.Of(t, "repeat=2")}, {Name: "b", Spec: spectest.Of(t, "repeat=3")}}).Interleaved() {
 		got += fmt.Sprint(test.Name, repeat, " ")
 	}
 	if got != "a1 b1 a2 b2 b3 " {
@@ -101,7 +90,7 @@ func TestRepeatsAreInterleaved(t *testing.T) {
 }
 
 func TestExtendingKeepsWhatWasThere(t *testing.T) {
-	added := specOf(t, "verb=send measure=bw size=2:8M pkey=0x8001")
+	added := spectest.Of(t, "verb=send measure=bw size=2:8M pkey=0x8001")
 	for _, c := range []struct{ path, text, kept string }{
 		{"f.yaml", "tests:\n- test: write bw # why\n\n# how often\nrepeats: 2\n", "# why"},
 		{"f.yaml", "repeats: 2\ntests:\n    # first\n    write bw:\n      test: write bw", "# first"},
@@ -137,7 +126,7 @@ func TestRenderedReadsTheSame(t *testing.T) {
 }
 
 func TestSavesAtOnceAllArrive(t *testing.T) {
-	library, test := Library{t.TempDir()}, specOf(t, "verb=send measure=bw")
+	library, test := Library{t.TempDir()}, spectest.Of(t, "verb=send measure=bw")
 	var savers sync.WaitGroup
 	for range 8 {
 		savers.Go(func() {

@@ -11,6 +11,7 @@ import (
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 )
 
 func endOf(family host.Family, gbps float64) End {
@@ -22,23 +23,10 @@ func endOf(family host.Family, gbps float64) End {
 	return End{"a", device, &host.Port{Port: rdma.Port{Protocol: rdma.RoCE, MTU: 4096, MaxMessage: 1 << 30, MaxSend: 1 << 30}, Speed: host.Speed{RateGbps: gbps}}}
 }
 
-// specOf reads "verb=write size=8".
-func specOf(t testing.TB, options string) (s spec.Spec) {
-	t.Helper()
-	for option := range strings.FieldsSeq(options) {
-		name, value, _ := strings.Cut(option, "=")
-		var err error
-		if s, err = s.Parse(name, value); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return s
-}
-
 // wantSettings takes words such as "qps=4/tuned".
 func wantSettings(t *testing.T, request Request, options, wanted string) *Plan {
 	t.Helper()
-	request.Asked = specOf(t, "verb=write measure=bw "+options)
+	request.Asked = spectest.Of(t, "verb=write measure=bw "+options)
 	plan, err := Resolve(request)
 	if err != nil {
 		t.Fatalf("%s: %v", options, err)
@@ -57,8 +45,8 @@ func wantSettings(t *testing.T, request Request, options, wanted string) *Plan {
 
 func TestFlagThenTunedThenProfileThenDefault(t *testing.T) {
 	end := endOf(host.MLX5, 200)
-	key := KeyOf(recordOf(end.Device), specOf(t, "verb=write measure=bw threads=1 mtu=1024"), "RC", 8)
-	request := Request{Ends: []End{end, end}, Saved: []Saved{{Key: key, Settings: specOf(t, "qps=4 post-list=16 tx-depth=64")}}}
+	key := KeyOf(recordOf(end.Device), spectest.Of(t, "verb=write measure=bw threads=1 mtu=1024"), "RC", 8)
+	request := Request{Ends: []End{end, end}, Saved: []Saved{{Key: key, Settings: spectest.Of(t, "qps=4 post-list=16 tx-depth=64")}}}
 	wantSettings(t, request, "size=8", "qps=1/default post_list=64/profile inline=8/profile lock_free=true/profile")
 	wantSettings(t, request, "size=8 no-tune=on", "post_list=1/default cq_mod=1/default inline=0/default lock_free=false/default")
 	wantSettings(t, request, "size=8 tuned=on qps=2", "qps=2/flag post_list=16/tuned tx_depth=64/tuned inline=8/profile mtu=4096/default")
@@ -118,7 +106,7 @@ func TestEveryProfileKeepsWithinTheDevices(t *testing.T) {
 			ends = append(ends, end)
 		}
 		size := rapid.Uint64Range(1, 1<<30).Draw(r, "size")
-		asked := specOf(t, "verb="+rapid.SampledFrom([]string{"send", "write", "read"}).Draw(r, "verb")+" measure="+rapid.SampledFrom([]string{"bw", "lat"}).Draw(r, "measure"))
+		asked := spectest.Of(t, "verb="+rapid.SampledFrom([]string{"send", "write", "read"}).Draw(r, "verb")+" measure="+rapid.SampledFrom([]string{"bw", "lat"}).Draw(r, "measure"))
 		plan, err := Resolve(Request{Asked: spec.Size.Set(asked, []uint64{size}), Ends: ends})
 		if err != nil {
 			r.Fatal(err)
@@ -134,7 +122,7 @@ func TestEveryProfileKeepsWithinTheDevices(t *testing.T) {
 
 func TestSavedTunings(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "tunings.json")
-	for _, saved := range []Saved{{Key: Key{SizeBytes: 8}, Settings: specOf(t, "qps=2")}, {Key: Key{SizeBytes: 9}}, {Key: Key{SizeBytes: 8}, Settings: specOf(t, "qps=4")}} {
+	for _, saved := range []Saved{{Key: Key{SizeBytes: 8}, Settings: spectest.Of(t, "qps=2")}, {Key: Key{SizeBytes: 9}}, {Key: Key{SizeBytes: 8}, Settings: spectest.Of(t, "qps=4")}} {
 		if err := Save(path, saved); err != nil {
 			t.Fatal(err)
 		}
