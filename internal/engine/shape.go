@@ -46,6 +46,19 @@ func Op(s spec.Spec) rdma.Op {
 	return rdma.Send
 }
 
+// Echoed reports whether a resolved spec's round trips need the peer to answer.
+func Echoed(s spec.Spec) bool {
+	return spec.Measure.Of(s) == spec.Latency && !Op(s).Fetches() && spec.LatencyKind.Of(s) != spec.ToCompletion
+}
+
+// LatencyKind is what a resolved spec reports as latency, and the share of a sample that this is.
+func LatencyKind(s spec.Spec) (kind string, scale float64) {
+	if kind = spec.LatencyKind.Of(s); kind == spec.HalfRoundTrip {
+		return kind, 0.5
+	}
+	return kind, 1
+}
+
 // shape is what a resolved spec asks of one end of a link, whatever the size of the point.
 type shape struct {
 	op         rdma.Op
@@ -74,7 +87,7 @@ func shapeOf(config LinkConfig) shape {
 	for _, size := range s.Sizes() {
 		sh.largest = max(sh.largest, size)
 	}
-	sh.echoed = sh.latency && !sh.op.Fetches() && spec.LatencyKind.Of(s) != spec.ToCompletion
+	sh.echoed = Echoed(s)
 	sh.posts = config.Role != Target || sh.echoed
 	sh.exposes = config.Role != Initiator || sh.echoed
 	sh.notified = sh.verify && sh.op == rdma.Write && !sh.echoed

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -132,7 +131,7 @@ func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []lan
 			task.Count, task.WarmUp, task.PollMemory = uint64(spec.Count.Of(s.test.Spec)), warmUp, s.pollsMemory(size)
 		}
 		jobs = append(jobs, laneTask{i, task})
-		patience = max(patience, patienceFor(tuned.Spec, task, l.QPs))
+		patience = max(patience, engine.Patience(tuned.Spec, task, l.QPs))
 	}
 	if spec.Timeout.In(s.test.Spec) {
 		patience = spec.Timeout.Of(s.test.Spec)
@@ -140,27 +139,9 @@ func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []lan
 	return jobs, patience
 }
 
-// patienceFor outlasts the QP's retries, so that the NIC's own error comes first, and allows for
-// all that may have to be sent before the next completion.
-func patienceFor(resolved spec.Spec, task engine.Task, qps int) time.Duration {
-	const least, slowestBytesPerSecond, longestSeconds = 5, 5e6, 7 * 24 * 3600
-	// A NIC may take a few times the nominal timeout.
-	retries := 2 * 4.096e-6 * math.Ldexp(float64(spec.Retries.Of(resolved)+1), spec.QPTimeout.Of(resolved))
-	messages := float64(task.SignalEvery * qps)
-	if spec.Measure.Of(resolved) == spec.Latency {
-		messages = 2
-	}
-	seconds := max(least, retries+1) + messages*float64(task.Size)/slowestBytesPerSecond
-	if task.Rate > 0 {
-		seconds += messages / task.Rate
-	}
-	return time.Duration(min(seconds, longestSeconds) * float64(time.Second))
-}
-
 // echoesWrites reports whether the test is a ping-pong of Writes.
 func (s *session) echoesWrites() bool {
-	resolved := s.tuned.Spec
-	return spec.Verb.Of(resolved) == spec.Write && spec.Measure.Of(resolved) == spec.Latency && spec.LatencyKind.Of(resolved) != spec.ToCompletion
+	return spec.Verb.Of(s.tuned.Spec) == spec.Write && engine.Echoed(s.tuned.Spec)
 }
 
 // safeToPoll reports whether a Write's last byte is sure to land last.

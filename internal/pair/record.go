@@ -93,8 +93,7 @@ func (s *session) settings() []result.Setting {
 // inlineCut reports whether an end that posts got less inline room than the test asked for.
 func (s *session) inlineCut(end side) bool {
 	resolved := s.tuned.Spec
-	echoes := spec.Measure.Of(resolved) == spec.Latency && spec.LatencyKind.Of(resolved) != spec.ToCompletion
-	posts := echoes || s.plan.Lanes[0].Initiator == end
+	posts := engine.Echoed(resolved) || s.plan.Lanes[0].Initiator == end
 	return posts && !engine.Op(resolved).Fetches() && s.opened[end].Lanes[0].Inline < spec.Inline.Of(resolved)
 }
 

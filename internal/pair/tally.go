@@ -57,11 +57,7 @@ func (s *sum) seconds() float64 { return time.Duration(s.ended - s.started).Seco
 func (t *tally) traffic(s sum, size uint64, seconds float64) result.Traffic {
 	traffic := result.Delivered(s.messages, size, seconds)
 	if s.samples != nil {
-		kind, scale := spec.LatencyKind.Of(t.tuned.Spec), 1.0
-		if kind == spec.HalfRoundTrip {
-			scale = 0.5
-		}
-		traffic = result.Traffic{Messages: s.messages, Seconds: seconds, Latency: s.samples.Summary(kind, scale)}
+		traffic = result.Traffic{Messages: s.messages, Seconds: seconds, Latency: s.samples.Summary(engine.LatencyKind(t.tuned.Spec))}
 	}
 	if s.lossy {
 		traffic.Lost = new(s.lost)

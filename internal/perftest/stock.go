@@ -194,7 +194,7 @@ func (r *stockRun) passiveWait() time.Duration {
 	seconds := (2*stepTime + r.duration).Seconds()
 	for _, size := range r.plan.Spec.Sizes() {
 		messages := float64(spec.Count.Of(r.test)) * float64(len(r.ours))
-		seconds += messages * (float64(size)/slowestBytesPerSecond + 1/min(slowestMessagesPerSecond, cmp.Or(r.plan.Task(size).Rate, slowestMessagesPerSecond)))
+		seconds += r.patience(size).Seconds() + messages*(float64(size)/engine.SlowestBytesPerSecond+1/min(slowestMessagesPerSecond, cmp.Or(r.plan.Task(size).Rate, slowestMessagesPerSecond)))
 	}
 	return time.Duration(min(seconds, longestSeconds) * float64(time.Second))
 }
@@ -275,7 +275,7 @@ func (r *stockRun) stream(ctx context.Context, size uint64) (result.Point, error
 		if err != nil {
 			return result.Point{}, err
 		}
-		if _, err := r.complete(ctx, job, task.Rate); err != nil {
+		if _, err := r.complete(ctx, job, size); err != nil {
 			return result.Point{}, err
 		}
 	}

@@ -13,10 +13,8 @@ import (
 )
 
 const (
-	// stallTime without a completion ends a run. It outlasts a QP's default retries.
-	stallTime = 8 * time.Second
-	// slowestBytesPerSecond stretches that for what must be sent before the next completion.
-	slowestBytesPerSecond = 5e6
+	// peerPause allows for a stock peer's work between sizes, which no barrier covers.
+	peerPause = 3 * time.Second
 	// windDown is how long a timed job may take to drain. Its peer may have stopped already.
 	windDown = 200 * time.Millisecond
 )
@@ -29,16 +27,14 @@ type watched struct {
 	sends, arrivals bool
 }
 
-func (r *stockRun) start(job *engine.Job, rate float64) *watched {
-	w := &watched{Job: job, patience: stallTime, sends: r.role() != engine.Target}
+// patience is how long traffic of a size may stand still.
+func (r *stockRun) patience(size uint64) time.Duration {
+	return peerPause + engine.Patience(r.plan.Spec, r.plan.Task(size), len(r.ours))
+}
+
+func (r *stockRun) start(job *engine.Job, size uint64) *watched {
+	w := &watched{Job: job, patience: r.patience(size), sends: r.role() != engine.Target}
 	w.arrivals = !w.sends || r.duplex() && r.is(spec.Send)
-	sizes := r.plan.Spec.Sizes()
-	beforeCompletion := float64(spec.CQMod.Of(r.test) * len(r.ours))
-	seconds := beforeCompletion * float64(sizes[len(sizes)-1]) / slowestBytesPerSecond
-	if rate > 0 {
-		seconds += beforeCompletion / rate
-	}
-	w.patience += time.Duration(min(seconds, 1e6) * float64(time.Second))
 	job.Start(r.place, 0)
 	return w
 }
@@ -95,8 +91,8 @@ func (w *watched) stop() (engine.Outcome, error) {
 }
 
 // complete runs a job that ends by itself.
-func (r *stockRun) complete(ctx context.Context, job *engine.Job, rate float64) (engine.Outcome, error) {
-	w := r.start(job, rate)
+func (r *stockRun) complete(ctx context.Context, job *engine.Job, size uint64) (engine.Outcome, error) {
+	w := r.start(job, size)
 	err := w.until(ctx, time.Time{})
 	outcome, _ := w.stop() // until has its error
 	return outcome, err
@@ -105,13 +101,9 @@ func (r *stockRun) complete(ctx context.Context, job *engine.Job, rate float64) 
 // drive runs one size, and measures it as perftest does for the run's kind of length.
 func (r *stockRun) drive(ctx context.Context, job *engine.Job, size uint64) (result.Point, error) {
 	point := result.Point{Test: r.test.Name(), Repeat: 1, SizeBytes: size}
-	kind, scale := spec.LatencyKind.Of(r.plan.Spec), 1.0
-	if kind == spec.HalfRoundTrip {
-		scale = 0.5
-	}
-	rate := r.plan.Task(size).Rate
+	kind, scale := engine.LatencyKind(r.plan.Spec)
 	if r.duration > 0 {
-		w := r.start(job, rate)
+		w := r.start(job, size)
 		defer func() { _, _ = w.stop() }() // the window is over, and the peer may be gone
 		var err error
 		if point.Traffic, err = r.sample(ctx, w, size); err == nil && r.latency() {
@@ -120,7 +112,7 @@ func (r *stockRun) drive(ctx context.Context, job *engine.Job, size uint64) (res
 		return point, err
 	}
 	began := time.Now()
-	outcome, err := r.complete(ctx, job, rate)
+	outcome, err := r.complete(ctx, job, size)
 	switch {
 	case err != nil:
 	case r.latency():

@@ -66,7 +66,7 @@ func (r *resolver) resolveOperation() {
 		}
 		choose(r, spec.LatencyKind, kind, result.FromDefault, "as perftest defines it")
 	}
-	echoed := r.latency() && spec.LatencyKind.Of(r.spec) != spec.ToCompletion
+	echoed := engine.Echoed(r.spec)
 	why := ""
 	switch {
 	case verb != spec.Send && verb != spec.Write:
