@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stride/internal/control"
-	"stride/internal/fabric"
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/launch"
 	"stride/internal/result"
@@ -153,7 +153,7 @@ func (l *launcher) token(cmd *cobra.Command) (secret string, forget func(), err 
 }
 
 // with gathers the hosts, records them and does the work.
-func (l *launcher) with(ctx context.Context, cmd *cobra.Command, rec *result.Recorder, config fabric.Config, work func(*fabric.Cluster) error) (err error) {
+func (l *launcher) with(ctx context.Context, cmd *cobra.Command, rec *result.Recorder, config cluster.Config, work func(*cluster.Cluster) error) (err error) {
 	if config.Listen, err = l.listenAddress(); err != nil {
 		return err
 	}
@@ -171,11 +171,11 @@ func (l *launcher) with(ctx context.Context, cmd *cobra.Command, rec *result.Rec
 	config.Wait, config.Launch = l.wait, launch.Config{
 		Method: l.method, Hosts: l.hosts, Agent: []string{program}, Extra: l.extra, Token: token, Notice: func(line string) { tell(cmd, "%s", line) },
 	}
-	cluster, err := fabric.Gather(ctx, config)
+	hosts, err := cluster.Gather(ctx, config)
 	if err != nil {
 		return err
 	}
-	defer cluster.Close()
-	cluster.Record(rec)
-	return work(cluster)
+	defer hosts.Close()
+	hosts.Record(rec)
+	return work(hosts)
 }

@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/fabric"
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/launch"
 	"stride/internal/fabric/plan"
+	"stride/internal/fabric/precheck"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -109,7 +110,7 @@ func (p *planned) rehearse() (ranks []plan.Rank, cases []plan.Case, places []int
 func (p *planned) nameless() bool { return slices.Contains(p.hosts, "") }
 
 // prepare lays the plan over the gathered hosts, and records what a reader of a Keysight plan should know.
-func (p *planned) prepare(checker *fabric.Checker) (cases []plan.Case, err error) {
+func (p *planned) prepare(checker *precheck.Checker) (cases []plan.Case, err error) {
 	mappings := slices.Clone(p.mappings)
 	for i := 0; p.planAddresses && i < len(p.Keysight.Hosts); i++ {
 		host := p.Keysight.Hosts[i]
@@ -118,7 +119,7 @@ func (p *planned) prepare(checker *fabric.Checker) (cases []plan.Case, err error
 			mappings = append(mappings, host.Name+"="+port)
 		}
 	}
-	ranks := checker.Ranks()
+	ranks := checker.PlanRanks()
 	if cases, checker.Places, err = p.lay(ranks, mappings); err != nil || p.Keysight == nil {
 		return cases, err
 	}
@@ -151,9 +152,9 @@ func (p *planned) placesNote(ranks []plan.Rank, places []int) plan.Note {
 	return plan.Note{Text: text}
 }
 
-func (p *planned) checker(cluster *fabric.Cluster, rec *result.Recorder) *fabric.Checker {
+func (p *planned) checker(hosts *cluster.Cluster, rec *result.Recorder) *precheck.Checker {
 	traffic := p.asked.Without(slices.Concat(portOptions, spec.FabricOptions(), []*spec.Option{spec.MinBandwidth.Option, spec.Pace.Option, spec.Repeat.Option})...)
-	return &fabric.Checker{Cluster: cluster, Recorder: rec, Spec: traffic}
+	return &precheck.Checker{Cluster: hosts, Recorder: rec, Spec: traffic}
 }
 
 // hostSpec is what the hosts are surveyed with. It has a limit if any job does.

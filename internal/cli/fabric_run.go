@@ -10,9 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"stride/internal/diagnose"
-	"stride/internal/fabric"
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/launch"
 	"stride/internal/fabric/plan"
+	"stride/internal/fabric/precheck"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -89,8 +90,8 @@ flags override it. A rank is one NIC port, and all of a host's active ports take
 			return recording.emit(cmd, p.describe(ranks, cases, places))
 		}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return p.with(ctx, cmd, rec, fabric.Config{Spec: p.hostSpec(), NeedAll: true}, func(cluster *fabric.Cluster) error {
-				return p.run(ctx, p.checker(cluster, rec))
+			return p.with(ctx, cmd, rec, cluster.Config{Spec: p.hostSpec(), NeedAll: true}, func(hosts *cluster.Cluster) error {
+				return p.run(ctx, p.checker(hosts, rec))
 			})
 		})
 	}
@@ -117,7 +118,7 @@ func planOfFlags(first spec.Spec, beside []string) (*plan.Plan, error) {
 }
 
 // run does the prechecks that the plan enables, and then its tests.
-func (p *planned) run(ctx context.Context, checker *fabric.Checker) error {
+func (p *planned) run(ctx context.Context, checker *precheck.Checker) error {
 	if err := checker.Missing(); err != nil {
 		return err
 	}
@@ -126,7 +127,7 @@ func (p *planned) run(ctx context.Context, checker *fabric.Checker) error {
 		return err
 	}
 	if p.Keysight == nil {
-		return checker.Run(ctx, checker.Recorder, cases)
+		return checker.Run(ctx, cases)
 	}
 	if p.strict {
 		defer checker.Conclude(diagnose.Pass, diagnose.Unknown, diagnose.Warn, diagnose.Fail)
@@ -141,7 +142,7 @@ func (p *planned) run(ctx context.Context, checker *fabric.Checker) error {
 	if err := checker.Stopper(); err != nil {
 		return err
 	}
-	if err := checker.Run(ctx, checker.Recorder, cases); err != nil || !p.Keysight.Checks.PFCIncast {
+	if err := checker.Run(ctx, cases); err != nil || !p.Keysight.Checks.PFCIncast {
 		return err
 	}
 	return checker.PFCIncast(ctx)
@@ -173,8 +174,8 @@ PLAN adds its link speed, MTU, PFC priority and DCQCN state, which are checked a
 			return err
 		}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return p.with(ctx, cmd, rec, fabric.Config{Spec: *p.asked}, func(cluster *fabric.Cluster) error {
-				checker := p.checker(cluster, rec)
+			return p.with(ctx, cmd, rec, cluster.Config{Spec: *p.asked}, func(hosts *cluster.Cluster) error {
+				checker := p.checker(hosts, rec)
 				checker.CrossRail = *crossRail
 				return p.check(ctx, checker)
 			})
@@ -184,7 +185,7 @@ PLAN adds its link speed, MTU, PFC priority and DCQCN state, which are checked a
 }
 
 // check runs every precheck. Without a plan it goes on with the hosts that are there.
-func (p *planned) check(ctx context.Context, checker *fabric.Checker) error {
+func (p *planned) check(ctx context.Context, checker *precheck.Checker) error {
 	judged := []diagnose.Outcome{diagnose.Pass, diagnose.Fail}
 	if p.strict {
 		judged = append(judged, diagnose.Unknown, diagnose.Warn)
@@ -207,7 +208,7 @@ func (p *planned) check(ctx context.Context, checker *fabric.Checker) error {
 	}
 	if i := slices.IndexFunc(cases, func(c plan.Case) bool { return c[0].Pattern == spec.Incast }); i >= 0 && checker.Stopper() == nil {
 		cases[i][0].Points = cases[i][0].Points[:1]
-		if err := checker.Run(ctx, checker.Recorder, cases[i:i+1]); err != nil {
+		if err := checker.Run(ctx, cases[i:i+1]); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/fabric"
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/scan"
@@ -30,7 +30,7 @@ compared with the others. A bad or unreachable host exits 3.`,
   stride fabric scan --full --min-bw 90% --failed-hosts bad.txt`,
 	}
 	l, flags := addLaunchFlags(cmd), cmd.Flags()
-	options := fabric.ScanOptions{Config: scan.Config{Rounds: scan.FewRounds, Tolerance: 0.2}}
+	options := scan.Defaults()
 	full := flags.Bool("full", false, "test every pair of a rail, in N-1 rounds, rather than 3 rounds")
 	flags.BoolVar(&options.CrossRail, "cross-rail", false, "also test pairs between rails")
 	flags.Func("tolerance", "`SHARE` by which a flow may fall short of the typical one (default 20%)", func(text string) error {
@@ -46,7 +46,7 @@ compared with the others. A bad or unreachable host exits 3.`,
 	asked := addOptionFlags(cmd, slices.Concat(portOptions, plan.Transport)...)
 	flags.VarP(optionFlag{spec.Size.Option, asked}, spec.Size.Name, spec.Size.Short, "message size (default 64K)")
 	reword(cmd, map[*spec.Option]string{
-		spec.Duration.Option:     fmt.Sprintf("time of each flow (default %v)", fabric.ScanDuration),
+		spec.Duration.Option:     fmt.Sprintf("time of each flow (default %v)", scan.Duration),
 		spec.MinBandwidth.Option: "exit 3 where a port or a whole rail is below this: 380Gb/s, 48GB/s or 90% of the ceiling",
 	})
 	recording := addRecordingFlags(cmd)
@@ -62,8 +62,8 @@ compared with the others. A bad or unreachable host exits 3.`,
 			return err
 		}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return l.with(ctx, cmd, rec, fabric.Config{Spec: *asked, Doctor: true}, func(cluster *fabric.Cluster) error {
-				failed, err := cluster.Scan(ctx, rec, options)
+			return l.with(ctx, cmd, rec, cluster.Config{Spec: *asked, Doctor: true}, func(hosts *cluster.Cluster) error {
+				failed, err := scan.Run(ctx, hosts, rec, options)
 				if err != nil || *failedFile == "" {
 					return err
 				}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"stride/internal/engine"
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/protocol"
@@ -48,11 +50,11 @@ func (a *attempt) load(ctx context.Context) error {
 	for _, flow := range a.point.Shape.Flows {
 		own[flow.From], own[flow.To] = append(own[flow.From], flow), append(own[flow.To], flow)
 	}
-	return each(ctx, a.active, func(ctx context.Context, m *member) error {
+	return cluster.Each(ctx, a.active, func(ctx context.Context, m *member) error {
 		shape, _ := a.shape()
 		shape.Flows = own[m.number]
-		_, err := ask(ctx, m.node, protocol.Load, protocol.LoadRequest{Session: m.session, Shape: shape, Rank: m.number, MessageBytes: a.point.MessageBytes})
-		return m.blame(err)
+		_, err := cluster.Ask(ctx, m.Node, protocol.Load, protocol.LoadRequest{Session: m.session, Shape: shape, Rank: m.number, MessageBytes: a.point.MessageBytes})
+		return m.Blame(err)
 	})
 }
 
@@ -60,12 +62,11 @@ func (a *attempt) load(ctx context.Context) error {
 // own error comes first, and lets all that is in flight towards one port crawl.
 func (a *attempt) stall() time.Duration {
 	const crawl = 2 << 20 // bytes a second
-	retries := time.Duration(spec.Retries.Of(a.resolved)+1) * 4096 << spec.QPTimeout.Of(a.resolved)
 	sharers := 0
 	for _, m := range a.active {
 		sharers = max(sharers, m.firstOut[len(m.to)], m.firstIn[len(m.from)])
 	}
-	return cmp.Or(spec.Timeout.Of(a.Spec), 8*time.Second+2*retries+time.Duration(a.point.MessageBytes*uint64(sharers)/crawl)*time.Second)
+	return cmp.Or(spec.Timeout.Of(a.Spec), 8*time.Second+2*engine.RetryTime(a.resolved)+time.Duration(a.point.MessageBytes*uint64(sharers)/crawl)*time.Second)
 }
 
 // pace is a member's bytes per second, or 0.
@@ -81,7 +82,7 @@ func (j *job) pace(m *member, messageBytes uint64) (float64, error) {
 	if pacing.Percent == 0 {
 		return 0, nil
 	}
-	line := cmp.Or(j.ceiling(messageBytes, m).WireGbps, m.port.RateGbps, pacing.LineGbps)
+	line := cmp.Or(j.ceiling(messageBytes, m).WireGbps, m.Port.RateGbps, pacing.LineGbps)
 	if line == 0 {
 		return 0, &spec.Error{Reason: fmt.Sprintf("portTransmit: %s has no known line rate to take a share of; give the plan a link_speed", m)}
 	}
@@ -100,25 +101,25 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 		request.Duration, request.Gap = a.duration, a.Pacing[m.number].Gap
 	}
 	if start != 0 {
-		request.Start = start + m.node.offset + int64(a.delay+a.Pacing[m.number].Delay)
+		request.Start = start + m.Node.Offset + int64(a.delay+a.Pacing[m.number].Delay)
 	}
-	reply, err := protocol.Run.Call(ctx, m.node.client, request)
+	reply, err := protocol.Run.Call(ctx, m.Node.Client, request)
 	if reply.Started != 0 && start != 0 {
-		reply.Started, reply.Ended = reply.Started-m.node.offset, reply.Ended-m.node.offset
+		reply.Started, reply.Ended = reply.Started-m.Node.Offset, reply.Ended-m.Node.Offset
 	}
 	switch failure := reply.Failure; {
 	case err != nil:
-		return reply, m.blame(err)
+		return reply, m.Blame(err)
 	case failure == nil && len(reply.Flows) != len(m.to):
-		return protocol.RunReply{}, m.blame(errors.New("its agent reported other flows than it was given; run the same release everywhere"))
+		return protocol.RunReply{}, m.Blame(errors.New("its agent reported other flows than it was given; run the same release everywhere"))
 	case failure == nil:
 		return reply, nil
 	case failure.Cancelled:
-		return reply, cmp.Or(context.Cause(ctx), m.blame(errors.New("its agent was told to stop")))
+		return reply, cmp.Or(context.Cause(ctx), m.Blame(errors.New("its agent was told to stop")))
 	case failure.Flow != nil && min(failure.Flow.From, failure.Flow.To) >= 0 && max(failure.Flow.From, failure.Flow.To) < len(a.members):
 		return reply, flowFailure{*failure.Flow, fmt.Errorf("%s to %s: %s", a.members[failure.Flow.From], a.members[failure.Flow.To], failure.Message)}
 	default:
-		return reply, m.blame(errors.New(failure.Message))
+		return reply, m.Blame(errors.New(failure.Message))
 	}
 }
 
@@ -144,7 +145,7 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 	}
 	nodes, start := nodesOf(jobs...), int64(0)
 	if !attempts[0].warmUp {
-		lead, err := syncClocks(ctx, nodes)
+		lead, err := cluster.SyncClocks(ctx, nodes)
 		if err != nil {
 			return err
 		}
@@ -154,11 +155,11 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	for _, n := range nodes {
-		defer context.AfterFunc(n.conn.Context(), func() { cancel(fmt.Errorf("%s: %w", n.name, n.lost())) })()
+		defer n.OnLoss(cancel)()
 	}
 	done := make(chan error, 1)
 	go func() {
-		done <- each(ctx, parts, func(ctx context.Context, p part) (err error) {
+		done <- cluster.Each(ctx, parts, func(ctx context.Context, p part) (err error) {
 			p.attempt.replies[p.member.number], err = p.attempt.run(ctx, p.member, start, p.stall)
 			return err
 		})
@@ -188,16 +189,4 @@ func (a *attempt) window() (began, ended int64) {
 func (a *attempt) took() time.Duration {
 	began, ended := a.window()
 	return time.Duration(max(1, ended-began))
-}
-
-// rootCause calls the roll after a failure. A dead host's peers fail before its silence is noticed, and it is the better answer.
-func rootCause(ctx context.Context, nodes []*node, err error) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	all(nodes, func(_ int, n *node) { _, _ = ask(ctx, n, protocol.Clock, protocol.Nothing{}) })
-	if lost := (&Cluster{nodes: nodes}).Missing(); lost != nil {
-		return fmt.Errorf("lost %w", lost)
-	}
-	return err
 }

@@ -3,6 +3,8 @@ package fabric
 import (
 	"slices"
 
+	"stride/internal/fabric/cluster"
+	"stride/internal/fabric/hostlist"
 	"stride/internal/result"
 )
 
@@ -16,12 +18,12 @@ func (j *job) recordGPUs() {
 			if hosts[kind] == nil {
 				kinds = append(kinds, kind)
 			}
-			hosts[kind] = append(hosts[kind], m.node.name)
+			hosts[kind] = append(hosts[kind], m.Node.Name)
 		}
 	}
 	j.settings = slices.DeleteFunc(slices.Clone(j.settings), func(s result.Setting) bool { return s.Name == name })
 	for _, kind := range kinds {
-		j.settings = append(j.settings, result.Setting{Name: name, Value: kind, Source: result.FromFlag, Why: "on " + shortList(hosts[kind])})
+		j.settings = append(j.settings, result.Setting{Name: name, Value: kind, Source: result.FromFlag, Why: "on " + hostlist.Brief(hosts[kind])})
 	}
 }
 
@@ -29,9 +31,9 @@ func (j *job) gpuFindings() []result.Finding {
 	var findings []result.Finding
 	for _, m := range j.active {
 		for _, finding := range m.opened.Findings {
-			finding.Host = m.node.name
+			finding.Host = m.Node.Name
 			findings = append(findings, finding)
 		}
 	}
-	return condense(findings)
+	return cluster.Condense(j.Name, findings)
 }

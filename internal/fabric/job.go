@@ -5,11 +5,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"stride/internal/diagnose"
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/protocol"
@@ -32,7 +32,7 @@ type job struct {
 
 // member is a rank in a job.
 type member struct {
-	*rank
+	*cluster.Rank
 	number  int
 	session protocol.Session
 	end     route.End
@@ -42,11 +42,11 @@ type member struct {
 	opened            protocol.OpenReply
 }
 
-// plan works out a workload's flows, addresses and settings. It sends nothing.
-func (c *Cluster) plan(w plan.Workload) (*job, error) {
+// planJob works out a workload's flows, addresses and settings. It sends nothing.
+func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 	j := &job{Workload: w}
 	for number, index := range w.Ranks {
-		m := &member{rank: c.ranks[index], number: number, session: protocol.Session(c.sessions.Add(1))}
+		m := &member{Rank: c.Ranks[index], number: number, session: c.NewSession()}
 		m.to, m.from = pattern.Peers(w.Points[0].Shape.Steps(number))
 		if j.members = append(j.members, m); len(m.to)+len(m.from) > 0 {
 			j.active = append(j.active, m)
@@ -58,10 +58,10 @@ func (c *Cluster) plan(w plan.Workload) (*job, error) {
 	for _, m := range j.active {
 		// A port keeps one address for all its flows: the one that suits its first peer.
 		peer := j.members[slices.Concat(m.to[:min(1, len(m.to))], m.from[:min(1, len(m.from))])[0]]
-		if m.port.Protocol != j.active[0].port.Protocol {
+		if m.Port.Protocol != j.active[0].Port.Protocol {
 			peer = j.active[0]
 		}
-		choice, err := route.Choose(w.Spec, &m.offer, &peer.offer)
+		choice, err := route.Choose(w.Spec, &m.Offer, &peer.Offer)
 		if err != nil {
 			return nil, err
 		}
@@ -74,7 +74,7 @@ func (c *Cluster) plan(w plan.Workload) (*job, error) {
 		m.firstOut = j.firstQPs(m.to, func(peer int) pattern.Flow { return pattern.Flow{From: m.number, To: peer} })
 		m.firstIn = j.firstQPs(m.from, func(peer int) pattern.Flow { return pattern.Flow{From: peer, To: m.number} })
 		out, in := m.firstOut[len(m.to)], m.firstIn[len(m.from)]
-		if limit := min(spec.MaxQPs/len(m.node.ranks), m.device.Limits.QPs); out+in > limit {
+		if limit := min(spec.MaxQPs/len(m.Node.Ranks), m.Device.Limits.QPs); out+in > limit {
 			return nil, spec.QPs.Errorf("%s would need %d QPs, and its limit is %d; use fewer QPs or ranks", m, out+in, limit)
 		}
 		j.flows, j.qps = j.flows+len(m.to), j.qps+out
@@ -107,11 +107,11 @@ func (j *job) resolve() error {
 	request := tuning.Request{Asked: spec.Size.Set(plan.Writes(j.Spec).Without(spec.Pace.Option), j.messageSizes())}
 	fanOut := 1
 	for _, m := range j.active {
-		request.Ends, fanOut = append(request.Ends, tuning.End{Host: m.node.name, Device: m.device, Port: m.port}), max(fanOut, len(m.to))
+		request.Ends, fanOut = append(request.Ends, tuning.End{Host: m.Node.Name, Device: m.Device, Port: m.Port}), max(fanOut, len(m.to))
 	}
-	if j.MTU > 0 && !spec.MTU.In(j.Spec) && j.active[0].port.Protocol != rdma.IWARP {
-		narrowest := slices.MinFunc(j.active, func(a, b *member) int { return a.port.MTU - b.port.MTU })
-		request.Asked = spec.MTU.Set(request.Asked, min(j.MTU, narrowest.port.MTU))
+	if j.MTU > 0 && !spec.MTU.In(j.Spec) && j.active[0].Port.Protocol != rdma.IWARP {
+		narrowest := slices.MinFunc(j.active, func(a, b *member) int { return a.Port.MTU - b.Port.MTU })
+		request.Asked = spec.MTU.Set(request.Asked, min(j.MTU, narrowest.Port.MTU))
 	}
 	tuned, err := tuning.Resolve(request)
 	if err != nil {
@@ -151,15 +151,15 @@ func (j *job) listedQPs() (count int) {
 	return count
 }
 
-func (j *job) nodes() []*node { return nodesOf(j) }
+func (j *job) nodes() []*cluster.Node { return nodesOf(j) }
 
-func nodesOf(jobs ...*job) []*node {
-	var nodes []*node
-	seen := map[*node]bool{}
+func nodesOf(jobs ...*job) []*cluster.Node {
+	var nodes []*cluster.Node
+	seen := map[*cluster.Node]bool{}
 	for _, j := range jobs {
 		for _, m := range j.active {
-			if !seen[m.node] {
-				seen[m.node], nodes = true, append(nodes, m.node)
+			if !seen[m.Node] {
+				seen[m.Node], nodes = true, append(nodes, m.Node)
 			}
 		}
 	}
@@ -176,15 +176,15 @@ func sizesOf(first []int) []int {
 
 // connect makes the job's QPs. Ranks on the crowded machines will sleep rather than poll. Close the job whatever it returns.
 func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
-	err := each(ctx, j.active, func(ctx context.Context, m *member) (err error) {
-		m.opened, err = ask(ctx, m.node, protocol.Open, protocol.OpenRequest{
+	err := cluster.Each(ctx, j.active, func(ctx context.Context, m *member) (err error) {
+		m.opened, err = cluster.Ask(ctx, m.Node, protocol.Open, protocol.OpenRequest{
 			Session: m.session, End: m.end, Spec: j.resolved, Out: sizesOf(m.firstOut), In: sizesOf(m.firstIn),
-			MessageBytes: slices.Max(j.messageSizes()), Sleep: crowded[m.machine()] || spec.Events.Of(j.Spec),
+			MessageBytes: slices.Max(j.messageSizes()), Sleep: crowded[m.Machine()] || spec.Events.Of(j.Spec),
 		})
 		if in := m.firstIn[len(m.from)]; err == nil && (len(m.opened.Out) != m.firstOut[len(m.to)] || len(m.opened.In) != in || len(m.opened.Sinks) != in) {
 			err = errors.New("its agent made other QPs than were asked for; run the same release everywhere")
 		}
-		return m.blame(err)
+		return m.Blame(err)
 	})
 	if err != nil {
 		return err
@@ -193,7 +193,7 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 	var ticket rdma.Ticket
 	_, _ = rand.Read(ticket[:]) // never fails
 	timeout := cmp.Or(spec.Timeout.Of(j.Spec), 10*time.Second+time.Duration(j.qps)*10*time.Millisecond)
-	return each(ctx, j.active, func(ctx context.Context, m *member) error {
+	return cluster.Each(ctx, j.active, func(ctx context.Context, m *member) error {
 		request := protocol.ConnectRequest{Session: m.session, Ticket: ticket, Timeout: timeout}
 		for _, peer := range m.to {
 			_, receiver := j.ends(m, j.members[peer])
@@ -203,8 +203,8 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 			sender, _ := j.ends(j.members[peer], m)
 			request.In = append(request.In, sender)
 		}
-		_, err := protocol.Connect.Call(ctx, m.node.client, request)
-		return m.blame(err)
+		_, err := protocol.Connect.Call(ctx, m.Node.Client, request)
+		return m.Blame(err)
 	})
 }
 
@@ -231,17 +231,10 @@ func (j *job) listed(from, to *member) []plan.QP {
 	return qps
 }
 
-func (r *rank) blame(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", r, err)
-}
-
 // close releases the job's QPs. A host that cannot has a worse problem, which the next call to it shows.
 func (j *job) close(ctx context.Context) {
 	if ctx.Err() == nil {
-		all(j.active, func(_ int, m *member) { _, _ = ask(ctx, m.node, protocol.Close, m.session) })
+		cluster.All(j.active, func(_ int, m *member) { _, _ = cluster.Ask(ctx, m.Node, protocol.Close, m.session) })
 	}
 }
 
@@ -249,20 +242,20 @@ func (j *job) close(ctx context.Context) {
 func (j *job) ceiling(messageBytes uint64, members ...*member) diagnose.Ceiling {
 	rails := make([]diagnose.Rail, len(members))
 	for i, m := range members {
-		end := diagnose.End{Facts: &m.node.Offer.Facts, Device: m.end.Device, Port: m.end.Port, GID: m.end.GID}
+		end := diagnose.End{Facts: &m.Node.Offer.Facts, Device: m.end.Device, Port: m.end.Port, GID: m.end.GID}
 		rails[i] = diagnose.Rail{Client: end, Server: end, MTU: spec.MTU.Of(j.resolved)}
 	}
 	// Buffers on a GPU change which PCIe links the data crosses.
-	return diagnose.CeilingOf(j.resolved.Merge(members[0].node.choices), messageBytes, rails...)
+	return diagnose.CeilingOf(j.resolved.Merge(members[0].Node.Choices), messageBytes, rails...)
 }
 
 // ceilingBesideSiblings is a port's ceiling while all of its host's ports run, since they may share PCIe links.
 func (j *job) ceilingBesideSiblings(messageBytes uint64, own *member) float64 {
 	var siblings []*member
 	apart := 0.0
-	for _, r := range own.node.ranks {
-		sibling := &member{rank: r, end: own.end}
-		sibling.end.Device, sibling.end.Port = r.device.Name, r.port.Number
+	for _, r := range own.Node.Ranks {
+		sibling := &member{Rank: r, end: own.end}
+		sibling.end.Device, sibling.end.Port = r.Device.Name, r.Port.Number
 		if alone := j.ceiling(messageBytes, sibling).Gbps; alone > 0 {
 			siblings, apart = append(siblings, sibling), apart+alone
 		}
@@ -281,10 +274,10 @@ func (j *job) labels() []result.QPLabel {
 			for i, qp := range j.listed(m, j.members[peer]) {
 				if len(labels) < result.MaxLabels && qp.Number+qp.AskedPort > 0 {
 					labels = append(labels, result.QPLabel{
-						From: m.node.name, To: j.members[peer].node.name, AskedQPN: qp.Number, QPN: m.opened.Out[m.firstOut[flow]+i].QPN,
+						From: m.Node.Name, To: j.members[peer].Node.Name, AskedQPN: qp.Number, QPN: m.opened.Out[m.firstOut[flow]+i].QPN,
 						AskedUDPPort: qp.AskedPort, UDPPort: qp.UDPPort,
 					})
-					if m.port.Protocol == rdma.RoCE || m.port.Protocol == rdma.IWARP {
+					if m.Port.Protocol == rdma.RoCE || m.Port.Protocol == rdma.IWARP {
 						labels[len(labels)-1].DSCP = new(qp.TrafficClass >> 2)
 					}
 				}

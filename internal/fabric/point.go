@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"stride/internal/fabric/cluster"
+	"stride/internal/fabric/ledger"
 	"stride/internal/fabric/pattern"
 	"stride/internal/latency"
 	"stride/internal/result"
@@ -14,22 +16,22 @@ import (
 
 // summarise turns an attempt into a point. After a failure the point is partial: it keeps the flows
 // that finished, and has no figure for the job as a whole.
-func (a *attempt) summarise(counted counts, failure error) (result.Point, []result.Flow) {
-	ranks := make([]*rank, len(a.active))
+func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point, []result.Flow) {
+	ranks := make([]*cluster.Rank, len(a.active))
 	for i, m := range a.active {
-		ranks[i] = m.rank
+		ranks[i] = m.Rank
 	}
-	books, times := newLedger(ranks), latency.New()
+	books, times := ledger.New(ranks), latency.New()
 	sent, received := make([]uint64, len(a.members)), make([]uint64, len(a.members))
 	for _, m := range a.active {
 		reply := a.replies[m.number]
 		for flow, peer := range m.to {
 			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
 				tally := reply.Flows[flow].FlowTally
-				books.delivered(m.rank, a.members[peer].rank, tally)
+				books.Delivered(m.Rank, a.members[peer].Rank, tally)
 				sent[m.number], received[peer] = sent[m.number]+tally.Bytes, received[peer]+tally.Bytes
 			} else {
-				books.unfinished(m.rank, a.members[peer].rank, causeOn(m, a.members[peer], failure))
+				books.Unfinished(m.Rank, a.members[peer].Rank, causeOn(m, a.members[peer], failure))
 			}
 		}
 		var own latency.Histogram
@@ -37,16 +39,16 @@ func (a *attempt) summarise(counted counts, failure error) (result.Point, []resu
 			times.Merge(&own)
 		}
 	}
-	fabric := books.summary(a.Pattern, a.point.MessageBytes, counted)
+	fabric := books.Summary(a.Pattern, a.point.MessageBytes, counted)
 	fabric.QPs, fabric.Labels = a.qps, a.labels()
 	point := result.Point{SizeBytes: a.point.Size, Fabric: fabric, Partial: failure != nil}
 	if point.Partial {
-		return point, books.kept()
+		return point, books.Kept()
 	}
 
 	seconds := a.took().Seconds()
 	point.Traffic = result.Traffic{
-		Messages: books.messages, Seconds: seconds, BandwidthGbps: float64(books.bytes) * 8 / 1e9 / seconds, MessagesPerSecond: float64(books.messages) / seconds,
+		Messages: books.Messages, Seconds: seconds, BandwidthGbps: float64(books.Bytes) * 8 / 1e9 / seconds, MessagesPerSecond: float64(books.Messages) / seconds,
 	}
 	_, iterations := a.shape()
 	if a.duration == 0 {
@@ -55,16 +57,16 @@ func (a *attempt) summarise(counted counts, failure error) (result.Point, []resu
 	// The busiest port's rate is nccl-tests' busbw wherever that is defined.
 	for _, m := range a.active {
 		fabric.BusBandwidth = max(fabric.BusBandwidth, float64(max(sent[m.number], received[m.number]))/1e9/seconds)
-		fabric.ClockErrorSeconds = max(fabric.ClockErrorSeconds, 2*float64(m.node.doubt)/1e9)
+		fabric.ClockErrorSeconds = max(fabric.ClockErrorSeconds, 2*float64(m.Node.Doubt)/1e9)
 	}
 	fabric.AlgBandwidth = cmp.Or(float64(a.point.Buffer)*float64(iterations)/1e9/seconds, fabric.BusBandwidth)
 	if a.Pattern != spec.Halo3D && a.Pattern != spec.HPL { // their flows are unequal by design
-		fabric.Fairness = books.fairness()
+		fabric.Fairness = books.Fairness()
 	}
 	if ideal, bound := a.idealSeconds(sent, received); ideal > 0 {
 		fabric.IdealPercent, point.CeilingGbps, point.CeilingBound = 100*ideal/seconds, point.BandwidthGbps*seconds/ideal, bound
 	}
-	return point, books.kept()
+	return point, books.Kept()
 }
 
 // fellShort reports whether signs of congestion need explaining. An incast is meant to cause them.
@@ -79,8 +81,8 @@ func causeOn(from, to *member, failure error) error {
 		return failed
 	}
 	for _, m := range []*member{from, to} {
-		if m.node.lost() != nil {
-			return fmt.Errorf("lost %s", m.node.name)
+		if m.Node.Lost() != nil {
+			return fmt.Errorf("lost %s", m.Node.Name)
 		}
 	}
 	return nil
@@ -102,8 +104,8 @@ func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound 
 	var groups [][]*member
 	hosts := map[string]int{}
 	for _, m := range a.active {
-		name := m.node.name
-		if m.shared {
+		name := m.Node.Name
+		if m.Shared {
 			name = "" // local ranks have names of their own, and one host
 		}
 		if _, known := hosts[name]; !known {

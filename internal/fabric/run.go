@@ -1,3 +1,5 @@
+// Package fabric runs traffic among the ranks of a cluster: it connects them, starts them together
+// and merges what they measured. Only one goroutine touches the recorder.
 package fabric
 
 import (
@@ -6,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/protocol"
 	"stride/internal/result"
@@ -17,14 +20,14 @@ const counterLag = 15 * time.Millisecond
 
 // Run measures the cases in turn. It refuses what the devices cannot do before any traffic. A case
 // that fails is recorded and the rest go on, unless a host was lost.
-func (c *Cluster) Run(ctx context.Context, rec *result.Recorder, cases []plan.Case) error {
+func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, cases []plan.Case) error {
 	for _, workloads := range cases {
-		if _, err := c.planCase(workloads); err != nil {
+		if _, err := planCase(c, workloads); err != nil {
 			return err
 		}
 	}
 	for _, workloads := range cases {
-		jobs, err := c.planCase(workloads)
+		jobs, err := planCase(c, workloads)
 		if err != nil {
 			return err
 		}
@@ -46,10 +49,10 @@ func (c *Cluster) Run(ctx context.Context, rec *result.Recorder, cases []plan.Ca
 	return nil
 }
 
-func (c *Cluster) planCase(workloads plan.Case) ([]*job, error) {
+func planCase(c *cluster.Cluster, workloads plan.Case) ([]*job, error) {
 	var jobs []*job
 	for _, w := range workloads {
-		j, err := c.plan(w)
+		j, err := planJob(c, w)
 		for i := 0; err == nil && i < len(j.active); i++ {
 			_, err = j.pace(j.active[i], w.Points[0].MessageBytes)
 		}
@@ -62,7 +65,7 @@ func (c *Cluster) planCase(workloads plan.Case) ([]*job, error) {
 }
 
 func (j *job) test(name string) result.Test {
-	oneMachine := !slices.ContainsFunc(j.active, func(m *member) bool { return m.machine() != j.active[0].machine() })
+	oneMachine := !slices.ContainsFunc(j.active, func(m *member) bool { return m.Machine() != j.active[0].Machine() })
 	return result.Test{Name: name, Spec: j.Spec, Settings: j.settings, Loopback: oneMachine}
 }
 
@@ -75,23 +78,23 @@ type caseRun struct {
 }
 
 func (r *caseRun) measure(ctx context.Context) error {
-	var ranks []*rank
+	var ranks []*cluster.Rank
 	repeats := 1
 	for _, j := range r.jobs {
 		repeats = max(repeats, spec.Repeat.Of(j.Spec))
 		for _, m := range j.active {
-			ranks = append(ranks, m.rank)
+			ranks = append(ranks, m.Rank)
 		}
 	}
-	sleepers := crowded(ranks)
+	sleepers := cluster.Crowded(ranks)
 	for _, j := range r.jobs {
 		defer j.close(ctx)
 		r.current = []result.Test{j.test(j.Name)}
-		if sleepers[j.active[0].machine()] && !spec.Events.Of(j.Spec) {
+		if sleepers[j.active[0].Machine()] && !spec.Events.Of(j.Spec) {
 			j.settings = append(j.settings, result.Setting{Name: spec.Events.Key(), Value: "true", Source: result.FromDefault, Why: "there are fewer than two cores for each rank"})
 		}
 		if err := j.connect(ctx, sleepers); err != nil {
-			return rootCause(ctx, j.nodes(), err)
+			return cluster.RootCause(ctx, j.nodes(), err)
 		}
 	}
 	for repeat := 1; repeat <= repeats; repeat++ {
@@ -99,7 +102,7 @@ func (r *caseRun) measure(ctx context.Context) error {
 		for _, j := range r.jobs {
 			r.current = []result.Test{j.test(j.Name)}
 			r.rec.StartTest(r.current[0])
-			r.rec.AddFindings(inTest(j.Name, j.gpuFindings())...)
+			r.rec.AddFindings(j.gpuFindings()...)
 			for _, point := range j.Points {
 				a, err := r.alone(ctx, j, point, repeat)
 				if err != nil {
@@ -171,7 +174,7 @@ func jobsOf(attempts []*attempt) []*job {
 func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) error {
 	first, nodes := attempts[0], nodesOf(jobsOf(attempts)...)
 	if !first.warmUp {
-		readCounters(ctx, nodes, false)
+		cluster.ReadCounters(ctx, nodes, false)
 	}
 	sender := first.active[slices.IndexFunc(first.active, func(m *member) bool { return len(m.to) > 0 })]
 	began := time.Now()
@@ -180,12 +183,12 @@ func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) err
 		if first.duration > 0 {
 			progress.Share = min(1, progress.Seconds/first.duration.Seconds())
 		} else {
-			progress.Share, _ = ask(ctx, sender.node, protocol.Progress, sender.session) // the run itself reports a failure
+			progress.Share, _ = cluster.Ask(ctx, sender.Node, protocol.Progress, sender.session) // the run itself reports a failure
 		}
 		r.rec.Progress(progress)
 	})
 	if err != nil {
-		return rootCause(ctx, nodes, err)
+		return cluster.RootCause(ctx, nodes, err)
 	}
 	return nil
 }
@@ -194,7 +197,7 @@ func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) err
 func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []*attempt, attempts ...*attempt) error {
 	time.Sleep(counterLag)
 	slow := failure == nil && len(attempts) == 1 && attempts[0].fellShort()
-	counted, findings := readCounters(ctx, nodesOf(jobsOf(attempts)...), slow)
+	counted, findings := cluster.ReadCounters(ctx, nodesOf(jobsOf(attempts)...), slow)
 	for i, a := range attempts {
 		if a.replies == nil {
 			continue
@@ -215,7 +218,7 @@ func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []
 		if spec.MinBandwidth.In(a.Spec) {
 			r.rec.AddChecks(judge(point, spec.MinBandwidth.Of(a.Spec)))
 		}
-		r.rec.AddFindings(inTest(point.Test, append(doubts(point), condense(findings)...))...)
+		r.rec.AddFindings(cluster.Condense(point.Test, append(doubts(point), findings...))...)
 		findings = nil
 	}
 	return failure

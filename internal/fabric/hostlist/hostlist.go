@@ -177,3 +177,13 @@ func Compress(hosts []string) string {
 	}
 	return strings.Join(words, ",")
 }
+
+// Brief is a host list that fits in a message.
+func Brief(hosts []string) string {
+	const longest = 200
+	list := Compress(hosts)
+	if len(list) > longest {
+		return fmt.Sprintf("%s... (%d hosts)", list[:longest], len(slices.Compact(slices.Sorted(slices.Values(hosts)))))
+	}
+	return list
+}

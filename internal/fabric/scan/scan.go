@@ -1,228 +1,196 @@
-// Package scan finds the bad port or pair. It plans rounds and judges their rates, and sends nothing
-// itself. A sweep raises suspects; only one that also fails its retests is named.
+// Package scan accepts a cluster, or names what is wrong with it: it inspects the hosts, has package
+// isolate find the bad paths, and records the faults and the verdict.
 package scan
 
 import (
 	"cmp"
 	"context"
-	"maps"
+	"errors"
+	"fmt"
 	"slices"
+	"time"
+
+	"stride/internal/fabric"
+	"stride/internal/fabric/cluster"
+	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/isolate"
+	"stride/internal/fabric/ledger"
+	"stride/internal/fabric/plan"
+	"stride/internal/result"
+	"stride/internal/spec"
 )
 
-// Config says how to scan. Ports are numbered from 0.
-type Config struct {
-	// Rounds bounds the sweep within a rail, and between any two rails.
-	Rounds    int
-	CrossRail bool
-	// Tolerance is the share by which a flow may fall short of the typical one.
-	Tolerance float64
-	// Floors holds, for each rail, the least Gb/s that passes. It may be nil.
-	Floors []float64
-}
-
-// Outcome is one direction of a pair: a rate, or else an error.
-type Outcome struct {
-	From, To int
-	Gbps     float64
-	Err      string
-}
-
-// Fabric runs rounds.
-type Fabric interface {
-	// Round tests the pairs at once. Its error ends the scan.
-	Round(ctx context.Context, pairs []Pair) ([]Outcome, error)
-	// Alive is false once a port's host is lost.
-	Alive(port int) bool
-}
-
-// Nobody stands in a Fault for an end that does not matter.
-const Nobody = -1
-
-// Fault is a path that failed every test: out of a port (To is Nobody), into one (From is Nobody),
-// between two, or, with both Nobody, throughout Rails. It holds the best outcome.
-type Fault struct {
-	Outcome
-	Rails  [2]int
-	Wanted float64
-}
-
-// Verdict is what a scan found.
-type Verdict struct {
-	Faults []Fault
-	// Unsettled counts suspect flows that there were too many of to retest.
-	Unsettled int
-	// Untested lists live ports that no flow ran on.
-	Untested []int
-}
-
+// The names of a scan's tests.
 const (
-	outbound = iota
-	inbound
+	scanTest   = "scan"
+	retestTest = "scan retests"
 )
 
-// tally counts the flows within its rail that passed and failed in one direction of a port.
-type tally struct{ good, bad int }
+// Duration is how long each flow runs, unless the spec says otherwise.
+const Duration = 250 * time.Millisecond
 
-func (t tally) trusted() bool { return t.good > 0 && t.good >= t.bad }
-
-// group is the flows within one rail, or between two, which should all be alike.
-type group struct {
-	// early holds rates until there are enough to say what is typical.
-	early   []Outcome
-	settled bool
-	typical float64
-	floor   float64
-	wanted  float64
-	// failed counts flows without a rate, and failure is one of them.
-	failed  int
-	failure Outcome
+// Options says how to scan. Floors is worked out from the spec.
+type Options struct {
+	isolate.Config
+	Spec spec.Spec
+	// Strict fails the scan on a warning too.
+	Strict bool
 }
 
-// broken is true where several pairs tried and nothing passed.
-func (g *group) broken() bool { return g.typical == 0 && g.failed > 2 }
-
-// Scan is one scan under way: Sweep, then Retest.
-type Scan struct {
-	fabric Fabric
-	config Config
-	rails  [][]int
-	railOf map[int]int
-
-	groups    map[[2]int]*group
-	tallies   [][2]tally
-	tried     []bool
-	suspects  []Outcome
-	unsettled int
+// Defaults is a scan of a few rounds.
+func Defaults() Options {
+	return Options{Config: isolate.Config{Rounds: isolate.FewRounds, Tolerance: 0.2}}
 }
 
-// New plans a scan of the ports in rails.
-func New(fabric Fabric, rails [][]int, config Config) *Scan {
-	s := &Scan{fabric: fabric, config: config, rails: rails, railOf: map[int]int{}, groups: map[[2]int]*group{}}
-	ports := 0
-	for number, rail := range rails {
-		for _, port := range rail {
-			s.railOf[port], ports = number, max(ports, port+1)
+// scanRun is a scan under way.
+type scanRun struct {
+	*fabric.Pairs
+	size  uint64
+	rec   *result.Recorder
+	asked spec.Spec
+	rails [][]int
+	// sample is one pair, whose settings stand for all.
+	sample fabric.Outline
+	// failed holds the hosts that a fault lies with.
+	failed []string
+}
+
+func newScanRun(c *cluster.Cluster, rec *result.Recorder, asked spec.Spec) *scanRun {
+	size, duration := plan.Writes(asked).Sizes()[0], Duration
+	if spec.Duration.In(asked) {
+		duration = spec.Duration.Of(asked)
+	}
+	return &scanRun{Pairs: fabric.NewPairs(c, asked, size, duration), size: size, rec: rec, asked: asked, rails: c.Rails()}
+}
+
+// Run finds the bad hosts, ports and pairs, and returns the hosts that are at fault.
+func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options Options) (failed []string, err error) {
+	s := newScanRun(c, rec, options.Spec)
+	warnings := s.inspectHosts()
+	var verdict isolate.Verdict
+	if rail := slices.IndexFunc(s.rails, func(rail []int) bool { return len(rail) > 1 }); rail >= 0 {
+		s.sample, err = s.Outline(isolate.Pair{A: s.rails[rail][0], B: s.rails[rail][1]})
+		if _, mistake := errors.AsType[*spec.Error](err); mistake {
+			return nil, err
 		}
 	}
-	s.tallies, s.tried = make([][2]tally, ports), make([]bool, ports)
-	return s
-}
-
-// Sweep runs the scheduled rounds, less the pairs of lost hosts.
-func (s *Scan) Sweep(ctx context.Context) error {
-	for pairs := range Schedule(s.rails, s.config) {
-		pairs = slices.DeleteFunc(pairs, func(pair Pair) bool { return !s.alive(pair.A, pair.B) })
-		outcomes, err := s.fabric.Round(ctx, pairs)
-		if err != nil {
-			return err
-		}
-		for _, outcome := range outcomes {
-			s.take(outcome)
-		}
-		for rails, group := range s.groups {
-			if len(group.early) >= FewRounds*len(s.rails[rails[0]]) {
-				s.settle(group)
-			}
-		}
-	}
-	for _, group := range s.groups {
-		s.settle(group)
-	}
-	return nil
-}
-
-func (s *Scan) alive(a, b int) bool { return s.fabric.Alive(a) && s.fabric.Alive(b) }
-
-func (s *Scan) groupOf(flow Outcome) *group {
-	from, to := s.railOf[flow.From], s.railOf[flow.To]
-	key := [2]int{min(from, to), max(from, to)}
-	if s.groups[key] == nil {
-		s.groups[key] = &group{}
-		if s.config.Floors != nil {
-			s.groups[key].floor = min(s.config.Floors[from], s.config.Floors[to])
-		}
-	}
-	return s.groups[key]
-}
-
-func (s *Scan) take(flow Outcome) {
-	switch group := s.groupOf(flow); {
-	case !s.alive(flow.From, flow.To):
-	case flow.Err != "":
-		group.failed, group.failure = group.failed+1, flow
-		s.judge(flow, false)
-	case group.settled:
-		s.judge(flow, flow.Gbps >= group.wanted)
-	default:
-		group.early = append(group.early, flow)
-	}
-}
-
-// settle fixes the typical rate: the median, or the upper quartile where one bad port is in half the flows.
-func (s *Scan) settle(g *group) {
-	if len(g.early) == 0 {
-		return
-	}
-	slices.SortFunc(g.early, func(a, b Outcome) int { return cmp.Compare(a.Gbps, b.Gbps) })
-	middle := len(g.early) / 2
-	if len(g.early) < 8*FewRounds {
-		middle = len(g.early) * 3 / 4
-	}
-	g.settled, g.typical = true, g.early[middle].Gbps
-	// Below its floor, the group as a whole is at fault, and ports are judged against each other.
-	if g.wanted = g.typical * (1 - s.config.Tolerance); g.typical >= g.floor {
-		g.wanted = max(g.wanted, g.floor)
-	}
-	for _, flow := range g.early {
-		s.judge(flow, flow.Gbps >= g.wanted)
-	}
-	g.early = nil
-}
-
-func (s *Scan) judge(flow Outcome, passed bool) {
-	const maxSuspects, plenty = 1 << 18, 32
-	s.tried[flow.From], s.tried[flow.To] = true, true
-	explained := false
-	if s.railOf[flow.From] == s.railOf[flow.To] {
-		for _, count := range []*tally{&s.tallies[flow.From][outbound], &s.tallies[flow.To][inbound]} {
-			if passed {
-				count.good++
-			} else {
-				count.bad++
-			}
-			explained = explained || count.bad > plenty && !count.trusted()
-		}
-	}
-	switch {
-	case passed || explained:
-	case len(s.suspects) < maxSuspects:
-		s.suspects = append(s.suspects, flow)
-	default:
-		s.unsettled++
-	}
-}
-
-// Retest settles what the sweep left in doubt. After an error the verdict holds what was settled by then.
-func (s *Scan) Retest(ctx context.Context) (Verdict, error) {
-	var verdict Verdict
-	for _, rails := range slices.SortedFunc(maps.Keys(s.groups), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
-		if g := s.groups[rails]; g.broken() {
-			verdict.Faults = append(verdict.Faults, Fault{Outcome{Nobody, Nobody, 0, g.failure.Err}, rails, 0})
-		} else if g.settled && g.typical < g.floor {
-			verdict.Faults = append(verdict.Faults, Fault{Outcome{Nobody, Nobody, g.typical, ""}, rails, g.floor})
-		}
-	}
-	faults, err := s.retestPorts(ctx)
+	options.Floors = s.floors()
+	verdict, err = s.sweepAndRetest(ctx, options.Config)
+	s.nameLostHosts()
+	s.nameFaults(verdict.Faults)
 	if err == nil {
-		var pairs []Fault
-		pairs, err = s.retestPairs(ctx, faults)
-		faults = append(faults, pairs...)
+		s.conclude(verdict, options, warnings)
 	}
-	verdict.Faults, verdict.Unsettled = append(verdict.Faults, faults...), s.unsettled
-	for _, port := range slices.Concat(s.rails...) {
-		if !s.tried[port] && s.fabric.Alive(port) {
-			verdict.Untested = append(verdict.Untested, port)
-		}
+	return s.failed, err
+}
+
+func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (verdict isolate.Verdict, err error) {
+	planned, began := 0, time.Now()
+	for range isolate.Schedule(s.rails, config) {
+		planned++
+	}
+	s.Ended = func() {
+		s.rec.Progress(result.Progress{
+			Test: scanTest, Repeat: 1, SizeBytes: s.size, Seconds: time.Since(began).Seconds(), Share: min(1, float64(s.Rounds)/float64(max(1, planned))),
+		})
+	}
+	scanner, nodes := isolate.New(s, s.rails, config), s.Live()
+	cluster.ReadCounters(ctx, nodes, false)
+	s.rec.StartTest(s.test(scanTest))
+	err = scanner.Sweep(ctx)
+	counted, findings := cluster.ReadCounters(ctx, s.Live(), false)
+	s.addPoint(scanTest, counted, err)
+	s.rec.AddFindings(cluster.Condense(scanTest, findings)...)
+	if err != nil {
+		return verdict, err
+	}
+	s.Books = ledger.New(s.Ranks)
+	if verdict, err = scanner.Retest(ctx); s.Books.Count > 0 {
+		s.rec.StartTest(s.test(retestTest))
+		s.addPoint(retestTest, nil, err)
 	}
 	return verdict, err
+}
+
+func (s *scanRun) test(name string) result.Test {
+	test := result.Test{Name: name, Spec: s.asked, Settings: slices.Clone(s.sample.Settings)}
+	for i, setting := range test.Settings {
+		if setting.Name == spec.Timeout.Key() && !spec.Timeout.In(s.asked) {
+			test.Settings[i].Source, test.Settings[i].Why = result.FromDefault, "a dead path is met again in each retest"
+		}
+	}
+	return test
+}
+
+// addPoint records the flows so far. They ran in turn, so the point's rate is that of a mean flow.
+func (s *scanRun) addPoint(name string, counted cluster.Counts, stopped error) {
+	if stopped != nil {
+		s.rec.EndTest(s.test(name), result.Interrupted, stopped)
+	}
+	if s.Books.Count == 0 {
+		return
+	}
+	point := result.Point{
+		Test: name, Repeat: 1, SizeBytes: s.size, Traffic: result.Delivered(s.Books.Messages, s.size, s.Books.Seconds),
+		Fabric: s.Books.Summary(result.ScanPattern, s.size, counted), Partial: stopped != nil,
+	}
+	point.Fabric.Fairness, point.Fabric.QPs = s.Books.Fairness(), s.Books.Count*s.sample.QPs
+	if len(s.rails) == 1 {
+		point.CeilingGbps = s.railCeiling(s.rails[0])
+	}
+	s.rec.AddFabricPoint(point, s.Books.Kept())
+}
+
+// railCeiling is that of the rail's typical port, so that a port with a slow link does not lower its own bar.
+func (s *scanRun) railCeiling(rail []int) float64 {
+	const samples = 31
+	var ceilings []float64
+	for i := 0; i < len(rail) && len(rail) > 1; i += max(1, len(rail)/samples) {
+		if pair, err := s.Outline(isolate.Pair{A: rail[i], B: rail[(i+1)%len(rail)]}); err == nil {
+			ceilings = append(ceilings, pair.CeilingGbps)
+		}
+	}
+	if slices.Sort(ceilings); ceilings == nil {
+		return 0
+	}
+	return ceilings[len(ceilings)/2]
+}
+
+func (s *scanRun) floors() []float64 {
+	if !spec.MinBandwidth.In(s.asked) {
+		return nil
+	}
+	limit, floors := spec.MinBandwidth.Of(s.asked), make([]float64, len(s.rails))
+	for i, rail := range s.rails {
+		if floors[i] = limit.Value; limit.Unit == spec.PercentOfCeiling {
+			floors[i] = limit.Value / 100 * s.railCeiling(rail)
+		}
+	}
+	return floors
+}
+
+// conclude gives the scan its verdict.
+func (s *scanRun) conclude(verdict isolate.Verdict, options Options, warnings int) {
+	add := func(limit string, verdict result.Verdict, format string, args ...any) {
+		s.rec.AddChecks(result.Check{Test: scanTest, Repeat: 1, Limit: limit, Verdict: verdict, Message: fmt.Sprintf(format, args...)})
+	}
+	switch faults := len(s.rec.Run.Faults); {
+	case faults > 0:
+		add("faults", result.Fail, "%d found, on %s", faults, cmp.Or(hostlist.Brief(s.failed), "paths between rails"))
+	case len(verdict.Untested) < len(s.Ranks):
+		add("faults", result.Pass, "none (ports %d, rails %d, rounds %d)", len(s.Ranks)-len(verdict.Untested), len(s.rails), s.Rounds)
+	}
+	if verdict.Untested != nil {
+		add("coverage", result.Inconclusive, "ports without a peer on their rail: %d, first %s; leave them out with -d, or try --cross-rail",
+			len(verdict.Untested), s.Ranks[verdict.Untested[0]])
+	}
+	if verdict.Unsettled > 0 {
+		add("tolerance", result.Inconclusive, "%d slow flows were too many to retest; the fabric is uneven or oversubscribed, so raise --tolerance", verdict.Unsettled)
+	}
+	if slices.Contains(options.Floors, 0) {
+		add(spec.MinBandwidth.Key(), result.Inconclusive, "no ceiling is known for some rail; give a rate such as 380Gb/s")
+	}
+	if options.Strict && warnings > 0 {
+		add("strict", result.Fail, "warnings about the hosts: %d", warnings)
+	}
 }

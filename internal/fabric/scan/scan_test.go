@@ -2,176 +2,104 @@ package scan
 
 import (
 	"context"
-	"fmt"
-	"math"
-	"math/rand/v2"
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"stride/internal/engine"
+	"stride/internal/fabric"
+	"stride/internal/fabric/cluster/clustertest"
+	"stride/internal/fabric/isolate"
+	"stride/internal/fabric/ledger"
+	"stride/internal/result"
+	"stride/internal/spec"
 )
 
-// model is a fabric of 100 Gb/s paths, with 2% of noise and now and then a hiccup.
-type model struct {
-	t              *testing.T
-	random         *rand.Rand
-	rate           func(from, to int) float64 // 0 fails
-	diesAt         map[int]int
-	rounds, atOnce int
-	hiccups        float64
+func twoBadPorts(from, to int) float64 {
+	if from == 7 || to == 30 {
+		return 200
+	}
+	return 390
 }
 
-func (m *model) Alive(port int) bool { return m.diesAt[port] == 0 || m.rounds < m.diesAt[port] }
+// scanOf scans a simulated cluster, and gives the coordinator's bytes for each host and round.
+func scanOf(t testing.TB, hosts int) (*result.Run, float64) {
+	c, rec := clustertest.New(t, hosts, twoBadPorts), &result.Recorder{Run: result.New("")}
+	c.Record(rec)
+	failed, err := Run(t.Context(), c, rec, Defaults())
+	if err != nil || !slices.Equal(failed, []string{"h7", "h30"}) {
+		t.Fatal(failed, err, rec.Run.Faults)
+	}
+	var bytes uint64
+	for _, n := range c.Nodes {
+		bytes += n.Client.Bytes()
+	}
+	return rec.Run, float64(bytes) / float64(hosts*isolate.FewRounds)
+}
 
-func (m *model) Round(_ context.Context, pairs []Pair) ([]Outcome, error) {
-	m.rounds, m.atOnce = m.rounds+1, len(pairs)
-	var outcomes []Outcome
-	busy := map[int]bool{}
-	for _, pair := range pairs {
-		if busy[pair.A] || busy[pair.B] || pair.A == pair.B {
-			m.t.Fatalf("round %d uses a port twice, in %v", m.rounds, pair)
+func TestScanNamesPortsAndDifferences(t *testing.T) {
+	run, _ := scanOf(t, 32)
+	want := "h7/mlx5_0 is slow outbound against known-good peers: 200 Gb/s where 312.1 would pass"
+	if run.Verdict != result.Fail || run.Faults[0].Message != want || run.Faults[1].Direction != result.Inbound {
+		t.Errorf("got %+v", run.Faults)
+	}
+	if len(run.Findings) != 1 || run.Findings[0].Message != "the firmware of h2/mlx5_0 is 28.0, and on most of its rail 28.1" {
+		t.Errorf("got %+v", run.Findings)
+	}
+}
+
+func TestFloorCatchesAFabricThatIsSlowAllOver(t *testing.T) {
+	options := Defaults()
+	options.Spec = spec.MinBandwidth.Set(spec.Spec{}, spec.Rate{Value: 90, Unit: spec.PercentOfCeiling})
+	for gbps, faults := range map[float64]int{390: 0, 340: 1} {
+		c, rec := clustertest.New(t, 8, func(int, int) float64 { return gbps }), &result.Recorder{Run: result.New("")}
+		failed, err := Run(t.Context(), c, rec, options)
+		if err != nil || len(rec.Run.Faults) != faults || len(failed) != 8*faults || faults > 0 && !strings.Contains(rec.Run.Faults[0].Message, "slow all over") {
+			t.Errorf("at %v Gb/s: %v, %+v", gbps, err, rec.Run.Faults)
 		}
-		busy[pair.A], busy[pair.B] = true, true
-		for _, flow := range []Outcome{{From: pair.A, To: pair.B}, {From: pair.B, To: pair.A}} {
-			if flow.Gbps = m.rate(flow.From, flow.To) * (0.98 + 0.04*m.random.Float64()); m.random.Float64() < m.hiccups {
-				flow.Gbps /= 2
-			}
-			if flow.Gbps == 0 || !m.Alive(flow.From) || !m.Alive(flow.To) {
-				flow.Gbps, flow.Err = 0, "timed out"
-			}
+	}
+}
+
+// inMemory stands in for the agents altogether, for scans of millions of flows.
+type inMemory struct{ *fabric.Pairs }
+
+func (inMemory) Alive(int) bool { return true }
+
+func (m inMemory) Round(_ context.Context, pairs []isolate.Pair) (outcomes []isolate.Outcome, _ error) {
+	for _, pair := range pairs {
+		for _, flow := range []isolate.Outcome{{From: pair.A, To: pair.B}, {From: pair.B, To: pair.A}} {
+			flow.Gbps = twoBadPorts(flow.From+1, flow.To+1)
+			m.Books.Delivered(m.Ranks[flow.From], m.Ranks[flow.To], engine.FlowTally{Bytes: uint64(flow.Gbps * 1e9 / 8), Active: time.Second})
 			outcomes = append(outcomes, flow)
 		}
 	}
 	return outcomes, nil
 }
 
-func railsOf(count, hosts int) [][]int {
-	rails := make([][]int, count)
-	for port := range count * hosts {
-		rails[port%count] = append(rails[port%count], port)
+func fullScanOf(t testing.TB, hosts int) {
+	c := clustertest.New(t, hosts, twoBadPorts)
+	c.Close()
+	s := newScanRun(c, &result.Recorder{Run: result.New("")}, spec.Spec{})
+	scanner := isolate.New(inMemory{s.Pairs}, s.rails, isolate.Config{Rounds: hosts, Tolerance: 0.2})
+	if err := scanner.Sweep(t.Context()); err != nil {
+		t.Fatal(err)
 	}
-	return rails
-}
-
-func (m *model) verdict(rails [][]int, config Config) string {
-	config.Tolerance = 0.2
-	scan := New(m, rails, config)
-	if err := scan.Sweep(m.t.Context()); err != nil {
-		m.t.Fatal(err)
-	}
-	verdict, _ := scan.Retest(m.t.Context())
-	var words []string
-	for _, fault := range verdict.Faults {
-		word := strings.ReplaceAll(fmt.Sprintf("%d>%d", fault.From, fault.To), "-1", "*")
-		if word == "*>*" {
-			word = fmt.Sprint(fault.Rails)
-		}
-		if fault.Err != "" {
-			word += "!"
-		}
-		words = append(words, word)
-	}
-	if slices.Sort(words); verdict.Unsettled > 0 || verdict.Untested != nil {
-		words = append(words, fmt.Sprint("unsettled ", verdict.Unsettled, " untested ", verdict.Untested))
-	}
-	return strings.Join(words, " ")
-}
-
-// faulty has the given rates, where Nobody matches any port.
-func faulty(rates map[Pair]float64) func(from, to int) float64 {
-	return func(from, to int) float64 {
-		for _, key := range []Pair{{from, to}, {from, Nobody}, {Nobody, to}} {
-			if rate, set := rates[key]; set {
-				return rate
-			}
-		}
-		return 100
+	s.addPoint(scanTest, nil, nil)
+	verdict, _ := scanner.Retest(t.Context())
+	document, _ := json.Marshal(s.rec.Run)
+	run, sweep := s.rec.Run, s.rec.Run.Points[0].Fabric
+	if len(verdict.Faults) != 2 || sweep.Flows != hosts*(hosts-1) || len(sweep.Hosts) != hosts || len(sweep.Heat.Hosts) > result.MaxHeatSide ||
+		len(run.Flows) != ledger.WorstKept || run.Flows[0].Gbps() != 200 || len(document) > 2<<20 {
+		t.Errorf("%v; %d flows kept of %d, in %d bytes", verdict, len(run.Flows), sweep.Flows, len(document))
 	}
 }
 
-func TestVerdicts(t *testing.T) {
-	const full = math.MaxInt32
-	isolated := func(from, to int) float64 { return float64(100 * (1 - (from+to)%2)) }
-	for name, c := range map[string]struct {
-		rails  [][]int
-		config Config
-		rate   func(from, to int) float64
-		diesAt map[int]int
-		want   string
-	}{
-		"healthy": {railsOf(1, 32), Config{Rounds: full}, faulty(nil), nil, ""},
-		"four faults": {railsOf(1, 32), Config{Rounds: full}, faulty(map[Pair]float64{{3, Nobody}: 40, {Nobody, 9}: 60, {12, 20}: 0, {20, 12}: 0}),
-			map[int]int{27: 5}, "*>9 12>20! 20>12! 3>*"},
-		"few rounds, odd count": {railsOf(1, 101), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{0, Nobody}: 70, {Nobody, 100}: 0}), nil, "*>100! 0>*"},
-		"three hosts":           {railsOf(1, 3), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{1, Nobody}: 50, {Nobody, 1}: 50}), nil, "*>1 1>*"},
-		"two hosts":             {railsOf(1, 2), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{1, Nobody}: 50}), nil, "1>0"},
-		"two hosts, no path":    {railsOf(1, 2), Config{Rounds: FewRounds}, func(int, int) float64 { return 0 }, nil, "0>1! 1>0!"},
-		"slow all over":         {railsOf(1, 16), Config{Rounds: FewRounds, Floors: []float64{180}}, faulty(nil), nil, "[0 0]"},
-		"just under the floor":  {railsOf(1, 16), Config{Rounds: FewRounds, Floors: []float64{95}}, faulty(map[Pair]float64{{4, Nobody}: 90}), nil, "4>*"},
-		"isolated rails":        {railsOf(2, 8), Config{Rounds: full}, isolated, nil, ""},
-		"isolated, crossed":     {railsOf(2, 8), Config{Rounds: FewRounds, CrossRail: true}, isolated, nil, "[0 1]!"},
-		"a pair across rails":   {railsOf(3, 6), Config{Rounds: full, CrossRail: true}, faulty(map[Pair]float64{{0, 7}: 10}), nil, "0>7"},
-		"a port alone":          {[][]int{{0, 1}, {2}}, Config{Rounds: FewRounds}, faulty(nil), nil, "unsettled 0 untested [2]"},
-	} {
-		for seed := range uint64(20) {
-			m := &model{t: t, random: rand.New(rand.NewPCG(seed, 1)), rate: c.rate, diesAt: c.diesAt}
-			if len(c.rails[0]) >= 32 {
-				m.hiccups = 0.01
-			}
-			if got := m.verdict(c.rails, c.config); got != c.want {
-				t.Fatalf("%s, seed %d: got %q, want %q", name, seed, got, c.want)
-			}
-		}
-	}
-}
+func TestManyFlowsLeaveSumsAndTheWorst(t *testing.T) { fullScanOf(t, 320) }
 
-// Where flows contend, as for cores or uplinks, a round's rates scatter, and recover when few run.
-func TestContentionNamesNobody(t *testing.T) {
-	for seed := range uint64(50) {
-		m := &model{t: t, random: rand.New(rand.NewPCG(seed, 1))}
-		m.rate = func(int, int) float64 { return (50 + 100*m.random.Float64()) / float64(m.atOnce) }
-		if got := m.verdict(railsOf(1, 24), Config{Rounds: FewRounds}); got != "" {
-			t.Fatalf("seed %d: got %q", seed, got)
-		}
-	}
-}
-
-func TestFullScheduleHasEveryPairOnce(t *testing.T) {
-	for _, rails := range [][][]int{railsOf(1, 8), railsOf(1, 7), railsOf(3, 4), {{0, 1, 2}, {3, 4}, {5}}} {
-		ports, rounds, met := len(slices.Concat(rails...)), 0, map[Pair]int{}
-		for pairs := range Schedule(rails, Config{Rounds: ports, CrossRail: true}) {
-			rounds++
-			for _, pair := range pairs {
-				if met[Pair{min(pair.A, pair.B), max(pair.A, pair.B)}]++; met[Pair{min(pair.A, pair.B), max(pair.A, pair.B)}] > 1 {
-					t.Errorf("%v: %v meet twice", rails, pair)
-				}
-			}
-		}
-		if len(met) != ports*(ports-1)/2 || len(rails) == 1 && rounds != 7 {
-			t.Errorf("%v: %d pairs in %d rounds", rails, len(met), rounds)
-		}
-	}
-}
-
-func TestRails(t *testing.T) {
-	for want, hosts := range map[string][]string{
-		// Subnets outrank names and order.
-		"[[0 3 4] [1 2 5]]": {"x@A y@B", "p@B q@A", "x@A y@B"},
-		// One flat subnet, other names on one host, and a NIC missing from another.
-		"[[0 2 4] [1 3 5 6]]": {"m0@A m1@A", "r1@A r2@A", "m0@A m1@A", "m1@A"},
-		// A subnet for each leaf.
-		"[[0 2 4 6] [1 3 5 7]]": {"a@A b@B", "a@A b@B", "a@C b@D", "a@C b@D"},
-		"[[0 1 2]]":             {"a@A", "b@A", "c@B"},
-		"[[0 2 4] [1 3 5]]":     {"a@A b@B", "a@A b@B", "a@C b@D"},
-	} {
-		var ports []Port
-		for host, words := range hosts {
-			for word := range strings.FieldsSeq(words) {
-				device, subnet, _ := strings.Cut(word, "@")
-				ports = append(ports, Port{fmt.Sprint(host), device, subnet})
-			}
-		}
-		if got := fmt.Sprint(Rails(ports)); got != want {
-			t.Errorf("%q: got %s, want %s", hosts, got, want)
-		}
+func BenchmarkFullScanOf4096Hosts(b *testing.B) {
+	for b.Loop() {
+		fullScanOf(b, 4096)
 	}
 }

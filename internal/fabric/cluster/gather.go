@@ -1,9 +1,8 @@
-package fabric
+package cluster
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -14,7 +13,6 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"stride/internal/control"
-	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/launch"
 	"stride/internal/fabric/protocol"
 	"stride/internal/spec"
@@ -61,12 +59,15 @@ func Gather(ctx context.Context, config Config) (*Cluster, error) {
 		// The coordinator already listens, so a refusal means that it has gone.
 		start.Agent = append(start.Agent, "--wait", "2s")
 	}
-	c := newCluster(start.Hosts)
+	c := new(Cluster)
+	for _, name := range start.Hosts {
+		c.Nodes = append(c.Nodes, &Node{Name: shortName(name)})
+	}
 	if c.fleet, err = launch.Start(ctx, *start); err != nil {
 		return nil, err
 	}
 	if err = c.admit(ctx, listener, config); err == nil {
-		err = c.survey(ctx, config)
+		err = c.Survey(ctx, config)
 	}
 	if err != nil {
 		c.Close()
@@ -144,12 +145,12 @@ func (c *Cluster) admit(ctx context.Context, listener *control.Listener, config 
 		deadline = time.After(config.Wait)
 	}
 	reminder := time.After(10 * time.Second)
-	for pending := len(c.nodes); pending > 0; {
+	for pending := len(c.Nodes); pending > 0; {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-reminder:
-			config.Launch.Notice(fmt.Sprintf("still waiting for %d of %d hosts", pending, len(c.nodes)))
+			config.Launch.Notice(fmt.Sprintf("still waiting for %d of %d hosts", pending, len(c.Nodes)))
 		case <-deadline:
 			pending -= c.giveUp(launch.Everyone, fmt.Errorf("its agent did not join within %v; check that the host is up and can reach "+
 				"this one (--listen picks the address), or raise --wait", config.Wait))
@@ -174,43 +175,26 @@ func (c *Cluster) admit(ctx context.Context, listener *control.Listener, config 
 func (c *Cluster) seat(agent arrival) error {
 	rank := agent.hello.Rank
 	if c.fleet.ByName {
-		rank = slices.IndexFunc(c.nodes, func(n *node) bool { return strings.EqualFold(n.name, agent.hello.Name) })
+		rank = slices.IndexFunc(c.Nodes, func(n *Node) bool { return strings.EqualFold(n.Name, agent.hello.Name) })
 	}
-	if rank < 0 || rank >= len(c.nodes) || c.nodes[rank].conn != nil || c.nodes[rank].absent != nil {
-		return fmt.Errorf("turned away an agent on %q as rank %d: the run has ranks 0 to %d, one agent each", agent.hello.Name, agent.hello.Rank, len(c.nodes)-1)
+	if rank < 0 || rank >= len(c.Nodes) || c.Nodes[rank].conn != nil || c.Nodes[rank].absent != nil {
+		return fmt.Errorf("turned away an agent on %q as rank %d: the run has ranks 0 to %d, one agent each", agent.hello.Name, agent.hello.Rank, len(c.Nodes)-1)
 	}
-	c.nodes[rank].join(agent.conn, agent.hello.Name)
+	c.Nodes[rank].Join(agent.conn, agent.hello.Name)
 	return nil
 }
 
 // giveUp marks a host, or everyone, as absent unless it has joined, and counts those that it marked.
 func (c *Cluster) giveUp(rank int, cause error) (count int) {
-	nodes := c.nodes
+	nodes := c.Nodes
 	if rank != launch.Everyone {
 		nodes = nodes[rank : rank+1]
 	}
 	for i, n := range nodes {
 		if n.conn == nil && n.absent == nil {
-			n.absent, n.name = cause, cmp.Or(n.name, fmt.Sprint("rank", i))
+			n.absent, n.Name = cause, cmp.Or(n.Name, fmt.Sprint("rank", i))
 			count++
 		}
 	}
 	return count
 }
-
-// Missing is an error that names the hosts that are lost or have no port, or nil.
-func (c *Cluster) Missing() error {
-	var names []string
-	var first error
-	for _, n := range c.nodes {
-		if err := cmp.Or(n.lost(), n.problem); err != nil {
-			names, first = append(names, n.name), cmp.Or(first, fmt.Errorf("%s: %w", n.name, err))
-		}
-	}
-	if len(names) > 1 {
-		return fmt.Errorf("%s cannot take part; %w", hostlist.Compress(names), first)
-	}
-	return first
-}
-
-var errFallback = errors.New("it shows no RDMA device; run stride doctor there, or give -d soft0 to measure TCP")

@@ -1,4 +1,4 @@
-package scan
+package isolate
 
 import (
 	"cmp"

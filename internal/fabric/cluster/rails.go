@@ -1,4 +1,4 @@
-package scan
+package cluster
 
 import (
 	"cmp"
@@ -6,18 +6,45 @@ import (
 	"slices"
 )
 
-// Port is what tells which rail a port is on.
-type Port struct {
+// Rails groups the ranks that should reach each other. Ports of different protocols never do.
+func (c *Cluster) Rails() [][]int {
+	var rails [][]int
+	done := map[string]bool{}
+	for _, first := range c.Ranks {
+		protocol := string(first.Port.Protocol)
+		if done[protocol] {
+			continue
+		}
+		done[protocol] = true
+		var ports []place
+		var numbers []int
+		for number, r := range c.Ranks {
+			if r.Port.Protocol == first.Port.Protocol {
+				ports, numbers = append(ports, place{Host: r.Node.Name, Device: r.Name().String(), Subnet: r.subnet()}), append(numbers, number)
+			}
+		}
+		for _, rail := range groupRails(ports) {
+			for i, port := range rail {
+				rail[i] = numbers[port]
+			}
+			rails = append(rails, rail)
+		}
+	}
+	return rails
+}
+
+// place is what tells which rail a port is on.
+type place struct {
 	Host   string
 	Device string
 	// Subnet is empty where it is not known.
 	Subnet string
 }
 
-// Rails groups ports, which must come in slot order within each host, into the sets that can be
+// groupRails sorts ports, which must come in slot order within each host, into the sets that can be
 // expected to reach each other. Names differ between hosts, so they come last: a rail is a subnet
 // that most hosts have one port in; else a position, on hosts with the usual number of ports.
-func Rails(ports []Port) [][]int {
+func groupRails(ports []place) [][]int {
 	byHost := map[string][]int{}
 	var hosts []string
 	for i, port := range ports {
@@ -28,11 +55,7 @@ func Rails(ports []Port) [][]int {
 	}
 	rails := railsBySubnet(ports, byHost, hosts)
 
-	counts := map[int]int{}
-	for _, left := range byHost {
-		counts[len(left)]++
-	}
-	usual := commonest(counts)
+	usual := commonest(hosts, func(host string) int { return len(byHost[host]) })
 	positions := make([][]int, usual)
 	positionOfName := map[string]int{}
 	for _, host := range hosts {
@@ -60,7 +83,7 @@ func Rails(ports []Port) [][]int {
 }
 
 // railsBySubnet takes the ports that it places out of byHost.
-func railsBySubnet(ports []Port, byHost map[string][]int, hosts []string) [][]int {
+func railsBySubnet(ports []place, byHost map[string][]int, hosts []string) [][]int {
 	members, shared := map[string][]int{}, map[string]bool{"": true}
 	for _, host := range hosts {
 		seen := map[string]bool{}
@@ -115,15 +138,4 @@ func placeByName(positions [][]int, own []int, suggested func(port int) (int, bo
 		}
 	}
 	return positions
-}
-
-// commonest is the value with the highest count, and the larger among equals.
-func commonest(counts map[int]int) int {
-	best := 0
-	for value, count := range counts {
-		if count > counts[best] || count == counts[best] && value > best {
-			best = value
-		}
-	}
-	return best
 }

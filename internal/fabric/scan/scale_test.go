@@ -1,6 +1,6 @@
 //go:build !race
 
-package fabric
+package scan
 
 import (
 	"syscall"

@@ -1,4 +1,5 @@
-package fabric
+// Package ledger adds up the flows of a fabric point, in memory that grows with the hosts and not with the flows.
+package ledger
 
 import (
 	"cmp"
@@ -6,16 +7,17 @@ import (
 
 	"stride/internal/diagnose"
 	"stride/internal/engine"
+	"stride/internal/fabric/cluster"
 	"stride/internal/result"
 )
 
-// worstKept is how many flows a point keeps once it has more than a document holds.
-const worstKept = 1000
+// WorstKept is how many flows a point keeps once it has more than a document holds.
+const WorstKept = 1000
 
-// ledger adds up a point's flows, in memory that grows with the hosts and not with the flows.
-type ledger struct {
+// Ledger holds one point's flows.
+type Ledger struct {
 	hosts  []hostAccount
-	hostOf map[*rank]int
+	hostOf map[*cluster.Rank]int
 	// perRow is how many hosts share a row of the heat map, and cells holds its slowest flows.
 	perRow int
 	cells  []heatCell
@@ -24,9 +26,10 @@ type ledger struct {
 	// cutoff is the rate from which flows are no longer kept.
 	cutoff float64
 
-	count, failed   int
-	bytes, messages uint64
-	seconds         float64
+	// Count is of all flows. The sums are of those that did not fail.
+	Count, Failed   int
+	Bytes, Messages uint64
+	Seconds         float64
 	rates, squares  float64
 }
 
@@ -40,79 +43,80 @@ type heatCell struct {
 	failed bool
 }
 
-func newLedger(ranks []*rank) *ledger {
-	l := &ledger{hostOf: map[*rank]int{}, cutoff: math.Inf(1)}
+// New starts a ledger of flows among the ranks.
+func New(ranks []*cluster.Rank) *Ledger {
+	l := &Ledger{hostOf: map[*cluster.Rank]int{}, cutoff: math.Inf(1)}
 	named := map[string]int{}
 	for _, r := range ranks {
-		if _, known := named[r.node.name]; !known {
-			named[r.node.name] = len(l.hosts)
-			l.hosts = append(l.hosts, hostAccount{HostSum: result.HostSum{Host: r.node.name}})
+		if _, known := named[r.Node.Name]; !known {
+			named[r.Node.Name] = len(l.hosts)
+			l.hosts = append(l.hosts, hostAccount{HostSum: result.HostSum{Host: r.Node.Name}})
 		}
-		l.hostOf[r] = named[r.node.name]
+		l.hostOf[r] = named[r.Node.Name]
 	}
 	l.perRow = max(1, (len(l.hosts)+result.MaxHeatSide-1)/result.MaxHeatSide)
 	l.cells = make([]heatCell, result.MaxHeatSide*result.MaxHeatSide)
 	return l
 }
 
-// delivered enters a flow that sent all that it should.
-func (l *ledger) delivered(from, to *rank, tally engine.FlowTally) {
+// Delivered enters a flow that sent all that it should.
+func (l *Ledger) Delivered(from, to *cluster.Rank, tally engine.FlowTally) {
 	flow := result.Flow{Status: result.OK, Bytes: tally.Bytes, Seconds: tally.Active.Seconds()}
 	sender, receiver, gbps := &l.hosts[l.hostOf[from]], &l.hosts[l.hostOf[to]], flow.Gbps()
 	sender.SentBytes, sender.sendSeconds = sender.SentBytes+flow.Bytes, sender.sendSeconds+flow.Seconds
 	receiver.ReceivedBytes, receiver.receiveSeconds = receiver.ReceivedBytes+flow.Bytes, receiver.receiveSeconds+flow.Seconds
-	l.bytes, l.messages, l.seconds = l.bytes+flow.Bytes, l.messages+tally.Messages, l.seconds+flow.Seconds
+	l.Bytes, l.Messages, l.Seconds = l.Bytes+flow.Bytes, l.Messages+tally.Messages, l.Seconds+flow.Seconds
 	l.rates, l.squares = l.rates+gbps, l.squares+gbps*gbps
 	cell := l.cell(from, to)
 	cell.gbps = min(cmp.Or(cell.gbps, gbps), gbps)
 	l.keep(from, to, flow)
 }
 
-// unfinished enters a flow that failed, or with a nil cause one that was stopped.
-func (l *ledger) unfinished(from, to *rank, cause error) {
+// Unfinished enters a flow that failed, or with a nil cause one that was stopped.
+func (l *Ledger) Unfinished(from, to *cluster.Rank, cause error) {
 	flow := result.Flow{Status: result.Interrupted}
-	if l.failed++; cause != nil {
+	if l.Failed++; cause != nil {
 		flow = result.Flow{Status: result.Failed, Error: cause.Error()}
 		l.cell(from, to).failed = true
 	}
 	l.keep(from, to, flow)
 }
 
-func (l *ledger) cell(from, to *rank) *heatCell {
+func (l *Ledger) cell(from, to *cluster.Rank) *heatCell {
 	return &l.cells[l.hostOf[from]/l.perRow*result.MaxHeatSide+l.hostOf[to]/l.perRow]
 }
 
-func (l *ledger) keep(from, to *rank, flow result.Flow) {
-	if l.count++; flow.Gbps() >= l.cutoff {
+func (l *Ledger) keep(from, to *cluster.Rank, flow result.Flow) {
+	if l.Count++; flow.Gbps() >= l.cutoff {
 		return
 	}
-	flow.From, flow.FromDevice, flow.To, flow.ToDevice = from.node.name, from.name().String(), to.node.name, to.name().String()
+	flow.From, flow.FromDevice, flow.To, flow.ToDevice = from.Node.Name, from.Name().String(), to.Node.Name, to.Name().String()
 	if l.flows = append(l.flows, flow); len(l.flows) > result.MaxFlows {
-		l.flows = result.WorstFlows(l.flows, worstKept)
-		l.cutoff = l.flows[worstKept-1].Gbps()
+		l.flows = result.WorstFlows(l.flows, WorstKept)
+		l.cutoff = l.flows[WorstKept-1].Gbps()
 	}
 }
 
-// kept is every flow, or the worst where there were too many.
-func (l *ledger) kept() []result.Flow {
-	if l.count > result.MaxFlows {
-		return result.WorstFlows(l.flows, worstKept)
+// Kept is every flow, or the worst where there were too many.
+func (l *Ledger) Kept() []result.Flow {
+	if l.Count > result.MaxFlows {
+		return result.WorstFlows(l.flows, WorstKept)
 	}
 	return l.flows
 }
 
-// fairness is Jain's index, or 0 where there is nothing to compare.
-func (l *ledger) fairness() float64 {
-	if done := float64(l.count - l.failed); done > 1 && l.squares > 0 {
+// Fairness is Jain's index, or 0 where there is nothing to compare.
+func (l *Ledger) Fairness() float64 {
+	if done := float64(l.Count - l.Failed); done > 1 && l.squares > 0 {
 		return min(1, l.rates*l.rates/(done*l.squares))
 	}
 	return 0
 }
 
-// summary fills in what every fabric point has.
-func (l *ledger) summary(name string, messageBytes uint64, counted counts) *result.Fabric {
+// Summary fills in what every fabric point has.
+func (l *Ledger) Summary(name string, messageBytes uint64, counted cluster.Counts) *result.Fabric {
 	fabric := &result.Fabric{
-		Pattern: name, Ranks: len(l.hostOf), Flows: l.count, FailedFlows: l.failed, Bytes: l.bytes, MessageBytes: messageBytes, Heat: l.heatMap(),
+		Pattern: name, Ranks: len(l.hostOf), Flows: l.Count, FailedFlows: l.Failed, Bytes: l.Bytes, MessageBytes: messageBytes, Heat: l.heatMap(),
 	}
 	for _, account := range l.hosts {
 		account.SendGbps = result.Flow{Bytes: account.SentBytes, Seconds: account.sendSeconds}.Gbps()
@@ -133,7 +137,7 @@ func (l *ledger) summary(name string, messageBytes uint64, counted counts) *resu
 	return fabric
 }
 
-func (l *ledger) heatMap() *result.HeatMap {
+func (l *Ledger) heatMap() *result.HeatMap {
 	heat := &result.HeatMap{Cells: []result.HeatCell{}}
 	for first := 0; first < len(l.hosts); first += l.perRow {
 		label := l.hosts[first].Host

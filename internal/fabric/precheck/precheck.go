@@ -1,17 +1,19 @@
-package fabric
+// Package precheck asks whether a cluster is ready for a fabric test. It changes nothing on the hosts.
+package precheck
 
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"stride/internal/diagnose"
+	"stride/internal/fabric"
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/protocol"
-	"stride/internal/fabric/scan"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -22,7 +24,7 @@ const pingBytes = 16 << 10
 
 // Checker runs prechecks and records each as one line, with the worst answer and the hosts that gave it.
 type Checker struct {
-	*Cluster
+	*cluster.Cluster
 	Recorder *result.Recorder
 	Spec     spec.Spec
 	// Keysight, if set, says what to expect of the ranks in Places.
@@ -62,7 +64,7 @@ func (c *Checker) subjects() []int {
 	if c.Keysight != nil {
 		return c.Places
 	}
-	numbers := make([]int, len(c.ranks))
+	numbers := make([]int, len(c.Ranks))
 	for i := range numbers {
 		numbers[i] = i
 	}
@@ -70,16 +72,16 @@ func (c *Checker) subjects() []int {
 }
 
 // ofEach asks about every subject at once. expected is the zero value without a Keysight plan.
-func (c *Checker) ofEach(name string, check func(r *rank, number int, expected plan.Host) (diagnose.Outcome, string)) {
+func (c *Checker) ofEach(name string, check func(r *cluster.Rank, number int, expected plan.Host) (diagnose.Outcome, string)) {
 	answers := make([]answer, len(c.subjects()))
-	all(c.subjects(), func(i, port int) {
+	cluster.All(c.subjects(), func(i, port int) {
 		var expected plan.Host
 		if c.Keysight != nil {
 			expected = c.Keysight.Hosts[i]
 		}
-		r := c.ranks[port]
+		r := c.Ranks[port]
 		outcome, evidence := check(r, i, expected)
-		answers[i] = answer{r.node.name, outcome, r.String() + " " + evidence}
+		answers[i] = answer{r.Node.Name, outcome, r.String() + " " + evidence}
 	})
 	c.record(name, answers)
 }
@@ -87,27 +89,23 @@ func (c *Checker) ofEach(name string, check func(r *rank, number int, expected p
 // Hosts checks that every host was reached and has its links up.
 func (c *Checker) Hosts(links bool) {
 	var reached, linked []answer
-	for _, n := range c.nodes {
-		if err := n.lost(); err != nil {
-			reached = append(reached, answer{n.name, diagnose.Fail, n.name + ": " + firstLine(err)})
+	for _, n := range c.Nodes {
+		if err := n.Lost(); err != nil {
+			reached = append(reached, answer{n.Name, diagnose.Fail, n.Name + ": " + firstLine(err)})
 			continue
 		}
-		reached = append(reached, answer{n.name, diagnose.Pass, "every agent has joined"})
-		if n.problem != nil {
-			linked = append(linked, answer{n.name, diagnose.Fail, n.name + ": " + firstLine(n.problem)})
+		reached = append(reached, answer{n.Name, diagnose.Pass, "every agent has joined"})
+		if n.Unusable != nil {
+			linked = append(linked, answer{n.Name, diagnose.Fail, n.Name + ": " + firstLine(n.Unusable)})
 		}
 	}
-	ports := map[string]int{}
-	for _, r := range c.ranks {
-		ports[r.node.name]++
-	}
-	if links && len(c.ranks) > 0 {
-		expected := usual(c.live(), func(n *node) int { return ports[n.name] })
-		for _, r := range c.ranks {
-			if name := r.node.name; ports[name] < expected {
+	if links {
+		ports, expected := c.PortCounts()
+		for _, r := range c.Ranks {
+			if name := r.Node.Name; ports[name] < expected {
 				linked = append(linked, answer{name, diagnose.Fail, fmt.Sprintf("%s has %d active ports, and most hosts have %d", name, ports[name], expected)})
 			} else {
-				linked = append(linked, answer{name, diagnose.Pass, fmt.Sprintf("%d ports are active", len(c.ranks))})
+				linked = append(linked, answer{name, diagnose.Pass, fmt.Sprintf("%d ports are active", len(c.Ranks))})
 			}
 		}
 	}
@@ -121,7 +119,7 @@ func (c *Checker) Paths(ctx context.Context, chosen plan.Prechecks) error {
 		c.ofEach("address", c.checkAddress)
 	}
 	if chosen.Gateway {
-		c.ofEach("gateway", func(r *rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+		c.ofEach("gateway", func(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
 			return c.checkGateway(ctx, r, expected)
 		})
 	}
@@ -131,29 +129,29 @@ func (c *Checker) Paths(ctx context.Context, chosen plan.Prechecks) error {
 	return context.Cause(ctx)
 }
 
-func (c *Checker) checkAddress(r *rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
-	switch own := r.address(); {
-	case c.PlanAddresses && expected.Address.IsValid() && !slices.Contains(r.offer.Candidates[0].Addresses, expected.Address):
+func (c *Checker) checkAddress(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+	switch own := r.Address(); {
+	case c.PlanAddresses && expected.Address.IsValid() && !slices.Contains(r.Offer.Candidates[0].Addresses, expected.Address):
 		return diagnose.Warn, fmt.Sprintf("does not have %s, which the plan gives %s", expected.Address, expected.Name)
 	case own.IsValid():
 		return diagnose.Pass, "has " + own.String()
-	case r.port.Protocol == rdma.InfiniBand:
-		return diagnose.Pass, fmt.Sprintf("has LID %d", r.port.LID)
-	case r.port.Protocol == rdma.EFA:
+	case r.Port.Protocol == rdma.InfiniBand:
+		return diagnose.Pass, fmt.Sprintf("has LID %d", r.Port.LID)
+	case r.Port.Protocol == rdma.EFA:
 		return diagnose.Pass, "needs no IP address"
 	}
 	return diagnose.Warn, "has only a link-local address, which no router passes on"
 }
 
-func (c *Checker) checkGateway(ctx context.Context, r *rank, expected plan.Host) (diagnose.Outcome, string) {
-	request := protocol.GatewayRequest{Address: r.address().Addr()}
+func (c *Checker) checkGateway(ctx context.Context, r *cluster.Rank, expected plan.Host) (diagnose.Outcome, string) {
+	request := protocol.GatewayRequest{Address: r.Address().Addr()}
 	if c.PlanAddresses {
 		request.Gateway = expected.Gateway
 	}
-	if !request.Address.IsValid() || r.port.Protocol == rdma.InfiniBand {
+	if !request.Address.IsValid() || r.Port.Protocol == rdma.InfiniBand {
 		return diagnose.Pass, "uses no gateway"
 	}
-	switch reply, err := ask(ctx, r.node, protocol.Gateway, request); {
+	switch reply, err := cluster.Ask(ctx, r.Node, protocol.Gateway, request); {
 	case err != nil:
 		return diagnose.Unknown, "cannot tell: " + firstLine(err)
 	case !reply.Gateway.IsValid():
@@ -169,12 +167,12 @@ func (c *Checker) checkGateway(ctx context.Context, r *rank, expected plan.Host)
 func (c *Checker) pingMesh(ctx context.Context) error {
 	rails := [][]int{c.Places}
 	if c.Keysight == nil {
-		rails = c.rails()
+		rails = c.Rails()
 	}
-	runner := c.newPairRunner(c.Spec.Without(spec.Duration.Option), pingBytes, 0)
+	runner := fabric.NewPairs(c.Cluster, c.Spec.Without(spec.Duration.Option), pingBytes, 0)
 	var answers []answer
-	passed, failures := map[int]bool{}, []scan.Outcome(nil)
-	for pairs := range scan.Schedule(rails, scan.Config{Rounds: len(c.ranks), CrossRail: c.CrossRail}) {
+	passed, failures := map[int]bool{}, []isolate.Outcome(nil)
+	for pairs := range isolate.Schedule(rails, isolate.Config{Rounds: len(c.Ranks), CrossRail: c.CrossRail}) {
 		flows, err := runner.Round(ctx, pairs)
 		if err != nil {
 			return err
@@ -191,31 +189,20 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 		// An end that reached nobody is to blame alone.
 		for _, ends := range [][2]int{{flow.From, flow.To}, {flow.To, flow.From}} {
 			if !passed[ends[0]] || passed[ends[1]] {
-				answers = append(answers, answer{c.ranks[ends[0]].node.name, diagnose.Fail, fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
-					runner.books.failed, runner.books.count, c.ranks[flow.From], c.ranks[flow.To], flow.Err)})
+				answers = append(answers, answer{c.Ranks[ends[0]].Node.Name, diagnose.Fail, fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
+					runner.Books.Failed, runner.Books.Count, c.Ranks[flow.From], c.Ranks[flow.To], flow.Err)})
 			}
 		}
 	}
 	for _, port := range c.subjects() {
-		if r := c.ranks[port]; passed[port] {
-			answers = append(answers, answer{r.node.name, diagnose.Pass, fmt.Sprintf("%d paths each carried a %s write", runner.books.count, spec.FormatBytes(pingBytes))})
+		if r := c.Ranks[port]; passed[port] {
+			answers = append(answers, answer{r.Node.Name, diagnose.Pass, fmt.Sprintf("%d paths each carried a %s write", runner.Books.Count, spec.FormatBytes(pingBytes))})
 		} else {
-			answers = append(answers, answer{r.node.name, diagnose.Unknown, r.String() + " has no peer on its rail"})
+			answers = append(answers, answer{r.Node.Name, diagnose.Unknown, r.String() + " has no peer on its rail"})
 		}
 	}
 	c.record("ping mesh", answers)
 	return nil
-}
-
-// HostWith gives, as a mapping's target, the port that has an address.
-func (c *Cluster) HostWith(address netip.Addr) (string, bool) {
-	i := slices.IndexFunc(c.ranks, func(r *rank) bool {
-		return slices.ContainsFunc(r.offer.Candidates[0].Addresses, func(own netip.Prefix) bool { return own.Addr() == address })
-	})
-	if i < 0 {
-		return "", false
-	}
-	return c.ranks[i].String(), true
 }
 
 // Stopper is the first failed precheck that no traffic could get past, as an error, or nil.
@@ -252,4 +239,10 @@ func (c *Checker) Conclude(judged ...diagnose.Outcome) {
 	if passed != nil && slices.Contains(judged, diagnose.Pass) {
 		add("ready", result.Pass, strings.Join(passed, ", "))
 	}
+}
+
+// firstLine cuts an error short for a table.
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
 }

@@ -1,4 +1,4 @@
-package fabric
+package precheck
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"stride/internal/diagnose"
+	"stride/internal/fabric"
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/plan"
 	"stride/internal/host"
 	"stride/internal/rdma"
@@ -25,22 +27,22 @@ func (c *Checker) Expectations(tests []plan.Test) {
 			suffix = " for " + test.Name
 		}
 		if expects.MTU > 0 {
-			c.ofEach("MTU"+suffix, func(r *rank, _ int, _ plan.Host) (diagnose.Outcome, string) { return checkMTU(r, expects.MTU) })
+			c.ofEach("MTU"+suffix, func(r *cluster.Rank, _ int, _ plan.Host) (diagnose.Outcome, string) { return checkMTU(r, expects.MTU) })
 		}
-		c.ofEach("PFC priority"+suffix, func(r *rank, number int, expected plan.Host) (diagnose.Outcome, string) {
-			return checkPFC(r.port.QoS.DCB, expected.PFCPriority, expects.TrafficClasses[number])
+		c.ofEach("PFC priority"+suffix, func(r *cluster.Rank, number int, expected plan.Host) (diagnose.Outcome, string) {
+			return checkPFC(r.Port.QoS.DCB, expected.PFCPriority, expects.TrafficClasses[number])
 		})
-		c.ofEach("DCQCN"+suffix, func(r *rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
-			return checkDCQCN(r.port.QoS.DCQCN, expected.PFCPriority, expects.DCQCN)
+		c.ofEach("DCQCN"+suffix, func(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+			return checkDCQCN(r.Port.QoS.DCQCN, expected.PFCPriority, expects.DCQCN)
 		})
 	}
 }
 
-func checkLinkSpeed(r *rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
-	switch rate := r.port.RateGbps; {
+func checkLinkSpeed(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+	switch rate := r.Port.RateGbps; {
 	case expected.LinkGbps == 0:
 		return diagnose.Pass, "is in no layer-1 profile"
-	case rate == 0 || r.device.Kind != rdma.Hardware:
+	case rate == 0 || r.Device.Kind != rdma.Hardware:
 		return diagnose.Unknown, fmt.Sprintf("has no link of a known speed; the plan expects %g Gb/s", expected.LinkGbps)
 	case rate != expected.LinkGbps:
 		return diagnose.Warn, fmt.Sprintf("runs at %g Gb/s, and the plan expects %g", rate, expected.LinkGbps)
@@ -48,12 +50,12 @@ func checkLinkSpeed(r *rank, _ int, expected plan.Host) (diagnose.Outcome, strin
 	return diagnose.Pass, fmt.Sprintf("runs at %g Gb/s", expected.LinkGbps)
 }
 
-func checkMTU(r *rank, wanted int) (diagnose.Outcome, string) {
+func checkMTU(r *cluster.Rank, wanted int) (diagnose.Outcome, string) {
 	switch {
-	case r.port.Protocol == rdma.IWARP:
+	case r.Port.Protocol == rdma.IWARP:
 		return diagnose.Unknown, fmt.Sprintf("speaks iWARP, where TCP sizes the packets; the plan expects an RDMA MTU of %d", wanted)
-	case r.port.MTU < wanted:
-		return diagnose.Warn, fmt.Sprintf("has an RDMA MTU of %d, which is used in place of the plan's %d", r.port.MTU, wanted)
+	case r.Port.MTU < wanted:
+		return diagnose.Warn, fmt.Sprintf("has an RDMA MTU of %d, which is used in place of the plan's %d", r.Port.MTU, wanted)
 	}
 	return diagnose.Pass, fmt.Sprintf("allows the plan's RDMA MTU of %d", wanted)
 }
@@ -84,12 +86,17 @@ func checkDCQCN(dcqcn *host.DCQCN, priority int, wanted bool) (diagnose.Outcome,
 	return diagnose.Pass, state
 }
 
+// Run measures cases on the checked cluster.
+func (c *Checker) Run(ctx context.Context, cases []plan.Case) error {
+	return fabric.Run(ctx, c.Cluster, c.Recorder, cases)
+}
+
 // ownIncast is the traffic for the PFC check where no plan gave any: a few ports of one rail against another.
 func (c *Checker) ownIncast(ctx context.Context) error {
 	const mostRanks = 9
 	ports := c.Places
-	if c.Keysight == nil && len(c.ranks) > 0 {
-		ports = slices.MaxFunc(c.rails(), func(a, b []int) int { return len(a) - len(b) })
+	if c.Keysight == nil && len(c.Ranks) > 0 {
+		ports = slices.MaxFunc(c.Rails(), func(a, b []int) int { return len(a) - len(b) })
 	}
 	if len(ports) < 3 {
 		return nil
@@ -100,11 +107,11 @@ func (c *Checker) ownIncast(ctx context.Context) error {
 		return err
 	}
 	own.Tests[0].Jobs[0].Name = pfcIncast
-	cases, err := own.Lay(c.Ranks(), nil)
+	cases, err := own.Lay(c.PlanRanks(), nil)
 	if err != nil {
 		return err
 	}
-	return c.Run(ctx, c.Recorder, cases)
+	return c.Run(ctx, cases)
 }
 
 const pfcIncast = "PFC incast"

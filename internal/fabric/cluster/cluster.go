@@ -1,0 +1,176 @@
+// Package cluster is the hosts of a fabric run as its coordinator sees them: it gathers their agents,
+// learns their ports, and calls them all at once.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"stride/internal/control"
+	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/launch"
+	"stride/internal/fabric/plan"
+	"stride/internal/fabric/protocol"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// Cluster is the hosts of one run.
+type Cluster struct {
+	Nodes    []*Node
+	Ranks    []*Rank
+	fleet    *launch.Fleet
+	sessions atomic.Uint64
+}
+
+// Node is a launched agent.
+type Node struct {
+	Name string
+	// Client is nil if the agent never joined, and absent then says why.
+	Client *protocol.Client
+	conn   *control.Conn
+	absent error
+	// Unusable says why the host has no port to test.
+	Unusable error
+	// Choices holds the local options that the host was given.
+	Choices spec.Spec
+	protocol.SurveyReply
+	Ranks []*Rank
+	// Offset is the agent's clock less the coordinator's, to within Doubt.
+	Offset, Doubt int64
+}
+
+// Join takes over the connection of the node's agent. A nameless node is called what its agent says.
+func (n *Node) Join(conn *control.Conn, name string) {
+	n.conn, n.Client, n.Name = conn, protocol.NewClient(conn), cmp.Or(n.Name, name)
+}
+
+// OnLoss calls do, with an error that names the host, if a node that has joined is lost before stop is called.
+func (n *Node) OnLoss(do func(error)) (stop func() bool) {
+	return context.AfterFunc(n.conn.Context(), func() { do(fmt.Errorf("%s: %w", n.Name, n.Lost())) })
+}
+
+// Lost says why a host is out of reach, or is nil.
+func (n *Node) Lost() error {
+	if n.conn == nil {
+		return n.absent
+	}
+	return context.Cause(n.conn.Context())
+}
+
+// Live lists the nodes that are within reach.
+func (c *Cluster) Live() []*Node {
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return n.conn == nil || n.Lost() != nil })
+}
+
+// Survey learns each host's ports, and numbers the ranks: host by host, and within one by PCI address.
+func (c *Cluster) Survey(ctx context.Context, config Config) error {
+	local := config.Launch.Method == launch.Local
+	request := protocol.SurveyRequest{Choices: config.Spec.Only(spec.Local), Traffic: config.Spec.Only(spec.Shared), Doctor: config.Doctor}
+	All(c.Live(), func(_ int, n *Node) {
+		n.Choices = request.Choices
+		n.SurveyReply, n.Unusable = Ask(ctx, n, protocol.Survey, request)
+		if n.Offer.Facts.Name = n.Name; n.Problem != "" {
+			n.Unusable = errors.New(n.Problem)
+		} else if n.Offer.Fallback && (!local || spec.MinBandwidth.In(config.Spec)) {
+			n.Unusable = errFallback
+		}
+	})
+	for i, n := range c.Nodes {
+		if n.Unusable != nil {
+			continue
+		}
+		n.findRanks()
+		// Local ranks are one port each, as if each were a host.
+		if local && len(n.Ranks) > 0 {
+			n.Ranks = n.Ranks[i%max(1, min(n.Offer.Rails, len(n.Ranks))):][:1]
+			n.Ranks[0].Shared = n.Offer.Rails < len(c.Nodes)
+		}
+		c.Ranks = append(c.Ranks, n.Ranks...)
+	}
+	return context.Cause(ctx)
+}
+
+func (n *Node) findRanks() {
+	for i, candidate := range n.Offer.Candidates {
+		r := &Rank{Node: n, Offer: n.Offer, Device: n.Offer.Facts.Device(candidate.Device)}
+		r.Offer.Candidates, r.Offer.Rails = n.Offer.Candidates[i:i+1], 0
+		if r.Device != nil && r.Device.Port(candidate.Port) != nil {
+			r.Port, n.Ranks = r.Device.Port(candidate.Port), append(n.Ranks, r)
+		}
+	}
+	if n.Offer.Rails == 0 {
+		slices.SortStableFunc(n.Ranks, func(a, b *Rank) int { return cmp.Compare(a.slot(), b.slot()) })
+	}
+}
+
+// NewSession picks a number that no other session of the run has.
+func (c *Cluster) NewSession() protocol.Session { return protocol.Session(c.sessions.Add(1)) }
+
+// PlanRanks lists the ports as a plan knows them.
+func (c *Cluster) PlanRanks() []plan.Rank {
+	ranks := make([]plan.Rank, len(c.Ranks))
+	for i, r := range c.Ranks {
+		ranks[i] = plan.Rank{Host: r.Node.Name, Device: r.Name()}
+	}
+	return ranks
+}
+
+// Record adds the hosts that joined to the run.
+func (c *Cluster) Record(rec *result.Recorder) {
+	for _, n := range c.Nodes {
+		if n.conn != nil {
+			rec.AddHost(n.Offer.Facts.Record())
+		}
+	}
+}
+
+// Close sends the agents home, and returns once their launchers have ended.
+func (c *Cluster) Close() {
+	patience := 5 * time.Second
+	if len(c.Live()) < len(c.Nodes) {
+		patience = time.Second // a launcher that has not delivered will not end by itself
+	}
+	All(c.Nodes, func(_ int, n *Node) {
+		if n.conn != nil {
+			_ = n.conn.Close()
+		}
+	})
+	if c.fleet != nil {
+		c.fleet.Stop(patience)
+	}
+}
+
+// Missing is an error that names the hosts that are lost or have no port, or nil.
+func (c *Cluster) Missing() error {
+	var names []string
+	var first error
+	for _, n := range c.Nodes {
+		if err := cmp.Or(n.Lost(), n.Unusable); err != nil {
+			names, first = append(names, n.Name), cmp.Or(first, fmt.Errorf("%s: %w", n.Name, err))
+		}
+	}
+	if len(names) > 1 {
+		return fmt.Errorf("%s cannot take part; %w", hostlist.Compress(names), first)
+	}
+	return first
+}
+
+var errFallback = errors.New("it shows no RDMA device; run stride doctor there, or give -d soft0 to measure TCP")
+
+// HostWith gives, as a mapping's target, the port that has an address.
+func (c *Cluster) HostWith(address netip.Addr) (string, bool) {
+	i := slices.IndexFunc(c.Ranks, func(r *Rank) bool {
+		return slices.ContainsFunc(r.Offer.Candidates[0].Addresses, func(own netip.Prefix) bool { return own.Addr() == address })
+	})
+	if i < 0 {
+		return "", false
+	}
+	return c.Ranks[i].String(), true
+}

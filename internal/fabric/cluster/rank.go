@@ -1,0 +1,88 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+
+	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/route"
+	"stride/internal/spec"
+)
+
+// Rank is one port.
+type Rank struct {
+	Node *Node
+	// Offer holds this port alone.
+	Offer  route.Offer
+	Device *host.Device
+	Port   *host.Port
+	// Shared is set where local ranks have one port between them, so that its counters are no one rank's.
+	Shared bool
+}
+
+// Name is the port as -d would give it.
+func (r *Rank) Name() spec.DeviceName {
+	if len(r.Device.Ports) == 1 {
+		return spec.DeviceName{Name: r.Device.Name}
+	}
+	return spec.DeviceName{Name: r.Device.Name, Port: r.Port.Number}
+}
+
+func (r *Rank) String() string { return r.Node.Name + "/" + r.Name().String() }
+
+func (r *Rank) slot() string {
+	if r.Device.PCI == nil {
+		return r.Device.Name
+	}
+	return r.Device.PCI.Address
+}
+
+// Crowded finds the machines that lack a core for each of the two threads of every one of these ranks.
+func Crowded(ranks []*Rank) map[string]bool {
+	threads, machines := map[string]int{}, map[string]bool{}
+	for _, r := range ranks {
+		facts := &r.Node.Offer.Facts
+		threads[r.Machine()] += 2
+		needed := threads[r.Machine()]
+		if needed > len(host.ParseCPUs(facts.AllowedCPUs)) || facts.CPUQuota > 0 && float64(needed) > facts.CPUQuota {
+			machines[r.Machine()] = true
+		}
+	}
+	return machines
+}
+
+// Machine is the same for ranks that share a kernel, and so its cores.
+func (r *Rank) Machine() string { return cmp.Or(r.Node.Offer.Facts.BootID, r.Node.Name) }
+
+// Blame puts the rank's name before an error, unless that is nil.
+func (r *Rank) Blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", r, err)
+}
+
+// Address is the port's first IP address that another host could use, IPv4 for choice.
+func (r *Rank) Address() (best netip.Prefix) {
+	for _, prefix := range r.Offer.Candidates[0].Addresses {
+		if !prefix.Addr().IsLinkLocalUnicast() && (!best.IsValid() || prefix.Addr().Is4() && !best.Addr().Is4()) {
+			best = prefix
+		}
+	}
+	return best
+}
+
+// subnet is the InfiniBand or IP subnet, or empty.
+func (r *Rank) subnet() string {
+	prefix := r.Address()
+	// InfiniBand fabrics often all keep the default prefix, and then IPoIB says more.
+	if gids := r.Offer.Candidates[0].GIDs; r.Port.Protocol == rdma.InfiniBand && len(gids) > 0 && !prefix.IsValid() {
+		prefix = netip.PrefixFrom(gids[0].Addr, 64)
+	}
+	if !prefix.IsValid() {
+		return ""
+	}
+	return prefix.Masked().String()
+}

@@ -1,0 +1,52 @@
+package fabric
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"stride/internal/fabric/cluster/clustertest"
+	"stride/internal/fabric/isolate"
+	"stride/internal/fabric/plan"
+	"stride/internal/host"
+	"stride/internal/result"
+	"stride/internal/route"
+	"stride/internal/spec"
+)
+
+// nccl-tests gives these for 1 GiB among 8 ranks in 20 ms. The run is ten million of them, which makes
+// the doubt in the hosts' clocks nothing.
+func TestFiguresAreThoseOfNCCLTests(t *testing.T) {
+	c, rec := clustertest.New(t, 8, func(int, int) float64 { return 8 * (1 << 27) / 20e6 }), &result.Recorder{Run: result.New("")}
+	asked := spec.Count.Set(spec.PatternSize.Set(spec.Pattern.Set(spec.Spec{}, spec.AllToAll), []uint64{1 << 30}), 10_000_000)
+	p, _ := plan.FromSpecs(asked)
+	cases, _ := p.Lay(c.PlanRanks(), nil)
+	if err := Run(t.Context(), c, rec, cases); err != nil {
+		t.Fatal(err)
+	}
+	// InfiniBand carries 99.4% of 400 Gb/s as payload at this MTU, or 49.68 GB/s.
+	f := rec.Run.Points[0].Fabric
+	got := fmt.Sprintf("%.1f ms, algbw %.2f, busbw %.2f, %.1f%%, fairness %.2f, %d flows", f.CompletionSeconds*1e3, f.AlgBandwidth, f.BusBandwidth, f.IdealPercent, f.Fairness, len(rec.Run.Flows))
+	if want := "20.0 ms, algbw 53.69, busbw 46.98, 94.6%, fairness 1.00, 56 flows"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestPortsOfOneCardShareTheirCeiling(t *testing.T) {
+	c := clustertest.New(t, 2, nil, func(offer *route.Offer) {
+		devices := slices.Repeat(offer.Facts.Devices, 2)
+		for i := range devices {
+			address := fmt.Sprint("0000:3b:00.", i)
+			devices[i].Name = fmt.Sprint("mlx5_", i)
+			devices[i].PCI = &host.PCI{Address: address, Chain: []host.Hop{{Address: address, Link: host.PCIeLink{Generation: 3, GTs: 8, Lanes: 16}}}}
+		}
+		offer.Facts.Devices, offer.Candidates = devices, slices.Repeat(offer.Candidates, 2)
+		offer.Candidates[1].Device = devices[1].Name
+	})
+	// PCIe 3.0 x16 carries 113 Gb/s.
+	rail := c.Rails()[1]
+	outline, err := NewPairs(c, spec.Spec{}, 1<<16, 0).Outline(isolate.Pair{A: rail[0], B: rail[1]})
+	if got := outline.CeilingGbps; err != nil || got < 56 || got > 57 {
+		t.Errorf("a port's ceiling is %v Gb/s (%v), want half of 113", got, err)
+	}
+}
