@@ -11,6 +11,7 @@ import (
 
 	"stride/internal/perftest/logs"
 	"stride/internal/textfile"
+	"stride/internal/textfile/tree"
 )
 
 var resultMark = regexp.MustCompile(`schema"?\s*:\s*["']?stride\.result/`)
@@ -89,7 +90,7 @@ func readResults(path string, text []byte) ([]Document, error) {
 }
 
 func readYAML(path string, text []byte) ([]Document, error) {
-	root, err := textfile.ParseTree(path, text)
+	root, err := tree.Parse(path, text)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"stride/internal/spec"
-	"stride/internal/textfile"
+	"stride/internal/textfile/tree"
 )
 
 // Extended returns the file's text with one more test, and the test's name, which it makes up if
@@ -50,7 +50,7 @@ func (f File) Extended(name string, test spec.Spec) (text []byte, named string, 
 	}
 	tests := s.root.Get("tests")
 	addition := listOf(name, test)
-	if tests.Kind == textfile.Map {
+	if tests.Kind == tree.Map {
 		addition = mapOf(scalar(name), mapOf(fieldsOf(test)...))
 	}
 	// Whether the insertion fits the file's style shows in whether it parses.
@@ -120,7 +120,7 @@ func scalar(text string) *yaml.Node {
 }
 
 // inserted puts addition after the last test, indented like the first.
-func inserted(text []byte, root *textfile.Node, addition *yaml.Node) []byte {
+func inserted(text []byte, root *tree.Node, addition *yaml.Node) []byte {
 	lines := strings.Split(strings.TrimRight(string(text), "\n"), "\n")
 	tests, end := root.Get("tests"), len(lines)
 	if next := slices.Index(root.Children, tests) + 1; next < len(root.Children) {
@@ -164,30 +164,30 @@ func encode(root *yaml.Node, asJSON bool) ([]byte, error) {
 	if err := errors.Join(encoder.Encode(root), encoder.Close()); err != nil || !asJSON {
 		return text.Bytes(), err
 	}
-	tree, err := textfile.ParseTree("the suite", text.Bytes())
+	parsed, err := tree.Parse("the suite", text.Bytes())
 	if err != nil {
 		return nil, err
 	}
 	text.Reset()
-	err = json.Indent(&text, append(tree.AppendJSON(nil), '\n'), "", "  ")
+	err = json.Indent(&text, append(parsed.AppendJSON(nil), '\n'), "", "  ")
 	return text.Bytes(), err
 }
 
-func plain(node *textfile.Node) *yaml.Node {
+func plain(node *tree.Node) *yaml.Node {
 	switch node.Kind {
-	case textfile.Map:
+	case tree.Map:
 		fields := mapOf()
 		for _, child := range node.Children {
 			fields.Content = append(fields.Content, scalar(child.Key), plain(child))
 		}
 		return fields
-	case textfile.List:
+	case tree.List:
 		items := &yaml.Node{Kind: yaml.SequenceNode}
 		for _, child := range node.Children {
 			items.Content = append(items.Content, plain(child))
 		}
 		return items
-	case textfile.Scalar:
+	case tree.Scalar:
 		return scalar(node.Text)
 	default:
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: "null"}

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"unicode"
 
-	"golang.org/x/sys/unix"
-
 	"stride/internal/spec"
 	"stride/internal/textfile"
 )
@@ -134,14 +132,12 @@ func (l Library) Update(name string, change func(File) ([]byte, error)) (string,
 	if l.Dir == "" {
 		return "", errors.New("there is no folder for suites; set $HOME or $XDG_CONFIG_HOME")
 	}
-	if err := os.MkdirAll(l.Dir, 0o700); err != nil {
+	// Two saves at once must both arrive.
+	unlock, err := textfile.LockFolder(l.Dir)
+	if err != nil {
 		return "", err
 	}
-	// Two saves at once must both arrive. Where there are no locks, the file is still never torn.
-	if folder, err := os.Open(l.Dir); err == nil {
-		defer func() { _ = folder.Close() }()
-		_ = unix.Flock(int(folder.Fd()), unix.LOCK_EX)
-	}
+	defer unlock()
 	present, err := l.Named(name)
 	if err != nil && !errors.Is(err, ErrNoSuite) {
 		return "", err

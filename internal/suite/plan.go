@@ -10,6 +10,7 @@ import (
 
 	"stride/internal/devices"
 	"stride/internal/spec"
+	"stride/internal/textfile/tree"
 )
 
 // Limits that keep a suite's result small enough to read back.
@@ -66,16 +67,16 @@ type planner struct {
 
 // expand adds a test for each combination of the entry's axes, the last one varying fastest.
 func (p *planner) expand(e entry) error {
-	var axes []axis
+	var axes []tree.Axis
 	for _, a := range p.suite.shared.matrix {
-		if e.nodes[a.option] == nil {
+		if e.nodes[a.Option] == nil {
 			axes = append(axes, a)
 		}
 	}
 	axes = append(axes, e.matrix...)
 	total := 1
 	for _, a := range axes {
-		if total *= len(a.values); len(p.plan)+total > MaxTests {
+		if total *= len(a.Values); len(p.plan)+total > MaxTests {
 			break
 		}
 	}
@@ -87,7 +88,7 @@ func (p *planner) expand(e entry) error {
 	for n := range total {
 		choice := make([]spec.Spec, len(axes))
 		for i, a := range slices.Backward(axes) {
-			choice[i], n = a.values[n%len(a.values)], n/len(a.values)
+			choice[i], n = a.Values[n%len(a.Values)], n/len(a.Values)
 		}
 		test := p.combine(e, axes, choice)
 		if made[test.Name] {
@@ -101,17 +102,17 @@ func (p *planner) expand(e entry) error {
 	return nil
 }
 
-func (p *planner) combine(e entry, axes []axis, choice []spec.Spec) Test {
+func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	shared, own, flags := p.suite.shared.options, e.options, p.flags
 	for i, a := range axes {
 		value := choice[i]
-		if slices.ContainsFunc(a.values, func(value spec.Spec) bool { return !a.option.In(value) }) {
+		if slices.ContainsFunc(a.Values, func(value spec.Spec) bool { return !a.Option.In(value) }) {
 			// A flag fills in "default", and leaves the values beside it alone.
-			if shared = shared.Without(a.option); a.option.In(value) {
-				flags = flags.Without(a.option)
+			if shared = shared.Without(a.Option); a.Option.In(value) {
+				flags = flags.Without(a.Option)
 			}
 		}
-		if e.nodes[a.option] != nil {
+		if e.nodes[a.Option] != nil {
 			own = overlay(own, value)
 		} else {
 			shared = overlay(shared, value)
@@ -126,12 +127,12 @@ func (p *planner) combine(e entry, axes []axis, choice []spec.Spec) Test {
 	test := Test{Spec: whole, Steps: []spec.Spec{whole.Without(spec.Repeat.Option)}}
 	words := []string{cmp.Or(e.name, whole.Name())}
 	for i, a := range axes {
-		shown := a.option.In(whole) || !a.option.In(choice[i])
-		if shown && (e.name != "" || !a.option.Positional) {
-			words = append(words, a.option.Key()+"="+a.text(whole))
+		shown := a.Option.In(whole) || !a.Option.In(choice[i])
+		if shown && (e.name != "" || !a.Option.Positional) {
+			words = append(words, a.Option.Key()+"="+a.Text(whole))
 		}
-		if a.option == p.suite.SideBySide {
-			test.Side, p.varied = a.text(whole), true
+		if a.Option == p.suite.SideBySide {
+			test.Side, p.varied = a.Text(whole), true
 		}
 	}
 	test.Name = strings.Join(words, " ")

@@ -2,11 +2,10 @@
 package suite
 
 import (
-	"slices"
 	"strings"
 
 	"stride/internal/spec"
-	"stride/internal/textfile"
+	"stride/internal/textfile/tree"
 )
 
 // DefaultRepeats is how often a suite measures each point, unless it says otherwise.
@@ -23,7 +22,7 @@ type Suite struct {
 	// SideBySide is the option of a matrix whose values are to be compared with each other, or nil.
 	SideBySide *spec.Option
 
-	root    *textfile.Node
+	root    *tree.Node
 	shared  layer
 	entries []entry
 }
@@ -31,33 +30,27 @@ type Suite struct {
 // layer is a set of options, and of options to vary: the whole suite's, or one test's.
 type layer struct {
 	options spec.Spec
-	matrix  []axis
+	matrix  []tree.Axis
 	// nodes tells where each option was written.
-	nodes map[*spec.Option]*textfile.Node
+	nodes map[*spec.Option]*tree.Node
 }
 
 // entry is a test as written, before its matrix is expanded.
 type entry struct {
 	layer
 	name string
-	node *textfile.Node
-}
-
-// axis is an option with the values to try. The empty spec stands for the word "default".
-type axis struct {
-	option *spec.Option
-	values []spec.Spec
+	node *tree.Node
 }
 
 // Parse reads a suite as textfile.Read returns it, and finds every mistake that needs no device.
 // Errors call it name.
 func Parse(name string, text []byte) (*Suite, error) {
-	root, err := textfile.ParseTree(name, text)
+	root, err := tree.Parse(name, text)
 	if err != nil {
 		return nil, err
 	}
-	if version := root.Get("version"); version != nil && strings.TrimSuffix(version.Text, ".0") != formatVersion {
-		return nil, version.Errorf("this stride reads version %s, not %.20q; upgrade it", formatVersion, version.Text)
+	if err := root.CheckVersion(formatVersion); err != nil {
+		return nil, err
 	}
 	s := &Suite{root: root}
 	fields, err := s.shared.read(root, "version", "name", "description", "defaults", "tests", "side_by_side")
@@ -68,7 +61,7 @@ func Parse(name string, text []byte) (*Suite, error) {
 		return nil, err
 	}
 	for key, text := range map[string]*string{"name": &s.Name, "description": &s.Description} {
-		if node := fields[key]; node != nil && node.Kind != textfile.Null {
+		if node := fields[key]; node != nil && node.Kind != tree.Null {
 			if *text, err = node.Value(); err != nil {
 				return nil, err
 			}
@@ -89,32 +82,25 @@ func Parse(name string, text []byte) (*Suite, error) {
 }
 
 // readTests takes a list of tests, or a map from their names.
-func (s *Suite) readTests(tests *textfile.Node) error {
+func (s *Suite) readTests(tests *tree.Node) error {
 	if tests == nil {
 		return s.root.Errorf(`a suite needs "tests:", with a line under it such as "- test: write bw"`)
 	}
-	nodes, named := tests.Items(), tests.Kind == textfile.Map
-	if named {
-		nodes = tests.Children
-	}
-	if len(nodes) == 0 {
-		return tests.Errorf(`there is none; add a line such as "- test: write bw"`)
-	}
-	for _, node := range nodes {
-		e := entry{node: node}
-		if named {
-			e.name = strings.TrimSpace(node.Key)
-		}
+	for name, node := range tests.Named() {
+		e := entry{name: name, node: node}
 		if err := e.read(); err != nil {
 			return err
 		}
 		s.entries = append(s.entries, e)
 	}
+	if s.entries == nil {
+		return tests.Errorf(`there is none; add a line such as "- test: write bw"`)
+	}
 	return nil
 }
 
 func (e *entry) read() error {
-	if e.node.Kind == textfile.Scalar {
+	if e.node.Kind == tree.Scalar {
 		return e.readKind(e.node)
 	}
 	fields, err := e.layer.read(e.node, "name")
@@ -125,7 +111,7 @@ func (e *entry) read() error {
 }
 
 // read adds a map's options, test, repeats, limits and matrix to l, and returns its other fields.
-func (l *layer) read(node *textfile.Node, others ...string) (map[string]*textfile.Node, error) {
+func (l *layer) read(node *tree.Node, others ...string) (map[string]*tree.Node, error) {
 	options, fields, err := node.Options(append(others, "test", "repeats", "limits", "matrix")...)
 	if err != nil {
 		return nil, err
@@ -149,7 +135,7 @@ func (l *layer) read(node *textfile.Node, others ...string) (map[string]*textfil
 	return fields, l.readMatrix(fields["matrix"])
 }
 
-func (l *layer) add(options spec.Spec, parent *textfile.Node) error {
+func (l *layer) add(options spec.Spec, parent *tree.Node) error {
 	for _, option := range options.Options() {
 		if err := l.set(option, parent.Get(option.Key())); err != nil {
 			return err
@@ -158,7 +144,7 @@ func (l *layer) add(options spec.Spec, parent *textfile.Node) error {
 	return nil
 }
 
-func (l *layer) set(option *spec.Option, node *textfile.Node) (err error) {
+func (l *layer) set(option *spec.Option, node *tree.Node) (err error) {
 	if err := l.claim(option, node); err != nil {
 		return err
 	}
@@ -167,7 +153,7 @@ func (l *layer) set(option *spec.Option, node *textfile.Node) (err error) {
 }
 
 // claim notes where an option stands, and refuses a second place.
-func (l *layer) claim(option *spec.Option, node *textfile.Node) error {
+func (l *layer) claim(option *spec.Option, node *tree.Node) error {
 	if first := l.nodes[option]; first != nil {
 		if first.Line > node.Line {
 			first, node = node, first
@@ -175,14 +161,14 @@ func (l *layer) claim(option *spec.Option, node *textfile.Node) error {
 		return node.Errorf("%s is already given on line %d", option.Key(), first.Line)
 	}
 	if l.nodes == nil {
-		l.nodes = map[*spec.Option]*textfile.Node{}
+		l.nodes = map[*spec.Option]*tree.Node{}
 	}
 	l.nodes[option] = node
 	return nil
 }
 
 // readKind reads "write bw", also as write_bw or ib_write_bw.
-func (l *layer) readKind(node *textfile.Node) error {
+func (l *layer) readKind(node *tree.Node) error {
 	words := strings.Fields(strings.NewReplacer("_", " ", "-", " ").Replace(strings.TrimPrefix(strings.ToLower(node.Text), "ib_")))
 	if len(words) != 2 {
 		return node.Errorf(`%.40q is not a verb and a measure, such as "write bw" or "send lat"; options get keys of their own`, node.Text)
@@ -197,7 +183,7 @@ func (l *layer) readKind(node *textfile.Node) error {
 	return nil
 }
 
-func (l *layer) readLimits(node *textfile.Node) error {
+func (l *layer) readLimits(node *tree.Node) error {
 	var valid []string
 	for _, option := range spec.Options() {
 		if option.Scope == spec.Judging {
@@ -214,56 +200,15 @@ func (l *layer) readLimits(node *textfile.Node) error {
 	return l.add(limits, node)
 }
 
-func (l *layer) readMatrix(node *textfile.Node) error {
-	var valid []string
+func (l *layer) readMatrix(node *tree.Node) error {
+	options := map[string]*spec.Option{}
 	for _, option := range spec.Options() {
-		valid = append(valid, option.Key())
+		options[option.Key()] = option
 	}
-	if _, err := node.Fields(valid...); err != nil || node == nil {
-		return err
+	axes, err := node.Matrix(options, MaxTests)
+	for i := 0; err == nil && i < len(axes); i++ {
+		err = l.claim(axes[i].Option, axes[i].Node)
 	}
-	for _, list := range node.Children {
-		a := axis{option: spec.Options()[slices.IndexFunc(valid, func(key string) bool { return textfile.SameKey(key, list.Key) })]}
-		if err := l.claim(a.option, list); err != nil {
-			return err
-		}
-		if err := a.read(list); err != nil {
-			return err
-		}
-		l.matrix = append(l.matrix, a)
-	}
-	return nil
-}
-
-func (a *axis) read(list *textfile.Node) error {
-	items := list.Items()
-	if len(items) == 0 || len(items) > MaxTests {
-		return list.Errorf("needs a list of 1 to %d values, such as [1, 4]", MaxTests)
-	}
-	seen := map[string]bool{}
-	for _, item := range items {
-		var value spec.Spec
-		if !strings.EqualFold(item.Text, unset) {
-			var err error
-			if value, err = item.SetOption(value, a.option); err != nil {
-				return err
-			}
-		}
-		if seen[a.text(value)] {
-			return item.Errorf("%s is listed twice", a.text(value))
-		}
-		seen[a.text(value)] = true
-		a.values = append(a.values, value)
-	}
-	return nil
-}
-
-// unset is the value of a matrix that leaves its option to stride, or to a flag.
-const unset = "default"
-
-func (a *axis) text(value spec.Spec) string {
-	if !a.option.In(value) {
-		return unset
-	}
-	return a.option.Text(value)
+	l.matrix = append(l.matrix, axes...)
+	return err
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 )
 
 // DataDir is stride's folder for what it records, such as the history. It may not exist yet.
@@ -22,4 +24,18 @@ func xdgDir(variable, underHome string) (string, error) {
 		return "", fmt.Errorf("%w; set it or $%s", err, variable)
 	}
 	return filepath.Join(home, underHome, "stride"), nil
+}
+
+// LockFolder makes a private folder if there is none, and waits until no other stride is changing
+// its files. Where the file system has no locks it does not wait, and Replace still tears no file.
+func LockFolder(path string) (unlock func(), err error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	folder, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	_ = unix.Flock(int(folder.Fd()), unix.LOCK_EX)
+	return func() { _ = folder.Close() }, nil
 }

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"stride/internal/spec"
 	"stride/internal/textfile"
 )
@@ -89,14 +87,12 @@ func Load(path string) ([]Saved, error) {
 
 // Save adds a tuning to a file, in place of any with the same key.
 func Save(path string, saved Saved) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	// Two searches may end at once.
+	unlock, err := textfile.LockFolder(filepath.Dir(path))
+	if err != nil {
 		return err
 	}
-	// Two searches may end at once. Where the file system has no locks, the later one wins.
-	if folder, err := os.Open(filepath.Dir(path)); err == nil {
-		defer func() { _ = folder.Close() }()
-		_ = unix.Flock(int(folder.Fd()), unix.LOCK_EX)
-	}
+	defer unlock()
 	tunings, err := Load(path)
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"stride/internal/spec"
-	"stride/internal/textfile"
+	"stride/internal/textfile/tree"
 )
 
 // Keysight is what a RoCEv2 plan for Keysight's traffic generator holds besides its tests.
@@ -19,7 +19,7 @@ type Keysight struct {
 	// Notes says which keys were not applied as written, and why.
 	Notes []Note
 
-	hostsNode *textfile.Node
+	hostsNode *tree.Node
 	// numbers finds a host by its name in lower case.
 	numbers   map[string]int
 	endpoints []endpoint
@@ -61,7 +61,7 @@ const (
 	olderPath     = "they belong to an older format, which Keysight's script no longer reads"
 )
 
-func readKeysight(root *textfile.Node, over spec.Spec) (*Plan, error) {
+func readKeysight(root *tree.Node, over spec.Spec) (*Plan, error) {
 	r := &keysightReader{Keysight: &Keysight{numbers: map[string]int{}}, unapplied: map[string][]string{}}
 	fields := r.fields(root, "prechecks", "chassis", "hosts", "layer1_profiles", "test_profiles", "tests")
 	r.pass(generatorOnly, fields, "chassis")
@@ -91,7 +91,7 @@ func readKeysight(root *textfile.Node, over spec.Spec) (*Plan, error) {
 		names, plan.Tests = append(names, job.Name), append(plan.Tests, Test{job.Name, []Job{job}})
 	}
 	for _, node := range fields["tests"].Items() {
-		if node.Kind == textfile.Map {
+		if node.Kind == tree.Map {
 			node = r.required(node, r.fields(node, "profile_name"), "profile_name")
 		}
 		name := r.text(node)
@@ -119,7 +119,7 @@ func (k *Keysight) names() []string {
 	return names
 }
 
-func (r *keysightReader) readPrechecks(node *textfile.Node) (traffic bool) {
+func (r *keysightReader) readPrechecks(node *tree.Node) (traffic bool) {
 	fields := r.fields(node, "license_check", "check_connectivity", "setup_ports", "setup_layer1", "check_link_state",
 		"configure_interfaces", "arp_gateways", "ping_mesh", "apply_rocev2_traffic", "pfc_incast")
 	r.pass(generatorOnly, fields, "license_check", "setup_ports")
@@ -134,7 +134,7 @@ func (r *keysightReader) readPrechecks(node *textfile.Node) (traffic bool) {
 	return r.flag(fields["apply_rocev2_traffic"], true)
 }
 
-func (r *keysightReader) readLayer1(node *textfile.Node) {
+func (r *keysightReader) readLayer1(node *tree.Node) {
 	negotiation := []string{"auto_negotiate", "link_training", "rs_fec", "ieee_defaults", "tx_clock_adjust_ppm"}
 	fields := r.fields(node, append(negotiation, "name", "hosts", "link_speed", "flow_control")...)
 	r.pass(neverChanged, fields, negotiation...)
@@ -156,7 +156,7 @@ func (r *keysightReader) readLayer1(node *textfile.Node) {
 	}
 }
 
-func (r *keysightReader) fail(node *textfile.Node, format string, args ...any) {
+func (r *keysightReader) fail(node *tree.Node, format string, args ...any) {
 	if r.err == nil {
 		r.err = node.Errorf(format, args...)
 	}
@@ -167,7 +167,7 @@ func (r *keysightReader) note(format string, args ...any) {
 }
 
 // pass notes that those of the keys that are present have no effect.
-func (r *keysightReader) pass(reason string, fields map[string]*textfile.Node, keys ...string) {
+func (r *keysightReader) pass(reason string, fields map[string]*tree.Node, keys ...string) {
 	for _, key := range keys {
 		if fields[key] == nil || slices.Contains(r.unapplied[reason], key) {
 			continue
@@ -180,15 +180,15 @@ func (r *keysightReader) pass(reason string, fields map[string]*textfile.Node, k
 }
 
 // fields is Node.Fields, less empty values. An unknown key is only noted, since Keysight's script accepts it.
-func (r *keysightReader) fields(node *textfile.Node, valid ...string) map[string]*textfile.Node {
+func (r *keysightReader) fields(node *tree.Node, valid ...string) map[string]*tree.Node {
 	const mostNotes = 100
 	if node == nil {
 		return nil
 	}
 	known := *node
-	if node.Kind == textfile.Map {
-		known.Children = slices.DeleteFunc(slices.Clone(node.Children), func(child *textfile.Node) bool {
-			unknown := !slices.ContainsFunc(valid, func(key string) bool { return textfile.SameKey(key, child.Key) })
+	if node.Kind == tree.Map {
+		known.Children = slices.DeleteFunc(slices.Clone(node.Children), func(child *tree.Node) bool {
+			unknown := !slices.ContainsFunc(valid, func(key string) bool { return tree.SameKey(key, child.Key) })
 			if unknown && len(r.Notes) >= mostNotes {
 				r.fail(child, "one of over %d unknown keys; is this a RoCEv2 plan?", mostNotes)
 			} else if unknown {
@@ -201,20 +201,20 @@ func (r *keysightReader) fields(node *textfile.Node, valid ...string) map[string
 	if err != nil && r.err == nil {
 		r.err = err
 	}
-	maps.DeleteFunc(fields, func(_ string, field *textfile.Node) bool { return field.Kind == textfile.Null })
+	maps.DeleteFunc(fields, func(_ string, field *tree.Node) bool { return field.Kind == tree.Null })
 	return fields
 }
 
 // required returns a field, or after a failure an empty stand-in.
-func (r *keysightReader) required(parent *textfile.Node, fields map[string]*textfile.Node, key string) *textfile.Node {
+func (r *keysightReader) required(parent *tree.Node, fields map[string]*tree.Node, key string) *tree.Node {
 	if fields[key] == nil {
 		r.fail(parent, "this entry needs %q", key)
-		return &textfile.Node{Kind: textfile.Scalar}
+		return &tree.Node{Kind: tree.Scalar}
 	}
 	return fields[key]
 }
 
-func (r *keysightReader) text(node *textfile.Node) string {
+func (r *keysightReader) text(node *tree.Node) string {
 	text, err := node.Value()
 	if err != nil && r.err == nil {
 		r.err = err
@@ -222,7 +222,7 @@ func (r *keysightReader) text(node *textfile.Node) string {
 	return text
 }
 
-func (r *keysightReader) number(node *textfile.Node, low, high, fallback uint64) uint64 {
+func (r *keysightReader) number(node *tree.Node, low, high, fallback uint64) uint64 {
 	if node == nil {
 		return fallback
 	}
@@ -234,7 +234,7 @@ func (r *keysightReader) number(node *textfile.Node, low, high, fallback uint64)
 	return value
 }
 
-func (r *keysightReader) flag(node *textfile.Node, fallback bool) bool {
+func (r *keysightReader) flag(node *tree.Node, fallback bool) bool {
 	if node == nil {
 		return fallback
 	}
@@ -246,18 +246,18 @@ func (r *keysightReader) flag(node *textfile.Node, fallback bool) bool {
 }
 
 // choice returns the one of the choices that a node spells, or the first if there is no node.
-func (r *keysightReader) choice(node *textfile.Node, choices ...string) string {
+func (r *keysightReader) choice(node *tree.Node, choices ...string) string {
 	if node == nil {
 		return choices[0]
 	}
-	i := slices.IndexFunc(choices, func(choice string) bool { return textfile.SameKey(choice, r.text(node)) })
+	i := slices.IndexFunc(choices, func(choice string) bool { return tree.SameKey(choice, r.text(node)) })
 	if i < 0 {
 		r.fail(node, "%.40q is not one of %s", node.Text, strings.Join(choices, ", "))
 	}
 	return choices[max(i, 0)]
 }
 
-func (r *keysightReader) host(node *textfile.Node) int {
+func (r *keysightReader) host(node *tree.Node) int {
 	number, known := r.numbers[strings.ToLower(r.text(node))]
 	if !known && r.err == nil {
 		r.fail(node, "there is no host %.60q%s", node.Text, nearest(node.Text, r.names()))
@@ -265,7 +265,7 @@ func (r *keysightReader) host(node *textfile.Node) int {
 	return number
 }
 
-func (r *keysightReader) hostList(node *textfile.Node) map[int]bool {
+func (r *keysightReader) hostList(node *tree.Node) map[int]bool {
 	members := map[int]bool{}
 	for _, item := range node.Items() {
 		members[r.host(item)] = true

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"stride/internal/fabric/pattern"
-	"stride/internal/textfile"
+	"stride/internal/textfile/tree"
 )
 
 // endpoint is one entry of a host's rocev2 list.
@@ -35,7 +35,7 @@ func (v values) of(qp int, listed bool) (value int, given bool) {
 
 func (r *keysightReader) readHosts() {
 	nodes := r.hostsNode.Items()
-	all := make([]map[string]*textfile.Node, len(nodes))
+	all := make([]map[string]*tree.Node, len(nodes))
 	for i, node := range nodes {
 		fields := r.fields(node, "name", "address", "prefix", "gateway", "location", "incast", "rocev2", "queue_pair_ids")
 		r.pass(generatorOnly, fields, "location")
@@ -51,7 +51,7 @@ func (r *keysightReader) readHosts() {
 		}
 		r.numbers[strings.ToLower(host.Name)], r.Hosts, all[i] = i, append(r.Hosts, host), fields
 	}
-	var firstList *textfile.Node
+	var firstList *tree.Node
 	for i, fields := range all {
 		seen := map[int]bool{}
 		for _, node := range fields["rocev2"].Items() {
@@ -72,7 +72,7 @@ func (r *keysightReader) readHosts() {
 	}
 }
 
-func (r *keysightReader) readEndpoint(from int, node *textfile.Node) (e endpoint, numbers *textfile.Node) {
+func (r *keysightReader) readEndpoint(from int, node *tree.Node) (e endpoint, numbers *tree.Node) {
 	const highestQPN = 1<<24 - 1
 	fields := r.fields(node, "remoteEndpoint", "queuePairValues", "udpSourcePort", "dscp")
 	e.Flow = pattern.Flow{From: from, To: r.host(r.required(node, fields, "remoteEndpoint"))}
@@ -89,15 +89,15 @@ func (r *keysightReader) readEndpoint(from int, node *textfile.Node) (e endpoint
 	return e, fields["queuePairValues"]
 }
 
-func (r *keysightReader) values(node *textfile.Node, low, high uint64) values {
-	read := values{scalar: node != nil && node.Kind == textfile.Scalar}
+func (r *keysightReader) values(node *tree.Node, low, high uint64) values {
+	read := values{scalar: node != nil && node.Kind == tree.Scalar}
 	for _, item := range node.Items() {
 		read.items = append(read.items, int(r.number(item, low, high, low)))
 	}
 	return read
 }
 
-func (r *keysightReader) address(node *textfile.Node) netip.Addr {
+func (r *keysightReader) address(node *tree.Node) netip.Addr {
 	if node == nil {
 		return netip.Addr{}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"stride/internal/fabric/pattern"
 	"stride/internal/spec"
-	"stride/internal/textfile"
+	"stride/internal/textfile/tree"
 )
 
 // profile is a Keysight test profile, worked out to its flows. Its ranks are the plan's hosts.
@@ -43,14 +43,14 @@ func (p *profile) workload(s spec.Spec, places []int) Workload {
 	return Workload{Name: p.name, Pattern: p.kind, Spec: s, Ranks: places, Points: p.points, QPs: p.qps, Pacing: p.pacing, MTU: p.MTU}
 }
 
-func (r *keysightReader) readProfile(node *textfile.Node, over spec.Spec) Job {
+func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 	older := []string{"burst", "send_pfc", "ecn_capable"}
 	fields := r.fields(node, append(older, "name", "typeOfTest", "start", "end", "step", "tos", "enableDcqcn", "ethernet_mtu",
 		"queue_pairs_per_flow", "bufferSize", "hosts", "skip_flows", "restrict_flows", "startDelay", "portTransmit")...)
 	r.pass(olderPath, fields, older...)
 	p := &profile{name: r.text(r.required(node, fields, "name")), kind: spec.AllToAll, pacing: map[int]Pacing{}}
 	if r.choice(fields["typeOfTest"], "all_to_all", "incast") == "incast" ||
-		slices.ContainsFunc(r.hostsNode.Items(), func(host *textfile.Node) bool {
+		slices.ContainsFunc(r.hostsNode.Items(), func(host *tree.Node) bool {
 			return host.Get("rocev2") == nil || fields["typeOfTest"] == nil && host.Get("incast") != nil
 		}) {
 		p.kind = spec.Incast
@@ -107,7 +107,7 @@ func (r *keysightReader) readProfile(node *textfile.Node, over spec.Spec) Job {
 	return job
 }
 
-func (r *keysightReader) sizes(node *textfile.Node, fields map[string]*textfile.Node) []uint64 {
+func (r *keysightReader) sizes(node *tree.Node, fields map[string]*tree.Node) []uint64 {
 	start := r.number(fields["start"], 1, spec.MaxCollectiveBytes, 1<<30)
 	end := r.number(fields["end"], 1, spec.MaxCollectiveBytes, 1<<30)
 	step := r.number(fields["step"], 0, spec.MaxCollectiveBytes, 2)
@@ -152,7 +152,7 @@ func (p *profile) capMessage(message, share uint64) uint64 {
 }
 
 // bufferBytes reads bufferSize as Keysight's script does: the number of digits picks the unit.
-func (r *keysightReader) bufferBytes(node *textfile.Node) uint64 {
+func (r *keysightReader) bufferBytes(node *tree.Node) uint64 {
 	value := r.number(node, 1, 1<<40, 131072)
 	switch {
 	case node != nil && !strings.HasPrefix(node.Text, "0x") && strings.TrimRightFunc(node.Text, unicode.IsLetter) != node.Text:
@@ -165,7 +165,7 @@ func (r *keysightReader) bufferBytes(node *textfile.Node) uint64 {
 	return value
 }
 
-func (r *keysightReader) rdmaMTU(node *textfile.Node) int {
+func (r *keysightReader) rdmaMTU(node *tree.Node) int {
 	if node == nil {
 		return 0
 	}
@@ -180,7 +180,7 @@ func (r *keysightReader) rdmaMTU(node *textfile.Node) int {
 	return mtu
 }
 
-func (r *keysightReader) chooseFlows(fields map[string]*textfile.Node) []endpoint {
+func (r *keysightReader) chooseFlows(fields map[string]*tree.Node) []endpoint {
 	skipped, kept := r.groups(fields["skip_flows"]), r.groups(fields["restrict_flows"])
 	return slices.DeleteFunc(slices.Clone(r.endpoints), func(e endpoint) bool {
 		inside := func(group map[int]bool) bool { return group[e.From] && group[e.To] }
@@ -189,10 +189,10 @@ func (r *keysightReader) chooseFlows(fields map[string]*textfile.Node) []endpoin
 }
 
 // groups reads lists of hosts, less the empty ones. A plain list of hosts is one group.
-func (r *keysightReader) groups(node *textfile.Node) []map[int]bool {
+func (r *keysightReader) groups(node *tree.Node) []map[int]bool {
 	items := node.Items()
-	if len(items) > 0 && items[0].Kind == textfile.Scalar {
-		items = []*textfile.Node{node}
+	if len(items) > 0 && items[0].Kind == tree.Scalar {
+		items = []*tree.Node{node}
 	}
 	var groups []map[int]bool
 	for _, item := range items {
@@ -205,7 +205,7 @@ func (r *keysightReader) groups(node *textfile.Node) []map[int]bool {
 
 // makeQPs gives each flow its QPs. A DSCP takes the place of the upper six bits of tos, and a
 // traffic class on the command line the place of both.
-func (r *keysightReader) makeQPs(p *profile, node *textfile.Node, flows []endpoint, perFlow, tos int, over spec.Spec) {
+func (r *keysightReader) makeQPs(p *profile, node *tree.Node, flows []endpoint, perFlow, tos int, over spec.Spec) {
 	const mostQPs = 1 << 20
 	p.qps, p.TrafficClasses = map[pattern.Flow][]QP{}, map[int][]int{}
 	if len(flows)*perFlow > mostQPs {
@@ -272,7 +272,7 @@ func (p *profile) choosePorts(flows []endpoint) error {
 	return nil
 }
 
-func (r *keysightReader) readPacing(p *profile, fields map[string]*textfile.Node) {
+func (r *keysightReader) readPacing(p *profile, fields map[string]*tree.Node) {
 	for _, node := range fields["startDelay"].Items() {
 		entry := r.fields(node, "host", "txCtrlParam", "delayUnit", "delayValue")
 		r.pass("a start delay holds however the port is paced", entry, "txCtrlParam")
@@ -300,7 +300,7 @@ func (r *keysightReader) readPacing(p *profile, fields map[string]*textfile.Node
 	}
 }
 
-func (r *keysightReader) decimal(node *textfile.Node, low, high float64) float64 {
+func (r *keysightReader) decimal(node *tree.Node, low, high float64) float64 {
 	value, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(r.text(node), "%")), 64)
 	if err != nil || !(value >= low && value <= high) {
 		r.fail(node, "%.40q is not a number from %g to %g", node.Text, low, high)
@@ -308,7 +308,7 @@ func (r *keysightReader) decimal(node *textfile.Node, low, high float64) float64
 	return value
 }
 
-func (r *keysightReader) period(value, unit *textfile.Node) time.Duration {
+func (r *keysightReader) period(value, unit *tree.Node) time.Duration {
 	scale := map[string]time.Duration{"nanoseconds": time.Nanosecond, "microseconds": time.Microsecond, "milliseconds": time.Millisecond, "seconds": time.Second}[r.choice(unit, "nanoseconds", "microseconds", "milliseconds", "seconds")]
 	return time.Duration(r.decimal(value, 0, float64(time.Hour/scale)) * float64(scale))
 }

@@ -7,7 +7,7 @@ import (
 
 	"stride/internal/fabric/hostlist"
 	"stride/internal/spec"
-	"stride/internal/textfile"
+	"stride/internal/textfile/tree"
 )
 
 const (
@@ -16,9 +16,9 @@ const (
 	MaxTests = 4096
 )
 
-func readNative(root *textfile.Node, over spec.Spec) (*Plan, error) {
-	if version := root.Get("version"); version != nil && strings.TrimSuffix(version.Text, ".0") != nativeVersion {
-		return nil, version.Errorf("this stride reads version %s, not %.20q; upgrade it", nativeVersion, version.Text)
+func readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
+	if err := root.CheckVersion(nativeVersion); err != nil {
+		return nil, err
 	}
 	base, fields, err := Job{}.read(root, "version", "name", "description", "defaults", "tests")
 	if err == nil {
@@ -27,27 +27,20 @@ func readNative(root *textfile.Node, over spec.Spec) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	tests := fields["tests"]
-	nodes, named := tests.Items(), tests != nil && tests.Kind == textfile.Map
-	if named {
-		nodes = tests.Children
-	}
-	if len(nodes) == 0 {
-		return nil, root.Errorf(`a plan needs "tests:", with a line under it such as "- pattern: all-to-all"`)
-	}
 	plan := new(Plan)
-	for _, node := range nodes {
-		if base.Name = ""; named {
-			base.Name = strings.TrimSpace(node.Key)
-		}
+	for name, node := range fields["tests"].Named() {
+		base.Name = name
 		if err := plan.readTest(base, node, over); err != nil {
 			return nil, err
 		}
 	}
+	if plan.Tests == nil {
+		return nil, root.Errorf(`a plan needs "tests:", with a line under it such as "- pattern: all-to-all"`)
+	}
 	return plan, nil
 }
 
-func (p *Plan) readTest(base Job, node *textfile.Node, over spec.Spec) error {
+func (p *Plan) readTest(base Job, node *tree.Node, over spec.Spec) error {
 	shared, fields, err := base.read(node, "name", "jobs", "matrix")
 	if err != nil {
 		return err
@@ -98,28 +91,31 @@ func (j Job) title() string {
 
 func joinWords(words ...string) string { return strings.TrimSpace(strings.Join(words, " ")) }
 
+func key(option *spec.Option) string { return strings.ReplaceAll(Name(option), "-", "_") }
+
 // keys gives the option behind each key of a job.
 func keys() map[string]*spec.Option {
 	options := map[string]*spec.Option{"repeats": spec.Repeat.Option}
 	for _, option := range Options {
-		options[strings.ReplaceAll(Name(option), "-", "_")] = option
+		options[key(option)] = option
 	}
 	return options
 }
 
 // read returns j overridden by a map's options, hosts and name, and the map's other fields.
-func (j Job) read(node *textfile.Node, others ...string) (Job, map[string]*textfile.Node, error) {
+func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node, error) {
 	if node == nil {
 		return j, nil, nil
 	}
-	if j.node = node; node.Kind == textfile.Scalar && slices.Contains(others, "name") {
-		job, err := j.set(spec.Pattern.Option, node)
-		return job, nil, err
+	if j.node = node; node.Kind == tree.Scalar && slices.Contains(others, "name") {
+		value, err := node.SetOption(spec.Spec{}, spec.Pattern.Option)
+		j.Spec = j.Spec.Merge(value)
+		return j.noting(spec.Pattern.Name, node), nil, err
 	}
 	options := keys()
 	names := slices.Sorted(maps.Keys(options))
 	for _, entry := range node.Children {
-		if option, err := spec.Lookup(entry.Key); err == nil && options[option.Key()] == nil && node.Kind == textfile.Map {
+		if option, err := spec.Lookup(entry.Key); err == nil && options[option.Key()] == nil && node.Kind == tree.Map {
 			return j, nil, entry.Errorf("does not apply to a fabric plan; stride fabric run --help lists what does, and -d picks the devices")
 		}
 	}
@@ -161,41 +157,31 @@ func (j Job) read(node *textfile.Node, others ...string) (Job, map[string]*textf
 	return j, fields, err
 }
 
-func (j Job) noting(name string, node *textfile.Node) Job {
-	nodes := map[string]*textfile.Node{}
+func (j Job) noting(name string, node *tree.Node) Job {
+	nodes := map[string]*tree.Node{}
 	maps.Copy(nodes, j.nodes)
 	nodes[name], j.nodes = node, nodes
 	return j
 }
 
-func (j Job) set(option *spec.Option, node *textfile.Node) (Job, error) {
-	value, err := node.SetOption(spec.Spec{}, option)
-	j.Spec = j.Spec.Merge(value)
-	return j.noting(Name(option), node), err
-}
-
 // vary gives a job for each combination of a matrix's values, named after them.
-func (j Job) vary(matrix *textfile.Node) ([]Job, error) {
-	options := keys()
-	axes, err := matrix.Fields(slices.Sorted(maps.Keys(options))...)
+func (j Job) vary(matrix *tree.Node) ([]Job, error) {
+	axes, err := matrix.Matrix(keys(), MaxTests)
 	if err != nil {
 		return nil, err
 	}
 	jobs := []Job{j}
-	for _, name := range slices.Sorted(maps.Keys(axes)) {
-		values := axes[name].Items()
-		if len(values) == 0 || len(jobs)*len(values) > MaxTests {
-			return nil, axes[name].Errorf("needs values that make 1 to %d tests in all", MaxTests)
+	for _, axis := range axes {
+		if len(jobs)*len(axis.Values) > MaxTests {
+			return nil, axis.Node.Errorf("needs values that make 1 to %d tests in all", MaxTests)
 		}
 		var varied []Job
 		for _, job := range jobs {
-			for _, value := range values {
-				variant, err := job.set(options[name], value)
-				if err != nil {
-					return nil, err
-				}
-				if word := name + "=" + options[name].Text(variant.Spec); name != spec.Pattern.Key() || job.Name != "" {
-					variant.Name = joinWords(job.title(), word)
+			for _, value := range axis.Values {
+				variant := job.noting(Name(axis.Option), axis.Node)
+				variant.Spec = job.Spec.Without(axis.Option).Merge(value)
+				if axis.Option != spec.Pattern.Option || job.Name != "" {
+					variant.Name = joinWords(job.title(), key(axis.Option)+"="+axis.Text(value))
 				}
 				varied = append(varied, variant)
 			}

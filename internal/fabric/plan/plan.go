@@ -11,7 +11,7 @@ import (
 
 	"stride/internal/fabric/pattern"
 	"stride/internal/spec"
-	"stride/internal/textfile"
+	"stride/internal/textfile/tree"
 )
 
 // Transport lists the options that say how any fabric traffic travels.
@@ -56,8 +56,8 @@ type Job struct {
 	// profile takes the place of the spec's pattern in a Keysight plan.
 	profile *profile
 	// node is where the job stands in its file, and nodes where each option does.
-	node  *textfile.Node
-	nodes map[string]*textfile.Node
+	node  *tree.Node
+	nodes map[string]*tree.Node
 }
 
 // Workload is a job laid over ranks: one set of connections, and the points measured on it.
@@ -103,11 +103,11 @@ type Pacing struct {
 
 // Read reads a plan in either format. over holds options that override the file's.
 func Read(path string, over spec.Spec) (*Plan, error) {
-	root, err := textfile.ReadTree(path)
+	root, err := tree.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	if root.Kind != textfile.Map {
+	if root.Kind != tree.Map {
 		return nil, root.Errorf(`this is not a plan, which has "tests:" or Keysight's "hosts:" and "test_profiles:"`)
 	}
 	if slices.ContainsFunc([]string{"test_profiles", "layer1_profiles", "chassis", "prechecks"}, func(key string) bool { return root.Get(key) != nil }) {

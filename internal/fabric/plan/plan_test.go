@@ -180,3 +180,21 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		}
 	}
 }
+
+func TestAMatrixReadsAsInASuite(t *testing.T) {
+	_, cases, err := layOut(t, "native.yml", nil, "qps: [1, 4]", "qps: [1, 4]\n      dscp: [default, 8]")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, workloads := range cases[:4] {
+		got = append(got, fmt.Sprint(workloads[0].Name, spec.DSCP.Of(workloads[0].Spec)))
+	}
+	want := []string{"all-to-all qps=1 dscp=default[]", "all-to-all qps=1 dscp=8[8]", "all-to-all qps=4 dscp=default[]", "all-to-all qps=4 dscp=8[8]"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if _, _, err := layOut(t, "native.yml", nil, "[1, 4]", "[4, 4]"); err == nil || !strings.Contains(err.Error(), "qps: 4 is listed twice") {
+		t.Errorf("got %v", err)
+	}
+}

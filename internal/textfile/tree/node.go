@@ -1,13 +1,15 @@
-package textfile
+// Package tree reads YAML and JSON as values that know their file and line, so that a mistake found
+// at any later time can be blamed on its place. It forgives the ways in which people spell keys.
+package tree
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"stride/internal/spec"
+	"stride/internal/textfile"
 )
 
 // Kind says what a Node holds.
@@ -46,7 +48,7 @@ func (n *Node) Errorf(format string, args ...any) error {
 	if n.Key != "" {
 		err = fmt.Errorf("%.60s: %w", strings.Join(strings.Fields(n.Key), " "), err)
 	}
-	return &Error{File: n.File, Line: n.Line, Err: err}
+	return &textfile.Error{File: n.File, Line: n.Line, Err: err}
 }
 
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
@@ -130,48 +132,6 @@ func (n *Node) Value() (string, error) {
 		return "", n.Errorf("expected %v, found %v", Scalar, n.Kind)
 	}
 	return strings.TrimSpace(n.Text), nil
-}
-
-// SetOption returns s with an option set from the node. A list reads as it would with commas.
-func (n *Node) SetOption(s spec.Spec, option *spec.Option) (spec.Spec, error) {
-	var words []string
-	for _, item := range n.Items() {
-		word, err := item.Value()
-		if err != nil {
-			return s, err
-		}
-		words = append(words, word)
-	}
-	if len(words) == 0 {
-		return s, n.Errorf("needs a value")
-	}
-	s, err := s.Parse(option.Name, strings.Join(words, ","))
-	if mistake, ok := errors.AsType[*spec.Error](err); ok {
-		return s, n.Errorf("%s", mistake.Reason)
-	}
-	return s, err
-}
-
-// Options reads a map whose keys are options, or else among others, which it returns as Fields does.
-func (n *Node) Options(others ...string) (spec.Spec, map[string]*Node, error) {
-	valid := slices.Clone(others)
-	for _, option := range spec.Options() {
-		valid = append(valid, option.Key())
-	}
-	var options spec.Spec
-	fields, err := n.Fields(valid...)
-	if err != nil {
-		return options, nil, err
-	}
-	for _, option := range spec.Options() {
-		if field := fields[option.Key()]; field != nil && !slices.Contains(others, option.Key()) {
-			if options, err = field.SetOption(options, option); err != nil {
-				return options, nil, err
-			}
-			delete(fields, option.Key())
-		}
-	}
-	return options, fields, nil
 }
 
 // AppendJSON appends the node as JSON, with keys in their order and numbers with all their digits.

@@ -1,4 +1,4 @@
-package textfile
+package tree
 
 import (
 	"bytes"
@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"stride/internal/textfile"
 )
 
 // Limits on a tree.
@@ -23,22 +25,22 @@ const (
 
 var errTooDeep = fmt.Errorf("nested deeper than the limit of %d", MaxNesting)
 
-// ReadTree reads a YAML or JSON file.
-func ReadTree(path string) (*Node, error) {
-	text, err := Read(path)
+// Read reads a YAML or JSON file.
+func Read(path string) (*Node, error) {
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	return ParseTree(path, text)
+	return Parse(path, text)
 }
 
-// ParseTree parses one YAML or JSON document, as Read returns it. Errors call it name.
-func ParseTree(name string, text []byte) (*Node, error) {
+// Parse parses one YAML or JSON document, as textfile.Read returns it. Errors call it name.
+func Parse(name string, text []byte) (*Node, error) {
 	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, &Error{File: name, Err: errors.New("not a text file; save it as UTF-8")}
+		return nil, &textfile.Error{File: name, Err: errors.New("not a text file; save it as UTF-8")}
 	}
 	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(","))+bytes.Count(text, []byte("[")) > MaxSeparators {
-		return nil, &Error{File: name, Err: fmt.Errorf("more lines and list items than the limit of %d", MaxSeparators)}
+		return nil, &textfile.Error{File: name, Err: fmt.Errorf("more lines and list items than the limit of %d", MaxSeparators)}
 	}
 	var root *Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(forParser(text))); ; {
@@ -46,7 +48,7 @@ func ParseTree(name string, text []byte) (*Node, error) {
 		err := decoder.Decode(&document)
 		switch {
 		case errors.Is(err, io.EOF) && root == nil:
-			return nil, &Error{File: name, Err: errors.New("the file is empty")}
+			return nil, &textfile.Error{File: name, Err: errors.New("the file is empty")}
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
@@ -54,7 +56,7 @@ func ParseTree(name string, text []byte) (*Node, error) {
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 			continue
 		case root != nil:
-			return nil, &Error{name, document.Line, errors.New("a second document starts here; keep one to a file")}
+			return nil, &textfile.Error{File: name, Line: document.Line, Err: errors.New("a second document starts here; keep one to a file")}
 		}
 		b := builder{file: name}
 		if root, err = b.build(document.Content[0], "", 0); err != nil {
@@ -84,13 +86,13 @@ func forParser(text []byte) []byte {
 func syntaxError(name string, text []byte, err error) error {
 	syntax, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
-		return &Error{File: name, Err: err}
+		return &textfile.Error{File: name, Err: err}
 	}
 	lines := strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
 	line, message := min(syntax.Mark.Line, len(lines)), syntax.Message
 	switch {
 	case strings.Contains(message, "max depth"):
-		return &Error{name, line, errTooDeep}
+		return &textfile.Error{File: name, Line: line, Err: errTooDeep}
 	case line > 0 && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t") && !bytes.HasPrefix(text, []byte("{")):
 		message = "the line is indented with a tab; YAML needs spaces"
 	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line < line:
@@ -98,7 +100,7 @@ func syntaxError(name string, text []byte, err error) error {
 	case line > 0:
 		message = fmt.Sprintf("cannot read %.40q as YAML or JSON: %s", strings.TrimSpace(lines[line-1]), message)
 	}
-	return &Error{name, line, errors.New(message)}
+	return &textfile.Error{File: name, Line: line, Err: errors.New(message)}
 }
 
 func isNull(source *yaml.Node) bool {

@@ -1,4 +1,4 @@
-package textfile
+package tree
 
 import (
 	"fmt"
@@ -6,14 +6,16 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"stride/internal/textfile"
 )
 
 func optionsOf(text string) (string, error) {
-	decoded, err := ReadFrom("f", strings.NewReader(text))
+	decoded, err := textfile.ReadFrom("f", strings.NewReader(text))
 	if err != nil {
 		return "", err
 	}
-	root, err := ParseTree("f", decoded)
+	root, err := Parse("f", decoded)
 	if err != nil {
 		return "", err
 	}
@@ -75,10 +77,10 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 	}
 }
 
-func FuzzParseTree(f *testing.F) {
+func FuzzParse(f *testing.F) {
 	f.Add("a: &x {b: [1, \"2\"]}\nc:\n  <<: *x\n  ? d\n  : !!str |\n    e\nf:\n- g: 1\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		if root, err := ParseTree("f", []byte(text)); err == nil && root == nil {
+		if root, err := Parse("f", []byte(text)); err == nil && root == nil {
 			t.Error("neither a tree nor an error")
 		}
 	})

@@ -1,0 +1,138 @@
+package tree
+
+import (
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"stride/internal/spec"
+)
+
+// What suites and fabric plans have in common: a version, tests, options and matrices of them.
+
+// CheckVersion refuses a file whose "version" is not the given one. It may have none.
+func (n *Node) CheckVersion(known string) error {
+	if version := n.Get("version"); version != nil && strings.TrimSuffix(version.Text, ".0") != known {
+		return version.Errorf("this stride reads version %s, not %.20q; upgrade it", known, version.Text)
+	}
+	return nil
+}
+
+// Named yields a list's items, which have no name, or a map's values with their keys.
+func (n *Node) Named() iter.Seq2[string, *Node] {
+	return func(yield func(string, *Node) bool) {
+		items, named := n.Items(), n != nil && n.Kind == Map
+		if named {
+			items = n.Children
+		}
+		for _, item := range items {
+			name := ""
+			if named {
+				name = strings.TrimSpace(item.Key)
+			}
+			if !yield(name, item) {
+				return
+			}
+		}
+	}
+}
+
+// SetOption returns s with an option set from the node. A list reads as it would with commas.
+func (n *Node) SetOption(s spec.Spec, option *spec.Option) (spec.Spec, error) {
+	var words []string
+	for _, item := range n.Items() {
+		word, err := item.Value()
+		if err != nil {
+			return s, err
+		}
+		words = append(words, word)
+	}
+	if len(words) == 0 {
+		return s, n.Errorf("needs a value")
+	}
+	s, err := s.Parse(option.Name, strings.Join(words, ","))
+	if mistake, ok := errors.AsType[*spec.Error](err); ok {
+		return s, n.Errorf("%s", mistake.Reason)
+	}
+	return s, err
+}
+
+// Options reads a map whose keys are options, or else among others, which it returns as Fields does.
+func (n *Node) Options(others ...string) (spec.Spec, map[string]*Node, error) {
+	valid := slices.Clone(others)
+	for _, option := range spec.Options() {
+		valid = append(valid, option.Key())
+	}
+	var options spec.Spec
+	fields, err := n.Fields(valid...)
+	if err != nil {
+		return options, nil, err
+	}
+	for _, option := range spec.Options() {
+		if field := fields[option.Key()]; field != nil && !slices.Contains(others, option.Key()) {
+			if options, err = field.SetOption(options, option); err != nil {
+				return options, nil, err
+			}
+			delete(fields, option.Key())
+		}
+	}
+	return options, fields, nil
+}
+
+// Axis is an option of a matrix, with the values to try. The empty spec stands for the word "default".
+type Axis struct {
+	Option *spec.Option
+	Values []spec.Spec
+	Node   *Node
+}
+
+// unset is the value of a matrix that leaves its option to stride, or to a flag.
+const unset = "default"
+
+// Text spells the axis's option as s has it.
+func (a Axis) Text(s spec.Spec) string {
+	if !a.Option.In(s) {
+		return unset
+	}
+	return a.Option.Text(s)
+}
+
+// Matrix reads, in the file's order, a map from the keys of options to lists of up to most values.
+func (n *Node) Matrix(options map[string]*spec.Option, most int) ([]Axis, error) {
+	keys := slices.Sorted(maps.Keys(options))
+	if _, err := n.Fields(keys...); err != nil || n == nil {
+		return nil, err
+	}
+	var axes []Axis
+	for _, list := range n.Children {
+		axis := Axis{Option: options[keys[slices.IndexFunc(keys, func(key string) bool { return foldKey(key) == foldKey(list.Key) })]], Node: list}
+		if err := axis.read(most); err != nil {
+			return nil, err
+		}
+		axes = append(axes, axis)
+	}
+	return axes, nil
+}
+
+func (a *Axis) read(most int) (err error) {
+	items := a.Node.Items()
+	if len(items) == 0 || len(items) > most {
+		return a.Node.Errorf("needs a list of 1 to %d values, such as [1, 4]", most)
+	}
+	seen := map[string]bool{}
+	for _, item := range items {
+		var value spec.Spec
+		if !strings.EqualFold(item.Text, unset) {
+			if value, err = item.SetOption(value, a.Option); err != nil {
+				return err
+			}
+		}
+		if seen[a.Text(value)] {
+			return item.Errorf("%s is listed twice", a.Text(value))
+		}
+		seen[a.Text(value)], a.Values = true, append(a.Values, value)
+	}
+	return nil
+}
