@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -114,8 +113,8 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 	port := int(listener.Addr().Port())
 	tell(cmd, "Waiting for a client on port %d. On the client, run:", port)
 	tell(cmd, "  %s", clientCommand(m.peer.system.Facts().Name, port, test))
-	conn, err := listener.Accept(ctx)
-	if err = errors.Join(err, listener.Close()); err != nil {
+	conn, err := listener.AcceptOne(ctx)
+	if err != nil {
 		return err
 	}
 	return pair.ServeOne(ctx, conn, rec, pair.ServeOptions{System: *m.peer.system, Choices: test, Caps: *m.caps})

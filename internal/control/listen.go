@@ -96,6 +96,13 @@ func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 	}
 }
 
+// AcceptOne waits for one peer, and closes the listener.
+func (l *Listener) AcceptOne(ctx context.Context) (*Conn, error) {
+	conn, err := l.Accept(ctx)
+	_ = l.Close() // only frees the port
+	return conn, err
+}
+
 // Close frees the port and drops the peers that Accept has not returned. The others stay connected.
 func (l *Listener) Close() error {
 	l.cancel()

@@ -1,9 +1,7 @@
 package perftest
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"stride/internal/control"
@@ -62,9 +60,9 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 		return err
 	}
 	waiting()
-	conn, err := listener.Accept(waitCtx)
-	if err = errors.Join(err, listener.Close()); err != nil {
-		return explain(cmp.Or(context.Cause(waitCtx), err))
+	conn, err := listener.AcceptOne(waitCtx)
+	if err != nil {
+		return explain(err)
 	}
 	// perftest's defaults depend on flags that its servers may lack, so only the test must agree.
 	choices := spec.Measure.Set(spec.Verb.Set(test.Only(spec.Local), spec.Verb.Of(test)), spec.Measure.Of(test))
