@@ -58,13 +58,19 @@ func PhysicalMemory() float64 {
 	return float64(info.Totalram) * float64(info.Unit)
 }
 
-// Footprint is the bytes that a link would take: its buffers and an estimate of its queues. As a
-// float it cannot overflow, whatever a peer asks for.
+// Footprint is the bytes that a link would take: its buffers, and estimates of its queues and samples.
+// As a float it cannot overflow, whatever a peer asks for.
 func Footprint(config LinkConfig) float64 {
 	sh := shapeOf(config)
 	send, receive := sh.depths()
 	const bytesPerRequest = 128 // its entry and its completion
-	return sh.layout().bytes + float64(sh.qps)*float64(send+receive)*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
+	bytes := sh.layout().bytes + float64(sh.qps)*float64(send+receive)*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
+	if sh.latency && sh.posts {
+		// A job's histogram, and a native loop's own bins. A task may have an echo take samples too.
+		const samplesBytes = 2 * 272 << 10
+		bytes += samplesBytes
+	}
+	return bytes
 }
 
 // Window is memory that a peer's requests may touch.

@@ -1,0 +1,23 @@
+package engine_test
+
+import (
+	"runtime"
+	"testing"
+
+	"stride/internal/engine"
+	"stride/internal/latency"
+	"stride/internal/spec/spectest"
+)
+
+func TestFootprintCoversTheSamples(t *testing.T) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	runtime.KeepAlive(latency.New())
+	runtime.ReadMemStats(&after)
+	footprint := func(test string) float64 {
+		return engine.Footprint(engine.LinkConfig{Spec: spectest.Of(t, test, "size=8 tx-depth=1"), QPs: 1})
+	}
+	if extra, histogram := footprint("read lat")-footprint("read bw"), after.TotalAlloc-before.TotalAlloc; extra < float64(histogram) {
+		t.Errorf("%.0f bytes are allowed for a histogram of %d", extra, histogram)
+	}
+}
