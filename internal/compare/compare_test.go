@@ -123,8 +123,8 @@ func TestDifferences(t *testing.T) {
 	build := func(firmware, mtu string) *result.Run {
 		run := runOf(t, "write bw", 1)
 		run.Hosts = []result.Host{
-			{Name: "n1", Kernel: "6.8", Devices: []result.Device{{Name: "mlx5_0", Firmware: firmware}}},
-			{Name: "n2", Kernel: "6.8", Devices: []result.Device{{Name: "mlx5_0", Firmware: "28.1"}}},
+			{Name: "n1", Platform: result.Platform{Kernel: "6.8"}, Devices: []result.Device{{Name: "mlx5_0", Firmware: firmware}}},
+			{Name: "n2", Platform: result.Platform{Kernel: "6.8"}, Devices: []result.Device{{Name: "mlx5_0", Firmware: "28.1"}}},
 		}
 		run.Tests[0].Settings = []result.Setting{{Name: "mtu", Value: mtu}, {Name: "inline", Value: mtu, Sizes: []uint64{2}}}
 		return run

@@ -28,7 +28,7 @@ func nic(name string, protocol rdma.Protocol, gbps float64, chain ...host.Hop) h
 
 // railsOf pairs two hosts' devices in order.
 func railsOf(client, server []host.Device) []Rail {
-	a, b := &host.Facts{Machine: host.Machine{Name: "a"}, Devices: client}, &host.Facts{Machine: host.Machine{Name: "b"}, Devices: server}
+	a, b := &host.Facts{Name: "a", Devices: client}, &host.Facts{Name: "b", Devices: server}
 	var rails []Rail
 	for i := range client {
 		rails = append(rails, Rail{Client: End{Facts: a, Device: client[i].Name, Port: 1}, Server: End{Facts: b, Device: server[i].Name, Port: 1}})

@@ -72,7 +72,7 @@ func connect(t tester, s spec.Spec, meddle meddler) ends {
 	group, ctx := errgroup.WithContext(context.Background())
 	group.Go(func() error { return e.target.Queue().Accept(ctx, listener, rdma.Ticket{1}, paths) })
 	group.Go(func() error {
-		return e.initiator.Queue().Dial(ctx, netip.Addr{}, listener.Addr(), rdma.Ticket{1}, paths)
+		return e.initiator.Queue().Dial(ctx, netip.Addr{}, rdma.Targets(listener.Addr(), len(paths)), rdma.Ticket{1}, paths)
 	})
 	must(t, group.Wait())
 	must(t, e.initiator.Start(e.target.Offer()))

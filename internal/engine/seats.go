@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"stride/internal/spec"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -23,12 +25,12 @@ var Anywhere = Place{CPU: -1}
 
 // AllowedCPUs lists the CPUs that this process inherited.
 var AllowedCPUs = sync.OnceValue(func() []int {
-	var set unix.CPUSet
-	if unix.SchedGetaffinity(0, &set) != nil {
+	set := unix.NewCPUSet(spec.MaxCPUs)
+	if unix.SchedGetaffinityDynamic(0, set) != nil {
 		return nil
 	}
 	var cpus []int
-	for cpu := 0; len(cpus) < set.Count(); cpu++ {
+	for cpu := range spec.MaxCPUs {
 		if set.IsSet(cpu) {
 			cpus = append(cpus, cpu)
 		}
@@ -42,15 +44,37 @@ type Seats struct {
 	claims []io.Closer
 }
 
-// Take claims the first free CPU of those wanted. It reports false if all are claimed.
-func (s *Seats) Take(wanted []int) (cpu int, ok bool) {
-	for _, cpu := range wanted {
-		if claim, err := net.ListenPacket("unixgram", fmt.Sprintf("@stride/cpu/%d", cpu)); err == nil {
+func seatName(cpu int) string { return fmt.Sprintf("@stride/cpu/%d", cpu) }
+
+// Take claims the first of the wanted CPUs whose whole core is free, since two pollers on one core
+// slow each other; failing that, the first that is free itself. It reports false if all are claimed.
+// siblings lists the other hardware threads of a CPU's core.
+func (s *Seats) Take(wanted []int, siblings func(cpu int) []int) (cpu int, ok bool) {
+	for _, wholeCore := range []bool{true, false} {
+		for _, cpu := range wanted {
+			// The claim comes before the look, so two that race for a core see each other.
+			claim, err := net.ListenPacket("unixgram", seatName(cpu))
+			if err != nil {
+				continue
+			}
+			if wholeCore && slices.ContainsFunc(siblings(cpu), Claimed) {
+				_ = claim.Close() // nothing was ever sent
+				continue
+			}
 			s.claims = append(s.claims, claim)
 			return cpu, true
 		}
 	}
 	return Anywhere.CPU, false
+}
+
+// Claimed reports whether this process or another has taken a CPU.
+func Claimed(cpu int) bool {
+	conn, err := net.Dial("unixgram", seatName(cpu))
+	if err == nil {
+		_ = conn.Close() // nothing was ever sent
+	}
+	return err == nil
 }
 
 // Release gives up every claim.

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"stride/internal/spec"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -65,11 +67,11 @@ func Go(place Place, run func() error) *Thread {
 }
 
 func pin(cpus ...int) error {
-	var set unix.CPUSet
+	set := unix.NewCPUSet(spec.MaxCPUs)
 	for _, cpu := range cpus {
 		set.Set(cpu)
 	}
-	return unix.SchedSetaffinity(0, &set)
+	return unix.SchedSetaffinityDynamic(0, set)
 }
 
 func threadTime() time.Duration {

@@ -5,13 +5,16 @@ package host
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sync/errgroup"
 
 	"stride/internal/rdma"
+	"stride/internal/result"
 )
 
 // System says where facts come from. The zero value is this machine.
@@ -30,10 +33,13 @@ func (s System) rdmaDevice(name string) dir { return s.sys("class/infiniband", f
 
 // Facts describes a host and some of its devices.
 type Facts struct {
-	Machine
+	Name string `json:"name"`
+	// BootID is equal for two processes on one running kernel.
+	BootID string `json:"boot_id,omitempty"`
+	result.Platform
 	Devices []Device `json:"devices"`
 	// TCP is present where a device runs over the kernel's TCP.
-	TCP *TCP `json:"tcp,omitempty"`
+	TCP *result.TCP `json:"tcp,omitempty"`
 	// GPUs and Setup are present only in a Survey.
 	GPUs  []GPU  `json:"gpus,omitempty"`
 	Setup *Setup `json:"setup,omitempty"`
@@ -57,7 +63,8 @@ func (s System) DeviceNames() []string {
 
 // Facts describes the host and the given devices. An Info may hold no more than a name.
 func (s System) Facts(infos ...rdma.Info) Facts {
-	facts := Facts{Machine: s.machine(), Devices: make([]Device, len(infos))}
+	facts := Facts{BootID: s.root("proc/sys/kernel").text("random/boot_id"), Platform: s.platform(), Devices: make([]Device, len(infos))}
+	facts.Name, _ = os.Hostname()
 	// Many sysfs reads wait for a NIC's firmware, so they overlap even on one core.
 	var readers errgroup.Group
 	readers.SetLimit(max(runtime.GOMAXPROCS(0), 8))
@@ -82,4 +89,10 @@ func (s System) Locality(device string) (node int, cpus []int) {
 		return -1, nil
 	}
 	return *place.NUMANode, ParseCPUs(place.LocalCPUs)
+}
+
+// Siblings lists the other hardware threads of a CPU's core.
+func (s System) Siblings(cpu int) []int {
+	core := ParseCPUs(s.sys("devices/system/cpu", "cpu"+strconv.Itoa(cpu), "topology").text("thread_siblings_list"))
+	return slices.DeleteFunc(core, func(other int) bool { return other == cpu })
 }

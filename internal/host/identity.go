@@ -32,12 +32,6 @@ const (
 	BuiltinTCP Family = "builtin"
 )
 
-// Families lists every family.
-func Families() []Family {
-	return []Family{MLX4, MLX5, IntelE800, IntelX722, NetEffect, Broadcom, Chelsio, Marvell, EFA, Huawei,
-		Alibaba, Microsoft, Pensando, Cornelis, SoftRoCE, SoftIWARP, BuiltinTCP}
-}
-
 // OverTCP reports whether the family's traffic goes through the kernel's TCP.
 func (f Family) OverTCP() bool { return f == SoftIWARP || f == BuiltinTCP }
 

@@ -111,9 +111,7 @@ type openArgs struct {
 
 type opened struct {
 	Lanes []openLane `json:"lanes"`
-	CPUs  []int      `json:"cpus,omitempty"`
-	// Crowded is set where a polling thread found no core of its own.
-	Crowded bool `json:"crowded,omitempty"`
+	seating
 }
 
 type openLane struct {

@@ -71,7 +71,7 @@ func (e *end) open(ctx context.Context, args openArgs) (opened, error) {
 		}
 		answer.Lanes = append(answer.Lanes, lane)
 	}
-	answer.CPUs, answer.Crowded, err = e.seat(args.Taken)
+	answer.seating, err = e.seat(args.Taken)
 	return answer, err
 }
 
@@ -175,43 +175,6 @@ func (q *queues) watchFaults(device string, faults <-chan *rdma.AsyncError) {
 	}
 }
 
-// seat gives a CPU to each lane that works at this end: the user's in turn, or else a free one near the NIC.
-func (e *end) seat(taken []int) (used []int, crowded bool, err error) {
-	q, named := e.test.queues, spec.CPUs.Of(e.test.choices)
-	for _, cpu := range named {
-		if !slices.Contains(engine.AllowedCPUs(), cpu) {
-			return nil, false, spec.CPUs.Errorf("this process may not run on CPU %d; use some of %s", cpu, e.test.offer.Facts.AllowedCPUs)
-		}
-	}
-	isTaken := func(cpu int) bool { return slices.Contains(taken, cpu) || slices.Contains(used, cpu) }
-	bySeat := map[int]int{}
-	for i, l := range q.plan.Lanes {
-		name := q.side.of(q.plan.Rails[l.Rail]).Device
-		cpu, seated := bySeat[l.Seat]
-		switch {
-		case seated:
-		case !q.links[i].Polls() && name != devices.Builtin: // the NIC does this end's work
-			cpu = engine.Anywhere.CPU
-		case named != nil:
-			cpu = named[len(used)%len(named)]
-			if free := slices.IndexFunc(named, func(cpu int) bool { return !isTaken(cpu) }); free >= 0 {
-				cpu = named[free]
-			}
-			crowded = crowded || isTaken(cpu)
-		default:
-			_, near := e.options.System.Locality(name)
-			cpu, seated = q.seats.Take(slices.DeleteFunc(engine.PreferredCPUs(near), isTaken))
-			crowded = crowded || !seated
-		}
-		if _, known := bySeat[l.Seat]; !known && cpu >= 0 {
-			used = append(used, cpu)
-		}
-		bySeat[l.Seat] = cpu
-		q.cpus = append(q.cpus, cpu)
-	}
-	return used, crowded, nil
-}
-
 // opened returns the queues of an end whose open step has succeeded.
 func (e *end) opened() (*queues, error) {
 	if e.test == nil || e.test.queues == nil || len(e.test.queues.cpus) != len(e.test.queues.plan.Lanes) {
@@ -273,7 +236,8 @@ func (q *queues) join(ctx context.Context, l lane, queue rdma.Queue, peer openLa
 	case q.side == server:
 		return queue.Accept(ctx, q.listeners[listenerKey{own.Device, own.Address}], q.plan.Ticket, paths)
 	}
-	return queue.Dial(ctx, scoped(own.Address, own), netip.AddrPortFrom(scoped(other.Address, own), peer.DataPort), q.plan.Ticket, paths)
+	listener := netip.AddrPortFrom(scoped(other.Address, own), peer.DataPort)
+	return queue.Dial(ctx, scoped(own.Address, own), rdma.Targets(listener, len(paths)), q.plan.Ticket, paths)
 }
 
 // multicastGroup is a site-local group of this run and rail alone.

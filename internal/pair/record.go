@@ -114,11 +114,19 @@ func (s *session) setUpFindings() []result.Finding {
 				findings = append(findings, finding)
 			}
 		}
-		if s.opened[end.side].Crowded && !spec.Events.Of(s.tuned.Spec) {
+		switch state := s.opened[end.side]; {
+		case spec.Events.Of(s.tuned.Spec):
+		case state.Crowded:
 			findings = append(findings, result.Finding{
 				ID: "too-few-cores", Severity: result.Warning, Host: end.host,
 				Message: "there are fewer free cores than polling threads, so they take turns and the figures suffer",
 				Fix:     "use fewer --threads, allow more CPUs, wait for other runs to end, or sleep on events with -e",
+			})
+		case state.SharedCore:
+			findings = append(findings, result.Finding{
+				ID: "shared-core", Severity: result.Info, Host: end.host,
+				Message: "two polling threads are hyperthreads of one core, which may lower the rate of small messages and add latency",
+				Fix:     "use fewer --threads, allow more cores, or name CPUs of different cores with --cpus",
 			})
 		}
 		if s.inlineCut(end.side) && spec.Inline.In(s.test.Spec) {

@@ -77,7 +77,7 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 	if named := spec.CPUs.Of(o.test); named != nil {
 		r.place.CPU = named[0]
 	} else if r.link.Polls() {
-		cpu, seated := seats.Take(engine.PreferredCPUs(near))
+		cpu, seated := seats.Take(engine.PreferredCPUs(near), r.system.Siblings)
 		r.place = engine.Place{CPU: cpu, Shared: !seated}
 	}
 	if err := r.connect(); err != nil {

@@ -105,6 +105,22 @@ type Listener interface {
 	Close() error
 }
 
+// Target is one QP behind a listener.
+type Target struct {
+	Listener netip.AddrPort
+	// QP is the index in the queue that accepts.
+	QP int
+}
+
+// Targets lists the first QPs behind one listener.
+func Targets(listener netip.AddrPort, qps int) []Target {
+	targets := make([]Target, qps)
+	for i := range targets {
+		targets[i] = Target{listener, i}
+	}
+	return targets
+}
+
 // Ticket travels as private data, with the QP's index, so that a listener admits only its peer.
 type Ticket [16]byte
 
@@ -135,8 +151,9 @@ type Queue interface {
 	// Connect readies QP i for paths[i] with no connection manager. On UD and SRD it sets
 	// where that QP's requests go.
 	Connect(paths []Path) error
-	// Dial connects QP i, with paths[i], through the connection manager. from may be the zero value.
-	Dial(ctx context.Context, from netip.Addr, to netip.AddrPort, ticket Ticket, paths []Path) error
+	// Dial connects QP i to to[i], with paths[i], through the connection manager. from may be the
+	// zero value. Many diallers that share a ticket may fill one accepting queue.
+	Dial(ctx context.Context, from netip.Addr, to []Target, ticket Ticket, paths []Path) error
 	// Accept is Dial's other end. It rejects requests that lack the ticket, and goes on waiting.
 	// A listener serves one Accept at a time, and any number in turn.
 	Accept(ctx context.Context, listener Listener, ticket Ticket, paths []Path) error

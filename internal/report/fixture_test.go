@@ -35,7 +35,7 @@ func newRecorder(label string, day int, watchers ...result.Watcher) *result.Reco
 	run.ID = "9f3c5e7a" + run.Started.Format("20060102")
 	rec := &result.Recorder{Run: run, Watchers: watchers}
 	for _, name := range []string{"gpu01", "gpu02"} {
-		rec.AddHost(result.Host{Name: name, Kernel: "6.8.0-51", CPU: "AMD EPYC 9554 64-Core Processor", Devices: []result.Device{{
+		rec.AddHost(result.Host{Name: name, Platform: result.Platform{Kernel: "6.8.0-51", CPU: "AMD EPYC 9554 64-Core Processor"}, Devices: []result.Device{{
 			Name: "mlx5_0", Kind: "hardware", Vendor: "NVIDIA", Model: "ConnectX-7", Firmware: "28.39.1002", NUMANode: new(0),
 			Ports: []result.Port{{Number: 1, Protocol: "RoCE", RateGbps: 400, MTU: 4096}},
 		}}})
@@ -127,7 +127,7 @@ const hostile = "=1+1 \x1b[2J\u009b\u202e <img src=x onerror=alert(1)></title></
 // hostileRun has that text wherever text can come from outside.
 func hostileRun() *result.Run {
 	rec := newRecorder(hostile, 1)
-	rec.AddHost(result.Host{Name: hostile, Kernel: hostile, Versions: map[string]string{hostile: hostile}, Devices: []result.Device{{Name: hostile, Model: hostile}}})
+	rec.AddHost(result.Host{Name: hostile, Platform: result.Platform{Kernel: hostile, Versions: map[string]string{hostile: hostile}}, Devices: []result.Device{{Name: hostile, Model: hostile}}})
 	test := testOf("verb=write measure=bw")
 	test.Name, test.Rails[0].Protocol = hostile, hostile
 	test.Rails[0].Server = result.RailEnd{Host: hostile, Device: hostile, GID: hostile}

@@ -2,7 +2,15 @@ package result
 
 // Host records a machine that took part, well enough to reproduce the run.
 type Host struct {
-	Name   string `json:"name"`
+	Name string `json:"name"`
+	Platform
+	// TCP is present where a device runs over the kernel's TCP.
+	TCP     *TCP     `json:"tcp,omitempty"`
+	Devices []Device `json:"devices"`
+}
+
+// Platform is a host's hardware and software, its RDMA devices apart.
+type Platform struct {
 	OS     string `json:"os,omitempty"`
 	Kernel string `json:"kernel,omitempty"`
 	Arch   string `json:"arch,omitempty"`
@@ -13,9 +21,6 @@ type Host struct {
 	CPUQuota    float64 `json:"cpu_quota,omitempty"`
 	// Versions covers stride, Go and the RDMA libraries.
 	Versions map[string]string `json:"versions,omitempty"`
-	// TCP is present where a device runs over the kernel's TCP.
-	TCP     *TCP     `json:"tcp,omitempty"`
-	Devices []Device `json:"devices"`
 }
 
 // TCP records the kernel's settings, each as its sysctl reads.

@@ -12,6 +12,7 @@ const (
 	MaxSizes        = 1024
 	MaxDepth        = 1 << 20
 	MaxPostList     = 4096
+	MaxCPUs         = 8192 // the most that Linux is built for
 	MaxThreads      = 1024
 	// MaxCount keeps a count exact in JSON, and count x QPs within 64 bits.
 	MaxCount = 1 << 46
@@ -169,7 +170,7 @@ var (
 	GIDIndex = declare(Option{Name: "gid-index", Short: "x", Argument: "N", Scope: Local,
 		Help: "GID index (default: one that reaches the peer)"}, integer(0, 65535), 0)
 	CPUs = declare(Option{Name: "cpus", Argument: "LIST", Scope: Local,
-		Help: "CPUs for the threads, such as 2,4-7 (default: near the NIC)"}, integers(0, 1023), nil)
+		Help: "CPUs for the threads, such as 2,4-7 (default: near the NIC)"}, integers(0, MaxCPUs-1), nil)
 	DataAddress = declare(Option{Name: "data-addr", Argument: "IP", Scope: Local,
 		Help: "this end's address for rdma_cm and iWARP (default: the device's)"}, address, noAddress)
 	DataPort = declare(Option{Name: "data-port", Argument: "PORT", Scope: Local,

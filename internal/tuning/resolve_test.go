@@ -92,7 +92,7 @@ func TestOptionsThatTheTransportIgnoresAreNamed(t *testing.T) {
 }
 
 func TestEveryProfileKeepsWithinTheDevices(t *testing.T) {
-	for _, family := range host.Families() {
+	for _, family := range families() {
 		if profiles[family].Name == "" {
 			t.Errorf("%s has no profile", family)
 		}
@@ -100,7 +100,7 @@ func TestEveryProfileKeepsWithinTheDevices(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		var ends []End
 		for range 2 {
-			end := endOf(rapid.SampledFrom(append(host.Families(), "", "newer")).Draw(r, "family"), 800)
+			end := endOf(rapid.SampledFrom(append(families(), "", "newer")).Draw(r, "family"), 800)
 			limits := &end.Device.Limits
 			limits.QPs, limits.QueueDepth, limits.ReadsAccepted = rapid.IntRange(1, 64).Draw(r, "QPs"), rapid.IntRange(4, 9000).Draw(r, "depth"), rapid.IntRange(1, 64).Draw(r, "reads")
 			ends = append(ends, end)
@@ -157,4 +157,9 @@ func TestConnectionMethod(t *testing.T) {
 	wantSettings(t, on(host.Chelsio, rdma.IWARP), "no-tune=on", "rdma_cm=true/default")
 	wantSettings(t, on(host.IntelE800, rdma.IWARP), "", "rdma_cm=true/default")
 	wantSettings(t, on(host.IntelE800, rdma.RoCE), "", "rdma_cm=false/default")
+}
+
+func families() []host.Family {
+	return []host.Family{host.MLX4, host.MLX5, host.IntelE800, host.IntelX722, host.NetEffect, host.Broadcom, host.Chelsio, host.Marvell, host.EFA, host.Huawei,
+		host.Alibaba, host.Microsoft, host.Pensando, host.Cornelis, host.SoftRoCE, host.SoftIWARP, host.BuiltinTCP}
 }

@@ -102,8 +102,8 @@ func (a *agent) seat(s *session) {
 		wanted = engine.PreferredCPUs(near)
 	}
 	var first, second bool
-	s.sending.CPU, first = s.seats.Take(wanted)
-	s.taking.CPU, second = s.seats.Take(wanted)
+	s.sending.CPU, first = s.seats.Take(wanted, a.System.Siblings)
+	s.taking.CPU, second = s.seats.Take(wanted, a.System.Siblings)
 	if s.Sleep = !first || !second; s.Sleep {
 		s.seats.Release()
 		s.sending, s.taking = engine.Anywhere, engine.Anywhere
@@ -135,15 +135,13 @@ func (a *agent) connect(ctx context.Context, request protocol.ConnectRequest) (p
 	out, in := s.exchange.Queues()
 	managed := spec.RDMACM.Of(s.Spec)
 	group.Go(func() error {
-		switch fanOut, fans := out.(rdma.FanOut); {
+		switch {
 		case out == nil:
 			return nil
 		case !managed:
 			return out.Connect(s.paths(request.Out))
-		case fans:
-			return fanOut.DialEach(ctx, s.End.Address, targets, request.Ticket, s.paths(request.Out))
 		}
-		return fmt.Errorf("dialling many peers is %w", rdma.ErrUnsupported)
+		return out.Dial(ctx, s.End.Address, targets, request.Ticket, s.paths(request.Out))
 	})
 	group.Go(func() error {
 		switch {

@@ -124,7 +124,7 @@ func TestDialExplainsABadReply(t *testing.T) {
 		}
 		ctx, cancel := context.WithTimeoutCause(t.Context(), limit, errors.New("set-up timeout"))
 		e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
-		err = e.Queue.Dial(ctx, netip.Addr{}, server.Addr().(*net.TCPAddr).AddrPort(), rdmatest.Ticket, e.Paths())
+		err = e.Queue.Dial(ctx, netip.Addr{}, e.Targets(server.Addr().(*net.TCPAddr).AddrPort()), rdmatest.Ticket, e.Paths())
 		cancel()
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), server.Addr().String()) {
 			t.Errorf("Dial returned %v, want the address and %q", err, want)
@@ -148,7 +148,7 @@ func TestPathSetsTheSocket(t *testing.T) {
 	accepting.Go(func() error {
 		return b.Queue.Accept(t.Context(), listener, rdmatest.Ticket, []rdma.Path{{TrafficClass: classes[b]}})
 	})
-	check(t, a.Queue.Dial(t.Context(), from, listener.Addr(), rdmatest.Ticket, []rdma.Path{{TrafficClass: classes[a]}}))
+	check(t, a.Queue.Dial(t.Context(), from, a.Targets(listener.Addr()), rdmatest.Ticket, []rdma.Path{{TrafficClass: classes[a]}}))
 	check(t, accepting.Wait())
 	for e, want := range classes {
 		if got, err := unix.GetsockoptInt(iwarp.Socket(e.Queue), unix.IPPROTO_IP, unix.IP_TOS); err != nil || got != want {
@@ -160,7 +160,7 @@ func TestPathSetsTheSocket(t *testing.T) {
 	}
 }
 
-func TestDialEachReachesSeveralPeers(t *testing.T) {
+func TestDialReachesSeveralPeers(t *testing.T) {
 	hub := rdmatest.Open(t, soft0(false), rdma.QueueConfig{QPs: 2})
 	var peers []*rdmatest.End
 	var targets []rdma.Target
@@ -171,7 +171,7 @@ func TestDialEachReachesSeveralPeers(t *testing.T) {
 		peers, targets = append(peers, peer), append(targets, rdma.Target{Listener: listener.Addr()})
 		accepting.Go(func() error { return peer.Queue.Accept(t.Context(), listener, rdmatest.Ticket, peer.Paths()) })
 	}
-	check(t, hub.Queue.(rdma.FanOut).DialEach(t.Context(), netip.Addr{}, targets, rdmatest.Ticket, hub.Paths()))
+	check(t, hub.Queue.Dial(t.Context(), netip.Addr{}, targets, rdmatest.Ticket, hub.Paths()))
 	check(t, accepting.Wait())
 	for qp, peer := range peers {
 		read := hub.Request(rdma.Read, peer.Buffer, 0, 8) // only that peer knows the key

@@ -150,6 +150,11 @@ func (e *End) Paths() []rdma.Path {
 	return slices.Repeat([]rdma.Path{path}, e.config.QPs)
 }
 
+// Targets pairs the end's QPs with as many behind a listener.
+func (e *End) Targets(listener netip.AddrPort) []rdma.Target {
+	return rdma.Targets(listener, len(e.Queue.Endpoints()))
+}
+
 func (e *End) pathsTo(peer *End) []rdma.Path {
 	paths := e.Paths()
 	for i, endpoint := range peer.Queue.Endpoints() {

@@ -42,7 +42,7 @@ func (p Pair) Dial(listener rdma.Listener) {
 func (e *End) dial(listener rdma.Listener, ticket rdma.Ticket) error {
 	ctx, cancel := context.WithTimeout(e.t.Context(), patience)
 	defer cancel()
-	return e.Queue.Dial(ctx, netip.Addr{}, listener.Addr(), ticket, e.Paths())
+	return e.Queue.Dial(ctx, netip.Addr{}, e.Targets(listener.Addr()), ticket, e.Paths())
 }
 
 // accept starts an Accept, and returns a function that waits for its result.

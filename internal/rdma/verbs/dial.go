@@ -32,15 +32,7 @@ func (q *queue) useManager(paths []rdma.Path) (err error) {
 	return err
 }
 
-func (q *queue) Dial(ctx context.Context, from netip.Addr, to netip.AddrPort, ticket rdma.Ticket, paths []rdma.Path) error {
-	targets := make([]rdma.Target, len(q.qps))
-	for i := range targets {
-		targets[i] = rdma.Target{Listener: to, QP: i}
-	}
-	return q.DialEach(ctx, from, targets, ticket, paths)
-}
-
-func (q *queue) DialEach(ctx context.Context, from netip.Addr, targets []rdma.Target, ticket rdma.Ticket, paths []rdma.Path) error {
+func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target, ticket rdma.Ticket, paths []rdma.Path) error {
 	if len(targets) != len(q.qps) {
 		return fmt.Errorf("%s was given %d targets for %d QPs", q.device.info.Name, len(targets), len(q.qps))
 	}

@@ -15,6 +15,7 @@ import (
 	"stride/internal/fabric/protocol"
 	"stride/internal/host"
 	"stride/internal/rdma"
+	"stride/internal/result"
 	"stride/internal/route"
 )
 
@@ -45,7 +46,7 @@ func (s *simulated) survey(context.Context, protocol.SurveyRequest) (protocol.Su
 		device.Firmware = "28.0"
 	}
 	offer := route.Offer{
-		Facts:      host.Facts{Machine: host.Machine{BootID: fmt.Sprint(s.number), AllowedCPUs: "0-63"}, Devices: []host.Device{device}},
+		Facts:      host.Facts{BootID: fmt.Sprint(s.number), Platform: result.Platform{AllowedCPUs: "0-63"}, Devices: []host.Device{device}},
 		Candidates: []route.Candidate{{Device: device.Name, Port: 1, GIDs: gids}},
 	}
 	for _, change := range s.changes {

@@ -2,7 +2,6 @@ package host
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -11,43 +10,20 @@ import (
 	"stride/internal/version"
 )
 
-// Machine is what holds for a whole host.
-type Machine struct {
-	Name string `json:"name"`
-	// BootID is equal for two processes on one running kernel.
-	BootID string `json:"boot_id,omitempty"`
-	OS     string `json:"os,omitempty"`
-	Kernel string `json:"kernel,omitempty"`
-	Arch   string `json:"arch,omitempty"`
-	CPU    string `json:"cpu,omitempty"`
-	Board  string `json:"board,omitempty"`
-	// AllowedCPUs is the list that this process may run on.
-	AllowedCPUs string `json:"allowed_cpus,omitempty"`
-	// CPUQuota is the cgroup's limit in cores, where it has one.
-	CPUQuota float64 `json:"cpu_quota,omitempty"`
-	// Versions covers stride, Go and the RDMA libraries that are loaded.
-	Versions map[string]string `json:"versions,omitempty"`
-}
-
-// TCP holds the kernel settings that bound soft0 and siw.
-type TCP = result.TCP
-
-func (s System) machine() Machine {
-	name, _ := os.Hostname()
+func (s System) platform() result.Platform {
 	cpu, dmi := s.root("proc").fields("cpuinfo", ":"), s.sys("class/dmi/id")
-	machine := Machine{
-		Name: name, BootID: s.root("proc/sys/kernel").text("random/boot_id"),
+	platform := result.Platform{
 		OS: s.root("etc").fields("os-release", "=")["PRETTY_NAME"], Kernel: s.root("proc/sys/kernel").text("osrelease"),
 		Arch: runtime.GOARCH, CPU: cpu["model name"],
 		Board:       strings.TrimSpace(dmi.text("sys_vendor") + " " + cmp.Or(dmi.text("product_name"), dmi.text("board_name"))),
 		AllowedCPUs: s.root("proc/self").fields("status", ":")["Cpus_allowed_list"],
 		Versions:    s.versions(),
 	}
-	if machine.CPU == "" && cpu["CPU part"] != "" {
-		machine.CPU = "Arm implementer " + cpu["CPU implementer"] + " part " + cpu["CPU part"]
+	if platform.CPU == "" && cpu["CPU part"] != "" {
+		platform.CPU = "Arm implementer " + cpu["CPU implementer"] + " part " + cpu["CPU part"]
 	}
-	_, machine.CPUQuota = s.limitingCgroup()
-	return machine
+	_, platform.CPUQuota = s.limitingCgroup()
+	return platform
 }
 
 // versions reads libraries' versions from their file names, such as libibverbs.so.1.14.44.0, whose
@@ -63,9 +39,9 @@ func (s System) versions() map[string]string {
 	return versions
 }
 
-func (s System) tcp() *TCP {
+func (s System) tcp() *result.TCP {
 	net := s.root("proc/sys/net")
-	return &TCP{
+	return &result.TCP{
 		CongestionControl: net.text("ipv4/tcp_congestion_control"), Qdisc: net.text("core/default_qdisc"),
 		ReceiveBuffer: net.text("ipv4/tcp_rmem"), SendBuffer: net.text("ipv4/tcp_wmem"),
 		MaxReceiveBuffer: net.count("core/rmem_max"), MaxSendBuffer: net.count("core/wmem_max"),
@@ -107,10 +83,7 @@ func (d dir) cpuQuota() float64 {
 
 // Record is the host as a result keeps it.
 func (f *Facts) Record() result.Host {
-	record := result.Host{
-		Name: f.Name, OS: f.OS, Kernel: f.Kernel, Arch: f.Arch, CPU: f.CPU, Board: f.Board,
-		AllowedCPUs: f.AllowedCPUs, CPUQuota: f.CPUQuota, Versions: f.Versions, TCP: f.TCP, Devices: []result.Device{},
-	}
+	record := result.Host{Name: f.Name, Platform: f.Platform, TCP: f.TCP, Devices: []result.Device{}}
 	for _, d := range f.Devices {
 		device := result.Device{
 			Name: d.Name, Kind: string(d.Kind), Vendor: d.Vendor, Model: d.Model, Function: d.Function, Firmware: d.Firmware,

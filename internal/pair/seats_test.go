@@ -1,0 +1,39 @@
+package pair
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"stride/internal/engine"
+	"stride/internal/host/hosttest"
+	"stride/internal/result"
+	"stride/internal/spec/spectest"
+)
+
+func TestTheOtherEndsCoresComeLast(t *testing.T) {
+	tree := hosttest.New(t)
+	tree.Sys.Write("devices/system/cpu/cpu7/topology/thread_siblings_list", "7,1031")
+	if got, want := siblingsLast([]int{1031, 1030, 6}, []int{7}, tree.System().Siblings), []int{1030, 6, 1031}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestPollersOnOneCoreAreReported(t *testing.T) {
+	cpus := engine.AllowedCPUs()
+	if len(cpus) < 2 {
+		t.Skip("needs two CPUs")
+	}
+	both := fmt.Sprintf("%d,%d", cpus[0], cpus[1])
+	for _, siblings := range []string{both, ""} {
+		tree := hosttest.New(t)
+		tree.Sys.Write(fmt.Sprintf("devices/system/cpu/cpu%d/topology/thread_siblings_list", cpus[1]), siblings)
+		c, rec := Loopback(tree.System()), recorder(watcher{})
+		err := c.Run(t.Context(), rec, Test{Spec: spectest.Of(t, "send bw device=soft0 size=8 iterations=5 warm-up=0 cpus="+both)})
+		_ = c.Close()
+		reported := slices.ContainsFunc(rec.Run.Findings, func(f result.Finding) bool { return f.ID == "shared-core" })
+		if err != nil || reported != (siblings != "") {
+			t.Errorf("with siblings %q: got %v and %+v", siblings, err, rec.Run.Findings)
+		}
+	}
+}
