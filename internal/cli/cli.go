@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stride/internal/perftest"
+	"stride/internal/report"
 	"stride/internal/spec"
 )
 
@@ -72,7 +73,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		_, _ = fmt.Fprintln(stderr, "stride: interrupted")
 		return exitInterrupted
 	}
-	_, _ = fmt.Fprintln(stderr, "stride:", cleanLines(err.Error()))
+	_, _ = fmt.Fprintln(stderr, "stride:", report.CleanLines(err.Error()))
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}

@@ -11,6 +11,7 @@ import (
 
 	"stride/internal/compare"
 	"stride/internal/report"
+	"stride/internal/report/view"
 	"stride/internal/spec"
 )
 
@@ -63,7 +64,7 @@ func compareCommand() *cobra.Command {
 		if err := out.check(cmd); err != nil {
 			return err
 		}
-		groups, err := source.resolve(cmd, names)
+		groups, err := source.resolve(names)
 		if err != nil {
 			return err
 		}
@@ -72,7 +73,7 @@ func compareCommand() *cobra.Command {
 			sides[i] = compare.Side(group)
 		}
 		comparison := compare.Sides(sides, options)
-		if err := out.emit(cmd, comparisonView{comparison}); err != nil {
+		if err := out.emit(cmd, view.Comparison{Comparison: comparison}); err != nil {
 			return err
 		}
 		return comparisonError(comparison, flags.Changed("fail-on-regression"))
@@ -102,7 +103,7 @@ func comparisonError(c *compare.Comparison, gate bool) error {
 	}
 	failing := slices.DeleteFunc(slices.Clone(c.Points), compare.Point.Passes)
 	if gate && len(failing) > 0 {
-		return notPassed("%d of %s did not pass: %s", len(failing), counted(len(c.Points), "point"), tally(failing))
+		return notPassed("%d of %s did not pass: %s", len(failing), report.Plural(len(c.Points), "point"), view.Tally(failing))
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"stride/internal/fabric/launch"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/precheck"
+	"stride/internal/report"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -104,6 +105,19 @@ func (p *planned) rehearse() (ranks []plan.Rank, cases []plan.Case, places []int
 		}
 	}
 	return nil, nil, nil, first
+}
+
+// rehearsalNotes says what a rehearsal has assumed.
+func (p *planned) rehearsalNotes(ranks []plan.Rank, places []int) (notes []string) {
+	if p.method != launch.Local {
+		notes = append(notes, fmt.Sprintf("This takes each host to have %s; a run asks the hosts.", report.Plural(len(ranks)/len(p.hosts), "port")))
+	}
+	if p.Keysight != nil {
+		for _, note := range append(p.Keysight.Notes, p.placesNote(ranks, places)) {
+			notes = append(notes, note.Text)
+		}
+	}
+	return notes
 }
 
 // nameless is true where only the agents can say what their hosts are called.

@@ -14,6 +14,7 @@ import (
 	"stride/internal/fabric/launch"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/precheck"
+	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -87,7 +88,7 @@ flags override it. A rank is one NIC port, and all of a host's active ports take
 		case err != nil && (*dryRun || !p.nameless()):
 			return err
 		case *dryRun:
-			return recording.emit(cmd, p.describe(ranks, cases, places))
+			return recording.emit(cmd, view.FabricPlan(ranks, cases, p.rehearsalNotes(ranks, places)))
 		}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
 			return p.with(ctx, cmd, rec, cluster.Config{Spec: p.hostSpec(), NeedAll: true}, func(hosts *cluster.Cluster) error {

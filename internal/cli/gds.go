@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
@@ -15,24 +14,13 @@ import (
 	"stride/internal/gds"
 	"stride/internal/host"
 	"stride/internal/report"
-	"stride/internal/result"
+	"stride/internal/report/view"
 	"stride/internal/spec"
 	"stride/internal/textfile"
 )
 
 func gdsCommand() *cobra.Command {
 	return groupCommand("gds", "Check and write cufile.json, and measure GPUDirect Storage", gdsCheckCommand(), gdsInitCommand(), gdsBenchCommand())
-}
-
-// gdsCheckDocument is what stride gds check shows as JSON.
-type gdsCheckDocument struct {
-	Schema string `json:"schema"`
-	File   string `json:"file"`
-	// Host is absent where the host checks were skipped.
-	Host     string        `json:"host,omitempty"`
-	Errors   int           `json:"errors"`
-	Warnings int           `json:"warnings"`
-	Problems []gds.Problem `json:"problems"`
 }
 
 func gdsCheckCommand() *cobra.Command {
@@ -55,7 +43,7 @@ func gdsCheckCommand() *cobra.Command {
 		if err != nil {
 			return badInput(err)
 		}
-		document := gdsCheckDocument{Schema: "stride.gds-check/1", File: config.Path}
+		document := view.GDSCheck{File: config.Path}
 		var here *gds.Host
 		if !*offline {
 			if here, err = gds.ReadHost(*system); err != nil {
@@ -64,37 +52,12 @@ func gdsCheckCommand() *cobra.Command {
 			document.Host = here.Name
 		}
 		document.Problems = config.Check(here)
-		if err := out.emit(cmd, document.render()); err != nil || document.Errors == 0 {
+		if err := out.emit(cmd, document.Document()); err != nil || document.Errors == 0 {
 			return err
 		}
-		return notPassed("%s has %s", config.Path, counted(document.Errors, "error"))
+		return notPassed("%s has %s", config.Path, report.Plural(document.Errors, "error"))
 	}
 	return cmd
-}
-
-// render counts the problems, and lays them out for the console as a compiler does.
-func (d *gdsCheckDocument) render() report.Document {
-	table := report.Table{Columns: report.Columns(">Line", "Severity", "Check", "Key", "Message")}
-	var text strings.Builder
-	for _, p := range d.Problems {
-		switch p.Severity {
-		case result.Error:
-			d.Errors++
-		case result.Warning:
-			d.Warnings++
-		case result.Info:
-		}
-		table.Add(numberCell(p.Line), string(p.Severity), p.ID, p.Key, p.Message)
-		place := strings.TrimSuffix(d.File+":"+strconv.Itoa(p.Line), ":0")
-		text.WriteString(report.Clean(strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", place, p.Severity, p.Key), ": ")) + "\n")
-		text.WriteString(report.Paragraph("    ", p.Message))
-	}
-	summary := fmt.Sprintf("%s, %s.", counted(d.Errors, "error"), counted(d.Warnings, "warning"))
-	if d.Host == "" {
-		summary += " Addresses, topology and mounts were not checked."
-	}
-	table.Notes = []string{summary}
-	return report.Document{Data: d, Tables: []report.Table{table}, Text: text.String() + summary + "\n"}
 }
 
 func gdsInitCommand() *cobra.Command {

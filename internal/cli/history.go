@@ -3,15 +3,14 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"stride/internal/report"
+	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/store"
@@ -60,43 +59,9 @@ func historyListCommand(use, short string) *cobra.Command {
 		case len(runs) == 0:
 			defer tell(cmd, "No saved run matches.")
 		}
-		return out.emit(cmd, listing(runs))
+		return out.emit(cmd, view.History(runs))
 	}
 	return cmd
-}
-
-// listing is a table of runs, shortened on the console.
-type listing []store.Summary
-
-func (l listing) Render(w io.Writer, format report.Format, style report.Style) error {
-	document := report.Document{Data: []store.Summary(l)}
-	if !slices.Contains([]report.Format{report.Text, report.Markdown, report.CSV}, format) {
-		return document.Render(w, format, style)
-	}
-	table := report.Table{Columns: report.Columns("ID", "Started", "Label", "Status", "Tests", "Hosts", "Devices", ">Points")}
-	for _, run := range l {
-		id, started, most := run.ID, run.Started.Format(time.RFC3339), len(run.Tests)+len(run.Hosts)+len(run.Devices)
-		if format != report.CSV {
-			id, started, most = shortID(run.ID), run.Started.Local().Format("2006-01-02 15:04"), 2
-		}
-		status := string(run.Status)
-		if run.Status == result.OK && run.Verdict != "" {
-			status = string(run.Verdict)
-		}
-		table.Add(id, started, run.Label, status, firstOf(run.Tests, most), firstOf(run.Hosts, most), firstOf(run.Devices, most), strconv.Itoa(run.Points))
-	}
-	document.Tables = []report.Table{table}
-	return document.Render(w, format, style)
-}
-
-func shortID(id string) string { return fmt.Sprintf("%.8s", id) }
-
-// firstOf joins names, or if there are more than most, gives the first and a count of the others.
-func firstOf(names []string, most int) string {
-	if len(names) > most {
-		return fmt.Sprintf("%s +%d", names[0], len(names)-1)
-	}
-	return strings.Join(names, ", ")
 }
 
 func addFilterFlags(cmd *cobra.Command) *store.Filter {
@@ -163,7 +128,7 @@ func historyShowCommand() *cobra.Command {
 
 // newest returns the one run that name stands for, or the newest of several.
 func (s *runSource) newest(cmd *cobra.Command, name string) (*result.Run, error) {
-	groups, err := s.resolve(cmd, []string{name})
+	groups, err := s.resolve([]string{name})
 	if err != nil {
 		return nil, err
 	}
@@ -238,6 +203,6 @@ func (s *runSource) change(cmd *cobra.Command, names []string, filter store.Filt
 	if err := apply(db, ids); err != nil {
 		return err
 	}
-	tell(cmd, "%s %s.", done, counted(len(ids), "run"))
+	tell(cmd, "%s %s.", done, report.Plural(len(ids), "run"))
 	return nil
 }

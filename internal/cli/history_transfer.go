@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stride/internal/report"
+	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/store"
 	"stride/internal/textfile"
@@ -61,7 +62,7 @@ func historyExportCommand() *cobra.Command {
 			err = e.toFile(ctx, *out, ids)
 		}
 		if err == nil {
-			tell(cmd, "Wrote %s to %s.", counted(len(ids), "run"), *out)
+			tell(cmd, "Wrote %s to %s.", report.Plural(len(ids), "run"), *out)
 		}
 		return err
 	}
@@ -199,9 +200,9 @@ func importRuns(cmd *cobra.Command, dbPath, file string, documents []store.Docum
 			failed++
 		}
 	}
-	line := fmt.Sprintf("%s: added %s with %s", file, counted(len(added), "run"), counted(points, "point"))
+	line := fmt.Sprintf("%s: added %s with %s", file, report.Plural(len(added), "run"), report.Plural(points, "point"))
 	if len(added) == 1 {
-		line += ", as " + shortID(added[0].ID)
+		line += ", as " + view.ShortID(added[0].ID)
 	}
 	if failed > 0 {
 		line += fmt.Sprintf("; %d did not end well", failed)

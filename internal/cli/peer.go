@@ -15,6 +15,7 @@ import (
 	"stride/internal/control"
 	"stride/internal/host"
 	"stride/internal/pair"
+	"stride/internal/report"
 	"stride/internal/spec"
 )
 
@@ -132,7 +133,7 @@ func (p *peer) connect(cmd *cobra.Command, args []string) (*pair.Client, error) 
 	}
 	client := pair.NewClient(conn, *p.system)
 	client.Queued = func(ahead int) {
-		tell(cmd, "%s is busy: waiting behind %s", address, counted(cmp.Or(ahead, 1), "test"))
+		tell(cmd, "%s is busy: waiting behind %s", address, report.Plural(cmp.Or(ahead, 1), "test"))
 	}
 	return client, nil
 }

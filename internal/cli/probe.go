@@ -2,27 +2,16 @@ package cli
 
 import (
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"stride/internal/devices"
 	"stride/internal/host"
 	"stride/internal/libenv"
 	"stride/internal/rdma"
-	"stride/internal/report"
+	"stride/internal/report/view"
 	"stride/internal/spec"
 )
-
-// probeDocument is what stride probe shows as JSON.
-type probeDocument struct {
-	Schema string `json:"schema"`
-	host.Facts
-	GPUDistances []gpuDistance `json:"gpu_distances,omitempty"`
-}
 
 func probeCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -46,13 +35,13 @@ func probeCommand() *cobra.Command {
 		}
 		if !*env {
 			facts.GPUs = system.GPUs()
-			return out.emit(cmd, report.Document{Data: probeDocument{"stride.probe/1", facts, gpuDistances(&facts)}, Tables: probeTables(&facts, *detail)})
+			return out.emit(cmd, view.Probe(facts, *detail))
 		}
 		variables := libenv.Variables(&facts, spec.Device.In(*choices), spec.Events.Of(*choices))
 		if len(variables) == 0 {
 			return errors.New("no RDMA port is active here, and only stride can use soft0, so there is nothing to set; stride doctor says why")
 		}
-		return out.emit(cmd, environmentDocument(variables))
+		return out.emit(cmd, view.Environment(variables))
 	}
 	return cmd
 }
@@ -64,22 +53,4 @@ func describeDevices(system host.System, choices spec.Spec, read func(...rdma.In
 		return host.Facts{}, err
 	}
 	return devices.Describe(infos, choices, read)
-}
-
-// environmentDocument reads, on the console, as a shell script.
-func environmentDocument(variables []libenv.Variable) report.Document {
-	table := report.Table{Columns: report.Columns("Library", "Name", "Value", "Why")}
-	var script strings.Builder
-	for i, v := range variables {
-		table.Add(v.Library, v.Name, v.Value, v.Why)
-		if !slices.ContainsFunc(variables[:i], func(earlier libenv.Variable) bool { return earlier.Library == v.Library }) {
-			fmt.Fprintf(&script, "\n# %s\n", v.Library)
-		}
-		value := shellescape.Quote(report.Clean(v.Value))
-		if value[0] == '=' { // zsh would look it up as a command
-			value = "'" + value + "'"
-		}
-		fmt.Fprintf(&script, "%-40s # %s\n", "export "+v.Name+"="+value, v.Why)
-	}
-	return report.Document{Data: variables, Tables: []report.Table{table}, Text: script.String()[1:]}
 }

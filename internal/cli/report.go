@@ -38,7 +38,7 @@ func reportCommand() *cobra.Command {
 		if err := out.check(cmd); err != nil {
 			return err
 		}
-		groups, err := source.resolve(cmd, args)
+		groups, err := source.resolve(args)
 		if err != nil {
 			return err
 		}

@@ -66,7 +66,7 @@ func historyError(err error) error {
 }
 
 // resolve returns a group for each name.
-func (s *runSource) resolve(_ *cobra.Command, names []string) ([]runGroup, error) {
+func (s *runSource) resolve(names []string) ([]runGroup, error) {
 	groups := make([]runGroup, len(names))
 	for i, name := range names {
 		documents, err := s.documents(name)

@@ -9,12 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"stride/internal/report"
+	"stride/internal/report/view"
 	"stride/internal/spec"
 	"stride/internal/suite"
 	"stride/internal/textfile"
@@ -56,31 +56,19 @@ func suiteListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List your suites and the built-in ones", Args: cobra.NoArgs, Aliases: []string{"ls"}}
 	out := addFormatFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		type entry struct {
-			Name        string `json:"name"`
-			Path        string `json:"path,omitempty"`
-			Description string `json:"description,omitempty"`
-			Tests       int    `json:"tests,omitempty"`
-			Error       string `json:"error,omitempty"`
-		}
-		var entries []entry
-		table := report.Table{Columns: report.Columns("Name", "Source", ">Tests", "Description")}
+		var entries []view.SuiteEntry
 		for _, name := range suite.DefaultLibrary().Names() {
 			file, parsed, err := loadSuite(name)
-			e, source := entry{Name: name, Path: file.Path}, "yours"
+			entry := view.SuiteEntry{Name: name, Path: file.Path}
 			if err != nil {
-				e.Error = err.Error()
+				entry.Error = err.Error()
 			} else {
 				plan, _ := parsed.Plan(spec.Spec{}) // Parse has tried it
-				e.Description, e.Tests = parsed.Description, len(plan)
+				entry.Description, entry.Tests = parsed.Description, len(plan)
 			}
-			if file.Path == "" {
-				source = "built in"
-			}
-			entries = append(entries, e)
-			table.Add(name, source, strconv.Itoa(e.Tests), cmp.Or(e.Error, e.Description))
+			entries = append(entries, entry)
 		}
-		return out.emit(cmd, report.Document{Data: entries, Tables: []report.Table{table}})
+		return out.emit(cmd, view.Suites(entries))
 	}
 	return cmd
 }
@@ -147,7 +135,7 @@ func suiteShowCommand() *cobra.Command {
 	cmd := suiteSubcommand("show NAME|FILE", "Print a suite as it is written")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, _, mistake := loadSuite(args[0])
-		_, err := fmt.Fprint(cmd.OutOrStdout(), cleanLines(strings.ReplaceAll(string(file.Text), "\t", "    ")))
+		_, err := fmt.Fprint(cmd.OutOrStdout(), report.CleanLines(strings.ReplaceAll(string(file.Text), "\t", "    ")))
 		return cmp.Or(mistake, err)
 	}
 	return cmd

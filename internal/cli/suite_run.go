@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +12,7 @@ import (
 	"stride/internal/devices"
 	"stride/internal/pair"
 	"stride/internal/report"
+	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/suite"
@@ -82,7 +80,7 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, plan suite.Plan, side
 	case err != nil:
 		return err
 	case p.dryRun:
-		return p.recording.emit(cmd, dryRun(plan))
+		return p.recording.emit(cmd, view.SuitePlan(plan))
 	case address == "" && !p.peer.loopback:
 		return badInput(errors.New("give a HOST that runs stride serve, or --loopback"))
 	}
@@ -123,83 +121,7 @@ func (p *planning) showSides(cmd *cobra.Command, run *result.Run, plan suite.Pla
 		return nil // a flag has replaced the matrix
 	}
 	options := compare.Options{ThresholdPercent: defaultThreshold, Ignore: []*spec.Option{varied}}
-	view := comparisonView{compare.Sides(compare.Split(run, varied, names, tests), options)}
+	sides := view.Comparison{Comparison: compare.Sides(compare.Split(run, varied, names, tests), options)}
 	_, _ = fmt.Fprintln(cmd.OutOrStdout())
-	return view.Render(cmd.OutOrStdout(), report.Text, report.Style{Units: p.recording.style.Units})
-}
-
-func dryRun(plan suite.Plan) report.Document {
-	type plannedTest struct {
-		Name    string    `json:"name"`
-		Spec    spec.Spec `json:"spec"`
-		Sizes   []uint64  `json:"sizes_bytes"`
-		Repeats int       `json:"repeats"`
-		// Seconds is absent where the path decides the time.
-		Seconds float64 `json:"seconds,omitempty"`
-	}
-	var whole struct {
-		Tests   []plannedTest `json:"tests"`
-		Points  int           `json:"points"`
-		Seconds float64       `json:"seconds"`
-	}
-	table := report.Table{Columns: report.Columns("Test", ">Size", ">Repeats", ">Seconds", "Options")}
-	untimed := 0
-	for _, test := range plan {
-		planned := plannedTest{test.Name, test.Spec, test.Spec.Sizes(), spec.Repeat.Of(test.Spec), test.Seconds()}
-		each := strconv.FormatFloat(planned.Seconds/float64(len(planned.Sizes)), 'f', 1, 64)
-		if planned.Seconds == 0 {
-			each, untimed = "", untimed+test.Points()
-		}
-		whole.Tests, whole.Points, whole.Seconds = append(whole.Tests, planned), whole.Points+test.Points(), whole.Seconds+planned.Seconds
-		for _, step := range test.Steps {
-			options := strings.Join(step.Without(spec.Size.Option).Args(), " ")
-			for _, size := range step.Sizes() {
-				table.Add(test.Name, spec.FormatBytes(size), strconv.Itoa(planned.Repeats), each, options)
-				options = "the same"
-			}
-		}
-	}
-	const longest = 1e9 // seconds; fits a Duration
-	note := counted(whole.Points, "point") + " in " + counted(len(plan), "test") + ", repeats included."
-	if whole.Seconds > 0 {
-		note += fmt.Sprintf(" They take about %v, and the time to connect.", time.Duration(min(whole.Seconds+0.999, longest))*time.Second)
-	}
-	if untimed > 0 {
-		note += fmt.Sprintf(" %d have no set time, and take as long as the path needs.", untimed)
-	}
-	table.Notes = []string{note}
-	return report.Document{Data: whole, Tables: []report.Table{table}}
-}
-
-func historyRerunCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "rerun [RUN] [HOST]", Short: "Run a run again with the settings that it used", Args: cobra.MaximumNArgs(2),
-		Long: "Pins every setting that the run resolved; flags override them. Without HOST it uses loopback if\n" +
-			"the run did, and otherwise the name of the run's server.\n\n" + runHelp,
-	}
-	p := addPlanningFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			args = []string{"last"}
-		}
-		old, err := p.recording.history.newest(cmd, args[0])
-		if err != nil {
-			return err
-		}
-		plan, err := suite.Replay(old, *p.flags)
-		if err != nil {
-			return badInput(err)
-		}
-		connected := slices.IndexFunc(old.Tests, func(test result.Test) bool { return len(test.Rails) > 0 })
-		if len(args) == 1 && p.peer.address == "" && !p.peer.loopback && connected >= 0 {
-			if test := old.Tests[connected]; test.Loopback {
-				p.peer.loopback = true
-			} else {
-				p.peer.address = test.Rails[0].Server.Host
-				tell(cmd, "The server was %s; give a HOST to use another.", p.peer.address)
-			}
-		}
-		return p.run(cmd, args[1:], plan, nil)
-	}
-	return cmd
+	return sides.Render(cmd.OutOrStdout(), report.Text, report.Style{Units: p.recording.style.Units})
 }

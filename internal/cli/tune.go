@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,21 +12,11 @@ import (
 
 	"stride/internal/pair"
 	"stride/internal/report"
+	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/tuning"
 )
-
-// tuneDocument is what stride tune shows as JSON.
-type tuneDocument struct {
-	Schema string `json:"schema"`
-	tuning.Key
-	// Unit is that of the figures: Gb/s, or ns of median latency.
-	Unit string `json:"unit"`
-	tuning.Outcome
-	// SavedTo is present where the winner was saved.
-	SavedTo string `json:"saved_to,omitempty"`
-}
 
 // untunable are the options that a search sets itself, or under which one setting is as good as another.
 var untunable = []*spec.Option{
@@ -78,7 +67,7 @@ its gain exceeds the noise. A test uses it only with --tuned.`,
 			return err
 		}
 		defer func() { _ = client.Close() }() // the search is complete by then
-		t := &tuner{cmd: cmd, client: client, test: test, unit: out.style.Units.Bandwidth(), document: tuneDocument{Schema: "stride.tune/1", Unit: "Gb/s"}}
+		t := &tuner{cmd: cmd, client: client, test: test, unit: out.style.Units.Bandwidth(), document: view.Tuning{Unit: "Gb/s"}}
 		if spec.Measure.Of(test) == spec.Latency {
 			t.unit, t.document.Unit = out.style.Units.Latency(), "ns"
 		}
@@ -92,7 +81,7 @@ its gain exceeds the noise. A test uses it only with --tuned.`,
 				found.SavedTo = path
 			}
 		}
-		return errors.Join(out.emit(cmd, t.render()), err)
+		return errors.Join(out.emit(cmd, t.document.Document(t.unit, t.first.Tests[0].Loopback)), err)
 	}
 	return cmd
 }
@@ -121,7 +110,7 @@ type tuner struct {
 	client   *pair.Client
 	test     spec.Spec
 	unit     report.Unit
-	document tuneDocument
+	document view.Tuning
 	// first is the trial of the profile.
 	first *result.Run
 	// profile holds the first settings that were announced.
@@ -156,34 +145,4 @@ func (t *tuner) improved(settings spec.Spec, figure float64) {
 	}
 	changes := settings.Without(slices.DeleteFunc(settings.Options(), func(o *spec.Option) bool { return o.Text(settings) != o.Text(*t.profile) })...)
 	tell(t.cmd, "  %14s  %s", t.unit.Show(figure), cmp.Or(tuning.Flags(changes), "the profile"))
-}
-
-func (t *tuner) render() report.Document {
-	d := t.document
-	table := report.Table{Columns: report.Columns("Setting", ">Profile", ">Winner")}
-	for _, option := range d.Profile.Settings.Options() {
-		table.Add(option.Name, option.Text(d.Profile.Settings), option.Text(d.Winner.Settings))
-	}
-	table.Add(fmt.Sprintf("median of %d", len(d.Winner.Figures)), t.unit.Show(d.Profile.Median), t.unit.Show(d.Winner.Median))
-	note := func(format string, args ...any) { table.Notes = append(table.Notes, fmt.Sprintf(format, args...)) }
-	switch {
-	case tuning.Flags(d.Winner.Settings) == tuning.Flags(d.Profile.Settings):
-		note("None of %s beat the profile, so nothing was saved.", counted(d.Trials, "trial"))
-	case !d.Better && len(d.Winner.Figures) < 4:
-		note("Too little time was left to confirm the gain of %.1f%%, so nothing was saved.", d.GainPercent)
-	case !d.Better:
-		note("After %s the gain of %.1f%% does not stand out from the noise of %.1f%%, so nothing was saved.", counted(d.Trials, "trial"), d.GainPercent, d.NoisePercent)
-	default:
-		note("After %s the gain is %.1f%%, with noise of %.1f%%.", counted(d.Trials, "trial"), d.GainPercent, d.NoisePercent)
-	}
-	if d.SavedTo != "" {
-		note("Saved in %s for %s. Use it with: stride %s -s %s --tuned", d.SavedTo, strings.TrimSpace(d.Model+" "+d.Firmware), d.Test, spec.FormatBytes(d.SizeBytes))
-	}
-	if !d.Complete {
-		note("The time ran out before the search had settled; a larger --budget may find more.")
-	}
-	if t.first.Tests[0].Loopback {
-		note("Both ends ran on one host, so the best settings across a network may differ.")
-	}
-	return report.Document{Data: d, Tables: []report.Table{table}}
 }

@@ -89,7 +89,7 @@ func qpFacts(test *result.Test) []fact {
 		}
 	}
 	if more := total - len(facts); more > 0 && len(facts) > 0 {
-		facts = append(facts, fact{"", "and " + plural(more, "more QP")})
+		facts = append(facts, fact{"", "and " + Plural(more, "more QP")})
 	}
 	return facts
 }

@@ -62,12 +62,12 @@ func fabricColumns(rows []row, repeats bool) []string {
 func fabricNotes(points []*result.Point, units Units) []string {
 	last := points[len(points)-1]
 	f := last.Fabric
-	totals := fmt.Sprintf("%s, %s", plural(f.Ranks, "rank"), plural(f.Flows, "flow"))
+	totals := fmt.Sprintf("%s, %s", Plural(f.Ranks, "rank"), Plural(f.Flows, "flow"))
 	var notes []string
 	if isScan(last) {
 		notes = append(notes, fmt.Sprintf("%s, of which %d failed. The rate is that of a mean flow.", totals, f.FailedFlows))
 	} else {
-		notes = append(notes, fmt.Sprintf("At %s: %s, %s; %s.", showSize(last.SizeBytes), totals, plural(f.QPs, "QP"), deliveredNote(last, units)))
+		notes = append(notes, fmt.Sprintf("At %s: %s, %s; %s.", showSize(last.SizeBytes), totals, Plural(f.QPs, "QP"), deliveredNote(last, units)))
 	}
 	if f.Slowdown > 0 {
 		notes = append(notes, fmt.Sprintf("Slowdown: %.2f times its solo run, with company for %.0f%% of its time.", f.Slowdown, orZero(f.OverlapPercent)))

@@ -53,11 +53,7 @@ type hostColumn struct {
 }
 
 func (c *hostColumn) title(groups int) string {
-	const most = 3
-	title := strings.Join(c.names[:min(len(c.names), most)], ", ")
-	if more := len(c.names) - most; more > 0 {
-		title += fmt.Sprintf(" and %d more", more)
-	}
+	title := SomeOf(c.names, 4)
 	if len(c.groups) < groups {
 		title += " (" + strings.Join(c.groups, ", ") + ")"
 	}

@@ -113,7 +113,7 @@ func casesOf(run *result.Run) []Case {
 	var cases []Case
 	explained := run.Status == result.OK
 	for _, test := range testsOf(run) {
-		ran := Case{Suite: test.Name, Name: "runs", Message: plural(len(test.points), "point") + " measured"}
+		ran := Case{Suite: test.Name, Name: "runs", Message: Plural(len(test.points), "point") + " measured"}
 		for _, point := range test.points {
 			ran.Seconds += point.Seconds
 		}

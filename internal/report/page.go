@@ -126,14 +126,14 @@ func subtitleOf(runs []*result.Run) string {
 	}
 	where := strings.Join(hosts, ", ")
 	if len(hosts) > 4 {
-		where = plural(len(hosts), "host")
+		where = Plural(len(hosts), "host")
 	}
 	byStart := func(a, b *result.Run) int { return a.Started.Compare(b.Started) }
 	when := showTime(slices.MinFunc(runs, byStart).Started)
 	if last := showTime(slices.MaxFunc(runs, byStart).Started); last != when {
 		when += " to " + last
 	}
-	return joined(" · ", where, plural(len(runs), "run"), when)
+	return joined(" · ", where, Plural(len(runs), "run"), when)
 }
 
 // sectionsOf gathers the series that may share charts.

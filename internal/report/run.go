@@ -185,7 +185,7 @@ func CheckSummary(run *result.Run) string {
 		if counts[verdict] == 0 {
 			return ""
 		}
-		return fmt.Sprintf("%d of %s %s", counts[verdict], plural(len(run.Checks), "check"), words)
+		return fmt.Sprintf("%d of %s %s", counts[verdict], Plural(len(run.Checks), "check"), words)
 	}
 	if counts[result.Pass] == len(run.Checks) {
 		return part(result.Pass, "passed")

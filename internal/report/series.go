@@ -67,7 +67,7 @@ func pathOf(run *result.Run, test *result.Test) string {
 		return strings.Join(rails, ", ")
 	}
 	if len(run.Hosts) > 2 {
-		return run.Hosts[0].Name + " and " + plural(len(run.Hosts)-1, "more host")
+		return run.Hosts[0].Name + " and " + Plural(len(run.Hosts)-1, "more host")
 	}
 	var hosts []string
 	for _, host := range run.Hosts {

@@ -34,6 +34,15 @@ func Clean(text string) string {
 	return clean.String()
 }
 
+// CleanLines is Clean for text that keeps its line ends.
+func CleanLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = Clean(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
 func steers(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
@@ -168,11 +177,20 @@ func showSize(bytes uint64) string {
 	return digits + " " + short[len(digits):] + "iB"
 }
 
-func plural(count int, noun string) string {
+// Plural counts a noun: 1 run, 2 runs.
+func Plural(count int, noun string) string {
 	if count != 1 {
 		noun += "s"
 	}
 	return strconv.Itoa(count) + " " + noun
+}
+
+// SomeOf lists names. Of more than most it gives the first few, and counts the rest.
+func SomeOf(names []string, most int) string {
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
 }
 
 // joined joins the words that are not empty.

@@ -1,4 +1,4 @@
-package cli
+package view
 
 import (
 	"cmp"
@@ -13,14 +13,6 @@ import (
 	"stride/internal/report"
 	"stride/internal/spec"
 )
-
-// numberCell leaves out what is not known.
-func numberCell(n int) string {
-	if n == 0 {
-		return ""
-	}
-	return strconv.Itoa(n)
-}
 
 func probeTables(facts *host.Facts, detail bool) []report.Table {
 	list := report.Table{Title: "Devices", Columns: report.Columns("Device", "Model", "Function", "Firmware", "Driver", "PCIe", ">NUMA")}
@@ -56,7 +48,7 @@ func probeTables(facts *host.Facts, detail bool) []report.Table {
 		}
 	}
 	for _, problem := range problems {
-		list.Notes = append(list.Notes, fmt.Sprintf("Cannot use %s: %s.", someOf(having[problem], 4), strings.TrimSuffix(problem, ".")))
+		list.Notes = append(list.Notes, fmt.Sprintf("Cannot use %s: %s.", report.SomeOf(having[problem], 4), strings.TrimSuffix(problem, ".")))
 	}
 	if slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind == rdma.Builtin }) {
 		ports.Notes = []string{"soft0 is built into stride and runs over TCP. It is not RDMA hardware."}

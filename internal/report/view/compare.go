@@ -1,4 +1,4 @@
-package cli
+package view
 
 import (
 	"cmp"
@@ -14,10 +14,10 @@ import (
 	"stride/internal/spec"
 )
 
-// comparisonView renders a comparison.
-type comparisonView struct{ *compare.Comparison }
+// Comparison renders a comparison.
+type Comparison struct{ *compare.Comparison }
 
-func (v comparisonView) Render(w io.Writer, format report.Format, style report.Style) error {
+func (v Comparison) Render(w io.Writer, format report.Format, style report.Style) error {
 	document := report.Document{Data: v.Comparison}
 	switch format {
 	case report.CSV:
@@ -35,13 +35,13 @@ func (v comparisonView) Render(w io.Writer, format report.Format, style report.S
 	return document.Render(w, format, style)
 }
 
-func (v comparisonView) sideName(side int) string {
+func (v Comparison) sideName(side int) string {
 	record := v.Sides[side]
 	if len(record.Runs) == 1 {
 		if strings.HasPrefix(record.Runs[0], record.Name) {
 			return record.Name
 		}
-		return fmt.Sprintf("%s (%s)", record.Name, shortID(record.Runs[0]))
+		return fmt.Sprintf("%s (%s)", record.Name, ShortID(record.Runs[0]))
 	}
 	return fmt.Sprintf("%s (%d runs)", record.Name, len(record.Runs))
 }
@@ -59,7 +59,7 @@ func measureOf(metric string, units report.Units) string {
 	return strings.TrimSpace(statistic + " " + unitOf(metric, units).Name)
 }
 
-func (v comparisonView) pointsTable(side int, units report.Units) report.Table {
+func (v Comparison) pointsTable(side int, units report.Units) report.Table {
 	table := report.Table{
 		Title:   fmt.Sprintf("A is %s, B is %s", v.sideName(0), v.sideName(side)),
 		Columns: report.Columns("Test", ">Size", ">Unit", ">A", ">B", ">Repeats", ">Change", ">95% interval", "Verdict"),
@@ -87,9 +87,12 @@ func (v comparisonView) pointsTable(side int, units report.Units) report.Table {
 	for _, note := range notes {
 		table.Notes = append(table.Notes, firstOf(concerned[note], 3)+": "+note)
 	}
-	summary := fmt.Sprintf("%s at a threshold of %g%%: %s.", counted(len(points), "point"), v.ThresholdPercent, cmp.Or(tally(points), "none"))
+	summary := fmt.Sprintf("%s at a threshold of %g%%: %s.", report.Plural(len(points), "point"), v.ThresholdPercent, cmp.Or(Tally(points), "none"))
 	if slices.ContainsFunc(points, func(p compare.Point) bool { return p.Verdict == compare.Unclear && p.Interval != nil }) {
 		summary += " More or longer repeats would settle what is unclear."
+	}
+	if slices.ContainsFunc(points, func(p compare.Point) bool { return p.Verdict == compare.Unclear && p.Interval == nil }) {
+		summary += fmt.Sprintf(" Measure each side with --repeat %d, or again under the same --label.", compare.MinRepeats)
 	}
 	table.Notes = append(table.Notes, summary)
 	return table
@@ -108,8 +111,8 @@ func changeOf(point compare.Point) (change, interval string) {
 	return change, interval
 }
 
-// tally counts verdicts, the gravest first.
-func tally(points []compare.Point) string {
+// Tally counts verdicts, the gravest first.
+func Tally(points []compare.Point) string {
 	const tooFew = "with too few repeats"
 	counts := map[compare.Verdict]int{}
 	for _, point := range points {
@@ -129,7 +132,7 @@ func tally(points []compare.Point) string {
 	return strings.Join(words, ", ")
 }
 
-func (v comparisonView) differencesTable(side int) report.Table {
+func (v Comparison) differencesTable(side int) report.Table {
 	table := report.Table{Title: "What else differed", Columns: report.Columns("What", "A", "B", "Where")}
 	short := func(values string) string { return cmp.Or(firstOf(strings.Split(values, ", "), 4), "not recorded") }
 	for _, d := range v.Differences {
@@ -141,7 +144,7 @@ func (v comparisonView) differencesTable(side int) report.Table {
 }
 
 // flatTable has a plain number in each cell, for spreadsheets.
-func (v comparisonView) flatTable(units report.Units) report.Table {
+func (v Comparison) flatTable(units report.Units) report.Table {
 	table := report.Table{Columns: report.Columns("baseline", "candidate", "test", "size_bytes", "unit", "latency_kind",
 		"baseline_value", "baseline_repeats", "candidate_value", "candidate_repeats",
 		"change_percent", "low_percent", "high_percent", "p_value", "verdict", "note")}
@@ -169,7 +172,7 @@ func (v comparisonView) flatTable(units report.Units) report.Table {
 	return table
 }
 
-func (v comparisonView) cases(units report.Units) []report.Case {
+func (v Comparison) cases(units report.Units) []report.Case {
 	var cases []report.Case
 	for _, point := range v.Points {
 		c := report.Case{

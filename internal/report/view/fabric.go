@@ -1,12 +1,10 @@
-package cli
+package view
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 	"strings"
 
-	"stride/internal/fabric/launch"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
 	"stride/internal/report"
@@ -42,21 +40,14 @@ type previewFlow struct {
 	QPs   []plan.QP `json:"qps,omitempty"`
 }
 
-func (p *planned) describe(ranks []plan.Rank, cases []plan.Case, places []int) report.Document {
-	dry := fabricPreview{Schema: "stride.fabric-plan/1", Points: []previewPoint{}, Flows: []previewFlow{}}
+// FabricPlan lists the flows that cases would send among the ranks.
+func FabricPlan(ranks []plan.Rank, cases []plan.Case, notes []string) report.Document {
+	dry := fabricPreview{Schema: "stride.fabric-plan/1", Points: []previewPoint{}, Flows: []previewFlow{}, Notes: notes}
 	for _, workloads := range cases {
 		for _, w := range workloads {
 			for i, point := range w.Points {
 				dry.add(w, point, ranks, i == 0)
 			}
-		}
-	}
-	if p.method != launch.Local {
-		dry.Notes = append(dry.Notes, fmt.Sprintf("This takes each host to have %s; a run asks the hosts.", counted(len(ranks)/len(p.hosts), "port")))
-	}
-	if p.Keysight != nil {
-		for _, note := range append(p.Keysight.Notes, p.placesNote(ranks, places)) {
-			dry.Notes = append(dry.Notes, note.Text)
 		}
 	}
 	return report.Document{Data: dry, Tables: []report.Table{dry.flowTable(), dry.pointTable()}}

@@ -1,0 +1,93 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	"stride/internal/diagnose"
+	"stride/internal/host"
+	"stride/internal/report"
+	"stride/internal/result"
+)
+
+// Doctor is what stride doctor found.
+type Doctor struct {
+	Schema  string           `json:"schema"`
+	Verdict result.Verdict   `json:"verdict"`
+	Hosts   []result.Host    `json:"hosts"`
+	Checks  []diagnose.Check `json:"checks"`
+}
+
+// Count is the number of checks with an outcome.
+func (d *Doctor) Count(outcome diagnose.Outcome) (n int) {
+	for _, check := range d.Checks {
+		if check.Outcome == outcome {
+			n++
+		}
+	}
+	return n
+}
+
+func checkSubject(check diagnose.Check) string {
+	if check.Port != 0 {
+		return host.PortSource(check.Device, check.Port)
+	}
+	return check.Device
+}
+
+// Document lays the checks out, in the colours that the screen has.
+func (d *Doctor) Document(screen report.Screen) report.Document {
+	d.Schema, d.Verdict = "stride.doctor/1", result.Pass
+	if d.Count(diagnose.Fail) > 0 {
+		d.Verdict = result.Fail
+	}
+	outcomes := map[diagnose.Outcome]report.Outcome{diagnose.Fail: report.Failed, diagnose.Unknown: report.Skipped}
+	summary := fmt.Sprintf("Checks: %d pass, %d warn, %d fail, %d unknown.", d.Count(diagnose.Pass), d.Count(diagnose.Warn), d.Count(diagnose.Fail), d.Count(diagnose.Unknown))
+	table := report.Table{Columns: report.Columns("Status", "Check", "Host", "Device", "Evidence", "Fix"), Notes: []string{summary}}
+	var cases []report.Case
+	for _, c := range d.Checks {
+		table.Add(string(c.Outcome), c.ID, c.Host, checkSubject(c), c.Evidence, c.Fix)
+		cases = append(cases, report.Case{
+			Suite: checkPlace(c), Name: strings.TrimSpace(c.ID + " " + checkSubject(c)), Outcome: outcomes[c.Outcome],
+			Message: strings.TrimSuffix(fmt.Sprintf("%s: %s; fix: %s", c.Outcome, c.Evidence, c.Fix), "; fix: "),
+		})
+	}
+	return report.Document{Data: d, Tables: []report.Table{table}, Cases: cases, Text: checksText(screen, d.Checks) + summary + "\n"}
+}
+
+func checkPlace(check diagnose.Check) string {
+	if check.Host == "" {
+		return "Path"
+	}
+	return "Host " + check.Host
+}
+
+// checksText gives devices with the same answer one line, so that 256 VFs stay readable.
+func checksText(screen report.Screen, checks []diagnose.Check) string {
+	const mostNamed = 4
+	var answers []diagnose.Check
+	subjects := map[diagnose.Check][]string{}
+	for _, check := range checks {
+		subject := checkSubject(check)
+		if check.Device, check.Port = "", 0; subjects[check] == nil {
+			answers = append(answers, check)
+		}
+		subjects[check] = append(subjects[check], subject)
+	}
+	inks := map[diagnose.Outcome]report.Ink{diagnose.Pass: report.Green, diagnose.Warn: report.Yellow, diagnose.Fail: report.Red, diagnose.Unknown: report.Faint}
+	var text strings.Builder
+	for i, answer := range answers {
+		if i == 0 || answer.Host != answers[i-1].Host {
+			text.WriteString(screen.Paint(report.Bold, strings.TrimSpace(report.Paragraph("", checkPlace(answer)))) + "\n")
+		}
+		evidence, lead := answer.Evidence, fmt.Sprintf("  %-7s  %-14s  ", answer.Outcome, answer.ID)
+		if names := subjects[answer]; names[0] != "" {
+			evidence = report.SomeOf(names, mostNamed) + ": " + evidence
+		}
+		text.WriteString(strings.Replace(report.Paragraph(lead, evidence), string(answer.Outcome), screen.Paint(inks[answer.Outcome], string(answer.Outcome)), 1))
+		if answer.Fix != "" {
+			text.WriteString(report.Paragraph(strings.Repeat(" ", len(lead))+"fix: ", answer.Fix))
+		}
+	}
+	return text.String()
+}

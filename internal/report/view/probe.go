@@ -1,0 +1,43 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"stride/internal/host"
+	"stride/internal/libenv"
+	"stride/internal/report"
+)
+
+// probeDocument is what stride probe shows as JSON.
+type probeDocument struct {
+	Schema string `json:"schema"`
+	host.Facts
+	GPUDistances []gpuDistance `json:"gpu_distances,omitempty"`
+}
+
+// Probe shows a host's devices, ports and GPUs.
+func Probe(facts host.Facts, detail bool) report.Document {
+	return report.Document{Data: probeDocument{"stride.probe/1", facts, gpuDistances(&facts)}, Tables: probeTables(&facts, detail)}
+}
+
+// Environment reads, on the console, as a shell script.
+func Environment(variables []libenv.Variable) report.Document {
+	table := report.Table{Columns: report.Columns("Library", "Name", "Value", "Why")}
+	var script strings.Builder
+	for i, v := range variables {
+		table.Add(v.Library, v.Name, v.Value, v.Why)
+		if !slices.ContainsFunc(variables[:i], func(earlier libenv.Variable) bool { return earlier.Library == v.Library }) {
+			fmt.Fprintf(&script, "\n# %s\n", v.Library)
+		}
+		value := shellescape.Quote(report.Clean(v.Value))
+		if value[0] == '=' { // zsh would look it up as a command
+			value = "'" + value + "'"
+		}
+		fmt.Fprintf(&script, "%-40s # %s\n", "export "+v.Name+"="+value, v.Why)
+	}
+	return report.Document{Data: variables, Tables: []report.Table{table}, Text: script.String()[1:]}
+}
