@@ -50,8 +50,30 @@ func checkPort(end End) Check {
 		return card(&d) == ours && slices.ContainsFunc(d.Ports, func(p host.Port) bool { return p.State == rdma.PortActive })
 	}) {
 		check.Outcome, check.Evidence = Warn, check.Evidence+"; another port of the card is active, so this one may be spare"
+	} else if isSpareCard(end) {
+		check.Outcome, check.Evidence = Warn, check.Evidence+"; it has no address and another card is active, so this one may be spare"
 	}
 	return check
+}
+
+// isSpareCard reports whether a port that is down has no address, while another card does that kind
+// of work. One of a row of like cards is a rail that is missing, whatever its address.
+func isSpareCard(end End) bool {
+	device, port := end.device(), end.port()
+	const noLID = 0xffff
+	_, addressed := RoutableGID(port)
+	if addressed || port.Protocol == rdma.IWARP || port.LID != 0 && port.LID != noLID { // iWARP's GIDs show no addresses
+		return false
+	}
+	working, alike := false, map[string]bool{}
+	for _, other := range end.Facts.Devices {
+		if other.Kind == rdma.Hardware && slices.ContainsFunc(other.Ports, func(p host.Port) bool { return p.State == rdma.PortActive && p.Protocol == port.Protocol }) {
+			if working = true; other.Identity == device.Identity && other.Board == device.Board {
+				alike[card(&other)] = true
+			}
+		}
+	}
+	return working && len(alike) < 2
 }
 
 // laneGbpsOfModel is the InfiniBand lane rate that every card of a model reaches.
