@@ -65,6 +65,9 @@ func (s *session) diagnoseRails(resolved spec.Spec) []diagnose.Rail {
 			return diagnose.End{Facts: &s.offers[at].Facts, Device: own.Device, Port: own.Port, GID: own.GID}
 		}
 		rails[i] = diagnose.Rail{Client: end(client), Server: end(server), MTU: spec.MTU.Of(resolved)}
+		if s.managedMTUs != nil {
+			rails[i].MTU = s.managedMTUs[i]
+		}
 	}
 	return rails
 }

@@ -26,7 +26,11 @@ func (s *session) measureAll(ctx context.Context) error {
 	if err := s.connect(ctx, newPlan(s.tuned.Spec, load, s.choice.Rails)); err != nil {
 		return err
 	}
-	s.tell(ctx, news{Test: s.record(), Findings: s.named(append(s.setUpFindings(), s.tuned.Findings...))})
+	overruled, err := s.adoptRoutes()
+	if err != nil {
+		return err
+	}
+	s.tell(ctx, news{Test: s.record(), Findings: s.named(slices.Concat(overruled, s.setUpFindings(), s.tuned.Findings))})
 	for repeat := range spec.Repeat.Of(s.test.Spec) {
 		for _, size := range s.tuned.Spec.Sizes() {
 			if err := s.measurePoint(ctx, max(s.test.Repeat, 1)+repeat, size); err != nil {
@@ -61,7 +65,7 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 		const hopeless = 4
 		if causeOf(err) == causeSilence && len(s.deadPaths)+1 < len(ports) && (t.paths > 0 || len(s.deadPaths) < hopeless) {
 			// The point has none of that path's time, so neither do its intervals.
-			s.deadPaths, t.intervals, err = append(s.deadPaths, port), before, nil
+			s.deadPaths, t.intervals, t.cutShort, err = append(s.deadPaths, port), before, sum{}, nil
 		}
 		if err != nil {
 			if point := t.salvage(); point != nil {
@@ -108,11 +112,30 @@ func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 	}
 	order.Counters = true
 	t.follow(order)
+	began := time.Now()
 	outcome, err := s.runPhase(ctx, order)
 	if err != nil {
+		if spec.Measure.Of(asked) == spec.Latency && time.Since(began) >= worthKeeping {
+			t.cutShort = s.abandon(ctx, order)
+		}
 		return err
 	}
 	return t.add(outcome, port)
+}
+
+// abandon fetches the samples of a latency phase that has failed, if the end that took them still answers.
+func (s *session) abandon(ctx context.Context, order *phaseOrder) (taken sum) {
+	from := s.ends[s.initiator(order, 0)]
+	answer, err := stepAbandon.call(context.WithoutCancel(ctx), from, endTime, none{})
+	if err != nil {
+		return taken
+	}
+	for _, outcome := range answer.Outcomes {
+		if outcome.Samples != nil && outcome.Samples.Count() > 0 {
+			taken.add(s.sumOf(outcome))
+		}
+	}
+	return taken
 }
 
 // tasks gives the jobs of one size and source port, and how long they may rightly deliver nothing.

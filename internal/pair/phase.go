@@ -51,7 +51,7 @@ func (p *phase) start(job *phaseJob, at int64) {
 	job.Start(job.place, at)
 	job.started = true
 	p.watchers.Go(func() {
-		if _, err := job.Wait(); err != nil {
+		if _, err := job.Wait(); err != nil && !errors.Is(err, rdma.ErrAborted) {
 			p.fail(err)
 		}
 	})
@@ -210,7 +210,7 @@ func (e *end) await(ctx context.Context, args awaitArgs) (status, error) {
 		state.Completed, state.Arrived = job.Progress()
 	}
 	reading.Now = rdma.Now()
-	return reading, context.Cause(p.health)
+	return reading, e.test.queues.explain(context.Cause(p.health))
 }
 
 func (e *end) stop(context.Context, none) (none, error) {
@@ -289,9 +289,34 @@ func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool
 	return context.Cause(ctx)
 }
 
+// abandon ends a phase that has failed, and gives its outcomes as far as they got.
+func (e *end) abandon(context.Context, none) (collected, error) {
+	p, err := e.armed()
+	if err != nil || p.sent == nil {
+		return collected{}, errOutOfTurn
+	}
+	p.abort() // it stays the end's phase, for its fault to be asked for
+	var answer collected
+	for _, job := range p.jobs {
+		outcome, _ := job.Wait() // the coordinator has the error
+		answer.Outcomes = append(answer.Outcomes, outcome)
+	}
+	return answer, nil
+}
+
+// abort stops whatever still runs, and waits until no thread touches the links.
+func (p *phase) abort() {
+	for _, job := range p.jobs {
+		if job.started && !job.done() {
+			job.Abort()
+		}
+	}
+	p.watchers.Wait()
+}
+
 var errPhaseOver = errors.New("the phase is over")
 
-// abortPhase stops whatever still runs, and waits until no thread touches the links.
+// abortPhase ends the phase, whatever state it is in.
 func (q *queues) abortPhase() {
 	p := q.phase
 	if p == nil {
@@ -299,12 +324,7 @@ func (q *queues) abortPhase() {
 	}
 	q.phase = nil
 	p.fail(errPhaseOver)
-	for _, job := range p.jobs {
-		if job.started && !job.done() {
-			job.Abort()
-		}
-	}
-	p.watchers.Wait()
+	p.abort()
 	for _, job := range p.jobs {
 		if job.started {
 			_, err := job.Wait()

@@ -91,6 +91,7 @@ var (
 	stepAwait   = declare("await", "measuring", (*end).await)
 	stepStop    = declare("stop", "stopping", (*end).stop)
 	stepCollect = declare("collect", "counting what arrived", (*end).collect)
+	stepAbandon = declare("abandon", "saving what was measured", (*end).abandon)
 	stepReport  = declare("report", "showing results", (*end).report)
 	stepEnd     = declare("end", "ending the test", (*end).end)
 )
@@ -135,6 +136,7 @@ type connected struct {
 	WritesInOrder bool `json:"writes_in_order"`
 	// Endpoints are the first QPs' as connected: a connection manager chooses PSNs of its own.
 	Endpoints []rdma.Endpoint `json:"endpoints,omitempty"`
+	Route     rdma.Route      `json:"route,omitzero"`
 }
 
 type armArgs struct {
@@ -224,58 +226,4 @@ func (n news) tell(rec *result.Recorder) {
 
 type endArgs struct {
 	Failure *failure `json:"failure,omitempty"`
-}
-
-// cause sorts failures by what the coordinator does about them.
-type cause string
-
-const (
-	// causeUsage is a mistake in what was asked.
-	causeUsage cause = "usage"
-	// causeSilence is traffic that got no answer, which is worth a look at the path.
-	causeSilence cause = "silence"
-	// causeEcho is only the effect of a fault elsewhere, such as a flushed request.
-	causeEcho cause = "echo"
-)
-
-// failure is an error in a form that crosses the control connection.
-type failure struct {
-	Message string `json:"message"`
-	Cause   cause  `json:"cause,omitempty"`
-}
-
-func (f *failure) Error() string { return f.Message }
-
-// Unwrap lets callers see a usage error for what it is.
-func (f *failure) Unwrap() error {
-	if f.Cause == causeUsage {
-		return &spec.Error{Reason: f.Message}
-	}
-	return nil
-}
-
-func failureOf(err error) *failure {
-	if err == nil {
-		return nil
-	}
-	return &failure{err.Error(), causeOf(err)}
-}
-
-func causeOf(err error) cause {
-	if known, ok := errors.AsType[*failure](err); ok {
-		return known.Cause
-	}
-	if _, ok := errors.AsType[*spec.Error](err); ok {
-		return causeUsage
-	}
-	if failed, ok := errors.AsType[*rdma.CompletionError](err); ok {
-		switch failed.Status {
-		case rdma.RetryExceeded, rdma.ResponseTimeout:
-			return causeSilence
-		case rdma.Flushed:
-			return causeEcho
-		default:
-		}
-	}
-	return ""
 }

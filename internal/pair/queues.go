@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"slices"
-	"syscall"
 
 	"stride/internal/devices"
 	"stride/internal/engine"
@@ -33,6 +31,9 @@ type queues struct {
 	// health is cancelled by a device's first asynchronous fault, or by close.
 	health context.Context
 	fail   context.CancelCauseFunc
+	// intact is cancelled by the first QP that breaks without ending the test: see watchFaults.
+	intact context.Context
+	broke  context.CancelCauseFunc
 	// phase is nil unless jobs are armed.
 	phase *phase
 }
@@ -61,6 +62,7 @@ func (e *end) open(ctx context.Context, args openArgs) (opened, error) {
 		devices: map[string]rdma.Device{}, listeners: map[listenerKey]rdma.Listener{},
 	}
 	q.health, q.fail = context.WithCancelCause(context.WithoutCancel(ctx))
+	q.intact, q.broke = context.WithCancelCause(context.WithoutCancel(ctx))
 	e.test.queues = q
 
 	var answer opened
@@ -156,25 +158,6 @@ func (q *queues) device(name string) (rdma.Device, error) {
 	return device, nil
 }
 
-func (q *queues) watchFaults(device string, faults <-chan *rdma.AsyncError) {
-	for {
-		select {
-		case <-q.health.Done():
-			return
-		case fault, open := <-faults:
-			if !open {
-				return
-			}
-			if slices.ContainsFunc(q.plan.Rails, func(rail route.Rail) bool {
-				own := q.side.of(rail)
-				return own.Device == device && (fault.Port == 0 || fault.Port == own.Port)
-			}) {
-				q.fail(fault)
-			}
-		}
-	}
-}
-
 // opened returns the queues of an end whose open step has succeeded.
 func (e *end) opened() (*queues, error) {
 	if e.test == nil || e.test.queues == nil || len(e.test.queues.cpus) != len(e.test.queues.plan.Lanes) {
@@ -203,22 +186,11 @@ func (e *end) connect(ctx context.Context, args connectArgs) (connected, error) 
 	}
 	q.ready[args.Lane] = true
 	endpoints := link.Queue().Endpoints()
-	return connected{link.Queue().WritesInOrder(), endpoints[:min(len(endpoints), result.MaxListedQPs)]}, nil
-}
-
-// connectCause sorts a connection manager's failure. Its packets can be dropped like any others,
-// but want of something on this host says nothing of the path.
-func connectCause(err error) cause {
-	isAny := func(known ...error) bool {
-		return slices.ContainsFunc(known, func(one error) bool { return errors.Is(err, one) })
+	answer := connected{WritesInOrder: link.Queue().WritesInOrder(), Endpoints: endpoints[:min(len(endpoints), result.MaxListedQPs)]}
+	if routed, ok := link.Queue().(rdma.Routed); ok {
+		answer.Route = routed.Route()
 	}
-	switch {
-	case isAny(syscall.ETIMEDOUT, syscall.EHOSTUNREACH, syscall.ENETUNREACH, syscall.ECONNREFUSED, syscall.ECONNRESET):
-		return causeSilence
-	case isAny(io.EOF, syscall.EPIPE):
-		return causeEcho
-	}
-	return causeOf(err)
+	return answer, nil
 }
 
 func (q *queues) join(ctx context.Context, l lane, queue rdma.Queue, peer openLane) error {
@@ -248,17 +220,10 @@ func multicastGroup(own route.End, ticket rdma.Ticket, rail int) netip.Addr {
 	return netip.AddrFrom16([16]byte{0: 0xff, 1: 0x15, 13: ticket[0], 14: ticket[1], 15: byte(rail)})
 }
 
-// fault is the first thing that went wrong at this end, or nil.
-func (q *queues) fault() error {
-	if q.phase != nil {
-		return context.Cause(q.phase.health)
-	}
-	return context.Cause(q.health)
-}
-
 func (q *queues) close() error {
 	q.abortPhase()
 	q.fail(nil)
+	q.broke(nil)
 	q.seats.Release()
 	var errs []error
 	for _, link := range q.links {

@@ -100,8 +100,14 @@ func (s *session) inlineCut(end side) bool {
 // setUpFindings says where the test runs otherwise than a reader would assume.
 func (s *session) setUpFindings() []result.Finding {
 	var findings []result.Finding
+	rail := s.choice.Rails[0]
+	if s.choice.Faster != "" {
+		findings = append(findings, result.Finding{
+			ID: "faster-ports", Severity: result.Warning, Fix: "if a router joins those, choose them with -d and --remote-device",
+			Message: fmt.Sprintf("measuring %s to %s, which share a subnet, and not the faster %s", rail.Client, rail.Server, s.choice.Faster),
+		})
+	}
 	if s.choice.Alternatives != "" {
-		rail := s.choice.Rails[0]
 		findings = append(findings, result.Finding{
 			ID: "other-ports", Severity: result.Info, Fix: "choose with -d and --remote-device",
 			Message: fmt.Sprintf("measuring %s to %s; other pairs of ports are %s", rail.Client, rail.Server, s.choice.Alternatives),

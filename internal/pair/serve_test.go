@@ -16,6 +16,7 @@ import (
 	"stride/internal/control"
 	"stride/internal/engine"
 	"stride/internal/host"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -153,6 +154,54 @@ func TestOnlyALostConnectionRequestBlamesThePath(t *testing.T) {
 	} {
 		if got := connectCause(fmt.Errorf("cannot connect: %w", err)); got != want {
 			t.Errorf("%v: got %q, want %q", err, got, want)
+		}
+	}
+}
+
+func TestALatencySoakOutlivesItsServer(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	near, far := control.Pipe()
+	serving, kill := context.WithCancel(ctx)
+	defer kill()
+	go func() {
+		_ = ServeOne(serving, far, nil, ServeOptions{System: host.System{Sysfs: t.TempDir()}, address: netip.MustParseAddr("127.0.0.1")})
+	}()
+	// The clock starts at the first probes and is read again after newer ones, however slow the machine.
+	var first, seen result.Progress
+	rec := recorder(watcher{progress: func(progress result.Progress) {
+		if first.Messages == 0 {
+			first = progress
+		}
+		if seen.Seconds > first.Seconds+worthKeeping.Seconds() && progress.Messages > seen.Messages+1 {
+			kill()
+		}
+		seen = progress
+	}})
+	c := NewClient(near, host.System{Sysfs: t.TempDir()})
+	defer func() { _ = c.Close() }()
+	err := c.Run(ctx, rec, Test{Spec: spectest.Of(t, "send lat device=soft0 events=on duration=forever warm-up=0")})
+	if err == nil || rec.Run.Status != result.Failed || len(rec.Run.Points) != 1 {
+		t.Fatalf("got %v and %+v", err, rec.Run)
+	}
+	if point := rec.Run.Points[0]; !point.Partial || point.Latency.Samples+1 < seen.Messages || point.Messages != point.Latency.Samples {
+		t.Errorf("%d probes were seen, and the point is %+v", seen.Messages, point)
+	}
+}
+
+func TestABrokenQPCallsForALookAtThePath(t *testing.T) {
+	flushed := &rdma.CompletionError{Status: rdma.Flushed}
+	for protocol, want := range map[rdma.Protocol]cause{rdma.RoCE: causeSilence, rdma.IWARP: causeEcho} {
+		q := &queues{plan: plan{Rails: []route.Rail{{Protocol: protocol, Client: route.End{Device: "irdma0", Port: 1}}}}}
+		q.health, q.fail = context.WithCancelCause(t.Context())
+		q.intact, q.broke = context.WithCancelCause(t.Context())
+		faults := make(chan *rdma.AsyncError, 1)
+		faults <- &rdma.AsyncError{Device: "irdma0", Event: rdma.QPFatal}
+		close(faults)
+		q.watchFaults("irdma0", faults)
+		// On RoCE the other QPs go on, as those of other paths must.
+		if got := q.explain(flushed); causeOf(got) != want || (q.fault() == nil) != (protocol == rdma.RoCE) {
+			t.Errorf("%s: got %v, and the queues' fault is %v", protocol, got, q.fault())
 		}
 	}
 }

@@ -39,6 +39,10 @@ type session struct {
 	tuned, load *tuning.Plan
 	plan        plan
 	opened      [2]opened
+	// routes holds, for each of the plan's rails, what rdma_cm chose at each end.
+	routes [][2]rdma.Route
+	// managedMTUs is by rail, and nil unless rdma_cm chose the test's routes.
+	managedMTUs []int
 	// writesInOrder holds if it does on every lane, at both ends.
 	writesInOrder bool
 	// deadPaths holds the source ports that carried nothing.
@@ -209,7 +213,7 @@ func (s *session) stepTime() time.Duration { return setUpTime(s.test.Spec, s.pla
 
 // connect has both ends make and connect a plan's queues, in place of any that they hold.
 func (s *session) connect(ctx context.Context, p plan) error {
-	s.plan, s.writesInOrder = p, true
+	s.plan, s.writesInOrder, s.routes = p, true, make([][2]rdma.Route, len(p.Rails))
 	args := openArgs{Plan: p}
 	for _, end := range s.ends {
 		answer, err := stepOpen.call(ctx, end, s.stepTime(), args)
@@ -233,6 +237,7 @@ func (s *session) connect(ctx context.Context, p plan) error {
 		}
 		for end, answer := range answers {
 			copy(s.opened[end].Lanes[i].Endpoints, answer.Endpoints)
+			s.routes[l.Rail][end] = answer.Route
 		}
 		s.writesInOrder = s.writesInOrder && answers[client].WritesInOrder && answers[server].WritesInOrder
 		if p.Rails[l.Rail].Protocol == rdma.IWARP {

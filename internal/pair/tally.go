@@ -1,7 +1,6 @@
 package pair
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -24,6 +23,8 @@ type tally struct {
 	paths     int
 	total     sum
 	intervals engine.Intervals
+	// cutShort is the samples of a latency phase that failed.
+	cutShort sum
 	// coreSeconds is each end's CPU time over the windows.
 	coreSeconds [2]float64
 	cpu         [2]result.CPUUse
@@ -65,21 +66,27 @@ func (t *tally) traffic(s sum, size uint64, seconds float64) result.Traffic {
 	return traffic
 }
 
+// sumOf is what a job delivered, as far as its initiator can tell, on that end's clock.
+func (s *session) sumOf(sender engine.Outcome) sum {
+	total := sum{messages: sender.Completed, started: sender.Started, ended: sender.Ended, samples: sender.Samples}
+	if sender.Samples != nil && !rdma.Connection(spec.Connection.Of(s.plan.Spec)).Reliable() {
+		total.messages, total.lost, total.lossy = sender.Samples.Count(), sender.LostProbes, true
+	}
+	return total
+}
+
 // laneSum is what one job delivered.
 func (t *tally) laneSum(phase *phaseResult, job int) (sum, error) {
 	l := t.plan.Lanes[phase.jobs[job].Lane]
 	sender, receiver := phase.outcomes[l.Initiator][job], phase.outcomes[l.Initiator.other()][job]
-	s := sum{messages: sender.Completed, started: sender.Started, ended: sender.Ended, samples: sender.Samples}
+	s := t.sumOf(sender)
 	if l.Initiator == server {
 		s.started, s.ended = s.started-phase.serverAhead, s.ended-phase.serverAhead
 	}
-	switch {
-	case t.countedOnArrival(l):
+	if t.countedOnArrival(l) {
 		// A sender is done before its last message lands, so the receiver may have taken longer.
 		s.messages, s.lossy = min(receiver.Arrived, sender.Completed), true
 		s.lost, s.ended = sender.Completed-s.messages, max(s.ended, s.started+int64(receiver.ArrivalSpan))
-	case sender.Samples != nil && !rdma.Connection(spec.Connection.Of(t.plan.Spec)).Reliable():
-		s.messages, s.lost, s.lossy = sender.Samples.Count(), sender.LostProbes, true
 	}
 	if s.messages == 0 || s.ended <= s.started {
 		return s, &failure{fmt.Sprintf("%s, %s: none of %d messages arrived", t.ends[l.Initiator], stepAwait.doing, sender.Completed), causeSilence}
@@ -190,10 +197,18 @@ func (t *tally) finish() *result.Point {
 	return point
 }
 
-// salvage makes a point of the intervals that a long stream delivered before it failed, so that a
+// salvage makes a point of the intervals or samples of a long run before it failed, so that a
 // soak is not lost in its last hour. It is nil if there is too little.
 func (t *tally) salvage() *result.Point {
 	point := &result.Point{Test: t.point.Test, Repeat: t.point.Repeat, SizeBytes: t.point.SizeBytes, Verified: t.point.Verified, Partial: true}
+	if t.cutShort.samples != nil {
+		seconds := t.point.Seconds + t.cutShort.seconds()
+		if t.total.add(t.cutShort); seconds < worthKeeping.Seconds() {
+			return nil
+		}
+		point.Traffic = t.traffic(t.total, point.SizeBytes, seconds)
+		return point
+	}
 	t.intervals.Into(point)
 	var messages uint64
 	var elapsed float64
@@ -208,69 +223,4 @@ func (t *tally) salvage() *result.Point {
 	}
 	t.addCeiling(point)
 	return point
-}
-
-// follow has a phase report its progress and, for bandwidth, its intervals.
-func (t *tally) follow(order *phaseOrder) {
-	asked := t.test.Spec
-	bandwidth := spec.Measure.Of(asked) == spec.Bandwidth
-	interval := spec.Interval.Of(asked)
-	ticksPerInterval := int((interval + longestTick - 1) / longestTick)
-	if bandwidth {
-		order.tick = interval / time.Duration(ticksPerInterval)
-	}
-	var previous struct {
-		interval int
-		now      [2]int64
-		counts   [2]uint64
-	}
-	order.onReading = func(r reading) {
-		var counts [2]uint64
-		var goal uint64
-		for job, task := range order.Jobs {
-			if l := t.plan.Lanes[task.Lane]; !l.Load {
-				count, end := t.delivered(order, r.ends, job)
-				counts[end] += count
-				goal += task.Task.Count * uint64(l.QPs)
-			}
-		}
-		elapsed := time.Duration(max(0, r.ends[client].Now-r.start[client])).Seconds()
-		progress := result.Progress{
-			Test: t.point.Test, Repeat: t.point.Repeat, SizeBytes: t.point.SizeBytes,
-			Messages: t.total.messages + counts[client] + counts[server], Seconds: t.point.Seconds + elapsed,
-		}
-		if goal > 0 {
-			progress.Share = float64(counts[client]+counts[server]) / float64(goal)
-		} else if order.duration > 0 {
-			progress.Share = elapsed / order.duration.Seconds()
-		}
-		progress.Share = (float64(t.paths) + min(progress.Share, 1)) / float64(spec.Paths.Of(asked))
-		if !bandwidth || r.ending || r.tick/ticksPerInterval == previous.interval {
-			t.tellSoon(news{Progress: &progress})
-			return
-		}
-
-		// Each end's count is divided by its own clock's time.
-		var messages uint64
-		var rate float64
-		var seconds [2]float64
-		for end, state := range r.ends {
-			seconds[end] = time.Duration(state.Now - cmp.Or(previous.now[end], r.start[end])).Seconds()
-			messages += counts[end] - previous.counts[end]
-			rate += float64(counts[end]-previous.counts[end]) / max(seconds[end], 1e-9)
-			previous.now[end] = state.Now
-		}
-		previous.interval, previous.counts = r.tick/ticksPerInterval, counts
-		ended := result.Interval{Start: progress.Seconds - seconds[client], Seconds: seconds[client], Messages: messages}
-		if rate > 0 {
-			ended.Seconds = float64(messages) / rate
-		}
-		ended.BandwidthGbps = result.Delivered(messages, t.point.SizeBytes, ended.Seconds).BandwidthGbps
-		t.intervals.Add(ended)
-		latest := news{Progress: &progress}
-		if spec.Interval.In(asked) {
-			latest.Interval = &ended
-		}
-		t.tellSoon(latest)
-	}
 }

@@ -161,6 +161,19 @@ type Queue interface {
 	Close() error
 }
 
+// Route is what a connection's packets carry, where the connection manager chooses that.
+type Route struct {
+	// GID is this end's, or the zero value where packets carry none.
+	GID GID `json:"gid,omitzero"`
+	MTU int `json:"mtu"`
+}
+
+// Routed is a Queue whose connection manager may not choose what the paths asked for.
+type Routed interface {
+	// Route is that of the QPs after Dial or Accept, and else the zero value.
+	Route() Route
+}
+
 // Multicaster is a Queue whose UD QPs can join a multicast group.
 type Multicaster interface {
 	// Join makes the port a member of the group, attaches every QP if receive is set, and

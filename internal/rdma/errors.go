@@ -87,6 +87,9 @@ type AsyncError struct {
 	Advice string // what it means and what to try
 }
 
+// QPFatal is the Event of a QP that broke. Intel's NICs raise it when a QP runs out of retries too.
+const QPFatal = "QP_FATAL"
+
 func (e *AsyncError) Error() string {
 	where := e.Device
 	if e.Port != 0 {

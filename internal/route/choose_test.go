@@ -1,6 +1,7 @@
 package route_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -90,7 +91,7 @@ func choose(t *testing.T, test string, client, server end) string {
 	for _, rail := range choice.Rails {
 		rails = append(rails, "<"+describe(rail.Client)+" to "+describe(rail.Server)+">")
 	}
-	return strings.Join(rails, "") + choice.Alternatives
+	return strings.Join(rails, "") + choice.Alternatives + "; faster: " + cmp.Or(choice.Faster, "none")
 }
 
 func TestChoose(t *testing.T) {
@@ -122,6 +123,9 @@ func TestChoose(t *testing.T) {
 		{"an unknown port", "", on("device=a:2", full), on("", pod), "a has no port 2; use one of 1"},
 		{"the shared subnet", "", on("", rails("1")[1]), on("", rails("2")...), "<r1 gid 3 to r1 gid 3>r1:1 to r0:1"},
 		{"the faster port", "", on("", roce("mgmt", 1, "3=v2/203.0.113.1"), full), on("", roce("mgmt", 1, "3=v2/203.0.113.2"), pod), "<a gid 3 to b gid 9>mgmt:1 to mgmt:1"},
+		{"equal ports in other subnets are no loss", "", on("", rails("1")[1]), on("", rails("2")...), "faster: none"},
+		{"a slow subnet beside fast routed ports", "", on("", roce("mgmt", 1, "3=v2/203.0.113.1"), rails("1")[0]),
+			on("", roce("mgmt", 1, "3=v2/203.0.113.2"), rails("2")[1]), "faster: r0:1 to r1:1 at 100 Gb/s"},
 		{"each named device finds its rail", "", on("device=r1,r0", rails("1")...), on("", rails("2")...), "<r1 gid 3 to r1 gid 3><r0 gid 3 to r0 gid 3>"},
 		{"uneven lists", "", on("device=r1,r0", rails("1")...), on("device=r0,r1,r0", rails("2")...), "names 2 devices and the server 3"},
 		{"InfiniBand by LID alone", "", on("", ib1), on("", ib2), "<ib lid 7 to ib lid 8>"},

@@ -44,6 +44,7 @@ func TestAddressesAreChosenUnaided(t *testing.T) {
 		{"ports that are down are passed over", "", "LINK=ib DEVICES=2 PORTS=2 0_STATE=down 1_1_STATE=down", "calnic1:2 LID 134", "calnic1:2 LID 70"},
 		{"a partition at different indexes", "--pkey 0x8001", "LINK=ib client:PKEYS=0xffff,0x8001 server:PKEYS=0xffff,0x8002,0x0001",
 			"calnic0:1 LID 129", "calnic0:1 LID 65"},
+		{"rdma_cm chooses the GID itself", "-R -x 2", "", "calnic0:1 3=198.18.0.2 RoCE v2", "calnic0:1 3=198.18.0.1 RoCE v2"},
 		{"different MTUs", "", "LINK=ib server:MTU=1024", "calnic0:1 LID 129", "calnic0:1 LID 65"},
 	}, func(t *testing.T, c addressCase) {
 		rail := newHosts(t, c.settings).succeed("write bw -n 10 --verify " + c.args).Tests[0].Rails[0]

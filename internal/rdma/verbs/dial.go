@@ -185,6 +185,7 @@ func (q *queue) follow(id connectionID, i int, path rdma.Path, accepting *C.stru
 		}
 		if mask&C.IBV_QP_AV != 0 {
 			amendRoute(&attr, path)
+			q.noteRoute(&attr)
 		}
 		if mask&C.IBV_QP_SQ_PSN != 0 {
 			q.endpoints[i].PSN = uint32(attr.sq_psn) % psnCount
@@ -195,6 +196,15 @@ func (q *queue) follow(id connectionID, i int, path rdma.Path, accepting *C.stru
 	}
 	return nil
 }
+
+func (q *queue) noteRoute(attr *C.struct_ibv_qp_attr) {
+	q.route = rdma.Route{MTU: 128 << attr.path_mtu}
+	if attr.ah_attr.is_global != 0 {
+		q.route.GID, _ = q.localGID(int(attr.ah_attr.grh.sgid_index))
+	}
+}
+
+func (q *queue) Route() rdma.Route { return q.route }
 
 func amendRoute(attr *C.struct_ibv_qp_attr, path rdma.Path) {
 	if path.MTU != 0 {

@@ -47,6 +47,7 @@ type queue struct {
 	addresses    map[C.struct_ibv_ah_attr]*C.struct_ibv_ah
 	destinations []C.struct_stride_destination
 	manager      *manager
+	route        rdma.Route
 	// undo releases what the queue has made, last first.
 	undo []func() error
 	// abandoned is set once a Dial has been given up while the kernel was still at it, and is closed
