@@ -65,8 +65,12 @@ func (f *Fabric) Host(settings ...string) *Host {
 // Env lists the variables that put a process on the host.
 func (h *Host) Env() []string { return h.env[:len(h.env):len(h.env)] }
 
-// Command prepares a program to run on the host.
+// Command prepares a program to run on the host. A test binary for another CPU starts itself
+// through the emulator that STRIDE_TEST_EMULATOR names.
 func (h *Host) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	if emulator := os.Getenv("STRIDE_TEST_EMULATOR"); emulator != "" && program == os.Args[0] {
+		program, args = emulator, append([]string{program}, args...)
+	}
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = append(os.Environ(), h.env...)
 	return cmd
