@@ -1,6 +1,8 @@
 SHELL := bash
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
+PREFIX ?= /usr/local
+
 # Expanded when a recipe runs, so after its set-up has installed what it could.
 GO = CGO_ENABLED=$(or $(CGO_ENABLED),$(shell scripts/setup --cgo)) go
 TAGS := lab,labhost
@@ -8,8 +10,13 @@ TAGS := lab,labhost
 STAMP = $(if $(wildcard .git),$(shell git describe --always --dirty=.dirty --abbrev=40 --exclude='*' 2>/dev/null))
 GO_LDFLAGS = $(addprefix -X=stride/internal/version.stamp=,$(STAMP))
 
-.PHONY: build demo test test-lab test-race bench lint clean setup
+RELEASE = $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
+SOURCES := go.mod $(shell find cmd internal -type f)
+
+.PHONY: all build demo install uninstall dist test test-lab test-race test-arm64 test-install bench lint clean setup
 .NOTPARALLEL:
+
+all: build bin/manual/stride.1
 
 build: setup
 	$(GO) build -buildvcs=false -ldflags='$(GO_LDFLAGS)' -o bin/stride ./cmd/stride
@@ -18,6 +25,24 @@ build: setup
 
 demo: build
 	@scripts/demo
+
+# Only what is out of date is built, so that `make && sudo make install` compiles nothing as root.
+install: bin/stride bin/manual/stride.1
+	@PREFIX='$(PREFIX)' DESTDIR='$(DESTDIR)' scripts/install
+
+uninstall:
+	@PREFIX='$(PREFIX)' DESTDIR='$(DESTDIR)' scripts/install --remove
+
+bin/stride: $(SOURCES)
+	@$(MAKE) --no-print-directory build
+
+bin/manual/stride.1: $(SOURCES) | bin/stride
+	@rm -rf bin/manual
+	$(GO) run ./cmd/manual bin/manual
+
+dist: bin/manual/stride.1
+	@scripts/setup dist
+	@RELEASE=$(RELEASE) GO_LDFLAGS='$(GO_LDFLAGS)' scripts/dist
 
 test: build
 	@scripts/setup test
@@ -31,6 +56,16 @@ test-lab: setup
 
 test-race: setup
 	GORACE=atexit_sleep_ms=0 go test -race -short ./...
+
+test-arm64:
+	@scripts/setup arm64
+	scripts/test-arm64
+
+# PROOFS picks among deb, rpm, clone, demo and test. The first two need dist.
+PROOFS = deb rpm clone demo test
+test-install: $(if $(filter deb rpm,$(PROOFS)),dist)
+	@scripts/setup bare
+	scripts/test-install $(PROOFS)
 
 bench: build
 	@scripts/setup bench

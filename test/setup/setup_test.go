@@ -1,4 +1,5 @@
-// Package setup tests scripts/setup on pretend machines, whose package managers only take notes.
+// Package setup tests the scripts that build and install stride. Its pretend machines have package
+// managers that only take notes.
 package setup
 
 import (
@@ -67,22 +68,17 @@ func TestSetup(t *testing.T) {
 // runSetup runs a copy of the script on a machine that has the programs, later ones overriding, and little else.
 func runSetup(t *testing.T, machine ...programs) []byte {
 	root, bin := t.TempDir(), t.TempDir()
-	must := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	must(os.CopyFS(filepath.Join(root, "scripts"), os.DirFS("../../scripts")))
-	must(os.WriteFile(filepath.Join(root, "go.mod"), []byte("module stride\n\ngo 1.99.0\n"), 0o600))
+	must(t, os.CopyFS(filepath.Join(root, "scripts"), os.DirFS("../../scripts")))
+	must(t, os.WriteFile(filepath.Join(root, "go.mod"), []byte("module stride\n\ngo 1.99.0\n"), 0o600))
 	for _, name := range []string{"bash", "chmod", "cp", "cut", "dirname", "env", "find", "grep", "ln", "mkdir", "rm", "sed", "sort"} {
-		must(os.Symlink(need.Program(t, name), filepath.Join(bin, name)))
+		must(t, os.Symlink(need.Program(t, name), filepath.Join(bin, name)))
 	}
 	for _, layer := range machine {
 		for name, script := range layer {
 			if path := filepath.Join(bin, name); script == "" {
-				must(os.RemoveAll(path))
+				must(t, os.RemoveAll(path))
 			} else {
-				must(os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o700))
+				must(t, os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o700))
 			}
 		}
 	}
