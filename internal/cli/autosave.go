@@ -44,13 +44,7 @@ func (a *autosave) saveIfDue() {
 	if !a.unsaved || a.spent > allowance+start.Sub(a.began)/share {
 		return
 	}
-	// If this copy is the last, the run never reached its end.
-	soFar := *a.run
-	soFar.Status = result.Interrupted
-	if soFar.Verdict == result.Pass {
-		soFar.Verdict = result.Inconclusive
-	}
 	// The save at the end reports an error that lasts.
-	_ = a.output.save(report.Result{Run: &soFar}, a.files)
+	_ = a.output.save(report.Result{Run: a.run.Unfinished()}, a.files)
 	a.spent, a.unsaved = a.spent+time.Since(start), false
 }

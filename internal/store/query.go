@@ -148,11 +148,13 @@ func (db *DB) noSuchRun(name string) error {
 	return fmt.Errorf("%w or file is called %q among the %d in the history; %s", ErrNoRun, name, count, hint)
 }
 
-// Load returns the document of the run with the given id.
+// Load returns the document of the run with the given id. An unfinished run's lists are in pieces.
 func (db *DB) Load(id string) (Document, error) {
 	var document []byte
-	err := db.sql.QueryRow(`SELECT json_set(document, '$.points', json((
-			SELECT json_group_array(json(document)) FROM (SELECT document FROM points WHERE run = seq ORDER BY position))))
+	err := db.sql.QueryRow(`SELECT json_patch(document, (
+			SELECT json_group_object(list, json(items)) FROM (
+				SELECT list, json_group_array(json(document) ORDER BY position) AS items FROM pieces WHERE run = seq GROUP BY list
+				UNION ALL SELECT 'points', json_group_array(json(document) ORDER BY position) FROM points WHERE run = seq)))
 		FROM runs JOIN documents ON run = seq WHERE id = ?`, id).Scan(&document)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, db.noSuchRun(id)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -23,18 +22,48 @@ type Saver struct {
 	Path string
 
 	db     *DB
-	stored int // points
+	saved  savedSoFar
 	failed bool
 }
 
-// PointEnded saves the run so far. It stands as interrupted until Finish, in case the process dies.
+// PointEnded saves what the run has gained, so that a point costs the same however many came before.
+// The run stands as interrupted until Finish, in case the process dies.
 func (s *Saver) PointEnded(run *result.Run, _ *result.Point) {
-	unfinished := *run
-	unfinished.Status = result.Interrupted
-	if unfinished.Verdict == result.Pass {
-		unfinished.Verdict = result.Inconclusive
+	if s.failed = s.write(retryWait, func(w *writer) { s.grow(w, run.Unfinished()) }) != nil; !s.failed {
+		s.saved = savedWhole(run)
 	}
-	s.failed = s.save(unfinished, retryWait) != nil
+}
+
+func (s *Saver) grow(w *writer, run *result.Run) {
+	var known bool
+	if w.query(&known, `SELECT EXISTS (SELECT 1 FROM runs WHERE id = ?)`, run.ID); !known {
+		s.saved = savedSoFar{} // it may have been removed since the last point
+	}
+	news := s.saved.newsIn(run)
+	document, summary := w.encode(&news.part)
+	summary.Tests, summary.Hosts, summary.Devices = namesIn(run)
+	summary.Points = len(run.Points)
+	seq := w.put(document, summary, s.saved.points)
+	if news.thinned {
+		w.query(nil, `DELETE FROM pieces WHERE run = ? AND list = 'flows'`, seq)
+	}
+	for _, item := range news.items {
+		w.query(nil, `REPLACE INTO pieces VALUES (?, ?, ?, ?)`, seq, item.list, item.position, string(w.marshal(item.value)))
+	}
+}
+
+func namesIn(run *result.Run) (tests, hosts, devices []string) {
+	tests, hosts, devices = make([]string, len(run.Tests)), make([]string, len(run.Hosts)), []string{}
+	for i := range run.Tests {
+		tests[i] = run.Tests[i].Name
+	}
+	for i := range run.Hosts {
+		hosts[i] = run.Hosts[i].Name
+		for _, device := range run.Hosts[i].Devices {
+			devices = append(devices, device.Name)
+		}
+	}
+	return tests, hosts, distinct(devices)
 }
 
 // Finish saves the final document, and closes the database. A run that tried no test is not saved.
@@ -42,23 +71,24 @@ func (s *Saver) Finish(run *result.Run) error {
 	if len(run.Tests) == 0 && len(run.Points) == 0 {
 		return nil
 	}
-	// Points may have been amended since they ended.
-	stored := s.stored
-	s.stored = 0
-	err := s.save(*run, lastWait)
+	// All of it is written again, since points may have been amended after they ended.
+	err := s.write(lastWait, func(w *writer) {
+		document, summary := w.encode(run)
+		w.query(nil, `DELETE FROM pieces WHERE run = ?`, w.put(document, summary, 0))
+	})
 	if s.db != nil {
 		s.db.Close()
 	}
 	switch {
 	case err == nil:
 		return nil
-	case stored > 0:
-		return fmt.Errorf("the run was saved only up to point %d of %d: %w", stored, len(run.Points), err)
+	case s.saved.points > 0:
+		return fmt.Errorf("the run was saved only up to point %d of %d: %w", s.saved.points, len(run.Points), err)
 	}
 	return fmt.Errorf("the run was not saved: %w", err)
 }
 
-func (s *Saver) save(run result.Run, waitAfterFailure time.Duration) error {
+func (s *Saver) write(waitAfterFailure time.Duration, change func(*writer)) error {
 	wait := lockWait
 	if s.failed {
 		wait = waitAfterFailure
@@ -66,30 +96,11 @@ func (s *Saver) save(run result.Run, waitAfterFailure time.Duration) error {
 	if err := s.open(wait); err != nil {
 		return err
 	}
-	err := s.db.write(func(tx *sql.Tx) error {
-		// The run may have been removed since the last point.
-		var stored int
-		if err := tx.QueryRow(`SELECT min(?, coalesce(max(points), 0)) FROM runs WHERE id = ?`, s.stored, run.ID).Scan(&stored); err != nil {
-			return err
-		}
-		rest := run
-		rest.Points = run.Points[stored:]
-		document, err := json.Marshal(&rest)
-		if err != nil {
-			return err
-		}
-		summary, err := Document(document).Summary()
-		if err != nil {
-			return err
-		}
+	return s.db.write(func(tx *sql.Tx) error {
 		w := writer{tx: tx}
-		w.put(document, summary, stored)
+		change(&w)
 		return w.err
 	})
-	if err == nil {
-		s.stored = len(run.Points)
-	}
-	return err
 }
 
 func (s *Saver) open(wait time.Duration) (err error) {

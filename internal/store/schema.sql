@@ -34,6 +34,14 @@ CREATE TABLE points (
     PRIMARY KEY (run, position)
 );
 
+CREATE TABLE pieces (
+    run      INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    list     TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    document TEXT NOT NULL,
+    PRIMARY KEY (run, list, position)
+);
+
 CREATE VIEW measurements AS
 SELECT id, started, label,
        json_extract(document, '$.test') AS test,

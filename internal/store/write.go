@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+
+	"stride/internal/result"
 )
 
 // timeLayout has a fixed width, so that times sort as text.
@@ -62,20 +64,33 @@ func (w *writer) query(into any, statement string, args ...any) {
 	}
 }
 
-// put stores a run whose first points, so many, are stored already and left out of the document.
-func (w *writer) put(document Document, summary Summary, stored int) {
-	var seq int64
+func (w *writer) marshal(value any) []byte {
+	text, err := json.Marshal(value)
+	w.err = cmp.Or(w.err, err)
+	return text
+}
+
+func (w *writer) encode(run *result.Run) (Document, Summary) {
+	document := Document(w.marshal(run))
+	summary, err := document.Summary()
+	w.err = cmp.Or(w.err, err)
+	return document, summary
+}
+
+// put stores a run whose first points, so many, are stored already and left out of the document. It returns its key.
+func (w *writer) put(document Document, summary Summary, stored int) (seq int64) {
 	started, text := summary.Started.UTC().Format(timeLayout), string(document)
 	w.query(&seq, `INSERT INTO runs (id, started, label, status, verdict, points, tests, devices, hosts)
 		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
 		ON CONFLICT (id) DO UPDATE SET (status, verdict, points, tests, devices, hosts) = (?4, ?5, ?6, ?7, ?8, ?9)
 		RETURNING seq`,
 		summary.ID, started, summary.Label, string(summary.Status), string(summary.Verdict),
-		stored+summary.Points, asJSON(summary.Tests), asJSON(summary.Devices), asJSON(summary.Hosts))
+		summary.Points, asJSON(summary.Tests), asJSON(summary.Devices), asJSON(summary.Hosts))
 	w.query(nil, `REPLACE INTO documents VALUES (?, json_set(?, '$.points', json_array()))`, seq, text)
 	w.query(nil, `REPLACE INTO points SELECT ?, ? + key, value FROM json_each(?, '$.points') WHERE type = 'object'`, seq, stored, text)
 	w.query(nil, `INSERT OR IGNORE INTO names SELECT ?, kind.key, name.value, ? FROM json_each(?) AS kind, json_each(kind.value) AS name`,
 		seq, started, asJSON(summary.names))
+	return seq
 }
 
 func asJSON[T []string | map[string][]string](value T) string {

@@ -1,0 +1,11 @@
+package result
+
+// Unfinished is the run as a copy that is saved along the way should have it: if that copy is the
+// last, the run never reached its end.
+func (r *Run) Unfinished() *Run {
+	soFar := *r
+	if soFar.Status = Interrupted; soFar.Verdict == Pass {
+		soFar.Verdict = Inconclusive
+	}
+	return &soFar
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"slices"
+
+	"stride/internal/result"
+)
+
+// savedSoFar is enough of what was saved of a growing run to tell what has changed since, without
+// encoding any of it again.
+type savedSoFar struct {
+	points int
+	// devices counts those of each host, and statuses holds that of each test.
+	devices  []int
+	statuses []result.Status
+	// The run's other lists only grow, except that flows are thinned out when they are too many.
+	checks, findings, prechecks, faults, flows int
+	lastFlow                                   result.Flow
+}
+
+// item is one element of one of a run's lists.
+type item struct {
+	list     string
+	position int
+	value    any
+}
+
+// news is what a save has to write.
+type news struct {
+	items []item
+	// part is the run with only its new or changed hosts and tests, and its new points.
+	part result.Run
+	// thinned is set where the flows that were saved are no longer the run's.
+	thinned bool
+}
+
+func savedWhole(run *result.Run) savedSoFar {
+	saved := savedSoFar{
+		points: len(run.Points), checks: len(run.Checks), findings: len(run.Findings),
+		prechecks: len(run.Prechecks), faults: len(run.Faults), flows: len(run.Flows),
+		devices: make([]int, len(run.Hosts)), statuses: make([]result.Status, len(run.Tests)),
+	}
+	for i := range run.Hosts {
+		saved.devices[i] = len(run.Hosts[i].Devices)
+	}
+	for i := range run.Tests {
+		saved.statuses[i] = run.Tests[i].Status
+	}
+	if len(run.Flows) > 0 {
+		saved.lastFlow = run.Flows[len(run.Flows)-1]
+	}
+	return saved
+}
+
+func (s savedSoFar) newsIn(run *result.Run) news {
+	n := news{part: result.Run{
+		Schema: run.Schema, ID: run.ID, Started: run.Started, Label: run.Label, Status: run.Status, Verdict: run.Verdict,
+		Hosts: []result.Host{}, Tests: []result.Test{}, Points: run.Points[s.points:], Findings: []result.Finding{},
+	}}
+	for i := range run.Hosts {
+		if i >= len(s.devices) || len(run.Hosts[i].Devices) != s.devices[i] {
+			n.items, n.part.Hosts = append(n.items, item{"hosts", i, &run.Hosts[i]}), append(n.part.Hosts, run.Hosts[i])
+		}
+	}
+	for i := range run.Tests {
+		test := &run.Tests[i]
+		// Each repeat records its test anew.
+		ranAgain := slices.ContainsFunc(n.part.Points, func(point result.Point) bool { return point.Test == test.Name })
+		if i >= len(s.statuses) || test.Status != s.statuses[i] || ranAgain {
+			n.items, n.part.Tests = append(n.items, item{"tests", i, test}), append(n.part.Tests, *test)
+		}
+	}
+	if n.thinned = s.flows > len(run.Flows) || s.flows > 0 && run.Flows[s.flows-1] != s.lastFlow; n.thinned {
+		s.flows = 0
+	}
+	n.items = slices.Concat(n.items, itemsFrom("checks", run.Checks, s.checks), itemsFrom("findings", run.Findings, s.findings),
+		itemsFrom("prechecks", run.Prechecks, s.prechecks), itemsFrom("faults", run.Faults, s.faults), itemsFrom("flows", run.Flows, s.flows))
+	return n
+}
+
+func itemsFrom[T any](list string, values []T, first int) (items []item) {
+	for i := first; i < len(values); i++ {
+		items = append(items, item{list, i, &values[i]})
+	}
+	return items
+}
