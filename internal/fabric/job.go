@@ -17,7 +17,6 @@ import (
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
-	"stride/internal/tuning"
 )
 
 // job is a workload with its connections.
@@ -98,59 +97,6 @@ func (j *job) messageSizes() []uint64 {
 	return slices.Compact(slices.Sorted(slices.Values(sizes)))
 }
 
-// shown lists the settings of a test between two ends that the fabric's loop also uses.
-var shown = []string{"connection", "rdma_cm", "mtu", "qps", "tx_depth", "inline", "relaxed_ordering", "post_api", "lock_free"}
-
-// resolve tunes the job as a write test between its ports, and shares that test's queues among a rank's flows.
-func (j *job) resolve() error {
-	const leastDepth = 8
-	request := tuning.Request{Asked: spec.Size.Set(plan.Writes(j.Spec).Without(spec.Pace.Option), j.messageSizes())}
-	fanOut := 1
-	for _, m := range j.active {
-		request.Ends, fanOut = append(request.Ends, tuning.End{Host: m.Node.Name, Device: m.Device, Port: m.Port}), max(fanOut, len(m.to))
-	}
-	if j.MTU > 0 && !spec.MTU.In(j.Spec) && j.active[0].Port.Protocol != rdma.IWARP {
-		narrowest := slices.MinFunc(j.active, func(a, b *member) int { return a.Port.MTU - b.Port.MTU })
-		request.Asked = spec.MTU.Set(request.Asked, min(j.MTU, narrowest.Port.MTU))
-	}
-	tuned, err := tuning.Resolve(request)
-	if err != nil {
-		return err
-	}
-	j.resolved = tuned.Spec
-	j.settings = slices.DeleteFunc(tuned.Settings, func(s result.Setting) bool { return !slices.Contains(shown, s.Name) })
-	if grid := j.Points[0].Shape.GridText(); grid != "" && !spec.Grid.In(j.Spec) {
-		j.settings = append(j.settings, result.Setting{Name: spec.Grid.Key(), Value: grid, Source: result.FromDefault, Why: "the squarest fit"})
-	}
-	for _, option := range j.Spec.Without(spec.Pattern.Option, spec.PatternSize.Option, spec.OnRanks.Option).Options() {
-		if !slices.Contains(shown, option.Key()) {
-			j.settings = append(j.settings, result.Setting{Name: option.Key(), Value: option.Text(j.Spec), Source: result.FromFlag})
-		}
-	}
-	share := func(option spec.Typed[int], value int, why string) {
-		if !option.In(j.Spec) {
-			j.resolved = option.Set(j.resolved, value)
-			j.settings = append(slices.DeleteFunc(j.settings, func(s result.Setting) bool { return s.Name == option.Key() }),
-				result.Setting{Name: option.Key(), Value: option.Text(j.resolved), Source: result.FromDefault, Why: why})
-		}
-	}
-	depth := spec.TxDepth.Of(tuned.Spec)
-	share(spec.TxDepth, min(depth, max(leastDepth, depth/fanOut)), "the tuned depth, shared among a rank's flows")
-	if j.QPs != nil {
-		share(spec.QPs, (j.listedQPs()+len(j.QPs)-1)/len(j.QPs), "as the plan lists them")
-	} else if fanOut > 1 || j.Pattern == spec.Incast {
-		share(spec.QPs, 1, "many flows fill the link between them")
-	}
-	return nil
-}
-
-func (j *job) listedQPs() (count int) {
-	for _, qps := range j.QPs {
-		count += len(qps)
-	}
-	return count
-}
-
 func (j *job) nodes() []*cluster.Node { return nodesOf(j) }
 
 func nodesOf(jobs ...*job) []*cluster.Node {
@@ -190,6 +136,7 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 		return err
 	}
 	j.recordGPUs()
+	j.recordSleepers()
 	var ticket rdma.Ticket
 	_, _ = rand.Read(ticket[:]) // never fails
 	timeout := cmp.Or(spec.Timeout.Of(j.Spec), 10*time.Second+time.Duration(j.qps)*10*time.Millisecond)

@@ -90,9 +90,6 @@ func (r *caseRun) measure(ctx context.Context) error {
 	for _, j := range r.jobs {
 		defer j.close(ctx)
 		r.current = []result.Test{j.test(j.Name)}
-		if sleepers[j.active[0].Machine()] && !spec.Events.Of(j.Spec) {
-			j.settings = append(j.settings, result.Setting{Name: spec.Events.Key(), Value: "true", Source: result.FromDefault, Why: "there are fewer than two cores for each rank"})
-		}
 		if err := j.connect(ctx, sleepers); err != nil {
 			return cluster.RootCause(ctx, j.nodes(), err)
 		}

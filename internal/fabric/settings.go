@@ -5,12 +5,68 @@ import (
 
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/plan"
+	"stride/internal/rdma"
 	"stride/internal/result"
+	"stride/internal/spec"
+	"stride/internal/tuning"
 )
+
+// shown lists the settings of a test between two ends that the fabric's loop also uses.
+var shown = []string{"connection", "rdma_cm", "mtu", "qps", "tx_depth", "inline", "relaxed_ordering", "post_api", "lock_free"}
+
+// resolve tunes the job as a write test between its ports, and shares that test's queues among a rank's flows.
+func (j *job) resolve() error {
+	const leastDepth = 8
+	request := tuning.Request{Asked: spec.Size.Set(plan.Writes(j.Spec).Without(spec.Pace.Option), j.messageSizes())}
+	fanOut := 1
+	for _, m := range j.active {
+		request.Ends, fanOut = append(request.Ends, tuning.End{Host: m.Node.Name, Device: m.Device, Port: m.Port}), max(fanOut, len(m.to))
+	}
+	if j.MTU > 0 && !spec.MTU.In(j.Spec) && j.active[0].Port.Protocol != rdma.IWARP {
+		narrowest := slices.MinFunc(j.active, func(a, b *member) int { return a.Port.MTU - b.Port.MTU })
+		request.Asked = spec.MTU.Set(request.Asked, min(j.MTU, narrowest.Port.MTU))
+	}
+	tuned, err := tuning.Resolve(request)
+	if err != nil {
+		return err
+	}
+	j.resolved = tuned.Spec
+	j.settings = slices.DeleteFunc(tuned.Settings, func(s result.Setting) bool { return !slices.Contains(shown, s.Name) })
+	if grid := j.Points[0].Shape.GridText(); grid != "" && !spec.Grid.In(j.Spec) {
+		j.settings = append(j.settings, result.Setting{Name: spec.Grid.Key(), Value: grid, Source: result.FromDefault, Why: "the squarest fit"})
+	}
+	for _, option := range j.Spec.Without(spec.Pattern.Option, spec.PatternSize.Option, spec.OnRanks.Option).Options() {
+		if !slices.Contains(shown, option.Key()) {
+			j.settings = append(j.settings, result.Setting{Name: option.Key(), Value: option.Text(j.Spec), Source: result.FromFlag})
+		}
+	}
+	share := func(option spec.Typed[int], value int, why string) {
+		if !option.In(j.Spec) {
+			j.resolved = option.Set(j.resolved, value)
+			j.settings = append(slices.DeleteFunc(j.settings, func(s result.Setting) bool { return s.Name == option.Key() }),
+				result.Setting{Name: option.Key(), Value: option.Text(j.resolved), Source: result.FromDefault, Why: why})
+		}
+	}
+	depth := spec.TxDepth.Of(tuned.Spec)
+	share(spec.TxDepth, min(depth, max(leastDepth, depth/fanOut)), "the tuned depth, shared among a rank's flows")
+	if j.QPs != nil {
+		share(spec.QPs, (j.listedQPs()+len(j.QPs)-1)/len(j.QPs), "as the plan lists them")
+	} else if fanOut > 1 || j.Pattern == spec.Incast {
+		share(spec.QPs, 1, "many flows fill the link between them")
+	}
+	return nil
+}
+
+func (j *job) listedQPs() (count int) {
+	for _, qps := range j.QPs {
+		count += len(qps)
+	}
+	return count
+}
 
 // recordGPUs adds to the settings each kind of GPU buffer that the ranks made, and where.
 func (j *job) recordGPUs() {
-	const name = "memory"
 	var kinds []string
 	hosts := map[string][]string{}
 	for _, m := range j.active {
@@ -21,9 +77,24 @@ func (j *job) recordGPUs() {
 			hosts[kind] = append(hosts[kind], m.Node.Name)
 		}
 	}
-	j.settings = slices.DeleteFunc(slices.Clone(j.settings), func(s result.Setting) bool { return s.Name == name })
+	j.settings = slices.DeleteFunc(slices.Clone(j.settings), func(s result.Setting) bool { return s.Name == result.GPUMemory })
 	for _, kind := range kinds {
-		j.settings = append(j.settings, result.Setting{Name: name, Value: kind, Source: result.FromFlag, Why: "on " + hostlist.Brief(hosts[kind])})
+		j.settings = append(j.settings, result.Setting{Name: result.GPUMemory, Value: kind, Source: result.FromFlag, Why: "on " + hostlist.Brief(hosts[kind])})
+	}
+}
+
+// recordSleepers says so where ranks sleep on events although nobody asked for that.
+func (j *job) recordSleepers() {
+	var hosts []string
+	for _, m := range j.active {
+		if m.opened.Sleeps {
+			hosts = append(hosts, m.Node.Name)
+		}
+	}
+	if hosts != nil && !spec.Events.Of(j.Spec) {
+		j.settings = append(j.settings, result.Setting{
+			Name: spec.Events.Key(), Value: "true", Source: result.FromDefault, Why: "fewer than two cores are free for each rank on " + hostlist.Brief(hosts),
+		})
 	}
 }
 

@@ -85,28 +85,32 @@ func (a *agent) open(_ context.Context, request protocol.OpenRequest) (reply pro
 		reply.Listener = s.listener.Addr()
 	}
 	a.seat(s)
+	reply.Sleeps = s.Sleep
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.sessions[request.Session] = s
 	return reply, nil
 }
 
-// seat gives both threads a core near the NIC, or else has them sleep.
+// seat gives both threads a core near the NIC, or else has them sleep. Even then they keep to the user's CPUs.
 func (a *agent) seat(s *session) {
-	if s.Sleep {
-		return
-	}
-	wanted := spec.CPUs.Of(a.Choices)
-	if wanted == nil {
-		_, near := a.System.Locality(s.End.Device)
-		wanted = engine.PreferredCPUs(near)
-	}
-	var first, second bool
-	s.sending.CPU, first = s.seats.Take(wanted, a.System.Siblings)
-	s.taking.CPU, second = s.seats.Take(wanted, a.System.Siblings)
-	if s.Sleep = !first || !second; s.Sleep {
+	named := spec.CPUs.Of(a.Choices)
+	if wanted := named; !s.Sleep {
+		if wanted == nil {
+			_, near := a.System.Locality(s.End.Device)
+			wanted = engine.PreferredCPUs(near)
+		}
+		var first, second bool
+		s.sending.CPU, first = s.seats.Take(wanted, a.System.Siblings)
+		s.taking.CPU, second = s.seats.Take(wanted, a.System.Siblings)
+		if first && second {
+			return
+		}
 		s.seats.Release()
-		s.sending, s.taking = engine.Anywhere, engine.Anywhere
+	}
+	s.Sleep, s.sending, s.taking = true, engine.Anywhere, engine.Anywhere
+	if turn := 2 * int(s.Session); named != nil {
+		s.sending.CPU, s.taking.CPU = named[turn%len(named)], named[(turn+1)%len(named)]
 	}
 }
 

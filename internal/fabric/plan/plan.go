@@ -172,7 +172,7 @@ func (j *Job) check() error {
 	s := j.Spec
 	switch {
 	case j.profile == nil && !spec.Pattern.In(s):
-		return j.blame(spec.Pattern.Errorf("is needed: one of %s", strings.Join(spec.Pattern.Choices, ", ")))
+		return j.blame(j.noPattern())
 	case spec.Streams.In(s) && spec.QPs.In(s):
 		return j.blame(spec.Streams.Errorf("cannot be combined with qps; give one of them"))
 	case j.Hosts != nil && spec.OnRanks.In(s):
@@ -181,6 +181,14 @@ func (j *Job) check() error {
 		return j.blame(spec.Duration.Errorf("a fabric run needs a set length, such as 24h"))
 	}
 	return j.blame(errors.Join(pattern.Check(s), Writes(s).Validate()))
+}
+
+func (j *Job) noPattern() error {
+	choices := strings.Join(spec.Pattern.Choices, ", ")
+	if j.node == nil {
+		return &spec.Error{Reason: "give a PLAN file, or --pattern with one of " + choices}
+	}
+	return spec.Pattern.Errorf("is needed: one of %s", choices)
 }
 
 func (t *Test) check() error {

@@ -114,6 +114,8 @@ type OpenReply struct {
 	Sinks []engine.Sink   `json:"sinks"`
 	// Listener is set where a connection manager is used.
 	Listener netip.AddrPort `json:"listener,omitzero"`
+	// Sleeps is set where the threads will not poll: as asked, or since the agent found no two free cores.
+	Sleeps bool `json:"sleeps,omitempty"`
 	// GPU describes the buffer where it is on one, and Findings says what to know of it.
 	GPU      string           `json:"gpu,omitempty"`
 	Findings []result.Finding `json:"findings,omitempty"`
