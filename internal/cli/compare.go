@@ -76,7 +76,14 @@ func compareCommand() *cobra.Command {
 		if err := out.emit(cmd, view.Comparison{Comparison: comparison}); err != nil {
 			return err
 		}
-		return comparisonError(comparison, flags.Changed("fail-on-regression"))
+		gate, same := flags.Changed("fail-on-regression"), compare.SameRuns(sides)
+		for _, warning := range same {
+			tell(cmd, "warning: %s", warning)
+		}
+		if err := comparisonError(comparison, gate); err != nil || !gate || same == nil {
+			return err
+		}
+		return notPassed("a run that is on both sides cannot show a regression; name other runs")
 	}
 	return cmd
 }

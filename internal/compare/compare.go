@@ -123,6 +123,20 @@ func Sides(sides []Side, options Options) *Comparison {
 	return c
 }
 
+// SameRuns tells of each side that shares runs with the first, which makes the two look more alike than they are.
+func SameRuns(sides []Side) (warnings []string) {
+	baseline := map[string]bool{}
+	for _, run := range sides[0].Runs {
+		baseline[run.ID] = true
+	}
+	for _, side := range sides[1:] {
+		if i := slices.IndexFunc(side.Runs, func(run *result.Run) bool { return baseline[run.ID] }); i >= 0 {
+			warnings = append(warnings, fmt.Sprintf("run %.8s is in both %s and %s, so it is set against itself", side.Runs[i].ID, sides[0].Name, side.Name))
+		}
+	}
+	return warnings
+}
+
 // point measures the change. judge gives the verdict later, once the number of points is known.
 func (p pair) point(statistic, baseName, otherName string) Point {
 	either := p.base
@@ -145,6 +159,8 @@ func (p pair) point(statistic, baseName, otherName string) Point {
 	case p.base.verified != p.other.verified:
 		point.Verdict, point.Note = Refused, "a --verify run cannot be set against a plain one"
 		return point
+	case p.base.onGPU != p.other.onGPU:
+		point.Verdict, point.Note = Refused, "GPU memory is set against host memory only with --ignore gpu"
 	case len(base) == 0 || len(other) == 0:
 		point.Verdict, point.Note = Missing, "a side has no "+metric
 	case min(len(base), len(other)) < MinRepeats:

@@ -71,6 +71,10 @@ func TestVerdicts(t *testing.T) {
 		{"write bw", "write bw qps=4", steady, []Verdict{Missing, Missing}, false},
 		{"write bw", "write bw size=4K", steady, []Verdict{Missing, Missing}, false},
 		{"write bw", "write bw pattern=incast", steady, []Verdict{Missing, Missing}, false},
+		{"write bw", "write bw gpu=0", steady, []Verdict{Refused}, false},
+		{"write bw remote-gpu=1", "write bw", steady, []Verdict{Refused}, false},
+		{"write bw gpu=nearest", "write bw gpu=0", steady, []Verdict{Same}, true},
+		{"write bw", "write bw gpu=0", nil, []Verdict{Failed}, false},
 		{"write bw", "write bw verify=on", steady, []Verdict{Refused}, false},
 		{"write lat", "write lat lat-kind=completion", steady, []Verdict{Refused}, false},
 		{"write lat", "write lat lat-kind=half-round-trip", steady, []Verdict{Same}, true},
@@ -190,5 +194,19 @@ func TestSimulation(t *testing.T) {
 		if rate := alarms / trials; rate < c.low || rate > c.up {
 			t.Errorf("%+v: alarms in %v of comparisons", c, rate)
 		}
+	}
+}
+
+func TestAServersOwnGPUCountsUnlessIgnored(t *testing.T) {
+	plain, onGPU := runOf(t, "write bw", 9, 9, 9), runOf(t, "write bw", 5, 5, 5)
+	plain.Tests[0].Settings = []result.Setting{{Name: "server_memory", Value: "huge pages"}}
+	onGPU.Tests[0].Settings = []result.Setting{{Name: "server_memory", Value: "GPU 0"}, {Name: "server_gpu_bytes", Value: "65536"}}
+	pooled := Sides([]Side{{"a", []*result.Run{plain}}, {"b", []*result.Run{onGPU, runOf(t, "write bw", 9, 9, 9)}}}, Options{ThresholdPercent: 5})
+	ignoring := two(plain, onGPU, spec.GPU.Option)
+	if got := slices.Concat(verdicts(two(plain, onGPU)), verdicts(ignoring), verdicts(pooled)); !slices.Equal(got, []Verdict{Refused, Worse, Same, Missing}) {
+		t.Errorf("got %v", got)
+	}
+	if len(ignoring.Differences) != 1 || ignoring.Differences[0].Candidate != "GPU 0" {
+		t.Errorf("got %+v", ignoring.Differences)
 	}
 }

@@ -141,6 +141,7 @@ func (s *series) settings() facts {
 		}
 		for _, rail := range test.Rails {
 			f.add("protocol", rail.Protocol)
+			f.add("gid_type", rail.Client.GIDType)
 			f.add("loopback", strconv.FormatBool(test.Loopback))
 		}
 		all.addAll(f)

@@ -20,7 +20,7 @@ func lineUp(base, other []*series) []pair {
 	}
 	for _, bucketOf := range []func(*series) identity{
 		func(s *series) identity { return s.identity },
-		func(s *series) identity { return identity{s.asked.Name(), s.shape, s.latencyKind, s.verified} },
+		func(s *series) identity { return identity{s.asked.Name(), s.shape, s.latencyKind, s.verified, s.onGPU} },
 		func(s *series) identity { return identity{options: s.asked.Name(), shape: s.shape} },
 	} {
 		buckets := map[identity][]*series{}

@@ -28,6 +28,7 @@ type identity struct {
 	shape
 	latencyKind string
 	verified    bool
+	onGPU       bool
 }
 
 // shape is the part of an identity that the options do not give.
@@ -142,8 +143,9 @@ func (g *gatherer) addRun(run *result.Run) {
 func (g *gatherer) addTest(test *result.Test, points []*result.Point) {
 	asked := defining(test, g.ignore)
 	options := spelled(asked)
+	onGPU := test.OnGPU() && !slices.Contains(g.ignore, spec.GPU.Option) && !slices.Contains(g.ignore, spec.RemoteGPU.Option)
 	seriesOf := func(id identity) *series {
-		id.options = options
+		id.options, id.onGPU = options, onGPU
 		if g.shared[optionsAndSize{options, id.size}] || !spec.Verb.In(test.Spec) {
 			id.name = test.Name
 		}

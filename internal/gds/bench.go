@@ -203,7 +203,7 @@ func (b *bench) record(path takenPath) result.Test {
 		add("host_memory", b.workers[0].pages, "")
 	}
 	if b.Path != PathHost {
-		add("memory", b.gpu.String(), "")
+		add(result.GPUMemory, b.gpu.String(), "")
 	}
 	return test
 }

@@ -97,7 +97,7 @@ func (m *memory) registerDMABuf(nic rdma.Device, access rdma.Access) (rdma.Regio
 	return nic.Register(m, access)
 }
 
-const kindSetting, bytesSetting = "_memory", "_gpu_bytes"
+const kindSetting = "_memory"
 
 // Recorded reads back what Settings wrote. bytes is empty for an end in host memory.
 func Recorded(settings []result.Setting, side string) (kind, bytes string) {
@@ -105,7 +105,7 @@ func Recorded(settings []result.Setting, side string) (kind, bytes string) {
 		switch setting.Name {
 		case side + kindSetting:
 			kind = setting.Value
-		case side + bytesSetting:
+		case side + result.GPUBytes:
 			bytes = setting.Value
 		}
 	}
@@ -116,7 +116,7 @@ func Recorded(settings []result.Setting, side string) (kind, bytes string) {
 func Settings(host, side, kind string, bytes uint64) []result.Setting {
 	return []result.Setting{
 		{Host: host, Name: side + kindSetting, Value: kind, Source: result.FromFlag},
-		{Host: host, Name: side + bytesSetting, Value: strconv.FormatUint(bytes, 10), Source: result.FromDefault, Why: "what the sizes and QPs need"},
+		{Host: host, Name: side + result.GPUBytes, Value: strconv.FormatUint(bytes, 10), Source: result.FromDefault, Why: "what the sizes and QPs need"},
 	}
 }
 

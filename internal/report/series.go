@@ -52,7 +52,11 @@ func optionsOf(test *result.Test) string {
 	options := test.Spec.Without(spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Count.Option, spec.Duration.Option,
 		spec.WarmUp.Option, spec.Repeat.Option, spec.Interval.Option, spec.Timeout.Option, spec.Verify.Option,
 		spec.Device.Option, spec.RemoteDevice.Option, spec.Port.Option, spec.DataPort.Option)
-	return joined(" ", append(options.Without(options.Only(spec.Judging).Options()...).Args(), test.UnknownOptions)...)
+	words := append(options.Without(options.Only(spec.Judging).Options()...).Args(), test.UnknownOptions)
+	if test.OnGPU() && !spec.GPU.In(options) && !spec.RemoteGPU.In(options) {
+		words = append(words, "GPU memory")
+	}
+	return joined(" ", words...)
 }
 
 func pathOf(run *result.Run, test *result.Test) string {

@@ -84,6 +84,8 @@ type reader struct {
 	headers int
 	// aside is what the next header belongs to, if it starts no run.
 	aside aside
+	// gpu is set from the line that tells of a GPU buffer until the title of its run.
+	gpu bool
 }
 
 type aside int
@@ -102,8 +104,10 @@ func (r *reader) read(number int, line string) error {
 	t := r.current
 	if strings.Contains(line, "Test") && consoleTitle.MatchString(line) {
 		r.readTitle(number, consoleTitle.FindString(line))
+		r.current.gpu, r.gpu = r.current.gpu || r.gpu, false
 		return nil
 	}
+	r.gpu = r.gpu || strings.Contains(line, "allocated GPU buffer")
 	if before, _, isHeader := strings.Cut(line, "#bytes"); isHeader && strings.Contains(line, "#iterations") {
 		return r.readHeader(number, line[len(before):], len(strings.Fields(before)))
 	}
@@ -158,7 +162,7 @@ func (r *reader) readHeader(number int, line string, skip int) error {
 		return nil
 	}
 	if r.headers >= t.ends {
-		r.start(&transcript{line: number, host: r.host, title: t.title, ends: 1, settings: t.settings})
+		r.start(&transcript{line: number, host: r.host, title: t.title, ends: 1, settings: t.settings, gpu: t.gpu})
 	}
 	r.headers++
 	r.columns, r.skip = headerColumn.FindAllString(line, -1), skip

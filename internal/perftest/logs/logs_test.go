@@ -139,3 +139,11 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyTheRunAfterAGPUBufferIsOnAGPU(t *testing.T) {
+	plain := writeBW + bwHeader + bwRow + rule
+	runs, err := Parse("a", []byte("allocated GPU buffer address at 00007f0000000000\n"+plain+"deallocating GPU buffer 00007f0000000000\n"+plain))
+	if err != nil || !runs[0].Tests[0].OnGPU() || runs[1].Tests[0].OnGPU() {
+		t.Errorf("got %+v, %v", runs, err)
+	}
+}

@@ -23,6 +23,7 @@ type transcript struct {
 	settings  map[string]string // by settingKey
 	addresses []string
 	rows      []row
+	gpu       bool
 	// closed is set by the rule under the last row.
 	closed bool
 	// failure is the first error after the last row, and unread tells of the first broken row.
@@ -163,6 +164,9 @@ func (t *transcript) test() (result.Test, error) {
 	}
 	if api, given := map[string]string{"ON": spec.PostExtended, "OFF": spec.PostSend}[t.settings["ibv_wr_api"]]; given {
 		record(spec.PostAPI.Key(), api)
+	}
+	if t.gpu {
+		record(result.GPUMemory, "GPU")
 	}
 	record("tool", "perftest")
 	test.Spec = asked
