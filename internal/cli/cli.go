@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -55,10 +55,8 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	} else if slices.Contains(perftest.Programs(), program) {
 		args = append([]string{"perftest", program}, args...)
 	}
-	root := rootCommand()
+	root := rootCommand(stdout, stderr)
 	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
 	started := false
 	markStart(root, &started)
 
@@ -83,39 +81,41 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return exitFailed
 }
 
-func rootCommand() *cobra.Command {
-	root := groupCommand("stride", "Tell how fast an RDMA path is, how fast it should be, and why they differ")
+func rootCommand(stdout, stderr io.Writer) *cobra.Command {
+	root := groupCommand("stride", "Tell how fast an RDMA path is, how fast it should be, and why they differ", examples(
+		"stride write bw --loopback # try it here; needs no RDMA NIC",
+		"stride serve # on node2, for the next lines on node1",
+		"stride doctor node2 # accept a new pair: is it set up right,",
+		"stride suite run acceptance node2 --label before # and as fast as it should be?",
+		"stride suite run acceptance node2 --label after # again after a change",
+		"stride compare before after # what the change did",
+		"stride fabric scan --hosts 'node[1-8]' # find a slow link among many hosts",
+		"stride perftest link ~/bin # run perftest scripts unchanged",
+	))
+	root.SetOut(stdout)
+	root.SetErr(stderr)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(probeCommand(), doctorCommand(), tuneCommand())
-	root.AddCommand(verbCommands()...)
-	root.AddCommand(serveCommand())
-	root.AddCommand(suiteCommand(), historyCommand(), compareCommand(), reportCommand())
-	root.AddCommand(fabricCommand(), gdsCommand(), perftestCommand())
+	root.SetUsageFunc(writeUsage)
+	addSection(root, "Measure between two hosts", append(verbCommands(), suiteCommand(), tuneCommand(), serveCommand())...)
+	addSection(root, "Check hosts and fabrics", probeCommand(), doctorCommand(), fabricCommand(), gdsCommand())
+	addSection(root, "Use results", historyCommand(), compareCommand(), reportCommand())
+	root.AddCommand(perftestCommand())
 	addVersion(root)
+	dressLibraryCommands(root)
 	return root
 }
 
 // Commands returns the tree of commands, from which the man pages and completions are made.
-func Commands() *cobra.Command { return rootCommand() }
+func Commands() *cobra.Command { return rootCommand(os.Stdout, os.Stderr) }
 
 // groupCommand is a command that only holds others.
-func groupCommand(use, short string, commands ...*cobra.Command) *cobra.Command {
+func groupCommand(use, short, example string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{
-		Use: use, Short: short, Args: cobra.ArbitraryArgs,
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			var names []string
-			for _, sub := range cmd.Commands() {
-				if sub.IsAvailableCommand() {
-					names = append(names, sub.Name())
-				}
-			}
-			switch {
-			case len(args) > 0:
-				return badInput(fmt.Errorf("%q is not a command of %s; use one of %s", args[0], cmd.CommandPath(), strings.Join(names, ", ")))
-			case cmd.HasParent():
-				return badInput(fmt.Errorf("%s needs one of %s", cmd.CommandPath(), strings.Join(names, ", ")))
+		Use: use, Short: short, Example: example, Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.HasParent() {
+				return badInput(fmt.Errorf("%s needs one of %s", cmd.CommandPath(), commandNames(cmd)))
 			}
 			return cmd.Help()
 		},
@@ -124,15 +124,31 @@ func groupCommand(use, short string, commands ...*cobra.Command) *cobra.Command 
 	return group
 }
 
-// markStart notes when a command's own code begins: any error before that is a usage error.
-func markStart(cmd *cobra.Command, started *bool) {
-	if run := cmd.RunE; run != nil {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			*started = true
-			return run(cmd, args)
-		}
-	}
+// walk visits cmd and every command below it.
+func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
 	for _, sub := range cmd.Commands() {
-		markStart(sub, started)
+		walk(sub, visit)
 	}
+}
+
+// markStart notes when a command's own code begins: any error before that is a usage error.
+func markStart(root *cobra.Command, started *bool) {
+	walk(root, func(cmd *cobra.Command) {
+		if run := cmd.RunE; run != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				*started = true
+				return run(cmd, args)
+			}
+		}
+	})
+}
+
+// tell prints a line for the user that is no part of the result.
+func tell(cmd *cobra.Command, format string, args ...any) {
+	_, _ = fmt.Fprintln(cmd.ErrOrStderr(), report.Clean(fmt.Sprintf(format, args...)))
+}
+
+func warn(cmd *cobra.Command, text string) {
+	_, _ = io.WriteString(cmd.ErrOrStderr(), report.Paragraph("warning: ", text))
 }

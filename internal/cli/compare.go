@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,18 +20,17 @@ const defaultThreshold = 2
 func compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "compare BASELINE RUN...", Short: "Tell what changed between runs, and how sure that is",
-		Long: fmt.Sprintf("Lines up the points that were asked for with the same options, and judges each from its repeats.\n"+
+		Long: fmt.Sprintf("Line up the points that were asked for with the same options, and judge each from its repeats.\n"+
 			"A verdict needs %d on each side: use --repeat or a suite, or give several runs one label.\n\n%s", compare.MinRepeats, runHelp),
-		Example: "  stride compare last~1 last\n  stride compare before after --fail-on-regression 5%\n  stride compare old.log new.json",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) < 2 {
-				return errors.New("compare needs a baseline and at least one more run, such as: stride compare last~1 last")
-			}
-			return nil
-		},
+		Example: examples(
+			"stride compare last~1 last # the two newest runs",
+			"stride write bw node2 --repeat 5 --label before",
+			"stride write bw node2 --repeat 5 --label after # once the change is made",
+			"stride compare before after --fail-on-regression 5%",
+		),
+		Args: takes(2, anyNumber),
 	}
 	options, flags := compare.Options{ThresholdPercent: defaultThreshold}, cmd.Flags()
-	flags.SortFlags = false
 	setThreshold := func(text string) (err error) {
 		options.ThresholdPercent, err = parsePercent(text)
 		return err
@@ -86,16 +84,6 @@ func compareCommand() *cobra.Command {
 		return notPassed("a run that is on both sides cannot show a regression; name other runs")
 	}
 	return cmd
-}
-
-func parsePercent(text string) (float64, error) {
-	number, marked := strings.CutSuffix(strings.TrimSpace(text), "%")
-	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	// A bare 0.05 may mean 5%.
-	if err != nil || !(value >= 0 && value < 100) || !marked && value > 0 && value < 1 {
-		return 0, errors.New("give a percentage from 0 to below 100, such as 5% or 0.5%")
-	}
-	return value, nil
 }
 
 // comparisonError says why a comparison could not be made, or with gate, why it did not pass.

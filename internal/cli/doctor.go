@@ -24,10 +24,15 @@ func doctorCommand() *cobra.Command {
 the two agree, and whether RDMA passes both ways at small and full size.
 
 Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed.`,
-		Example: "  stride doctor\n  stride doctor node2 -d mlx5_0 --dscp 26\n  stride doctor --loopback",
+		Example: examples(
+			"stride doctor # this host",
+			"stride doctor node2 # and node2, which runs stride serve",
+			"stride doctor node2 -d mlx5_0 --dscp 26 # does this class of traffic have PFC?",
+		),
 	}
 	options := addOptionFlags(cmd, spec.Device.Option, spec.RemoteDevice.Option, spec.GIDIndex.Option, spec.DataAddress.Option, spec.IPv6.Option,
 		spec.MTU.Option, spec.DSCP.Option, spec.TrafficClass.Option, spec.ServiceLevel.Option, spec.PKey.Option, spec.RDMACM.Option)
+	putFirst(cmd, "device remote-device dscp loopback")
 	peer, out := addPeerFlags(cmd), addFormatFlags(cmd, report.JUnit)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		address, err := peer.server(args)
@@ -37,7 +42,7 @@ Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed
 		if err := out.check(cmd); err != nil {
 			return err
 		}
-		if err := spec.Measure.Set(spec.Verb.Set(*options, spec.Send), spec.Bandwidth).Validate(); err != nil {
+		if err := testOf(*options, spec.Send, spec.Bandwidth).Validate(); err != nil {
 			return err
 		}
 		facts, err := describeDevices(*peer.system, *options, peer.system.Survey)

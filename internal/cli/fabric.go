@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -23,50 +22,53 @@ import (
 )
 
 func fabricCommand() *cobra.Command {
-	return groupCommand("fabric", "Measure, check or scan many hosts at once",
-		fabricRunCommand(), fabricScanCommand(), fabricCheckCommand(), fabricAgentCommand())
+	return groupCommand("fabric", "Measure, check or scan many hosts at once", examples(
+		"stride fabric scan --hosts 'node[1-8]' # find a slow link",
+		"stride fabric run --hosts 'node[1-8]' --pattern all-to-all # measure them together",
+	),
+		fabricScanCommand(), fabricRunCommand(), fabricCheckCommand(), fabricAgentCommand())
 }
 
 // portOptions are those by which the coordinator picks every host's ports.
 var portOptions = []*spec.Option{spec.Device.Option, spec.Port.Option, spec.GIDIndex.Option, spec.CPUs.Option, spec.GPU.Option, spec.GPUVia.Option}
 
+// portsHelp is what --device means to a coordinator.
+const portsHelp = "the ports of each host that take part: mlx5_0,mlx5_1:2 (default: every active one)"
+
 // launcher is the flags that say where a fabric command runs.
 type launcher struct {
-	method, hostList, hostFile, listen, agentPath, tokenFile string
-	extra                                                    []string
-	ranks                                                    int
-	wait                                                     time.Duration
+	method, hostList, hostFile, agentPath, tokenFile string
+	extra                                            []string
+	ranks                                            int
+	wait                                             time.Duration
+	listen                                           netip.AddrPort
 
 	hosts []string
 }
+
+// launchHelp is for every command that starts agents.
+const launchHelp = `Run this on one host: it starts an agent on each of the others, through Slurm in an allocation and
+otherwise through ssh. That needs stride at the same path on every host, and ssh without a password.`
+
+// defaultAgentWait is how long agents and their coordinator wait for each other.
+const defaultAgentWait = time.Minute
 
 // maxLocalRanks keeps a slip of the finger from filling this machine with processes.
 const maxLocalRanks = 256
 
 func addLaunchFlags(cmd *cobra.Command) *launcher {
-	l, flags := new(launcher), cmd.Flags()
-	flags.SortFlags = false
+	l, flags := &launcher{wait: defaultAgentWait}, cmd.Flags()
 	flags.StringVar(&l.method, "launch", "", "start the agents through `LAUNCHER`: slurm, mpi, ssh, local or manual (default: slurm in an allocation, else ssh)")
-	flags.StringVar(&l.hostList, "hosts", "", "`LIST` of hosts, such as 'gpu[001-128]' (default: the Slurm allocation)")
+	flags.StringVar(&l.hostList, "hosts", "", "`LIST` of hosts, such as 'node[1-8]' (default: the Slurm allocation)")
 	flags.StringVar(&l.hostFile, "hostfile", "", "`FILE` with a host on each line")
 	flags.IntVar(&l.ranks, "ranks", 0, "`N` agents, for --launch local (default 4) or manual")
 	flags.StringArrayVar(&l.extra, "launch-arg", nil, "pass `WORD` to srun, mpirun or ssh; may be repeated")
 	flags.StringVar(&l.agentPath, "agent-path", "", "`PATH` of stride on the hosts (default: the same as here)")
-	flags.StringVar(&l.listen, "listen", "", "`ADDRESS`, ADDRESS:PORT or :PORT at which agents reach this host (default: any)")
-	flags.StringVar(&l.tokenFile, "token-file", "", "with --launch manual, take the token from `FILE` rather than make one")
-	addWaitFlag(cmd, &l.wait, "`TIME` that agents get to join (default 60s)")
-	_ = cmd.RegisterFlagCompletionFunc("launch", cobra.FixedCompletions(launch.Methods, cobra.ShellCompDirectiveNoFileComp))
+	addListenFlag(cmd, &l.listen)
+	addTokenFlag(cmd, &l.tokenFile)
+	addWaitFlag(cmd, &l.wait, time.Millisecond)
+	completeWith(cmd, "launch", launch.Methods)
 	return l
-}
-
-func addWaitFlag(cmd *cobra.Command, wait *time.Duration, help string) {
-	*wait = time.Minute
-	cmd.Flags().Func("wait", help, func(text string) (err error) {
-		if *wait, err = spec.ParseTime(text); err != nil || *wait <= 0 {
-			return errors.New("it is not a time such as 30s or 5m")
-		}
-		return nil
-	})
 }
 
 // resolve settles the launcher and the hosts. planned names the hosts where nothing else does.
@@ -120,20 +122,6 @@ func (l *launcher) findHosts(planned []string) ([]string, error) {
 	return nil, errors.New("name the hosts with --hosts or --hostfile, or run inside a Slurm allocation; --launch local tries it on this machine")
 }
 
-func (l *launcher) listenAddress() (netip.AddrPort, error) {
-	if address, err := netip.ParseAddr(l.listen); err == nil || l.listen == "" {
-		return netip.AddrPortFrom(address, 0), nil
-	}
-	if port, err := strconv.ParseUint(strings.TrimPrefix(l.listen, ":"), 10, 16); err == nil {
-		return netip.AddrPortFrom(netip.Addr{}, uint16(port)), nil
-	}
-	address, err := netip.ParseAddrPort(l.listen)
-	if err != nil {
-		return address, badInput(fmt.Errorf("--listen: %.60q is not an IP address of this host, with or without a port", l.listen))
-	}
-	return address, nil
-}
-
 // token is made for the run. Agents that the user starts read it from a file, which forget removes.
 func (l *launcher) token(cmd *cobra.Command) (secret string, forget func(), err error) {
 	secret, forget = control.NewSecret(), func() {}
@@ -154,9 +142,7 @@ func (l *launcher) token(cmd *cobra.Command) (secret string, forget func(), err 
 
 // with gathers the hosts, records them and does the work.
 func (l *launcher) with(ctx context.Context, cmd *cobra.Command, rec *result.Recorder, config cluster.Config, work func(*cluster.Cluster) error) (err error) {
-	if config.Listen, err = l.listenAddress(); err != nil {
-		return err
-	}
+	config.Listen = l.listen
 	program := l.agentPath
 	if program == "" {
 		if program, err = os.Executable(); err != nil {

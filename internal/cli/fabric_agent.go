@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,20 +20,23 @@ import (
 var rankVariables = []string{"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "JOB_COMPLETION_INDEX"}
 
 func fabricAgentCommand() *cobra.Command {
-	var config agent.Config
+	config := agent.Config{Wait: defaultAgentWait}
 	var tokenFile string
 	cmd := &cobra.Command{
-		Use: "agent --coordinator ADDRESS:PORT --rank N", Args: cobra.NoArgs,
+		Use: "agent --coordinator ADDRESS:PORT --rank N", Args: takes(0, 0),
 		Short: "Serve this host's ports to a fabric command",
-		Long: `Serve this host's ports to a fabric command, and end with it. The launchers start agents
-themselves; start your own with --launch manual. The token comes from ` + control.TokenVariable + ` or --token-file.`,
+		Long: `Serve this host's ports to a fabric command, and end with it. The launchers start agents themselves;
+start your own with --launch manual. The token comes from ` + control.TokenVariable + ` or --token-file,
+where - is standard input.`,
+		Example: examples("stride fabric agent --coordinator 10.0.0.1:7000 --rank 0 --token-file ./token"),
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&config.Coordinator, "coordinator", nil, "`ADDRESSES` of the coordinator, with its port")
 	flags.IntVar(&config.Hello.Rank, "rank", -1, "this agent's number `N`, from 0 (default: from Slurm's, MPI's or Kubernetes' environment)")
 	flags.StringVar(&config.Hello.Name, "name", "", "`NAME` of this host; agents with one name are its rails (default: its host name)")
-	flags.StringVar(&tokenFile, "token-file", "", "`FILE` with the run's token, or - for standard input")
-	addWaitFlag(cmd, &config.Wait, "`TIME` to keep trying while the coordinator is not yet there (default 60s)")
+	flags.Lookup("rank").DefValue = "0" // keeps the -1 that stands for none out of the help
+	addTokenFlag(cmd, &tokenFile)
+	addWaitFlag(cmd, &config.Wait, time.Millisecond)
 	choices, system := addOptionFlags(cmd, append(portOptions, spec.DataAddress.Option)...), addSysfsFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {

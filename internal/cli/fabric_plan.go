@@ -31,9 +31,9 @@ type planned struct {
 func addPlanFlags(cmd *cobra.Command) *planned {
 	p, flags := &planned{launcher: addLaunchFlags(cmd), Plan: new(plan.Plan)}, cmd.Flags()
 	flags.StringArrayVar(&p.tests, "test", nil, "run only the plan's test or profile of this `NAME`; may be repeated")
-	flags.StringSliceVar(&p.mappings, "map", nil, "put a Keysight plan's host on a port: `Host0.1=gpu01/mlx5_0`; may be repeated")
+	flags.StringSliceVar(&p.mappings, "map", nil, "put a Keysight plan's `HOST=PORT`, as in Host0.1=node1/mlx5_0; may be repeated")
 	flags.BoolVar(&p.planAddresses, "use-plan-addresses", false, "find a Keysight plan's hosts by its addresses, and check its gateways")
-	flags.BoolVar(&p.strict, "strict", false, "exit 3 where a precheck warns or cannot tell")
+	addStrictFlag(cmd, &p.strict)
 	return p
 }
 

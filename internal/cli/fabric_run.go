@@ -38,30 +38,29 @@ func addJobFlags(cmd *cobra.Command, others ...*spec.Option) *spec.Spec {
 	return target
 }
 
-// reword gives flags the help that they have in a fabric command.
-func reword(cmd *cobra.Command, helps map[*spec.Option]string) {
-	cmd.Flags().Lookup(spec.Device.Name).Usage = "the ports of each host that take part: mlx5_0,mlx5_1:2 (default: every active one)"
-	for option, help := range helps {
-		cmd.Flags().Lookup(option.Name).Usage = help
-	}
-}
-
 func fabricRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "run [PLAN]", Args: cobra.MaximumNArgs(1),
+		Use: "run [PLAN]", Args: takes(0, 1),
 		Short: "Run a traffic pattern, or a plan of them, on many hosts",
-		Long: `Run a traffic pattern on many hosts. PLAN is stride's own plan file or a Keysight RoCEv2 plan;
-flags override it. A rank is one NIC port, and all of a host's active ports take part unless -d picks some.`,
-		Example: `  stride fabric run --pattern all-to-all -s 1M:1G --hosts 'gpu[001-016]'
-  stride fabric run --pattern incast --senders 1-4 --streams 1,4 --launch slurm
-  stride fabric run --pattern halo3d --dscp 26 --beside 'all-to-all --dscp 8 -D 3'
-  stride fabric run ipv4_allToAll.yml --launch local --dry-run`,
+		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN, which is stride's own plan file or a
+Keysight RoCEv2 plan. Flags override it. A rank is one NIC port, and all of a host's active ports
+take part unless -d picks some.
+
+` + launchHelp,
+		Example: examples(
+			"stride fabric run --hosts 'node[1-8]' --pattern all-to-all -s 1M:1G",
+			"stride fabric run --hosts 'node[1-8]' --pattern incast --senders 1-4 --streams 1,4",
+			"stride fabric run --launch local --pattern all-reduce # try it on this machine",
+			"stride fabric run plan.yaml --hosts 'node[1-8]' --dry-run # show a plan's flows",
+		),
 	}
 	p := addPlanFlags(cmd)
 	beside := cmd.Flags().StringArray("beside", nil, "also run this `JOB`, a pattern and its flags, first alone and then at the same time")
-	dryRun := cmd.Flags().Bool("dry-run", false, "show the flows, and launch nothing")
+	dryRun := addDryRunFlag(cmd)
+	putFirst(cmd, "pattern hosts hostfile launch device size duration qps min-bw label out")
 	p.asked = addJobFlags(cmd, portOptions...)
 	reword(cmd, map[*spec.Option]string{
+		spec.Device.Option:       portsHelp,
 		spec.Count.Option:        "iterations at each size; in incast, one-to-many and bisection, messages per QP",
 		spec.QPs.Option:          "queue pairs per flow",
 		spec.Pace.Option:         "pace each rank: 10Gb/s, 1GB/s or 50% of its ceiling",
@@ -145,73 +144,6 @@ func (p *planned) run(ctx context.Context, checker *precheck.Checker) error {
 	}
 	if err := checker.Run(ctx, cases); err != nil || !p.Keysight.Checks.PFCIncast {
 		return err
-	}
-	return checker.PFCIncast(ctx)
-}
-
-func fabricCheckCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "check [PLAN]", Args: cobra.MaximumNArgs(1),
-		Short: "Check that hosts are ready for a fabric test",
-		Long: `Check that every host is reachable, has its links up, an address and a gateway that answers, that
-RDMA passes between every two ports of a rail, and that an incast is paused rather than dropped. A Keysight
-PLAN adds its link speed, MTU, PFC priority and DCQCN state, which are checked and never changed.`,
-		Example: "  stride fabric check --hosts 'gpu[001-016]'",
-	}
-	p := addPlanFlags(cmd)
-	crossRail := cmd.Flags().Bool("cross-rail", false, "also ping between rails")
-	p.asked = addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(portOptions, plan.Transport), func(o *spec.Option) bool { return o.Scope == spec.Judging })...)
-	reword(cmd, map[*spec.Option]string{spec.Duration.Option: "time of the incast (default 1s)", spec.QPs.Option: "queue pairs per flow"})
-	recording := addRecordingFlags(cmd)
-
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := plan.Writes(*p.asked).Validate(); err != nil {
-			return err
-		}
-		if err := p.read(args); err != nil {
-			return err
-		}
-		if _, _, _, err := p.rehearse(); err != nil && !p.nameless() {
-			return err
-		}
-		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return p.with(ctx, cmd, rec, cluster.Config{Spec: *p.asked}, func(hosts *cluster.Cluster) error {
-				checker := p.checker(hosts, rec)
-				checker.CrossRail = *crossRail
-				return p.check(ctx, checker)
-			})
-		})
-	}
-	return cmd
-}
-
-// check runs every precheck. Without a plan it goes on with the hosts that are there.
-func (p *planned) check(ctx context.Context, checker *precheck.Checker) error {
-	judged := []diagnose.Outcome{diagnose.Pass, diagnose.Fail}
-	if p.strict {
-		judged = append(judged, diagnose.Unknown, diagnose.Warn)
-	}
-	defer checker.Conclude(judged...)
-	checker.Hosts(true)
-	var cases []plan.Case
-	if p.Keysight != nil {
-		if checker.Missing() != nil {
-			return nil // the prechecks have named those hosts
-		}
-		var err error
-		if cases, err = p.prepare(checker); err != nil {
-			return err
-		}
-		checker.Expectations(p.Tests)
-	}
-	if err := checker.Paths(ctx, plan.Prechecks{Address: true, Gateway: true, PingMesh: true}); err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(cases, func(c plan.Case) bool { return c[0].Pattern == spec.Incast }); i >= 0 && checker.Stopper() == nil {
-		cases[i][0].Points = cases[i][0].Points[:1]
-		if err := checker.Run(ctx, cases[i:i+1]); err != nil {
-			return err
-		}
 	}
 	return checker.PFCIncast(ctx)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,31 +20,37 @@ import (
 
 func fabricScanCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "scan", Args: cobra.NoArgs,
-		Short: "Find the bad NIC, host or link",
-		Long: `Find the bad NIC, host or link. Disjoint pairs run at once, within each rail. A suspect is tested again
-against known-good peers, and named only if it fails there too. Every host also gets doctor's checks, and is
-compared with the others. A bad or unreachable host exits 3.`,
-		Example: `  stride fabric scan --hosts 'gpu[001-128]'
-  stride fabric scan --full --min-bw 90% --failed-hosts bad.txt`,
+		Use: "scan", Args: takes(0, 0),
+		Short: "Find the bad or slow NIC, host or link",
+		Long: `Find the bad or slow NIC, host or link. Disjoint pairs run at once, within each rail. A suspect is
+tested again against known-good peers, and named only if it fails there too. Every host also gets
+doctor's checks, and is compared with the others. A bad or unreachable host exits 3.
+
+` + launchHelp,
+		Example: examples(
+			"stride fabric scan --hosts 'node[1-8]'",
+			"stride fabric scan --hostfile hosts.txt --full --min-bw 90% --failed-hosts bad.txt",
+		),
 	}
 	l, flags := addLaunchFlags(cmd), cmd.Flags()
 	options := scan.Defaults()
 	full := flags.Bool("full", false, "test every pair of a rail, in N-1 rounds, rather than 3 rounds")
-	flags.BoolVar(&options.CrossRail, "cross-rail", false, "also test pairs between rails")
-	flags.Func("tolerance", "`SHARE` by which a flow may fall short of the typical one (default 20%)", func(text string) error {
-		number, isShare := strings.CutSuffix(text, "%")
-		percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-		if options.Tolerance = percent / 100; !isShare || err != nil || !(percent > 0 && percent < 100) {
-			return errors.New("it is not a share between 0% and 100%, such as 10%")
+	addCrossRailFlag(cmd, &options.CrossRail)
+	flags.Func("tolerance", "`PERCENT` by which a flow may fall short of the typical one (default 20%)", func(text string) error {
+		percent, err := parsePercent(text)
+		if options.Tolerance = percent / 100; err != nil || percent == 0 {
+			return errors.New("give a percentage above 0 and below 100, such as 10%")
 		}
 		return nil
 	})
 	failedFile := flags.String("failed-hosts", "", "write the hosts at fault to `FILE`, as a Slurm host list")
-	flags.BoolVar(&options.Strict, "strict", false, "exit 3 also where doctor warns or hosts differ")
+	addStrictFlag(cmd, &options.Strict)
+	putFirst(cmd, "hosts hostfile launch device min-bw strict")
 	asked := addOptionFlags(cmd, slices.Concat(portOptions, plan.Transport)...)
-	flags.VarP(optionFlag{spec.Size.Option, asked}, spec.Size.Name, spec.Size.Short, "message size (default 64K)")
+	flags.VarP(optionFlag{spec.Size.Option, asked}, spec.Size.Name, spec.Size.Short, "one message size (default 64K)")
 	reword(cmd, map[*spec.Option]string{
+		spec.Device.Option:       portsHelp,
+		spec.QPs.Option:          "queue pairs per flow",
 		spec.Duration.Option:     fmt.Sprintf("time of each flow (default %v)", scan.Duration),
 		spec.MinBandwidth.Option: "exit 3 where a port or a whole rail is below this: 380Gb/s, 48GB/s or 90% of the ceiling",
 	})

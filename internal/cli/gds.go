@@ -6,29 +6,30 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"stride/internal/gds"
-	"stride/internal/host"
 	"stride/internal/report"
 	"stride/internal/report/view"
-	"stride/internal/spec"
 	"stride/internal/textfile"
 )
 
 func gdsCommand() *cobra.Command {
-	return groupCommand("gds", "Check and write cufile.json, and measure GPUDirect Storage", gdsCheckCommand(), gdsInitCommand(), gdsBenchCommand())
+	return groupCommand("gds", "Check and write cufile.json, and measure GPUDirect Storage",
+		examples("stride gds check", "stride gds bench /mnt/data --gpu 0"), gdsCheckCommand(), gdsInitCommand(), gdsBenchCommand())
 }
 
 func gdsCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "check [FILE]", Short: "Check a cufile.json, and hold it against this host", Args: cobra.MaximumNArgs(1),
+		Use: "check [FILE]", Short: "Check a cufile.json, and hold it against this host", Args: takes(0, 1),
 		Long: "Check a cufile.json line by line, and hold it against this host's NICs, GPUs and mounts.\n\n" +
 			"FILE defaults to $CUFILE_ENV_PATH_JSON, then /etc/cufile.json. Errors exit 3; warnings do not.",
-		Example: "  stride gds check\n  stride gds check cufile.json --offline --format json",
+		Example: examples(
+			"stride gds check",
+			"stride gds check other.json --offline --format json",
+		),
 	}
 	offline := cmd.Flags().Bool("offline", false, "judge the file alone, as for another host")
 	system, out := addSysfsFlag(cmd), addFormatFlags(cmd)
@@ -62,11 +63,15 @@ func gdsCheckCommand() *cobra.Command {
 
 func gdsInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "init [FILE]", Short: "Write a cufile.json for this host", Args: cobra.MaximumNArgs(1),
+		Use: "init [FILE]", Short: "Write a cufile.json for this host", Args: takes(0, 1),
 		Long: "Write a cufile.json with this host's RDMA addresses, and dynamic routing as its PCI tree suggests.\n\n" +
 			"FILE defaults to cufile.json in this folder; - is standard output.",
+		Example: examples(
+			"stride gds init",
+			"stride gds init - # only print it",
+		),
 	}
-	force, system := cmd.Flags().Bool("force", false, "replace the file if it exists"), addSysfsFlag(cmd)
+	force, system := addForceFlag(cmd), addSysfsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		here, err := gds.ReadHost(*system)
 		if err != nil {
@@ -108,32 +113,4 @@ func createFile(path string, content []byte) error {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
-}
-
-// addCuFileFlag gives a read or write bandwidth test --cufile. The function fills in what the flags leave open.
-func addCuFileFlag(cmd *cobra.Command, system *host.System) func(spec.Spec) (spec.Spec, error) {
-	path := cmd.Flags().String("cufile", "", "take the NICs, size, depth and relaxed ordering from this cufile.json `FILE`")
-	return func(flags spec.Spec) (spec.Spec, error) {
-		if !cmd.Flags().Changed("cufile") {
-			return flags, nil
-		}
-		config, err := gds.ReadConfig(*path)
-		if err != nil {
-			return flags, badInput(err)
-		}
-		var here *gds.Host
-		if !spec.Device.In(flags) {
-			if here, err = gds.ReadHost(*system); err != nil {
-				return flags, err
-			}
-		}
-		test, err := config.NetworkTest(here)
-		if err != nil {
-			return flags, badInput(err)
-		}
-		if taken := test.Without(flags.Options()...).Args(); taken != nil {
-			tell(cmd, "From %s: %s", *path, strings.Join(taken, " "))
-		}
-		return test.Merge(flags), nil
-	}
 }

@@ -18,14 +18,16 @@ import (
 
 func gdsBenchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "bench DIR", Short: "Measure storage, to GPU or host memory", Args: cobra.ExactArgs(1),
+		Use: "bench DIR", Short: "Measure storage, to GPU or host memory", Args: takes(1, 1),
 		Long: `Measure the bandwidth, IOPS and latency of the storage under DIR.
 
 Each thread makes a file of its own there, fills it, and does one direct I/O at a time. The files
 never outlast the run. The result names the path that the bytes really took.`,
-		Example: `  stride gds bench /mnt/data                                # O_DIRECT to host memory
-  stride gds bench /mnt/data --gpu 0 -s 4K:16M --threads 8  # cuFile
-  stride gds bench /mnt/data --gpu 0 --path bounce --write --random`,
+		Example: examples(
+			"stride gds bench /mnt/data # O_DIRECT to host memory",
+			"stride gds bench /mnt/data --gpu 0 -s 4K:1M --threads 8 # cuFile",
+			"stride gds bench /mnt/data --gpu 0 --path bounce --write --random",
+		),
 	}
 	job := gds.Job{FileBytes: 1 << 30}
 	flags := cmd.Flags()
@@ -37,33 +39,25 @@ never outlast the run. The result names the path that the bytes really took.`,
 	})
 	flags.BoolVar(&job.Write, "write", false, "write instead of read")
 	flags.BoolVar(&job.Random, "random", false, "go to random offsets instead of through the file")
-	flags.Func("file-size", "`BYTES` in each thread's file; make them outgrow the storage's caches (default 1G)", func(text string) (err error) {
+	flags.Func("file-size", "`SIZE` of each thread's file; make them outgrow the storage's caches (default 1G)", func(text string) (err error) {
 		job.FileBytes, err = spec.ParseBytes(text)
 		return err
 	})
-	helps := []struct {
-		option *spec.Option
-		text   string
-	}{
-		{spec.GPU.Option, "the GPU's number (default 0, on the paths that use one)"},
-		{spec.Size.Option, "I/O size: 1M, a list, or a doubling range such as 4K:16M (default 1M)"},
-		{spec.Threads.Option, "threads, each with its own file (default 1)"},
-		{spec.Count.Option, "I/Os per thread at each size"},
-		{spec.WarmUp.Option, "uncounted I/O before each point (default 100ms)"},
-		{spec.HugePages.Option, "put the host buffers on huge pages, so that an I/O has fewer segments"},
-		{spec.Duration.Option, spec.Duration.Help},
-		{spec.Repeat.Option, spec.Repeat.Help},
-	}
-	flags.SortFlags = false
-	for _, help := range helps {
-		flag := flags.VarPF(optionFlag{help.option, &job.Spec}, help.option.Name, help.option.Short, help.text)
-		if help.option.IsSwitch() {
-			flag.NoOptDefVal = "true"
-		}
-	}
+	options := addOptionFlags(cmd, spec.GPU.Option, spec.Size.Option, spec.Threads.Option, spec.Count.Option, spec.WarmUp.Option,
+		spec.HugePages.Option, spec.Duration.Option, spec.Repeat.Option)
+	reword(cmd, map[*spec.Option]string{
+		spec.GPU.Option:       "the GPU's number (default 0, on the paths that use one)",
+		spec.Size.Option:      "I/O size: 1M, a list, or a doubling range such as 4K:16M (default 1M)",
+		spec.Threads.Option:   "threads, each with its own file (default 1)",
+		spec.Count.Option:     "I/Os per thread at each size",
+		spec.WarmUp.Option:    "uncounted I/O before each point (default 100ms)",
+		spec.HugePages.Option: "put the host buffers on huge pages, so that an I/O has fewer segments",
+	})
+	cmd.Flag("all").Hidden = true // its smallest sizes are no direct I/O
+	putFirst(cmd, "gpu size threads huge-pages")
 	recording := addRecordingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		job.Dir = args[0]
+		job.Dir, job.Spec = args[0], *options
 		if !spec.Size.In(job.Spec) {
 			job.Spec = spec.Size.Set(job.Spec, []uint64{1 << 20})
 		}

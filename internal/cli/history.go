@@ -2,42 +2,39 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"stride/internal/report"
 	"stride/internal/report/view"
 	"stride/internal/result"
-	"stride/internal/spec"
 	"stride/internal/store"
 )
 
 func historyCommand() *cobra.Command {
 	cmd := historyListCommand("history", "List, show, import and rerun saved runs")
 	cmd.Long = "Every run is saved as it goes. Without a command, this lists the newest.\n\n" + runHelp
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return nil
-		}
-		var names []string
-		for _, sub := range cmd.Commands() {
-			names = append(names, sub.Name())
-		}
-		return fmt.Errorf("%q is not a command of %s; use one of %s", args[0], cmd.CommandPath(), strings.Join(names, ", "))
-	}
-	cmd.AddCommand(historyListCommand("list", "List saved runs, newest first"), historyShowCommand(), historyRerunCommand(),
+	cmd.Example = examples(
+		"stride history",
+		"stride history show last",
+		"stride history rerun before --label after",
+	)
+	list := historyListCommand("list", "List saved runs, newest first")
+	list.Aliases = []string{"ls"}
+	list.Example = examples(
+		"stride history list --test 'write bw' --since 7d",
+		"stride history list --label before --format csv",
+	)
+	cmd.AddCommand(list, historyShowCommand(), historyRerunCommand(),
 		historyLabelCommand(), historyRemoveCommand(), historyExportCommand(), historyImportCommand())
 	return cmd
 }
 
 func historyListCommand(use, short string) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: use, Short: short, Args: takes(0, 0)}
 	filter, source, out := addFilterFlags(cmd), addRunSource(cmd), addFormatFlags(cmd)
-	limit := cmd.Flags().UintP("limit", "n", 20, "list the newest `N`; 0 lists all")
+	limit := cmd.Flags().Uint("limit", 20, "list the newest `N`; 0 lists all")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		db, err := source.open()
 		if err != nil {
@@ -64,57 +61,16 @@ func historyListCommand(use, short string) *cobra.Command {
 	return cmd
 }
 
-func addFilterFlags(cmd *cobra.Command) *store.Filter {
-	filter, flags := new(store.Filter), cmd.Flags()
-	flags.SortFlags = false
-	// An unset shell variable must not widen what rm deletes.
-	name := func(into *string) func(string) error {
-		return func(text string) error {
-			if *into = text; text == "" {
-				return errors.New("the name is empty; * stands for any")
-			}
-			return nil
-		}
-	}
-	flags.Func("test", "only runs with a test of this `NAME` or kind, such as 'write bw'; * is any text", name(&filter.Test))
-	flags.Func("host", "only runs on the host of this `NAME`", name(&filter.Host))
-	flags.FuncP("device", "d", "only runs on the device of this `NAME`", name(&filter.Device))
-	flags.Func("label", "only runs with the label of this `NAME`", name(&filter.Label))
-	flags.Func("since", "only runs from this `DATE` on: 2025-03-01, '2025-03-01 14:00', today or 7d", func(text string) (err error) {
-		filter.Since, _, err = parseDate(text, time.Now())
-		return err
-	})
-	flags.Func("until", "only runs up to and including this `DATE`", func(text string) (err error) {
-		_, filter.Until, err = parseDate(text, time.Now())
-		return err
-	})
-	return filter
-}
-
-// parseDate returns the first moment that text stands for, and the first after it.
-func parseDate(text string, now time.Time) (from, to time.Time, err error) {
-	text = strings.ToUpper(strings.TrimSpace(text))
-	if back, named := map[string]int{"TODAY": 0, "YESTERDAY": 1}[text]; named {
-		text = now.AddDate(0, 0, -back).Format(time.DateOnly)
-	}
-	text = strings.NewReplacer("/", "-", " ", "T").Replace(text)
-	if day, err := time.ParseInLocation("2006-1-2", text, now.Location()); err == nil {
-		return day, day.AddDate(0, 0, 1), nil
-	}
-	for layout, span := range map[string]time.Duration{"2006-1-2T15:04": time.Minute, "2006-1-2T15:04:05": time.Second, time.RFC3339: time.Second} {
-		if moment, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
-			return moment, moment.Add(span), nil
-		}
-	}
-	text = strings.ReplaceAll(text, "T", " ")
-	if ago, err := spec.ParseTime(text); err == nil && ago > 0 && strings.TrimRight(text, "0123456789") == text {
-		return now.Add(-ago), now.Add(-ago), nil
-	}
-	return from, to, errors.New("give a date with the year first, such as 2025-03-01 or '2025-03-01 14:00', or an age such as 12h or 7d")
-}
-
 func historyShowCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show [RUN]", Short: "Show a run, by default the last", Long: runHelp, Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "show [RUN]", Short: "Show a run, by default the last", Args: takes(0, 1),
+		Long: "Show a run as it looked when it ran, or in any format. The default is the last.\n\n" + runHelp,
+		Example: examples(
+			"stride history show",
+			"stride history show before --explain",
+			"stride history show last~1 --format json",
+		),
+	}
 	source, out := addRunSource(cmd), addResultFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		run, err := source.newest(cmd, append(args, "last")[0])
@@ -166,7 +122,14 @@ func pick(db *store.DB, names []string, filter store.Filter) ([]string, error) {
 }
 
 func historyRemoveCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "rm RUN...", Short: "Delete runs, by name or by filter", Long: runHelp, Aliases: []string{"remove"}}
+	cmd := &cobra.Command{
+		Use: "rm RUN...", Short: "Delete runs, by name or by filter", Aliases: []string{"remove"},
+		Long: "Delete the named runs, or those that the filters pick.\n\n" + runHelp,
+		Example: examples(
+			"stride history rm last",
+			"stride history rm --until 90d # all that are older than 90 days",
+		),
+	}
 	filter, source := addFilterFlags(cmd), addRunSource(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		if len(names) == 0 && *filter == (store.Filter{}) {
@@ -178,7 +141,11 @@ func historyRemoveCommand() *cobra.Command {
 }
 
 func historyLabelCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "label LABEL RUN...", Short: "Give saved runs a label", Long: runHelp, Args: cobra.MinimumNArgs(2)}
+	cmd := &cobra.Command{
+		Use: "label LABEL RUN...", Short: "Give saved runs a label", Args: takes(2, anyNumber),
+		Long:    "Give saved runs a label, in place of the one that they have.\n\n" + runHelp,
+		Example: examples("stride history label baseline last last~1"),
+	}
 	source := addRunSource(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkLabel(args[0]); err != nil {

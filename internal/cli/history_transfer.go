@@ -26,8 +26,12 @@ import (
 func historyExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "export [RUN...]", Short: "Write runs as JSON that import and compare read",
-		Long: "Writes the named runs, or those that the filters pick, or all: one as a document, several as an\narray. " +
+		Long: "Write the named runs, or those that the filters pick, or all: one as a document, several as an\narray. " +
 			"For other formats, use stride history show.\n\n" + runHelp,
+		Example: examples(
+			"stride history export last --out result.json",
+			"stride history export --since 7d --out runs/ # a file for each run",
+		),
 	}
 	filter, source := addFilterFlags(cmd), addRunSource(cmd)
 	out := cmd.Flags().String("out", "", "write this `FILE`, or with a folder, one file for each run")
@@ -128,9 +132,13 @@ func (e exporter) write(ctx context.Context, w io.Writer, ids []string, limit in
 
 func historyImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "import FILE...", Short: "Add stride's results, or perftest's logs and --out_json files", Args: cobra.MinimumNArgs(1),
-		Long: "Adds every run in the files, or in the files of a folder. A run that is already saved is skipped.\n" +
+		Use: "import FILE...", Short: "Add stride's results, or perftest's logs and --out_json files", Args: takes(1, anyNumber),
+		Long: "Add every run in the files, or in the files of a folder. A run that is already saved is skipped.\n" +
 			"A file that cannot be read is named, and the others are still added.",
+		Example: examples(
+			"stride history import result.json",
+			"stride history import old.log --label perftest --date 2025-03-01",
+		),
 	}
 	source := addRunSource(cmd)
 	label := cmd.Flags().String("label", "", "`NAME` for the runs, in place of any that they have")

@@ -23,8 +23,9 @@ var verbSummaries = map[string]string{
 
 func verbCommands() []*cobra.Command {
 	var commands []*cobra.Command
-	for _, verb := range spec.Verb.Choices {
+	for _, verb := range []string{spec.Write, spec.Read, spec.Send, spec.Atomic} {
 		commands = append(commands, groupCommand(verb, "Measure the bandwidth or latency of "+verbSummaries[verb],
+			examples("stride "+verb+" bw node2", "stride "+verb+" lat --loopback"),
 			measureCommand(verb, spec.Bandwidth, "bandwidth"), measureCommand(verb, spec.Latency, "latency")))
 	}
 	return commands
@@ -43,15 +44,14 @@ func measureCommand(verb, measure, noun string) *cobra.Command {
 		Short: fmt.Sprintf("Measure the %s of %s", noun, verbSummaries[verb]),
 		Long: fmt.Sprintf(`Measure the %s of %s.
 
-With HOST this is the client. With none it waits for one client, which sends it the test, so a
-server needs only its own choices: device, port, GID, CPUs. Whatever is left out is tuned for the
-devices; --explain shows what was chosen and why.`, noun, verbSummaries[verb]),
-		Example: fmt.Sprintf(`  stride %[1]s              # on the server
-  stride %[1]s node2        # on the client
-  stride %[1]s --loopback   # both ends here
-  stride %[1]s node2 -d mlx5_0 -q 4 -D 10 --format json`, verb+" "+measure),
+With HOST this is the client; HOST runs stride serve, or this command with no HOST, which waits for
+one client. The client sends the test, so a server needs only its own choices: device, port, GID,
+CPUs. Whatever is left out is tuned for the devices; --explain shows what was chosen and why.`, noun, verbSummaries[verb]),
+		Example: measureExamples(verb, measure),
 	}
 	options := addOptionFlags(cmd, spec.Options()...)
+	hideInapplicable(cmd, testOf(spec.Spec{}, verb, measure))
+	putFirst(cmd, "loopback device size all duration iterations qps bidirectional min-bw max-p99 label out explain")
 	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
 	complete := func(flags spec.Spec) (spec.Spec, error) { return flags, nil }
 	if measure == spec.Bandwidth && (verb == spec.Read || verb == spec.Write) {
@@ -62,9 +62,45 @@ devices; --explain shows what was chosen and why.`, noun, verbSummaries[verb]),
 		if err != nil {
 			return err
 		}
-		return m.run(cmd, args, spec.Measure.Set(spec.Verb.Set(test, verb), measure))
+		return m.run(cmd, args, testOf(test, verb, measure))
 	}
 	return cmd
+}
+
+func testOf(options spec.Spec, verb, measure string) spec.Spec {
+	return spec.Measure.Set(spec.Verb.Set(options, verb), measure)
+}
+
+func measureExamples(verb, measure string) string {
+	command, sweep, limit := "stride "+verb+" "+measure, " --all --out run.html # every size, and a report", " -q 4 -D 10 --min-bw 90%"
+	if verb == spec.Atomic {
+		sweep, limit = " --atomic-op compare-swap", " -q 4 -D 10 --min-rate 1Mmsg/s"
+	}
+	if measure == spec.Latency {
+		limit = " -D 10 --max-p99 5us"
+	}
+	return examples(
+		command+" # on node2: waits for one client",
+		command+" node2 # on node1",
+		command+" --loopback # both ends here",
+		command+" node2 -d mlx5_0"+sweep,
+		command+" node2"+limit+" # exit 3 if that is missed",
+	)
+}
+
+// hideInapplicable keeps out of the help those options that no other flag could make apply to the
+// test. They still parse, so that the refusal can say why.
+func hideInapplicable(cmd *cobra.Command, test spec.Spec) {
+	widest := spec.UnderLoad.Set(test, spec.UnderLoad.AppliesTo(test))
+	if spec.Verb.Of(test) == spec.Send {
+		widest = spec.Connection.Set(widest, "UD")
+	}
+	for _, option := range spec.Options() {
+		if flag := cmd.Flag(option.Name); flag != nil {
+			flag.Hidden = !option.AppliesTo(test) && !option.AppliesTo(widest)
+		}
+	}
+	cmd.Flag("all").Hidden = cmd.Flag(spec.Size.Name).Hidden
 }
 
 func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error {

@@ -1,11 +1,7 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"stride/internal/spec"
 )
@@ -34,7 +30,6 @@ func (f optionFlag) Set(text string) (err error) {
 func addOptionFlags(cmd *cobra.Command, options ...*spec.Option) *spec.Spec {
 	target := new(spec.Spec)
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	for _, option := range options {
 		if option.Positional {
 			continue
@@ -44,8 +39,7 @@ func addOptionFlags(cmd *cobra.Command, options ...*spec.Option) *spec.Spec {
 			flag.NoOptDefVal = "true"
 		}
 		if option.Choices != nil {
-			// This fails only for a flag that does not exist.
-			_ = cmd.RegisterFlagCompletionFunc(option.Name, cobra.FixedCompletions(option.Choices, cobra.ShellCompDirectiveNoFileComp))
+			completeWith(cmd, option.Name, option.Choices)
 		}
 		if option == spec.Size.Option {
 			flags.BoolFunc("all", "every size from 2 bytes to 8M", func(string) error {
@@ -56,24 +50,9 @@ func addOptionFlags(cmd *cobra.Command, options ...*spec.Option) *spec.Spec {
 	return target
 }
 
-var errBareAddressFlag = errors.New("-a takes the server's address; for every size, as perftest's -a gives, use --all")
-
-// explainFlagError turns a parsing error into one line that says what would have been right.
-func explainFlagError(cmd *cobra.Command, err error) error {
-	if mistake, ok := errors.AsType[*spec.Error](err); ok {
-		return mistake
+// reword gives options the help that they have in one command, where they mean more or less than in a test.
+func reword(cmd *cobra.Command, helps map[*spec.Option]string) {
+	for option, help := range helps {
+		cmd.Flag(option.Name).Usage = help
 	}
-	if missing, ok := errors.AsType[*pflag.ValueRequiredError](err); ok && missing.GetFlag().Shorthand == "a" {
-		return errBareAddressFlag
-	}
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok || unknown.GetSpecifiedShortnames() != "" {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	}
-	if refusal := spec.Unsupported(unknown.GetSpecifiedName()); refusal != nil {
-		return refusal
-	}
-	var names []string
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	return fmt.Errorf("%w; the nearest is --%s", err, spec.Nearest(unknown.GetSpecifiedName(), names))
 }

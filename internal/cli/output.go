@@ -42,8 +42,7 @@ func addFormatFlags(cmd *cobra.Command, extra ...report.Format) *output {
 	flags.StringArrayVar(&o.paths, "out", nil, "also write `FILE`, in the format of its extension; may be repeated")
 	flags.StringSliceVar(&o.style.Columns, "columns", nil, "`NAMES` of the columns to show in a table, CSV or Markdown")
 	flags.StringVar(&o.template, "template", "", "print through a Go `TEMPLATE`, or @FILE; fields are named as in JSON")
-	// This fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
+	completeWith(cmd, "format", names)
 	return o
 }
 
@@ -52,7 +51,7 @@ func addResultFlags(cmd *cobra.Command) *output {
 	o := addFormatFlags(cmd, report.Prometheus, report.JUnit, report.HTML)
 	o.addUnitsFlag(cmd)
 	cmd.Flags().BoolVar(&o.style.Explain, "explain", false, "show each setting with its source and reason")
-	_ = cmd.RegisterFlagCompletionFunc("columns", cobra.FixedCompletions(report.ColumnNames(), cobra.ShellCompDirectiveNoFileComp))
+	completeWith(cmd, "columns", report.ColumnNames())
 	return o
 }
 
@@ -78,7 +77,7 @@ func (o *output) check(cmd *cobra.Command) (err error) {
 		}
 	}
 	if shaped := len(o.style.Columns)+len(o.unitNames) > 0; shaped && !o.writes(report.Text, report.CSV, report.Markdown, report.HTML) {
-		_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "warning: --columns and --units shape tables, CSV and Markdown, not %s output\n", o.format)
+		warn(cmd, fmt.Sprintf("--columns and --units shape tables, CSV and Markdown, not %s output", o.format))
 	}
 	o.checked = true
 	return nil

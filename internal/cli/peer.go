@@ -16,7 +16,6 @@ import (
 	"stride/internal/host"
 	"stride/internal/pair"
 	"stride/internal/report"
-	"stride/internal/spec"
 )
 
 const (
@@ -24,6 +23,8 @@ const (
 	// defaultServerWait is how long a client that was started first waits for its server.
 	defaultServerWait = 30 * time.Second
 )
+
+var errNoPeer = badInput(errors.New("give a HOST that runs stride serve, or --loopback"))
 
 // peer is where a command finds the other end.
 type peer struct {
@@ -41,45 +42,10 @@ func addPeerFlags(cmd *cobra.Command) *peer {
 	flags.StringVarP(&p.address, "address", "a", "", "the server's `HOST`, in place of the argument")
 	p.port = addPortFlag(cmd)
 	flags.BoolVar(&p.loopback, "loopback", false, "run both ends in this process")
-	flags.StringVar(&p.tokenFile, "token-file", "", "read the shared token from `FILE` (default: "+control.TokenVariable+")")
-	flags.Func("wait", "how long a client waits for its server, as a `TIME` (default 30s)", func(text string) (err error) {
-		if p.wait, err = spec.ParseTime(text); err != nil || p.wait < 0 {
-			return errors.New("use a time such as 10, 500ms or 2m")
-		}
-		return nil
-	})
+	addTokenFlag(cmd, &p.tokenFile)
+	addWaitFlag(cmd, &p.wait, 0)
 	p.system = addSysfsFlag(cmd)
 	return p
-}
-
-func addPortFlag(cmd *cobra.Command) *int {
-	port := defaultControlPort
-	cmd.Flags().FuncP("port", "p", "control `PORT` (default 18515; a server takes any free one with 0)", func(text string) error {
-		number, err := strconv.ParseUint(text, 10, 16)
-		if port = int(number); err != nil {
-			return errors.New("use a whole number from 0 to 65535")
-		}
-		return nil
-	})
-	return &port
-}
-
-// addCapFlags gives a server's command the bounds on what a client may ask for.
-func addCapFlags(cmd *cobra.Command) *pair.Caps {
-	caps := new(pair.DefaultCaps())
-	cmd.Flags().Func("max-memory", "as a server, refuse tests that need more than `SIZE` (default: a quarter of the host's)", func(text string) (err error) {
-		if caps.Bytes, err = spec.ParseBytes(text); err != nil || caps.Bytes == 0 {
-			return errors.New("use a size such as 512M or 8G")
-		}
-		return nil
-	})
-	cmd.Flags().Func("max-qps", "as a server, refuse tests that need more than `N` QPs (default 65536)", func(text string) (err error) {
-		if caps.QPs, err = strconv.Atoi(text); err != nil || caps.QPs < 1 || caps.QPs > spec.MaxQPs {
-			return fmt.Errorf("use a whole number from 1 to %d", spec.MaxQPs)
-		}
-		return nil
-	})
-	return caps
 }
 
 // server is the control address that the command line names, or empty. args holds HOST, if given.
@@ -118,7 +84,7 @@ func (p *peer) connect(cmd *cobra.Command, args []string) (*pair.Client, error) 
 	case p.loopback:
 		return pair.Loopback(*p.system), nil
 	case address == "":
-		return nil, badInput(errors.New("give a HOST that runs stride serve, or --loopback"))
+		return nil, errNoPeer
 	}
 	token, err := control.ClientToken(p.tokenFile)
 	if err != nil {
@@ -126,7 +92,9 @@ func (p *peer) connect(cmd *cobra.Command, args []string) (*pair.Client, error) 
 	}
 	conn, err := control.Dial(cmd.Context(), address, control.DialOptions{
 		Token: token.Secret, AllowOpen: !token.Named, Wait: p.wait,
-		Waiting: func() { tell(cmd, "Waiting up to %v for a server at %s", p.wait, address) },
+		Waiting: func() {
+			tell(cmd, "Waiting up to %v for a server at %s; start one there with stride serve", p.wait, address)
+		},
 	})
 	if err != nil {
 		return nil, err

@@ -15,12 +15,18 @@ import (
 
 func probeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "probe", Short: "List this host's RDMA devices, ports and links", Args: cobra.NoArgs,
-		Example: "  stride probe\n  stride probe -d mlx5_0 --detail\n  eval \"$(stride probe --env)\"",
+		Use: "probe", Short: "List this host's RDMA devices, ports and links", Args: takes(0, 0),
+		Example: examples(
+			"stride probe",
+			"stride probe -d mlx5_0 --detail",
+			"eval \"$(stride probe --env)\" # set NCCL, UCX and MPI up for these ports",
+		),
 	}
 	choices := addOptionFlags(cmd, spec.Device.Option, spec.Events.Option)
-	cmd.Flag(spec.Device.Name).Usage = "show only these devices: mlx5_0,mlx5_1:2"
-	cmd.Flag(spec.Events.Name).Usage = "with --env, settings that sleep or yield instead of polling"
+	reword(cmd, map[*spec.Option]string{
+		spec.Device.Option: "show only these devices: mlx5_0,mlx5_1:2",
+		spec.Events.Option: "with --env, settings that sleep or yield instead of polling",
+	})
 	detail := cmd.Flags().Bool("detail", false, "add capabilities, limits, GIDs, PFC, ETS, trust and DCQCN")
 	env := cmd.Flags().Bool("env", false, "print the matching NCCL, UCX, Open MPI, Intel MPI and MVAPICH2 settings")
 	system, out := addSysfsFlag(cmd), addFormatFlags(cmd)

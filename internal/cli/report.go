@@ -22,7 +22,11 @@ func reportCommand() *cobra.Command {
 		Short: "Draw runs in one HTML file, or show them in any format",
 		Long: "Draw runs in one HTML file that needs no network: the verdict and findings, charts with the runs\n" +
 			"overlaid, trends over the history, and the hosts' record.\n\n" + runHelp,
-		Example: "  stride report last --out report.html\n  stride report before after --out report.html\n  stride report result.json --format markdown",
+		Example: examples(
+			"stride report last --out report.html",
+			"stride report before after --out report.html # overlaid",
+			"stride report result.json --format markdown",
+		),
 	}
 	out, source := addResultFlags(cmd), addRunSource(cmd)
 	trend := cmd.Flags().Uint16("trend", 100, "look for trends in the newest `N` runs of each test in the history; 0 leaves it unread")
@@ -45,7 +49,7 @@ func reportCommand() *cobra.Command {
 		runs := report.Runs{Groups: withShortNames(groups)}
 		if out.writes(report.HTML) && *trend > 0 {
 			if runs.History, err = source.alike(groups, int(*trend)); err != nil {
-				_, _ = fmt.Fprint(cmd.ErrOrStderr(), report.Paragraph("warning: ", "trends lack the history: "+err.Error()))
+				warn(cmd, "trends lack the history: "+err.Error())
 			}
 		}
 		if len(out.files) == 0 || out.formatName+out.template != "" {

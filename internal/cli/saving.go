@@ -2,11 +2,11 @@ package cli
 
 import (
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
 	"stride/internal/report"
+	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/store"
 )
@@ -33,26 +33,24 @@ func (r *recording) recordAndSave(cmd *cobra.Command, work measurement) error {
 	history := &historyKeeper{Saver: store.Saver{Path: r.history.path}}
 	err := r.record(cmd, work, history)
 	if history.err != nil {
-		_, _ = io.WriteString(cmd.ErrOrStderr(), report.Paragraph("warning: ", history.err.Error()))
+		warn(cmd, history.err.Error())
+	} else if history.id != "" && r.label != "" && r.format == report.Text {
+		tell(cmd, "Saved as %s, with the label %s.", view.ShortID(history.id), r.label)
 	}
 	return err
 }
 
 type historyKeeper struct {
 	store.Saver
+	id  string
 	err error
 }
 
-func (k *historyKeeper) RunEnded(run *result.Run) { k.err = k.Finish(run) }
+func (k *historyKeeper) RunEnded(run *result.Run) { k.id, k.err = run.ID, k.Finish(run) }
 
 func checkLabel(label string) error {
 	if store.IsPosition(label) {
 		return badInput(fmt.Errorf("%q cannot be a label, since it always means a recent run; choose another", label))
 	}
 	return nil
-}
-
-// tell prints a line for the user that is no part of the result.
-func tell(cmd *cobra.Command, format string, args ...any) {
-	_, _ = fmt.Fprintln(cmd.ErrOrStderr(), report.Clean(fmt.Sprintf(format, args...)))
 }

@@ -25,32 +25,30 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run whatever tests clients ask for, until stopped",
-		Long: `Run whatever tests clients ask for, one at a time, until stopped.
+		Long: `Run whatever tests clients ask for, one at a time, until stopped. doctor, suite run and tune need
+this at the other end.
 
 Only holders of a shared token are admitted, over TLS. The token comes from --token-file, then
 STRIDE_TOKEN, then the file stride/token in the user's configuration folder (~/.config). A missing
 file is created. Clients look in the same places, so hosts that share a home folder need no set-up.`,
-		Example: `  stride serve                                   # on the server
-  stride write bw node2 --token-file ./token     # on a client, with a copy of the server's token
-  stride serve --open -d mlx5_0 --max-memory 1G  # anyone may connect`,
-		Args: cobra.NoArgs,
+		Example: examples(
+			"stride serve # on node2",
+			"stride write bw node2 --token-file ./token # on node1, with a copy of node2's token",
+			"stride serve --open -d mlx5_0 --max-memory 1G # anyone may connect",
+		),
+		Args: takes(0, 0),
 	}
 	choices := addOptionFlags(cmd, slices.DeleteFunc(slices.Clone(spec.Options()), func(o *spec.Option) bool { return o.Scope != spec.Local })...)
 	port := addPortFlag(cmd)
-	var bind string
-	cmd.Flags().Func("bind", "listen only on this `IP` address (default: all of the host's)", func(text string) error {
-		if _, err := netip.ParseAddr(text); err != nil {
-			return errors.New("use an IPv4 or IPv6 address of this host")
-		}
-		bind = text
-		return nil
-	})
-	tokenFile := cmd.Flags().String("token-file", "", "read the shared token from `FILE`, or create it there")
+	var listen netip.AddrPort
+	var tokenFile string
+	addListenFlag(cmd, &listen)
+	addTokenFlag(cmd, &tokenFile)
 	open := cmd.Flags().Bool("open", false, "admit anyone, with no token and no TLS")
 	caps, system := addCapFlags(cmd), addSysfsFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *open && *tokenFile != "" {
+		if *open && tokenFile != "" {
 			return badInput(errors.New("--open admits anyone, so it cannot be combined with --token-file; give one of them"))
 		}
 		if err := gpu.Check(*choices); err != nil {
@@ -65,7 +63,7 @@ file is created. Clients look in the same places, so hosts that share a home fol
 		var token control.Token
 		if !*open {
 			var err error
-			if token, err = control.ServerToken(*tokenFile); err != nil {
+			if token, err = control.ServerToken(tokenFile); err != nil {
 				return badInput(err)
 			}
 		}
@@ -74,7 +72,11 @@ file is created. Clients look in the same places, so hosts that share a home fol
 			End: pair.ServeOptions{System: *system, Choices: *choices, Caps: *caps},
 			Log: func(line string) { logger.Print(report.Clean(line)) },
 		}
-		listener, err := control.Listen(net.JoinHostPort(bind, strconv.Itoa(*port)), control.ListenOptions{
+		bind := ""
+		if listen.Addr().IsValid() {
+			bind = listen.Addr().String()
+		}
+		listener, err := control.Listen(net.JoinHostPort(bind, strconv.Itoa(cmp.Or(int(listen.Port()), *port))), control.ListenOptions{
 			Token: token.Secret, Refused: func(err error) { server.Log("turned away: " + err.Error()) },
 		})
 		if err != nil {
@@ -100,8 +102,9 @@ func announceServer(cmd *cobra.Command, host string, port int, token control.Tok
 		} else if info, err := os.Stat(token.Origin); err == nil && info.Mode().IsRegular() && info.Mode().Perm()&0o004 != 0 {
 			tell(cmd, "Every user of this host can read the token; run: chmod 600 %s", file)
 		}
-		tell(cmd, "Serving on port %d, to clients with the token in %s: copy that file to them, and name it with --token-file.", port, file)
+		tell(cmd, "Serving on port %d, to clients with the token in %s.", port, file)
+		tell(cmd, "A client with another home folder needs a copy: at ~/.config/stride/token, or with --token-file.")
 	}
 	tell(cmd, "On a client, run for example:")
-	tell(cmd, "  %s", clientCommand(host, port, spec.Measure.Set(spec.Verb.Set(spec.Spec{}, spec.Write), spec.Bandwidth)))
+	tell(cmd, "  %s", clientCommand(host, port, testOf(spec.Spec{}, spec.Write, spec.Bandwidth)))
 }

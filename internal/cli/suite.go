@@ -21,7 +21,12 @@ import (
 )
 
 func suiteCommand() *cobra.Command {
-	return groupCommand("suite", "Save sets of tests, and run them",
+	return groupCommand("suite", "Run a set of tests, such as acceptance, or save your own", examples(
+		"stride suite list",
+		"stride suite run acceptance node2 # node2 runs stride serve",
+		"stride suite save nightly -- write bw -s 64K -q 4",
+		"stride suite run nightly node2",
+	),
 		suiteRunCommand(), suiteListCommand(), suiteSaveCommand(), suiteShowCommand(), suiteEditCommand(),
 		suiteRemoveCommand(), suiteExportCommand(), suiteImportCommand())
 }
@@ -34,13 +39,8 @@ func completeSuite(_ *cobra.Command, args []string, _ string) ([]string, cobra.S
 }
 
 // suiteSubcommand is a command whose one argument is a suite.
-func suiteSubcommand(use, short string) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, ValidArgsFunction: completeSuite, Args: func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("use: %s; stride suite list names the suites", cmd.UseLine())
-		}
-		return nil
-	}}
+func suiteSubcommand(use, short string, example ...string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Example: examples(example...), ValidArgsFunction: completeSuite, Args: takes(1, 1)}
 }
 
 func loadSuite(nameOrPath string) (suite.File, *suite.Suite, error) {
@@ -53,7 +53,10 @@ func loadSuite(nameOrPath string) (suite.File, *suite.Suite, error) {
 }
 
 func suiteListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List your suites and the built-in ones", Args: cobra.NoArgs, Aliases: []string{"ls"}}
+	cmd := &cobra.Command{
+		Use: "list", Short: "List your suites and the built-in ones", Args: takes(0, 0), Aliases: []string{"ls"},
+		Example: examples("stride suite list"),
+	}
 	out := addFormatFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var entries []view.SuiteEntry
@@ -76,13 +79,10 @@ func suiteListCommand() *cobra.Command {
 func suiteSaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "save NAME -- VERB bw|lat [flags]", Short: "Add a test to a suite, making the suite if need be",
-		Example: "  stride suite save nightly -- write bw -s 64K -q 4 --min-bw 90%", ValidArgsFunction: completeSuite,
+		Example: examples("stride suite save nightly -- write bw -s 64K -q 4 --min-bw 90%"), ValidArgsFunction: completeSuite, Args: takes(2, anyNumber),
 	}
 	name := cmd.Flags().String("name", "", "`NAME` of the test (default: from its options)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) < 2 {
-			return badInput(errors.New("give the suite and a test, such as: stride suite save nightly -- write bw -s 64K -q 4"))
-		}
 		test, err := parseTest(args[1:])
 		if err != nil {
 			return badInput(err)
@@ -132,7 +132,7 @@ func parseTest(args []string) (spec.Spec, error) {
 }
 
 func suiteShowCommand() *cobra.Command {
-	cmd := suiteSubcommand("show NAME|FILE", "Print a suite as it is written")
+	cmd := suiteSubcommand("show NAME|FILE", "Print a suite as it is written", "stride suite show acceptance")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, _, mistake := loadSuite(args[0])
 		_, err := fmt.Fprint(cmd.OutOrStdout(), report.CleanLines(strings.ReplaceAll(string(file.Text), "\t", "    ")))
@@ -142,14 +142,15 @@ func suiteShowCommand() *cobra.Command {
 }
 
 func suiteRemoveCommand() *cobra.Command {
-	cmd := suiteSubcommand("rm NAME", "Delete one of your suites")
+	cmd := suiteSubcommand("rm NAME", "Delete one of your suites", "stride suite rm nightly")
 	cmd.Aliases = []string{"remove"}
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return badInput(suite.DefaultLibrary().Remove(args[0])) }
 	return cmd
 }
 
 func suiteExportCommand() *cobra.Command {
-	cmd := suiteSubcommand("export NAME", "Write a suite to standard output or a file")
+	cmd := suiteSubcommand("export NAME", "Write a suite to standard output or a file",
+		"stride suite export acceptance --out mine.yaml", "stride suite export quick --format json")
 	out := cmd.Flags().String("out", "", "write this `FILE`")
 	format := cmd.Flags().String("format", "", "`FORMAT`: yaml or json (default: by the extension of --out, or as it is written)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -179,8 +180,11 @@ func suiteExportCommand() *cobra.Command {
 }
 
 func suiteImportCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "import FILE [NAME]", Short: "Check a file and keep it as a suite, named after it by default", Args: cobra.RangeArgs(1, 2)}
-	force := cmd.Flags().Bool("force", false, "replace your suite of that name")
+	cmd := &cobra.Command{
+		Use: "import FILE [NAME]", Short: "Check a file and keep it as a suite, named after it by default", Args: takes(1, 2),
+		Example: examples("stride suite import firmware.yaml", "stride suite import firmware.yaml nightly --force"),
+	}
+	force := addForceFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		text, err := textfile.Read(args[0])
 		if err != nil {
@@ -206,7 +210,7 @@ func suiteImportCommand() *cobra.Command {
 }
 
 func suiteEditCommand() *cobra.Command {
-	cmd := suiteSubcommand("edit NAME", "Change a suite in $VISUAL or $EDITOR; a built-in one becomes your own copy")
+	cmd := suiteSubcommand("edit NAME", "Change a suite in $VISUAL or $EDITOR; a built-in one becomes your own copy", "stride suite edit acceptance")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, err := suite.DefaultLibrary().Named(args[0])
 		if err != nil {

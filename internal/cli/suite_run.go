@@ -20,15 +20,15 @@ import (
 
 // planning is a command that runs a plan, with flags that override it.
 type planning struct {
-	dryRun    bool
+	dryRun    *bool
 	peer      *peer
 	recording *recording
 	flags     *spec.Spec
 }
 
 func addPlanningFlags(cmd *cobra.Command) *planning {
-	p := new(planning)
-	cmd.Flags().BoolVar(&p.dryRun, "dry-run", false, "list the points and the time that they take, and run nothing")
+	p := &planning{dryRun: addDryRunFlag(cmd)}
+	putFirst(cmd, "loopback device label repeat duration min-bw out dry-run")
 	p.peer, p.recording, p.flags = addPeerFlags(cmd), addRecordingFlags(cmd), addOptionFlags(cmd, spec.Options()...)
 	return p
 }
@@ -36,23 +36,30 @@ func addPlanningFlags(cmd *cobra.Command) *planning {
 func suiteRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run NAME|FILE HOST", Short: "Run a suite against stride serve on HOST, or with --loopback", ValidArgsFunction: completeSuite,
-		Long:    "Runs every test once, then every test again, over one connection. A test that fails is recorded,\nand the others go on. Flags override the file.",
-		Example: "  stride suite run quick --loopback\n  stride suite run acceptance node2 -d mlx5_0 --label before",
+		Args: takes(1, anyNumber),
+		Long: `Run a suite against stride serve on HOST, or with --loopback. stride suite list names the suites.
+
+Every test runs once, then every test again, and a summary follows. A test that fails is recorded,
+and the others go on. A limit that is missed exits 3. Flags override the file.`,
+		Example: examples(
+			"stride suite run quick --loopback",
+			"stride suite run acceptance node2 -d mlx5_0 --label before",
+			"stride suite run acceptance --dry-run # what it measures, and how long that takes",
+		),
 	}
 	p := addPlanningFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return badInput(errors.New("name a suite, such as: stride suite run quick --loopback"))
-		}
-		_, parsed, err := loadSuite(args[0])
-		if err != nil {
+		file, parsed, err := loadSuite(args[0])
+		if err != nil && file.Text == nil && len(args) == 1 && p.peer.address == "" && !p.peer.loopback && !*p.dryRun {
+			return fmt.Errorf("%w; the suite comes before the HOST, as in: stride suite run quick node2", err)
+		} else if err != nil {
 			return err
 		}
 		plan, err := parsed.Plan(*p.flags)
 		if err != nil {
 			return badInput(err)
 		}
-		if parsed.SideBySide == spec.Device.Option && !p.dryRun {
+		if parsed.SideBySide == spec.Device.Option && !*p.dryRun {
 			if err := p.checkDefaultDevice(plan); err != nil {
 				return err
 			}
@@ -79,10 +86,10 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, plan suite.Plan, side
 	switch {
 	case err != nil:
 		return err
-	case p.dryRun:
+	case *p.dryRun:
 		return p.recording.emit(cmd, view.SuitePlan(plan))
 	case address == "" && !p.peer.loopback:
-		return badInput(errors.New("give a HOST that runs stride serve, or --loopback"))
+		return errNoPeer
 	}
 	var run *result.Run
 	err = p.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {

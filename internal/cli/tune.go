@@ -27,13 +27,17 @@ var untunable = []*spec.Option{
 
 func tuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "tune [VERB bw|lat] [HOST]", Short: "Measure the way to the best settings for a test, and save them",
+		Use: "tune [VERB bw|lat] [HOST]", Short: "Search for the best settings for a test, and save them",
 		Long: `Search for the best queue settings for one test (write bw unless given) at one size, against a HOST
 that runs stride serve or with --loopback. Options that you give stay fixed.
 
 The winner is measured again beside the profile, and saved for this model and firmware only if
 its gain exceeds the noise. A test uses it only with --tuned.`,
-		Example:   "  stride tune write bw node2 -s 256\n  stride write bw node2 -s 256 --tuned\n  stride tune send lat --loopback --budget 10",
+		Example: examples(
+			"stride tune write bw node2 -s 256",
+			"stride write bw node2 -s 256 --tuned # use what it found",
+			"stride tune send lat --loopback --budget 10",
+		),
 		ValidArgs: slices.Concat(spec.Verb.Choices, spec.Measure.Choices), Args: cobra.ArbitraryArgs,
 	}
 	budget := time.Minute
@@ -45,7 +49,8 @@ its gain exceeds the noise. A test uses it only with --tuned.`,
 	})
 	noSave := cmd.Flags().Bool("no-save", false, "show the winner without saving it")
 	options := addOptionFlags(cmd, slices.DeleteFunc(spec.Options(), func(o *spec.Option) bool { return o.Scope == spec.Judging || slices.Contains(untunable, o) })...)
-	cmd.Flag(spec.Size.Name).Usage, cmd.Flag("all").Hidden = "message size (default 64K for bw, 2 for lat)", true
+	cmd.Flag(spec.Size.Name).Usage, cmd.Flag("all").Hidden = "one message size (default 64K for bw, 2 for lat)", true
+	putFirst(cmd, "size device loopback no-save")
 	peer, out := addPeerFlags(cmd), addFormatFlags(cmd)
 	out.addUnitsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -88,7 +93,7 @@ its gain exceeds the noise. A test uses it only with --tuned.`,
 
 // testToTune takes the test from the front of the arguments, and returns the rest.
 func testToTune(test spec.Spec, args []string) (_ spec.Spec, rest []string, err error) {
-	test = spec.Measure.Set(spec.Verb.Set(test, spec.Write), spec.Bandwidth)
+	test = testOf(test, spec.Write, spec.Bandwidth)
 	if len(args) > 1 || len(args) == 1 && slices.Contains(spec.Verb.Choices, strings.ToLower(args[0])) {
 		for _, word := range []*spec.Option{spec.Verb.Option, spec.Measure.Option} {
 			if len(args) == 0 || !slices.Contains(word.Choices, strings.ToLower(args[0])) {

@@ -30,7 +30,7 @@ type versionDocument struct {
 func addVersion(root *cobra.Command) {
 	build := version.Current()
 	cmd := &cobra.Command{
-		Use: "version", Short: "Show the release, the commit and what was built in", Args: cobra.NoArgs,
+		Use: "version", Short: "Show the release, the commit and what was built in", Args: takes(0, 0),
 		Example: "  stride version\n  stride version --template '{{.commit}}'",
 	}
 	out := addFormatFlags(cmd)

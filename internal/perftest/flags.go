@@ -88,7 +88,7 @@ var flags = []flag{
 	{name: "data_validation", option: spec.Verify.Option, help: "check every byte that arrives"},
 	{name: "pin_cores", argument: true, option: spec.CPUs.Option, help: "CPUs to run on"},
 	{name: "use_cuda", argument: true, option: spec.GPU.Option, help: "put the buffer on this GPU"},
-	{name: "use_cuda_dmabuf", help: "register it only through dma-buf (default: dma-buf, then nvidia-peermem)"},
+	{name: "use_cuda_dmabuf", help: "register it only through dma-buf, never nvidia-peermem"},
 	{name: "help", short: 'h', help: "show this"},
 	{name: "version", short: 'V', help: "show the version of perftest that stride stands in for"},
 
@@ -237,7 +237,8 @@ func (c *commandLine) has(name string) bool {
 func usage(program string) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Usage:\n  %[1]s            start a server and wait for connection\n  %[1]s <host>     connect to server at <host>\n\n", program)
-	text.WriteString("This is stride, standing in for perftest.\n\nOptions:\n")
+	text.WriteString("This is stride, standing in for perftest.\n\n")
+	fmt.Fprintf(&text, "Examples:\n  %[1]s -d mlx5_0 -n 5000          # on node2\n  %[1]s -d mlx5_0 -n 5000 node2    # on node1\n\nOptions:\n", program)
 	for _, f := range flags {
 		if f.refusal != "" {
 			continue

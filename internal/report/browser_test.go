@@ -73,7 +73,7 @@ func open(ctx context.Context, t *testing.T, name string, document Renderer) {
 
 func TestPageInChromium(t *testing.T) {
 	ctx := startChromium(t)
-	report := beforeAndAfter()
+	report := beforeAndAfter(t)
 	open(ctx, t, "compared", report)
 	want := []string{"Fail", "Findings", "Limits", "At a glance", "write bw", "send lat, half-round-trip", "read bw", "Trends", "Hosts", "Runs"}
 	if got := texts(ctx, "h2"); !slices.Equal(got, want) {
@@ -95,7 +95,7 @@ func TestPageInChromium(t *testing.T) {
 		t.Errorf("%.1f Gb/s is drawn at %.1f", want, read)
 	}
 
-	open(ctx, t, "hostile", Result{hostileRun()})
+	open(ctx, t, "hostile", Result{hostileRun(t)})
 	if got := texts(ctx, "h1"); !slices.Equal(got, []string{Clean(hostile)}) {
 		t.Errorf("the title is %q", got)
 	}

@@ -22,7 +22,7 @@ func fits(t *testing.T, text string, width int) {
 func TestConsoleInAPipe(t *testing.T) {
 	var out, messages strings.Builder
 	console := NewConsole(&out, &messages, Style{Explain: true})
-	if err := console.Finish(suiteRun("", 1, 0.8, console), nil); err != nil {
+	if err := console.Finish(suiteRun(t, "", 1, 0.8, console), nil); err != nil {
 		t.Fatal(err)
 	}
 	contains(t, out.String(),
@@ -49,7 +49,7 @@ func TestWidestRowsFit(t *testing.T) {
 		rec.AddPoint(point)
 		fits(t, render(t, Result{rec.Run}, Text, Style{}), Width)
 	}
-	fits(t, render(t, Result{hostileRun()}, Text, Style{Explain: true}), Width)
+	fits(t, render(t, Result{hostileRun(t)}, Text, Style{Explain: true}), Width)
 }
 
 var cursorUp = regexp.MustCompile("\x1b\\[(\\d+)A\r\x1b\\[J")
@@ -72,7 +72,7 @@ func TestBarsOfASweepShareOneScale(t *testing.T) {
 		screen.Writer, screen.Terminal = &out, true
 		console := NewConsole(screen, screen, Style{})
 		rec := newRecorder("", 1, console)
-		rec.StartTest(testOf("verb=write measure=bw size=1K:8K"))
+		rec.StartTest(testOf(t, "write bw size=1K:8K"))
 		for _, size := range []uint64{1 << 10, 2 << 10, 4 << 10, 8 << 10} {
 			rec.AddPoint(result.Point{Test: "write bw", Repeat: 1, SizeBytes: size, Traffic: result.Delivered(1e6, size, 1)})
 		}
@@ -117,7 +117,7 @@ func TestASoakLogsLittleProgress(t *testing.T) {
 }
 
 func TestWhatEveryTestFindsIsSaidOnce(t *testing.T) {
-	run := suiteRun("", 1, 1)
+	run := suiteRun(t, "", 1, 1)
 	for _, test := range run.Tests {
 		run.Findings = append(run.Findings, result.Finding{ID: "cores", Severity: result.Warning, Test: test.Name, Message: "too few cores"})
 	}
@@ -133,7 +133,7 @@ func TestOtherFormatsStillHearOfSoft0AndFailures(t *testing.T) {
 	console := NewConsole(nil, &messages, Style{})
 	rec := newRecorder("", 1, console)
 	rec.Run.Hosts[0].Devices[0].Kind = "builtin"
-	first, second := testOf("verb=write measure=bw"), testOf("verb=read measure=bw")
+	first, second := testOf(t, "write bw"), testOf(t, "read bw")
 	rec.StartTest(first)
 	rec.EndTest(first, result.Failed, errors.New("the first cause"))
 	rec.StartTest(second)

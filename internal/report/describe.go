@@ -24,7 +24,9 @@ func testTitle(test *result.Test) string {
 	if kind := test.Spec.Name(); spec.Verb.In(test.Spec) && spec.Measure.In(test.Spec) && !strings.Contains(title, kind) {
 		title += " (" + kind + ")"
 	}
-	if test.Loopback {
+	if test.Loopback && len(test.Rails) > 0 && test.Rails[0].Client.Host != test.Rails[0].Server.Host {
+		title += ", both ends on one machine"
+	} else if test.Loopback {
 		title += ", loopback"
 	}
 	return title

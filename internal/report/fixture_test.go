@@ -9,6 +9,7 @@ import (
 
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 )
 
 // The runs here are made up, to have the shape of real ones.
@@ -18,15 +19,6 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-func specOf(words string) spec.Spec {
-	var s spec.Spec
-	for word := range strings.FieldsSeq(words) {
-		name, value, _ := strings.Cut(word, "=")
-		s = must(s.Parse(name, value))
-	}
-	return s
 }
 
 func newRecorder(label string, day int, watchers ...result.Watcher) *result.Recorder {
@@ -43,8 +35,8 @@ func newRecorder(label string, day int, watchers ...result.Watcher) *result.Reco
 	return rec
 }
 
-func testOf(words string) result.Test {
-	s := specOf(words)
+func testOf(t testing.TB, words string) result.Test {
+	s := spectest.Of(t, words)
 	end := func(host, gid string) result.RailEnd {
 		return result.RailEnd{Host: host, Device: "mlx5_0", Port: 1, GID: gid, GIDIndex: new(3), GIDType: "RoCE v2"}
 	}
@@ -90,9 +82,9 @@ func latencyPoint(test string, size uint64, stretch float64) result.Point {
 }
 
 // suiteRun has two sweeps and a test with parts, and misses a limit where share is under 0.9.
-func suiteRun(label string, day int, share float64, watchers ...result.Watcher) *result.Run {
+func suiteRun(t testing.TB, label string, day int, share float64, watchers ...result.Watcher) *result.Run {
 	rec := newRecorder(label, day, watchers...)
-	sweep := testOf("verb=write measure=bw size=2:8M qps=16")
+	sweep := testOf(t, "write bw size=2:8M qps=16")
 	rec.StartTest(sweep)
 	for _, size := range sweep.Spec.Sizes() {
 		rec.AddPoint(bandwidthPoint(sweep.Name, size, share))
@@ -105,12 +97,12 @@ func suiteRun(label string, day int, share float64, watchers ...result.Watcher) 
 			Message: "1,204 packets arrived out of sequence, which points to loss on the way.", Fix: "check that PFC is on for priority 3 at every hop"})
 	}
 	rec.AddChecks(check)
-	pingPong := testOf("verb=send measure=lat size=2:64K")
+	pingPong := testOf(t, "send lat size=2:64K")
 	rec.StartTest(pingPong)
 	for _, size := range pingPong.Spec.Sizes() {
 		rec.AddPoint(latencyPoint(pingPong.Name, size, 1/share))
 	}
-	both := testOf("verb=read measure=bw bidirectional=true")
+	both := testOf(t, "read bw bidirectional=true")
 	rec.StartTest(both)
 	point := bandwidthPoint(both.Name, 64<<10, share)
 	point.Parts = []result.Part{
@@ -125,10 +117,10 @@ func suiteRun(label string, day int, share float64, watchers ...result.Watcher) 
 const hostile = "=1+1 \x1b[2J\u009b\u202e <img src=x onerror=alert(1)></title></style><script>x</script> [a](b) |*c*| \"q\" \\ \n# \xff"
 
 // hostileRun has that text wherever text can come from outside.
-func hostileRun() *result.Run {
+func hostileRun(t testing.TB) *result.Run {
 	rec := newRecorder(hostile, 1)
 	rec.AddHost(result.Host{Name: hostile, Platform: result.Platform{Kernel: hostile, Versions: map[string]string{hostile: hostile}}, Devices: []result.Device{{Name: hostile, Model: hostile}}})
-	test := testOf("verb=write measure=bw")
+	test := testOf(t, "write bw")
 	test.Name, test.Rails[0].Protocol = hostile, hostile
 	test.Rails[0].Server = result.RailEnd{Host: hostile, Device: hostile, GID: hostile}
 	test.Settings = append(test.Settings, result.Setting{Host: hostile, Name: hostile, Value: hostile, Source: hostile, Why: hostile})

@@ -28,7 +28,7 @@ import (
 func TestNoFormatSteersTheTerminal(t *testing.T) {
 	style := Style{Explain: true, Template: must(ParseTemplate("{{.label}} {{json .hosts}}"))}
 	for _, format := range append(CommonFormats(), Prometheus, JUnit, HTML, Templated) {
-		text := render(t, Result{hostileRun()}, format, style)
+		text := render(t, Result{hostileRun(t)}, format, style)
 		if !utf8.ValidString(text) || strings.ContainsAny(text, "\x1b\u009b\u202e") || !strings.Contains(text, "onerror") {
 			t.Errorf("%s: %q", format, text)
 		}
@@ -53,7 +53,7 @@ func yamlReadsAsJSON(t *testing.T, data any) {
 
 func TestYAMLReadsBackAsTheJSONDoes(t *testing.T) {
 	for _, label := range []string{"", "off", "1:20", "1e5", "null", "true", "a: b", "- c", "two\nlines", "trailing ", "0x10", "é😀", hostile} {
-		run := suiteRun(label, 1, 0.8)
+		run := suiteRun(t, label, 1, 0.8)
 		run.Points = run.Points[:2]
 		yamlReadsAsJSON(t, run)
 	}
@@ -61,7 +61,7 @@ func TestYAMLReadsBackAsTheJSONDoes(t *testing.T) {
 }
 
 func TestYAMLInPiecesReadsBackWhole(t *testing.T) {
-	run := suiteRun(hostile, 1, 0.8)
+	run := suiteRun(t, hostile, 1, 0.8)
 	run.Findings = []result.Finding{{Message: strings.Repeat("long: ", largestPiece/4), Fix: strings.Repeat("plain ", 40) + "words"}}
 	if !needsPieces(must(json.Marshal(run.Points))) {
 		t.Fatal("the points fit one piece")
@@ -89,7 +89,7 @@ func TestCSVHasEveryDigitAndNoFormula(t *testing.T) {
 }
 
 func TestPartsAreRowsOnlyBesideTheirNames(t *testing.T) {
-	run := Result{suiteRun("", 1, 1)}
+	run := Result{suiteRun(t, "", 1, 1)}
 	with, without := render(t, run, CSV, Style{}), render(t, run, CSV, Style{Columns: []string{"size", "bandwidth"}})
 	if got := strings.Count(with, "\n") - strings.Count(without, "\n"); got != 2 {
 		t.Errorf("%d rows of parts", got)
@@ -111,7 +111,7 @@ func TestMarkdownCellsStayText(t *testing.T) {
 }
 
 func TestPrometheusReadsOurText(t *testing.T) {
-	for _, run := range []*result.Run{suiteRun("after", 1, 0.8), hostileRun()} {
+	for _, run := range []*result.Run{suiteRun(t, "after", 1, 0.8), hostileRun(t)} {
 		parser := expfmt.NewTextParser(model.LegacyValidation)
 		families, err := parser.TextToMetricFamilies(strings.NewReader(render(t, Result{run}, Prometheus, Style{})))
 		if err != nil {
@@ -141,10 +141,10 @@ func TestPrometheusReadsOurText(t *testing.T) {
 }
 
 func TestJUnitIsGreenOnlyWhenAllIsWell(t *testing.T) {
-	neverStarted, unjudged := result.New(""), suiteRun("", 1, 1)
+	neverStarted, unjudged := result.New(""), suiteRun(t, "", 1, 1)
 	neverStarted.Status, unjudged.Checks[0].Verdict = result.Failed, result.Inconclusive
 	for run, want := range map[*result.Run]junitCounts{
-		suiteRun("", 1, 1): {4, 0, 0}, suiteRun("", 1, 0.5): {4, 1, 0}, unjudged: {4, 0, 1}, neverStarted: {1, 0, 1}, hostileRun(): {3, 1, 1},
+		suiteRun(t, "", 1, 1): {4, 0, 0}, suiteRun(t, "", 1, 0.5): {4, 1, 0}, unjudged: {4, 0, 1}, neverStarted: {1, 0, 1}, hostileRun(t): {3, 1, 1},
 	} {
 		text := render(t, Result{run}, JUnit, Style{})
 		var got junitCounts
@@ -167,7 +167,7 @@ func TestJSONLinesComeAsEventsDo(t *testing.T) {
 			t.Errorf("got %v, %v, want %s with %s", line, err, event, key)
 		}
 	}
-	rec.StartTest(testOf("verb=write measure=bw"))
+	rec.StartTest(testOf(t, "write bw"))
 	next("test", "settings")
 	rec.EndInterval(result.Progress{Test: "write bw"}, result.Interval{Seconds: 1})
 	next("interval", "bandwidth_gbps")
@@ -185,7 +185,7 @@ func TestTemplates(t *testing.T) {
 		`{{range .points}}{{with .latency_ns}}{{if gt .p50 3000}}{{div .p50 1000 | printf "%.2f"}}{{end}}{{end}}{{end}}`:                          "3.14\n",
 		`{{(index .tests 0).spec.qps}} {{.status}}`: "16 ok\n",
 	} {
-		if got := render(t, Result{suiteRun("", 1, 1)}, Templated, Style{Template: must(ParseTemplate(text))}); got != want {
+		if got := render(t, Result{suiteRun(t, "", 1, 1)}, Templated, Style{Template: must(ParseTemplate(text))}); got != want {
 			t.Errorf("%s gave %q", text, got)
 		}
 	}

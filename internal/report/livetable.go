@@ -63,8 +63,9 @@ func (t *liveTable) shed() {
 	if t.width() > Width {
 		t.fields = slices.CompactFunc(t.fields, func(a, b field) bool { return a.name == b.name })
 	}
-	drop("stdev", Width)
-	drop("mean", Width)
+	for _, name := range []string{"stdev", "mean", "fct_mean", "fct_min", "fct_p95"} {
+		drop(name, Width)
+	}
 }
 
 func (t *liveTable) partColumn() int {

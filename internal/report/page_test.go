@@ -5,22 +5,23 @@ import (
 	"testing"
 
 	"stride/internal/result"
+	"stride/internal/spec/spectest"
 )
 
-func beforeAndAfter() Runs {
+func beforeAndAfter(t testing.TB) Runs {
 	report := Runs{Groups: []Group{
-		{"before", []*result.Run{suiteRun("before", 18, 0.97), suiteRun("before", 19, 0.99), suiteRun("before", 20, 0.93)}},
-		{"after", []*result.Run{suiteRun("after", 21, 0.8)}},
+		{"before", []*result.Run{suiteRun(t, "before", 18, 0.97), suiteRun(t, "before", 19, 0.99), suiteRun(t, "before", 20, 0.93)}},
+		{"after", []*result.Run{suiteRun(t, "after", 21, 0.8)}},
 	}}
 	for day := 1; day < 18; day += 2 {
-		report.History = append(report.History, suiteRun("nightly", day, 0.99-float64(day%3)/100))
+		report.History = append(report.History, suiteRun(t, "nightly", day, 0.99-float64(day%3)/100))
 	}
 	return report
 }
 
 func TestPageShowsMediansAndTrends(t *testing.T) {
-	report := beforeAndAfter()
-	stranger := suiteRun("elsewhere", 2, 0.5)
+	report := beforeAndAfter(t)
+	stranger := suiteRun(t, "elsewhere", 2, 0.5)
 	for i := range stranger.Tests {
 		stranger.Tests[i].Rails[0].Server.Host = "gpu99"
 	}
@@ -34,8 +35,8 @@ func TestPageShowsMediansAndTrends(t *testing.T) {
 }
 
 func TestPageNeverPoolsUnlikePoints(t *testing.T) {
-	plain, other := suiteRun("x", 1, 1), suiteRun("x", 2, 1)
-	other.Tests[0].Spec = specOf("verb=write measure=bw qps=2")
+	plain, other := suiteRun(t, "x", 1, 1), suiteRun(t, "x", 2, 1)
+	other.Tests[0].Spec = spectest.Of(t, "write bw qps=2")
 	for i := range other.Points {
 		if point := &other.Points[i]; point.Latency != nil {
 			point.Latency.Kind = "completion"

@@ -159,16 +159,28 @@ func findingsTable(findings []result.Finding) Table {
 	return table
 }
 
-// checksTable lists limits, those that were not met first.
+// checksTable lists limits, those that were not met first. Repeats that say the same share a row.
 func checksTable(checks []result.Check) Table {
 	if len(checks) == 0 {
 		return Table{}
 	}
+	keyOf := func(check result.Check) [4]string {
+		check.Repeat = 0
+		return [4]string{string(check.Verdict), check.Test, checkName(check), check.Message}
+	}
+	alike := map[[4]string]int{}
+	for _, check := range checks {
+		alike[keyOf(check)]++
+	}
 	table := Table{Title: "Limits", Columns: Columns("Verdict", "Test", "Limit", "Result")}
 	for _, verdict := range []result.Verdict{result.Fail, result.Inconclusive, result.Pass} {
 		for _, check := range checks {
-			if check.Verdict == verdict {
+			if key := keyOf(check); check.Verdict == verdict && alike[key] == 1 {
 				table.Add(string(check.Verdict), check.Test, checkName(check), check.Message)
+			} else if check.Verdict == verdict && alike[key] > 1 {
+				check.Repeat = 0
+				table.Add(string(check.Verdict), check.Test, fmt.Sprintf("%s, %d times", checkName(check), alike[key]), check.Message)
+				alike[key] = 0
 			}
 		}
 	}

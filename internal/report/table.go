@@ -78,69 +78,6 @@ func widthsOf(grid [][]string) []int {
 	return widths
 }
 
-// String lays the table out for the console, wrapping its widest text to stay within Width.
-func (t Table) String() string { return t.text(Width) }
-
-func (t Table) text(width int) string {
-	var out strings.Builder
-	if t.Title != "" {
-		out.WriteString(paragraph("", t.Title, width))
-	}
-	if len(t.Columns) > 0 {
-		grid := t.grid(Clean)
-		widths := t.squeeze(widthsOf(grid), width)
-		if strings.Join(grid[0], "") == "" {
-			grid = grid[1:]
-		}
-		for _, row := range grid {
-			t.writeRow(&out, row, widths)
-		}
-	}
-	for _, note := range t.Notes {
-		out.WriteString(paragraph("", note, width))
-	}
-	return out.String()
-}
-
-const columnGap = "  "
-
-// squeeze narrows the widest text columns until a row fits.
-func (t Table) squeeze(widths []int, width int) []int {
-	const narrowest = 8
-	excess := len(columnGap)*(len(widths)-1) - width
-	for _, w := range widths {
-		excess += w
-	}
-	for ; excess > 0; excess-- {
-		widest := -1
-		for i, w := range widths {
-			if !t.Columns[i].Numeric && w > narrowest && (widest < 0 || w > widths[widest]) {
-				widest = i
-			}
-		}
-		if widest < 0 {
-			break
-		}
-		widths[widest]--
-	}
-	return widths
-}
-
-func (t Table) writeRow(out *strings.Builder, row []string, widths []int) {
-	cells, height := make([][]string, len(row)), 0
-	for i, cell := range row {
-		cells[i] = wrap(cell, widths[i])
-		height = max(height, len(cells[i]))
-	}
-	line := make([]string, len(row))
-	for l := range height {
-		for i := range line {
-			line[i] = pad(cellAt(cells[i], l), widths[i], t.Columns[i].Numeric)
-		}
-		out.WriteString(strings.TrimRight(strings.Join(line, columnGap), " ") + "\n")
-	}
-}
-
 func (t Table) markdown() string {
 	var blocks []string
 	if t.Title != "" {

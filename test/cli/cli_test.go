@@ -31,13 +31,18 @@ func TestMain(m *testing.M) {
 }
 
 // The scripts name soft0, so that they do the same on a host that has a NIC.
-func TestScripts(t *testing.T) { runScripts(t, "testdata") }
+func TestScripts(t *testing.T) { runScripts(t, "testdata", func() []string { return nil }) }
 
-func runScripts(t *testing.T, dir string) {
+// runScripts gives each script a free $PORT, a home of its own, and the variables from a call of setUp.
+func runScripts(t *testing.T, dir string, setUp func() []string) {
 	testscript.Run(t, testscript.Params{
 		Dir: dir, RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "field": field},
 		Setup: func(env *testscript.Env) error {
+			for _, variable := range setUp() {
+				name, value, _ := strings.Cut(variable, "=")
+				env.Setenv(name, value)
+			}
 			port, err := duet.FreePort()
 			env.Setenv("PORT", strconv.Itoa(port))
 			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))

@@ -7,16 +7,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/rogpeppe/go-internal/testscript"
-
 	"stride/internal/host/hosttest"
 	"stride/test/calnic"
-	"stride/test/duet"
-	"stride/test/need"
+	"stride/test/fakecuda/library"
 )
 
 func must(t *testing.T, err error) {
@@ -26,47 +22,21 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// standIns builds test/fakecuda, and gives the folder that has it under both libraries' names.
-func standIns(t *testing.T) string {
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("../fakecuda")))
-	output, err := exec.Command(need.Program(t, "cc"), "-D_GNU_SOURCE", "-Wall", "-shared", "-fPIC", "-pthread", "-I../../internal/gpu",
-		"-o", dir+"/libcuda.so.1", dir+"/cuda.c", dir+"/cufile.c").CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	must(t, os.Symlink("libcuda.so.1", dir+"/libcufile.so.0"))
-	return dir
-}
-
 // The scripts have calnic0, with GPU 1 beside it and GPU 0 on the other socket in the sysfs tree $SYS.
 func TestGPUScripts(t *testing.T) {
-	libraries := standIns(t)
-	testscript.Run(t, testscript.Params{
-		Dir: "testdata/gpu", RequireExplicitExec: true,
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "field": field},
-		Setup: func(env *testscript.Env) error {
-			for _, variable := range calnic.New(t).Host("DMABUF=1").Env() {
-				name, value, _ := strings.Cut(variable, "=")
-				env.Setenv(name, value)
-			}
-			tree := hosttest.New(t)
-			tree.GPU(tree.InfiniBand("calnic0", "15b3:101b").Bridge, "0000:01:0a.0", 0)
-			tree.GPU(tree.Bridges("pci0000:80", "0000:80:01.0").Write("config", hosttest.Config(256, true)), "0000:81:00.0", 1)
-			env.Setenv("FAKECUDA_GPUS", "0000:81:00.0,00000000:01:0A.0")
-			env.Setenv("LD_LIBRARY_PATH", libraries)
-			env.Setenv("SYS", tree.Sys.Path)
-			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
-			port, err := duet.FreePort()
-			env.Setenv("PORT", strconv.Itoa(port))
-			return err
-		},
+	libraries := library.Build(t)
+	runScripts(t, "testdata/gpu", func() []string {
+		tree := hosttest.New(t)
+		tree.GPU(tree.InfiniBand("calnic0", "15b3:101b").Bridge, "0000:01:0a.0", 0)
+		tree.GPU(tree.Bridges("pci0000:80", "0000:80:01.0").Write("config", hosttest.Config(256, true)), "0000:81:00.0", 1)
+		return append(calnic.New(t).Host("DMABUF=1").Env(),
+			"SYS="+tree.Sys.Path, "LD_LIBRARY_PATH="+libraries, "FAKECUDA_GPUS=0000:81:00.0,00000000:01:0A.0")
 	})
 }
 
 // Whichever call fails, the run says so, gives back all that it took, and leaves no file.
 func TestEveryGPUCallMayFail(t *testing.T) {
-	libraries := standIns(t)
+	libraries := library.Build(t)
 	releases := map[string]string{
 		"cuDevicePrimaryCtxRetain": "cuDevicePrimaryCtxRelease_v2", "cuMemAlloc_v2": "cuMemFree_v2", "cuMemHostRegister_v2": "cuMemHostUnregister",
 		"cuFileDriverOpen": "cuFileDriverClose_v2", "cuFileHandleRegister": "cuFileHandleDeregister", "cuFileBufRegister": "cuFileBufDeregister",

@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"stride/internal/report"
+)
+
+// Help lists commands in the order in which they are added, the most used first.
+func init() { cobra.EnableCommandSorting = false }
+
+// flagSections sort the flags of a command that has many. Its main ones, and any of its own, come before.
+var flagSections = []struct{ title, names string }{
+	{"Reaching other hosts", "address port loopback launch hosts hostfile ranks launch-arg agent-path listen token-file wait max-memory max-qps"},
+	{"Plans", "test map use-plan-addresses strict"},
+	{"Patterns", "pattern message-size senders streams grid cells vars compute order block on-ranks beside delay"},
+	{"What to measure", "size all iterations duration warm-up repeat interval bidirectional reverse rate window " +
+		"verify immediate atomic-op lat-kind under-load load-tclass load-sl paths timeout"},
+	{"Limits", "min-bw min-rate max-p99"},
+	{"Devices", "device remote-device ib-port gid-index cpus data-addr data-port gpu remote-gpu gpu-via cufile sysfs"},
+	{"Transport", "connection rdma-cm ipv6 multicast pkey mtu sl tclass dscp flow-label udp-port qp-timeout retries rnr-retries crc"},
+	{"Queues and threads", "qps threads events tx-depth rx-depth post-list cq-mod inline outstanding-reads " +
+		"srq huge-pages relaxed-ordering post-api lock-free no-tune tuned"},
+	{"Output and history", "format out columns units template explain label no-save db"},
+}
+
+const mainFlagsKey = "main flags"
+
+// putFirst names the flags that matter most to cmd, whose help is then in sections.
+func putFirst(cmd *cobra.Command, names string) {
+	cmd.Annotations = map[string]string{mainFlagsKey: names}
+}
+
+// addSection adds commands to parent, under a title in its help.
+func addSection(parent *cobra.Command, title string, commands ...*cobra.Command) {
+	parent.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	parent.AddCommand(commands...)
+}
+
+// examples lays out command lines, with their comments in one column.
+func examples(lines ...string) string {
+	width := 0
+	for _, line := range lines {
+		if command, _, commented := strings.Cut(line, " # "); commented {
+			width = max(width, len(command))
+		}
+	}
+	for i, line := range lines {
+		if command, comment, commented := strings.Cut(line, " # "); commented {
+			line = fmt.Sprintf("%-*s  # %s", width, command, comment)
+		}
+		lines[i] = "  " + line
+	}
+	return strings.Join(lines, "\n")
+}
+
+// writeUsage is the part of a command's help that follows its description.
+func writeUsage(cmd *cobra.Command) error {
+	var sections []string
+	add := func(title, body string) {
+		if body != "" {
+			sections = append(sections, title+":\n"+strings.TrimRight(body, "\n")+"\n")
+		}
+	}
+	if cmd.HasAvailableSubCommands() {
+		add("Usage", "  "+cmd.CommandPath()+" COMMAND [flags]")
+	} else {
+		add("Usage", "  "+cmd.UseLine())
+	}
+	add("Examples", cmd.Example)
+	rest := &cobra.Group{Title: "Commands"}
+	if cmd.Groups() != nil {
+		rest.Title = "Other commands"
+	}
+	for _, group := range append(slices.Clip(cmd.Groups()), rest) {
+		var list strings.Builder
+		for _, sub := range cmd.Commands() {
+			if sub.GroupID == group.ID && sub.IsAvailableCommand() {
+				fmt.Fprintf(&list, "  %-*s  %s\n", sub.NamePadding(), sub.Name(), sub.Short)
+			}
+		}
+		add(group.Title, list.String())
+	}
+	for _, section := range sectionsOf(cmd) {
+		add(section.title, section.flags.FlagUsagesWrapped(report.Width))
+	}
+	if cmd.HasAvailableSubCommands() {
+		sections = append(sections, cmd.CommandPath()+" COMMAND --help tells more.\n")
+	}
+	_, err := fmt.Fprint(cmd.OutOrStderr(), strings.Join(sections, "\n"))
+	return err
+}
+
+type flagSection struct {
+	title string
+	flags *pflag.FlagSet
+}
+
+// sectionsOf puts each of cmd's flags in one section.
+func sectionsOf(cmd *cobra.Command) []flagSection {
+	cmd.Flags().SortFlags = false
+	first, many := cmd.Annotations[mainFlagsKey]
+	if !many {
+		return []flagSection{{"Flags", cmd.Flags()}}
+	}
+	var sections []flagSection
+	placed := map[string]bool{"help": true}
+	add := func(title, names string) {
+		flags := &pflag.FlagSet{}
+		for name := range strings.FieldsSeq(names) {
+			if flag := cmd.Flag(name); flag != nil && !placed[name] {
+				flags.AddFlag(flag)
+				placed[name] = true
+			}
+		}
+		sections = append(sections, flagSection{title, flags})
+	}
+	add("Main flags", first)
+	for _, section := range flagSections {
+		add(section.title, section.names)
+	}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if !placed[flag.Name] {
+			sections[0].flags.AddFlag(flag)
+		}
+	})
+	return sections
+}
+
+// dressLibraryCommands makes the commands that cobra supplies read like the others.
+func dressLibraryCommands(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	completion, _, _ := root.Find([]string{"completion"}) // both were just added
+	help, _, _ := root.Find([]string{"help"})
+
+	completion.Short, completion.Long = "Print the script that completes commands and flags in a shell", ""
+	completion.Example = examples("source <(stride completion bash)")
+	for _, shell := range completion.Commands() {
+		shell.Short, shell.Long = "Print the script for "+shell.Name(), ""
+		shell.Example = examples(fmt.Sprintf("stride completion %s > stride.%[1]s", shell.Name()))
+	}
+	help.Use, help.Short, help.Long = "help [COMMAND...]", "Show a command's help", ""
+	help.Example = examples("stride help fabric scan")
+	help.Run, help.RunE = nil, func(_ *cobra.Command, args []string) error {
+		topic, rest, _ := root.Find(args) // it fails only on a root that does not check its own arguments
+		if len(rest) > 0 && topic.HasSubCommands() {
+			return notACommand(topic, rest[0])
+		}
+		topic.InitDefaultHelpFlag()
+		return topic.Help()
+	}
+}
