@@ -7,8 +7,9 @@ PREFIX ?= /usr/local
 GO = CGO_ENABLED=$(or $(CGO_ENABLED),$(shell scripts/setup --cgo)) go
 TAGS := lab,labhost
 # Outside a git work tree there is no stamp, and the binary keeps what `git archive` wrote.
-STAMP = $(if $(wildcard .git),$(shell git describe --always --dirty=.dirty --abbrev=40 --exclude='*' 2>/dev/null))
-GO_LDFLAGS = $(addprefix -X=stride/internal/version.stamp=,$(STAMP))
+COMMIT = $(if $(wildcard .git),$(shell git rev-parse --verify -q HEAD 2>/dev/null))
+DIRTY = $(if $(shell git --no-optional-locks status --porcelain),.dirty)
+GO_LDFLAGS = $(if $(COMMIT),-X=stride/internal/version.stamp=$(COMMIT)$(DIRTY))
 
 RELEASE = $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
 SOURCES := go.mod $(shell find cmd internal -type f)
