@@ -42,7 +42,6 @@ bin/manual/stride.1: $(SOURCES) | bin/stride
 	$(GO) run ./cmd/manual bin/manual
 
 dist: bin/manual/stride.1
-	@scripts/setup dist
 	@RELEASE=$(RELEASE) GO_LDFLAGS='$(GO_LDFLAGS)' scripts/dist
 
 test: build
