@@ -3,13 +3,19 @@
 package iwarp_test
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
 	"net/netip"
+	"os/exec"
+	"strconv"
 	"testing"
 
 	"stride/internal/rdma"
+	"stride/internal/rdma/iwarp"
 	"stride/internal/rdma/rdmatest"
 	"stride/internal/rdma/verbs"
+	"stride/test/duet"
 	"stride/test/lab"
 )
 
@@ -55,5 +61,29 @@ func TestTerminateFromSIWIsUnderstood(t *testing.T) {
 		p.A.Post(bad)
 		p.Until("the failure", func() bool { return p.A.Err != nil })
 		failsWith(t, p.A, want.Status, want.Detail)
+	}
+}
+
+func TestStrideOnSoft0TalksToStrideOnSIW(t *testing.T) {
+	for _, c := range []struct{ verb, client, server string }{
+		{"write", iwarp.Name, lab.IWARP.Device}, {"read", lab.IWARP.Device, iwarp.Name},
+	} {
+		t.Run(c.verb, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
+			defer cancel()
+			port, err := duet.FreePort()
+			check(t, err)
+			stride := func(device string, args ...string) *exec.Cmd {
+				return exec.CommandContext(ctx, "stride", append([]string{c.verb, "bw", "-d", device, "-p", strconv.Itoa(port)}, args...)...)
+			}
+			client := stride(c.client, lab.IWARP.IPv4(0), "--verify", "-s", "70000", "-n", "10", "-q", "2", "--no-save", "--format", "json")
+			outcome := duet.Run(stride(c.server), client, port)
+			check(t, outcome.Err())
+			var run struct{ Points []struct{ Messages int } }
+			check(t, json.Unmarshal([]byte(outcome.Client.Stdout), &run))
+			if len(run.Points) != 1 || run.Points[0].Messages != 20 {
+				t.Errorf("the points are %+v, want one of 20 messages", run.Points)
+			}
+		})
 	}
 }
