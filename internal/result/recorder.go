@@ -1,6 +1,9 @@
 package result
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Watcher follows a run as it grows, to show or save it. Calls come from one goroutine at a time,
 // and a watcher must not keep the run's slices.
@@ -52,7 +55,8 @@ type Recorder struct {
 	Watchers []Watcher
 }
 
-// AddHost records a host, or adds its devices to the one of that name.
+// AddHost records a host, or adds what is new to the one of that name. Each test describes only
+// the ports that it uses.
 func (r *Recorder) AddHost(host Host) {
 	i := slices.IndexFunc(r.Run.Hosts, func(known Host) bool { return known.Name == host.Name })
 	if i < 0 {
@@ -60,9 +64,17 @@ func (r *Recorder) AddHost(host Host) {
 		return
 	}
 	known := &r.Run.Hosts[i]
+	known.TCP = cmp.Or(known.TCP, host.TCP)
 	for _, device := range host.Devices {
-		if !slices.ContainsFunc(known.Devices, func(d Device) bool { return d.Name == device.Name }) {
+		n := slices.IndexFunc(known.Devices, func(d Device) bool { return d.Name == device.Name })
+		if n < 0 {
 			known.Devices = append(known.Devices, device)
+			continue
+		}
+		for _, port := range device.Ports {
+			if ports := &known.Devices[n].Ports; !slices.ContainsFunc(*ports, func(p Port) bool { return p.Number == port.Number }) {
+				*ports = append(*ports, port)
+			}
 		}
 	}
 }
