@@ -2,7 +2,6 @@ package perftest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"net/netip"
@@ -130,8 +129,7 @@ func translate(verb, measure string, line *commandLine) (*options, error) {
 		}
 		var err error
 		if t.test, err = t.test.Parse(f.option.Name, t.values[f.name]); err != nil {
-			reason, _ := errors.AsType[*spec.Error](err)
-			return nil, fmt.Errorf("--%s: %s", f.name, reason.Reason)
+			return nil, line.blameFlag(err)
 		}
 	}
 	t.readPeer()

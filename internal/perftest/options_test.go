@@ -1,6 +1,7 @@
 package perftest
 
 import (
+	"io"
 	"strings"
 	"testing"
 )
@@ -69,5 +70,11 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		if _, err := translateLine(line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
+	}
+}
+
+func TestMistakesNameTheFlagThatWasGiven(t *testing.T) {
+	if err := Run(t.Context(), "ib_write_bw", []string{"-d", "absent"}, io.Discard); err == nil || !strings.HasPrefix(err.Error(), "--ib-dev: there is no device") {
+		t.Errorf("got %v", err)
 	}
 }

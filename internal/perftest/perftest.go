@@ -50,6 +50,24 @@ func Run(ctx context.Context, program string, args []string, stdout io.Writer) e
 		fmt.Fprintln(stdout, "Version:", version)
 		return ErrShown
 	}
+	return line.blameFlag(run(ctx, program, line, stdout))
+}
+
+// blameFlag has a mistake name the flag that the user gave, and not stride's own for the option.
+func (c *commandLine) blameFlag(err error) error {
+	if _, mistake := errors.AsType[*spec.Error](err); !mistake {
+		return err
+	}
+	text := err.Error()
+	for _, f := range flags {
+		if f.option != nil && c.has(f.name) {
+			text = strings.Replace(text, "--"+f.option.Name+":", "--"+f.name+":", 1)
+		}
+	}
+	return errors.New(text)
+}
+
+func run(ctx context.Context, program string, line *commandLine, stdout io.Writer) error {
 	words := strings.Split(program, "_")
 	o, err := translate(words[1], words[2], line)
 	if err != nil {
@@ -95,7 +113,7 @@ func findSite(o *options) (*site, error) {
 	if !spec.Device.In(o.test) {
 		first := slices.IndexFunc(list, func(info rdma.Info) bool { return info.Kind != rdma.Builtin })
 		if first < 0 {
-			return nil, errors.New("this host shows no RDMA device; stride doctor looks for the cause")
+			return nil, errors.New("this host shows no RDMA device; stride doctor looks for the cause, and -d " + devices.Builtin + " measures TCP")
 		}
 		o.test = spec.Device.Set(o.test, []spec.DeviceName{{Name: list[first].Name}})
 	}
