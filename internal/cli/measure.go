@@ -159,7 +159,7 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 // clientCommand is the command line that matches a waiting server's.
 func clientCommand(host string, port int, test spec.Spec) string {
 	args := append([]string{"stride"}, test.Only(spec.Shared).Args()...)
-	if names := spec.Device.Of(test); len(names) > 0 && names[0].Name == devices.Builtin {
+	if devices.NamesBuiltin(test) {
 		args = append(args, "-d", devices.Builtin)
 	}
 	if port != defaultControlPort {

@@ -30,16 +30,15 @@ const (
 // Why a connection ends. After this end's own Close, the cause is net.ErrClosed.
 var (
 	ErrPeerClosed = errors.New("closed the control connection")
-	ErrPeerLost   = errors.New("dropped the control connection without a goodbye")
-	ErrPeerSilent = errors.New("has gone silent")
-	ErrStopped    = errors.New("this process was stopped")
+	errPeerLost   = errors.New("dropped the control connection without a goodbye")
+	errPeerSilent = errors.New("has gone silent")
+	errStopped    = errors.New("this process was stopped")
 )
 
 // Conn is a control connection. Its methods are safe from many goroutines.
 type Conn struct {
-	socket  net.Conn
-	stream  net.Conn // the socket, or TLS over it
-	version int
+	socket net.Conn
+	stream net.Conn // the socket, or TLS over it
 
 	inbox   *inbox
 	writing chan struct{} // a lock whose waiters can give up
@@ -51,10 +50,10 @@ type Conn struct {
 	workers sync.WaitGroup
 }
 
-func newConn(socket, stream net.Conn, version int) *Conn {
+func newConn(socket, stream net.Conn) *Conn {
 	// This fails only on a closed socket, which the reader then reports.
 	_ = socket.SetDeadline(time.Time{})
-	c := &Conn{socket: socket, stream: stream, version: version, inbox: newInbox(), writing: make(chan struct{}, 1)}
+	c := &Conn{socket: socket, stream: stream, inbox: newInbox(), writing: make(chan struct{}, 1)}
 	c.pulse.lastLook = time.Now()
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.workers.Go(c.readMessages)
@@ -66,7 +65,7 @@ func newConn(socket, stream net.Conn, version int) *Conn {
 // Pipe returns the two ends of a connection in memory. Both have the address 127.0.0.1:0.
 func Pipe() (*Conn, *Conn) {
 	a, b := net.Pipe()
-	return newConn(a, a, NewestVersion), newConn(b, b, NewestVersion)
+	return newConn(a, a), newConn(b, b)
 }
 
 // Send sends body as JSON. A body that is too large or cannot be encoded leaves the connection usable.
@@ -83,9 +82,6 @@ func (c *Conn) Receive(ctx context.Context) (Message, error) { return c.inbox.ta
 
 // Context is cancelled, with the cause, when the peer is dead or silent or either end has closed.
 func (c *Conn) Context() context.Context { return c.ctx }
-
-// Version is the newest protocol version that both ends speak.
-func (c *Conn) Version() int { return c.version }
 
 // LocalAddr is this end's address.
 func (c *Conn) LocalAddr() netip.AddrPort { return addrPort(c.socket.LocalAddr()) }
@@ -156,7 +152,7 @@ func (c *Conn) explain(err error) error {
 	peer := "the peer at " + c.RemoteAddr().String()
 	if stopped := c.pulse.recentStop(); stopped > 0 {
 		return fmt.Errorf("%w or starved of CPU for %v, so %s gave up on it; run the test again without pausing it",
-			ErrStopped, stopped.Round(time.Second), peer)
+			errStopped, stopped.Round(time.Second), peer)
 	}
 	switch {
 	case errors.Is(err, errGoodbye):
@@ -164,10 +160,10 @@ func (c *Conn) explain(err error) error {
 	case errors.Is(err, ErrProtocol):
 		return fmt.Errorf("%s %w", peer, err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("%s %w: it took no data for %v; check its load and the control network", peer, ErrPeerSilent, writeTimeout)
+		return fmt.Errorf("%s %w: it took no data for %v; check its load and the control network", peer, errPeerSilent, writeTimeout)
 	}
 	return fmt.Errorf("%s %w: its process was killed or crashed, or it lost contact with this host; see its output and its kernel log (dmesg)",
-		peer, ErrPeerLost)
+		peer, errPeerLost)
 }
 
 func addrPort(addr net.Addr) netip.AddrPort {

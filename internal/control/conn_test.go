@@ -42,7 +42,7 @@ func pipe(t *testing.T) (*Conn, *Conn) {
 // rawPipe returns a Conn whose peer is played by the test.
 func rawPipe(t *testing.T) (*Conn, net.Conn) {
 	a, b := net.Pipe()
-	conn := newConn(a, a, NewestVersion)
+	conn := newConn(a, a)
 	t.Cleanup(func() { must(t, errors.Join(b.Close(), conn.Close())) })
 	return conn, b
 }
@@ -95,7 +95,7 @@ func TestFrozenPeerIsNoticedWithoutReceive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		conn, _ := rawPipe(t)
 		start := time.Now()
-		wantError(t, conn.Send("stuck", nil), ErrPeerSilent, "frozen", "127.0.0.1")
+		wantError(t, conn.Send("stuck", nil), errPeerSilent, "frozen", "127.0.0.1")
 		if took := time.Since(start); took != silenceLimit {
 			t.Errorf("noticed after %v, want %v", took, silenceLimit)
 		}
@@ -107,7 +107,7 @@ func TestKilledPeerDiffersFromOneThatClosed(t *testing.T) {
 		conn, peer := rawPipe(t)
 		must(t, peer.Close())
 		<-conn.Context().Done()
-		wantError(t, context.Cause(conn.Context()), ErrPeerLost, "killed")
+		wantError(t, context.Cause(conn.Context()), errPeerLost, "killed")
 	})
 }
 
@@ -121,7 +121,7 @@ func TestWriteEndsWhenALivePeerTakesNothing(t *testing.T) {
 				_, err = peer.Write(frameHeader(heartbeatFrame))
 			}
 		}()
-		wantError(t, conn.Send("stuck", nil), ErrPeerSilent, "took no data")
+		wantError(t, conn.Send("stuck", nil), errPeerSilent, "took no data")
 		<-beats
 	})
 }
@@ -150,14 +150,14 @@ func TestStoppedProcessBlamesItself(t *testing.T) {
 		conn.pulse.mu.Unlock()
 		must(t, peer.Close())
 		_, err := conn.Receive(t.Context())
-		wantError(t, err, ErrStopped, "1m0s")
+		wantError(t, err, errStopped, "1m0s")
 	})
 }
 
 func TestUnreadMessagesHoldTheSenderBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := pipe(t)
-		const fit = MaxMessageSize / (1 << 20)
+		const fit = maxMessageSize / (1 << 20)
 		b.inbox.put(Message{Body: make([]byte, (fit-1)<<20)})
 		must(t, a.Send("fills", strings.Repeat("x", 1<<20)))
 		sent := make(chan error, 1)
@@ -174,11 +174,11 @@ func TestUnreadMessagesHoldTheSenderBack(t *testing.T) {
 func TestOversizeMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		conn, peer := rawPipe(t)
-		if err := conn.Send("big", make([]byte, MaxMessageSize)); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+		if err := conn.Send("big", make([]byte, maxMessageSize)); err == nil || !strings.Contains(err.Error(), "16 MiB") {
 			t.Errorf("sending gave %v, want the limit", err)
 		}
 		must(t, conn.Context().Err())
-		_, err := peer.Write(frameHeader(MaxMessageSize + 1))
+		_, err := peer.Write(frameHeader(maxMessageSize + 1))
 		must(t, err)
 		_, err = conn.Receive(t.Context())
 		wantError(t, err, ErrProtocol, "16 MiB")
@@ -188,7 +188,7 @@ func TestOversizeMessage(t *testing.T) {
 func TestClaimedLengthCostsNoMemory(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	_, err := readMessage(bytes.NewReader(append(frameHeader(MaxMessageSize), '{')))
+	_, err := readMessage(bytes.NewReader(append(frameHeader(maxMessageSize), '{')))
 	runtime.ReadMemStats(&after)
 	wantError(t, err, io.EOF)
 	if used := after.TotalAlloc - before.TotalAlloc; used > 1<<20 {

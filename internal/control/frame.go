@@ -10,8 +10,8 @@ import (
 	"math"
 )
 
-// MaxMessageSize is the most bytes of JSON in one message.
-const MaxMessageSize = 16 << 20
+// maxMessageSize is the most bytes of JSON in one message.
+const maxMessageSize = 16 << 20
 
 // A frame is a big-endian 32-bit length and that many bytes of JSON. Two lengths carry no JSON.
 const (
@@ -51,8 +51,8 @@ func encodeFrame(kind string, body any) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encoding a %q message: %w", kind, err)
 	}
-	if len(payload) > MaxMessageSize {
-		return nil, fmt.Errorf("a %q message of %d bytes is over the control limit of %d MiB", kind, len(payload), MaxMessageSize>>20)
+	if len(payload) > maxMessageSize {
+		return nil, fmt.Errorf("a %q message of %d bytes is over the control limit of %d MiB", kind, len(payload), maxMessageSize>>20)
 	}
 	return append(frameHeader(uint32(len(payload))), payload...), nil
 }
@@ -68,8 +68,8 @@ func readMessage(r io.Reader) (Message, error) {
 	if length == goodbyeFrame {
 		return Message{}, errGoodbye
 	}
-	if length > MaxMessageSize {
-		return Message{}, fmt.Errorf("%w: it announced a message of %d bytes, over the limit of %d MiB", ErrProtocol, length, MaxMessageSize>>20)
+	if length > maxMessageSize {
+		return Message{}, fmt.Errorf("%w: it announced a message of %d bytes, over the limit of %d MiB", ErrProtocol, length, maxMessageSize>>20)
 	}
 	// The buffer grows with the bytes that arrive, not with the length that the peer claims.
 	var payload bytes.Buffer

@@ -21,7 +21,7 @@ const handshakeTimeout = 8 * time.Second
 // errHungUp is a peer that left without sending a byte, as a port scan does.
 var errHungUp = errors.New("closed the connection before its hello")
 
-var errWrongToken = fmt.Errorf("%w: the client and the server hold different tokens; copy the server's token file to the client and name it with --token-file, or set STRIDE_TOKEN", ErrToken)
+var errWrongToken = fmt.Errorf("%w: the client and the server hold different tokens; copy the server's token file to the client and name it with --token-file, or set STRIDE_TOKEN", errToken)
 
 // A handshake's errors are predicates: the caller puts the peer's name in front.
 
@@ -40,8 +40,7 @@ func greetServer(socket net.Conn, own hello, token string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	version, err := commonVersion(own, peer)
-	if err != nil {
+	if err := checkVersions(own, peer); err != nil {
 		return nil, err
 	}
 	secure, err := needsProof(own, peer)
@@ -49,7 +48,7 @@ func greetServer(socket net.Conn, own hello, token string) (*Conn, error) {
 		return nil, err
 	}
 	if !secure {
-		return newConn(socket, socket, version), nil
+		return newConn(socket, socket), nil
 	}
 	// The certificate is throw-away: the proof below is what identifies the server.
 	session := tls.Client(socket, &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true})
@@ -63,7 +62,7 @@ func greetServer(socket net.Conn, own hello, token string) (*Conn, error) {
 	if err := expectProof(session, proofs.server); err != nil {
 		return nil, err
 	}
-	return newConn(socket, session, version), nil
+	return newConn(socket, session), nil
 }
 
 func greetClient(socket net.Conn, own hello, token string, config *tls.Config) (*Conn, error) {
@@ -83,8 +82,7 @@ func greetClient(socket net.Conn, own hello, token string, config *tls.Config) (
 	if writeErr != nil {
 		return nil, brokeOff(writeErr)
 	}
-	version, err := commonVersion(own, peer)
-	if err != nil {
+	if err := checkVersions(own, peer); err != nil {
 		return nil, err
 	}
 	secure, err := needsProof(peer, own)
@@ -92,7 +90,7 @@ func greetClient(socket net.Conn, own hello, token string, config *tls.Config) (
 		return nil, err
 	}
 	if !secure {
-		return newConn(socket, socket, version), nil
+		return newConn(socket, socket), nil
 	}
 	session := tls.Server(socket, config)
 	proofs, err := newProofs(session, token, append(received[:], own.bytes()...))
@@ -101,7 +99,7 @@ func greetClient(socket net.Conn, own hello, token string, config *tls.Config) (
 	}
 	// The client proves first, so a stranger learns nothing that it could test guesses against.
 	if err := expectProof(session, proofs.client); err != nil {
-		if errors.Is(err, ErrToken) {
+		if errors.Is(err, errToken) {
 			_, _ = session.Write(make([]byte, sha256.Size))
 		}
 		return nil, err
@@ -109,7 +107,7 @@ func greetClient(socket net.Conn, own hello, token string, config *tls.Config) (
 	if _, err := session.Write(proofs.server); err != nil {
 		return nil, brokeOff(err)
 	}
-	return newConn(socket, session, version), nil
+	return newConn(socket, session), nil
 }
 
 func readHello(socket net.Conn) (received [helloSize]byte, err error) {
@@ -118,7 +116,7 @@ func readHello(socket net.Conn) (received [helloSize]byte, err error) {
 	case err == nil:
 		return received, nil
 	case n > 0:
-		return received, fmt.Errorf("%w (it sent %+q); check the host and port", ErrNotStride, received[:n])
+		return received, fmt.Errorf("%w (it sent %+q); check the host and port", errNotStride, received[:n])
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return received, fmt.Errorf("sent no hello in %v: it is frozen, or is not stride; check the host and port", handshakeTimeout)
 	}

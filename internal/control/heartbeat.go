@@ -87,7 +87,7 @@ func (c *Conn) watchForSilence() {
 		}
 		if silence += heartbeatInterval; silence >= silenceLimit {
 			c.end(fmt.Errorf("the peer at %s %w (no heartbeat for %v): its process is frozen, or its host or the control network is down; check that host",
-				c.RemoteAddr(), ErrPeerSilent, silenceLimit))
+				c.RemoteAddr(), errPeerSilent, silenceLimit))
 		}
 	})
 }

@@ -22,10 +22,10 @@ const magic = "STRIDE"
 
 // Why a hello can fail.
 var (
-	ErrNotStride = errors.New("does not speak stride's protocol")
-	ErrPerftest  = errors.New("is stock perftest")
-	ErrVersion   = errors.New("has no protocol version in common with this end")
-	ErrToken     = errors.New("failed authentication")
+	errNotStride = errors.New("does not speak stride's protocol")
+	errPerftest  = errors.New("is stock perftest")
+	errVersion   = errors.New("has no protocol version in common with this end")
+	errToken     = errors.New("failed authentication")
 )
 
 // authentication is what an end says about its token.
@@ -62,9 +62,9 @@ func parseHello(b [helloSize]byte) (hello, error) {
 	if !ok {
 		if version := regexp.MustCompile(`^(\d+\.\d+)\x00+$`).FindSubmatch(b[:]); version != nil {
 			return hello{}, fmt.Errorf("%w %s, which has a protocol of its own; run stride at both ends, or pair with it through `stride perftest`",
-				ErrPerftest, version[1])
+				errPerftest, version[1])
 		}
-		return hello{}, fmt.Errorf("%w (it sent %+q); check the host and port", ErrNotStride, b[:])
+		return hello{}, fmt.Errorf("%w (it sent %+q); check the host and port", errNotStride, b[:])
 	}
 	return hello{
 		oldest:   binary.BigEndian.Uint16(fields),
@@ -74,18 +74,17 @@ func parseHello(b [helloSize]byte) (hello, error) {
 	}, nil
 }
 
-// commonVersion returns the newest version that both ends speak.
-func commonVersion(own, peer hello) (int, error) {
-	version := min(own.newest, peer.newest)
-	if version >= max(own.oldest, peer.oldest) {
-		return int(version), nil
+// checkVersions refuses a peer whose range misses ours. Both speak the newest version that they share.
+func checkVersions(own, peer hello) error {
+	if min(own.newest, peer.newest) >= max(own.oldest, peer.oldest) {
+		return nil
 	}
 	older := "there"
 	if own.newest < peer.oldest {
 		older = "here"
 	}
-	return 0, fmt.Errorf("%w (it speaks %d to %d, this end %d to %d); upgrade stride %s",
-		ErrVersion, peer.oldest, peer.newest, own.oldest, own.newest, older)
+	return fmt.Errorf("%w (it speaks %d to %d, this end %d to %d); upgrade stride %s",
+		errVersion, peer.oldest, peer.newest, own.oldest, own.newest, older)
 }
 
 // needsProof says whether two hellos lead to TLS and the proof of a token. Both ends reach the same
@@ -95,10 +94,10 @@ func needsProof(client, server hello) (bool, error) {
 	switch {
 	case server.auth != tokenAbsent && client.auth == tokenAbsent:
 		return false, fmt.Errorf("%w: the server admits only holders of its token, and the client has none; give the client the server's token %s",
-			ErrToken, giveToken)
+			errToken, giveToken)
 	case server.auth == tokenAbsent && client.auth == tokenRequired:
 		return false, fmt.Errorf("%w: the client was given a token, and the server is open, so it cannot prove who it is; give the server the same token %s, or give the client none",
-			ErrToken, giveToken)
+			errToken, giveToken)
 	}
 	return server.auth != tokenAbsent, nil
 }

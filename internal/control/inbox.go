@@ -6,7 +6,7 @@ import (
 )
 
 // inbox holds the messages that wait for Receive, so that the reader can go on to the heartbeats
-// behind them. Once it holds MaxMessageSize, the reader waits and TCP holds the sender back.
+// behind them. Once it holds maxMessageSize, the reader waits and TCP holds the sender back.
 type inbox struct {
 	mu       sync.Mutex
 	changed  *sync.Cond
@@ -33,7 +33,7 @@ func (in *inbox) put(m Message) {
 	in.messages = append(in.messages, m)
 	in.bytes += footprint(m)
 	in.changed.Broadcast()
-	for in.bytes > MaxMessageSize && in.end == nil {
+	for in.bytes > maxMessageSize && in.end == nil {
 		in.changed.Wait()
 	}
 }
@@ -73,7 +73,7 @@ func (in *inbox) close(cause error) {
 func (in *inbox) isFull() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.bytes > MaxMessageSize
+	return in.bytes > maxMessageSize
 }
 
 func (in *inbox) isEmpty() bool {

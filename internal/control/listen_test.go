@@ -92,8 +92,8 @@ func TestWhoIsAdmitted(t *testing.T) {
 					s.exchange(t, client)
 					return
 				}
-				wantError(t, err, ErrToken, "server:1", c.refusal)
-				wantError(t, <-s.refused, ErrToken, c.refusal)
+				wantError(t, err, errToken, "server:1", c.refusal)
+				wantError(t, <-s.refused, errToken, c.refusal)
 			})
 		})
 	}
@@ -154,8 +154,8 @@ func TestProofIsUselessInAnotherSession(t *testing.T) {
 		session, second := begin()
 		_, err := session.Write(first.client)
 		must(t, err)
-		wantError(t, expectProof(session, second.server), ErrToken)
-		wantError(t, <-s.refused, ErrToken)
+		wantError(t, expectProof(session, second.server), errToken)
+		wantError(t, <-s.refused, errToken)
 	})
 }
 
@@ -165,10 +165,10 @@ func TestStrangersAreNamedInBothRoles(t *testing.T) {
 		want    error
 		phrase  string
 	}{
-		{perftestOpening, ErrPerftest, "6.06"},
-		{"GET / HTTP/1.1\r\n", ErrNotStride, `"GET / HTTP/1.1\r\n"`},
-		{string(hello{oldest: 7, newest: 9}.bytes()), ErrVersion, "7 to 9, this end 1 to 1); upgrade stride here"},
-		{string(hello{}.bytes()), ErrVersion, "upgrade stride there"},
+		{perftestOpening, errPerftest, "6.06"},
+		{"GET / HTTP/1.1\r\n", errNotStride, `"GET / HTTP/1.1\r\n"`},
+		{string(hello{oldest: 7, newest: 9}.bytes()), errVersion, "7 to 9, this end 1 to 1); upgrade stride here"},
+		{string(hello{}.bytes()), errVersion, "upgrade stride there"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			s := serve(t, "")
@@ -191,9 +191,8 @@ func TestStrangersAreNamedInBothRoles(t *testing.T) {
 }
 
 func TestNewerPeerMeetsAtTheCommonVersion(t *testing.T) {
-	version, err := commonVersion(hello{oldest: 1, newest: 3}, hello{oldest: 2, newest: 9, features: 1})
-	if version != 3 || err != nil {
-		t.Errorf("got version %d, %v; want 3", version, err)
+	if err := checkVersions(hello{oldest: 1, newest: 3}, hello{oldest: 2, newest: 9, features: 1}); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -9,10 +9,17 @@ import (
 	"stride/internal/rdma"
 	"stride/internal/rdma/iwarp"
 	"stride/internal/rdma/verbs"
+	"stride/internal/spec"
 )
 
 // Builtin is the name of the device that every host has.
 const Builtin = iwarp.Name
+
+// NamesBuiltin reports whether the user chose the built-in device.
+func NamesBuiltin(choices spec.Spec) bool {
+	named := spec.Device.Of(choices)
+	return len(named) > 0 && named[0].Name == Builtin
+}
 
 // List gives the devices of verbs, then those that only sysfs shows, then the built-in one. A
 // device that cannot be used has a Problem.

@@ -62,7 +62,8 @@ func isSpareCard(end End) bool {
 	device, port := end.device(), end.port()
 	const noLID = 0xffff
 	_, addressed := RoutableGID(port)
-	if addressed || port.Protocol == rdma.IWARP || port.LID != 0 && port.LID != noLID { // iWARP's GIDs show no addresses
+	named := end.Facts.Setup != nil && end.Facts.Setup.Narrowed
+	if named || addressed || port.Protocol == rdma.IWARP || port.LID != 0 && port.LID != noLID { // iWARP's GIDs show no addresses
 		return false
 	}
 	working, alike := false, map[string]bool{}

@@ -102,12 +102,15 @@ func TestEachHostCheckTrips(t *testing.T) {
 			h.ib.Bridge.Write("config", hosttest.Config(256, true))
 			h.Sys.At("bus/pci/devices/0000:09:00.0").Write("vendor", "0x10de", "class", "0x030200")
 		}},
-		"no iwpmd":                 {tree: func(h healthy) { h.roce.Device.Write("node_type", "4: RNIC") }, want: "warn iwpmd"},
-		"iwpmd":                    {tree: func(h healthy) { h.roce.Device.Write("node_type", "4: RNIC"); h.Write("proc/77/comm", "iwpmd") }},
-		"down":                     {tree: func(h healthy) { h.roce.Port.Write("state", "1: DOWN") }, want: "fail port"},
-		"no SM":                    {tree: func(h healthy) { h.ib.Port.Write("state", "2: INIT") }, want: "fail port"},
-		"spare":                    {tree: func(h healthy) { h.ib.Device.Write("ports/2/state", "1: DOWN") }, want: "warn port"},
-		"spare card":               {tree: func(h healthy) { h.InfiniBand("spare", "15b3:101b").Port.Write("state", "1: DOWN", "lid", "0xffff") }, want: "warn port"},
+		"no iwpmd":   {tree: func(h healthy) { h.roce.Device.Write("node_type", "4: RNIC") }, want: "warn iwpmd"},
+		"iwpmd":      {tree: func(h healthy) { h.roce.Device.Write("node_type", "4: RNIC"); h.Write("proc/77/comm", "iwpmd") }},
+		"down":       {tree: func(h healthy) { h.roce.Port.Write("state", "1: DOWN") }, want: "fail port"},
+		"no SM":      {tree: func(h healthy) { h.ib.Port.Write("state", "2: INIT") }, want: "fail port"},
+		"spare":      {tree: func(h healthy) { h.ib.Device.Write("ports/2/state", "1: DOWN") }, want: "warn port"},
+		"spare card": {tree: func(h healthy) { h.InfiniBand("spare", "15b3:101b").Port.Write("state", "1: DOWN", "lid", "0xffff") }, want: "warn port"},
+		"named with -d": {want: "fail port", facts: func(f *host.Facts) { f.Setup.Narrowed = true }, tree: func(h healthy) {
+			h.InfiniBand("spare", "15b3:101b").Port.Write("state", "1: DOWN", "lid", "0xffff")
+		}},
 		"lost link":                {tree: func(h healthy) { h.InfiniBand("second", "15b3:101b").Port.Write("state", "1: DOWN") }, want: "fail port"},
 		"the only one of its kind": {tree: func(h healthy) { h.ib.Port.Write("state", "1: DOWN", "lid", "0xffff") }, want: "fail port"},
 		"missing rail": {want: "fail port", tree: func(h healthy) {

@@ -209,8 +209,8 @@ func (o Observation) cpuShared() []result.Finding {
 	var findings []result.Finding
 	for _, use := range o.Point.CPU {
 		pollers := use.Threads
-		// The threads that take the other direction's Writes and Reads sleep.
-		if spec.Bidirectional.Of(o.Spec) {
+		// The threads that take the other direction's plain Writes and Reads sleep.
+		if spec.Bidirectional.Of(o.Spec) && spec.Verb.Of(o.Spec) != spec.Send && !spec.Immediate.Of(o.Spec) {
 			pollers /= 2
 		}
 		if share := use.Percent / float64(max(pollers, 1)); share < least && (use.Role == poster || use.BusyPercent != nil) {

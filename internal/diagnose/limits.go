@@ -109,7 +109,7 @@ func PathFindings(point *result.Point, dead []int) []result.Finding {
 		if len(ports) > 0 {
 			findings = append(findings, result.Finding{
 				ID: id, Severity: severity, Fix: fmt.Sprintf("replay it with --udp-port %d, and see which ECMP or bond member carries that traffic", ports[0]),
-				Message: fmt.Sprintf("UDP source port %s %s", spec.UDPPort.Text(spec.UDPPort.Set(spec.Spec{}, ports)), what),
+				Message: fmt.Sprintf("UDP source port %s %s", spec.UDPPort.Format(ports), what),
 			})
 		}
 	}

@@ -103,9 +103,8 @@ func Variables(facts *host.Facts, named, events bool) []Variable {
 		return gid.Index, found
 	})
 	class := all.common(func(p port) (int, bool) {
-		const ecnCapable = 2
 		dscp, found := diagnose.LosslessDSCP(p.QoS.DCB)
-		return dscp<<2 | ecnCapable, found
+		return rdma.ClassOfDSCP(dscp), found
 	})
 	protocol, provider := all[0].Protocol, all[0].provider()
 	// NCCL's own transport and UCX connect QPs by hand, which iWARP and EFA do not allow.

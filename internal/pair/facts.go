@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"stride/internal/devices"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/host"
@@ -14,7 +13,6 @@ import (
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
-	"stride/internal/tuning"
 )
 
 // inUse narrows an end's facts to the ports of some rails.
@@ -46,15 +44,6 @@ func (e *end) watchCounters() func() host.Counters {
 		time.Sleep(time.Until(fresh))
 		return system.Counters(facts).Since(before)
 	}
-}
-
-// hostRecords describes both hosts, with the ports that the test uses.
-func (s *session) hostRecords() []result.Host {
-	var records []result.Host
-	for _, end := range s.ends {
-		records = append(records, inUse(s.offers[end.side].Facts, end.side, s.choice.Rails).Record())
-	}
-	return records
 }
 
 func (s *session) diagnoseRails(resolved spec.Spec) []diagnose.Rail {
@@ -127,49 +116,4 @@ func (s *session) idleRoundTrip(ctx context.Context, size uint64) (time.Duration
 		}
 	}
 	return fastest, nil
-}
-
-// savedTunings reads the user's tunings for a test that asks for them.
-func savedTunings(asked spec.Spec) ([]tuning.Saved, error) {
-	if !spec.Tuned.Of(asked) {
-		return nil, nil
-	}
-	path, err := tuning.SavedPath()
-	if err != nil {
-		return nil, err
-	}
-	saved, err := tuning.Load(path)
-	if err != nil {
-		return nil, spec.Tuned.Errorf("%v", err)
-	}
-	return saved, nil
-}
-
-// survey describes this end's host, with the devices that a test with these options could use.
-func (e *end) survey(_ context.Context, args beginArgs) (host.Facts, error) {
-	if args.Side != server && !e.options.trusted {
-		return host.Facts{}, errOutOfTurn
-	}
-	choices, err := e.choices(args)
-	if err != nil {
-		return host.Facts{}, err
-	}
-	list, err := devices.List(e.options.System)
-	if err != nil {
-		return host.Facts{}, err
-	}
-	return devices.Describe(list, choices, e.options.System.Survey)
-}
-
-// Survey describes the client's host and the server's, even where no test could start. Of test it
-// takes the options that choose devices.
-func (c *Client) Survey(ctx context.Context, test spec.Spec) (surveys [2]host.Facts, err error) {
-	test = streamOver(test, spec.Send, spec.RemoteDevice.Option).Merge(test.Only(spec.Local))
-	named := spec.Device.Of(test)
-	ours := beginArgs{Side: client, Spec: test, Builtin: len(named) > 0 && named[0].Name == devices.Builtin}
-	theirs := ours
-	if theirs.Side = server; !c.loopback {
-		theirs.Spec = test.Only(spec.Shared)
-	}
-	return stepSurvey.both(ctx, c, setUpTime(spec.Spec{}, 0), ours, theirs)
 }

@@ -2,6 +2,7 @@ package pair
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"stride/internal/result"
@@ -71,4 +72,30 @@ func (t *tally) follow(order *phaseOrder) {
 		}
 		t.tellSoon(latest)
 	}
+}
+
+// tell records news, here and on the server.
+func (s *session) tell(ctx context.Context, n news) {
+	n.tell(s.rec)
+	if !s.loopback {
+		if late := s.takeUnsent(); late != nil {
+			n.Progress, n.Interval = late.Progress, late.Interval
+		}
+		// The server only shows it. If the server is gone, the next step says so.
+		_, _ = stepReport.call(context.WithoutCancel(ctx), s.ends[server], endTime, n)
+	}
+}
+
+// tellSoon is tell for news of a running point, which must not wait for the server.
+func (s *session) tellSoon(n news) {
+	n.tell(s.rec)
+	if !s.loopback {
+		s.unsent = &n
+	}
+}
+
+func (s *session) takeUnsent() *news {
+	n := s.unsent
+	s.unsent = nil
+	return n
 }

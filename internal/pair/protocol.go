@@ -5,6 +5,9 @@
 // An end works on one step at a time, and a new request cancels the one in progress.
 //
 //	begin -> open -> connect (each lane) -> { arm -> run -> await... -> collect } -> end
+//
+// An end's side of the steps is in serve.go, queues.go, seats.go and phase.go. The coordinator's
+// starts at Client.Run, in session.go.
 package pair
 
 import (

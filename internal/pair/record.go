@@ -67,7 +67,7 @@ func (s *session) settings() []result.Setting {
 		}
 		state := s.opened[end.side]
 		if len(state.CPUs) > 0 {
-			add("cpus", spec.CPUs.Text(spec.CPUs.Set(spec.Spec{}, state.CPUs)), "free, and near the NIC", spec.CPUs.Option)
+			add("cpus", spec.CPUs.Format(state.CPUs), "free, and near the NIC", spec.CPUs.Option)
 		}
 		inlineWhy := "the most that the device granted"
 		if state.Lanes[0].OnHost {
@@ -156,4 +156,13 @@ func (s *session) setUpFindings() []result.Finding {
 		})
 	}
 	return findings
+}
+
+// hostRecords describes both hosts, with the ports that the test uses.
+func (s *session) hostRecords() []result.Host {
+	var records []result.Host
+	for _, end := range s.ends {
+		records = append(records, inUse(s.offers[end.side].Facts, end.side, s.choice.Rails).Record())
+	}
+	return records
 }

@@ -5,13 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"time"
 
 	"stride/internal/devices"
-	"stride/internal/gpu"
-	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
@@ -84,8 +81,7 @@ func (s *session) during(ctx context.Context, work func() error) error {
 
 func (s *session) begin(ctx context.Context) error {
 	asked := s.test.Spec
-	named := spec.Device.Of(asked)
-	args := beginArgs{Name: s.test.Name, Spec: asked, Builtin: len(named) > 0 && named[0].Name == devices.Builtin}
+	args := beginArgs{Name: s.test.Name, Spec: asked, Builtin: devices.NamesBuiltin(asked)}
 	for _, end := range s.ends {
 		if args.Side = end.side; end.side == server && !s.loopback {
 			args.Spec = asked.Only(spec.Shared)
@@ -139,70 +135,6 @@ func (s *session) end(ctx context.Context, reason error) error {
 	return reason
 }
 
-// tuningEnds lists the test's ports, the initiator's first.
-func (s *session) tuningEnds() []tuning.End {
-	var ends []tuning.End
-	first := initiators(s.test.Spec)[0]
-	for _, rail := range s.choice.Rails {
-		for _, side := range []side{first, first.other()} {
-			ends = append(ends, tuning.EndOf(&s.offers[side].Facts, side.of(rail).Device, side.of(rail).Port))
-		}
-	}
-	return ends
-}
-
-func (s *session) resolve(asked spec.Spec) (*tuning.Plan, error) {
-	saved, err := savedTunings(asked)
-	if err != nil {
-		return nil, err
-	}
-	return tuning.Resolve(tuning.Request{Asked: asked, Ends: s.tuningEnds(), Rails: len(s.choice.Rails), Ceiling: s.oneWayCeiling, Saved: saved})
-}
-
-func (s *session) tune() (err error) {
-	asked := s.test.Spec
-	if !spec.UnderLoad.Of(asked) {
-		s.tuned, err = s.resolve(asked)
-		return err
-	}
-	if s.tuned, err = s.resolve(asked.Without(spec.Pace.Option)); err != nil {
-		return err
-	}
-	s.load, err = s.resolve(loadSpec(asked))
-	return err
-}
-
-// pathOptions are those that say how packets travel, whatever they carry.
-var pathOptions = []*spec.Option{
-	spec.Connection.Option, spec.RDMACM.Option, spec.IPv6.Option, spec.PKey.Option, spec.MTU.Option,
-	spec.ServiceLevel.Option, spec.TrafficClass.Option, spec.DSCP.Option, spec.FlowLabel.Option, spec.UDPPort.Option,
-	spec.QPTimeout.Option, spec.Retries.Option, spec.RNRRetries.Option, spec.CRC.Option,
-}
-
-// streamOver is a plain stream over the same path as a test.
-func streamOver(test spec.Spec, verb string, kept ...*spec.Option) spec.Spec {
-	others := slices.DeleteFunc(test.Options(), func(option *spec.Option) bool {
-		return slices.Contains(pathOptions, option) || slices.Contains(kept, option)
-	})
-	return spec.Measure.Set(spec.Verb.Set(test.Without(others...), verb), spec.Bandwidth)
-}
-
-// loadSpec is the stream beside a latency test: the same verb, and the same class unless asked otherwise.
-func loadSpec(asked spec.Spec) spec.Spec {
-	verb := spec.Verb.Of(asked)
-	if verb == spec.Atomic {
-		verb = spec.Write
-	}
-	load := streamOver(asked, verb, spec.Pace.Option, spec.Events.Option, spec.NoTune.Option, spec.Verify.Option)
-	if spec.LoadTrafficClass.In(asked) {
-		load = spec.TrafficClass.Set(load.Without(spec.DSCP.Option), spec.LoadTrafficClass.Of(asked))
-	}
-	if spec.LoadServiceLevel.In(asked) {
-		load = spec.ServiceLevel.Set(load, spec.LoadServiceLevel.Of(asked))
-	}
-	return load
-}
-
 func (s *session) sameHost() bool {
 	boot := s.offers[client].Facts.BootID
 	return s.loopback || boot != "" && boot == s.offers[server].Facts.BootID
@@ -248,57 +180,5 @@ func (s *session) connect(ctx context.Context, p plan) error {
 		return nil
 	}
 	_, err := s.runPhase(ctx, &phaseOrder{armArgs: armArgs{Jobs: greetings, Greet: true}, patience: s.stepTime()})
-	return err
-}
-
-// tell records news, here and on the server.
-func (s *session) tell(ctx context.Context, n news) {
-	n.tell(s.rec)
-	if !s.loopback {
-		if late := s.takeUnsent(); late != nil {
-			n.Progress, n.Interval = late.Progress, late.Interval
-		}
-		// The server only shows it. If the server is gone, the next step says so.
-		_, _ = stepReport.call(context.WithoutCancel(ctx), s.ends[server], endTime, n)
-	}
-}
-
-// tellSoon is tell for news of a running point, which must not wait for the server.
-func (s *session) tellSoon(n news) {
-	n.tell(s.rec)
-	if !s.loopback {
-		s.unsent = &n
-	}
-}
-
-func (s *session) takeUnsent() *news {
-	n := s.unsent
-	s.unsent = nil
-	return n
-}
-
-// Precheck finds what this host alone can tell is wrong with a test, before any peer is waited for.
-func Precheck(system host.System, test spec.Spec) error {
-	if err := gpu.Check(test); err != nil {
-		return err
-	}
-	list, err := devices.List(system)
-	if err != nil {
-		return err
-	}
-	offer, err := route.NewOffer(system, list, test, netip.IPv6Loopback())
-	if err != nil || !spec.Verb.In(test) {
-		return err
-	}
-	if offer.Fallback && len(test.Only(spec.Judging).Options()) > 0 {
-		return errLimitOnFallback
-	}
-	// The test need only suit one port, and the ceiling of a paced one takes both ends.
-	for _, candidate := range offer.Candidates {
-		ends := []tuning.End{tuning.EndOf(&offer.Facts, candidate.Device, candidate.Port)}
-		if _, err = tuning.Resolve(tuning.Request{Asked: test.Without(spec.Pace.Option, spec.Tuned.Option), Ends: ends}); err == nil {
-			break
-		}
-	}
 	return err
 }

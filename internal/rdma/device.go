@@ -99,6 +99,13 @@ type Path struct {
 	CRC bool
 }
 
+// ClassOfDSCP is the traffic class that carries a DSCP. Without its ECN bit, switches would drop
+// where they could mark.
+func ClassOfDSCP(dscp int) int {
+	const ecnCapable = 2
+	return dscp<<2 | ecnCapable
+}
+
 // Listener waits for connection-manager requests. Queue.Accept takes them.
 type Listener interface {
 	Addr() netip.AddrPort

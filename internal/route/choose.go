@@ -146,7 +146,7 @@ func (s side) end() End { return End{Device: s.Device, Port: s.Port} }
 func (o option) rail(test spec.Spec) (Rail, error) {
 	rail := Rail{Protocol: o.client.port.Protocol}
 	for _, option := range []*spec.Option{spec.UDPPort.Option, spec.Paths.Option, spec.DSCP.Option} {
-		if o.ours.gid.Type == rdma.GIDRoCEv1 && option.Text(test) != option.Text(spec.Spec{}) {
+		if o.ours.gid.Type == rdma.GIDRoCEv1 && option.Changed(test) {
 			return rail, option.Errorf("has no effect with %s of %s, since RoCE v1 has no IP or UDP header; use a RoCE v2 GID", o.ours, o.client)
 		}
 	}

@@ -29,8 +29,7 @@ func Paths(s spec.Spec, from, to End, peer []rdma.Endpoint, first int) []rdma.Pa
 			ReadsIssued: spec.Reads.Of(s), ReadsAccepted: spec.Reads.Of(s), CRC: spec.CRC.Of(s),
 		}
 		if list := spec.DSCP.Of(s); len(list) > 0 {
-			const ecnCapable = 2 // without this ECN bit, switches drop where they would mark
-			path.TrafficClass = list[(first+i)%len(list)]<<2 | ecnCapable
+			path.TrafficClass = rdma.ClassOfDSCP(list[(first+i)%len(list)])
 		}
 		if list := spec.FlowLabel.Of(s); len(list) > 0 {
 			path.FlowLabel = uint32(list[(first+i)%len(list)])

@@ -14,8 +14,8 @@ import (
 	"stride/internal/result"
 )
 
-// MaxClients bounds the clients that are connected at once.
-const MaxClients = 256
+// maxClients bounds the clients that are connected at once.
+const maxClients = 256
 
 // Server runs whatever its clients ask for, within the caps of End.
 type Server struct {
@@ -50,7 +50,7 @@ func (s *Server) Run(ctx context.Context, listener *control.Listener) error {
 		c := &client{conn: conn}
 		surplus := s.add(c)
 		if surplus != nil {
-			s.logf(surplus, "dropped, since %d clients are connected", MaxClients)
+			s.logf(surplus, "dropped, since %d clients are connected", maxClients)
 			work.Go(func() { _ = surplus.conn.Close() })
 		}
 		if surplus != c {
@@ -65,7 +65,7 @@ func (s *Server) add(c *client) (surplus *client) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clients = append(s.clients, c)
-	if len(s.clients) > MaxClients {
+	if len(s.clients) > maxClients {
 		i := slices.IndexFunc(s.clients, func(c *client) bool { return !c.busy })
 		surplus = s.clients[i]
 		s.clients = slices.Delete(s.clients, i, i+1)

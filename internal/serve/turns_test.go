@@ -42,7 +42,7 @@ func TestTurnsGoInOrderAndSkipThoseWhoLeft(t *testing.T) {
 
 func TestFullServerDropsItsOldestIdleClient(t *testing.T) {
 	var s Server
-	for range MaxClients {
+	for range maxClients {
 		if s.add(&client{busy: true}) != nil {
 			t.Fatal("a client was dropped from a server with room")
 		}
@@ -52,7 +52,7 @@ func TestFullServerDropsItsOldestIdleClient(t *testing.T) {
 	}
 	idle := s.clients[7]
 	idle.busy, s.clients[9].busy = false, false
-	if s.add(new(client)) != idle || len(s.clients) != MaxClients {
+	if s.add(new(client)) != idle || len(s.clients) != maxClients {
 		t.Error("the oldest idle client did not make way")
 	}
 }

@@ -59,6 +59,9 @@ func (o *Option) In(s Spec) bool {
 // Text is the option's value in s, or its default, in the one spelling that Parse reads back.
 func (o *Option) Text(s Spec) string { return o.format(o.value(s)) }
 
+// Changed reports whether s gives the option another value than its default.
+func (o *Option) Changed(s Spec) bool { return o.Text(s) != o.format(o.fallback) }
+
 func (o *Option) value(s Spec) any {
 	if value, set := s.values[o]; set {
 		return value
@@ -74,6 +77,9 @@ func (t Typed[T]) Of(s Spec) T {
 	value, _ := t.value(s).(T)
 	return value
 }
+
+// Format spells a value as Text does.
+func (t Typed[T]) Format(value T) string { return t.format(value) }
 
 // Set returns s with the option set.
 func (t Typed[T]) Set(s Spec, value T) Spec { return s.with(t.Option, value) }

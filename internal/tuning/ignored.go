@@ -35,7 +35,7 @@ func (r *resolver) ignored() []*spec.Option {
 func (r *resolver) ignoredFindings() []result.Finding {
 	var names []string
 	for _, option := range r.ignored() {
-		if option.Text(r.Asked) != option.Text(spec.Spec{}) {
+		if option.Changed(r.Asked) {
 			names = append(names, "--"+option.Name)
 		}
 	}

@@ -55,8 +55,8 @@ func knobsOf(test spec.Spec) []knob {
 		knob{spec.PostAPI.Option, []string{spec.PostSend, spec.PostExtended}}, knob{spec.LockFree.Option, both})
 }
 
-// Tunable lists the options that a search may turn and a saved tuning may set.
-func Tunable() []*spec.Option {
+// tunable lists the options that a search may turn and a saved tuning may set.
+func tunable() []*spec.Option {
 	var options []*spec.Option
 	for _, knob := range knobsOf(spec.Size.Set(spec.Measure.Set(spec.Spec{}, spec.Bandwidth), []uint64{1})) {
 		options = append(options, knob.Option)
@@ -67,7 +67,7 @@ func Tunable() []*spec.Option {
 // knobsUsed picks the tunable options out of a test's settings.
 func knobsUsed(settings []result.Setting) spec.Spec {
 	var used spec.Spec
-	for _, option := range Tunable() {
+	for _, option := range tunable() {
 		if i := slices.IndexFunc(settings, func(s result.Setting) bool { return s.Name == option.Key() }); i >= 0 {
 			used, _ = used.Parse(option.Name, settings[i].Value)
 		}

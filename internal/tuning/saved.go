@@ -74,7 +74,7 @@ func Load(path string) ([]Saved, error) {
 		err = fmt.Errorf("its schema is %q, and this release reads %q", file.Schema, savedSchema)
 	}
 	for _, saved := range file.Tunings {
-		if others := saved.Settings.Without(Tunable()...).Options(); len(others) > 0 {
+		if others := saved.Settings.Without(tunable()...).Options(); len(others) > 0 {
 			err = cmp.Or(err, fmt.Errorf("a tuning may not set %s", others[0].Key()))
 		}
 	}
@@ -83,6 +83,22 @@ func Load(path string) ([]Saved, error) {
 		return nil, fmt.Errorf("cannot read the saved tunings in %s: %v; correct or remove the file", path, err) //nolint:errorlint // see above
 	}
 	return file.Tunings, nil
+}
+
+// Wanted reads the user's tunings for a test that asks for them.
+func Wanted(asked spec.Spec) ([]Saved, error) {
+	if !spec.Tuned.Of(asked) {
+		return nil, nil
+	}
+	path, err := SavedPath()
+	if err != nil {
+		return nil, err
+	}
+	saved, err := Load(path)
+	if err != nil {
+		return nil, spec.Tuned.Errorf("%v", err)
+	}
+	return saved, nil
 }
 
 // Save adds a tuning to a file, in place of any with the same key.

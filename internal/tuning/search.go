@@ -150,7 +150,7 @@ func (r *searcher) sample(ctx context.Context, c *candidate) {
 }
 
 func (r *searcher) try(ctx context.Context, settings spec.Spec) *candidate {
-	for _, option := range Tunable() {
+	for _, option := range tunable() {
 		if option.In(r.Test) && option.In(settings) {
 			settings, _ = settings.Parse(option.Name, option.Text(r.Test))
 		}

@@ -160,7 +160,7 @@ func (r *resolver) checkAddressing() {
 	needs := func(protocols []rdma.Protocol, options ...*spec.Option) {
 		end, lacks := r.lacking(func(e End) bool { return slices.Contains(protocols, e.Port.Protocol) })
 		for _, option := range options {
-			if lacks && option.Active(r.Asked) && option.Text(r.Asked) != option.Text(spec.Spec{}) {
+			if lacks && option.Active(r.Asked) && option.Changed(r.Asked) {
 				r.refuse(option, "has no effect on %s, which speaks %s", end, end.Port.Protocol)
 			}
 		}

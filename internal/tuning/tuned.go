@@ -20,7 +20,7 @@ var modes = []*spec.Option{
 // KeyOf is the key of a test, as it was asked for, on the device that posts.
 func KeyOf(device result.Device, asked spec.Spec, connection string, size uint64) Key {
 	mode := asked.Without(slices.DeleteFunc(asked.Options(), func(option *spec.Option) bool {
-		return slices.Contains(modes, option) && option.Text(asked) != option.Text(spec.Spec{})
+		return slices.Contains(modes, option) && option.Changed(asked)
 	})...)
 	return Key{device.Vendor, device.Model, device.Firmware, strings.TrimSpace(asked.Name() + " " + Flags(mode)), connection, size}
 }
@@ -66,7 +66,7 @@ func (r *resolver) untunedFindings() []result.Finding {
 	return []result.Finding{{
 		ID: "no-saved-tuning", Severity: result.Warning, Host: end.Host, Device: end.Device.Name,
 		Message: fmt.Sprintf("no tuning is saved for %s over %s at size %s on %s, so the profile is used",
-			key.Test, key.Connection, spec.Size.Text(spec.Size.Set(spec.Spec{}, untuned)), device),
+			key.Test, key.Connection, spec.Size.Format(untuned), device),
 		Fix: fmt.Sprintf("stride tune %s -s %s HOST", key.Test, spec.FormatBytes(untuned[0])),
 	}}
 }

@@ -158,7 +158,7 @@ func (t *transcript) test() (result.Test, error) {
 		}
 		record(s.option.Key(), s.option.Text(used))
 		defining := s.option == spec.QPs.Option || s.option == spec.Connection.Option || s.option == spec.SRQ.Option
-		if defining && s.option.Text(used) != s.option.Text(spec.Spec{}) {
+		if defining && s.option.Changed(used) {
 			asked = asked.Merge(used)
 		}
 	}

@@ -114,15 +114,15 @@ func (s setting) testNoAllocation(t *testing.T) {
 func (s setting) testNoLeak(t *testing.T) {
 	use := func(t *testing.T) { s.spread(t, rdma.QueueConfig{QPs: 2}) }
 	t.Run("first", use) // libraries open some descriptors once, for good
-	before := Descriptors(t)
+	before := descriptors(t)
 	t.Run("second", use)
-	if after := Descriptors(t); after > before {
+	if after := descriptors(t); after > before {
 		t.Errorf("%d descriptors were open before and %d after", before, after)
 	}
 }
 
-// Descriptors counts the process's open descriptors.
-func Descriptors(t testing.TB) int {
+// descriptors counts the process's open descriptors.
+func descriptors(t testing.TB) int {
 	t.Helper()
 	entries, err := os.ReadDir("/proc/self/fd")
 	must(t, "listing descriptors", err)

@@ -32,8 +32,8 @@ const (
 	readsMask        = 0x3fff
 )
 
-// ErrNotMPA is returned for bytes that open with neither of MPA's keys.
-var ErrNotMPA = errors.New("not an MPA frame")
+// errNotMPA is returned for bytes that open with neither of MPA's keys.
+var errNotMPA = errors.New("not an MPA frame")
 
 // Hello is an MPA request or reply (RFC 5044 section 7.1).
 type Hello struct {
@@ -90,7 +90,7 @@ func HelloBytes(b []byte) (int, error) {
 		return 0, io.ErrUnexpectedEOF
 	}
 	if key := string(b[:len(requestKey)]); key != requestKey && key != replyKey {
-		return 0, ErrNotMPA
+		return 0, errNotMPA
 	}
 	private := int(binary.BigEndian.Uint16(b[18:]))
 	if private > MaxPrivateBytes {
