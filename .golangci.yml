@@ -62,47 +62,99 @@ linters:
         - name: unreachable-code
         - name: var-declaration
 
-    # Data flows one way: see docs/architecture.md.
+    # The layers of docs/architecture.md, lowest first. Each lists the packages of ours that it may
+    # import, which lie in it or before it. A package that no layer names fails as unplaced.
     depguard:
       rules:
-        product:
-          files: ["**/internal/**", "**/cmd/stride/**", "!$test", "!**/rdmatest/**"]
-          deny:
-            - {pkg: stride/test, desc: the product knows nothing of its test instruments}
-            - {pkg: stride/internal/rdma/rdmatest, desc: the product knows nothing of its test instruments}
-        command-line:
-          files: ["**/internal/**", "!**/internal/cli/**", "!$test"]
-          deny:
-            - {pkg: stride/internal/cli, desc: the command line is the top layer}
-            - {pkg: github.com/spf13/cobra, desc: only the command line has commands}
-        foundations:
-          files:
-            - "**/internal/spec/**"
-            - "**/internal/result/**"
-            - "**/internal/rdma/**"
-            - "**/internal/engine/**"
-            - "**/internal/control/**"
-            - "**/internal/host/**"
-            - "**/internal/diagnose/**"
-            - "!$test"
-          deny:
-            - {pkg: stride/internal/pair, desc: &upward this layer lies below the ones that run tests and show results}
-            - {pkg: stride/internal/fabric, desc: *upward}
-            - {pkg: stride/internal/suite, desc: *upward}
-            - {pkg: stride/internal/perftest, desc: *upward}
-            - {pkg: stride/internal/report, desc: *upward}
-            - {pkg: stride/internal/store, desc: *upward}
-            - {pkg: stride/internal/compare, desc: *upward}
+        data:
+          <<: &layer
+            list-mode: lax
+            deny:
+              - {pkg: stride/, desc: imports run one way; see docs/architecture.md}
+              - {pkg: github.com/spf13/cobra, desc: only the command line has commands}
+          files: ["**/internal/{spec,result,latency,textfile,textfile/tree,version}/*.go", "!$test"]
+          allow: [&spec stride/internal/spec$, &result stride/internal/result$, &textfile stride/internal/textfile$]
         seam:
-          files: ["**/internal/engine/**", "!$test"]
-          deny:
-            - {pkg: stride/internal/rdma/, desc: &seam the engine knows only the device seam}
-            - {pkg: stride/internal/devices, desc: *seam}
-            - {pkg: stride/internal/control, desc: *seam}
+          <<: *layer
+          files: ["**/internal/rdma/*.go", "!$test"]
+          allow: [&latency stride/internal/latency$]
+        providers:
+          <<: *layer
+          files: ["**/internal/{rdma/verbs,rdma/iwarp,rdma/iwarp/wire}/*.go", "!$test"]
+          allow: [*latency, &rdma stride/internal/rdma$, &wire stride/internal/rdma/iwarp/wire$]
+        mechanisms:
+          <<: *layer
+          files: ["**/internal/{engine,host,control}/*.go", "!$test"]
+          allow: [*spec, *result, *latency, *textfile, &version stride/internal/version$, *rdma]
+        devices:
+          <<: *layer
+          files: ["**/internal/devices/*.go", "!$test"]
+          allow: [*spec, *rdma, &verbs stride/internal/rdma/verbs$, &iwarp stride/internal/rdma/iwarp$,
+                  &host stride/internal/host$]
+        judgement:
+          <<: *layer
+          files: ["**/internal/{route,diagnose,libenv}/*.go", "!$test"]
+          allow: [*spec, *result, *rdma, *host, &diagnose stride/internal/diagnose$]
+        preparation:
+          <<: *layer
+          files: ["**/internal/{tuning,gpu}/*.go", "!$test"]
+          allow: [*spec, *result, *textfile, *rdma, &engine stride/internal/engine$, *host]
+        runners:
+          <<: *layer
+          files: ["**/internal/{pair,gds}/*.go", "!$test"]
+          allow: [*spec, *result, *latency, *textfile, *rdma, *engine, *host, &control stride/internal/control$,
+                  &devices stride/internal/devices$, &route stride/internal/route$, *diagnose,
+                  &tuning stride/internal/tuning$, &gpu stride/internal/gpu$]
+        over-pair:
+          <<: *layer
+          files: ["**/internal/{serve,suite,perftest}/*.go", "!$test"]
+          allow: [*spec, *result, *textfile, &tree stride/internal/textfile/tree$, *rdma, *engine, *host, *control,
+                  *devices, *route, *tuning, *gpu, &pair stride/internal/pair$]
+        fabric-plans:
+          <<: *layer
+          files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,fabric/launch,fabric/isolate}/*.go", "!$test"]
+          allow: [*spec, *textfile, *tree, *control, &hostlist stride/internal/fabric/hostlist$,
+                  &pattern stride/internal/fabric/pattern$]
+        fabric-hosts:
+          <<: *layer
+          files: ["**/internal/{fabric/protocol,fabric/agent,fabric/cluster,fabric/ledger}/*.go", "!$test"]
+          allow: [*spec, *result, *rdma, *engine, *host, *control, *devices, *route, *diagnose, *gpu, *hostlist,
+                  *pattern, &plan stride/internal/fabric/plan$, &launch stride/internal/fabric/launch$,
+                  &protocol stride/internal/fabric/protocol$, &cluster stride/internal/fabric/cluster$]
+        fabric-runs:
+          <<: *layer
+          files: ["**/internal/{fabric,fabric/precheck,fabric/scan}/*.go", "!$test"]
+          allow: [*spec, *result, *latency, *rdma, *engine, *host, *route, *diagnose, *tuning, *hostlist, *pattern,
+                  *plan, &isolate stride/internal/fabric/isolate$, *protocol, *cluster,
+                  &ledger stride/internal/fabric/ledger$, &fabric stride/internal/fabric$]
         outputs:
-          files: ["**/internal/report/**", "**/internal/store/**", "**/internal/compare/**", "**/internal/diagnose/**", "!$test"]
+          <<: *layer
+          files: ["**/internal/{perftest/logs,store,compare,report,report/chart}/*.go", "!$test"]
+          allow: [*spec, *result, *textfile, *tree, *rdma, &logs stride/internal/perftest/logs$,
+                  &chart stride/internal/report/chart$]
+        views:
+          <<: *layer
+          files: ["**/internal/report/view/*.go", "!$test"]
+          allow: [*spec, *result, *rdma, *host, *diagnose, &libenv stride/internal/libenv$, *tuning,
+                  &gds stride/internal/gds$, &suite stride/internal/suite$, *pattern, *plan,
+                  &store stride/internal/store$, &compare stride/internal/compare$, &report stride/internal/report$]
+        command-line:
+          list-mode: lax
+          files: ["**/internal/cli/*.go", "**/cmd/*/*.go", "!$test"]
           deny:
-            - {pkg: stride/internal/engine, desc: &results outputs read results and run nothing}
-            - {pkg: stride/internal/pair, desc: *results}
-            - {pkg: stride/internal/control, desc: *results}
-            - {pkg: stride/internal/devices, desc: *results}
+            - {pkg: stride/test, desc: &instrument the product knows nothing of its test instruments}
+            - {pkg: stride/internal/spec/spectest, desc: *instrument}
+            - {pkg: stride/internal/rdma/rdmatest, desc: *instrument}
+            - {pkg: stride/internal/host/hosttest, desc: *instrument}
+            - {pkg: stride/internal/fabric/cluster/clustertest, desc: *instrument}
+        unplaced:
+          list-mode: strict
+          allow: [nothing]
+          files:
+            - "**/internal/**"
+            - "!$test"
+            - "!**/{spectest,rdmatest,hosttest,clustertest}/*.go"
+            - "!**/internal/{spec,result,latency,textfile,version,rdma,engine,host,control,devices,route,diagnose}/*.go"
+            - "!**/internal/{libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
+            - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
+            - "!**/internal/fabric/{hostlist,pattern,plan,launch,isolate,protocol,agent,cluster,ledger,precheck,scan}/*.go"
