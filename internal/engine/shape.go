@@ -13,6 +13,9 @@ const (
 	cycleBytes = 4096
 	// sharedAfter is the buffer size past which QPs share buffers, unless data is verified.
 	sharedAfter = 16 << 20
+	// worthwhileCredit is a whole list of requests. A smaller credit splits lists, and is itself a
+	// noticeable share of the messages.
+	worthwhileCredit = 64
 )
 
 // Role is an end's part in a link.
@@ -98,7 +101,7 @@ func shapeOf(config LinkConfig) shape {
 	needsCredit := sh.connection.Reliable() || sh.verify && sh.writes()
 	if consumes && needsCredit && !sh.echoed && config.Role != Both && !config.NoCredits {
 		sh.takesCredit = sh.posts
-		sh.creditWindow, sh.creditWorth = sh.rxDepth, max(1, sh.rxDepth/4)
+		sh.creditWindow, sh.creditWorth = sh.rxDepth, max(1, sh.rxDepth/4, min(sh.rxDepth/2, worthwhileCredit))
 		if spec.Window.In(s) {
 			sh.creditWindow, sh.creditWorth = spec.Window.Of(s), spec.Window.Of(s)
 		}

@@ -22,6 +22,7 @@ struct stream {
 	uint32_t open;
 	bool finishing;
 	uint64_t completed, arrived;
+	uint64_t timed; // the arrivals that last_arrival covers
 
 	// Entry n is built for slot n mod slots of QP 0, so a lone QP's chain starts at its next slot
 	// and needs no more work. Several QPs take turns at the first entries.
@@ -146,13 +147,11 @@ static inline enum stride_outcome take_receives(struct stream *s, uint32_t qp, i
 	const struct stride_loop *loop = &s->loop;
 	struct stride_qp_state *state = &s->states[qp];
 	if (loop->receives) {
-		const uint64_t exposed = state->exposed, first = state->received, prefix = loop->receive_prefix;
+		const uint64_t base = state->exposed - loop->receive_prefix, first = state->received;
 		const uint64_t step = loop->slot_bytes, mask = loop->slots - 1;
-		for (int i = 0; i < count; i++) {
-			uint64_t slot = exposed + ((first + i) & mask) * step;
-			s->receives[i].wr.wr_id = slot;
-			s->receives[i].sge.addr = slot - prefix;
-		}
+		// Only the Go loop reads a receive's ID, to verify the data.
+		for (int i = 0; i < count; i++)
+			s->receives[i].sge.addr = base + ((first + i) & mask) * step;
 		state->received += count;
 		s->arrived += count;
 	} else {
@@ -176,40 +175,60 @@ static inline void take_sends(struct stream *s, uint32_t qp, int count, uint64_t
 		close_lane(s);
 }
 
-static inline enum stride_outcome take(struct stream *s, const struct ibv_wc *completions, int count)
+// run_length counts the completions at the front that differ only in their ID.
+static inline int run_length(const struct ibv_wc *wc, int count)
 {
-	// A failed QP may refuse the receives that would be posted ahead of its failure's turn.
+	int run = 1;
+	while (run < count && wc[run].qp_num == wc->qp_num && wc[run].status == wc->status && wc[run].opcode == wc->opcode)
+		run++;
+	return run;
+}
+
+// blame prefers a failed completion to a refused post: a failed QP may refuse the receives that
+// are posted ahead of its failure's turn.
+static enum stride_outcome blame(struct stream *s, const struct ibv_wc *completions, int count)
+{
 	for (int i = 0; i < count; i++) {
-		if (__builtin_expect(completions[i].status != IBV_WC_SUCCESS, 0)) {
+		if (completions[i].status != IBV_WC_SUCCESS) {
 			stride_fail(s->queue, &completions[i], count - i);
 			return STRIDE_POLL_FAILED;
 		}
 	}
-	const uint64_t arrived = s->arrived;
+	return STRIDE_POST_FAILED;
+}
+
+static inline enum stride_outcome take(struct stream *s, const struct ibv_wc *completions, int count)
+{
 	for (int i = 0, run; i < count; i += run) {
 		const struct ibv_wc *wc = &completions[i];
+		if (__builtin_expect(wc->status != IBV_WC_SUCCESS, 0))
+			return blame(s, wc, count - i);
 		uint32_t qp = stride_qp_index(s->queue, wc->qp_num);
-		for (run = 1; i + run < count && wc[run].qp_num == wc->qp_num && wc[run].opcode == wc->opcode;)
-			run++;
+		run = run_length(wc, count - i);
 		if (!(wc->opcode & IBV_WC_RECV))
 			take_sends(s, qp, run, wc[run - 1].wr_id);
 		else if (take_receives(s, qp, run))
-			return STRIDE_POST_FAILED;
+			return blame(s, wc, count - i);
 		if (s->loop.posts)
 			list(s, qp);
 		else if (return_credit(s, qp))
-			return STRIDE_POST_FAILED;
+			return blame(s, wc, count - i);
 	}
 	stride_publish(&s->meter->completed, s->completed);
-	if (s->arrived > arrived) {
-		s->meter->last_arrival = now(s);
-		if (!arrived) {
-			s->meter->first_arrival = s->meter->last_arrival;
-			s->meter->first_batch = s->arrived;
-		}
-		stride_publish(&s->meter->arrived, s->arrived);
-	}
+	stride_publish(&s->meter->arrived, s->arrived);
 	return STRIDE_DONE;
+}
+
+static inline void time_arrivals(struct stream *s)
+{
+	if (s->timed == s->arrived)
+		return;
+	s->meter->last_arrival = now(s);
+	if (!s->timed) {
+		s->meter->first_arrival = s->meter->last_arrival;
+		s->meter->first_batch = s->arrived;
+	}
+	s->timed = s->arrived;
 }
 
 // finish moves every goal to the QP's next signalled request.
@@ -256,6 +275,9 @@ static enum stride_outcome run(struct stream *s)
 		}
 		if (count && (outcome = take(s, completions, count)))
 			return outcome;
+		// After a full poll more are probably waiting, so the clock can wait too.
+		if (count < STRIDE_REAP || !s->timed)
+			time_arrivals(s);
 		s->meter->turns++;
 		if (!count && !posting) {
 			s->meter->idle_turns++;
@@ -308,6 +330,7 @@ enum stride_outcome stride_stream(struct stride_queue *queue, const struct strid
 	if (s.lanes && s.ready && s.sends) {
 		build(&s, sends);
 		outcome = run(&s);
+		time_arrivals(&s);
 	}
 	free(s.lanes);
 	free(s.ready);
