@@ -91,6 +91,8 @@ func (w *worker) close() (err error) {
 // fill writes the whole file, and the buffers, with bytes that neither compress nor repeat. A hole
 // would read without touching the storage, and a first write would also measure allocation.
 func (w *worker) fill(ctx context.Context) error {
+	// One allocation lies in fewer pieces than many appends do. Where it fails, the writes say why.
+	_ = unix.Fallocate(w.fd, 0, 0, int64(w.job.FileBytes))
 	var seed [32]byte
 	_, _ = rand.Read(seed[:]) // never fails
 	noise := mathrand.NewChaCha8(seed)
