@@ -58,14 +58,14 @@ func (o Outcome) Err() error { return errors.Join(o.Client.Err(), o.Server.Err()
 func Run(server, client *exec.Cmd, port int) Outcome {
 	ended := make(chan End, 1)
 	go func() { ended <- One(server) }()
-	for len(ended) == 0 && !listening(port) {
+	for len(ended) == 0 && !Listening(port) {
 		time.Sleep(5 * time.Millisecond)
 	}
 	return Outcome{Client: One(client), Server: <-ended}
 }
 
-// listening asks the kernel, since a test connection would use up a server that takes one client.
-func listening(port int) bool {
+// Listening asks the kernel, since a test connection would use up a server that takes one client.
+func Listening(port int) bool {
 	entry := regexp.MustCompile(fmt.Sprintf(`:%04X 0+:0000 0A `, port))
 	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
 		if sockets, _ := os.ReadFile(table); entry.Match(sockets) { // a kernel may lack IPv6

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// bySignal is the exit code of a process that a signal ended.
+const bySignal = -1
+
+var (
+	crash     = regexp.MustCompile(`panic: |fatal error: |SIGSEGV|goroutine \d+ |DATA RACE`)
+	namesHost = regexp.MustCompile(`(?m)^\S+: .*(127\.0\.0\.1|rank[ \[]?\d|(client|server) \S+ was interrupted)`)
+	statusOf  = map[int]result.Status{0: result.OK, 1: result.Failed, 3: result.OK, 130: result.Interrupted}
+)
+
+func exitedWith(p *process, codes ...int) error {
+	if crash.MatchString(p.stderr.String()) {
+		return fmt.Errorf("it crashed: %v", p)
+	}
+	if !slices.Contains(codes, p.cmd.ProcessState.ExitCode()) {
+		return fmt.Errorf("want an exit code of %v: %v", codes, p)
+	}
+	return nil
+}
+
+// judge waits for a process, and holds how it ended against what was done to it or its peer.
+// A blow may always come too late, and a signal before stride catches it.
+func (r *round) judge(p *process, victim bool) error {
+	if err := p.wait(); err != nil {
+		return err
+	}
+	codes := []int{0, 1}
+	switch {
+	case r.blow.signal == 0:
+		codes = []int{0}
+	case victim && r.blow.signal == syscall.SIGKILL:
+		codes = []int{0, bySignal}
+	case victim && r.blow.signal != syscall.SIGSTOP:
+		codes = []int{0, 130, bySignal}
+	}
+	if err := exitedWith(p, codes...); err != nil {
+		return err
+	}
+	code := p.cmd.ProcessState.ExitCode()
+	if code == 1 && !victim && !namesHost.MatchString(p.stderr.String()) {
+		return fmt.Errorf("its error names no peer: %v", p)
+	}
+	if code == bySignal || !slices.Contains(p.cmd.Args, "json") {
+		return nil
+	}
+	if err := r.judgeResult(p.stdout.String(), statusOf[code]); err != nil {
+		return fmt.Errorf("%w: %v", err, p)
+	}
+	return nil
+}
+
+func (r *round) judgeResult(document string, want result.Status) error {
+	var run result.Run
+	if err := json.Unmarshal([]byte(document), &run); err != nil {
+		return fmt.Errorf("it printed no result: %w", err)
+	}
+	r.mu.Lock()
+	r.printed[run.ID] = len(run.Points)
+	r.mu.Unlock()
+	if run.Status != want || want == result.OK && len(run.Points) == 0 {
+		return fmt.Errorf("its result is %s with %d points, and its exit code says %s", run.Status, len(run.Points), want)
+	}
+	for _, point := range run.Points {
+		if err := r.judgePoint(run.Test(point.Test), point); err != nil {
+			point.Latency = nil // too long to show
+			return fmt.Errorf("%w in %+v", err, point)
+		}
+	}
+	return nil
+}
+
+func (r *round) judgePoint(test *result.Test, point result.Point) error {
+	if point.Fabric != nil && point.Partial && point.BandwidthGbps == 0 {
+		return nil // it stands for the flows that failed
+	}
+	if test == nil || point.Messages == 0 || point.Seconds <= 0 {
+		return errors.New("there is no measurement")
+	}
+	if point.Fabric != nil {
+		return nil // its size is not a message's, and its ranks share a port
+	}
+	directions := 1
+	if spec.Bidirectional.Of(test.Spec) {
+		directions = 2
+	}
+	asked := float64(spec.Count.Of(test.Spec)) * float64(max(1, spec.QPs.Of(test.Spec))*directions)
+	derived := float64(point.Messages) * float64(point.SizeBytes) * 8 / point.Seconds / 1e9
+	switch latency := point.Latency; {
+	case spec.Count.In(test.Spec) && !point.Partial && float64(point.Messages) != asked:
+		return fmt.Errorf("%.0f messages were asked for", asked)
+	case latency != nil && (latency.Samples != point.Messages || latency.Min <= 0 || latency.Mean < latency.Min || latency.Max < latency.Mean):
+		return fmt.Errorf("the latency's figures disagree: %+v", *latency)
+	case latency == nil && math.Abs(point.BandwidthGbps/derived-1) > 1e-6:
+		return errors.New("rate, messages and seconds disagree")
+	case r.device.limitGbps > 0 && point.BandwidthGbps > 1.005*r.device.limitGbps*float64(directions):
+		return errors.New("the rate is more than the link has")
+	}
+	return nil
+}
+
+// checkHistory finds every result that was printed, whole, in the history that all rounds wrote.
+func (s *soak) checkHistory() error {
+	export, err := s.start(nil, "history export --format jsonl")
+	if err == nil {
+		err = errors.Join(export.wait(), exitedWith(export, 0))
+	}
+	if err != nil {
+		return err
+	}
+	saved := map[string]int{}
+	for line := range strings.Lines(export.stdout.String()) {
+		var run result.Run
+		if err := json.Unmarshal([]byte(line), &run); err != nil {
+			return fmt.Errorf("the history holds a broken run: %w", err)
+		}
+		saved[run.ID] = len(run.Points)
+	}
+	fmt.Printf("history: %d runs, of which %d had printed a result\n", len(saved), len(s.printed))
+	var lost []error
+	for id, points := range s.printed {
+		if points > 0 && saved[id] != points {
+			lost = append(lost, fmt.Errorf("run %s printed %d points, and the history has %d", id, points, saved[id]))
+		}
+	}
+	return errors.Join(lost...)
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"syscall"
+	"time"
+
+	"stride/test/duet"
+)
+
+// blow is what happens to a round's victim.
+type blow struct {
+	name   string
+	signal syscall.Signal
+}
+
+var blows = []blow{
+	{"untouched", 0}, {"killed", syscall.SIGKILL}, {"killed", syscall.SIGKILL}, {"killed", syscall.SIGKILL}, {"killed", syscall.SIGKILL},
+	{"interrupted", syscall.SIGINT}, {"terminated", syscall.SIGTERM}, {"frozen", syscall.SIGSTOP},
+}
+
+// round is one run of one scenario.
+type round struct {
+	*soak
+	*rand.Rand
+	device *device
+	blow   blow
+}
+
+var scenarios = []struct {
+	name string
+	play func(*round) error
+}{
+	{"client of a lasting server", (*round).lasting},
+	{"end of a single test", (*round).oneShot},
+	{"end of a suite", (*round).suite},
+	{"end of a perftest run", (*round).perftest},
+	{"fabric agent or coordinator", (*round).fabric},
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func (s *soak) play(number uint64, random *rand.Rand) {
+	r := &round{s, random, pick(random, s.devices...), pick(random, blows...)}
+	scenario := pick(random, scenarios...)
+	err := scenario.play(r)
+	kind := scenario.name + ", " + r.blow.name
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tally[kind]++
+	if err != nil {
+		s.failures++
+		fmt.Printf("round %d on %s (%s): %v\n\n", number, r.device.name, kind, err)
+	}
+}
+
+// test is the command line of a short test.
+func (r *round) test() string {
+	verb, length := pick(r.Rand, "write", "send", "read"), pick(r.Rand, " -D 200ms", " -n 100")
+	if r.IntN(3) == 0 {
+		return verb + " lat -s 8,1K --warm-up 20ms" + length + pick(r.Rand, "", "", " -e", " --verify", " -q 4", " -R")
+	}
+	return verb + " bw -s 64,64K --warm-up 20ms" + length +
+		pick(r.Rand, "", " -b", " -e", " --verify", " -q 16", " -q 2 --threads 2", " --reverse", " -R", " --rate 1000msg/s", " --interval 50ms")
+}
+
+// pause lasts until the blow is due. Most pauses are short, so that every step of set-up gets hit.
+func (r *round) pause(client *process) {
+	client.endsWithin(time.Duration(r.ExpFloat64() * float64(300*time.Millisecond)))
+}
+
+// strike ignores errors, since the victim may have ended by itself.
+func (r *round) strike(victim *os.Process) {
+	_ = victim.Signal(r.blow.signal)
+	if r.blow.signal == syscall.SIGSTOP {
+		// On either side of the 6 s for which a silent peer is believed alive.
+		time.Sleep(time.Duration(r.Int64N(int64(9 * time.Second))))
+		_ = victim.Signal(syscall.SIGCONT)
+	}
+}
+
+func (r *round) dial(env []string, line string, port int) (*process, error) {
+	return r.start(append(env, r.device.clientEnv...), fmt.Sprintf("%s%s -p %d 127.0.0.1", line, r.device.flag, port))
+}
+
+const asJSON = " --format json --wait 3s"
+
+func (r *round) lasting() error {
+	client, err := r.dial(token, r.test()+asJSON, r.device.port)
+	if err != nil {
+		return err
+	}
+	r.pause(client)
+	r.strike(client.cmd.Process)
+	return r.judge(client, true)
+}
+
+func (r *round) oneShot() error {
+	test := r.test()
+	return r.pair(nil, test, test+asJSON)
+}
+
+func (r *round) suite() error {
+	return r.pair(token, "serve", "suite run quick -D 50ms --warm-up 10ms"+asJSON)
+}
+
+func (r *round) perftest() error {
+	test := "perftest ib_" + pick(r.Rand, "write", "send", "read") + pick(r.Rand, "_bw -n 500", "_lat -n 500", "_bw -D 1 -f 0")
+	return r.pair(nil, test, test)
+}
+
+// pair strikes either end.
+func (r *round) pair(env []string, serverLine, clientLine string) error {
+	server, port, err := r.listen(append(env, r.device.serverEnv...), serverLine+r.device.flag)
+	if err != nil {
+		return err
+	}
+	defer server.kill()
+	client, err := r.dial(env, clientLine, port)
+	if err != nil {
+		return err
+	}
+	victim := pick(r.Rand, client, server)
+	r.pause(client)
+	r.strike(victim.cmd.Process)
+	err = r.judge(client, victim == client)
+	// A lasting server waits on, and so does one that no client has reached.
+	if !server.endsWithin(200*time.Millisecond) && duet.Listening(port) {
+		_ = server.cmd.Process.Signal(syscall.SIGTERM) // it may just have ended
+		return errors.Join(err, server.wait(), exitedWith(server, 130, 1, 0))
+	}
+	return errors.Join(err, r.judge(server, victim == server))
+}
+
+func (r *round) fabric() error {
+	job := pick(r.Rand, "run --pattern all-to-all -s 64K,1M", "run --pattern all-reduce -s 1M", "run --pattern incast -s 64K", "run --pattern bisection -s 64K")
+	coordinator, err := r.start(r.device.clientEnv, "fabric "+job+" --launch local --ranks 3 -D 200ms --format json --wait 10s"+r.device.flag)
+	if err != nil {
+		return err
+	}
+	r.pause(coordinator)
+	agents := coordinator.children()
+	victim := pick(r.Rand, append(agents, coordinator.cmd.Process)...)
+	r.strike(victim)
+	err = r.judge(coordinator, victim == coordinator.cmd.Process)
+	for _, agent := range agents {
+		if !eventually(func() bool { return status(agent.Pid, "VmRSS") == 0 || agent.Signal(syscall.Signal(0)) != nil }) {
+			err = errors.Join(err, fmt.Errorf("an agent outlived its coordinator: %v", coordinator), agent.Kill())
+		}
+	}
+	return err
+}
