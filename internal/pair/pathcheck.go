@@ -144,7 +144,11 @@ func (s *session) explainSilence(ctx context.Context, failed error) error {
 	}
 	var faults []string
 	for rail := range s.choice.Rails {
-		check, err := s.checkRail(ctx, rail, s.test.Spec.Without(spec.RDMACM.Option))
+		test := s.test.Spec.Without(spec.RDMACM.Option)
+		if s.managedMTUs != nil {
+			test = spec.MTU.Set(test, s.managedMTUs[rail])
+		}
+		check, err := s.checkRail(ctx, rail, test)
 		if err != nil {
 			return failed
 		}
