@@ -107,7 +107,7 @@ func (r *reader) read(number int, line string) error {
 		r.current.gpu, r.gpu = r.current.gpu || r.gpu, false
 		return nil
 	}
-	r.gpu = r.gpu || strings.Contains(line, "allocated GPU buffer")
+	r.gpu = r.gpu || strings.Contains(line, "allocated") && strings.Contains(line, "GPU buffer")
 	if before, _, isHeader := strings.Cut(line, "#bytes"); isHeader && strings.Contains(line, "#iterations") {
 		return r.readHeader(number, line[len(before):], len(strings.Fields(before)))
 	}

@@ -142,8 +142,11 @@ func FuzzParse(f *testing.F) {
 
 func TestOnlyTheRunAfterAGPUBufferIsOnAGPU(t *testing.T) {
 	plain := writeBW + bwHeader + bwRow + rule
-	runs, err := Parse("a", []byte("allocated GPU buffer address at 00007f0000000000\n"+plain+"deallocating GPU buffer 00007f0000000000\n"+plain))
-	if err != nil || !runs[0].Tests[0].OnGPU() || runs[1].Tests[0].OnGPU() {
-		t.Errorf("got %+v, %v", runs, err)
+	// The second wording is stride's, where it stands in for perftest.
+	for _, line := range []string{"allocated GPU buffer address at 00007f0000000000\n", "allocated 139264 bytes of GPU buffer on GPU 0\n"} {
+		runs, err := Parse("a", []byte(line+plain+"deallocating GPU buffer 00007f0000000000\n"+plain))
+		if err != nil || !runs[0].Tests[0].OnGPU() || runs[1].Tests[0].OnGPU() {
+			t.Errorf("%s: got %+v, %v", line, runs, err)
+		}
 	}
 }
