@@ -6,8 +6,8 @@
 //
 //	begin -> open -> connect (each lane) -> { arm -> run -> await... -> collect } -> end
 //
-// An end's side of the steps is in serve.go, queues.go, seats.go and phase.go. The coordinator's
-// starts at Client.Run, in session.go.
+// An end's side of the steps is in serve.go, queues.go, seats.go, phase.go and collect.go. The
+// coordinator's starts at Client.Run, in session.go.
 package pair
 
 import (

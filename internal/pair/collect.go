@@ -1,0 +1,121 @@
+package pair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"stride/internal/rdma"
+	"stride/internal/spec"
+)
+
+// quietTime without an arrival means that the rest of an unreliable stream is lost.
+const quietTime = 100 * time.Millisecond
+
+// collect waits for what was sent to arrive, ends the phase and gives its outcomes.
+func (e *end) collect(ctx context.Context, args collectArgs) (collected, error) {
+	p, err := e.armed()
+	if err != nil || p.sent == nil || len(args.Sent) != len(p.jobs) {
+		return collected{}, errOutOfTurn
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(p.health, func() { cancel(context.Cause(p.health)) })()
+	q := e.test.queues
+	for i, job := range p.jobs {
+		if job.counts {
+			reliable := rdma.Connection(spec.Connection.Of(q.plan.spec(job.lane))).Reliable()
+			if err := job.awaitArrivals(ctx, args.Sent[i], reliable, args.Patience); err != nil {
+				return collected{}, err
+			}
+		}
+		job.Finish()
+	}
+	var answer collected
+	for _, job := range p.jobs {
+		select {
+		case <-job.Done():
+		case <-ctx.Done():
+			return answer, context.Cause(ctx)
+		}
+		outcome, err := job.Wait()
+		if err != nil {
+			return answer, err
+		}
+		answer.Outcomes = append(answer.Outcomes, outcome)
+	}
+	if p.counters != nil {
+		answer.Counters = p.counters()
+	}
+	q.abortPhase()
+	return answer, context.Cause(q.health)
+}
+
+func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool, patience time.Duration) error {
+	if !reliable {
+		patience = quietTime
+	}
+	// Turns are counted, not timed, so that a pause of the whole process is not taken for loss.
+	const turn = time.Millisecond
+	var last uint64
+	for quiet := time.Duration(0); ctx.Err() == nil; quiet += turn {
+		_, arrived := j.Progress()
+		if arrived != last {
+			last, quiet = arrived, 0
+		}
+		switch {
+		case arrived == sent || !reliable && (arrived > sent || quiet >= patience):
+			return nil
+		case arrived > sent || quiet >= patience:
+			return fmt.Errorf("%d messages arrived of the %d that the sender completed, on a connection that should lose and "+
+				"repeat none; run with --verify, and check both NICs' error counters", arrived, sent)
+		}
+		time.Sleep(turn)
+	}
+	return context.Cause(ctx)
+}
+
+// abandon ends a phase that has failed, and gives its outcomes as far as they got.
+func (e *end) abandon(context.Context, none) (collected, error) {
+	p, err := e.armed()
+	if err != nil || p.sent == nil {
+		return collected{}, errOutOfTurn
+	}
+	p.abort() // it stays the end's phase, for its fault to be asked for
+	var answer collected
+	for _, job := range p.jobs {
+		outcome, _ := job.Wait() // the coordinator has the error
+		answer.Outcomes = append(answer.Outcomes, outcome)
+	}
+	return answer, nil
+}
+
+// abort stops whatever still runs, and waits until no thread touches the links.
+func (p *phase) abort() {
+	for _, job := range p.jobs {
+		if job.started && !job.done() {
+			job.Abort()
+		}
+	}
+	p.watchers.Wait()
+}
+
+var errPhaseOver = errors.New("the phase is over")
+
+// abortPhase ends the phase, whatever state it is in.
+func (q *queues) abortPhase() {
+	p := q.phase
+	if p == nil {
+		return
+	}
+	q.phase = nil
+	p.fail(errPhaseOver)
+	p.abort()
+	for _, job := range p.jobs {
+		if job.started {
+			_, err := job.Wait()
+			q.ready[job.number] = err == nil // a job that was cut off leaves requests that no other can account for
+		}
+	}
+}
