@@ -14,7 +14,7 @@ GO_LDFLAGS = $(if $(COMMIT),-X=stride/internal/version.stamp=$(COMMIT)$(DIRTY))
 RELEASE = $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
 SOURCES := go.mod $(shell find cmd internal -type f)
 
-.PHONY: all build demo install uninstall dist test test-lab test-race test-arm64 test-install bench lint clean setup
+.PHONY: all build demo install uninstall dist test test-lab test-race test-arm64 test-install fuzz soak bench lint clean setup
 .NOTPARALLEL:
 
 all: build bin/manual/stride.1
@@ -66,6 +66,14 @@ PROOFS = deb rpm clone demo test
 test-install: $(if $(filter deb rpm,$(PROOFS)),dist)
 	@scripts/setup bare
 	scripts/test-install $(PROOFS)
+
+# FUZZ is a regular expression that picks among the fuzzers.
+FUZZTIME ?= 10m
+fuzz: setup
+	scripts/fuzz '$(FUZZTIME)' '$(FUZZ)'
+
+soak: build
+	go run ./test/soak
 
 bench: build
 	@scripts/setup bench
