@@ -48,7 +48,7 @@ take part unless -d picks some.
 
 ` + launchHelp,
 		Example: examples(
-			"stride fabric run --hosts 'node[1-8]' --pattern all-to-all -s 1M:1G",
+			"stride fabric run --hosts 'node[1-8]' --pattern all-to-all -s 1M,64M",
 			"stride fabric run --hosts 'node[1-8]' --pattern incast --senders 1-4 --streams 1,4",
 			"stride fabric run --launch local --pattern all-reduce # try it on this machine",
 			"stride fabric run plan.yaml --hosts 'node[1-8]' --dry-run # show a plan's flows",

@@ -13,7 +13,7 @@ func historyRerunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "rerun [RUN] [HOST]", Short: "Run a run again with the settings that it used", Args: takes(0, 2),
 		Long: "Run a run again with every setting that it resolved; flags override them. Without HOST it uses\n" +
-			"loopback if the run did, and otherwise the name of the run's server.\n\n" + runHelp,
+			"loopback if both ends had one host name, and otherwise the name of the run's server.\n\n" + runHelp,
 		Example: examples(
 			"stride history rerun # the last run",
 			"stride history rerun before node2 --label after",

@@ -159,29 +159,34 @@ func findingsTable(findings []result.Finding) Table {
 	return table
 }
 
-// checksTable lists limits, those that were not met first. Repeats that say the same share a row.
+// checksTable lists limits, those that were not met first. The first repeat to come out one way
+// stands for the others that did.
 func checksTable(checks []result.Check) Table {
 	if len(checks) == 0 {
 		return Table{}
 	}
-	keyOf := func(check result.Check) [4]string {
+	keyOf := func(check result.Check) string {
 		check.Repeat = 0
-		return [4]string{string(check.Verdict), check.Test, checkName(check), check.Message}
+		return fmt.Sprint(check.Verdict, "\n", check.Test, "\n", checkName(check))
 	}
-	alike := map[[4]string]int{}
+	repeats := map[string][]int{}
 	for _, check := range checks {
-		alike[keyOf(check)]++
+		if key := keyOf(check); !slices.Contains(repeats[key], check.Repeat) {
+			repeats[key] = append(repeats[key], check.Repeat)
+		}
 	}
 	table := Table{Title: "Limits", Columns: Columns("Verdict", "Test", "Limit", "Result")}
 	for _, verdict := range []result.Verdict{result.Fail, result.Inconclusive, result.Pass} {
 		for _, check := range checks {
-			if key := keyOf(check); check.Verdict == verdict && alike[key] == 1 {
-				table.Add(string(check.Verdict), check.Test, checkName(check), check.Message)
-			} else if check.Verdict == verdict && alike[key] > 1 {
-				check.Repeat = 0
-				table.Add(string(check.Verdict), check.Test, fmt.Sprintf("%s, %d times", checkName(check), alike[key]), check.Message)
-				alike[key] = 0
+			alike := repeats[keyOf(check)]
+			if check.Verdict != verdict || check.Repeat != alike[0] {
+				continue
 			}
+			name := checkName(check)
+			if len(alike) > 1 {
+				name += " and " + Plural(len(alike)-1, "more repeat")
+			}
+			table.Add(string(check.Verdict), check.Test, name, check.Message)
 		}
 	}
 	return table

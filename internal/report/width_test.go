@@ -62,13 +62,13 @@ func TestProseWrapsBeforeANameIsBroken(t *testing.T) {
 	}
 }
 
-func TestRepeatsThatSayTheSameShareARow(t *testing.T) {
+func TestRepeatsThatComeOutAlikeShareARow(t *testing.T) {
 	var checks []result.Check
 	for repeat := 1; repeat <= 5; repeat++ {
 		checks = append(checks, result.Check{Test: "write bw", Limit: "min_bw", Repeat: repeat, Verdict: result.Inconclusive, Message: "no ceiling"})
 	}
 	checks[3].Verdict, checks[3].Message = result.Fail, "too slow"
-	want := "[[fail write bw min-bw, repeat 4 too slow] [inconclusive write bw min-bw, 4 times no ceiling]]"
+	want := "[[fail write bw min-bw, repeat 4 too slow] [inconclusive write bw min-bw and 3 more repeats no ceiling]]"
 	if got := fmt.Sprint(checksTable(checks).Rows); got != want {
 		t.Error(got)
 	}
