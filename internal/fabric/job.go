@@ -39,6 +39,8 @@ type member struct {
 	to, from          []int
 	firstOut, firstIn []int
 	opened            protocol.OpenReply
+	// chosen is what a connection manager took in place of what was asked.
+	chosen rdma.Route
 }
 
 // planJob works out a workload's flows, addresses and settings. It sends nothing.
@@ -140,7 +142,8 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 	var ticket rdma.Ticket
 	_, _ = rand.Read(ticket[:]) // never fails
 	timeout := cmp.Or(spec.Timeout.Of(j.Spec), 10*time.Second+time.Duration(j.qps)*10*time.Millisecond)
-	return cluster.Each(ctx, j.active, func(ctx context.Context, m *member) error {
+	defer j.adoptRoutes()
+	return cluster.Each(ctx, j.active, func(ctx context.Context, m *member) (err error) {
 		request := protocol.ConnectRequest{Session: m.session, Ticket: ticket, Timeout: timeout}
 		for _, peer := range m.to {
 			_, receiver := j.ends(m, j.members[peer])
@@ -150,7 +153,7 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 			sender, _ := j.ends(j.members[peer], m)
 			request.In = append(request.In, sender)
 		}
-		_, err := protocol.Connect.Call(ctx, m.Node.Client, request)
+		m.chosen, err = protocol.Connect.Call(ctx, m.Node.Client, request)
 		return m.Blame(err)
 	})
 }

@@ -2,6 +2,8 @@ package fabric
 
 import (
 	"fmt"
+	"math"
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 )
 
 // nccl-tests gives these for 1 GiB among 8 ranks in 20 ms. The run is ten million of them, which makes
@@ -48,5 +51,28 @@ func TestPortsOfOneCardShareTheirCeiling(t *testing.T) {
 	outline, err := NewPairs(c, spec.Spec{}, 1<<16, 0).Outline(isolate.Pair{A: rail[0], B: rail[1]})
 	if got := outline.CeilingGbps; err != nil || got < 56 || got > 57 {
 		t.Errorf("a port's ceiling is %v Gb/s (%v), want half of 113", got, err)
+	}
+}
+
+func TestTheCeilingIsAtTheMTUThatRDMACMChose(t *testing.T) {
+	ceilings := map[string]float64{}
+	for _, options := range []string{"", "mtu=1024", "rdma-cm=on"} {
+		c, rec := clustertest.New(t, 2, func(int, int) float64 { return 100 }, func(offer *route.Offer) {
+			address := netip.AddrFrom4([4]byte{192, 0, 2, byte(offer.Facts.Devices[0].Ports[0].LID)})
+			offer.Candidates[0].Addresses = []netip.Prefix{netip.PrefixFrom(address, 24)}
+		}), &result.Recorder{Run: result.New("")}
+		p, _ := plan.FromSpecs(spectest.Of(t, "pattern=bisection iterations=1 "+options))
+		cases, _ := p.Lay(c.PlanRanks(), nil)
+		if err := Run(t.Context(), c, rec, cases); err != nil {
+			t.Fatal(err)
+		}
+		ceilings[options] = math.Round(rec.Run.Points[0].CeilingGbps)
+		recorded := slices.ContainsFunc(rec.Run.Tests[0].Settings, func(s result.Setting) bool { return s.Name == "mtu" && s.Value == "1024" })
+		if recorded != (options != "") {
+			t.Errorf("%q: got %+v", options, rec.Run.Tests[0].Settings)
+		}
+	}
+	if ceilings["rdma-cm=on"] != ceilings["mtu=1024"] || ceilings["rdma-cm=on"] >= ceilings[""] {
+		t.Errorf("got %v", ceilings)
 	}
 }

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"slices"
 
 	"stride/internal/fabric/cluster"
@@ -43,9 +44,7 @@ func (j *job) resolve() error {
 	}
 	share := func(option spec.Typed[int], value int, why string) {
 		if !option.In(j.Spec) {
-			j.resolved = option.Set(j.resolved, value)
-			j.settings = append(slices.DeleteFunc(j.settings, func(s result.Setting) bool { return s.Name == option.Key() }),
-				result.Setting{Name: option.Key(), Value: option.Text(j.resolved), Source: result.FromDefault, Why: why})
+			j.settle(option, value, why)
 		}
 	}
 	depth := spec.TxDepth.Of(tuned.Spec)
@@ -96,6 +95,29 @@ func (j *job) recordSleepers() {
 			Name: spec.Events.Key(), Value: "true", Source: result.FromDefault, Why: "fewer than two cores are free for each rank on " + hostlist.Brief(hosts),
 		})
 	}
+}
+
+// adoptRoutes puts rdma_cm's GIDs and smallest MTU in place of ours, so that the record and the ceilings are those of the packets sent.
+func (j *job) adoptRoutes() {
+	smallest := 0
+	for _, m := range j.active {
+		if m.chosen.GID.Addr.IsValid() {
+			m.end.GID = m.chosen.GID
+		}
+		if m.chosen.MTU > 0 {
+			smallest = min(cmp.Or(smallest, m.chosen.MTU), m.chosen.MTU)
+		}
+	}
+	if smallest > 0 && smallest != spec.MTU.Of(j.resolved) {
+		j.settle(spec.MTU, smallest, "rdma_cm's choice for the route")
+	}
+}
+
+// settle gives an option a value that nobody asked for.
+func (j *job) settle(option spec.Typed[int], value int, why string) {
+	j.resolved = option.Set(j.resolved, value)
+	j.settings = append(slices.DeleteFunc(j.settings, func(s result.Setting) bool { return s.Name == option.Key() }),
+		result.Setting{Name: option.Key(), Value: option.Text(j.resolved), Source: result.FromDefault, Why: why})
 }
 
 func (j *job) gpuFindings() []result.Finding {

@@ -114,10 +114,10 @@ func (a *agent) seat(s *session) {
 	}
 }
 
-func (a *agent) connect(ctx context.Context, request protocol.ConnectRequest) (protocol.Nothing, error) {
+func (a *agent) connect(ctx context.Context, request protocol.ConnectRequest) (chosen rdma.Route, err error) {
 	s, err := a.session(request.Session)
 	if err != nil {
-		return protocol.Nothing{}, err
+		return chosen, err
 	}
 	s.busy.Lock()
 	defer s.busy.Unlock()
@@ -157,9 +157,14 @@ func (a *agent) connect(ctx context.Context, request protocol.ConnectRequest) (p
 		return in.Accept(ctx, s.listener, request.Ticket, s.paths(request.In))
 	})
 	if err := group.Wait(); err != nil {
-		return protocol.Nothing{}, err
+		return chosen, err
 	}
-	return protocol.Nothing{}, s.exchange.Start(sinks, s.taking)
+	for _, queue := range []rdma.Queue{in, out} {
+		if routed, managed := queue.(rdma.Routed); managed {
+			chosen = routed.Route()
+		}
+	}
+	return chosen, s.exchange.Start(sinks, s.taking)
 }
 
 func (s *session) paths(peers []protocol.Peer) []rdma.Path {

@@ -40,10 +40,11 @@ const (
 // The calls that concern a session, which is one rank's part in one job. They come in this order,
 // and every rank answers one before any gets the next. Load and Run repeat.
 const (
-	Open    Method[OpenRequest, OpenReply]  = "fabric-open"
-	Connect Method[ConnectRequest, Nothing] = "fabric-connect"
-	Load    Method[LoadRequest, Nothing]    = "fabric-load"
-	Run     Method[RunRequest, RunReply]    = "fabric-run"
+	Open Method[OpenRequest, OpenReply] = "fabric-open"
+	// Connect gives what a connection manager chose, or the zero value.
+	Connect Method[ConnectRequest, rdma.Route] = "fabric-connect"
+	Load    Method[LoadRequest, Nothing]       = "fabric-load"
+	Run     Method[RunRequest, RunReply]       = "fabric-run"
 	// Progress gives the share of a counted run that is done.
 	Progress Method[Session, float64] = "fabric-progress"
 	Close    Method[Session, Nothing] = "fabric-close"

@@ -17,7 +17,11 @@ import (
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
+	"stride/internal/spec"
 )
+
+// managedMTU is what rdma_cm chooses on the hosts, whose ports allow 4096.
+const managedMTU = 1024
 
 // simulated is an agent with one InfiniBand port. It moves no data, and reports the rate that its model gives.
 type simulated struct {
@@ -29,6 +33,7 @@ type simulated struct {
 
 	mu     sync.Mutex
 	peers  []protocol.Peer
+	route  rdma.Route
 	loaded protocol.LoadRequest
 }
 
@@ -85,9 +90,15 @@ func (s *simulated) handlers() protocol.Handlers {
 	answering(h, protocol.Clock, func(protocol.Nothing) int64 { return rdma.Now() + s.skew })
 	answering(h, protocol.Counters, func(protocol.CountersRequest) (none protocol.CountersReply) { return none })
 	answering(h, protocol.Close, func(protocol.Session) (nothing protocol.Nothing) { return nothing })
-	answering(h, protocol.Connect, func(r protocol.ConnectRequest) protocol.Nothing { return locked(func() { s.peers = r.Out }) })
+	answering(h, protocol.Connect, func(r protocol.ConnectRequest) (chosen rdma.Route) {
+		locked(func() { s.peers, chosen = r.Out, s.route })
+		return chosen
+	})
 	answering(h, protocol.Load, func(r protocol.LoadRequest) protocol.Nothing { return locked(func() { s.loaded = r }) })
 	answering(h, protocol.Open, func(r protocol.OpenRequest) (reply protocol.OpenReply) {
+		if spec.RDMACM.Of(r.Spec) {
+			locked(func() { s.route.MTU = managedMTU })
+		}
 		for _, qps := range r.Out {
 			reply.Out = append(reply.Out, make([]rdma.Endpoint, qps)...)
 		}
