@@ -12,7 +12,6 @@ import (
 
 	"stride/internal/result"
 	"stride/test/calnic"
-	"stride/test/duet"
 )
 
 // onCalnic runs a fabric command with an agent on a calibration host for each list of settings.
@@ -20,17 +19,15 @@ import (
 func onCalnic(t *testing.T, command string, settings ...string) (outcome, []calnic.Stats) {
 	t.Helper()
 	here, wires := thisHost(t), calnic.New(t)
-	port, err := duet.FreePort()
-	if err != nil {
-		t.Fatal(err)
-	}
 	const token = "env STRIDE_TOKEN=0123456789abcdef0123456789abcdef "
+	coordinator := start(t, here, token+"stride fabric %s --launch manual --ranks %d --listen 127.0.0.1 -e --no-save --format json", command, len(settings))
+	address := coordinator.await(`--coordinator (\S+) --rank`)[1]
 	var hosts []*calnic.Host
 	for rank, own := range settings {
 		hosts = append(hosts, wires.Host(strings.Fields("PAYLOAD=64 "+own)...))
-		start(t, here, token+"%s stride fabric agent --coordinator 127.0.0.1:%d --rank %d --name h%[3]d", shellescape.QuoteCommand(hosts[rank].Env()), port, rank)
+		start(t, here, token+"%s stride fabric agent --coordinator %s --rank %d --name h%[3]d", shellescape.QuoteCommand(hosts[rank].Env()), address, rank)
 	}
-	ended := run(t, here, token+"stride fabric %s --launch manual --ranks %d --listen 127.0.0.1:%d -e --no-save --format json", command, len(hosts), port)
+	ended := coordinator.wait()
 	var all []calnic.Stats
 	for _, host := range hosts {
 		stats, err := host.Stats()

@@ -61,6 +61,8 @@ type process struct {
 	*lab.Process
 	t       *testing.T
 	command string
+	// patience bounds each wait.
+	patience time.Duration
 }
 
 func start(t *testing.T, host *lab.Guest, format string, args ...any) *process {
@@ -70,7 +72,7 @@ func start(t *testing.T, host *lab.Guest, format string, args ...any) *process {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &process{started, t, host.Name + "$ " + command}
+	p := &process{started, t, host.Name + "$ " + command, lab.Patience}
 	t.Cleanup(func() {
 		p.signal(syscall.SIGKILL)
 		p.wait()
@@ -100,7 +102,7 @@ func (p *process) signal(signal syscall.Signal) {
 
 func (p *process) watch(enough func(lab.Outcome) bool) outcome {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), lab.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), p.patience)
 	defer cancel()
 	seen, err := p.Watch(ctx, enough)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"stride/internal/result"
+	"stride/test/duet"
 	"stride/test/lab"
 )
 
@@ -23,13 +24,6 @@ func listen(t *testing.T) (net.Listener, int) {
 	}
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener, listener.Addr().(*net.TCPAddr).Port
-}
-
-func freePort(t *testing.T) int {
-	t.Helper()
-	listener, port := listen(t)
-	_ = listener.Close()
-	return port
 }
 
 // relay carries one control connection to a server, and calls before with the kind of each of the
@@ -146,7 +140,11 @@ func (f fate) midRun(t *testing.T) {
 }
 
 func TestClientStartedFirstWaits(t *testing.T) {
-	host, port := thisHost(t), freePort(t)
+	host := thisHost(t)
+	port, err := duet.FreePort()
+	if err != nil {
+		t.Fatal(err)
+	}
 	client := start(t, host, "stride-perf write bw -d soft0 -s 65535 -n 100 -a 127.0.0.1 -q 2 --no-save --format json -p %d", port)
 	client.await("(?i)waiting")
 	run(t, host, "stride-perf write bw -d soft0 -s 65535 -n 100 -q 2 -p %d", port).expect(0)
