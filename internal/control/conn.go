@@ -32,7 +32,7 @@ var (
 	ErrPeerClosed = errors.New("closed the control connection")
 	errPeerLost   = errors.New("dropped the control connection without a goodbye")
 	errPeerSilent = errors.New("has gone silent")
-	errStopped    = errors.New("this process was stopped")
+	ErrStopped    = errors.New("this process was stopped")
 )
 
 // Conn is a control connection. Its methods are safe from many goroutines.
@@ -152,7 +152,7 @@ func (c *Conn) explain(err error) error {
 	peer := "the peer at " + c.RemoteAddr().String()
 	if stopped := c.pulse.recentStop(); stopped > 0 {
 		return fmt.Errorf("%w or starved of CPU for %v, so %s gave up on it; run the test again without pausing it",
-			errStopped, stopped.Round(time.Second), peer)
+			ErrStopped, stopped.Round(time.Second), peer)
 	}
 	switch {
 	case errors.Is(err, errGoodbye):

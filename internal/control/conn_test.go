@@ -150,7 +150,7 @@ func TestStoppedProcessBlamesItself(t *testing.T) {
 		conn.pulse.mu.Unlock()
 		must(t, peer.Close())
 		_, err := conn.Receive(t.Context())
-		wantError(t, err, errStopped, "1m0s")
+		wantError(t, err, ErrStopped, "1m0s")
 	})
 }
 

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -95,8 +96,8 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 			t.job.close(ctx)
 		}
 	})
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+	if err := cmp.Or(context.Cause(ctx), p.Stopped()); err != nil {
+		return nil, err
 	}
 
 	outcomes := make([]isolate.Outcome, 0, 2*len(pairs))

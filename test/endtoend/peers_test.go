@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -84,7 +87,7 @@ func TestPeerKilledOrFrozenInEachPhase(t *testing.T) {
 		t.Fatalf("the relay saw only %v", phases)
 	}
 
-	tests := map[string]func(*testing.T){}
+	tests := map[string]func(*testing.T){"coordinator frozen": frozenCoordinator}
 	for _, victim := range []string{"client", "server"} {
 		for signal, cause := range map[syscall.Signal]string{syscall.SIGKILL: "killed", syscall.SIGSTOP: "frozen"} {
 			f := fate{host, victim, signal, cause}
@@ -95,6 +98,28 @@ func TestPeerKilledOrFrozenInEachPhase(t *testing.T) {
 		}
 	}
 	together(t, tests)
+}
+
+// The agents leave, and a scan must not hand their healthy hosts to Slurm as failed.
+func frozenCoordinator(t *testing.T) {
+	host, failed := thisHost(t), filepath.Join(t.TempDir(), "failed")
+	const token = "env STRIDE_TOKEN=0123456789abcdef0123456789abcdef "
+	scan := start(t, host, token+"stride fabric scan --launch manual --ranks 2 --listen 127.0.0.1 -d soft0 -e -s 64 -t 1 -D 1h --no-save --format jsonl --failed-hosts %s", failed)
+	address := scan.await(`--coordinator (\S+) --rank`)[1]
+	var agents []*process
+	for rank := range 2 {
+		agents = append(agents, start(t, host, token+"stride fabric agent --coordinator %s --rank %d --name h%[2]d", address, rank))
+	}
+	scan.await(`"event":"test"`)
+	scan.signal(syscall.SIGSTOP)
+	for _, agent := range agents {
+		agent.wait().expect(1, "lost its coordinator")
+	}
+	scan.signal(syscall.SIGCONT)
+	ended := scan.wait().expect(1, "stride: this process was stopped")
+	if _, err := os.Stat(failed); err == nil || strings.Contains(ended.Stdout, string(result.Unreachable)) {
+		t.Errorf("hosts were blamed: %v", ended)
+	}
 }
 
 // fate is what happens to one end, and the cause that the other must give.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -8,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/protocol"
 )
 
@@ -45,8 +47,12 @@ func RootCause(ctx context.Context, nodes []*Node, err error) error {
 		return context.Cause(ctx)
 	}
 	All(nodes, func(_ int, n *Node) { _, _ = Ask(ctx, n, protocol.Clock, protocol.Nothing{}) })
-	if lost := (&Cluster{Nodes: nodes}).Missing(); lost != nil {
-		return fmt.Errorf("lost %w", lost)
+	c := Cluster{Nodes: nodes}
+	switch names, first := c.missing(); {
+	case len(names) > 1:
+		err = fmt.Errorf("lost %s; %w", hostlist.Compress(names), first)
+	case first != nil:
+		err = fmt.Errorf("lost %w", first)
 	}
-	return err
+	return cmp.Or(c.Stopped(), err)
 }

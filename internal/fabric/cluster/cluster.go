@@ -147,19 +147,32 @@ func (c *Cluster) Close() {
 	}
 }
 
+// Stopped is an error if agents left because this process was frozen, which is no fault of their hosts.
+func (c *Cluster) Stopped() error {
+	for _, n := range c.Nodes {
+		if err := n.Lost(); errors.Is(err, control.ErrStopped) {
+			return err
+		}
+	}
+	return nil
+}
+
 // Missing is an error that names the hosts that are lost or have no port, or nil.
 func (c *Cluster) Missing() error {
-	var names []string
-	var first error
+	names, first := c.missing()
+	if len(names) > 1 {
+		first = fmt.Errorf("%s cannot take part; %w", hostlist.Compress(names), first)
+	}
+	return cmp.Or(c.Stopped(), first)
+}
+
+func (c *Cluster) missing() (names []string, first error) {
 	for _, n := range c.Nodes {
 		if err := cmp.Or(n.Lost(), n.Unusable); err != nil {
 			names, first = append(names, n.Name), cmp.Or(first, fmt.Errorf("%s: %w", n.Name, err))
 		}
 	}
-	if len(names) > 1 {
-		return fmt.Errorf("%s cannot take part; %w", hostlist.Compress(names), first)
-	}
-	return first
+	return names, first
 }
 
 var errFallback = errors.New("it shows no RDMA device; run stride doctor there, or give -d soft0 to measure TCP")

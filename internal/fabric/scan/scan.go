@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/control"
 	"stride/internal/fabric"
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
@@ -76,6 +77,9 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 	}
 	options.Floors = s.floors()
 	verdict, err = s.sweepAndRetest(ctx, options.Config)
+	if stopped := s.Stopped(); stopped != nil {
+		return nil, stopped
+	}
 	s.nameLostHosts()
 	s.nameFaults(verdict.Faults)
 	if err == nil {
@@ -124,7 +128,9 @@ func (s *scanRun) test(name string) result.Test {
 
 // addPoint records the flows so far. They ran in turn, so the point's rate is that of a mean flow.
 func (s *scanRun) addPoint(name string, counted cluster.Counts, stopped error) {
-	if stopped != nil {
+	if errors.Is(stopped, control.ErrStopped) {
+		s.rec.EndTest(s.test(name), result.Failed, stopped)
+	} else if stopped != nil {
 		s.rec.EndTest(s.test(name), result.Interrupted, stopped)
 	}
 	if s.Books.Count == 0 {
