@@ -25,7 +25,7 @@ func (f File) Extended(name string, test spec.Spec) (text []byte, named string, 
 	}
 	if f.Text == nil {
 		name = cmp.Or(name, describe(test))
-		body, err := encode(mapOf(scalar("version"), scalar(formatVersion), scalar("repeats"), scalar(strconv.Itoa(DefaultRepeats)),
+		body, err := encode(mapOf(scalar("version"), scalar(formatVersion), scalar("repeats"), scalar(strconv.Itoa(defaultRepeats)),
 			scalar("tests"), listOf(name, test)), false)
 		if err == nil {
 			_, err = File{Name: f.Name, Text: body}.Parse()
@@ -69,7 +69,7 @@ func describe(test spec.Spec) string {
 	words := []string{test.Name()}
 	for _, option := range test.Options() {
 		if !option.Positional && option.Scope != spec.Judging && option != spec.Repeat.Option {
-			words = append(words, option.Key()+"="+Spelling(option, test))
+			words = append(words, option.Key()+"="+spelling(option, test))
 		}
 	}
 	if name := strings.Join(words, " "); len(name) <= 60 {
@@ -93,14 +93,14 @@ func fieldsOf(test spec.Spec) []*yaml.Node {
 	fields := []*yaml.Node{scalar("test"), scalar(test.Name())}
 	for _, option := range test.Options() {
 		if !option.Positional {
-			fields = append(fields, scalar(option.Key()), scalar(Spelling(option, test)))
+			fields = append(fields, scalar(option.Key()), scalar(spelling(option, test)))
 		}
 	}
 	return fields
 }
 
-// Spelling is option.Text, but with a doubling list of sizes as the range that gives it.
-func Spelling(option *spec.Option, test spec.Spec) string {
+// spelling is option.Text, but with a doubling list of sizes as the range that gives it.
+func spelling(option *spec.Option, test spec.Spec) string {
 	if sizes := spec.Size.Of(test); option == spec.Size.Option && len(sizes) > 2 {
 		short := spec.FormatBytes(sizes[0]) + ":" + spec.FormatBytes(sizes[len(sizes)-1])
 		if again, err := test.Parse(option.Name, short); err == nil && slices.Equal(again.Sizes(), sizes) {

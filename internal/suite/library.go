@@ -21,8 +21,8 @@ var builtin embed.FS
 // extensions are those of a suite's file. stride writes the first.
 var extensions = []string{".yaml", ".yml", ".json"}
 
-// ErrNoSuite is wrapped by the error for a name that no suite has.
-var ErrNoSuite = errors.New("no suite")
+// errNoSuite is wrapped by the error for a name that no suite has.
+var errNoSuite = errors.New("no suite")
 
 // Library is the user's folder of suites, in front of the built-in ones.
 type Library struct {
@@ -96,7 +96,7 @@ func (l Library) Named(name string) (File, error) {
 	if text, err := builtin.ReadFile("builtin/" + name + ".yaml"); err == nil {
 		return File{Name: name, Text: text}, nil
 	}
-	return File{}, fmt.Errorf("%w is called %q; the nearest is %q, and a file needs a slash or .yaml", ErrNoSuite, name, spec.Nearest(name, l.Names()))
+	return File{}, fmt.Errorf("%w is called %q; the nearest is %q, and a file needs a slash or .yaml", errNoSuite, name, spec.Nearest(name, l.Names()))
 }
 
 func (l Library) path(name string) (path string, exists bool) {
@@ -139,7 +139,7 @@ func (l Library) Update(name string, change func(File) ([]byte, error)) (string,
 	}
 	defer unlock()
 	present, err := l.Named(name)
-	if err != nil && !errors.Is(err, ErrNoSuite) {
+	if err != nil && !errors.Is(err, errNoSuite) {
 		return "", err
 	}
 	present.Name = name

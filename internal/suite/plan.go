@@ -15,8 +15,8 @@ import (
 
 // Limits that keep a suite's result small enough to read back.
 const (
-	MaxTests  = 2048
-	MaxPoints = 20_000
+	maxTests  = 2048
+	maxPoints = 20_000
 )
 
 // Test is one test of a plan.
@@ -76,12 +76,12 @@ func (p *planner) expand(e entry) error {
 	axes = append(axes, e.matrix...)
 	total := 1
 	for _, a := range axes {
-		if total *= len(a.Values); len(p.plan)+total > MaxTests {
+		if total *= len(a.Values); len(p.plan)+total > maxTests {
 			break
 		}
 	}
-	if len(p.plan)+total > MaxTests {
-		return e.node.Errorf("the suite grows past the limit of %d tests here", MaxTests)
+	if len(p.plan)+total > maxTests {
+		return e.node.Errorf("the suite grows past the limit of %d tests here", maxTests)
 	}
 	// Values that a flag overrides, or that do not apply, leave combinations that are the same.
 	made := map[string]bool{}
@@ -122,7 +122,7 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	if !spec.Device.In(flags) && slices.Equal(spec.Device.Of(whole), []spec.DeviceName{{Name: devices.Builtin}}) {
 		flags = flags.Without(spec.RemoteDevice.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option) // the NIC's
 	}
-	whole = spec.Repeat.Set(spec.Spec{}, DefaultRepeats).Merge(p.applicable(shared, whole)).Merge(own).Merge(p.applicable(flags, whole))
+	whole = spec.Repeat.Set(spec.Spec{}, defaultRepeats).Merge(p.applicable(shared, whole)).Merge(own).Merge(p.applicable(flags, whole))
 
 	test := Test{Spec: whole, Steps: []spec.Spec{whole.Without(spec.Repeat.Option)}}
 	words := []string{cmp.Or(e.name, whole.Name())}
@@ -180,8 +180,8 @@ func (p *planner) add(e entry, test Test) error {
 		return e.node.Errorf("the test on line %d is named %.60q too", line, test.Name)
 	}
 	p.names[test.Name] = e.node.Line
-	if p.points += test.Points(); p.points > MaxPoints {
-		return e.node.Errorf("the suite grows past the limit of %d points here, repeats included", MaxPoints)
+	if p.points += test.Points(); p.points > maxPoints {
+		return e.node.Errorf("the suite grows past the limit of %d points here, repeats included", maxPoints)
 	}
 	p.plan = append(p.plan, test)
 	return nil
@@ -224,9 +224,9 @@ func (t Test) Seconds() float64 {
 	return (each + warmUp).Seconds() * float64(t.Points()*spec.Paths.Of(t.Spec))
 }
 
-// Interleaved yields the first repeat of every test, then the second and so on, so that a passing
+// interleaved yields the first repeat of every test, then the second and so on, so that a passing
 // disturbance costs each test one sample and no test all of them.
-func (p Plan) Interleaved() iter.Seq2[Test, int] {
+func (p Plan) interleaved() iter.Seq2[Test, int] {
 	return func(yield func(Test, int) bool) {
 		for repeat, more := 1, true; more; repeat++ {
 			more = false

@@ -25,7 +25,7 @@ func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) erro
 	whole := &stitcher{settings: map[string][][]result.Setting{}}
 	rec.Watchers = slices.Insert(rec.Watchers, 0, result.Watcher(whole))
 	failed, repeated := map[string]bool{}, map[string]int{}
-	for test, repeat := range p.Interleaved() {
+	for test, repeat := range p.interleaved() {
 		for i, step := range test.Steps {
 			if failed[test.Name] {
 				break

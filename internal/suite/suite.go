@@ -8,8 +8,8 @@ import (
 	"stride/internal/textfile/tree"
 )
 
-// DefaultRepeats is how often a suite measures each point, unless it says otherwise.
-const DefaultRepeats = 5
+// defaultRepeats is how often a suite measures each point, unless it says otherwise.
+const defaultRepeats = 5
 
 // formatVersion is the newest version of the file that this release reads.
 const formatVersion = "1"
@@ -205,7 +205,7 @@ func (l *layer) readMatrix(node *tree.Node) error {
 	for _, option := range spec.Options() {
 		options[option.Key()] = option
 	}
-	axes, err := node.Matrix(options, MaxTests)
+	axes, err := node.Matrix(options, maxTests)
 	for i := 0; err == nil && i < len(axes); i++ {
 		err = l.claim(axes[i].Option, axes[i].Node)
 	}

@@ -81,7 +81,7 @@ func TestMistakes(t *testing.T) {
 
 func TestRepeatsAreInterleaved(t *testing.T) {
 	got := ""
-	for test, repeat := range (Plan{{Name: "a", Spec: spectest.Of(t, "repeat=2")}, {Name: "b", Spec: spectest.Of(t, "repeat=3")}}).Interleaved() {
+	for test, repeat := range (Plan{{Name: "a", Spec: spectest.Of(t, "repeat=2")}, {Name: "b", Spec: spectest.Of(t, "repeat=3")}}).interleaved() {
 		got += fmt.Sprint(test.Name, repeat, " ")
 	}
 	if got != "a1 b1 a2 b2 b3 " {

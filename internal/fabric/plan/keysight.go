@@ -85,8 +85,8 @@ func readKeysight(root *tree.Node, over spec.Spec) (*Plan, error) {
 			break
 		}
 		job := r.readProfile(node, over)
-		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, job.Name) }) || len(names) == MaxTests {
-			r.fail(node, "%.60q is a second profile of that name, or past the limit of %d", job.Name, MaxTests)
+		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, job.Name) }) || len(names) == maxTests {
+			r.fail(node, "%.60q is a second profile of that name, or past the limit of %d", job.Name, maxTests)
 		}
 		names, plan.Tests = append(names, job.Name), append(plan.Tests, Test{job.Name, []Job{job}})
 	}

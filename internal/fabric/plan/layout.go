@@ -48,8 +48,8 @@ func (p *Plan) Lay(ranks []Rank, places []int) ([]Case, error) {
 		if together != nil {
 			cases = append(cases, together)
 		}
-		if len(cases) > MaxTests {
-			return nil, &spec.Error{Reason: fmt.Sprintf("the sweeps make more tests than the limit of %d", MaxTests)}
+		if len(cases) > maxTests {
+			return nil, &spec.Error{Reason: fmt.Sprintf("the sweeps make more tests than the limit of %d", maxTests)}
 		}
 	}
 	return cases, nil
@@ -64,8 +64,8 @@ func (j *Job) lay(ranks []Rank, places []int) ([]Workload, error) {
 		return nil, err
 	}
 	senders, streams := spec.Senders.Of(j.Spec), spec.Streams.Of(j.Spec)
-	if max(1, len(senders))*max(1, len(streams)) > MaxTests {
-		return nil, spec.Streams.Errorf("the sweep makes more tests than the limit of %d", MaxTests)
+	if max(1, len(senders))*max(1, len(streams)) > maxTests {
+		return nil, spec.Streams.Errorf("the sweep makes more tests than the limit of %d", maxTests)
 	}
 	var workloads []Workload
 	for _, count := range orZero(senders) {

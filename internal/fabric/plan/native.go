@@ -12,8 +12,8 @@ import (
 
 const (
 	nativeVersion = "1"
-	// MaxTests bounds a plan, once its matrices and sweeps are expanded.
-	MaxTests = 4096
+	// maxTests bounds a plan, once its matrices and sweeps are expanded.
+	maxTests = 4096
 )
 
 func readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
@@ -75,8 +75,8 @@ func (p *Plan) readTest(base Job, node *tree.Node, over spec.Spec) error {
 		if err := test.check(); err != nil {
 			return err
 		}
-		if p.Tests = append(p.Tests, test); len(p.Tests) > MaxTests {
-			return node.Errorf("the plan has more tests than the limit of %d", MaxTests)
+		if p.Tests = append(p.Tests, test); len(p.Tests) > maxTests {
+			return node.Errorf("the plan has more tests than the limit of %d", maxTests)
 		}
 	}
 	return nil
@@ -166,14 +166,14 @@ func (j Job) noting(name string, node *tree.Node) Job {
 
 // vary gives a job for each combination of a matrix's values, named after them.
 func (j Job) vary(matrix *tree.Node) ([]Job, error) {
-	axes, err := matrix.Matrix(keys(), MaxTests)
+	axes, err := matrix.Matrix(keys(), maxTests)
 	if err != nil {
 		return nil, err
 	}
 	jobs := []Job{j}
 	for _, axis := range axes {
-		if len(jobs)*len(axis.Values) > MaxTests {
-			return nil, axis.Node.Errorf("needs values that make 1 to %d tests in all", MaxTests)
+		if len(jobs)*len(axis.Values) > maxTests {
+			return nil, axis.Node.Errorf("needs values that make 1 to %d tests in all", maxTests)
 		}
 		var varied []Job
 		for _, job := range jobs {

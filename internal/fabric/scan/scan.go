@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"stride/internal/control"
 	"stride/internal/fabric"
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
@@ -128,7 +127,7 @@ func (s *scanRun) test(name string) result.Test {
 
 // addPoint records the flows so far. They ran in turn, so the point's rate is that of a mean flow.
 func (s *scanRun) addPoint(name string, counted cluster.Counts, stopped error) {
-	if errors.Is(stopped, control.ErrStopped) {
+	if stopped != nil && s.Stopped() != nil {
 		s.rec.EndTest(s.test(name), result.Failed, stopped)
 	} else if stopped != nil {
 		s.rec.EndTest(s.test(name), result.Interrupted, stopped)

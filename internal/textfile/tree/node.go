@@ -72,8 +72,8 @@ func (n *Node) Get(key string) *Node {
 	return nil
 }
 
-// Entries returns a map's values, whatever their keys. A nil or empty node has none.
-func (n *Node) Entries() ([]*Node, error) {
+// entries returns a map's values, whatever their keys. A nil or empty node has none.
+func (n *Node) entries() ([]*Node, error) {
 	if n == nil {
 		return nil, nil
 	}
@@ -86,7 +86,7 @@ func (n *Node) Entries() ([]*Node, error) {
 // Fields returns a map's values under the given spelling of their keys. It refuses any other key,
 // naming the nearest, and a key that is given in two spellings.
 func (n *Node) Fields(valid ...string) (map[string]*Node, error) {
-	entries, err := n.Entries()
+	entries, err := n.entries()
 	if err != nil {
 		return nil, err
 	}

@@ -16,14 +16,14 @@ import (
 
 // Limits on a tree.
 const (
-	MaxNesting = 64
-	// MaxAliased is how many values aliases may add to those that the file spells out.
-	MaxAliased = 1 << 20
-	// MaxSeparators bounds a file's lines, commas and brackets, and with them the memory for its values.
-	MaxSeparators = 4 << 20
+	maxNesting = 64
+	// maxAliased is how many values aliases may add to those that the file spells out.
+	maxAliased = 1 << 20
+	// maxSeparators bounds a file's lines, commas and brackets, and with them the memory for its values.
+	maxSeparators = 4 << 20
 )
 
-var errTooDeep = fmt.Errorf("nested deeper than the limit of %d", MaxNesting)
+var errTooDeep = fmt.Errorf("nested deeper than the limit of %d", maxNesting)
 
 // Read reads a YAML or JSON file.
 func Read(path string) (*Node, error) {
@@ -39,8 +39,8 @@ func Parse(name string, text []byte) (*Node, error) {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, &textfile.Error{File: name, Err: errors.New("not a text file; save it as UTF-8")}
 	}
-	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(","))+bytes.Count(text, []byte("[")) > MaxSeparators {
-		return nil, &textfile.Error{File: name, Err: fmt.Errorf("more lines and list items than the limit of %d", MaxSeparators)}
+	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(","))+bytes.Count(text, []byte("[")) > maxSeparators {
+		return nil, &textfile.Error{File: name, Err: fmt.Errorf("more lines and list items than the limit of %d", maxSeparators)}
 	}
 	var root *Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(forParser(text))); ; {
@@ -116,13 +116,13 @@ type builder struct {
 
 func (b *builder) build(source *yaml.Node, key string, depth int) (*Node, error) {
 	node := &Node{File: b.file, Line: source.Line, Key: key}
-	if depth > MaxNesting {
+	if depth > maxNesting {
 		return nil, node.Errorf("%w", errTooDeep)
 	}
 	if b.inAlias > 0 {
 		// A long text costs as much as many short ones.
-		if b.aliased += 1 + len(source.Value)/64; b.aliased > MaxAliased {
-			return nil, node.Errorf("aliases expand past the limit of %d values", MaxAliased)
+		if b.aliased += 1 + len(source.Value)/64; b.aliased > maxAliased {
+			return nil, node.Errorf("aliases expand past the limit of %d values", maxAliased)
 		}
 	}
 	switch {
@@ -178,7 +178,7 @@ func (b *builder) fillMap(node *Node, content []*yaml.Node, depth int) error {
 		node.Children = append(node.Children, child)
 	}
 	for _, source := range merged {
-		entries, err := source.Entries()
+		entries, err := source.entries()
 		if err != nil {
 			return err
 		}
