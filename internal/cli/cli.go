@@ -111,17 +111,16 @@ func Commands() *cobra.Command { return rootCommand(os.Stdout, os.Stderr) }
 
 // groupCommand is a command that only holds others.
 func groupCommand(use, short, example string, commands ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{
-		Use: use, Short: short, Example: example, Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cmd.HasParent() {
-				return badInput(fmt.Errorf("%s needs one of %s", cmd.CommandPath(), commandNames(cmd)))
-			}
-			return cmd.Help()
-		},
-	}
+	group := &cobra.Command{Use: use, Short: short, Example: example, Args: takes(0, 0), RunE: askForCommand}
 	group.AddCommand(commands...)
 	return group
+}
+
+func askForCommand(group *cobra.Command, _ []string) error {
+	if group.HasParent() {
+		return badInput(fmt.Errorf("%s needs one of %s", group.CommandPath(), commandNames(group)))
+	}
+	return group.Help()
 }
 
 // walk visits cmd and every command below it.

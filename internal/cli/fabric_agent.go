@@ -26,8 +26,8 @@ func fabricAgentCommand() *cobra.Command {
 		Use: "agent --coordinator ADDRESS:PORT --rank N", Args: takes(0, 0),
 		Short: "Serve this host's ports to a fabric command",
 		Long: `Serve this host's ports to a fabric command, and end with it. The launchers start agents themselves;
-start your own with --launch manual. The token comes from ` + control.TokenVariable + ` or --token-file,
-where - is standard input.`,
+start your own with --launch manual. The token comes from ` + control.TokenVariable + ` or --token-file, where -
+is standard input.`,
 		Example: examples("stride fabric agent --coordinator 10.0.0.1:7000 --rank 0 --token-file ./token"),
 	}
 	flags := cmd.Flags()

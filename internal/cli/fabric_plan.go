@@ -151,15 +151,12 @@ func (p *planned) prepare(checker *precheck.Checker) (cases []plan.Case, err err
 func (p *planned) placesNote(ranks []plan.Rank, places []int) plan.Note {
 	const most = 64
 	var words []string
-	for i, place := range places[:min(len(places), most)] {
+	for i, place := range places {
 		if name := p.Keysight.Hosts[i].Name; name != ranks[place].Host {
 			words = append(words, name+"="+ranks[place].String())
 		}
 	}
-	if len(places) > most && words != nil {
-		words = append(words, fmt.Sprintf("and %d more", len(places)-most))
-	}
-	text := "the plan's hosts are " + cmp.Or(strings.Join(words, ", "), "the launched ones of the same names")
+	text := "the plan's hosts are " + cmp.Or(strings.Join(report.Abridged(words, most), ", "), "the launched ones of the same names")
 	if !p.planAddresses {
 		text += "; its addresses, prefixes and gateways are not used without --use-plan-addresses"
 	}

@@ -144,6 +144,7 @@ func dressLibraryCommands(root *cobra.Command) {
 
 	completion.Short, completion.Long = "Print the script that completes commands and flags in a shell", ""
 	completion.Example = examples("source <(stride completion bash)")
+	completion.Args, completion.RunE = takes(0, 0), askForCommand
 	for _, shell := range completion.Commands() {
 		shell.Short, shell.Long = "Print the script for "+shell.Name(), ""
 		shell.Example = examples(fmt.Sprintf("stride completion %s > stride.%[1]s", shell.Name()))

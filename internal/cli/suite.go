@@ -4,11 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -76,29 +72,6 @@ func suiteListCommand() *cobra.Command {
 	return cmd
 }
 
-func suiteSaveCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "save NAME -- VERB bw|lat [flags]", Short: "Add a test to a suite, making the suite if need be",
-		Example: examples("stride suite save nightly -- write bw -s 64K -q 4 --min-bw 90%"), ValidArgsFunction: completeSuite, Args: takes(2, anyNumber),
-	}
-	name := cmd.Flags().String("name", "", "`NAME` of the test (default: from its options)")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		test, err := parseTest(args[1:])
-		if err != nil {
-			return badInput(err)
-		}
-		path, err := updateSuite(args[0], func(file suite.File) (text []byte, err error) {
-			text, *name, err = file.Extended(*name, test)
-			return text, err
-		})
-		if err == nil {
-			tell(cmd, "Added %q to %s.", *name, path)
-		}
-		return err
-	}
-	return cmd
-}
-
 // updateSuite takes a bad name, and any error from change, for the user's mistake.
 func updateSuite(name string, change func(suite.File) ([]byte, error)) (string, error) {
 	if err := suite.CheckName(name); err != nil {
@@ -108,27 +81,6 @@ func updateSuite(name string, change func(suite.File) ([]byte, error)) (string, 
 		text, err := change(file)
 		return text, badInput(err)
 	})
-}
-
-// parseTest reads the command line of a test, such as: write bw -s 64K.
-func parseTest(args []string) (spec.Spec, error) {
-	cmd := &cobra.Command{Use: "stride write bw"}
-	test := addOptionFlags(cmd, spec.Options()...)
-	if err := cmd.ParseFlags(args); err != nil {
-		return *test, explainFlagError(cmd, err)
-	}
-	words := cmd.Flags().Args()
-	if len(words) > 0 && words[0] == "stride" {
-		words = words[1:]
-	}
-	if len(words) != 2 {
-		return *test, fmt.Errorf(`%q is not a verb and a measure, such as "write bw"; the host is given later, to stride suite run`, strings.Join(words, " "))
-	}
-	parsed, err := test.Parse(spec.Verb.Name, words[0])
-	if err != nil {
-		return parsed, err
-	}
-	return parsed.Parse(spec.Measure.Name, words[1])
 }
 
 func suiteShowCommand() *cobra.Command {
@@ -207,50 +159,4 @@ func suiteImportCommand() *cobra.Command {
 		return err
 	}
 	return cmd
-}
-
-func suiteEditCommand() *cobra.Command {
-	cmd := suiteSubcommand("edit NAME", "Change a suite in $VISUAL or $EDITOR; a built-in one becomes your own copy", "stride suite edit acceptance")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		file, err := suite.DefaultLibrary().Named(args[0])
-		if err != nil {
-			return badInput(err)
-		}
-		folder, err := os.MkdirTemp("", "stride-")
-		if err != nil {
-			return err
-		}
-		draft := filepath.Join(folder, file.Name+cmp.Or(filepath.Ext(file.Path), ".yaml"))
-		text, err := edited(cmd, draft, file.Text)
-		if err != nil || bytes.Equal(text, file.Text) {
-			return errors.Join(err, os.RemoveAll(folder))
-		}
-		_, err = updateSuite(file.Name, func(present suite.File) ([]byte, error) {
-			if !bytes.Equal(present.Text, file.Text) {
-				return nil, errors.New("the suite was changed while you edited it")
-			}
-			_, err := suite.Parse(draft, text)
-			return text, err
-		})
-		if err != nil {
-			return fmt.Errorf("%w\nNothing was saved. Mend your draft, then run: stride suite import --force %s %s", err, draft, file.Name)
-		}
-		return os.RemoveAll(folder)
-	}
-	return cmd
-}
-
-// edited lets the user change text in a file at path.
-func edited(cmd *cobra.Command, path string, text []byte) ([]byte, error) {
-	if err := os.WriteFile(path, text, 0o600); err != nil {
-		return nil, err
-	}
-	// As in git, the variable is a shell command, and may hold arguments.
-	command := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")
-	editor := exec.Command("sh", "-c", command+` "$1"`, "sh", path)
-	editor.Stdin, editor.Stdout, editor.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	if err := editor.Run(); err != nil {
-		return nil, fmt.Errorf("the editor %q failed (%w), so nothing was saved; $VISUAL or $EDITOR names another", command, err)
-	}
-	return textfile.Read(path)
 }

@@ -59,9 +59,7 @@ func outcomeOf(runs []*result.Run) outcome {
 		}
 	}
 	const most = 12
-	if more := len(o.Lines) - most; more > 0 {
-		o.Lines = append(o.Lines[:most], fmt.Sprintf("and %d more", more))
-	}
+	o.Lines = Abridged(o.Lines, most)
 	if passed > 0 {
 		o.Lines = append(o.Lines, fmt.Sprintf("%d of %d runs passed.", passed, len(runs)))
 	}
@@ -122,11 +120,7 @@ func mergeAlike(findings []pageFinding) []pageFinding {
 		places[words] = append(places[words], finding.Where)
 	}
 	for i := range merged {
-		where := places[merged[i].Finding]
-		if more := len(where) - most; more > 0 {
-			where = append(where[:most], fmt.Sprintf("and %d more", more))
-		}
-		merged[i].Where = joined("; ", where...)
+		merged[i].Where = joined("; ", Abridged(places[merged[i].Finding], most)...)
 	}
 	return merged
 }

@@ -193,6 +193,14 @@ func SomeOf(names []string, most int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
 }
 
+// Abridged is the first few items, and then one that counts the rest.
+func Abridged(items []string, most int) []string {
+	if len(items) <= most {
+		return items
+	}
+	return append(items[:most:most], fmt.Sprintf("and %d more", len(items)-most))
+}
+
 // joined joins the words that are not empty.
 func joined(separator string, words ...string) string {
 	var kept []string

@@ -14,9 +14,12 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"stride/internal/cli"
 	"stride/internal/host/hosttest"
+	"stride/internal/report"
 	"stride/test/calnic"
 	"stride/test/duet"
 	"stride/test/fakecuda/library"
@@ -115,7 +118,9 @@ var (
 	judgesSpeed = regexp.MustCompile(`--min-|--max-p99|--fail-on-regression|fabric scan|(run|save) (acceptance|nightly|firmware.yaml|plan.yaml)`)
 	// notForSpeed matches the other reasons for exit 3, each of which is a broken example.
 	notForSpeed = regexp.MustCompile(`nothing could be compared|too few repeats|missing|refused|no known ceiling|no-port|unreachable`)
-	reachesNode = regexp.MustCompile(`^stride .* ` + namedServer + `( |$)`)
+	// notForPeople matches the lines whose output is for programs, in perftest's layout, or names a FILE:LINE.
+	notForPeople = regexp.MustCompile(`--format|--template|ib_\w+|gds check`)
+	reachesNode  = regexp.MustCompile(`^stride .* ` + namedServer + `( |$)`)
 )
 
 func (w *world) run(line string) {
@@ -132,6 +137,12 @@ func (w *world) run(line string) {
 	// A substitution hides the exit code of the command within it.
 	if hidden := strings.Contains(line, "(stride ") && end.Stderr != ""; end.Err() != nil && !slow || hidden {
 		w.Fatalf("%s\nexit %d\n%s%s", line, end.State.ExitCode(), end.Stdout, end.Stderr)
+	}
+	for row := range strings.SplitSeq(end.Stdout, "\n") {
+		// A row of figures alone is as wide as this machine is busy.
+		if utf8.RuneCountInString(row) > report.Width && strings.ContainsFunc(row, unicode.IsLetter) && !notForPeople.MatchString(line) {
+			w.Errorf("%s prints a line wider than %d:\n%s", line, report.Width, row)
+		}
 	}
 	w.Logf("%.1fs %s", end.Took.Seconds(), line)
 	if w.waiting != nil && reachesNode.MatchString(line) {

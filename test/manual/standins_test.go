@@ -65,11 +65,12 @@ var longTime = regexp.MustCompile(`-D \S+`)
 func moved(args []string) []string {
 	args = slices.Clone(args)
 	for i, arg := range args {
-		if arg == namedServer {
+		switch {
+		case arg == namedServer:
 			args[i] = loopback
-		} else if slices.ContainsFunc(systemFolders, func(folder string) bool { return strings.HasPrefix(arg, folder) }) {
+		case slices.ContainsFunc(systemFolders, func(folder string) bool { return strings.HasPrefix(arg, folder) }):
 			args[i] = "." + arg
-		} else {
+		default:
 			args[i] = longTime.ReplaceAllString(arg, "-D 5ms") // of a job within one argument
 		}
 	}
