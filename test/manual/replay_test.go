@@ -185,7 +185,6 @@ func sharedEnvironment(t *testing.T) []string {
 	return []string{
 		"PATH=" + path + ":" + os.Getenv("PATH"), "EDITOR=true", productVariable + "=" + product, sysfsVariable + "=" + tree.Sys.Path,
 		"LD_LIBRARY_PATH=" + library.Build(t), "FAKECUDA_GPUS=0000:81:00.0,0000:82:00.0,0000:83:00.0,0000:84:00.0",
-		"GORACE=atexit_sleep_ms=0",
 	}
 }
 
@@ -215,6 +214,9 @@ func prepare(t *testing.T, shared []string, pages []*page) string {
 }
 
 func TestEveryCommandLineRuns(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs some 200 command lines")
+	}
 	pages, shared := append(markdownPages(t), helpPages()...), sharedEnvironment(t)
 	prepared := prepare(t, shared, pages)
 	for line := range onlyParsed {
