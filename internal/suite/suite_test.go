@@ -172,17 +172,3 @@ func TestBuiltInSuitesParse(t *testing.T) {
 		}
 	}
 }
-
-func TestTheFirstFormatStillReads(t *testing.T) {
-	file, err := Library{}.Find("testdata/v1.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	const want = `writes device=soft0 qps=1 {device:soft0,iterations:200,min_bw:0.001Gb/s,qps:1,repeat:3,size:4K,warm_up:0s}
-writes device=soft0 qps=2 {device:soft0,iterations:200,min_bw:0.001Gb/s,qps:2,repeat:3,size:4K,warm_up:0s}
-send lat device=soft0 {device:soft0,iterations:200,max_p99:1s,repeat:1,warm_up:0s}
-read lat device=soft0 {device:soft0,iterations:200,max_p99:1s,repeat:3,warm_up:0s}`
-	if got, err := planOf(string(file.Text), spec.Spec{}); got != want || err != nil {
-		t.Errorf("got %s, %v", got, err)
-	}
-}

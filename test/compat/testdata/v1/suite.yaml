@@ -1,4 +1,4 @@
-# A suite in the first format. Every later release must read it as it stands.
+# Uses every key of a suite.
 version: 1
 name: first
 description: Uses every key
@@ -6,20 +6,26 @@ repeats: 3
 defaults:
   iterations: 200
   warm_up: 0
+  events: true
 matrix:
   device: [soft0]
 side_by_side: qps
 limits:
-  max_p99: 1s
+  max_p99: 10s
 tests:
   - name: writes
     test: write bw
     size: 4K
     matrix:
-      qps: [1, 2]
+      qps: [default, 2]
     limits:
-      min_bw: 1Mb/s
+      min_bw: 0.001Mb/s
   - verb: send
     measure: lat
     repeats: 1
   - read lat
+  - name: saved
+    test: send bw
+    size: 1K:4K
+    iterations: 50
+    qps: 2

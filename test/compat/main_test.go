@@ -1,0 +1,127 @@
+// Package compat holds this stride to what earlier releases wrote and sent. testdata/README.md says what is kept.
+package compat
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"stride/internal/cli"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"stride": func() { os.Exit(cli.Main(context.Background(), os.Args, os.Stdout, os.Stderr)) }})
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// The files stand for those in users' hands. If a test fails on one, mend stride, not the file or this sum.
+func TestTheFirstReleasesFilesAreUnchanged(t *testing.T) {
+	const want = "904d6df51848bcf167e55699d76e89a207165d6066d8e1303918c5de8da7ef48"
+	files, sum := os.DirFS("testdata/v1"), sha256.New()
+	for _, entry := range must(fs.ReadDir(files, ".")) {
+		fmt.Fprintf(sum, "%x  %s\n", sha256.Sum256(must(fs.ReadFile(files, entry.Name()))), entry.Name())
+	}
+	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != want {
+		t.Errorf("testdata/v1 has changed (its sum is %s); restore it with git, and put a new format in a new folder", got)
+	}
+}
+
+// user has upgraded, and still has the first release's files: in the working folder, and the
+// history, tunings and suite also where stride keeps them.
+type user struct {
+	t    *testing.T
+	home string
+	env  []string
+}
+
+func upgraded(t *testing.T) *user {
+	t.Parallel()
+	home := t.TempDir()
+	for _, folder := range []string{".", "data/stride", "config/stride/suites"} {
+		if err := os.CopyFS(filepath.Join(home, folder), os.DirFS("testdata/v1")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return &user{t, home, append(os.Environ(), "XDG_DATA_HOME="+home+"/data", "XDG_CONFIG_HOME="+home+"/config", "XDG_STATE_HOME="+home+"/state", "STRIDE_TOKEN=")}
+}
+
+func (u *user) command(line string) *exec.Cmd {
+	command := exec.CommandContext(u.t.Context(), "stride", strings.Fields(line)...)
+	command.Dir, command.Env = u.home, u.env
+	return command
+}
+
+// stride returns the output of a command that must succeed.
+func (u *user) stride(line string) []byte {
+	u.t.Helper()
+	var stderr strings.Builder
+	command := u.command(line)
+	command.Stderr = &stderr
+	stdout, err := command.Output()
+	if err != nil {
+		u.t.Fatalf("stride %s: %v\n%s", line, err, &stderr)
+	}
+	return stdout
+}
+
+func (u *user) read(name string) []byte { return must(os.ReadFile(filepath.Join(u.home, name))) }
+
+// decode keeps numbers as they were written.
+func decode[T any](text []byte) (value T) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	err := decoder.Decode(&value)
+	return must(value, err)
+}
+
+// lost names a value of old that now lacks or has changed, or is empty. now may have gained fields.
+func lost(old, now any) string {
+	switch old := old.(type) {
+	case map[string]any:
+		fields, _ := now.(map[string]any)
+		for key, value := range old {
+			if path := lost(value, fields[key]); path != "" {
+				return "." + key + path
+			}
+		}
+	case []any:
+		items, _ := now.([]any)
+		if len(items) != len(old) {
+			return fmt.Sprintf(" had %d items, and has %d", len(old), len(items))
+		}
+		for i := range old {
+			if path := lost(old[i], items[i]); path != "" {
+				return fmt.Sprint(".", i, path)
+			}
+		}
+	default:
+		if old != now {
+			return fmt.Sprintf(" was %v, and is %v", old, now)
+		}
+	}
+	return ""
+}
+
+// keeps checks that a command prints all that an old document held.
+func (u *user) keeps(old []byte, line string) {
+	u.t.Helper()
+	if path := lost(decode[any](old), decode[any](u.stride(line))); path != "" {
+		u.t.Errorf("stride %s: %s", line, path)
+	}
+}
