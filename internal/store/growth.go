@@ -10,8 +10,8 @@ import (
 // encoding any of it again.
 type savedSoFar struct {
 	points int
-	// devices counts those of each host, and statuses holds that of each test.
-	devices  []int
+	// hosts holds the extent of each host, and statuses the status of each test.
+	hosts    []int
 	statuses []result.Status
 	// The run's other lists only grow, except that flows are thinned out when they are too many.
 	checks, findings, prechecks, faults, flows int
@@ -38,10 +38,10 @@ func savedWhole(run *result.Run) savedSoFar {
 	saved := savedSoFar{
 		points: len(run.Points), checks: len(run.Checks), findings: len(run.Findings),
 		prechecks: len(run.Prechecks), faults: len(run.Faults), flows: len(run.Flows),
-		devices: make([]int, len(run.Hosts)), statuses: make([]result.Status, len(run.Tests)),
+		hosts: make([]int, len(run.Hosts)), statuses: make([]result.Status, len(run.Tests)),
 	}
 	for i := range run.Hosts {
-		saved.devices[i] = len(run.Hosts[i].Devices)
+		saved.hosts[i] = extent(&run.Hosts[i])
 	}
 	for i := range run.Tests {
 		saved.statuses[i] = run.Tests[i].Status
@@ -52,13 +52,24 @@ func savedWhole(run *result.Run) savedSoFar {
 	return saved
 }
 
+// extent counts the parts of a host that later tests can add to.
+func extent(host *result.Host) (parts int) {
+	if host.TCP != nil {
+		parts++
+	}
+	for i := range host.Devices {
+		parts += 1 + len(host.Devices[i].Ports)
+	}
+	return parts
+}
+
 func (s savedSoFar) newsIn(run *result.Run) news {
 	n := news{part: result.Run{
 		Schema: run.Schema, ID: run.ID, Started: run.Started, Label: run.Label, Status: run.Status, Verdict: run.Verdict,
 		Hosts: []result.Host{}, Tests: []result.Test{}, Points: run.Points[s.points:], Findings: []result.Finding{},
 	}}
 	for i := range run.Hosts {
-		if i >= len(s.devices) || len(run.Hosts[i].Devices) != s.devices[i] {
+		if i >= len(s.hosts) || extent(&run.Hosts[i]) != s.hosts[i] {
 			n.items, n.part.Hosts = append(n.items, item{"hosts", i, &run.Hosts[i]}), append(n.part.Hosts, run.Hosts[i])
 		}
 	}

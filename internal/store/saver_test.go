@@ -131,11 +131,14 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 	for i := range 12 {
 		test := result.Test{Name: fmt.Sprint("t", i%4), Settings: []result.Setting{{Name: "turn", Value: fmt.Sprint(i)}}}
 		rec.AddHost(result.Host{Name: fmt.Sprint("h", i%3), Devices: []result.Device{{Name: fmt.Sprint("d", i)}}})
+		rec.AddHost(result.Host{Name: "h0", Devices: []result.Device{{Name: "d0", Ports: []result.Port{{Number: min(i, 1)}}}}})
 		rec.StartTest(test)
 		rec.AddChecks(result.Check{Repeat: i, Verdict: result.Pass})
 		rec.AddFindings(result.Finding{ID: fmt.Sprint(i)})
 		rec.Run.Prechecks, rec.Run.Faults = append(rec.Run.Prechecks, result.Precheck{Name: test.Name}), append(rec.Run.Faults, result.Fault{Host: test.Name})
 		switch i {
+		case 2:
+			rec.AddHost(result.Host{Name: "h1", TCP: &result.TCP{CongestionControl: "bbr"}})
 		case 5:
 			rec.EndTest(result.Test{Name: "t3"}, result.Failed, errors.New("gone"))
 		case 6, 7:
