@@ -70,8 +70,6 @@ func (e *end) arm(_ context.Context, args armArgs) (none, error) {
 	}
 	q.abortPhase()
 	p := &phase{}
-	p.health, p.fail = context.WithCancelCause(q.health)
-	q.phase = p
 	seated := map[int]bool{} // one job to a seat bounds the threads
 	for _, task := range args.Jobs {
 		if task.Lane < 0 || task.Lane >= len(q.ready) || !q.ready[task.Lane] || seated[q.plan.Lanes[task.Lane].Seat] {
@@ -84,6 +82,9 @@ func (e *end) arm(_ context.Context, args armArgs) (none, error) {
 		}
 		p.jobs = append(p.jobs, job)
 	}
+	// Only a phase that has all its jobs is open to later steps, which take them for started.
+	p.health, p.fail = context.WithCancelCause(q.health)
+	q.phase = p
 	if args.Counters {
 		p.counters = e.watchCounters()
 	}

@@ -78,6 +78,12 @@ func TestAnEndRefusesJobsThatItCannotRunSafely(t *testing.T) {
 	}
 	arm("a lane that is not in the plan", false, laneTask{2, task})
 	arm("one lane twice", false, laneTask{0, task}, laneTask{0, task})
+	if _, err := stepRun.call(t.Context(), s.ends[server], time.Minute, runArgs{}); err == nil {
+		t.Error("jobs that were refused can be run")
+	}
+	if _, err := stepAbandon.call(t.Context(), s.ends[server], time.Minute, none{}); err == nil {
+		t.Error("jobs that were refused have outcomes")
+	}
 	arm("a list past the limit", false, laneTask{0, long})
 	arm("a sound job", true, laneTask{0, task})
 	arm("a lane whose job was cut off", false, laneTask{0, task})
