@@ -137,7 +137,7 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 	if err != nil {
 		return err
 	}
-	j.recordGPUs()
+	j.recordGPUs(j.active)
 	j.recordSleepers()
 	var ticket rdma.Ticket
 	_, _ = rand.Read(ticket[:]) // never fails

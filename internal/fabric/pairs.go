@@ -3,6 +3,7 @@ package fabric
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"stride/internal/engine"
@@ -28,6 +29,8 @@ type Pairs struct {
 	// Rounds counts those that have ended, and Ended is told of each.
 	Rounds int
 	Ended  func()
+	// connected holds, by rank, the member that last connected, or nil.
+	connected []*member
 }
 
 // NewPairs runs each flow for the duration, or with 0 as a ping of one message.
@@ -39,7 +42,7 @@ func NewPairs(c *cluster.Cluster, s spec.Spec, messageBytes uint64, duration tim
 	shape := pattern.Shape{Name: pattern.Listed, Ranks: 2, Size: messageBytes, Flows: []pattern.Flow{{From: 0, To: 1}, {From: 1, To: 0}}}
 	return &Pairs{
 		Cluster: c, spec: s, point: plan.Point{Shape: shape, Size: messageBytes, MessageBytes: messageBytes},
-		duration: duration, Books: ledger.New(c.Ranks), Ended: func() {},
+		duration: duration, Books: ledger.New(c.Ranks), Ended: func() {}, connected: make([]*member, len(c.Ranks)),
 	}
 }
 
@@ -56,12 +59,19 @@ type Outline struct {
 	CeilingGbps float64
 }
 
-// Outline plans a pair, and sends nothing.
+// Outline plans a pair, and sends nothing. It has what rdma_cm chose for the ports in earlier rounds.
 func (p *Pairs) Outline(pair isolate.Pair) (Outline, error) {
 	j, err := p.planPair(pair)
 	if err != nil {
 		return Outline{}, err
 	}
+	for i, port := range []int{pair.A, pair.B} {
+		if earlier := p.connected[port]; earlier != nil {
+			j.members[i].chosen = earlier.chosen
+		}
+	}
+	j.adoptRoutes()
+	j.recordGPUs(slices.DeleteFunc(slices.Clone(p.connected), func(m *member) bool { return m == nil }))
 	return Outline{j.settings, spec.QPs.Of(j.resolved), j.ceilingBesideSiblings(p.point.Size, j.members[0])}, nil
 }
 
@@ -80,6 +90,9 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 		j, err := p.planPair(pair)
 		if err == nil {
 			err = j.connect(ctx, sleepers)
+		}
+		if err == nil {
+			p.connected[pair.A], p.connected[pair.B] = j.members[0], j.members[1]
 		}
 		trials[i] = trial{job: j, errs: [2]error{err, err}}
 	})

@@ -64,11 +64,11 @@ func (j *job) listedQPs() (count int) {
 	return count
 }
 
-// recordGPUs adds to the settings each kind of GPU buffer that the ranks made, and where.
-func (j *job) recordGPUs() {
+// recordGPUs adds to the settings each kind of GPU buffer that the members made, and where.
+func (j *job) recordGPUs(members []*member) {
 	var kinds []string
 	hosts := map[string][]string{}
-	for _, m := range j.active {
+	for _, m := range members {
 		if kind := m.opened.GPU; kind != "" {
 			if hosts[kind] == nil {
 				kinds = append(kinds, kind)

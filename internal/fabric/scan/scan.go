@@ -68,11 +68,9 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 	s := newScanRun(c, rec, options.Spec)
 	warnings := s.inspectHosts()
 	var verdict isolate.Verdict
-	if rail := slices.IndexFunc(s.rails, func(rail []int) bool { return len(rail) > 1 }); rail >= 0 {
-		s.sample, err = s.Outline(isolate.Pair{A: s.rails[rail][0], B: s.rails[rail][1]})
-		if _, mistake := errors.AsType[*spec.Error](err); mistake {
-			return nil, err
-		}
+	err = s.takeSample()
+	if _, mistake := errors.AsType[*spec.Error](err); mistake {
+		return nil, err
 	}
 	options.Floors = s.floors()
 	verdict, err = s.sweepAndRetest(ctx, options.Config)
@@ -87,12 +85,23 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 	return s.failed, err
 }
 
+func (s *scanRun) takeSample() (err error) {
+	if rail := slices.IndexFunc(s.rails, func(rail []int) bool { return len(rail) > 1 }); rail >= 0 {
+		s.sample, err = s.Outline(isolate.Pair{A: s.rails[rail][0], B: s.rails[rail][1]})
+	}
+	return err
+}
+
 func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (verdict isolate.Verdict, err error) {
 	planned, began := 0, time.Now()
 	for range isolate.Schedule(s.rails, config) {
 		planned++
 	}
 	s.Ended = func() {
+		if s.Rounds == 1 {
+			// Only now are rdma_cm's routes known, and the scanner has yet to read its floors.
+			copy(config.Floors, s.floors())
+		}
 		s.rec.Progress(result.Progress{
 			Test: scanTest, Repeat: 1, SizeBytes: s.size, Seconds: time.Since(began).Seconds(), Share: min(1, float64(s.Rounds)/float64(max(1, planned))),
 		})
@@ -101,6 +110,9 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 	cluster.ReadCounters(ctx, nodes, false)
 	s.rec.StartTest(s.test(scanTest))
 	err = scanner.Sweep(ctx)
+	if s.takeSample() == nil { // the ranks have since told of their routes and memory
+		s.rec.Run.Test(scanTest).Settings = s.test(scanTest).Settings
+	}
 	counted, findings := cluster.ReadCounters(ctx, s.Live(), false)
 	s.addPoint(scanTest, counted, err)
 	s.rec.AddFindings(cluster.Condense(scanTest, findings)...)

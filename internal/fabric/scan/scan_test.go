@@ -3,6 +3,7 @@ package scan
 import (
 	"context"
 	"encoding/json"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +15,9 @@ import (
 	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/ledger"
 	"stride/internal/result"
+	"stride/internal/route"
 	"stride/internal/spec"
+	"stride/internal/spec/spectest"
 )
 
 func twoBadPorts(from, to int) float64 {
@@ -58,6 +61,35 @@ func TestFloorCatchesAFabricThatIsSlowAllOver(t *testing.T) {
 		failed, err := Run(t.Context(), c, rec, options)
 		if err != nil || len(rec.Run.Faults) != faults || len(failed) != 8*faults || faults > 0 && !strings.Contains(rec.Run.Faults[0].Message, "slow all over") {
 			t.Errorf("at %v Gb/s: %v, %+v", gbps, err, rec.Run.Faults)
+		}
+	}
+}
+
+// 385 Gb/s is over 98% of what an MTU of 1024 allows, and under 98% of what 4096 does.
+func TestAScanIsJudgedAtTheMTUThatRDMACMChose(t *testing.T) {
+	for asked, want := range map[string]result.Verdict{"": result.Fail, "mtu=1024": result.Pass, "rdma-cm=on": result.Pass} {
+		c, rec := clustertest.New(t, 5, func(int, int) float64 { return 385 }, func(offer *route.Offer) {
+			address := netip.AddrFrom4([4]byte{192, 0, 2, byte(offer.Facts.Devices[0].Ports[0].LID)})
+			offer.Candidates[0].Addresses = []netip.Prefix{netip.PrefixFrom(address, 24)}
+		}), &result.Recorder{Run: result.New("")}
+		options := Defaults()
+		options.Spec = spectest.Of(t, "min-bw=98%", asked)
+		if _, err := Run(t.Context(), c, rec, options); err != nil || rec.Run.Verdict != want {
+			t.Errorf("%q: got %v, a ceiling of %v and %+v", asked, err, rec.Run.Points[0].CeilingGbps, rec.Run.Faults)
+		}
+		recorded := slices.ContainsFunc(rec.Run.Tests[0].Settings, func(s result.Setting) bool { return s.Name == "mtu" && s.Value == "1024" })
+		if recorded != (asked != "") {
+			t.Errorf("%q: got %+v", asked, rec.Run.Tests[0].Settings)
+		}
+	}
+}
+
+func TestAScanRecordsGPUMemory(t *testing.T) {
+	for _, asked := range []string{"", "gpu=0"} {
+		c, rec, options := clustertest.New(t, 4, twoBadPorts), &result.Recorder{Run: result.New("")}, Defaults()
+		options.Spec = spectest.Of(t, asked)
+		if _, err := Run(t.Context(), c, rec, options); err != nil || rec.Run.Tests[0].OnGPU() != (asked != "") {
+			t.Errorf("%q: got %v and %+v", asked, err, rec.Run.Tests[0].Settings)
 		}
 	}
 }

@@ -99,6 +99,9 @@ func (s *simulated) handlers() protocol.Handlers {
 		if spec.RDMACM.Of(r.Spec) {
 			locked(func() { s.route.MTU = managedMTU })
 		}
+		if spec.GPU.In(r.Spec) {
+			reply.GPU = "GPU 0"
+		}
 		for _, qps := range r.Out {
 			reply.Out = append(reply.Out, make([]rdma.Endpoint, qps)...)
 		}
