@@ -98,10 +98,28 @@ func (x *exchange) fail(step string, err error) {
 		return
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		err = fmt.Errorf("it said nothing for %v; give both ends the same command and flags", x.patience)
-	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
+	case hungUp(err):
 		err = errors.New("it hung up; see its output, and give both ends the same command and flags")
 	}
 	x.err = fmt.Errorf("exchanging %s with %s: %w", step, x.conn.RemoteAddr(), err)
+}
+
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+// explain names the peer in a failure of the traffic. The exchange has no heartbeats, so only now
+// does it show whether the peer has ended.
+func (x *exchange) explain(failure error) error {
+	const lastWords = 100 * time.Millisecond
+	if failure == nil || x.err != nil {
+		return failure
+	}
+	_ = x.conn.SetReadDeadline(time.Now().Add(lastWords)) // a closed connection fails the read too
+	if _, err := x.reader.Peek(x.reader.Size()); hungUp(err) {
+		return fmt.Errorf("the peer at %s has ended, so see its output first; here: %w", x.conn.RemoteAddr(), failure)
+	}
+	return fmt.Errorf("with %s: %w", x.conn.RemoteAddr(), failure)
 }
 
 // swap sends a message in one write, as perftest needs it, and returns what read finds in answer.

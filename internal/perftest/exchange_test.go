@@ -2,6 +2,7 @@ package perftest
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -56,6 +57,24 @@ func TestEveryTruncatedExchangeEndsInAnError(t *testing.T) {
 				if _, _, err := converse(wholeExchange[:length], hangUp); err == nil || !strings.Contains(err.Error(), want) {
 					t.Fatalf("after %d bytes: got %v, want %q", length, err, want)
 				}
+			}
+		}
+	})
+}
+
+func TestAFailureOfTheTrafficSaysWhetherThePeerHasEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stall := errors.New("no traffic")
+		for ended, want := range map[bool]string{true: "the peer at pipe has ended", false: "with pipe: no traffic"} {
+			ours, theirs := net.Pipe()
+			go func() {
+				// Its part of the next barrier may come first.
+				if _, _ = io.WriteString(theirs, shortKeys); ended {
+					_ = theirs.Close()
+				}
+			}()
+			if err := newExchange(ours, false).explain(stall); !errors.Is(err, stall) || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
 			}
 		}
 	})

@@ -82,9 +82,9 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 		return err
 	}
 	if r.latency() {
-		return r.measureLatency(ctx)
+		return r.x.explain(r.measureLatency(ctx))
 	}
-	return r.measureBandwidth(ctx)
+	return r.x.explain(r.measureBandwidth(ctx))
 }
 
 func (r *stockRun) resolve(test spec.Spec) (*tuning.Plan, error) {
