@@ -26,6 +26,7 @@ type job struct {
 	members, active []*member
 	resolved        spec.Spec
 	settings        []result.Setting
+	overruled       []result.Finding
 	flows, qps      int
 }
 

@@ -53,6 +53,7 @@ func (p *Pairs) planPair(pair isolate.Pair) (*job, error) {
 // Outline is how a pair would run.
 type Outline struct {
 	Settings []result.Setting
+	Findings []result.Finding
 	// QPs counts those of one flow.
 	QPs int
 	// CeilingGbps is that of the pair's first port while all of its host's ports run, or 0.
@@ -72,7 +73,7 @@ func (p *Pairs) Outline(pair isolate.Pair) (Outline, error) {
 	}
 	j.adoptRoutes()
 	j.recordGPUs(slices.DeleteFunc(slices.Clone(p.connected), func(m *member) bool { return m == nil }))
-	return Outline{j.settings, spec.QPs.Of(j.resolved), j.ceilingBesideSiblings(p.point.Size, j.members[0])}, nil
+	return Outline{j.settings, j.overruled, spec.QPs.Of(j.resolved), j.ceilingBesideSiblings(p.point.Size, j.members[0])}, nil
 }
 
 // Alive is false once a port's host is lost.

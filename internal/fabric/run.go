@@ -99,7 +99,7 @@ func (r *caseRun) measure(ctx context.Context) error {
 		for _, j := range r.jobs {
 			r.current = []result.Test{j.test(j.Name)}
 			r.rec.StartTest(r.current[0])
-			r.rec.AddFindings(j.gpuFindings()...)
+			r.rec.AddFindings(j.setUpFindings()...)
 			for _, point := range j.Points {
 				a, err := r.alone(ctx, j, point, repeat)
 				if err != nil {

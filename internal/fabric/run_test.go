@@ -56,7 +56,7 @@ func TestPortsOfOneCardShareTheirCeiling(t *testing.T) {
 
 func TestTheCeilingIsAtTheMTUThatRDMACMChose(t *testing.T) {
 	ceilings := map[string]float64{}
-	for _, options := range []string{"", "mtu=1024", "rdma-cm=on"} {
+	for _, options := range []string{"", "mtu=1024", "rdma-cm=on", "rdma-cm=on mtu=2048"} {
 		c, rec := clustertest.New(t, 2, func(int, int) float64 { return 100 }, func(offer *route.Offer) {
 			address := netip.AddrFrom4([4]byte{192, 0, 2, byte(offer.Facts.Devices[0].Ports[0].LID)})
 			offer.Candidates[0].Addresses = []netip.Prefix{netip.PrefixFrom(address, 24)}
@@ -70,6 +70,10 @@ func TestTheCeilingIsAtTheMTUThatRDMACMChose(t *testing.T) {
 		recorded := slices.ContainsFunc(rec.Run.Tests[0].Settings, func(s result.Setting) bool { return s.Name == "mtu" && s.Value == "1024" })
 		if recorded != (options != "") {
 			t.Errorf("%q: got %+v", options, rec.Run.Tests[0].Settings)
+		}
+		warned := slices.ContainsFunc(rec.Run.Findings, func(f result.Finding) bool { return f.ID == "rdma-cm-overruled" })
+		if warned != (options == "rdma-cm=on mtu=2048") {
+			t.Errorf("%q: got %+v", options, rec.Run.Findings)
 		}
 	}
 	if ceilings["rdma-cm=on"] != ceilings["mtu=1024"] || ceilings["rdma-cm=on"] >= ceilings[""] {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"stride/internal/diagnose"
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/plan"
@@ -101,6 +102,9 @@ func (j *job) recordSleepers() {
 func (j *job) adoptRoutes() {
 	smallest := 0
 	for _, m := range j.active {
+		if spec.GIDIndex.In(j.Spec) {
+			j.overruled = append(j.overruled, diagnose.OverruledGID(m.Node.Name, m.end.String(), m.end.GID, m.chosen.GID)...)
+		}
 		if m.chosen.GID.Addr.IsValid() {
 			m.end.GID = m.chosen.GID
 		}
@@ -109,6 +113,9 @@ func (j *job) adoptRoutes() {
 		}
 	}
 	if smallest > 0 && smallest != spec.MTU.Of(j.resolved) {
+		if spec.MTU.In(j.Spec) {
+			j.overruled = append(j.overruled, diagnose.OverruledMTU(spec.MTU.Of(j.Spec), smallest)...)
+		}
 		j.settle(spec.MTU, smallest, "rdma_cm's choice for the route")
 	}
 }
@@ -120,8 +127,9 @@ func (j *job) settle(option spec.Typed[int], value int, why string) {
 		result.Setting{Name: option.Key(), Value: option.Text(j.resolved), Source: result.FromDefault, Why: why})
 }
 
-func (j *job) gpuFindings() []result.Finding {
-	var findings []result.Finding
+// setUpFindings is what came up while the ranks opened and connected.
+func (j *job) setUpFindings() []result.Finding {
+	findings := slices.Clone(j.overruled)
 	for _, m := range j.active {
 		for _, finding := range m.opened.Findings {
 			finding.Host = m.Node.Name

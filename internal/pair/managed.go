@@ -1,10 +1,10 @@
 package pair
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 
+	"stride/internal/diagnose"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
@@ -17,18 +17,12 @@ func (s *session) adoptRoutes() (findings []result.Finding, err error) {
 	if slices.ContainsFunc(s.routes, func(ends [2]rdma.Route) bool { return ends[client].MTU == 0 || ends[server].MTU == 0 }) {
 		return nil, nil
 	}
-	overruled := func(host, format string, args ...any) {
-		findings = append(findings, result.Finding{
-			ID: "rdma-cm-overruled", Severity: result.Warning, Host: host, Message: fmt.Sprintf(format, args...),
-			Fix: "leave out -R; rdma_cm takes the RoCE version from cma_roce_mode, and the MTU from the interface or the subnet manager",
-		})
-	}
 	for i, chosen := range s.routes {
 		rail := &s.choice.Rails[i]
 		for at, end := range [2]*route.End{&rail.Client, &rail.Server} {
 			gid := chosen[at].GID
-			if s.offers[at].GIDNamed && gid.Addr.IsValid() && end.GID.Addr.IsValid() && gid.Index != end.GID.Index {
-				overruled(s.ends[at].host, "-x asked for GID %d of %s, and rdma_cm took %d (%s)", end.GID.Index, end, gid.Index, gid.Type)
+			if s.offers[at].GIDNamed {
+				findings = append(findings, diagnose.OverruledGID(s.ends[at].host, end.String(), end.GID, gid)...)
 			}
 			// RoCE always has a GID, though one added since the device was opened is not known.
 			if gid.Addr.IsValid() || rail.Protocol != rdma.RoCE {
@@ -46,7 +40,7 @@ func (s *session) adoptRoutes() (findings []result.Finding, err error) {
 			s.tuned.Settings[i] = result.Setting{Name: spec.MTU.Key(), Value: strconv.Itoa(mtu), Source: result.FromDefault, Why: "rdma_cm's choice for the route"}
 		}
 		if spec.MTU.In(s.test.Spec) {
-			overruled("", "--mtu asked for %d, and rdma_cm took %d", wanted, mtu)
+			findings = append(findings, diagnose.OverruledMTU(wanted, mtu)...)
 		}
 	}
 	return findings, nil

@@ -115,7 +115,7 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 	}
 	counted, findings := cluster.ReadCounters(ctx, s.Live(), false)
 	s.addPoint(scanTest, counted, err)
-	s.rec.AddFindings(cluster.Condense(scanTest, findings)...)
+	s.rec.AddFindings(cluster.Condense(scanTest, append(findings, s.sample.Findings...))...)
 	if err != nil {
 		return verdict, err
 	}
