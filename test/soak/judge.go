@@ -19,7 +19,7 @@ const bySignal = -1
 
 var (
 	crash     = regexp.MustCompile(`panic: |fatal error: |SIGSEGV|goroutine \d+ |DATA RACE`)
-	namesHost = regexp.MustCompile(`(?m)^\S+: .*(127\.0\.0\.1|rank[ \[]?\d|(client|server) \S+ was interrupted)`)
+	namesHost = regexp.MustCompile(`(?m)^stride: .*(127\.0\.0\.1|rank[ \[]?\d|(client|server) \S+ was interrupted)`)
 	statusOf  = map[int]result.Status{0: result.OK, 1: result.Failed, 3: result.OK, 130: result.Interrupted}
 )
 
