@@ -137,7 +137,10 @@ func (e *end) serve(ctx context.Context) error {
 		endStep = func() { cancel(); <-done }
 		go func() {
 			defer close(done)
-			e.answer(stepCtx, message)
+			// An interrupted end has no answer but its goodbye.
+			if response := e.answer(stepCtx, message); ctx.Err() == nil {
+				e.reply(response)
+			}
 			idle.Reset(e.idleLimit())
 		}()
 	}
@@ -154,7 +157,7 @@ func (e *end) idleLimit() time.Duration {
 	return idleInTest + setUpTime(e.test.queues.plan.Spec, e.test.queues.plan.qps())
 }
 
-func (e *end) answer(ctx context.Context, message control.Message) {
+func (e *end) answer(ctx context.Context, message control.Message) reply {
 	var asked request
 	var answer any
 	err := message.Decode(&asked)
@@ -171,9 +174,13 @@ func (e *end) answer(ctx context.Context, message control.Message) {
 		response.Answer, err = json.Marshal(answer)
 	}
 	response.Failure = failureOf(err)
+	return response
+}
+
+func (e *end) reply(response reply) {
 	if err := e.conn.Send(kindReply, response); err != nil {
 		// If the connection is gone, the next Receive says so.
-		_ = e.conn.Send(kindReply, reply{ID: asked.ID, Failure: failureOf(err)})
+		_ = e.conn.Send(kindReply, reply{ID: response.ID, Failure: failureOf(err)})
 	}
 }
 

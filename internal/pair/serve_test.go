@@ -62,6 +62,24 @@ func TestAServerSurvivesAPlanAfterARefusedDevice(t *testing.T) {
 	}
 }
 
+func TestAServerInterruptedInAStepOnlySaysGoodbye(t *testing.T) {
+	near, far := control.Pipe()
+	defer func() { _ = near.Close() }()
+	serving, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	go func() {
+		_ = Serve(serving, far, ServeOptions{Begin: func(step context.Context, _ string, _ func(int)) (*result.Recorder, func(error), error) {
+			interrupt()
+			return nil, nil, step.Err()
+		}})
+		_ = far.Close()
+	}()
+	_, err := stepBegin.call(t.Context(), &remote{conn: near, side: server}, time.Minute, beginArgs{Side: server, Spec: spectest.Of(t, "send bw")})
+	if !errors.Is(err, control.ErrPeerClosed) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAnEndRefusesJobsThatItCannotRunSafely(t *testing.T) {
 	s := beginSession(t, "verb=write size=8 threads=2 tx-depth=8192")
 	p := newPlan(s.tuned.Spec, spec.Spec{}, s.choice.Rails)

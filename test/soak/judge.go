@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -54,6 +55,9 @@ func (r *round) judge(p *process, victim bool) error {
 	code := p.cmd.ProcessState.ExitCode()
 	if code == 1 && !victim && !namesHost.MatchString(p.stderr.String()) {
 		return fmt.Errorf("its error names no peer: %v", p)
+	}
+	if code == 1 && strings.Contains(p.stderr.String(), context.Canceled.Error()) {
+		return fmt.Errorf("its error gives no cause: %v", p)
 	}
 	if code == bySignal || !slices.Contains(p.cmd.Args, "json") {
 		return nil

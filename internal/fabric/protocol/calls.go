@@ -151,7 +151,11 @@ func (h Handlers) Serve(ctx context.Context, conn *control.Conn) error {
 		go func() {
 			defer cancel()
 			defer running.Delete(request.ID)
-			if err := conn.Send(replyKind, h.answer(callCtx, message.Kind, request)); err != nil {
+			reply := h.answer(callCtx, message.Kind, request)
+			if ctx.Err() != nil {
+				return // an interrupted agent has no answer but its goodbye
+			}
+			if err := conn.Send(replyKind, reply); err != nil {
 				_ = conn.Send(replyKind, envelope{ID: request.ID, Error: err.Error()}) // the reply was too large, or nobody listens
 			}
 		}()
