@@ -23,6 +23,7 @@ import (
 type soak struct {
 	stride, dir string
 	devices     []*device
+	meanPause   time.Duration
 
 	mu       sync.Mutex
 	tally    map[string]int // rounds, by scenario and blow
@@ -35,12 +36,14 @@ func main() {
 	seed := flag.Uint64("seed", 1, "round N takes its choices from this and N")
 	lanes := flag.Int("lanes", 2, "rounds that run at once")
 	devices := flag.String("devices", "soft0,calnic", "`names` of the devices to use; calnic is loaded where it is named")
-	stride := flag.String("stride", "bin/stride", "the `binary` to soak")
+	s := &soak{tally: map[string]int{}, printed: map[string]int{}}
+	flag.StringVar(&s.stride, "stride", "bin/stride", "the `binary` to soak")
+	flag.DurationVar(&s.meanPause, "pause", 300*time.Millisecond, "mean time from a round's start to its blow; raise it on a slow machine")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithTimeout(ctx, *length)
-	err := run(ctx, *stride, strings.Split(*devices, ","), *seed, *lanes)
+	err := s.run(ctx, strings.Split(*devices, ","), *seed, *lanes)
 	cancel()
 	stop()
 	if err != nil {
@@ -49,9 +52,8 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, stride string, devices []string, seed uint64, lanes int) (err error) {
-	s := &soak{tally: map[string]int{}, printed: map[string]int{}}
-	if s.stride, err = exec.LookPath(stride); err != nil {
+func (s *soak) run(ctx context.Context, devices []string, seed uint64, lanes int) (err error) {
+	if s.stride, err = exec.LookPath(s.stride); err != nil {
 		return err
 	}
 	if s.dir, err = os.MkdirTemp("", "soak-"); err != nil {

@@ -69,7 +69,7 @@ func (r *round) test() string {
 
 // pause lasts until the blow is due. Most pauses are short, so that every step of set-up gets hit.
 func (r *round) pause(client *process) {
-	client.endsWithin(time.Duration(r.ExpFloat64() * float64(300*time.Millisecond)))
+	client.endsWithin(time.Duration(r.ExpFloat64() * float64(r.meanPause)))
 }
 
 // strike ignores errors, since the victim may have ended by itself.
