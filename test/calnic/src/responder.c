@@ -156,7 +156,7 @@ static int deliver(struct qp *from, struct qp *to, const struct request *request
 	if (request->opcode == IBV_WR_RDMA_WRITE)
 		hold_reply(from, to, idle, timing->arrival);
 	if (!status && !move_payload(from, to->port->process, request, data, target))
-		return UNANSWERED;
+		return UNACKNOWLEDGED; // so that its retries do not book the link again, far into the future
 	if (received)
 		report_receive(from, to, request, (struct ibv_wc){.wr_id = receive.id, .status = status}, timing->arrival);
 	if (!status)
