@@ -92,19 +92,24 @@ func (p *process) String() string {
 	return fmt.Sprintf("%s: %v\n%s", strings.Join(p.cmd.Args, " "), p.cmd.ProcessState, p.stderr.String())
 }
 
-// children holds each by a pidfd, so that a signal cannot reach a later owner of its number.
-func (p *process) children() (children []*os.Process) {
+// agents holds each by a pidfd, so that a signal cannot reach a later owner of its number. Other
+// children may still share the parent's memory, where it would take their signals for its own.
+func (p *process) agents() (agents []*os.Process) {
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.cmd.Process.Pid)) // the pattern is well formed
 	for _, list := range lists {
 		numbers, _ := os.ReadFile(list) // the thread may have ended
 		for _, number := range strings.Fields(string(numbers)) {
-			pid, _ := strconv.Atoi(number) // the kernel wrote it
-			if child, err := os.FindProcess(pid); err == nil {
-				children = append(children, child)
+			pid, _ := strconv.Atoi(number)                            // the kernel wrote it
+			command, _ := os.ReadFile("/proc/" + number + "/cmdline") // it may have ended
+			if !strings.Contains(string(command), "\x00agent\x00") {
+				continue
+			}
+			if agent, err := os.FindProcess(pid); err == nil {
+				agents = append(agents, agent)
 			}
 		}
 	}
-	return children
+	return agents
 }
 
 // status reads a number from a process's status file, or gives 0. An ended process has no VmRSS.

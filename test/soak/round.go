@@ -142,7 +142,7 @@ func (r *round) fabric() error {
 		return err
 	}
 	r.pause(coordinator)
-	agents := coordinator.children()
+	agents := coordinator.agents()
 	victim := pick(r.Rand, append(agents, coordinator.cmd.Process)...)
 	r.strike(victim)
 	err = r.judge(coordinator, victim == coordinator.cmd.Process)
