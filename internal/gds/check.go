@@ -12,12 +12,6 @@ import (
 	"stride/internal/spec"
 )
 
-const (
-	severityInfo    = result.Info
-	severityWarning = result.Warning
-	severityError   = result.Error
-)
-
 // Problem is something to know about one line of a cufile.json.
 type Problem struct {
 	// Line is absent where the matter is something that the file leaves out.
@@ -67,13 +61,13 @@ func (c *checker) section(n *node) {
 	lines := map[string]int{}
 	for _, child := range n.children {
 		if line, twice := lines[child.name]; twice {
-			c.add(child, severityWarning, "duplicate-key", "line %d has this key too, and only one of them can count", line)
+			c.add(child, result.Warning, "duplicate-key", "line %d has this key too, and only one of them can count", line)
 		}
 		lines[child.name] = child.line
 		rule, known := c.rules[child.path]
 		switch {
 		case strings.Contains(child.name, "."):
-			c.add(child, severityWarning, "unknown-key", "cuFile does not split a key at its dots; nest the objects")
+			c.add(child, result.Warning, "unknown-key", "cuFile does not split a key at its dots; nest the objects")
 		case known:
 			rule(c, child)
 		case slices.ContainsFunc(c.paths, func(path string) bool { return strings.HasPrefix(path, child.path+".") }):
@@ -97,33 +91,33 @@ func (c *checker) stray(n, parent *node) {
 		}
 	}
 	if len(homes) == 0 {
-		c.add(n, severityWarning, "unknown-key", "unknown key; the nearest is %s", spec.Nearest(n.name, slices.Compact(siblings)))
+		c.add(n, result.Warning, "unknown-key", "unknown key; the nearest is %s", spec.Nearest(n.name, slices.Compact(siblings)))
 		return
 	}
 	home := slices.MinFunc(homes, func(a, b string) int { return strings.Count(a, ".") - strings.Count(b, ".") })
 	message := "cuFile does not read this key here; its place is " + home
 	if rule := c.rules[home]; rule != nil {
 		trial := &checker{rules: c.rules, deviceName: c.deviceName}
-		if rule(trial, n); len(trial.problems) > 0 && trial.problems[0].Severity == severityError {
+		if rule(trial, n); len(trial.problems) > 0 && trial.problems[0].Severity == result.Error {
 			message += ", where " + trial.problems[0].Message
 		}
 	}
-	c.add(n, severityWarning, "misplaced-key", "%s", message)
+	c.add(n, result.Warning, "misplaced-key", "%s", message)
 }
 
 // faulted reports whether one of the values already has an error.
 func (c *checker) faulted(keys ...string) bool {
-	return slices.ContainsFunc(c.problems, func(p Problem) bool { return p.Severity == severityError && slices.Contains(keys, p.Key) })
+	return slices.ContainsFunc(c.problems, func(p Problem) bool { return p.Severity == result.Error && slices.Contains(keys, p.Key) })
 }
 
 func (c *checker) sizes() {
 	direct, cache, buffer, batch := c.root.at(keyDirectSize), c.root.at(keyCacheSize), c.root.at(keyBufferSize), c.root.at(keyBatchSize)
 	bufferKiB, batchSize := buffer.wholeOr(stockBufferSize), batch.wholeOr(stockBatchSize)
 	if kib := direct.wholeOr(stockDirectSize); kib < bufferKiB && !c.faulted(keyDirectSize, keyBufferSize) {
-		c.add(cmp.Or(direct, buffer), severityError, "range", "the largest I/O, %d KiB, is below per_buffer_cache_size_kb, %d", kib, bufferKiB)
+		c.add(cmp.Or(direct, buffer), result.Error, "range", "the largest I/O, %d KiB, is below per_buffer_cache_size_kb, %d", kib, bufferKiB)
 	}
 	if kib := cache.wholeOr(stockCacheSize); kib < bufferKiB*batchSize && !c.faulted(keyCacheSize, keyBufferSize, keyBatchSize) {
-		c.add(cmp.Or(cache, batch, buffer), severityError, "cache-too-small",
+		c.add(cmp.Or(cache, batch, buffer), result.Error, "cache-too-small",
 			"a cache of %d KiB holds %d buffers of %d KiB, and a batch has %d; set max_device_cache_size_kb to %d, or lower io_batchsize",
 			kib, kib/bufferKiB, bufferKiB, batchSize, bufferKiB*batchSize)
 	}
@@ -135,31 +129,31 @@ func (c *checker) slabs() {
 		return
 	}
 	if counts != nil && len(counts.children) != len(sizes.children) {
-		c.add(counts, severityError, "slabs", "there are %d counts for %d sizes", len(counts.children), len(sizes.children))
+		c.add(counts, result.Error, "slabs", "there are %d counts for %d sizes", len(counts.children), len(sizes.children))
 	}
 	if !slices.IsSortedFunc(sizes.children, func(a, b *node) int { return cmp.Compare(a.wholeOr(0), b.wholeOr(0)) }) {
-		c.add(sizes, severityError, "slabs", "the sizes must rise")
+		c.add(sizes, result.Error, "slabs", "the sizes must rise")
 	}
 }
 
 func (c *checker) modes(host *Host) {
 	// A list that holds only mistakes has had its errors.
 	listed := len(c.addresses) > 0 || slices.ContainsFunc(c.problems, func(p Problem) bool {
-		return p.Severity == severityError && strings.HasSuffix(p.Key, "rdma_dev_addr_list")
+		return p.Severity == result.Error && strings.HasSuffix(p.Key, "rdma_dev_addr_list")
 	})
 	if routing := c.root.at(keyRouting); routing.isTrue() && !listed {
-		c.add(routing, severityError, "routing-without-addresses", "dynamic routing needs the storage NICs in rdma_dev_addr_list or a mount_table")
+		c.add(routing, result.Error, "routing-without-addresses", "dynamic routing needs the storage NICs in rdma_dev_addr_list or a mount_table")
 	}
 	const slow = "through host memory, without GPUDirect"
 	allow, force := c.root.at(keyAllowCompat), c.root.at(keyForceCompat)
 	switch {
 	case force.isTrue():
-		c.add(force, severityWarning, "compat-mode", "all I/O goes %s", slow)
+		c.add(force, result.Warning, "compat-mode", "all I/O goes %s", slow)
 	case host != nil && host.CompatForced:
-		c.add(&node{}, severityWarning, "compat-mode", "CUFILE_FORCE_COMPAT_MODE is set here, so all I/O goes %s", slow)
+		c.add(&node{}, result.Warning, "compat-mode", "CUFILE_FORCE_COMPAT_MODE is set here, so all I/O goes %s", slow)
 	case allow.isTrue() && host != nil && !host.NvidiaFS && !c.root.at(keyP2PDMA).isTrue():
-		c.add(allow, severityWarning, "compat-mode", "nvidia-fs is not loaded here, so I/O that needs it will succeed %s; set this to false to see it fail", slow)
+		c.add(allow, result.Warning, "compat-mode", "nvidia-fs is not loaded here, so I/O that needs it will succeed %s; set this to false to see it fail", slow)
 	case allow.isTrue():
-		c.add(allow, severityWarning, "compat-mode", "where the direct path is broken, I/O will succeed %s; set this to false to see it fail", slow)
+		c.add(allow, result.Warning, "compat-mode", "where the direct path is broken, I/O will succeed %s; set this to false to see it fail", slow)
 	}
 }

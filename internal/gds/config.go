@@ -12,6 +12,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"stride/internal/result"
 	"stride/internal/textfile"
 )
 
@@ -61,7 +62,7 @@ func ReadConfig(path string) (*Config, error) {
 		var line, column int
 		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column) // without them, the whole file is blamed
 		_, reason, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ": ")
-		config.syntax = &Problem{Line: line, ID: "syntax", Severity: severityError, Message: fmt.Sprintf("not JSON at column %d: %.200s", column, reason)}
+		config.syntax = &Problem{Line: line, ID: "syntax", Severity: result.Error, Message: fmt.Sprintf("not JSON at column %d: %.200s", column, reason)}
 		return config, nil
 	}
 	var ends lineEnds

@@ -13,6 +13,7 @@ import (
 	"stride/internal/devices"
 	"stride/internal/host"
 	"stride/internal/rdma"
+	"stride/internal/result"
 	"stride/internal/route"
 )
 
@@ -107,7 +108,7 @@ func (c *checker) against(h *Host) {
 	var ports []Port
 	for _, entry := range c.addresses {
 		if port, err := h.portOf(entry.text); err != nil {
-			c.add(entry, severityError, "address", "%v", err)
+			c.add(entry, result.Error, "address", "%v", err)
 		} else {
 			ports = append(ports, port)
 		}
@@ -116,12 +117,12 @@ func (c *checker) against(h *Host) {
 		ports = h.activePorts()
 	}
 	if routing, far := c.root.at(keyRouting), h.stranded(ports); !routing.isTrue() && far != nil {
-		c.add(cmp.Or(routing, &node{path: keyRouting}), severityWarning, "routing-off",
+		c.add(cmp.Or(routing, &node{path: keyRouting}), result.Warning, "routing-off",
 			"dynamic routing is off, and no storage NIC shares a PCIe root port with GPU %s; try it on", strings.Join(far, ", "))
 	}
 	for _, mount := range c.mounts {
 		if !slices.ContainsFunc(h.Mounts, func(m host.Mount) bool { return m.Path == filepath.Clean(mount.name) }) {
-			c.add(mount, severityWarning, "not-mounted", "nothing is mounted there on %s", h.Name)
+			c.add(mount, result.Warning, "not-mounted", "nothing is mounted there on %s", h.Name)
 		}
 	}
 	c.denied(h, "mounts", func(m host.Mount, entry string) bool { return m.Path == filepath.Clean(entry) })
@@ -135,7 +136,7 @@ func (c *checker) against(h *Host) {
 func (c *checker) denied(h *Host, list string, hits func(host.Mount, string) bool) {
 	for _, entry := range c.root.at("denylist." + list).within(array) {
 		if i := slices.IndexFunc(h.Mounts, func(m host.Mount) bool { return entry.text != "" && hits(m, entry.text) }); i >= 0 {
-			c.add(entry, severityWarning, "denied-mount", "%s keeps GPUDirect off %s, which is mounted here (%s)", entry.shown(), h.Mounts[i].Path, h.Mounts[i].Type)
+			c.add(entry, result.Warning, "denied-mount", "%s keeps GPUDirect off %s, which is mounted here (%s)", entry.shown(), h.Mounts[i].Path, h.Mounts[i].Type)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/textfile"
 )
@@ -17,7 +18,7 @@ func (c *Config) NetworkTest(h *Host) (spec.Spec, error) {
 	for _, p := range c.Check(nil) {
 		used := p.Key == "" || slices.Contains([]string{"properties", "execution", keyDirectSize, keyQueueDepth, keyAccessMask}, p.Key) ||
 			h != nil && strings.HasSuffix(p.Key, "rdma_dev_addr_list")
-		if used && p.Severity == severityError {
+		if used && p.Severity == result.Error {
 			return test, &textfile.Error{File: c.Path, Line: p.Line, Err: errors.New(strings.TrimPrefix(p.Key+": "+p.Message, ": "))}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"stride/internal/result"
 	"stride/internal/spec"
 )
 
@@ -19,10 +20,10 @@ func (c *checker) is(n *node, kind hujson.Kind, wanted string) bool {
 	case c.placeholder(n):
 		return false
 	case n.kind != kind:
-		c.add(n, severityError, "type", "%s is not %s", n.shown(), wanted)
+		c.add(n, result.Error, "type", "%s is not %s", n.shown(), wanted)
 		return false
 	case n.commaAfter:
-		c.add(n.children[len(n.children)-1], severityWarning, "trailing-comma", "the comma after this is not JSON, and cuFile may refuse it")
+		c.add(n.children[len(n.children)-1], result.Warning, "trailing-comma", "the comma after this is not JSON, and cuFile may refuse it")
 	}
 	return true
 }
@@ -31,7 +32,7 @@ func (c *checker) placeholder(n *node) bool {
 	found := n.kind == text && (strings.ContainsAny(n.text, "<>") || strings.Contains(n.text, "${") || strings.Contains(n.text, "{{") ||
 		slices.Contains([]string{"changeme", "x.x.x.x", "..."}, strings.ToLower(n.text)))
 	if found {
-		c.add(n, severityError, "placeholder", "%s is a placeholder; put the real value in", n.shown())
+		c.add(n, result.Error, "placeholder", "%s is a placeholder; put the real value in", n.shown())
 	}
 	return found
 }
@@ -51,13 +52,13 @@ func between(low, high, multiple int64) rule {
 		}
 		switch value, whole := n.whole(); {
 		case !whole:
-			c.add(n, severityError, "range", "%s is not a whole number in range", n.shown())
+			c.add(n, result.Error, "range", "%s is not a whole number in range", n.shown())
 		case value < low && high == math.MaxInt64:
-			c.add(n, severityError, "range", "%d is below %d", value, low)
+			c.add(n, result.Error, "range", "%d is below %d", value, low)
 		case value < low || value > high:
-			c.add(n, severityError, "range", "%d is outside %d to %d", value, low, high)
+			c.add(n, result.Error, "range", "%d is outside %d to %d", value, low, high)
 		case value%multiple != 0:
-			c.add(n, severityError, "alignment", "%d is not a multiple of %d; use %d", value, multiple, (value/multiple+1)*multiple)
+			c.add(n, result.Error, "alignment", "%d is not a multiple of %d; use %d", value, multiple, (value/multiple+1)*multiple)
 		}
 	}
 }
@@ -68,9 +69,9 @@ func oneOf(choices ...string) rule {
 			return
 		}
 		if nearest := spec.Nearest(n.text, choices); strings.EqualFold(nearest, n.text) {
-			c.add(n, severityWarning, "letter-case", "cuFile spells %s as %q", n.shown(), nearest)
+			c.add(n, result.Warning, "letter-case", "cuFile spells %s as %q", n.shown(), nearest)
 		} else {
-			c.add(n, severityError, "unknown-value", "%s is not one of %s; the nearest is %s", n.shown(), strings.Join(choices, ", "), nearest)
+			c.add(n, result.Error, "unknown-value", "%s is not one of %s; the nearest is %s", n.shown(), strings.Join(choices, ", "), nearest)
 		}
 	}
 }
@@ -92,7 +93,7 @@ func (c *checker) hexadecimal(n *node) (uint64, bool) {
 	}
 	value, ok := n.hexadecimal()
 	if !ok {
-		c.add(n, severityError, "type", "%s is not %s", n.shown(), wanted)
+		c.add(n, result.Error, "type", "%s is not %s", n.shown(), wanted)
 	}
 	return value, ok
 }
@@ -111,12 +112,12 @@ func (c *checker) accessMask(n *node) {
 	for bit, name := range accessBits {
 		states = append(states, fmt.Sprintf("%s %s", name, []string{"off", "on"}[mask>>bit&1]))
 	}
-	c.add(n, severityInfo, "access-mask", "%#x is %s", mask, strings.Join(states, ", "))
+	c.add(n, result.Info, "access-mask", "%#x is %s", mask, strings.Join(states, ", "))
 	if mask&^stockAccessMask != 0 {
-		c.add(n, severityWarning, "access-mask", "the bits %#x mean nothing", mask&^stockAccessMask)
+		c.add(n, result.Warning, "access-mask", "the bits %#x mean nothing", mask&^stockAccessMask)
 	}
 	if mask&0b111 != 0b111 {
-		c.add(n, severityWarning, "access-mask", "storage needs local and remote write to fill GPU memory, and remote read to save it")
+		c.add(n, result.Warning, "access-mask", "storage needs local and remote write to fill GPU memory, and remote read to save it")
 	}
 }
 
@@ -129,7 +130,7 @@ func (c *checker) address(n *node) {
 	if err == nil && !addr.IsUnspecified() || c.deviceName.MatchString(n.text) {
 		c.addresses = append(c.addresses, n)
 	} else {
-		c.add(n, severityError, "address", "%s is neither an IP address nor an RDMA device's name", n.shown())
+		c.add(n, result.Error, "address", "%s is neither an IP address nor an RDMA device's name", n.shown())
 	}
 }
 
@@ -153,7 +154,7 @@ func (c *checker) mountTable(n *node) {
 			if entry.name == listKey {
 				c.rules[keyAddresses](c, entry)
 			} else {
-				c.add(entry, severityWarning, "unknown-key", "unknown key; the nearest is %s", listKey)
+				c.add(entry, result.Warning, "unknown-key", "unknown key; the nearest is %s", listKey)
 			}
 		}
 	}
