@@ -76,7 +76,7 @@ func compareCommand() *cobra.Command {
 		}
 		gate, same := flags.Changed("fail-on-regression"), compare.SameRuns(sides)
 		for _, warning := range same {
-			tell(cmd, "warning: %s", warning)
+			warn(cmd, warning)
 		}
 		if err := comparisonError(comparison, gate); err != nil || !gate || same == nil {
 			return err
