@@ -144,6 +144,9 @@ func (c *Console) IntervalEnded(progress result.Progress, interval result.Interv
 		fmt.Sprint(interval.Messages), Figure(unit.Of(interval.BandwidthGbps)), rate))
 }
 
+// Checkpoint shows nothing: a running point has the progress line.
+func (*Console) Checkpoint(*result.Run, *result.Point) {}
+
 // PointEnded prints a point's rows.
 func (c *Console) PointEnded(run *result.Run, point *result.Point) {
 	c.progress.logged, c.inIntervals = 0, false

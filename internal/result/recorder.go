@@ -3,7 +3,12 @@ package result
 import (
 	"cmp"
 	"slices"
+	"time"
 )
+
+// CheckpointEvery is how often a running point is offered for saving, so that a process that is
+// killed loses no more than that.
+const CheckpointEvery = 5 * time.Second
 
 // Watcher follows a run as it grows, to show or save it. Calls come from one goroutine at a time,
 // and a watcher must not keep the run's slices.
@@ -14,6 +19,9 @@ type Watcher interface {
 	Progress(progress Progress)
 	// IntervalEnded comes for each interval where the test asked for them.
 	IntervalEnded(progress Progress, interval Interval)
+	// Checkpoint gives the running point as it stands. It is not among the run's points, and the
+	// next Checkpoint or PointEnded takes its place.
+	Checkpoint(run *Run, soFar *Point)
 	// PointEnded comes after the point was added to the run.
 	PointEnded(run *Run, point *Point)
 	// Found comes for each new finding.
@@ -42,6 +50,9 @@ func (Ignore) Progress(Progress) {}
 
 // IntervalEnded does nothing.
 func (Ignore) IntervalEnded(Progress, Interval) {}
+
+// Checkpoint does nothing.
+func (Ignore) Checkpoint(*Run, *Point) {}
 
 // PointEnded does nothing.
 func (Ignore) PointEnded(*Run, *Point) {}
@@ -122,6 +133,14 @@ func (r *Recorder) Progress(progress Progress) {
 func (r *Recorder) EndInterval(progress Progress, interval Interval) {
 	for _, watcher := range r.Watchers {
 		watcher.IntervalEnded(progress, interval)
+	}
+}
+
+// Checkpoint offers what a running point has measured so far to the watchers that save.
+func (r *Recorder) Checkpoint(soFar Point) {
+	soFar.Partial = true
+	for _, watcher := range r.Watchers {
+		watcher.Checkpoint(r.Run, &soFar)
 	}
 }
 
