@@ -3,8 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"net"
+	"net/netip"
 	"strconv"
 
 	"al.essio.dev/pkg/shellescape"
@@ -36,6 +37,7 @@ type measuring struct {
 	peer      *peer
 	recording *recording
 	caps      *pair.Caps
+	listen    *netip.AddrPort
 }
 
 func measureCommand(verb, measure, noun string) *cobra.Command {
@@ -53,6 +55,8 @@ CPUs. Whatever is left out is tuned for the devices; --explain shows what was ch
 	hideInapplicable(cmd, testOf(spec.Spec{}, verb, measure))
 	putFirst(cmd, "loopback device size all duration iterations qps bidirectional min-bw max-p99 label out explain")
 	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
+	m.listen = new(netip.AddrPort)
+	addListenFlag(cmd, m.listen)
 	complete := func(flags spec.Spec) (spec.Spec, error) { return flags, nil }
 	if measure == spec.Bandwidth && (verb == spec.Read || verb == spec.Write) {
 		complete = addCuFileFlag(cmd, m.peer.system)
@@ -111,6 +115,9 @@ func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error 
 	if address == "" && !m.peer.loopback {
 		return m.recording.mirror(cmd, func(ctx context.Context, rec *result.Recorder) error { return m.serveOne(ctx, cmd, rec, test) })
 	}
+	if cmd.Flags().Changed("listen") {
+		return badInput(errors.New("--listen is for the end that waits; leave out HOST and --loopback, or --listen"))
+	}
 	return m.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
 		if address != "" {
 			// What is wrong here is said before the wait for the server.
@@ -140,15 +147,20 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 	if err != nil {
 		return badInput(err)
 	}
-	listener, err := control.Listen(net.JoinHostPort("", strconv.Itoa(*m.peer.port)), control.ListenOptions{
+	listener, err := control.Listen(listenAddress(*m.listen, *m.peer.port), control.ListenOptions{
 		Token: token.Secret, Refused: func(err error) { tell(cmd, "Turned away: %v", err) },
 	})
 	if err != nil {
 		return err
 	}
 	port := int(listener.Addr().Port())
+	if token.Secret == "" {
+		tell(cmd, "Open to anyone who can reach %s; --listen or --token-file narrows that.", reachableAt(*m.listen))
+	} else {
+		tell(cmd, "Open on %s, to a client with the token in %s.", reachableAt(*m.listen), token.Origin)
+	}
 	tell(cmd, "Waiting for a client on port %d. On the client, run:", port)
-	tell(cmd, "  %s", clientCommand(m.peer.system.Facts().Name, port, test))
+	tell(cmd, "  %s", clientCommand(nameForClients(*m.listen, m.peer.system), port, test))
 	conn, err := listener.AcceptOne(ctx)
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 
 	"stride/internal/control"
 	"stride/internal/gpu"
+	"stride/internal/host"
 	"stride/internal/pair"
 	"stride/internal/report"
 	"stride/internal/serve"
@@ -72,24 +73,48 @@ file is created. Clients look in the same places, so hosts that share a home fol
 			End: pair.ServeOptions{System: *system, Choices: *choices, Caps: *caps},
 			Log: func(line string) { logger.Print(report.Clean(line)) },
 		}
-		bind := ""
-		if listen.Addr().IsValid() {
-			bind = listen.Addr().String()
-		}
-		listener, err := control.Listen(net.JoinHostPort(bind, strconv.Itoa(cmp.Or(int(listen.Port()), *port))), control.ListenOptions{
+		listener, err := control.Listen(listenAddress(listen, *port), control.ListenOptions{
 			Token: token.Secret, Refused: func(err error) { server.Log("turned away: " + err.Error()) },
 		})
 		if err != nil {
 			return err
 		}
 		defer func() { _ = listener.Close() }()
-		announceServer(cmd, cmp.Or(bind, system.Facts().Name), int(listener.Addr().Port()), token)
+		announceServer(cmd, nameForClients(listen, system), int(listener.Addr().Port()), token)
 		return server.Run(cmd.Context(), listener)
 	}
 	return cmd
 }
 
-func announceServer(cmd *cobra.Command, host string, port int, token control.Token) {
+// listenAddress is where --listen and --port have a server listen.
+func listenAddress(listen netip.AddrPort, port int) string {
+	address := ""
+	if listen.Addr().IsValid() {
+		address = listen.Addr().String()
+	}
+	return net.JoinHostPort(address, strconv.Itoa(cmp.Or(int(listen.Port()), port)))
+}
+
+func onEveryAddress(listen netip.AddrPort) bool {
+	return !listen.Addr().IsValid() || listen.Addr().IsUnspecified()
+}
+
+func reachableAt(listen netip.AddrPort) string {
+	if onEveryAddress(listen) {
+		return "any address of this host"
+	}
+	return listen.Addr().String()
+}
+
+// nameForClients is the HOST that a server's clients should give.
+func nameForClients(listen netip.AddrPort, system *host.System) string {
+	if onEveryAddress(listen) {
+		return system.Facts().Name
+	}
+	return listen.Addr().String()
+}
+
+func announceServer(cmd *cobra.Command, name string, port int, token control.Token) {
 	file := shellescape.Quote(token.Origin)
 	switch {
 	case token.Secret == "":
@@ -106,5 +131,5 @@ func announceServer(cmd *cobra.Command, host string, port int, token control.Tok
 		tell(cmd, "A client with another home folder needs a copy: at ~/.config/stride/token, or with --token-file.")
 	}
 	tell(cmd, "On a client, run for example:")
-	tell(cmd, "  %s", clientCommand(host, port, testOf(spec.Spec{}, spec.Write, spec.Bandwidth)))
+	tell(cmd, "  %s", clientCommand(name, port, testOf(spec.Spec{}, spec.Write, spec.Bandwidth)))
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
 
 	"stride/internal/textfile"
 )
@@ -15,7 +16,11 @@ import (
 // TokenVariable is the environment variable that can hold a token.
 const TokenVariable = "STRIDE_TOKEN"
 
-const maxTokenBytes = 4096
+const (
+	// minTokenLength is in characters. A false server gets one proof, and can test guesses against it offline.
+	minTokenLength = 16
+	maxTokenBytes  = 4096
+)
 
 // Token is a shared secret and where it came from. The zero Token is none.
 type Token struct {
@@ -127,6 +132,9 @@ func parseToken(origin, text string) (string, error) {
 		return "", fmt.Errorf("%s holds no token; copy the one that `stride serve` made", origin)
 	case len(secret) > maxTokenBytes || strings.Contains(secret, "\n"):
 		return "", fmt.Errorf("%s is not a token, which is one line of at most %d bytes", origin, maxTokenBytes)
+	case utf8.RuneCountInString(secret) < minTokenLength:
+		return "", fmt.Errorf("the token in %s is short enough to guess; use at least %d random characters, "+
+			"or remove it and let `stride serve` make one", origin, minTokenLength)
 	}
 	return secret, nil
 }

@@ -47,13 +47,16 @@ func TestDefaultTokenIsCreatedOnceAndPrivate(t *testing.T) {
 func TestTokenFileAsPeopleSaveIt(t *testing.T) {
 	path := filepath.Join(freshHome(t), "token")
 	t.Setenv(TokenVariable, "from-the-environment")
+	const secret = "0123456789abcdef"
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(secret+"\r\n", ""), "\x00") + "\x00"
 	for text, refusal := range map[string]string{
-		"abc": "", "\uFEFFabc\r\n": "", "\n abc \n\n": "", "\xff\xfea\x00b\x00c\x00\r\x00\n\x00": "",
+		secret: "", "\uFEFF" + secret + "\r\n": "", "\n " + secret + " \n\n": "", utf16: "",
+		secret[1:] + " \n": "at least 16", strings.Repeat("é", 15): "at least 16",
 		"\r\n": "holds no token", "abc\ndef": "one line", strings.Repeat("a", 5000): "4096",
 	} {
 		must(t, os.WriteFile(path, []byte(text), 0o600))
 		token, err := ClientToken(path)
-		if refusal == "" && (err != nil || token.Secret != "abc" || !token.Named) {
+		if refusal == "" && (err != nil || token.Secret != secret || !token.Named) {
 			t.Errorf("%q gave %+v, %v", text, token, err)
 		}
 		if refusal != "" && (err == nil || !strings.Contains(err.Error(), refusal)) {

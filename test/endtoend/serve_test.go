@@ -29,7 +29,7 @@ func TestServeAdmitsOnlyHoldersOfItsToken(t *testing.T) {
 	server.await("Created a token in " + regexp.QuoteMeta(file))
 
 	run(t, here, "%s -p %s", shortTest, port).expect(1, "the client has none", "--token-file")
-	run(t, here, "env STRIDE_TOKEN=wrong %s -p %s", shortTest, port).expect(1, "different tokens")
+	run(t, here, "env STRIDE_TOKEN=not-the-servers-token %s -p %s", shortTest, port).expect(1, "different tokens")
 	run(t, here, "%s %s -p %s", sameHome, shortTest, port).expect(0)
 	run(t, here, "%s -p %s --token-file %s", shortTest, port, file).expect(0)
 	run(t, here, "env STRIDE_TOKEN=$(cat %s) %s -p %s", file, shortTest, port).expect(0)
@@ -111,7 +111,7 @@ func TestServeIsLevelAfterAThousandTests(t *testing.T) {
 // checkLevel runs tests of every kind against one server, each on its own TLS connection. Every
 // tenth is refused half-way through its set-up.
 func checkLevel(t *testing.T, here *lab.Guest, device string, tests int) {
-	server, port := startServer(t, here, "env STRIDE_TOKEN=level stride serve --max-qps 4 -d %s", device)
+	server, port := startServer(t, here, "env STRIDE_TOKEN=token-of-this-test stride serve --max-qps 4 -d %s", device)
 	runTests := func(n int) {
 		for i := range n {
 			options := []string{"verb", []string{"send", "write", "read"}[i%3], "measure", []string{"bw", "lat"}[i%2],

@@ -23,7 +23,7 @@ type twoHosts struct {
 }
 
 const (
-	labToken  = "STRIDE_TOKEN=lab"
+	labToken  = "STRIDE_TOKEN=token-of-the-lab"
 	servePort = 9000
 )
 

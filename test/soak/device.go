@@ -22,7 +22,7 @@ type device struct {
 	fresh  usage
 }
 
-var token = []string{"STRIDE_TOKEN=soak"}
+var token = []string{"STRIDE_TOKEN=token-of-the-soak"}
 
 func (s *soak) openDevice(name string) (d *device, err error) {
 	d = &device{name: name, flag: " -d " + name}
