@@ -64,7 +64,7 @@ func agentToken(cmd *cobra.Command, file string) (string, error) {
 	var err error
 	if file == "-" {
 		var text []byte
-		text, err = textfile.ReadFrom("standard input", cmd.InOrStdin())
+		text, err = textfile.ReadFrom("standard input", cmd.InOrStdin(), textfile.Token)
 		token.Secret = strings.TrimSpace(string(text))
 	} else {
 		token, err = control.NamedToken(file)

@@ -82,7 +82,7 @@ func (e exporter) toFile(ctx context.Context, path string, ids []string) error {
 	if err := textfile.CheckWritable(path); err != nil {
 		return badInput(fmt.Errorf("--out: %w", err))
 	}
-	return textfile.ReplaceWith(path, func(w io.Writer) error { return e.write(ctx, w, ids, textfile.MaxBytes) })
+	return textfile.ReplaceWith(path, func(w io.Writer) error { return e.write(ctx, w, ids, textfile.Result.MaxBytes) })
 }
 
 func (e exporter) toFolder(ctx context.Context, folder string, ids []string) error {
@@ -110,7 +110,7 @@ func (e exporter) write(ctx context.Context, w io.Writer, ids []string, limit in
 		switch {
 		case e.format == report.JSONLines:
 		case len(ids) == 1:
-			if json.Indent(&indented, document, "", "  ") == nil && indented.Len() < textfile.MaxBytes {
+			if json.Indent(&indented, document, "", "  ") == nil && indented.Len() < textfile.Result.MaxBytes {
 				document = indented.Bytes()
 			}
 		case i == 0:

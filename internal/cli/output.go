@@ -101,7 +101,7 @@ func (o *output) chooseFormat() (err error) {
 func (o *output) readTemplate() (err error) {
 	text := o.template
 	if path, isFile := strings.CutPrefix(text, "@"); isFile || !strings.Contains(text, "{{") {
-		content, err := textfile.Read(path)
+		content, err := textfile.Read(path, textfile.Template)
 		if errors.Is(err, os.ErrNotExist) && !isFile {
 			err = fmt.Errorf("%q is neither a file nor a template such as '{{.id}}'", text)
 		}

@@ -138,7 +138,7 @@ func suiteImportCommand() *cobra.Command {
 	}
 	force := addForceFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		text, err := textfile.Read(args[0])
+		text, err := textfile.Read(args[0], textfile.Suite)
 		if err != nil {
 			return badInput(err)
 		}

@@ -58,5 +58,5 @@ func edited(cmd *cobra.Command, path string, text []byte) ([]byte, error) {
 	if err := editor.Run(); err != nil {
 		return nil, fmt.Errorf("the editor %q failed (%w), so nothing was saved; $VISUAL or $EDITOR names another", command, err)
 	}
-	return textfile.Read(path)
+	return textfile.Read(path, textfile.Suite)
 }

@@ -117,7 +117,7 @@ func createToken(path string) (created bool, err error) {
 }
 
 func readToken(path string) (string, error) {
-	text, err := textfile.Read(path)
+	text, err := textfile.Read(path, textfile.Token)
 	if err != nil {
 		return "", fmt.Errorf("reading the token: %w", err)
 	}

@@ -48,7 +48,7 @@ type Config struct {
 
 // ReadConfig reads a file. A mistake in its syntax is left for Check to report.
 func ReadConfig(path string) (*Config, error) {
-	text, err := textfile.Read(path)
+	text, err := textfile.Read(path, textfile.CUFile)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ var resultMark = regexp.MustCompile(`schema"?\s*:\s*["']?stride\.result/`)
 // ReadFile returns the runs in a file: stride's results as YAML or JSON (one, several in a row, or
 // an array), or perftest's output. That carries no date, so it gets the given one, or else the file's.
 func ReadFile(path string, started time.Time) ([]Document, error) {
-	text, err := textfile.Read(path)
+	text, err := textfile.Read(path, textfile.Result)
 	if err != nil {
 		return nil, err
 	}
@@ -32,6 +32,9 @@ func ReadFile(path string, started time.Time) ([]Document, error) {
 			err = &textfile.Error{File: path, Err: errors.New("it holds no result")}
 		}
 		return documents, err
+	}
+	if err := textfile.Log.CheckSize(path, int64(len(text))); err != nil {
+		return nil, err
 	}
 	if info, err := os.Stat(path); err == nil && started.IsZero() {
 		started = info.ModTime()
@@ -90,7 +93,7 @@ func readResults(path string, text []byte) ([]Document, error) {
 }
 
 func readYAML(path string, text []byte) ([]Document, error) {
-	root, err := tree.Parse(path, text)
+	root, err := tree.Parse(path, text, textfile.Result)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"stride/internal/spec"
+	"stride/internal/textfile"
 	"stride/internal/textfile/tree"
 )
 
@@ -164,7 +165,7 @@ func encode(root *yaml.Node, asJSON bool) ([]byte, error) {
 	if err := errors.Join(encoder.Encode(root), encoder.Close()); err != nil || !asJSON {
 		return text.Bytes(), err
 	}
-	parsed, err := tree.Parse("the suite", text.Bytes())
+	parsed, err := tree.Parse("the suite", text.Bytes(), textfile.Suite)
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func NameOf(path string) string { return strings.TrimSuffix(filepath.Base(path),
 // Find returns the suite of that name, or reads a file if it has a slash or a suite's extension.
 func (l Library) Find(nameOrPath string) (File, error) {
 	if isFileName(nameOrPath) {
-		text, err := textfile.Read(nameOrPath)
+		text, err := textfile.Read(nameOrPath, textfile.Suite)
 		return File{NameOf(nameOrPath), nameOrPath, text}, err
 	}
 	return l.Named(nameOrPath)
@@ -90,7 +90,7 @@ func (l Library) Named(name string) (File, error) {
 		return File{}, err
 	}
 	if path, exists := l.path(name); exists {
-		text, err := textfile.Read(path)
+		text, err := textfile.Read(path, textfile.Suite)
 		return File{name, path, text}, err
 	}
 	if text, err := builtin.ReadFile("builtin/" + name + ".yaml"); err == nil {

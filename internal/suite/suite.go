@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"stride/internal/spec"
+	"stride/internal/textfile"
 	"stride/internal/textfile/tree"
 )
 
@@ -45,7 +46,7 @@ type entry struct {
 // Parse reads a suite as textfile.Read returns it, and finds every mistake that needs no device.
 // Errors call it name.
 func Parse(name string, text []byte) (*Suite, error) {
-	root, err := tree.Parse(name, text)
+	root, err := tree.Parse(name, text, textfile.Suite)
 	if err != nil {
 		return nil, err
 	}

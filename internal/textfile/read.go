@@ -13,9 +13,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxBytes is the largest input file.
-const MaxBytes = 64 << 20
-
 // Error is a mistake in a file. Line is 0 where it concerns the whole file.
 type Error struct {
 	File string
@@ -32,32 +29,33 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-var errTooLarge = fmt.Errorf("larger than the limit of %d MiB", MaxBytes>>20)
-
-// Read returns a file as UTF-8 with LF line ends and no byte order mark.
-func Read(path string) ([]byte, error) {
+// Read returns a file as UTF-8 with LF line ends and no byte order mark. It refuses one that is too large for its kind.
+func Read(path string, kind Kind) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, &Error{File: path, Err: cause(err)}
 	}
 	defer func() { _ = file.Close() }()
-	if info, err := file.Stat(); err == nil && info.Size() > MaxBytes {
-		return nil, &Error{File: path, Err: errTooLarge}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		if err := kind.CheckSize(path, info.Size()); err != nil {
+			return nil, err
+		}
 	}
-	return ReadFrom(path, file)
+	return ReadFrom(path, file, kind)
 }
 
 // ReadFrom is Read for a stream, which errors call name.
-func ReadFrom(name string, reader io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(reader, MaxBytes+1))
-	if err == nil && len(text) > MaxBytes {
-		err = errTooLarge
-	}
-	if err == nil {
-		text, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
-	}
+func ReadFrom(name string, reader io.Reader, kind Kind) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(reader, int64(kind.MaxBytes)+1))
 	if err != nil {
 		return nil, &Error{File: name, Err: cause(err)}
+	}
+	if err := kind.CheckSize(name, int64(len(text))); err != nil {
+		return nil, err
+	}
+	text, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
+	if err != nil {
+		return nil, &Error{File: name, Err: err}
 	}
 	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), nil
 }

@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 )
 
@@ -43,13 +42,4 @@ func TestCheckWritable(t *testing.T) {
 		}
 	}
 	must(t, CheckWritable(os.DevNull))
-}
-
-func TestReadRefusesALargeFile(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "large")
-	must(t, os.WriteFile(path, nil, 0o600))
-	must(t, os.Truncate(path, MaxBytes+1))
-	if _, err := Read(path); err == nil || !strings.Contains(err.Error(), "64 MiB") {
-		t.Errorf("got %v", err)
-	}
 }

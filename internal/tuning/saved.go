@@ -62,7 +62,7 @@ func CheckSavable() (string, error) {
 
 // Load reads the tunings in a file, which need not exist.
 func Load(path string) ([]Saved, error) {
-	content, err := textfile.Read(path)
+	content, err := textfile.Read(path, textfile.Tunings)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {

@@ -104,7 +104,7 @@ var slotCount = regexp.MustCompile(`(?i)\s+[a-z_-]+\s*=\s*\S+|^([^:]+):\d+\b`)
 
 // ReadFile reads a host, or a host list, from each line. It passes over comments and MPI's slot counts.
 func ReadFile(path string) ([]string, error) {
-	text, err := textfile.Read(path)
+	text, err := textfile.Read(path, textfile.HostFile)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"stride/internal/fabric/pattern"
 	"stride/internal/spec"
+	"stride/internal/textfile"
 	"stride/internal/textfile/tree"
 )
 
@@ -103,7 +104,7 @@ type Pacing struct {
 
 // Read reads a plan in either format. over holds options that override the file's.
 func Read(path string, over spec.Spec) (*Plan, error) {
-	root, err := tree.Read(path)
+	root, err := tree.Read(path, textfile.Plan)
 	if err != nil {
 		return nil, err
 	}

@@ -19,28 +19,26 @@ const (
 	maxNesting = 64
 	// maxAliased is how many values aliases may add to those that the file spells out.
 	maxAliased = 1 << 20
-	// maxSeparators bounds a file's lines, commas and brackets, and with them the memory for its values.
-	maxSeparators = 4 << 20
 )
 
 var errTooDeep = fmt.Errorf("nested deeper than the limit of %d", maxNesting)
 
 // Read reads a YAML or JSON file.
-func Read(path string) (*Node, error) {
-	text, err := textfile.Read(path)
+func Read(path string, kind textfile.Kind) (*Node, error) {
+	text, err := textfile.Read(path, kind)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, text)
+	return Parse(path, text, kind)
 }
 
 // Parse parses one YAML or JSON document, as textfile.Read returns it. Errors call it name.
-func Parse(name string, text []byte) (*Node, error) {
+func Parse(name string, text []byte, kind textfile.Kind) (*Node, error) {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, &textfile.Error{File: name, Err: errors.New("not a text file; save it as UTF-8")}
 	}
-	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(","))+bytes.Count(text, []byte("[")) > maxSeparators {
-		return nil, &textfile.Error{File: name, Err: fmt.Errorf("more lines and list items than the limit of %d", maxSeparators)}
+	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(","))+bytes.Count(text, []byte("[")) > kind.MaxItems {
+		return nil, &textfile.Error{File: name, Err: fmt.Errorf("more lines and list items than the limit of %d for %s", kind.MaxItems, kind.Name)}
 	}
 	var root *Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(forParser(text))); ; {

@@ -11,11 +11,11 @@ import (
 )
 
 func optionsOf(text string) (string, error) {
-	decoded, err := textfile.ReadFrom("f", strings.NewReader(text))
+	decoded, err := textfile.ReadFrom("f", strings.NewReader(text), textfile.Suite)
 	if err != nil {
 		return "", err
 	}
-	root, err := Parse("f", decoded)
+	root, err := Parse("f", decoded, textfile.Suite)
 	if err != nil {
 		return "", err
 	}
@@ -80,7 +80,7 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("a: &x {b: [1, \"2\"]}\nc:\n  <<: *x\n  ? d\n  : !!str |\n    e\nf:\n- g: 1\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		if root, err := Parse("f", []byte(text)); err == nil && root == nil {
+		if root, err := Parse("f", []byte(text), textfile.Suite); err == nil && root == nil {
 			t.Error("neither a tree nor an error")
 		}
 	})

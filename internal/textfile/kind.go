@@ -1,0 +1,38 @@
+package textfile
+
+import "fmt"
+
+// Kind is a kind of input file, with limits that fit it. docs/commands.md lists them.
+type Kind struct {
+	// Name completes "the limit for".
+	Name     string
+	MaxBytes int
+	// MaxItems bounds the keys and list items of a YAML or JSON file, and with them the memory for its tree.
+	MaxItems int
+}
+
+// The kinds.
+var (
+	Token    = Kind{Name: "a token file", MaxBytes: 16 << 10}
+	Template = Kind{Name: "a template", MaxBytes: 1 << 20}
+	CUFile   = Kind{Name: "a cufile.json", MaxBytes: 1 << 20}
+	HostFile = Kind{Name: "a host file", MaxBytes: 4 << 20}
+	Tunings  = Kind{Name: "a file of tunings", MaxBytes: 4 << 20}
+	// A suite may spell out lists of 65,536 flow labels, at 400 KiB each.
+	Suite  = Kind{Name: "a suite", MaxBytes: 16 << 20, MaxItems: 4 << 20}
+	Plan   = Kind{Name: "a plan", MaxBytes: 16 << 20, MaxItems: 500_000}
+	Log    = Kind{Name: "a log", MaxBytes: 32 << 20}
+	Result = Kind{Name: "a file of results", MaxBytes: 64 << 20, MaxItems: 4 << 20}
+)
+
+// CheckSize refuses a file of that many bytes if it is past the limit. The error calls it name.
+func (k Kind) CheckSize(name string, bytes int64) error {
+	if bytes <= int64(k.MaxBytes) {
+		return nil
+	}
+	limit := fmt.Sprintf("%d MiB", k.MaxBytes>>20)
+	if k.MaxBytes < 1<<20 {
+		limit = fmt.Sprintf("%d KiB", k.MaxBytes>>10)
+	}
+	return &Error{File: name, Err: fmt.Errorf("larger than the limit of %s for %s", limit, k.Name)}
+}
