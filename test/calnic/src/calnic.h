@@ -80,7 +80,8 @@ struct port {
 	enum link link;
 	enum ibv_mtu mtu;
 	uint8_t number;
-	uint16_t lid, slow_udp_port;
+	uint16_t lid, sm_lid, slow_udp_port;
+	char subnet[32]; // only ports with the same name reach each other
 	bool grh_required, drops_out, drops_in, overhead;
 	atomic_bool down;
 	uint32_t max_packet, netdev;

@@ -7,6 +7,8 @@ bool carries(const struct port *from, const struct port *to, uint32_t packet)
 {
 	if (from->down || to->down || from->drops_out || to->drops_in)
 		return false;
+	if (strcmp(from->subnet, to->subnet))
+		return false;
 	return packet <= MIN(from->max_packet, to->max_packet) && packet <= mtu_bytes(to->mtu);
 }
 

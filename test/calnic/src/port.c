@@ -52,6 +52,18 @@ static void read_tables(struct port *port, int host)
 		port->pkeys[count++] = strtoul(word, NULL, 0);
 }
 
+// Every host has a subnet "host" of its own, as the NVSwitch ports of an HGX board do.
+static void name_subnet(struct port *port, int host)
+{
+	const char *given = setting(port->device->index, port->number, "SUBNET");
+	if (strlen(given) >= sizeof port->subnet)
+		die("SUBNET takes a name of at most %zu bytes", sizeof port->subnet - 1);
+	if (strcmp(given, "host"))
+		strcpy(port->subnet, given);
+	else
+		snprintf(port->subnet, sizeof port->subnet, "host %d", host);
+}
+
 static struct wire *find_wire(uint16_t lid)
 {
 	struct wire *fresh = shared_alloc(sizeof *fresh), *wire;
@@ -87,6 +99,7 @@ struct port *new_port(struct device *device, int number)
 		.device = device,
 		.number = number,
 		.lid = lid,
+		.sm_lid = setting_number(index, number, "SM_LID"),
 		.wire = find_wire(lid),
 		.link = setting_choice(index, number, "LINK", "ib,roce,iwarp,efa"),
 		.down = setting_choice(index, number, "STATE", "active,down"),
@@ -107,6 +120,7 @@ struct port *new_port(struct device *device, int number)
 		.down_at = setting_number(index, number, "DOWN_AT"),
 	};
 	read_tables(port, host);
+	name_subnet(port, host);
 	return port;
 }
 
@@ -120,7 +134,7 @@ int query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr
 		int gbps;
 		uint8_t speed, width;
 	} links[] = {{10, 4, 1}, {25, 32, 1}, {40, 4, 2}, {50, 64, 1}, {56, 16, 2}, {100, 32, 2}, {200, 64, 2}, {400, 128, 2}, {800, 128, 4}};
-	enum { POLLING = 2, LINK_UP = 5 };
+	enum { POLLING = 2, LINK_UP = 5, NO_LID = 0xffff };
 
 	struct port *port = find_port(device_of(context), number);
 	if (!port)
@@ -137,8 +151,8 @@ int query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr
 		.gid_tbl_len = MAX_GIDS,
 		.pkey_tbl_len = MAX_PKEYS,
 		.max_msg_sz = max_send(port),
-		.lid = infiniband ? port->lid : 0,
-		.sm_lid = infiniband,
+		.lid = !infiniband ? 0 : port->down ? NO_LID : port->lid,
+		.sm_lid = infiniband && !port->down ? port->sm_lid : 0,
 		.max_vl_num = 1,
 		.active_speed = links[link].speed,
 		.active_width = links[link].width,

@@ -21,7 +21,7 @@ static const struct {
 	{"RETRY_FOREVER", "0"}, {"OPEN_ERRNO", "0"},
 
 	{"LINK", "roce"}, {"STATE", "active"}, {"MTU", "4096"}, {"SPEED", "100"}, {"GIDS", ""},
-	{"PKEYS", "0xffff"}, {"GRH_REQUIRED", "0"}, {"NETDEV", ""},
+	{"PKEYS", "0xffff"}, {"GRH_REQUIRED", "0"}, {"NETDEV", ""}, {"SUBNET", ""}, {"SM_LID", "1"},
 
 	{"RATE", "0"}, {"OVERHEAD", "0"}, {"RTT_US", "0"}, {"QP_RATE", "0"}, {"DOORBELL_US", "0"},
 	{"RECEIVE_US", "0"}, {"SLOW_UDP_PORT", "0"}, {"SLOW_RATE", "0"},
