@@ -135,7 +135,7 @@ func historyRemoveCommand() *cobra.Command {
 		if len(names) == 0 && *filter == (store.Filter{}) {
 			return badInput(errors.New("name the runs to delete, or pick them with a filter such as --until 90d"))
 		}
-		return source.change(cmd, names, *filter, "Deleted", (*store.DB).Remove)
+		return source.change(cmd, names, *filter, "Deleted", func(db *store.DB, ids []string) error { return db.Remove(cmd.Context(), ids) })
 	}
 	return cmd
 }
@@ -151,7 +151,7 @@ func historyLabelCommand() *cobra.Command {
 		if err := checkLabel(args[0]); err != nil {
 			return err
 		}
-		return source.change(cmd, args[1:], store.Filter{}, "Labelled", func(db *store.DB, ids []string) error { return db.Label(ids, args[0]) })
+		return source.change(cmd, args[1:], store.Filter{}, "Labelled", func(db *store.DB, ids []string) error { return db.Label(cmd.Context(), ids, args[0]) })
 	}
 	return cmd
 }

@@ -193,7 +193,7 @@ func filesIn(paths []string) []string {
 }
 
 func importRuns(cmd *cobra.Command, dbPath, file string, documents []store.Document, label string) error {
-	db, err := store.Create(dbPath)
+	db, err := store.Create(cmd.Context(), dbPath)
 	if err != nil {
 		return historyError(err)
 	}

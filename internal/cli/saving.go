@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -22,7 +23,8 @@ func (s *saving) addFlags(cmd *cobra.Command) {
 	addDBFlag(cmd, &s.path)
 }
 
-// recordAndSave is record with the history as a keeper. A run that cannot be saved still counts.
+// recordAndSave is record with the history as a keeper. A run that cannot be saved still gives
+// its result, but fails: whoever reads the history next would take an older run for this one.
 func (r *recording) recordAndSave(cmd *cobra.Command, work measurement) error {
 	if err := checkLabel(r.label); err != nil {
 		return err
@@ -30,11 +32,17 @@ func (r *recording) recordAndSave(cmd *cobra.Command, work measurement) error {
 	if r.history.off {
 		return r.record(cmd, work)
 	}
-	history := &historyKeeper{Saver: store.Saver{Path: r.history.path}}
-	err := r.record(cmd, work, history)
-	if history.err != nil {
-		warn(cmd, history.err.Error())
-	} else if history.id != "" && r.label != "" && r.format == report.Text {
+	history := &historyKeeper{Saver: store.Saver{Path: r.history.path}, cmd: cmd}
+	err := r.record(cmd, func(ctx context.Context, rec *result.Recorder) error {
+		history.Begin(rec.Run)
+		return work(ctx, rec)
+	}, history)
+	switch {
+	case history.err != nil && err == nil:
+		return history.err
+	case history.err != nil:
+		fmt.Fprintln(cmd.ErrOrStderr(), "stride:", report.CleanLines(history.err.Error()))
+	case history.id != "" && r.label != "" && r.format == report.Text:
 		tell(cmd, "Saved as %s, with the label %s.", view.ShortID(history.id), r.label)
 	}
 	return err
@@ -42,11 +50,15 @@ func (r *recording) recordAndSave(cmd *cobra.Command, work measurement) error {
 
 type historyKeeper struct {
 	store.Saver
+	cmd *cobra.Command
 	id  string
 	err error
 }
 
-func (k *historyKeeper) RunEnded(run *result.Run) { k.id, k.err = run.ID, k.Finish(run) }
+func (k *historyKeeper) RunEnded(run *result.Run) {
+	k.id = run.ID
+	k.err = k.Finish(k.cmd.Context(), run)
+}
 
 func checkLabel(label string) error {
 	if store.IsPosition(label) {

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+	"encoding/json"
 	"slices"
 
 	"stride/internal/result"
@@ -9,6 +11,8 @@ import (
 // savedSoFar is enough of what was saved of a growing run to tell what has changed since, without
 // encoding any of it again.
 type savedSoFar struct {
+	// begun is set once the run has a row in the history.
+	begun  bool
 	points int
 	// hosts holds the extent of each host, and statuses the status of each test.
 	hosts    []int
@@ -36,6 +40,7 @@ type news struct {
 
 func savedWhole(run *result.Run) savedSoFar {
 	saved := savedSoFar{
+		begun:  true,
 		points: len(run.Points), checks: len(run.Checks), findings: len(run.Findings),
 		prechecks: len(run.Prechecks), faults: len(run.Faults), flows: len(run.Flows),
 		hosts: make([]int, len(run.Hosts)), statuses: make([]result.Status, len(run.Tests)),
@@ -94,4 +99,51 @@ func itemsFrom[T any](list string, values []T, first int) (items []item) {
 		items = append(items, item{list, i, &values[i]})
 	}
 	return items
+}
+
+// growth encodes what the run has gained, with its running point if it has one. The change that
+// it returns shares no memory with either.
+func (s savedSoFar) growth(run *result.Run, running *result.Point) func(*writer) {
+	news := s.newsIn(run)
+	if running != nil {
+		news.part.Points = append(slices.Clip(news.part.Points), *running)
+	}
+	document, summary, err := encode(&news.part)
+	summary.Tests, summary.Hosts, summary.Devices = namesIn(run)
+	summary.Points += s.points
+	pieces := make([]string, len(news.items))
+	for i, item := range news.items {
+		piece, pieceErr := json.Marshal(item.value)
+		pieces[i] = string(piece)
+		err = cmp.Or(err, pieceErr)
+	}
+	return func(w *writer) {
+		w.err = err
+		var known bool
+		w.query(&known, `SELECT EXISTS (SELECT 1 FROM runs WHERE id = ?)`, summary.ID)
+		if s.begun && !known {
+			w.err = cmp.Or(w.err, errRemoved)
+		}
+		seq := w.put(document, summary, s.points)
+		if news.thinned {
+			w.query(nil, `DELETE FROM pieces WHERE run = ? AND list = 'flows'`, seq)
+		}
+		for i, item := range news.items {
+			w.query(nil, `REPLACE INTO pieces VALUES (?, ?, ?, ?)`, seq, item.list, item.position, pieces[i])
+		}
+	}
+}
+
+func namesIn(run *result.Run) (tests, hosts, devices []string) {
+	tests, hosts, devices = []string{}, []string{}, []string{}
+	for i := range run.Tests {
+		tests = append(tests, run.Tests[i].Name)
+	}
+	for i := range run.Hosts {
+		hosts = append(hosts, run.Hosts[i].Name)
+		for _, device := range run.Hosts[i].Devices {
+			devices = append(devices, device.Name)
+		}
+	}
+	return tests, hosts, distinct(devices)
 }

@@ -1,122 +1,199 @@
 package store
 
 import (
-	"database/sql"
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"stride/internal/result"
 )
 
-// These replace lockWait after a failure, so that a stuck lock holds a run up only once.
 const (
-	retryWait = 100 * time.Millisecond
-	lastWait  = time.Second
+	// pointWait is how long a run stands still for a point's save. The save itself goes on.
+	pointWait = 10 * time.Second
+	// behindWait takes its place until a save is in time again, so that a stuck lock holds a run up only once.
+	behindWait = 100 * time.Millisecond
+	// interruptedWait is how long the last save waits for a lock once the user has asked to stop.
+	interruptedWait = 2 * time.Second
 )
 
-// Saver is a result.Watcher that saves each point as it finishes. A failure never stops the run:
-// what could not be saved is tried again with the next point, and Finish reports what remains.
+// Saver is a result.Watcher that saves a run as it grows. Until Finish the run stands as
+// interrupted, in case the process dies. A failure never stops the run: what could not be saved
+// goes with the next save, and Finish reports what remains.
+//
+// A save is encoded by the caller, so that it shares nothing with the run, and is written by a
+// goroutine of its own. Only one is under way at a time, and db is its alone until it is done.
 type Saver struct {
 	result.Ignore
 	// Path is the database, or empty for the default one.
 	Path string
 
-	db     *DB
-	saved  savedSoFar
-	failed bool
+	db      *DB
+	saved   savedSoFar
+	pending *pendingSave
+	behind  bool
 }
+
+type pendingSave struct {
+	// covers is what is saved once this has succeeded.
+	covers savedSoFar
+	cancel context.CancelFunc
+	done   chan struct{}
+	err    error
+}
+
+// errRemoved tells that the run was deleted from the history while it ran.
+var errRemoved = errors.New("the run was removed")
+
+// Begin saves a run that has measured nothing yet, so that it is the last however it ends.
+func (s *Saver) Begin(run *result.Run) { s.saveNow(run) }
 
 // PointEnded saves what the run has gained, so that a point costs the same however many came before.
-// The run stands as interrupted until Finish, in case the process dies.
-func (s *Saver) PointEnded(run *result.Run, _ *result.Point) {
-	if s.failed = s.write(retryWait, func(w *writer) { s.grow(w, run.Unfinished()) }) != nil; !s.failed {
-		s.saved = savedWhole(run)
-	}
-}
+func (s *Saver) PointEnded(run *result.Run, _ *result.Point) { s.saveNow(run) }
 
-func (s *Saver) grow(w *writer, run *result.Run) {
-	var known bool
-	if w.query(&known, `SELECT EXISTS (SELECT 1 FROM runs WHERE id = ?)`, run.ID); !known {
-		s.saved = savedSoFar{} // it may have been removed since the last point
-	}
-	news := s.saved.newsIn(run)
-	document, summary := w.encode(&news.part)
-	summary.Tests, summary.Hosts, summary.Devices = namesIn(run)
-	summary.Points = len(run.Points)
-	seq := w.put(document, summary, s.saved.points)
-	if news.thinned {
-		w.query(nil, `DELETE FROM pieces WHERE run = ? AND list = 'flows'`, seq)
-	}
-	for _, item := range news.items {
-		w.query(nil, `REPLACE INTO pieces VALUES (?, ?, ?, ?)`, seq, item.list, item.position, string(w.marshal(item.value)))
-	}
-}
-
-func namesIn(run *result.Run) (tests, hosts, devices []string) {
-	tests, hosts, devices = make([]string, len(run.Tests)), make([]string, len(run.Hosts)), []string{}
-	for i := range run.Tests {
-		tests[i] = run.Tests[i].Name
-	}
-	for i := range run.Hosts {
-		hosts[i] = run.Hosts[i].Name
-		for _, device := range run.Hosts[i].Devices {
-			devices = append(devices, device.Name)
+// Checkpoint saves the running point after the ended ones. It never waits: while an earlier save
+// is still under way, it leaves the point to the next checkpoint.
+func (s *Saver) Checkpoint(run *result.Run, soFar *result.Point) {
+	if s.pending != nil {
+		select {
+		case <-s.pending.done:
+			_ = s.collect() // this save makes up for it
+		default:
+			return
 		}
 	}
-	return tests, hosts, distinct(devices)
+	s.start(run, soFar)
 }
 
-// Finish saves the final document, and closes the database. A run that tried no test is not saved.
-func (s *Saver) Finish(run *result.Run) error {
-	if len(run.Tests) == 0 && len(run.Points) == 0 {
-		return nil
+func (s *Saver) saveNow(run *result.Run) {
+	wait := pointWait
+	if s.behind {
+		wait = behindWait
 	}
-	// All of it is written again, since points may have been amended after they ended.
-	err := s.write(lastWait, func(w *writer) {
-		document, summary := w.encode(run)
-		w.query(nil, `DELETE FROM pieces WHERE run = ?`, w.put(document, summary, 0))
-	})
+	timeout := time.After(wait)
+	s.behind = true
+	for started := false; ; started = true {
+		if s.pending != nil {
+			select {
+			case <-s.pending.done:
+			case <-timeout:
+				return
+			}
+			err := s.collect()
+			if started && !errors.Is(err, errRemoved) {
+				s.behind = false
+				return
+			}
+		}
+		s.start(run, nil)
+	}
+}
+
+func (s *Saver) start(run *result.Run, soFar *result.Point) {
+	ctx, cancel := context.WithCancel(context.Background())
+	save := &pendingSave{covers: savedWhole(run), cancel: cancel, done: make(chan struct{})}
+	s.pending = save
+	change := s.saved.growth(run.Unfinished(), soFar)
+	go func() {
+		defer close(save.done)
+		save.err = s.write(ctx, change)
+	}()
+}
+
+// collect ends the pending save's wait for a lock, and takes note of how it went.
+func (s *Saver) collect() error {
+	save := s.pending
+	s.pending = nil
+	save.cancel()
+	<-save.done
+	switch {
+	case save.err == nil:
+		s.saved = save.covers
+	case errors.Is(save.err, errRemoved):
+		s.saved = savedSoFar{}
+	}
+	return save.err
+}
+
+// Finish saves the final document, and closes the database. Where the history cannot take the
+// run, Finish writes it to a file, which the error names.
+func (s *Saver) Finish(ctx context.Context, run *result.Run) error {
+	if s.pending != nil {
+		_ = s.collect() // all of the run is written again, since points may have been amended after they ended
+	}
+	document, summary, err := encode(run)
+	if err != nil {
+		return fmt.Errorf("the run was not saved: %w", err)
+	}
+	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptedWait, giveUp) })()
+	err = s.write(waiting, func(w *writer) { w.putWhole(document, summary) })
 	if s.db != nil {
 		s.db.Close()
 	}
-	switch {
-	case err == nil:
-		return nil
-	case s.saved.points > 0:
-		return fmt.Errorf("the run was saved only up to point %d of %d: %w", s.saved.points, len(run.Points), err)
-	}
-	return fmt.Errorf("the run was not saved: %w", err)
-}
-
-func (s *Saver) write(waitAfterFailure time.Duration, change func(*writer)) error {
-	wait := lockWait
-	if s.failed {
-		wait = waitAfterFailure
-	}
-	if err := s.open(wait); err != nil {
-		return err
-	}
-	return s.db.write(func(tx *sql.Tx) error {
-		w := writer{tx: tx}
-		change(&w)
-		return w.err
-	})
-}
-
-func (s *Saver) open(wait time.Duration) (err error) {
-	if s.db != nil {
-		s.db.wait = wait
+	if err == nil {
 		return nil
 	}
-	path := s.Path
-	if path == "" {
-		if path, err = DefaultPath(); err != nil {
+	loss := "the run was not saved"
+	if s.saved.points > 0 {
+		loss = fmt.Sprintf("the run was saved only up to point %d of %d", s.saved.points, len(run.Points))
+	}
+	return fmt.Errorf("%s: %w\n%s", loss, err, s.rescue(run.ID, document))
+}
+
+// rescue writes a run beside the history, or else among the temporary files, and says what to do next.
+func (s *Saver) rescue(id string, document Document) string {
+	var err error
+	for _, folder := range []string{filepath.Dir(s.Path), os.TempDir()} {
+		var path string
+		path, err = writeNewFile(folder, "stride-unsaved-"+id+"-*.json", document)
+		if err == nil {
+			return fmt.Sprintf("All of it is in %s, which stride history import adds. "+
+				"Use --db FILE for another history, or --no-save for none.", path)
+		}
+	}
+	return fmt.Sprintf("Nor could a file take it: %v", err)
+}
+
+func writeNewFile(folder, pattern string, content []byte) (string, error) {
+	file, err := os.CreateTemp(folder, pattern)
+	if err != nil {
+		return "", err
+	}
+	_, err = file.Write(content)
+	err = errors.Join(err, file.Close())
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return file.Name(), err
+}
+
+func (s *Saver) write(ctx context.Context, change func(*writer)) (err error) {
+	if s.Path == "" {
+		path, err := DefaultPath()
+		if err != nil {
+			return err
+		}
+		s.Path = path
+	}
+	if s.db == nil {
+		if s.db, err = Create(ctx, s.Path); err != nil {
 			return err
 		}
 	}
-	db, err := create(path, wait)
-	if err == nil {
-		s.db = db
+	return s.db.write(ctx, change)
+}
+
+func encode(run *result.Run) (Document, Summary, error) {
+	document, err := json.Marshal(run)
+	if err != nil {
+		return nil, Summary{}, err
 	}
-	return err
+	summary, err := Document(document).Summary()
+	return document, summary, err
 }

@@ -39,7 +39,7 @@ func TestASaverCatchesUpAfterAFullDisk(t *testing.T) {
 	}
 	must(saver.db.sql.Exec(`PRAGMA max_page_count = 1`))
 	rec.AddPoint(large)
-	if err := saver.Finish(rec.Run); err == nil || !strings.Contains(err.Error(), "point 3 of 4") || !strings.Contains(err.Error(), "disk is full") {
+	if err := saver.Finish(t.Context(), rec.Run); err == nil || !strings.Contains(err.Error(), "point 3 of 4") || !strings.Contains(err.Error(), "disk is full") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -47,15 +47,16 @@ func TestASaverCatchesUpAfterAFullDisk(t *testing.T) {
 func TestASaverCatchesUpOnceAStuckLockGoes(t *testing.T) {
 	db := created(t)
 	must(db.sql.Exec(`BEGIN EXCLUSIVE`))
-	saver := &Saver{Path: db.path, failed: true} // as after its one long wait
+	saver := &Saver{Path: db.path, behind: true} // as after its one long wait
 	rec := recorderOf(saver)
 	rec.AddPoint(result.Point{Test: "t"})
 	must(db.sql.Exec(`COMMIT`))
+	saver.behind = false
 	rec.AddPoint(result.Point{Test: "t"})
 	if runs := must(db.List(Filter{})); len(runs) != 1 || runs[0].Points != 2 {
 		t.Errorf("got %+v", runs)
 	}
-	if err := saver.Finish(rec.Run); err != nil {
+	if err := saver.Finish(t.Context(), rec.Run); err != nil {
 		t.Error(err)
 	}
 }
@@ -144,7 +145,7 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 		case 6, 7:
 			rec.Run.Flows = rec.Run.Flows[3*i-17:] // as thinning does, by less and then by more than a point adds
 		case 9:
-			if err := saver.db.Remove([]string{rec.Run.ID}); err != nil {
+			if err := saver.db.Remove(t.Context(), []string{rec.Run.ID}); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -152,7 +153,7 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 		check(rec.Run.Unfinished())
 	}
 	rec.Run.Findings = []result.Finding{}
-	if err := saver.Finish(rec.Run); err != nil {
+	if err := saver.Finish(t.Context(), rec.Run); err != nil {
 		t.Fatal(err)
 	}
 	check(rec.Run)

@@ -5,6 +5,7 @@
 package store
 
 import (
+	"context"
 	"database/sql"
 	_ "embed"
 	"errors"
@@ -24,8 +25,6 @@ const (
 	// SchemaVersion is the newest format of the database that this release reads.
 	SchemaVersion = 1
 	applicationID = 0x53545244 // "STRD"
-	// lockWait is how long to wait for other readers and writers.
-	lockWait = 10 * time.Second
 )
 
 // ErrRefused is wrapped by the error for a file that is not a history which this release knows.
@@ -38,7 +37,8 @@ var schema string
 type DB struct {
 	sql  *sql.DB
 	path string
-	wait time.Duration
+	// stuckAfter is how long to wait for a lock whose holder changes nothing.
+	stuckAfter time.Duration
 }
 
 // DefaultPath is the history's place in the XDG data folder.
@@ -48,49 +48,51 @@ func DefaultPath() (string, error) {
 }
 
 // Create opens the history at path, and first makes it if there is none.
-func Create(path string) (*DB, error) { return create(path, lockWait) }
-
-func create(path string, wait time.Duration) (*DB, error) {
+func Create(ctx context.Context, path string) (*DB, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, fmt.Errorf("history %s: %w", path, err)
 	}
-	db, empty, err := connect(path, "rwc", wait)
-	if err == nil && empty {
-		err = db.createSchema()
+	db, empty, err := connect(ctx, path, "rwc")
+	if err != nil || !empty {
+		return db, err
 	}
-	return db, err
+	return db.withSchema(ctx)
 }
 
 // Open opens the history at path without making one. Where there is none, it is empty.
 func Open(path string) (*DB, error) {
+	ctx := context.Background()
 	if _, err := os.Stat(path); !os.IsNotExist(err) {
-		db, empty, err := connect(path, "rw", lockWait)
+		db, empty, err := connect(ctx, path, "rw")
 		if err != nil || !empty {
 			return db, err
 		}
 		db.Close()
 	}
-	db, _, err := connect(path, "memory", lockWait)
-	if err == nil {
-		err = db.createSchema()
+	db, _, err := connect(ctx, path, "memory")
+	if err != nil {
+		return nil, err
 	}
-	return db, err
+	return db.withSchema(ctx)
 }
 
-func connect(path, mode string, wait time.Duration) (db *DB, empty bool, err error) {
+func connect(ctx context.Context, path, mode string) (db *DB, empty bool, err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, false, err
 	}
 	address := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		"mode": {mode}, "_txlock": {"immediate"},
-		"_pragma": {fmt.Sprintf("busy_timeout(%d)", wait.Milliseconds()), "foreign_keys(1)", "temp_store(memory)"},
+		"mode": {mode}, "_txlock": {"immediate"}, "_pragma": {"foreign_keys(1)", "temp_store(memory)"},
 	}.Encode()}
-	db = &DB{path: path, wait: wait}
+	db = &DB{path: path, stuckAfter: stuckAfter}
 	if db.sql, err = sql.Open("sqlite", address.String()); err != nil {
 		return nil, false, db.explain(err)
 	}
 	db.sql.SetMaxOpenConns(1)
-	if empty, err = checkVersion(db.sql.QueryRow); err != nil {
+	err = db.whenFree(ctx, func() (err error) {
+		empty, err = checkVersion(db.sql.QueryRow)
+		return err
+	})
+	if err != nil {
 		db.Close()
 		return nil, false, db.explain(err)
 	}
@@ -116,58 +118,25 @@ func checkVersion(queryRow func(string, ...any) *sql.Row) (empty bool, err error
 	return false, nil
 }
 
-// createSchema closes db if it fails.
-func (db *DB) createSchema() error {
-	err := db.write(func(tx *sql.Tx) error {
-		// Another process may have been first.
-		if empty, err := checkVersion(tx.QueryRow); !empty {
-			return err
+// withSchema makes the tables of an empty database. It closes db if it fails.
+func (db *DB) withSchema(ctx context.Context) (*DB, error) {
+	stamp := fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, SchemaVersion)
+	err := db.write(ctx, func(w *writer) {
+		var empty bool
+		empty, w.err = checkVersion(w.tx.QueryRow) // another process may have been first
+		if empty {
+			_, w.err = w.tx.Exec(schema + stamp)
 		}
-		_, err := tx.Exec(fmt.Sprintf("%s PRAGMA application_id = %d; PRAGMA user_version = %d", schema, applicationID, SchemaVersion))
-		return err
 	})
 	if err != nil {
 		db.Close()
+		return nil, err
 	}
-	return err
+	return db, nil
 }
 
 // Close releases the file. Every change is on disk before that.
 func (db *DB) Close() { _ = db.sql.Close() }
-
-// write makes all of a change or none of it.
-func (db *DB) write(change func(*sql.Tx) error) error {
-	tx, err := db.begin()
-	if err != nil {
-		return db.explain(err)
-	}
-	defer func() { _ = tx.Rollback() }()
-	if err := change(tx); err != nil {
-		return db.explain(err)
-	}
-	return db.explain(tx.Commit())
-}
-
-// begin takes the write lock. SQLite's own wait backs off to ten tries a second, and then loses to
-// every writer that has just arrived, so this starts it over before it slows down.
-func (db *DB) begin() (*sql.Tx, error) {
-	const briefly = 8 * time.Millisecond
-	setWait := func(exec func(string, ...any) (sql.Result, error), wait time.Duration) {
-		_, _ = exec(fmt.Sprintf("PRAGMA busy_timeout = %d", wait.Milliseconds())) // touches no file
-	}
-	setWait(db.sql.Exec, briefly)
-	for deadline := time.Now().Add(db.wait); ; {
-		tx, err := db.sql.Begin()
-		if err == nil {
-			setWait(tx.Exec, db.wait)
-			return tx, nil
-		}
-		if failure, ok := errors.AsType[*sqlite.Error](err); !ok || failure.Code() != codes.SQLITE_BUSY || time.Now().After(deadline) {
-			setWait(db.sql.Exec, db.wait)
-			return nil, err
-		}
-	}
-}
 
 var causes = map[int]string{
 	codes.SQLITE_BUSY:         "another process keeps it locked",
@@ -191,8 +160,7 @@ func (db *DB) explain(err error) error {
 		if failure.Code() == codes.SQLITE_NOTADB {
 			return fmt.Errorf("history %s: it is not a database, so it was %w", db.path, ErrRefused)
 		}
-		const primary = 0xff
-		for _, code := range []int{failure.Code(), failure.Code() & primary} {
+		for _, code := range []int{failure.Code(), failure.Code() & primaryCode} {
 			if cause, known := causes[code]; known {
 				return fmt.Errorf("history %s: %s", db.path, cause)
 			}

@@ -22,7 +22,7 @@ func must[T any](value T, err error) T {
 
 func created(t *testing.T, documents ...Document) *DB {
 	t.Helper()
-	db := must(Create(filepath.Join(t.TempDir(), "a ?#%b", "history.db")))
+	db := must(Create(t.Context(), filepath.Join(t.TempDir(), "a ?#%b", "history.db")))
 	t.Cleanup(db.Close)
 	if _, _, err := db.Import(t.Context(), documents, ""); err != nil {
 		t.Fatal(err)
@@ -83,7 +83,7 @@ func TestFindListLabelAndRemove(t *testing.T) {
 			t.Errorf("%+v: got %q, want %q", filter, got, want)
 		}
 	}
-	if err := errors.Join(db.Label([]string{"ab1"}, "new"), db.Remove([]string{"ab2", "cd3"})); err != nil {
+	if err := errors.Join(db.Label(t.Context(), []string{"ab1"}, "new"), db.Remove(t.Context(), []string{"ab2", "cd3"})); err != nil {
 		t.Fatal(err)
 	}
 	var points int
@@ -116,7 +116,7 @@ func TestOtherFilesAreLeftUntouched(t *testing.T) {
 	for _, path := range []string{newer.path, foreign, junk} {
 		before := must(os.ReadFile(path))
 		_, readErr := Open(path)
-		_, writeErr := Create(path)
+		_, writeErr := Create(t.Context(), path)
 		if !errors.Is(readErr, ErrRefused) || !errors.Is(writeErr, ErrRefused) || !bytes.Equal(before, must(os.ReadFile(path))) {
 			t.Errorf("%s: got %v and %v", path, readErr, writeErr)
 		}
@@ -154,7 +154,7 @@ func TestReadFile(t *testing.T) {
 }
 
 func BenchmarkListAmong100000(b *testing.B) {
-	db := must(Create(filepath.Join(b.TempDir(), "history.db")))
+	db := must(Create(b.Context(), filepath.Join(b.TempDir(), "history.db")))
 	defer db.Close()
 	must(db.sql.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)
 		INSERT INTO runs SELECT i, hex(randomblob(8)), strftime('%Y-%m-%dT%H:%M:%fZ', 1700000000 + i, 'unixepoch'), 'label' || (i % 50),

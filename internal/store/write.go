@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"fmt"
 
 	"stride/internal/result"
 )
@@ -13,31 +12,46 @@ import (
 // timeLayout has a fixed width, so that times sort as text.
 const timeLayout = "2006-01-02T15:04:05.000Z"
 
-// Import adds documents, all or none, and returns their summaries. It skips a run whose id is
-// already there. A label that is not empty replaces the documents' own.
+// Import adds documents, all or none, and returns their summaries. It skips a run that is already
+// there, unless that is an unfinished copy of it. A label that is not empty replaces the documents' own.
 func (db *DB) Import(ctx context.Context, documents []Document, label string) (added, skipped []Summary, err error) {
-	err = db.write(func(tx *sql.Tx) error {
-		w := writer{tx: tx}
+	err = db.write(ctx, func(w *writer) {
+		added, skipped = nil, nil
 		for _, document := range documents {
-			if label != "" {
-				w.query((*[]byte)(&document), `SELECT json_set(?, '$.label', ?)`, string(document), label)
-			}
+			document = w.labelled(document, label)
 			summary, err := document.Summary()
-			var known bool
-			w.query(&known, `SELECT EXISTS (SELECT 1 FROM runs WHERE id = ?)`, summary.ID)
-			if err := cmp.Or(ctx.Err(), err, w.err); err != nil {
-				return err
+			w.err = cmp.Or(w.err, ctx.Err(), err)
+			if w.err != nil {
+				return
 			}
-			if known {
+			if w.has(summary) {
 				skipped = append(skipped, summary)
-			} else {
-				w.put(document, summary, 0)
-				added = append(added, summary)
+				continue
 			}
+			if label != "" {
+				w.query(nil, `UPDATE runs SET label = ? WHERE id = ?`, label, summary.ID) // of an unfinished copy
+			}
+			w.putWhole(document, summary)
+			added = append(added, summary)
 		}
-		return w.err
 	})
 	return added, skipped, err
+}
+
+// labelled gives a document the label, unless that is empty.
+func (w *writer) labelled(document Document, label string) Document {
+	if label != "" {
+		w.query((*[]byte)(&document), `SELECT json_set(?, '$.label', ?)`, string(document), label)
+	}
+	return document
+}
+
+// has reports whether the history holds as much of a run as summary tells of.
+func (w *writer) has(summary Summary) (known bool) {
+	const furtherAlong = `status = ?4 AND (points < ?2 OR ?3 != ?4)`
+	w.query(&known, `SELECT EXISTS (SELECT 1 FROM runs WHERE id = ?1 AND NOT (`+furtherAlong+`))`,
+		summary.ID, summary.Points, string(summary.Status), string(result.Interrupted))
+	return known
 }
 
 // writer runs statements in a transaction, preparing each once, until one fails.
@@ -64,17 +78,11 @@ func (w *writer) query(into any, statement string, args ...any) {
 	}
 }
 
-func (w *writer) marshal(value any) []byte {
-	text, err := json.Marshal(value)
-	w.err = cmp.Or(w.err, err)
-	return text
-}
-
-func (w *writer) encode(run *result.Run) (Document, Summary) {
-	document := Document(w.marshal(run))
-	summary, err := document.Summary()
-	w.err = cmp.Or(w.err, err)
-	return document, summary
+// putWhole stores a run in place of whatever was saved of it along the way.
+func (w *writer) putWhole(document Document, summary Summary) (seq int64) {
+	seq = w.put(document, summary, 0)
+	w.query(nil, `DELETE FROM pieces WHERE run = ?`, seq)
+	return seq
 }
 
 // put stores a run whose first points, so many, are stored already and left out of the document. It returns its key.
@@ -86,8 +94,12 @@ func (w *writer) put(document Document, summary Summary, stored int) (seq int64)
 		RETURNING seq`,
 		summary.ID, started, summary.Label, string(summary.Status), string(summary.Verdict),
 		summary.Points, asJSON(summary.Tests), asJSON(summary.Devices), asJSON(summary.Hosts))
-	w.query(nil, `REPLACE INTO documents VALUES (?, json_set(?, '$.points', json_array()))`, seq, text)
-	w.query(nil, `REPLACE INTO points SELECT ?, ? + key, value FROM json_each(?, '$.points') WHERE type = 'object'`, seq, stored, text)
+	// The label may have been changed since the run was first saved.
+	w.query(nil, `REPLACE INTO documents
+		SELECT seq, json_set(iif(label = ?3, ?2, json_set(?2, '$.label', label)), '$.points', json_array())
+		FROM runs WHERE seq = ?1`, seq, text, summary.Label)
+	w.query(nil, `DELETE FROM points WHERE run = ? AND position >= ?`, seq, stored) // such as a checkpoint
+	w.query(nil, `INSERT INTO points SELECT ?, ? + key, value FROM json_each(?, '$.points') WHERE type = 'object'`, seq, stored, text)
 	w.query(nil, `INSERT OR IGNORE INTO names SELECT ?, kind.key, name.value, ? FROM json_each(?) AS kind, json_each(kind.value) AS name`,
 		seq, started, asJSON(summary.names))
 	return seq
@@ -99,20 +111,18 @@ func asJSON[T []string | map[string][]string](value T) string {
 }
 
 // Remove deletes the runs with the given ids, all or none.
-func (db *DB) Remove(ids []string) error {
-	return db.write(func(tx *sql.Tx) error {
-		_, err := tx.Exec(`DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?))`, asJSON(ids))
-		return err
+func (db *DB) Remove(ctx context.Context, ids []string) error {
+	return db.write(ctx, func(w *writer) {
+		w.query(nil, `DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?))`, asJSON(ids))
 	})
 }
 
 // Label gives the runs with the given ids a label.
-func (db *DB) Label(ids []string, label string) error {
-	return db.write(func(tx *sql.Tx) error {
-		const chosen = `id IN (SELECT value FROM json_each(?1))`
-		_, err := tx.Exec(fmt.Sprintf(`UPDATE runs SET label = ?2 WHERE %s;
-			UPDATE documents SET document = json_set(document, '$.label', ?2) WHERE run IN (SELECT seq FROM runs WHERE %[1]s)`, chosen),
-			asJSON(ids), label)
-		return err
+func (db *DB) Label(ctx context.Context, ids []string, label string) error {
+	const chosen = `id IN (SELECT value FROM json_each(?1))`
+	return db.write(ctx, func(w *writer) {
+		w.query(nil, `UPDATE runs SET label = ?2 WHERE `+chosen, asJSON(ids), label)
+		w.query(nil, `UPDATE documents SET document = json_set(document, '$.label', ?2)
+			WHERE run IN (SELECT seq FROM runs WHERE `+chosen+`) AND json_valid(document)`, asJSON(ids), label)
 	})
 }
