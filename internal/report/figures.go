@@ -44,11 +44,11 @@ func (s spread) basis(unit Unit) string {
 	if s.count < 2 {
 		return ""
 	}
-	return fmt.Sprintf("median of %d from %s to %s", s.count, unit.figure(unit.Of(s.low)), unit.figure(unit.Of(s.high)))
+	return fmt.Sprintf("geometric mean of %d from %s to %s", s.count, unit.figure(unit.Of(s.low)), unit.figure(unit.Of(s.high)))
 }
 
 func (s spread) point(x float64, unit Unit, name string) chart.Point {
-	return chart.Point{X: x, Y: unit.Of(s.median), Low: unit.Of(s.low), High: unit.Of(s.high), Tip: name + ": " + joined(", ", unit.Show(s.median), s.basis(unit))}
+	return chart.Point{X: x, Y: unit.Of(s.mean), Low: unit.Of(s.low), High: unit.Of(s.high), Tip: name + ": " + joined(", ", unit.Show(s.mean), s.basis(unit))}
 }
 
 func (s *series) at(size uint64) string { return s.name + " at " + showSize(size) }
@@ -67,7 +67,7 @@ func (f figures) spreadCaption() string {
 	for _, s := range f.section {
 		for _, samples := range s.bySize {
 			if len(samples) > 1 {
-				return "Lines are medians; shading spans the repeats."
+				return "Lines are geometric means; shading spans the repeats."
 			}
 		}
 	}
@@ -146,10 +146,10 @@ func (f figures) bars() chart.Figure {
 	for _, s := range f.section {
 		size := s.headlineSize()
 		value, ceiling := spreadOf(s.bySize[size], headlineOf), spreadOf(s.bySize[size], ceilingOf)
-		bar := chart.Bar{Name: s.at(size), Text: f.unit.Show(value.median), Detail: value.basis(f.unit), Colour: s.colour, Value: value.median}
+		bar := chart.Bar{Name: s.at(size), Text: f.unit.Show(value.mean), Detail: value.basis(f.unit), Colour: s.colour, Value: value.mean}
 		if ceiling.count > 0 && !s.timed() {
-			bar.Ceiling, bars.Caption = ceiling.median, "The dashed mark is the ceiling."
-			bar.Detail = joined("; ", showShare(100*value.median/ceiling.median)+" of "+f.unit.Show(ceiling.median), bar.Detail)
+			bar.Ceiling, bars.Caption = ceiling.mean, "The dashed mark is the ceiling."
+			bar.Detail = joined("; ", showShare(100*value.mean/ceiling.mean)+" of "+f.unit.Show(ceiling.mean), bar.Detail)
 		}
 		bars.Bars = append(bars.Bars, bar)
 	}

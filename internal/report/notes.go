@@ -74,11 +74,6 @@ func headlineUnit(point *result.Point, units Units) Unit {
 	return units.Bandwidth()
 }
 
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
 func repeatNote(points []*result.Point, units Units) string {
 	var values []float64
 	for _, point := range points {
@@ -90,8 +85,8 @@ func repeatNote(points []*result.Point, units Units) string {
 		return ""
 	}
 	unit := headlineUnit(points[0], units)
-	return fmt.Sprintf("Repeats: median %s of %d, from %s to %s.",
-		unit.Show(median(values)), len(values), unit.figure(unit.Of(slices.Min(values))), unit.Show(slices.Max(values)))
+	return fmt.Sprintf("Repeats: geometric mean %s of %d, from %s to %s.",
+		unit.Show(result.GeometricMean(values)), len(values), unit.figure(unit.Of(slices.Min(values))), unit.Show(slices.Max(values)))
 }
 
 func lossNote(points []*result.Point) string {

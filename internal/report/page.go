@@ -184,19 +184,19 @@ func (f figures) tiles() []tile {
 			continue
 		}
 		if rate := spreadOf(samples, rateOf); rate.count > 0 && !s.timed() {
-			detail = showMillions(rate.median) + " Mmsg/s " + detail
+			detail = showMillions(rate.mean) + " Mmsg/s " + detail
 		}
 		if ceiling := spreadOf(samples, ceilingOf); ceiling.count > 0 && !s.timed() {
-			detail += ", " + showShare(100*value.median/ceiling.median) + " of the ceiling"
+			detail += ", " + showShare(100*value.mean/ceiling.mean) + " of the ceiling"
 		}
 		if tail := spreadOf(samples, p99Of); tail.count > 0 && s.timed() {
-			detail = "p50 " + detail + ", p99 " + f.unit.Show(tail.median)
+			detail = "p50 " + detail + ", p99 " + f.unit.Show(tail.mean)
 		}
 		name := Clean(s.options)
 		if len(f.section) > 1 {
 			name = s.name
 		}
-		tiles = append(tiles, tile{s.kind, name, f.unit.figure(f.unit.Of(value.median)), f.unit.Name, detail})
+		tiles = append(tiles, tile{s.kind, name, f.unit.figure(f.unit.Of(value.mean)), f.unit.Name, detail})
 	}
 	return tiles
 }

@@ -19,7 +19,7 @@ func beforeAndAfter(t testing.TB) Runs {
 	return report
 }
 
-func TestPageShowsMediansAndTrends(t *testing.T) {
+func TestPageShowsMeansAndTrends(t *testing.T) {
 	report := beforeAndAfter(t)
 	stranger := suiteRun(t, "elsewhere", 2, 0.5)
 	for i := range stranger.Tests {
@@ -27,7 +27,7 @@ func TestPageShowsMediansAndTrends(t *testing.T) {
 	}
 	report.History = append(report.History, stranger, report.Groups[1].Runs[0])
 	page := render(t, report, HTML, Style{})
-	contains(t, page, "<h2>Fail</h2>", "before at 64 B: 29.80 Gb/s, median of 3 from 28.57 to 30.41", "ceiling of before at 64 B: 175.34 Gb/s")
+	contains(t, page, "<h2>Fail</h2>", "before at 64 B: 29.58 Gb/s, geometric mean of 3 from 28.57 to 30.41", "ceiling of before at 64 B: 175.34 Gb/s")
 	// Three tests, each with nine earlier runs and the report's four.
 	if nightly, ringed := strings.Count(page, "(nightly)"), strings.Count(page, `class="ringed"`); nightly != 27 || ringed != 12 || strings.Contains(page, "elsewhere") {
 		t.Errorf("the trends have %d earlier runs and %d of the report's", nightly, ringed)
@@ -46,7 +46,7 @@ func TestPageNeverPoolsUnlikePoints(t *testing.T) {
 	}
 	page := render(t, Runs{Groups: []Group{{"x", []*result.Run{plain, other}}}}, HTML, Style{})
 	contains(t, page, "--qps 16", "--qps 2", "<h2>send lat, completion</h2>", "<h2>send lat, half-round-trip</h2>", "<h2>read bw, verified</h2>")
-	if strings.Contains(page, "median of") {
+	if strings.Contains(page, "geometric mean of") {
 		t.Error("unlike points were pooled")
 	}
 }

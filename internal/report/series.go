@@ -16,7 +16,7 @@ type sample struct {
 	*result.Point
 }
 
-// seriesKey says which points measure the same thing, so that their median means something.
+// seriesKey says which points measure the same thing, so that they can be pooled.
 type seriesKey struct {
 	// kind keeps apart what may not share a chart.
 	kind                string
@@ -145,10 +145,10 @@ func (s *series) latest(size uint64) sample { return s.bySize[size][len(s.bySize
 
 func (s *series) timed() bool { return isLatency(s.latest(s.sizes()[0]).Point) }
 
-// spread is the median and range of the values that were measured.
+// spread is the geometric mean and range of the values that were measured.
 type spread struct {
-	median, low, high float64
-	count             int
+	mean, low, high float64
+	count           int
 }
 
 // spreadOf leaves out points that were stopped early, unless there is no other.
@@ -167,7 +167,7 @@ func spreadOf(samples []sample, value func(*result.Point) (float64, bool)) sprea
 	if whole == nil {
 		return spread{}
 	}
-	return spread{median(whole), slices.Min(whole), slices.Max(whole), len(whole)}
+	return spread{result.GeometricMean(whole), slices.Min(whole), slices.Max(whole), len(whole)}
 }
 
 func headlineOf(point *result.Point) (float64, bool) {
@@ -184,7 +184,7 @@ func (s *series) headlineSize() uint64 {
 		return s.sizes()[0]
 	}
 	return slices.MaxFunc(s.sizes(), func(a, b uint64) int {
-		return cmp.Compare(spreadOf(s.bySize[a], headlineOf).median, spreadOf(s.bySize[b], headlineOf).median)
+		return cmp.Compare(spreadOf(s.bySize[a], headlineOf).mean, spreadOf(s.bySize[b], headlineOf).mean)
 	})
 }
 

@@ -33,7 +33,7 @@ func verdictText(screen Screen, run *result.Run) string {
 
 // summaryTable gathers what a suite or its repeats have scattered. It is empty where that is one row.
 func summaryTable(run *result.Run, units Units) Table {
-	table := Table{Title: "Summary", Columns: Columns("Test", ">Size", ">Median", ">Range", ">Repeats", ">Mmsg/s", ">Share", ">p99")}
+	table := Table{Title: "Summary", Columns: Columns("Test", ">Size", ">Geomean", ">Range", ">Repeats", ">Mmsg/s", ">Share", ">p99")}
 	for _, s := range seriesOf(Group{Runs: []*result.Run{run}}) {
 		sizes := s.sizes()
 		if first := s.bySize[sizes[0]]; first[0].Fabric != nil {
@@ -61,14 +61,14 @@ func summaryCells(samples []sample, units Units) []string {
 	if value.count > 1 {
 		span = unit.figure(unit.Of(value.low)) + " to " + unit.figure(unit.Of(value.high))
 	}
-	medianOf := func(measure func(*result.Point) (float64, bool), show func(float64) string) string {
+	meanOf := func(measure func(*result.Point) (float64, bool), show func(float64) string) string {
 		if values := spreadOf(samples, measure); values.count > 0 {
-			return show(values.median)
+			return show(values.mean)
 		}
 		return ""
 	}
 	return []string{
-		unit.Show(value.median), span, strconv.Itoa(value.count),
-		medianOf(rateOf, showMillions), medianOf(share, showShare), medianOf(p99Of, units.Latency().Show),
+		unit.Show(value.mean), span, strconv.Itoa(value.count),
+		meanOf(rateOf, showMillions), meanOf(share, showShare), meanOf(p99Of, units.Latency().Show),
 	}
 }
