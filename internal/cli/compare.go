@@ -35,10 +35,10 @@ func compareCommand() *cobra.Command {
 		options.ThresholdPercent, err = parsePercent(text)
 		return err
 	}
-	flags.Func("fail-on-regression", "exit 3 if a point is worse by this `PERCENT`, failed, is missing or has too few repeats", setThreshold)
+	flags.Func("fail-on-regression", "exit 3 unless every point is shown to be at most this `PERCENT` worse", setThreshold)
 	flags.Func("threshold", fmt.Sprintf("the smallest `PERCENT` that counts as a change (default %d%%)", defaultThreshold), setThreshold)
 	cmd.MarkFlagsMutuallyExclusive("fail-on-regression", "threshold")
-	flags.Func("latency", "the `STATISTIC` of latency to compare: "+strings.Join(compare.LatencyStatistics, ", ")+" (default p50)", func(text string) error {
+	flags.Func("latency", "the `STATISTIC` of latency to compare: "+strings.Join(compare.LatencyStatistics, ", ")+" (default p50, and the tail)", func(text string) error {
 		if options.Latency = strings.ReplaceAll(strings.ToLower(text), ".", ""); !slices.Contains(compare.LatencyStatistics, options.Latency) {
 			return errors.New("use one of " + strings.Join(compare.LatencyStatistics, ", "))
 		}
@@ -59,6 +59,10 @@ func compareCommand() *cobra.Command {
 			}
 			options.Ignore = append(options.Ignore, option)
 		}
+		options.Gate = flags.Changed("fail-on-regression")
+		if options.Gate && options.ThresholdPercent == 0 {
+			return badInput(errors.New("--fail-on-regression: no number of repeats can rule out a loss of 0%; give a limit such as 1%"))
+		}
 		if err := out.check(cmd); err != nil {
 			return err
 		}
@@ -74,14 +78,10 @@ func compareCommand() *cobra.Command {
 		if err := out.emit(cmd, view.Comparison{Comparison: comparison}); err != nil {
 			return err
 		}
-		gate, same := flags.Changed("fail-on-regression"), compare.SameRuns(sides)
-		for _, warning := range same {
-			warn(cmd, warning)
+		for _, problem := range comparison.Problems {
+			warn(cmd, problem.Message)
 		}
-		if err := comparisonError(comparison, gate); err != nil || !gate || same == nil {
-			return err
-		}
-		return notPassed("a run that is on both sides cannot show a regression; name other runs")
+		return comparisonError(comparison, options.Gate)
 	}
 	return cmd
 }
@@ -89,16 +89,30 @@ func compareCommand() *cobra.Command {
 // comparisonError says why a comparison could not be made, or with gate, why it did not pass.
 func comparisonError(c *compare.Comparison, gate bool) error {
 	if !slices.ContainsFunc(c.Points, compare.Point.Compared) {
-		for _, point := range c.Points {
-			if point.Verdict == compare.Refused || point.Verdict == compare.Failed {
-				return notPassed("nothing could be compared: %s", point.Note)
-			}
+		return notPassed("nothing could be compared: %s", whyNothingCompares(c))
+	}
+	if !gate || c.Passes {
+		return nil
+	}
+	failing := view.Failing(c.Points)
+	if len(failing) == 0 {
+		return notPassed("did not pass: %s", c.Problems[0].Message)
+	}
+	tally := view.Tally(failing)
+	if advice := view.Advice(failing); advice != "" {
+		tally += "; " + advice
+	}
+	return notPassed("%d of %s did not pass: %s", len(failing), report.Plural(len(c.Points), "point"), tally)
+}
+
+func whyNothingCompares(c *compare.Comparison) string {
+	for _, point := range c.Points {
+		if point.Verdict == compare.Refused || point.Verdict == compare.Failed {
+			return point.Note
 		}
-		return notPassed("nothing could be compared: no point has the same size and options on both sides; --ignore OPTION lets one differ")
 	}
-	failing := slices.DeleteFunc(slices.Clone(c.Points), compare.Point.Passes)
-	if gate && len(failing) > 0 {
-		return notPassed("%d of %s did not pass: %s", len(failing), report.Plural(len(c.Points), "point"), view.Tally(failing))
+	if len(c.Problems) > 0 {
+		return c.Problems[0].Message
 	}
-	return nil
+	return "no point has the same size and options on both sides; --ignore OPTION lets one differ"
 }

@@ -1,9 +1,9 @@
-// Package compare tells what changed between runs. docs/history.md gives the method.
+// Package compare tells what changed between runs. docs/compare.md gives the method.
 package compare
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -15,7 +15,7 @@ const Schema = "stride.comparison/1"
 // MinRepeats is how many repeats each side needs before a point is judged.
 const MinRepeats = 3
 
-// Side is a set of runs whose repeats are pooled.
+// Side is one or more runs, oldest first, whose repeats are pooled.
 type Side struct {
 	Name string
 	Runs []*result.Run
@@ -25,7 +25,9 @@ type Side struct {
 type Options struct {
 	// ThresholdPercent is the smallest change that matters.
 	ThresholdPercent float64
-	// Latency is one of LatencyStatistics. Empty means p50, or the mean where a repeat has no p50.
+	// Gate is set where the exit code rests on the comparison. An unclear point that does not pass is then inconclusive.
+	Gate bool
+	// Latency is one of LatencyStatistics. Empty means p50, or the mean where a repeat has no p50, with a check of the tail.
 	Latency string
 	// Ignore lists options that may differ between points that line up.
 	Ignore []*spec.Option
@@ -36,13 +38,27 @@ type Verdict string
 
 // The verdicts. The last three are for points that could not be set against each other.
 const (
-	Better  Verdict = "better"
-	Worse   Verdict = "worse"
-	Same    Verdict = "same"
-	Unclear Verdict = "unclear"
-	Missing Verdict = "missing"
-	Failed  Verdict = "failed"
-	Refused Verdict = "refused"
+	Better       Verdict = "better"
+	Worse        Verdict = "worse"
+	Same         Verdict = "same"
+	Unclear      Verdict = "unclear"
+	Inconclusive Verdict = "inconclusive"
+	Missing      Verdict = "missing"
+	Failed       Verdict = "failed"
+	Refused      Verdict = "refused"
+)
+
+// Reason says in a word why a point is unclear or inconclusive, or worse although its own figure is not.
+type Reason string
+
+// The reasons.
+const (
+	Noise      Reason = "noise"
+	FewRepeats Reason = "repeats"
+	CutShort   Reason = "cut-short"
+	NewestRun  Reason = "newest-run"
+	Tail       Reason = "tail"
+	Part       Reason = "part"
 )
 
 // Comparison sets each of the later sides against the first.
@@ -52,6 +68,9 @@ type Comparison struct {
 	Sides            []SideRecord `json:"sides"`
 	Points           []Point      `json:"points"`
 	Differences      []Difference `json:"differences"`
+	Problems         []Problem    `json:"problems"`
+	// Passes is set if there are points, all of them pass, and there is no problem.
+	Passes bool `json:"passes"`
 }
 
 // SideRecord names a side's runs by id.
@@ -64,6 +83,8 @@ type SideRecord struct {
 type Point struct {
 	Test      string `json:"test"`
 	SizeBytes uint64 `json:"size_bytes"`
+	// Variant is what sets the point apart from others of the same test and size.
+	Variant string `json:"variant,omitempty"`
 	// Side is the index of the other side, from 1.
 	Side int `json:"side"`
 	// Metric is Bandwidth, or "latency_ns." and a statistic.
@@ -77,7 +98,11 @@ type Point struct {
 	// PValue is adjusted for the number of points that were judged.
 	PValue  *float64 `json:"p_value,omitempty"`
 	Verdict Verdict  `json:"verdict"`
+	Passes  bool     `json:"passes"`
+	Reason  Reason   `json:"reason,omitempty"`
 	Note    string   `json:"note,omitempty"`
+	// RepeatsNeeded is about how many repeats on each side would settle the point.
+	RepeatsNeeded int `json:"repeats_needed,omitempty"`
 }
 
 // Estimate is the geometric mean of a point's repeats.
@@ -92,89 +117,109 @@ type Interval struct {
 	High float64 `json:"high"`
 }
 
-// Passes reports whether the point had enough repeats on both sides, and showed no regression.
-func (p Point) Passes() bool { return p.Interval != nil && p.Verdict != Worse && p.Verdict != Failed }
-
 // Compared reports whether both sides measured the same thing.
 func (p Point) Compared() bool { return p.ChangePercent != nil }
 
+func (p *Point) explain(reason Reason, note string) {
+	p.Reason = reason
+	p.Note = note
+}
+
 // Sides compares two or more sides.
 func Sides(sides []Side, options Options) *Comparison {
-	c := &Comparison{Schema: Schema, ThresholdPercent: options.ThresholdPercent, Points: []Point{}, Differences: []Difference{}}
-	all := gather(sides, options.Ignore)
-	for i, side := range sides {
-		record := SideRecord{Name: side.Name, Runs: []string{}}
-		for _, run := range side.Runs {
-			record.Runs = append(record.Runs, run.ID)
+	c := &Comparison{
+		Schema: Schema, ThresholdPercent: options.ThresholdPercent,
+		Points: []Point{}, Differences: []Difference{}, Problems: []Problem{},
+	}
+	for _, side := range sides {
+		record := SideRecord{Name: side.Name, Runs: make([]string, len(side.Runs))}
+		for i, run := range side.Runs {
+			record.Runs[i] = run.ID
 		}
 		c.Sides = append(c.Sides, record)
-		if i == 0 {
-			continue
-		}
-		linedUp := lineUp(all[0], all[i])
-		for _, p := range linedUp {
-			point := p.point(options.Latency, sides[0].Name, side.Name)
-			point.Side = i
-			c.Points = append(c.Points, point)
-		}
-		c.Differences = append(c.Differences, differences(sides[0], side, linedUp, i)...)
 	}
-	judge(c.Points, options.ThresholdPercent)
+	var points []*Point
+	var toJudge []evidence
+	all := gather(sides, options.Ignore)
+	for side := 1; side < len(sides); side++ {
+		pairs := lineUp(all[0], all[side])
+		for i, variant := range variants(pairs) {
+			point := pairs[i].point(options.Latency, sides[0], sides[side])
+			point.Side = side
+			point.Variant = variant
+			points = append(points, point)
+			if point.Verdict == Unclear {
+				toJudge = append(toJudge, pairs[i].evidence(point, options))
+			}
+		}
+		c.Differences = append(c.Differences, differences(sides[0], sides[side], pairs, side)...)
+		c.Problems = append(c.Problems, problems(sides[0], sides[side], side)...)
+	}
+	judge(toJudge, options)
+	c.Passes = len(points) > 0 && len(c.Problems) == 0
+	for _, point := range points {
+		c.Points = append(c.Points, *point)
+		c.Passes = c.Passes && point.Passes
+	}
 	return c
 }
 
-// SameRuns tells of each side that shares runs with the first, which makes the two look more alike than they are.
-func SameRuns(sides []Side) (warnings []string) {
-	baseline := map[string]bool{}
-	for _, run := range sides[0].Runs {
-		baseline[run.ID] = true
-	}
-	for _, side := range sides[1:] {
-		if i := slices.IndexFunc(side.Runs, func(run *result.Run) bool { return baseline[run.ID] }); i >= 0 {
-			warnings = append(warnings, fmt.Sprintf("run %.8s is in both %s and %s, so it is set against itself", side.Runs[i].ID, sides[0].Name, side.Name))
+// point measures the change. It leaves unclear what judge is to decide, once the number of points is known.
+func (p pair) point(statistic string, baseSide, otherSide Side) *Point {
+	either := p.either()
+	metric := chooseMetric(statistic, p.base, p.other)
+	point := &Point{Test: either.test.Name, SizeBytes: either.size, Metric: metric, LatencyKind: either.latencyKind}
+	base, other := p.base.samples(metric), p.other.samples(metric)
+	point.Baseline = base.estimate()
+	point.Candidate = other.estimate()
+	point.Verdict, point.Note = p.mismatch(baseSide.Name, otherSide.Name)
+	switch {
+	case point.Verdict == Refused && p.base.latencyKind != p.other.latencyKind:
+		point.LatencyKind = ""
+	case point.Verdict != "":
+	case point.Baseline == nil || point.Candidate == nil:
+		point.Verdict, point.Note = Missing, "a side has no "+metric
+	default:
+		point.Verdict = Unclear
+		test := welch{logMeanOf(base.values), logMeanOf(other.values)}
+		point.ChangePercent = new(percent(test.shift()))
+		if min(len(base.values), len(other.values)) >= MinRepeats {
+			point.Interval = new(test.interval())
+			point.PValue = new(test.probability())
 		}
 	}
-	return warnings
-}
-
-// point measures the change. judge gives the verdict later, once the number of points is known.
-func (p pair) point(statistic, baseName, otherName string) Point {
-	either := p.base
-	if either == nil {
-		either = p.other
-	}
-	metric := chooseMetric(statistic, p.base, p.other)
-	point := Point{Test: either.test.Name, SizeBytes: either.size, Metric: metric, LatencyKind: either.latencyKind, Verdict: Unclear}
-	base, other := p.base.samples(metric), p.other.samples(metric)
-	point.Baseline, point.Candidate = estimate(base), estimate(other)
-	switch {
-	case p.base == nil:
-		point.Verdict, point.Note = Missing, "only in "+otherName
-	case p.other == nil:
-		point.Verdict, point.Note = Missing, "only in "+baseName
-	case p.base.latencyKind != p.other.latencyKind:
-		point.Verdict, point.LatencyKind = Refused, ""
-		point.Note = fmt.Sprintf("%s latency cannot be set against %s", p.base.latencyKind, p.other.latencyKind)
-		return point
-	case p.base.verified != p.other.verified:
-		point.Verdict, point.Note = Refused, "a --verify run cannot be set against a plain one"
-		return point
-	case p.base.onGPU != p.other.onGPU:
-		point.Verdict, point.Note = Refused, "GPU memory is set against host memory only with --ignore gpu"
-	case len(base) == 0 || len(other) == 0:
-		point.Verdict, point.Note = Missing, "a side has no "+metric
-	case min(len(base), len(other)) < MinRepeats:
-		point.ChangePercent = new(percent(point.Candidate.Value / point.Baseline.Value))
-		point.Note = fmt.Sprintf("too few repeats; each side needs %d", MinRepeats)
-	default:
-		point.ChangePercent = new(percent(point.Candidate.Value / point.Baseline.Value))
-		interval, probability := welch(base, other)
-		point.Interval, point.PValue = &interval, &probability
-	}
-	names := []string{baseName, otherName}
-	sides := []*series{p.base, p.other}
-	if i := slices.IndexFunc(sides, func(s *series) bool { return s != nil && s.failure != "" }); i >= 0 {
-		point.Verdict, point.Note = Failed, "in "+names[i]+": "+sides[i].failure
+	failure := cmp.Or(p.base.failureAsBaseline().in(baseSide), p.other.failureAsCandidate().in(otherSide))
+	if failure != "" {
+		point.Verdict, point.Note = Failed, failure
 	}
 	return point
+}
+
+// mismatch says why two series cannot be set against each other, or nothing if they can.
+func (p pair) mismatch(baseName, otherName string) (Verdict, string) {
+	switch {
+	case p.base == nil:
+		return Missing, "only in " + otherName
+	case p.other == nil:
+		return Missing, "only in " + baseName
+	case p.base.latencyKind != p.other.latencyKind:
+		return Refused, fmt.Sprintf("%s latency cannot be set against %s", p.base.latencyKind, p.other.latencyKind)
+	case p.base.verified != p.other.verified:
+		return Refused, "a --verify run cannot be set against a plain one"
+	case p.base.onGPU != p.other.onGPU:
+		return Refused, "GPU memory is set against host memory only with --ignore gpu"
+	}
+	return "", ""
+}
+
+func (p pair) evidence(point *Point, options Options) evidence {
+	e := evidence{point: point, checks: p.checks(point.Metric, options)}
+	e.test = welch{logMeanOf(p.base.samples(point.Metric).values), logMeanOf(p.other.samples(point.Metric).values)}
+	switch {
+	case p.other.cutShort != nil:
+		e.cutShort = fmt.Sprintf("run %.8s did not finish; run it again", p.other.cutShort.ID)
+	case len(p.base.whole) == 0:
+		e.cutShort = "no repeat of the baseline ran to its end; run it again"
+	}
+	return e
 }

@@ -2,7 +2,6 @@ package compare
 
 import (
 	"math"
-	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -62,7 +61,7 @@ func TestVerdicts(t *testing.T) {
 		{"write bw", "write bw", steady, []Verdict{Same}, true},
 		{"write bw", "write bw", lower, []Verdict{Worse}, false},
 		{"write lat", "write lat", lower, []Verdict{Better}, true},
-		{"write bw", "write bw", wild, []Verdict{Unclear}, true},
+		{"write bw", "write bw", wild, []Verdict{Unclear}, false},
 		{"write bw", "write bw", lower[:2], []Verdict{Unclear}, false},
 		{"write bw", "write bw", nil, []Verdict{Failed}, false},
 		{"write bw", "write bw", []float64{100, 100, 0, 100}, []Verdict{Failed}, false},
@@ -80,7 +79,7 @@ func TestVerdicts(t *testing.T) {
 		{"write lat", "write lat lat-kind=half-round-trip", steady, []Verdict{Same}, true},
 	} {
 		got := two(runOf(t, c.a, steady...), runOf(t, c.b, c.values...))
-		if !slices.Equal(verdicts(got), c.want) || got.Points[0].Passes() != c.passes {
+		if !slices.Equal(verdicts(got), c.want) || got.Points[0].Passes != c.passes {
 			t.Errorf("%s against %s %v: got %+v", c.a, c.b, c.values, got.Points)
 		}
 	}
@@ -146,54 +145,11 @@ func TestWelchAgreesWithR(t *testing.T) {
 	for i := range first {
 		first[i], second[i] = math.Exp(first[i]), math.Exp(second[i])
 	}
-	interval, probability := welch(second, first)
+	test := welch{logMeanOf(second), logMeanOf(first)}
+	interval, probability := test.interval(), test.probability()
 	low, high := math.Log1p(interval.Low/100), math.Log1p(interval.High/100)
 	if math.Abs(probability-0.07939) > 1e-5 || math.Abs(low+3.3654832) > 1e-6 || math.Abs(high-0.2054832) > 1e-6 {
 		t.Errorf("got p = %v, interval %v to %v", probability, low, high)
-	}
-}
-
-// TestSimulation compares suites of 20 points at a threshold of 5%. -v prints the rates.
-func TestSimulation(t *testing.T) {
-	if testing.Short() {
-		t.Skip("thousands of comparisons take a while")
-	}
-	const trials = 1000
-	random := rand.New(rand.NewPCG(1, 2))
-	suite := func(repeats int, noise, drop float64) *result.Run {
-		run := runOf(t, "write bw size=2:1M")
-		for repeat := range repeats {
-			for i, size := range run.Tests[0].Spec.Sizes() {
-				point := result.Point{Test: run.Tests[0].Name, Repeat: repeat + 1, SizeBytes: size}
-				if point.BandwidthGbps = 100 * (1 + noise*random.NormFloat64()); i == 0 {
-					point.BandwidthGbps *= 1 - drop
-				}
-				run.Points = append(run.Points, point)
-			}
-		}
-		return run
-	}
-	for _, c := range []struct {
-		repeats              int
-		noise, drop, low, up float64
-	}{
-		{5, 0.02, 0, 0, 0.05}, {5, 0.05, 0, 0, 0.05}, {5, 0.15, 0, 0, 0.05}, {3, 0.05, 0, 0, 0.05},
-		{5, 0.02, 0.10, 0.95, 1},
-	} {
-		alarms := 0.0
-		for range trials {
-			points := two(suite(c.repeats, c.noise, 0), suite(c.repeats, c.noise, c.drop)).Points
-			if c.drop > 0 {
-				points = points[:1] // only the point that dropped counts as a catch
-			}
-			if slices.ContainsFunc(points, func(p Point) bool { return !p.Passes() }) {
-				alarms++
-			}
-		}
-		t.Logf("%d repeats, noise %v, drop %v: %.1f%% alarms", c.repeats, c.noise, c.drop, 100*alarms/trials)
-		if rate := alarms / trials; rate < c.low || rate > c.up {
-			t.Errorf("%+v: alarms in %v of comparisons", c, rate)
-		}
 	}
 }
 

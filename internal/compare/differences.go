@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"stride/internal/result"
 	"stride/internal/spec"
 )
 
@@ -23,16 +24,20 @@ type Difference struct {
 }
 
 // facts holds, by name, the values that a side's runs recorded.
-type facts map[string][]string
+type facts map[string]map[string]bool
 
 func (f facts) add(name, value string) {
-	if value != "" {
-		f[name] = append(f[name], value)
+	if value == "" {
+		return
 	}
+	if f[name] == nil {
+		f[name] = map[string]bool{}
+	}
+	f[name][value] = true
 }
 
 func (f facts) text(name string) string {
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(f[name]))), ", ")
+	return strings.Join(slices.Sorted(maps.Keys(f[name])), ", ")
 }
 
 // differ collects differences, one for each change however many places show it.
@@ -92,14 +97,22 @@ func differences(base, other Side, pairs []pair, side int) []Difference {
 
 func (f facts) addAll(more facts) {
 	for name, values := range more {
-		f[name] = append(f[name], values...)
+		for value := range values {
+			f.add(name, value)
+		}
 	}
 }
 
 func hostFacts(side Side) map[string]facts {
 	hosts := map[string]facts{}
+	seen := map[*result.Host]bool{} // the runs of a long history share their hosts
 	for _, run := range side.Runs {
-		for _, host := range run.Hosts {
+		for i := range run.Hosts {
+			host := &run.Hosts[i]
+			if seen[host] {
+				continue
+			}
+			seen[host] = true
 			if hosts[host.Name] == nil {
 				hosts[host.Name] = facts{}
 			}
@@ -127,7 +140,12 @@ var unlisted = []*spec.Option{
 // settings gives what the series' tests used, and what they asked for where that is not recorded.
 func (s *series) settings() facts {
 	all := facts{}
+	seen := map[*result.Test]bool{}
 	for _, test := range s.tests {
+		if seen[test] {
+			continue
+		}
+		seen[test] = true
 		f := facts{}
 		for _, setting := range test.Settings {
 			if setting.Sizes == nil || slices.Contains(setting.Sizes, s.size) {

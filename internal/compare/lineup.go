@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"slices"
 
 	"stride/internal/spec"
@@ -8,6 +9,8 @@ import (
 
 // pair is a point on two sides. One of them is nil where only the other has it.
 type pair struct{ base, other *series }
+
+func (p pair) either() *series { return cmp.Or(p.base, p.other) }
 
 // lineUp pairs series with the same identity first. Of those left, it pairs the ones that ran
 // alike although they asked differently, and last those that differ only in how they measured,
@@ -45,7 +48,7 @@ func lineUp(base, other []*series) []pair {
 			pairs = append(pairs, pair{other: s})
 		}
 	}
-	return pairs
+	return slices.DeleteFunc(pairs, func(p pair) bool { return (p.base == nil || p.other == nil) && p.either().abandoned })
 }
 
 // ranAlike reports whether each option that one asked for had that value in the other too.

@@ -14,12 +14,68 @@ import (
 type series struct {
 	identity
 	// asked holds the options that identity.options spells out, and test is the first that had them.
-	asked  spec.Spec
-	test   *result.Test
-	tests  []*result.Test
-	points []*result.Point
-	// failure says why a repeat gave no number.
-	failure string
+	asked spec.Spec
+	test  *result.Test
+	tests []*result.Test
+	// whole holds the repeats that ran to their end, and partial the others.
+	whole, partial []repeat
+	// failure is a repeat that started and gave no number. Later runs do not make up for it.
+	failure failure
+	// The last run to try the point may not have finished it, or not have started, as when it could
+	// not connect. A later run that does makes up for both.
+	cutShort  *result.Run
+	unstarted failure
+	// abandoned is set where only older runs tried the point, and none of them got to it.
+	abandoned bool
+}
+
+// repeat is a point and the run that measured it.
+type repeat struct {
+	*result.Point
+	run *result.Run
+}
+
+// repeats leaves out those that were stopped early, unless there is no other.
+func (s *series) repeats() []repeat {
+	switch {
+	case s == nil:
+		return nil
+	case len(s.whole) == 0:
+		return s.partial
+	}
+	return s.whole
+}
+
+// failure says why a run gave no number. The zero value is none.
+type failure struct {
+	run   *result.Run
+	cause string
+}
+
+// in names the run too where the side has several, so that it can be found and removed.
+func (f failure) in(side Side) string {
+	switch {
+	case f.run == nil:
+		return ""
+	case len(side.Runs) > 1:
+		return fmt.Sprintf("in run %.8s of %s: %s", f.run.ID, side.Name, f.cause)
+	}
+	return "in " + side.Name + ": " + f.cause
+}
+
+func (s *series) failureAsCandidate() failure {
+	if s == nil {
+		return failure{}
+	}
+	return cmp.Or(s.failure, s.unstarted)
+}
+
+// failureAsBaseline overlooks a run that never started, if others measured the point.
+func (s *series) failureAsBaseline() failure {
+	if len(s.repeats()) > 0 {
+		return s.failure
+	}
+	return s.failureAsCandidate()
 }
 
 // identity is what points share if they measure the same thing.
@@ -59,16 +115,40 @@ func defining(test *result.Test, ignore []*spec.Option) spec.Spec {
 	return test.Spec.Without(drop...)
 }
 
-func spelled(s spec.Spec) string { return strings.Join(s.Args(), " ") }
+// definition is what a test's options say is measured.
+type definition struct {
+	asked   spec.Spec
+	options string
+}
+
+// definitions works each test out once. The runs of a long history share their tests.
+type definitions struct {
+	ignore []*spec.Option
+	known  map[*result.Test]definition
+}
+
+func (d definitions) of(test *result.Test) definition {
+	found, known := d.known[test]
+	if !known {
+		found.asked = defining(test, d.ignore)
+		found.options = strings.Join(found.asked.Args(), " ")
+		d.known[test] = found
+	}
+	return found
+}
 
 // gather sorts each side's points into series, in the order in which they ran.
 func gather(sides []Side, ignore []*spec.Option) [][]*series {
-	shared := sharedOptions(sides, ignore)
+	defined := definitions{ignore, map[*result.Test]definition{}}
+	shared := sharedOptions(sides, defined)
 	all := make([][]*series, len(sides))
 	for i, side := range sides {
-		g := gatherer{ignore: ignore, shared: shared, index: map[identity]*series{}}
+		g := gatherer{definitions: defined, shared: shared, index: map[identity]*series{}}
 		for _, run := range side.Runs {
 			g.addRun(run)
+		}
+		for _, s := range g.series {
+			s.abandoned = len(s.repeats()) == 0 && s.failure.run == nil && s.unstarted.run != side.newest()
 		}
 		all[i] = g.series
 	}
@@ -81,7 +161,7 @@ type optionsAndSize struct {
 }
 
 // sharedOptions finds where two tests of one run ask for the same, such as on two devices.
-func sharedOptions(sides []Side, ignore []*spec.Option) map[optionsAndSize]bool {
+func sharedOptions(sides []Side, defined definitions) map[optionsAndSize]bool {
 	shared := map[optionsAndSize]bool{}
 	for _, side := range sides {
 		for _, run := range side.Runs {
@@ -89,7 +169,7 @@ func sharedOptions(sides []Side, ignore []*spec.Option) map[optionsAndSize]bool 
 			points := pointsByTest(run)
 			for i := range run.Tests {
 				test := &run.Tests[i]
-				options := spelled(defining(test, ignore))
+				options := defined.of(test).options
 				for _, size := range sizesOf(test, points[test.Name]) {
 					key := optionsAndSize{options, size}
 					shared[key] = shared[key] || seen[key]
@@ -127,7 +207,7 @@ func sizesOf(test *result.Test, points []*result.Point) []uint64 {
 }
 
 type gatherer struct {
-	ignore []*spec.Option
+	definitions
 	shared map[optionsAndSize]bool
 	index  map[identity]*series
 	series []*series
@@ -136,55 +216,68 @@ type gatherer struct {
 func (g *gatherer) addRun(run *result.Run) {
 	points := pointsByTest(run)
 	for i := range run.Tests {
-		g.addTest(&run.Tests[i], points[run.Tests[i].Name])
+		g.addTest(run, &run.Tests[i], points[run.Tests[i].Name])
 	}
 }
 
-func (g *gatherer) addTest(test *result.Test, points []*result.Point) {
-	asked := defining(test, g.ignore)
-	options := spelled(asked)
-	onGPU := test.OnGPU() && !slices.Contains(g.ignore, spec.GPU.Option) && !slices.Contains(g.ignore, spec.RemoteGPU.Option)
-	seriesOf := func(id identity) *series {
-		id.options, id.onGPU = options, onGPU
-		if g.shared[optionsAndSize{options, id.size}] || !spec.Verb.In(test.Spec) {
-			id.name = test.Name
-		}
-		s := g.index[id]
-		if s == nil {
-			s = &series{identity: id, asked: asked, test: test}
-			g.index[id], g.series = s, append(g.series, s)
-		}
-		if len(s.tests) == 0 || s.tests[len(s.tests)-1] != test {
-			s.tests = append(s.tests, test)
-		}
-		return s
+func (g *gatherer) seriesOf(test *result.Test, id identity) *series {
+	defined := g.of(test)
+	ignoresGPU := slices.Contains(g.ignore, spec.GPU.Option) || slices.Contains(g.ignore, spec.RemoteGPU.Option)
+	id.options = defined.options
+	id.onGPU = test.OnGPU() && !ignoresGPU
+	if g.shared[optionsAndSize{id.options, id.size}] || !spec.Verb.In(test.Spec) {
+		id.name = test.Name
 	}
+	s := g.index[id]
+	if s == nil {
+		s = &series{identity: id, asked: defined.asked, test: test}
+		g.index[id] = s
+		g.series = append(g.series, s)
+	}
+	if len(s.repeats()) == 0 {
+		s.test = test // one that never started has no settings to line up by
+	}
+	if len(s.tests) == 0 || s.tests[len(s.tests)-1] != test {
+		s.tests = append(s.tests, test)
+	}
+	return s
+}
 
+func (g *gatherer) addTest(run *result.Run, test *result.Test, points []*result.Point) {
 	type visit struct {
 		identity
 		repeat int
 	}
-	visits, measured := map[visit]int{}, map[uint64][]*series{}
+	visits := map[visit]int{}
+	measured := map[uint64][]*series{}
 	for _, point := range points {
 		id := identityOf(test, point)
 		key := visit{id, point.Repeat}
 		id.nth = visits[key]
 		visits[key]++
-		s := seriesOf(id)
-		s.add(point)
+		s := g.seriesOf(test, id)
+		s.add(repeat{point, run})
+		if point.Partial || run.Status == result.Interrupted || test.Status == result.Interrupted {
+			s.cutShort = run
+		} else if s.cutShort != run {
+			s.cutShort = nil
+		}
 		measured[point.SizeBytes] = append(measured[point.SizeBytes], s)
 	}
 	if test.Status == result.OK && len(points) > 0 {
 		return
 	}
+	started := len(run.Points) > 0 || len(test.Settings) > 0 || len(test.Rails) > 0
+	failed := failure{run, cmp.Or(test.Error, "not measured")}
 	for _, size := range sizesOf(test, points) {
 		if measured[size] == nil {
-			measured[size] = []*series{seriesOf(identityOf(test, &result.Point{SizeBytes: size}))}
+			s := g.seriesOf(test, identityOf(test, &result.Point{SizeBytes: size}))
+			s.unstarted = failed
+			measured[size] = []*series{s}
 		}
-		// An interruption spoils only the sizes that it kept from being measured at all.
-		for _, s := range measured[size] {
-			if test.Status == result.Failed || len(s.points) == 0 {
-				s.failure = cmp.Or(test.Error, "not measured")
+		if test.Status == result.Failed && started {
+			for _, s := range measured[size] {
+				s.failure = failed
 			}
 		}
 	}
@@ -210,15 +303,26 @@ func identityOf(test *result.Test, point *result.Point) identity {
 	return id
 }
 
-func (s *series) add(point *result.Point) {
+func (s *series) add(r repeat) {
+	s.unstarted = failure{}
+	deadPart := slices.IndexFunc(r.Parts, func(part result.Part) bool { return part.Messages == 0 && !delivered(&part.Traffic) })
 	switch {
-	case point.Fabric != nil && point.Fabric.FailedFlows > 0:
-		s.failure = fmt.Sprintf("%d of %d flows failed", point.Fabric.FailedFlows, point.Fabric.Flows)
-	case point.BandwidthGbps == 0 && (point.Latency == nil || point.Latency.Samples == 0):
-		s.failure = "nothing was delivered"
-	case point.Partial && point.Repeat > 1:
-		// A repeat that was cut short is no equal of the whole ones before it.
+	case r.Fabric != nil && r.Fabric.FailedFlows > 0:
+		s.failure = failure{r.run, fmt.Sprintf("%d of %d flows failed", r.Fabric.FailedFlows, r.Fabric.Flows)}
+	case r.Partial && !delivered(&r.Traffic):
+		s.unstarted = failure{r.run, "stopped before anything was delivered"}
+	case r.Partial:
+		s.partial = append(s.partial, r)
+	case !delivered(&r.Traffic):
+		s.failure = failure{r.run, "nothing was delivered"}
+	case deadPart >= 0:
+		s.failure = failure{r.run, r.Parts[deadPart].Name + " delivered nothing"}
+		s.whole = append(s.whole, r)
 	default:
-		s.points = append(s.points, point)
+		s.whole = append(s.whole, r)
 	}
+}
+
+func delivered(traffic *result.Traffic) bool {
+	return traffic.BandwidthGbps > 0 || traffic.Latency != nil && traffic.Latency.Samples > 0
 }

@@ -26,7 +26,11 @@ func (v Comparison) Render(w io.Writer, format report.Format, style report.Style
 		document.Cases = v.cases(style.Units)
 	default:
 		for side := 1; side < len(v.Sides); side++ {
-			document.Tables = append(document.Tables, v.pointsTable(side, style.Units))
+			points := v.pointsTable(side, style)
+			if format != report.Text { // the console has them as warnings
+				points.Notes = append(points.Notes, v.problemsOf(side)...)
+			}
+			document.Tables = append(document.Tables, points)
 			if table := v.differencesTable(side); len(table.Rows) > 0 && len(style.Columns) == 0 {
 				document.Tables = append(document.Tables, table)
 			}
@@ -59,43 +63,112 @@ func measureOf(metric string, units report.Units) string {
 	return strings.TrimSpace(statistic + " " + unitOf(metric, units).Name)
 }
 
-func (v Comparison) pointsTable(side int, units report.Units) report.Table {
+func (v Comparison) problemsOf(side int) (messages []string) {
+	for _, problem := range v.Problems {
+		if problem.Side == side {
+			messages = append(messages, problem.Message)
+		}
+	}
+	return messages
+}
+
+// testOf names a point's test, with what sets it apart from its namesakes.
+func testOf(point compare.Point) string {
+	if point.Variant == "" {
+		return point.Test
+	}
+	return point.Test + " (" + point.Variant + ")"
+}
+
+func nameOf(point compare.Point) string {
+	return testOf(point) + " at " + spec.FormatBytes(point.SizeBytes)
+}
+
+func (v Comparison) pointsTable(side int, style report.Style) report.Table {
 	table := report.Table{
 		Title:   fmt.Sprintf("A is %s, B is %s", v.sideName(0), v.sideName(side)),
 		Columns: report.Columns("Test", ">Size", ">Unit", ">A", ">B", ">Repeats", ">Change", ">95% interval", "Verdict"),
 	}
 	table.Columns[7].Key = "interval"
 	points := slices.DeleteFunc(slices.Clone(v.Points), func(p compare.Point) bool { return p.Side != side })
-	var notes []string
-	concerned := map[string][]string{}
+	showsWhy := len(style.Columns) > 0 || slices.ContainsFunc(points, func(p compare.Point) bool { return p.Reason != "" })
+	if showsWhy {
+		table.Columns = append(table.Columns, report.Column{Title: "Why"})
+	}
 	for _, point := range points {
+		unit := unitOf(point.Metric, style.Units)
 		values, repeats := []string{"", ""}, []string{"0", "0"}
 		for i, estimate := range []*compare.Estimate{point.Baseline, point.Candidate} {
 			if estimate != nil {
-				values[i], repeats[i] = report.Figure(unitOf(point.Metric, units).Of(estimate.Value)), strconv.Itoa(estimate.Repeats)
+				values[i] = report.Figure(unit.Of(estimate.Value))
+				repeats[i] = strconv.Itoa(estimate.Repeats)
 			}
 		}
 		change, interval := changeOf(point)
-		table.Add(point.Test, spec.FormatBytes(point.SizeBytes), measureOf(point.Metric, units), values[0], values[1],
-			strings.Join(repeats, "/"), change, interval, string(point.Verdict))
-		if tests := concerned[point.Note]; point.Note != "" && !slices.Contains(tests, point.Test) {
-			if concerned[point.Note] = append(tests, point.Test); tests == nil {
-				notes = append(notes, point.Note)
-			}
+		row := []string{
+			testOf(point), spec.FormatBytes(point.SizeBytes), measureOf(point.Metric, style.Units), values[0], values[1],
+			strings.Join(repeats, "/"), change, interval, string(point.Verdict), string(point.Reason),
 		}
+		table.Add(row[:len(table.Columns)]...)
 	}
-	for _, note := range notes {
-		table.Notes = append(table.Notes, firstOf(concerned[note], 3)+": "+note)
-	}
-	summary := fmt.Sprintf("%s at a threshold of %g%%: %s.", report.Plural(len(points), "point"), v.ThresholdPercent, cmp.Or(Tally(points), "none"))
-	if slices.ContainsFunc(points, func(p compare.Point) bool { return p.Verdict == compare.Unclear && p.Interval != nil }) {
-		summary += " More or longer repeats would settle what is unclear."
-	}
-	if slices.ContainsFunc(points, func(p compare.Point) bool { return p.Verdict == compare.Unclear && p.Interval == nil }) {
-		summary += fmt.Sprintf(" Measure each side with --repeat %d, or again under the same --label.", compare.MinRepeats)
-	}
-	table.Notes = append(table.Notes, summary)
+	table.Notes = append(notesOf(points), v.summary(side, points))
 	return table
+}
+
+// notesOf gives each note once, with the points that it concerns.
+func notesOf(points []compare.Point) []string {
+	var notes []string
+	concerned := map[string][]string{}
+	for _, point := range points {
+		if point.Note == "" {
+			continue
+		}
+		if concerned[point.Note] == nil {
+			notes = append(notes, point.Note)
+		}
+		concerned[point.Note] = append(concerned[point.Note], nameOf(point))
+	}
+	for i, note := range notes {
+		notes[i] = firstOf(concerned[note], 3) + ": " + note
+	}
+	return notes
+}
+
+func (v Comparison) summary(side int, points []compare.Point) string {
+	summary := fmt.Sprintf("%s at a threshold of %g%%: %s.",
+		report.Plural(len(points), "point"), v.ThresholdPercent, cmp.Or(Tally(points), "none"))
+	failing := Failing(points)
+	if advice := Advice(failing); advice != "" {
+		summary += " For what does not pass, " + advice + "."
+	} else if advice := Advice(points); advice != "" {
+		summary += " For what is unclear, " + advice + "."
+	}
+	pooled := v.Sides[side].Runs
+	if len(pooled) > 1 && slices.ContainsFunc(failing, func(p compare.Point) bool { return p.Reason != compare.FewRepeats }) {
+		summary += fmt.Sprintf(" B pools %d runs; if the older ones are stale, name the newest, %s.",
+			len(pooled), ShortID(pooled[len(pooled)-1]))
+	}
+	return summary
+}
+
+// Failing returns the points that do not pass.
+func Failing(points []compare.Point) []compare.Point {
+	return slices.DeleteFunc(slices.Clone(points), func(p compare.Point) bool { return p.Passes })
+}
+
+// Advice says how many repeats would settle all of the points. It is empty if none would help.
+func Advice(points []compare.Point) string {
+	needed := 0
+	for _, point := range points {
+		needed = max(needed, point.RepeatsNeeded)
+	}
+	switch needed {
+	case 0:
+		return ""
+	case compare.MostRepeats:
+		return fmt.Sprintf("it would take over %d repeats to settle it; try longer ones, or a wider threshold", needed)
+	}
+	return fmt.Sprintf("about %d repeats on each side would settle it (--repeat %[1]d)", needed)
 }
 
 func changeOf(point compare.Point) (change, interval string) {
@@ -114,16 +187,21 @@ func changeOf(point compare.Point) (change, interval string) {
 // Tally counts verdicts, the gravest first.
 func Tally(points []compare.Point) string {
 	const tooFew = "with too few repeats"
+	const inconclusiveTooFew = "inconclusive with too few repeats"
 	counts := map[compare.Verdict]int{}
 	for _, point := range points {
-		if point.Verdict == compare.Unclear && point.Interval == nil {
+		if point.Verdict == compare.Unclear && point.Reason == compare.FewRepeats {
 			point.Verdict = tooFew
+		}
+		if point.Verdict == compare.Inconclusive && point.Reason == compare.FewRepeats {
+			point.Verdict = inconclusiveTooFew
 		}
 		counts[point.Verdict]++
 	}
 	var words []string
 	for _, verdict := range []compare.Verdict{
-		compare.Worse, compare.Failed, compare.Missing, compare.Refused, tooFew, compare.Unclear, compare.Same, compare.Better,
+		compare.Worse, compare.Failed, compare.Missing, compare.Refused, compare.Inconclusive, inconclusiveTooFew,
+		tooFew, compare.Unclear, compare.Same, compare.Better,
 	} {
 		if counts[verdict] > 0 {
 			words = append(words, fmt.Sprintf("%d %s", counts[verdict], verdict))
@@ -147,7 +225,8 @@ func (v Comparison) differencesTable(side int) report.Table {
 func (v Comparison) flatTable(units report.Units) report.Table {
 	table := report.Table{Columns: report.Columns("baseline", "candidate", "test", "size_bytes", "unit", "latency_kind",
 		"baseline_value", "baseline_repeats", "candidate_value", "candidate_repeats",
-		"change_percent", "low_percent", "high_percent", "p_value", "verdict", "note")}
+		"change_percent", "low_percent", "high_percent", "p_value", "verdict", "note",
+		"variant", "passes", "reason", "repeats_needed")}
 	number := func(value *float64) string {
 		if value == nil {
 			return ""
@@ -167,18 +246,24 @@ func (v Comparison) flatTable(units report.Units) report.Table {
 		if point.Interval != nil {
 			low, high = &point.Interval.Low, &point.Interval.High
 		}
-		table.Add(append(row, number(point.ChangePercent), number(low), number(high), number(point.PValue), string(point.Verdict), point.Note)...)
+		row = append(row, number(point.ChangePercent), number(low), number(high), number(point.PValue))
+		row = append(row, string(point.Verdict), point.Note, point.Variant, strconv.FormatBool(point.Passes), string(point.Reason))
+		if point.RepeatsNeeded > 0 {
+			row = append(row, strconv.Itoa(point.RepeatsNeeded))
+		}
+		table.Add(row...)
 	}
 	return table
+}
+
+func (v Comparison) suiteOf(side int) string {
+	return v.Sides[side].Name + " against " + v.Sides[0].Name
 }
 
 func (v Comparison) cases(units report.Units) []report.Case {
 	var cases []report.Case
 	for _, point := range v.Points {
-		c := report.Case{
-			Suite: v.Sides[point.Side].Name + " against " + v.Sides[0].Name,
-			Name:  point.Test + " at " + spec.FormatBytes(point.SizeBytes), Message: string(point.Verdict),
-		}
+		c := report.Case{Suite: v.suiteOf(point.Side), Name: nameOf(point), Message: string(point.Verdict)}
 		if change, interval := changeOf(point); point.Compared() {
 			unit := unitOf(point.Metric, units)
 			c.Message += fmt.Sprintf(": %s from %s to %s (%s)", change, unit.Show(point.Baseline.Value), unit.Show(point.Candidate.Value), cmp.Or(interval, "no interval"))
@@ -186,12 +271,20 @@ func (v Comparison) cases(units report.Units) []report.Case {
 		if point.Note != "" {
 			c.Message += "; " + point.Note
 		}
+		if advice := Advice([]compare.Point{point}); advice != "" {
+			c.Message += "; " + advice
+		}
 		if point.Verdict == compare.Worse {
 			c.Outcome = report.Failed
-		} else if !point.Passes() {
+		} else if !point.Passes {
 			c.Outcome = report.Errored
 		}
 		cases = append(cases, c)
+	}
+	for _, problem := range v.Problems {
+		cases = append(cases, report.Case{
+			Suite: v.suiteOf(problem.Side), Name: "runs", Outcome: report.Errored, Message: problem.Message,
+		})
 	}
 	if len(cases) == 0 {
 		cases = []report.Case{{Suite: "stride", Name: "compare", Outcome: report.Errored, Message: "no side has a point"}}

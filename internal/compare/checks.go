@@ -1,0 +1,162 @@
+package compare
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"stride/internal/result"
+)
+
+// checkAlpha is the chance that noise makes any check of a comparison worse. The points' own test
+// errs to that side with half of alpha, so the two together stay under alpha.
+const checkAlpha = 0.015
+
+// tails are the percentiles that are checked beside a point's own figure. They are far noisier
+// than that, so each has a rise, in percent, below which it is never worse and one below which it
+// raises no doubt.
+var tails = []struct {
+	statistic        string
+	worseAt, doubtAt float64
+}{
+	{"p99", 25, 100},
+	{"p999", 100, 900},
+}
+
+// check looks at what a point's pooled figure averages away: its tail, one of its parts, or its
+// newest run. It can keep the point from passing, and never helps it to.
+type check struct {
+	reason Reason
+	// subject is such as "p99" or "the newest run (1a2b3c4d)".
+	subject string
+	metric  string
+	test    welch
+	// testable is set where the noise of both sides is known.
+	testable bool
+	// A loss of worseAt percent is worse if it is significant. One of doubtAt does not pass even if it is not.
+	worseAt, doubtAt float64
+}
+
+func (c check) loss() float64 { return loss(c.metric, percent(c.test.shift())) }
+
+// worse applies Bonferroni's correction for the count of checks to a one-sided test.
+func (c check) worse(count int) bool {
+	return c.testable && exceeds(c.loss(), c.worseAt) && c.test.probability()/2*float64(count) < checkAlpha
+}
+
+func (c check) doubtful() bool { return exceeds(c.loss(), c.doubtAt) }
+
+func (c check) repeatsNeeded(count int) int {
+	if !c.testable {
+		return MinRepeats
+	}
+	return c.test.repeatsToTell(0, 2*checkAlpha/float64(count))
+}
+
+func (c check) String() string {
+	return fmt.Sprintf("%s changed by %+.1f%%", c.subject, percent(c.test.shift()))
+}
+
+// checks lists the checks of a point whose two sides have the metric.
+func (p pair) checks(metric string, options Options) []check {
+	limit := options.ThresholdPercent
+	base, other := p.base.samples(metric), p.other.samples(metric)
+	var all []check
+	if other.runs() > 1 {
+		all = append(all, newestRunCheck(metric, base, other).heldTo(limit))
+	}
+	if base.runs() > 1 {
+		// Stale runs under the baseline's label may pull it down. Two single runs say too little to be worse.
+		all = append(all, check{
+			reason: NewestRun, subject: fmt.Sprintf("against the baseline's newest run (%.8s), it", base.newest.ID),
+			metric: metric, doubtAt: intervalFactor * limit,
+			test: welch{logMeanOf(base.ofNewest()), logMeanOf(other.ofNewest())},
+		})
+	}
+
+	baseParts, otherParts := p.base.partSamples(metric), p.other.partSamples(metric)
+	for _, name := range slices.Sorted(maps.Keys(otherParts)) {
+		for _, c := range figureChecks(Part, name, metric, baseParts[name], otherParts[name]) {
+			all = append(all, c.heldTo(limit))
+		}
+	}
+
+	if options.Latency != "" {
+		return all // the user chose the one statistic that matters
+	}
+	for _, tail := range tails {
+		metric := latencyPrefix + tail.statistic
+		name := strings.Replace(tail.statistic, "p999", "p99.9", 1)
+		for _, c := range figureChecks(Tail, name, metric, p.base.samples(metric), p.other.samples(metric)) {
+			c.worseAt = max(tail.worseAt, intervalFactor*limit)
+			c.doubtAt = max(tail.doubtAt, intervalFactor*limit)
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+// heldTo gives the check the point's own limit. One or two repeats stray past that too easily to raise a doubt.
+func (c check) heldTo(limit float64) check {
+	c.worseAt = limit
+	c.doubtAt = limit
+	if min(c.test.base.count, c.test.other.count) < MinRepeats {
+		c.doubtAt = intervalFactor * limit
+	}
+	return c
+}
+
+// figureChecks checks a figure over all of the candidate's runs, and in the newest alone.
+func figureChecks(reason Reason, name, metric string, base, other *samples) []check {
+	if base == nil || base.runs() == 0 || other.runs() == 0 {
+		return nil
+	}
+	all := []check{{
+		reason: reason, subject: name, metric: metric,
+		test:     welch{logMeanOf(base.values), logMeanOf(other.values)},
+		testable: min(len(base.values), len(other.values)) >= MinRepeats,
+	}}
+	if other.runs() > 1 {
+		newest := newestRunCheck(metric, base, other)
+		newest.reason = reason
+		newest.subject = name + " in " + newest.subject
+		all = append(all, newest)
+	}
+	return all
+}
+
+// newestRunCheck sets the candidate's newest run alone against the baseline.
+func newestRunCheck(metric string, base, other *samples) check {
+	newest, noiseKnown := newestRunMean(other)
+	return check{
+		reason: NewestRun, subject: fmt.Sprintf("the newest run (%.8s)", other.newest.ID), metric: metric,
+		test:     welch{logMeanOf(base.values), newest},
+		testable: noiseKnown && len(base.values) >= MinRepeats,
+	}
+}
+
+// newestRunMean takes the run's noise from its own repeats or, if they are too few, from the earlier
+// ones. Where whole runs scatter more than that explains, the hosts drift, and that is the noise.
+func newestRunMean(all *samples) (newest logMean, noiseKnown bool) {
+	own := all.ofNewest()
+	newest = logMeanOf(own)
+	if len(own) < MinRepeats {
+		earlier := logMeanOf(all.values[:len(all.values)-len(own)])
+		if earlier.count < 2 {
+			return newest, false
+		}
+		newest.scatter = earlier.scatter
+		newest.freedom = earlier.freedom
+	}
+	runMeans := make([]float64, all.runs()-1)
+	for i := range runMeans {
+		runMeans[i] = result.GeometricMean(all.ofRun(i))
+	}
+	drift := logMeanOf(runMeans)
+	if len(runMeans) >= MinRepeats && drift.scatter > newest.variance() {
+		newest.scatter = drift.scatter * newest.count
+		newest.freedom = drift.freedom
+	}
+	return newest, true
+}

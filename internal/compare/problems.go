@@ -1,0 +1,70 @@
+package compare
+
+import (
+	"fmt"
+	"slices"
+
+	"stride/internal/result"
+)
+
+// Problem keeps a side from passing, whatever its points show.
+type Problem struct {
+	Side    int    `json:"side"`
+	Message string `json:"message"`
+}
+
+func problems(base, other Side, side int) []Problem {
+	var found []Problem
+	for _, message := range []string{badEnding(base, other), sharedRun(base, other)} {
+		if message != "" {
+			found = append(found, Problem{side, message})
+		}
+	}
+	return found
+}
+
+func (s Side) newest() *result.Run { return s.Runs[len(s.Runs)-1] }
+
+// badEnding tells of a candidate whose newest run did not end well. Its points may all look fine,
+// since a run can stop between two of them, and older runs under its label fill the gaps.
+func badEnding(base, other Side) string {
+	run := other.newest()
+	name := fmt.Sprintf("run %.8s of %s", run.ID, other.Name)
+	switch {
+	case run.Status == result.Failed:
+		return name + " failed: " + causeOf(run)
+	case run.Status == result.Interrupted:
+		return name + " was interrupted, or is still under way"
+	case run.Verdict == result.Fail && base.newest().Verdict != result.Fail:
+		return name + " has the verdict fail, and the baseline has not"
+	}
+	return ""
+}
+
+func causeOf(run *result.Run) string {
+	for i := range run.Tests {
+		if run.Tests[i].Error != "" {
+			return run.Tests[i].Error
+		}
+	}
+	for _, finding := range run.Findings {
+		if finding.Severity == result.Error {
+			return finding.Message
+		}
+	}
+	return "no cause was recorded"
+}
+
+// sharedRun tells of a run on both sides, which makes the two look more alike than they are.
+func sharedRun(base, other Side) string {
+	inBase := make(map[string]bool, len(base.Runs))
+	for _, run := range base.Runs {
+		inBase[run.ID] = true
+	}
+	i := slices.IndexFunc(other.Runs, func(run *result.Run) bool { return inBase[run.ID] })
+	if i < 0 {
+		return ""
+	}
+	return fmt.Sprintf("run %.8s is in both %s and %s, so it cannot show a regression; name other runs",
+		other.Runs[i].ID, base.Name, other.Name)
+}

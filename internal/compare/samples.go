@@ -1,0 +1,104 @@
+package compare
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"stride/internal/result"
+)
+
+// Bandwidth is the metric of every point that has no latency.
+const Bandwidth = "bandwidth_gbps"
+
+const latencyPrefix = "latency_ns."
+
+// LatencyStatistics lists what latency can be compared by.
+var LatencyStatistics = []string{"p50", "mean", "p99", "p999", "min", "max"}
+
+// read is 0 where the traffic lacks the metric.
+func read(traffic *result.Traffic, metric string) float64 {
+	statistic, isLatency := strings.CutPrefix(metric, latencyPrefix)
+	if !isLatency {
+		return traffic.BandwidthGbps
+	}
+	if l := traffic.Latency; l != nil {
+		return []float64{l.P50, l.Mean, l.P99, l.P999, l.Min, l.Max}[slices.Index(LatencyStatistics, statistic)]
+	}
+	return 0
+}
+
+func chooseMetric(statistic string, sides ...*series) string {
+	metric := latencyPrefix + cmp.Or(statistic, "p50")
+	for _, s := range sides {
+		switch {
+		case s == nil:
+		case s.latencyKind == "":
+			return Bandwidth
+		case statistic == "" && len(s.samples(metric).values) < len(s.repeats()):
+			metric = latencyPrefix + "mean"
+		}
+	}
+	return metric
+}
+
+// samples holds one number for each repeat, oldest first.
+type samples struct {
+	values []float64
+	// starts holds where in values each run begins.
+	starts []int
+	newest *result.Run
+}
+
+func (s *samples) add(value float64, run *result.Run) {
+	if value <= 0 {
+		return
+	}
+	if run != s.newest {
+		s.starts = append(s.starts, len(s.values))
+		s.newest = run
+	}
+	s.values = append(s.values, value)
+}
+
+func (s *samples) runs() int { return len(s.starts) }
+
+// ofRun returns the values of one run, counted from the oldest.
+func (s *samples) ofRun(i int) []float64 {
+	if i == s.runs()-1 {
+		return s.values[s.starts[i]:]
+	}
+	return s.values[s.starts[i]:s.starts[i+1]]
+}
+
+func (s *samples) ofNewest() []float64 { return s.ofRun(s.runs() - 1) }
+
+func (s *samples) estimate() *Estimate {
+	if len(s.values) == 0 {
+		return nil
+	}
+	return &Estimate{result.GeometricMean(s.values), len(s.values)}
+}
+
+func (s *series) samples(metric string) *samples {
+	all := new(samples)
+	for _, repeat := range s.repeats() {
+		all.add(read(&repeat.Traffic, metric), repeat.run)
+	}
+	return all
+}
+
+// partSamples gives the samples of each port, direction or path, by its name.
+func (s *series) partSamples(metric string) map[string]*samples {
+	parts := map[string]*samples{}
+	for _, repeat := range s.repeats() {
+		for i := range repeat.Parts {
+			part := &repeat.Parts[i]
+			if parts[part.Name] == nil {
+				parts[part.Name] = new(samples)
+			}
+			parts[part.Name].add(read(&part.Traffic, metric), repeat.run)
+		}
+	}
+	return parts
+}
