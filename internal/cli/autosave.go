@@ -1,38 +1,47 @@
 package cli
 
 import (
-	"os"
 	"slices"
 	"time"
 
 	"stride/internal/report"
 	"stride/internal/result"
+	"stride/internal/textfile"
 )
 
-// autosave replaces the --out files as points finish, so that a crash loses little. A save rewrites
-// the whole document, so it waits where saving would take more than a small share of the time.
+// autosave replaces the --out files while a run goes on, so that a crash loses little. A save
+// rewrites the whole document, so among short points it waits for its share of the time.
 type autosave struct {
 	result.Ignore
 	output *output
 	files  []outputFile
 	run    *result.Run
-	// began and spent bound the cost; unsaved is set while a point waits for its turn.
+
 	began   time.Time
 	spent   time.Duration
+	saved   time.Time
 	unsaved bool
 }
 
 func newAutosave(o *output, run *result.Run) *autosave {
 	files := slices.DeleteFunc(slices.Clone(o.files), func(file outputFile) bool {
 		// A pipe or device can be written only once, and Prometheus would scrape half a run.
-		info, err := os.Stat(file.path)
-		return err == nil && !info.Mode().IsRegular() || file.format == report.Prometheus
+		return textfile.IsStream(file.path) || file.format == report.Prometheus
 	})
 	return &autosave{output: o, files: files, run: run, began: time.Now()}
 }
 
+// TestStarted takes an earlier run's files away, which a crash would otherwise leave standing.
+func (a *autosave) TestStarted(*result.Run, *result.Test) {
+	if a.saved.IsZero() {
+		a.save()
+	}
+}
+
+func (a *autosave) Checkpoint(_ *result.Run, soFar *result.Point) { a.save(*soFar) }
+
 func (a *autosave) PointEnded(*result.Run, *result.Point) {
-	a.unsaved = len(a.files) > 0
+	a.unsaved = true
 	a.saveIfDue()
 }
 
@@ -40,11 +49,22 @@ func (a *autosave) Progress(result.Progress) { a.saveIfDue() }
 
 func (a *autosave) saveIfDue() {
 	const allowance, share = 200 * time.Millisecond, 20
+	affordable := a.spent <= allowance+time.Since(a.began)/share
+	overdue := time.Since(a.saved) >= result.CheckpointEvery
+	if a.unsaved && (affordable || overdue) {
+		a.save()
+	}
+}
+
+func (a *autosave) save(running ...result.Point) {
 	start := time.Now()
-	if !a.unsaved || a.spent > allowance+start.Sub(a.began)/share {
-		return
+	soFar := a.run.Unfinished()
+	if len(running) > 0 {
+		soFar.Points = slices.Concat(soFar.Points, running)
 	}
 	// The save at the end reports an error that lasts.
-	_ = a.output.save(report.Result{Run: a.run.Unfinished()}, a.files)
-	a.spent, a.unsaved = a.spent+time.Since(start), false
+	_ = a.output.replace(report.Result{Run: soFar}, a.files)
+	a.saved = time.Now()
+	a.spent += a.saved.Sub(start)
+	a.unsaved = false
 }

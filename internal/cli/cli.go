@@ -14,7 +14,6 @@ import (
 
 	"stride/internal/perftest"
 	"stride/internal/report"
-	"stride/internal/spec"
 )
 
 // Exit codes.
@@ -24,6 +23,8 @@ const (
 	exitUsage       = 2
 	exitNotPassed   = 3
 	exitInterrupted = 130
+	// exitPipeClosed is what a shell shows for any filter whose reader has left, as head does.
+	exitPipeClosed = 141
 )
 
 // exitError gives an error its exit code. Any other error from a command means that the run failed.
@@ -57,25 +58,32 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	root := rootCommand(stdout, stderr)
 	root.SetArgs(args)
-	started := false
-	markStart(root, &started)
+	in := newInvocation(root, args)
 
-	err := root.ExecuteContext(ctx)
+	err := in.execute(ctx)
 	if err == nil {
 		return exitDone
 	}
 	if errors.Is(err, perftest.ErrShown) {
 		return exitFailed
 	}
-	if ctx.Err() != nil {
+	statusErr := in.reportFailure(ctx, err, stdout)
+	pipeClosed := errors.Is(context.Cause(ctx), errPipeClosed)
+	switch {
+	case pipeClosed && !in.measuring.Load():
+		return exitPipeClosed
+	case ctx.Err() != nil:
 		_, _ = fmt.Fprintln(stderr, "stride: interrupted")
 		return exitInterrupted
 	}
 	_, _ = fmt.Fprintln(stderr, "stride:", report.CleanLines(err.Error()))
+	if statusErr != nil && statusErr.Error() != err.Error() {
+		_, _ = fmt.Fprintln(stderr, "stride:", report.CleanLines(statusErr.Error()))
+	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}
-	if _, ok := errors.AsType[*spec.Error](err); ok || !started {
+	if isBadInput(err) || !in.started.Load() {
 		return exitUsage
 	}
 	return exitFailed
@@ -129,18 +137,6 @@ func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
 	for _, sub := range cmd.Commands() {
 		walk(sub, visit)
 	}
-}
-
-// markStart notes when a command's own code begins: any error before that is a usage error.
-func markStart(root *cobra.Command, started *bool) {
-	walk(root, func(cmd *cobra.Command) {
-		if run := cmd.RunE; run != nil {
-			cmd.RunE = func(cmd *cobra.Command, args []string) error {
-				*started = true
-				return run(cmd, args)
-			}
-		}
-	})
 }
 
 // tell prints a line for the user that is no part of the result.

@@ -19,6 +19,7 @@ import (
 	"stride/internal/fabric/launch"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/textfile"
 )
 
 func fabricCommand() *cobra.Command {
@@ -131,13 +132,13 @@ func (l *launcher) token(cmd *cobra.Command) (secret string, forget func(), err 
 	if named, err := control.NamedToken(l.tokenFile); err != nil || named.Named {
 		return named.Secret, forget, badInput(err)
 	}
-	file, err := os.CreateTemp("", "stride-token-")
+	file, err := textfile.CreateTemporary(os.TempDir(), 0o600)
 	if err != nil {
 		return "", forget, err
 	}
 	_, err = file.WriteString(secret + "\n")
 	tell(cmd, "this run's token is in %s", file.Name())
-	return secret, func() { _ = os.Remove(file.Name()) }, errors.Join(err, file.Close())
+	return secret, func() { _ = errors.Join(os.Remove(file.Name()), file.Close()) }, err
 }
 
 // with gathers the hosts, records them and does the work.

@@ -119,19 +119,27 @@ func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error 
 		return badInput(errors.New("--listen is for the end that waits; leave out HOST and --loopback, or --listen"))
 	}
 	return m.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-		if address != "" {
-			// What is wrong here is said before the wait for the server.
-			if err := pair.Precheck(*m.peer.system, test); err != nil {
-				return err
-			}
+		err := m.runClient(ctx, cmd, args, rec, test)
+		if err != nil && ctx.Err() == nil && len(rec.Run.Tests) == 0 {
+			rec.EndTest(result.Test{Name: test.Name(), Spec: test}, result.Failed, err)
 		}
-		client, err := m.peer.connect(cmd, args)
-		if err != nil {
+		return err
+	})
+}
+
+func (m measuring) runClient(ctx context.Context, cmd *cobra.Command, args []string, rec *result.Recorder, test spec.Spec) error {
+	if !m.peer.loopback {
+		// What is wrong here is said before the wait for the server.
+		if err := pair.Precheck(*m.peer.system, test); err != nil {
 			return err
 		}
-		defer func() { _ = client.Close() }() // the result is complete by then
-		return client.Run(ctx, rec, pair.Test{Spec: test})
-	})
+	}
+	client, err := m.peer.connect(cmd, args)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }() // the result is complete by then
+	return client.Run(ctx, rec, pair.Test{Spec: test})
 }
 
 // serveOne waits for one client, and runs what it asks for.

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -21,10 +24,11 @@ type output struct {
 	formatName, template string
 	paths, unitNames     []string
 
-	checked bool
-	format  report.Format
-	style   report.Style
-	files   []outputFile
+	// cmd is set once the flags are checked.
+	cmd    *cobra.Command
+	format report.Format
+	style  report.Style
+	files  []outputFile
 }
 
 type outputFile struct {
@@ -39,11 +43,31 @@ func addFormatFlags(cmd *cobra.Command, extra ...report.Format) *output {
 	names := report.Names(o.formats)
 	flags := cmd.Flags()
 	flags.StringVar(&o.formatName, "format", "", "`FORMAT` of the output: "+strings.Join(names, ", "))
-	flags.StringArrayVar(&o.paths, "out", nil, "also write `FILE`, in the format of its extension; may be repeated")
+	flags.Var(outFlag{o}, "out", "also write `FILE`, in the format of its extension; may be repeated")
 	flags.StringSliceVar(&o.style.Columns, "columns", nil, "`NAMES` of the columns to show in a table, CSV or Markdown")
 	flags.StringVar(&o.template, "template", "", "print through a Go `TEMPLATE`, or @FILE; fields are named as in JSON")
 	completeWith(cmd, "format", names)
 	return o
+}
+
+// outFlag is --out. Through it, a command that failed can still be asked for its formats.
+type outFlag struct{ *output }
+
+func (outFlag) String() string { return "" }
+func (outFlag) Type() string   { return "stringArray" }
+
+func (f outFlag) Set(path string) error {
+	f.paths = append(f.paths, path)
+	return nil
+}
+
+// outputOf is nil for a command without addFormatFlags.
+func outputOf(cmd *cobra.Command) *output {
+	if flag := cmd.Flag("out"); flag != nil {
+		out, _ := flag.Value.(outFlag)
+		return out.output
+	}
+	return nil
 }
 
 // addResultFlags is addFormatFlags for a command that shows a report.Result.
@@ -62,7 +86,7 @@ func (o *output) addUnitsFlag(cmd *cobra.Command) {
 
 // check reads the flags and tries the files. Call it before any work that a mistake would waste.
 func (o *output) check(cmd *cobra.Command) (err error) {
-	if o.checked {
+	if o.cmd != nil {
 		return nil
 	}
 	if o.style.Units, err = report.ParseUnits(o.unitNames); err != nil {
@@ -79,7 +103,7 @@ func (o *output) check(cmd *cobra.Command) (err error) {
 	if shaped := len(o.style.Columns)+len(o.unitNames) > 0; shaped && !o.writes(report.Text, report.CSV, report.Markdown, report.HTML) {
 		warn(cmd, fmt.Sprintf("--columns and --units shape tables, CSV and Markdown, not %s output", o.format))
 	}
-	o.checked = true
+	o.cmd = cmd
 	return nil
 }
 
@@ -143,25 +167,61 @@ func (o *output) emit(cmd *cobra.Command, document report.Renderer) error {
 	if err := o.check(cmd); err != nil {
 		return err
 	}
-	// Files go first: a reader that closes the pipe early ends the process.
+	// Files go first: the reader of standard output may have left.
 	saveErr := o.save(document, o.files)
-	if err := document.Render(cmd.OutOrStdout(), o.format, o.style); err != nil {
-		return err
-	}
-	return saveErr
+	return cmp.Or(o.show(document), saveErr)
 }
 
-// save replaces the files, going on past one that fails.
+// show writes a document to standard output.
+func (o *output) show(document report.Renderer) error {
+	render := func() error { return document.Render(o.cmd.OutOrStdout(), o.format, o.style) }
+	if o.format == report.Templated {
+		return unlessStuck(o.cmd.Context(), fixedGrace, render)
+	}
+	return render()
+}
+
+// save replaces the files with the command's result.
 func (o *output) save(document report.Renderer, files []outputFile) error {
+	err := o.replace(document, files)
+	invocationOf(o.cmd).reported.Store(true)
+	return err
+}
+
+// replace goes on past a file that fails. Those that may wait for ever come last.
+func (o *output) replace(document report.Renderer, files []outputFile) error {
 	var failures []error
-	for _, file := range files {
-		err := textfile.ReplaceWith(file.path, func(w io.Writer) error {
-			// The wrapper hides the file, which might be a terminal, from the console.
-			return document.Render(struct{ io.Writer }{w}, file.format, o.style)
-		})
-		if err != nil {
-			failures = append(failures, fmt.Errorf("--out: %w", err))
+	for _, mayWait := range []bool{false, true} {
+		for _, file := range files {
+			if file.mayWait() == mayWait {
+				failures = append(failures, file.write(o.cmd.Context(), document, o.style))
+			}
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// mayWait is true of a pipe, which needs a reader, and of a template, which need not end.
+func (f outputFile) mayWait() bool { return f.format == report.Templated || textfile.IsStream(f.path) }
+
+func (f outputFile) write(ctx context.Context, document report.Renderer, style report.Style) (err error) {
+	replace := func() error {
+		return textfile.ReplaceWith(f.path, func(w io.Writer) error {
+			// The wrapper hides the file, which might be a terminal, from the console.
+			return document.Render(struct{ io.Writer }{w}, f.format, style)
+		})
+	}
+	if f.mayWait() {
+		err = unlessStuck(ctx, fixedGrace, replace)
+	} else {
+		err = replace()
+	}
+	if err == nil {
+		return nil
+	}
+	diskFull := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	if diskFull && slices.Contains(statusFormats, f.format) && !f.mayWait() {
+		_ = os.Remove(f.path) // no status is better than an older run's
+	}
+	return fmt.Errorf("--out: %w", err)
 }

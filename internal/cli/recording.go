@@ -63,7 +63,8 @@ type keeper interface {
 
 func (r *recording) record(cmd *cobra.Command, work measurement, keepers ...keeper) error {
 	ctx, stdout := cmd.Context(), cmd.OutOrStdout()
-	rec := &result.Recorder{Run: result.New(r.label)}
+	in := invocationOf(cmd)
+	rec := &result.Recorder{Run: result.New(r.label), Watchers: []result.Watcher{firstTest{in: in}}}
 	// What is kept comes before what is shown, so that a row on the screen is never lost.
 	for _, k := range keepers {
 		rec.Watchers = append(rec.Watchers, k)
@@ -80,11 +81,11 @@ func (r *recording) record(cmd *cobra.Command, work measurement, keepers ...keep
 	}
 
 	err := work(ctx, rec)
-	if isBadInput(err) && len(rec.Run.Points) == 0 {
-		_ = console.Finish(rec.Run, err)
-		return err
-	}
+	// A mistake that only the hosts can show, such as a NIC that is not there, makes a failed run too.
 	err = settle(ctx, rec.Run, err)
+	if rec.Run.Status != result.OK && !rec.Run.Connected() {
+		rec.Run.Ends = in.ends()
+	}
 	for _, k := range keepers {
 		k.RunEnded(rec.Run)
 	}
@@ -94,7 +95,7 @@ func (r *recording) record(cmd *cobra.Command, work measurement, keepers ...keep
 	if r.format == report.JSONLines {
 		showErr = stream.Finish()
 	} else if r.format != report.Text {
-		showErr = document.Render(stdout, r.format, r.style)
+		showErr = r.show(document)
 	}
 	outputErr := errors.Join(saveErr, showErr)
 	if err != nil && outputErr != nil {
@@ -102,6 +103,14 @@ func (r *recording) record(cmd *cobra.Command, work measurement, keepers ...keep
 	}
 	return cmp.Or(err, outputErr, verdictError(rec.Run))
 }
+
+// firstTest tells the invocation that a stop must now wait for the run to be saved.
+type firstTest struct {
+	result.Ignore
+	in *invocation
+}
+
+func (f firstTest) TestStarted(*result.Run, *result.Test) { f.in.measuring.Store(true) }
 
 func isBadInput(err error) bool {
 	if exit, coded := errors.AsType[exitError](err); coded {

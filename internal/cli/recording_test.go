@@ -24,7 +24,7 @@ func recorded(ctx context.Context, t *testing.T, work measurement, args ...strin
 	cmd.SetArgs(append([]string{}, args...))
 	cmd.SetOut(&out)
 	cmd.SetErr(&messages)
-	err = cmd.ExecuteContext(ctx)
+	err = newInvocation(cmd, args).execute(ctx)
 	return out.String(), err
 }
 
@@ -115,4 +115,32 @@ func TestOutputMistakesAreFoundBeforeTheRun(t *testing.T) {
 			t.Errorf("%q: %v, %q", args, err, stdout)
 		}
 	}
+}
+
+func TestOutHoldsTheRunningPointOnce(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "run.json")
+	expect := func(points int, messages uint64, partial bool) {
+		t.Helper()
+		content, _ := os.ReadFile(path)
+		run := decodeRecorded(t, string(content))
+		if len(run.Points) != points || run.Points[points-1].Messages != messages || run.Points[points-1].Partial != partial {
+			t.Errorf("a crash now would leave %+v", run.Points)
+		}
+	}
+	_, err := recorded(t.Context(), t, func(_ context.Context, rec *result.Recorder) error {
+		recordOnePoint(rec)
+		point := result.Point{Test: "write bw", Repeat: 2, SizeBytes: 1000}
+		for _, messages := range []uint64{10, 20} {
+			point.Messages = messages
+			rec.Checkpoint(point)
+			expect(2, messages, true)
+		}
+		point.Messages = 25
+		rec.AddPoint(point)
+		return nil
+	}, "--out", path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect(2, 25, false)
 }

@@ -21,15 +21,16 @@ func reportCommand() *cobra.Command {
 		Use:   "report RUN...",
 		Short: "Draw runs in one HTML file, or show them in any format",
 		Long: "Draw runs in one HTML file that needs no network: the verdict and findings, charts with the runs\n" +
-			"overlaid, trends over the history, and the hosts' record.\n\n" + runHelp,
+			"overlaid, and the hosts' record. It holds no other run unless --trend asks for them.\n\n" + runHelp,
 		Example: examples(
 			"stride report last --out report.html",
 			"stride report before after --out report.html # overlaid",
+			"stride report last --trend 100 --out report.html # among the runs before it",
 			"stride report result.json --format markdown",
 		),
 	}
 	out, source := addResultFlags(cmd), addRunSource(cmd)
-	trend := cmd.Flags().Uint16("trend", 100, "look for trends in the newest `N` runs of each test in the history; 0 leaves it unread")
+	trend := cmd.Flags().Uint16("trend", 0, "add trends over the newest `N` runs of each test in the history, with their labels")
 	printSchema := cmd.Flags().Bool("schema", false, "print the JSON Schema of a result")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *printSchema {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -17,7 +18,7 @@ import (
 
 func suiteEditCommand() *cobra.Command {
 	cmd := suiteSubcommand("edit NAME", "Change a suite in $VISUAL or $EDITOR; a built-in one becomes your own copy", "stride suite edit acceptance")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		file, err := suite.DefaultLibrary().Named(args[0])
 		if err != nil {
 			return badInput(err)
@@ -27,7 +28,7 @@ func suiteEditCommand() *cobra.Command {
 			return err
 		}
 		draft := filepath.Join(folder, file.Name+cmp.Or(filepath.Ext(file.Path), ".yaml"))
-		text, err := edited(cmd, draft, file.Text)
+		text, err := edited(draft, file.Text)
 		if err != nil || bytes.Equal(text, file.Text) {
 			return errors.Join(err, os.RemoveAll(folder))
 		}
@@ -47,15 +48,20 @@ func suiteEditCommand() *cobra.Command {
 }
 
 // edited lets the user change text in a file at path.
-func edited(cmd *cobra.Command, path string, text []byte) ([]byte, error) {
+func edited(path string, text []byte) ([]byte, error) {
 	if err := os.WriteFile(path, text, 0o600); err != nil {
 		return nil, err
 	}
 	// As in git, the variable is a shell command, and may hold arguments.
 	command := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")
 	editor := exec.Command("sh", "-c", command+` "$1"`, "sh", path)
-	editor.Stdin, editor.Stdout, editor.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	if err := editor.Run(); err != nil {
+	editor.Stdin, editor.Stdout, editor.Stderr = os.Stdin, os.Stdout, os.Stderr // it needs the terminal itself
+	err := editor.Start()
+	if err == nil {
+		signal.Ignore(os.Interrupt) // Ctrl-C is the editor's
+		err = editor.Wait()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the editor %q failed (%w), so nothing was saved; $VISUAL or $EDITOR names another", command, err)
 	}
 	return textfile.Read(path, textfile.Suite)

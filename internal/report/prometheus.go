@@ -79,18 +79,17 @@ const bytesPerGigabit = 1e9 / 8
 func samplesOf(run *result.Run) []Sample {
 	var list sampleList
 	tests := testsOf(run)
-	ofRun := []string{"label", run.Label}
-	if i := slices.IndexFunc(tests, func(t testPoints) bool { return len(t.Rails) > 0 }); i >= 0 {
-		ofRun = slices.Concat(ofRun, endLabels(tests[i].Test))
-	}
+	ofRun := slices.Concat([]string{"label", run.Label}, runEndLabels(run))
 	whole := ofRun
 	if len(tests) == 1 {
 		whole = slices.Concat(ofRun, []string{"test", tests[0].Name})
 	}
 	list.add("run_start_timestamp_seconds", "When the run started.", float64(run.Started.Unix()), whole)
 	list.add("run_success", "1 unless the run failed or was interrupted.", oneIf(run.Status == result.OK), whole)
-	if run.Verdict != "" {
-		list.add("run_passed", "1 if every limit was met.", oneIf(run.Verdict == result.Pass), whole)
+	// An alert on run_passed must fire also where the run never came to its limits.
+	if run.Verdict != "" || run.Status != result.OK {
+		passed := run.Verdict == result.Pass && run.Status == result.OK
+		list.add("run_passed", "1 if every limit was met.", oneIf(passed), whole)
 	}
 	counts := map[result.Severity]float64{}
 	for _, finding := range run.Findings {
@@ -101,7 +100,10 @@ func samplesOf(run *result.Run) []Sample {
 	}
 	ofTest := map[string][]string{}
 	for _, test := range tests {
-		labels := slices.Concat([]string{"label", run.Label}, endLabels(test.Test), []string{"test", test.Name})
+		labels := slices.Concat(ofRun, []string{"test", test.Name})
+		if len(test.Rails) > 0 {
+			labels = slices.Concat([]string{"label", run.Label}, endLabels(test.Test), []string{"test", test.Name})
+		}
 		ofTest[test.Name] = labels
 		list.add("test_success", "1 unless the test failed or was interrupted.", oneIf(test.Status == result.OK), labels)
 		for _, point := range test.points {
@@ -115,10 +117,18 @@ func samplesOf(run *result.Run) []Sample {
 	return list
 }
 
-func endLabels(test *result.Test) []string {
-	if len(test.Rails) == 0 {
-		return nil
+// runEndLabels names the ends of the first test that connected, or else those that were asked for.
+func runEndLabels(run *result.Run) []string {
+	for i := range run.Tests {
+		if len(run.Tests[i].Rails) > 0 {
+			return endLabels(&run.Tests[i])
+		}
 	}
+	ends := orZero(run.Ends)
+	return []string{"client", ends.Client, "client_device", ends.ClientDevice, "server", ends.Server}
+}
+
+func endLabels(test *result.Test) []string {
 	var near, far []string
 	for _, rail := range test.Rails {
 		near, far = append(near, portName(rail.Client)), append(far, portName(rail.Server))

@@ -80,7 +80,7 @@ func (t *Template) execute(w io.Writer, data any) error {
 	if err := json.Unmarshal(encoded, &tree); err != nil {
 		return err
 	}
-	var out bytes.Buffer
+	var out templateOutput
 	if err := t.parsed.Execute(&out, forTemplate(tree)); err != nil {
 		return templateMistake(err)
 	}
@@ -89,6 +89,19 @@ func (t *Template) execute(w io.Writer, data any) error {
 	}
 	_, err = out.WriteTo(w)
 	return err
+}
+
+// maxTemplateOutput ends a template that loops, before it fills the memory.
+const maxTemplateOutput = 64 << 20
+
+// templateOutput holds a template's text until it is whole, so that a mistake prints nothing.
+type templateOutput struct{ bytes.Buffer }
+
+func (o *templateOutput) Write(text []byte) (int, error) {
+	if o.Len()+len(text) > maxTemplateOutput {
+		return 0, fmt.Errorf("it prints more than %d MiB; for that much, use --format jsonl", maxTemplateOutput>>20)
+	}
+	return o.Buffer.Write(text)
 }
 
 func forTemplate(value any) any {

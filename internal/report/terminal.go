@@ -29,7 +29,7 @@ func ScreenOf(w io.Writer) Screen {
 		return screen
 	}
 	screen := Screen{Writer: w, Width: Width}
-	file, isFile := w.(*os.File)
+	file, isFile := w.(interface{ Fd() uintptr })
 	if !isFile || os.Getenv("TERM") == "dumb" {
 		return screen
 	}

@@ -5,6 +5,7 @@ package result
 import (
 	"crypto/rand"
 	"encoding/hex"
+	"slices"
 	"time"
 
 	"stride/internal/spec"
@@ -47,10 +48,24 @@ type Run struct {
 	Points   []Point   `json:"points"`
 	Checks   []Check   `json:"checks,omitempty"`
 	Findings []Finding `json:"findings"`
+	// Ends is present only where the run failed before any test connected.
+	Ends *Ends `json:"ends,omitempty"`
 	// Prechecks, Flows and Faults come from fabric runs.
 	Prechecks []Precheck `json:"prechecks,omitempty"`
 	Flows     []Flow     `json:"flows,omitempty"`
 	Faults    []Fault    `json:"faults,omitempty"`
+}
+
+// Ends is a path as the command line names it.
+type Ends struct {
+	Client       string `json:"client,omitempty"`
+	ClientDevice string `json:"client_device,omitempty"`
+	Server       string `json:"server,omitempty"`
+}
+
+// Connected reports whether any test came as far as choosing its ports.
+func (r *Run) Connected() bool {
+	return slices.ContainsFunc(r.Tests, func(test Test) bool { return len(test.Rails) > 0 })
 }
 
 // New starts a document.

@@ -4,10 +4,10 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,7 +26,7 @@ func ReplaceWith(path string, write func(io.Writer) error) error {
 }
 
 func replace(path string, write func(io.Writer) error) error {
-	if isStream(path) {
+	if IsStream(path) {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 		if err != nil {
 			return err
@@ -38,7 +38,7 @@ func replace(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = pending.Cleanup() }()
+	defer pending.discard()
 	buffered := bufio.NewWriter(pending)
 	if err := write(buffered); err != nil {
 		return err
@@ -46,25 +46,41 @@ func replace(path string, write func(io.Writer) error) error {
 	if err := buffered.Flush(); err != nil {
 		return err
 	}
-	return pending.CloseAtomicallyReplace()
+	// Without the sync, a power cut could leave the name on an empty file.
+	if err := pending.Sync(); err != nil {
+		return err
+	}
+	return os.Rename(pending.Name(), pending.target)
 }
 
 // CheckWritable tells, before the work is done, whether Replace could write path. It changes nothing.
 func CheckWritable(path string) error {
-	if isStream(path) {
+	if IsStream(path) {
 		return cannotWrite(path, unix.Access(path, unix.W_OK))
 	}
 	pending, err := newPending(path)
 	if err != nil {
 		return cannotWrite(path, err)
 	}
-	defer func() { _ = pending.Cleanup() }()
+	defer pending.discard()
 	// A full disk still takes an empty file.
 	_, err = pending.WriteString("\n")
 	return cannotWrite(path, err)
 }
 
-func newPending(path string) (*renameio.PendingFile, error) {
+// pendingFile is a temporary file that is to take the place of target.
+type pendingFile struct {
+	*os.File
+	target string
+}
+
+// discard removes the file, unless it has been renamed.
+func (p *pendingFile) discard() {
+	_ = os.Remove(p.Name())
+	_ = p.Close()
+}
+
+func newPending(path string) (*pendingFile, error) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -80,11 +96,22 @@ func newPending(path string) (*renameio.PendingFile, error) {
 	case path == "" || !os.IsNotExist(err):
 		return nil, err
 	}
-	return renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)),
-		renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
+	mode := fs.FileMode(0o666)
+	if info != nil {
+		mode = info.Mode().Perm()
+	}
+	file, err := CreateTemporary(filepath.Dir(path), mode)
+	if err != nil {
+		return nil, err
+	}
+	if info != nil {
+		_ = file.Chmod(mode) // undoes the umask, where the file system has modes
+	}
+	return &pendingFile{file, path}, nil
 }
 
-func isStream(path string) bool {
+// IsStream reports whether path is a device, a pipe or a descriptor, which is written in place.
+func IsStream(path string) bool {
 	info, err := os.Stat(path)
 	descriptor := path == "/dev/stdout" || path == "/dev/stderr" || filepath.Dir(path) == "/dev/fd"
 	return err == nil && !info.IsDir() && (descriptor || !info.Mode().IsRegular())

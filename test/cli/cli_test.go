@@ -2,13 +2,11 @@
 package cli_test
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -21,12 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	run := func() {
-		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-		code := cli.Main(ctx, os.Args, os.Stdout, os.Stderr)
-		stop()
-		os.Exit(code)
-	}
+	run := func() { os.Exit(cli.Process()) }
 	testscript.Main(m, map[string]func(){"stride": run, "stride-perf": run, "stride-probe": run})
 }
 

@@ -144,7 +144,7 @@ func runInProcess(t *testing.T, port string, options []string) (err error) {
 			t.Fatal(err)
 		}
 	}
-	conn, err := control.Dial(t.Context(), "127.0.0.1:"+port, control.DialOptions{Token: "level"})
+	conn, err := control.Dial(t.Context(), "127.0.0.1:"+port, control.DialOptions{Token: "token-of-this-test"})
 	if err != nil {
 		t.Fatal(err)
 	}

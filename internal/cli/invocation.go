@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// invocation is a command line as it was typed, and how far its command has come. It is read
+// apart from the command's own parsing, which stops at the first mistake.
+type invocation struct {
+	cmd   *cobra.Command
+	flags map[string][]string
+	args  []string
+
+	// started is set when the command's own code begins: any error before that is a usage error.
+	started atomic.Bool
+	// measuring is set once there may be something to save.
+	measuring atomic.Bool
+	// reported is set once the command has given its result to the outputs.
+	reported atomic.Bool
+}
+
+func newInvocation(root *cobra.Command, args []string) *invocation {
+	cmd, rest, _ := root.Find(args) // a word that is no command is refused when root runs
+	in := &invocation{cmd: cmd, flags: map[string][]string{}}
+
+	lenient := pflag.NewFlagSet("", pflag.ContinueOnError)
+	lenient.SetOutput(io.Discard)
+	lenient.ParseErrorsAllowlist.UnknownFlags = true
+	lenient.AddFlagSet(cmd.Flags())
+	_ = lenient.ParseAll(rest, func(flag *pflag.Flag, value string) error {
+		in.flags[flag.Name] = append(in.flags[flag.Name], value)
+		return nil
+	})
+	in.args = lenient.Args()
+	return in
+}
+
+type invocationKey struct{}
+
+func (in *invocation) attach(ctx context.Context) context.Context {
+	return context.WithValue(ctx, invocationKey{}, in)
+}
+
+func invocationOf(cmd *cobra.Command) *invocation {
+	return cmd.Context().Value(invocationKey{}).(*invocation)
+}
+
+// execute runs the command.
+func (in *invocation) execute(ctx context.Context) error {
+	if err := in.checkOverwrites(); err != nil {
+		return badInput(err)
+	}
+	root := in.cmd.Root()
+	walk(root, func(cmd *cobra.Command) {
+		if run := cmd.RunE; run != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				in.started.Store(true)
+				return run(cmd, args)
+			}
+		}
+	})
+	return unlessStuck(ctx, in.grace, func() error { return root.ExecuteContext(in.attach(ctx)) })
+}
+
+func (in *invocation) grace() time.Duration {
+	if in.measuring.Load() {
+		return measuringGrace
+	}
+	return stopGrace
+}
+
+// flag is the last value that was given, or empty.
+func (in *invocation) flag(name string) string {
+	values := in.flags[name]
+	if len(values) == 0 {
+		return ""
+	}
+	return values[len(values)-1]
+}
+
+// argsNamed lists the arguments that the usage line gives one of the names, such as HOST.
+func (in *invocation) argsNamed(names ...string) []string {
+	placeholders := strings.Fields(in.cmd.Use)
+	if len(placeholders) < 2 {
+		return nil
+	}
+	placeholders = placeholders[1:]
+	var found []string
+	for i, arg := range in.args {
+		placeholder := placeholders[min(i, len(placeholders)-1)]
+		for _, name := range names {
+			if strings.Contains(placeholder, name) {
+				found = append(found, arg)
+				break
+			}
+		}
+	}
+	return found
+}
+
+// ends is the path that the command line names, for a run that never learnt it from its peer.
+func (in *invocation) ends() *result.Ends {
+	here, _ := os.Hostname() // the label is left out without it
+	ends := &result.Ends{Client: here, Server: in.flag("address")}
+	if hosts := in.argsNamed("HOST"); len(hosts) > 0 {
+		ends.Server = hosts[0]
+	}
+	if name, _, err := net.SplitHostPort(ends.Server); err == nil {
+		ends.Server = name
+	}
+	if in.flag("loopback") == "true" {
+		ends.Server = here
+	}
+	var ports []string
+	for device := range strings.SplitSeq(in.flag(spec.Device.Name), ",") {
+		if device != "" && !strings.Contains(device, ":") {
+			device += ":" + cmp.Or(in.flag(spec.Port.Name), "1")
+		}
+		ports = append(ports, device)
+	}
+	ends.ClientDevice = strings.Join(ports, ",")
+	return ends
+}

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"stride/internal/gds"
+	"stride/internal/report"
+	"stride/internal/store"
+	"stride/internal/textfile"
+)
+
+// No command writes over a file that it reads.
+
+var (
+	writingFlags = []string{"out", "failed-hosts", "save-baseline"}
+	readingFlags = []string{"hostfile", "token-file", "cufile", "baseline", "db", "agent-path", "template"}
+	// readingArgs are the words of a usage line that may stand for a file or a folder of them.
+	readingArgs = []string{"FILE", "PLAN", "RUN", "BASELINE"}
+)
+
+func (in *invocation) checkOverwrites() error {
+	for i, flag := range writingFlags {
+		for _, path := range in.flags[flag] {
+			if input := in.inputAt(path); input != "" {
+				return fmt.Errorf("--%s %s would overwrite %s, which this command reads; write to another file", flag, path, input)
+			}
+			for _, other := range writingFlags[:i] {
+				for _, taken := range in.flags[other] {
+					if textfile.SameFile(path, taken) {
+						return fmt.Errorf("--%s and --%s both name %s; give each a file of its own", other, flag, path)
+					}
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// inputAt names the input that writing to path would replace, or is empty.
+func (in *invocation) inputAt(path string) string {
+	// stride reads none of these formats, so a report may be renewed beside the logs that it shows.
+	_, err := report.FormatOfFile(path, []report.Format{report.HTML, report.Markdown, report.CSV, report.JUnit, report.Prometheus})
+	readable := err != nil
+	for _, input := range in.inputs() {
+		if textfile.SameFile(path, input) {
+			return input
+		}
+		if readable && textfile.IsInFolder(path, input) {
+			return "a file in " + input
+		}
+	}
+	return ""
+}
+
+func (in *invocation) inputs() []string {
+	var inputs []string
+	for _, arg := range in.argsNamed(readingArgs...) {
+		if _, err := os.Stat(arg); err == nil {
+			inputs = append(inputs, arg)
+		}
+	}
+	for _, flag := range readingFlags {
+		for _, value := range in.flags[flag] {
+			inputs = append(inputs, strings.TrimPrefix(value, "@"))
+		}
+	}
+	// These are read without being named: the history, the token, saved suites and cuFile's settings.
+	if history, err := store.DefaultPath(); err == nil {
+		inputs = append(inputs, history)
+	}
+	if config, err := textfile.ConfigDir(); err == nil {
+		inputs = append(inputs, filepath.Join(config, "token"), filepath.Join(config, "suites"))
+	}
+	return append(inputs, gds.ConfigPath())
+}
