@@ -90,7 +90,8 @@ func additions(cmd *cobra.Command, args []string) (more []string) {
 		add("port", "0")
 	}
 	// A waiting server takes the test from its client.
-	if waits := strings.HasSuffix(cmd.Use, " [HOST]") && !slices.Contains(args, namedServer) && !slices.Contains(args, "--loopback"); !waits {
+	client := slices.Contains(args, namedServer) || slices.Contains(args, "--loopback")
+	if waits := strings.HasSuffix(cmd.Use, " [HOST]") && !client; !waits {
 		if !slices.Contains(args, "-n") {
 			add("duration", "5ms")
 		}
@@ -101,7 +102,9 @@ func additions(cmd *cobra.Command, args []string) (more []string) {
 	}
 	add("budget", "1")
 	add("file-size", "1M")
-	add("listen", loopback)
+	if !client {
+		add("listen", loopback)
+	}
 	add("sysfs", os.Getenv(sysfsVariable))
 	return more
 }
