@@ -21,6 +21,7 @@ type Device struct {
 	GUID          string `json:"guid,omitempty"`
 	Driver        string `json:"driver,omitempty"`
 	DriverVersion string `json:"driver_version,omitempty"`
+	Marks         Marks  `json:"marks,omitzero"`
 	Place
 	PCI   *PCI   `json:"pci,omitempty"`
 	Ports []Port `json:"ports"`
@@ -73,6 +74,9 @@ func (s System) device(info rdma.Info, buses *pciReader) Device {
 		device.DriverVersion = s.sys("module", device.Driver).text("version")
 	}
 	device.Ports = s.ports(&device, home, info.Ports)
+	if device.PCI != nil {
+		device.Marks = readMarks(&device, function)
+	}
 	return device
 }
 

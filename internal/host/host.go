@@ -40,7 +40,7 @@ type Facts struct {
 	Devices []Device `json:"devices"`
 	// TCP is present where a device runs over the kernel's TCP.
 	TCP *result.TCP `json:"tcp,omitempty"`
-	// GPUs and Setup are present only in a Survey.
+	// GPUs and Setup are present in a Survey, and part of Setup in a Census.
 	GPUs  []GPU  `json:"gpus,omitempty"`
 	Setup *Setup `json:"setup,omitempty"`
 }
@@ -65,21 +65,25 @@ func (s System) DeviceNames() []string {
 func (s System) Facts(infos ...rdma.Info) Facts {
 	facts := Facts{BootID: s.root("proc/sys/kernel").text("random/boot_id"), Platform: s.platform(), Devices: make([]Device, len(infos))}
 	facts.Name, _ = os.Hostname()
-	// Many sysfs reads wait for a NIC's firmware, so they overlap even on one core.
-	var readers errgroup.Group
-	readers.SetLimit(max(runtime.GOMAXPROCS(0), 8))
 	buses := new(pciReader)
-	for i, info := range infos {
-		readers.Go(func() error {
-			facts.Devices[i] = s.device(info, buses)
-			return nil
-		})
-	}
-	_ = readers.Wait() // no reader fails
+	readEach(len(infos), func(i int) { facts.Devices[i] = s.device(infos[i], buses) })
 	if slices.ContainsFunc(facts.Devices, func(d Device) bool { return d.Family.OverTCP() }) {
 		facts.TCP = s.tcp()
 	}
 	return facts
+}
+
+// readEach calls read for 0 to count-1. Many sysfs reads wait for a NIC's firmware, so they overlap even on one core.
+func readEach(count int, read func(i int)) {
+	var readers errgroup.Group
+	readers.SetLimit(max(runtime.GOMAXPROCS(0), 8))
+	for i := range count {
+		readers.Go(func() error {
+			read(i)
+			return nil
+		})
+	}
+	_ = readers.Wait() // no reader fails
 }
 
 // Locality gives a device's NUMA node, or -1, and the CPUs on that node.

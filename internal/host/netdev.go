@@ -20,6 +20,8 @@ type Netdev struct {
 	VLAN         bool    `json:"vlan,omitempty"`
 	// Lower lists the physical interfaces under a VLAN, a bond or the like.
 	Lower []string `json:"lower,omitempty"`
+	// Members lists those of Lower that belong to a bond.
+	Members []Member `json:"members,omitempty"`
 }
 
 // Physical lists the interfaces that have the wire.
@@ -49,6 +51,7 @@ func (s System) netdevs(home dir, port rdma.Port) []Netdev {
 		netdevs = append(netdevs, Netdev{
 			Name: name, MTU: files.count("mtu"), SpeedGbps: float64(files.count("speed")) / 1000,
 			VLAN: files.fields("uevent", "=")["DEVTYPE"] == "vlan", Lower: s.lowest(name, 0),
+			Members: s.members(s.lowest(name, 0)),
 		})
 	}
 	return netdevs

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -17,7 +18,8 @@ type PCI struct {
 	// IOMMU is the type of the device's IOMMU group, "unknown" where the kernel does not say,
 	// and empty where it is in none.
 	IOMMU string `json:"iommu,omitempty"`
-	// Chain starts at the physical function and ends at the root port. A VF in a guest has none.
+	// Chain starts at the physical function and ends at the root port. For a VF in a guest it starts
+	// at the VF and has no links, since the hypervisor may have made them up.
 	Chain []Hop `json:"chain,omitempty"`
 	// HostBridge is the root complex above the chain, such as pci0000:00.
 	HostBridge string `json:"host_bridge,omitempty"`
@@ -26,11 +28,14 @@ type PCI struct {
 // Hop is a NIC or a bridge, and the link that it reports.
 type Hop struct {
 	Address string   `json:"address"`
+	ID      string   `json:"id,omitempty"`
 	Link    PCIeLink `json:"link,omitzero"`
 	MaxLink PCIeLink `json:"max_link,omitzero"`
 	// MaxPayload and ACSRedirect come from configuration space, which only root can read.
 	MaxPayload  int   `json:"max_payload,omitempty"`
 	ACSRedirect *bool `json:"acs_redirect,omitempty"`
+	// ACSControl is the ACS control register, where the hop has one.
+	ACSControl *int `json:"acs_control,omitempty"`
 	// Emulated marks a hypervisor's bridge, whose link is made up and so left out.
 	Emulated bool `json:"emulated,omitempty"`
 }
@@ -57,6 +62,19 @@ func (p *PCI) Link() PCIeLink {
 	return p.Chain[0].Link
 }
 
+// Card names the card that a function is on. A VF's is its parent's.
+func (p *PCI) Card() string {
+	if len(p.Chain) > 0 {
+		return cardOf(p.Chain[0].Address)
+	}
+	return cardOf(p.Address)
+}
+
+func cardOf(address string) string {
+	card, _, _ := strings.Cut(address, ".")
+	return card
+}
+
 var pciAddress = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
 })
@@ -69,15 +87,18 @@ func (r *pciReader) read(function, parent dir, virtual bool) *PCI {
 	if function.at("iommu_group").exists() {
 		pci.IOMMU = cmp.Or(function.text("iommu_group/type"), "unknown")
 	}
-	if virtual && parent == "" {
-		return pci
-	}
 	node := cmp.Or(parent, function)
 	for ; len(pci.Chain) == 0 || pciAddress().MatchString(filepath.Base(string(node))); node = node.at("..") {
 		hop, _ := r.hops.LoadOrStore(node, sync.OnceValue(node.hop))
 		pci.Chain = append(pci.Chain, hop.(func() Hop)())
 	}
 	pci.HostBridge = filepath.Base(string(node))
+	if inGuest := virtual && parent == ""; inGuest {
+		for i := range pci.Chain {
+			pci.Chain[i].Link = PCIeLink{}
+			pci.Chain[i].MaxLink = PCIeLink{}
+		}
+	}
 	return pci
 }
 
@@ -86,12 +107,25 @@ func (d dir) pciID() string { return fmt.Sprintf("%04x:%04x", d.count("vendor"),
 // emulatedBridges are the root ports and switches of QEMU and VMware.
 var emulatedBridges = []string{"1b36:000c", "1b36:0001", "1b36:000e", "8086:3420", "104c:8232", "104c:8233", "15ad:07a0", "15ad:0790"}
 
+// The bits of the ACS control register that send peer-to-peer traffic up to the root complex.
+const (
+	ACSRequestRedirect    = 4
+	ACSCompletionRedirect = 8
+)
+
 func (d dir) hop() Hop {
-	hop := Hop{Address: filepath.Base(string(d)), Emulated: slices.Contains(emulatedBridges, d.pciID())}
-	if !hop.Emulated {
-		hop.Link, hop.MaxLink = d.pcieLink("current"), d.pcieLink("max")
-		config := d.bytes("config")
-		hop.MaxPayload, hop.ACSRedirect = maxPayload(config), acsRedirect(config)
+	hop := Hop{Address: filepath.Base(string(d)), ID: d.pciID()}
+	hop.Emulated = slices.Contains(emulatedBridges, hop.ID)
+	if hop.Emulated {
+		return hop
+	}
+	hop.Link = d.pcieLink("current")
+	hop.MaxLink = d.pcieLink("max")
+	config := d.bytes("config")
+	hop.MaxPayload = maxPayload(config)
+	if len(config) > extendedConfig {
+		hop.ACSControl = acsControl(config)
+		hop.ACSRedirect = new(hop.ACSControl != nil && *hop.ACSControl&(ACSRequestRedirect|ACSCompletionRedirect) != 0)
 	}
 	return hop
 }
@@ -127,22 +161,22 @@ func maxPayload(config []byte) int {
 	return 0
 }
 
-// acsRedirect reports whether peer-to-peer requests or completions are sent up to the root complex.
-func acsRedirect(config []byte) *bool {
-	const first, acs, control, redirects = 0x100, 0x0d, 6, 0b1100
-	if len(config) <= first {
-		return nil
-	}
-	at := first
+// extendedConfig is where the extended capabilities start.
+const extendedConfig = 0x100
+
+// acsControl reads the control register of the ACS capability, or is nil where there is none.
+func acsControl(config []byte) *int {
+	const acs, control = 0x0d, 6
+	at := extendedConfig
 	for range mostCapabilities {
-		if at < first || at+control >= len(config) {
+		if at < extendedConfig || at+control >= len(config) {
 			break
 		}
 		header := binary.LittleEndian.Uint32(config[at:])
 		if header&0xffff == acs {
-			return new(config[at+control]&redirects != 0)
+			return new(int(config[at+control]))
 		}
 		at = int(header >> 20 &^ 3)
 	}
-	return new(false)
+	return nil
 }

@@ -20,6 +20,8 @@ type Port struct {
 	// Netdevs starts with the port's own, then has those of its other GIDs, such as VLANs.
 	Netdevs []Netdev `json:"netdevs,omitempty"`
 	QoS     QoS      `json:"qos,omitzero"`
+	// History is read for a port that is not active, and in a Survey for all.
+	History *History `json:"history,omitempty"`
 }
 
 // Netdev is the port's own netdev, or the zero value.
@@ -105,6 +107,9 @@ func (s System) ports(device *Device, home dir, reported []rdma.Port) []Port {
 		}
 		if port.LinkLayer == ethernet && device.Kind == rdma.Hardware {
 			port.QoS = s.qos(home, &port)
+		}
+		if port.State != rdma.PortActive {
+			port.History = s.history(files, &port)
 		}
 		ports[i] = port
 	}

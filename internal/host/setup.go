@@ -21,6 +21,8 @@ type Setup struct {
 	Container bool `json:"container,omitempty"`
 	// Narrowed is set where the user named the devices, so that the host may have others.
 	Narrowed bool `json:"narrowed,omitempty"`
+	// Unnamed holds those others, with which the named ones are compared.
+	Unnamed []Device `json:"unnamed,omitempty"`
 	// Memlock is the bytes that may be locked. It is absent where there is no limit.
 	Memlock *uint64 `json:"memlock,omitempty"`
 	// Governors counts CPUs by their frequency governor.
@@ -34,13 +36,6 @@ type Setup struct {
 	IWPMD *bool `json:"iwpmd,omitempty"`
 }
 
-// IdleNIC is a PCI function that could do RDMA.
-type IdleNIC struct {
-	Identity
-	Address string `json:"address"`
-	Driver  string `json:"driver,omitempty"`
-}
-
 // Node is a character device that verbs opens.
 type Node struct {
 	Path   string `json:"path"`
@@ -48,32 +43,54 @@ type Node struct {
 	Usable bool   `json:"usable"`
 }
 
-// Survey is Facts with the host's Setup, and with each Ethernet port's fastest mode.
-func (s System) Survey(infos ...rdma.Info) Facts {
+// Census is Facts with as much of the Setup as tells which NICs the host has, and which of them
+// this process may use. It is quick enough to come before a test.
+func (s System) Census(infos ...rdma.Info) Facts {
 	facts := s.Facts(infos...)
-	setup := &Setup{
-		Sysfs: s.sys("class").isDir(), Copied: s.Sysfs != "" && s.Root == "",
-		Container: s.inContainer(), Memlock: s.memlock(), Governors: map[string]int{},
-		NUMANodes: len(ParseCPUs(s.sys("devices/system/node").text("online"))), Nodes: s.nodes(),
+	facts.Setup = &Setup{
+		Sysfs:     s.sys("class").isDir(),
+		Copied:    s.Sysfs != "" && s.Root == "",
+		Container: s.inContainer(),
+		Nodes:     s.nodes(),
+		Idle:      s.idleNICs(),
 	}
+	return facts
+}
+
+// Survey is Facts with the host's Setup and GPUs, each port's history, and each Ethernet port's fastest mode.
+func (s System) Survey(infos ...rdma.Info) Facts {
+	facts := s.Census(infos...)
+	setup := facts.Setup
+	setup.Memlock = s.memlock()
+	setup.NUMANodes = len(ParseCPUs(s.sys("devices/system/node").text("online")))
+	setup.Governors = map[string]int{}
 	for _, cpu := range s.sys("devices/system/cpu").names() {
 		if governor := s.sys("devices/system/cpu", cpu).text("cpufreq/scaling_governor"); governor != "" {
 			setup.Governors[governor]++
 		}
 	}
-	s.scanPCI(setup)
 	if !setup.Container {
 		setup.IWPMD = s.runs("iwpmd")
 	}
-	for _, device := range facts.Devices {
-		for _, port := range device.Ports {
-			if device.Function == Physical && port.LinkLayer == ethernet && len(port.Netdevs) > 0 {
-				port.Netdevs[0].MaxSpeedGbps = s.fastestMode(port.Netdevs[0].Name)
-			}
+	readEach(len(facts.Devices), func(i int) { s.surveyPorts(&facts.Devices[i]) })
+	facts.GPUs = s.GPUs()
+	return facts
+}
+
+func (s System) surveyPorts(device *Device) {
+	// The kernel logs errors when the counters of an NVSwitch management port are read.
+	if device.Kind != rdma.Hardware || device.Marks.NVSwitch != "" {
+		return
+	}
+	for i := range device.Ports {
+		port := &device.Ports[i]
+		if port.History == nil {
+			port.History = s.history(s.rdmaDevice(device.Name).at("ports", strconv.Itoa(port.Number)), port)
+		}
+		if device.Function == Physical && port.LinkLayer == ethernet && len(port.Netdevs) > 0 {
+			port.Netdevs[0].MaxSpeedGbps = s.fastestMode(port.Netdevs[0].Name)
 		}
 	}
-	facts.Setup, facts.GPUs = setup, s.GPUs()
-	return facts
 }
 
 func (s System) fastestMode(netdev string) (gbps float64) {
@@ -118,24 +135,6 @@ func (s System) nodes() map[string]Node {
 		}
 	}
 	return nodes
-}
-
-func (s System) scanPCI(setup *Setup) {
-	bus := s.sys("bus/pci/devices")
-	// The second port of a bond or of a dual-port device has no RDMA device of its own.
-	cardInUse := map[string]bool{}
-	card := func(address string) string { return strings.TrimRight(address, "01234567") }
-	for _, address := range bus.names() {
-		function := bus.at(address)
-		identity, listed := function.identity()
-		switch {
-		case len(function.at("infiniband").names()) > 0:
-			cardInUse[card(address)] = true
-		case listed && !function.at("physfn").exists():
-			setup.Idle = append(setup.Idle, IdleNIC{identity, address, function.target("driver")})
-		}
-	}
-	setup.Idle = slices.DeleteFunc(setup.Idle, func(nic IdleNIC) bool { return cardInUse[card(nic.Address)] })
 }
 
 func (s System) runs(program string) *bool {
