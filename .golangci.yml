@@ -93,22 +93,23 @@ linters:
                   &host stride/internal/host$]
         judgement:
           <<: *layer
-          files: ["**/internal/{route,diagnose,libenv}/*.go", "!$test"]
-          allow: [*spec, *result, *rdma, *host, &diagnose stride/internal/diagnose$]
+          files: ["**/internal/{inventory,route,diagnose,libenv}/*.go", "!$test"]
+          allow: [*spec, *result, *rdma, *host, &diagnose stride/internal/diagnose$,
+                  &inventory stride/internal/inventory$, *textfile, &tree stride/internal/textfile/tree$]
         preparation:
           <<: *layer
           files: ["**/internal/{tuning,gpu}/*.go", "!$test"]
-          allow: [*spec, *result, *textfile, *rdma, &engine stride/internal/engine$, *host]
+          allow: [*spec, *result, *textfile, *rdma, &engine stride/internal/engine$, *host, *inventory]
         runners:
           <<: *layer
           files: ["**/internal/{pair,gds}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *textfile, *rdma, *engine, *host, &control stride/internal/control$,
                   &devices stride/internal/devices$, &route stride/internal/route$, *diagnose,
-                  &tuning stride/internal/tuning$, &gpu stride/internal/gpu$]
+                  &tuning stride/internal/tuning$, &gpu stride/internal/gpu$, *inventory]
         over-pair:
           <<: *layer
           files: ["**/internal/{serve,suite,perftest}/*.go", "!$test"]
-          allow: [*spec, *result, *textfile, &tree stride/internal/textfile/tree$, *rdma, *engine, *host, *control,
+          allow: [*spec, *result, *textfile, *tree, *inventory, *rdma, *engine, *host, *control,
                   *devices, *route, *tuning, *gpu, &pair stride/internal/pair$]
         fabric-plans:
           <<: *layer
@@ -120,13 +121,13 @@ linters:
           files: ["**/internal/{fabric/protocol,fabric/agent,fabric/cluster,fabric/ledger}/*.go", "!$test"]
           allow: [*spec, *result, *rdma, *engine, *host, *control, *devices, *route, *diagnose, *gpu, *hostlist,
                   *pattern, &plan stride/internal/fabric/plan$, &launch stride/internal/fabric/launch$,
-                  &protocol stride/internal/fabric/protocol$, &cluster stride/internal/fabric/cluster$]
+                  &protocol stride/internal/fabric/protocol$, &cluster stride/internal/fabric/cluster$, *inventory]
         fabric-runs:
           <<: *layer
           files: ["**/internal/{fabric,fabric/precheck,fabric/scan}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *rdma, *engine, *host, *route, *diagnose, *tuning, *hostlist, *pattern,
                   *plan, &isolate stride/internal/fabric/isolate$, *protocol, *cluster,
-                  &ledger stride/internal/fabric/ledger$, &fabric stride/internal/fabric$]
+                  &ledger stride/internal/fabric/ledger$, &fabric stride/internal/fabric$, *inventory]
         outputs:
           <<: *layer
           files: ["**/internal/{perftest/logs,store,compare,report,report/chart}/*.go", "!$test"]
@@ -135,7 +136,7 @@ linters:
         views:
           <<: *layer
           files: ["**/internal/report/view/*.go", "!$test"]
-          allow: [*spec, *result, *rdma, *host, *diagnose, &libenv stride/internal/libenv$, *tuning,
+          allow: [*spec, *result, *rdma, *host, *diagnose, &libenv stride/internal/libenv$, *tuning, *inventory,
                   &gds stride/internal/gds$, &suite stride/internal/suite$, *pattern, *plan,
                   &store stride/internal/store$, &compare stride/internal/compare$, &report stride/internal/report$]
         command-line:
@@ -155,6 +156,6 @@ linters:
             - "!$test"
             - "!**/{spectest,rdmatest,hosttest,clustertest}/*.go"
             - "!**/internal/{spec,result,latency,textfile,version,rdma,engine,host,control,devices,route,diagnose}/*.go"
-            - "!**/internal/{libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
+            - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
             - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
             - "!**/internal/fabric/{hostlist,pattern,plan,launch,isolate,protocol,agent,cluster,ledger,precheck,scan}/*.go"

@@ -78,7 +78,7 @@ type Choice struct {
 }
 
 // Choose pairs the ends' ports: one rail, or one for each device that an end named. It prefers
-// ports that share a subnet, then hardware, then speed: only a subnet shows that the ports reach
+// fabric ports, then those that share a subnet, then hardware, then speed: only a subnet shows that ports reach
 // each other, where fast ones may sit on fabrics that no router joins.
 func Choose(test spec.Spec, client, server *Offer) (Choice, error) {
 	if min(client.Rails, server.Rails) > 1 && client.Rails != server.Rails {
@@ -99,7 +99,7 @@ func Choose(test spec.Spec, client, server *Offer) (Choice, error) {
 		// An end that named no device spreads the rails over its own.
 		for i := range options {
 			o := &options[i]
-			o.merit = slices.Insert(o.merit, 2, -count(slices.ContainsFunc(choice.Rails, func(r Rail) bool {
+			o.merit = slices.Insert(o.merit, 3, -count(slices.ContainsFunc(choice.Rails, func(r Rail) bool {
 				return client.Rails == 0 && r.Client.String() == o.client.end().String() ||
 					server.Rails == 0 && r.Server.String() == o.server.end().String()
 			})))

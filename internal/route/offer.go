@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"stride/internal/host"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/spec"
 )
@@ -20,6 +21,9 @@ type Offer struct {
 	// Facts holds the devices of the candidates.
 	Facts      host.Facts  `json:"facts"`
 	Candidates []Candidate `json:"candidates"`
+	// Inventory has the role of every port of the host, be it a candidate or not. Where the user named
+	// devices it has those alone.
+	Inventory inventory.Inventory `json:"inventory,omitempty"`
 	// Rails is how many devices the user named, or 0.
 	Rails int `json:"rails,omitempty"`
 	// Fallback is set where the built-in device stands in because the host shows no other.
@@ -60,11 +64,36 @@ func NewOffer(system host.System, devices []rdma.Info, choices spec.Spec, contro
 	if err != nil {
 		return Offer{}, err
 	}
-	offer.Facts = system.Facts(slices.DeleteFunc(slices.Clone(devices), func(info rdma.Info) bool {
-		return !slices.ContainsFunc(offer.Candidates, func(c Candidate) bool { return c.Device == info.Name })
-	})...)
+	offer.describe(system, devices)
 	return offer, nil
 }
+
+// describe gives the offer its facts and its inventory.
+func (o *Offer) describe(system host.System, devices []rdma.Info) {
+	unoffered := func(device string) bool {
+		return !slices.ContainsFunc(o.Candidates, func(c Candidate) bool { return c.Device == device })
+	}
+	if o.Rails > 0 {
+		named := slices.DeleteFunc(slices.Clone(devices), func(info rdma.Info) bool { return unoffered(info.Name) })
+		o.Facts = system.Facts(named...)
+		o.Inventory = slices.DeleteFunc(inventory.Named(&o.Facts), func(port inventory.Port) bool {
+			return !slices.ContainsFunc(o.Candidates, func(c Candidate) bool {
+				return c.Device == port.Device && c.Port == port.Number
+			})
+		})
+		return
+	}
+	// soft0 is no port that a test has left out.
+	o.Facts = system.Census(slices.DeleteFunc(slices.Clone(devices), func(info rdma.Info) bool {
+		return info.Kind == rdma.Builtin && !o.Fallback
+	})...)
+	o.Inventory = inventory.Of(&o.Facts)
+	o.Facts.Setup = nil
+	o.Facts.Devices = slices.DeleteFunc(o.Facts.Devices, func(d host.Device) bool { return unoffered(d.Name) })
+}
+
+// Role is a candidate's role on its host.
+func (o *Offer) Role(c Candidate) inventory.Role { return o.Inventory.Find(c.Device, c.Port).Role }
 
 type offerMaker struct {
 	offer      *Offer

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/spec"
 )
@@ -47,6 +48,8 @@ func (s side) addresses(test spec.Spec) []address {
 	})
 }
 
+func (s side) onFabric() bool { return s.offer.Role(s.Candidate) == inventory.Fabric }
+
 // option is a rail that could work, and how likely it is to be what the user wants.
 type option struct {
 	client, server side
@@ -67,8 +70,9 @@ func newOption(client, server side, ours, theirs address) option {
 	a, b := ours.prefix.Addr(), theirs.prefix.Addr()
 	o := option{client: client, server: server, ours: ours, theirs: theirs}
 	o.merit = []float64{
-		count(o.routable() && ours.prefix.Contains(b) && theirs.prefix.Contains(a)),
 		count(o.routable()),
+		count(client.onFabric()) + count(server.onFabric()),
+		count(o.routable() && ours.prefix.Contains(b) && theirs.prefix.Contains(a)),
 		count(client.device.Kind == rdma.Hardware) + count(server.device.Kind == rdma.Hardware),
 		min(client.port.RateGbps, server.port.RateGbps),
 		count(ours.gid.Type != rdma.GIDRoCEv1),
