@@ -102,12 +102,18 @@ type Passage struct {
 	// FailedAt is the size that did not arrive, with Problem its error. Problem is empty if all did.
 	FailedAt uint64
 	Problem  string
+	// Unanswered is set where packets are known to have been sent, as when a QP ran out of retries.
+	Unanswered bool
 }
 
 // CheckPassage says whether RDMA passed, at small and at full size.
 func CheckPassage(p Passage) Check {
 	check := answer(Pass, "RDMA passes from %s to %s at sizes up to %s", p.From, p.To, spec.FormatBytes(p.Largest))
 	switch {
+	case p.Problem != "" && p.Largest == 0 && !p.Unanswered:
+		check = answer(Fail, "no RDMA passes from %s to %s: %s", p.From, p.To, p.Problem).
+			fixedBy("the request neither completed nor failed, so it may not have left the NIC: see dmesg and the " +
+				"port's pause counters; stride send bw waits out the QP's retries, and tells a stall from a drop")
 	case p.Problem != "" && p.Largest == 0:
 		check = answer(Fail, "no RDMA passes from %s to %s: %s", p.From, p.To, p.Problem).
 			fixedBy("ping between the ports' own addresses; let UDP port 4791 (RoCE) or the --data-port (iWARP) through firewalls; try another --gid-index")

@@ -29,7 +29,8 @@ const fullShare = 0.9
 
 // Slow reports whether the point is a stream that was free to go faster and may have had room to.
 func (o Observation) Slow() bool {
-	if spec.Measure.Of(o.Spec) != spec.Bandwidth || spec.Pace.In(o.Spec) || spec.Window.In(o.Spec) {
+	keptPace := spec.Pace.In(o.Spec) && PaceChecks(o.Point) == nil
+	if spec.Measure.Of(o.Spec) != spec.Bandwidth || keptPace || spec.Window.In(o.Spec) {
 		return false
 	}
 	ceiling := CeilingOf(o.Spec, o.Point.SizeBytes, o.Rails...)
@@ -55,6 +56,7 @@ func Findings(o Observation) []result.Finding {
 	if streams && ceiling.Gbps > 0 {
 		findings = append(findings, o.againstCeiling(ceiling)...)
 	}
+	findings = slices.Concat(findings, DeliveryFindings(o.Point), slowPartFindings(o.Point))
 	if slow || !streams {
 		findings = append(findings, o.cpuShared()...)
 	}
@@ -91,7 +93,7 @@ func (o Observation) lossyPriority() []result.Finding {
 	return findings
 }
 
-func (o Observation) at() string { return "at size " + spec.FormatBytes(o.Point.SizeBytes) }
+func (o Observation) at() string { return at(o.Point) }
 
 func (o Observation) againstCeiling(ceiling Ceiling) []result.Finding {
 	var findings []result.Finding
@@ -122,7 +124,8 @@ func (o Observation) whySlow(ceiling Ceiling, explained bool) []result.Finding {
 	const largeMessage, lowShare = 16 << 10, 0.8
 	findings := slices.Concat(o.tooLittleInFlight(ceiling), o.cpuBound(ceiling), o.bonded())
 	share := o.Point.BandwidthGbps / ceiling.Gbps
-	if explained || len(findings) > 0 || ceiling.Gbps == 0 || share >= lowShare || o.Point.SizeBytes < largeMessage || o.Loopback || o.Point.Verified {
+	heldBack := o.Point.SizeBytes < largeMessage || o.Loopback || o.Point.Verified || spec.Pace.In(o.Spec)
+	if explained || len(findings) > 0 || ceiling.Gbps == 0 || share >= lowShare || heldBack {
 		return findings
 	}
 	return []result.Finding{{

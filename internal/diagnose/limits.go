@@ -5,56 +5,180 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"stride/internal/result"
 	"stride/internal/spec"
 )
 
-// Limits holds a point against the limits of its test. Where paths were tried in turn, the worst is judged.
+// Limits holds a point against what its test asks for: the limits, the paced rate, and with --paths
+// that no path is slow. An outage or loss fails a test that has a limit.
 func Limits(test spec.Spec, point *result.Point) []result.Check {
 	var checks []result.Check
-	judge := func(option *spec.Option, verdictOn func(result.Traffic) (result.Verdict, string)) {
-		if !option.In(test) {
-			return
-		}
-		check := result.Check{Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes, Limit: option.Key()}
-		check.Verdict, check.Message = verdictOn(point.Traffic)
-		for _, path := range pathsOf(point) {
-			if verdict, message := verdictOn(path.Traffic); verdict == result.Fail {
-				check.Verdict, check.Message = verdict, fmt.Sprintf("source port %d: %s", path.UDPPort, message)
-			}
-		}
-		if point.Partial && check.Verdict == result.Pass {
-			check.Verdict, check.Message = result.Inconclusive, "the point was stopped early"
-		}
-		checks = append(checks, check)
+	if spec.MinBandwidth.In(test) {
+		checks = append(checks, minBandwidth(point, spec.MinBandwidth.Of(test)).check(point, spec.MinBandwidth.Key()))
 	}
-	judge(spec.MinBandwidth.Option, func(traffic result.Traffic) (result.Verdict, string) {
-		limit := spec.MinBandwidth.Of(test)
-		if limit.Unit == spec.Gbps {
-			return atLeast(traffic.BandwidthGbps, limit, " Gb/s")
-		}
-		if point.CeilingGbps == 0 {
-			return result.Inconclusive, fmt.Sprintf("this path has no known ceiling to take %s of; give a rate such as 90Gb/s", limit)
-		}
-		return atLeast(100*traffic.BandwidthGbps/point.CeilingGbps, limit, "% of the ceiling")
-	})
-	judge(spec.MinRate.Option, func(traffic result.Traffic) (result.Verdict, string) {
-		return atLeast(traffic.MessagesPerSecond, spec.MinRate.Of(test), " msg/s")
-	})
-	judge(spec.MaxP99.Option, func(traffic result.Traffic) (result.Verdict, string) {
-		return p99Within(traffic, spec.MaxP99.Of(test))
-	})
-	return checks
+	if spec.MinRate.In(test) {
+		checks = append(checks, minTotal(point, spec.MinRate.Of(test)).check(point, spec.MinRate.Key()))
+	}
+	if spec.MaxP99.In(test) {
+		checks = append(checks, maxP99(point, spec.MaxP99.Of(test)).check(point, spec.MaxP99.Key()))
+	}
+	if len(checks) > 0 {
+		checks = append(checks, DeliveryChecks(point)...)
+	}
+	return slices.Concat(checks, PaceChecks(point), pathChecks(point))
 }
 
-func atLeast(value float64, limit spec.Rate, unit string) (result.Verdict, string) {
+// ruling is the verdict on one figure.
+type ruling struct {
+	verdict result.Verdict
+	message string
+}
+
+func (r ruling) about(name string) ruling {
+	if name != "" {
+		r.message = name + ": " + r.message
+	}
+	return r
+}
+
+func (r ruling) check(point *result.Point, limit string) result.Check {
+	if point.Partial && r.verdict == result.Pass {
+		r = ruling{result.Inconclusive, "the point was stopped early"}
+	}
+	return result.Check{
+		Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes,
+		Limit: limit, Verdict: r.verdict, Message: r.message,
+	}
+}
+
+// gravest joins the rulings that failed, or else those that could not be made. Where all passed,
+// the first stands for them.
+func gravest(rulings []ruling) ruling {
+	for _, verdict := range []result.Verdict{result.Fail, result.Inconclusive} {
+		var messages []string
+		for _, r := range rulings {
+			if r.verdict == verdict {
+				messages = append(messages, r.message)
+			}
+		}
+		if len(messages) > 0 {
+			return ruling{verdict, listed(messages)}
+		}
+	}
+	return rulings[0]
+}
+
+func anyFailed(rulings []ruling) bool {
+	return slices.ContainsFunc(rulings, func(r ruling) bool { return r.verdict == result.Fail })
+}
+
+// listed joins the first few of some messages.
+func listed(messages []string) string {
+	const most = 8
+	if len(messages) <= most {
+		return strings.Join(messages, "; ")
+	}
+	return fmt.Sprintf("%s; and %d more", strings.Join(messages[:most], "; "), len(messages)-most)
+}
+
+func partName(part result.Part) string {
+	if part.UDPPort != 0 {
+		return "source " + part.Name
+	}
+	return part.Name
+}
+
+// minBandwidth holds a percentage against each part, on its own time under way. The total is then
+// not judged: its window lasts until the slowest part has drained.
+func minBandwidth(point *result.Point, limit spec.Rate) ruling {
+	const unit = "% of the ceiling"
+	if limit.Unit != spec.PercentOfCeiling {
+		return minTotal(point, limit)
+	}
+	if point.CeilingGbps == 0 {
+		return ruling{result.Inconclusive, NoCeiling(limit)}
+	}
+	if !partsHaveCeilings(point) {
+		return atLeast(100*point.BandwidthGbps/point.CeilingGbps, limit, unit)
+	}
+	slowestFirst := slices.SortedStableFunc(slices.Values(point.Parts), func(a, b result.Part) int {
+		return cmp.Compare(shareOf(a), shareOf(b))
+	})
+	var rulings []ruling
+	for _, part := range slowestFirst {
+		rulings = append(rulings, atLeast(100*shareOf(part), limit, unit).about(partName(part)))
+	}
+	worst := gravest(rulings)
+	if worst.verdict == result.Pass {
+		worst.message = "the slowest part, " + worst.message
+	}
+	return worst
+}
+
+// NoCeiling says why a percentage cannot be judged.
+func NoCeiling(limit spec.Rate) string {
+	return fmt.Sprintf("this path has no known ceiling to take %s of; give a rate such as 90Gb/s", limit)
+}
+
+// minTotal holds a bandwidth or a message rate against the total, and against each path that was
+// tried in turn. So that the total hides no bad port, a part that lags behind its neighbours must
+// also carry its share of the limit.
+func minTotal(point *result.Point, limit spec.Rate) ruling {
+	unit := " " + string(limit.Unit)
+	figure := func(traffic result.Traffic) float64 {
+		if limit.Unit == spec.Gbps {
+			return traffic.BandwidthGbps
+		}
+		return traffic.MessagesPerSecond
+	}
+	var rulings []ruling
+	for _, path := range pathsOf(point) {
+		rulings = append(rulings, atLeast(figure(path.Traffic), limit, unit).about(partName(path)))
+	}
+	if anyFailed(rulings) {
+		return gravest(rulings)
+	}
+	rulings = []ruling{atLeast(figure(point.Traffic), limit, unit)}
+	for _, part := range laggards(point) {
+		own := figure(result.Delivered(part.Messages, point.SizeBytes, part.ActiveSeconds))
+		due := limit.Value * part.CeilingGbps / point.CeilingGbps
+		if own < due {
+			message := fmt.Sprintf("%s%s, far behind the other parts and below its %s%s of the limit of %s",
+				roundBeside(own, due), unit, roundBeside(due, own), unit, limit)
+			rulings = append(rulings, ruling{result.Fail, message}.about(partName(part)))
+		}
+	}
+	return gravest(rulings)
+}
+
+// maxP99 judges each part too, since a slow one adds few samples to the pool.
+func maxP99(point *result.Point, limit time.Duration) ruling {
+	pooled := p99Within(point.Traffic, limit)
+	var rulings []ruling
+	for _, part := range point.Parts {
+		rulings = append(rulings, p99Within(part.Traffic, limit).about(partName(part)))
+	}
+	if anyFailed(rulings) {
+		return gravest(rulings)
+	}
+	return gravest(append([]ruling{pooled}, rulings...))
+}
+
+// AtLeast holds a figure against a lower limit. unit follows the figure in the message.
+func AtLeast(value float64, limit spec.Rate, unit string) (result.Verdict, string) {
+	r := atLeast(value, limit, unit)
+	return r.verdict, r.message
+}
+
+func atLeast(value float64, limit spec.Rate, unit string) ruling {
 	shown := roundBeside(value, limit.Value)
 	if value < limit.Value {
-		return result.Fail, fmt.Sprintf("%s%s, below the limit of %s", shown, unit, limit)
+		return ruling{result.Fail, fmt.Sprintf("%s%s, below the limit of %s", shown, unit, limit)}
 	}
-	return result.Pass, fmt.Sprintf("%s%s, limit %s", shown, unit, limit)
+	return ruling{result.Pass, fmt.Sprintf("%s%s, limit %s", shown, unit, limit)}
 }
 
 // roundBeside gives three digits, or as many more as keep a value on its side of the limit.
@@ -70,69 +194,18 @@ func roundBeside(value, limit float64) string {
 	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
-func p99Within(traffic result.Traffic, limit time.Duration) (result.Verdict, string) {
+func p99Within(traffic result.Traffic, limit time.Duration) ruling {
+	// Past 1%, the 99th percentile is a probe that never came back.
 	if traffic.Lost != nil && *traffic.Lost*99 > traffic.Messages {
-		return result.Fail, fmt.Sprintf("%d of %d probes were lost, which is more than 1%%", *traffic.Lost, *traffic.Lost+traffic.Messages)
+		sent := *traffic.Lost + traffic.Messages
+		return ruling{result.Fail, fmt.Sprintf("%d of %d probes were lost, which is more than 1%%", *traffic.Lost, sent)}
 	}
 	if traffic.Latency == nil || traffic.Latency.P99 == 0 {
-		return result.Inconclusive, "a 99th percentile needs 100 samples; raise -n or -D"
+		return ruling{result.Inconclusive, "a 99th percentile needs 100 samples; raise -n or -D"}
 	}
 	p99 := time.Duration(traffic.Latency.P99)
 	if traffic.Latency.P99 > float64(limit) {
-		return result.Fail, fmt.Sprintf("%v, above the limit of %v", p99, limit)
+		return ruling{result.Fail, fmt.Sprintf("%v, above the limit of %v", p99, limit)}
 	}
-	return result.Pass, fmt.Sprintf("%v, limit %v", p99, limit)
-}
-
-// pathsOf sums a point's parts by source port. It is empty unless paths were tried in turn.
-func pathsOf(point *result.Point) []result.Part {
-	var paths []result.Part
-	for _, part := range point.Parts {
-		i := slices.IndexFunc(paths, func(path result.Part) bool { return path.UDPPort == part.UDPPort })
-		switch {
-		case part.UDPPort == 0:
-		case i < 0:
-			paths = append(paths, part)
-		case part.Latency == nil:
-			paths[i].Traffic = result.Delivered(paths[i].Messages+part.Messages, point.SizeBytes, part.Seconds)
-		case part.Latency.Mean > paths[i].Latency.Mean:
-			paths[i] = part
-		}
-	}
-	return paths
-}
-
-// PathFindings names the source ports that did clearly worse than the best, or carried nothing.
-func PathFindings(point *result.Point, dead []int) []result.Finding {
-	var findings []result.Finding
-	add := func(id string, severity result.Severity, ports []int, what string) {
-		if len(ports) > 0 {
-			findings = append(findings, result.Finding{
-				ID: id, Severity: severity, Fix: fmt.Sprintf("replay it with --udp-port %d, and see which ECMP or bond member carries that traffic", ports[0]),
-				Message: fmt.Sprintf("UDP source port %s %s", spec.UDPPort.Format(ports), what),
-			})
-		}
-	}
-	add("dead-path", result.Error, dead, "carried nothing")
-
-	speed := func(path result.Part) float64 {
-		if path.Latency != nil {
-			return 1 / max(path.Latency.P50, path.Latency.Min)
-		}
-		return path.BandwidthGbps
-	}
-	paths := pathsOf(point)
-	slices.SortFunc(paths, func(a, b result.Part) int { return cmp.Compare(speed(a), speed(b)) })
-	// With two members, half of all ports take the bad one, so the median would not do.
-	const clearlyWorse = 0.75
-	var slow []int
-	for _, path := range paths {
-		if speed(path) < clearlyWorse*speed(paths[len(paths)*3/4]) {
-			slow = append(slow, path.UDPPort)
-		}
-	}
-	if slow != nil {
-		add("slow-path", result.Warning, slow, fmt.Sprintf("reached only %.0f%% of the other ports' speed, at worst", 100*speed(paths[0])/speed(paths[len(paths)*3/4])))
-	}
-	return findings
+	return ruling{result.Pass, fmt.Sprintf("%v, limit %v", p99, limit)}
 }

@@ -42,7 +42,7 @@ func TestLimitsJudgeAPoint(t *testing.T) {
 		{"max-p99", "5us", probes(0, 0), result.Inconclusive},
 	} {
 		test, err := spec.Spec{}.Parse(c.option, c.limit)
-		if checks := Limits(test, c.point); err != nil || len(checks) != 1 || checks[0].Verdict != c.want {
+		if checks := Limits(test, c.point); err != nil || len(checks) == 0 || checks[0].Verdict != c.want {
 			t.Errorf("--%s %s: got %+v (%v), want %s", c.option, c.limit, checks, err, c.want)
 		}
 	}
@@ -60,7 +60,7 @@ func TestLimitMessagesRoundWithoutCrossingTheLimit(t *testing.T) {
 		{90.004, percent, "% of the ceiling", "90% of the ceiling, limit 90%"},
 		{1234567.8, rate, " msg/s", "1234568 msg/s, limit 1000000msg/s"},
 	} {
-		if _, got := atLeast(c.value, c.limit, c.unit); got != c.want {
+		if _, got := AtLeast(c.value, c.limit, c.unit); got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}

@@ -19,7 +19,9 @@ type Point struct {
 	Intervals     []Interval `json:"intervals,omitempty"`
 	BestInterval  *Interval  `json:"best_interval,omitempty"`
 	WorstInterval *Interval  `json:"worst_interval,omitempty"`
-	CPU           []CPUUse   `json:"cpu,omitempty"`
+	// Outages lists the longest stretches in which a flow stood still, in the order of time.
+	Outages []Outage `json:"outages,omitempty"`
+	CPU     []CPUUse `json:"cpu,omitempty"`
 	// Counters lists the error and congestion counters that rose during the point.
 	Counters []Counter `json:"counters,omitempty"`
 
@@ -38,6 +40,26 @@ type Traffic struct {
 	Latency           *Latency `json:"latency_ns,omitempty"`
 	// Lost counts messages or probes that never arrived. It is present only on UC and UD.
 	Lost *uint64 `json:"lost,omitempty"`
+	// Pace is present where a rate was asked for.
+	Pace *Pace `json:"pace,omitempty"`
+}
+
+// Pace sets the rate that was asked for against the one achieved. A latency test has no Gb/s.
+type Pace struct {
+	AskedMessagesPerSecond float64 `json:"asked_messages_per_second"`
+	AskedGbps              float64 `json:"asked_gbps,omitempty"`
+	AchievedPercent        float64 `json:"achieved_percent"`
+}
+
+// Outage is a stretch in which a flow delivered nothing. Start counts from the start of the window.
+type Outage struct {
+	// Part names the flow. It is empty where the point has only one.
+	Part  string  `json:"part,omitempty"`
+	Start float64 `json:"start_seconds"`
+	// Seconds is a lower bound, since counters are read only now and then.
+	Seconds float64 `json:"seconds"`
+	// Paused is set where stride itself was not running, so that the path may have been sound.
+	Paused bool `json:"paused,omitempty"`
 }
 
 // Delivered derives the rates of so many messages of one size, so that they always agree.
@@ -66,6 +88,12 @@ type Part struct {
 	Traffic
 	// ActiveSeconds is how much of the window the part needed.
 	ActiveSeconds float64 `json:"active_seconds,omitempty"`
+	// ActiveGbps is the bandwidth over that time, which a slower neighbour does not lower.
+	ActiveGbps float64 `json:"active_gbps,omitempty"`
+	// CeilingGbps is the part's share of the point's ceiling.
+	CeilingGbps float64 `json:"ceiling_gbps,omitempty"`
+	// Recovered is set on a path that was slow, and kept up when it was measured again.
+	Recovered bool `json:"recovered,omitempty"`
 }
 
 // StorageIO is the Latency.Kind of a storage benchmark: one read or write call, from start to end.

@@ -41,7 +41,7 @@ type Run struct {
 	Started time.Time `json:"started"`
 	Label   string    `json:"label,omitempty"`
 	Status  Status    `json:"status"`
-	// Verdict is present only where limits were given.
+	// Verdict is present where limits were given, a paced rate was missed or a path was slow.
 	Verdict  Verdict   `json:"verdict,omitempty"`
 	Hosts    []Host    `json:"hosts"`
 	Tests    []Test    `json:"tests"`
@@ -165,7 +165,7 @@ type Check struct {
 	Test      string  `json:"test"`
 	Repeat    int     `json:"repeat"`
 	SizeBytes uint64  `json:"size_bytes"`
-	Limit     string  `json:"limit"` // the option's key
+	Limit     string  `json:"limit"` // the option's key, or else outage, loss or link
 	Verdict   Verdict `json:"verdict"`
 	Message   string  `json:"message"`
 }
