@@ -89,5 +89,8 @@ func explainConnect(addr string, waited time.Duration, err error) error {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return fmt.Errorf("cannot find the host in %s (%w); check its spelling, or give its IP address", addr, lookup)
 	}
+	if errors.Is(err, syscall.ENETUNREACH) {
+		return fmt.Errorf("cannot reach %s (%w); this host has no route there, so check the address and ip route", addr, err)
+	}
 	return fmt.Errorf("cannot reach %s (%w); check that the host is up and that no firewall blocks this TCP port", addr, err)
 }

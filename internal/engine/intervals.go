@@ -13,6 +13,11 @@ type Intervals struct {
 	// width is how many intervals each entry stands for, and filled how many the last one holds.
 	width, filled int
 	best, worst   *result.Interval
+	// newest is not yet in the list, since the end of the window may join it.
+	newest *result.Interval
+	// messages and seconds are the sums over all intervals.
+	messages uint64
+	seconds  float64
 }
 
 // Clone returns a copy that later intervals leave alone.
@@ -24,6 +29,42 @@ func (v *Intervals) Clone() Intervals {
 
 // Add appends an interval.
 func (v *Intervals) Add(interval result.Interval) {
+	v.settle()
+	v.newest = &interval
+	v.messages += interval.Messages
+	v.seconds += interval.Seconds
+}
+
+// Close accounts for the rest of a window, given the totals of the point so far. A rest of less than
+// half an interval would be mostly noise, and joins the interval before it.
+func (v *Intervals) Close(messages, size uint64, seconds float64) {
+	defer v.settle()
+	rest := result.Interval{Start: v.seconds, Seconds: seconds - v.seconds, Messages: messages - min(messages, v.messages)}
+	if last := v.newest; last != nil {
+		rest.Start = last.Start + last.Seconds
+		if rest.Messages == 0 && rest.Seconds <= 0 {
+			return
+		}
+		if rest.Seconds < last.Seconds/2 && last.Seconds+rest.Seconds > 0 {
+			rest = result.Interval{Start: last.Start, Seconds: last.Seconds + rest.Seconds, Messages: last.Messages + rest.Messages}
+			v.newest = nil
+			v.messages -= last.Messages
+			v.seconds -= last.Seconds
+		}
+	}
+	if rest.Seconds > 0 {
+		rest.BandwidthGbps = result.Delivered(rest.Messages, size, rest.Seconds).BandwidthGbps
+		v.Add(rest)
+	}
+}
+
+// settle moves the newest interval into the list.
+func (v *Intervals) settle() {
+	if v.newest == nil {
+		return
+	}
+	interval := *v.newest
+	v.newest = nil
 	if v.best == nil || interval.BandwidthGbps > v.best.BandwidthGbps {
 		v.best = new(interval)
 	}
@@ -54,10 +95,22 @@ func join(first, second result.Interval) result.Interval {
 	}
 }
 
-// Into puts the intervals in a point. One too short for a whole interval is its own best and worst.
+// Into puts the intervals in a point. Its mean lies between the best and the worst: where rounding
+// or a want of intervals would have it otherwise, the whole window takes that place.
 func (v *Intervals) Into(point *result.Point) {
+	v.settle()
+	whole := result.Interval{Seconds: point.Seconds, Messages: point.Messages, BandwidthGbps: point.BandwidthGbps}
 	if len(v.list) == 0 {
-		v.Add(result.Interval{Seconds: point.Seconds, Messages: point.Messages, BandwidthGbps: point.BandwidthGbps})
+		v.Add(whole)
+		v.settle()
 	}
-	point.Intervals, point.BestInterval, point.WorstInterval = v.list, v.best, v.worst
+	point.Intervals = v.list
+	point.BestInterval = v.best
+	point.WorstInterval = v.worst
+	if v.best.BandwidthGbps < whole.BandwidthGbps {
+		point.BestInterval = &whole
+	}
+	if v.worst.BandwidthGbps > whole.BandwidthGbps {
+		point.WorstInterval = &whole
+	}
 }

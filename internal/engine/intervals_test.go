@@ -20,7 +20,7 @@ func TestIntervalsStayBoundedAndLoseNothing(t *testing.T) {
 		}
 		intervals.Add(interval)
 	}
-	var point result.Point
+	point := result.Point{Traffic: result.Traffic{BandwidthGbps: 10}}
 	intervals.Into(&point)
 
 	var end float64

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -64,6 +65,9 @@ type Job struct {
 	// loop is the timed loop, native or in Go.
 	loop   func() error
 	thread *Thread
+	// nativeSamples copies the samples of a native latency loop, once that has begun.
+	nativeSamples atomic.Pointer[func() *latency.Histogram]
+	native        bool
 }
 
 // NewJob prepares a task. No other job may be running on the link, at either end.
@@ -81,9 +85,9 @@ func (l *Link) NewJob(task Task) (*Job, error) {
 	if task.Rate > 0 && loop.Posts {
 		r.interval = float64(time.Second) / task.Rate
 	}
-	job := &Job{runner: r}
 	looper, native := l.queue.(rdma.Looper)
 	native = native && !l.verify && !r.sleep && r.interval == 0
+	job := &Job{runner: r, native: native}
 
 	if !l.latency || !l.posts {
 		job.loop = newStream(r).run
@@ -95,6 +99,7 @@ func (l *Link) NewJob(task Task) (*Job, error) {
 	trips := &roundTrips{runner: r}
 	job.loop = trips.run
 	if native {
+		loop.ShareSamples = func(soFar func() *latency.Histogram) { job.nativeSamples.Store(&soFar) }
 		job.loop = func() error { return looper.RoundTrips(&loop) }
 	}
 	return job, trips.arm(task)

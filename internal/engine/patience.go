@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"stride/internal/rdma"
 	"stride/internal/spec"
 )
 
@@ -30,4 +31,22 @@ func Patience(resolved spec.Spec, task Task, qps int) time.Duration {
 		seconds += messages / task.Rate
 	}
 	return time.Duration(min(seconds, longestSeconds) * float64(time.Second))
+}
+
+// Burst is how many of a task's messages may be counted at once, and how long it may rightly deliver
+// nothing beyond the time that those take.
+func Burst(resolved spec.Spec, task Task, qps int, overTCP bool) (messages float64, grace time.Duration) {
+	// TCP takes more from a sender once a third of its buffer, 4 MiB by default, has drained.
+	const tcpBurstBytes = (4 << 20) / 3.0
+	if spec.Measure.Of(resolved) == spec.Latency {
+		if !rdma.Connection(spec.Connection.Of(resolved)).Reliable() {
+			grace = 2 * probeTimeout // a lost probe is loss, and no outage
+		}
+		return 1, grace
+	}
+	messages = float64(max(task.SignalEvery, task.PostList) * qps)
+	if overTCP {
+		messages += tcpBurstBytes / float64(max(task.Size, 1))
+	}
+	return messages, 0
 }

@@ -82,17 +82,24 @@ func (t *roundTrips) probe() error {
 		if start-begun < int64(t.WarmUp) || t.trip <= t.WarmUpTrips {
 			continue
 		}
-		if counted++; counted == 1 {
-			t.Meter.Started = start
-		}
-		t.Meter.Ended = end
-		if arrived {
-			t.Samples.Record(end - start)
-		} else {
-			t.Meter.LostProbes++
-		}
+		counted++
+		t.record(start, end, counted == 1, arrived)
 	}
 	return nil
+}
+
+func (t *roundTrips) record(start, end int64, first, arrived bool) {
+	t.sampling.Lock()
+	defer t.sampling.Unlock()
+	if first {
+		t.Meter.Started = start
+	}
+	t.Meter.Ended = end
+	if arrived {
+		t.Samples.Record(end - start)
+	} else {
+		t.Meter.LostProbes++
+	}
 }
 
 func (t *roundTrips) echo() error {

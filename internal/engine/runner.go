@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +24,10 @@ type runner struct {
 	sleep bool
 	// interval is the paced time between messages, in nanoseconds, or 0.
 	interval float64
+	// slept is the nanoseconds that the loop chose to sleep.
+	slept atomic.Int64
+	// sampling guards Samples and the Meter's probe figures in the Go loop, so that they can be copied.
+	sampling sync.Mutex
 
 	requests    []rdma.Request
 	completions []rdma.Completion
@@ -187,7 +193,10 @@ func (r *runner) takeCredit(c *rdma.Completion) {
 // idle passes a turn that found no work. A sleeping loop wakes after nap at the latest.
 func (r *runner) idle(nap time.Duration) error {
 	if r.sleep {
-		return r.link.queue.Wait(nap)
+		began := rdma.Now()
+		err := r.link.queue.Wait(nap)
+		r.slept.Add(min(rdma.Now()-began, int64(nap)))
+		return err
 	}
 	if r.Yield {
 		yield()

@@ -16,6 +16,8 @@ type Thread struct {
 	done chan struct{}
 	cpu  float64
 	err  error
+	// clock counts the thread's CPU time.
+	clock int32
 }
 
 var processors struct {
@@ -55,11 +57,12 @@ func Go(place Place, run func() error) *Thread {
 				thread.err = fmt.Errorf("cannot run on CPU %d: %w; choose others with --cpus", place.CPU, err)
 			}
 		}
+		thread.clock = cpuClockOf(unix.Gettid())
 		close(placed)
 		if thread.err == nil {
-			began, used := time.Now(), threadTime()
+			began, used := time.Now(), thread.cpuTime()
 			thread.err = run()
-			thread.cpu = min(1, float64(threadTime()-used)/float64(time.Since(began)))
+			thread.cpu = min(1, float64(thread.cpuTime()-used)/float64(time.Since(began)))
 		}
 	}()
 	<-placed
@@ -74,9 +77,16 @@ func pin(cpus ...int) error {
 	return unix.SchedSetaffinityDynamic(0, set)
 }
 
-func threadTime() time.Duration {
+// cpuClockOf is what pthread_getcpuclockid gives: a clock that the process's other threads can read.
+func cpuClockOf(threadID int) int32 {
+	const perThread, scheduledTime = 4, 2
+	return int32(^threadID<<3 | perThread | scheduledTime)
+}
+
+// cpuTime means nothing once the function has returned.
+func (t *Thread) cpuTime() time.Duration {
 	var used unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &used) // cannot fail for this clock
+	_ = unix.ClockGettime(t.clock, &used) // fails only once the thread is gone
 	return time.Duration(used.Nano())
 }
 

@@ -87,6 +87,7 @@ func (e *end) abandon(context.Context, none) (collected, error) {
 	for _, job := range p.jobs {
 		outcome, _ := job.Wait() // the coordinator has the error
 		answer.Outcomes = append(answer.Outcomes, outcome)
+		answer.Queues = append(answer.Queues, e.test.queues.links[job.number].State())
 	}
 	return answer, nil
 }

@@ -13,8 +13,9 @@ import (
 	"stride/internal/spec"
 )
 
-// worthKeeping is how long a point must have run to be kept when it is cut short.
-const worthKeeping = 2 * time.Second
+// worthJudging is how long a point that is cut short must have run for its figures to say something
+// of the path. A shorter one is kept only if it was interrupted, and is not judged.
+const worthJudging = 2 * time.Second
 
 func (s *session) measureAll(ctx context.Context) error {
 	var load spec.Spec
@@ -26,6 +27,7 @@ func (s *session) measureAll(ctx context.Context) error {
 	if err := s.connect(ctx, newPlan(s.tuned.Spec, load, s.choice.Rails)); err != nil {
 		return err
 	}
+	s.connected = true
 	overruled, err := s.adoptRoutes()
 	if err != nil {
 		return err
@@ -53,7 +55,7 @@ func (s *session) named(findings []result.Finding) []result.Finding {
 }
 
 func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) error {
-	t := &tally{session: s, point: result.Point{Test: s.test.Name, Repeat: repeat, SizeBytes: size, Verified: spec.Verify.Of(s.test.Spec)}}
+	t := s.newTally(repeat, size)
 	ports := udpPorts(s.tuned.Spec)
 	for _, port := range ports {
 		if slices.Contains(s.deadPaths, port) {
@@ -61,27 +63,69 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 		}
 		before := t.intervals.Clone()
 		err := s.measurePath(ctx, t, port)
-		// One dead path is a result. Several from the start mean that nothing passes.
-		const hopeless = 4
-		if causeOf(err) == causeSilence && len(s.deadPaths)+1 < len(ports) && (t.paths > 0 || len(s.deadPaths) < hopeless) {
+		if ctx.Err() == nil && s.isDeadPath(err, t.paths) {
 			// The point has none of that path's time, so neither do its intervals.
-			s.deadPaths, t.intervals, t.cutShort, err = append(s.deadPaths, port), before, sum{}, nil
+			s.deadPaths = append(s.deadPaths, port)
+			t.intervals = before
+			t.running = nil
+			continue
 		}
 		if err != nil {
-			if point := t.salvage(); point != nil {
-				s.tell(ctx, news{Point: point})
-			}
-			return err
+			s.keepCutShort(ctx, t)
+			return cmp.Or(ctx.Err(), err)
 		}
 		if t.point.Partial {
 			break
 		}
 	}
 	point := t.finish()
+	retestErr := s.retestSlowPaths(ctx, point)
 	findings, err := s.judge(ctx, point, t.counters)
 	findings = append(findings, diagnose.PathFindings(point, s.deadPaths)...)
-	s.tell(ctx, news{Point: point, Checks: diagnose.Limits(s.test.Spec, point), Findings: s.named(findings)})
-	return cmp.Or(ctx.Err(), err)
+	latest := news{Point: point, Checks: diagnose.Limits(s.test.Spec, point), Findings: s.named(findings)}
+	if point.Partial && point.Seconds < worthJudging.Seconds() {
+		latest = news{Point: point}
+	}
+	s.tell(ctx, latest)
+	return cmp.Or(ctx.Err(), retestErr, err)
+}
+
+// isDeadPath reports whether a path's failure is a result, after which the others are still measured.
+// Several from the start mean that nothing passes.
+func (s *session) isDeadPath(err error, measured int) bool {
+	const hopeless = 4
+	othersLeft := len(s.deadPaths)+1 < spec.Paths.Of(s.tuned.Spec)
+	return causeOf(err) == causeSilence && othersLeft && (measured > 0 || len(s.deadPaths) < hopeless)
+}
+
+// keepCutShort records what a point measured before it was interrupted or failed.
+func (s *session) keepCutShort(ctx context.Context, t *tally) {
+	point := t.salvage()
+	if point == nil || ctx.Err() == nil && point.Seconds < worthJudging.Seconds() {
+		return
+	}
+	s.tell(ctx, news{Point: point, Findings: diagnose.DeliveryFindings(point)})
+}
+
+// retestSlowPaths measures each slow path again over the same QPs, and marks those that then keep
+// up, so that a passing disturbance on a host is not blamed on a path.
+func (s *session) retestSlowPaths(ctx context.Context, point *result.Point) error {
+	const retests = 2
+	if point.Partial || spec.WarmUp.Of(s.test.Spec) == 0 { // the user wants no uncounted traffic
+		return nil
+	}
+	for range retests {
+		slow, _ := diagnose.SlowPaths(point)
+		for _, port := range slow {
+			again := s.newTally(point.Repeat, point.SizeBytes)
+			again.silent = true
+			if err := s.measurePath(ctx, again, port); err != nil || again.point.Partial {
+				return err
+			}
+			diagnose.NoteRetest(point, port, again.point.Parts)
+		}
+	}
+	return nil
 }
 
 // measurePath warms up and then measures the lanes of one source port.
@@ -94,10 +138,7 @@ func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 	if spec.Count.In(asked) || duration == spec.Forever {
 		duration = 0
 	}
-	order := &phaseOrder{duration: duration, keepAfter: worthKeeping}
-	if spec.Duration.Of(asked) == spec.Forever {
-		order.keepAfter = 1
-	}
+	order := &phaseOrder{duration: duration, keep: true}
 	order.Jobs, order.patience = s.tasks(t.point.SizeBytes, port, warmUp)
 
 	if spec.Measure.Of(asked) == spec.Latency {
@@ -106,36 +147,31 @@ func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 		}
 	} else if warmUp > 0 {
 		// With a count, the warm-up ends there at the latest.
-		if _, err := s.runPhase(ctx, &phaseOrder{armArgs: order.armArgs, duration: warmUp, patience: order.patience}); err != nil {
-			return err
+		warming := &phaseOrder{armArgs: order.armArgs, duration: warmUp, patience: order.patience}
+		if _, err := s.runPhase(ctx, warming); err != nil {
+			return s.inspectStall(ctx, err)
 		}
 	}
 	order.Counters = true
 	t.follow(order)
-	began := time.Now()
 	outcome, err := s.runPhase(ctx, order)
 	if err != nil {
-		if spec.Measure.Of(asked) == spec.Latency && time.Since(began) >= worthKeeping {
-			t.cutShort = s.abandon(ctx, order)
+		err = s.inspectStall(ctx, err)
+		if spec.Measure.Of(asked) == spec.Latency {
+			t.running.takeSamples(s.abandon(ctx, s.initiator(order, 0)).Outcomes)
 		}
 		return err
 	}
 	return t.add(outcome, port)
 }
 
-// abandon fetches the samples of a latency phase that has failed, if the end that took them still answers.
-func (s *session) abandon(ctx context.Context, order *phaseOrder) (taken sum) {
-	from := s.ends[s.initiator(order, 0)]
-	answer, err := stepAbandon.call(context.WithoutCancel(ctx), from, endTime, none{})
+// abandon ends a phase that has failed. The answer is empty if the end gives none.
+func (s *session) abandon(ctx context.Context, at side) collected {
+	answer, err := stepAbandon.call(context.WithoutCancel(ctx), s.ends[at], endTime, none{})
 	if err != nil {
-		return taken
+		return collected{}
 	}
-	for _, outcome := range answer.Outcomes {
-		if outcome.Samples != nil && outcome.Samples.Count() > 0 {
-			taken.add(s.sumOf(outcome))
-		}
-	}
-	return taken
+	return answer
 }
 
 // tasks gives the jobs of one size and source port, and how long they may rightly deliver nothing.
@@ -149,7 +185,7 @@ func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []lan
 			tuned, taskSize = s.load, s.load.Spec.Sizes()[0]
 		}
 		task := tuned.Task(taskSize)
-		task.Rate *= float64(l.QPs) / float64(spec.QPs.Of(tuned.Spec)*len(s.plan.Rails))
+		task.Rate *= s.paceShare(tuned.Spec, taskSize, l.Rail) * float64(l.QPs) / float64(spec.QPs.Of(tuned.Spec))
 		if !l.Load {
 			task.Count, task.WarmUp, task.PollMemory = uint64(spec.Count.Of(s.test.Spec)), warmUp, s.pollsMemory(size)
 		}
@@ -160,6 +196,19 @@ func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []lan
 		patience = spec.Timeout.Of(s.test.Spec)
 	}
 	return jobs, patience
+}
+
+// paceShare is a rail's share of a paced rate. A percentage holds for each rail, whatever its speed.
+func (s *session) paceShare(resolved spec.Spec, size uint64, rail int) float64 {
+	even := 1 / float64(len(s.plan.Rails))
+	if spec.Pace.Of(resolved).Unit != spec.PercentOfCeiling {
+		return even
+	}
+	ceilings := diagnose.RailCeilings(resolved.Without(spec.Bidirectional.Option), size, s.diagnoseRails(resolved))
+	if ceilings == nil {
+		return even
+	}
+	return ceilings[rail] / s.oneWayCeiling(resolved, size)
 }
 
 // echoesWrites reports whether the test is a ping-pong of Writes.

@@ -2,6 +2,7 @@ package pair
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -107,6 +108,7 @@ func (s *session) portName(at side, rail int) string {
 func (s *session) climb(ctx context.Context, p plan, sizes []uint64, passage *diagnose.Passage) error {
 	if err := s.connect(ctx, p); causeOf(err) == causeSilence {
 		passage.FailedAt, passage.Problem = sizes[0], err.Error()
+		passage.Unanswered = true
 		return nil
 	} else if err != nil {
 		return err
@@ -122,8 +124,13 @@ func (s *session) climb(ctx context.Context, p plan, sizes []uint64, passage *di
 		if causeOf(err) != causeSilence {
 			return err
 		}
+		// rxe resends for ever, and has no NIC that could stall.
+		_, stoodStill := errors.AsType[*stall](err)
+		from := p.Lanes[0].Initiator
+		inKernel := s.offers[from].Facts.Device(from.of(p.Rails[0]).Device).Kind == rdma.KernelSoftware
+		passage.Unanswered = !stoodStill || inKernel
 		// If the message is there, only its acknowledgement was lost, and the other way is at fault.
-		arrived, err := s.arrives(ctx, s.ends[p.Lanes[0].Initiator.other()])
+		arrived, err := s.arrives(ctx, s.ends[from.other()])
 		if arrived {
 			passage.Largest = size
 		} else {
@@ -139,8 +146,13 @@ func (s *session) explainSilence(ctx context.Context, failed error) error {
 	if causeOf(failed) != causeSilence || ctx.Err() != nil {
 		return failed
 	}
+	stood, stoodStill := errors.AsType[*stall](failed)
 	if slices.ContainsFunc(s.choice.Rails, func(rail route.Rail) bool { return rail.Protocol == rdma.IWARP }) {
-		return fmt.Errorf("%w; iWARP is TCP, so check routes and firewalls between the devices' addresses (--data-port fixes the port), and the MTU", failed)
+		if s.connected {
+			return fmt.Errorf("%w; its TCP connections were made, so the ports are open: "+
+				"check the link, the MTU along the path, and both hosts' kernel logs (dmesg)", failed)
+		}
+		return fmt.Errorf("%w; iWARP is TCP, so check the routes between the devices' addresses, and the MTU", failed)
 	}
 	var faults []string
 	for rail := range s.choice.Rails {
@@ -152,25 +164,39 @@ func (s *session) explainSilence(ctx context.Context, failed error) error {
 		if err != nil {
 			return failed
 		}
-		faults = append(faults, s.pathFaults(rail, check)...)
+		faults = append(faults, s.pathFaults(rail, check, stood)...)
 	}
-	if faults == nil {
-		faults = []string{"single messages pass both ways, so suspect loss under load (PFC, ECN) or a link that flaps, and see stride doctor"}
+	switch {
+	case faults != nil:
+	case stoodStill:
+		faults = []string{"single messages pass both ways over new QPs, so the path is open; " + stood.advice()}
+	default:
+		faults = []string{"single messages pass both ways, so suspect loss under load (PFC, ECN) or a link that flaps, " +
+			"and see stride doctor"}
 	}
 	return fmt.Errorf("%w. A look at the path: %s", failed, strings.Join(faults, "; "))
 }
 
-func (s *session) pathFaults(rail int, check PathCheck) []string {
-	const dropped = "check firewalls and ACLs (RoCE v2 is UDP port 4791), the routes between the ports' own addresses, and the GIDs (-x)"
+// pathFaults blames the network only where packets are known to have left a NIC. stood is nil
+// unless the test's traffic stood still without an error.
+func (s *session) pathFaults(rail int, check PathCheck, stood *stall) []string {
 	there, back := check.Passages[client], check.Passages[server]
+	dropped := "dropped"
+	advice := "check firewalls and ACLs (RoCE v2 is UDP port 4791), the routes between the ports' own addresses, " +
+		"and the GIDs (-x)"
+	if stood != nil && !there.Unanswered && !back.Unanswered {
+		dropped = "dropped or never sent"
+		advice = stood.advice()
+	}
 	if there.Largest == 0 && back.Largest == 0 {
-		return []string{fmt.Sprintf("no RDMA passes either way between %s and %s; %s", there.From, there.To, dropped)}
+		return []string{fmt.Sprintf("no RDMA passes either way between %s and %s; %s", there.From, there.To, advice)}
 	}
 	var faults []string
 	for _, passage := range check.Passages {
 		switch {
 		case passage.Largest == 0:
-			return []string{fmt.Sprintf("RDMA from %s to %s is dropped, while it passes the other way; %s", passage.From, passage.To, dropped)}
+			return []string{fmt.Sprintf("RDMA from %s to %s is %s, while it passes the other way; %s",
+				passage.From, passage.To, dropped, advice)}
 		case passage.Problem != "":
 			faults = append(faults, fmt.Sprintf("from %s to %s the largest size that passes is %d bytes", passage.From, passage.To, passage.Largest))
 		}

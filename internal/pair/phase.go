@@ -37,7 +37,9 @@ type phaseJob struct {
 	// initiates is set at the end that starts the traffic. The other end's job starts when armed.
 	initiates bool
 	// counts is set where the job sees each message of a stream arrive.
-	counts  bool
+	counts bool
+	// drives is set where the traffic stops if the job's thread does.
+	drives  bool
 	started bool
 }
 
@@ -99,8 +101,10 @@ func (e *end) arm(_ context.Context, args armArgs) (none, error) {
 func (q *queues) newJob(task laneTask, args armArgs) (job *phaseJob, err error) {
 	l, link := q.plan.Lanes[task.Lane], q.links[task.Lane]
 	// A kernel software device does its work in threads of its own, which need the poller's core too.
-	inKernel := q.devices[q.side.of(q.plan.Rails[l.Rail]).Device].Info().Kind == rdma.KernelSoftware
+	kind := q.devices[q.side.of(q.plan.Rails[l.Rail]).Device].Info().Kind
+	inKernel := kind == rdma.KernelSoftware
 	job = &phaseJob{number: task.Lane, lane: l, place: engine.Place{CPU: q.cpus[task.Lane], Shared: args.Yield || inKernel}}
+	job.drives = link.Polls() || kind == rdma.Builtin
 	switch {
 	case args.Greet && q.side == client:
 		job.Job, job.initiates = link.Greet(), true
@@ -203,8 +207,16 @@ func (e *end) await(ctx context.Context, args awaitArgs) (status, error) {
 			}
 		}
 		state.Completed, state.Arrived = job.Progress()
+		if job.drives && job.started && !state.Done {
+			state.Attended = job.Attended()
+		}
 	}
 	reading.Now = rdma.Now()
+	for i, job := range p.jobs {
+		if args.Samples && job.initiates && job.started {
+			reading.Jobs[i].SoFar = job.SamplesSoFar()
+		}
+	}
 	return reading, e.test.queues.explain(context.Cause(p.health))
 }
 

@@ -9,69 +9,102 @@ import (
 	"stride/internal/spec"
 )
 
-// follow has a phase report its progress and, for bandwidth, its intervals.
+// follow has a phase report its progress, its intervals and, now and then, the point so far.
 func (t *tally) follow(order *phaseOrder) {
-	asked := t.test.Spec
-	bandwidth := spec.Measure.Of(asked) == spec.Bandwidth
-	interval := spec.Interval.Of(asked)
-	ticksPerInterval := int((interval + longestTick - 1) / longestTick)
-	if bandwidth {
-		order.tick = interval / time.Duration(ticksPerInterval)
+	interval := spec.Interval.Of(t.test.Spec)
+	cutter := intervalCutter{ticks: int((interval + longestTick - 1) / longestTick)}
+	if !t.timesProbes() {
+		order.tick = interval / time.Duration(cutter.ticks)
 	}
-	var previous struct {
-		interval int
-		now      [2]int64
-		counts   [2]uint64
-	}
+	t.running = t.newRunningPhase(order)
 	order.onReading = func(r reading) {
-		var counts [2]uint64
-		var goal uint64
-		for job, task := range order.Jobs {
-			if l := t.plan.Lanes[task.Lane]; !l.Load {
-				count, end := t.delivered(order, r.ends, job)
-				counts[end] += count
-				goal += task.Task.Count * uint64(l.QPs)
-			}
-		}
-		elapsed := time.Duration(max(0, r.ends[client].Now-r.start[client])).Seconds()
-		progress := result.Progress{
-			Test: t.point.Test, Repeat: t.point.Repeat, SizeBytes: t.point.SizeBytes,
-			Messages: t.total.messages + counts[client] + counts[server], Seconds: t.point.Seconds + elapsed,
-		}
-		if goal > 0 {
-			progress.Share = float64(counts[client]+counts[server]) / float64(goal)
-		} else if order.duration > 0 {
-			progress.Share = elapsed / order.duration.Seconds()
-		}
-		progress.Share = (float64(t.paths) + min(progress.Share, 1)) / float64(spec.Paths.Of(asked))
-		if !bandwidth || r.ending || r.tick/ticksPerInterval == previous.interval {
-			t.tellSoon(news{Progress: &progress})
+		t.running.read(r)
+		if t.silent {
 			return
 		}
-
-		// Each end's count is divided by its own clock's time.
-		var messages uint64
-		var rate float64
-		var seconds [2]float64
-		for end, state := range r.ends {
-			seconds[end] = time.Duration(state.Now - cmp.Or(previous.now[end], r.start[end])).Seconds()
-			messages += counts[end] - previous.counts[end]
-			rate += float64(counts[end]-previous.counts[end]) / max(seconds[end], 1e-9)
-			previous.now[end] = state.Now
-		}
-		previous.interval, previous.counts = r.tick/ticksPerInterval, counts
-		ended := result.Interval{Start: progress.Seconds - seconds[client], Seconds: seconds[client], Messages: messages}
-		if rate > 0 {
-			ended.Seconds = float64(messages) / rate
-		}
-		ended.BandwidthGbps = result.Delivered(messages, t.point.SizeBytes, ended.Seconds).BandwidthGbps
-		t.intervals.Add(ended)
-		latest := news{Progress: &progress}
-		if spec.Interval.In(asked) {
-			latest.Interval = &ended
+		progress, counts := t.progressAt(order, r)
+		latest := news{Progress: &progress, SoFar: t.checkpoint(order, r)}
+		if !t.timesProbes() && cutter.due(r) {
+			ended := cutter.cut(r, counts, progress)
+			t.intervals.Add(ended)
+			if spec.Interval.In(t.test.Spec) {
+				latest.Interval = &ended
+			}
 		}
 		t.tellSoon(latest)
 	}
+}
+
+// progressAt also gives the phase's messages, by the end that counts them.
+func (t *tally) progressAt(order *phaseOrder, r reading) (progress result.Progress, counts [2]uint64) {
+	var goal uint64
+	for job, task := range order.Jobs {
+		if l := t.plan.Lanes[task.Lane]; !l.Load {
+			count, end := t.delivered(order, r.ends, job)
+			counts[end] += count
+			goal += task.Task.Count * uint64(l.QPs)
+		}
+	}
+	elapsed := time.Duration(max(0, r.ends[client].Now-r.start[client])).Seconds()
+	progress = result.Progress{
+		Test: t.point.Test, Repeat: t.point.Repeat, SizeBytes: t.point.SizeBytes,
+		Messages: t.total.messages + counts[client] + counts[server], Seconds: t.point.Seconds + elapsed,
+	}
+	if goal > 0 {
+		progress.Share = float64(counts[client]+counts[server]) / float64(goal)
+	} else if order.duration > 0 {
+		progress.Share = elapsed / order.duration.Seconds()
+	}
+	progress.Share = (float64(t.paths) + min(progress.Share, 1)) / float64(spec.Paths.Of(t.test.Spec))
+	return progress, counts
+}
+
+// checkpoint gives the point so far where that is due, and else nil.
+func (t *tally) checkpoint(order *phaseOrder, r reading) *result.Point {
+	now := r.ends[client].Now
+	if time.Duration(now-t.checkpointed) < result.CheckpointEvery-longestTick {
+		return nil
+	}
+	if t.timesProbes() && !order.withSamples {
+		order.withSamples = true
+		return nil
+	}
+	order.withSamples = false
+	t.checkpointed = now
+	return t.soFar(r)
+}
+
+// intervalCutter turns a stream's readings into intervals.
+type intervalCutter struct {
+	// ticks is how many make an interval.
+	ticks int
+	// The rest is as of the last cut.
+	number int
+	now    [2]int64
+	counts [2]uint64
+}
+
+func (c *intervalCutter) due(r reading) bool { return !r.ending && r.tick/c.ticks != c.number }
+
+func (c *intervalCutter) cut(r reading, counts [2]uint64, progress result.Progress) result.Interval {
+	// Each end's count is divided by its own clock's time.
+	var messages uint64
+	var rate float64
+	var seconds [2]float64
+	for end, state := range r.ends {
+		seconds[end] = time.Duration(state.Now - cmp.Or(c.now[end], r.start[end])).Seconds()
+		messages += counts[end] - c.counts[end]
+		rate += float64(counts[end]-c.counts[end]) / max(seconds[end], 1e-9)
+		c.now[end] = state.Now
+	}
+	c.number = r.tick / c.ticks
+	c.counts = counts
+	ended := result.Interval{Start: progress.Seconds - seconds[client], Seconds: seconds[client], Messages: messages}
+	if rate > 0 {
+		ended.Seconds = float64(messages) / rate
+	}
+	ended.BandwidthGbps = result.Delivered(messages, progress.SizeBytes, ended.Seconds).BandwidthGbps
+	return ended
 }
 
 // tell records news, here and on the server.

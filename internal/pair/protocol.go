@@ -168,6 +168,8 @@ type awaitArgs struct {
 	Wait time.Duration `json:"wait_ns"`
 	// UntilSent ends the wait as soon as this end has sent all that it had to.
 	UntilSent bool `json:"until_sent,omitempty"`
+	// Samples asks for the latency jobs' outcomes so far.
+	Samples bool `json:"samples,omitempty"`
 	// News rides along, so that showing progress costs no exchange of its own.
 	News *news `json:"news,omitempty"`
 }
@@ -182,6 +184,10 @@ type jobStatus struct {
 	Completed uint64 `json:"completed,omitempty"`
 	Arrived   uint64 `json:"arrived,omitempty"`
 	Done      bool   `json:"done,omitempty"`
+	// Attended is the job's engine.Job.Attended. It is 0 where the traffic does not need the job's thread.
+	Attended time.Duration `json:"attended_ns,omitempty"`
+	// SoFar is present where samples were asked for.
+	SoFar *engine.Outcome `json:"so_far,omitempty"`
 }
 
 type collectArgs struct {
@@ -193,6 +199,8 @@ type collectArgs struct {
 type collected struct {
 	Outcomes []engine.Outcome `json:"outcomes"`
 	Counters host.Counters    `json:"counters,omitempty"`
+	// Queues is by job, for a phase that was abandoned.
+	Queues []engine.QueueState `json:"queues,omitempty"`
 }
 
 // news is what the coordinator adds to the result. The server hears it too, to show the same rows.
@@ -202,6 +210,8 @@ type news struct {
 	Progress *result.Progress `json:"progress,omitempty"`
 	// Interval ended at Progress.
 	Interval *result.Interval `json:"interval,omitempty"`
+	// SoFar is a point that still runs.
+	SoFar    *result.Point    `json:"so_far,omitempty"`
 	Point    *result.Point    `json:"point,omitempty"`
 	Checks   []result.Check   `json:"checks,omitempty"`
 	Findings []result.Finding `json:"findings,omitempty"`
@@ -219,6 +229,9 @@ func (n news) tell(rec *result.Recorder) {
 		if n.Interval != nil {
 			rec.EndInterval(*n.Progress, *n.Interval)
 		}
+	}
+	if n.SoFar != nil {
+		rec.Checkpoint(*n.SoFar)
 	}
 	if n.Point != nil {
 		rec.AddPoint(*n.Point)

@@ -197,7 +197,7 @@ func TestALatencySoakOutlivesItsServer(t *testing.T) {
 		if first.Messages == 0 {
 			first = progress
 		}
-		if seen.Seconds > first.Seconds+worthKeeping.Seconds() && progress.Messages > seen.Messages+1 {
+		if seen.Seconds > first.Seconds+worthJudging.Seconds() && progress.Messages > seen.Messages+1 {
 			kill()
 		}
 		seen = progress

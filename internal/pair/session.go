@@ -42,6 +42,8 @@ type session struct {
 	managedMTUs []int
 	// writesInOrder holds if it does on every lane, at both ends.
 	writesInOrder bool
+	// connected is set once the test's own QPs are.
+	connected bool
 	// deadPaths holds the source ports that carried nothing.
 	deadPaths []int
 	// roundTrip is the idle path's, once a slow point has asked for it.

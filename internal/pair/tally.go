@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/host"
 	"stride/internal/latency"
@@ -23,12 +24,21 @@ type tally struct {
 	paths     int
 	total     sum
 	intervals engine.Intervals
-	// cutShort is the samples of a latency phase that failed.
-	cutShort sum
+	// running is the phase that has begun and is not yet added, or nil.
+	running *runningPhase
+	// checkpointed is when the point began or was last offered for saving, by rdma.Now.
+	checkpointed int64
+	// silent is set for a retest, which is neither shown nor saved.
+	silent bool
 	// coreSeconds is each end's CPU time over the windows.
 	coreSeconds [2]float64
 	cpu         [2]result.CPUUse
 	counters    [2]host.Counters
+}
+
+func (s *session) newTally(repeat int, size uint64) *tally {
+	point := result.Point{Test: s.test.Name, Repeat: repeat, SizeBytes: size, Verified: spec.Verify.Of(s.test.Spec)}
+	return &tally{session: s, point: point, checkpointed: rdma.Now()}
 }
 
 // sum is what some lanes delivered, and when, in nanoseconds on the client's clock.
@@ -37,14 +47,23 @@ type sum struct {
 	lossy          bool
 	started, ended int64
 	samples        *latency.Histogram
+	// paced is the messages per second asked of lanes that ran at once, or 0.
+	paced float64
+	lanes int
 }
 
 func (s *sum) add(other sum) {
 	if s.ended == 0 {
 		s.started, s.ended = other.started, other.ended
+	} else if other.ended != 0 {
+		s.started = min(s.started, other.started)
+		s.ended = max(s.ended, other.ended)
 	}
-	s.started, s.ended = min(s.started, other.started), max(s.ended, other.ended)
-	s.messages, s.lost, s.lossy = s.messages+other.messages, s.lost+other.lost, s.lossy || other.lossy
+	s.messages += other.messages
+	s.lost += other.lost
+	s.lossy = s.lossy || other.lossy
+	s.paced += other.paced
+	s.lanes += other.lanes
 	if other.samples != nil {
 		if s.samples == nil {
 			s.samples = latency.New()
@@ -63,7 +82,21 @@ func (t *tally) traffic(s sum, size uint64, seconds float64) result.Traffic {
 	if s.lossy {
 		traffic.Lost = new(s.lost)
 	}
+	traffic.Pace = s.pace(size, seconds)
 	return traffic
+}
+
+// pace is nil unless a rate was asked for.
+func (s *sum) pace(size uint64, seconds float64) *result.Pace {
+	if s.paced == 0 || seconds <= 0 {
+		return nil
+	}
+	if s.samples != nil {
+		// Probes are timed until the last answer, and a stream until the next message is due.
+		seconds += float64(s.lanes) / s.paced
+		size = 0
+	}
+	return diagnose.NewPace(s.paced, float64(s.messages)/seconds, size)
 }
 
 // sumOf is what a job delivered, as far as its initiator can tell, on that end's clock.
@@ -94,16 +127,33 @@ func (t *tally) laneSum(phase *phaseResult, job int) (sum, error) {
 	return s, nil
 }
 
-// add takes in the phase that measured one path. Its lanes ran at once, and so share one window.
+// add takes in the phase that measured one path.
 func (t *tally) add(phase *phaseResult, port int) error {
-	var all, load sum
-	var parts []result.Part
-	var sums []sum
-	for job, task := range phase.jobs {
-		s, err := t.laneSum(phase, job)
-		if err != nil {
+	sums := make([]sum, len(phase.jobs))
+	for job := range phase.jobs {
+		var err error
+		if sums[job], err = t.laneSum(phase, job); err != nil {
 			return err
 		}
+	}
+	seconds := t.addSums(phase.jobs, sums, port)
+	t.running = nil
+	t.point.Partial = phase.partial
+	t.addHostUse(phase, seconds)
+	return nil
+}
+
+// addSums takes in what each job of a path delivered. They ran at once, and so share one window,
+// whose length it returns.
+func (t *tally) addSums(jobs []laneTask, sums []sum, port int) (seconds float64) {
+	var all, load sum
+	var parts []result.Part
+	var partSums []sum
+	ceilings := t.partCeilings()
+	for job, task := range jobs {
+		s := sums[job]
+		s.paced = task.Task.Rate
+		s.lanes = 1
 		l := t.plan.Lanes[task.Lane]
 		if l.Load {
 			load.add(s)
@@ -113,29 +163,63 @@ func (t *tally) add(phase *phaseResult, port int) error {
 		part := t.partOf(l)
 		i := slices.IndexFunc(parts, func(known result.Part) bool { return known.Name == part.Name })
 		if i < 0 {
-			i, parts, sums = len(parts), append(parts, part), append(sums, sum{})
+			if ceilings != nil {
+				part.CeilingGbps = ceilings[l.Rail]
+			}
+			i = len(parts)
+			parts = append(parts, part)
+			partSums = append(partSums, sum{})
 		}
-		sums[i].add(s)
+		partSums[i].add(s)
 	}
-	for i, part := range parts {
-		if len(parts) > 1 || port != 0 {
-			part.Traffic, part.ActiveSeconds = t.traffic(sums[i], t.point.SizeBytes, all.seconds()), sums[i].seconds()
-			t.point.Parts = append(t.point.Parts, part)
+	if len(parts) > 1 || port != 0 {
+		for i, part := range parts {
+			t.addPart(part, partSums[i], all.seconds())
 		}
 	}
 	if t.load != nil {
 		t.point.Load = new(t.traffic(load, t.load.Spec.Sizes()[0], load.seconds()))
 	}
+	if t.running != nil {
+		t.point.Outages = diagnose.LongestOutages(slices.Concat(t.point.Outages, t.running.outages(t.point.Seconds)))
+	}
 	t.paths++
 	t.total.add(all)
+	// Paths take turns, each at the whole rate.
+	t.total.paced = all.paced
 	t.point.Seconds += all.seconds()
-	t.point.Partial = phase.partial
-	t.addHostUse(phase, all.seconds())
-	return nil
+	if !t.timesProbes() {
+		t.intervals.Close(t.total.messages, t.point.SizeBytes, t.point.Seconds)
+	}
+	return all.seconds()
+}
+
+func (t *tally) addPart(part result.Part, s sum, window float64) {
+	own := t.traffic(s, t.point.SizeBytes, s.seconds())
+	part.Traffic = t.traffic(s, t.point.SizeBytes, window)
+	part.ActiveSeconds = own.Seconds
+	part.ActiveGbps = own.BandwidthGbps
+	part.Pace = own.Pace
+	t.point.Parts = append(t.point.Parts, part)
+}
+
+func (s *session) timesProbes() bool { return spec.Measure.Of(s.test.Spec) == spec.Latency }
+
+// partCeilings gives each rail's ceiling in one direction, or nil.
+func (t *tally) partCeilings() []float64 {
+	if t.timesProbes() {
+		return nil
+	}
+	resolved := t.tuned.At(t.point.SizeBytes)
+	ceilings := diagnose.RailCeilings(resolved, t.point.SizeBytes, t.diagnoseRails(resolved))
+	for i := range ceilings {
+		ceilings[i] /= float64(len(initiators(resolved)))
+	}
+	return ceilings
 }
 
 // partOf names a lane's part by whatever tells it from the others.
-func (t *tally) partOf(l lane) result.Part {
+func (s *session) partOf(l lane) result.Part {
 	part := result.Part{Direction: result.ClientToServer, UDPPort: l.UDPPort}
 	if l.Initiator == server {
 		part.Direction = result.ServerToClient
@@ -144,14 +228,14 @@ func (t *tally) partOf(l lane) result.Part {
 	if l.UDPPort != 0 {
 		words = append(words, fmt.Sprintf("port %d", l.UDPPort))
 	}
-	if rail := t.plan.Rails[l.Rail]; len(t.plan.Rails) > 1 {
+	if rail := s.plan.Rails[l.Rail]; len(s.plan.Rails) > 1 {
 		part.Rail = fmt.Sprintf("%s-%s", rail.Client, rail.Server)
-		if slices.IndexFunc(t.plan.Rails, func(other route.Rail) bool { return other == rail }) < l.Rail {
+		if slices.IndexFunc(s.plan.Rails, func(other route.Rail) bool { return other == rail }) < l.Rail {
 			part.Rail += fmt.Sprintf(" (%d)", l.Rail+1)
 		}
 		words = append(words, part.Rail)
 	}
-	if spec.Bidirectional.Of(t.plan.Spec) {
+	if spec.Bidirectional.Of(s.plan.Spec) {
 		words = append(words, part.Direction)
 	}
 	part.Name = strings.Join(words, " ")
@@ -184,43 +268,21 @@ func (t *tally) addHostUse(phase *phaseResult, seconds float64) {
 func percent(share float64) float64 { return math.Round(share*1000) / 10 }
 
 func (t *tally) finish() *result.Point {
-	point := &t.point
-	point.Traffic = t.traffic(t.total, point.SizeBytes, point.Seconds)
+	point := t.totalled()
 	for end, use := range t.cpu {
 		use.Percent = percent(t.coreSeconds[end] / point.Seconds)
 		point.CPU = append(point.CPU, use)
 	}
-	if point.Latency == nil {
-		t.intervals.Into(point)
-		t.addCeiling(point)
-	}
 	return point
 }
 
-// salvage makes a point of the intervals or samples of a long run before it failed, so that a
-// soak is not lost in its last hour. It is nil if there is too little.
-func (t *tally) salvage() *result.Point {
-	point := &result.Point{Test: t.point.Test, Repeat: t.point.Repeat, SizeBytes: t.point.SizeBytes, Verified: t.point.Verified, Partial: true}
-	if t.cutShort.samples != nil {
-		seconds := t.point.Seconds + t.cutShort.seconds()
-		if t.total.add(t.cutShort); seconds < worthKeeping.Seconds() {
-			return nil
-		}
-		point.Traffic = t.traffic(t.total, point.SizeBytes, seconds)
-		return point
+// totalled is the point of the paths that were added.
+func (t *tally) totalled() *result.Point {
+	point := &t.point
+	point.Traffic = t.traffic(t.total, point.SizeBytes, point.Seconds)
+	if !t.timesProbes() {
+		t.intervals.Into(point)
+		t.addCeiling(point)
 	}
-	t.intervals.Into(point)
-	var messages uint64
-	var elapsed float64
-	for _, interval := range point.Intervals {
-		messages, elapsed = messages+interval.Messages, elapsed+interval.Seconds
-		if interval.Messages > 0 { // the wait for the failure is not part of the window
-			point.Traffic = result.Delivered(messages, point.SizeBytes, elapsed)
-		}
-	}
-	if point.Seconds < worthKeeping.Seconds() {
-		return nil
-	}
-	t.addCeiling(point)
 	return point
 }

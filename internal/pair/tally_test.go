@@ -164,7 +164,7 @@ func TestSalvageKeepsWhatAFailedStreamDelivered(t *testing.T) {
 		!near(point.BestInterval.BandwidthGbps, 5) || point.WorstInterval.BandwidthGbps != 0 || !near(point.WorstInterval.Start, 1) {
 		t.Errorf("got %+v", point)
 	}
-	if short, empty := salvage(5000, 5000, 5000, 5000), salvage(); short != nil || empty != nil {
-		t.Errorf("too little was kept: %+v, %+v", short, empty)
+	if idle, empty := salvage(0, 0), salvage(); idle != nil || empty != nil {
+		t.Errorf("nothing was delivered, and kept were %+v, %+v", idle, empty)
 	}
 }

@@ -55,13 +55,15 @@ func streamOver(test spec.Spec, verb string, kept ...*spec.Option) spec.Spec {
 	return spec.Measure.Set(spec.Verb.Set(test.Without(others...), verb), spec.Bandwidth)
 }
 
-// loadSpec is the stream beside a latency test: the same verb, and the same class unless asked otherwise.
+// loadSpec is the stream beside a latency test: the same verb and number of QPs, and the same
+// class unless asked otherwise.
 func loadSpec(asked spec.Spec) spec.Spec {
 	verb := spec.Verb.Of(asked)
 	if verb == spec.Atomic {
 		verb = spec.Write
 	}
-	load := streamOver(asked, verb, spec.Pace.Option, spec.Events.Option, spec.NoTune.Option, spec.Verify.Option)
+	load := streamOver(asked, verb,
+		spec.Pace.Option, spec.QPs.Option, spec.Events.Option, spec.NoTune.Option, spec.Verify.Option)
 	if spec.LoadTrafficClass.In(asked) {
 		load = spec.TrafficClass.Set(load.Without(spec.DSCP.Option), spec.LoadTrafficClass.Of(asked))
 	}

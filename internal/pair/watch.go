@@ -1,6 +1,7 @@
 package pair
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,8 +31,10 @@ type phaseOrder struct {
 	tick time.Duration
 	// onReading, if set, sees each reading.
 	onReading func(reading)
-	// keepAfter, if not 0, is the age from which an interrupted phase still gives its outcome.
-	keepAfter time.Duration
+	// withSamples has the next reading bring the latency samples so far.
+	withSamples bool
+	// keep has an interrupted phase still give its outcome.
+	keep bool
 }
 
 // reading is both ends' status at a tick. At tick 0 it holds only the times of the start.
@@ -90,8 +93,7 @@ func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult
 		return nil, err
 	}
 	last, err := s.watch(ctx, order, start)
-	if ctx.Err() != nil && order.keepAfter > 0 && time.Duration(rdma.Now()-start[client]) >= order.keepAfter {
-		// A long run is worth keeping as far as it got.
+	if ctx.Err() != nil && order.keep {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), endTime)
 		defer cancel()
@@ -159,10 +161,7 @@ func (s *session) compareClocks(ctx context.Context, outcome *phaseResult) (time
 
 // watch reads the ends at every tick until all has been sent, and fails a lane that stands still.
 func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) ([2]status, error) {
-	tick := order.tick
-	if tick == 0 {
-		tick = longestTick
-	}
+	tick := cmp.Or(order.tick, longestTick)
 	counts, stood := make([]uint64, len(order.Jobs)), make([]time.Duration, len(order.Jobs))
 	r := reading{start: start}
 	for {
@@ -195,12 +194,6 @@ func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) 
 	}
 }
 
-func (s *session) stalled(order *phaseOrder, job int, count uint64, stood time.Duration) error {
-	from := s.initiator(order, job)
-	return &failure{fmt.Sprintf("%s, %s: traffic over %s stood still for %v after %d messages, though the control connection works",
-		s.ends[from], stepAwait.doing, from.of(s.plan.Rails[s.plan.Lanes[order.Jobs[job].Lane].Rail]), stood.Round(100*time.Millisecond), count), causeSilence}
-}
-
 var errSent = errors.New("all has been sent")
 
 // read waits at both ends, and cuts the wait short at one that has nothing to send once the other
@@ -217,7 +210,7 @@ func (s *session) read(ctx context.Context, order *phaseOrder, last [2]status, w
 	now := last
 	group, groupCtx := errgroup.WithContext(ctx)
 	for _, end := range s.ends {
-		args := awaitArgs{Wait: wait, UntilSent: sends(end.side, last[end.side])}
+		args := awaitArgs{Wait: wait, UntilSent: sends(end.side, last[end.side]), Samples: order.withSamples}
 		if end.side == server {
 			args.News = s.takeUnsent()
 		}

@@ -181,6 +181,12 @@ type Routed interface {
 	Route() Route
 }
 
+// Inspector is a Queue that can ask its device about a QP.
+type Inspector interface {
+	// State names the QP's state, such as RTS or ERR. It is empty if the device does not answer.
+	State(qp int) string
+}
+
 // Multicaster is a Queue whose UD QPs can join a multicast group.
 type Multicaster interface {
 	// Join makes the port a member of the group, attaches every QP if receive is set, and

@@ -85,6 +85,9 @@ type Loop struct {
 	ProbeTimeout time.Duration
 	// Samples is optional for an echo, which then times each answer to the next.
 	Samples *latency.Histogram
+	// ShareSamples, if set, is called by a Looper that fills Samples only at its end. soFar copies
+	// what it has gathered, from any goroutine and without holding the loop up.
+	ShareSamples func(soFar func() *latency.Histogram)
 
 	QPs   []QPState
 	Meter *Meter
@@ -126,7 +129,8 @@ type Meter struct {
 	// Arrived counts data received, or round trips echoed.
 	Arrived atomic.Uint64
 
-	// The rest may be read once the loop has returned. Times are from Now.
+	// The rest may be read once the loop has returned, or with atomic loads while a Looper runs it.
+	// Times are from Now.
 
 	// Started and Ended span the first counted post and the last completion.
 	Started, Ended int64

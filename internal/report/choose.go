@@ -68,18 +68,27 @@ func fieldsFor(rows []row, style Style, repeats bool) []field {
 	case slices.ContainsFunc(rows, timed):
 		names = slices.Concat(names[:3], latency, []string{"load"})
 	}
+	if slices.ContainsFunc(rows, endedEarly) {
+		names = slices.Insert(names, slices.Index(names, "rate"), "active")
+	}
 	if repeats {
 		names = append([]string{"repeat"}, names...)
 	}
-	fields, _ := pickFields(append(names, "lost", "cpu"), units)
+	fields, _ := pickFields(append(names, "achieved", "lost", "cpu"), units)
 	stored := slices.ContainsFunc(rows, func(r row) bool { return orZero(r.traffic().Latency).Kind == result.StorageIO })
 	if i := slices.IndexFunc(fields, func(f field) bool { return f.name == "rate" }); stored && i >= 0 {
 		fields[i] = iopsField()
 	}
 	return slices.DeleteFunc(fields, func(f field) bool {
-		optional := slices.Contains([]string{"part", "ceiling", "share", "load", "lost", "cpu"}, f.name)
+		optional := slices.Contains([]string{"part", "ceiling", "share", "load", "achieved", "lost", "cpu"}, f.name)
 		return optional && !slices.ContainsFunc(rows, func(r row) bool { return f.cell(r, false) != "" })
 	})
+}
+
+// endedEarly reports whether the shared window makes a part read clearly lower than it ran.
+func endedEarly(r row) bool {
+	const noticeable = 1.02
+	return r.part != nil && r.part.ActiveGbps > noticeable*r.part.BandwidthGbps
 }
 
 // iopsField is the rate of storage, which is too low to read in millions.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -43,6 +44,24 @@ func (r row) whole() *result.Point {
 func (r row) rates() (*result.Traffic, bool) {
 	return r.traffic(), r.point.Latency == nil && r.traffic().Seconds > 0 || r.traffic().BandwidthGbps > 0
 }
+
+func (r row) ceiling() float64 {
+	if r.part != nil {
+		return r.part.CeilingGbps
+	}
+	return r.point.CeilingGbps
+}
+
+// share is the percentage of its ceiling that the row reached, a part on its own time under way.
+func (r row) share() (float64, bool) {
+	if r.part == nil {
+		return share(r.point)
+	}
+	return 100 * r.part.ActiveGbps / r.part.CeilingGbps, r.part.CeilingGbps > 0
+}
+
+// pace is that of the row, or of the load beside it. It is nil where no rate was asked for.
+func (r row) pace() *result.Pace { return cmp.Or(r.traffic().Pace, orZero(r.whole().Load).Pace) }
 
 func (r row) cpu(role string) (percent float64, known bool) {
 	for _, use := range r.whole().CPU {
@@ -96,7 +115,8 @@ func wholePercent(value float64) string { return fmt.Sprintf("%.0f", value) }
 
 // catalog lists every column, in the order that CSV has them.
 func catalog(units Units) []field {
-	return slices.Concat(identityFields(), bandwidthFields(units.bandwidth), latencyFields(units.latency), circumstanceFields(), fabricFields())
+	return slices.Concat(identityFields(), bandwidthFields(units.bandwidth), latencyFields(units.latency), circumstanceFields(), fabricFields(),
+		partAndPaceFields(units.bandwidth))
 }
 
 func identityFields() []field {
@@ -142,8 +162,8 @@ func bandwidthFields(units []Unit) []field {
 		traffic, known := r.rates()
 		return traffic.MessagesPerSecond, known
 	}))
-	add("ceiling", "ceiling", "Ceiling", func(r row) (float64, bool) { return present(r.whole().CeilingGbps) })
-	fields = append(fields, numberField("share", "ceiling_percent", "Share", 6, showShare, func(r row) (float64, bool) { return share(r.whole()) }))
+	add("ceiling", "ceiling", "Ceiling", func(r row) (float64, bool) { return present(r.ceiling()) })
+	fields = append(fields, numberField("share", "ceiling_percent", "Share", 6, showShare, row.share))
 	for _, extreme := range []struct {
 		name, title string
 		of          func(row) *result.Interval
@@ -159,6 +179,21 @@ func bandwidthFields(units []Unit) []field {
 	}
 	add("load", "load", "Load", func(r row) (float64, bool) { return orZero(r.whole().Load).BandwidthGbps, r.whole().Load != nil })
 	return fields
+}
+
+// partAndPaceFields come last, so that the other columns of a CSV file keep their places.
+func partAndPaceFields(units []Unit) []field {
+	var fields []field
+	for _, unit := range units {
+		fields = append(fields, numberField("active", "active_"+unit.suffix, "Own "+unit.Name, 8, Figure,
+			func(r row) (float64, bool) { return present(unit.Of(orZero(r.part).ActiveGbps)) }))
+	}
+	return append(fields,
+		numberField("asked", "asked_messages_per_second", "Asked Mmsg/s", 8, showMillions,
+			func(r row) (float64, bool) { return present(orZero(r.pace()).AskedMessagesPerSecond) }),
+		numberField("achieved", "achieved_percent", "Of asked", 8, showShare,
+			func(r row) (float64, bool) { return orZero(r.pace()).AchievedPercent, r.pace() != nil }),
+	)
 }
 
 func orZero[T any](pointer *T) (value T) {

@@ -50,7 +50,7 @@ func pointNotes(points []*result.Point, units Units) []string {
 		}
 		notes = append(notes, note+".")
 	}
-	notes = append(notes, lossNote(points), cpuNote(peak, len(points) > 1), partialNote(points))
+	notes = append(notes, paceNote(points, unit), lossNote(points), cpuNote(peak, len(points) > 1), partialNote(points))
 	if first.Verified {
 		notes = append(notes, "Verified: every byte was checked, which costs speed.")
 	}
@@ -87,6 +87,33 @@ func repeatNote(points []*result.Point, units Units) string {
 	unit := headlineUnit(points[0], units)
 	return fmt.Sprintf("Repeats: geometric mean %s of %d, from %s to %s.",
 		unit.Show(result.GeometricMean(values)), len(values), unit.figure(unit.Of(slices.Min(values))), unit.Show(slices.Max(values)))
+}
+
+// paceNote sets asked against achieved, for the point that came off worst.
+func paceNote(points []*result.Point, unit Unit) string {
+	paceOf := func(point *result.Point) *result.Pace { return row{point: point}.pace() }
+	paced := slices.DeleteFunc(slices.Clone(points), func(point *result.Point) bool { return paceOf(point) == nil })
+	if len(paced) == 0 {
+		return ""
+	}
+	worst := slices.MinFunc(paced, func(a, b *result.Point) int {
+		return cmp.Compare(paceOf(a).AchievedPercent, paceOf(b).AchievedPercent)
+	})
+	pace := paceOf(worst)
+	asked := pace.AskedGbps
+	if asked == 0 {
+		asked = pace.AskedMessagesPerSecond
+		unit = Unit{Name: "msg/s", base: 1}
+	}
+	lead := "Paced"
+	if worst.Pace == nil {
+		lead = "Paced load"
+	}
+	if len(paced) > 1 {
+		lead += ", at worst (" + showSize(worst.SizeBytes) + ")"
+	}
+	return fmt.Sprintf("%s: asked for %s, achieved %s (%s).",
+		lead, unit.Show(asked), unit.Show(asked*pace.AchievedPercent/100), showShare(pace.AchievedPercent))
 }
 
 func lossNote(points []*result.Point) string {

@@ -176,6 +176,12 @@ func (l *sampleList) addTraffic(prefix string, r row, labels []string) {
 		l.add(prefix+"bandwidth_bytes_per_second", "Payload delivered.", traffic.BandwidthGbps*bytesPerGigabit, labels)
 		l.add(prefix+"messages_per_second", "Message rate.", traffic.MessagesPerSecond, labels)
 	}
+	if pace := r.pace(); pace != nil {
+		l.add(prefix+"pace_ratio", "The rate achieved as a share of the rate asked for.", pace.AchievedPercent/100, labels)
+	}
+	if percent, known := r.share(); known && r.part != nil {
+		l.add("part_ceiling_ratio", "Bandwidth on the part's own time as a share of its ceiling.", percent/100, labels)
+	}
 	if traffic.Lost != nil {
 		l.add(prefix+"lost_messages", "Messages that never arrived.", float64(*traffic.Lost), labels)
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
@@ -58,10 +59,10 @@ func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, ticket r
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(from, 0))
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", to.Listener.String())
-	if errors.Is(err, syscall.EMFILE) {
-		return err
-	} else if err != nil {
+	if err != nil && mayBeFiltered(err) {
 		return fmt.Errorf("%w; check that a firewall lets that TCP port through (--data-port fixes its number)", err)
+	} else if err != nil {
+		return err
 	}
 	defer func() { _ = conn.Close() }()
 	request := newRequest(path, binary.BigEndian.AppendUint32(ticket[:], uint32(to.QP)))
@@ -164,4 +165,14 @@ func (q *queue) invited(private []byte, ticket rdma.Ticket) *qp {
 		return nil
 	}
 	return &q.qps[index]
+}
+
+// mayBeFiltered reports whether a dial to a port that is known to listen failed as it does when a
+// firewall drops or rejects it, and not for want of a route, an address or a descriptor.
+func mayBeFiltered(err error) bool {
+	signs := []error{
+		context.DeadlineExceeded, context.Canceled,
+		syscall.ETIMEDOUT, syscall.ECONNREFUSED, syscall.EHOSTUNREACH, syscall.EPERM, syscall.EACCES,
+	}
+	return slices.ContainsFunc(signs, func(sign error) bool { return errors.Is(err, sign) })
 }

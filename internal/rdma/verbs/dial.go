@@ -161,6 +161,8 @@ func (q *queue) requestAdvice(err error) string {
 	switch {
 	case isAny(err, syscall.ECONNREFUSED, syscall.ECONNRESET):
 		return "nothing listens there on a device of this kind, or the peer refused the request; see the other end's error"
+	case q.device.iWARP() && isAny(err, syscall.ENETUNREACH, syscall.EADDRNOTAVAIL, syscall.EINVAL, syscall.ENOMEM):
+		return "check the route to that address and, on an offload NIC, that iwpmd runs; " + askKernel
 	case q.device.iWARP():
 		return "check that no firewall blocks that TCP port and, on an offload NIC, that iwpmd runs"
 	case q.port.Protocol == rdma.RoCE:

@@ -39,12 +39,30 @@ func (q *queue) RoundTrips(loop *rdma.Loop) error {
 		native.use_counter, native.nanoseconds_per_tick = true, C.double(rate)
 	}
 	samples := new(C.struct_stride_samples)
+	if loop.ShareSamples != nil {
+		loop.ShareSamples(func() *latency.Histogram {
+			soFar := latency.New()
+			addSamples(soFar, samples)
+			return soFar
+		})
+	}
 	outcome := C.stride_round_trips(q.c, native, statesOf(loop), meterOf(loop), samples)
-	loop.Samples.Add(latency.Moments{
-		Count: uint64(samples.count), Min: float64(samples.min), Max: float64(samples.max),
-		Mean: float64(samples.mean), Spread: float64(samples.spread),
-	}, filledBins(samples))
+	addSamples(loop.Samples, samples)
 	return q.loopError(outcome)
+}
+
+// addSamples may run beside the loop. The moments are then a few samples ahead of the bins, so the
+// count is taken from those.
+func addSamples(to *latency.Histogram, samples *C.struct_stride_samples) {
+	bins := filledBins(samples)
+	moments := latency.Moments{
+		Min: float64(samples.min), Max: float64(samples.max),
+		Mean: float64(samples.mean), Spread: float64(samples.spread),
+	}
+	for _, bin := range bins {
+		moments.Count += uint64(bin.Count)
+	}
+	to.Add(moments, bins)
 }
 
 func statesOf(loop *rdma.Loop) *C.struct_stride_qp_state {

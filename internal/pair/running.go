@@ -1,0 +1,189 @@
+package pair
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"stride/internal/diagnose"
+	"stride/internal/engine"
+	"stride/internal/rdma"
+	"stride/internal/result"
+)
+
+// runningPhase is what the readings have shown of a phase that has given no outcome yet.
+type runningPhase struct {
+	*session
+	order *phaseOrder
+	// flows has an entry for each job.
+	flows []flow
+	// lastMoved is the latest reading at which something had been delivered since the one before.
+	lastMoved reading
+}
+
+// flow is one job as the readings show it.
+type flow struct {
+	lane      lane
+	watch     diagnose.OutageWatch
+	threads   [2]attendance
+	readAt    time.Duration
+	delivered uint64
+	// over is set once the flow has no more to send.
+	over bool
+	// samples is a latency job's latest outcome so far, or nil.
+	samples *engine.Outcome
+}
+
+func (s *session) newRunningPhase(order *phaseOrder) *runningPhase {
+	p := &runningPhase{session: s, order: order}
+	for _, task := range order.Jobs {
+		l := s.plan.Lanes[task.Lane]
+		watch := diagnose.OutageWatch{Tick: cmp.Or(order.tick, longestTick)}
+		watch.Burst, watch.Grace = engine.Burst(s.plan.spec(l), task.Task, l.QPs, s.overTCP(l))
+		p.flows = append(p.flows, flow{lane: l, watch: watch})
+	}
+	return p
+}
+
+func (s *session) overTCP(l lane) bool { return s.plan.Rails[l.Rail].Protocol == rdma.IWARP }
+
+func (p *runningPhase) read(r reading) {
+	for job := range p.flows {
+		f := &p.flows[job]
+		sender := r.ends[f.lane.Initiator].Jobs[job]
+		f.samples = cmp.Or(sender.SoFar, f.samples)
+		count, counter := p.delivered(p.order, r.ends, job)
+		if count > f.delivered {
+			p.lastMoved = r
+		}
+		f.delivered = count
+		if f.over {
+			continue
+		}
+		at := time.Duration(r.ends[counter].Now - r.start[counter])
+		late := f.watch.Late(at - f.readAt)
+		f.readAt = at
+		var absent time.Duration
+		for end, state := range r.ends {
+			absent = max(absent, f.threads[end].absence(state.Now, state.Jobs[job].Attended, late))
+		}
+		// Nothing is counted while TCP drains.
+		goal := p.order.Jobs[job].Task.Count * uint64(f.lane.QPs)
+		timeUp := p.order.duration > 0 && at > p.order.duration
+		f.over = sender.Done || p.overTCP(f.lane) && (timeUp || !p.timesProbes() && goal > 0 && count >= goal)
+		if !f.over {
+			f.watch.Read(at, count, absent)
+		} else if late && timeUp {
+			f.watch.Read(p.order.duration, count, absent) // it was sending until then at least
+		}
+	}
+}
+
+// outages gives the flows' outages, in a point whose earlier paths took so many seconds.
+func (p *runningPhase) outages(earlier float64) []result.Outage {
+	var outages []result.Outage
+	for _, f := range p.flows {
+		name := p.partOf(f.lane).Name
+		if f.lane.Load {
+			name = "the load"
+		}
+		for _, outage := range f.watch.Outages() {
+			outage.Part = name
+			outage.Start += earlier
+			outages = append(outages, outage)
+		}
+	}
+	return outages
+}
+
+// takeSamples takes the outcomes of a latency phase that was abandoned.
+func (p *runningPhase) takeSamples(outcomes []engine.Outcome) {
+	for job, outcome := range outcomes[:min(len(outcomes), len(p.flows))] {
+		if outcome.Samples != nil && outcome.Samples.Count() > 0 {
+			p.flows[job].samples = &outcome
+		}
+	}
+}
+
+// sums gives what each job had delivered at a reading.
+func (p *runningPhase) sums(r reading) (sums []sum, delivered bool) {
+	sums = make([]sum, len(p.flows))
+	for job, f := range p.flows {
+		end := f.lane.Initiator
+		switch {
+		case f.samples != nil:
+			sums[job] = p.sumOf(*f.samples)
+		case r.ends[end].Jobs == nil || p.timesProbes() && !f.lane.Load:
+			continue
+		default:
+			// What is still on its way cannot be told from loss, so none is counted.
+			sums[job].messages, end = p.delivered(p.order, r.ends, job)
+			sums[job].started = r.start[end]
+			sums[job].ended = max(r.ends[end].Now, r.start[end])
+		}
+		ahead := r.start[end] - r.start[client]
+		sums[job].started -= ahead
+		sums[job].ended -= ahead
+		delivered = delivered || !f.lane.Load && sums[job].messages > 0
+	}
+	return sums, delivered
+}
+
+// soFar is the point as it stood at a reading of the running phase, or nil if nothing was delivered.
+func (t *tally) soFar(r reading) *result.Point {
+	draft := *t
+	draft.point.Partial = true
+	draft.point.Parts = slices.Clone(t.point.Parts)
+	draft.intervals = t.intervals.Clone()
+	draft.total = sum{}
+	draft.total.add(t.total)
+	if t.running != nil {
+		if sums, delivered := t.running.sums(r); delivered {
+			draft.addSums(t.running.order.Jobs, sums, t.running.flows[0].lane.UDPPort)
+		}
+	}
+	if draft.total.messages == 0 {
+		return nil
+	}
+	return draft.totalled()
+}
+
+// salvage is the point of a run that was cut off, so that a soak is not lost in its last hour. The
+// wait for the failure is not part of its window.
+func (t *tally) salvage() *result.Point {
+	if t.running == nil {
+		return t.soFar(reading{})
+	}
+	return t.soFar(t.running.lastMoved)
+}
+
+// attendance follows whether a job's thread gets to run.
+type attendance struct {
+	// These are as of the last reading, on the clock of the thread's host.
+	now, lastRan     int64
+	attended, missed time.Duration
+}
+
+// absence is how much of the time since the last reading the thread was kept from its queue. One that
+// shares its core still sees completions, so between timely readings any turn on a CPU will do.
+func (a *attendance) absence(now int64, attended time.Duration, late bool) time.Duration {
+	const longestSleep = 150 * time.Millisecond // a loop that sleeps wakes more often than this
+	before := *a
+	*a = attendance{now: now, lastRan: now, attended: attended}
+	if attended == 0 || before.now == 0 {
+		return 0
+	}
+	span := time.Duration(now - before.now)
+	a.missed = max(0, span-(attended-before.attended))
+	if attended == before.attended {
+		a.lastRan = before.lastRan
+	}
+	switch {
+	case late:
+		// An end that was stopped answers late itself, and so delays the other's next reading.
+		return a.missed + before.missed
+	case time.Duration(now-a.lastRan) > longestSleep:
+		return span
+	}
+	return 0
+}
