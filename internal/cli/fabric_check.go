@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/diagnose"
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/precheck"
@@ -21,7 +20,8 @@ func fabricCheckCommand() *cobra.Command {
 		Long: `Check that every host is reachable, has its links up, an address and a gateway that answers, that
 RDMA passes between every two ports of a rail, and that an incast is paused rather than dropped. A
 Keysight PLAN adds its link speed, MTU, PFC priority and DCQCN state, which are never changed. A
-failure exits 3; with --strict, so does a check that warns or cannot tell.
+failure exits 3, as does a port that had no peer to send to; with --strict, so does any other check
+that warns or cannot tell.
 
 ` + launchHelp,
 		Example: examples(
@@ -62,11 +62,8 @@ failure exits 3; with --strict, so does a check that warns or cannot tell.
 
 // check runs every precheck. Without a plan it goes on with the hosts that are there.
 func (p *planned) check(ctx context.Context, checker *precheck.Checker) error {
-	judged := []diagnose.Outcome{diagnose.Pass, diagnose.Fail}
-	if p.strict {
-		judged = append(judged, diagnose.Unknown, diagnose.Warn)
-	}
-	defer checker.Conclude(judged...)
+	defer checker.Vouch()
+	defer checker.Conclude()
 	checker.Hosts(true)
 	var cases []plan.Case
 	if p.Keysight != nil {

@@ -165,7 +165,7 @@ func (p *planned) placesNote(ranks []plan.Rank, places []int) plan.Note {
 
 func (p *planned) checker(hosts *cluster.Cluster, rec *result.Recorder) *precheck.Checker {
 	traffic := p.asked.Without(slices.Concat(portOptions, spec.FabricOptions(), []*spec.Option{spec.MinBandwidth.Option, spec.Pace.Option, spec.Repeat.Option})...)
-	return &precheck.Checker{Cluster: hosts, Recorder: rec, Spec: traffic}
+	return &precheck.Checker{Cluster: hosts, Recorder: rec, Spec: traffic, Strict: p.strict}
 }
 
 // hostSpec is what the hosts are surveyed with. It has a limit if any job does.

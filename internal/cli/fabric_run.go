@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/diagnose"
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/launch"
 	"stride/internal/fabric/plan"
@@ -129,11 +128,10 @@ func (p *planned) run(ctx context.Context, checker *precheck.Checker) error {
 	if p.Keysight == nil {
 		return checker.Run(ctx, cases)
 	}
-	if p.strict {
-		defer checker.Conclude(diagnose.Pass, diagnose.Unknown, diagnose.Warn, diagnose.Fail)
-	} else {
-		defer checker.Conclude()
+	if p.strict || len(cases) == 0 {
+		defer checker.Vouch()
 	}
+	defer checker.Conclude()
 	checker.Hosts(p.Keysight.Checks.Link)
 	checker.Expectations(p.Tests)
 	if err := checker.Paths(ctx, p.Keysight.Checks); err != nil {

@@ -24,7 +24,8 @@ func fabricScanCommand() *cobra.Command {
 		Short: "Find the bad or slow NIC, host or link",
 		Long: `Find the bad or slow NIC, host or link. Disjoint pairs run at once, within each rail. A suspect is
 tested again against known-good peers, and named only if it fails there too. Every host also gets
-doctor's checks, and is compared with the others. A bad or unreachable host exits 3.
+doctor's checks, and is compared with the others. A bad or unreachable host exits 3, as does a port
+or a rail below half of its ceiling.
 
 ` + launchHelp,
 		Example: examples(
@@ -52,7 +53,7 @@ doctor's checks, and is compared with the others. A bad or unreachable host exit
 		spec.Device.Option:       portsHelp,
 		spec.QPs.Option:          "queue pairs per flow",
 		spec.Duration.Option:     fmt.Sprintf("time of each flow (default %v)", scan.Duration),
-		spec.MinBandwidth.Option: "exit 3 where a port or a whole rail is below this: 380Gb/s, 48GB/s or 90% of the ceiling",
+		spec.MinBandwidth.Option: "exit 3 where a port or a whole rail is below this: 380Gb/s, 48GB/s or 90% of the ceiling (default 50%)",
 	})
 	recording := addRecordingFlags(cmd)
 

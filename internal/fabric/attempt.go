@@ -36,6 +36,8 @@ type flowFailure struct {
 	error
 }
 
+func (f flowFailure) Unwrap() error { return f.error }
+
 // shape is what the ranks load, and iterations how often they run it.
 func (a *attempt) shape() (shape pattern.Shape, iterations uint64) {
 	if shape = a.point.Shape; !shape.Streams() {
@@ -117,9 +119,9 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 	case failure.Cancelled:
 		return reply, cmp.Or(context.Cause(ctx), m.Blame(errors.New("its agent was told to stop")))
 	case failure.Flow != nil && min(failure.Flow.From, failure.Flow.To) >= 0 && max(failure.Flow.From, failure.Flow.To) < len(a.members):
-		return reply, flowFailure{*failure.Flow, fmt.Errorf("%s to %s: %s", a.members[failure.Flow.From], a.members[failure.Flow.To], failure.Message)}
+		return reply, flowFailure{*failure.Flow, fmt.Errorf("%s to %s: %w", a.members[failure.Flow.From], a.members[failure.Flow.To], failure.Err())}
 	default:
-		return reply, m.Blame(errors.New(failure.Message))
+		return reply, m.Blame(failure.Err())
 	}
 }
 

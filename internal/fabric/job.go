@@ -40,6 +40,8 @@ type member struct {
 	to, from          []int
 	firstOut, firstIn []int
 	opened            protocol.OpenReply
+	// refused is set where its device could not make the QPs.
+	refused bool
 	// chosen is what a connection manager took in place of what was asked.
 	chosen rdma.Route
 }
@@ -123,19 +125,47 @@ func sizesOf(first []int) []int {
 	return sizes
 }
 
+// commonRefusal is one example of a failure in setting up that no one host of the job is to blame for.
+type commonRefusal struct{ error }
+
+// open has every member make its QPs. No packet has crossed the fabric yet, and devices do not all
+// break at once, so where every sender fails the cause is what was asked of them.
+func (j *job) open(ctx context.Context, crowded map[string]bool) error {
+	failures := make([]error, len(j.active))
+	cluster.All(j.active, func(i int, m *member) {
+		failures[i] = m.Blame(j.openOne(ctx, m, crowded[m.Machine()]))
+		m.refused = failures[i] != nil && protocol.CauseOf(failures[i], protocol.Device) != protocol.HostLost
+	})
+	refusers := map[*cluster.Node]bool{}
+	for _, m := range j.active {
+		if m.refused {
+			refusers[m.Node] = true
+		} else if len(m.to) > 0 {
+			return cmp.Or(failures...)
+		}
+	}
+	if len(refusers) < min(2, len(j.nodes())) {
+		return cmp.Or(failures...)
+	}
+	return commonRefusal{cmp.Or(failures...)}
+}
+
+func (j *job) openOne(ctx context.Context, m *member, crowded bool) (err error) {
+	m.opened, err = cluster.Ask(ctx, m.Node, protocol.Open, protocol.OpenRequest{
+		Session: m.session, End: m.end, Spec: j.resolved, Out: sizesOf(m.firstOut), In: sizesOf(m.firstIn),
+		MessageBytes: slices.Max(j.messageSizes()), Sleep: crowded || spec.Events.Of(j.Spec),
+	})
+	out, in := m.firstOut[len(m.to)], m.firstIn[len(m.from)]
+	asAsked := len(m.opened.Out) == out && len(m.opened.In) == in && len(m.opened.Sinks) == in
+	if err == nil && !asAsked {
+		return errors.New("its agent made other QPs than were asked for; run the same release everywhere")
+	}
+	return err
+}
+
 // connect makes the job's QPs. Ranks on the crowded machines will sleep rather than poll. Close the job whatever it returns.
 func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
-	err := cluster.Each(ctx, j.active, func(ctx context.Context, m *member) (err error) {
-		m.opened, err = cluster.Ask(ctx, m.Node, protocol.Open, protocol.OpenRequest{
-			Session: m.session, End: m.end, Spec: j.resolved, Out: sizesOf(m.firstOut), In: sizesOf(m.firstIn),
-			MessageBytes: slices.Max(j.messageSizes()), Sleep: crowded[m.Machine()] || spec.Events.Of(j.Spec),
-		})
-		if in := m.firstIn[len(m.from)]; err == nil && (len(m.opened.Out) != m.firstOut[len(m.to)] || len(m.opened.In) != in || len(m.opened.Sinks) != in) {
-			err = errors.New("its agent made other QPs than were asked for; run the same release everywhere")
-		}
-		return m.Blame(err)
-	})
-	if err != nil {
+	if err := j.open(ctx, crowded); err != nil {
 		return err
 	}
 	j.recordGPUs(j.active)

@@ -3,6 +3,7 @@ package fabric
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -31,6 +32,11 @@ type Pairs struct {
 	Ended  func()
 	// connected holds, by rank, the member that last connected, or nil.
 	connected []*member
+	// Refused holds the ports whose device could not make QPs when last asked, although their peer's could.
+	Refused map[*cluster.Rank]bool
+	// refusal is the first error of a pair that could not do as asked. accepted is set once one could.
+	refusal  error
+	accepted bool
 }
 
 // NewPairs runs each flow for the duration, or with 0 as a ping of one message.
@@ -43,6 +49,7 @@ func NewPairs(c *cluster.Cluster, s spec.Spec, messageBytes uint64, duration tim
 	return &Pairs{
 		Cluster: c, spec: s, point: plan.Point{Shape: shape, Size: messageBytes, MessageBytes: messageBytes},
 		duration: duration, Books: ledger.New(c.Ranks), Ended: func() {}, connected: make([]*member, len(c.Ranks)),
+		Refused: map[*cluster.Rank]bool{},
 	}
 }
 
@@ -97,6 +104,9 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 		}
 		trials[i] = trial{job: j, errs: [2]error{err, err}}
 	})
+	for _, t := range trials {
+		p.noteSetUp(t.job, t.errs[0])
+	}
 	for from := range 2 {
 		cluster.All(trials, func(i int, t trial) {
 			if t.errs[from] == nil {
@@ -110,7 +120,7 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 			t.job.close(ctx)
 		}
 	})
-	if err := cmp.Or(context.Cause(ctx), p.Stopped()); err != nil {
+	if err := cmp.Or(context.Cause(ctx), p.Stopped(), p.Deserted()); err != nil {
 		return nil, err
 	}
 
@@ -131,6 +141,31 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 	p.Rounds++
 	p.Ended()
 	return outcomes, nil
+}
+
+// noteSetUp learns from how a pair's set-up went. j is nil where it could not be planned.
+func (p *Pairs) noteSetUp(j *job, err error) {
+	if _, common := errors.AsType[commonRefusal](err); common || j == nil {
+		p.refusal = cmp.Or(p.refusal, err)
+		return
+	}
+	if j.members[0].Node.Lost() == nil && j.members[1].Node.Lost() == nil {
+		p.accepted = true
+	}
+	for _, m := range j.members {
+		p.Refused[m.Rank] = m.refused
+	}
+}
+
+// Mistake is the user's, where no pair could be set up as asked. Otherwise it is nil.
+func (p *Pairs) Mistake() error {
+	if p.refusal == nil || p.accepted {
+		return nil
+	}
+	if mistake, ok := errors.AsType[*spec.Error](p.refusal); ok {
+		return mistake
+	}
+	return cluster.Mistake(p.refusal)
 }
 
 // oneWay needs no common start, since the flow's rate is by its sender's clock alone.

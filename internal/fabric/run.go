@@ -4,6 +4,7 @@ package fabric
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -90,7 +91,11 @@ func (r *caseRun) measure(ctx context.Context) error {
 	for _, j := range r.jobs {
 		defer j.close(ctx)
 		r.current = []result.Test{j.test(j.Name)}
-		if err := j.connect(ctx, sleepers); err != nil {
+		err := j.connect(ctx, sleepers)
+		if _, common := errors.AsType[commonRefusal](err); common {
+			err = cluster.Mistake(err)
+		}
+		if err != nil {
 			return cluster.RootCause(ctx, j.nodes(), err)
 		}
 	}

@@ -213,7 +213,7 @@ func TestLaunchers(t *testing.T) {
 		c.run(t, "scontrol update nodename=n1 state=down reason=test").expect(0)
 		c.run(t, "stride fabric scan -D 10ms --tolerance 99%% --launch slurm --hosts 'n[1-3]'"+common).expect(3, "n1 could not be reached: its state in Slurm is down")
 		c.run(t, "stride fabric run --pattern bisection --hosts n1,10.77.0.254"+common).expect(1, "10.77.0.254: ssh ended .*Connection refused")
-		c.run(t, "stride fabric run --pattern bisection --hosts n1,n2 --no-save").expect(1, "shows no RDMA device.*-d soft0")
+		c.run(t, "stride fabric run --pattern bisection --hosts n1,n2 --no-save").expect(2, "shows no RDMA device.*-d soft0")
 		c.awaitNoAgent(t)
 	})
 }

@@ -113,7 +113,7 @@ func TestFabricNamesAFailedFlow(t *testing.T) {
 
 func TestScanNamesTheRail(t *testing.T) {
 	const two = "DEVICES=2 RATE=1 SPEED=100"
-	ended, _ := onCalnic(t, "scan -D 20ms -s 4K -t 8 --tolerance 90%", two, two+" 1_DROP=out", two, two, "DEVICES=1 RATE=1 SPEED=100", two+" FIRMWARE=9.9")
+	ended, _ := onCalnic(t, "scan -D 20ms -s 4K -t 8 --tolerance 90% --min-bw 1Mb/s", two, two+" 1_DROP=out", two, two, "DEVICES=1 RATE=1 SPEED=100", two+" FIRMWARE=9.9")
 	var faults []string
 	for _, fault := range ended.expect(3, "the firmware of h5/calnic0 is 9.9").document().Faults {
 		faults = append(faults, fmt.Sprint(fault.Kind, " ", fault.Host, "/", fault.Device))

@@ -3,11 +3,9 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,10 +13,8 @@ import (
 	"stride/internal/devices"
 	"stride/internal/diagnose"
 	"stride/internal/fabric/protocol"
-	"stride/internal/gpu"
 	"stride/internal/host"
 	"stride/internal/rdma"
-	"stride/internal/route"
 	"stride/internal/spec"
 )
 
@@ -109,36 +105,6 @@ func dialAny(ctx context.Context, config Config) (*control.Conn, error) {
 		}
 	}
 	return nil, errors.Join(errs...)
-}
-
-func (a *agent) survey(_ context.Context, request protocol.SurveyRequest) (protocol.SurveyReply, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	var reply protocol.SurveyReply
-	a.Choices = request.Choices.Merge(a.Choices)
-	infos, err := devices.List(a.System)
-	if err = cmp.Or(err, gpu.Check(a.Choices)); err == nil {
-		reply.Offer, err = route.NewOffer(a.System, infos, a.Choices, a.conn.LocalAddr().Addr())
-	}
-	if err != nil {
-		reply.Offer, reply.Problem = route.Offer{Facts: a.System.Facts()}, err.Error()
-	}
-	a.facts = reply.Offer.Facts
-	if !request.Doctor {
-		return reply, nil
-	}
-	// A port that is not in use, such as a spare without a cable, is no fault of the host's.
-	survey := a.System.Survey(slices.DeleteFunc(infos, func(info rdma.Info) bool { return err == nil && a.facts.Device(info.Name) == nil })...)
-	if survey.Setup != nil {
-		survey.Setup.Narrowed = spec.Device.In(a.Choices)
-	}
-	reply.Checks = slices.DeleteFunc(diagnose.CheckHost(&survey, request.Traffic), func(check diagnose.Check) bool {
-		used := slices.ContainsFunc(reply.Offer.Candidates, func(c route.Candidate) bool {
-			return c.Device == check.Device && (check.Port == 0 || check.Port == c.Port)
-		})
-		return !check.Tripped() || check.Device != "" && !used && err == nil
-	})
-	return reply, nil
 }
 
 var reported = []diagnose.Meaning{

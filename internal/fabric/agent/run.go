@@ -96,7 +96,11 @@ func (s *session) explain(err error) *protocol.Failure {
 	if err == nil {
 		return nil
 	}
-	failure := &protocol.Failure{Message: err.Error(), Cancelled: errors.Is(err, rdma.ErrAborted)}
+	failure := &protocol.Failure{
+		Message:   err.Error(),
+		Cause:     protocol.CauseOf(err, protocol.NoPath),
+		Cancelled: errors.Is(err, rdma.ErrAborted),
+	}
 	if failed, ok := errors.AsType[*engine.FlowError](err); ok && failed.Incoming {
 		failure.Flow = &pattern.Flow{From: s.in[failed.Flow], To: s.rank}
 	} else if ok {
@@ -108,6 +112,7 @@ func (s *session) explain(err error) *protocol.Failure {
 		case fault := <-faults:
 			if fault != nil && (fault.Port == 0 || fault.Port == s.End.Port) {
 				failure.Message += "; " + fault.Error()
+				failure.Cause = protocol.Device
 				return failure
 			}
 		default:

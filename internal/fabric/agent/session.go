@@ -157,7 +157,7 @@ func (a *agent) connect(ctx context.Context, request protocol.ConnectRequest) (c
 		return in.Accept(ctx, s.listener, request.Ticket, s.paths(request.In))
 	})
 	if err := group.Wait(); err != nil {
-		return chosen, err
+		return chosen, protocol.WithCause(protocol.CauseOf(err, protocol.NoPath), err)
 	}
 	for _, queue := range []rdma.Queue{in, out} {
 		if routed, managed := queue.(rdma.Routed); managed {

@@ -70,31 +70,47 @@ func (c *Cluster) Live() []*Node {
 }
 
 // Survey learns each host's ports, and numbers the ranks: host by host, and within one by PCI address.
+// It fails where no host answers, or where none can take the user's choices.
 func (c *Cluster) Survey(ctx context.Context, config Config) error {
 	local := config.Launch.Method == launch.Local
 	request := protocol.SurveyRequest{Choices: config.Spec.Only(spec.Local), Traffic: config.Spec.Only(spec.Shared), Doctor: config.Doctor}
+	mayFallBack := local && !spec.MinBandwidth.In(config.Spec)
 	All(c.Live(), func(_ int, n *Node) {
-		n.Choices = request.Choices
-		n.SurveyReply, n.Unusable = Ask(ctx, n, protocol.Survey, request)
-		if n.Offer.Facts.Name = n.Name; n.Problem != "" {
-			n.Unusable = errors.New(n.Problem)
-		} else if n.Offer.Fallback && (!local || spec.MinBandwidth.In(config.Spec)) {
-			n.Unusable = errFallback
-		}
+		n.Unusable = n.survey(ctx, request, mayFallBack)
 	})
 	for i, n := range c.Nodes {
 		if n.Unusable != nil {
 			continue
 		}
-		n.findRanks()
-		// Local ranks are one port each, as if each were a host.
 		if local && len(n.Ranks) > 0 {
-			n.Ranks = n.Ranks[i%max(1, min(n.Offer.Rails, len(n.Ranks))):][:1]
+			// Each local agent gets one port. Those named by -d are dealt out in turn; without -d, all use the first.
+			port := i % max(1, min(n.Offer.Rails, len(n.Ranks)))
+			n.Ranks = n.Ranks[port : port+1]
 			n.Ranks[0].Shared = n.Offer.Rails < len(c.Nodes)
 		}
 		c.Ranks = append(c.Ranks, n.Ranks...)
 	}
-	return context.Cause(ctx)
+	return cmp.Or(context.Cause(ctx), c.Deserted(), c.refusal())
+}
+
+// survey finds the host's ranks, or says why it has none.
+func (n *Node) survey(ctx context.Context, request protocol.SurveyRequest, mayFallBack bool) (err error) {
+	n.Choices = request.Choices
+	n.SurveyReply, err = Ask(ctx, n, protocol.Survey, request)
+	n.Offer.Facts.Name = n.Name
+	switch {
+	case err != nil:
+		return err
+	case n.Problem != "":
+		return &protocol.Error{Cause: n.Cause, Message: n.Problem}
+	case n.Offer.Fallback && !mayFallBack:
+		return errFallback
+	}
+	n.findRanks()
+	if len(n.Ranks) == 0 {
+		return errNoPort
+	}
+	return nil
 }
 
 func (n *Node) findRanks() {
@@ -161,7 +177,7 @@ func (c *Cluster) Stopped() error {
 func (c *Cluster) Missing() error {
 	names, first := c.missing()
 	if len(names) > 1 {
-		first = fmt.Errorf("%s cannot take part; %w", hostlist.Compress(names), first)
+		first = fmt.Errorf("%s cannot take part; %w", hostlist.Brief(names), first)
 	}
 	return cmp.Or(c.Stopped(), first)
 }
@@ -175,7 +191,13 @@ func (c *Cluster) missing() (names []string, first error) {
 	return names, first
 }
 
-var errFallback = errors.New("it shows no RDMA device; run stride doctor there, or give -d soft0 to measure TCP")
+var (
+	errNoPort   = errors.New("it offers no port; run stride doctor there")
+	errFallback = &protocol.Error{
+		Cause:   protocol.Usage,
+		Message: "it shows no RDMA device; run stride doctor there, or give -d soft0 to measure TCP",
+	}
+)
 
 // HostWith gives, as a mapping's target, the port that has an address.
 func (c *Cluster) HostWith(address netip.Addr) (string, bool) {

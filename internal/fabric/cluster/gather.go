@@ -27,7 +27,7 @@ type Config struct {
 	Listen netip.AddrPort
 	// Wait is how long agents get to join.
 	Wait time.Duration
-	// NeedAll ends the wait at the first host that cannot come.
+	// NeedAll ends the wait once it is clear that some host, but not every one, cannot come.
 	NeedAll bool
 	// Spec holds the hosts' local options, and those of the traffic.
 	Spec   spec.Spec
@@ -145,6 +145,7 @@ func (c *Cluster) admit(ctx context.Context, listener *control.Listener, config 
 		deadline = time.After(config.Wait)
 	}
 	reminder := time.After(10 * time.Second)
+	var joined, failed bool
 	for pending := len(c.Nodes); pending > 0; {
 		select {
 		case <-ctx.Done():
@@ -155,18 +156,27 @@ func (c *Cluster) admit(ctx context.Context, listener *control.Listener, config 
 			pending -= c.giveUp(launch.Everyone, fmt.Errorf("its agent did not join within %v; check that the host is up and can reach "+
 				"this one (--listen picks the address), or raise --wait", config.Wait))
 		case exit := <-c.fleet.Exits():
-			if pending -= c.giveUp(exit.Rank, exit.Err); config.NeedAll {
-				return c.Missing()
+			cause := protocol.Usage
+			if exit.Unreachable {
+				cause = protocol.HostLost
 			}
+			pending -= c.giveUp(exit.Rank, protocol.WithCause(cause, exit.Err))
+			failed = true
 		case agent := <-arrivals:
 			if err := c.seat(agent); err != nil {
 				config.Launch.Notice(err.Error())
 				go func() { _ = agent.conn.Close() }()
 				continue
 			}
-			if pending--; deadline == nil {
+			pending--
+			joined = true
+			if deadline == nil {
 				deadline = time.After(config.Wait)
 			}
+		}
+		// Until some host joins, a failure may be one that they all share.
+		if config.NeedAll && failed && joined {
+			return cmp.Or(c.Deserted(), c.Missing())
 		}
 	}
 	return nil

@@ -16,8 +16,11 @@ type Config struct {
 	CrossRail bool
 	// Tolerance is the share by which a flow may fall short of the typical one.
 	Tolerance float64
-	// Floors holds, for each rail, the least Gb/s that passes. It may be nil.
-	Floors []float64
+	// Floor, unless nil, gives the least Gb/s that passes on a rail. It is first called after a round,
+	// since a share of the ceiling depends on the MTU that rdma_cm negotiates.
+	Floor func(rail int) float64
+	// FloorsHoldTogether asks for the floors while all pairs run, and not only of each pair alone.
+	FloorsHoldTogether bool
 }
 
 // Outcome is one direction of a pair: a rate, or else an error.
@@ -53,6 +56,9 @@ type Verdict struct {
 	Unsettled int
 	// Untested lists live ports that no flow ran on.
 	Untested []int
+	Crowded  []Crowding
+	// Recovered holds the flows that failed outright in the sweep, and were cleared by a retest.
+	Recovered []Outcome
 }
 
 const (
@@ -67,12 +73,17 @@ func (t tally) trusted() bool { return t.good > 0 && t.good >= t.bad }
 
 // group is the flows within one rail, or between two, which should all be alike.
 type group struct {
+	rails [2]int
 	// early holds rates until there are enough to say what is typical.
 	early   []Outcome
 	settled bool
 	typical float64
 	floor   float64
 	wanted  float64
+	// fastest holds the pairs of the best early flows. alone is what one of them reached by itself,
+	// where that showed that a group below its floor can do better.
+	fastest []Pair
+	alone   float64
 	// failed counts flows without a rate, and failure is one of them.
 	failed  int
 	failure Outcome
@@ -80,6 +91,8 @@ type group struct {
 
 // broken is true where several pairs tried and nothing passed.
 func (g *group) broken() bool { return g.typical == 0 && g.failed > 2 }
+
+func (g *group) belowFloor() bool { return g.settled && g.typical < g.floor }
 
 // Scan is one scan under way: Sweep, then Retest.
 type Scan struct {
@@ -90,8 +103,10 @@ type Scan struct {
 
 	groups    map[[2]int]*group
 	tallies   [][2]tally
+	best      [][2]float64
 	tried     []bool
 	suspects  []Outcome
+	recovered []Outcome
 	unsettled int
 }
 
@@ -104,7 +119,9 @@ func New(fabric Fabric, rails [][]int, config Config) *Scan {
 			s.railOf[port], ports = number, max(ports, port+1)
 		}
 	}
-	s.tallies, s.tried = make([][2]tally, ports), make([]bool, ports)
+	s.tallies = make([][2]tally, ports)
+	s.best = make([][2]float64, ports)
+	s.tried = make([]bool, ports)
 	return s
 }
 
@@ -137,9 +154,9 @@ func (s *Scan) groupOf(flow Outcome) *group {
 	from, to := s.railOf[flow.From], s.railOf[flow.To]
 	key := [2]int{min(from, to), max(from, to)}
 	if s.groups[key] == nil {
-		s.groups[key] = &group{}
-		if s.config.Floors != nil {
-			s.groups[key].floor = min(s.config.Floors[from], s.config.Floors[to])
+		s.groups[key] = &group{rails: key}
+		if s.config.Floor != nil {
+			s.groups[key].floor = min(s.config.Floor(from), s.config.Floor(to))
 		}
 	}
 	return s.groups[key]
@@ -169,9 +186,13 @@ func (s *Scan) settle(g *group) {
 		middle = len(g.early) * 3 / 4
 	}
 	g.settled, g.typical = true, g.early[middle].Gbps
-	// Below its floor, the group as a whole is at fault, and ports are judged against each other.
-	if g.wanted = g.typical * (1 - s.config.Tolerance); g.typical >= g.floor {
+	// In a group that is below its floor, ports are first judged against each other.
+	g.wanted = g.typical * (1 - s.config.Tolerance)
+	if !g.belowFloor() {
 		g.wanted = max(g.wanted, g.floor)
+	}
+	for _, flow := range slices.Backward(g.early[max(0, len(g.early)-slowRetests):]) {
+		g.fastest = append(g.fastest, Pair{flow.From, flow.To})
 	}
 	for _, flow := range g.early {
 		s.judge(flow, flow.Gbps >= g.wanted)
@@ -182,6 +203,7 @@ func (s *Scan) settle(g *group) {
 func (s *Scan) judge(flow Outcome, passed bool) {
 	const maxSuspects, plenty = 1 << 18, 32
 	s.tried[flow.From], s.tried[flow.To] = true, true
+	s.noteBest(flow)
 	explained := false
 	if s.railOf[flow.From] == s.railOf[flow.To] {
 		for _, count := range []*tally{&s.tallies[flow.From][outbound], &s.tallies[flow.To][inbound]} {
@@ -202,23 +224,30 @@ func (s *Scan) judge(flow Outcome, passed bool) {
 	}
 }
 
+func (s *Scan) sortedGroups() []*group {
+	return slices.SortedFunc(maps.Values(s.groups), func(a, b *group) int { return slices.Compare(a.rails[:], b.rails[:]) })
+}
+
 // Retest settles what the sweep left in doubt. After an error the verdict holds what was settled by then.
 func (s *Scan) Retest(ctx context.Context) (Verdict, error) {
 	var verdict Verdict
-	for _, rails := range slices.SortedFunc(maps.Keys(s.groups), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
-		if g := s.groups[rails]; g.broken() {
-			verdict.Faults = append(verdict.Faults, Fault{Outcome{Nobody, Nobody, 0, g.failure.Err}, rails, 0})
-		} else if g.settled && g.typical < g.floor {
-			verdict.Faults = append(verdict.Faults, Fault{Outcome{Nobody, Nobody, g.typical, ""}, rails, g.floor})
+	for _, g := range s.sortedGroups() {
+		if !g.belowFloor() {
+			continue
+		}
+		if err := s.retestGroup(ctx, g); err != nil {
+			return verdict, err
 		}
 	}
-	faults, err := s.retestPorts(ctx)
+	ports, err := s.retestPorts(ctx)
+	var pairs []Fault
 	if err == nil {
-		var pairs []Fault
-		pairs, err = s.retestPairs(ctx, faults)
-		faults = append(faults, pairs...)
+		pairs, err = s.retestPairs(ctx, ports)
 	}
-	verdict.Faults, verdict.Unsettled = append(verdict.Faults, faults...), s.unsettled
+	s.judgeGroups(&verdict, ports)
+	verdict.Faults = slices.Concat(verdict.Faults, ports, pairs)
+	verdict.Unsettled = s.unsettled
+	verdict.Recovered = s.recovered
 	for _, port := range slices.Concat(s.rails...) {
 		if !s.tried[port] && s.fabric.Alive(port) {
 			verdict.Untested = append(verdict.Untested, port)

@@ -88,6 +88,8 @@ func faulty(rates map[Pair]float64) func(from, to int) float64 {
 	}
 }
 
+func floorOf(gbps float64) func(int) float64 { return func(int) float64 { return gbps } }
+
 func TestVerdicts(t *testing.T) {
 	const full = math.MaxInt32
 	isolated := func(from, to int) float64 { return float64(100 * (1 - (from+to)%2)) }
@@ -105,8 +107,8 @@ func TestVerdicts(t *testing.T) {
 		"three hosts":           {railsOf(1, 3), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{1, Nobody}: 50, {Nobody, 1}: 50}), nil, "*>1 1>*"},
 		"two hosts":             {railsOf(1, 2), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{1, Nobody}: 50}), nil, "1>0"},
 		"two hosts, no path":    {railsOf(1, 2), Config{Rounds: FewRounds}, func(int, int) float64 { return 0 }, nil, "0>1! 1>0!"},
-		"slow all over":         {railsOf(1, 16), Config{Rounds: FewRounds, Floors: []float64{180}}, faulty(nil), nil, "[0 0]"},
-		"just under the floor":  {railsOf(1, 16), Config{Rounds: FewRounds, Floors: []float64{95}}, faulty(map[Pair]float64{{4, Nobody}: 90}), nil, "4>*"},
+		"slow all over":         {railsOf(1, 16), Config{Rounds: FewRounds, Floor: floorOf(180)}, faulty(nil), nil, "[0 0]"},
+		"just under the floor":  {railsOf(1, 16), Config{Rounds: FewRounds, Floor: floorOf(95)}, faulty(map[Pair]float64{{4, Nobody}: 90}), nil, "4>*"},
 		"isolated rails":        {railsOf(2, 8), Config{Rounds: full}, isolated, nil, ""},
 		"isolated, crossed":     {railsOf(2, 8), Config{Rounds: FewRounds, CrossRail: true}, isolated, nil, "[0 1]!"},
 		"a pair across rails":   {railsOf(3, 6), Config{Rounds: full, CrossRail: true}, faulty(map[Pair]float64{{0, 7}: 10}), nil, "0>7"},

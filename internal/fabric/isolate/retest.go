@@ -47,11 +47,21 @@ func (s *Scan) hear(ctx context.Context, pairs []Pair, trials map[Pair]*trial) e
 			}
 		case flow.Gbps >= t.Wanted:
 			t.cleared = true
+			s.vouchFor(t.Fault)
 		default:
 			t.slow, t.Gbps, t.Err = t.slow+1, max(t.Gbps, flow.Gbps), ""
 		}
 	}
 	return nil
+}
+
+// vouchFor makes a port that has passed its retest a known-good peer for the others.
+func (s *Scan) vouchFor(suspect Fault) {
+	if suspect.To == Nobody {
+		s.tallies[suspect.From][outbound] = tally{good: 1}
+	} else if suspect.From == Nobody {
+		s.tallies[suspect.To][inbound] = tally{good: 1}
+	}
 }
 
 // standing lists the guilty whose hosts still live.
@@ -98,10 +108,22 @@ func (s *Scan) retestPorts(ctx context.Context) ([]Fault, error) {
 			pairs = append(pairs, flow)
 		}
 		if len(pairs) == 0 {
+			s.countUnproved(trials)
 			return s.standing(trials), nil
 		}
 		if err := s.hear(ctx, pairs, heard); err != nil {
 			return s.standing(trials), err
+		}
+	}
+}
+
+// countUnproved counts the ports that had to reach their rail's floor, and found no peer to try it with.
+func (s *Scan) countUnproved(trials []*trial) {
+	for _, t := range trials {
+		port := max(t.From, t.To)
+		rail := s.railOf[port]
+		if g := s.groups[[2]int{rail, rail}]; g != nil && g.alone > 0 && t.open() && s.fabric.Alive(port) {
+			s.unsettled++
 		}
 	}
 }
@@ -162,6 +184,11 @@ func (s *Scan) retestPairs(ctx context.Context, ports []Fault) ([]Fault, error) 
 	for _, t := range trials {
 		if waiting(t) {
 			s.unsettled++
+		}
+	}
+	for _, flow := range s.suspects {
+		if t := byFlow[Pair{flow.From, flow.To}]; t != nil && t.cleared && flow.Err != "" {
+			s.recovered = append(s.recovered, flow)
 		}
 	}
 	return s.standing(trials), nil

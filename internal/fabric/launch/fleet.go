@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -19,6 +20,8 @@ const Everyone = -1
 type Exit struct {
 	Rank int
 	Err  error
+	// Unreachable is set where a host or the scheduler is at fault, rather than the command that was given.
+	Unreachable bool
 }
 
 // Fleet is the launcher processes of one run.
@@ -53,7 +56,7 @@ func (f *Fleet) start(rank int, command *exec.Cmd, notice func(string)) error {
 		if len(output.lines) > 0 {
 			err = fmt.Errorf("%w: %s", err, strings.Join(output.lines, "; "))
 		}
-		f.exits <- Exit{rank, err}
+		f.exits <- Exit{Rank: rank, Err: err, Unreachable: output.unreachable || !command.ProcessState.Exited()}
 	})
 	return nil
 }
@@ -84,7 +87,13 @@ type lastLines struct {
 	notice  func(string)
 	partial []byte
 	lines   []string
+	// unreachable is set once a line has told of a host that is out of reach.
+	unreachable bool
 }
+
+// outOfReach holds the words of ssh, srun and mpirun for a host, a connection or a job that has gone.
+var outOfReach = regexp.MustCompile(`(?i)ssh: connect to host|connection (closed|reset|timed out)|closed by remote host|` +
+	`unable to contact|node failure|not available|revoked|cancelled|killed`)
 
 func (l *lastLines) Write(data []byte) (int, error) {
 	const kept, longest = 3, 400
@@ -99,6 +108,7 @@ func (l *lastLines) Write(data []byte) (int, error) {
 			continue
 		}
 		l.lines = append(l.lines[max(0, len(l.lines)-kept+1):], line)
+		l.unreachable = l.unreachable || outOfReach.MatchString(line)
 		if l.notice != nil {
 			l.notice(line)
 		}

@@ -13,6 +13,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"stride/internal/control"
+	"stride/internal/spec"
 )
 
 // The launchers. With Manual, the user starts the agents.
@@ -44,6 +45,11 @@ type Config struct {
 
 // Start launches the agents. It fails only where nothing could be started.
 func Start(ctx context.Context, config Config) (*Fleet, error) {
+	if config.Method == Local {
+		if _, err := exec.LookPath(config.Agent[0]); err != nil {
+			return nil, &spec.Error{Option: "agent-path", Reason: err.Error()}
+		}
+	}
 	fleet := newFleet(len(config.Hosts))
 	var err error
 	switch config.Method {

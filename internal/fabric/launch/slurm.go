@@ -23,7 +23,7 @@ func (f *Fleet) startSlurm(ctx context.Context, config Config) error {
 	down := unusableNodes(ctx, config.Hosts)
 	for rank, host := range config.Hosts {
 		if state, unusable := down[host]; unusable {
-			f.exits <- Exit{rank, fmt.Errorf("its state in Slurm is %s; see sinfo -R", state)}
+			f.exits <- Exit{Rank: rank, Err: fmt.Errorf("its state in Slurm is %s; see sinfo -R", state), Unreachable: true}
 		} else {
 			usable = append(usable, host)
 		}

@@ -22,6 +22,13 @@ import (
 // pingBytes is more than one packet of any MTU, so that a ping also finds a switch whose MTU is too small.
 const pingBytes = 16 << 10
 
+// The prechecks that other code looks for.
+const (
+	gateway   = "gateway"
+	pingMesh  = "ping mesh"
+	pfcIncast = "PFC incast"
+)
+
 // Checker runs prechecks and records each as one line, with the worst answer and the hosts that gave it.
 type Checker struct {
 	*cluster.Cluster
@@ -33,6 +40,8 @@ type Checker struct {
 	// PlanAddresses has the plan's own addresses and gateways checked.
 	PlanAddresses bool
 	CrossRail     bool
+	// Strict judges every precheck that warns or cannot tell.
+	Strict bool
 }
 
 // answer is one host's part in a precheck.
@@ -119,7 +128,7 @@ func (c *Checker) Paths(ctx context.Context, chosen plan.Prechecks) error {
 		c.ofEach("address", c.checkAddress)
 	}
 	if chosen.Gateway {
-		c.ofEach("gateway", func(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+		c.ofEach(gateway, func(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
 			return c.checkGateway(ctx, r, expected)
 		})
 	}
@@ -163,6 +172,8 @@ func (c *Checker) checkGateway(ctx context.Context, r *cluster.Rank, expected pl
 	}
 }
 
+const noPeerAdvice = "add a host, leave the port out with -d, or try --cross-rail"
+
 // pingMesh writes both ways between every two ports of a rail, or every two hosts of a plan.
 func (c *Checker) pingMesh(ctx context.Context) error {
 	rails := [][]int{c.Places}
@@ -185,6 +196,9 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 			}
 		}
 	}
+	if mistake := runner.Mistake(); mistake != nil {
+		return mistake
+	}
 	for _, flow := range failures {
 		// An end that reached nobody is to blame alone.
 		for _, ends := range [][2]int{{flow.From, flow.To}, {flow.To, flow.From}} {
@@ -198,47 +212,68 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 		if r := c.Ranks[port]; passed[port] {
 			answers = append(answers, answer{r.Node.Name, diagnose.Pass, fmt.Sprintf("%d paths each carried a %s write", runner.Books.Count, spec.FormatBytes(pingBytes))})
 		} else {
-			answers = append(answers, answer{r.Node.Name, diagnose.Unknown, r.String() + " has no peer on its rail"})
+			answers = append(answers, answer{r.Node.Name, diagnose.Unknown, r.String() + " has no peer on its rail, so nothing was sent; " + noPeerAdvice})
 		}
 	}
-	c.record("ping mesh", answers)
+	c.record(pingMesh, answers)
 	return nil
 }
 
 // Stopper is the first failed precheck that no traffic could get past, as an error, or nil.
 func (c *Checker) Stopper() error {
 	for _, check := range c.Recorder.Run.Prechecks {
-		if check.Status == string(diagnose.Fail) && check.Name == "ping mesh" {
+		if check.Status == string(diagnose.Fail) && check.Name == pingMesh {
 			return fmt.Errorf("the ping mesh failed on %s: %s", check.Hosts, check.Evidence)
 		}
 	}
 	return c.Missing()
 }
 
-// Conclude turns the prechecks into the run's verdict. Those in judged count; any other that did not pass is a warning.
-func (c *Checker) Conclude(judged ...diagnose.Outcome) {
-	add := func(name string, verdict result.Verdict, message string) {
-		c.Recorder.AddChecks(result.Check{Test: "prechecks", Repeat: 1, Limit: name, Verdict: verdict, Message: message})
+// needed reports whether a precheck must have an answer for the hosts to be ready. The others ask
+// about what many fabrics do not have or do not show, unless a plan turns them on.
+func (c *Checker) needed(name string) bool {
+	if name == pfcIncast {
+		return c.Keysight != nil && c.Keysight.Checks.PFCIncast
 	}
-	var passed []string
+	return name == pingMesh || name == gateway
+}
+
+// Conclude turns the prechecks that did not pass into checks and warnings.
+func (c *Checker) Conclude() {
 	for _, check := range c.Recorder.Run.Prechecks {
 		switch outcome := diagnose.Outcome(check.Status); {
-		case outcome == diagnose.Pass:
-			passed = append(passed, check.Name)
-		case slices.Contains(judged, outcome) && outcome == diagnose.Unknown:
-			add(check.Name, result.Inconclusive, check.Evidence)
-		case slices.Contains(judged, outcome):
-			add(check.Name, result.Fail, check.Evidence)
-		case outcome != diagnose.Unknown:
+		case outcome == diagnose.Fail, outcome == diagnose.Warn && c.Strict:
+			c.addCheck(check.Name, result.Fail, check.Evidence)
+		case outcome == diagnose.Unknown && (c.Strict || c.needed(check.Name)):
+			c.addCheck(check.Name, result.Inconclusive, check.Evidence)
+		case outcome == diagnose.Warn:
 			c.Recorder.AddFindings(result.Finding{
 				ID: "precheck-" + strings.ReplaceAll(strings.ToLower(check.Name), " ", "-"), Severity: result.Warning,
 				Message: fmt.Sprintf("%s, on %s: %s", check.Name, check.Hosts, check.Evidence),
 			})
 		}
 	}
-	if passed != nil && slices.Contains(judged, diagnose.Pass) {
-		add("ready", result.Pass, strings.Join(passed, ", "))
+}
+
+// Vouch says what passed and what could not be told, unless the run has already missed its pass.
+func (c *Checker) Vouch() {
+	names := map[diagnose.Outcome][]string{}
+	for _, check := range c.Recorder.Run.Prechecks {
+		outcome := diagnose.Outcome(check.Status)
+		names[outcome] = append(names[outcome], check.Name)
 	}
+	if verdict := c.Recorder.Run.Verdict; names[diagnose.Pass] == nil || verdict != "" && verdict != result.Pass {
+		return
+	}
+	message := strings.Join(names[diagnose.Pass], ", ")
+	if unknown := names[diagnose.Unknown]; unknown != nil {
+		message += "; not judged: " + strings.Join(unknown, ", ")
+	}
+	c.addCheck("ready", result.Pass, message)
+}
+
+func (c *Checker) addCheck(name string, verdict result.Verdict, message string) {
+	c.Recorder.AddChecks(result.Check{Test: "prechecks", Repeat: 1, Limit: name, Verdict: verdict, Message: message})
 }
 
 // firstLine cuts an error short for a table.

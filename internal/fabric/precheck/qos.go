@@ -114,8 +114,6 @@ func (c *Checker) ownIncast(ctx context.Context) error {
 	return c.Run(ctx, cases)
 }
 
-const pfcIncast = "PFC incast"
-
 // PFCIncast judges the run's first incast, or runs one: every sender must have been paused, and nothing lost.
 func (c *Checker) PFCIncast(ctx context.Context) error {
 	const enough = 10

@@ -5,7 +5,6 @@ package protocol
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -25,6 +24,7 @@ type envelope struct {
 	ID    uint64          `json:"id"`
 	Body  json.RawMessage `json:"body,omitempty"`
 	Error string          `json:"error,omitempty"`
+	Cause Cause           `json:"cause,omitempty"`
 }
 
 // Method is a call with the types of its request and its reply. Its value is its name on the wire.
@@ -90,6 +90,9 @@ func (m Method[Request, Reply]) Call(ctx context.Context, c *Client, request Req
 	defer c.forget(id)
 	c.bytes.Add(uint64(len(body)))
 	if err := c.conn.Send(string(m), envelope{ID: id, Body: body}); err != nil {
+		if c.conn.Context().Err() != nil {
+			return reply, WithCause(HostLost, err)
+		}
 		return reply, err
 	}
 	var giveUp <-chan time.Time
@@ -97,16 +100,17 @@ func (m Method[Request, Reply]) Call(ctx context.Context, c *Client, request Req
 		select {
 		case answer := <-waiter:
 			if answer.Error != "" {
-				return reply, errors.New(answer.Error)
+				return reply, &Error{Cause: answer.Cause, Message: answer.Error}
 			}
 			return reply, json.Unmarshal(answer.Body, &reply)
 		case <-cancelled:
 			cancelled, giveUp = nil, time.After(cancelPatience)
 			_ = c.conn.Send(cancelKind, envelope{ID: id}) // a lost connection ends the wait below
 		case <-giveUp:
-			return reply, fmt.Errorf("its agent does not answer (%w); look for a hung driver in its kernel log (dmesg)", context.Cause(ctx))
+			const advice = "look for a hung driver in its kernel log (dmesg)"
+			return reply, WithCause(HostLost, fmt.Errorf("its agent does not answer (%w); %s", context.Cause(ctx), advice))
 		case <-c.conn.Context().Done():
-			return reply, context.Cause(c.conn.Context())
+			return reply, WithCause(HostLost, context.Cause(c.conn.Context()))
 		}
 	}
 }
@@ -119,7 +123,8 @@ func (m Method[Request, Reply]) Handle(handlers Handlers, answer func(context.Co
 	handlers[string(m)] = func(ctx context.Context, body json.RawMessage) (any, error) {
 		var request Request
 		if err := json.Unmarshal(body, &request); err != nil {
-			return nil, fmt.Errorf("its stride cannot read the request (%w); run the same release everywhere", err)
+			err = fmt.Errorf("its stride cannot read the request (%w); run the same release everywhere", err)
+			return nil, WithCause(Usage, err)
 		}
 		return answer(ctx, request)
 	}
@@ -166,6 +171,7 @@ func (h Handlers) answer(ctx context.Context, method string, request envelope) e
 	handler, reply := h[method], envelope{ID: request.ID}
 	if handler == nil {
 		reply.Error = fmt.Sprintf("its stride does not know the call %.40q; run the same release everywhere", method)
+		reply.Cause = Usage
 		return reply
 	}
 	value, err := handler(ctx, request.Body)
@@ -174,6 +180,7 @@ func (h Handlers) answer(ctx context.Context, method string, request envelope) e
 	}
 	if err != nil {
 		reply.Error = err.Error()
+		reply.Cause = CauseOf(err, Device)
 	}
 	return reply
 }

@@ -66,6 +66,7 @@ type SurveyRequest struct {
 type SurveyReply struct {
 	Offer   route.Offer `json:"offer"`
 	Problem string      `json:"problem,omitempty"`
+	Cause   Cause       `json:"cause,omitempty"`
 	// Checks holds doctor's warnings and failures.
 	Checks []diagnose.Check `json:"checks,omitempty"`
 }
@@ -187,8 +188,12 @@ type FlowDone struct {
 // Failure is why a run ended early.
 type Failure struct {
 	Message string `json:"message"`
+	Cause   Cause  `json:"cause"`
 	// Cancelled is set where the coordinator ended it.
 	Cancelled bool `json:"cancelled,omitempty"`
 	// Flow is set where one is to blame.
 	Flow *pattern.Flow `json:"flow,omitempty"`
 }
+
+// Err is the failure as an error.
+func (f *Failure) Err() error { return &Error{Cause: f.Cause, Message: f.Message} }

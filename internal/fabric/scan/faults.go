@@ -3,13 +3,19 @@ package scan
 import (
 	"fmt"
 
+	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/isolate"
 	"stride/internal/result"
+	"stride/internal/spec"
 )
+
+// everyRail is the Rail of a fault that concerns all hosts and no one rail.
+const everyRail = "all"
 
 // addFault records a fault and the hosts that it lies with.
 func (s *scanRun) addFault(fault result.Fault, hosts ...string) {
-	s.rec.Run.Faults, s.failed = append(s.rec.Run.Faults, fault), append(s.failed, hosts...)
+	s.rec.Run.Faults = append(s.rec.Run.Faults, fault)
+	s.failed = append(s.failed, hosts...)
 }
 
 func (s *scanRun) nameLostHosts() {
@@ -54,14 +60,16 @@ func describe(fault isolate.Fault) (result.Fault, string) {
 
 func (s *scanRun) namePath(fault isolate.Fault, both bool) {
 	named, evidence := describe(fault)
-	port, way := fault.From, "outbound"
-	if named.Direction = result.Outbound; port == isolate.Nobody {
-		port, way, named.Direction = fault.To, "inbound", result.Inbound
+	port, direction := fault.From, result.Outbound
+	if fault.From == isolate.Nobody {
+		port, direction = fault.To, result.Inbound
 	}
+	way := direction
 	if both {
-		way, named.Direction = "both ways", result.BothWays
+		way, direction = "both ways", result.BothWays
 	}
 	own := s.Ranks[port]
+	named.Direction = direction
 	named.Host, named.Device = own.Node.Name, own.Name().String()
 	if fault.From == isolate.Nobody || fault.To == isolate.Nobody {
 		named.Message = fmt.Sprintf("%s is %s %s against known-good peers: %s", own, named.Kind, way, evidence)
@@ -69,8 +77,18 @@ func (s *scanRun) namePath(fault isolate.Fault, both bool) {
 		return
 	}
 	peer := s.Ranks[fault.To]
+	// A device that cannot make its QPs needs no third port to be told from its peer.
+	for _, end := range []*cluster.Rank{own, peer} {
+		if s.Refused[end] {
+			named.Host, named.Device = end.Node.Name, end.Name().String()
+			named.Message = fmt.Sprintf("%s is %s %s: %s", end, named.Kind, way, evidence)
+			s.addFault(named, named.Host)
+			return
+		}
+	}
 	named.Peer, named.PeerDevice = peer.Node.Name, peer.Name().String()
-	if named.Message = fmt.Sprintf("the path from %s to %s is %s: %s", own, peer, named.Kind, evidence); both {
+	named.Message = fmt.Sprintf("the path from %s to %s is %s: %s", own, peer, named.Kind, evidence)
+	if both {
 		named.Message = fmt.Sprintf("the path between %s and %s is %s both ways: %s", own, peer, named.Kind, evidence)
 	}
 	s.addFault(named, named.Host, named.Peer)
@@ -80,22 +98,25 @@ func (s *scanRun) railName(rail int) string {
 	return fmt.Sprintf("rail %d (%s and its like)", rail, s.Ranks[s.rails[rail][0]])
 }
 
-func (s *scanRun) nameRail(fault isolate.Fault) {
-	named, evidence := describe(fault)
-	if fault.Rails[0] != fault.Rails[1] {
-		named.Rail = fmt.Sprintf("%d-%d", fault.Rails[0], fault.Rails[1])
-		named.Message = fmt.Sprintf("all paths between %s and %s are %s: %s", s.railName(fault.Rails[0]), s.railName(fault.Rails[1]), named.Kind, evidence)
-		s.addFault(named)
-		return
+// groupName calls a rail, or the paths between two, by name.
+func (s *scanRun) groupName(rails [2]int) string {
+	if rails[0] == rails[1] {
+		return s.railName(rails[0])
 	}
-	named.Rail, named.Message = fmt.Sprint(fault.Rails[0]), fmt.Sprintf("%s is %s all over: %s", s.railName(fault.Rails[0]), named.Kind, evidence)
-	s.addFault(named, s.hostsOf(s.rails[fault.Rails[0]])...)
+	return fmt.Sprintf("the way between %s and %s", s.railName(rails[0]), s.railName(rails[1]))
 }
 
-func (s *scanRun) hostsOf(ports []int) []string {
-	hosts := make([]string, len(ports))
-	for i, port := range ports {
-		hosts[i] = s.Ranks[port].Node.Name
+// nameRail blames no host: a switch, or a setting that they all share, explains it with less.
+func (s *scanRun) nameRail(fault isolate.Fault) {
+	named, evidence := describe(fault)
+	named.Rail = fmt.Sprint(fault.Rails[0])
+	if fault.Rails[0] != fault.Rails[1] {
+		named.Rail = fmt.Sprintf("%d-%d", fault.Rails[0], fault.Rails[1])
 	}
-	return hosts
+	if named.Kind == result.Slow && !spec.MinBandwidth.In(s.asked) {
+		evidence += ", which is half of its ceiling (--min-bw sets another floor)"
+	}
+	named.Message = fmt.Sprintf("%s is %s all over: %s; look at its switches, and at the settings that its hosts share",
+		s.groupName(fault.Rails), named.Kind, evidence)
+	s.addFault(named)
 }

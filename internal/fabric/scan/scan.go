@@ -5,14 +5,11 @@ package scan
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"stride/internal/fabric"
 	"stride/internal/fabric/cluster"
-	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/ledger"
 	"stride/internal/fabric/plan"
@@ -29,7 +26,7 @@ const (
 // Duration is how long each flow runs, unless the spec says otherwise.
 const Duration = 250 * time.Millisecond
 
-// Options says how to scan. Floors is worked out from the spec.
+// Options says how to scan. The floors are worked out from the spec.
 type Options struct {
 	isolate.Config
 	Spec spec.Spec
@@ -53,6 +50,9 @@ type scanRun struct {
 	sample fabric.Outline
 	// failed holds the hosts that a fault lies with.
 	failed []string
+	// running is the test under way, and saved is when its point was last offered for saving.
+	running string
+	saved   time.Time
 }
 
 func newScanRun(c *cluster.Cluster, rec *result.Recorder, asked spec.Spec) *scanRun {
@@ -63,33 +63,40 @@ func newScanRun(c *cluster.Cluster, rec *result.Recorder, asked spec.Spec) *scan
 	return &scanRun{Pairs: fabric.NewPairs(c, asked, size, duration), size: size, rec: rec, asked: asked, rails: c.Rails()}
 }
 
-// Run finds the bad hosts, ports and pairs, and returns the hosts that are at fault.
+// Run finds the bad hosts, ports and pairs, and returns the hosts that are at fault. Where no host
+// can do as asked, that is the user's mistake, and it returns no verdict.
 func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options Options) (failed []string, err error) {
 	s := newScanRun(c, rec, options.Spec)
-	warnings := s.inspectHosts()
-	var verdict isolate.Verdict
-	err = s.takeSample()
-	if _, mistake := errors.AsType[*spec.Error](err); mistake {
-		return nil, err
+	s.inspectHosts()
+	s.takeSample()
+	options.Floor = s.floor
+	options.FloorsHoldTogether = spec.MinBandwidth.In(s.asked)
+	verdict, err := s.sweepAndRetest(ctx, options.Config)
+	if blameless := cmp.Or(s.Stopped(), s.Mistake()); blameless != nil {
+		rec.Run.Faults = nil
+		return nil, blameless
 	}
-	options.Floors = s.floors()
-	verdict, err = s.sweepAndRetest(ctx, options.Config)
-	if stopped := s.Stopped(); stopped != nil {
-		return nil, stopped
+	if deserted := s.Deserted(); deserted != nil {
+		return nil, deserted
 	}
 	s.nameLostHosts()
 	s.nameFaults(verdict.Faults)
 	if err == nil {
-		s.conclude(verdict, options, warnings)
+		s.conclude(verdict, options.Strict)
 	}
 	return s.failed, err
 }
 
-func (s *scanRun) takeSample() (err error) {
-	if rail := slices.IndexFunc(s.rails, func(rail []int) bool { return len(rail) > 1 }); rail >= 0 {
-		s.sample, err = s.Outline(isolate.Pair{A: s.rails[rail][0], B: s.rails[rail][1]})
+// takeSample keeps the first pair that can be planned. The sweep finds out about the others.
+func (s *scanRun) takeSample() {
+	for _, rail := range s.rails {
+		for i := 1; i < len(rail); i++ {
+			if sample, err := s.Outline(isolate.Pair{A: rail[i-1], B: rail[i]}); err == nil {
+				s.sample = sample
+				return
+			}
+		}
 	}
-	return err
 }
 
 func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (verdict isolate.Verdict, err error) {
@@ -97,22 +104,24 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 	for range isolate.Schedule(s.rails, config) {
 		planned++
 	}
+	s.running = scanTest
+	s.saved = began
 	s.Ended = func() {
-		if s.Rounds == 1 {
-			// Only now are rdma_cm's routes known, and the scanner has yet to read its floors.
-			copy(config.Floors, s.floors())
-		}
 		s.rec.Progress(result.Progress{
-			Test: scanTest, Repeat: 1, SizeBytes: s.size, Seconds: time.Since(began).Seconds(), Share: min(1, float64(s.Rounds)/float64(max(1, planned))),
+			Test: scanTest, Repeat: 1, SizeBytes: s.size, Seconds: time.Since(began).Seconds(),
+			Share: min(1, float64(s.Rounds)/float64(max(1, planned))),
 		})
+		s.checkpoint()
 	}
-	scanner, nodes := isolate.New(s, s.rails, config), s.Live()
-	cluster.ReadCounters(ctx, nodes, false)
+	scanner := isolate.New(s, s.rails, config)
+	cluster.ReadCounters(ctx, s.Live(), false)
 	s.rec.StartTest(s.test(scanTest))
 	err = scanner.Sweep(ctx)
-	if s.takeSample() == nil { // the ranks have since told of their routes and memory
-		s.rec.Run.Test(scanTest).Settings = s.test(scanTest).Settings
+	if mistake := s.Mistake(); mistake != nil {
+		return verdict, mistake
 	}
+	s.takeSample() // the ranks have since told of their routes and memory
+	s.rec.Run.Test(scanTest).Settings = s.test(scanTest).Settings
 	counted, findings := cluster.ReadCounters(ctx, s.Live(), false)
 	s.addPoint(scanTest, counted, err)
 	s.rec.AddFindings(cluster.Condense(scanTest, append(findings, s.sample.Findings...))...)
@@ -120,11 +129,32 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 		return verdict, err
 	}
 	s.Books = ledger.New(s.Ranks)
-	if verdict, err = scanner.Retest(ctx); s.Books.Count > 0 {
-		s.rec.StartTest(s.test(retestTest))
+	s.running = retestTest
+	verdict, err = scanner.Retest(ctx)
+	if s.Books.Count > 0 {
+		s.startRetests()
 		s.addPoint(retestTest, nil, err)
 	}
 	return verdict, err
+}
+
+// startRetests records that test once it has flows, since a healthy scan has none.
+func (s *scanRun) startRetests() {
+	if s.rec.Run.Test(retestTest) == nil {
+		s.rec.StartTest(s.test(retestTest))
+	}
+}
+
+// checkpoint offers the rounds so far for saving, if that is due.
+func (s *scanRun) checkpoint() {
+	if time.Since(s.saved) < result.CheckpointEvery || s.Books.Count == 0 {
+		return
+	}
+	if s.running == retestTest {
+		s.startRetests()
+	}
+	s.rec.Checkpoint(s.point(s.running, nil))
+	s.saved = time.Now()
 }
 
 func (s *scanRun) test(name string) result.Test {
@@ -137,9 +167,9 @@ func (s *scanRun) test(name string) result.Test {
 	return test
 }
 
-// addPoint records the flows so far. They ran in turn, so the point's rate is that of a mean flow.
+// addPoint records the flows so far.
 func (s *scanRun) addPoint(name string, counted cluster.Counts, stopped error) {
-	if stopped != nil && s.Stopped() != nil {
+	if stopped != nil && cmp.Or(s.Stopped(), s.Deserted()) != nil {
 		s.rec.EndTest(s.test(name), result.Failed, stopped)
 	} else if stopped != nil {
 		s.rec.EndTest(s.test(name), result.Interrupted, stopped)
@@ -147,15 +177,24 @@ func (s *scanRun) addPoint(name string, counted cluster.Counts, stopped error) {
 	if s.Books.Count == 0 {
 		return
 	}
+	point := s.point(name, counted)
+	point.Partial = stopped != nil
+	s.rec.AddFabricPoint(point, s.Books.Kept())
+}
+
+// point sums the flows so far up. They ran in turn, so its rate is that of a mean flow.
+func (s *scanRun) point(name string, counted cluster.Counts) result.Point {
 	point := result.Point{
-		Test: name, Repeat: 1, SizeBytes: s.size, Traffic: result.Delivered(s.Books.Messages, s.size, s.Books.Seconds),
-		Fabric: s.Books.Summary(result.ScanPattern, s.size, counted), Partial: stopped != nil,
+		Test: name, Repeat: 1, SizeBytes: s.size,
+		Traffic: result.Delivered(s.Books.Messages, s.size, s.Books.Seconds),
+		Fabric:  s.Books.Summary(result.ScanPattern, s.size, counted),
 	}
-	point.Fabric.Fairness, point.Fabric.QPs = s.Books.Fairness(), s.Books.Count*s.sample.QPs
+	point.Fabric.Fairness = s.Books.Fairness()
+	point.Fabric.QPs = s.Books.Count * s.sample.QPs
 	if len(s.rails) == 1 {
 		point.CeilingGbps = s.railCeiling(s.rails[0])
 	}
-	s.rec.AddFabricPoint(point, s.Books.Kept())
+	return point
 }
 
 // railCeiling is that of the rail's typical port, so that a port with a slow link does not lower its own bar.
@@ -171,43 +210,4 @@ func (s *scanRun) railCeiling(rail []int) float64 {
 		return 0
 	}
 	return ceilings[len(ceilings)/2]
-}
-
-func (s *scanRun) floors() []float64 {
-	if !spec.MinBandwidth.In(s.asked) {
-		return nil
-	}
-	limit, floors := spec.MinBandwidth.Of(s.asked), make([]float64, len(s.rails))
-	for i, rail := range s.rails {
-		if floors[i] = limit.Value; limit.Unit == spec.PercentOfCeiling {
-			floors[i] = limit.Value / 100 * s.railCeiling(rail)
-		}
-	}
-	return floors
-}
-
-// conclude gives the scan its verdict.
-func (s *scanRun) conclude(verdict isolate.Verdict, options Options, warnings int) {
-	add := func(limit string, verdict result.Verdict, format string, args ...any) {
-		s.rec.AddChecks(result.Check{Test: scanTest, Repeat: 1, Limit: limit, Verdict: verdict, Message: fmt.Sprintf(format, args...)})
-	}
-	switch faults := len(s.rec.Run.Faults); {
-	case faults > 0:
-		add("faults", result.Fail, "%d found, on %s", faults, cmp.Or(hostlist.Brief(s.failed), "paths between rails"))
-	case len(verdict.Untested) < len(s.Ranks):
-		add("faults", result.Pass, "none (ports %d, rails %d, rounds %d)", len(s.Ranks)-len(verdict.Untested), len(s.rails), s.Rounds)
-	}
-	if verdict.Untested != nil {
-		add("coverage", result.Inconclusive, "ports without a peer on their rail: %d, first %s; leave them out with -d, or try --cross-rail",
-			len(verdict.Untested), s.Ranks[verdict.Untested[0]])
-	}
-	if verdict.Unsettled > 0 {
-		add("tolerance", result.Inconclusive, "%d slow flows were too many to retest; the fabric is uneven or oversubscribed, so raise --tolerance", verdict.Unsettled)
-	}
-	if slices.Contains(options.Floors, 0) {
-		add(spec.MinBandwidth.Key(), result.Inconclusive, "no ceiling is known for some rail; give a rate such as 380Gb/s")
-	}
-	if options.Strict && warnings > 0 {
-		add("strict", result.Fail, "warnings about the hosts: %d", warnings)
-	}
 }

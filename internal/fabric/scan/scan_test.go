@@ -59,7 +59,7 @@ func TestFloorCatchesAFabricThatIsSlowAllOver(t *testing.T) {
 	for gbps, faults := range map[float64]int{390: 0, 340: 1} {
 		c, rec := clustertest.New(t, 8, func(int, int) float64 { return gbps }), &result.Recorder{Run: result.New("")}
 		failed, err := Run(t.Context(), c, rec, options)
-		if err != nil || len(rec.Run.Faults) != faults || len(failed) != 8*faults || faults > 0 && !strings.Contains(rec.Run.Faults[0].Message, "slow all over") {
+		if err != nil || len(rec.Run.Faults) != faults || len(failed) != 0 || faults > 0 && !strings.Contains(rec.Run.Faults[0].Message, "slow all over") {
 			t.Errorf("at %v Gb/s: %v, %+v", gbps, err, rec.Run.Faults)
 		}
 	}

@@ -1,0 +1,56 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/protocol"
+	"stride/internal/spec"
+)
+
+// CommonMistake is the user's mistake that these failures show, or nil. They must be those of all
+// that was tried. Most is then enough, since a host with a fault of its own reports that first.
+func CommonMistake(failures []error) error {
+	mistakes := slices.DeleteFunc(slices.Clone(failures), func(err error) bool {
+		return protocol.CauseOf(err, protocol.Device) != protocol.Usage
+	})
+	if len(mistakes) == 0 || 2*len(mistakes) < len(failures) {
+		return nil
+	}
+	return Mistake(mistakes[0])
+}
+
+// Mistake makes one host's error the user's, where the other hosts fared no better.
+func Mistake(example error) error {
+	return &spec.Error{Reason: fmt.Sprintf("no host can do as asked, so none is at fault; %v", example)}
+}
+
+// Deserted is an error where no host is left to ask. What they all have in common is this host
+// and the launcher, so it blames none of them.
+func (c *Cluster) Deserted() error {
+	if len(c.Live()) > 0 {
+		return nil
+	}
+	var names []string
+	var failures []error
+	for _, n := range c.Nodes {
+		names = append(names, n.Name)
+		failures = append(failures, fmt.Errorf("%s: %w", n.Name, n.Lost()))
+	}
+	lost := fmt.Errorf("no agent answers on %s, so no host can be judged; %w", hostlist.Brief(names), failures[0])
+	return cmp.Or(c.Stopped(), CommonMistake(failures), lost)
+}
+
+// refusal is the user's mistake where no host that answered could take the choice of ports, CPUs or GPU.
+func (c *Cluster) refusal() error {
+	var failures []error
+	for _, n := range c.Live() {
+		if n.Unusable == nil {
+			return nil
+		}
+		failures = append(failures, fmt.Errorf("%s: %w", n.Name, n.Unusable))
+	}
+	return CommonMistake(failures)
+}

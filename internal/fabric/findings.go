@@ -1,0 +1,34 @@
+package fabric
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"stride/internal/result"
+)
+
+// IsLoss reports whether a finding says that a port's counters show lost packets.
+func IsLoss(finding result.Finding) bool {
+	return finding.ID == "packet-loss" && finding.Severity != result.Info
+}
+
+// LossText is such a finding as the message of a check.
+func LossText(loss result.Finding) string {
+	return fmt.Sprintf("%s/%s: %s", loss.Host, loss.Device, loss.Message)
+}
+
+// StrictChecks fails a test if any of the findings is a warning or worse.
+func StrictChecks(test string, findings []result.Finding) []result.Check {
+	var kinds []string
+	for _, finding := range findings {
+		if finding.Severity != result.Info && !slices.Contains(kinds, finding.ID) {
+			kinds = append(kinds, finding.ID)
+		}
+	}
+	if kinds == nil {
+		return nil
+	}
+	message := "there are warnings: " + strings.Join(kinds, ", ")
+	return []result.Check{{Test: test, Repeat: 1, Limit: "strict", Verdict: result.Fail, Message: message}}
+}

@@ -1,0 +1,119 @@
+package scan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"stride/internal/fabric"
+	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/isolate"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+const (
+	// defaultFloorPercent is the share of its ceiling below which a port or a rail is a fault unasked.
+	defaultFloorPercent = 50
+	// leastJudgedBytes is the smallest message that gets that floor. Smaller ones measure the CPU.
+	leastJudgedBytes = 4 << 10
+)
+
+// floor is the least Gb/s that passes on a rail. It is 0 where a ceiling is needed and none is known.
+func (s *scanRun) floor(rail int) float64 {
+	limit := spec.Rate{Value: defaultFloorPercent, Unit: spec.PercentOfCeiling}
+	if spec.MinBandwidth.In(s.asked) {
+		limit = spec.MinBandwidth.Of(s.asked)
+	} else if s.size < leastJudgedBytes {
+		return 0
+	}
+	if limit.Unit != spec.PercentOfCeiling {
+		return limit.Value
+	}
+	return limit.Value / 100 * s.railCeiling(s.rails[rail])
+}
+
+// lacksFloor reports whether the ports of some rail could only be compared with each other.
+func (s *scanRun) lacksFloor() bool {
+	for rail, ports := range s.rails {
+		if len(ports) > 1 && s.floor(rail) == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *scanRun) addCheck(limit string, verdict result.Verdict, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	s.rec.AddChecks(result.Check{Test: scanTest, Repeat: 1, Limit: limit, Verdict: verdict, Message: message})
+}
+
+// conclude gives the scan its verdict.
+func (s *scanRun) conclude(verdict isolate.Verdict, strict bool) {
+	s.warnOf(verdict)
+	limited, tested := spec.MinBandwidth.In(s.asked), len(s.Ranks)-len(verdict.Untested)
+	switch faults := len(s.rec.Run.Faults); {
+	case faults > 0:
+		s.addCheck("faults", result.Fail, "%d found, on %s", faults, cmp.Or(hostlist.Brief(s.failed), "no one host"))
+	case tested > 0:
+		caveat := ""
+		if s.lacksFloor() {
+			caveat = "; with no floor, ports were only compared with each other"
+		}
+		s.addCheck("faults", result.Pass, "none (ports %d, rails %d, rounds %d)%s", tested, len(s.rails), s.Rounds, caveat)
+	}
+	if verdict.Untested != nil {
+		s.addCheck("coverage", result.Inconclusive,
+			"ports without a peer on their rail: %d, first %s; add a host, leave them out with -d, or try --cross-rail",
+			len(verdict.Untested), s.Ranks[verdict.Untested[0]])
+	}
+	if verdict.Unsettled > 0 {
+		s.addCheck("tolerance", result.Inconclusive,
+			"%d slow flows were too many to retest; the fabric is uneven or oversubscribed, so raise --tolerance",
+			verdict.Unsettled)
+	}
+	if limited {
+		s.judgeLimit(verdict)
+	}
+	if strict {
+		s.rec.AddChecks(fabric.StrictChecks(scanTest, s.rec.Run.Findings)...)
+	}
+}
+
+// judgeLimit adds what --min-bw asks for besides its floor: that nothing was lost or cut off.
+func (s *scanRun) judgeLimit(verdict isolate.Verdict) {
+	if s.lacksFloor() {
+		s.addCheck(spec.MinBandwidth.Key(), result.Inconclusive, "no ceiling is known for some rail; give a rate such as 380Gb/s")
+	}
+	if verdict.Recovered != nil {
+		s.addCheck("outage", result.Fail, "%s", s.recoveredText(verdict.Recovered))
+	}
+	if i := slices.IndexFunc(s.rec.Run.Findings, fabric.IsLoss); i >= 0 {
+		s.addCheck("loss", result.Fail, "%s", fabric.LossText(s.rec.Run.Findings[i]))
+	}
+}
+
+// warnOf records what went wrong in the sweep and right in a retest.
+func (s *scanRun) warnOf(verdict isolate.Verdict) {
+	for _, crowding := range verdict.Crowded {
+		own := s.Ranks[s.rails[crowding.Rails[0]][0]]
+		s.rec.AddFindings(result.Finding{
+			ID: "slow-together", Severity: result.Warning, Test: scanTest, Device: own.Name().String(),
+			Message: fmt.Sprintf("%s gives a flow %.4g Gb/s while all pairs run, and %.4g Gb/s alone",
+				s.groupName(crowding.Rails), crowding.Together, crowding.Alone),
+			Fix: "unless the fabric is oversubscribed by design, look for uplinks that are down; --min-bw makes this a fault",
+		})
+	}
+	if verdict.Recovered != nil {
+		s.rec.AddFindings(result.Finding{
+			ID: "flow-failed-once", Severity: result.Warning, Test: scanTest, Message: s.recoveredText(verdict.Recovered),
+			Fix: "look for a link that flaps, and scan again with --full",
+		})
+	}
+}
+
+func (s *scanRun) recoveredText(flows []isolate.Outcome) string {
+	first := flows[0]
+	return fmt.Sprintf("flows that failed and then passed a retest: %d, first %s to %s: %s",
+		len(flows), s.Ranks[first.From], s.Ranks[first.To], first.Err)
+}
