@@ -56,6 +56,9 @@ func historyListCommand(use, short string) *cobra.Command {
 		case len(runs) == 0:
 			defer tell(cmd, "No saved run matches.")
 		}
+		for _, run := range runs {
+			skipDamaged(cmd, run.Damage)
+		}
 		return out.emit(cmd, view.History(runs))
 	}
 	return cmd
@@ -95,49 +98,40 @@ func (s *runSource) newest(cmd *cobra.Command, name string) (*result.Run, error)
 	return runs[len(runs)-1], nil
 }
 
-// pick returns the ids of the saved runs that names stand for, or else those that filter picks.
-func pick(db *store.DB, names []string, filter store.Filter) ([]string, error) {
-	var runs []store.Summary
-	var err error
-	switch {
-	case len(names) == 0:
-		runs, err = db.List(filter)
+// pick returns the saved runs that names stand for, or else those that filter picks, oldest first.
+// It looks every name up before anything is changed, since that may move last~1.
+func pick(db *store.DB, names []string, filter store.Filter) ([]store.Summary, error) {
+	if len(names) == 0 {
+		runs, err := db.List(filter)
 		slices.Reverse(runs)
-	case filter != store.Filter{}:
-		err = badInput(errors.New("name the runs or filter them, not both"))
+		return runs, historyError(err)
 	}
-	for i := 0; err == nil && i < len(names); i++ {
-		var found []store.Summary
-		found, err = db.Find(names[i])
-		runs = append(runs, found...)
+	if filter != (store.Filter{}) {
+		return nil, badInput(errors.New("name the runs or filter them, not both"))
 	}
-	var ids []string
+	var runs []store.Summary
 	seen := map[string]bool{}
-	for _, run := range runs {
-		if !seen[run.ID] {
-			ids, seen[run.ID] = append(ids, run.ID), true
+	for _, name := range names {
+		found, err := db.Find(name)
+		if err != nil {
+			return nil, historyError(err)
+		}
+		for _, run := range found {
+			if !seen[run.ID] {
+				runs = append(runs, run)
+			}
+			seen[run.ID] = true
 		}
 	}
-	return ids, historyError(err)
+	return runs, nil
 }
 
-func historyRemoveCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "rm RUN...", Short: "Delete runs, by name or by filter", Aliases: []string{"remove"},
-		Long: "Delete the named runs, or those that the filters pick.\n\n" + runHelp,
-		Example: examples(
-			"stride history rm last",
-			"stride history rm --until 90d # all that are older than 90 days",
-		),
+func idsOf(runs []store.Summary) []string {
+	ids := make([]string, len(runs))
+	for i, run := range runs {
+		ids[i] = run.ID
 	}
-	filter, source := addFilterFlags(cmd), addRunSource(cmd)
-	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		if len(names) == 0 && *filter == (store.Filter{}) {
-			return badInput(errors.New("name the runs to delete, or pick them with a filter such as --until 90d"))
-		}
-		return source.change(cmd, names, *filter, "Deleted", func(db *store.DB, ids []string) error { return db.Remove(cmd.Context(), ids) })
-	}
-	return cmd
+	return ids
 }
 
 func historyLabelCommand() *cobra.Command {
@@ -151,25 +145,20 @@ func historyLabelCommand() *cobra.Command {
 		if err := checkLabel(args[0]); err != nil {
 			return err
 		}
-		return source.change(cmd, args[1:], store.Filter{}, "Labelled", func(db *store.DB, ids []string) error { return db.Label(cmd.Context(), ids, args[0]) })
+		db, err := source.open()
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		runs, err := pick(db, args[1:], store.Filter{})
+		if err != nil {
+			return err
+		}
+		if err := db.Label(cmd.Context(), idsOf(runs), args[0]); err != nil {
+			return err
+		}
+		tell(cmd, "Labelled %s.", report.Plural(len(runs), "run"))
+		return nil
 	}
 	return cmd
-}
-
-// change looks every name up before it applies anything, since that may move last~1.
-func (s *runSource) change(cmd *cobra.Command, names []string, filter store.Filter, done string, apply func(*store.DB, []string) error) error {
-	db, err := s.open()
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	ids, err := pick(db, names, filter)
-	if err != nil {
-		return err
-	}
-	if err := apply(db, ids); err != nil {
-		return err
-	}
-	tell(cmd, "%s %s.", done, report.Plural(len(ids), "run"))
-	return nil
 }

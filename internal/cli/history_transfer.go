@@ -2,8 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,7 +37,7 @@ func historyExportCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		info, err := os.Stat(*out)
 		toFolder := strings.HasSuffix(*out, "/") || err == nil && info.IsDir()
-		e, among := exporter{}, []report.Format{report.JSON, report.JSONLines}
+		e, among := &exporter{cmd: cmd}, []report.Format{report.JSON, report.JSONLines}
 		if err = nil; *formatName != "" {
 			e.format, err = report.ParseFormat(*formatName, among)
 		} else if filepath.Ext(*out) != "" && !toFolder {
@@ -52,21 +50,22 @@ func historyExportCommand() *cobra.Command {
 			return err
 		}
 		defer e.db.Close()
-		ids, err := pick(e.db, names, *filter)
-		switch ctx := cmd.Context(); {
+		runs, err := pick(e.db, names, *filter)
+		ids := idsOf(runs)
+		switch {
 		case err != nil:
 			return err
 		case len(ids) == 0:
 			return badInput(errors.New("no saved run matches"))
 		case *out == "":
-			return e.write(ctx, cmd.OutOrStdout(), ids, 0)
+			return e.write(cmd.OutOrStdout(), ids, 0)
 		case toFolder:
-			err = e.toFolder(ctx, *out, ids)
+			err = e.toFolder(*out, ids)
 		default:
-			err = e.toFile(ctx, *out, ids)
+			err = e.toFile(*out, ids)
 		}
 		if err == nil {
-			tell(cmd, "Wrote %s to %s.", report.Plural(len(ids), "run"), *out)
+			tell(cmd, "Wrote %s to %s.", report.Plural(e.exported, "run"), *out)
 		}
 		return err
 	}
@@ -74,60 +73,86 @@ func historyExportCommand() *cobra.Command {
 }
 
 type exporter struct {
-	db     *store.DB
-	format report.Format
+	cmd      *cobra.Command
+	db       *store.DB
+	format   report.Format
+	exported int
 }
 
-func (e exporter) toFile(ctx context.Context, path string, ids []string) error {
+// errAllDamaged keeps an export of nothing from taking an earlier file's place.
+var errAllDamaged = errors.New("there is no undamaged run to export")
+
+func (e *exporter) toFile(path string, ids []string) error {
 	if err := textfile.CheckWritable(path); err != nil {
 		return badInput(fmt.Errorf("--out: %w", err))
 	}
-	return textfile.ReplaceWith(path, func(w io.Writer) error { return e.write(ctx, w, ids, textfile.Result.MaxBytes) })
+	return textfile.ReplaceWith(path, func(w io.Writer) error { return e.write(w, ids, textfile.Result.MaxBytes) })
 }
 
-func (e exporter) toFolder(ctx context.Context, folder string, ids []string) error {
+func (e *exporter) toFolder(folder string, ids []string) error {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return badInput(fmt.Errorf("--out: %w", err))
 	}
 	for _, id := range ids {
 		// An imported id is anybody's text.
-		if err := e.toFile(ctx, filepath.Join(folder, url.PathEscape(id)+".json"), []string{id}); err != nil {
+		err := e.toFile(filepath.Join(folder, url.PathEscape(id)+".json"), []string{id})
+		if err != nil && !errors.Is(err, errAllDamaged) {
 			return err
 		}
 	}
 	return nil
 }
 
-// write fails rather than write more than limit bytes, unless that is 0.
-func (e exporter) write(ctx context.Context, w io.Writer, ids []string, limit int) error {
-	written := 0
-	for i, id := range ids {
-		document, err := e.db.Load(id)
-		if err = cmp.Or(ctx.Err(), err); err != nil {
-			return err
-		}
-		var indented bytes.Buffer
-		switch {
-		case e.format == report.JSONLines:
-		case len(ids) == 1:
-			if json.Indent(&indented, document, "", "  ") == nil && indented.Len() < textfile.Result.MaxBytes {
-				document = indented.Bytes()
-			}
-		case i == 0:
-			document = fmt.Appendf(nil, "[%s,", document)
-		case i < len(ids)-1:
-			document = append(document, ',')
-		default:
-			document = append(document, ']')
-		}
-		if written += len(document) + 1; limit > 0 && written > limit {
-			return fmt.Errorf("the runs pass the %d MiB that stride reads back from one file; give --out a folder, ending in /", limit>>20)
-		}
-		if _, err := w.Write(append(document, '\n')); err != nil {
-			return err
-		}
+// write passes over damaged runs. It fails rather than write more than limit bytes, unless that is 0.
+func (e *exporter) write(w io.Writer, ids []string, limit int) error {
+	opening, separator, closing := "", "\n", "\n"
+	if e.format != report.JSONLines && len(ids) > 1 {
+		opening, separator, closing = "[", ",\n", "]\n"
 	}
-	return nil
+	written := 0
+	for _, id := range ids {
+		document, err := e.document(id, len(ids) == 1)
+		if skipDamaged(e.cmd, err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		before := separator
+		if written == 0 {
+			before = opening
+		}
+		written += len(before) + len(document)
+		if limit > 0 && written+len(closing) > limit {
+			return fmt.Errorf("the runs pass the %d MiB that stride reads back from one file; "+
+				"give --out a folder, ending in /", limit>>20)
+		}
+		if _, err := fmt.Fprintf(w, "%s%s", before, document); err != nil {
+			return err
+		}
+		e.exported++
+	}
+	if written == 0 {
+		return errAllDamaged
+	}
+	_, err := io.WriteString(w, closing)
+	return err
+}
+
+// document indents a run that stands alone, unless that would make it too large to read back.
+func (e *exporter) document(id string, alone bool) (store.Document, error) {
+	if err := e.cmd.Context().Err(); err != nil {
+		return nil, err
+	}
+	document, _, err := e.db.LoadRun(id)
+	if err != nil || !alone || e.format == report.JSONLines {
+		return document, err
+	}
+	var indented bytes.Buffer
+	if json.Indent(&indented, document, "", "  ") == nil && indented.Len() < textfile.Result.MaxBytes {
+		document = indented.Bytes()
+	}
+	return document, nil
 }
 
 func historyImportCommand() *cobra.Command {

@@ -67,6 +67,12 @@ type Summary struct {
 	Hosts   []string       `json:"hosts"`
 	Devices []string       `json:"devices"`
 
+	// Damage is set where the run's row could be read only in part. It wraps ErrDamaged.
+	Damage error `json:"-"`
+
+	// seq and stamp are those of the run's row.
+	seq   int64
+	stamp string
 	// names holds, by kind, all that a filter finds the run by.
 	names map[string][]string
 }

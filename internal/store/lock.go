@@ -82,6 +82,7 @@ func (db *DB) write(ctx context.Context, change func(*writer)) error {
 		setBusyTimeout(tx.Exec, commitWait)
 		w := writer{tx: tx}
 		change(&w)
+		w.markAhead()
 		if w.err != nil {
 			return w.err
 		}

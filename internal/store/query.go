@@ -1,12 +1,12 @@
 package store
 
 import (
-	"cmp"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,11 +30,18 @@ var toLike = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`, `*`, `%`)
 // List returns the runs that filter picks, newest first. Each part of the filter reads an index
 // that is in order of time, so SQLite merges them and stops at the limit.
 func (db *DB) List(filter Filter) ([]Summary, error) {
-	args := []any{filter.Since.UTC().Format(timeLayout), pastAnyText, cmp.Or(filter.Limit, -1)}
-	if !filter.Until.IsZero() {
-		args[1] = filter.Until.UTC().Format(timeLayout)
+	return db.newest(filter.Limit, func(limit int) ([]Summary, error) { return db.byStamp(filter, limit) })
+}
+
+func (db *DB) byStamp(filter Filter, limit int) ([]Summary, error) {
+	args := []any{stamp(filter.Since), stamp(filter.Until), limit}
+	during := "true"
+	if !filter.Since.IsZero() {
+		during += " AND started >= ?1"
 	}
-	const during = "started >= ?1 AND started < ?2"
+	if !filter.Until.IsZero() {
+		during += " AND started < ?2"
+	}
 	var parts []string
 	add := func(name, query string) {
 		if name == "" {
@@ -63,7 +70,8 @@ const pastAnyText = "\U0010FFFF"
 const newestFirst = " ORDER BY started DESC, seq DESC"
 
 func (db *DB) summaries(where string, args ...any) ([]Summary, error) {
-	rows, err := db.sql.Query(`SELECT id, started, label, status, verdict, points, tests, hosts, devices FROM runs WHERE `+where, args...)
+	const columns = `seq, id, started, label, status, verdict, points, tests, hosts, devices`
+	rows, err := db.sql.Query(`SELECT `+columns+` FROM runs WHERE `+where, args...)
 	if err != nil {
 		return nil, db.explain(err)
 	}
@@ -71,14 +79,15 @@ func (db *DB) summaries(where string, args ...any) ([]Summary, error) {
 	found := []Summary{}
 	for rows.Next() {
 		var s Summary
-		var started, tests, hosts, devices sql.RawBytes
-		if err := rows.Scan(&s.ID, &started, &s.Label, &s.Status, &s.Verdict, &s.Points, &tests, &hosts, &devices); err != nil {
+		var points, tests, hosts, devices sql.RawBytes
+		err := rows.Scan(&s.seq, &s.ID, &s.stamp, &s.Label, &s.Status, &s.Verdict, &points, &tests, &hosts, &devices)
+		if err != nil {
 			return nil, db.explain(err)
 		}
-		err := errors.Join(s.Started.UnmarshalText(started),
+		err = errors.Join(s.Started.UnmarshalText([]byte(s.stamp)), json.Unmarshal(points, &s.Points),
 			json.Unmarshal(tests, &s.Tests), json.Unmarshal(hosts, &s.Hosts), json.Unmarshal(devices, &s.Devices))
 		if err != nil {
-			return nil, db.explain(fmt.Errorf("run %q: %w", s.ID, err))
+			s.Damage = db.damaged(s.ID, errors.New("its row in the list of runs cannot be read"))
 		}
 		found = append(found, s)
 	}
@@ -101,17 +110,21 @@ func IsPosition(name string) bool { return lastName.MatchString(name) }
 func (db *DB) Find(name string) ([]Summary, error) {
 	if match := lastName.FindStringSubmatch(name); match != nil {
 		back, _ := strconv.Atoi(match[1])
-		found, err := db.summaries("true"+newestFirst+" LIMIT 1 OFFSET ?", back)
-		if err == nil && len(found) == 0 {
-			err = db.noSuchRun(name)
+		found, err := db.List(Filter{Limit: back + 1})
+		if err != nil {
+			return nil, err
 		}
-		return found, err
+		if len(found) <= back {
+			return nil, db.noSuchRun(name)
+		}
+		return found[back:], nil
 	}
 	if name == "" {
 		return nil, fmt.Errorf("%w has an empty name", ErrNoRun)
 	}
-	found, err := db.summaries("label = ? ORDER BY started, seq", name)
+	found, err := db.newest(0, func(int) ([]Summary, error) { return db.summaries("label = ?"+newestFirst, name) })
 	if err != nil || len(found) > 0 {
+		slices.Reverse(found)
 		return found, err
 	}
 	past := name + pastAnyText
@@ -146,18 +159,4 @@ func (db *DB) noSuchRun(name string) error {
 		return fmt.Errorf("%w or file is called %q, and the history in %s is empty", ErrNoRun, name, db.path)
 	}
 	return fmt.Errorf("%w or file is called %q among the %d in the history; %s", ErrNoRun, name, count, hint)
-}
-
-// Load returns the document of the run with the given id. An unfinished run's lists are in pieces.
-func (db *DB) Load(id string) (Document, error) {
-	var document []byte
-	err := db.sql.QueryRow(`SELECT json_patch(document, (
-			SELECT json_group_object(list, json(items)) FROM (
-				SELECT list, json_group_array(json(document) ORDER BY position) AS items FROM pieces WHERE run = seq GROUP BY list
-				UNION ALL SELECT 'points', json_group_array(json(document) ORDER BY position) FROM points WHERE run = seq)))
-		FROM runs JOIN documents ON run = seq WHERE id = ?`, id).Scan(&document)
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil, db.noSuchRun(id)
-	}
-	return document, db.explain(err)
 }

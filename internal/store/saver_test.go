@@ -125,7 +125,11 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 			t.Fatalf("got  %s\nwant %s", got, want)
 		}
 		listed, whole := must(db.List(Filter{Test: "t0", Host: "h0", Device: "d0"})), must(Document(must(json.Marshal(want))).Summary())
-		if whole.names = nil; len(listed) != 1 || !reflect.DeepEqual(listed[0], whole) {
+		whole.names = nil
+		for i := range listed {
+			listed[i].seq, listed[i].stamp = 0, ""
+		}
+		if len(listed) != 1 || !reflect.DeepEqual(listed[0], whole) {
 			t.Fatalf("got  %+v\nwant %+v", listed, whole)
 		}
 	}

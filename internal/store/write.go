@@ -87,7 +87,7 @@ func (w *writer) putWhole(document Document, summary Summary) (seq int64) {
 
 // put stores a run whose first points, so many, are stored already and left out of the document. It returns its key.
 func (w *writer) put(document Document, summary Summary, stored int) (seq int64) {
-	started, text := summary.Started.UTC().Format(timeLayout), string(document)
+	started, text := stamp(summary.Started), string(document)
 	w.query(&seq, `INSERT INTO runs (id, started, label, status, verdict, points, tests, devices, hosts)
 		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
 		ON CONFLICT (id) DO UPDATE SET (status, verdict, points, tests, devices, hosts) = (?4, ?5, ?6, ?7, ?8, ?9)
