@@ -25,6 +25,8 @@ type Rail struct {
 	Client, Server End
 	// MTU is the path's, or 0 for the smaller of the ports'.
 	MTU int
+	// QPs is how many carry the rail's traffic each way, or 0 for as many as its ports can use.
+	QPs int
 }
 
 func (r Rail) ends() [2]End { return [2]End{r.Client, r.Server} }

@@ -8,7 +8,8 @@ type Member struct {
 	// Standby is set where the bond sends nothing through the member.
 	Standby bool `json:"standby,omitempty"`
 	// Failures counts the times that the member has lost its link.
-	Failures int `json:"failures,omitempty"`
+	Failures  int     `json:"failures,omitempty"`
+	SpeedGbps float64 `json:"speed_gbps,omitempty"`
 }
 
 // members describes those of the interfaces that belong to a bond.
@@ -18,10 +19,11 @@ func (s System) members(interfaces []string) []Member {
 		files := s.netdev(name).at("bonding_slave")
 		if status := files.text("mii_status"); status != "" {
 			members = append(members, Member{
-				Name:     name,
-				Up:       status == "up",
-				Standby:  files.text("state") == "backup",
-				Failures: files.count("link_failure_count"),
+				Name:      name,
+				Up:        status == "up",
+				Standby:   files.text("state") == "backup",
+				Failures:  files.count("link_failure_count"),
+				SpeedGbps: s.netdev(name).speedGbps(),
 			})
 		}
 	}

@@ -25,6 +25,9 @@ type Device struct {
 	Place
 	PCI   *PCI   `json:"pci,omitempty"`
 	Ports []Port `json:"ports"`
+	// SocketDirect names the devices that show one port on a PCIe link each, this one or its parent among
+	// them. Their links add up, and the wire does not. It is empty on other adapters.
+	SocketDirect []string `json:"socket_direct,omitempty"`
 	// Limits and Ops are known only where verbs opened the device. Otherwise Problem says why not.
 	Limits  rdma.Limits                   `json:"limits,omitzero"`
 	Ops     map[rdma.Connection][]rdma.Op `json:"ops,omitempty"`

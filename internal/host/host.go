@@ -67,6 +67,7 @@ func (s System) Facts(infos ...rdma.Info) Facts {
 	facts.Name, _ = os.Hostname()
 	buses := new(pciReader)
 	readEach(len(infos), func(i int) { facts.Devices[i] = s.device(infos[i], buses) })
+	s.markSocketDirect(facts.Devices)
 	if slices.ContainsFunc(facts.Devices, func(d Device) bool { return d.Family.OverTCP() }) {
 		facts.TCP = s.tcp()
 	}

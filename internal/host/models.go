@@ -74,3 +74,12 @@ var vendors = map[uint32]vendor{
 	0x1dd8: {"AMD", Pensando, []model{{name: "Pensando", physical: ids{0x1002}, virtual: ids{0x1003}}}},
 	0x434e: {"Cornelis", Cornelis, []model{{name: "CN5000", physical: ids{0x0001}}}},
 }
+
+// messageRates holds what NVIDIA publishes for a whole adapter, in millions of messages a second. Where
+// it gives a range, this is the top.
+var messageRates = map[string]float64{
+	"Connect-IB": 137, "ConnectX-4": 150, "ConnectX-5": 200, "ConnectX-5 Ex": 200, "ConnectX-6": 215, "ConnectX-7": 370,
+}
+
+// MessageRate is the adapter's published best case in messages a second, or 0 where none is known.
+func (i Identity) MessageRate() float64 { return messageRates[i.Model] * 1e6 }

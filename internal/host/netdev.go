@@ -49,7 +49,7 @@ func (s System) netdevs(home dir, port rdma.Port) []Netdev {
 	for _, name := range names {
 		files := s.netdev(name)
 		netdevs = append(netdevs, Netdev{
-			Name: name, MTU: files.count("mtu"), SpeedGbps: float64(files.count("speed")) / 1000,
+			Name: name, MTU: files.count("mtu"), SpeedGbps: files.speedGbps(),
 			VLAN: files.fields("uevent", "=")["DEVTYPE"] == "vlan", Lower: s.lowest(name, 0),
 			Members: s.members(s.lowest(name, 0)),
 		})

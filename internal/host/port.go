@@ -22,6 +22,8 @@ type Port struct {
 	QoS     QoS      `json:"qos,omitzero"`
 	// History is read for a port that is not active, and in a Survey for all.
 	History *History `json:"history,omitempty"`
+	// LAG lists the bond members that the port serves under hardware LAG. Without that it is empty.
+	LAG []Member `json:"lag,omitempty"`
 }
 
 // Netdev is the port's own netdev, or the zero value.
@@ -102,8 +104,12 @@ func (s System) ports(device *Device, home dir, reported []rdma.Port) []Port {
 		if port.MTU == 0 && port.Protocol == rdma.RoCE {
 			port.MTU = roceMTU(port.Netdev().MTU)
 		}
+		wireGbps := port.Netdev().SpeedGbps
+		if device.Kind == rdma.Hardware {
+			wireGbps = s.readWires(&port, home)
+		}
 		if port.State != "DOWN" {
-			port.Speed = port.speed(device.Kind, files)
+			port.Speed = port.speed(device.Kind, files, wireGbps)
 		}
 		if port.LinkLayer == ethernet && device.Kind == rdma.Hardware {
 			port.QoS = s.qos(home, &port)
@@ -121,8 +127,8 @@ const ethernet = "Ethernet"
 var linkLayers = map[rdma.Protocol]string{rdma.InfiniBand: "InfiniBand", rdma.RoCE: ethernet, rdma.IWARP: ethernet, rdma.EFA: "EFA"}
 
 // speed prefers sysfs to verbs, where an older library shows XDR as NDR. On Ethernet the kernel
-// makes up both from the netdev's speed, so that outranks them.
-func (p *Port) speed(kind rdma.Kind, files dir) Speed {
+// makes up both from the speed of the interfaces, wireGbps, so that outranks them.
+func (p *Port) speed(kind rdma.Kind, files dir, wireGbps float64) Speed {
 	var speed Speed
 	if kind == rdma.Hardware {
 		speed = cmp.Or(parseRate(files.text("rate")),
@@ -131,8 +137,8 @@ func (p *Port) speed(kind rdma.Kind, files dir) Speed {
 	if p.Protocol == rdma.InfiniBand {
 		return speed
 	}
-	if actual := p.Netdev().SpeedGbps; actual != 0 && actual != speed.RateGbps {
-		speed = Speed{RateGbps: actual}
+	if wireGbps != 0 && wireGbps != speed.RateGbps {
+		speed = Speed{RateGbps: wireGbps}
 	}
 	speed.SpeedName, speed.DataGbps = "", speed.RateGbps
 	if p.LinkLayer == ethernet && speed.RateGbps != 0 {

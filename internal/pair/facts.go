@@ -53,7 +53,7 @@ func (s *session) diagnoseRails(resolved spec.Spec) []diagnose.Rail {
 			own := at.of(rail)
 			return diagnose.End{Facts: &s.offers[at].Facts, Device: own.Device, Port: own.Port, GID: own.GID}
 		}
-		rails[i] = diagnose.Rail{Client: end(client), Server: end(server), MTU: spec.MTU.Of(resolved)}
+		rails[i] = diagnose.Rail{Client: end(client), Server: end(server), MTU: spec.MTU.Of(resolved), QPs: spec.QPs.Of(resolved)}
 		if s.managedMTUs != nil {
 			rails[i].MTU = s.managedMTUs[i]
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"stride/internal/host"
-	"stride/internal/rdma"
 )
 
 // Profile is how to drive a family of devices. What a device reports bounds it.
@@ -110,10 +109,8 @@ func qpsToFill(ends []End) int {
 		if each := profileOf(end.Device.Family).QPGbps; each > 0 {
 			qps = max(qps, int(min(math.Ceil(gbps/each), most)))
 		}
-		// Each QP keeps to one port of a bond.
-		if end.Device.Kind == rdma.Hardware {
-			qps = max(qps, len(end.Port.Netdev().Lower))
-		}
+		// Each QP keeps to one member of a hardware LAG.
+		qps = max(qps, len(end.Port.Senders()))
 	}
 	return min(qps, most)
 }
