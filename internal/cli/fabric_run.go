@@ -33,7 +33,7 @@ func (f sizeFlag) Set(text string) error {
 func addJobFlags(cmd *cobra.Command, others ...*spec.Option) *spec.Spec {
 	size := spec.PatternSize.Option
 	target := addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(plan.Options, others), func(option *spec.Option) bool { return option == size })...)
-	cmd.Flags().VarP(sizeFlag{optionFlag{size, target}}, spec.Size.Name, spec.Size.Short, size.Help)
+	cmd.Flags().VarP(sizeFlag{optionFlag{size, target, cmd}}, spec.Size.Name, spec.Size.Short, size.Help)
 	return target
 }
 

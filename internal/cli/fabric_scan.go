@@ -48,7 +48,7 @@ or a rail below half of its ceiling.
 	addStrictFlag(cmd, &options.Strict)
 	putFirst(cmd, "hosts hostfile launch device min-bw strict")
 	asked := addOptionFlags(cmd, slices.Concat(portOptions, plan.Transport)...)
-	flags.VarP(optionFlag{spec.Size.Option, asked}, spec.Size.Name, spec.Size.Short, "one message size (default 64K)")
+	flags.VarP(optionFlag{spec.Size.Option, asked, cmd}, spec.Size.Name, spec.Size.Short, "one message size (default 64K)")
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option:       portsHelp,
 		spec.QPs.Option:          "queue pairs per flow",

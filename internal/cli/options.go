@@ -10,6 +10,7 @@ import (
 type optionFlag struct {
 	option *spec.Option
 	target *spec.Spec
+	cmd    *cobra.Command
 }
 
 func (f optionFlag) String() string { return "" }
@@ -22,6 +23,13 @@ func (f optionFlag) Type() string {
 }
 
 func (f optionFlag) Set(text string) (err error) {
+	switch ambiguity := f.option.Ambiguity(text); {
+	case ambiguity == nil:
+	case ambiguity.Likely:
+		return f.option.Errorf("%v", ambiguity)
+	default:
+		warn(f.cmd, ambiguity.Error())
+	}
 	*f.target, err = f.target.Parse(f.option.Name, text)
 	return err
 }
@@ -34,7 +42,7 @@ func addOptionFlags(cmd *cobra.Command, options ...*spec.Option) *spec.Spec {
 		if option.Positional {
 			continue
 		}
-		flag := flags.VarPF(optionFlag{option, target}, option.Name, option.Short, option.Help)
+		flag := flags.VarPF(optionFlag{option, target, cmd}, option.Name, option.Short, option.Help)
 		if option.IsSwitch() {
 			flag.NoOptDefVal = "true"
 		}
@@ -43,7 +51,7 @@ func addOptionFlags(cmd *cobra.Command, options ...*spec.Option) *spec.Spec {
 		}
 		if option == spec.Size.Option {
 			flags.BoolFunc("all", "every size from 2 bytes to 8M", func(string) error {
-				return optionFlag{option, target}.Set(spec.AllSizes)
+				return optionFlag{option, target, cmd}.Set(spec.AllSizes)
 			})
 		}
 	}

@@ -39,14 +39,23 @@ func suiteSubcommand(use, short string, example ...string) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Example: examples(example...), ValidArgsFunction: completeSuite, Args: takes(1, 1)}
 }
 
-func loadSuite(nameOrPath string) (suite.File, *suite.Suite, error) {
+func loadSuite(cmd *cobra.Command, nameOrPath string) (suite.File, *suite.Suite, error) {
 	file, err := suite.DefaultLibrary().Find(nameOrPath)
 	if err != nil {
 		return file, nil, badInput(err)
 	}
 	parsed, err := file.Parse()
-	return file, parsed, badInput(err)
+	if err != nil {
+		return file, nil, badInput(err)
+	}
+	for _, warning := range parsed.Warnings {
+		warn(cmd, warning)
+	}
+	return file, parsed, nil
 }
+
+// longestDescription is how many characters of a description the list shows.
+const longestDescription = 4096
 
 func suiteListCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -57,13 +66,14 @@ func suiteListCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var entries []view.SuiteEntry
 		for _, name := range suite.DefaultLibrary().Names() {
-			file, parsed, err := loadSuite(name)
+			file, parsed, err := loadSuite(cmd, name)
 			entry := view.SuiteEntry{Name: name, Path: file.Path}
 			if err != nil {
 				entry.Error = err.Error()
 			} else {
 				plan, _ := parsed.Plan(spec.Spec{}) // Parse has tried it
-				entry.Description, entry.Tests = parsed.Description, len(plan)
+				entry.Description = fmt.Sprintf("%.*s", longestDescription, parsed.Description)
+				entry.Tests = len(plan)
 			}
 			entries = append(entries, entry)
 		}
@@ -86,7 +96,7 @@ func updateSuite(name string, change func(suite.File) ([]byte, error)) (string, 
 func suiteShowCommand() *cobra.Command {
 	cmd := suiteSubcommand("show NAME|FILE", "Print a suite as it is written", "stride suite show acceptance")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		file, _, mistake := loadSuite(args[0])
+		file, _, mistake := loadSuite(cmd, args[0])
 		_, err := fmt.Fprint(cmd.OutOrStdout(), report.CleanLines(strings.ReplaceAll(string(file.Text), "\t", "    ")))
 		return cmp.Or(mistake, err)
 	}
@@ -106,7 +116,7 @@ func suiteExportCommand() *cobra.Command {
 	out := cmd.Flags().String("out", "", "write this `FILE`")
 	format := cmd.Flags().String("format", "", "`FORMAT`: yaml or json (default: by the extension of --out, or as it is written)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		file, parsed, err := loadSuite(args[0])
+		file, parsed, err := loadSuite(cmd, args[0])
 		if err != nil {
 			return err
 		}
@@ -145,6 +155,9 @@ func suiteImportCommand() *cobra.Command {
 		parsed, err := suite.Parse(args[0], text)
 		if err != nil {
 			return badInput(err)
+		}
+		for _, warning := range parsed.Warnings {
+			warn(cmd, warning)
 		}
 		name := append(args, cmp.Or(parsed.Name, suite.NameOf(args[0])))[1]
 		path, err := updateSuite(name, func(present suite.File) ([]byte, error) {

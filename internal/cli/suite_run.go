@@ -49,7 +49,7 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 	}
 	p := addPlanningFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		file, parsed, err := loadSuite(args[0])
+		file, parsed, err := loadSuite(cmd, args[0])
 		if err != nil && file.Text == nil && len(args) == 1 && p.peer.address == "" && !p.peer.loopback && !*p.dryRun {
 			return fmt.Errorf("%w; the suite comes before the HOST, as in: stride suite run quick node2", err)
 		} else if err != nil {

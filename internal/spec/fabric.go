@@ -85,6 +85,9 @@ func oneSize(limit uint64) syntax[uint64] {
 func dimensions(high int) syntax[[]int] {
 	return syntax[[]int]{
 		parse: func(text string) ([]int, error) {
+			if err := checkZeroGroup(text); err != nil {
+				return nil, err
+			}
 			var lengths []int
 			for _, word := range strings.SplitN(strings.NewReplacer("x", ",", "X", ",", "×", ",", "*", ",").Replace(text), ",", 3) {
 				length, err := integer(1, high).parse(strings.TrimSpace(word))

@@ -74,7 +74,11 @@ type Typed[T any] struct{ *Option }
 
 // Of is the option's value in s, or its default.
 func (t Typed[T]) Of(s Spec) T {
-	value, _ := t.value(s).(T)
+	kept := t.value(s)
+	if list, ok := kept.(*ranges); ok {
+		kept = list.values()
+	}
+	value, _ := kept.(T)
 	return value
 }
 
@@ -86,16 +90,24 @@ func (t Typed[T]) Set(s Spec, value T) Spec { return s.with(t.Option, value) }
 
 // syntax is how values of one type are read and written.
 type syntax[T any] struct {
-	parse   func(string) (T, error)
-	format  func(T) string
-	choices []string
+	parse func(string) (T, error)
+	// parseRanges takes the place of parse for a list of whole numbers.
+	parseRanges func(string) (*ranges, error)
+	format      func(T) string
+	choices     []string
 }
 
 var options []*Option
 
 func declare[T any](option Option, values syntax[T], fallback T) Typed[T] {
 	option.parse = func(text string) (any, error) { return values.parse(text) }
+	if values.parseRanges != nil {
+		option.parse = func(text string) (any, error) { return values.parseRanges(text) }
+	}
 	option.format = func(value any) string {
+		if list, ok := value.(*ranges); ok {
+			return list.String()
+		}
 		typed, _ := value.(T)
 		return values.format(typed)
 	}
@@ -128,7 +140,7 @@ func Lookup(name string) (*Option, error) {
 	if err := Unsupported(wanted); err != nil {
 		return nil, err
 	}
-	return nil, &Error{Reason: fmt.Sprintf("unknown option %q; the nearest is %q", name, Nearest(wanted, names))}
+	return nil, &Error{Reason: fmt.Sprintf("unknown option %.60q; the nearest is %q", name, Nearest(wanted, names))}
 }
 
 // Unsupported refuses, by name, a feature that stride lacks. It is nil for any other word.

@@ -54,14 +54,20 @@ func parseRate(text string) (Rate, bool) {
 	if unit == "%" {
 		return Rate{number, PercentOfCeiling}, number <= 100
 	}
+	// perftest's tables, from which limits are copied, head their MiB/s with this.
+	if strings.EqualFold(unit, "MB/sec") && unit[1] == 'B' {
+		unit = "MiB/s"
+	}
 	for _, prefix := range ratePrefixes {
 		if len(unit) < len(prefix.name) || !strings.EqualFold(unit[:len(prefix.name)], prefix.name) {
 			continue
 		}
 		rest, value := unit[len(prefix.name):], number*prefix.scale
+		// 11.000 MB/s may be eleven thousand. Nothing reaches thousands of GB/s or Mmsg/s.
+		ambiguous := dottedThousands.MatchString(text)
 		switch strings.Replace(strings.ToLower(rest), "/sec", "/s", 1) {
 		case "msg/s", "pps", "iops", "ops/s":
-			return Rate{value, MessagesPerSecond}, true
+			return Rate{value, MessagesPerSecond}, !ambiguous || prefix.scale >= 1e6
 		case "b/s", "bps":
 			if rest[0] == 'B' {
 				value *= 8
@@ -69,7 +75,7 @@ func parseRate(text string) (Rate, bool) {
 			fallthrough
 		case "bit/s", "bit", "bits/s":
 			// Whole bits per second keep 0.1Gb/s from reading back with a rounding error.
-			return Rate{math.Round(value) / 1e9, Gbps}, value >= 1
+			return Rate{math.Round(value) / 1e9, Gbps}, value >= 1 && (!ambiguous || prefix.scale >= 1e9)
 		}
 	}
 	return Rate{}, false

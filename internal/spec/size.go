@@ -23,7 +23,7 @@ func ParseBytes(text string) (uint64, error) {
 	number, unit, ok := cutNumber(text)
 	scale, known := byteScales[strings.ToLower(unit)]
 	bytes := number * scale
-	if !ok || !known || bytes != math.Trunc(bytes) || bytes > 1<<53 {
+	if !ok || !known || bytes != math.Trunc(bytes) || bytes > 1<<53 || dottedThousands.MatchString(text) {
 		return 0, wrongValue(text, "a whole number of bytes, such as 65535, 64K or 4MiB")
 	}
 	return uint64(bytes), nil
@@ -47,10 +47,7 @@ const AllSizes = "2:8M"
 var sizes = sizesUpTo(MaxMessageBytes)
 
 func sizesUpTo(limit uint64) syntax[[]uint64] {
-	return listOf(MaxSizes, func(word string) ([]uint64, error) {
-		if len(word) > 1 && strings.HasPrefix(word, "0") && strings.Trim(word, "0123456789") == "" {
-			return nil, wrongValue(word, "a size; commas separate sizes, so leave out thousands separators")
-		}
+	list := listOf(MaxSizes, func(word string) ([]uint64, error) {
 		from, to, isRange := strings.Cut(word, ":")
 		if !isRange {
 			to = from
@@ -66,6 +63,13 @@ func sizesUpTo(limit uint64) syntax[[]uint64] {
 		}
 		return list, nil
 	}, FormatBytes)
+	parse := func(text string) ([]uint64, error) {
+		if err := checkZeroGroup(text); err != nil {
+			return nil, err
+		}
+		return list.parse(text)
+	}
+	return syntax[[]uint64]{parse: parse, format: list.format}
 }
 
 // Sizes lists the message sizes that s measures.

@@ -76,10 +76,18 @@ func (s Spec) Merge(over Spec) Spec {
 			}
 		}
 	}
-	for option, value := range over.values {
-		s = s.with(option, value)
+	return s.Overlay(over)
+}
+
+// Overlay is Merge that leaves rivals in place, so that Validate refuses them.
+func (s Spec) Overlay(over Spec) Spec {
+	if len(over.values) == 0 {
+		return s
 	}
-	return s
+	values := make(map[*Option]any, len(s.values)+len(over.values))
+	maps.Copy(values, s.values)
+	maps.Copy(values, over.values)
+	return Spec{values}
 }
 
 // Without returns s with the given options unset.
@@ -140,7 +148,7 @@ func (s *Spec) UnmarshalJSON(data []byte) error {
 	var fields map[string]any
 	err := decoder.Decode(&fields)
 	*s = Spec{}
-	// Each spelling of a name would otherwise be parsed, and a short range can stand for a long list.
+	// Each spelling of a name would otherwise be parsed.
 	if len(fields) > 2*len(options) {
 		return fmt.Errorf("%d options are more than there are", len(fields))
 	}

@@ -10,7 +10,6 @@ import (
 	"stride/internal/spec/spectest"
 )
 
-// specOf reads "verb=send qps=2".
 func TestSpellingsReadAsOneValue(t *testing.T) {
 	for _, c := range []struct {
 		option, want string
@@ -25,7 +24,7 @@ func TestSpellingsReadAsOneValue(t *testing.T) {
 		{"duration", "1m30s", []string{"90", "1.5 min", "90S", "90 seconds"}},
 		{"duration", "48h0m0s", []string{"2d"}},
 		{"duration", "forever", []string{"Forever"}},
-		{"rate", "8Gb/s", []string{"1GB/s", "8 Gbps", "8000Mb/s", "8gbit/s", "1000 MB/sec"}},
+		{"rate", "8Gb/s", []string{"1GB/s", "8 Gbps", "8000Mb/s", "8gbit/s", "1000 MB/s"}},
 		{"rate", "0.008388608Gb/s", []string{"1MiB/s"}},
 		{"rate", "2500000msg/s", []string{"2.5Mmsg/s", "2.5Mpps", "2500kIOPS", "2.5e6 msg/s"}},
 		{"min-bw", "90%", []string{"90 %"}},

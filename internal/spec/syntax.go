@@ -14,8 +14,10 @@ import (
 
 // wrongValue names the value, shortened, and what is allowed in its place.
 func wrongValue(text, allowed string, args ...any) error {
-	return fmt.Errorf("%.40q is not %s", text, fmt.Sprintf(allowed, args...))
+	return fmt.Errorf("%.40q is not %s%s", text, fmt.Sprintf(allowed, args...), separatorHint(text))
 }
+
+func tooLong(limit int) error { return fmt.Errorf("the list is longer than the limit of %d", limit) }
 
 var onOff = syntax[bool]{
 	parse: func(text string) (bool, error) {
@@ -33,8 +35,9 @@ var onOff = syntax[bool]{
 func oneOf(choices ...string) syntax[string] {
 	return syntax[string]{
 		parse: func(text string) (string, error) {
+			word := dashed(text)
 			for _, choice := range choices {
-				if strings.EqualFold(dashed(choice), dashed(text)) {
+				if strings.EqualFold(dashed(choice), word) {
 					return choice, nil
 				}
 			}
@@ -52,21 +55,31 @@ func dashed(word string) string { return strings.ReplaceAll(word, "_", "-") }
 
 var decimalNumber = regexp.MustCompile(`^\+?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?`)
 
+// longestNumber bounds the work on a number, its unit included.
+const longestNumber = 100
+
 // cutNumber splits text into a number that is not negative and the unit after it.
 func cutNumber(text string) (number float64, unit string, ok bool) {
+	if len(text) > longestNumber {
+		return 0, "", false
+	}
 	digits := decimalNumber.FindString(text)
 	number, err := strconv.ParseFloat(strings.ReplaceAll(digits, "_", ""), 64)
 	return number, strings.TrimSpace(text[len(digits):]), err == nil
 }
 
-// wholeNumber reads 4096, 0x1000, 4_096, 4096.0 and 1e6. A leading zero is not octal.
+// wholeNumber reads 4096, 0x1000, 4_096, 4096.0 and 1e6. A leading zero is not octal, and 10.000 is ambiguous.
 func wholeNumber(text string) (int, bool) {
+	if value, err := strconv.ParseUint(text, 10, 53); err == nil {
+		return int(value), true
+	}
 	if digits, hex := strings.CutPrefix(strings.ToLower(text), "0x"); hex {
 		value, err := strconv.ParseUint(digits, 16, 53)
 		return int(value), err == nil
 	}
 	number, unit, ok := cutNumber(text)
-	return int(number), ok && unit == "" && number == math.Trunc(number) && number <= 1<<53
+	whole := ok && unit == "" && number == math.Trunc(number) && number <= 1<<53
+	return int(number), whole && !dottedThousands.MatchString(text)
 }
 
 func integer(low, high int) syntax[int] {
@@ -98,8 +111,9 @@ func listOf[T any](limit int, item func(string) ([]T, error), format func(T) str
 				if err != nil {
 					return nil, err
 				}
-				if list = append(list, values...); len(list) > limit {
-					return nil, fmt.Errorf("the list is longer than the limit of %d", limit)
+				list = append(list, values...)
+				if len(list) > limit {
+					return nil, tooLong(limit)
 				}
 			}
 			return list, nil
@@ -112,27 +126,6 @@ func listOf[T any](limit int, item func(string) ([]T, error), format func(T) str
 			return strings.Join(words, ",")
 		},
 	}
-}
-
-// integers reads lists such as 2,4-7.
-func integers(low, high int) syntax[[]int] {
-	one := integer(low, high).parse
-	return listOf(MaxQPs, func(word string) ([]int, error) {
-		from, to, isRange := strings.Cut(word, "-")
-		if !isRange {
-			to = from
-		}
-		first, firstErr := one(strings.TrimSpace(from))
-		last, lastErr := one(strings.TrimSpace(to))
-		if firstErr != nil || lastErr != nil || first > last {
-			return nil, wrongValue(word, "a whole number from %d to %d, or a rising range of them", low, high)
-		}
-		values := make([]int, last-first+1)
-		for i := range values {
-			values[i] = first + i
-		}
-		return values, nil
-	}, strconv.Itoa)
 }
 
 var mtu = syntax[int]{
@@ -157,6 +150,9 @@ var timeScales = map[string]time.Duration{
 func ParseTime(text string) (time.Duration, error) {
 	text = strings.ToLower(text)
 	number, unit, ok := cutNumber(text)
+	if unit == "ns" && dottedThousands.MatchString(text) {
+		return 0, wrongValue(text, "a whole number of nanoseconds")
+	}
 	if scale, known := timeScales[unit]; ok && known && number*float64(scale) < math.MaxInt64 {
 		return time.Duration(math.Round(number * float64(scale))), nil
 	}

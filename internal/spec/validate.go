@@ -6,7 +6,7 @@ import (
 )
 
 // Active reports whether s sets the option to something other than "off".
-func (o *Option) Active(s Spec) bool { return o.In(s) && o.Text(s) != "false" }
+func (o *Option) Active(s Spec) bool { return o.In(s) && o.value(s) != any(false) }
 
 // requirement says that an option makes sense only where another has one of some values.
 type requirement struct {

@@ -100,7 +100,8 @@ func fieldsOf(test spec.Spec) []*yaml.Node {
 	return fields
 }
 
-// spelling is option.Text, but with a doubling list of sizes as the range that gives it.
+// spelling is option.Text, but with a doubling list of sizes as the range that gives it, and with
+// spaces in a list that could be taken for one number.
 func spelling(option *spec.Option, test spec.Spec) string {
 	if sizes := spec.Size.Of(test); option == spec.Size.Option && len(sizes) > 2 {
 		short := spec.FormatBytes(sizes[0]) + ":" + spec.FormatBytes(sizes[len(sizes)-1])
@@ -108,7 +109,11 @@ func spelling(option *spec.Option, test spec.Spec) string {
 			return short
 		}
 	}
-	return option.Text(test)
+	text := option.Text(test)
+	if option.Ambiguity(text) != nil {
+		return strings.ReplaceAll(text, ",", ", ")
+	}
+	return text
 }
 
 // scalar keeps numbers and switches from being quoted.

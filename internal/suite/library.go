@@ -45,6 +45,8 @@ type File struct {
 	// Path is empty for a built-in suite.
 	Path string
 	Text []byte
+	// saved marks a suite of the user's folder.
+	saved bool
 }
 
 // Parse parses the file.
@@ -52,7 +54,7 @@ func (f File) Parse() (*Suite, error) {
 	if f.Path == "" {
 		return Parse(f.Name, f.Text)
 	}
-	return Parse(f.Path, f.Text)
+	return parse(f.Path, f.Text, f.saved)
 }
 
 // CheckName refuses a name that could leave the folder, or that would be taken for a file.
@@ -79,7 +81,7 @@ func NameOf(path string) string { return strings.TrimSuffix(filepath.Base(path),
 func (l Library) Find(nameOrPath string) (File, error) {
 	if isFileName(nameOrPath) {
 		text, err := textfile.Read(nameOrPath, textfile.Suite)
-		return File{NameOf(nameOrPath), nameOrPath, text}, err
+		return File{Name: NameOf(nameOrPath), Path: nameOrPath, Text: text}, err
 	}
 	return l.Named(nameOrPath)
 }
@@ -91,7 +93,7 @@ func (l Library) Named(name string) (File, error) {
 	}
 	if path, exists := l.path(name); exists {
 		text, err := textfile.Read(path, textfile.Suite)
-		return File{name, path, text}, err
+		return File{Name: name, Path: path, Text: text, saved: true}, err
 	}
 	if text, err := builtin.ReadFile("builtin/" + name + ".yaml"); err == nil {
 		return File{Name: name, Text: text}, nil
@@ -148,6 +150,9 @@ func (l Library) Update(name string, change func(File) ([]byte, error)) (string,
 		return "", err
 	}
 	path, _ := l.path(name)
+	if err := textfile.Suite.CheckSize(path, int64(len(text))); err != nil {
+		return "", fmt.Errorf("nothing was saved, since the file would be too large to open: %w", err)
+	}
 	return path, textfile.Replace(path, text)
 }
 

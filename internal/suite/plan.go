@@ -17,7 +17,14 @@ import (
 const (
 	maxTests  = 2048
 	maxPoints = 20_000
+	// maxNameBytes includes the values that a matrix adds to a name.
+	maxNameBytes = 2048
+	// maxTextBytes bounds what a result repeats of the file: each test's options, and its name in each point.
+	maxTextBytes = 4 << 20
 )
+
+// maxCombinations bounds the work on matrices whose combinations turn out to be the same test.
+const maxCombinations = 4 * maxTests
 
 // Test is one test of a plan.
 type Test struct {
@@ -36,7 +43,7 @@ type Plan []Test
 // Plan expands the suite, with flags overriding the file. An option of the whole suite, or a flag,
 // reaches the tests that it applies to; one that applies to none is a mistake.
 func (s *Suite) Plan(flags spec.Spec) (Plan, error) {
-	p := planner{suite: s, flags: flags, names: map[string]int{}, reached: map[*spec.Option]bool{}}
+	p := planner{suite: s, flags: flags, names: map[string]int{}, uses: map[string]int{}, reached: map[*spec.Option]bool{}}
 	for _, e := range s.entries {
 		if err := p.expand(e); err != nil {
 			return nil, err
@@ -59,10 +66,14 @@ type planner struct {
 	plan  Plan
 	// names gives the line of the test that took each name.
 	names map[string]int
+	// uses counts the numbers that were tried after each name, as in "write bw #2".
+	uses map[string]int
 	// reached holds the options that apply to some test.
 	reached map[*spec.Option]bool
 	varied  bool
-	points  int
+
+	// These count towards the limits.
+	points, combinations, textBytes int
 }
 
 // expand adds a test for each combination of the entry's axes, the last one varying fastest.
@@ -76,12 +87,14 @@ func (p *planner) expand(e entry) error {
 	axes = append(axes, e.matrix...)
 	total := 1
 	for _, a := range axes {
-		if total *= len(a.Values); len(p.plan)+total > maxTests {
-			break
-		}
+		total = min(total*len(a.Values), maxTests+1)
 	}
 	if len(p.plan)+total > maxTests {
 		return e.node.Errorf("the suite grows past the limit of %d tests here", maxTests)
+	}
+	p.combinations += total
+	if p.combinations > maxCombinations {
+		return e.node.Errorf("the matrices pass the limit of %d combinations here; move them into the tests that they apply to", maxCombinations)
 	}
 	// Values that a flag overrides, or that do not apply, leave combinations that are the same.
 	made := map[string]bool{}
@@ -91,6 +104,9 @@ func (p *planner) expand(e entry) error {
 			choice[i], n = a.Values[n%len(a.Values)], n/len(a.Values)
 		}
 		test := p.combine(e, axes, choice)
+		if err := p.countText(e, test); err != nil {
+			return err
+		}
 		if made[test.Name] {
 			continue
 		}
@@ -106,16 +122,17 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	shared, own, flags := p.suite.shared.options, e.options, p.flags
 	for i, a := range axes {
 		value := choice[i]
-		if slices.ContainsFunc(a.Values, func(value spec.Spec) bool { return !a.Option.In(value) }) {
+		if a.HasDefault {
 			// A flag fills in "default", and leaves the values beside it alone.
-			if shared = shared.Without(a.Option); a.Option.In(value) {
+			shared = shared.Without(a.Option)
+			if a.Option.In(value) {
 				flags = flags.Without(a.Option)
 			}
 		}
 		if e.nodes[a.Option] != nil {
-			own = overlay(own, value)
+			own = own.Overlay(value)
 		} else {
-			shared = overlay(shared, value)
+			shared = shared.Overlay(value)
 		}
 	}
 	whole := shared.Merge(own).Merge(flags)
@@ -139,12 +156,19 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	return test
 }
 
-// overlay is Merge within one layer, where rivals stay so that Validate refuses them.
-func overlay(s, over spec.Spec) spec.Spec {
-	for _, option := range over.Options() {
-		s, _ = s.Parse(option.Name, option.Text(over)) // Text always parses
+// countText keeps a long name or list from being multiplied by a matrix.
+func (p *planner) countText(e entry, test Test) error {
+	if len(test.Name) > maxNameBytes {
+		return e.node.Errorf("the name %.40q, with the values of its matrix, is longer than the limit of %d bytes", test.Name, maxNameBytes)
 	}
-	return s
+	p.textBytes += len(test.Name) * min(test.Points(), maxPoints)
+	for _, option := range test.Spec.Options() {
+		p.textBytes += len(option.Text(test.Spec))
+	}
+	if p.textBytes > maxTextBytes {
+		return e.node.Errorf("the tests' names and options pass the limit of %d MiB here; shorten the lists or the matrix", maxTextBytes>>20)
+	}
+	return nil
 }
 
 func (p *planner) applicable(options, test spec.Spec) spec.Spec {
@@ -172,15 +196,17 @@ func (p *planner) add(e entry, test Test) error {
 		return p.blame(e, test, err)
 	}
 	if e.name == "" {
-		for base, n := test.Name, 2; p.names[test.Name] != 0; n++ {
-			test.Name = fmt.Sprintf("%s #%d", base, n)
+		for base := test.Name; p.names[test.Name] != 0; {
+			p.uses[base]++
+			test.Name = fmt.Sprintf("%s #%d", base, p.uses[base]+1)
 		}
 	}
 	if line := p.names[test.Name]; line != 0 {
 		return e.node.Errorf("the test on line %d is named %.60q too", line, test.Name)
 	}
 	p.names[test.Name] = e.node.Line
-	if p.points += test.Points(); p.points > maxPoints {
+	p.points += test.Points()
+	if p.points > maxPoints {
 		return e.node.Errorf("the suite grows past the limit of %d points here, repeats included", maxPoints)
 	}
 	p.plan = append(p.plan, test)

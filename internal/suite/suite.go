@@ -22,6 +22,8 @@ type Suite struct {
 	Description string
 	// SideBySide is the option of a matrix whose values are to be compared with each other, or nil.
 	SideBySide *spec.Option
+	// Warnings name the values that may not mean what their writer did.
+	Warnings []string
 
 	root    *tree.Node
 	shared  layer
@@ -45,7 +47,10 @@ type entry struct {
 
 // Parse reads a suite as textfile.Read returns it, and finds every mistake that needs no device.
 // Errors call it name.
-func Parse(name string, text []byte) (*Suite, error) {
+func Parse(name string, text []byte) (*Suite, error) { return parse(name, text, false) }
+
+// parse only warns of a saved suite's ambiguous lists, since stride may have written them.
+func parse(name string, text []byte, saved bool) (*Suite, error) {
 	root, err := tree.Parse(name, text, textfile.Suite)
 	if err != nil {
 		return nil, err
@@ -53,7 +58,14 @@ func Parse(name string, text []byte) (*Suite, error) {
 	if err := root.CheckVersion(formatVersion); err != nil {
 		return nil, err
 	}
+	likely, possible := root.Ambiguities()
+	if likely != nil && !saved {
+		return nil, likely[0]
+	}
 	s := &Suite{root: root}
+	for _, ambiguity := range append(likely, possible...) {
+		s.Warnings = append(s.Warnings, ambiguity.Error())
+	}
 	fields, err := s.shared.read(root, "version", "name", "description", "defaults", "tests", "side_by_side")
 	if err != nil {
 		return nil, err
@@ -87,6 +99,9 @@ func (s *Suite) readTests(tests *tree.Node) error {
 	if tests == nil {
 		return s.root.Errorf(`a suite needs "tests:", with a line under it such as "- test: write bw"`)
 	}
+	if len(tests.Children) > maxTests {
+		return tests.Children[maxTests].Errorf("the suite grows past the limit of %d tests here", maxTests)
+	}
 	for name, node := range tests.Named() {
 		e := entry{name: name, node: node}
 		if err := e.read(); err != nil {
@@ -105,6 +120,9 @@ func (e *entry) read() error {
 		return e.readKind(e.node)
 	}
 	fields, err := e.layer.read(e.node, "name")
+	if err != nil {
+		return err
+	}
 	if name := fields["name"]; name != nil {
 		e.name, err = name.Value()
 	}
@@ -138,10 +156,11 @@ func (l *layer) read(node *tree.Node, others ...string) (map[string]*tree.Node, 
 
 func (l *layer) add(options spec.Spec, parent *tree.Node) error {
 	for _, option := range options.Options() {
-		if err := l.set(option, parent.Get(option.Key())); err != nil {
+		if err := l.claim(option, parent.Get(option.Key())); err != nil {
 			return err
 		}
 	}
+	l.options = l.options.Overlay(options)
 	return nil
 }
 
@@ -170,8 +189,10 @@ func (l *layer) claim(option *spec.Option, node *tree.Node) error {
 
 // readKind reads "write bw", also as write_bw or ib_write_bw.
 func (l *layer) readKind(node *tree.Node) error {
-	words := strings.Fields(strings.NewReplacer("_", " ", "-", " ").Replace(strings.TrimPrefix(strings.ToLower(node.Text), "ib_")))
-	if len(words) != 2 {
+	const longest = 100
+	kind := strings.TrimPrefix(strings.ToLower(node.Text[:min(len(node.Text), longest)]), "ib_")
+	words := strings.Fields(strings.NewReplacer("_", " ", "-", " ").Replace(kind))
+	if len(words) != 2 || len(node.Text) > longest {
 		return node.Errorf(`%.40q is not a verb and a measure, such as "write bw" or "send lat"; options get keys of their own`, node.Text)
 	}
 	for i, option := range []*spec.Option{spec.Verb.Option, spec.Measure.Option} {
@@ -185,6 +206,9 @@ func (l *layer) readKind(node *tree.Node) error {
 }
 
 func (l *layer) readLimits(node *tree.Node) error {
+	if node == nil {
+		return nil
+	}
 	var valid []string
 	for _, option := range spec.Options() {
 		if option.Scope == spec.Judging {
@@ -202,6 +226,9 @@ func (l *layer) readLimits(node *tree.Node) error {
 }
 
 func (l *layer) readMatrix(node *tree.Node) error {
+	if node == nil {
+		return nil
+	}
 	options := map[string]*spec.Option{}
 	for _, option := range spec.Options() {
 		options[option.Key()] = option

@@ -73,8 +73,9 @@ func Load(path string) ([]Saved, error) {
 	if file.Schema != savedSchema && (err == nil || file.Schema != "") {
 		err = fmt.Errorf("its schema is %q, and this release reads %q", file.Schema, savedSchema)
 	}
+	allowed := tunable()
 	for _, saved := range file.Tunings {
-		if others := saved.Settings.Without(tunable()...).Options(); len(others) > 0 {
+		if others := saved.Settings.Without(allowed...).Options(); len(others) > 0 {
 			err = cmp.Or(err, fmt.Errorf("a tuning may not set %s", others[0].Key()))
 		}
 	}

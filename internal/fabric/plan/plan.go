@@ -108,6 +108,9 @@ func Read(path string, over spec.Spec) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if likely, _ := root.Ambiguities(); likely != nil {
+		return nil, likely[0]
+	}
 	if root.Kind != tree.Map {
 		return nil, root.Errorf(`this is not a plan, which has "tests:" or Keysight's "hosts:" and "test_profiles:"`)
 	}

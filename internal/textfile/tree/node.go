@@ -40,6 +40,8 @@ type Node struct {
 	Children []*Node
 
 	isString bool
+	// optionBytes is shared by the nodes of a file, and counts towards maxOptionBytes.
+	optionBytes *int
 }
 
 // Errorf blames the node: "file:line: key: message".

@@ -56,7 +56,39 @@ func (n *Node) SetOption(s spec.Spec, option *spec.Option) (spec.Spec, error) {
 	if mistake, ok := errors.AsType[*spec.Error](err); ok {
 		return s, n.Errorf("%s", mistake.Reason)
 	}
+	*n.optionBytes += len(option.Text(s))
+	if *n.optionBytes > maxOptionBytes {
+		return s, n.Errorf("with their ranges spelled out, the options pass the limit of %d MiB here", maxOptionBytes>>20)
+	}
 	return s, err
+}
+
+// Ambiguities finds the lists under n that may be one number, such as "size: 65,536". The likely ones
+// are nearly certain to be mistakes.
+func (n *Node) Ambiguities() (likely, possible []error) {
+	var visit func(*Node)
+	visit = func(n *Node) {
+		for _, child := range n.Children {
+			visit(child)
+		}
+		if !strings.Contains(n.Text, ",") {
+			return
+		}
+		for _, option := range []*spec.Option{spec.Size.Option, spec.FlowLabel.Option} {
+			if !SameKey(n.Key, option.Key()) {
+				continue
+			}
+			switch ambiguity := option.Ambiguity(n.Text); {
+			case ambiguity == nil:
+			case ambiguity.Likely:
+				likely = append(likely, n.Errorf("%w", ambiguity))
+			default:
+				possible = append(possible, n.Errorf("%w", ambiguity))
+			}
+		}
+	}
+	visit(n)
+	return likely, possible
 }
 
 // Options reads a map whose keys are options, or else among others, which it returns as Fields does.
@@ -86,6 +118,8 @@ type Axis struct {
 	Option *spec.Option
 	Values []spec.Spec
 	Node   *Node
+	// HasDefault is set where "default" is among the values.
+	HasDefault bool
 }
 
 // unset is the value of a matrix that leaves its option to stride, or to a flag.
@@ -129,10 +163,13 @@ func (a *Axis) read(most int) (err error) {
 				return err
 			}
 		}
-		if seen[a.Text(value)] {
-			return item.Errorf("%s is listed twice", a.Text(value))
+		text := a.Text(value)
+		if seen[text] {
+			return item.Errorf("%.60s is listed twice", text)
 		}
-		seen[a.Text(value)], a.Values = true, append(a.Values, value)
+		seen[text] = true
+		a.Values = append(a.Values, value)
+		a.HasDefault = a.HasDefault || !a.Option.In(value)
 	}
 	return nil
 }

@@ -17,8 +17,10 @@ import (
 // Limits on a tree.
 const (
 	maxNesting = 64
-	// maxAliased is how many values aliases may add to those that the file spells out.
-	maxAliased = 1 << 20
+	// maxAliased is how many values aliases and merge keys may add to those that the file spells out.
+	maxAliased = 500_000
+	// maxOptionBytes bounds the values of a file's options, with their ranges spelled out.
+	maxOptionBytes = 16 << 20
 )
 
 var errTooDeep = fmt.Errorf("nested deeper than the limit of %d", maxNesting)
@@ -37,11 +39,12 @@ func Parse(name string, text []byte, kind textfile.Kind) (*Node, error) {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, &textfile.Error{File: name, Err: errors.New("not a text file; save it as UTF-8")}
 	}
-	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(","))+bytes.Count(text, []byte("[")) > kind.MaxItems {
-		return nil, &textfile.Error{File: name, Err: fmt.Errorf("more lines and list items than the limit of %d for %s", kind.MaxItems, kind.Name)}
+	counted, err := checkItems(text, kind)
+	if err != nil {
+		return nil, &textfile.Error{File: name, Err: err}
 	}
 	var root *Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(forParser(text))); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(forParser(counted))); ; {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		switch {
@@ -56,7 +59,7 @@ func Parse(name string, text []byte, kind textfile.Kind) (*Node, error) {
 		case root != nil:
 			return nil, &textfile.Error{File: name, Line: document.Line, Err: errors.New("a second document starts here; keep one to a file")}
 		}
-		b := builder{file: name}
+		b := builder{file: name, optionBytes: new(int)}
 		if root, err = b.build(document.Content[0], "", 0); err != nil {
 			return nil, err
 		}
@@ -110,17 +113,18 @@ type builder struct {
 	file string
 	// inAlias counts the aliases being expanded, and aliased the values that they have made.
 	inAlias, aliased int
+	optionBytes      *int
 }
 
 func (b *builder) build(source *yaml.Node, key string, depth int) (*Node, error) {
-	node := &Node{File: b.file, Line: source.Line, Key: key}
+	node := &Node{File: b.file, Line: source.Line, Key: key, optionBytes: b.optionBytes}
 	if depth > maxNesting {
 		return nil, node.Errorf("%w", errTooDeep)
 	}
 	if b.inAlias > 0 {
 		// A long text costs as much as many short ones.
-		if b.aliased += 1 + len(source.Value)/64; b.aliased > maxAliased {
-			return nil, node.Errorf("aliases expand past the limit of %d values", maxAliased)
+		if err := b.countCopies(node, 1+len(source.Value)/32); err != nil {
+			return nil, err
 		}
 	}
 	switch {
@@ -136,6 +140,14 @@ func (b *builder) build(source *yaml.Node, key string, depth int) (*Node, error)
 		node.Kind, node.Text, node.isString = Scalar, source.Value, source.ShortTag() == "!!str"
 	}
 	return node, nil
+}
+
+func (b *builder) countCopies(at *Node, values int) error {
+	b.aliased += values
+	if b.aliased > maxAliased {
+		return at.Errorf("aliases expand past the limit of %d values", maxAliased)
+	}
+	return nil
 }
 
 func (b *builder) fillList(list *Node, items []*yaml.Node, depth int) error {
@@ -178,6 +190,9 @@ func (b *builder) fillMap(node *Node, content []*yaml.Node, depth int) error {
 	for _, source := range merged {
 		entries, err := source.entries()
 		if err != nil {
+			return err
+		}
+		if err := b.countCopies(node, len(entries)); err != nil {
 			return err
 		}
 		for _, entry := range entries {
