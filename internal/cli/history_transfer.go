@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -187,6 +189,10 @@ func historyImportCommand() *cobra.Command {
 		var unread []error
 		for _, file := range paths {
 			documents, err := store.ReadFile(file, started)
+			if errors.Is(err, store.ErrNoFigures) {
+				fmt.Fprintln(cmd.OutOrStdout(), report.Clean(file+": passed over, since "+store.ErrNoFigures.Error()))
+				continue
+			}
 			if err != nil {
 				unread = append(unread, err)
 				continue
@@ -227,21 +233,34 @@ func importRuns(cmd *cobra.Command, dbPath, file string, documents []store.Docum
 	if err != nil {
 		return err
 	}
-	points, failed := 0, 0
+	points, failed, cause, joined := 0, 0, "", 0
 	for _, run := range added {
-		if points += run.Points; run.Status != result.OK {
+		points += run.Points
+		if run.Status != result.OK {
 			failed++
+			cause = cmp.Or(cause, run.Failure)
+		}
+	}
+	for _, run := range slices.Concat(added, skipped) {
+		if run.Joined {
+			joined++
 		}
 	}
 	line := fmt.Sprintf("%s: added %s with %s", file, report.Plural(len(added), "run"), report.Plural(points, "point"))
 	if len(added) == 1 {
 		line += ", as " + view.ShortID(added[0].ID)
 	}
+	if len(skipped) > 0 {
+		line += fmt.Sprintf("; skipped %d already saved", len(skipped))
+	}
+	if joined > 0 {
+		line += fmt.Sprintf("; %d joined to the other end's log", joined)
+	}
 	if failed > 0 {
 		line += fmt.Sprintf("; %d did not end well", failed)
 	}
-	if len(skipped) > 0 {
-		line += fmt.Sprintf("; skipped %d already saved", len(skipped))
+	if cause != "" {
+		line += ": " + cause
 	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), report.Clean(line))
 	return err

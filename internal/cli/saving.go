@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -38,6 +39,8 @@ func (r *recording) recordAndSave(cmd *cobra.Command, work measurement) error {
 		return work(ctx, rec)
 	}, history)
 	switch {
+	case errors.Is(history.err, store.ErrNoHistory):
+		warn(cmd, history.err.Error())
 	case history.err != nil && err == nil:
 		return history.err
 	case history.err != nil:

@@ -54,6 +54,8 @@ type Run struct {
 	Prechecks []Precheck `json:"prechecks,omitempty"`
 	Flows     []Flow     `json:"flows,omitempty"`
 	Faults    []Fault    `json:"faults,omitempty"`
+	// PerftestEnd is present where the run was read from a log of perftest's that shows its addresses.
+	PerftestEnd *PerftestEnd `json:"perftest_end,omitempty"`
 }
 
 // Ends is a path as the command line names it.

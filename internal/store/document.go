@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -24,10 +26,7 @@ func (d Document) Run() (*result.Run, error) {
 		} `json:"tests"`
 	}
 	if err := json.Unmarshal(d, &whole); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			err = fmt.Errorf("%s holds a %s, and should hold a %v", wrong.Field, wrong.Value, wrong.Type)
-		}
-		return nil, fmt.Errorf("cannot read the result: %w", err)
+		return nil, fmt.Errorf("cannot read the result: %w", explainType(err))
 	}
 	whole.Run.Tests = make([]result.Test, 0, len(whole.Tests))
 	for _, test := range whole.Tests {
@@ -46,13 +45,43 @@ func (d Document) Run() (*result.Run, error) {
 	return &whole.Run, nil
 }
 
-// check refuses a document that no release could read.
-func (d Document) check() error {
-	if _, err := d.Summary(); err != nil {
+// explainType puts a value of the wrong type in JSON's terms.
+func explainType(err error) error {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
 		return err
 	}
+	var wanted string
+	switch wrong.Type.Kind() {
+	case reflect.String:
+		wanted = "text"
+	case reflect.Bool:
+		wanted = "true or false"
+	case reflect.Slice:
+		wanted = "a list"
+	case reflect.Struct, reflect.Map:
+		wanted = "keys with values"
+	case reflect.Float64:
+		wanted = "a number"
+	default:
+		wanted = "a whole number"
+	}
+	key := strings.ToLower(strings.NewReplacer("Run.", "", "Test.", "", "Traffic.", "").Replace(wrong.Field))
+	return fmt.Errorf("%s holds a JSON %s, and should hold %s", cmp.Or(key, "the result"), wrong.Value, wanted)
+}
+
+// checked refuses a document that no release could read, and returns it with its date in the schema's form.
+func (d Document) checked() (Document, error) {
+	if _, err := d.Summary(); err != nil {
+		if d, err = d.withStandardDate(); err != nil {
+			return nil, err
+		}
+		if _, err := d.Summary(); err != nil {
+			return nil, err
+		}
+	}
 	_, err := d.Run()
-	return err
+	return d, err
 }
 
 // Summary is what a listing shows of a run.
@@ -67,6 +96,10 @@ type Summary struct {
 	Hosts   []string       `json:"hosts"`
 	Devices []string       `json:"devices"`
 
+	// Failure is the first error of a failed run. Only Document.Summary sets it.
+	Failure string `json:"-"`
+	// Joined is set by Import where the history had the other end of the same perftest test.
+	Joined bool `json:"-"`
 	// Damage is set where the run's row could be read only in part. It wraps ErrDamaged.
 	Damage error `json:"-"`
 
@@ -90,11 +123,12 @@ func (d Document) Summary() (Summary, error) {
 			Devices []struct{ Name string }
 		}
 		Tests []struct {
-			Name string
-			Spec struct{ Verb, Measure, Pattern string }
+			Name, Error string
+			Spec        struct{ Verb, Measure, Pattern string }
 		}
+		Findings []struct{ ID, Message string }
 	}
-	err := json.Unmarshal(d, &run)
+	err := explainType(json.Unmarshal(d, &run))
 	switch {
 	case run.Schema != result.Schema && strings.HasPrefix(run.Schema, "stride.result/"):
 		return Summary{}, fmt.Errorf("a newer stride wrote it (%.40q, and this one knows %s); upgrade", run.Schema, result.Schema)
@@ -119,8 +153,14 @@ func (d Document) Summary() (Summary, error) {
 	}
 	for _, test := range run.Tests {
 		asked := test.Spec
+		summary.Failure = cmp.Or(summary.Failure, test.Error)
 		summary.Tests = append(summary.Tests, test.Name)
 		tests = append(tests, test.Name, asked.Verb, asked.Measure, strings.TrimSpace(asked.Verb+" "+asked.Measure), asked.Pattern)
+	}
+	for _, finding := range run.Findings {
+		if finding.ID == "run-failed" {
+			summary.Failure = cmp.Or(summary.Failure, finding.Message)
+		}
 	}
 	summary.Devices = distinct(summary.Devices)
 	summary.names = map[string][]string{"test": distinct(tests), "host": distinct(hosts), "device": summary.Devices}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"stride/internal/perftest/logs"
+	"stride/internal/result"
 	"stride/internal/textfile"
 	"stride/internal/textfile/tree"
 )
@@ -48,12 +49,42 @@ func ReadFile(path string, started time.Time) ([]Document, error) {
 	}
 	documents := make([]Document, len(runs))
 	for i, run := range runs {
-		run.Started = started.UTC().Truncate(time.Millisecond)
+		logs.SetDate(run, started)
 		if documents[i], err = json.Marshal(run); err != nil {
 			return nil, &textfile.Error{File: path, Err: err}
 		}
 	}
 	return documents, nil
+}
+
+// ErrNoFigures is wrapped by ReadFile's error for the log of a healthy server that prints no table.
+var ErrNoFigures = logs.ErrNoFigures
+
+// ReadFiles returns the runs in several files. The two ends of a perftest test are one run, and a
+// server's log that has no figures is passed over.
+func ReadFiles(paths []string, started time.Time) ([]Document, error) {
+	var all []Document
+	var ends []*result.Run
+	documentOf := map[*result.Run]Document{}
+	for _, path := range paths {
+		documents, err := ReadFile(path, started)
+		if err != nil && !errors.Is(err, ErrNoFigures) {
+			return nil, err
+		}
+		for _, document := range documents {
+			end := document.perftestEnd()
+			if end == nil {
+				all = append(all, document)
+				continue
+			}
+			ends = append(ends, end)
+			documentOf[end] = document
+		}
+	}
+	for _, end := range logs.JoinEnds(ends) {
+		all = append(all, documentOf[end])
+	}
+	return all, nil
 }
 
 func readResults(path string, text []byte) ([]Document, error) {
@@ -71,7 +102,8 @@ func readResults(path string, text []byte) ([]Document, error) {
 	}
 	for decoder.More() {
 		var raw json.RawMessage
-		start := decoder.InputOffset()
+		var document Document
+		start := int64(len(text) - len(bytes.TrimLeft(text[decoder.InputOffset():], ", \t\n")))
 		err := decoder.Decode(&raw)
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return nil, mistake(max(start, syntax.Offset), err)
@@ -79,12 +111,15 @@ func readResults(path string, text []byte) ([]Document, error) {
 			return nil, mistake(int64(len(text)), errors.New("the file ends in the middle of a result"))
 		}
 		if err == nil {
-			err = Document(raw).check()
+			document, err = Document(raw).checked()
+		}
+		if bad, ok := errors.AsType[*dateError](err); ok {
+			start += int64(bad.end)
 		}
 		if err != nil {
 			return nil, mistake(start, err)
 		}
-		documents = append(documents, Document(raw))
+		documents = append(documents, document)
 	}
 	if rest := bytes.TrimSpace(text[decoder.InputOffset():]); first == '[' && string(rest) != "]" || first == '{' && len(rest) > 0 {
 		return nil, mistake(decoder.InputOffset(), errors.New("the results do not end as JSON should"))
@@ -99,8 +134,11 @@ func readYAML(path string, text []byte) ([]Document, error) {
 	}
 	var documents []Document
 	for _, item := range root.Items() {
-		document := Document(item.AppendJSON(nil))
-		if err := document.check(); err != nil {
+		document, err := Document(item.AppendJSON(nil)).checked()
+		if bad, ok := errors.AsType[*dateError](err); ok && item.Get("started") != nil {
+			return nil, &textfile.Error{File: path, Line: item.Get("started").Line, Err: bad}
+		}
+		if err != nil {
 			return nil, item.Errorf("%w", err)
 		}
 		documents = append(documents, document)

@@ -32,10 +32,12 @@ type Saver struct {
 	// Path is the database, or empty for the default one.
 	Path string
 
-	db      *DB
-	saved   savedSoFar
-	pending *pendingSave
-	behind  bool
+	// location is Path, or the default that stands for it.
+	location string
+	db       *DB
+	saved    savedSoFar
+	pending  *pendingSave
+	behind   bool
 }
 
 type pendingSave struct {
@@ -45,6 +47,10 @@ type pendingSave struct {
 	done   chan struct{}
 	err    error
 }
+
+// ErrNoHistory is wrapped by Finish's error where no file was named and the default one cannot be
+// made, as in a container with a read-only home. Such a host keeps no runs, so none is missed.
+var ErrNoHistory = errors.New("no history can be made here")
 
 // errRemoved tells that the run was deleted from the history while it ran.
 var errRemoved = errors.New("the run was removed")
@@ -139,6 +145,9 @@ func (s *Saver) Finish(ctx context.Context, run *result.Run) error {
 	if err == nil {
 		return nil
 	}
+	if _, statErr := os.Stat(s.location); s.Path == "" && statErr != nil {
+		return fmt.Errorf("the run was not saved, since %w: %w", ErrNoHistory, err)
+	}
 	loss := "the run was not saved"
 	if s.saved.points > 0 {
 		loss = fmt.Sprintf("the run was saved only up to point %d of %d", s.saved.points, len(run.Points))
@@ -149,7 +158,7 @@ func (s *Saver) Finish(ctx context.Context, run *result.Run) error {
 // rescue writes a run beside the history, or else among the temporary files, and says what to do next.
 func (s *Saver) rescue(id string, document Document) string {
 	var err error
-	for _, folder := range []string{filepath.Dir(s.Path), os.TempDir()} {
+	for _, folder := range []string{filepath.Dir(s.location), os.TempDir()} {
 		var path string
 		path, err = writeNewFile(folder, "stride-unsaved-"+id+"-*.json", document)
 		if err == nil {
@@ -173,20 +182,24 @@ func writeNewFile(folder, pattern string, content []byte) (string, error) {
 	return file.Name(), err
 }
 
-func (s *Saver) write(ctx context.Context, change func(*writer)) (err error) {
-	if s.Path == "" {
-		path, err := DefaultPath()
-		if err != nil {
-			return err
-		}
-		s.Path = path
-	}
+func (s *Saver) write(ctx context.Context, change func(*writer)) error {
 	if s.db == nil {
-		if s.db, err = Create(ctx, s.Path); err != nil {
+		if err := s.open(ctx); err != nil {
 			return err
 		}
 	}
 	return s.db.write(ctx, change)
+}
+
+func (s *Saver) open(ctx context.Context) (err error) {
+	s.location = s.Path
+	if s.Path == "" {
+		if s.location, err = DefaultPath(); err != nil {
+			return err
+		}
+	}
+	s.db, err = Create(ctx, s.location)
+	return err
 }
 
 func encode(run *result.Run) (Document, Summary, error) {

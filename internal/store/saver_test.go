@@ -125,7 +125,7 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 			t.Fatalf("got  %s\nwant %s", got, want)
 		}
 		listed, whole := must(db.List(Filter{Test: "t0", Host: "h0", Device: "d0"})), must(Document(must(json.Marshal(want))).Summary())
-		whole.names = nil
+		whole.names, whole.Failure = nil, ""
 		for i := range listed {
 			listed[i].seq, listed[i].stamp = 0, ""
 		}

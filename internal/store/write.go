@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/json"
 
+	"stride/internal/perftest/logs"
 	"stride/internal/result"
 )
 
@@ -13,7 +14,8 @@ import (
 const timeLayout = "2006-01-02T15:04:05.000Z"
 
 // Import adds documents, all or none, and returns their summaries. It skips a run that is already
-// there, unless that is an unfinished copy of it. A label that is not empty replaces the documents' own.
+// there, unless that is an unfinished copy of it, and keeps one end of a perftest test. A label that
+// is not empty replaces the documents' own.
 func (db *DB) Import(ctx context.Context, documents []Document, label string) (added, skipped []Summary, err error) {
 	err = db.write(ctx, func(w *writer) {
 		added, skipped = nil, nil
@@ -24,9 +26,16 @@ func (db *DB) Import(ctx context.Context, documents []Document, label string) (a
 			if w.err != nil {
 				return
 			}
-			if w.has(summary) {
+			end := document.perftestEnd()
+			if w.has(summary) || !w.makeWayFor(end, &summary) {
 				skipped = append(skipped, summary)
 				continue
+			}
+			if end != nil {
+				document = w.labelled(document, end.Label)
+				summary.Label = end.Label
+				own, _ := logs.EndKeys(end)
+				summary.names[perftestKind] = []string{own}
 			}
 			if label != "" {
 				w.query(nil, `UPDATE runs SET label = ? WHERE id = ?`, label, summary.ID) // of an unfinished copy

@@ -17,34 +17,65 @@ var jsonColumns = map[string]string{
 	"percentile_99": p99, "percentile_99.9": p999,
 }
 
-var jsonObject = regexp.MustCompile(`\b(test_info|results)"?\s*:\s*\{([^{}]*)\}`)
-
-// readJSON finds every --out_json document in text. Its two objects may come in either order.
+// readJSON finds every --out_json document in text, up to one past the limit. Its two objects may
+// come in either order.
 func readJSON(text string) []*transcript {
 	if !strings.Contains(text, "test_info") {
 		return nil
 	}
 	var all []*transcript
 	var t *transcript
-	line, counted := 1, 0
-	for _, at := range jsonObject.FindAllStringSubmatchIndex(text, -1) {
-		line, counted = line+strings.Count(text[counted:at[0]], "\n"), at[0]
-		isInfo, body := text[at[2]:at[3]] == "test_info", text[at[4]:at[5]]
-		if t == nil || isInfo && t.title != "" || !isInfo && t.rows != nil {
+	line := 1
+	for len(all) <= maxRuns {
+		before, after, found := strings.Cut(text, "{")
+		if !found {
+			break
+		}
+		line += strings.Count(before, "\n")
+		text = after
+		key := strings.TrimRight(before, "\": \t\n")
+		isInfo := strings.HasSuffix(key, "test_info")
+		if !isInfo && !strings.HasSuffix(key, "results") {
+			continue
+		}
+		end := strings.IndexAny(after, "{}")
+		if end < 0 || end > maxLineBytes || after[end] != '}' {
+			continue
+		}
+		if t == nil || isInfo && len(t.settings) > 0 || !isInfo && t.rows != nil {
 			t = &transcript{line: line, ends: 1, settings: map[string]string{}}
 			all = append(all, t)
 		}
-		values := map[string]string{}
-		for _, pair := range jsonPair.FindAllStringSubmatch(body, -1) {
-			if isInfo {
-				t.settings[settingKey(pair[1])] = strings.TrimSpace(pair[2])
-			} else if column, known := jsonColumns[pair[1]]; known {
-				values[column] = strings.TrimSpace(pair[2])
-			}
-		}
-		if t.title = t.settings["test"]; !isInfo {
-			t.rows = []row{{line: line, cells: values}}
+		pairs := jsonPair.FindAllStringSubmatch(after[:end], mostPairs)
+		if isInfo {
+			t.readInfo(pairs)
+		} else {
+			t.rows = []row{rowOf(line, pairs)}
 		}
 	}
+	if len(all) > maxRuns {
+		return all
+	}
 	return slices.DeleteFunc(all, func(t *transcript) bool { return t.title == "" })
+}
+
+// mostPairs is more than perftest writes in one object.
+const mostPairs = 64
+
+func (t *transcript) readInfo(pairs [][]string) {
+	for _, pair := range pairs {
+		t.settings[settingKey(pair[1])] = strings.TrimSpace(pair[2])
+	}
+	t.title = t.settings["test"]
+}
+
+func rowOf(line int, pairs [][]string) row {
+	entry := row{line: line, table: new(table)}
+	for _, pair := range pairs {
+		if column, known := jsonColumns[pair[1]]; known {
+			entry.table.columns = append(entry.table.columns, column)
+			entry.cells = append(entry.cells, strings.TrimSpace(pair[2]))
+		}
+	}
+	return entry
 }

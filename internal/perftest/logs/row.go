@@ -3,6 +3,7 @@ package logs
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,12 +29,57 @@ const (
 // gbpsIn holds Gb/s per unit. perftest's MB/sec has always been MiB/s.
 var gbpsIn = map[string]float64{"Gb/sec": 1, "MB/sec": 8 << 20 / 1e9, "MiB/sec": 8 << 20 / 1e9}
 
-// row is one line of results.
-type row struct {
-	line  int
-	cells map[string]string
+// table is what a header says of the rows under it.
+type table struct {
+	columns []string
 	// unit is that of the bandwidth. JSON names none.
 	unit string
+}
+
+// newTable takes headings such as "BW average[MB/sec]".
+func newTable(headings []string) *table {
+	t := new(table)
+	for _, heading := range headings {
+		name, unit, _ := strings.Cut(strings.TrimSuffix(heading, "]"), "[")
+		t.columns = append(t.columns, name)
+		if name == average {
+			t.unit = unit
+		}
+	}
+	return t
+}
+
+// fits reports whether so many numbers make a row. Nothing fits a nil table.
+func (t *table) fits(numbers int) bool { return t != nil && len(t.columns) == numbers }
+
+func (t *table) isOfLatency() bool {
+	return slices.Contains(t.columns, mean) || slices.Contains(t.columns, typical)
+}
+
+// row is one line of results, with a cell for each column.
+type row struct {
+	line  int
+	table *table
+	cells []string
+}
+
+func (r row) cell(column string) string {
+	if i := slices.Index(r.table.columns, column); i >= 0 {
+		return r.cells[i]
+	}
+	return ""
+}
+
+// appendTo spells the row out for a run's id. Saved runs are known by their ids, so this must stay as it is.
+func (r row) appendTo(text []byte, sortedColumns []string) []byte {
+	text = append(text, "map["...)
+	for i, column := range sortedColumns {
+		if i > 0 {
+			text = append(text, ' ')
+		}
+		text = append(text, column+":"+r.cell(column)...)
+	}
+	return append(text, ']')
 }
 
 // figure is a printed number, and how far rounding may have moved it.
@@ -55,11 +101,11 @@ func (f figure) sharpened(other figure) float64 {
 
 // figure is 0 where the cell is missing or holds no finite number.
 func (r row) figure(column string) figure {
-	value, err := strconv.ParseFloat(r.cells[column], 64)
+	value, err := strconv.ParseFloat(r.cell(column), 64)
 	if err != nil || !(value >= 0 && value < 1e18) {
 		return figure{}
 	}
-	_, decimals, _ := strings.Cut(r.cells[column], ".")
+	_, decimals, _ := strings.Cut(r.cell(column), ".")
 	return figure{value, math.Pow10(-len(decimals)) / 2}
 }
 
@@ -110,19 +156,19 @@ func (r row) withBandwidth(point *result.Point) (*result.Point, error) {
 	if printed.value == 0 && rate.value == 0 {
 		return nil, nil
 	}
-	scale, known := gbpsIn[r.unit]
-	if r.unit == "" {
+	scale, known := gbpsIn[r.table.unit]
+	if r.table.unit == "" {
 		// The two units are 119 times apart, and size x rate tells which it is.
 		asGb, asMiB := printed.agrees(fromRate), printed.times(gbpsIn["MiB/sec"]).agrees(fromRate)
 		if asGb == asMiB && printed.value > 0 {
 			return nil, fmt.Errorf("cannot tell whether the bandwidth %s is Gb/s or MiB/s: size x message rate gives %.4g Gb/s",
-				r.cells[average], fromRate.value)
+				r.cell(average), fromRate.value)
 		}
 		if scale = 1; asMiB {
 			scale = gbpsIn["MiB/sec"]
 		}
 	} else if !known {
-		return nil, fmt.Errorf("the bandwidth is in %.20q, not MB/sec, MiB/sec or Gb/sec", r.unit)
+		return nil, fmt.Errorf("the bandwidth is in %.20q, not MB/sec, MiB/sec or Gb/sec", r.table.unit)
 	}
 	bandwidth := printed.times(scale)
 	point.BandwidthGbps, point.MessagesPerSecond = bandwidth.sharpened(fromRate), rate.sharpened(bandwidth.times(1/gigabits))
@@ -136,10 +182,9 @@ func (r row) withBandwidth(point *result.Point) (*result.Point, error) {
 	return point, nil
 }
 
-// joined makes one point of a run's rows for one size. --run_infinitely prints a row every few
-// seconds: those are intervals, and would overstate the evidence if they counted as repeats.
-func joined(rows []result.Point) result.Point {
-	point := rows[0]
+// joined adds a run's rows for one size up in the first row's point. --run_infinitely prints a row
+// every few seconds: those are intervals, and would overstate the evidence if they counted as repeats.
+func joined(point result.Point, rows []result.Traffic) result.Point {
 	if len(rows) == 1 || point.Latency != nil {
 		return point
 	}

@@ -15,19 +15,50 @@ import (
 
 // transcript is what perftest said about one run.
 type transcript struct {
-	line  int
-	host  string
+	// line is where it starts, and lastHeading the line of its latest title or header.
+	line, lastHeading int
+	host              string
+	// title is empty for a run that failed before it said what it was.
 	title string
-	// ends is 2 where a server's and a client's lines are mixed.
-	ends      int
-	settings  map[string]string // by settingKey
-	addresses []string
-	rows      []row
-	gpu       bool
-	// closed is set by the rule under the last row.
-	closed bool
+	// ends is 2 where a server's and a client's lines are mixed. Each prints a header.
+	ends, headers int
+	settings      map[string]string // by settingKey
+	// addresses holds whole lines, and local and remote the QPN and PSN on each.
+	addresses, local, remote []string
+	table                    *table
+	rows                     []row
+	gpu                      bool
+	// waited is set where a server said that it waits for its client.
+	waited bool
+	// cyclesLine is that of a command that asked for -C, or 0.
+	cyclesLine int
+
+	// closed is set by the rule under the last row, though with rulesBetweenRows more may follow.
+	closed, rulesBetweenRows bool
+	rulesAfterRows           int
+	// beside is the run before it, if that may still have been printing.
+	beside *transcript
 	// failure is the first error after the last row, and unread tells of the first broken row.
 	failure, unread string
+}
+
+const noResult = "perftest printed no result"
+
+func (t *transcript) titleWords() []string {
+	return strings.FieldsFunc(strings.ToLower(t.title), func(r rune) bool { return r == ' ' || r == '_' })
+}
+
+// program is the one that prints the title, such as "read_bw".
+func (t *transcript) program() string {
+	words := t.titleWords()
+	i := slices.IndexFunc(words, func(word string) bool { return titleVerbs[word] != "" })
+	switch {
+	case i < 0:
+		return ""
+	case slices.Contains(words, "latency"):
+		return words[i] + "_lat"
+	}
+	return words[i] + "_bw"
 }
 
 var keySpelling = strings.NewReplacer(" ", "_", "-", "_", "*", "")
@@ -50,26 +81,27 @@ var settingOptions = []struct {
 
 // id hashes the run. seen counts the runs before it, so that identical ones in a file stay apart.
 func (t *transcript) id(seen map[string]int) string {
-	content := fmt.Sprint(t.host, t.title, t.settings, t.addresses)
-	var rows strings.Builder
-	for _, entry := range t.rows {
-		fmt.Fprint(&rows, entry.cells)
+	hash := sha256.New()
+	fmt.Fprint(hash, t.host, t.title, t.settings, t.addresses)
+	var text []byte
+	var sorted []string
+	for i, entry := range t.rows {
+		if i == 0 || entry.table != t.rows[i-1].table {
+			sorted = slices.Sorted(slices.Values(entry.table.columns))
+		}
+		text = entry.appendTo(text[:0], sorted)
+		hash.Write(text)
 	}
-	sum := sha256.Sum256([]byte(content + rows.String()))
-	seen[string(sum[:])]++
-	sum = sha256.Sum256(fmt.Append(sum[:], seen[string(sum[:])]))
+	content := string(hash.Sum(nil))
+	seen[content]++
+	sum := sha256.Sum256(fmt.Append([]byte(content), seen[content]))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-func (t *transcript) result(file string) (*result.Run, error) {
-	test, err := t.test()
-	if err != nil {
-		return nil, &textfile.Error{File: file, Line: t.line, Err: err}
-	}
-	run := result.New("")
-	var sizes []uint64
-	var rowsOfSize [][]result.Point
-	index := map[uint64]int{}
+// points returns a point for each size.
+func (t *transcript) points(file string, test result.Test) ([]result.Point, error) {
+	points := []result.Point{}
+	rowsOfSize := map[uint64][]result.Traffic{}
 	for _, entry := range t.rows {
 		point, err := entry.point(test)
 		if err != nil {
@@ -79,34 +111,59 @@ func (t *transcript) result(file string) (*result.Run, error) {
 			t.unread = cmp.Or(t.unread, fmt.Sprintf("line %d holds no measurement, and was left out", entry.line))
 			continue
 		}
-		i, known := index[point.SizeBytes]
-		if !known {
-			i, index[point.SizeBytes] = len(sizes), len(sizes)
-			sizes, rowsOfSize = append(sizes, point.SizeBytes), append(rowsOfSize, nil)
+		if rowsOfSize[point.SizeBytes] == nil {
+			points = append(points, *point)
 		}
+		if len(points) > spec.MaxSizes {
+			err := fmt.Errorf("the run has more sizes than the limit of %d", spec.MaxSizes)
+			return nil, &textfile.Error{File: file, Line: t.line, Err: err}
+		}
+		rowsOfSize[point.SizeBytes] = append(rowsOfSize[point.SizeBytes], point.Traffic)
+	}
+	bothEnds := t.hasBothEnds()
+	for i, point := range points {
+		rows := rowsOfSize[point.SizeBytes]
 		// Where both ends report a size, the second says the same again.
-		if !known || t.ends == 1 {
-			rowsOfSize[i] = append(rowsOfSize[i], *point)
+		if isEcho := bothEnds && len(rows) == 2; !isEcho {
+			points[i] = joined(point, rows)
 		}
 	}
-	if len(sizes) > spec.MaxSizes {
-		return nil, &textfile.Error{File: file, Line: t.line, Err: fmt.Errorf("the run has more sizes than the limit of %d", spec.MaxSizes)}
+	return points, nil
+}
+
+func (t *transcript) result(file string) (*result.Run, error) {
+	run := result.New("")
+	origin := fmt.Sprintf("read from %s, line %d", filepath.Base(file), t.line)
+	if t.title == "" {
+		run.Status = result.Failed
+		message := fmt.Sprintf("%.200s (%s)", t.failure, origin)
+		run.Findings = []result.Finding{{ID: "run-failed", Severity: result.Error, Message: message}}
+		return run, nil
 	}
-	for _, rows := range rowsOfSize {
-		run.Points = append(run.Points, joined(rows))
+	test, err := t.test()
+	if err != nil {
+		return nil, &textfile.Error{File: file, Line: t.line, Err: err}
 	}
+	if run.Points, err = t.points(file, test); err != nil {
+		return nil, err
+	}
+	var sizes []uint64
+	for _, point := range run.Points {
+		sizes = append(sizes, point.SizeBytes)
+	}
+	run.PerftestEnd = t.end()
 	if len(sizes) > 0 {
 		test.Spec = spec.Size.Set(test.Spec, sizes)
 	}
 	if t.failure != "" || len(sizes) == 0 {
-		test.Status, test.Error = result.Failed, fmt.Sprintf("%.200s", cmp.Or(t.failure, "perftest printed no result"))
+		test.Status, test.Error = result.Failed, fmt.Sprintf("%.200s", cmp.Or(t.failure, noResult))
 	}
 	run.Status, run.Tests = test.Status, []result.Test{test}
 	if device := t.settings["device"]; device != "" {
 		run.Hosts = []result.Host{{Name: cmp.Or(t.host, "unknown"), Devices: []result.Device{{Name: device, Kind: deviceKind(device)}}}}
 	}
 	run.Findings = []result.Finding{{ID: "perftest-import", Severity: result.Info,
-		Message: fmt.Sprintf("perftest measured this, by its own method; read from %s, line %d", filepath.Base(file), t.line)}}
+		Message: "perftest measured this, by its own method; " + origin}}
 	if t.unread != "" {
 		run.Findings = append(run.Findings, result.Finding{ID: "perftest-row-unread", Severity: result.Warning, Message: t.unread})
 	}
@@ -123,7 +180,7 @@ func deviceKind(name string) string {
 // test reads the title and the settings. A log does not say which settings were asked for, so
 // the spec gets those that change what is measured, where they are not perftest's defaults.
 func (t *transcript) test() (result.Test, error) {
-	words := strings.FieldsFunc(strings.ToLower(t.title), func(r rune) bool { return r == ' ' || r == '_' })
+	words := t.titleWords()
 	var asked spec.Spec
 	for word, options := range map[string][2]string{
 		"write": {"verb", spec.Write}, "read": {"verb", spec.Read}, "send": {"verb", spec.Send}, "atomic": {"verb", spec.Atomic},
