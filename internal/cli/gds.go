@@ -25,7 +25,8 @@ func gdsCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check [FILE]", Short: "Check a cufile.json, and hold it against this host", Args: takes(0, 1),
 		Long: "Check a cufile.json line by line, and hold it against this host's NICs, GPUs and mounts.\n\n" +
-			"FILE defaults to $CUFILE_ENV_PATH_JSON, then /etc/cufile.json. Errors exit 3; warnings do not.",
+			"FILE defaults to $CUFILE_ENV_PATH_JSON, then /etc/cufile.json. Errors exit 3; warnings do not.\n" +
+			"A setting or a misspelling that turns the direct path off is an error.",
 		Example: examples(
 			"stride gds check",
 			"stride gds check other.json --offline --format json",

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"stride/internal/result"
-	"stride/internal/spec"
 )
 
 // Problem is something to know about one line of a cufile.json.
@@ -32,7 +31,15 @@ type checker struct {
 	addresses, mounts []*node
 }
 
+// maxProblems bounds the work on a file that is no cufile.json at all.
+const maxProblems = 1000
+
+func (c *checker) full() bool { return len(c.problems) >= maxProblems }
+
 func (c *checker) add(n *node, severity result.Severity, id, format string, args ...any) {
+	if c.full() {
+		return
+	}
 	c.problems = append(c.problems, Problem{n.line, id, severity, n.path, fmt.Sprintf(format, args...)})
 }
 
@@ -46,11 +53,15 @@ func (c *Config) Check(host *Host) []Problem {
 	check.section(c.root)
 	check.sizes()
 	check.slabs()
-	check.modes(host)
+	check.directPath(host)
 	if host != nil {
 		check.against(host)
 	}
 	slices.SortStableFunc(check.problems, func(a, b Problem) int { return a.Line - b.Line })
+	if check.full() {
+		message := fmt.Sprintf("the check stopped at %d problems; mend these, and check again", maxProblems)
+		return append(check.problems, Problem{ID: "too-many", Severity: result.Error, Message: message})
+	}
 	return check.problems
 }
 
@@ -58,16 +69,15 @@ func (c *checker) section(n *node) {
 	if !c.is(n, object, "an object in { }") {
 		return
 	}
-	lines := map[string]int{}
+	c.duplicates(n)
 	for _, child := range n.children {
-		if line, twice := lines[child.name]; twice {
-			c.add(child, result.Warning, "duplicate-key", "line %d has this key too, and only one of them can count", line)
+		if c.full() {
+			return
 		}
-		lines[child.name] = child.line
 		rule, known := c.rules[child.path]
 		switch {
 		case strings.Contains(child.name, "."):
-			c.add(child, result.Warning, "unknown-key", "cuFile does not split a key at its dots; nest the objects")
+			c.unread(child, "unknown-key", "cuFile does not split a key at its dots; nest the objects")
 		case known:
 			rule(c, child)
 		case slices.ContainsFunc(c.paths, func(path string) bool { return strings.HasPrefix(path, child.path+".") }):
@@ -78,31 +88,18 @@ func (c *checker) section(n *node) {
 	}
 }
 
-// stray reports a key that cuFile does not look for. New releases add keys, so it is no error.
-func (c *checker) stray(n, parent *node) {
-	var siblings, homes []string
-	for _, path := range c.paths {
-		if rest, under := strings.CutPrefix(path, strings.TrimPrefix(parent.path+".", ".")); under {
-			name, _, _ := strings.Cut(rest, ".")
-			siblings = append(siblings, name)
+func (c *checker) duplicates(n *node) {
+	latest := map[string]*node{}
+	for _, child := range n.children {
+		if earlier := latest[child.name]; earlier != nil && !c.full() {
+			severity := result.Warning
+			if isVital(earlier) || isVital(child) {
+				severity = result.Error
+			}
+			c.add(child, severity, "duplicate-key", "line %d has this key too, and only one of them can count", earlier.line)
 		}
-		if at := strings.Index("."+path+".", "."+n.name+"."); at >= 0 {
-			homes = append(homes, path[:at+len(n.name)])
-		}
+		latest[child.name] = child
 	}
-	if len(homes) == 0 {
-		c.add(n, result.Warning, "unknown-key", "unknown key; the nearest is %s", spec.Nearest(n.name, slices.Compact(siblings)))
-		return
-	}
-	home := slices.MinFunc(homes, func(a, b string) int { return strings.Count(a, ".") - strings.Count(b, ".") })
-	message := "cuFile does not read this key here; its place is " + home
-	if rule := c.rules[home]; rule != nil {
-		trial := &checker{rules: c.rules, deviceName: c.deviceName}
-		if rule(trial, n); len(trial.problems) > 0 && trial.problems[0].Severity == result.Error {
-			message += ", where " + trial.problems[0].Message
-		}
-	}
-	c.add(n, result.Warning, "misplaced-key", "%s", message)
 }
 
 // faulted reports whether one of the values already has an error.
@@ -133,27 +130,5 @@ func (c *checker) slabs() {
 	}
 	if !slices.IsSortedFunc(sizes.children, func(a, b *node) int { return cmp.Compare(a.wholeOr(0), b.wholeOr(0)) }) {
 		c.add(sizes, result.Error, "slabs", "the sizes must rise")
-	}
-}
-
-func (c *checker) modes(host *Host) {
-	// A list that holds only mistakes has had its errors.
-	listed := len(c.addresses) > 0 || slices.ContainsFunc(c.problems, func(p Problem) bool {
-		return p.Severity == result.Error && strings.HasSuffix(p.Key, "rdma_dev_addr_list")
-	})
-	if routing := c.root.at(keyRouting); routing.isTrue() && !listed {
-		c.add(routing, result.Error, "routing-without-addresses", "dynamic routing needs the storage NICs in rdma_dev_addr_list or a mount_table")
-	}
-	const slow = "through host memory, without GPUDirect"
-	allow, force := c.root.at(keyAllowCompat), c.root.at(keyForceCompat)
-	switch {
-	case force.isTrue():
-		c.add(force, result.Warning, "compat-mode", "all I/O goes %s", slow)
-	case host != nil && host.CompatForced:
-		c.add(&node{}, result.Warning, "compat-mode", "CUFILE_FORCE_COMPAT_MODE is set here, so all I/O goes %s", slow)
-	case allow.isTrue() && host != nil && !host.NvidiaFS && !c.root.at(keyP2PDMA).isTrue():
-		c.add(allow, result.Warning, "compat-mode", "nvidia-fs is not loaded here, so I/O that needs it will succeed %s; set this to false to see it fail", slow)
-	case allow.isTrue():
-		c.add(allow, result.Warning, "compat-mode", "where the direct path is broken, I/O will succeed %s; set this to false to see it fail", slow)
 	}
 }

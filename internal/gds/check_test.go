@@ -55,7 +55,7 @@ func TestFileAlone(t *testing.T) {
 		properties(`"rdma_load_balancing_policy": "Fastest"`):                                           "2 error unknown-value",
 		properties(`"io_priority": "High",`):                                                            "2 warning trailing-comma, 2 warning letter-case",
 		properties(`"rdma_access_mask": "0x1f"`):                                                        "2 info access-mask",
-		properties(`"rdma_access_mask": "0x3"`):                                                         "2 info access-mask, 2 warning access-mask",
+		properties(`"rdma_access_mask": "0x3"`):                                                         "2 info access-mask, 2 error access-mask",
 		properties(`"rdma_dynamic_routing": true`):                                                      "2 error routing-without-addresses",
 		properties(`"allow_compat_mode": true`):                                                         "2 warning compat-mode",
 		properties(`"io_batch_size": 1, "parallel_io": true`):                                           "2 warning unknown-key, 2 warning misplaced-key",
@@ -87,7 +87,7 @@ func TestFileAgainstHost(t *testing.T) {
 		properties(`"rdma_dev_addr_list": ["192.0.2.2"], "rdma_dynamic_routing": false`):                                          "2 warning routing-off",
 		properties(`"rdma_dev_addr_list": ["192.0.2.2"], "rdma_dynamic_routing": true`):                                           "",
 		`{"fs": {"lustre": {"mount_table": {"/my data/": {"rdma_dev_addr_list": ["192.0.2.9"]}, "/gone": {}}}}}`:                  "1 error address, 1 warning not-mounted",
-		`{"denylist": {"mounts": ["/my data"], "filesystems": ["ext4"], "drivers": ["nvme_rdma"], "devices": ["/dev/nvme0n12"]}}`: strings.Repeat(", 1 warning denied-mount", 4)[2:],
+		`{"denylist": {"mounts": ["/my data"], "filesystems": ["ext4"], "drivers": ["nvme_rdma"], "devices": ["/dev/nvme0n12"]}}`: strings.Repeat(", 1 error denied-mount", 4)[2:],
 		`{"denylist": {"mounts": ["/my"], "filesystems": ["lustre"], "drivers": ["nvme"], "devices": ["/dev/nvme0n1"]}}`:          "",
 	})
 }

@@ -16,11 +16,8 @@ import (
 	"stride/internal/textfile"
 )
 
-// Limits on a cufile.json, whose stock copy has 10 KiB and 40 brackets. They bound the parser's stack.
-const (
-	maxConfigBytes = 1 << 20
-	maxBrackets    = 10_000
-)
+// maxBrackets bounds the parser's stack. The stock file has 40.
+const maxBrackets = 10_000
 
 // ConfigPath is the file that cuFile reads.
 func ConfigPath() string { return cmp.Or(os.Getenv("CUFILE_ENV_PATH_JSON"), "/etc/cufile.json") }
@@ -52,8 +49,8 @@ func ReadConfig(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > maxConfigBytes || bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
-		return nil, fmt.Errorf("%s: past the limit for a cufile.json of %d MiB and %d brackets", path, maxConfigBytes>>20, maxBrackets)
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
+		return nil, fmt.Errorf("%s: more brackets than the limit of %d for a cufile.json", path, maxBrackets)
 	}
 	config := &Config{Path: path}
 	// The parser wants a last comment to end its line.
@@ -130,6 +127,8 @@ func (n *node) within(kind hujson.Kind) []*node {
 }
 
 func (n *node) isTrue() bool { return n != nil && n.kind == 't' }
+
+func (n *node) isFalse() bool { return n != nil && n.kind == 'f' }
 
 func (n *node) whole() (int64, bool) {
 	const exact = 1 << 53

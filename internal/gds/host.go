@@ -23,8 +23,10 @@ type Host struct {
 	Ports  []Port
 	GPUs   []host.GPU
 	Mounts []host.Mount
-	// NvidiaFS is set where that kernel module is loaded, and CompatForced where the environment forces compat mode.
-	NvidiaFS, CompatForced bool
+	// NvidiaFS is set where that kernel module is loaded.
+	NvidiaFS bool
+	// CompatForced and P2PDMA are set where the environment turns those modes on.
+	CompatForced, P2PDMA bool
 }
 
 // Port is an RDMA port.
@@ -37,7 +39,10 @@ type Port struct {
 	host.Attachment
 }
 
-const forceCompatVariable = "CUFILE_FORCE_COMPAT_MODE"
+const (
+	forceCompatVariable = "CUFILE_FORCE_COMPAT_MODE"
+	p2pDMAVariable      = "CUFILE_USE_PCIP2PDMA"
+)
 
 func switchedOn(variable string) bool {
 	on, _ := strconv.ParseBool(os.Getenv(variable)) // anything else is off
@@ -53,6 +58,7 @@ func ReadHost(system host.System) (*Host, error) {
 	facts := system.Facts(slices.DeleteFunc(list, func(info rdma.Info) bool { return info.Kind == rdma.Builtin })...)
 	h := &Host{Name: facts.Name, GPUs: system.GPUs(), Mounts: system.Mounts(), NvidiaFS: system.HasModule("nvidia_fs")}
 	h.CompatForced = switchedOn(forceCompatVariable)
+	h.P2PDMA = switchedOn(p2pDMAVariable)
 	for _, device := range facts.Devices {
 		for _, p := range device.Ports {
 			port := Port{Device: device.Name, Number: p.Number, Active: p.State == rdma.PortActive, Attachment: device.Attachment()}
@@ -107,6 +113,9 @@ func (h *Host) stranded(ports []Port) []string {
 func (c *checker) against(h *Host) {
 	var ports []Port
 	for _, entry := range c.addresses {
+		if c.full() {
+			return
+		}
 		if port, err := h.portOf(entry.text); err != nil {
 			c.add(entry, result.Error, "address", "%v", err)
 		} else {
@@ -136,7 +145,7 @@ func (c *checker) against(h *Host) {
 func (c *checker) denied(h *Host, list string, hits func(host.Mount, string) bool) {
 	for _, entry := range c.root.at("denylist." + list).within(array) {
 		if i := slices.IndexFunc(h.Mounts, func(m host.Mount) bool { return entry.text != "" && hits(m, entry.text) }); i >= 0 {
-			c.add(entry, result.Warning, "denied-mount", "%s keeps GPUDirect off %s, which is mounted here (%s)", entry.shown(), h.Mounts[i].Path, h.Mounts[i].Type)
+			c.add(entry, result.Error, "denied-mount", "%s keeps GPUDirect off %s, which is mounted here (%s)", entry.shown(), h.Mounts[i].Path, h.Mounts[i].Type)
 		}
 	}
 }

@@ -6,19 +6,22 @@ import (
 
 // The keys that more than one place reads, and their stock values.
 const (
-	keyAddresses   = "properties.rdma_dev_addr_list"
-	keyRouting     = "properties.rdma_dynamic_routing"
-	keyAccessMask  = "properties.rdma_access_mask"
-	keyDirectSize  = "properties.max_direct_io_size_kb"
-	keyCacheSize   = "properties.max_device_cache_size_kb"
-	keyBufferSize  = "properties.per_buffer_cache_size_kb"
-	keyBatchSize   = "properties.io_batchsize"
-	keyAllowCompat = "properties.allow_compat_mode"
-	keyForceCompat = "properties.force_compat_mode"
-	keyP2PDMA      = "properties.use_pci_p2pdma"
-	keySlabSizes   = "properties.posix_pool_slab_size_kb"
-	keySlabCounts  = "properties.posix_pool_slab_count"
-	keyQueueDepth  = "execution.max_io_queue_depth"
+	addressList = "rdma_dev_addr_list"
+
+	keyAddresses    = "properties." + addressList
+	keyRoutingOrder = "properties.rdma_dynamic_routing_order"
+	keyRouting      = "properties.rdma_dynamic_routing"
+	keyAccessMask   = "properties.rdma_access_mask"
+	keyDirectSize   = "properties.max_direct_io_size_kb"
+	keyCacheSize    = "properties.max_device_cache_size_kb"
+	keyBufferSize   = "properties.per_buffer_cache_size_kb"
+	keyBatchSize    = "properties.io_batchsize"
+	keyAllowCompat  = "properties.allow_compat_mode"
+	keyForceCompat  = "properties.force_compat_mode"
+	keyP2PDMA       = "properties.use_pci_p2pdma"
+	keySlabSizes    = "properties.posix_pool_slab_size_kb"
+	keySlabCounts   = "properties.posix_pool_slab_count"
+	keyQueueDepth   = "execution.max_io_queue_depth"
 
 	stockDirectSize = 16384
 	stockCacheSize  = 131072
@@ -28,6 +31,8 @@ const (
 	stockAccessMask = 0x1f
 )
 
+const unbounded = math.MaxInt64
+
 // rule checks one value.
 type rule func(*checker, *node)
 
@@ -36,7 +41,6 @@ func anything(*checker, *node) {}
 
 // rules has an entry for each key, by its path. The ranges are those of libcufile 1.17.
 func rules() map[string]rule {
-	const unbounded = math.MaxInt64
 	onOff, words := (*checker).onOff, listOf((*checker).word)
 	table := map[string]rule{
 		"logging.level":        oneOf("NOTICE", "ERROR", "WARN", "INFO", "DEBUG", "TRACE"),
@@ -59,18 +63,21 @@ func rules() map[string]rule {
 		keyAddresses:  listOf((*checker).address),
 		keyAccessMask: (*checker).accessMask,
 
+		keyForceCompat:                      (*checker).forceCompat,
+		"properties.gds_rdma_write_support": (*checker).writeSupport,
+
 		"properties.max_device_pinned_mem_size_kb": between(64, unbounded, 4),
 		"properties.poll_mode_max_size_kb":         between(4, unbounded, 4),
 		"properties.max_batch_io_timeout_msecs":    between(1, 1000, 1),
 		"properties.io_priority":                   oneOf("default", "low", "med", "high"),
 		"properties.rdma_load_balancing_policy":    oneOf("RoundRobin", "RoundRobinMaxMin", "FirstFit", "MaxMinFit", "Randomized"),
-		"properties.rdma_dynamic_routing_order":    listOf(oneOf("GPU_MEM_NVLINKS", "GPU_MEM", "SYS_MEM", "P2P")),
+		keyRoutingOrder:                            listOf(oneOf("GPU_MEM_NVLINKS", "GPU_MEM", "SYS_MEM", "P2P")),
 		"properties.rdma_dc_key":                   func(c *checker, n *node) { c.hexadecimal(n) },
 
 		"denylist.drivers": words, "denylist.devices": words, "denylist.mounts": words, "denylist.filesystems": words,
 	}
 	for _, key := range []string{
-		keyRouting, keyAllowCompat, keyForceCompat, keyP2PDMA, "properties.use_poll_mode", "properties.gds_rdma_write_support",
+		keyRouting, keyAllowCompat, keyP2PDMA, "properties.use_poll_mode",
 		"properties.force_odirect_mode", "properties.prefer_iouring", "properties.allow_system_memory",
 		"fs.generic.posix_unaligned_writes", "fs.gpfs.gds_write_support", "fs.gpfs.gds_async_support", "fs.weka.rdma_write_support",
 		"miscellaneous.api_check_aggressive", "miscellaneous.skip_topology_detection", "miscellaneous.stream_memops_bypass",
@@ -88,7 +95,7 @@ func rules() map[string]rule {
 		table["fs."+fs+".rdma_dev_addr_list"], table["fs."+fs+".mount_table"] = table[keyAddresses], (*checker).mountTable
 	}
 	for _, fs := range []string{"lustre", "beegfs", "scatefs"} {
-		table["fs."+fs+".posix_gds_min_kb"] = between(0, unbounded, 4)
+		table["fs."+fs+".posix_gds_min_kb"] = (*checker).posixThreshold
 	}
 	for _, place := range []string{"fs.lustre", "fs.beegfs", "fs.scatefs", "fs.gpfs", "fs.nfs", "fs.virtiofs", "block.nvme", "block.nvmeof", "block.raid"} {
 		table[place+".use_pci_p2pdma"] = onOff

@@ -16,9 +16,7 @@ import (
 func (c *Config) NetworkTest(h *Host) (spec.Spec, error) {
 	var test spec.Spec
 	for _, p := range c.Check(nil) {
-		used := p.Key == "" || slices.Contains([]string{"properties", "execution", keyDirectSize, keyQueueDepth, keyAccessMask}, p.Key) ||
-			h != nil && strings.HasSuffix(p.Key, "rdma_dev_addr_list")
-		if used && p.Severity == result.Error {
+		if p.Severity == result.Error && spoilsNetworkTest(p, h != nil) {
 			return test, &textfile.Error{File: c.Path, Line: p.Line, Err: errors.New(strings.TrimPrefix(p.Key+": "+p.Message, ": "))}
 		}
 	}
@@ -45,18 +43,35 @@ func (c *Config) NetworkTest(h *Host) (spec.Spec, error) {
 	return test, nil
 }
 
+// spoilsNetworkTest reports whether a problem concerns what NetworkTest reads.
+func spoilsNetworkTest(p Problem, withNICs bool) bool {
+	switch p.ID {
+	case "access-mask":
+		return false // a test has access rights of its own
+	case "unknown-key", "misplaced-key":
+		return withNICs
+	}
+	used := []string{"", "properties", "execution", keyDirectSize, keyQueueDepth, keyAccessMask}
+	return slices.Contains(used, p.Key) || withNICs && strings.HasSuffix(p.Key, addressList)
+}
+
 // addresses gives the general list or, where that is empty, those of all file systems and mounts.
 func (c *Config) addresses() []*node {
-	const key = "rdma_dev_addr_list"
 	entries := c.root.at(keyAddresses).within(array)
 	if len(entries) > 0 {
 		return entries
 	}
 	for _, fs := range c.root.at("fs").within(object) {
-		entries = append(entries, fs.at(key).within(array)...)
-		for _, mount := range fs.at("mount_table").within(object) {
-			entries = append(entries, mount.at(key).within(array)...)
-		}
+		entries = append(entries, addressesOf(fs)...)
+	}
+	return entries
+}
+
+// addressesOf gives those of a file system's section and of its mounts.
+func addressesOf(fs *node) []*node {
+	entries := slices.Clone(fs.at(addressList).within(array))
+	for _, mount := range fs.at("mount_table").within(object) {
+		entries = append(entries, mount.at(addressList).within(array)...)
 	}
 	return entries
 }

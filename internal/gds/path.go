@@ -28,7 +28,7 @@ func modes() (forceCompat, p2pDMA bool) {
 	if config, err := ReadConfig(ConfigPath()); err == nil {
 		root = config.root
 	}
-	return root.at(keyForceCompat).isTrue() || switchedOn(forceCompatVariable), root.at(keyP2PDMA).isTrue() || switchedOn("CUFILE_USE_PCIP2PDMA")
+	return root.at(keyForceCompat).isTrue() || switchedOn(forceCompatVariable), root.at(keyP2PDMA).isTrue() || switchedOn(p2pDMAVariable)
 }
 
 // pathOf tries a size. cuFile's fallback succeeds as the direct path does, but the kernel counts its bytes.

@@ -2,7 +2,6 @@ package gds
 
 import (
 	"fmt"
-	"math"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"github.com/tailscale/hujson"
 
 	"stride/internal/result"
-	"stride/internal/spec"
 )
 
 // is reports whether n is of a kind, and says so if it is not.
@@ -53,7 +51,7 @@ func between(low, high, multiple int64) rule {
 		switch value, whole := n.whole(); {
 		case !whole:
 			c.add(n, result.Error, "range", "%s is not a whole number in range", n.shown())
-		case value < low && high == math.MaxInt64:
+		case value < low && high == unbounded:
 			c.add(n, result.Error, "range", "%d is below %d", value, low)
 		case value < low || value > high:
 			c.add(n, result.Error, "range", "%d is outside %d to %d", value, low, high)
@@ -68,11 +66,11 @@ func oneOf(choices ...string) rule {
 		if !c.is(n, text, "text in quotes") || slices.Contains(choices, n.text) {
 			return
 		}
-		if nearest := spec.Nearest(n.text, choices); strings.EqualFold(nearest, n.text) {
-			c.add(n, result.Warning, "letter-case", "cuFile spells %s as %q", n.shown(), nearest)
-		} else {
-			c.add(n, result.Error, "unknown-value", "%s is not one of %s; the nearest is %s", n.shown(), strings.Join(choices, ", "), nearest)
+		if i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, n.text) }); i >= 0 {
+			c.add(n, result.Warning, "letter-case", "cuFile spells %s as %q", n.shown(), choices[i])
+			return
 		}
+		c.add(n, result.Error, "unknown-value", "%s is not one of %s", n.shown(), strings.Join(choices, ", "))
 	}
 }
 
@@ -101,7 +99,10 @@ func (c *checker) hexadecimal(n *node) (uint64, bool) {
 // The bits of rdma_access_mask.
 var accessBits = []string{"local write", "remote write", "remote read", "atomics", "relaxed ordering"}
 
-const relaxedOrderingBit = 1 << 4
+const (
+	storageBits        = 0b111
+	relaxedOrderingBit = 1 << 4
+)
 
 func (c *checker) accessMask(n *node) {
 	mask, ok := c.hexadecimal(n)
@@ -116,8 +117,9 @@ func (c *checker) accessMask(n *node) {
 	if mask&^stockAccessMask != 0 {
 		c.add(n, result.Warning, "access-mask", "the bits %#x mean nothing", mask&^stockAccessMask)
 	}
-	if mask&0b111 != 0b111 {
-		c.add(n, result.Warning, "access-mask", "storage needs local and remote write to fill GPU memory, and remote read to save it")
+	if mask&storageBits != storageBits {
+		c.add(n, result.Error, "access-mask",
+			"storage needs local and remote write to fill GPU memory, and remote read to save it; use \"%#x\"", mask|storageBits)
 	}
 }
 
@@ -139,7 +141,6 @@ func deviceNamePattern() *regexp.Regexp {
 }
 
 func (c *checker) mountTable(n *node) {
-	const listKey = "rdma_dev_addr_list"
 	if !c.is(n, object, "an object of mount points") {
 		return
 	}
@@ -147,14 +148,15 @@ func (c *checker) mountTable(n *node) {
 		if !c.placeholder(&node{line: mount.line, path: n.path, kind: text, text: mount.name}) {
 			c.mounts = append(c.mounts, mount)
 		}
-		if !c.is(mount, object, "an object with "+listKey) {
+		if !c.is(mount, object, "an object with "+addressList) {
 			continue
 		}
+		c.duplicates(mount)
 		for _, entry := range mount.children {
-			if entry.name == listKey {
+			if entry.name == addressList {
 				c.rules[keyAddresses](c, entry)
-			} else {
-				c.add(entry, result.Warning, "unknown-key", "unknown key; the nearest is %s", listKey)
+			} else if !c.full() {
+				c.unread(entry, "unknown-key", "unknown key; a mount has only "+addressList)
 			}
 		}
 	}
