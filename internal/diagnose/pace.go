@@ -7,9 +7,12 @@ import (
 	"stride/internal/spec"
 )
 
-// leastPacePercent is how much of a paced rate must be achieved. A stream that is paced at its
-// ceiling falls short of it by a few percent.
-const leastPacePercent = 95
+// leastPacePercent is how much of a paced rate must be achieved over a window. A stream that is
+// paced at its ceiling falls short by a few percent, and any window may end a scheduler's turn late.
+func leastPacePercent(seconds float64) float64 {
+	const usually, atTheLeast, lateSeconds = 95, 50, 0.005
+	return min(usually, max(atTheLeast, 100*(1-lateSeconds/seconds)))
+}
 
 // NewPace sets a rate that was achieved against the one asked for, both in messages per second.
 // size is 0 where bytes do not matter.
@@ -24,8 +27,9 @@ func NewPace(asked, achieved float64, size uint64) *result.Pace {
 // PaceChecks fails a point of which any part, or the load, missed the rate that was asked for.
 func PaceChecks(point *result.Point) []result.Check {
 	var misses []string
-	judge := func(name string, pace *result.Pace) {
-		if pace == nil || pace.AchievedPercent >= leastPacePercent {
+	judge := func(name string, traffic result.Traffic) {
+		pace := traffic.Pace
+		if pace == nil || pace.AchievedPercent >= leastPacePercent(traffic.Seconds) {
 			return
 		}
 		asked, unit := pace.AskedMessagesPerSecond, spec.MessagesPerSecond
@@ -35,17 +39,17 @@ func PaceChecks(point *result.Point) []result.Check {
 		achieved := asked * pace.AchievedPercent / 100
 		misses = append(misses, fmt.Sprintf("%s achieved %s of the %s %s asked for (%s%%)", name,
 			roundBeside(achieved, asked), roundBeside(asked, achieved), unit,
-			roundBeside(pace.AchievedPercent, leastPacePercent)))
+			roundBeside(pace.AchievedPercent, leastPacePercent(traffic.Seconds))))
 	}
 	for _, part := range point.Parts {
-		judge(partName(part), part.Pace)
+		judge(partName(part), part.Traffic)
 	}
 	partsArePaced := len(point.Parts) > 0 && point.Parts[0].Pace != nil
 	if !partsArePaced {
-		judge("the test", point.Pace)
+		judge("the test", point.Traffic)
 	}
 	if point.Load != nil {
-		judge("the load", point.Load.Pace)
+		judge("the load", *point.Load)
 	}
 	if misses == nil {
 		return nil

@@ -9,6 +9,9 @@ import (
 	"stride/internal/rdma"
 )
 
+// VerifyFailed begins the text of a VerifyError.
+const VerifyFailed = "verify failed"
+
 // VerifyError is data that did not arrive as it was sent.
 type VerifyError struct {
 	QP       int
@@ -18,7 +21,7 @@ type VerifyError struct {
 }
 
 func (e *VerifyError) Error() string {
-	return fmt.Sprintf("verify failed on QP %d, message %d, offset %d: %s; data is being corrupted or lost: "+
+	return fmt.Sprintf(VerifyFailed+" on QP %d, message %d, offset %d: %s; data is being corrupted or lost: "+
 		"try --relaxed-ordering=off, and check both NICs' error counters and firmware", e.QP, e.Sequence, e.Offset, e.Problem)
 }
 

@@ -96,7 +96,8 @@ func (s *sum) pace(size uint64, seconds float64) *result.Pace {
 		seconds += float64(s.lanes) / s.paced
 		size = 0
 	}
-	return diagnose.NewPace(s.paced, float64(s.messages)/seconds, size)
+	// What was lost on the way was sent in time, and is reported as loss.
+	return diagnose.NewPace(s.paced, float64(s.messages+s.lost)/seconds, size)
 }
 
 // sumOf is what a job delivered, as far as its initiator can tell, on that end's clock.
