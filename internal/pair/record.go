@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/gpu"
 	"stride/internal/result"
@@ -99,7 +100,7 @@ func (s *session) inlineCut(end side) bool {
 
 // setUpFindings says where the test runs otherwise than a reader would assume.
 func (s *session) setUpFindings() []result.Finding {
-	var findings []result.Finding
+	findings := diagnose.UnjudgedFindings(s.test.Spec, s.oneWayCeiling(s.tuned.Spec, s.tuned.Spec.Sizes()[0]) > 0)
 	rail := s.choice.Rails[0]
 	if s.choice.Faster != "" {
 		findings = append(findings, result.Finding{

@@ -35,6 +35,8 @@ type Test struct {
 	Steps []spec.Spec
 	// Side is the test's value of the suite's SideBySide option, or empty.
 	Side string
+	// First is done before any test of the plan is measured.
+	First First
 }
 
 // Plan is a suite with its matrices expanded.
@@ -141,7 +143,7 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	}
 	whole = spec.Repeat.Set(spec.Spec{}, defaultRepeats).Merge(p.applicable(shared, whole)).Merge(own).Merge(p.applicable(flags, whole))
 
-	test := Test{Spec: whole, Steps: []spec.Spec{whole.Without(spec.Repeat.Option)}}
+	test := Test{Spec: whole, Steps: []spec.Spec{whole.Without(spec.Repeat.Option)}, First: p.suite.first}
 	words := []string{cmp.Or(e.name, whole.Name())}
 	for i, a := range axes {
 		shown := a.Option.In(whole) || !a.Option.In(choice[i])

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"stride/internal/host"
 	"stride/internal/pair"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -16,12 +17,18 @@ import (
 // Runner runs one test and records it, as a pair.Client does.
 type Runner interface {
 	Run(ctx context.Context, rec *result.Recorder, test pair.Test) error
+	Preview(ctx context.Context, test spec.Spec) (pair.Preview, error)
+	Survey(ctx context.Context, test spec.Spec) ([2]host.Facts, error)
 	Lost() error
 }
 
 // Run measures the plan. A test that fails is recorded and not repeated, and the others go on. Only
 // ctx or the loss of the server ends it early, with an error.
 func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) error {
+	p = p.prepare(ctx, runner, rec)
+	if len(p) == 0 {
+		return errors.New("the devices can do none of the suite's verbs; stride probe --detail lists what they can")
+	}
 	whole := &stitcher{settings: map[string][][]result.Setting{}}
 	rec.Watchers = slices.Insert(rec.Watchers, 0, result.Watcher(whole))
 	failed, repeated := map[string]bool{}, map[string]int{}

@@ -14,6 +14,7 @@ import (
 
 // dyingServer fails the test named bad, and is gone from the one named fatal on.
 type dyingServer struct {
+	Runner
 	asked []string
 	lost  error
 }

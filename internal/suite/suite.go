@@ -26,6 +26,7 @@ type Suite struct {
 	Warnings []string
 
 	root    *tree.Node
+	first   First
 	shared  layer
 	entries []entry
 }
@@ -66,7 +67,7 @@ func parse(name string, text []byte, saved bool) (*Suite, error) {
 	for _, ambiguity := range append(likely, possible...) {
 		s.Warnings = append(s.Warnings, ambiguity.Error())
 	}
-	fields, err := s.shared.read(root, "version", "name", "description", "defaults", "tests", "side_by_side")
+	fields, err := s.shared.read(root, "version", "name", "description", "defaults", "tests", "side_by_side", "first")
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +85,9 @@ func parse(name string, text []byte, saved bool) (*Suite, error) {
 		if s.SideBySide, err = spec.Lookup(node.Text); err != nil {
 			return nil, node.Errorf("%v", err)
 		}
+	}
+	if s.first, err = readFirst(fields["first"]); err != nil {
+		return nil, err
 	}
 	if err := s.readTests(fields["tests"]); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,6 +45,8 @@ func SuitePlan(plan suite.Plan) report.Document {
 		Repeats int       `json:"repeats"`
 		// Seconds is absent where the path decides the time.
 		Seconds float64 `json:"seconds,omitempty"`
+		// VerifiedFirst is set where the test also runs once with every byte checked.
+		VerifiedFirst bool `json:"verified_first,omitempty"`
 	}
 	var whole struct {
 		Tests   []plannedTest `json:"tests"`
@@ -53,7 +56,7 @@ func SuitePlan(plan suite.Plan) report.Document {
 	table := report.Table{Columns: report.Columns("Test", ">Size", ">Repeats", ">Seconds", "Options")}
 	untimed := 0
 	for _, test := range plan {
-		planned := plannedTest{test.Name, test.Spec, test.Spec.Sizes(), spec.Repeat.Of(test.Spec), test.Seconds()}
+		planned := plannedTest{test.Name, test.Spec, test.Spec.Sizes(), spec.Repeat.Of(test.Spec), test.Seconds(), test.Verifies()}
 		each := strconv.FormatFloat(planned.Seconds/float64(len(planned.Sizes)), 'f', 1, 64)
 		if planned.Seconds == 0 {
 			each, untimed = "", untimed+test.Points()
@@ -75,6 +78,21 @@ func SuitePlan(plan suite.Plan) report.Document {
 	if untimed > 0 {
 		note += fmt.Sprintf(" %d have no set time, and take as long as the path needs.", untimed)
 	}
-	table.Notes = []string{note}
+	table.Notes = append([]string{note}, firstNotes(plan)...)
 	return report.Document{Data: whole, Tables: []report.Table{table}}
+}
+
+// firstNotes says what a plan does before it measures.
+func firstNotes(plan suite.Plan) []string {
+	var notes []string
+	if slices.ContainsFunc(plan, func(test suite.Test) bool { return test.First.Fit }) {
+		notes = append(notes, "Sizes are cut to what the devices take, and a verb that they lack is left out.")
+	}
+	if slices.ContainsFunc(plan, func(test suite.Test) bool { return test.First.Link }) {
+		notes = append(notes, "First, doctor's checks of the link must pass on both hosts.")
+	}
+	if slices.ContainsFunc(plan, suite.Test.Verifies) {
+		notes = append(notes, "First, each bandwidth test runs once more with --verify, which checks every byte.")
+	}
+	return notes
 }

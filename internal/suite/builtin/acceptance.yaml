@@ -1,5 +1,7 @@
 version: 1
-description: Does the path reach its ceiling, both ways and with every verb?
+description: Is the link sound, and does it reach its ceiling with intact data?
+# Fit sizes and verbs to the devices, take doctor's view of the link, and check every byte once.
+first: [fit, link, verify]
 defaults:
   size: 1M
   qps: 4
