@@ -56,9 +56,14 @@ var (
 		`"`, " ", "'", " ", "(", " ", ")", " ", "`", " ", "[", " ", "]", " ", ",", " ")
 )
 
+// namesProgram is a quick test that most lines fail.
+func namesProgram(line string) bool {
+	return strings.Contains(line, "ib_") && (strings.Contains(line, "_bw") || strings.Contains(line, "_lat"))
+}
+
 // commandsIn finds the perftest commands on a line.
 func commandsIn(line string) []command {
-	if !strings.Contains(line, "ib_") {
+	if !namesProgram(line) {
 		return nil
 	}
 	var commands []command

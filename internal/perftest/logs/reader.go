@@ -7,9 +7,15 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
-const ruleStart = "----------"
+const (
+	ruleStart = "----------"
+	// mostContinued bounds the lines of a command, and longestHeader the bytes of a header.
+	mostContinued = 100
+	longestHeader = 512
+)
 
 var (
 	consoleTitle = regexp.MustCompile(`\b(?:RDMA_Write(?:_imm)?|RDMA_Read|Send|Atomic) [\w ]*?(?:BW|Latency) Test\b`)
@@ -41,10 +47,16 @@ var startFailures = []string{
 // Regular expressions are slow on a long log, so plain searches keep most lines from them.
 
 func titleIn(line string) string {
-	if !strings.Contains(line, "BW Test") && !strings.Contains(line, "Latency Test") {
+	end := max(strings.Index(line, "BW Test"), strings.Index(line, "Latency Test"))
+	if end < 0 {
 		return ""
 	}
-	return consoleTitle.FindString(line)
+	inTitle := func(r rune) bool { return r == ' ' || r == '_' || unicode.IsLetter(r) }
+	start := len(strings.TrimRightFunc(line[:end], inTitle))
+	if start >= end-len("Send") {
+		return ""
+	}
+	return consoleTitle.FindString(line[start:])
 }
 
 func isFailure(line string) bool {
@@ -80,9 +92,9 @@ type reader struct {
 	aside aside
 	// gpu and waiting are set from the line that tells of a GPU buffer, or of a server, until its title.
 	gpu, waiting bool
-	// typed is the latest command, and continued the start of one whose line ended in a backslash.
+	// typed is the latest command, and continued the lines so far of one that goes on after a backslash.
 	typed     command
-	continued string
+	continued []string
 }
 
 type aside int
@@ -95,9 +107,15 @@ const (
 )
 
 func (r *reader) read(number int, line string) error {
-	if r.continued != "" {
-		line = r.continued + line
-		r.continued = ""
+	if start, goesOn := strings.CutSuffix(line, `\`); goesOn && (r.continued != nil || namesProgram(line)) {
+		r.continued = append(r.continued, start)
+		if len(r.continued) < mostContinued {
+			return nil
+		}
+	}
+	if r.continued != nil {
+		line = strings.Join(append(r.continued, line), " ")
+		r.continued = nil
 	}
 	if line == "" {
 		return nil
@@ -114,10 +132,6 @@ func (r *reader) read(number int, line string) error {
 	words = words[min(r.skip, len(words)):]
 	if r.current != nil && isRow(words) {
 		return r.readRow(number, words)
-	}
-	if start, goesOn := strings.CutSuffix(line, `\`); goesOn && len(line) < maxLineBytes && commandsIn(line) != nil {
-		r.continued = start + " "
-		return nil
 	}
 	isCommand := r.readCommand(number, line, words)
 	if isCommand && (r.typed.prompted || !isFailure(line)) {
@@ -249,7 +263,7 @@ func (r *reader) readHeader(number int, line string, skip int) error {
 	}
 	t.headers++
 	t.lastHeading = number
-	t.table, r.skip = newTable(headerColumn.FindAllString(line, -1)), skip
+	t.table, r.skip = newTable(headerColumn.FindAllString(line[:min(len(line), longestHeader)], -1)), skip
 	if t.table.isOfLatency() != strings.HasSuffix(t.program(), "_lat") && len(t.table.columns) > 2 {
 		return fmt.Errorf("this table is not that of the %q above it; "+
 			"add its own title or command, or give each test its own file", t.title)
