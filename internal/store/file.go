@@ -24,6 +24,9 @@ func ReadFile(path string, started time.Time) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, &textfile.Error{File: path, Err: errors.New("it is empty")}
+	}
 	if bytes.HasPrefix(text, []byte(`{"event":`)) {
 		return nil, &textfile.Error{File: path, Err: errors.New("it holds a run's events, which are not read back; use --out FILE.json, or stride history export")}
 	}

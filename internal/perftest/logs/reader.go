@@ -21,7 +21,6 @@ var (
 	consoleTitle = regexp.MustCompile(`\b(?:RDMA_Write(?:_imm)?|RDMA_Read|Send|Atomic) [\w ]*?(?:BW|Latency) Test\b`)
 	headerColumn = regexp.MustCompile(`#bytes|#iterations|(?:\w+ |[\d.]+% )?\w+\[[^\]]*\]|tps average`)
 	settingValue = regexp.MustCompile(`^\w[\w.-]*`)
-	failure      = regexp.MustCompile(`completion with error|failed|couldn't|unable to|\berror\b`)
 	// These two are whole messages of perftest's, which other programs' do not pass for.
 	cannotConnect = regexp.MustCompile(`Couldn't connect to \S+:\d+`)
 	noSuchDevice  = regexp.MustCompile(`IB device \S+ not found|Port number \d+ state is `)
@@ -61,10 +60,11 @@ func titleIn(line string) string {
 
 func isFailure(line string) bool {
 	line = strings.ToLower(line)
-	if strings.Contains(line, "error") {
-		return failure.MatchString(line)
+	if strings.Contains(line, "failed") || strings.Contains(line, "couldn't") || strings.Contains(line, "unable to") {
+		return true
 	}
-	return strings.Contains(line, "failed") || strings.Contains(line, "couldn't") || strings.Contains(line, "unable to")
+	endsWord := func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	return strings.Contains(line, "error") && slices.Contains(strings.FieldsFunc(line, endsWord), "error")
 }
 
 func isStartFailure(line string) bool {
