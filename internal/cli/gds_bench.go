@@ -22,7 +22,8 @@ func gdsBenchCommand() *cobra.Command {
 		Long: `Measure the bandwidth, IOPS and latency of the storage under DIR.
 
 Each thread makes a file of its own there, fills it, and does one direct I/O at a time. The files
-never outlast the run. The result names the path that the bytes really took.`,
+never outlast the run. No two blocks that it writes are alike, and a write test's time includes the
+flush. The result names the path that the bytes really took.`,
 		Example: examples(
 			"stride gds bench /mnt/data # O_DIRECT to host memory",
 			"stride gds bench /mnt/data --gpu 0 -s 4K:1M --threads 8 # cuFile",

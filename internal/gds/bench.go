@@ -51,6 +51,7 @@ func (j Job) Validate() error {
 			return spec.Size.Errorf("%d is not a multiple of 4K up to 1G, which direct I/O needs", size)
 		}
 	}
+	bufferBytes, _ := j.bufferBytes()
 	var stats unix.Stat_t
 	switch err := unix.Stat(j.Dir, &stats); {
 	case spec.Count.In(j.Spec) && spec.Duration.In(j.Spec):
@@ -61,8 +62,8 @@ func (j Job) Validate() error {
 		return &spec.Error{Option: "path", Reason: "host uses no GPU, and the other paths need one"}
 	case spec.GPU.Of(j.Spec) == spec.NearestGPU:
 		return spec.GPU.Errorf("give a GPU's number; stride cannot tell which NIC or disk a folder is behind")
-	case float64(j.largest())*float64(j.threads()) > engine.PhysicalMemory()/2:
-		return spec.Threads.Errorf("%d buffers of %s would take over half of this host's memory", j.threads(), spec.FormatBytes(j.largest()))
+	case float64(bufferBytes)*float64(j.threads()) > engine.PhysicalMemory()/2:
+		return spec.Threads.Errorf("%d buffers of %s would take over half of this host's memory", j.threads(), spec.FormatBytes(bufferBytes))
 	case err != nil:
 		return &spec.Error{Reason: fmt.Sprintf("%s: %v; name a folder on the storage to measure", j.Dir, err)}
 	case stats.Mode&unix.S_IFMT != unix.S_IFDIR:
@@ -199,6 +200,11 @@ func (b *bench) record(path takenPath) result.Test {
 	add("file_system", cmp.Or(b.mount.Type, "unknown"), "")
 	add("file_size", spec.FormatBytes(b.FileBytes), "of each thread's file")
 	add(spec.Threads.Key(), strconv.Itoa(b.threads()), "")
+	if b.Write {
+		test.Settings = append(test.Settings, result.Setting{
+			Name: "writes", Value: "unique, flushed", Source: result.FromDefault, Why: "no two blocks are alike, and the time includes the flush",
+		})
+	}
 	if b.Path != PathCuFile {
 		add("host_memory", b.workers[0].pages, "")
 	}

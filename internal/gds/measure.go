@@ -2,9 +2,9 @@ package gds
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"stride/internal/latency"
@@ -12,53 +12,104 @@ import (
 	"stride/internal/spec"
 )
 
+// mostWaiting is the share of their time that writers may wait for data before that is a finding.
+const mostWaiting = 0.05
+
 // window is a stretch in which every worker does I/O, each until its count or the duration is reached.
 type window struct {
 	size     uint64
 	count    uint64
 	duration time.Duration
 	start    time.Time
-	// done is for progress. A worker adds to it a few times a second.
-	done atomic.Uint64
+	totals   map[*worker]*workerTotals
+}
 
-	// mu guards end, the time of the last completion.
-	mu  sync.Mutex
+// workerTotals is one worker's part of a window. mu lets it be read while the worker goes on.
+type workerTotals struct {
+	mu      sync.Mutex
+	samples *latency.Histogram
+	// end is the time of the last completion, or of the flush after it.
 	end time.Duration
 }
 
+func (t *workerTotals) record(began, ended time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.samples.Record(int64(ended - began))
+	t.end = ended
+}
+
 func (win *window) work(ctx context.Context, w *worker) error {
-	const reportEvery = 100 * time.Millisecond
-	samples := w.samples
-	var now, reportedAt time.Duration
-	var reported uint64
-	defer func() {
-		win.mu.Lock()
-		defer win.mu.Unlock()
-		win.end = max(win.end, now)
-	}()
-	for samples.Count() < win.count && now < win.duration {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+	totals := win.totals[w]
+	var now time.Duration
+	for done := uint64(0); done < win.count && now < win.duration && ctx.Err() == nil; done++ {
+		buffer, err := w.nextBuffer(int(win.size))
+		if err != nil {
+			return err
 		}
 		offset := w.next(win.size)
 		began := time.Since(win.start)
-		if err := w.move(int(win.size), offset); err != nil {
+		if err := w.move(buffer, int(win.size), offset); err != nil {
 			return err
 		}
 		now = time.Since(win.start)
-		samples.Record(int64(now - began))
-		if now-reportedAt > reportEvery {
-			win.done.Add(samples.Count() - reported)
-			reported, reportedAt = samples.Count(), now
-		}
+		totals.record(began, now)
 	}
-	return nil
+	if w.job.Write {
+		// O_DIRECT passes by the page cache, but not a drive's or a server's.
+		if err := w.flush(); err != nil {
+			return err
+		}
+		totals.mu.Lock()
+		totals.end = time.Since(win.start)
+		totals.mu.Unlock()
+	}
+	return context.Cause(ctx)
 }
 
-// run opens a window, and calls progress while it lasts.
-func (b *bench) run(ctx context.Context, win *window, progress func()) error {
+// done counts the I/Os of all workers so far.
+func (win *window) done() (count uint64) {
+	for _, totals := range win.totals {
+		totals.mu.Lock()
+		count += totals.samples.Count()
+		totals.mu.Unlock()
+	}
+	return count
+}
+
+// share is how far the window has come, or 0 if it has no end.
+func (win *window) share(done uint64, elapsed time.Duration) float64 {
+	switch {
+	case win.count != math.MaxUint64:
+		return float64(done) / float64(win.count) / float64(len(win.totals))
+	case win.duration == spec.Forever:
+		return 0
+	}
+	return min(elapsed.Seconds()/win.duration.Seconds(), 1)
+}
+
+// measured gives the point with the window's figures so far.
+func (win *window) measured(point result.Point) result.Point {
+	samples := latency.New()
+	var end time.Duration
+	for _, totals := range win.totals {
+		totals.mu.Lock()
+		samples.Merge(totals.samples)
+		end = max(end, totals.end)
+		totals.mu.Unlock()
+	}
+	if samples.Count() > 0 {
+		point.Traffic = result.Delivered(samples.Count(), win.size, end.Seconds())
+		point.Latency = samples.Summary(result.StorageIO, 1)
+	}
+	return point
+}
+
+// run opens a window, and calls tick a few times a second while it lasts.
+func (b *bench) run(ctx context.Context, win *window, tick func()) error {
+	win.totals = map[*worker]*workerTotals{}
 	for _, w := range b.workers {
-		w.samples = latency.New()
+		win.totals[w] = &workerTotals{samples: latency.New()}
 	}
 	win.start = time.Now()
 	ended := make(chan error, 1)
@@ -70,38 +121,70 @@ func (b *bench) run(ctx context.Context, win *window, progress func()) error {
 		case err := <-ended:
 			return err
 		case <-ticks.C:
-			progress()
+			tick()
 		}
 	}
 }
 
 func (b *bench) measurePoint(ctx context.Context, point result.Point) error {
 	size := point.SizeBytes
-	if warmUp := spec.WarmUp.Of(b.Spec); warmUp > 0 {
-		if err := b.run(ctx, &window{size: size, count: math.MaxUint64, duration: warmUp}, func() {}); err != nil {
-			return err
-		}
+	// Even an empty warm-up flushes, so that the point does not pay for earlier writes.
+	warmUp := &window{size: size, count: math.MaxUint64, duration: spec.WarmUp.Of(b.Spec)}
+	if err := b.run(ctx, warmUp, func() {}); err != nil {
+		return err
 	}
 	win := &window{size: size, count: math.MaxUint64, duration: spec.Duration.Of(b.Spec)}
 	if spec.Count.In(b.Spec) {
-		win.count, win.duration = uint64(spec.Count.Of(b.Spec)), spec.Forever
+		win.count = uint64(spec.Count.Of(b.Spec))
+		win.duration = spec.Forever
 	}
-	err := b.run(ctx, win, func() {
-		done, seconds := win.done.Load(), time.Since(win.start).Seconds()
-		share := max(seconds/win.duration.Seconds(), float64(done)/float64(win.count)/float64(len(b.workers)))
-		if !spec.Count.In(b.Spec) && win.duration == spec.Forever {
-			share = 0
-		}
-		b.rec.Progress(result.Progress{Test: point.Test, Repeat: point.Repeat, SizeBytes: size, Messages: done, Seconds: seconds, Share: min(share, 1)})
-	})
-	samples := latency.New()
-	for _, w := range b.workers {
-		samples.Merge(w.samples)
+	waitedBefore := b.waited()
+	err := b.run(ctx, win, b.reporter(win, point))
+	point = win.measured(point)
+	point.Partial = err != nil
+	if point.Messages == 0 || err != nil && ctx.Err() == nil {
+		return err
 	}
-	if point.Partial = err != nil; err == nil || ctx.Err() != nil && samples.Count() > 0 {
-		point.Traffic = result.Delivered(samples.Count(), size, win.end.Seconds())
-		point.Latency = samples.Summary(result.StorageIO, 1)
-		b.rec.AddPoint(point)
-	}
+	b.rec.AddPoint(point)
+	b.rec.AddFindings(b.waitingFindings(point, b.waited()-waitedBefore)...)
 	return err
+}
+
+// reporter gives the function that passes on a window's progress, and now and then its figures.
+func (b *bench) reporter(win *window, point result.Point) func() {
+	var checkpoint time.Duration
+	return func() {
+		done, elapsed := win.done(), time.Since(win.start)
+		b.rec.Progress(result.Progress{
+			Test: point.Test, Repeat: point.Repeat, SizeBytes: win.size,
+			Messages: done, Seconds: elapsed.Seconds(), Share: win.share(done, elapsed),
+		})
+		if done > 0 && elapsed-checkpoint >= result.CheckpointEvery {
+			checkpoint = elapsed
+			b.rec.Checkpoint(win.measured(point))
+		}
+	}
+}
+
+// waited adds up the time that the workers have been without data. They must be idle.
+func (b *bench) waited() (total time.Duration) {
+	for _, w := range b.workers {
+		if w.supply != nil {
+			total += w.supply.waited
+		}
+	}
+	return total
+}
+
+func (b *bench) waitingFindings(point result.Point, waited time.Duration) []result.Finding {
+	share := waited.Seconds() / float64(len(b.workers)) / point.Seconds
+	if share <= mostWaiting {
+		return nil
+	}
+	return []result.Finding{{
+		ID: "gds-data-bound", Severity: result.Warning, Test: point.Test, Host: b.host,
+		Message: fmt.Sprintf("at size %s the threads waited %.0f%% of the time for new data to write, so the storage may be faster",
+			spec.FormatBytes(point.SizeBytes), 100*share),
+		Fix: "leave a CPU free for each thread, and run for longer",
+	}}
 }

@@ -48,7 +48,11 @@ func (b *bench) pathOf(size uint64) (takenPath, error) {
 	before, counted := callBytes(b.Write)
 	var moved uint64
 	for ; moved < trialBytes; moved += size {
-		if err := w.move(int(size), 0); err != nil {
+		buffer, err := w.nextBuffer(int(size))
+		if err == nil {
+			err = w.move(buffer, int(size), 0)
+		}
+		if err != nil {
 			return takenPath{}, err
 		}
 	}

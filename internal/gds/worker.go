@@ -2,38 +2,49 @@ package gds
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
+	"math/rand/v2"
 	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"stride/internal/gpu"
-	"stride/internal/latency"
 	"stride/internal/rdma"
 	"stride/internal/spec"
 )
 
-// fillBytes is the size of the writes that lay a file out.
+// fillBytes is the size of the writes that lay a file out, and the least new data to make at once.
 const fillBytes = 1 << 20
 
 // worker is one thread's file and buffers.
 type worker struct {
 	job Job
 	fd  int
-	// onHost is the buffer of the host and bounce paths, and the source of the file's content.
+	// onHost is the buffer of the host and bounce paths, and where all data to write is made.
 	onHost []byte
 	pages  string
 	// onGPU is nil on the host path, and cuFile on all but its own.
 	onGPU  *gpu.Buffer
 	cuFile gpu.File
+	// supply is nil unless the job writes.
+	supply *supply
 	// cursor is where sequential I/O goes on.
 	cursor   uint64
-	samples  *latency.Histogram
 	releases []func() error
+}
+
+// bufferBytes is the size of a worker's buffers on the host, and on the GPU if the path has one.
+func (j Job) bufferBytes() (onHost, onGPU uint64) {
+	slab := max(j.largest(), fillBytes)
+	switch {
+	case j.Write:
+		return supplySlabs * slab, supplySlabs * slab
+	case j.Path == PathCuFile:
+		return fillBytes, j.largest()
+	}
+	return slab, j.largest()
 }
 
 // open makes the file and takes its name away again, so that no way of ending can leave it behind.
@@ -49,10 +60,7 @@ func (w *worker) open(job Job, device gpu.Device) (err error) {
 	}
 	w.releases = append(w.releases, func() error { return unix.Close(w.fd) })
 
-	hostBytes := uint64(fillBytes)
-	if job.Path != PathCuFile {
-		hostBytes = max(hostBytes, job.largest())
-	}
+	hostBytes, gpuBytes := job.bufferBytes()
 	pages := rdma.SmallPages
 	if spec.HugePages.Of(job.Spec) {
 		pages = rdma.ReservedHugePages
@@ -61,24 +69,34 @@ func (w *worker) open(job Job, device gpu.Device) (err error) {
 	if err != nil {
 		return err
 	}
-	w.onHost, w.pages, w.releases = memory.Bytes(), memory.String(), append(w.releases, memory.Close)
+	w.onHost = memory.Bytes()[:hostBytes]
+	w.pages = memory.String()
+	w.releases = append(w.releases, memory.Close)
 	if job.Path == PathHost {
 		return nil
 	}
-	if w.onGPU, err = device.Allocate(job.largest()); err != nil {
+	return w.openGPU(device, gpuBytes)
+}
+
+func (w *worker) openGPU(device gpu.Device, bytes uint64) (err error) {
+	if w.onGPU, err = device.Allocate(bytes); err != nil {
 		return err
 	}
 	w.releases = append(w.releases, w.onGPU.Close)
-	var release func() error
-	if job.Path == PathBounce {
-		release, err = w.onGPU.Pin(w.onHost)
-	} else if w.cuFile, err = w.onGPU.OpenFile(w.fd); err == nil {
-		release = w.cuFile.Close
+	if w.job.Path == PathBounce || w.job.Write {
+		unpin, err := w.onGPU.Pin(w.onHost)
+		if err != nil {
+			return err
+		}
+		w.releases = append(w.releases, unpin)
 	}
-	if err == nil {
-		w.releases = append(w.releases, release)
+	if w.job.Path == PathCuFile {
+		if w.cuFile, err = w.onGPU.OpenFile(w.fd); err != nil {
+			return err
+		}
+		w.releases = append(w.releases, w.cuFile.Close)
 	}
-	return err
+	return nil
 }
 
 func (w *worker) close() (err error) {
@@ -88,43 +106,49 @@ func (w *worker) close() (err error) {
 	return err
 }
 
-// fill writes the whole file, and the buffers, with bytes that neither compress nor repeat. A hole
+// fill writes the whole file with bytes that neither compress nor repeat. A hole
 // would read without touching the storage, and a first write would also measure allocation.
 func (w *worker) fill(ctx context.Context) error {
 	// One allocation lies in fewer pieces than many appends do. Where it fails, the writes say why.
 	_ = unix.Fallocate(w.fd, 0, 0, int64(w.job.FileBytes))
-	var seed [32]byte
-	_, _ = rand.Read(seed[:]) // never fails
-	noise := mathrand.NewChaCha8(seed)
+	source := new(noise)
 	for offset := uint64(0); offset < w.job.FileBytes; offset += fillBytes {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		block := w.onHost[:min(fillBytes, w.job.FileBytes-offset)]
-		_, _ = noise.Read(block) // never fails
+		source.fill(block)
 		moved, err := w.direct(block, int64(offset), true)
 		if err := w.whole(moved, len(block), int64(offset), true, err); err != nil {
 			return err
 		}
 	}
+	if w.job.Write {
+		w.supply = startSupply(source, w.onHost, w.onGPU)
+		w.releases = append(w.releases, w.supply.stop)
+	}
+	return w.flush()
+}
+
+func (w *worker) flush() error {
 	if err := unix.Fsync(w.fd); err != nil {
 		return fmt.Errorf("cannot flush a file in %s: %w", w.job.Dir, err)
 	}
-	_, _ = noise.Read(w.onHost)
-	for offset := uint64(0); w.onGPU != nil && offset < w.onGPU.Len(); offset += fillBytes {
-		block := w.onHost[:min(fillBytes, w.onGPU.Len()-offset)]
-		_, _ = noise.Read(block)
-		if _, err := w.onGPU.WriteAt(block, int64(offset)); err != nil {
-			return err
-		}
-	}
 	return nil
+}
+
+// nextBuffer is where in the buffers the next I/O's bytes lie. A write's have never been written before.
+func (w *worker) nextBuffer(size int) (int, error) {
+	if w.supply == nil {
+		return 0, nil
+	}
+	return w.supply.take(size)
 }
 
 // next is the offset of the next I/O.
 func (w *worker) next(size uint64) int64 {
 	if w.job.Random {
-		return int64(mathrand.Uint64N(w.job.FileBytes/size) * size)
+		return int64(rand.Uint64N(w.job.FileBytes/size) * size)
 	}
 	// An earlier size may have left the cursor where this one would straddle the storage's stripes.
 	w.cursor = (w.cursor + size - 1) / size * size
@@ -136,21 +160,21 @@ func (w *worker) next(size uint64) int64 {
 }
 
 // move does one I/O, all the way to or from the job's memory.
-func (w *worker) move(size int, offset int64) error {
+func (w *worker) move(buffer, size int, offset int64) error {
 	write := w.job.Write
 	if w.cuFile != nil {
-		moved, err := w.cuFile.Move(size, offset, write)
+		moved, err := w.cuFile.Move(buffer, size, offset, write)
 		return w.whole(moved, size, offset, write, err)
 	}
-	block := w.onHost[:size]
+	block := w.onHost[buffer : buffer+size]
 	if w.onGPU != nil && write {
-		if _, err := w.onGPU.ReadAt(block, 0); err != nil {
+		if _, err := w.onGPU.ReadAt(block, int64(buffer)); err != nil {
 			return err
 		}
 	}
 	moved, err := w.direct(block, offset, write)
 	if err = w.whole(moved, size, offset, write, err); err == nil && w.onGPU != nil && !write {
-		_, err = w.onGPU.WriteAt(block, 0)
+		_, err = w.onGPU.WriteAt(block, int64(buffer))
 	}
 	return err
 }

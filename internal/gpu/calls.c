@@ -160,10 +160,11 @@ CUfileError_t stride_cufile_drop_buffer(CUcontext context, CUdeviceptr address)
 	return cuFileBufDeregister((void *)address);
 }
 
-ssize_t stride_cufile_move(CUcontext context, uintptr_t handle, CUdeviceptr address, size_t bytes, off_t offset, bool write)
+ssize_t stride_cufile_move(CUcontext context, uintptr_t handle, CUdeviceptr address, size_t bytes,
+			   off_t offset, off_t within, bool write)
 {
 	if (cuCtxSetCurrent(context))
 		return -STRIDE_CUFILE_CUDA_ERROR;
 	CUfileHandle_t file = (CUfileHandle_t)handle;
-	return write ? cuFileWrite(file, (void *)address, bytes, offset, 0) : cuFileRead(file, (void *)address, bytes, offset, 0);
+	return write ? cuFileWrite(file, (void *)address, bytes, offset, within) : cuFileRead(file, (void *)address, bytes, offset, within);
 }

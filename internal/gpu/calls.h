@@ -35,4 +35,5 @@ CUfileError_t stride_cufile_add_file(CUcontext context, int fd, uintptr_t *handl
 void stride_cufile_drop_file(CUcontext context, uintptr_t handle);
 CUfileError_t stride_cufile_add_buffer(CUcontext context, CUdeviceptr address, size_t bytes);
 CUfileError_t stride_cufile_drop_buffer(CUcontext context, CUdeviceptr address);
-ssize_t stride_cufile_move(CUcontext context, uintptr_t handle, CUdeviceptr address, size_t bytes, off_t offset, bool write);
+ssize_t stride_cufile_move(CUcontext context, uintptr_t handle, CUdeviceptr address, size_t bytes,
+			   off_t offset, off_t within, bool write);

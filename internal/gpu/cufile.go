@@ -99,8 +99,9 @@ func (f *cuFile) joinSession() error {
 
 func (f *cuFile) CompatAllowed() bool { return f.compatAllowed }
 
-func (f *cuFile) Move(bytes int, offset int64, write bool) (int, error) {
-	moved, errno := C.stride_cufile_move(f.context, f.handle, f.buffer, C.size_t(bytes), C.off_t(offset), C.bool(write))
+func (f *cuFile) Move(bufferOffset, bytes int, fileOffset int64, write bool) (int, error) {
+	moved, errno := C.stride_cufile_move(f.context, f.handle, f.buffer, C.size_t(bytes),
+		C.off_t(fileOffset), C.off_t(bufferOffset), C.bool(write))
 	switch {
 	case moved >= 0:
 		return int(moved), nil

@@ -27,9 +27,9 @@ type context interface {
 	close() error
 }
 
-// File moves bytes between a file and the start of a GPU buffer, through cuFile.
+// File moves bytes between a file and a GPU buffer, through cuFile.
 type File interface {
-	Move(bytes int, offset int64, write bool) (moved int, err error)
+	Move(bufferOffset, bytes int, fileOffset int64, write bool) (moved int, err error)
 	// CompatAllowed reports whether cuFile may fall back to POSIX I/O without a word.
 	CompatAllowed() bool
 	Close() error

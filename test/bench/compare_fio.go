@@ -18,7 +18,7 @@ func init() {
 	)
 	for _, job := range []struct{ name, title, ours, fio string }{
 		{"read", "1 MiB sequential reads", "-s 1M", "--rw=read --bs=1M"},
-		{"write", "1 MiB sequential writes", "-s 1M --write", "--rw=write --bs=1M"},
+		{"write", "1 MiB sequential writes", "-s 1M --write", "--rw=write --bs=1M --end_fsync=1"},
 		{"random", "4 KiB random reads, 2 threads", "-s 4K --random --threads 2", "--rw=randread --bs=4K --numjobs=2"},
 	} {
 		register(row{

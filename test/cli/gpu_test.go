@@ -52,7 +52,7 @@ func TestEveryGPUCallMayFail(t *testing.T) {
 		{"cuPointerSetAttribute:1", "", "cannot allocate"},
 		{"cuMemsetD8_v2:1", "", "cannot allocate"},
 		{"cuCtxSynchronize:1", "", "cannot allocate"},
-		{"cuMemcpyHtoD_v2:1", "", "cannot copy"},
+		{"cuMemcpyHtoD_v2:1", "--write", "cannot copy"},
 		{"cuMemcpyDtoH_v2:1", "--path bounce --write", "cannot copy"},
 		{"cuMemHostRegister_v2:1", "--path bounce", "cannot pin"},
 		{"cuMemHostUnregister:1", "--path bounce", "unpin"},
