@@ -73,6 +73,9 @@ func compareCommand() *cobra.Command {
 		sides := make([]compare.Side, len(groups))
 		for i, group := range groups {
 			sides[i] = compare.Side(group)
+			if warning := sides[i].Unstarted(); warning != "" {
+				warn(cmd, warning)
+			}
 		}
 		comparison := compare.Sides(sides, options)
 		if err := out.emit(cmd, view.Comparison{Comparison: comparison}); err != nil {

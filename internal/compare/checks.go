@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"stride/internal/result"
 )
 
 // checkAlpha is the chance that noise makes any check of a comparison worse. The points' own test
@@ -114,7 +112,7 @@ func figureChecks(reason Reason, name, metric string, base, other *samples) []ch
 	}
 	all := []check{{
 		reason: reason, subject: name, metric: metric,
-		test:     welch{logMeanOf(base.values), logMeanOf(other.values)},
+		test:     welch{base.logMean(), other.logMean()},
 		testable: min(len(base.values), len(other.values)) >= MinRepeats,
 	}}
 	if other.runs() > 1 {
@@ -131,13 +129,12 @@ func newestRunCheck(metric string, base, other *samples) check {
 	newest, noiseKnown := newestRunMean(other)
 	return check{
 		reason: NewestRun, subject: fmt.Sprintf("the newest run (%.8s)", other.newest.ID), metric: metric,
-		test:     welch{logMeanOf(base.values), newest},
+		test:     welch{base.logMean(), newest},
 		testable: noiseKnown && len(base.values) >= MinRepeats,
 	}
 }
 
-// newestRunMean takes the run's noise from its own repeats or, if they are too few, from the earlier
-// ones. Where whole runs scatter more than that explains, the hosts drift, and that is the noise.
+// newestRunMean takes the run's noise from its own repeats or, if they are too few, from the earlier ones.
 func newestRunMean(all *samples) (newest logMean, noiseKnown bool) {
 	own := all.ofNewest()
 	newest = logMeanOf(own)
@@ -149,14 +146,5 @@ func newestRunMean(all *samples) (newest logMean, noiseKnown bool) {
 		newest.scatter = earlier.scatter
 		newest.freedom = earlier.freedom
 	}
-	runMeans := make([]float64, all.runs()-1)
-	for i := range runMeans {
-		runMeans[i] = result.GeometricMean(all.ofRun(i))
-	}
-	drift := logMeanOf(runMeans)
-	if len(runMeans) >= MinRepeats && drift.scatter > newest.variance() {
-		newest.scatter = drift.scatter * newest.count
-		newest.freedom = drift.freedom
-	}
-	return newest, true
+	return newest.withDrift(all.runMeans()[:all.runs()-1], 1), true
 }

@@ -181,7 +181,7 @@ func (p pair) point(statistic string, baseSide, otherSide Side) *Point {
 		point.Verdict, point.Note = Missing, "a side has no "+metric
 	default:
 		point.Verdict = Unclear
-		test := welch{logMeanOf(base.values), logMeanOf(other.values)}
+		test := welch{base.logMean(), other.logMean()}
 		point.ChangePercent = new(percent(test.shift()))
 		if min(len(base.values), len(other.values)) >= MinRepeats {
 			point.Interval = new(test.interval())
@@ -214,7 +214,7 @@ func (p pair) mismatch(baseName, otherName string) (Verdict, string) {
 
 func (p pair) evidence(point *Point, options Options) evidence {
 	e := evidence{point: point, checks: p.checks(point.Metric, options)}
-	e.test = welch{logMeanOf(p.base.samples(point.Metric).values), logMeanOf(p.other.samples(point.Metric).values)}
+	e.test = welch{p.base.samples(point.Metric).logMean(), p.other.samples(point.Metric).logMean()}
 	switch {
 	case p.other.cutShort != nil:
 		e.cutShort = fmt.Sprintf("run %.8s did not finish; run it again", p.other.cutShort.ID)

@@ -48,7 +48,9 @@ func lineUp(base, other []*series) []pair {
 			pairs = append(pairs, pair{other: s})
 		}
 	}
-	return slices.DeleteFunc(pairs, func(p pair) bool { return (p.base == nil || p.other == nil) && p.either().abandoned })
+	return slices.DeleteFunc(pairs, func(p pair) bool {
+		return (p.base == nil || p.base.abandoned) && (p.other == nil || p.other.abandoned)
+	})
 }
 
 // ranAlike reports whether each option that one asked for had that value in the other too.

@@ -68,3 +68,22 @@ func sharedRun(base, other Side) string {
 	return fmt.Sprintf("run %.8s is in both %s and %s, so it cannot show a regression; name other runs",
 		other.Runs[i].ID, base.Name, other.Name)
 }
+
+// Unstarted tells of a side's older runs that never got to measure, as after a typo. They count
+// only against points that no later run measured.
+func (s Side) Unstarted() (warning string) {
+	var ids []string
+	for _, run := range s.Runs[:len(s.Runs)-1] {
+		if run.Status != result.OK && !started(run) {
+			ids = append(ids, run.ID)
+		}
+	}
+	switch len(ids) {
+	case 0:
+		return ""
+	case 1:
+		return fmt.Sprintf("run %.8s of %s ended before it could measure; later runs take its place", ids[0], s.Name)
+	}
+	return fmt.Sprintf("%d runs of %s, such as %.8s, ended before they could measure; later runs take their place",
+		len(ids), s.Name, ids[len(ids)-1])
+}

@@ -73,6 +73,20 @@ func (s *samples) ofRun(i int) []float64 {
 
 func (s *samples) ofNewest() []float64 { return s.ofRun(s.runs() - 1) }
 
+// logMean sums all the samples up.
+func (s *samples) logMean() logMean {
+	all := logMeanOf(s.values)
+	return all.withDrift(s.runMeans(), float64(s.runs()))
+}
+
+func (s *samples) runMeans() []float64 {
+	means := make([]float64, s.runs())
+	for i := range means {
+		means[i] = result.GeometricMean(s.ofRun(i))
+	}
+	return means
+}
+
 func (s *samples) estimate() *Estimate {
 	if len(s.values) == 0 {
 		return nil

@@ -267,7 +267,6 @@ func (g *gatherer) addTest(run *result.Run, test *result.Test, points []*result.
 	if test.Status == result.OK && len(points) > 0 {
 		return
 	}
-	started := len(run.Points) > 0 || len(test.Settings) > 0 || len(test.Rails) > 0
 	failed := failure{run, cmp.Or(test.Error, "not measured")}
 	for _, size := range sizesOf(test, points) {
 		if measured[size] == nil {
@@ -275,12 +274,18 @@ func (g *gatherer) addTest(run *result.Run, test *result.Test, points []*result.
 			s.unstarted = failed
 			measured[size] = []*series{s}
 		}
-		if test.Status == result.Failed && started {
+		if test.Status == result.Failed && started(run) {
 			for _, s := range measured[size] {
 				s.failure = failed
 			}
 		}
 	}
+}
+
+// started reports whether a run got as far as connecting a test.
+func started(run *result.Run) bool {
+	connected := func(test result.Test) bool { return len(test.Settings) > 0 || len(test.Rails) > 0 }
+	return len(run.Points) > 0 || slices.ContainsFunc(run.Tests, connected)
 }
 
 func identityOf(test *result.Test, point *result.Point) identity {

@@ -43,6 +43,17 @@ func (m logMean) variance() float64 {
 	return m.scatter/m.count + floor
 }
 
+// withDrift allows for hosts that drift, so that whole runs scatter more than their repeats explain.
+// The mean, which is of so many runs, is then known only as well as those are.
+func (m logMean) withDrift(runMeans []float64, runs float64) logMean {
+	drift := logMeanOf(runMeans)
+	if len(runMeans) >= MinRepeats && drift.scatter/runs > m.variance() {
+		m.scatter = drift.scatter / runs * m.count
+		m.freedom = drift.freedom
+	}
+	return m
+}
+
 // grownTo is what m would be with at least so many samples of the same kind.
 func (m logMean) grownTo(count int) logMean {
 	m.count = max(m.count, float64(count))
@@ -66,22 +77,26 @@ func (w welch) freedom() float64 {
 	return (a + b) * (a + b) / (a*a/w.base.freedom + b*b/w.other.freedom)
 }
 
-// probability is the p-value. For Student's t, P(|T| > t) is the incomplete beta function of
-// freedom / (freedom + t²).
-func (w welch) probability() float64 {
-	t := w.shift() / w.standardError()
-	freedom := w.freedom()
+// beyond is P(|T| > t) for Student's t: the incomplete beta function of freedom / (freedom + t²).
+func beyond(t, freedom float64) float64 {
 	return mathext.RegIncBeta(freedom/2, 0.5, freedom/(freedom+t*t))
 }
 
-// critical is the t whose p-value is level.
-func (w welch) critical(level float64) float64 {
-	freedom := w.freedom()
-	return math.Sqrt(freedom * (1/mathext.InvRegIncBeta(freedom/2, 0.5, level) - 1))
+// probability is the p-value. Three repeats often agree by luck, and against a side with many more,
+// Welch's test then raises false alarms. So Student's, which pools the two scatters, must agree.
+func (w welch) probability() float64 {
+	freedom := w.base.freedom + w.other.freedom
+	scatter := (w.base.freedom*w.base.scatter + w.other.freedom*w.other.scatter) / freedom
+	pooled := w
+	pooled.base.scatter = scatter
+	pooled.other.scatter = scatter
+	return max(beyond(w.shift()/w.standardError(), w.freedom()), beyond(w.shift()/pooled.standardError(), freedom))
 }
 
 func (w welch) interval() Interval {
-	margin := w.critical(alpha) * w.standardError()
+	freedom := w.freedom()
+	critical := math.Sqrt(freedom * (1/mathext.InvRegIncBeta(freedom/2, 0.5, alpha) - 1))
+	margin := critical * w.standardError()
 	return Interval{percent(w.shift() - margin), percent(w.shift() + margin)}
 }
 
@@ -96,7 +111,8 @@ func (w welch) repeatsToTell(change, level float64) int {
 	}
 	return least + sort.Search(MostRepeats-least, func(more int) bool {
 		grown := welch{w.base.grownTo(least + more), w.other.grownTo(least + more)}
-		return (grown.critical(level)+fourInFive)*grown.standardError() < distance
+		t := distance/grown.standardError() - fourInFive
+		return t > 0 && beyond(t, grown.freedom()) < level
 	})
 }
 
