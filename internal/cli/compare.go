@@ -66,7 +66,7 @@ func compareCommand() *cobra.Command {
 		if err := out.check(cmd); err != nil {
 			return err
 		}
-		groups, err := source.resolve(names)
+		groups, err := source.resolve(names, figuresOnly(cmd))
 		if err != nil {
 			return err
 		}

@@ -8,7 +8,6 @@ import (
 
 	"stride/internal/report"
 	"stride/internal/report/view"
-	"stride/internal/result"
 	"stride/internal/store"
 )
 
@@ -83,19 +82,6 @@ func historyShowCommand() *cobra.Command {
 		return out.emit(cmd, report.Result{Run: run})
 	}
 	return cmd
-}
-
-// newest returns the one run that name stands for, or the newest of several.
-func (s *runSource) newest(cmd *cobra.Command, name string) (*result.Run, error) {
-	groups, err := s.resolve([]string{name})
-	if err != nil {
-		return nil, err
-	}
-	runs := groups[0].Runs
-	if len(runs) > 1 {
-		tell(cmd, "%s stands for %d runs; this is the newest.", name, len(runs))
-	}
-	return runs[len(runs)-1], nil
 }
 
 // pick returns the saved runs that names stand for, or else those that filter picks, oldest first.

@@ -43,7 +43,7 @@ func reportCommand() *cobra.Command {
 		if err := out.check(cmd); err != nil {
 			return err
 		}
-		groups, err := source.resolve(args)
+		groups, err := source.resolve(args, wholeRuns(cmd))
 		if err != nil {
 			return err
 		}

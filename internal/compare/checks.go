@@ -127,6 +127,9 @@ func figureChecks(reason Reason, name, metric string, base, other *samples) []ch
 // newestRunCheck sets the candidate's newest run alone against the baseline.
 func newestRunCheck(metric string, base, other *samples) check {
 	newest, noiseKnown := newestRunMean(other)
+	earlierRuns := append(base.runMeans(), other.runMeans()[:other.runs()-1]...)
+	// The change takes in the drift of this one run, and a share of that of each of the baseline's.
+	newest = newest.withDrift(earlierRuns, 1+1/float64(base.runs()))
 	return check{
 		reason: NewestRun, subject: fmt.Sprintf("the newest run (%.8s)", other.newest.ID), metric: metric,
 		test:     welch{base.logMean(), newest},
@@ -146,5 +149,5 @@ func newestRunMean(all *samples) (newest logMean, noiseKnown bool) {
 		newest.scatter = earlier.scatter
 		newest.freedom = earlier.freedom
 	}
-	return newest.withDrift(all.runMeans()[:all.runs()-1], 1), true
+	return newest, true
 }

@@ -76,7 +76,7 @@ func (s *samples) ofNewest() []float64 { return s.ofRun(s.runs() - 1) }
 // logMean sums all the samples up.
 func (s *samples) logMean() logMean {
 	all := logMeanOf(s.values)
-	return all.withDrift(s.runMeans(), float64(s.runs()))
+	return all.withDrift(s.runMeans(), 1/float64(s.runs()))
 }
 
 func (s *samples) runMeans() []float64 {

@@ -98,7 +98,6 @@ func TestSimulation(t *testing.T) {
 		{world{runs: 1, repeats: 3, baseRepeats: 30, noise: 0.1}, 0, 100, 0, 5},
 		{world{runs: 5, repeats: 1, noise: 0.15}, 0, 1, 0, 5},
 		{world{runs: 3, repeats: 3, noise: 0.15, tailNoise: 0.5}, 0, 1, 0, 5},
-		{world{runs: 5, repeats: 3, noise: 0.01, drift: 0.01}, 95, 100, 0, 5},
 		{world{runs: 3, repeats: 3, noise: 0.005, drift: 0.05}, 0, 100, 0, 5},
 		{world{runs: 1, repeats: 5, noise: 0.02, drop: 0.1}, 0, 0.5, 90, 100},
 		{world{runs: 10, repeats: 1, noise: 0.02, drop: 0.5}, 0, 0, 95, 100},

@@ -44,11 +44,11 @@ func (m logMean) variance() float64 {
 }
 
 // withDrift allows for hosts that drift, so that whole runs scatter more than their repeats explain.
-// The mean, which is of so many runs, is then known only as well as those are.
-func (m logMean) withDrift(runMeans []float64, runs float64) logMean {
+// The mean's variance is then the given share of theirs.
+func (m logMean) withDrift(runMeans []float64, share float64) logMean {
 	drift := logMeanOf(runMeans)
-	if len(runMeans) >= MinRepeats && drift.scatter/runs > m.variance() {
-		m.scatter = drift.scatter / runs * m.count
+	if len(runMeans) >= MinRepeats && drift.scatter*share > m.variance() {
+		m.scatter = drift.scatter * share * m.count
 		m.freedom = drift.freedom
 	}
 	return m
