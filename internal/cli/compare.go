@@ -66,7 +66,7 @@ func compareCommand() *cobra.Command {
 		if err := out.check(cmd); err != nil {
 			return err
 		}
-		groups, err := source.resolve(names, figuresOnly(cmd))
+		groups, err := source.resolve(names, (&loading{cmd: cmd}).figures)
 		if err != nil {
 			return err
 		}

@@ -43,7 +43,7 @@ func reportCommand() *cobra.Command {
 		if err := out.check(cmd); err != nil {
 			return err
 		}
-		groups, err := source.resolve(args, wholeRuns(cmd))
+		groups, err := source.resolve(args, (&loading{cmd: cmd}).wholeRuns)
 		if err != nil {
 			return err
 		}

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"stride/internal/result"
 	"stride/internal/store"
@@ -74,26 +77,56 @@ func historyError(err error) error {
 	return err
 }
 
-// A loader reads as much of some saved runs as a command needs.
+// A loader reads as much of some saved runs as a command needs. It may be called for two names at once.
 type loader func(db *store.DB, found []store.Summary) ([]*result.Run, error)
 
-// resolve returns a group for each name. None is empty.
+// resolve returns a group for each name. None is empty. It looks in the history first, but a file
+// needs no history, so it is read even if that is broken.
 func (s *runSource) resolve(names []string, load loader) ([]runGroup, error) {
 	groups := make([]runGroup, len(names))
+	notSaved := make([]error, len(names))
+	var readers errgroup.Group
+	readers.SetLimit(2) // a long label keeps a core busy for seconds
 	for i, name := range names {
-		runs, err := s.runs(name, load)
-		if err != nil {
-			return nil, err
-		}
-		groups[i] = runGroup{name, runs}
+		groups[i].Name = name
+		readers.Go(func() error {
+			db, found, err := s.find(name)
+			if err != nil {
+				notSaved[i] = err
+				return nil
+			}
+			defer db.Close()
+			groups[i].Runs, err = load(db, found)
+			return err
+		})
 	}
-	return groups, nil
+	err := historyError(readers.Wait())
+	for i := 0; i < len(names) && err == nil; i++ {
+		if notSaved[i] != nil {
+			groups[i].Runs, err = runsOnDisk(names[i], notSaved[i])
+		}
+	}
+	return groups, err
+}
+
+// find leaves the history open, unless it fails.
+func (s *runSource) find(name string) (*store.DB, []store.Summary, error) {
+	db, err := s.open()
+	if err != nil {
+		return nil, nil, err
+	}
+	found, err := db.Find(name)
+	if err != nil {
+		db.Close()
+		return nil, nil, historyError(err)
+	}
+	return db, found, nil
 }
 
 // newest returns the one run that name stands for, or the newest of several.
 func (s *runSource) newest(cmd *cobra.Command, name string) (*result.Run, error) {
 	saved := 0
-	runs, err := s.runs(name, func(db *store.DB, found []store.Summary) ([]*result.Run, error) {
+	groups, err := s.resolve([]string{name}, func(db *store.DB, found []store.Summary) ([]*result.Run, error) {
 		saved = len(found)
 		_, run, err := db.LoadRun(found[saved-1].ID)
 		return []*result.Run{run}, err
@@ -101,88 +134,83 @@ func (s *runSource) newest(cmd *cobra.Command, name string) (*result.Run, error)
 	if err != nil {
 		return nil, err
 	}
+	runs := groups[0].Runs
 	if count := max(saved, len(runs)); count > 1 {
 		tell(cmd, "%s stands for %d runs; this is the newest.", name, count)
 	}
 	return runs[len(runs)-1], nil
 }
 
-// runs looks in the history first. A file needs no history, so it is read even if that is broken.
-func (s *runSource) runs(name string, load loader) ([]*result.Run, error) {
-	db, err := s.open()
-	if err != nil {
-		return runsOnDisk(name, err)
-	}
-	defer db.Close()
-	found, err := db.Find(name)
-	if err != nil {
-		return runsOnDisk(name, historyError(err))
-	}
-	runs, err := load(db, found)
-	return runs, historyError(err)
+// loading is what one command has read of the history so far. Its loaders share it.
+type loading struct {
+	cmd           *cobra.Command
+	bytes, points atomic.Int64
+	// telling keeps two loaders from warning at once.
+	telling sync.Mutex
 }
 
 // wholeRuns is the loader for a command that shows all of each run.
-func wholeRuns(cmd *cobra.Command) loader {
-	var total int64
-	return func(db *store.DB, found []store.Summary) ([]*result.Run, error) {
+func (l *loading) wholeRuns(db *store.DB, found []store.Summary) ([]*result.Run, error) {
+	if len(found) > 1 {
 		size, err := db.Bytes(found)
 		if err != nil {
 			return nil, err
 		}
-		total += size
-		if len(found) > 1 && total > mostBytes {
+		total := l.bytes.Add(size)
+		if total > mostBytes {
 			return nil, badInput(fmt.Errorf("with the %d runs of %s there are %d MiB to show, and the limit is %d; "+
 				"name fewer (--trend N draws those before them), or use stride compare or stride history export",
 				len(found), found[0].Label, total>>20, mostBytes>>20))
 		}
-		return loadTheRest(cmd, db, found, make([]*result.Run, len(found)))
 	}
+	return l.theRest(db, found, make([]*result.Run, len(found)))
 }
 
-// figuresOnly is the loader for a comparison. It reads only the newest run whole.
-func figuresOnly(cmd *cobra.Command) loader {
-	points := 0
-	return func(db *store.DB, found []store.Summary) ([]*result.Run, error) {
-		for _, run := range found {
-			points += run.Points
-		}
-		if len(found) > 1 && points > mostPoints {
-			return nil, badInput(fmt.Errorf("with the %d runs of %s there are %d points to compare, and the limit is %d; "+
+// figures is the loader for a comparison. It reads only the newest run whole.
+func (l *loading) figures(db *store.DB, found []store.Summary) ([]*result.Run, error) {
+	older := found[:len(found)-1]
+	for _, run := range older {
+		if l.points.Add(int64(run.Points)) > mostPoints {
+			return nil, badInput(fmt.Errorf("with the %d runs of %s there are over %d points to compare; "+
 				"give the runs that matter a label of their own with stride history label",
-				len(found), found[0].Label, points, mostPoints))
+				len(found), run.Label, mostPoints))
 		}
-		older := len(found) - 1
-		runs, err := db.Figures(cmd.Context(), found[:older])
-		if err != nil {
-			return nil, err
-		}
-		// Where the newest is damaged, the one before it must not be judged in its place.
-		_, newest, err := db.LoadRun(found[older].ID)
-		if err != nil {
-			return nil, err
-		}
-		return loadTheRest(cmd, db, found, append(runs, newest))
 	}
+	runs, err := db.Figures(l.cmd.Context(), older)
+	if err != nil {
+		return nil, err
+	}
+	// Where the newest is damaged, the one before it must not be judged in its place.
+	_, newest, err := db.LoadRun(found[len(older)].ID)
+	if err != nil {
+		return nil, err
+	}
+	return l.theRest(db, found, append(runs, newest))
 }
 
-// loadTheRest reads whole each run that is still nil. It leaves damaged ones out, unless no other is left.
-func loadTheRest(cmd *cobra.Command, db *store.DB, found []store.Summary, runs []*result.Run) ([]*result.Run, error) {
+// theRest reads whole each run that is still nil. It leaves damaged ones out, unless no other is left.
+func (l *loading) theRest(db *store.DB, found []store.Summary, runs []*result.Run) ([]*result.Run, error) {
 	var loaded []*result.Run
 	for i, run := range runs {
-		err := cmd.Context().Err()
+		err := l.cmd.Context().Err()
 		if run == nil && err == nil {
 			_, run, err = db.LoadRun(found[i].ID)
 		}
-		lastHope := i == len(runs)-1 && loaded == nil
+		noneLeft := i == len(runs)-1 && loaded == nil
 		switch {
 		case err == nil:
 			loaded = append(loaded, run)
-		case lastHope || !skipDamaged(cmd, err):
+		case noneLeft || !l.skip(err):
 			return nil, err
 		}
 	}
 	return loaded, nil
+}
+
+func (l *loading) skip(err error) bool {
+	l.telling.Lock()
+	defer l.telling.Unlock()
+	return skipDamaged(l.cmd, err)
 }
 
 // runsOnDisk reads a file or a folder, oldest run first. Where there is neither, it returns notSaved.

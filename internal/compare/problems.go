@@ -56,12 +56,20 @@ func causeOf(run *result.Run) string {
 }
 
 // sharedRun tells of a run on both sides, which makes the two look more alike than they are.
+// The logs of a perftest server and its client are one run.
 func sharedRun(base, other Side) string {
 	inBase := make(map[string]bool, len(base.Runs))
+	farEnds := map[string]*result.PerftestEnd{}
 	for _, run := range base.Runs {
 		inBase[run.ID] = true
+		if end := run.PerftestEnd; end != nil {
+			farEnds[end.Remote] = end
+		}
 	}
-	i := slices.IndexFunc(other.Runs, func(run *result.Run) bool { return inBase[run.ID] })
+	i := slices.IndexFunc(other.Runs, func(run *result.Run) bool {
+		end := run.PerftestEnd
+		return inBase[run.ID] || end != nil && end.Mirrors(farEnds[end.Local])
+	})
 	if i < 0 {
 		return ""
 	}

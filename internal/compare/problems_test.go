@@ -116,3 +116,14 @@ func TestNeitherOneRunTwiceNorNoPointPasses(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestTheTwoEndsOfOneTestAreOneRun(t *testing.T) {
+	client, server := good(t), good(t)
+	client.PerftestEnd = &result.PerftestEnd{Local: "0x1/0xa", Remote: "0x2/0xb"}
+	server.PerftestEnd = &result.PerftestEnd{Local: "0x2/0xb", Remote: "0x1/0xc"}
+	wantPoint(t, gate(runs(client), runs(server)), Same, "", true)
+	server.PerftestEnd.Remote = "0x1/0xa"
+	if got := gate(runs(client), runs(server)); got.Passes {
+		t.Errorf("got %+v", got)
+	}
+}

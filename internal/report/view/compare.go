@@ -138,13 +138,14 @@ func (v Comparison) summary(side int, points []compare.Point) string {
 	summary := fmt.Sprintf("%s at a threshold of %g%%: %s.",
 		report.Plural(len(points), "point"), v.ThresholdPercent, cmp.Or(Tally(points), "none"))
 	failing := Failing(points)
-	if advice := Advice(failing); advice != "" {
-		summary += " For what does not pass, " + advice + "."
-	} else if advice := Advice(points); advice != "" {
-		summary += " For what is unclear, " + advice + "."
+	if advice := cmp.Or(Advice(failing), Advice(points)); advice != "" {
+		summary += " " + strings.ToUpper(advice[:1]) + advice[1:] + "."
 	}
 	pooled := v.Sides[side].Runs
-	if len(pooled) > 1 && slices.ContainsFunc(failing, func(p compare.Point) bool { return p.Reason != compare.FewRepeats }) {
+	mayBeStale := func(p compare.Point) bool {
+		return p.Reason == compare.Noise || p.Verdict == compare.Worse && p.Reason == ""
+	}
+	if len(pooled) > 1 && slices.ContainsFunc(failing, mayBeStale) {
 		summary += fmt.Sprintf(" B pools %d runs; if the older ones are stale, name the newest, %s.",
 			len(pooled), ShortID(pooled[len(pooled)-1]))
 	}
