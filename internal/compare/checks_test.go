@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"math"
 	"strings"
 	"testing"
 
@@ -170,4 +171,77 @@ func TestEachPartStandsOnItsOwn(t *testing.T) {
 		t.Errorf("got %q", point.Note)
 	}
 	wantPoint(t, gate(side(10), side(0)), Failed, "", false)
+}
+
+// samplesOf makes a run of each list.
+func samplesOf(lists ...[]float64) *samples {
+	all := new(samples)
+	for _, values := range lists {
+		run := result.New("")
+		for _, value := range values {
+			all.add(value, run)
+		}
+	}
+	return all
+}
+
+func TestWhereTheNewestRunsNoiseComesFrom(t *testing.T) {
+	level, low, high := around(1, 0), around(math.Exp(-0.02), 0), around(math.Exp(0.02), 0)
+	for name, c := range map[string]struct {
+		other             *samples
+		variance, freedom float64
+		testable          bool
+	}{
+		"its own repeats":      {samplesOf(level, around(1, 0.03)), 0.0009 / 3, 2, true},
+		"two earlier repeats":  {samplesOf([]float64{low[0], high[0]}, []float64{1}), 0.0008, 1, true},
+		"one is too few":       {samplesOf([]float64{2}, []float64{1}), 0, 0, false},
+		"two runs are too few": {samplesOf(high, level), 0, 2, true},
+		// Three runs scatter by 0.02², and both the newest run and the baseline's one have all of that.
+		"the drift of three runs": {samplesOf(low, high, level), 2 * 0.0004, 2, true},
+	} {
+		got := newestRunCheck(Bandwidth, samplesOf(level), c.other)
+		newest := got.test.other
+		if math.Abs(newest.variance()-c.variance) > 1e-12 || newest.freedom != c.freedom || got.testable != c.testable {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestAChecksRepeats(t *testing.T) {
+	checkOf := func(values []float64) check {
+		return figureChecks(Part, "p", Bandwidth, samplesOf(around(100, 0.1)), samplesOf(values))[0]
+	}
+	for _, c := range []struct {
+		values []float64
+		want   int
+	}{
+		{around(90, 0.1), 18}, // at a one-sided 1.5%: 2.230 < 2.271 at 17, and 2.319 > 2.265
+		{around(1, 0.1), 4},   // never as few as there are
+		{[]float64{1, 1}, 3},
+	} {
+		if got := checkOf(c.values); got.repeatsNeeded(1) != c.want || got.testable != (len(c.values) == 3) {
+			t.Errorf("%v: %d repeats for %+v", c.values, got.repeatsNeeded(1), got)
+		}
+	}
+}
+
+func TestAWideThresholdWidensTheTailsDoubt(t *testing.T) {
+	sides := []Side{{"a", runs(withTails(t, around(2000, 1), nil))}, {"b", runs(withTails(t, around(5000, 1), nil))}}
+	wantPoint(t, Sides(sides, Options{ThresholdPercent: 49.9}), Unclear, Tail, false)
+	wantPoint(t, Sides(sides, Options{ThresholdPercent: 50}), Same, "", true)
+}
+
+func TestTheGreatestLossIsNamed(t *testing.T) {
+	side := func(p99, p999 float64) []*result.Run { return runs(withTails(t, around(p99, 0), around(p999, 0))) }
+	if note := gate(side(2000, 3000), side(6000, 12000)).Points[0].Note; note != "p99.9 changed by +300.0%" {
+		t.Errorf("got %q", note)
+	}
+}
+
+// A baseline of two runs adds a check that can never say worse.
+func TestOnlyChecksThatCanErrShareTheChanceOfAFalseAlarm(t *testing.T) {
+	first, second := withTails(t, around(2000, 0.15), nil), withTails(t, around(2000, 0.15), nil)
+	first.Points = first.Points[:2]
+	second.Points = second.Points[2:]
+	wantPoint(t, gate(runs(first, second), runs(withTails(t, around(3000, 0.15), nil))), Worse, Tail, false)
 }

@@ -127,3 +127,35 @@ func TestTheTwoEndsOfOneTestAreOneRun(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAFailureWithSettingsHadStarted(t *testing.T) {
+	broken := unconnected(t, "write bw")
+	broken.Tests[0].Settings = []result.Setting{{Name: "mtu", Value: "4096"}}
+	wantPoint(t, gate(runs(good(t)), runs(broken, good(t))), Failed, "", false)
+}
+
+func TestFabricPoints(t *testing.T) {
+	side := func(fabric result.Fabric) []*result.Run {
+		run := good(t)
+		for i := range run.Points {
+			run.Points[i].Fabric = &fabric
+		}
+		return runs(run)
+	}
+	healthy := result.Fabric{Ranks: 4, Flows: 12}
+	wantPoint(t, gate(side(healthy), side(healthy)), Same, "", true)
+	wantPoint(t, gate(side(healthy), side(result.Fabric{Ranks: 4, Flows: 12, FailedFlows: 1})), Failed, "", false)
+	wantPoint(t, gate(side(healthy), side(result.Fabric{Ranks: 3, Flows: 6})), Missing, "", false)
+}
+
+func TestASizeMeasuredTwiceInARepeatIsTwoPoints(t *testing.T) {
+	side := func() []*result.Run {
+		run := runOf(t, "write bw", 9, 5)
+		run.Points[1].Repeat = 1
+		return runs(run)
+	}
+	points := gate(side(), side()).Points
+	if len(points) != 2 || points[1].Variant != "measurement 2" || points[1].Baseline.Value != 5 {
+		t.Errorf("got %+v", points)
+	}
+}
