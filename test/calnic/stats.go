@@ -23,7 +23,8 @@ type Stats struct {
 	Violations uint64
 	// These count the QPs that reached RTR.
 	RC, UC, UD, SRD uint64
-	_               [3]uint64
+	// These add up what those QPs had then. ECEOptions covers only options that were set.
+	ServiceLevels, TrafficClasses, ECEOptions uint64
 }
 
 // Stats adds up the host's stats file. It also works while processes run, or after they were killed.

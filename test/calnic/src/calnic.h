@@ -42,7 +42,7 @@ struct lock {
 // One record of the stats file. stats.go reads the same layout.
 struct stats {
 	uint64_t posts[OPCODES], receives, requests, doorbells, bytes, signalled, inlined, extended;
-	uint64_t rnr, lost, violations, connected[4], spare[3];
+	uint64_t rnr, lost, violations, connected[4], service_levels, traffic_classes, ece_options;
 };
 
 struct async_event {
@@ -79,7 +79,7 @@ struct port {
 	struct wire *wire;
 	enum link link;
 	enum ibv_mtu mtu;
-	uint8_t number;
+	uint8_t number, default_tos;
 	uint16_t lid, sm_lid, slow_udp_port;
 	char subnet[32]; // only ports with the same name reach each other
 	bool grh_required, drops_out, drops_in, overhead;
@@ -112,9 +112,10 @@ struct device {
 	int index;
 	struct ibv_device_attr attr;
 	unsigned qp_types, opcodes; // bit sets, by qp_kind and ibv_wr_opcode
-	uint32_t max_inline, max_message;
+	uint32_t max_inline, max_inline_write, max_message, max_batch, ece;
 	uint64_t max_payload;
 	bool minimal, extended_post, thread_domains, in_order, dmabuf, retries_forever;
+	bool hides_max_message, own_udp_ports, efa_levels;
 	picos doorbell;
 	atomic_int qps;
 	struct port *ports[MAX_PORTS + 1];
@@ -222,6 +223,11 @@ struct burst {
 	enum ibv_wr_opcode opcode;
 };
 
+// As in libmlx5, options that were set take effect at the next change of state, and read 0 until then.
+struct qp_ece {
+	uint32_t shown, wanted, agreed;
+};
+
 enum qp_kind { RC, UC, UD, SRD };
 enum wait { NOT_WAITING, WAITING_FOR_PATH, WAITING_FOR_ACK, WAITING_FOR_RECEIVE };
 
@@ -238,7 +244,9 @@ struct qp {
 	OWN_LINE _Atomic uint32_t number; // 0 once destroyed
 	_Atomic enum ibv_qp_state state;
 	enum qp_kind kind;
-	bool signal_all, extended, faulty;
+	bool signal_all, extended, faulty, inline_writes;
+	uint8_t efa_level;
+	struct qp_ece ece;
 	unsigned opcodes, declared; // what it can post at all, and through ibv_wr_*
 	struct device *device;
 	struct domain *domain;
@@ -391,6 +399,7 @@ void wake(struct process *process);
 void raise_event(struct process *process, struct async_event event);
 
 // qp.c, state.c
+uint32_t flow_label(const struct qp *qp, const struct ibv_ah_attr *address);
 struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *init, enum qp_kind kind);
 struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
 struct ibv_qp_init_attr_ex extend_init(struct ibv_pd *pd, const struct ibv_qp_init_attr *init);

@@ -19,6 +19,8 @@ struct cm_id {
 	union ibv_gid local, remote;
 	uint16_t local_port, remote_port;
 	uint8_t gid_index, tos;
+	bool tos_set;
+	struct ibv_ece local_ece, remote_ece;
 	struct rdma_conn_param offer;
 	struct cm_id *peer, *next_listener;
 	atomic_bool connected;

@@ -59,6 +59,7 @@ EXPORT int rdma_connect(struct rdma_cm_id *ibv, struct rdma_conn_param *offer)
 	struct cm_id *child = memcpy(shared_alloc(sizeof *child), listener, sizeof *child);
 	child->peer = id;
 	child->tos = id->tos;
+	child->remote_ece = id->local_ece;
 	child->offer = *offer;
 	child->offer.initiator_depth = offer->responder_resources;
 	child->offer.responder_resources = offer->initiator_depth;
@@ -132,6 +133,7 @@ EXPORT int rdma_accept(struct rdma_cm_id *ibv, struct rdma_conn_param *offer)
 	if (!id->peer || keep_offer(id, offer))
 		return fail(EINVAL);
 	id->connected = id->peer->connected = true;
+	id->peer->remote_ece = (struct ibv_ece){id->remote_ece.vendor_id, id->local_ece.options};
 	bool iwarp = id->port->link == IWARP;
 	if (iwarp)
 		connect_iwarp(id);

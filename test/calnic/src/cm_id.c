@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netpacket/packet.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -113,6 +114,7 @@ EXPORT int rdma_set_option(struct rdma_cm_id *id, int level, int name, void *val
 	if (level != RDMA_OPTION_ID || name != RDMA_OPTION_ID_TOS || size != 1)
 		return fail(ENOSYS);
 	((struct cm_id *)id)->tos = *(uint8_t *)value;
+	((struct cm_id *)id)->tos_set = true;
 	return 0;
 }
 
@@ -128,15 +130,41 @@ static union ibv_gid gid_of(const struct sockaddr *address)
 
 static uint16_t port_of(const struct sockaddr *address) { return ntohs(((const struct sockaddr_in *)address)->sin_port); }
 
-static bool on_netdev(unsigned netdev, const union ibv_gid *address)
+static bool listed(const char *list, const char *name)
+{
+	char all[256], one[IF_NAMESIZE + 2];
+	snprintf(all, sizeof all, ",%s,", list);
+	snprintf(one, sizeof one, ",%s,", name);
+	return strstr(all, one);
+}
+
+static const struct sockaddr_ll *link_address(const struct ifaddrs *all, unsigned index)
+{
+	for (; all; all = all->ifa_next)
+		if (all->ifa_addr && all->ifa_addr->sa_family == AF_PACKET && ((struct sockaddr_ll *)all->ifa_addr)->sll_ifindex == (int)index)
+			return (struct sockaddr_ll *)all->ifa_addr;
+	return NULL;
+}
+
+// The kernel finds a device by an interface's hardware address, which a VLAN or a bond takes over, and
+// knows a VLAN that has its own.
+static bool sends_for(const struct port *port, const struct ifaddrs *all, const char *name)
+{
+	const struct sockaddr_ll *ours = link_address(all, port->netdev), *theirs = link_address(all, if_nametoindex(name));
+	if (ours && theirs && ours->sll_halen && !memcmp(ours->sll_addr, theirs->sll_addr, sizeof ours->sll_addr))
+		return true;
+	return if_nametoindex(name) == port->netdev || listed(setting(port->device->index, port->number, "VLANS"), name);
+}
+
+static bool on_netdev(const struct port *port, const union ibv_gid *address)
 {
 	struct ifaddrs *all;
 	bool found = false;
-	if (!netdev || getifaddrs(&all))
+	if (!port->netdev || getifaddrs(&all))
 		return false;
 	for (struct ifaddrs *each = all; each && !found; each = each->ifa_next) {
 		union ibv_gid gid = each->ifa_addr ? gid_of(each->ifa_addr) : (union ibv_gid){0};
-		found = !memcmp(&gid, address, sizeof gid) && if_nametoindex(each->ifa_name) == netdev;
+		found = !memcmp(&gid, address, sizeof gid) && sends_for(port, all, each->ifa_name);
 	}
 	freeifaddrs(all);
 	return found;
@@ -153,7 +181,7 @@ static bool place(struct cm_id *id, union ibv_gid address, size_t prefix)
 			int slot = 0;
 			while (slot < MAX_GIDS && (port->gids[slot].type != IBV_GID_TYPE_ROCE_V2 || memcmp(&port->gids[slot].address, &address, prefix)))
 				slot++;
-			if (slot == MAX_GIDS && (port->link == ROCE || !on_netdev(port->netdev, &address)))
+			if (slot == MAX_GIDS && (port->link == ROCE || !on_netdev(port, &address)))
 				continue;
 			id->port = port;
 			id->gid_index = slot % MAX_GIDS;
@@ -192,6 +220,8 @@ EXPORT int rdma_resolve_addr(struct rdma_cm_id *ibv, struct sockaddr *from, stru
 EXPORT int rdma_resolve_route(struct rdma_cm_id *ibv, int milliseconds)
 {
 	struct cm_id *id = (struct cm_id *)ibv;
+	if (id->port && id->port->link == ROCE && !id->tos_set)
+		id->tos = id->port->default_tos;
 	return id->port && tell_plain(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0) ? 0 : fail(EINVAL);
 }
 

@@ -73,6 +73,14 @@ static void configure(struct device *device, int index)
 	device->opcodes = setting_set(index, "OPS", "write,write-imm,send,send-imm,read,compare-swap,fetch-add");
 	device->max_inline = setting_number(index, 0, "MAX_INLINE");
 	device->max_message = setting_number(index, 0, "MAX_MESSAGE");
+	device->hides_max_message = !device->max_message;
+	if (device->hides_max_message)
+		device->max_message = 16 << 20; // as MANA has, under the kernels that report 0
+	device->max_inline_write = setting_number(index, 0, "MAX_INLINE_WRITE");
+	device->max_batch = setting_number(index, 0, "MAX_BATCH");
+	device->own_udp_ports = setting_number(index, 0, "OWN_UDP_PORTS");
+	device->efa_levels = setting_number(index, 0, "EFA_LEVELS");
+	device->ece = setting_number(index, 0, "ECE");
 	device->extended_post = setting_number(index, 0, "WR_API");
 	device->thread_domains = setting_number(index, 0, "THREAD_DOMAINS");
 	device->in_order = setting_number(index, 0, "IN_ORDER");
@@ -163,4 +171,12 @@ EXPORT int ibv_close_device(struct ibv_context *ibv)
 	forget_context(context);
 	free(context);
 	return 0;
+}
+
+EXPORT int mlx5dv_get_data_direct_sysfs_path(struct ibv_context *context, char *path, size_t room)
+{
+	const char *address = setting(device_of(context)->index, 0, "DATA_DIRECT");
+	if (!*address)
+		return ENODEV;
+	return snprintf(path, room, "/pci%.7s/%s", address, address) < (int)room ? 0 : ENOSPC;
 }

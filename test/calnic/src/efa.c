@@ -23,18 +23,40 @@ EXPORT int efadv_query_device(struct ibv_context *context, struct efadv_device_a
 			       (device->opcodes & 1 << IBV_WR_RDMA_READ ? EFADV_DEVICE_ATTR_CAPS_RDMA_READ : 0) |
 			       (device->opcodes & 1 << IBV_WR_RDMA_WRITE ? CAPS_RDMA_WRITE : 0),
 	};
+	uint16_t inline_size_ex = device->max_inline_write; // named only by rdma-core 63 and later
+	memcpy(&all.inline_buf_size + 1, &inline_size_ex, sizeof inline_size_ex);
 	memset(attr, 0, size);
 	memcpy(attr, &all, MIN(size, sizeof all));
 	return 0;
 }
 
-EXPORT struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init, struct efadv_qp_init_attr *efa, uint32_t size)
+// struct efadv_qp_init_attr, as rdma-core 63 has it. Before, what it lacked was reserved and had to be 0.
+struct efa_qp {
+	uint64_t comp_mask;
+	uint32_t driver_qp_type;
+	uint16_t flags;
+	uint8_t sl, reserved;
+};
+
+enum { INLINE_WRITE = 1 << 1 };
+
+EXPORT struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init, struct efadv_qp_init_attr *attr, uint32_t size)
 {
 	if (!is_efa(context))
 		return refuse(EOPNOTSUPP);
-	if (size < offsetof(struct efadv_qp_init_attr, reserved) || efa->comp_mask || efa->driver_qp_type != EFADV_QP_DRIVER_TYPE_SRD || init->qp_type != IBV_QPT_DRIVER)
+	const struct device *device = device_of(context);
+	struct efa_qp efa = {0};
+	memcpy(&efa, attr, MIN(size, sizeof efa));
+	if (size < offsetof(struct efa_qp, flags) || efa.comp_mask || efa.driver_qp_type != EFADV_QP_DRIVER_TYPE_SRD || init->qp_type != IBV_QPT_DRIVER)
 		return refuse(EINVAL);
-	return create_qp(context, init, SRD);
+	if (efa.reserved || (efa.sl && !device->efa_levels) || efa.flags & ~(device->max_inline_write ? INLINE_WRITE : 0))
+		return refuse(EINVAL);
+	struct ibv_qp *qp = create_qp(context, init, SRD);
+	if (qp) {
+		qp_of(qp)->efa_level = efa.sl;
+		qp_of(qp)->inline_writes = efa.flags & INLINE_WRITE;
+	}
+	return qp;
 }
 
 EXPORT struct ibv_qp *efadv_create_driver_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init, uint32_t type)

@@ -46,9 +46,10 @@ static picos reserve(_Atomic picos *calendar, picos time, picos length)
 	return MAX(free_at, time) + length;
 }
 
-static bool on_slow_path(const struct port *port, const struct ibv_ah_attr *address)
+static bool on_slow_path(const struct qp *qp, const struct ibv_ah_attr *address)
 {
-	return address->is_global && address->grh.flow_label && ibv_flow_label_to_udp_sport(address->grh.flow_label) == port->slow_udp_port;
+	uint32_t label = flow_label(qp, address);
+	return address->is_global && label && ibv_flow_label_to_udp_sport(label) == qp->port->slow_udp_port;
 }
 
 // SRD's packets take different ways, so messages overtake each other.
@@ -67,7 +68,7 @@ struct timing book(struct qp *qp, const struct port *peer, const struct request 
 	picos taken = sink ? reserve(&sink->wire->in, time, duration(bytes, sink->picos_per_byte)) : 0;
 	qp->paced_until = MAX(qp->paced_until, time) + duration(bytes, own->qp_picos_per_byte);
 	picos detour = 0;
-	if (on_slow_path(own, &request->route.address))
+	if (on_slow_path(qp, &request->route.address))
 		detour = reserve(&own->wire->slow_path, time, duration(bytes, own->slow_picos_per_byte));
 	sent = MAX(MAX(sent, taken), MAX(qp->paced_until, detour));
 	if (qp->kind != SRD)

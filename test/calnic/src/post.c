@@ -30,7 +30,7 @@ static int set_buffer(struct qp *qp, struct ibv_sge sge, bool inlined)
 	if (!inlined)
 		return 0;
 	uint32_t most = qp->attr.cap.max_inline_data;
-	if (is_fetch(request->opcode) || (qp->port->link == EFA && !is_send(request->opcode)))
+	if (is_fetch(request->opcode) || (qp->port->link == EFA && !is_send(request->opcode) && !qp->inline_writes))
 		return violation(EINVAL, "opcode %d cannot be inline", request->opcode);
 	if (sge.length > most)
 		return violation(ENOMEM, "%u bytes are inline on a QP that allows %u", sge.length, most);
@@ -124,6 +124,9 @@ static int wr_complete(struct ibv_qp_ex *ex)
 {
 	struct qp *qp = qp_of(ex);
 	int error = qp->batch_error;
+	uint32_t most = qp->device->max_batch;
+	if (!error && most && qp->staged - qp->posted > most)
+		error = violation(EINVAL, "ibv_wr_complete ends a batch of %u, and this device takes %u", qp->staged - qp->posted, most);
 	for (uint32_t i = qp->posted; i != qp->staged && !error; i++)
 		if (!qp->ring[i & qp->mask].routed)
 			error = violation(EINVAL, "a datagram has no destination");

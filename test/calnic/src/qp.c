@@ -20,7 +20,7 @@ static int check_request(struct device *device, const struct ibv_qp_init_attr_ex
 		return EOPNOTSUPP;
 	if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || !init->send_cq || !init->recv_cq || (init->srq && kind == UC))
 		return EINVAL;
-	if (cap->max_send_wr > depth || cap->max_send_sge > 1 || cap->max_inline_data > device->max_inline)
+	if (cap->max_send_wr > depth || cap->max_send_sge > 1 || cap->max_inline_data > MAX(device->max_inline, device->max_inline_write))
 		return EINVAL;
 	if (!init->srq && (cap->max_recv_wr > depth || cap->max_recv_sge > 1))
 		return EINVAL;
@@ -64,6 +64,7 @@ struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex
 	qp->opcodes = opcodes_of(device, kind);
 	qp->declared = qp->extended ? init->send_ops_flags : 0;
 	qp->attr.cap = init->cap;
+	qp->ece.shown = device->ece;
 	qp->stats = new_stats();
 	qp->mask = ring_size(init->cap.max_send_wr) - 1;
 	qp->ring = malloc(ring_bytes(qp));
@@ -136,10 +137,17 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *ibv)
 	return 0;
 }
 
+// flow_label gives the label that sets a packet's UDP source port.
+uint32_t flow_label(const struct qp *qp, const struct ibv_ah_attr *address)
+{
+	return qp->device->own_udp_ports ? 0x2000 | (qp->number * 0x9e37 & 0x1fff) : address->grh.flow_label;
+}
+
 EXPORT int ibv_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init)
 {
 	struct qp *qp = qp_of(ibv);
 	*attr = qp->attr;
+	attr->ah_attr.grh.flow_label = flow_label(qp, &qp->attr.ah_attr);
 	attr->qp_state = attr->cur_qp_state = ibv->state = qp->state;
 	*init = (struct ibv_qp_init_attr){ibv->qp_context, ibv->send_cq, ibv->recv_cq, ibv->srq, attr->cap, ibv->qp_type, qp->signal_all};
 	return 0;

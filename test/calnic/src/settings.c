@@ -18,10 +18,12 @@ static const struct {
 	{"MAX_QPS", "131072"}, {"MAX_DEPTH", "32768"}, {"MAX_CQ", "4194303"}, {"MAX_SRQ", "32767"},
 	{"MAX_READS", "16"}, {"MAX_INLINE", "0"}, {"MAX_MESSAGE", "1073741824"}, {"MAX_GROUPS", "0"},
 	{"WR_API", "0"}, {"THREAD_DOMAINS", "0"}, {"IN_ORDER", "0"}, {"DMABUF", "0"},
-	{"RETRY_FOREVER", "0"}, {"OPEN_ERRNO", "0"},
+	{"RETRY_FOREVER", "0"}, {"OPEN_ERRNO", "0"}, {"MAX_BATCH", "0"}, {"OWN_UDP_PORTS", "0"}, {"ECE", "0"},
+	{"EFA_LEVELS", "0"}, {"MAX_INLINE_WRITE", "0"}, {"DATA_DIRECT", ""},
 
 	{"LINK", "roce"}, {"STATE", "active"}, {"MTU", "4096"}, {"SPEED", "100"}, {"GIDS", ""},
 	{"PKEYS", "0xffff"}, {"GRH_REQUIRED", "0"}, {"NETDEV", ""}, {"SUBNET", ""}, {"SM_LID", "1"},
+	{"VLANS", ""}, {"DEFAULT_TOS", "0"},
 
 	{"RATE", "0"}, {"OVERHEAD", "0"}, {"RTT_US", "0"}, {"QP_RATE", "0"}, {"DOORBELL_US", "0"},
 	{"RECEIVE_US", "0"}, {"SLOW_UDP_PORT", "0"}, {"SLOW_RATE", "0"},

@@ -87,10 +87,15 @@ void break_qp(struct qp *qp)
 
 static void enter(struct qp *qp, enum ibv_qp_state to)
 {
+	if (qp->ece.wanted)
+		qp->ece = (struct qp_ece){.shown = qp->ece.wanted & qp->device->ece, .agreed = qp->ece.wanted & qp->device->ece};
 	if (to == IBV_QPS_RTR) {
 		int order = qp->device->faults.connected++, chosen = qp->device->faults.qp;
 		qp->faulty = chosen < 0 || chosen == order;
 		qp->stats->connected[qp->kind]++;
+		qp->stats->service_levels += qp->kind == SRD ? qp->efa_level : qp->attr.ah_attr.sl;
+		qp->stats->traffic_classes += qp->attr.ah_attr.grh.traffic_class;
+		qp->stats->ece_options += qp->ece.agreed;
 	}
 	if (to == IBV_QPS_RESET) {
 		qp->freed = qp->reported = qp->executed = qp->staged = qp->posted;
