@@ -9,6 +9,7 @@ import (
 
 	"stride/internal/host"
 	"stride/internal/rdma"
+	"stride/internal/result"
 	"stride/internal/spec/spectest"
 )
 
@@ -198,6 +199,47 @@ func TestSocketDirectAddsLinksAndNotWires(t *testing.T) {
 		devices[0].Ports[0].DataGbps = gbps
 		if got := CeilingOf(write, 64<<10, twins(devices...)[0]); (got.SocketDirect != "") != byDesign {
 			t.Errorf("on a wire of %g Gb/s: %+v", gbps, got)
+		}
+	}
+}
+
+func TestAdviceOnSlotsAndBonds(t *testing.T) {
+	narrow := host.PCIeLink{Generation: 3, GTs: 8, Lanes: 8}
+	slot := func(model string, wireGbps float64, link host.PCIeLink) []Rail {
+		device := nic("x", rdma.InfiniBand, wireGbps, host.Hop{Link: link})
+		device.Model = model
+		return twins(device)
+	}
+	member := host.Member{Up: true, SpeedGbps: 100}
+	bond := func(qps int) []Rail {
+		rails := twins(lagOf(200, member, member, host.Member{}))
+		rails[0].QPs = qps
+		return rails
+	}
+	direct := twins(socketDirect(gen3, gen3)...)
+	for name, c := range map[string]struct {
+		rails []Rail
+		size  uint64
+		want  string
+	}{
+		// PCIe 3.0 x16 carries 90% of the payload of a wire of 126.2 Gb/s.
+		"a slot that nearly suffices": {slot("", 126, gen3), 64 << 10, ""},
+		"a slot that does not":        {slot("", 127, gen3), 64 << 10, "warning pcie-bound: move the NIC"},
+		// x8 carries 13.3 Gb/s of 8-byte Writes, the adapter 13.8 and the wire 32.
+		"the adapter would bind next": {slot("ConnectX-6", 200, narrow), 8, ""},
+		"both Socket Direct devices":  {direct, 64 << 10, ""},
+		"one Socket Direct device":    {direct[:1], 64 << 10, "info socket-direct: to fill the port, give -d x,y"},
+		"a degraded link of the two":  {twins(socketDirect(gen3, narrow)...), 64 << 10, "warning pcie-bound: move the NIC"},
+		"one QP on two members":       {bond(1), 64 << 10, "info bond-underused: use --qps 4"},
+		"a QP for each member":        {bond(2), 64 << 10, ""},
+	} {
+		o := Observation{Spec: spectest.Of(t, "write bw"), Point: &result.Point{SizeBytes: c.size}, Rails: c.rails}
+		got := ""
+		for _, finding := range o.againstCeiling(CeilingOf(o.Spec, c.size, c.rails...)) {
+			got = fmt.Sprintf("%s %s: %s", finding.Severity, finding.ID, finding.Fix)
+		}
+		if !strings.HasPrefix(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("%s: %q, want %q", name, got, c.want)
 		}
 	}
 }

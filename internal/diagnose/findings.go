@@ -109,20 +109,13 @@ func (o Observation) againstCeiling(ceiling Ceiling) []result.Finding {
 			Fix:     "do not quote this as the link's speed; run between two hosts, and once with --verify",
 		})
 	}
-	if ceiling.PCIe && ceiling.Gbps < fullShare*ceiling.WireGbps {
-		findings = append(findings, result.Finding{
-			ID: "pcie-bound", Severity: result.Warning,
-			Message: fmt.Sprintf("%s the wire could carry %.4g Gb/s, but PCIe only %.4g Gb/s (%s)", o.at(), ceiling.WireGbps, ceiling.Gbps, ceiling.Bound),
-			Fix:     "move the NIC to a faster or wider slot; stride doctor shows whether the link trained below its best",
-		})
-	}
-	return findings
+	return slices.Concat(findings, o.pcieBound(ceiling), o.bonded())
 }
 
 func (o Observation) whySlow(ceiling Ceiling, explained bool) []result.Finding {
 	// Below this size a NIC's message rate binds before any link does.
 	const largeMessage, lowShare = 16 << 10, 0.8
-	findings := slices.Concat(o.tooLittleInFlight(ceiling), o.cpuBound(ceiling), o.bonded())
+	findings := slices.Concat(o.tooLittleInFlight(ceiling), o.cpuBound(ceiling))
 	share := o.Point.BandwidthGbps / ceiling.Gbps
 	heldBack := o.Point.SizeBytes < largeMessage || o.Loopback || o.Point.Verified || spec.Pace.In(o.Spec)
 	if explained || len(findings) > 0 || ceiling.Gbps == 0 || share >= lowShare || heldBack {
@@ -221,24 +214,6 @@ func (o Observation) cpuShared() []result.Finding {
 				ID: "cpu-shared", Severity: result.Warning, Host: use.Host,
 				Message: fmt.Sprintf("%s a polling thread of the %s got only %.0f%% of a core; other work probably took the rest, which lowers rates and lengthens the latency tail", o.at(), use.Role, share),
 				Fix:     "pick idle cores with --cpus, or run when the host is quiet",
-			})
-		}
-	}
-	return findings
-}
-
-func (o Observation) bonded() []result.Finding {
-	var findings []result.Finding
-	for _, rail := range o.Rails {
-		for _, end := range rail.ends() {
-			members := len(end.netdev().Lower)
-			if members <= spec.QPs.Of(o.Spec) || end.device().Kind != rdma.Hardware {
-				continue
-			}
-			findings = append(findings, result.Finding{
-				ID: "bond-underused", Severity: result.Info, Host: end.Facts.Name, Device: end.Device,
-				Message: fmt.Sprintf("%s bonds %d ports, and each QP probably uses only one", end.netdev().Name, members),
-				Fix:     fmt.Sprintf("use --qps %d or more", 2*members),
 			})
 		}
 	}

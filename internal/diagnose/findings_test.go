@@ -26,8 +26,9 @@ func TestFindings(t *testing.T) {
 	resent := func(segments uint64) host.Counters {
 		return host.Counters{host.TCPSource: {"OutSegs": 100000, "RetransSegs": segments}}
 	}
-	bond := nic("x", rdma.RoCE, 200)
-	bond.Ports[0].Netdevs = []host.Netdev{{Name: "bond0", Lower: []string{"p0", "p1"}}}
+	member := host.Member{Up: true, SpeedGbps: 100}
+	bond := twins(lagOf(200, member, member))
+	bond[0].QPs = 1
 	lossless := nic("x", rdma.RoCE, 200)
 	lossless.Ports[0].QoS.DCB = &host.DCB{PFC: []int{3}, Trust: host.TrustDSCP, PriorityOfDSCP: map[int]int{26: 3}}
 	lossWithPFC := Observation{Rails: railsOf([]host.Device{lossless}, []host.Device{nic("x", rdma.RoCE, 200)}), ClientChanges: counted("packet_seq_err")}
@@ -63,7 +64,7 @@ func TestFindings(t *testing.T) {
 		"long path":            {gbps: 20, options: []string{"tx-depth=4"}, o: Observation{RoundTrip: 100 * time.Microsecond}, want: "warning too-little-in-flight"},
 		"deep enough":          {gbps: 20, o: Observation{RoundTrip: 100 * time.Microsecond}, want: "warning below-ceiling"},
 		"old slot":             {gbps: 118, o: Observation{Rails: twins(nic("x", rdma.RoCE, 200, host.Hop{Link: gen3}))}, want: "warning pcie-bound"},
-		"bond":                 {gbps: 98, o: Observation{Rails: twins(bond)}, want: "info bond-underused a, info bond-underused b"},
+		"bond":                 {gbps: 98, o: Observation{Rails: bond}, want: "info bond-underused a, info bond-underused b"},
 		"clean rxe":            {gbps: 1, cpu: busy, o: Observation{Rails: software(host.SoftRoCE)}},
 		"stray gap on rxe":     {gbps: 1, o: Observation{Rails: software(host.SoftRoCE), ClientChanges: host.Counters{"x:1": {"rcvd_seq_err": 1, "completer_retry_err": 1}}}},
 		"lossy rxe":            {gbps: 1, o: Observation{Rails: software(host.SoftRoCE), ClientChanges: counted("rcvd_seq_err")}, want: "warning packet-loss a"},

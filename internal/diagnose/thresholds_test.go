@@ -10,6 +10,7 @@ import (
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
+	"stride/internal/spec"
 	"stride/internal/spec/spectest"
 )
 
@@ -75,9 +76,9 @@ func TestEachFindingBeginsAtItsThreshold(t *testing.T) {
 		return counting(host.TCPSource, map[string]uint64{"RetransSegs": again, "OutSegs": sent})
 	}
 	bond := func(o *Observation) {
-		device := nic("x", rdma.RoCE, 100)
-		device.Ports[0].Netdevs = []host.Netdev{{Name: "bond0", Lower: []string{"p0", "p1"}}}
-		o.Rails = twins(device)
+		member := host.Member{Up: true, SpeedGbps: 50}
+		o.Rails = twins(lagOf(100, member, member))
+		o.Rails[0].QPs = spec.QPs.Of(o.Spec)
 	}
 	achieving := func(percent float64) func(*Observation) {
 		return func(o *Observation) { o.Point.Pace = NewPace(100, percent, 1) }
