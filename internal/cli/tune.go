@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/host"
 	"stride/internal/pair"
 	"stride/internal/report"
 	"stride/internal/report/view"
@@ -77,6 +78,7 @@ its gain exceeds the noise. A test uses it only with --tuned.`,
 			t.unit, t.document.Unit = out.style.Units.Latency(), "ns"
 		}
 		search := tuning.Search{Test: test, Budget: budget, Measure: t.measure, Improved: t.improved}
+		search.Family = func() host.Family { return t.family }
 		if t.document.Outcome, err = search.Run(cmd.Context()); err != nil {
 			return err
 		}
@@ -118,6 +120,8 @@ type tuner struct {
 	document view.Tuning
 	// first is the trial of the profile.
 	first *result.Run
+	// family is that of the device that posts.
+	family host.Family
 	// profile holds the first settings that were announced.
 	profile *spec.Spec
 }
@@ -135,6 +139,7 @@ func (t *tuner) measure(ctx context.Context, test spec.Spec) (float64, []result.
 			poster = run.Tests[0].Rails[0].Server
 		}
 		connection := settings[slices.IndexFunc(settings, func(s result.Setting) bool { return s.Name == spec.Connection.Key() })]
+		t.family = host.Family(run.Device(poster).Family)
 		t.document.Key = tuning.KeyOf(run.Device(poster), t.test, connection.Value, point.SizeBytes)
 		tell(t.cmd, "Tuning %s at size %s on %s (%s)", t.document.Test, spec.FormatBytes(point.SizeBytes), poster.Device, t.document.Model)
 	}

@@ -109,6 +109,7 @@ func (x *Exchange) open(device rdma.Device) error {
 	config := rdma.QueueConfig{
 		Connection: rdma.Connection(spec.Connection.Of(s)), Port: x.config.Port.Number, PKeyIndex: x.config.PKeyIndex,
 		ExtendedPost: spec.PostAPI.Of(s) == spec.PostExtended, LockFree: spec.LockFree.Of(s),
+		ServiceLevel: spec.ServiceLevel.Of(s),
 	}
 	if len(in) > 0 {
 		config.QPs, config.SendDepth, config.ReceiveDepth, config.Ops = len(in), creditsOwed, noticeWindow, []rdma.Op{rdma.Send}

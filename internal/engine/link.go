@@ -172,6 +172,7 @@ func (l *Link) open(device rdma.Device) error {
 		Connection: l.connection, Port: l.config.Port.Number, PKeyIndex: l.config.PKeyIndex, QPs: l.qps,
 		SharedReceive: spec.SRQ.Of(s) && l.takesData, Ops: l.ops(l.iwarp()), NoScatter: !l.OnHost(),
 		ExtendedPost: spec.PostAPI.Of(s) == spec.PostExtended, LockFree: spec.LockFree.Of(s),
+		ServiceLevel: spec.ServiceLevel.Of(s),
 	}
 	config.SendDepth, config.ReceiveDepth = l.depths()
 	if l.posts && l.OnHost() {

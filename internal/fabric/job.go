@@ -206,6 +206,7 @@ func (j *job) ends(from, to *member) (sender, receiver protocol.Peer) {
 func (j *job) listed(from, to *member) []plan.QP {
 	qps := slices.Clone(j.QPs[pattern.Flow{From: from.number, To: to.number}])
 	chosen := from.end.GID.Type == rdma.GIDRoCEv2 && !spec.RDMACM.Of(j.resolved) && !spec.UDPPort.In(j.Spec) && !spec.FlowLabel.In(j.Spec)
+	chosen = chosen && !from.Device.Family.PicksUDPPorts()
 	for i := 0; !chosen && i < len(qps); i++ {
 		qps[i].UDPPort = 0
 	}

@@ -101,7 +101,11 @@ func (j *job) recordSleepers() {
 // adoptRoutes puts rdma_cm's GIDs and smallest MTU in place of ours, so that the record and the ceilings are those of the packets sent.
 func (j *job) adoptRoutes() {
 	smallest := 0
+	var routes []diagnose.TakenRoute
 	for _, m := range j.active {
+		taken := diagnose.TakenRoute{Host: m.Node.Name, Port: m.end.String(), Route: m.chosen}
+		routes = append(routes, taken)
+		j.overruled = append(j.overruled, diagnose.IgnoredLevel(taken)...)
 		if spec.GIDIndex.In(j.Spec) {
 			j.overruled = append(j.overruled, diagnose.OverruledGID(m.Node.Name, m.end.String(), m.end.GID, m.chosen.GID)...)
 		}
@@ -112,12 +116,25 @@ func (j *job) adoptRoutes() {
 			smallest = min(cmp.Or(smallest, m.chosen.MTU), m.chosen.MTU)
 		}
 	}
+	j.recordRoutes(routes)
 	if smallest > 0 && smallest != spec.MTU.Of(j.resolved) {
 		if spec.MTU.In(j.Spec) {
 			j.overruled = append(j.overruled, diagnose.OverruledMTU(spec.MTU.Of(j.Spec), smallest)...)
 		}
 		j.settle(spec.MTU, smallest, "rdma_cm's choice for the route")
 	}
+}
+
+// recordRoutes puts what rdma_cm settled among the settings. A plan that lists its QPs gives each its class.
+func (j *job) recordRoutes(routes []diagnose.TakenRoute) {
+	taken := diagnose.RouteSettings(j.Spec, routes)
+	if j.QPs != nil {
+		taken = slices.DeleteFunc(taken, func(s result.Setting) bool { return s.Name == spec.TrafficClass.Key() })
+	}
+	isReplaced := func(old result.Setting) bool {
+		return slices.ContainsFunc(taken, func(s result.Setting) bool { return s.Name == old.Name })
+	}
+	j.settings = append(slices.DeleteFunc(slices.Clone(j.settings), isReplaced), taken...)
 }
 
 // settle gives an option a value that nobody asked for.

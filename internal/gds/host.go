@@ -62,7 +62,7 @@ func ReadHost(system host.System) (*Host, error) {
 	for _, device := range facts.Devices {
 		for _, p := range device.Ports {
 			port := Port{Device: device.Name, Number: p.Number, Active: p.State == rdma.PortActive, Attachment: device.Attachment()}
-			for _, prefix := range route.Addresses(p.Port) {
+			for _, prefix := range route.Addresses(system, p.Port) {
 				if !prefix.Addr().IsLinkLocalUnicast() {
 					port.Addresses = append(port.Addresses, prefix.Addr())
 				}

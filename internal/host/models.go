@@ -83,3 +83,10 @@ var messageRates = map[string]float64{
 
 // MessageRate is the adapter's published best case in messages a second, or 0 where none is known.
 func (i Identity) MessageRate() float64 { return messageRates[i.Model] * 1e6 }
+
+// PicksUDPPorts reports whether the family's RoCE v2 source ports ignore the flow label.
+func (f Family) PicksUDPPorts() bool { return f == Broadcom || f == MLX4 }
+
+// BatchesExtended reports whether the family's ibv_wr_* takes several requests at once. bnxt_re's
+// finishes only the last of them.
+func (f Family) BatchesExtended() bool { return f != Broadcom }

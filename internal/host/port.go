@@ -100,7 +100,8 @@ func (s System) ports(device *Device, home dir, reported []rdma.Port) []Port {
 		if device.Family == Cornelis {
 			port.LinkLayer = "Omni-Path"
 		}
-		port.Netdevs = s.netdevs(home, verbs)
+		port.GIDs = s.withOwnNetdevs(verbs, home)
+		port.Netdevs = s.netdevs(home, port.Port)
 		if port.MTU == 0 && port.Protocol == rdma.RoCE {
 			port.MTU = roceMTU(port.Netdev().MTU)
 		}

@@ -3,6 +3,10 @@ package host
 import (
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/rdma"
 )
 
 // Senders lists the members of a hardware LAG that carry traffic. Each QP keeps to one of them.
@@ -46,4 +50,33 @@ func (s System) serves(home dir, port int, netdev string) bool {
 	}
 	isSameCard := cardOf(filepath.Base(string(function))) == cardOf(filepath.Base(string(own)))
 	return isSameCard && len(function.at("infiniband").names()) == 0
+}
+
+// withOwnNetdevs gives a RoCE port's GIDs. Where verbs could not vouch for a GID's interface, sysfs's
+// name for it counts if that interface lies on the port. In a pod the name may be another namespace's.
+func (s System) withOwnNetdevs(port rdma.Port, home dir) []rdma.GID {
+	gids := slices.Clone(port.GIDs)
+	for i, gid := range gids {
+		if gid.Netdev != "" || port.Protocol != rdma.RoCE {
+			continue
+		}
+		name := home.at("ports", strconv.Itoa(port.Number), "gid_attrs/ndevs").text(strconv.Itoa(gid.Index))
+		isPorts := func(wire string) bool { return s.serves(home, port.Number, wire) }
+		if name != "" && slices.ContainsFunc(append(s.lowest(name, 0), name), isPorts) {
+			gids[i].Netdev = name
+		}
+	}
+	return gids
+}
+
+// VLANsOn lists the VLANs directly above an interface.
+func (s System) VLANsOn(netdev string) []string {
+	var vlans []string
+	for _, entry := range s.netdev(netdev).names() {
+		upper, isUpper := strings.CutPrefix(entry, "upper_")
+		if isUpper && s.netdev(upper).fields("uevent", "=")["DEVTYPE"] == "vlan" {
+			vlans = append(vlans, upper)
+		}
+	}
+	return vlans
 }

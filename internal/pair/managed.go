@@ -14,8 +14,11 @@ import (
 // adoptRoutes puts the GIDs and MTUs that rdma_cm chose in place of ours, so that the record, the
 // ceiling and a rate paced by it are those of the packets sent. It warns where a flag asked otherwise.
 func (s *session) adoptRoutes() (findings []result.Finding, err error) {
+	for _, taken := range slices.Concat(s.takenRoutes(client), s.takenRoutes(server)) {
+		findings = append(findings, diagnose.IgnoredLevel(taken)...)
+	}
 	if slices.ContainsFunc(s.routes, func(ends [2]rdma.Route) bool { return ends[client].MTU == 0 || ends[server].MTU == 0 }) {
-		return nil, nil
+		return findings, nil
 	}
 	for i, chosen := range s.routes {
 		rail := &s.choice.Rails[i]
@@ -43,5 +46,15 @@ func (s *session) adoptRoutes() (findings []result.Finding, err error) {
 			findings = append(findings, diagnose.OverruledMTU(wanted, mtu)...)
 		}
 	}
+	// The end that dials sets the class.
+	s.tuned.Settings = append(s.tuned.Settings, diagnose.RouteSettings(s.test.Spec, s.takenRoutes(client))...)
 	return findings, nil
+}
+
+func (s *session) takenRoutes(at side) []diagnose.TakenRoute {
+	var taken []diagnose.TakenRoute
+	for i, chosen := range s.routes {
+		taken = append(taken, diagnose.TakenRoute{Host: s.ends[at].host, Port: at.of(s.choice.Rails[i]).String(), Route: chosen[at]})
+	}
+	return taken
 }

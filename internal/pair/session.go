@@ -23,6 +23,8 @@ type Test struct {
 	Spec spec.Spec
 	// Repeat numbers the first of the spec's repeats. 0 stands for 1.
 	Repeat int
+	// AtMost lists options that are lowered to what the devices allow, and not refused.
+	AtMost []*spec.Option
 }
 
 // session is the coordinator's state during one test.
@@ -171,7 +173,11 @@ func (s *session) connect(ctx context.Context, p plan) error {
 		}
 		for end, answer := range answers {
 			copy(s.opened[end].Lanes[i].Endpoints, answer.Endpoints)
-			s.routes[l.Rail][end] = answer.Route
+			taken := &s.routes[l.Rail][end]
+			if !l.Load { // which comes last, and may have another class
+				*taken = answer.Route
+			}
+			taken.LevelIgnored = taken.LevelIgnored || answer.Route.LevelIgnored
 		}
 		s.writesInOrder = s.writesInOrder && answers[client].WritesInOrder && answers[server].WritesInOrder
 		if p.Rails[l.Rail].Protocol == rdma.IWARP {

@@ -24,7 +24,9 @@ func (s *session) resolve(asked spec.Spec) (*tuning.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tuning.Resolve(tuning.Request{Asked: asked, Ends: s.tuningEnds(), Rails: len(s.choice.Rails), Ceiling: s.oneWayCeiling, Saved: saved})
+	return tuning.Resolve(tuning.Request{
+		Asked: asked, AtMost: s.test.AtMost, Ends: s.tuningEnds(), Rails: len(s.choice.Rails), Ceiling: s.oneWayCeiling, Saved: saved,
+	})
 }
 
 func (s *session) tune() (err error) {

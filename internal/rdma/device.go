@@ -56,6 +56,8 @@ type QueueConfig struct {
 	Port       int
 	PKeyIndex  int
 	QPs        int
+	// ServiceLevel is for EFA, which takes it when a QP is made. Other devices take the Path's.
+	ServiceLevel int
 	// SendDepth and ReceiveDepth are per QP. With SharedReceive, one queue holds QPs x ReceiveDepth.
 	SendDepth     int
 	ReceiveDepth  int
@@ -88,7 +90,9 @@ type Path struct {
 
 	ServiceLevel int
 	TrafficClass int
-	FlowLabel    uint32
+	// ClassAsked makes a TrafficClass of 0 count. Otherwise rdma_cm takes the port's default.
+	ClassAsked bool
+	FlowLabel  uint32
 	// Timeout is the exponent n of 4.096 µs x 2^n.
 	Timeout       int
 	Retries       int
@@ -168,16 +172,22 @@ type Queue interface {
 	Close() error
 }
 
-// Route is what a connection's packets carry, where the connection manager chooses that.
+// Route is what a connection's packets carry, where the connection manager or the device chooses that.
 type Route struct {
 	// GID is this end's, or the zero value where packets carry none.
 	GID GID `json:"gid,omitzero"`
 	MTU int `json:"mtu"`
+	// TrafficClass holds where there is a GID.
+	TrafficClass int `json:"traffic_class,omitempty"`
+	// ECE holds the vendor's options that the two NICs agreed on.
+	ECE uint32 `json:"ece,omitempty"`
+	// LevelIgnored is set where EFA's library or driver refused the service level.
+	LevelIgnored bool `json:"level_ignored,omitempty"`
 }
 
 // Routed is a Queue whose connection manager may not choose what the paths asked for.
 type Routed interface {
-	// Route is that of the QPs after Dial or Accept, and else the zero value.
+	// Route is that of the QPs. It has an MTU only after Dial or Accept.
 	Route() Route
 }
 

@@ -60,7 +60,9 @@ type Info struct {
 	PartID   uint32 `json:"part_id"`
 	Firmware string `json:"firmware,omitempty"`
 	GUID     string `json:"guid,omitempty"`
-	Limits   Limits `json:"limits"`
+	// DataDirect is the PCI address of the adapter's second function, beside a GPU, if it has one.
+	DataDirect string `json:"data_direct,omitempty"`
+	Limits     Limits `json:"limits"`
 	// Ops lists what each supported QP type can post.
 	Ops   map[Connection][]Op `json:"ops"`
 	Ports []Port              `json:"ports"`

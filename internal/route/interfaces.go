@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"stride/internal/host"
 	"stride/internal/rdma"
 )
 
@@ -46,35 +47,52 @@ func prefixOf(interfaces []netInterface, addr netip.Addr) netip.Prefix {
 }
 
 // Addresses lists a port's IP addresses.
-func Addresses(port rdma.Port) []netip.Prefix { return addressesOf(listInterfaces(), port) }
+func Addresses(system host.System, port rdma.Port) []netip.Prefix {
+	return addressesOf(system, listInterfaces(), port)
+}
 
-// addressesOf gives the addresses of a port's interfaces. A RoCE GID is one even where its
-// interface is out of sight.
-func addressesOf(interfaces []netInterface, port rdma.Port) []netip.Prefix {
+// addressesOf gives the addresses of a port's interfaces. Where none is in sight, a RoCE GID stands for
+// one. Beside those in sight, such a GID is another pod's or the host's.
+func addressesOf(system host.System, interfaces []netInterface, port rdma.Port) []netip.Prefix {
+	var names []string
+	for _, gid := range port.GIDs {
+		names = append(names, gid.Netdev)
+		if port.Protocol == rdma.IWARP {
+			names = append(names, system.VLANsOn(gid.Netdev)...)
+		}
+	}
 	var prefixes []netip.Prefix
 	for _, one := range interfaces {
-		if slices.ContainsFunc(port.GIDs, func(gid rdma.GID) bool { return one.serves(port.Protocol, gid) }) {
+		isPorts := func(gid rdma.GID) bool { return one.hasAddressOf(port.Protocol, gid) }
+		if slices.Contains(names, one.name) || slices.ContainsFunc(port.GIDs, isPorts) {
 			prefixes = append(prefixes, one.prefixes()...)
 		}
 	}
+	if port.Protocol != rdma.RoCE {
+		return prefixes
+	}
+	anyInSight := slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return !p.Addr().IsLinkLocalUnicast() })
 	for _, gid := range port.GIDs {
 		addr := gid.Addr.Unmap()
-		if port.Protocol == rdma.RoCE && !slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Addr() == addr }) {
+		isListed := slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Addr() == addr })
+		isAnothers := anyInSight && gid.Netdev == ""
+		if !isListed && !isAnothers {
 			prefixes = append(prefixes, netip.PrefixFrom(addr, addr.BitLen()))
 		}
 	}
 	return prefixes
 }
 
-func (n netInterface) serves(protocol rdma.Protocol, gid rdma.GID) bool {
-	const ipoibAddressBytes = 20
+// hasAddressOf goes by the hardware address, as rdma_cm does. VLANs, IPoIB children and bonds take
+// theirs from the port, although its GID names only its own interface.
+func (n netInterface) hasAddressOf(protocol rdma.Protocol, gid rdma.GID) bool {
+	const macBytes, ipoibAddressBytes = 6, 20
 	raw := gid.Addr.As16()
-	switch {
-	case gid.Netdev != "":
-		return gid.Netdev == n.name
-	case protocol == rdma.IWARP: // its GID starts with the MAC address
-		return len(n.hardware) == 6 && bytes.HasPrefix(raw[:], n.hardware)
+	switch protocol {
+	case rdma.IWARP: // its GID starts with the MAC address
+		return len(n.hardware) == macBytes && bytes.HasPrefix(raw[:], n.hardware)
+	case rdma.InfiniBand: // an IPoIB address ends with the port's GUID
+		return len(n.hardware) == ipoibAddressBytes && bytes.HasSuffix(n.hardware, raw[8:])
 	}
-	// An IPoIB address ends with the port's GUID.
-	return len(n.hardware) == ipoibAddressBytes && bytes.HasSuffix(n.hardware, raw[8:])
+	return false
 }

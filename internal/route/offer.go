@@ -54,7 +54,7 @@ func NewOffer(system host.System, devices []rdma.Info, choices spec.Spec, contro
 		Rails: len(spec.Device.Of(choices)), Control: control.Unmap(),
 		DataAddress: spec.DataAddress.Of(choices), GIDNamed: spec.GIDIndex.In(choices),
 	}
-	maker := offerMaker{offer: &offer, choices: choices, interfaces: listInterfaces()}
+	maker := offerMaker{offer: &offer, choices: choices, system: system, interfaces: listInterfaces()}
 	var err error
 	if offer.Rails > 0 {
 		err = maker.addNamed(devices)
@@ -98,6 +98,7 @@ func (o *Offer) Role(c Candidate) inventory.Role { return o.Inventory.Find(c.Dev
 type offerMaker struct {
 	offer      *Offer
 	choices    spec.Spec
+	system     host.System
 	interfaces []netInterface
 }
 
@@ -189,7 +190,8 @@ func (m offerMaker) candidate(device *rdma.Info, port rdma.Port) (Candidate, err
 		}
 		candidate.GIDs = port.GIDs[i : i+1]
 	}
-	candidate.Addresses = addressesOf(m.interfaces, port)
+	port.GIDs = candidate.GIDs
+	candidate.Addresses = addressesOf(m.system, m.interfaces, port)
 	if own := m.offer.DataAddress; own.IsValid() {
 		if !slices.ContainsFunc(candidate.Addresses, func(prefix netip.Prefix) bool { return prefix.Addr() == own.WithZone("") }) {
 			return candidate, spec.DataAddress.Errorf("%s is not an address of %s, which has %s", own, name,

@@ -104,6 +104,12 @@ func bestOption(test spec.Spec, client, server side) (option, error) {
 	if len(options) > 0 {
 		return slices.MaxFunc(options, byMerit), nil
 	}
+	for _, end := range []side{client, server} {
+		if len(end.Addresses) == 0 && (end.port.Protocol == rdma.IWARP || spec.RDMACM.Of(test)) {
+			return option{}, fmt.Errorf("%s has no IP address, which rdma_cm needs; give one to %s, or to a VLAN or IPoIB child on it",
+				end, cmp.Or(end.port.Netdev().Name, "its network interface"))
+		}
+	}
 	describe := func(list []address) string { return cmp.Or(join(list, address.String), "no suitable IP address") }
 	return option{}, fmt.Errorf("%s has %s, and %s has %s: the two need the same RoCE version and address family; "+
 		"leave out -x and --ipv6, or give both interfaces an address of one family", client, describe(ours), server, describe(theirs))

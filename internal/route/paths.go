@@ -24,7 +24,7 @@ func Paths(s spec.Spec, from, to End, peer []rdma.Endpoint, first int) []rdma.Pa
 	for i, endpoint := range peer {
 		path := rdma.Path{
 			Remote: endpoint, RemoteLID: to.LID, RemoteGID: to.GID.Addr, GIDIndex: from.GID.Index, MTU: spec.MTU.Of(s),
-			ServiceLevel: spec.ServiceLevel.Of(s), TrafficClass: spec.TrafficClass.Of(s),
+			ServiceLevel: spec.ServiceLevel.Of(s), TrafficClass: spec.TrafficClass.Of(s), ClassAsked: spec.TrafficClass.In(s),
 			Timeout: spec.QPTimeout.Of(s), Retries: spec.Retries.Of(s), RNRRetries: spec.RNRRetries.Of(s),
 			ReadsIssued: spec.Reads.Of(s), ReadsAccepted: spec.Reads.Of(s), CRC: spec.CRC.Of(s),
 		}

@@ -19,7 +19,10 @@ func (r *resolver) ignored() []*spec.Option {
 	case protocol == rdma.IWARP:
 		return append(append(levels, acknowledging...), spec.RNRRetries.Option, spec.GIDIndex.Option)
 	case protocol == rdma.EFA:
-		options = append(append(options, levels...), spec.TrafficClass.Option, spec.LoadTrafficClass.Option, spec.IPv6.Option)
+		if r.connection() != rdma.SRD {
+			options = levels
+		}
+		options = append(options, spec.TrafficClass.Option, spec.LoadTrafficClass.Option, spec.IPv6.Option)
 	case protocol == rdma.InfiniBand && !spec.RDMACM.Of(r.spec):
 		options = append(options, spec.IPv6.Option)
 	}
@@ -45,5 +48,17 @@ func (r *resolver) ignoredFindings() []result.Finding {
 	return []result.Finding{{
 		ID: "option-ignored", Severity: result.Warning, Fix: "leave out " + strings.Join(names, ", "),
 		Message: fmt.Sprintf("%s over %s has no use for %s", r.connection(), r.Ends[0].Port.Protocol, strings.Join(names, ", ")),
+	}}
+}
+
+// labelFindings warns where a flow label does not choose the source port, which is what it is mostly for.
+func (r *resolver) labelFindings() []result.Finding {
+	end, picksPorts := r.pickingPorts()
+	if !picksPorts || !spec.FlowLabel.In(r.Asked) {
+		return nil
+	}
+	return []result.Finding{{
+		ID: "option-ignored", Severity: result.Warning, Host: end.Host, Fix: "use --qps to spread over paths",
+		Message: fmt.Sprintf("%s picks its own UDP source ports, whatever --flow-label says", end),
 	}}
 }

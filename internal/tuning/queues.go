@@ -133,6 +133,10 @@ func (r *resolver) resolvePoint(size uint64) float64 {
 	} else {
 		suggest(r, spec.PostList, min(batch, half), "small messages share a doorbell")
 	}
+	unbatched, postsSingly := r.lacking(func(e End) bool { return e.Device.Family.BatchesExtended() })
+	if postsSingly && spec.PostAPI.Of(r.spec) == spec.PostExtended {
+		r.bound(spec.PostList, 1, spec.PostExtended+" on "+unbatched.String())
+	}
 	end, signalAll := r.lacking(func(e End) bool { return !e.Device.Limits.SignalAll })
 	switch {
 	case signalAll || !r.connection().Ordered():

@@ -32,6 +32,8 @@ func (e End) String() string { return e.Device.Name + " on " + e.Host }
 // Request is a test and where it will run.
 type Request struct {
 	Asked spec.Spec
+	// AtMost lists options of Asked that are lowered to what the devices allow, and not refused.
+	AtMost []*spec.Option
 	// Ends holds every port of the test. The first posts the requests, and its profile is used.
 	Ends []End
 	// Rails is how many pairs of ports share a paced rate, or 0 for one.
@@ -79,7 +81,8 @@ func Resolve(request Request) (*Plan, error) {
 	if link.err != nil {
 		return nil, link.err
 	}
-	plan := &Plan{Spec: link.spec, Settings: link.settings, Findings: append(link.untunedFindings(), link.ignoredFindings()...), points: map[uint64]point{}}
+	findings := slices.Concat(link.untunedFindings(), link.ignoredFindings(), link.labelFindings())
+	plan := &Plan{Spec: link.spec, Settings: link.settings, Findings: findings, points: map[uint64]point{}}
 	sizes := link.spec.Sizes()
 	deepest := 0
 	for _, size := range sizes {
@@ -162,12 +165,17 @@ func suggest[T any](r *resolver, option spec.Typed[T], value T, why string) {
 	choose(r, option, value, result.FromProfile, fmt.Sprintf("%s, for %s", why, r.profile.Name))
 }
 
+// isFixed reports whether the user's value for an option must hold.
+func (r *resolver) isFixed(option *spec.Option) bool {
+	return option.In(r.Asked) && !slices.Contains(r.AtMost, option)
+}
+
 // bound lowers a chosen value to a limit, or refuses the user's.
 func (r *resolver) bound(option spec.Typed[int], limit int, whose string) {
 	if option.Of(r.spec) <= limit {
 		return
 	}
-	if option.In(r.Asked) || limit < 1 {
+	if r.isFixed(option.Option) || limit < 1 {
 		r.refuse(option.Option, "%d is more than %s allows; use at most %d", option.Of(r.spec), whose, limit)
 		return
 	}

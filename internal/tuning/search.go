@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"stride/internal/host"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -20,6 +21,8 @@ type Search struct {
 	Budget time.Duration
 	// Measure runs a test. Its figure is Gb/s, or for a latency test nanoseconds.
 	Measure func(ctx context.Context, test spec.Spec) (figure float64, settings []result.Setting, err error)
+	// Family, if set, tells after the first trial what kind of device posts.
+	Family func() host.Family
 	// Improved, if set, hears of each new best.
 	Improved func(settings spec.Spec, figure float64)
 }
@@ -90,6 +93,9 @@ func (s Search) Run(ctx context.Context) (Outcome, error) {
 	r.profile = &candidate{knobsUsed(settings), []float64{score}}
 	r.best, r.tried[Flags(r.profile.settings)] = r.profile, r.profile
 	r.knobs = slices.DeleteFunc(knobsOf(s.Test), func(k knob) bool { return k.In(s.Test) || !k.In(r.profile.settings) })
+	if s.Family != nil && !s.Family().BatchesExtended() {
+		r.knobs = slices.DeleteFunc(r.knobs, func(k knob) bool { return k.Option == spec.PostAPI.Option })
+	}
 	r.patience = max(time.Second, 5*time.Since(r.started))
 	r.announce()
 

@@ -50,8 +50,10 @@ func (r *resolver) resolveConnecting() {
 		r.refuse(spec.RDMACM.Option, "%s speaks iWARP, which connects in no other way", end)
 	case managed && r.connection() != rdma.RC && !iwarp:
 		r.refuse(spec.RDMACM.Option, "applies only to RC; %s needs no connection manager", r.connection())
-	case iwarp && spec.MTU.In(r.Asked):
+	case iwarp && r.isFixed(spec.MTU.Option):
 		r.refuse(spec.MTU.Option, "%s speaks iWARP, where TCP sets the packet size; change the interface's MTU instead", end)
+	case iwarp:
+		r.spec = r.spec.Without(spec.MTU.Option)
 	}
 }
 
@@ -177,4 +179,15 @@ func (r *resolver) checkAddressing() {
 	if spec.RDMACM.Of(r.spec) && spec.Paths.Of(r.spec) > 1 {
 		r.refuse(spec.Paths.Option, "rdma_cm chooses the source port itself; leave out -R")
 	}
+	end, picksPorts := r.pickingPorts()
+	for _, option := range []*spec.Option{spec.UDPPort.Option, spec.Paths.Option} {
+		if picksPorts && option.Changed(r.Asked) {
+			r.refuse(option, "%s picks its own UDP source ports, one for each QP; use --qps to spread over paths", end)
+		}
+	}
+}
+
+// pickingPorts returns an end whose source ports ignore the flow label.
+func (r *resolver) pickingPorts() (End, bool) {
+	return r.lacking(func(e End) bool { return e.Port.Protocol != rdma.RoCE || !e.Device.Family.PicksUDPPorts() })
 }

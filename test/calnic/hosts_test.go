@@ -19,6 +19,8 @@ const patience = time.Minute
 type hosts struct {
 	t              *testing.T
 	server, client *calnic.Host
+	// sysfs is both hosts' tree, if they have one.
+	sysfs string
 }
 
 // newHosts takes settings separated by spaces. One that begins "server:" or "client:" is that host's alone.
@@ -35,7 +37,7 @@ func newHosts(t *testing.T, settings string) hosts {
 		}
 		return fabric.Host(chosen...)
 	}
-	return hosts{t, host("server:"), host("client:")}
+	return hosts{t: t, server: host("server:"), client: host("client:")}
 }
 
 // run gives both programs a port, and the client the server's address.

@@ -3,6 +3,7 @@
 package calnic_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"os"
@@ -29,7 +30,7 @@ func TestMain(m *testing.M) {
 // With no warm-up, every request that calnic counts belongs to the test.
 func (h hosts) asStride(args string) (words, env []string) {
 	home := h.t.TempDir()
-	return append(strings.Fields(args+" --warm-up 0 --no-save --format json --sysfs"), home),
+	return append(strings.Fields(args+" --warm-up 0 --no-save --format json --sysfs"), cmp.Or(h.sysfs, home)),
 		[]string{strideMarker + "=1", "XDG_CONFIG_HOME=" + home, "XDG_DATA_HOME=" + home, "STRIDE_TOKEN=", "GORACE=atexit_sleep_ms=0"}
 }
 

@@ -172,7 +172,9 @@ func (s *session) paths(peers []protocol.Peer) []rdma.Path {
 	for _, peer := range peers {
 		paths := route.Paths(s.Spec, s.End, peer.End, peer.Endpoints, peer.Number)
 		for i, qp := range peer.QPs[:min(len(peer.QPs), len(paths))] {
-			if paths[i].TrafficClass = qp.TrafficClass; qp.UDPPort != 0 {
+			paths[i].TrafficClass = qp.TrafficClass
+			paths[i].ClassAsked = true
+			if qp.UDPPort != 0 {
 				paths[i].FlowLabel = route.FlowLabel(qp.UDPPort)
 			}
 		}

@@ -152,7 +152,11 @@ func (q *queue) acceptQP(ctx context.Context, i int, path rdma.Path, request *C.
 	if !q.device.iWARP() {
 		offer.initiator_depth = min(offer.initiator_depth, request.initiator_depth)
 	}
-	if err := q.follow(id, i, path, &offer, C.IBV_QPS_INIT, C.IBV_QPS_RTR, C.IBV_QPS_RTS); err != nil {
+	err = q.connectWithECE(id, i, path, &offer)
+	if err == nil {
+		err = q.offerECE(id, i)
+	}
+	if err != nil {
 		C.stride_cm_reject(id)
 		return err
 	}

@@ -42,11 +42,15 @@ func (d *device) netdevs() (names []string) {
 }
 
 // linkAddresses returns the IP addresses of a network interface, if it is in sight.
-func linkAddresses(name string) (addresses []netip.Addr) {
+func linkAddresses(name string) []netip.Addr {
 	link, err := net.InterfaceByName(name)
 	if err != nil {
 		return nil
 	}
+	return addressesOf(link)
+}
+
+func addressesOf(link *net.Interface) (addresses []netip.Addr) {
 	networks, _ := link.Addrs()
 	for _, network := range networks {
 		if prefix, err := netip.ParsePrefix(network.String()); err == nil {

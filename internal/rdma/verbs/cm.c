@@ -2,8 +2,6 @@
 
 #include <errno.h>
 
-#include "optional.h"
-
 #define FUNCTIONS(F)                                                                                     \
 	F(create_event_channel) F(destroy_event_channel) F(create_id) F(destroy_id) F(migrate_id)        \
 	F(set_option) F(init_qp_attr) F(bind_addr) F(listen) F(get_src_port) F(resolve_addr)             \
@@ -64,6 +62,18 @@ int stride_cm_set_tos(struct rdma_cm_id *id, uint8_t tos)
 int stride_cm_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *attr, int *mask)
 {
 	return outcome(cm.init_qp_attr(id, attr, mask));
+}
+
+int stride_cm_set_local_ece(struct rdma_cm_id *id, struct stride_ece ece)
+{
+	int (*set)(struct rdma_cm_id *, struct stride_ece *) = stride_symbol(NULL, "rdma_set_local_ece");
+	return outcome(!set || set(id, &ece));
+}
+
+int stride_cm_get_remote_ece(struct rdma_cm_id *id, struct stride_ece *ece)
+{
+	int (*get)(struct rdma_cm_id *, struct stride_ece *) = stride_symbol(NULL, "rdma_get_remote_ece");
+	return outcome(!get || get(id, ece));
 }
 
 union socket_address {

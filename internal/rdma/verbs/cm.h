@@ -4,6 +4,8 @@
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
 
+#include "optional.h"
+
 // stride_cm_load returns NULL, or the name of the first function that is missing.
 const char *stride_cm_load(void);
 
@@ -14,6 +16,10 @@ int stride_cm_destroy_id(struct rdma_cm_id *id);
 int stride_cm_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel);
 int stride_cm_set_tos(struct rdma_cm_id *id, uint8_t tos);
 int stride_cm_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *attr, int *mask);
+
+// These fail with ENOSYS before rdma-core 31.
+int stride_cm_set_local_ece(struct rdma_cm_id *id, struct stride_ece ece);
+int stride_cm_get_remote_ece(struct rdma_cm_id *id, struct stride_ece *ece);
 
 // An address as Go has it. IPv4 is mapped into IPv6.
 struct stride_address {

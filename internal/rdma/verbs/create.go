@@ -41,8 +41,8 @@ const psnCount = 1 << 24
 func (d *device) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
 	// Some providers refuse an empty work queue.
 	config.SendDepth, config.ReceiveDepth = max(config.SendDepth, 1), max(config.ReceiveDepth, 1)
-	if config.Connection == rdma.SRD && (slices.Contains(config.Ops, rdma.Write) || slices.Contains(config.Ops, rdma.WriteImmediate)) {
-		config.Inline = 0 // EFA inlines only Sends
+	if writesOverSRD(config) && !d.inlinesSRDWrites() {
+		config.Inline = 0
 	}
 	if err := d.checkConfig(config); err != nil {
 		return nil, err
@@ -58,6 +58,15 @@ func (d *device) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
 	}
 	return q, nil
 }
+
+func writesOverSRD(config rdma.QueueConfig) bool {
+	writes := slices.Contains(config.Ops, rdma.Write) || slices.Contains(config.Ops, rdma.WriteImmediate)
+	return writes && config.Connection == rdma.SRD
+}
+
+// inlinesSRDWrites reports whether EFA has the wide requests that an inline Write needs. libefa takes the
+// flag on any device, and gives the narrow inline size where the device has no other.
+func (d *device) inlinesSRDWrites() bool { return d.efa.wide_inline_size > d.efa.inline_size }
 
 func (d *device) checkConfig(config rdma.QueueConfig) error {
 	name, limits := d.info.Name, d.info.Limits
@@ -183,6 +192,7 @@ func (q *queue) createQPs() error {
 		q.qps[i].qp = qp
 		if q.extended {
 			q.qps[i].extended = C.ibv_qp_to_qp_ex(qp)
+			q.qps[i].posts_singly = q.device.info.VendorID == vendorBroadcom
 		}
 		q.endpoints = append(q.endpoints, rdma.Endpoint{QPN: uint32(qp.qp_num), PSN: rand.Uint32N(psnCount)})
 	}
@@ -214,7 +224,18 @@ func (q *queue) sendOps() []rdma.Op {
 }
 
 // createFirstQP finds which wishes the device grants. The other QPs then ask for just those.
-func (q *queue) createFirstQP() (qp *C.struct_ibv_qp, err error) {
+func (q *queue) createFirstQP() (*C.struct_ibv_qp, error) {
+	qp, err := q.createQPInBestWay()
+	if err != nil && q.config.Connection == rdma.SRD && q.config.ServiceLevel != 0 {
+		// EFA's service levels need rdma-core 55 and a driver to match, and nothing tells of them.
+		q.config.ServiceLevel = 0
+		q.route.LevelIgnored = true
+		return q.createQPInBestWay()
+	}
+	return qp, err
+}
+
+func (q *queue) createQPInBestWay() (qp *C.struct_ibv_qp, err error) {
 	needsExtended := q.config.Connection == rdma.SRD // EFA's ibv_post_send has no Read or Write
 	for _, domain := range slices.Compact([]*C.struct_ibv_pd{q.domain, q.device.pd}) {
 		for _, extended := range slices.Compact([]bool{q.config.ExtendedPost || needsExtended, needsExtended}) {
@@ -266,7 +287,11 @@ func (q *queue) createQP() (*C.struct_ibv_qp, error) {
 			attr.send_ops_flags |= extendedOps[op]
 		}
 	}
-	qp, err := C.stride_create_qp(&attr, C.bool(q.config.NoScatter))
+	efa := C.struct_stride_efa_qp{sl: C.uint8_t(q.config.ServiceLevel)}
+	if writesOverSRD(q.config) && q.inline > 0 {
+		efa.flags = C.STRIDE_EFA_QP_INLINE_WRITE
+	}
+	qp, err := C.stride_create_qp(&attr, efa, C.bool(q.config.NoScatter))
 	if qp == nil {
 		return nil, cause(err)
 	}

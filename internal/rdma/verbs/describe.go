@@ -37,6 +37,9 @@ func (d *device) describe(links linkFinder) error {
 			ReadsAccepted:  int(attr.max_qp_rd_atom),
 		},
 	}
+	if d.info.VendorID == vendorNVIDIA {
+		d.info.DataDirect = d.dataDirect()
+	}
 	if attr.max_srq > 0 {
 		d.info.Limits.SRQDepth = int(attr.max_srq_wr)
 	}
@@ -61,6 +64,14 @@ func (d *device) describe(links linkFinder) error {
 	}
 	d.describeGIDs(gidSlots, links)
 	return nil
+}
+
+func (d *device) dataDirect() string {
+	var path [512]C.char
+	if C.stride_query_data_direct(d.context, &path[0], C.size_t(len(path)-1)) != 0 {
+		return ""
+	}
+	return filepath.Base(C.GoString(&path[0]))
 }
 
 // networkBytes is the bytes of a value that verbs keeps in network order.
@@ -91,14 +102,15 @@ func (d *device) describePort(number int) (port rdma.Port, gidSlots int, err err
 	if err := status(C.stride_query_port(d.context, C.uint8_t(number), &attr, &speed)); err != nil {
 		return port, 0, fmt.Errorf("cannot query port %d: %w; %s", number, err, askKernel)
 	}
+	largest := largestMessage(d.info.VendorID, uint64(attr.max_msg_sz))
 	port = rdma.Port{
 		Number:      number,
 		State:       portState(attr.state),
 		Protocol:    rdma.InfiniBand,
 		MTU:         mtuBytes(attr.active_mtu),
 		MaxMTU:      mtuBytes(attr.max_mtu),
-		MaxMessage:  uint64(attr.max_msg_sz),
-		MaxSend:     uint64(attr.max_msg_sz),
+		MaxMessage:  largest,
+		MaxSend:     largest,
 		SpeedCode:   int(speed),
 		WidthCode:   int(attr.active_width),
 		GRHRequired: attr.flags&C.IBV_QPF_GRH_REQUIRED != 0,

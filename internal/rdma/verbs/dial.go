@@ -57,13 +57,19 @@ func (q *queue) dialQP(ctx context.Context, i int, path rdma.Path, from netip.Ad
 	if err != nil {
 		return err
 	}
-	if err := status(C.stride_cm_set_tos(id, C.uint8_t(path.TrafficClass))); err != nil {
-		return fmt.Errorf("cannot set traffic class %d: %w", path.TrafficClass, err)
+	// Even a class of 0 would override the port's default, which is usually the lossless one.
+	if namesClass(path) {
+		if err := status(C.stride_cm_set_tos(id, C.uint8_t(path.TrafficClass))); err != nil {
+			return fmt.Errorf("cannot set traffic class %d: %w", path.TrafficClass, err)
+		}
 	}
 	if err := q.resolve(ctx, id, from, to); err != nil {
 		return err
 	}
 	if err := q.follow(id, i, path, nil, C.IBV_QPS_INIT); err != nil {
+		return err
+	}
+	if err := q.offerECE(id, i); err != nil {
 		return err
 	}
 	if err := q.request(ctx, id, q.offer(i, path), privateData); err != nil {
@@ -72,7 +78,7 @@ func (q *queue) dialQP(ctx context.Context, i int, path rdma.Path, from netip.Ad
 	if q.device.iWARP() {
 		return nil // the driver has moved the QP
 	}
-	if err := q.follow(id, i, path, nil, C.IBV_QPS_INIT, C.IBV_QPS_RTR, C.IBV_QPS_RTS); err != nil {
+	if err := q.connectWithECE(id, i, path, nil); err != nil {
 		return err
 	}
 	return status(C.stride_cm_establish(id))
@@ -203,10 +209,13 @@ func (q *queue) noteRoute(attr *C.struct_ibv_qp_attr) {
 	q.route = rdma.Route{MTU: 128 << attr.path_mtu}
 	if attr.ah_attr.is_global != 0 {
 		q.route.GID, _ = q.localGID(int(attr.ah_attr.grh.sgid_index))
+		q.route.TrafficClass = int(attr.ah_attr.grh.traffic_class)
 	}
 }
 
 func (q *queue) Route() rdma.Route { return q.route }
+
+func namesClass(path rdma.Path) bool { return path.ClassAsked || path.TrafficClass != 0 }
 
 func amendRoute(attr *C.struct_ibv_qp_attr, path rdma.Path) {
 	if path.MTU != 0 {
@@ -215,7 +224,7 @@ func amendRoute(attr *C.struct_ibv_qp_attr, path rdma.Path) {
 	if path.ServiceLevel != 0 {
 		attr.ah_attr.sl = C.uint8_t(path.ServiceLevel)
 	}
-	if path.TrafficClass != 0 {
+	if namesClass(path) {
 		attr.ah_attr.grh.traffic_class = C.uint8_t(path.TrafficClass)
 	}
 	if path.FlowLabel != 0 {

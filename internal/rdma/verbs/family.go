@@ -17,6 +17,7 @@ const (
 	vendorIntel     = 0x8086
 	vendorMarvell   = 0x1077
 	vendorMicrosoft = 0x1414
+	vendorNVIDIA    = 0x02c9
 	vendorPensando  = 0x1dd8
 	vendorRXE       = 0xffffff
 	vendorSIW       = 0x626d74
@@ -75,4 +76,15 @@ func efaOps(srd, writes, reads bool) map[rdma.Connection][]rdma.Op {
 		ops[rdma.SRD] = slices.Concat(sendOps, opsIf(writes, writeOps), opsIf(reads, readOps))
 	}
 	return ops
+}
+
+// largestMessage reads a reported 0 as unknown. MANA reports that under older kernels, and takes 16 MiB.
+func largestMessage(vendor uint32, reported uint64) uint64 {
+	switch {
+	case reported != 0:
+		return reported
+	case vendor == vendorMicrosoft:
+		return 16 << 20
+	}
+	return 1 << 31 // the most that the transport allows
 }

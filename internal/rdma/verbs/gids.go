@@ -8,12 +8,14 @@ import "C"
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"math"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -45,9 +47,7 @@ func (d *device) describeGIDs(slots []int, links linkFinder) {
 			if isEmptyGID(gid.Addr) || gid.Index > math.MaxUint8 { // a QP's address holds only a byte of index
 				continue
 			}
-			if gid.Netdev == "" {
-				gid.Netdev = links(port.Protocol, gid.Addr)
-			}
+			gid.Netdev = links(port.Protocol, gid)
 			port.GIDs = append(port.GIDs, gid)
 		}
 	}
@@ -110,18 +110,41 @@ func (d *device) gidsOneByOne(port *rdma.Port, slots int) (gids []rdma.GID) {
 	return gids
 }
 
-// linkFinder names the network interface behind a GID for which the kernel names none, or gives "".
-type linkFinder func(rdma.Protocol, netip.Addr) string
+// linkFinder names the network interface behind a GID, or gives "". It is given the kernel's name for it.
+type linkFinder func(rdma.Protocol, rdma.GID) string
 
+// hostLinks doubts the kernel. In a pod the GID table also holds the interface indexes of other network
+// namespaces, and here such an index may be any interface's.
 func hostLinks() linkFinder {
 	interfaces := sync.OnceValues(net.Interfaces)
-	return func(protocol rdma.Protocol, gid netip.Addr) string {
-		if protocol != rdma.IWARP && protocol != rdma.InfiniBand {
+	var addresses sync.Map
+	return func(protocol rdma.Protocol, gid rdma.GID) string {
+		links, _ := interfaces()
+		named := slices.IndexFunc(links, func(link net.Interface) bool { return link.Name == gid.Netdev })
+		switch {
+		case named < 0:
+			return cmp.Or(gid.Netdev, linkOf(links, protocol, gid.Addr))
+		case protocol == rdma.IWARP && !bytes.HasPrefix(gid.Addr.AsSlice(), links[named].HardwareAddr):
+			// siw's GID keeps the MAC address that its interface had at first.
+			return cmp.Or(linkOf(links, protocol, gid.Addr), gid.Netdev)
+		case protocol != rdma.RoCE || gid.Addr == defaultGID(links[named].HardwareAddr):
+			return gid.Netdev
+		}
+		own, _ := addresses.LoadOrStore(named, sync.OnceValue(func() []netip.Addr { return addressesOf(&links[named]) }))
+		if !slices.Contains(own.(func() []netip.Addr)(), gid.Addr.Unmap()) {
 			return ""
 		}
-		links, _ := interfaces()
-		return linkOf(links, protocol, gid)
+		return gid.Netdev
 	}
+}
+
+// defaultGID is the link-local GID that a RoCE port makes of a MAC address, with or without IPv6.
+func defaultGID(mac net.HardwareAddr) netip.Addr {
+	if len(mac) != 6 {
+		return netip.Addr{}
+	}
+	const local = 2
+	return netip.AddrFrom16([16]byte{0xfe, 0x80, 8: mac[0] ^ local, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]})
 }
 
 // linkOf relies on an iWARP GID starting with the MAC address, and on an IPoIB address ending with

@@ -48,6 +48,25 @@ int stride_query_efa(struct ibv_context *context, struct stride_efa *attr)
 	return query ? query(context, attr, sizeof *attr) : ENOSYS;
 }
 
+int stride_query_data_direct(struct ibv_context *context, char *path, size_t room)
+{
+	int (*query)(struct ibv_context *, char *, size_t) =
+		stride_symbol("libmlx5.so.1", "mlx5dv_get_data_direct_sysfs_path");
+	return query ? query(context, path, room) : ENOSYS;
+}
+
+int stride_query_ece(struct ibv_qp *qp, struct stride_ece *ece)
+{
+	int (*query)(struct ibv_qp *, struct stride_ece *) = stride_symbol(NULL, "ibv_query_ece");
+	return query ? query(qp, ece) : ENOSYS;
+}
+
+int stride_set_ece(struct ibv_qp *qp, struct stride_ece ece)
+{
+	int (*set)(struct ibv_qp *, struct stride_ece *) = stride_symbol(NULL, "ibv_set_ece");
+	return set ? set(qp, &ece) : ENOSYS;
+}
+
 bool stride_writes_in_order(struct ibv_qp *qp)
 {
 	int (*query)(struct ibv_qp *, enum ibv_wr_opcode, uint32_t) = stride_symbol(NULL, "ibv_query_qp_data_in_order");
@@ -72,12 +91,11 @@ struct ibv_mr *stride_register_dmabuf(struct ibv_pd *pd, int fd, uint64_t offset
 	return reg ? reg(pd, offset, length, addr, fd, access) : NULL;
 }
 
-static struct ibv_qp *create_srd_qp(struct ibv_qp_init_attr_ex *attr)
+static struct ibv_qp *create_srd_qp(struct ibv_qp_init_attr_ex *attr, struct stride_efa_qp efa)
 {
-	uint64_t srd[2] = {0}; // struct efadv_qp_init_attr, in which SRD is type 0
 	struct ibv_qp *(*create)(struct ibv_context *, struct ibv_qp_init_attr_ex *, void *, uint32_t) =
 		stride_symbol("libefa.so.1", "efadv_create_qp_ex");
-	return create ? create(attr->pd->context, attr, srd, sizeof srd) : NULL;
+	return create ? create(attr->pd->context, attr, &efa, sizeof efa) : NULL;
 }
 
 static bool is_mlx5(struct ibv_context *context)
@@ -98,10 +116,10 @@ static struct ibv_qp *create_mlx5_qp_without_scatter(struct ibv_qp_init_attr_ex 
 	return create ? create(attr->pd->context, attr, &mlx5) : NULL;
 }
 
-struct ibv_qp *stride_create_qp(struct ibv_qp_init_attr_ex *attr, bool no_scatter)
+struct ibv_qp *stride_create_qp(struct ibv_qp_init_attr_ex *attr, struct stride_efa_qp efa, bool no_scatter)
 {
 	if (attr->qp_type == IBV_QPT_DRIVER)
-		return create_srd_qp(attr);
+		return create_srd_qp(attr, efa);
 	if (no_scatter && is_mlx5(attr->pd->context))
 		return create_mlx5_qp_without_scatter(attr);
 	errno = 0;

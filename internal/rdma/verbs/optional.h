@@ -12,6 +12,7 @@ enum {
 	STRIDE_EFA_READ = 1 << 0,
 	STRIDE_EFA_RNR_RETRY = 1 << 1,
 	STRIDE_EFA_WRITE = 1 << 3,
+	STRIDE_EFA_QP_INLINE_WRITE = 1 << 1,
 };
 
 // struct ibv_gid_entry
@@ -24,8 +25,21 @@ struct stride_gid {
 struct stride_efa {
 	uint64_t comp_mask;
 	uint32_t max_sq_wr, max_rq_wr;
-	uint16_t max_sq_sge, max_rq_sge, inline_size, reserved;
+	uint16_t max_sq_sge, max_rq_sge, inline_size, wide_inline_size;
 	uint32_t caps, max_rdma_size;
+};
+
+// struct efadv_qp_init_attr, in which SRD is type 0. An older library refuses what it does not know.
+struct stride_efa_qp {
+	uint64_t comp_mask;
+	uint32_t driver_qp_type;
+	uint16_t flags;
+	uint8_t sl, reserved;
+};
+
+// struct ibv_ece
+struct stride_ece {
+	uint32_t vendor, options, comp_mask;
 };
 
 // stride_symbol finds name as the linker would have, after loading library unless that is NULL.
@@ -34,10 +48,14 @@ void *stride_symbol(const char *library, const char *name);
 int stride_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, uint32_t *speed);
 int stride_query_gids(struct ibv_context *context, struct stride_gid *gids, size_t room);
 int stride_query_efa(struct ibv_context *context, struct stride_efa *attr);
+int stride_query_data_direct(struct ibv_context *context, char *path, size_t room);
 bool stride_writes_in_order(struct ibv_qp *qp);
+
+int stride_query_ece(struct ibv_qp *qp, struct stride_ece *ece);
+int stride_set_ece(struct ibv_qp *qp, struct stride_ece ece);
 
 struct ibv_mr *stride_register(struct ibv_pd *pd, uint64_t addr, uint64_t length, unsigned access);
 struct ibv_mr *stride_register_dmabuf(struct ibv_pd *pd, int fd, uint64_t offset, uint64_t addr, uint64_t length,
 				      unsigned access);
 
-struct ibv_qp *stride_create_qp(struct ibv_qp_init_attr_ex *attr, bool no_scatter);
+struct ibv_qp *stride_create_qp(struct ibv_qp_init_attr_ex *attr, struct stride_efa_qp efa, bool no_scatter);

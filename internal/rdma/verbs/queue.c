@@ -100,6 +100,21 @@ int stride_post_extended(struct ibv_qp_ex *qp, struct stride_send *chain)
 	return ibv_wr_complete(qp);
 }
 
+int stride_post_singly(struct ibv_qp_ex *qp, struct stride_send *chain, struct ibv_send_wr **refused)
+{
+	for (struct stride_send *send = chain; send; send = (struct stride_send *)send->wr.next) {
+		struct ibv_send_wr *rest = send->wr.next;
+		send->wr.next = NULL;
+		int error = stride_post_extended(qp, send);
+		send->wr.next = rest;
+		if (error) {
+			*refused = &send->wr;
+			return error;
+		}
+	}
+	return 0;
+}
+
 int stride_check(const struct stride_queue *queue, const struct stride_request *request)
 {
 	if (request->op > STRIDE_RECEIVE || !(queue->allowed_ops >> request->op & 1))

@@ -55,6 +55,7 @@ struct stride_receive {
 struct stride_qp {
 	struct ibv_qp *qp;
 	struct ibv_qp_ex *extended; // set where requests go through ibv_wr_*
+	bool posts_singly;          // bnxt_re's ibv_wr_complete finishes only the last request of a batch
 };
 
 struct stride_numbered {
@@ -126,12 +127,15 @@ static inline void stride_address_send(struct stride_send *send, const struct st
 void stride_build_send(const struct stride_queue *queue, struct stride_send *send, const struct stride_request *request);
 void stride_build_receive(struct stride_receive *receive, const struct stride_request *request);
 int stride_post_extended(struct ibv_qp_ex *qp, struct stride_send *chain);
+int stride_post_singly(struct ibv_qp_ex *qp, struct stride_send *chain, struct ibv_send_wr **refused);
 
 // stride_post_chain rings one doorbell. On failure it returns an errno and the first request not taken.
 static inline int stride_post_chain(const struct stride_qp *qp, struct stride_send *chain, struct ibv_send_wr **refused)
 {
 	*refused = &chain->wr;
-	return qp->extended ? stride_post_extended(qp->extended, chain) : ibv_post_send(qp->qp, &chain->wr, refused);
+	if (!qp->extended)
+		return ibv_post_send(qp->qp, &chain->wr, refused);
+	return qp->posts_singly ? stride_post_singly(qp->extended, chain, refused) : stride_post_extended(qp->extended, chain);
 }
 
 static inline int stride_post_receives(const struct stride_queue *queue, uint32_t qp, struct stride_receive *chain,
