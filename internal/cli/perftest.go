@@ -28,7 +28,7 @@ flags are the same, but -a is --all; any other flag of perftest's is answered wi
 			Use: program + " [FLAGS] [HOST]", Short: "Run as " + program + "; its -h lists the flags", DisableFlagParsing: true,
 			DisableFlagsInUseLine: true, Example: examples("stride perftest " + program + " -d mlx5_0 -n 5000 node2"),
 			RunE: func(cmd *cobra.Command, args []string) error {
-				err := perftest.Run(cmd.Context(), program, args, cmd.OutOrStdout())
+				err := perftest.Run(cmd.Context(), program, args, cmd.OutOrStdout(), cmd.ErrOrStderr())
 				if err == nil {
 					return nil
 				}

@@ -1,14 +1,18 @@
 package perftest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 
 	"stride/internal/control"
 	"stride/internal/pair"
 	"stride/internal/rdma"
 	"stride/internal/result"
+	"stride/internal/route"
 	"stride/internal/spec"
+	"stride/internal/tuning"
 )
 
 // needsStride says why a test cannot use perftest's exchange, or is empty if it can.
@@ -37,7 +41,7 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 	if o.pkeyIndex > 0 {
 		test = spec.PKey.Set(test, int(s.end.Port.PKeys[o.pkeyIndex]))
 	}
-	if err := pair.Precheck(s.system, test); err != nil {
+	if err := pair.Precheck(s.system, test.Without(clamped...)); err != nil {
 		return err
 	}
 	explain := func(err error) error {
@@ -50,7 +54,10 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 		}
 		client := pair.NewClient(conn, s.system)
 		defer func() { _ = client.Close() }() // the result is complete by then
-		return client.Run(ctx, rec, pair.Test{Spec: test})
+		if o.byAddress {
+			test = s.placeAt(test, conn.LocalAddr().Addr())
+		}
+		return client.Run(ctx, rec, pair.Test{Spec: test, AtMost: clamped})
 	}
 
 	waitCtx, refuse := context.WithCancelCause(ctx)
@@ -64,7 +71,29 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 	if err != nil {
 		return explain(err)
 	}
+	if o.byAddress {
+		test = s.placeAt(test, conn.LocalAddr().Addr())
+	}
 	// perftest's defaults depend on flags that its servers may lack, so only the test must agree.
 	choices := spec.Measure.Set(spec.Verb.Set(test.Only(spec.Local), spec.Verb.Of(test)), spec.Measure.Of(test))
 	return pair.ServeOne(ctx, conn, rec, pair.ServeOptions{System: s.system, Choices: choices, Caps: pair.DefaultCaps()})
+}
+
+// placeAt gives a test the port that has this end's address on the control connection, since perftest's
+// rdma_cm would connect there. If no port has it, the ends choose as they do for stride's own commands.
+func (s *site) placeAt(test spec.Spec, control netip.Addr) spec.Spec {
+	address := cmp.Or(spec.DataAddress.Of(test), control.Unmap())
+	for _, device := range s.devices {
+		if device.Kind == rdma.Builtin {
+			continue
+		}
+		placed := spec.DataAddress.Set(spec.Device.Set(test, []spec.DeviceName{{Name: device.Name}}), address)
+		// rdma_cm takes the GID of that address, whatever -x says.
+		placed = placed.Without(spec.GIDIndex.Option)
+		if offer, err := route.NewOffer(s.system, s.devices, placed, control); err == nil {
+			s.announce(tuning.EndOf(&offer.Facts, device.Name, offer.Candidates[0].Port))
+			return placed
+		}
+	}
+	return test
 }

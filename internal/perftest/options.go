@@ -32,6 +32,10 @@ type options struct {
 	network   string
 	source    netip.Addr
 	pkeyIndex int
+	// byAddress is set where rdma_cm's address chooses the device, as it does under -R without -d.
+	byAddress bool
+	// invalidMTU and reads are -m, if it is no MTU, and -o as they were given.
+	invalidMTU, reads int
 
 	// A timed run lasts duration, and leaves margin out at each end. An endless one has a row per duration.
 	duration, margin time.Duration
@@ -124,7 +128,7 @@ func translate(verb, measure string, line *commandLine) (*options, error) {
 	t := &translator{commandLine: line}
 	t.test = spec.Measure.Set(spec.Verb.Set(t.test, verb), measure)
 	for _, f := range flags {
-		if f.option == nil || !t.has(f.name) {
+		if f.option == nil || !t.has(f.name) || slices.Contains(clamped, f.option) {
 			continue
 		}
 		var err error
@@ -132,6 +136,7 @@ func translate(verb, measure string, line *commandLine) (*options, error) {
 			return nil, line.blameFlag(err)
 		}
 	}
+	t.readClamped()
 	t.readPeer()
 	t.readLength()
 	t.readOutput()
@@ -156,7 +161,10 @@ func (t *translator) readPeer() {
 			t.refuse("--bind_source_ip: %q is not an IP address", source)
 		}
 	}
-	fallBack(t, spec.Port, 1)
+	t.byAddress = t.has("rdma_cm") && !spec.Device.In(t.test)
+	if !t.byAddress {
+		fallBack(t, spec.Port, 1)
+	}
 	if len(spec.Device.Of(t.test)) > 1 {
 		t.refuse("--ib-dev takes one device; stride's own commands take several")
 	}

@@ -38,7 +38,7 @@ func Programs() []string {
 var ErrShown = errors.New("help or version shown")
 
 // Run acts as one of Programs. Every error stands for exit code 1.
-func Run(ctx context.Context, program string, args []string, stdout io.Writer) error {
+func Run(ctx context.Context, program string, args []string, stdout, stderr io.Writer) error {
 	line, err := parseCommandLine(args)
 	switch {
 	case err != nil:
@@ -50,7 +50,7 @@ func Run(ctx context.Context, program string, args []string, stdout io.Writer) e
 		fmt.Fprintln(stdout, "Version:", version)
 		return ErrShown
 	}
-	return line.blameFlag(run(ctx, program, line, stdout))
+	return line.blameFlag(run(ctx, program, line, stdout, stderr))
 }
 
 // blameFlag has a mistake name the flag that the user gave, and not stride's own for the option.
@@ -67,7 +67,7 @@ func (c *commandLine) blameFlag(err error) error {
 	return errors.New(text)
 }
 
-func run(ctx context.Context, program string, line *commandLine, stdout io.Writer) error {
+func run(ctx context.Context, program string, line *commandLine, stdout, stderr io.Writer) error {
 	words := strings.Split(program, "_")
 	o, err := translate(words[1], words[2], line)
 	if err != nil {
@@ -85,6 +85,10 @@ func run(ctx context.Context, program string, line *commandLine, stdout io.Write
 	if err != nil {
 		return err
 	}
+	s.announce = func(end tuning.End) { o.announceClamps(end, stdout, stderr) }
+	if !o.byAddress {
+		s.announce(s.end)
+	}
 	p := &printer{options: o, out: stdout, needsStride: needsStride(o.test, s.end.Port.Protocol)}
 	rec := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{p}}
 	if p.needsStride != "" {
@@ -97,9 +101,13 @@ func run(ctx context.Context, program string, line *commandLine, stdout io.Write
 
 // site is the port that this end uses.
 type site struct {
-	system host.System
-	end    tuning.End
-	own    route.End
+	system  host.System
+	devices []rdma.Info
+	// end is only some active port until an address has chosen the device.
+	end tuning.End
+	own route.End
+	// announce says what a port makes of -m and -o.
+	announce func(tuning.End)
 }
 
 // findSite picks the port as perftest does, and names it in the test. There is no fallback to the
@@ -110,12 +118,15 @@ func findSite(o *options) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.devices = list
 	if !spec.Device.In(o.test) {
 		first := slices.IndexFunc(list, func(info rdma.Info) bool { return info.Kind != rdma.Builtin })
 		if first < 0 {
 			return nil, errors.New("this host shows no RDMA device; stride doctor looks for the cause, and -d " + devices.Builtin + " measures TCP")
 		}
-		o.test = spec.Device.Set(o.test, []spec.DeviceName{{Name: list[first].Name}})
+		if !o.byAddress {
+			o.test = spec.Device.Set(o.test, []spec.DeviceName{{Name: list[first].Name}})
+		}
 	}
 	offer, err := route.NewOffer(s.system, list, o.test, netip.IPv6Loopback())
 	if err != nil {

@@ -88,7 +88,7 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 }
 
 func (r *stockRun) resolve(test spec.Spec) (*tuning.Plan, error) {
-	return tuning.Resolve(tuning.Request{Asked: test, Ends: []tuning.End{r.end}})
+	return tuning.Resolve(tuning.Request{Asked: test, AtMost: clamped, Ends: []tuning.End{r.end}})
 }
 
 func (r *stockRun) is(verb string) bool { return spec.Verb.Of(r.test) == verb }
