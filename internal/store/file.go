@@ -131,6 +131,13 @@ func readResults(path string, text []byte) ([]Document, error) {
 }
 
 func readYAML(path string, text []byte) ([]Document, error) {
+	if tree.IsLarge(text) {
+		converted, err := tree.Convert(path, text, textfile.Result)
+		if err != nil {
+			return nil, err
+		}
+		return readResults(path, converted)
+	}
 	root, err := tree.Parse(path, text, textfile.Result)
 	if err != nil {
 		return nil, err

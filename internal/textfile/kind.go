@@ -17,7 +17,7 @@ var (
 	Template = Kind{Name: "a template", MaxBytes: 1 << 20}
 	CUFile   = Kind{Name: "a cufile.json", MaxBytes: 1 << 20}
 	HostFile = Kind{Name: "a host file", MaxBytes: 4 << 20}
-	Tunings  = Kind{Name: "a file of tunings", MaxBytes: 4 << 20}
+	Tunings  = Kind{Name: "a file of tunings", MaxBytes: 4 << 20, MaxItems: 200_000}
 	// A suite may spell out lists of 65,536 flow labels, at 400 KiB each.
 	Suite  = Kind{Name: "a suite", MaxBytes: 16 << 20, MaxItems: 200_000}
 	Plan   = Kind{Name: "a plan", MaxBytes: 16 << 20, MaxItems: 350_000}

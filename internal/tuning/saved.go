@@ -1,6 +1,7 @@
 package tuning
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"stride/internal/spec"
@@ -68,8 +70,7 @@ func Load(path string) ([]Saved, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var file savedFile
-	err = json.Unmarshal(content, &file)
+	file, err := decodeSaved(content)
 	if file.Schema != savedSchema && (err == nil || file.Schema != "") {
 		err = fmt.Errorf("its schema is %q, and this release reads %q", file.Schema, savedSchema)
 	}
@@ -84,6 +85,26 @@ func Load(path string) ([]Saved, error) {
 		return nil, fmt.Errorf("cannot read the saved tunings in %s: %v; correct or remove the file", path, err) //nolint:errorlint // see above
 	}
 	return file.Tunings, nil
+}
+
+// decodeSaved words the mistakes of a file that was edited by hand.
+func decodeSaved(content []byte) (file savedFile, err error) {
+	if most := textfile.Tunings.MaxItems; bytes.Count(content, []byte(",")) > most {
+		return file, fmt.Errorf("it has more keys and list items than the limit of %d", most)
+	}
+	lineAt := func(offset int64) int { return 1 + bytes.Count(content[:min(int(offset), len(content))], []byte("\n")) }
+	err = json.Unmarshal(content, &file)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return file, fmt.Errorf("line %d: %w", lineAt(syntax.Offset), err)
+	}
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		key := mistyped.Field[strings.LastIndex(mistyped.Field, ".")+1:]
+		return file, fmt.Errorf("line %d: %s cannot be this %s", lineAt(mistyped.Offset), cmp.Or(key, "the whole"), mistyped.Value)
+	}
+	if date, ok := errors.AsType[*time.ParseError](err); ok {
+		return file, fmt.Errorf("%.40q is not a date such as 2026-01-31T14:00:00Z", date.Value)
+	}
+	return file, err
 }
 
 // Wanted reads the user's tunings for a test that asks for them.

@@ -3,24 +3,45 @@ package tree
 import (
 	"bytes"
 	"fmt"
+	"unicode/utf8"
 
 	"stride/internal/textfile"
 )
 
+// countItems counts the marks that can start a value: line ends, commas, brackets and dashes.
+func countItems(text []byte) (items int) {
+	for i, b := range text {
+		switch b {
+		case '\n', ',', '[', '{', '?':
+			items++
+		case ' ', '\t':
+			if i > 0 && text[i-1] == '-' {
+				items++
+			}
+		case 0x85, 0xa8, 0xa9: // the last bytes of Unicode's line ends
+			if last, _ := utf8.DecodeLastRune(text[:i+1]); last == '\u0085' || last == '\u2028' || last == '\u2029' {
+				items++
+			}
+		}
+	}
+	return items
+}
+
+func tooManyItems(kind textfile.Kind) error {
+	return fmt.Errorf("more lines and list items than the limit of %d for %s", kind.MaxItems, kind.Name)
+}
+
 // checkItems refuses a text that could hold too many values, before the parser makes a node of each.
 // It returns the text to parse.
 func checkItems(text []byte, kind textfile.Kind) ([]byte, error) {
-	items := 0
-	for _, mark := range []string{"\n", ",", "[", "{", "- ", "-\t", "?", "\u0085", "\u2028", "\u2029"} {
-		items += bytes.Count(text, []byte(mark))
-	}
+	items := countItems(text)
 	if items > kind.MaxItems {
 		var commas int
 		text, commas = quoteNumberLists(text)
 		items -= commas
 	}
 	if items > kind.MaxItems {
-		return nil, fmt.Errorf("more lines and list items than the limit of %d for %s", kind.MaxItems, kind.Name)
+		return nil, tooManyItems(kind)
 	}
 	return text, nil
 }

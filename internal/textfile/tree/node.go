@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+
 	"stride/internal/spec"
 	"stride/internal/textfile"
 )
@@ -109,12 +111,22 @@ func (n *Node) Fields(valid ...string) (map[string]*Node, error) {
 	return fields, nil
 }
 
-// Unknown is the error for a key that is none of the valid ones.
+// Unknown is the error for a key that is none of the valid ones. It suggests one within an edit in three letters.
 func (n *Node) Unknown(valid []string) error {
 	if refusal := spec.Unsupported(n.Key); refusal != nil {
 		return n.Errorf("%v", refusal)
 	}
-	return n.Errorf("unknown key; the nearest is %q", spec.Nearest(n.Key, valid))
+	const longest, mostListed = 64, 12
+	key := n.Key[:min(len(n.Key), longest)]
+	nearest := spec.Nearest(key, valid)
+	edits := levenshtein.ComputeDistance(foldKey(key), foldKey(nearest))
+	switch {
+	case edits <= (len(key)+1)/3:
+		return n.Errorf("unknown key; the nearest is %q", nearest)
+	case len(valid) <= mostListed:
+		return n.Errorf("unknown key; use one of %s", strings.Join(valid, ", "))
+	}
+	return n.Errorf("unknown key, and like no other; options have the names of their flags")
 }
 
 // Items returns a list's items. Any other value is a list of one, and a nil or empty node of none.

@@ -43,8 +43,12 @@ func Parse(name string, text []byte, kind textfile.Kind) (*Node, error) {
 	if err != nil {
 		return nil, &textfile.Error{File: name, Err: err}
 	}
+	return parse(name, counted, maxAliased)
+}
+
+func parse(name string, text []byte, mostAliased int) (*Node, error) {
 	var root *Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(forParser(counted))); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(forParser(text))); ; {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		switch {
@@ -59,8 +63,9 @@ func Parse(name string, text []byte, kind textfile.Kind) (*Node, error) {
 		case root != nil:
 			return nil, &textfile.Error{File: name, Line: document.Line, Err: errors.New("a second document starts here; keep one to a file")}
 		}
-		b := builder{file: name, optionBytes: new(int)}
-		if root, err = b.build(document.Content[0], "", 0); err != nil {
+		b := builder{file: name, mostAliased: mostAliased, optionBytes: new(int)}
+		root, err = b.build(document.Content[0], "", 0)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -113,6 +118,7 @@ type builder struct {
 	file string
 	// inAlias counts the aliases being expanded, and aliased the values that they have made.
 	inAlias, aliased int
+	mostAliased      int
 	optionBytes      *int
 }
 
@@ -144,8 +150,8 @@ func (b *builder) build(source *yaml.Node, key string, depth int) (*Node, error)
 
 func (b *builder) countCopies(at *Node, values int) error {
 	b.aliased += values
-	if b.aliased > maxAliased {
-		return at.Errorf("aliases expand past the limit of %d values", maxAliased)
+	if b.aliased > b.mostAliased {
+		return at.Errorf("aliases expand past the limit of %d values", b.mostAliased)
 	}
 	return nil
 }
