@@ -49,7 +49,7 @@ func reportCommand() *cobra.Command {
 		}
 		runs := report.Runs{Groups: withShortNames(groups)}
 		if out.writes(report.HTML) && *trend > 0 {
-			if runs.History, err = source.alike(groups, int(*trend)); err != nil {
+			if runs.History, err = source.alike(cmd, groups, int(*trend)); err != nil {
 				warn(cmd, "trends lack the history: "+err.Error())
 			}
 		}
@@ -91,7 +91,7 @@ func withShortNames(groups []runGroup) []report.Group {
 }
 
 // alike loads the newest runs in the history that have a test and a host of the groups' runs.
-func (s *runSource) alike(groups []runGroup, limit int) ([]*result.Run, error) {
+func (s *runSource) alike(cmd *cobra.Command, groups []runGroup, limit int) ([]*result.Run, error) {
 	db, err := s.open()
 	if err != nil {
 		return nil, err
@@ -109,11 +109,10 @@ func (s *runSource) alike(groups []runGroup, limit int) ([]*result.Run, error) {
 				continue
 			}
 			loaded[summary.ID] = true
-			document, err := db.Load(summary.ID)
-			if err != nil {
-				return runs, err
+			_, run, err := db.LoadRun(summary.ID)
+			if skipDamaged(cmd, err) {
+				continue
 			}
-			run, err := document.Run()
 			if err != nil {
 				return runs, err
 			}

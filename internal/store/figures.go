@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 
+	codes "modernc.org/sqlite/lib"
+
 	"stride/internal/result"
 )
 
@@ -44,7 +46,9 @@ func (db *DB) Figures(ctx context.Context, runs []Summary) ([]*result.Run, error
 			return nil, err
 		}
 		read, err := reader.read(batch)
-		if err != nil {
+		if hasCode(err, codes.SQLITE_CORRUPT) {
+			read = make([]*result.Run, len(batch)) // Load tells which of them the bad page holds
+		} else if err != nil {
 			return nil, db.explain(err)
 		}
 		all = append(all, read...)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 )
@@ -80,5 +81,26 @@ func TestDamageStaysWithItsRun(t *testing.T) {
 		if err := db.Remove(t.Context(), []string{"b"}); err != nil {
 			t.Errorf("%s: %v", damage, err)
 		}
+	}
+}
+
+func TestACorruptPageCostsOnlyItsRun(t *testing.T) {
+	marker := bytes.Repeat([]byte("X"), 20000)
+	large := bytes.Replace(documentOf("b", "", "n", 2), []byte(`"x":1.50`), fmt.Appendf(nil, `"x":%q`, marker), 1)
+	db := created(t, documentOf("a", "", "n", 1), large)
+	db.Close()
+	const page = 4096
+	file := must(os.ReadFile(db.path))
+	first := bytes.Index(file, marker[:page-4]) / page * page // the first page that the point overflows into
+	clear(file[first : first+page])
+	if err := os.WriteFile(db.path, file, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	db = must(Open(db.path))
+	defer db.Close()
+	_, figuresErr := db.Figures(t.Context(), must(db.List(Filter{})))
+	_, _, wholeErr := db.LoadRun("a")
+	if _, _, err := db.LoadRun("b"); !errors.Is(err, ErrDamaged) || wholeErr != nil || figuresErr != nil {
+		t.Errorf("the damaged run gives %v, the whole one %v, and their figures %v", err, wholeErr, figuresErr)
 	}
 }

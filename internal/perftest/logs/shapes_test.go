@@ -220,3 +220,12 @@ func TestLimits(t *testing.T) {
 		"rows":  {tiny + strings.Repeat("1 1 1 1 1\n", maxRows+1), "!limit of 500000 rows"},
 	})
 }
+
+func TestTwoEndsWithoutAddressesAgreeWithinAFifth(t *testing.T) {
+	banners := writeBW + writeBW + bwHeader + bwHeader + bwRow
+	expect(t, map[string][2]string{
+		"20% lower":     {banners + " 65536 5000 0.00 8000.00 0.128000\n", fast},
+		"20.1% lower":   {banners + " 65536 5000 0.00 7990.00 0.127840\n", "!two tests are mixed"},
+		"with a server": {greeting + banners + slowRow, fast},
+	})
+}
