@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/fabric"
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/launch"
 	"stride/internal/fabric/plan"
@@ -63,7 +64,7 @@ take part unless -d picks some.
 		spec.Count.Option:        "iterations at each size; in incast, one-to-many and bisection, messages per QP",
 		spec.QPs.Option:          "queue pairs per flow",
 		spec.Pace.Option:         "pace each rank: 10Gb/s, 1GB/s or 50% of its ceiling",
-		spec.MinBandwidth.Option: "exit 3 below this busbw, such as 380Gb/s, or this share of ideal, such as 90%",
+		spec.MinBandwidth.Option: "exit 3 below this busbw, such as 380Gb/s, or where any port is below this share, such as 90%",
 	})
 	recording := addRecordingFlags(cmd)
 
@@ -126,7 +127,11 @@ func (p *planned) run(ctx context.Context, checker *precheck.Checker) error {
 		return err
 	}
 	if p.Keysight == nil {
-		return checker.Run(ctx, cases)
+		err := checker.Run(ctx, cases)
+		if rec := checker.Recorder; p.strict {
+			rec.AddChecks(fabric.StrictChecks("plan", rec.Run.Findings)...)
+		}
+		return err
 	}
 	if p.strict || len(cases) == 0 {
 		defer checker.Vouch()

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"stride/internal/latency"
@@ -44,6 +43,8 @@ type Program struct {
 	Stall time.Duration
 	// Sleep has both threads sleep when idle, as they must where pollers outnumber the cores.
 	Sleep bool
+	// Watch, unless nil, is given a reading every WatchTick, on the goroutine that called Run.
+	Watch func(Reading)
 }
 
 // FlowTally is what an outgoing flow is known to have delivered.
@@ -85,7 +86,11 @@ func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Tally
 		defer x.in.wake.Store(false)
 		defer x.in.spin.Store(false)
 	}
-	_, err := Go(place, s.run).Wait()
+	thread := Go(place, s.run)
+	if program.Watch != nil {
+		s.watch(thread, program.Watch)
+	}
+	_, err := thread.Wait()
 	return s.tally, blame(err, func(qp int) int { return s.qps[qp].flow }, false)
 }
 
@@ -94,7 +99,11 @@ func (x *Exchange) Delivered() uint64 {
 	if x.out == nil {
 		return 0
 	}
-	return x.out.delivered.Load()
+	var bytes uint64
+	for i := range x.out.flows {
+		bytes += x.out.flows[i].delivered.Load()
+	}
+	return bytes
 }
 
 func (s *sender) run() error {
@@ -176,9 +185,7 @@ func (s *sender) turn() error {
 		return err
 	}
 	if s.unproved > 0 && s.now-max(s.lastProgress, s.notBefore) > int64(s.Stall) {
-		flow := slices.IndexFunc(s.flows, func(flow outgoingFlow) bool { return flow.open > 0 })
-		return &FlowError{Flow: flow, Err: fmt.Errorf(
-			"nothing was delivered for %v; check the path and its MTU, or raise --timeout if it is only slow", s.Stall.Round(time.Millisecond))}
+		return s.stalled()
 	}
 	nap := longestNap
 	if early := time.Duration(s.notBefore - s.now); early > 0 {
@@ -189,7 +196,9 @@ func (s *sender) turn() error {
 			return nil
 		}
 	}
+	dozed := rdma.Now()
 	err = s.queue.Wait(nap)
 	s.now = rdma.Now()
+	s.slept.Add(min(s.now-dozed, int64(nap)))
 	return err
 }

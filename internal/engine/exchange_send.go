@@ -44,10 +44,12 @@ type sender struct {
 	now, notBefore, lastProgress int64
 	postedBytes, postedMessages  uint64
 	tally                        Tally
-	delivered                    atomic.Uint64
-	aborted                      atomic.Bool
-	requests                     []rdma.Request
-	completions                  []rdma.Completion
+	// completed counts the requests since the queue was made, and slept the nanoseconds that a program chose to sleep.
+	completed   uint64
+	slept       atomic.Int64
+	aborted     atomic.Bool
+	requests    []rdma.Request
+	completions []rdma.Completion
 }
 
 type outgoingQP struct {
@@ -69,6 +71,9 @@ type outgoingFlow struct {
 	open      int
 	// busySince is the time up to which the flow's activity has been counted.
 	busySince int64
+	// delivered counts completed bytes, and busy is set while a transfer is open. They are for other threads.
+	delivered atomic.Uint64
+	busy      atomic.Bool
 }
 
 type transferState struct {
@@ -100,7 +105,10 @@ func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
 func (s *sender) load(program Program) {
 	s.Program, s.postedBytes, s.postedMessages = program, 0, 0
 	s.tally = Tally{Flows: make([]FlowTally, len(s.flows)), Times: latency.New()}
-	s.delivered.Store(0)
+	s.slept.Store(0)
+	for i := range s.flows {
+		s.flows[i].delivered.Store(0)
+	}
 }
 
 func (f *outgoingFlow) transfer(number uint64) *transferState {
@@ -113,6 +121,7 @@ func (s *sender) begin(transfer Transfer) {
 	*state = transferState{began: s.now, qpsLeft: flow.qps, holds: transfer.Bytes > eagerBytes}
 	if flow.open++; flow.open == 1 {
 		flow.busySince = s.now
+		flow.busy.Store(true)
 	}
 	if s.unproved++; s.unproved == 1 {
 		s.lastProgress = s.now
@@ -149,8 +158,10 @@ func (s *sender) chain() int {
 	if s.paced() || !s.ordered {
 		return 1
 	}
-	return min(max(1, s.depth/4), longestChain)
+	return chainOf(s.depth)
 }
+
+func chainOf(depth int) int { return min(max(1, depth/4), longestChain) }
 
 // canClose reports whether a QP's notice may follow its Writes. Without ordering it must wait for them.
 func (s *sender) canClose(qp *outgoingQP) bool {
@@ -252,8 +263,10 @@ func (s *sender) poll() (int, error) {
 			qp.limit += noticeCredit
 			s.requests = append(s.requests, s.exchange.smallReceive(c.QP))
 		} else {
-			qp.inFlight -= int(c.ID >> idSlotsShift & idSlotsMask)
-			s.delivered.Add(c.ID >> idBytesShift)
+			freed := c.ID >> idSlotsShift & idSlotsMask
+			qp.inFlight -= int(freed)
+			s.completed += freed
+			s.flows[qp.flow].delivered.Add(c.ID >> idBytesShift)
 			if c.ID&idProves != 0 {
 				s.prove(qp)
 			}
@@ -275,6 +288,9 @@ func (s *sender) prove(qp *outgoingQP) {
 	tally.Transfers, tally.Bytes, tally.Messages = tally.Transfers+1, tally.Bytes+state.bytes, tally.Messages+state.messages
 	tally.Active += time.Duration(s.now - flow.busySince)
 	flow.busySince, flow.open = s.now, flow.open-1
+	if flow.open == 0 {
+		flow.busy.Store(false)
+	}
 	s.tally.Times.Record(s.now - state.began)
 	s.tally.Ended = s.now
 	if s.unproved--; state.holds {

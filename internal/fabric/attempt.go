@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"stride/internal/engine"
@@ -24,10 +25,15 @@ type attempt struct {
 	count    uint64
 	duration time.Duration
 	warmUp   bool
-	delay    time.Duration
+	// accompanied is set where other jobs run at once, and delay is how much later than they it starts.
+	accompanied bool
+	delay       time.Duration
 
 	// replies is by the pattern's rank, with times by the coordinator's clock.
 	replies []protocol.RunReply
+	// start is when its first rank was to begin, by the same clock, and polled the last count of its bytes.
+	start  int64
+	polled delivery
 }
 
 // flowFailure is a run's failure on one flow.
@@ -91,6 +97,12 @@ func (j *job) pace(m *member, messageBytes uint64) (float64, error) {
 	return pacing.Percent / 100 * line * 1e9 / 8, nil
 }
 
+// sharesAPort reports whether a member's flows may queue behind others, at its own port or a receiver's.
+func (a *attempt) sharesAPort(m *member) bool {
+	fansIn := slices.ContainsFunc(m.to, func(peer int) bool { return len(a.members[peer].from) > 1 })
+	return a.accompanied || m.Shared || len(m.to) > 1 || fansIn
+}
+
 // run has one member carry out the loaded steps from a time by the coordinator's clock, or with 0 at once.
 func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Duration) (protocol.RunReply, error) {
 	request := protocol.RunRequest{Session: m.session, WarmUp: a.warmUp, Iterations: 1, Stall: stall}
@@ -104,10 +116,14 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 	}
 	if start != 0 {
 		request.Start = start + m.Node.Offset + int64(a.delay+a.Pacing[m.number].Delay)
+		overTCP := m.Port.Protocol == rdma.IWARP
+		request.BurstBytes = engine.ExchangeBurst(a.resolved, a.point.MessageBytes, a.sharesAPort(m), overTCP)
 	}
 	reply, err := protocol.Run.Call(ctx, m.Node.Client, request)
 	if reply.Started != 0 && start != 0 {
-		reply.Started, reply.Ended = reply.Started-m.Node.Offset, reply.Ended-m.Node.Offset
+		reply.Started -= m.Node.Offset
+		reply.Ended -= m.Node.Offset
+		reply.Stopped -= m.Node.Offset
 	}
 	switch failure := reply.Failure; {
 	case err != nil:
@@ -153,6 +169,10 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 		}
 		start = rdma.Now() + int64(lead)
 	}
+	for _, a := range attempts {
+		a.start = cmp.Or(start, rdma.Now()) + int64(a.delay)
+		a.polled = delivery{}
+	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -166,7 +186,7 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 			return err
 		})
 	}()
-	ticker := time.NewTicker(500 * time.Millisecond)
+	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 	for {
 		select {

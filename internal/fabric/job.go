@@ -222,13 +222,18 @@ func (j *job) close(ctx context.Context) {
 
 // ceiling is the most that the members, all of one host, can send together.
 func (j *job) ceiling(messageBytes uint64, members ...*member) diagnose.Ceiling {
+	// Buffers on a GPU change which PCIe links the data crosses.
+	return diagnose.CeilingOf(j.resolved.Merge(members[0].Node.Choices), messageBytes, j.rails(members)...)
+}
+
+// rails sets each member against itself, so that no peer lowers its ceiling.
+func (j *job) rails(members []*member) []diagnose.Rail {
 	rails := make([]diagnose.Rail, len(members))
 	for i, m := range members {
 		end := diagnose.End{Facts: &m.Node.Offer.Facts, Device: m.end.Device, Port: m.end.Port, GID: m.end.GID}
 		rails[i] = diagnose.Rail{Client: end, Server: end, MTU: spec.MTU.Of(j.resolved)}
 	}
-	// Buffers on a GPU change which PCIe links the data crosses.
-	return diagnose.CeilingOf(j.resolved.Merge(members[0].Node.Choices), messageBytes, rails...)
+	return rails
 }
 
 // ceilingBesideSiblings is a port's ceiling while all of its host's ports run, since they may share PCIe links.

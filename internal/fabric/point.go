@@ -15,7 +15,7 @@ import (
 )
 
 // summarise turns an attempt into a point. After a failure the point is partial: it keeps the flows
-// that finished, and has no figure for the job as a whole.
+// that finished and the rate of all that was delivered, and has none of the pattern's own figures.
 func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point, []result.Flow) {
 	ranks := make([]*cluster.Rank, len(a.active))
 	for i, m := range a.active {
@@ -43,12 +43,17 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	fabric.QPs, fabric.Labels = a.qps, a.labels()
 	point := result.Point{SizeBytes: a.point.Size, Fabric: fabric, Partial: failure != nil}
 	if point.Partial {
+		soFar := a.delivered()
+		point.Traffic = soFar.traffic(a.point.MessageBytes)
+		fabric.Bytes = max(fabric.Bytes, soFar.bytes)
 		return point, books.Kept()
 	}
 
 	seconds := a.took().Seconds()
-	point.Traffic = result.Traffic{
-		Messages: books.Messages, Seconds: seconds, BandwidthGbps: float64(books.Bytes) * 8 / 1e9 / seconds, MessagesPerSecond: float64(books.Messages) / seconds,
+	point.Traffic = trafficOf(books.Bytes, books.Messages, seconds)
+	point.Outages = a.outages()
+	if paces := a.paces(); paces != nil {
+		point.Pace = paces[0].Pace
 	}
 	_, iterations := a.shape()
 	if a.duration == 0 {
@@ -60,7 +65,7 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		fabric.ClockErrorSeconds = max(fabric.ClockErrorSeconds, 2*float64(m.Node.Doubt)/1e9)
 	}
 	fabric.AlgBandwidth = cmp.Or(float64(a.point.Buffer)*float64(iterations)/1e9/seconds, fabric.BusBandwidth)
-	if a.Pattern != spec.Halo3D && a.Pattern != spec.HPL { // their flows are unequal by design
+	if !a.uneven() {
 		fabric.Fairness = books.Fairness()
 	}
 	if ideal, bound := a.idealSeconds(sent, received); ideal > 0 {
@@ -69,10 +74,28 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	return point, books.Kept()
 }
 
+func trafficOf(bytes, messages uint64, seconds float64) result.Traffic {
+	return result.Traffic{
+		Messages: messages, Seconds: seconds,
+		BandwidthGbps: float64(bytes) * 8 / 1e9 / seconds, MessagesPerSecond: float64(messages) / seconds,
+	}
+}
+
+// uneven reports whether the flows differ by design.
+func (j *job) uneven() bool { return j.Pattern == spec.Halo3D || j.Pattern == spec.HPL }
+
+// host is the same for members that share PCIe links. Local ranks have names of their own, and one host.
+func (m *member) host() string {
+	if m.Shared {
+		return ""
+	}
+	return m.Node.Name
+}
+
 // fellShort reports whether signs of congestion need explaining. An incast is meant to cause them.
 func (a *attempt) fellShort() bool {
 	point, _ := a.summarise(nil, nil)
-	return a.Pattern != spec.Incast && point.Fabric.IdealPercent > 0 && point.Fabric.IdealPercent < 90
+	return a.Pattern != spec.Incast && point.Pace == nil && point.Fabric.IdealPercent > 0 && point.Fabric.IdealPercent < 90
 }
 
 // causeOn is why a flow failed, or nil if it was only stopped with the rest.
@@ -104,10 +127,7 @@ func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound 
 	var groups [][]*member
 	hosts := map[string]int{}
 	for _, m := range a.active {
-		name := m.Node.Name
-		if m.Shared {
-			name = "" // local ranks have names of their own, and one host
-		}
+		name := m.host()
 		if _, known := hosts[name]; !known {
 			hosts[name], groups = len(groups), append(groups, nil)
 		}
@@ -128,22 +148,4 @@ func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound 
 		}
 	}
 	return seconds, bound
-}
-
-// judge holds a point against --min-bw: a rate against busbw, a percentage against the share of ideal.
-func judge(point result.Point, limit spec.Rate) result.Check {
-	check := result.Check{Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes, Limit: spec.MinBandwidth.Key(), Verdict: result.Pass}
-	value, text := point.Fabric.BusBandwidth*8, "busbw %.4g Gb/s"
-	if limit.Unit == spec.PercentOfCeiling {
-		value, text = point.Fabric.IdealPercent, "%.4g%% of ideal"
-	}
-	switch text = fmt.Sprintf(text, value); {
-	case value == 0:
-		check.Verdict, check.Message = result.Inconclusive, "no ceiling is known for these ports; give a rate such as 380Gb/s"
-	case value < limit.Value:
-		check.Verdict, check.Message = result.Fail, fmt.Sprintf("%s, below the limit of %v", text, limit)
-	default:
-		check.Message = fmt.Sprintf("%s, at or above the limit of %v", text, limit)
-	}
-	return check
 }

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/diagnose"
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/plan"
-	"stride/internal/fabric/protocol"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -32,7 +32,7 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, cases []
 		if err != nil {
 			return err
 		}
-		r := &caseRun{rec: rec, jobs: jobs, current: []result.Test{jobs[0].test(jobs[0].Name)}}
+		r := &caseRun{cluster: c, rec: rec, jobs: jobs, current: []result.Test{jobs[0].test(jobs[0].Name)}}
 		if err = r.measure(ctx); err == nil {
 			continue
 		}
@@ -72,8 +72,9 @@ func (j *job) test(name string) result.Test {
 
 // caseRun measures the jobs of one case, each alone and then all at once.
 type caseRun struct {
-	rec  *result.Recorder
-	jobs []*job
+	cluster *cluster.Cluster
+	rec     *result.Recorder
+	jobs    []*job
 	// current holds the tests that a failure would end.
 	current []result.Test
 }
@@ -105,6 +106,9 @@ func (r *caseRun) measure(ctx context.Context) error {
 			r.current = []result.Test{j.test(j.Name)}
 			r.rec.StartTest(r.current[0])
 			r.rec.AddFindings(j.setUpFindings()...)
+			if repeat == 1 {
+				j.recordGaps(r.cluster, r.rec)
+			}
 			for _, point := range j.Points {
 				a, err := r.alone(ctx, j, point, repeat)
 				if err != nil {
@@ -158,6 +162,7 @@ func (r *caseRun) atOnce(ctx context.Context, solo []*attempt, repeat int) error
 	r.current = nil
 	for _, a := range solo {
 		again := *a
+		again.accompanied = true
 		again.delay = spec.Delay.Of(a.Spec)
 		shared, r.current = append(shared, &again), append(r.current, a.test(a.Name+" together"))
 	}
@@ -178,17 +183,7 @@ func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) err
 	if !first.warmUp {
 		cluster.ReadCounters(ctx, nodes, false)
 	}
-	sender := first.active[slices.IndexFunc(first.active, func(m *member) bool { return len(m.to) > 0 })]
-	began := time.Now()
-	err := together(ctx, attempts, func(ctx context.Context) {
-		progress := result.Progress{Test: r.current[0].Name, Repeat: repeat, SizeBytes: first.point.Size, Seconds: time.Since(began).Seconds()}
-		if first.duration > 0 {
-			progress.Share = min(1, progress.Seconds/first.duration.Seconds())
-		} else {
-			progress.Share, _ = cluster.Ask(ctx, sender.Node, protocol.Progress, sender.session) // the run itself reports a failure
-		}
-		r.rec.Progress(progress)
-	})
+	err := together(ctx, attempts, func(ctx context.Context) { r.show(ctx, first, repeat) })
 	if err != nil {
 		return cluster.RootCause(ctx, nodes, err)
 	}
@@ -217,11 +212,12 @@ func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []
 		if failure != nil {
 			continue
 		}
-		if spec.MinBandwidth.In(a.Spec) {
-			r.rec.AddChecks(judge(point, spec.MinBandwidth.Of(a.Spec)))
+		r.rec.AddChecks(a.checks(point, findings)...)
+		own := append(doubts(point), diagnose.DeliveryFindings(&point)...)
+		if i == 0 {
+			own = append(own, findings...) // the hosts count for all jobs together
 		}
-		r.rec.AddFindings(cluster.Condense(point.Test, append(doubts(point), findings...))...)
-		findings = nil
+		r.rec.AddFindings(cluster.Condense(point.Test, own)...)
 	}
 	return failure
 }

@@ -75,14 +75,18 @@ func fabricNotes(points []*result.Point, units Units) []string {
 	if last.CeilingBound != "" {
 		notes = append(notes, "Ideal: the busiest port at its ceiling, set by "+last.CeilingBound+".")
 	}
-	notes = append(notes, counterNote(f), partialNote(points))
+	notes = append(notes, counterNote(f), paceNote(points, units.Bandwidth()), partialNote(points))
 	return slices.DeleteFunc(notes, func(note string) bool { return note == "" })
 }
 
 func deliveredNote(point *result.Point, units Units) string {
 	f := point.Fabric
 	if point.Partial {
-		return fmt.Sprintf("%d of the flows finished", f.Flows-f.FailedFlows)
+		note := fmt.Sprintf("%d of the flows finished", f.Flows-f.FailedFlows)
+		if point.BandwidthGbps > 0 {
+			note += fmt.Sprintf("; %s arrived, %s in all", showBytes(f.Bytes), units.Bandwidth().Show(point.BandwidthGbps))
+		}
+		return note
 	}
 	note := fmt.Sprintf("%s in messages of %s", showBytes(f.Bytes), showSize(f.MessageBytes))
 	if f.Iterations > 1 {

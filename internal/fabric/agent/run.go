@@ -80,10 +80,19 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 	}
 	s.expected.Store(bytes)
 
+	watches := newFlowWatches(s.Out, request)
+	if request.BurstBytes > 0 {
+		program.Watch = watches.read
+	}
 	tally, err := s.exchange.Run(ctx, s.sending, program)
-	reply := protocol.RunReply{Started: tally.Started, Ended: tally.Ended, Failure: s.explain(err)}
+	reply := protocol.RunReply{
+		Started: tally.Started, Ended: tally.Ended, Failure: s.explain(err),
+		Delivered: s.exchange.Delivered(), Stopped: rdma.Now(),
+	}
 	for flow, done := range tally.Flows {
-		reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTally: done, Complete: done.Transfers == transfers[flow]})
+		reply.Flows = append(reply.Flows, protocol.FlowDone{
+			FlowTally: done, Complete: done.Transfers == transfers[flow], Outages: watches[flow].Outages(),
+		})
 	}
 	if tally.Times == nil || request.WarmUp || request.Duration > 0 {
 		return reply, nil
@@ -121,10 +130,11 @@ func (s *session) explain(err error) *protocol.Failure {
 	return failure
 }
 
-func (a *agent) progress(_ context.Context, id protocol.Session) (float64, error) {
+func (a *agent) progress(_ context.Context, id protocol.Session) (protocol.ProgressReply, error) {
 	s, err := a.session(id)
 	if err != nil {
-		return 0, err
+		return protocol.ProgressReply{}, err
 	}
-	return min(1, float64(s.exchange.Delivered())/float64(max(1, s.expected.Load()))), nil
+	bytes := s.exchange.Delivered()
+	return protocol.ProgressReply{Bytes: bytes, Share: min(1, float64(bytes)/float64(max(1, s.expected.Load())))}, nil
 }

@@ -10,9 +10,9 @@ import (
 	"stride/internal/spec"
 )
 
-// CommonMistake is the user's mistake that these failures show, or nil. They must be those of all
+// commonMistake is the user's mistake that these failures show, or nil. They must be those of all
 // that was tried. Most is then enough, since a host with a fault of its own reports that first.
-func CommonMistake(failures []error) error {
+func commonMistake(failures []error) error {
 	mistakes := slices.DeleteFunc(slices.Clone(failures), func(err error) bool {
 		return protocol.CauseOf(err, protocol.Device) != protocol.Usage
 	})
@@ -39,8 +39,12 @@ func (c *Cluster) Deserted() error {
 		names = append(names, n.Name)
 		failures = append(failures, fmt.Errorf("%s: %w", n.Name, n.Lost()))
 	}
+	if commonMistake(failures) != nil {
+		const advice = "check that stride is at the same path on every host (--agent-path), and --launch-arg and --listen"
+		return &spec.Error{Reason: fmt.Sprintf("no agent started on %s: %s; %v", hostlist.Brief(names), advice, failures[0])}
+	}
 	lost := fmt.Errorf("no agent answers on %s, so no host can be judged; %w", hostlist.Brief(names), failures[0])
-	return cmp.Or(c.Stopped(), CommonMistake(failures), lost)
+	return cmp.Or(c.Stopped(), lost)
 }
 
 // refusal is the user's mistake where no host that answered could take the choice of ports, CPUs or GPU.
@@ -52,5 +56,5 @@ func (c *Cluster) refusal() error {
 		}
 		failures = append(failures, fmt.Errorf("%s: %w", n.Name, n.Unusable))
 	}
-	return CommonMistake(failures)
+	return commonMistake(failures)
 }

@@ -24,7 +24,6 @@ const pingBytes = 16 << 10
 
 // The prechecks that other code looks for.
 const (
-	gateway   = "gateway"
 	pingMesh  = "ping mesh"
 	pfcIncast = "PFC incast"
 )
@@ -128,7 +127,7 @@ func (c *Checker) Paths(ctx context.Context, chosen plan.Prechecks) error {
 		c.ofEach("address", c.checkAddress)
 	}
 	if chosen.Gateway {
-		c.ofEach(gateway, func(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+		c.ofEach("gateway", func(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
 			return c.checkGateway(ctx, r, expected)
 		})
 	}
@@ -235,7 +234,7 @@ func (c *Checker) needed(name string) bool {
 	if name == pfcIncast {
 		return c.Keysight != nil && c.Keysight.Checks.PFCIncast
 	}
-	return name == pingMesh || name == gateway
+	return name == pingMesh
 }
 
 // Conclude turns the prechecks that did not pass into checks and warnings.

@@ -45,9 +45,9 @@ const (
 	Connect Method[ConnectRequest, rdma.Route] = "fabric-connect"
 	Load    Method[LoadRequest, Nothing]       = "fabric-load"
 	Run     Method[RunRequest, RunReply]       = "fabric-run"
-	// Progress gives the share of a counted run that is done.
-	Progress Method[Session, float64] = "fabric-progress"
-	Close    Method[Session, Nothing] = "fabric-close"
+	// Progress says how far a run has come.
+	Progress Method[Session, ProgressReply] = "fabric-progress"
+	Close    Method[Session, Nothing]       = "fabric-close"
 )
 
 // Session is a number that the coordinator picks.
@@ -167,6 +167,14 @@ type RunRequest struct {
 	BytesPerSecond float64       `json:"bytes_per_second,omitempty"`
 	Gap            time.Duration `json:"gap_ns,omitempty"`
 	Stall          time.Duration `json:"stall_ns"`
+	// BurstBytes, unless 0, has the flows watched for outages. It is engine.ExchangeBurst.
+	BurstBytes float64 `json:"burst_bytes,omitempty"`
+}
+
+// ProgressReply is what a rank has delivered so far. Share is of a counted run's whole.
+type ProgressReply struct {
+	Bytes uint64  `json:"bytes"`
+	Share float64 `json:"share"`
 }
 
 // RunReply is what a rank delivered. Started is 0 where it sends nothing.
@@ -174,6 +182,9 @@ type RunReply struct {
 	Started int64      `json:"started,omitempty"`
 	Ended   int64      `json:"ended,omitempty"`
 	Flows   []FlowDone `json:"flows,omitempty"`
+	// Delivered includes the bytes of transfers that did not finish, up to the time Stopped.
+	Delivered uint64 `json:"delivered,omitempty"`
+	Stopped   int64  `json:"stopped,omitempty"`
 	// Times is a latency.Histogram. It stays packed, since thousands of open ones would fill the coordinator.
 	Times   json.RawMessage `json:"times,omitempty"`
 	Failure *Failure        `json:"failure,omitempty"`
@@ -182,7 +193,8 @@ type RunReply struct {
 // FlowDone is an outgoing flow's tally, and whether that is all that it was to send.
 type FlowDone struct {
 	engine.FlowTally
-	Complete bool `json:"complete"`
+	Complete bool            `json:"complete"`
+	Outages  []result.Outage `json:"outages,omitempty"`
 }
 
 // Failure is why a run ended early.

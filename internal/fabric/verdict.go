@@ -1,0 +1,149 @@
+package fabric
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"stride/internal/diagnose"
+	"stride/internal/fabric/cluster"
+	"stride/internal/fabric/hostlist"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// checks holds a finished point against its pace and its limit. findings are those of the hosts' counters.
+func (a *attempt) checks(point result.Point, findings []result.Finding) []result.Check {
+	paced := result.Point{Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes, Parts: a.paces()}
+	checks := diagnose.PaceChecks(&paced)
+	if !spec.MinBandwidth.In(a.Spec) {
+		return checks
+	}
+	checks = append(a.limitChecks(point), checks...)
+	if i := slices.IndexFunc(findings, IsLoss); i >= 0 {
+		checks = append(checks, result.Check{
+			Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes,
+			Limit: "loss", Verdict: result.Fail, Message: LossText(findings[i]),
+		})
+	}
+	return checks
+}
+
+// limitChecks lays a point out as diagnose judges any other. A percentage holds for each port and
+// direction and for Ideal, and a rate for busbw and for any port that lags.
+func (a *attempt) limitChecks(point result.Point) []result.Check {
+	limit := spec.MinBandwidth.Of(a.Spec)
+	parts, allPass := a.parts(limit)
+	judged := result.Point{Test: point.Test, Repeat: point.Repeat, SizeBytes: 1, Parts: parts, Outages: point.Outages}
+	if limit.Unit == spec.PercentOfCeiling {
+		judged.CeilingGbps = point.CeilingGbps
+		if allPass {
+			whole := result.Part{Name: "the whole job", ActiveGbps: point.BandwidthGbps, CeilingGbps: point.CeilingGbps}
+			judged.Parts = append(parts, whole)
+		}
+	} else {
+		judged.BandwidthGbps = point.Fabric.BusBandwidth * 8
+		for _, part := range parts {
+			judged.CeilingGbps = max(judged.CeilingGbps, part.CeilingGbps)
+		}
+	}
+	checks := diagnose.Limits(spec.MinBandwidth.Set(spec.Spec{}, limit), &judged)
+	for i := range checks {
+		checks[i].SizeBytes = point.SizeBytes
+	}
+	return checks
+}
+
+// paces sets each paced rank's rate against the one asked of it, the worst first.
+func (a *attempt) paces() []result.Part {
+	sent := make([]uint64, len(a.members))
+	for _, m := range a.active {
+		for _, flow := range a.replies[m.number].Flows {
+			sent[m.number] += flow.Bytes
+		}
+	}
+	busiest, size := slices.Max(sent), a.point.MessageBytes
+	var parts []result.Part
+	for _, m := range a.senders() {
+		asked, _ := a.pace(m, size) // the run has had the same answer
+		// A plan's 100% is the generator's word for no pacing.
+		unpaced := asked == 0 || !spec.Pace.In(a.Spec) && a.Pacing[m.number].Percent == 100
+		waitsForOthers := a.uneven() && sent[m.number] < busiest
+		if unpaced || waitsForOthers {
+			continue
+		}
+		reply := a.replies[m.number]
+		seconds := time.Duration(max(1, reply.Ended-reply.Started)).Seconds()
+		// The last message is not waited out, which would put a short run above its pace.
+		achieved := min(asked, float64(sent[m.number])/seconds)
+		pace := diagnose.NewPace(asked/float64(size), achieved/float64(size), size)
+		parts = append(parts, result.Part{Name: m.String(), Traffic: result.Traffic{Seconds: seconds, Pace: pace}})
+	}
+	slices.SortStableFunc(parts, func(x, y result.Part) int {
+		return cmp.Compare(x.Pace.AchievedPercent, y.Pace.AchievedPercent)
+	})
+	return parts
+}
+
+// outages gathers those of the flows.
+func (a *attempt) outages() []result.Outage {
+	var outages []result.Outage
+	for _, m := range a.active {
+		for flow, done := range a.replies[m.number].Flows {
+			for _, outage := range done.Outages {
+				outage.Part = fmt.Sprintf("%s to %s", m, a.members[m.to[flow]])
+				outages = append(outages, outage)
+			}
+		}
+	}
+	return diagnose.LongestOutages(outages)
+}
+
+// gaps names the ports that a job seems to cover and does not.
+func (j *job) gaps(c *cluster.Cluster) (findings []result.Finding) {
+	if j.Pattern == spec.Bisection && len(j.active) < len(j.members) {
+		idle := j.members[len(j.members)-1]
+		findings = append(findings, result.Finding{
+			ID: "rank-idle", Severity: result.Warning, Test: j.Name, Host: idle.Node.Name,
+			Message: fmt.Sprintf("%s has no partner among %d ranks, and was not measured", idle, len(j.members)),
+			Fix:     "pick an even number of ranks with --on-ranks, or use all-to-all",
+		})
+	}
+	if picked := spec.OnRanks.In(j.Spec) || j.QPs != nil; picked {
+		return findings
+	}
+	ports, usual := c.PortCounts()
+	var short []string
+	for _, m := range j.members {
+		if ports[m.Node.Name] < usual {
+			short = append(short, m.Node.Name)
+		}
+	}
+	if short != nil {
+		findings = append(findings, result.Finding{
+			ID: "nic-count-differs", Severity: result.Warning, Test: j.Name, Host: short[0],
+			Message: fmt.Sprintf("most hosts have %d active ports and %s fewer, so a port that is down was not measured",
+				usual, hostlist.Brief(short)),
+			Fix: "run stride doctor there, or pick the ports to test with -d",
+		})
+	}
+	return findings
+}
+
+// recordGaps keeps a job with a limit from passing for ports that it did not measure.
+func (j *job) recordGaps(c *cluster.Cluster, rec *result.Recorder) {
+	gaps := j.gaps(c)
+	rec.AddFindings(gaps...)
+	if !spec.MinBandwidth.In(j.Spec) {
+		return
+	}
+	for _, gap := range gaps {
+		rec.AddChecks(result.Check{
+			Test: j.Name, Repeat: 1, Limit: "coverage", Verdict: result.Inconclusive, Message: gap.Message + "; " + gap.Fix,
+		})
+	}
+	// A link that trained low has a low ceiling, and may meet a percentage of that.
+	unlike := slices.DeleteFunc(c.Differences(c.Rails()), func(f result.Finding) bool { return f.ID != "link-differs" })
+	rec.AddFindings(cluster.Condense(j.Name, unlike)...)
+}
