@@ -15,7 +15,7 @@ import (
 
 func probeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "probe", Short: "List this host's RDMA devices, ports and links", Args: takes(0, 0),
+		Use: "probe", Short: "List this host's RDMA devices, ports, roles and links", Args: takes(0, 0),
 		Example: examples(
 			"stride probe",
 			"stride probe -d mlx5_0 --detail",
@@ -35,7 +35,7 @@ func probeCommand() *cobra.Command {
 		if spec.Events.In(*choices) && !*env {
 			return spec.Events.Errorf("applies only to --env")
 		}
-		facts, err := describeDevices(*system, *choices, system.Facts)
+		facts, err := describeDevices(*system, *choices, system.Census)
 		if err != nil {
 			return err
 		}
@@ -43,9 +43,9 @@ func probeCommand() *cobra.Command {
 			facts.GPUs = system.GPUs()
 			return out.emit(cmd, view.Probe(facts, *detail))
 		}
-		variables := libenv.Variables(&facts, spec.Device.In(*choices), spec.Events.Of(*choices))
+		variables := libenv.Variables(&facts, spec.Events.Of(*choices))
 		if len(variables) == 0 {
-			return errors.New("no RDMA port is active here, and only stride can use soft0, so there is nothing to set; stride doctor says why")
+			return errors.New("no fabric port is active here, and only stride can use soft0, so there is nothing to set; stride doctor says why")
 		}
 		return out.emit(cmd, view.Environment(variables))
 	}

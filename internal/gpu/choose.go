@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"stride/internal/host"
+	"stride/internal/inventory"
+	"stride/internal/rdma"
 	"stride/internal/spec"
 )
 
@@ -37,33 +39,25 @@ func Candidates(choices spec.Spec) ([]Device, error) {
 	return devices[number : number+1], nil
 }
 
-// nearest picks a GPU for a NIC. NICs that have the same GPUs nearest take them in turn.
-func nearest(system host.System, candidates []Device, nic string) (Device, host.Distance) {
-	places := map[string]host.Attachment{}
-	for _, gpu := range system.GPUs() {
-		places[gpu.PCI.Address] = gpu.Attachment
+// nearest picks the candidate that the inventory pairs with a NIC.
+func nearest(system host.System, candidates []Device, nic string) (Device, inventory.Pair) {
+	var infos []rdma.Info
+	for _, name := range system.DeviceNames() {
+		infos = append(infos, rdma.Info{Name: name})
 	}
-	closest := func(nic string) (ties []int, least host.Distance) {
-		least = host.UnknownDistance
-		from := system.Attachment(nic)
-		for i, gpu := range candidates {
-			switch distance := from.To(places[gpu.Address]); {
-			case distance < least:
-				ties, least = []int{i}, distance
-			case distance == least:
-				ties = append(ties, i)
-			}
-		}
-		return ties, least
+	facts := system.Census(infos...)
+	candidateAt := func(address string) int {
+		return slices.IndexFunc(candidates, func(device Device) bool { return device.Address == address })
 	}
-	ties, least := closest(nic)
-	turn := 0
-	if names := system.DeviceNames(); len(ties) > 1 {
-		for _, earlier := range names[:max(0, slices.Index(names, nic))] {
-			if theirs, _ := closest(earlier); slices.Equal(theirs, ties) {
-				turn++
-			}
+	// A job may be given only some GPUs, and its NIC's own should then still come first.
+	all := system.GPUs()
+	given := slices.DeleteFunc(slices.Clone(all), func(gpu host.GPU) bool { return candidateAt(gpu.PCI.Address) < 0 })
+	for _, gpus := range [][]host.GPU{all, given} {
+		facts.GPUs = gpus
+		pair, paired := inventory.PairGPUs(&facts)[nic]
+		if i := candidateAt(pair.GPU); paired && i >= 0 {
+			return candidates[i], pair
 		}
 	}
-	return candidates[ties[turn%len(ties)]], least
+	return candidates[0], inventory.Pair{Distance: host.UnknownDistance, Guessed: true}
 }

@@ -41,8 +41,8 @@ func TestNICsShareOutTheirNearestGPUs(t *testing.T) {
 		number   int
 		distance host.Distance
 	}{{"mlx5_0", 1, host.OneHostBridge}, {"mlx5_1", 2, host.OneHostBridge}, {"mlx5_2", 3, host.OneSwitch}, {"soft0", 0, host.UnknownDistance}} {
-		if got, distance := nearest(tree.System(), gpus, want.nic); got.Number != want.number || distance != want.distance {
-			t.Errorf("got GPU %d at %s, want %+v", got.Number, distance, want)
+		if got, pair := nearest(tree.System(), gpus, want.nic); got.Number != want.number || pair.Distance != want.distance {
+			t.Errorf("got GPU %d at %s, want %+v", got.Number, pair.Distance, want)
 		}
 	}
 }

@@ -43,13 +43,13 @@ func Allocator(system host.System, choices, test spec.Spec, nic string) engine.A
 		if err != nil {
 			return nil, err
 		}
-		device, distance := nearest(system, candidates, nic)
+		device, pair := nearest(system, candidates, nic)
 		buffer, err := device.Allocate(bytes)
 		if err != nil {
 			return nil, err
 		}
 		return &memory{
-			Buffer: buffer, nic: nic, distance: distance, guessed: len(candidates) > 1 && distance == host.UnknownDistance,
+			Buffer: buffer, nic: nic, distance: pair.Distance, guessed: len(candidates) > 1 && pair.Guessed,
 			only: spec.GPUVia.Of(choices), dmaBuf: -1,
 		}, nil
 	}

@@ -1,5 +1,7 @@
 package host
 
+import "strings"
+
 // Member is one interface of a bond.
 type Member struct {
 	Name string `json:"name"`
@@ -7,9 +9,19 @@ type Member struct {
 	Up bool `json:"up"`
 	// Standby is set where the bond sends nothing through the member.
 	Standby bool `json:"standby,omitempty"`
+	// LACP is set where the bond is meant to send through every member.
+	LACP bool `json:"lacp,omitempty"`
 	// Failures counts the times that the member has lost its link.
 	Failures  int     `json:"failures,omitempty"`
 	SpeedGbps float64 `json:"speed_gbps,omitempty"`
+}
+
+// bondOf describes the bond that an interface is, lies on, or belongs to.
+func (s System) bondOf(netdev string) []Member {
+	if s.netdev(netdev).at("bonding_slave").exists() {
+		netdev = s.netdev(netdev).target("master")
+	}
+	return s.members(s.lowest(netdev, 0))
 }
 
 // members describes those of the interfaces that belong to a bond.
@@ -24,6 +36,7 @@ func (s System) members(interfaces []string) []Member {
 				Standby:   files.text("state") == "backup",
 				Failures:  files.count("link_failure_count"),
 				SpeedGbps: s.netdev(name).speedGbps(),
+				LACP:      strings.HasPrefix(s.netdev(name).text("master/bonding/mode"), "802.3ad"),
 			})
 		}
 	}

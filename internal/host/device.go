@@ -28,6 +28,8 @@ type Device struct {
 	// SocketDirect names the devices that show one port on a PCIe link each, this one or its parent among
 	// them. Their links add up, and the wire does not. It is empty on other adapters.
 	SocketDirect []string `json:"socket_direct,omitempty"`
+	// DataDirect is the NIC's second PCI function, beside a GPU.
+	DataDirect *PCI `json:"data_direct,omitempty"`
 	// Limits and Ops are known only where verbs opened the device. Otherwise Problem says why not.
 	Limits  rdma.Limits                   `json:"limits,omitzero"`
 	Ops     map[rdma.Connection][]rdma.Op `json:"ops,omitempty"`
@@ -79,6 +81,7 @@ func (s System) device(info rdma.Info, buses *pciReader) Device {
 	device.Ports = s.ports(&device, home, info.Ports)
 	if device.PCI != nil {
 		device.Marks = readMarks(&device, function)
+		device.DataDirect = s.dataDirect(&device, function, buses)
 	}
 	return device
 }

@@ -20,7 +20,7 @@ type Netdev struct {
 	VLAN         bool    `json:"vlan,omitempty"`
 	// Lower lists the physical interfaces under a VLAN, a bond or the like.
 	Lower []string `json:"lower,omitempty"`
-	// Members lists those of Lower that belong to a bond.
+	// Members are those of the bond that the interface is, lies on, or belongs to.
 	Members []Member `json:"members,omitempty"`
 }
 
@@ -51,7 +51,7 @@ func (s System) netdevs(home dir, port rdma.Port) []Netdev {
 		netdevs = append(netdevs, Netdev{
 			Name: name, MTU: files.count("mtu"), SpeedGbps: files.speedGbps(),
 			VLAN: files.fields("uevent", "=")["DEVTYPE"] == "vlan", Lower: s.lowest(name, 0),
-			Members: s.members(s.lowest(name, 0)),
+			Members: s.bondOf(name),
 		})
 	}
 	return netdevs

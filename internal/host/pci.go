@@ -54,6 +54,11 @@ func (l PCIeLink) String() string {
 	return fmt.Sprintf("PCIe %d.0 x%d", l.Generation, l.Lanes)
 }
 
+// Slower reports whether the link carries less than other.
+func (l PCIeLink) Slower(other PCIeLink) bool {
+	return l.GTs*float64(l.Lanes) < other.GTs*float64(other.Lanes)
+}
+
 // Link is the link at the NIC itself.
 func (p *PCI) Link() PCIeLink {
 	if p == nil || len(p.Chain) == 0 {
@@ -80,7 +85,13 @@ var pciAddress = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // pciReader reads each hop once, however many VFs sit behind it.
-type pciReader struct{ hops sync.Map }
+type pciReader struct {
+	hops sync.Map
+
+	findDataDirect sync.Once
+	// dataDirect holds the Data Direct functions by the serial number that each shares with its NIC.
+	dataDirect map[string]dir
+}
 
 func (r *pciReader) read(function, parent dir, virtual bool) *PCI {
 	pci := &PCI{Address: filepath.Base(string(function)), ID: function.pciID()}

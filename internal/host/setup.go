@@ -21,8 +21,8 @@ type Setup struct {
 	Container bool `json:"container,omitempty"`
 	// Narrowed is set where the user named the devices, so that the host may have others.
 	Narrowed bool `json:"narrowed,omitempty"`
-	// Unnamed holds those others, with which the named ones are compared.
-	Unnamed []Device `json:"unnamed,omitempty"`
+	// All then holds every device, since the named ones are judged by their neighbours.
+	All []Device `json:"all_devices,omitempty"`
 	// Memlock is the bytes that may be locked. It is absent where there is no limit.
 	Memlock *uint64 `json:"memlock,omitempty"`
 	// Governors counts CPUs by their frequency governor.
@@ -41,6 +41,19 @@ type Node struct {
 	Path   string `json:"path"`
 	Exists bool   `json:"exists"`
 	Usable bool   `json:"usable"`
+}
+
+// Whole gives the facts as they were before -d narrowed them, as far as that is known.
+func (f *Facts) Whole() *Facts {
+	if f.Setup == nil || f.Setup.All == nil {
+		return f
+	}
+	whole := *f
+	whole.Devices = f.Setup.All
+	whole.Setup = new(*f.Setup)
+	whole.Setup.All = nil
+	whole.Setup.Narrowed = false
+	return &whole
 }
 
 // Census is Facts with as much of the Setup as tells which NICs the host has, and which of them

@@ -43,6 +43,8 @@ type Port struct {
 	Reason string `json:"reason"`
 	// Doubtful marks a spare that might be a rail that has been dead since the host started.
 	Doubtful bool `json:"doubtful,omitempty"`
+	// ByRate marks a management port that only its low rate gives away.
+	ByRate bool `json:"by_rate,omitempty"`
 }
 
 // String is the port as -d would give it.

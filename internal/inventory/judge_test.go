@@ -145,8 +145,12 @@ func TestRoles(t *testing.T) {
 		"another kind at a quarter of the rate": {empty, over(roce(100), cards(1, cx6lx, roce(25))), "FM"},
 		"another kind at half the rate":         {rails(1), cards(1, cx6dx, roce(100)), "FF"},
 		"the same kind at a quarter":            {empty, over(ib(400), cards(1, cx5, ib(100))), "FF"},
-		"slow InfiniBand beside Ethernet":       {empty, over(roce(400), cards(1, cx6, ib(100))), "FF"},
-		"slow InfiniBand beside InfiniBand":     {empty, over(ib(400), cards(1, cx6, ib(100))), "FM"},
+		"one of a second fabric at a quarter": {empty, over(ib(400), func(s *server) {
+			card(s, 0x21, cx6dx, "a", 1, roce(200))
+			card(s, 0x31, cx6dx, "b", 1, roce(100))
+		}), "FFF"},
+		"slow InfiniBand beside Ethernet":   {empty, over(roce(400), cards(1, cx6, ib(100))), "FF"},
+		"slow InfiniBand beside InfiniBand": {empty, over(ib(400), cards(1, cx6, ib(100))), "FM"},
 		"the fast port has no address": {empty, func(s *server) {
 			card(s, 0x11, cx7, "a", 1, roce(400))[0].Port.Remove("gids/1")
 			card(s, 0x21, cx6lx, "b", 1, roce(25))

@@ -12,7 +12,7 @@ import (
 // managementOnly finds the smi device of a multi-plane NIC. Whoever adds it names it, so the name says nothing.
 func (j *judge) managementOnly(e *entry) {
 	_, hasNode := j.setup.Nodes[e.Device]
-	if hasNode || e.device.Problem == "" || e.device.PCI == nil {
+	if hasNode || e.device.PCI == nil {
 		return
 	}
 	for _, other := range j.facts.Devices {
@@ -106,26 +106,27 @@ func (j *judge) virtualFunction(e *entry) {
 // beside 25, or 400 beside 100. Half the rate is as likely a second fabric.
 const sideRatio = 4
 
-// sideNetwork finds a much slower NIC of another kind. A slow port of the fabric's own kind is a
-// rail that has trained low, and must stay in sight.
+// sideNetwork finds a kind of NIC that is much slower than another. It goes by the fastest port of
+// the kind, so that a rail that has trained low stays in sight.
 func (j *judge) sideNetwork(e *entry) {
 	if !e.hardware() || !e.active() || e.port.RateGbps == 0 {
 		return
 	}
-	faster := slices.DeleteFunc(j.working(), func(other *entry) bool {
-		return !other.reachable() || other.port.RateGbps < sideRatio*e.port.RateGbps
-	})
-	sameKind := func(other *entry) bool {
-		return other.device.Model == e.device.Model && other.port.Protocol == e.port.Protocol
+	working := j.working()
+	kindGbps := 0.0
+	for _, other := range working {
+		if other.device.Model == e.device.Model && other.port.Protocol == e.port.Protocol {
+			kindGbps = max(kindGbps, other.port.RateGbps)
+		}
 	}
-	// InfiniBand is not laid for management, so beside Ethernet it is a fabric at any rate.
-	outclasses := func(other *entry) bool {
-		return e.port.Protocol != rdma.InfiniBand || other.port.Protocol == rdma.InfiniBand
-	}
-	i := slices.IndexFunc(faster, outclasses)
-	if i >= 0 && !slices.ContainsFunc(faster, sameKind) {
-		e.is(Management, "it runs at %g Gb/s, beside NICs of another kind at %g Gb/s",
-			e.port.RateGbps, faster[i].port.RateGbps)
+	for _, other := range working {
+		// InfiniBand is not laid for management, so beside Ethernet it is a fabric at any rate.
+		mayOutclass := e.port.Protocol != rdma.InfiniBand || other.port.Protocol == rdma.InfiniBand
+		if mayOutclass && other.reachable() && other.port.RateGbps >= sideRatio*kindGbps {
+			e.is(Management, "it runs at %g Gb/s, beside NICs of another kind at %g Gb/s", e.port.RateGbps, other.port.RateGbps)
+			e.ByRate = true
+			return
+		}
 	}
 }
 

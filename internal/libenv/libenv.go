@@ -3,6 +3,7 @@
 package libenv
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 
 	"stride/internal/diagnose"
 	"stride/internal/host"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 )
 
@@ -29,24 +31,22 @@ type port struct {
 // ports are those that the libraries should use, all of one protocol.
 type ports []port
 
-// bestPorts gives the active ports of the fastest kind, since the libraries would stripe over a
-// management port too. With named set, the user has chosen, and slower ports stay.
-func bestPorts(facts *host.Facts, named bool) ports {
-	var active ports
-	var best port
-	for i := range facts.Devices {
-		device := &facts.Devices[i]
-		for j := range device.Ports {
-			p := port{device, &device.Ports[j]}
-			if p.State != rdma.PortActive || device.Kind == rdma.Builtin {
-				continue
-			}
-			if active = append(active, p); best.Port == nil || p.rank() > best.rank() {
-				best = p
-			}
+// fabricPorts gives the inventory's fabric ports of one protocol and rate, since the libraries stripe
+// evenly. Where the user named the ports, slower ones stay.
+func fabricPorts(facts *host.Facts) ports {
+	var all ports
+	for _, entry := range inventory.Of(facts).With(inventory.Fabric) {
+		device := facts.Device(entry.Device)
+		if device.Kind != rdma.Builtin {
+			all = append(all, port{device, device.Port(entry.Number)})
 		}
 	}
-	return slices.DeleteFunc(active, func(p port) bool { return p.Protocol != best.Protocol || !named && p.rank() < best.rank() })
+	if len(all) == 0 {
+		return nil
+	}
+	best := slices.MaxFunc(all, func(a, b port) int { return cmp.Compare(a.rank(), b.rank()) })
+	named := facts.Setup != nil && facts.Setup.Narrowed
+	return slices.DeleteFunc(all, func(p port) bool { return p.Protocol != best.Protocol || !named && p.rank() < best.rank() })
 }
 
 func (p port) rank() float64 {
@@ -75,10 +75,10 @@ func (all ports) common(value func(port) (int, bool)) string {
 	return strconv.Itoa(first)
 }
 
-// Variables gives the settings for a host, or none where it has no active port that the libraries
+// Variables gives the settings for a host, or none where it has no fabric port that the libraries
 // can use. With events, they sleep or yield instead of polling.
-func Variables(facts *host.Facts, named, events bool) []Variable {
-	all := bestPorts(facts, named)
+func Variables(facts *host.Facts, events bool) []Variable {
+	all := fabricPorts(facts)
 	if len(all) == 0 {
 		return nil
 	}
@@ -96,7 +96,7 @@ func Variables(facts *host.Facts, named, events bool) []Variable {
 			set(name, "0", "poll, for the lowest latency; 1: "+what)
 		}
 	}
-	const activePorts, routable, lossless = "the active ports", "the routable RoCE v2 GID", "a DSCP whose priority has PFC, with ECN"
+	const fabric, routable, lossless = "the fabric ports", "the routable RoCE v2 GID", "a DSCP whose priority has PFC, with ECN"
 	names := all.join(",", func(p port) string { return fmt.Sprintf("%s:%d", p.device.Name, p.Number) })
 	gid := all.common(func(p port) (int, bool) {
 		gid, found := diagnose.RoutableGID(p.Port)
@@ -112,12 +112,12 @@ func Variables(facts *host.Facts, named, events bool) []Variable {
 	useUCX := byHand && all[0].device.Family != host.Cornelis
 
 	if library = "NCCL"; byHand {
-		set("NCCL_IB_HCA", "="+names, activePorts+", by exact name")
+		set("NCCL_IB_HCA", "="+names, fabric+", by exact name")
 		set("NCCL_IB_GID_INDEX", gid, routable+"; optional from NCCL 2.21")
 		set("NCCL_IB_TC", class, lossless)
 	}
 	if library = "UCX"; useUCX {
-		set("UCX_NET_DEVICES", names, activePorts)
+		set("UCX_NET_DEVICES", names, fabric)
 		set("UCX_IB_GID_INDEX", gid, routable)
 		set("UCX_IB_TRAFFIC_CLASS", class, lossless)
 	}
@@ -139,7 +139,7 @@ func Variables(facts *host.Facts, named, events bool) []Variable {
 	}
 
 	if library = "MVAPICH2"; provider == "mlx" || provider == "verbs" {
-		set("MV2_IBA_HCA", all.join(":", func(p port) string { return p.device.Name }), "the devices with active ports")
+		set("MV2_IBA_HCA", all.join(":", func(p port) string { return p.device.Name }), "the devices with fabric ports")
 		if protocol == rdma.RoCE {
 			set("MV2_USE_RoCE", "1", "the ports are Ethernet")
 			set("MV2_DEFAULT_GID_INDEX", gid, routable)

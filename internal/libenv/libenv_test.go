@@ -10,7 +10,7 @@ import (
 
 func settings(facts *host.Facts, events bool) string {
 	var lines []string
-	for _, v := range Variables(facts, false, events) {
+	for _, v := range Variables(facts, events) {
 		lines = append(lines, v.Name+"="+v.Value)
 	}
 	return " " + strings.Join(lines, " ") + " "

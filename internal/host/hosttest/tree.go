@@ -112,6 +112,7 @@ func (t *Tree) InfiniBand(name, id string) NIC {
 func (t *Tree) RoCE(name, id string) NIC {
 	nic := t.InfiniBand(name, id)
 	netdev := filepath.Base(nic.Netdev.Path)
+	nic.Function.Write("class", ethernetClass)
 	nic.Netdev.Write("mtu", "9000", "speed", "200000")
 	nic.Port.Write("link_layer", "Ethernet", "lid", "0x0", "gid_attrs/types/0", "IB/RoCE v1", "gid_attrs/ndevs/0", netdev,
 		"gids/3", fmt.Sprintf("0000:0000:0000:0000:0000:ffff:c000:02%02x", t.nics), "gid_attrs/types/3", "RoCE v2", "gid_attrs/ndevs/3", netdev)

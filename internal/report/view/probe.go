@@ -8,6 +8,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"stride/internal/host"
+	"stride/internal/inventory"
 	"stride/internal/libenv"
 	"stride/internal/report"
 )
@@ -16,12 +17,25 @@ import (
 type probeDocument struct {
 	Schema string `json:"schema"`
 	host.Facts
-	GPUDistances []gpuDistance `json:"gpu_distances,omitempty"`
+	Inventory    inventory.Inventory `json:"inventory"`
+	GPUDistances []gpuDistance       `json:"gpu_distances,omitempty"`
 }
 
-// Probe shows a host's devices, ports and GPUs.
+// Probe shows a host's devices, ports and GPUs. Where -d has narrowed the facts, the ports that are
+// left have the roles and the GPUs that they have on the whole host.
 func Probe(facts host.Facts, detail bool) report.Document {
-	return report.Document{Data: probeDocument{"stride.probe/1", facts, gpuDistances(&facts)}, Tables: probeTables(&facts, detail)}
+	whole := facts.Whole()
+	roles := inventory.Of(whole)
+	if whole != &facts {
+		roles = slices.DeleteFunc(roles, func(port inventory.Port) bool {
+			device := facts.Device(port.Device)
+			return device == nil || device.Port(port.Number) == nil
+		})
+	}
+	distances := gpuDistances(&facts, inventory.PairGPUs(whole))
+	facts.Setup = nil
+	document := probeDocument{"stride.probe/1", facts, roles, distances}
+	return report.Document{Data: document, Tables: document.tables(detail)}
 }
 
 // Environment reads, on the console, as a shell script.

@@ -2,10 +2,13 @@ package view
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
 	"stride/internal/host"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/report"
 )
@@ -15,14 +18,17 @@ type gpuDistance struct {
 	GPU      string        `json:"gpu"`
 	Device   string        `json:"device"`
 	Distance host.Distance `json:"distance"`
+	// Nearest marks the GPU that --gpu nearest takes for the NIC.
+	Nearest bool `json:"nearest,omitempty"`
 }
 
-func gpuDistances(facts *host.Facts) []gpuDistance {
+func gpuDistances(facts *host.Facts, nearest map[string]inventory.Pair) []gpuDistance {
 	var pairs []gpuDistance
 	for _, nic := range facts.Devices {
 		for _, gpu := range facts.GPUs {
 			if nic.Kind == rdma.Hardware {
-				pairs = append(pairs, gpuDistance{gpu.PCI.Address, nic.Name, gpu.To(nic.Attachment())})
+				address := gpu.PCI.Address
+				pairs = append(pairs, gpuDistance{address, nic.Name, gpu.To(nic.Attachment()), nearest[nic.Name].GPU == address})
 			}
 		}
 	}
@@ -30,7 +36,7 @@ func gpuDistances(facts *host.Facts) []gpuDistance {
 }
 
 // gpuTables lists the GPUs, and has a row of distances for each NIC, since NICs may be hundreds.
-func gpuTables(facts *host.Facts) []report.Table {
+func gpuTables(facts *host.Facts, pairs []gpuDistance) []report.Table {
 	if len(facts.GPUs) == 0 {
 		return nil
 	}
@@ -45,22 +51,30 @@ func gpuTables(facts *host.Facts) []report.Table {
 		list.Add(name, gpu.PCI.Address, gpu.PCI.ID, gpu.Driver, strings.TrimPrefix(gpu.PCI.Link().String(), "PCIe "), node)
 		titles = append(titles, name)
 	}
-	matrix := report.Table{Title: "GPU to NIC", Columns: report.Columns(titles...)}
-	pairs := gpuDistances(facts)
+	matrix := report.Table{Title: "GPU to NIC", Columns: report.Columns(append(titles, "Nearest")...)}
 	if len(pairs) == 0 {
 		return []report.Table{list}
 	}
+	shown := map[host.Distance]bool{}
 	for ; len(pairs) > 0; pairs = pairs[len(facts.GPUs):] {
 		cells := []string{pairs[0].Device}
-		for _, pair := range pairs[:len(facts.GPUs)] {
+		nearest := ""
+		for i, pair := range pairs[:len(facts.GPUs)] {
 			cells = append(cells, pair.Distance.String())
+			shown[pair.Distance] = true
+			if pair.Nearest {
+				nearest = titles[1+i]
+			}
 		}
-		matrix.Add(cells...)
+		matrix.Add(append(cells, nearest)...)
 	}
 	var legend []string
-	for distance := range host.UnknownDistance {
+	for _, distance := range slices.Sorted(maps.Keys(shown)) {
 		legend = append(legend, fmt.Sprintf("%s %s", distance, distance.Meaning()))
 	}
 	matrix.Notes = []string{"Traffic crosses: " + strings.Join(legend, "; ") + "."}
+	if shown[host.UnknownDistance] {
+		matrix.Notes = append(matrix.Notes, "Where bridges are not visible, the fabric NICs and the GPUs of a NUMA node pair in the order of their addresses.")
+	}
 	return []report.Table{list, matrix}
 }

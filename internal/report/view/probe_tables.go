@@ -14,9 +14,10 @@ import (
 	"stride/internal/spec"
 )
 
-func probeTables(facts *host.Facts, detail bool) []report.Table {
+func (doc *probeDocument) tables(detail bool) []report.Table {
+	facts := &doc.Facts
 	list := report.Table{Title: "Devices", Columns: report.Columns("Device", "Model", "Function", "Firmware", "Driver", "PCIe", ">NUMA")}
-	ports := report.Table{Title: "Ports", Columns: report.Columns("Device", ">Port", "State", "Link layer", "Link", ">MTU", "Netdev")}
+	ports := report.Table{Title: "Ports", Columns: report.Columns("Device", ">Port", "State", "Link layer", "Link", ">MTU", "Netdev", "Role")}
 	var problems []string
 	having := map[string][]string{}
 	for _, d := range facts.Devices {
@@ -44,7 +45,8 @@ func probeTables(facts *host.Facts, detail bool) []report.Table {
 			if d.Kind == rdma.Builtin {
 				layer, p.MTU = "TCP (iWARP)", 0
 			}
-			ports.Add(d.Name, strconv.Itoa(p.Number), p.State, layer, p.Text(), numberCell(p.MTU), p.Netdev().Name)
+			role := string(doc.Inventory.Find(d.Name, p.Number).Role)
+			ports.Add(d.Name, strconv.Itoa(p.Number), p.State, layer, p.Text(), numberCell(p.MTU), p.Netdev().Name, role)
 		}
 	}
 	for _, problem := range problems {
@@ -53,7 +55,10 @@ func probeTables(facts *host.Facts, detail bool) []report.Table {
 	if slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind == rdma.Builtin }) {
 		ports.Notes = []string{"soft0 is built into stride and runs over TCP. It is not RDMA hardware."}
 	}
-	tables := append([]report.Table{list, ports}, gpuTables(facts)...)
+	for _, line := range doc.Inventory.Describe() {
+		ports.Notes = append(ports.Notes, line+".")
+	}
+	tables := append([]report.Table{list, ports}, gpuTables(facts, doc.GPUDistances)...)
 	if detail {
 		for i := range facts.Devices {
 			tables = append(tables, detailTable(&facts.Devices[i]))
@@ -85,6 +90,9 @@ func detailTable(d *host.Device) report.Table {
 			}
 		}
 		table.add("IOMMU", pci.IOMMU)
+	}
+	if d.DataDirect != nil {
+		table.add("Data Direct", d.DataDirect.Address)
 	}
 	for _, connection := range slices.Sorted(maps.Keys(d.Ops)) {
 		var names []string
