@@ -16,6 +16,7 @@ var (
 	Token    = Kind{Name: "a token file", MaxBytes: 16 << 10}
 	Template = Kind{Name: "a template", MaxBytes: 1 << 20}
 	CUFile   = Kind{Name: "a cufile.json", MaxBytes: 1 << 20}
+	Baseline = Kind{Name: "a baseline", MaxBytes: 256 << 10, MaxItems: 20_000}
 	HostFile = Kind{Name: "a host file", MaxBytes: 4 << 20}
 	Tunings  = Kind{Name: "a file of tunings", MaxBytes: 4 << 20, MaxItems: 200_000}
 	// A suite may spell out lists of 65,536 flow labels, at 400 KiB each.
