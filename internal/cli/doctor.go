@@ -4,17 +4,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"stride/internal/diagnose"
 	"stride/internal/host"
+	"stride/internal/inventory"
 	"stride/internal/pair"
 	"stride/internal/report"
 	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/textfile"
 )
 
 func doctorCommand() *cobra.Command {
@@ -26,13 +30,18 @@ the two agree, and whether RDMA passes both ways at small and full size.
 Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed.`,
 		Example: examples(
 			"stride doctor # this host",
-			"stride doctor node2 # and node2, which runs stride serve",
+			"stride doctor --save-baseline good.yaml # record a good host,",
+			"stride doctor --baseline good.yaml --strict # and hold any other to it",
+			"stride doctor node2 # this host and node2, which runs stride serve",
 			"stride doctor node2 -d mlx5_0 --dscp 26 # does this class of traffic have PFC?",
 		),
 	}
 	options := addOptionFlags(cmd, spec.Device.Option, spec.RemoteDevice.Option, spec.GIDIndex.Option, spec.DataAddress.Option, spec.IPv6.Option,
 		spec.MTU.Option, spec.DSCP.Option, spec.TrafficClass.Option, spec.ServiceLevel.Option, spec.PKey.Option, spec.RDMACM.Option)
-	putFirst(cmd, "device remote-device dscp loopback")
+	baseline := addBaselineFlag(cmd)
+	savePath := cmd.Flags().String("save-baseline", "", "record this host's ports, links, firmware and GPUs in `FILE`, if it is good")
+	strict := cmd.Flags().Bool("strict", false, "fail warnings too")
+	putFirst(cmd, "device remote-device dscp loopback baseline save-baseline strict")
 	peer, out := addPeerFlags(cmd), addFormatFlags(cmd, report.JUnit)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		address, err := peer.server(args)
@@ -45,12 +54,25 @@ Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed
 		if err := testOf(*options, spec.Send, spec.Bandwidth).Validate(); err != nil {
 			return err
 		}
+		saving := cmd.Flags().Changed("save-baseline")
+		if saving {
+			if err := textfile.CheckWritable(*savePath); err != nil {
+				return badInput(fmt.Errorf("--save-baseline: %w", err))
+			}
+		}
+		document := examination{Doctor: view.Doctor{Strict: *strict}}
+		if document.baseline, err = baseline.read(); err != nil {
+			return err
+		}
 		facts, err := describeDevices(*peer.system, *options, peer.system.Survey)
 		if err != nil {
 			return err
 		}
-		var document examination
 		document.addHost(&facts, *options)
+		var saveErr error
+		if saving {
+			saveErr = saveBaseline(cmd, *savePath, &facts, document.Judged())
+		}
 		if address != "" || peer.loopback {
 			// What was found here is worth showing even if the other end is out of reach.
 			var client *pair.Client
@@ -69,23 +91,39 @@ Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed
 		// A file gets the console's text, so that must have no colour.
 		screen := report.ScreenOf(cmd.OutOrStdout())
 		screen.Colour = screen.Colour && len(out.files) == 0
-		failed := document.Count(diagnose.Fail)
-		if emitErr := out.emit(cmd, document.Document(screen)); emitErr != nil || err != nil || failed == 0 {
+		emitErr := out.emit(cmd, document.Document(screen))
+		if err != nil || emitErr != nil {
 			return errors.Join(err, emitErr)
 		}
-		return notPassed("%s failed", report.Plural(failed, "check"))
+		return cmp.Or(saveErr, document.failure())
 	}
 	return cmd
 }
 
 // examination gathers doctor's checks.
-type examination struct{ view.Doctor }
+type examination struct {
+	view.Doctor
+	// baseline is nil where none was given.
+	baseline *inventory.Baseline
+}
+
+// failure is nil if the checks passed. It gives the first failure in full, since a scheduler keeps
+// one line as its reason for draining a host.
+func (d *examination) failure() error {
+	failed := slices.DeleteFunc(d.Judged(), func(check diagnose.Check) bool { return check.Outcome != diagnose.Fail })
+	if len(failed) == 0 {
+		return nil
+	}
+	first := failed[0]
+	subject := strings.TrimSpace(first.ID + " " + view.CheckSubject(first))
+	return notPassed("%s failed; %s: %s", report.Plural(len(failed), "check"), subject, first.Evidence)
+}
 
 func (d *examination) addHost(facts *host.Facts, traffic spec.Spec) {
 	if !slices.ContainsFunc(d.Hosts, func(known result.Host) bool { return known.Name == facts.Name }) {
 		d.Hosts = append(d.Hosts, facts.Record())
 	}
-	for _, check := range diagnose.CheckHost(facts, traffic) {
+	for _, check := range diagnose.CheckHostAgainst(facts, traffic, d.baseline) {
 		// Two ends on one host give the same answers.
 		if !slices.Contains(d.Checks, check) {
 			d.Checks = append(d.Checks, check)
@@ -99,6 +137,12 @@ func (d *examination) addPath(ctx context.Context, client *pair.Client, options 
 		return err
 	}
 	d.addHost(&surveys[1], options)
+	if diagnose.OnlySoft0(&surveys[0]) && diagnose.OnlySoft0(&surveys[1]) {
+		d.Checks = append(d.Checks, diagnose.Check{
+			ID: "path", Outcome: diagnose.Unknown, Evidence: "no RDMA was tried, as neither end has an RDMA device",
+		})
+		return nil
+	}
 	paths, err := client.CheckPath(ctx, options)
 	for _, path := range paths {
 		d.Checks = append(d.Checks, diagnose.CheckRail(path.Rail)...)

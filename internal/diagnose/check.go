@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"stride/internal/host"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -76,44 +77,120 @@ func (l *checklist) add(id string, subject End, check Check) {
 // CheckHost checks every device in a host.System.Survey. traffic may give the DSCP, traffic class
 // or service level that the host is meant to use.
 func CheckHost(survey *host.Facts, traffic spec.Spec) []Check {
+	return CheckHostAgainst(survey, traffic, nil)
+}
+
+// CheckHostAgainst is CheckHost that also fails each difference from a baseline, and takes the
+// baseline's word for what is meant. The baseline may be nil.
+func CheckHostAgainst(survey *host.Facts, traffic spec.Spec, baseline *inventory.Baseline) []Check {
+	h := newHostChecker(survey, traffic, baseline)
+	whole := End{Facts: h.facts}
+	if h.comparison != nil {
+		h.checklist = checkComparison(h.facts, h.comparison)
+	}
+	for _, check := range h.checkDrivers() {
+		h.add("driver", whole, check)
+	}
+	if hasRDMADevice(h.facts) {
+		h.add("fabric", whole, h.checkFabric())
+		h.add("memlock", whole, checkMemlock(h.facts.Setup))
+	}
+	h.add("cpu-governor", whole, checkGovernor(h.facts.Setup))
+	for i := range h.facts.Devices {
+		if device := &h.facts.Devices[i]; device.Kind != rdma.Builtin {
+			h.checkDevice(device)
+		}
+	}
+	h.checkGPUs()
+	return h.checklist
+}
+
+// hostChecker gathers the checks of one host.
+type hostChecker struct {
+	checklist
+	traffic spec.Spec
+	// facts and roles are those of the devices to check. whole and wholeRoles also have those that -d left out.
+	facts, whole      *host.Facts
+	roles, wholeRoles inventory.Inventory
+	// rails are the devices of the whole host that have a fabric port.
+	rails []*host.Device
+	// comparison is nil without a baseline.
+	comparison *inventory.Comparison
+}
+
+func newHostChecker(survey *host.Facts, traffic spec.Spec, baseline *inventory.Baseline) *hostChecker {
 	facts := *survey
 	if facts.Setup == nil {
 		facts.Setup = new(host.Setup)
 	}
-	var list checklist
-	whole := End{Facts: &facts}
-	for _, check := range checkDrivers(&facts) {
-		list.add("driver", whole, check)
+	h := &hostChecker{traffic: traffic, facts: &facts, whole: facts.Whole()}
+	h.wholeRoles = inventory.Of(h.whole)
+	if baseline != nil {
+		h.comparison = baseline.Compare(h.facts)
+		h.wholeRoles = h.comparison.Inventory
 	}
-	if slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind != rdma.Builtin }) {
-		list.add("memlock", whole, checkMemlock(facts.Setup))
+	h.roles = h.wholeRoles
+	if facts.Setup.Narrowed {
+		h.roles = inventory.Named(h.facts)
 	}
-	list.add("cpu-governor", whole, checkGovernor(facts.Setup))
-	for i := range facts.Devices {
-		device := &facts.Devices[i]
-		if device.Kind == rdma.Builtin {
+	h.rails = devicesWith(h.whole, h.wholeRoles, inventory.Fabric)
+	return h
+}
+
+// devicesWith lists the devices that have a port with one of the roles.
+func devicesWith(facts *host.Facts, roles inventory.Inventory, wanted ...inventory.Role) []*host.Device {
+	var devices []*host.Device
+	for _, port := range roles.With(wanted...) {
+		if device := facts.Device(port.Device); device != nil && !slices.Contains(devices, device) {
+			devices = append(devices, device)
+		}
+	}
+	return devices
+}
+
+func (h *hostChecker) hasRole(device *host.Device, roles ...inventory.Role) bool {
+	return slices.ContainsFunc(device.Ports, func(port host.Port) bool {
+		return slices.Contains(roles, h.roles.Find(device.Name, port.Number).Role)
+	})
+}
+
+func (h *hostChecker) checkDevice(device *host.Device) {
+	subject, setup := End{Facts: h.facts, Device: device.Name}, h.facts.Setup
+	inUse := len(device.Ports) == 0 || h.hasRole(device, inventory.Fabric, inventory.Missing)
+	givenNone := h.hasRole(device, inventory.NotOurs) && len(h.rails) == 0
+	if inUse || givenNone {
+		h.add("device-node", subject, checkNode(setup, device))
+	}
+	if inUse {
+		h.add("provider", subject, checkProvider(setup, device))
+	}
+	if inUse && device.Kind == rdma.Hardware {
+		links := []string{inventory.PCIeKey}
+		if len(busLinks(device.PCI)) > 1 {
+			links = append(links, inventory.UplinkKey)
+		}
+		h.add("firmware", subject, h.unlessMeant(subject, h.checkFirmware(device), inventory.FirmwareKey))
+		h.add("pcie", subject, h.unlessMeant(subject, h.checkPCIe(device), links...))
+		h.add("numa", subject, checkNUMA(h.facts, device))
+		h.add("iommu", subject, checkIOMMU(h.facts, device))
+		h.add("acs", subject, checkACS(h.facts, device))
+		h.add("iwpmd", subject, checkPortMapper(setup, device))
+	}
+	for _, port := range device.Ports {
+		subject.Port = port.Number
+		role := h.roles.Find(device.Name, port.Number)
+		h.add("port", subject, checkPort(subject, role))
+		// A port that only its rate sets apart may be a fabric port that has trained low.
+		if role.Role == inventory.Fabric || role.ByRate {
+			h.add("link-speed", subject, h.unlessMeant(subject, h.checkLinkSpeed(subject), inventory.RateKey))
+		}
+		if role.Role != inventory.Fabric {
 			continue
 		}
-		subject := End{Facts: &facts, Device: device.Name}
-		list.add("device-node", subject, checkNode(facts.Setup, device))
-		list.add("provider", subject, checkProvider(facts.Setup, device))
-		if device.Kind == rdma.Hardware {
-			list.add("pcie", subject, checkPCIe(device))
-			list.add("numa", subject, checkNUMA(&facts, device))
-			list.add("iommu", subject, checkIOMMU(device))
-			list.add("acs", subject, checkACS(&facts, device))
-			list.add("iwpmd", subject, checkPortMapper(facts.Setup, device))
-		}
-		for _, port := range device.Ports {
-			subject.Port = port.Number
-			list.add("port", subject, checkPort(subject))
-			if port.State == rdma.PortActive {
-				list.add("link-speed", subject, checkLinkSpeed(subject))
-				list.add("gid", subject, checkGIDs(subject))
-				list.add("pfc", subject, checkPFC(subject, traffic))
-			}
-		}
+		h.add("link-errors", subject, checkLinkErrors(subject))
+		h.add("mtu", subject, h.unlessMeant(subject, checkPortMTU(subject), inventory.MTUKey))
+		h.add("bond", subject, checkBond(&port))
+		h.add("gid", subject, checkGIDs(subject))
+		h.add("pfc", subject, checkPFC(subject, h.traffic))
 	}
-	list.checkGPUs(&facts)
-	return list
 }

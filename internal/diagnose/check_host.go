@@ -10,42 +10,82 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"stride/internal/host"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/spec"
 )
 
-func checkDrivers(facts *host.Facts) []Check {
-	if facts.Setup.Narrowed {
+func hasRDMADevice(facts *host.Facts) bool {
+	return slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind != rdma.Builtin })
+}
+
+// OnlySoft0 reports whether a host has no RDMA device, and the user did not ask for soft0.
+func OnlySoft0(survey *host.Facts) bool {
+	return !hasRDMADevice(survey) && (survey.Setup == nil || !survey.Setup.Narrowed)
+}
+
+func (h *hostChecker) checkDrivers() []Check {
+	setup := h.facts.Setup
+	if setup.Narrowed {
 		return nil
 	}
-	devices := slices.DeleteFunc(slices.Clone(facts.Devices), func(d host.Device) bool { return d.Kind == rdma.Builtin })
 	var checks []Check
-	for _, nic := range facts.Setup.Idle {
-		outcome := Fail
-		if len(devices) > 0 {
-			// Beside working devices, a NIC of another model is most likely for management.
-			if !slices.ContainsFunc(devices, func(d host.Device) bool { return d.Model == nic.Model }) {
-				continue
-			}
-			outcome = Warn
+	for _, nic := range setup.Idle {
+		if h.roles.Find(nic.Address, 0).Role != inventory.Missing {
+			continue
 		}
-		check := answer(outcome, "%s %s at %s has %s and no RDMA device", nic.Vendor, nic.Model, nic.Address, driverText(nic.Driver)).
+		check := answer(Fail, "%s %s at %s has %s and no RDMA device", nic.Vendor, nic.Model, nic.Address, driverText(nic.Driver)).
 			fixedBy("sudo modprobe %s; if that adds none, see dmesg and enable RDMA in the NIC's settings", nic.Family.Module())
-		if facts.Setup.Container {
+		if slices.ContainsFunc(h.facts.Devices, func(d host.Device) bool { return d.Family == nic.Family }) {
+			check = check.fixedBy("its driver serves other NICs, so see why not this one: sudo dmesg | grep %s", shellescape.Quote(nic.Address))
+		} else if setup.Container {
 			check.Fix = "give the container the NIC's RDMA device, or on its host: " + check.Fix
 		}
 		checks = append(checks, check)
 	}
-	switch {
+	const overTCP = "to check soft0, which runs over TCP, give -d soft0"
+	switch devices := slices.DeleteFunc(slices.Clone(h.facts.Devices), func(d host.Device) bool { return d.Kind == rdma.Builtin }); {
 	case len(checks) > 0:
 		return checks
 	case len(devices) > 0:
 		return []Check{answer(Pass, "RDMA devices found: %d", len(devices))}
-	case !facts.Setup.Sysfs:
-		return []Check{answer(Unknown, "verbs lists no RDMA device, and there is no sysfs to show a NIC").fixedBy("mount /sys, and give a container --device /dev/infiniband")}
+	case !setup.Sysfs:
+		return []Check{answer(Fail, "verbs lists no RDMA device, and there is no sysfs to show a NIC").
+			fixedBy("mount /sys, and give a container --device /dev/infiniband; " + overTCP)}
 	}
-	return []Check{answer(Warn, "no RDMA NIC: only soft0, which runs over TCP, is in use").
-		fixedBy("for the kernel's software RoCE: sudo rdma link add rxe0 type rxe netdev eth0")}
+	return []Check{answer(Fail, "the host has no RDMA NIC").fixedBy("if it should have one, see lspci and dmesg; " + overTCP)}
+}
+
+// checkFabric fails a host whose rails have all vanished, and left only ports that lead elsewhere.
+func (h *hostChecker) checkFabric() Check {
+	othersFail := len(h.roles.With(inventory.Missing, inventory.NotOurs)) > 0
+	if len(h.roles.With(inventory.Fabric)) > 0 || othersFail {
+		return notApplicable
+	}
+	return answer(Fail, "no port belongs to a fabric").
+		fixedBy("if the host should have more NICs, see lspci and dmesg; if one of these ports is the fabric, name it with -d")
+}
+
+// checkFirmware warns of a NIC that is not on the firmware of most of its like, or in a tie on the newest.
+func (h *hostChecker) checkFirmware(device *host.Device) Check {
+	twins := h.twinsOf(device)
+	if device.Firmware == "" || len(twins) == 0 {
+		return notApplicable
+	}
+	having := map[string][]string{device.Firmware: {device.Name}}
+	for _, other := range twins {
+		if other.Firmware != "" {
+			having[other.Firmware] = append(having[other.Firmware], other.Name)
+		}
+	}
+	usual := slices.MaxFunc(slices.Sorted(maps.Keys(having)), func(a, b string) int {
+		return cmp.Or(len(having[a])-len(having[b]), cmp.Compare(a, b))
+	})
+	if usual == device.Firmware {
+		return answer(Pass, "the firmware is %s", usual)
+	}
+	return answer(Warn, "the firmware is %s, and that of %s, which is alike, is %s", device.Firmware, having[usual][0], usual).
+		fixedBy("bring the NICs to one firmware; a new one takes effect after a restart")
 }
 
 func driverText(driver string) string {
@@ -122,32 +162,6 @@ func checkGovernor(setup *host.Setup) Check {
 	return answer(Pass, "the governor is performance")
 }
 
-func checkPCIe(device *host.Device) Check {
-	nic := device.PCI.Link()
-	if nic.Lanes == 0 {
-		return answer(Unknown, "the PCIe link cannot be read, as in a guest or on an old kernel")
-	}
-	rate := func(l host.PCIeLink) float64 { return pcieGbps(l, 1<<20, 256, 30) }
-	chain, needed := device.PCI.Chain, 0.0
-	for _, port := range device.Ports {
-		needed = max(needed, port.DataGbps*fullShare)
-	}
-	if best := chain[0].MaxLink; rate(nic) < rate(best) {
-		check := answer(Warn, "the link runs at %s (%.0f Gb/s), and the NIC can do %s (%.0f Gb/s)", nic, rate(nic), best, rate(best))
-		if len(chain) > 1 && chain[1].MaxLink.Lanes > 0 && (chain[1].MaxLink.Lanes < best.Lanes || chain[1].MaxLink.GTs < best.GTs) {
-			return check.fixedBy("the slot offers only %s: move the NIC to a %s slot", chain[1].MaxLink, best)
-		}
-		return check.fixedBy("reseat the NIC and check the slot's BIOS settings; sudo lspci -vv -s %s shows LnkCap and LnkSta", shellescape.Quote(chain[0].Address))
-	}
-	for _, hop := range chain {
-		if hop.Link.Lanes > 0 && rate(hop.Link) < needed {
-			return answer(Warn, "%s at %s carries %.0f Gb/s, less than a port's %.0f Gb/s", hop.Link, hop.Address, rate(hop.Link), needed/fullShare).
-				fixedBy("use a slot with a faster way to the CPU; lspci -tv shows the tree")
-		}
-	}
-	return answer(Pass, "%s carries %.0f Gb/s", nic, rate(nic))
-}
-
 func checkNUMA(facts *host.Facts, device *host.Device) Check {
 	local, allowed := host.ParseCPUs(device.LocalCPUs), host.ParseCPUs(facts.AllowedCPUs)
 	switch {
@@ -162,41 +176,6 @@ func checkNUMA(facts *host.Facts, device *host.Device) Check {
 			fixedBy("numactl --cpunodebind=%d stride ..., or ask the scheduler for CPUs on that node", *device.NUMANode)
 	}
 	return answer(Pass, "the device is on node %d, and this process may use its CPUs (%s)", *device.NUMANode, device.LocalCPUs)
-}
-
-func checkIOMMU(device *host.Device) Check {
-	switch {
-	case device.PCI == nil || device.PCI.IOMMU == "unknown":
-		return answer(Unknown, "the kernel does not show the IOMMU's mode")
-	case device.PCI.IOMMU == "":
-		return answer(Pass, "no IOMMU translates the device's DMA")
-	case device.PCI.IOMMU == "identity":
-		return answer(Pass, "the IOMMU passes the device's DMA through")
-	}
-	return answer(Warn, "the IOMMU translates the device's DMA (%s), which may cost throughput", device.PCI.IOMMU).
-		fixedBy("where the isolation is not needed, add iommu=pt (on Arm, iommu.passthrough=1) to the kernel's command line")
-}
-
-func checkACS(facts *host.Facts, device *host.Device) Check {
-	if device.PCI == nil || len(device.PCI.Chain) < 2 {
-		return answer(Unknown, "the bridges above the device are not visible")
-	}
-	if len(facts.GPUs) == 0 {
-		return answer(Pass, "the host shows no GPU, whose peer-to-peer traffic ACS could slow")
-	}
-	bridges := device.PCI.Chain[1:]
-	for i, hop := range bridges {
-		switch isRootPort := i == len(bridges)-1; {
-		case hop.Emulated:
-			return answer(Unknown, "a hypervisor hides the bridges above the device")
-		case hop.ACSRedirect == nil:
-			return answer(Unknown, "only root can read whether ACS redirects peer-to-peer (GPU) traffic").fixedBy("sudo stride doctor")
-		case *hop.ACSRedirect && (!isRootPort || len(bridges) == 1):
-			return answer(Warn, "ACS on bridge %s sends peer-to-peer (GPU) traffic through the CPU", hop.Address).
-				fixedBy("unless guests need the isolation: sudo setpci -s %s ECAP_ACS+6.w=0", shellescape.Quote(hop.Address))
-		}
-	}
-	return answer(Pass, "no switch above the device redirects peer-to-peer traffic")
 }
 
 func checkPortMapper(setup *host.Setup, device *host.Device) Check {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 
 	"stride/internal/host"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/spec"
 )
@@ -19,106 +19,33 @@ func (e End) interfaceWord() string {
 	return shellescape.Quote(cmp.Or(e.port().Netdev().Name, "NETDEV"))
 }
 
-func card(device *host.Device) string {
-	if device.PCI == nil {
-		return device.Name
-	}
-	slot, _, _ := strings.Cut(device.PCI.Address, ".")
-	return slot
-}
-
-func checkPort(end End) Check {
+func checkPort(end End, role inventory.Port) Check {
 	port := end.port()
-	switch {
-	case port.State == rdma.PortActive:
-		return answer(Pass, "the port is active")
-	case port.State == "":
-		return answer(Unknown, "the port's state cannot be read")
-	case port.State != "DOWN" && port.Protocol == rdma.InfiniBand:
-		return answer(Fail, "the link is up but the port is %s: no subnet manager has configured it", port.State).
-			fixedBy("start a subnet manager on a switch or a host: sudo systemctl start opensm")
+	state := "the port is " + cmp.Or(port.State, "in a state that cannot be read")
+	if port.PhysicalState != "" && port.State != rdma.PortActive {
+		state += " (" + port.PhysicalState + ")"
 	}
-	check := answer(Fail, "the port is %s", port.State).fixedBy("check the cable and the switch port; ibstat shows the link")
-	if port.PhysicalState != "" {
-		check.Evidence += " (" + port.PhysicalState + ")"
-	}
+	cable := "check the cable and the switch port; ibstat shows the link"
 	if port.Protocol != rdma.InfiniBand {
-		check = check.fixedBy("sudo ip link set %s up; then check the cable and the switch port", end.interfaceWord())
+		cable = fmt.Sprintf("check the cable and the switch port; ip link show %s tells whether it is switched on", end.interfaceWord())
 	}
-	ours := card(end.device())
-	if slices.ContainsFunc(end.Facts.Devices, func(d host.Device) bool {
-		return card(&d) == ours && slices.ContainsFunc(d.Ports, func(p host.Port) bool { return p.State == rdma.PortActive })
-	}) {
-		check.Outcome, check.Evidence = Warn, check.Evidence+"; another port of the card is active, so this one may be spare"
-	} else if isSpareCard(end) {
-		check.Outcome, check.Evidence = Warn, check.Evidence+"; it has no address and another card is active, so this one may be spare"
+	switch {
+	case role.Role == inventory.Fabric:
+		return answer(Pass, "the port is active")
+	case role.Doubtful:
+		return answer(Warn, "%s, and may be spare: %s", state, role.Reason).
+			fixedBy("if it should work, %s; if not, --baseline can say that it is spare", cable)
+	case role.Role == inventory.Management && port.State != rdma.PortActive:
+		return answer(Warn, "%s; it is for management, as %s", state, role.Reason).fixedBy("see dmesg, and the service that uses it")
+	case role.Role != inventory.Missing:
+		return answer(Pass, "%s, so left out: %s", role.Role, role.Reason)
+	case port.State == rdma.PortActive:
+		return notApplicable // it cannot be opened, and other checks say why
+	case port.Protocol == rdma.InfiniBand && (port.State == "INIT" || port.State == "ARMED"):
+		return answer(Fail, "the link is up but the port is %s: no subnet manager has configured it", port.State).
+			fixedBy("see with sudo sminfo whether this subnet has a manager; if it has none, start one (opensm) on a switch or a host")
 	}
-	return check
-}
-
-// isSpareCard reports whether a port that is down has no address, while another card does that kind
-// of work. One of a row of like cards is a rail that is missing, whatever its address.
-func isSpareCard(end End) bool {
-	device, port := end.device(), end.port()
-	const noLID = 0xffff
-	_, addressed := RoutableGID(port)
-	named := end.Facts.Setup != nil && end.Facts.Setup.Narrowed
-	if named || addressed || port.Protocol == rdma.IWARP || port.LID != 0 && port.LID != noLID { // iWARP's GIDs show no addresses
-		return false
-	}
-	working, alike := false, map[string]bool{}
-	for _, other := range end.Facts.Devices {
-		if other.Kind == rdma.Hardware && slices.ContainsFunc(other.Ports, func(p host.Port) bool { return p.State == rdma.PortActive && p.Protocol == port.Protocol }) {
-			if working = true; other.Identity == device.Identity && other.Board == device.Board {
-				alike[card(&other)] = true
-			}
-		}
-	}
-	return working && len(alike) < 2
-}
-
-// laneGbpsOfModel is the InfiniBand lane rate that every card of a model reaches.
-var laneGbpsOfModel = map[string]float64{
-	"ConnectX-3": 10, "ConnectX-3 Pro": 10, "Connect-IB": 14, "ConnectX-4": 14, "ConnectX-5": 25, "ConnectX-5 Ex": 25,
-	"ConnectX-6": 50, "ConnectX-7": 50, "ConnectX-8": 100, "BlueField-2": 25, "BlueField-3": 50,
-}
-
-func checkLinkSpeed(end End) Check {
-	device, port := end.device(), end.port()
-	if device.Kind != rdma.Hardware {
-		return notApplicable
-	}
-	if port.RateGbps == 0 {
-		return answer(Unknown, "the link's rate cannot be read")
-	}
-	slower := func(format string, args ...any) Check {
-		check := answer(Warn, "the link runs at %s, %s", port.Text(), fmt.Sprintf(format, args...))
-		if port.Protocol == rdma.InfiniBand {
-			return check.fixedBy("check the cable's rating and the switch port; sudo iblinkinfo shows both ends")
-		}
-		return check.fixedBy("check the cable's rating and the switch port; ethtool %s shows both ends' modes", end.interfaceWord())
-	}
-	fastest, lane := port.Netdev().MaxSpeedGbps, laneGbpsOfModel[device.Model]
-	switch infiniBand := port.Protocol == rdma.InfiniBand; {
-	case infiniBand && port.Lanes == 1:
-		return slower("on one lane")
-	case infiniBand && port.Lanes > 0 && port.LaneGbps < lane:
-		return slower("and a %s can do %g Gb/s or more on each lane", device.Model, lane)
-	case port.RateGbps < fastest:
-		return slower("and the NIC can do %g Gb/s", fastest)
-	}
-	for _, other := range end.Facts.Devices {
-		for _, twin := range other.Ports {
-			if other.Identity == device.Identity && other.Board == device.Board && twin.Protocol == port.Protocol &&
-				len(twin.Netdev().Lower) < 2 && twin.RateGbps > port.RateGbps {
-				return slower("and %s, of the same model, at %g Gb/s", other.Name, twin.RateGbps)
-			}
-		}
-	}
-	if fastest == 0 && (port.Protocol != rdma.InfiniBand || lane == 0) {
-		return answer(Unknown, "the link runs at %s; the NIC's best is not known", port.Text())
-	}
-	return answer(Pass, "the link runs at %s", port.Text())
+	return answer(Fail, "%s, and is no spare: %s", state, role.Reason).fixedBy("%s", cable)
 }
 
 // RoutableGID picks the GID that most peers can reach: RoCE v2, IPv4 before IPv6, not link-local.

@@ -53,7 +53,7 @@ func TestAHealthyHostPassesEveryCheck(t *testing.T) {
 			t.Errorf("%+v", check)
 		}
 	}
-	if len(checks) != 21 {
+	if len(checks) != 22 {
 		t.Errorf("%d checks ran", len(checks))
 	}
 }
@@ -70,17 +70,17 @@ func TestEachHostCheckTrips(t *testing.T) {
 		traffic []string
 		want    string
 	}{
-		"no NIC": {tree: func(h healthy) { h.Sys.Remove("class/infiniband", "bus") }, want: "warn driver"},
+		"no NIC": {tree: func(h healthy) { h.Sys.Remove("class/infiniband", "bus") }, want: "fail driver"},
 		"no module": {want: "fail driver", tree: func(h healthy) {
 			h.Remove("sys/class/infiniband", "sys/bus/pci/devices/0000:02:00.0")
 			h.ib.Function.Remove("infiniband")
 		}},
-		"management NIC": {tree: func(h healthy) { h.roce.Function.Remove("infiniband") }},
-		"no provider":    {facts: unopened, want: "fail provider"},
-		"container":      {tree: func(h healthy) { h.Write(".dockerenv", "").Remove("dev") }, facts: unopened, want: "fail device-node"},
-		"no uverbs":      {tree: func(h healthy) { h.Sys.Remove("class/infiniband_verbs") }, facts: unopened, want: "fail device-node"},
-		"tiny memlock":   {tree: limit("65536"), want: "fail memlock"},
-		"small memlock":  {tree: limit("8388608"), want: "warn memlock"},
+		"management NIC":   {tree: func(h healthy) { h.roce.Function.Remove("infiniband") }},
+		"no provider":      {facts: unopened, want: "fail provider"},
+		"given one of two": {tree: func(h healthy) { h.Write(".dockerenv", "").Remove("dev") }, facts: unopened},
+		"no uverbs":        {tree: func(h healthy) { h.Sys.Remove("class/infiniband_verbs") }, facts: unopened, want: "fail device-node"},
+		"tiny memlock":     {tree: limit("65536"), want: "fail memlock"},
+		"small memlock":    {tree: limit("8388608"), want: "warn memlock"},
 		"root": {tree: func(h healthy) {
 			limit("65536")(h)
 			h.Write("proc/self/status", "CapEff:\t0000000000004000", "proc/self/uid_map", "   0   0 4294967295")
@@ -106,7 +106,7 @@ func TestEachHostCheckTrips(t *testing.T) {
 		"iwpmd":      {tree: func(h healthy) { h.roce.Device.Write("node_type", "4: RNIC"); h.Write("proc/77/comm", "iwpmd") }},
 		"down":       {tree: func(h healthy) { h.roce.Port.Write("state", "1: DOWN") }, want: "fail port"},
 		"no SM":      {tree: func(h healthy) { h.ib.Port.Write("state", "2: INIT") }, want: "fail port"},
-		"spare":      {tree: func(h healthy) { h.ib.Device.Write("ports/2/state", "1: DOWN") }, want: "warn port"},
+		"spare":      {tree: func(h healthy) { h.ib.Device.Write("ports/2/state", "1: DOWN") }},
 		"spare card": {tree: func(h healthy) { h.InfiniBand("spare", "15b3:101b").Port.Write("state", "1: DOWN", "lid", "0xffff") }, want: "warn port"},
 		"named with -d": {want: "fail port", facts: func(f *host.Facts) { f.Setup.Narrowed = true }, tree: func(h healthy) {
 			h.InfiniBand("spare", "15b3:101b").Port.Write("state", "1: DOWN", "lid", "0xffff")
@@ -119,7 +119,7 @@ func TestEachHostCheckTrips(t *testing.T) {
 		}},
 		"one lane": {tree: func(h healthy) { h.ib.Port.Write("rate", "50 Gb/sec (1X HDR)") }, want: "warn link-speed"},
 		"EDR":      {tree: func(h healthy) { h.ib.Port.Write("rate", "100 Gb/sec (4X EDR)") }, want: "warn link-speed"},
-		"slower twin": {want: "warn link-speed", tree: func(h healthy) {
+		"slower twin": {want: "fail link-speed", tree: func(h healthy) {
 			h.InfiniBand("twin", "15b3:101b").Port.Write("rate", "100 Gb/sec (2X HDR)")
 		}},
 		"slow Ethernet": {tree: func(h healthy) { h.roce.Netdev.Write("speed", "25000") }, want: "warn link-speed"},

@@ -35,7 +35,8 @@ func (a *agent) survey(_ context.Context, request protocol.SurveyRequest) (proto
 	// A port that is not in use, such as a spare without a cable, is no fault of the host's.
 	survey := a.System.Survey(slices.DeleteFunc(infos, func(info rdma.Info) bool { return err == nil && a.facts.Device(info.Name) == nil })...)
 	if survey.Setup != nil {
-		survey.Setup.Narrowed = spec.Device.In(a.Choices)
+		// Whether soft0 may stand in is for the coordinator to say.
+		survey.Setup.Narrowed = spec.Device.In(a.Choices) || reply.Offer.Fallback
 	}
 	reply.Checks = slices.DeleteFunc(diagnose.CheckHost(&survey, request.Traffic), func(check diagnose.Check) bool {
 		used := slices.ContainsFunc(reply.Offer.Candidates, func(c route.Candidate) bool {

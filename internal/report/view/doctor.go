@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"stride/internal/diagnose"
@@ -12,10 +13,12 @@ import (
 
 // Doctor is what stride doctor found.
 type Doctor struct {
-	Schema  string           `json:"schema"`
-	Verdict result.Verdict   `json:"verdict"`
-	Hosts   []result.Host    `json:"hosts"`
-	Checks  []diagnose.Check `json:"checks"`
+	Schema  string         `json:"schema"`
+	Verdict result.Verdict `json:"verdict"`
+	// Strict is set where warnings count as failures.
+	Strict bool             `json:"strict,omitempty"`
+	Hosts  []result.Host    `json:"hosts"`
+	Checks []diagnose.Check `json:"checks"`
 }
 
 // Count is the number of checks with an outcome.
@@ -28,7 +31,19 @@ func (d *Doctor) Count(outcome diagnose.Outcome) (n int) {
 	return n
 }
 
-func checkSubject(check diagnose.Check) string {
+// Judged gives the checks as the verdict takes them: under Strict, with warnings failed.
+func (d *Doctor) Judged() []diagnose.Check {
+	checks := slices.Clone(d.Checks)
+	for i, check := range checks {
+		if d.Strict && check.Outcome == diagnose.Warn {
+			checks[i].Outcome = diagnose.Fail
+		}
+	}
+	return checks
+}
+
+// CheckSubject is the device or port that a check concerns, or empty.
+func CheckSubject(check diagnose.Check) string {
 	if check.Port != 0 {
 		return host.PortSource(check.Device, check.Port)
 	}
@@ -38,17 +53,22 @@ func checkSubject(check diagnose.Check) string {
 // Document lays the checks out, in the colours that the screen has.
 func (d *Doctor) Document(screen report.Screen) report.Document {
 	d.Schema, d.Verdict = "stride.doctor/1", result.Pass
-	if d.Count(diagnose.Fail) > 0 {
+	failsWarnings := d.Strict && d.Count(diagnose.Warn) > 0
+	if d.Count(diagnose.Fail) > 0 || failsWarnings {
 		d.Verdict = result.Fail
 	}
 	outcomes := map[diagnose.Outcome]report.Outcome{diagnose.Fail: report.Failed, diagnose.Unknown: report.Skipped}
 	summary := fmt.Sprintf("Checks: %d pass, %d warn, %d fail, %d unknown.", d.Count(diagnose.Pass), d.Count(diagnose.Warn), d.Count(diagnose.Fail), d.Count(diagnose.Unknown))
+	if failsWarnings {
+		outcomes[diagnose.Warn] = report.Failed
+		summary += " --strict fails the warnings."
+	}
 	table := report.Table{Columns: report.Columns("Status", "Check", "Host", "Device", "Evidence", "Fix"), Notes: []string{summary}}
 	var cases []report.Case
 	for _, c := range d.Checks {
-		table.Add(string(c.Outcome), c.ID, c.Host, checkSubject(c), c.Evidence, c.Fix)
+		table.Add(string(c.Outcome), c.ID, c.Host, CheckSubject(c), c.Evidence, c.Fix)
 		cases = append(cases, report.Case{
-			Suite: checkPlace(c), Name: strings.TrimSpace(c.ID + " " + checkSubject(c)), Outcome: outcomes[c.Outcome],
+			Suite: checkPlace(c), Name: strings.TrimSpace(c.ID + " " + CheckSubject(c)), Outcome: outcomes[c.Outcome],
 			Message: strings.TrimSuffix(fmt.Sprintf("%s: %s; fix: %s", c.Outcome, c.Evidence, c.Fix), "; fix: "),
 		})
 	}
@@ -68,7 +88,7 @@ func checksText(screen report.Screen, checks []diagnose.Check) string {
 	var answers []diagnose.Check
 	subjects := map[diagnose.Check][]string{}
 	for _, check := range checks {
-		subject := checkSubject(check)
+		subject := CheckSubject(check)
 		if check.Device, check.Port = "", 0; subjects[check] == nil {
 			answers = append(answers, check)
 		}

@@ -1,0 +1,215 @@
+package diagnose
+
+import (
+	"slices"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"stride/internal/host"
+	"stride/internal/inventory"
+	"stride/internal/rdma"
+)
+
+// busGbps is what a link carries of large messages.
+func busGbps(link host.PCIeLink) float64 { return pcieGbps(link, 1<<20, 256, 30) }
+
+// busLink is one link on the way to the CPU, as its lower end reports it.
+type busLink struct {
+	host.Hop
+	// slot is the best that the upper end offers, or the zero value.
+	slot host.PCIeLink
+}
+
+// busLinks lists the links from a function up. A chain holds both ends of each.
+func busLinks(pci *host.PCI) []busLink {
+	if pci == nil {
+		return nil
+	}
+	var links []busLink
+	for i := 0; i < len(pci.Chain); i += 2 {
+		link := busLink{Hop: pci.Chain[i]}
+		if i+1 < len(pci.Chain) {
+			link.slot = pci.Chain[i+1].MaxLink
+		}
+		links = append(links, link)
+	}
+	return links
+}
+
+// fillsSlot reports whether the slot, and not the training, keeps the link below another.
+func (l busLink) fillsSlot(other host.PCIeLink) bool {
+	return l.slot.Lanes > 0 && l.Link.Lanes >= min(other.Lanes, l.slot.Lanes) && l.Link.GTs >= min(other.GTs, l.slot.GTs)
+}
+
+func (l busLink) reseat(check Check, what string) Check {
+	return check.fixedBy("reseat the %s and check the slot's BIOS settings; sudo lspci -vv -s %s shows LnkCap and LnkSta",
+		what, shellescape.Quote(l.Address))
+}
+
+// twin is a like NIC or GPU.
+type twin struct {
+	name  string
+	links []busLink
+}
+
+// belowTwins fails a link that trained below the same link of a twin. Where the slot offers no
+// more it only warns, unless that leaves less than neededGbps.
+func belowTwins(what string, links []busLink, twins []twin, neededGbps float64) Check {
+	worst := notApplicable
+	for i, link := range links {
+		for _, other := range twins {
+			if i >= len(other.links) || link.Link.Lanes == 0 || !link.Link.Slower(other.links[i].Link) {
+				continue
+			}
+			theirs := other.links[i]
+			check := answer(Fail, "the link runs at %s, and that of %s, which is alike, at %s", link.Link, other.name, theirs.Link)
+			switch {
+			case i > 0 && (link.ID != theirs.ID || link.fillsSlot(theirs.Link) || !link.Link.Slower(link.MaxLink)):
+				// Switches may be wired unevenly by design.
+			case i > 0:
+				check = answer(Fail, "the link above switch %s runs at %s, and that on the way to %s at %s",
+					link.Address, link.Link, other.name, theirs.Link)
+				return link.reseat(check, "switch's cable or riser")
+			case !link.fillsSlot(theirs.Link):
+				return link.reseat(check, what)
+			default:
+				if busGbps(link.Link) >= neededGbps {
+					check.Outcome = Warn
+				}
+				worst = check.fixedBy("the slot offers only %s: move the %s to a %s slot", link.slot, what, theirs.Link)
+			}
+		}
+	}
+	return worst
+}
+
+func (h *hostChecker) checkPCIe(device *host.Device) Check {
+	own := device.PCI.Link()
+	if own.Lanes == 0 {
+		return answer(Unknown, "the PCIe link cannot be read, as in a guest or on an old kernel")
+	}
+	portGbps := 0.0
+	for _, port := range device.Ports {
+		portGbps = max(portGbps, port.DataGbps)
+	}
+	// The links of a Socket Direct card add up, and each is narrow by design.
+	ways := max(1, len(device.SocketDirect))
+	needed := portGbps * fullShare / float64(ways)
+
+	var twins []twin
+	for _, other := range h.twinsOf(device) {
+		twins = append(twins, twin{other.Name, busLinks(other.PCI)})
+	}
+	links := busLinks(device.PCI)
+	if check := belowTwins("NIC", links, twins, needed); check != notApplicable {
+		return check
+	}
+	if check := checkTraining(links, ways > 1 && busGbps(own) >= needed); check != notApplicable {
+		return check
+	}
+	for i, hop := range device.PCI.Chain {
+		if hop.Link.Lanes == 0 || busGbps(hop.Link) >= needed {
+			continue
+		}
+		if i >= 2 && h.reachesGPUsBelow(device, i) {
+			return answer(Pass, "%s carries %.0f Gb/s to a GPU; to host memory, %s carries %.0f Gb/s",
+				own, busGbps(own), hop.Link, busGbps(hop.Link))
+		}
+		return answer(Warn, "%s at %s carries %.0f Gb/s, less than a port's %.0f Gb/s", hop.Link, hop.Address, busGbps(hop.Link), portGbps).
+			fixedBy("use a slot with a faster way to the CPU; lspci -tv shows the tree")
+	}
+	if ways > 1 {
+		return answer(Pass, "%s carries %.0f Gb/s, as one of the port's %d links (Socket Direct)", own, busGbps(own), ways)
+	}
+	return answer(Pass, "%s carries %.0f Gb/s", own, busGbps(own))
+}
+
+// checkTraining warns of a link that is below what its own ends can do.
+func checkTraining(links []busLink, slotSuffices bool) Check {
+	for i, link := range links {
+		best := link.MaxLink
+		if link.Link.Lanes == 0 || !link.Link.Slower(best) {
+			continue
+		}
+		check := answer(Warn, "the link runs at %s (%.0f Gb/s), and the NIC can do %s (%.0f Gb/s)",
+			link.Link, busGbps(link.Link), best, busGbps(best))
+		switch {
+		case i == 0 && !link.fillsSlot(best):
+			return link.reseat(check, "NIC")
+		case i == 0 && !slotSuffices:
+			return check.fixedBy("the slot offers only %s: move the NIC to a %s slot", link.slot, best)
+		case i > 0 && link.slot.Lanes > 0 && !link.fillsSlot(best):
+			check = answer(Warn, "the link above switch %s runs at %s, below what both its ends can do", link.Address, link.Link)
+			return link.reseat(check, "switch's cable or riser")
+		}
+	}
+	return notApplicable
+}
+
+// reachesGPUsBelow reports whether the NIC has a way to a GPU that avoids a hop of its chain and all above it.
+func (h *hostChecker) reachesGPUsBelow(device *host.Device, hop int) bool {
+	chain := device.PCI.Chain
+	// A user cannot trace a Data Direct function, but a ConnectX with a switch of its own on Grace has one.
+	ownSwitch := device.Family == host.MLX5 && strings.HasPrefix(chain[1].ID, "15b3:")
+	if device.DataDirect != nil || ownSwitch && device.PCI.Platform() == host.Grace {
+		return true
+	}
+	return slices.ContainsFunc(h.whole.GPUs, func(gpu host.GPU) bool {
+		return gpu.PCI != nil && slices.ContainsFunc(gpu.PCI.Chain, func(theirs host.Hop) bool {
+			return slices.ContainsFunc(chain[:hop+1], func(ours host.Hop) bool { return ours.Address == theirs.Address })
+		})
+	})
+}
+
+// twinsOf lists the other fabric devices of the same make.
+func (h *hostChecker) twinsOf(device *host.Device) []*host.Device {
+	var twins []*host.Device
+	for _, other := range h.rails {
+		if other.Name != device.Name && other.Kind == rdma.Hardware && inventory.Alike(other, device) {
+			twins = append(twins, other)
+		}
+	}
+	return twins
+}
+
+// checkGPULink compares a GPU's links with those of its like.
+func checkGPULink(gpu host.GPU, all []host.GPU) Check {
+	if gpu.PCI.Link().Lanes == 0 {
+		return notApplicable
+	}
+	busyLinks := func(gpu host.GPU) []busLink {
+		links := busLinks(gpu.PCI)
+		for i := range links {
+			links[i].Link = links[i].Busy(links[i].slot)
+		}
+		return links
+	}
+	var twins []twin
+	awake := 0
+	for _, other := range all {
+		if other.PCI.ID == gpu.PCI.ID && other.PCI.Address != gpu.PCI.Address {
+			twins = append(twins, twin{"GPU " + other.PCI.Address, busyLinks(other)})
+			if other.BusyLink() == other.PCI.Link() {
+				awake++
+			}
+		}
+	}
+	links := busyLinks(gpu)
+	own := links[0]
+	check := belowTwins("GPU", links, twins, 0)
+	switch idle := own.Link != gpu.PCI.Link(); {
+	case check != notApplicable:
+	case own.Link.Slower(own.MaxLink) && own.slot.Lanes > 0 && !own.fillsSlot(own.MaxLink):
+		check = own.reseat(answer(Warn, "the link runs at %s, and the GPU can do %s", gpu.PCI.Link(), own.MaxLink), "GPU")
+	case idle && awake >= 2 && awake == len(twins):
+		check = answer(Warn, "the link runs at %s, and those of all like GPUs faster; it may only be saving power", gpu.PCI.Link()).
+			fixedBy("look again while the GPU is busy, and reseat it if the link stays slow")
+	case idle:
+		return answer(Pass, "idle GPUs have %d lanes, at a speed that saves power", own.Link.Lanes)
+	default:
+		return answer(Pass, "%s GPUs run at %s", gpu.PCI.ID, own.Link)
+	}
+	check.Evidence = "GPU " + gpu.PCI.Address + ": " + check.Evidence
+	return check
+}
