@@ -15,11 +15,13 @@ func (h *hostChecker) checkGPUs() {
 	if len(gpus) == 0 {
 		return
 	}
-	var links []Check
+	pairs := inventory.PairGPUs(h.whole)
 	for _, gpu := range gpus {
-		if check := checkGPULink(gpu, gpus); !slices.Contains(links, check) {
-			links = append(links, check)
-			h.add("gpu-pcie", End{Facts: h.facts}, check)
+		ofNamedNIC := slices.ContainsFunc(h.facts.Devices, func(d host.Device) bool {
+			return d.PCI != nil && pairs[d.Name].GPU == gpu.PCI.Address
+		})
+		if ofNamedNIC || !h.facts.Setup.Narrowed {
+			h.add("gpu-pcie", End{Facts: h.facts}, checkGPULink(gpu, gpus))
 		}
 	}
 	// A rail that is dead or another container's is still its GPU's nearest, so that no GPU is blamed for it.
@@ -28,7 +30,6 @@ func (h *hostChecker) checkGPUs() {
 	if len(nics) == 0 {
 		return
 	}
-	pairs := inventory.PairGPUs(h.whole)
 	if h.facts.Setup.Narrowed {
 		for _, nic := range nics {
 			i := slices.IndexFunc(gpus, func(gpu host.GPU) bool { return gpu.PCI.Address == pairs[nic.Name].GPU })

@@ -178,7 +178,7 @@ func checkGPULink(gpu host.GPU, all []host.GPU) Check {
 	if gpu.PCI.Link().Lanes == 0 {
 		return notApplicable
 	}
-	busyLinks := func(gpu host.GPU) []busLink {
+	whenBusy := func(gpu host.GPU) []busLink {
 		links := busLinks(gpu.PCI)
 		for i := range links {
 			links[i].Link = links[i].Busy(links[i].slot)
@@ -189,13 +189,13 @@ func checkGPULink(gpu host.GPU, all []host.GPU) Check {
 	awake := 0
 	for _, other := range all {
 		if other.PCI.ID == gpu.PCI.ID && other.PCI.Address != gpu.PCI.Address {
-			twins = append(twins, twin{"GPU " + other.PCI.Address, busyLinks(other)})
+			twins = append(twins, twin{"GPU " + other.PCI.Address, whenBusy(other)})
 			if other.BusyLink() == other.PCI.Link() {
 				awake++
 			}
 		}
 	}
-	links := busyLinks(gpu)
+	links := whenBusy(gpu)
 	own := links[0]
 	check := belowTwins("GPU", links, twins, 0)
 	switch idle := own.Link != gpu.PCI.Link(); {
@@ -206,9 +206,9 @@ func checkGPULink(gpu host.GPU, all []host.GPU) Check {
 		check = answer(Warn, "the link runs at %s, and those of all like GPUs faster; it may only be saving power", gpu.PCI.Link()).
 			fixedBy("look again while the GPU is busy, and reseat it if the link stays slow")
 	case idle:
-		return answer(Pass, "idle GPUs have %d lanes, at a speed that saves power", own.Link.Lanes)
+		check = answer(Pass, "the link has %d lanes, at a speed that saves power", own.Link.Lanes)
 	default:
-		return answer(Pass, "%s GPUs run at %s", gpu.PCI.ID, own.Link)
+		check = answer(Pass, "the link runs at %s", own.Link)
 	}
 	check.Evidence = "GPU " + gpu.PCI.Address + ": " + check.Evidence
 	return check

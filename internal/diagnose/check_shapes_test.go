@@ -254,7 +254,10 @@ func TestANamedPortIsStillComparedWithItsLike(t *testing.T) {
 	s := hosttest.Rails(t, 3)
 	s.NICs["mlx5_0"].Died()
 	s.NICs["mlx5_1"].Port.Write("rate", "100 Gb/sec (2X HDR)")
-	for names, want := range map[string]string{"mlx5_1": "fail link-speed mlx5_1", "mlx5_2": "", "mlx5_0,mlx5_2:1": "fail port mlx5_0"} {
+	s.AddGPU(s.PCI(s.NICs["mlx5_2"].Bridge, "0000:51:01.0", "10de:2330", hosttest.Gen4x16))
+	s.AddGPU(s.PCI(s.NICs["mlx5_1"].Bridge, "0000:31:01.0", "10de:2330", hosttest.Gen4x16).Trained(pcie(16, 8)))
+	s.AddGPU(s.PCI(s.NICs["mlx5_0"].Bridge, "0000:11:01.0", "10de:2330", hosttest.Gen4x16))
+	for names, want := range map[string]string{"mlx5_1": "fail link-speed mlx5_1, fail gpu-pcie", "mlx5_2": "", "mlx5_0,mlx5_2:1": "fail port mlx5_0"} {
 		if got := faults(t, CheckHost(narrowed(t, s, names), spec.Spec{})); got != want {
 			t.Errorf("-d %s: got %q, want %q", names, got, want)
 		}

@@ -226,7 +226,7 @@ func match(groups []Group, items []item) (expected []expectation, extra []*item)
 	ours := func(_ expectation, it *item) bool { return it.judged.Role != NotOurs }
 	for _, tests := range [][]func(expectation, *item) bool{
 		{ours, sameAddress, sameName}, {ours, sameAddress, sameKind}, {ours, sameName, sameKind},
-		{ours, sameAddress}, {ours, sameName}, {sameKind, sameRole}, {sameAddress}, {sameName},
+		{ours, sameAddress}, {ours, sameName}, {sameRole, sameKind}, {sameAddress}, {sameName},
 	} {
 		for i := range expected {
 			e := &expected[i]

@@ -19,8 +19,9 @@ import (
 
 const (
 	baselineVersion = "1"
-	// mostMembers bounds the matching, which compares each member with each port.
+	// These bound the matching, which compares each member's values with each port's.
 	mostMembers = 1024
+	mostValues  = 16
 
 	baselineHeader = `# What a good host has. Check a host against it with: stride doctor --baseline FILE
 # Delete a line to leave it unchecked, or give a list of the values that will do.
@@ -175,6 +176,9 @@ func readRole(node *tree.Node) (Role, error) {
 }
 
 func (a attribute) read(field *tree.Node) ([]string, error) {
+	if len(field.Items()) > mostValues {
+		return nil, field.Errorf("more values than the limit of %d", mostValues)
+	}
 	var values []string
 	for _, node := range field.Items() {
 		value, err := node.Value()
@@ -280,7 +284,7 @@ func parseProtocol(text string) (string, error) {
 
 func parseRate(text string) (string, error) {
 	parts := rateForm.FindStringSubmatch(text)
-	if parts == nil {
+	if inBytes := strings.HasSuffix(text, "GB/s"); parts == nil || inBytes {
 		return "", errors.New("is not a rate such as 400 Gb/s")
 	}
 	gbps, err := strconv.ParseFloat(parts[1], 64)

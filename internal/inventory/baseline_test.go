@@ -182,8 +182,8 @@ func TestMistakesInAFile(t *testing.T) {
 	for text, want := range map[string]string{
 		"gpus: []":                                 "there are no ports",
 		"version: 2\nports: [{devices: a}]":        "version",
-		"ports:\n- devices: a\n  rates: 200":        `:3: rates: unknown key; the nearest is "rate"`,
-		"ports:\n- devices: a\n  rate: 25 GB/min":  ":3: rate: \"25 GB/min\" is not a rate",
+		"ports:\n- devices: a\n  rates: 200":       `:3: rates: unknown key; the nearest is "rate"`,
+		"ports:\n- devices: a\n  rate: 25 GB/s":    ":3: rate: \"25 GB/s\" is not a rate",
 		"ports:\n- devices: a\n  rate:":            "has no value",
 		"ports:\n- devices: a\n  mtu: 4.096":       "is not a whole number",
 		"ports:\n- devices: a\n  pcie: fast":       "is not a PCIe link",
@@ -193,7 +193,8 @@ func TestMistakesInAFile(t *testing.T) {
 		"ports:\n- rate: 200":                      "this group has no devices",
 		"ports: {devices: a}\ngpus: {devices: g0}": "is not a PCI address",
 
-		"ports:\n- devices: " + strings.Join(many, ","): "more devices than the limit of 1024",
+		"ports:\n- devices: a\n  firmware: [" + strings.Join(many[:17], ",") + "]": "more values than the limit of 16",
+		"ports:\n- devices: " + strings.Join(many, ","):                            "more devices than the limit of 1024",
 	} {
 		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60q: got %v, want %q", text, err, want)
