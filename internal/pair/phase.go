@@ -39,8 +39,9 @@ type phaseJob struct {
 	// counts is set where the job sees each message of a stream arrive.
 	counts bool
 	// drives is set where the traffic stops if the job's thread does.
-	drives  bool
-	started bool
+	drives     bool
+	attendance attendance
+	started    bool
 }
 
 func (p *phase) start(job *phaseJob, at int64) {
@@ -151,6 +152,7 @@ func (e *end) run(_ context.Context, args runArgs) (int64, error) {
 	for _, job := range measured {
 		p.start(job, at)
 	}
+	go p.callRoll()
 	p.sent = make(chan struct{})
 	p.watchers.Go(func() {
 		var timeUp <-chan time.Time
@@ -207,9 +209,7 @@ func (e *end) await(ctx context.Context, args awaitArgs) (status, error) {
 			}
 		}
 		state.Completed, state.Arrived = job.Progress()
-		if job.drives && job.started && !state.Done {
-			state.Attended = job.Attended()
-		}
+		state.Absent = job.absence()
 	}
 	reading.Now = rdma.Now()
 	for i, job := range p.jobs {

@@ -184,8 +184,8 @@ type jobStatus struct {
 	Completed uint64 `json:"completed,omitempty"`
 	Arrived   uint64 `json:"arrived,omitempty"`
 	Done      bool   `json:"done,omitempty"`
-	// Attended is the job's engine.Job.Attended. It is 0 where the traffic does not need the job's thread.
-	Attended time.Duration `json:"attended_ns,omitempty"`
+	// Absent is how long, in all, the job's thread was stopped or waited for a CPU.
+	Absent time.Duration `json:"absent_ns,omitempty"`
 	// SoFar is present where samples were asked for.
 	SoFar *engine.Outcome `json:"so_far,omitempty"`
 }

@@ -25,7 +25,7 @@ type runningPhase struct {
 type flow struct {
 	lane      lane
 	watch     diagnose.OutageWatch
-	threads   [2]attendance
+	threads   [2]absences
 	readAt    time.Duration
 	delivered uint64
 	// over is set once the flow has no more to send.
@@ -65,7 +65,7 @@ func (p *runningPhase) read(r reading) {
 		f.readAt = at
 		var absent time.Duration
 		for end, state := range r.ends {
-			absent = max(absent, f.threads[end].absence(state.Now, state.Jobs[job].Attended, late))
+			absent = max(absent, f.threads[end].since(state.Jobs[job].Absent, late))
 		}
 		// Nothing is counted while TCP drains.
 		goal := p.order.Jobs[job].Task.Count * uint64(f.lane.QPs)
@@ -157,33 +157,17 @@ func (t *tally) salvage() *result.Point {
 	return t.soFar(t.running.lastMoved)
 }
 
-// attendance follows whether a job's thread gets to run.
-type attendance struct {
-	// These are as of the last reading, on the clock of the thread's host.
-	now, lastRan     int64
-	attended, missed time.Duration
-}
+// absences follows how long a job's thread at one end did not run.
+type absences struct{ total, latest time.Duration }
 
-// absence is how much of the time since the last reading the thread was kept from its queue. One that
-// shares its core still sees completions, so between timely readings any turn on a CPU will do.
-func (a *attendance) absence(now int64, attended time.Duration, late bool) time.Duration {
-	const longestSleep = 150 * time.Millisecond // a loop that sleeps wakes more often than this
-	before := *a
-	*a = attendance{now: now, lastRan: now, attended: attended}
-	if attended == 0 || before.now == 0 {
-		return 0
-	}
-	span := time.Duration(now - before.now)
-	a.missed = max(0, span-(attended-before.attended))
-	if attended == before.attended {
-		a.lastRan = before.lastRan
-	}
-	switch {
-	case late:
+// since takes the thread's total, and gives what of it falls in the time since the last reading.
+func (a *absences) since(total time.Duration, late bool) time.Duration {
+	before := a.latest
+	a.latest = max(0, total-a.total)
+	a.total = max(a.total, total)
+	if late {
 		// An end that was stopped answers late itself, and so delays the other's next reading.
-		return a.missed + before.missed
-	case time.Duration(now-a.lastRan) > longestSleep:
-		return span
+		return before + a.latest
 	}
-	return 0
+	return a.latest
 }

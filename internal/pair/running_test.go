@@ -107,8 +107,8 @@ func TestAnOutageNamesItsPartAndADescheduledThreadIsAPause(t *testing.T) {
 			if !down || job == 0 {
 				jobs[job].Completed += 1000
 			}
-			if !down || job != 2 {
-				jobs[job].Attended += time.Millisecond
+			if down && job == 2 {
+				jobs[job].Absent += 100 * time.Millisecond
 			}
 		}
 		read(time.Duration(tick+1)*100*time.Millisecond, jobs...)
@@ -121,21 +121,24 @@ func TestAnOutageNamesItsPartAndADescheduledThreadIsAPause(t *testing.T) {
 func TestAbsenceOfAThread(t *testing.T) {
 	const ms = time.Millisecond
 	var thread attendance
-	for _, step := range []struct {
-		now, attended time.Duration
-		late          bool
-		want          time.Duration
-	}{
-		{100, 100, false, 0},
-		{200, 101, false, 0},  // any turn will do
-		{350, 101, false, 0},  // it may be asleep
-		{360, 101, false, 10}, // but not for so long
-		{460, 181, false, 0},
-		{1460, 881, true, 320}, // 300 of this reading, and 20 of the one before
+	for _, step := range []struct{ now, attended, want time.Duration }{
+		{100, 100, 0},
+		{200, 101, 0}, // any turn will do
+		{300, 101, 0}, // it may be asleep
+		{350, 101, 0},
+		{360, 101, 10}, // but not for so long
+		{460, 181, 10},
+		{1260, 190, 710}, // the process was stopped
+		{1250, 190, 710},
 	} {
-		if got := thread.absence(int64(step.now*ms), step.attended*ms, step.late); got != step.want*ms {
+		if got := thread.look(int64(step.now*ms), step.attended*ms); got != step.want*ms {
 			t.Errorf("%+v: got %v", step, got)
 		}
+	}
+	var seen absences
+	got := []time.Duration{seen.since(5, false), seen.since(7, false), seen.since(8, true), seen.since(0, false)}
+	if fmt.Sprint(got) != "[5ns 2ns 3ns 0s]" {
+		t.Errorf("the coordinator reads %v", got)
 	}
 }
 
