@@ -7,11 +7,16 @@ import (
 	"stride/internal/spec"
 )
 
-// leastPacePercent is how much of a paced rate must be achieved over a window. A stream that is
-// paced at its ceiling falls short by a few percent, and any window may end a scheduler's turn late.
-func leastPacePercent(seconds float64) float64 {
-	const usually, atTheLeast, lateSeconds = 95, 50, 0.005
-	return min(usually, max(atTheLeast, 100*(1-lateSeconds/seconds)))
+// leastPacePercent is how much of a paced rate must be achieved. A stream that is paced at its
+// ceiling falls short by a few percent, and any window may end a scheduler's turn late. That excuses
+// half the rate at most, unless there were too few messages to show one.
+func leastPacePercent(traffic result.Traffic) float64 {
+	const usually, half, lateSeconds, fewest = 95, 50, 0.005, 100
+	least := min(usually, 100*(1-lateSeconds/traffic.Seconds))
+	if traffic.Messages >= fewest {
+		return max(least, half)
+	}
+	return least
 }
 
 // NewPace sets a rate that was achieved against the one asked for, both in messages per second.
@@ -29,7 +34,7 @@ func PaceChecks(point *result.Point) []result.Check {
 	var misses []string
 	judge := func(name string, traffic result.Traffic) {
 		pace := traffic.Pace
-		if pace == nil || pace.AchievedPercent >= leastPacePercent(traffic.Seconds) {
+		if pace == nil || pace.AchievedPercent >= leastPacePercent(traffic) {
 			return
 		}
 		asked, unit := pace.AskedMessagesPerSecond, spec.MessagesPerSecond
@@ -39,7 +44,7 @@ func PaceChecks(point *result.Point) []result.Check {
 		achieved := asked * pace.AchievedPercent / 100
 		misses = append(misses, fmt.Sprintf("%s achieved %s of the %s %s asked for (%s%%)", name,
 			roundBeside(achieved, asked), roundBeside(asked, achieved), unit,
-			roundBeside(pace.AchievedPercent, leastPacePercent(traffic.Seconds))))
+			roundBeside(pace.AchievedPercent, leastPacePercent(traffic))))
 	}
 	for _, part := range point.Parts {
 		judge(partName(part), part.Traffic)

@@ -182,7 +182,7 @@ func TestAPathsRailsAddUpAndItsLatencyIsTheWorsts(t *testing.T) {
 
 func TestAPacedRateMustBeAchieved(t *testing.T) {
 	paced := func(achieved, seconds float64) result.Traffic {
-		return result.Traffic{Seconds: seconds, Pace: NewPace(100_000, achieved, 125000)}
+		return result.Traffic{Messages: 100, Seconds: seconds, Pace: NewPace(100_000, achieved, 125000)}
 	}
 	for _, c := range []struct {
 		achieved, seconds float64
@@ -195,6 +195,11 @@ func TestAPacedRateMustBeAchieved(t *testing.T) {
 		if checks := PaceChecks(&result.Point{Traffic: paced(c.achieved, c.seconds)}); (checks != nil) != c.missed {
 			t.Errorf("%v of 100000 over %v s: %+v", c.achieved, c.seconds, checks)
 		}
+	}
+	few := paced(10_000, 0.001)
+	few.Messages = 99
+	if checks := PaceChecks(&result.Point{Traffic: few}); checks != nil {
+		t.Errorf("99 messages that took 1 ms: %+v", checks)
 	}
 	parts := []result.Part{{Name: "a", Traffic: paced(100_000, 1)}, {Name: "b", Traffic: paced(80_000, 1)}}
 	probes := result.Traffic{Seconds: 1, Pace: NewPace(2000, 500, 0)}

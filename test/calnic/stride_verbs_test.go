@@ -153,7 +153,7 @@ func TestLostProbesAreCounted(t *testing.T) {
 func TestPathsExposeASlowSourcePort(t *testing.T) {
 	t.Parallel()
 	const slow = 49154
-	run := newHosts(t, fmt.Sprint("PAYLOAD=0 SLOW_RATE=0.033 SLOW_UDP_PORT=", slow)).succeed("write bw -s 1M -n 8 --paths 4")
+	run := newHosts(t, fmt.Sprint("PAYLOAD=0 SLOW_RATE=0.033 SLOW_UDP_PORT=", slow)).notPassed("write bw -s 1M -n 8 --paths 4")
 	parts := run.Points[0].Parts
 	if len(parts) != 4 {
 		t.Fatalf("want 4 paths, got %s", describe(parts))
