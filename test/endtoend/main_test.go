@@ -163,6 +163,20 @@ func (o outcome) expect(exit int, patterns ...string) outcome {
 	return o
 }
 
+// measured expects exit 0, or 3 for a missed pace or a slow path, which a busy machine can cause.
+func (o outcome) measured() outcome {
+	o.t.Helper()
+	if o.Exit != 3 {
+		return o.expect(0)
+	}
+	for _, check := range o.document().Checks {
+		if check.Verdict != result.Pass && check.Limit != "rate" && check.Limit != "paths" {
+			return o.expect(0)
+		}
+	}
+	return o
+}
+
 // document reads the output of --format json.
 func (o outcome) document() *result.Run {
 	o.t.Helper()
@@ -176,7 +190,7 @@ func (o outcome) document() *result.Run {
 // point is the only point of a run that succeeded.
 func (o outcome) point() result.Point {
 	o.t.Helper()
-	points := o.expect(0).document().Points
+	points := o.measured().document().Points
 	if len(points) != 1 {
 		o.t.Fatalf("want one point: %v", o)
 	}

@@ -62,7 +62,7 @@ func (h twoHosts) begin(t *testing.T, serverArgs, clientArgs string) (server, cl
 func (h twoHosts) measure(t *testing.T, device, args string) outcome {
 	t.Helper()
 	return run(t, h.client, "env %s stride %s -d %[3]s --remote-device %[3]s --no-save --format json -p %d %s",
-		labToken, args, device, servePort, lab.Management.IPv4(1)).expect(0)
+		labToken, args, device, servePort, lab.Management.IPv4(1)).measured()
 }
 
 // capture returns, for the client's RoCE packets during do, how many had each value of tshark's fields.

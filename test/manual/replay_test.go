@@ -115,7 +115,7 @@ func (w *world) serve(line string) {
 
 var (
 	// judgesSpeed matches the lines that may exit 3 on a busy machine.
-	judgesSpeed = regexp.MustCompile(`--min-|--max-p99|--fail-on-regression|fabric scan|(run|save) (acceptance|nightly|firmware.yaml|plan.yaml)`)
+	judgesSpeed = regexp.MustCompile(`--min-|--max-p99|--rate|--paths|--fail-on-regression|fabric scan|(run|save) (acceptance|nightly|firmware.yaml|plan.yaml)`)
 	// notForSpeed matches the other reasons for exit 3, each of which is a broken example.
 	notForSpeed = regexp.MustCompile(`nothing could be compared|too few repeats|missing|refused|no known ceiling|no-port|unreachable`)
 	// notForPeople matches the lines whose output is for programs, in perftest's layout, or names a FILE:LINE.

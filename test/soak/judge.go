@@ -49,6 +49,10 @@ func (r *round) judge(p *process, victim bool) error {
 	case victim && r.blow.signal != syscall.SIGSTOP:
 		codes = []int{0, 130, bySignal}
 	}
+	// A busy or stopped process misses its pace. The server then says so too, without knowing the flag.
+	if strings.Contains(p.stdout.String(), "asked for (") {
+		codes = append(codes, 3)
+	}
 	if err := exitedWith(p, codes...); err != nil {
 		return err
 	}
