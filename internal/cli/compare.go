@@ -38,9 +38,12 @@ func compareCommand() *cobra.Command {
 	flags.Func("fail-on-regression", "exit 3 unless every point is shown to be at most this `PERCENT` worse", setThreshold)
 	flags.Func("threshold", fmt.Sprintf("the smallest `PERCENT` that counts as a change (default %d%%)", defaultThreshold), setThreshold)
 	cmd.MarkFlagsMutuallyExclusive("fail-on-regression", "threshold")
-	flags.Func("latency", "the `STATISTIC` of latency to compare: "+strings.Join(compare.LatencyStatistics, ", ")+" (default p50, and the tail)", func(text string) error {
-		if options.Latency = strings.ReplaceAll(strings.ToLower(text), ".", ""); !slices.Contains(compare.LatencyStatistics, options.Latency) {
-			return errors.New("use one of " + strings.Join(compare.LatencyStatistics, ", "))
+	statistics := strings.Join(compare.LatencyStatistics, ", ")
+	latencyHelp := "the `STATISTIC` of latency to compare: " + statistics + " (default p50, and the tail)"
+	flags.Func("latency", latencyHelp, func(text string) error {
+		options.Latency = strings.ReplaceAll(strings.ToLower(text), ".", "")
+		if !slices.Contains(compare.LatencyStatistics, options.Latency) {
+			return errors.New("use one of " + statistics)
 		}
 		return nil
 	})
@@ -61,7 +64,8 @@ func compareCommand() *cobra.Command {
 		}
 		options.Gate = flags.Changed("fail-on-regression")
 		if options.Gate && options.ThresholdPercent == 0 {
-			return badInput(errors.New("--fail-on-regression: no number of repeats can rule out a loss of 0%; give a limit such as 1%"))
+			return badInput(errors.New(
+				"--fail-on-regression: no number of repeats can rule out a loss of 0%; give a limit such as 1%"))
 		}
 		if err := out.check(cmd); err != nil {
 			return err

@@ -255,7 +255,8 @@ func readFolder(folder string) ([]store.Document, error) {
 		}
 	}
 	if len(files) > 1 && size > mostBytes {
-		return nil, fmt.Errorf("the files in %s hold %d MiB, and the limit is %d; %s", folder, size>>20, mostBytes>>20, orImport)
+		return nil, fmt.Errorf("the files in %s hold %d MiB, and the limit is %d; %s",
+			folder, size>>20, mostBytes>>20, orImport)
 	}
 	documents, err := store.ReadFiles(files, time.Time{})
 	if err != nil {

@@ -27,7 +27,8 @@ type Options struct {
 	ThresholdPercent float64
 	// Gate is set where the exit code rests on the comparison. An unclear point that does not pass is then inconclusive.
 	Gate bool
-	// Latency is one of LatencyStatistics. Empty means p50, or the mean where a repeat has no p50, with a check of the tail.
+	// Latency is one of LatencyStatistics. Empty means p50, or the mean where a repeat has no p50,
+	// with a check of the tail.
 	Latency string
 	// Ignore lists options that may differ between points that line up.
 	Ignore []*spec.Option

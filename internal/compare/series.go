@@ -310,7 +310,8 @@ func identityOf(test *result.Test, point *result.Point) identity {
 
 func (s *series) add(r repeat) {
 	s.unstarted = failure{}
-	deadPart := slices.IndexFunc(r.Parts, func(part result.Part) bool { return part.Messages == 0 && !delivered(&part.Traffic) })
+	isDead := func(part result.Part) bool { return part.Messages == 0 && !delivered(&part.Traffic) }
+	deadPart := slices.IndexFunc(r.Parts, isDead)
 	switch {
 	case r.Fabric != nil && r.Fabric.FailedFlows > 0:
 		s.failure = failure{r.run, fmt.Sprintf("%d of %d flows failed", r.Fabric.FailedFlows, r.Fabric.Flows)}

@@ -23,8 +23,10 @@ var (
 		"settings": {"name": nil, "value": nil, "sizes": nil},
 		"rails":    {"protocol": nil, "client": {"gid_type": nil}},
 	}}
-	latencyKeys = keys{"kind": nil, "samples": nil, "min": nil, "mean": nil, "p50": nil, "p99": nil, "p999": nil, "max": nil}
-	pointKeys   = keys{
+	latencyKeys = keys{
+		"kind": nil, "samples": nil, "min": nil, "mean": nil, "p50": nil, "p99": nil, "p999": nil, "max": nil,
+	}
+	pointKeys = keys{
 		"test": nil, "repeat": nil, "size_bytes": nil, "verified": nil, "partial": nil,
 		"bandwidth_gbps": nil, "latency_ns": latencyKeys,
 		"parts":  {"name": nil, "messages": nil, "bandwidth_gbps": nil, "latency_ns": latencyKeys},
