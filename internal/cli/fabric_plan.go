@@ -100,8 +100,10 @@ func (p *planned) rehearse() (ranks []plan.Rank, cases []plan.Case, places []int
 		}
 		if cases, places, err = p.lay(ranks, p.mappings); err == nil {
 			return ranks, cases, places, nil
-		} else if first == nil {
-			first = err
+		}
+		first = cmp.Or(first, err)
+		if !plan.DependsOnPorts(err) {
+			break
 		}
 	}
 	return nil, nil, nil, first

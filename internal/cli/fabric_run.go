@@ -83,6 +83,9 @@ take part unless -d picks some.
 		if err := p.read(args); err != nil {
 			return err
 		}
+		if err := p.checkPurpose(); err != nil {
+			return err
+		}
 		switch ranks, cases, places, err := p.rehearse(); {
 		case err != nil && (*dryRun || !p.nameless()):
 			return err
@@ -96,6 +99,20 @@ take part unless -d picks some.
 		})
 	}
 	return cmd
+}
+
+// checkPurpose refuses a Keysight plan that would pass without having done what it was run for.
+func (p *planned) checkPurpose() error {
+	const advice = "a test needs rocev2 lists, an entry under tests, and in any prechecks apply_rocev2_traffic: true"
+	switch {
+	case len(p.Tests) > 0:
+		return nil
+	case spec.MinBandwidth.In(*p.asked):
+		return spec.MinBandwidth.Errorf("the plan runs no test to hold against it; %s", advice)
+	case p.Keysight.Checks == plan.Prechecks{}:
+		return badInput(fmt.Errorf("the plan runs no test and no precheck; %s", advice))
+	}
+	return nil
 }
 
 // planOfFlags is a plan of the command line's job and those beside it, which take only their own flags.

@@ -25,7 +25,7 @@ func (h twoHosts) fabric(t *testing.T, command string) outcome {
 
 func (h twoHosts) planMarksItsQPs(t *testing.T) {
 	const plan = `
-prechecks: {check_link_state: true, arp_gateways: true}
+prechecks: {check_link_state: true, arp_gateways: true, apply_rocev2_traffic: true}
 hosts:
   - {name: A, address: 192.0.2.2, prefix: 24, gateway: 192.0.2.1, rocev2: [{remoteEndpoint: B}]}
   - {name: B, address: 192.0.2.1, prefix: 24, rocev2: [{remoteEndpoint: A, queuePairValues: [1, 2], udpSourcePort: [1001, 60000], dscp: [10, 26]}]}

@@ -12,7 +12,6 @@ import (
 	"unicode"
 
 	"stride/internal/spec"
-	"stride/internal/textfile"
 )
 
 // validName admits names, addresses and user@host, and nothing that a launcher could take for an option.
@@ -20,61 +19,115 @@ var validName = regexp.MustCompile(`^[\w:][\w.:@%+-]{0,252}$`)
 
 var errTooMany = fmt.Errorf("more hosts than the limit of %d", spec.MaxHosts)
 
+const digits = "0123456789"
+
 // Expand lists the hosts in order. A host that is named twice counts once.
 func Expand(list string) ([]string, error) {
 	var hosts hostSet
-	err := hosts.addList(list)
-	if err == nil && len(hosts.names) == 0 {
-		err = errors.New("the list names no host")
+	for _, word := range splitOutsideBrackets(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if err := hosts.add(word); err != nil {
+			return nil, err
+		}
 	}
-	return hosts.names, err
+	if len(hosts.names) == 0 {
+		return nil, errors.New("the list names no host")
+	}
+	return hosts.names, nil
+}
+
+func splitOutsideBrackets(text string, separates func(rune) bool) []string {
+	inside := false
+	return strings.FieldsFunc(text, func(r rune) bool {
+		inside = r == '[' || inside && r != ']'
+		return !inside && separates(r)
+	})
 }
 
 type hostSet struct {
 	names []string
 	known map[string]bool
-	// spelled counts repeats too, which bounds the work.
-	spelled int
+	// ranged counts the names that ranges have stood for, repeats too, which bounds the work.
+	ranged int
 }
 
-func (h *hostSet) addList(list string) error {
-	inside := false
-	for _, word := range strings.FieldsFunc(list, func(r rune) bool {
-		inside = r == '[' || inside && r != ']'
-		return !inside && (r == ',' || unicode.IsSpace(r))
-	}) {
-		if len(word) > 1<<17 || strings.Count(word, "[") > 8 {
-			return fmt.Errorf("%.60q is too long for a host name", word)
+// span is a range of numbers, written with at least width digits.
+type span struct{ first, last, step, width int }
+
+// bracket is some ranges, and the text before them.
+type bracket struct {
+	prefix string
+	spans  []span
+}
+
+// add counts the hosts that a word stands for, and then lists them.
+func (h *hostSet) add(word string) error {
+	const mostBrackets, mostRanged = 8, 16 * spec.MaxHosts
+	if !strings.Contains(word, "[") {
+		return h.addName(word)
+	}
+	if strings.Count(word, "[") > mostBrackets {
+		return fmt.Errorf("%.60q has too many brackets for a host name", word)
+	}
+	var brackets []bracket
+	rest, count := word, 1
+	for strings.Contains(rest, "[") {
+		prefix, after, _ := strings.Cut(rest, "[")
+		ranges, after, closed := strings.Cut(after, "]")
+		if !closed {
+			return fmt.Errorf("%.60q lacks its closing bracket", word)
 		}
-		if err := h.add("", word); err != nil {
+		spans, numbers, err := parseSpans(ranges)
+		if err != nil {
 			return err
 		}
+		count *= min(numbers, mostRanged+1)
+		if h.ranged+count > mostRanged {
+			return errTooMany
+		}
+		brackets = append(brackets, bracket{prefix: prefix, spans: spans})
+		rest = after
 	}
-	return nil
+	h.ranged += count
+	return h.addRanges("", brackets, rest)
 }
 
-// add expands the first bracket of rest.
-func (h *hostSet) add(done, rest string) error {
-	prefix, rest, bracket := strings.Cut(rest, "[")
-	if !bracket {
-		return h.addName(done + prefix)
-	}
-	ranges, rest, closed := strings.Cut(rest, "]")
-	if !closed {
-		return fmt.Errorf("%.60q lacks its closing bracket", prefix+"["+ranges)
-	}
+// parseSpans reads Slurm's 001-128,200, and Ansible's 01:08 with its step, as in 01:08:2.
+func parseSpans(ranges string) (spans []span, count int, err error) {
 	for word := range strings.SplitSeq(ranges, ",") {
-		from, to, isRange := strings.Cut(strings.ReplaceAll(word, " ", ""), "-")
-		if !isRange {
-			to = from
+		parts := strings.SplitN(strings.ReplaceAll(word, " ", ""), ":", 3)
+		if len(parts) == 1 {
+			parts = strings.SplitN(parts[0], "-", 2)
 		}
-		first, firstErr := strconv.ParseUint(from, 10, 32)
-		last, lastErr := strconv.ParseUint(to, 10, 32)
-		if firstErr != nil || lastErr != nil || first > last {
-			return fmt.Errorf("%.40q is not a number or a rising range, such as 001-128", word)
+		numbers := []int{0, 0, 1}
+		for i, part := range parts {
+			number, err := strconv.ParseUint(part, 10, 32)
+			if err != nil {
+				return nil, 0, notARange(word)
+			}
+			numbers[i] = int(number)
 		}
-		for number := first; number <= last; number++ {
-			if err := h.add(fmt.Sprintf("%s%s%0*d", done, prefix, len(from), number), rest); err != nil {
+		s := span{first: numbers[0], last: numbers[min(1, len(parts)-1)], step: numbers[2], width: len(parts[0])}
+		if s.first > s.last || s.step == 0 {
+			return nil, 0, notARange(word)
+		}
+		spans = append(spans, s)
+		count += (s.last-s.first)/s.step + 1
+	}
+	return spans, count, nil
+}
+
+func notARange(word string) error {
+	return fmt.Errorf("%.40q is not a number or a rising range, such as 001-128", word)
+}
+
+func (h *hostSet) addRanges(done string, brackets []bracket, suffix string) error {
+	if len(brackets) == 0 {
+		return h.addName(done + suffix)
+	}
+	for _, s := range brackets[0].spans {
+		for number := s.first; number <= s.last; number += s.step {
+			name := fmt.Sprintf("%s%s%0*d", done, brackets[0].prefix, s.width, number)
+			if err := h.addRanges(name, brackets[1:], suffix); err != nil {
 				return err
 			}
 		}
@@ -83,52 +136,22 @@ func (h *hostSet) add(done, rest string) error {
 }
 
 func (h *hostSet) addName(name string) error {
-	if !validName.MatchString(name) {
+	key := strings.ToLower(name)
+	switch {
+	case h.known[key]:
+		return nil
+	case !validName.MatchString(name):
 		return fmt.Errorf("%.60q is not a host name", name)
-	}
-	if h.known == nil {
+	case strings.Count(name, ":") == 1:
+		return fmt.Errorf("%.60q is not a host name; leave out what follows the colon", name)
+	case len(h.names) == spec.MaxHosts:
+		return errTooMany
+	case h.known == nil:
 		h.known = map[string]bool{}
 	}
-	if key := strings.ToLower(name); !h.known[key] {
-		h.known[key] = true
-		h.names = append(h.names, name)
-	}
-	if h.spelled++; len(h.names) > spec.MaxHosts || h.spelled > 256*spec.MaxHosts {
-		return errTooMany
-	}
+	h.known[key] = true
+	h.names = append(h.names, name)
 	return nil
-}
-
-// slotCount is what MPI's host files put after a name: Open MPI's slots=8, or MPICH's :8.
-var slotCount = regexp.MustCompile(`(?i)\s+[a-z_-]+\s*=\s*\S+|^([^:]+):\d+\b`)
-
-// ReadFile reads a host, or a host list, from each line. It passes over comments and MPI's slot counts.
-func ReadFile(path string) ([]string, error) {
-	text, err := textfile.Read(path, textfile.HostFile)
-	if err != nil {
-		return nil, err
-	}
-	var hosts hostSet
-	number := 0
-	for line := range strings.Lines(string(text)) {
-		number++
-		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); strings.Count(line, ":") < 2 {
-			line = slotCount.ReplaceAllString(line, "$1")
-		}
-		if outside, _, _ := strings.Cut(strings.ReplaceAll(line, ", ", ","), "["); len(strings.Fields(outside)) > 1 {
-			err = fmt.Errorf("%.60q has several words; give one host or host list a line, and start a comment with #", line)
-		} else {
-			err = hosts.addList(line)
-		}
-		if err != nil {
-			return nil, &textfile.Error{File: path, Line: number, Err: err}
-		}
-	}
-	if len(hosts.names) == 0 {
-		return nil, &textfile.Error{File: path, Err: errors.New("the file names no host")}
-	}
-	return hosts.names, nil
 }
 
 var numbered = regexp.MustCompile(`^(.*?)(\d{1,9})$`)

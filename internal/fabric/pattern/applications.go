@@ -23,19 +23,27 @@ var neighbours = [][3]int{
 func halo(s Shape, rank int) []Step {
 	step := Step{Pause: s.Compute}
 	for _, offset := range neighbours {
-		place, bytes, inside := s.place(rank), uint64(bytesPerDouble*s.Variables), true
+		place, inside := s.place(rank), true
 		for axis := range place {
 			place[axis] += offset[axis]
 			inside = inside && place[axis] >= 0 && place[axis] < s.Grid[axis]
-			if offset[axis] == 0 {
-				bytes *= uint64(s.Cells[axis])
-			}
 		}
 		if inside {
-			step.exchange(s.rankAt(place), bytes)
+			step.exchange(s.rankAt(place), s.haloBytes(offset))
 		}
 	}
 	return []Step{step}
+}
+
+// haloBytes is the size of the face or edge that lies towards a neighbour.
+func (s Shape) haloBytes(offset [3]int) uint64 {
+	bytes := uint64(bytesPerDouble * s.Variables)
+	for axis, step := range offset {
+		if step == 0 {
+			bytes *= uint64(s.Cells[axis])
+		}
+	}
+	return bytes
 }
 
 // fft is an all-to-all along x, then y, then z.
@@ -55,8 +63,19 @@ func fft(s Shape, rank int) []Step {
 	return steps
 }
 
-// panels is the number of block columns that HPL factors.
-func (s Shape) panels() int { return (s.Order + s.Block - 1) / s.Block }
+// Panels is the number of block columns that HPL factors. Other patterns have none.
+func (s Shape) Panels() int {
+	if s.Block == 0 {
+		return 0
+	}
+	return (s.Order + s.Block - 1) / s.Block
+}
+
+// strip is the bytes of a panel, from the diagonal down.
+func (s Shape) strip(panel int) uint64 {
+	remainder := s.Order - panel*s.Block
+	return uint64(bytesPerDouble * min(s.Block, remainder) * remainder)
+}
 
 // hpl lays the ranks out row-major. Each panel goes round its process rows in one ring, and then
 // the rows of U are spread and rolled down the process columns.
@@ -66,9 +85,8 @@ func hpl(s Shape, rank int) []Step {
 	inRow := func(c int) int { return row*columns + (c+columns)%columns }
 	inColumn := func(r int) int { return (r+rows)%rows*columns + column }
 	var steps []Step
-	for panel := range s.panels() {
-		remainder := s.Order - panel*s.Block
-		strip := uint64(bytesPerDouble * min(s.Block, remainder) * remainder)
+	for panel := range s.Panels() {
+		strip := s.strip(panel)
 
 		owner := panel % columns
 		if column != owner {

@@ -81,7 +81,7 @@ func Shapes(s spec.Spec, ranks int) ([]Shape, error) {
 		return []Shape{shape}, nil
 	case spec.HPL:
 		shape.Order, shape.Block = spec.Order.Of(s), spec.Block.Of(s)
-		if steps := shape.panels() * (shape.Grid[0] + 2); steps > maxSteps {
+		if steps := shape.Panels() * (shape.Grid[0] + 2); steps > maxSteps {
 			return nil, spec.Order.Errorf("makes %d steps for a rank, and the limit is %d; use a larger block or fewer rows", steps, maxSteps)
 		}
 		shape.Size = uint64(max(1, bytesPerDouble*min(shape.Block, shape.Order)*shape.Order/shape.Grid[0]))

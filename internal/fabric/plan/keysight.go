@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -49,7 +50,10 @@ type Note struct {
 // keysightReader keeps the first mistake, so that reading need not stop at each value.
 type keysightReader struct {
 	*Keysight
-	err error
+	err    error
+	extent extent
+	// silent is set where a host has no rocev2 key, and marked where one has an incast key.
+	silent, marked bool
 	// unapplied gives the keys that each reason covers, and reasons their order.
 	unapplied map[string][]string
 	reasons   []string
@@ -71,7 +75,9 @@ func readKeysight(root *tree.Node, over spec.Spec) (*Plan, error) {
 	traffic := r.readPrechecks(fields["prechecks"])
 	r.readHosts()
 	for _, node := range fields["layer1_profiles"].Items() {
-		r.readLayer1(node)
+		if r.afford(node, len(r.Hosts)) {
+			r.readLayer1(node)
+		}
 	}
 	for _, option := range over.Only(spec.Fabric).Options() {
 		if option != spec.PatternSize.Option && option != spec.MessageSize.Option {
@@ -79,36 +85,66 @@ func readKeysight(root *tree.Node, over spec.Spec) (*Plan, error) {
 		}
 	}
 	plan := &Plan{Keysight: r.Keysight}
-	var names []string
-	for _, node := range fields["test_profiles"].Items() {
-		if r.err != nil {
-			break
-		}
-		job := r.readProfile(node, over)
-		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, job.Name) }) || len(names) == maxTests {
-			r.fail(node, "%.60q is a second profile of that name, or past the limit of %d", job.Name, maxTests)
-		}
-		names, plan.Tests = append(names, job.Name), append(plan.Tests, Test{job.Name, []Job{job}})
-	}
-	for _, node := range fields["tests"].Items() {
-		if node.Kind == tree.Map {
-			node = r.required(node, r.fields(node, "profile_name"), "profile_name")
-		}
-		name := r.text(node)
-		if !slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name) }) {
-			r.fail(node, "there is no test profile %.60q%s", name, nearest(name, names))
-		}
-		if traffic {
-			r.listed = append(r.listed, name)
-		}
-	}
-	if r.listed == nil {
-		r.note("the plan sends no traffic unless --test picks a profile: it lists no tests, or apply_rocev2_traffic is false")
+	plan.Tests = r.readProfiles(fields["test_profiles"], over)
+	listed := r.readTests(fields["tests"], plan.Tests)
+	switch {
+	case listed == nil:
+		r.note("the plan lists no tests, so it sends no traffic unless --test picks a profile")
+	case r.endpoints == nil:
+		r.note("the plan's tests do not run, since no host has a rocev2 list")
+	case !traffic:
+		text := "the plan's tests do not run, since its prechecks lack apply_rocev2_traffic: true; --test picks one all the same"
+		r.Notes = append(r.Notes, Note{Text: text, Suspect: fields["prechecks"].Get("apply_rocev2_traffic") == nil})
+	default:
+		r.listed = listed
 	}
 	for _, reason := range r.reasons {
 		r.note("%s not applied: %s", strings.Join(r.unapplied[reason], ", "), reason)
 	}
 	return plan, r.err
+}
+
+func (r *keysightReader) readProfiles(list *tree.Node, over spec.Spec) (tests []Test) {
+	taken := map[string]bool{}
+	for _, node := range list.Items() {
+		if !r.afford(node, len(r.endpoints)) {
+			break
+		}
+		job := r.readProfile(node, over)
+		if taken[strings.ToLower(job.Name)] || len(tests) == maxTests {
+			r.fail(node, "%.60q is a second profile of that name, or past the limit of %d", job.Name, maxTests)
+		}
+		taken[strings.ToLower(job.Name)] = true
+		tests = append(tests, Test{job.Name, []Job{job}})
+	}
+	return tests
+}
+
+// readTests gives the names of the profiles that the plan runs, in order.
+func (r *keysightReader) readTests(list *tree.Node, profiles []Test) (listed []string) {
+	var names []string
+	known := map[string]bool{}
+	for _, profile := range profiles {
+		names = append(names, profile.Name)
+		known[strings.ToLower(profile.Name)] = true
+	}
+	if len(list.Items()) > maxTests {
+		r.fail(list, "the plan has more tests than the limit of %d", maxTests)
+	}
+	for _, node := range list.Items() {
+		if r.err != nil {
+			break
+		}
+		if node.Kind == tree.Map {
+			node = r.required(node, r.fields(node, "profile_name"), "profile_name")
+		}
+		name := r.text(node)
+		if !known[strings.ToLower(name)] {
+			r.fail(node, "there is no test profile %.60q%s", name, nearest(name, names))
+		}
+		listed = append(listed, name)
+	}
+	return listed
 }
 
 func (k *Keysight) names() []string {
@@ -131,7 +167,8 @@ func (r *keysightReader) readPrechecks(node *tree.Node) (traffic bool) {
 		Link: r.flag(fields["check_link_state"], false), Address: r.flag(fields["configure_interfaces"], false),
 		Gateway: r.flag(fields["arp_gateways"], false), PingMesh: r.flag(fields["ping_mesh"], false), PFCIncast: r.flag(fields["pfc_incast"], false),
 	}
-	return r.flag(fields["apply_rocev2_traffic"], true)
+	// Within a block of prechecks, a stage that is not named is off.
+	return r.flag(fields["apply_rocev2_traffic"], node == nil)
 }
 
 func (r *keysightReader) readLayer1(node *tree.Node) {
@@ -160,6 +197,19 @@ func (r *keysightReader) fail(node *tree.Node, format string, args ...any) {
 	if r.err == nil {
 		r.err = node.Errorf(format, args...)
 	}
+}
+
+// afford counts work against the plan's bound, and reports whether reading may go on.
+func (r *keysightReader) afford(node *tree.Node, count int) bool {
+	r.err = cmp.Or(r.err, r.extent.addListed(node, count))
+	return r.err == nil
+}
+
+// name reads the name of a host or a profile.
+func (r *keysightReader) name(node *tree.Node) string {
+	name := r.text(node)
+	r.err = cmp.Or(r.err, checkName(node, name))
+	return name[:min(len(name), maxNameBytes)]
 }
 
 func (r *keysightReader) note(format string, args ...any) {

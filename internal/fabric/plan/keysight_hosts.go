@@ -40,8 +40,10 @@ func (r *keysightReader) readHosts() {
 		fields := r.fields(node, "name", "address", "prefix", "gateway", "location", "incast", "rocev2", "queue_pair_ids")
 		r.pass(generatorOnly, fields, "location")
 		r.pass(olderPath, fields, "queue_pair_ids")
+		r.silent = r.silent || node.Get("rocev2") == nil
+		r.marked = r.marked || node.Get("incast") != nil
 		name := r.required(node, fields, "name")
-		host := Host{Name: r.text(name), Gateway: r.address(fields["gateway"]), PFCPriority: -1}
+		host := Host{Name: r.name(name), Gateway: r.address(fields["gateway"]), PFCPriority: -1}
 		if address := r.address(fields["address"]); address.IsValid() {
 			bits := uint64(address.BitLen())
 			host.Address = netip.PrefixFrom(address, int(r.number(fields["prefix"], 0, bits, bits)))

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -48,11 +49,9 @@ func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 	fields := r.fields(node, append(older, "name", "typeOfTest", "start", "end", "step", "tos", "enableDcqcn", "ethernet_mtu",
 		"queue_pairs_per_flow", "bufferSize", "hosts", "skip_flows", "restrict_flows", "startDelay", "portTransmit")...)
 	r.pass(olderPath, fields, older...)
-	p := &profile{name: r.text(r.required(node, fields, "name")), kind: spec.AllToAll, pacing: map[int]Pacing{}}
-	if r.choice(fields["typeOfTest"], "all_to_all", "incast") == "incast" ||
-		slices.ContainsFunc(r.hostsNode.Items(), func(host *tree.Node) bool {
-			return host.Get("rocev2") == nil || fields["typeOfTest"] == nil && host.Get("incast") != nil
-		}) {
+	p := &profile{name: r.name(r.required(node, fields, "name")), kind: spec.AllToAll, pacing: map[int]Pacing{}}
+	namedIncast := r.choice(fields["typeOfTest"], "all_to_all", "incast") == "incast"
+	if namedIncast || r.silent || fields["typeOfTest"] == nil && r.marked {
 		p.kind = spec.Incast
 	}
 	if hosts := r.hostList(fields["hosts"]); len(hosts) > 0 && len(hosts) < len(r.Hosts) {
@@ -65,7 +64,7 @@ func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 	if spec.QPs.In(over) {
 		perFlow = spec.QPs.Of(over)
 	}
-	flows := r.chooseFlows(fields)
+	flows := r.chooseFlows(node, fields)
 	r.makeQPs(p, node, flows, perFlow, int(r.number(fields["tos"], 0, 255, 225)), over)
 	if perFlow == 0 {
 		r.pass("it counts only where queue_pairs_per_flow is above 0", fields, "bufferSize")
@@ -85,7 +84,10 @@ func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 	for _, e := range flows {
 		shape.Flows = append(shape.Flows, e.Flow)
 	}
-	buffer := r.bufferBytes(fields["bufferSize"])
+	buffer, fewestQPs, longest := r.bufferBytes(fields["bufferSize"]), p.fewestQPs(), p.longestMessage()
+	if !r.afford(node, len(sizes)) {
+		return Job{}
+	}
 	for _, size := range sizes {
 		if shape.Size = size / uint64(len(r.Hosts)); shape.Size == 0 {
 			r.fail(node, "%d bytes cannot be shared among %d hosts", size, len(r.Hosts))
@@ -96,7 +98,8 @@ func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 		} else if perFlow > 0 {
 			message = buffer
 		}
-		p.points = append(p.points, Point{shape, size, shape.Size * uint64(len(r.Hosts)), p.capMessage(message, shape.Size)})
+		message = min(message, longest, pattern.Part(shape.Size, 0, fewestQPs))
+		p.points = append(p.points, Point{shape, size, shape.Size * uint64(len(r.Hosts)), message})
 	}
 
 	s := spec.PatternSize.Set(spec.Pattern.Set(spec.Count.Set(spec.Spec{}, 1), p.kind), sizes).Merge(over)
@@ -136,19 +139,24 @@ func wholeMessage(share uint64) uint64 {
 	return share
 }
 
-// capMessage keeps a message within a QP's part of the share, and small enough to be paced.
-func (p *profile) capMessage(message, share uint64) uint64 {
-	const longestPaced = 1 << 20
-	fewest := 1 << 30
+// fewestQPs is that of any flow. A message stays within one QP's part of the share.
+func (p *profile) fewestQPs() int {
+	fewest := maxListed
 	for _, qps := range p.qps {
 		fewest = min(fewest, len(qps))
 	}
+	return fewest
+}
+
+// longestMessage is small enough to be paced, where any host is.
+func (p *profile) longestMessage() uint64 {
+	const longestPaced = 1 << 20
 	for _, pacing := range p.pacing {
 		if pacing.Percent > 0 {
-			message = min(message, longestPaced)
+			return longestPaced
 		}
 	}
-	return min(message, pattern.Part(share, 0, fewest), spec.MaxFabricMessage)
+	return spec.MaxFabricMessage
 }
 
 // bufferBytes reads bufferSize as Keysight's script does: the number of digits picks the unit.
@@ -180,8 +188,12 @@ func (r *keysightReader) rdmaMTU(node *tree.Node) int {
 	return mtu
 }
 
-func (r *keysightReader) chooseFlows(fields map[string]*tree.Node) []endpoint {
+func (r *keysightReader) chooseFlows(node *tree.Node, fields map[string]*tree.Node) []endpoint {
 	skipped, kept := r.groups(fields["skip_flows"]), r.groups(fields["restrict_flows"])
+	const lookUpsPerItem = 16
+	if !r.afford(node, len(r.endpoints)*(len(skipped)+len(kept))/lookUpsPerItem) {
+		return nil
+	}
 	return slices.DeleteFunc(slices.Clone(r.endpoints), func(e endpoint) bool {
 		inside := func(group map[int]bool) bool { return group[e.From] && group[e.To] }
 		return slices.ContainsFunc(skipped, inside) || kept != nil && !slices.ContainsFunc(kept, inside)
@@ -206,10 +218,12 @@ func (r *keysightReader) groups(node *tree.Node) []map[int]bool {
 // makeQPs gives each flow its QPs. A DSCP takes the place of the upper six bits of tos, and a
 // traffic class on the command line the place of both.
 func (r *keysightReader) makeQPs(p *profile, node *tree.Node, flows []endpoint, perFlow, tos int, over spec.Spec) {
-	const mostQPs = 1 << 20
 	p.qps, p.TrafficClasses = map[pattern.Flow][]QP{}, map[int][]int{}
-	if len(flows)*perFlow > mostQPs {
-		r.fail(node, "the profile has more QPs than the limit of %d", mostQPs)
+	count := 0
+	for _, e := range flows {
+		count += cmp.Or(perFlow, len(e.numbers))
+	}
+	if !r.afford(node, count) {
 		return
 	}
 	next := 101
@@ -251,12 +265,13 @@ func (r *keysightReader) makeQPs(p *profile, node *tree.Node, flows []endpoint, 
 // choosePorts keeps the ports that a flow label can give, and moves each other one to a free one of those.
 func (p *profile) choosePorts(flows []endpoint) error {
 	const lowest, span = 49152, 16384
-	used, taken := map[int]int{0: 0}, map[int]bool{}
+	used := map[int]int{0: 0}
+	var taken [span]bool
 	for _, movable := range []bool{false, true} {
 		for _, e := range flows {
 			for i, qp := range p.qps[e.Flow] {
 				if _, known := used[qp.AskedPort]; !known && qp.AskedPort < lowest == movable {
-					if len(taken) == span {
+					if len(used) > span {
 						return fmt.Errorf("more UDP source ports than the %d that verbs can choose among", span)
 					}
 					offset := qp.AskedPort % span

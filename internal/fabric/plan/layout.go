@@ -25,14 +25,29 @@ func (r Rank) String() string {
 // Case is the workloads of a test that run at once. Most have one.
 type Case []Workload
 
+// layout is the ranks that a plan is being laid over, and a count of what that has made.
+type layout struct {
+	ranks  []Rank
+	places []int
+	// all numbers the ranks. The jobs that pick none share it.
+	all    []int
+	byHost map[string][]int
+
+	points, panels, flows int
+}
+
 // Lay lays the plan's tests over the ranks. places gives the rank of each host of a Keysight plan.
 func (p *Plan) Lay(ranks []Rank, places []int) ([]Case, error) {
+	l := &layout{ranks: ranks, places: places, all: make([]int, len(ranks)), byHost: ranksByHost(ranks)}
+	for rank := range ranks {
+		l.all[rank] = rank
+	}
 	var cases []Case
 	taken := map[string]int{}
 	for _, test := range p.Tests {
 		var together Case
 		for _, job := range test.Jobs {
-			workloads, err := job.lay(ranks, places)
+			workloads, err := job.lay(l)
 			if err != nil {
 				return nil, job.blame(err)
 			}
@@ -49,17 +64,38 @@ func (p *Plan) Lay(ranks []Rank, places []int) ([]Case, error) {
 			cases = append(cases, together)
 		}
 		if len(cases) > maxTests {
-			return nil, &spec.Error{Reason: fmt.Sprintf("the sweeps make more tests than the limit of %d", maxTests)}
+			return nil, pastLimit("tests", maxTests)
 		}
 	}
 	return cases, nil
 }
 
-func (j *Job) lay(ranks []Rank, places []int) ([]Workload, error) {
-	if j.profile != nil {
-		return []Workload{j.profile.workload(j.Spec, places)}, nil
+// count takes a workload into the layout's bounds.
+func (l *layout) count(w Workload) error {
+	l.points += len(w.Points)
+	l.flows += len(w.QPs)
+	l.panels += w.Points[0].Shape.Panels()
+	switch {
+	case l.points > maxPoints:
+		return pastLimit("points", maxPoints)
+	case l.flows > maxListed:
+		return pastLimit("listed flows", maxListed)
+	case l.panels > maxPanels:
+		return pastLimit("panels of hpl", maxPanels)
 	}
-	members, err := j.members(ranks)
+	return nil
+}
+
+func (j *Job) lay(l *layout) ([]Workload, error) {
+	if j.profile != nil {
+		if len(j.profile.qps) == 0 {
+			const advice = "check the hosts' rocev2 lists, and its skip_flows and restrict_flows"
+			return nil, settledError{j.node.Errorf("%s has no flows; %s", j.Name, advice)}
+		}
+		w := j.profile.workload(j.Spec, l.places)
+		return []Workload{w}, l.count(w)
+	}
+	members, err := j.members(l)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +103,7 @@ func (j *Job) lay(ranks []Rank, places []int) ([]Workload, error) {
 	if max(1, len(senders))*max(1, len(streams)) > maxTests {
 		return nil, spec.Streams.Errorf("the sweep makes more tests than the limit of %d", maxTests)
 	}
+	incast := othersFirst(members, l.ranks, slices.Max(orZero(senders)))
 	var workloads []Workload
 	for _, count := range orZero(senders) {
 		for _, qps := range orZero(streams) {
@@ -75,12 +112,15 @@ func (j *Job) lay(ranks []Rank, places []int) ([]Workload, error) {
 				return nil, spec.Senders.Errorf("%d senders and a receiver need %d ranks, and the job has %d", count, count+1, len(members))
 			} else if count > 0 {
 				w.Name, w.Spec = fmt.Sprintf("%s senders=%d", w.Name, count), spec.Senders.Set(w.Spec, []int{count})
-				w.Ranks = othersFirst(members, ranks)[:count+1]
+				w.Ranks = incast[:count+1]
 			}
 			if qps > 0 {
 				w.Name, w.Spec = fmt.Sprintf("%s streams=%d", w.Name, qps), spec.QPs.Set(w.Spec.Without(spec.Streams.Option), qps)
 			}
 			if err := w.addPoints(); err != nil {
+				return nil, err
+			}
+			if err := l.count(w); err != nil {
 				return nil, err
 			}
 			workloads = append(workloads, w)
@@ -97,9 +137,16 @@ func orZero(values []int) []int {
 }
 
 // othersFirst moves the receiver's neighbours on its own host to the end, since a few senders should cross the fabric.
-func othersFirst(members []int, ranks []Rank) []int {
+// It looks no further than the senders need.
+func othersFirst(members []int, ranks []Rank, senders int) []int {
+	if senders == 0 {
+		return nil
+	}
 	others, neighbours := []int{members[0]}, []int(nil)
 	for _, member := range members[1:] {
+		if len(others) > senders {
+			break
+		}
 		if ranks[member].Host == ranks[members[0]].Host {
 			neighbours = append(neighbours, member)
 		} else {
@@ -121,7 +168,8 @@ func (w *Workload) addPoints() error {
 	return err
 }
 
-func (j *Job) members(ranks []Rank) ([]int, error) {
+func (j *Job) members(l *layout) ([]int, error) {
+	ranks := l.ranks
 	if picked := spec.OnRanks.Of(j.Spec); picked != nil {
 		if highest := slices.Max(picked); highest >= len(ranks) {
 			return nil, spec.OnRanks.Errorf("there is no rank %d; the run has ranks 0 to %d", highest, len(ranks)-1)
@@ -130,17 +178,15 @@ func (j *Job) members(ranks []Rank) ([]int, error) {
 		}
 		return picked, nil
 	}
-	var members []int
 	if j.Hosts == nil {
-		for rank := range ranks {
-			members = append(members, rank)
-		}
+		return l.all, nil
 	}
-	byHost := ranksByHost(ranks)
+	var members []int
 	for _, host := range j.Hosts {
-		own := byHost[strings.ToLower(host)]
+		own := l.byHost[strings.ToLower(host)]
 		if own == nil {
-			return nil, j.nodes["hosts"].Errorf("%s is not among the launched hosts%s", host, nearest(host, hostsOf(ranks)))
+			err := j.nodes["hosts"].Errorf("%s is not among the launched hosts%s", host, nearest(host, hostsOf(ranks)))
+			return nil, settledError{err}
 		}
 		members = append(members, own...)
 	}

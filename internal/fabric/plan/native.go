@@ -10,11 +10,7 @@ import (
 	"stride/internal/textfile/tree"
 )
 
-const (
-	nativeVersion = "1"
-	// maxTests bounds a plan, once its matrices and sweeps are expanded.
-	maxTests = 4096
-)
+const nativeVersion = "1"
 
 func readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
 	if err := root.CheckVersion(nativeVersion); err != nil {
@@ -58,9 +54,15 @@ func (p *Plan) readTest(base Job, node *tree.Node, over spec.Spec) error {
 				return err
 			}
 			job.Name = joinWords(variant.Name, job.title())
+			if err := p.extent.addJob(&job); err != nil {
+				return err
+			}
 			test.Jobs = append(test.Jobs, job)
 		}
 		if test.Jobs == nil {
+			if err := p.extent.addJob(&variant); err != nil {
+				return err
+			}
 			test.Jobs = []Job{variant}
 		}
 		for i := range test.Jobs {
@@ -182,6 +184,9 @@ func (j Job) vary(matrix *tree.Node) ([]Job, error) {
 				variant.Spec = job.Spec.Without(axis.Option).Merge(value)
 				if axis.Option != spec.Pattern.Option || job.Name != "" {
 					variant.Name = joinWords(job.title(), key(axis.Option)+"="+axis.Text(value))
+				}
+				if err := checkName(axis.Node, variant.Name); err != nil {
+					return nil, err
 				}
 				varied = append(varied, variant)
 			}

@@ -39,6 +39,8 @@ type Plan struct {
 	Tests []Test
 	// Keysight is set where the plan came in that format.
 	Keysight *Keysight
+
+	extent extent
 }
 
 // Test is one job, or several that run alone and then at once.
@@ -144,17 +146,18 @@ func (p *Plan) Select(names []string) error {
 	for _, test := range p.Tests {
 		known = append(known, test.Name)
 	}
+	named := map[string][]Test{}
+	for _, test := range p.Tests {
+		key := strings.ToLower(test.Name)
+		named[key] = append(named[key], test)
+	}
 	var kept []Test
 	for _, name := range names {
-		before := len(kept)
-		for _, test := range p.Tests {
-			if strings.EqualFold(test.Name, name) {
-				kept = append(kept, test)
-			}
-		}
-		if len(kept) == before {
+		tests := named[strings.ToLower(name)]
+		if tests == nil {
 			return fmt.Errorf("the plan has no test %.60q%s", name, nearest(name, known))
 		}
+		kept = append(kept, tests...)
 	}
 	p.Tests = kept
 	return nil

@@ -2,10 +2,10 @@ package view
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 	"strings"
 
-	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
 	"stride/internal/report"
 	"stride/internal/result"
@@ -19,6 +19,8 @@ type fabricPreview struct {
 	// Flows holds those of each test's first size, up to result.MaxFlows.
 	Flows []previewFlow `json:"flows"`
 	Notes []string      `json:"notes,omitempty"`
+
+	stepsLeft, bytesLeft int
 }
 
 type previewPoint struct {
@@ -40,42 +42,63 @@ type previewFlow struct {
 	QPs   []plan.QP `json:"qps,omitempty"`
 }
 
-// FabricPlan lists the flows that cases would send among the ranks.
+// Listing flows ends after looking at so many steps and transfers, or taking so many bytes of names and QPs.
+const (
+	previewSteps = 1 << 22
+	previewBytes = 8 << 20
+)
+
+// FabricPlan sums up what cases would send among the ranks, and lists as many flows as fit.
 func FabricPlan(ranks []plan.Rank, cases []plan.Case, notes []string) report.Document {
-	dry := fabricPreview{Schema: "stride.fabric-plan/1", Points: []previewPoint{}, Flows: []previewFlow{}, Notes: notes}
+	dry := fabricPreview{
+		Schema: "stride.fabric-plan/1", Points: []previewPoint{}, Flows: []previewFlow{}, Notes: notes,
+		stepsLeft: previewSteps, bytesLeft: previewBytes,
+	}
+	flows := 0
 	for _, workloads := range cases {
 		for _, w := range workloads {
-			for i, point := range w.Points {
-				dry.add(w, point, ranks, i == 0)
-			}
+			flows += dry.addPoints(w)
+			dry.addFlows(w, ranks)
 		}
+	}
+	if len(dry.Flows) < flows {
+		dry.Notes = append(dry.Notes, fmt.Sprintf("Only the first %d of %d flows are listed.", len(dry.Flows), flows))
 	}
 	return report.Document{Data: dry, Tables: []report.Table{dry.flowTable(), dry.pointTable()}}
 }
 
-func (d *fabricPreview) add(w plan.Workload, point plan.Point, ranks []plan.Rank, withFlows bool) {
-	sum := previewPoint{Test: w.Name, Pattern: strings.TrimSpace(w.Pattern + " " + point.Shape.GridText()), Ranks: len(w.Ranks), SizeBytes: point.Size, MessageBytes: point.MessageBytes}
-	bytes := make([]uint64, len(w.Ranks))
-	for from := range w.Ranks {
-		var peers []int
-		for _, step := range point.Shape.Steps(from) {
-			for _, send := range step.Sends {
-				if bytes[send.To] == 0 {
-					peers = append(peers, send.To)
-				}
-				bytes[send.To] += send.Bytes
-			}
-		}
-		for _, to := range peers {
-			listed := w.QPs[pattern.Flow{From: from, To: to}]
-			sum.Flows, sum.QPs, sum.Bytes = sum.Flows+1, sum.QPs+cmp.Or(len(listed), spec.QPs.Of(w.Spec)), sum.Bytes+bytes[to]
-			if withFlows && len(d.Flows) < result.MaxFlows {
-				d.Flows = append(d.Flows, previewFlow{w.Name, ranks[w.Ranks[from]].Host, ranks[w.Ranks[to]].Host, bytes[to], listed})
-			}
-			bytes[to] = 0
+// addPoints returns the workload's number of flows.
+func (d *fabricPreview) addPoints(w plan.Workload) (flows int) {
+	listedQPs := 0
+	for _, qps := range w.QPs {
+		listedQPs += len(qps)
+	}
+	for _, point := range w.Points {
+		var bytes float64
+		flows, bytes = point.Shape.Totals()
+		d.Points = append(d.Points, previewPoint{
+			Test: w.Name, Pattern: strings.TrimSpace(w.Pattern + " " + point.Shape.GridText()), Ranks: len(w.Ranks),
+			SizeBytes: point.Size, MessageBytes: point.MessageBytes,
+			Flows: flows, QPs: cmp.Or(listedQPs, flows*spec.QPs.Of(w.Spec)), Bytes: uint64(min(bytes, 1<<63)),
+		})
+	}
+	return flows
+}
+
+func (d *fabricPreview) addFlows(w plan.Workload, ranks []plan.Rank) {
+	const bytesPerQP = 16
+	full := func() bool { return len(d.Flows) == result.MaxFlows || d.bytesLeft <= 0 }
+	if full() {
+		return
+	}
+	for flow, bytes := range w.Points[0].Shape.SomeFlows(&d.stepsLeft) {
+		from, to := ranks[w.Ranks[flow.From]].Host, ranks[w.Ranks[flow.To]].Host
+		d.Flows = append(d.Flows, previewFlow{Test: w.Name, From: from, To: to, Bytes: bytes, QPs: w.QPs[flow]})
+		d.bytesLeft -= len(w.Name) + len(from) + len(to) + bytesPerQP*len(w.QPs[flow])
+		if full() {
+			return
 		}
 	}
-	d.Points = append(d.Points, sum)
 }
 
 func (d *fabricPreview) flowTable() report.Table {

@@ -23,6 +23,9 @@ import (
 // managedMTU is what rdma_cm chooses on the hosts, whose ports allow 4096.
 const managedMTU = 1024
 
+// ProgressBytes is what every host says that it has delivered so far.
+const ProgressBytes = 3e9
+
 // simulated is an agent with one InfiniBand port. It moves no data, and reports the rate that its model gives.
 type simulated struct {
 	number  int
@@ -89,6 +92,9 @@ func (s *simulated) handlers() protocol.Handlers {
 	protocol.Run.Handle(h, s.run)
 	answering(h, protocol.Clock, func(protocol.Nothing) int64 { return rdma.Now() + s.skew })
 	answering(h, protocol.Counters, func(protocol.CountersRequest) (none protocol.CountersReply) { return none })
+	answering(h, protocol.Progress, func(protocol.Session) protocol.ProgressReply {
+		return protocol.ProgressReply{Bytes: ProgressBytes}
+	})
 	answering(h, protocol.Close, func(protocol.Session) (nothing protocol.Nothing) { return nothing })
 	answering(h, protocol.Connect, func(r protocol.ConnectRequest) (chosen rdma.Route) {
 		locked(func() { s.peers, chosen = r.Out, s.route })

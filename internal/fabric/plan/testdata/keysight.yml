@@ -1,8 +1,8 @@
 prechecks:
   ping_mesh: true
   license_check: true
-chassis:
-  primary_chassis_ip: 192.0.2.200
+  apply_rocev2_traffic: true
+chassis: {primary_chassis_ip: 192.0.2.200}
 hosts:
   - name: A
     address: 192.0.2.1
