@@ -13,7 +13,7 @@ import (
 // test, it takes devices that are down or cannot be opened. Facts.Whole gives back the others.
 func Describe(list []rdma.Info, choices spec.Spec, read func(...rdma.Info) host.Facts) (host.Facts, error) {
 	facts := read(list...)
-	named := spec.Device.Of(choices)
+	named := spec.NamedDevices(choices)
 	if len(named) == 0 {
 		return facts, nil
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -70,7 +71,11 @@ func describeEnd(run *result.Run, end result.RailEnd) string {
 		}
 		words = append(words, gid)
 	}
-	return joined(", ", append(words, end.Address)...)
+	words = append(words, end.Address)
+	if end.Netdev != "" {
+		words = append(words, "on "+end.Netdev)
+	}
+	return joined(", ", words...)
 }
 
 // qpFacts gives each QP's numbers. Of many it gives the first few.
@@ -179,6 +184,9 @@ func explanation(test *result.Test) Table {
 		return Table{}
 	}
 	table := Table{Columns: Columns("Setting", "Value", "Source", "Why")}
+	for _, rail := range test.Rails {
+		addRailReasons(&table, rail)
+	}
 	for _, setting := range test.Settings {
 		name := flagName(setting.Name)
 		if scope := settingScope(setting); scope != "" {
@@ -187,4 +195,20 @@ func explanation(test *result.Test) Table {
 		table.Add(name, setting.Value, string(setting.Source), setting.Why)
 	}
 	return table
+}
+
+// addRailReasons says which preferences chose a rail's ports and their addresses.
+func addRailReasons(table *Table, rail result.Rail) {
+	address := func(end result.RailEnd) string {
+		if end.GIDIndex != nil {
+			return fmt.Sprintf("GID[%d]", *end.GIDIndex)
+		}
+		return cmp.Or(end.Address, "LID")
+	}
+	if rail.WhyPorts != "" {
+		table.Add("ports", portName(rail.Client)+" to "+portName(rail.Server), "route", rail.WhyPorts)
+	}
+	if rail.WhyAddresses != "" {
+		table.Add("addresses", address(rail.Client)+" to "+address(rail.Server), "route", rail.WhyAddresses)
+	}
 }

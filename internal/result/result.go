@@ -136,6 +136,9 @@ type Rail struct {
 	// QPs holds the first MaxListedQPs of QPCount.
 	QPCount int  `json:"qp_count"`
 	QPs     []QP `json:"qps,omitempty"`
+	// WhyPorts and WhyAddresses name the preferences that chose them.
+	WhyPorts     string `json:"why_ports,omitempty"`
+	WhyAddresses string `json:"why_addresses,omitempty"`
 }
 
 // MaxListedQPs bounds Rail.QPs.
@@ -152,6 +155,8 @@ type RailEnd struct {
 	GIDType  string `json:"gid_type,omitempty"`
 	// Address is the IP address where a connection manager is used.
 	Address string `json:"address,omitempty"`
+	// Netdev is the network interface that has the GID or the address.
+	Netdev string `json:"netdev,omitempty"`
 }
 
 // QP is one connection's numbers at both ends.

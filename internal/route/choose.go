@@ -23,6 +23,8 @@ type End struct {
 	// Address is for the connection manager.
 	Address   netip.Addr `json:"address,omitzero"`
 	PKeyIndex int        `json:"pkey_index,omitempty"`
+	// Netdev is the interface that has Address.
+	Netdev string `json:"netdev,omitempty"`
 }
 
 func (e End) String() string { return fmt.Sprintf("%s:%d", e.Device, e.Port) }
@@ -30,6 +32,7 @@ func (e End) String() string { return fmt.Sprintf("%s:%d", e.Device, e.Port) }
 // Record is the end as a result keeps it.
 func (e End) Record(hostName string) result.RailEnd {
 	record := result.RailEnd{Host: hostName, Device: e.Device, Port: e.Port, LID: e.LID}
+	record.Netdev = cmp.Or(e.GID.Netdev, e.Netdev)
 	if e.GID.Addr.IsValid() {
 		record.GID, record.GIDIndex, record.GIDType = e.GID.Addr.String(), &e.GID.Index, string(e.GID.Type)
 	}
@@ -170,6 +173,7 @@ func (s side) resolve(test spec.Spec, chosen address, global bool) (End, error) 
 	}
 	if s.port.Protocol == rdma.RoCE || !chosen.gid.Addr.IsValid() {
 		end.Address = chosen.prefix.Addr()
+		end.Netdev = s.Netdevs[end.Address]
 	}
 	if !spec.PKey.In(test) {
 		return end, nil

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"stride/internal/host"
 	"stride/internal/rdma"
@@ -21,7 +22,7 @@ func listInterfaces() []netInterface {
 	found, _ := net.Interfaces()
 	list := make([]netInterface, len(found))
 	for i, one := range found {
-		list[i] = netInterface{one.Name, one.HardwareAddr, func() (prefixes []netip.Prefix) {
+		list[i] = netInterface{one.Name, one.HardwareAddr, sync.OnceValue(func() (prefixes []netip.Prefix) {
 			addrs, _ := one.Addrs()
 			for _, addr := range addrs {
 				if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
@@ -29,7 +30,7 @@ func listInterfaces() []netInterface {
 				}
 			}
 			return prefixes
-		}}
+		})}
 	}
 	return list
 }
@@ -44,6 +45,19 @@ func prefixOf(interfaces []netInterface, addr netip.Addr) netip.Prefix {
 		}
 	}
 	return netip.PrefixFrom(addr, addr.BitLen())
+}
+
+// netdevsOf names the interface that has each address.
+func netdevsOf(interfaces []netInterface, addresses []netip.Prefix) map[netip.Addr]string {
+	names := map[netip.Addr]string{}
+	for _, one := range interfaces {
+		for _, prefix := range one.prefixes() {
+			if slices.Contains(addresses, prefix) {
+				names[prefix.Addr()] = one.name
+			}
+		}
+	}
+	return names
 }
 
 // Addresses lists a port's IP addresses.

@@ -45,13 +45,15 @@ type Candidate struct {
 	GIDs []rdma.GID `json:"gids,omitempty"`
 	// Addresses are those of the port's network interfaces.
 	Addresses []netip.Prefix `json:"addresses,omitempty"`
+	// Netdevs names the interface that has each address.
+	Netdevs map[netip.Addr]string `json:"netdevs,omitempty"`
 }
 
 // NewOffer applies an end's own choices (device, port, GID, address) to its devices. control is
 // its address on the control connection, which the built-in device also uses.
 func NewOffer(system host.System, devices []rdma.Info, choices spec.Spec, control netip.Addr) (Offer, error) {
 	offer := Offer{
-		Rails: len(spec.Device.Of(choices)), Control: control.Unmap(),
+		Rails: len(spec.NamedDevices(choices)), Control: control.Unmap(),
 		DataAddress: spec.DataAddress.Of(choices), GIDNamed: spec.GIDIndex.In(choices),
 	}
 	maker := offerMaker{offer: &offer, choices: choices, system: system, interfaces: listInterfaces()}
@@ -154,6 +156,7 @@ func (m offerMaker) add(device *rdma.Info, wanted, rail int) error {
 			continue
 		}
 		candidate.Rail = rail
+		candidate.Netdevs = netdevsOf(m.interfaces, candidate.Addresses)
 		m.offer.Candidates = append(m.offer.Candidates, candidate)
 	}
 	if len(m.offer.Candidates) == before {

@@ -164,7 +164,7 @@ var (
 // Where to run.
 var (
 	Device = declare(Option{Name: "device", Short: "d", Argument: "NAMES", Scope: Local,
-		Help: "RDMA device, or several to run at once: mlx5_0,mlx5_1:2"}, deviceNames, nil)
+		Help: "RDMA device, several to run at once (mlx5_0,mlx5_1:2), or all"}, deviceNames, nil)
 	Port = declare(Option{Name: "ib-port", Short: "i", Argument: "N", Scope: Local,
 		Help: "port of the device (default: an active one)"}, integer(1, 255), 0)
 	GIDIndex = declare(Option{Name: "gid-index", Short: "x", Argument: "N", Scope: Local,

@@ -233,6 +233,9 @@ var deviceNames = listOf(64, func(word string) ([]DeviceName, error) {
 	if name == "" {
 		return nil, errors.New("a device name is empty; stride probe lists the devices")
 	}
+	if strings.EqualFold(name, AllDevices) {
+		name = AllDevices
+	}
 	device := DeviceName{Name: name}
 	var err error
 	if hasPort {

@@ -61,6 +61,9 @@ func (s Spec) Validate() error {
 	if fabric := s.Only(Fabric).Options(); len(fabric) > 0 {
 		return fabric[0].Errorf("applies only to stride fabric run")
 	}
+	if err := s.checkAll(); err != nil {
+		return err
+	}
 	for _, pair := range slices.Concat(rivals, conflicts) {
 		if pair[0].Active(s) && pair[1].Active(s) {
 			return pair[0].Errorf("cannot be combined with --%s; give one of them", pair[1].Name)
