@@ -50,7 +50,7 @@ func TestAnUnreadKeyIsAnErrorIfTheDirectPathNeedsIt(t *testing.T) {
 		`{"properties.rdma_dev_addr_list": ["ib0"]}`:                               "1 error unknown-key",
 		`{"fs": {"luster": ` + list + `}}`:                                         "1 error unknown-key",
 		`{"properties": ` + list + `, "properties": {}}`:                           "1 error duplicate-key",
-		`{"fs": {"gpfs": {"gds_write_suport": true}}}`:                             "1 error unknown-key",
+		`{"fs": {"gpfs": {"gds_writes_support": true}}}`:                           "1 error unknown-key",
 		`{"fs": {"nfs": {"mount_table": {"/a": {"rdma_dev_addr_lst": ["ib0"]}}}}}`: "1 error unknown-key",
 	})
 }

@@ -79,10 +79,10 @@ func (c *checker) stray(n, parent *node) {
 		return
 	}
 	meant := closest(n.name, c.keysUnder(parent))
-	switch {
-	case meant == "":
+	switch meant {
+	case "":
 		c.unread(n, "unknown-key", "unknown key")
-	case meant == "force_compat_mode" || meant == "denylist":
+	case "force_compat_mode", "denylist":
 		c.unread(n, "unknown-key", "unknown key; the nearest is "+meant+", which turns GPUDirect off")
 	default:
 		c.unread(n, "unknown-key", "unknown key; the nearest is "+meant)

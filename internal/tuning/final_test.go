@@ -107,11 +107,11 @@ func TestTheBudget(t *testing.T) {
 		}
 	}
 	// Of 300 s the final keeps 22 trials' time, but from a fifth to two thirds.
-	for trials, lastSecond := range map[int]time.Duration{1000: 239, 22: 149, 1: 99} {
+	for trials, lastSecond := range map[int]int{1000: 239, 22: 149, 1: 99} {
 		synctest.Test(t, func(t *testing.T) {
 			r := scripted(t, map[int][]float64{1: {1}})
 			r.trials = trials
-			time.Sleep(lastSecond * time.Second)
+			time.Sleep(time.Duration(lastSecond) * time.Second)
 			before := r.inTime(t.Context())
 			time.Sleep(time.Second)
 			if !before || r.inTime(t.Context()) {

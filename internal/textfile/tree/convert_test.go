@@ -31,7 +31,7 @@ empty:
 `
 
 func TestPiecesGiveWhatTheWholeDoes(t *testing.T) {
-	inList := "- " + strings.ReplaceAll(nested[strings.Index(nested, "id"):], "\n", "\n  ")
+	inList := "- " + strings.ReplaceAll(strings.TrimPrefix(nested, "# a result\n---\n"), "\n", "\n  ")
 	for _, text := range []string{nested, inList + "\n" + inList} {
 		root, err := Parse("f", []byte(text), textfile.Result)
 		if err != nil {
