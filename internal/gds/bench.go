@@ -63,7 +63,8 @@ func (j Job) Validate() error {
 	case spec.GPU.Of(j.Spec) == spec.NearestGPU:
 		return spec.GPU.Errorf("give a GPU's number; stride cannot tell which NIC or disk a folder is behind")
 	case float64(bufferBytes)*float64(j.threads()) > engine.PhysicalMemory()/2:
-		return spec.Threads.Errorf("%d buffers of %s would take over half of this host's memory", j.threads(), spec.FormatBytes(bufferBytes))
+		return spec.Threads.Errorf("%d buffers of %s would take over half of this host's memory",
+			j.threads(), spec.FormatBytes(bufferBytes))
 	case err != nil:
 		return &spec.Error{Reason: fmt.Sprintf("%s: %v; name a folder on the storage to measure", j.Dir, err)}
 	case stats.Mode&unix.S_IFMT != unix.S_IFDIR:
@@ -202,7 +203,8 @@ func (b *bench) record(path takenPath) result.Test {
 	add(spec.Threads.Key(), strconv.Itoa(b.threads()), "")
 	if b.Write {
 		test.Settings = append(test.Settings, result.Setting{
-			Name: "writes", Value: "unique, flushed", Source: result.FromDefault, Why: "no two blocks are alike, and the time includes the flush",
+			Name: "writes", Value: "unique, flushed", Source: result.FromDefault,
+			Why: "no two blocks are alike, and the time includes the flush",
 		})
 	}
 	if b.Path != PathCuFile {

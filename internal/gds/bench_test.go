@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"stride/internal/engine"
 	"stride/internal/latency"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -224,6 +225,33 @@ func TestSpaceAndSizesOnBothSides(t *testing.T) {
 		job.Spec, job.FileBytes = spectest.Of(t, "size="+c.size), c.fileBytes
 		if err := job.Validate(); (err == nil) != (c.want == "") || err != nil && !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestBuffersMayTakeHalfOfMemory(t *testing.T) {
+	// A writing thread has two buffers of 1G.
+	most := int(engine.PhysicalMemory() / (4 << 30))
+	for threads, fits := range map[int]bool{most: true, most + 1: false} {
+		job := Job{Dir: t.TempDir(), Path: PathHost, Write: true, FileBytes: 1 << 30}
+		job.Spec = spec.Threads.Set(spectest.Of(t, "size=1G"), threads)
+		if err := job.Validate(); (err == nil) != fits {
+			t.Errorf("%d threads: got %v", threads, err)
+		}
+	}
+}
+
+func TestHalfOfATrialInCallsShowsAFallback(t *testing.T) {
+	for _, c := range []struct {
+		throughCalls       uint64
+		p2pDMA, canRuleOut bool
+		want               takenPath
+	}{
+		{500, false, true, compat}, {499, false, true, direct}, {499, false, false, unconfirmed},
+		{500, true, true, unconfirmed}, {0, true, true, direct},
+	} {
+		if got := pathShown(c.throughCalls, 1000, c.p2pDMA, c.canRuleOut); got != c.want {
+			t.Errorf("%+v: got %s", c, got.name)
 		}
 	}
 }

@@ -38,7 +38,8 @@ func (c *checker) posixThreshold(n *node) {
 	switch kib := n.wholeOr(0); {
 	case kib <= 0:
 	case kib >= largest:
-		c.add(n, result.Error, "direct-off", "I/O of up to %d KiB goes %s, and the largest direct I/O is %d KiB; lower this", kib, slow, largest)
+		c.add(n, result.Error, "direct-off",
+			"I/O of up to %d KiB goes %s, and the largest direct I/O is %d KiB; lower this", kib, slow, largest)
 	default:
 		c.add(n, result.Warning, "direct-off", "I/O of up to %d KiB goes %s", kib, slow)
 	}
@@ -72,11 +73,13 @@ func (c *checker) routing() {
 		return p.Severity == result.Error && strings.HasSuffix(p.Key, addressList)
 	})
 	if !listed {
-		c.add(routing, result.Error, "routing-without-addresses", "dynamic routing needs the storage NICs in %s or a mount_table", addressList)
+		c.add(routing, result.Error, "routing-without-addresses",
+			"dynamic routing needs the storage NICs in %s or a mount_table", addressList)
 	}
 	// The first policy that applies is taken, and host memory always does.
 	if policies := order.within(array); len(policies) > 0 && strings.EqualFold(policies[0].text, "SYS_MEM") {
-		c.add(order, result.Error, "direct-off", "with SYS_MEM first, routed I/O goes %s; put GPU_MEM_NVLINKS and GPU_MEM before it", slow)
+		c.add(order, result.Error, "direct-off",
+			"with SYS_MEM first, routed I/O goes %s; put GPU_MEM_NVLINKS and GPU_MEM before it", slow)
 	}
 }
 
@@ -85,13 +88,15 @@ func (c *checker) fallback(h *Host) {
 	switch {
 	case c.faulted(keyForceCompat):
 	case h != nil && h.CompatForced:
-		c.add(&node{}, result.Error, "compat-mode", "%s is set here, so all I/O goes %s; unset it", forceCompatVariable, slow)
+		c.add(&node{}, result.Error, "compat-mode",
+			"%s is set here, so all I/O goes %s; unset it", forceCompatVariable, slow)
 	case !allow.isTrue():
 	case h != nil && c.lacksDriver(h):
 		c.add(allow, result.Error, "compat-mode",
 			"nvidia-fs is not loaded here and use_pci_p2pdma is off, so all I/O goes %s; load the module", slow)
 	default:
-		c.add(allow, result.Warning, "compat-mode", "where the direct path is broken, I/O will succeed %s; set this to false to see it fail", slow)
+		c.add(allow, result.Warning, "compat-mode",
+			"where the direct path is broken, I/O will succeed %s; set this to false to see it fail", slow)
 	}
 }
 

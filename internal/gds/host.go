@@ -86,7 +86,8 @@ func (h *Host) portOf(entry string) (Port, error) {
 		return active[i], nil
 	}
 	if i := slices.IndexFunc(h.Ports, named); i >= 0 {
-		return Port{}, fmt.Errorf("%.60s is on %s port %d, which is not active; run stride doctor", entry, h.Ports[i].Device, h.Ports[i].Number)
+		return Port{}, fmt.Errorf("%.60s is on %s port %d, which is not active; run stride doctor",
+			entry, h.Ports[i].Device, h.Ports[i].Number)
 	}
 	const mostShown = 8
 	var own []string
@@ -145,7 +146,8 @@ func (c *checker) against(h *Host) {
 func (c *checker) denied(h *Host, list string, hits func(host.Mount, string) bool) {
 	for _, entry := range c.root.at("denylist." + list).within(array) {
 		if i := slices.IndexFunc(h.Mounts, func(m host.Mount) bool { return entry.text != "" && hits(m, entry.text) }); i >= 0 {
-			c.add(entry, result.Error, "denied-mount", "%s keeps GPUDirect off %s, which is mounted here (%s)", entry.shown(), h.Mounts[i].Path, h.Mounts[i].Type)
+			c.add(entry, result.Error, "denied-mount",
+				"%s keeps GPUDirect off %s, which is mounted here (%s)", entry.shown(), h.Mounts[i].Path, h.Mounts[i].Type)
 		}
 	}
 }

@@ -28,7 +28,9 @@ func modes() (forceCompat, p2pDMA bool) {
 	if config, err := ReadConfig(ConfigPath()); err == nil {
 		root = config.root
 	}
-	return root.at(keyForceCompat).isTrue() || switchedOn(forceCompatVariable), root.at(keyP2PDMA).isTrue() || switchedOn(p2pDMAVariable)
+	forceCompat = root.at(keyForceCompat).isTrue() || switchedOn(forceCompatVariable)
+	p2pDMA = root.at(keyP2PDMA).isTrue() || switchedOn(p2pDMAVariable)
+	return forceCompat, p2pDMA
 }
 
 // pathOf tries a size. cuFile's fallback succeeds as the direct path does, but the kernel counts its bytes.
@@ -56,16 +58,23 @@ func (b *bench) pathOf(size uint64) (takenPath, error) {
 			return takenPath{}, err
 		}
 	}
-	switch after, _ := callBytes(b.Write); {
-	case after >= before+moved/2 && p2pDMA:
+	after, _ := callBytes(b.Write)
+	return pathShown(max(after, before)-before, moved, p2pDMA, counted && !w.cuFile.CompatAllowed()), nil
+}
+
+// pathShown judges a trial by how many of its bytes passed through read or write calls. A fallback
+// is ruled out only where those calls are counted and compat mode is off.
+func pathShown(throughCalls, moved uint64, p2pDMA, canRuleOut bool) takenPath {
+	switch called := throughCalls >= moved/2; {
+	case called && p2pDMA:
 		// The kernel's P2P DMA works through read and write calls too, so the count cannot tell the two apart.
-		return unconfirmed, nil
-	case after >= before+moved/2:
-		return compat, nil
-	case counted && !w.cuFile.CompatAllowed():
-		return direct, nil
+		return unconfirmed
+	case called:
+		return compat
+	case canRuleOut:
+		return direct
 	}
-	return unconfirmed, nil
+	return unconfirmed
 }
 
 // callBytes is how many bytes this process has moved through read calls, or through write calls.

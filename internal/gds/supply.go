@@ -25,7 +25,11 @@ type supply struct {
 
 // startSupply makes data in onHost and, unless onGPU is nil, copies it to the same place there.
 func startSupply(source *noise, onHost []byte, onGPU *gpu.Buffer) *supply {
-	s := &supply{slabBytes: len(onHost) / supplySlabs, spent: make(chan int, supplySlabs), fresh: make(chan int, supplySlabs)}
+	s := &supply{
+		slabBytes: len(onHost) / supplySlabs,
+		spent:     make(chan int, supplySlabs),
+		fresh:     make(chan int, supplySlabs),
+	}
 	// The worker starts with the first slab, as one that is used up.
 	for slab := 1; slab < supplySlabs; slab++ {
 		s.spent <- slab * s.slabBytes

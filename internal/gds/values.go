@@ -21,7 +21,8 @@ func (c *checker) is(n *node, kind hujson.Kind, wanted string) bool {
 		c.add(n, result.Error, "type", "%s is not %s", n.shown(), wanted)
 		return false
 	case n.commaAfter:
-		c.add(n.children[len(n.children)-1], result.Warning, "trailing-comma", "the comma after this is not JSON, and cuFile may refuse it")
+		c.add(n.children[len(n.children)-1], result.Warning, "trailing-comma",
+			"the comma after this is not JSON, and cuFile may refuse it")
 	}
 	return true
 }
@@ -56,7 +57,8 @@ func between(low, high, multiple int64) rule {
 		case value < low || value > high:
 			c.add(n, result.Error, "range", "%d is outside %d to %d", value, low, high)
 		case value%multiple != 0:
-			c.add(n, result.Error, "alignment", "%d is not a multiple of %d; use %d", value, multiple, (value/multiple+1)*multiple)
+			c.add(n, result.Error, "alignment",
+				"%d is not a multiple of %d; use %d", value, multiple, (value/multiple+1)*multiple)
 		}
 	}
 }

@@ -85,7 +85,8 @@ func parseRanges(text string, low, high int) (*ranges, error) {
 			last, lastOK = wholeNumber(strings.TrimSpace(to))
 		}
 		if !firstOK || !lastOK || first < low || first > last || last > high {
-			return nil, wrongValue(strings.TrimSpace(word), "a whole number from %d to %d, or a rising range of them", low, high)
+			return nil, wrongValue(strings.TrimSpace(word), "a whole number from %d to %d, or a rising range of them",
+				low, high)
 		}
 		list.add(first, last)
 		if list.count > MaxQPs {

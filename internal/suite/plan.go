@@ -96,7 +96,8 @@ func (p *planner) expand(e entry) error {
 	}
 	p.combinations += total
 	if p.combinations > maxCombinations {
-		return e.node.Errorf("the matrices pass the limit of %d combinations here; move them into the tests that they apply to", maxCombinations)
+		return e.node.Errorf("the matrices pass the limit of %d combinations here; move them into the tests that they apply to",
+			maxCombinations)
 	}
 	// Values that a flag overrides, or that do not apply, leave combinations that are the same.
 	made := map[string]bool{}
@@ -161,14 +162,16 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 // countText keeps a long name or list from being multiplied by a matrix.
 func (p *planner) countText(e entry, test Test) error {
 	if len(test.Name) > maxNameBytes {
-		return e.node.Errorf("the name %.40q, with the values of its matrix, is longer than the limit of %d bytes", test.Name, maxNameBytes)
+		return e.node.Errorf("the name %.40q, with the values of its matrix, is longer than the limit of %d bytes",
+			test.Name, maxNameBytes)
 	}
 	p.textBytes += len(test.Name) * min(test.Points(), maxPoints)
 	for _, option := range test.Spec.Options() {
 		p.textBytes += len(option.Text(test.Spec))
 	}
 	if p.textBytes > maxTextBytes {
-		return e.node.Errorf("the tests' names and options pass the limit of %d MiB here; shorten the lists or the matrix", maxTextBytes>>20)
+		return e.node.Errorf("the tests' names and options pass the limit of %d MiB here; shorten the lists or the matrix",
+			maxTextBytes>>20)
 	}
 	return nil
 }

@@ -121,6 +121,18 @@ func TestTheBudget(t *testing.T) {
 	}
 }
 
+func TestATrialWarmsUpForAnEighthOfItsTime(t *testing.T) {
+	var asked spec.Spec
+	r := &searcher{Search: Search{Measure: func(_ context.Context, test spec.Spec) (float64, []result.Setting, error) {
+		asked = test
+		return 1, nil, nil
+	}}}
+	_, _, err := r.measure(t.Context(), spec.Spec{}, 80*time.Millisecond)
+	if got := Flags(asked); got != "--duration 80ms --warm-up 10ms" || err != nil {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
 func TestQueuesMustDrainInTwoTrials(t *testing.T) {
 	// A request is 8,000 bits. At 1 Gb/s two trials of 1 s move 250,000, and the profile holds 128.
 	for gbps, most := range map[float64]int{1: 250_000, 1e-6: 256} {
