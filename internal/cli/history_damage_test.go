@@ -38,7 +38,7 @@ func TestCommandsGoOnPastADamagedRunAndFail(t *testing.T) {
 	for line, want := range map[string]string{
 		"history export": `"id":"run7"`, "history export --format jsonl": `"id":"run2"`, "history": "run7",
 		"history export --out all.json": "", "history export --out each/": "", "history export run1 --out none.json": "",
-		"history show run1": "", "compare a b": "3/3", "report a --format json": "run4", "report run4 --out a.html": "Wrote",
+		"history show run1": "", "compare a b": "3/3", "report a --format json": "run4", "report run4 --trend 9 --out a.html": "Wrote",
 	} {
 		code, stdout, stderr := stride(line)
 		if code != exitFailed || !strings.Contains(stdout, want) || !strings.Contains(stderr, "run run1 in the history") {

@@ -22,10 +22,13 @@ func findSources(text string) sources {
 		if len(line) > maxLineBytes || len(candidates) > longestPrefix*maxRuns {
 			continue
 		}
-		if title := titleIn(line); title != "" {
-			candidates.add(line[:strings.Index(line, title)])
-		} else if isHeader(line) {
-			candidates.add(line[:strings.Index(line, size)])
+		heading := titleIn(line)
+		if heading == "" && isHeader(line) {
+			heading = size
+		}
+		if heading != "" {
+			prefix, _, _ := strings.Cut(line, heading)
+			candidates.add(prefix)
 		}
 	}
 	confirmed := sources{}
