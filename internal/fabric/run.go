@@ -143,14 +143,21 @@ func (r *caseRun) alone(ctx context.Context, j *job, point plan.Point, repeat in
 			if err := r.try(ctx, repeat, a); err != nil || a.count == 1 && a.took() >= target {
 				return a, r.record(ctx, repeat, err, nil, a)
 			}
-			scale := float64(target) / float64(a.took())
-			if settled = scale <= 20; !settled {
-				scale = min(scale/10, 100)
-			}
-			a.count = min(max(1, uint64(float64(a.count)*scale+0.5)), spec.MaxCount)
+			a.count, settled = nextCount(a.count, a.took(), target)
 		}
 	}
 	return a, r.record(ctx, repeat, r.try(ctx, repeat, a), nil, a)
+}
+
+// nextCount is the count that fills the target, if the last trial was long enough to tell. Otherwise it
+// is that of a longer trial.
+func nextCount(count uint64, took, target time.Duration) (next uint64, settled bool) {
+	scale := float64(target) / float64(took)
+	settled = scale <= 20
+	if !settled {
+		scale = min(scale/10, 100)
+	}
+	return min(max(1, uint64(float64(count)*scale+0.5)), spec.MaxCount), settled
 }
 
 // atOnce repeats the solo attempts side by side.

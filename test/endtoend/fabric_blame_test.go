@@ -92,3 +92,15 @@ func TestLaunchersBlameNoHostForATypo(t *testing.T) {
 		c.run(t, "cat /run/failed").expect(0, "^earlier $")
 	})
 }
+
+func TestAFabricRunNamesItsStandstill(t *testing.T) {
+	t.Run("outage", func(t *testing.T) {
+		const link = "RATE=100 "
+		ended, _ := onCalnic(t, "run --pattern bisection -n 3000 --min-bw 1%", link+"STALL_AT=1000 STALL_US=1000000", link)
+		ended.expect(3, "h0/calnic0 to h1/calnic0: nothing was delivered")
+	})
+	t.Run("stall", func(t *testing.T) {
+		ended, _ := onCalnic(t, "run --pattern bisection -n 100 --timeout 300ms", "RATE=100 STALL_AT=10 STALL_US=60000000", "RATE=100")
+		ended.expect(1, `\d+ outstanding, QP 0 in state RTS`)
+	})
+}

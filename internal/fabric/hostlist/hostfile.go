@@ -39,7 +39,7 @@ func ReadFile(path string) ([]string, error) {
 		}
 		table.see(number, lists)
 	}
-	if table.rows > 1 && !table.ruledOut {
+	if table.rows > 1 && table.numbered && !table.ruledOut {
 		err := fmt.Errorf("%.60q looks like a row of a table; keep only the column of host names", table.firstRow)
 		return nil, &textfile.Error{File: path, Line: table.firstLine, Err: err}
 	}
@@ -100,10 +100,10 @@ func withoutSlots(list string) string {
 // tableWatch tells a table without a header from lines of hosts: all its lines have the same columns,
 // and these hold different kinds of name, such as node1 and 192.0.2.1.
 type tableWatch struct {
-	rows, columns int
-	ruledOut      bool
-	firstLine     int
-	firstRow      string
+	rows, columns      int
+	numbered, ruledOut bool
+	firstLine          int
+	firstRow           string
 }
 
 func (t *tableWatch) see(line int, cells []string) {
@@ -118,6 +118,6 @@ func (t *tableWatch) see(line int, cells []string) {
 	t.rows++
 	stem := func(name string) string { return strings.ToLower(name[:strings.IndexAny(name+"0", digits+"[")]) }
 	mixed := slices.ContainsFunc(cells, func(cell string) bool { return stem(cell) != stem(cells[0]) })
-	numbered := strings.ContainsAny(strings.Join(cells, ""), digits)
-	t.ruledOut = len(cells) != t.columns || !mixed || !numbered
+	t.numbered = t.numbered || strings.ContainsAny(strings.Join(cells, ""), digits)
+	t.ruledOut = len(cells) != t.columns || !mixed
 }

@@ -1,0 +1,48 @@
+package precheck
+
+import (
+	"testing"
+
+	"stride/internal/fabric/cluster/clustertest"
+	"stride/internal/fabric/plan"
+	"stride/internal/result"
+)
+
+func TestOnlyHostsThatExchangedAWriteAreReady(t *testing.T) {
+	for hosts, want := range map[int]result.Verdict{1: result.Inconclusive, 2: result.Pass} {
+		cluster := clustertest.New(t, hosts, func(int, int) float64 { return 1 })
+		c := Checker{Cluster: cluster, Recorder: &result.Recorder{Run: result.New("")}}
+		c.Hosts(true)
+		if err := c.Paths(t.Context(), plan.Prechecks{PingMesh: true}); err != nil {
+			t.Fatal(err)
+		}
+		c.Conclude()
+		c.Vouch()
+		if run := c.Recorder.Run; run.Verdict != want || len(run.Checks) != 1 {
+			t.Errorf("%d hosts: got %+v", hosts, run.Checks)
+		}
+	}
+}
+
+func TestWhatEachAnswerDoesToTheVerdict(t *testing.T) {
+	asksForPFC := &plan.Keysight{Checks: plan.Prechecks{PFCIncast: true}}
+	for _, c := range []struct {
+		name, status string
+		checker      Checker
+		want         result.Verdict
+	}{
+		{pfcIncast, "fail", Checker{}, result.Fail},
+		{pfcIncast, "unknown", Checker{}, ""},
+		{pfcIncast, "unknown", Checker{Keysight: asksForPFC}, result.Inconclusive},
+		{"DCQCN", "unknown", Checker{Keysight: asksForPFC}, ""},
+		{"DCQCN", "unknown", Checker{Strict: true}, result.Inconclusive},
+		{"DCQCN", "warn", Checker{}, ""},
+		{"DCQCN", "warn", Checker{Strict: true}, result.Fail},
+	} {
+		run := &result.Run{Prechecks: []result.Precheck{{Name: c.name, Status: c.status}}}
+		c.checker.Recorder = &result.Recorder{Run: run}
+		if c.checker.Conclude(); run.Verdict != c.want {
+			t.Errorf("%+v: got %q", c, run.Verdict)
+		}
+	}
+}

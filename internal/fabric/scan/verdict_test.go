@@ -1,0 +1,124 @@
+package scan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"stride/internal/diagnose"
+	"stride/internal/engine"
+	"stride/internal/fabric/cluster/clustertest"
+	"stride/internal/fabric/isolate"
+	"stride/internal/result"
+	"stride/internal/spec"
+	"stride/internal/spec/spectest"
+)
+
+// A port's ceiling is 400 x 4096 / 4122 = 397.48 Gb/s, and half of that 198.74.
+func TestVerdictsOfAScan(t *testing.T) {
+	for _, c := range []struct {
+		hosts        int
+		options      string
+		first, other float64 // what h1 sends at, and the rest
+		verdict      result.Verdict
+		failed       []string
+	}{
+		{8, "", 390, 390, result.Pass, nil},
+		{8, "", 313, 390, result.Pass, nil},
+		{8, "", 311, 390, result.Fail, []string{"h1"}},
+		{8, "", 199, 199, result.Pass, nil},
+		{8, "", 198.5, 198.5, result.Fail, nil},
+		{8, "", 198.5, 210, result.Fail, []string{"h1"}},
+		{2, "", 20, 20, result.Fail, nil},
+		{8, "size=4096", 20, 20, result.Fail, nil},
+		{8, "size=4095", 20, 20, result.Pass, nil},
+		{8, "min-bw=19Gb/s", 20, 20, result.Pass, nil},
+		{8, "min-bw=90%", 358, 390, result.Pass, nil},
+		{8, "min-bw=90%", 357.5, 390, result.Fail, []string{"h1"}},
+		{1, "", 390, 390, result.Inconclusive, nil},
+	} {
+		hosts := clustertest.New(t, c.hosts, func(from, _ int) float64 {
+			if from == 1 {
+				return c.first
+			}
+			return c.other
+		})
+		rec, options := &result.Recorder{Run: result.New("")}, Defaults()
+		options.Spec = spectest.Of(t, c.options)
+		failed, err := Run(t.Context(), hosts, rec, options)
+		if err != nil || rec.Run.Verdict != c.verdict || !slices.Equal(failed, c.failed) {
+			t.Errorf("%+v: got %s for %q, %v: %+v", c, rec.Run.Verdict, failed, err, rec.Run.Faults)
+		}
+	}
+}
+
+func TestAMistakeIsNoFault(t *testing.T) {
+	rec, options := &result.Recorder{Run: result.New("")}, Defaults()
+	options.Spec = spectest.Of(t, "pkey=0x1234")
+	failed, err := Run(t.Context(), clustertest.New(t, 3, twoBadPorts), rec, options)
+	if _, mistake := errors.AsType[*spec.Error](err); !mistake || failed != nil || len(rec.Run.Points) > 0 {
+		t.Errorf("got %q, %v", failed, err)
+	}
+}
+
+func TestWhatEveryHostHasSetsNoHostApart(t *testing.T) {
+	for ailing, want := range map[int][]string{1: {"h1"}, 2: {"h1", "h2"}, 3: nil} {
+		hosts := clustertest.New(t, 3, twoBadPorts)
+		for _, n := range hosts.Nodes[:ailing] {
+			n.Checks = []diagnose.Check{{ID: "memlock", Outcome: diagnose.Fail}}
+		}
+		rec := &result.Recorder{Run: result.New("")}
+		if failed, _ := Run(t.Context(), hosts, rec, Defaults()); !slices.Equal(failed, want) || rec.Run.Verdict != result.Fail {
+			t.Errorf("%d of 3 fail a check: got %q, %s", ailing, failed, rec.Run.Verdict)
+		}
+	}
+}
+
+func TestWhatARetestClearsFailsOnlyALimitOrStrict(t *testing.T) {
+	loss := result.Finding{ID: "packet-loss", Severity: result.Warning}
+	for _, c := range []struct {
+		options string
+		strict  bool
+		want    string
+	}{
+		{"", false, "faults pass;"},
+		{"", true, "faults pass;strict fail;"},
+		{"min-bw=1%", false, "faults pass;outage fail;loss fail;"},
+	} {
+		s := newScanRun(clustertest.New(t, 2, nil), &result.Recorder{Run: result.New("")}, spectest.Of(t, c.options))
+		s.rec.AddFindings(loss)
+		s.conclude(isolate.Verdict{Recovered: []isolate.Outcome{{From: 0, To: 1, Err: "timed out"}}}, c.strict)
+		got := ""
+		for _, check := range s.rec.Run.Checks {
+			got += fmt.Sprint(check.Limit, " ", check.Verdict, ";")
+		}
+		if got != c.want || s.rec.Run.Findings[1].ID != "flow-failed-once" {
+			t.Errorf("%+v: got %s and %+v", c, got, s.rec.Run.Findings)
+		}
+	}
+}
+
+type checkpoints struct {
+	result.Ignore
+	flows []int
+}
+
+func (c *checkpoints) Checkpoint(_ *result.Run, soFar *result.Point) {
+	c.flows = append(c.flows, soFar.Fabric.Flows)
+}
+
+func TestRoundsAreOfferedForSaving(t *testing.T) {
+	saved := new(checkpoints)
+	rec := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{saved}}
+	s := newScanRun(clustertest.New(t, 2, nil), rec, spec.Spec{})
+	for _, age := range []time.Duration{-time.Hour, result.CheckpointEvery} {
+		s.Books.Delivered(s.Ranks[0], s.Ranks[1], engine.FlowTally{Bytes: 1, Active: 1})
+		s.saved = time.Now().Add(-age)
+		s.checkpoint()
+	}
+	if !slices.Equal(saved.flows, []int{2}) {
+		t.Errorf("got points of %v flows", saved.flows)
+	}
+}
