@@ -99,12 +99,13 @@ linters:
         preparation:
           <<: *layer
           files: ["**/internal/{tuning,gpu}/*.go", "!$test"]
-          allow: [*spec, *result, *textfile, *rdma, &engine stride/internal/engine$, *host, *inventory]
+          allow: [*spec, *result, *textfile, *rdma, &engine stride/internal/engine$, *host, *inventory,
+                  &devices stride/internal/devices$]
         runners:
           <<: *layer
           files: ["**/internal/{pair,gds}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *textfile, *rdma, *engine, *host, &control stride/internal/control$,
-                  &devices stride/internal/devices$, &route stride/internal/route$, *diagnose,
+                  *devices, &route stride/internal/route$, *diagnose,
                   &tuning stride/internal/tuning$, &gpu stride/internal/gpu$, *inventory]
         over-pair:
           <<: *layer

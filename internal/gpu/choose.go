@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"stride/internal/devices"
 	"stride/internal/host"
 	"stride/internal/inventory"
 	"stride/internal/rdma"
@@ -25,32 +26,28 @@ func Check(choices spec.Spec) error {
 
 // Candidates gives the GPU that choices name, or all of them for the nearest.
 func Candidates(choices spec.Spec) ([]Device, error) {
-	devices, err := listDevices()
+	gpus, err := listDevices()
 	if err != nil {
 		return nil, fmt.Errorf("cannot use a GPU: %w", err)
 	}
 	number, err := strconv.Atoi(spec.GPU.Of(choices))
 	switch named := err == nil; {
 	case !named:
-		return devices, nil
-	case number >= len(devices):
-		return nil, spec.GPU.Errorf("there is no GPU %d; CUDA shows %d, numbered from 0", number, len(devices))
+		return gpus, nil
+	case number >= len(gpus):
+		return nil, spec.GPU.Errorf("there is no GPU %d; CUDA shows %d, numbered from 0", number, len(gpus))
 	}
-	return devices[number : number+1], nil
+	return gpus[number : number+1], nil
 }
 
 // nearest picks the candidate that the inventory pairs with a NIC.
 func nearest(system host.System, candidates []Device, nic string) (Device, inventory.Pair) {
-	var infos []rdma.Info
-	for _, name := range system.DeviceNames() {
-		infos = append(infos, rdma.Info{Name: name})
-	}
-	facts := system.Census(infos...)
+	all := system.GPUs()
+	facts := system.Census(nicsOf(system, all)...)
 	candidateAt := func(address string) int {
 		return slices.IndexFunc(candidates, func(device Device) bool { return device.Address == address })
 	}
 	// A job may be given only some GPUs, and its NIC's own should then still come first.
-	all := system.GPUs()
 	given := slices.DeleteFunc(slices.Clone(all), func(gpu host.GPU) bool { return candidateAt(gpu.PCI.Address) < 0 })
 	for _, gpus := range [][]host.GPU{all, given} {
 		facts.GPUs = gpus
@@ -60,4 +57,17 @@ func nearest(system host.System, candidates []Device, nic string) (Device, inven
 		}
 	}
 	return candidates[0], inventory.Pair{Distance: host.UnknownDistance, Guessed: true}
+}
+
+// nicsOf lists the host's devices. Opening them all is slow, and only Data Direct needs what verbs adds.
+func nicsOf(system host.System, gpus []host.GPU) []rdma.Info {
+	if slices.ContainsFunc(gpus, func(gpu host.GPU) bool { return gpu.PCI.Platform() == host.Grace }) {
+		infos, _ := devices.List(system) // without them the pairing is a guess, and says so
+		return infos
+	}
+	var infos []rdma.Info
+	for _, name := range system.DeviceNames() {
+		infos = append(infos, rdma.Info{Name: name})
+	}
+	return infos
 }

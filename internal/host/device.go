@@ -81,7 +81,7 @@ func (s System) device(info rdma.Info, buses *pciReader) Device {
 	device.Ports = s.ports(&device, home, info.Ports)
 	if device.PCI != nil {
 		device.Marks = readMarks(&device, function)
-		device.DataDirect = s.dataDirect(&device, function, buses)
+		device.DataDirect = s.dataDirect(&device, info.DataDirect, function, buses)
 	}
 	return device
 }

@@ -28,15 +28,19 @@ func (p *PCI) Platform() Platform {
 	return UnknownPlatform
 }
 
-// dataDirect finds a NIC's Data Direct function by the serial number in the VPD of both.
-func (s System) dataDirect(device *Device, function dir, buses *pciReader) *PCI {
+// dataDirect finds a NIC's Data Direct function at the address that libmlx5 reported, or else, as
+// only root can, by the serial number in the VPD of both.
+func (s System) dataDirect(device *Device, reported string, function dir, buses *pciReader) *PCI {
 	const dataDirectID, serialKeyword = "15b3:2100", "V3"
+	bus := s.sys("bus/pci/devices")
+	if pciAddress().MatchString(reported) && bus.at(reported).isDir() {
+		return buses.read(bus.at(reported).resolved(), "", false)
+	}
 	if device.Family != MLX5 || device.PCI.Platform() != Grace {
 		return nil
 	}
 	buses.findDataDirect.Do(func() {
 		buses.dataDirect = map[string]dir{}
-		bus := s.sys("bus/pci/devices")
 		for _, address := range bus.names() {
 			if candidate := bus.at(address); candidate.pciID() == dataDirectID {
 				buses.dataDirect[candidate.vpdKeyword(serialKeyword)] = candidate.resolved()

@@ -141,7 +141,10 @@ func GB300(t testing.TB) *Server {
 		upstream := s.PCI(s.gracePort(own, "10de:22b2", acsIsolated), own+":01:00.0", connectXSwitch, Gen5x16)
 		port := s.PCI(upstream, own+":02:00.0", connectXSwitch, Gen6x16).ACS(acsIsolated)
 		nic := s.PCI(port, own+":03:00.0", "15b3:1023", Gen6x16).VPD("V3", serial)
-		s.Add(translated(nic), Device{Name: fmt.Sprint("mlx5_", n), Pose: "connectx8", Link: "ib", Gbps: 800})
+		s.Add(translated(nic), Device{
+			Name: fmt.Sprint("mlx5_", n), Pose: "connectx8", Link: "ib", Gbps: 800,
+			Calnic: []string{"DATA_DIRECT=" + shared + ":03:00.0"},
+		})
 
 		upstream = s.PCI(s.gracePort(shared, "10de:22b1", 0x1c), shared+":01:00.0", connectXSwitch, Gen5x16)
 		port = s.PCI(upstream, shared+":02:00.0", connectXSwitch, Gen6x16).ACS(0x19)
