@@ -120,6 +120,12 @@ func TestLimitsAndPaces(t *testing.T) {
 		}
 		return 15, 1
 	}
+	onePathTakesTwice := func(from, to int) (float64, float64) {
+		if from == 1 && to == 2 {
+			return 15, 2
+		}
+		return 15, 1
+	}
 	starved := func(from, _ int) (float64, float64) { return []float64{0, 22, 22, 1}[from], 1 }
 	for _, c := range []struct {
 		options string
@@ -136,6 +142,7 @@ func TestLimitsAndPaces(t *testing.T) {
 		{"pattern=bisection duration=1s min-bw=90%", firstAtHalf, result.Fail, "h3/mlx5_0 inbound: 45.3%", "h3/mlx5_0 out"},
 		{"pattern=bisection duration=1s min-bw=350Gb/s", firstAtHalf, result.Fail, "h1/mlx5_0 outbound: 180 Gb/s", "h2"},
 		{"pattern=all-to-all min-bw=90%", secondTakesTwice, result.Fail, "h2/mlx5_0 outbound: 45.3%", "inbound"},
+		{"pattern=all-to-all min-bw=90%", onePathTakesTwice, result.Fail, "h2/mlx5_0 outbound: 45.3%", "h1"},
 		// Each of three senders is due a third of the receiver's ceiling, 132.5 Gb/s.
 		{"pattern=incast duration=1s min-bw=90%", each(15, 1), result.Pass, "90.6%", "below"},
 		{"pattern=incast duration=1s min-bw=90%", starved, result.Fail, "h4/mlx5_0 outbound: 6.04%", "h1"},
@@ -309,5 +316,26 @@ func TestAStoppedPointKeepsItsRate(t *testing.T) {
 	a.replies[1] = protocol.RunReply{} // its host was lost
 	if point, _ := a.summarise(nil, context.Canceled); point.BandwidthGbps != 8 || point.Seconds != 5 {
 		t.Errorf("want the last count, got %+v", point)
+	}
+}
+
+func TestOneHostsRefusalIsItsOwn(t *testing.T) {
+	for _, c := range []struct {
+		pattern  string
+		refusers []int
+		alike    bool
+	}{
+		{"incast", []int{1, 2}, true},
+		{"incast", []int{0, 1}, false},
+		{"one-to-many", []int{0}, false},
+		{"one-to-many", []int{0, 1, 2}, true},
+	} {
+		a := finished(t, 3, "pattern="+c.pattern, each(1, 1))
+		for _, rank := range c.refusers {
+			a.members[rank].refused = true
+		}
+		if a.refusedAlike() != c.alike {
+			t.Errorf("%+v: got the opposite", c)
+		}
 	}
 }

@@ -136,18 +136,23 @@ func (j *job) open(ctx context.Context, crowded map[string]bool) error {
 		failures[i] = m.Blame(j.openOne(ctx, m, crowded[m.Machine()]))
 		m.refused = failures[i] != nil && protocol.CauseOf(failures[i], protocol.Device) != protocol.HostLost
 	})
+	if j.refusedAlike() {
+		return commonRefusal{cmp.Or(failures...)}
+	}
+	return cmp.Or(failures...)
+}
+
+// refusedAlike reports whether every sender refused, and more than one of the job's hosts if it has more.
+func (j *job) refusedAlike() bool {
 	refusers := map[*cluster.Node]bool{}
 	for _, m := range j.active {
 		if m.refused {
 			refusers[m.Node] = true
 		} else if len(m.to) > 0 {
-			return cmp.Or(failures...)
+			return false
 		}
 	}
-	if len(refusers) < min(2, len(j.nodes())) {
-		return cmp.Or(failures...)
-	}
-	return commonRefusal{cmp.Or(failures...)}
+	return len(refusers) >= min(2, len(j.nodes()))
 }
 
 func (j *job) openOne(ctx context.Context, m *member, crowded bool) (err error) {

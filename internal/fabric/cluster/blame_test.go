@@ -65,3 +65,9 @@ func TestATieGoesToTheHigherCount(t *testing.T) {
 		t.Errorf("got %d and %d", tie, most)
 	}
 }
+
+func TestAClockIsReadHalfWay(t *testing.T) {
+	if offset, doubt := offsetOf(100, 5000, 140); offset != 4880 || doubt != 20 {
+		t.Errorf("got %d to within %d", offset, doubt)
+	}
+}

@@ -19,11 +19,17 @@ func (n *Node) syncClock(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", n.Name, err)
 		}
-		if half := (rdma.Now() - sent) / 2; trip == 0 || half < n.Doubt {
-			n.Offset, n.Doubt = theirs-sent-half, half
+		if offset, doubt := offsetOf(sent, theirs, rdma.Now()); trip == 0 || doubt < n.Doubt {
+			n.Offset, n.Doubt = offset, doubt
 		}
 	}
 	return nil
+}
+
+// offsetOf takes their clock to have been read half way through a round trip.
+func offsetOf(sent, theirs, answered int64) (offset, doubt int64) {
+	half := (answered - sent) / 2
+	return theirs - sent - half, half
 }
 
 // SyncClocks also gives how long a start message may take to reach every host.

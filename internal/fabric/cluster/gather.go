@@ -27,7 +27,7 @@ type Config struct {
 	Listen netip.AddrPort
 	// Wait is how long agents get to join.
 	Wait time.Duration
-	// NeedAll ends the wait once it is clear that some host, but not every one, cannot come.
+	// NeedAll ends the wait once it is clear that a host cannot come, and that this is no typo.
 	NeedAll bool
 	// Spec holds the hosts' local options, and those of the traffic.
 	Spec   spec.Spec
@@ -162,6 +162,9 @@ func (c *Cluster) admit(ctx context.Context, listener *control.Listener, config 
 			}
 			pending -= c.giveUp(exit.Rank, protocol.WithCause(cause, exit.Err))
 			failed = true
+			if config.NeedAll && exit.Unreachable {
+				return c.Missing()
+			}
 		case agent := <-arrivals:
 			if err := c.seat(agent); err != nil {
 				config.Launch.Notice(err.Error())
@@ -174,7 +177,7 @@ func (c *Cluster) admit(ctx context.Context, listener *control.Listener, config 
 				deadline = time.After(config.Wait)
 			}
 		}
-		// Until some host joins, a failure may be one that they all share.
+		// Until some host joins, a command that failed may have failed on them all.
 		if config.NeedAll && failed && joined {
 			return cmp.Or(c.Deserted(), c.Missing())
 		}

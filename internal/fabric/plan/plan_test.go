@@ -78,7 +78,7 @@ func TestKeysightLists(t *testing.T) {
 
 func TestKeysightQPsPerFlow(t *testing.T) {
 	// Three to six digits are KiB and more are MiB. A QP's share is 256M, and a message at most 128M.
-	for buffer, message := range map[string]string{"4096": "4M", "64": "64", "131072": "128M", "1000000": "128M", "64K": "64K", "4.096e3": "4M"} {
+	for buffer, message := range map[string]string{"4096": "4M", "99": "99", "100": "100K", "131072": "128M", "1000000": "128M", "64K": "64K", "4.096e3": "4M"} {
 		_, cases, err := layOut(t, "keysight.yml", []string{"STRIPED"}, "bufferSize: 4096", "bufferSize: "+buffer)
 		if err != nil {
 			t.Fatal(err)

@@ -46,3 +46,13 @@ func TestWhatEachAnswerDoesToTheVerdict(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostWithAPortTooFewHasALinkDown(t *testing.T) {
+	hosts := clustertest.New(t, 3, nil)
+	hosts.Ranks = append(hosts.Ranks, hosts.Ranks[1:]...)
+	c := Checker{Cluster: hosts, Recorder: &result.Recorder{Run: result.New("")}}
+	c.Hosts(true)
+	if got := c.Recorder.Run.Prechecks[1]; got.Status != "fail" || got.Hosts != "h1" {
+		t.Errorf("got %+v", got)
+	}
+}

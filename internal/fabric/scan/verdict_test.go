@@ -122,3 +122,22 @@ func TestRoundsAreOfferedForSaving(t *testing.T) {
 		t.Errorf("got points of %v flows", saved.flows)
 	}
 }
+
+func TestASlowLinkDoesNotLowerItsRailsBar(t *testing.T) {
+	hosts := clustertest.New(t, 3, nil)
+	hosts.Ranks[0].Port.DataGbps = 100
+	hosts.Ranks[1].Port.DataGbps = 800
+	if got := newScanRun(hosts, nil, spec.Spec{}).floor(0); got < 198.7 || got > 198.8 {
+		t.Errorf("the floor is %v Gb/s", got)
+	}
+}
+
+func TestAPortTooFewIsAFaultAndOneTooManyAWarning(t *testing.T) {
+	hosts := clustertest.New(t, 4, nil)
+	r := hosts.Ranks
+	hosts.Ranks = append(r, r[1], r[2], r[3], r[3])
+	s := newScanRun(hosts, &result.Recorder{Run: result.New("")}, spec.Spec{})
+	if findings := s.countPorts(); !slices.Equal(s.failed, []string{"h1"}) || len(findings) != 1 || findings[0].Host != "h4" {
+		t.Errorf("got %q and %+v", s.failed, findings)
+	}
+}
