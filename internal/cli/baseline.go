@@ -22,7 +22,8 @@ type baselineFlag struct {
 
 func addBaselineFlag(cmd *cobra.Command) *baselineFlag {
 	flag := &baselineFlag{cmd: cmd}
-	cmd.Flags().StringVar(&flag.path, "baseline", "", "fail a host that differs from `FILE`, which doctor --save-baseline writes")
+	cmd.Flags().StringVar(&flag.path, "baseline", "",
+		"fail a host that differs from `FILE`, which doctor --save-baseline writes")
 	return flag
 }
 

@@ -22,7 +22,8 @@ func checkComparison(survey *host.Facts, comparison *inventory.Comparison) []Che
 		list.add("baseline", End{Facts: survey, Device: difference.Device, Port: difference.Port}, check)
 	}
 	if len(list) == 0 {
-		check := answer(Pass, "the host is as the baseline has it (ports: %d, GPUs: %d)", comparison.Ports, comparison.GPUs)
+		check := answer(Pass, "the host is as the baseline has it (ports: %d, GPUs: %d)",
+			comparison.Ports, comparison.GPUs)
 		list.add("baseline", End{Facts: survey}, check)
 	}
 	return list

@@ -75,7 +75,8 @@ func checkGPUDistance(gpu host.GPU, distance host.Distance, visible bool) Check 
 		return answer(Unknown, "the bridges on the way to GPU %s are not visible", gpu.PCI.Address)
 	case distance.Far():
 		return answer(Warn, evidence+", and no pair is nearer", gpu.PCI.Address, distance.Meaning(), distance).
-			fixedBy("put the GPU and a NIC under one PCIe switch or host bridge; stride probe shows every pair")
+			fixedBy("if a NIC should be beside it, see lspci and dmesg; if not, put the GPU and a NIC under one " +
+				"PCIe switch or host bridge")
 	}
 	return answer(Pass, evidence, gpu.PCI.Address, distance.Meaning(), distance)
 }

@@ -15,6 +15,8 @@ import (
 	"stride/internal/spec"
 )
 
+func isBuiltin(device host.Device) bool { return device.Kind == rdma.Builtin }
+
 func hasRDMADevice(facts *host.Facts) bool {
 	return slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind != rdma.Builtin })
 }
@@ -34,17 +36,21 @@ func (h *hostChecker) checkDrivers() []Check {
 		if h.roles.Find(nic.Address, 0).Role != inventory.Missing {
 			continue
 		}
-		check := answer(Fail, "%s %s at %s has %s and no RDMA device", nic.Vendor, nic.Model, nic.Address, driverText(nic.Driver)).
-			fixedBy("sudo modprobe %s; if that adds none, see dmesg and enable RDMA in the NIC's settings", nic.Family.Module())
+		check := answer(Fail, "%s %s at %s has %s and no RDMA device",
+			nic.Vendor, nic.Model, nic.Address, driverText(nic.Driver)).
+			fixedBy("sudo modprobe %s; if that adds none, see dmesg and enable RDMA in the NIC's settings",
+				nic.Family.Module())
 		if slices.ContainsFunc(h.facts.Devices, func(d host.Device) bool { return d.Family == nic.Family }) {
-			check = check.fixedBy("its driver serves other NICs, so see why not this one: sudo dmesg | grep %s", shellescape.Quote(nic.Address))
+			check = check.fixedBy("its driver serves other NICs, so see why not this one: sudo dmesg | grep %s",
+				shellescape.Quote(nic.Address))
 		} else if setup.Container {
 			check.Fix = "give the container the NIC's RDMA device, or on its host: " + check.Fix
 		}
 		checks = append(checks, check)
 	}
 	const overTCP = "to check soft0, which runs over TCP, give -d soft0"
-	switch devices := slices.DeleteFunc(slices.Clone(h.facts.Devices), func(d host.Device) bool { return d.Kind == rdma.Builtin }); {
+	devices := slices.DeleteFunc(slices.Clone(h.facts.Devices), isBuiltin)
+	switch {
 	case len(checks) > 0:
 		return checks
 	case len(devices) > 0:
@@ -53,7 +59,8 @@ func (h *hostChecker) checkDrivers() []Check {
 		return []Check{answer(Fail, "verbs lists no RDMA device, and there is no sysfs to show a NIC").
 			fixedBy("mount /sys, and give a container --device /dev/infiniband; " + overTCP)}
 	}
-	return []Check{answer(Fail, "the host has no RDMA NIC").fixedBy("if it should have one, see lspci and dmesg; " + overTCP)}
+	return []Check{answer(Fail, "the host has no RDMA NIC").
+		fixedBy("if it should have one, see lspci and dmesg; " + overTCP)}
 }
 
 // checkFabric fails a host whose rails have all vanished, and left only ports that lead elsewhere.
@@ -63,7 +70,8 @@ func (h *hostChecker) checkFabric() Check {
 		return notApplicable
 	}
 	return answer(Fail, "no port belongs to a fabric").
-		fixedBy("if the host should have more NICs, see lspci and dmesg; if one of these ports is the fabric, name it with -d")
+		fixedBy("if the host should have more NICs, see lspci and dmesg; " +
+			"if one of these ports is the fabric, name it with -d")
 }
 
 // checkFirmware warns of a NIC that is not on the firmware of most of its like, or in a tie on the newest.
@@ -84,7 +92,8 @@ func (h *hostChecker) checkFirmware(device *host.Device) Check {
 	if usual == device.Firmware {
 		return answer(Pass, "the firmware is %s", usual)
 	}
-	return answer(Warn, "the firmware is %s, and that of %s, which is alike, is %s", device.Firmware, having[usual][0], usual).
+	return answer(Warn, "the firmware is %s, and that of %s, which is alike, is %s",
+		device.Firmware, having[usual][0], usual).
 		fixedBy("bring the NICs to one firmware; a new one takes effect after a restart")
 }
 
@@ -108,9 +117,11 @@ func checkNode(setup *host.Setup, device *host.Device) Check {
 		return answer(Fail, "sysfs shows the device, but this container lacks %s", node.Path).
 			fixedBy("docker run --device /dev/infiniband --ulimit memlock=-1; in Kubernetes, request the RDMA device plugin's resource")
 	case !node.Exists:
-		return answer(Fail, "%s is missing", node.Path).fixedBy("sudo udevadm trigger --subsystem-match=infiniband_verbs; in a container, pass --device /dev/infiniband")
+		return answer(Fail, "%s is missing", node.Path).
+			fixedBy("sudo udevadm trigger --subsystem-match=infiniband_verbs; in a container, pass --device /dev/infiniband")
 	case !node.Usable:
-		return answer(Fail, "this user may not read and write %s", node.Path).fixedBy("sudo chmod a+rw %s", shellescape.Quote(node.Path))
+		return answer(Fail, "this user may not read and write %s", node.Path).
+			fixedBy("sudo chmod a+rw %s", shellescape.Quote(node.Path))
 	}
 	return answer(Pass, "%s is there", node.Path)
 }
@@ -118,13 +129,15 @@ func checkNode(setup *host.Setup, device *host.Device) Check {
 func checkProvider(setup *host.Setup, device *host.Device) Check {
 	switch {
 	case device.Problem == "":
-		return answer(Pass, "libibverbs drives this %s", cmp.Or(strings.TrimSpace(device.Vendor+" "+device.Model), "device"))
+		return answer(Pass, "libibverbs drives this %s",
+			cmp.Or(strings.TrimSpace(device.Vendor+" "+device.Model), "device"))
 	case setup.Copied:
 		return answer(Unknown, "the device is only in the tree given with --sysfs, so verbs cannot be tried on it")
 	case !setup.Nodes[device.Name].Usable:
 		return answer(Unknown, "verbs cannot be tried without the device node")
 	}
-	return answer(Fail, "%s", device.Problem).fixedBy("sudo apt install ibverbs-providers, or sudo dnf install libibverbs; then try ibv_devinfo")
+	return answer(Fail, "%s", device.Problem).
+		fixedBy("sudo apt install ibverbs-providers, or sudo dnf install libibverbs; then try ibv_devinfo")
 }
 
 func checkMemlock(setup *host.Setup) Check {
@@ -157,7 +170,8 @@ func checkGovernor(setup *host.Setup) Check {
 	case len(setup.Governors) == 0:
 		return answer(Unknown, "the kernel shows no frequency control, as in most virtual machines")
 	case len(slow) > 0:
-		return answer(Warn, "the governor is %s, which can raise latency", strings.Join(slow, ", ")).fixedBy("sudo cpupower frequency-set -g performance")
+		return answer(Warn, "the governor is %s, which can raise latency", strings.Join(slow, ", ")).
+			fixedBy("sudo cpupower frequency-set -g performance")
 	}
 	return answer(Pass, "the governor is performance")
 }
@@ -172,10 +186,12 @@ func checkNUMA(facts *host.Facts, device *host.Device) Check {
 	case len(local) == 0 || len(allowed) == 0:
 		return answer(Unknown, "the device is on node %d, whose CPUs are not known", *device.NUMANode)
 	case !slices.ContainsFunc(local, func(cpu int) bool { return slices.Contains(allowed, cpu) }):
-		return answer(Warn, "the device is on node %d (CPUs %s), and this process may use only CPUs %s", *device.NUMANode, device.LocalCPUs, facts.AllowedCPUs).
+		return answer(Warn, "the device is on node %d (CPUs %s), and this process may use only CPUs %s",
+			*device.NUMANode, device.LocalCPUs, facts.AllowedCPUs).
 			fixedBy("numactl --cpunodebind=%d stride ..., or ask the scheduler for CPUs on that node", *device.NUMANode)
 	}
-	return answer(Pass, "the device is on node %d, and this process may use its CPUs (%s)", *device.NUMANode, device.LocalCPUs)
+	return answer(Pass, "the device is on node %d, and this process may use its CPUs (%s)",
+		*device.NUMANode, device.LocalCPUs)
 }
 
 func checkPortMapper(setup *host.Setup, device *host.Device) Check {
@@ -185,7 +201,8 @@ func checkPortMapper(setup *host.Setup, device *host.Device) Check {
 	case setup.IWPMD == nil:
 		return answer(Unknown, "the host's processes are not visible from here")
 	case !*setup.IWPMD:
-		return answer(Warn, "iwpmd is not running, so the NIC's TCP ports can clash with the kernel's").fixedBy("sudo systemctl start iwpmd")
+		return answer(Warn, "iwpmd is not running, so the NIC's TCP ports can clash with the kernel's").
+			fixedBy("sudo systemctl start iwpmd")
 	}
 	return answer(Pass, "iwpmd is running")
 }

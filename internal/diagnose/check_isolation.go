@@ -51,9 +51,11 @@ func turnACSOff(check Check, bridge host.Hop, below *host.PCI) Check {
 	case below.Platform() != host.X86:
 		return check.fixedBy("ask the platform's vendor: some platforms and most guests need ACS on")
 	case translates(below):
-		return check.fixedBy("unless guests need the isolation, turn off both the IOMMU's translation and ACS in the firmware")
+		return check.fixedBy("unless guests need the isolation, " +
+			"turn off both the IOMMU's translation and ACS in the firmware")
 	}
-	return check.fixedBy("unless guests need the isolation: sudo setpci -s %s ECAP_ACS+6.w=0", shellescape.Quote(bridge.Address))
+	return check.fixedBy("unless guests need the isolation: sudo setpci -s %s ECAP_ACS+6.w=0",
+		shellescape.Quote(bridge.Address))
 }
 
 func checkACS(facts *host.Facts, device *host.Device) Check {
@@ -69,7 +71,8 @@ func checkACS(facts *host.Facts, device *host.Device) Check {
 		case hop.Emulated:
 			return answer(Unknown, "a hypervisor hides the bridges above the device")
 		case hop.ACSRedirect == nil:
-			return answer(Unknown, "only root can read whether ACS redirects peer-to-peer (GPU) traffic").fixedBy("sudo stride doctor")
+			return answer(Unknown, "only root can read whether ACS redirects peer-to-peer (GPU) traffic").
+				fixedBy("sudo stride doctor")
 		case device.PCI.Platform() == host.Grace:
 			return checkGraceACS(device, bridges)
 		case *hop.ACSRedirect && (!isRootPort || len(bridges) == 1):
@@ -92,7 +95,8 @@ func checkGraceACS(device *host.Device, bridges []host.Hop) Check {
 	if device.DataDirect.Visible() {
 		hop := device.DataDirect.Chain[1]
 		if hop.ACSControl != nil && *hop.ACSControl&host.ACSRequestRedirect != 0 {
-			return answer(Warn, "ACS on bridge %s keeps the Data Direct function from its GPU", hop.Address).fixedBy(fix)
+			return answer(Warn, "ACS on bridge %s keeps the Data Direct function from its GPU", hop.Address).
+				fixedBy(fix)
 		}
 	}
 	return answer(Pass, "ACS is on, as Grace needs it; rdma_topo check verifies each value")
@@ -105,7 +109,8 @@ func checkGPUBridges(gpu host.GPU, nic *host.Device, bridges []host.Hop) Check {
 	for _, hop := range bridges {
 		switch {
 		case hop.ACSRedirect == nil:
-			return answer(Unknown, "only root can read whether ACS redirects traffic to the GPUs").fixedBy("sudo stride doctor")
+			return answer(Unknown, "only root can read whether ACS redirects traffic to the GPUs").
+				fixedBy("sudo stride doctor")
 		case gpu.PCI.Platform() == host.Grace:
 			return checkGraceACS(new(host.Device), bridges)
 		case *hop.ACSRedirect:

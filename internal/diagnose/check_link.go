@@ -37,7 +37,8 @@ func (h *hostChecker) checkLinkSpeed(end End) Check {
 		if port.Protocol == rdma.InfiniBand {
 			return check.fixedBy("check the cable's rating and the switch port; sudo iblinkinfo shows both ends")
 		}
-		return check.fixedBy("check the cable's rating and the switch port; ethtool %s shows both ends' modes", end.interfaceWord())
+		return check.fixedBy("check the cable's rating and the switch port; ethtool %s shows both ends' modes",
+			end.interfaceWord())
 	}
 	if twin, gbps := h.fastestTwin(device, port); gbps > memberGbps(port) {
 		return slower(Fail, "and %s, which is alike, at %g Gb/s", twin, gbps)
@@ -150,7 +151,8 @@ func checkBond(port *host.Port) Check {
 			fixedBy("put the switch's ports in one LACP group; /proc/net/bonding shows each member's aggregator")
 	}
 	if flapping := names(func(m host.Member) bool { return m.Failures >= manyLinkLosses }); flapping != "" {
-		return answer(Warn, "the bond has lost its link on %s %d times or more", flapping, manyLinkLosses).fixedBy(cable)
+		return answer(Warn, "the bond has lost its link on %s %d times or more", flapping, manyLinkLosses).
+			fixedBy(cable)
 	}
 	return answer(Pass, "the bond has a link on %s", names(func(host.Member) bool { return true }))
 }
@@ -198,5 +200,6 @@ func checkLinkErrors(end End) Check {
 		return check.fixedBy("clean or replace the cable; sudo perfquery -R -C %s -P %d then clears the counters",
 			shellescape.Quote(end.Device), end.Port)
 	}
-	return check.fixedBy("clean or replace the cable; ethtool -S %s shows whether the errors still rise", end.interfaceWord())
+	return check.fixedBy("clean or replace the cable; ethtool -S %s shows whether the errors still rise",
+		end.interfaceWord())
 }

@@ -39,11 +39,14 @@ func busLinks(pci *host.PCI) []busLink {
 
 // fillsSlot reports whether the slot, and not the training, keeps the link below another.
 func (l busLink) fillsSlot(other host.PCIeLink) bool {
-	return l.slot.Lanes > 0 && l.Link.Lanes >= min(other.Lanes, l.slot.Lanes) && l.Link.GTs >= min(other.GTs, l.slot.GTs)
+	return l.slot.Lanes > 0 &&
+		l.Link.Lanes >= min(other.Lanes, l.slot.Lanes) &&
+		l.Link.GTs >= min(other.GTs, l.slot.GTs)
 }
 
 func (l busLink) reseat(check Check, what string) Check {
-	return check.fixedBy("reseat the %s and check the slot's BIOS settings; sudo lspci -vv -s %s shows LnkCap and LnkSta",
+	return check.fixedBy("reseat the %s and check the slot's BIOS settings; "+
+		"sudo lspci -vv -s %s shows LnkCap and LnkSta",
 		what, shellescape.Quote(l.Address))
 }
 
@@ -63,7 +66,8 @@ func belowTwins(what string, links []busLink, twins []twin, neededGbps float64) 
 				continue
 			}
 			theirs := other.links[i]
-			check := answer(Fail, "the link runs at %s, and that of %s, which is alike, at %s", link.Link, other.name, theirs.Link)
+			check := answer(Fail, "the link runs at %s, and that of %s, which is alike, at %s",
+				link.Link, other.name, theirs.Link)
 			switch {
 			case i > 0 && (link.ID != theirs.ID || link.fillsSlot(theirs.Link) || !link.Link.Slower(link.MaxLink)):
 				// Switches may be wired unevenly by design.
@@ -116,11 +120,13 @@ func (h *hostChecker) checkPCIe(device *host.Device) Check {
 			return answer(Pass, "%s carries %.0f Gb/s to a GPU; to host memory, %s carries %.0f Gb/s",
 				own, busGbps(own), hop.Link, busGbps(hop.Link))
 		}
-		return answer(Warn, "%s at %s carries %.0f Gb/s, less than a port's %.0f Gb/s", hop.Link, hop.Address, busGbps(hop.Link), portGbps).
+		return answer(Warn, "%s at %s carries %.0f Gb/s, less than a port's %.0f Gb/s",
+			hop.Link, hop.Address, busGbps(hop.Link), portGbps).
 			fixedBy("use a slot with a faster way to the CPU; lspci -tv shows the tree")
 	}
 	if ways > 1 {
-		return answer(Pass, "%s carries %.0f Gb/s, as one of the port's %d links (Socket Direct)", own, busGbps(own), ways)
+		return answer(Pass, "%s carries %.0f Gb/s, as one of the port's %d links (Socket Direct)",
+			own, busGbps(own), ways)
 	}
 	return answer(Pass, "%s carries %.0f Gb/s", own, busGbps(own))
 }
@@ -140,7 +146,8 @@ func checkTraining(links []busLink, slotSuffices bool) Check {
 		case i == 0 && !slotSuffices:
 			return check.fixedBy("the slot offers only %s: move the NIC to a %s slot", link.slot, best)
 		case i > 0 && link.slot.Lanes > 0 && !link.fillsSlot(best):
-			check = answer(Warn, "the link above switch %s runs at %s, below what both its ends can do", link.Address, link.Link)
+			check = answer(Warn, "the link above switch %s runs at %s, below what both its ends can do",
+				link.Address, link.Link)
 			return link.reseat(check, "switch's cable or riser")
 		}
 	}
@@ -155,10 +162,11 @@ func (h *hostChecker) reachesGPUsBelow(device *host.Device, hop int) bool {
 	if device.DataDirect != nil || ownSwitch && device.PCI.Platform() == host.Grace {
 		return true
 	}
+	isBelow := func(theirs host.Hop) bool {
+		return slices.ContainsFunc(chain[:hop+1], func(ours host.Hop) bool { return ours.Address == theirs.Address })
+	}
 	return slices.ContainsFunc(h.whole.GPUs, func(gpu host.GPU) bool {
-		return gpu.PCI != nil && slices.ContainsFunc(gpu.PCI.Chain, func(theirs host.Hop) bool {
-			return slices.ContainsFunc(chain[:hop+1], func(ours host.Hop) bool { return ours.Address == theirs.Address })
-		})
+		return gpu.PCI != nil && slices.ContainsFunc(gpu.PCI.Chain, isBelow)
 	})
 }
 
@@ -201,9 +209,11 @@ func checkGPULink(gpu host.GPU, all []host.GPU) Check {
 	switch idle := own.Link != gpu.PCI.Link(); {
 	case check != notApplicable:
 	case own.Link.Slower(own.MaxLink) && own.slot.Lanes > 0 && !own.fillsSlot(own.MaxLink):
-		check = own.reseat(answer(Warn, "the link runs at %s, and the GPU can do %s", gpu.PCI.Link(), own.MaxLink), "GPU")
+		check = answer(Warn, "the link runs at %s, and the GPU can do %s", gpu.PCI.Link(), own.MaxLink)
+		check = own.reseat(check, "GPU")
 	case idle && awake >= 2 && awake == len(twins):
-		check = answer(Warn, "the link runs at %s, and those of all like GPUs faster; it may only be saving power", gpu.PCI.Link()).
+		check = answer(Warn, "the link runs at %s, and those of all like GPUs faster; it may only be saving power",
+			gpu.PCI.Link()).
 			fixedBy("look again while the GPU is busy, and reseat it if the link stays slow")
 	case idle:
 		check = answer(Pass, "the link has %d lanes, at a speed that saves power", own.Link.Lanes)

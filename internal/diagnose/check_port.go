@@ -27,7 +27,8 @@ func checkPort(end End, role inventory.Port) Check {
 	}
 	cable := "check the cable and the switch port; ibstat shows the link"
 	if port.Protocol != rdma.InfiniBand {
-		cable = fmt.Sprintf("check the cable and the switch port; ip link show %s tells whether it is switched on", end.interfaceWord())
+		cable = fmt.Sprintf("check the cable and the switch port; ip link show %s tells whether it is switched on",
+			end.interfaceWord())
 	}
 	switch {
 	case role.Role == inventory.Fabric:
@@ -36,14 +37,16 @@ func checkPort(end End, role inventory.Port) Check {
 		return answer(Warn, "%s, and may be spare: %s", state, role.Reason).
 			fixedBy("if it should work, %s; if not, --baseline can say that it is spare", cable)
 	case role.Role == inventory.Management && port.State != rdma.PortActive:
-		return answer(Warn, "%s; it is for management, as %s", state, role.Reason).fixedBy("see dmesg, and the service that uses it")
+		return answer(Warn, "%s; it is for management, as %s", state, role.Reason).
+			fixedBy("see dmesg, and the service that uses it")
 	case role.Role != inventory.Missing:
 		return answer(Pass, "%s, so left out: %s", role.Role, role.Reason)
 	case port.State == rdma.PortActive:
 		return notApplicable // it cannot be opened, and other checks say why
 	case port.Protocol == rdma.InfiniBand && (port.State == "INIT" || port.State == "ARMED"):
 		return answer(Fail, "the link is up but the port is %s: no subnet manager has configured it", port.State).
-			fixedBy("see with sudo sminfo whether this subnet has a manager; if it has none, start one (opensm) on a switch or a host")
+			fixedBy("see with sudo sminfo whether this subnet has a manager; " +
+				"if it has none, start one (opensm) on a switch or a host")
 	}
 	return answer(Fail, "%s, and is no spare: %s", state, role.Reason).fixedBy("%s", cable)
 }
@@ -123,11 +126,13 @@ func checkPFC(end End, traffic spec.Spec) Check {
 	}
 	lossless, exists := LosslessDSCP(dcb)
 	if !exists {
-		return answer(Fail, "PFC is %s, and no DSCP maps there", host.PriorityText(dcb.PFC)).fixedBy("%s", remap(append(slices.Clone(asked), 26)[0]))
+		return answer(Fail, "PFC is %s, and no DSCP maps there", host.PriorityText(dcb.PFC)).
+			fixedBy("%s", remap(append(slices.Clone(asked), 26)[0]))
 	}
 	for _, dscp := range asked {
 		if priority := dcb.PriorityOfDSCP[dscp]; !slices.Contains(dcb.PFC, priority) {
-			return answer(Fail, "DSCP %d maps to priority %d, and PFC is %s", dscp, priority, host.PriorityText(dcb.PFC)).
+			return answer(Fail, "DSCP %d maps to priority %d, and PFC is %s",
+				dscp, priority, host.PriorityText(dcb.PFC)).
 				fixedBy("use --dscp %d, or %s", lossless, remap(dscp))
 		}
 		lossless = dscp
@@ -143,10 +148,12 @@ func checkVLANPriority(port *host.Port, traffic spec.Spec, netdev string) Check 
 	pfc, priority := port.QoS.DCB.PFC, spec.ServiceLevel.Of(traffic)%host.Priorities
 	switch tagged := slices.ContainsFunc(port.Netdevs, func(n host.Netdev) bool { return n.VLAN }); {
 	case !tagged && !slices.Contains(pfc, 0):
-		return answer(Warn, "PFC is %s, but the port trusts VLAN priorities and has no VLAN, so DSCP picks nothing", host.PriorityText(pfc)).
+		return answer(Warn, "PFC is %s, but the port trusts VLAN priorities and has no VLAN, so DSCP picks nothing",
+			host.PriorityText(pfc)).
 			fixedBy("sudo dcb app add dev %s dscp-prio 26:%d", netdev, pfc[0])
 	case spec.ServiceLevel.In(traffic) && !slices.Contains(pfc, priority):
-		return answer(Fail, "--sl picks priority %d, and PFC is %s", priority, host.PriorityText(pfc)).fixedBy("use --sl %d", pfc[0])
+		return answer(Fail, "--sl picks priority %d, and PFC is %s", priority, host.PriorityText(pfc)).
+			fixedBy("use --sl %d", pfc[0])
 	}
 	return answer(Pass, "PFC is %s, which --sl picks", host.PriorityText(pfc))
 }

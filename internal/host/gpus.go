@@ -90,7 +90,8 @@ func (d Distance) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 // Meaning says what traffic crosses.
 func (d Distance) Meaning() string {
 	return [...]string{"one PCIe switch", "several PCIe switches", "a PCIe host bridge",
-		"one Grace CPU, as designed", "two host bridges", "bridges that are not visible", "the link between NUMA nodes"}[d]
+		"one Grace CPU, as designed", "two host bridges", "bridges that are not visible",
+		"the link between NUMA nodes"}[d]
 }
 
 // Far reports whether the two have no root complex in common, on a platform where that is slow.

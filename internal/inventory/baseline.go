@@ -90,7 +90,8 @@ func (i *item) set(key, value string) {
 func portItems(facts *host.Facts) []item {
 	var items []item
 	for _, judged := range Of(facts) {
-		it := item{Member: Member{Device: judged.Device, Port: judged.Number}, judged: judged, values: map[string]string{}}
+		it := item{judged: judged, values: map[string]string{}}
+		it.Member = Member{Device: judged.Device, Port: judged.Number}
 		device := facts.Device(judged.Device)
 		switch {
 		case device == nil:

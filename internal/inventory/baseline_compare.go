@@ -56,11 +56,14 @@ func (b *Baseline) Compare(survey *host.Facts) *Comparison {
 	expected, extra := match(b.Ports, portItems(whole))
 	c.Ports = len(expected)
 	// When a NIC goes, the kernel gives its name to the next.
-	renumbered := slices.ContainsFunc(expected, func(e expectation) bool { return e.found == nil || e.found.Device == "" })
+	renumbered := slices.ContainsFunc(expected, func(e expectation) bool {
+		return e.found == nil || e.found.Device == ""
+	})
 	for _, e := range expected {
 		switch {
 		case e.found == nil:
-			c.add(e.Member, false, "the baseline has this %s port%s, and the host does not", e.group.Role, at(e.Address))
+			c.add(e.Member, false, "the baseline has this %s port%s, and the host does not",
+				e.group.Role, at(e.Address))
 		case wanted(e.found):
 			c.comparePort(e)
 			if e.Device != "" && e.Device != e.found.Device && !renumbered {
@@ -70,7 +73,8 @@ func (b *Baseline) Compare(survey *host.Facts) *Comparison {
 	}
 	for _, it := range extra {
 		if !it.transient && wanted(it) {
-			c.add(it.Member, it.judged.Role != Fabric, "the baseline does not have this %s port%s", it.judged.Role, at(it.Address))
+			c.add(it.Member, it.judged.Role != Fabric, "the baseline does not have this %s port%s",
+				it.judged.Role, at(it.Address))
 		}
 	}
 	if b.GPUs != nil {
@@ -93,17 +97,15 @@ func (c *Comparison) add(m Member, minor bool, format string, args ...any) {
 func (c *Comparison) comparePort(e expectation) {
 	it, want := e.found, e.group.Role
 	role := roleUnder(want, it.judged, it.active)
-	if role != it.judged.Role {
-		i := slices.Index(c.Inventory, it.judged)
-		c.Inventory[i] = Port{Device: it.judged.Device, Number: it.judged.Number, Role: role, Reason: baselineReason(want)}
-	} else if role == Spare && want == Spare {
-		c.Inventory[slices.Index(c.Inventory, it.judged)].Doubtful = false
+	if settlesDoubt := it.judged.Doubtful && want == Spare; role != it.judged.Role || settlesDoubt {
+		c.Inventory[slices.Index(c.Inventory, it.judged)] = it.judged.overruled(role, want)
 	}
 	switch {
 	case it.Device == "" && role == want:
 		return
 	case it.Device == "":
-		c.add(e.Member, false, "the NIC at %s has no RDMA device, and the baseline has a %s port there", it.Address, want)
+		c.add(e.Member, false, "the NIC at %s has no RDMA device, and the baseline has a %s port there",
+			it.Address, want)
 		return
 	case want != Spare && !it.active:
 		c.add(it.Member, false, "the port is not active, and the baseline has it as a %s port", want)
@@ -121,7 +123,11 @@ func (c *Comparison) comparePort(e expectation) {
 	}
 }
 
-func baselineReason(role Role) string { return fmt.Sprintf("the baseline has it as a %s port", role) }
+// overruled is the port with the role that follows from what a baseline wants of it.
+func (p Port) overruled(role, want Role) Port {
+	reason := fmt.Sprintf("the baseline has it as a %s port", want)
+	return Port{Device: p.Device, Number: p.Number, Role: role, Reason: reason}
+}
 
 // roleUnder is the role of a port for which a baseline wants one. People know what a port is cabled
 // to, so their word stands wherever the port's state allows it.
@@ -146,13 +152,15 @@ func (b *Baseline) Apply(inv Inventory) Inventory {
 	inv = slices.Clone(inv)
 	for _, group := range b.Ports {
 		for _, member := range group.Members {
-			i := slices.IndexFunc(inv, func(p Port) bool { return p.Device == member.Device && p.Number == member.Port })
+			i := slices.IndexFunc(inv, func(p Port) bool {
+				return p.Device == member.Device && p.Number == member.Port
+			})
 			if i < 0 {
 				continue
 			}
 			active := inv[i].Role == Fabric || inv[i].Role == Management
 			if role := roleUnder(group.Role, inv[i], active); role != inv[i].Role && inv[i].Role != Spare {
-				inv[i] = Port{Device: member.Device, Number: member.Port, Role: role, Reason: baselineReason(group.Role)}
+				inv[i] = inv[i].overruled(role, group.Role)
 			}
 		}
 	}
@@ -199,6 +207,9 @@ func sameText(a, b string) bool {
 	return strings.EqualFold(squeeze(a), squeeze(b))
 }
 
+// likeness is one sign that an item is the one that a baseline means.
+type likeness func(expectation, *item) bool
+
 // match finds each member of the groups among the items, and gives the items that are left. Neither
 // names nor addresses can be relied on: names shift when a NIC vanishes, and a guest's addresses
 // vary. So the surest likeness goes first, and at the end any item of the same kind will do.
@@ -224,7 +235,7 @@ func match(groups []Group, items []item) (expected []expectation, extra []*item)
 	sameRole := func(e expectation, it *item) bool { return e.group.Role == it.judged.Role }
 	// Another container's port is in sight at every address, and stands for none while one of ours is left.
 	ours := func(_ expectation, it *item) bool { return it.judged.Role != NotOurs }
-	for _, tests := range [][]func(expectation, *item) bool{
+	for _, tests := range [][]likeness{
 		{ours, sameAddress, sameName}, {ours, sameAddress, sameKind}, {ours, sameName, sameKind},
 		{ours, sameAddress}, {ours, sameName}, {sameRole, sameKind}, {sameAddress}, {sameName},
 	} {
@@ -234,7 +245,7 @@ func match(groups []Group, items []item) (expected []expectation, extra []*item)
 				continue
 			}
 			k := slices.IndexFunc(extra, func(it *item) bool {
-				return !slices.ContainsFunc(tests, func(test func(expectation, *item) bool) bool { return !test(*e, it) })
+				return !slices.ContainsFunc(tests, func(test likeness) bool { return !test(*e, it) })
 			})
 			if k >= 0 {
 				e.found = extra[k]

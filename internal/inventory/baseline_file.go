@@ -32,7 +32,8 @@ const (
 func (b *Baseline) YAML() ([]byte, error) {
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	root.Content = []*yaml.Node{
-		scalar("version"), scalar(baselineVersion), scalar("ports"), groupsNode(b.Ports), scalar("gpus"), groupsNode(b.GPUs),
+		scalar("version"), scalar(baselineVersion), scalar("ports"), groupsNode(b.Ports), scalar("gpus"),
+		groupsNode(b.GPUs),
 	}
 	text := bytes.NewBufferString(baselineHeader)
 	encoder := yaml.NewEncoder(text)
@@ -96,7 +97,8 @@ func ReadBaseline(path string) (*Baseline, error) {
 		return nil, err
 	}
 	if len(baseline.Ports) == 0 {
-		return nil, root.Errorf("there are no ports, so any host would pass; stride doctor --save-baseline FILE writes a baseline")
+		return nil, root.Errorf("there are no ports, so any host would pass; " +
+			"stride doctor --save-baseline FILE writes a baseline")
 	}
 	if fields["gpus"] != nil {
 		if baseline.GPUs, err = readGroups(fields["gpus"], false); err != nil {
@@ -213,7 +215,8 @@ func (r groupReader) members(field *tree.Node) ([]Member, error) {
 			case strings.TrimSpace(word) == "":
 				continue
 			case !valid && r.ports:
-				return nil, node.Errorf("%.60q is not a device such as mlx5_0, mlx4_0:2 or mlx5_0 at 0000:1c:00.0", word)
+				return nil, node.Errorf("%.60q is not a device such as mlx5_0, mlx4_0:2 or mlx5_0 at 0000:1c:00.0",
+					word)
 			case !r.ports && (!valid || member.Device != ""):
 				return nil, node.Errorf("%.60q is not a PCI address such as 0000:1b:00.0", word)
 			case len(r.lines) == mostMembers:

@@ -16,7 +16,8 @@ func (j *judge) unopened(e *entry) {
 	if e.device.Problem == "" || !e.active() || j.setup.Copied {
 		return
 	}
-	if slices.ContainsFunc(j.entries, func(other *entry) bool { return other.hardware() && other.device.Problem == "" }) {
+	opens := func(other *entry) bool { return other.hardware() && other.device.Problem == "" }
+	if slices.ContainsFunc(j.entries, opens) {
 		e.is(Missing, "it is active, but cannot be opened")
 	}
 }

@@ -123,7 +123,8 @@ func (j *judge) sideNetwork(e *entry) {
 		// InfiniBand is not laid for management, so beside Ethernet it is a fabric at any rate.
 		mayOutclass := e.port.Protocol != rdma.InfiniBand || other.port.Protocol == rdma.InfiniBand
 		if mayOutclass && other.reachable() && other.port.RateGbps >= sideRatio*kindGbps {
-			e.is(Management, "it runs at %g Gb/s, beside NICs of another kind at %g Gb/s", e.port.RateGbps, other.port.RateGbps)
+			e.is(Management, "it runs at %g Gb/s, beside NICs of another kind at %g Gb/s",
+				e.port.RateGbps, other.port.RateGbps)
 			e.ByRate = true
 			return
 		}

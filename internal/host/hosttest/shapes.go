@@ -221,7 +221,8 @@ func SocketDirect(t testing.TB) *Server {
 	for n := range 2 {
 		device := hdr(fmt.Sprint("mlx5_", n))
 		device.Calnic = []string{"RATE=100"} // calnic cannot share a wire between devices
-		s.Add(s.Card(0x3b+0x74*n, "15b3:101b", 1, Gen3x16)[0], device).Device.Write("sys_image_guid", "02ca:1c00:0001:0000")
+		nic := s.Add(s.Card(0x3b+0x74*n, "15b3:101b", 1, Gen3x16)[0], device)
+		nic.Device.Write("sys_image_guid", "02ca:1c00:0001:0000")
 	}
 	return s
 }

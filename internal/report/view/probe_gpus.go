@@ -28,7 +28,8 @@ func gpuDistances(facts *host.Facts, nearest map[string]inventory.Pair) []gpuDis
 		for _, gpu := range facts.GPUs {
 			if nic.Kind == rdma.Hardware {
 				address := gpu.PCI.Address
-				pairs = append(pairs, gpuDistance{address, nic.Name, gpu.To(nic.Attachment()), nearest[nic.Name].GPU == address})
+				isNearest := nearest[nic.Name].GPU == address
+				pairs = append(pairs, gpuDistance{address, nic.Name, gpu.To(nic.Attachment()), isNearest})
 			}
 		}
 	}
@@ -48,7 +49,8 @@ func gpuTables(facts *host.Facts, pairs []gpuDistance) []report.Table {
 		if gpu.NUMANode != nil {
 			node = strconv.Itoa(*gpu.NUMANode)
 		}
-		list.Add(name, gpu.PCI.Address, gpu.PCI.ID, gpu.Driver, strings.TrimPrefix(gpu.PCI.Link().String(), "PCIe "), node)
+		list.Add(name, gpu.PCI.Address, gpu.PCI.ID, gpu.Driver, strings.TrimPrefix(gpu.PCI.Link().String(), "PCIe "),
+			node)
 		titles = append(titles, name)
 	}
 	matrix := report.Table{Title: "GPU to NIC", Columns: report.Columns(append(titles, "Nearest")...)}
@@ -74,7 +76,8 @@ func gpuTables(facts *host.Facts, pairs []gpuDistance) []report.Table {
 	}
 	matrix.Notes = []string{"Traffic crosses: " + strings.Join(legend, "; ") + "."}
 	if shown[host.UnknownDistance] {
-		matrix.Notes = append(matrix.Notes, "Where bridges are not visible, the fabric NICs and the GPUs of a NUMA node pair in the order of their addresses.")
+		matrix.Notes = append(matrix.Notes, "Where bridges are not visible, the fabric NICs and the GPUs of a "+
+			"NUMA node pair in the order of their addresses.")
 	}
 	return []report.Table{list, matrix}
 }
