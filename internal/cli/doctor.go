@@ -25,7 +25,7 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "doctor [HOST]", Short: "Check this host, or both ends and the path between them",
 		Long: `Check this host's RDMA set-up. With a HOST that runs stride serve, check that host too, whether
-the two agree, and whether RDMA passes both ways at small and full size.
+the two agree, and whether RDMA passes both ways at small and full size, on every rail.
 
 Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed.`,
 		Example: examples(
@@ -143,7 +143,12 @@ func (d *examination) addPath(ctx context.Context, client *pair.Client, options 
 		})
 		return nil
 	}
-	paths, err := client.CheckPath(ctx, options)
+	paths, faults, err := client.CheckPaths(ctx, options, d.baseline)
+	for _, fault := range faults {
+		if fault.ID != diagnose.MissingPortID { // which the host's own checks have failed
+			d.Checks = append(d.Checks, fault)
+		}
+	}
 	for _, path := range paths {
 		d.Checks = append(d.Checks, diagnose.CheckRail(path.Rail)...)
 		d.Checks = append(d.Checks, diagnose.CheckPassage(path.Passages[0]), diagnose.CheckPassage(path.Passages[1]))

@@ -26,6 +26,8 @@ type Client struct {
 	// local counts the ends that run in this process.
 	local    sync.WaitGroup
 	loopback bool
+	// probed holds what was wrong with each rail that was probed, or "".
+	probed map[probeKey]string
 }
 
 // NewClient returns a client of the server at the other end of conn, which it then owns.

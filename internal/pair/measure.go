@@ -82,7 +82,7 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 	retestErr := s.retestSlowPaths(ctx, point)
 	findings, err := s.judge(ctx, point, t.counters)
 	findings = append(findings, diagnose.PathFindings(point, s.deadPaths)...)
-	latest := news{Point: point, Checks: diagnose.Limits(s.test.Spec, point), Findings: s.named(findings)}
+	latest := news{Point: point, Checks: s.limits(point), Findings: s.named(findings)}
 	if point.Partial && point.Seconds < worthJudging.Seconds() {
 		latest = news{Point: point}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"stride/internal/diagnose"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -29,14 +30,20 @@ type PathCheck struct {
 	Passages [2]diagnose.Passage
 }
 
-// CheckPath finds out, for the rails that test would use, whether RDMA passes each way and up to
-// which size. Of test it takes only the options that choose devices and shape packets.
-func (c *Client) CheckPath(ctx context.Context, test spec.Spec) (checks []PathCheck, err error) {
+// CheckPaths finds out, for every rail or the ones that test names, whether RDMA passes each way
+// and up to which size. faults are those of the other fabric ports. Of test it takes only the
+// options that choose devices and shape packets. baseline may be nil.
+func (c *Client) CheckPaths(ctx context.Context, test spec.Spec, baseline *inventory.Baseline) (
+	checks []PathCheck, faults []diagnose.Check, err error,
+) {
 	test = streamOver(test, spec.Send, spec.RemoteDevice.Option, spec.Timeout.Option).Merge(test.Only(spec.Local))
-	s := &session{Client: c, test: Test{Name: "path check", Spec: test}}
+	if !spec.Device.In(test) {
+		test = spec.Device.Set(test, []spec.DeviceName{{Name: spec.AllDevices}})
+	}
+	s := &session{Client: c, test: Test{Name: "path check", Spec: test}, baseline: baseline}
 	err = s.during(ctx, func() error {
-		for i := range s.choice.Rails {
-			check, err := s.checkRail(ctx, i, test)
+		for _, rail := range s.choice.Rails {
+			check, err := s.over(rail).checkRail(ctx, 0, test)
 			if err != nil {
 				return err
 			}
@@ -44,7 +51,7 @@ func (c *Client) CheckPath(ctx context.Context, test spec.Spec) (checks []PathCh
 		}
 		return nil
 	})
-	return checks, err
+	return checks, slices.Concat(s.gaps, s.warnings), err
 }
 
 // checkRail replaces the session's queues with its own.
@@ -114,9 +121,7 @@ func (s *session) climb(ctx context.Context, p plan, sizes []uint64, passage *di
 		return err
 	}
 	for _, size := range sizes {
-		task := laneTask{}
-		task.Task.Size, task.Task.Count, task.Task.Depth, task.Task.PostList, task.Task.SignalEvery = size, 1, 1, 1, 1
-		_, err := s.runPhase(ctx, &phaseOrder{armArgs: armArgs{Jobs: []laneTask{task}}, patience: passTime})
+		_, err := s.runPhase(ctx, oneMessage(size))
 		if err == nil {
 			passage.Largest = size
 			continue

@@ -19,6 +19,8 @@ func (s *session) record() *result.Test {
 	test := &result.Test{Name: s.test.Name, Spec: s.test.Spec, Loopback: s.sameHost(), Settings: s.settings()}
 	for i, rail := range s.plan.Rails {
 		record := result.Rail{Protocol: string(rail.Protocol), Client: s.railEnd(client, i), Server: s.railEnd(server, i)}
+		record.WhyPorts = rail.Why.Ports
+		record.WhyAddresses = rail.Why.Addresses
 		for n, l := range s.plan.Lanes {
 			if l.Rail != i {
 				continue
@@ -110,7 +112,7 @@ func (s *session) setUpFindings() []result.Finding {
 	}
 	if s.choice.Alternatives != "" {
 		findings = append(findings, result.Finding{
-			ID: "other-ports", Severity: result.Info, Fix: "choose with -d and --remote-device",
+			ID: "other-ports", Severity: result.Info, Fix: "choose with -d and --remote-device, or take every fabric port with -d all",
 			Message: fmt.Sprintf("measuring %s to %s; other pairs of ports are %s", rail.Client, rail.Server, s.choice.Alternatives),
 		})
 	}

@@ -234,7 +234,7 @@ func (e *end) choices(args beginArgs) (spec.Spec, error) {
 		}
 		choices = spec.GPU.Set(choices, wanted)
 	}
-	own, wanted := spec.Device.Of(choices), spec.RemoteDevice.Of(args.Spec)
+	own, wanted := spec.NamedDevices(choices), spec.RemoteDevice.Of(args.Spec)
 	switch {
 	case wanted != nil && (own == nil || e.options.trusted):
 		return spec.Device.Set(choices, wanted), nil

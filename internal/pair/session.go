@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"stride/internal/devices"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
@@ -34,6 +35,9 @@ type session struct {
 	test   Test
 	offers [2]route.Offer
 	choice route.Choice
+	coverage
+	// baseline, unless nil, overrules the roles of both hosts' ports.
+	baseline *inventory.Baseline
 	// tuned is the test's plan, and load that of the stream beside it, or nil.
 	tuned, load *tuning.Plan
 	plan        plan
@@ -60,6 +64,9 @@ func (c *Client) Run(ctx context.Context, rec *result.Recorder, test Test) error
 	test.Name = cmp.Or(test.Name, test.Spec.Name())
 	s := &session{Client: c, rec: rec, test: test}
 	err := s.during(ctx, func() error {
+		if len(s.gaps)+len(s.warnings) > 0 {
+			s.tell(ctx, s.coverageNews())
+		}
 		if err := s.tune(); err != nil {
 			return err
 		}
@@ -88,7 +95,7 @@ func (s *session) begin(ctx context.Context) error {
 	args := beginArgs{Name: s.test.Name, Spec: asked, Builtin: devices.NamesBuiltin(asked)}
 	for _, end := range s.ends {
 		if args.Side = end.side; end.side == server && !s.loopback {
-			args.Spec = asked.Only(spec.Shared)
+			args.Spec = forServer(asked)
 		}
 		end.queued = func(ahead int) {
 			if s.Queued != nil {
@@ -99,14 +106,22 @@ func (s *session) begin(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.offers[end.side], end.host = offer, offer.Facts.Name
+		offer.Inventory = s.baseline.Apply(offer.Inventory)
+		s.offers[end.side] = offer
+		end.host = offer.Facts.Name
 		if offer.Fallback && len(asked.Only(spec.Judging).Options()) > 0 {
 			return fmt.Errorf("%s: %w", end, errLimitOnFallback)
 		}
 	}
-	var err error
-	s.choice, err = route.Choose(asked, &s.offers[client], &s.offers[server])
-	return err
+	return s.choosePorts(ctx)
+}
+
+// forServer is what another host is told of a test. It offers all its ports unasked.
+func forServer(test spec.Spec) spec.Spec {
+	if spec.IsAll(spec.RemoteDevice.Of(test)) {
+		test = test.Without(spec.RemoteDevice.Option)
+	}
+	return test.Only(spec.Shared)
 }
 
 var errLimitOnFallback = errors.New("this host shows no RDMA device, and a limit is never judged on the built-in one unasked; " +

@@ -35,7 +35,7 @@ func (c *Client) Survey(ctx context.Context, test spec.Spec) (surveys [2]host.Fa
 	ours := beginArgs{Side: client, Spec: test, Builtin: devices.NamesBuiltin(test)}
 	theirs := ours
 	if theirs.Side = server; !c.loopback {
-		theirs.Spec = test.Only(spec.Shared)
+		theirs.Spec = forServer(test)
 	}
 	return stepSurvey.both(ctx, c, setUpTime(spec.Spec{}, 0), ours, theirs)
 }

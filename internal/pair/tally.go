@@ -231,7 +231,8 @@ func (s *session) partOf(l lane) result.Part {
 	}
 	if rail := s.plan.Rails[l.Rail]; len(s.plan.Rails) > 1 {
 		part.Rail = fmt.Sprintf("%s-%s", rail.Client, rail.Server)
-		if slices.IndexFunc(s.plan.Rails, func(other route.Rail) bool { return other == rail }) < l.Rail {
+		sameEnds := func(other route.Rail) bool { return other.Client == rail.Client && other.Server == rail.Server }
+		if slices.ContainsFunc(s.plan.Rails[:l.Rail], sameEnds) {
 			part.Rail += fmt.Sprintf(" (%d)", l.Rail+1)
 		}
 		words = append(words, part.Rail)

@@ -29,6 +29,9 @@ type End struct {
 
 func (e End) String() string { return fmt.Sprintf("%s:%d", e.Device, e.Port) }
 
+// SamePort reports whether two ends of one host are the same port, whatever their addresses.
+func (e End) SamePort(other End) bool { return e.Device == other.Device && e.Port == other.Port }
+
 // Record is the end as a result keeps it.
 func (e End) Record(hostName string) result.RailEnd {
 	record := result.RailEnd{Host: hostName, Device: e.Device, Port: e.Port, LID: e.LID}
@@ -44,7 +47,11 @@ type Rail struct {
 	Protocol rdma.Protocol `json:"protocol"`
 	Client   End           `json:"client"`
 	Server   End           `json:"server"`
+	Why      Reasons       `json:"-"`
 }
+
+// Reasons names the preferences that chose a rail's ports, and their GIDs or IP addresses.
+type Reasons struct{ Ports, Addresses string }
 
 // side is a candidate with what is known of it.
 type side struct {
@@ -74,53 +81,86 @@ func (s side) String() string {
 // Choice is the rails of a test.
 type Choice struct {
 	Rails []Rail
+	// Pairs lists every pair of ports that could carry a test of one rail, the best first.
+	Pairs []Rail
 	// Alternatives names other pairs of ports that might have served, where the user named none.
 	Alternatives string
 	// Faster names a pair with faster links, which was passed over because it shares no subnet.
 	Faster string
 }
 
-// Choose pairs the ends' ports: one rail, or one for each device that an end named. It prefers
-// fabric ports, then those that share a subnet, then hardware, then speed: only a subnet shows that ports reach
-// each other, where fast ones may sit on fabrics that no router joins.
+// Between finds the pair of two ports.
+func (c Choice) Between(client, server End) (Rail, bool) {
+	for _, rail := range c.Pairs {
+		if rail.Client.SamePort(client) && rail.Server.SamePort(server) {
+			return rail, true
+		}
+	}
+	return Rail{}, false
+}
+
+// Choose pairs the ends' ports by the preferences: one rail, or one for each device that an end named.
 func Choose(test spec.Spec, client, server *Offer) (Choice, error) {
 	if min(client.Rails, server.Rails) > 1 && client.Rails != server.Rails {
-		return Choice{}, spec.Device.Errorf("the client names %d devices and the server %d; name as many on each, or one on either",
-			client.Rails, server.Rails)
+		return Choice{}, spec.Device.Errorf("the client names %d devices and the server %d; "+
+			"name as many on each, or one on either", client.Rails, server.Rails)
 	}
-	clients, clientErr := client.sides("client")
-	servers, serverErr := server.sides("server")
-	if err := errors.Join(clientErr, serverErr); err != nil {
+	clients, servers, err := sidesOf(client, server)
+	if err != nil {
 		return Choice{}, err
 	}
 	var choice Choice
-	for number := range max(1, client.Rails, server.Rails) {
+	rails := max(1, client.Rails, server.Rails)
+	for number := range rails {
 		options, err := optionsOf(test, number, clients, servers)
 		if err != nil {
 			return Choice{}, err
 		}
-		// An end that named no device spreads the rails over its own.
-		for i := range options {
-			o := &options[i]
-			o.merit = slices.Insert(o.merit, 3, -count(slices.ContainsFunc(choice.Rails, func(r Rail) bool {
-				return client.Rails == 0 && r.Client.String() == o.client.end().String() ||
-					server.Rails == 0 && r.Server.String() == o.server.end().String()
-			})))
+		if client.Rails == 0 && server.Rails == 0 {
+			markSameRail(client, server, options)
 		}
-		slices.SortStableFunc(options, func(a, b option) int { return byMerit(b, a) })
+		for i := range options {
+			options[i].reusesPort = slices.ContainsFunc(choice.Rails, options[i].sharesUnnamedPort)
+		}
+		why := rank(options)
 		rail, err := options[0].rail(test)
 		if err != nil {
 			return Choice{}, err
 		}
+		rail.Why.Ports = why
 		choice.Rails = append(choice.Rails, rail)
-		if max(client.Rails, server.Rails) <= 1 {
-			choice.Alternatives = join(options[1:], option.String)
-			if fastest := slices.MaxFunc(options, func(a, b option) int { return cmp.Compare(a.gbps(), b.gbps()) }); fastest.gbps() > options[0].gbps() {
-				choice.Faster = fmt.Sprintf("%s at %g Gb/s", fastest, fastest.gbps())
-			}
+		if rails == 1 {
+			choice.noteOthers(test, options)
 		}
 	}
 	return choice, nil
+}
+
+func sidesOf(client, server *Offer) (clients, servers []side, err error) {
+	clients, clientErr := client.sides("client")
+	servers, serverErr := server.sides("server")
+	return clients, servers, errors.Join(clientErr, serverErr)
+}
+
+// sharesUnnamedPort lets an end that named no device spread the rails over its own.
+func (o option) sharesUnnamedPort(rail Rail) bool {
+	return o.client.offer.Rails == 0 && rail.Client.SamePort(o.client.end()) ||
+		o.server.offer.Rails == 0 && rail.Server.SamePort(o.server.end())
+}
+
+// noteOthers takes ranked options, of which the first was chosen.
+func (c *Choice) noteOthers(test spec.Spec, options []option) {
+	for _, o := range options {
+		// A pair that cannot take the test's options, such as its partition, is no way out.
+		if rail, err := o.rail(test); err == nil {
+			c.Pairs = append(c.Pairs, rail)
+		}
+	}
+	c.Alternatives = join(options[1:], option.String)
+	fastest := slices.MaxFunc(options, func(a, b option) int { return cmp.Compare(a.gbps(), b.gbps()) })
+	if fastest.gbps() > options[0].gbps() {
+		c.Faster = fmt.Sprintf("%s at %g Gb/s", fastest, fastest.gbps())
+	}
 }
 
 func optionsOf(test spec.Spec, rail int, clients, servers []side) ([]option, error) {
@@ -147,7 +187,7 @@ func optionsOf(test spec.Spec, rail int, clients, servers []side) ([]option, err
 func (s side) end() End { return End{Device: s.Device, Port: s.Port} }
 
 func (o option) rail(test spec.Spec) (Rail, error) {
-	rail := Rail{Protocol: o.client.port.Protocol}
+	rail := Rail{Protocol: o.client.port.Protocol, Why: Reasons{Addresses: o.whyAddresses}}
 	for _, option := range []*spec.Option{spec.UDPPort.Option, spec.Paths.Option, spec.DSCP.Option} {
 		if o.ours.gid.Type == rdma.GIDRoCEv1 && option.Changed(test) {
 			return rail, option.Errorf("has no effect with %s of %s, since RoCE v1 has no IP or UDP header; use a RoCE v2 GID", o.ours, o.client)

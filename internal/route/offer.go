@@ -26,6 +26,14 @@ type Offer struct {
 	Inventory inventory.Inventory `json:"inventory,omitempty"`
 	// Rails is how many devices the user named, or 0.
 	Rails int `json:"rails,omitempty"`
+	// All is set where the user asked for every fabric port.
+	All bool `json:"all,omitempty"`
+	// Port is the number of the port that the user chose on each device, or 0.
+	Port int `json:"port,omitempty"`
+	// Slots gives each device's PCI address.
+	Slots map[string]string `json:"slots,omitempty"`
+	// Unusable says, by port, why one that is active is no candidate.
+	Unusable map[string]string `json:"unusable,omitempty"`
 	// Fallback is set where the built-in device stands in because the host shows no other.
 	Fallback bool `json:"fallback,omitempty"`
 	// Control is this end's address on the control connection.
@@ -55,6 +63,8 @@ func NewOffer(system host.System, devices []rdma.Info, choices spec.Spec, contro
 	offer := Offer{
 		Rails: len(spec.NamedDevices(choices)), Control: control.Unmap(),
 		DataAddress: spec.DataAddress.Of(choices), GIDNamed: spec.GIDIndex.In(choices),
+		All: spec.IsAll(spec.Device.Of(choices)), Port: spec.Port.Of(choices),
+		Slots: map[string]string{}, Unusable: map[string]string{},
 	}
 	maker := offerMaker{offer: &offer, choices: choices, system: system, interfaces: listInterfaces()}
 	var err error
@@ -79,9 +89,7 @@ func (o *Offer) describe(system host.System, devices []rdma.Info) {
 		named := slices.DeleteFunc(slices.Clone(devices), func(info rdma.Info) bool { return unoffered(info.Name) })
 		o.Facts = system.Facts(named...)
 		o.Inventory = slices.DeleteFunc(inventory.Named(&o.Facts), func(port inventory.Port) bool {
-			return !slices.ContainsFunc(o.Candidates, func(c Candidate) bool {
-				return c.Device == port.Device && c.Port == port.Number
-			})
+			return !o.offers(port.Device, port.Number)
 		})
 		return
 	}
@@ -90,9 +98,21 @@ func (o *Offer) describe(system host.System, devices []rdma.Info) {
 		return info.Kind == rdma.Builtin && !o.Fallback
 	})...)
 	o.Inventory = inventory.Of(&o.Facts)
+	for _, device := range o.Facts.Devices {
+		if device.PCI != nil {
+			o.Slots[device.Name] = device.PCI.Address
+		}
+	}
 	o.Facts.Setup = nil
 	o.Facts.Devices = slices.DeleteFunc(o.Facts.Devices, func(d host.Device) bool { return unoffered(d.Name) })
 }
+
+func (o *Offer) offers(device string, port int) bool {
+	return slices.ContainsFunc(o.Candidates, func(c Candidate) bool { return c.Device == device && c.Port == port })
+}
+
+// Named reports whether the user chose this end's ports, by their names or by an address.
+func (o *Offer) Named() bool { return o.Rails > 0 || o.DataAddress.IsValid() }
 
 // Role is a candidate's role on its host.
 func (o *Offer) Role(c Candidate) inventory.Role { return o.Inventory.Find(c.Device, c.Port).Role }
@@ -153,6 +173,9 @@ func (m offerMaker) add(device *rdma.Info, wanted, rail int) error {
 		candidate, err := m.candidate(device, port)
 		if err != nil {
 			refusal = err
+			if port.State == rdma.PortActive {
+				m.offer.Unusable[host.PortSource(device.Name, port.Number)] = err.Error()
+			}
 			continue
 		}
 		candidate.Rail = rail

@@ -50,39 +50,37 @@ func (s side) addresses(test spec.Spec) []address {
 
 func (s side) onFabric() bool { return s.offer.Role(s.Candidate) == inventory.Fabric }
 
-// option is a rail that could work, and how likely it is to be what the user wants.
+func (s side) isHardware() bool { return s.device.Kind == rdma.Hardware }
+
+// option is a rail that could work.
 type option struct {
 	client, server side
 	ours, theirs   address
-	merit          []float64
+	// whyAddresses names the preferences that chose ours and theirs.
+	whyAddresses string
+	// reusesPort is set where an earlier rail has a port that the user did not name.
+	reusesPort bool
+	// sameRail is set where the two ports are each other's counterparts.
+	sameRail bool
 }
 
 func (o option) String() string { return fmt.Sprintf("%s to %s", o.client.end(), o.server.end()) }
 
-func count(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
+func (o option) sameSubnet() bool {
+	return o.routable() && o.ours.prefix.Contains(o.theirs.prefix.Addr()) && o.theirs.prefix.Contains(o.ours.prefix.Addr())
 }
 
-func newOption(client, server side, ours, theirs address) option {
-	a, b := ours.prefix.Addr(), theirs.prefix.Addr()
-	o := option{client: client, server: server, ours: ours, theirs: theirs}
-	o.merit = []float64{
-		count(o.routable()),
-		count(client.onFabric()) + count(server.onFabric()),
-		count(o.routable() && ours.prefix.Contains(b) && theirs.prefix.Contains(a)),
-		count(client.device.Kind == rdma.Hardware) + count(server.device.Kind == rdma.Hardware),
-		min(client.port.RateGbps, server.port.RateGbps),
-		count(ours.gid.Type != rdma.GIDRoCEv1),
-		count(b == server.offer.Control) + count(a == client.offer.Control),
-		count(a.Is4()),
-		count(client.port.Protocol != rdma.IWARP),
-		count(client.Device == server.Device) + count(client.Port == server.Port),
-		count(a == b),
-	}
-	return o
+// sameIPSubnet leaves out InfiniBand's default prefix, which separate subnets share.
+func (o option) sameIPSubnet() bool {
+	return o.sameSubnet() && !o.ours.prefix.Addr().IsLinkLocalUnicast()
+}
+
+// connects reports whether the two addresses are of one kind.
+func (o option) connects() bool {
+	ours, theirs := o.ours.prefix.Addr(), o.theirs.prefix.Addr()
+	sameScope := ours.IsLinkLocalUnicast() == theirs.IsLinkLocalUnicast()
+	anyScope := o.client.port.Protocol != rdma.RoCE || o.client.offer.GIDNamed && o.server.offer.GIDNamed
+	return o.ours.gid.Type == o.theirs.gid.Type && ours.Is4() == theirs.Is4() && (sameScope || anyScope)
 }
 
 // bestOption pairs two ports' addresses, or says why they cannot reach each other.
@@ -94,15 +92,16 @@ func bestOption(test spec.Spec, client, server side) (option, error) {
 	ours, theirs := client.addresses(test), server.addresses(test)
 	for _, a := range ours {
 		for _, b := range theirs {
-			x, y := a.prefix.Addr(), b.prefix.Addr()
-			if a.gid.Type == b.gid.Type && x.Is4() == y.Is4() &&
-				(x.IsLinkLocalUnicast() == y.IsLinkLocalUnicast() || client.port.Protocol != rdma.RoCE || client.offer.GIDNamed && server.offer.GIDNamed) {
-				options = append(options, newOption(client, server, a, b))
+			o := option{client: client, server: server, ours: a, theirs: b}
+			if o.connects() {
+				options = append(options, o)
 			}
 		}
 	}
 	if len(options) > 0 {
-		return slices.MaxFunc(options, byMerit), nil
+		why := rank(options)
+		options[0].whyAddresses = why
+		return options[0], nil
 	}
 	for _, end := range []side{client, server} {
 		if len(end.Addresses) == 0 && (end.port.Protocol == rdma.IWARP || spec.RDMACM.Of(test)) {
@@ -115,16 +114,18 @@ func bestOption(test spec.Spec, client, server side) (option, error) {
 		"leave out -x and --ipv6, or give both interfaces an address of one family", client, describe(ours), server, describe(theirs))
 }
 
-// gbps is the slower link's rate, or 0 where the option is not routable hardware.
+// linkGbps is the slower link's rate.
+func (o option) linkGbps() float64 { return min(o.client.port.RateGbps, o.server.port.RateGbps) }
+
+// gbps is linkGbps, or 0 where the option is not routable hardware on the fabric.
 func (o option) gbps() float64 {
-	return count(o.routable() && o.client.device.Kind == rdma.Hardware && o.server.device.Kind == rdma.Hardware) * min(o.client.port.RateGbps, o.server.port.RateGbps)
+	usable := func(s side) bool { return s.isHardware() && s.onFabric() }
+	return count(o.routable() && usable(o.client) && usable(o.server)) * o.linkGbps()
 }
 
 func (o option) routable() bool {
 	return o.client.port.Protocol == rdma.InfiniBand || !o.ours.prefix.Addr().IsLinkLocalUnicast()
 }
-
-func byMerit(a, b option) int { return slices.Compare(a.merit, b.merit) }
 
 func protocolMismatch(client, server side) error {
 	advice := "name devices of one kind with -d; stride probe lists them"

@@ -89,6 +89,9 @@ func pinned(old result.Test, size uint64, flags spec.Spec) (pins spec.Spec) {
 		// These followed from the devices that the flag replaces.
 		return pins.Without(spec.MTU.Option, spec.RDMACM.Option, spec.GIDIndex.Option)
 	}
+	if spec.IsAll(spec.Device.Of(old.Spec)) || spec.IsAll(spec.RemoteDevice.Of(old.Spec)) {
+		return pins // a rail that was left out then is to be tried again
+	}
 	var near, far []spec.DeviceName
 	for _, rail := range old.Rails {
 		near = append(near, spec.DeviceName{Name: rail.Client.Device, Port: rail.Client.Port})

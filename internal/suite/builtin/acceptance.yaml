@@ -3,6 +3,7 @@ description: Is the link sound, and does it reach its ceiling with intact data?
 # Fit sizes and verbs to the devices, take doctor's view of the link, and check every byte once.
 first: [fit, link, verify]
 defaults:
+  device: all # every fabric port at once, each judged by itself
   size: 1M
   qps: 4
 limits:

@@ -1,0 +1,118 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"stride/internal/result"
+)
+
+// These are the accounts of fabric ports that a run between two hosts could not use.
+
+// HostPort is a port at one end of a test.
+type HostPort struct {
+	// Role is client or server.
+	Role, Host, Device string
+	// Port is 0 for a NIC that has no RDMA device.
+	Port int
+}
+
+func (p HostPort) String() string {
+	if p.Port == 0 {
+		return fmt.Sprintf("%s on %s %s", p.Device, p.Role, p.Host)
+	}
+	return fmt.Sprintf("%s:%d on %s %s", p.Device, p.Port, p.Role, p.Host)
+}
+
+func (p HostPort) blamedFor(check Check) Check {
+	check.Host = p.Host
+	check.Device = p.Device
+	check.Port = p.Port
+	return check
+}
+
+func gap(id string, outcome Outcome, format string, args ...any) Check {
+	check := answer(outcome, format, args...)
+	check.ID = id
+	return check
+}
+
+// MissingPortID is the ID of MissingPort's check.
+const MissingPortID = "missing-port"
+
+// MissingPort is a port that the host's inventory knows to be out of order.
+func MissingPort(port HostPort, reason string) Check {
+	check := gap(MissingPortID, Fail, "%s should be a fabric port, but does not work (%s)", port, reason)
+	return port.blamedFor(check.fixedBy("run stride doctor on %s; if it is not meant to work, name the ports with -d", port.Host))
+}
+
+// UnusablePort is an active fabric port that a test cannot address.
+func UnusablePort(port HostPort, problem string) Check {
+	return port.blamedFor(gap("unusable-port", Fail, "%s is a fabric port, but cannot be used: %s", port, problem))
+}
+
+// DeadPort is a port that carried nothing, while the other end of its rail did.
+func DeadPort(port HostPort, evidence string) Check {
+	check := gap("dead-port", Fail, "%s is active, but carries nothing: %s", port, evidence)
+	return port.blamedFor(check.fixedBy("check its cable, its switch port and dmesg; if it is no fabric port, name the ports with -d"))
+}
+
+// DeadRail is a pair of ports that carried nothing, where no evidence singles out one of them.
+func DeadRail(client, server HostPort, problem string) Check {
+	check := gap("dead-rail", Fail, "nothing passes between %s and %s (%s); nothing singles out either host: "+
+		"the ports may lead to a side network, or the fault is in one of them or in their switch", client, server, problem)
+	check.Device = client.Device
+	check.Port = client.Port
+	return check.fixedBy("if they are no fabric ports, name the ports with -d; if they are, stride fabric scan with a third host finds the fault")
+}
+
+// NothingPasses says that several pairs of ports were tried in vain.
+func NothingPasses(pairs int) Check {
+	return gap("dead-rail", Fail, "none of the %d pairs of ports that were tried carried a message, so no one port is to blame", pairs).
+		fixedBy("look for what they share: a firewall, a partition, the switches")
+}
+
+// NoCounterpart is a fabric port for which the other host has none. That host has probably lost a
+// NIC if it matches most of the rails, and else is of another make.
+func NoCounterpart(port HostPort, otherHost string, matched, unmatched int) Check {
+	outcome := Warn
+	if matched > unmatched {
+		outcome = Fail
+	}
+	check := gap("no-counterpart", outcome, "%s was not tested: %s has no fabric port for that rail, and matches %d of %d",
+		port, otherHost, matched, matched+unmatched)
+	check.Device = port.Device
+	check.Port = port.Port
+	return check.fixedBy("if the hosts should be alike, look for the NIC on %s with lspci; if not, name the ports with -d", otherHost)
+}
+
+// CrossedRail is a port that reaches another port than the one in its own place.
+func CrossedRail(client, server HostPort) Check {
+	check := gap("crossed-rail", Warn, "%s reaches %s, and not the port in its own place there", client, server)
+	check.Device = client.Device
+	check.Port = client.Port
+	return check.fixedBy("if the hosts should be cabled alike, check their cables")
+}
+
+// OffFabric is a port that carries a test although it is no fabric port.
+func OffFabric(port HostPort, role, reason string) Check {
+	check := gap("off-fabric", Warn, "measuring over %s, which is no fabric port (%s: %s)", port, role, reason)
+	return port.blamedFor(check.fixedBy("stride doctor HOST tries the fabric ports; to measure this one, name it with -d"))
+}
+
+// GapFinding is a gap as a result records it. A test of one rail only warns of the others.
+func GapFinding(gap Check, everyRail bool) result.Finding {
+	if !everyRail {
+		gap.Outcome = Warn
+	}
+	return gap.Finding()
+}
+
+// GapCheck keeps a run from passing. It fails a run that was to measure the port, and leaves any
+// other undecided.
+func GapCheck(gap Check, test string, everyRail bool) result.Check {
+	verdict := result.Inconclusive
+	if everyRail && gap.Outcome == Fail {
+		verdict = result.Fail
+	}
+	return result.Check{Test: test, Repeat: 1, Limit: "ports", Verdict: verdict, Message: gap.Evidence}
+}
