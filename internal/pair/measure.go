@@ -80,14 +80,16 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 	}
 	point := t.finish()
 	retestErr := s.retestSlowPaths(ctx, point)
+	alone, aloneErr := s.retestRailsAlone(ctx, point)
 	findings, err := s.judge(ctx, point, t.counters)
+	findings = append(findings, diagnose.TogetherFindings(s.test.Spec, point, alone)...)
 	findings = append(findings, diagnose.PathFindings(point, s.deadPaths)...)
-	latest := news{Point: point, Checks: s.limits(point), Findings: s.named(findings)}
+	latest := news{Point: point, Checks: s.limits(point, alone), Findings: s.named(findings)}
 	if point.Partial && point.Seconds < worthJudging.Seconds() {
 		latest = news{Point: point}
 	}
 	s.tell(ctx, latest)
-	return cmp.Or(ctx.Err(), retestErr, err)
+	return cmp.Or(ctx.Err(), retestErr, aloneErr, err)
 }
 
 // isDeadPath reports whether a path's failure is a result, after which the others are still measured.
@@ -177,7 +179,7 @@ func (s *session) abandon(ctx context.Context, at side) collected {
 // tasks gives the jobs of one size and source port, and how long they may rightly deliver nothing.
 func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []laneTask, patience time.Duration) {
 	for i, l := range s.plan.Lanes {
-		if l.UDPPort != port {
+		if l.UDPPort != port || s.onlyRail != nil && l.Rail != *s.onlyRail {
 			continue
 		}
 		tuned, taskSize := s.tuned, size

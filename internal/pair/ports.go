@@ -7,7 +7,6 @@ import (
 
 	"stride/internal/diagnose"
 	"stride/internal/inventory"
-	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
 )
@@ -201,11 +200,4 @@ func (s *session) coverageNews() news {
 		n.Findings = append(n.Findings, warning.Finding())
 	}
 	return n
-}
-
-func (s *session) limits(point *result.Point) []result.Check {
-	if s.everyRail {
-		return diagnose.LimitsOnEachRail(s.test.Spec, point)
-	}
-	return diagnose.Limits(s.test.Spec, point)
 }

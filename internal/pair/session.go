@@ -52,6 +52,8 @@ type session struct {
 	connected bool
 	// deadPaths holds the source ports that carried nothing.
 	deadPaths []int
+	// onlyRail, unless nil, is the one rail whose lanes are measured.
+	onlyRail *int
 	// roundTrip is the idle path's, once a slow point has asked for it.
 	roundTrip time.Duration
 	// unsent is the latest progress, until it goes to the server with another request.

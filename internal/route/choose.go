@@ -214,6 +214,9 @@ func (s side) resolve(test spec.Spec, chosen address, global bool) (End, error) 
 	if s.port.Protocol == rdma.RoCE || !chosen.gid.Addr.IsValid() {
 		end.Address = chosen.prefix.Addr()
 		end.Netdev = s.Netdevs[end.Address]
+		if end.Netdev == "" && len(s.port.Netdevs) == 1 {
+			end.Netdev = s.port.Netdevs[0].Name
+		}
 	}
 	if !spec.PKey.In(test) {
 		return end, nil
