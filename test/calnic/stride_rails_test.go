@@ -3,7 +3,6 @@
 package calnic_test
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -27,22 +26,26 @@ func likeServers(t *testing.T, shape *hosttest.Server, settings string) hosts {
 	return h
 }
 
-// against runs a command on the client, with the server waiting for one client.
+// against runs a command on the client, with stride serve on the server.
 func (h hosts) against(args string) duet.End {
 	h.t.Helper()
 	port, err := duet.FreePort()
 	if err != nil {
 		h.t.Fatal(err)
 	}
-	home := h.t.TempDir()
 	_, env := h.asStride("")
 	command := func(host *calnic.Host, line string) *exec.Cmd {
-		line = fmt.Sprintf("%s -p %d --format json --sysfs %s", line, port, cmp.Or(h.sysfs, home))
+		line = fmt.Sprintf("%s -p %d --sysfs %s", line, port, h.sysfs)
 		cmd := host.Command(h.t.Context(), os.Args[0], strings.Fields(line)...)
 		cmd.Env = append(cmd.Env, env...)
 		return cmd
 	}
-	return duet.Run(command(h.server, "write bw"), command(h.client, args+" 127.0.0.1"), port).Client
+	server := command(h.server, "serve --open --listen 127.0.0.1")
+	if err := server.Start(); err != nil {
+		h.t.Fatal(err)
+	}
+	h.t.Cleanup(func() { _ = server.Wait() }) // the test's end kills it
+	return duet.One(command(h.client, args+" --format json 127.0.0.1"))
 }
 
 // coverageOf gives a run's exit code, its first test's rails, and its findings about ports.
@@ -81,7 +84,7 @@ func TestPairTestsGetPastDeadPortsAndHideNone(t *testing.T) {
 		{"", "server:0_DROP=both", []string{"exit 0, mlx5_1-mlx5_1, dead-port mlx5_0 on server, next-ports"}},
 		{"--min-bw 1b/s", "client:0_DROP=in", []string{"exit 3, mlx5_1-mlx5_1, dead-port mlx5_0 on client, next-ports"}},
 		{"", isolated + "server:0_DROP=both", []string{"exit 0, mlx5_1-mlx5_1, dead-rail mlx5_0, next-ports"}},
-		{"-R", "LINK=roce 0_LINK=roce 1_LINK=roce 2_LINK=roce server:0_DROP=both",
+		{"-R", "0_LINK=roce 1_LINK=roce 2_LINK=roce server:0_DROP=both",
 			[]string{"exit 0, mlx5_1-mlx5_1, dead-port mlx5_0 on server, next-ports"}},
 		{"--min-bw 1b/s", "server:0_STATE=down", []string{"exit 3, mlx5_1-mlx5_1, missing-port mlx5_0 on server"}},
 		{"-d mlx5_1 --min-bw 1b/s", "server:0_STATE=down", []string{"exit 0, mlx5_1-mlx5_1"}},
@@ -172,5 +175,15 @@ func TestRailsThatAllMissALimitAreMeasuredAlone(t *testing.T) {
 	check := h.document(h.against("write bw -d all -b -n 20 --no-save --min-bw 90%")).Checks[0]
 	if check.Verdict != result.Fail || strings.Count(check.Message, " alone: ") != 2 {
 		t.Errorf("%+v", check)
+	}
+}
+
+func TestEveryRailNamesTheSlowNICAlone(t *testing.T) {
+	t.Parallel()
+	h := likeServers(t, hosttest.Rails(t, 4), "client:2_RATE=0.4")
+	run := h.document(h.alone("write bw --loopback -d all -s 1M -t 32 -n 32 --min-bw 0.5Gb/s"))
+	message := run.Checks[0].Message
+	if run.Verdict != result.Fail || !strings.HasPrefix(message, "mlx5_2:1-mlx5_2:1: ") || strings.Contains(message, ";") {
+		t.Errorf("%s: %s", run.Verdict, message)
 	}
 }
