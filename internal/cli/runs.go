@@ -168,15 +168,18 @@ func (l *loading) wholeRuns(db *store.DB, found []store.Summary) ([]*result.Run,
 
 // figures is the loader for a comparison. It reads only the newest run whole.
 func (l *loading) figures(db *store.DB, found []store.Summary) ([]*result.Run, error) {
+	const advice = "give the runs that matter a label of their own with stride history label"
 	older := found[:len(found)-1]
 	for _, run := range older {
 		if l.points.Add(int64(run.Points)) > mostPoints {
-			return nil, badInput(fmt.Errorf("with the %d runs of %s there are over %d points to compare; "+
-				"give the runs that matter a label of their own with stride history label",
-				len(found), run.Label, mostPoints))
+			return nil, badInput(fmt.Errorf("with the %d runs of %s there are over %d points to compare; %s",
+				len(found), run.Label, mostPoints, advice))
 		}
 	}
 	runs, err := db.Figures(l.cmd.Context(), older)
+	if errors.Is(err, store.ErrTooMuch) {
+		return nil, badInput(fmt.Errorf("the %d runs of %s are %w; %s", len(found), found[0].Label, err, advice))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -73,11 +73,14 @@ func (p pair) checks(metric string, options Options) []check {
 		})
 	}
 
-	baseParts, otherParts := p.base.partSamples(metric), p.other.partSamples(metric)
-	for _, name := range slices.Sorted(maps.Keys(otherParts)) {
-		for _, c := range figureChecks(Part, name, metric, baseParts[name], otherParts[name]) {
-			all = append(all, c.heldTo(limit))
-		}
+	for _, c := range partChecks(metric, p.base.partSamples(metric), p.other.partSamples(metric)) {
+		all = append(all, c.heldTo(limit))
+	}
+	for _, c := range partChecks(Bandwidth, p.base.hostSamples(), p.other.hostSamples()) {
+		// Among hundreds of hosts, noise alone takes some past the limit.
+		c.worseAt = limit
+		c.doubtAt = intervalFactor * limit
+		all = append(all, c)
 	}
 
 	if options.Latency != "" {
@@ -103,6 +106,15 @@ func (c check) heldTo(limit float64) check {
 		c.doubtAt = intervalFactor * limit
 	}
 	return c
+}
+
+// partChecks checks each part that both sides have.
+func partChecks(metric string, base, other namedSamples) []check {
+	var all []check
+	for _, name := range slices.Sorted(maps.Keys(other)) {
+		all = append(all, figureChecks(Part, name, metric, base[name], other[name])...)
+	}
+	return all
 }
 
 // figureChecks checks a figure over all of the candidate's runs, and in the newest alone.

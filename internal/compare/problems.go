@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -15,7 +16,7 @@ type Problem struct {
 
 func problems(base, other Side, side int) []Problem {
 	var found []Problem
-	for _, message := range []string{badEnding(base, other), sharedRun(base, other)} {
+	for _, message := range []string{cmp.Or(badEnding(other), missedLimits(base, other)), sharedRun(base, other)} {
 		if message != "" {
 			found = append(found, Problem{side, message})
 		}
@@ -27,7 +28,7 @@ func (s Side) newest() *result.Run { return s.Runs[len(s.Runs)-1] }
 
 // badEnding tells of a candidate whose newest run did not end well. Its points may all look fine,
 // since a run can stop between two of them, and older runs under its label fill the gaps.
-func badEnding(base, other Side) string {
+func badEnding(other Side) string {
 	run := other.newest()
 	name := fmt.Sprintf("run %.8s of %s", run.ID, other.Name)
 	switch {
@@ -35,10 +36,48 @@ func badEnding(base, other Side) string {
 		return name + " failed: " + causeOf(run)
 	case run.Status == result.Interrupted:
 		return name + " was interrupted, or is still under way"
-	case run.Verdict == result.Fail && base.newest().Verdict != result.Fail:
-		return name + " has the verdict fail, and the baseline has not"
 	}
 	return ""
+}
+
+// missedLimits tells of a candidate with a failing verdict that the baseline does not share.
+func missedLimits(base, other Side) string {
+	failedBefore := map[string]bool{}
+	for _, failed := range base.failedTests() {
+		failedBefore[failed.test] = true
+	}
+	for _, failed := range other.failedTests() {
+		if !failedBefore[failed.test] {
+			return fmt.Sprintf("run %.8s of %s has the verdict fail, and the baseline has not", failed.run.ID, other.Name)
+		}
+	}
+	return ""
+}
+
+// failedTest is a test of a run with the verdict fail. It has no name where the run had no test.
+type failedTest struct {
+	test string
+	run  *result.Run
+}
+
+// failedTests lists the tests that did not pass in the newest run to have them. A label may hold
+// one command after another, so a later run of another test does not make up for them.
+func (s Side) failedTests() []failedTest {
+	var found []failedTest
+	if newest := s.newest(); len(newest.Tests) == 0 && newest.Verdict == result.Fail {
+		found = append(found, failedTest{run: newest})
+	}
+	ranLater := map[string]bool{}
+	for _, run := range slices.Backward(s.Runs) {
+		for i := range run.Tests {
+			name := run.Tests[i].Name
+			if !ranLater[name] && run.Verdict == result.Fail {
+				found = append(found, failedTest{name, run})
+			}
+			ranLater[name] = true
+		}
+	}
+	return found
 }
 
 func causeOf(run *result.Run) string {

@@ -102,17 +102,55 @@ func (s *series) samples(metric string) *samples {
 	return all
 }
 
-// partSamples gives the samples of each port, direction or path, by its name.
-func (s *series) partSamples(metric string) map[string]*samples {
-	parts := map[string]*samples{}
+// namedSamples holds the samples of each part of a point.
+type namedSamples map[string]*samples
+
+func (n namedSamples) add(name string, value float64, run *result.Run) {
+	if n[name] == nil {
+		n[name] = new(samples)
+	}
+	n[name].add(value, run)
+}
+
+// partSamples gives the samples of each port, direction or path.
+func (s *series) partSamples(metric string) namedSamples {
+	parts := namedSamples{}
 	for _, repeat := range s.repeats() {
 		for i := range repeat.Parts {
 			part := &repeat.Parts[i]
-			if parts[part.Name] == nil {
-				parts[part.Name] = new(samples)
-			}
-			parts[part.Name].add(read(&part.Traffic, metric), repeat.run)
+			parts.add(part.Name, read(&part.Traffic, metric), repeat.run)
 		}
 	}
 	return parts
+}
+
+// hostSamples gives the rate of a fabric's mean flow from each host and to it. The slowest of each
+// kind is there once more, for sides that ran on other hosts or recorded only their slowest.
+func (s *series) hostSamples() namedSamples {
+	hosts := namedSamples{}
+	for _, repeat := range s.repeats() {
+		if repeat.Fabric == nil {
+			continue
+		}
+		var sent, received []float64
+		for _, host := range repeat.Fabric.Hosts {
+			hosts.add("the mean flow from "+host.Host, host.SendGbps, repeat.run)
+			hosts.add("the mean flow to "+host.Host, host.ReceiveGbps, repeat.run)
+			sent = append(sent, host.SendGbps)
+			received = append(received, host.ReceiveGbps)
+		}
+		hosts.add("the slowest sender", slowest(sent), repeat.run)
+		hosts.add("the slowest receiver", slowest(received), repeat.run)
+	}
+	return hosts
+}
+
+// slowest passes over hosts that had no flow, and is 0 if none had one.
+func slowest(rates []float64) (least float64) {
+	for _, rate := range rates {
+		if rate > 0 && (least == 0 || rate < least) {
+			least = rate
+		}
+	}
+	return least
 }

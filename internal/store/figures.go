@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	codes "modernc.org/sqlite/lib"
@@ -23,19 +24,41 @@ var (
 		"settings": {"name": nil, "value": nil, "sizes": nil},
 		"rails":    {"protocol": nil, "client": {"gid_type": nil}},
 	}}
+	// judgedKeys is the part of testKeys that a verdict rests on. The rest tells what else differed.
+	judgedKeys = keys{"tests": {
+		"name": nil, "spec": nil, "status": nil, "error": nil, "unknown_options": nil,
+		"settings": {"name": nil}, "rails": {},
+	}}
 	latencyKeys = keys{
 		"kind": nil, "samples": nil, "min": nil, "mean": nil, "p50": nil, "p99": nil, "p999": nil, "max": nil,
 	}
 	pointKeys = keys{
 		"test": nil, "repeat": nil, "size_bytes": nil, "verified": nil, "partial": nil,
 		"bandwidth_gbps": nil, "latency_ns": latencyKeys,
-		"parts":  {"name": nil, "messages": nil, "bandwidth_gbps": nil, "latency_ns": latencyKeys},
-		"fabric": {"ranks": nil, "flows": nil, "failed_flows": nil, "qps": nil},
+		"parts": {"name": nil, "messages": nil, "bandwidth_gbps": nil, "latency_ns": latencyKeys},
+		"fabric": {
+			"ranks": nil, "flows": nil, "failed_flows": nil, "qps": nil,
+			"hosts": {"host": nil, "send_flow_gbps": nil, "receive_flow_gbps": nil},
+		},
 	}
 )
 
 // figuresBatch is how many runs one query reads. Writers get their turn between two.
 const figuresBatch = 500
+
+// Bounds on what one call of Figures keeps.
+const (
+	// detailedBytes of distinct hosts and tests are read. Further runs get no hosts, and the tests
+	// of an earlier run that agrees with them in judgedKeys.
+	detailedBytes = 2 << 20
+	// mostDistinctBytes is reached only by runs that also differ in judgedKeys.
+	mostDistinctBytes = 12 << 20
+	// mostParts counts the ports, directions, paths and fabric hosts of all points.
+	mostParts = 500_000
+)
+
+// ErrTooMuch is wrapped by the error for runs whose figures would take too much memory.
+var ErrTooMuch = errors.New("too much to compare")
 
 // Figures returns what a comparison needs of the runs, in a small part of the time and memory that
 // Load takes. Runs share their hosts and tests where those are alike, so callers must not change them.
@@ -53,6 +76,9 @@ func (db *DB) Figures(ctx context.Context, runs []Summary) ([]*result.Run, error
 		} else if err != nil {
 			return nil, db.explain(err)
 		}
+		if err := reader.checkBounds(); err != nil {
+			return nil, err
+		}
 		all = append(all, read...)
 	}
 	return all, nil
@@ -63,6 +89,18 @@ type figureReader struct {
 	// decoded holds each distinct list of hosts or tests, by its pruned text.
 	decoded map[string]*result.Run
 	pruner
+
+	distinctBytes, parts int
+}
+
+func (r *figureReader) checkBounds() error {
+	switch {
+	case r.distinctBytes > mostDistinctBytes:
+		return fmt.Errorf("%w: the runs hold over %d MiB of different tests", ErrTooMuch, mostDistinctBytes>>20)
+	case r.parts > mostParts:
+		return fmt.Errorf("%w: the points have over %d ports, paths and hosts", ErrTooMuch, mostParts)
+	}
+	return nil
 }
 
 func (r *figureReader) read(batch []Summary) ([]*result.Run, error) {
@@ -95,7 +133,7 @@ func (r *figureReader) each(query string, batch []Summary, visit func(int, []byt
 		return err
 	}
 	defer func() { _ = rows.Close() }()
-	for rows.Next() {
+	for r.checkBounds() == nil && rows.Next() {
 		var i int
 		var document sql.RawBytes
 		if err := rows.Scan(&i, &document); err != nil {
@@ -117,8 +155,12 @@ func seqsOf(runs []Summary) string {
 }
 
 func (r *figureReader) run(summary Summary, document []byte) *result.Run {
-	withHosts, hostsErr := r.shared(hostKeys, document)
-	withTests, testsErr := r.shared(testKeys, document)
+	hostsAlike, testsAlike := hostKeys, testKeys
+	if r.distinctBytes > detailedBytes {
+		hostsAlike, testsAlike = keys{}, judgedKeys
+	}
+	withHosts, hostsErr := r.shared(document, hostsAlike, hostsAlike)
+	withTests, testsErr := r.shared(document, testsAlike, testKeys)
 	if errors.Join(summary.Damage, hostsErr, testsErr) != nil {
 		return nil
 	}
@@ -129,17 +171,23 @@ func (r *figureReader) run(summary Summary, document []byte) *result.Run {
 	}
 }
 
-// shared decodes what kept keeps of a document, unless another run had the same.
-func (r *figureReader) shared(kept keys, document []byte) (*result.Run, error) {
-	text, err := r.prune(document, kept)
+// shared decodes what kept keeps of a document, unless an earlier one was the same in the keys of alike.
+func (r *figureReader) shared(document []byte, alike, kept keys) (*result.Run, error) {
+	text, err := r.prune(document, alike)
 	if err != nil {
 		return nil, err
 	}
 	if known := r.decoded[string(text)]; known != nil {
 		return known, nil
 	}
+	key := string(text)
+	text, err = r.prune(document, kept)
+	if err != nil {
+		return nil, err
+	}
+	r.distinctBytes += len(text)
 	run, err := Document(text).Run()
-	r.decoded[string(text)] = run
+	r.decoded[key] = run
 	return run, err
 }
 
@@ -149,7 +197,13 @@ func (r *figureReader) addPoint(run *result.Run, document []byte) error {
 		return err
 	}
 	run.Points = append(run.Points, result.Point{})
-	return json.Unmarshal(text, &run.Points[len(run.Points)-1])
+	point := &run.Points[len(run.Points)-1]
+	err = json.Unmarshal(text, point)
+	r.parts += len(point.Parts)
+	if point.Fabric != nil {
+		r.parts += len(point.Fabric.Hosts)
+	}
+	return err
 }
 
 // Bytes is about how large the runs' documents are. It does not read them.
