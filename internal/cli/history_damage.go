@@ -16,7 +16,7 @@ func skipDamaged(cmd *cobra.Command, err error) bool {
 	}
 	warn(cmd, err.Error())
 	cmd.PostRunE = func(*cobra.Command, []string) error {
-		return exitError{errLacksDamaged, exitFailed}
+		return exitError{besideResult{errLacksDamaged}, exitFailed}
 	}
 	return true
 }

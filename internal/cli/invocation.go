@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -39,7 +40,13 @@ func newInvocation(root *cobra.Command, args []string) *invocation {
 	lenient := pflag.NewFlagSet("", pflag.ContinueOnError)
 	lenient.SetOutput(io.Discard)
 	lenient.ParseErrorsAllowlist.UnknownFlags = true
+	cmd.InitDefaultHelpFlag() // parsing would stop at one that is unknown
 	lenient.AddFlagSet(cmd.Flags())
+	if cmd.HasSubCommands() && lenient.Lookup("out") == nil {
+		lenient.String("out", "", "") // for the command that may have been meant
+	}
+	isMalformed := func(arg string) bool { return strings.HasPrefix(arg, "---") || strings.HasPrefix(arg, "--=") }
+	rest = slices.DeleteFunc(slices.Clone(rest), isMalformed) // nor does it go on past these
 	_ = lenient.ParseAll(rest, func(flag *pflag.Flag, value string) error {
 		in.flags[flag.Name] = append(in.flags[flag.Name], value)
 		return nil
@@ -47,6 +54,9 @@ func newInvocation(root *cobra.Command, args []string) *invocation {
 	in.args = lenient.Args()
 	return in
 }
+
+// misspelt reports whether a word stands where a command should, and names none.
+func (in *invocation) misspelt() bool { return in.cmd.HasSubCommands() && len(in.args) > 0 }
 
 type invocationKey struct{}
 

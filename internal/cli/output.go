@@ -185,7 +185,10 @@ func (o *output) show(document report.Renderer) error {
 func (o *output) save(document report.Renderer, files []outputFile) error {
 	err := o.replace(document, files)
 	invocationOf(o.cmd).reported.Store(true)
-	return err
+	if err != nil {
+		return besideResult{err}
+	}
+	return nil
 }
 
 // replace goes on past a file that fails. Those that may wait for ever come last.

@@ -10,6 +10,7 @@ import (
 	"stride/internal/report"
 	"stride/internal/store"
 	"stride/internal/textfile"
+	"stride/internal/tuning"
 )
 
 // No command writes over a file that it reads.
@@ -67,9 +68,12 @@ func (in *invocation) inputs() []string {
 			inputs = append(inputs, strings.TrimPrefix(value, "@"))
 		}
 	}
-	// These are read without being named: the history, the token, saved suites and cuFile's settings.
+	// These are read without being named: the history, the token, saved tunings and suites, and cuFile's settings.
 	if history, err := store.DefaultPath(); err == nil {
 		inputs = append(inputs, history)
+	}
+	if tunings, err := tuning.SavedPath(); err == nil {
+		inputs = append(inputs, tunings)
 	}
 	if config, err := textfile.ConfigDir(); err == nil {
 		inputs = append(inputs, filepath.Join(config, "token"), filepath.Join(config, "suites"))

@@ -42,7 +42,7 @@ func (r *recording) recordAndSave(cmd *cobra.Command, work measurement) error {
 	case errors.Is(history.err, store.ErrNoHistory):
 		warn(cmd, history.err.Error())
 	case history.err != nil && err == nil:
-		return history.err
+		return besideResult{history.err}
 	case history.err != nil:
 		fmt.Fprintln(cmd.ErrOrStderr(), "stride:", report.CleanLines(history.err.Error()))
 	case history.id != "" && r.label != "" && r.format == report.Text:

@@ -111,7 +111,7 @@ func suiteRemoveCommand() *cobra.Command {
 }
 
 func suiteExportCommand() *cobra.Command {
-	cmd := suiteSubcommand("export NAME", "Write a suite to standard output or a file",
+	cmd := suiteSubcommand("export NAME|FILE", "Write a suite to standard output or a file",
 		"stride suite export acceptance --out mine.yaml", "stride suite export quick --format json")
 	out := cmd.Flags().String("out", "", "write this `FILE`")
 	format := cmd.Flags().String("format", "", "`FORMAT`: yaml or json (default: by the extension of --out, or as it is written)")
