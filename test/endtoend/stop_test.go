@@ -14,8 +14,13 @@ import (
 // gentleSoak runs until it is stopped, and prints as it goes.
 const gentleSoak = "stride write bw --loopback -d soft0 -D 1h --rate 100Mb/s --interval 100ms --format jsonl"
 
-// worthKeeping matches once the point has run for long enough to be kept.
-const worthKeeping = `"start_seconds":[3-9]`
+// Patterns for a soak's output.
+const (
+	underWay = `"interval"`
+	// pastASecond and pastACheckpoint match once the point has run for that long.
+	pastASecond     = `"start_seconds":[1-9]`
+	pastACheckpoint = `"start_seconds":[7-9]`
+)
 
 // expectKept checks that the history and --out both hold the point that was running.
 func expectKept(t *testing.T, here *lab.Guest, dir string) {
@@ -35,7 +40,7 @@ func TestASoakKeepsItsPointHoweverItIsStopped(t *testing.T) {
 		return func(t *testing.T) {
 			dir := t.TempDir()
 			soak := start(t, here, saving, dir)
-			soak.await(worthKeeping)
+			soak.await(underWay)
 			for _, signal := range signals {
 				soak.signal(signal)
 			}
@@ -48,15 +53,23 @@ func TestASoakKeepsItsPointHoweverItIsStopped(t *testing.T) {
 		"two SIGTERMs": stoppedBy(syscall.SIGTERM, syscall.SIGTERM),
 		"closed pipe": func(t *testing.T) {
 			dir := t.TempDir()
-			run(t, here, "bash -o pipefail -c '"+saving+" | head -n 30'", dir).expect(130)
+			run(t, here, "bash -o pipefail -c '"+saving+" | head -n 5'", dir).expect(130)
+			expectKept(t, here, dir)
+		},
+		"kill -9": func(t *testing.T) {
+			dir := t.TempDir()
+			soak := start(t, here, saving, dir)
+			soak.await(pastACheckpoint)
+			soak.signal(syscall.SIGKILL)
+			soak.wait()
 			expectKept(t, here, dir)
 		},
 		"nohup": func(t *testing.T) {
 			dir := t.TempDir()
 			soak := start(t, here, "nohup "+saving, dir)
-			soak.await(`"interval"`)
+			soak.await(underWay)
 			soak.signal(syscall.SIGHUP)
-			soak.await(worthKeeping)
+			soak.await(pastASecond)
 			soak.signal(syscall.SIGTERM)
 			soak.wait().expect(130)
 			expectKept(t, here, dir)
