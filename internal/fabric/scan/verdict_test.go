@@ -16,7 +16,7 @@ import (
 	"stride/internal/spec/spectest"
 )
 
-// A port's ceiling is 400 x 4096 / 4122 = 397.48 Gb/s, and half of that 198.74.
+// A port's ceiling is 400 x 65536 / (16 x 4122 + 16) = 397.38 Gb/s, and half of that 198.69.
 func TestVerdictsOfAScan(t *testing.T) {
 	for _, c := range []struct {
 		hosts        int
@@ -127,7 +127,7 @@ func TestASlowLinkDoesNotLowerItsRailsBar(t *testing.T) {
 	hosts := clustertest.New(t, 3, nil)
 	hosts.Ranks[0].Port.DataGbps = 100
 	hosts.Ranks[1].Port.DataGbps = 800
-	if got := newScanRun(hosts, nil, spec.Spec{}).floor(0); got < 198.7 || got > 198.8 {
+	if got := newScanRun(hosts, nil, spec.Spec{}).floor(0); got < 198.68 || got > 198.70 {
 		t.Errorf("the floor is %v Gb/s", got)
 	}
 }
