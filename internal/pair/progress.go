@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -15,6 +16,8 @@ func (t *tally) follow(order *phaseOrder) {
 	cutter := intervalCutter{ticks: int((interval + longestTick - 1) / longestTick)}
 	if !t.timesProbes() {
 		order.tick = interval / time.Duration(cutter.ticks)
+	} else {
+		order.withSamples = t.checkpointDue(rdma.Now()) // a short path has only one reading
 	}
 	t.running = t.newRunningPhase(order)
 	order.onReading = func(r reading) {
@@ -59,10 +62,15 @@ func (t *tally) progressAt(order *phaseOrder, r reading) (progress result.Progre
 	return progress, counts
 }
 
+// checkpointDue is a reading early, so that none is late.
+func (t *tally) checkpointDue(now int64) bool {
+	return time.Duration(now-t.checkpointed) >= result.CheckpointEvery-longestTick
+}
+
 // checkpoint gives the point so far where that is due, and else nil.
 func (t *tally) checkpoint(order *phaseOrder, r reading) *result.Point {
 	now := r.ends[client].Now
-	if time.Duration(now-t.checkpointed) < result.CheckpointEvery-longestTick {
+	if !t.checkpointDue(now) {
 		return nil
 	}
 	if t.timesProbes() && !order.withSamples {

@@ -32,8 +32,9 @@ func followed(tally *tally) (*phaseOrder, func(at time.Duration, jobs ...jobStat
 	for lane := range tally.plan.Lanes {
 		order.Jobs = append(order.Jobs, laneTask{Lane: lane, Task: engine.Task{SignalEvery: 1}})
 	}
-	tally.checkpointed = second
+	tally.checkpointed = rdma.Now()
 	tally.follow(order)
+	tally.checkpointed = second
 	return order, func(at time.Duration, jobs ...jobStatus) {
 		order.onReading(reading{
 			tick: int(at / tally.running.flows[0].watch.Tick), start: [2]int64{second, 50 * second},

@@ -163,7 +163,7 @@ func (f figures) parts() chart.Figure {
 	for _, s := range f.section {
 		point := s.latest(s.sizeShown(f.section))
 		for _, part := range point.Parts {
-			value := headlineValue(&result.Point{Traffic: part.Traffic})
+			value := cmp.Or(part.ActiveGbps, headlineValue(&result.Point{Traffic: part.Traffic}))
 			bars.Bars = append(bars.Bars, chart.Bar{Name: s.at(point.SizeBytes) + " · " + Clean(part.Name), Text: f.unit.Show(value), Colour: s.colour, Value: value})
 		}
 	}
