@@ -65,7 +65,7 @@ func TestOutagesAreLongStandstillsOfAFlowThatWasWatched(t *testing.T) {
 func TestALateReadingShowsWhatItHides(t *testing.T) {
 	// The flow has delivered a message each millisecond for 200 ms.
 	for _, c := range []struct {
-		span, absent time.Duration
+		span, absent int // in ms
 		messages     uint64
 		want         string
 	}{
@@ -78,7 +78,7 @@ func TestALateReadingShowsWhatItHides(t *testing.T) {
 		{210, 0, 1, "0.20+0.21 paused=false"},
 	} {
 		w := watched(OutageWatch{}, "##")
-		w.Read((200+c.span)*time.Millisecond, 200+c.messages, c.absent*time.Millisecond)
+		w.Read(time.Duration(200+c.span)*time.Millisecond, 200+c.messages, time.Duration(c.absent)*time.Millisecond)
 		if got := outagesOf(w); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}

@@ -120,9 +120,9 @@ func TestAnOutageNamesItsPartAndADescheduledThreadIsAPause(t *testing.T) {
 }
 
 func TestAbsenceOfAThread(t *testing.T) {
-	const ms = time.Millisecond
+	const ms = 1_000_000
 	var thread attendance
-	for _, step := range []struct{ now, attended, want time.Duration }{
+	for _, step := range []struct{ now, attended, want int64 }{
 		{100, 100, 0},
 		{200, 101, 0}, // any turn will do
 		{300, 101, 0}, // it may be asleep
@@ -132,7 +132,7 @@ func TestAbsenceOfAThread(t *testing.T) {
 		{1260, 190, 710}, // the process was stopped
 		{1250, 190, 710},
 	} {
-		if got := thread.look(int64(step.now*ms), step.attended*ms); got != step.want*ms {
+		if got := thread.look(step.now*ms, time.Duration(step.attended*ms)); got.Milliseconds() != step.want {
 			t.Errorf("%+v: got %v", step, got)
 		}
 	}
