@@ -111,7 +111,7 @@ linters:
           <<: *layer
           files: ["**/internal/{serve,suite,perftest}/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *inventory, *rdma, *engine, *host, *control,
-                  *devices, *route, *tuning, *gpu, &pair stride/internal/pair$]
+                  *devices, *route, *diagnose, *tuning, *gpu, &pair stride/internal/pair$]
         fabric-plans:
           <<: *layer
           files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,fabric/launch,fabric/isolate}/*.go", "!$test"]

@@ -85,6 +85,7 @@ func TestEachFindingBeginsAtItsThreshold(t *testing.T) {
 	}
 	// Four messages in 100 µs allow 20.97 Gb/s, and with their own time on the wire 19.91.
 	far := func(o *Observation) { o.RoundTrip = 100 * time.Microsecond }
+	twoRails := func(o *Observation) { o.Rails = twins(nic("x", rdma.RoCE, 100), nic("y", rdma.RoCE, 100)) }
 	const shallow = "write bw tx-depth=4"
 	rxe, siw := inSoftware(host.SoftRoCE), inSoftware(host.SoftIWARP)
 	for i, c := range []struct {
@@ -115,6 +116,11 @@ func TestEachFindingBeginsAtItsThreshold(t *testing.T) {
 		{"too-little-in-flight", observed(t, "write bw tx-depth=2 qps=2", 29, far), observed(t, "write bw tx-depth=2", 29, far)},
 		{"too-little-in-flight", observed(t, "write bw tx-depth=2 bidirectional=on", 29, far), observed(t, write, 29, far)},
 		{"too-little-in-flight", observed(t, "send bw rx-depth=4", 20, far), observed(t, "write bw rx-depth=4", 20, far)},
+		{"too-little-in-flight", observed(t, "write bw tx-depth=2", 29, far, twoRails), observed(t, shallow, 14, far, twoRails)},
+		{"packet-loss", observed(t, write, 1, rxe, gaps(4, 0)),
+			observed(t, write, 1, rxe, counting("x:1", map[string]uint64{"rcvd_seq_err": 3, "completer_retry_err": 3}))},
+		{"packet-loss", observed(t, write, 1, rxe, gaps(49, 0)),
+			observed(t, write, 1, rxe, counting("x:1", map[string]uint64{"rcvd_seq_err": 49, "sent_pkts": 100_000}))},
 		{"bond-underused", observed(t, write, 10, bond), observed(t, "write bw qps=2", 10, bond)},
 		{"back-pressure", observed(t, write, 50, waits(10_000)), observed(t, write, 50, waits(9999))},
 		{"packet-loss", observed(t, write, 1, rxe, gaps(4, 100)), observed(t, write, 1, rxe, gaps(3, 100))},

@@ -81,7 +81,34 @@ func TestOutcomeOfAJob(t *testing.T) {
 	}
 }
 
+func TestOnlyAHalfRoundTripIsHalved(t *testing.T) {
+	for kind, want := range map[string]float64{"half-round-trip": 0.5, "round-trip": 1, "completion": 1} {
+		if got, scale := LatencyKind(spectest.Of(t, "send lat lat-kind="+kind)); got != kind || scale != want {
+			t.Errorf("%s is %s at %v", kind, got, scale)
+		}
+	}
+}
+
+// keyless is a region for a link that never runs.
+type keyless struct{ rdma.Region }
+
+func (keyless) LocalKey() uint32 { return 0 }
+
+// unmapped is that link's memory.
+type unmapped struct{ rdma.Memory }
+
+func (unmapped) Addr() uint64 { return 0 }
+
+func (unmapped) Bytes() []byte { return nil }
+
 func TestPacingAndSequenceNumbers(t *testing.T) {
+	config := LinkConfig{Spec: spectest.Of(t, "write bw"), QPs: 1}
+	nowhere := buffer{unmapped{}, keyless{}}
+	link := &Link{shape: shapeOf(config), config: config, data: nowhere, control: nowhere}
+	job, err := link.NewJob(Task{Size: 1, Depth: 1, PostList: 1, SignalEvery: 1, Rate: 4000})
+	if err != nil || job.runner.interval != 250_000 {
+		t.Fatalf("4000 messages a second give %+v and %v", job, err)
+	}
 	if got := (&runner{interval: 2.5}).due(100, 4); got != 110 {
 		t.Errorf("message 4 is due at %d", got)
 	}

@@ -111,9 +111,14 @@ func (s *session) idleRoundTrip(ctx context.Context, size uint64) (time.Duration
 			return 0, err
 		}
 		if sent := phase.outcomes[first.Initiator][0]; sent.Completed > 0 {
-			each := time.Duration((sent.Ended - sent.Started) * int64(first.QPs) / int64(sent.Completed))
+			each := meanRoundTrip(sent, first.QPs)
 			fastest = min(cmp.Or(fastest, each), each)
 		}
 	}
 	return fastest, nil
+}
+
+// meanRoundTrip is the time of one message, where each QP had one in flight.
+func meanRoundTrip(sent engine.Outcome, qps int) time.Duration {
+	return time.Duration((sent.Ended - sent.Started) * int64(qps) / int64(sent.Completed))
 }

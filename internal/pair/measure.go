@@ -79,7 +79,7 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 		}
 	}
 	point := t.finish()
-	retestErr := s.retestSlowPaths(ctx, point)
+	retestErr := s.retestSlowPaths(point, func(again *tally, port int) error { return s.measurePath(ctx, again, port) })
 	alone, aloneErr := s.retestRailsAlone(ctx, point)
 	findings, err := s.judge(ctx, point, t.counters)
 	findings = append(findings, diagnose.TogetherFindings(s.test.Spec, point, alone)...)
@@ -111,7 +111,7 @@ func (s *session) keepCutShort(ctx context.Context, t *tally) {
 
 // retestSlowPaths measures each slow path again over the same QPs, and marks those that then keep
 // up, so that a passing disturbance on a host is not blamed on a path.
-func (s *session) retestSlowPaths(ctx context.Context, point *result.Point) error {
+func (s *session) retestSlowPaths(point *result.Point, measure func(again *tally, port int) error) error {
 	const retests = 2
 	if point.Partial || spec.WarmUp.Of(s.test.Spec) == 0 { // the user wants no uncounted traffic
 		return nil
@@ -121,7 +121,7 @@ func (s *session) retestSlowPaths(ctx context.Context, point *result.Point) erro
 		for _, port := range slow {
 			again := s.newTally(point.Repeat, point.SizeBytes)
 			again.silent = true
-			if err := s.measurePath(ctx, again, port); err != nil || again.point.Partial {
+			if err := measure(again, port); err != nil || again.point.Partial {
 				return err
 			}
 			diagnose.NoteRetest(point, port, again.point.Parts)
@@ -130,13 +130,18 @@ func (s *session) retestSlowPaths(ctx context.Context, point *result.Point) erro
 	return nil
 }
 
+// warmUpOf is a tenth of a short test, unless it was given.
+func warmUpOf(asked spec.Spec) time.Duration {
+	if spec.WarmUp.In(asked) {
+		return spec.WarmUp.Of(asked)
+	}
+	return min(spec.WarmUp.Of(asked), spec.Duration.Of(asked)/10)
+}
+
 // measurePath warms up and then measures the lanes of one source port.
 func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 	asked := s.test.Spec
-	duration, warmUp := spec.Duration.Of(asked), spec.WarmUp.Of(asked)
-	if !spec.WarmUp.In(asked) {
-		warmUp = min(warmUp, duration/10)
-	}
+	duration, warmUp := spec.Duration.Of(asked), warmUpOf(asked)
 	if spec.Count.In(asked) || duration == spec.Forever {
 		duration = 0
 	}

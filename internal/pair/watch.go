@@ -153,11 +153,15 @@ func (s *session) compareClocks(ctx context.Context, outcome *phaseResult) (time
 			return 0, err
 		}
 		if took := rdma.Now() - sent; took < fastest {
-			fastest, outcome.serverAhead = took, theirs-(sent+took/2)
+			fastest = took
+			outcome.serverAhead = clockAhead(sent, took, theirs)
 		}
 	}
 	return time.Duration(fastest), nil
 }
+
+// clockAhead takes the other clock to have been read halfway through an exchange.
+func clockAhead(sent, took, theirs int64) int64 { return theirs - (sent + took/2) }
 
 // watch reads the ends at every tick until all has been sent, and fails a lane that stands still.
 func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) ([2]status, error) {
