@@ -65,12 +65,7 @@ func (p pair) checks(metric string, options Options) []check {
 		all = append(all, newestRunCheck(metric, base, other).heldTo(limit))
 	}
 	if base.runs() > 1 {
-		// Stale runs under the baseline's label may pull it down. Two single runs say too little to be worse.
-		all = append(all, check{
-			reason: NewestRun, subject: fmt.Sprintf("against the baseline's newest run (%.8s), it", base.newest.ID),
-			metric: metric, doubtAt: intervalFactor * limit,
-			test: welch{logMeanOf(base.ofNewest()), logMeanOf(other.ofNewest())},
-		})
+		all = append(all, newestBaselineCheck(metric, base, other, limit))
 	}
 
 	for _, c := range partChecks(metric, p.base.partSamples(metric), p.other.partSamples(metric)) {
@@ -147,6 +142,22 @@ func newestRunCheck(metric string, base, other *samples) check {
 		test:     welch{base.logMean(), newest},
 		testable: noiseKnown && len(base.values) >= MinRepeats,
 	}
+}
+
+// newestBaselineCheck sets the two newest runs against each other, since stale runs under the
+// baseline's label may pull it down. Two single runs say too little to be worse.
+func newestBaselineCheck(metric string, base, other *samples, limit float64) check {
+	c := check{
+		reason: NewestRun, subject: fmt.Sprintf("against the baseline's newest run (%.8s), it", base.newest.ID),
+		metric: metric, doubtAt: intervalFactor * limit,
+		test: welch{logMeanOf(base.ofNewest()), logMeanOf(other.ofNewest())},
+	}
+	wholeAgainstNewest := welch{c.test.base, base.logMean()}
+	pulledDown := exceeds(loss(metric, percent(wholeAgainstNewest.shift())), limit)
+	if pulledDown {
+		return c.heldTo(limit)
+	}
+	return c
 }
 
 // newestRunMean takes the run's noise from its own repeats or, if they are too few, from the earlier ones.

@@ -245,3 +245,22 @@ func TestOnlyChecksThatCanErrShareTheChanceOfAFalseAlarm(t *testing.T) {
 	second.Points = second.Points[2:]
 	wantPoint(t, gate(runs(first, second), runs(withTails(t, around(3000, 0.15), nil))), Worse, Tail, false)
 }
+
+func TestABaselinePulledDownIsHeldToItsNewestRun(t *testing.T) {
+	for name, c := range map[string]struct {
+		// The baseline has two runs at stale and then one at 100, so 92.6 pulls it down to 95.004.
+		stale, candidate float64
+		passes           bool
+	}{
+		"far down, past the limit": {90, 94.9, false},
+		"far down, at the limit":   {90, 95, true},
+		"just past the limit down": {92.5, 94, false},
+		"not so far down":          {92.6, 94, true},
+	} {
+		at := func(gbps float64) *result.Run { return runOf(t, "write bw", around(gbps, 0.001)...) }
+		got := gate(runs(at(c.stale), at(c.stale), at(100)), runs(at(c.candidate)))
+		if point := got.Points[0]; got.Passes != c.passes || (point.Reason == NewestRun) == c.passes {
+			t.Errorf("%s: got %+v", name, point)
+		}
+	}
+}
