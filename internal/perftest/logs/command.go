@@ -40,6 +40,7 @@ var mentions = strings.Fields("Done Exit Terminated Killed kill pkill killall pg
 
 // programIn returns such as "read_bw" for /usr/bin/ib_read_bw, and nothing for any other word.
 func programIn(word string) string {
+	word = word[strings.LastIndexAny(word, "=:")+1:] // as in a script's "cmd=ib_read_bw"
 	program, found := strings.CutPrefix(path.Base(word), "ib_")
 	verb, measure, _ := strings.Cut(program, "_")
 	if !found || titleVerbs[verb] == "" || titleMeasures[measure] == "" {

@@ -137,6 +137,8 @@ func TestCyclesAreRefused(t *testing.T) {
 	log := client("Send Latency Test", 1) + latHeader + latRow + rule
 	cases := map[string][2]string{
 		"prefixed":     {"$ pdsh -w n1 ib_send_lat -C n2\n" + prefixed("n1: ", log), "!f:1: the latency is in cycles"},
+		"logged":       {"cmd=ib_send_lat -C n2\n" + log, "!in cycles"},
+		"announced":    {"Running:ib_send_lat -C n2\n" + log, "!in cycles"},
 		"another test": {"$ ib_write_bw -C n2\n" + writer(1) + bwRow, fast},
 		"failed, and run again": {"$ ib_send_lat -C n2\n" + refused + "$ ib_send_lat n2\n" + log,
 			"send lat perftest failed before it measured: Couldn't connect to 192.0.2.2:18515; send lat " + latency},
