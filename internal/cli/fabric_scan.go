@@ -74,7 +74,8 @@ or a rail below half of its ceiling.
 					return err
 				}
 				// A healthy scan empties the file, so that an older list is never taken for this one.
-				return textfile.Replace(*failedFile, []byte(strings.TrimLeft(hostlist.Compress(failed)+"\n", "\n")))
+				list := strings.TrimLeft(hostlist.Compress(failed)+"\n", "\n")
+				return unlessStuck(ctx, fixedGrace, func() error { return textfile.Replace(*failedFile, []byte(list)) })
 			})
 		})
 	}
