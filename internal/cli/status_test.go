@@ -90,3 +90,14 @@ func TestNoCommandWritesOverItsInput(t *testing.T) {
 		}
 	}
 }
+
+func TestARunOnStorageThatHasGoneIsTheLast(t *testing.T) {
+	stride := inScratchFolder(t)
+	if code, stderr := stride("gds bench gone"); code != exitUsage {
+		t.Fatalf("exit %d, %s", code, stderr)
+	}
+	stride("history export last --out last.json")
+	if last, _ := os.ReadFile("last.json"); !strings.Contains(string(last), `"status": "failed"`) {
+		t.Errorf("got %s", last)
+	}
+}

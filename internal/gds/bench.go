@@ -52,8 +52,7 @@ func (j Job) Validate() error {
 		}
 	}
 	bufferBytes, _ := j.bufferBytes()
-	var stats unix.Stat_t
-	switch err := unix.Stat(j.Dir, &stats); {
+	switch {
 	case spec.Count.In(j.Spec) && spec.Duration.In(j.Spec):
 		return spec.Count.Errorf("give a count or --duration, not both")
 	case j.FileBytes < j.largest() || j.FileBytes%blockBytes != 0:
@@ -65,6 +64,14 @@ func (j Job) Validate() error {
 	case float64(bufferBytes)*float64(j.threads()) > engine.PhysicalMemory()/2:
 		return spec.Threads.Errorf("%d buffers of %s would take over half of this host's memory",
 			j.threads(), spec.FormatBytes(bufferBytes))
+	}
+	return nil
+}
+
+// checkDir is part of the run, so that storage that is no longer mounted leaves a failed one.
+func (j Job) checkDir() error {
+	var stats unix.Stat_t
+	switch err := unix.Stat(j.Dir, &stats); {
 	case err != nil:
 		return &spec.Error{Reason: fmt.Sprintf("%s: %v; name a folder on the storage to measure", j.Dir, err)}
 	case stats.Mode&unix.S_IFMT != unix.S_IFDIR:
@@ -96,6 +103,9 @@ type bench struct {
 
 // Run measures a valid job and records it. It leaves no file behind.
 func (j Job) Run(ctx context.Context, rec *result.Recorder, system host.System) (err error) {
+	if err := j.checkDir(); err != nil {
+		return err
+	}
 	facts := system.Facts()
 	b := &bench{Job: j, rec: rec, host: facts.Name, mount: mountOf(system, j.Dir)}
 	if err := b.prepare(); err != nil {
