@@ -16,7 +16,7 @@ const gentleSoak = "stride write bw --loopback -d soft0 -D 1h --rate 100Mb/s --i
 
 // Patterns for a soak's output.
 const (
-	underWay = `"interval"`
+	underWay = `"start_seconds"`
 	// pastASecond and pastACheckpoint match once the point has run for that long.
 	pastASecond     = `"start_seconds":[1-9]`
 	pastACheckpoint = `"start_seconds":[7-9]`
