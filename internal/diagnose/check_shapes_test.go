@@ -171,6 +171,7 @@ func TestFaultsOfANode(t *testing.T) {
 		}},
 		"one GPU alone at idle speed":  {shape: hosttest.HGXB200, change: func(s *server) { s.GPUs[2].Trained(pcie(5, 16)) }, want: "warn gpu-pcie"},
 		"idle GPU with half its lanes": {shape: hosttest.HGXB200, change: func(s *server) { s.GPUs[2].Trained(pcie(5, 8)) }, want: "fail gpu-pcie"},
+		"one of two GPUs idle":         {shape: hosttest.GB300, change: func(s *server) { s.GPUs[0].Trained(pcie(5, 16)) }},
 		"every GPU with half its lanes": {shape: hosttest.GB300, want: "warn gpu-pcie, warn gpu-pcie", change: func(s *server) {
 			s.GPUs[0].Trained(pcie(64, 8))
 			s.GPUs[1].Trained(pcie(64, 8))

@@ -174,6 +174,21 @@ func TestAFileAsPeopleTypeIt(t *testing.T) {
 	}
 }
 
+func TestApplyTakesTheFilesWordWhereAPortAllowsIt(t *testing.T) {
+	baseline := mustRead(t, "ports: [{devices: 'a, b'}, {role: spare, devices: 'c, d'}, {role: management, devices: e}]")
+	var inv inventory.Inventory
+	for i, role := range []inventory.Role{inventory.Management, inventory.Missing, inventory.Missing, inventory.Fabric, inventory.Missing} {
+		inv = append(inv, inventory.Port{Device: "abcde"[i : i+1], Number: 1, Role: role})
+	}
+	var got []inventory.Role
+	for _, port := range baseline.Apply(inv) {
+		got = append(got, port.Role)
+	}
+	if want := "[fabric missing spare fabric missing]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
 func TestMistakesInAFile(t *testing.T) {
 	var many []string
 	for i := range 1025 {
