@@ -18,6 +18,8 @@ type End struct {
 	// GID is the address in use. It is the zero value where packets carry none, as in one
 	// InfiniBand subnet.
 	GID rdma.GID
+	// Netdev is the interface that has the end's address, where no GID tells.
+	Netdev string
 }
 
 // Rail is a pair of ports that carry a test.
@@ -54,7 +56,7 @@ func (e End) port() *host.Port {
 // netdev is the interface that the end's address is on.
 func (e End) netdev() host.Netdev {
 	for _, netdev := range e.port().Netdevs {
-		if netdev.Name == e.GID.Netdev {
+		if netdev.Name == cmp.Or(e.GID.Netdev, e.Netdev) {
 			return netdev
 		}
 	}

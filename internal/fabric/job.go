@@ -235,7 +235,7 @@ func (j *job) ceiling(messageBytes uint64, members ...*member) diagnose.Ceiling 
 func (j *job) rails(members []*member) []diagnose.Rail {
 	rails := make([]diagnose.Rail, len(members))
 	for i, m := range members {
-		end := diagnose.End{Facts: &m.Node.Offer.Facts, Device: m.end.Device, Port: m.end.Port, GID: m.end.GID}
+		end := diagnose.End{Facts: &m.Node.Offer.Facts, Device: m.end.Device, Port: m.end.Port, GID: m.end.GID, Netdev: m.end.Netdev}
 		rails[i] = diagnose.Rail{Client: end, Server: end, MTU: spec.MTU.Of(j.resolved)}
 	}
 	return rails

@@ -7,6 +7,7 @@ import (
 	"stride/internal/diagnose"
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -144,10 +145,26 @@ func (j *job) settle(option spec.Typed[int], value int, why string) {
 		result.Setting{Name: option.Key(), Value: option.Text(j.resolved), Source: result.FromDefault, Why: why})
 }
 
+// unplannedPorts warns where a member's NIC cannot send from the source ports that the plan gives it.
+func (j *job) unplannedPorts(m *member) []result.Finding {
+	asksForPorts := func(peer int) bool {
+		listed := j.QPs[pattern.Flow{From: m.number, To: peer}]
+		return slices.ContainsFunc(listed, func(qp plan.QP) bool { return qp.UDPPort != 0 })
+	}
+	if m.Port.Protocol != rdma.RoCE || !m.Device.Family.PicksUDPPorts() || !slices.ContainsFunc(m.to, asksForPorts) {
+		return nil
+	}
+	return []result.Finding{{
+		ID: "option-ignored", Severity: result.Warning, Host: m.Node.Name, Fix: "do not tie these flows to paths by the plan's ports",
+		Message: m.Device.Name + " picks its own UDP source ports, whatever the plan says",
+	}}
+}
+
 // setUpFindings is what came up while the ranks opened and connected.
 func (j *job) setUpFindings() []result.Finding {
 	findings := slices.Clone(j.overruled)
 	for _, m := range j.active {
+		findings = append(findings, j.unplannedPorts(m)...)
 		for _, finding := range m.opened.Findings {
 			finding.Host = m.Node.Name
 			findings = append(findings, finding)

@@ -45,6 +45,9 @@ func (s System) netdevs(home dir, port rdma.Port) []Netdev {
 	if len(names) == 0 {
 		names = ownNetdev(home, port.Number)
 	}
+	if port.Protocol == rdma.IWARP && len(names) > 0 {
+		names = append(names, s.VLANsOn(names[0])...) // which have no GIDs of their own
+	}
 	var netdevs []Netdev
 	for _, name := range names {
 		files := s.netdev(name)

@@ -51,7 +51,7 @@ func (s *session) diagnoseRails(resolved spec.Spec) []diagnose.Rail {
 	for i, rail := range s.choice.Rails {
 		end := func(at side) diagnose.End {
 			own := at.of(rail)
-			return diagnose.End{Facts: &s.offers[at].Facts, Device: own.Device, Port: own.Port, GID: own.GID}
+			return diagnose.End{Facts: &s.offers[at].Facts, Device: own.Device, Port: own.Port, GID: own.GID, Netdev: own.Netdev}
 		}
 		rails[i] = diagnose.Rail{Client: end(client), Server: end(server), MTU: spec.MTU.Of(resolved), QPs: spec.QPs.Of(resolved)}
 		if s.managedMTUs != nil {

@@ -35,6 +35,15 @@ func (h hosts) refuse(args, words string) {
 	}
 }
 
+// command is alone for the commands that take no --warm-up or --sysfs.
+func (h hosts) command(args string) duet.End {
+	h.t.Helper()
+	_, env := h.asStride(args)
+	cmd := h.client.Command(h.t.Context(), os.Args[0], strings.Fields(args+" --no-save --format json")...)
+	cmd.Env = append(cmd.Env, env...)
+	return duet.One(cmd)
+}
+
 // settingOf lists the values and sources of a run's settings of one name.
 func settingOf(run result.Run, name string) string {
 	var values []string
@@ -188,11 +197,7 @@ func TestBroadcomGetsNoBatchThroughIbvWr(t *testing.T) {
 	h.succeed("write bw -s 8 -n 200 --post-api ibv_wr --verify")
 
 	tuning := shaped(t, hosttest.Broadcom(t))
-	words, env := tuning.asStride("tune write lat --loopback --budget 1s")
-	words = slices.DeleteFunc(words, func(word string) bool { return word == "--warm-up" || word == "0" })
-	cmd := tuning.client.Command(t.Context(), os.Args[0], words...)
-	cmd.Env = append(cmd.Env, env...)
-	if err := duet.One(cmd).Err(); err != nil {
+	if err := tuning.command("tune write lat --loopback --budget 1s").Err(); err != nil {
 		t.Fatal(err)
 	}
 	if stats := tuning.stats(tuning.client); stats.Extended != 0 {
@@ -239,18 +244,25 @@ func TestIWARPUsesItsVLANsAddress(t *testing.T) {
 		return
 	}
 	shape := hosttest.IWARPOnVLAN(t)
-	wantVLAN := func(h hosts) {
+	shape.Sys.Write("class/net/eno1.100/mtu", "1500")
+	wantVLAN := func(h hosts) result.Run {
 		t.Helper()
 		end := h.alone("write bw -n 10 --loopback")
 		if err := end.Err(); err != nil {
 			t.Fatal(err)
 		}
-		if got := h.document(end).Tests[0].Rails[0].Client.Address; got != "198.18.0.2" {
+		run := h.document(end)
+		if got := run.Tests[0].Rails[0].Client.Address; got != "198.18.0.2" {
 			t.Errorf("the test used %q", got)
 		}
+		return run
 	}
 	// Only sysfs tells of a VLAN with a MAC address of its own.
-	wantVLAN(shaped(t, shape, "NETDEV=eno1", "VLANS=eno1.100"))
+	run := wantVLAN(shaped(t, shape, "NETDEV=eno1", "VLANS=eno1.100"))
+	// 64 KiB are 46 frames with 20 bytes of headers each, in tagged packets at the VLAN's MTU.
+	if got, want := run.Points[0].CeilingGbps, 25*65536.0/(65536+46*20)*1460/1542; math.Abs(got-want) > 1e-6 {
+		t.Errorf("the ceiling is %g Gb/s, want %g", got, want)
+	}
 
 	shape.Sys.Remove("class/net/eno1/upper_eno1.100")
 	h := shaped(t, shape, "NETDEV=eno1")
@@ -293,5 +305,18 @@ func TestAPodTrustsOnlyItsOwnInterfaces(t *testing.T) {
 	named := h.document(h.alone("write bw -n 10 -x 1 --loopback")).Tests[0].Rails[0].Client.GID
 	if chosen != "::ffff:198.18.7.2" || named != "::ffff:198.18.1.2" {
 		t.Errorf("the pod used %s, and with -x 1 %s", chosen, named)
+	}
+}
+
+func TestAFabricRunRecordsThePortsClass(t *testing.T) {
+	t.Parallel()
+	h := newHosts(t, "DEFAULT_TOS=106")
+	end := h.command("fabric run --launch local --ranks 2 --pattern bisection -R -s 64K -n 2")
+	if err := end.Err(); err != nil {
+		t.Fatal(err)
+	}
+	stats := h.stats(h.client)
+	if got := settingOf(h.document(end), "tclass"); got != "106 default" || stats.TrafficClasses != 106*stats.RC {
+		t.Errorf("recorded %q, and the device saw %+v", got, stats)
 	}
 }
