@@ -40,7 +40,7 @@ Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed
 		spec.MTU.Option, spec.DSCP.Option, spec.TrafficClass.Option, spec.ServiceLevel.Option, spec.PKey.Option, spec.RDMACM.Option)
 	baseline := addBaselineFlag(cmd)
 	savePath := cmd.Flags().String("save-baseline", "", "record this host's ports, links, firmware and GPUs in `FILE`, if it is good")
-	strict := cmd.Flags().Bool("strict", false, "fail warnings too")
+	strict := cmd.Flags().Bool("strict", false, "exit 3 on a warning too, not only on a failure")
 	putFirst(cmd, "device remote-device dscp loopback baseline save-baseline strict")
 	peer, out := addPeerFlags(cmd), addFormatFlags(cmd, report.JUnit)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

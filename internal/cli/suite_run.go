@@ -71,7 +71,7 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 
 // checkDefaultDevice keeps the built-in device from being set beside itself as if it were a NIC.
 func (p *planning) checkDefaultDevice(plan suite.Plan) error {
-	if !slices.ContainsFunc(plan, func(test suite.Test) bool { return !spec.Device.In(test.Spec) }) {
+	if !slices.ContainsFunc(plan, func(test suite.Test) bool { return spec.NamedDevices(test.Spec) == nil }) {
 		return nil
 	}
 	list, err := devices.List(*p.peer.system)

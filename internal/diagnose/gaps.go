@@ -42,7 +42,8 @@ const MissingPortID = "missing-port"
 // MissingPort is a port that the host's inventory knows to be out of order.
 func MissingPort(port HostPort, reason string) Check {
 	check := gap(MissingPortID, Fail, "%s should be a fabric port, but does not work (%s)", port, reason)
-	return port.blamedFor(check.fixedBy("run stride doctor on %s; if it is not meant to work, name the ports with -d", port.Host))
+	check = check.fixedBy("run stride doctor on %s; if it is not meant to work, name the ports with -d", port.Host)
+	return port.blamedFor(check)
 }
 
 // UnusablePort is an active fabric port that a test cannot address.
@@ -53,22 +54,26 @@ func UnusablePort(port HostPort, problem string) Check {
 // DeadPort is a port that carried nothing, while the other end of its rail did.
 func DeadPort(port HostPort, evidence string) Check {
 	check := gap("dead-port", Fail, "%s is active, but carries nothing: %s", port, evidence)
-	return port.blamedFor(check.fixedBy("check its cable, its switch port and dmesg; if it is no fabric port, name the ports with -d"))
+	check = check.fixedBy("check its cable, its switch port and dmesg; if it is no fabric port, name the ports with -d")
+	return port.blamedFor(check)
 }
 
 // DeadRail is a pair of ports that carried nothing, where no evidence singles out one of them.
 func DeadRail(client, server HostPort, problem string) Check {
 	check := gap("dead-rail", Fail, "nothing passes between %s and %s (%s); nothing singles out either host: "+
-		"the ports may lead to a side network, or the fault is in one of them or in their switch", client, server, problem)
+		"the ports may lead to a side network, or the fault is in one of them or in their switch",
+		client, server, problem)
 	check.Device = client.Device
 	check.Port = client.Port
-	return check.fixedBy("if they are no fabric ports, name the ports with -d; if they are, stride fabric scan with a third host finds the fault")
+	return check.fixedBy("if they are no fabric ports, name the ports with -d; " +
+		"if they are, stride fabric scan with a third host finds the fault")
 }
 
 // NothingPasses says that several pairs of ports were tried in vain.
 func NothingPasses(pairs int) Check {
-	return gap("dead-rail", Fail, "none of the %d pairs of ports that were tried carried a message, so no one port is to blame", pairs).
-		fixedBy("look for what they share: a firewall, a partition, the switches")
+	check := gap("dead-rail", Fail,
+		"none of the %d pairs of ports that were tried carried a message, so no one port is to blame", pairs)
+	return check.fixedBy("look for what they share: a firewall, a partition, the switches")
 }
 
 // NoCounterpart is a fabric port for which the other host has none. That host has probably lost a
@@ -78,11 +83,13 @@ func NoCounterpart(port HostPort, otherHost string, matched, unmatched int) Chec
 	if matched > unmatched {
 		outcome = Fail
 	}
-	check := gap("no-counterpart", outcome, "%s was not tested: %s has no fabric port for that rail, and matches %d of %d",
+	check := gap("no-counterpart", outcome,
+		"%s was not tested: %s has no fabric port for that rail, and matches %d of %d",
 		port, otherHost, matched, matched+unmatched)
 	check.Device = port.Device
 	check.Port = port.Port
-	return check.fixedBy("if the hosts should be alike, look for the NIC on %s with lspci; if not, name the ports with -d", otherHost)
+	return check.fixedBy("if the hosts should be alike, look for the NIC on %s with lspci; "+
+		"if not, name the ports with -d", otherHost)
 }
 
 // CrossedRail is a port that reaches another port than the one in its own place.
@@ -96,7 +103,8 @@ func CrossedRail(client, server HostPort) Check {
 // OffFabric is a port that carries a test although it is no fabric port.
 func OffFabric(port HostPort, role, reason string) Check {
 	check := gap("off-fabric", Warn, "measuring over %s, which is no fabric port (%s: %s)", port, role, reason)
-	return port.blamedFor(check.fixedBy("stride doctor HOST tries the fabric ports; to measure this one, name it with -d"))
+	check = check.fixedBy("stride doctor HOST tries the fabric ports; to measure this one, name it with -d")
+	return port.blamedFor(check)
 }
 
 // GapFinding is a gap as a result records it. A test of one rail only warns of the others.

@@ -62,8 +62,9 @@ func TogetherFindings(test spec.Spec, point *result.Point, alone map[string]*res
 	}
 	return []result.Finding{{
 		ID: "slow-together", Severity: result.Warning,
-		Message: fmt.Sprintf("%s, %d of %d rails met the limit alone but not at the same time as the others, so what they "+
-			"share holds them back: CPUs, memory or a switch", at(point), recovered, len(railPoints(point))),
+		Message: fmt.Sprintf("%s, %d of %d rails met the limit alone but not at the same time as the others, "+
+			"so what they share holds them back: CPUs, memory or a switch",
+			at(point), recovered, len(railPoints(point))),
 		Fix: "to judge the rails together, list their devices with -d",
 	}}
 }
@@ -81,7 +82,8 @@ func missesLimit(test spec.Spec, point *result.Point) bool {
 func railJudges(test spec.Spec) map[string]func(*result.Point) ruling {
 	judges := map[string]func(*result.Point) ruling{}
 	if spec.MinBandwidth.In(test) {
-		judges[spec.MinBandwidth.Key()] = func(p *result.Point) ruling { return minBandwidth(p, spec.MinBandwidth.Of(test)) }
+		limit := spec.MinBandwidth.Of(test)
+		judges[spec.MinBandwidth.Key()] = func(p *result.Point) ruling { return minBandwidth(p, limit) }
 	}
 	if spec.MinRate.In(test) {
 		judges[spec.MinRate.Key()] = func(p *result.Point) ruling { return minTotal(p, spec.MinRate.Of(test)) }
@@ -111,7 +113,9 @@ func railPoints(point *result.Point) []railPoint {
 	for _, name := range names {
 		rails = append(rails, railPoint{name, pointOfParts(parts[name], point.SizeBytes)})
 	}
-	slices.SortStableFunc(rails, func(a, b railPoint) int { return cmp.Compare(a.point.BandwidthGbps, b.point.BandwidthGbps) })
+	slices.SortStableFunc(rails, func(a, b railPoint) int {
+		return cmp.Compare(a.point.BandwidthGbps, b.point.BandwidthGbps)
+	})
 	return rails
 }
 

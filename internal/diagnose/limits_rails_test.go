@@ -39,7 +39,8 @@ func TestEachRailIsHeldToTheWholeLimit(t *testing.T) {
 		{"90Gb/s", railsAt(95, 90), nil, "pass all 2 rails pass, such as b: 90 Gb/s, limit 90Gb/s [] 0"},
 		{"90Gb/s", railsAt(95, 89), nil, "fail b: 89 Gb/s, below the limit of 90Gb/s [b] 0"},
 		{"90%", railsAt(95, 89, 95), nil, "fail b: 89% of the ceiling, below the limit of 90% [b] 0"},
-		{"90%", railsAt(95, 60), aloneAt(90), "pass all 2 rails pass, such as b alone: 90% of the ceiling, limit 90% [b] 1"},
+		{"90%", railsAt(95, 60), aloneAt(90),
+			"pass all 2 rails pass, such as b alone: 90% of the ceiling, limit 90% [b] 1"},
 		{"90%", railsAt(95, 60), aloneAt(89), "fail b alone: 89% of the ceiling, below the limit of 90% [b] 0"},
 	} {
 		test := spectest.Of(t, "min-bw="+c.limit)

@@ -88,7 +88,8 @@ func (s *session) noteOffFabric() {
 		rail := s.choice.Rails[0]
 		port := s.portOf(at, rail)
 		if port.Role != inventory.Fabric {
-			s.warnings = append(s.warnings, diagnose.OffFabric(s.hostPort(at, at.of(rail)), string(port.Role), port.Reason))
+			warning := diagnose.OffFabric(s.hostPort(at, at.of(rail)), string(port.Role), port.Reason)
+			s.warnings = append(s.warnings, warning)
 		}
 	}
 }

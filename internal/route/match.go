@@ -200,7 +200,9 @@ func (m *matcher) take(why string, belong func(client, server member) bool) {
 	}
 	var rest []member
 	for _, client := range m.clients {
-		i := slices.IndexFunc(m.servers, func(server member) bool { return belong(client, server) && suit(client, server) })
+		i := slices.IndexFunc(m.servers, func(server member) bool {
+			return belong(client, server) && suit(client, server)
+		})
 		if i < 0 {
 			rest = append(rest, client)
 			continue

@@ -67,7 +67,8 @@ type option struct {
 func (o option) String() string { return fmt.Sprintf("%s to %s", o.client.end(), o.server.end()) }
 
 func (o option) sameSubnet() bool {
-	return o.routable() && o.ours.prefix.Contains(o.theirs.prefix.Addr()) && o.theirs.prefix.Contains(o.ours.prefix.Addr())
+	ours, theirs := o.ours.prefix, o.theirs.prefix
+	return o.routable() && ours.Contains(theirs.Addr()) && theirs.Contains(ours.Addr())
 }
 
 // sameIPSubnet leaves out InfiniBand's default prefix, which separate subnets share.

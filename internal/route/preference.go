@@ -49,7 +49,8 @@ func atEachEnd(holds func(side) bool) func(option) float64 {
 }
 
 func controlAddresses(o option) float64 {
-	return count(o.ours.prefix.Addr() == o.client.offer.Control) + count(o.theirs.prefix.Addr() == o.server.offer.Control)
+	ours, theirs := o.ours.prefix.Addr(), o.theirs.prefix.Addr()
+	return count(ours == o.client.offer.Control) + count(theirs == o.server.offer.Control)
 }
 
 // decide orders two options, the better one first, and gives the place of the preference that tells

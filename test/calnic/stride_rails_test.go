@@ -82,7 +82,8 @@ func TestPairTestsGetPastDeadPortsAndHideNone(t *testing.T) {
 		{"", "0_SUBNET=host", []string{"exit 0, mlx5_1-mlx5_1, dead-rail mlx5_0, next-ports"}},
 		{"--min-bw 1b/s", "0_DROP=both", []string{"exit 3, mlx5_1-mlx5_1, dead-rail mlx5_0, next-ports"}},
 		{"", "server:0_DROP=both", []string{"exit 0, mlx5_1-mlx5_1, dead-port mlx5_0 on server, next-ports"}},
-		{"--min-bw 1b/s", "client:0_DROP=in", []string{"exit 3, mlx5_1-mlx5_1, dead-port mlx5_0 on client, next-ports"}},
+		{"--min-bw 1b/s", "client:0_DROP=in",
+			[]string{"exit 3, mlx5_1-mlx5_1, dead-port mlx5_0 on client, next-ports"}},
 		{"", isolated + "server:0_DROP=both", []string{"exit 0, mlx5_1-mlx5_1, dead-rail mlx5_0, next-ports"}},
 		{"-R", "0_LINK=roce 1_LINK=roce 2_LINK=roce server:0_DROP=both",
 			[]string{"exit 0, mlx5_1-mlx5_1, dead-port mlx5_0 on server, next-ports"}},
@@ -92,7 +93,8 @@ func TestPairTestsGetPastDeadPortsAndHideNone(t *testing.T) {
 		{"--remote-device all", "", []string{"exit 0, mlx5_0-mlx5_0, mlx5_1-mlx5_1, mlx5_2-mlx5_2"}},
 		{"-d all", "server:1_DROP=both", []string{"exit 3, mlx5_0-mlx5_0, mlx5_2-mlx5_2, dead-port mlx5_1 on server"}},
 		{"-d all", "1_DROP=both", []string{"exit 3, mlx5_0-mlx5_0, mlx5_2-mlx5_2, dead-rail mlx5_1"}},
-		{"-d all", "server:1_STATE=down", []string{"exit 3, mlx5_0-mlx5_0, mlx5_2-mlx5_2, missing-port mlx5_1 on server"}},
+		{"-d all", "server:1_STATE=down",
+			[]string{"exit 3, mlx5_0-mlx5_0, mlx5_2-mlx5_2, missing-port mlx5_1 on server"}},
 		{"-d all", isolated + "server:1_SUBNET=c server:2_SUBNET=b",
 			[]string{"exit 0, mlx5_0-mlx5_0, mlx5_1-mlx5_2, mlx5_2-mlx5_1, crossed-rail mlx5_1, crossed-rail mlx5_2"}},
 	}, func(t *testing.T, c failureCase) {
@@ -107,7 +109,8 @@ func TestAnHGXMeasuresARailAndNotItsNVSwitchPorts(t *testing.T) {
 	t.Parallel()
 	h := likeServers(t, hosttest.HGXB200(t), "")
 	rail := h.succeed("write bw -n 10").Tests[0].Rails[0]
-	if rail.Client.Device != "mlx5_4" || rail.Server.Netdev != "rail0" || !strings.HasPrefix(rail.WhyPorts, "fabric port") {
+	byRole := strings.HasPrefix(rail.WhyPorts, "fabric port")
+	if rail.Client.Device != "mlx5_4" || rail.Server.Netdev != "rail0" || !byRole {
 		t.Errorf("got %+v", rail)
 	}
 }
@@ -120,7 +123,8 @@ func TestAManagementPortIsNeverMeasuredInSilence(t *testing.T) {
 	}
 	h := likeServers(t, hosttest.HGXB200(t), strings.Join(down, " "))
 	got := h.coverageOf(h.alone("write bw -n 10 --loopback --min-bw 1b/s"))
-	if !strings.HasPrefix(got, "exit 3, mlx5_0-mlx5_0, missing-port") || !strings.HasSuffix(got, "off-fabric mlx5_0 on client") {
+	if !strings.HasPrefix(got, "exit 3, mlx5_0-mlx5_0, missing-port") ||
+		!strings.HasSuffix(got, "off-fabric mlx5_0 on client") {
 		t.Error(got)
 	}
 }
@@ -183,7 +187,22 @@ func TestEveryRailNamesTheSlowNICAlone(t *testing.T) {
 	h := likeServers(t, hosttest.Rails(t, 4), "client:2_RATE=0.4")
 	run := h.document(h.alone("write bw --loopback -d all -s 1M -t 32 -n 32 --min-bw 0.5Gb/s"))
 	message := run.Checks[0].Message
-	if run.Verdict != result.Fail || !strings.HasPrefix(message, "mlx5_2:1-mlx5_2:1: ") || strings.Contains(message, ";") {
+	if run.Verdict != result.Fail || !strings.HasPrefix(message, "mlx5_2:1-mlx5_2:1: ") ||
+		strings.Contains(message, ";") {
 		t.Errorf("%s: %s", run.Verdict, message)
+	}
+}
+
+func TestASuiteWaitsForADeadPortOnce(t *testing.T) {
+	t.Parallel()
+	lostBy := func(command string) uint64 {
+		h := likeServers(t, hosttest.Rails(t, 2), "0_DROP=both")
+		if err := h.against(command + " -n 4 --no-save").Err(); err != nil {
+			t.Fatal(err)
+		}
+		return h.stats(h.client).Lost
+	}
+	if once, suite := lostBy("write bw"), lostBy("suite run quick --repeat 2"); once == 0 || suite != once {
+		t.Errorf("one test sent %d messages in vain, and a suite %d", once, suite)
 	}
 }
