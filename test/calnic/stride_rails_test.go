@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -195,14 +196,16 @@ func TestEveryRailNamesTheSlowNICAlone(t *testing.T) {
 
 func TestASuiteWaitsForADeadPortOnce(t *testing.T) {
 	t.Parallel()
-	lostBy := func(command string) uint64 {
-		h := likeServers(t, hosttest.Rails(t, 2), "0_DROP=both")
-		if err := h.against(command + " -n 4 --no-save").Err(); err != nil {
-			t.Fatal(err)
-		}
-		return h.stats(h.client).Lost
+	h := likeServers(t, hosttest.Rails(t, 2), "0_DROP=both")
+	suite := filepath.Join(t.TempDir(), "writes.yaml")
+	if err := os.WriteFile(suite, []byte("repeats: 2\ntests: [write bw, read bw]\n"), 0o600); err != nil {
+		t.Fatal(err)
 	}
-	if once, suite := lostBy("write bw"), lostBy("suite run quick --repeat 2"); once == 0 || suite != once {
-		t.Errorf("one test sent %d messages in vain, and a suite %d", once, suite)
+	if err := h.against("suite run " + suite + " -n 4 --no-save").Err(); err != nil {
+		t.Fatal(err)
+	}
+	// Only probes are Sends: the dead rail, the live one, and each dead port against a live one.
+	if probes := h.stats(h.client).Sends; probes != 4 {
+		t.Errorf("the suite sent %d probes", probes)
 	}
 }
