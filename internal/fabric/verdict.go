@@ -40,7 +40,7 @@ func (a *attempt) limitChecks(point result.Point) []result.Check {
 		judged.CeilingGbps = point.CeilingGbps
 		if allPass {
 			whole := result.Part{Name: "the whole job", ActiveGbps: point.BandwidthGbps, CeilingGbps: point.CeilingGbps}
-			judged.Parts = append(parts, whole)
+			judged.Parts = append(judged.Parts, whole)
 		}
 	} else {
 		judged.BandwidthGbps = point.Fabric.BusBandwidth * 8

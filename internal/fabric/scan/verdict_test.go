@@ -135,7 +135,7 @@ func TestASlowLinkDoesNotLowerItsRailsBar(t *testing.T) {
 func TestAPortTooFewIsAFaultAndOneTooManyAWarning(t *testing.T) {
 	hosts := clustertest.New(t, 4, nil)
 	r := hosts.Ranks
-	hosts.Ranks = append(r, r[1], r[2], r[3], r[3])
+	hosts.Ranks = append(hosts.Ranks, r[1], r[2], r[3], r[3])
 	s := newScanRun(hosts, &result.Recorder{Run: result.New("")}, spec.Spec{})
 	if findings := s.countPorts(); !slices.Equal(s.failed, []string{"h1"}) || len(findings) != 1 || findings[0].Host != "h4" {
 		t.Errorf("got %q and %+v", s.failed, findings)
