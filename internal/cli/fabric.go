@@ -31,10 +31,16 @@ func fabricCommand() *cobra.Command {
 }
 
 // portOptions are those by which the coordinator picks every host's ports.
-var portOptions = []*spec.Option{spec.Device.Option, spec.Port.Option, spec.GIDIndex.Option, spec.CPUs.Option, spec.GPU.Option, spec.GPUVia.Option}
+var portOptions = []*spec.Option{
+	spec.Device.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option,
+	spec.CPUs.Option, spec.GPU.Option, spec.GPUVia.Option,
+}
 
 // portsHelp is what --device means to a coordinator.
-const portsHelp = "the ports of each host that take part: mlx5_0,mlx5_1:2 (default: every active one)"
+const portsHelp = "the ports of each host that take part: mlx5_0,mlx5_1:2 (default: all, the fabric ports)"
+
+// networkHelp is what --data-addr means to a coordinator.
+const networkHelp = "the subnet or interface that carries the data on each host: 10.1.0.0/16, eth1"
 
 // launcher is the flags that say where a fabric command runs.
 type launcher struct {
@@ -143,6 +149,10 @@ func (l *launcher) token(cmd *cobra.Command) (secret string, forget func(), err 
 
 // with gathers the hosts, records them and does the work.
 func (l *launcher) with(ctx context.Context, cmd *cobra.Command, rec *result.Recorder, config cluster.Config, work func(*cluster.Cluster) error) (err error) {
+	address := spec.DataAddress.Of(config.Spec).Address
+	if address.IsValid() && !address.IsLoopback() && l.method != launch.Local {
+		return spec.DataAddress.Errorf("only one host can have %s; give its subnet or its interface", address)
+	}
 	config.Listen = l.listen
 	program := l.agentPath
 	if program == "" {

@@ -12,7 +12,6 @@ import (
 
 	"stride/internal/control"
 	"stride/internal/fabric/agent"
-	"stride/internal/spec"
 	"stride/internal/textfile"
 )
 
@@ -37,7 +36,7 @@ is standard input.`,
 	flags.Lookup("rank").DefValue = "0" // keeps the -1 that stands for none out of the help
 	addTokenFlag(cmd, &tokenFile)
 	addWaitFlag(cmd, &config.Wait, time.Millisecond)
-	choices, system := addOptionFlags(cmd, append(portOptions, spec.DataAddress.Option)...), addSysfsFlag(cmd)
+	choices, system := addOptionFlags(cmd, portOptions...), addSysfsFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		for _, variable := range rankVariables {

@@ -32,10 +32,12 @@ that warns or cannot tell.
 	p := addPlanFlags(cmd)
 	var crossRail bool
 	addCrossRailFlag(cmd, &crossRail)
+	baselineFile := addBaselineFlag(cmd)
 	putFirst(cmd, "hosts hostfile launch device dscp strict")
 	p.asked = addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(portOptions, plan.Transport), func(o *spec.Option) bool { return o.Scope == spec.Judging })...)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option: portsHelp, spec.Duration.Option: "time of the incast (default 1s)", spec.QPs.Option: "queue pairs per flow",
+		spec.DataAddress.Option: networkHelp,
 	})
 	recording := addRecordingFlags(cmd)
 
@@ -49,11 +51,16 @@ that warns or cannot tell.
 		if _, _, _, err := p.rehearse(); err != nil && !p.nameless() {
 			return err
 		}
+		baseline, err := baselineFile.read()
+		if err != nil {
+			return err
+		}
+		config := cluster.Config{Spec: *p.asked, Baseline: baseline}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return p.with(ctx, cmd, rec, cluster.Config{Spec: *p.asked}, func(hosts *cluster.Cluster) error {
+			return p.with(ctx, cmd, rec, config, func(hosts *cluster.Cluster) error {
 				checker := p.checker(hosts, rec)
 				checker.CrossRail = crossRail
-				return p.check(ctx, checker)
+				return p.check(ctx, checker, baseline != nil)
 			})
 		})
 	}
@@ -61,10 +68,15 @@ that warns or cannot tell.
 }
 
 // check runs every precheck. Without a plan it goes on with the hosts that are there.
-func (p *planned) check(ctx context.Context, checker *precheck.Checker) error {
+func (p *planned) check(ctx context.Context, checker *precheck.Checker, hasBaseline bool) error {
 	defer checker.Vouch()
+	defer checker.FailWarnings()
 	defer checker.Conclude()
+	checker.Keysight = p.Keysight
 	checker.Hosts(true)
+	if hasBaseline {
+		checker.Baseline()
+	}
 	var cases []plan.Case
 	if p.Keysight != nil {
 		if checker.Missing() != nil {

@@ -84,7 +84,7 @@ func (p *planned) lay(ranks []plan.Rank, mappings []string) (cases []plan.Case, 
 // have, so it fails only if no number would do, and returns the layout with the fewest that does.
 func (p *planned) rehearse() (ranks []plan.Rank, cases []plan.Case, places []int, err error) {
 	fewest, most := 1, spec.MaxRanks/spec.MaxHosts
-	if named := len(spec.Device.Of(*p.asked)); p.method == launch.Local {
+	if named := len(spec.NamedDevices(*p.asked)); p.method == launch.Local {
 		most = 1
 	} else if named > 0 {
 		fewest, most = named, 2*named // a device may have two ports

@@ -43,7 +43,7 @@ func fabricRunCommand() *cobra.Command {
 		Use: "run [PLAN]", Args: takes(0, 1),
 		Short: "Run a traffic pattern, or a plan of them, on many hosts",
 		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN, which is stride's own plan file or a
-Keysight RoCEv2 plan. Flags override it. A rank is one NIC port, and all of a host's active ports
+Keysight RoCEv2 plan. Flags override it. A rank is one NIC port, and all of a host's fabric ports
 take part unless -d picks some.
 
 ` + launchHelp,
@@ -61,6 +61,7 @@ take part unless -d picks some.
 	p.asked = addJobFlags(cmd, portOptions...)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option:       portsHelp,
+		spec.DataAddress.Option:  networkHelp,
 		spec.Count.Option:        "iterations at each size; in incast, one-to-many and bisection, messages per QP",
 		spec.QPs.Option:          "queue pairs per flow",
 		spec.Pace.Option:         "pace each rank: 10Gb/s, 1GB/s or 50% of its ceiling",

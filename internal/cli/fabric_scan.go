@@ -46,11 +46,13 @@ or a rail below half of its ceiling.
 	})
 	failedFile := flags.String("failed-hosts", "", "write the hosts at fault to `FILE`, as a Slurm host list")
 	addStrictFlag(cmd, &options.Strict)
+	baselineFile := addBaselineFlag(cmd)
 	putFirst(cmd, "hosts hostfile launch device min-bw strict")
 	asked := addOptionFlags(cmd, slices.Concat(portOptions, plan.Transport)...)
 	flags.VarP(optionFlag{spec.Size.Option, asked, cmd}, spec.Size.Name, spec.Size.Short, "one message size (default 64K)")
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option:       portsHelp,
+		spec.DataAddress.Option:  networkHelp,
 		spec.QPs.Option:          "queue pairs per flow",
 		spec.Duration.Option:     fmt.Sprintf("time of each flow (default %v)", scan.Duration),
 		spec.MinBandwidth.Option: "exit 3 where a port or a whole rail is below this: 380Gb/s, 48GB/s or 90% of the ceiling (default 50%)",
@@ -64,11 +66,16 @@ or a rail below half of its ceiling.
 		if err := checkScan(options.Spec, *failedFile); err != nil {
 			return badInput(err)
 		}
+		baseline, err := baselineFile.read()
+		if err != nil {
+			return err
+		}
+		config := cluster.Config{Spec: *asked, Doctor: true, Baseline: baseline}
 		if err := l.resolve(nil); err != nil {
 			return err
 		}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return l.with(ctx, cmd, rec, cluster.Config{Spec: *asked, Doctor: true}, func(hosts *cluster.Cluster) error {
+			return l.with(ctx, cmd, rec, config, func(hosts *cluster.Cluster) error {
 				failed, err := scan.Run(ctx, hosts, rec, options)
 				if err != nil || *failedFile == "" {
 					return err

@@ -7,6 +7,9 @@ import (
 	"stride/internal/inventory"
 )
 
+// BaselineID is the ID of the checks that hold a host against a baseline.
+const BaselineID = "baseline"
+
 // CheckBaseline gives a check for each way in which a host.System.Survey differs from a baseline, or one that passes.
 func CheckBaseline(survey *host.Facts, baseline *inventory.Baseline) []Check {
 	return checkComparison(survey, baseline.Compare(survey))
@@ -19,12 +22,12 @@ func checkComparison(survey *host.Facts, comparison *inventory.Comparison) []Che
 		if difference.Minor {
 			check.Outcome = Warn
 		}
-		list.add("baseline", End{Facts: survey, Device: difference.Device, Port: difference.Port}, check)
+		list.add(BaselineID, End{Facts: survey, Device: difference.Device, Port: difference.Port}, check)
 	}
 	if len(list) == 0 {
 		check := answer(Pass, "the host is as the baseline has it (ports: %d, GPUs: %d)",
 			comparison.Ports, comparison.GPUs)
-		list.add("baseline", End{Facts: survey}, check)
+		list.add(BaselineID, End{Facts: survey}, check)
 	}
 	return list
 }

@@ -8,6 +8,9 @@ import (
 	"stride/internal/result"
 )
 
+// SideRailAdvice goes with a rail that carries nothing. Nothing tells a dead one from an unmarked side network.
+const SideRailAdvice = "if these ports are no part of the fabric, leave them out with -d or --baseline"
+
 // IsLoss reports whether a finding says that a port's counters show lost packets.
 func IsLoss(finding result.Finding) bool {
 	return finding.ID == "packet-loss" && finding.Severity != result.Info

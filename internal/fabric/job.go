@@ -28,6 +28,8 @@ type job struct {
 	settings        []result.Setting
 	overruled       []result.Finding
 	flows, qps      int
+	// mostPorts is how many of its ports a test lists.
+	mostPorts int
 }
 
 // member is a rank in a job.
@@ -44,6 +46,15 @@ type member struct {
 	refused bool
 	// chosen is what a connection manager took in place of what was asked.
 	chosen rdma.Route
+}
+
+// record is the member's port and address as a result keeps them.
+func (m *member) record(s spec.Spec) result.RailEnd {
+	record := m.end.Record(m.Node.Name)
+	if m.end.Address.IsValid() && (spec.RDMACM.Of(s) || record.GID == "") {
+		record.Address = m.end.Address.String()
+	}
+	return record
 }
 
 // planJob works out a workload's flows, addresses and settings. It sends nothing.

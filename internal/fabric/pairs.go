@@ -83,6 +83,26 @@ func (p *Pairs) Outline(pair isolate.Pair) (Outline, error) {
 	return Outline{j.settings, j.overruled, spec.QPs.Of(j.resolved), j.ceilingBesideSiblings(p.point.Size, j.members[0])}, nil
 }
 
+// Ports gives the addresses that the ports of the rails last used, or else would use with a neighbour.
+func (p *Pairs) Ports(rails [][]int) []result.RailEnd {
+	var ports []result.RailEnd
+	for _, rail := range rails {
+		listed := min(len(rail), max(result.FewPorts, result.MaxPorts/len(rails)))
+		for i, port := range rail[:listed] {
+			m := p.connected[port]
+			if m == nil && len(rail) > 1 {
+				if j, err := p.planPair(isolate.Pair{A: port, B: rail[(i+1)%len(rail)]}); err == nil {
+					m = j.members[0]
+				}
+			}
+			if m != nil {
+				ports = append(ports, m.record(p.spec))
+			}
+		}
+	}
+	return ports
+}
+
 // Alive is false once a port's host is lost.
 func (p *Pairs) Alive(port int) bool { return p.Ranks[port].Node.Lost() == nil }
 

@@ -32,6 +32,9 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, cases []
 		if err != nil {
 			return err
 		}
+		for _, j := range jobs {
+			j.mostPorts = max(result.FewPorts, result.MaxPorts/len(cases))
+		}
 		r := &caseRun{cluster: c, rec: rec, jobs: jobs, current: []result.Test{jobs[0].test(jobs[0].Name)}}
 		if err = r.measure(ctx); err == nil {
 			continue
@@ -67,7 +70,11 @@ func planCase(c *cluster.Cluster, workloads plan.Case) ([]*job, error) {
 
 func (j *job) test(name string) result.Test {
 	oneMachine := !slices.ContainsFunc(j.active, func(m *member) bool { return m.Machine() != j.active[0].Machine() })
-	return result.Test{Name: name, Spec: j.Spec, Settings: j.settings, Loopback: oneMachine}
+	test := result.Test{Name: name, Spec: j.Spec, Settings: j.settings, Loopback: oneMachine}
+	for _, m := range j.active[:min(len(j.active), j.mostPorts)] {
+		test.Ports = append(test.Ports, m.record(j.resolved))
+	}
+	return test
 }
 
 // caseRun measures the jobs of one case, each alone and then all at once.

@@ -113,6 +113,7 @@ func (j *job) gaps(c *cluster.Cluster) (findings []result.Finding) {
 	if picked := spec.OnRanks.In(j.Spec) || j.QPs != nil; picked {
 		return findings
 	}
+	findings = append(findings, j.missingPorts(c)...)
 	ports, usual := c.PortCounts()
 	var short []string
 	for _, m := range j.members {
@@ -123,12 +124,32 @@ func (j *job) gaps(c *cluster.Cluster) (findings []result.Finding) {
 	if short != nil {
 		findings = append(findings, result.Finding{
 			ID: "nic-count-differs", Severity: result.Warning, Test: j.Name, Host: short[0],
-			Message: fmt.Sprintf("most hosts have %d active ports and %s fewer, so a port that is down was not measured",
+			Message: fmt.Sprintf("most hosts have %d fabric ports and %s fewer, so a port that is gone was not measured",
 				usual, hostlist.Brief(short)),
 			Fix: "run stride doctor there, or pick the ports to test with -d",
 		})
 	}
 	return findings
+}
+
+// missingPorts names the fabric ports of the job's hosts that do not work.
+func (j *job) missingPorts(c *cluster.Cluster) (findings []result.Finding) {
+	if !slices.ContainsFunc(j.members, func(m *member) bool { return m.Node.MissingPorts != nil }) {
+		return nil
+	}
+	inJob := map[string]bool{}
+	for _, m := range j.members {
+		inJob[m.Node.Name] = true
+	}
+	for _, gap := range c.Gaps() {
+		if gap.Host == "" || inJob[gap.Host] {
+			findings = append(findings, result.Finding{
+				ID: diagnose.MissingPortID, Severity: result.Warning, Host: gap.Host, Device: gap.Device,
+				Message: gap.Message, Fix: "run stride doctor there, or pick the ports to test with -d",
+			})
+		}
+	}
+	return cluster.Condense(j.Name, findings)
 }
 
 // recordGaps keeps a job with a limit from passing for ports that it did not measure.

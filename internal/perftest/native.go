@@ -36,7 +36,7 @@ func needsStride(test spec.Spec, protocol rdma.Protocol) string {
 func runNative(ctx context.Context, o *options, s *site, reason string, rec *result.Recorder, waiting func()) error {
 	test := o.test
 	if o.source.IsValid() {
-		test = spec.DataAddress.Set(test, o.source)
+		test = spec.DataAddress.Set(test, spec.Network{Address: o.source})
 	}
 	if o.pkeyIndex > 0 {
 		test = spec.PKey.Set(test, int(s.end.Port.PKeys[o.pkeyIndex]))
@@ -82,7 +82,7 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 // placeAt gives a test the port that has this end's address on the control connection, since perftest's
 // rdma_cm would connect there. If no port has it, the ends choose as they do for stride's own commands.
 func (s *site) placeAt(test spec.Spec, control netip.Addr) spec.Spec {
-	address := cmp.Or(spec.DataAddress.Of(test), control.Unmap())
+	address := cmp.Or(spec.DataAddress.Of(test), spec.Network{Address: control.Unmap()})
 	for _, device := range s.devices {
 		if device.Kind == rdma.Builtin {
 			continue

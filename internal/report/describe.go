@@ -46,6 +46,9 @@ func testFacts(run *result.Run, test *result.Test) []fact {
 	if more := len(test.Rails) - mostRails; more > 0 {
 		facts = append(facts, fact{"Rails", fmt.Sprintf("and %d more", more)})
 	}
+	for _, line := range describePorts(test.Ports) {
+		facts = append(facts, fact{"Ports", line})
+	}
 	if settings := describeSettings(test); settings != "" {
 		facts = append(facts, fact{"Settings", settings})
 	}

@@ -219,6 +219,9 @@ func fabricVerdicts(run *result.Run) []Table {
 	prechecks := Table{Title: "Prechecks", Columns: Columns("Status", "Check", "Hosts", "Evidence")}
 	for _, check := range run.Prechecks {
 		prechecks.Add(check.Status, check.Name, check.Hosts, check.Evidence)
+		for _, line := range describePorts(check.Ports) {
+			prechecks.Notes = append(prechecks.Notes, "Ports: "+line)
+		}
 	}
 	faults := Table{Title: "Faults", Columns: Columns("Fault", "Where", "Direction", "Evidence")}
 	for _, fault := range run.Faults {

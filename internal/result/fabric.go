@@ -14,6 +14,9 @@ const (
 	SlowestHosts = 16
 	// MaxHeatSide bounds the rows of a heat map. Past it, a row stands for several hosts.
 	MaxHeatSide = 64
+	// MaxPorts is shared out among the Ports of a plan's tests, or of a scan's rails. Each lists FewPorts at least.
+	MaxPorts = 16_384
+	FewPorts = 8
 )
 
 // ScanPattern is the pattern of a scan's points. Their flows ran in turn, so their rate is that of a mean flow.
@@ -227,4 +230,6 @@ type Precheck struct {
 	// Hosts is a host list of those that gave that answer.
 	Hosts    string `json:"hosts"`
 	Evidence string `json:"evidence"`
+	// Ports holds those that the ping mesh ran on, as in a Test.
+	Ports []RailEnd `json:"ports,omitempty"`
 }

@@ -98,6 +98,8 @@ type Test struct {
 	Error    string    `json:"error,omitempty"`
 	Settings []Setting `json:"settings,omitempty"`
 	Rails    []Rail    `json:"rails,omitempty"`
+	// Ports holds the ports of a fabric test, with the addresses that carried it. See MaxPorts.
+	Ports []RailEnd `json:"ports,omitempty"`
 	// Loopback is set where both ends ran on one host, so that no cable need have been crossed.
 	Loopback bool `json:"loopback,omitempty"`
 	// UnknownOptions is what the test asked for and this release cannot read: a later release's

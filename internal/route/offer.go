@@ -40,6 +40,9 @@ type Offer struct {
 	Control netip.Addr `json:"control,omitzero"`
 	// DataAddress is set where the user chose the address for the connection manager.
 	DataAddress netip.Addr `json:"data_address,omitzero"`
+	// NetworkNamed is set where the user chose an address, a subnet or an interface. The inventory
+	// then has only the ports that are on it.
+	NetworkNamed bool `json:"network_named,omitempty"`
 	// GIDNamed is set where the user chose the GID.
 	GIDNamed bool `json:"gid_named,omitempty"`
 }
@@ -62,8 +65,9 @@ type Candidate struct {
 func NewOffer(system host.System, devices []rdma.Info, choices spec.Spec, control netip.Addr) (Offer, error) {
 	offer := Offer{
 		Rails: len(spec.NamedDevices(choices)), Control: control.Unmap(),
-		DataAddress: spec.DataAddress.Of(choices), GIDNamed: spec.GIDIndex.In(choices),
-		All: spec.IsAll(spec.Device.Of(choices)), Port: spec.Port.Of(choices),
+		DataAddress: spec.DataAddress.Of(choices).Address, NetworkNamed: spec.DataAddress.Of(choices).IsValid(),
+		GIDNamed: spec.GIDIndex.In(choices),
+		All:      spec.IsAll(spec.Device.Of(choices)), Port: spec.Port.Of(choices),
 		Slots: map[string]string{}, Unusable: map[string]string{},
 	}
 	maker := offerMaker{offer: &offer, choices: choices, system: system, interfaces: listInterfaces()}
@@ -77,6 +81,9 @@ func NewOffer(system host.System, devices []rdma.Info, choices spec.Spec, contro
 		return Offer{}, err
 	}
 	offer.describe(system, devices)
+	if offer.NetworkNamed && offer.Rails == 0 {
+		maker.keepOnNetwork(devices)
+	}
 	return offer, nil
 }
 
@@ -112,7 +119,7 @@ func (o *Offer) offers(device string, port int) bool {
 }
 
 // Named reports whether the user chose this end's ports, by their names or by an address.
-func (o *Offer) Named() bool { return o.Rails > 0 || o.DataAddress.IsValid() }
+func (o *Offer) Named() bool { return o.Rails > 0 || o.DataAddress.IsValid() || o.NetworkNamed }
 
 // Role is a candidate's role on its host.
 func (o *Offer) Role(c Candidate) inventory.Role { return o.Inventory.Find(c.Device, c.Port).Role }
@@ -196,6 +203,11 @@ func (m offerMaker) candidate(device *rdma.Info, port rdma.Port) (Candidate, err
 		return candidate, fmt.Errorf("%s is %s: the link is up but no subnet manager has activated it; start one (opensm)", name, port.State)
 	case port.State != rdma.PortActive:
 		return candidate, fmt.Errorf("%s is %s: check its cable and that its interface is up (ip link), or name another with -d", name, port.State)
+	case device.Kind == rdma.Builtin && m.offer.NetworkNamed && !m.offer.DataAddress.IsValid():
+		var err error
+		candidate.GIDs = nil
+		candidate.Addresses, err = m.hostAddresses()
+		return candidate, err
 	case device.Kind == rdma.Builtin:
 		own := cmp.Or(m.offer.DataAddress, m.offer.Control)
 		candidate.GIDs, candidate.Addresses = nil, []netip.Prefix{prefixOf(m.interfaces, own)}
@@ -218,12 +230,14 @@ func (m offerMaker) candidate(device *rdma.Info, port rdma.Port) (Candidate, err
 	}
 	port.GIDs = candidate.GIDs
 	candidate.Addresses = addressesOf(m.system, m.interfaces, port)
-	if own := m.offer.DataAddress; own.IsValid() {
-		if !slices.ContainsFunc(candidate.Addresses, func(prefix netip.Prefix) bool { return prefix.Addr() == own.WithZone("") }) {
-			return candidate, spec.DataAddress.Errorf("%s is not an address of %s, which has %s", own, name,
-				cmp.Or(join(candidate.Addresses, func(prefix netip.Prefix) string { return prefix.Addr().String() }), "none"))
-		}
+	if !m.offer.NetworkNamed {
+		return candidate, nil
 	}
+	chosen := m.onNetwork(candidate.Addresses)
+	if chosen == nil {
+		return candidate, m.notOnNetwork(name, candidate.Addresses)
+	}
+	candidate.Addresses = chosen
 	return candidate, nil
 }
 

@@ -171,8 +171,8 @@ var (
 		Help: "GID index (default: one that reaches the peer)"}, integer(0, 65535), 0)
 	CPUs = declare(Option{Name: "cpus", Argument: "LIST", Scope: Local,
 		Help: "CPUs for the threads, such as 2,4-7 (default: near the NIC)"}, integers(0, MaxCPUs-1), nil)
-	DataAddress = declare(Option{Name: "data-addr", Argument: "IP", Scope: Local,
-		Help: "this end's address for rdma_cm and iWARP (default: the device's)"}, address, noAddress)
+	DataAddress = declare(Option{Name: "data-addr", Argument: "WHERE", Scope: Local,
+		Help: "the address, subnet or interface that carries the data (default: the device's)"}, network, Network{})
 	DataPort = declare(Option{Name: "data-port", Argument: "PORT", Scope: Local,
 		Help: "the server's port for rdma_cm and iWARP (default: any free one)"}, integer(1, 65535), 0)
 	RemoteDevice = declare(Option{Name: "remote-device", Argument: "NAMES",

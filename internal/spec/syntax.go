@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -200,19 +199,6 @@ var latencyLimit = syntax[time.Duration]{
 		return value, nil
 	},
 	format: time.Duration.String,
-}
-
-var noAddress netip.Addr
-
-var address = syntax[netip.Addr]{
-	parse: func(text string) (netip.Addr, error) {
-		addr, err := netip.ParseAddr(text)
-		if err != nil {
-			return noAddress, wrongValue(text, "an IPv4 or IPv6 address")
-		}
-		return addr.Unmap(), nil
-	},
-	format: netip.Addr.String,
 }
 
 // DeviceName is a device and, unless Port is 0, one of its ports.

@@ -9,6 +9,7 @@ import (
 	"stride/internal/engine"
 	"stride/internal/fabric/protocol"
 	"stride/internal/gpu"
+	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -29,22 +30,42 @@ func (a *agent) survey(_ context.Context, request protocol.SurveyRequest) (proto
 		reply.Cause = protocol.CauseOf(err, protocol.Device)
 	}
 	a.facts = reply.Offer.Facts
-	if !request.Doctor {
+	if !request.Doctor && request.Baseline == nil {
 		return reply, nil
 	}
-	// A port that is not in use, such as a spare without a cable, is no fault of the host's.
-	survey := a.System.Survey(slices.DeleteFunc(infos, func(info rdma.Info) bool { return err == nil && a.facts.Device(info.Name) == nil })...)
-	if survey.Setup != nil {
-		// Whether soft0 may stand in is for the coordinator to say.
-		survey.Setup.Narrowed = spec.Device.In(a.Choices) || reply.Offer.Fallback
+	survey := a.surveyChosen(infos, &reply.Offer)
+	if request.Baseline != nil && !reply.Offer.Named() && !reply.Offer.Fallback {
+		roles := request.Baseline.Compare(&survey).Inventory
+		for i, port := range reply.Offer.Inventory {
+			reply.Offer.Inventory[i] = roles.Find(port.Device, port.Number)
+		}
 	}
-	reply.Checks = slices.DeleteFunc(diagnose.CheckHost(&survey, request.Traffic), func(check diagnose.Check) bool {
-		used := slices.ContainsFunc(reply.Offer.Candidates, func(c route.Candidate) bool {
-			return c.Device == check.Device && (check.Port == 0 || check.Port == c.Port)
-		})
-		return !check.Tripped() || check.Device != "" && !used && err == nil
-	})
+	if request.Doctor {
+		reply.Checks = diagnose.CheckHostAgainst(&survey, request.Traffic, request.Baseline)
+	} else {
+		reply.Checks = diagnose.CheckBaseline(&survey, request.Baseline)
+	}
+	reply.Checks = slices.DeleteFunc(reply.Checks, func(check diagnose.Check) bool { return !check.Tripped() })
 	return reply, nil
+}
+
+// surveyChosen surveys all devices, since ports are judged by their neighbours. Where the user chose
+// ports, it narrows the survey to those.
+func (a *agent) surveyChosen(infos []rdma.Info, offer *route.Offer) host.Facts {
+	var choices spec.Spec
+	// Whether soft0 may stand in is for the coordinator to say.
+	if offer.Named() || offer.Port != 0 || offer.Fallback {
+		var names []spec.DeviceName
+		for _, member := range offer.Members(0) {
+			wanted := offer.Rails > 0 || offer.Port == 0 || member.Port == offer.Port
+			if member.Port != 0 && wanted {
+				names = append(names, spec.DeviceName{Name: member.Device, Port: member.Port})
+			}
+		}
+		choices = spec.Device.Set(choices, names)
+	}
+	survey, _ := devices.Describe(infos, choices, a.System.Survey) // the names come from these devices
+	return survey
 }
 
 // offer applies the user's choices to the host's devices.

@@ -59,13 +59,6 @@ func TestMoreThanThreeFindingsBecomeOne(t *testing.T) {
 	}
 }
 
-func TestATieGoesToTheHigherCount(t *testing.T) {
-	own := func(count int) int { return count }
-	if tie, most := commonest([]int{8, 7}, own), commonest([]int{8, 7, 7}, own); tie != 8 || most != 7 {
-		t.Errorf("got %d and %d", tie, most)
-	}
-}
-
 func TestAClockIsReadHalfWay(t *testing.T) {
 	if offset, doubt := offsetOf(100, 5000, 140); offset != 4880 || doubt != 20 {
 		t.Errorf("got %d to within %d", offset, doubt)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/protocol"
 	"stride/internal/result"
+	"stride/internal/route"
 	"stride/internal/spec"
 )
 
@@ -41,7 +43,8 @@ type Node struct {
 	// Choices holds the local options that the host was given.
 	Choices spec.Spec
 	protocol.SurveyReply
-	Ranks []*Rank
+	Ranks        []*Rank
+	MissingPorts []*MissingPort
 	// Offset is the agent's clock less the coordinator's, to within Doubt.
 	Offset, Doubt int64
 }
@@ -73,7 +76,10 @@ func (c *Cluster) Live() []*Node {
 // It fails where no host answers, or where none can take the user's choices.
 func (c *Cluster) Survey(ctx context.Context, config Config) error {
 	local := config.Launch.Method == launch.Local
-	request := protocol.SurveyRequest{Choices: config.Spec.Only(spec.Local), Traffic: config.Spec.Only(spec.Shared), Doctor: config.Doctor}
+	request := protocol.SurveyRequest{
+		Choices: config.Spec.Only(spec.Local), Traffic: config.Spec.Only(spec.Shared),
+		Doctor: config.Doctor, Baseline: config.Baseline,
+	}
 	mayFallBack := local && !spec.MinBandwidth.In(config.Spec)
 	All(c.Live(), func(_ int, n *Node) {
 		n.Unusable = n.survey(ctx, request, mayFallBack)
@@ -86,6 +92,7 @@ func (c *Cluster) Survey(ctx context.Context, config Config) error {
 			// Each local agent gets one port. Those named by -d are dealt out in turn; without -d, all use the first.
 			port := i % max(1, min(n.Offer.Rails, len(n.Ranks)))
 			n.Ranks = n.Ranks[port : port+1]
+			n.MissingPorts = nil
 			n.Ranks[0].Shared = n.Offer.Rails < len(c.Nodes)
 		}
 		c.Ranks = append(c.Ranks, n.Ranks...)
@@ -108,22 +115,42 @@ func (n *Node) survey(ctx context.Context, request protocol.SurveyRequest, mayFa
 	}
 	n.findRanks()
 	if len(n.Ranks) == 0 {
-		return errNoPort
+		ports := strings.Join(n.Offer.Inventory.Describe(), "; ")
+		return fmt.Errorf("it has no working fabric port: %s; run stride doctor there, or name ports with -d", ports)
 	}
 	return nil
 }
 
+// findRanks makes a rank of each port that -d names, or else of each working fabric port.
 func (n *Node) findRanks() {
-	for i, candidate := range n.Offer.Candidates {
-		r := &Rank{Node: n, Offer: n.Offer, Device: n.Offer.Facts.Device(candidate.Device)}
-		r.Offer.Candidates, r.Offer.Rails = n.Offer.Candidates[i:i+1], 0
-		if r.Device != nil && r.Device.Port(candidate.Port) != nil {
-			r.Port, n.Ranks = r.Device.Port(candidate.Port), append(n.Ranks, r)
+	if n.Offer.Rails > 0 || n.Offer.Fallback {
+		for i := range n.Offer.Candidates {
+			n.addRank(i, i)
 		}
+		return
 	}
-	if n.Offer.Rails == 0 {
-		slices.SortStableFunc(n.Ranks, func(a, b *Rank) int { return cmp.Compare(a.slot(), b.slot()) })
+	for place, member := range n.Offer.Members(n.Offer.Port) {
+		if member.Works {
+			isMember := func(c route.Candidate) bool { return c.Device == member.Device && c.Port == member.Port }
+			n.addRank(slices.IndexFunc(n.Offer.Candidates, isMember), place)
+			continue
+		}
+		port := n.Offer.Inventory.Find(member.Device, member.Port)
+		reason := cmp.Or(n.Offer.Unusable[port.String()], port.Reason)
+		n.MissingPorts = append(n.MissingPorts, &MissingPort{FabricPort: member, Node: n, Reason: reason, place: place})
 	}
+}
+
+func (n *Node) addRank(candidate, place int) {
+	offered := n.Offer.Candidates[candidate]
+	device := n.Offer.Facts.Device(offered.Device)
+	if device == nil || device.Port(offered.Port) == nil {
+		return
+	}
+	r := &Rank{Node: n, Offer: n.Offer, Device: device, Port: device.Port(offered.Port), place: place}
+	r.Offer.Candidates = n.Offer.Candidates[candidate : candidate+1]
+	r.Offer.Rails = 0
+	n.Ranks = append(n.Ranks, r)
 }
 
 // NewSession picks a number that no other session of the run has.
@@ -138,13 +165,14 @@ func (c *Cluster) PlanRanks() []plan.Rank {
 	return ranks
 }
 
-// Record adds the hosts that joined to the run.
+// Record adds the hosts that joined to the run, and says what was chosen for the user.
 func (c *Cluster) Record(rec *result.Recorder) {
 	for _, n := range c.Nodes {
 		if n.conn != nil {
 			rec.AddHost(n.Offer.Facts.Record())
 		}
 	}
+	rec.AddFindings(slices.Concat(c.leftOut(), c.onControlNetwork())...)
 }
 
 // Close sends the agents home, and returns once their launchers have ended.
@@ -191,13 +219,10 @@ func (c *Cluster) missing() (names []string, first error) {
 	return names, first
 }
 
-var (
-	errNoPort   = errors.New("it offers no port; run stride doctor there")
-	errFallback = &protocol.Error{
-		Cause:   protocol.Usage,
-		Message: "it shows no RDMA device; run stride doctor there, or give -d soft0 to measure TCP",
-	}
-)
+var errFallback = &protocol.Error{
+	Cause:   protocol.Usage,
+	Message: "it shows no RDMA device; run stride doctor there, or give -d soft0 to measure TCP",
+}
 
 // HostWith gives, as a mapping's target, the port that has an address.
 func (c *Cluster) HostWith(address netip.Addr) (string, bool) {

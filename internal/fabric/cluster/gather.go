@@ -15,6 +15,7 @@ import (
 	"stride/internal/control"
 	"stride/internal/fabric/launch"
 	"stride/internal/fabric/protocol"
+	"stride/internal/inventory"
 	"stride/internal/spec"
 )
 
@@ -32,6 +33,8 @@ type Config struct {
 	// Spec holds the hosts' local options, and those of the traffic.
 	Spec   spec.Spec
 	Doctor bool
+	// Baseline is what every host should have, or nil.
+	Baseline *inventory.Baseline
 }
 
 // Gather launches the agents, waits for them and surveys their hosts. Hosts that did not come are in

@@ -1,141 +1,167 @@
 package cluster
 
 import (
-	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+
+	"stride/internal/fabric/hostlist"
+	"stride/internal/inventory"
+	"stride/internal/result"
 )
+
+// MissingPort is a port that should be a rank, and does not work.
+type MissingPort struct {
+	inventory.FabricPort
+	Node   *Node
+	Reason string
+	// place is its position among its node's fabric ports.
+	place int
+}
+
+// Name is the port as the inventory gives it.
+func (p *MissingPort) Name() string { return inventory.Port{Device: p.Device, Number: p.Port}.String() }
+
+// rail holds the numbers of its ranks, and the ports that should be among them.
+type rail struct {
+	ranks   []int
+	missing []*MissingPort
+}
+
+// layout sorts the ranks and the missing ports into rails.
+func (c *Cluster) layout() []rail {
+	type entry struct {
+		inventory.RailPort
+		place, rank int
+		missing     *MissingPort
+	}
+	var nodes []*Node
+	entries := map[*Node][]entry{}
+	for number, r := range c.Ranks {
+		if entries[r.Node] == nil {
+			nodes = append(nodes, r.Node)
+		}
+		entries[r.Node] = append(entries[r.Node], entry{RailPort: r.railPort(), place: r.place, rank: number})
+	}
+	var all []entry
+	for _, n := range nodes {
+		own := entries[n]
+		for _, missing := range n.MissingPorts {
+			port := inventory.RailPort{FabricPort: missing.FabricPort, Host: n.Name}
+			own = append(own, entry{RailPort: port, place: missing.place, missing: missing})
+		}
+		slices.SortStableFunc(own, func(a, b entry) int { return a.place - b.place })
+		all = append(all, own...)
+	}
+	ports := make([]inventory.RailPort, len(all))
+	for i, e := range all {
+		ports[i] = e.RailPort
+	}
+	var rails []rail
+	for _, group := range inventory.GroupRails(ports) {
+		var one rail
+		for _, i := range group {
+			if e := all[i]; e.missing != nil {
+				one.missing = append(one.missing, e.missing)
+			} else {
+				one.ranks = append(one.ranks, e.rank)
+			}
+		}
+		rails = append(rails, one)
+	}
+	return rails
+}
 
 // Rails groups the ranks that should reach each other. Ports of different protocols never do.
 func (c *Cluster) Rails() [][]int {
 	var rails [][]int
-	done := map[string]bool{}
-	for _, first := range c.Ranks {
-		protocol := string(first.Port.Protocol)
-		if done[protocol] {
+	for _, one := range c.layout() {
+		if one.ranks != nil {
+			rails = append(rails, one.ranks)
+		}
+	}
+	return rails
+}
+
+// Gap is a fabric port that cannot be tested. Where a whole rail cannot, Host and Device are empty.
+type Gap struct{ Host, Device, Message string }
+
+// Gaps lists the ports that should work and do not. A rail that works on no host is one gap, and no host's.
+func (c *Cluster) Gaps() (gaps []Gap) {
+	ports, _ := c.PortCounts()
+	for _, one := range c.layout() {
+		var own []Gap
+		var hosts []string
+		for _, port := range one.missing {
+			message := fmt.Sprintf("%s/%s should be part of the fabric and does not work: %s",
+				port.Node.Name, port.Name(), port.Reason)
+			own = append(own, Gap{Host: port.Node.Name, Device: port.Name(), Message: message})
+			hosts = append(hosts, port.Node.Name)
+		}
+		// A NIC that only a few hosts have is no rail of the cluster's.
+		isCommon := len(hosts) > 1 && 2*len(hosts) > len(ports)
+		if one.ranks == nil && isCommon {
+			message := fmt.Sprintf("a rail has died on all of %s, so no one of them is at fault; for one, %s",
+				hostlist.Brief(hosts), own[0].Message)
+			own = []Gap{{Message: message}}
+		}
+		gaps = append(gaps, own...)
+	}
+	return gaps
+}
+
+// Shortfalls lists the hosts that have fewer fabric ports than most, working or not. No flow would
+// show a NIC that has left no trace.
+func (c *Cluster) Shortfalls() (gaps []Gap) {
+	ports, usual := c.PortCounts()
+	rails := c.layout()
+	for _, host := range slices.Sorted(maps.Keys(ports)) {
+		if ports[host] >= usual {
 			continue
 		}
-		done[protocol] = true
-		var ports []place
-		var numbers []int
-		for number, r := range c.Ranks {
-			if r.Port.Protocol == first.Port.Protocol {
-				ports, numbers = append(ports, place{Host: r.Node.Name, Device: r.Name().String(), Subnet: r.subnet()}), append(numbers, number)
-			}
+		message := fmt.Sprintf("the NIC count of %s differs: it has %d fabric ports, and most hosts have %d",
+			host, ports[host], usual)
+		lacked := slices.IndexFunc(rails, func(one rail) bool { return one.ranks != nil && !c.hasPortOn(one, host) })
+		if lacked >= 0 {
+			message += fmt.Sprintf("; it has none on the rail of %s", c.Ranks[rails[lacked].ranks[0]])
 		}
-		for _, rail := range groupRails(ports) {
-			for i, port := range rail {
-				rail[i] = numbers[port]
-			}
-			rails = append(rails, rail)
-		}
+		gaps = append(gaps, Gap{Host: host, Message: message})
 	}
-	return rails
+	return gaps
 }
 
-// place is what tells which rail a port is on.
-type place struct {
-	Host   string
-	Device string
-	// Subnet is empty where it is not known.
-	Subnet string
+func (c *Cluster) hasPortOn(one rail, host string) bool {
+	return slices.ContainsFunc(one.ranks, func(rank int) bool { return c.Ranks[rank].Node.Name == host }) ||
+		slices.ContainsFunc(one.missing, func(port *MissingPort) bool { return port.Node.Name == host })
 }
 
-// groupRails sorts ports, which must come in slot order within each host, into the sets that can be
-// expected to reach each other. Names differ between hosts, so they come last: a rail is a subnet
-// that most hosts have one port in; else a position, on hosts with the usual number of ports.
-func groupRails(ports []place) [][]int {
-	byHost := map[string][]int{}
-	var hosts []string
-	for i, port := range ports {
-		if byHost[port.Host] == nil {
-			hosts = append(hosts, port.Host)
-		}
-		byHost[port.Host] = append(byHost[port.Host], i)
+// PortCounts gives the number of fabric ports, working or not, of each host that has a rank, and the
+// number that most have.
+func (c *Cluster) PortCounts() (ports map[string]int, usual int) {
+	ports = map[string]int{}
+	for _, r := range c.Ranks {
+		ports[r.Node.Name]++
 	}
-	rails := railsBySubnet(ports, byHost, hosts)
-
-	usual := commonest(hosts, func(host string) int { return len(byHost[host]) })
-	positions := make([][]int, usual)
-	positionOfName := map[string]int{}
-	for _, host := range hosts {
-		if left := byHost[host]; len(left) == usual {
-			for position, port := range left {
-				positions[position] = append(positions[position], port)
-				positionOfName[ports[port].Device] = position
-			}
+	if len(ports) == 0 {
+		return ports, 0
+	}
+	for _, n := range c.Nodes {
+		if len(n.Ranks) > 0 {
+			ports[n.Name] += len(n.MissingPorts)
 		}
 	}
-	for _, host := range hosts {
-		if left := byHost[host]; len(left) != usual {
-			positions = placeByName(positions, left, func(port int) (int, bool) {
-				position, known := positionOfName[ports[port].Device]
-				return position, known
-			})
-		}
-	}
-	rails = append(rails, positions...)
-	for _, rail := range rails {
-		slices.Sort(rail)
-	}
-	slices.SortFunc(rails, func(a, b []int) int { return a[0] - b[0] })
-	return rails
+	return ports, inventory.Commonest(slices.Collect(maps.Values(ports)), func(count int) int { return count })
 }
 
-// railsBySubnet takes the ports that it places out of byHost.
-func railsBySubnet(ports []place, byHost map[string][]int, hosts []string) [][]int {
-	members, shared := map[string][]int{}, map[string]bool{"": true}
-	for _, host := range hosts {
-		seen := map[string]bool{}
-		for _, port := range byHost[host] {
-			subnet := ports[port].Subnet
-			shared[subnet], seen[subnet] = shared[subnet] || seen[subnet], true
-			members[subnet] = append(members[subnet], port)
+// Differences names the ports that are unlike most of their rail.
+func (c *Cluster) Differences(rails [][]int) (findings []result.Finding) {
+	for _, ranks := range rails {
+		peers := make([]inventory.Peer, len(ranks))
+		for i, number := range ranks {
+			r := c.Ranks[number]
+			peers[i] = inventory.Peer{Host: r.Node.Name, Name: r.Name().String(), Device: r.Device, Port: r.Port}
 		}
+		findings = append(findings, inventory.RailDifferences(peers)...)
 	}
-	maps.DeleteFunc(members, func(subnet string, rail []int) bool { return shared[subnet] || 2*len(rail) <= len(hosts) })
-	// A few strays beside one such subnet are a routed network, and belong with the rest.
-	if !slices.ContainsFunc(hosts, func(host string) bool { return len(byHost[host]) > 1 }) {
-		return nil
-	}
-	for host, own := range byHost {
-		byHost[host] = slices.DeleteFunc(own, func(port int) bool { return members[ports[port].Subnet] != nil })
-	}
-	rails := slices.Collect(maps.Values(members))
-	// A host's ports in other subnets fill the rails that it lacks, in order.
-	slices.SortFunc(rails, func(a, b []int) int { return cmp.Compare(ports[a[0]].Subnet, ports[b[0]].Subnet) })
-	for i, rail := range rails {
-		present := map[string]bool{}
-		for _, port := range rail {
-			present[ports[port].Host] = true
-		}
-		for _, host := range hosts {
-			if left := byHost[host]; !present[host] && len(left) > 0 {
-				rails[i], byHost[host] = append(rails[i], left[0]), left[1:]
-			}
-		}
-	}
-	return rails
-}
-
-// placeByName puts an unusual host's ports where their names suggest, and the rest in the first free positions.
-func placeByName(positions [][]int, own []int, suggested func(port int) (int, bool)) [][]int {
-	taken := map[int]bool{}
-	var rest []int
-	for _, port := range own {
-		if position, known := suggested(port); known && !taken[position] {
-			positions[position], taken[position] = append(positions[position], port), true
-		} else {
-			rest = append(rest, port)
-		}
-	}
-	for position := 0; len(rest) > 0; position++ {
-		if position == len(positions) {
-			positions = append(positions, nil)
-		}
-		if !taken[position] {
-			positions[position], rest = append(positions[position], rest[0]), rest[1:]
-		}
-	}
-	return positions
+	return findings
 }

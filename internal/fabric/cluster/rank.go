@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"stride/internal/host"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -20,6 +21,8 @@ type Rank struct {
 	Port   *host.Port
 	// Shared is set where local ranks have one port between them, so that its counters are no one rank's.
 	Shared bool
+	// place is its position among its node's fabric ports.
+	place int
 }
 
 // Name is the port as -d would give it.
@@ -32,11 +35,10 @@ func (r *Rank) Name() spec.DeviceName {
 
 func (r *Rank) String() string { return r.Node.Name + "/" + r.Name().String() }
 
-func (r *Rank) slot() string {
-	if r.Device.PCI == nil {
-		return r.Device.Name
-	}
-	return r.Device.PCI.Address
+func (r *Rank) railPort() inventory.RailPort {
+	slot := r.Offer.Slots[r.Device.Name]
+	member := inventory.FabricPort{Device: r.Device.Name, Port: r.Port.Number, Slot: slot, Works: true}
+	return inventory.RailPort{FabricPort: member, Host: r.Node.Name, Protocol: r.Port.Protocol, Subnet: r.subnet()}
 }
 
 // Crowded finds the machines that lack a core for each of the two threads of every one of these ranks.
@@ -81,7 +83,7 @@ func (r *Rank) subnet() string {
 	if gids := r.Offer.Candidates[0].GIDs; r.Port.Protocol == rdma.InfiniBand && len(gids) > 0 && !prefix.IsValid() {
 		prefix = netip.PrefixFrom(gids[0].Addr, 64)
 	}
-	if !prefix.IsValid() {
+	if !prefix.IsValid() || prefix.Addr().IsLinkLocalUnicast() {
 		return ""
 	}
 	return prefix.Masked().String()

@@ -43,7 +43,7 @@ type Checker struct {
 	Strict bool
 }
 
-// answer is one host's part in a precheck.
+// answer is one host's part in a precheck. It has no host where none is at fault.
 type answer struct {
 	host     string
 	outcome  diagnose.Outcome
@@ -59,7 +59,7 @@ func (c *Checker) record(name string, answers []answer) {
 	worst := slices.MaxFunc(answers, func(a, b answer) int { return slices.Index(outcomes, a.outcome) - slices.Index(outcomes, b.outcome) })
 	var hosts []string
 	for _, one := range answers {
-		if one.outcome == worst.outcome {
+		if one.outcome == worst.outcome && one.host != "" {
 			hosts = append(hosts, one.host)
 		}
 	}
@@ -108,17 +108,59 @@ func (c *Checker) Hosts(links bool) {
 		}
 	}
 	if links {
-		ports, expected := c.PortCounts()
-		for _, r := range c.Ranks {
-			if name := r.Node.Name; ports[name] < expected {
-				linked = append(linked, answer{name, diagnose.Fail, fmt.Sprintf("%s has %d active ports, and most hosts have %d", name, ports[name], expected)})
-			} else {
-				linked = append(linked, answer{name, diagnose.Pass, fmt.Sprintf("%d ports are active", len(c.Ranks))})
-			}
-		}
+		linked = append(linked, c.links()...)
 	}
 	c.record("reachable", reached)
 	c.record("link up", linked)
+}
+
+// links answers for the hosts that have ranks.
+func (c *Checker) links() (answers []answer) {
+	gaps := c.Shortfalls()
+	if c.Keysight == nil { // a plan uses only the ports that it places
+		gaps = append(c.Gaps(), gaps...)
+	}
+	for _, gap := range gaps {
+		answers = append(answers, answer{gap.Host, diagnose.Fail, gap.Message})
+	}
+	for _, n := range c.Nodes {
+		if len(n.Ranks) == 0 {
+			continue
+		}
+		answers = append(answers, answer{n.Name, diagnose.Pass, fmt.Sprintf("%d ports are active", len(c.Ranks))})
+		for _, port := range n.Offer.Inventory {
+			if port.Doubtful {
+				evidence := fmt.Sprintf("%s/%s is down, and may be spare: %s", n.Name, port, port.Reason)
+				answers = append(answers, answer{n.Name, diagnose.Warn, evidence})
+			}
+		}
+	}
+	return answers
+}
+
+// Baseline records a line for each way in which hosts differ from the baseline that they were surveyed with.
+func (c *Checker) Baseline() {
+	var differences []string
+	var alike []answer
+	answers := map[string][]answer{}
+	for _, n := range c.Live() {
+		if n.Unusable == nil && len(n.Checks) == 0 {
+			alike = append(alike, answer{n.Name, diagnose.Pass, "as the baseline has it"})
+		}
+		for _, check := range n.Checks {
+			difference := strings.TrimPrefix(check.Device+": "+check.Evidence, ": ")
+			if answers[difference] == nil {
+				differences = append(differences, difference)
+			}
+			answers[difference] = append(answers[difference], answer{n.Name, check.Outcome, difference})
+		}
+	}
+	if differences == nil {
+		c.record(diagnose.BaselineID, alike)
+	}
+	for _, difference := range differences {
+		c.record(diagnose.BaselineID, answers[difference])
+	}
 }
 
 // Paths runs the chosen checks of addresses, gateways and the ping mesh.
@@ -198,7 +240,14 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 	if mistake := runner.Mistake(); mistake != nil {
 		return mistake
 	}
+	dead := map[int]bool{}
+	if c.Keysight == nil {
+		dead = c.recordDeadRails(rails, passed)
+	}
 	for _, flow := range failures {
+		if dead[flow.From] || dead[flow.To] {
+			continue
+		}
 		// An end that reached nobody is to blame alone.
 		for _, ends := range [][2]int{{flow.From, flow.To}, {flow.To, flow.From}} {
 			if !passed[ends[0]] || passed[ends[1]] {
@@ -208,14 +257,38 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 		}
 	}
 	for _, port := range c.subjects() {
+		if dead[port] {
+			continue
+		}
 		if r := c.Ranks[port]; passed[port] {
-			answers = append(answers, answer{r.Node.Name, diagnose.Pass, fmt.Sprintf("%d paths each carried a %s write", runner.Books.Count, spec.FormatBytes(pingBytes))})
+			answers = append(answers, answer{r.Node.Name, diagnose.Pass, fmt.Sprintf("%d paths each carried a %s write", runner.Books.Count-runner.Books.Failed, spec.FormatBytes(pingBytes))})
 		} else {
 			answers = append(answers, answer{r.Node.Name, diagnose.Unknown, r.String() + " has no peer on its rail, so nothing was sent; " + noPeerAdvice})
 		}
 	}
 	c.record(pingMesh, answers)
+	if prechecks := c.Recorder.Run.Prechecks; runner.Books.Count > 0 {
+		prechecks[len(prechecks)-1].Ports = runner.Ports(rails)
+	}
 	return nil
+}
+
+// recordDeadRails fails each rail on which nothing passed, blames no host for it, and returns its ports.
+// Two ports that reach nobody are left to be named as they are, since either may be the cause.
+func (c *Checker) recordDeadRails(rails [][]int, passed map[int]bool) map[int]bool {
+	dead := map[int]bool{}
+	for number, rail := range rails {
+		if len(rail) <= 2 || slices.ContainsFunc(rail, func(port int) bool { return passed[port] }) {
+			continue
+		}
+		for _, port := range rail {
+			dead[port] = true
+		}
+		evidence := fmt.Sprintf("rail %d (%s and its like) carries nothing on any host; look at its switches; %s",
+			number, c.Ranks[rail[0]], fabric.SideRailAdvice)
+		c.record(pingMesh, []answer{{"", diagnose.Fail, evidence}})
+	}
+	return dead
 }
 
 // Stopper is the first failed precheck that no traffic could get past, as an error, or nil.
@@ -251,6 +324,13 @@ func (c *Checker) Conclude() {
 				Message: fmt.Sprintf("%s, on %s: %s", check.Name, check.Hosts, check.Evidence),
 			})
 		}
+	}
+}
+
+// FailWarnings fails a strict check on what its traffic warned of.
+func (c *Checker) FailWarnings() {
+	if c.Strict {
+		c.Recorder.AddChecks(fabric.StrictChecks("prechecks", c.Recorder.Run.Findings)...)
 	}
 }
 

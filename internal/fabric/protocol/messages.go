@@ -9,6 +9,7 @@ import (
 	"stride/internal/engine"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
+	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
@@ -60,6 +61,8 @@ type SurveyRequest struct {
 	// Traffic, if Doctor is set, tells the checks which class will be used.
 	Traffic spec.Spec `json:"traffic"`
 	Doctor  bool      `json:"doctor,omitempty"`
+	// Baseline, if given, is what the host should have, and says what its ports are for.
+	Baseline *inventory.Baseline `json:"baseline,omitempty"`
 }
 
 // SurveyReply is a host's usable ports, or why it has none.
@@ -67,7 +70,7 @@ type SurveyReply struct {
 	Offer   route.Offer `json:"offer"`
 	Problem string      `json:"problem,omitempty"`
 	Cause   Cause       `json:"cause,omitempty"`
-	// Checks holds doctor's warnings and failures.
+	// Checks holds doctor's warnings and failures, or without Doctor those of the baseline alone.
 	Checks []diagnose.Check `json:"checks,omitempty"`
 }
 

@@ -2,15 +2,22 @@ package scan
 
 import (
 	"fmt"
+	"slices"
 
+	"stride/internal/fabric"
 	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/isolate"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
 
-// everyRail is the Rail of a fault that concerns all hosts and no one rail.
-const everyRail = "all"
+// The Rail of a fault that concerns no numbered rail.
+const (
+	// everyRail is for what all hosts have in common.
+	everyRail = "all"
+	// deadRail is for a rail that has no working port, and so no ranks.
+	deadRail = "dead"
+)
 
 // addFault records a fault and the hosts that it lies with.
 func (s *scanRun) addFault(fault result.Fault, hosts ...string) {
@@ -91,6 +98,12 @@ func (s *scanRun) namePath(fault isolate.Fault, both bool) {
 	if both {
 		named.Message = fmt.Sprintf("the path between %s and %s is %s both ways: %s", own, peer, named.Kind, evidence)
 	}
+	isWholeRail := func(rail []int) bool { return slices.Equal(rail, []int{fault.From, fault.To}) }
+	if both && named.Kind == result.Broken && slices.ContainsFunc(s.rails, isWholeRail) {
+		named.Message += "; their rail has no other port, so either end or a switch may be the cause; add a host to tell"
+		s.addFault(named)
+		return
+	}
 	s.addFault(named, named.Host, named.Peer)
 }
 
@@ -118,5 +131,8 @@ func (s *scanRun) nameRail(fault isolate.Fault) {
 	}
 	named.Message = fmt.Sprintf("%s is %s all over: %s; look at its switches, and at the settings that its hosts share",
 		s.groupName(fault.Rails), named.Kind, evidence)
+	if named.Kind == result.Broken {
+		named.Message += "; " + fabric.SideRailAdvice
+	}
 	s.addFault(named)
 }

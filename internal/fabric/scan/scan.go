@@ -121,7 +121,9 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 		return verdict, mistake
 	}
 	s.takeSample() // the ranks have since told of their routes and memory
-	s.rec.Run.Test(scanTest).Settings = s.test(scanTest).Settings
+	asRun := s.test(scanTest)
+	s.rec.Run.Test(scanTest).Settings = asRun.Settings
+	s.rec.Run.Test(scanTest).Ports = asRun.Ports
 	counted, findings := cluster.ReadCounters(ctx, s.Live(), false)
 	s.addPoint(scanTest, counted, err)
 	s.rec.AddFindings(cluster.Condense(scanTest, append(findings, s.sample.Findings...))...)
@@ -159,6 +161,9 @@ func (s *scanRun) checkpoint() {
 
 func (s *scanRun) test(name string) result.Test {
 	test := result.Test{Name: name, Spec: s.asked, Settings: slices.Clone(s.sample.Settings)}
+	if name == scanTest {
+		test.Ports = s.Ports(s.rails)
+	}
 	for i, setting := range test.Settings {
 		if setting.Name == spec.Timeout.Key() && !spec.Timeout.In(s.asked) {
 			test.Settings[i].Source, test.Settings[i].Why = result.FromDefault, "a dead path is met again in each retest"
