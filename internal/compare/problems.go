@@ -31,10 +31,10 @@ func (s Side) newest() *result.Run { return s.Runs[len(s.Runs)-1] }
 func badEnding(other Side) string {
 	run := other.newest()
 	name := fmt.Sprintf("run %.8s of %s", run.ID, other.Name)
-	switch {
-	case run.Status == result.Failed:
+	switch run.Status {
+	case result.Failed:
 		return name + " failed: " + causeOf(run)
-	case run.Status == result.Interrupted:
+	case result.Interrupted:
 		return name + " was interrupted, or is still under way"
 	}
 	return ""
