@@ -114,20 +114,20 @@ linters:
                   *devices, *route, *diagnose, *tuning, *gpu, &pair stride/internal/pair$]
         fabric-plans:
           <<: *layer
-          files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,fabric/launch,fabric/isolate}/*.go", "!$test"]
+          files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch,fabric/isolate}/*.go", "!$test"]
           allow: [*spec, *textfile, *tree, *control, &hostlist stride/internal/fabric/hostlist$,
                   &pattern stride/internal/fabric/pattern$]
         fabric-hosts:
           <<: *layer
-          files: ["**/internal/{fabric/protocol,fabric/agent,fabric/cluster,fabric/ledger}/*.go", "!$test"]
+          files: ["**/internal/{agent/protocol,agent,cluster,fabric/ledger}/*.go", "!$test"]
           allow: [*spec, *result, *rdma, *engine, *host, *control, *devices, *route, *diagnose, *gpu, *hostlist,
-                  *pattern, &plan stride/internal/fabric/plan$, &launch stride/internal/fabric/launch$,
-                  &protocol stride/internal/fabric/protocol$, &cluster stride/internal/fabric/cluster$, *inventory]
+                  *pattern, &plan stride/internal/fabric/plan$, &launch stride/internal/launch$,
+                  &protocol stride/internal/agent/protocol$, &cluster stride/internal/cluster$, *inventory]
         fabric-runs:
           <<: *layer
           files: ["**/internal/{fabric,fabric/precheck,fabric/scan}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *rdma, *engine, *host, *route, *diagnose, *tuning, *hostlist, *pattern,
-                  *plan, &isolate stride/internal/fabric/isolate$, *protocol, *cluster,
+                  *control, *plan, &isolate stride/internal/fabric/isolate$, *protocol, *cluster,
                   &ledger stride/internal/fabric/ledger$, &fabric stride/internal/fabric$, *inventory]
         outputs:
           <<: *layer
@@ -148,7 +148,7 @@ linters:
             - {pkg: stride/internal/spec/spectest, desc: *instrument}
             - {pkg: stride/internal/rdma/rdmatest, desc: *instrument}
             - {pkg: stride/internal/host/hosttest, desc: *instrument}
-            - {pkg: stride/internal/fabric/cluster/clustertest, desc: *instrument}
+            - {pkg: stride/internal/cluster/clustertest, desc: *instrument}
         unplaced:
           list-mode: strict
           allow: [nothing]
@@ -159,4 +159,5 @@ linters:
             - "!**/internal/{spec,result,latency,textfile,version,rdma,engine,host,control,devices,route,diagnose}/*.go"
             - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
             - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
-            - "!**/internal/fabric/{hostlist,pattern,plan,launch,isolate,protocol,agent,cluster,ledger,precheck,scan}/*.go"
+            - "!**/internal/fabric/{hostlist,pattern,plan,isolate,ledger,precheck,scan}/*.go"
+            - "!**/internal/{agent,agent/protocol,launch,cluster}/*.go"

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/cluster"
 	"stride/internal/control"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
-	"stride/internal/fabric/launch"
+	"stride/internal/launch"
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/textfile"

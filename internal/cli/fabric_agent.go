@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/agent"
 	"stride/internal/control"
-	"stride/internal/fabric/agent"
 	"stride/internal/textfile"
 )
 

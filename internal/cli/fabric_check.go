@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/fabric/cluster"
+	"stride/internal/cluster"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/precheck"
 	"stride/internal/result"

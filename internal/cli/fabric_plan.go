@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/fabric/cluster"
-	"stride/internal/fabric/launch"
+	"stride/internal/cluster"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/precheck"
+	"stride/internal/launch"
 	"stride/internal/report"
 	"stride/internal/result"
 	"stride/internal/spec"

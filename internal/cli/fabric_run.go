@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/cluster"
 	"stride/internal/fabric"
-	"stride/internal/fabric/cluster"
-	"stride/internal/fabric/launch"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/precheck"
+	"stride/internal/launch"
 	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/spec"

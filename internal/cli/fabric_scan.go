@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/fabric/cluster"
+	"stride/internal/cluster"
 	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/scan"

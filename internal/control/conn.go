@@ -1,5 +1,6 @@
-// Package control is the connection over which two ends agree on tests: a fixed hello, TLS where
-// there is a token, then size-limited JSON messages and heartbeats.
+// Package control connects a coordinator to an agent. A Conn is a fixed hello, TLS where there is a
+// token, then size-limited JSON messages and heartbeats. Over it a Client makes calls, which Handlers
+// answer. Calls run side by side, can be cancelled, and fail with an Error that has a Cause.
 //
 // A Conn runs three goroutines until it ends. One reads frames into the inbox, one writes
 // heartbeats, and one watches for silence. Whoever first finds the connection over calls end,

@@ -200,7 +200,7 @@ func TestWireFormat(t *testing.T) {
 	frame, err := encodeFrame("k", []int{1})
 	must(t, err)
 	got := string(ownHello(tokenRequired).bytes()) + string(frame)
-	want := "STRIDE\x00\x01\x00\x01\x00\x00\x00\x00\x02\x00" + "\x00\x00\x00\x17" + `{"kind":"k","body":[1]}`
+	want := "STRIDE\x00\x02\x00\x02\x00\x00\x00\x00\x02\x00" + "\x00\x00\x00\x17" + `{"kind":"k","body":[1]}`
 	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -10,8 +10,8 @@ import (
 
 // The protocol versions that this build speaks.
 const (
-	OldestVersion = 1
-	NewestVersion = 1
+	OldestVersion = 2
+	NewestVersion = 2
 )
 
 // helloSize equals the size of perftest's opening message, so each program reads the other's whole
@@ -24,7 +24,7 @@ const magic = "STRIDE"
 var (
 	errNotStride = errors.New("does not speak stride's protocol")
 	errPerftest  = errors.New("is stock perftest")
-	errVersion   = errors.New("has no protocol version in common with this end")
+	ErrVersion   = errors.New("has no protocol version in common with this end")
 	errToken     = errors.New("failed authentication")
 )
 
@@ -41,7 +41,7 @@ const (
 // the magic, then big-endian oldest (2), newest (2), features (4), authentication (1) and a zero.
 type hello struct {
 	oldest, newest uint16
-	// features are optional extensions, used where both ends set the bit. Version 1 defines none.
+	// features are optional extensions, used where both ends set the bit. None is defined.
 	features uint32
 	auth     authentication
 }
@@ -84,7 +84,7 @@ func checkVersions(own, peer hello) error {
 		older = "here"
 	}
 	return fmt.Errorf("%w (it speaks %d to %d, this end %d to %d); upgrade stride %s",
-		errVersion, peer.oldest, peer.newest, own.oldest, own.newest, older)
+		ErrVersion, peer.oldest, peer.newest, own.oldest, own.newest, older)
 }
 
 // needsProof says whether two hellos lead to TLS and the proof of a token. Both ends reach the same

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/cluster"
 	"stride/internal/engine"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
-	"stride/internal/fabric/protocol"
 	"stride/internal/rdma"
 	"stride/internal/spec"
 )
@@ -119,7 +119,7 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 		overTCP := m.Port.Protocol == rdma.IWARP
 		request.BurstBytes = engine.ExchangeBurst(a.resolved, a.point.MessageBytes, a.sharesAPort(m), overTCP)
 	}
-	reply, err := protocol.Run.Call(ctx, m.Node.Client, request)
+	reply, err := protocol.Run.Call(ctx, m.Node.Client, 0, request)
 	if reply.Started != 0 && start != 0 {
 		reply.Started -= m.Node.Offset
 		reply.Ended -= m.Node.Offset

@@ -8,11 +8,12 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/cluster"
+	"stride/internal/control"
 	"stride/internal/diagnose"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
-	"stride/internal/fabric/protocol"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
@@ -36,7 +37,7 @@ type job struct {
 type member struct {
 	*cluster.Rank
 	number  int
-	session protocol.Session
+	session control.Session
 	end     route.End
 	// to and from hold its peers in rising order. firstOut and firstIn hold each flow's first QP, and then their number.
 	to, from          []int
@@ -145,7 +146,7 @@ func (j *job) open(ctx context.Context, crowded map[string]bool) error {
 	failures := make([]error, len(j.active))
 	cluster.All(j.active, func(i int, m *member) {
 		failures[i] = m.Blame(j.openOne(ctx, m, crowded[m.Machine()]))
-		m.refused = failures[i] != nil && protocol.CauseOf(failures[i], protocol.Device) != protocol.HostLost
+		m.refused = failures[i] != nil && control.CauseOf(failures[i]) != control.HostLost
 	})
 	if j.refusedAlike() {
 		return commonRefusal{cmp.Or(failures...)}
@@ -200,7 +201,7 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 			sender, _ := j.ends(j.members[peer], m)
 			request.In = append(request.In, sender)
 		}
-		m.chosen, err = protocol.Connect.Call(ctx, m.Node.Client, request)
+		m.chosen, err = protocol.Connect.Call(ctx, m.Node.Client, 0, request)
 		return m.Blame(err)
 	})
 }

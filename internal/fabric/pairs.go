@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/cluster"
 	"stride/internal/engine"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/ledger"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
-	"stride/internal/fabric/protocol"
 	"stride/internal/result"
 	"stride/internal/spec"
 )

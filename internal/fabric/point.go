@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"stride/internal/fabric/cluster"
+	"stride/internal/cluster"
 	"stride/internal/fabric/ledger"
 	"stride/internal/fabric/pattern"
 	"stride/internal/latency"

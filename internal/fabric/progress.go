@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"stride/internal/fabric/cluster"
-	"stride/internal/fabric/protocol"
+	"stride/internal/agent/protocol"
+	"stride/internal/cluster"
 	"stride/internal/rdma"
 	"stride/internal/result"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"stride/internal/fabric/cluster/clustertest"
+	"stride/internal/cluster/clustertest"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
 	"stride/internal/host"

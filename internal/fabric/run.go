@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/cluster"
 	"stride/internal/diagnose"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/plan"
 	"stride/internal/result"
 	"stride/internal/spec"

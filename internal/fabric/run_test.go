@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"stride/internal/fabric/cluster/clustertest"
+	"stride/internal/cluster/clustertest"
 	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/plan"
 	"stride/internal/host"

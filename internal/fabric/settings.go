@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"stride/internal/cluster"
 	"stride/internal/diagnose"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/cluster"
 	"stride/internal/diagnose"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
 	"stride/internal/result"
 	"stride/internal/spec"

@@ -2,64 +2,86 @@ package compat
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/binary"
-	"encoding/json"
+	"context"
 	"io"
 	"net"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 )
 
-const helloSize = 16
+// firstHello is what the first release sends without a token, as a client, a server or an agent.
+const firstHello = "STRIDE\x00\x01\x00\x01\x00\x00\x00\x00\x00\x00"
 
-type message struct {
-	Kind string
-	Body struct{ Failure, Answer any }
-}
+// refusal is what this release says of such a peer.
+const refusal = "has no protocol version in common with this end (it speaks 1 to 1, this end 2 to 2); " +
+	"upgrade stride there"
 
-// nextFrame returns the next message with its bytes, and passes over heartbeats.
-func nextFrame(r io.Reader) (m message, frame []byte) {
-	for len(frame) <= 4 {
-		frame = must(io.ReadAll(io.LimitReader(r, 4)))
-		frame = append(frame, must(io.ReadAll(io.LimitReader(r, int64(binary.BigEndian.Uint32(frame)))))...)
-	}
-	err := json.Unmarshal(frame[4:], &m)
-	return must(m, err), frame
-}
-
-// The client's recorded bytes take a real server as far as a test goes without a peer for its data.
-// Package pair checks the later messages, and the server's.
-func TestAServerServesTheFirstReleasesClient(t *testing.T) {
-	u := upgraded(t)
-	server := u.command("serve --open --listen 127.0.0.1 -p 0")
-	output := bufio.NewScanner(must(server.StderrPipe()))
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = server.Wait() }) // the test's context kills it
-	var port []string
-	for port == nil && output.Scan() {
-		port = regexp.MustCompile(`-p (\d+)`).FindStringSubmatch(output.Text())
-	}
-	if port == nil {
-		t.Fatal("the server named no port")
-	}
-	conn := must(net.Dial("tcp", "127.0.0.1:"+port[1]))
+// greet plays the first release's part, and checks that it hears a hello by which it can name the versions.
+func greet(t *testing.T, conn net.Conn) {
+	t.Helper()
 	defer func() { _ = conn.Close() }()
-	_ = conn.SetDeadline(time.Now().Add(2 * time.Minute))
-
-	client := bytes.NewReader(u.read("pair-client.bin"))
-	must(io.CopyN(conn, client, helloSize))
-	if hello := must(io.ReadAll(io.LimitReader(conn, helloSize))); !bytes.HasPrefix(hello, []byte("STRIDE\x00\x01")) {
-		t.Fatalf("the server's hello is %q, which leaves out version 1", hello)
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	must(io.WriteString(conn, firstHello))
+	heard := string(must(io.ReadAll(conn)))
+	if len(heard) != len(firstHello) || !strings.HasPrefix(heard, "STRIDE\x00\x02\x00\x02") {
+		t.Errorf("the first release hears %q, want only a hello of version 2", heard)
 	}
-	for _, step := range []string{"begin", "report", "open"} {
-		request, frame := nextFrame(client)
-		must(conn.Write(frame))
-		if reply, frame := nextFrame(conn); request.Kind != step || reply.Kind != "reply" || reply.Body.Failure != nil || reply.Body.Answer == nil {
-			t.Fatalf("%s got the answer %s", request.Kind, frame[4:])
+}
+
+func withToken(t *testing.T) *user {
+	u := upgraded(t)
+	u.env = append(u.env, "STRIDE_TOKEN=a token that is long enough")
+	return u
+}
+
+func TestWhatListensRefusesTheFirstReleaseByVersion(t *testing.T) {
+	u := withToken(t)
+	for _, line := range []string{
+		"serve --open --listen 127.0.0.1 -p 0",
+		"write bw -d soft0 --listen 127.0.0.1 -p 0",
+		"fabric run --launch manual --ranks 2 --pattern all-to-all -d soft0 --listen 127.0.0.1",
+	} {
+		server := u.command(line)
+		output := bufio.NewScanner(must(server.StderrPipe()))
+		if err := server.Start(); err != nil {
+			t.Fatal(err)
+		}
+		bounded, cancel := context.WithTimeout(t.Context(), time.Minute)
+		context.AfterFunc(bounded, func() { _ = server.Process.Kill() })
+		await := func(pattern string) []string {
+			for output.Scan() {
+				if found := regexp.MustCompile(pattern).FindStringSubmatch(output.Text()); found != nil {
+					return found
+				}
+			}
+			t.Fatalf("stride %s never said %q", line, pattern)
+			return nil
+		}
+		port := await(`(?:-p |--coordinator 127.0.0.1:)(\d+)`)[1]
+		greet(t, must(net.Dial("tcp", "127.0.0.1:"+port)))
+		await(regexp.QuoteMeta(refusal))
+		cancel()
+		_ = server.Wait() // it was killed
+	}
+}
+
+func TestWhatDialsRefusesTheFirstReleaseByVersion(t *testing.T) {
+	u := withToken(t)
+	for _, line := range []string{"write bw -d soft0 ", "fabric agent --rank 0 --coordinator "} {
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
+		client := u.command(line + listener.Addr().String())
+		var output strings.Builder
+		client.Stderr = &output
+		if err := client.Start(); err != nil {
+			t.Fatal(err)
+		}
+		greet(t, must(listener.Accept()))
+		_ = listener.Close()
+		_ = client.Wait() // its exit code is checked below
+		if client.ProcessState.ExitCode() != 1 || !strings.Contains(output.String(), refusal) {
+			t.Errorf("stride %s: %v: %s", line, client.ProcessState, &output)
 		}
 	}
 }

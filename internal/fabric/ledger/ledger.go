@@ -5,9 +5,9 @@ import (
 	"cmp"
 	"math"
 
+	"stride/internal/cluster"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
-	"stride/internal/fabric/cluster"
 	"stride/internal/result"
 )
 

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/cluster"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
-	"stride/internal/fabric/cluster"
 	"stride/internal/host"
 )
 

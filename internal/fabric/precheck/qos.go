@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"stride/internal/cluster"
 	"stride/internal/diagnose"
 	"stride/internal/fabric"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/plan"
 	"stride/internal/host"
 	"stride/internal/rdma"

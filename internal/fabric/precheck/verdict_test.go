@@ -3,7 +3,7 @@ package precheck
 import (
 	"testing"
 
-	"stride/internal/fabric/cluster/clustertest"
+	"stride/internal/cluster/clustertest"
 	"stride/internal/fabric/plan"
 	"stride/internal/result"
 )

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"stride/internal/cluster"
 	"stride/internal/fabric"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/isolate"
 	"stride/internal/result"
 	"stride/internal/spec"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"stride/internal/cluster"
 	"stride/internal/diagnose"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/hostlist"
 	"stride/internal/result"
 )

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/cluster"
 	"stride/internal/fabric"
-	"stride/internal/fabric/cluster"
 	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/ledger"
 	"stride/internal/fabric/plan"

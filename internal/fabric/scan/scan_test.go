@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/cluster/clustertest"
 	"stride/internal/engine"
 	"stride/internal/fabric"
-	"stride/internal/fabric/cluster/clustertest"
 	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/ledger"
 	"stride/internal/result"

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/cluster/clustertest"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
-	"stride/internal/fabric/cluster/clustertest"
 	"stride/internal/fabric/isolate"
 	"stride/internal/result"
 	"stride/internal/spec"

@@ -1,9 +1,9 @@
 package agent
 
 import (
+	"stride/internal/agent/protocol"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
-	"stride/internal/fabric/protocol"
 )
 
 // flowWatches finds the outages of a rank's outgoing flows, which it counts in bytes.

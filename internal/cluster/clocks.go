@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"stride/internal/fabric/protocol"
+	"stride/internal/agent/protocol"
 	"stride/internal/rdma"
 )
 

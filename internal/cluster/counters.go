@@ -3,8 +3,8 @@ package cluster
 import (
 	"context"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/diagnose"
-	"stride/internal/fabric/protocol"
 	"stride/internal/host"
 	"stride/internal/result"
 )

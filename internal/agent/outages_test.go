@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/engine"
-	"stride/internal/fabric/protocol"
 )
 
 func TestOnlyAFlowWithDataUnderWayHasAnOutage(t *testing.T) {

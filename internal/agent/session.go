@@ -10,8 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/engine"
-	"stride/internal/fabric/protocol"
 	"stride/internal/gpu"
 	"stride/internal/rdma"
 	"stride/internal/route"
@@ -40,7 +41,7 @@ type session struct {
 
 var errNoSession = errors.New("the coordinator named a session that is not open")
 
-func (a *agent) session(id protocol.Session) (*session, error) {
+func (a *agent) session(id control.Session) (*session, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if s := a.sessions[id]; s != nil {
@@ -157,7 +158,7 @@ func (a *agent) connect(ctx context.Context, request protocol.ConnectRequest) (c
 		return in.Accept(ctx, s.listener, request.Ticket, s.paths(request.In))
 	})
 	if err := group.Wait(); err != nil {
-		return chosen, protocol.WithCause(protocol.CauseOf(err, protocol.NoPath), err)
+		return chosen, control.WithCause(trafficCause(err), err)
 	}
 	for _, queue := range []rdma.Queue{in, out} {
 		if routed, managed := queue.(rdma.Routed); managed {
@@ -183,7 +184,7 @@ func (s *session) paths(peers []protocol.Peer) []rdma.Path {
 	return all
 }
 
-func (a *agent) close(_ context.Context, id protocol.Session) (protocol.Nothing, error) {
+func (a *agent) close(_ context.Context, id control.Session) (protocol.Nothing, error) {
 	a.mu.Lock()
 	s := a.sessions[id]
 	delete(a.sessions, id)

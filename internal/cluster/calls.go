@@ -9,8 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/fabric/hostlist"
-	"stride/internal/fabric/protocol"
 )
 
 // callTimeout bounds a call that moves no data.
@@ -35,10 +36,8 @@ func All[T any](items []T, do func(i int, item T)) {
 }
 
 // Ask makes a call that should be answered promptly.
-func Ask[Request, Reply any](ctx context.Context, n *Node, method protocol.Method[Request, Reply], request Request) (Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return method.Call(ctx, n.Client, request)
+func Ask[Request, Reply any](ctx context.Context, n *Node, method control.Method[Request, Reply], request Request) (Reply, error) {
+	return method.Call(ctx, n.Client, callTimeout, request)
 }
 
 // RootCause calls the roll after a failure. A dead host's peers fail before its silence is noticed, and it is the better answer.

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"slices"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/engine"
 	"stride/internal/fabric/pattern"
-	"stride/internal/fabric/protocol"
 	"stride/internal/rdma"
 )
 
@@ -107,7 +108,7 @@ func (s *session) explain(err error) *protocol.Failure {
 	}
 	failure := &protocol.Failure{
 		Message:   err.Error(),
-		Cause:     protocol.CauseOf(err, protocol.NoPath),
+		Cause:     trafficCause(err),
 		Cancelled: errors.Is(err, rdma.ErrAborted),
 	}
 	if failed, ok := errors.AsType[*engine.FlowError](err); ok && failed.Incoming {
@@ -121,7 +122,7 @@ func (s *session) explain(err error) *protocol.Failure {
 		case fault := <-faults:
 			if fault != nil && (fault.Port == 0 || fault.Port == s.End.Port) {
 				failure.Message += "; " + fault.Error()
-				failure.Cause = protocol.Device
+				failure.Cause = control.Device
 				return failure
 			}
 		default:
@@ -130,11 +131,20 @@ func (s *session) explain(err error) *protocol.Failure {
 	return failure
 }
 
-func (a *agent) progress(_ context.Context, id protocol.Session) (protocol.ProgressReply, error) {
+func (a *agent) progress(_ context.Context, id control.Session) (protocol.ProgressReply, error) {
 	s, err := a.session(id)
 	if err != nil {
 		return protocol.ProgressReply{}, err
 	}
 	bytes := s.exchange.Delivered()
 	return protocol.ProgressReply{Bytes: bytes, Share: min(1, float64(bytes)/float64(max(1, s.expected.Load())))}, nil
+}
+
+// trafficCause blames the path for a rank's failure, unless the error names another cause.
+func trafficCause(err error) control.Cause {
+	cause := control.CauseOf(err)
+	if cause == "" || cause == control.Secondary {
+		return control.NoPath
+	}
+	return cause
 }

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/control"
 	"stride/internal/devices"
 	"stride/internal/diagnose"
-	"stride/internal/fabric/protocol"
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/spec"
@@ -38,7 +38,7 @@ type agent struct {
 	facts    host.Facts
 	counted  host.Counters
 	devices  map[string]rdma.Device
-	sessions map[protocol.Session]*session
+	sessions map[control.Session]*session
 }
 
 // Run serves one coordinator. What it leaves open is released with the process.
@@ -51,8 +51,8 @@ func Run(ctx context.Context, config Config) error {
 	if err := conn.Send(protocol.HelloKind, config.Hello); err != nil {
 		return err
 	}
-	a := &agent{Config: config, conn: conn, devices: map[string]rdma.Device{}, sessions: map[protocol.Session]*session{}}
-	handlers := protocol.Handlers{}
+	a := &agent{Config: config, conn: conn, devices: map[string]rdma.Device{}, sessions: map[control.Session]*session{}}
+	handlers := control.Handlers{}
 	protocol.Survey.Handle(handlers, a.survey)
 	protocol.Clock.Handle(handlers, func(context.Context, protocol.Nothing) (int64, error) { return rdma.Now(), nil })
 	protocol.Counters.Handle(handlers, a.counters)
@@ -63,7 +63,7 @@ func Run(ctx context.Context, config Config) error {
 	protocol.Run.Handle(handlers, a.run)
 	protocol.Progress.Handle(handlers, a.progress)
 	protocol.Close.Handle(handlers, a.close)
-	if err := handlers.Serve(ctx, conn); !errors.Is(err, control.ErrPeerClosed) {
+	if err := handlers.Serve(ctx, conn, 1024); !errors.Is(err, control.ErrPeerClosed) {
 		return fmt.Errorf("%s lost its coordinator: %w", config.Hello.Name, err)
 	}
 	return nil

@@ -13,11 +13,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/control"
 	"stride/internal/fabric/hostlist"
-	"stride/internal/fabric/launch"
 	"stride/internal/fabric/plan"
-	"stride/internal/fabric/protocol"
+	"stride/internal/launch"
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -35,7 +35,7 @@ type Cluster struct {
 type Node struct {
 	Name string
 	// Client is nil if the agent never joined, and absent then says why.
-	Client *protocol.Client
+	Client *control.Client
 	conn   *control.Conn
 	absent error
 	// Unusable says why the host has no port to test.
@@ -51,7 +51,7 @@ type Node struct {
 
 // Join takes over the connection of the node's agent. A nameless node is called what its agent says.
 func (n *Node) Join(conn *control.Conn, name string) {
-	n.conn, n.Client, n.Name = conn, protocol.NewClient(conn), cmp.Or(n.Name, name)
+	n.conn, n.Client, n.Name = conn, control.NewClient(conn), cmp.Or(n.Name, name)
 }
 
 // OnLoss calls do, with an error that names the host, if a node that has joined is lost before stop is called.
@@ -109,7 +109,7 @@ func (n *Node) survey(ctx context.Context, request protocol.SurveyRequest, mayFa
 	case err != nil:
 		return err
 	case n.Problem != "":
-		return &protocol.Error{Cause: n.Cause, Message: n.Problem}
+		return &control.Error{Cause: n.Cause, Message: n.Problem}
 	case n.Offer.Fallback && !mayFallBack:
 		return errFallback
 	}
@@ -154,7 +154,7 @@ func (n *Node) addRank(candidate, place int) {
 }
 
 // NewSession picks a number that no other session of the run has.
-func (c *Cluster) NewSession() protocol.Session { return protocol.Session(c.sessions.Add(1)) }
+func (c *Cluster) NewSession() control.Session { return control.Session(c.sessions.Add(1)) }
 
 // PlanRanks lists the ports as a plan knows them.
 func (c *Cluster) PlanRanks() []plan.Rank {
@@ -219,8 +219,8 @@ func (c *Cluster) missing() (names []string, first error) {
 	return names, first
 }
 
-var errFallback = &protocol.Error{
-	Cause:   protocol.Usage,
+var errFallback = &control.Error{
+	Cause:   control.Usage,
 	Message: "it shows no RDMA device; run stride doctor there, or give -d soft0 to measure TCP",
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
-	"stride/internal/fabric/protocol"
+	"stride/internal/agent/protocol"
 )
 
 // checkGateway has the kernel resolve the gateway, by sending its discard port an empty datagram.

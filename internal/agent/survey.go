@@ -4,10 +4,11 @@ import (
 	"context"
 	"slices"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/devices"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
-	"stride/internal/fabric/protocol"
 	"stride/internal/gpu"
 	"stride/internal/host"
 	"stride/internal/rdma"
@@ -27,7 +28,7 @@ func (a *agent) survey(_ context.Context, request protocol.SurveyRequest) (proto
 	if err != nil {
 		reply.Offer = route.Offer{Facts: a.System.Facts()}
 		reply.Problem = err.Error()
-		reply.Cause = protocol.CauseOf(err, protocol.Device)
+		reply.Cause = control.CauseOf(err)
 	}
 	a.facts = reply.Offer.Facts
 	if !request.Doctor && request.Baseline == nil {
@@ -77,7 +78,7 @@ func (a *agent) offer(infos []rdma.Info) (route.Offer, error) {
 		}
 	}
 	if err := gpu.Check(a.Choices); err != nil {
-		return route.Offer{}, protocol.WithCause(protocol.Usage, err)
+		return route.Offer{}, control.WithCause(control.Usage, err)
 	}
 	own := a.conn.LocalAddr().Addr()
 	offer, err := route.NewOffer(a.System, infos, a.Choices, own)
@@ -87,7 +88,7 @@ func (a *agent) offer(infos []rdma.Info) (route.Offer, error) {
 	// Where the same devices would do without the other choices, those are the cause.
 	plain := a.Choices.Without(spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option)
 	if _, stillFails := route.NewOffer(a.System, infos, plain, own); stillFails == nil {
-		err = protocol.WithCause(protocol.Usage, err)
+		err = control.WithCause(control.Usage, err)
 	}
 	return offer, err
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"stride/internal/control"
 	"stride/internal/fabric/hostlist"
-	"stride/internal/fabric/protocol"
 	"stride/internal/spec"
 )
 
@@ -14,7 +14,7 @@ import (
 // that was tried. Most is then enough, since a host with a fault of its own reports that first.
 func commonMistake(failures []error) error {
 	mistakes := slices.DeleteFunc(slices.Clone(failures), func(err error) bool {
-		return protocol.CauseOf(err, protocol.Device) != protocol.Usage
+		return !control.CauseOf(err).IsRefusal()
 	})
 	if len(mistakes) == 0 || 2*len(mistakes) < len(failures) {
 		return nil

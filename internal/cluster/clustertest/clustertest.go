@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/cluster"
 	"stride/internal/control"
 	"stride/internal/engine"
-	"stride/internal/fabric/cluster"
-	"stride/internal/fabric/protocol"
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -22,6 +22,9 @@ import (
 
 // managedMTU is what rdma_cm chooses on the hosts, whose ports allow 4096.
 const managedMTU = 1024
+
+// maxCalls is more than a coordinator has under way on a host with one port.
+const maxCalls = 16
 
 // ProgressBytes is what every host says that it has delivered so far.
 const ProgressBytes = 3e9
@@ -76,12 +79,12 @@ func (s *simulated) run(_ context.Context, request protocol.RunRequest) (protoco
 	return reply, nil
 }
 
-func answering[Request, Reply any](handlers protocol.Handlers, method protocol.Method[Request, Reply], answer func(Request) Reply) {
+func answering[Request, Reply any](handlers control.Handlers, method control.Method[Request, Reply], answer func(Request) Reply) {
 	method.Handle(handlers, func(_ context.Context, request Request) (Reply, error) { return answer(request), nil })
 }
 
-func (s *simulated) handlers() protocol.Handlers {
-	h := protocol.Handlers{}
+func (s *simulated) handlers() control.Handlers {
+	h := control.Handlers{}
 	locked := func(do func()) (nothing protocol.Nothing) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -92,10 +95,10 @@ func (s *simulated) handlers() protocol.Handlers {
 	protocol.Run.Handle(h, s.run)
 	answering(h, protocol.Clock, func(protocol.Nothing) int64 { return rdma.Now() + s.skew })
 	answering(h, protocol.Counters, func(protocol.CountersRequest) (none protocol.CountersReply) { return none })
-	answering(h, protocol.Progress, func(protocol.Session) protocol.ProgressReply {
+	answering(h, protocol.Progress, func(control.Session) protocol.ProgressReply {
 		return protocol.ProgressReply{Bytes: ProgressBytes}
 	})
-	answering(h, protocol.Close, func(protocol.Session) (nothing protocol.Nothing) { return nothing })
+	answering(h, protocol.Close, func(control.Session) (nothing protocol.Nothing) { return nothing })
 	answering(h, protocol.Connect, func(r protocol.ConnectRequest) (chosen rdma.Route) {
 		locked(func() { s.peers, chosen = r.Out, s.route })
 		return chosen
@@ -126,7 +129,7 @@ func New(t testing.TB, hosts int, gbps func(from, to int) float64, changes ...fu
 	for i := range hosts {
 		ours, theirs := control.Pipe()
 		agent := &simulated{number: i + 1, gbps: gbps, changes: changes, skew: int64(i) * int64(time.Hour)}
-		go func() { _ = agent.handlers().Serve(t.Context(), theirs) }()
+		go func() { _ = agent.handlers().Serve(t.Context(), theirs, maxCalls) }()
 		c.Nodes = append(c.Nodes, new(cluster.Node))
 		c.Nodes[i].Join(ours, fmt.Sprint("h", i+1))
 	}

@@ -4,15 +4,15 @@ import (
 	"errors"
 	"testing"
 
-	"stride/internal/fabric/protocol"
+	"stride/internal/control"
 	"stride/internal/host"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
 
 func TestAMistakeNeedsHalfOfTheFailures(t *testing.T) {
-	typo := protocol.WithCause(protocol.Usage, errors.New("no such file"))
-	down := protocol.WithCause(protocol.HostLost, errors.New("connection refused"))
+	typo := control.WithCause(control.Usage, errors.New("no such file"))
+	down := control.WithCause(control.HostLost, errors.New("connection refused"))
 	for _, c := range []struct {
 		failures []error
 		mistake  bool

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -12,10 +13,10 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/control"
-	"stride/internal/fabric/launch"
-	"stride/internal/fabric/protocol"
 	"stride/internal/inventory"
+	"stride/internal/launch"
 	"stride/internal/spec"
 )
 
@@ -47,7 +48,16 @@ func Gather(ctx context.Context, config Config) (*Cluster, error) {
 	if config.Listen.Addr().IsValid() {
 		address = config.Listen.String()
 	}
-	listener, err := control.Listen(address, control.ListenOptions{Token: config.Launch.Token})
+	options := control.ListenOptions{Token: config.Launch.Token}
+	if config.Launch.Method == launch.Manual {
+		// A launcher would pass on the agent's own account.
+		options.Refused = func(err error) {
+			if errors.Is(err, control.ErrVersion) {
+				config.Launch.Notice("turned away: " + err.Error())
+			}
+		}
+	}
+	listener, err := control.Listen(address, options)
 	if err != nil {
 		return nil, err
 	}
@@ -159,11 +169,11 @@ func (c *Cluster) admit(ctx context.Context, listener *control.Listener, config 
 			pending -= c.giveUp(launch.Everyone, fmt.Errorf("its agent did not join within %v; check that the host is up and can reach "+
 				"this one (--listen picks the address), or raise --wait", config.Wait))
 		case exit := <-c.fleet.Exits():
-			cause := protocol.Usage
+			cause := control.Usage
 			if exit.Unreachable {
-				cause = protocol.HostLost
+				cause = control.HostLost
 			}
-			pending -= c.giveUp(exit.Rank, protocol.WithCause(cause, exit.Err))
+			pending -= c.giveUp(exit.Rank, control.WithCause(cause, exit.Err))
 			failed = true
 			if config.NeedAll && exit.Unreachable {
 				return c.Missing()

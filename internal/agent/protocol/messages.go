@@ -1,3 +1,5 @@
+// Package protocol is what a coordinator may ask of an agent: the calls and their messages. Package
+// control carries them, and package agent answers them.
 package protocol
 
 import (
@@ -5,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"stride/internal/control"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/fabric/pattern"
@@ -30,29 +33,26 @@ type Nothing struct{}
 
 // The calls that concern a host.
 const (
-	Survey Method[SurveyRequest, SurveyReply] = "fabric-survey"
+	Survey control.Method[SurveyRequest, SurveyReply] = "fabric-survey"
 	// Clock gives the agent's rdma.Now.
-	Clock Method[Nothing, int64] = "fabric-clock"
+	Clock control.Method[Nothing, int64] = "fabric-clock"
 	// Counters gives how far they rose since the last such call.
-	Counters Method[CountersRequest, CountersReply] = "fabric-counters"
-	Gateway  Method[GatewayRequest, GatewayReply]   = "fabric-gateway"
+	Counters control.Method[CountersRequest, CountersReply] = "fabric-counters"
+	Gateway  control.Method[GatewayRequest, GatewayReply]   = "fabric-gateway"
 )
 
 // The calls that concern a session, which is one rank's part in one job. They come in this order,
 // and every rank answers one before any gets the next. Load and Run repeat.
 const (
-	Open Method[OpenRequest, OpenReply] = "fabric-open"
+	Open control.Method[OpenRequest, OpenReply] = "fabric-open"
 	// Connect gives what a connection manager chose, or the zero value.
-	Connect Method[ConnectRequest, rdma.Route] = "fabric-connect"
-	Load    Method[LoadRequest, Nothing]       = "fabric-load"
-	Run     Method[RunRequest, RunReply]       = "fabric-run"
+	Connect control.Method[ConnectRequest, rdma.Route] = "fabric-connect"
+	Load    control.Method[LoadRequest, Nothing]       = "fabric-load"
+	Run     control.Method[RunRequest, RunReply]       = "fabric-run"
 	// Progress says how far a run has come.
-	Progress Method[Session, ProgressReply] = "fabric-progress"
-	Close    Method[Session, Nothing]       = "fabric-close"
+	Progress control.Method[control.Session, ProgressReply] = "fabric-progress"
+	Close    control.Method[control.Session, Nothing]       = "fabric-close"
 )
-
-// Session is a number that the coordinator picks.
-type Session uint64
 
 // SurveyRequest asks what a host has.
 type SurveyRequest struct {
@@ -67,9 +67,9 @@ type SurveyRequest struct {
 
 // SurveyReply is a host's usable ports, or why it has none.
 type SurveyReply struct {
-	Offer   route.Offer `json:"offer"`
-	Problem string      `json:"problem,omitempty"`
-	Cause   Cause       `json:"cause,omitempty"`
+	Offer   route.Offer   `json:"offer"`
+	Problem string        `json:"problem,omitempty"`
+	Cause   control.Cause `json:"cause,omitempty"`
 	// Checks holds doctor's warnings and failures, or without Doctor those of the baseline alone.
 	Checks []diagnose.Check `json:"checks,omitempty"`
 }
@@ -100,8 +100,8 @@ type GatewayReply struct {
 
 // OpenRequest has a rank make its queues.
 type OpenRequest struct {
-	Session Session   `json:"session"`
-	End     route.End `json:"end"`
+	Session control.Session `json:"session"`
+	End     route.End       `json:"end"`
 	// Spec is resolved.
 	Spec spec.Spec `json:"spec"`
 	// Out and In hold the number of QPs of each flow.
@@ -128,11 +128,11 @@ type OpenReply struct {
 
 // ConnectRequest gives the other end of each flow.
 type ConnectRequest struct {
-	Session Session       `json:"session"`
-	Ticket  rdma.Ticket   `json:"ticket"`
-	Timeout time.Duration `json:"timeout_ns"`
-	Out     []Peer        `json:"out"`
-	In      []Peer        `json:"in"`
+	Session control.Session `json:"session"`
+	Ticket  rdma.Ticket     `json:"ticket"`
+	Timeout time.Duration   `json:"timeout_ns"`
+	Out     []Peer          `json:"out"`
+	In      []Peer          `json:"in"`
 }
 
 // Peer is the other end of a flow.
@@ -152,15 +152,15 @@ type Peer struct {
 
 // LoadRequest has a rank work out its steps.
 type LoadRequest struct {
-	Session      Session       `json:"session"`
-	Shape        pattern.Shape `json:"shape"`
-	Rank         int           `json:"rank"`
-	MessageBytes uint64        `json:"message_bytes"`
+	Session      control.Session `json:"session"`
+	Shape        pattern.Shape   `json:"shape"`
+	Rank         int             `json:"rank"`
+	MessageBytes uint64          `json:"message_bytes"`
 }
 
 // RunRequest carries out the loaded steps. See engine.Program.
 type RunRequest struct {
-	Session Session `json:"session"`
+	Session control.Session `json:"session"`
 	// WarmUp, in place of the steps, passes one short message on every flow.
 	WarmUp bool `json:"warm_up,omitempty"`
 	// Start is by the agent's clock.
@@ -202,8 +202,8 @@ type FlowDone struct {
 
 // Failure is why a run ended early.
 type Failure struct {
-	Message string `json:"message"`
-	Cause   Cause  `json:"cause"`
+	Message string        `json:"message"`
+	Cause   control.Cause `json:"cause"`
 	// Cancelled is set where the coordinator ended it.
 	Cancelled bool `json:"cancelled,omitempty"`
 	// Flow is set where one is to blame.
@@ -211,4 +211,4 @@ type Failure struct {
 }
 
 // Err is the failure as an error.
-func (f *Failure) Err() error { return &Error{Cause: f.Cause, Message: f.Message} }
+func (f *Failure) Err() error { return &control.Error{Cause: f.Cause, Message: f.Message} }
