@@ -38,7 +38,7 @@ func (a *autosave) TestStarted(*result.Run, *result.Test) {
 	}
 }
 
-func (a *autosave) Checkpoint(_ *result.Run, soFar *result.Point) { a.save(*soFar) }
+func (a *autosave) Checkpoint(_ *result.Run, soFar []result.Point) { a.save(soFar...) }
 
 func (a *autosave) PointEnded(*result.Run, *result.Point) {
 	a.unsaved = true

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"stride/internal/agent/protocol"
@@ -34,6 +35,10 @@ type attempt struct {
 	// start is when its first rank was to begin, by the same clock, and polled the last count of its bytes.
 	start  int64
 	polled delivery
+	// polledAt is when that count was last asked for.
+	polledAt int64
+	// running counts the ranks whose replies are still to come.
+	running *atomic.Int64
 }
 
 // flowFailure is a run's failure on one flow.
@@ -172,6 +177,8 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 	for _, a := range attempts {
 		a.start = cmp.Or(start, rdma.Now()) + int64(a.delay)
 		a.polled = delivery{}
+		a.running = new(atomic.Int64)
+		a.running.Store(int64(len(a.active)))
 	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -179,21 +186,32 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 	for _, n := range nodes {
 		defer n.OnLoss(cancel)()
 	}
-	done := make(chan error, 1)
-	go func() {
-		done <- cluster.Each(ctx, parts, func(ctx context.Context, p part) (err error) {
+	var failure error
+	tickDuring(func() { tick(ctx) }, func() {
+		failure = cluster.Each(ctx, parts, func(ctx context.Context, p part) (err error) {
 			p.attempt.replies[p.member.number], err = p.attempt.run(ctx, p.member, start, p.stall)
+			p.attempt.running.Add(-1)
 			return err
 		})
+	})
+	return failure
+}
+
+// tickDuring does some work, and meanwhile calls tick on the caller's goroutine.
+func tickDuring(tick, work func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
 	}()
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 	for {
 		select {
-		case err := <-done:
-			return err
+		case <-done:
+			return
 		case <-ticker.C:
-			tick(ctx)
+			tick()
 		}
 	}
 }

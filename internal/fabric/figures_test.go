@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,6 +43,8 @@ func finished(t *testing.T, hosts int, options string, model flowModel) *attempt
 		t.Fatal(err)
 	}
 	a := &attempt{job: j, point: j.Points[0], count: 1, start: second, replies: make([]protocol.RunReply, hosts)}
+	a.running = new(atomic.Int64)
+	a.running.Store(int64(hosts))
 	if spec.Duration.In(j.Spec) {
 		a.duration = spec.Duration.Of(j.Spec)
 	}
@@ -283,19 +286,19 @@ type checkpoints struct {
 	points []result.Point
 }
 
-func (c *checkpoints) Checkpoint(_ *result.Run, soFar *result.Point) {
-	c.points = append(c.points, *soFar)
+func (c *checkpoints) Checkpoint(_ *result.Run, soFar []result.Point) {
+	c.points = append(c.points, soFar...)
 }
 
 func TestARunningPointIsOfferedForSaving(t *testing.T) {
 	a, saved := finished(t, 2, "pattern=bisection duration=100h", each(1, 1)), new(checkpoints)
 	r := &caseRun{rec: &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{saved}}, current: []result.Test{{Name: "soak"}}}
 	a.start = rdma.Now() + int64(time.Hour)
-	if r.show(t.Context(), a, 1); saved.points != nil {
+	if r.show(t.Context(), 1, a); saved.points != nil {
 		t.Fatalf("before its start: %+v", saved.points)
 	}
 	a.start = rdma.Now() - int64(result.CheckpointEvery)
-	r.show(t.Context(), a, 1)
+	r.show(t.Context(), 1, a)
 	if len(saved.points) != 1 || saved.points[0].Fabric.Bytes != 2*clustertest.ProgressBytes {
 		t.Fatalf("got %+v", saved.points)
 	}

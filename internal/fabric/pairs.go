@@ -30,6 +30,10 @@ type Pairs struct {
 	// Rounds counts those that have ended, and Ended is told of each.
 	Rounds int
 	Ended  func()
+	// Tick is called a few times a second during a round. Its argument brings UnderWay up to date.
+	Tick func(poll func())
+	// UnderWay holds the flows of a round that has not ended, as of the last poll.
+	UnderWay []engine.FlowTally
 	// connected holds, by rank, the member that last connected, or nil.
 	connected []*member
 	// Refused holds the ports whose device could not make QPs when last asked, although their peer's could.
@@ -49,7 +53,7 @@ func NewPairs(c *cluster.Cluster, s spec.Spec, messageBytes uint64, duration tim
 	return &Pairs{
 		Cluster: c, spec: s, point: plan.Point{Shape: shape, Size: messageBytes, MessageBytes: messageBytes},
 		duration: duration, Books: ledger.New(c.Ranks), Ended: func() {}, connected: make([]*member, len(c.Ranks)),
-		Refused: map[*cluster.Rank]bool{},
+		Refused: map[*cluster.Rank]bool{}, Tick: func(func()) {},
 	}
 }
 
@@ -127,11 +131,25 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 	for _, t := range trials {
 		p.noteSetUp(t.job, t.errs[0])
 	}
+	var firstWay []engine.FlowTally
 	for from := range 2 {
-		cluster.All(trials, func(i int, t trial) {
+		var senders []*member
+		for _, t := range trials {
 			if t.errs[from] == nil {
-				trials[i].tallies[from], trials[i].errs[from] = p.oneWay(ctx, t.job, from)
+				senders = append(senders, t.job.members[from])
 			}
+			if from == 1 && t.errs[0] == nil {
+				firstWay = append(firstWay, t.tallies[0])
+			}
+		}
+		began := time.Now()
+		poll := func() { p.UnderWay = slices.Concat(firstWay, p.pollFlows(ctx, senders, began)) }
+		tickDuring(func() { p.Tick(poll) }, func() {
+			cluster.All(trials, func(i int, t trial) {
+				if t.errs[from] == nil {
+					trials[i].tallies[from], trials[i].errs[from] = p.oneWay(ctx, t.job, from)
+				}
+			})
 		})
 	}
 	// Closing is also the roll call: it returns only once each host has answered or is known to be lost.
@@ -158,9 +176,22 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 			outcomes = append(outcomes, outcome)
 		}
 	}
+	p.UnderWay = nil
 	p.Rounds++
 	p.Ended()
 	return outcomes, nil
+}
+
+// pollFlows asks each sender what it has delivered. One that does not answer is left out.
+func (p *Pairs) pollFlows(ctx context.Context, senders []*member, began time.Time) []engine.FlowTally {
+	tallies := make([]engine.FlowTally, len(senders))
+	cluster.All(senders, func(i int, m *member) {
+		answer, _ := cluster.Ask(ctx, m.Node, protocol.Progress, m.session) // the round itself reports a failure
+		tallies[i] = engine.FlowTally{
+			Bytes: answer.Bytes, Messages: answer.Bytes / p.point.MessageBytes, Active: min(time.Since(began), p.duration),
+		}
+	})
+	return slices.DeleteFunc(tallies, func(tally engine.FlowTally) bool { return tally.Bytes == 0 })
 }
 
 // noteSetUp learns from how a pair's set-up went. j is nil where it could not be planned.

@@ -33,7 +33,8 @@ func (a *attempt) poll(ctx context.Context) {
 	cluster.All(senders, func(i int, m *member) {
 		answers[i], failures[i] = cluster.Ask(ctx, m.Node, protocol.Progress, m.session)
 	})
-	soFar := delivery{elapsed: time.Duration((asked+rdma.Now())/2 - a.start)}
+	a.polledAt = (asked + rdma.Now()) / 2
+	soFar := delivery{elapsed: time.Duration(a.polledAt - a.start)}
 	for i, answer := range answers {
 		if failures[i] != nil {
 			return // the run itself reports it
@@ -66,8 +67,9 @@ func (d delivery) traffic(messageBytes uint64) result.Traffic {
 	return trafficOf(d.bytes, d.bytes/messageBytes, d.elapsed.Seconds())
 }
 
-// show tells the recorder how far an attempt has come, and every so often what it has delivered.
-func (r *caseRun) show(ctx context.Context, a *attempt, repeat int) {
+// show tells the recorder how far the first attempt has come, and every so often what all have delivered.
+func (r *caseRun) show(ctx context.Context, repeat int, attempts ...*attempt) {
+	a := attempts[0]
 	name, elapsed := r.current[0].Name, max(0, time.Duration(rdma.Now()-a.start))
 	progress := result.Progress{Test: name, Repeat: repeat, SizeBytes: a.point.Size, Seconds: elapsed.Seconds()}
 	if a.duration > 0 {
@@ -78,18 +80,38 @@ func (r *caseRun) show(ctx context.Context, a *attempt, repeat int) {
 		progress.Share = answer.Share
 	}
 	r.rec.Progress(progress)
-	if a.warmUp || elapsed-a.polled.elapsed < result.CheckpointEvery-tickEvery {
-		return
-	}
-	a.poll(ctx)
-	if r.rec.Run.Test(name) == nil {
-		r.rec.StartTest(r.current[0])
-	}
-	r.rec.Checkpoint(result.Point{
-		Test: name, Repeat: repeat, SizeBytes: a.point.Size, Traffic: a.polled.traffic(a.point.MessageBytes),
-		Fabric: &result.Fabric{
-			Pattern: a.Pattern, Ranks: len(a.active), Flows: a.flows, FailedFlows: a.flows, QPs: a.qps,
-			Bytes: a.polled.bytes, MessageBytes: a.point.MessageBytes,
-		},
+	due := slices.ContainsFunc(attempts, func(a *attempt) bool {
+		return time.Duration(rdma.Now()-max(a.start, a.polledAt)) >= result.CheckpointEvery-tickEvery
 	})
+	if due && !a.warmUp {
+		r.checkpoint(ctx, repeat, attempts)
+	}
+}
+
+// checkpoint offers for saving what each attempt that has begun has delivered.
+func (r *caseRun) checkpoint(ctx context.Context, repeat int, attempts []*attempt) {
+	var points []result.Point
+	for i, a := range attempts {
+		if rdma.Now() < a.start {
+			continue
+		}
+		if a.running.Load() > 0 {
+			a.poll(ctx)
+		} else { // it has ended before the jobs beside it
+			a.polled = a.delivered()
+			a.polledAt = rdma.Now()
+		}
+		test := r.current[i]
+		if r.rec.Run.Test(test.Name) == nil {
+			r.rec.StartTest(test)
+		}
+		points = append(points, result.Point{
+			Test: test.Name, Repeat: repeat, SizeBytes: a.point.Size, Traffic: a.polled.traffic(a.point.MessageBytes),
+			Fabric: &result.Fabric{
+				Pattern: a.Pattern, Ranks: len(a.active), Flows: a.flows, FailedFlows: a.flows, QPs: a.qps,
+				Bytes: a.polled.bytes, MessageBytes: a.point.MessageBytes,
+			},
+		})
+	}
+	r.rec.Checkpoint(points...)
 }

@@ -197,7 +197,7 @@ func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) err
 	if !first.warmUp {
 		cluster.ReadCounters(ctx, nodes, false)
 	}
-	err := together(ctx, attempts, func(ctx context.Context) { r.show(ctx, first, repeat) })
+	err := together(ctx, attempts, func(ctx context.Context) { r.show(ctx, repeat, attempts...) })
 	if err != nil {
 		return cluster.RootCause(ctx, nodes, err)
 	}

@@ -153,8 +153,8 @@ type checkpoints struct {
 	points []result.Point
 }
 
-func (c *checkpoints) Checkpoint(_ *result.Run, soFar *result.Point) {
-	c.points = append(c.points, *soFar)
+func (c *checkpoints) Checkpoint(_ *result.Run, soFar []result.Point) {
+	c.points = append(c.points, soFar...)
 }
 
 func TestALongPointIsOfferedForSaving(t *testing.T) {

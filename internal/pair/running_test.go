@@ -24,7 +24,7 @@ type saver struct {
 	saved []result.Point
 }
 
-func (s *saver) Checkpoint(_ *result.Run, soFar *result.Point) { s.saved = append(s.saved, *soFar) }
+func (s *saver) Checkpoint(_ *result.Run, soFar []result.Point) { s.saved = append(s.saved, soFar...) }
 
 // followed has a tally follow all its lanes. Its result feeds it a reading of the client's jobs.
 func followed(tally *tally) (*phaseOrder, func(at time.Duration, jobs ...jobStatus)) {

@@ -145,7 +145,7 @@ func (c *Console) IntervalEnded(progress result.Progress, interval result.Interv
 }
 
 // Checkpoint shows nothing: a running point has the progress line.
-func (*Console) Checkpoint(*result.Run, *result.Point) {}
+func (*Console) Checkpoint(*result.Run, []result.Point) {}
 
 // PointEnded prints a point's rows.
 func (c *Console) PointEnded(run *result.Run, point *result.Point) {

@@ -19,9 +19,9 @@ type Watcher interface {
 	Progress(progress Progress)
 	// IntervalEnded comes for each interval where the test asked for them.
 	IntervalEnded(progress Progress, interval Interval)
-	// Checkpoint gives the running point as it stands. It is not among the run's points, and the
-	// next Checkpoint or PointEnded takes its place.
-	Checkpoint(run *Run, soFar *Point)
+	// Checkpoint gives the running points as they stand. They are not among the run's points, and
+	// the next Checkpoint or PointEnded takes their place.
+	Checkpoint(run *Run, soFar []Point)
 	// PointEnded comes after the point was added to the run.
 	PointEnded(run *Run, point *Point)
 	// Found comes for each new finding.
@@ -52,7 +52,7 @@ func (Ignore) Progress(Progress) {}
 func (Ignore) IntervalEnded(Progress, Interval) {}
 
 // Checkpoint does nothing.
-func (Ignore) Checkpoint(*Run, *Point) {}
+func (Ignore) Checkpoint(*Run, []Point) {}
 
 // PointEnded does nothing.
 func (Ignore) PointEnded(*Run, *Point) {}
@@ -136,11 +136,13 @@ func (r *Recorder) EndInterval(progress Progress, interval Interval) {
 	}
 }
 
-// Checkpoint offers what a running point has measured so far to the watchers that save.
-func (r *Recorder) Checkpoint(soFar Point) {
-	soFar.Partial = true
+// Checkpoint offers what the running points have measured so far to the watchers that save.
+func (r *Recorder) Checkpoint(soFar ...Point) {
+	for i := range soFar {
+		soFar[i].Partial = true
+	}
 	for _, watcher := range r.Watchers {
-		watcher.Checkpoint(r.Run, &soFar)
+		watcher.Checkpoint(r.Run, soFar)
 	}
 }
 

@@ -103,11 +103,9 @@ func itemsFrom[T any](list string, values []T, first int) (items []item) {
 
 // growth encodes what the run has gained, with its running point if it has one. The change that
 // it returns shares no memory with either.
-func (s savedSoFar) growth(run *result.Run, running *result.Point) func(*writer) {
+func (s savedSoFar) growth(run *result.Run, running []result.Point) func(*writer) {
 	news := s.newsIn(run)
-	if running != nil {
-		news.part.Points = append(slices.Clip(news.part.Points), *running)
-	}
+	news.part.Points = append(slices.Clip(news.part.Points), running...)
 	document, summary, err := encode(&news.part)
 	summary.Tests, summary.Hosts, summary.Devices = namesIn(run)
 	summary.Points += s.points

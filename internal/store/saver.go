@@ -61,9 +61,9 @@ func (s *Saver) Begin(run *result.Run) { s.saveNow(run) }
 // PointEnded saves what the run has gained, so that a point costs the same however many came before.
 func (s *Saver) PointEnded(run *result.Run, _ *result.Point) { s.saveNow(run) }
 
-// Checkpoint saves the running point after the ended ones. It never waits: while an earlier save
-// is still under way, it leaves the point to the next checkpoint.
-func (s *Saver) Checkpoint(run *result.Run, soFar *result.Point) {
+// Checkpoint saves the running points after the ended ones. It never waits: while an earlier save
+// is still under way, it leaves them to the next checkpoint.
+func (s *Saver) Checkpoint(run *result.Run, soFar []result.Point) {
 	if s.pending != nil {
 		select {
 		case <-s.pending.done:
@@ -99,7 +99,7 @@ func (s *Saver) saveNow(run *result.Run) {
 	}
 }
 
-func (s *Saver) start(run *result.Run, soFar *result.Point) {
+func (s *Saver) start(run *result.Run, soFar []result.Point) {
 	ctx, cancel := context.WithCancel(context.Background())
 	save := &pendingSave{covers: savedWhole(run), cancel: cancel, done: make(chan struct{})}
 	s.pending = save

@@ -111,8 +111,9 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 			Test: scanTest, Repeat: 1, SizeBytes: s.size, Seconds: time.Since(began).Seconds(),
 			Share: min(1, float64(s.Rounds)/float64(max(1, planned))),
 		})
-		s.checkpoint()
+		s.checkpoint(func() {})
 	}
+	s.Tick = s.checkpoint
 	scanner := isolate.New(s, s.rails, config)
 	cluster.ReadCounters(ctx, s.Live(), false)
 	s.rec.StartTest(s.test(scanTest))
@@ -133,7 +134,7 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 	s.Books = ledger.New(s.Ranks)
 	s.running = retestTest
 	verdict, err = scanner.Retest(ctx)
-	if s.Books.Count > 0 {
+	if s.hasFlows() {
 		s.startRetests()
 		s.addPoint(retestTest, nil, err)
 	}
@@ -147,9 +148,13 @@ func (s *scanRun) startRetests() {
 	}
 }
 
-// checkpoint offers the rounds so far for saving, if that is due.
-func (s *scanRun) checkpoint() {
-	if time.Since(s.saved) < result.CheckpointEvery || s.Books.Count == 0 {
+// checkpoint offers the flows so far for saving, if that is due. poll fetches those that are under way.
+func (s *scanRun) checkpoint(poll func()) {
+	if time.Since(s.saved) < result.CheckpointEvery {
+		return
+	}
+	poll()
+	if !s.hasFlows() {
 		return
 	}
 	if s.running == retestTest {
@@ -158,6 +163,8 @@ func (s *scanRun) checkpoint() {
 	s.rec.Checkpoint(s.point(s.running, nil))
 	s.saved = time.Now()
 }
+
+func (s *scanRun) hasFlows() bool { return s.Books.Count > 0 || len(s.UnderWay) > 0 }
 
 func (s *scanRun) test(name string) result.Test {
 	test := result.Test{Name: name, Spec: s.asked, Settings: slices.Clone(s.sample.Settings)}
@@ -179,7 +186,7 @@ func (s *scanRun) addPoint(name string, counted cluster.Counts, stopped error) {
 	} else if stopped != nil {
 		s.rec.EndTest(s.test(name), result.Interrupted, stopped)
 	}
-	if s.Books.Count == 0 {
+	if !s.hasFlows() {
 		return
 	}
 	point := s.point(name, counted)
@@ -191,11 +198,19 @@ func (s *scanRun) addPoint(name string, counted cluster.Counts, stopped error) {
 func (s *scanRun) point(name string, counted cluster.Counts) result.Point {
 	point := result.Point{
 		Test: name, Repeat: 1, SizeBytes: s.size,
-		Traffic: result.Delivered(s.Books.Messages, s.size, s.Books.Seconds),
-		Fabric:  s.Books.Summary(result.ScanPattern, s.size, counted),
+		Fabric: s.Books.Summary(result.ScanPattern, s.size, counted),
 	}
+	messages, seconds := s.Books.Messages, s.Books.Seconds
+	for _, flow := range s.UnderWay {
+		messages += flow.Messages
+		seconds += flow.Active.Seconds()
+		point.Fabric.Bytes += flow.Bytes
+		point.Fabric.Flows++
+		point.Fabric.FailedFlows++ // as is any flow that has not finished
+	}
+	point.Traffic = result.Delivered(messages, s.size, seconds)
 	point.Fabric.Fairness = s.Books.Fairness()
-	point.Fabric.QPs = s.Books.Count * s.sample.QPs
+	point.Fabric.QPs = point.Fabric.Flows * s.sample.QPs
 	if len(s.rails) == 1 {
 		point.CeilingGbps = s.railCeiling(s.rails[0])
 	}

@@ -105,8 +105,8 @@ type checkpoints struct {
 	flows []int
 }
 
-func (c *checkpoints) Checkpoint(_ *result.Run, soFar *result.Point) {
-	c.flows = append(c.flows, soFar.Fabric.Flows)
+func (c *checkpoints) Checkpoint(_ *result.Run, soFar []result.Point) {
+	c.flows = append(c.flows, soFar[0].Fabric.Flows)
 }
 
 func TestRoundsAreOfferedForSaving(t *testing.T) {
@@ -116,7 +116,7 @@ func TestRoundsAreOfferedForSaving(t *testing.T) {
 	for _, age := range []time.Duration{-time.Hour, result.CheckpointEvery} {
 		s.Books.Delivered(s.Ranks[0], s.Ranks[1], engine.FlowTally{Bytes: 1, Active: 1})
 		s.saved = time.Now().Add(-age)
-		s.checkpoint()
+		s.checkpoint(func() {})
 	}
 	if !slices.Equal(saved.flows, []int{2}) {
 		t.Errorf("got points of %v flows", saved.flows)
