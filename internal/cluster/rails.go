@@ -115,13 +115,22 @@ func (c *Cluster) Gaps() (gaps []Gap) {
 func (c *Cluster) Shortfalls() (gaps []Gap) {
 	ports, usual := c.PortCounts()
 	rails := c.layout()
+	isDead := func(one rail) bool { return one.ranks == nil }
+	anyDead := slices.ContainsFunc(rails, isDead)
+	rails = slices.DeleteFunc(rails, isDead)
+	hosts := make([]map[string]bool, len(rails))
+	for i, one := range rails {
+		hosts[i] = c.hostsOn(one)
+	}
 	for _, host := range slices.Sorted(maps.Keys(ports)) {
-		if ports[host] >= usual {
+		// A host that lacks only a rail that works nowhere is no worse than the others.
+		lacked := slices.IndexFunc(hosts, func(on map[string]bool) bool { return !on[host] })
+		lacksOnlyDead := lacked < 0 && anyDead
+		if ports[host] >= usual || lacksOnlyDead {
 			continue
 		}
 		message := fmt.Sprintf("the NIC count of %s differs: it has %d fabric ports, and most hosts have %d",
 			host, ports[host], usual)
-		lacked := slices.IndexFunc(rails, func(one rail) bool { return one.ranks != nil && !c.hasPortOn(one, host) })
 		if lacked >= 0 {
 			message += fmt.Sprintf("; it has none on the rail of %s", c.Ranks[rails[lacked].ranks[0]])
 		}
@@ -130,9 +139,15 @@ func (c *Cluster) Shortfalls() (gaps []Gap) {
 	return gaps
 }
 
-func (c *Cluster) hasPortOn(one rail, host string) bool {
-	return slices.ContainsFunc(one.ranks, func(rank int) bool { return c.Ranks[rank].Node.Name == host }) ||
-		slices.ContainsFunc(one.missing, func(port *MissingPort) bool { return port.Node.Name == host })
+func (c *Cluster) hostsOn(one rail) map[string]bool {
+	hosts := map[string]bool{}
+	for _, rank := range one.ranks {
+		hosts[c.Ranks[rank].Node.Name] = true
+	}
+	for _, port := range one.missing {
+		hosts[port.Node.Name] = true
+	}
+	return hosts
 }
 
 // PortCounts gives the number of fabric ports, working or not, of each host that has a rank, and the

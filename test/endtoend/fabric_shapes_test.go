@@ -170,3 +170,15 @@ func TestSoft0RunsOnTheChosenNetwork(t *testing.T) {
 	run(t, thisHost(t), command+"--data-addr nosuch0").expect(2, "no address on nosuch0; it has 127.0.0.1/8 on lo")
 	run(t, thisHost(t), command+"--data-addr 127.0.0.300").expect(2, "a subnet such as")
 }
+
+func TestABaselineMarksASidePort(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "good.yaml")
+	const baseline = "ports:\n  - {role: management, devices: [mlx5_0]}\n  - {role: fabric, devices: [mlx5_1]}\n"
+	if err := os.WriteFile(path, []byte(baseline), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	private := func(h *shapedHost) { h.settings = "0_SUBNET=host" }
+	hosts := threeHosts(func() *hosttest.Server { return hosttest.Rails(t, 2) }, private, 0, 1, 2)
+	ended, _ := scanShapes(t, "--baseline "+path, hosts)
+	ended.expect(0, "ports 3, rails 1", "mlx5_0:1 .management: the baseline has it")
+}

@@ -242,7 +242,7 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 	}
 	dead := map[int]bool{}
 	if c.Keysight == nil {
-		dead = c.recordDeadRails(rails, passed)
+		dead = c.recordDeadRails(rails, passed, failures)
 	}
 	for _, flow := range failures {
 		if dead[flow.From] || dead[flow.To] {
@@ -275,7 +275,7 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 
 // recordDeadRails fails each rail on which nothing passed, blames no host for it, and returns its ports.
 // Two ports that reach nobody are left to be named as they are, since either may be the cause.
-func (c *Checker) recordDeadRails(rails [][]int, passed map[int]bool) map[int]bool {
+func (c *Checker) recordDeadRails(rails [][]int, passed map[int]bool, failures []isolate.Outcome) map[int]bool {
 	dead := map[int]bool{}
 	for number, rail := range rails {
 		if len(rail) <= 2 || slices.ContainsFunc(rail, func(port int) bool { return passed[port] }) {
@@ -284,8 +284,12 @@ func (c *Checker) recordDeadRails(rails [][]int, passed map[int]bool) map[int]bo
 		for _, port := range rail {
 			dead[port] = true
 		}
-		evidence := fmt.Sprintf("rail %d (%s and its like) carries nothing on any host; look at its switches; %s",
-			number, c.Ranks[rail[0]], fabric.SideRailAdvice)
+		evidence := fmt.Sprintf("rail %d (%s and its like) carries nothing on any host", number, c.Ranks[rail[0]])
+		example := slices.IndexFunc(failures, func(flow isolate.Outcome) bool { return flow.From == rail[0] })
+		if example >= 0 {
+			evidence += ": " + failures[example].Err
+		}
+		evidence += "; look at its switches; " + fabric.SideRailAdvice
 		c.record(pingMesh, []answer{{"", diagnose.Fail, evidence}})
 	}
 	return dead
