@@ -39,9 +39,6 @@ var portOptions = []*spec.Option{
 // portsHelp is what --device means to a coordinator.
 const portsHelp = "the ports of each host that take part: mlx5_0,mlx5_1:2 (default: all, the fabric ports)"
 
-// networkHelp is what --data-addr means to a coordinator.
-const networkHelp = "the subnet or interface that carries the data on each host: 10.1.0.0/16, eth1"
-
 // launcher is the flags that say where a fabric command runs.
 type launcher struct {
 	method, hostList, hostFile, agentPath, tokenFile string

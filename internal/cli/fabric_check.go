@@ -37,7 +37,6 @@ that warns or cannot tell.
 	p.asked = addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(portOptions, plan.Transport), func(o *spec.Option) bool { return o.Scope == spec.Judging })...)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option: portsHelp, spec.Duration.Option: "time of the incast (default 1s)", spec.QPs.Option: "queue pairs per flow",
-		spec.DataAddress.Option: networkHelp,
 	})
 	recording := addRecordingFlags(cmd)
 

@@ -61,7 +61,6 @@ take part unless -d picks some.
 	p.asked = addJobFlags(cmd, portOptions...)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option:       portsHelp,
-		spec.DataAddress.Option:  networkHelp,
 		spec.Count.Option:        "iterations at each size; in incast, one-to-many and bisection, messages per QP",
 		spec.QPs.Option:          "queue pairs per flow",
 		spec.Pace.Option:         "pace each rank: 10Gb/s, 1GB/s or 50% of its ceiling",

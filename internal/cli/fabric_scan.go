@@ -52,7 +52,6 @@ or a rail below half of its ceiling.
 	flags.VarP(optionFlag{spec.Size.Option, asked, cmd}, spec.Size.Name, spec.Size.Short, "one message size (default 64K)")
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option:       portsHelp,
-		spec.DataAddress.Option:  networkHelp,
 		spec.QPs.Option:          "queue pairs per flow",
 		spec.Duration.Option:     fmt.Sprintf("time of each flow (default %v)", scan.Duration),
 		spec.MinBandwidth.Option: "exit 3 where a port or a whole rail is below this: 380Gb/s, 48GB/s or 90% of the ceiling (default 50%)",

@@ -46,7 +46,8 @@ func (c *Cluster) leftOut() []result.Finding {
 	var kinds []string
 	hosts := map[string][]string{}
 	for _, n := range c.Nodes {
-		for _, kind := range n.Offer.Inventory.With(inventory.Management, inventory.Spare, inventory.NotOurs).Describe() {
+		others := n.Offer.Inventory.With(inventory.Management, inventory.Spare, inventory.NotOurs)
+		for _, kind := range others.Describe() {
 			if hosts[kind] == nil {
 				kinds = append(kinds, kind)
 			}
@@ -79,8 +80,8 @@ func (c *Cluster) onControlNetwork() []result.Finding {
 		netdev := cmp.Or(r.Offer.Candidates[0].Netdevs[address.Addr()], "its interface")
 		return []result.Finding{{
 			ID: "control-network", Severity: result.Info,
-			Message: fmt.Sprintf("%s measures the network by which the agents joined, which may be the management network: "+
-				"%s has %s on %s", r.Device.Name, r.Node.Name, address, netdev),
+			Message: fmt.Sprintf("%s measures the network by which the agents joined, "+
+				"which may be the management network: %s has %s on %s", r.Device.Name, r.Node.Name, address, netdev),
 			Fix: "to measure another, give its subnet or interface to --data-addr",
 		}}
 	}

@@ -113,7 +113,8 @@ func TestADeadRailFailsAndBlamesOnlyAHostThatDiffers(t *testing.T) {
 					blamed = "h0"
 				}
 				ended, failed := scanShapes(t, "", apart(changed...))
-				if faults := faultsOf(ended.expect(3).document()); !slices.Equal(faults, []string{fault}) || failed != blamed {
+				faults := faultsOf(ended.expect(3).document())
+				if !slices.Equal(faults, []string{fault}) || failed != blamed {
 					t.Errorf("on %v: got %q and the failed hosts %q: %v", changed, faults, failed, ended)
 				}
 				for _, check := range onShapes(t, "check -D 20ms", apart(changed...)).expect(3).document().Prechecks {
@@ -165,7 +166,8 @@ func TestABaselineCatchesWhatEveryHostLacks(t *testing.T) {
 func TestSoft0RunsOnTheChosenNetwork(t *testing.T) {
 	const command = "stride fabric run --launch local --ranks 2 -d soft0 --pattern bisection -n 1 --no-save "
 	for _, where := range []string{"lo", "127.0.0.0/8"} {
-		run(t, thisHost(t), command+"--data-addr %s", where).expect(0, `soft0:1 on lo \(rank0 127.0.0.1, rank1 127.0.0.1\)`)
+		ended := run(t, thisHost(t), command+"--data-addr %s", where)
+		ended.expect(0, `soft0:1 on lo \(rank0 127.0.0.1, rank1 127.0.0.1\)`)
 	}
 	run(t, thisHost(t), command+"--data-addr nosuch0").expect(2, "no address on nosuch0; it has 127.0.0.1/8 on lo")
 	run(t, thisHost(t), command+"--data-addr 127.0.0.300").expect(2, "a subnet such as")

@@ -261,7 +261,9 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 			continue
 		}
 		if r := c.Ranks[port]; passed[port] {
-			answers = append(answers, answer{r.Node.Name, diagnose.Pass, fmt.Sprintf("%d paths each carried a %s write", runner.Books.Count-runner.Books.Failed, spec.FormatBytes(pingBytes))})
+			carried := runner.Books.Count - runner.Books.Failed
+			evidence := fmt.Sprintf("%d paths each carried a %s write", carried, spec.FormatBytes(pingBytes))
+			answers = append(answers, answer{r.Node.Name, diagnose.Pass, evidence})
 		} else {
 			answers = append(answers, answer{r.Node.Name, diagnose.Unknown, r.String() + " has no peer on its rail, so nothing was sent; " + noPeerAdvice})
 		}
