@@ -3,7 +3,7 @@ package fabric
 import (
 	"testing"
 
-	"stride/internal/fabric/protocol"
+	"stride/internal/agent/protocol"
 	"stride/internal/rdma"
 	"stride/internal/result"
 )

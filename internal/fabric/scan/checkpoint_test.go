@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/cluster/clustertest"
 	"stride/internal/engine"
-	"stride/internal/fabric/cluster/clustertest"
 	"stride/internal/result"
 	"stride/internal/spec/spectest"
 )
