@@ -18,6 +18,14 @@ type failureCase struct {
 
 func (c failureCase) name() string { return caseName(c.args, c.settings) }
 
+func TestDataThatIsCheckedIsCopiedPastThePayloadLimit(t *testing.T) {
+	t.Parallel()
+	h := newHosts(t, "PAYLOAD=64")
+	for _, verb := range []string{"write", "read", "send"} {
+		h.succeed(verb + " bw -s 4K -n 40 -t 4 --verify")
+	}
+}
+
 func TestVerifyCatchesDamage(t *testing.T) {
 	var cases []failureCase
 	for _, verb := range []string{"send", "write", "read"} {

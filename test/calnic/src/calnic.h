@@ -276,6 +276,7 @@ struct qp {
 	enum wait wait;
 	picos batch_time, give_up_at, paced_until, last_sent, last_done, *read_done;
 	uint64_t reads, messages;
+	uint64_t last_head; // the first bytes of the last buffer that was longer than PAYLOAD
 	struct qp *_Atomic next_waiting;
 };
 
