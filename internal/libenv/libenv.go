@@ -3,7 +3,6 @@
 package libenv
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -32,7 +31,7 @@ type port struct {
 type ports []port
 
 // fabricPorts gives the inventory's fabric ports of one protocol and rate, since the libraries stripe
-// evenly. Where the user named the ports, slower ones stay.
+// evenly. Where the user named the ports, those of other rates stay.
 func fabricPorts(facts *host.Facts) ports {
 	var all ports
 	for _, entry := range inventory.Of(facts).With(inventory.Fabric) {
@@ -44,9 +43,28 @@ func fabricPorts(facts *host.Facts) ports {
 	if len(all) == 0 {
 		return nil
 	}
-	best := slices.MaxFunc(all, func(a, b port) int { return cmp.Compare(a.rank(), b.rank()) })
+	best := slices.MaxFunc(all, func(a, b port) int { return slices.Compare(all.worth(a), all.worth(b)) })
 	named := facts.Setup != nil && facts.Setup.Narrowed
-	return slices.DeleteFunc(all, func(p port) bool { return p.Protocol != best.Protocol || !named && p.rank() < best.rank() })
+	return slices.DeleteFunc(all, func(p port) bool {
+		return p.Protocol != best.Protocol || !named && p.rank() != best.rank()
+	})
+}
+
+// worth orders the sets of ports that have one protocol and rate, by one port of each. The jobs'
+// fabric is the set that carries the most, and a storage or front-end network has fewer ports.
+func (all ports) worth(one port) []float64 {
+	total := 0.0
+	for _, p := range all {
+		reachable := p.Protocol != rdma.RoCE || inventory.Addressed(p.Port)
+		if reachable && p.Protocol == one.Protocol && p.rank() == one.rank() {
+			total += max(0, p.rank())
+		}
+	}
+	infiniBand := 0.0
+	if one.Protocol == rdma.InfiniBand {
+		infiniBand = 1
+	}
+	return []float64{total, one.rank(), infiniBand}
 }
 
 func (p port) rank() float64 {

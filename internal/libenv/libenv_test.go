@@ -62,3 +62,19 @@ func TestIWARPIsNamedToMVAPICH(t *testing.T) {
 	tree.RoCE("a", "8086:1592").Device.Write("node_type", "4: RNIC")
 	check(t, settings(tree.Survey(), false), "MV2_USE_IWARP_MODE=1 I_MPI_OFI_PROVIDER=verbs", "NCCL UCX RoCE")
 }
+
+func TestTheFabricIsTheSetThatCarriesTheMost(t *testing.T) {
+	ethernet := func(gbps int) (*hosttest.Server, hosttest.NIC) {
+		s := hosttest.Rails(t, 2)
+		device := hosttest.Device{Name: "storage", Link: "roce", Gbps: gbps, Netdev: "eth0"}
+		return s, s.Add(s.Card(0x05, "15b3:1021", 1, hosttest.Gen5x16)[0], device)
+	}
+	const rails = "UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1"
+	s, _ := ethernet(200)
+	check(t, settings(s.Survey(), false), rails, "storage")
+
+	s, nic := ethernet(800)
+	check(t, settings(s.Survey(), false), "UCX_NET_DEVICES=storage:1", "mlx5_")
+	nic.Port.Remove("gids/1")
+	check(t, settings(s.Survey(), false), rails, "storage")
+}
