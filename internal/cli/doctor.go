@@ -71,7 +71,7 @@ Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed
 		document.addHost(&facts, *options)
 		var saveErr error
 		if saving {
-			saveErr = saveBaseline(cmd, *savePath, &facts, document.Judged())
+			saveErr = document.saveBaseline(cmd, *savePath, &facts, *options)
 		}
 		if address != "" || peer.loopback {
 			// What was found here is worth showing even if the other end is out of reach.
@@ -143,7 +143,13 @@ func (d *examination) addPath(ctx context.Context, client *pair.Client, options 
 		})
 		return nil
 	}
-	paths, faults, err := client.CheckPaths(ctx, options, d.baseline)
+	var roles [2]inventory.Inventory
+	if d.baseline != nil {
+		for end := range surveys {
+			roles[end] = d.baseline.Compare(&surveys[end]).Inventory
+		}
+	}
+	paths, faults, err := client.CheckPaths(ctx, options, roles)
 	for _, fault := range faults {
 		if fault.ID != diagnose.MissingPortID { // which the host's own checks have failed
 			d.Checks = append(d.Checks, fault)

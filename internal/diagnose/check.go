@@ -165,12 +165,8 @@ func (h *hostChecker) checkDevice(device *host.Device) {
 		h.add("provider", subject, checkProvider(setup, device))
 	}
 	if inUse && device.Kind == rdma.Hardware {
-		links := []string{inventory.PCIeKey}
-		if len(busLinks(device.PCI)) > 1 {
-			links = append(links, inventory.UplinkKey)
-		}
 		h.add("firmware", subject, h.unlessMeant(subject, h.checkFirmware(device), inventory.FirmwareKey))
-		h.add("pcie", subject, h.unlessMeant(subject, h.checkPCIe(device), links...))
+		h.add("pcie", subject, h.unlessMeant(subject, h.checkPCIe(device), linkKeys(device.PCI)...))
 		h.add("numa", subject, checkNUMA(h.facts, device))
 		h.add("iommu", subject, checkIOMMU(h.facts, device))
 		h.add("acs", subject, checkACS(h.facts, device))
@@ -184,12 +180,15 @@ func (h *hostChecker) checkDevice(device *host.Device) {
 		if role.Role == inventory.Fabric || role.ByRate {
 			h.add("link-speed", subject, h.unlessMeant(subject, h.checkLinkSpeed(subject), inventory.RateKey))
 		}
+		// A bond that loses a member may become so slow that it passes for a side network.
+		if role.Role == inventory.Fabric || role.Role == inventory.Management {
+			h.add("bond", subject, checkBond(&port))
+		}
 		if role.Role != inventory.Fabric {
 			continue
 		}
 		h.add("link-errors", subject, checkLinkErrors(subject))
 		h.add("mtu", subject, h.unlessMeant(subject, checkPortMTU(subject), inventory.MTUKey))
-		h.add("bond", subject, checkBond(&port))
 		h.add("gid", subject, checkGIDs(subject))
 		h.add("pfc", subject, checkPFC(subject, h.traffic))
 	}

@@ -41,5 +41,27 @@ func (h *hostChecker) unlessMeant(subject End, check Check, keys ...string) Chec
 	if slices.ContainsFunc(keys, differs) {
 		return check
 	}
-	return answer(Pass, "%s; the baseline has it so", check.Evidence)
+	return meant(check)
+}
+
+// unlessGPUMeant is unlessMeant for a GPU's links.
+func (h *hostChecker) unlessGPUMeant(gpu host.GPU, check Check) Check {
+	if h.comparison == nil || !check.Tripped() {
+		return check
+	}
+	differs := func(key string) bool { return !h.comparison.GPUAgrees(gpu.PCI.Address, key) }
+	if slices.ContainsFunc(linkKeys(gpu.PCI), differs) {
+		return check
+	}
+	return meant(check)
+}
+
+func meant(check Check) Check { return answer(Pass, "%s; the baseline has it so", check.Evidence) }
+
+// linkKeys are the attributes in which a baseline holds a function's way to the CPU.
+func linkKeys(pci *host.PCI) []string {
+	if len(busLinks(pci.Hops())) > 1 {
+		return []string{inventory.PCIeKey, inventory.UplinkKey}
+	}
+	return []string{inventory.PCIeKey}
 }

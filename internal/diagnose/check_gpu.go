@@ -21,7 +21,7 @@ func (h *hostChecker) checkGPUs() {
 			return d.PCI != nil && pairs[d.Name].GPU == gpu.PCI.Address
 		})
 		if ofNamedNIC || !h.facts.Setup.Narrowed {
-			h.add("gpu-pcie", End{Facts: h.facts}, checkGPULink(gpu, gpus))
+			h.add("gpu-pcie", End{Facts: h.facts}, aboutGPU(gpu, h.checkGPULink(gpu, gpus)))
 		}
 	}
 	// A rail that is dead or another container's is still its GPU's nearest, so that no GPU is blamed for it.
@@ -79,4 +79,62 @@ func checkGPUDistance(gpu host.GPU, distance host.Distance, visible bool) Check 
 				"PCIe switch or host bridge")
 	}
 	return answer(Pass, evidence, gpu.PCI.Address, distance.Meaning(), distance)
+}
+
+// checkGPULink compares a GPU's links with those of its like.
+func (h *hostChecker) checkGPULink(gpu host.GPU, all []host.GPU) Check {
+	var twins []twin
+	awake := 0
+	for _, other := range all {
+		if other.PCI.ID != gpu.PCI.ID || other.PCI.Address == gpu.PCI.Address {
+			continue
+		}
+		twins = append(twins, twin{"GPU " + other.PCI.Address, provenLinks(other, gpu)})
+		if other.BusyLink() == other.PCI.Link() {
+			awake++
+		}
+	}
+	links := busLinks(gpu.BusyChain())
+	if gpu.PCI.Link().Lanes == 0 {
+		return linkIsGone("GPU", links, twins)
+	}
+	own := links[0]
+	if check := belowTwins("GPU", links, twins, 0); check != notApplicable {
+		return h.unlessGPUMeant(gpu, check)
+	}
+	idle := own.Link != gpu.PCI.Link()
+	switch {
+	case own.Link.Slower(own.MaxLink) && own.slot.Lanes > 0 && !own.fillsSlot(own.MaxLink):
+		check := answer(Warn, "the link runs at %s, and the GPU can do %s", gpu.PCI.Link(), own.MaxLink)
+		return h.unlessGPUMeant(gpu, own.reseat(check, "GPU"))
+	case idle && awake >= 2 && awake == len(twins):
+		return answer(Warn, "the link runs at %s, and those of all like GPUs faster; it may only be saving power",
+			gpu.PCI.Link()).
+			fixedBy("look again while the GPU is busy, and reseat it if the link stays slow")
+	case idle:
+		return answer(Pass, "the link has %d lanes, at a speed that saves power", own.Link.Lanes)
+	}
+	return answer(Pass, "the link runs at %s", own.Link)
+}
+
+// provenLinks gives a twin's links for judging a GPU. An idle link proves its lanes and no speed, so
+// it is taken at that of the GPU's own.
+func provenLinks(twin, gpu host.GPU) []busLink {
+	links := busLinks(twin.PCI.Chain)
+	own := busLinks(gpu.BusyChain())
+	for i, link := range links[:min(len(links), len(own))] {
+		idle := link.Busy(link.slot) != link.Link
+		if idle && own[i].Link.Lanes > 0 {
+			links[i].Link = own[i].Link
+			links[i].Link.Lanes = link.Link.Lanes
+		}
+	}
+	return links
+}
+
+func aboutGPU(gpu host.GPU, check Check) Check {
+	if check != notApplicable {
+		check.Evidence = "GPU " + gpu.PCI.Address + ": " + check.Evidence
+	}
+	return check
 }

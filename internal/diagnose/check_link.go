@@ -41,7 +41,8 @@ func (h *hostChecker) checkLinkSpeed(end End) Check {
 			end.interfaceWord())
 	}
 	if twin, gbps := h.fastestTwin(device, port); gbps > memberGbps(port) {
-		return slower(Fail, "and %s, which is alike, at %g Gb/s", twin, gbps)
+		check := slower(Fail, "and %s, which is alike, at %g Gb/s", twin, gbps)
+		return check.fixedBy("%s; if it is on a slower network, --baseline can say so", check.Fix)
 	}
 	fastest, lane := port.Netdev().MaxSpeedGbps, laneGbpsOfModel[device.Model]
 	switch infiniBand := port.Protocol == rdma.InfiniBand; {

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -22,15 +23,12 @@ type busLink struct {
 }
 
 // busLinks lists the links from a function up. A chain holds both ends of each.
-func busLinks(pci *host.PCI) []busLink {
-	if pci == nil {
-		return nil
-	}
+func busLinks(chain []host.Hop) []busLink {
 	var links []busLink
-	for i := 0; i < len(pci.Chain); i += 2 {
-		link := busLink{Hop: pci.Chain[i]}
-		if i+1 < len(pci.Chain) {
-			link.slot = pci.Chain[i+1].MaxLink
+	for i := 0; i < len(chain); i += 2 {
+		link := busLink{Hop: chain[i]}
+		if i+1 < len(chain) {
+			link.slot = chain[i+1].MaxLink
 		}
 		links = append(links, link)
 	}
@@ -88,10 +86,28 @@ func belowTwins(what string, links []busLink, twins []twin, neededGbps float64) 
 	return worst
 }
 
+// linkIsGone fails a function that shows no link while a twin does, as one that has fallen off the bus.
+func linkIsGone(what string, links []busLink, twins []twin) Check {
+	for _, other := range twins {
+		if len(links) > 0 && len(other.links) > 0 && other.links[0].Link.Lanes > 0 {
+			return answer(Fail, "there is no link, and %s, which is alike, has one", other.name).
+				fixedBy("the %s may have fallen off the bus: sudo dmesg | grep %s",
+					what, shellescape.Quote(links[0].Address))
+		}
+	}
+	return notApplicable
+}
+
 func (h *hostChecker) checkPCIe(device *host.Device) Check {
+	var twins []twin
+	for _, other := range h.twinsOf(device) {
+		twins = append(twins, twin{other.Name, busLinks(other.PCI.Hops())})
+	}
+	links := busLinks(device.PCI.Hops())
 	own := device.PCI.Link()
 	if own.Lanes == 0 {
-		return answer(Unknown, "the PCIe link cannot be read, as in a guest or on an old kernel")
+		return cmp.Or(linkIsGone("NIC", links, twins),
+			answer(Unknown, "the PCIe link cannot be read, as in a guest or on an old kernel"))
 	}
 	portGbps := 0.0
 	for _, port := range device.Ports {
@@ -101,15 +117,12 @@ func (h *hostChecker) checkPCIe(device *host.Device) Check {
 	ways := max(1, len(device.SocketDirect))
 	needed := portGbps * fullShare / float64(ways)
 
-	var twins []twin
-	for _, other := range h.twinsOf(device) {
-		twins = append(twins, twin{other.Name, busLinks(other.PCI)})
-	}
-	links := busLinks(device.PCI)
 	if check := belowTwins("NIC", links, twins, needed); check != notApplicable {
 		return check
 	}
-	if check := checkTraining(links, ways > 1 && busGbps(own) >= needed); check != notApplicable {
+	neededByCard := max(needed, h.cardGbps(device)*fullShare/float64(ways))
+	slotSuffices := portGbps > 0 && busGbps(own) >= neededByCard
+	if check := checkTraining(links, slotSuffices); check != notApplicable {
 		return check
 	}
 	for i, hop := range device.PCI.Chain {
@@ -129,6 +142,19 @@ func (h *hostChecker) checkPCIe(device *host.Device) Check {
 			own, busGbps(own), ways)
 	}
 	return answer(Pass, "%s carries %.0f Gb/s", own, busGbps(own))
+}
+
+// cardGbps adds up the fabric ports that share a device's PCIe link.
+func (h *hostChecker) cardGbps(device *host.Device) (gbps float64) {
+	for _, other := range h.whole.Devices {
+		onCard := other.PCI != nil && other.PCI.Card() == device.PCI.Card() && other.Parent == ""
+		for _, port := range other.Ports {
+			if onCard && h.wholeRoles.Find(other.Name, port.Number).Role == inventory.Fabric {
+				gbps += port.DataGbps
+			}
+		}
+	}
+	return gbps
 }
 
 // checkTraining warns of a link that is below what its own ends can do.
@@ -179,47 +205,4 @@ func (h *hostChecker) twinsOf(device *host.Device) []*host.Device {
 		}
 	}
 	return twins
-}
-
-// checkGPULink compares a GPU's links with those of its like.
-func checkGPULink(gpu host.GPU, all []host.GPU) Check {
-	if gpu.PCI.Link().Lanes == 0 {
-		return notApplicable
-	}
-	whenBusy := func(gpu host.GPU) []busLink {
-		links := busLinks(gpu.PCI)
-		for i := range links {
-			links[i].Link = links[i].Busy(links[i].slot)
-		}
-		return links
-	}
-	var twins []twin
-	awake := 0
-	for _, other := range all {
-		if other.PCI.ID == gpu.PCI.ID && other.PCI.Address != gpu.PCI.Address {
-			twins = append(twins, twin{"GPU " + other.PCI.Address, whenBusy(other)})
-			if other.BusyLink() == other.PCI.Link() {
-				awake++
-			}
-		}
-	}
-	links := whenBusy(gpu)
-	own := links[0]
-	check := belowTwins("GPU", links, twins, 0)
-	switch idle := own.Link != gpu.PCI.Link(); {
-	case check != notApplicable:
-	case own.Link.Slower(own.MaxLink) && own.slot.Lanes > 0 && !own.fillsSlot(own.MaxLink):
-		check = answer(Warn, "the link runs at %s, and the GPU can do %s", gpu.PCI.Link(), own.MaxLink)
-		check = own.reseat(check, "GPU")
-	case idle && awake >= 2 && awake == len(twins):
-		check = answer(Warn, "the link runs at %s, and those of all like GPUs faster; it may only be saving power",
-			gpu.PCI.Link()).
-			fixedBy("look again while the GPU is busy, and reseat it if the link stays slow")
-	case idle:
-		check = answer(Pass, "the link has %d lanes, at a speed that saves power", own.Link.Lanes)
-	default:
-		check = answer(Pass, "the link runs at %s", own.Link)
-	}
-	check.Evidence = "GPU " + gpu.PCI.Address + ": " + check.Evidence
-	return check
 }

@@ -48,7 +48,8 @@ func checkPort(end End, role inventory.Port) Check {
 			fixedBy("see with sudo sminfo whether this subnet has a manager; " +
 				"if it has none, start one (opensm) on a switch or a host")
 	}
-	return answer(Fail, "%s, and is no spare: %s", state, role.Reason).fixedBy("%s", cable)
+	return answer(Fail, "%s, and is no spare: %s", state, role.Reason).
+		fixedBy("%s; if it was unplugged on purpose, --baseline can say that it is spare", cable)
 }
 
 // RoutableGID picks the GID that most peers can reach: RoCE v2, IPv4 before IPv6, not link-local.

@@ -80,6 +80,11 @@ func lone(id string, gbps int, change func(hosttest.NIC)) func(*server) {
 	}
 }
 
+func inOlderSlot(nic hosttest.NIC) {
+	nic.Function.Trained(hosttest.Gen3x16)
+	nic.Bridge.Capable(hosttest.Gen3x16)
+}
+
 // dualPorts adds a card for each pair of rates.
 func dualPorts(rates ...[2]int) func(*server) {
 	return func(s *server) {
@@ -129,6 +134,16 @@ func TestFaultsOfANode(t *testing.T) {
 			member("bonding_slave/mii_status", "down")(s)
 			s.NICs["mlx5_bond_0"].Port.Remove("gid_attrs/ndevs")
 		}},
+		"bond that is left with a side network's rate": {shape: hosttest.LAG, want: "fail bond mlx5_bond_0",
+			change: func(s *server) {
+				member("bonding_slave/mii_status", "down", "speed", "-1", "master/speed", "100000")(s)
+				s.NICs["mlx5_bond_0"].Port.Write("rate", "100 Gb/sec (4X EDR)")
+				s.Add(s.Card(0x11, "15b3:1021", 1, hosttest.Gen5x16)[0], hosttest.Device{Name: "ib", Link: "ib", Gbps: 400})
+			}},
+		"LAG as a container sees it": {shape: hosttest.LAG, change: func(s *server) {
+			s.Sys.At("bus/pci/devices/0000:98:00.1").Remove("net/ens1f1")
+			s.Sys.Remove("class/net/ens1f1")
+		}},
 
 		"link below its like": {shape: hosttest.HGXB200, change: func(s *server) { s.NICs["mlx5_9"].Netdev.Write("speed", "100000") },
 			want: "fail link-speed mlx5_9"},
@@ -176,6 +191,27 @@ func TestFaultsOfANode(t *testing.T) {
 			s.GPUs[0].Trained(pcie(64, 8))
 			s.GPUs[1].Trained(pcie(64, 8))
 		}},
+		"GPU off the bus": {shape: hosttest.HGXB200, change: func(s *server) { s.GPUs[2].Trained(pcie(0, 63)) },
+			want: "fail gpu-pcie", says: "GPU 0000:3b:00.0: there is no link"},
+		"NIC off the bus": {shape: twoRails, change: func(s *server) { s.NICs["mlx5_1"].Function.Trained(pcie(0, 63)) },
+			want: "fail pcie mlx5_1", says: "there is no link"},
+		"an idle GPU proves no speed": {shape: hosttest.GB300, want: "warn gpu-pcie", change: func(s *server) {
+			s.GPUs[0].Trained(pcie(32, 16))
+			s.GPUs[1].Trained(pcie(5, 16))
+		}},
+		"an idle GPU proves its lanes": {shape: hosttest.GB300, want: "fail gpu-pcie", change: func(s *server) {
+			s.GPUs[0].Trained(pcie(64, 8))
+			s.GPUs[1].Trained(pcie(5, 16))
+		}},
+		"older slot that carries the port": {shape: empty, change: lone("15b3:101b", 100, inOlderSlot)},
+		"older slot that does not": {shape: empty, change: lone("15b3:101b", 200, inOlderSlot),
+			want: "warn pcie nic", says: "move the NIC"},
+		"older slot that carries one port of two": {shape: empty, want: "warn pcie c0p0, warn pcie c0p1",
+			change: func(s *server) {
+				dualPorts([2]int{100, 100})(s)
+				inOlderSlot(s.NICs["c0p0"])
+				inOlderSlot(s.NICs["c0p1"])
+			}},
 
 		"one newer firmware": {shape: threeRails, change: func(s *server) { s.NICs["mlx5_1"].Device.Write("fw_ver", "20.40.1000") },
 			want: "warn firmware mlx5_1"},
@@ -297,5 +333,21 @@ func TestABaselineSaysWhatIsMeant(t *testing.T) {
 	}
 	if got := faults(t, CheckHostAgainst(survey, spec.Spec{}, baseline)); got != "fail link-speed mlx5_1" {
 		t.Errorf("with one that has no rates: %q", got)
+	}
+}
+
+func TestABaselineSaysWhichGPULinksAreMeant(t *testing.T) {
+	s := hosttest.HGXB200(t)
+	s.GPUs[2].Trained(pcie(32, 8)).At("..").Capable(pcie(32, 8))
+	baseline := inventory.Record(s.Survey())
+	got := []string{
+		faults(t, CheckHost(s.Survey(), spec.Spec{})),
+		faults(t, CheckHostAgainst(s.Survey(), spec.Spec{}, baseline)),
+	}
+	// A link that may be stuck at an idle speed is as the baseline has it, and still in doubt.
+	s.GPUs[3].Trained(pcie(5, 16))
+	got = append(got, faults(t, CheckHostAgainst(s.Survey(), spec.Spec{}, baseline)))
+	if want := []string{"warn gpu-pcie", "", "warn gpu-pcie"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -51,10 +51,13 @@ func UnusablePort(port HostPort, problem string) Check {
 	return port.blamedFor(gap("unusable-port", Fail, "%s is a fabric port, but cannot be used: %s", port, problem))
 }
 
+// leaveOut says how to keep a side port that nothing marks out of a run.
+const leaveOut = "list the fabric's ports with -d, or for doctor set the role management in a --baseline"
+
 // DeadPort is a port that carried nothing, while the other end of its rail did.
 func DeadPort(port HostPort, evidence string) Check {
 	check := gap("dead-port", Fail, "%s is active, but carries nothing: %s", port, evidence)
-	check = check.fixedBy("check its cable, its switch port and dmesg; if it is no fabric port, name the ports with -d")
+	check = check.fixedBy("check its cable, its switch port and dmesg; if it is no fabric port, " + leaveOut)
 	return port.blamedFor(check)
 }
 
@@ -65,8 +68,8 @@ func DeadRail(client, server HostPort, problem string) Check {
 		client, server, problem)
 	check.Device = client.Device
 	check.Port = client.Port
-	return check.fixedBy("if they are no fabric ports, name the ports with -d; " +
-		"if they are, stride fabric scan with a third host finds the fault")
+	return check.fixedBy("if they are fabric ports, stride fabric scan with a third host finds the fault; " +
+		"if not, " + leaveOut)
 }
 
 // NothingPasses says that several pairs of ports were tried in vain.

@@ -43,11 +43,22 @@ func (g GPU) BusyLink() PCIeLink {
 	if g.PCI.Link().Lanes == 0 {
 		return PCIeLink{}
 	}
-	var slot PCIeLink
-	if len(g.PCI.Chain) > 1 {
-		slot = g.PCI.Chain[1].MaxLink
+	return g.BusyChain()[0].Link
+}
+
+// BusyChain is the GPU's way to the CPU when it is not saving power.
+func (g GPU) BusyChain() []Hop {
+	chain := slices.Clone(g.PCI.Chain)
+	// A chain holds both ends of each link, the lower one first.
+	for lower := 0; lower < len(chain); lower += 2 {
+		if upper := lower + 1; upper < len(chain) {
+			chain[lower].Link = chain[lower].Busy(chain[upper].MaxLink)
+			chain[upper].Link = chain[upper].Busy(chain[lower].MaxLink)
+		} else {
+			chain[lower].Link = chain[lower].Busy(PCIeLink{})
+		}
 	}
-	return g.PCI.Chain[0].Busy(slot)
+	return chain
 }
 
 // Busy is the link of a hop on a GPU's way, once the GPU wakes. An idle GPU drops to PCIe 1.0 or 2.0

@@ -52,10 +52,13 @@ func (nic IdleNIC) servedBySibling(function dir) bool {
 	if nic.Family != MLX5 {
 		return true
 	}
-	bonded := slices.ContainsFunc(function.at("net").names(), func(name string) bool {
+	interfaces := function.at("net").names()
+	// A container sees the folder and not the host's interface in it, which may be a bond's member.
+	hidden := function.at("net").isDir() && len(interfaces) == 0 && !nic.InfiniBand
+	bonded := slices.ContainsFunc(interfaces, func(name string) bool {
 		return function.at("net", name, "master").exists()
 	})
-	return bonded || slices.ContainsFunc(siblings, func(sibling dir) bool {
+	return bonded || hidden || slices.ContainsFunc(siblings, func(sibling dir) bool {
 		return len(sibling.at("infiniband", sibling.rdmaName(), "ports").names()) > 1
 	})
 }

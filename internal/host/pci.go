@@ -67,6 +67,14 @@ func (p *PCI) Link() PCIeLink {
 	return p.Chain[0].Link
 }
 
+// Hops is the Chain, or nil for a device that is not on PCI.
+func (p *PCI) Hops() []Hop {
+	if p == nil {
+		return nil
+	}
+	return p.Chain
+}
+
 // Card names the card that a function is on. A VF's is its parent's.
 func (p *PCI) Card() string {
 	if len(p.Chain) > 0 {

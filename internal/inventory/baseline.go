@@ -87,9 +87,9 @@ func (i *item) set(key, value string) {
 	}
 }
 
-func portItems(facts *host.Facts) []item {
+func portItems(facts *host.Facts, roles Inventory) []item {
 	var items []item
-	for _, judged := range Of(facts) {
+	for _, judged := range roles {
 		it := item{judged: judged, values: map[string]string{}}
 		it.Member = Member{Device: judged.Device, Port: judged.Number}
 		device := facts.Device(judged.Device)
@@ -116,7 +116,7 @@ func (i *item) describe(device *host.Device, port *host.Port) {
 	if device.PCI != nil {
 		i.Address = device.PCI.Address
 		i.set(PCIeKey, linkText(device.PCI.Link()))
-		i.set(UplinkKey, linkText(slowestUplink(device.PCI)))
+		i.set(UplinkKey, linkText(slowestUplink(device.PCI.Chain)))
 	}
 	if port.RateGbps > 0 {
 		i.set(RateKey, rateText(port.RateGbps))
@@ -136,6 +136,7 @@ func gpuItems(facts *host.Facts) []item {
 		it := item{Member: Member{Address: gpu.PCI.Address}, active: true, values: map[string]string{}}
 		it.set(ModelKey, gpu.PCI.ID)
 		it.set(PCIeKey, linkText(gpu.BusyLink()))
+		it.set(UplinkKey, linkText(slowestUplink(gpu.BusyChain())))
 		items = append(items, it)
 	}
 	return items
@@ -146,9 +147,9 @@ func rateText(gbps float64) string { return fmt.Sprintf("%g Gb/s", gbps) }
 func linkText(link host.PCIeLink) string { return strings.TrimPrefix(link.String(), "PCIe ") }
 
 // slowestUplink is the slowest link past the device's own, or the zero value.
-func slowestUplink(pci *host.PCI) (slowest host.PCIeLink) {
+func slowestUplink(chain []host.Hop) (slowest host.PCIeLink) {
 	// The first two hops are the two ends of the device's own link.
-	for _, hop := range pci.Chain[min(2, len(pci.Chain)):] {
+	for _, hop := range chain[min(2, len(chain)):] {
 		if hop.Link.Lanes > 0 && (slowest.Lanes == 0 || hop.Link.Slower(slowest)) {
 			slowest = hop.Link
 		}
@@ -184,9 +185,19 @@ func qosText(qos host.QoS) string {
 }
 
 // Record gives the baseline of a host's Survey. Where -d has narrowed that, it has the named ports alone.
-func Record(survey *host.Facts) *Baseline {
+func Record(survey *host.Facts) *Baseline { return record(survey, Of(survey)) }
+
+// Renew is Record that keeps the roles which people gave to ports in this baseline, if it is not nil.
+func (b *Baseline) Renew(survey *host.Facts) *Baseline {
+	if b == nil || survey.Whole() != survey {
+		return Record(survey)
+	}
+	return record(survey, b.Compare(survey).Inventory)
+}
+
+func record(survey *host.Facts, roles Inventory) *Baseline {
 	baseline := &Baseline{GPUs: []Group{}}
-	for _, it := range portItems(survey) {
+	for _, it := range portItems(survey, roles) {
 		if it.transient {
 			continue
 		}

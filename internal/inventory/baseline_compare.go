@@ -28,7 +28,7 @@ type Comparison struct {
 	// Ports and GPUs count what the baseline holds.
 	Ports, GPUs int
 
-	// agreed holds the attributes that the baseline gives and that a port has, by the port's name and the key.
+	// agreed holds the attributes that the baseline gives and that a port or GPU has, by its name and the key.
 	agreed map[[2]string]bool
 }
 
@@ -36,6 +36,9 @@ type Comparison struct {
 func (c *Comparison) Agrees(device string, port int, key string) bool {
 	return c.agreed[[2]string{host.PortSource(device, port), key}]
 }
+
+// GPUAgrees is Agrees for the GPU at a PCI address.
+func (c *Comparison) GPUAgrees(address, key string) bool { return c.agreed[[2]string{address, key}] }
 
 // expectation is one member of a group, and what the host has for it.
 type expectation struct {
@@ -53,7 +56,7 @@ func (b *Baseline) Compare(survey *host.Facts) *Comparison {
 		device := survey.Device(it.Device)
 		return whole == survey || device != nil && device.Port(it.Port) != nil
 	}
-	expected, extra := match(b.Ports, portItems(whole))
+	expected, extra := match(b.Ports, portItems(whole, c.Inventory))
 	c.Ports = len(expected)
 	// When a NIC goes, the kernel gives its name to the next.
 	renumbered := slices.ContainsFunc(expected, func(e expectation) bool {
@@ -109,6 +112,9 @@ func (c *Comparison) comparePort(e expectation) {
 		return
 	case want != Spare && !it.active:
 		c.add(it.Member, false, "the port is not active, and the baseline has it as a %s port", want)
+	case want == Spare && role == Fabric:
+		c.add(it.Member, false, "the port is active, and the baseline has it as a spare; "+
+			"one that leads to another network has the role management")
 	case role != want:
 		c.add(it.Member, false, "the port's role is %s, and the baseline has %s", role, want)
 	}
@@ -143,30 +149,6 @@ func roleUnder(want Role, judged Port, active bool) Role {
 	return judged.Role
 }
 
-// Apply gives an offer's inventory the roles that the baseline has for ports of the same names. It
-// serves where there is no Survey to Compare. A nil baseline changes nothing.
-func (b *Baseline) Apply(inv Inventory) Inventory {
-	if b == nil {
-		return inv
-	}
-	inv = slices.Clone(inv)
-	for _, group := range b.Ports {
-		for _, member := range group.Members {
-			i := slices.IndexFunc(inv, func(p Port) bool {
-				return p.Device == member.Device && p.Number == member.Port
-			})
-			if i < 0 {
-				continue
-			}
-			active := inv[i].Role == Fabric || inv[i].Role == Management
-			if role := roleUnder(group.Role, inv[i], active); role != inv[i].Role && inv[i].Role != Spare {
-				inv[i] = inv[i].overruled(role, group.Role)
-			}
-		}
-	}
-	return inv
-}
-
 func (c *Comparison) compareGPUs(expected []expectation, extra []*item) {
 	c.GPUs = len(expected)
 	for _, e := range expected {
@@ -176,9 +158,12 @@ func (c *Comparison) compareGPUs(expected []expectation, extra []*item) {
 		}
 		mismatches := e.group.mismatches(*e.found)
 		for _, a := range attributes {
-			if text, differs := mismatches[a.key]; differs {
+			_, given := e.group.Values[a.key]
+			text, differs := mismatches[a.key]
+			if differs {
 				c.add(Member{}, false, "GPU %s: %s", e.found.Address, text)
 			}
+			c.agreed[[2]string{e.found.Address, a.key}] = given && !differs
 		}
 	}
 	for _, it := range extra {

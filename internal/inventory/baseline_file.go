@@ -129,7 +129,7 @@ func readGroups(list *tree.Node, ports bool) ([]Group, error) {
 }
 
 func (r groupReader) group(node *tree.Node) (Group, error) {
-	keys := []string{"devices", ModelKey, PCIeKey}
+	keys := []string{"devices", ModelKey, PCIeKey, UplinkKey}
 	if r.ports {
 		keys = []string{"devices", "role"}
 		for _, a := range attributes {

@@ -91,7 +91,8 @@ func TestEachDifferenceIsNamed(t *testing.T) {
 		"mlx5_6: the firmware is unknown, and the baseline has 20.39.1002":  nic(func(n hosttest.NIC) { n.Device.Remove("fw_ver") }),
 		"mlx5_6: the interface's MTU is 4200, and the baseline has 9000":    nic(func(n hosttest.NIC) { n.Netdev.Write("mtu", "4200") }),
 		"mlx5_6: the model is BlueField-3, and the baseline has ConnectX-7": nic(func(n hosttest.NIC) { n.Function.Write("device", "0xa2dc") }),
-		"mlx5_6: the slowest PCIe link on the way to the CPU is 5.0 x8, and the baseline has 5.0 x16": nic(func(n hosttest.NIC) {
+		"mlx5_6: the slowest PCIe link on the way to the CPU is 5.0 x8, and the baseline has 5.0 x16\n" +
+			"GPU 0000:3b:00.0: the slowest PCIe link on the way to the CPU is 5.0 x8, and the baseline has 5.0 x16": nic(func(n hosttest.NIC) {
 			n.Bridge.At("..").Trained(narrow)
 		}),
 
@@ -163,29 +164,14 @@ func TestAFileAsPeopleTypeIt(t *testing.T) {
 	if got := differences(baseline, survey); got != "" {
 		t.Error(got)
 	}
-	for _, inv := range []inventory.Inventory{baseline.Compare(survey).Inventory, baseline.Apply(inventory.Of(survey))} {
+	for _, inv := range []inventory.Inventory{baseline.Compare(survey).Inventory, baseline.Renew(survey).Compare(survey).Inventory} {
 		if side := inv.With(inventory.Management); len(side) != 1 || side[0].Device != "mlx5_2" {
 			t.Errorf("the file's word on a side port does not stand: %v", inv)
 		}
 	}
 	spare := mustRead(t, "ports: [{devices: [mlx5_0, mlx5_1]}, {role: spare, devices: mlx5_2}]")
-	if got := differences(spare, survey); got != "mlx5_2: the port's role is fabric, and the baseline has spare" {
+	if got := differences(spare, survey); !strings.HasPrefix(got, "mlx5_2: the port is active, and the baseline has it as a spare") {
 		t.Errorf("got %q", got)
-	}
-}
-
-func TestApplyTakesTheFilesWordWhereAPortAllowsIt(t *testing.T) {
-	baseline := mustRead(t, "ports: [{devices: 'a, b'}, {role: spare, devices: 'c, d'}, {role: management, devices: e}]")
-	var inv inventory.Inventory
-	for i, role := range []inventory.Role{inventory.Management, inventory.Missing, inventory.Missing, inventory.Fabric, inventory.Missing} {
-		inv = append(inv, inventory.Port{Device: "abcde"[i : i+1], Number: 1, Role: role})
-	}
-	var got []inventory.Role
-	for _, port := range baseline.Apply(inv) {
-		got = append(got, port.Role)
-	}
-	if want := "[fabric missing spare fabric missing]"; fmt.Sprint(got) != want {
-		t.Errorf("got %v, want %s", got, want)
 	}
 }
 

@@ -32,15 +32,15 @@ type PathCheck struct {
 
 // CheckPaths finds out, for every rail or the ones that test names, whether RDMA passes each way
 // and up to which size. faults are those of the other fabric ports. Of test it takes only the
-// options that choose devices and shape packets. baseline may be nil.
-func (c *Client) CheckPaths(ctx context.Context, test spec.Spec, baseline *inventory.Baseline) (
+// options that choose devices and shape packets. roles, where not nil, stand for each end's own.
+func (c *Client) CheckPaths(ctx context.Context, test spec.Spec, roles [2]inventory.Inventory) (
 	checks []PathCheck, faults []diagnose.Check, err error,
 ) {
 	test = streamOver(test, spec.Send, spec.RemoteDevice.Option, spec.Timeout.Option).Merge(test.Only(spec.Local))
 	if !spec.Device.In(test) {
 		test = spec.Device.Set(test, []spec.DeviceName{{Name: spec.AllDevices}})
 	}
-	s := &session{Client: c, test: Test{Name: "path check", Spec: test}, baseline: baseline}
+	s := &session{Client: c, test: Test{Name: "path check", Spec: test}, roles: roles}
 	err = s.during(ctx, func() error {
 		for _, rail := range s.choice.Rails {
 			check, err := s.over(rail).checkRail(ctx, 0, test)

@@ -36,8 +36,8 @@ type session struct {
 	offers [2]route.Offer
 	choice route.Choice
 	coverage
-	// baseline, unless nil, overrules the roles of both hosts' ports.
-	baseline *inventory.Baseline
+	// roles, where not nil, overrule those that each end gives its ports.
+	roles [2]inventory.Inventory
 	// tuned is the test's plan, and load that of the stream beside it, or nil.
 	tuned, load *tuning.Plan
 	plan        plan
@@ -108,7 +108,9 @@ func (s *session) begin(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		offer.Inventory = s.baseline.Apply(offer.Inventory)
+		if s.roles[end.side] != nil && !offer.Named() {
+			offer.Inventory = s.roles[end.side]
+		}
 		s.offers[end.side] = offer
 		end.host = offer.Facts.Name
 		if offer.Fallback && len(asked.Only(spec.Judging).Options()) > 0 {

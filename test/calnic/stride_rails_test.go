@@ -152,6 +152,19 @@ func TestDoctorNamesTheOneDeadNICOfEight(t *testing.T) {
 	}
 }
 
+func TestDoctorLeavesOutASidePortThatABaselineGivesByAddress(t *testing.T) {
+	t.Parallel()
+	h := likeServers(t, hosttest.Rails(t, 3), "0_SUBNET=host")
+	path := filepath.Join(t.TempDir(), "good.yaml")
+	const text = "ports: [{devices: ['31:00.0', '51:00.0']}, {role: management, devices: '11:00.0'}]"
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if end := h.against("doctor --baseline " + path); end.State.ExitCode() != 0 {
+		t.Error(end.State, end.Stderr)
+	}
+}
+
 func TestAcceptanceNamesTheOneDeadNICOfEight(t *testing.T) {
 	t.Parallel()
 	h := likeServers(t, hosttest.Rails(t, 8), "PAYLOAD=4096 server:5_DROP=both")

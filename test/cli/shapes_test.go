@@ -73,6 +73,7 @@ func TestDoctorHoldsAHostToItsBaseline(t *testing.T) {
 	if _, err := os.Stat(bad); err == nil {
 		t.Error("a host with a dead rail was recorded")
 	}
+	onShape(t, lacking, []string{"CALNIC_1_STATE=down"}, "doctor --strict --baseline "+bad+".draft", 0)
 }
 
 func TestStrictFailsWarnings(t *testing.T) {
