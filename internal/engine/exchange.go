@@ -11,15 +11,17 @@ import (
 // An Exchange is one rank's flows to and from many peers. A transfer on a flow is Writes, and then
 // a small Send on each of the flow's QPs that tells the peer that the data has arrived. Those
 // notices run on credits. On iWARP a Read follows, since only its answer proves arrival.
+// With --verify, messages travel as exchange_verify.go describes.
 //
 // Outgoing and incoming flows have a queue and a thread each, so that a rank can dial and accept
 // at once. The receiving thread lives from Start to Close, and shares only its counts of notices.
 type Exchange struct {
 	config        ExchangeConfig
 	data, control buffer
-	slots         uint64
-	out           *sender
-	in            *receiver
+	// slots is how many messages the data buffer holds: in all, or when verifying, for each QP.
+	slots uint64
+	out   *sender
+	in    *receiver
 }
 
 // ExchangeConfig describes a rank's flows.
@@ -49,6 +51,9 @@ func (e *FlowError) Unwrap() error { return e.Err }
 type Sink struct {
 	Data    Window `json:"data"`
 	Control Window `json:"control"`
+	// Slots and Key are set where the receiver verifies: how many messages Data holds, and what seeds their bytes.
+	Slots uint64 `json:"slots,omitempty"`
+	Key   uint64 `json:"key,omitempty"`
 }
 
 const (
@@ -90,29 +95,23 @@ func flowOfQP(flows []int) []int {
 
 func (x *Exchange) open(device rdma.Device) error {
 	s, out, in := x.config.Spec, flowOfQP(x.config.Out), flowOfQP(x.config.In)
-	access, controlAccess, ops := rdma.LocalWrite|rdma.RemoteWrite, rdma.LocalWrite, []rdma.Op{rdma.Write, rdma.Send}
-	if spec.RelaxedOrdering.Of(s) {
-		access |= rdma.RelaxedOrdering
-	}
-	if x.iwarp() {
-		controlAccess, ops = controlAccess|rdma.RemoteRead|rdma.RemoteWrite, append(ops, rdma.Read)
-	}
-	// Every byte is zero and stays so, which lets a source double as a sink even under a CRC.
-	x.slots = max(1, min(uint64(len(in)+1), exchangeBytes/x.slotBytes()))
-	if err := x.data.open(device, x.config.Allocate, x.slots*x.slotBytes(), access); err != nil {
+	if err := x.openBuffers(device, len(out), len(in)); err != nil {
 		return err
 	}
-	if err := x.control.open(device, HostAllocator(spec.Spec{}, -1), controlBytes, controlAccess); err != nil {
-		return err
+	credits := creditsOwed
+	if x.verifies() {
+		credits = verifyWindow
 	}
-
 	config := rdma.QueueConfig{
 		Connection: rdma.Connection(spec.Connection.Of(s)), Port: x.config.Port.Number, PKeyIndex: x.config.PKeyIndex,
 		ExtendedPost: spec.PostAPI.Of(s) == spec.PostExtended, LockFree: spec.LockFree.Of(s),
 		ServiceLevel: spec.ServiceLevel.Of(s),
 	}
 	if len(in) > 0 {
-		config.QPs, config.SendDepth, config.ReceiveDepth, config.Ops = len(in), creditsOwed, noticeWindow, []rdma.Op{rdma.Send}
+		config.QPs = len(in)
+		config.SendDepth = credits
+		config.ReceiveDepth = noticeWindow
+		config.Ops = []rdma.Op{rdma.Send}
 		queue, err := device.NewQueue(config)
 		if err != nil {
 			return err
@@ -120,7 +119,13 @@ func (x *Exchange) open(device rdma.Device) error {
 		x.in = newReceiver(x, queue, in)
 	}
 	if len(out) > 0 {
-		config.QPs, config.SendDepth, config.ReceiveDepth, config.Ops = len(out), spec.TxDepth.Of(s)+closingRequests, creditsOwed, ops
+		config.QPs = len(out)
+		config.SendDepth = spec.TxDepth.Of(s) + closingRequests
+		config.ReceiveDepth = credits
+		config.Ops = []rdma.Op{rdma.Write, rdma.Send}
+		if x.iwarp() {
+			config.Ops = append(config.Ops, rdma.Read)
+		}
 		inline := 0
 		if x.data.Bytes() != nil {
 			inline = spec.Inline.Of(s)
@@ -132,7 +137,37 @@ func (x *Exchange) open(device rdma.Device) error {
 		}
 		x.out = newSender(x, queue, out, min(inline, queue.Inline()))
 	}
+	if x.verifies() {
+		x.prepareToVerify(len(out), len(in))
+	}
 	return nil
+}
+
+// openBuffers takes the numbers of outgoing and incoming QPs.
+func (x *Exchange) openBuffers(device rdma.Device, out, in int) (err error) {
+	access := rdma.LocalWrite | rdma.RemoteWrite
+	if spec.RelaxedOrdering.Of(x.config.Spec) {
+		access |= rdma.RelaxedOrdering
+	}
+	controlAccess := rdma.LocalWrite
+	if x.iwarp() {
+		controlAccess |= rdma.RemoteRead | rdma.RemoteWrite
+	}
+	// Unless verified, every byte is zero and stays so, which lets a source double as a sink even under a CRC.
+	x.slots = max(1, min(uint64(in+1), exchangeBytes/x.slotBytes()))
+	dataSize := x.slots * x.slotBytes()
+	controlSize := uint64(controlBytes)
+	if x.verifies() {
+		if x.slots, err = x.verifiedSlots(out + in); err != nil {
+			return err
+		}
+		dataSize = uint64(max(1, out+in)) * x.slots * x.slotBytes()
+		controlSize += notesBytes(out + in)
+	}
+	if err := x.data.open(device, x.config.Allocate, dataSize, access); err != nil {
+		return err
+	}
+	return x.control.open(device, HostAllocator(spec.Spec{}, -1), controlSize, controlAccess)
 }
 
 // Memory is the exchange's buffer.
@@ -151,13 +186,17 @@ func (x *Exchange) Queues() (out, in rdma.Queue) {
 
 // Sink is what the sender to an incoming QP must know.
 func (x *Exchange) Sink(qp int) Sink {
+	if x.verifies() {
+		v := &x.in.verified[qp]
+		return Sink{Data: Window{v.slot(0), x.data.region.RemoteKey()}, Slots: x.slots, Key: v.key}
+	}
 	slot := uint64(0)
 	if x.slots > 1 {
 		slot = 1 + uint64(qp)%(x.slots-1)
 	}
 	return Sink{
-		Window{x.data.Addr() + slot*x.slotBytes(), x.data.region.RemoteKey()},
-		Window{x.control.Addr(), x.control.region.RemoteKey()},
+		Data:    Window{x.data.Addr() + slot*x.slotBytes(), x.data.region.RemoteKey()},
+		Control: Window{x.control.Addr(), x.control.region.RemoteKey()},
 	}
 }
 
@@ -171,14 +210,14 @@ func (x *Exchange) Start(sinks []Sink, place Place) error {
 		for qp, sink := range sinks {
 			x.out.qps[qp].sink = sink
 		}
-		if err := x.postReceives(x.out.queue, len(sinks), creditsOwed); err != nil {
+		if err := x.out.start(); err != nil {
 			return err
 		}
 	}
 	if x.in == nil {
 		return nil
 	}
-	if err := x.postReceives(x.in.queue, len(x.in.qps), noticeWindow); err != nil {
+	if err := x.in.start(); err != nil {
 		return err
 	}
 	x.in.thread = Go(place, x.in.serve)

@@ -18,6 +18,10 @@ type receiver struct {
 	// the sending thread sleeps instead.
 	spin, wake, stopped atomic.Bool
 	requests            []rdma.Request
+
+	// These are nil unless the exchange verifies.
+	verified []verifiedQP
+	patterns *patterns
 }
 
 type incomingQP struct {
@@ -40,12 +44,23 @@ func newReceiver(x *Exchange, queue rdma.Queue, flows []int) *receiver {
 	return r
 }
 
+func (r *receiver) start() error {
+	if r.verified != nil {
+		return postNoteReceives(r.queue, r.verified)
+	}
+	return r.exchange.postReceives(r.queue, len(r.qps), noticeWindow)
+}
+
 func (r *receiver) serve() error {
 	completions := make([]rdma.Completion, pollBatch)
 	for !r.stopped.Load() {
 		filled, err := r.queue.Poll(completions)
 		for _, completion := range completions[:filled] {
-			r.take(completion)
+			if r.verified == nil {
+				r.take(completion)
+			} else if err := r.takeVerified(completion); err != nil {
+				return err
+			}
 		}
 		if filled > 0 && r.wake.Load() {
 			r.exchange.out.queue.Wake()
@@ -68,13 +83,8 @@ func (r *receiver) serve() error {
 func (r *receiver) take(c rdma.Completion) {
 	qp := &r.qps[c.QP]
 	if c.Received {
-		qp.notices++
+		r.countTransfer(qp)
 		r.requests = append(r.requests, r.exchange.smallReceive(c.QP))
-		least := qp.notices
-		for _, sibling := range r.qps[qp.first:][:r.exchange.config.In[qp.flow]] {
-			least = min(least, sibling.notices)
-		}
-		r.arrived[qp.flow].Store(least)
 	} else {
 		qp.creditsInFlight--
 	}
@@ -85,6 +95,16 @@ func (r *receiver) take(c rdma.Completion) {
 		credit.Flags = rdma.Signalled
 		r.requests = append(r.requests, credit)
 	}
+}
+
+// countTransfer notes that a QP's part of a transfer has arrived.
+func (r *receiver) countTransfer(qp *incomingQP) {
+	qp.notices++
+	least := qp.notices
+	for _, sibling := range r.qps[qp.first:][:r.exchange.config.In[qp.flow]] {
+		least = min(least, sibling.notices)
+	}
+	r.arrived[qp.flow].Store(least)
 }
 
 // failure is the error that ended the thread, if it has ended.

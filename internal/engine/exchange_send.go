@@ -50,6 +50,10 @@ type sender struct {
 	aborted     atomic.Bool
 	requests    []rdma.Request
 	completions []rdma.Completion
+
+	// These are nil unless the exchange verifies.
+	verified []verifiedQP
+	patterns *patterns
 }
 
 type outgoingQP struct {
@@ -100,6 +104,13 @@ func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
 		}
 	}
 	return s
+}
+
+func (s *sender) start() error {
+	if s.verified != nil {
+		return s.startVerifying()
+	}
+	return s.exchange.postReceives(s.queue, len(s.qps), creditsOwed)
 }
 
 func (s *sender) load(program Program) {
@@ -168,9 +179,18 @@ func (s *sender) canClose(qp *outgoingQP) bool {
 	return qp.left == 0 && qp.notices < qp.limit && qp.inFlight <= s.depth && (s.ordered || qp.inFlight == 0)
 }
 
+func (s *sender) canPost(number uint32) bool {
+	if s.verified != nil {
+		return s.canSendVerified(number)
+	}
+	qp := &s.qps[number]
+	return qp.left > 0 && qp.inFlight+s.chain() <= s.depth || s.canClose(qp)
+}
+
+// list puts a QP among the ready ones, if it has something to post and room for it.
 func (s *sender) list(number uint32) {
 	qp := &s.qps[number]
-	if qp.active && !qp.listed && (qp.left > 0 && qp.inFlight+s.chain() <= s.depth || s.canClose(qp)) {
+	if qp.active && !qp.listed && s.canPost(number) {
 		qp.listed = true
 		s.ready[(s.head+s.count)%len(s.ready)] = number
 		s.count++
@@ -181,8 +201,14 @@ func (s *sender) list(number uint32) {
 func (s *sender) post() (posted bool, err error) {
 	for s.count > 0 && len(s.requests) < pollBatch && s.now >= s.notBefore {
 		number := s.ready[s.head]
-		s.head, s.count, s.qps[number].listed = (s.head+1)%len(s.ready), s.count-1, false
-		s.addChain(number)
+		s.head = (s.head + 1) % len(s.ready)
+		s.count--
+		s.qps[number].listed = false
+		if s.verified == nil {
+			s.addChain(number)
+		} else if err := s.addVerified(number); err != nil {
+			return false, err
+		}
 		s.list(number)
 	}
 	if len(s.requests) == 0 {
@@ -258,11 +284,16 @@ func (s *sender) poll() (int, error) {
 	s.now = rdma.Now()
 	for _, c := range s.completions[:filled] {
 		qp := &s.qps[c.QP]
-		if c.Received {
+		switch {
+		case c.Received && s.verified != nil:
+			if err := s.takeReceipt(c.QP); err != nil {
+				return filled, err
+			}
+		case c.Received:
 			// The receive is posted again ahead of any notice that this credit allows.
 			qp.limit += noticeCredit
 			s.requests = append(s.requests, s.exchange.smallReceive(c.QP))
-		} else {
+		default:
 			freed := c.ID >> idSlotsShift & idSlotsMask
 			qp.inFlight -= int(freed)
 			s.completed += freed

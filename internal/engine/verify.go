@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math/bits"
@@ -25,22 +24,21 @@ func (e *VerifyError) Error() string {
 		"try --relaxed-ordering=off, and check both NICs' error counters and firmware", e.QP, e.Sequence, e.Offset, e.Problem)
 }
 
-// chunkBytes bounds the verifier's own memory. It is a multiple of the pattern's word.
-const chunkBytes = 64 << 10
+const wrongByteText = "found %#02x where %#02x was sent"
 
 // verifier gives every message a pattern from its QP, direction and sequence number, and checks
-// it. It reaches the buffer by copies, so that device memory works too.
+// it.
 type verifier struct {
+	*patterns
 	link *Link
 	// ours and theirs tell the two directions' patterns apart.
 	ours, theirs uint64
-	want, got    []byte
 	// seen holds, for each QP and slot, 1 + the sequence number last checked there.
 	seen []uint64
 }
 
 func newVerifier(link *Link) (*verifier, error) {
-	v := &verifier{link: link, want: make([]byte, chunkBytes), got: make([]byte, chunkBytes)}
+	v := &verifier{patterns: newPatterns(&link.data), link: link}
 	switch link.config.Role {
 	case Initiator:
 		v.theirs = 1
@@ -64,35 +62,8 @@ func newVerifier(link *Link) (*verifier, error) {
 	return v, nil
 }
 
-// mix is SplitMix64's finaliser.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
-
 func (v *verifier) seed(qp uint32, sequence, direction uint64) uint64 {
 	return mix(mix(uint64(v.link.config.FirstQP+int(qp))<<1|direction) + sequence + 1)
-}
-
-// pattern is length bytes of a seed's pattern, from offset.
-func (v *verifier) pattern(seed, offset, length uint64) []byte {
-	for i := uint64(0); i < length; i += 8 {
-		binary.LittleEndian.PutUint64(v.want[i:], mix(seed+offset+i))
-	}
-	return v.want[:length]
-}
-
-func (v *verifier) position(addr uint64) int64 { return int64(addr - v.link.data.Addr()) }
-
-func (v *verifier) fill(addr uint64, size uint32, seed uint64) error {
-	for offset := uint64(0); offset < uint64(size); offset += chunkBytes {
-		chunk := v.pattern(seed, offset, min(chunkBytes, uint64(size)-offset))
-		if _, err := v.link.data.WriteAt(chunk, v.position(addr+offset)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // prepare fills a request's buffer: with its pattern or, where it fetches, with something else
@@ -117,22 +88,11 @@ func (v *verifier) check(addr uint64, size, qp uint32, sequence, direction uint6
 }
 
 func (v *verifier) compare(addr uint64, size, qp uint32, sequence, seed uint64) error {
-	for offset := uint64(0); offset < uint64(size); offset += chunkBytes {
-		want := v.pattern(seed, offset, min(chunkBytes, uint64(size)-offset))
-		got := v.got[:len(want)]
-		if _, err := v.link.data.ReadAt(got, v.position(addr+offset)); err != nil {
-			return err
-		}
-		if bytes.Equal(got, want) {
-			continue
-		}
-		i := 0
-		for got[i] == want[i] {
-			i++
-		}
-		return v.failure(qp, sequence, offset+uint64(i), "found %#02x where %#02x was sent", got[i], want[i])
+	wrong, err := v.firstWrong(addr, size, seed)
+	if wrong != nil {
+		return v.failure(qp, sequence, wrong.offset, wrongByteText, wrong.found, wrong.sent)
 	}
-	return nil
+	return err
 }
 
 func (v *verifier) checkFetched(loop *rdma.Loop, qp uint32, sequence uint64) error {
