@@ -26,7 +26,7 @@ func among[T ~string](values ...T) *jsonschema.Schema {
 
 func generate() ([]byte, error) {
 	special := map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[result.Status]():   among(result.OK, result.Failed, result.Interrupted),
+		reflect.TypeFor[result.Status]():   among(result.OK, result.Failed, result.Interrupted, result.Running),
 		reflect.TypeFor[result.Verdict]():  among(result.Pass, result.Fail, result.Inconclusive),
 		reflect.TypeFor[result.Severity](): among(result.Info, result.Warning, result.Error),
 		reflect.TypeFor[result.Source]():   among(result.FromFlag, result.FromTuned, result.FromProfile, result.FromDefault),

@@ -24,6 +24,8 @@ type invocation struct {
 	cmd   *cobra.Command
 	flags map[string][]string
 	args  []string
+	// recorded is the command line as results keep it.
+	recorded []string
 
 	// started is set when the command's own code begins: any error before that is a usage error.
 	started atomic.Bool
@@ -35,7 +37,7 @@ type invocation struct {
 
 func newInvocation(root *cobra.Command, args []string) *invocation {
 	cmd, rest, _ := root.Find(args) // a word that is no command is refused when root runs
-	in := &invocation{cmd: cmd, flags: map[string][]string{}}
+	in := &invocation{cmd: cmd, flags: map[string][]string{}, recorded: recordedCommand(args)}
 
 	lenient := pflag.NewFlagSet("", pflag.ContinueOnError)
 	lenient.SetOutput(io.Discard)

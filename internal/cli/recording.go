@@ -65,6 +65,7 @@ func (r *recording) record(cmd *cobra.Command, work measurement, keepers ...keep
 	ctx, stdout := cmd.Context(), cmd.OutOrStdout()
 	in := invocationOf(cmd)
 	rec := &result.Recorder{Run: result.New(r.label), Watchers: []result.Watcher{firstTest{in: in}}}
+	rec.Run.Command = in.recorded
 	// What is kept comes before what is shown, so that a row on the screen is never lost.
 	for _, k := range keepers {
 		rec.Watchers = append(rec.Watchers, k)

@@ -35,7 +35,9 @@ func badEnding(other Side) string {
 	case result.Failed:
 		return name + " failed: " + causeOf(run)
 	case result.Interrupted:
-		return name + " was interrupted, or is still under way"
+		return name + " was interrupted"
+	case result.Running:
+		return name + " is still running"
 	}
 	return ""
 }

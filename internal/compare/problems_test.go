@@ -39,6 +39,7 @@ func TestACandidateThatDidNotEndWellDoesNotPass(t *testing.T) {
 	}{
 		"could not connect": {unconnected(t, "write bw"), Failed, "failed: node2 refused the connection"},
 		"tried no test":     {empty, Same, "failed: no device mlx5_9"},
+		"running":           {changed(func(r *result.Run) { r.Status = result.Running }), Inconclusive, "still running"},
 		"killed":            {changed(func(r *result.Run) { *r = *r.Unfinished() }), Inconclusive, "interrupted"},
 		"test interrupted":  {changed(func(r *result.Run) { r.Tests[0].Status = result.Interrupted }), Inconclusive, ""},
 		"last repeat cut":   {changed(func(r *result.Run) { r.Points[3].Partial = true }), Inconclusive, ""},

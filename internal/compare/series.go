@@ -257,7 +257,8 @@ func (g *gatherer) addTest(run *result.Run, test *result.Test, points []*result.
 		visits[key]++
 		s := g.seriesOf(test, id)
 		s.add(repeat{point, run})
-		if point.Partial || run.Status == result.Interrupted || test.Status == result.Interrupted {
+		unfinished := run.Status == result.Interrupted || run.Status == result.Running
+		if point.Partial || unfinished || test.Status == result.Interrupted {
 			s.cutShort = run
 		} else if s.cutShort != run {
 			s.cutShort = nil

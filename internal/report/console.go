@@ -57,6 +57,9 @@ func showRun(w io.Writer, run *result.Run, style Style) error {
 		console.recorded[test.Name] = test
 	}
 	console.print(paragraph("", fmt.Sprintf("%s, %s, %s", runTitle(run), showTime(run.Started), run.Status), console.results.Width))
+	if run.Command != nil {
+		console.print(paragraph("Command: ", commandLine(run), console.results.Width))
+	}
 	replay(run, console)
 	return console.Finish(run, nil)
 }

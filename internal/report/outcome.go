@@ -23,6 +23,7 @@ func outcomeOf(runs []*result.Run) outcome {
 		{"bad", "Fail", func(r *result.Run) bool { return r.Verdict == result.Fail }},
 		{"bad", "Run failed", func(r *result.Run) bool { return r.Status == result.Failed }},
 		{"doubtful", "Interrupted", func(r *result.Run) bool { return r.Status == result.Interrupted }},
+		{"doubtful", "Running", func(r *result.Run) bool { return r.Status == result.Running }},
 		{"doubtful", "Inconclusive", func(r *result.Run) bool { return r.Verdict == result.Inconclusive }},
 		{"good", "Pass", func(r *result.Run) bool { return r.Verdict == result.Pass }},
 	}

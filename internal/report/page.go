@@ -75,6 +75,11 @@ func writePage(w io.Writer, report Runs, style Style) error {
 		Subtitle: subtitleOf(runs), Outcome: outcomeOf(runs), Findings: findingsOf(report.Groups),
 		Limits: limitsOf(report.Groups), Hosts: hostTables(report.Groups), Runs: shortened(report.Summary(), mostRows),
 	}
+	for _, run := range runs[max(0, len(runs)-mostTiles):] {
+		if run.Command != nil {
+			p.Runs.Notes = append(p.Runs.Notes, runTitle(run)+": "+commandLine(run))
+		}
+	}
 	var names []string
 	for _, group := range report.Groups {
 		names = append(names, group.Name)

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"stride/internal/result"
 )
@@ -120,9 +123,24 @@ func runTitle(run *result.Run) string {
 
 func showTime(at time.Time) string { return at.UTC().Format("2006-01-02 15:04:05 UTC") }
 
+// commandLine quotes the run's command for a shell, which is left to expand ~.
+func commandLine(run *result.Run) string {
+	words := make([]string, len(run.Command))
+	for i, word := range run.Command {
+		words[i] = shellescape.Quote(word)
+		if rest, inHome := strings.CutPrefix(word, "~/"); inHome {
+			words[i] = "~/" + shellescape.Quote(rest)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
 // runTables is the whole run as tables: the outcome first, then each test.
 func runTables(run *result.Run, style Style) []Table {
 	summary := Table{Title: runTitle(run), Notes: []string{fmt.Sprintf("Started %s; status %s.", showTime(run.Started), run.Status)}}
+	if run.Command != nil {
+		summary.Notes = append(summary.Notes, "Command: "+commandLine(run))
+	}
 	if run.Verdict != "" {
 		summary.Notes = append(summary.Notes, "Verdict: "+verdictLine(run))
 	}

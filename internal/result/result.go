@@ -14,7 +14,7 @@ import (
 // Schema names the version of the document.
 const Schema = "stride.result/1"
 
-// Status says how a run or a test ended.
+// Status says how a run or a test ended, or that a run has not.
 type Status string
 
 // The statuses.
@@ -22,6 +22,8 @@ const (
 	OK          Status = "ok"
 	Failed      Status = "failed"
 	Interrupted Status = "interrupted"
+	// Running is never stored: the history gives it to an unfinished run whose process lives.
+	Running Status = "running"
 )
 
 // Verdict says whether the limits were met.
@@ -40,7 +42,9 @@ type Run struct {
 	ID      string    `json:"id"`
 	Started time.Time `json:"started"`
 	Label   string    `json:"label,omitempty"`
-	Status  Status    `json:"status"`
+	// Command is the command line, less what may be secret.
+	Command []string `json:"command,omitempty"`
+	Status  Status   `json:"status"`
 	// Verdict is present where limits were given, a paced rate was missed or a path was slow.
 	Verdict  Verdict   `json:"verdict,omitempty"`
 	Hosts    []Host    `json:"hosts"`

@@ -34,7 +34,7 @@ func TestARunThatMeasuredNothingIsTheLast(t *testing.T) {
 	db := created(t, documentOf("a1", "", "n", 1))
 	saver, run := &Saver{Path: db.path}, result.New("")
 	saver.Begin(run)
-	if got := savedPoints(db, "last"); got != "interrupted" {
+	if got := savedPoints(db, "last"); got != "running" {
 		t.Errorf("at its start: %s", got)
 	}
 	run.Status = result.Failed
@@ -60,16 +60,16 @@ func TestACheckpointGivesWayToTheNextAndToItsPoint(t *testing.T) {
 		}
 	}
 	rec.Checkpoint(pointOf(1))
-	expect("interrupted 1+")
+	expect("running 1+")
 	rec.Checkpoint(pointOf(2))
-	expect("interrupted 2+")
+	expect("running 2+")
 	rec.AddPoint(pointOf(3))
-	expect("interrupted 3")
+	expect("running 3")
 	rec.Checkpoint(pointOf(4))
-	expect("interrupted 3 4+")
+	expect("running 3 4+")
 	rec.Checkpoint(pointOf(5))
 	rec.AddPoint(pointOf(6))
-	expect("interrupted 3 6")
+	expect("running 3 6")
 	rec.Checkpoint(pointOf(7))
 	if err := saver.Finish(t.Context(), rec.Run); err != nil {
 		t.Fatal(err)
@@ -109,7 +109,7 @@ func TestACheckpointDoesNotWaitForALock(t *testing.T) {
 	rec.Checkpoint(pointOf(2))
 	must(db.sql.Exec(`COMMIT`))
 	<-saver.pending.done
-	if got := savedPoints(db, "last"); got != "interrupted 1+" {
+	if got := savedPoints(db, "last"); got != "running 1+" {
 		t.Errorf("got %q", got)
 	}
 }

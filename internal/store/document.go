@@ -72,15 +72,21 @@ func explainType(err error) error {
 
 // checked refuses a document that no release could read, and returns it with its date in the schema's form.
 func (d Document) checked() (Document, error) {
-	if _, err := d.Summary(); err != nil {
+	summary, err := d.Summary()
+	if err != nil {
 		if d, err = d.withStandardDate(); err != nil {
 			return nil, err
 		}
-		if _, err := d.Summary(); err != nil {
+		if summary, err = d.Summary(); err != nil {
 			return nil, err
 		}
 	}
-	_, err := d.Run()
+	if summary.Status == result.Running {
+		if d, err = d.asInterrupted(); err != nil {
+			return nil, err
+		}
+	}
+	_, err = d.Run()
 	return d, err
 }
 

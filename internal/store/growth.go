@@ -70,7 +70,8 @@ func extent(host *result.Host) (parts int) {
 
 func (s savedSoFar) newsIn(run *result.Run) news {
 	n := news{part: result.Run{
-		Schema: run.Schema, ID: run.ID, Started: run.Started, Label: run.Label, Status: run.Status, Verdict: run.Verdict,
+		Schema: run.Schema, ID: run.ID, Started: run.Started, Label: run.Label, Command: run.Command,
+		Status: run.Status, Verdict: run.Verdict,
 		Hosts: []result.Host{}, Tests: []result.Test{}, Points: run.Points[s.points:], Findings: []result.Finding{},
 	}}
 	for i := range run.Hosts {

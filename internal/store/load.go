@@ -21,7 +21,10 @@ func (db *DB) damaged(id string, cause error) error {
 func (db *DB) Load(id string) (Document, error) {
 	var document []byte
 	var lacksPoints bool
-	err := db.sql.QueryRow(`SELECT json_patch(document, (
+	// Asked first, so that a run that ends meanwhile is never taken for interrupted.
+	running := db.isRunning(id)
+	err := db.sql.QueryRow(`SELECT json_patch(
+		iif(?2 AND status = 'interrupted', json_set(document, '$.status', 'running'), document), (
 			SELECT json_group_object(list, json(items)) FROM (
 				SELECT list, json_group_array(json(document) ORDER BY position) AS items
 					FROM pieces WHERE run = seq GROUP BY list
@@ -29,7 +32,7 @@ func (db *DB) Load(id string) (Document, error) {
 					FROM points WHERE run = seq))),
 			typeof(points) = 'integer' AND
 				points > (SELECT count(*) FROM points WHERE run = seq AND json_type(document) = 'object')
-		FROM runs LEFT JOIN documents ON run = seq WHERE id = ?`, id).Scan(&document, &lacksPoints)
+		FROM runs LEFT JOIN documents ON run = seq WHERE id = ?1`, id, running).Scan(&document, &lacksPoints)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return nil, db.noSuchRun(id)

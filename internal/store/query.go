@@ -91,6 +91,7 @@ func (db *DB) summaries(where string, args ...any) ([]Summary, error) {
 		}
 		found = append(found, s)
 	}
+	db.noteRunning(found)
 	return found, db.explain(rows.Err())
 }
 

@@ -21,9 +21,9 @@ const (
 	interruptedWait = 2 * time.Second
 )
 
-// Saver is a result.Watcher that saves a run as it grows. Until Finish the run stands as
-// interrupted, in case the process dies. A failure never stops the run: what could not be saved
-// goes with the next save, and Finish reports what remains.
+// Saver is a result.Watcher that saves a run as it grows. Until Finish the run is stored as
+// interrupted, in case the process dies, and reads as running. A failure never stops the run: what
+// could not be saved goes with the next save, and Finish reports what remains.
 //
 // A save is encoded by the caller, so that it shares nothing with the run, and is written by a
 // goroutine of its own. Only one is under way at a time, and db is its alone until it is done.
@@ -38,6 +38,8 @@ type Saver struct {
 	saved    savedSoFar
 	pending  *pendingSave
 	behind   bool
+	// running holds the lock that tells readers that the run is under way.
+	running *os.File
 }
 
 type pendingSave struct {
@@ -104,9 +106,10 @@ func (s *Saver) start(run *result.Run, soFar []result.Point) {
 	save := &pendingSave{covers: savedWhole(run), cancel: cancel, done: make(chan struct{})}
 	s.pending = save
 	change := s.saved.growth(run.Unfinished(), soFar)
+	id := run.ID
 	go func() {
 		defer close(save.done)
-		save.err = s.write(ctx, change)
+		save.err = s.write(ctx, id, change)
 	}()
 }
 
@@ -131,6 +134,7 @@ func (s *Saver) Finish(ctx context.Context, run *result.Run) error {
 	if s.pending != nil {
 		_ = s.collect() // all of the run is written again, since points may have been amended after they ended
 	}
+	defer func() { _ = s.running.Close() }() // nil where no lock could be had
 	document, summary, err := encode(run)
 	if err != nil {
 		return fmt.Errorf("the run was not saved: %w", err)
@@ -138,7 +142,7 @@ func (s *Saver) Finish(ctx context.Context, run *result.Run) error {
 	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptedWait, giveUp) })()
-	err = s.write(waiting, func(w *writer) { w.putWhole(document, summary) })
+	err = s.write(waiting, run.ID, func(w *writer) { w.putWhole(document, summary) })
 	if s.db != nil {
 		s.db.Close()
 	}
@@ -182,11 +186,12 @@ func writeNewFile(folder, pattern string, content []byte) (string, error) {
 	return file.Name(), err
 }
 
-func (s *Saver) write(ctx context.Context, change func(*writer)) error {
+func (s *Saver) write(ctx context.Context, id string, change func(*writer)) error {
 	if s.db == nil {
 		if err := s.open(ctx); err != nil {
 			return err
 		}
+		s.running = s.db.markRunning(id)
 	}
 	return s.db.write(ctx, change)
 }

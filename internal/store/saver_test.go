@@ -154,7 +154,9 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 			}
 		}
 		rec.AddFabricPoint(result.Point{Test: test.Name, Fabric: &result.Fabric{}}, []result.Flow{{From: "a"}, {From: "b"}})
-		check(rec.Run.Unfinished())
+		soFar := rec.Run.Unfinished()
+		soFar.Status = result.Running
+		check(soFar)
 	}
 	rec.Run.Findings = []result.Finding{}
 	if err := saver.Finish(t.Context(), rec.Run); err != nil {
