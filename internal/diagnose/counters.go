@@ -194,6 +194,9 @@ func CounterFindings(facts *host.Facts, changes host.Counters, slow bool) []resu
 					continue
 				}
 				finding := result.Finding{ID: s.id, Severity: s.severity, Host: facts.Name, Device: device.Name, Message: fmt.Sprintf(s.message, seen), Fix: s.fix}
+				if s.id == "packet-loss" {
+					finding.Events = lossEvents(counts)
+				}
 				if s.whenSlow && !slow || softwareLoss && !reordered(counts) {
 					finding.Severity = result.Info
 				}

@@ -102,7 +102,7 @@ func TestFlowTimesAreSortedItems(t *testing.T) {
 func verdictOf(a *attempt, findings ...result.Finding) (verdict result.Verdict, messages string) {
 	point, _ := a.summarise(nil, nil)
 	rec := result.Recorder{Run: result.New("")}
-	rec.AddChecks(a.checks(point, findings)...)
+	rec.AddChecks(a.checks(point, findings, carriedBy(a))...)
 	for _, check := range rec.Run.Checks {
 		messages += check.Limit + " " + check.Message + "\n"
 	}
@@ -182,6 +182,12 @@ func TestAPlanPacesByTheLineRate(t *testing.T) {
 
 func TestOutagesAndLossFailOnlyALimit(t *testing.T) {
 	loss := result.Finding{ID: "packet-loss", Severity: result.Warning, Host: "h2", Device: "mlx5_0"}
+	// 45 GB each way are 21,972,656 packets of 4 KiB.
+	loss.Events = 21_972
+	if verdict, messages := verdictOf(finished(t, 2, "pattern=bisection min-bw=1%", each(45, 1)), loss); verdict != result.Pass {
+		t.Errorf("a thousandth was lost: got %q: %s", verdict, messages)
+	}
+	loss.Events++
 	for options, want := range map[string]result.Verdict{"": "", "min-bw=1%": result.Fail} {
 		a := finished(t, 2, "pattern=bisection "+options, each(45, 1))
 		if verdict, messages := verdictOf(a, loss); verdict != want || want != "" && !strings.Contains(messages, "loss h2/mlx5_0") {
@@ -193,7 +199,7 @@ func TestOutagesAndLossFailOnlyALimit(t *testing.T) {
 		}
 	}
 	loss.Severity = result.Info
-	if IsLoss(loss) || StrictChecks("t", []result.Finding{loss}) != nil {
+	if StrictChecks("t", []result.Finding{loss}) != nil {
 		t.Error("a note counts as a warning")
 	}
 }

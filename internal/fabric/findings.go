@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,16 +9,6 @@ import (
 
 // SideRailAdvice goes with a rail that carries nothing. Nothing tells a dead one from an unmarked side network.
 const SideRailAdvice = "if these ports are no part of the fabric, leave them out with -d or --baseline"
-
-// IsLoss reports whether a finding says that a port's counters show lost packets.
-func IsLoss(finding result.Finding) bool {
-	return finding.ID == "packet-loss" && finding.Severity != result.Info
-}
-
-// LossText is such a finding as the message of a check.
-func LossText(loss result.Finding) string {
-	return fmt.Sprintf("%s/%s: %s", loss.Host, loss.Device, loss.Message)
-}
 
 // StrictChecks fails a test if any of the findings is a warning or worse.
 func StrictChecks(test string, findings []result.Finding) []result.Check {

@@ -226,7 +226,7 @@ func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []
 		if failure != nil {
 			continue
 		}
-		r.rec.AddChecks(a.checks(point, findings)...)
+		r.rec.AddChecks(a.checks(point, findings, carriedBy(attempts...))...)
 		own := append(doubts(point), diagnose.DeliveryFindings(&point)...)
 		if i == 0 {
 			own = append(own, findings...) // the hosts count for all jobs together

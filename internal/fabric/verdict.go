@@ -9,25 +9,33 @@ import (
 	"stride/internal/cluster"
 	"stride/internal/diagnose"
 	"stride/internal/fabric/hostlist"
+	"stride/internal/fabric/ledger"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
 
 // checks holds a finished point against its pace and its limit. findings are those of the hosts' counters.
-func (a *attempt) checks(point result.Point, findings []result.Finding) []result.Check {
+func (a *attempt) checks(point result.Point, findings []result.Finding, carried diagnose.Carried) []result.Check {
 	paced := result.Point{Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes, Parts: a.paces()}
 	checks := diagnose.PaceChecks(&paced)
 	if !spec.MinBandwidth.In(a.Spec) {
 		return checks
 	}
-	checks = append(a.limitChecks(point), checks...)
-	if i := slices.IndexFunc(findings, IsLoss); i >= 0 {
-		checks = append(checks, result.Check{
-			Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes,
-			Limit: "loss", Verdict: result.Fail, Message: LossText(findings[i]),
-		})
+	return slices.Concat(a.limitChecks(point), checks, diagnose.PacketLossChecks(a.Spec, &point, findings, carried))
+}
+
+// carriedBy counts the packets of attempts that ran at once, since the ports' counters are of them all.
+func carriedBy(attempts ...*attempt) diagnose.Carried {
+	packets := ledger.Packets{}
+	for _, a := range attempts {
+		for number, reply := range a.replies {
+			m := a.members[number]
+			for flow, done := range reply.Flows {
+				packets.Add(m.Rank, a.members[m.to[flow]].Rank, done.FlowTally)
+			}
+		}
 	}
-	return checks
+	return packets.ByDevice()
 }
 
 // limitChecks lays a point out as diagnose judges any other. A percentage holds for each port and

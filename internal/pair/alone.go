@@ -74,3 +74,8 @@ func (s *session) limits(point *result.Point, alone map[string]*result.Point) []
 	}
 	return diagnose.Limits(s.test.Spec, point)
 }
+
+func (s *session) packetLossChecks(point *result.Point, findings []result.Finding) []result.Check {
+	seen := diagnose.Observation{Point: point, Rails: s.diagnoseRails(s.tuned.At(point.SizeBytes))}
+	return diagnose.PacketLossChecks(s.test.Spec, point, findings, seen.Carried())
+}

@@ -84,7 +84,8 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 	findings, err := s.judge(ctx, point, t.counters)
 	findings = append(findings, diagnose.TogetherFindings(s.test.Spec, point, alone)...)
 	findings = append(findings, diagnose.PathFindings(point, s.deadPaths)...)
-	latest := news{Point: point, Checks: s.limits(point, alone), Findings: s.named(findings)}
+	checks := append(s.limits(point, alone), s.packetLossChecks(point, findings)...)
+	latest := news{Point: point, Checks: checks, Findings: s.named(findings)}
 	if point.Partial && point.Seconds < worthJudging.Seconds() {
 		latest = news{Point: point}
 	}

@@ -202,4 +202,6 @@ type Finding struct {
 	Device   string   `json:"device,omitempty"`
 	Message  string   `json:"message"`
 	Fix      string   `json:"fix,omitempty"`
+	// Events is, for packet-loss, how many gaps, resends or discards the port counted: the most of the three.
+	Events uint64 `json:"events,omitempty"`
 }

@@ -30,6 +30,7 @@ type Ledger struct {
 	Count, Failed   int
 	Bytes, Messages uint64
 	Seconds         float64
+	Packets         Packets
 	rates, squares  float64
 }
 
@@ -45,7 +46,7 @@ type heatCell struct {
 
 // New starts a ledger of flows among the ranks.
 func New(ranks []*cluster.Rank) *Ledger {
-	l := &Ledger{hostOf: map[*cluster.Rank]int{}, cutoff: math.Inf(1)}
+	l := &Ledger{hostOf: map[*cluster.Rank]int{}, cutoff: math.Inf(1), Packets: Packets{}}
 	named := map[string]int{}
 	for _, r := range ranks {
 		if _, known := named[r.Node.Name]; !known {
@@ -67,6 +68,7 @@ func (l *Ledger) Delivered(from, to *cluster.Rank, tally engine.FlowTally) {
 	receiver.ReceivedBytes, receiver.receiveSeconds = receiver.ReceivedBytes+flow.Bytes, receiver.receiveSeconds+flow.Seconds
 	l.Bytes, l.Messages, l.Seconds = l.Bytes+flow.Bytes, l.Messages+tally.Messages, l.Seconds+flow.Seconds
 	l.rates, l.squares = l.rates+gbps, l.squares+gbps*gbps
+	l.Packets.Add(from, to, tally)
 	cell := l.cell(from, to)
 	cell.gbps = min(cmp.Or(cell.gbps, gbps), gbps)
 	l.keep(from, to, flow)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"stride/internal/cluster"
+	"stride/internal/diagnose"
 	"stride/internal/fabric"
 	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/ledger"
@@ -50,6 +51,8 @@ type scanRun struct {
 	sample fabric.Outline
 	// failed holds the hosts that a fault lies with.
 	failed []string
+	// losses holds the verdict on what the ports counted during the sweep.
+	losses []result.Check
 	// running is the test under way, and saved is when its point was last offered for saving.
 	running string
 	saved   time.Time
@@ -127,6 +130,8 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 	s.rec.Run.Test(scanTest).Ports = asRun.Ports
 	counted, findings := cluster.ReadCounters(ctx, s.Live(), false)
 	s.addPoint(scanTest, counted, err)
+	sweep := &result.Point{Test: scanTest, Repeat: 1}
+	s.losses = diagnose.PacketLossChecks(s.asked, sweep, findings, s.Books.Packets.ByDevice())
 	s.rec.AddFindings(cluster.Condense(scanTest, append(findings, s.sample.Findings...))...)
 	if err != nil {
 		return verdict, err

@@ -3,7 +3,6 @@ package scan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"stride/internal/fabric"
 	"stride/internal/fabric/hostlist"
@@ -88,9 +87,7 @@ func (s *scanRun) judgeLimit(verdict isolate.Verdict) {
 	if verdict.Recovered != nil {
 		s.addCheck("outage", result.Fail, "%s", s.recoveredText(verdict.Recovered))
 	}
-	if i := slices.IndexFunc(s.rec.Run.Findings, fabric.IsLoss); i >= 0 {
-		s.addCheck("loss", result.Fail, "%s", fabric.LossText(s.rec.Run.Findings[i]))
-	}
+	s.rec.AddChecks(s.losses...)
 }
 
 // warnOf records what went wrong in the sweep and right in a retest.

@@ -89,6 +89,7 @@ func TestWhatARetestClearsFailsOnlyALimitOrStrict(t *testing.T) {
 	} {
 		s := newScanRun(clustertest.New(t, 2, nil), &result.Recorder{Run: result.New("")}, spectest.Of(t, c.options))
 		s.rec.AddFindings(loss)
+		s.losses = []result.Check{{Limit: "loss", Verdict: result.Fail}}
 		s.conclude(isolate.Verdict{Recovered: []isolate.Outcome{{From: 0, To: 1, Err: "timed out"}}}, c.strict)
 		got := ""
 		for _, check := range s.rec.Run.Checks {
