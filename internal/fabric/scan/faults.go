@@ -98,13 +98,20 @@ func (s *scanRun) namePath(fault isolate.Fault, both bool) {
 	if both {
 		named.Message = fmt.Sprintf("the path between %s and %s is %s both ways: %s", own, peer, named.Kind, evidence)
 	}
-	isWholeRail := func(rail []int) bool { return slices.Equal(rail, []int{fault.From, fault.To}) }
-	if both && named.Kind == result.Broken && slices.ContainsFunc(s.rails, isWholeRail) {
-		named.Message += "; their rail has no other port, so either end or a switch may be the cause; add a host to tell"
-		s.addFault(named)
-		return
+	named.Message += "; " + s.candidates(fault)
+	s.addFault(named)
+}
+
+// candidates says what could explain a bad pair. No host is blamed for one, since either may be innocent.
+func (s *scanRun) candidates(fault isolate.Fault) string {
+	isPairsRail := func(rail []int) bool {
+		return len(rail) == 2 && slices.Contains(rail, fault.From) && slices.Contains(rail, fault.To)
 	}
-	s.addFault(named, named.Host, named.Peer)
+	if slices.ContainsFunc(s.rails, isPairsRail) {
+		return "their rail has no other port, so either end or a switch may be the cause; add a host to tell"
+	}
+	return "neither port is named by its other flows, so the cause may be a link or switch between them, " +
+		"or either end's route to the other"
 }
 
 func (s *scanRun) railName(rail int) string {
