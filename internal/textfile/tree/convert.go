@@ -20,9 +20,28 @@ func Convert(name string, text []byte, kind textfile.Kind) ([]byte, error) {
 	if countItems(text) > kind.MaxItems {
 		return nil, &textfile.Error{File: name, Err: tooManyItems(kind)}
 	}
+	if hasTooManyKeys(text) {
+		err := fmt.Errorf("more different keys than the limit of %d for %s", pieceItems, kind.Name)
+		return nil, &textfile.Error{File: name, Err: err}
+	}
 	c := converter{name: name, most: pieceItems}
 	err := c.block(bytes.Clone(text), 1, 0)
 	return c.json, err
+}
+
+// hasTooManyKeys spares the parser a text that cannot be what stride wrote, which repeats a few hundred keys.
+func hasTooManyKeys(text []byte) bool {
+	keys := map[string]bool{}
+	for line := range bytes.Lines(text) {
+		key, _, found := bytes.Cut(bytes.TrimLeft(line, "- "), []byte(":"))
+		if found && !keys[string(key)] {
+			keys[string(key)] = true
+		}
+		if len(keys) > pieceItems {
+			return true
+		}
+	}
+	return false
 }
 
 type converter struct {

@@ -1,6 +1,8 @@
 package tree
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,5 +68,19 @@ func TestOnlyACloseKeyIsSuggested(t *testing.T) {
 		if err := (&Node{Key: key}).Unknown(valid); !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%s: got %v", key, err)
 		}
+	}
+}
+
+func TestAFileOfEverNewKeysIsRefusedUnparsed(t *testing.T) {
+	var text []byte
+	for key := range 100_000 {
+		text = fmt.Appendf(text, "k%d: [\n", key)
+	}
+	if hasTooManyKeys(slices.Concat(text, text)) {
+		t.Error("100,000 keys, each given twice, are refused")
+	}
+	_, err := Convert("f", append(text, "last: 1\n"...), textfile.Result)
+	if err == nil || !strings.Contains(err.Error(), "more different keys than the limit of 100000") {
+		t.Errorf("got %v", err)
 	}
 }
