@@ -20,8 +20,8 @@ func fabricCheckCommand() *cobra.Command {
 		Long: `Check that every host is reachable, has its links up, an address and a gateway that answers, that
 RDMA passes between every two ports of a rail, and that an incast is paused rather than dropped. A
 Keysight PLAN adds its link speed, MTU, PFC priority and DCQCN state, which are never changed. A
-failure exits 3, as does a port that had no peer to send to; with --strict, so does any other check
-that warns or cannot tell.
+failure exits 3, as do a port that had no peer to send to and a setting of the plan that differs or
+cannot be read; with --strict, so does any other check that warns or cannot tell.
 
 ` + launchHelp,
 		Example: examples(
@@ -86,6 +86,7 @@ func (p *planned) check(ctx context.Context, checker *precheck.Checker, hasBasel
 			return err
 		}
 		checker.Expectations(p.Tests)
+		checker.RequireStated()
 	}
 	if err := checker.Paths(ctx, plan.Prechecks{Address: true, Gateway: true, PingMesh: true}); err != nil {
 		return err

@@ -26,6 +26,8 @@ type profile struct {
 // Expectation is what a Keysight profile would set on its ports, which stride only checks.
 type Expectation struct {
 	DCQCN bool
+	// StatesDCQCN is false where the profile leaves DCQCN at its default.
+	StatesDCQCN bool
 	// MTU is the RDMA MTU, or 0.
 	MTU int
 	// TrafficClasses holds those that each of the plan's hosts sends in.
@@ -58,6 +60,7 @@ func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 		r.note("%s: hosts does not filter flows, here or on Keysight's generator; use restrict_flows", p.name)
 	}
 	p.DCQCN, p.MTU = r.flag(fields["enableDcqcn"], true), r.rdmaMTU(fields["ethernet_mtu"])
+	p.StatesDCQCN = fields["enableDcqcn"] != nil
 	r.readPacing(p, fields)
 
 	perFlow := int(r.number(fields["queue_pairs_per_flow"], 0, 1024, 0))

@@ -24,6 +24,7 @@ const pingBytes = 16 << 10
 
 // The prechecks that other code looks for.
 const (
+	gateway   = "gateway"
 	pingMesh  = "ping mesh"
 	pfcIncast = "PFC incast"
 )
@@ -41,6 +42,10 @@ type Checker struct {
 	CrossRail     bool
 	// Strict judges every precheck that warns or cannot tell.
 	Strict bool
+	// stated holds the prechecks of settings that the plan spells out.
+	stated []string
+	// required holds those that must pass, where a warning or an unknown would otherwise do.
+	required []string
 }
 
 // answer is one host's part in a precheck. It has no host where none is at fault.
@@ -169,7 +174,7 @@ func (c *Checker) Paths(ctx context.Context, chosen plan.Prechecks) error {
 		c.ofEach("address", c.checkAddress)
 	}
 	if chosen.Gateway {
-		c.ofEach("gateway", func(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+		c.ofEach(gateway, func(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
 			return c.checkGateway(ctx, r, expected)
 		})
 	}
@@ -313,16 +318,21 @@ func (c *Checker) needed(name string) bool {
 	if name == pfcIncast {
 		return c.Keysight != nil && c.Keysight.Checks.PFCIncast
 	}
-	return name == pingMesh
+	return name == pingMesh || name == gateway
 }
+
+// RequireStated holds the ports to the settings that the plan spells out. Without it they only warn,
+// since a plan's traffic also runs on other ports than it was written for.
+func (c *Checker) RequireStated() { c.required = c.stated }
 
 // Conclude turns the prechecks that did not pass into checks and warnings.
 func (c *Checker) Conclude() {
 	for _, check := range c.Recorder.Run.Prechecks {
+		mustPass := c.Strict || slices.Contains(c.required, check.Name)
 		switch outcome := diagnose.Outcome(check.Status); {
-		case outcome == diagnose.Fail, outcome == diagnose.Warn && c.Strict:
+		case outcome == diagnose.Fail, outcome == diagnose.Warn && mustPass:
 			c.addCheck(check.Name, result.Fail, check.Evidence)
-		case outcome == diagnose.Unknown && (c.Strict || c.needed(check.Name)):
+		case outcome == diagnose.Unknown && (mustPass || c.needed(check.Name)):
 			c.addCheck(check.Name, result.Inconclusive, check.Evidence)
 		case outcome == diagnose.Warn:
 			c.Recorder.AddFindings(result.Finding{

@@ -19,6 +19,7 @@ import (
 func (c *Checker) Expectations(tests []plan.Test) {
 	if slices.ContainsFunc(c.Keysight.Hosts, func(h plan.Host) bool { return h.LinkGbps > 0 }) {
 		c.ofEach("link speed", checkLinkSpeed)
+		c.stated = append(c.stated, "link speed")
 	}
 	for _, test := range tests {
 		expects, _ := test.Jobs[0].Expects()
@@ -26,7 +27,14 @@ func (c *Checker) Expectations(tests []plan.Test) {
 		if len(tests) > 1 {
 			suffix = " for " + test.Name
 		}
+		if slices.ContainsFunc(c.Keysight.Hosts, func(h plan.Host) bool { return h.PFCPriority >= 0 }) {
+			c.stated = append(c.stated, "PFC priority"+suffix)
+		}
+		if expects.StatesDCQCN {
+			c.stated = append(c.stated, "DCQCN"+suffix)
+		}
 		if expects.MTU > 0 {
+			c.stated = append(c.stated, "MTU"+suffix)
 			c.ofEach("MTU"+suffix, func(r *cluster.Rank, _ int, _ plan.Host) (diagnose.Outcome, string) { return checkMTU(r, expects.MTU) })
 		}
 		c.ofEach("PFC priority"+suffix, func(r *cluster.Rank, number int, expected plan.Host) (diagnose.Outcome, string) {

@@ -37,6 +37,7 @@ func TestWhatEachAnswerDoesToTheVerdict(t *testing.T) {
 		{"DCQCN", "unknown", Checker{Keysight: asksForPFC}, ""},
 		{"DCQCN", "unknown", Checker{Strict: true}, result.Inconclusive},
 		{"DCQCN", "warn", Checker{}, ""},
+		{gateway, "unknown", Checker{}, result.Inconclusive},
 		{"DCQCN", "warn", Checker{Strict: true}, result.Fail},
 	} {
 		run := &result.Run{Prechecks: []result.Precheck{{Name: c.name, Status: c.status}}}
@@ -54,5 +55,31 @@ func TestAHostWithAPortTooFewHasALinkDown(t *testing.T) {
 	c.Hosts(true)
 	if got := c.Recorder.Run.Prechecks[1]; got.Status != "fail" || got.Hosts != "h1" {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestWhatAPlanSpellsOutMustBeSo(t *testing.T) {
+	for _, c := range []struct {
+		portGbps float64
+		required bool
+		want     result.Verdict
+	}{
+		{400, true, ""},
+		{100, true, result.Fail},
+		{0, true, result.Inconclusive},
+		{100, false, ""},
+	} {
+		checker := Checker{Cluster: clustertest.New(t, 1, nil), Recorder: &result.Recorder{Run: result.New("")}}
+		checker.Keysight = &plan.Keysight{Hosts: []plan.Host{{LinkGbps: 400}}}
+		checker.Places = []int{0}
+		checker.Ranks[0].Port.RateGbps = c.portGbps
+		checker.Expectations(nil)
+		if c.required {
+			checker.RequireStated()
+		}
+		checker.Conclude()
+		if run := checker.Recorder.Run; run.Verdict != c.want {
+			t.Errorf("%+v: got %+v", c, run.Checks)
+		}
 	}
 }
