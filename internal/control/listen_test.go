@@ -167,7 +167,7 @@ func TestStrangersAreNamedInBothRoles(t *testing.T) {
 	}{
 		{perftestOpening, errPerftest, "6.06"},
 		{"GET / HTTP/1.1\r\n", errNotStride, `"GET / HTTP/1.1\r\n"`},
-		{string(hello{oldest: 7, newest: 9}.bytes()), ErrVersion, "7 to 9, this end 1 to 1); upgrade stride here"},
+		{string(hello{oldest: 7, newest: 9}.bytes()), ErrVersion, "7 to 9, this end 2 to 2); upgrade stride here"},
 		{string(hello{}.bytes()), ErrVersion, "upgrade stride there"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
