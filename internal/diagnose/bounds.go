@@ -37,8 +37,9 @@ func (o Observation) bonded() []result.Finding {
 			}
 			findings = append(findings, result.Finding{
 				ID: "bond-underused", Severity: result.Info, Host: end.Facts.Name, Device: end.Device,
-				Message: fmt.Sprintf("%s bonds %d ports, and each QP probably uses only one", end.netdev().Name, members),
-				Fix:     fmt.Sprintf("use --qps %d or more", 2*members),
+				Message: fmt.Sprintf("%s bonds %d ports, and each QP probably uses only one",
+					end.netdev().Name, members),
+				Fix: fmt.Sprintf("use --qps %d or more", 2*members),
 			})
 		}
 	}

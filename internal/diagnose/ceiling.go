@@ -267,7 +267,8 @@ func (m message) pcie(end End, wire link) []link {
 			continue
 		}
 		l := link{
-			key: hop.Address, kind: pcieLink, name: fmt.Sprintf("%s: bridge %s on %s", hop.Link, hop.Address, end.Facts.Name),
+			key: hop.Address, kind: pcieLink,
+			name:     fmt.Sprintf("%s: bridge %s on %s", hop.Link, hop.Address, end.Facts.Name),
 			gbps:     pcieGbps(hop.Link, m.size, cmp.Or(payload, usualPayload), overhead),
 			possible: pcieGbps(hop.Link, m.size, cmp.Or(payload, largestPayload), leastOverhead),
 		}

@@ -18,7 +18,9 @@ type TakenRoute struct {
 
 // RouteSettings records what rdma_cm settled: the traffic class, and the NICs' ECE options.
 func RouteSettings(asked spec.Spec, routes []TakenRoute) []result.Setting {
-	class := result.Setting{Name: spec.TrafficClass.Key(), Source: result.FromDefault, Why: "rdma_cm's default for the port"}
+	class := result.Setting{
+		Name: spec.TrafficClass.Key(), Source: result.FromDefault, Why: "rdma_cm's default for the port",
+	}
 	if spec.TrafficClass.In(asked) || spec.DSCP.In(asked) {
 		class = result.Setting{Name: class.Name, Source: result.FromFlag}
 	}

@@ -78,7 +78,8 @@ var vendors = map[uint32]vendor{
 // messageRates holds what NVIDIA publishes for a whole adapter, in millions of messages a second. Where
 // it gives a range, this is the top.
 var messageRates = map[string]float64{
-	"Connect-IB": 137, "ConnectX-4": 150, "ConnectX-5": 200, "ConnectX-5 Ex": 200, "ConnectX-6": 215, "ConnectX-7": 370,
+	"Connect-IB": 137, "ConnectX-4": 150, "ConnectX-5": 200, "ConnectX-5 Ex": 200,
+	"ConnectX-6": 215, "ConnectX-7": 370,
 }
 
 // MessageRate is the adapter's published best case in messages a second, or 0 where none is known.

@@ -57,7 +57,7 @@ func (q *queue) dialQP(ctx context.Context, i int, path rdma.Path, from netip.Ad
 	if err != nil {
 		return err
 	}
-	// Even a class of 0 would override the port's default, which is usually the lossless one.
+	// Even a class of 0 would override the port's default_roce_tos, which is usually the lossless one.
 	if namesClass(path) {
 		if err := status(C.stride_cm_set_tos(id, C.uint8_t(path.TrafficClass))); err != nil {
 			return fmt.Errorf("cannot set traffic class %d: %w", path.TrafficClass, err)
