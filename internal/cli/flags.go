@@ -33,7 +33,7 @@ func addSysfsFlag(cmd *cobra.Command) *host.System {
 }
 
 func addPortFlag(cmd *cobra.Command) *int {
-	port := defaultControlPort
+	port := control.DefaultPort
 	cmd.Flags().FuncP("port", "p", "control `PORT` (default 18515; a server takes any free one with 0)", func(text string) error {
 		number, err := strconv.ParseUint(text, 10, 16)
 		if port = int(number); err != nil {
@@ -42,6 +42,14 @@ func addPortFlag(cmd *cobra.Command) *int {
 		return nil
 	})
 	return &port
+}
+
+// namedPort is a client's --port, or 0 if it was left out.
+func namedPort(cmd *cobra.Command, port *int) int {
+	if !cmd.Flags().Changed("port") {
+		return 0
+	}
+	return *port
 }
 
 // addCapFlags gives a server's command the bounds on what a client may ask for.

@@ -182,7 +182,7 @@ func clientCommand(host string, port int, test spec.Spec) string {
 	if devices.NamesBuiltin(test) {
 		args = append(args, "-d", devices.Builtin)
 	}
-	if port != defaultControlPort {
+	if port != control.DefaultPort {
 		args = append(args, "-p", strconv.Itoa(port))
 	}
 	return shellescape.QuoteCommand(append(args, host))

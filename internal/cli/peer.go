@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,11 +16,8 @@ import (
 	"stride/internal/report"
 )
 
-const (
-	defaultControlPort = 18515
-	// defaultServerWait is how long a client that was started first waits for its server.
-	defaultServerWait = 30 * time.Second
-)
+// defaultServerWait is how long a client that was started first waits for its server.
+const defaultServerWait = 30 * time.Second
 
 var errNoPeer = badInput(errors.New("give a HOST that runs stride serve, or --loopback"))
 
@@ -48,7 +43,7 @@ func addPeerFlags(cmd *cobra.Command) *peer {
 	return p
 }
 
-// server is the control address that the command line names, or empty. args holds HOST, if given.
+// server is the HOST or HOST:PORT that the command line names, or empty. args holds HOST, if given.
 func (p *peer) server(args []string) (string, error) {
 	name := p.address
 	switch {
@@ -67,12 +62,7 @@ func (p *peer) server(args []string) (string, error) {
 	case p.loopback:
 		return "", badInput(errors.New("--loopback runs both ends here, so give no HOST"))
 	}
-	if _, err := netip.ParseAddr(name); err != nil {
-		if _, _, err := net.SplitHostPort(name); err == nil {
-			return name, nil
-		}
-	}
-	return net.JoinHostPort(strings.Trim(name, "[]"), strconv.Itoa(*p.port)), nil
+	return name, nil
 }
 
 // connect returns a client of the server that the command line names, or of this process.
@@ -86,16 +76,7 @@ func (p *peer) connect(cmd *cobra.Command, args []string) (*pair.Client, error) 
 	case address == "":
 		return nil, errNoPeer
 	}
-	token, err := control.ClientToken(p.tokenFile)
-	if err != nil {
-		return nil, badInput(err)
-	}
-	conn, err := control.Dial(cmd.Context(), address, control.DialOptions{
-		Token: token.Secret, AllowOpen: !token.Named, Wait: p.wait,
-		Waiting: func() {
-			tell(cmd, "Waiting up to %v for a server at %s; start one there with stride serve", p.wait, address)
-		},
-	})
+	conn, err := p.dial(cmd, address)
 	if err != nil {
 		return nil, err
 	}
@@ -104,4 +85,34 @@ func (p *peer) connect(cmd *cobra.Command, args []string) (*pair.Client, error) 
 		tell(cmd, "%s is busy: waiting behind %s", address, report.Plural(cmp.Or(ahead, 1), "test"))
 	}
 	return client, nil
+}
+
+// dial connects to the server at HOST or HOST:PORT.
+func (p *peer) dial(cmd *cobra.Command, address string) (*control.Conn, error) {
+	token, err := control.ClientToken(p.tokenFile)
+	if err != nil {
+		return nil, badInput(err)
+	}
+	options := control.DialOptions{
+		Token: token.Secret,
+		// The default token file is there whether or not the user means a one-shot server.
+		AllowOpen:    !token.Named,
+		ServiceFirst: token.Named,
+		Wait:         p.wait,
+		Waiting: func(refusal error) {
+			if refusal != nil {
+				tell(cmd, "The service there cannot be used: %v", refusal)
+			}
+			tell(cmd, "Waiting up to %v for a server at %s; start one there with stride serve", p.wait, address)
+		},
+	}
+	if _, _, err := net.SplitHostPort(address); err == nil {
+		return control.Dial(cmd.Context(), address, options)
+	}
+	port := namedPort(cmd, p.port)
+	conn, err := control.DialHost(cmd.Context(), strings.Trim(address, "[]"), port, options)
+	if err == nil && port == 0 && conn.RemoteAddr().Port() == control.ServicePort {
+		tell(cmd, "Using the service at %s, port %d", address, control.ServicePort)
+	}
+	return conn, err
 }

@@ -22,20 +22,33 @@ type DialOptions struct {
 	AllowOpen bool
 	// Wait is how long to keep trying while nothing listens yet.
 	Wait time.Duration
-	// Waiting, if set, is called once, when that wait begins.
-	Waiting func()
+	// Waiting, if set, is called once, when that wait begins. refusal is why the host's service
+	// turned the client away, or nil.
+	Waiting func(refusal error)
+	// ServiceFirst has DialHost try ServicePort before DefaultPort. That spares a perftest server that
+	// may be waiting there, which ends when a stranger connects.
+	ServiceFirst bool
 }
 
 // Dial connects to the server at addr (host:port). ctx bounds the attempt, not the connection.
 func Dial(ctx context.Context, addr string, options DialOptions) (*Conn, error) {
-	dialer := net.Dialer{Timeout: connectTimeout}
-	return dial(ctx, addr, options, func() (net.Conn, error) { return dialer.DialContext(ctx, "tcp", addr) })
+	return dial(ctx, addr, options, overTCP(ctx, addr, connectTimeout))
+}
+
+func overTCP(ctx context.Context, addr string, timeout time.Duration) (connect func() (net.Conn, error)) {
+	dialer := net.Dialer{Timeout: timeout}
+	return func() (net.Conn, error) { return dialer.DialContext(ctx, "tcp", addr) }
 }
 
 func dial(ctx context.Context, addr string, options DialOptions, connect func() (net.Conn, error)) (*Conn, error) {
+	return redial(ctx, options, func() (*Conn, error) { return dialOnce(ctx, addr, options, connect) })
+}
+
+// redial repeats an attempt while nothing listens, for up to options.Wait.
+func redial(ctx context.Context, options DialOptions, attempt func() (*Conn, error)) (*Conn, error) {
 	giveUp := time.Now().Add(options.Wait)
 	for first := true; ; first = false {
-		conn, err := dialOnce(ctx, addr, options, connect)
+		conn, err := attempt()
 		if err == nil {
 			return conn, nil
 		}
@@ -48,7 +61,7 @@ func dial(ctx context.Context, addr string, options DialOptions, connect func() 
 			return nil, err
 		}
 		if first && options.Waiting != nil {
-			options.Waiting()
+			options.Waiting(nil)
 		}
 		select {
 		case <-ctx.Done():

@@ -21,7 +21,7 @@ const handshakeTimeout = 8 * time.Second
 // errHungUp is a peer that left without sending a byte, as a port scan does.
 var errHungUp = errors.New("closed the connection before its hello")
 
-var errWrongToken = fmt.Errorf("%w: the client and the server hold different tokens; copy the server's token file to the client and name it with --token-file, or set STRIDE_TOKEN", errToken)
+var errWrongToken = fmt.Errorf("%w: the client and the server hold different tokens; copy the server's token file to the client and name it with --token-file, or set STRIDE_TOKEN", ErrToken)
 
 // A handshake's errors are predicates: the caller puts the peer's name in front.
 
@@ -99,7 +99,7 @@ func greetClient(socket net.Conn, own hello, token string, config *tls.Config) (
 	}
 	// The client proves first, so a stranger learns nothing that it could test guesses against.
 	if err := expectProof(session, proofs.client); err != nil {
-		if errors.Is(err, errToken) {
+		if errors.Is(err, ErrToken) {
 			_, _ = session.Write(make([]byte, sha256.Size))
 		}
 		return nil, err

@@ -25,7 +25,7 @@ var (
 	errNotStride = errors.New("does not speak stride's protocol")
 	errPerftest  = errors.New("is stock perftest")
 	ErrVersion   = errors.New("has no protocol version in common with this end")
-	errToken     = errors.New("failed authentication")
+	ErrToken     = errors.New("failed authentication")
 )
 
 // authentication is what an end says about its token.
@@ -94,10 +94,10 @@ func needsProof(client, server hello) (bool, error) {
 	switch {
 	case server.auth != tokenAbsent && client.auth == tokenAbsent:
 		return false, fmt.Errorf("%w: the server admits only holders of its token, and the client has none; give the client the server's token %s",
-			errToken, giveToken)
+			ErrToken, giveToken)
 	case server.auth == tokenAbsent && client.auth == tokenRequired:
 		return false, fmt.Errorf("%w: the client was given a token, and the server is open, so it cannot prove who it is; give the server the same token %s, or give the client none",
-			errToken, giveToken)
+			ErrToken, giveToken)
 	}
 	return server.auth != tokenAbsent, nil
 }

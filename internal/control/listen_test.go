@@ -92,8 +92,8 @@ func TestWhoIsAdmitted(t *testing.T) {
 					s.exchange(t, client)
 					return
 				}
-				wantError(t, err, errToken, "server:1", c.refusal)
-				wantError(t, <-s.refused, errToken, c.refusal)
+				wantError(t, err, ErrToken, "server:1", c.refusal)
+				wantError(t, <-s.refused, ErrToken, c.refusal)
 			})
 		})
 	}
@@ -154,8 +154,8 @@ func TestProofIsUselessInAnotherSession(t *testing.T) {
 		session, second := begin()
 		_, err := session.Write(first.client)
 		must(t, err)
-		wantError(t, expectProof(session, second.server), errToken)
-		wantError(t, <-s.refused, errToken)
+		wantError(t, expectProof(session, second.server), ErrToken)
+		wantError(t, <-s.refused, ErrToken)
 	})
 }
 
@@ -224,7 +224,7 @@ func TestDialWaitsForABoundedTime(t *testing.T) {
 			}
 			return s.connect()
 		}
-		options := DialOptions{Wait: 3 * time.Second, Waiting: func() { told++ }}
+		options := DialOptions{Wait: 3 * time.Second, Waiting: func(error) { told++ }}
 		_, err := dial(t.Context(), "server:1", options, connect)
 		wantError(t, err, syscall.ECONNREFUSED, "server:1", "3s")
 		client, err := dial(t.Context(), "server:1", options, connect)
