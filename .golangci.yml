@@ -115,7 +115,7 @@ linters:
         fabric-plans:
           <<: *layer
           files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch,fabric/isolate}/*.go", "!$test"]
-          allow: [*spec, *textfile, *tree, *control, &hostlist stride/internal/fabric/hostlist$,
+          allow: [*spec, *textfile, *tree, *control, *version, &hostlist stride/internal/fabric/hostlist$,
                   &pattern stride/internal/fabric/pattern$]
         fabric-hosts:
           <<: *layer

@@ -5,9 +5,7 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
-	"time"
 
 	"stride/internal/agent/protocol"
 	"stride/internal/control"
@@ -18,20 +16,15 @@ import (
 	"stride/internal/spec"
 )
 
-// Config is what an agent is told when it starts.
-type Config struct {
-	// Coordinator lists the coordinator's addresses, the likeliest first.
-	Coordinator []string
-	Token       string
-	Wait        time.Duration
-	Hello       protocol.Hello
+// Options are what an agent is told when it starts.
+type Options struct {
 	// Choices holds local options, which override the coordinator's.
 	Choices spec.Spec
 	System  host.System
 }
 
 type agent struct {
-	Config
+	Options
 	conn *control.Conn
 
 	mu       sync.Mutex
@@ -41,17 +34,9 @@ type agent struct {
 	sessions map[control.Session]*session
 }
 
-// Run serves one coordinator. What it leaves open is released with the process.
-func Run(ctx context.Context, config Config) error {
-	conn, err := dialAny(ctx, config)
-	if err != nil {
-		return fmt.Errorf("%s cannot join the coordinator: %w", config.Hello.Name, err)
-	}
-	defer func() { _ = conn.Close() }()
-	if err := conn.Send(protocol.HelloKind, config.Hello); err != nil {
-		return err
-	}
-	a := &agent{Config: config, conn: conn, devices: map[string]rdma.Device{}, sessions: map[control.Session]*session{}}
+// Serve answers one coordinator. What it leaves open is released with the process.
+func Serve(ctx context.Context, conn *control.Conn, options Options) error {
+	a := &agent{Options: options, conn: conn, devices: map[string]rdma.Device{}, sessions: map[control.Session]*session{}}
 	handlers := control.Handlers{}
 	protocol.Survey.Handle(handlers, a.survey)
 	protocol.Clock.Handle(handlers, func(context.Context, protocol.Nothing) (int64, error) { return rdma.Now(), nil })
@@ -64,47 +49,9 @@ func Run(ctx context.Context, config Config) error {
 	protocol.Progress.Handle(handlers, a.progress)
 	protocol.Close.Handle(handlers, a.close)
 	if err := handlers.Serve(ctx, conn, 1024); !errors.Is(err, control.ErrPeerClosed) {
-		return fmt.Errorf("%s lost its coordinator: %w", config.Hello.Name, err)
+		return err
 	}
 	return nil
-}
-
-// dialAny gives each address a head start on the next, and keeps the first that answers.
-func dialAny(ctx context.Context, config Config) (*control.Conn, error) {
-	const headStart = time.Second
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	conns, failures := make(chan *control.Conn), make(chan error, len(config.Coordinator))
-	for i, address := range config.Coordinator {
-		go func() {
-			select {
-			case <-time.After(time.Duration(i) * headStart):
-			case <-ctx.Done():
-			}
-			conn, err := control.Dial(ctx, address, control.DialOptions{Token: config.Token, Wait: config.Wait})
-			if err != nil {
-				failures <- err
-				return
-			}
-			select {
-			case conns <- conn:
-			case <-ctx.Done():
-				_ = conn.Close()
-			}
-		}()
-	}
-	var errs []error
-	for range config.Coordinator {
-		select {
-		case conn := <-conns:
-			return conn, nil
-		case err := <-failures:
-			errs = append(errs, err)
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-	return nil, errors.Join(errs...)
 }
 
 var reported = []diagnose.Meaning{

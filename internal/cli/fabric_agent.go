@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -12,50 +13,92 @@ import (
 
 	"stride/internal/agent"
 	"stride/internal/control"
+	"stride/internal/launch"
 	"stride/internal/textfile"
 )
 
 // rankVariables are where launchers put a task's number. mpirun comes first, since it may itself run under srun.
 var rankVariables = []string{"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "JOB_COMPLETION_INDEX"}
 
+// agentFlags say how an agent reaches its coordinator.
+type agentFlags struct {
+	coordinator []string
+	hello       launch.Hello
+	tokenFile   string
+	wait        time.Duration
+	// stdio is the launcher that holds the other end of standard input and output, or empty.
+	stdio string
+}
+
 func fabricAgentCommand() *cobra.Command {
-	config := agent.Config{Wait: defaultAgentWait}
-	var tokenFile string
 	cmd := &cobra.Command{
-		Use: "agent --coordinator ADDRESS:PORT --rank N", Args: takes(0, 0),
+		Use:   "agent --coordinator ADDRESS:PORT --rank N",
+		Args:  takes(0, 0),
 		Short: "Serve this host's ports to a fabric command",
 		Long: `Serve this host's ports to a fabric command, and end with it. The launchers start agents themselves;
 start your own with --launch manual. The token comes from ` + control.TokenVariable + ` or --token-file, where -
 is standard input.`,
 		Example: examples("stride fabric agent --coordinator 10.0.0.1:7000 --rank 0 --token-file ./token"),
 	}
+	a := &agentFlags{wait: defaultAgentWait}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&config.Coordinator, "coordinator", nil, "`ADDRESSES` of the coordinator, with its port")
-	flags.IntVar(&config.Hello.Rank, "rank", -1, "this agent's number `N`, from 0 (default: from Slurm's, MPI's or Kubernetes' environment)")
-	flags.StringVar(&config.Hello.Name, "name", "", "`NAME` of this host; agents with one name are its rails (default: its host name)")
+	flags.StringSliceVar(&a.coordinator, "coordinator", nil, "`ADDRESSES` of the coordinator, with its port")
+	flags.IntVar(&a.hello.Rank, "rank", -1,
+		"this agent's number `N`, from 0 (default: from Slurm's, MPI's or Kubernetes' environment)")
 	flags.Lookup("rank").DefValue = "0" // keeps the -1 that stands for none out of the help
-	addTokenFlag(cmd, &tokenFile)
-	addWaitFlag(cmd, &config.Wait, time.Millisecond)
-	choices, system := addOptionFlags(cmd, portOptions...), addSysfsFlag(cmd)
+	flags.StringVar(&a.hello.Name, "name", "",
+		"`NAME` of this host; agents with one name are its rails (default: its host name)")
+	flags.StringVar(&a.stdio, "stdio", "", "take control over standard input and output, as started by `LAUNCHER`")
+	flags.Lookup("stdio").Hidden = true
+	addTokenFlag(cmd, &a.tokenFile)
+	addWaitFlag(cmd, &a.wait, time.Millisecond)
+	choices := addOptionFlags(cmd, portOptions...)
+	system := addSysfsFlag(cmd)
 
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		for _, variable := range rankVariables {
-			if rank, err := strconv.Atoi(os.Getenv(variable)); err == nil && config.Hello.Rank < 0 {
-				config.Hello.Rank = rank
-			}
-		}
-		if config.Coordinator == nil || config.Hello.Rank < 0 {
-			return badInput(errors.New("an agent needs --coordinator and --rank; --launch manual prints the command"))
-		}
-		if config.Token, err = agentToken(cmd, tokenFile); err != nil {
-			return badInput(err)
-		}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hostname, _ := os.Hostname() // the coordinator has a name for a launched host anyway
-		config.Hello.Name = cmp.Or(config.Hello.Name, os.Getenv("SLURMD_NODENAME"), hostname)
-		config.Choices, config.System = *choices, *system
-		return agent.Run(cmd.Context(), config)
+		a.hello.Name = cmp.Or(a.hello.Name, os.Getenv("SLURMD_NODENAME"), hostname)
+		conn, err := a.join(cmd)
+		if isBadInput(err) {
+			return err
+		}
+		if err != nil {
+			return fmt.Errorf("%s cannot join the coordinator: %w", a.hello.Name, err)
+		}
+		defer func() { _ = conn.Close() }()
+		if err := agent.Serve(cmd.Context(), conn, agent.Options{System: *system, Choices: *choices}); err != nil {
+			return fmt.Errorf("%s lost its coordinator: %w", a.hello.Name, err)
+		}
+		return nil
 	}
 	return cmd
+}
+
+func (a *agentFlags) join(cmd *cobra.Command) (*control.Conn, error) {
+	if a.stdio != "" {
+		return launch.JoinOverStdio(a.stdio)
+	}
+	if a.hello.Rank < 0 {
+		a.hello.Rank = rankFromEnvironment()
+	}
+	if a.coordinator == nil || a.hello.Rank < 0 {
+		return nil, badInput(errors.New("an agent needs --coordinator and --rank; --launch manual prints the command"))
+	}
+	token, err := agentToken(cmd, a.tokenFile)
+	if err != nil {
+		return nil, badInput(err)
+	}
+	return launch.Join(cmd.Context(), a.coordinator, control.DialOptions{Token: token, Wait: a.wait}, a.hello)
+}
+
+// rankFromEnvironment is the task number that a launcher has set, or -1.
+func rankFromEnvironment() int {
+	for _, variable := range rankVariables {
+		if rank, err := strconv.Atoi(os.Getenv(variable)); err == nil && rank >= 0 {
+			return rank
+		}
+	}
+	return -1
 }
 
 func agentToken(cmd *cobra.Command, file string) (string, error) {

@@ -56,7 +56,7 @@ cannot be read; with --strict, so does any other check that warns or cannot tell
 		}
 		config := cluster.Config{Spec: *p.asked, Baseline: baseline}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return p.with(ctx, cmd, rec, config, func(hosts *cluster.Cluster) error {
+			return p.with(ctx, rec, config, func(hosts *cluster.Cluster) error {
 				checker := p.checker(hosts, rec)
 				checker.CrossRail = crossRail
 				return p.check(ctx, checker, baseline != nil)

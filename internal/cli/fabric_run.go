@@ -93,7 +93,7 @@ take part unless -d picks some.
 			return recording.emit(cmd, view.FabricPlan(ranks, cases, p.rehearsalNotes(ranks, places)))
 		}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return p.with(ctx, cmd, rec, cluster.Config{Spec: p.hostSpec(), NeedAll: true}, func(hosts *cluster.Cluster) error {
+			return p.with(ctx, rec, cluster.Config{Spec: p.hostSpec(), NeedAll: true}, func(hosts *cluster.Cluster) error {
 				return p.run(ctx, p.checker(hosts, rec))
 			})
 		})

@@ -74,7 +74,7 @@ or a rail below half of its ceiling.
 			return err
 		}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return l.with(ctx, cmd, rec, config, func(hosts *cluster.Cluster) error {
+			return l.with(ctx, rec, config, func(hosts *cluster.Cluster) error {
 				failed, err := scan.Run(ctx, hosts, rec, options)
 				if err != nil || *failedFile == "" {
 					return err

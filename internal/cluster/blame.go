@@ -40,8 +40,8 @@ func (c *Cluster) Deserted() error {
 		failures = append(failures, fmt.Errorf("%s: %w", n.Name, n.Lost()))
 	}
 	if commonMistake(failures) != nil {
-		const advice = "check that stride is at the same path on every host (--agent-path), and --launch-arg and --listen"
-		return &spec.Error{Reason: fmt.Sprintf("no agent started on %s: %s; %v", hostlist.Brief(names), advice, failures[0])}
+		reason := fmt.Sprintf("no agent started on %s: %s; %v", hostlist.Brief(names), c.advice, failures[0])
+		return &spec.Error{Reason: reason}
 	}
 	lost := fmt.Errorf("no agent answers on %s, so no host can be judged; %w", hostlist.Brief(names), failures[0])
 	return cmp.Or(c.Stopped(), lost)

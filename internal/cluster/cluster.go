@@ -25,9 +25,11 @@ import (
 
 // Cluster is the hosts of one run.
 type Cluster struct {
-	Nodes    []*Node
-	Ranks    []*Rank
-	fleet    *launch.Fleet
+	Nodes []*Node
+	Ranks []*Rank
+	job   *launch.Job
+	// advice says what to check if no agent starts.
+	advice   string
 	sessions atomic.Uint64
 }
 
@@ -75,7 +77,7 @@ func (c *Cluster) Live() []*Node {
 // Survey learns each host's ports, and numbers the ranks: host by host, and within one by PCI address.
 // It fails where no host answers, or where none can take the user's choices.
 func (c *Cluster) Survey(ctx context.Context, config Config) error {
-	local := config.Launch.Method == launch.Local
+	local := config.Local
 	request := protocol.SurveyRequest{
 		Choices: config.Spec.Only(spec.Local), Traffic: config.Spec.Only(spec.Shared),
 		Doctor: config.Doctor, Baseline: config.Baseline,
@@ -175,19 +177,26 @@ func (c *Cluster) Record(rec *result.Recorder) {
 	rec.AddFindings(slices.Concat(c.leftOut(), c.onControlNetwork())...)
 }
 
-// Close sends the agents home, and returns once their launchers have ended.
+const (
+	// launcherGrace is how long srun, mpirun or ssh gets to end by itself once its agents have.
+	launcherGrace = 5 * time.Second
+	// stuckLauncherGrace applies where a host is lost, since the launcher may then never end by itself.
+	stuckLauncherGrace = time.Second
+)
+
+// Close ends the agents, and returns once their launchers have ended.
 func (c *Cluster) Close() {
-	patience := 5 * time.Second
+	grace := launcherGrace
 	if len(c.Live()) < len(c.Nodes) {
-		patience = time.Second // a launcher that has not delivered will not end by itself
+		grace = stuckLauncherGrace
 	}
 	All(c.Nodes, func(_ int, n *Node) {
 		if n.conn != nil {
 			_ = n.conn.Close()
 		}
 	})
-	if c.fleet != nil {
-		c.fleet.Stop(patience)
+	if c.job != nil {
+		c.job.Stop(grace)
 	}
 }
 

@@ -150,7 +150,7 @@ func (c *Conn) readMessages() {
 
 // explain turns a failed read or write into the cause that the user sees.
 func (c *Conn) explain(err error) error {
-	peer := "the peer at " + c.RemoteAddr().String()
+	peer := c.peerName()
 	if stopped := c.pulse.recentStop(); stopped > 0 {
 		return fmt.Errorf("%w or starved of CPU for %v, so %s gave up on it; run the test again without pausing it",
 			ErrStopped, stopped.Round(time.Second), peer)

@@ -86,8 +86,8 @@ func (c *Conn) watchForSilence() {
 			return
 		}
 		if silence += heartbeatInterval; silence >= silenceLimit {
-			c.end(fmt.Errorf("the peer at %s %w (no heartbeat for %v): its process is frozen, or its host or the control network is down; check that host",
-				c.RemoteAddr(), errPeerSilent, silenceLimit))
+			c.end(fmt.Errorf("%s %w (no heartbeat for %v): its process is frozen, or its host or the control network is down; check that host",
+				c.peerName(), errPeerSilent, silenceLimit))
 		}
 	})
 }

@@ -1,112 +1,102 @@
-// Package launch starts an agent on each host through the site's own launcher. It schedules nothing.
+// Package launch gets a control connection to an agent on each host of a run. It knows nothing of
+// what the agents are then asked: package cluster takes the connections from here, so any launcher
+// serves any command.
+//
+// Each launcher has a file, and the connection comes about in one of three ways:
+//
+//   - local and ssh start an agent for each host, and talk over its standard input and output (stdio.go).
+//   - slurm, mpi and manual listen, and the agents connect back with a token (callback.go).
+//   - serve dials the servers that already run on the hosts.
+//
+// The agent's half of the first two is here too: JoinOverStdio and Join.
 package launch
 
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"slices"
-	"strconv"
+	"net/netip"
 	"strings"
+	"time"
 
-	"al.essio.dev/pkg/shellescape"
-
-	"stride/internal/control"
 	"stride/internal/spec"
 )
 
-// The launchers. With Manual, the user starts the agents.
+// The launchers, by the names that --launch takes.
 const (
 	Slurm  = "slurm"
 	MPI    = "mpi"
 	SSH    = "ssh"
+	Serve  = "serve"
 	Local  = "local"
 	Manual = "manual"
 )
 
 // Methods lists the launchers.
-var Methods = []string{Slurm, MPI, SSH, Local, Manual}
+var Methods = []string{Slurm, MPI, SSH, Serve, Local, Manual}
 
-// Config says what to start where.
-type Config struct {
-	Method string
-	// Hosts are in rank order. With Local they are only names.
-	Hosts []string
-	// Agent is the agent's command line, less its rank.
-	Agent []string
-	// Extra goes to srun, mpirun or ssh.
-	Extra []string
-	// Token reaches the agents through their environment or standard input.
-	Token string
-	// Notice receives what a launcher of many hosts prints, a line at a time.
+// Launcher is one way to reach an agent on each host.
+type Launcher interface {
+	// DefaultHosts gives the hosts of a run for which the user named none. It may be empty.
+	DefaultHosts(ctx context.Context) ([]string, error)
+	// Start begins to reach the hosts, and fails only where none can be tried. Stop the job unless there is an error.
+	Start(ctx context.Context, hosts []string) (*Job, error)
+}
+
+// Options are the user's choices. Each launcher reads those that apply to it.
+type Options struct {
+	// Program is the path of stride on the hosts.
+	Program string
+	// Args go to srun, mpirun or ssh.
+	Args []string
+	// Listen is where agents connect back to. Its address and its port may each be left out.
+	Listen netip.AddrPort
+	// Port is where the hosts' servers listen, or 0 to try the usual ports.
+	Port int
+	// TokenFile holds the token of the servers, or of agents that the user starts.
+	TokenFile string
+	// Wait is how long an agent gets to join.
+	Wait time.Duration
+	// Notice receives what the user should know while the agents start, a line at a time.
 	Notice func(line string)
 }
 
-// Start launches the agents. It fails only where nothing could be started.
-func Start(ctx context.Context, config Config) (*Fleet, error) {
-	if config.Method == Local {
-		if _, err := exec.LookPath(config.Agent[0]); err != nil {
-			return nil, &spec.Error{Option: "agent-path", Reason: err.Error()}
-		}
+// DefaultMethod is the launcher for a user who named none.
+func DefaultMethod() string {
+	if Allocation() != "" {
+		return Slurm
 	}
-	fleet := newFleet(len(config.Hosts))
-	var err error
-	switch config.Method {
+	return SSH
+}
+
+// New returns the launcher with one of the names in Methods.
+func New(method string, options Options) (Launcher, error) {
+	switch method {
 	case Slurm:
-		err = fleet.startSlurm(ctx, config)
+		return slurm{options}, nil
 	case MPI:
-		err = fleet.startMPI(ctx, config)
-	case SSH, Local:
-		for rank := 0; rank < len(config.Hosts) && err == nil && ctx.Err() == nil; rank++ {
-			err = fleet.start(rank, config.oneHost(rank), nil)
-		}
+		return mpi{options}, nil
+	case SSH:
+		return ssh{options}, nil
+	case Serve:
+		return serve{options}, nil
+	case Local:
+		return local{options}, nil
+	case Manual:
+		return manual{options}, nil
 	}
-	if err != nil {
-		fleet.Stop(0)
-		return nil, fmt.Errorf("cannot launch through %s: %w; install it, or choose another with --launch", config.Method, err)
-	}
-	return fleet, nil
+	reason := fmt.Sprintf("%.40q is not one of %s", method, strings.Join(Methods, ", "))
+	return nil, &spec.Error{Option: "launch", Reason: reason}
 }
 
-func (c Config) agentOf(rank int) []string {
-	return append(slices.Clone(c.Agent), "--rank", strconv.Itoa(rank))
+// HostName drops the user from ssh's user@host.
+func HostName(host string) string { return host[strings.LastIndexByte(host, '@')+1:] }
+
+// agentCommand is the command line of an agent.
+func (o Options) agentCommand(flags ...string) []string {
+	return append([]string{o.Program, "fabric", "agent"}, flags...)
 }
 
-func (c Config) oneHost(rank int) *exec.Cmd {
-	words := append(c.agentOf(rank), "--token-file", "-")
-	if c.Method == SSH {
-		// ssh keeps the first value of an option, so the user's come first. It has no terminal to prompt on.
-		words = slices.Concat([]string{"ssh"}, c.Extra, []string{"-T", "-o", "BatchMode=yes", "--", c.Hosts[rank], "exec " + shellescape.QuoteCommand(words)})
-	}
-	command := exec.Command(words[0], words[1:]...)
-	command.Stdin = strings.NewReader(c.Token + "\n")
-	return command
-}
-
-func (c Config) withToken(program string, args []string) *exec.Cmd {
-	command := exec.Command(program, args...)
-	command.Env = append(os.Environ(), control.TokenVariable+"="+c.Token)
-	return command
-}
-
-// startMPI names each rank's host in a clause of its own, since mpirun may reorder a host list.
-func (f *Fleet) startMPI(ctx context.Context, config Config) error {
-	version, err := exec.CommandContext(ctx, "mpirun", "--version").CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("mpirun --version: %w", err)
-	}
-	// MPICH and Intel MPI pass the environment on unasked.
-	args, export := []string{"-disable-auto-cleanup"}, []string(nil)
-	if text := string(version); strings.Contains(text, "Open MPI") || strings.Contains(text, "OpenRTE") {
-		args, export = []string{"--bind-to", "none", "--enable-recovery"}, []string{"-x", control.TokenVariable}
-	}
-	args = append(args, config.Extra...)
-	for rank, host := range config.Hosts {
-		if rank > 0 {
-			args = append(args, ":")
-		}
-		args = slices.Concat(args, []string{"-host", host, "-n", "1"}, export, config.agentOf(rank))
-	}
-	return f.start(Everyone, config.withToken("mpirun", args), config.Notice)
+// notInstalled explains why a launcher's own program could not be run.
+func notInstalled(method string, err error) error {
+	return fmt.Errorf("cannot launch through %s: %w; install it, or choose another with --launch", method, err)
 }

@@ -10,55 +10,92 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/control"
 	"stride/internal/fabric/hostlist"
 )
+
+// sinfoTimeout is twice Slurm's default MessageTimeout, after which sinfo should have given up by itself.
+const sinfoTimeout = 20 * time.Second
+
+// slurm runs one task on each node with srun.
+type slurm struct{ Options }
 
 // Allocation is the host list of the Slurm job that this process runs in, or empty.
 func Allocation() string { return os.Getenv("SLURM_JOB_NODELIST") }
 
-// startSlurm runs one task on each node. Slurm orders tasks its own way, so agents are known by node name.
-func (f *Fleet) startSlurm(ctx context.Context, config Config) error {
-	f.ByName, f.Queues = true, true
+func allocatedHosts() ([]string, error) {
+	if Allocation() == "" {
+		return nil, nil
+	}
+	return hostlist.Expand(Allocation())
+}
+
+func (slurm) DefaultHosts(context.Context) ([]string, error) { return allocatedHosts() }
+
+// Start sets no timeout. A job may queue for any length of time, so --wait runs from the first agent's arrival.
+func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
+	// Slurm numbers tasks its own way.
+	byName := func(hello Hello) int {
+		return slices.IndexFunc(hosts, func(host string) bool { return strings.EqualFold(host, hello.Name) })
+	}
+	agents, err := listenForAgents(ctx, s.Options, hosts, control.NewSecret(), byName)
+	if err != nil {
+		return nil, err
+	}
 	var usable []string
-	down := unusableNodes(ctx, config.Hosts)
-	for rank, host := range config.Hosts {
-		if state, unusable := down[host]; unusable {
-			f.exits <- Exit{Rank: rank, Err: fmt.Errorf("its state in Slurm is %s; see sinfo -R", state), Unreachable: true}
-		} else {
+	var lost []Arrival
+	unusable := unusableNodes(ctx, hosts)
+	for i, host := range hosts {
+		state, found := unusable[host]
+		if !found {
 			usable = append(usable, host)
+			continue
 		}
+		err := fmt.Errorf("its state in Slurm is %s; see sinfo -R", state)
+		lost = append(lost, Arrival{Host: i, Err: control.WithCause(control.HostLost, err)})
 	}
+	agents.job.report(lost...)
 	if len(usable) == 0 {
-		return nil
+		return agents.job, nil
 	}
-	count := strconv.Itoa(len(usable))
-	args := []string{
-		"--job-name=stride", "--nodelist=" + hostlist.Compress(usable), "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
-		"--export=ALL", "--cpu-bind=none", "--mpi=none",
+	if err := agents.run(s.command(usable, agents.launchedAgent())); err != nil {
+		return nil, notInstalled(Slurm, err)
+	}
+	return agents.job, nil
+}
+
+func (s slurm) command(nodes, agent []string) []string {
+	count := strconv.Itoa(len(nodes))
+	argv := []string{
+		"srun", "--job-name=stride", "--export=ALL", "--cpu-bind=none", "--mpi=none",
+		"--nodelist=" + hostlist.Compress(nodes), "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
 		// One dead task or node must not take the others with it.
 		"--kill-on-bad-exit=0", "--no-kill", "--wait=0",
 	}
 	// An agent needs the cores near each of the node's NICs.
 	if Allocation() == "" {
-		args = append(args, "--exclusive")
+		argv = append(argv, "--exclusive")
 	} else {
-		args = append(args, "--whole", "--overlap")
+		argv = append(argv, "--whole", "--overlap")
 	}
-	return f.start(Everyone, config.withToken("srun", slices.Concat(args, config.Extra, config.Agent)), config.Notice)
+	return slices.Concat(argv, s.Args, agent)
 }
 
-// unusableNodes gives the state of the nodes for which srun would wait for ever. If sinfo fails,
-// srun will say why.
+// unusableNodes gives the state of the nodes for which srun would wait for ever.
 func unusableNodes(ctx context.Context, hosts []string) map[string]string {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, sinfoTimeout)
 	defer cancel()
-	out, _ := exec.CommandContext(ctx, "sinfo", "--all", "--noheader", "--Node", "--format=%N %T", "--nodes="+hostlist.Compress(hosts)).Output()
+	sinfo := exec.CommandContext(ctx, "sinfo", "--all", "--noheader", "--Node", "--format=%N %T",
+		"--nodes="+hostlist.Compress(hosts))
+	out, _ := sinfo.Output() // if it fails, srun will say why
 	states := map[string]string{}
 	for line := range strings.Lines(string(out)) {
 		node, state, _ := strings.Cut(strings.TrimSpace(line), " ")
-		// A node that drains still runs the job that holds it. A star marks one that does not answer.
+		// A star marks a node that does not answer.
+		down := strings.HasPrefix(state, "down") || strings.HasSuffix(state, "*")
+		// A node that drains still runs the job that holds it.
 		drained := strings.HasPrefix(state, "drain") || strings.HasPrefix(state, "fail")
-		if strings.HasPrefix(state, "down") || strings.HasSuffix(state, "*") || drained && Allocation() == "" {
+		if down || drained && Allocation() == "" {
 			states[node] = state
 		}
 	}

@@ -19,15 +19,6 @@ import (
 	"stride/internal/spec"
 )
 
-// HelloKind is the first message of an agent.
-const HelloKind = "fabric-hello"
-
-// Hello says which agent has called. Rank is its place among the launched ones.
-type Hello struct {
-	Rank int    `json:"rank"`
-	Name string `json:"name"`
-}
-
 // Nothing is an empty request or reply.
 type Nothing struct{}
 

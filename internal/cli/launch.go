@@ -1,0 +1,191 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stride/internal/cluster"
+	"stride/internal/fabric/hostlist"
+	"stride/internal/launch"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// launchHelp is for every command that starts agents.
+const launchHelp = `Run this on one host: it starts an agent on each of the others, through Slurm in an allocation and
+otherwise through ssh. That needs stride at the same path on every host, and ssh without a password.
+With --launch serve it uses the stride serve that already runs on each.`
+
+const (
+	// defaultAgentWait is how long agents and their coordinator wait for each other. A cold start from NFS fits in it.
+	defaultAgentWait = time.Minute
+	// maxLocalRanks keeps a slip of the finger from filling this machine with processes.
+	maxLocalRanks = 256
+)
+
+// launcherFlags are the flags that only some launchers take.
+var launcherFlags = []struct {
+	name    string
+	methods []string
+}{
+	{"ranks", []string{launch.Local, launch.Manual}},
+	{"token-file", []string{launch.Serve, launch.Manual}},
+	{"port", []string{launch.Serve}},
+	{"launch-arg", []string{launch.Slurm, launch.MPI, launch.SSH}},
+}
+
+// launcher is the flags that say on which hosts a command runs, and how it reaches them.
+type launcher struct {
+	cmd                        *cobra.Command
+	method, hostList, hostFile string
+	agentPath, tokenFile       string
+	args                       []string
+	ranks                      int
+	port                       *int
+	wait                       time.Duration
+	listen                     netip.AddrPort
+
+	// resolve sets these.
+	chosen launch.Launcher
+	hosts  []string
+}
+
+func addLaunchFlags(cmd *cobra.Command) *launcher {
+	l := &launcher{cmd: cmd, wait: defaultAgentWait}
+	flags := cmd.Flags()
+	flags.StringVar(&l.method, "launch", "", "reach the hosts through `LAUNCHER`: "+
+		"slurm, mpi, ssh, serve, local or manual (default: slurm in an allocation, else ssh)")
+	flags.StringVar(&l.hostList, "hosts", "", "`LIST` of hosts, such as 'node[1-8]' (default: the Slurm allocation)")
+	flags.StringVar(&l.hostFile, "hostfile", "", "`FILE` with a host on each line")
+	flags.IntVar(&l.ranks, "ranks", 0, "`N` agents, for --launch local (default 4) or manual")
+	flags.StringArrayVar(&l.args, "launch-arg", nil, "pass `WORD` to srun, mpirun or ssh; may be repeated")
+	flags.StringVar(&l.agentPath, "agent-path", "", "`PATH` of stride on the hosts (default: the same as here)")
+	l.port = addPortFlag(cmd)
+	flags.Lookup("port").Usage = "the servers' `PORT`, for --launch serve (default: 18514, then 18515)"
+	addListenFlag(cmd, &l.listen)
+	addTokenFlag(cmd, &l.tokenFile)
+	addWaitFlag(cmd, &l.wait, time.Millisecond)
+	completeWith(cmd, "launch", launch.Methods)
+	return l
+}
+
+// resolve settles the launcher and the hosts. planned names the hosts where nothing else does.
+func (l *launcher) resolve(planned []string) error {
+	l.method = cmp.Or(strings.ToLower(l.method), launch.DefaultMethod())
+	options, err := l.options()
+	if err != nil {
+		return err
+	}
+	if l.chosen, err = launch.New(l.method, options); err != nil {
+		return err
+	}
+	if err := l.checkFlags(); err != nil {
+		return badInput(err)
+	}
+	if l.hosts, err = l.findHosts(planned); err != nil {
+		return badInput(err)
+	}
+	if l.method == launch.Local && len(l.hosts) > maxLocalRanks {
+		return badInput(fmt.Errorf("--launch local runs at most %d ranks, not %d", maxLocalRanks, len(l.hosts)))
+	}
+	return nil
+}
+
+func (l *launcher) options() (launch.Options, error) {
+	program := l.agentPath
+	if program == "" {
+		own, err := os.Executable()
+		if err != nil {
+			return launch.Options{}, fmt.Errorf("cannot find this program's own path (%w); give --agent-path", err)
+		}
+		program = own
+	}
+	return launch.Options{
+		Program:   program,
+		Args:      l.args,
+		Listen:    l.listen,
+		Port:      namedPort(l.cmd, l.port),
+		TokenFile: l.tokenFile,
+		Wait:      l.wait,
+		Notice:    l.notice,
+	}, nil
+}
+
+func (l *launcher) notice(line string) { tell(l.cmd, "%s", line) }
+
+func (l *launcher) checkFlags() error {
+	named := l.hostList != "" || l.hostFile != ""
+	if l.hostList != "" && l.hostFile != "" || named && l.ranks != 0 {
+		return errors.New("give only one of --hosts, --hostfile and --ranks")
+	}
+	for _, flag := range launcherFlags {
+		if l.cmd.Flags().Changed(flag.name) && !slices.Contains(flag.methods, l.method) {
+			return fmt.Errorf("--%s applies only to --launch %s, not to %s",
+				flag.name, strings.Join(flag.methods, " or "), l.method)
+		}
+	}
+	if l.ranks < 0 || l.ranks > spec.MaxHosts {
+		return fmt.Errorf("--ranks: use 2 to %d", spec.MaxHosts)
+	}
+	connectsBack := slices.Contains([]string{launch.Slurm, launch.MPI, launch.Manual}, l.method)
+	if l.cmd.Flags().Changed("listen") && !connectsBack {
+		l.notice("--listen has no effect: --launch " + l.method + " opens no port here. --data-addr picks the network to test")
+	}
+	return nil
+}
+
+func (l *launcher) findHosts(planned []string) ([]string, error) {
+	switch {
+	case l.hostFile != "":
+		return hostlist.ReadFile(l.hostFile)
+	case l.hostList != "":
+		hosts, err := hostlist.Expand(l.hostList)
+		if err != nil {
+			return nil, fmt.Errorf("--hosts: %w", err)
+		}
+		return hosts, nil
+	case l.method == launch.Manual && l.ranks+len(planned) > 0:
+		// The agents bring their names.
+		return make([]string, cmp.Or(l.ranks, len(planned))), nil
+	case l.ranks > 0:
+		return launch.LocalHosts(l.ranks), nil
+	case planned != nil:
+		return planned, nil
+	}
+	hosts, err := l.chosen.DefaultHosts(l.cmd.Context())
+	if err == nil && len(hosts) == 0 {
+		err = errors.New("name the hosts with --hosts or --hostfile, or run inside a Slurm allocation; " +
+			"--launch local tries it on this machine")
+	}
+	return hosts, err
+}
+
+// with gathers the hosts, records them and does the work.
+func (l *launcher) with(
+	ctx context.Context, rec *result.Recorder, config cluster.Config, work func(*cluster.Cluster) error,
+) error {
+	config.Launcher = l.chosen
+	config.Hosts = l.hosts
+	config.Local = l.method == launch.Local
+	config.Notice = l.notice
+	address := spec.DataAddress.Of(config.Spec).Address
+	if address.IsValid() && !address.IsLoopback() && !config.Local {
+		return spec.DataAddress.Errorf("only one host can have %s; give its subnet or its interface", address)
+	}
+	hosts, err := cluster.Gather(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer hosts.Close()
+	hosts.Record(rec)
+	return work(hosts)
+}

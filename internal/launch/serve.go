@@ -1,0 +1,45 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"stride/internal/control"
+	"stride/internal/spec"
+)
+
+// serve starts nothing. It dials the `stride serve` that already runs on each host, with the user's token.
+type serve struct{ Options }
+
+func (serve) DefaultHosts(context.Context) ([]string, error) { return allocatedHosts() }
+
+// Start does not wait for a server that is down, since nothing is about to start it.
+func (s serve) Start(ctx context.Context, hosts []string) (*Job, error) {
+	token, err := control.ClientToken(s.TokenFile)
+	if err != nil {
+		return nil, &spec.Error{Reason: err.Error()}
+	}
+	options := control.DialOptions{Token: token.Secret, AllowOpen: !token.Named, ServiceFirst: true}
+	job := newJob(ctx, len(hosts), "check the hosts' names, and that --token-file holds their servers' token")
+	job.Shared = true
+	for i, host := range hosts {
+		job.workers.Go(func() {
+			conn, err := control.DialHost(job.launching, HostName(host), s.Port, options)
+			job.report(Arrival{Host: i, Conn: conn, Err: withDialCause(err)})
+		})
+	}
+	return job, nil
+}
+
+// withDialCause tells a server that is down from a wrong name or token.
+func withDialCause(err error) error {
+	if err == nil {
+		return nil
+	}
+	lookup, failedLookup := errors.AsType[*net.DNSError](err)
+	if errors.Is(err, control.ErrToken) || failedLookup && lookup.IsNotFound {
+		return control.WithCause(control.Usage, err)
+	}
+	return control.WithCause(control.HostLost, err)
+}
