@@ -109,7 +109,7 @@ linters:
                   &tuning stride/internal/tuning$, &gpu stride/internal/gpu$, *inventory]
         over-pair:
           <<: *layer
-          files: ["**/internal/{serve,suite,perftest}/*.go", "!$test"]
+          files: ["**/internal/{serve,suite,perftest,doctor,tuner}/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *inventory, *rdma, *engine, *host, *control,
                   *devices, *route, *diagnose, *tuning, *gpu, &pair stride/internal/pair$]
         fabric-plans:
@@ -138,7 +138,7 @@ linters:
           <<: *layer
           files: ["**/internal/report/view/*.go", "!$test"]
           allow: [*spec, *result, *rdma, *host, *diagnose, &libenv stride/internal/libenv$, *tuning, *inventory,
-                  &gds stride/internal/gds$, &suite stride/internal/suite$, *pattern, *plan,
+                  &gds stride/internal/gds$, &suite stride/internal/suite$, *pattern, *plan, stride/internal/doctor$,
                   &store stride/internal/store$, &compare stride/internal/compare$, &report stride/internal/report$]
         command-line:
           list-mode: lax
@@ -160,4 +160,5 @@ linters:
             - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
             - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
             - "!**/internal/fabric/{hostlist,pattern,plan,isolate,ledger,precheck,scan}/*.go"
+            - "!**/internal/{doctor,tuner}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,cluster}/*.go"

@@ -34,6 +34,14 @@ type Check struct {
 	Fix      string `json:"fix,omitempty"`
 }
 
+// Subject is the device or port that the check concerns, or empty.
+func (c Check) Subject() string {
+	if c.Port != 0 {
+		return host.PortSource(c.Device, c.Port)
+	}
+	return c.Device
+}
+
 // Tripped reports whether the check warned or failed.
 func (c Check) Tripped() bool { return c.Outcome == Warn || c.Outcome == Fail }
 

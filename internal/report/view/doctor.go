@@ -2,11 +2,10 @@ package view
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"stride/internal/diagnose"
-	"stride/internal/host"
+	"stride/internal/doctor"
 	"stride/internal/report"
 	"stride/internal/result"
 )
@@ -15,60 +14,29 @@ import (
 type Doctor struct {
 	Schema  string         `json:"schema"`
 	Verdict result.Verdict `json:"verdict"`
-	// Strict is set where warnings count as failures.
-	Strict bool             `json:"strict,omitempty"`
-	Hosts  []result.Host    `json:"hosts"`
-	Checks []diagnose.Check `json:"checks"`
-}
-
-// Count is the number of checks with an outcome.
-func (d *Doctor) Count(outcome diagnose.Outcome) (n int) {
-	for _, check := range d.Checks {
-		if check.Outcome == outcome {
-			n++
-		}
-	}
-	return n
-}
-
-// Judged gives the checks as the verdict takes them: under Strict, with warnings failed.
-func (d *Doctor) Judged() []diagnose.Check {
-	checks := slices.Clone(d.Checks)
-	for i, check := range checks {
-		if d.Strict && check.Outcome == diagnose.Warn {
-			checks[i].Outcome = diagnose.Fail
-		}
-	}
-	return checks
-}
-
-// CheckSubject is the device or port that a check concerns, or empty.
-func CheckSubject(check diagnose.Check) string {
-	if check.Port != 0 {
-		return host.PortSource(check.Device, check.Port)
-	}
-	return check.Device
+	doctor.Report
 }
 
 // Document lays the checks out, in the colours that the screen has.
 func (d *Doctor) Document(screen report.Screen) report.Document {
-	d.Schema, d.Verdict = "stride.doctor/1", result.Pass
-	failsWarnings := d.Strict && d.Count(diagnose.Warn) > 0
-	if d.Count(diagnose.Fail) > 0 || failsWarnings {
+	d.Schema = "stride.doctor/1"
+	d.Verdict = result.Pass
+	if len(d.Failures()) > 0 {
 		d.Verdict = result.Fail
 	}
 	outcomes := map[diagnose.Outcome]report.Outcome{diagnose.Fail: report.Failed, diagnose.Unknown: report.Skipped}
-	summary := fmt.Sprintf("Checks: %d pass, %d warn, %d fail, %d unknown.", d.Count(diagnose.Pass), d.Count(diagnose.Warn), d.Count(diagnose.Fail), d.Count(diagnose.Unknown))
-	if failsWarnings {
+	summary := fmt.Sprintf("Checks: %d pass, %d warn, %d fail, %d unknown.",
+		d.Count(diagnose.Pass), d.Count(diagnose.Warn), d.Count(diagnose.Fail), d.Count(diagnose.Unknown))
+	if d.Strict && d.Count(diagnose.Warn) > 0 {
 		outcomes[diagnose.Warn] = report.Failed
 		summary += " --strict fails the warnings."
 	}
 	table := report.Table{Columns: report.Columns("Status", "Check", "Host", "Device", "Evidence", "Fix"), Notes: []string{summary}}
 	var cases []report.Case
 	for _, c := range d.Checks {
-		table.Add(string(c.Outcome), c.ID, c.Host, CheckSubject(c), c.Evidence, c.Fix)
+		table.Add(string(c.Outcome), c.ID, c.Host, c.Subject(), c.Evidence, c.Fix)
 		cases = append(cases, report.Case{
-			Suite: checkPlace(c), Name: strings.TrimSpace(c.ID + " " + CheckSubject(c)), Outcome: outcomes[c.Outcome],
+			Suite: checkPlace(c), Name: strings.TrimSpace(c.ID + " " + c.Subject()), Outcome: outcomes[c.Outcome],
 			Message: strings.TrimSuffix(fmt.Sprintf("%s: %s; fix: %s", c.Outcome, c.Evidence, c.Fix), "; fix: "),
 		})
 	}
@@ -88,7 +56,7 @@ func checksText(screen report.Screen, checks []diagnose.Check) string {
 	var answers []diagnose.Check
 	subjects := map[diagnose.Check][]string{}
 	for _, check := range checks {
-		subject := CheckSubject(check)
+		subject := check.Subject()
 		if check.Device, check.Port = "", 0; subjects[check] == nil {
 			answers = append(answers, check)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"stride/internal/compare"
 	"stride/internal/diagnose"
+	"stride/internal/doctor"
 	"stride/internal/gds"
 	"stride/internal/host/hosttest"
 	"stride/internal/report"
@@ -36,9 +37,9 @@ func TestEveryViewFitsWithLongNames(t *testing.T) {
 		shows    string
 	}{
 		"probe": {Probe(*facts, true), "GPU15"},
-		"doctor": {new(Doctor{Checks: []diagnose.Check{
+		"doctor": {new(Doctor{Report: doctor.Report{Checks: []diagnose.Check{
 			{ID: "pcie", Outcome: diagnose.Warn, Host: longHost + longHost, Device: longDevice, Evidence: longHost, Fix: longHost + longHost},
-		}}).Document(report.Screen{}), "1 warn"},
+		}}}).Document(report.Screen{}), "1 warn"},
 		"history": {History{{ID: "0123456789", Label: longHost, Status: result.Interrupted, Tests: names, Hosts: names, Devices: names}}, "01234567"},
 		"suites":  {Suites([]SuiteEntry{{Name: longHost, Description: longHost + longHost}}), "built in"},
 		"gds":     {new(GDSCheck{File: "/" + longHost, Problems: []gds.Problem{{Severity: result.Error, Message: longHost + longHost}}}).Document(), "1 error"},

@@ -1,0 +1,119 @@
+// Package tuner is the coordinator of stride tune. Package tuning decides which settings to try; this
+// one measures each between two hosts, through package pair, and keeps the winner. No trial is recorded.
+package tuner
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"stride/internal/host"
+	"stride/internal/pair"
+	"stride/internal/result"
+	"stride/internal/spec"
+	"stride/internal/tuning"
+)
+
+// Tuner searches for the best settings of one test at one size.
+type Tuner struct {
+	Test   spec.Spec
+	Budget time.Duration
+	// Began is told, after the first trial, what is being tuned and on which device.
+	Began func(key tuning.Key, device string)
+	// Improved is told of each new best, as its changes to the profile. The figure is Gb/s, or ns of latency.
+	Improved func(changes spec.Spec, figure float64)
+}
+
+// Result is what a search found, and what that holds for.
+type Result struct {
+	Key     tuning.Key
+	Outcome tuning.Outcome
+	// Loopback is set where both ends ran on one host.
+	Loopback bool
+}
+
+// Save adds the winner to a file of tunings.
+func (r Result) Save(path string) error {
+	return tuning.Save(path, tuning.Saved{
+		Key:         r.Key,
+		Settings:    r.Outcome.Winner.Settings,
+		GainPercent: r.Outcome.GainPercent,
+		Found:       time.Now().UTC().Truncate(time.Second),
+	})
+}
+
+// Run searches between a client's two ends.
+func (t Tuner) Run(ctx context.Context, client *pair.Client) (Result, error) {
+	trials := &trials{Tuner: t, client: client}
+	search := tuning.Search{
+		Test:     t.Test,
+		Budget:   t.Budget,
+		Measure:  trials.measure,
+		Family:   func() host.Family { return trials.family },
+		Improved: trials.announce,
+	}
+	outcome, err := search.Run(ctx)
+	trials.result.Outcome = outcome
+	return trials.result, err
+}
+
+// trials is one search's measurements.
+type trials struct {
+	Tuner
+	client *pair.Client
+	result Result
+	// begun is set by the first trial, which is the profile's.
+	begun bool
+	// family is that of the device that posts.
+	family host.Family
+	// profile holds the first settings that were announced.
+	profile *spec.Spec
+}
+
+func (t *trials) measure(ctx context.Context, test spec.Spec) (float64, []result.Setting, error) {
+	run := result.New("")
+	if err := t.client.Run(ctx, &result.Recorder{Run: run}, pair.Test{Spec: test}); err != nil {
+		return 0, nil, err
+	}
+	if !t.begun {
+		t.begin(run)
+	}
+	point := run.Points[0]
+	figure := point.BandwidthGbps
+	if point.Latency != nil {
+		figure = cmp.Or(point.Latency.P50, point.Latency.Mean)
+	}
+	return figure, run.Tests[0].Settings, nil
+}
+
+// begin learns from the first trial which device is being tuned.
+func (t *trials) begin(run *result.Run) {
+	test := run.Tests[0]
+	poster := test.Rails[0].Client
+	if spec.Reverse.Of(t.Test) {
+		poster = test.Rails[0].Server
+	}
+	device := run.Device(poster)
+	isConnection := func(setting result.Setting) bool { return setting.Name == spec.Connection.Key() }
+	connection := test.Settings[slices.IndexFunc(test.Settings, isConnection)]
+
+	t.begun = true
+	t.family = host.Family(device.Family)
+	t.result.Key = tuning.KeyOf(device, t.Test, connection.Value, run.Points[0].SizeBytes)
+	t.result.Loopback = test.Loopback
+	t.Began(t.result.Key, poster.Device)
+}
+
+func (t *trials) announce(settings spec.Spec, figure float64) {
+	if t.profile == nil {
+		t.profile = &settings
+	}
+	changes := settings
+	for _, option := range settings.Options() {
+		if option.Text(settings) == option.Text(*t.profile) {
+			changes = changes.Without(option)
+		}
+	}
+	t.Improved(changes, figure)
+}
