@@ -99,10 +99,13 @@ func (h *hostChecker) checkGPULink(gpu host.GPU, all []host.GPU) Check {
 		return linkIsGone("GPU", links, twins)
 	}
 	own := links[0]
+	idle := own.Link != gpu.PCI.Link()
 	if check := belowTwins("GPU", links, twins, 0); check != notApplicable {
+		if idle {
+			check.Evidence = "once it wakes from " + gpu.PCI.Link().String() + ", " + check.Evidence
+		}
 		return h.unlessGPUMeant(gpu, check)
 	}
-	idle := own.Link != gpu.PCI.Link()
 	switch {
 	case own.Link.Slower(own.MaxLink) && own.slot.Lanes > 0 && !own.fillsSlot(own.MaxLink):
 		check := answer(Warn, "the link runs at %s, and the GPU can do %s", gpu.PCI.Link(), own.MaxLink)

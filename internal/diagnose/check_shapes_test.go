@@ -85,6 +85,16 @@ func inOlderSlot(nic hosttest.NIC) {
 	nic.Bridge.Capable(hosttest.Gen3x16)
 }
 
+func broadcomWithOneDevice(functions int) func(*server) {
+	return func(s *server) {
+		card := s.Card(0x11, "14e4:1750", functions, hosttest.Gen4x16)
+		s.Add(card[0], hosttest.Device{Name: "nic", Link: "roce", Gbps: 100, Netdev: "eth0"})
+		for n, function := range card[1:] {
+			s.Interface(fmt.Sprint("eth", n+1), function, 100)
+		}
+	}
+}
+
 // dualPorts adds a card for each pair of rates.
 func dualPorts(rates ...[2]int) func(*server) {
 	return func(s *server) {
@@ -119,7 +129,9 @@ func TestFaultsOfANode(t *testing.T) {
 				s.Unplug(fmt.Sprint("mlx5_ib", n))
 			}
 		}},
-		"NVSwitch port down": {shape: hosttest.HGXB200, change: func(s *server) { s.NICs["mlx5_1"].Died() }, want: "warn port mlx5_1"},
+		"second port without a device": {shape: empty, change: broadcomWithOneDevice(2), want: "fail driver"},
+		"partitions without a device":  {shape: empty, change: broadcomWithOneDevice(8)},
+		"NVSwitch port down":           {shape: hosttest.HGXB200, change: func(s *server) { s.NICs["mlx5_1"].Died() }, want: "warn port mlx5_1"},
 
 		"bond member down": {shape: hosttest.LAG, change: member("bonding_slave/mii_status", "down"),
 			want: "fail bond mlx5_bond_0", says: "no link on ens1f1 "},
@@ -184,9 +196,10 @@ func TestFaultsOfANode(t *testing.T) {
 			s.GPUs[2].Trained(pcie(5, 16))
 			s.GPUs[3].Trained(pcie(5, 16))
 		}},
-		"one GPU alone at idle speed":  {shape: hosttest.HGXB200, change: func(s *server) { s.GPUs[2].Trained(pcie(5, 16)) }, want: "warn gpu-pcie"},
-		"idle GPU with half its lanes": {shape: hosttest.HGXB200, change: func(s *server) { s.GPUs[2].Trained(pcie(5, 8)) }, want: "fail gpu-pcie"},
-		"one of two GPUs idle":         {shape: hosttest.GB300, change: func(s *server) { s.GPUs[0].Trained(pcie(5, 16)) }},
+		"one GPU alone at idle speed": {shape: hosttest.HGXB200, change: func(s *server) { s.GPUs[2].Trained(pcie(5, 16)) }, want: "warn gpu-pcie"},
+		"idle GPU with half its lanes": {shape: hosttest.HGXB200, change: func(s *server) { s.GPUs[2].Trained(pcie(5, 8)) },
+			want: "fail gpu-pcie", says: "wakes from PCIe 2.0 x8"},
+		"one of two GPUs idle": {shape: hosttest.GB300, change: func(s *server) { s.GPUs[0].Trained(pcie(5, 16)) }},
 		"every GPU with half its lanes": {shape: hosttest.GB300, want: "warn gpu-pcie, warn gpu-pcie", change: func(s *server) {
 			s.GPUs[0].Trained(pcie(64, 8))
 			s.GPUs[1].Trained(pcie(64, 8))

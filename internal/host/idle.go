@@ -49,7 +49,8 @@ func (nic IdleNIC) servedBySibling(function dir) bool {
 		return false
 	}
 	// Other vendors' cards may be split into partitions, of which only some do RDMA.
-	if nic.Family != MLX5 {
+	const usualPorts = 2
+	if nic.Family != MLX5 && len(function.cardFunctions()) > usualPorts {
 		return true
 	}
 	interfaces := function.at("net").names()
