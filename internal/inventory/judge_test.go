@@ -143,6 +143,7 @@ func TestRoles(t *testing.T) {
 		}, "FFFFFFFFM"},
 
 		"another kind at a quarter of the rate": {empty, over(roce(100), cards(1, cx6lx, roce(25))), "FM"},
+		"another kind at just over a quarter":   {empty, over(roce(200), cards(1, cx6lx, roce(56))), "FF"},
 		"another kind at half the rate":         {rails(1), cards(1, cx6dx, roce(100)), "FF"},
 		"the same kind at a quarter":            {empty, over(ib(400), cards(1, cx5, ib(100))), "FF"},
 		"one of a second fabric at a quarter": {empty, over(ib(400), func(s *server) {

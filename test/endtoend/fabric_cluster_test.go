@@ -118,7 +118,7 @@ func TestScanNamesTheBadOnes(t *testing.T) {
 	if sweep := found.Points[0].Fabric; sweep.Flows < 31*30 || sweep.FailedFlows > 20 {
 		t.Errorf("only %d of %d flows gave a rate", sweep.Flows-sweep.FailedFlows, sweep.Flows)
 	}
-	c.run(t, "cat /run/failed").expect(0, `^n\[5,11,17,23,29\] $`)
+	c.run(t, "cat /run/failed").expect(0, `^n\[5,11,29\] $`)
 	c.awaitNoAgent(t)
 }
 
