@@ -28,6 +28,8 @@ import (
 
 // onlyParsed holds the lines of stride's that cannot run here, with the reason.
 var onlyParsed = map[string]string{
+	"stride fabric scan --launch serve --hosts 'node[1-8]' --token-file ./token": "it would dial those hosts; " +
+		"test/endtoend runs it in namespaces",
 	"stride fabric agent --coordinator 10.0.0.1:7000 --rank 0 --token-file ./token": "it would dial that address; the fabric scripts of test/cli and test/endtoend run agents",
 }
 

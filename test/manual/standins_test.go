@@ -86,7 +86,7 @@ func additions(cmd *cobra.Command, args []string) (more []string) {
 	}
 	if slices.Contains(args, namedServer) {
 		add("port", os.Getenv(portVariable))
-	} else {
+	} else if !strings.HasPrefix(cmd.CommandPath(), "stride fabric") {
 		add("port", "0")
 	}
 	// A waiting server takes the test from its client.
