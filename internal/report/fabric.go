@@ -65,7 +65,11 @@ func fabricNotes(points []*result.Point, units Units) []string {
 	totals := fmt.Sprintf("%s, %s", Plural(f.Ranks, "rank"), Plural(f.Flows, "flow"))
 	var notes []string
 	if isScan(last) {
-		notes = append(notes, fmt.Sprintf("%s, of which %d failed. The rate is that of a mean flow.", totals, f.FailedFlows))
+		fate := "failed"
+		if last.Partial {
+			fate = "failed or were stopped"
+		}
+		notes = append(notes, fmt.Sprintf("%s, of which %d %s. The rate is that of a mean flow.", totals, f.FailedFlows, fate))
 	} else {
 		notes = append(notes, fmt.Sprintf("At %s: %s, %s; %s.", showSize(last.SizeBytes), totals, Plural(f.QPs, "QP"), deliveredNote(last, units)))
 	}

@@ -16,7 +16,7 @@ import (
 func ranksOf(hosts int) (ranks []*cluster.Rank) {
 	for i := range hosts {
 		device := &host.Device{Name: "mlx5_0", Ports: make([]host.Port, 1)}
-		ranks = append(ranks, &cluster.Rank{Node: &cluster.Node{Name: fmt.Sprint("h", i)}, Device: device})
+		ranks = append(ranks, &cluster.Rank{Port: new(host.Port), Node: &cluster.Node{Name: fmt.Sprint("h", i)}, Device: device})
 	}
 	return ranks
 }
@@ -66,6 +66,21 @@ func TestSumsAndHeat(t *testing.T) {
 	for hosts, rows := range map[int]int{64: 64, 65: 33} {
 		if got := len(New(ranksOf(hosts)).heatMap().Hosts); got != rows {
 			t.Errorf("%d hosts have %d rows, want %d", hosts, got, rows)
+		}
+	}
+}
+
+func TestLocalRanksEachSeeAllPacketsOfTheDeviceTheyShare(t *testing.T) {
+	for shared, want := range map[bool]uint64{false: 1000, true: 2000} {
+		rank := func(name string) *cluster.Rank {
+			node := new(cluster.Node)
+			node.Name = name
+			return &cluster.Rank{Node: node, Device: &host.Device{Name: "d"}, Port: new(host.Port), Shared: shared}
+		}
+		packets := Packets{}
+		packets.Add(rank("a"), rank("b"), engine.FlowTally{Bytes: 4_096_000, Messages: 10})
+		if got := packets.ByDevice()[diagnose.Device{Host: "b", Name: "d"}]; got != want {
+			t.Errorf("shared %t: got %d packets, want %d", shared, got, want)
 		}
 	}
 }
