@@ -74,7 +74,9 @@ type checklist []Check
 
 func (l *checklist) add(id string, subject End, check Check) {
 	if check != notApplicable {
-		check.ID, check.Device, check.Port = id, subject.Device, subject.Port
+		check.ID = id
+		check.Device = subject.Device
+		check.Port = subject.Port
 		if subject.Facts != nil {
 			check.Host = subject.Facts.Name
 		}
@@ -163,7 +165,8 @@ func (h *hostChecker) hasRole(device *host.Device, roles ...inventory.Role) bool
 }
 
 func (h *hostChecker) checkDevice(device *host.Device) {
-	subject, setup := End{Facts: h.facts, Device: device.Name}, h.facts.Setup
+	subject := End{Facts: h.facts, Device: device.Name}
+	setup := h.facts.Setup
 	inUse := len(device.Ports) == 0 || h.hasRole(device, inventory.Fabric, inventory.Missing)
 	givenNone := h.hasRole(device, inventory.NotOurs) && len(h.rails) == 0
 	if inUse || givenNone {

@@ -177,7 +177,8 @@ func checkGovernor(setup *host.Setup) Check {
 }
 
 func checkNUMA(facts *host.Facts, device *host.Device) Check {
-	local, allowed := host.ParseCPUs(device.LocalCPUs), host.ParseCPUs(facts.AllowedCPUs)
+	local := host.ParseCPUs(device.LocalCPUs)
+	allowed := host.ParseCPUs(facts.AllowedCPUs)
 	switch {
 	case device.NUMANode == nil && facts.Setup.NUMANodes == 1:
 		return answer(Pass, "the host has one NUMA node")

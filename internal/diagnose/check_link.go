@@ -44,8 +44,10 @@ func (h *hostChecker) checkLinkSpeed(end End) Check {
 		check := slower(Fail, "and %s, which is alike, at %g Gb/s", twin, gbps)
 		return check.fixedBy("%s; if it is on a slower network, --baseline can say so", check.Fix)
 	}
-	fastest, lane := port.Netdev().MaxSpeedGbps, laneGbpsOfModel[device.Model]
-	switch infiniBand := port.Protocol == rdma.InfiniBand; {
+	fastest := port.Netdev().MaxSpeedGbps
+	lane := laneGbpsOfModel[device.Model]
+	infiniBand := port.Protocol == rdma.InfiniBand
+	switch {
 	case infiniBand && port.Lanes == 1:
 		return slower(Warn, "on one lane")
 	case infiniBand && port.Lanes > 0 && port.LaneGbps < lane:

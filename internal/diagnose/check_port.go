@@ -109,7 +109,8 @@ func checkPFC(end End, traffic spec.Spec) Check {
 	if port.Protocol != rdma.RoCE || end.device().Kind != rdma.Hardware {
 		return notApplicable
 	}
-	dcb, netdev := port.QoS.DCB, shellescape.Quote(append(port.Netdev().Physical(), "NETDEV")[0])
+	dcb := port.QoS.DCB
+	netdev := shellescape.Quote(append(port.Netdev().Physical(), "NETDEV")[0])
 	asked := markings(port.QoS, traffic)
 	switch {
 	case dcb == nil:
@@ -146,7 +147,8 @@ func checkPFC(end End, traffic spec.Spec) Check {
 }
 
 func checkVLANPriority(port *host.Port, traffic spec.Spec, netdev string) Check {
-	pfc, priority := port.QoS.DCB.PFC, spec.ServiceLevel.Of(traffic)%host.Priorities
+	pfc := port.QoS.DCB.PFC
+	priority := spec.ServiceLevel.Of(traffic) % host.Priorities
 	switch tagged := slices.ContainsFunc(port.Netdevs, func(n host.Netdev) bool { return n.VLAN }); {
 	case !tagged && !slices.Contains(pfc, 0):
 		return answer(Warn, "PFC is %s, but the port trusts VLAN priorities and has no VLAN, so DSCP picks nothing",

@@ -124,22 +124,26 @@ func Variables(facts *host.Facts, events bool) []Variable {
 		dscp, found := diagnose.LosslessDSCP(p.QoS.DCB)
 		return rdma.ClassOfDSCP(dscp), found
 	})
-	protocol, provider := all[0].Protocol, all[0].provider()
+	protocol := all[0].Protocol
+	provider := all[0].provider()
 	// NCCL's own transport and UCX connect QPs by hand, which iWARP and EFA do not allow.
 	byHand := protocol == rdma.InfiniBand || protocol == rdma.RoCE
 	useUCX := byHand && all[0].device.Family != host.Cornelis
 
-	if library = "NCCL"; byHand {
+	library = "NCCL"
+	if byHand {
 		set("NCCL_IB_HCA", "="+names, fabric+", by exact name")
 		set("NCCL_IB_GID_INDEX", gid, routable+"; optional from NCCL 2.21")
 		set("NCCL_IB_TC", class, lossless)
 	}
-	if library = "UCX"; useUCX {
+	library = "UCX"
+	if useUCX {
 		set("UCX_NET_DEVICES", names, fabric)
 		set("UCX_IB_GID_INDEX", gid, routable)
 		set("UCX_IB_TRAFFIC_CLASS", class, lossless)
 	}
-	if library = "Open MPI"; useUCX {
+	library = "Open MPI"
+	if useUCX {
 		set("OMPI_MCA_pml", "ucx", "messages go through UCX")
 		set("OMPI_MCA_osc", "ucx", "so do one-sided operations")
 	} else {
@@ -156,7 +160,8 @@ func Variables(facts *host.Facts, events bool) []Variable {
 		set("FI_VERBS_IFACE", all[0].Netdev().Name, "the first port's interface")
 	}
 
-	if library = "MVAPICH2"; provider == "mlx" || provider == "verbs" {
+	library = "MVAPICH2"
+	if provider == "mlx" || provider == "verbs" {
 		set("MV2_IBA_HCA", all.join(":", func(p port) string { return p.device.Name }), "the devices with fabric ports")
 		if protocol == rdma.RoCE {
 			set("MV2_USE_RoCE", "1", "the ports are Ethernet")
