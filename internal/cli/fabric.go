@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"stride/internal/spec"
+	"stride/internal/fabric/plan"
 )
 
 func fabricCommand() *cobra.Command {
@@ -15,10 +15,7 @@ func fabricCommand() *cobra.Command {
 }
 
 // portOptions are those by which the coordinator picks every host's ports.
-var portOptions = []*spec.Option{
-	spec.Device.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option,
-	spec.CPUs.Option, spec.GPU.Option, spec.GPUVia.Option,
-}
+var portOptions = plan.Ports
 
 // portsHelp is what --device means to a coordinator.
 const portsHelp = "the ports of each host that take part: mlx5_0,mlx5_1:2 (default: all, the fabric ports)"

@@ -6,9 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/cluster"
 	"stride/internal/fabric/plan"
-	"stride/internal/fabric/precheck"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -44,58 +42,35 @@ cannot be read; with --strict, so does any other check that warns or cannot tell
 		if err := plan.Writes(*p.asked).Validate(); err != nil {
 			return err
 		}
-		if err := p.read(args); err != nil {
+		tests, err := p.planToCheck(cmd, args)
+		if err != nil {
 			return err
 		}
-		if _, _, _, err := p.rehearse(); err != nil && !p.nameless() {
+		runner, err := p.runner(tests)
+		if err != nil {
+			return err
+		}
+		if err := runner.Precheck(); err != nil {
 			return err
 		}
 		baseline, err := baselineFile.read()
 		if err != nil {
 			return err
 		}
-		config := cluster.Config{Spec: *p.asked, Baseline: baseline}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return p.with(ctx, rec, config, func(hosts *cluster.Cluster) error {
-				checker := p.checker(hosts, rec)
-				checker.CrossRail = crossRail
-				return p.check(ctx, checker, baseline != nil)
-			})
+			return runner.Check(ctx, rec, baseline, crossRail)
 		})
 	}
 	return cmd
 }
 
-// check runs every precheck. Without a plan it goes on with the hosts that are there.
-func (p *planned) check(ctx context.Context, checker *precheck.Checker, hasBaseline bool) error {
-	defer checker.Vouch()
-	defer checker.FailWarnings()
-	defer checker.Conclude()
-	checker.Keysight = p.Keysight
-	checker.Hosts(true)
-	if hasBaseline {
-		checker.Baseline()
+// planToCheck is the PLAN in args, or else an empty one.
+func (p *planFlags) planToCheck(cmd *cobra.Command, args []string) (*plan.Plan, error) {
+	switch {
+	case len(args) > 0:
+		return p.read(cmd, args[0])
+	case p.tests != nil:
+		return nil, errTestWithoutPlan
 	}
-	var cases []plan.Case
-	if p.Keysight != nil {
-		if checker.Missing() != nil {
-			return nil // the prechecks have named those hosts
-		}
-		var err error
-		if cases, err = p.prepare(checker); err != nil {
-			return err
-		}
-		checker.Expectations(p.Tests)
-		checker.RequireStated()
-	}
-	if err := checker.Paths(ctx, plan.Prechecks{Address: true, Gateway: true, PingMesh: true}); err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(cases, func(c plan.Case) bool { return c[0].Pattern == spec.Incast }); i >= 0 && checker.Stopper() == nil {
-		cases[i][0].Points = cases[i][0].Points[:1]
-		if err := checker.Run(ctx, cases[i:i+1]); err != nil {
-			return err
-		}
-	}
-	return checker.PFCIncast(ctx)
+	return new(plan.Plan), nil
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,13 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/cluster"
-	"stride/internal/fabric"
 	"stride/internal/fabric/plan"
-	"stride/internal/fabric/precheck"
 	"stride/internal/launch"
 	"stride/internal/report/view"
-	"stride/internal/result"
 	"stride/internal/spec"
 )
 
@@ -42,7 +37,7 @@ func fabricRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run [PLAN]", Args: takes(0, 1),
 		Short: "Run a traffic pattern, or a plan of them, on many hosts",
-		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN, which is stride's own plan file or a
+		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN, which is a suite with fabric tests or a
 Keysight RoCEv2 plan. Flags override it. A rank is one NIC port, and all of a host's fabric ports
 take part unless -d picks some.
 
@@ -68,51 +63,48 @@ take part unless -d picks some.
 	})
 	recording := addRecordingFlags(cmd)
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if len(args) == 0 {
-			p.Plan, err = planOfFlags(p.asked.Without(portOptions...), *beside)
-		} else if *beside != nil {
-			err = errors.New(`--beside goes with --pattern; in a plan, list "jobs:" under a test`)
-		}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		tests, err := p.planToRun(cmd, args, *beside)
 		if err != nil {
-			return badInput(err)
+			return err
 		}
 		if *dryRun && p.method+p.hostList+p.hostFile+launch.Allocation() == "" {
 			p.method = launch.Local
 		}
-		if err := p.read(args); err != nil {
+		runner, err := p.runner(tests)
+		if err != nil {
 			return err
 		}
-		if err := p.checkPurpose(); err != nil {
+		if err := runner.CheckPurpose(); err != nil {
 			return err
 		}
-		switch ranks, cases, places, err := p.rehearse(); {
-		case err != nil && (*dryRun || !p.nameless()):
-			return err
-		case *dryRun:
-			return recording.emit(cmd, view.FabricPlan(ranks, cases, p.rehearsalNotes(ranks, places)))
+		if *dryRun {
+			rehearsal, err := runner.Rehearse()
+			if err != nil {
+				return err
+			}
+			return recording.emit(cmd, view.FabricPlan(rehearsal.Ranks, rehearsal.Cases, rehearsal.Notes))
 		}
-		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return p.with(ctx, rec, cluster.Config{Spec: p.hostSpec(), NeedAll: true}, func(hosts *cluster.Cluster) error {
-				return p.run(ctx, p.checker(hosts, rec))
-			})
-		})
+		if err := runner.Precheck(); err != nil {
+			return err
+		}
+		return recording.run(cmd, runner.Run)
 	}
 	return cmd
 }
 
-// checkPurpose refuses a Keysight plan that would pass without having done what it was run for.
-func (p *planned) checkPurpose() error {
-	const advice = "a test needs rocev2 lists, an entry under tests, and in any prechecks apply_rocev2_traffic: true"
+// planToRun is the PLAN in args, or else what the flags describe.
+func (p *planFlags) planToRun(cmd *cobra.Command, args, beside []string) (*plan.Plan, error) {
 	switch {
-	case len(p.Tests) > 0:
-		return nil
-	case spec.MinBandwidth.In(*p.asked):
-		return spec.MinBandwidth.Errorf("the plan runs no test to hold against it; %s", advice)
-	case p.Keysight.Checks == plan.Prechecks{}:
-		return badInput(fmt.Errorf("the plan runs no test and no precheck; %s", advice))
+	case len(args) > 0 && beside != nil:
+		return nil, badInput(errors.New(`--beside goes with --pattern; in a plan, list "jobs:" under a test`))
+	case len(args) > 0:
+		return p.read(cmd, args[0])
+	case p.tests != nil:
+		return nil, errTestWithoutPlan
 	}
-	return nil
+	tests, err := planOfFlags(*p.asked, beside)
+	return tests, badInput(err)
 }
 
 // planOfFlags is a plan of the command line's job and those beside it, which take only their own flags.
@@ -132,38 +124,4 @@ func planOfFlags(first spec.Spec, beside []string) (*plan.Plan, error) {
 		specs = append(specs, *s)
 	}
 	return plan.FromSpecs(specs...)
-}
-
-// run does the prechecks that the plan enables, and then its tests.
-func (p *planned) run(ctx context.Context, checker *precheck.Checker) error {
-	if err := checker.Missing(); err != nil {
-		return err
-	}
-	cases, err := p.prepare(checker)
-	if err != nil {
-		return err
-	}
-	if p.Keysight == nil {
-		err := checker.Run(ctx, cases)
-		if rec := checker.Recorder; p.strict {
-			rec.AddChecks(fabric.StrictChecks("plan", rec.Run.Findings)...)
-		}
-		return err
-	}
-	if p.strict || len(cases) == 0 {
-		defer checker.Vouch()
-	}
-	defer checker.Conclude()
-	checker.Hosts(p.Keysight.Checks.Link)
-	checker.Expectations(p.Tests)
-	if err := checker.Paths(ctx, p.Keysight.Checks); err != nil {
-		return err
-	}
-	if err := checker.Stopper(); err != nil {
-		return err
-	}
-	if err := checker.Run(ctx, cases); err != nil || !p.Keysight.Checks.PFCIncast {
-		return err
-	}
-	return checker.PFCIncast(ctx)
 }

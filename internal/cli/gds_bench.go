@@ -1,16 +1,11 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"stride/internal/gds"
-	"stride/internal/gpu"
 	"stride/internal/host"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -30,22 +25,7 @@ flush. The result names the path that the bytes really took.`,
 			"stride gds bench /mnt/data --gpu 0 --path bounce --write --random",
 		),
 	}
-	job := gds.Job{FileBytes: 1 << 30}
-	flags := cmd.Flags()
-	flags.Func("path", "`PATH`: cufile, bounce (to the GPU through host memory) or host (default: cufile with --gpu, else host)", func(text string) error {
-		if job.Path = strings.ToLower(text); !slices.Contains([]string{gds.PathCuFile, gds.PathBounce, gds.PathHost}, job.Path) {
-			return errors.New("use cufile, bounce or host")
-		}
-		return nil
-	})
-	flags.BoolVar(&job.Write, "write", false, "write instead of read")
-	flags.BoolVar(&job.Random, "random", false, "go to random offsets instead of through the file")
-	flags.Func("file-size", "`SIZE` of each thread's file; make them outgrow the storage's caches (default 1G)", func(text string) (err error) {
-		job.FileBytes, err = spec.ParseBytes(text)
-		return err
-	})
-	options := addOptionFlags(cmd, spec.GPU.Option, spec.Size.Option, spec.Threads.Option, spec.Count.Option, spec.WarmUp.Option,
-		spec.HugePages.Option, spec.Duration.Option, spec.Repeat.Option)
+	options := addOptionFlags(cmd, gds.Options...)
 	reword(cmd, map[*spec.Option]string{
 		spec.GPU.Option:       "the GPU's number (default 0, on the paths that use one)",
 		spec.Size.Option:      "I/O size: 1M, a list, or a doubling range such as 4K:16M (default 1M)",
@@ -58,16 +38,7 @@ flush. The result names the path that the bytes really took.`,
 	putFirst(cmd, "gpu size threads huge-pages")
 	recording := addRecordingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		job.Dir, job.Spec = args[0], *options
-		if !spec.Size.In(job.Spec) {
-			job.Spec = spec.Size.Set(job.Spec, []uint64{1 << 20})
-		}
-		if gpu.Wanted(job.Spec) {
-			job.Path = cmp.Or(job.Path, gds.PathCuFile)
-		}
-		if job.Path = cmp.Or(job.Path, gds.PathHost); job.Path != gds.PathHost && !spec.GPU.In(job.Spec) {
-			job.Spec = spec.GPU.Set(job.Spec, "0")
-		}
+		job := gds.NewJob("", spec.Dir.Set(*options, args[0]))
 		if err := job.Validate(); err != nil {
 			return err
 		}

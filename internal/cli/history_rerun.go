@@ -1,10 +1,19 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
 	"slices"
+	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
+	"stride/internal/launch"
+	"stride/internal/report"
 	"stride/internal/result"
 	"stride/internal/suite"
 )
@@ -12,8 +21,11 @@ import (
 func historyRerunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "rerun [RUN] [HOST]", Short: "Run a run again with the settings that it used", Args: takes(0, 2),
-		Long: "Run a run again with every setting that it resolved; flags override them. Without HOST it uses\n" +
-			"loopback if both ends had one host name, and otherwise the name of the run's server.\n\n" + runHelp,
+		Long: `Run a run again with every setting that it resolved; flags override them. Without HOST it uses
+loopback if both ends had one host name, and otherwise the name of the run's server. A fabric run,
+scan or check goes to the same hosts by the same launcher, unless flags name others.
+
+` + runHelp,
 		Example: examples(
 			"stride history rerun # the last run",
 			"stride history rerun before node2 --label after",
@@ -28,21 +40,167 @@ func historyRerunCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		plan, err := suite.Replay(old, *p.flags)
-		if err != nil {
+		typed := commandOf(cmd, old)
+		command := typed.cmd.CommandPath()
+		set, err := suite.Replay(old, *p.flags)
+		needsCommand := errors.Is(err, suite.ErrNeedsItsCommand)
+		switch {
+		case command == "stride fabric scan" || command == "stride fabric check" || command == "stride fabric run" && needsCommand:
+			if len(args) > 1 {
+				return errHostForFabric
+			}
+			return repeatCommand(cmd, typed, old)
+		case needsCommand:
+			return badInput(fmt.Errorf("%w; run its own command again", err))
+		case err != nil:
 			return badInput(err)
 		}
-		connected := slices.IndexFunc(old.Tests, func(test result.Test) bool { return len(test.Rails) > 0 })
-		if len(args) == 1 && p.peer.address == "" && !p.peer.loopback && connected >= 0 {
-			// Containers on one machine have names of their own, and a network between them.
-			if test := old.Tests[connected]; test.Loopback && test.Rails[0].Client.Host == test.Rails[0].Server.Host {
-				p.peer.loopback = true
-			} else {
-				p.peer.address = test.Rails[0].Server.Host
-				tell(cmd, "The server was %s; give a HOST to use another.", p.peer.address)
+		if set.Fabric != nil {
+			p.strict = typed.flag("strict") == "true"
+			if err := inheritSite(cmd, typed, old); err != nil {
+				return err
 			}
 		}
-		return p.run(cmd, args[1:], plan, nil)
+		if len(args) == 1 {
+			p.inheritServer(cmd, old)
+		}
+		return p.run(cmd, args[1:], set, nil)
 	}
 	return cmd
+}
+
+func (p *planning) inheritServer(cmd *cobra.Command, old *result.Run) {
+	connected := slices.IndexFunc(old.Tests, func(test result.Test) bool { return len(test.Rails) > 0 })
+	if p.peer.address != "" || p.peer.loopback || connected < 0 {
+		return
+	}
+	// Containers on one machine have names of their own, and a network between them.
+	if test := old.Tests[connected]; test.Loopback && test.Rails[0].Client.Host == test.Rails[0].Server.Host {
+		p.peer.loopback = true
+	} else {
+		p.peer.address = test.Rails[0].Server.Host
+		tell(cmd, "The server was %s; give a HOST to use another.", p.peer.address)
+	}
+}
+
+// commandOf reads a run's command line, and sets no flag by it. A run without one gives the root command.
+func commandOf(cmd *cobra.Command, run *result.Run) *invocation {
+	return newInvocation(rootCommand(cmd.OutOrStdout(), cmd.ErrOrStderr()), run.Command[min(1, len(run.Command)):])
+}
+
+// inherit sets a flag as if it had been typed, so that the new run can be rerun in its turn.
+func inherit(cmd *cobra.Command, name, value string) error {
+	in := invocationOf(cmd)
+	in.recorded = append(in.recorded, recordedCommand([]string{"--" + name + "=" + value})[1:]...)
+	if err := cmd.Flags().Set(name, value); err != nil {
+		return explainFlagError(cmd, err)
+	}
+	return nil
+}
+
+// inheritSite gives cmd the old run's launcher and hosts, where its own flags name none.
+func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run) error {
+	flags := cmd.Flags()
+	method := typed.flag("launch")
+	onOneMachine := len(old.Tests) > 0 && !slices.ContainsFunc(old.Tests, func(t result.Test) bool { return !t.Loopback })
+	if old.Command == nil && onOneMachine {
+		method = launch.Local
+	}
+	namesHosts := flags.Changed("hosts") || flags.Changed("hostfile")
+	// Local ranks are no way to reach hosts that the user has just named.
+	leavesMachine := namesHosts && strings.EqualFold(method, launch.Local)
+	if method != "" && !flags.Changed("launch") && !leavesMachine {
+		if err := inherit(cmd, "launch", method); err != nil {
+			return badInput(err)
+		}
+	}
+	if namesHosts || flags.Changed("ranks") {
+		return nil
+	}
+	if ranks := typed.flag("ranks"); ranks != "" {
+		return badInput(inherit(cmd, "ranks", ranks))
+	}
+	hosts := cmp.Or(typed.flag("hosts"), fabricHostsOf(old))
+	if hosts == "" {
+		return nil
+	}
+	tell(cmd, "The hosts were %.200s; give --hosts to use others.", hosts)
+	return badInput(inherit(cmd, "hosts", hosts))
+}
+
+// fabricHostsOf lists the hosts that had agents, and those that a scan could not reach.
+func fabricHostsOf(run *result.Run) string {
+	// A suite may also have used this host's storage, or a server.
+	mixed := slices.ContainsFunc(run.Points, func(point result.Point) bool { return point.Fabric == nil })
+	inFabric := map[string]bool{}
+	for _, test := range run.Tests {
+		for _, port := range test.Ports {
+			inFabric[port.Host] = true
+		}
+	}
+	var hosts []string
+	for _, host := range run.Hosts {
+		if !mixed || inFabric[host.Name] {
+			hosts = append(hosts, host.Name)
+		}
+	}
+	for _, fault := range run.Faults {
+		if fault.Kind == result.Unreachable && !slices.Contains(hosts, fault.Host) {
+			hosts = append(hosts, fault.Host)
+		}
+	}
+	return strings.Join(hosts, ",")
+}
+
+// repeatedFlags are those, besides a test's options, that are taken from a recorded command. A result
+// may come from anyone, so none of them names a program to run or a file to write.
+var repeatedFlags = []string{"full", "cross-rail", "tolerance", "strict", "baseline", "test", "map", "use-plan-addresses"}
+
+// repeatCommand runs a recorded command again, with cmd's own flags over it.
+func repeatCommand(cmd *cobra.Command, typed *invocation, old *result.Run) error {
+	in, target := invocationOf(cmd), typed.cmd
+	target.SetContext(cmd.Context())
+	var args []string
+	for _, arg := range typed.args {
+		args = append(args, withHome(arg))
+	}
+	if err := target.ValidateArgs(args); err != nil {
+		return badInput(err)
+	}
+	in.recorded = recordedCommand(append(strings.Fields(target.CommandPath())[1:], args...))
+
+	values := map[string][]string{}
+	for name, recorded := range typed.flags {
+		if isOptionFlag(target.Flag(name)) || slices.Contains(repeatedFlags, name) {
+			values[name] = recorded
+		}
+	}
+	maps.Copy(values, in.flags)
+	delete(values, "dry-run")
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if target.Flag(name) == nil {
+			return badInput(fmt.Errorf("--%s does not apply to %s, which made the run", name, target.CommandPath()))
+		}
+		for _, value := range values[name] {
+			if err := inherit(target, name, withHome(value)); err != nil {
+				return badInput(err)
+			}
+		}
+	}
+	if err := inheritSite(target, typed, old); err != nil {
+		return err
+	}
+	if in.flag("dry-run") == "true" {
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), report.Clean(shellescape.QuoteCommand(in.recorded)))
+		return err
+	}
+	return target.RunE(target, args)
+}
+
+// withHome undoes what recordedCommand does to a path.
+func withHome(word string) string {
+	if rest, inHome := strings.CutPrefix(word, "~/"); inHome {
+		return os.Getenv("HOME") + "/" + rest
+	}
+	return word
 }

@@ -71,9 +71,9 @@ func suiteListCommand() *cobra.Command {
 			if err != nil {
 				entry.Error = err.Error()
 			} else {
-				plan, _ := parsed.Plan(spec.Spec{}) // Parse has tried it
+				set, _ := parsed.Expand(spec.Spec{}) // Parse has tried it
 				entry.Description = fmt.Sprintf("%.*s", longestDescription, parsed.Description)
-				entry.Tests = len(plan)
+				entry.Tests = set.Len()
 			}
 			entries = append(entries, entry)
 		}

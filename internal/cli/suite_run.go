@@ -1,15 +1,20 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"stride/internal/compare"
 	"stride/internal/devices"
+	"stride/internal/fabric/plan"
+	"stride/internal/fabric/planrun"
+	"stride/internal/launch"
 	"stride/internal/pair"
 	"stride/internal/report"
 	"stride/internal/report/view"
@@ -24,20 +29,28 @@ type planning struct {
 	peer      *peer
 	recording *recording
 	flags     *spec.Spec
+	launcher  *launcher
+	// strict fails a fabric test on any warning.
+	strict bool
 }
 
 func addPlanningFlags(cmd *cobra.Command) *planning {
 	p := &planning{dryRun: addDryRunFlag(cmd)}
-	putFirst(cmd, "loopback device label repeat duration min-bw out dry-run")
+	putFirst(cmd, "loopback hosts device label repeat duration min-bw out dry-run")
 	p.peer, p.recording, p.flags = addPeerFlags(cmd), addRecordingFlags(cmd), addOptionFlags(cmd, spec.Options()...)
+	launching := new(cobra.Command)
+	p.launcher = addLaunchFlags(launching)
+	cmd.Flags().AddFlagSet(launching.Flags()) // less those that the peer has too
+	p.launcher.cmd = cmd
 	return p
 }
 
 func suiteRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "run NAME|FILE HOST", Short: "Run a suite against stride serve on HOST, or with --loopback", ValidArgsFunction: completeSuite,
+		Use: "run NAME|FILE [HOST]", Short: "Run a suite against stride serve on HOST, or with --loopback", ValidArgsFunction: completeSuite,
 		Args: takes(1, anyNumber),
 		Long: `Run a suite against stride serve on HOST, or with --loopback. stride suite list names the suites.
+Its fabric tests run on --hosts, and its storage tests on this host.
 
 Every test runs once, then every test again, and a summary follows. A test that fails is recorded,
 and the others go on. A limit that is missed exits 3. Flags override the file.`,
@@ -50,28 +63,28 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 	p := addPlanningFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, parsed, err := loadSuite(cmd, args[0])
-		if err != nil && file.Text == nil && len(args) == 1 && p.peer.address == "" && !p.peer.loopback && !*p.dryRun {
+		if err != nil && file.Text == nil && len(args) == 1 && p.peer.address == "" && !p.peer.loopback && !*p.dryRun && !p.launches() {
 			return fmt.Errorf("%w; the suite comes before the HOST, as in: stride suite run quick node2", err)
 		} else if err != nil {
 			return err
 		}
-		plan, err := parsed.Plan(*p.flags)
+		set, err := parsed.Expand(*p.flags)
 		if err != nil {
 			return badInput(err)
 		}
 		if parsed.SideBySide == spec.Device.Option && !*p.dryRun {
-			if err := p.checkDefaultDevice(plan); err != nil {
+			if err := p.checkDefaultDevice(set.Pair); err != nil {
 				return err
 			}
 		}
-		return p.run(cmd, args[1:], plan, parsed.SideBySide)
+		return p.run(cmd, args[1:], set, parsed.SideBySide)
 	}
 	return cmd
 }
 
 // checkDefaultDevice keeps the built-in device from being set beside itself as if it were a NIC.
-func (p *planning) checkDefaultDevice(plan suite.Plan) error {
-	if !slices.ContainsFunc(plan, func(test suite.Test) bool { return spec.NamedDevices(test.Spec) == nil }) {
+func (p *planning) checkDefaultDevice(tests suite.Plan) error {
+	if !slices.ContainsFunc(tests, func(test suite.Test) bool { return spec.NamedDevices(test.Spec) == nil }) {
 		return nil
 	}
 	list, err := devices.List(*p.peer.system)
@@ -81,19 +94,52 @@ func (p *planning) checkDefaultDevice(plan suite.Plan) error {
 	return err
 }
 
-func (p *planning) run(cmd *cobra.Command, hosts []string, plan suite.Plan, sideBySide *spec.Option) error {
+var errHostForFabric = badInput(errors.New("HOST is the server of tests between two hosts, and there are none; " +
+	"fabric tests take --hosts, and storage tests run here"))
+
+// launches reports whether the command line says where to start agents.
+func (p *planning) launches() bool {
+	return p.launcher.method+p.launcher.hostList+p.launcher.hostFile != ""
+}
+
+func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideBySide *spec.Option) error {
 	address, err := p.peer.server(hosts)
 	switch {
 	case err != nil:
 		return err
 	case *p.dryRun:
-		return p.recording.emit(cmd, view.SuitePlan(plan))
-	case address == "" && !p.peer.loopback:
+		return p.recording.emit(cmd, view.SuitePlan(set))
+	case address != "" && len(set.Pair) == 0:
+		return errHostForFabric
+	}
+	if address == "" && strings.EqualFold(p.launcher.method, launch.Local) {
+		p.peer.loopback = true
+	}
+	if len(set.Pair) > 0 && address == "" && !p.peer.loopback {
 		return errNoPeer
+	}
+	runners := suite.Runners{Pair: p.runPairs(cmd, hosts), Storage: *p.peer.system}
+	if set.Fabric != nil {
+		runner, err := p.fabricRunner(set.Fabric)
+		if err != nil {
+			return err
+		}
+		runners.Fabric = runner.Run
 	}
 	var run *result.Run
 	err = p.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-		if err := plan.Precheck(func(test spec.Spec) error { return pair.Precheck(*p.peer.system, test) }); err != nil {
+		run = rec.Run
+		return set.Run(ctx, runners, rec)
+	})
+	if run == nil || len(run.Points) == 0 || p.recording.format != report.Text {
+		return err
+	}
+	return errors.Join(err, p.showSides(cmd, run, set.Pair, sideBySide))
+}
+
+func (p *planning) runPairs(cmd *cobra.Command, hosts []string) func(context.Context, *result.Recorder, suite.Plan) error {
+	return func(ctx context.Context, rec *result.Recorder, tests suite.Plan) error {
+		if err := tests.Precheck(func(test spec.Spec) error { return pair.Precheck(*p.peer.system, test) }); err != nil {
 			return err
 		}
 		client, err := p.peer.connect(cmd, hosts)
@@ -101,20 +147,30 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, plan suite.Plan, side
 			return err
 		}
 		defer func() { _ = client.Close() }() // the result is complete by then
-		run = rec.Run
-		return plan.Run(ctx, client, rec)
-	})
-	if run == nil || len(run.Points) == 0 || p.recording.format != report.Text {
-		return err
+		return tests.Run(ctx, client, rec)
 	}
-	return errors.Join(err, p.showSides(cmd, run, plan, sideBySide))
+}
+
+// fabricRunner finds the mistakes in fabric tests before any test runs. With --loopback their ranks are local.
+func (p *planning) fabricRunner(tests *plan.Plan) (planrun.Runner, error) {
+	if p.peer.loopback && !p.launches() {
+		p.launcher.method = launch.Local
+	}
+	p.launcher.tokenFile, p.launcher.port = p.peer.tokenFile, p.peer.port
+	asked := suite.FabricFlags(*p.flags)
+	flags := planFlags{launcher: p.launcher, asked: &asked, strict: p.strict}
+	runner, err := flags.runner(tests)
+	if err != nil {
+		return runner, err
+	}
+	return runner, cmp.Or(runner.CheckPurpose(), runner.Precheck())
 }
 
 // showSides compares, on the console, the tests that differ in the varied option.
-func (p *planning) showSides(cmd *cobra.Command, run *result.Run, plan suite.Plan, varied *spec.Option) error {
+func (p *planning) showSides(cmd *cobra.Command, run *result.Run, pairTests suite.Plan, varied *spec.Option) error {
 	var names []string
 	var tests [][]string
-	for _, test := range plan {
+	for _, test := range pairTests {
 		if test.Side == "" {
 			continue
 		}

@@ -1,10 +1,15 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"stride/internal/spec"
 	"stride/internal/suite"
@@ -12,44 +17,172 @@ import (
 
 func suiteSaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "save NAME -- VERB bw|lat [flags]", Short: "Add a test to a suite, making the suite if need be",
-		Example: examples("stride suite save nightly -- write bw -s 64K -q 4 --min-bw 90%"), ValidArgsFunction: completeSuite, Args: takes(2, anyNumber),
+		Use: "save NAME [RUN] [-- COMMAND]", Short: "Add, replace or remove a test of a suite, making the suite if need be",
+		Long: `Add a test to a suite, making the suite if need be. COMMAND is a test between two hosts, fabric run or
+gds bench, with its flags. A RUN adds all of its tests, as they were asked for.
+
+` + runHelp,
+		Example: examples(
+			"stride suite save nightly -- write bw -s 64K -q 4 --min-bw 90%",
+			"stride suite save nightly --name mesh -- fabric run --pattern all-to-all",
+			"stride suite save nightly --replace mesh -- fabric run --pattern all-to-all -s 1G",
+			"stride suite save nightly --remove mesh",
+			"stride suite save nightly last # the tests of the last run",
+		),
+		ValidArgsFunction: completeSuite, Args: takes(1, anyNumber),
 	}
-	name := cmd.Flags().String("name", "", "`NAME` of the test (default: from its options)")
+	flags := cmd.Flags()
+	name := flags.String("name", "", "`NAME` of the test (default: from its options, or that of the one it replaces)")
+	replaced := flags.String("replace", "", "put the test in the place of the one of this `NAME`")
+	removed := flags.String("remove", "", "take the test of this `NAME` out")
+	var history runSource
+	addDBFlag(cmd, &history.path)
+
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		test, err := parseTest(args[1:])
-		if err != nil {
-			return badInput(err)
+		if *removed != "" {
+			if len(args) > 1 || *name+*replaced != "" {
+				return badInput(errors.New("--remove takes one test out and adds none; --replace does both"))
+			}
+			return editSuite(cmd, args[0], *removed, nil)
 		}
-		path, err := updateSuite(args[0], func(file suite.File) (text []byte, err error) {
-			text, *name, err = file.Extended(*name, test)
-			return text, err
-		})
-		if err == nil {
-			tell(cmd, "Added %q to %s.", *name, path)
+		additions, err := additionsOf(cmd, &history, args[1:])
+		switch {
+		case err != nil:
+			return err
+		case len(additions) > 1 && *name != "":
+			return badInput(fmt.Errorf("--name names one test, and the run has %d", len(additions)))
+		case *name != "":
+			additions[0].Name = *name
+		case len(additions) == 1 && *replaced != "":
+			additions[0].Name = *replaced
 		}
-		return err
+		return editSuite(cmd, args[0], *replaced, additions)
 	}
 	return cmd
 }
 
-// parseTest reads the command line of a test, such as: write bw -s 64K.
-func parseTest(args []string) (spec.Spec, error) {
-	cmd := &cobra.Command{Use: "stride write bw"}
-	test := addOptionFlags(cmd, spec.Options()...)
-	if err := cmd.ParseFlags(args); err != nil {
-		return *test, explainFlagError(cmd, err)
-	}
-	words := cmd.Flags().Args()
-	if len(words) > 0 && words[0] == "stride" {
-		words = words[1:]
-	}
-	if len(words) != 2 {
-		return *test, fmt.Errorf(`%q is not a verb and a measure, such as "write bw"; the host is given later, to stride suite run`, strings.Join(words, " "))
-	}
-	parsed, err := test.Parse(spec.Verb.Name, words[0])
+func editSuite(cmd *cobra.Command, name, removed string, additions []suite.Addition) error {
+	var added []string
+	path, err := updateSuite(name, func(file suite.File) (text []byte, err error) {
+		text, added, err = file.Edited(removed, additions...)
+		return text, err
+	})
 	if err != nil {
-		return parsed, err
+		return err
 	}
-	return parsed.Parse(spec.Measure.Name, words[1])
+	if slices.Equal(added, []string{removed}) {
+		tell(cmd, "Replaced %q in %s.", removed, path)
+		return nil
+	}
+	if removed != "" {
+		tell(cmd, "Removed %q from %s.", removed, path)
+	}
+	for _, test := range added {
+		tell(cmd, "Added %q to %s.", test, path)
+	}
+	return nil
+}
+
+// additionsOf reads a RUN, or a command line.
+func additionsOf(cmd *cobra.Command, history *runSource, args []string) ([]suite.Addition, error) {
+	switch {
+	case len(args) == 0:
+		return nil, badInput(errors.New("give the test to save, as in: stride suite save nightly -- write bw -s 64K"))
+	case len(args) > 1 || cmd.ArgsLenAtDash() == 1:
+		test, err := parseTest(cmd, args)
+		return []suite.Addition{test}, badInput(err)
+	}
+	run, err := history.newest(cmd, args[0])
+	if err != nil {
+		return nil, err
+	}
+	additions, err := suite.Additions(run)
+	if errors.Is(err, suite.ErrNeedsItsCommand) {
+		err = fmt.Errorf("%w, so a suite cannot hold it; stride history rerun runs it again", err)
+	}
+	return additions, badInput(err)
+}
+
+// commandOptions is what a measuring command's flags say of the test itself.
+type commandOptions struct {
+	spec   spec.Spec
+	beside []string
+	// others names the flags that say where to run or what to do with the result.
+	others []string
+}
+
+// parseTest reads the command line of a test, such as: write bw -s 64K.
+func parseTest(cmd *cobra.Command, args []string) (test suite.Addition, err error) {
+	if args[0] == "stride" {
+		args = args[1:]
+	}
+	target, rest, _ := rootCommand(io.Discard, cmd.ErrOrStderr()).Find(args)
+	words := strings.Fields(target.CommandPath())[1:]
+	command := strings.Join(words, " ")
+	isPair := len(words) == 2 && slices.Contains(spec.Verb.Choices, words[0])
+	if !isPair && command != "fabric run" && command != "gds bench" {
+		return test, fmt.Errorf(`%.60q is not a verb and a measure such as "write bw", nor "fabric run" or "gds bench"`,
+			strings.Join(args, " "))
+	}
+	options, err := readOptions(target, rest)
+	if err != nil {
+		return test, err
+	}
+	switch operands := target.Flags().Args(); {
+	case isPair && len(operands) > 0:
+		return test, fmt.Errorf("%.60q is no flag; the host is given later, to stride suite run", operands[0])
+	case isPair:
+		test.Spec = testOf(options.spec, words[0], words[1])
+	case command == "gds bench" && len(operands) != 1:
+		return test, errors.New("gds bench takes one DIR, the folder on the storage to measure")
+	case command == "gds bench":
+		dir, err := filepath.Abs(operands[0]) // the suite may be run from anywhere
+		if err != nil {
+			return test, err
+		}
+		test.Spec = spec.Dir.Set(options.spec, dir)
+	case len(operands) > 0:
+		return test, fmt.Errorf("a plan is a suite already; keep it with: stride suite import %.200s", operands[0])
+	default:
+		tests, err := planOfFlags(options.spec, options.beside)
+		if err != nil {
+			return test, err
+		}
+		test.Jobs = tests.Tests[0].JobsWithPorts()
+	}
+	if options.others != nil {
+		tell(cmd, "Not saved, since a suite holds only the tests: %s", strings.Join(options.others, ", "))
+	}
+	return test, nil
+}
+
+func readOptions(target *cobra.Command, args []string) (options commandOptions, err error) {
+	flags := target.Flags()
+	err = flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		switch {
+		case isOptionFlag(flag):
+			return flags.Set(flag.Name, value)
+		case flag.Name == "beside":
+			options.beside = append(options.beside, value)
+		case flag.Name == "cufile":
+			return errors.New("--cufile is read when the test runs; run it once, and save that run")
+		default:
+			options.others = append(options.others, "--"+flag.Name)
+		}
+		return nil
+	})
+	if err != nil {
+		return options, explainFlagError(target, err)
+	}
+	// Every measuring command has this flag, and all its option flags fill in one spec.
+	options.spec = *flags.Lookup(spec.Duration.Name).Value.(optionFlag).target
+	return options, nil
+}
+
+func isOptionFlag(flag *pflag.Flag) bool {
+	switch flag.Value.(type) {
+	case optionFlag, sizeFlag:
+		return true
+	}
+	return flag.Name == "all"
 }

@@ -20,9 +20,9 @@ import (
 
 // The paths that a job can ask for.
 const (
-	PathCuFile = "cufile"
-	PathBounce = "bounce"
-	PathHost   = "host"
+	PathCuFile = spec.PathCuFile
+	PathBounce = spec.PathBounce
+	PathHost   = spec.PathHost
 )
 
 // blockBytes aligns sizes and offsets, as O_DIRECT and cuFile need.
@@ -30,6 +30,8 @@ const blockBytes = 4096
 
 // Job is a storage benchmark.
 type Job struct {
+	// Name, if given, starts the names of its tests.
+	Name          string
 	Dir           string
 	Path          string
 	Write, Random bool
@@ -195,14 +197,7 @@ func (b *bench) tests() ([]pathTest, error) {
 }
 
 func (b *bench) record(path takenPath) result.Test {
-	order, operation := "sequential", spec.Read
-	if b.Random {
-		order = "random"
-	}
-	if b.Write {
-		operation = spec.Write
-	}
-	test := result.Test{Name: fmt.Sprintf("gds %s %s, %s", order, operation, path.name)}
+	test := result.Test{Name: b.testName(path)}
 	add := func(name, value, why string) {
 		test.Settings = append(test.Settings, result.Setting{Name: name, Value: value, Source: result.FromFlag, Why: why})
 	}

@@ -23,6 +23,8 @@ const (
 	Judging
 	// Fabric options describe a pattern among many ranks, and mean nothing to a pair.
 	Fabric
+	// Storage options describe a benchmark of a file system.
+	Storage
 )
 
 // Option describes one option, whatever the type of its value.
@@ -114,7 +116,7 @@ func declare[T any](option Option, values syntax[T], fallback T) Typed[T] {
 	option.Choices, option.fallback = values.choices, fallback
 	// Go initialises variables as their dependencies allow, but help should read like the source.
 	_, file, line, _ := runtime.Caller(1)
-	option.position = fmt.Sprintf("%t %s:%05d", option.Scope == Fabric, file, line)
+	option.position = fmt.Sprintf("%t %s:%05d", option.Scope >= Fabric, file, line)
 	at, _ := slices.BinarySearchFunc(options, &option, func(a, b *Option) int {
 		return cmp.Compare(a.position, b.position)
 	})
@@ -124,7 +126,7 @@ func declare[T any](option Option, values syntax[T], fallback T) Typed[T] {
 
 // Options lists every option of a test between two ends.
 func Options() []*Option {
-	return slices.DeleteFunc(slices.Clone(options), func(option *Option) bool { return option.Scope == Fabric })
+	return slices.DeleteFunc(slices.Clone(options), func(option *Option) bool { return option.Scope >= Fabric })
 }
 
 // Lookup finds an option by its flag or key, in any letter case.

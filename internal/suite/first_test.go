@@ -50,7 +50,7 @@ func TestASuiteFitsChecksAndVerifiesFirst(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, _ := s.Plan(spec.Spec{})
+	plan, _ := pairPlan(s, spec.Spec{})
 	nic := &narrowNIC{verifying: map[string]error{spec.Read: errors.New("no memory"), spec.Send: &engine.VerifyError{}}}
 	rec := &result.Recorder{Run: result.New("")}
 	if err := plan.Run(t.Context(), nic, rec); err != nil {

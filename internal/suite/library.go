@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -50,12 +51,9 @@ type File struct {
 }
 
 // Parse parses the file.
-func (f File) Parse() (*Suite, error) {
-	if f.Path == "" {
-		return Parse(f.Name, f.Text)
-	}
-	return parse(f.Path, f.Text, f.saved)
-}
+func (f File) Parse() (*Suite, error) { return parse(f.errorName(), f.Text, f.saved) }
+
+func (f File) errorName() string { return cmp.Or(f.Path, f.Name) }
 
 // CheckName refuses a name that could leave the folder, or that would be taken for a file.
 func CheckName(name string) error {
@@ -80,10 +78,22 @@ func NameOf(path string) string { return strings.TrimSuffix(filepath.Base(path),
 // Find returns the suite of that name, or reads a file if it has a slash or a suite's extension.
 func (l Library) Find(nameOrPath string) (File, error) {
 	if isFileName(nameOrPath) {
-		text, err := textfile.Read(nameOrPath, textfile.Suite)
-		return File{Name: NameOf(nameOrPath), Path: nameOrPath, Text: text}, err
+		return readFile(nameOrPath)
 	}
 	return l.Named(nameOrPath)
+}
+
+// FindPlan is Find that also takes any other name for a file's, unless only a suite has it.
+func (l Library) FindPlan(nameOrPath string) (File, error) {
+	if _, err := os.Stat(nameOrPath); err != nil && slices.Contains(l.Names(), nameOrPath) {
+		return l.Named(nameOrPath)
+	}
+	return readFile(nameOrPath)
+}
+
+func readFile(path string) (File, error) {
+	text, err := textfile.Read(path, textfile.Suite)
+	return File{Name: NameOf(path), Path: path, Text: text}, err
 }
 
 // Named returns the user's suite of that name, or else the built-in one.

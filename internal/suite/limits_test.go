@@ -43,7 +43,7 @@ func TestLimitsOnBothSides(t *testing.T) {
 		{"8192 combinations", 63, func(n int) string { // 64 tests of 128 each
 			return "matrix: {window: [" + numbers(128, 1) + "]}\ntests:\n- send bw\n" + strings.Repeat("- send lat\n", n)
 		}},
-		{"200000 for a suite", 199_999, func(n int) string { return "tests: [write bw]" + strings.Repeat("\n", n) }},
+		{"350000 for a suite", 349_999, func(n int) string { return "tests: [write bw]" + strings.Repeat("\n", n) }},
 	} {
 		if _, err := Parse("f", []byte(c.suite(c.most))); err != nil {
 			t.Errorf("at the limit of %s: %v", c.want, err)
@@ -60,12 +60,12 @@ func TestLongListsAreNotMultiplied(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, _ := s.Plan(spec.Spec{})
+	plan, _ := pairPlan(s, spec.Spec{})
 	first, last := spec.FlowLabel.Of(plan[0].Spec), spec.FlowLabel.Of(plan[2047].Spec)
 	if len(first) != 65536 || &first[0] != &last[0] {
 		t.Errorf("the tests do not share their %d labels", len(first))
 	}
-	_, err = s.Plan(spectest.Of(t, "flow-label="+numbers(2000, 2)))
+	_, err = pairPlan(s, spectest.Of(t, "flow-label="+numbers(2000, 2)))
 	if err == nil || !strings.Contains(err.Error(), "limit of 4 MiB") {
 		t.Errorf("a flag's list: got %v", err)
 	}
@@ -87,7 +87,7 @@ func TestSpelledOutListsAreOneItemEach(t *testing.T) {
 		"JSON": `{"tests": [` + strings.Repeat("{\n\"flow_label\": \""+labels+"\",\n\"test\": \"write bw\"},", 4) + `"read bw"]}`,
 	} {
 		s, err := Parse("f", []byte(text))
-		if err != nil || len(spec.FlowLabel.Of(s.entries[3].options)) != 65536 {
+		if err != nil || len(spec.FlowLabel.Of(s.pair.entries[3].options)) != 65536 {
 			t.Errorf("%s: %v", format, err)
 		}
 	}
@@ -109,17 +109,17 @@ func TestThousandsSeparators(t *testing.T) {
 	}
 	file, _ = library.Find("old")
 	s, err := file.Parse()
-	if err != nil || len(s.Warnings) != 1 || !slices.Equal(s.entries[0].options.Sizes(), []uint64{32, 768}) {
+	if err != nil || len(s.Warnings) != 1 || !slices.Equal(s.pair.entries[0].options.Sizes(), []uint64{32, 768}) {
 		t.Fatalf("as a saved suite: got %+v, %v", s, err)
 	}
-	if _, _, err := file.Extended("", spectest.Of(t, "verb=read measure=bw")); err != nil {
+	if _, _, err := file.Edited("", Addition{Spec: spectest.Of(t, "verb=read measure=bw")}); err != nil {
 		t.Errorf("adding to it: %v", err)
 	}
 	s, err = Parse("f", []byte("tests: [write bw]\nmatrix: {size: ['1,500', 8]}"))
 	if err != nil || len(s.Warnings) != 1 {
 		t.Errorf("a list that may be meant: got %+v, %v", s, err)
 	}
-	text, _, err := File{Name: "new"}.Extended("", spectest.Of(t, "verb=read measure=bw size=32,768"))
+	text, _, err := File{Name: "new"}.Edited("", Addition{Spec: spectest.Of(t, "verb=read measure=bw size=32,768")})
 	if err != nil || !strings.Contains(string(text), "size: 32, 768\n") {
 		t.Errorf("saving: got %s, %v", text, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"stride/internal/devices"
+	"stride/internal/gds"
 	"stride/internal/spec"
 	"stride/internal/textfile/tree"
 )
@@ -26,6 +27,8 @@ const (
 // maxCombinations bounds the work on matrices whose combinations turn out to be the same test.
 const maxCombinations = 4 * maxTests
 
+var builtinDevice = []spec.DeviceName{{Name: devices.Builtin}}
+
 // Test is one test of a plan.
 type Test struct {
 	Name string
@@ -39,33 +42,28 @@ type Test struct {
 	First First
 }
 
-// Plan is a suite with its matrices expanded.
+// Plan is pair tests, or storage tests, with their matrices expanded.
 type Plan []Test
 
-// Plan expands the suite, with flags overriding the file. An option of the whole suite, or a flag,
-// reaches the tests that it applies to; one that applies to none is a mistake.
-func (s *Suite) Plan(flags spec.Spec) (Plan, error) {
-	p := planner{suite: s, flags: flags, names: map[string]int{}, uses: map[string]int{}, reached: map[*spec.Option]bool{}}
-	for _, e := range s.entries {
+// expand notes in reached the options that apply to some test, and in names the line of each test.
+func (s *Suite) expand(part section, flags spec.Spec, reached map[*spec.Option]bool, names map[string]int) (Plan, error) {
+	p := planner{suite: s, shared: part.shared, flags: flags, names: names, uses: map[string]int{}, reached: reached}
+	for _, e := range part.entries {
 		if err := p.expand(e); err != nil {
 			return nil, err
 		}
 	}
-	for _, option := range spec.Options() {
-		if node := s.shared.nodes[option]; node != nil && !p.reached[option] && len(flags.Options()) == 0 {
-			return nil, node.Errorf("applies to none of the tests")
-		}
-	}
-	if s.SideBySide != nil && !p.varied {
+	if s.SideBySide != nil && p.shared.kind == pairKind && !p.varied {
 		return nil, s.root.Get("side_by_side").Errorf("no matrix varies %s", s.SideBySide.Key())
 	}
-	return p.plan, p.checkReached(flags)
+	return p.plan, nil
 }
 
 type planner struct {
-	suite *Suite
-	flags spec.Spec
-	plan  Plan
+	suite  *Suite
+	shared layer
+	flags  spec.Spec
+	plan   Plan
 	// names gives the line of the test that took each name.
 	names map[string]int
 	// uses counts the numbers that were tried after each name, as in "write bw #2".
@@ -81,7 +79,7 @@ type planner struct {
 // expand adds a test for each combination of the entry's axes, the last one varying fastest.
 func (p *planner) expand(e entry) error {
 	var axes []tree.Axis
-	for _, a := range p.suite.shared.matrix {
+	for _, a := range p.shared.matrix {
 		if e.nodes[a.Option] == nil {
 			axes = append(axes, a)
 		}
@@ -122,7 +120,7 @@ func (p *planner) expand(e entry) error {
 }
 
 func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
-	shared, own, flags := p.suite.shared.options, e.options, p.flags
+	shared, own, flags := p.shared.options, e.options, p.flags
 	for i, a := range axes {
 		value := choice[i]
 		if a.HasDefault {
@@ -139,16 +137,19 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 		}
 	}
 	whole := shared.Merge(own).Merge(flags)
-	if !spec.Device.In(flags) && slices.Equal(spec.Device.Of(whole), []spec.DeviceName{{Name: devices.Builtin}}) {
+	if !spec.Device.In(flags) && slices.Equal(spec.Device.Of(whole), builtinDevice) {
 		flags = flags.Without(spec.RemoteDevice.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option) // the NIC's
 	}
 	whole = spec.Repeat.Set(spec.Spec{}, defaultRepeats).Merge(p.applicable(shared, whole)).Merge(own).Merge(p.applicable(flags, whole))
 
 	test := Test{Spec: whole, Steps: []spec.Spec{whole.Without(spec.Repeat.Option)}, First: p.suite.first}
-	words := []string{cmp.Or(e.name, whole.Name())}
+	if e.kind == storageKind {
+		test = storageTestOf(whole)
+	}
+	words := []string{cmp.Or(e.name, e.kind.title(whole))}
 	for i, a := range axes {
 		shown := a.Option.In(whole) || !a.Option.In(choice[i])
-		if shown && (e.name != "" || !a.Option.Positional) {
+		if shown && (e.name != "" || a.Option != spec.Verb.Option && a.Option != spec.Measure.Option) {
 			words = append(words, a.Option.Key()+"="+a.Text(whole))
 		}
 		if a.Option == p.suite.SideBySide {
@@ -157,6 +158,12 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	}
 	test.Name = strings.Join(words, " ")
 	return test
+}
+
+// storageTestOf has the sizes that the benchmark will use.
+func storageTestOf(asked spec.Spec) Test {
+	asked = spec.Size.Set(asked, gds.NewJob("", asked).Spec.Sizes())
+	return Test{Spec: asked, Steps: []spec.Spec{asked.Without(spec.Repeat.Option)}}
 }
 
 // countText keeps a long name or list from being multiplied by a matrix.
@@ -177,27 +184,11 @@ func (p *planner) countText(e entry, test Test) error {
 }
 
 func (p *planner) applicable(options, test spec.Spec) spec.Spec {
-	for _, option := range spec.Options() {
-		if option.AppliesTo(test) {
-			p.reached[option] = true
-		} else if option.In(options) {
-			options = options.Without(option)
-		}
-	}
-	return options
-}
-
-func (p *planner) checkReached(flags spec.Spec) error {
-	for _, option := range flags.Options() {
-		if !p.reached[option] {
-			return option.Errorf("applies to none of the tests")
-		}
-	}
-	return nil
+	return p.shared.kind.applicable(options, test, p.reached)
 }
 
 func (p *planner) add(e entry, test Test) error {
-	if err := validate(test.Spec); err != nil {
+	if err := e.kind.validate(test.Spec); err != nil {
 		return p.blame(e, test, err)
 	}
 	if e.name == "" {
@@ -218,21 +209,17 @@ func (p *planner) add(e entry, test Test) error {
 	return nil
 }
 
-func validate(test spec.Spec) error {
-	if spec.Duration.Of(test) == spec.Forever {
-		return spec.Duration.Errorf("a suite's tests must end; give a time")
-	}
-	return test.Validate()
-}
-
 // blame points at the flag or the line that gave the option at fault.
 func (p *planner) blame(e entry, test Test, err error) error {
 	mistake, ok := errors.AsType[*spec.Error](err)
+	if ok && mistake.Option == spec.Dir.Name {
+		return e.node.Errorf("%s", mistake.Reason)
+	}
 	if !ok || mistake.Option == "" {
 		return e.node.Errorf(`%v, such as "test: write bw"`, err)
 	}
 	option, _ := spec.Lookup(mistake.Option)
-	node := cmp.Or(e.nodes[option], p.suite.shared.nodes[option], e.node)
+	node := cmp.Or(e.nodes[option], p.shared.nodes[option], e.node)
 	if option.In(p.flags) {
 		return fmt.Errorf("%w (in the test %.60q)", err, test.Name)
 	}

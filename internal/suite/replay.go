@@ -5,14 +5,24 @@ import (
 	"fmt"
 	"slices"
 
+	"stride/internal/gds"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
 
-// Replay is the plan that measures a run again with the settings that it used. Flags override them.
-func Replay(run *result.Run, flags spec.Spec) (Plan, error) {
-	var plan Plan
-	p := planner{reached: map[*spec.Option]bool{}}
+// ErrNeedsItsCommand is wrapped by the error for a run whose tests do not say all that it did.
+var ErrNeedsItsCommand = errors.New("a scan, a check or a Keysight plan does more than its tests say")
+
+// Replay gives the tests that measure a run again with the settings that it used. Flags override them.
+func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
+	scanned := slices.ContainsFunc(run.Points, func(point result.Point) bool {
+		return point.Fabric != nil && point.Fabric.Pattern == result.ScanPattern
+	})
+	if scanned || run.Prechecks != nil || run.Faults != nil {
+		return nil, ErrNeedsItsCommand
+	}
+	set = new(Set)
+	reached := map[*spec.Option]bool{}
 	repeats := map[string]int{}
 	for _, point := range run.Points {
 		repeats[point.Test] = max(repeats[point.Test], point.Repeat)
@@ -21,27 +31,70 @@ func Replay(run *result.Run, flags spec.Spec) (Plan, error) {
 		if old.UnknownOptions != "" {
 			return nil, fmt.Errorf("%.60q ran with %.100q, which this stride does not have", old.Name, old.UnknownOptions)
 		}
-		if old.Spec.Validate() != nil {
-			return nil, fmt.Errorf("%.60q is not a test between two hosts; run its own command again", old.Name)
+		if kindOfSpec(old.Spec) == fabricKind {
+			continue
 		}
-		over := p.applicable(flags, old.Spec.Merge(flags))
-		test := Test{Name: old.Name, Spec: old.Spec}
-		if !spec.Repeat.In(old.Spec) && repeats[old.Name] > 1 {
-			test.Spec = spec.Repeat.Set(test.Spec, repeats[old.Name])
-		}
-		test.Spec = test.Spec.Merge(over)
-		test.Steps = pinnedSteps(old, test.Spec, over)
-		for _, step := range test.Steps {
-			if err := step.Validate(); err != nil {
-				return nil, fmt.Errorf("%w (in the test %.60q, with its saved settings)", err, old.Name)
+		if name, asked, isStorage := gds.Asked(old); isStorage {
+			test := storageTestOf(asked.Merge(storageKind.applicable(flags, asked, reached)))
+			test.Name = name
+			if err := storageKind.validate(test.Spec); err != nil {
+				return nil, fmt.Errorf("%w (in the test %.60q)", err, old.Name)
 			}
+			set.Storage = append(set.Storage, test)
+			continue
 		}
-		plan = append(plan, test)
+		test, err := replayPair(old, repeats[old.Name], pairKind.applicable(flags, old.Spec.Merge(flags), reached))
+		if err != nil {
+			return nil, err
+		}
+		set.Pair = append(set.Pair, test)
 	}
-	if len(plan) == 0 {
+	if set.Fabric, err = replayFabric(run, flags, reached); err != nil {
+		return nil, err
+	}
+	if set.Len() == 0 {
 		return nil, errors.New("the run has no tests")
 	}
-	return plan, p.checkReached(flags)
+	return set, checkReached(flags, reached)
+}
+
+// Additions gives a run's tests as they were asked for, to be saved in a suite.
+func Additions(run *result.Run) ([]Addition, error) {
+	set, err := Replay(run, spec.Spec{})
+	if err != nil {
+		return nil, err
+	}
+	var additions []Addition
+	for _, test := range slices.Concat(set.Pair, set.Storage) {
+		additions = append(additions, Addition{Name: test.Name, Spec: test.Spec})
+	}
+	if set.Fabric != nil {
+		for _, test := range set.Fabric.Tests {
+			additions = append(additions, Addition{Name: test.Name, Jobs: test.JobsWithPorts()})
+		}
+	}
+	if len(additions) == 1 {
+		additions[0].Name = "" // a single command's test is better known by its options
+	}
+	return additions, nil
+}
+
+func replayPair(old result.Test, repeats int, over spec.Spec) (Test, error) {
+	test := Test{Name: old.Name, Spec: old.Spec}
+	if old.Spec.Validate() != nil {
+		return test, fmt.Errorf("the result does not say enough of %.60q to run it; run its own command again", old.Name)
+	}
+	if !spec.Repeat.In(old.Spec) && repeats > 1 {
+		test.Spec = spec.Repeat.Set(test.Spec, repeats)
+	}
+	test.Spec = test.Spec.Merge(over)
+	test.Steps = pinnedSteps(old, test.Spec, over)
+	for _, step := range test.Steps {
+		if err := step.Validate(); err != nil {
+			return test, fmt.Errorf("%w (in the test %.60q, with its saved settings)", err, old.Name)
+		}
+	}
+	return test, nil
 }
 
 // pinnedSteps has a spec for each stretch of sizes that shared their settings.

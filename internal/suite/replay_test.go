@@ -22,11 +22,11 @@ func TestReplayKeepsTheGIDAndCPUsThatWereAskedFor(t *testing.T) {
 			Settings: []result.Setting{{Name: "mtu", Value: "1024"}, {Host: "a", Name: "client_cpus", Value: "4"}},
 			Rails:    []result.Rail{{Client: result.RailEnd{Device: "mlx5_0", Port: 1, GIDIndex: new(3)}, Server: result.RailEnd{Device: "mlx5_1", Port: 1}}},
 		}
-		plan, err := Replay(&result.Run{Tests: []result.Test{old}}, spectest.Of(t, c.flags))
+		set, err := Replay(&result.Run{Tests: []result.Test{old}}, spectest.Of(t, c.flags))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := strings.Join(plan[0].Steps[0].Args(), " "); got != c.want {
+		if got := strings.Join(set.Pair[0].Steps[0].Args(), " "); got != c.want {
 			t.Errorf("%q with %q: got %s, want %s", c.asked, c.flags, got, c.want)
 		}
 	}

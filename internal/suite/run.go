@@ -31,6 +31,7 @@ func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) erro
 	}
 	whole := &stitcher{settings: map[string][][]result.Setting{}}
 	rec.Watchers = slices.Insert(rec.Watchers, 0, result.Watcher(whole))
+	defer func() { rec.Watchers = rec.Watchers[1:] }() // tests of other kinds may follow
 	failed, repeated := map[string]bool{}, map[string]int{}
 	for test, repeat := range p.interleaved() {
 		for i, step := range test.Steps {

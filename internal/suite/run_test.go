@@ -44,7 +44,7 @@ func TestALostServerEndsTheSuiteWithOneError(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, _ := s.Plan(spec.Spec{})
+	plan, _ := pairPlan(s, spec.Spec{})
 	server, rec := &dyingServer{}, &result.Recorder{Run: result.New("")}
 	err = plan.Run(t.Context(), server, rec)
 	got := fmt.Sprint(server.asked, err)

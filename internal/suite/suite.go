@@ -1,9 +1,13 @@
-// Package suite reads saved sets of tests, and lays them out for a run. docs/suites.md describes the file.
+// Package suite is the one loader of files that hold tests, and the coordinator of a run of them. A
+// file may mix pair, storage and fabric tests, or be a Keysight plan; docs/suites.md describes it.
+// The package also keeps the user's library of such files, edits them, and turns a saved run back
+// into tests. The traffic itself is left to the Runners that the caller gives it.
 package suite
 
 import (
 	"strings"
 
+	fabricplan "stride/internal/fabric/plan"
 	"stride/internal/spec"
 	"stride/internal/textfile"
 	"stride/internal/textfile/tree"
@@ -25,14 +29,22 @@ type Suite struct {
 	// Warnings name the values that may not mean what their writer did.
 	Warnings []string
 
-	root    *tree.Node
-	first   First
+	root  *tree.Node
+	first First
+	parts parts
+	// The fabric's part is read anew for each set of flags, which may complete its tests.
+	pair, storage section
+}
+
+// section is the tests of one kind, and what they share.
+type section struct {
 	shared  layer
 	entries []entry
 }
 
 // layer is a set of options, and of options to vary: the whole suite's, or one test's.
 type layer struct {
+	kind    kind
 	options spec.Spec
 	matrix  []tree.Axis
 	// nodes tells where each option was written.
@@ -50,15 +62,24 @@ type entry struct {
 // Errors call it name.
 func Parse(name string, text []byte) (*Suite, error) { return parse(name, text, false) }
 
-// parse only warns of a saved suite's ambiguous lists, since stride may have written them.
 func parse(name string, text []byte, saved bool) (*Suite, error) {
+	s, err := read(name, text, saved, unknownKind)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.Expand(spec.Spec{}); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// read leaves the tests unexpanded. A test that names no kind is of the presumed one, if that is known.
+func read(name string, text []byte, saved bool, presumed kind) (*Suite, error) {
 	root, err := tree.Parse(name, text, textfile.Suite)
 	if err != nil {
 		return nil, err
 	}
-	if err := root.CheckVersion(formatVersion); err != nil {
-		return nil, err
-	}
+	// A saved suite's ambiguous lists only warn, since stride may have written them.
 	likely, possible := root.Ambiguities()
 	if likely != nil && !saved {
 		return nil, likely[0]
@@ -67,47 +88,70 @@ func parse(name string, text []byte, saved bool) (*Suite, error) {
 	for _, ambiguity := range append(likely, possible...) {
 		s.Warnings = append(s.Warnings, ambiguity.Error())
 	}
-	fields, err := s.shared.read(root, "version", "name", "description", "defaults", "tests", "side_by_side", "first")
-	if err != nil {
+	if fabricplan.IsKeysight(root) {
+		s.parts = parts{fabricKind: root}
+		return s, nil
+	}
+	if root.Kind != tree.Map && root.Kind != tree.Null {
+		return nil, root.Errorf(`this is not a suite or a plan, which has "tests:" or Keysight's "hosts:" and "test_profiles:"`)
+	}
+	if err := root.CheckVersion(formatVersion); err != nil {
 		return nil, err
 	}
-	if _, err := s.shared.read(fields["defaults"]); err != nil {
+	s.parts = split(root, presumed)
+	if s.pair, err = readSection(pairKind, s.parts[pairKind], "side_by_side", "first"); err != nil {
 		return nil, err
 	}
+	if s.storage, err = readSection(storageKind, s.parts[storageKind]); err != nil {
+		return nil, err
+	}
+	return s, s.readHeading()
+}
+
+// readHeading reads the keys of the top level that are no options.
+func (s *Suite) readHeading() (err error) {
 	for key, text := range map[string]*string{"name": &s.Name, "description": &s.Description} {
-		if node := fields[key]; node != nil && node.Kind != tree.Null {
+		if node := s.root.Get(key); node != nil && node.Kind != tree.Null {
 			if *text, err = node.Value(); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	if node := fields["side_by_side"]; node != nil {
+	if node := s.root.Get("side_by_side"); node != nil {
 		if s.SideBySide, err = spec.Lookup(node.Text); err != nil {
-			return nil, node.Errorf("%v", err)
+			return node.Errorf("%v", err)
 		}
 	}
-	if s.first, err = readFirst(fields["first"]); err != nil {
-		return nil, err
+	s.first, err = readFirst(s.root.Get("first"))
+	return err
+}
+
+// readSection reads a file's part of one kind, which may be nil, and may have other keys at its top.
+func readSection(k kind, root *tree.Node, others ...string) (section, error) {
+	s := section{shared: layer{kind: k}}
+	if root == nil {
+		return s, nil
 	}
-	if err := s.readTests(fields["tests"]); err != nil {
-		return nil, err
+	fields, err := s.shared.read(root, append(others, "version", "name", "description", "defaults", "tests")...)
+	if err != nil {
+		return s, err
 	}
-	if _, err := s.Plan(spec.Spec{}); err != nil {
-		return nil, err
+	if _, err := s.shared.read(fields["defaults"]); err != nil {
+		return s, err
 	}
-	return s, nil
+	if fields["tests"] == nil {
+		return s, root.Errorf(`a suite needs "tests:", with a line under it such as "- test: write bw"`)
+	}
+	return s, s.readTests(fields["tests"])
 }
 
 // readTests takes a list of tests, or a map from their names.
-func (s *Suite) readTests(tests *tree.Node) error {
-	if tests == nil {
-		return s.root.Errorf(`a suite needs "tests:", with a line under it such as "- test: write bw"`)
-	}
+func (s *section) readTests(tests *tree.Node) error {
 	if len(tests.Children) > maxTests {
 		return tests.Children[maxTests].Errorf("the suite grows past the limit of %d tests here", maxTests)
 	}
 	for name, node := range tests.Named() {
-		e := entry{name: name, node: node}
+		e := entry{layer: layer{kind: s.shared.kind}, name: name, node: node}
 		if err := e.read(); err != nil {
 			return err
 		}
@@ -121,6 +165,9 @@ func (s *Suite) readTests(tests *tree.Node) error {
 
 func (e *entry) read() error {
 	if e.node.Kind == tree.Scalar {
+		if e.kind == storageKind {
+			return nil // the word says no more than that
+		}
 		return e.readKind(e.node)
 	}
 	fields, err := e.layer.read(e.node, "name")
@@ -135,7 +182,7 @@ func (e *entry) read() error {
 
 // read adds a map's options, test, repeats, limits and matrix to l, and returns its other fields.
 func (l *layer) read(node *tree.Node, others ...string) (map[string]*tree.Node, error) {
-	options, fields, err := node.Options(append(others, "test", "repeats", "limits", "matrix")...)
+	options, fields, err := node.Options(l.kind.options(), append(others, "test", "repeats", "limits", "matrix")...)
 	if err != nil {
 		return nil, err
 	}
@@ -214,15 +261,18 @@ func (l *layer) readLimits(node *tree.Node) error {
 		return nil
 	}
 	var valid []string
-	for _, option := range spec.Options() {
+	for _, option := range l.kind.options() {
 		if option.Scope == spec.Judging {
 			valid = append(valid, option.Key())
 		}
 	}
+	if valid == nil && len(node.Children) > 0 {
+		return node.Errorf("a storage test takes none; stride compare judges it against an earlier run")
+	}
 	if _, err := node.Fields(valid...); err != nil {
 		return err
 	}
-	limits, _, err := node.Options()
+	limits, _, err := node.Options(l.kind.options())
 	if err != nil {
 		return err
 	}
@@ -234,7 +284,7 @@ func (l *layer) readMatrix(node *tree.Node) error {
 		return nil
 	}
 	options := map[string]*spec.Option{}
-	for _, option := range spec.Options() {
+	for _, option := range l.kind.options() {
 		options[option.Key()] = option
 	}
 	axes, err := node.Matrix(options, maxTests)

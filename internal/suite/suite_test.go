@@ -13,13 +13,21 @@ import (
 	"stride/internal/spec/spectest"
 )
 
+func pairPlan(s *Suite, flags spec.Spec) (Plan, error) {
+	set, err := s.Expand(flags)
+	if err != nil {
+		return nil, err
+	}
+	return set.Pair, nil
+}
+
 // planOf gives a line for each test: its name and its options other than verb and measure.
 func planOf(text string, flags spec.Spec) (string, error) {
 	s, err := Parse("f", []byte(text))
 	if err != nil {
 		return "", err
 	}
-	plan, err := s.Plan(flags)
+	plan, err := pairPlan(s, flags)
 	var lines []string
 	for _, test := range plan {
 		options, _ := test.Spec.Without(spec.Verb.Option, spec.Measure.Option).MarshalJSON()
@@ -98,7 +106,7 @@ func TestExtendingKeepsWhatWasThere(t *testing.T) {
 		{"f.yaml", "tests: write bw\nrepeats: 2\n", "repeats: 2"},
 		{"f.json", "{\n \"repeats\": 2,\n \"tests\": [\n  \"write bw\"\n ]\n}", `"repeats": 2`},
 	} {
-		text, _, err := File{Path: c.path, Text: []byte(c.text)}.Extended(`a: "b" #c`, added)
+		text, _, err := File{Path: c.path, Text: []byte(c.text)}.Edited("", Addition{Name: `a: "b" #c`, Spec: added})
 		if err != nil {
 			t.Fatalf("%q: %v", c.text, err)
 		}
@@ -131,7 +139,7 @@ func TestSavesAtOnceAllArrive(t *testing.T) {
 	for range 8 {
 		savers.Go(func() {
 			if _, err := library.Update("mine", func(file File) ([]byte, error) {
-				text, _, err := file.Extended("", test)
+				text, _, err := file.Edited("", Addition{Spec: test})
 				return text, err
 			}); err != nil {
 				t.Error(err)

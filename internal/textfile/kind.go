@@ -20,8 +20,7 @@ var (
 	HostFile = Kind{Name: "a host file", MaxBytes: 4 << 20}
 	Tunings  = Kind{Name: "a file of tunings", MaxBytes: 4 << 20, MaxItems: 200_000}
 	// A suite may spell out lists of 65,536 flow labels, at 400 KiB each.
-	Suite  = Kind{Name: "a suite", MaxBytes: 16 << 20, MaxItems: 200_000}
-	Plan   = Kind{Name: "a plan", MaxBytes: 16 << 20, MaxItems: 350_000}
+	Suite  = Kind{Name: "a suite or plan", MaxBytes: 16 << 20, MaxItems: 350_000}
 	Log    = Kind{Name: "a log", MaxBytes: 32 << 20}
 	Result = Kind{Name: "a file of results", MaxBytes: 64 << 20, MaxItems: 4 << 20}
 )

@@ -18,8 +18,7 @@ func TestEachKindHasItsLimit(t *testing.T) {
 		{CUFile, 1_048_576, "1 MiB for a cufile.json"},
 		{HostFile, 4_194_304, "4 MiB for a host file"},
 		{Tunings, 4_194_304, "4 MiB for a file of tunings"},
-		{Suite, 16_777_216, "16 MiB for a suite"},
-		{Plan, 16_777_216, "16 MiB for a plan"},
+		{Suite, 16_777_216, "16 MiB for a suite or plan"},
 		{Log, 33_554_432, "32 MiB for a log"},
 		{Result, 67_108_864, "64 MiB for a file of results"},
 	} {

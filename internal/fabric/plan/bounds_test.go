@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"stride/internal/spec"
 )
 
 // layText gives the number of a plan's cases on eight ranks, or its mistake.
@@ -17,7 +15,7 @@ func layText(t *testing.T, text string) string {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	plan, err := Read(path, spec.Spec{})
+	plan, err := readFile(path)
 	if err == nil {
 		err = plan.Select(nil)
 	}

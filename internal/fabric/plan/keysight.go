@@ -115,7 +115,7 @@ func (r *keysightReader) readProfiles(list *tree.Node, over spec.Spec) (tests []
 			r.fail(node, "%.60q is a second profile of that name, or past the limit of %d", job.Name, maxTests)
 		}
 		taken[strings.ToLower(job.Name)] = true
-		tests = append(tests, Test{job.Name, []Job{job}})
+		tests = append(tests, Test{Name: job.Name, Jobs: []Job{job}})
 	}
 	return tests
 }

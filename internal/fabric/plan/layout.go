@@ -37,13 +37,17 @@ type layout struct {
 }
 
 // Lay lays the plan's tests over the ranks. places gives the rank of each host of a Keysight plan.
-func (p *Plan) Lay(ranks []Rank, places []int) ([]Case, error) {
+// No workload gets one of the taken names.
+func (p *Plan) Lay(ranks []Rank, places []int, takenNames ...string) ([]Case, error) {
 	l := &layout{ranks: ranks, places: places, all: make([]int, len(ranks)), byHost: ranksByHost(ranks)}
 	for rank := range ranks {
 		l.all[rank] = rank
 	}
 	var cases []Case
-	taken := map[string]int{}
+	taken := names{}
+	for _, name := range takenNames {
+		taken.take(name)
+	}
 	for _, test := range p.Tests {
 		var together Case
 		for _, job := range test.Jobs {
@@ -52,11 +56,11 @@ func (p *Plan) Lay(ranks []Rank, places []int) ([]Case, error) {
 				return nil, job.blame(err)
 			}
 			for _, workload := range workloads {
-				if taken[workload.Name]++; taken[workload.Name] > 1 {
-					workload.Name += fmt.Sprintf(" #%d", taken[workload.Name])
-				}
-				if together = append(together, workload); len(test.Jobs) == 1 {
-					cases, together = append(cases, together), nil
+				workload.Name = taken.take(workload.Name)
+				if len(test.Jobs) == 1 {
+					cases = append(cases, Case{workload})
+				} else {
+					together = append(together, workload)
 				}
 			}
 		}
@@ -68,6 +72,20 @@ func (p *Plan) Lay(ranks []Rank, places []int) ([]Case, error) {
 		}
 	}
 	return cases, nil
+}
+
+// names counts how often each name was asked for.
+type names map[string]int
+
+// take returns the name, with a number after it if it is taken.
+func (n names) take(wanted string) string {
+	name := wanted
+	for n[name] > 0 {
+		n[wanted]++
+		name = fmt.Sprintf("%s #%d", wanted, n[wanted])
+	}
+	n[name] = 1
+	return name
 }
 
 // count takes a workload into the layout's bounds.
@@ -117,6 +135,11 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 			if qps > 0 {
 				w.Name, w.Spec = fmt.Sprintf("%s streams=%d", w.Name, qps), spec.QPs.Set(w.Spec.Without(spec.Streams.Option), qps)
 			}
+			if j.KeepsName {
+				w.Name = j.Name
+			}
+			w.Hosts = j.Hosts
+			w.Pinned = j.Pinned
 			if err := w.addPoints(); err != nil {
 				return nil, err
 			}

@@ -10,22 +10,40 @@ import (
 	"stride/internal/textfile/tree"
 )
 
-const nativeVersion = "1"
+// sharedPart is what a file says of all its tests.
+type sharedPart struct {
+	job    Job
+	matrix []tree.Axis
+}
+
+func readShared(root *tree.Node) (shared sharedPart, tests *tree.Node, err error) {
+	job, top, err := Job{}.read(root, "version", "name", "description", "defaults", "tests", "matrix")
+	if err != nil {
+		return shared, nil, err
+	}
+	job, defaults, err := job.read(top["defaults"], "matrix")
+	if err != nil {
+		return shared, nil, err
+	}
+	shared.job = job
+	for _, node := range []*tree.Node{top["matrix"], defaults["matrix"]} {
+		axes, err := node.Matrix(keys(), maxTests)
+		if err != nil {
+			return shared, nil, err
+		}
+		shared.matrix = append(shared.matrix, axes...)
+	}
+	return shared, top["tests"], nil
+}
 
 func readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
-	if err := root.CheckVersion(nativeVersion); err != nil {
-		return nil, err
-	}
-	base, fields, err := Job{}.read(root, "version", "name", "description", "defaults", "tests")
-	if err == nil {
-		base, _, err = base.read(fields["defaults"])
-	}
+	base, tests, err := readShared(root)
 	if err != nil {
 		return nil, err
 	}
 	plan := new(Plan)
-	for name, node := range fields["tests"].Named() {
-		base.Name = name
+	for name, node := range tests.Named() {
+		base.job.Name = name
 		if err := plan.readTest(base, node, over); err != nil {
 			return nil, err
 		}
@@ -36,12 +54,21 @@ func readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
 	return plan, nil
 }
 
-func (p *Plan) readTest(base Job, node *tree.Node, over spec.Spec) error {
-	shared, fields, err := base.read(node, "name", "jobs", "matrix")
+func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error {
+	shared, fields, err := base.job.read(node, "name", "jobs", "matrix")
 	if err != nil {
 		return err
 	}
-	variants, err := shared.vary(fields["matrix"])
+	own, err := fields["matrix"].Matrix(keys(), maxTests)
+	if err != nil {
+		return err
+	}
+	// A test's own value, or its own list, takes the place of the file's list.
+	inherited := slices.DeleteFunc(slices.Clone(base.matrix), func(axis tree.Axis) bool {
+		name := Name(axis.Option)
+		return shared.nodes[name] != base.job.nodes[name] || fields["matrix"].Get(name) != nil
+	})
+	variants, err := shared.vary(append(inherited, own...))
 	if err != nil {
 		return err
 	}
@@ -65,19 +92,14 @@ func (p *Plan) readTest(base Job, node *tree.Node, over spec.Spec) error {
 			}
 			test.Jobs = []Job{variant}
 		}
-		for i := range test.Jobs {
-			test.Jobs[i].Spec = test.Jobs[i].Spec.Merge(over)
-			if err := test.Jobs[i].check(); err != nil {
-				return err
-			}
+		if err := test.complete(over); err != nil {
+			return err
 		}
 		if test.Name == "" {
 			test.Name = spec.Pattern.Of(test.Jobs[0].Spec)
 		}
-		if err := test.check(); err != nil {
-			return err
-		}
-		if p.Tests = append(p.Tests, test); len(p.Tests) > maxTests {
+		p.Tests = append(p.Tests, test)
+		if len(p.Tests) > maxTests {
 			return node.Errorf("the plan has more tests than the limit of %d", maxTests)
 		}
 	}
@@ -98,7 +120,7 @@ func key(option *spec.Option) string { return strings.ReplaceAll(Name(option), "
 // keys gives the option behind each key of a job.
 func keys() map[string]*spec.Option {
 	options := map[string]*spec.Option{"repeats": spec.Repeat.Option}
-	for _, option := range Options {
+	for _, option := range TestOptions {
 		options[key(option)] = option
 	}
 	return options
@@ -118,10 +140,10 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 	names := slices.Sorted(maps.Keys(options))
 	for _, entry := range node.Children {
 		if option, err := spec.Lookup(entry.Key); err == nil && options[option.Key()] == nil && node.Kind == tree.Map {
-			return j, nil, entry.Errorf("does not apply to a fabric plan; stride fabric run --help lists what does, and -d picks the devices")
+			return j, nil, entry.Errorf("does not apply to a fabric test; stride fabric run --help lists what does")
 		}
 	}
-	fields, err := node.Fields(slices.Concat(names, others, []string{"hosts", "limits"})...)
+	fields, err := node.Fields(slices.Concat(names, others, []string{HostsKey, "limits"})...)
 	if err != nil {
 		return j, nil, err
 	}
@@ -143,7 +165,7 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 		return j, nil, j.blame(err)
 	}
 	j.Spec = j.Spec.Merge(own.Spec)
-	if hosts := fields["hosts"]; hosts != nil {
+	if hosts := fields[HostsKey]; hosts != nil {
 		var lists []string
 		for _, item := range hosts.Items() {
 			lists = append(lists, item.Text)
@@ -151,7 +173,7 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 		if j.Hosts, err = hostlist.Expand(strings.Join(lists, ",")); err != nil {
 			return j, nil, hosts.Errorf("%v", err)
 		}
-		j = j.noting("hosts", hosts)
+		j = j.noting(HostsKey, hosts)
 	}
 	if name := fields["name"]; name != nil {
 		j.Name, err = name.Value()
@@ -167,11 +189,7 @@ func (j Job) noting(name string, node *tree.Node) Job {
 }
 
 // vary gives a job for each combination of a matrix's values, named after them.
-func (j Job) vary(matrix *tree.Node) ([]Job, error) {
-	axes, err := matrix.Matrix(keys(), maxTests)
-	if err != nil {
-		return nil, err
-	}
+func (j Job) vary(axes []tree.Axis) ([]Job, error) {
 	jobs := []Job{j}
 	for _, axis := range axes {
 		if len(jobs)*len(axis.Values) > maxTests {

@@ -1,5 +1,6 @@
 // Package plan says what a fabric run is to send. Flags, stride's own plan files and Keysight's
-// RoCEv2 plans all become a Plan, which is then laid out over the ranks. docs/fabric.md describes the files.
+// RoCEv2 plans all become a Plan, which is then laid out over the ranks. Package suite opens the files, and
+// docs/fabric.md describes them.
 package plan
 
 import (
@@ -11,7 +12,6 @@ import (
 
 	"stride/internal/fabric/pattern"
 	"stride/internal/spec"
-	"stride/internal/textfile"
 	"stride/internal/textfile/tree"
 )
 
@@ -24,7 +24,34 @@ var Transport = []*spec.Option{
 }
 
 // Options lists every option of a job.
-var Options = slices.Concat(spec.FabricOptions(), []*spec.Option{spec.Count.Option, spec.Repeat.Option, spec.Pace.Option}, Transport)
+var Options = slices.Concat(spec.FabricOptions(), []*spec.Option{
+	spec.Count.Option, spec.Repeat.Option, spec.Pace.Option, spec.Verify.Option, spec.Tuned.Option,
+}, Transport)
+
+// Ports lists the options by which every host picks its ports. The jobs of a test share them.
+var Ports = []*spec.Option{
+	spec.Device.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option,
+	spec.CPUs.Option, spec.GPU.Option, spec.GPUVia.Option,
+}
+
+// TestOptions lists every option of a test.
+var TestOptions = slices.Concat(Options, Ports)
+
+// Pinnable lists the options that a job may leave to tuning, and that a rerun then keeps as they were.
+var Pinnable = []*spec.Option{
+	spec.RDMACM.Option, spec.MTU.Option, spec.QPs.Option, spec.TxDepth.Option, spec.Inline.Option,
+	spec.RelaxedOrdering.Option, spec.PostAPI.Option, spec.LockFree.Option,
+}
+
+const (
+	// HostsKey gives a job's hosts, in a file and among a result's settings.
+	HostsKey = "hosts"
+	// TogetherSuffix ends the name under which a job is recorded while others run beside it.
+	TogetherSuffix = " together"
+)
+
+// PortsOf keeps the options of s that pick ports.
+func PortsOf(s spec.Spec) spec.Spec { return s.Without(s.Without(Ports...).Options()...) }
 
 // Name is what users call an option.
 func Name(option *spec.Option) string {
@@ -47,6 +74,8 @@ type Plan struct {
 type Test struct {
 	Name string
 	Jobs []Job
+	// Ports holds the options that pick the ports, which the jobs' specs lack.
+	Ports spec.Spec
 }
 
 // Job is a pattern on some of the ranks.
@@ -55,6 +84,10 @@ type Job struct {
 	Spec spec.Spec
 	// Hosts, unless nil, picks the ranks by their hosts.
 	Hosts []string
+	// Pinned holds values for what Spec leaves to tuning.
+	Pinned spec.Spec
+	// KeepsName is set where the name already tells which value of a sweep the job has.
+	KeepsName bool
 
 	// profile takes the place of the spec's pattern in a Keysight plan.
 	profile *profile
@@ -69,6 +102,9 @@ type Workload struct {
 	Name    string
 	Pattern string
 	Spec    spec.Spec
+	// Hosts and Pinned are the job's, and Ports is what picked the ports.
+	Hosts         []string
+	Pinned, Ports spec.Spec
 	// Ranks gives the run's rank for each of the pattern's.
 	Ranks  []int
 	Points []Point
@@ -104,20 +140,16 @@ type Pacing struct {
 	Gap               time.Duration
 }
 
-// Read reads a plan in either format. over holds options that override the file's.
-func Read(path string, over spec.Spec) (*Plan, error) {
-	root, err := tree.Read(path, textfile.Plan)
-	if err != nil {
-		return nil, err
-	}
-	if likely, _ := root.Ambiguities(); likely != nil {
-		return nil, likely[0]
-	}
-	if root.Kind != tree.Map {
-		return nil, root.Errorf(`this is not a plan, which has "tests:" or Keysight's "hosts:" and "test_profiles:"`)
-	}
-	if slices.ContainsFunc([]string{"test_profiles", "layer1_profiles", "chassis", "prechecks"}, func(key string) bool { return root.Get(key) != nil }) {
-		return readKeysight(root, over)
+// IsKeysight reports whether a file has a key that only Keysight's plans have.
+func IsKeysight(root *tree.Node) bool {
+	telling := []string{"test_profiles", "layer1_profiles", "chassis", "prechecks"}
+	return slices.ContainsFunc(telling, func(key string) bool { return root.Get(key) != nil })
+}
+
+// Read reads a Keysight plan, or a suite that has only fabric tests. over holds options that override the file's.
+func Read(root *tree.Node, over spec.Spec) (*Plan, error) {
+	if IsKeysight(root) {
+		return readKeysight(root, over.Without(Ports...))
 	}
 	return readNative(root, over)
 }
@@ -126,13 +158,48 @@ func Read(path string, over spec.Spec) (*Plan, error) {
 func FromSpecs(specs ...spec.Spec) (*Plan, error) {
 	var test Test
 	for _, s := range specs {
-		job := Job{Spec: s}
-		if err := job.check(); err != nil {
+		test.Jobs = append(test.Jobs, Job{Spec: s})
+	}
+	return FromTests([]Test{test}, spec.Spec{})
+}
+
+// FromTests is a plan of tests whose jobs are overridden by over, and may pick ports.
+func FromTests(tests []Test, over spec.Spec) (*Plan, error) {
+	for i := range tests {
+		if err := tests[i].complete(over); err != nil {
 			return nil, err
 		}
-		test.Jobs = append(test.Jobs, job)
 	}
-	return &Plan{Tests: []Test{test}}, test.check()
+	return &Plan{Tests: tests}, nil
+}
+
+// complete applies the overrides, moves the choice of ports from the jobs to the test, and finds any mistake.
+func (t *Test) complete(over spec.Spec) error {
+	for i := range t.Jobs {
+		job := &t.Jobs[i]
+		job.Spec = job.Spec.Merge(over)
+		if err := job.check(); err != nil {
+			return err
+		}
+		ports := PortsOf(job.Spec)
+		for _, option := range ports.Options() {
+			if option.In(t.Ports) && option.Text(t.Ports) != option.Text(ports) {
+				return job.blame(option.Errorf("jobs that run at once share their ports; give it for the whole test"))
+			}
+		}
+		t.Ports = t.Ports.Merge(ports)
+		job.Spec = job.Spec.Without(Ports...)
+	}
+	return t.check()
+}
+
+// JobsWithPorts gives the jobs, each with the test's choice of ports, as FromTests takes them.
+func (t Test) JobsWithPorts() []Job {
+	jobs := slices.Clone(t.Jobs)
+	for i := range jobs {
+		jobs[i].Spec = jobs[i].Spec.Merge(t.Ports)
+	}
+	return jobs
 }
 
 // Select keeps the named tests. With no names, it keeps those that the plan itself would run.

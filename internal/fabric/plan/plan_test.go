@@ -12,6 +12,8 @@ import (
 
 	"stride/internal/fabric/pattern"
 	"stride/internal/spec"
+	"stride/internal/textfile"
+	"stride/internal/textfile/tree"
 )
 
 // twoRails is hosts n1 to n4, with two ports each.
@@ -20,6 +22,14 @@ func twoRails() (ranks []Rank) {
 		ranks = append(ranks, Rank{fmt.Sprint("n", i/2+1), spec.DeviceName{Name: fmt.Sprint("mlx5_", i%2)}})
 	}
 	return ranks
+}
+
+func readFile(path string) (*Plan, error) {
+	root, err := tree.Read(path, textfile.Suite)
+	if err != nil {
+		return nil, err
+	}
+	return Read(root, spec.Spec{})
 }
 
 // layOut reads a file of testdata after replacing old texts with new ones.
@@ -33,7 +43,7 @@ func layOut(t *testing.T, file string, tests []string, replacements ...string) (
 	if err := os.WriteFile(path, []byte(strings.NewReplacer(replacements...).Replace(string(text))), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	plan, err := Read(path, spec.Spec{})
+	plan, err := readFile(path)
 	if err == nil {
 		err = plan.Select(tests)
 	}
@@ -170,10 +180,9 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		{"native.yml", "n[1-2]", "n[4-5]", ":16: hosts: n5 is not among the launched hosts"},
 		{"native.yml", "[1, 3]", "[8]", ":11: senders: 8 senders and a receiver need 9 ranks"},
 		{"native.yml", "streams", "stremas", `:12: stremas: unknown key; the nearest is "streams"`},
-		{"native.yml", "streams", "device", ":12: device: does not apply to a fabric plan"},
+		{"native.yml", "streams", "window", ":12: window: does not apply to a fabric test"},
 		{"native.yml", "[1M, 8G]", "64", ":7: size: 64 bytes cannot be shared among 8 ranks"},
 		{"native.yml", "- pattern: incast", "- name: incast", ":10: tests: pattern is needed"},
-		{"native.yml", "version: 1", "version: 2", ":1: version: this stride reads version 1"},
 	} {
 		if _, _, err := layOut(t, c[0], nil, c[1], c[2]); err == nil || !strings.Contains(err.Error(), c[3]) {
 			t.Errorf("%s: got %v, want %q", c[2], err, c[3])

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	fabricplan "stride/internal/fabric/plan"
 	"stride/internal/report"
 	"stride/internal/spec"
 	"stride/internal/suite"
@@ -36,8 +37,9 @@ func Suites(entries []SuiteEntry) report.Document {
 	return report.Document{Data: entries, Tables: []report.Table{table}}
 }
 
-// SuitePlan lists the points that a plan would measure, and the time that they take.
-func SuitePlan(plan suite.Plan) report.Document {
+// SuitePlan lists the points that a suite would measure, and the time that they take.
+func SuitePlan(set *suite.Set) report.Document {
+	plan := slices.Concat(set.Pair, set.Storage)
 	type plannedTest struct {
 		Name    string    `json:"name"`
 		Spec    spec.Spec `json:"spec"`
@@ -49,10 +51,12 @@ func SuitePlan(plan suite.Plan) report.Document {
 		VerifiedFirst bool `json:"verified_first,omitempty"`
 	}
 	var whole struct {
-		Tests   []plannedTest `json:"tests"`
-		Points  int           `json:"points"`
-		Seconds float64       `json:"seconds"`
+		Tests       []plannedTest `json:"tests"`
+		Points      int           `json:"points"`
+		Seconds     float64       `json:"seconds"`
+		FabricTests []plannedJob  `json:"fabric_tests,omitempty"`
 	}
+	whole.Tests = []plannedTest{}
 	table := report.Table{Columns: report.Columns("Test", ">Size", ">Repeats", ">Seconds", "Options")}
 	untimed := 0
 	for _, test := range plan {
@@ -79,7 +83,42 @@ func SuitePlan(plan suite.Plan) report.Document {
 		note += fmt.Sprintf(" %d have no set time, and take as long as the path needs.", untimed)
 	}
 	table.Notes = append([]string{note}, firstNotes(plan)...)
-	return report.Document{Data: whole, Tables: []report.Table{table}}
+	var tables []report.Table
+	if len(plan) > 0 {
+		tables = append(tables, table)
+	}
+	if set.Fabric != nil {
+		whole.FabricTests = plannedJobs(set.Fabric.Tests)
+		tables = append(tables, jobTable(whole.FabricTests))
+	}
+	return report.Document{Data: whole, Tables: tables}
+}
+
+// plannedJob is a fabric job, whose points and time depend on its hosts.
+type plannedJob struct {
+	Name string    `json:"name"`
+	Spec spec.Spec `json:"spec"`
+}
+
+func plannedJobs(tests []fabricplan.Test) (jobs []plannedJob) {
+	for _, test := range tests {
+		for _, job := range test.JobsWithPorts() {
+			jobs = append(jobs, plannedJob{Name: cmp.Or(job.Name, test.Name), Spec: job.Pinned.Merge(job.Spec)})
+		}
+	}
+	return jobs
+}
+
+func jobTable(jobs []plannedJob) report.Table {
+	table := report.Table{
+		Columns: report.Columns("Fabric test", "Options"),
+		Notes:   []string{"Their points depend on the hosts; stride fabric run --dry-run lists those, and the flows."},
+	}
+	for _, job := range jobs {
+		options := strings.Join(job.Spec.Args(), " ")
+		table.Add(job.Name, strings.Replace(options, "--"+spec.PatternSize.Name, "--"+spec.Size.Name, 1))
+	}
+	return table
 }
 
 // firstNotes says what a plan does before it measures.

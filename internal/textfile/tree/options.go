@@ -91,10 +91,10 @@ func (n *Node) Ambiguities() (likely, possible []error) {
 	return likely, possible
 }
 
-// Options reads a map whose keys are options, or else among others, which it returns as Fields does.
-func (n *Node) Options(others ...string) (spec.Spec, map[string]*Node, error) {
+// Options reads a map whose keys are among options, or else among others, which it returns as Fields does.
+func (n *Node) Options(among []*spec.Option, others ...string) (spec.Spec, map[string]*Node, error) {
 	valid := slices.Clone(others)
-	for _, option := range spec.Options() {
+	for _, option := range among {
 		valid = append(valid, option.Key())
 	}
 	var options spec.Spec
@@ -102,7 +102,7 @@ func (n *Node) Options(others ...string) (spec.Spec, map[string]*Node, error) {
 	if err != nil {
 		return options, nil, err
 	}
-	for _, option := range spec.Options() {
+	for _, option := range among {
 		if field := fields[option.Key()]; field != nil && !slices.Contains(others, option.Key()) {
 			if options, err = field.SetOption(options, option); err != nil {
 				return options, nil, err

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"stride/internal/spec"
 	"stride/internal/textfile"
 )
 
@@ -19,7 +20,7 @@ func optionsOf(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	options, _, err := root.Options("base")
+	options, _, err := root.Options(spec.Options(), "base")
 	encoded, _ := options.MarshalJSON()
 	return string(encoded), err
 }

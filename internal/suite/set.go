@@ -1,0 +1,154 @@
+package suite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	fabricplan "stride/internal/fabric/plan"
+	"stride/internal/gds"
+	"stride/internal/host"
+	"stride/internal/result"
+	"stride/internal/spec"
+)
+
+// Set is a suite's tests with their matrices expanded, by kind.
+type Set struct {
+	Pair, Storage Plan
+	// Fabric is nil where there are no fabric tests.
+	Fabric *fabricplan.Plan
+}
+
+// Len counts the tests.
+func (s *Set) Len() int {
+	count := len(s.Pair) + len(s.Storage)
+	if s.Fabric != nil {
+		count += len(s.Fabric.Tests)
+	}
+	return count
+}
+
+// Expand gives the suite's tests, with flags overriding the file. An option of the whole suite, or a
+// flag, reaches the tests that it applies to; one that applies to none is a mistake.
+func (s *Suite) Expand(flags spec.Spec) (set *Set, err error) {
+	set = new(Set)
+	reached := map[*spec.Option]bool{}
+	names := map[string]int{}
+	if set.Pair, err = s.expand(s.pair, flags, reached, names); err != nil {
+		return nil, err
+	}
+	if set.Storage, err = s.expand(s.storage, flags, reached, names); err != nil {
+		return nil, err
+	}
+	if root := s.parts[fabricKind]; root != nil {
+		if set.Fabric, err = fabricplan.Read(root, forFabric(flags, reached)); err != nil {
+			return nil, err
+		}
+		if err := set.Fabric.Select(nil); err != nil {
+			return nil, err
+		}
+	}
+	if len(flags.Options()) > 0 {
+		return set, checkReached(flags, reached)
+	}
+	for _, option := range spec.Options() {
+		if node := s.pair.shared.nodes[option]; node != nil && !reached[option] {
+			return nil, node.Errorf("applies to none of the tests")
+		}
+	}
+	return set, nil
+}
+
+// FabricFlags gives a suite's flags as fabric tests take them.
+func FabricFlags(flags spec.Spec) spec.Spec {
+	if spec.Size.In(flags) {
+		flags = spec.PatternSize.Set(flags, spec.Size.Of(flags))
+	}
+	return only(flags, fabricplan.TestOptions)
+}
+
+// forFabric is FabricFlags, and notes which flags a fabric test can take.
+func forFabric(flags spec.Spec, reached map[*spec.Option]bool) spec.Spec {
+	reached[spec.Size.Option] = true
+	for _, option := range fabricplan.TestOptions {
+		reached[option] = true
+	}
+	return FabricFlags(flags)
+}
+
+// only returns s with no other options than the given ones.
+func only(s spec.Spec, kept []*spec.Option) spec.Spec {
+	isKept := func(option *spec.Option) bool { return slices.Contains(kept, option) }
+	others := slices.DeleteFunc(s.Options(), isKept)
+	if len(others) == 0 {
+		return s
+	}
+	return s.Without(others...)
+}
+
+func checkReached(flags spec.Spec, reached map[*spec.Option]bool) error {
+	for _, option := range flags.Options() {
+		if !reached[option] {
+			return option.Errorf("applies to none of the tests")
+		}
+	}
+	return nil
+}
+
+// Runners says where each kind of test runs. Only those for the kinds of a set are used.
+type Runners struct {
+	// Pair connects two ends, and calls the plan's Run with them.
+	Pair func(ctx context.Context, rec *result.Recorder, plan Plan) error
+	// Storage is this host, where storage tests run.
+	Storage host.System
+	// Fabric starts the agents, and runs the set's fabric tests on them.
+	Fabric func(ctx context.Context, rec *result.Recorder) error
+}
+
+// Run measures the pair tests, then storage, then the fabric. A kind that fails does not keep the
+// others from running.
+func (s *Set) Run(ctx context.Context, runners Runners, rec *result.Recorder) error {
+	var failures []error
+	if len(s.Pair) > 0 {
+		failures = append(failures, runners.Pair(ctx, rec, s.Pair))
+	}
+	for _, test := range s.Storage {
+		if ctx.Err() == nil {
+			runStorage(ctx, test, runners.Storage, rec)
+		}
+	}
+	if s.Fabric != nil && ctx.Err() == nil {
+		failures = append(failures, runners.Fabric(ctx, rec))
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return errors.Join(failures...)
+}
+
+// runStorage records a failure as the test's own, also where it came before the test could start.
+func runStorage(ctx context.Context, test Test, system host.System, rec *result.Recorder) {
+	job := gds.NewJob(test.Name, test.Spec)
+	recorded := len(rec.Run.Tests)
+	err := job.Run(ctx, rec, system)
+	told := slices.ContainsFunc(rec.Run.Tests[recorded:], func(t result.Test) bool { return t.Status != result.OK })
+	if err != nil && ctx.Err() == nil && !told {
+		rec.EndTest(job.Unstarted(), result.Failed, err)
+	}
+}
+
+// ReadPlan gives the fabric tests of a file, with over overriding them, and how many other tests it has.
+func (f File) ReadPlan(over spec.Spec) (plan *fabricplan.Plan, others int, err error) {
+	s, err := read(f.errorName(), f.Text, f.saved, fabricKind)
+	if err != nil {
+		return nil, 0, err
+	}
+	root := s.parts[fabricKind]
+	if root == nil {
+		return nil, 0, fmt.Errorf(`%s has no fabric test, such as "- pattern: all-to-all"; stride suite run runs its tests`,
+			f.errorName())
+	}
+	plan, err = fabricplan.Read(root, over)
+	return plan, len(s.pair.entries) + len(s.storage.entries), err
+}
