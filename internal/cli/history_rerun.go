@@ -12,6 +12,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
+	"stride/internal/fabric/hostlist"
 	"stride/internal/launch"
 	"stride/internal/report"
 	"stride/internal/result"
@@ -149,7 +150,7 @@ func fabricHostsOf(run *result.Run) string {
 			hosts = append(hosts, fault.Host)
 		}
 	}
-	return strings.Join(hosts, ",")
+	return hostlist.InOrder(hosts)
 }
 
 // repeatedFlags are those, besides a test's options, that are taken from a recorded command. A result

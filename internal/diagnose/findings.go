@@ -97,28 +97,37 @@ func (o Observation) at() string { return at(o.Point) }
 
 func (o Observation) againstCeiling(ceiling Ceiling) []result.Finding {
 	var findings []result.Finding
-	measured := o.Point.BandwidthGbps
-	if measured > ceiling.PossibleGbps {
-		cause := "the link's reported rate is wrong, or the data did not cross it"
-		if o.Loopback {
-			cause = "on one host the NIC can turn traffic round without using its link"
-		}
-		findings = append(findings, result.Finding{
-			ID: "above-ceiling", Severity: result.Warning,
-			Message: fmt.Sprintf("%.4g Gb/s %s is above the ceiling of %.4g Gb/s (%s): %s", measured, o.at(), ceiling.Gbps, ceiling.Bound, cause),
-			Fix:     "do not quote this as the link's speed; run between two hosts, and once with --verify",
-		})
+	if o.Point.BandwidthGbps > ceiling.PossibleGbps {
+		findings = append(findings, o.aboveCeiling(ceiling))
 	}
 	return slices.Concat(findings, o.pcieBound(ceiling), o.bonded())
 }
 
+func (o Observation) aboveCeiling(ceiling Ceiling) result.Finding {
+	cause := "the link's reported rate is wrong, or the data did not cross it"
+	if o.Loopback {
+		cause = "on one host the NIC can turn traffic round without using its link"
+	}
+	return result.Finding{
+		ID: "above-ceiling", Severity: result.Warning,
+		Message: fmt.Sprintf("%.4g Gb/s %s is above the ceiling of %.4g Gb/s (%s): %s",
+			o.Point.BandwidthGbps, o.at(), ceiling.Gbps, ceiling.Bound, cause),
+		Fix: "do not quote this as the link's speed; run between two hosts, and once with --verify",
+	}
+}
+
+const (
+	// largeMessage is the size below which a NIC's message rate binds before any link does.
+	largeMessage = 16 << 10
+	// LowShare is the share of its ceiling below which a result warns even without a known cause.
+	LowShare = 0.8
+)
+
 func (o Observation) whySlow(ceiling Ceiling, explained bool) []result.Finding {
-	// Below this size a NIC's message rate binds before any link does.
-	const largeMessage, lowShare = 16 << 10, 0.8
 	findings := slices.Concat(o.tooLittleInFlight(ceiling), o.cpuBound(ceiling))
 	share := o.Point.BandwidthGbps / ceiling.Gbps
 	heldBack := o.Point.SizeBytes < largeMessage || o.Loopback || o.Point.Verified || spec.Pace.In(o.Spec)
-	if explained || len(findings) > 0 || ceiling.Gbps == 0 || share >= lowShare || heldBack {
+	if explained || len(findings) > 0 || ceiling.Gbps == 0 || share >= LowShare || heldBack {
 		return findings
 	}
 	return []result.Finding{{

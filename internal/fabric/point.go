@@ -41,7 +41,7 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	}
 	fabric := books.Summary(a.Pattern, a.point.MessageBytes, counted)
 	fabric.QPs, fabric.Labels = a.qps, a.labels()
-	point := result.Point{SizeBytes: a.point.Size, Fabric: fabric, Partial: failure != nil}
+	point := result.Point{SizeBytes: a.point.Size, Fabric: fabric, Partial: failure != nil, Verified: spec.Verify.Of(a.Spec)}
 	if point.Partial {
 		soFar := a.delivered()
 		point.Traffic = soFar.traffic(a.point.MessageBytes)

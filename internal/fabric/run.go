@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"stride/internal/cluster"
 	"stride/internal/diagnose"
+	"stride/internal/engine"
 	"stride/internal/fabric/plan"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -45,6 +47,9 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, cases []
 		}
 		for _, test := range r.current {
 			rec.EndTest(test, status, err)
+		}
+		if strings.Contains(err.Error(), engine.VerifyFailed) { // it has crossed from an agent as text
+			rec.AddFindings(diagnose.DamageFindings(r.current[0].Name, err)...)
 		}
 		if ctx.Err() != nil || c.Missing() != nil || len(cases) == 1 {
 			return err
@@ -178,7 +183,7 @@ func (r *caseRun) atOnce(ctx context.Context, solo []*attempt, repeat int) error
 		again := *a
 		again.accompanied = true
 		again.delay = spec.Delay.Of(a.Spec)
-		shared, r.current = append(shared, &again), append(r.current, a.test(a.Name+" together"))
+		shared, r.current = append(shared, &again), append(r.current, a.test(a.Name+plan.TogetherSuffix))
 	}
 	return r.record(ctx, repeat, r.try(ctx, repeat, shared...), solo, shared...)
 }
@@ -227,7 +232,7 @@ func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []
 			continue
 		}
 		r.rec.AddChecks(a.checks(point, findings, carriedBy(attempts...))...)
-		own := append(doubts(point), diagnose.DeliveryFindings(&point)...)
+		own := append(doubts(point), a.diagnosis(&point, findings)...)
 		if i == 0 {
 			own = append(own, findings...) // the hosts count for all jobs together
 		}

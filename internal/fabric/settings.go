@@ -21,7 +21,15 @@ var shown = []string{"connection", "rdma_cm", "mtu", "qps", "tx_depth", "inline"
 // resolve tunes the job as a write test between its ports, and shares that test's queues among a rank's flows.
 func (j *job) resolve() error {
 	const leastDepth = 8
-	request := tuning.Request{Asked: spec.Size.Set(plan.Writes(j.Spec).Without(spec.Pace.Option), j.messageSizes())}
+	asked := j.Spec
+	if j.Pinned.Options() != nil {
+		asked = j.Pinned.Merge(j.Spec.Without(spec.Tuned.Option))
+	}
+	saved, err := tuning.Wanted(asked)
+	if err != nil {
+		return err
+	}
+	request := tuning.Request{Asked: spec.Size.Set(plan.Writes(asked).Without(spec.Pace.Option), j.messageSizes()), Saved: saved}
 	fanOut := 1
 	for _, m := range j.active {
 		request.Ends, fanOut = append(request.Ends, tuning.End{Host: m.Node.Name, Device: m.Device, Port: m.Port}), max(fanOut, len(m.to))
@@ -35,18 +43,12 @@ func (j *job) resolve() error {
 		return err
 	}
 	j.resolved = tuned.Spec
+	j.overruled = tuned.Findings
 	j.settings = slices.DeleteFunc(tuned.Settings, func(s result.Setting) bool { return !slices.Contains(shown, s.Name) })
-	if grid := j.Points[0].Shape.GridText(); grid != "" && !spec.Grid.In(j.Spec) {
-		j.settings = append(j.settings, result.Setting{Name: spec.Grid.Key(), Value: grid, Source: result.FromDefault, Why: "the squarest fit"})
-	}
-	for _, option := range j.Spec.Without(spec.Pattern.Option, spec.PatternSize.Option, spec.OnRanks.Option).Options() {
-		if !slices.Contains(shown, option.Key()) {
-			j.settings = append(j.settings, result.Setting{Name: option.Key(), Value: option.Text(j.Spec), Source: result.FromFlag})
-		}
-	}
+	j.recordAsked()
 	share := func(option spec.Typed[int], value int, why string) {
-		if !option.In(j.Spec) {
-			j.settle(option, value, why)
+		if !option.In(asked) {
+			j.share(option, value, why)
 		}
 	}
 	depth := spec.TxDepth.Of(tuned.Spec)
@@ -57,6 +59,42 @@ func (j *job) resolve() error {
 		share(spec.QPs, 1, "many flows fill the link between them")
 	}
 	return nil
+}
+
+// recordAsked adds to tuning's settings the other options, and what picked the ranks. A rerun reads them.
+func (j *job) recordAsked() {
+	for i, setting := range j.settings {
+		if option, err := spec.Lookup(setting.Name); err == nil && option.In(j.Pinned) && !option.In(j.Spec) {
+			j.settings[i].Why = "as in the run that this one repeats"
+		}
+	}
+	if grid := j.Points[0].Shape.GridText(); grid != "" && !spec.Grid.In(j.Spec) {
+		j.settings = append(j.settings, result.Setting{
+			Name: spec.Grid.Key(), Value: grid, Source: result.FromDefault, Why: "the squarest fit",
+		})
+	}
+	asked := j.Spec.Merge(j.Ports).Without(spec.Pattern.Option, spec.PatternSize.Option, spec.OnRanks.Option)
+	for _, option := range asked.Options() {
+		if !slices.Contains(shown, option.Key()) {
+			j.settings = append(j.settings, result.Setting{Name: option.Key(), Value: option.Text(asked), Source: result.FromFlag})
+		}
+	}
+	if j.Hosts != nil {
+		j.settings = append(j.settings, result.Setting{Name: plan.HostsKey, Value: hostlist.InOrder(j.Hosts), Source: result.FromFlag})
+	}
+}
+
+// share gives a flow its part of what tuning chose for one stream. A saved tuning stays the source
+// where the part follows from it.
+func (j *job) share(option spec.Typed[int], value int, why string) {
+	wasTuned := slices.ContainsFunc(j.settings, func(s result.Setting) bool {
+		return s.Name == option.Key() && s.Source == result.FromTuned
+	})
+	follows := option == spec.TxDepth || value == option.Of(j.resolved)
+	j.settle(option, value, why)
+	if wasTuned && follows {
+		j.settings[len(j.settings)-1].Source = result.FromTuned
+	}
 }
 
 func (j *job) listedQPs() (count int) {

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"stride/internal/fabric/hostlist"
 	fabricplan "stride/internal/fabric/plan"
 	"stride/internal/spec"
 	"stride/internal/textfile"
@@ -178,7 +179,7 @@ func (a Addition) fields() []*yaml.Node {
 func jobFields(job fabricplan.Job) []*yaml.Node {
 	fields := []*yaml.Node{scalar(spec.Pattern.Key()), scalar(spec.Pattern.Of(job.Spec))}
 	if job.Hosts != nil {
-		fields = append(fields, scalar(fabricplan.HostsKey), scalar(strings.Join(job.Hosts, ",")))
+		fields = append(fields, scalar(fabricplan.HostsKey), scalar(hostlist.InOrder(job.Hosts)))
 	}
 	return append(fields, optionFields(job.Spec.Without(spec.Pattern.Option))...)
 }

@@ -171,9 +171,7 @@ func (p preparation) verify(ctx context.Context, test Test) {
 	case err == nil:
 		p.check(ctx, test, firstVerify, result.Pass, fmt.Sprintf("every byte of %d messages arrived intact", messages))
 	case strings.Contains(err.Error(), engine.VerifyFailed): // it may have crossed from the server as text
-		p.found(test, result.Finding{
-			ID: "data-damaged", Severity: result.Error, Message: test.Name + " delivered wrong data: " + err.Error(),
-		})
+		p.found(test, diagnose.DamageFindings(test.Name, err)...)
 		p.check(ctx, test, firstVerify, result.Fail, err.Error())
 	default:
 		p.check(ctx, test, firstVerify, result.Inconclusive, err.Error())
