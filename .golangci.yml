@@ -109,7 +109,7 @@ linters:
                   &tuning stride/internal/tuning$, &gpu stride/internal/gpu$, *inventory]
         over-pair:
           <<: *layer
-          files: ["**/internal/{serve,suite,perftest,doctor,tuner}/*.go", "!$test"]
+          files: ["**/internal/{serve,perftest,doctor,tuner}/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *inventory, *rdma, *engine, *host, *control,
                   *devices, *route, *diagnose, *tuning, *gpu, &pair stride/internal/pair$]
         fabric-plans:
@@ -125,10 +125,16 @@ linters:
                   &protocol stride/internal/agent/protocol$, &cluster stride/internal/cluster$, *inventory]
         fabric-runs:
           <<: *layer
-          files: ["**/internal/{fabric,fabric/precheck,fabric/scan}/*.go", "!$test"]
+          files: ["**/internal/{fabric,fabric/precheck,fabric/scan,fabric/planrun}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *rdma, *engine, *host, *route, *diagnose, *tuning, *hostlist, *pattern,
                   *control, *plan, &isolate stride/internal/fabric/isolate$, *protocol, *cluster,
-                  &ledger stride/internal/fabric/ledger$, &fabric stride/internal/fabric$, *inventory]
+                  &ledger stride/internal/fabric/ledger$, &fabric stride/internal/fabric$, *inventory,
+                  stride/internal/fabric/precheck$]
+        suites:
+          <<: *layer
+          files: ["**/internal/suite/*.go", "!$test"]
+          allow: [*spec, *result, *textfile, *tree, *engine, *host, *devices, *diagnose, *tuning, *pair,
+                  &gds stride/internal/gds$, *hostlist, *plan]
         outputs:
           <<: *layer
           files: ["**/internal/{perftest/logs,store,compare,report,report/chart}/*.go", "!$test"]
@@ -138,7 +144,7 @@ linters:
           <<: *layer
           files: ["**/internal/report/view/*.go", "!$test"]
           allow: [*spec, *result, *rdma, *host, *diagnose, &libenv stride/internal/libenv$, *tuning, *inventory,
-                  &gds stride/internal/gds$, &suite stride/internal/suite$, *pattern, *plan, stride/internal/doctor$,
+                  *gds, &suite stride/internal/suite$, *pattern, *plan, stride/internal/doctor$,
                   &store stride/internal/store$, &compare stride/internal/compare$, &report stride/internal/report$]
         command-line:
           list-mode: lax
@@ -159,6 +165,6 @@ linters:
             - "!**/internal/{spec,result,latency,textfile,version,rdma,engine,host,control,devices,route,diagnose}/*.go"
             - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
             - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
-            - "!**/internal/fabric/{hostlist,pattern,plan,isolate,ledger,precheck,scan}/*.go"
+            - "!**/internal/fabric/{hostlist,pattern,plan,isolate,ledger,precheck,scan,planrun}/*.go"
             - "!**/internal/{doctor,tuner}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,cluster}/*.go"

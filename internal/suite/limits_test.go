@@ -91,8 +91,8 @@ func TestSpelledOutListsAreOneItemEach(t *testing.T) {
 			t.Errorf("%s: %v", format, err)
 		}
 	}
-	_, err := Parse("f", []byte("tests:\n"+strings.Repeat("- flow_label: ["+labels+"]\n", 4)))
-	if err == nil || !strings.Contains(err.Error(), "limit of 200000") {
+	_, err := Parse("f", []byte("tests:\n"+strings.Repeat("- flow_label: ["+labels+"]\n", 6)))
+	if err == nil || !strings.Contains(err.Error(), "limit of 350000") {
 		t.Errorf("lists in brackets: got %v", err)
 	}
 }

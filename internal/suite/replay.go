@@ -73,8 +73,13 @@ func Additions(run *result.Run) ([]Addition, error) {
 			additions = append(additions, Addition{Name: test.Name, Jobs: test.JobsWithPorts()})
 		}
 	}
-	if len(additions) == 1 {
-		additions[0].Name = "" // a single command's test is better known by its options
+	// A single command's test is better known by its options, as is each path that one cuFile job took.
+	named := map[string]bool{}
+	for i, addition := range additions {
+		if len(additions) == 1 || named[addition.Name] {
+			additions[i].Name = ""
+		}
+		named[addition.Name] = true
 	}
 	return additions, nil
 }
