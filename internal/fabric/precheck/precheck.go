@@ -315,10 +315,13 @@ func (c *Checker) Stopper() error {
 // needed reports whether a precheck must have an answer for the hosts to be ready. The others ask
 // about what many fabrics do not have or do not show, unless a plan turns them on.
 func (c *Checker) needed(name string) bool {
-	if name == pfcIncast {
+	switch name {
+	case pfcIncast:
 		return c.Keysight != nil && c.Keysight.Checks.PFCIncast
+	case gateway:
+		return c.Keysight != nil && c.Keysight.Checks.Gateway
 	}
-	return name == pingMesh || name == gateway
+	return name == pingMesh
 }
 
 // RequireStated holds the ports to the settings that the plan spells out. Without it they only warn,

@@ -37,7 +37,8 @@ func TestWhatEachAnswerDoesToTheVerdict(t *testing.T) {
 		{"DCQCN", "unknown", Checker{Keysight: asksForPFC}, ""},
 		{"DCQCN", "unknown", Checker{Strict: true}, result.Inconclusive},
 		{"DCQCN", "warn", Checker{}, ""},
-		{gateway, "unknown", Checker{}, result.Inconclusive},
+		{gateway, "unknown", Checker{}, ""},
+		{gateway, "unknown", Checker{Keysight: &plan.Keysight{Checks: plan.Prechecks{Gateway: true}}}, result.Inconclusive},
 		{"DCQCN", "warn", Checker{Strict: true}, result.Fail},
 	} {
 		run := &result.Run{Prechecks: []result.Precheck{{Name: c.name, Status: c.status}}}
