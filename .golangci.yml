@@ -101,28 +101,33 @@ linters:
           files: ["**/internal/{tuning,gpu}/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *rdma, &engine stride/internal/engine$, *host, *inventory,
                   &devices stride/internal/devices$]
-        runners:
-          <<: *layer
-          files: ["**/internal/{pair,gds}/*.go", "!$test"]
-          allow: [*spec, *result, *latency, *textfile, *rdma, *engine, *host, &control stride/internal/control$,
-                  *devices, &route stride/internal/route$, *diagnose,
-                  &tuning stride/internal/tuning$, &gpu stride/internal/gpu$, *inventory]
-        over-pair:
-          <<: *layer
-          files: ["**/internal/{serve,perftest,doctor,tuner}/*.go", "!$test"]
-          allow: [*spec, *result, *textfile, *tree, *inventory, *rdma, *engine, *host, *control,
-                  *devices, *route, *diagnose, *tuning, *gpu, &pair stride/internal/pair$]
-        fabric-plans:
+        plans:
           <<: *layer
           files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch,fabric/isolate}/*.go", "!$test"]
-          allow: [*spec, *textfile, *tree, *control, *version, &hostlist stride/internal/fabric/hostlist$,
-                  &pattern stride/internal/fabric/pattern$]
-        fabric-hosts:
+          allow: [*spec, *textfile, *tree, &control stride/internal/control$, *version,
+                  &hostlist stride/internal/fabric/hostlist$, &pattern stride/internal/fabric/pattern$]
+        host-side:
           <<: *layer
-          files: ["**/internal/{agent/protocol,agent,cluster,fabric/ledger}/*.go", "!$test"]
-          allow: [*spec, *result, *rdma, *engine, *host, *control, *devices, *route, *diagnose, *gpu, *hostlist,
-                  *pattern, &plan stride/internal/fabric/plan$, &launch stride/internal/launch$,
-                  &protocol stride/internal/agent/protocol$, &cluster stride/internal/cluster$, *inventory]
+          files: ["**/internal/{agent/protocol,agent,gds}/*.go", "!$test"]
+          allow: [*spec, *result, *latency, *textfile, *rdma, *engine, *host, *control, *devices, *inventory,
+                  &route stride/internal/route$, *diagnose, &tuning stride/internal/tuning$, &gpu stride/internal/gpu$,
+                  *pattern, &plan stride/internal/fabric/plan$, &protocol stride/internal/agent/protocol$]
+        hosts:
+          <<: *layer
+          files: ["**/internal/{cluster,serve,fabric/ledger}/*.go", "!$test"]
+          allow: [*spec, *result, *rdma, *engine, *host, *control, *inventory, *route, *diagnose, *hostlist, *plan,
+                  &launch stride/internal/launch$, *protocol, &agent stride/internal/agent$,
+                  &cluster stride/internal/cluster$]
+        pair:
+          <<: *layer
+          files: ["**/internal/pair/*.go", "!$test"]
+          allow: [*spec, *result, *latency, *rdma, *engine, *host, *control, *devices, *inventory, *route, *diagnose,
+                  *tuning, *gpu, *protocol, *cluster]
+        over-pair:
+          <<: *layer
+          files: ["**/internal/{perftest,doctor,tuner}/*.go", "!$test"]
+          allow: [*spec, *result, *textfile, *tree, *inventory, *rdma, *engine, *host, *control,
+                  *devices, *route, *diagnose, *tuning, *gpu, *agent, *cluster, &pair stride/internal/pair$]
         fabric-runs:
           <<: *layer
           files: ["**/internal/{fabric,fabric/precheck,fabric/scan,fabric/planrun}/*.go", "!$test"]

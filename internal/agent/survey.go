@@ -8,7 +8,6 @@ import (
 	"stride/internal/control"
 	"stride/internal/devices"
 	"stride/internal/diagnose"
-	"stride/internal/engine"
 	"stride/internal/gpu"
 	"stride/internal/host"
 	"stride/internal/rdma"
@@ -16,21 +15,26 @@ import (
 	"stride/internal/spec"
 )
 
+// survey offers the host's ports to a fabric run.
 func (a *agent) survey(_ context.Context, request protocol.SurveyRequest) (protocol.SurveyReply, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	var reply protocol.SurveyReply
-	a.Choices = request.Choices.Merge(a.Choices)
+	choices, err := a.localChoices(request.Choices)
+	if err != nil {
+		return reply, err
+	}
+	a.rankChoices = choices
 	infos, err := devices.List(a.System)
 	if err == nil {
-		reply.Offer, err = a.offer(infos)
+		reply.Offer, err = a.offerToFabric(infos)
 	}
 	if err != nil {
 		reply.Offer = route.Offer{Facts: a.System.Facts()}
 		reply.Problem = err.Error()
 		reply.Cause = control.CauseOf(err)
 	}
-	a.facts = reply.Offer.Facts
+	a.offer = reply.Offer
 	if !request.Doctor && request.Baseline == nil {
 		return reply, nil
 	}
@@ -69,25 +73,21 @@ func (a *agent) surveyChosen(infos []rdma.Info, offer *route.Offer) host.Facts {
 	return survey
 }
 
-// offer applies the user's choices to the host's devices.
-func (a *agent) offer(infos []rdma.Info) (route.Offer, error) {
-	for _, cpu := range spec.CPUs.Of(a.Choices) {
-		if !slices.Contains(engine.AllowedCPUs(), cpu) {
-			allowed := a.System.Facts().AllowedCPUs
-			return route.Offer{}, spec.CPUs.Errorf("stride cannot run on CPU %d there; use some of %s", cpu, allowed)
-		}
+// offerToFabric applies the user's choices to the host's devices.
+func (a *agent) offerToFabric(infos []rdma.Info) (route.Offer, error) {
+	if err := a.checkCPUs(a.rankChoices); err != nil {
+		return route.Offer{}, err
 	}
-	if err := gpu.Check(a.Choices); err != nil {
+	if err := gpu.Check(a.rankChoices); err != nil {
 		return route.Offer{}, control.WithCause(control.Usage, err)
 	}
-	own := a.conn.LocalAddr().Addr()
-	offer, err := route.NewOffer(a.System, infos, a.Choices, own)
+	offer, err := route.NewOffer(a.System, infos, a.rankChoices, a.Address)
 	if err == nil {
 		return offer, nil
 	}
 	// Where the same devices would do without the other choices, those are the cause.
-	plain := a.Choices.Without(spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option)
-	if _, stillFails := route.NewOffer(a.System, infos, plain, own); stillFails == nil {
+	plain := a.rankChoices.Without(spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option)
+	if _, stillFails := route.NewOffer(a.System, infos, plain, a.Address); stillFails == nil {
 		err = control.WithCause(control.Usage, err)
 	}
 	return offer, err

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/agent"
 	"stride/internal/control"
 	"stride/internal/host"
-	"stride/internal/pair"
 	"stride/internal/spec"
 )
 
@@ -53,8 +53,8 @@ func namedPort(cmd *cobra.Command, port *int) int {
 }
 
 // addCapFlags gives a server's command the bounds on what a client may ask for.
-func addCapFlags(cmd *cobra.Command) *pair.Caps {
-	caps := new(pair.DefaultCaps())
+func addCapFlags(cmd *cobra.Command) *agent.Caps {
+	caps := new(agent.DefaultCaps())
 	cmd.Flags().Func("max-memory", "as a server, refuse tests that need more than `SIZE` (default: a quarter of the host's)", func(text string) (err error) {
 		if caps.Bytes, err = spec.ParseBytes(text); err != nil || caps.Bytes == 0 {
 			return errors.New("use a size such as 512M or 8G")

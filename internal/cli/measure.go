@@ -11,6 +11,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
+	"stride/internal/agent"
 	"stride/internal/control"
 	"stride/internal/devices"
 	"stride/internal/pair"
@@ -36,7 +37,7 @@ func verbCommands() []*cobra.Command {
 type measuring struct {
 	peer      *peer
 	recording *recording
-	caps      *pair.Caps
+	caps      *agent.Caps
 	listen    *netip.AddrPort
 }
 
@@ -130,7 +131,7 @@ func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error 
 func (m measuring) runClient(ctx context.Context, cmd *cobra.Command, args []string, rec *result.Recorder, test spec.Spec) error {
 	if !m.peer.loopback {
 		// What is wrong here is said before the wait for the server.
-		if err := pair.Precheck(*m.peer.system, test); err != nil {
+		if err := agent.Precheck(*m.peer.system, test); err != nil {
 			return err
 		}
 	}
@@ -148,7 +149,7 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 		tell(cmd, "Limits are judged by the client, so give them there.")
 		test = test.Without(test.Only(spec.Judging).Options()...)
 	}
-	if err := pair.Precheck(*m.peer.system, test); err != nil {
+	if err := agent.Precheck(*m.peer.system, test); err != nil {
 		return err
 	}
 	token, err := control.NamedToken(m.peer.tokenFile)
@@ -173,7 +174,7 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 	if err != nil {
 		return err
 	}
-	return pair.ServeOne(ctx, conn, rec, pair.ServeOptions{System: *m.peer.system, Choices: test, Caps: *m.caps})
+	return agent.ServeOne(ctx, conn, rec, agent.Options{System: *m.peer.system, Choices: test, Caps: *m.caps})
 }
 
 // clientCommand is the command line that matches a waiting server's.

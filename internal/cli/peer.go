@@ -81,9 +81,9 @@ func (p *peer) connect(cmd *cobra.Command, args []string) (*pair.Client, error) 
 		return nil, err
 	}
 	client := pair.NewClient(conn, *p.system)
-	client.Queued = func(ahead int) {
+	client.OnQueued(func(ahead int) {
 		tell(cmd, "%s is busy: waiting behind %s", address, report.Plural(cmp.Or(ahead, 1), "test"))
-	}
+	})
 	return client, nil
 }
 

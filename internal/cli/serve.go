@@ -13,10 +13,10 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
+	"stride/internal/agent"
 	"stride/internal/control"
 	"stride/internal/gpu"
 	"stride/internal/host"
-	"stride/internal/pair"
 	"stride/internal/report"
 	"stride/internal/serve"
 	"stride/internal/spec"
@@ -55,7 +55,7 @@ file is created. Clients look in the same places, so hosts that share a home fol
 		if err := gpu.Check(*choices); err != nil {
 			return err
 		}
-		if err := pair.Precheck(*system, *choices); isBadInput(err) {
+		if err := agent.Precheck(*system, *choices); isBadInput(err) {
 			return err
 		} else if err != nil {
 			// Devices are looked up for each test, and a link may come up after this server does.
@@ -68,10 +68,14 @@ file is created. Clients look in the same places, so hosts that share a home fol
 				return badInput(err)
 			}
 		}
+		access := agent.TokenHolder
+		if *open {
+			access = agent.Guest
+		}
 		logger := log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
 		server := serve.Server{
-			End: pair.ServeOptions{System: *system, Choices: *choices, Caps: *caps},
-			Log: func(line string) { logger.Print(report.Clean(line)) },
+			Agent: agent.Options{Access: access, System: *system, Choices: *choices, Caps: *caps},
+			Log:   func(line string) { logger.Print(report.Clean(line)) },
 		}
 		listener, err := control.Listen(listenAddress(listen, *port), control.ListenOptions{
 			Token: token.Secret, Refused: func(err error) { server.Log("turned away: " + err.Error()) },

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/agent"
 	"stride/internal/compare"
 	"stride/internal/devices"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/planrun"
 	"stride/internal/launch"
-	"stride/internal/pair"
 	"stride/internal/report"
 	"stride/internal/report/view"
 	"stride/internal/result"
@@ -139,7 +139,7 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideB
 
 func (p *planning) runPairs(cmd *cobra.Command, hosts []string) func(context.Context, *result.Recorder, suite.Plan) error {
 	return func(ctx context.Context, rec *result.Recorder, tests suite.Plan) error {
-		if err := tests.Precheck(func(test spec.Spec) error { return pair.Precheck(*p.peer.system, test) }); err != nil {
+		if err := tests.Precheck(func(test spec.Spec) error { return agent.Precheck(*p.peer.system, test) }); err != nil {
 			return err
 		}
 		client, err := p.peer.connect(cmd, hosts)

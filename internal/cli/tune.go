@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/pair"
+	"stride/internal/agent"
 	"stride/internal/report/view"
 	"stride/internal/spec"
 	"stride/internal/tuner"
@@ -119,7 +119,7 @@ func (s *searching) run(cmd *cobra.Command, args []string) error {
 }
 
 func (s *searching) search(cmd *cobra.Command, args []string, search tuner.Tuner) (tuner.Result, error) {
-	if err := pair.Precheck(*s.peer.system, search.Test); err != nil {
+	if err := agent.Precheck(*s.peer.system, search.Test); err != nil {
 		return tuner.Result{}, err
 	}
 	client, err := s.peer.connect(cmd, args)

@@ -60,7 +60,7 @@ func TestMoreThanThreeFindingsBecomeOne(t *testing.T) {
 }
 
 func TestAClockIsReadHalfWay(t *testing.T) {
-	if offset, doubt := offsetOf(100, 5000, 140); offset != 4880 || doubt != 20 {
-		t.Errorf("got %d to within %d", offset, doubt)
+	if clock := clockOf(100, 5000, 140); clock != (Clock{Offset: 4880, Error: 20}) {
+		t.Errorf("got %+v", clock)
 	}
 }

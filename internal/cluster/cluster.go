@@ -1,5 +1,5 @@
-// Package cluster is the hosts of a fabric run as its coordinator sees them: it gathers their agents,
-// learns their ports, and calls them all at once.
+// Package cluster is the hosts of a run as its coordinator sees them: it gathers their agents, learns
+// their ports and clocks, and calls them all at once. Package pair drives two nodes, and package fabric all.
 package cluster
 
 import (
@@ -33,7 +33,7 @@ type Cluster struct {
 	sessions atomic.Uint64
 }
 
-// Node is a launched agent.
+// Node is one agent: launched, dialled, or in this process.
 type Node struct {
 	Name string
 	// Client is nil if the agent never joined, and absent then says why.
@@ -47,8 +47,11 @@ type Node struct {
 	protocol.SurveyReply
 	Ranks        []*Rank
 	MissingPorts []*MissingPort
-	// Offset is the agent's clock less the coordinator's, to within Doubt.
-	Offset, Doubt int64
+	// Clock is as of the last SyncClocks.
+	Clock Clock
+	// served is nil unless the agent runs in this process, and is closed when it has ended.
+	served   chan struct{}
+	sessions atomic.Uint64
 }
 
 // Join takes over the connection of the node's agent. A nameless node is called what its agent says.
@@ -191,9 +194,7 @@ func (c *Cluster) Close() {
 		grace = stuckLauncherGrace
 	}
 	All(c.Nodes, func(_ int, n *Node) {
-		if n.conn != nil {
-			_ = n.conn.Close()
-		}
+		n.Close()
 	})
 	if c.job != nil {
 		c.job.Stop(grace)

@@ -33,9 +33,22 @@ type Config struct {
 	Baseline *inventory.Baseline
 }
 
-// Gather launches the agents, waits for them and surveys their hosts. Hosts that did not come are in
-// the cluster as lost. Close the cluster unless there is an error.
+// Gather is Start followed by Survey, which gives a fabric run its ranks.
 func Gather(ctx context.Context, config Config) (*Cluster, error) {
+	c, err := Start(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Survey(ctx, config); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Start launches the agents and waits for them. Hosts that did not come are in the cluster as lost.
+// Close the cluster unless there is an error.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
 	job, err := config.Launcher.Start(ctx, config.Hosts)
 	if err != nil {
 		return nil, err
@@ -44,11 +57,7 @@ func Gather(ctx context.Context, config Config) (*Cluster, error) {
 	for _, host := range config.Hosts {
 		c.Nodes = append(c.Nodes, &Node{Name: launch.HostName(host)})
 	}
-	err = c.awaitHosts(ctx, config)
-	if err == nil {
-		err = c.Survey(ctx, config)
-	}
-	if err != nil {
+	if err := c.awaitHosts(ctx, config); err != nil {
 		c.Close()
 		return nil, err
 	}

@@ -214,3 +214,10 @@ func (s Step[Request, Reply]) Call(
 	_, err = c.wait(ctx, call, timeout, &reply)
 	return reply, err
 }
+
+// CallOrAbandon is Call for a reply that is of no use late. It gives up as a step does.
+func (m Method[Request, Reply]) CallOrAbandon(ctx context.Context, c *Client, timeout time.Duration, request Request) (
+	Reply, error,
+) {
+	return Step[Request, Reply](m).Call(ctx, c, 0, timeout, request)
+}

@@ -58,12 +58,14 @@ func PhysicalMemory() float64 {
 	return float64(info.Totalram) * float64(info.Unit)
 }
 
+// bytesPerRequest is a queue entry and its completion.
+const bytesPerRequest = 128
+
 // Footprint is the bytes that a link would take: its buffers, and estimates of its queues and samples.
 // As a float it cannot overflow, whatever a peer asks for.
 func Footprint(config LinkConfig) float64 {
 	sh := shapeOf(config)
 	send, receive := sh.depths()
-	const bytesPerRequest = 128 // its entry and its completion
 	bytes := sh.layout().bytes + float64(sh.qps)*float64(send+receive)*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
 	if sh.latency && sh.posts {
 		// A job's histogram, and a native loop's own bins. A task may have an echo take samples too.

@@ -38,22 +38,22 @@ var AllowedCPUs = sync.OnceValue(func() []int {
 	return cpus
 })
 
-// Seats claims CPUs for polling threads. A claim is an abstract socket name, so that runs started
+// CPUClaims holds CPUs for polling threads. A claim is an abstract socket name, so that runs started
 // side by side do not all pin themselves to the same core, and it ends with its process.
-type Seats struct {
+type CPUClaims struct {
 	claims []io.Closer
 }
 
-func seatName(cpu int) string { return fmt.Sprintf("@stride/cpu/%d", cpu) }
+func claimName(cpu int) string { return fmt.Sprintf("@stride/cpu/%d", cpu) }
 
 // Take claims the first of the wanted CPUs whose whole core is free, since two pollers on one core
 // slow each other; failing that, the first that is free itself. It reports false if all are claimed.
 // siblings lists the other hardware threads of a CPU's core.
-func (s *Seats) Take(wanted []int, siblings func(cpu int) []int) (cpu int, ok bool) {
+func (s *CPUClaims) Take(wanted []int, siblings func(cpu int) []int) (cpu int, ok bool) {
 	for _, wholeCore := range []bool{true, false} {
 		for _, cpu := range wanted {
 			// The claim comes before the look, so two that race for a core see each other.
-			claim, err := net.ListenPacket("unixgram", seatName(cpu))
+			claim, err := net.ListenPacket("unixgram", claimName(cpu))
 			if err != nil {
 				continue
 			}
@@ -70,7 +70,7 @@ func (s *Seats) Take(wanted []int, siblings func(cpu int) []int) (cpu int, ok bo
 
 // Claimed reports whether this process or another has taken a CPU.
 func Claimed(cpu int) bool {
-	conn, err := net.Dial("unixgram", seatName(cpu))
+	conn, err := net.Dial("unixgram", claimName(cpu))
 	if err == nil {
 		_ = conn.Close() // nothing was ever sent
 	}
@@ -78,7 +78,7 @@ func Claimed(cpu int) bool {
 }
 
 // Release gives up every claim.
-func (s *Seats) Release() {
+func (s *CPUClaims) Release() {
 	for _, claim := range s.claims {
 		_ = claim.Close() // nothing was ever sent
 	}

@@ -120,15 +120,15 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 		request.Duration, request.Gap = a.duration, a.Pacing[m.number].Gap
 	}
 	if start != 0 {
-		request.Start = start + m.Node.Offset + int64(a.delay+a.Pacing[m.number].Delay)
+		request.Start = start + m.Node.Clock.Offset + int64(a.delay+a.Pacing[m.number].Delay)
 		overTCP := m.Port.Protocol == rdma.IWARP
 		request.BurstBytes = engine.ExchangeBurst(a.resolved, a.point.MessageBytes, a.sharesAPort(m), overTCP)
 	}
 	reply, err := protocol.Run.Call(ctx, m.Node.Client, 0, request)
 	if reply.Started != 0 && start != 0 {
-		reply.Started -= m.Node.Offset
-		reply.Ended -= m.Node.Offset
-		reply.Stopped -= m.Node.Offset
+		reply.Started -= m.Node.Clock.Offset
+		reply.Ended -= m.Node.Clock.Offset
+		reply.Stopped -= m.Node.Clock.Offset
 	}
 	switch failure := reply.Failure; {
 	case err != nil:

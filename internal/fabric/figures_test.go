@@ -82,7 +82,7 @@ func TestFiguresOfAPoint(t *testing.T) {
 	// Four iterations on a buffer of 2 GB in 2 s.
 	a := finished(t, 2, "pattern=all-to-all pattern-size=2000000000", each(4, 2))
 	a.count = 4
-	a.members[1].Node.Doubt = 1500
+	a.members[1].Node.Clock.Error = 1500
 	point, _ := a.summarise(nil, nil)
 	if f := point.Fabric; f.AlgBandwidth != 4 || f.BusBandwidth != 2 || f.CompletionSeconds != 0.5 || f.ClockErrorSeconds != 3e-6 {
 		t.Errorf("got %+v", f)

@@ -187,12 +187,12 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 	}
 	j.recordGPUs(j.active)
 	j.recordSleepers()
-	var ticket rdma.Ticket
-	_, _ = rand.Read(ticket[:]) // never fails
+	var nonce rdma.Ticket
+	_, _ = rand.Read(nonce[:]) // never fails
 	timeout := cmp.Or(spec.Timeout.Of(j.Spec), 10*time.Second+time.Duration(j.qps)*10*time.Millisecond)
 	defer j.adoptRoutes()
 	return cluster.Each(ctx, j.active, func(ctx context.Context, m *member) (err error) {
-		request := protocol.ConnectRequest{Session: m.session, Ticket: ticket, Timeout: timeout}
+		request := protocol.ConnectRequest{Session: m.session, Nonce: nonce, Timeout: timeout}
 		for _, peer := range m.to {
 			_, receiver := j.ends(m, j.members[peer])
 			request.Out = append(request.Out, receiver)

@@ -62,7 +62,7 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	// The busiest port's rate is nccl-tests' busbw wherever that is defined.
 	for _, m := range a.active {
 		fabric.BusBandwidth = max(fabric.BusBandwidth, float64(max(sent[m.number], received[m.number]))/1e9/seconds)
-		fabric.ClockErrorSeconds = max(fabric.ClockErrorSeconds, 2*float64(m.Node.Doubt)/1e9)
+		fabric.ClockErrorSeconds = max(fabric.ClockErrorSeconds, 2*float64(m.Node.Clock.Error)/1e9)
 	}
 	fabric.AlgBandwidth = cmp.Or(float64(a.point.Buffer)*float64(iterations)/1e9/seconds, fabric.BusBandwidth)
 	if !a.uneven() {

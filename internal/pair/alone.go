@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/diagnose"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -20,13 +21,13 @@ func (s *session) retestRailsAlone(ctx context.Context, point *result.Point) (ma
 		return nil, nil
 	}
 	missed := diagnose.RailsBelowLimits(asked, point)
-	crowded := s.opened[client].Crowded || s.opened[server].Crowded
-	if !crowded && 2*len(missed) <= len(s.plan.Rails) {
+	oversubscribed := s.opened[client].Oversubscribed || s.opened[server].Oversubscribed
+	if !oversubscribed && 2*len(missed) <= len(s.plan.Rails) {
 		return nil, nil
 	}
 	alone := map[string]*result.Point{}
 	for rail := range s.plan.Rails {
-		name := s.partOf(lane{Rail: rail}).Rail
+		name := s.partOf(protocol.Worker{Rail: rail}).Rail
 		if !slices.Contains(missed, name) {
 			continue
 		}

@@ -1,170 +1,142 @@
+// Package pair coordinates a test between two ends. It touches no device: it takes two nodes of a
+// cluster through the steps of package protocol, wherever they run, and turns what they answer into
+// points and findings.
+//
+// A test starts at Client.Run, in session.go. ports.go chooses its rails, tune.go and plan.go divide it
+// among workers, measure.go and watch.go run its phases, and tally.go adds them up.
 package pair
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"sync"
+	"net/netip"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"stride/internal/agent/protocol"
+	"stride/internal/cluster"
 	"stride/internal/control"
+	"stride/internal/devices"
 	"stride/internal/host"
+	"stride/internal/rdma"
 	"stride/internal/spec"
 )
 
-// Client runs tests, one at a time, between this host and one server.
-type Client struct {
-	// Queued, if set, is told when the server is busy with other clients' tests.
-	Queued func(ahead int)
+const (
+	client = protocol.Client
+	server = protocol.Server
+)
 
-	ends   [2]*remote
-	system host.System
-	// local counts the ends that run in this process.
-	local    sync.WaitGroup
+// cleanUpTimeout bounds the steps that tidy up after a failure, so that Ctrl-C is prompt.
+const cleanUpTimeout = 3 * time.Second
+
+// Client runs tests, one at a time, between two nodes. Clients on different nodes may run at once.
+type Client struct {
+	ends [2]*remote
+	// owned lists the nodes that Close closes.
+	owned []*cluster.Node
+	// loopback is set where one host's ports are both ends.
 	loopback bool
+	// sharesChoices is set where local options, such as -d, hold for the server too.
+	sharesChoices bool
+	// usesNodeNames is set where the ends go by their nodes' names, and not by what their hosts call themselves.
+	usesNodeNames bool
+	// clocks are the ends' as last read.
+	clocks [2]cluster.Clock
 	// probed holds what was wrong with each rail that was probed, or "".
 	probed map[probeKey]string
 }
 
-// NewClient returns a client of the server at the other end of conn, which it then owns.
+// Between returns a client of two nodes that have joined, which stay the caller's. A test's local
+// options hold for both, unless --remote-device or --remote-gpu says otherwise for the server.
+func Between(clientNode, serverNode *cluster.Node) *Client {
+	c := &Client{loopback: clientNode == serverNode, sharesChoices: true, usesNodeNames: true}
+	for i, node := range []*cluster.Node{clientNode, serverNode} {
+		c.ends[i] = &remote{node: node, session: node.NewSession(), side: protocol.Side(i), host: node.Name}
+	}
+	return c
+}
+
+// NewClient returns a client between this host and the server at the other end of conn, which it then
+// owns. A test's local options hold for this host alone.
 func NewClient(conn *control.Conn, system host.System) *Client {
-	c := &Client{system: system}
-	c.ends[client] = c.startLocal(client, conn)
-	c.ends[server] = &remote{conn: conn, side: server, host: conn.RemoteAddr().Addr().Unmap().String()}
+	here := cluster.InProcess(system, conn.LocalAddr().Addr())
+	there := new(cluster.Node)
+	there.Join(conn, conn.RemoteAddr().Addr().String())
+	c := Between(here, there)
+	c.owned = []*cluster.Node{here, there}
+	c.sharesChoices = false
+	c.usesNodeNames = false
 	return c
 }
 
-// Loopback returns a client that runs both ends itself.
+// Loopback returns a client that runs both ends in this process. Each opens the device for itself.
 func Loopback(system host.System) *Client {
-	c := &Client{system: system, loopback: true}
-	c.ends = [2]*remote{c.startLocal(client, nil), c.startLocal(server, nil)}
+	nodes := []*cluster.Node{cluster.InProcess(system, netip.Addr{}), cluster.InProcess(system, netip.Addr{})}
+	c := Between(nodes[client], nodes[server])
+	c.owned = nodes
+	c.loopback = true
 	return c
 }
 
-// startLocal starts an end in this process. toServer, unless nil, tells it its own address.
-func (c *Client) startLocal(s side, toServer *control.Conn) *remote {
-	near, far := control.Pipe()
-	options := ServeOptions{System: c.system, trusted: true, address: cmp.Or(toServer, far).LocalAddr().Addr()}
-	c.local.Go(func() {
-		defer func() { _ = far.Close() }()
-		_ = Serve(context.Background(), far, options) // its errors reach the coordinator as replies
-	})
-	return &remote{conn: near, side: s, host: c.system.Facts().Name}
-}
+// OnQueued has tell called when the server is busy with other clients' tests. Call it before any test.
+func (c *Client) OnQueued(tell func(ahead int)) { c.ends[server].node.Client.Queued = tell }
 
-// Lost says why the connection to the server has ended, after which no test can run. Until then it is nil.
-func (c *Client) Lost() error { return context.Cause(c.ends[server].conn.Context()) }
+// Lost says why the connection to an end is over, after which no test can run. Until then it is nil.
+func (c *Client) Lost() error { return cmp.Or(c.ends[server].node.Lost(), c.ends[client].node.Lost()) }
 
-// Close leaves the server, and waits a little for this process's ends to let go of their devices.
+// Close leaves the nodes that the client made itself.
 func (c *Client) Close() error {
-	err := errors.Join(c.ends[client].conn.Close(), c.ends[server].conn.Close())
-	done := make(chan struct{})
-	go func() { c.local.Wait(); close(done) }()
-	select {
-	case <-done:
-	case <-time.After(endTime):
-	}
-	return err
+	cluster.All(c.owned, func(_ int, node *cluster.Node) { node.Close() })
+	return nil
 }
 
-// remote is the coordinator's hold on an end. It makes one call at a time.
-type remote struct {
-	conn   *control.Conn
-	side   side
-	host   string
-	lastID uint64
-	// queued is called when the end says that the request waits its turn.
-	queued func(ahead int)
+// beginRequest is what an end is told of a test.
+func (c *Client) beginRequest(at protocol.Side, name string, test spec.Spec) protocol.BeginRequest {
+	request := protocol.BeginRequest{Side: at, Name: name, Spec: test, Builtin: devices.NamesBuiltin(test)}
+	if at == client || c.sharesChoices {
+		return request
+	}
+	if spec.IsAll(spec.RemoteDevice.Of(test)) { // a server offers all its ports unasked
+		test = test.Without(spec.RemoteDevice.Option)
+	}
+	request.Spec = test.Only(spec.Shared)
+	return request
 }
 
-func (r *remote) String() string { return r.side.String() + " " + r.host }
-
-// endTime bounds the steps that tidy up after a failure.
-const endTime = 3 * time.Second
-
-// setUpTime bounds a step that makes or connects queues, and any lesser one.
-func setUpTime(s spec.Spec, qps int) time.Duration {
-	if spec.Timeout.In(s) {
-		return spec.Timeout.Of(s)
-	}
-	const base, perQP, bytesPerSecond = 15 * time.Second, 20 * time.Millisecond, 20e6
-	var largest uint64
-	for _, size := range s.Sizes() {
-		largest = max(largest, size)
-	}
-	if spec.Verify.Of(s) {
-		largest *= uint64(qps * max(4, spec.TxDepth.Of(s)))
-	}
-	return base + time.Duration(qps)*perQP + time.Duration(min(float64(largest)/bytesPerSecond, 3600))*time.Second
-}
-
-// call asks an end for a step. Its errors name the end and the step.
-func (s step[Args, Answer]) call(ctx context.Context, r *remote, limit time.Duration, args Args) (Answer, error) {
-	var answer Answer
-	raw, err := r.exchange(ctx, s.name, limit, args)
-	if err == nil {
-		err = json.Unmarshal(raw, &answer)
-	}
-	switch {
-	case err == nil:
-		return answer, nil
-	case causeOf(err) == causeUsage:
-		return answer, fmt.Errorf("%s: %w", r, err)
-	}
-	return answer, fmt.Errorf("%s, %s: %w", r, s.doing, err)
-}
-
-func (r *remote) exchange(ctx context.Context, kind string, limit time.Duration, args any) (json.RawMessage, error) {
-	raw, err := json.Marshal(args)
+// Survey describes the client's host and the server's, even where no test could start. Of test it
+// takes the options that choose devices.
+func (c *Client) Survey(ctx context.Context, test spec.Spec) ([2]host.Facts, error) {
+	test = streamOver(test, spec.Send, spec.RemoteDevice.Option).Merge(test.Only(spec.Local))
+	timeout := protocol.SetUpTimeout(spec.Spec{}, 0)
+	surveys, err := stepSurvey.both(ctx, c, timeout, c.beginRequest(client, "", test), c.beginRequest(server, "", test))
 	if err != nil {
-		return nil, err
+		return surveys, err
 	}
-	r.lastID++
-	if err := r.conn.Send(kind, request{r.lastID, raw}); err != nil {
-		return nil, err
+	for _, end := range c.ends {
+		c.settleName(end, &surveys[end.side])
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	deadline := time.AfterFunc(limit, func() {
-		cancel(&failure{fmt.Sprintf("not done after %v; if the host is only slow, raise --timeout", limit.Round(time.Millisecond)), causeSilence})
-	})
-	defer deadline.Stop()
-	for {
-		message, err := r.conn.Receive(ctx)
-		if err != nil {
-			return nil, cmp.Or(context.Cause(ctx), err)
-		}
-		var response reply
-		var waiting queued
-		switch {
-		case message.Kind == kindQueued && r.queued != nil && message.Decode(&waiting) == nil:
-			deadline.Stop() // heartbeats still show that the server lives
-			r.queued(waiting.Ahead)
-		case message.Kind != kindReply:
-		case message.Decode(&response) != nil:
-			return nil, control.ErrProtocol
-		case response.ID != r.lastID: // the answer to a request that was given up
-		case response.Failure != nil:
-			return nil, response.Failure
-		default:
-			return response.Answer, nil
-		}
-	}
+	return surveys, nil
 }
 
-// both asks the two ends for a step at once. The first failure ends the wait for the other.
-func (s step[Args, Answer]) both(ctx context.Context, c *Client, limit time.Duration, forClient, forServer Args) (answers [2]Answer, err error) {
-	group, ctx := errgroup.WithContext(ctx)
-	for i, args := range [2]Args{forClient, forServer} {
-		group.Go(func() (err error) {
-			answers[i], err = s.call(ctx, c.ends[i], limit, args)
-			return err
-		})
+// settleName gives an end and its facts the same name.
+func (c *Client) settleName(end *remote, facts *host.Facts) {
+	if c.usesNodeNames {
+		facts.Name = end.node.Name
 	}
-	err = group.Wait()
-	return answers, err
+	end.host = facts.Name
 }
+
+// readClocks measures both ends' clocks.
+func (c *Client) readClocks(ctx context.Context, timeout time.Duration) error {
+	for _, end := range c.ends {
+		clock, err := end.node.ReadClock(ctx, timeout)
+		if err != nil {
+			return end.explain("comparing clocks", err)
+		}
+		c.clocks[end.side] = clock
+	}
+	return nil
+}
+
+// clientNow is the time by the client's clock, in which a test's times are kept.
+func (c *Client) clientNow() int64 { return rdma.Now() + c.clocks[client].Offset }

@@ -110,7 +110,7 @@ func (r *railSearch) noteGaps(ctx context.Context) {
 	}
 	matched := len(r.live) + len(r.dead)
 	for _, at := range r.hosts() {
-		other := r.ends[at.other()].String()
+		other := r.ends[at.Other()].String()
 		for _, end := range r.unmatched[at] {
 			r.gaps = append(r.gaps, diagnose.NoCounterpart(r.hostPort(at, end), other, matched, len(r.unmatched[at])))
 		}

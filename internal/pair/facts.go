@@ -6,51 +6,20 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
-	"stride/internal/route"
 	"stride/internal/spec"
 )
-
-// inUse narrows an end's facts to the ports of some rails.
-func inUse(facts host.Facts, at side, rails []route.Rail) *host.Facts {
-	all := facts.Devices
-	facts.Devices = nil
-	for _, device := range all {
-		device.Ports = slices.DeleteFunc(slices.Clone(device.Ports), func(port host.Port) bool {
-			return !slices.ContainsFunc(rails, func(rail route.Rail) bool {
-				return at.of(rail).Device == device.Name && at.of(rail).Port == port.Number
-			})
-		})
-		if len(device.Ports) > 0 {
-			facts.Devices = append(facts.Devices, device)
-		}
-	}
-	if !slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Family.OverTCP() }) {
-		facts.TCP = nil
-	}
-	return &facts
-}
-
-// watchCounters takes a snapshot for the ports of this end's queues. Its result gives the changes since.
-func (e *end) watchCounters() func() host.Counters {
-	system, facts := e.options.System, inUse(e.test.offer.Facts, e.test.side, e.test.queues.plan.Rails)
-	before := system.Counters(facts)
-	fresh := time.Now().Add(system.CounterLag(facts))
-	return func() host.Counters {
-		time.Sleep(time.Until(fresh))
-		return system.Counters(facts).Since(before)
-	}
-}
 
 func (s *session) diagnoseRails(resolved spec.Spec) []diagnose.Rail {
 	rails := make([]diagnose.Rail, len(s.choice.Rails))
 	for i, rail := range s.choice.Rails {
-		end := func(at side) diagnose.End {
-			own := at.of(rail)
+		end := func(at protocol.Side) diagnose.End {
+			own := at.Of(rail)
 			return diagnose.End{Facts: &s.offers[at].Facts, Device: own.Device, Port: own.Port, GID: own.GID, Netdev: own.Netdev}
 		}
 		rails[i] = diagnose.Rail{Client: end(client), Server: end(server), MTU: spec.MTU.Of(resolved), QPs: spec.QPs.Of(resolved)}
@@ -94,11 +63,11 @@ func (s *session) judge(ctx context.Context, point *result.Point, counters [2]ho
 	return diagnose.Findings(seen), err
 }
 
-// idleRoundTrip times small messages one at a time on the first lane. It is 0 where a completion
+// idleRoundTrip times small messages one at a time on the first worker. It is 0 where a completion
 // does not mark a round trip, and where the user wants no uncounted traffic.
 func (s *session) idleRoundTrip(ctx context.Context, size uint64) (time.Duration, error) {
 	const tries, messages, longest = 3, 16, 10 * time.Millisecond
-	resolved, first := s.tuned.Spec, s.plan.Lanes[0]
+	resolved, first := s.tuned.Spec, s.plan.Workers[0]
 	acknowledged := s.plan.Rails[0].Protocol != rdma.IWARP && rdma.Connection(spec.Connection.Of(resolved)).Reliable()
 	if !acknowledged && !engine.Op(resolved).Fetches() || spec.Verify.Of(resolved) || spec.WarmUp.Of(resolved) == 0 || spec.Paths.Of(resolved) > 1 {
 		return 0, nil
@@ -106,7 +75,7 @@ func (s *session) idleRoundTrip(ctx context.Context, size uint64) (time.Duration
 	task := engine.Task{Size: min(size, 8), Count: messages, Depth: 1, PostList: 1, SignalEvery: 1}
 	var fastest time.Duration
 	for range tries {
-		phase, err := s.runPhase(ctx, &phaseOrder{armArgs: armArgs{Jobs: []laneTask{{0, task}}}, duration: longest, patience: engine.Patience(resolved, task, first.QPs)})
+		phase, err := s.runPhase(ctx, &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}}, duration: longest, stallTimeout: engine.Patience(resolved, task, first.QPs)})
 		if err != nil {
 			return 0, err
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/engine"
 	"stride/internal/result"
 	"stride/internal/spec/spectest"
@@ -21,10 +22,7 @@ func TestWarmUpIsATenthOfAShortTest(t *testing.T) {
 	}
 }
 
-func TestClockOffsetAndIdleRoundTrip(t *testing.T) {
-	if got := clockAhead(1000, 40, 5020); got != 4000 {
-		t.Errorf("the other clock is %d ahead", got)
-	}
+func TestIdleRoundTrip(t *testing.T) {
 	if got := meanRoundTrip(sent(64, 1000, 33000), 4); got != 2000 { // 16 each in 32 µs
 		t.Errorf("a round trip takes %v", got)
 	}
@@ -32,9 +30,9 @@ func TestClockOffsetAndIdleRoundTrip(t *testing.T) {
 
 func TestPathsAreEachPacedAtTheWholeRate(t *testing.T) {
 	tally := newTally(t, "paths=2")
-	for lane := range 2 {
-		jobs := []laneTask{{Lane: lane, Task: engine.Task{Rate: 4000}}}
-		tally.addSums(jobs, []sum{{messages: 3000, started: second, ended: 2 * second}}, 50000+lane)
+	for worker := range 2 {
+		jobs := []protocol.WorkerTask{{Worker: worker, Task: engine.Task{Rate: 4000}}}
+		tally.addSums(jobs, []sum{{messages: 3000, started: second, ended: 2 * second}}, 50000+worker)
 	}
 	if pace := tally.totalled().Pace; pace.AskedMessagesPerSecond != 4000 || pace.AchievedPercent != 75 {
 		t.Errorf("got %+v", pace)
@@ -57,7 +55,7 @@ func TestASlowPathGetsTwoMoreTries(t *testing.T) {
 		first, runs := newTally(t, "paths=2 "+c.options), 0
 		measure := func(into *tally, _ int) error {
 			runs++
-			return into.take(0, ran{lane: 1, sender: sent(1000*c.rates[runs-1], second, 2*second)})
+			return into.take(0, ran{worker: 1, sender: sent(1000*c.rates[runs-1], second, 2*second)})
 		}
 		_ = first.take(0, ran{sender: sent(100_000, second, 2*second)})
 		_ = measure(first, 0)
@@ -76,7 +74,7 @@ func TestAPointThatFailsIsKeptFromTwoSecondsAndAnInterruptedOneAlways(t *testing
 		tally := newTally(t, "")
 		tally.loopback = true
 		_, read := followed(tally)
-		read(ran, jobStatus{Completed: 5})
+		read(ran, protocol.JobStatus{Completed: 5})
 		tally.keepCutShort(ctx, tally)
 		return len(tally.rec.Run.Points) == 1
 	}
@@ -89,9 +87,9 @@ func TestBothDirectionsAreReadOnTheirOwnClocks(t *testing.T) {
 	tally := newTally(t, "bidirectional=on")
 	order, _ := followed(tally)
 	// The client sends 1 Gb/s, and is read after 1 s. The server sends 3, and is read after 2 s.
-	now := reading{tick: 10, start: [2]int64{second, 50 * second}, ends: [2]status{
-		{Now: 2 * second, Jobs: []jobStatus{{Completed: 1000}, {}}},
-		{Now: 52 * second, Jobs: []jobStatus{{}, {Completed: 6000}}},
+	now := reading{tick: 10, start: [2]int64{second, 50 * second}, ends: [2]protocol.Status{
+		{Now: 2 * second, Jobs: []protocol.JobStatus{{Completed: 1000}, {}}},
+		{Now: 52 * second, Jobs: []protocol.JobStatus{{}, {Completed: 6000}}},
 	}}
 	cutter := intervalCutter{ticks: 1}
 	progress, counts := tally.progressAt(order, now)

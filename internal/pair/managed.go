@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/diagnose"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -51,10 +52,10 @@ func (s *session) adoptRoutes() (findings []result.Finding, err error) {
 	return findings, nil
 }
 
-func (s *session) takenRoutes(at side) []diagnose.TakenRoute {
+func (s *session) takenRoutes(at protocol.Side) []diagnose.TakenRoute {
 	var taken []diagnose.TakenRoute
 	for i, chosen := range s.routes {
-		taken = append(taken, diagnose.TakenRoute{Host: s.ends[at].host, Port: at.of(s.choice.Rails[i]).String(), Route: chosen[at]})
+		taken = append(taken, diagnose.TakenRoute{Host: s.ends[at].host, Port: at.Of(s.choice.Rails[i]).String(), Route: chosen[at]})
 	}
 	return taken
 }

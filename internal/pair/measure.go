@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/result"
@@ -23,7 +25,7 @@ func (s *session) measureAll(ctx context.Context) error {
 		load = s.load.Spec
 	}
 	// The hosts are on record even if the ends never connect.
-	s.tell(ctx, news{Hosts: s.hostRecords()})
+	s.tell(ctx, protocol.Update{Hosts: s.hostRecords()})
 	if err := s.connect(ctx, newPlan(s.tuned.Spec, load, s.choice.Rails)); err != nil {
 		return err
 	}
@@ -32,7 +34,7 @@ func (s *session) measureAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.tell(ctx, news{Test: s.record(), Findings: s.named(slices.Concat(overruled, s.setUpFindings(), s.tuned.Findings))})
+	s.tell(ctx, protocol.Update{Test: s.record(), Findings: s.named(slices.Concat(overruled, s.setUpFindings(), s.tuned.Findings))})
 	for repeat := range spec.Repeat.Of(s.test.Spec) {
 		for _, size := range s.tuned.Spec.Sizes() {
 			if err := s.measurePoint(ctx, max(s.test.Repeat, 1)+repeat, size); err != nil {
@@ -85,9 +87,9 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 	findings = append(findings, diagnose.TogetherFindings(s.test.Spec, point, alone)...)
 	findings = append(findings, diagnose.PathFindings(point, s.deadPaths)...)
 	checks := append(s.limits(point, alone), s.packetLossChecks(point, findings)...)
-	latest := news{Point: point, Checks: checks, Findings: s.named(findings)}
+	latest := protocol.Update{Point: point, Checks: checks, Findings: s.named(findings)}
 	if point.Partial && point.Seconds < worthJudging.Seconds() {
-		latest = news{Point: point}
+		latest = protocol.Update{Point: point}
 	}
 	s.tell(ctx, latest)
 	return cmp.Or(ctx.Err(), retestErr, aloneErr, err)
@@ -98,7 +100,7 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 func (s *session) isDeadPath(err error, measured int) bool {
 	const hopeless = 4
 	othersLeft := len(s.deadPaths)+1 < spec.Paths.Of(s.tuned.Spec)
-	return causeOf(err) == causeSilence && othersLeft && (measured > 0 || len(s.deadPaths) < hopeless)
+	return control.CauseOf(err) == control.NoPath && othersLeft && (measured > 0 || len(s.deadPaths) < hopeless)
 }
 
 // keepCutShort records what a point measured before it was interrupted or failed.
@@ -107,7 +109,7 @@ func (s *session) keepCutShort(ctx context.Context, t *tally) {
 	if point == nil || ctx.Err() == nil && point.Seconds < worthJudging.Seconds() {
 		return
 	}
-	s.tell(ctx, news{Point: point, Findings: diagnose.DeliveryFindings(point)})
+	s.tell(ctx, protocol.Update{Point: point, Findings: diagnose.DeliveryFindings(point)})
 }
 
 // retestSlowPaths measures each slow path again over the same QPs, and marks those that then keep
@@ -139,7 +141,7 @@ func warmUpOf(asked spec.Spec) time.Duration {
 	return min(spec.WarmUp.Of(asked), spec.Duration.Of(asked)/10)
 }
 
-// measurePath warms up and then measures the lanes of one source port.
+// measurePath warms up and then measures the workers of one source port.
 func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 	asked := s.test.Spec
 	duration, warmUp := spec.Duration.Of(asked), warmUpOf(asked)
@@ -147,7 +149,7 @@ func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 		duration = 0
 	}
 	order := &phaseOrder{duration: duration, keep: true}
-	order.Jobs, order.patience = s.tasks(t.point.SizeBytes, port, warmUp)
+	order.Jobs, order.stallTimeout = s.tasks(t.point.SizeBytes, port, warmUp)
 
 	if spec.Measure.Of(asked) == spec.Latency {
 		if duration > 0 {
@@ -155,7 +157,7 @@ func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 		}
 	} else if warmUp > 0 {
 		// With a count, the warm-up ends there at the latest.
-		warming := &phaseOrder{armArgs: order.armArgs, duration: warmUp, patience: order.patience}
+		warming := &phaseOrder{ArmRequest: order.ArmRequest, duration: warmUp, stallTimeout: order.stallTimeout}
 		if _, err := s.runPhase(ctx, warming); err != nil {
 			return s.inspectStall(ctx, err)
 		}
@@ -174,36 +176,36 @@ func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 }
 
 // abandon ends a phase that has failed. The answer is empty if the end gives none.
-func (s *session) abandon(ctx context.Context, at side) collected {
-	answer, err := stepAbandon.call(context.WithoutCancel(ctx), s.ends[at], endTime, none{})
+func (s *session) abandon(ctx context.Context, at protocol.Side) protocol.CollectReply {
+	answer, err := stepAbandon.call(context.WithoutCancel(ctx), s.ends[at], cleanUpTimeout, protocol.Nothing{})
 	if err != nil {
-		return collected{}
+		return protocol.CollectReply{}
 	}
 	return answer
 }
 
 // tasks gives the jobs of one size and source port, and how long they may rightly deliver nothing.
-func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []laneTask, patience time.Duration) {
-	for i, l := range s.plan.Lanes {
-		if l.UDPPort != port || s.onlyRail != nil && l.Rail != *s.onlyRail {
+func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []protocol.WorkerTask, stallTimeout time.Duration) {
+	for i, w := range s.plan.Workers {
+		if w.UDPPort != port || s.onlyRail != nil && w.Rail != *s.onlyRail {
 			continue
 		}
 		tuned, taskSize := s.tuned, size
-		if l.Load {
+		if w.Load {
 			tuned, taskSize = s.load, s.load.Spec.Sizes()[0]
 		}
 		task := tuned.Task(taskSize)
-		task.Rate *= s.paceShare(tuned.Spec, taskSize, l.Rail) * float64(l.QPs) / float64(spec.QPs.Of(tuned.Spec))
-		if !l.Load {
+		task.Rate *= s.paceShare(tuned.Spec, taskSize, w.Rail) * float64(w.QPs) / float64(spec.QPs.Of(tuned.Spec))
+		if !w.Load {
 			task.Count, task.WarmUp, task.PollMemory = uint64(spec.Count.Of(s.test.Spec)), warmUp, s.pollsMemory(size)
 		}
-		jobs = append(jobs, laneTask{i, task})
-		patience = max(patience, engine.Patience(tuned.Spec, task, l.QPs))
+		jobs = append(jobs, protocol.WorkerTask{Worker: i, Task: task})
+		stallTimeout = max(stallTimeout, engine.Patience(tuned.Spec, task, w.QPs))
 	}
 	if spec.Timeout.In(s.test.Spec) {
-		patience = spec.Timeout.Of(s.test.Spec)
+		stallTimeout = spec.Timeout.Of(s.test.Spec)
 	}
-	return jobs, patience
+	return jobs, stallTimeout
 }
 
 // paceShare is a rail's share of a paced rate. A percentage holds for each rail, whatever its speed.
@@ -237,6 +239,6 @@ func (s *session) pollsMemory(size uint64) bool {
 	if !s.echoesWrites() || !spec.Immediate.Of(resolved) {
 		return s.echoesWrites()
 	}
-	return s.safeToPoll(size) && s.opened[client].Lanes[0].OnHost && s.opened[server].Lanes[0].OnHost &&
+	return s.safeToPoll(size) && s.opened[client].Workers[0].OnHost && s.opened[server].Workers[0].OnHost &&
 		spec.Connection.Of(resolved) == "RC" && !spec.Immediate.Of(s.test.Spec) && !spec.Events.Of(resolved) && !spec.SRQ.Of(resolved)
 }

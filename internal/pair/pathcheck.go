@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/diagnose"
 	"stride/internal/inventory"
 	"stride/internal/rdma"
@@ -72,9 +74,9 @@ func (s *session) checkRail(ctx context.Context, rail int, test spec.Spec) (chec
 	for size := uint64(256); size <= largest; size *= 2 {
 		coarse = append(coarse, size)
 	}
-	for _, from := range []side{client, server} {
+	for _, from := range []protocol.Side{client, server} {
 		passage := &check.Passages[from]
-		passage.From, passage.To = s.portName(from, rail), s.portName(from.other(), rail)
+		passage.From, passage.To = s.portName(from, rail), s.portName(from.Other(), rail)
 		p := newPlan(spec.Reverse.Set(resolved, from == server), spec.Spec{}, []route.Rail{s.choice.Rails[rail]})
 		if err := s.climb(ctx, p, coarse, passage); err != nil {
 			return check, err
@@ -99,7 +101,7 @@ func (s *session) checkRail(ctx context.Context, rail int, test spec.Spec) (chec
 func (s *session) arrives(ctx context.Context, receiver *remote) (bool, error) {
 	const look = 50 * time.Millisecond
 	for range passTime / 2 / look {
-		state, err := stepAwait.call(ctx, receiver, s.stepTime(), awaitArgs{Wait: look})
+		state, err := stepAwait.call(ctx, receiver, s.stepTime(), protocol.AwaitRequest{Wait: look})
 		if err != nil || len(state.Jobs) == 1 && state.Jobs[0].Arrived > 0 {
 			return err == nil, err
 		}
@@ -107,13 +109,13 @@ func (s *session) arrives(ctx context.Context, receiver *remote) (bool, error) {
 	return false, nil
 }
 
-func (s *session) portName(at side, rail int) string {
-	return fmt.Sprintf("%s (%s)", s.ends[at], at.of(s.choice.Rails[rail]))
+func (s *session) portName(at protocol.Side, rail int) string {
+	return fmt.Sprintf("%s (%s)", s.ends[at], at.Of(s.choice.Rails[rail]))
 }
 
 // climb sends one message of each size over new queues, until one is not answered.
-func (s *session) climb(ctx context.Context, p plan, sizes []uint64, passage *diagnose.Passage) error {
-	if err := s.connect(ctx, p); causeOf(err) == causeSilence {
+func (s *session) climb(ctx context.Context, p protocol.PairPlan, sizes []uint64, passage *diagnose.Passage) error {
+	if err := s.connect(ctx, p); control.CauseOf(err) == control.NoPath {
 		passage.FailedAt, passage.Problem = sizes[0], err.Error()
 		passage.Unanswered = true
 		return nil
@@ -126,16 +128,16 @@ func (s *session) climb(ctx context.Context, p plan, sizes []uint64, passage *di
 			passage.Largest = size
 			continue
 		}
-		if causeOf(err) != causeSilence {
+		if control.CauseOf(err) != control.NoPath {
 			return err
 		}
 		// rxe resends for ever, and has no NIC that could stall.
 		_, stoodStill := errors.AsType[*stall](err)
-		from := p.Lanes[0].Initiator
-		inKernel := s.offers[from].Facts.Device(from.of(p.Rails[0]).Device).Kind == rdma.KernelSoftware
+		from := p.Workers[0].Initiator
+		inKernel := s.offers[from].Facts.Device(from.Of(p.Rails[0]).Device).Kind == rdma.KernelSoftware
 		passage.Unanswered = !stoodStill || inKernel
 		// If the message is there, only its acknowledgement was lost, and the other way is at fault.
-		arrived, err := s.arrives(ctx, s.ends[from.other()])
+		arrived, err := s.arrives(ctx, s.ends[from.Other()])
 		if arrived {
 			passage.Largest = size
 		} else {
@@ -148,7 +150,7 @@ func (s *session) climb(ctx context.Context, p plan, sizes []uint64, passage *di
 
 // explainSilence adds, to an error of traffic that got no answer, what a look at the path shows.
 func (s *session) explainSilence(ctx context.Context, failed error) error {
-	if causeOf(failed) != causeSilence || ctx.Err() != nil {
+	if control.CauseOf(failed) != control.NoPath || ctx.Err() != nil {
 		return failed
 	}
 	stood, stoodStill := errors.AsType[*stall](failed)
@@ -209,8 +211,8 @@ func (s *session) pathFaults(rail int, check PathCheck, stood *stall) []string {
 	if faults == nil {
 		return nil
 	}
-	mtu := func(at side) string {
-		own := at.of(s.choice.Rails[rail])
+	mtu := func(at protocol.Side) string {
+		own := at.Of(s.choice.Rails[rail])
 		port := s.offers[at].Facts.Device(own.Device).Port(own.Port)
 		if netdev := port.Netdev(); netdev.MTU > 0 {
 			return fmt.Sprintf("%d (%s: %d) on the %s", port.MTU, netdev.Name, netdev.MTU, at)

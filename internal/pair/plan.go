@@ -2,45 +2,20 @@ package pair
 
 import (
 	"crypto/rand"
-	"errors"
 
-	"stride/internal/rdma"
+	"stride/internal/agent/protocol"
 	"stride/internal/route"
 	"stride/internal/spec"
 )
 
-// plan is everything that the ends need in order to make their queues.
-type plan struct {
-	Spec spec.Spec `json:"spec"`
-	// Load is the stream beside a latency test.
-	Load   spec.Spec    `json:"load"`
-	Rails  []route.Rail `json:"rails"`
-	Lanes  []lane       `json:"lanes"`
-	Ticket rdma.Ticket  `json:"ticket"`
-}
-
-// lane is a group of QPs with a thread at each end. Threads, rails, directions, paths and load
-// are all just more lanes.
-type lane struct {
-	Rail      int  `json:"rail"`
-	Initiator side `json:"initiator"`
-	QPs       int  `json:"qps"`
-	FirstQP   int  `json:"first_qp"`
-	// Seat is shared by lanes that never run at once, which then share a CPU.
-	Seat int `json:"seat"`
-	// UDPPort is set on the lanes of one of several paths.
-	UDPPort int  `json:"udp_port,omitempty"`
-	Load    bool `json:"load,omitempty"`
-}
-
-func initiators(s spec.Spec) []side {
+func initiators(s spec.Spec) []protocol.Side {
 	switch {
 	case spec.Bidirectional.Of(s):
-		return []side{client, server}
+		return []protocol.Side{client, server}
 	case spec.Reverse.Of(s):
-		return []side{server}
+		return []protocol.Side{server}
 	}
-	return []side{client}
+	return []protocol.Side{client}
 }
 
 // udpPorts lists the source ports to try in turn. The one path of a plain test has port 0.
@@ -54,64 +29,32 @@ func udpPorts(s spec.Spec) []int {
 	return ports
 }
 
-func newPlan(resolved, load spec.Spec, rails []route.Rail) plan {
-	p := plan{Spec: resolved.Only(spec.Shared), Load: load.Only(spec.Shared), Rails: rails}
-	_, _ = rand.Read(p.Ticket[:]) // never fails
+func newPlan(resolved, load spec.Spec, rails []route.Rail) protocol.PairPlan {
+	p := protocol.PairPlan{Spec: resolved.Only(spec.Shared), Load: load.Only(spec.Shared), Rails: rails}
+	_, _ = rand.Read(p.Nonce[:]) // never fails
 	qps, threads := spec.QPs.Of(resolved), spec.Threads.Of(resolved)
-	next, seat := 0, 0
-	add := func(l lane) {
-		l.FirstQP, l.Seat = next, seat
-		next, seat = next+l.QPs, seat+1
-		p.Lanes = append(p.Lanes, l)
+	next, slot := 0, 0
+	add := func(w protocol.Worker) {
+		w.FirstQP = next
+		w.CPUSlot = slot
+		next += w.QPs
+		slot++
+		p.Workers = append(p.Workers, w)
 	}
 	for _, port := range udpPorts(resolved) {
-		seat = 0
+		slot = 0
 		for _, initiator := range initiators(resolved) {
 			for rail := range rails {
 				for thread := range threads {
-					add(lane{Rail: rail, Initiator: initiator, QPs: (qps + threads - 1 - thread) / threads, UDPPort: port})
+					add(protocol.Worker{Rail: rail, Initiator: initiator, QPs: (qps + threads - 1 - thread) / threads, UDPPort: port})
 				}
 			}
 		}
 	}
 	for rail := range rails {
 		if spec.UnderLoad.Of(resolved) {
-			add(lane{Rail: rail, Initiator: initiators(resolved)[0], QPs: spec.QPs.Of(load), Load: true})
+			add(protocol.Worker{Rail: rail, Initiator: initiators(resolved)[0], QPs: spec.QPs.Of(load), Load: true})
 		}
 	}
 	return p
-}
-
-// spec is the resolved spec of a lane.
-func (p *plan) spec(l lane) spec.Spec {
-	switch {
-	case l.Load:
-		return p.Load
-	case l.UDPPort != 0:
-		return spec.UDPPort.Set(p.Spec, []int{l.UDPPort})
-	}
-	return p.Spec
-}
-
-func (p *plan) qps() int {
-	total := 0
-	for _, l := range p.Lanes {
-		total += l.QPs
-	}
-	return total
-}
-
-// check refuses a plan that does not hold together. It comes from another process.
-func (p *plan) check() error {
-	const mostSeats = 4 * spec.MaxThreads
-	for _, l := range p.Lanes {
-		if l.Rail < 0 || l.Rail >= len(p.Rails) || l.Initiator != client && l.Initiator != server ||
-			l.QPs < 1 || l.QPs > spec.MaxQPs || l.FirstQP < 0 || l.FirstQP > spec.MaxQPs || l.Seat < 0 || !spec.Verb.In(p.spec(l)) {
-			return errors.New("the client's plan is malformed")
-		}
-		if l.Seat >= mostSeats {
-			return spec.Threads.Errorf("the limit is %d threads over all devices and directions", mostSeats)
-		}
-	}
-	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/diagnose"
 	"stride/internal/inventory"
 	"stride/internal/route"
@@ -45,16 +46,16 @@ func (s *session) choosePorts(ctx context.Context) error {
 	return err
 }
 
-func (s *session) hostPort(at side, end route.End) diagnose.HostPort {
+func (s *session) hostPort(at protocol.Side, end route.End) diagnose.HostPort {
 	return diagnose.HostPort{Role: at.String(), Host: s.ends[at].host, Device: end.Device, Port: end.Port}
 }
 
 // hosts lists the ends, or in loopback the one that stands for both.
-func (s *session) hosts() []side {
+func (s *session) hosts() []protocol.Side {
 	if s.loopback {
-		return []side{client}
+		return []protocol.Side{client}
 	}
-	return []side{client, server}
+	return []protocol.Side{client, server}
 }
 
 // noteBrokenPorts notes what the hosts know without any traffic.
@@ -75,8 +76,8 @@ func (s *session) noteBrokenPorts() {
 	}
 }
 
-func (s *session) portOf(at side, rail route.Rail) inventory.Port {
-	return s.offers[at].Inventory.Find(at.of(rail).Device, at.of(rail).Port)
+func (s *session) portOf(at protocol.Side, rail route.Rail) inventory.Port {
+	return s.offers[at].Inventory.Find(at.Of(rail).Device, at.Of(rail).Port)
 }
 
 func (s *session) onFabric(rail route.Rail) bool {
@@ -88,7 +89,7 @@ func (s *session) noteOffFabric() {
 		rail := s.choice.Rails[0]
 		port := s.portOf(at, rail)
 		if port.Role != inventory.Fabric {
-			warning := diagnose.OffFabric(s.hostPort(at, at.of(rail)), string(port.Role), port.Reason)
+			warning := diagnose.OffFabric(s.hostPort(at, at.Of(rail)), string(port.Role), port.Reason)
 			s.warnings = append(s.warnings, warning)
 		}
 	}
@@ -124,8 +125,8 @@ func (s *session) likeliest(untried, dead []route.Rail) int {
 	}
 	doubts := make([]int, len(untried))
 	for i, rail := range untried {
-		for _, at := range []side{client, server} {
-			if slices.ContainsFunc(dead, func(failed route.Rail) bool { return at.of(failed).SamePort(at.of(rail)) }) {
+		for _, at := range []protocol.Side{client, server} {
+			if slices.ContainsFunc(dead, func(failed route.Rail) bool { return at.Of(failed).SamePort(at.Of(rail)) }) {
 				doubts[i]++
 			}
 		}
@@ -186,9 +187,9 @@ func (s *session) blame(ctx context.Context, dead route.Rail, live []route.Rail)
 	return diagnose.DeadRail(ports[client], ports[server], problem)
 }
 
-// coverageNews tells of the gaps. Its findings belong to no test, so that a suite has each once.
-func (s *session) coverageNews() news {
-	var n news
+// coverageUpdate tells of the gaps. Its findings belong to no test, so that a suite has each once.
+func (s *session) coverageUpdate() protocol.Update {
+	var n protocol.Update
 	judged := s.everyRail || len(s.test.Spec.Only(spec.Judging).Options()) > 0
 	for _, gap := range s.gaps {
 		n.Findings = append(n.Findings, diagnose.GapFinding(gap, s.everyRail))

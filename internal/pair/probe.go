@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/engine"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -47,11 +49,11 @@ func (s *session) probe(ctx context.Context, rail route.Rail) (problem string) {
 	defer cancel()
 	connected, err := s.sendOne(bounded, rail, asked)
 	switch {
-	case ctx.Err() != nil || s.Lost() != nil || causeOf(err) == causeUsage:
+	case ctx.Err() != nil || s.Lost() != nil || control.CauseOf(err) == control.Usage:
 		return "" // no fault of the rail; the test gives its own account
 	case errors.Is(err, context.DeadlineExceeded):
 		problem = fmt.Sprintf("no answer within %v", limit)
-	case connected && causeOf(err) == causeSilence:
+	case connected && control.CauseOf(err) == control.NoPath:
 		problem = "a message got no answer"
 	case err != nil:
 		problem = err.Error()
@@ -84,5 +86,5 @@ func (s *session) over(rail route.Rail) *session {
 
 func oneMessage(size uint64) *phaseOrder {
 	task := engine.Task{Size: size, Count: 1, Depth: 1, PostList: 1, SignalEvery: 1}
-	return &phaseOrder{armArgs: armArgs{Jobs: []laneTask{{Task: task}}}, patience: passTime}
+	return &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}}, stallTimeout: passTime}
 }

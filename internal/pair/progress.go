@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"stride/internal/rdma"
+	"stride/internal/agent/protocol"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -17,7 +17,7 @@ func (t *tally) follow(order *phaseOrder) {
 	if !t.timesProbes() {
 		order.tick = interval / time.Duration(cutter.ticks)
 	} else {
-		order.withSamples = t.checkpointDue(rdma.Now()) // a short path has only one reading
+		order.withSamples = t.checkpointDue(t.clientNow()) // a short path has only one reading
 	}
 	t.running = t.newRunningPhase(order)
 	order.onReading = func(r reading) {
@@ -26,7 +26,7 @@ func (t *tally) follow(order *phaseOrder) {
 			return
 		}
 		progress, counts := t.progressAt(order, r)
-		latest := news{Progress: &progress, SoFar: t.checkpoint(order, r)}
+		latest := protocol.Update{Progress: &progress, SoFar: t.checkpoint(order, r)}
 		if !t.timesProbes() && cutter.due(r) {
 			ended := cutter.cut(r, counts, progress)
 			t.intervals.Add(ended)
@@ -42,10 +42,10 @@ func (t *tally) follow(order *phaseOrder) {
 func (t *tally) progressAt(order *phaseOrder, r reading) (progress result.Progress, counts [2]uint64) {
 	var goal uint64
 	for job, task := range order.Jobs {
-		if l := t.plan.Lanes[task.Lane]; !l.Load {
+		if w := t.plan.Workers[task.Worker]; !w.Load {
 			count, end := t.delivered(order, r.ends, job)
 			counts[end] += count
-			goal += task.Task.Count * uint64(l.QPs)
+			goal += task.Task.Count * uint64(w.QPs)
 		}
 	}
 	elapsed := time.Duration(max(0, r.ends[client].Now-r.start[client])).Seconds()
@@ -115,27 +115,27 @@ func (c *intervalCutter) cut(r reading, counts [2]uint64, progress result.Progre
 	return ended
 }
 
-// tell records news, here and on the server.
-func (s *session) tell(ctx context.Context, n news) {
-	n.tell(s.rec)
+// tell records an update, here and on the server.
+func (s *session) tell(ctx context.Context, n protocol.Update) {
+	n.AddTo(s.rec)
 	if !s.loopback {
 		if late := s.takeUnsent(); late != nil {
 			n.Progress, n.Interval = late.Progress, late.Interval
 		}
 		// The server only shows it. If the server is gone, the next step says so.
-		_, _ = stepReport.call(context.WithoutCancel(ctx), s.ends[server], endTime, n)
+		_, _ = stepReport.call(context.WithoutCancel(ctx), s.ends[server], cleanUpTimeout, n)
 	}
 }
 
-// tellSoon is tell for news of a running point, which must not wait for the server.
-func (s *session) tellSoon(n news) {
-	n.tell(s.rec)
+// tellSoon is tell for an update of a running point, which must not wait for the server.
+func (s *session) tellSoon(n protocol.Update) {
+	n.AddTo(s.rec)
 	if !s.loopback {
 		s.unsent = &n
 	}
 }
 
-func (s *session) takeUnsent() *news {
+func (s *session) takeUnsent() *protocol.Update {
 	n := s.unsent
 	s.unsent = nil
 	return n

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/gpu"
@@ -21,13 +22,13 @@ func (s *session) record() *result.Test {
 		record := result.Rail{Protocol: string(rail.Protocol), Client: s.railEnd(client, i), Server: s.railEnd(server, i)}
 		record.WhyPorts = rail.Why.Ports
 		record.WhyAddresses = rail.Why.Addresses
-		for n, l := range s.plan.Lanes {
-			if l.Rail != i {
+		for n, w := range s.plan.Workers {
+			if w.Rail != i {
 				continue
 			}
-			record.QPCount += l.QPs
-			for qp := range min(l.QPs, result.MaxListedQPs-len(record.QPs)) {
-				ours, theirs := s.opened[client].Lanes[n].Endpoints[qp], s.opened[server].Lanes[n].Endpoints[qp]
+			record.QPCount += w.QPs
+			for qp := range min(w.QPs, result.MaxListedQPs-len(record.QPs)) {
+				ours, theirs := s.opened[client].Workers[n].Endpoints[qp], s.opened[server].Workers[n].Endpoints[qp]
 				record.QPs = append(record.QPs, result.QP{ClientQPN: ours.QPN, ClientPSN: ours.PSN, ServerQPN: theirs.QPN, ServerPSN: theirs.PSN})
 			}
 		}
@@ -36,8 +37,8 @@ func (s *session) record() *result.Test {
 	return test
 }
 
-func (s *session) railEnd(at side, rail int) result.RailEnd {
-	end := at.of(s.plan.Rails[rail])
+func (s *session) railEnd(at protocol.Side, rail int) result.RailEnd {
+	end := at.Of(s.plan.Rails[rail])
 	record := end.Record(s.ends[at].host)
 	if spec.RDMACM.Of(s.plan.Spec) {
 		record.Address = end.Address.String()
@@ -63,7 +64,7 @@ func (s *session) settings() []result.Setting {
 	for _, end := range s.ends {
 		add := func(name, value, why string, flag *spec.Option) {
 			setting := result.Setting{Host: end.host, Name: end.side.String() + "_" + name, Value: value, Source: result.FromDefault, Why: why}
-			if flag.In(s.test.Spec) && (flag.Scope != spec.Local || end.side == client || s.loopback) {
+			if flag.In(s.test.Spec) && (flag.Scope != spec.Local || end.side == client || s.sharesChoices) {
 				setting.Source, setting.Why = result.FromFlag, ""
 			}
 			settings = append(settings, setting)
@@ -73,31 +74,31 @@ func (s *session) settings() []result.Setting {
 			add("cpus", spec.CPUs.Format(state.CPUs), "free, and near the NIC", spec.CPUs.Option)
 		}
 		inlineWhy := "the most that the device granted"
-		if state.Lanes[0].OnHost {
-			add("memory", state.Lanes[0].Memory, "huge pages serve buffers of 2 MiB or more", spec.HugePages.Option)
+		if state.Workers[0].OnHost {
+			add("memory", state.Workers[0].Memory, "huge pages serve buffers of 2 MiB or more", spec.HugePages.Option)
 		} else {
 			var kinds []string
 			var bytes uint64
-			for _, lane := range state.Lanes {
-				if bytes += lane.Bytes; !slices.Contains(kinds, lane.Memory) {
-					kinds = append(kinds, lane.Memory)
+			for _, worker := range state.Workers {
+				if bytes += worker.Bytes; !slices.Contains(kinds, worker.Memory) {
+					kinds = append(kinds, worker.Memory)
 				}
 			}
 			settings = append(settings, gpu.Settings(end.host, end.side.String(), strings.Join(kinds, " and "), bytes)...)
 			inlineWhy = "the CPU cannot read GPU memory"
 		}
 		if s.inlineCut(end.side) {
-			add("inline", strconv.Itoa(state.Lanes[0].Inline), inlineWhy, spec.Inline.Option)
+			add("inline", strconv.Itoa(state.Workers[0].Inline), inlineWhy, spec.Inline.Option)
 		}
 	}
 	return settings
 }
 
 // inlineCut reports whether an end that posts got less inline room than the test asked for.
-func (s *session) inlineCut(end side) bool {
+func (s *session) inlineCut(end protocol.Side) bool {
 	resolved := s.tuned.Spec
-	posts := engine.Echoed(resolved) || s.plan.Lanes[0].Initiator == end
-	return posts && !engine.Op(resolved).Fetches() && s.opened[end].Lanes[0].Inline < spec.Inline.Of(resolved)
+	posts := engine.Echoed(resolved) || s.plan.Workers[0].Initiator == end
+	return posts && !engine.Op(resolved).Fetches() && s.opened[end].Workers[0].Inline < spec.Inline.Of(resolved)
 }
 
 // setUpFindings says where the test runs otherwise than a reader would assume.
@@ -117,15 +118,15 @@ func (s *session) setUpFindings() []result.Finding {
 		})
 	}
 	for _, end := range s.ends {
-		for _, lane := range s.opened[end.side].Lanes {
-			for _, finding := range lane.Findings {
+		for _, worker := range s.opened[end.side].Workers {
+			for _, finding := range worker.Findings {
 				finding.Host = end.host
 				findings = append(findings, finding)
 			}
 		}
 		switch state := s.opened[end.side]; {
 		case spec.Events.Of(s.tuned.Spec):
-		case state.Crowded:
+		case state.Oversubscribed:
 			findings = append(findings, result.Finding{
 				ID: "too-few-cores", Severity: result.Warning, Host: end.host,
 				Message: "there are fewer free cores than polling threads, so they take turns and the figures suffer",
@@ -141,7 +142,7 @@ func (s *session) setUpFindings() []result.Finding {
 		if s.inlineCut(end.side) && spec.Inline.In(s.test.Spec) {
 			findings = append(findings, result.Finding{
 				ID: "inline-limited", Severity: result.Warning, Host: end.host,
-				Message: fmt.Sprintf("--inline asked for %d bytes, and %d go inline", spec.Inline.Of(s.test.Spec), s.opened[end.side].Lanes[0].Inline),
+				Message: fmt.Sprintf("--inline asked for %d bytes, and %d go inline", spec.Inline.Of(s.test.Spec), s.opened[end.side].Workers[0].Inline),
 			})
 		}
 	}
@@ -165,7 +166,7 @@ func (s *session) setUpFindings() []result.Finding {
 func (s *session) hostRecords() []result.Host {
 	var records []result.Host
 	for _, end := range s.ends {
-		records = append(records, inUse(s.offers[end.side].Facts, end.side, s.choice.Rails).Record())
+		records = append(records, protocol.InUse(s.offers[end.side].Facts, end.side, s.choice.Rails).Record())
 	}
 	return records
 }

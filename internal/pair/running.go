@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/rdma"
@@ -23,7 +24,7 @@ type runningPhase struct {
 
 // flow is one job as the readings show it.
 type flow struct {
-	lane      lane
+	worker    protocol.Worker
 	watch     diagnose.OutageWatch
 	threads   [2]absences
 	readAt    time.Duration
@@ -37,20 +38,20 @@ type flow struct {
 func (s *session) newRunningPhase(order *phaseOrder) *runningPhase {
 	p := &runningPhase{session: s, order: order}
 	for _, task := range order.Jobs {
-		l := s.plan.Lanes[task.Lane]
+		w := s.plan.Workers[task.Worker]
 		watch := diagnose.OutageWatch{Tick: cmp.Or(order.tick, longestTick)}
-		watch.Burst, watch.Grace = engine.Burst(s.plan.spec(l), task.Task, l.QPs, s.overTCP(l))
-		p.flows = append(p.flows, flow{lane: l, watch: watch})
+		watch.Burst, watch.Grace = engine.Burst(s.plan.SpecOf(w), task.Task, w.QPs, s.overTCP(w))
+		p.flows = append(p.flows, flow{worker: w, watch: watch})
 	}
 	return p
 }
 
-func (s *session) overTCP(l lane) bool { return s.plan.Rails[l.Rail].Protocol == rdma.IWARP }
+func (s *session) overTCP(w protocol.Worker) bool { return s.plan.Rails[w.Rail].Protocol == rdma.IWARP }
 
 func (p *runningPhase) read(r reading) {
 	for job := range p.flows {
 		f := &p.flows[job]
-		sender := r.ends[f.lane.Initiator].Jobs[job]
+		sender := r.ends[f.worker.Initiator].Jobs[job]
 		f.samples = cmp.Or(sender.SoFar, f.samples)
 		count, counter := p.delivered(p.order, r.ends, job)
 		if count > f.delivered {
@@ -68,9 +69,9 @@ func (p *runningPhase) read(r reading) {
 			absent = max(absent, f.threads[end].since(state.Jobs[job].Absent, late))
 		}
 		// Nothing is counted while TCP drains.
-		goal := p.order.Jobs[job].Task.Count * uint64(f.lane.QPs)
+		goal := p.order.Jobs[job].Task.Count * uint64(f.worker.QPs)
 		timeUp := p.order.duration > 0 && at > p.order.duration
-		f.over = sender.Done || p.overTCP(f.lane) && (timeUp || !p.timesProbes() && goal > 0 && count >= goal)
+		f.over = sender.Done || p.overTCP(f.worker) && (timeUp || !p.timesProbes() && goal > 0 && count >= goal)
 		if !f.over {
 			f.watch.Read(at, count, absent)
 		} else if late && timeUp {
@@ -83,8 +84,8 @@ func (p *runningPhase) read(r reading) {
 func (p *runningPhase) outages(earlier float64) []result.Outage {
 	var outages []result.Outage
 	for _, f := range p.flows {
-		name := p.partOf(f.lane).Name
-		if f.lane.Load {
+		name := p.partOf(f.worker).Name
+		if f.worker.Load {
 			name = "the load"
 		}
 		for _, outage := range f.watch.Outages() {
@@ -109,11 +110,11 @@ func (p *runningPhase) takeSamples(outcomes []engine.Outcome) {
 func (p *runningPhase) sums(r reading) (sums []sum, delivered bool) {
 	sums = make([]sum, len(p.flows))
 	for job, f := range p.flows {
-		end := f.lane.Initiator
+		end := f.worker.Initiator
 		switch {
 		case f.samples != nil:
 			sums[job] = p.sumOf(*f.samples)
-		case r.ends[end].Jobs == nil || p.timesProbes() && !f.lane.Load:
+		case r.ends[end].Jobs == nil || p.timesProbes() && !f.worker.Load:
 			continue
 		default:
 			// What is still on its way cannot be told from loss, so none is counted.
@@ -124,7 +125,7 @@ func (p *runningPhase) sums(r reading) (sums []sum, delivered bool) {
 		ahead := r.start[end] - r.start[client]
 		sums[job].started -= ahead
 		sums[job].ended -= ahead
-		delivered = delivered || !f.lane.Load && sums[job].messages > 0
+		delivered = delivered || !f.worker.Load && sums[job].messages > 0
 	}
 	return sums, delivered
 }
@@ -139,7 +140,7 @@ func (t *tally) soFar(r reading) *result.Point {
 	draft.total.add(t.total)
 	if t.running != nil {
 		if sums, delivered := t.running.sums(r); delivered {
-			draft.addSums(t.running.order.Jobs, sums, t.running.flows[0].lane.UDPPort)
+			draft.addSums(t.running.order.Jobs, sums, t.running.flows[0].worker.UDPPort)
 		}
 	}
 	if draft.total.messages == 0 {

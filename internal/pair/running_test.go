@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/host"
@@ -26,20 +28,20 @@ type saver struct {
 
 func (s *saver) Checkpoint(_ *result.Run, soFar []result.Point) { s.saved = append(s.saved, soFar...) }
 
-// followed has a tally follow all its lanes. Its result feeds it a reading of the client's jobs.
-func followed(tally *tally) (*phaseOrder, func(at time.Duration, jobs ...jobStatus)) {
+// followed has a tally follow all its workers. Its result feeds it a reading of the client's jobs.
+func followed(tally *tally) (*phaseOrder, func(at time.Duration, jobs ...protocol.JobStatus)) {
 	order := &phaseOrder{}
-	for lane := range tally.plan.Lanes {
-		order.Jobs = append(order.Jobs, laneTask{Lane: lane, Task: engine.Task{SignalEvery: 1}})
+	for worker := range tally.plan.Workers {
+		order.Jobs = append(order.Jobs, protocol.WorkerTask{Worker: worker, Task: engine.Task{SignalEvery: 1}})
 	}
 	tally.checkpointed = rdma.Now()
 	tally.follow(order)
 	tally.checkpointed = second
-	return order, func(at time.Duration, jobs ...jobStatus) {
+	return order, func(at time.Duration, jobs ...protocol.JobStatus) {
 		order.onReading(reading{
 			tick: int(at / tally.running.flows[0].watch.Tick), start: [2]int64{second, 50 * second},
-			ends: [2]status{
-				{Now: second + int64(at), Jobs: jobs}, {Now: 50*second + int64(at), Jobs: make([]jobStatus, len(jobs))},
+			ends: [2]protocol.Status{
+				{Now: second + int64(at), Jobs: jobs}, {Now: 50*second + int64(at), Jobs: make([]protocol.JobStatus, len(jobs))},
 			},
 		})
 	}
@@ -51,7 +53,7 @@ func TestAStreamIsOfferedForSavingEveryFiveSeconds(t *testing.T) {
 		tally.rec.Watchers = append(tally.rec.Watchers, kept)
 		_, read := followed(tally)
 		for quarter := range 41 {
-			read(time.Duration(quarter+1)*250*time.Millisecond, jobStatus{Completed: uint64(quarter+1) * 500})
+			read(time.Duration(quarter+1)*250*time.Millisecond, protocol.JobStatus{Completed: uint64(quarter+1) * 500})
 		}
 		var got []string
 		for _, point := range kept.saved {
@@ -78,16 +80,16 @@ func TestLatencySamplesAreFetchedOnlyForACheckpoint(t *testing.T) {
 	tally, kept := newTally(t, "measure=lat lat-kind=half-round-trip"), &saver{}
 	tally.rec.Watchers = append(tally.rec.Watchers, kept)
 	order, read := followed(tally)
-	if read(4700*time.Millisecond, jobStatus{Completed: 1}); order.withSamples {
+	if read(4700*time.Millisecond, protocol.JobStatus{Completed: 1}); order.withSamples {
 		t.Error("samples are asked for early")
 	}
-	if read(4750*time.Millisecond, jobStatus{Completed: 2}); !order.withSamples || kept.saved != nil {
+	if read(4750*time.Millisecond, protocol.JobStatus{Completed: 2}); !order.withSamples || kept.saved != nil {
 		t.Fatalf("samples are not asked for, and saved are %+v", kept.saved)
 	}
 	soFar := sent(1, second, 6*second)
 	soFar.Samples = latency.New()
 	soFar.Samples.Record(3000)
-	read(5*time.Second, jobStatus{Completed: 3, SoFar: &soFar})
+	read(5*time.Second, protocol.JobStatus{Completed: 3, SoFar: &soFar})
 	if len(kept.saved) != 1 || kept.saved[0].Latency.Mean != 1500 || kept.saved[0].Seconds != 5 || order.withSamples {
 		t.Errorf("saved are %+v", kept.saved)
 	}
@@ -101,7 +103,7 @@ func TestAnOutageNamesItsPartAndADescheduledThreadIsAPause(t *testing.T) {
 		{Client: route.End{Device: "c", Port: 1}, Server: route.End{Device: "c", Port: 1}},
 	})
 	_, read := followed(tally)
-	jobs := make([]jobStatus, 3)
+	jobs := make([]protocol.JobStatus, 3)
 	for tick := range 20 {
 		down := tick >= 5 && tick < 12
 		for job := range jobs {
@@ -120,22 +122,6 @@ func TestAnOutageNamesItsPartAndADescheduledThreadIsAPause(t *testing.T) {
 }
 
 func TestAbsenceOfAThread(t *testing.T) {
-	const ms = 1_000_000
-	var thread attendance
-	for _, step := range []struct{ now, attended, want int64 }{
-		{100, 100, 0},
-		{200, 101, 0}, // any turn will do
-		{300, 101, 0}, // it may be asleep
-		{350, 101, 0},
-		{360, 101, 10}, // but not for so long
-		{460, 181, 10},
-		{1260, 190, 710}, // the process was stopped
-		{1250, 190, 710},
-	} {
-		if got := thread.look(step.now*ms, time.Duration(step.attended*ms)); got.Milliseconds() != step.want {
-			t.Errorf("%+v: got %v", step, got)
-		}
-	}
 	var seen absences
 	got := []time.Duration{seen.since(5, false), seen.since(7, false), seen.since(8, true), seen.since(0, false)}
 	if fmt.Sprint(got) != "[5ns 2ns 3ns 0s]" {
@@ -146,7 +132,7 @@ func TestAbsenceOfAThread(t *testing.T) {
 func TestPartsHaveTheirOwnTimeAndPace(t *testing.T) {
 	tally := newTally(t, "bidirectional=on")
 	paced := engine.Task{Rate: 4000}
-	jobs := []laneTask{{Lane: 0, Task: paced}, {Lane: 1, Task: paced}}
+	jobs := []protocol.WorkerTask{{Worker: 0, Task: paced}, {Worker: 1, Task: paced}}
 	tally.addSums(jobs, []sum{
 		{messages: 4000, started: second, ended: 2 * second}, {messages: 1500, lost: 500, started: second, ended: 3 * second},
 	}, 0)
@@ -159,7 +145,7 @@ func TestPartsHaveTheirOwnTimeAndPace(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	// Ten probes a tenth of a second apart span 0.9 s.
-	probes := sum{messages: 10, samples: latency.New(), paced: 10, lanes: 1}
+	probes := sum{messages: 10, samples: latency.New(), paced: 10, workers: 1}
 	if pace := probes.pace(2, 0.9); !near(pace.AchievedPercent, 100) || pace.AskedGbps != 0 {
 		t.Errorf("probes have %+v", pace)
 	}
@@ -193,7 +179,7 @@ func railsAt(t *testing.T, options string, gbps ...float64) *session {
 	return s
 }
 
-func TestAPacedRateIsSharedOutOverLanes(t *testing.T) {
+func TestAPacedRateIsSharedOutOverWorkers(t *testing.T) {
 	// A Send of 4K is 4178 bytes on the wire, so 100 Gb/s carry 2,991,862 a second.
 	for options, want := range map[string]string{
 		"size=4K rate=50%":                          "[1495931 4487793]",
@@ -221,14 +207,14 @@ func TestEachDirectionHasHalfOfItsRailsCeiling(t *testing.T) {
 }
 
 func TestTheLoadHasTheQPsThatWereAskedFor(t *testing.T) {
-	lanes := railsAt(t, "measure=lat under-load=on qps=4", 100).plan.Lanes
-	if len(lanes) != 2 || !lanes[1].Load || lanes[1].QPs != 4 {
-		t.Errorf("got %+v", lanes)
+	workers := railsAt(t, "measure=lat under-load=on qps=4", 100).plan.Workers
+	if len(workers) != 2 || !workers[1].Load || workers[1].QPs != 4 {
+		t.Errorf("got %+v", workers)
 	}
 }
 
 func TestAStallIsNotBlamedOnAFirewall(t *testing.T) {
-	order := &phaseOrder{armArgs: armArgs{Jobs: make([]laneTask, 1)}}
+	order := &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: make([]protocol.WorkerTask, 1)}}
 	dead := PathCheck{}
 	unanswered := PathCheck{Passages: [2]diagnose.Passage{{Unanswered: true}, {Largest: 1}}}
 	// By default a QP gives up after 537 ms.
@@ -248,7 +234,7 @@ func TestAStallIsNotBlamedOnAFirewall(t *testing.T) {
 		err := s.stalled(order, 0, 7, c.stood)
 		stood, _ := errors.AsType[*stall](err)
 		got := s.pathFaults(0, c.check, stood)[0]
-		if causeOf(err) != causeSilence || !strings.Contains(got, c.want) || strings.Contains(got, "firewall") != (c.want == "firewall") {
+		if control.CauseOf(err) != control.NoPath || !strings.Contains(got, c.want) || strings.Contains(got, "firewall") != (c.want == "firewall") {
 			t.Errorf("%q after %v: %s", c.options, c.stood, got)
 		}
 	}
@@ -258,7 +244,7 @@ func TestAStallIsNotBlamedOnAFirewall(t *testing.T) {
 }
 
 func TestADeadPathIsAResultUnlessNothingPasses(t *testing.T) {
-	silence := &failure{Cause: causeSilence}
+	silence := &control.Error{Cause: control.NoPath}
 	for _, c := range []struct {
 		paths, dead, measured int
 		want                  bool
@@ -273,14 +259,14 @@ func TestADeadPathIsAResultUnlessNothingPasses(t *testing.T) {
 
 func TestCPUUseIsWeightedByTimeAndNamesTheBusiestSender(t *testing.T) {
 	tally := newTally(t, "paths=2")
-	for lane, job := range []struct {
+	for worker, job := range []struct {
 		seconds   int64
 		cpu, busy float64
 	}{{1, 1, 0.98765}, {3, 0.5, 0.2}} {
 		outcome := sent(1000, second, second+job.seconds*second)
 		outcome.CPU = job.cpu
 		outcome.Busy = job.busy
-		if err := tally.take(0, ran{lane: lane, sender: outcome}); err != nil {
+		if err := tally.take(0, ran{worker: worker, sender: outcome}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -296,7 +282,7 @@ func TestSetUpTimeGrowsWithQPsAndSize(t *testing.T) {
 		"size=100000 verify=on tx-depth=10": 22 * time.Second, // 100 MB in all
 		"size=60000000 timeout=3s":          3 * time.Second,
 	} {
-		if got := setUpTime(spectest.Of(t, "write bw", options), 100); got != want {
+		if got := protocol.SetUpTimeout(spectest.Of(t, "write bw", options), 100); got != want {
 			t.Errorf("%s: got %v, want %v", options, got, want)
 		}
 	}
@@ -307,9 +293,9 @@ func TestProgressCountsPathsThatAreDone(t *testing.T) {
 	tally.paths = 1
 	tally.total.messages = 200
 	tally.point.Seconds = 3
-	now := reading{ends: [2]status{{Now: second, Jobs: []jobStatus{{Completed: 100}}}}}
-	counted := &phaseOrder{armArgs: armArgs{Jobs: []laneTask{{Lane: 1, Task: engine.Task{Count: 100}}}}}
-	timed := &phaseOrder{armArgs: armArgs{Jobs: []laneTask{{Lane: 1}}}, duration: 4 * time.Second}
+	now := reading{ends: [2]protocol.Status{{Now: second, Jobs: []protocol.JobStatus{{Completed: 100}}}}}
+	counted := &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Worker: 1, Task: engine.Task{Count: 100}}}}}
+	timed := &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Worker: 1}}}, duration: 4 * time.Second}
 	for order, share := range map[*phaseOrder]float64{counted: 1.5 / 4, timed: 1.25 / 4} {
 		if got, _ := tally.progressAt(order, now); got.Messages != 300 || got.Seconds != 4 || got.Share != share {
 			t.Errorf("got %+v, want a share of %v", got, share)

@@ -3,20 +3,17 @@ package pair
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"net/netip"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"stride/internal/agent"
+	"stride/internal/agent/protocol"
+	"stride/internal/cluster"
 	"stride/internal/control"
 	"stride/internal/engine"
 	"stride/internal/host"
-	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -27,15 +24,21 @@ import (
 func startServer(t *testing.T, rec *result.Recorder) (conn *control.Conn, wait func()) {
 	t.Helper()
 	near, far := control.Pipe()
-	options := ServeOptions{System: host.System{Sysfs: t.TempDir()}, address: netip.MustParseAddr("127.0.0.1")}
+	options := agent.Options{System: host.System{Sysfs: t.TempDir()}}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		_ = ServeOne(context.Background(), far, rec, options) // the client hears of every error
+		_ = agent.ServeOne(context.Background(), far, rec, options) // the client hears of every error
 	}()
 	wait = func() { _ = near.Close(); <-done }
 	t.Cleanup(wait)
 	return near, wait
+}
+
+func serverAt(conn *control.Conn) *remote {
+	node := new(cluster.Node)
+	node.Join(conn, "server")
+	return &remote{node: node, session: 1, side: server}
 }
 
 // beginSession begins a test on soft0, with both ends in this process.
@@ -52,12 +55,12 @@ func beginSession(t *testing.T, options string) *session {
 
 func TestAServerSurvivesAPlanAfterARefusedDevice(t *testing.T) {
 	conn, _ := startServer(t, nil)
-	end, test := &remote{conn: conn, side: server}, spectest.Of(t, "send bw remote-device=soft0,absent")
-	if _, err := stepBegin.call(t.Context(), end, time.Minute, beginArgs{Side: server, Spec: test}); err == nil {
+	end, test := serverAt(conn), spectest.Of(t, "send bw remote-device=soft0,absent")
+	if _, err := stepBegin.call(t.Context(), end, time.Minute, protocol.BeginRequest{Side: server, Spec: test}); err == nil {
 		t.Fatal("a device that is not there was offered")
 	}
 	p := newPlan(test, spec.Spec{}, []route.Rail{{Server: route.End{Device: "soft0", Port: 1}}})
-	if _, err := stepOpen.call(t.Context(), end, time.Minute, openArgs{Plan: p}); err == nil || !strings.Contains(err.Error(), "did not offer") {
+	if _, err := stepOpen.call(t.Context(), end, time.Minute, protocol.QueuesRequest{Plan: p}); err == nil || !strings.Contains(err.Error(), "did not offer") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -68,13 +71,13 @@ func TestAServerInterruptedInAStepOnlySaysGoodbye(t *testing.T) {
 	serving, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	go func() {
-		_ = Serve(serving, far, ServeOptions{Begin: func(step context.Context, _ string, _ func(int)) (*result.Recorder, func(error), error) {
+		_ = agent.Serve(serving, far, agent.Options{Begin: func(step context.Context, _ string, _ func(int)) (*result.Recorder, func(error), error) {
 			interrupt()
 			return nil, nil, step.Err()
 		}})
 		_ = far.Close()
 	}()
-	_, err := stepBegin.call(t.Context(), &remote{conn: near, side: server}, time.Minute, beginArgs{Side: server, Spec: spectest.Of(t, "send bw")})
+	_, err := stepBegin.call(t.Context(), serverAt(near), time.Minute, protocol.BeginRequest{Side: server, Spec: spectest.Of(t, "send bw")})
 	if !errors.Is(err, control.ErrPeerClosed) {
 		t.Errorf("got %v", err)
 	}
@@ -88,48 +91,30 @@ func TestAnEndRefusesJobsThatItCannotRunSafely(t *testing.T) {
 	}
 	task := engine.Task{Size: 8, Depth: 8192, PostList: 1, SignalEvery: 1}
 	long := engine.Task{Size: 8, Depth: 8192, PostList: 8192, SignalEvery: 1}
-	arm := func(what string, allowed bool, jobs ...laneTask) {
+	arm := func(what string, allowed bool, jobs ...protocol.WorkerTask) {
 		t.Helper()
-		if _, err := stepArm.call(t.Context(), s.ends[server], time.Minute, armArgs{Jobs: jobs}); (err == nil) != allowed {
+		if _, err := stepArm.call(t.Context(), s.ends[server], time.Minute, protocol.ArmRequest{Jobs: jobs}); (err == nil) != allowed {
 			t.Errorf("%s: got %v", what, err)
 		}
 	}
-	arm("a lane that is not in the plan", false, laneTask{2, task})
-	arm("one lane twice", false, laneTask{0, task}, laneTask{0, task})
-	if _, err := stepRun.call(t.Context(), s.ends[server], time.Minute, runArgs{}); err == nil {
+	arm("a worker that is not in the plan", false, protocol.WorkerTask{Worker: 2, Task: task})
+	arm("one worker twice", false, protocol.WorkerTask{Worker: 0, Task: task}, protocol.WorkerTask{Worker: 0, Task: task})
+	if _, err := stepRun.call(t.Context(), s.ends[server], time.Minute, protocol.StartRequest{}); err == nil {
 		t.Error("jobs that were refused can be run")
 	}
-	if _, err := stepAbandon.call(t.Context(), s.ends[server], time.Minute, none{}); err == nil {
+	if _, err := stepAbandon.call(t.Context(), s.ends[server], time.Minute, protocol.Nothing{}); err == nil {
 		t.Error("jobs that were refused have outcomes")
 	}
-	arm("a list past the limit", false, laneTask{0, long})
-	arm("a sound job", true, laneTask{0, task})
-	arm("a lane whose job was cut off", false, laneTask{0, task})
-	arm("the other lane", true, laneTask{1, task})
+	arm("a list past the limit", false, protocol.WorkerTask{Worker: 0, Task: long})
+	arm("a sound job", true, protocol.WorkerTask{Worker: 0, Task: task})
+	arm("a worker whose job was cut off", false, protocol.WorkerTask{Worker: 0, Task: task})
+	arm("the other worker", true, protocol.WorkerTask{Worker: 1, Task: task})
 
 	s = beginSession(t, "verb=write size=8 threads=2")
 	p = newPlan(s.tuned.Spec, spec.Spec{}, s.choice.Rails)
-	p.Lanes[1].Seat = p.Lanes[0].Seat
-	if err := s.connect(t.Context(), p); err == nil || !strings.Contains(err.Error(), errOutOfTurn.Error()) {
-		t.Errorf("more threads than seats: got %v", err)
-	}
-}
-
-func TestOnlyTheClientsOwnEndWaitsWithoutLimit(t *testing.T) {
-	for _, trusted := range []bool{true, false} {
-		synctest.Test(t, func(t *testing.T) {
-			near, far := control.Pipe()
-			go func() {
-				_ = Serve(context.Background(), far, ServeOptions{trusted: trusted})
-				_ = far.Close()
-			}()
-			time.Sleep(idleBetween + time.Minute)
-			if _, err := stepClock.call(t.Context(), &remote{conn: near}, time.Minute, none{}); (err == nil) != trusted {
-				t.Errorf("trusted %t: got %v", trusted, err)
-			}
-			_ = near.Close()
-			time.Sleep(time.Minute) // lets both ends close
-		})
+	p.Workers[1].CPUSlot = p.Workers[0].CPUSlot
+	if err := s.connect(t.Context(), p); err == nil || !strings.Contains(err.Error(), "out of turn") {
+		t.Errorf("more threads than CPU slots: got %v", err)
 	}
 }
 
@@ -172,16 +157,6 @@ func TestCtrlCKeepsASoakAndTheServerShowsItToo(t *testing.T) {
 	}
 }
 
-func TestOnlyALostConnectionRequestBlamesThePath(t *testing.T) {
-	for err, want := range map[error]cause{
-		syscall.ETIMEDOUT: causeSilence, syscall.ECONNREFUSED: causeSilence, io.EOF: causeEcho, syscall.EMFILE: "", syscall.ENOMEM: "",
-	} {
-		if got := connectCause(fmt.Errorf("cannot connect: %w", err)); got != want {
-			t.Errorf("%v: got %q, want %q", err, got, want)
-		}
-	}
-}
-
 func TestALatencySoakOutlivesItsServer(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -189,7 +164,7 @@ func TestALatencySoakOutlivesItsServer(t *testing.T) {
 	serving, kill := context.WithCancel(ctx)
 	defer kill()
 	go func() {
-		_ = ServeOne(serving, far, nil, ServeOptions{System: host.System{Sysfs: t.TempDir()}, address: netip.MustParseAddr("127.0.0.1")})
+		_ = agent.ServeOne(serving, far, nil, agent.Options{System: host.System{Sysfs: t.TempDir()}})
 	}()
 	// The clock starts at the first probes and is read again after newer ones, however slow the machine.
 	var first, seen result.Progress
@@ -210,22 +185,5 @@ func TestALatencySoakOutlivesItsServer(t *testing.T) {
 	}
 	if point := rec.Run.Points[0]; !point.Partial || point.Latency.Samples+1 < seen.Messages || point.Messages != point.Latency.Samples {
 		t.Errorf("%d probes were seen, and the point is %+v", seen.Messages, point)
-	}
-}
-
-func TestABrokenQPCallsForALookAtThePath(t *testing.T) {
-	flushed := &rdma.CompletionError{Status: rdma.Flushed}
-	for protocol, want := range map[rdma.Protocol]cause{rdma.RoCE: causeSilence, rdma.IWARP: causeEcho} {
-		q := &queues{plan: plan{Rails: []route.Rail{{Protocol: protocol, Client: route.End{Device: "irdma0", Port: 1}}}}}
-		q.health, q.fail = context.WithCancelCause(t.Context())
-		q.intact, q.broke = context.WithCancelCause(t.Context())
-		faults := make(chan *rdma.AsyncError, 1)
-		faults <- &rdma.AsyncError{Device: "irdma0", Event: rdma.QPFatal}
-		close(faults)
-		q.watchFaults("irdma0", faults)
-		// On RoCE the other QPs go on, as those of other paths must.
-		if got := q.explain(flushed); causeOf(got) != want || (q.fault() == nil) != (protocol == rdma.RoCE) {
-			t.Errorf("%s: got %v, and the queues' fault is %v", protocol, got, q.fault())
-		}
 	}
 }

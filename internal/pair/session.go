@@ -3,12 +3,12 @@ package pair
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"stride/internal/devices"
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/inventory"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -40,24 +40,24 @@ type session struct {
 	roles [2]inventory.Inventory
 	// tuned is the test's plan, and load that of the stream beside it, or nil.
 	tuned, load *tuning.Plan
-	plan        plan
-	opened      [2]opened
+	plan        protocol.PairPlan
+	opened      [2]protocol.QueuesReply
 	// routes holds, for each of the plan's rails, what rdma_cm chose at each end.
 	routes [][2]rdma.Route
 	// managedMTUs is by rail, and nil unless rdma_cm chose the test's routes.
 	managedMTUs []int
-	// writesInOrder holds if it does on every lane, at both ends.
+	// writesInOrder holds if it does on every worker, at both ends.
 	writesInOrder bool
 	// connected is set once the test's own QPs are.
 	connected bool
 	// deadPaths holds the source ports that carried nothing.
 	deadPaths []int
-	// onlyRail, unless nil, is the one rail whose lanes are measured.
+	// onlyRail, unless nil, is the one rail whose workers are measured.
 	onlyRail *int
 	// roundTrip is the idle path's, once a slow point has asked for it.
 	roundTrip time.Duration
 	// unsent is the latest progress, until it goes to the server with another request.
-	unsent *news
+	unsent *protocol.Update
 }
 
 // Run runs a test and records it, also where it fails or ctx ends it. A mistake in the spec is a
@@ -67,7 +67,7 @@ func (c *Client) Run(ctx context.Context, rec *result.Recorder, test Test) error
 	s := &session{Client: c, rec: rec, test: test}
 	err := s.during(ctx, func() error {
 		if len(s.gaps)+len(s.warnings) > 0 {
-			s.tell(ctx, s.coverageNews())
+			s.tell(ctx, s.coverageUpdate())
 		}
 		if err := s.tune(); err != nil {
 			return err
@@ -75,7 +75,7 @@ func (c *Client) Run(ctx context.Context, rec *result.Recorder, test Test) error
 		return s.explainSilence(ctx, s.measureAll(ctx))
 	})
 	if err != nil {
-		rec.EndTest(result.Test{Name: test.Name, Spec: test.Spec}, statusOf(ctx), err)
+		rec.EndTest(result.Test{Name: test.Name, Spec: test.Spec}, protocol.EarlyStatus(ctx), err)
 	}
 	return err
 }
@@ -94,68 +94,61 @@ func (s *session) during(ctx context.Context, work func() error) error {
 
 func (s *session) begin(ctx context.Context) error {
 	asked := s.test.Spec
-	args := beginArgs{Name: s.test.Name, Spec: asked, Builtin: devices.NamesBuiltin(asked)}
+	timeout := protocol.SetUpTimeout(asked, 0)
 	for _, end := range s.ends {
-		if args.Side = end.side; end.side == server && !s.loopback {
-			args.Spec = forServer(asked)
-		}
-		end.queued = func(ahead int) {
-			if s.Queued != nil {
-				s.Queued(ahead)
-			}
-		}
-		offer, err := stepBegin.call(ctx, end, setUpTime(asked, 0), args)
+		offer, err := stepBegin.call(ctx, end, timeout, s.beginRequest(end.side, s.test.Name, asked))
 		if err != nil {
 			return err
 		}
 		if s.roles[end.side] != nil && !offer.Named() {
 			offer.Inventory = s.roles[end.side]
 		}
+		s.settleName(end, &offer.Facts)
 		s.offers[end.side] = offer
-		end.host = offer.Facts.Name
 		if offer.Fallback && len(asked.Only(spec.Judging).Options()) > 0 {
-			return fmt.Errorf("%s: %w", end, errLimitOnFallback)
+			return fmt.Errorf("%s: %w", end, protocol.ErrLimitOnFallback)
 		}
+	}
+	// Only a test with several workers needs the server's clock, and reads both again for each start.
+	var err error
+	s.clocks[client], err = s.ends[client].node.ReadClock(ctx, timeout)
+	if err != nil {
+		return s.ends[client].explain("comparing clocks", err)
 	}
 	return s.choosePorts(ctx)
 }
 
-// forServer is what another host is told of a test. It offers all its ports unasked.
-func forServer(test spec.Spec) spec.Spec {
-	if spec.IsAll(spec.RemoteDevice.Of(test)) {
-		test = test.Without(spec.RemoteDevice.Option)
-	}
-	return test.Only(spec.Shared)
-}
-
-var errLimitOnFallback = errors.New("this host shows no RDMA device, and a limit is never judged on the built-in one unasked; " +
-	"run stride doctor, or give -d " + devices.Builtin + " to judge TCP")
-
 // end closes the test at both ends, and returns the best account of why it failed, if it did.
 func (s *session) end(ctx context.Context, reason error) error {
-	told := failureOf(reason)
+	told := control.ErrorOf(reason)
 	if reason != nil && ctx.Err() != nil {
-		told = &failure{Message: fmt.Sprintf("%s was interrupted", s.ends[client])}
+		told = &control.Error{Message: fmt.Sprintf("%s was interrupted", s.ends[client])}
 	}
-	limit := setUpTime(s.test.Spec, s.plan.qps())
+	limit := protocol.SetUpTimeout(s.test.Spec, s.plan.QPs())
 	if reason != nil {
-		limit = endTime
+		limit = cleanUpTimeout
 	}
 	ctx = context.WithoutCancel(ctx)
 	// The server goes first: on iWARP, the client's closing would look like a fault there.
 	for _, end := range slices.Backward(s.ends[:]) {
-		fault, err := stepEnd.call(ctx, end, limit, endArgs{told})
+		fault, err := stepEnd.call(ctx, end, limit, protocol.EndRequest{Failure: told})
 		switch {
 		case reason == nil:
 			reason = err
-		case causeOf(reason) != causeEcho && causeOf(reason) != causeSilence:
-		case end.conn.Context().Err() != nil:
-			reason = fmt.Errorf("%s: %w", end, context.Cause(end.conn.Context()))
-		case fault != nil && fault.Cause == "":
+		case !isSymptom(reason):
+		case end.node.Lost() != nil:
+			reason = fmt.Errorf("%s: %w", end, end.node.Lost())
+		case fault != nil && !isSymptom(fault) && fault.Cause != control.Usage:
 			reason = fmt.Errorf("%s, %s: %w", end, stepAwait.doing, fault)
 		}
 	}
 	return reason
+}
+
+// isSymptom reports whether an error may only be the effect of a fault at the other end.
+func isSymptom(err error) bool {
+	cause := control.CauseOf(err)
+	return cause == control.Secondary || cause == control.NoPath
 }
 
 func (s *session) sameHost() bool {
@@ -164,48 +157,51 @@ func (s *session) sameHost() bool {
 }
 
 // stepTime bounds any step that moves no traffic.
-func (s *session) stepTime() time.Duration { return setUpTime(s.test.Spec, s.plan.qps()) }
+func (s *session) stepTime() time.Duration { return protocol.SetUpTimeout(s.test.Spec, s.plan.QPs()) }
 
 // connect has both ends make and connect a plan's queues, in place of any that they hold.
-func (s *session) connect(ctx context.Context, p plan) error {
+func (s *session) connect(ctx context.Context, p protocol.PairPlan) error {
 	s.plan, s.writesInOrder, s.routes = p, true, make([][2]rdma.Route, len(p.Rails))
-	args := openArgs{Plan: p}
+	args := protocol.QueuesRequest{Plan: p}
 	for _, end := range s.ends {
 		answer, err := stepOpen.call(ctx, end, s.stepTime(), args)
 		if err != nil {
 			return err
 		}
-		for i, l := range p.Lanes {
-			if len(answer.Lanes) != len(p.Lanes) || len(answer.Lanes[i].Endpoints) != l.QPs {
+		for i, w := range p.Workers {
+			if len(answer.Workers) != len(p.Workers) || len(answer.Workers[i].Endpoints) != w.QPs {
 				return fmt.Errorf("%s made other queues than the plan has", end)
 			}
 		}
-		if s.opened[end.side] = answer; s.sameHost() {
+		s.opened[end.side] = answer
+		if s.sameHost() {
 			args.Taken = answer.CPUs
 		}
 	}
-	var greetings []laneTask
-	for i, l := range p.Lanes {
-		answers, err := stepConnect.both(ctx, s.Client, s.stepTime(), connectArgs{i, s.opened[server].Lanes[i]}, connectArgs{i, s.opened[client].Lanes[i]})
+	var greetings []protocol.WorkerTask
+	for i, w := range p.Workers {
+		toServer := protocol.JoinRequest{Worker: i, Peer: s.opened[server].Workers[i]}
+		toClient := protocol.JoinRequest{Worker: i, Peer: s.opened[client].Workers[i]}
+		answers, err := stepConnect.both(ctx, s.Client, s.stepTime(), toServer, toClient)
 		if err != nil {
 			return err
 		}
 		for end, answer := range answers {
-			copy(s.opened[end].Lanes[i].Endpoints, answer.Endpoints)
-			taken := &s.routes[l.Rail][end]
-			if !l.Load { // which comes last, and may have another class
+			copy(s.opened[end].Workers[i].Endpoints, answer.Endpoints)
+			taken := &s.routes[w.Rail][end]
+			if !w.Load { // which comes last, and may have another class
 				*taken = answer.Route
 			}
 			taken.LevelIgnored = taken.LevelIgnored || answer.Route.LevelIgnored
 		}
 		s.writesInOrder = s.writesInOrder && answers[client].WritesInOrder && answers[server].WritesInOrder
-		if p.Rails[l.Rail].Protocol == rdma.IWARP {
-			greetings = append(greetings, laneTask{Lane: i})
+		if p.Rails[w.Rail].Protocol == rdma.IWARP {
+			greetings = append(greetings, protocol.WorkerTask{Worker: i})
 		}
 	}
 	if greetings == nil {
 		return nil
 	}
-	_, err := s.runPhase(ctx, &phaseOrder{armArgs: armArgs{Jobs: greetings, Greet: true}, patience: s.stepTime()})
+	_, err := s.runPhase(ctx, &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: greetings, Greet: true}, stallTimeout: s.stepTime()})
 	return err
 }

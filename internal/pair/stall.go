@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/engine"
 	"stride/internal/rdma"
 	"stride/internal/spec"
@@ -15,24 +17,26 @@ import (
 // stall is traffic that stood still with no error from any device. Unlike a QP that ran out of
 // retries, it does not show that a packet ever left the NIC.
 type stall struct {
-	failure
-	job  int
-	from side
+	message string
+	job     int
+	from    protocol.Side
 	// outlastedRetries is set where a QP whose packets were dropped would have failed by then.
 	outlastedRetries bool
 }
 
-func (s *stall) Unwrap() error { return &s.failure }
+func (s *stall) Error() string { return s.message }
+
+func (s *stall) Unwrap() error { return &control.Error{Cause: control.NoPath, Message: s.message} }
 
 func (s *session) stalled(order *phaseOrder, job int, count uint64, stood time.Duration) error {
 	from := s.initiator(order, job)
-	l := s.plan.Lanes[order.Jobs[job].Lane]
+	w := s.plan.Workers[order.Jobs[job].Worker]
 	message := fmt.Sprintf("%s, %s: traffic over %s stood still for %v after %d messages, though the control connection works",
-		s.ends[from], stepAwait.doing, from.of(s.plan.Rails[l.Rail]), stood.Round(100*time.Millisecond), count)
-	resolved := s.plan.spec(l)
+		s.ends[from], stepAwait.doing, from.Of(s.plan.Rails[w.Rail]), stood.Round(100*time.Millisecond), count)
+	resolved := s.plan.SpecOf(w)
 	givesUp := spec.Connection.Of(resolved) == string(rdma.RC) && spec.QPTimeout.Of(resolved) > 0
 	return &stall{
-		failure: failure{message, causeSilence}, job: job, from: from,
+		message: message, job: job, from: from,
 		outlastedRetries: givesUp && stood > 2*engine.RetryTime(resolved),
 	}
 }
@@ -44,7 +48,7 @@ func (s *session) inspectStall(ctx context.Context, err error) error {
 		return err
 	}
 	var states []string
-	for _, at := range []side{stood.from, stood.from.other()} {
+	for _, at := range []protocol.Side{stood.from, stood.from.Other()} {
 		queues := s.abandon(ctx, at).Queues
 		// The target of a Write or Read posts nothing.
 		if stood.job < len(queues) && (at == stood.from || queues[stood.job].Posted > 0) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/host"
@@ -26,7 +28,7 @@ type tally struct {
 	intervals engine.Intervals
 	// running is the phase that has begun and is not yet added, or nil.
 	running *runningPhase
-	// checkpointed is when the point began or was last offered for saving, by rdma.Now.
+	// checkpointed is when the point began or was last offered for saving, by the client's clock.
 	checkpointed int64
 	// silent is set for a retest, which is neither shown nor saved.
 	silent bool
@@ -38,18 +40,18 @@ type tally struct {
 
 func (s *session) newTally(repeat int, size uint64) *tally {
 	point := result.Point{Test: s.test.Name, Repeat: repeat, SizeBytes: size, Verified: spec.Verify.Of(s.test.Spec)}
-	return &tally{session: s, point: point, checkpointed: rdma.Now()}
+	return &tally{session: s, point: point, checkpointed: s.clientNow()}
 }
 
-// sum is what some lanes delivered, and when, in nanoseconds on the client's clock.
+// sum is what some workers delivered, and when, in nanoseconds on the client's clock.
 type sum struct {
 	messages, lost uint64
 	lossy          bool
 	started, ended int64
 	samples        *latency.Histogram
-	// paced is the messages per second asked of lanes that ran at once, or 0.
-	paced float64
-	lanes int
+	// paced is the messages per second asked of workers that ran at once, or 0.
+	paced   float64
+	workers int
 }
 
 func (s *sum) add(other sum) {
@@ -63,7 +65,7 @@ func (s *sum) add(other sum) {
 	s.lost += other.lost
 	s.lossy = s.lossy || other.lossy
 	s.paced += other.paced
-	s.lanes += other.lanes
+	s.workers += other.workers
 	if other.samples != nil {
 		if s.samples == nil {
 			s.samples = latency.New()
@@ -93,7 +95,7 @@ func (s *sum) pace(size uint64, seconds float64) *result.Pace {
 	}
 	if s.samples != nil {
 		// Probes are timed until the last answer, and a stream until the next message is due.
-		seconds += float64(s.lanes) / s.paced
+		seconds += float64(s.workers) / s.paced
 		size = 0
 	}
 	// What was lost on the way was sent in time, and is reported as loss.
@@ -109,21 +111,21 @@ func (s *session) sumOf(sender engine.Outcome) sum {
 	return total
 }
 
-// laneSum is what one job delivered.
-func (t *tally) laneSum(phase *phaseResult, job int) (sum, error) {
-	l := t.plan.Lanes[phase.jobs[job].Lane]
-	sender, receiver := phase.outcomes[l.Initiator][job], phase.outcomes[l.Initiator.other()][job]
+// workerSum is what one job delivered.
+func (t *tally) workerSum(phase *phaseResult, job int) (sum, error) {
+	w := t.plan.Workers[phase.jobs[job].Worker]
+	sender, receiver := phase.outcomes[w.Initiator][job], phase.outcomes[w.Initiator.Other()][job]
 	s := t.sumOf(sender)
-	if l.Initiator == server {
+	if w.Initiator == server {
 		s.started, s.ended = s.started-phase.serverAhead, s.ended-phase.serverAhead
 	}
-	if t.countedOnArrival(l) {
+	if t.countedOnArrival(w) {
 		// A sender is done before its last message lands, so the receiver may have taken longer.
 		s.messages, s.lossy = min(receiver.Arrived, sender.Completed), true
 		s.lost, s.ended = sender.Completed-s.messages, max(s.ended, s.started+int64(receiver.ArrivalSpan))
 	}
 	if s.messages == 0 || s.ended <= s.started {
-		return s, &failure{fmt.Sprintf("%s, %s: none of %d messages arrived", t.ends[l.Initiator], stepAwait.doing, sender.Completed), causeSilence}
+		return s, &control.Error{Cause: control.NoPath, Message: fmt.Sprintf("%s, %s: none of %d messages arrived", t.ends[w.Initiator], stepAwait.doing, sender.Completed)}
 	}
 	return s, nil
 }
@@ -133,7 +135,7 @@ func (t *tally) add(phase *phaseResult, port int) error {
 	sums := make([]sum, len(phase.jobs))
 	for job := range phase.jobs {
 		var err error
-		if sums[job], err = t.laneSum(phase, job); err != nil {
+		if sums[job], err = t.workerSum(phase, job); err != nil {
 			return err
 		}
 	}
@@ -146,7 +148,7 @@ func (t *tally) add(phase *phaseResult, port int) error {
 
 // addSums takes in what each job of a path delivered. They ran at once, and so share one window,
 // whose length it returns.
-func (t *tally) addSums(jobs []laneTask, sums []sum, port int) (seconds float64) {
+func (t *tally) addSums(jobs []protocol.WorkerTask, sums []sum, port int) (seconds float64) {
 	var all, load sum
 	var parts []result.Part
 	var partSums []sum
@@ -154,18 +156,18 @@ func (t *tally) addSums(jobs []laneTask, sums []sum, port int) (seconds float64)
 	for job, task := range jobs {
 		s := sums[job]
 		s.paced = task.Task.Rate
-		s.lanes = 1
-		l := t.plan.Lanes[task.Lane]
-		if l.Load {
+		s.workers = 1
+		w := t.plan.Workers[task.Worker]
+		if w.Load {
 			load.add(s)
 			continue
 		}
 		all.add(s)
-		part := t.partOf(l)
+		part := t.partOf(w)
 		i := slices.IndexFunc(parts, func(known result.Part) bool { return known.Name == part.Name })
 		if i < 0 {
 			if ceilings != nil {
-				part.CeilingGbps = ceilings[l.Rail]
+				part.CeilingGbps = ceilings[w.Rail]
 			}
 			i = len(parts)
 			parts = append(parts, part)
@@ -219,21 +221,21 @@ func (t *tally) partCeilings() []float64 {
 	return ceilings
 }
 
-// partOf names a lane's part by whatever tells it from the others.
-func (s *session) partOf(l lane) result.Part {
-	part := result.Part{Direction: result.ClientToServer, UDPPort: l.UDPPort}
-	if l.Initiator == server {
+// partOf names a worker's part by whatever tells it from the others.
+func (s *session) partOf(w protocol.Worker) result.Part {
+	part := result.Part{Direction: result.ClientToServer, UDPPort: w.UDPPort}
+	if w.Initiator == server {
 		part.Direction = result.ServerToClient
 	}
 	var words []string
-	if l.UDPPort != 0 {
-		words = append(words, fmt.Sprintf("port %d", l.UDPPort))
+	if w.UDPPort != 0 {
+		words = append(words, fmt.Sprintf("port %d", w.UDPPort))
 	}
-	if rail := s.plan.Rails[l.Rail]; len(s.plan.Rails) > 1 {
+	if rail := s.plan.Rails[w.Rail]; len(s.plan.Rails) > 1 {
 		part.Rail = fmt.Sprintf("%s-%s", rail.Client, rail.Server)
 		sameEnds := func(other route.Rail) bool { return other.Client == rail.Client && other.Server == rail.Server }
-		if slices.ContainsFunc(s.plan.Rails[:l.Rail], sameEnds) {
-			part.Rail += fmt.Sprintf(" (%d)", l.Rail+1)
+		if slices.ContainsFunc(s.plan.Rails[:w.Rail], sameEnds) {
+			part.Rail += fmt.Sprintf(" (%d)", w.Rail+1)
 		}
 		words = append(words, part.Rail)
 	}
@@ -247,11 +249,11 @@ func (s *session) partOf(l lane) result.Part {
 func (t *tally) addHostUse(phase *phaseResult, seconds float64) {
 	for end, outcomes := range phase.outcomes {
 		use := &t.cpu[end]
-		use.Host, use.Role, use.Threads = t.ends[end].host, side(end).String(), len(outcomes)
+		use.Host, use.Role, use.Threads = t.ends[end].host, protocol.Side(end).String(), len(outcomes)
 		for job, outcome := range outcomes {
 			t.coreSeconds[end] += outcome.CPU * seconds
-			l := t.plan.Lanes[phase.jobs[job].Lane]
-			if busy := percent(outcome.Busy); l.Initiator == side(end) && !l.Load && outcome.Samples == nil && (use.BusyPercent == nil || busy > *use.BusyPercent) {
+			w := t.plan.Workers[phase.jobs[job].Worker]
+			if busy := percent(outcome.Busy); w.Initiator == protocol.Side(end) && !w.Load && outcome.Samples == nil && (use.BusyPercent == nil || busy > *use.BusyPercent) {
 				use.BusyPercent = &busy
 			}
 		}

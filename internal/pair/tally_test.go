@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/engine"
 	"stride/internal/latency"
 	"stride/internal/result"
@@ -55,7 +57,7 @@ func newTally(t *testing.T, options string) *tally {
 
 // ran is a job's outcomes at its initiator and at its target.
 type ran struct {
-	lane             int
+	worker           int
 	sender, receiver engine.Outcome
 }
 
@@ -66,12 +68,12 @@ func sent(messages uint64, started, ended int64) engine.Outcome {
 func (t *tally) take(serverAhead int64, jobs ...ran) error {
 	phase := &phaseResult{serverAhead: serverAhead}
 	for _, job := range jobs {
-		from := t.plan.Lanes[job.lane].Initiator
-		phase.jobs = append(phase.jobs, laneTask{Lane: job.lane})
+		from := t.plan.Workers[job.worker].Initiator
+		phase.jobs = append(phase.jobs, protocol.WorkerTask{Worker: job.worker})
 		phase.outcomes[from] = append(phase.outcomes[from], job.sender)
-		phase.outcomes[from.other()] = append(phase.outcomes[from.other()], job.receiver)
+		phase.outcomes[from.Other()] = append(phase.outcomes[from.Other()], job.receiver)
 	}
-	return t.add(phase, t.plan.Lanes[jobs[0].lane].UDPPort)
+	return t.add(phase, t.plan.Workers[jobs[0].worker].UDPPort)
 }
 
 func near(got, want float64) bool { return math.Abs(got-want) <= 1e-9*want }
@@ -89,9 +91,9 @@ func TestBandwidthWindows(t *testing.T) {
 		parts         []float64
 	}{
 		{"threads share one window", "threads=2 qps=2",
-			[][]ran{{{lane: 0, sender: sent(6000, second, 3*second)}, {lane: 1, sender: sent(2000, 2*second, 5*second)}}}, 4, 2, 0, nil},
+			[][]ran{{{worker: 0, sender: sent(6000, second, 3*second)}, {worker: 1, sender: sent(2000, 2*second, 5*second)}}}, 4, 2, 0, nil},
 		{"the server's times move to the client's clock", "bidirectional=on",
-			[][]ran{{{lane: 0, sender: sent(6000, second, 2*second)}, {lane: 1, sender: sent(2000, ahead+second, ahead+3*second)}}}, 2, 4, 0, []float64{3, 1}},
+			[][]ran{{{worker: 0, sender: sent(6000, second, 2*second)}, {worker: 1, sender: sent(2000, ahead+second, ahead+3*second)}}}, 2, 4, 0, []float64{3, 1}},
 		{"a receiver that took longer closes the window", "connection=UD",
 			[][]ran{{{0, sent(9000, second, 2*second), arrived(8000, 2*second)}}}, 2, 4, 1000, nil},
 		{"a burst of arrivals does not shorten it", "connection=UD",
@@ -99,7 +101,7 @@ func TestBandwidthWindows(t *testing.T) {
 		{"stragglers from the warm-up are not counted", "connection=UC",
 			[][]ran{{{0, sent(9000, second, 2*second), arrived(9005, second)}}}, 1, 9, 0, nil},
 		{"paths take turns, and the time between them is left out", "paths=2",
-			[][]ran{{{lane: 0, sender: sent(9000, second, 2*second)}}, {{lane: 1, sender: sent(3000, 7*second, 10*second)}}}, 4, 3, 0, []float64{9, 1}},
+			[][]ran{{{worker: 0, sender: sent(9000, second, 2*second)}}, {{worker: 1, sender: sent(3000, 7*second, 10*second)}}}, 4, 3, 0, []float64{9, 1}},
 	} {
 		tally := newTally(t, c.options)
 		for _, jobs := range c.phases {
@@ -123,14 +125,14 @@ func TestBandwidthWindows(t *testing.T) {
 }
 
 func TestNoArrivalIsAFailureAndNotARate(t *testing.T) {
-	if err := newTally(t, "connection=UD").take(0, ran{sender: sent(9000, second, 2*second)}); causeOf(err) != causeSilence {
+	if err := newTally(t, "connection=UD").take(0, ran{sender: sent(9000, second, 2*second)}); control.CauseOf(err) != control.NoPath {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestLatencyMergesThreadsHalvesAndCountsLoss(t *testing.T) {
-	probes := func(lane int, nanoseconds int64, lost uint64) ran {
-		job := ran{lane: lane, sender: sent(1+lost, second, 2*second)}
+	probes := func(worker int, nanoseconds int64, lost uint64) ran {
+		job := ran{worker: worker, sender: sent(1+lost, second, 2*second)}
 		job.sender.Samples, job.sender.LostProbes = latency.New(), lost
 		job.sender.Samples.Record(nanoseconds)
 		return job
@@ -148,12 +150,12 @@ func TestLatencyMergesThreadsHalvesAndCountsLoss(t *testing.T) {
 func TestSalvageKeepsWhatAFailedStreamDelivered(t *testing.T) {
 	salvage := func(completed ...uint64) *result.Point {
 		tally := newTally(t, "interval=1s")
-		order := &phaseOrder{armArgs: armArgs{Jobs: make([]laneTask, 1)}}
+		order := &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: make([]protocol.WorkerTask, 1)}}
 		tally.follow(order)
 		for i, count := range completed {
 			elapsed := int64(i+1) * second
-			order.onReading(reading{tick: int(time.Duration(elapsed) / order.tick), start: [2]int64{second, 50 * second}, ends: [2]status{
-				{Now: second + elapsed, Jobs: []jobStatus{{Completed: count}}}, {Now: 50*second + elapsed, Jobs: make([]jobStatus, 1)},
+			order.onReading(reading{tick: int(time.Duration(elapsed) / order.tick), start: [2]int64{second, 50 * second}, ends: [2]protocol.Status{
+				{Now: second + elapsed, Jobs: []protocol.JobStatus{{Completed: count}}}, {Now: 50*second + elapsed, Jobs: make([]protocol.JobStatus, 1)},
 			}})
 		}
 		return tally.salvage()

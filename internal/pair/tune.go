@@ -3,6 +3,7 @@ package pair
 import (
 	"slices"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/spec"
 	"stride/internal/tuning"
 )
@@ -12,8 +13,8 @@ func (s *session) tuningEnds() []tuning.End {
 	var ends []tuning.End
 	first := initiators(s.test.Spec)[0]
 	for _, rail := range s.choice.Rails {
-		for _, side := range []side{first, first.other()} {
-			ends = append(ends, tuning.EndOf(&s.offers[side].Facts, side.of(rail).Device, side.of(rail).Port))
+		for _, side := range []protocol.Side{first, first.Other()} {
+			ends = append(ends, tuning.EndOf(&s.offers[side].Facts, side.Of(rail).Device, side.Of(rail).Port))
 		}
 	}
 	return ends

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/engine"
 	"stride/internal/host"
 	"stride/internal/rdma"
@@ -22,11 +22,11 @@ const longestTick = 250 * time.Millisecond
 
 // phaseOrder is a phase as the coordinator wants it run.
 type phaseOrder struct {
-	armArgs
+	protocol.ArmRequest
 	// duration is 0 where the jobs end by themselves, or only when the run is stopped.
 	duration time.Duration
-	// patience is how long a lane may deliver nothing.
-	patience time.Duration
+	// stallTimeout is how long a worker may deliver nothing.
+	stallTimeout time.Duration
 	// tick is the time between readings, or 0 for longestTick.
 	tick time.Duration
 	// onReading, if set, sees each reading.
@@ -40,14 +40,14 @@ type phaseOrder struct {
 // reading is both ends' status at a tick. At tick 0 it holds only the times of the start.
 type reading struct {
 	tick   int
-	ends   [2]status
+	ends   [2]protocol.Status
 	start  [2]int64
-	ending bool // some measured lane has finished, or has been told to
+	ending bool // some measured worker has finished, or has been told to
 }
 
 // phaseResult is the outcome of a phase, by end and job.
 type phaseResult struct {
-	jobs     []laneTask
+	jobs     []protocol.WorkerTask
 	outcomes [2][]engine.Outcome
 	counters [2]host.Counters
 	// serverAhead is how far the server's clock is ahead of the client's.
@@ -56,33 +56,33 @@ type phaseResult struct {
 }
 
 // initiator is the end that posts a job's requests.
-func (s *session) initiator(order *phaseOrder, job int) side {
+func (s *session) initiator(order *phaseOrder, job int) protocol.Side {
 	if order.Greet {
 		return client
 	}
-	return s.plan.Lanes[order.Jobs[job].Lane].Initiator
+	return s.plan.Workers[order.Jobs[job].Worker].Initiator
 }
 
-// countedOnArrival reports whether only the receiver knows what a lane delivers.
-func (s *session) countedOnArrival(l lane) bool {
-	resolved := s.plan.spec(l)
+// countedOnArrival reports whether only the receiver knows what a worker delivers.
+func (s *session) countedOnArrival(w protocol.Worker) bool {
+	resolved := s.plan.SpecOf(w)
 	return !rdma.Connection(spec.Connection.Of(resolved)).Reliable() && spec.Measure.Of(resolved) == spec.Bandwidth
 }
 
 // delivered is a job's count of messages delivered, and the end that keeps it.
-func (s *session) delivered(order *phaseOrder, ends [2]status, job int) (uint64, side) {
+func (s *session) delivered(order *phaseOrder, ends [2]protocol.Status, job int) (uint64, protocol.Side) {
 	from := s.initiator(order, job)
-	if s.countedOnArrival(s.plan.Lanes[order.Jobs[job].Lane]) {
-		return ends[from.other()].Jobs[job].Arrived, from.other()
+	if s.countedOnArrival(s.plan.Workers[order.Jobs[job].Worker]) {
+		return ends[from.Other()].Jobs[job].Arrived, from.Other()
 	}
 	return ends[from].Jobs[job].Completed, from
 }
 
 func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult, error) {
-	crowded := [2]bool{s.opened[client].Crowded, s.opened[server].Crowded}
-	arms := [2]armArgs{order.armArgs, order.armArgs}
+	oversubscribed := [2]bool{s.opened[client].Oversubscribed, s.opened[server].Oversubscribed}
+	arms := [2]protocol.ArmRequest{order.ArmRequest, order.ArmRequest}
 	for i := range arms {
-		arms[i].Yield = crowded[i] || crowded[1-i] && s.sameHost()
+		arms[i].Yield = oversubscribed[i] || oversubscribed[1-i] && s.sameHost()
 	}
 	if _, err := stepArm.both(ctx, s.Client, s.stepTime(), arms[client], arms[server]); err != nil {
 		return nil, err
@@ -95,10 +95,10 @@ func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult
 	last, err := s.watch(ctx, order, start)
 	if ctx.Err() != nil && order.keep {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), endTime)
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 		defer cancel()
 		outcome.partial, order.onReading = true, nil
-		if _, err = stepStop.both(ctx, s.Client, endTime, none{}, none{}); err == nil {
+		if _, err = stepStop.both(ctx, s.Client, cleanUpTimeout, protocol.Nothing{}, protocol.Nothing{}); err == nil {
 			last, err = s.watch(ctx, order, start)
 		}
 	}
@@ -106,11 +106,11 @@ func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult
 		return nil, err
 	}
 
-	args := collectArgs{Sent: make([]uint64, len(order.Jobs)), Patience: order.patience}
+	args := protocol.CollectRequest{Sent: make([]uint64, len(order.Jobs)), StallTimeout: order.stallTimeout}
 	for job := range args.Sent {
 		args.Sent[job] = last[s.initiator(order, job)].Jobs[job].Completed
 	}
-	answers, err := stepCollect.both(ctx, s.Client, s.stepTime()+2*order.patience, args, args)
+	answers, err := stepCollect.both(ctx, s.Client, s.stepTime()+2*order.stallTimeout, args, args)
 	if err != nil {
 		return nil, err
 	}
@@ -125,51 +125,27 @@ func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult
 
 // start sets the jobs going, together where there are several, and returns each end's time of it.
 func (s *session) start(ctx context.Context, order *phaseOrder, outcome *phaseResult) ([2]int64, error) {
-	args := [2]runArgs{{Duration: order.duration}, {Duration: order.duration}}
+	args := [2]protocol.StartRequest{{Duration: order.duration}, {Duration: order.duration}}
 	if len(order.Jobs) > 1 && !order.Greet {
 		const threadStart = 500 * time.Microsecond
-		roundTrip, err := s.compareClocks(ctx, outcome)
-		if err != nil {
+		if err := s.readClocks(ctx, s.stepTime()); err != nil {
 			return [2]int64{}, err
 		}
-		args[client].At = rdma.Now() + int64(2*roundTrip+time.Duration(4+len(order.Jobs))*threadStart)
+		outcome.serverAhead = s.clocks[server].Offset - s.clocks[client].Offset
+		roundTrip := time.Duration(2 * max(s.clocks[client].Error, s.clocks[server].Error))
+		args[client].At = s.clientNow() + int64(2*roundTrip+time.Duration(4+len(order.Jobs))*threadStart)
 		args[server].At = args[client].At + outcome.serverAhead
 	}
 	return stepRun.both(ctx, s.Client, s.stepTime(), args[client], args[server])
 }
 
-// compareClocks takes the server's offset from the fastest of a few exchanges, to within half of
-// the round trip that it returns.
-func (s *session) compareClocks(ctx context.Context, outcome *phaseResult) (time.Duration, error) {
-	if s.loopback {
-		return 0, nil
-	}
-	const exchanges = 8
-	fastest := int64(math.MaxInt64)
-	for range exchanges {
-		sent := rdma.Now()
-		theirs, err := stepClock.call(ctx, s.ends[server], s.stepTime(), none{})
-		if err != nil {
-			return 0, err
-		}
-		if took := rdma.Now() - sent; took < fastest {
-			fastest = took
-			outcome.serverAhead = clockAhead(sent, took, theirs)
-		}
-	}
-	return time.Duration(fastest), nil
-}
-
-// clockAhead takes the other clock to have been read halfway through an exchange.
-func clockAhead(sent, took, theirs int64) int64 { return theirs - (sent + took/2) }
-
-// watch reads the ends at every tick until all has been sent, and fails a lane that stands still.
-func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) ([2]status, error) {
+// watch reads the ends at every tick until all has been sent, and fails a worker that stands still.
+func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) ([2]protocol.Status, error) {
 	tick := cmp.Or(order.tick, longestTick)
 	counts, stood := make([]uint64, len(order.Jobs)), make([]time.Duration, len(order.Jobs))
 	r := reading{start: start}
 	for {
-		elapsed := time.Duration(rdma.Now() - start[client])
+		elapsed := time.Duration(s.clientNow() - start[client])
 		// A late reading skips a tick, since a very short interval would be mostly noise.
 		r.tick = max(r.tick+1, int((elapsed+tick/2)/tick)+1)
 		due := time.Duration(r.tick) * tick
@@ -185,7 +161,7 @@ func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) 
 			// Ticks are counted, not timed, so that a pause of this process is not taken for a stall.
 			if count, _ := s.delivered(order, r.ends, job); count != counts[job] || done {
 				counts[job], stood[job] = count, 0
-			} else if stood[job] += tick; stood[job] > order.patience {
+			} else if stood[job] += tick; stood[job] > order.stallTimeout {
 				return r.ends, s.stalled(order, job, count, stood[job])
 			}
 		}
@@ -202,8 +178,8 @@ var errSent = errors.New("all has been sent")
 
 // read waits at both ends, and cuts the wait short at one that has nothing to send once the other
 // is done. last is the previous reading.
-func (s *session) read(ctx context.Context, order *phaseOrder, last [2]status, wait time.Duration) ([2]status, error) {
-	sends := func(end side, state status) bool {
+func (s *session) read(ctx context.Context, order *phaseOrder, last [2]protocol.Status, wait time.Duration) ([2]protocol.Status, error) {
+	sends := func(end protocol.Side, state protocol.Status) bool {
 		for job := range order.Jobs {
 			if s.initiator(order, job) == end && (state.Jobs == nil || !state.Jobs[job].Done) {
 				return true
@@ -214,9 +190,9 @@ func (s *session) read(ctx context.Context, order *phaseOrder, last [2]status, w
 	now := last
 	group, groupCtx := errgroup.WithContext(ctx)
 	for _, end := range s.ends {
-		args := awaitArgs{Wait: wait, UntilSent: sends(end.side, last[end.side]), Samples: order.withSamples}
+		args := protocol.AwaitRequest{Wait: wait, UntilSent: sends(end.side, last[end.side]), Samples: order.withSamples}
 		if end.side == server {
-			args.News = s.takeUnsent()
+			args.Update = s.takeUnsent()
 		}
 		group.Go(func() error {
 			state, err := stepAwait.call(groupCtx, end, s.stepTime()+wait, args)
@@ -227,7 +203,7 @@ func (s *session) read(ctx context.Context, order *phaseOrder, last [2]status, w
 				return fmt.Errorf("%s answered for other jobs than it was given", end)
 			}
 			now[end.side] = state
-			if sends(end.side, last[end.side]) && !sends(end.side, state) && !sends(end.side.other(), last[end.side.other()]) {
+			if sends(end.side, last[end.side]) && !sends(end.side, state) && !sends(end.side.Other(), last[end.side.Other()]) {
 				return errSent
 			}
 			return nil
@@ -236,8 +212,8 @@ func (s *session) read(ctx context.Context, order *phaseOrder, last [2]status, w
 	if err := group.Wait(); !errors.Is(err, errSent) {
 		return now, err
 	}
-	if i := slices.IndexFunc(now[:], func(state status) bool { return state.Jobs == nil }); i >= 0 {
-		now[i].Jobs = make([]jobStatus, len(order.Jobs))
+	if i := slices.IndexFunc(now[:], func(state protocol.Status) bool { return state.Jobs == nil }); i >= 0 {
+		now[i].Jobs = make([]protocol.JobStatus, len(order.Jobs))
 	}
 	return now, nil
 }

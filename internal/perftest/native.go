@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"stride/internal/agent"
 	"stride/internal/control"
 	"stride/internal/pair"
 	"stride/internal/rdma"
@@ -41,7 +42,7 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 	if o.pkeyIndex > 0 {
 		test = spec.PKey.Set(test, int(s.end.Port.PKeys[o.pkeyIndex]))
 	}
-	if err := pair.Precheck(s.system, test.Without(clamped...)); err != nil {
+	if err := agent.Precheck(s.system, test.Without(clamped...)); err != nil {
 		return err
 	}
 	explain := func(err error) error {
@@ -76,7 +77,7 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 	}
 	// perftest's defaults depend on flags that its servers may lack, so only the test must agree.
 	choices := spec.Measure.Set(spec.Verb.Set(test.Only(spec.Local), spec.Verb.Of(test)), spec.Measure.Of(test))
-	return pair.ServeOne(ctx, conn, rec, pair.ServeOptions{System: s.system, Choices: choices, Caps: pair.DefaultCaps()})
+	return agent.ServeOne(ctx, conn, rec, agent.Options{System: s.system, Choices: choices, Caps: agent.DefaultCaps()})
 }
 
 // placeAt gives a test the port that has this end's address on the control connection, since perftest's

@@ -70,7 +70,7 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 	}
 	defer func() { err = cmp.Or(err, r.link.Close()) }()
 
-	var seats engine.Seats
+	var seats engine.CPUClaims
 	defer seats.Release()
 	if named := spec.CPUs.Of(o.test); named != nil {
 		r.place.CPU = named[0]

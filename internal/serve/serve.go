@@ -1,4 +1,5 @@
-// Package serve is the lasting server: any client may be connected, and one test runs at a time.
+// Package serve is the lasting server. It gives each connection an agent, and has them take turns, so
+// that one test or one fabric run has the host at a time.
 package serve
 
 import (
@@ -9,18 +10,18 @@ import (
 	"sync"
 	"time"
 
+	"stride/internal/agent"
 	"stride/internal/control"
-	"stride/internal/pair"
 	"stride/internal/result"
 )
 
 // maxClients bounds the clients that are connected at once.
 const maxClients = 256
 
-// Server runs whatever its clients ask for, within the caps of End.
+// Server runs whatever its clients ask for, within the caps of Agent.
 type Server struct {
-	// End holds this host's choices and caps. Its Begin is the server's to set.
-	End pair.ServeOptions
+	// Agent holds this host's choices and caps. Its Begin is the server's to set.
+	Agent agent.Options
 	// Log gets a line for each test, from many goroutines. Lines can hold a client's own text.
 	Log func(line string)
 
@@ -94,7 +95,7 @@ func (s *Server) serve(ctx context.Context, c *client) {
 	defer func() { _ = c.conn.Close() }()
 	// Serve returns the error that ended a test in progress, which is in the log by then.
 	var logged error
-	options := s.End
+	options := s.Agent
 	options.Begin = func(ctx context.Context, test string, queued func(int)) (*result.Recorder, func(error), error) {
 		s.setBusy(c, true)
 		release, err := s.turns.take(ctx, queued)
@@ -115,7 +116,7 @@ func (s *Server) serve(ctx context.Context, c *client) {
 			release()
 		}, nil
 	}
-	if err := pair.Serve(ctx, c.conn, options); err != nil && ctx.Err() == nil && !errors.Is(err, logged) {
+	if err := agent.Serve(ctx, c.conn, options); err != nil && ctx.Err() == nil && !errors.Is(err, logged) {
 		s.logf(c, "%.2000v", err)
 	}
 }

@@ -1,4 +1,4 @@
-package pair
+package agent
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/rdma"
 	"stride/internal/spec"
 )
@@ -14,10 +15,10 @@ import (
 const quietTime = 100 * time.Millisecond
 
 // collect waits for what was sent to arrive, ends the phase and gives its outcomes.
-func (e *end) collect(ctx context.Context, args collectArgs) (collected, error) {
+func (e *end) collect(ctx context.Context, args protocol.CollectRequest) (protocol.CollectReply, error) {
 	p, err := e.armed()
 	if err != nil || p.sent == nil || len(args.Sent) != len(p.jobs) {
-		return collected{}, errOutOfTurn
+		return protocol.CollectReply{}, errOutOfTurn
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -25,14 +26,14 @@ func (e *end) collect(ctx context.Context, args collectArgs) (collected, error) 
 	q := e.test.queues
 	for i, job := range p.jobs {
 		if job.counts {
-			reliable := rdma.Connection(spec.Connection.Of(q.plan.spec(job.lane))).Reliable()
-			if err := job.awaitArrivals(ctx, args.Sent[i], reliable, args.Patience); err != nil {
-				return collected{}, err
+			reliable := rdma.Connection(spec.Connection.Of(q.plan.SpecOf(job.worker))).Reliable()
+			if err := job.awaitArrivals(ctx, args.Sent[i], reliable, args.StallTimeout); err != nil {
+				return protocol.CollectReply{}, err
 			}
 		}
 		job.Finish()
 	}
-	var answer collected
+	var answer protocol.CollectReply
 	for _, job := range p.jobs {
 		select {
 		case <-job.Done():
@@ -52,9 +53,9 @@ func (e *end) collect(ctx context.Context, args collectArgs) (collected, error) 
 	return answer, context.Cause(q.health)
 }
 
-func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool, patience time.Duration) error {
+func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool, stallTimeout time.Duration) error {
 	if !reliable {
-		patience = quietTime
+		stallTimeout = quietTime
 	}
 	// Turns are counted, not timed, so that a pause of the whole process is not taken for loss.
 	const turn = time.Millisecond
@@ -65,9 +66,9 @@ func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool
 			last, quiet = arrived, 0
 		}
 		switch {
-		case arrived == sent || !reliable && (arrived > sent || quiet >= patience):
+		case arrived == sent || !reliable && (arrived > sent || quiet >= stallTimeout):
 			return nil
-		case arrived > sent || quiet >= patience:
+		case arrived > sent || quiet >= stallTimeout:
 			return fmt.Errorf("%d messages arrived of the %d that the sender completed, on a connection that should lose and "+
 				"repeat none; run with --verify, and check both NICs' error counters", arrived, sent)
 		}
@@ -77,13 +78,13 @@ func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool
 }
 
 // abandon ends a phase that has failed, and gives its outcomes as far as they got.
-func (e *end) abandon(context.Context, none) (collected, error) {
+func (e *end) abandon(context.Context, protocol.Nothing) (protocol.CollectReply, error) {
 	p, err := e.armed()
 	if err != nil || p.sent == nil {
-		return collected{}, errOutOfTurn
+		return protocol.CollectReply{}, errOutOfTurn
 	}
 	p.abort() // it stays the end's phase, for its fault to be asked for
-	var answer collected
+	var answer protocol.CollectReply
 	for _, job := range p.jobs {
 		outcome, _ := job.Wait() // the coordinator has the error
 		answer.Outcomes = append(answer.Outcomes, outcome)

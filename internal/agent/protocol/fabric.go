@@ -1,10 +1,10 @@
-// Package protocol is what a coordinator may ask of an agent: the calls and their messages. Package
-// control carries them, and package agent answers them.
 package protocol
 
 import (
 	"encoding/json"
+	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"stride/internal/control"
@@ -19,14 +19,9 @@ import (
 	"stride/internal/spec"
 )
 
-// Nothing is an empty request or reply.
-type Nothing struct{}
-
-// The calls that concern a host.
+// The calls of a fabric run that concern a host.
 const (
 	Survey control.Method[SurveyRequest, SurveyReply] = "fabric-survey"
-	// Clock gives the agent's rdma.Now.
-	Clock control.Method[Nothing, int64] = "fabric-clock"
 	// Counters gives how far they rose since the last such call.
 	Counters control.Method[CountersRequest, CountersReply] = "fabric-counters"
 	Gateway  control.Method[GatewayRequest, GatewayReply]   = "fabric-gateway"
@@ -103,6 +98,23 @@ type OpenRequest struct {
 	Sleep bool `json:"sleep,omitempty"`
 }
 
+// QPs counts those of all flows.
+func (r *OpenRequest) QPs() (total int) {
+	for _, qps := range slices.Concat(r.Out, r.In) {
+		total += qps
+	}
+	return total
+}
+
+// Check refuses a request that does not hold together. It comes from another process.
+func (r *OpenRequest) Check() error {
+	isOutOfRange := func(qps int) bool { return qps < 1 || qps > spec.MaxQPs }
+	if r.MessageBytes == 0 || r.QPs() == 0 || slices.ContainsFunc(slices.Concat(r.Out, r.In), isOutOfRange) {
+		return errors.New("the coordinator's request is malformed")
+	}
+	return nil
+}
+
 // OpenReply describes the QPs, flow after flow.
 type OpenReply struct {
 	Out   []rdma.Endpoint `json:"out"`
@@ -120,7 +132,7 @@ type OpenReply struct {
 // ConnectRequest gives the other end of each flow.
 type ConnectRequest struct {
 	Session control.Session `json:"session"`
-	Ticket  rdma.Ticket     `json:"ticket"`
+	Nonce   rdma.Ticket     `json:"nonce"`
 	Timeout time.Duration   `json:"timeout_ns"`
 	Out     []Peer          `json:"out"`
 	In      []Peer          `json:"in"`

@@ -1,4 +1,4 @@
-package pair
+package agent
 
 import (
 	"context"
@@ -8,78 +8,24 @@ import (
 	"syscall"
 	"time"
 
+	"stride/internal/control"
 	"stride/internal/rdma"
 	"stride/internal/route"
-	"stride/internal/spec"
 )
-
-// cause sorts failures by what the coordinator does about them.
-type cause string
-
-const (
-	// causeUsage is a mistake in what was asked.
-	causeUsage cause = "usage"
-	// causeSilence is traffic that got no answer, which is worth a look at the path.
-	causeSilence cause = "silence"
-	// causeEcho is only the effect of a fault elsewhere, such as a flushed request.
-	causeEcho cause = "echo"
-)
-
-// failure is an error in a form that crosses the control connection.
-type failure struct {
-	Message string `json:"message"`
-	Cause   cause  `json:"cause,omitempty"`
-}
-
-func (f *failure) Error() string { return f.Message }
-
-// Unwrap lets callers see a usage error for what it is.
-func (f *failure) Unwrap() error {
-	if f.Cause == causeUsage {
-		return &spec.Error{Reason: f.Message}
-	}
-	return nil
-}
-
-func failureOf(err error) *failure {
-	if err == nil {
-		return nil
-	}
-	return &failure{err.Error(), causeOf(err)}
-}
-
-func causeOf(err error) cause {
-	if known, ok := errors.AsType[*failure](err); ok {
-		return known.Cause
-	}
-	if _, ok := errors.AsType[*spec.Error](err); ok {
-		return causeUsage
-	}
-	if failed, ok := errors.AsType[*rdma.CompletionError](err); ok {
-		switch failed.Status {
-		case rdma.RetryExceeded, rdma.ResponseTimeout:
-			return causeSilence
-		case rdma.Flushed:
-			return causeEcho
-		default:
-		}
-	}
-	return ""
-}
 
 // connectCause sorts a connection manager's failure. Its packets can be dropped like any others,
 // but want of something on this host says nothing of the path.
-func connectCause(err error) cause {
+func connectCause(err error) control.Cause {
 	isAny := func(known ...error) bool {
 		return slices.ContainsFunc(known, func(one error) bool { return errors.Is(err, one) })
 	}
 	switch {
 	case isAny(syscall.ETIMEDOUT, syscall.EHOSTUNREACH, syscall.ENETUNREACH, syscall.ECONNREFUSED, syscall.ECONNRESET):
-		return causeSilence
+		return control.NoPath
 	case isAny(io.EOF, syscall.EPIPE):
-		return causeEcho
+		return control.Secondary
 	}
-	return causeOf(err)
+	return control.CauseOf(err)
 }
 
 // watchFaults ends the test at a device's fault. A broken QP may only have run out of retries, which
@@ -95,7 +41,7 @@ func (q *queues) watchFaults(device string, faults <-chan *rdma.AsyncError) {
 				return
 			}
 			switch i := slices.IndexFunc(q.plan.Rails, func(rail route.Rail) bool {
-				own := q.side.of(rail)
+				own := q.side.Of(rail)
 				return own.Device == device && (fault.Port == 0 || fault.Port == own.Port)
 			}); {
 			case i < 0:
@@ -117,7 +63,7 @@ func (q *queues) explain(err error) error {
 	}
 	select {
 	case <-q.intact.Done():
-		return &failure{context.Cause(q.intact).Error(), causeSilence}
+		return &control.Error{Cause: control.NoPath, Message: context.Cause(q.intact).Error()}
 	case <-q.health.Done():
 	case <-time.After(eventLag):
 	}

@@ -11,14 +11,6 @@ import (
 	"stride/internal/spec/spectest"
 )
 
-func TestTheOtherEndsCoresComeLast(t *testing.T) {
-	tree := hosttest.New(t)
-	tree.Sys.Write("devices/system/cpu/cpu7/topology/thread_siblings_list", "7,1031")
-	if got, want := siblingsLast([]int{1031, 1030, 6}, []int{7}, tree.System().Siblings), []int{1030, 6, 1031}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
 func TestPollersOnOneCoreAreReported(t *testing.T) {
 	cpus := engine.AllowedCPUs()
 	if len(cpus) < 2 {

@@ -1,4 +1,4 @@
-package pair
+package agent
 
 import (
 	"sync"

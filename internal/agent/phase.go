@@ -1,4 +1,4 @@
-package pair
+package agent
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/engine"
 	"stride/internal/host"
 	"stride/internal/rdma"
@@ -30,9 +31,9 @@ type phase struct {
 
 type phaseJob struct {
 	*engine.Job
-	// number is the lane's place in the plan.
+	// number is the worker's place in the plan.
 	number int
-	lane   lane
+	worker protocol.Worker
 	place  engine.Place
 	// initiates is set at the end that starts the traffic. The other end's job starts when armed.
 	initiates bool
@@ -66,22 +67,22 @@ func (j *phaseJob) done() bool {
 	}
 }
 
-func (e *end) arm(_ context.Context, args armArgs) (none, error) {
+func (e *end) arm(_ context.Context, args protocol.ArmRequest) (protocol.Nothing, error) {
 	q, err := e.opened()
 	if err != nil {
-		return none{}, err
+		return protocol.Nothing{}, err
 	}
 	q.abortPhase()
 	p := &phase{}
-	seated := map[int]bool{} // one job to a seat bounds the threads
+	busySlots := map[int]bool{} // one job to a slot bounds the threads
 	for _, task := range args.Jobs {
-		if task.Lane < 0 || task.Lane >= len(q.ready) || !q.ready[task.Lane] || seated[q.plan.Lanes[task.Lane].Seat] {
-			return none{}, errOutOfTurn
+		if task.Worker < 0 || task.Worker >= len(q.ready) || !q.ready[task.Worker] || busySlots[q.plan.Workers[task.Worker].CPUSlot] {
+			return protocol.Nothing{}, errOutOfTurn
 		}
-		seated[q.plan.Lanes[task.Lane].Seat] = true
+		busySlots[q.plan.Workers[task.Worker].CPUSlot] = true
 		job, err := q.newJob(task, args)
 		if err != nil {
-			return none{}, err
+			return protocol.Nothing{}, err
 		}
 		p.jobs = append(p.jobs, job)
 	}
@@ -96,23 +97,23 @@ func (e *end) arm(_ context.Context, args armArgs) (none, error) {
 			p.start(job, 0)
 		}
 	}
-	return none{}, nil
+	return protocol.Nothing{}, nil
 }
 
-func (q *queues) newJob(task laneTask, args armArgs) (job *phaseJob, err error) {
-	l, link := q.plan.Lanes[task.Lane], q.links[task.Lane]
+func (q *queues) newJob(task protocol.WorkerTask, args protocol.ArmRequest) (job *phaseJob, err error) {
+	w, link := q.plan.Workers[task.Worker], q.links[task.Worker]
 	// A kernel software device does its work in threads of its own, which need the poller's core too.
-	kind := q.devices[q.side.of(q.plan.Rails[l.Rail]).Device].Info().Kind
+	kind := q.devices[q.side.Of(q.plan.Rails[w.Rail]).Device].device.Info().Kind
 	inKernel := kind == rdma.KernelSoftware
-	job = &phaseJob{number: task.Lane, lane: l, place: engine.Place{CPU: q.cpus[task.Lane], Shared: args.Yield || inKernel}}
+	job = &phaseJob{number: task.Worker, worker: w, place: engine.Place{CPU: q.cpus[task.Worker], Shared: args.Yield || inKernel}}
 	job.drives = link.Polls() || kind == rdma.Builtin
 	switch {
-	case args.Greet && q.side == client:
+	case args.Greet && q.side == protocol.Client:
 		job.Job, job.initiates = link.Greet(), true
 	case args.Greet:
 		job.Job = link.Idle()
 	default:
-		if job.initiates = l.Initiator == q.side; !job.initiates {
+		if job.initiates = w.Initiator == q.side; !job.initiates {
 			// A target serves until it is told that all has been sent.
 			task.Task.Count, job.counts = 0, link.CountsArrivals()
 		}
@@ -129,14 +130,14 @@ func (e *end) armed() (*phase, error) {
 }
 
 // run starts the jobs that post, and answers with the time at which they start.
-func (e *end) run(_ context.Context, args runArgs) (int64, error) {
+func (e *end) run(_ context.Context, args protocol.StartRequest) (int64, error) {
 	p, err := e.armed()
 	if err != nil || p.sent != nil {
 		return 0, errOutOfTurn
 	}
 	var measured, load []*phaseJob
 	for _, job := range p.jobs {
-		if job.initiates && job.lane.Load {
+		if job.initiates && job.worker.Load {
 			load = append(load, job)
 		} else if job.initiates {
 			measured = append(measured, job)
@@ -181,13 +182,13 @@ func waitFor(jobs []*phaseJob, timeUp <-chan time.Time) {
 }
 
 // await reads the jobs after a wait.
-func (e *end) await(ctx context.Context, args awaitArgs) (status, error) {
+func (e *end) await(ctx context.Context, args protocol.AwaitRequest) (protocol.Status, error) {
 	p, err := e.armed()
 	if err != nil {
-		return status{}, err
+		return protocol.Status{}, err
 	}
-	if args.News != nil && e.test.rec != nil {
-		args.News.tell(e.test.rec)
+	if args.Update != nil && e.test.rec != nil {
+		args.Update.AddTo(e.test.rec)
 	}
 	var sent <-chan struct{}
 	if args.UntilSent {
@@ -199,7 +200,7 @@ func (e *end) await(ctx context.Context, args awaitArgs) (status, error) {
 	case <-p.health.Done():
 	case <-ctx.Done():
 	}
-	reading := status{Jobs: make([]jobStatus, len(p.jobs))}
+	reading := protocol.Status{Jobs: make([]protocol.JobStatus, len(p.jobs))}
 	for i, job := range p.jobs {
 		// Done comes first, so that the counts of a job that is done are final.
 		state := &reading.Jobs[i]
@@ -220,15 +221,15 @@ func (e *end) await(ctx context.Context, args awaitArgs) (status, error) {
 	return reading, e.test.queues.explain(context.Cause(p.health))
 }
 
-func (e *end) stop(context.Context, none) (none, error) {
+func (e *end) stop(context.Context, protocol.Nothing) (protocol.Nothing, error) {
 	p, err := e.armed()
 	if err != nil {
-		return none{}, err
+		return protocol.Nothing{}, err
 	}
 	for _, job := range p.jobs {
 		if job.initiates {
 			job.Finish()
 		}
 	}
-	return none{}, nil
+	return protocol.Nothing{}, nil
 }

@@ -1,0 +1,19 @@
+package engine
+
+import "stride/internal/spec"
+
+// ExchangeFootprint is Footprint for an exchange: the most that its buffer takes, and an estimate of its queues.
+func ExchangeFootprint(config ExchangeConfig) float64 {
+	var out, in float64
+	for _, qps := range config.Out {
+		out += float64(qps)
+	}
+	for _, qps := range config.In {
+		in += float64(qps)
+	}
+	slot := float64(config.MessageBytes) + cycleBytes
+	buffer := max(slot, min((in+1)*slot, exchangeBytes))
+	sendDepth := float64(spec.TxDepth.Of(config.Spec) + closingRequests)
+	requests := out*(sendDepth+creditsOwed) + in*(creditsOwed+noticeWindow)
+	return buffer + requests*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
+}
