@@ -16,7 +16,7 @@ func Split(run *result.Run, option *spec.Option, values []string, tests [][]stri
 	for i, value := range values {
 		part := &result.Run{ID: run.ID}
 		for _, test := range run.Tests {
-			if !slices.Contains(tests[i], test.Name) {
+			if !slices.Contains(tests[i], test.OwnName()) {
 				continue
 			}
 			name := strings.Replace(test.Name, " "+option.Key()+"="+value, "", 1)

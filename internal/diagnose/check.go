@@ -27,7 +27,9 @@ type Check struct {
 	ID      string  `json:"id"`
 	Outcome Outcome `json:"status"`
 	// Host is empty where the check concerns both ends.
-	Host     string `json:"host,omitempty"`
+	Host string `json:"host,omitempty"`
+	// Pair names the two launched hosts between which the check was made, or is empty.
+	Pair     string `json:"pair,omitempty"`
 	Device   string `json:"device,omitempty"`
 	Port     int    `json:"port,omitempty"`
 	Evidence string `json:"evidence"`

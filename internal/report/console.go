@@ -35,7 +35,10 @@ type Console struct {
 	held                      []result.Finding
 	introduced, mourned, told map[string]bool
 	noticed, printed          bool
-	err                       error
+	// deferred holds the tests that wait for the end of the run. Pairs of hosts measure at once, and
+	// their rows would be mixed, so only the first pair is shown as it goes.
+	deferred map[string]bool
+	err      error
 }
 
 // NewConsole shows results on the first writer, which may be nil, and all else on the second.
@@ -45,23 +48,45 @@ func NewConsole(results, messages io.Writer, style Style) *Console {
 		results: ScreenOf(cmp.Or(results, io.Discard)), messages: ScreenOf(messages), rows: results != nil, style: style,
 		progress:   progressLine{screen: ScreenOf(messages)},
 		introduced: map[string]bool{}, mourned: map[string]bool{}, told: map[string]bool{},
+		deferred: map[string]bool{},
 	}
 }
 
 // showRun prints a finished run as it looked while it ran.
 func showRun(w io.Writer, run *result.Run, style Style) error {
 	console := NewConsole(w, w, style)
-	console.results.Height = math.MaxInt // nothing is drawn twice, since the scale is known
-	console.recorded = map[string]testPoints{}
-	for _, test := range testsOf(run) {
-		console.recorded[test.Name] = test
-	}
+	console.knowAll(run)
 	console.print(paragraph("", fmt.Sprintf("%s, %s, %s", runTitle(run), showTime(run.Started), run.Status), console.results.Width))
 	if run.Command != nil {
 		console.print(paragraph("Command: ", commandLine(run), console.results.Width))
 	}
 	replay(run, console)
 	return console.Finish(run, nil)
+}
+
+// knowAll tells the console that the run is over.
+func (c *Console) knowAll(run *result.Run) {
+	c.results.Height = math.MaxInt // nothing is drawn twice, since the scale is known
+	c.recorded = map[string]testPoints{}
+	for _, test := range testsOf(run) {
+		c.recorded[test.Name] = test
+	}
+}
+
+// showDeferred prints the tests of the pairs after the first.
+func (c *Console) showDeferred(run *result.Run) {
+	deferred := c.deferred
+	if len(deferred) == 0 {
+		return
+	}
+	c.deferred = nil
+	c.endTable()
+	c.knowAll(run)
+	for _, test := range testsOf(run) {
+		if deferred[test.Name] {
+			replayTest(run, test, c)
+		}
+	}
 }
 
 func (c *Console) print(text string) {
@@ -86,6 +111,10 @@ func (c *Console) separate() {
 
 // TestStarted prints where and how a test runs, in full only the first time.
 func (c *Console) TestStarted(run *result.Run, test *result.Test) {
+	if c.recorded == nil && test.Pair != nil && test.Pair.Number > 1 {
+		c.deferred[test.Name] = true
+		return
+	}
 	again := c.introduced[test.Name]
 	if again && c.test.Name == test.Name {
 		return
@@ -133,6 +162,9 @@ func (c *Console) Progress(progress result.Progress) {
 
 // IntervalEnded prints a line for an interval.
 func (c *Console) IntervalEnded(progress result.Progress, interval result.Interval) {
+	if c.deferred[progress.Test] {
+		return
+	}
 	unit := c.style.Units.Bandwidth()
 	const layout = "%10s %10s %10s %12s %10s %10s"
 	if !c.inIntervals {
@@ -152,6 +184,9 @@ func (*Console) Checkpoint(*result.Run, []result.Point) {}
 
 // PointEnded prints a point's rows.
 func (c *Console) PointEnded(run *result.Run, point *result.Point) {
+	if c.deferred[point.Test] {
+		return
+	}
 	c.progress.logged, c.inIntervals = 0, false
 	if point.Test != c.test.Name {
 		c.TestStarted(run, cmp.Or(run.Test(point.Test), &result.Test{Name: point.Test}))
@@ -260,6 +295,7 @@ func (c *Console) tellFailures(run *result.Run, cause error) {
 // Finish prints what is left and the verdict. cause is the error that the command ends with, if
 // any. It returns the first error in writing results.
 func (c *Console) Finish(run *result.Run, cause error) error {
+	c.showDeferred(run)
 	c.endTable()
 	c.progress.erase()
 	if summary := summaryTable(run, c.style.Units); summary.Rows != nil && len(c.style.Columns) == 0 {

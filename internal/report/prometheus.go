@@ -82,7 +82,7 @@ func samplesOf(run *result.Run) []Sample {
 	ofRun := slices.Concat([]string{"label", run.Label}, runEndLabels(run))
 	whole := ofRun
 	if len(tests) == 1 {
-		whole = slices.Concat(ofRun, []string{"test", tests[0].Name})
+		whole = slices.Concat(ofRun, []string{"test", tests[0].OwnName()})
 	}
 	list.add("run_start_timestamp_seconds", "When the run started.", float64(run.Started.Unix()), whole)
 	list.add("run_success", "1 unless the run failed or was interrupted.", oneIf(run.Status == result.OK), whole)
@@ -100,10 +100,7 @@ func samplesOf(run *result.Run) []Sample {
 	}
 	ofTest := map[string][]string{}
 	for _, test := range tests {
-		labels := slices.Concat(ofRun, []string{"test", test.Name})
-		if len(test.Rails) > 0 {
-			labels = slices.Concat([]string{"label", run.Label}, endLabels(test.Test), []string{"test", test.Name})
-		}
+		labels := slices.Concat([]string{"label", run.Label}, testEndLabels(run, test.Test), []string{"test", test.OwnName()})
 		ofTest[test.Name] = labels
 		list.add("test_success", "1 unless the test failed or was interrupted.", oneIf(test.Status == result.OK), labels)
 		for _, point := range test.points {
@@ -118,14 +115,30 @@ func samplesOf(run *result.Run) []Sample {
 }
 
 // runEndLabels names the ends of the first test that connected, or else those that were asked for.
+// A run on several pairs has no two ends, and is known by its list of hosts.
 func runEndLabels(run *result.Run) []string {
+	ends := orZero(run.Ends)
+	if ends.Hosts != "" {
+		return []string{"hosts", ends.Hosts}
+	}
 	for i := range run.Tests {
 		if len(run.Tests[i].Rails) > 0 {
 			return endLabels(&run.Tests[i])
 		}
 	}
-	ends := orZero(run.Ends)
 	return []string{"client", ends.Client, "client_device", ends.ClientDevice, "server", ends.Server}
+}
+
+// testEndLabels names a test's ends as exactly as they are known.
+func testEndLabels(run *result.Run, test *result.Test) []string {
+	switch {
+	case len(test.Rails) > 0:
+		return endLabels(test)
+	case test.Pair != nil:
+		device := orZero(run.Ends).ClientDevice
+		return []string{"client", test.Pair.Client, "client_device", device, "server", test.Pair.Server}
+	}
+	return runEndLabels(run)
 }
 
 func endLabels(test *result.Test) []string {

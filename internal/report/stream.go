@@ -77,15 +77,22 @@ func (s *Stream) Finish() error {
 // replay tells a watcher of a finished run, test by test.
 func replay(run *result.Run, watcher result.Watcher) {
 	for _, test := range testsOf(run) {
-		watcher.TestStarted(run, test.Test)
-		for _, point := range test.points {
-			for i := 0; spec.Interval.In(test.Spec) && i < len(point.Intervals); i++ {
-				watcher.IntervalEnded(result.Progress{Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes}, point.Intervals[i])
-			}
-			watcher.PointEnded(run, point)
-		}
+		replayTest(run, test, watcher)
 	}
 	for _, finding := range run.Findings {
 		watcher.Found(finding)
+	}
+}
+
+func replayTest(run *result.Run, test testPoints, watcher result.Watcher) {
+	watcher.TestStarted(run, test.Test)
+	for _, point := range test.points {
+		if spec.Interval.In(test.Spec) {
+			progress := result.Progress{Test: point.Test, Repeat: point.Repeat, SizeBytes: point.SizeBytes}
+			for _, interval := range point.Intervals {
+				watcher.IntervalEnded(progress, interval)
+			}
+		}
+		watcher.PointEnded(run, point)
 	}
 }

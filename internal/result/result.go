@@ -52,7 +52,7 @@ type Run struct {
 	Points   []Point   `json:"points"`
 	Checks   []Check   `json:"checks,omitempty"`
 	Findings []Finding `json:"findings"`
-	// Ends is present only where the run failed before any test connected.
+	// Ends is present where the run failed before any test connected, or was for several pairs of hosts.
 	Ends *Ends `json:"ends,omitempty"`
 	// Prechecks, Flows and Faults come from fabric runs.
 	Prechecks []Precheck `json:"prechecks,omitempty"`
@@ -67,6 +67,8 @@ type Ends struct {
 	Client       string `json:"client,omitempty"`
 	ClientDevice string `json:"client_device,omitempty"`
 	Server       string `json:"server,omitempty"`
+	// Hosts lists, in place of Client and Server, the hosts of a run on several pairs.
+	Hosts string `json:"hosts,omitempty"`
 }
 
 // Connected reports whether any test came as far as choosing its ports.
@@ -102,6 +104,8 @@ type Test struct {
 	Error    string    `json:"error,omitempty"`
 	Settings []Setting `json:"settings,omitempty"`
 	Rails    []Rail    `json:"rails,omitempty"`
+	// Pair is present where both ends ran on hosts that the command launched.
+	Pair *HostPair `json:"pair,omitempty"`
 	// Ports holds the ports of a fabric test, with the addresses that carried it. See MaxPorts.
 	Ports []RailEnd `json:"ports,omitempty"`
 	// Loopback is set where both ends ran on one host, so that no cable need have been crossed.

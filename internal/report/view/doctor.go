@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -34,7 +35,7 @@ func (d *Doctor) Document(screen report.Screen) report.Document {
 	table := report.Table{Columns: report.Columns("Status", "Check", "Host", "Device", "Evidence", "Fix"), Notes: []string{summary}}
 	var cases []report.Case
 	for _, c := range d.Checks {
-		table.Add(string(c.Outcome), c.ID, c.Host, c.Subject(), c.Evidence, c.Fix)
+		table.Add(string(c.Outcome), c.ID, cmp.Or(c.Host, c.Pair), c.Subject(), c.Evidence, c.Fix)
 		cases = append(cases, report.Case{
 			Suite: checkPlace(c), Name: strings.TrimSpace(c.ID + " " + c.Subject()), Outcome: outcomes[c.Outcome],
 			Message: strings.TrimSuffix(fmt.Sprintf("%s: %s; fix: %s", c.Outcome, c.Evidence, c.Fix), "; fix: "),
@@ -45,7 +46,7 @@ func (d *Doctor) Document(screen report.Screen) report.Document {
 
 func checkPlace(check diagnose.Check) string {
 	if check.Host == "" {
-		return "Path"
+		return strings.TrimSpace("Path " + check.Pair)
 	}
 	return "Host " + check.Host
 }
@@ -65,7 +66,7 @@ func checksText(screen report.Screen, checks []diagnose.Check) string {
 	inks := map[diagnose.Outcome]report.Ink{diagnose.Pass: report.Green, diagnose.Warn: report.Yellow, diagnose.Fail: report.Red, diagnose.Unknown: report.Faint}
 	var text strings.Builder
 	for i, answer := range answers {
-		if i == 0 || answer.Host != answers[i-1].Host {
+		if i == 0 || checkPlace(answer) != checkPlace(answers[i-1]) {
 			text.WriteString(screen.Paint(report.Bold, strings.TrimSpace(report.Paragraph("", checkPlace(answer)))) + "\n")
 		}
 		evidence, lead := answer.Evidence, fmt.Sprintf("  %-7s  %-14s  ", answer.Outcome, answer.ID)
