@@ -22,8 +22,8 @@ func TestTemporaryFilesOfTheKilledAreRemoved(t *testing.T) {
 	for _, path := range []string{elsewhere, longAgo, users} {
 		must(t, os.WriteFile(path, nil, 0o600))
 	}
-	for path, age := range map[string]time.Duration{elsewhere: 23, longAgo: 25, users: 25} {
-		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-age*time.Hour)))
+	for path, age := range map[string]int{elsewhere: 23, longAgo: 25, users: 25} {
+		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour)))
 	}
 
 	swept.Clear() // as in the next process
