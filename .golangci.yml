@@ -114,7 +114,7 @@ linters:
                   *pattern, &plan stride/internal/fabric/plan$, &protocol stride/internal/agent/protocol$]
         hosts:
           <<: *layer
-          files: ["**/internal/{cluster,serve,fabric/ledger}/*.go", "!$test"]
+          files: ["**/internal/{cluster,serve,flow}/*.go", "!$test"]
           allow: [*spec, *result, *rdma, *engine, *host, *control, *inventory, *route, *diagnose, *hostlist, *plan,
                   &launch stride/internal/launch$, *protocol, &agent stride/internal/agent$,
                   &cluster stride/internal/cluster$]
@@ -133,7 +133,7 @@ linters:
           files: ["**/internal/{fabric,fabric/precheck,fabric/scan,fabric/planrun}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *rdma, *engine, *host, *route, *diagnose, *tuning, *hostlist, *pattern,
                   *control, *plan, &isolate stride/internal/fabric/isolate$, *protocol, *cluster,
-                  &ledger stride/internal/fabric/ledger$, &fabric stride/internal/fabric$, *inventory,
+                  &flow stride/internal/flow$, &fabric stride/internal/fabric$, *inventory,
                   stride/internal/fabric/precheck$]
         suites:
           <<: *layer
@@ -170,6 +170,6 @@ linters:
             - "!**/internal/{spec,result,latency,textfile,version,rdma,engine,host,control,devices,route,diagnose}/*.go"
             - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
             - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
-            - "!**/internal/fabric/{hostlist,pattern,plan,isolate,ledger,precheck,scan,planrun}/*.go"
+            - "!**/internal/fabric/{hostlist,pattern,plan,isolate,precheck,scan,planrun}/*.go"
             - "!**/internal/{doctor,tuner}/*.go"
-            - "!**/internal/{agent,agent/protocol,launch,cluster}/*.go"
+            - "!**/internal/{agent,agent/protocol,launch,cluster,flow}/*.go"

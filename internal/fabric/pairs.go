@@ -11,9 +11,9 @@ import (
 	"stride/internal/cluster"
 	"stride/internal/engine"
 	"stride/internal/fabric/isolate"
-	"stride/internal/fabric/ledger"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
+	"stride/internal/flow"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -25,8 +25,8 @@ type Pairs struct {
 	point plan.Point
 	// duration is each flow's. With 0 a flow is only the point's one transfer, as a ping.
 	duration time.Duration
-	// Books takes every flow.
-	Books *ledger.Ledger
+	// Stats takes every flow.
+	Stats *flow.Stats
 	// Rounds counts those that have ended, and Ended is told of each.
 	Rounds int
 	Ended  func()
@@ -52,7 +52,7 @@ func NewPairs(c *cluster.Cluster, s spec.Spec, messageBytes uint64, duration tim
 	shape := pattern.Shape{Name: pattern.Listed, Ranks: 2, Size: messageBytes, Flows: []pattern.Flow{{From: 0, To: 1}, {From: 1, To: 0}}}
 	return &Pairs{
 		Cluster: c, spec: s, point: plan.Point{Shape: shape, Size: messageBytes, MessageBytes: messageBytes},
-		duration: duration, Books: ledger.New(c.Ranks), Ended: func() {}, connected: make([]*member, len(c.Ranks)),
+		duration: duration, Stats: flow.NewStats(c.Ranks), Ended: func() {}, connected: make([]*member, len(c.Ranks)),
 		Refused: map[*cluster.Rank]bool{}, Tick: func(func()) {},
 	}
 }
@@ -168,10 +168,10 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 			from, to, tally := p.Ranks[outcome.From], p.Ranks[outcome.To], trials[i].tallies[way]
 			if err := trials[i].errs[way]; err != nil {
 				outcome.Err = err.Error()
-				p.Books.Unfinished(from, to, err)
+				p.Stats.Unfinished(from, to, err)
 			} else {
 				outcome.Gbps = result.Flow{Bytes: tally.Bytes, Seconds: tally.Active.Seconds()}.Gbps()
-				p.Books.Delivered(from, to, tally)
+				p.Stats.Delivered(from, to, tally)
 			}
 			outcomes = append(outcomes, outcome)
 		}

@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"stride/internal/cluster"
-	"stride/internal/fabric/ledger"
 	"stride/internal/fabric/pattern"
+	"stride/internal/flow"
 	"stride/internal/latency"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -21,17 +21,17 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	for i, m := range a.active {
 		ranks[i] = m.Rank
 	}
-	books, times := ledger.New(ranks), latency.New()
+	stats, times := flow.NewStats(ranks), latency.New()
 	sent, received := make([]uint64, len(a.members)), make([]uint64, len(a.members))
 	for _, m := range a.active {
 		reply := a.replies[m.number]
 		for flow, peer := range m.to {
 			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
 				tally := reply.Flows[flow].FlowTally
-				books.Delivered(m.Rank, a.members[peer].Rank, tally)
+				stats.Delivered(m.Rank, a.members[peer].Rank, tally)
 				sent[m.number], received[peer] = sent[m.number]+tally.Bytes, received[peer]+tally.Bytes
 			} else {
-				books.Unfinished(m.Rank, a.members[peer].Rank, causeOn(m, a.members[peer], failure))
+				stats.Unfinished(m.Rank, a.members[peer].Rank, causeOn(m, a.members[peer], failure))
 			}
 		}
 		var own latency.Histogram
@@ -39,18 +39,18 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 			times.Merge(&own)
 		}
 	}
-	fabric := books.Summary(a.Pattern, a.point.MessageBytes, counted)
+	fabric := stats.Summary(a.Pattern, a.point.MessageBytes, counted)
 	fabric.QPs, fabric.Labels = a.qps, a.labels()
 	point := result.Point{SizeBytes: a.point.Size, Fabric: fabric, Partial: failure != nil, Verified: spec.Verify.Of(a.Spec)}
 	if point.Partial {
 		soFar := a.delivered()
 		point.Traffic = soFar.traffic(a.point.MessageBytes)
 		fabric.Bytes = max(fabric.Bytes, soFar.bytes)
-		return point, books.Kept()
+		return point, stats.Kept()
 	}
 
 	seconds := a.took().Seconds()
-	point.Traffic = trafficOf(books.Bytes, books.Messages, seconds)
+	point.Traffic = trafficOf(stats.Bytes, stats.Messages, seconds)
 	point.Outages = a.outages()
 	if paces := a.paces(); paces != nil {
 		point.Pace = paces[0].Pace
@@ -66,12 +66,12 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	}
 	fabric.AlgBandwidth = cmp.Or(float64(a.point.Buffer)*float64(iterations)/1e9/seconds, fabric.BusBandwidth)
 	if !a.uneven() {
-		fabric.Fairness = books.Fairness()
+		fabric.Fairness = stats.Fairness()
 	}
 	if ideal, bound := a.idealSeconds(sent, received); ideal > 0 {
 		fabric.IdealPercent, point.CeilingGbps, point.CeilingBound = 100*ideal/seconds, point.BandwidthGbps*seconds/ideal, bound
 	}
-	return point, books.Kept()
+	return point, stats.Kept()
 }
 
 func trafficOf(bytes, messages uint64, seconds float64) result.Traffic {

@@ -9,7 +9,7 @@ import (
 	"stride/internal/cluster"
 	"stride/internal/diagnose"
 	"stride/internal/fabric/hostlist"
-	"stride/internal/fabric/ledger"
+	"stride/internal/flow"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -26,7 +26,7 @@ func (a *attempt) checks(point result.Point, findings []result.Finding, carried 
 
 // carriedBy counts the packets of attempts that ran at once, since the ports' counters are of them all.
 func carriedBy(attempts ...*attempt) diagnose.Carried {
-	packets := ledger.Packets{}
+	packets := flow.Packets{}
 	for _, a := range attempts {
 		for number, reply := range a.replies {
 			m := a.members[number]

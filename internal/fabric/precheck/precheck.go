@@ -257,7 +257,7 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 		for _, ends := range [][2]int{{flow.From, flow.To}, {flow.To, flow.From}} {
 			if !passed[ends[0]] || passed[ends[1]] {
 				answers = append(answers, answer{c.Ranks[ends[0]].Node.Name, diagnose.Fail, fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
-					runner.Books.Failed, runner.Books.Count, c.Ranks[flow.From], c.Ranks[flow.To], flow.Err)})
+					runner.Stats.Failed, runner.Stats.Count, c.Ranks[flow.From], c.Ranks[flow.To], flow.Err)})
 			}
 		}
 	}
@@ -266,7 +266,7 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 			continue
 		}
 		if r := c.Ranks[port]; passed[port] {
-			carried := runner.Books.Count - runner.Books.Failed
+			carried := runner.Stats.Count - runner.Stats.Failed
 			evidence := fmt.Sprintf("%d paths each carried a %s write", carried, spec.FormatBytes(pingBytes))
 			answers = append(answers, answer{r.Node.Name, diagnose.Pass, evidence})
 		} else {
@@ -274,7 +274,7 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 		}
 	}
 	c.record(pingMesh, answers)
-	if prechecks := c.Recorder.Run.Prechecks; runner.Books.Count > 0 {
+	if prechecks := c.Recorder.Run.Prechecks; runner.Stats.Count > 0 {
 		prechecks[len(prechecks)-1].Ports = runner.Ports(rails)
 	}
 	return nil

@@ -12,8 +12,8 @@ import (
 	"stride/internal/diagnose"
 	"stride/internal/fabric"
 	"stride/internal/fabric/isolate"
-	"stride/internal/fabric/ledger"
 	"stride/internal/fabric/plan"
+	"stride/internal/flow"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -131,12 +131,12 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 	counted, findings := cluster.ReadCounters(ctx, s.Live(), false)
 	s.addPoint(scanTest, counted, err)
 	sweep := &result.Point{Test: scanTest, Repeat: 1}
-	s.losses = diagnose.PacketLossChecks(s.asked, sweep, findings, s.Books.Packets.ByDevice())
+	s.losses = diagnose.PacketLossChecks(s.asked, sweep, findings, s.Stats.Packets.ByDevice())
 	s.rec.AddFindings(cluster.Condense(scanTest, append(findings, s.sample.Findings...))...)
 	if err != nil {
 		return verdict, err
 	}
-	s.Books = ledger.New(s.Ranks)
+	s.Stats = flow.NewStats(s.Ranks)
 	s.running = retestTest
 	verdict, err = scanner.Retest(ctx)
 	if s.hasFlows() {
@@ -169,7 +169,7 @@ func (s *scanRun) checkpoint(poll func()) {
 	s.saved = time.Now()
 }
 
-func (s *scanRun) hasFlows() bool { return s.Books.Count > 0 || len(s.UnderWay) > 0 }
+func (s *scanRun) hasFlows() bool { return s.Stats.Count > 0 || len(s.UnderWay) > 0 }
 
 func (s *scanRun) test(name string) result.Test {
 	test := result.Test{Name: name, Spec: s.asked, Settings: slices.Clone(s.sample.Settings)}
@@ -196,16 +196,16 @@ func (s *scanRun) addPoint(name string, counted cluster.Counts, stopped error) {
 	}
 	point := s.point(name, counted)
 	point.Partial = stopped != nil
-	s.rec.AddFabricPoint(point, s.Books.Kept())
+	s.rec.AddFabricPoint(point, s.Stats.Kept())
 }
 
 // point sums the flows so far up. They ran in turn, so its rate is that of a mean flow.
 func (s *scanRun) point(name string, counted cluster.Counts) result.Point {
 	point := result.Point{
 		Test: name, Repeat: 1, SizeBytes: s.size,
-		Fabric: s.Books.Summary(result.ScanPattern, s.size, counted),
+		Fabric: s.Stats.Summary(result.ScanPattern, s.size, counted),
 	}
-	messages, seconds := s.Books.Messages, s.Books.Seconds
+	messages, seconds := s.Stats.Messages, s.Stats.Seconds
 	for _, flow := range s.UnderWay {
 		messages += flow.Messages
 		seconds += flow.Active.Seconds()
@@ -214,7 +214,7 @@ func (s *scanRun) point(name string, counted cluster.Counts) result.Point {
 		point.Fabric.FailedFlows++ // as is any flow that has not finished
 	}
 	point.Traffic = result.Delivered(messages, s.size, seconds)
-	point.Fabric.Fairness = s.Books.Fairness()
+	point.Fabric.Fairness = s.Stats.Fairness()
 	point.Fabric.QPs = point.Fabric.Flows * s.sample.QPs
 	if len(s.rails) == 1 {
 		point.CeilingGbps = s.railCeiling(s.rails[0])

@@ -13,7 +13,7 @@ import (
 	"stride/internal/engine"
 	"stride/internal/fabric"
 	"stride/internal/fabric/isolate"
-	"stride/internal/fabric/ledger"
+	"stride/internal/flow"
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -103,7 +103,7 @@ func (m inMemory) Round(_ context.Context, pairs []isolate.Pair) (outcomes []iso
 	for _, pair := range pairs {
 		for _, flow := range []isolate.Outcome{{From: pair.A, To: pair.B}, {From: pair.B, To: pair.A}} {
 			flow.Gbps = twoBadPorts(flow.From+1, flow.To+1)
-			m.Books.Delivered(m.Ranks[flow.From], m.Ranks[flow.To], engine.FlowTally{Bytes: uint64(flow.Gbps * 1e9 / 8), Active: time.Second})
+			m.Stats.Delivered(m.Ranks[flow.From], m.Ranks[flow.To], engine.FlowTally{Bytes: uint64(flow.Gbps * 1e9 / 8), Active: time.Second})
 			outcomes = append(outcomes, flow)
 		}
 	}
@@ -123,7 +123,7 @@ func fullScanOf(t testing.TB, hosts int) {
 	document, _ := json.Marshal(s.rec.Run)
 	run, sweep := s.rec.Run, s.rec.Run.Points[0].Fabric
 	if len(verdict.Faults) != 2 || sweep.Flows != hosts*(hosts-1) || len(sweep.Hosts) != hosts || len(sweep.Heat.Hosts) > result.MaxHeatSide ||
-		len(run.Flows) != ledger.WorstKept || run.Flows[0].Gbps() != 200 || len(document) > 2<<20 {
+		len(run.Flows) != flow.WorstKept || run.Flows[0].Gbps() != 200 || len(document) > 2<<20 {
 		t.Errorf("%v; %d flows kept of %d, in %d bytes", verdict, len(run.Flows), sweep.Flows, len(document))
 	}
 }

@@ -1,4 +1,4 @@
-package ledger
+package flow
 
 import (
 	"errors"
@@ -36,12 +36,12 @@ func TestJainsIndex(t *testing.T) {
 		{[]uint64{10, 30}, 0.8},         // 40² / (2 x 1000)
 		{[]uint64{1, 1, 1, 9}, 3.0 / 7}, // 12² / (4 x 84)
 	} {
-		l := New(ranks)
-		l.Unfinished(ranks[1], ranks[0], errors.New("a flow without a rate is left out"))
+		stats := NewStats(ranks)
+		stats.Unfinished(ranks[1], ranks[0], errors.New("a flow without a rate is left out"))
 		for _, gbps := range c.rates {
-			l.Delivered(ranks[0], ranks[1], at(gbps, 2))
+			stats.Delivered(ranks[0], ranks[1], at(gbps, 2))
 		}
-		if got := l.Fairness(); math.Abs(got-c.want) > 1e-12 {
+		if got := stats.Fairness(); math.Abs(got-c.want) > 1e-12 {
 			t.Errorf("%v: got %v, want %v", c.rates, got, c.want)
 		}
 	}
@@ -49,14 +49,14 @@ func TestJainsIndex(t *testing.T) {
 
 func TestSumsAndHeat(t *testing.T) {
 	ranks := ranksOf(3)
-	l := New(ranks)
-	l.Delivered(ranks[0], ranks[1], at(40, 1))
-	l.Delivered(ranks[0], ranks[1], at(8, 3))
-	l.Delivered(ranks[2], ranks[1], at(80, 4))
-	l.Delivered(ranks[1], ranks[2], at(80, 1))
-	l.Unfinished(ranks[1], ranks[2], errors.New("broken"))
+	stats := NewStats(ranks)
+	stats.Delivered(ranks[0], ranks[1], at(40, 1))
+	stats.Delivered(ranks[0], ranks[1], at(8, 3))
+	stats.Delivered(ranks[2], ranks[1], at(80, 4))
+	stats.Delivered(ranks[1], ranks[2], at(80, 1))
+	stats.Unfinished(ranks[1], ranks[2], errors.New("broken"))
 	counted := cluster.Counts{ranks[0]: {diagnose.Retransmits: 2, diagnose.SequenceErrors: 5, diagnose.PausesReceived: 11}}
-	f := l.Summary("test", 1, counted)
+	f := stats.Summary("test", 1, counted)
 	// h0 sent 64 Gb in 4 s, and h1 took 384 Gb in 8 s.
 	got := fmt.Sprint(f.Flows, f.FailedFlows, f.Bytes, f.Hosts[0].SendGbps, f.Hosts[1].ReceiveGbps,
 		*f.Hosts[0].Retries, *f.Hosts[0].PausesReceived, f.Hosts[1].Retries, f.Heat.Cells)
@@ -64,7 +64,7 @@ func TestSumsAndHeat(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	for hosts, rows := range map[int]int{64: 64, 65: 33} {
-		if got := len(New(ranksOf(hosts)).heatMap().Hosts); got != rows {
+		if got := len(NewStats(ranksOf(hosts)).heatMap().Hosts); got != rows {
 			t.Errorf("%d hosts have %d rows, want %d", hosts, got, rows)
 		}
 	}

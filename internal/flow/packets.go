@@ -1,4 +1,4 @@
-package ledger
+package flow
 
 import (
 	"stride/internal/cluster"
@@ -10,8 +10,8 @@ import (
 type Packets map[*cluster.Rank]uint64
 
 // Add enters a flow at both its ends.
-func (p Packets) Add(from, to *cluster.Rank, tally engine.FlowTally) {
-	packets := diagnose.Packets(tally.Bytes, tally.Messages, min(from.Port.MTU, to.Port.MTU))
+func (p Packets) Add(from, to *cluster.Rank, totals engine.FlowTally) {
+	packets := diagnose.Packets(totals.Bytes, totals.Messages, min(from.Port.MTU, to.Port.MTU))
 	p[from] += packets
 	p[to] += packets
 }
