@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"cmp"
 	"slices"
 
 	"stride/internal/cluster"
@@ -11,6 +10,7 @@ import (
 	"stride/internal/fabric/plan"
 	"stride/internal/rdma"
 	"stride/internal/result"
+	"stride/internal/route"
 	"stride/internal/spec"
 	"stride/internal/tuning"
 )
@@ -137,31 +137,20 @@ func (j *job) recordSleepers() {
 	}
 }
 
-// adoptRoutes puts rdma_cm's GIDs and smallest MTU in place of ours, so that the record and the ceilings are those of the packets sent.
+// adoptRoutes takes over what rdma_cm chose. The smallest MTU stands for the whole job.
 func (j *job) adoptRoutes() {
-	smallest := 0
+	var adoption route.Adoption
 	var routes []diagnose.TakenRoute
 	for _, m := range j.active {
 		taken := diagnose.TakenRoute{Host: m.Node.Name, Port: m.end.String(), Route: m.chosen}
+		adoption.Adopt(&m.end, m.Port.Protocol, m.Offer.GIDNamed, taken)
 		routes = append(routes, taken)
-		j.overruled = append(j.overruled, diagnose.IgnoredLevel(taken)...)
-		if spec.GIDIndex.In(j.Spec) {
-			j.overruled = append(j.overruled, diagnose.OverruledGID(m.Node.Name, m.end.String(), m.end.GID, m.chosen.GID)...)
-		}
-		if m.chosen.GID.Addr.IsValid() {
-			m.end.GID = m.chosen.GID
-		}
-		if m.chosen.MTU > 0 {
-			smallest = min(cmp.Or(smallest, m.chosen.MTU), m.chosen.MTU)
-		}
 	}
 	j.recordRoutes(routes)
-	if smallest > 0 && smallest != spec.MTU.Of(j.resolved) {
-		if spec.MTU.In(j.Spec) {
-			j.overruled = append(j.overruled, diagnose.OverruledMTU(spec.MTU.Of(j.Spec), smallest)...)
-		}
-		j.settle(spec.MTU, smallest, "rdma_cm's choice for the route")
+	if mtu, overruled := adoption.OverruleMTU(j.Spec, spec.MTU.Of(j.resolved)); overruled {
+		j.settle(spec.MTU, adoption.MTU, mtu.Why)
 	}
+	j.overruled = append(j.overruled, adoption.Findings...)
 }
 
 // recordRoutes puts what rdma_cm settled among the settings. A plan that lists its QPs gives each its class.
