@@ -60,6 +60,8 @@ func TestSharedOptionsReachTheKindsThatTakeThem(t *testing.T) {
 				"incast qps=2 {pattern:incast,qps:2,repeat:1}\n{pattern:hpl,qps:3,repeat:1}"},
 		{"test: write bw\ntests: {a: {qps: 2}, b: {pattern: incast, size: 64M, device: x}}", "",
 			"a {qps:2,repeat:5}\nb {device:x,pattern:incast,pattern_size:64M}"},
+		{"size: 4K\nsenders: 2\ntests: [hpl, incast]", "size=8K", "{pattern:hpl}\n{pattern:incast,pattern_size:8K,senders:2}"},
+		{"size: 4K\ntests: [hpl, send bw]", "", "send bw {repeat:5,size:4K}\n{pattern:hpl}"},
 		{"pattern: all-reduce\ntests: [{size: 1T}, write bw]", "", "write bw {repeat:5}\n{pattern:all-reduce,pattern_size:1T}"},
 	} {
 		if got := expanded(c.text, spectest.Of(t, c.flags)); got != c.want {
@@ -78,6 +80,8 @@ func TestMistakesOfEveryKindGetTheirLine(t *testing.T) {
 		"tests:\n- test: write bw\n  pattern: incast":                                   "f:3: pattern: unknown key",
 		"senders: 2\ntests: [write bw, {dir: /d}]":                                      "f:1: senders: unknown key",
 		"max_p99: 5us\ntests: [write bw, incast]":                                       "f:1: max_p99: applies to none",
+		"size: 4K\ntests: [hpl]":                                                        "f:1: size: applies only to",
+		"tests:\n- incast\n- {pattern: hpl, senders: 2}":                                "f:3: senders: applies only to incast",
 		"version: 2\ntests: [incast]":                                                   "f:1: version: this stride reads version 1",
 		"tests:\n- jobs:\n  - {pattern: hpl, device: a}\n  - {pattern: hpl, device: b}": "f:4: device: jobs that run at once share",
 	} {

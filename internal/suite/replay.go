@@ -52,6 +52,11 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 	if set.Fabric, err = replayFabric(run, flags, reached); err != nil {
 		return nil, err
 	}
+	if set.Fabric != nil {
+		if err := checkUsed(set.Fabric, set.Len() > len(set.Fabric.Tests)); err != nil {
+			return nil, err
+		}
+	}
 	if set.Len() == 0 {
 		return nil, errors.New("the run has no tests")
 	}

@@ -41,8 +41,8 @@ func (s *Suite) Expand(flags spec.Spec) (set *Set, err error) {
 	if set.Storage, err = s.expand(s.storage, flags, reached, names); err != nil {
 		return nil, err
 	}
-	if root := s.parts[fabricKind]; root != nil {
-		if set.Fabric, err = fabricplan.Read(root, forFabric(flags, reached)); err != nil {
+	if s.parts[fabricKind] != nil {
+		if set.Fabric, err = s.fabricPlan(forFabric(flags, reached)); err != nil {
 			return nil, err
 		}
 		if err := set.Fabric.Select(nil); err != nil {
@@ -58,6 +58,25 @@ func (s *Suite) Expand(flags spec.Spec) (set *Set, err error) {
 		}
 	}
 	return set, nil
+}
+
+func (s *Suite) fabricPlan(over spec.Spec) (*fabricplan.Plan, error) {
+	plan, err := fabricplan.Read(s.parts[fabricKind], over)
+	if err != nil {
+		return nil, err
+	}
+	return plan, checkUsed(plan, len(s.parts) > 1)
+}
+
+// checkUsed refuses an option that no pattern takes, unless it is the size and tests of other kinds do.
+func checkUsed(plan *fabricplan.Plan, mixed bool) error {
+	for _, option := range spec.FabricOptions() {
+		usedElsewhere := mixed && option == spec.PatternSize.Option
+		if err := plan.Unused[option]; err != nil && !usedElsewhere {
+			return err
+		}
+	}
+	return nil
 }
 
 // FabricFlags gives a suite's flags as fabric tests take them.
@@ -144,11 +163,10 @@ func (f File) ReadPlan(over spec.Spec) (plan *fabricplan.Plan, others int, err e
 	if err != nil {
 		return nil, 0, err
 	}
-	root := s.parts[fabricKind]
-	if root == nil {
+	if s.parts[fabricKind] == nil {
 		return nil, 0, fmt.Errorf(`%s has no fabric test, such as "- pattern: all-to-all"; stride suite run runs its tests`,
 			f.errorName())
 	}
-	plan, err = fabricplan.Read(root, over)
+	plan, err = s.fabricPlan(over)
 	return plan, len(s.pair.entries) + len(s.storage.entries), err
 }

@@ -24,8 +24,8 @@ var appliesTo = map[*spec.Option][]string{
 	spec.MessageSize.Option: {spec.AllToAll, spec.AllReduce, spec.Halo3D, spec.FFT3D, spec.HPL},
 }
 
-// takes reports whether the option means something to the named pattern.
-func takes(name string, option *spec.Option) bool {
+// Takes reports whether the option means something to the named pattern.
+func Takes(name string, option *spec.Option) bool {
 	patterns, restricted := appliesTo[option]
 	return !restricted || slices.Contains(patterns, name)
 }
@@ -34,7 +34,7 @@ func takes(name string, option *spec.Option) bool {
 func Check(s spec.Spec) error {
 	name := spec.Pattern.Of(s)
 	for _, option := range s.Options() {
-		if !takes(name, option) {
+		if !Takes(name, option) {
 			return option.Errorf("applies only to %s, not %s", strings.Join(appliesTo[option], ", "), name)
 		}
 	}
@@ -100,7 +100,7 @@ func Shapes(s spec.Spec, ranks int) ([]Shape, error) {
 
 func (s *Shape) fitGrid(asked []int) error {
 	switch {
-	case !takes(s.Name, spec.Grid.Option):
+	case !Takes(s.Name, spec.Grid.Option):
 		return nil
 	case asked != nil:
 		s.Grid = [3]int(append(slices.Clone(asked), 1, 1))

@@ -41,7 +41,7 @@ func readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := new(Plan)
+	plan := newPlan()
 	for name, node := range tests.Named() {
 		base.job.Name = name
 		if err := plan.readTest(base, node, over); err != nil {
@@ -92,7 +92,10 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 			}
 			test.Jobs = []Job{variant}
 		}
-		if err := test.complete(over); err != nil {
+		for i := range test.Jobs {
+			p.override(&test.Jobs[i], base.job, over)
+		}
+		if err := test.complete(); err != nil {
 			return err
 		}
 		if test.Name == "" {

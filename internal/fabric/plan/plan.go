@@ -67,7 +67,12 @@ type Plan struct {
 	// Keysight is set where the plan came in that format.
 	Keysight *Keysight
 
+	// Unused holds the mistake for each option, of the whole file or of the flags, that no test's pattern takes.
+	Unused map[*spec.Option]error
+
 	extent extent
+	// reached holds the options that some test's pattern takes.
+	reached map[*spec.Option]bool
 }
 
 // Test is one job, or several that run alone and then at once.
@@ -165,19 +170,49 @@ func FromSpecs(specs ...spec.Spec) (*Plan, error) {
 
 // FromTests is a plan of tests whose jobs are overridden by over, and may pick ports.
 func FromTests(tests []Test, over spec.Spec) (*Plan, error) {
+	p := newPlan()
 	for i := range tests {
-		if err := tests[i].complete(over); err != nil {
+		for n := range tests[i].Jobs {
+			p.override(&tests[i].Jobs[n], Job{}, over)
+		}
+		if err := tests[i].complete(); err != nil {
 			return nil, err
 		}
 	}
-	return &Plan{Tests: tests}, nil
+	p.Tests = tests
+	return p, nil
 }
 
-// complete applies the overrides, moves the choice of ports from the jobs to the test, and finds any mistake.
-func (t *Test) complete(over spec.Spec) error {
+func newPlan() *Plan {
+	return &Plan{Unused: map[*spec.Option]error{}, reached: map[*spec.Option]bool{}}
+}
+
+// override applies over to a job. What over or the whole file asks reaches only the patterns that take it.
+func (p *Plan) override(job *Job, shared Job, over spec.Spec) {
+	own := job.Spec
+	job.Spec = own.Merge(over)
+	if !spec.Pattern.In(job.Spec) {
+		return
+	}
+	for _, option := range job.Spec.Only(spec.Fabric).Options() {
+		node := job.nodes[Name(option)]
+		inherited := !option.In(own) || node != nil && node == shared.nodes[Name(option)]
+		if pattern.Takes(spec.Pattern.Of(job.Spec), option) {
+			p.reached[option] = true
+			delete(p.Unused, option)
+		} else if inherited {
+			if !p.reached[option] && p.Unused[option] == nil {
+				p.Unused[option] = job.blame(pattern.Check(job.Spec))
+			}
+			job.Spec = job.Spec.Without(option)
+		}
+	}
+}
+
+// complete moves the choice of ports from the jobs to the test, and finds any mistake.
+func (t *Test) complete() error {
 	for i := range t.Jobs {
 		job := &t.Jobs[i]
-		job.Spec = job.Spec.Merge(over)
 		if err := job.check(); err != nil {
 			return err
 		}
