@@ -37,9 +37,9 @@ func fabricRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run [PLAN]", Args: takes(0, 1),
 		Short: "Run a traffic pattern, or a plan of them, on many hosts",
-		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN, which is a suite with fabric tests or a
-Keysight RoCEv2 plan. Flags override it. A rank is one NIC port, and all of a host's fabric ports
-take part unless -d picks some.
+		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN, which is a suite with fabric tests
+or a Keysight RoCEv2 plan. Flags override it. A rank is one NIC port, and all of a host's fabric
+ports take part unless -d picks some.
 
 ` + launchHelp,
 		Example: examples(

@@ -18,8 +18,8 @@ import (
 func suiteSaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "save NAME [RUN] [-- COMMAND]", Short: "Add, replace or remove a test of a suite, making the suite if need be",
-		Long: `Add a test to a suite, making the suite if need be. COMMAND is a test between two hosts, fabric run or
-gds bench, with its flags. A RUN adds all of its tests, as they were asked for.
+		Long: `Add a test to a suite, making the suite if need be. COMMAND is a test between two hosts, fabric
+run or gds bench, with its flags. A RUN adds all of its tests, as they were asked for.
 
 ` + runHelp,
 		Example: examples(

@@ -242,6 +242,20 @@ func TestVerifyingFindsDamage(t *testing.T) {
 	}
 }
 
+// A server's cap on memory is held against the footprint.
+func TestAFootprintCoversTheBuffer(t *testing.T) {
+	inBothModes(t, func(t *testing.T, options string) {
+		for _, size := range []uint64{1, 300 << 10, 2 << 20} {
+			flows := []int{2, 1}
+			config := engine.ExchangeConfig{Spec: spectest.Of(t, options), Out: flows, In: flows, MessageBytes: size}
+			taken := len(newRing(t, options, 2, flows, size, nil).ranks[0].Memory().Bytes())
+			if footprint := engine.ExchangeFootprint(config); footprint < float64(taken) {
+				t.Errorf("messages of %d bytes take %d, and the footprint is %.0f", size, taken, footprint)
+			}
+		}
+	})
+}
+
 func BenchmarkExchange(b *testing.B) {
 	for _, size := range []uint64{64, 64 << 10} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {

@@ -13,6 +13,10 @@ func ExchangeFootprint(config ExchangeConfig) float64 {
 	}
 	slot := float64(config.MessageBytes) + cycleBytes
 	buffer := max(slot, min((in+1)*slot, exchangeBytes))
+	if spec.Verify.Of(config.Spec) {
+		oneEach := (out + in) * slot
+		buffer = max(oneEach, min(verifyWindow*oneEach, exchangeBytes)) + float64(notesBytes(int(out+in)))
+	}
 	sendDepth := float64(spec.TxDepth.Of(config.Spec) + closingRequests)
 	requests := out*(sendDepth+creditsOwed) + in*(creditsOwed+noticeWindow)
 	return buffer + requests*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
