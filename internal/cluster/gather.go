@@ -46,8 +46,8 @@ func Gather(ctx context.Context, config Config) (*Cluster, error) {
 	return c, nil
 }
 
-// Start launches the agents and waits for them. Hosts that did not come are in the cluster as lost.
-// Close the cluster unless there is an error.
+// Start launches the agents and waits for them, and for their turns if they are servers. Hosts that did
+// not come are in the cluster as lost. Close the cluster unless there is an error.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
 	job, err := config.Launcher.Start(ctx, config.Hosts)
 	if err != nil {
@@ -57,7 +57,11 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	for _, host := range config.Hosts {
 		c.Nodes = append(c.Nodes, &Node{Name: launch.HostName(host)})
 	}
-	if err := c.awaitHosts(ctx, config); err != nil {
+	err = c.awaitHosts(ctx, config)
+	if err == nil && job.Shared {
+		err = c.reserveServers(ctx, config)
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -84,7 +88,8 @@ func (c *Cluster) awaitHosts(ctx context.Context, config Config) error {
 			pending -= len(arrivals)
 		}
 		switch {
-		case !config.NeedAll:
+		// Servers answer within seconds, and reserveServers judges them all together.
+		case !config.NeedAll || c.job.Shared:
 		case anyLost:
 			return c.Missing()
 		// Until some host joins, a command that failed may have failed on them all.

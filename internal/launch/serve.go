@@ -21,7 +21,7 @@ func (s serve) Start(ctx context.Context, hosts []string) (*Job, error) {
 		return nil, &spec.Error{Reason: err.Error()}
 	}
 	options := control.DialOptions{Token: token.Secret, AllowOpen: !token.Named, ServiceFirst: true}
-	job := newJob(ctx, len(hosts), "check the hosts' names, and that --token-file holds their servers' token")
+	job := newJob(ctx, len(hosts), "check the hosts' names, and run every server with the token of --token-file, not with --open")
 	job.Shared = true
 	for i, host := range hosts {
 		job.workers.Go(func() {
