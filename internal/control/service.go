@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -59,8 +60,16 @@ func dialEither(ctx context.Context, usual, service string, options DialOptions)
 		}
 		return conn, err
 	})
-	if err != nil && refusal != nil && ctx.Err() == nil {
+	nothingAtUsual := errors.Is(err, syscall.ECONNREFUSED)
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return conn, err
+	case refusal != nil && nothingAtUsual:
+		return nil, refusal
+	case refusal != nil:
 		return nil, fmt.Errorf("%w. Besides, %w", refusal, err)
+	case nothingAtUsual:
+		return nil, fmt.Errorf("%w; no service answers at %s either", err, service)
 	}
-	return conn, err
+	return nil, err
 }
