@@ -66,7 +66,8 @@ is standard input.`,
 			return fmt.Errorf("%s cannot join the coordinator: %w", a.hello.Name, err)
 		}
 		defer func() { _ = conn.Close() }()
-		if err := agent.Serve(cmd.Context(), conn, agent.Options{Access: agent.Owner, System: *system, Choices: *choices}); err != nil {
+		options := agent.Options{Access: agent.Owner, System: *system, Choices: *choices}
+		if err := agent.Serve(cmd.Context(), conn, options); err != nil {
 			return fmt.Errorf("%s lost its coordinator: %w", a.hello.Name, err)
 		}
 		return nil

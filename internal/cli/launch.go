@@ -138,7 +138,8 @@ func (l *launcher) checkFlags() error {
 	}
 	connectsBack := slices.Contains([]string{launch.Slurm, launch.MPI, launch.Manual}, l.method)
 	if l.cmd.Flags().Changed("listen") && !connectsBack {
-		l.notice("--listen has no effect: --launch " + l.method + " opens no port here. --data-addr picks the network to test")
+		l.notice("--listen has no effect: --launch " + l.method + " opens no port here. " +
+			"--data-addr picks the network to test")
 	}
 	return nil
 }

@@ -25,7 +25,8 @@ const (
 	headStart = time.Second
 	// lookupTimeout bounds the lookup of a host's name, which serves only to order those addresses.
 	lookupTimeout = 2 * time.Second
-	// launchedWait is the --wait of a launched agent. The coordinator already listens, so a refusal means that it has gone.
+	// launchedWait is the --wait of a launched agent. The coordinator already listens, so a refusal
+	// means that it has gone.
 	launchedWait = "2s"
 
 	helloKind = "fabric-hello"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -46,8 +45,10 @@ func (m mpi) command(version string, hosts, agent []string) []string {
 		if rank > 0 {
 			argv = append(argv, ":")
 		}
-		clause := slices.Concat([]string{"-host", host, "-n", "1"}, export, agent, []string{"--rank", strconv.Itoa(rank)})
-		argv = append(argv, clause...)
+		argv = append(argv, "-host", host, "-n", "1")
+		argv = append(argv, export...)
+		argv = append(argv, agent...)
+		argv = append(argv, "--rank", strconv.Itoa(rank))
 	}
 	return argv
 }

@@ -21,7 +21,8 @@ func (s serve) Start(ctx context.Context, hosts []string) (*Job, error) {
 		return nil, &spec.Error{Reason: err.Error()}
 	}
 	options := control.DialOptions{Token: token.Secret, AllowOpen: !token.Named, ServiceFirst: true}
-	job := newJob(ctx, len(hosts), "check the hosts' names, and run every server with the token of --token-file, not with --open")
+	const advice = "check the hosts' names, and run every server with the token of --token-file, not with --open"
+	job := newJob(ctx, len(hosts), advice)
 	job.Shared = true
 	for i, host := range hosts {
 		job.workers.Go(func() {

@@ -67,9 +67,9 @@ func TestFabricCommandsThroughServers(t *testing.T) {
 	t.Run("a server's caps", func(t *testing.T) {
 		// n4 has a QP to and from each other host.
 		c.run(t, run+" --hosts n1,n4").expect(0)
-		c.run(t, run+" --hosts n1,n2,n4").expect(2, "n4.*--max-qps")
+		c.run(t, run+" --hosts n1,n2,n4").expect(1, "n4.*--max-qps")
 		// Each of these jobs fits alone.
-		c.run(t, run+" --hosts n1,n4 --beside 'all-to-all -s 48K -n 10'").expect(2, "n4.*--max-qps")
+		c.run(t, run+" --hosts n1,n4 --beside 'all-to-all -s 48K -n 10'").expect(1, "n4.*--max-qps")
 	})
 	t.Run("coordinators take turns", func(t *testing.T) {
 		holder := c.start(t, "stride fabric run --pattern incast -D 60 --rate 10Mb/s --hosts 'n[1-3]'"+through)
