@@ -124,7 +124,8 @@ func TestTheCapsCoverRanksAndEndsTogether(t *testing.T) {
 		return err
 	}
 	openEnd := func(qps int) error {
-		plan := protocol.PairPlan{Spec: resolved, Rails: []route.Rail{{Client: own}}, Workers: []protocol.Worker{{QPs: qps}}}
+		plan := protocol.PairPlan{Spec: resolved, Rails: []route.Rail{{Client: own}}}
+		plan.Workers = []protocol.Worker{{QPs: qps}}
 		_, err := protocol.Queues.Call(t.Context(), c, 1, 0, protocol.QueuesRequest{Plan: plan})
 		return err
 	}

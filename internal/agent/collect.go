@@ -53,26 +53,28 @@ func (e *end) collect(ctx context.Context, args protocol.CollectRequest) (protoc
 	return answer, context.Cause(q.health)
 }
 
-func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool, stallTimeout time.Duration) error {
+func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool, timeout time.Duration) error {
 	if !reliable {
-		stallTimeout = quietTime
+		timeout = quietTime
 	}
-	// Turns are counted, not timed, so that a pause of the whole process is not taken for loss.
-	const turn = time.Millisecond
+	// Looks are counted, not timed, so that a pause of the whole process is not taken for loss.
+	const look = time.Millisecond
 	var last uint64
-	for quiet := time.Duration(0); ctx.Err() == nil; quiet += turn {
+	for quiet := time.Duration(0); ctx.Err() == nil; quiet += look {
 		_, arrived := j.Progress()
 		if arrived != last {
-			last, quiet = arrived, 0
+			last = arrived
+			quiet = 0
 		}
 		switch {
-		case arrived == sent || !reliable && (arrived > sent || quiet >= stallTimeout):
+		case arrived == sent || !reliable && (arrived > sent || quiet >= timeout):
 			return nil
-		case arrived > sent || quiet >= stallTimeout:
-			return fmt.Errorf("%d messages arrived of the %d that the sender completed, on a connection that should lose and "+
-				"repeat none; run with --verify, and check both NICs' error counters", arrived, sent)
+		case arrived > sent || quiet >= timeout:
+			return fmt.Errorf("%d messages arrived of the %d that the sender completed, "+
+				"on a connection that should lose and repeat none; "+
+				"run with --verify, and check both NICs' error counters", arrived, sent)
 		}
-		time.Sleep(turn)
+		time.Sleep(look)
 	}
 	return context.Cause(ctx)
 }

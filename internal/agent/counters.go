@@ -11,7 +11,8 @@ import (
 
 // reported lists the counters that a fabric run shows for each port.
 var reported = []diagnose.Meaning{
-	diagnose.PausesReceived, diagnose.PausesSent, diagnose.ECNMarks, diagnose.CNPsHandled, diagnose.Retransmits, diagnose.SequenceErrors,
+	diagnose.PausesReceived, diagnose.PausesSent, diagnose.ECNMarks,
+	diagnose.CNPsHandled, diagnose.Retransmits, diagnose.SequenceErrors,
 }
 
 func (a *agent) counters(_ context.Context, request protocol.CountersRequest) (protocol.CountersReply, error) {

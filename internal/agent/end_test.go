@@ -18,7 +18,8 @@ import (
 
 func TestOnlyALostConnectionRequestBlamesThePath(t *testing.T) {
 	for err, want := range map[error]control.Cause{
-		syscall.ETIMEDOUT: control.NoPath, syscall.ECONNREFUSED: control.NoPath, io.EOF: control.Secondary, syscall.EMFILE: "", syscall.ENOMEM: "",
+		syscall.ETIMEDOUT: control.NoPath, syscall.ECONNREFUSED: control.NoPath, io.EOF: control.Secondary,
+		syscall.EMFILE: "", syscall.ENOMEM: "",
 	} {
 		if got := connectCause(fmt.Errorf("cannot connect: %w", err)); got != want {
 			t.Errorf("%v: got %q, want %q", err, got, want)
@@ -28,8 +29,11 @@ func TestOnlyALostConnectionRequestBlamesThePath(t *testing.T) {
 
 func TestABrokenQPCallsForALookAtThePath(t *testing.T) {
 	flushed := &rdma.CompletionError{Status: rdma.Flushed}
-	for transport, want := range map[rdma.Protocol]control.Cause{rdma.RoCE: control.NoPath, rdma.IWARP: control.Secondary} {
-		q := &queues{plan: protocol.PairPlan{Rails: []route.Rail{{Protocol: transport, Client: route.End{Device: "irdma0", Port: 1}}}}}
+	for transport, want := range map[rdma.Protocol]control.Cause{
+		rdma.RoCE: control.NoPath, rdma.IWARP: control.Secondary,
+	} {
+		rail := route.Rail{Protocol: transport, Client: route.End{Device: "irdma0", Port: 1}}
+		q := &queues{plan: protocol.PairPlan{Rails: []route.Rail{rail}}}
 		q.health, q.fail = context.WithCancelCause(t.Context())
 		q.intact, q.broke = context.WithCancelCause(t.Context())
 		faults := make(chan *rdma.AsyncError, 1)
@@ -46,7 +50,8 @@ func TestABrokenQPCallsForALookAtThePath(t *testing.T) {
 func TestTheOtherEndsCoresComeLast(t *testing.T) {
 	tree := hosttest.New(t)
 	tree.Sys.Write("devices/system/cpu/cpu7/topology/thread_siblings_list", "7,1031")
-	if got, want := siblingsLast([]int{1031, 1030, 6}, []int{7}, tree.System().Siblings), []int{1030, 6, 1031}; !slices.Equal(got, want) {
+	got := siblingsLast([]int{1031, 1030, 6}, []int{7}, tree.System().Siblings)
+	if want := []int{1030, 6, 1031}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -40,11 +40,12 @@ func (q *queues) watchFaults(device string, faults <-chan *rdma.AsyncError) {
 			if !open {
 				return
 			}
-			switch i := slices.IndexFunc(q.plan.Rails, func(rail route.Rail) bool {
+			i := slices.IndexFunc(q.plan.Rails, func(rail route.Rail) bool {
 				own := q.side.Of(rail)
 				return own.Device == device && (fault.Port == 0 || fault.Port == own.Port)
-			}); {
-			case i < 0:
+			})
+			switch {
+			case i < 0: // on a port that the test does not use
 			case fault.Event == rdma.QPFatal && q.plan.Rails[i].Protocol != rdma.IWARP:
 				q.broke(fault)
 			default:
@@ -56,6 +57,7 @@ func (q *queues) watchFaults(device string, faults <-chan *rdma.AsyncError) {
 
 // explain puts a broken QP's event in place of a completion that gives no reason.
 func (q *queues) explain(err error) error {
+	// The event comes by another channel than the completion, and may come a little later.
 	const eventLag = 100 * time.Millisecond
 	failed, ok := errors.AsType[*rdma.CompletionError](err)
 	if !ok || failed.Status != rdma.Flushed && failed.Status != rdma.FatalError {

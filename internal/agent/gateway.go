@@ -18,8 +18,11 @@ import (
 
 // checkGateway has the kernel resolve the gateway, by sending its discard port an empty datagram.
 func checkGateway(ctx context.Context, request protocol.GatewayRequest) (protocol.GatewayReply, error) {
-	const discardPort, looks, pause = 9, 30, 100 * time.Millisecond
-	reply, own := protocol.GatewayReply{Gateway: request.Gateway}, request.Address.WithZone("")
+	const discardPort = 9
+	// The kernel gives a neighbour up after three probes, a second apart.
+	const looks, pause = 30, 100 * time.Millisecond
+	reply := protocol.GatewayReply{Gateway: request.Gateway}
+	own := request.Address.WithZone("")
 	link, err := interfaceWith(own)
 	if err == nil && !reply.Gateway.IsValid() {
 		reply.Gateway, err = gatewayOf(link, own)
@@ -37,7 +40,8 @@ func checkGateway(ctx context.Context, request protocol.GatewayRequest) (protoco
 		return reply, err
 	}
 	for look := 0; look < looks && ctx.Err() == nil; look++ {
-		if reply.Answers, err = resolved(link, reply.Gateway); reply.Answers || err != nil {
+		reply.Answers, err = resolved(link, reply.Gateway)
+		if reply.Answers || err != nil {
 			break
 		}
 		time.Sleep(pause)
@@ -63,7 +67,9 @@ func interfaceWith(address netip.Addr) (net.Interface, error) {
 }
 
 // dump calls visit with the fixed header and the attributes of each entry of a kernel table.
-func dump(table int, like netip.Addr, headerBytes int, visit func(header []byte, attributes map[uint16][]byte)) error {
+func dump(
+	table int, like netip.Addr, headerBytes int, visit func(header []byte, attributes map[uint16][]byte),
+) error {
 	family := unix.AF_INET6
 	if like.Is4() {
 		family = unix.AF_INET
@@ -97,7 +103,8 @@ func isIndex(field []byte, link net.Interface) bool {
 // gatewayOf looks in every routing table, since rails often have one each.
 func gatewayOf(link net.Interface, like netip.Addr) (gateway netip.Addr, err error) {
 	err = dump(unix.RTM_GETROUTE, like, unix.SizeofRtMsg, func(_ []byte, attributes map[uint16][]byte) {
-		if next, routed := netip.AddrFromSlice(attributes[unix.RTA_GATEWAY]); routed && isIndex(attributes[unix.RTA_OIF], link) {
+		next, routed := netip.AddrFromSlice(attributes[unix.RTA_GATEWAY])
+		if routed && isIndex(attributes[unix.RTA_OIF], link) {
 			gateway = next
 		}
 	})
@@ -109,7 +116,8 @@ func resolved(link net.Interface, neighbour netip.Addr) (known bool, err error) 
 	const usable = unix.NUD_REACHABLE | unix.NUD_PERMANENT | unix.NUD_STALE | unix.NUD_DELAY
 	err = dump(unix.RTM_GETNEIGH, neighbour, unix.SizeofNdMsg, func(header []byte, attributes map[uint16][]byte) {
 		address, _ := netip.AddrFromSlice(attributes[unix.NDA_DST])
-		known = known || address == neighbour && isIndex(header[4:], link) && binary.NativeEndian.Uint16(header[8:])&usable != 0
+		state := binary.NativeEndian.Uint16(header[8:])
+		known = known || address == neighbour && isIndex(header[4:], link) && state&usable != 0
 	})
 	return known, err
 }

@@ -67,6 +67,7 @@ func (j *phaseJob) done() bool {
 	}
 }
 
+// arm makes a phase's jobs, and starts those that only answer.
 func (e *end) arm(_ context.Context, args protocol.ArmRequest) (protocol.Nothing, error) {
 	q, err := e.opened()
 	if err != nil {
@@ -76,10 +77,14 @@ func (e *end) arm(_ context.Context, args protocol.ArmRequest) (protocol.Nothing
 	p := &phase{}
 	busySlots := map[int]bool{} // one job to a slot bounds the threads
 	for _, task := range args.Jobs {
-		if task.Worker < 0 || task.Worker >= len(q.ready) || !q.ready[task.Worker] || busySlots[q.plan.Workers[task.Worker].CPUSlot] {
+		if !q.hasWorker(task.Worker) || !q.ready[task.Worker] {
 			return protocol.Nothing{}, errOutOfTurn
 		}
-		busySlots[q.plan.Workers[task.Worker].CPUSlot] = true
+		slot := q.plan.Workers[task.Worker].CPUSlot
+		if busySlots[slot] {
+			return protocol.Nothing{}, errOutOfTurn
+		}
+		busySlots[slot] = true
 		job, err := q.newJob(task, args)
 		if err != nil {
 			return protocol.Nothing{}, err
@@ -101,21 +106,26 @@ func (e *end) arm(_ context.Context, args protocol.ArmRequest) (protocol.Nothing
 }
 
 func (q *queues) newJob(task protocol.WorkerTask, args protocol.ArmRequest) (job *phaseJob, err error) {
-	w, link := q.plan.Workers[task.Worker], q.links[task.Worker]
+	w := q.plan.Workers[task.Worker]
+	link := q.links[task.Worker]
 	// A kernel software device does its work in threads of its own, which need the poller's core too.
 	kind := q.devices[q.side.Of(q.plan.Rails[w.Rail]).Device].device.Info().Kind
 	inKernel := kind == rdma.KernelSoftware
-	job = &phaseJob{number: task.Worker, worker: w, place: engine.Place{CPU: q.cpus[task.Worker], Shared: args.Yield || inKernel}}
+	place := engine.Place{CPU: q.cpus[task.Worker], Shared: args.Yield || inKernel}
+	job = &phaseJob{number: task.Worker, worker: w, place: place}
 	job.drives = link.Polls() || kind == rdma.Builtin
 	switch {
 	case args.Greet && q.side == protocol.Client:
-		job.Job, job.initiates = link.Greet(), true
+		job.Job = link.Greet()
+		job.initiates = true
 	case args.Greet:
 		job.Job = link.Idle()
 	default:
-		if job.initiates = w.Initiator == q.side; !job.initiates {
+		job.initiates = w.Initiator == q.side
+		if !job.initiates {
 			// A target serves until it is told that all has been sent.
-			task.Task.Count, job.counts = 0, link.CountsArrivals()
+			task.Task.Count = 0
+			job.counts = link.CountsArrivals()
 		}
 		job.Job, err = link.NewJob(task.Task)
 	}
@@ -204,7 +214,8 @@ func (e *end) await(ctx context.Context, args protocol.AwaitRequest) (protocol.S
 	for i, job := range p.jobs {
 		// Done comes first, so that the counts of a job that is done are final.
 		state := &reading.Jobs[i]
-		if state.Done = job.done(); state.Done {
+		state.Done = job.done()
+		if state.Done {
 			if _, err := job.Wait(); err != nil {
 				p.fail(err)
 			}

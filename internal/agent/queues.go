@@ -120,7 +120,9 @@ func (e *end) linkConfigs(p *protocol.PairPlan) (configs []engine.LinkConfig, ne
 	return configs, needs, nil
 }
 
-func (q *queues) openWorker(w protocol.Worker, config engine.LinkConfig, choices spec.Spec) (protocol.WorkerQueue, error) {
+func (q *queues) openWorker(w protocol.Worker, config engine.LinkConfig, choices spec.Spec) (
+	protocol.WorkerQueue, error,
+) {
 	own := q.side.Of(q.plan.Rails[w.Rail])
 	device, err := q.device(own.Device)
 	if err != nil {
@@ -131,9 +133,14 @@ func (q *queues) openWorker(w protocol.Worker, config engine.LinkConfig, choices
 		return protocol.WorkerQueue{}, err
 	}
 	q.links = append(q.links, link)
-	answer := protocol.WorkerQueue{Offer: link.Offer(), Inline: link.Inline(), OnHost: link.OnHost(), Memory: link.Memory().String()}
-	answer.Bytes = link.Memory().Len()
-	answer.Findings = gpu.Findings(link.Memory(), choices)
+	answer := protocol.WorkerQueue{
+		Offer:    link.Offer(),
+		Inline:   link.Inline(),
+		OnHost:   link.OnHost(),
+		Memory:   link.Memory().String(),
+		Bytes:    link.Memory().Len(),
+		Findings: gpu.Findings(link.Memory(), choices),
+	}
 	if q.side == protocol.Client || !spec.RDMACM.Of(config.Spec) {
 		return answer, nil
 	}
@@ -169,12 +176,15 @@ func (e *end) opened() (*queues, error) {
 	return e.test.queues, nil
 }
 
+func (q *queues) hasWorker(number int) bool { return number >= 0 && number < len(q.plan.Workers) }
+
 func (e *end) connect(ctx context.Context, args protocol.JoinRequest) (protocol.JoinReply, error) {
 	q, err := e.opened()
 	if err != nil {
 		return protocol.JoinReply{}, err
 	}
-	if args.Worker < 0 || args.Worker >= len(q.links) || q.ready[args.Worker] || len(args.Peer.Endpoints) != q.plan.Workers[args.Worker].QPs {
+	awaitsPeer := q.hasWorker(args.Worker) && !q.ready[args.Worker]
+	if !awaitsPeer || len(args.Peer.Endpoints) != q.plan.Workers[args.Worker].QPs {
 		return protocol.JoinReply{}, errOutOfTurn
 	}
 	link := q.links[args.Worker]
@@ -189,9 +199,11 @@ func (e *end) connect(ctx context.Context, args protocol.JoinRequest) (protocol.
 	}
 	q.ready[args.Worker] = true
 	endpoints := link.Queue().Endpoints()
-	answer := protocol.JoinReply{WritesInOrder: link.Queue().WritesInOrder(), Endpoints: endpoints[:min(len(endpoints), result.MaxListedQPs)]}
-	answer.Route = routeOf(link.Queue())
-	return answer, nil
+	return protocol.JoinReply{
+		WritesInOrder: link.Queue().WritesInOrder(),
+		Endpoints:     endpoints[:min(len(endpoints), result.MaxListedQPs)],
+		Route:         routeOf(link.Queue()),
+	}, nil
 }
 
 func (q *queues) join(ctx context.Context, w protocol.Worker, queue rdma.Queue, peer protocol.WorkerQueue) error {

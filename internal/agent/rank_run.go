@@ -52,7 +52,8 @@ func (a *agent) load(_ context.Context, request protocol.LoadRequest) (protocol.
 func (r *rank) warmUp() []engine.Step {
 	var step engine.Step
 	for flow, qps := range r.Out {
-		step.Sends = append(step.Sends, engine.Transfer{Flow: flow, Bytes: min(r.loadedMessages, warmUpBytes) * uint64(qps)})
+		bytes := min(r.loadedMessages, warmUpBytes) * uint64(qps)
+		step.Sends = append(step.Sends, engine.Transfer{Flow: flow, Bytes: bytes})
 	}
 	for flow := range r.In {
 		step.Awaits = append(step.Awaits, flow)
@@ -67,8 +68,15 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 	}
 	defer r.busy.Unlock()
 	program := engine.Program{
-		Steps: r.steps, Iterations: request.Iterations, MessageBytes: r.loadedMessages, Start: request.Start, Duration: request.Duration,
-		BytesPerSecond: request.BytesPerSecond, Gap: request.Gap, Stall: request.Stall, Sleep: r.Sleep,
+		Steps:          r.steps,
+		Iterations:     request.Iterations,
+		MessageBytes:   r.loadedMessages,
+		Start:          request.Start,
+		Duration:       request.Duration,
+		BytesPerSecond: request.BytesPerSecond,
+		Gap:            request.Gap,
+		Stall:          request.Stall,
+		Sleep:          r.Sleep,
 	}
 	if request.WarmUp {
 		program.Steps = r.warmUp()

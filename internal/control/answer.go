@@ -21,7 +21,9 @@ func (m Method[Request, Reply]) Handle(handlers Handlers, answer func(context.Co
 }
 
 // Handle has answer serve the step.
-func (s Step[Request, Reply]) Handle(handlers Handlers, answer func(context.Context, Session, Request) (Reply, error)) {
+func (s Step[Request, Reply]) Handle(
+	handlers Handlers, answer func(context.Context, Session, Request) (Reply, error),
+) {
 	handlers[string(s)] = func(ctx context.Context, session Session, body json.RawMessage) (any, error) {
 		var request Request
 		if err := json.Unmarshal(body, &request); err != nil {

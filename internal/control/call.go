@@ -216,8 +216,8 @@ func (s Step[Request, Reply]) Call(
 }
 
 // CallOrAbandon is Call for a reply that is of no use late. It gives up as a step does.
-func (m Method[Request, Reply]) CallOrAbandon(ctx context.Context, c *Client, timeout time.Duration, request Request) (
-	Reply, error,
-) {
+func (m Method[Request, Reply]) CallOrAbandon(
+	ctx context.Context, c *Client, timeout time.Duration, request Request,
+) (Reply, error) {
 	return Step[Request, Reply](m).Call(ctx, c, 0, timeout, request)
 }

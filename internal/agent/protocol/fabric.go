@@ -196,7 +196,7 @@ type RunReply struct {
 	Failure *Failure        `json:"failure,omitempty"`
 }
 
-// FlowDone is an outgoing flow's tally, and whether that is all that it was to send.
+// FlowDone is an outgoing flow's totals, and whether that is all that it was to send.
 type FlowDone struct {
 	engine.FlowTally
 	Complete bool            `json:"complete"`
