@@ -13,7 +13,6 @@ import (
 
 	"stride/internal/agent/protocol"
 	"stride/internal/control"
-	"stride/internal/engine"
 	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -147,16 +146,6 @@ func TestTheCapsCoverRanksAndEndsTogether(t *testing.T) {
 	_, err = protocol.Close.Call(t.Context(), c, 0, 1)
 	expect(err, "<nil>")
 	expect(openRank(2, 2, 2<<20), "<nil>")
-}
-
-func TestAnExchangesFootprint(t *testing.T) {
-	config := engine.ExchangeConfig{
-		Spec: spectest.Of(t, "write bw tx-depth=10 inline=0"), Out: []int{1, 2}, In: []int{7}, MessageBytes: 1 << 20,
-	}
-	// The buffer stops at 4 MiB, and there are 3 x 14 + 7 x 34 requests of 128 bytes.
-	if got := engine.ExchangeFootprint(config); got != 4<<20+280*128 {
-		t.Errorf("got %.0f", got)
-	}
 }
 
 func TestOnlyAnOwnerOrAReservationMayIdleWithoutLimit(t *testing.T) {

@@ -35,8 +35,8 @@ func TestAMistakeNeedsHalfOfTheFailures(t *testing.T) {
 
 func TestTwoRanksNeedFourCores(t *testing.T) {
 	for _, c := range []struct {
-		platform result.Platform
-		crowded  bool
+		platform       result.Platform
+		oversubscribed bool
 	}{
 		{result.Platform{AllowedCPUs: "0-3"}, false},
 		{result.Platform{AllowedCPUs: "0-2"}, true},
@@ -45,7 +45,7 @@ func TestTwoRanksNeedFourCores(t *testing.T) {
 	} {
 		n := &Node{Name: "n"}
 		n.Offer.Facts = host.Facts{Platform: c.platform}
-		if got := Crowded([]*Rank{{Node: n}, {Node: n}})["n"]; got != c.crowded {
+		if got := Oversubscribed([]*Rank{{Node: n}, {Node: n}})["n"]; got != c.oversubscribed {
 			t.Errorf("%+v: got %v", c.platform, got)
 		}
 	}

@@ -41,8 +41,8 @@ func (r *Rank) railPort() inventory.RailPort {
 	return inventory.RailPort{FabricPort: member, Host: r.Node.Name, Protocol: r.Port.Protocol, Subnet: r.subnet()}
 }
 
-// Crowded finds the machines that lack a core for each of the two threads of every one of these ranks.
-func Crowded(ranks []*Rank) map[string]bool {
+// Oversubscribed finds the machines that lack a core for each of the two threads of every one of these ranks.
+func Oversubscribed(ranks []*Rank) map[string]bool {
 	threads, machines := map[string]int{}, map[string]bool{}
 	for _, r := range ranks {
 		facts := &r.Node.Offer.Facts

@@ -17,7 +17,13 @@ func ExchangeFootprint(config ExchangeConfig) float64 {
 		oneEach := (out + in) * slot
 		buffer = max(oneEach, min(verifyWindow*oneEach, exchangeBytes)) + float64(notesBytes(int(out+in)))
 	}
+	credits := float64(creditsOwed)
+	if spec.Verify.Of(config.Spec) { // each QP has slots and notes of its own
+		oneEach := (out + in) * slot
+		buffer = max(oneEach, min(verifyWindow*oneEach, exchangeBytes)) + (out+in)*float64(notesBytes(1))
+		credits = verifyWindow
+	}
 	sendDepth := float64(spec.TxDepth.Of(config.Spec) + closingRequests)
-	requests := out*(sendDepth+creditsOwed) + in*(creditsOwed+noticeWindow)
+	requests := out*(sendDepth+credits) + in*(credits+noticeWindow)
 	return buffer + requests*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
 }

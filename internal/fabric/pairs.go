@@ -117,7 +117,7 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 		tallies [2]engine.FlowTally
 		errs    [2]error
 	}
-	trials, sleepers := make([]trial, len(pairs)), cluster.Crowded(p.Ranks)
+	trials, sleepers := make([]trial, len(pairs)), cluster.Oversubscribed(p.Ranks)
 	cluster.All(pairs, func(i int, pair isolate.Pair) {
 		j, err := p.planPair(pair)
 		if err == nil {

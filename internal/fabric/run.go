@@ -100,7 +100,7 @@ func (r *caseRun) measure(ctx context.Context) error {
 			ranks = append(ranks, m.Rank)
 		}
 	}
-	sleepers := cluster.Crowded(ranks)
+	sleepers := cluster.Oversubscribed(ranks)
 	for _, j := range r.jobs {
 		defer j.close(ctx)
 		r.current = []result.Test{j.test(j.Name)}

@@ -83,6 +83,7 @@ func TestPeerKilledOrFrozenInEachPhase(t *testing.T) {
 	server.wait().expect(0)
 	mu.Lock()
 	defer mu.Unlock()
+	delete(phases, "cancel") // whether a step is cut short depends on timing
 	if len(phases) < 4 {
 		t.Fatalf("the relay saw only %v", phases)
 	}
