@@ -12,11 +12,10 @@ import (
 const checkAlpha = 0.015
 
 // tails are the percentiles that are checked beside a point's own figure. They are far noisier
-// than that, so each has a rise, in percent, below which it is never worse and one below which it
-// raises no doubt.
+// than that, so each has its own thresholds for a rise, in percent; see check.
 var tails = []struct {
-	statistic        string
-	worseAt, doubtAt float64
+	statistic          string
+	worseAt, suspectAt float64
 }{
 	{"p99", 25, 100},
 	{"p999", 100, 900},
@@ -32,18 +31,22 @@ type check struct {
 	test    welch
 	// testable is set where the noise of both sides is known.
 	testable bool
-	// A loss of worseAt percent is worse if it is significant. One of doubtAt does not pass even if it is not.
-	worseAt, doubtAt float64
+	// A loss of worseAt percent is worse if it is significant. One of suspectAt does not pass even if it is not.
+	worseAt, suspectAt float64
 }
 
 func (c check) loss() float64 { return loss(c.metric, percent(c.test.shift())) }
 
 // worse applies Bonferroni's correction for the count of checks to a one-sided test.
 func (c check) worse(count int) bool {
-	return c.testable && exceeds(c.loss(), c.worseAt) && c.test.probability()/2*float64(count) < checkAlpha
+	if !c.testable || !exceeds(c.loss(), c.worseAt) {
+		return false
+	}
+	oneSided := c.test.probability() / 2
+	return oneSided*float64(count) < checkAlpha
 }
 
-func (c check) doubtful() bool { return exceeds(c.loss(), c.doubtAt) }
+func (c check) suspect() bool { return exceeds(c.loss(), c.suspectAt) }
 
 func (c check) repeatsNeeded(count int) int {
 	if !c.testable {
@@ -59,7 +62,8 @@ func (c check) String() string {
 // checks lists the checks of a point whose two sides have the metric.
 func (p pair) checks(metric string, options Options) []check {
 	limit := options.ThresholdPercent
-	base, other := p.base.samples(metric), p.other.samples(metric)
+	base := p.base.samples(metric)
+	other := p.other.samples(metric)
 	var all []check
 	if other.runs() > 1 {
 		all = append(all, newestRunCheck(metric, base, other).heldTo(limit))
@@ -74,7 +78,7 @@ func (p pair) checks(metric string, options Options) []check {
 	for _, c := range partChecks(Bandwidth, p.base.hostSamples(), p.other.hostSamples()) {
 		// Among hundreds of hosts, noise alone takes some past the limit.
 		c.worseAt = limit
-		c.doubtAt = intervalFactor * limit
+		c.suspectAt = intervalFactor * limit
 		all = append(all, c)
 	}
 
@@ -86,19 +90,19 @@ func (p pair) checks(metric string, options Options) []check {
 		name := strings.Replace(tail.statistic, "p999", "p99.9", 1)
 		for _, c := range figureChecks(Tail, name, metric, p.base.samples(metric), p.other.samples(metric)) {
 			c.worseAt = max(tail.worseAt, intervalFactor*limit)
-			c.doubtAt = max(tail.doubtAt, intervalFactor*limit)
+			c.suspectAt = max(tail.suspectAt, intervalFactor*limit)
 			all = append(all, c)
 		}
 	}
 	return all
 }
 
-// heldTo gives the check the point's own limit. One or two repeats stray past that too easily to raise a doubt.
+// heldTo gives the check the point's own limit. One or two repeats stray past that too easily to be suspect.
 func (c check) heldTo(limit float64) check {
 	c.worseAt = limit
-	c.doubtAt = limit
+	c.suspectAt = limit
 	if min(c.test.base.count, c.test.other.count) < MinRepeats {
-		c.doubtAt = intervalFactor * limit
+		c.suspectAt = intervalFactor * limit
 	}
 	return c
 }
@@ -118,7 +122,9 @@ func figureChecks(reason Reason, name, metric string, base, other *samples) []ch
 		return nil
 	}
 	all := []check{{
-		reason: reason, subject: name, metric: metric,
+		reason:   reason,
+		subject:  name,
+		metric:   metric,
 		test:     welch{base.logMean(), other.logMean()},
 		testable: min(len(base.values), len(other.values)) >= MinRepeats,
 	}}
@@ -138,7 +144,9 @@ func newestRunCheck(metric string, base, other *samples) check {
 	// The change takes in the drift of this one run, and a share of that of each of the baseline's.
 	newest = newest.withDrift(earlierRuns, 1+1/float64(base.runs()))
 	return check{
-		reason: NewestRun, subject: fmt.Sprintf("the newest run (%.8s)", other.newest.ID), metric: metric,
+		reason:   NewestRun,
+		subject:  fmt.Sprintf("the newest run (%.8s)", other.newest.ID),
+		metric:   metric,
 		test:     welch{base.logMean(), newest},
 		testable: noiseKnown && len(base.values) >= MinRepeats,
 	}
@@ -148,9 +156,11 @@ func newestRunCheck(metric string, base, other *samples) check {
 // baseline's label may pull it down. Two single runs say too little to be worse.
 func newestBaselineCheck(metric string, base, other *samples, limit float64) check {
 	c := check{
-		reason: NewestRun, subject: fmt.Sprintf("against the baseline's newest run (%.8s), it", base.newest.ID),
-		metric: metric, doubtAt: intervalFactor * limit,
-		test: welch{logMeanOf(base.ofNewest()), logMeanOf(other.ofNewest())},
+		reason:    NewestRun,
+		subject:   fmt.Sprintf("against the baseline's newest run (%.8s), it", base.newest.ID),
+		metric:    metric,
+		suspectAt: intervalFactor * limit,
+		test:      welch{logMeanOf(base.ofNewest()), logMeanOf(other.ofNewest())},
 	}
 	wholeAgainstNewest := welch{c.test.base, base.logMean()}
 	pulledDown := exceeds(loss(metric, percent(wholeAgainstNewest.shift())), limit)

@@ -186,7 +186,9 @@ func samplesOf(lists ...[]float64) *samples {
 }
 
 func TestWhereTheNewestRunsNoiseComesFrom(t *testing.T) {
-	level, low, high := around(1, 0), around(math.Exp(-0.02), 0), around(math.Exp(0.02), 0)
+	level := around(1, 0)
+	low := around(math.Exp(-0.02), 0)
+	high := around(math.Exp(0.02), 0)
 	for name, c := range map[string]struct {
 		other             *samples
 		variance, freedom float64
@@ -240,7 +242,8 @@ func TestTheGreatestLossIsNamed(t *testing.T) {
 
 // A baseline of two runs adds a check that can never say worse.
 func TestOnlyChecksThatCanErrShareTheChanceOfAFalseAlarm(t *testing.T) {
-	first, second := withTails(t, around(2000, 0.15), nil), withTails(t, around(2000, 0.15), nil)
+	first := withTails(t, around(2000, 0.15), nil)
+	second := withTails(t, around(2000, 0.15), nil)
 	first.Points = first.Points[:2]
 	second.Points = second.Points[2:]
 	wantPoint(t, gate(runs(first, second), runs(withTails(t, around(3000, 0.15), nil))), Worse, Tail, false)

@@ -1,4 +1,8 @@
-// Package compare tells what changed between runs. docs/compare.md gives the method.
+// Package compare tells what changed between runs. docs/compare.md gives the method. It does no I/O:
+// the store reads the runs, and the report packages show the Comparison.
+//
+// Sides gathers the repeats of each point into a series (series.go), pairs the baseline's series with
+// the candidate's (lineup.go), and tests each pair (statistics.go, checks.go) for a verdict (verdict.go).
 package compare
 
 import (
@@ -25,7 +29,8 @@ type Side struct {
 type Options struct {
 	// ThresholdPercent is the smallest change that matters.
 	ThresholdPercent float64
-	// Gate is set where the exit code rests on the comparison. An unclear point that does not pass is then inconclusive.
+	// Gate is set where the exit code rests on the comparison.
+	// An unclear point that does not pass is then inconclusive.
 	Gate bool
 	// Latency is one of LatencyStatistics. Empty means p50, or the mean where a repeat has no p50,
 	// with a check of the tail.
@@ -170,16 +175,19 @@ func (p pair) point(statistic string, baseSide, otherSide Side) *Point {
 	either := p.either()
 	metric := chooseMetric(statistic, p.base, p.other)
 	point := &Point{Test: either.test.Name, SizeBytes: either.size, Metric: metric, LatencyKind: either.latencyKind}
-	base, other := p.base.samples(metric), p.other.samples(metric)
+	base := p.base.samples(metric)
+	other := p.other.samples(metric)
 	point.Baseline = base.estimate()
 	point.Candidate = other.estimate()
 	point.Verdict, point.Note = p.mismatch(baseSide.Name, otherSide.Name)
 	switch {
 	case point.Verdict == Refused && p.base.latencyKind != p.other.latencyKind:
 		point.LatencyKind = ""
+		// There is no change to measure.
 	case point.Verdict != "":
 	case point.Baseline == nil || point.Candidate == nil:
-		point.Verdict, point.Note = Missing, "a side has no "+metric
+		point.Verdict = Missing
+		point.Note = "a side has no " + metric
 	default:
 		point.Verdict = Unclear
 		test := welch{base.logMean(), other.logMean()}
@@ -191,7 +199,8 @@ func (p pair) point(statistic string, baseSide, otherSide Side) *Point {
 	}
 	failure := cmp.Or(p.base.failureAsBaseline().in(baseSide), p.other.failureAsCandidate().in(otherSide))
 	if failure != "" {
-		point.Verdict, point.Note = Failed, failure
+		point.Verdict = Failed
+		point.Note = failure
 	}
 	return point
 }

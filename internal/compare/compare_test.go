@@ -18,7 +18,8 @@ func runOf(t *testing.T, words string, values ...float64) *result.Run {
 	for i, word := range strings.Fields(words) {
 		name, value, isOption := strings.Cut(word, "=")
 		if !isOption {
-			name, value = []string{"verb", "measure"}[i], word
+			name = []string{"verb", "measure"}[i]
+			value = word
 		}
 		var err error
 		if asked, err = asked.Parse(name, value); err != nil {
@@ -51,7 +52,9 @@ func verdicts(c *Comparison) (all []Verdict) {
 }
 
 func TestVerdicts(t *testing.T) {
-	steady, lower, wild := []float64{100, 101, 99}, []float64{90, 91, 89}, []float64{60, 100, 140}
+	steady := []float64{100, 101, 99}
+	lower := []float64{90, 91, 89}
+	wild := []float64{60, 100, 140}
 	for _, c := range []struct {
 		a, b   string
 		values []float64
@@ -94,8 +97,10 @@ func TestIgnoringTheVerbStillRefusesLatencyKinds(t *testing.T) {
 
 func TestTestsThatDifferOnlyInDeviceAreNotPooled(t *testing.T) {
 	both := func(fast float64) *result.Run {
-		run, other := runOf(t, "write bw device=soft0", 10, 10, 10), runOf(t, "write bw device=mlx5_0", fast, fast, fast)
-		run.Tests, run.Points = append(run.Tests, other.Tests...), append(run.Points, other.Points...)
+		run := runOf(t, "write bw device=soft0", 10, 10, 10)
+		other := runOf(t, "write bw device=mlx5_0", fast, fast, fast)
+		run.Tests = append(run.Tests, other.Tests...)
+		run.Points = append(run.Points, other.Points...)
 		return run
 	}
 	if got := verdicts(two(both(400), both(300))); !slices.Equal(got, []Verdict{Same, Worse}) {
@@ -104,9 +109,11 @@ func TestTestsThatDifferOnlyInDeviceAreNotPooled(t *testing.T) {
 }
 
 func TestAnUnknownOptionLinesUpOnlyWithItself(t *testing.T) {
-	plain, other := runOf(t, "write bw", 9, 9, 9), runOf(t, "write bw", 9, 9, 9)
+	plain := runOf(t, "write bw", 9, 9, 9)
+	other := runOf(t, "write bw", 9, 9, 9)
 	other.Tests[0].UnknownOptions = "connection=XRC"
-	if got := slices.Concat(verdicts(two(plain, other)), verdicts(two(other, other))); !slices.Equal(got, []Verdict{Missing, Missing, Same}) {
+	got := slices.Concat(verdicts(two(plain, other)), verdicts(two(other, other)))
+	if !slices.Equal(got, []Verdict{Missing, Missing, Same}) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -126,13 +133,27 @@ func TestDifferences(t *testing.T) {
 	build := func(firmware, mtu string) *result.Run {
 		run := runOf(t, "write bw", 1)
 		run.Hosts = []result.Host{
-			{Name: "n1", Platform: result.Platform{Kernel: "6.8"}, Devices: []result.Device{{Name: "mlx5_0", Firmware: firmware}}},
-			{Name: "n2", Platform: result.Platform{Kernel: "6.8"}, Devices: []result.Device{{Name: "mlx5_0", Firmware: "28.1"}}},
+			{
+				Name:     "n1",
+				Platform: result.Platform{Kernel: "6.8"},
+				Devices:  []result.Device{{Name: "mlx5_0", Firmware: firmware}},
+			},
+			{
+				Name:     "n2",
+				Platform: result.Platform{Kernel: "6.8"},
+				Devices:  []result.Device{{Name: "mlx5_0", Firmware: "28.1"}},
+			},
 		}
-		run.Tests[0].Settings = []result.Setting{{Name: "mtu", Value: mtu}, {Name: "inline", Value: mtu, Sizes: []uint64{2}}}
+		run.Tests[0].Settings = []result.Setting{
+			{Name: "mtu", Value: mtu},
+			{Name: "inline", Value: mtu, Sizes: []uint64{2}},
+		}
 		return run
 	}
-	want := []Difference{{1, "firmware", []string{"n1"}, "28.1", "28.2"}, {1, "mtu", []string{"write bw"}, "4096", "1024"}}
+	want := []Difference{
+		{1, "firmware", []string{"n1"}, "28.1", "28.2"},
+		{1, "mtu", []string{"write bw"}, "4096", "1024"},
+	}
 	if got := two(build("28.1", "4096"), build("28.2", "1024")).Differences; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
@@ -146,20 +167,30 @@ func TestWelchAgreesWithR(t *testing.T) {
 		first[i], second[i] = math.Exp(first[i]), math.Exp(second[i])
 	}
 	test := welch{logMeanOf(second), logMeanOf(first)}
-	interval, probability := test.interval(), test.probability()
-	low, high := math.Log1p(interval.Low/100), math.Log1p(interval.High/100)
+	interval := test.interval()
+	probability := test.probability()
+	low := math.Log1p(interval.Low / 100)
+	high := math.Log1p(interval.High / 100)
 	if math.Abs(probability-0.07939) > 1e-5 || math.Abs(low+3.3654832) > 1e-6 || math.Abs(high-0.2054832) > 1e-6 {
 		t.Errorf("got p = %v, interval %v to %v", probability, low, high)
 	}
 }
 
 func TestAServersOwnGPUCountsUnlessIgnored(t *testing.T) {
-	plain, onGPU := runOf(t, "write bw", 9, 9, 9), runOf(t, "write bw", 5, 5, 5)
+	plain := runOf(t, "write bw", 9, 9, 9)
+	onGPU := runOf(t, "write bw", 5, 5, 5)
 	plain.Tests[0].Settings = []result.Setting{{Name: "server_memory", Value: "huge pages"}}
-	onGPU.Tests[0].Settings = []result.Setting{{Name: "server_memory", Value: "GPU 0"}, {Name: "server_gpu_bytes", Value: "65536"}}
-	pooled := Sides([]Side{{"a", []*result.Run{plain}}, {"b", []*result.Run{onGPU, runOf(t, "write bw", 9, 9, 9)}}}, Options{ThresholdPercent: 5})
+	onGPU.Tests[0].Settings = []result.Setting{
+		{Name: "server_memory", Value: "GPU 0"},
+		{Name: "server_gpu_bytes", Value: "65536"},
+	}
+	pooled := Sides(
+		[]Side{{"a", []*result.Run{plain}}, {"b", []*result.Run{onGPU, runOf(t, "write bw", 9, 9, 9)}}},
+		Options{ThresholdPercent: 5},
+	)
 	ignoring := two(plain, onGPU, spec.GPU.Option)
-	if got := slices.Concat(verdicts(two(plain, onGPU)), verdicts(ignoring), verdicts(pooled)); !slices.Equal(got, []Verdict{Refused, Worse, Same, Missing}) {
+	got := slices.Concat(verdicts(two(plain, onGPU)), verdicts(ignoring), verdicts(pooled))
+	if !slices.Equal(got, []Verdict{Refused, Worse, Same, Missing}) {
 		t.Errorf("got %v", got)
 	}
 	if len(ignoring.Differences) != 1 || ignoring.Differences[0].Candidate != "GPU 0" {

@@ -44,32 +44,48 @@ func (f facts) text(name string) string {
 type differ struct {
 	side  int
 	found []Difference
-	index map[[3]string]int
+	// index finds a change in found.
+	index map[change]int
+}
+
+type change struct {
+	what, from, to string
 }
 
 // compare skips what only one side recorded, unless oneSided names it.
 func (d *differ) compare(where string, base, other facts, oneSided ...string) {
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(base)), maps.Keys(other))))) {
-		from, to := base.text(name), other.text(name)
-		if from == to || (from == "" || to == "") && !slices.Contains(oneSided, name) {
+	either := facts{}
+	maps.Copy(either, base)
+	maps.Copy(either, other)
+	for _, name := range slices.Sorted(maps.Keys(either)) {
+		from := base.text(name)
+		to := other.text(name)
+		onOneSide := from == "" || to == ""
+		if from == to || onOneSide && !slices.Contains(oneSided, name) {
 			continue
 		}
-		i, known := d.index[[3]string{name, from, to}]
+		key := change{name, from, to}
+		i, known := d.index[key]
 		if !known {
-			i, d.index[[3]string{name, from, to}] = len(d.found), len(d.found)
+			i = len(d.found)
+			d.index[key] = i
 			d.found = append(d.found, Difference{Side: d.side, What: name, Baseline: from, Candidate: to})
 		}
-		if places := d.found[i].Where; where != "" && (len(places) == 0 || places[len(places)-1] != where) {
+		places := d.found[i].Where
+		justListed := len(places) > 0 && places[len(places)-1] == where
+		if where != "" && !justListed {
 			d.found[i].Where = append(d.found[i].Where, where)
 		}
 	}
 }
 
 func differences(base, other Side, pairs []pair, side int) []Difference {
-	d := differ{side: side, index: map[[3]string]int{}}
-	baseHosts, otherHosts := hostFacts(base), hostFacts(other)
+	d := differ{side: side, index: map[change]int{}}
+	baseHosts := hostFacts(base)
+	otherHosts := hostFacts(other)
 	// Hosts that both sides used are held against themselves, and the others as a whole.
-	baseRest, otherRest := facts{}, facts{}
+	baseRest := facts{}
+	otherRest := facts{}
 	for _, name := range slices.Sorted(maps.Keys(baseHosts)) {
 		if otherHosts[name] != nil {
 			d.compare(name, baseHosts[name], otherHosts[name])

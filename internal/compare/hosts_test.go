@@ -33,7 +33,7 @@ func TestAFabricsTotalHidesNoHost(t *testing.T) {
 		first                  int
 		sent, received, spread float64
 		verdict                Verdict
-		blamed                 string
+		culprit                string
 	}{
 		"unchanged":           {0, 100, 100, 0.0001, Same, ""},
 		"at the limit":        {0, 95, 95, 0.0001, Same, ""},
@@ -55,13 +55,16 @@ func TestAFabricsTotalHidesNoHost(t *testing.T) {
 					return 100 * noise, 100 * noise
 				}
 			}
-			got := gate(runs(fabricRun(t, 0, 32, with(100, 100))), runs(fabricRun(t, c.first, 32, with(c.sent, c.received))))
+			got := gate(
+				runs(fabricRun(t, 0, 32, with(100, 100))),
+				runs(fabricRun(t, c.first, 32, with(c.sent, c.received))),
+			)
 			reason := Part
 			if c.verdict == Same {
 				reason = ""
 			}
 			point := wantPoint(t, got, c.verdict, reason, c.verdict == Same)
-			if !strings.Contains(point.Note, c.blamed) {
+			if !strings.Contains(point.Note, c.culprit) {
 				t.Errorf("got %q", point.Note)
 			}
 		})

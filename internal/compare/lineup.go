@@ -21,11 +21,12 @@ func lineUp(base, other []*series) []pair {
 	for _, s := range base {
 		pairs = append(pairs, pair{base: s})
 	}
-	for _, bucketOf := range []func(*series) identity{
+	passes := []func(*series) identity{
 		func(s *series) identity { return s.identity },
 		func(s *series) identity { return identity{s.asked.Name(), s.shape, s.latencyKind, s.verified, s.onGPU} },
 		func(s *series) identity { return identity{options: s.asked.Name(), shape: s.shape} },
-	} {
+	}
+	for _, bucketOf := range passes {
 		buckets := map[identity][]*series{}
 		for _, s := range other {
 			if !taken[s] {
@@ -38,8 +39,10 @@ func lineUp(base, other []*series) []pair {
 				continue
 			}
 			bucket := buckets[bucketOf(p.base)]
-			if at := slices.IndexFunc(bucket, func(s *series) bool { return !taken[s] && ranAlike(p.base, s) }); at >= 0 {
-				p.other, taken[bucket[at]] = bucket[at], true
+			at := slices.IndexFunc(bucket, func(s *series) bool { return !taken[s] && ranAlike(p.base, s) })
+			if at >= 0 {
+				p.other = bucket[at]
+				taken[bucket[at]] = true
 			}
 		}
 	}
@@ -55,8 +58,11 @@ func lineUp(base, other []*series) []pair {
 
 // ranAlike reports whether each option that one asked for had that value in the other too.
 func ranAlike(a, b *series) bool {
-	return a.options == b.options || !slices.ContainsFunc(slices.Concat(a.asked.Options(), b.asked.Options()),
-		func(option *spec.Option) bool { return a.used(option) != b.used(option) })
+	if a.options == b.options {
+		return true
+	}
+	asked := slices.Concat(a.asked.Options(), b.asked.Options())
+	return !slices.ContainsFunc(asked, func(option *spec.Option) bool { return a.used(option) != b.used(option) })
 }
 
 // used is the value that an option had: as asked, or else as resolved, or else by default.

@@ -50,7 +50,8 @@ func missedLimits(base, other Side) string {
 	}
 	for _, failed := range other.failedTests() {
 		if !failedBefore[failed.test] {
-			return fmt.Sprintf("run %.8s of %s has the verdict fail, and the baseline has not", failed.run.ID, other.Name)
+			return fmt.Sprintf("run %.8s of %s has the verdict fail, and the baseline has not",
+				failed.run.ID, other.Name)
 		}
 	}
 	return ""

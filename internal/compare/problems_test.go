@@ -49,7 +49,10 @@ func TestACandidateThatDidNotEndWellDoesNotPass(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := gate(runs(good(t)), runs(good(t), c.newest))
-			told := slices.ContainsFunc(got.Problems, func(p Problem) bool { return strings.Contains(p.Message, c.problem) })
+			told := slices.ContainsFunc(
+				got.Problems,
+				func(p Problem) bool { return strings.Contains(p.Message, c.problem) },
+			)
 			if got.Passes || got.Points[0].Verdict != c.verdict || told != (c.problem != "") {
 				t.Errorf("got %+v", got)
 			}
@@ -102,7 +105,8 @@ func TestABaselineOfPartialRepeatsDoesNotPass(t *testing.T) {
 }
 
 func TestLimitsThatBothSidesMissAreNoRegression(t *testing.T) {
-	base, other := good(t), good(t)
+	base := good(t)
+	other := good(t)
 	base.Verdict = result.Fail
 	other.Verdict = result.Fail
 	wantPoint(t, gate(runs(base), runs(other)), Same, "", true)
@@ -119,7 +123,8 @@ func TestNeitherOneRunTwiceNorNoPointPasses(t *testing.T) {
 }
 
 func TestTheTwoEndsOfOneTestAreOneRun(t *testing.T) {
-	client, server := good(t), good(t)
+	client := good(t)
+	server := good(t)
 	client.PerftestEnd = &result.PerftestEnd{Local: "0x1/0xa", Remote: "0x2/0xb"}
 	server.PerftestEnd = &result.PerftestEnd{Local: "0x2/0xb", Remote: "0x1/0xc"}
 	wantPoint(t, gate(runs(client), runs(server)), Same, "", true)

@@ -23,11 +23,13 @@ func read(traffic *result.Traffic, metric string) float64 {
 		return traffic.BandwidthGbps
 	}
 	if l := traffic.Latency; l != nil {
-		return []float64{l.P50, l.Mean, l.P99, l.P999, l.Min, l.Max}[slices.Index(LatencyStatistics, statistic)]
+		values := []float64{l.P50, l.Mean, l.P99, l.P999, l.Min, l.Max} // in the order of LatencyStatistics
+		return values[slices.Index(LatencyStatistics, statistic)]
 	}
 	return 0
 }
 
+// chooseMetric picks what a point is compared by. An empty statistic is p50, if every repeat has one.
 func chooseMetric(statistic string, sides ...*series) string {
 	metric := latencyPrefix + cmp.Or(statistic, "p50")
 	for _, s := range sides {

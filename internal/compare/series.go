@@ -111,8 +111,9 @@ var incidental = []*spec.Option{
 
 // defining returns the options of a test that say what is measured.
 func defining(test *result.Test, ignore []*spec.Option) spec.Spec {
-	drop := slices.Concat(incidental, ignore, test.Spec.Only(spec.Local).Options(), test.Spec.Only(spec.Judging).Options())
-	return test.Spec.Without(drop...)
+	local := test.Spec.Only(spec.Local).Options()
+	judging := test.Spec.Only(spec.Judging).Options()
+	return test.Spec.Without(slices.Concat(incidental, ignore, local, judging)...)
 }
 
 // definition is what a test's options say is measured.
@@ -194,6 +195,7 @@ func sizesOf(test *result.Test, points []*result.Point) []uint64 {
 	var sizes []uint64
 	switch {
 	case test.Status == result.OK && len(points) > 0:
+		// The points tell all.
 	case spec.PatternSize.In(test.Spec):
 		sizes = slices.Clone(spec.PatternSize.Of(test.Spec))
 	case len(points) == 0 || spec.Size.In(test.Spec):
@@ -206,6 +208,7 @@ func sizesOf(test *result.Test, points []*result.Point) []uint64 {
 	return slices.Compact(sizes)
 }
 
+// gatherer builds the series of one side.
 type gatherer struct {
 	definitions
 	shared map[optionsAndSize]bool
@@ -265,6 +268,7 @@ func (g *gatherer) addTest(run *result.Run, test *result.Test, points []*result.
 		}
 		measured[point.SizeBytes] = append(measured[point.SizeBytes], s)
 	}
+	// The test did not end well. Say so at each size, even those that it never got to.
 	if test.Status == result.OK && len(points) > 0 {
 		return
 	}
@@ -290,11 +294,17 @@ func started(run *result.Run) bool {
 }
 
 func identityOf(test *result.Test, point *result.Point) identity {
-	id := identity{shape: shape{size: point.SizeBytes, unknown: test.UnknownOptions}, verified: point.Verified || spec.Verify.Of(test.Spec)}
-	switch verb := spec.Verb.Of(test.Spec); {
-	case point.Latency != nil && (point.BandwidthGbps == 0 || spec.Measure.Of(test.Spec) == spec.Latency):
+	id := identity{
+		shape:    shape{size: point.SizeBytes, unknown: test.UnknownOptions},
+		verified: point.Verified || spec.Verify.Of(test.Spec),
+	}
+	verb := spec.Verb.Of(test.Spec)
+	isLatencyTest := spec.Measure.Of(test.Spec) == spec.Latency
+	switch {
+	case point.Latency != nil && (point.BandwidthGbps == 0 || isLatencyTest):
 		id.latencyKind = point.Latency.Kind
-	case spec.Measure.Of(test.Spec) != spec.Latency:
+	case !isLatencyTest:
+		// Bandwidth has no kind.
 	case verb == spec.Read || verb == spec.Atomic:
 		id.latencyKind = cmp.Or(spec.LatencyKind.Of(test.Spec), spec.RoundTrip)
 	default:
@@ -303,7 +313,8 @@ func identityOf(test *result.Test, point *result.Point) identity {
 	if fabric := point.Fabric; fabric != nil {
 		id.ranks = fabric.Ranks
 		if spec.Senders.In(test.Spec) || spec.Streams.In(test.Spec) {
-			id.flows, id.qps = fabric.Flows, fabric.QPs
+			id.flows = fabric.Flows
+			id.qps = fabric.QPs
 		}
 	}
 	return id

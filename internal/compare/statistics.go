@@ -61,8 +61,11 @@ func (m logMean) grownTo(count int) logMean {
 	return m
 }
 
-// percent turns the logarithm of a ratio into a change. The cap keeps it finite, which JSON needs.
-func percent(logRatio float64) float64 { return 100 * (min(math.Exp(logRatio), 1e12) - 1) }
+// largestRatio keeps a change finite, which JSON needs.
+const largestRatio = 1e12
+
+// percent turns the logarithm of a ratio into a change.
+func percent(logRatio float64) float64 { return 100 * (min(math.Exp(logRatio), largestRatio) - 1) }
 
 // welch is Welch's two-sided t-test on logarithms, so that its interval is one of ratios.
 type welch struct{ base, other logMean }
@@ -73,7 +76,8 @@ func (w welch) standardError() float64 { return math.Sqrt(w.base.variance() + w.
 
 // freedom is the Welch-Satterthwaite estimate.
 func (w welch) freedom() float64 {
-	a, b := w.base.variance(), w.other.variance()
+	a := w.base.variance()
+	b := w.other.variance()
 	return (a + b) * (a + b) / (a*a/w.base.freedom + b*b/w.other.freedom)
 }
 
@@ -90,9 +94,12 @@ func (w welch) probability() float64 {
 	pooled := w
 	pooled.base.scatter = scatter
 	pooled.other.scatter = scatter
-	return max(beyond(w.shift()/w.standardError(), w.freedom()), beyond(w.shift()/pooled.standardError(), freedom))
+	byWelch := beyond(w.shift()/w.standardError(), w.freedom())
+	byStudent := beyond(w.shift()/pooled.standardError(), freedom)
+	return max(byWelch, byStudent)
 }
 
+// interval is the confidence interval of the change. Its critical value is the t at which beyond gives alpha.
 func (w welch) interval() Interval {
 	freedom := w.freedom()
 	critical := math.Sqrt(freedom * (1/mathext.InvRegIncBeta(freedom/2, 0.5, alpha) - 1))

@@ -18,8 +18,13 @@ func (s *series) traits() []string {
 		verified = "verified"
 	}
 	return []string{
-		memory, verified, s.latencyKind, cmp.Or(s.unknown, "no unknown options"),
-		fmt.Sprintf("%d ranks", s.ranks), fmt.Sprintf("%d flows", s.flows), fmt.Sprintf("%d QPs", s.qps),
+		memory,
+		verified,
+		s.latencyKind,
+		cmp.Or(s.unknown, "no unknown options"),
+		fmt.Sprintf("%d ranks", s.ranks),
+		fmt.Sprintf("%d flows", s.flows),
+		fmt.Sprintf("%d QPs", s.qps),
 		fmt.Sprintf("measurement %d", s.nth+1),
 	}
 }

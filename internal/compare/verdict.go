@@ -29,15 +29,16 @@ func loss(metric string, change float64) float64 {
 // exceeds leaves room for rounding, so that 100 to 95 is within 5%.
 func exceeds(change, limit float64) bool { return change > limit+1e-9 }
 
-// jury gives the verdicts of one comparison.
-type jury struct {
+// criteria hold for all the verdicts of one comparison.
+type criteria struct {
 	Options
 	// points and checks count the tests that had a chance to raise a false alarm.
 	points, checks int
 }
 
+// judge gives every point its verdict, allowing for how many tests there are.
 func judge(all []evidence, options Options) {
-	j := jury{Options: options}
+	rules := criteria{Options: options}
 	var probabilities []*float64
 	for _, e := range all {
 		if e.point.PValue != nil {
@@ -45,25 +46,26 @@ func judge(all []evidence, options Options) {
 		}
 		for _, c := range e.checks {
 			if c.testable {
-				j.checks++
+				rules.checks++
 			}
 		}
 	}
-	j.points = len(probabilities)
+	rules.points = len(probabilities)
 	holm(probabilities)
 	for _, e := range all {
-		j.judge(e)
+		rules.decide(e)
 		if options.Gate && e.point.Verdict == Unclear && !e.point.Passes {
 			e.point.Verdict = Inconclusive
 		}
 	}
 }
 
-func (j jury) judge(e evidence) {
+// decide gives one point its verdict. The gravest cause comes first.
+func (rules criteria) decide(e evidence) {
 	point := e.point
-	own := j.ownVerdict(point)
-	worse, isWorse := gravest(e.checks, func(c check) bool { return c.worse(j.checks) })
-	doubt, inDoubt := gravest(e.checks, check.doubtful)
+	own := rules.ownVerdict(point)
+	worse, isWorse := worstOf(e.checks, func(c check) bool { return c.worse(rules.checks) })
+	suspect, isSuspect := worstOf(e.checks, check.suspect)
 	switch {
 	case own == Worse:
 		point.Verdict = Worse
@@ -74,16 +76,16 @@ func (j jury) judge(e evidence) {
 		point.explain(CutShort, e.cutShort)
 	case point.Interval == nil:
 		note := fmt.Sprintf("too few repeats; each side needs %d", MinRepeats)
-		if inDoubt {
-			note += "; " + doubt.String()
+		if isSuspect {
+			note += "; " + suspect.String()
 		}
 		point.explain(FewRepeats, note)
 		point.RepeatsNeeded = MinRepeats
-	case inDoubt:
-		point.explain(doubt.reason, doubt.String()+", which could be noise")
-		point.RepeatsNeeded = doubt.repeatsNeeded(j.checks)
+	case isSuspect:
+		point.explain(suspect.reason, suspect.String()+", which could be noise")
+		point.RepeatsNeeded = suspect.repeatsNeeded(rules.checks)
 	case own == Unclear:
-		j.weighNoise(e)
+		rules.weighNoise(e)
 	default:
 		point.Verdict = own
 		point.Passes = true
@@ -91,30 +93,30 @@ func (j jury) judge(e evidence) {
 }
 
 // ownVerdict goes by the point's pooled figure alone.
-func (j jury) ownVerdict(point *Point) Verdict {
+func (rules criteria) ownVerdict(point *Point) Verdict {
 	if point.Interval == nil {
 		return Unclear
 	}
 	change := *point.ChangePercent
-	moved := *point.PValue < alpha && exceeds(math.Abs(change), j.ThresholdPercent)
+	moved := *point.PValue < alpha && exceeds(math.Abs(change), rules.ThresholdPercent)
 	switch {
 	case moved && loss(point.Metric, change) > 0:
 		return Worse
 	case moved:
 		return Better
-	case !exceeds(-point.Interval.Low, j.ThresholdPercent) && !exceeds(point.Interval.High, j.ThresholdPercent):
+	case !exceeds(-point.Interval.Low, rules.ThresholdPercent) && !exceeds(point.Interval.High, rules.ThresholdPercent):
 		return Same
 	}
 	return Unclear
 }
 
 // weighNoise says whether a point that noise left unclear passes, and what would settle it.
-func (j jury) weighNoise(e evidence) {
+func (rules criteria) weighNoise(e evidence) {
 	point := e.point
-	limit := j.ThresholdPercent
+	limit := rules.ThresholdPercent
 	change := *point.ChangePercent
 	worstLoss := max(loss(point.Metric, point.Interval.Low), loss(point.Metric, point.Interval.High))
-	adjustedAlpha := alpha / float64(j.points)
+	adjustedAlpha := alpha / float64(rules.points)
 	switch {
 	case exceeds(loss(point.Metric, change), limit):
 		point.explain(Noise, fmt.Sprintf("worse by more than %.4g%%, but that could be noise", limit))
@@ -133,8 +135,8 @@ func (j jury) weighNoise(e evidence) {
 	}
 }
 
-// gravest returns the check with the greatest loss among those that fail.
-func gravest(checks []check, fails func(check) bool) (worst check, found bool) {
+// worstOf returns the check with the greatest loss among those that fail.
+func worstOf(checks []check, fails func(check) bool) (worst check, found bool) {
 	for _, c := range checks {
 		if fails(c) && (!found || c.loss() > worst.loss()) {
 			worst = c

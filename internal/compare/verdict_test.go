@@ -65,7 +65,10 @@ func TestEachThresholdFromBothSides(t *testing.T) {
 		"not significant": {"write bw", 90, 0.0466, Inconclusive, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := gate(runs(runOf(t, c.test, around(100, c.spread)...)), runs(runOf(t, c.test, around(c.centre, c.spread)...)))
+			got := gate(
+				runs(runOf(t, c.test, around(100, c.spread)...)),
+				runs(runOf(t, c.test, around(c.centre, c.spread)...)),
+			)
 			var reason Reason
 			if c.verdict == Unclear || c.verdict == Inconclusive {
 				reason = Noise
@@ -80,8 +83,10 @@ func TestOneVeryBadRepeatHidesNothing(t *testing.T) {
 		{{100, 100, 100, 100, 100}, {50, 50, 50, 50, 2}},
 		{{196, 196, 196}, {196, 80, 90}},
 	} {
-		base, other := runOf(t, "write bw", c[0]...), runOf(t, "write bw", c[1]...)
-		if point := wantPoint(t, gate(runs(base), runs(other)), Inconclusive, Noise, false); point.RepeatsNeeded <= len(c[1]) {
+		base := runOf(t, "write bw", c[0]...)
+		other := runOf(t, "write bw", c[1]...)
+		point := wantPoint(t, gate(runs(base), runs(other)), Inconclusive, Noise, false)
+		if point.RepeatsNeeded <= len(c[1]) {
 			t.Errorf("%d repeats would settle %v", point.RepeatsNeeded, c[1])
 		}
 		wantPoint(t, two(base, other), Unclear, Noise, false)
@@ -92,7 +97,8 @@ func TestFewerThanThreeRepeatsNeverPass(t *testing.T) {
 	for _, counts := range [][2]int{{1, 1}, {2, 3}, {3, 2}} {
 		equal := []float64{9, 9, 9}
 		got := gate(runs(runOf(t, "write bw", equal[:counts[0]]...)), runs(runOf(t, "write bw", equal[:counts[1]]...)))
-		if point := wantPoint(t, got, Inconclusive, FewRepeats, false); point.RepeatsNeeded != 3 || point.Interval != nil {
+		point := wantPoint(t, got, Inconclusive, FewRepeats, false)
+		if point.RepeatsNeeded != 3 || point.Interval != nil {
 			t.Errorf("%v: got %+v", counts, point)
 		}
 	}
@@ -112,7 +118,10 @@ func TestRepeatsNeeded(t *testing.T) {
 		{"write bw", 101, 0.05, 27},  // to +5%: 1.959 < 2.009 at 26, and 2.013 > 2.007
 		{"write bw", 95, 0.01, 1000}, // on the threshold itself
 	} {
-		got := gate(runs(runOf(t, c.test, around(100, c.spread)...)), runs(runOf(t, c.test, around(c.centre, c.spread)...)))
+		got := gate(
+			runs(runOf(t, c.test, around(100, c.spread)...)),
+			runs(runOf(t, c.test, around(c.centre, c.spread)...)),
+		)
 		if got.Points[0].RepeatsNeeded != c.want {
 			t.Errorf("%+v: got %+v", c, got.Points[0])
 		}
@@ -162,7 +171,8 @@ func TestRunsThatDriftAreTheSamples(t *testing.T) {
 		return all
 	}
 	point := gate(side(), side()).Points[0]
-	if math.Abs(point.Interval.High-4.6383) > 1e-3 || math.Abs(point.Interval.Low+4.4327) > 1e-3 || point.Candidate.Repeats != 12 {
+	if math.Abs(point.Interval.High-4.6383) > 1e-3 || math.Abs(point.Interval.Low+4.4327) > 1e-3 ||
+		point.Candidate.Repeats != 12 {
 		t.Errorf("got %+v, %+v", point, point.Interval)
 	}
 }
@@ -176,7 +186,16 @@ func TestASidesValueIsItsGeometricMean(t *testing.T) {
 
 func TestEachLatencyStatisticIsRead(t *testing.T) {
 	run := runOf(t, "write lat", 1)
-	*run.Points[0].Latency = result.Latency{Kind: "half-round-trip", Samples: 9, Min: 1, P50: 2, Mean: 3, P99: 4, P999: 5, Max: 6}
+	*run.Points[0].Latency = result.Latency{
+		Kind:    "half-round-trip",
+		Samples: 9,
+		Min:     1,
+		P50:     2,
+		Mean:    3,
+		P99:     4,
+		P999:    5,
+		Max:     6,
+	}
 	valueOf := func(statistic string) float64 {
 		return Sides([]Side{{"a", runs(run)}, {"b", runs(run)}}, Options{Latency: statistic}).Points[0].Baseline.Value
 	}

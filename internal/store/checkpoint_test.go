@@ -32,7 +32,8 @@ func pointOf(messages uint64) result.Point {
 
 func TestARunThatMeasuredNothingIsTheLast(t *testing.T) {
 	db := created(t, documentOf("a1", "", "n", 1))
-	saver, run := &Saver{Path: db.path}, result.New("")
+	saver := &Saver{Path: db.path}
+	run := result.New("")
 	saver.Begin(run)
 	if got := savedPoints(db, "last"); got != "running" {
 		t.Errorf("at its start: %s", got)
@@ -195,7 +196,8 @@ func TestALabelGivenToARunningRunStays(t *testing.T) {
 	saver := &Saver{Path: db.path}
 	rec := recorderOf(saver)
 	rec.AddPoint(pointOf(1))
-	if err := errors.Join(db.Label(t.Context(), []string{rec.Run.ID}, "soak"), saver.Finish(t.Context(), rec.Run)); err != nil {
+	err := errors.Join(db.Label(t.Context(), []string{rec.Run.ID}, "soak"), saver.Finish(t.Context(), rec.Run))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if got := must(must(db.Load(must(db.Find("soak"))[0].ID)).Run()).Label; got != "soak" {

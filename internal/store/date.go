@@ -17,10 +17,11 @@ type dateError struct {
 }
 
 func (e *dateError) Error() string {
-	return fmt.Sprintf(`started: %.60s is not a date and time with its zone; write it as "2025-03-01T14:00:00Z"`, e.value)
+	const example = `"2025-03-01T14:00:00Z"`
+	return fmt.Sprintf("started: %.60s is not a date and time with its zone; write it as %s", e.value, example)
 }
 
-// dateLayouts are the ways in which databases, YAML libraries and date(1) write a moment beyond doubt.
+// dateLayouts are the unambiguous ways in which databases, YAML libraries and date(1) write a moment.
 var dateLayouts = []string{
 	time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04Z07:00",
 }

@@ -35,7 +35,8 @@ func (d Document) Run() (*result.Run, error) {
 			text := string(raw)
 			_ = json.Unmarshal(raw, &text) // a number or a switch stays as it is written
 			var err error
-			if test.Test.Spec, err = test.Test.Spec.Parse(name, text); err != nil {
+			test.Test.Spec, err = test.Test.Spec.Parse(name, text)
+			if err != nil {
 				unknown = append(unknown, name+"="+text)
 			}
 		}
@@ -66,7 +67,8 @@ func explainType(err error) error {
 	default:
 		wanted = "a whole number"
 	}
-	key := strings.ToLower(strings.NewReplacer("Run.", "", "Test.", "", "Traffic.", "").Replace(wrong.Field))
+	embeddedTypes := strings.NewReplacer("Run.", "", "Test.", "", "Traffic.", "")
+	key := strings.ToLower(embeddedTypes.Replace(wrong.Field))
 	return fmt.Errorf("%s holds a JSON %s, and should hold %s", cmp.Or(key, "the result"), wrong.Value, wanted)
 }
 
@@ -74,15 +76,18 @@ func explainType(err error) error {
 func (d Document) checked() (Document, error) {
 	summary, err := d.Summary()
 	if err != nil {
-		if d, err = d.withStandardDate(); err != nil {
+		d, err = d.withStandardDate()
+		if err != nil {
 			return nil, err
 		}
-		if summary, err = d.Summary(); err != nil {
+		summary, err = d.Summary()
+		if err != nil {
 			return nil, err
 		}
 	}
 	if summary.Status == result.Running {
-		if d, err = d.asInterrupted(); err != nil {
+		d, err = d.asInterrupted()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -137,7 +142,8 @@ func (d Document) Summary() (Summary, error) {
 	err := explainType(json.Unmarshal(d, &run))
 	switch {
 	case run.Schema != result.Schema && strings.HasPrefix(run.Schema, "stride.result/"):
-		return Summary{}, fmt.Errorf("a newer stride wrote it (%.40q, and this one knows %s); upgrade", run.Schema, result.Schema)
+		return Summary{}, fmt.Errorf("a newer stride wrote it (%.40q, and this one knows %s); upgrade",
+			run.Schema, result.Schema)
 	case run.Schema != result.Schema:
 		return Summary{}, fmt.Errorf("not a stride result: its schema is not %s", result.Schema)
 	case err != nil:
@@ -146,13 +152,21 @@ func (d Document) Summary() (Summary, error) {
 		return Summary{}, errors.New("a result needs an id and the time it started")
 	}
 	summary := Summary{
-		ID: run.ID, Started: run.Started, Label: run.Label, Status: run.Status, Verdict: run.Verdict, Points: len(run.Points),
-		Tests: []string{}, Hosts: []string{}, Devices: []string{},
+		ID:      run.ID,
+		Started: run.Started,
+		Label:   run.Label,
+		Status:  run.Status,
+		Verdict: run.Verdict,
+		Points:  len(run.Points),
+		Tests:   []string{},
+		Hosts:   []string{},
+		Devices: []string{},
 	}
 	var hosts, tests []string
 	for _, host := range run.Hosts {
 		short, _, _ := strings.Cut(host.Name, ".")
-		summary.Hosts, hosts = append(summary.Hosts, host.Name), append(hosts, host.Name, short)
+		summary.Hosts = append(summary.Hosts, host.Name)
+		hosts = append(hosts, host.Name, short)
 		for _, device := range host.Devices {
 			summary.Devices = append(summary.Devices, device.Name)
 		}
@@ -161,7 +175,8 @@ func (d Document) Summary() (Summary, error) {
 		asked := test.Spec
 		summary.Failure = cmp.Or(summary.Failure, test.Error)
 		summary.Tests = append(summary.Tests, test.Name)
-		tests = append(tests, test.Name, asked.Verb, asked.Measure, strings.TrimSpace(asked.Verb+" "+asked.Measure), asked.Pattern)
+		verbAndMeasure := strings.TrimSpace(asked.Verb + " " + asked.Measure)
+		tests = append(tests, test.Name, asked.Verb, asked.Measure, verbAndMeasure, asked.Pattern)
 	}
 	for _, finding := range run.Findings {
 		if finding.ID == "run-failed" {
@@ -173,6 +188,7 @@ func (d Document) Summary() (Summary, error) {
 	return summary, nil
 }
 
+// distinct sorts names in place, and drops repeated and empty ones.
 func distinct(names []string) []string {
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })

@@ -19,8 +19,11 @@ func fileWith(t *testing.T, text string) string {
 }
 
 func logOfEnd(t *testing.T, greeting string, local, remote, gbps int) string {
-	return fileWith(t, fmt.Sprintf("%s\nSend BW Test\n local address: LID 1 QPN %d PSN 7\n remote address: LID 1 QPN %d PSN 7\n"+
-		"#bytes #iterations BW average[Gb/sec]\n65536 1000 %d.000\n", greeting, local, remote, gbps))
+	return fileWith(
+		t,
+		fmt.Sprintf("%s\nSend BW Test\n local address: LID 1 QPN %d PSN 7\n remote address: LID 1 QPN %d PSN 7\n"+
+			"#bytes #iterations BW average[Gb/sec]\n65536 1000 %d.000\n", greeting, local, remote, gbps),
+	)
 }
 
 func TestTheEndsOfATestAreOneRunInAnyOrder(t *testing.T) {
@@ -70,7 +73,8 @@ func TestADateIsReadOrRefusedOnItsLine(t *testing.T) {
 		}
 		for _, value := range []string{`"2025-03-01 14:00:00"`, `"01/03/2025"`, `1740837600`, `""`, `"a"`, `"2025-02-30T14:00:00Z"`} {
 			_, err := ReadFile(fileWith(t, fmt.Sprintf(form, value)), time.Time{})
-			if err == nil || !strings.Contains(err.Error(), "f:4: started: "+value) || !strings.Contains(err.Error(), "write it as") {
+			if err == nil || !strings.Contains(err.Error(), "f:4: started: "+value) ||
+				!strings.Contains(err.Error(), "write it as") {
 				t.Errorf("%s: got %v", value, err)
 			}
 		}

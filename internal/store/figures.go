@@ -84,6 +84,7 @@ func (db *DB) Figures(ctx context.Context, runs []Summary) ([]*result.Run, error
 	return all, nil
 }
 
+// figureReader is the state of one call of Figures.
 type figureReader struct {
 	db *DB
 	// decoded holds each distinct list of hosts or tests, by its pruned text.
@@ -103,6 +104,7 @@ func (r *figureReader) checkBounds() error {
 	return nil
 }
 
+// read returns a run for each summary, or nil where it cannot be read the quick way.
 func (r *figureReader) read(batch []Summary) ([]*result.Run, error) {
 	runs := make([]*result.Run, len(batch))
 	const documents = `SELECT key, document FROM json_each(?) CROSS JOIN documents ON run = value
@@ -155,9 +157,11 @@ func seqsOf(runs []Summary) string {
 }
 
 func (r *figureReader) run(summary Summary, document []byte) *result.Run {
-	hostsAlike, testsAlike := hostKeys, testKeys
+	hostsAlike := hostKeys
+	testsAlike := testKeys
 	if r.distinctBytes > detailedBytes {
-		hostsAlike, testsAlike = keys{}, judgedKeys
+		hostsAlike = keys{}
+		testsAlike = judgedKeys
 	}
 	withHosts, hostsErr := r.shared(document, hostsAlike, hostsAlike)
 	withTests, testsErr := r.shared(document, testsAlike, testKeys)

@@ -53,12 +53,14 @@ func TestFiguresCompareAsWholeRunsDo(t *testing.T) {
 	}
 	for _, statistic := range append([]string{""}, compare.LatencyStatistics...) {
 		options := compare.Options{ThresholdPercent: 5, Latency: statistic}
-		got, want := compare.Sides(figures, options), compare.Sides(whole, options)
+		got := compare.Sides(figures, options)
+		want := compare.Sides(whole, options)
 		if !reflect.DeepEqual(got, want) || len(want.Points) != 4 || len(want.Differences) < 10 {
 			t.Errorf("got %+v\n%+v\nwant %+v\n%+v", got.Points, got.Differences, want.Points, want.Differences)
 		}
 	}
-	first, last := figures[0].Runs[0], figures[0].Runs[figuresBatch]
+	first := figures[0].Runs[0]
+	last := figures[0].Runs[figuresBatch]
 	if &first.Tests[0] != &last.Tests[0] || &first.Hosts[0] != &last.Hosts[0] || first.Points[0].Intervals != nil {
 		t.Error("the runs keep more than their figures")
 	}
@@ -96,7 +98,9 @@ func TestFiguresStopsWhenAskedTo(t *testing.T) {
 func TestBytesCountsDocumentsAndPoints(t *testing.T) {
 	db := created(t, richDocument("a", 1), richDocument("b", 1))
 	const commasBetweenPoints = 3
-	if got, want := must(db.Bytes(must(db.Find("a")))), len(must(db.Load("a1")))-commasBetweenPoints; got != int64(want) {
+	got := must(db.Bytes(must(db.Find("a"))))
+	want := len(must(db.Load("a1"))) - commasBetweenPoints
+	if got != int64(want) {
 		t.Errorf("got %d, want %d", got, want)
 	}
 }

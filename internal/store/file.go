@@ -15,6 +15,14 @@ import (
 	"stride/internal/textfile/tree"
 )
 
+var (
+	errEvents = errors.New("it holds a run's events, which are not read back; " +
+		"use --out FILE.json, or stride history export")
+	errUnknownFormat = errors.New("neither a stride result in JSON or YAML, " +
+		"nor perftest's output with its title and header")
+)
+
+// resultMark tells stride's own results, in JSON or YAML, from a log.
 var resultMark = regexp.MustCompile(`schema"?\s*:\s*["']?stride\.result/`)
 
 // ReadFile returns the runs in a file: stride's results as YAML or JSON (one, several in a row, or
@@ -28,7 +36,7 @@ func ReadFile(path string, started time.Time) ([]Document, error) {
 		return nil, &textfile.Error{File: path, Err: errors.New("it is empty")}
 	}
 	if bytes.HasPrefix(text, []byte(`{"event":`)) {
-		return nil, &textfile.Error{File: path, Err: errors.New("it holds a run's events, which are not read back; use --out FILE.json, or stride history export")}
+		return nil, &textfile.Error{File: path, Err: errEvents}
 	}
 	if resultMark.Match(text) {
 		documents, err := readResults(path, text)
@@ -37,6 +45,10 @@ func ReadFile(path string, started time.Time) ([]Document, error) {
 		}
 		return documents, err
 	}
+	return readPerftestLog(path, text, started)
+}
+
+func readPerftestLog(path string, text []byte, started time.Time) ([]Document, error) {
 	if err := textfile.Log.CheckSize(path, int64(len(text))); err != nil {
 		return nil, err
 	}
@@ -45,7 +57,7 @@ func ReadFile(path string, started time.Time) ([]Document, error) {
 	}
 	runs, err := logs.Parse(path, text)
 	if errors.Is(err, logs.ErrNotPerftest) {
-		err = &textfile.Error{File: path, Err: errors.New("neither a stride result in JSON or YAML, nor perftest's output with its title and header")}
+		err = &textfile.Error{File: path, Err: errUnknownFormat}
 	}
 	if err != nil {
 		return nil, err
@@ -53,7 +65,8 @@ func ReadFile(path string, started time.Time) ([]Document, error) {
 	documents := make([]Document, len(runs))
 	for i, run := range runs {
 		logs.SetDate(run, started)
-		if documents[i], err = json.Marshal(run); err != nil {
+		documents[i], err = json.Marshal(run)
+		if err != nil {
 			return nil, &textfile.Error{File: path, Err: err}
 		}
 	}
@@ -98,19 +111,24 @@ func readResults(path string, text []byte) ([]Document, error) {
 	var documents []Document
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	mistake := func(offset int64, err error) error {
-		return &textfile.Error{File: path, Line: 1 + bytes.Count(text[:min(int(offset), len(text))], []byte("\n")), Err: err}
+		before := text[:min(int(offset), len(text))]
+		return &textfile.Error{File: path, Line: 1 + bytes.Count(before, []byte("\n")), Err: err}
 	}
+	closing := ""
 	if first == '[' {
 		_, _ = decoder.Token() // the bracket
+		closing = "]"
 	}
 	for decoder.More() {
 		var raw json.RawMessage
 		var document Document
-		start := int64(len(text) - len(bytes.TrimLeft(text[decoder.InputOffset():], ", \t\n")))
+		unread := bytes.TrimLeft(text[decoder.InputOffset():], ", \t\n")
+		start := int64(len(text) - len(unread))
 		err := decoder.Decode(&raw)
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return nil, mistake(max(start, syntax.Offset), err)
-		} else if errors.Is(err, io.ErrUnexpectedEOF) {
+		}
+		if errors.Is(err, io.ErrUnexpectedEOF) {
 			return nil, mistake(int64(len(text)), errors.New("the file ends in the middle of a result"))
 		}
 		if err == nil {
@@ -124,7 +142,8 @@ func readResults(path string, text []byte) ([]Document, error) {
 		}
 		documents = append(documents, document)
 	}
-	if rest := bytes.TrimSpace(text[decoder.InputOffset():]); first == '[' && string(rest) != "]" || first == '{' && len(rest) > 0 {
+	rest := bytes.TrimSpace(text[decoder.InputOffset():])
+	if string(rest) != closing {
 		return nil, mistake(decoder.InputOffset(), errors.New("the results do not end as JSON should"))
 	}
 	return documents, nil

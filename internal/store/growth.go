@@ -29,8 +29,8 @@ type item struct {
 	value    any
 }
 
-// news is what a save has to write.
-type news struct {
+// update is what a save has to write.
+type update struct {
 	items []item
 	// part is the run with only its new or changed hosts and tests, and its new points.
 	part result.Run
@@ -40,10 +40,15 @@ type news struct {
 
 func savedWhole(run *result.Run) savedSoFar {
 	saved := savedSoFar{
-		begun:  true,
-		points: len(run.Points), checks: len(run.Checks), findings: len(run.Findings),
-		prechecks: len(run.Prechecks), faults: len(run.Faults), flows: len(run.Flows),
-		hosts: make([]int, len(run.Hosts)), statuses: make([]result.Status, len(run.Tests)),
+		begun:     true,
+		points:    len(run.Points),
+		checks:    len(run.Checks),
+		findings:  len(run.Findings),
+		prechecks: len(run.Prechecks),
+		faults:    len(run.Faults),
+		flows:     len(run.Flows),
+		hosts:     make([]int, len(run.Hosts)),
+		statuses:  make([]result.Status, len(run.Tests)),
 	}
 	for i := range run.Hosts {
 		saved.hosts[i] = extent(&run.Hosts[i])
@@ -68,31 +73,50 @@ func extent(host *result.Host) (parts int) {
 	return parts
 }
 
-func (s savedSoFar) newsIn(run *result.Run) news {
-	n := news{part: result.Run{
-		Schema: run.Schema, ID: run.ID, Started: run.Started, Label: run.Label, Command: run.Command,
-		Status: run.Status, Verdict: run.Verdict,
-		Hosts: []result.Host{}, Tests: []result.Test{}, Points: run.Points[s.points:], Findings: []result.Finding{},
+// updateTo finds what the run has gained since it was saved.
+func (s savedSoFar) updateTo(run *result.Run) update {
+	u := update{part: result.Run{
+		Schema:   run.Schema,
+		ID:       run.ID,
+		Started:  run.Started,
+		Label:    run.Label,
+		Command:  run.Command,
+		Status:   run.Status,
+		Verdict:  run.Verdict,
+		Hosts:    []result.Host{},
+		Tests:    []result.Test{},
+		Points:   run.Points[s.points:],
+		Findings: []result.Finding{},
 	}}
 	for i := range run.Hosts {
 		if i >= len(s.hosts) || extent(&run.Hosts[i]) != s.hosts[i] {
-			n.items, n.part.Hosts = append(n.items, item{"hosts", i, &run.Hosts[i]}), append(n.part.Hosts, run.Hosts[i])
+			u.items = append(u.items, item{"hosts", i, &run.Hosts[i]})
+			u.part.Hosts = append(u.part.Hosts, run.Hosts[i])
 		}
 	}
 	for i := range run.Tests {
 		test := &run.Tests[i]
 		// Each repeat records its test anew.
-		ranAgain := slices.ContainsFunc(n.part.Points, func(point result.Point) bool { return point.Test == test.Name })
+		ranAgain := slices.ContainsFunc(u.part.Points, func(point result.Point) bool { return point.Test == test.Name })
 		if i >= len(s.statuses) || test.Status != s.statuses[i] || ranAgain {
-			n.items, n.part.Tests = append(n.items, item{"tests", i, test}), append(n.part.Tests, *test)
+			u.items = append(u.items, item{"tests", i, test})
+			u.part.Tests = append(u.part.Tests, *test)
 		}
 	}
-	if n.thinned = s.flows > len(run.Flows) || s.flows > 0 && run.Flows[s.flows-1] != s.lastFlow; n.thinned {
-		s.flows = 0
+	firstFlow := s.flows
+	u.thinned = s.flows > len(run.Flows) || s.flows > 0 && run.Flows[s.flows-1] != s.lastFlow
+	if u.thinned {
+		firstFlow = 0
 	}
-	n.items = slices.Concat(n.items, itemsFrom("checks", run.Checks, s.checks), itemsFrom("findings", run.Findings, s.findings),
-		itemsFrom("prechecks", run.Prechecks, s.prechecks), itemsFrom("faults", run.Faults, s.faults), itemsFrom("flows", run.Flows, s.flows))
-	return n
+	u.items = slices.Concat(
+		u.items,
+		itemsFrom("checks", run.Checks, s.checks),
+		itemsFrom("findings", run.Findings, s.findings),
+		itemsFrom("prechecks", run.Prechecks, s.prechecks),
+		itemsFrom("faults", run.Faults, s.faults),
+		itemsFrom("flows", run.Flows, firstFlow),
+	)
+	return u
 }
 
 func itemsFrom[T any](list string, values []T, first int) (items []item) {
@@ -105,13 +129,13 @@ func itemsFrom[T any](list string, values []T, first int) (items []item) {
 // growth encodes what the run has gained, with its running point if it has one. The change that
 // it returns shares no memory with either.
 func (s savedSoFar) growth(run *result.Run, running []result.Point) func(*writer) {
-	news := s.newsIn(run)
-	news.part.Points = append(slices.Clip(news.part.Points), running...)
-	document, summary, err := encode(&news.part)
+	gained := s.updateTo(run)
+	gained.part.Points = append(slices.Clip(gained.part.Points), running...)
+	document, summary, err := encode(&gained.part)
 	summary.Tests, summary.Hosts, summary.Devices = namesIn(run)
 	summary.Points += s.points
-	pieces := make([]string, len(news.items))
-	for i, item := range news.items {
+	pieces := make([]string, len(gained.items))
+	for i, item := range gained.items {
 		piece, pieceErr := json.Marshal(item.value)
 		pieces[i] = string(piece)
 		err = cmp.Or(err, pieceErr)
@@ -124,17 +148,19 @@ func (s savedSoFar) growth(run *result.Run, running []result.Point) func(*writer
 			w.err = cmp.Or(w.err, errRemoved)
 		}
 		seq := w.put(document, summary, s.points)
-		if news.thinned {
+		if gained.thinned {
 			w.query(nil, `DELETE FROM pieces WHERE run = ? AND list = 'flows'`, seq)
 		}
-		for i, item := range news.items {
+		for i, item := range gained.items {
 			w.query(nil, `REPLACE INTO pieces VALUES (?, ?, ?, ?)`, seq, item.list, item.position, pieces[i])
 		}
 	}
 }
 
 func namesIn(run *result.Run) (tests, hosts, devices []string) {
-	tests, hosts, devices = []string{}, []string{}, []string{}
+	tests = []string{}
+	hosts = []string{}
+	devices = []string{}
 	for i := range run.Tests {
 		tests = append(tests, run.Tests[i].Name)
 	}

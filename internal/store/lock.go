@@ -32,7 +32,8 @@ const (
 func (db *DB) whenFree(ctx context.Context, attempt func() error) error {
 	defer setBusyTimeout(db.sql.Exec, readWait)
 	began := time.Now()
-	lastProgress, modified := began, db.modified()
+	lastProgress := began
+	modified := db.modified()
 	for {
 		setBusyTimeout(db.sql.Exec, lockTry)
 		err := attempt()
@@ -40,7 +41,8 @@ func (db *DB) whenFree(ctx context.Context, attempt func() error) error {
 			return err
 		}
 		if now := db.modified(); !now.Equal(modified) {
-			lastProgress, modified = time.Now(), now
+			lastProgress = time.Now()
+			modified = now
 		}
 		stuck := time.Since(lastProgress) > db.stuckAfter
 		if stuck || ctx.Err() != nil || time.Since(began) > longestWait {

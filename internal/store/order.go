@@ -15,6 +15,7 @@ const aheadKind = "ahead"
 
 const isAhead = `(started > ?1 OR seq IN (SELECT run FROM names WHERE kind = '` + aheadKind + `'))`
 
+// stamp is a moment as the database holds it.
 func stamp(moment time.Time) string { return moment.UTC().Format(timeLayout) }
 
 // markAhead marks the runs whose stamps lie in the future.
@@ -73,16 +74,19 @@ func (p places) sortNewestFirst(runs []Summary) {
 	})
 }
 
+// noLimit is SQLite's LIMIT for all rows.
+const noLimit = -1
+
 // newest returns the newest runs, so many or with 0 all, of those that query finds. query returns
-// its runs in falling order of their stamps, up to a limit that is -1 for none.
+// its runs in falling order of their stamps, up to a limit that may be noLimit.
 func (db *DB) newest(limit int, query func(limit int) ([]Summary, error)) ([]Summary, error) {
 	places, err := db.places()
 	if err != nil {
 		return nil, err
 	}
-	fetch := -1
+	fetch := noLimit
 	if limit > 0 {
-		fetch = limit + len(places)
+		fetch = limit + len(places) // each run from the future may drop out of the newest
 	}
 	runs, err := query(fetch)
 	places.sortNewestFirst(runs)

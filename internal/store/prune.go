@@ -62,7 +62,8 @@ func (p *pruner) element(kept keys) (ok bool) {
 
 func (p *pruner) member(kept keys) (ok bool) {
 	quoted := p.skip()
-	if len(quoted) < 2 || quoted[0] != '"' || quoted[len(quoted)-1] != '"' || !p.take(':') {
+	isString := len(quoted) >= 2 && quoted[0] == '"' && quoted[len(quoted)-1] == '"'
+	if !isString || !p.take(':') {
 		return false
 	}
 	inner, wanted := kept[string(quoted[1:len(quoted)-1])]

@@ -49,9 +49,11 @@ func (db *DB) byStamp(filter Filter, limit int) ([]Summary, error) {
 		}
 		match := fmt.Sprintf("= ?%d", len(args)+1)
 		if strings.Contains(name, "*") {
-			match, name = fmt.Sprintf(`LIKE ?%d ESCAPE '\'`, len(args)+1), toLike.Replace(name)
+			match = fmt.Sprintf(`LIKE ?%d ESCAPE '\'`, len(args)+1)
+			name = toLike.Replace(name)
 		}
-		parts, args = append(parts, query+" "+match+" AND "+during), append(args, name)
+		parts = append(parts, query+" "+match+" AND "+during)
+		args = append(args, name)
 	}
 	const named = "SELECT started, run FROM names WHERE kind = "
 	add(filter.Test, named+"'test' AND name")
@@ -62,9 +64,11 @@ func (db *DB) byStamp(filter Filter, limit int) ([]Summary, error) {
 		return db.summaries(during+newestFirst+" LIMIT ?3", args...)
 	}
 	parts[0] = strings.Replace(parts[0], "SELECT", "SELECT DISTINCT", 1) // a * may match several of a run's names
-	return db.summaries("seq IN (SELECT run FROM ("+strings.Join(parts, " INTERSECT ")+" ORDER BY 1 DESC, 2 DESC LIMIT ?3))"+newestFirst, args...)
+	matching := strings.Join(parts, " INTERSECT ") + " ORDER BY 1 DESC, 2 DESC LIMIT ?3"
+	return db.summaries("seq IN (SELECT run FROM ("+matching+"))"+newestFirst, args...)
 }
 
+// pastAnyText is the last code point. A prefix followed by it sorts after all that start with the prefix.
 const pastAnyText = "\U0010FFFF"
 
 const newestFirst = " ORDER BY started DESC, seq DESC"
@@ -84,8 +88,13 @@ func (db *DB) summaries(where string, args ...any) ([]Summary, error) {
 		if err != nil {
 			return nil, db.explain(err)
 		}
-		err = errors.Join(s.Started.UnmarshalText([]byte(s.stamp)), json.Unmarshal(points, &s.Points),
-			json.Unmarshal(tests, &s.Tests), json.Unmarshal(hosts, &s.Hosts), json.Unmarshal(devices, &s.Devices))
+		err = errors.Join(
+			s.Started.UnmarshalText([]byte(s.stamp)),
+			json.Unmarshal(points, &s.Points),
+			json.Unmarshal(tests, &s.Tests),
+			json.Unmarshal(hosts, &s.Hosts),
+			json.Unmarshal(devices, &s.Devices),
+		)
 		if err != nil {
 			s.Damage = db.damaged(s.ID, errors.New("its row in the list of runs cannot be read"))
 		}
@@ -139,7 +148,8 @@ func (db *DB) Find(name string) ([]Summary, error) {
 	case len(found) == 0:
 		return nil, db.noSuchRun(name)
 	case len(found) > 1 && found[0].ID != name:
-		return nil, fmt.Errorf("%w is singled out by %q, which starts both %q and %q; give more of the id", ErrNoRun, name, found[0].ID, found[1].ID)
+		return nil, fmt.Errorf("%w is singled out by %q, which starts both %q and %q; give more of the id",
+			ErrNoRun, name, found[0].ID, found[1].ID)
 	}
 	return found[:1], nil
 }
@@ -147,7 +157,8 @@ func (db *DB) Find(name string) ([]Summary, error) {
 func (db *DB) noSuchRun(name string) error {
 	var count int
 	var list []byte
-	err := db.sql.QueryRow(`SELECT count(*), (SELECT json_group_array(DISTINCT label) FROM runs WHERE label != '') FROM runs`).Scan(&count, &list)
+	const query = `SELECT count(*), (SELECT json_group_array(DISTINCT label) FROM runs WHERE label != '') FROM runs`
+	err := db.sql.QueryRow(query).Scan(&count, &list)
 	if err != nil {
 		return db.explain(err)
 	}

@@ -29,7 +29,7 @@ func (db *DB) runningFile() string {
 func runLock(id string, lockType int16) *unix.Flock_t {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(id)) // never fails
-	const offsetBits = 62
+	const offsetBits = 62         // the lock must end within a signed 64-bit offset
 	return &unix.Flock_t{Type: lockType, Start: int64(hash.Sum64() >> (64 - offsetBits)), Len: 1}
 }
 

@@ -15,8 +15,10 @@ func TestARunIsRunningOnlyWhileItsLockIsHeld(t *testing.T) {
 	if err := os.Symlink(db.path, link); err != nil {
 		t.Fatal(err)
 	}
-	dead, live := &Saver{Path: db.path}, &Saver{Path: link}
-	deadRun, liveRun := result.New("dead"), result.New("live")
+	dead := &Saver{Path: db.path}
+	live := &Saver{Path: link}
+	deadRun := result.New("dead")
+	liveRun := result.New("live")
 	dead.Begin(deadRun)
 	live.Begin(liveRun)
 	_ = dead.running.Close() // as the kernel does for a process that is killed

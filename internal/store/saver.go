@@ -37,7 +37,8 @@ type Saver struct {
 	db       *DB
 	saved    savedSoFar
 	pending  *pendingSave
-	behind   bool
+	// behind is set while the latest save that the run waited for took too long.
+	behind bool
 	// running holds the lock that tells readers that the run is under way.
 	running *os.File
 }
@@ -77,6 +78,8 @@ func (s *Saver) Checkpoint(run *result.Run, soFar []result.Point) {
 	s.start(run, soFar)
 }
 
+// saveNow lets an earlier save end, starts one of its own and waits for that too, all within one
+// timeout. It starts over if the run was removed from the history meanwhile.
 func (s *Saver) saveNow(run *result.Run) {
 	wait := pointWait
 	if s.behind {
@@ -84,7 +87,8 @@ func (s *Saver) saveNow(run *result.Run) {
 	}
 	timeout := time.After(wait)
 	s.behind = true
-	for started := false; ; started = true {
+	started := false
+	for {
 		if s.pending != nil {
 			select {
 			case <-s.pending.done:
@@ -98,6 +102,7 @@ func (s *Saver) saveNow(run *result.Run) {
 			}
 		}
 		s.start(run, nil)
+		started = true
 	}
 }
 
@@ -141,7 +146,8 @@ func (s *Saver) Finish(ctx context.Context, run *result.Run) error {
 	}
 	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptedWait, giveUp) })()
+	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(interruptedWait, giveUp) })
+	defer stopWatching()
 	err = s.write(waiting, run.ID, func(w *writer) { w.putWhole(document, summary) })
 	if s.db != nil {
 		s.db.Close()
@@ -149,7 +155,8 @@ func (s *Saver) Finish(ctx context.Context, run *result.Run) error {
 	if err == nil {
 		return nil
 	}
-	if _, statErr := os.Stat(s.location); s.Path == "" && statErr != nil {
+	_, statErr := os.Stat(s.location)
+	if s.Path == "" && statErr != nil {
 		return fmt.Errorf("the run was not saved, since %w: %w", ErrNoHistory, err)
 	}
 	loss := "the run was not saved"
@@ -199,7 +206,8 @@ func (s *Saver) write(ctx context.Context, id string, change func(*writer)) erro
 func (s *Saver) open(ctx context.Context) (err error) {
 	s.location = s.Path
 	if s.Path == "" {
-		if s.location, err = DefaultPath(); err != nil {
+		s.location, err = DefaultPath()
+		if err != nil {
 			return err
 		}
 	}

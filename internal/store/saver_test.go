@@ -30,16 +30,19 @@ func TestASaverCatchesUpAfterAFullDisk(t *testing.T) {
 	stored := func() int { return must(saver.db.Find(rec.Run.ID))[0].Points }
 	rec.AddPoint(large)
 	must(saver.db.sql.Exec(`PRAGMA max_page_count = 1`))
-	if rec.AddPoint(large); stored() != 1 {
+	rec.AddPoint(large)
+	if stored() != 1 {
 		t.Fatalf("a full disk took %d points", stored())
 	}
 	must(saver.db.sql.Exec(`PRAGMA max_page_count = 100000`))
-	if rec.AddPoint(large); stored() != 3 {
+	rec.AddPoint(large)
+	if stored() != 3 {
 		t.Fatalf("%d points of 3 are stored", stored())
 	}
 	must(saver.db.sql.Exec(`PRAGMA max_page_count = 1`))
 	rec.AddPoint(large)
-	if err := saver.Finish(t.Context(), rec.Run); err == nil || !strings.Contains(err.Error(), "point 3 of 4") || !strings.Contains(err.Error(), "disk is full") {
+	err := saver.Finish(t.Context(), rec.Run)
+	if err == nil || !strings.Contains(err.Error(), "point 3 of 4") || !strings.Contains(err.Error(), "disk is full") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -91,7 +94,8 @@ func TestEightKilledWritersLoseNoFinishedPoint(t *testing.T) {
 		go func() {
 			var last outcome
 			for lines.Scan() {
-				if _, _ = fmt.Sscan(lines.Text(), &last.id, &last.finished); last.finished == 3 {
+				_, _ = fmt.Sscan(lines.Text(), &last.id, &last.finished)
+				if last.finished == 3 {
 					time.Sleep(time.Duration(i) * 700 * time.Microsecond) // to land in different parts of a save
 					_ = writer.Process.Kill()
 				}
@@ -108,7 +112,8 @@ func TestEightKilledWritersLoseNoFinishedPoint(t *testing.T) {
 	defer db.Close()
 	for _, writer := range all {
 		run := must(must(db.Load(writer.id)).Run())
-		if len(run.Points) < writer.finished || run.Points[len(run.Points)-1].Repeat != len(run.Points) || run.Status != result.Interrupted {
+		if len(run.Points) < writer.finished || run.Points[len(run.Points)-1].Repeat != len(run.Points) ||
+			run.Status != result.Interrupted {
 			t.Errorf("%d points had finished; %d are stored, as %s", writer.finished, len(run.Points), run.Status)
 		}
 	}
@@ -121,26 +126,37 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 		t.Helper()
 		db := must(Open(saver.Path))
 		defer db.Close()
-		if got, want := must(json.Marshal(must(must(db.Load(want.ID)).Run()))), must(json.Marshal(want)); !bytes.Equal(got, want) {
-			t.Fatalf("got  %s\nwant %s", got, want)
+		got := must(json.Marshal(must(must(db.Load(want.ID)).Run())))
+		wantJSON := must(json.Marshal(want))
+		if !bytes.Equal(got, wantJSON) {
+			t.Fatalf("got  %s\nwant %s", got, wantJSON)
 		}
-		listed, whole := must(db.List(Filter{Test: "t0", Host: "h0", Device: "d0"})), must(Document(must(json.Marshal(want))).Summary())
-		whole.names, whole.Failure = nil, ""
+		listed := must(db.List(Filter{Test: "t0", Host: "h0", Device: "d0"}))
+		whole := must(Document(must(json.Marshal(want))).Summary())
+		whole.names = nil
+		whole.Failure = ""
 		for i := range listed {
-			listed[i].seq, listed[i].stamp = 0, ""
+			listed[i].seq = 0
+			listed[i].stamp = ""
 		}
 		if len(listed) != 1 || !reflect.DeepEqual(listed[0], whole) {
 			t.Fatalf("got  %+v\nwant %+v", listed, whole)
 		}
 	}
 	for i := range 12 {
-		test := result.Test{Name: fmt.Sprint("t", i%4), Settings: []result.Setting{{Name: "turn", Value: fmt.Sprint(i)}}}
+		test := result.Test{
+			Name:     fmt.Sprint("t", i%4),
+			Settings: []result.Setting{{Name: "turn", Value: fmt.Sprint(i)}},
+		}
 		rec.AddHost(result.Host{Name: fmt.Sprint("h", i%3), Devices: []result.Device{{Name: fmt.Sprint("d", i)}}})
-		rec.AddHost(result.Host{Name: "h0", Devices: []result.Device{{Name: "d0", Ports: []result.Port{{Number: min(i, 1)}}}}})
+		rec.AddHost(
+			result.Host{Name: "h0", Devices: []result.Device{{Name: "d0", Ports: []result.Port{{Number: min(i, 1)}}}}},
+		)
 		rec.StartTest(test)
 		rec.AddChecks(result.Check{Repeat: i, Verdict: result.Pass})
 		rec.AddFindings(result.Finding{ID: fmt.Sprint(i)})
-		rec.Run.Prechecks, rec.Run.Faults = append(rec.Run.Prechecks, result.Precheck{Name: test.Name}), append(rec.Run.Faults, result.Fault{Host: test.Name})
+		rec.Run.Prechecks = append(rec.Run.Prechecks, result.Precheck{Name: test.Name})
+		rec.Run.Faults = append(rec.Run.Faults, result.Fault{Host: test.Name})
 		switch i {
 		case 2:
 			rec.AddHost(result.Host{Name: "h1", TCP: &result.TCP{CongestionControl: "bbr"}})
@@ -153,7 +169,10 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		rec.AddFabricPoint(result.Point{Test: test.Name, Fabric: &result.Fabric{}}, []result.Flow{{From: "a"}, {From: "b"}})
+		rec.AddFabricPoint(
+			result.Point{Test: test.Name, Fabric: &result.Fabric{}},
+			[]result.Flow{{From: "a"}, {From: "b"}},
+		)
 		soFar := rec.Run.Unfinished()
 		soFar.Status = result.Running
 		check(soFar)
@@ -168,12 +187,13 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 func TestAPointWritesOnlyWhatIsNew(t *testing.T) {
 	rec := &result.Recorder{Run: result.New("")}
 	for i := range 100 {
-		saved, name := savedWhole(rec.Run), fmt.Sprint("t", i%50)
+		saved := savedWhole(rec.Run)
+		name := fmt.Sprint("t", i%50)
 		rec.StartTest(result.Test{Name: name})
 		rec.AddChecks(result.Check{Test: name})
 		rec.AddFabricPoint(result.Point{Test: name, Fabric: &result.Fabric{}}, []result.Flow{{}})
-		if news := saved.newsIn(rec.Run); len(news.items) != 3 || len(news.part.Points) != 1 {
-			t.Fatalf("point %d writes %+v", i, news)
+		if gained := saved.updateTo(rec.Run); len(gained.items) != 3 || len(gained.part.Points) != 1 {
+			t.Fatalf("point %d writes %+v", i, gained)
 		}
 	}
 }

@@ -1,5 +1,8 @@
 // Package store keeps the history of runs in SQLite. docs/history.md describes the schema.
 //
+// Commands that measure write to it through a Saver, as their run grows. Commands that list, show and
+// compare runs read it through a DB, and read results and perftest logs from files through ReadFile.
+//
 // The database uses a rollback journal, not WAL: on clusters, home folders are shared between
 // hosts, and WAL's shared memory is not.
 package store
@@ -77,17 +80,22 @@ func Open(path string) (*DB, error) {
 }
 
 func connect(ctx context.Context, path, mode string) (db *DB, empty bool, err error) {
-	if path, err = filepath.Abs(path); err != nil {
+	path, err = filepath.Abs(path)
+	if err != nil {
 		return nil, false, err
 	}
-	address := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		"mode": {mode}, "_txlock": {"immediate"}, "_pragma": {"foreign_keys(1)", "temp_store(memory)"},
-	}.Encode()}
+	parameters := url.Values{
+		"mode":    {mode},
+		"_txlock": {"immediate"},
+		"_pragma": {"foreign_keys(1)", "temp_store(memory)"},
+	}
+	address := url.URL{Scheme: "file", Path: path, RawQuery: parameters.Encode()}
 	db = &DB{path: path, stuckAfter: stuckAfter}
-	if db.sql, err = sql.Open("sqlite", address.String()); err != nil {
+	db.sql, err = sql.Open("sqlite", address.String())
+	if err != nil {
 		return nil, false, db.explain(err)
 	}
-	db.sql.SetMaxOpenConns(1)
+	db.sql.SetMaxOpenConns(1) // the busy timeout, and a database in memory, belong to one connection
 	err = db.whenFree(ctx, func() (err error) {
 		empty, err = checkVersion(db.sql.QueryRow)
 		return err

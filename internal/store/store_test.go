@@ -31,9 +31,16 @@ func created(t *testing.T, documents ...Document) *DB {
 }
 
 func documentOf(id, label, host string, day int) Document {
-	return fmt.Appendf(nil, `{"schema":"stride.result/1","id":%q,"started":"2025-03-%02dT12:00:00Z","label":%q,"status":"ok",`+
-		`"hosts":[{"name":%q,"devices":[{"name":"mlx5_0"}]}],"tests":[{"name":"big","spec":{"verb":"write","measure":"bw","novel":1}}],`+
-		`"points":[{"test":"big","messages":18446744073709551615,"later":{"x":1.50}},{"test":"big"}],"later":[null,"\u003c"]}`, id, day, label, host)
+	return fmt.Appendf(
+		nil,
+		`{"schema":"stride.result/1","id":%q,"started":"2025-03-%02dT12:00:00Z","label":%q,"status":"ok",`+
+			`"hosts":[{"name":%q,"devices":[{"name":"mlx5_0"}]}],"tests":[{"name":"big","spec":{"verb":"write","measure":"bw","novel":1}}],`+
+			`"points":[{"test":"big","messages":18446744073709551615,"later":{"x":1.50}},{"test":"big"}],"later":[null,"\u003c"]}`,
+		id,
+		day,
+		label,
+		host,
+	)
 }
 
 func idsOf(runs []Summary) string {
@@ -50,7 +57,8 @@ func TestADocumentComesBackWhole(t *testing.T) {
 	if got := must(db.Load("a1")); !bytes.Equal(got, document) {
 		t.Errorf("got  %s\nwant %s", got, document)
 	}
-	if added, skipped, err := db.Import(t.Context(), []Document{document}, "again"); len(added) != 0 || len(skipped) != 1 || err != nil {
+	added, skipped, err := db.Import(t.Context(), []Document{document}, "again")
+	if len(added) != 0 || len(skipped) != 1 || err != nil {
 		t.Errorf("a second import added %v and skipped %v: %v", added, skipped, err)
 	}
 }
@@ -63,7 +71,12 @@ func TestALaterReleasesOptionIsSetAside(t *testing.T) {
 }
 
 func TestFindListLabelAndRemove(t *testing.T) {
-	db := created(t, documentOf("ab1", "old", "gpu1", 1), documentOf("cd3", "ab", "n_1", 3), documentOf("ab2", "old", "gpu10", 2))
+	db := created(
+		t,
+		documentOf("ab1", "old", "gpu1", 1),
+		documentOf("cd3", "ab", "n_1", 3),
+		documentOf("ab2", "old", "gpu10", 2),
+	)
 	for name, want := range map[string]string{"last": "cd3", "last~2": "ab1", "old": "ab1 ab2", "ab": "cd3", "ab2": "ab2"} {
 		if got := idsOf(must(db.Find(name))); got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
@@ -83,20 +96,28 @@ func TestFindListLabelAndRemove(t *testing.T) {
 			t.Errorf("%+v: got %q, want %q", filter, got, want)
 		}
 	}
-	if err := errors.Join(db.Label(t.Context(), []string{"ab1"}, "new"), db.Remove(t.Context(), []string{"ab2", "cd3"})); err != nil {
+	err := errors.Join(db.Label(t.Context(), []string{"ab1"}, "new"), db.Remove(t.Context(), []string{"ab2", "cd3"}))
+	if err != nil {
 		t.Fatal(err)
 	}
 	var points int
 	if err := db.sql.QueryRow(`SELECT count(*) FROM points`).Scan(&points); err != nil || points != 2 {
 		t.Errorf("%d points are left: %v", points, err)
 	}
-	if id, label := idsOf(must(db.Find("new"))), must(must(db.Load("ab1")).Summary()).Label; id != "ab1" || label != "new" {
+	id := idsOf(must(db.Find("new")))
+	label := must(must(db.Load("ab1")).Summary()).Label
+	if id != "ab1" || label != "new" {
 		t.Errorf("got %s with the label %q", id, label)
 	}
 }
 
 func TestFindByTheStartOfAnID(t *testing.T) {
-	db := created(t, documentOf("abcd11", "", "n", 1), documentOf("abcd22", "", "n", 2), documentOf("ef0123", "", "n", 3))
+	db := created(
+		t,
+		documentOf("abcd11", "", "n", 1),
+		documentOf("abcd22", "", "n", 2),
+		documentOf("ef0123", "", "n", 3),
+	)
 	for name, want := range map[string]string{"abcd1": "abcd11", "ef01": "ef0123", "abcd": "", "ef0": ""} {
 		if found, err := db.Find(name); idsOf(found) != want || errors.Is(err, ErrNoRun) != (want == "") {
 			t.Errorf("%s: got %v, %v", name, found, err)
@@ -107,7 +128,8 @@ func TestFindByTheStartOfAnID(t *testing.T) {
 func TestOtherFilesAreLeftUntouched(t *testing.T) {
 	newer := created(t)
 	must(newer.sql.Exec(`PRAGMA user_version = 2`))
-	foreign, junk := filepath.Join(t.TempDir(), "foreign"), filepath.Join(t.TempDir(), "junk")
+	foreign := filepath.Join(t.TempDir(), "foreign")
+	junk := filepath.Join(t.TempDir(), "junk")
 	other := must(sql.Open("sqlite", foreign))
 	must(other.Exec(`CREATE TABLE recipes (name)`))
 	if err := errors.Join(other.Close(), os.WriteFile(junk, bytes.Repeat([]byte("notes\n"), 200), 0o600)); err != nil {
@@ -117,14 +139,16 @@ func TestOtherFilesAreLeftUntouched(t *testing.T) {
 		before := must(os.ReadFile(path))
 		_, readErr := Open(path)
 		_, writeErr := Create(t.Context(), path)
-		if !errors.Is(readErr, ErrRefused) || !errors.Is(writeErr, ErrRefused) || !bytes.Equal(before, must(os.ReadFile(path))) {
+		if !errors.Is(readErr, ErrRefused) || !errors.Is(writeErr, ErrRefused) ||
+			!bytes.Equal(before, must(os.ReadFile(path))) {
 			t.Errorf("%s: got %v and %v", path, readErr, writeErr)
 		}
 	}
 }
 
 func TestReadFile(t *testing.T) {
-	one, two := string(documentOf("a", "", "n", 1)), string(documentOf("b", "", "n", 2))
+	one := string(documentOf("a", "", "n", 1))
+	two := string(documentOf("b", "", "n", 2))
 	read := func(text string) ([]Document, error) {
 		path := filepath.Join(t.TempDir(), "f")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

@@ -18,7 +18,8 @@ const timeLayout = "2006-01-02T15:04:05.000Z"
 // is not empty replaces the documents' own.
 func (db *DB) Import(ctx context.Context, documents []Document, label string) (added, skipped []Summary, err error) {
 	err = db.write(ctx, func(w *writer) {
-		added, skipped = nil, nil
+		added = nil
+		skipped = nil
 		for _, document := range documents {
 			document = w.labelled(document, label)
 			summary, err := document.Summary()
@@ -96,7 +97,8 @@ func (w *writer) putWhole(document Document, summary Summary) (seq int64) {
 
 // put stores a run whose first points, so many, are stored already and left out of the document. It returns its key.
 func (w *writer) put(document Document, summary Summary, stored int) (seq int64) {
-	started, text := stamp(summary.Started), string(document)
+	started := stamp(summary.Started)
+	text := string(document)
 	w.query(&seq, `INSERT INTO runs (id, started, label, status, verdict, points, tests, devices, hosts)
 		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
 		ON CONFLICT (id) DO UPDATE SET (status, verdict, points, tests, devices, hosts) = (?4, ?5, ?6, ?7, ?8, ?9)
@@ -108,9 +110,10 @@ func (w *writer) put(document Document, summary Summary, stored int) (seq int64)
 		SELECT seq, json_set(iif(label = ?3, ?2, json_set(?2, '$.label', label)), '$.points', json_array())
 		FROM runs WHERE seq = ?1`, seq, text, summary.Label)
 	w.query(nil, `DELETE FROM points WHERE run = ? AND position >= ?`, seq, stored) // such as a checkpoint
-	w.query(nil, `INSERT INTO points SELECT ?, ? + key, value FROM json_each(?, '$.points') WHERE type = 'object'`, seq, stored, text)
-	w.query(nil, `INSERT OR IGNORE INTO names SELECT ?, kind.key, name.value, ? FROM json_each(?) AS kind, json_each(kind.value) AS name`,
-		seq, started, asJSON(summary.names))
+	w.query(nil, `INSERT INTO points SELECT ?, ? + key, value FROM json_each(?, '$.points') WHERE type = 'object'`,
+		seq, stored, text)
+	w.query(nil, `INSERT OR IGNORE INTO names SELECT ?, kind.key, name.value, ?
+		FROM json_each(?) AS kind, json_each(kind.value) AS name`, seq, started, asJSON(summary.names))
 	return seq
 }
 

@@ -32,7 +32,13 @@ const lettersWithValue = "wypdimsntuSxcqIoMrQAlDfBTLEJjKkXW"
 
 // longNames spells out the short flags that matter here.
 var longNames = map[rune]string{
-	'C': "report-cycles", 'b': "bidirectional", 'g': "mcg", 'q': "qp", 'c': "connection", 'd': "ib-dev", 'A': "atomic_type",
+	'C': "report-cycles",
+	'b': "bidirectional",
+	'g': "mcg",
+	'q': "qp",
+	'c': "connection",
+	'd': "ib-dev",
+	'A': "atomic_type",
 }
 
 // mentions are words after which a program's name is only spoken of.
@@ -151,7 +157,7 @@ func (c command) reportsCycles() bool {
 
 // transcript starts a run with the title and settings that the command would have printed.
 func (c command) transcript() *transcript {
-	t := &transcript{ends: 1, settings: map[string]string{}}
+	t := newTranscript("")
 	if c.program == "" {
 		return t
 	}
@@ -170,9 +176,12 @@ func (c command) transcript() *transcript {
 		words = append(words, "Multicast")
 	}
 	t.title = strings.Join(append(words, titleMeasures[measure], "Test"), " ")
-	for _, setting := range []struct{ key, name, shortest string }{
-		{"device", "ib-dev", "ib-d"}, {"number_of_qps", "qp", "qp"}, {"connection_type", "connection", "con"},
-	} {
+	settings := []struct{ key, name, shortest string }{
+		{"device", "ib-dev", "ib-d"},
+		{"number_of_qps", "qp", "qp"},
+		{"connection_type", "connection", "con"},
+	}
+	for _, setting := range settings {
 		if value, given := c.flag(setting.name, setting.shortest); given {
 			t.settings[setting.key] = value
 		}
@@ -203,7 +212,8 @@ func isPrompt(words []string) bool {
 
 // readCommand takes note of a line that shows a command, and reports whether it does.
 func (r *reader) readCommand(number int, line string, words []string) bool {
-	commands, prompted := commandsIn(line), isPrompt(words)
+	commands := commandsIn(line)
+	prompted := isPrompt(words)
 	if len(commands) == 0 && !prompted {
 		return false
 	}
@@ -216,10 +226,12 @@ func (r *reader) readCommand(number int, line string, words []string) bool {
 			r.typed = command{} // either may have printed the next table
 		}
 	}
-	r.typed.line, r.typed.prompted = number, prompted
+	r.typed.line = number
+	r.typed.prompted = prompted
 	return true
 }
 
+// noteCycles remembers a command's -C, until a later run's command for the same program goes without it.
 func (f *logFile) noteCycles(c command, line int) {
 	last := f.cycles[c.program]
 	switch {

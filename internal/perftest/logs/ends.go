@@ -20,8 +20,11 @@ func (t *transcript) readAddress(words []string) {
 	}
 	qpn, hasQPN := after("QPN")
 	psn, hasPSN := after("PSN")
-	switch address := fmt.Sprintf("%#x/%#x", qpn, psn); {
-	case !hasQPN || !hasPSN:
+	if !hasQPN || !hasPSN {
+		return
+	}
+	address := fmt.Sprintf("%#x/%#x", qpn, psn)
+	switch {
 	case slices.Contains(words, "local"):
 		t.local = append(t.local, address)
 	case slices.Contains(words, "remote"):
@@ -39,7 +42,8 @@ func (t *transcript) end() *result.PerftestEnd {
 
 // isServer goes by a server's greeting, or else by a banner that lacks the depth which every client prints.
 func (t *transcript) isServer() bool {
-	return t.ends == 1 && (t.waited || t.settings["mtu"] != "" && t.settings["tx_depth"] == "")
+	lacksTxDepth := t.settings["mtu"] != "" && t.settings["tx_depth"] == ""
+	return t.ends == 1 && (t.waited || lacksTxDepth)
 }
 
 // isSilentServer reports whether this is the healthy end of a test that only its client times.
@@ -49,6 +53,7 @@ func (t *transcript) isSilentServer() bool {
 	return onlyClientTimes && t.isServer() && len(t.rows) == 0 && t.failure == ""
 }
 
+// mirrorsBeside reports whether the run that was printing alongside is the other end of this one.
 func (t *transcript) mirrorsBeside() bool {
 	return t.beside != nil && t.beside.title == t.title && t.end().Mirrors(t.beside.end())
 }

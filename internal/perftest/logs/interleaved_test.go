@@ -44,7 +44,8 @@ func TestTwoTestsInOneFileAreReadRightOrRefused(t *testing.T) {
 func TestTheEndsOfATestInOneFileAreOneRun(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	// Neither end has a row until both have connected.
-	serverStart, clientStart := server("RDMA_Write BW Test", 1), client("RDMA_Write BW Test", 1)
+	serverStart := server("RDMA_Write BW Test", 1)
+	clientStart := client("RDMA_Write BW Test", 1)
 	const table = bwHeader + bwRow + rule
 	for range 1000 {
 		text := interleaved(random, serverStart, clientStart) + interleaved(random, table, table)

@@ -42,8 +42,11 @@ func readJSON(text string) []*transcript {
 		if end < 0 || end > maxLineBytes || after[end] != '}' {
 			continue
 		}
-		if t == nil || isInfo && len(t.settings) > 0 || !isInfo && t.rows != nil {
-			t = &transcript{line: line, ends: 1, settings: map[string]string{}}
+		// A document has one object of each kind, so a second one starts the next document.
+		startsDocument := t == nil || isInfo && len(t.settings) > 0 || !isInfo && t.rows != nil
+		if startsDocument {
+			t = newTranscript("")
+			t.line = line
 			all = append(all, t)
 		}
 		pairs := jsonPair.FindAllStringSubmatch(after[:end], mostPairs)

@@ -1,4 +1,9 @@
-// Package logs turns what perftest printed, or wrote with --out_json, into results.
+// Package logs turns what perftest printed, or wrote with --out_json, into results. The store uses it
+// so that the history and comparisons can take in runs that stride did not make.
+//
+// A log is read in three steps. Its lines are sorted by the process that printed them (sources.go).
+// A reader for each process collects a transcript of every run (reader.go). Each transcript then
+// becomes a result (transcript.go), unless its rows may be another test's (mixed.go).
 package logs
 
 import (
@@ -123,7 +128,8 @@ func (f *logFile) readConsole(text string) error {
 
 func (f *logFile) results() ([]*result.Run, error) {
 	var runs []*result.Run
-	seen, points := map[string]int{}, 0
+	seen := map[string]int{}
+	points := 0
 	for _, t := range f.all {
 		if t.isSilentServer() {
 			continue

@@ -41,7 +41,8 @@ func digest(runs []*result.Run) string {
 		}
 		for _, p := range run.Points {
 			if p.Latency != nil {
-				line += fmt.Sprintf(" [%d %s p50 %g mean %g]", p.SizeBytes, p.Latency.Kind, p.Latency.P50, p.Latency.Mean)
+				line += fmt.Sprintf(" [%d %s p50 %g mean %g]",
+					p.SizeBytes, p.Latency.Kind, p.Latency.P50, p.Latency.Mean)
 			} else {
 				line += fmt.Sprintf(" [%d x%d %.4g]", p.SizeBytes, p.Messages, p.BandwidthGbps)
 			}

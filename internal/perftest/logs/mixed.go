@@ -28,12 +28,14 @@ func (t *transcript) mixedAt() int {
 	switch {
 	case t.ends == 2:
 		mixed = t.endsAreStrangers()
+		// The other end of the same test accounts for any further rows.
 	case t.hasBothEnds():
 	case strings.HasSuffix(t.program(), "_lat") && !t.sizesAll(differ):
 		mixed = true // only a bandwidth test prints a size again
 	case t.beside == nil:
+		// No other run was printing.
 	case len(t.beside.rows) == 0:
-		mixed = !t.sizesAll(double)
+		mixed = !t.sizesAll(double) // anything but a sweep of -a may hold the other run's row
 	case t.sizesAll(equal):
 		mixed = t.alternatesWith(t.beside.rows[len(t.beside.rows)-1])
 	default:
@@ -66,16 +68,20 @@ func (t *transcript) endsAreStrangers() bool {
 		return !slices.Contains(t.local, t.remote[0]) && !slices.Contains(t.remote, t.local[0])
 	}
 	// Without addresses, a server is known by its own words or by its figure.
-	first, second := t.rows[0], t.rows[1]
-	return !t.waited && first.cell(size) == second.cell(size) && !first.isNear(second)
+	first := t.rows[0]
+	second := t.rows[1]
+	sameSize := first.cell(size) == second.cell(size)
+	return !t.waited && sameSize && !first.isNear(second)
 }
 
 // alternatesWith reports whether the rows keep going back to the figure of another run.
 func (t *transcript) alternatesWith(other row) bool {
 	switches := 0
 	for i := 1; i < len(t.rows); i++ {
-		before, after := t.rows[i-1], t.rows[i]
-		if !before.isNear(after) && before.isNear(other) != after.isNear(other) {
+		before := t.rows[i-1]
+		after := t.rows[i]
+		changesSide := before.isNear(other) != after.isNear(other)
+		if changesSide && !before.isNear(after) {
 			switches++
 		}
 	}
@@ -89,6 +95,7 @@ func (r row) isNear(other row) bool {
 	if r.table.isOfLatency() {
 		column = mean
 	}
-	a, b := r.figure(column).value, other.figure(column).value
+	a := r.figure(column).value
+	b := other.figure(column).value
 	return math.Abs(a-b) <= max(a, b)/5
 }

@@ -60,11 +60,12 @@ func titleIn(line string) string {
 
 func isFailure(line string) bool {
 	line = strings.ToLower(line)
-	if strings.Contains(line, "failed") || strings.Contains(line, "couldn't") || strings.Contains(line, "unable to") {
+	says := func(phrase string) bool { return strings.Contains(line, phrase) }
+	if says("failed") || says("couldn't") || says("unable to") {
 		return true
 	}
 	endsWord := func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
-	return strings.Contains(line, "error") && slices.Contains(strings.FieldsFunc(line, endsWord), "error")
+	return says("error") && slices.Contains(strings.FieldsFunc(line, endsWord), "error")
 }
 
 func isStartFailure(line string) bool {
@@ -97,17 +98,20 @@ type reader struct {
 	continued []string
 }
 
+// aside is a kind of extra output within a run, which has a header of its own.
 type aside int
 
 const (
+	noAside aside = iota
 	// samples are -H's and -U's, after which the header is repeated.
-	samples aside = iota + 1
+	samples
 	// oneDirection is --report-both's, whose row is a part of the one before.
 	oneDirection
 )
 
 func (r *reader) read(number int, line string) error {
-	if start, goesOn := strings.CutSuffix(line, `\`); goesOn && (r.continued != nil || namesProgram(line)) {
+	start, goesOn := strings.CutSuffix(line, `\`)
+	if goesOn && (r.continued != nil || namesProgram(line)) {
 		r.continued = append(r.continued, start)
 		if len(r.continued) < mostContinued {
 			return nil
@@ -137,8 +141,12 @@ func (r *reader) read(number int, line string) error {
 	if isCommand && (r.typed.prompted || !isFailure(line)) {
 		return nil
 	}
-	r.gpu = r.gpu || strings.Contains(line, "allocated") && strings.Contains(line, "GPU buffer")
-	r.waiting = r.waiting || strings.Contains(line, "Waiting for client to connect")
+	if strings.Contains(line, "allocated") && strings.Contains(line, "GPU buffer") {
+		r.gpu = true
+	}
+	if strings.Contains(line, "Waiting for client to connect") {
+		r.waiting = true
+	}
 	if r.isBetweenRuns() && isStartFailure(line) {
 		r.startFailed(number, strings.Join(words, " "))
 		return nil
@@ -150,7 +158,8 @@ func (r *reader) read(number int, line string) error {
 }
 
 func (r *reader) readWithinRun(line string, words []string) error {
-	switch t := r.current; {
+	t := r.current
+	switch {
 	case strings.HasSuffix(line, "#, usec"):
 		r.aside = samples
 	case strings.HasSuffix(line, "#, cycles"):
@@ -159,7 +168,9 @@ func (r *reader) readWithinRun(line string, words []string) error {
 		r.aside = oneDirection
 	case strings.Contains(line, ruleStart):
 		t.rulesAfterRows++
-		t.closed = t.closed || len(t.rows) > 0 && t.failure == ""
+		if len(t.rows) > 0 && t.failure == "" {
+			t.closed = true
+		}
 	case strings.Contains(line, " address: LID"):
 		t.addresses = append(t.addresses, strings.Join(words, " "))
 		t.readAddress(strings.Fields(line))
@@ -210,9 +221,9 @@ func (r *reader) startFailed(number int, message string) {
 func (r *reader) readTitle(number int, title string) {
 	// Two ends whose lines are mixed both print their titles before they connect.
 	t := r.current
-	isOtherEnd := t != nil && t.title == title && t.ends == 1 && t.headers == 0 && t.failure == "" && len(t.remote) == 0
+	isOtherEnd := t != nil && t.title == title && t.isLoneAndUnconnected()
 	if !isOtherEnd {
-		next := &transcript{title: title, ends: 1, settings: map[string]string{}}
+		next := newTranscript(title)
 		if t != nil && t.mayStillPrint() {
 			next.beside = t
 		}
@@ -225,36 +236,50 @@ func (r *reader) readTitle(number int, title string) {
 	r.passNotesTo(t)
 }
 
-func (r *reader) start(number int, t *transcript) {
-	t.line, t.lastHeading, t.host = number, number, r.host
-	r.passNotesTo(t)
-	r.log.add(t)
-	r.current, r.aside = t, 0
+// isLoneAndUnconnected reports whether one end has printed its title, and has got no further.
+func (t *transcript) isLoneAndUnconnected() bool {
+	return t.ends == 1 && t.headers == 0 && t.failure == "" && len(t.remote) == 0
 }
 
+func (r *reader) start(number int, t *transcript) {
+	t.line = number
+	t.lastHeading = number
+	t.host = r.host
+	r.passNotesTo(t)
+	r.log.add(t)
+	r.current = t
+	r.aside = noAside
+}
+
+// passNotesTo gives a run what perftest printed ahead of its title.
 func (r *reader) passNotesTo(t *transcript) {
 	t.gpu = t.gpu || r.gpu
 	t.waited = t.waited || r.waiting
-	r.gpu, r.waiting = false, false
+	r.gpu = false
+	r.waiting = false
 }
 
 var errNoTitle = errors.New(`no title such as "RDMA_Write BW Test", nor a command such as ib_write_bw, ` +
 	"says which test this table is from; add one of them above it")
 
+// readHeader decides which run a table belongs to, and starts one if need be.
 func (r *reader) readHeader(number int, line string, skip int) error {
-	t, typed := r.current, r.lastCommand()
+	t := r.current
+	typed := r.lastCommand()
 	switch {
 	case t == nil || typed.ends(t):
 		r.start(number, typed.transcript())
-	case r.aside != 0 && t.headers > 0:
+	case r.aside != noAside && t.headers > 0:
 		t.rulesBetweenRows = true
 		return nil
 	case t.headers < t.ends:
+		// It is the header that the current run still owes.
 	case t.ends == 1 && t.mirrorsBeside() && t.beside.headers == 0:
 		t.ends++
 	case t.beside != nil && t.beside.headers == 0:
 		return errMixed
 	default:
+		// A further table with no title of its own is another run of the same test.
 		r.start(number, &transcript{title: t.title, ends: 1, settings: t.settings, gpu: t.gpu})
 	}
 	t = r.current
@@ -263,8 +288,11 @@ func (r *reader) readHeader(number int, line string, skip int) error {
 	}
 	t.headers++
 	t.lastHeading = number
-	t.table, r.skip = newTable(headerColumn.FindAllString(line[:min(len(line), longestHeader)], -1)), skip
-	if t.table.isOfLatency() != strings.HasSuffix(t.program(), "_lat") && len(t.table.columns) > 2 {
+	t.table = newTable(headerColumn.FindAllString(line[:min(len(line), longestHeader)], -1))
+	r.skip = skip
+	const commonColumns = 2 // #bytes and #iterations say nothing of what was measured
+	wrongMeasure := t.table.isOfLatency() != strings.HasSuffix(t.program(), "_lat")
+	if wrongMeasure && len(t.table.columns) > commonColumns {
 		return fmt.Errorf("this table is not that of the %q above it; "+
 			"add its own title or command, or give each test its own file", t.title)
 	}
@@ -292,7 +320,8 @@ func (r *reader) readRow(number int, words []string) error {
 		numbers = len(words)
 	}
 	if !t.table.fits(numbers) {
-		if t.beside != nil && t.beside.table.fits(numbers) && !t.closed && !t.mirrorsBeside() {
+		fitsOtherRun := t.beside != nil && t.beside.table.fits(numbers)
+		if fitsOtherRun && !t.closed && !t.mirrorsBeside() {
 			return errMixed
 		}
 		if t.table != nil && !t.closed && t.unread == "" {
@@ -300,12 +329,12 @@ func (r *reader) readRow(number int, words []string) error {
 				number, numbers, len(t.table.columns))
 		}
 		if t.table != nil {
-			r.aside = 0
+			r.aside = noAside
 		}
 		return nil
 	}
 	isPart := r.aside == oneDirection
-	r.aside = 0
+	r.aside = noAside
 	if isPart {
 		return nil
 	}
@@ -329,5 +358,6 @@ func isDigits(word string) bool {
 func isNumber(word string) bool {
 	whole, fraction, hasPoint := strings.Cut(word, ".")
 	unsigned := strings.TrimPrefix(word, "-")
-	return isDigits(whole) && (!hasPoint || isDigits(fraction)) || unsigned == "inf" || unsigned == "nan"
+	isDecimal := isDigits(whole) && (!hasPoint || isDigits(fraction))
+	return isDecimal || unsigned == "inf" || unsigned == "nan"
 }

@@ -87,13 +87,18 @@ type figure struct{ value, rounding float64 }
 
 func (f figure) times(factor float64) figure { return figure{f.value * factor, f.rounding * factor} }
 
+// slack is the difference between two figures that is too small to matter: 0.1%.
+func (f figure) slack() float64 { return f.value / 1000 }
+
 func (f figure) agrees(other figure) bool {
-	return math.Abs(f.value-other.value) <= f.rounding+other.rounding+f.value/1000
+	return math.Abs(f.value-other.value) <= f.rounding+other.rounding+f.slack()
 }
 
-// sharpened is f, unless rounding has blurred it by over 0.1% and other says the same more exactly.
+// sharpened is f, unless rounding has blurred it by more than its slack and other says the same more exactly.
 func (f figure) sharpened(other figure) float64 {
-	if f.rounding > f.value/1000 && other.value > 0 && other.rounding < f.rounding && f.agrees(other) {
+	blurred := f.rounding > f.slack()
+	otherIsSharper := other.value > 0 && other.rounding < f.rounding
+	if blurred && otherIsSharper && f.agrees(other) {
 		return other.value
 	}
 	return f.value
@@ -101,8 +106,10 @@ func (f figure) sharpened(other figure) float64 {
 
 // figure is 0 where the cell is missing or holds no finite number.
 func (r row) figure(column string) figure {
+	const largest = 1e18 // fits a uint64
 	value, err := strconv.ParseFloat(r.cell(column), 64)
-	if err != nil || !(value >= 0 && value < 1e18) {
+	inRange := value >= 0 && value < largest // false for NaN too
+	if err != nil || !inRange {
 		return figure{}
 	}
 	_, decimals, _ := strings.Cut(r.cell(column), ".")
@@ -128,8 +135,14 @@ func (r row) point(test result.Test) (*result.Point, error) {
 func (r row) withLatency(point *result.Point, verb string) *result.Point {
 	nanoseconds := func(column string) float64 { return math.Round(r.figure(column).value * 1000) }
 	latency := &result.Latency{
-		Kind: spec.RoundTrip, Samples: point.Messages, Min: nanoseconds(minimum), Mean: nanoseconds(mean),
-		P50: nanoseconds(typical), P99: nanoseconds(p99), P999: nanoseconds(p999), Max: nanoseconds(maximum),
+		Kind:    spec.RoundTrip,
+		Samples: point.Messages,
+		Min:     nanoseconds(minimum),
+		Mean:    nanoseconds(mean),
+		P50:     nanoseconds(typical),
+		P99:     nanoseconds(p99),
+		P999:    nanoseconds(p999),
+		Max:     nanoseconds(maximum),
 	}
 	// perftest drops deviations below 1 µs, so its 0 means only "small".
 	if stdev := nanoseconds(deviation); stdev > 0 {
@@ -143,15 +156,18 @@ func (r row) withLatency(point *result.Point, verb string) *result.Point {
 		return nil
 	}
 	if verb == spec.Write || verb == spec.Send {
-		latency.Kind, each = spec.HalfRoundTrip, 2*each
+		latency.Kind = spec.HalfRoundTrip
+		each = 2 * each
 	}
-	point.Latency, point.Seconds = latency, each*float64(point.Messages)/1e9
+	point.Latency = latency
+	point.Seconds = each * float64(point.Messages) / 1e9
 	return point
 }
 
 func (r row) withBandwidth(point *result.Point) (*result.Point, error) {
 	gigabits := float64(point.SizeBytes) * 8 / 1e9
-	printed, rate := r.figure(average), r.figure(messageRate).times(1e6)
+	printed := r.figure(average)
+	rate := r.figure(messageRate).times(1e6)
 	fromRate := rate.times(gigabits)
 	if printed.value == 0 && rate.value == 0 {
 		return nil, nil
@@ -159,19 +175,22 @@ func (r row) withBandwidth(point *result.Point) (*result.Point, error) {
 	scale, known := gbpsIn[r.table.unit]
 	if r.table.unit == "" {
 		// The two units are 119 times apart, and size x rate tells which it is.
-		asGb, asMiB := printed.agrees(fromRate), printed.times(gbpsIn["MiB/sec"]).agrees(fromRate)
+		asGb := printed.agrees(fromRate)
+		asMiB := printed.times(gbpsIn["MiB/sec"]).agrees(fromRate)
 		if asGb == asMiB && printed.value > 0 {
-			return nil, fmt.Errorf("cannot tell whether the bandwidth %s is Gb/s or MiB/s: size x message rate gives %.4g Gb/s",
-				r.cell(average), fromRate.value)
+			return nil, fmt.Errorf("cannot tell whether the bandwidth %s is Gb/s or MiB/s: "+
+				"size x message rate gives %.4g Gb/s", r.cell(average), fromRate.value)
 		}
-		if scale = 1; asMiB {
+		scale = 1
+		if asMiB {
 			scale = gbpsIn["MiB/sec"]
 		}
 	} else if !known {
 		return nil, fmt.Errorf("the bandwidth is in %.20q, not MB/sec, MiB/sec or Gb/sec", r.table.unit)
 	}
 	bandwidth := printed.times(scale)
-	point.BandwidthGbps, point.MessagesPerSecond = bandwidth.sharpened(fromRate), rate.sharpened(bandwidth.times(1/gigabits))
+	point.BandwidthGbps = bandwidth.sharpened(fromRate)
+	point.MessagesPerSecond = rate.sharpened(bandwidth.times(1 / gigabits))
 	if point.MessagesPerSecond == 0 {
 		point.MessagesPerSecond = point.BandwidthGbps / gigabits
 	}
@@ -196,9 +215,11 @@ func joined(point result.Point, rows []result.Traffic) result.Point {
 			point.Intervals = append(point.Intervals, result.Interval{Start: seconds})
 		}
 		last := &point.Intervals[len(point.Intervals)-1]
-		last.Messages, last.Seconds = last.Messages+row.Messages, last.Seconds+row.Seconds
+		last.Messages += row.Messages
+		last.Seconds += row.Seconds
 		last.BandwidthGbps = result.Delivered(last.Messages, point.SizeBytes, last.Seconds).BandwidthGbps
-		messages, seconds = messages+row.Messages, seconds+row.Seconds
+		messages += row.Messages
+		seconds += row.Seconds
 	}
 	point.Traffic = result.Delivered(messages, point.SizeBytes, seconds)
 	return point

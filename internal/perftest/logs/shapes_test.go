@@ -18,8 +18,13 @@ const (
 )
 
 func addresses(local, remote int) string {
-	return fmt.Sprintf(" local address: LID 0x01 QPN %#04x PSN 0x4a%d\n remote address: LID 0x02 QPN %#04x PSN 0x4a%d\n",
-		local, local, remote, remote) + rule
+	return fmt.Sprintf(
+		" local address: LID 0x01 QPN %#04x PSN 0x4a%d\n remote address: LID 0x02 QPN %#04x PSN 0x4a%d\n",
+		local,
+		local,
+		remote,
+		remote,
+	) + rule
 }
 
 // client and server give the ends of the nth connection, up to their header.
@@ -64,7 +69,8 @@ func expect(t *testing.T, cases map[string][2]string) {
 
 func TestMixedTestsAreRefused(t *testing.T) {
 	const mixed = "!two tests are mixed"
-	fastLog, slowLog := writer(1)+bwRow+rule, writer(2)+slowRow+rule
+	fastLog := writer(1) + bwRow + rule
+	slowLog := writer(2) + slowRow + rule
 	reading := client("RDMA_Read BW Test", 2)
 	expect(t, map[string][2]string{
 		"rows after both headers": {writer(1) + writer(2) + bwRow + rule + slowRow + rule, mixed},
@@ -74,14 +80,23 @@ func TestMixedTestsAreRefused(t *testing.T) {
 		"line by line, alike":     {alternated(fastLog, writer(2)+bwRow+rule), mixed},
 		"three at once":           {alternated(alternated(fastLog, slowLog), writer(3)+bwRow+rule), mixed},
 		"no addresses":            {writeBW + writeBW + bwHeader + bwHeader + bwRow + slowRow, mixed},
-		"write and read":          {client("RDMA_Write BW Test", 1) + reading + bwHeader + bwRow + rule + bwHeader + slowRow, mixed},
-		"a row in a banner":       {writer(1) + reading + bwRow + rule + bwHeader + slowRow + rule, mixed},
-		"bandwidth and latency":   {writer(1) + client("Send Latency Test", 2) + latHeader + bwRow + latRow + rule + rule, mixed},
-		"sweeps":                  {writer(1) + rowOfSize(2) + rowOfSize(4) + writer(2) + rowOfSize(2) + rowOfSize(8) + rowOfSize(4), mixed},
-		"endless":                 {writer(1) + bwRow + writer(2) + slowRow + bwRow + slowRow + bwRow, mixed},
-		"a row after the end":     {fastLog + slowRow + rule, mixed},
-		"a row after a command":   {writer(1) + bwRow + "$ ib_read_bw n2 | tail -2\n" + slowRow, mixed},
-		"latency twice":           {client("Send Latency Test", 1) + latHeader + latRow + latRow, mixed},
+		"write and read": {
+			client("RDMA_Write BW Test", 1) + reading + bwHeader + bwRow + rule + bwHeader + slowRow,
+			mixed,
+		},
+		"a row in a banner": {writer(1) + reading + bwRow + rule + bwHeader + slowRow + rule, mixed},
+		"bandwidth and latency": {
+			writer(1) + client("Send Latency Test", 2) + latHeader + bwRow + latRow + rule + rule,
+			mixed,
+		},
+		"sweeps": {
+			writer(1) + rowOfSize(2) + rowOfSize(4) + writer(2) + rowOfSize(2) + rowOfSize(8) + rowOfSize(4),
+			mixed,
+		},
+		"endless":               {writer(1) + bwRow + writer(2) + slowRow + bwRow + slowRow + bwRow, mixed},
+		"a row after the end":   {fastLog + slowRow + rule, mixed},
+		"a row after a command": {writer(1) + bwRow + "$ ib_read_bw n2 | tail -2\n" + slowRow, mixed},
+		"latency twice":         {client("Send Latency Test", 1) + latHeader + latRow + latRow, mixed},
 
 		"one hung, then one": {writer(1) + slowLog, "write bw perftest printed no result; " + slow},
 		"one hung, then a sweep": {writer(1) + writer(2) + rowOfSize(2) + rowOfSize(4) + rule,
@@ -113,15 +128,19 @@ func TestPrefixesKeepRunsApart(t *testing.T) {
 }
 
 func TestACommandNamesAnUntitledTable(t *testing.T) {
-	whole, table := "$ ib_write_bw n2\n"+writer(1)+bwRow+rule, bwHeader+slowRow+rule
+	whole := "$ ib_write_bw n2\n" + writer(1) + bwRow + rule
+	table := bwHeader + slowRow + rule
 	const read, unknown = "read bw [65536 x5000 20.97]", "!says which test"
 	expect(t, map[string][2]string{
-		"alone":          {"$ ib_read_bw n2 | tail -3\n" + table, read},
-		"after a title":  {whole + "[root@n1 ~]# numactl -C 3 /usr/bin/ib_read_bw n2\n" + table, fast + "; " + read},
-		"traced":         {whole + "+ ssh n1 'ib_read_bw n2'\n+ tail -3\n" + table, fast + "; " + read},
-		"in a loop":      {"$ for i in 1 2; do ib_read_bw n2; done\n" + table + table, read + "; " + read},
-		"after one hung": {client("RDMA_Write BW Test", 1) + "$ ib_read_bw n2\n" + table, "write bw perftest printed no result; " + read},
-		"with a prefix":  {"$ pdsh -w n1 ib_read_bw n2\n" + prefixed("n1: ", table), read},
+		"alone":         {"$ ib_read_bw n2 | tail -3\n" + table, read},
+		"after a title": {whole + "[root@n1 ~]# numactl -C 3 /usr/bin/ib_read_bw n2\n" + table, fast + "; " + read},
+		"traced":        {whole + "+ ssh n1 'ib_read_bw n2'\n+ tail -3\n" + table, fast + "; " + read},
+		"in a loop":     {"$ for i in 1 2; do ib_read_bw n2; done\n" + table + table, read + "; " + read},
+		"after one hung": {
+			client("RDMA_Write BW Test", 1) + "$ ib_read_bw n2\n" + table,
+			"write bw perftest printed no result; " + read,
+		},
+		"with a prefix": {"$ pdsh -w n1 ib_read_bw n2\n" + prefixed("n1: ", table), read},
 		"its flags": {whole + "$ ib_write_bw -Fbq4 \\\n  --connection UC n2\n" + table,
 			fast + "; write bw bidirectional=true connection=UC qps=4 [65536 x10000 20.97]"},
 		"a title decides":    {"$ ib_read_bw n2\n" + writer(1) + bwRow, fast},
@@ -157,10 +176,14 @@ func TestCyclesAreRefused(t *testing.T) {
 
 func TestTwoEndsAreOneRun(t *testing.T) {
 	const readLatency = "RDMA_Read Latency Test"
-	fastEnd, sweep := bwRow+rule, smallRow+bwRow+rule
+	fastEnd := bwRow + rule
+	sweep := smallRow + bwRow + rule
 	const swept = "write bw [2 x5000 0.06401] [65536 x5000 83.89]"
 	expect(t, map[string][2]string{
-		"in turn":           {writeServer(1) + fastEnd + writer(1) + fastEnd + writer(2) + fastEnd + writeServer(2) + fastEnd, fast + "; " + fast},
+		"in turn": {
+			writeServer(1) + fastEnd + writer(1) + fastEnd + writer(2) + fastEnd + writeServer(2) + fastEnd,
+			fast + "; " + fast,
+		},
 		"line by line":      {alternated(writeServer(1)+fastEnd, writer(1)+fastEnd), fast},
 		"headers, and rows": {writeServer(1) + writer(1) + fastEnd + fastEnd, fast},
 		"banners, and rest": {server("RDMA_Write BW Test", 1) + writer(1) + fastEnd + bwHeader + fastEnd, fast},
@@ -170,12 +193,20 @@ func TestTwoEndsAreOneRun(t *testing.T) {
 		"a sweep":           {writeServer(1) + fastEnd + writer(1) + sweep, swept},
 		"a reversed sweep":  {writer(1) + fastEnd + writeServer(1) + sweep, swept},
 		"endless":           {writeServer(1) + writer(1) + bwRow + bwRow + bwRow, "write bw [65536 x15000 83.89]"},
-		"the client failed": {writeServer(1) + fastEnd + writer(1) + " Completion with error\n", "write bw Completion with error"},
-		"two clients":       {writer(1) + fastEnd + writer(1) + fastEnd, fast + "; " + fast},
-		"strangers":         {writeServer(1) + fastEnd + writer(2) + fastEnd, fast + "; " + fast},
-		"a silent server": {server(readLatency, 1) + server(readLatency, 2) + client(readLatency, 3) + latHeader + latRow,
-			"read lat [2 round-trip p50 1100 mean 1250]"},
-		"a failed server": {server(readLatency, 1) + "Couldn't read remote address\n", "read lat Couldn't read remote address"},
+		"the client failed": {
+			writeServer(1) + fastEnd + writer(1) + " Completion with error\n",
+			"write bw Completion with error",
+		},
+		"two clients": {writer(1) + fastEnd + writer(1) + fastEnd, fast + "; " + fast},
+		"strangers":   {writeServer(1) + fastEnd + writer(2) + fastEnd, fast + "; " + fast},
+		"a silent server": {
+			server(readLatency, 1) + server(readLatency, 2) + client(readLatency, 3) + latHeader + latRow,
+			"read lat [2 round-trip p50 1100 mean 1250]",
+		},
+		"a failed server": {
+			server(readLatency, 1) + "Couldn't read remote address\n",
+			"read lat Couldn't read remote address",
+		},
 		"a silent client": {client(readLatency, 1), "read lat perftest printed no result"},
 	})
 	if _, err := Parse("f", []byte(server(readLatency, 1))); !errors.Is(err, ErrNoFigures) {
@@ -195,7 +226,8 @@ func TestAFailureBeforeTheBannerIsAFailedRun(t *testing.T) {
 			t.Errorf("run %d is %+v, want %s", i, runs[i], want)
 		}
 	}
-	monday, tuesday := *runs[1], *runs[1]
+	monday := *runs[1]
+	tuesday := *runs[1]
 	SetDate(&monday, time.Unix(0, 0))
 	SetDate(&tuesday, time.Unix(86400, 0))
 	if monday.ID == tuesday.ID {
@@ -208,7 +240,12 @@ func TestAFailureBeforeTheBannerIsAFailedRun(t *testing.T) {
 
 // A history knows by its id that it has a run already.
 func TestIDsAreThoseOfTheFirstRelease(t *testing.T) {
-	runs, err := Parse("f", []byte("RDMA_Write BW Test\n Mtu : 4096[B]\n local address: LID 0x01 QPN 0x11 PSN 0x12\n"+bwHeader+smallRow+bwRow))
+	runs, err := Parse(
+		"f",
+		[]byte(
+			"RDMA_Write BW Test\n Mtu : 4096[B]\n local address: LID 0x01 QPN 0x11 PSN 0x12\n"+bwHeader+smallRow+bwRow,
+		),
+	)
 	if err != nil || runs[0].ID != "c8fe865cd654c832" {
 		t.Errorf("got %+v, %v", runs[0], err)
 	}

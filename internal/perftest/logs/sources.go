@@ -40,7 +40,9 @@ func findSources(text string) sources {
 		if source == "" || confirmed[source] {
 			continue
 		}
-		if strings.Contains(rest, ruleStart) || strings.Contains(rest, " : ") || isRow(withoutStamps(rest)) {
+		looksLikePerftest := strings.Contains(rest, ruleStart) || strings.Contains(rest, " : ") ||
+			isRow(withoutStamps(rest))
+		if looksLikePerftest {
 			confirmed.add(line[:len(line)-len(rest)])
 		}
 	}
@@ -89,7 +91,8 @@ func (s sources) cut(line string) (source, rest string) {
 			break
 		}
 		if whole {
-			source, rest = soFar, line
+			source = soFar
+			rest = line
 		}
 	}
 	return source, rest
@@ -126,7 +129,8 @@ var stampWords = strings.Fields("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec
 // a date or a line number does. A rank, such as "0:" or "[0]", and an IP address do not.
 func isStamp(word string) bool {
 	core := strings.Trim(word, "[]():,")
-	if core == "" || !isDigits(core[:1]) && core[0] != '+' {
+	startsLikeNumber := core != "" && (isDigits(core[:1]) || core[0] == '+')
+	if !startsLikeNumber {
 		return slices.Contains(stampWords, word) || slices.Contains(stampWords, core)
 	}
 	const epochDigits = 9

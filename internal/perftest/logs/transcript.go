@@ -42,6 +42,10 @@ type transcript struct {
 	failure, unread string
 }
 
+func newTranscript(title string) *transcript {
+	return &transcript{title: title, ends: 1, settings: map[string]string{}}
+}
+
 const noResult = "perftest printed no result"
 
 func (t *transcript) titleWords() []string {
@@ -71,12 +75,36 @@ var settingOptions = []struct {
 	key    string
 	option *spec.Option
 }{
-	{"device", spec.Device.Option}, {"connection_type", spec.Connection.Option}, {"number_of_qps", spec.QPs.Option},
-	{"tx_depth", spec.TxDepth.Option}, {"rx_depth", spec.RxDepth.Option}, {"post_list", spec.PostList.Option},
-	{"cq_moderation", spec.CQMod.Option}, {"mtu", spec.MTU.Option}, {"gid_index", spec.GIDIndex.Option},
-	{"max_inline_data", spec.Inline.Option}, {"outstand_reads", spec.Reads.Option}, {"using_srq", spec.SRQ.Option},
-	{"pcie_relax_order", spec.RelaxedOrdering.Option}, {"lock_free", spec.LockFree.Option},
-	{"rdma_cm_qps", spec.RDMACM.Option}, {"tos", spec.TrafficClass.Option},
+	{"device", spec.Device.Option},
+	{"connection_type", spec.Connection.Option},
+	{"number_of_qps", spec.QPs.Option},
+	{"tx_depth", spec.TxDepth.Option},
+	{"rx_depth", spec.RxDepth.Option},
+	{"post_list", spec.PostList.Option},
+	{"cq_moderation", spec.CQMod.Option},
+	{"mtu", spec.MTU.Option},
+	{"gid_index", spec.GIDIndex.Option},
+	{"max_inline_data", spec.Inline.Option},
+	{"outstand_reads", spec.Reads.Option},
+	{"using_srq", spec.SRQ.Option},
+	{"pcie_relax_order", spec.RelaxedOrdering.Option},
+	{"lock_free", spec.LockFree.Option},
+	{"rdma_cm_qps", spec.RDMACM.Option},
+	{"tos", spec.TrafficClass.Option},
+}
+
+// titleOptions gives the option that each word of a title stands for.
+var titleOptions = map[string]struct{ name, value string }{
+	"write":         {"verb", spec.Write},
+	"read":          {"verb", spec.Read},
+	"send":          {"verb", spec.Send},
+	"atomic":        {"verb", spec.Atomic},
+	"bw":            {"measure", spec.Bandwidth},
+	"latency":       {"measure", spec.Latency},
+	"bidirectional": {"bidirectional", "on"},
+	"imm":           {"immediate", "on"},
+	"multicast":     {"multicast", "on"},
+	"swap":          {"atomic-op", spec.CompareSwap},
 }
 
 // id hashes the run. seen counts the runs before it, so that identical ones in a file stay apart.
@@ -124,7 +152,8 @@ func (t *transcript) points(file string, test result.Test) ([]result.Point, erro
 	for i, point := range points {
 		rows := rowsOfSize[point.SizeBytes]
 		// Where both ends report a size, the second says the same again.
-		if isEcho := bothEnds && len(rows) == 2; !isEcho {
+		isEcho := bothEnds && len(rows) == 2
+		if !isEcho {
 			points[i] = joined(point, rows)
 		}
 	}
@@ -144,7 +173,8 @@ func (t *transcript) result(file string) (*result.Run, error) {
 	if err != nil {
 		return nil, &textfile.Error{File: file, Line: t.line, Err: err}
 	}
-	if run.Points, err = t.points(file, test); err != nil {
+	run.Points, err = t.points(file, test)
+	if err != nil {
 		return nil, err
 	}
 	var sizes []uint64
@@ -156,16 +186,21 @@ func (t *transcript) result(file string) (*result.Run, error) {
 		test.Spec = spec.Size.Set(test.Spec, sizes)
 	}
 	if t.failure != "" || len(sizes) == 0 {
-		test.Status, test.Error = result.Failed, fmt.Sprintf("%.200s", cmp.Or(t.failure, noResult))
+		test.Status = result.Failed
+		test.Error = fmt.Sprintf("%.200s", cmp.Or(t.failure, noResult))
 	}
-	run.Status, run.Tests = test.Status, []result.Test{test}
+	run.Status = test.Status
+	run.Tests = []result.Test{test}
 	if device := t.settings["device"]; device != "" {
-		run.Hosts = []result.Host{{Name: cmp.Or(t.host, "unknown"), Devices: []result.Device{{Name: device, Kind: deviceKind(device)}}}}
+		run.Hosts = []result.Host{
+			{Name: cmp.Or(t.host, "unknown"), Devices: []result.Device{{Name: device, Kind: deviceKind(device)}}},
+		}
 	}
 	run.Findings = []result.Finding{{ID: "perftest-import", Severity: result.Info,
 		Message: "perftest measured this, by its own method; " + origin}}
 	if t.unread != "" {
-		run.Findings = append(run.Findings, result.Finding{ID: "perftest-row-unread", Severity: result.Warning, Message: t.unread})
+		warning := result.Finding{ID: "perftest-row-unread", Severity: result.Warning, Message: t.unread}
+		run.Findings = append(run.Findings, warning)
 	}
 	return run, nil
 }
@@ -180,16 +215,10 @@ func deviceKind(name string) string {
 // test reads the title and the settings. A log does not say which settings were asked for, so
 // the spec gets those that change what is measured, where they are not perftest's defaults.
 func (t *transcript) test() (result.Test, error) {
-	words := t.titleWords()
 	var asked spec.Spec
-	for word, options := range map[string][2]string{
-		"write": {"verb", spec.Write}, "read": {"verb", spec.Read}, "send": {"verb", spec.Send}, "atomic": {"verb", spec.Atomic},
-		"bw": {"measure", spec.Bandwidth}, "latency": {"measure", spec.Latency},
-		"bidirectional": {"bidirectional", "on"}, "imm": {"immediate", "on"}, "multicast": {"multicast", "on"},
-		"swap": {"atomic-op", spec.CompareSwap},
-	} {
-		if slices.Contains(words, word) {
-			asked, _ = asked.Parse(options[0], options[1]) // the values above are valid
+	for _, word := range t.titleWords() {
+		if option, known := titleOptions[word]; known {
+			asked, _ = asked.Parse(option.name, option.value) // the table's values are valid
 		}
 	}
 	if !spec.Verb.In(asked) || !spec.Measure.In(asked) {
@@ -197,7 +226,8 @@ func (t *transcript) test() (result.Test, error) {
 	}
 	test := result.Test{Name: asked.Name(), Status: result.OK}
 	record := func(name, value string) {
-		test.Settings = append(test.Settings, result.Setting{Name: name, Value: value, Source: result.FromDefault, Why: "as perftest reported"})
+		setting := result.Setting{Name: name, Value: value, Source: result.FromDefault, Why: "as perftest reported"}
+		test.Settings = append(test.Settings, setting)
 	}
 	for _, s := range settingOptions {
 		value, given := t.settings[s.key]
@@ -209,7 +239,8 @@ func (t *transcript) test() (result.Test, error) {
 			// Such as XRC, which stride lacks.
 			record("perftest_"+s.key, value)
 			if s.option == spec.Connection.Option {
-				test.Name, test.UnknownOptions = test.Name+" "+value, s.option.Key()+"="+value
+				test.Name += " " + value
+				test.UnknownOptions = s.option.Key() + "=" + value
 			}
 			continue
 		}
@@ -219,7 +250,8 @@ func (t *transcript) test() (result.Test, error) {
 			asked = asked.Merge(used)
 		}
 	}
-	if api, given := map[string]string{"ON": spec.PostExtended, "OFF": spec.PostSend}[t.settings["ibv_wr_api"]]; given {
+	postAPIs := map[string]string{"ON": spec.PostExtended, "OFF": spec.PostSend}
+	if api, given := postAPIs[t.settings["ibv_wr_api"]]; given {
 		record(spec.PostAPI.Key(), api)
 	}
 	if t.gpu {

@@ -44,6 +44,7 @@ type tick struct {
 	Text string
 }
 
+// warp maps a value to the scale in which the axis is evenly spaced.
 func (a Axis) warp(value float64) float64 {
 	if a.Scale == Log || a.Scale == Sizes {
 		return math.Log2(value)
@@ -53,22 +54,32 @@ func (a Axis) warp(value float64) float64 {
 
 // holds reports whether a value has a place on the axis.
 func (a Axis) holds(value float64) bool {
-	const largest = 1e18
-	return value >= 0 && value < largest && a.warp(value) > -60
+	const (
+		largest          = 1e18 // fits the integers that ticks are named by
+		smallestExponent = -60  // keeps zero off a logarithmic axis
+	)
+	return value >= 0 && value < largest && a.warp(value) > smallestExponent
 }
 
+// at is a value's position in the picture, to a tenth of a unit.
 func (r *ruler) at(value float64) float64 {
-	return math.Round(10*(r.from+(r.warp(value)-r.low)/(r.high-r.low)*(r.to-r.from))) / 10
+	share := (r.warp(value) - r.low) / (r.high - r.low)
+	position := r.from + share*(r.to-r.from)
+	return math.Round(10*position) / 10
 }
 
-func (r *ruler) span(low, high float64) { r.low, r.high = r.warp(low), r.warp(high) }
+func (r *ruler) span(low, high float64) {
+	r.low = r.warp(low)
+	r.high = r.warp(high)
+}
 
 func (r *ruler) mark(value float64, text string) { r.Ticks = append(r.Ticks, tick{r.at(value), text}) }
 
 // fit needs at least one value.
 func (a Axis) fit(values []float64, from, to float64) *ruler {
 	r := &ruler{Axis: a, from: from, to: to}
-	low, high := slices.Min(values), slices.Max(values)
+	low := slices.Min(values)
+	high := slices.Max(values)
 	switch a.Scale {
 	case Linear:
 		r.fitLinear(high)
@@ -79,7 +90,8 @@ func (a Axis) fit(values []float64, from, to float64) *ruler {
 	case Dates:
 		r.fitDates(low, high)
 	case Names:
-		r.span(-0.4, float64(len(a.Names))-0.6)
+		const margin = 0.4 // of a step, beyond the first and the last name
+		r.span(-margin, float64(len(a.Names))-(1-margin))
 		for i, name := range a.Names {
 			r.mark(float64(i), name)
 		}
@@ -96,6 +108,7 @@ func round(low, high float64) []float64 {
 	return values
 }
 
+// plain writes a value to six digits, without an exponent.
 func plain(value float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 6, 64), 64)
 	return strconv.FormatFloat(rounded, 'f', -1, 64)
@@ -106,14 +119,18 @@ func firstFrom(values []float64, least float64) int {
 }
 
 func (r *ruler) fitLinear(high float64) {
-	const mostSteps, smallest = 6, 1e-12
+	const (
+		mostSteps = 6     // more would leave the labels no room
+		smallest  = 1e-12 // anything less is drawn as zero
+	)
 	if high < smallest {
 		high = 1
 	}
 	steps := round(high/mostSteps, high)
 	step := steps[firstFrom(steps, high/mostSteps)]
 	// A run that overshoots a round time by a hair does not earn another step.
-	count := math.Ceil(high/step - 0.02)
+	const overshoot = 0.02
+	count := math.Ceil(high/step - overshoot)
 	r.span(0, max(count*step, high))
 	for i := range int(count) + 1 {
 		r.mark(float64(i)*step, plain(float64(i)*step))
@@ -121,37 +138,57 @@ func (r *ruler) fitLinear(high float64) {
 }
 
 func (r *ruler) fitLog(low, high float64) {
+	const (
+		mostTicks = 8 // with more, only the powers of ten are marked
+		epsilon   = 1e-9
+	)
 	values := round(low, high)
-	values = values[firstFrom(values, low*(1+1e-9))-1:]
-	values = values[:max(1, firstFrom(values, high))+1]
-	r.span(values[0], values[len(values)-1])
-	const most = 8
+	first := firstFrom(values, low*(1+epsilon)) - 1
+	values = values[first:]
+	last := max(1, firstFrom(values, high))
+	values = values[:last+1]
+	r.span(values[0], values[last])
 	for _, value := range values {
 		decade := math.Log10(value)
-		if len(values) <= most || math.Abs(decade-math.Round(decade)) < 1e-9 {
+		isPowerOfTen := math.Abs(decade-math.Round(decade)) < epsilon
+		if len(values) <= mostTicks || isPowerOfTen {
 			r.mark(value, plain(value))
 		}
 	}
 }
 
 func (r *ruler) fitSizes(low, high float64) {
-	first, last := math.Floor(math.Log2(low)), math.Ceil(math.Log2(high))
+	first := math.Floor(math.Log2(low))
+	last := math.Ceil(math.Log2(high))
 	if first == last {
-		first, last = max(0, first-1), last+1
+		first = max(0, first-1)
+		last++
 	}
 	r.span(math.Exp2(first), math.Exp2(last))
-	const most = 9
-	for power := first; power <= last; power += math.Ceil((last - first + 1) / most) {
+	const mostTicks = 9
+	step := math.Ceil((last - first + 1) / mostTicks)
+	for power := first; power <= last; power += step {
 		r.mark(math.Exp2(power), spec.FormatBytes(uint64(math.Exp2(power))))
 	}
 }
 
 func (r *ruler) fitDates(low, high float64) {
-	const minute, hour, day, mostSteps = 60, 3600, 86400, 4
+	const (
+		minute    = 60
+		hour      = 60 * minute
+		day       = 24 * hour
+		mostSteps = 4 // dates make wide labels
+	)
 	margin := max(1, (high-low)/25)
-	low, high = low-margin, high+margin
+	low -= margin
+	high += margin
 	r.span(low, high)
-	steps := []float64{1, 5, 15, minute, 5 * minute, 15 * minute, hour, 3 * hour, 6 * hour, day, 2 * day, 7 * day, 14 * day, 30 * day}
+	steps := []float64{
+		1, 5, 15,
+		minute, 5 * minute, 15 * minute,
+		hour, 3 * hour, 6 * hour,
+		day, 2 * day, 7 * day, 14 * day, 30 * day,
+	}
 	step := math.Ceil((high-low)/mostSteps/day) * day
 	if i := firstFrom(steps, (high-low)/mostSteps); i >= 0 {
 		step = steps[i]
@@ -163,7 +200,8 @@ func (r *ruler) fitDates(low, high float64) {
 		layout = "Jan 2 15:04"
 	}
 	for i := range mostSteps + 1 {
-		if moment := (math.Ceil(low/step) + float64(i)) * step; moment <= high {
+		moment := (math.Ceil(low/step) + float64(i)) * step
+		if moment <= high {
 			r.mark(moment, time.Unix(int64(moment), 0).UTC().Format(layout))
 		}
 	}

@@ -63,7 +63,8 @@ type Figure interface {
 var source string
 
 var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{"colour": func(i int) int { return i % Colours }}).Parse(source))
+	functions := template.FuncMap{"colour": func(i int) int { return i % Colours }}
+	return template.Must(template.New("").Funcs(functions).Parse(source))
 })
 
 func execute(name string, data any) (template.HTML, error) {
@@ -73,7 +74,12 @@ func execute(name string, data any) (template.HTML, error) {
 }
 
 // The edges of the plot within the picture, whose size chart.html gives.
-const left, right, top, bottom = 54, 464, 30, 266
+const (
+	left   = 54
+	right  = 464
+	top    = 30
+	bottom = 266
+)
 
 type drawnSeries struct {
 	Series
@@ -85,14 +91,17 @@ type drawnSeries struct {
 func (l Lines) HTML() (template.HTML, error) {
 	var drawn []drawnSeries
 	var xs, ys []float64
+	offAxes := func(p Point) bool { return !l.X.holds(p.X) || !l.Y.holds(p.Y) }
 	for _, series := range l.Series {
-		series.Points = slices.DeleteFunc(slices.Clone(series.Points), func(p Point) bool { return !l.X.holds(p.X) || !l.Y.holds(p.Y) })
+		series.Points = slices.DeleteFunc(slices.Clone(series.Points), offAxes)
 		for i := range series.Points {
 			p := &series.Points[i]
 			if p.High == 0 || !l.Y.holds(p.Low) || !l.Y.holds(p.High) {
-				p.Low, p.High = p.Y, p.Y
+				p.Low = p.Y
+				p.High = p.Y
 			}
-			xs, ys = append(xs, p.X), append(ys, p.Y, p.Low, p.High)
+			xs = append(xs, p.X)
+			ys = append(ys, p.Y, p.Low, p.High)
 		}
 		if len(series.Points) > 0 {
 			drawn = append(drawn, drawnSeries{Series: series})
@@ -101,7 +110,8 @@ func (l Lines) HTML() (template.HTML, error) {
 	if drawn == nil {
 		return "", nil
 	}
-	x, y := l.X.fit(xs, left, right), l.Y.fit(ys, bottom, top)
+	x := l.X.fit(xs, left, right)
+	y := l.Y.fit(ys, bottom, top)
 	for i := range drawn {
 		drawn[i].place(x, y)
 	}
@@ -111,11 +121,14 @@ func (l Lines) HTML() (template.HTML, error) {
 	})
 }
 
+// place works out the series' line, band and markers in the picture's coordinates.
 func (s *drawnSeries) place(x, y *ruler) {
 	var line, upper, lower []string
 	pair := func(a, b float64) string { return fmt.Sprintf("%g %g", x.at(a), y.at(b)) }
 	for _, p := range s.Points {
-		line, upper, lower = append(line, pair(p.X, p.Y)), append(upper, pair(p.X, p.High)), append(lower, pair(p.X, p.Low))
+		line = append(line, pair(p.X, p.Y))
+		upper = append(upper, pair(p.X, p.High))
+		lower = append(lower, pair(p.X, p.Low))
 		if p.Tip != "" {
 			s.Markers = append(s.Markers, Point{X: x.at(p.X), Y: y.at(p.Y), Tip: p.Tip, Ringed: p.Ringed})
 		}
