@@ -125,9 +125,10 @@ linters:
                   *tuning, *gpu, *protocol, *cluster]
         over-pair:
           <<: *layer
-          files: ["**/internal/{perftest,doctor,tuner}/*.go", "!$test"]
+          files: ["**/internal/{perftest,pairing,doctor,tuner}/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *inventory, *rdma, *engine, *host, *control,
-                  *devices, *route, *diagnose, *tuning, *gpu, *agent, *cluster, &pair stride/internal/pair$]
+                  *devices, *route, *diagnose, *tuning, *gpu, *agent, *cluster, &pair stride/internal/pair$,
+                  *protocol, &pairing stride/internal/pairing$]
         fabric-runs:
           <<: *layer
           files: ["**/internal/{fabric,fabric/precheck,fabric/scan,fabric/planrun}/*.go", "!$test"]
@@ -139,7 +140,7 @@ linters:
           <<: *layer
           files: ["**/internal/suite/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *engine, *host, *devices, *diagnose, *tuning, *pair,
-                  &gds stride/internal/gds$, *hostlist, *plan]
+                  &gds stride/internal/gds$, *hostlist, *plan, *pairing]
         outputs:
           <<: *layer
           files: ["**/internal/{perftest/logs,store,compare,report,report/chart}/*.go", "!$test"]
@@ -171,5 +172,5 @@ linters:
             - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
             - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
             - "!**/internal/fabric/{hostlist,pattern,plan,isolate,precheck,scan,planrun}/*.go"
-            - "!**/internal/{doctor,tuner}/*.go"
+            - "!**/internal/{pairing,doctor,tuner}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,cluster,flow}/*.go"

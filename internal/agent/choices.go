@@ -8,7 +8,6 @@ import (
 	"stride/internal/devices"
 	"stride/internal/host"
 	"stride/internal/spec"
-	"stride/internal/tuning"
 )
 
 // localChoices combines the local options that a coordinator asks for with the host's own. A launched
@@ -78,17 +77,5 @@ func Precheck(system host.System, test spec.Spec) error {
 	if err != nil || !spec.Verb.In(test) {
 		return err
 	}
-	if offer.Fallback && len(test.Only(spec.Judging).Options()) > 0 {
-		return protocol.ErrLimitOnFallback
-	}
-	// The test need only suit one port, and the ceiling of a paced one takes both ends.
-	asked := test.Without(spec.Pace.Option, spec.Tuned.Option)
-	for _, candidate := range offer.Candidates {
-		ends := []tuning.End{tuning.EndOf(&offer.Facts, candidate.Device, candidate.Port)}
-		_, err = tuning.Resolve(tuning.Request{Asked: asked, Ends: ends})
-		if err == nil {
-			break
-		}
-	}
-	return err
+	return protocol.CheckOffer(&offer, test)
 }

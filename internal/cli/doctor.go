@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/cluster"
 	"stride/internal/doctor"
 	"stride/internal/host"
 	"stride/internal/report"
@@ -38,11 +39,15 @@ func doctorCommand() *cobra.Command {
 		Long: `Check this host's RDMA set-up. With a HOST that runs stride serve, check that host too, whether
 the two agree, and whether RDMA passes both ways at small and full size, on every rail.
 
+With --hosts, check each of those hosts and not this one, and send traffic between them in pairs, so
+that every host takes part on every rail. stride starts what it needs there.
+
 Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed.`,
 		Example: examples(
 			"stride doctor # this host",
 			"stride doctor --save-baseline good.yaml # record a good host,",
 			"stride doctor --baseline good.yaml --strict # and hold any other to it",
+			"stride doctor --hosts 'node[1-8]' # those hosts, with nothing to start",
 			"stride doctor node2 # this host and node2, which runs stride serve",
 			"stride doctor node2 -d mlx5_0 --dscp 26 # does this class of traffic have PFC?",
 		),
@@ -51,7 +56,7 @@ Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed
 	cmd.Flags().StringVar(&d.savePath, "save-baseline", "",
 		"record this host's ports, links, firmware and GPUs in `FILE`, if it is good")
 	addStrictFlag(cmd, &d.strict)
-	putFirst(cmd, "device remote-device dscp loopback baseline save-baseline strict")
+	putFirst(cmd, "hosts device remote-device dscp loopback baseline save-baseline strict")
 	d.peer = addPeerFlags(cmd)
 	d.out = addFormatFlags(cmd, report.JUnit)
 	cmd.RunE = d.run
@@ -59,13 +64,16 @@ Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed
 }
 
 func (d *examining) run(cmd *cobra.Command, args []string) error {
-	address, err := d.peer.server(args)
+	address, err := d.peer.ends(args)
 	if err != nil {
 		return err
 	}
 	exam, err := d.examination(cmd)
 	if err != nil {
 		return err
+	}
+	if d.peer.launches() {
+		return d.runOnHosts(cmd, exam)
 	}
 	facts, err := describeDevices(*d.peer.system, exam.Traffic, d.peer.system.Survey)
 	if err != nil {
@@ -86,6 +94,30 @@ func (d *examining) run(cmd *cobra.Command, args []string) error {
 		exam.AddLostServer(serverErr)
 	}
 	return cmp.Or(errors.Join(serverErr, d.show(cmd, exam)), saveErr, doctorVerdict(exam))
+}
+
+func (d *examining) runOnHosts(cmd *cobra.Command, exam *doctor.Examination) error {
+	if err := d.peer.resolveHosts(1); err != nil {
+		return err
+	}
+	if cmd.Flags().Changed("save-baseline") && len(d.peer.launcher.hosts) > 1 {
+		return badInput(errors.New("--save-baseline records one host; name a good one alone in --hosts"))
+	}
+	ctx := cmd.Context()
+	return d.peer.launcher.withAgents(ctx, exam.Traffic, func(hosts *cluster.Cluster) error {
+		facts, err := exam.AddHosts(ctx, hosts)
+		if err != nil {
+			return err
+		}
+		var lostErr, saveErr error
+		if len(hosts.Live()) < len(hosts.Nodes) {
+			lostErr = hosts.Missing()
+		}
+		if len(facts) == 1 {
+			saveErr = d.saveBaseline(cmd, exam, facts[0])
+		}
+		return cmp.Or(errors.Join(lostErr, d.show(cmd, exam)), saveErr, doctorVerdict(exam))
+	})
 }
 
 // examination refuses any mistake in the flags, before anything is checked.

@@ -23,8 +23,8 @@ func historyRerunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "rerun [RUN] [HOST]", Short: "Run a run again with the settings that it used", Args: takes(0, 2),
 		Long: `Run a run again with every setting that it resolved; flags override them. Without HOST it uses
-loopback if both ends had one host name, and otherwise the name of the run's server. A fabric run,
-scan or check goes to the same hosts by the same launcher, unless flags name others.
+loopback if both ends had one host name, and otherwise the name of the run's server. A run on
+--hosts goes to the same hosts by the same launcher, unless flags name others.
 
 ` + runHelp,
 		Example: examples(
@@ -56,13 +56,16 @@ scan or check goes to the same hosts by the same launcher, unless flags name oth
 		case err != nil:
 			return badInput(err)
 		}
-		if set.Fabric != nil {
-			p.strict = typed.flag("strict") == "true"
+		p.strict = set.Fabric != nil && typed.flag("strict") == "true"
+		namesEnds := len(args) > 1 || p.peer.address != "" || p.peer.loopback
+		wasLaunched := len(pairHostsOf(old)) > 0 || typed.launchesEnds() && !old.Connected()
+		launchesEnds := !namesEnds && (wasLaunched || p.peer.launches() && set.Fabric == nil)
+		if set.Fabric != nil || launchesEnds {
 			if err := inheritSite(cmd, typed, old); err != nil {
 				return err
 			}
 		}
-		if len(args) == 1 {
+		if !namesEnds && !launchesEnds {
 			p.inheritServer(cmd, old)
 		}
 		return p.run(cmd, args[1:], set, nil)
@@ -72,7 +75,7 @@ scan or check goes to the same hosts by the same launcher, unless flags name oth
 
 func (p *planning) inheritServer(cmd *cobra.Command, old *result.Run) {
 	connected := slices.IndexFunc(old.Tests, func(test result.Test) bool { return len(test.Rails) > 0 })
-	if p.peer.address != "" || p.peer.loopback || connected < 0 {
+	if connected < 0 {
 		return
 	}
 	// Containers on one machine have names of their own, and a network between them.
@@ -121,12 +124,30 @@ func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run) error {
 	if ranks := typed.flag("ranks"); ranks != "" {
 		return badInput(inherit(cmd, "ranks", ranks))
 	}
-	hosts := cmp.Or(typed.flag("hosts"), fabricHostsOf(old))
+	hosts := cmp.Or(typed.flag("hosts"), hostlist.InOrder(pairHostsOf(old)), fabricHostsOf(old))
 	if hosts == "" {
 		return nil
 	}
 	tell(cmd, "The hosts were %.200s; give --hosts to use others.", hosts)
 	return badInput(inherit(cmd, "hosts", hosts))
+}
+
+// pairHostsOf lists the hosts of a run's launched pairs, in the order that pairs them so again.
+func pairHostsOf(run *result.Run) []string {
+	var hosts []string
+	listed := map[string]bool{}
+	for _, test := range run.Tests {
+		if test.Pair == nil {
+			continue
+		}
+		for _, host := range []string{test.Pair.Client, test.Pair.Server} {
+			if !listed[host] {
+				listed[host] = true
+				hosts = append(hosts, host)
+			}
+		}
+	}
+	return hosts
 }
 
 // fabricHostsOf lists the hosts that had agents, and those that a scan could not reach.

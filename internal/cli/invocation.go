@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"stride/internal/fabric/hostlist"
+	"stride/internal/launch"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -26,6 +28,9 @@ type invocation struct {
 	args  []string
 	// recorded is the command line as results keep it.
 	recorded []string
+
+	// hosts points to those that run the two ends of the command's tests, once it has resolved them.
+	hosts atomic.Pointer[[]string]
 
 	// started is set when the command's own code begins: any error before that is a usage error.
 	started atomic.Bool
@@ -125,6 +130,22 @@ func (in *invocation) argsNamed(names ...string) []string {
 
 // ends is the path that the command line names, for a run that never learnt it from its peer.
 func (in *invocation) ends() *result.Ends {
+	ends := in.namedEnds()
+	if in.launchesEnds() {
+		ends = in.launchedEnds()
+	}
+	var ports []string
+	for device := range strings.SplitSeq(in.flag(spec.Device.Name), ",") {
+		if device != "" && !strings.Contains(device, ":") {
+			device += ":" + cmp.Or(in.flag(spec.Port.Name), "1")
+		}
+		ports = append(ports, device)
+	}
+	ends.ClientDevice = strings.Join(ports, ",")
+	return ends
+}
+
+func (in *invocation) namedEnds() *result.Ends {
 	here, _ := os.Hostname() // the label is left out without it
 	ends := &result.Ends{Client: here, Server: in.flag("address")}
 	if hosts := in.argsNamed("HOST"); len(hosts) > 0 {
@@ -136,13 +157,36 @@ func (in *invocation) ends() *result.Ends {
 	if in.flag("loopback") == "true" {
 		ends.Server = here
 	}
-	var ports []string
-	for device := range strings.SplitSeq(in.flag(spec.Device.Name), ",") {
-		if device != "" && !strings.Contains(device, ":") {
-			device += ":" + cmp.Or(in.flag(spec.Port.Name), "1")
-		}
-		ports = append(ports, device)
-	}
-	ends.ClientDevice = strings.Join(ports, ",")
 	return ends
+}
+
+func (in *invocation) setHosts(hosts []string) { in.hosts.Store(&hosts) }
+
+// launchesEnds reports whether this host only coordinates tests between two others.
+func (in *invocation) launchesEnds() bool {
+	if in.hosts.Load() != nil {
+		return true
+	}
+	hasTwoEnds := in.cmd.Flag("loopback") != nil
+	isGiven := func(name string) bool { return in.flags[name] != nil }
+	namesEnds := in.namedEnds().Server != ""
+	return hasTwoEnds && !namesEnds && slices.ContainsFunc(siteFlags, isGiven)
+}
+
+// launchedEnds names two hosts as client and server, and any others as a list.
+func (in *invocation) launchedEnds() *result.Ends {
+	hosts, _ := hostlist.Expand(in.flag("hosts")) // a mistake leaves the labels out
+	if resolved := in.hosts.Load(); resolved != nil {
+		hosts = *resolved
+	}
+	var names []string
+	for _, host := range hosts {
+		if host != "" { // an agent that the user starts brings its name
+			names = append(names, launch.HostName(host))
+		}
+	}
+	if len(names) == 2 {
+		return &result.Ends{Client: names[0], Server: names[1]}
+	}
+	return &result.Ends{Hosts: hostlist.Brief(names)}
 }

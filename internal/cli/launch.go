@@ -59,7 +59,16 @@ type launcher struct {
 	hosts  []string
 }
 
+// addLaunchFlags is for a command that runs only on launched hosts.
 func addLaunchFlags(cmd *cobra.Command) *launcher {
+	l := addHostFlags(cmd)
+	cmd.Flag("port").Usage = "control `PORT` (default: 18514, then 18515; only for --launch serve)"
+	addWaitFlag(cmd, &l.wait, time.Millisecond)
+	return l
+}
+
+// addHostFlags gives cmd every launch flag but --wait, whose default depends on the command.
+func addHostFlags(cmd *cobra.Command) *launcher {
 	l := &launcher{cmd: cmd, wait: defaultAgentWait}
 	flags := cmd.Flags()
 	flags.StringVar(&l.method, "launch", "", "reach the hosts through `LAUNCHER`: "+
@@ -70,16 +79,17 @@ func addLaunchFlags(cmd *cobra.Command) *launcher {
 	flags.StringArrayVar(&l.args, "launch-arg", nil, "pass `WORD` to srun, mpirun or ssh; may be repeated")
 	flags.StringVar(&l.agentPath, "agent-path", "", "`PATH` of stride on the hosts (default: the same as here)")
 	l.port = addPortFlag(cmd)
-	flags.Lookup("port").Usage = "the servers' `PORT`, for --launch serve (default: 18514, then 18515)"
 	addListenFlag(cmd, &l.listen)
 	addTokenFlag(cmd, &l.tokenFile)
-	addWaitFlag(cmd, &l.wait, time.Millisecond)
 	completeWith(cmd, "launch", launch.Methods)
 	return l
 }
 
 // resolve settles the launcher and the hosts. planned names the hosts where nothing else does.
 func (l *launcher) resolve(planned []string) error {
+	if l.hosts != nil {
+		return nil // for a suite's other kind of test; a host file may be a pipe
+	}
 	l.method = cmp.Or(strings.ToLower(l.method), launch.DefaultMethod())
 	options, err := l.options()
 	if err != nil {
@@ -115,7 +125,7 @@ func (l *launcher) options() (launch.Options, error) {
 		Listen:    l.listen,
 		Port:      namedPort(l.cmd, l.port),
 		TokenFile: l.tokenFile,
-		Wait:      l.wait,
+		Wait:      max(l.wait, time.Millisecond),
 		Notice:    l.notice,
 	}, nil
 }
@@ -174,13 +184,9 @@ func (l *launcher) findHosts(planned []string) ([]string, error) {
 func (l *launcher) with(
 	ctx context.Context, rec *result.Recorder, config cluster.Config, work func(*cluster.Cluster) error,
 ) error {
-	config.Launcher = l.chosen
-	config.Hosts = l.hosts
-	config.Local = l.method == launch.Local
-	config.Notice = l.notice
-	address := spec.DataAddress.Of(config.Spec).Address
-	if address.IsValid() && !address.IsLoopback() && !config.Local {
-		return spec.DataAddress.Errorf("only one host can have %s; give its subnet or its interface", address)
+	config, err := l.complete(config)
+	if err != nil {
+		return err
 	}
 	hosts, err := cluster.Gather(ctx, config)
 	if err != nil {
@@ -189,4 +195,31 @@ func (l *launcher) with(
 	defer hosts.Close()
 	hosts.Record(rec)
 	return work(hosts)
+}
+
+// withAgents starts the hosts' agents and does the work, which chooses its own ports.
+func (l *launcher) withAgents(ctx context.Context, flags spec.Spec, work func(*cluster.Cluster) error) error {
+	config, err := l.complete(cluster.Config{Spec: flags})
+	if err != nil {
+		return err
+	}
+	hosts, err := cluster.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer hosts.Close()
+	return work(hosts)
+}
+
+// complete adds what the flags say to a configuration.
+func (l *launcher) complete(config cluster.Config) (cluster.Config, error) {
+	config.Launcher = l.chosen
+	config.Hosts = l.hosts
+	config.Local = l.method == launch.Local
+	config.Notice = l.notice
+	address := spec.DataAddress.Of(config.Spec).Address
+	if address.IsValid() && !address.IsLoopback() && !config.Local {
+		return config, spec.DataAddress.Errorf("only one host can have %s; give its subnet or its interface", address)
+	}
+	return config, nil
 }

@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/netip"
 	"strconv"
 
 	"al.essio.dev/pkg/shellescape"
@@ -15,6 +12,7 @@ import (
 	"stride/internal/control"
 	"stride/internal/devices"
 	"stride/internal/pair"
+	"stride/internal/pairing"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -38,7 +36,6 @@ type measuring struct {
 	peer      *peer
 	recording *recording
 	caps      *agent.Caps
-	listen    *netip.AddrPort
 }
 
 func measureCommand(verb, measure, noun string) *cobra.Command {
@@ -49,15 +46,15 @@ func measureCommand(verb, measure, noun string) *cobra.Command {
 
 With HOST this is the client; HOST runs stride serve, or this command with no HOST, which waits for
 one client. The client sends the test, so a server needs only its own choices: device, port, GID,
-CPUs. Whatever is left out is tuned for the devices; --explain shows what was chosen and why.`, noun, verbSummaries[verb]),
+CPUs. Whatever is left out is tuned for the devices; --explain shows what was chosen and why.
+
+%s`, noun, verbSummaries[verb], hostsHelp),
 		Example: measureExamples(verb, measure),
 	}
 	options := addOptionFlags(cmd, spec.Options()...)
 	hideInapplicable(cmd, testOf(spec.Spec{}, verb, measure))
-	putFirst(cmd, "loopback device size all duration iterations qps bidirectional min-bw max-p99 label out explain")
+	putFirst(cmd, "hosts loopback device size all duration iterations qps bidirectional min-bw max-p99 label out explain")
 	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
-	m.listen = new(netip.AddrPort)
-	addListenFlag(cmd, m.listen)
 	complete := func(flags spec.Spec) (spec.Spec, error) { return flags, nil }
 	if measure == spec.Bandwidth && (verb == spec.Read || verb == spec.Write) {
 		complete = addCuFileFlag(cmd, m.peer.system)
@@ -87,6 +84,7 @@ func measureExamples(verb, measure string) string {
 	return examples(
 		command+" # on node2: waits for one client",
 		command+" node2 # on node1",
+		command+" --hosts node1,node2 # from any host, with nothing to start",
 		command+" --loopback # both ends here",
 		command+" node2 -d mlx5_0"+sweep,
 		command+" node2"+limit+" # exit 3 if that is missed",
@@ -109,18 +107,31 @@ func hideInapplicable(cmd *cobra.Command, test spec.Spec) {
 }
 
 func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error {
-	address, err := m.peer.server(args)
-	if err = cmp.Or(err, test.Validate()); err != nil {
+	address, err := m.peer.ends(args)
+	if err != nil {
 		return err
 	}
-	if address == "" && !m.peer.loopback {
-		return m.recording.mirror(cmd, func(ctx context.Context, rec *result.Recorder) error { return m.serveOne(ctx, cmd, rec, test) })
+	if err := test.Validate(); err != nil {
+		return err
 	}
-	if cmd.Flags().Changed("listen") {
-		return badInput(errors.New("--listen is for the end that waits; leave out HOST and --loopback, or --listen"))
+	var work measurement
+	switch {
+	case m.peer.launches():
+		if err := m.peer.resolveHosts(2); err != nil {
+			return err
+		}
+		work = func(ctx context.Context, rec *result.Recorder) error {
+			return m.peer.measureOnHosts(ctx, rec, test, pairing.EveryPair(pairing.OneTest(test)))
+		}
+	case address == "" && !m.peer.loopback:
+		return m.recording.mirror(cmd, func(ctx context.Context, rec *result.Recorder) error {
+			return m.serveOne(ctx, cmd, rec, test)
+		})
+	default:
+		work = func(ctx context.Context, rec *result.Recorder) error { return m.runClient(ctx, cmd, args, rec, test) }
 	}
 	return m.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-		err := m.runClient(ctx, cmd, args, rec, test)
+		err := work(ctx, rec)
 		if err != nil && ctx.Err() == nil && len(rec.Run.Tests) == 0 {
 			rec.EndTest(result.Test{Name: test.Name(), Spec: test}, result.Failed, err)
 		}
@@ -152,11 +163,12 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 	if err := agent.Precheck(*m.peer.system, test); err != nil {
 		return err
 	}
-	token, err := control.NamedToken(m.peer.tokenFile)
+	token, err := control.NamedToken(m.peer.launcher.tokenFile)
 	if err != nil {
 		return badInput(err)
 	}
-	listener, err := control.Listen(listenAddress(*m.listen, *m.peer.port), control.ListenOptions{
+	listen := m.peer.launcher.listen
+	listener, err := control.Listen(listenAddress(listen, *m.peer.launcher.port), control.ListenOptions{
 		Token: token.Secret, Refused: func(err error) { tell(cmd, "Turned away: %v", err) },
 	})
 	if err != nil {
@@ -164,12 +176,12 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 	}
 	port := int(listener.Addr().Port())
 	if token.Secret == "" {
-		tell(cmd, "Open to anyone who can reach %s; --listen or --token-file narrows that.", reachableAt(*m.listen))
+		tell(cmd, "Open to anyone who can reach %s; --listen or --token-file narrows that.", reachableAt(listen))
 	} else {
-		tell(cmd, "Open on %s, to a client with the token in %s.", reachableAt(*m.listen), token.Origin)
+		tell(cmd, "Open on %s, to a client with the token in %s.", reachableAt(listen), token.Origin)
 	}
 	tell(cmd, "Waiting for a client on port %d. On the client, run:", port)
-	tell(cmd, "  %s", clientCommand(nameForClients(*m.listen, m.peer.system), port, test))
+	tell(cmd, "  %s", clientCommand(nameForClients(listen, m.peer.system), port, test))
 	conn, err := listener.AcceptOne(ctx)
 	if err != nil {
 		return err

@@ -19,32 +19,47 @@ import (
 // defaultServerWait is how long a client that was started first waits for its server.
 const defaultServerWait = 30 * time.Second
 
-var errNoPeer = badInput(errors.New("give a HOST that runs stride serve, or --loopback"))
+var errNoPeer = badInput(errors.New("give a HOST that runs stride serve, --hosts, or --loopback"))
 
-// peer is where a command finds the other end.
+// peer is where a command finds the two ends: here and at HOST, both here, or both on launched hosts.
 type peer struct {
-	address   string
-	port      *int
-	loopback  bool
-	tokenFile string
-	wait      time.Duration
-	system    *host.System
+	address  string
+	loopback bool
+	system   *host.System
+	// launcher also holds the port, the token file, --wait and the address to listen on.
+	launcher *launcher
 }
 
 func addPeerFlags(cmd *cobra.Command) *peer {
-	p := &peer{wait: defaultServerWait}
+	p := &peer{launcher: addHostFlags(cmd), system: addSysfsFlag(cmd)}
 	flags := cmd.Flags()
 	flags.StringVarP(&p.address, "address", "a", "", "the server's `HOST`, in place of the argument")
-	p.port = addPortFlag(cmd)
 	flags.BoolVar(&p.loopback, "loopback", false, "run both ends in this process")
-	addTokenFlag(cmd, &p.tokenFile)
-	addWaitFlag(cmd, &p.wait, 0)
-	p.system = addSysfsFlag(cmd)
+	addWaitFlag(cmd, &p.launcher.wait, 0)
+	flags.Lookup("wait").Usage = "`TIME` to wait for the other end to be there (default 30s; with --hosts, 60s)"
+	flags.Lookup("hosts").Usage = "`LIST` of hosts, such as 'node[1-8]' (default: with --launch, the Slurm allocation)"
 	return p
 }
 
 // server is the HOST or HOST:PORT that the command line names, or empty. args holds HOST, if given.
 func (p *peer) server(args []string) (string, error) {
+	address, err := p.namedServer(args)
+	if err != nil || p.launches() {
+		return address, err
+	}
+	changed := p.launcher.cmd.Flags().Changed
+	if changed("listen") && (address != "" || p.loopback) {
+		return "", badInput(errors.New("--listen is for the end that waits; leave out HOST and --loopback, or --listen"))
+	}
+	for _, name := range []string{"launch-arg", "agent-path"} {
+		if changed(name) {
+			return "", badInput(fmt.Errorf("--%s goes with --hosts, --hostfile or --launch", name))
+		}
+	}
+	return address, nil
+}
+
+func (p *peer) namedServer(args []string) (string, error) {
 	name := p.address
 	switch {
 	case strings.HasPrefix(name, "-"):
@@ -89,27 +104,31 @@ func (p *peer) connect(cmd *cobra.Command, args []string) (*pair.Client, error) 
 
 // dial connects to the server at HOST or HOST:PORT.
 func (p *peer) dial(cmd *cobra.Command, address string) (*control.Conn, error) {
-	token, err := control.ClientToken(p.tokenFile)
+	token, err := control.ClientToken(p.launcher.tokenFile)
 	if err != nil {
 		return nil, badInput(err)
+	}
+	wait := defaultServerWait
+	if cmd.Flags().Changed("wait") {
+		wait = p.launcher.wait
 	}
 	options := control.DialOptions{
 		Token: token.Secret,
 		// The default token file is there whether or not the user means a one-shot server.
 		AllowOpen:    !token.Named,
 		ServiceFirst: token.Named,
-		Wait:         p.wait,
+		Wait:         wait,
 		Waiting: func(refusal error) {
 			if refusal != nil {
 				tell(cmd, "The service there cannot be used: %v", refusal)
 			}
-			tell(cmd, "Waiting up to %v for a server at %s; start one there with stride serve", p.wait, address)
+			tell(cmd, "Waiting up to %v for a server at %s; start one there with stride serve", wait, address)
 		},
 	}
 	if _, _, err := net.SplitHostPort(address); err == nil {
 		return control.Dial(cmd.Context(), address, options)
 	}
-	port := namedPort(cmd, p.port)
+	port := namedPort(cmd, p.launcher.port)
 	conn, err := control.DialHost(cmd.Context(), strings.Trim(address, "[]"), port, options)
 	if err == nil && port == 0 && conn.RemoteAddr().Port() == control.ServicePort {
 		tell(cmd, "Using the service at %s, port %d", address, control.ServicePort)

@@ -84,8 +84,9 @@ func (r *recording) record(cmd *cobra.Command, work measurement, keepers ...keep
 	err := work(ctx, rec)
 	// A mistake that only the hosts can show, such as a NIC that is not there, makes a failed run too.
 	err = settle(ctx, rec.Run, err)
-	if rec.Run.Status != result.OK && !rec.Run.Connected() {
-		rec.Run.Ends = in.ends()
+	neverConnected := rec.Run.Status != result.OK && !rec.Run.Connected()
+	if ends := in.ends(); neverConnected || ends.Hosts != "" {
+		rec.Run.Ends = ends
 	}
 	for _, k := range keepers {
 		k.RunEnded(rec.Run)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,7 +28,6 @@ type planning struct {
 	peer      *peer
 	recording *recording
 	flags     *spec.Spec
-	launcher  *launcher
 	// strict fails a fabric test on any warning.
 	strict bool
 }
@@ -38,24 +36,23 @@ func addPlanningFlags(cmd *cobra.Command) *planning {
 	p := &planning{dryRun: addDryRunFlag(cmd)}
 	putFirst(cmd, "loopback hosts device label repeat duration min-bw out dry-run")
 	p.peer, p.recording, p.flags = addPeerFlags(cmd), addRecordingFlags(cmd), addOptionFlags(cmd, spec.Options()...)
-	launching := new(cobra.Command)
-	p.launcher = addLaunchFlags(launching)
-	cmd.Flags().AddFlagSet(launching.Flags()) // less those that the peer has too
-	p.launcher.cmd = cmd
 	return p
 }
 
 func suiteRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "run NAME|FILE [HOST]", Short: "Run a suite against stride serve on HOST, or with --loopback", ValidArgsFunction: completeSuite,
+		Use: "run NAME|FILE [HOST]", Short: "Run a suite on --hosts, against stride serve on HOST, or with --loopback", ValidArgsFunction: completeSuite,
 		Args: takes(1, anyNumber),
-		Long: `Run a suite against stride serve on HOST, or with --loopback. stride suite list names the suites.
-Its fabric tests run on --hosts, and its storage tests on this host.
+		Long: `Run a suite on --hosts, against stride serve on HOST, or with --loopback. stride suite list names
+the suites. Fabric tests run on --hosts, and storage tests on this host.
+
+` + hostsHelp + `
 
 Every test runs once, then every test again, and a summary follows. A test that fails is recorded,
 and the others go on. A limit that is missed exits 3. Flags override the file.`,
 		Example: examples(
 			"stride suite run quick --loopback",
+			"stride suite run acceptance --hosts node1,node2",
 			"stride suite run acceptance node2 -d mlx5_0 --label before",
 			"stride suite run acceptance --dry-run # what it measures, and how long that takes",
 		),
@@ -63,7 +60,7 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 	p := addPlanningFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, parsed, err := loadSuite(cmd, args[0])
-		if err != nil && file.Text == nil && len(args) == 1 && p.peer.address == "" && !p.peer.loopback && !*p.dryRun && !p.launches() {
+		if err != nil && file.Text == nil && len(args) == 1 && p.peer.address == "" && !p.peer.loopback && !*p.dryRun && !p.peer.launches() {
 			return fmt.Errorf("%w; the suite comes before the HOST, as in: stride suite run quick node2", err)
 		} else if err != nil {
 			return err
@@ -72,7 +69,7 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 		if err != nil {
 			return badInput(err)
 		}
-		if parsed.SideBySide == spec.Device.Option && !*p.dryRun {
+		if parsed.SideBySide == spec.Device.Option && !*p.dryRun && !p.peer.launches() {
 			if err := p.checkDefaultDevice(set.Pair); err != nil {
 				return err
 			}
@@ -97,13 +94,12 @@ func (p *planning) checkDefaultDevice(tests suite.Plan) error {
 var errHostForFabric = badInput(errors.New("HOST is the server of tests between two hosts, and there are none; " +
 	"fabric tests take --hosts, and storage tests run here"))
 
-// launches reports whether the command line says where to start agents.
-func (p *planning) launches() bool {
-	return p.launcher.method+p.launcher.hostList+p.launcher.hostFile != ""
-}
-
 func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideBySide *spec.Option) error {
-	address, err := p.peer.server(hosts)
+	findServer := p.peer.ends
+	if set.Fabric != nil {
+		findServer = p.peer.server
+	}
+	address, err := findServer(hosts)
 	switch {
 	case err != nil:
 		return err
@@ -111,11 +107,7 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideB
 		return p.recording.emit(cmd, view.SuitePlan(set))
 	case address != "" && len(set.Pair) == 0:
 		return errHostForFabric
-	}
-	if address == "" && strings.EqualFold(p.launcher.method, launch.Local) {
-		p.peer.loopback = true
-	}
-	if len(set.Pair) > 0 && address == "" && !p.peer.loopback {
+	case address == "" && len(set.Pair) > 0 && !p.peer.loopback && !p.peer.launches():
 		return errNoPeer
 	}
 	runners := suite.Runners{Pair: p.runPairs(cmd, hosts), Storage: *p.peer.system}
@@ -125,6 +117,15 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideB
 			return err
 		}
 		runners.Fabric = runner.Run
+	}
+	// HOST or --loopback takes the tests between two hosts, and leaves --hosts to the fabric's.
+	if address == "" && !p.peer.loopback && len(set.Pair) > 0 {
+		if err := p.peer.resolveHosts(2); err != nil {
+			return err
+		}
+		runners.Pair = func(ctx context.Context, rec *result.Recorder, _ suite.Plan) error {
+			return p.peer.measureOnHosts(ctx, rec, *p.flags, set.JobOf)
+		}
 	}
 	var run *result.Run
 	err = p.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
@@ -153,12 +154,11 @@ func (p *planning) runPairs(cmd *cobra.Command, hosts []string) func(context.Con
 
 // fabricRunner finds the mistakes in fabric tests before any test runs. With --loopback their ranks are local.
 func (p *planning) fabricRunner(tests *plan.Plan) (planrun.Runner, error) {
-	if p.peer.loopback && !p.launches() {
-		p.launcher.method = launch.Local
+	if p.peer.loopback && !p.peer.launches() {
+		p.peer.launcher.method = launch.Local
 	}
-	p.launcher.tokenFile, p.launcher.port = p.peer.tokenFile, p.peer.port
 	asked := suite.FabricFlags(*p.flags)
-	flags := planFlags{launcher: p.launcher, asked: &asked, strict: p.strict}
+	flags := planFlags{launcher: p.peer.launcher, asked: &asked, strict: p.strict}
 	runner, err := flags.runner(tests)
 	if err != nil {
 		return runner, err

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stride/internal/agent"
+	"stride/internal/cluster"
 	"stride/internal/report/view"
 	"stride/internal/spec"
 	"stride/internal/tuner"
@@ -36,13 +39,14 @@ func tuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "tune [VERB bw|lat] [HOST]", Short: "Search for the best settings for a test, and save them",
 		Long: `Search for the best queue settings for one test (write bw unless given) at one size, against a HOST
-that runs stride serve or with --loopback. Options that you give stay fixed.
+that runs stride serve, between two --hosts, or with --loopback. Options that you give stay fixed.
 
 The winner is measured again beside the profile, and saved for this model and firmware only if
 its gain exceeds the noise. A test uses it only with --tuned.`,
 		Example: examples(
 			"stride tune write bw node2 -s 256",
 			"stride write bw node2 -s 256 --tuned # use what it found",
+			"stride tune --hosts node1,node2 # from any host, with nothing to start",
 			"stride tune send lat --loopback --budget 10",
 		),
 		ValidArgs: slices.Concat(spec.Verb.Choices, spec.Measure.Choices), Args: cobra.ArbitraryArgs,
@@ -54,7 +58,7 @@ its gain exceeds the noise. A test uses it only with --tuned.`,
 	s.options = addOptionFlags(cmd, slices.DeleteFunc(spec.Options(), isUntunable)...)
 	cmd.Flag(spec.Size.Name).Usage = "one message size (default 64K for bw, 2 for lat)"
 	cmd.Flag("all").Hidden = true
-	putFirst(cmd, "size device loopback no-save")
+	putFirst(cmd, "size device hosts loopback no-save")
 	s.peer = addPeerFlags(cmd)
 	s.out = addFormatFlags(cmd)
 	s.out.addUnitsFlag(cmd)
@@ -119,6 +123,12 @@ func (s *searching) run(cmd *cobra.Command, args []string) error {
 }
 
 func (s *searching) search(cmd *cobra.Command, args []string, search tuner.Tuner) (tuner.Result, error) {
+	if _, err := s.peer.ends(args); err != nil {
+		return tuner.Result{}, err
+	}
+	if s.peer.launches() {
+		return s.searchOnHosts(cmd.Context(), search)
+	}
 	if err := agent.Precheck(*s.peer.system, search.Test); err != nil {
 		return tuner.Result{}, err
 	}
@@ -128,6 +138,21 @@ func (s *searching) search(cmd *cobra.Command, args []string, search tuner.Tuner
 	}
 	defer func() { _ = client.Close() }() // the search is complete by then
 	return search.Run(cmd.Context(), client)
+}
+
+func (s *searching) searchOnHosts(ctx context.Context, search tuner.Tuner) (found tuner.Result, err error) {
+	if err := s.peer.resolveHosts(2); err != nil {
+		return found, err
+	}
+	if count := len(s.peer.launcher.hosts); count > 2 {
+		return found, badInput(fmt.Errorf("a search is between two hosts, not %d; name two with --hosts, "+
+			"and what it saves serves every NIC of their model and firmware", count))
+	}
+	err = s.peer.launcher.withAgents(ctx, search.Test, func(hosts *cluster.Cluster) error {
+		found, err = search.RunOn(ctx, hosts)
+		return err
+	})
+	return found, err
 }
 
 // testToTune takes the test from the front of the arguments, and returns the rest.

@@ -47,8 +47,8 @@ func (c *Cluster) Deserted() error {
 	return cmp.Or(c.Stopped(), lost)
 }
 
-// refusal is the user's mistake where no host that answered could take the choice of ports, CPUs or GPU.
-func (c *Cluster) refusal() error {
+// Refusal is the user's mistake where no host that answered could take the choice of ports, CPUs or GPU.
+func (c *Cluster) Refusal() error {
 	var failures []error
 	for _, n := range c.Live() {
 		if n.Unusable == nil {

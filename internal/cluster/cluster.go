@@ -102,7 +102,7 @@ func (c *Cluster) Survey(ctx context.Context, config Config) error {
 		}
 		c.Ranks = append(c.Ranks, n.Ranks...)
 	}
-	return cmp.Or(context.Cause(ctx), c.Deserted(), c.refusal())
+	return cmp.Or(context.Cause(ctx), c.Deserted(), c.Refusal())
 }
 
 // survey finds the host's ranks, or says why it has none.

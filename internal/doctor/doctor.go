@@ -4,6 +4,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -56,6 +57,10 @@ func (r *Report) Reason() string {
 	}
 	first := failures[0]
 	subject := strings.TrimSpace(first.ID + " " + first.Subject())
+	isAboutOnlyHost := len(r.Hosts) == 1 && first.Host == r.Hosts[0].Name
+	if place := cmp.Or(first.Host, first.Pair); place != "" && !isAboutOnlyHost {
+		subject = place + ": " + subject
+	}
 	return fmt.Sprintf("%s; %s: %s", checksFailed(len(failures)), subject, first.Evidence)
 }
 

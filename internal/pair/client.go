@@ -106,7 +106,7 @@ func (c *Client) beginRequest(at protocol.Side, name string, test spec.Spec) pro
 // Survey describes the client's host and the server's, even where no test could start. Of test it
 // takes the options that choose devices.
 func (c *Client) Survey(ctx context.Context, test spec.Spec) ([2]host.Facts, error) {
-	test = streamOver(test, spec.Send, spec.RemoteDevice.Option).Merge(test.Only(spec.Local))
+	test = surveyed(test)
 	timeout := protocol.SetUpTimeout(spec.Spec{}, 0)
 	surveys, err := stepSurvey.both(ctx, c, timeout, c.beginRequest(client, "", test), c.beginRequest(server, "", test))
 	if err != nil {

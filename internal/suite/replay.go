@@ -47,7 +47,12 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 		if err != nil {
 			return nil, err
 		}
-		set.Pair = append(set.Pair, test)
+		set.addReplay(old, test)
+	}
+	if set.replays != nil {
+		// Other hosts take the settings of the first pair that got as far as having any.
+		connected := slices.IndexFunc(set.replays, func(replay pairReplay) bool { return replay.connected })
+		set.Pair = set.replays[max(connected, 0)].plan
 	}
 	if set.Fabric, err = replayFabric(run, flags, reached); err != nil {
 		return nil, err
@@ -61,6 +66,29 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 		return nil, errors.New("the run has no tests")
 	}
 	return set, checkReached(flags, reached)
+}
+
+// pairReplay is the tests that one pair of launched hosts ran, with the settings that it used.
+type pairReplay struct {
+	hosts     result.HostPair
+	plan      Plan
+	connected bool
+}
+
+// addReplay adds a test between two hosts, which repeats old.
+func (s *Set) addReplay(old result.Test, test Test) {
+	if old.Pair == nil {
+		s.Pair = append(s.Pair, test)
+		return
+	}
+	at := slices.IndexFunc(s.replays, func(replay pairReplay) bool { return replay.hosts == *old.Pair })
+	if at < 0 {
+		at = len(s.replays)
+		s.replays = append(s.replays, pairReplay{hosts: *old.Pair})
+	}
+	replay := &s.replays[at]
+	replay.plan = append(replay.plan, test)
+	replay.connected = replay.connected || len(old.Rails) > 0
 }
 
 // Additions gives a run's tests as they were asked for, to be saved in a suite.
@@ -90,7 +118,7 @@ func Additions(run *result.Run) ([]Addition, error) {
 }
 
 func replayPair(old result.Test, repeats int, over spec.Spec) (Test, error) {
-	test := Test{Name: old.Name, Spec: old.Spec}
+	test := Test{Name: old.OwnName(), Spec: old.Spec}
 	if old.Spec.Validate() != nil {
 		return test, fmt.Errorf("the result does not say enough of %.60q to run it; run its own command again", old.Name)
 	}

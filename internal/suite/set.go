@@ -9,6 +9,8 @@ import (
 	fabricplan "stride/internal/fabric/plan"
 	"stride/internal/gds"
 	"stride/internal/host"
+	"stride/internal/pair"
+	"stride/internal/pairing"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -18,6 +20,28 @@ type Set struct {
 	Pair, Storage Plan
 	// Fabric is nil where there are no fabric tests.
 	Fabric *fabricplan.Plan
+	// replays holds, where the set repeats a run on launched hosts, each of its pairs' own tests.
+	replays []pairReplay
+}
+
+// JobOf gives the tests between two hosts as the job of one launched pair.
+func (s *Set) JobOf(hosts result.HostPair) pairing.Job {
+	plan := s.Pair
+	for _, replay := range s.replays {
+		if replay.hosts.Client == hosts.Client && replay.hosts.Server == hosts.Server {
+			plan = replay.plan
+		}
+	}
+	job := pairing.Job{
+		Precheck: plan.Precheck,
+		Run: func(ctx context.Context, client *pair.Client, rec *result.Recorder) error {
+			return plan.Run(ctx, client, rec)
+		},
+	}
+	for _, test := range plan {
+		job.Tests = append(job.Tests, result.Test{Name: test.Name, Spec: test.Spec})
+	}
+	return job
 }
 
 // Len counts the tests.

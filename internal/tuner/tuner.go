@@ -8,8 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"stride/internal/cluster"
 	"stride/internal/host"
 	"stride/internal/pair"
+	"stride/internal/pairing"
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/tuning"
@@ -56,6 +58,19 @@ func (t Tuner) Run(ctx context.Context, client *pair.Client) (Result, error) {
 	outcome, err := search.Run(ctx)
 	trials.result.Outcome = outcome
 	return trials.result, err
+}
+
+// RunOn searches between the two hosts of a cluster.
+func (t Tuner) RunOn(ctx context.Context, hosts *cluster.Cluster) (Result, error) {
+	var found Result
+	job := pairing.OneTest(t.Test)
+	job.Run = func(ctx context.Context, client *pair.Client, _ *result.Recorder) (err error) {
+		found, err = t.Run(ctx, client)
+		return err
+	}
+	unkept := &result.Recorder{Run: result.New("")}
+	err := pairing.Measure(ctx, hosts, unkept, pairing.EveryPair(job))
+	return found, err
 }
 
 // trials is one search's measurements.
