@@ -47,8 +47,8 @@ func (c *Cluster) reserveServers(ctx context.Context, config Config) error {
 	return nil
 }
 
-// misconfigured is the user's mistake if a server has another token, or a name is unknown. That says
-// nothing of a host's health, so a scan must not go on and list it as failed.
+// misconfigured is the user's mistake if a server has another token or release, or a name is unknown.
+// That says nothing of a host's health, so a scan must not go on and list it as failed.
 func (c *Cluster) misconfigured() error {
 	var names []string
 	var first error

@@ -1,6 +1,8 @@
 package launch
 
 import (
+	"net"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,6 +23,20 @@ func TestAnExitTellsALostHostFromAWrongCommand(t *testing.T) {
 		job.Stop(time.Minute)
 		if err := p.exitError(); control.CauseOf(err) != want {
 			t.Errorf("%s: got %v, with the cause %q", script, err, control.CauseOf(err))
+		}
+	}
+}
+
+func TestAServerThatIsDownIsNotTheUsersMistake(t *testing.T) {
+	for err, want := range map[error]control.Cause{
+		control.ErrToken:                 control.Usage,
+		control.ErrVersion:               control.Usage,
+		&net.DNSError{IsNotFound: true}:  control.Usage,
+		&net.DNSError{IsTemporary: true}: control.HostLost,
+		syscall.ECONNREFUSED:             control.HostLost,
+	} {
+		if got := control.CauseOf(withDialCause(err)); got != want {
+			t.Errorf("%#v: got %q, want %q", err, got, want)
 		}
 	}
 }

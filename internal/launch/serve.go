@@ -21,7 +21,7 @@ func (s serve) Start(ctx context.Context, hosts []string) (*Job, error) {
 		return nil, &spec.Error{Reason: err.Error()}
 	}
 	options := control.DialOptions{Token: token.Secret, AllowOpen: !token.Named, ServiceFirst: true}
-	const advice = "check the hosts' names, and run every server with the token of --token-file, not with --open"
+	const advice = "check the hosts' names, and that each serves with this release and your token, not with --open"
 	job := newJob(ctx, len(hosts), advice)
 	job.Shared = true
 	for i, host := range hosts {
@@ -33,13 +33,14 @@ func (s serve) Start(ctx context.Context, hosts []string) (*Job, error) {
 	return job, nil
 }
 
-// withDialCause tells a server that is down from a wrong name or token.
+// withDialCause tells a server that is down from a wrong name, token or release.
 func withDialCause(err error) error {
 	if err == nil {
 		return nil
 	}
 	lookup, failedLookup := errors.AsType[*net.DNSError](err)
-	if errors.Is(err, control.ErrToken) || failedLookup && lookup.IsNotFound {
+	unknownName := failedLookup && lookup.IsNotFound
+	if unknownName || errors.Is(err, control.ErrToken) || errors.Is(err, control.ErrVersion) {
 		return control.WithCause(control.Usage, err)
 	}
 	return control.WithCause(control.HostLost, err)

@@ -131,7 +131,7 @@ func TestWhatWillFailAgainIsTriedOnce(t *testing.T) {
 		{"echo 'ssh: Could not resolve hostname n1' >&2; exit 255", "resolve", control.Usage},
 		{"echo 'bash: /usr/bin/strde: No such file or directory' >&2; exit 127", "strde", control.Usage},
 		{"echo 'This account is currently locked.'; exit 1", "locked", control.Usage},
-		{"echo 'stride: unknown flag: --stdio' >&2; exit 2", "only control protocol 1", control.Usage},
+		{"echo 'stride: unknown flag: --stdio' >&2; exit 2", "protocol version 1", control.Usage},
 		{"echo 'ssh: connect to host n1 port 22: No route to host' >&2; exit 255", "No route", control.HostLost},
 		{"echo 'Access denied by pam_slurm_adopt' >&2" + closed, "pam_slurm_adopt", control.HostLost},
 		{"echo 'channel 0: open failed: connect failed' >&2" + closed, "open failed", control.HostLost},

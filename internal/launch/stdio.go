@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stride/internal/control"
-	"stride/internal/version"
 )
 
 // readyLine starts with a line break, in case a login script left its last line open.
@@ -114,9 +113,9 @@ func whyNoAgent(p *process, loginOutput string) error {
 	if p.output.String() == "" && loginOutput != "" {
 		return fmt.Errorf("%w: %s", err, loginOutput)
 	}
+	// An agent that lacks the flag never gets as far as the hello, which would compare versions.
 	if strings.Contains(p.output.String(), "unknown flag: --stdio") {
-		return fmt.Errorf("its stride is older than this one, and speaks only control protocol 1; install %s there: %w",
-			version.Release, err)
+		return fmt.Errorf("its stride speaks only control protocol version 1; upgrade stride there: %w", err)
 	}
 	return err
 }
