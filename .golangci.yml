@@ -104,7 +104,7 @@ linters:
         plans:
           <<: *layer
           files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch,fabric/isolate}/*.go", "!$test"]
-          allow: [*spec, *textfile, *tree, &control stride/internal/control$, *version,
+          allow: [*spec, *textfile, *tree, &control stride/internal/control$,
                   &hostlist stride/internal/fabric/hostlist$, &pattern stride/internal/fabric/pattern$]
         host-side:
           <<: *layer
