@@ -62,9 +62,18 @@ func open(ctx context.Context, t *testing.T, name string, document Renderer) {
 			t.Errorf("%s scrolls sideways at %d pixels", name, width)
 		}
 		if *screenshots != "" {
-			must(chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}))
+			must(
+				chromedp.Call(
+					ctx,
+					emulation.SetEmulatedMedia,
+					emulation.SetEmulatedMediaParams{
+						Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+					},
+				),
+			)
 			picture := must(chromedp.Run(ctx, chromedp.FullScreenshot(100)))
-			if err := os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d.png", name, width)), picture, 0o600); err != nil {
+			err := os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d.png", name, width)), picture, 0o600)
+			if err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -75,12 +84,30 @@ func TestPageInChromium(t *testing.T) {
 	ctx := startChromium(t)
 	report := beforeAndAfter(t)
 	open(ctx, t, "compared", report)
-	want := []string{"Fail", "Findings", "Limits", "At a glance", "write bw", "send lat, half-round-trip", "read bw", "Trends", "Hosts", "Runs"}
+	want := []string{
+		"Fail",
+		"Findings",
+		"Limits",
+		"At a glance",
+		"write bw",
+		"send lat, half-round-trip",
+		"read bw",
+		"Trends",
+		"Hosts",
+		"Runs",
+	}
 	if got := texts(ctx, "h2"); !slices.Equal(got, want) {
 		t.Errorf("sections %q", got)
 	}
-	contains(t, strings.Join(texts(ctx, "figure h3"), ", "), "Bandwidth against size", "Bandwidth over time", "Latency percentiles")
-	if got := texts(ctx, "#hosts .differs td"); !slices.Equal(got, []string{"device · firmware", "28.39.1002", "28.41.1000"}) {
+	contains(
+		t,
+		strings.Join(texts(ctx, "figure h3"), ", "),
+		"Bandwidth against size",
+		"Bandwidth over time",
+		"Latency percentiles",
+	)
+	got := texts(ctx, "#hosts .differs td")
+	if !slices.Equal(got, []string{"device · firmware", "28.39.1002", "28.41.1000"}) {
 		t.Errorf("the hosts differ in %q", got)
 	}
 

@@ -6,17 +6,29 @@ import (
 	"stride/internal/result"
 )
 
+// fieldAliases are other names that --columns takes.
 var fieldAliases = map[string]string{
-	"bw": "bandwidth", "gbps": "bandwidth_gbps", "gb/s": "bandwidth", "iops": "rate", "mmsg/s": "rate", "bytes": "size",
-	"samples": "iterations", "median": "p50", "p99.9": "p999", "avg": "mean", "stddev": "stdev",
+	"bw":      "bandwidth",
+	"gbps":    "bandwidth_gbps",
+	"gb/s":    "bandwidth",
+	"iops":    "rate",
+	"mmsg/s":  "rate",
+	"bytes":   "size",
+	"samples": "iterations",
+	"median":  "p50",
+	"p99.9":   "p999",
+	"avg":     "mean",
+	"stddev":  "stdev",
 }
 
 // pickFields finds columns by name, in the given units, or by key.
 func pickFields(names []string, units Units) ([]field, error) {
-	inUnits, all := catalog(units), catalog(everyUnit)
+	inUnits := catalog(units)
+	all := catalog(everyUnit)
 	var picked []field
 	for _, name := range names {
-		wanted, before := columnKey(name), len(picked)
+		wanted := columnKey(name)
+		before := len(picked)
 		if alias, known := fieldAliases[wanted]; known {
 			wanted = alias
 		}
@@ -62,11 +74,11 @@ func fieldsFor(rows []row, style Style, repeats bool) []field {
 	names := []string{"size", "part", "iterations", "bandwidth", "rate", "time", "ceiling", "share"}
 	timed := func(r row) bool { return r.traffic().Latency != nil }
 	rated := func(r row) bool { return r.traffic().BandwidthGbps > 0 }
-	switch latency := []string{"min", "max", "mean", "stdev", "p50", "p99", "p999"}; {
+	switch {
 	case slices.ContainsFunc(rows, timed) && slices.ContainsFunc(rows, rated):
 		names = []string{"size", "part", "iterations", "bandwidth", "rate", "time", "mean", "p50", "p99", "max"}
 	case slices.ContainsFunc(rows, timed):
-		names = slices.Concat(names[:3], latency, []string{"load"})
+		names = []string{"size", "part", "iterations", "min", "max", "mean", "stdev", "p50", "p99", "p999", "load"}
 	}
 	if slices.ContainsFunc(rows, endedEarly) {
 		names = slices.Insert(names, slices.Index(names, "rate"), "active")
@@ -75,9 +87,10 @@ func fieldsFor(rows []row, style Style, repeats bool) []field {
 		names = append([]string{"repeat"}, names...)
 	}
 	fields, _ := pickFields(append(names, "achieved", "lost", "cpu"), units)
-	stored := slices.ContainsFunc(rows, func(r row) bool { return orZero(r.traffic().Latency).Kind == result.StorageIO })
-	if i := slices.IndexFunc(fields, func(f field) bool { return f.name == "rate" }); stored && i >= 0 {
-		fields[i] = iopsField()
+	isStorage := func(r row) bool { return orZero(r.traffic().Latency).Kind == result.StorageIO }
+	rate := slices.IndexFunc(fields, func(f field) bool { return f.name == "rate" })
+	if rate >= 0 && slices.ContainsFunc(rows, isStorage) {
+		fields[rate] = iopsField()
 	}
 	return slices.DeleteFunc(fields, func(f field) bool {
 		optional := slices.Contains([]string{"part", "ceiling", "share", "load", "achieved", "lost", "cpu"}, f.name)
@@ -93,7 +106,8 @@ func endedEarly(r row) bool {
 
 // iopsField is the rate of storage, which is too low to read in millions.
 func iopsField() field {
-	return numberField("rate", "messages_per_second", "IOPS", 8, Figure, func(r row) (float64, bool) { return present(r.traffic().MessagesPerSecond) })
+	iops := func(r row) (float64, bool) { return present(r.traffic().MessagesPerSecond) }
+	return numberField("rate", "messages_per_second", "IOPS", 8, Figure, iops)
 }
 
 func hasField(fields []field, name string) bool {
@@ -113,7 +127,8 @@ func tableOf(rows []row, fields []field, exactly bool) Table {
 		}
 		cells := make([]string, len(fields))
 		for i, f := range fields {
-			if cells[i] = f.cell(r, exactly); cells[i] == "" && !exactly && r.part == nil {
+			cells[i] = f.cell(r, exactly)
+			if cells[i] == "" && !exactly && r.part == nil {
 				cells[i] = "-"
 			}
 		}

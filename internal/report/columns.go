@@ -42,7 +42,9 @@ func (r row) whole() *result.Point {
 
 // rates is the traffic of a bandwidth test, where even 0 was measured.
 func (r row) rates() (*result.Traffic, bool) {
-	return r.traffic(), r.point.Latency == nil && r.traffic().Seconds > 0 || r.traffic().BandwidthGbps > 0
+	traffic := r.traffic()
+	ranWithoutLatency := r.point.Latency == nil && traffic.Seconds > 0
+	return traffic, ranWithoutLatency || traffic.BandwidthGbps > 0
 }
 
 func (r row) ceiling() float64 {
@@ -66,7 +68,8 @@ func (r row) pace() *result.Pace { return cmp.Or(r.traffic().Pace, orZero(r.whol
 func (r row) cpu(role string) (percent float64, known bool) {
 	for _, use := range r.whole().CPU {
 		if use.Role == role {
-			percent, known = percent+use.Percent, true
+			percent += use.Percent
+			known = true
 		}
 	}
 	return percent, known
@@ -89,7 +92,8 @@ func textField(name, title string, text func(row) string) field {
 
 func numberField(name, key, title string, width int, show func(float64) string, value func(row) (float64, bool)) field {
 	return field{Column{key, title, true}, name, width, func(r row, exactly bool) string {
-		switch value, known := value(r); {
+		value, known := value(r)
+		switch {
 		case !known:
 			return ""
 		case exactly:
@@ -109,35 +113,47 @@ func countField(name, key, title string, width int, count func(row) *uint64) fie
 	}}
 }
 
+// present takes 0 for a value that was not measured.
 func present(value float64) (float64, bool) { return value, value != 0 }
 
 func wholePercent(value float64) string { return fmt.Sprintf("%.0f", value) }
 
 // catalog lists every column, in the order that CSV has them.
 func catalog(units Units) []field {
-	return slices.Concat(identityFields(), bandwidthFields(units.bandwidth), latencyFields(units.latency), circumstanceFields(), fabricFields(),
-		partAndPaceFields(units.bandwidth))
+	return slices.Concat(
+		identityFields(),
+		bandwidthFields(units.bandwidth),
+		latencyFields(units.latency),
+		circumstanceFields(),
+		fabricFields(),
+		partAndPaceFields(units.bandwidth),
+	)
 }
 
 func identityFields() []field {
+	repeat := func(r row) (float64, bool) { return float64(r.point.Repeat), true }
+	seconds := func(r row) (float64, bool) { return present(r.traffic().Seconds) }
 	return []field{
 		textField("test", "Test", func(r row) string { return r.point.Test }),
-		numberField("repeat", "repeat", "Repeat", 0, exact, func(r row) (float64, bool) { return float64(r.point.Repeat), true }),
-		{Column{Key: "part", Title: "Part"}, "part", 0, func(r row, exactly bool) string {
-			switch {
-			case r.part != nil:
-				return r.part.Name
-			case exactly || len(r.point.Parts) == 0:
-				return ""
-			case r.point.Latency != nil || r.point.Parts[0].UDPPort != 0:
-				return "all" // these are pooled, not added up
-			}
-			return "total"
-		}},
+		numberField("repeat", "repeat", "Repeat", 0, exact, repeat),
+		{Column: Column{Key: "part", Title: "Part"}, name: "part", cell: partCell},
 		countField("size", "size_bytes", "Size (B)", 8, func(r row) *uint64 { return &r.point.SizeBytes }),
 		countField("iterations", "messages", "Iterations", 10, func(r row) *uint64 { return &r.traffic().Messages }),
-		numberField("time", "seconds", "Time (s)", 8, Figure, func(r row) (float64, bool) { return present(r.traffic().Seconds) }),
+		numberField("time", "seconds", "Time (s)", 8, Figure, seconds),
 	}
+}
+
+// partCell names a part, or the row that sums a point's parts up.
+func partCell(r row, exactly bool) string {
+	switch {
+	case r.part != nil:
+		return r.part.Name
+	case exactly || len(r.point.Parts) == 0:
+		return ""
+	case r.point.Latency != nil || r.point.Parts[0].UDPPort != 0:
+		return "all" // these are pooled, not added up
+	}
+	return "total"
 }
 
 func bandwidthFields(units []Unit) []field {
@@ -148,36 +164,35 @@ func bandwidthFields(units []Unit) []field {
 			if name == "ceiling" && unit == gigabits {
 				heading = title
 			}
-			fields = append(fields, numberField(name, key+"_"+unit.suffix, heading, 8, Figure, func(r row) (float64, bool) {
+			inUnit := func(r row) (float64, bool) {
 				value, known := gbps(r)
 				return unit.Of(value), known
-			}))
+			}
+			fields = append(fields, numberField(name, key+"_"+unit.suffix, heading, 8, Figure, inUnit))
 		}
 	}
 	add("bandwidth", "bandwidth", "", func(r row) (float64, bool) {
 		traffic, known := r.rates()
 		return traffic.BandwidthGbps, known
 	})
-	fields = append(fields, numberField("rate", "messages_per_second", "Mmsg/s", 8, showMillions, func(r row) (float64, bool) {
+	messageRate := func(r row) (float64, bool) {
 		traffic, known := r.rates()
 		return traffic.MessagesPerSecond, known
-	}))
+	}
+	fields = append(fields, numberField("rate", "messages_per_second", "Mmsg/s", 8, showMillions, messageRate))
 	add("ceiling", "ceiling", "Ceiling", func(r row) (float64, bool) { return present(r.ceiling()) })
 	fields = append(fields, numberField("share", "ceiling_percent", "Share", 6, showShare, row.share))
-	for _, extreme := range []struct {
-		name, title string
-		of          func(row) *result.Interval
-	}{
-		{"best", "Best", func(r row) *result.Interval { return r.whole().BestInterval }},
-		{"worst", "Worst", func(r row) *result.Interval { return r.whole().WorstInterval }},
-	} {
-		add(extreme.name, extreme.name, extreme.title, func(r row) (float64, bool) {
-			return orZero(extreme.of(r)).BandwidthGbps, extreme.of(r) != nil
-		})
-		fields = append(fields, numberField(extreme.name+"_at", extreme.name+"_at_seconds", extreme.title+" at (s)", 0, Figure,
-			func(r row) (float64, bool) { return orZero(extreme.of(r)).Start, extreme.of(r) != nil }))
+	addInterval := func(name, title string, of func(row) *result.Interval) {
+		add(name, name, title, func(r row) (float64, bool) { return orZero(of(r)).BandwidthGbps, of(r) != nil })
+		start := func(r row) (float64, bool) { return orZero(of(r)).Start, of(r) != nil }
+		fields = append(fields, numberField(name+"_at", name+"_at_seconds", title+" at (s)", 0, Figure, start))
 	}
-	add("load", "load", "Load", func(r row) (float64, bool) { return orZero(r.whole().Load).BandwidthGbps, r.whole().Load != nil })
+	addInterval("best", "Best", func(r row) *result.Interval { return r.whole().BestInterval })
+	addInterval("worst", "Worst", func(r row) *result.Interval { return r.whole().WorstInterval })
+	add("load", "load", "Load", func(r row) (float64, bool) {
+		load := r.whole().Load
+		return orZero(load).BandwidthGbps, load != nil
+	})
 	return fields
 }
 
@@ -219,10 +234,14 @@ func latencyFields(units []Unit) []field {
 	fields := []field{textField("kind", "Kind", func(r row) string { return orZero(r.traffic().Latency).Kind })}
 	add := func(name, title string, ns func(result.Latency) (float64, bool)) {
 		for _, unit := range units {
-			fields = append(fields, numberField(name, name+"_"+unit.suffix, title+" "+unit.Name, 8, unit.figure, func(r row) (float64, bool) {
+			inUnit := func(r row) (float64, bool) {
 				value, known := ns(orZero(r.traffic().Latency))
 				return unit.Of(value), known
-			}))
+			}
+			fields = append(
+				fields,
+				numberField(name, name+"_"+unit.suffix, title+" "+unit.Name, 8, unit.figure, inUnit),
+			)
 		}
 	}
 	add("min", "Min", func(l result.Latency) (float64, bool) { return present(l.Min) })
@@ -237,9 +256,11 @@ func latencyFields(units []Unit) []field {
 
 func circumstanceFields() []field {
 	cpu := func(role, title string) field {
-		return numberField(role+"_cpu", role+"_cpu_percent", title, 0, wholePercent, func(r row) (float64, bool) { return r.cpu(role) })
+		percent := func(r row) (float64, bool) { return r.cpu(role) }
+		return numberField(role+"_cpu", role+"_cpu_percent", title, 0, wholePercent, percent)
 	}
-	client, server := cpu("client", "Client CPU %"), cpu("server", "Server CPU %")
+	client := cpu("client", "Client CPU %")
+	server := cpu("server", "Server CPU %")
 	return []field{
 		countField("lost", "lost", "Lost", 8, func(r row) *uint64 { return r.traffic().Lost }),
 		client, server,

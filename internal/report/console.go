@@ -23,6 +23,7 @@ type Console struct {
 	// recorded holds the points of each test where the run is already over.
 	recorded map[string]testPoints
 
+	// test is the one being shown, and sizes how many it sweeps.
 	test  result.Test
 	sizes int
 	// again is set where a suite has come back to a test, which then needs only its rows.
@@ -32,9 +33,11 @@ type Console struct {
 	// inIntervals is set while the last line was an interval's.
 	inIntervals bool
 	// held findings wait for the end of the table, which they would otherwise cut in two.
-	held                      []result.Finding
-	introduced, mourned, told map[string]bool
-	noticed, printed          bool
+	held []result.Finding
+	// Nothing is said twice. These hold the tests whose heading or failure was shown, and the findings' texts.
+	introduced, failureShown, findingShown map[string]bool
+	// noticeShown is set once builtinNotice was shown, and printed once any result was.
+	noticeShown, printed bool
 	// deferred holds the tests that wait for the end of the run. Pairs of hosts measure at once, and
 	// their rows would be mixed, so only the first pair is shown as it goes.
 	deferred map[string]bool
@@ -45,10 +48,15 @@ type Console struct {
 // style must have passed CheckStyle.
 func NewConsole(results, messages io.Writer, style Style) *Console {
 	return &Console{
-		results: ScreenOf(cmp.Or(results, io.Discard)), messages: ScreenOf(messages), rows: results != nil, style: style,
-		progress:   progressLine{screen: ScreenOf(messages)},
-		introduced: map[string]bool{}, mourned: map[string]bool{}, told: map[string]bool{},
-		deferred: map[string]bool{},
+		results:      ScreenOf(cmp.Or(results, io.Discard)),
+		messages:     ScreenOf(messages),
+		rows:         results != nil,
+		style:        style,
+		progress:     progressLine{screen: ScreenOf(messages)},
+		introduced:   map[string]bool{},
+		failureShown: map[string]bool{},
+		findingShown: map[string]bool{},
+		deferred:     map[string]bool{},
 	}
 }
 
@@ -56,7 +64,8 @@ func NewConsole(results, messages io.Writer, style Style) *Console {
 func showRun(w io.Writer, run *result.Run, style Style) error {
 	console := NewConsole(w, w, style)
 	console.knowAll(run)
-	console.print(paragraph("", fmt.Sprintf("%s, %s, %s", runTitle(run), showTime(run.Started), run.Status), console.results.Width))
+	title := fmt.Sprintf("%s, %s, %s", runTitle(run), showTime(run.Started), run.Status)
+	console.print(paragraph("", title, console.results.Width))
 	if run.Command != nil {
 		console.print(paragraph("Command: ", commandLine(run), console.results.Width))
 	}
@@ -89,14 +98,17 @@ func (c *Console) showDeferred(run *result.Run) {
 	}
 }
 
+// print writes results.
 func (c *Console) print(text string) {
 	c.progress.erase()
-	if _, err := io.WriteString(c.results, text); c.err == nil {
+	_, err := io.WriteString(c.results, text)
+	if c.err == nil {
 		c.err = err
 	}
 	c.printed = c.printed || text != ""
 }
 
+// tell writes a message.
 func (c *Console) tell(text string) {
 	c.progress.erase()
 	_, _ = io.WriteString(c.messages, text)
@@ -123,10 +135,13 @@ func (c *Console) TestStarted(run *result.Run, test *result.Test) {
 	if c.recorded == nil {
 		c.tellFailures(run, nil)
 	}
-	c.test, c.introduced[test.Name] = result.Test{Name: test.Name, Spec: test.Spec}, true
-	c.sizes, c.again = c.countSizes(test), again
+	c.test = result.Test{Name: test.Name, Spec: test.Spec}
+	c.introduced[test.Name] = true
+	c.sizes = c.countSizes(test)
+	c.again = again
 	c.separate()
-	c.print(c.results.Paint(Bold, strings.TrimSuffix(paragraph("", testTitle(test), c.results.Width), "\n")) + "\n")
+	title := strings.TrimSuffix(paragraph("", testTitle(test), c.results.Width), "\n")
+	c.print(c.results.Paint(Bold, title) + "\n")
 	if again {
 		return
 	}
@@ -136,11 +151,13 @@ func (c *Console) TestStarted(run *result.Run, test *result.Test) {
 	}
 	const factIndent = 12
 	for _, fact := range facts {
-		c.print(c.results.labelled(Faint, pad("  "+fact.name, factIndent, false), breakAtCommas(fact.text, c.results.Width-factIndent)))
+		label := padRight("  "+fact.name, factIndent)
+		text := breakAtCommas(fact.text, c.results.Width-factIndent)
+		c.print(c.results.labelled(Faint, label, text))
 	}
-	if !c.noticed && usesBuiltin(run) {
-		c.noticed = true
-		c.print(c.results.labelled(Yellow, pad("  Note", factIndent, false), builtinNotice))
+	if !c.noticeShown && usesBuiltin(run) {
+		c.noticeShown = true
+		c.print(c.results.labelled(Yellow, padRight("  Note", factIndent), builtinNotice))
 		if !c.rows {
 			c.tell(c.messages.labelled(Yellow, "note: ", builtinNotice))
 		}
@@ -168,15 +185,20 @@ func (c *Console) IntervalEnded(progress result.Progress, interval result.Interv
 	unit := c.style.Units.Bandwidth()
 	const layout = "%10s %10s %10s %12s %10s %10s"
 	if !c.inIntervals {
-		c.inIntervals, c.table = true, nil
-		c.print("\n" + c.results.Paint(Bold, fmt.Sprintf(layout, "Size (B)", "From (s)", "To (s)", "Messages", unit.Name, "Mmsg/s")) + "\n")
+		c.inIntervals = true
+		c.table = nil
+		heading := fmt.Sprintf(layout, "Size (B)", "From (s)", "To (s)", "Messages", unit.Name, "Mmsg/s")
+		c.print("\n" + c.results.Paint(Bold, heading) + "\n")
 	}
 	rate := "-"
 	if interval.Seconds > 0 {
 		rate = Figure(float64(interval.Messages) / interval.Seconds / 1e6)
 	}
-	c.print(fmt.Sprintf(layout+"\n", fmt.Sprint(progress.SizeBytes), fmt.Sprintf("%.2f", interval.Start), fmt.Sprintf("%.2f", interval.Start+interval.Seconds),
-		fmt.Sprint(interval.Messages), Figure(unit.Of(interval.BandwidthGbps)), rate))
+	size := fmt.Sprint(progress.SizeBytes)
+	from := fmt.Sprintf("%.2f", interval.Start)
+	to := fmt.Sprintf("%.2f", interval.Start+interval.Seconds)
+	bandwidth := Figure(unit.Of(interval.BandwidthGbps))
+	c.print(fmt.Sprintf(layout+"\n", size, from, to, fmt.Sprint(interval.Messages), bandwidth, rate))
 }
 
 // Checkpoint shows nothing: a running point has the progress line.
@@ -187,11 +209,13 @@ func (c *Console) PointEnded(run *result.Run, point *result.Point) {
 	if c.deferred[point.Test] {
 		return
 	}
-	c.progress.logged, c.inIntervals = 0, false
+	c.progress.logged = 0
+	c.inIntervals = false
 	if point.Test != c.test.Name {
 		c.TestStarted(run, cmp.Or(run.Test(point.Test), &result.Test{Name: point.Test}))
 	}
-	if last := len(c.points) - 1; last >= 0 && c.sizes > 1 && c.points[last].Repeat != point.Repeat {
+	startsRepeat := len(c.points) > 0 && c.points[len(c.points)-1].Repeat != point.Repeat
+	if startsRepeat && c.sizes > 1 {
 		c.table = nil // each repeat of a sweep has its own heading and bars
 	}
 	if c.table == nil {
@@ -212,13 +236,15 @@ func (c *Console) countSizes(test *result.Test) int {
 }
 
 func (c *Console) startTable(run *result.Run, point *result.Point) {
-	known, repeats := rowsOf(run, point, true), point.Repeat > 1 || spec.Repeat.Of(c.test.Spec) > 1
+	known := rowsOf(run, point, true)
+	repeats := point.Repeat > 1 || spec.Repeat.Of(c.test.Spec) > 1
 	bars := 0
 	if c.results.Terminal && c.sizes > 1 && !spec.Interval.In(c.test.Spec) {
 		bars = c.sizes * len(known)
 	}
 	if test, over := c.recorded[point.Test]; over {
-		known, repeats = nil, test.repeated()
+		known = nil
+		repeats = test.repeated()
 		for _, other := range test.points {
 			if other.Repeat == point.Repeat {
 				known = append(known, rowsOf(run, other, true)...)
@@ -243,7 +269,9 @@ func (c *Console) endTable() {
 			c.print(fabricDrawing(c.results, last, c.style))
 		}
 	}
-	c.table, c.points, c.inIntervals = nil, nil, false
+	c.table = nil
+	c.points = nil
+	c.inIntervals = false
 	held := c.held
 	c.held = nil
 	for _, finding := range held {
@@ -259,7 +287,8 @@ func (c *Console) drawing() (text string) {
 	case c.sizes == 1 && len(c.points) == 1 && last.Latency != nil:
 		text = histogram(c.results, last.Latency, c.style.Units.Latency())
 	case c.sizes > 1 && len(c.points) > 1 && (c.table == nil || c.table.barWidth == 0):
-		latest := slices.DeleteFunc(slices.Clone(c.points), func(p *result.Point) bool { return p.Repeat != last.Repeat })
+		isEarlier := func(p *result.Point) bool { return p.Repeat != last.Repeat }
+		latest := slices.DeleteFunc(slices.Clone(c.points), isEarlier)
 		text = barChart(c.results, latest, c.style.Units)
 	}
 	if text != "" {
@@ -275,8 +304,8 @@ func (c *Console) Found(finding result.Finding) {
 		return
 	}
 	// The tests of a suite often find the same.
-	if text := FindingText(c.messages, finding); !c.told[text] {
-		c.told[text] = true
+	if text := FindingText(c.messages, finding); !c.findingShown[text] {
+		c.findingShown[text] = true
 		c.tell(text)
 	}
 }
@@ -285,8 +314,11 @@ func (c *Console) Found(finding result.Finding) {
 func (c *Console) tellFailures(run *result.Run, cause error) {
 	for i := range run.Tests {
 		test := &run.Tests[i]
-		if test.Status == result.Failed && !c.mourned[test.Name] && (cause == nil || !strings.Contains(cause.Error(), test.Error)) {
-			c.mourned[test.Name] = true
+		if test.Status != result.Failed || c.failureShown[test.Name] {
+			continue
+		}
+		if cause == nil || !strings.Contains(cause.Error(), test.Error) {
+			c.failureShown[test.Name] = true
 			c.tell(c.messages.labelled(Red, "error: ", failureLine(test)))
 		}
 	}

@@ -25,15 +25,24 @@ func TestConsoleInAPipe(t *testing.T) {
 	if err := console.Finish(suiteRun(t, "", 1, 0.8, console), nil); err != nil {
 		t.Fatal(err)
 	}
-	contains(t, out.String(),
+	contains(
+		t,
+		out.String(),
 		"Client gpu01 mlx5_0:1, ConnectX-7, GID[3] ::ffff:10.0.0.1 (RoCE v2)",
-		"Settings transport RoCE, connection RC, qps 16, mtu 4096, tx-depth 128 QP 0 client QPN 0x000120 PSN 0xabc000", "and 12 more QPs",
+		"Settings transport RoCE, connection RC, qps 16, mtu 4096, tx-depth 128 QP 0 client QPN 0x000120 PSN 0xabc000",
+		"and 12 more QPs",
 		"tx-depth 128 profile enough to cover the round trip",
 		"Size (B) Iterations Gb/s GB/s Mmsg/s Time (s) Ceiling Share CPU %",
 		"64 48000000 24.58 3.072 48.00 1.000 175.34 14.0% 100/0",
-		"Min µs Max µs Mean µs Stdev µs p50 µs p99 µs p99.9 µs", "Latency: half-round-trip",
-		"client-to-server 149593 78.43", "total 598372 313.72", "worst 250.98 Gb/s at 0.6 s",
-		"read bw 64K 313.72 Gb/s 1 0.5984 80.0%", "fail write bw min-bw at 8M", "Verdict: fail: 1 of 1 check failed")
+		"Min µs Max µs Mean µs Stdev µs p50 µs p99 µs p99.9 µs",
+		"Latency: half-round-trip",
+		"client-to-server 149593 78.43",
+		"total 598372 313.72",
+		"worst 250.98 Gb/s at 0.6 s",
+		"read bw 64K 313.72 Gb/s 1 0.5984 80.0%",
+		"fail write bw min-bw at 8M",
+		"Verdict: fail: 1 of 1 check failed",
+	)
 	contains(t, messages.String(), "warning: gpu02 mlx5_0: 1,204 packets", "fix: check that PFC")
 	if strings.ContainsAny(out.String()+messages.String(), "\x1b\r█") || strings.Contains(out.String(), "packets") {
 		t.Error("a pipe got bars, colour or a finding")
@@ -44,7 +53,9 @@ func TestConsoleInAPipe(t *testing.T) {
 func TestWidestRowsFit(t *testing.T) {
 	for _, point := range []result.Point{bandwidthPoint("t", 2<<30, 1), latencyPoint("t", 2<<30, 1)} {
 		rec := newRecorder("", 1)
-		point.Repeat, point.Messages, point.Lost = 2, 1<<46, new(uint64(1<<32))
+		point.Repeat = 2
+		point.Messages = 1 << 46
+		point.Lost = new(uint64(1 << 32))
 		point.Parts = []result.Part{{Name: "mlx5_bond_10:1 client-to-server", Traffic: point.Traffic}}
 		rec.AddPoint(point)
 		fits(t, render(t, Result{rec.Run}, Text, Style{}), Width)
@@ -69,12 +80,15 @@ func onScreen(text string) string {
 func TestBarsOfASweepShareOneScale(t *testing.T) {
 	for _, screen := range []Screen{{Width: 100, Height: 40}, {Width: 80, Height: 40}, {Width: 100, Height: 4}} {
 		var out strings.Builder
-		screen.Writer, screen.Terminal = &out, true
+		screen.Writer = &out
+		screen.Terminal = true
 		console := NewConsole(screen, screen, Style{})
 		rec := newRecorder("", 1, console)
 		rec.StartTest(testOf(t, "write bw size=1K:8K"))
 		for _, size := range []uint64{1 << 10, 2 << 10, 4 << 10, 8 << 10} {
-			rec.AddPoint(result.Point{Test: "write bw", Repeat: 1, SizeBytes: size, Traffic: result.Delivered(1e6, size, 1)})
+			rec.AddPoint(
+				result.Point{Test: "write bw", Repeat: 1, SizeBytes: size, Traffic: result.Delivered(1e6, size, 1)},
+			)
 		}
 		_ = console.Finish(rec.Run, nil)
 		text := onScreen(out.String())
@@ -119,7 +133,10 @@ func TestASoakLogsLittleProgress(t *testing.T) {
 func TestWhatEveryTestFindsIsSaidOnce(t *testing.T) {
 	run := suiteRun(t, "", 1, 1)
 	for _, test := range run.Tests {
-		run.Findings = append(run.Findings, result.Finding{ID: "cores", Severity: result.Warning, Test: test.Name, Message: "too few cores"})
+		run.Findings = append(
+			run.Findings,
+			result.Finding{ID: "cores", Severity: result.Warning, Test: test.Name, Message: "too few cores"},
+		)
 	}
 	for _, format := range []Format{Text, HTML} {
 		if count := strings.Count(render(t, Result{run}, format, Style{}), "too few cores"); count != 1 {
@@ -133,14 +150,16 @@ func TestOtherFormatsStillHearOfSoft0AndFailures(t *testing.T) {
 	console := NewConsole(nil, &messages, Style{})
 	rec := newRecorder("", 1, console)
 	rec.Run.Hosts[0].Devices[0].Kind = "builtin"
-	first, second := testOf(t, "write bw"), testOf(t, "read bw")
+	first := testOf(t, "write bw")
+	second := testOf(t, "read bw")
 	rec.StartTest(first)
 	rec.EndTest(first, result.Failed, errors.New("the first cause"))
 	rec.StartTest(second)
 	rec.EndTest(second, result.Failed, errors.New("the command's own"))
 	_ = console.Finish(rec.Run, errors.New("the command's own"))
 	text := messages.String()
-	if strings.Count(text, "soft0") != 1 || strings.Count(text, "the first cause") != 1 || strings.Contains(text, "own") {
+	if strings.Count(text, "soft0") != 1 || strings.Count(text, "the first cause") != 1 ||
+		strings.Contains(text, "own") {
 		t.Error(text)
 	}
 }

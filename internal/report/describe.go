@@ -12,7 +12,8 @@ import (
 	"stride/internal/spec"
 )
 
-const builtinNotice = "soft0 is stride's built-in software device: iWARP over TCP. Its figures measure the CPUs and the TCP path, not RDMA hardware."
+const builtinNotice = "soft0 is stride's built-in software device: iWARP over TCP. " +
+	"Its figures measure the CPUs and the TCP path, not RDMA hardware."
 
 func usesBuiltin(run *result.Run) bool {
 	return slices.ContainsFunc(run.Hosts, func(host result.Host) bool {
@@ -22,7 +23,9 @@ func usesBuiltin(run *result.Run) bool {
 
 func testTitle(test *result.Test) string {
 	title := test.Name
-	if kind := test.Spec.Name(); spec.Verb.In(test.Spec) && spec.Measure.In(test.Spec) && !strings.Contains(title, kind) {
+	kind := test.Spec.Name()
+	hasKind := spec.Verb.In(test.Spec) && spec.Measure.In(test.Spec)
+	if hasKind && !strings.Contains(title, kind) {
 		title += " (" + kind + ")"
 	}
 	if test.Loopback && len(test.Rails) > 0 && test.Rails[0].Client.Host != test.Rails[0].Server.Host {
@@ -41,7 +44,8 @@ func testFacts(run *result.Run, test *result.Test) []fact {
 	const mostRails = 8
 	var facts []fact
 	for _, rail := range test.Rails[:min(len(test.Rails), mostRails)] {
-		facts = append(facts, fact{"Client", describeEnd(run, rail.Client)}, fact{"Server", describeEnd(run, rail.Server)})
+		facts = append(facts, fact{"Client", describeEnd(run, rail.Client)})
+		facts = append(facts, fact{"Server", describeEnd(run, rail.Server)})
 	}
 	if more := len(test.Rails) - mostRails; more > 0 {
 		facts = append(facts, fact{"Rails", fmt.Sprintf("and %d more", more)})
@@ -88,8 +92,10 @@ func qpFacts(test *result.Test) []fact {
 	total := 0
 	for _, rail := range test.Rails {
 		total += max(rail.QPCount, len(rail.QPs))
-		for i, qp := range rail.QPs[:min(len(rail.QPs), max(1, most/len(test.Rails)))] {
-			text := fmt.Sprintf("client QPN 0x%06x PSN 0x%06x, server QPN 0x%06x PSN 0x%06x", qp.ClientQPN, qp.ClientPSN, qp.ServerQPN, qp.ServerPSN)
+		perRail := max(1, most/len(test.Rails))
+		for i, qp := range rail.QPs[:min(len(rail.QPs), perRail)] {
+			text := fmt.Sprintf("client QPN 0x%06x PSN 0x%06x, server QPN 0x%06x PSN 0x%06x",
+				qp.ClientQPN, qp.ClientPSN, qp.ServerQPN, qp.ServerPSN)
 			if len(test.Rails) > 1 {
 				text += " on " + portName(rail.Client)
 			}
@@ -138,7 +144,9 @@ func worthShowing(setting result.Setting) bool {
 // describeSettings gives the settings in one line, under the names of their flags.
 func describeSettings(test *result.Test) string {
 	settings := slices.DeleteFunc(slices.Clone(test.Settings), func(s result.Setting) bool { return !worthShowing(s) })
-	slices.SortStableFunc(settings, func(a, b result.Setting) int { return rankAmong(headline, a.Name) - rankAmong(headline, b.Name) })
+	slices.SortStableFunc(settings, func(a, b result.Setting) int {
+		return rankAmong(headline, a.Name) - rankAmong(headline, b.Name)
+	})
 	var names, words []string
 	values := map[string][]string{}
 	for _, setting := range settings {

@@ -13,7 +13,9 @@ import (
 )
 
 // rawControls are the characters that steer a terminal and that encoding/json leaves as they are.
-var rawControls = regexp.MustCompile(`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{fffe}\x{ffff}]`)
+var rawControls = regexp.MustCompile(
+	`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{fffe}\x{ffff}]`,
+)
 
 func writeJSON(w io.Writer, data any, indent string) error {
 	var text bytes.Buffer
@@ -62,12 +64,16 @@ func writeInPieces(w io.Writer, value []byte, lead, indent string) error {
 			name, _ := decoder.Token() // the JSON is our own
 			key, _ = json.Marshal(name)
 		}
-		switch err = decoder.Decode(&item); {
+		err = decoder.Decode(&item)
+		switch {
 		case err != nil:
 		case key == nil:
 			err = writeInPieces(w, item, lead+"- ", indent+"  ")
 		case needsPieces(item):
-			err = errors.Join(writePiece(w, fmt.Appendf(nil, "{%s:{}}", key), lead, indent, " {}"), writeInPieces(w, item, indent+"  ", indent+"  "))
+			err = errors.Join(
+				writePiece(w, fmt.Appendf(nil, "{%s:{}}", key), lead, indent, " {}"),
+				writeInPieces(w, item, indent+"  ", indent+"  "),
+			)
 		default:
 			err = writePiece(w, fmt.Appendf(nil, "{%s:%s}", key, item), lead, indent, "")
 		}
@@ -101,7 +107,8 @@ var (
 )
 
 func toBlockStyle(node *yaml.Node) {
-	if node.Kind != yaml.ScalarNode || plainWords.MatchString(node.Value) && !yamlBoolean.MatchString(node.Value) {
+	isPlain := plainWords.MatchString(node.Value) && !yamlBoolean.MatchString(node.Value)
+	if node.Kind != yaml.ScalarNode || isPlain {
 		node.Style = 0
 	}
 	for _, child := range node.Content {

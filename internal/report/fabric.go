@@ -21,14 +21,18 @@ func fabricFields() []field {
 		return numberField(name, key, title, 7, show, func(r row) (float64, bool) { return present(of(r.fabric())) })
 	}
 	flowTime := func(name, title string, of func(result.FlowTimes) float64) field {
-		return figure("fct_"+name, "fct_"+name+"_seconds", title, milliseconds, func(f result.Fabric) float64 { return of(orZero(f.FlowTimes)) })
+		value := func(f result.Fabric) float64 { return of(orZero(f.FlowTimes)) }
+		return figure("fct_"+name, "fct_"+name+"_seconds", title, milliseconds, value)
 	}
 	twoPlaces := func(value float64) string { return fmt.Sprintf("%.2f", value) }
+	completion := func(f result.Fabric) float64 { return f.CompletionSeconds }
+	algBandwidth := func(f result.Fabric) float64 { return f.AlgBandwidth }
+	busBandwidth := func(f result.Fabric) float64 { return f.BusBandwidth }
 	return []field{
 		figure("flows", "flows", "Flows", exact, func(f result.Fabric) float64 { return float64(f.Flows) }),
-		figure("jct", "jct_seconds", "JCT ms", milliseconds, func(f result.Fabric) float64 { return f.CompletionSeconds }),
-		figure("algbw", "algbw_gbytes_per_second", "algbw GB/s", Figure, func(f result.Fabric) float64 { return f.AlgBandwidth }),
-		figure("busbw", "busbw_gbytes_per_second", "busbw GB/s", Figure, func(f result.Fabric) float64 { return f.BusBandwidth }),
+		figure("jct", "jct_seconds", "JCT ms", milliseconds, completion),
+		figure("algbw", "algbw_gbytes_per_second", "algbw GB/s", Figure, algBandwidth),
+		figure("busbw", "busbw_gbytes_per_second", "busbw GB/s", Figure, busBandwidth),
 		figure("ideal", "ideal_percent", "Ideal", showShare, func(f result.Fabric) float64 { return f.IdealPercent }),
 		flowTime("min", "FCT min", func(t result.FlowTimes) float64 { return t.Min }),
 		flowTime("mean", "mean", func(t result.FlowTimes) float64 { return t.Mean }),
@@ -42,7 +46,9 @@ func fabricFields() []field {
 
 // fabricColumns names the columns that say something about the rows of a fabric test.
 func fabricColumns(rows []row, repeats bool) []string {
-	names := []string{"size", "jct", "algbw", "busbw", "ideal", "fct_min", "fct_mean", "fct_p50", "fct_p95", "fct_max", "fairness"}
+	names := []string{
+		"size", "jct", "algbw", "busbw", "ideal", "fct_min", "fct_mean", "fct_p50", "fct_p95", "fct_max", "fairness",
+	}
 	switch first := rows[0].point; {
 	case isScan(first):
 		names = []string{"size", "flows", "bandwidth", "ceiling", "share", "fairness"}
@@ -69,12 +75,17 @@ func fabricNotes(points []*result.Point, units Units) []string {
 		if last.Partial {
 			fate = "failed or were stopped"
 		}
-		notes = append(notes, fmt.Sprintf("%s, of which %d %s. The rate is that of a mean flow.", totals, f.FailedFlows, fate))
+		note := fmt.Sprintf("%s, of which %d %s. The rate is that of a mean flow.", totals, f.FailedFlows, fate)
+		notes = append(notes, note)
 	} else {
-		notes = append(notes, fmt.Sprintf("At %s: %s, %s; %s.", showSize(last.SizeBytes), totals, Plural(f.QPs, "QP"), deliveredNote(last, units)))
+		size := showSize(last.SizeBytes)
+		note := fmt.Sprintf("At %s: %s, %s; %s.", size, totals, Plural(f.QPs, "QP"), deliveredNote(last, units))
+		notes = append(notes, note)
 	}
 	if f.Slowdown > 0 {
-		notes = append(notes, fmt.Sprintf("Slowdown: %.2f times its solo run, with company for %.0f%% of its time.", f.Slowdown, orZero(f.OverlapPercent)))
+		note := fmt.Sprintf("Slowdown: %.2f times its solo run, with company for %.0f%% of its time.",
+			f.Slowdown, orZero(f.OverlapPercent))
+		notes = append(notes, note)
 	}
 	if last.CeilingBound != "" {
 		notes = append(notes, "Ideal: the busiest port at its ceiling, set by "+last.CeilingBound+".")
@@ -88,7 +99,8 @@ func deliveredNote(point *result.Point, units Units) string {
 	if point.Partial {
 		note := fmt.Sprintf("%d of the flows finished", f.Flows-f.FailedFlows)
 		if point.BandwidthGbps > 0 {
-			note += fmt.Sprintf("; %s arrived, %s in all", showBytes(f.Bytes), units.Bandwidth().Show(point.BandwidthGbps))
+			note += fmt.Sprintf("; %s arrived, %s in all",
+				showBytes(f.Bytes), units.Bandwidth().Show(point.BandwidthGbps))
 		}
 		return note
 	}
@@ -123,9 +135,13 @@ var hostCounters = []struct {
 func counterNote(f *result.Fabric) string {
 	var parts []string
 	for _, counter := range hostCounters {
-		total, known := uint64(0), false
+		total := uint64(0)
+		known := false
 		for _, host := range f.Hosts {
-			total, known = total+orZero(counter.of(host)), known || counter.of(host) != nil
+			if count := counter.of(host); count != nil {
+				total += *count
+				known = true
+			}
 		}
 		if known {
 			parts = append(parts, fmt.Sprintf("%s %d", counter.title, total))
@@ -137,6 +153,7 @@ func counterNote(f *result.Fabric) string {
 	return "Counters: " + strings.Join(parts, ", ") + "."
 }
 
+// troubles adds up a host's counters of congestion and retries.
 func troubles(host result.HostSum) (total uint64) {
 	for _, counter := range hostCounters {
 		total += orZero(counter.of(host))
@@ -149,17 +166,21 @@ func hostSumTable(f *result.Fabric, unit Unit, most int) Table {
 	hosts := slices.Clone(f.Hosts)
 	if len(hosts) > most {
 		slices.SortStableFunc(hosts, func(a, b result.HostSum) int {
-			return cmp.Or(cmp.Compare(troubles(b), troubles(a)), cmp.Compare(a.SendGbps+a.ReceiveGbps, b.SendGbps+b.ReceiveGbps))
+			return cmp.Or(
+				cmp.Compare(troubles(b), troubles(a)),
+				cmp.Compare(a.SendGbps+a.ReceiveGbps, b.SendGbps+b.ReceiveGbps),
+			)
 		})
 	}
 	table := Table{Columns: Columns("Host", ">Flow out "+unit.Name, ">Flow in "+unit.Name)}
-	for _, host := range hosts {
-		table.Add(host.Host, "-", "-")
-		for i, gbps := range []float64{host.SendGbps, host.ReceiveGbps} {
-			if gbps > 0 {
-				table.Rows[len(table.Rows)-1][1+i] = Figure(unit.Of(gbps))
-			}
+	rate := func(gbps float64) string {
+		if gbps > 0 {
+			return Figure(unit.Of(gbps))
 		}
+		return "-"
+	}
+	for _, host := range hosts {
+		table.Add(host.Host, rate(host.SendGbps), rate(host.ReceiveGbps))
 	}
 	for _, counter := range hostCounters {
 		if !slices.ContainsFunc(hosts, func(host result.HostSum) bool { return counter.of(host) != nil }) {
@@ -182,7 +203,9 @@ func labelTable(f *result.Fabric, most int) Table {
 	if len(f.Labels) == 0 {
 		return Table{}
 	}
-	table := Table{Columns: Columns("From", "To", ">QP asked", ">QP used", ">UDP port asked", ">UDP port used", ">DSCP")}
+	table := Table{
+		Columns: Columns("From", "To", ">QP asked", ">QP used", ">UDP port asked", ">UDP port used", ">DSCP"),
+	}
 	number := func(value int) string {
 		if value == 0 {
 			return "-"
@@ -194,7 +217,15 @@ func labelTable(f *result.Fabric, most int) Table {
 		if label.DSCP != nil {
 			dscp = strconv.Itoa(*label.DSCP)
 		}
-		table.Add(label.From, label.To, number(label.AskedQPN), fmt.Sprint(label.QPN), number(label.AskedUDPPort), number(label.UDPPort), dscp)
+		table.Add(
+			label.From,
+			label.To,
+			number(label.AskedQPN),
+			fmt.Sprint(label.QPN),
+			number(label.AskedUDPPort),
+			number(label.UDPPort),
+			dscp,
+		)
 	}
 	table.Notes = []string{"Verbs picks QP numbers itself, and a source port only on RoCE v2, from 49152 up."}
 	return shortened(table, most)
@@ -202,7 +233,8 @@ func labelTable(f *result.Fabric, most int) Table {
 
 // fabricDrawing goes under the rows of a fabric test, and shows its last point.
 func fabricDrawing(screen Screen, point *result.Point, style Style) (text string) {
-	most, f := 8, point.Fabric
+	most := 8 // enough to see a pattern, without pushing the results off the screen
+	f := point.Fabric
 	if style.Explain {
 		most = mostRows
 	}
@@ -232,7 +264,8 @@ func fabricVerdicts(run *result.Run) []Table {
 		where := joined(" to ", joined("/", fault.Host, fault.Device), joined("/", fault.Peer, fault.PeerDevice))
 		faults.Add(string(fault.Kind), cmp.Or(where, "rail "+fault.Rail), fault.Direction, fault.Message)
 	}
-	return slices.DeleteFunc([]Table{prechecks, shortened(faults, mostRows)}, func(table Table) bool { return table.Rows == nil })
+	tables := []Table{prechecks, shortened(faults, mostRows)}
+	return slices.DeleteFunc(tables, func(table Table) bool { return table.Rows == nil })
 }
 
 func (l *sampleList) addFabric(f *result.Fabric, labels []string) {

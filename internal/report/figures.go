@@ -44,11 +44,18 @@ func (s spread) basis(unit Unit) string {
 	if s.count < 2 {
 		return ""
 	}
-	return fmt.Sprintf("geometric mean of %d from %s to %s", s.count, unit.figure(unit.Of(s.low)), unit.figure(unit.Of(s.high)))
+	return fmt.Sprintf("geometric mean of %d from %s to %s",
+		s.count, unit.figure(unit.Of(s.low)), unit.figure(unit.Of(s.high)))
 }
 
 func (s spread) point(x float64, unit Unit, name string) chart.Point {
-	return chart.Point{X: x, Y: unit.Of(s.mean), Low: unit.Of(s.low), High: unit.Of(s.high), Tip: name + ": " + joined(", ", unit.Show(s.mean), s.basis(unit))}
+	return chart.Point{
+		X:    x,
+		Y:    unit.Of(s.mean),
+		Low:  unit.Of(s.low),
+		High: unit.Of(s.high),
+		Tip:  name + ": " + joined(", ", unit.Show(s.mean), s.basis(unit)),
+	}
 }
 
 func (s *series) at(size uint64) string { return s.name + " at " + showSize(size) }
@@ -77,15 +84,19 @@ func (f figures) spreadCaption() string {
 var sizeAxis = chart.Axis{Label: "message size, bytes", Scale: chart.Sizes}
 
 func (f figures) bandwidthBySize() chart.Figure {
-	lines := chart.Lines{Title: "Bandwidth against size", X: sizeAxis, Y: chart.Axis{Label: f.unit.Name}, Caption: f.spreadCaption()}
+	lines := chart.Lines{
+		Title:   "Bandwidth against size",
+		X:       sizeAxis,
+		Y:       chart.Axis{Label: f.unit.Name},
+		Caption: f.spreadCaption(),
+	}
+	samePlace := func(a, b chart.Point) bool { return a.X == b.X && a.Y == b.Y }
 	var ceilings []chart.Series
 	for _, s := range f.section {
 		lines.Series = append(lines.Series, s.line(s.name, f.unit, headlineOf))
 		ceiling := s.line("ceiling of "+s.name, f.unit, ceilingOf)
 		ceiling.Dashed = true
-		same := func(other chart.Series) bool {
-			return slices.EqualFunc(other.Points, ceiling.Points, func(a, b chart.Point) bool { return a.X == b.X && a.Y == b.Y })
-		}
+		same := func(other chart.Series) bool { return slices.EqualFunc(other.Points, ceiling.Points, samePlace) }
 		if !slices.ContainsFunc(ceilings, same) {
 			ceilings = append(ceilings, ceiling)
 		}
@@ -107,19 +118,26 @@ func (f figures) rateBySize() chart.Figure {
 }
 
 func (f figures) overTime() chart.Figure {
-	lines := chart.Lines{Title: "Bandwidth over time", X: chart.Axis{Label: "seconds"}, Y: chart.Axis{Label: f.unit.Name}}
+	lines := chart.Lines{
+		Title: "Bandwidth over time",
+		X:     chart.Axis{Label: "seconds"},
+		Y:     chart.Axis{Label: f.unit.Name},
+	}
 	var shown []sample
 	longest := 0.0
 	for _, s := range f.section {
 		point := s.latest(s.sizeShown(f.section))
-		shown, longest = append(shown, point), max(longest, point.Seconds)
+		shown = append(shown, point)
+		longest = max(longest, point.Seconds)
 	}
 	const minute, hour = 60, 3600
 	step := 1.0
 	if longest > 2*hour {
-		step, lines.X.Label = hour, "hours"
+		step = hour
+		lines.X.Label = "hours"
 	} else if longest > 5*minute {
-		step, lines.X.Label = minute, "minutes"
+		step = minute
+		lines.X.Label = "minutes"
 	}
 	for i, point := range shown {
 		if len(point.Intervals) < 2 {
@@ -128,11 +146,15 @@ func (f figures) overTime() chart.Figure {
 		line := chart.Series{Name: f.section[i].at(point.SizeBytes), Colour: f.section[i].colour}
 		for _, interval := range point.Intervals {
 			y := f.unit.Of(interval.BandwidthGbps)
-			line.Points = append(line.Points, chart.Point{X: interval.Start / step, Y: y}, chart.Point{X: (interval.Start + interval.Seconds) / step, Y: y})
+			start := chart.Point{X: interval.Start / step, Y: y}
+			end := chart.Point{X: (interval.Start + interval.Seconds) / step, Y: y}
+			line.Points = append(line.Points, start, end)
 		}
 		lines.Series = append(lines.Series, line)
 		if worst := point.WorstInterval; worst != nil {
-			lines.Caption = joined(" ", lines.Caption, fmt.Sprintf("Worst interval of %s: %s at %s.", f.section[i].name, f.unit.Show(worst.BandwidthGbps), elapsed(worst.Start)))
+			sentence := fmt.Sprintf("Worst interval of %s: %s at %s.",
+				f.section[i].name, f.unit.Show(worst.BandwidthGbps), elapsed(worst.Start))
+			lines.Caption = joined(" ", lines.Caption, sentence)
 		}
 	}
 	return lines
@@ -145,11 +167,20 @@ func (f figures) bars() chart.Figure {
 	}
 	for _, s := range f.section {
 		size := s.headlineSize()
-		value, ceiling := spreadOf(s.bySize[size], headlineOf), spreadOf(s.bySize[size], ceilingOf)
-		bar := chart.Bar{Name: s.at(size), Text: f.unit.Show(value.mean), Detail: value.basis(f.unit), Colour: s.colour, Value: value.mean}
+		value := spreadOf(s.bySize[size], headlineOf)
+		ceiling := spreadOf(s.bySize[size], ceilingOf)
+		bar := chart.Bar{
+			Name:   s.at(size),
+			Text:   f.unit.Show(value.mean),
+			Detail: value.basis(f.unit),
+			Colour: s.colour,
+			Value:  value.mean,
+		}
 		if ceiling.count > 0 && !s.timed() {
-			bar.Ceiling, bars.Caption = ceiling.mean, "The dashed mark is the ceiling."
-			bar.Detail = joined("; ", showShare(100*value.mean/ceiling.mean)+" of "+f.unit.Show(ceiling.mean), bar.Detail)
+			bar.Ceiling = ceiling.mean
+			bars.Caption = "The dashed mark is the ceiling."
+			reached := showShare(100*value.mean/ceiling.mean) + " of " + f.unit.Show(ceiling.mean)
+			bar.Detail = joined("; ", reached, bar.Detail)
 		}
 		bars.Bars = append(bars.Bars, bar)
 	}
@@ -164,7 +195,12 @@ func (f figures) parts() chart.Figure {
 		point := s.latest(s.sizeShown(f.section))
 		for _, part := range point.Parts {
 			value := cmp.Or(part.ActiveGbps, headlineValue(&result.Point{Traffic: part.Traffic}))
-			bars.Bars = append(bars.Bars, chart.Bar{Name: s.at(point.SizeBytes) + " · " + Clean(part.Name), Text: f.unit.Show(value), Colour: s.colour, Value: value})
+			bars.Bars = append(bars.Bars, chart.Bar{
+				Name:   s.at(point.SizeBytes) + " · " + Clean(part.Name),
+				Text:   f.unit.Show(value),
+				Colour: s.colour,
+				Value:  value,
+			})
 		}
 	}
 	if len(bars.Bars) > most {
@@ -172,7 +208,8 @@ func (f figures) parts() chart.Figure {
 		if f.section[0].timed() {
 			slices.Reverse(bars.Bars)
 		}
-		bars.Bars, bars.Caption = bars.Bars[:most], fmt.Sprintf("The slowest %d of %d.", most, len(bars.Bars))
+		bars.Caption = fmt.Sprintf("The slowest %d of %d.", most, len(bars.Bars))
+		bars.Bars = bars.Bars[:most]
 	}
 	return bars
 }

@@ -17,9 +17,15 @@ var (
 )
 
 func (f figures) latencyBySize() chart.Figure {
-	lines := chart.Lines{Title: "Latency against size", X: sizeAxis, Y: chart.Axis{Label: f.unit.Name, Scale: chart.Log}, Caption: f.spreadCaption()}
+	lines := chart.Lines{
+		Title:   "Latency against size",
+		X:       sizeAxis,
+		Y:       chart.Axis{Label: f.unit.Name, Scale: chart.Log},
+		Caption: f.spreadCaption(),
+	}
 	for _, s := range f.section {
-		typical, tail := s.line(s.name+", p50", f.unit, p50Of), s.line(s.name+", p99", f.unit, p99Of)
+		typical := s.line(s.name+", p50", f.unit, p50Of)
+		tail := s.line(s.name+", p99", f.unit, p99Of)
 		if typical.Points == nil {
 			typical = s.line(s.name+", mean", f.unit, headlineOf)
 		}
@@ -32,11 +38,17 @@ func (f figures) latencyBySize() chart.Figure {
 func (f figures) percentiles() chart.Figure {
 	names := []string{"min", "p50", "p99", "p99.9", "max"}
 	values := []func(*result.Point) (float64, bool){
-		latencyValue(func(l result.Latency) float64 { return l.Min }), p50Of, p99Of,
+		latencyValue(func(l result.Latency) float64 { return l.Min }),
+		p50Of,
+		p99Of,
 		latencyValue(func(l result.Latency) float64 { return l.P999 }),
 		latencyValue(func(l result.Latency) float64 { return l.Max }),
 	}
-	lines := chart.Lines{Title: "Latency percentiles", X: chart.Axis{Scale: chart.Names, Names: names}, Y: chart.Axis{Label: f.unit.Name, Scale: chart.Log}}
+	lines := chart.Lines{
+		Title: "Latency percentiles",
+		X:     chart.Axis{Scale: chart.Names, Names: names},
+		Y:     chart.Axis{Label: f.unit.Name, Scale: chart.Log},
+	}
 	for _, s := range f.section {
 		size := s.sizeShown(f.section)
 		line := chart.Series{Name: s.at(size), Colour: s.colour}
@@ -53,8 +65,10 @@ func (f figures) percentiles() chart.Figure {
 // distribution shows how many samples were slower than each time, which keeps the tail in sight.
 func (f figures) distribution() chart.Figure {
 	lines := chart.Lines{
-		Title: "Latency tail", Caption: "The share of samples that took at least this long.",
-		X: chart.Axis{Label: f.unit.Name, Scale: chart.Log}, Y: chart.Axis{Label: "% of samples", Scale: chart.Log},
+		Title:   "Latency tail",
+		Caption: "The share of samples that took at least this long.",
+		X:       chart.Axis{Label: f.unit.Name, Scale: chart.Log},
+		Y:       chart.Axis{Label: "% of samples", Scale: chart.Log},
 	}
 	for _, s := range f.section {
 		point := s.latest(s.sizeShown(f.section))
@@ -70,8 +84,8 @@ func (f figures) distribution() chart.Figure {
 			if i > 0 && buckets[i-1].To < bucket.From {
 				line.Points = append(line.Points, chart.Point{X: f.unit.Of(buckets[i-1].To), Y: percent})
 			}
-			line.Points = append(line.Points, chart.Point{X: f.unit.Of(bucket.From), Y: percent,
-				Tip: fmt.Sprintf("%s: %d of %d samples took %s or more", line.Name, left, total, f.unit.Show(bucket.From))})
+			tip := fmt.Sprintf("%s: %d of %d samples took %s or more", line.Name, left, total, f.unit.Show(bucket.From))
+			line.Points = append(line.Points, chart.Point{X: f.unit.Of(bucket.From), Y: percent, Tip: tip})
 			left -= bucket.Count
 		}
 		lines.Series = append(lines.Series, line)

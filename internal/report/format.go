@@ -1,5 +1,9 @@
 // Package report shows results: live on the console, and as documents in every format. It is the
 // one place where other people's text is made safe for terminals, spreadsheets and pages.
+//
+// Console and Stream watch a run as it grows. Result and Runs render finished ones, as tables
+// (columns.go lists their columns) or as a page (page.go). Every other command's output is a
+// Document, which package view builds.
 package report
 
 import (
@@ -36,8 +40,15 @@ func CommonFormats() []Format { return []Format{Text, JSON, YAML, CSV, Markdown,
 
 // spellings holds each format's file extension, and then its other extensions and names.
 var spellings = map[Format][]string{
-	Text: {"txt", "text", "log"}, JSON: {"json"}, YAML: {"yaml", "yml"}, CSV: {"csv"}, Markdown: {"md"},
-	JSONLines: {"jsonl", "ndjson", "json-lines", "jsonlines"}, Prometheus: {"prom"}, JUnit: {"xml"}, HTML: {"html", "htm"},
+	Text:       {"txt", "text", "log"},
+	JSON:       {"json"},
+	YAML:       {"yaml", "yml"},
+	CSV:        {"csv"},
+	Markdown:   {"md"},
+	JSONLines:  {"jsonl", "ndjson", "json-lines", "jsonlines"},
+	Prometheus: {"prom"},
+	JUnit:      {"xml"},
+	HTML:       {"html", "htm"},
 }
 
 func formatSpelled(word string, among []Format) (Format, bool) {

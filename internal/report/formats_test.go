@@ -29,7 +29,8 @@ func TestNoFormatSteersTheTerminal(t *testing.T) {
 	style := Style{Explain: true, Template: must(ParseTemplate("{{.label}} {{json .hosts}}"))}
 	for _, format := range append(CommonFormats(), Prometheus, JUnit, HTML, Templated) {
 		text := render(t, Result{hostileRun(t)}, format, style)
-		if !utf8.ValidString(text) || strings.ContainsAny(text, "\x1b\u009b\u202e") || !strings.Contains(text, "onerror") {
+		if !utf8.ValidString(text) || strings.ContainsAny(text, "\x1b\u009b\u202e") ||
+			!strings.Contains(text, "onerror") {
 			t.Errorf("%s: %q", format, text)
 		}
 	}
@@ -43,7 +44,11 @@ func yamlReadsAsJSON(t *testing.T, data any) {
 	}
 	asJSON := must(json.Marshal(fromYAML))
 	fromYAML = nil
-	if err := errors.Join(json.Unmarshal([]byte(render(t, Document{Data: data}, JSON, Style{})), &fromJSON), json.Unmarshal(asJSON, &fromYAML)); err != nil {
+	err := errors.Join(
+		json.Unmarshal([]byte(render(t, Document{Data: data}, JSON, Style{})), &fromJSON),
+		json.Unmarshal(asJSON, &fromYAML),
+	)
+	if err != nil {
 		t.Fatal(err)
 	}
 	if !reflect.DeepEqual(fromJSON, fromYAML) {
@@ -57,12 +62,18 @@ func TestYAMLReadsBackAsTheJSONDoes(t *testing.T) {
 		run.Points = run.Points[:2]
 		yamlReadsAsJSON(t, run)
 	}
-	contains(t, render(t, Document{Data: []string{"off", "1:20", "plain words"}}, YAML, Style{}), `- "off" - "1:20" - plain words`)
+	contains(
+		t,
+		render(t, Document{Data: []string{"off", "1:20", "plain words"}}, YAML, Style{}),
+		`- "off" - "1:20" - plain words`,
+	)
 }
 
 func TestYAMLInPiecesReadsBackWhole(t *testing.T) {
 	run := suiteRun(t, hostile, 1, 0.8)
-	run.Findings = []result.Finding{{Message: strings.Repeat("long: ", largestPiece/4), Fix: strings.Repeat("plain ", 40) + "words"}}
+	run.Findings = []result.Finding{
+		{Message: strings.Repeat("long: ", largestPiece/4), Fix: strings.Repeat("plain ", 40) + "words"},
+	}
 	if !needsPieces(must(json.Marshal(run.Points))) {
 		t.Fatal("the points fit one piece")
 	}
@@ -71,8 +82,13 @@ func TestYAMLInPiecesReadsBackWhole(t *testing.T) {
 
 func TestCSVHasEveryDigitAndNoFormula(t *testing.T) {
 	rec := newRecorder("=cmd|' /C calc'!A0", 1)
-	rec.AddPoint(result.Point{Test: "write bw", Repeat: 1, SizeBytes: 1 << 20, Traffic: result.Delivered(1<<53+1, 1<<20, 1<<53)})
-	style := Style{Columns: []string{"label", "Size", "iterations", "bandwidth", "bandwidth_gbps", "p99"}, Units: must(ParseUnits([]string{"MiB/s", "us"}))}
+	rec.AddPoint(
+		result.Point{Test: "write bw", Repeat: 1, SizeBytes: 1 << 20, Traffic: result.Delivered(1<<53+1, 1<<20, 1<<53)},
+	)
+	style := Style{
+		Columns: []string{"label", "Size", "iterations", "bandwidth", "bandwidth_gbps", "p99"},
+		Units:   must(ParseUnits([]string{"MiB/s", "us"})),
+	}
 	got := must(csv.NewReader(strings.NewReader(render(t, Result{rec.Run}, CSV, style))).ReadAll())
 	want := [][]string{
 		{"label", "size_bytes", "messages", "bandwidth_mib_per_second", "bandwidth_gbps", "p99_us"},
@@ -90,7 +106,8 @@ func TestCSVHasEveryDigitAndNoFormula(t *testing.T) {
 
 func TestPartsAreRowsOnlyBesideTheirNames(t *testing.T) {
 	run := Result{suiteRun(t, "", 1, 1)}
-	with, without := render(t, run, CSV, Style{}), render(t, run, CSV, Style{Columns: []string{"size", "bandwidth"}})
+	with := render(t, run, CSV, Style{})
+	without := render(t, run, CSV, Style{Columns: []string{"size", "bandwidth"}})
 	if got := strings.Count(with, "\n") - strings.Count(without, "\n"); got != 2 {
 		t.Errorf("%d rows of parts", got)
 	}
@@ -99,12 +116,16 @@ func TestPartsAreRowsOnlyBesideTheirNames(t *testing.T) {
 func TestMarkdownCellsStayText(t *testing.T) {
 	markdown := goldmark.New(goldmark.WithExtensions(extension.Table, extension.Strikethrough))
 	rapid.Check(t, func(t *rapid.T) {
-		text := strings.TrimSpace(rapid.StringOfN(rapid.RuneFrom([]rune("ab1 _*`[]()<>|\\&#;!~\n")), 0, 12, -1).Draw(t, "text"))
+		text := strings.TrimSpace(
+			rapid.StringOfN(rapid.RuneFrom([]rune("ab1 _*`[]()<>|\\&#;!~\n")), 0, 12, -1).Draw(t, "text"),
+		)
 		var page bytes.Buffer
-		if err := markdown.Convert([]byte(Table{Columns: Columns("A"), Rows: [][]string{{text}}}.markdown()), &page); err != nil {
+		err := markdown.Convert([]byte(Table{Columns: Columns("A"), Rows: [][]string{{text}}}.markdown()), &page)
+		if err != nil {
 			t.Fatal(err)
 		}
-		if want := "<td>" + string(util.EscapeHTML([]byte(Clean(text)))) + "</td>"; !strings.Contains(page.String(), want) {
+		want := "<td>" + string(util.EscapeHTML([]byte(Clean(text)))) + "</td>"
+		if !strings.Contains(page.String(), want) {
 			t.Fatalf("no %s in %s", want, &page)
 		}
 	})
@@ -128,7 +149,8 @@ func TestPrometheusReadsOurText(t *testing.T) {
 			}
 		}
 		first := families["stride_bandwidth_bytes_per_second"].GetMetric()[0]
-		if want := run.Points[0].MessagesPerSecond * float64(run.Points[0].SizeBytes); math.Abs(first.GetGauge().GetValue()/want-1) > 1e-12 {
+		want := run.Points[0].MessagesPerSecond * float64(run.Points[0].SizeBytes)
+		if math.Abs(first.GetGauge().GetValue()/want-1) > 1e-12 {
 			t.Errorf("got %v, want %v", first, want)
 		}
 		if got := first.GetLabel()[0].GetValue(); got != Clean(run.Label) {
@@ -141,8 +163,10 @@ func TestPrometheusReadsOurText(t *testing.T) {
 }
 
 func TestJUnitIsGreenOnlyWhenAllIsWell(t *testing.T) {
-	neverStarted, unjudged := result.New(""), suiteRun(t, "", 1, 1)
-	neverStarted.Status, unjudged.Checks[0].Verdict = result.Failed, result.Inconclusive
+	neverStarted := result.New("")
+	unjudged := suiteRun(t, "", 1, 1)
+	neverStarted.Status = result.Failed
+	unjudged.Checks[0].Verdict = result.Inconclusive
 	for run, want := range map[*result.Run]junitCounts{
 		suiteRun(t, "", 1, 1): {4, 0, 0}, suiteRun(t, "", 1, 0.5): {4, 1, 0}, unjudged: {4, 0, 1}, neverStarted: {1, 0, 1}, hostileRun(t): {3, 1, 1},
 	} {
@@ -163,7 +187,8 @@ func TestJSONLinesComeAsEventsDo(t *testing.T) {
 	next := func(event, key string) {
 		t.Helper()
 		var line map[string]any
-		if err := json.Unmarshal(must(out.ReadBytes('\n')), &line); err != nil || line["event"] != event || line["run"] != rec.Run.ID || line[key] == nil {
+		err := json.Unmarshal(must(out.ReadBytes('\n')), &line)
+		if err != nil || line["event"] != event || line["run"] != rec.Run.ID || line[key] == nil {
 			t.Errorf("got %v, %v, want %s with %s", line, err, event, key)
 		}
 	}
@@ -185,7 +210,8 @@ func TestTemplates(t *testing.T) {
 		`{{range .points}}{{with .latency_ns}}{{if gt .p50 3000}}{{div .p50 1000 | printf "%.2f"}}{{end}}{{end}}{{end}}`:                          "3.14\n",
 		`{{(index .tests 0).spec.qps}} {{.status}}`: "16 ok\n",
 	} {
-		if got := render(t, Result{suiteRun(t, "", 1, 1)}, Templated, Style{Template: must(ParseTemplate(text))}); got != want {
+		got := render(t, Result{suiteRun(t, "", 1, 1)}, Templated, Style{Template: must(ParseTemplate(text))})
+		if got != want {
 			t.Errorf("%s gave %q", text, got)
 		}
 	}

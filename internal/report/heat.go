@@ -1,7 +1,6 @@
 package report
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +23,8 @@ const noFlow, failedFlow = ".", "X"
 // heatOf is the zero value where there is nothing to draw.
 func heatOf(point *result.Point, unit Unit) heat {
 	source := orZero(orZero(point.Fabric).Heat)
-	side, fastest := len(source.Hosts), 0.0
+	side := len(source.Hosts)
+	fastest := 0.0
 	if side < 2 || side > result.MaxHeatSide || len(source.Cells) == 0 {
 		return heat{}
 	}
@@ -33,7 +33,7 @@ func heatOf(point *result.Point, unit Unit) heat {
 	}
 	drawn := heat{Title: "Host by host at " + showSize(point.SizeBytes), Hosts: source.Hosts}
 	if fastest > 0 {
-		drawn.Caption = fmt.Sprintf("The slowest flow from each row to each column, in tenths of %s.", unit.Show(fastest))
+		drawn.Caption = "The slowest flow from each row to each column, in tenths of " + unit.Show(fastest) + "."
 	}
 	if slices.ContainsFunc(source.Cells, func(cell result.HeatCell) bool { return cell.Failed }) {
 		drawn.Caption = joined(" ", drawn.Caption, "X marks a flow that failed.")
@@ -45,19 +45,33 @@ func heatOf(point *result.Point, unit Unit) heat {
 		if min(cell.From, cell.To) < 0 || max(cell.From, cell.To) >= side {
 			continue
 		}
-		mark, value := failedFlow, "failed"
+		mark := failedFlow
+		value := "failed"
 		if !cell.Failed && cell.Gbps > 0 {
-			mark, value = strconv.Itoa(min(9, int(10*cell.Gbps/fastest))), unit.Show(cell.Gbps)
+			tenths := min(9, int(10*cell.Gbps/fastest))
+			mark = strconv.Itoa(tenths)
+			value = unit.Show(cell.Gbps)
 		}
-		drawn.Rows[cell.From][cell.To] = heatCell{mark, source.Hosts[cell.From] + " to " + source.Hosts[cell.To] + ": " + value}
+		tip := source.Hosts[cell.From] + " to " + source.Hosts[cell.To] + ": " + value
+		drawn.Rows[cell.From][cell.To] = heatCell{mark, tip}
 	}
 	return drawn
 }
 
 // heatInks runs from red through yellow to green, as backgrounds of the 256-colour palette.
 var heatInks = map[string]Ink{
-	failedFlow: "1;97;48;5;88", "0": "30;48;5;196", "1": "30;48;5;196", "2": "30;48;5;202", "3": "30;48;5;202", "4": "30;48;5;208",
-	"5": "30;48;5;214", "6": "30;48;5;220", "7": "30;48;5;185", "8": "30;48;5;149", "9": "30;48;5;71", noFlow: Faint,
+	failedFlow: "1;97;48;5;88",
+	"0":        "30;48;5;196",
+	"1":        "30;48;5;196",
+	"2":        "30;48;5;202",
+	"3":        "30;48;5;202",
+	"4":        "30;48;5;208",
+	"5":        "30;48;5;214",
+	"6":        "30;48;5;220",
+	"7":        "30;48;5;185",
+	"8":        "30;48;5;149",
+	"9":        "30;48;5;71",
+	noFlow:     Faint,
 }
 
 func heatText(screen Screen, point *result.Point, unit Unit) string {
@@ -65,25 +79,34 @@ func heatText(screen Screen, point *result.Point, unit Unit) string {
 	if drawn.Rows == nil {
 		return ""
 	}
-	const numberWidth, longestName = 3, 28
+	const (
+		numberWidth = 3 // of a host's number, which also heads its column
+		longestName = 28
+		widestCell  = 3
+	)
 	nameWidth := 0
 	for _, host := range drawn.Hosts {
 		nameWidth = max(nameWidth, columnsOf(Clean(host)))
 	}
-	nameWidth = max(0, min(nameWidth, longestName, screen.Width-numberWidth-1-len(drawn.Hosts)))
-	cellWidth := min(3, max(1, (screen.Width-numberWidth-1-nameWidth)/len(drawn.Hosts)))
+	// Names give way first, so that each host keeps a column.
+	room := screen.Width - numberWidth - 1
+	nameWidth = max(0, min(nameWidth, longestName, room-len(drawn.Hosts)))
+	cellWidth := min(widestCell, max(1, (room-nameWidth)/len(drawn.Hosts)))
 
 	var out strings.Builder
 	heading := strings.Repeat(" ", nameWidth+numberWidth+1)
-	for column, every := 0, 4-cellWidth; column < len(drawn.Hosts); column += every {
-		heading += pad(strconv.Itoa(column), every*cellWidth, false)
+	every := widestCell + 1 - cellWidth // narrow cells have no room for a number over each
+	for column := 0; column < len(drawn.Hosts); column += every {
+		heading += padRight(strconv.Itoa(column), every*cellWidth)
 	}
 	out.WriteString(screen.Paint(Faint, strings.TrimRight(heading, " ")) + "\n")
 	for i, cells := range drawn.Rows {
 		name := []rune(Clean(drawn.Hosts[i]))
-		line := pad(string(name[:min(len(name), nameWidth)]), nameWidth, false) + screen.Paint(Faint, pad(strconv.Itoa(i), numberWidth, true)) + " "
+		name = name[:min(len(name), nameWidth)]
+		number := screen.Paint(Faint, padLeft(strconv.Itoa(i), numberWidth))
+		line := padRight(string(name), nameWidth) + number + " "
 		for _, cell := range cells {
-			line += screen.Paint(heatInks[cell.Mark], pad(cell.Mark, cellWidth, false))
+			line += screen.Paint(heatInks[cell.Mark], padRight(cell.Mark, cellWidth))
 		}
 		out.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
@@ -95,12 +118,14 @@ func heatsOf(section []*series, unit Unit) []heat {
 	const most = 4
 	var heats []heat
 	for _, s := range section[:min(len(section), most)] {
-		if drawn := heatOf(s.latest(slices.Max(s.sizes())).Point, unit); drawn.Rows != nil {
-			if len(section) > 1 {
-				drawn.Title += " · " + s.name
-			}
-			heats = append(heats, drawn)
+		drawn := heatOf(s.latest(slices.Max(s.sizes())).Point, unit)
+		if drawn.Rows == nil {
+			continue
 		}
+		if len(section) > 1 {
+			drawn.Title += " · " + s.name
+		}
+		heats = append(heats, drawn)
 	}
 	return heats
 }

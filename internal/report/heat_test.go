@@ -10,12 +10,25 @@ import (
 func TestHeatMapInEveryForm(t *testing.T) {
 	const hostile = "<b>\x1b[2J"
 	run := result.New("")
-	run.Faults = []result.Fault{{Kind: result.Slow, Host: hostile, Device: "mlx5_0", Direction: result.Outbound, Message: "it is slow"}}
-	run.Points = []result.Point{{Test: "scan", Repeat: 1, SizeBytes: 65536, Traffic: result.Delivered(10, 65536, 1), Fabric: &result.Fabric{
-		Pattern: result.ScanPattern, Heat: &result.HeatMap{Hosts: []string{"a", "b", hostile}, Cells: []result.HeatCell{
-			{From: 0, To: 1, Gbps: 400}, {From: 1, To: 0, Gbps: 390}, {From: 2, To: 0, Gbps: 100}, {From: 1, To: 2, Failed: true}, {From: 7, To: 0, Gbps: 1},
+	run.Faults = []result.Fault{
+		{Kind: result.Slow, Host: hostile, Device: "mlx5_0", Direction: result.Outbound, Message: "it is slow"},
+	}
+	run.Points = []result.Point{
+		{Test: "scan", Repeat: 1, SizeBytes: 65536, Traffic: result.Delivered(10, 65536, 1), Fabric: &result.Fabric{
+			Pattern: result.ScanPattern,
+			Heat: &result.HeatMap{Hosts: []string{"a", "b", hostile}, Cells: []result.HeatCell{
+				{
+					From: 0,
+					To:   1,
+					Gbps: 400,
+				},
+				{From: 1, To: 0, Gbps: 390},
+				{From: 2, To: 0, Gbps: 100},
+				{From: 1, To: 2, Failed: true},
+				{From: 7, To: 0, Gbps: 1},
+			}},
 		}},
-	}}}
+	}
 	for format, wants := range map[Format][]string{
 		Text:     {" 0 .  9  .\n", " 1 9  .  X\n", " 2 2  .  .\n", "tenths of 400.00 Gb/s", "outbound   it is slow"},
 		HTML:     {`<td class="heat9" title="b to a: 390.00 Gb/s">9</td>`, `class="heatX"`, "it is slow"},

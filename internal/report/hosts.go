@@ -20,9 +20,12 @@ func recordOf(prefix string, value reflect.Value) []fact {
 		}
 	case reflect.Struct:
 		for field, inner := range value.Fields() {
-			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); !inner.IsZero() {
-				facts = append(facts, recordOf(joined(" · ", prefix, strings.ReplaceAll(key, "_", " ")), inner)...)
+			if inner.IsZero() {
+				continue
 			}
+			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			name := joined(" · ", prefix, strings.ReplaceAll(key, "_", " "))
+			facts = append(facts, recordOf(name, inner)...)
 		}
 	case reflect.Slice:
 		for i := range value.Len() {
@@ -80,7 +83,9 @@ func hostTables(groups []Group) []Table {
 			index[key] = &hostColumn{facts: facts}
 			columns = append(columns, index[key])
 		}
-		index[key].names, index[key].groups = appendNew(index[key].names, name), appendNew(index[key].groups, group)
+		column := index[key]
+		column.names = appendNew(column.names, name)
+		column.groups = appendNew(column.groups, group)
 	}
 	for _, group := range groups {
 		for _, run := range group.Runs {
@@ -95,12 +100,14 @@ func hostTables(groups []Group) []Table {
 		table := Table{Columns: Columns("")}
 		for i, column := range some {
 			table.Columns = append(table.Columns, Column{Title: column.title(len(groups))})
-			at := 0
+			at := 0 // a new row goes under the column's previous fact, which keeps the record's order
 			for _, fact := range column.facts {
-				if known := slices.IndexFunc(table.Rows, func(row []string) bool { return row[0] == fact.name }); known >= 0 {
+				known := slices.IndexFunc(table.Rows, func(row []string) bool { return row[0] == fact.name })
+				if known >= 0 {
 					at = known
 				} else {
-					table.Rows = slices.Insert(table.Rows, at, append([]string{fact.name}, make([]string, len(some))...))
+					row := append([]string{fact.name}, make([]string, len(some))...)
+					table.Rows = slices.Insert(table.Rows, at, row)
 				}
 				table.Rows[at][1+i] = fact.text
 				at++

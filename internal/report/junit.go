@@ -10,12 +10,12 @@ import (
 	"stride/internal/spec"
 )
 
-// Outcome is how a JUnit case ended.
-type Outcome int
+// CaseOutcome is how a JUnit case ended.
+type CaseOutcome int
 
 // The outcomes. What could not be judged is Errored, since it fails the command too.
 const (
-	Passed Outcome = iota
+	Passed CaseOutcome = iota
 	Failed
 	Errored
 	Skipped
@@ -24,7 +24,7 @@ const (
 // Case is one JUnit test case.
 type Case struct {
 	Suite, Name string
-	Outcome     Outcome
+	Outcome     CaseOutcome
 	Message     string
 	Seconds     float64
 }
@@ -35,7 +35,7 @@ type junitCounts struct {
 	Errors   int `xml:"errors,attr"`
 }
 
-func (c *junitCounts) count(outcome Outcome) {
+func (c *junitCounts) count(outcome CaseOutcome) {
 	c.Tests++
 	switch outcome {
 	case Failed:
@@ -81,7 +81,8 @@ func writeJUnit(w io.Writer, cases []Case) error {
 		suite := suites[c.Suite]
 		if suite == nil {
 			suite = &junitSuite{Name: Clean(c.Suite)}
-			suites[c.Suite], report.Suites = suite, append(report.Suites, suite)
+			suites[c.Suite] = suite
+			report.Suites = append(report.Suites, suite)
 		}
 		entry := junitCase{Name: Clean(c.Name), Class: suite.Name, Time: fmt.Sprintf("%.3f", c.Seconds)}
 		message := &junitMessage{Clean(c.Message), Clean(c.Message)}
@@ -118,13 +119,20 @@ func casesOf(run *result.Run) []Case {
 			ran.Seconds += point.Seconds
 		}
 		if test.Status != result.OK {
-			ran.Outcome, ran.Message, explained = Errored, joined(": ", string(test.Status), test.Error), true
+			ran.Outcome = Errored
+			ran.Message = joined(": ", string(test.Status), test.Error)
+			explained = true
 		}
 		cases = append(cases, ran)
 	}
-	outcomes := map[result.Verdict]Outcome{result.Fail: Failed, result.Inconclusive: Errored}
+	outcomes := map[result.Verdict]CaseOutcome{result.Fail: Failed, result.Inconclusive: Errored}
 	for _, check := range run.Checks {
-		cases = append(cases, Case{Suite: check.Test, Name: checkName(check), Outcome: outcomes[check.Verdict], Message: check.Message})
+		cases = append(cases, Case{
+			Suite:   check.Test,
+			Name:    checkName(check),
+			Outcome: outcomes[check.Verdict],
+			Message: check.Message,
+		})
 	}
 	// A run can go wrong outside any test or limit, and must not then read as all green.
 	causes := []string{}
@@ -134,10 +142,12 @@ func casesOf(run *result.Run) []Case {
 		}
 	}
 	if !explained {
-		cases = append(cases, Case{Suite: "stride", Name: "runs", Outcome: Errored, Message: joined(": ", string(run.Status), strings.Join(causes, "; "))})
+		message := joined(": ", string(run.Status), strings.Join(causes, "; "))
+		cases = append(cases, Case{Suite: "stride", Name: "runs", Outcome: Errored, Message: message})
 	}
 	if outcome := outcomes[run.Verdict]; outcome != Passed && len(run.Checks) == 0 {
-		cases = append(cases, Case{Suite: "stride", Name: "verdict", Outcome: outcome, Message: joined(": ", string(run.Verdict), strings.Join(causes, "; "))})
+		message := joined(": ", string(run.Verdict), strings.Join(causes, "; "))
+		cases = append(cases, Case{Suite: "stride", Name: "verdict", Outcome: outcome, Message: message})
 	}
 	return cases
 }

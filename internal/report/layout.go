@@ -28,12 +28,14 @@ const columnGap = "  "
 func (t Table) writeRows(out *strings.Builder, width int) {
 	grid := t.grid(Clean)
 	widths := t.squeeze(grid, width)
-	if count := len(widths); rowWidth(widths) > width && count > 2 {
-		fitting := 2
+	const fewestColumns = 2 // the first, which names the row, and one more
+	if rowWidth(widths) > width && len(widths) > fewestColumns {
+		fitting := fewestColumns
 		for rowWidth(widths[:fitting+1]) <= width {
 			fitting++
 		}
-		left, right := Table{Columns: t.Columns[:fitting], Rows: t.Rows}, Table{Columns: slices.Concat(t.Columns[:1], t.Columns[fitting:])}
+		left := Table{Columns: t.Columns[:fitting], Rows: t.Rows}
+		right := Table{Columns: slices.Concat(t.Columns[:1], t.Columns[fitting:])}
 		for _, row := range t.Rows {
 			right.Add(append([]string{cellAt(row, 0)}, row[min(fitting, len(row)):]...)...)
 		}
@@ -61,7 +63,10 @@ func rowWidth(widths []int) int {
 // squeeze narrows the widest text columns until a row fits. A word, such as a host's name, is
 // broken only once every column is down to its longest.
 func (t Table) squeeze(grid [][]string, width int) []int {
-	const narrowest, longestWord = 8, 32
+	const (
+		narrowest   = 8  // a narrower column cannot be read
+		longestWord = 32 // a longer one, such as a path, may be broken
+	)
 	widths := widthsOf(grid)
 	if rowWidth(widths) <= width {
 		return widths
@@ -78,7 +83,8 @@ func (t Table) squeeze(grid [][]string, width int) []int {
 		for excess := rowWidth(widths) - width; excess > 0; excess-- {
 			widest := -1
 			for i, w := range widths {
-				if !t.Columns[i].Numeric && w > max(narrowest, floors[i]) && (widest < 0 || w > widths[widest]) {
+				canShrink := !t.Columns[i].Numeric && w > max(narrowest, floors[i])
+				if canShrink && (widest < 0 || w > widths[widest]) {
 					widest = i
 				}
 			}
@@ -92,7 +98,8 @@ func (t Table) squeeze(grid [][]string, width int) []int {
 }
 
 func (t Table) writeRow(out *strings.Builder, row []string, widths []int) {
-	cells, height := make([][]string, len(row)), 0
+	cells := make([][]string, len(row))
+	height := 0
 	for i, cell := range row {
 		cells[i] = wrap(cell, widths[i])
 		height = max(height, len(cells[i]))
@@ -100,7 +107,7 @@ func (t Table) writeRow(out *strings.Builder, row []string, widths []int) {
 	line := make([]string, len(row))
 	for l := range height {
 		for i := range line {
-			line[i] = pad(cellAt(cells[i], l), widths[i], t.Columns[i].Numeric)
+			line[i] = t.Columns[i].align(cellAt(cells[i], l), widths[i])
 		}
 		out.WriteString(strings.TrimRight(strings.Join(line, columnGap), " ") + "\n")
 	}

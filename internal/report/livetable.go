@@ -32,13 +32,16 @@ func newLiveTable(screen Screen, fields []field, known []row, sheddable bool, ba
 		t.fields[i].width = max(t.fields[i].width, width)
 	}
 	const shortestBar, longestBar = 8, 30
-	if room := screen.Width - t.width(); room < 0 || bars > 0 && room <= shortestBar {
+	room := screen.Width - t.width()
+	if room < 0 || bars > 0 && room <= shortestBar {
 		t.gap = " "
 	}
 	if sheddable {
 		t.shed()
 	}
-	if room := screen.Width - t.width() - 2; bars > 0 && bars < screen.Height && room >= shortestBar {
+	room = screen.Width - t.width() - 2 // a space before the bar, and one at the margin
+	canRedraw := bars > 0 && bars < screen.Height
+	if canRedraw && room >= shortestBar {
 		t.barWidth = min(room, longestBar)
 	}
 	for _, r := range known {
@@ -58,9 +61,11 @@ func (t *liveTable) shed() {
 	drop("cpu", t.screen.Width)
 	drop("ceiling", t.screen.Width)
 	if i := t.partColumn(); i >= 0 && t.width() > t.screen.Width {
-		t.fields[i].width, t.namesAbove = len("total"), true
+		t.fields[i].width = len("total")
+		t.namesAbove = true
 	}
 	if t.width() > Width {
+		// Keep bandwidth in one unit only.
 		t.fields = slices.CompactFunc(t.fields, func(a, b field) bool { return a.name == b.name })
 	}
 	for _, name := range []string{"stdev", "mean", "fct_mean", "fct_min", "fct_p95"} {
@@ -95,7 +100,7 @@ func (t *liveTable) line(cells []string) string {
 			line.WriteString(strings.Repeat(" ", room-f.width))
 			room = f.width
 		}
-		line.WriteString(pad(Clean(cells[i]), room, f.Numeric))
+		line.WriteString(f.align(Clean(cells[i]), room))
 	}
 	return line.String()
 }
@@ -119,18 +124,20 @@ func (t *liveTable) add(run *result.Run, point *result.Point) string {
 	if scale := barScale(point); scale > t.scale {
 		t.scale = scale
 		if t.barWidth > 0 && from > 0 && from < t.screen.Height {
-			fmt.Fprintf(&out, "\x1b[%dA\r\x1b[J", from)
+			fmt.Fprintf(&out, "\x1b[%dA\r\x1b[J", from) // up to the first row, and erase from there
 			from = 0
 		}
 	}
 	for _, cells := range tableOf(rowsOf(run, point, true), t.fields, false).Rows {
 		if i := t.partColumn(); t.namesAbove && len(cells[i]) > t.fields[i].width {
 			for _, line := range wrap(Clean(cells[i]), t.screen.Width-t.barWidth-1) {
-				t.lines, t.values = append(t.lines, line), append(t.values, 0)
+				t.lines = append(t.lines, line)
+				t.values = append(t.values, 0)
 			}
 			cells[i] = ""
 		}
-		t.lines, t.values = append(t.lines, t.line(cells)), append(t.values, 0)
+		t.lines = append(t.lines, t.line(cells))
+		t.values = append(t.values, 0)
 	}
 	t.values[len(t.values)-1] = headlineValue(point)
 	for i := from; i < len(t.lines); i++ {
@@ -149,11 +156,18 @@ func barChart(screen Screen, points []*result.Point, units Units) string {
 	for _, point := range points {
 		scale = max(scale, barScale(point))
 	}
+	const (
+		valueWidth  = 15
+		labelsWidth = 26 // the size, the value and the spaces around them
+		longestBar  = 50
+	)
+	width := min(longestBar, screen.Width-labelsWidth)
 	var out strings.Builder
 	for _, point := range points {
 		value := headlineValue(point)
-		fmt.Fprintf(&out, "%8s %s %s\n", spec.FormatBytes(point.SizeBytes), pad(headlineUnit(point, units).Show(value), 15, true),
-			screen.Paint(Cyan, bar(value/scale, min(50, screen.Width-26))))
+		text := padLeft(headlineUnit(point, units).Show(value), valueWidth)
+		drawn := screen.Paint(Cyan, bar(value/scale, width))
+		fmt.Fprintf(&out, "%8s %s %s\n", spec.FormatBytes(point.SizeBytes), text, drawn)
 	}
 	return out.String()
 }

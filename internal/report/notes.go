@@ -19,14 +19,15 @@ func pointNotes(points []*result.Point, units Units) []string {
 	var notes []string
 	first := points[0]
 	sweep := slices.ContainsFunc(points, func(p *result.Point) bool { return p.SizeBytes != first.SizeBytes })
-	peak := slices.MaxFunc(points, func(a, b *result.Point) int { return cmp.Compare(a.BandwidthGbps, b.BandwidthGbps) })
+	byBandwidth := func(a, b *result.Point) int { return cmp.Compare(a.BandwidthGbps, b.BandwidthGbps) }
+	peak := slices.MaxFunc(points, byBandwidth)
 	unit := units.Bandwidth()
 	if sweep && peak.BandwidthGbps > 0 {
 		notes = append(notes, fmt.Sprintf("Peak: %s at %s.", unit.Show(peak.BandwidthGbps), showSize(peak.SizeBytes)))
 	}
 	if percent, known := share(peak); known {
-		note := fmt.Sprintf("Reached %s of the ceiling of %s.", showShare(percent), joined(", set by ", unit.Show(peak.CeilingGbps), peak.CeilingBound))
-		notes = append(notes, note)
+		ceiling := joined(", set by ", unit.Show(peak.CeilingGbps), peak.CeilingBound)
+		notes = append(notes, fmt.Sprintf("Reached %s of the ceiling of %s.", showShare(percent), ceiling))
 	}
 	if peak.BestInterval != nil && peak.WorstInterval != nil && *peak.BestInterval != *peak.WorstInterval {
 		lead := "Intervals"
@@ -85,8 +86,10 @@ func repeatNote(points []*result.Point, units Units) string {
 		return ""
 	}
 	unit := headlineUnit(points[0], units)
-	return fmt.Sprintf("Repeats: geometric mean %s of %d, from %s to %s.",
-		unit.Show(result.GeometricMean(values)), len(values), unit.figure(unit.Of(slices.Min(values))), unit.Show(slices.Max(values)))
+	mean := unit.Show(result.GeometricMean(values))
+	low := unit.figure(unit.Of(slices.Min(values)))
+	high := unit.Show(slices.Max(values))
+	return fmt.Sprintf("Repeats: geometric mean %s of %d, from %s to %s.", mean, len(values), low, high)
 }
 
 // paceNote sets asked against achieved, for the point that came off worst.
@@ -119,7 +122,8 @@ func paceNote(points []*result.Point, unit Unit) string {
 func lossNote(points []*result.Point) string {
 	var lost, sent uint64
 	for _, point := range points {
-		lost, sent = lost+orZero(point.Lost), sent+point.Messages+orZero(point.Lost)
+		lost += orZero(point.Lost)
+		sent += point.Messages + orZero(point.Lost)
 	}
 	if lost == 0 {
 		return ""

@@ -8,14 +8,14 @@ import (
 	"stride/internal/result"
 )
 
-// outcome is the page's verdict: the worst of its runs.
-type outcome struct {
-	// Tone is good, bad, doubtful or plain.
+// pageOutcome is the page's verdict: the worst of its runs.
+type pageOutcome struct {
+	// Tone is the class in page.css that colours it.
 	Tone, Headline string
 	Lines          []string
 }
 
-func outcomeOf(runs []*result.Run) outcome {
+func outcomeOf(runs []*result.Run) pageOutcome {
 	ranked := []struct {
 		tone, headline string
 		holds          func(*result.Run) bool
@@ -27,14 +27,16 @@ func outcomeOf(runs []*result.Run) outcome {
 		{"doubtful", "Inconclusive", func(r *result.Run) bool { return r.Verdict == result.Inconclusive }},
 		{"good", "Pass", func(r *result.Run) bool { return r.Verdict == result.Pass }},
 	}
-	o := outcome{Tone: "plain", Headline: "Completed"}
+	o := pageOutcome{Tone: "plain", Headline: "Completed"}
 	for _, rank := range ranked {
 		if slices.ContainsFunc(runs, rank.holds) {
-			o.Tone, o.Headline = rank.tone, rank.headline
+			o.Tone = rank.tone
+			o.Headline = rank.headline
 			break
 		}
 	}
-	unjudged, passed := 0, 0
+	unjudged := 0
+	passed := 0
 	for _, run := range runs {
 		var lines []string
 		switch {
@@ -86,7 +88,8 @@ func findingsOf(groups []Group) []pageFinding {
 			for _, finding := range run.Findings {
 				key := [4]string{finding.ID, finding.Test, finding.Host, finding.Device}
 				if _, seen := index[key]; !seen {
-					index[key], findings = len(findings), append(findings, pageFinding{})
+					index[key] = len(findings)
+					findings = append(findings, pageFinding{})
 				}
 				where := joined(" · ", finding.Test, joined(" ", finding.Host, finding.Device))
 				if len(groups) > 1 {
@@ -138,7 +141,8 @@ func limitsOf(groups []Group) Table {
 			}
 		}
 	}
-	return limitsInBrief(checks, 10, mostRows)
+	const few = 10
+	return limitsInBrief(checks, few, mostRows)
 }
 
 // limitsInBrief lists the checks that did not pass, or all of them where they are few.

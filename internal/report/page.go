@@ -30,7 +30,7 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 // page is what page.html shows, from top to bottom.
 type page struct {
 	Title, Subtitle string
-	Outcome         outcome
+	Outcome         pageOutcome
 	Builtin         string
 	Tiles           []tile
 	Findings        []pageFinding
@@ -60,11 +60,20 @@ type pageDetail struct {
 }
 
 // Bounds that keep a page of many runs small enough to open.
-const mostRows, mostTiles, mostDetails = 500, 12, 40
+const (
+	mostRows    = 500
+	mostTiles   = 12
+	mostDetails = 40
+)
 
+// mostNames is how many groups or hosts the page's heading has room for.
+const mostNames = 4
+
+// shortened keeps a table's first rows, and notes how many it drops.
 func shortened(table Table, most int) Table {
 	if more := len(table.Rows) - most; more > 0 {
-		table.Rows, table.Notes = table.Rows[:most], append(table.Notes, fmt.Sprintf("%d more are in the JSON result.", more))
+		table.Rows = table.Rows[:most]
+		table.Notes = append(table.Notes, fmt.Sprintf("%d more are in the JSON result.", more))
 	}
 	return table
 }
@@ -72,10 +81,15 @@ func shortened(table Table, most int) Table {
 func writePage(w io.Writer, report Runs, style Style) error {
 	runs := report.all()
 	p := page{
-		Subtitle: subtitleOf(runs), Outcome: outcomeOf(runs), Findings: findingsOf(report.Groups),
-		Limits: limitsOf(report.Groups), Hosts: hostTables(report.Groups), Runs: shortened(report.Summary(), mostRows),
+		Subtitle: subtitleOf(runs),
+		Outcome:  outcomeOf(runs),
+		Findings: findingsOf(report.Groups),
+		Limits:   limitsOf(report.Groups),
+		Hosts:    hostTables(report.Groups),
+		Runs:     shortened(report.Summary(), mostRows),
 	}
-	for _, run := range runs[max(0, len(runs)-mostTiles):] {
+	newest := runs[max(0, len(runs)-mostTiles):]
+	for _, run := range newest {
 		if run.Command != nil {
 			p.Runs.Notes = append(p.Runs.Notes, runTitle(run)+": "+commandLine(run))
 		}
@@ -84,14 +98,14 @@ func writePage(w io.Writer, report Runs, style Style) error {
 	for _, group := range report.Groups {
 		names = append(names, group.Name)
 	}
-	p.Title = strings.Join(names[:min(len(names), 4)], " · ")
-	if more := len(names) - 4; more > 0 {
+	p.Title = strings.Join(names[:min(len(names), mostNames)], " · ")
+	if more := len(names) - mostNames; more > 0 {
 		p.Title += fmt.Sprintf(" and %d more", more)
 	}
 	if slices.ContainsFunc(runs, usesBuiltin) {
 		p.Builtin = builtinNotice
 	}
-	for _, run := range runs[max(0, len(runs)-mostTiles):] {
+	for _, run := range newest {
 		for _, table := range fabricVerdicts(run) {
 			if len(runs) > 1 {
 				table.Title += " · " + runTitle(run)
@@ -104,7 +118,13 @@ func writePage(w io.Writer, report Runs, style Style) error {
 		first := section[0]
 		drawn := figures{section, headlineUnit(first.latest(first.sizes()[0]).Point, style.Units)}
 		p.Tiles = append(p.Tiles, drawn.tiles()...)
-		p.Sections = append(p.Sections, pageSection{first.kind, sharedBy(section), drawn.all(), heatsOf(section, style.Units.Bandwidth()), detailsOf(section, style)})
+		p.Sections = append(p.Sections, pageSection{
+			Title:   first.kind,
+			Shared:  sharedBy(section),
+			Figures: drawn.all(),
+			Heats:   heatsOf(section, style.Units.Bandwidth()),
+			Details: detailsOf(section, style),
+		})
 		trend, err := drawn.trend(history, reported).HTML()
 		if err != nil {
 			return err
@@ -125,12 +145,13 @@ func subtitleOf(runs []*result.Run) string {
 	for _, run := range runs {
 		for _, host := range run.Hosts {
 			if !seen[host.Name] {
-				hosts, seen[host.Name] = append(hosts, host.Name), true
+				hosts = append(hosts, host.Name)
+				seen[host.Name] = true
 			}
 		}
 	}
 	where := strings.Join(hosts, ", ")
-	if len(hosts) > 4 {
+	if len(hosts) > mostNames {
 		where = Plural(len(hosts), "host")
 	}
 	byStart := func(a, b *result.Run) int { return a.Started.Compare(b.Started) }
@@ -148,7 +169,8 @@ func sectionsOf(groups []Group) [][]*series {
 		for _, s := range seriesOf(group) {
 			i := slices.IndexFunc(sections, func(section []*series) bool { return section[0].kind == s.kind })
 			if i < 0 {
-				i, sections = len(sections), append(sections, nil)
+				i = len(sections)
+				sections = append(sections, nil)
 			}
 			sections[i] = append(sections[i], s)
 		}
@@ -156,8 +178,12 @@ func sectionsOf(groups []Group) [][]*series {
 	for _, section := range sections {
 		nameSeries(section)
 		// Where only the group tells series apart, it keeps one colour down the page.
-		alone := len(slices.CompactFunc(slices.Clone(section), func(a, b *series) bool { return a.group == b.group })) == len(section)
-		for i := 0; alone && len(groups) <= chart.Colours && i < len(section); i++ {
+		sameGroup := func(a, b *series) bool { return a.group == b.group }
+		onePerGroup := len(slices.CompactFunc(slices.Clone(section), sameGroup)) == len(section)
+		if !onePerGroup || len(groups) > chart.Colours {
+			continue
+		}
+		for i := range section {
 			section[i].colour = slices.IndexFunc(groups, func(g Group) bool { return g.Name == section[i].group })
 		}
 	}
@@ -184,7 +210,8 @@ func (f figures) tiles() []tile {
 	for _, s := range f.section {
 		size := s.sizeShown(f.section)
 		samples := s.bySize[size]
-		value, detail := spreadOf(samples, headlineOf), "at "+showSize(size)
+		value := spreadOf(samples, headlineOf)
+		detail := "at " + showSize(size)
 		if value.count == 0 {
 			continue
 		}
@@ -217,21 +244,23 @@ func detailsOf(section []*series, style Style) []pageDetail {
 				}
 			}
 		}
-		slices.SortFunc(runs, func(a, b *result.Run) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID)) })
-		for _, run := range runs[max(0, len(runs)-max(1, mostDetails/len(section))):] {
+		slices.SortFunc(runs, func(a, b *result.Run) int {
+			return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
+		})
+		perSeries := max(1, mostDetails/len(section))
+		for _, run := range runs[max(0, len(runs)-perSeries):] {
 			tests := testsOf(run)
 			test := tests[slices.IndexFunc(tests, func(t testPoints) bool { return t.Name == s.test })]
 			where := Table{Columns: Columns("", "")}
 			for _, fact := range append(testFacts(run, test.Test), qpFacts(test.Test)...) {
 				where.Add(fact.name, fact.text)
 			}
-			details = append(details, pageDetail{
-				Title:  testTitle(test.Test) + " · " + runTitle(run),
-				Tables: []Table{shortened(test.table(run, style), mostRows), where, explanation(test.Test)},
-			})
-			if fabric, last := test.points[len(test.points)-1].Fabric, &details[len(details)-1]; fabric != nil {
-				last.Tables = append(last.Tables, hostSumTable(fabric, style.Units.Bandwidth(), mostRows), labelTable(fabric, mostRows))
+			tables := []Table{shortened(test.table(run, style), mostRows), where, explanation(test.Test)}
+			if fabric := test.points[len(test.points)-1].Fabric; fabric != nil {
+				hosts := hostSumTable(fabric, style.Units.Bandwidth(), mostRows)
+				tables = append(tables, hosts, labelTable(fabric, mostRows))
 			}
+			details = append(details, pageDetail{Title: testTitle(test.Test) + " · " + runTitle(run), Tables: tables})
 		}
 	}
 	return details

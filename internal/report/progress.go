@@ -23,15 +23,17 @@ func (p *progressLine) show(progress result.Progress) {
 		const width = 20
 		text := describeProgress(progress)
 		if progress.Share > 0 {
-			text = "[" + pad(bar(progress.Share, width), width, false) + "] " + text
+			text = "[" + padRight(bar(progress.Share, width), width) + "] " + text
 		}
 		// The cursor goes back to the margin, so that anything else printed starts there.
-		_, _ = io.WriteString(p.screen, "\r"+p.screen.Paint(Faint, wrap(text, p.screen.Width-1)[0])+"\x1b[K\r")
+		firstLine := wrap(text, p.screen.Width-1)[0]
+		_, _ = io.WriteString(p.screen, "\r"+p.screen.Paint(Faint, firstLine)+"\x1b[K\r")
 		p.drawn = true
 		return
 	}
-	const soonest, rarest = 2.0, 600.0
-	if progress.Seconds-p.logged >= min(max(soonest, p.logged/2), rarest) {
+	const soonest, rarest = 2.0, 600.0 // seconds between two lines
+	gap := min(max(soonest, p.logged/2), rarest)
+	if progress.Seconds-p.logged >= gap {
 		p.logged = progress.Seconds
 		_, _ = io.WriteString(p.screen, paragraph("progress: ", describeProgress(progress), p.screen.Width))
 	}

@@ -38,7 +38,8 @@ func (s Sample) series() string {
 // metric in one block, and each series once, with its last value.
 func writePrometheus(w io.Writer, samples []Sample) error {
 	var metrics []Sample
-	seriesOf, values := map[string][]string{}, map[string]float64{}
+	seriesOf := map[string][]string{}
+	values := map[string]float64{}
 	for _, sample := range samples {
 		if seriesOf[sample.Name] == nil {
 			metrics = append(metrics, sample)
@@ -100,9 +101,14 @@ func samplesOf(run *result.Run) []Sample {
 	}
 	ofTest := map[string][]string{}
 	for _, test := range tests {
-		labels := slices.Concat([]string{"label", run.Label}, testEndLabels(run, test.Test), []string{"test", test.OwnName()})
+		labels := slices.Concat(
+			[]string{"label", run.Label},
+			testEndLabels(run, test.Test),
+			[]string{"test", test.OwnName()},
+		)
 		ofTest[test.Name] = labels
-		list.add("test_success", "1 unless the test failed or was interrupted.", oneIf(test.Status == result.OK), labels)
+		succeeded := oneIf(test.Status == result.OK)
+		list.add("test_success", "1 unless the test failed or was interrupted.", succeeded, labels)
 		for _, point := range test.points {
 			list.addPoint(point, slices.Concat(labels, pointLabels(point.SizeBytes, point.Repeat)))
 		}
@@ -144,7 +150,8 @@ func testEndLabels(run *result.Run, test *result.Test) []string {
 func endLabels(test *result.Test) []string {
 	var near, far []string
 	for _, rail := range test.Rails {
-		near, far = append(near, portName(rail.Client)), append(far, portName(rail.Server))
+		near = append(near, portName(rail.Client))
+		far = append(far, portName(rail.Server))
 	}
 	return []string{
 		"client", test.Rails[0].Client.Host, "client_device", strings.Join(near, ","),
@@ -166,14 +173,16 @@ func (l *sampleList) addPoint(point *result.Point, labels []string) {
 		}
 	}
 	if percent, known := share(point); known {
-		l.add("ceiling_bytes_per_second", "The most payload that the path could carry.", point.CeilingGbps*bytesPerGigabit, labels)
+		ceiling := point.CeilingGbps * bytesPerGigabit
+		l.add("ceiling_bytes_per_second", "The most payload that the path could carry.", ceiling, labels)
 		l.add("ceiling_ratio", "Bandwidth as a share of the ceiling.", percent/100, labels)
 	}
 	if point.Fabric != nil {
 		l.addFabric(point.Fabric, labels)
 	}
 	if worst := point.WorstInterval; worst != nil {
-		l.add("worst_interval_bytes_per_second", "Bandwidth in the worst interval.", worst.BandwidthGbps*bytesPerGigabit, labels)
+		bandwidth := worst.BandwidthGbps * bytesPerGigabit
+		l.add("worst_interval_bytes_per_second", "Bandwidth in the worst interval.", bandwidth, labels)
 	}
 	for _, role := range []string{"client", "server"} {
 		if percent, known := (row{point: point}).cpu(role); known {
@@ -190,7 +199,8 @@ func (l *sampleList) addTraffic(prefix string, r row, labels []string) {
 		l.add(prefix+"messages_per_second", "Message rate.", traffic.MessagesPerSecond, labels)
 	}
 	if pace := r.pace(); pace != nil {
-		l.add(prefix+"pace_ratio", "The rate achieved as a share of the rate asked for.", pace.AchievedPercent/100, labels)
+		ratio := pace.AchievedPercent / 100
+		l.add(prefix+"pace_ratio", "The rate achieved as a share of the rate asked for.", ratio, labels)
 	}
 	if percent, known := r.share(); known && r.part != nil {
 		l.add("part_ceiling_ratio", "Bandwidth on the part's own time as a share of its ceiling.", percent/100, labels)
@@ -200,7 +210,8 @@ func (l *sampleList) addTraffic(prefix string, r row, labels []string) {
 	}
 	latency := orZero(traffic.Latency)
 	for _, stat := range latencyStats(latency) {
-		l.add(prefix+"latency_seconds", "Latency, by kind and statistic.", stat.ns/1e9, labels, "kind", latency.Kind, "stat", stat.name)
+		l.add(prefix+"latency_seconds", "Latency, by kind and statistic.", stat.ns/1e9,
+			labels, "kind", latency.Kind, "stat", stat.name)
 	}
 }
 
@@ -211,6 +222,8 @@ type latencyStat struct {
 
 // latencyStats lists the statistics that were measured.
 func latencyStats(l result.Latency) []latencyStat {
-	return slices.DeleteFunc([]latencyStat{{"min", l.Min}, {"mean", l.Mean}, {"p50", l.P50}, {"p99", l.P99}, {"p999", l.P999}, {"max", l.Max}},
-		func(stat latencyStat) bool { return stat.ns == 0 })
+	stats := []latencyStat{
+		{"min", l.Min}, {"mean", l.Mean}, {"p50", l.P50}, {"p99", l.P99}, {"p999", l.P999}, {"max", l.Max},
+	}
+	return slices.DeleteFunc(stats, func(stat latencyStat) bool { return stat.ns == 0 })
 }

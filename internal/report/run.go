@@ -18,8 +18,11 @@ type Result struct{ Run *result.Run }
 
 // CheckStyle refuses columns and template fields that no result has.
 func CheckStyle(style Style) error {
-	if _, err := pickFields(style.Columns, consoleUnits); err != nil || style.Template == nil {
+	if _, err := pickFields(style.Columns, consoleUnits); err != nil {
 		return err
+	}
+	if style.Template == nil {
+		return nil
 	}
 	return style.Template.Check(result.Run{})
 }
@@ -34,7 +37,8 @@ func (r Result) Render(w io.Writer, format Format, style Style) error {
 	case Text:
 		return showRun(w, r.Run, style)
 	case HTML:
-		return writePage(w, Runs{Groups: []Group{{cmp.Or(r.Run.Label, runTitle(r.Run)), []*result.Run{r.Run}}}}, style)
+		group := Group{Name: cmp.Or(r.Run.Label, runTitle(r.Run)), Runs: []*result.Run{r.Run}}
+		return writePage(w, Runs{Groups: []Group{group}}, style)
 	case JSONLines:
 		stream := NewStream(w, r.Run)
 		replay(r.Run, stream)
@@ -62,13 +66,15 @@ func testsOf(run *result.Run) []testPoints {
 	var tests []testPoints
 	index := map[string]int{}
 	for i := range run.Tests {
-		tests, index[run.Tests[i].Name] = append(tests, testPoints{Test: &run.Tests[i]}), i
+		tests = append(tests, testPoints{Test: &run.Tests[i]})
+		index[run.Tests[i].Name] = i
 	}
 	for p := range run.Points {
 		point := &run.Points[p]
 		i, known := index[point.Test]
 		if !known {
-			i, index[point.Test] = len(tests), len(tests)
+			i = len(tests)
+			index[point.Test] = len(tests)
 			tests = append(tests, testPoints{Test: &result.Test{Name: point.Test, Status: result.OK}})
 		}
 		tests[i].points = append(tests[i].points, point)
@@ -137,7 +143,10 @@ func commandLine(run *result.Run) string {
 
 // runTables is the whole run as tables: the outcome first, then each test.
 func runTables(run *result.Run, style Style) []Table {
-	summary := Table{Title: runTitle(run), Notes: []string{fmt.Sprintf("Started %s; status %s.", showTime(run.Started), run.Status)}}
+	summary := Table{
+		Title: runTitle(run),
+		Notes: []string{fmt.Sprintf("Started %s; status %s.", showTime(run.Started), run.Status)},
+	}
 	if run.Command != nil {
 		summary.Notes = append(summary.Notes, "Command: "+commandLine(run))
 	}
@@ -172,7 +181,8 @@ func findingsTable(findings []result.Finding) Table {
 	}
 	table := Table{Title: "Findings", Columns: Columns("Severity", "Where", "Finding", "Fix")}
 	for _, finding := range findings {
-		table.Add(string(finding.Severity), joined(", ", finding.Test, joined(" ", finding.Host, finding.Device)), finding.Message, finding.Fix)
+		where := joined(", ", finding.Test, joined(" ", finding.Host, finding.Device))
+		table.Add(string(finding.Severity), where, finding.Message, finding.Fix)
 	}
 	return table
 }

@@ -28,7 +28,8 @@ func (r Runs) all() []*result.Run {
 	for _, group := range r.Groups {
 		for _, run := range group.Runs {
 			if run.ID == "" || !seen[run.ID] {
-				runs, seen[run.ID] = append(runs, run), true
+				runs = append(runs, run)
+				seen[run.ID] = true
 			}
 		}
 	}
@@ -40,7 +41,15 @@ func (r Runs) Summary() Table {
 	table := Table{Columns: Columns("Name", "Run", "Started", "Status", "Verdict", ">Points", ">Findings")}
 	for _, group := range r.Groups {
 		for _, run := range group.Runs {
-			table.Add(group.Name, run.ID, showTime(run.Started), string(run.Status), string(run.Verdict), strconv.Itoa(len(run.Points)), strconv.Itoa(len(run.Findings)))
+			table.Add(
+				group.Name,
+				run.ID,
+				showTime(run.Started),
+				string(run.Status),
+				string(run.Verdict),
+				strconv.Itoa(len(run.Points)),
+				strconv.Itoa(len(run.Findings)),
+			)
 		}
 	}
 	return table
@@ -62,6 +71,7 @@ func (r Runs) Render(w io.Writer, format Format, style Style) error {
 	for i, run := range runs {
 		switch format {
 		case JSON, YAML:
+			// Data is all that they need.
 		case CSV:
 			table := pointsCSV(run, style)
 			if i > 0 {
@@ -76,6 +86,7 @@ func (r Runs) Render(w io.Writer, format Format, style Style) error {
 				document.Cases = append(document.Cases, c)
 			}
 		default:
+			// The other formats are written run by run, and leave the document unused.
 			if i > 0 && (format == Text || format == Markdown) {
 				_, _ = fmt.Fprintln(w)
 			}

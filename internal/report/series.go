@@ -47,12 +47,18 @@ func kindOf(test *result.Test, point *result.Point) string {
 	return kind
 }
 
+// incidental options say for how long a test runs, or are given by a series' kind, sizes and path.
+var incidental = []*spec.Option{
+	spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Count.Option, spec.Duration.Option,
+	spec.WarmUp.Option, spec.Repeat.Option, spec.Interval.Option, spec.Timeout.Option, spec.Verify.Option,
+	spec.Device.Option, spec.RemoteDevice.Option, spec.Port.Option, spec.DataPort.Option,
+}
+
 // optionsOf gives the options that change what a test measures, as opposed to for how long.
 func optionsOf(test *result.Test) string {
-	options := test.Spec.Without(spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Count.Option, spec.Duration.Option,
-		spec.WarmUp.Option, spec.Repeat.Option, spec.Interval.Option, spec.Timeout.Option, spec.Verify.Option,
-		spec.Device.Option, spec.RemoteDevice.Option, spec.Port.Option, spec.DataPort.Option)
-	words := append(options.Without(options.Only(spec.Judging).Options()...).Args(), test.UnknownOptions)
+	options := test.Spec.Without(incidental...)
+	options = options.Without(options.Only(spec.Judging).Options()...)
+	words := append(options.Args(), test.UnknownOptions)
 	if test.OnGPU() && !spec.GPU.In(options) && !spec.RemoteGPU.In(options) {
 		words = append(words, "GPU memory")
 	}
@@ -62,7 +68,9 @@ func optionsOf(test *result.Test) string {
 func pathOf(run *result.Run, test *result.Test) string {
 	var rails []string
 	for _, rail := range test.Rails {
-		rails = append(rails, rail.Client.Host+" "+portName(rail.Client)+" → "+rail.Server.Host+" "+portName(rail.Server))
+		client := rail.Client.Host + " " + portName(rail.Client)
+		server := rail.Server.Host + " " + portName(rail.Server)
+		rails = append(rails, client+" → "+server)
 	}
 	if rails != nil && test.Loopback {
 		return strings.Join(rails, ", ") + " (loopback)"
@@ -105,16 +113,18 @@ func seriesOf(group Group) []*series {
 
 // nameSeries names each of a section's series by what sets it apart from the others.
 func nameSeries(section []*series) {
+	traits := []func(*series) string{
+		func(s *series) string { return s.group },
+		func(s *series) string { return s.test },
+		func(s *series) string { return s.options },
+		func(s *series) string { return s.path },
+	}
 	for i, s := range section {
 		s.colour = i
-		rivals := section
-		for _, trait := range []func(*series) string{
-			func(s *series) string { return s.group },
-			func(s *series) string { return s.test },
-			func(s *series) string { return s.options },
-			func(s *series) string { return s.path },
-		} {
-			alike := slices.DeleteFunc(slices.Clone(rivals), func(other *series) bool { return trait(other) != trait(s) })
+		rivals := section // those that the name so far could also stand for
+		for _, trait := range traits {
+			differs := func(other *series) bool { return trait(other) != trait(s) }
+			alike := slices.DeleteFunc(slices.Clone(rivals), differs)
 			if len(alike) < len(rivals) {
 				s.name = joined(" · ", s.name, cmp.Or(trait(s), "no options"))
 			}
@@ -126,7 +136,8 @@ func nameSeries(section []*series) {
 
 // sharedBy says what the names of a section's series leave out, since all have it.
 func sharedBy(section []*series) string {
-	options, path := section[0].options, section[0].path
+	options := section[0].options
+	path := section[0].path
 	for _, s := range section {
 		if s.options != options {
 			options = ""
@@ -156,7 +167,8 @@ func spreadOf(samples []sample, value func(*result.Point) (float64, bool)) sprea
 	var whole, all []float64
 	for _, s := range samples {
 		if v, known := value(s.Point); known {
-			if all = append(all, v); !s.Partial {
+			all = append(all, v)
+			if !s.Partial {
 				whole = append(whole, v)
 			}
 		}

@@ -88,7 +88,7 @@ func (t Table) markdown() string {
 		widths := widthsOf(grid)
 		rule := make([]string, len(widths))
 		for i, column := range t.Columns {
-			widths[i] = min(max(widths[i], 3), Width/2)
+			widths[i] = min(max(widths[i], len("---")), Width/2)
 			rule[i] = strings.Repeat("-", widths[i])
 			if column.Numeric {
 				rule[i] = rule[i][1:] + ":"
@@ -97,7 +97,7 @@ func (t Table) markdown() string {
 		var out strings.Builder
 		for _, row := range slices.Insert(grid, 1, rule) {
 			for i, cell := range row {
-				out.WriteString("| " + pad(cell, widths[i], t.Columns[i].Numeric) + " ")
+				out.WriteString("| " + t.Columns[i].align(cell, widths[i]) + " ")
 			}
 			out.WriteString("|\n")
 		}

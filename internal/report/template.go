@@ -35,7 +35,8 @@ func (n number) Format(f fmt.State, verb rune) {
 // order compares numbers whether or not they were written with a decimal point, and the rest as text.
 func order(a, b any) int {
 	float := reflect.TypeFor[float64]()
-	x, y := reflect.ValueOf(a), reflect.ValueOf(b)
+	x := reflect.ValueOf(a)
+	y := reflect.ValueOf(b)
 	if a != nil && b != nil && x.CanConvert(float) && y.CanConvert(float) {
 		return cmp.Compare(x.Convert(float).Float(), y.Convert(float).Float())
 	}
@@ -135,8 +136,9 @@ func (t *Template) Check(data any) error {
 		for _, name := range path {
 			kind, known := keys.kinds[name]
 			if !known {
-				return mistake("template", fmt.Sprintf("there is no field .%s; fields are named as in --format json, and the nearest is .%s",
-					name, spec.Nearest(name, keys.names)))
+				reason := fmt.Sprintf("there is no field .%s; fields are named as in --format json, "+
+					"and the nearest is .%s", name, spec.Nearest(name, keys.names))
+				return mistake("template", reason)
 			}
 			if kind == reflect.Map || kind == reflect.Interface {
 				return nil // its keys are data, and any later field may be one of them

@@ -41,7 +41,9 @@ func ScreenOf(w io.Writer) Screen {
 	if width >= narrowest {
 		screen.Width = min(width, Width)
 	}
-	screen.Terminal, screen.Colour, screen.Height = true, os.Getenv("NO_COLOR") == "", height
+	screen.Terminal = true
+	screen.Colour = os.Getenv("NO_COLOR") == ""
+	screen.Height = height
 	return screen
 }
 
@@ -76,7 +78,7 @@ func (s Screen) labelled(ink Ink, label, text string) string {
 
 // bar fills a share of width cells, in eighths. Anything above nothing shows.
 func bar(share float64, width int) string {
-	if !(share > 0) {
+	if share <= 0 || math.IsNaN(share) {
 		return ""
 	}
 	eighths := max(1, int(math.Round(min(share, 1)*float64(width)*8)))
@@ -102,18 +104,25 @@ func histogram(screen Screen, latency *result.Latency, unit Unit) string {
 				at = i
 			}
 		}
-		buckets[at].To, buckets[at].Count = buckets[at+1].To, buckets[at].Count+buckets[at+1].Count
+		buckets[at].To = buckets[at+1].To
+		buckets[at].Count += buckets[at+1].Count
 		buckets = slices.Delete(buckets, at+1, at+2)
 	}
 	var tallest uint64
 	for _, bucket := range buckets {
 		tallest = max(tallest, bucket.Count)
 	}
-	width := min(40, screen.Width-36)
+	const (
+		labelsWidth = 36 // the bounds, the unit and the count
+		longestBar  = 40
+	)
+	width := min(longestBar, screen.Width-labelsWidth)
 	var out strings.Builder
 	for _, bucket := range buckets {
-		drawn := pad(bar(float64(bucket.Count)/float64(tallest), width), width, false)
-		fmt.Fprintf(&out, "%8s - %-7s %s  %s %d\n", brief(unit.Of(bucket.From)), brief(unit.Of(bucket.To)), unit.Name, screen.Paint(Cyan, drawn), bucket.Count)
+		drawn := padRight(bar(float64(bucket.Count)/float64(tallest), width), width)
+		from := brief(unit.Of(bucket.From))
+		to := brief(unit.Of(bucket.To))
+		fmt.Fprintf(&out, "%8s - %-7s %s  %s %d\n", from, to, unit.Name, screen.Paint(Cyan, drawn), bucket.Count)
 	}
 	return out.String()
 }

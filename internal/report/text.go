@@ -66,18 +66,25 @@ func wrap(text string, width int) []string {
 		return []string{text}
 	}
 	var lines []string
-	line, used := "", 0
+	line := ""
+	used := 0
 	for word := range strings.SplitSeq(text, " ") {
 		if used > 0 && used+1+columnsOf(word) > width {
-			lines, line, used = append(lines, line), "", 0
+			lines = append(lines, line)
+			line = ""
+			used = 0
 		} else if used > 0 {
-			line, used = line+" ", used+1
+			line += " "
+			used++
 		}
 		for letters := uniseg.NewGraphemes(word); letters.Next(); {
 			if used > 0 && used+letters.Width() > width {
-				lines, line, used = append(lines, line), "", 0
+				lines = append(lines, line)
+				line = ""
+				used = 0
 			}
-			line, used = line+letters.Str(), used+letters.Width()
+			line += letters.Str()
+			used += letters.Width()
 		}
 	}
 	return append(lines, line)
@@ -87,7 +94,9 @@ func wrap(text string, width int) []string {
 func breakAtCommas(list string, width int) string {
 	lines := []string{""}
 	for item := range strings.SplitAfterSeq(Clean(list), ", ") {
-		if last := len(lines) - 1; lines[last] != "" && columnsOf(strings.TrimSpace(lines[last]+item)) > width {
+		last := len(lines) - 1
+		overflows := columnsOf(strings.TrimSpace(lines[last]+item)) > width
+		if overflows && lines[last] != "" {
 			lines = append(lines[:last], strings.TrimSpace(lines[last]), "")
 		}
 		lines[len(lines)-1] += item
@@ -97,12 +106,20 @@ func breakAtCommas(list string, width int) string {
 
 func columnsOf(text string) int { return uniseg.StringWidth(text) }
 
-func pad(text string, width int, right bool) string {
-	spaces := strings.Repeat(" ", max(0, width-columnsOf(text)))
-	if right {
-		return spaces + text
+func padding(text string, width int) string {
+	return strings.Repeat(" ", max(0, width-columnsOf(text)))
+}
+
+func padLeft(text string, width int) string { return padding(text, width) + text }
+
+func padRight(text string, width int) string { return text + padding(text, width) }
+
+// align pads a cell on the side that its column calls for.
+func (c Column) align(cell string, width int) string {
+	if c.Numeric {
+		return padLeft(cell, width)
 	}
-	return text + spaces
+	return padRight(cell, width)
 }
 
 var signedNumber = regexp.MustCompile(`^[+-]([0-9.]+([eE][+-]?[0-9]+)?%?)?$`)
@@ -110,7 +127,9 @@ var signedNumber = regexp.MustCompile(`^[+-]([0-9.]+([eE][+-]?[0-9]+)?%?)?$`)
 // csvText keeps a spreadsheet from taking text for a formula.
 func csvText(text string) string {
 	text = Clean(text)
-	if start := strings.TrimSpace(text); start != "" && strings.ContainsAny(start[:1], "=+-@") && !signedNumber.MatchString(start) {
+	start := strings.TrimSpace(text)
+	startsFormula := start != "" && strings.ContainsAny(start[:1], "=+-@")
+	if startsFormula && !signedNumber.MatchString(start) {
 		return "'" + text
 	}
 	return text
@@ -138,15 +157,16 @@ func markdownText(text string) string {
 
 // Figure writes a measured value with two decimals, or more where four significant digits need them.
 func Figure(value float64) string {
-	const most = 6
+	const mostDecimals = 6 // a smaller value gets an exponent
 	if value == 0 {
 		return "0.00"
 	}
 	magnitude := int(math.Floor(math.Log10(math.Abs(value))))
-	if magnitude < 1-most {
+	if magnitude < 1-mostDecimals {
 		return strconv.FormatFloat(value, 'e', 2, 64)
 	}
-	return strconv.FormatFloat(value, 'f', min(max(2, 3-magnitude), most), 64)
+	decimals := min(max(2, 3-magnitude), mostDecimals)
+	return strconv.FormatFloat(value, 'f', decimals, 64)
 }
 
 // exact writes a value with all its digits and no exponent.

@@ -9,12 +9,15 @@ import (
 // trend follows a section's series through all the runs that measured the same thing.
 func (f figures) trend(history map[seriesKey]*series, reported map[string]bool) chart.Figure {
 	lines := chart.Lines{
-		Title: Clean(f.section[0].kind), X: chart.Axis{Label: "UTC", Scale: chart.Dates}, Y: chart.Axis{Label: f.unit.Name},
+		Title:   Clean(f.section[0].kind),
+		X:       chart.Axis{Label: "UTC", Scale: chart.Dates},
+		Y:       chart.Axis{Label: f.unit.Name},
 		Caption: "Runs with the same options on the same path. Large dots are the runs of this report.",
 	}
 	var distinct []*series
 	for _, s := range f.section {
-		if !slices.ContainsFunc(distinct, func(d *series) bool { return d.seriesKey == s.seriesKey }) && len(distinct) < chart.Colours {
+		seen := slices.ContainsFunc(distinct, func(d *series) bool { return d.seriesKey == s.seriesKey })
+		if !seen && len(distinct) < chart.Colours {
 			distinct = append(distinct, &series{seriesKey: s.seriesKey, bySize: s.bySize})
 		}
 	}
@@ -22,13 +25,16 @@ func (f figures) trend(history map[seriesKey]*series, reported map[string]bool) 
 	for _, s := range distinct {
 		size := s.headlineSize()
 		line := chart.Series{Name: s.at(size), Colour: s.colour}
-		for samples := orZero(history[s.seriesKey]).bySize[size]; len(samples) > 0; {
+		samples := orZero(history[s.seriesKey]).bySize[size]
+		for len(samples) > 0 {
 			run := samples[0].run
 			end := slices.IndexFunc(samples, func(s sample) bool { return s.run != run })
 			if end < 0 {
 				end = len(samples)
 			}
-			point := spreadOf(samples[:end], headlineOf).point(float64(run.Started.UnixMilli())/1000, f.unit, Clean(runTitle(run))+", "+showTime(run.Started))
+			started := float64(run.Started.UnixMilli()) / 1000
+			name := Clean(runTitle(run)) + ", " + showTime(run.Started)
+			point := spreadOf(samples[:end], headlineOf).point(started, f.unit, name)
 			point.Ringed = reported[run.ID]
 			if !run.Started.IsZero() {
 				line.Points = append(line.Points, point)

@@ -13,34 +13,43 @@ import (
 func FindingText(screen Screen, finding result.Finding) string {
 	inks := map[result.Severity]Ink{result.Warning: Yellow, result.Error: Red}
 	message := finding.Message
-	if place := joined(" ", finding.Host, finding.Device); !strings.Contains(message, cmp.Or(finding.Device, finding.Host)) {
-		message = place + ": " + message
+	namesPlace := strings.Contains(message, cmp.Or(finding.Device, finding.Host))
+	if !namesPlace {
+		message = joined(" ", finding.Host, finding.Device) + ": " + message
 	}
 	label := Clean(string(finding.Severity)) + ": "
 	text := screen.labelled(cmp.Or(inks[finding.Severity], Cyan), label, message)
 	if finding.Fix != "" {
-		text += screen.labelled(Faint, pad("fix: ", len(label), true), finding.Fix)
+		text += screen.labelled(Faint, padLeft("fix: ", len(label)), finding.Fix)
 	}
 	return text
 }
 
 // verdictText lists the limits that were not met, or all of them where they are few.
 func verdictText(screen Screen, run *result.Run) string {
-	text := limitsInBrief(run.Checks, 5, 30).text(screen.Width)
+	const few, most = 5, 30 // so that the verdict stays on one screen
+	text := limitsInBrief(run.Checks, few, most).text(screen.Width)
 	inks := map[result.Verdict]Ink{result.Pass: Green, result.Fail: Red}
 	return text + screen.Paint(cmp.Or(inks[run.Verdict], Yellow), "Verdict: "+Clean(verdictLine(run))) + "\n"
 }
 
 // summaryTable gathers what a suite or its repeats have scattered. It is empty where that is one row.
 func summaryTable(run *result.Run, units Units) Table {
-	table := Table{Title: "Summary", Columns: Columns("Test", ">Size", ">Geomean", ">Range", ">Repeats", ">Mmsg/s", ">Share", ">p99")}
+	table := Table{
+		Title:   "Summary",
+		Columns: Columns("Test", ">Size", ">Geomean", ">Range", ">Repeats", ">Mmsg/s", ">Share", ">p99"),
+	}
 	for _, s := range seriesOf(Group{Runs: []*result.Run{run}}) {
 		sizes := s.sizes()
-		if first := s.bySize[sizes[0]]; first[0].Fabric != nil {
+		first := s.bySize[sizes[0]]
+		if first[0].Fabric != nil {
 			continue
-		} else if len(first) == 1 && len(sizes) > 1 {
+		}
+		if len(first) == 1 && len(sizes) > 1 {
 			sizes = []uint64{s.headlineSize()}
-			table.Notes = []string{"A sweep that ran once is shown at its fastest size for bandwidth, and its smallest for latency."}
+			table.Notes = []string{
+				"A sweep that ran once is shown at its fastest size for bandwidth, and its smallest for latency.",
+			}
 		}
 		for _, size := range sizes {
 			table.Add(append([]string{s.test, spec.FormatBytes(size)}, summaryCells(s.bySize[size], units)...)...)
@@ -53,7 +62,8 @@ func summaryTable(run *result.Run, units Units) Table {
 }
 
 func summaryCells(samples []sample, units Units) []string {
-	value, unit := spreadOf(samples, headlineOf), headlineUnit(samples[0].Point, units)
+	value := spreadOf(samples, headlineOf)
+	unit := headlineUnit(samples[0].Point, units)
 	if value.count == 0 {
 		return nil
 	}

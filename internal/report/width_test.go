@@ -23,16 +23,46 @@ func TestLongNamesFit(t *testing.T) {
 	}
 
 	fabric := &result.Fabric{
-		Ranks: 2, Flows: 2, CompletionSeconds: 1234.5, AlgBandwidth: 12345.6, BusBandwidth: 12345.6, IdealPercent: 100, Fairness: 1,
-		FlowTimes: &result.FlowTimes{Min: 1234, Mean: 1234, P50: 1234, P95: 1234, Max: 1234},
-		Heat:      &result.HeatMap{Hosts: []string{longHost, longHost}, Cells: []result.HeatCell{{To: 1, Gbps: 1}}},
-		Labels:    []result.QPLabel{{From: longHost + "/" + longDevice, To: longHost + "/" + longDevice}},
+		Ranks:             2,
+		Flows:             2,
+		CompletionSeconds: 1234.5,
+		AlgBandwidth:      12345.6,
+		BusBandwidth:      12345.6,
+		IdealPercent:      100,
+		Fairness:          1,
+		FlowTimes:         &result.FlowTimes{Min: 1234, Mean: 1234, P50: 1234, P95: 1234, Max: 1234},
+		Heat: &result.HeatMap{
+			Hosts: []string{longHost, longHost},
+			Cells: []result.HeatCell{{To: 1, Gbps: 1}},
+		},
+		Labels: []result.QPLabel{{From: longHost + "/" + longDevice, To: longHost + "/" + longDevice}},
 	}
 	many := new(uint64(1 << 50))
-	fabric.Hosts = []result.HostSum{{Host: longHost, SendGbps: 400, PausesReceived: many, PausesSent: many, ECNMarks: many, CNPs: many, Retries: many}}
+	fabric.Hosts = []result.HostSum{
+		{
+			Host:           longHost,
+			SendGbps:       400,
+			PausesReceived: many,
+			PausesSent:     many,
+			ECNMarks:       many,
+			CNPs:           many,
+			Retries:        many,
+		},
+	}
 	run.Points = append(run.Points, result.Point{Test: "all-to-all", Repeat: 2, SizeBytes: 16 << 40, Fabric: fabric})
-	run.Faults = []result.Fault{{Kind: "slow", Host: longHost, Device: longDevice, Peer: longHost, PeerDevice: longDevice, Message: longHost + " is slow"}}
-	run.Prechecks = []result.Precheck{{Name: "reachable", Status: "fail", Hosts: longHost, Evidence: longHost + " has not joined"}}
+	run.Faults = []result.Fault{
+		{
+			Kind:       "slow",
+			Host:       longHost,
+			Device:     longDevice,
+			Peer:       longHost,
+			PeerDevice: longDevice,
+			Message:    longHost + " is slow",
+		},
+	}
+	run.Prechecks = []result.Precheck{
+		{Name: "reachable", Status: "fail", Hosts: longHost, Evidence: longHost + " has not joined"},
+	}
 
 	text := render(t, Result{run}, Text, Style{Explain: true})
 	contains(t, text, "Client a"+longHost[1:], "JCT ms", "Pauses received", "Retries", "Faults")
@@ -41,9 +71,15 @@ func TestLongNamesFit(t *testing.T) {
 }
 
 func TestColumnsWithNoRoomGoBelow(t *testing.T) {
-	table, row := Table{Columns: Columns("Device")}, []string{"mlx5_0"}
+	table := Table{Columns: Columns("Device")}
+	row := []string{"mlx5_0"}
 	for i := range 40 {
-		table.Columns, row = append(table.Columns, Columns(fmt.Sprint("GPU", i))...), append(row, fmt.Sprintf("<%d>", i))
+		table.Columns, row = append(
+			table.Columns,
+			Columns(fmt.Sprint("GPU", i))...), append(
+			row,
+			fmt.Sprintf("<%d>", i),
+		)
 	}
 	table.Add(row...)
 	text := table.String()
@@ -65,9 +101,19 @@ func TestProseWrapsBeforeANameIsBroken(t *testing.T) {
 func TestRepeatsThatComeOutAlikeShareARow(t *testing.T) {
 	var checks []result.Check
 	for repeat := 1; repeat <= 5; repeat++ {
-		checks = append(checks, result.Check{Test: "write bw", Limit: "min_bw", Repeat: repeat, Verdict: result.Inconclusive, Message: "no ceiling"})
+		checks = append(
+			checks,
+			result.Check{
+				Test:    "write bw",
+				Limit:   "min_bw",
+				Repeat:  repeat,
+				Verdict: result.Inconclusive,
+				Message: "no ceiling",
+			},
+		)
 	}
-	checks[3].Verdict, checks[3].Message = result.Fail, "too slow"
+	checks[3].Verdict = result.Fail
+	checks[3].Message = "too slow"
 	want := "[[fail write bw min-bw, repeat 4 too slow] [inconclusive write bw min-bw and 3 more repeats no ceiling]]"
 	if got := fmt.Sprint(checksTable(checks).Rows); got != want {
 		t.Error(got)

@@ -25,7 +25,7 @@ func (d *Doctor) Document(screen report.Screen) report.Document {
 	if len(d.Failures()) > 0 {
 		d.Verdict = result.Fail
 	}
-	outcomes := map[diagnose.Outcome]report.Outcome{diagnose.Fail: report.Failed, diagnose.Unknown: report.Skipped}
+	outcomes := map[diagnose.Outcome]report.CaseOutcome{diagnose.Fail: report.Failed, diagnose.Unknown: report.Skipped}
 	summary := fmt.Sprintf("Checks: %d pass, %d warn, %d fail, %d unknown.",
 		d.Count(diagnose.Pass), d.Count(diagnose.Warn), d.Count(diagnose.Fail), d.Count(diagnose.Unknown))
 	if d.Strict && d.Count(diagnose.Warn) > 0 {
