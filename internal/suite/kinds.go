@@ -202,8 +202,13 @@ func (k kind) restated(node *tree.Node) *tree.Node {
 // shared leaves out of the top level what is meant for the file's other kinds of test. A key that
 // none of them takes stays, to be refused.
 func (p parts) shared(k kind, node *tree.Node) *tree.Node {
+	// Past this many, some key is unknown, and the reader finds it sooner than this would.
+	const mostKeys = 512
 	if node.Kind != tree.Map {
 		return node
+	}
+	if len(node.Children) > mostKeys {
+		return withChildren(node, slices.Clone(node.Children))
 	}
 	var children []*tree.Node
 	for _, child := range node.Children {
