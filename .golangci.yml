@@ -111,7 +111,8 @@ linters:
           files: ["**/internal/{agent/protocol,agent,gds}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *textfile, *rdma, *engine, *host, *control, *devices, *inventory,
                   &route stride/internal/route$, *diagnose, &tuning stride/internal/tuning$, &gpu stride/internal/gpu$,
-                  *pattern, &plan stride/internal/fabric/plan$, &protocol stride/internal/agent/protocol$]
+                  *pattern, &plan stride/internal/fabric/plan$, &protocol stride/internal/agent/protocol$,
+                  &gds stride/internal/gds$]
         hosts:
           <<: *layer
           files: ["**/internal/{cluster,serve,flow}/*.go", "!$test"]
@@ -140,7 +141,7 @@ linters:
           <<: *layer
           files: ["**/internal/suite/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *engine, *host, *devices, *diagnose, *tuning, *pair,
-                  &gds stride/internal/gds$, *hostlist, *plan, *pairing]
+                  *gds, *hostlist, *plan, *pairing, *protocol, *cluster]
         outputs:
           <<: *layer
           files: ["**/internal/{perftest/logs,store,compare,report,report/chart}/*.go", "!$test"]

@@ -43,6 +43,7 @@ func (a *agent) handlers() control.Handlers {
 	handleReserved(a, h, protocol.Run, a.run)
 	handleReserved(a, h, protocol.Progress, a.progress)
 	handleReserved(a, h, protocol.Close, a.closeRank)
+	handleReserved(a, h, protocol.Storage, a.storage)
 
 	for name, handler := range h {
 		h[name] = a.holdingOffIdle(handler)

@@ -5,10 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/cluster"
 	"stride/internal/gds"
 	"stride/internal/host"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/suite"
 )
 
 func gdsBenchCommand() *cobra.Command {
@@ -18,7 +20,9 @@ func gdsBenchCommand() *cobra.Command {
 
 Each thread makes a file of its own there, fills it, and does one direct I/O at a time. The files
 never outlast the run. No two blocks that it writes are alike, and a write test's time includes the
-flush. The result names the path that the bytes really took.`,
+flush. The result names the path that the bytes really took.
+
+With --hosts it measures DIR on each of those hosts in turn, and not on this one.`,
 		Example: examples(
 			"stride gds bench /mnt/data # O_DIRECT to host memory",
 			"stride gds bench /mnt/data --gpu 0 -s 4K:1M --threads 8 # cuFile",
@@ -35,14 +39,41 @@ flush. The result names the path that the bytes really took.`,
 		spec.HugePages.Option: "put the host buffers on huge pages, so that an I/O has fewer segments",
 	})
 	cmd.Flag("all").Hidden = true // its smallest sizes are no direct I/O
-	putFirst(cmd, "gpu size threads huge-pages")
+	l := addLaunchFlags(cmd)
+	putFirst(cmd, "gpu size threads huge-pages hosts")
 	recording := addRecordingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		job := gds.NewJob("", spec.Dir.Set(*options, args[0]))
+		asked := spec.Dir.Set(*options, args[0])
+		job := gds.NewJob("", asked)
 		if err := job.Validate(); err != nil {
 			return err
 		}
-		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error { return job.Run(ctx, rec, host.System{}) })
+		measure := func(ctx context.Context, rec *result.Recorder) error { return job.Run(ctx, rec, host.System{}) }
+		if l.isAsked() {
+			if err := l.resolve(nil); err != nil {
+				return err
+			}
+		}
+		if l.leavesThisHost() {
+			measure = func(ctx context.Context, rec *result.Recorder) error {
+				return l.runStorage(ctx, rec, suite.Plan{{Spec: asked}})
+			}
+		}
+		return recording.run(cmd, measure)
 	}
 	return cmd
+}
+
+// storageOn runs storage tests on this host.
+func storageOn(system host.System) func(context.Context, *result.Recorder, suite.Plan) error {
+	return func(ctx context.Context, rec *result.Recorder, tests suite.Plan) error {
+		return tests.RunStorage(ctx, system, rec)
+	}
+}
+
+// runStorage runs storage tests on the resolved hosts.
+func (l *launcher) runStorage(ctx context.Context, rec *result.Recorder, tests suite.Plan) error {
+	return l.withAgents(ctx, spec.Spec{}, func(hosts *cluster.Cluster) error {
+		return tests.RunStorageOn(ctx, hosts, rec)
+	})
 }

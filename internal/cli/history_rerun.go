@@ -45,8 +45,10 @@ loopback if both ends had one host name, and otherwise the name of the run's ser
 		command := typed.cmd.CommandPath()
 		set, err := suite.Replay(old, *p.flags)
 		needsCommand := errors.Is(err, suite.ErrNeedsItsCommand)
+		onlyChecks := command == "stride fabric scan" || command == "stride fabric check"
+		runsPlans := command == "stride fabric run" || command == "stride suite run"
 		switch {
-		case command == "stride fabric scan" || command == "stride fabric check" || command == "stride fabric run" && needsCommand:
+		case onlyChecks || runsPlans && needsCommand:
 			if len(args) > 1 {
 				return errHostForFabric
 			}
@@ -60,8 +62,9 @@ loopback if both ends had one host name, and otherwise the name of the run's ser
 		namesEnds := len(args) > 1 || p.peer.address != "" || p.peer.loopback
 		wasLaunched := len(pairHostsOf(old)) > 0 || typed.launchesEnds() && !old.Connected()
 		launchesEnds := !namesEnds && (wasLaunched || p.peer.launches() && set.Fabric == nil)
-		if set.Fabric != nil || launchesEnds {
-			if err := inheritSite(cmd, typed, old); err != nil {
+		p.storageStaysHere = set.StorageHosts == nil && !p.peer.launches()
+		if set.Fabric != nil || set.StorageHosts != nil || launchesEnds {
+			if err := inheritSite(cmd, typed, old, set.StorageHosts); err != nil {
 				return err
 			}
 		}
@@ -103,7 +106,7 @@ func inherit(cmd *cobra.Command, name, value string) error {
 }
 
 // inheritSite gives cmd the old run's launcher and hosts, where its own flags name none.
-func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run) error {
+func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run, storageHosts []string) error {
 	flags := cmd.Flags()
 	method := typed.flag("launch")
 	onOneMachine := len(old.Tests) > 0 && !slices.ContainsFunc(old.Tests, func(t result.Test) bool { return !t.Loopback })
@@ -124,7 +127,7 @@ func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run) error {
 	if ranks := typed.flag("ranks"); ranks != "" {
 		return badInput(inherit(cmd, "ranks", ranks))
 	}
-	hosts := cmp.Or(typed.flag("hosts"), hostlist.InOrder(pairHostsOf(old)), fabricHostsOf(old))
+	hosts := cmp.Or(typed.flag("hosts"), hostlist.InOrder(storageHosts), hostlist.InOrder(pairHostsOf(old)), fabricHostsOf(old))
 	if hosts == "" {
 		return nil
 	}
@@ -209,7 +212,7 @@ func repeatCommand(cmd *cobra.Command, typed *invocation, old *result.Run) error
 			}
 		}
 	}
-	if err := inheritSite(target, typed, old); err != nil {
+	if err := inheritSite(target, typed, old, nil); err != nil {
 		return err
 	}
 	if in.flag("dry-run") == "true" {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"stride/internal/cluster"
 	"stride/internal/pairing"
@@ -19,7 +18,7 @@ servers, and this host needs no NIC. More than two are paired in their order, an
 var siteFlags = []string{"hosts", "hostfile", "launch", "ranks"}
 
 // launches reports whether the command line says where to start agents.
-func (p *peer) launches() bool { return slices.ContainsFunc(siteFlags, p.launcher.cmd.Flags().Changed) }
+func (p *peer) launches() bool { return p.launcher.isAsked() }
 
 // ends is server for a command whose agents could be for nothing but its two ends.
 func (p *peer) ends(args []string) (string, error) {

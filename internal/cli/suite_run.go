@@ -30,6 +30,8 @@ type planning struct {
 	flags     *spec.Spec
 	// strict fails a fabric test on any warning.
 	strict bool
+	// storageStaysHere is set where a rerun has launch flags only from its other tests.
+	storageStaysHere bool
 }
 
 func addPlanningFlags(cmd *cobra.Command) *planning {
@@ -44,7 +46,7 @@ func suiteRunCommand() *cobra.Command {
 		Use: "run NAME|FILE [HOST]", Short: "Run a suite on --hosts, against stride serve on HOST, or with --loopback", ValidArgsFunction: completeSuite,
 		Args: takes(1, anyNumber),
 		Long: `Run a suite on --hosts, against stride serve on HOST, or with --loopback. stride suite list names
-the suites. Fabric tests run on --hosts, and storage tests on this host.
+the suites. Fabric tests run on --hosts, and storage tests on each of those, or else on this host.
 
 ` + hostsHelp + `
 
@@ -92,7 +94,7 @@ func (p *planning) checkDefaultDevice(tests suite.Plan) error {
 }
 
 var errHostForFabric = badInput(errors.New("HOST is the server of tests between two hosts, and there are none; " +
-	"fabric tests take --hosts, and storage tests run here"))
+	"fabric and storage tests take --hosts"))
 
 func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideBySide *spec.Option) error {
 	findServer := p.peer.ends
@@ -110,7 +112,13 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideB
 	case address == "" && len(set.Pair) > 0 && !p.peer.loopback && !p.peer.launches():
 		return errNoPeer
 	}
-	runners := suite.Runners{Pair: p.runPairs(cmd, hosts), Storage: *p.peer.system}
+	runners := suite.Runners{Pair: p.runPairs(cmd, hosts), Storage: storageOn(*p.peer.system)}
+	if len(set.Storage) > 0 && p.peer.launcher.leavesThisHost() && !p.storageStaysHere {
+		if err := p.peer.resolveHosts(1); err != nil {
+			return err
+		}
+		runners.Storage = p.peer.launcher.runStorage
+	}
 	if set.Fabric != nil {
 		runner, err := p.fabricRunner(set.Fabric)
 		if err != nil {

@@ -2,11 +2,14 @@ package gds
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"stride/internal/gpu"
+	"stride/internal/host"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -58,6 +61,16 @@ func (j Job) testName(path takenPath) string {
 		name += ": " + j.Title()
 	}
 	return name + ", " + path.name
+}
+
+// Record is Run that keeps a failure as the test's own, also where it came before the test could start.
+func (j Job) Record(ctx context.Context, rec *result.Recorder, system host.System) {
+	before := len(rec.Run.Tests)
+	err := j.Run(ctx, rec, system)
+	told := slices.ContainsFunc(rec.Run.Tests[before:], func(t result.Test) bool { return t.Status != result.OK })
+	if err != nil && ctx.Err() == nil && !told {
+		rec.EndTest(j.Unstarted(), result.Failed, err)
+	}
 }
 
 // Unstarted is the record of a job that failed before it knew its path. Asked can read it.

@@ -34,7 +34,14 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 		if kindOfSpec(old.Spec) == fabricKind {
 			continue
 		}
-		if name, asked, isStorage := gds.Asked(old); isStorage {
+		own, host := asOnItsHost(old)
+		if host != "" && !slices.Contains(set.StorageHosts, host) {
+			set.StorageHosts = append(set.StorageHosts, host)
+		}
+		if host != "" && host != set.StorageHosts[0] {
+			continue // every host ran the same tests
+		}
+		if name, asked, isStorage := gds.Asked(own); isStorage {
 			test := storageTestOf(asked.Merge(storageKind.applicable(flags, asked, reached)))
 			test.Name = name
 			if err := storageKind.validate(test.Spec); err != nil {

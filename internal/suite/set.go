@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	fabricplan "stride/internal/fabric/plan"
-	"stride/internal/gds"
-	"stride/internal/host"
 	"stride/internal/pair"
 	"stride/internal/pairing"
 	"stride/internal/result"
@@ -20,6 +18,8 @@ type Set struct {
 	Pair, Storage Plan
 	// Fabric is nil where there are no fabric tests.
 	Fabric *fabricplan.Plan
+	// StorageHosts lists the launched hosts that ran the storage tests of a run that the set repeats.
+	StorageHosts []string
 	// replays holds, where the set repeats a run on launched hosts, each of its pairs' own tests.
 	replays []pairReplay
 }
@@ -143,8 +143,8 @@ func checkReached(flags spec.Spec, reached map[*spec.Option]bool) error {
 type Runners struct {
 	// Pair connects two ends, and calls the plan's Run with them.
 	Pair func(ctx context.Context, rec *result.Recorder, plan Plan) error
-	// Storage is this host, where storage tests run.
-	Storage host.System
+	// Storage calls the plan's RunStorage, or starts agents and calls its RunStorageOn.
+	Storage func(ctx context.Context, rec *result.Recorder, plan Plan) error
 	// Fabric starts the agents, and runs the set's fabric tests on them.
 	Fabric func(ctx context.Context, rec *result.Recorder) error
 }
@@ -156,10 +156,8 @@ func (s *Set) Run(ctx context.Context, runners Runners, rec *result.Recorder) er
 	if len(s.Pair) > 0 {
 		failures = append(failures, runners.Pair(ctx, rec, s.Pair))
 	}
-	for _, test := range s.Storage {
-		if ctx.Err() == nil {
-			runStorage(ctx, test, runners.Storage, rec)
-		}
+	if len(s.Storage) > 0 && ctx.Err() == nil {
+		failures = append(failures, runners.Storage(ctx, rec, s.Storage))
 	}
 	if s.Fabric != nil && ctx.Err() == nil {
 		failures = append(failures, runners.Fabric(ctx, rec))
@@ -168,17 +166,6 @@ func (s *Set) Run(ctx context.Context, runners Runners, rec *result.Recorder) er
 		return ctx.Err()
 	}
 	return errors.Join(failures...)
-}
-
-// runStorage records a failure as the test's own, also where it came before the test could start.
-func runStorage(ctx context.Context, test Test, system host.System, rec *result.Recorder) {
-	job := gds.NewJob(test.Name, test.Spec)
-	recorded := len(rec.Run.Tests)
-	err := job.Run(ctx, rec, system)
-	told := slices.ContainsFunc(rec.Run.Tests[recorded:], func(t result.Test) bool { return t.Status != result.OK })
-	if err != nil && ctx.Err() == nil && !told {
-		rec.EndTest(job.Unstarted(), result.Failed, err)
-	}
 }
 
 // ReadPlan gives the fabric tests of a file, with over overriding them, and how many other tests it has.
