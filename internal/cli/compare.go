@@ -105,11 +105,11 @@ func comparisonError(c *compare.Comparison, gate bool) error {
 	if len(failing) == 0 {
 		return notPassed("did not pass: %s", c.Problems[0].Message)
 	}
-	tally := view.Tally(failing)
+	counts := view.CountVerdicts(failing)
 	if advice := view.Advice(failing); advice != "" {
-		tally += "; " + advice
+		counts += "; " + advice
 	}
-	return notPassed("%d of %s did not pass: %s", len(failing), report.Plural(len(c.Points), "point"), tally)
+	return notPassed("%d of %s did not pass: %s", len(failing), report.Plural(len(c.Points), "point"), counts)
 }
 
 func whyNothingCompares(c *compare.Comparison) string {

@@ -34,12 +34,14 @@ func DependsOnPorts(err error) bool {
 }
 
 func pastLimit(what string, limit int) error {
-	return settledError{fmt.Errorf("the tests and their sweeps make more %s than the limit of %d; split them up", what, limit)}
+	err := fmt.Errorf("the tests and their sweeps make more %s than the limit of %d; split them up", what, limit)
+	return settledError{err}
 }
 
 func checkName(node *tree.Node, name string) error {
 	if len(name) > maxNameBytes {
-		return node.Errorf("the name %.40q, with any values of a matrix, is longer than the limit of %d bytes", name, maxNameBytes)
+		return node.Errorf("the name %.40q, with any values of a matrix, is longer than the limit of %d bytes",
+			name, maxNameBytes)
 	}
 	return nil
 }
@@ -63,7 +65,8 @@ func (e *extent) addJob(job *Job) error {
 func (e *extent) addListed(node *tree.Node, count int) error {
 	e.listed += count
 	if e.listed > maxListed {
-		return node.Errorf("the plan's tests together list more hosts, ranks, flows and QPs than the limit of %d; split it", maxListed)
+		return node.Errorf("the plan's tests together list more hosts, ranks, flows and QPs "+
+			"than the limit of %d; split it", maxListed)
 	}
 	return nil
 }

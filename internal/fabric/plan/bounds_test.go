@@ -73,7 +73,15 @@ func TestTheRDMAMTUOfAnEthernetMTU(t *testing.T) {
 		address        string
 		ethernet, want int
 	}{{"192.0.2.1", 4175, 4096}, {"192.0.2.1", 4174, 2048}, {"2001:db8::1", 4195, 4096}, {"2001:db8::1", 4194, 2048}} {
-		_, cases, err := layOut(t, "keysight.yml", nil, "address: 192.0.2.1\n", "address: '"+c.address+"'\n", "ethernet_mtu: 1500", fmt.Sprint("ethernet_mtu: ", c.ethernet))
+		_, cases, err := layOut(
+			t,
+			"keysight.yml",
+			nil,
+			"address: 192.0.2.1\n",
+			"address: '"+c.address+"'\n",
+			"ethernet_mtu: 1500",
+			fmt.Sprint("ethernet_mtu: ", c.ethernet),
+		)
 		if err != nil || cases[0][0].MTU != c.want {
 			t.Errorf("%+v: got %v, %v", c, cases, err)
 		}

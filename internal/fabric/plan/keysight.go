@@ -52,24 +52,51 @@ type keysightReader struct {
 	*Keysight
 	err    error
 	extent extent
-	// silent is set where a host has no rocev2 key, and marked where one has an incast key.
-	silent, marked bool
+	// anyWithoutList is set where a host has no rocev2 key, and anyWithRole where one has an incast key.
+	anyWithoutList, anyWithRole bool
 	// unapplied gives the keys that each reason covers, and reasons their order.
 	unapplied map[string][]string
 	reasons   []string
 }
 
+// Why a key is not applied.
 const (
 	generatorOnly = "they concern Keysight's chassis, which stride never contacts"
 	neverChanged  = "stride does not change or check how a link is negotiated"
 	olderPath     = "they belong to an older format, which Keysight's script no longer reads"
 )
 
+// What Keysight's script takes where a plan is silent.
+const (
+	defaultLinkGbps    = 400.0
+	defaultPFCPriority = 2
+	defaultTOS         = 225
+	defaultSize        = 1 << 30
+	defaultSizeStep    = 2
+	defaultBufferSize  = 131072
+	defaultEthernetMTU = 1500
+	firstQPNumber      = 101
+)
+
+// The largest values that a plan may give.
+const (
+	maxLinkGbps    = 6400
+	maxPFCPriority = 7
+	maxTOS         = 255
+	maxDSCP        = 63
+	maxUDPPort     = 65535
+	maxEthernetMTU = 65535
+	maxQPNumber    = 1<<24 - 1
+	maxQPsPerFlow  = 1024
+	maxBufferSize  = 1 << 40
+)
+
 func readKeysight(root *tree.Node, over spec.Spec) (*Plan, error) {
 	r := &keysightReader{Keysight: &Keysight{numbers: map[string]int{}}, unapplied: map[string][]string{}}
 	fields := r.fields(root, "prechecks", "chassis", "hosts", "layer1_profiles", "test_profiles", "tests")
-	r.pass(generatorOnly, fields, "chassis")
-	if r.hostsNode = fields["hosts"]; len(r.hostsNode.Items()) < 2 || len(r.hostsNode.Items()) > spec.MaxHosts {
+	r.ignore(generatorOnly, fields, "chassis")
+	r.hostsNode = fields["hosts"]
+	if len(r.hostsNode.Items()) < 2 || len(r.hostsNode.Items()) > spec.MaxHosts {
 		return nil, root.Errorf(`a Keysight plan needs "hosts:", with 2 to %d of them`, spec.MaxHosts)
 	}
 	traffic := r.readPrechecks(fields["prechecks"])
@@ -93,8 +120,10 @@ func readKeysight(root *tree.Node, over spec.Spec) (*Plan, error) {
 	case r.endpoints == nil:
 		r.note("the plan's tests do not run, since no host has a rocev2 list")
 	case !traffic:
-		text := "the plan's tests do not run, since its prechecks lack apply_rocev2_traffic: true; --test picks one all the same"
-		r.Notes = append(r.Notes, Note{Text: text, Suspect: fields["prechecks"].Get("apply_rocev2_traffic") == nil})
+		text := "the plan's tests do not run, since its prechecks lack apply_rocev2_traffic: true; " +
+			"--test picks one all the same"
+		forgotten := fields["prechecks"].Get("apply_rocev2_traffic") == nil
+		r.Notes = append(r.Notes, Note{Text: text, Suspect: forgotten})
 	default:
 		r.listed = listed
 	}
@@ -158,14 +187,17 @@ func (k *Keysight) names() []string {
 func (r *keysightReader) readPrechecks(node *tree.Node) (traffic bool) {
 	fields := r.fields(node, "license_check", "check_connectivity", "setup_ports", "setup_layer1", "check_link_state",
 		"configure_interfaces", "arp_gateways", "ping_mesh", "apply_rocev2_traffic", "pfc_incast")
-	r.pass(generatorOnly, fields, "license_check", "setup_ports")
-	r.pass(neverChanged, fields, "setup_layer1")
+	r.ignore(generatorOnly, fields, "license_check", "setup_ports")
+	r.ignore(neverChanged, fields, "setup_layer1")
 	if !r.flag(fields["check_connectivity"], true) {
 		r.note("check_connectivity is false, but no test can run on a host that is not reached")
 	}
 	r.Checks = Prechecks{
-		Link: r.flag(fields["check_link_state"], false), Address: r.flag(fields["configure_interfaces"], false),
-		Gateway: r.flag(fields["arp_gateways"], false), PingMesh: r.flag(fields["ping_mesh"], false), PFCIncast: r.flag(fields["pfc_incast"], false),
+		Link:      r.flag(fields["check_link_state"], false),
+		Address:   r.flag(fields["configure_interfaces"], false),
+		Gateway:   r.flag(fields["arp_gateways"], false),
+		PingMesh:  r.flag(fields["ping_mesh"], false),
+		PFCIncast: r.flag(fields["pfc_incast"], false),
 	}
 	// Within a block of prechecks, a stage that is not named is off.
 	return r.flag(fields["apply_rocev2_traffic"], node == nil)
@@ -174,21 +206,25 @@ func (r *keysightReader) readPrechecks(node *tree.Node) (traffic bool) {
 func (r *keysightReader) readLayer1(node *tree.Node) {
 	negotiation := []string{"auto_negotiate", "link_training", "rs_fec", "ieee_defaults", "tx_clock_adjust_ppm"}
 	fields := r.fields(node, append(negotiation, "name", "hosts", "link_speed", "flow_control")...)
-	r.pass(neverChanged, fields, negotiation...)
-	gbps := 400.0
+	r.ignore(neverChanged, fields, negotiation...)
+	gbps := defaultLinkGbps
 	if speed := fields["link_speed"]; speed != nil {
 		var err error
-		gbps, err = strconv.ParseFloat(strings.TrimSuffix(strings.TrimPrefix(strings.ToUpper(r.text(speed)), "SPEED_"), "G"), 64)
-		if err != nil || !(gbps >= 1 && gbps <= 6400) {
+		digits := strings.TrimSuffix(strings.TrimPrefix(strings.ToUpper(r.text(speed)), "SPEED_"), "G")
+		gbps, err = strconv.ParseFloat(digits, 64)
+		inRange := gbps >= 1 && gbps <= maxLinkGbps // false for NaN too
+		if err != nil || !inRange {
 			r.fail(speed, "%.40q is not a speed such as SPEED_400G", speed.Text)
 		}
 	}
-	pfc := r.fields(r.fields(fields["flow_control"], "ieee_802_1qbb")["ieee_802_1qbb"], "pfc_class_1")
-	priority := int(r.number(pfc["pfc_class_1"], 0, 7, 2))
+	flowControl := r.fields(fields["flow_control"], "ieee_802_1qbb")
+	pfc := r.fields(flowControl["ieee_802_1qbb"], "pfc_class_1")
+	priority := int(r.number(pfc["pfc_class_1"], 0, maxPFCPriority, defaultPFCPriority))
 	covered := r.hostList(fields["hosts"])
 	for i := range r.Hosts {
 		if len(covered) == 0 || covered[i] {
-			r.Hosts[i].LinkGbps, r.Hosts[i].PFCPriority = gbps, priority
+			r.Hosts[i].LinkGbps = gbps
+			r.Hosts[i].PFCPriority = priority
 		}
 	}
 }
@@ -216,8 +252,8 @@ func (r *keysightReader) note(format string, args ...any) {
 	r.Notes = append(r.Notes, Note{Text: fmt.Sprintf(format, args...)})
 }
 
-// pass notes that those of the keys that are present have no effect.
-func (r *keysightReader) pass(reason string, fields map[string]*tree.Node, keys ...string) {
+// ignore notes that those of the keys that are present have no effect.
+func (r *keysightReader) ignore(reason string, fields map[string]*tree.Node, keys ...string) {
 	for _, key := range keys {
 		if fields[key] == nil || slices.Contains(r.unapplied[reason], key) {
 			continue
@@ -242,7 +278,7 @@ func (r *keysightReader) fields(node *tree.Node, valid ...string) map[string]*tr
 			if unknown && len(r.Notes) >= mostNotes {
 				r.fail(child, "one of over %d unknown keys; is this a RoCEv2 plan?", mostNotes)
 			} else if unknown {
-				r.Notes = append(r.Notes, Note{child.Unknown(valid).Error(), true})
+				r.Notes = append(r.Notes, Note{Text: child.Unknown(valid).Error(), Suspect: true})
 			}
 			return unknown
 		})

@@ -37,11 +37,12 @@ func (r *keysightReader) readHosts() {
 	nodes := r.hostsNode.Items()
 	all := make([]map[string]*tree.Node, len(nodes))
 	for i, node := range nodes {
-		fields := r.fields(node, "name", "address", "prefix", "gateway", "location", "incast", "rocev2", "queue_pair_ids")
-		r.pass(generatorOnly, fields, "location")
-		r.pass(olderPath, fields, "queue_pair_ids")
-		r.silent = r.silent || node.Get("rocev2") == nil
-		r.marked = r.marked || node.Get("incast") != nil
+		fields := r.fields(node,
+			"name", "address", "prefix", "gateway", "location", "incast", "rocev2", "queue_pair_ids")
+		r.ignore(generatorOnly, fields, "location")
+		r.ignore(olderPath, fields, "queue_pair_ids")
+		r.anyWithoutList = r.anyWithoutList || node.Get("rocev2") == nil
+		r.anyWithRole = r.anyWithRole || node.Get("incast") != nil
 		name := r.required(node, fields, "name")
 		host := Host{Name: r.name(name), Gateway: r.address(fields["gateway"]), PFCPriority: -1}
 		if address := r.address(fields["address"]); address.IsValid() {
@@ -51,10 +52,18 @@ func (r *keysightReader) readHosts() {
 		if _, taken := r.numbers[strings.ToLower(host.Name)]; taken {
 			r.fail(name, "a second host is called %.60q", host.Name)
 		}
-		r.numbers[strings.ToLower(host.Name)], r.Hosts, all[i] = i, append(r.Hosts, host), fields
+		r.numbers[strings.ToLower(host.Name)] = i
+		r.Hosts = append(r.Hosts, host)
+		all[i] = fields
 	}
+	// An endpoint may name a later host, so all must be known first.
+	r.readEndpoints(all)
+}
+
+// readEndpoints reads the rocev2 list among each host's fields.
+func (r *keysightReader) readEndpoints(hosts []map[string]*tree.Node) {
 	var firstList *tree.Node
-	for i, fields := range all {
+	for i, fields := range hosts {
 		seen := map[int]bool{}
 		for _, node := range fields["rocev2"].Items() {
 			e, list := r.readEndpoint(i, node)
@@ -64,31 +73,45 @@ func (r *keysightReader) readHosts() {
 			if firstList == nil {
 				firstList = list
 			} else if list != nil && len(e.numbers) != len(firstList.Items()) {
-				r.fail(list, "uneven lists: %d QPs here, and %d on line %d; every endpoint needs as many", len(e.numbers), len(firstList.Items()), firstList.Line)
+				r.fail(list, "uneven lists: %d QPs here, and %d on line %d; every endpoint needs as many",
+					len(e.numbers), len(firstList.Items()), firstList.Line)
 			}
-			seen[e.To], r.endpoints = true, append(r.endpoints, e)
+			seen[e.To] = true
+			r.endpoints = append(r.endpoints, e)
 		}
-		if role := fields["incast"]; role != nil && (r.choice(role, "tx", "rx") == "tx") != (len(seen) > 0) {
-			r.Notes = append(r.Notes, Note{role.Errorf("%s does not match the host's rocev2 list, which decides what it sends", role.Text).Error(), true})
+		role := fields["incast"]
+		if role == nil {
+			continue
+		}
+		calledSender := r.choice(role, "tx", "rx") == "tx"
+		sends := len(seen) > 0
+		if calledSender != sends {
+			mismatch := role.Errorf("%s does not match the host's rocev2 list, which decides what it sends", role.Text)
+			r.Notes = append(r.Notes, Note{Text: mismatch.Error(), Suspect: true})
 		}
 	}
 }
 
 func (r *keysightReader) readEndpoint(from int, node *tree.Node) (e endpoint, numbers *tree.Node) {
-	const highestQPN = 1<<24 - 1
 	fields := r.fields(node, "remoteEndpoint", "queuePairValues", "udpSourcePort", "dscp")
 	e.Flow = pattern.Flow{From: from, To: r.host(r.required(node, fields, "remoteEndpoint"))}
-	e.numbers = r.values(fields["queuePairValues"], 1, highestQPN).items
-	e.ports, e.dscp = r.values(fields["udpSourcePort"], 1, 65535), r.values(fields["dscp"], 0, 63)
-	for i, list := range []values{e.ports, e.dscp} {
-		if qps := max(1, len(e.numbers)); !list.scalar && list.items != nil && len(list.items) != qps {
-			r.fail(fields[[]string{"udpSourcePort", "dscp"}[i]], "uneven lists: %d values for %d QPs; give one for each, or a single value without brackets", len(list.items), qps)
-		}
-	}
+	e.numbers = r.values(fields["queuePairValues"], 1, maxQPNumber).items
+	e.ports = r.values(fields["udpSourcePort"], 1, maxUDPPort)
+	e.dscp = r.values(fields["dscp"], 0, maxDSCP)
+	qps := max(1, len(e.numbers))
+	r.checkLength(fields["udpSourcePort"], e.ports, qps)
+	r.checkLength(fields["dscp"], e.dscp, qps)
 	if e.numbers == nil {
 		return e, nil
 	}
 	return e, fields["queuePairValues"]
+}
+
+func (r *keysightReader) checkLength(node *tree.Node, list values, qps int) {
+	if !list.scalar && list.items != nil && len(list.items) != qps {
+		r.fail(node, "uneven lists: %d values for %d QPs; give one for each, or a single value without brackets",
+			len(list.items), qps)
+	}
 }
 
 func (r *keysightReader) values(node *tree.Node, low, high uint64) values {

@@ -43,36 +43,52 @@ func (j *Job) Expects() (Expectation, bool) {
 }
 
 func (p *profile) workload(s spec.Spec, places []int) Workload {
-	return Workload{Name: p.name, Pattern: p.kind, Spec: s, Ranks: places, Points: p.points, QPs: p.qps, Pacing: p.pacing, MTU: p.MTU}
+	return Workload{
+		Name:    p.name,
+		Pattern: p.kind,
+		Spec:    s,
+		Ranks:   places,
+		Points:  p.points,
+		QPs:     p.qps,
+		Pacing:  p.pacing,
+		MTU:     p.MTU,
+	}
 }
 
 func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 	older := []string{"burst", "send_pfc", "ecn_capable"}
-	fields := r.fields(node, append(older, "name", "typeOfTest", "start", "end", "step", "tos", "enableDcqcn", "ethernet_mtu",
-		"queue_pairs_per_flow", "bufferSize", "hosts", "skip_flows", "restrict_flows", "startDelay", "portTransmit")...)
-	r.pass(olderPath, fields, older...)
+	current := []string{
+		"name", "typeOfTest", "start", "end", "step", "tos", "enableDcqcn", "ethernet_mtu", "queue_pairs_per_flow",
+		"bufferSize", "hosts", "skip_flows", "restrict_flows", "startDelay", "portTransmit",
+	}
+	fields := r.fields(node, slices.Concat(older, current)...)
+	r.ignore(olderPath, fields, older...)
 	p := &profile{name: r.name(r.required(node, fields, "name")), kind: spec.AllToAll, pacing: map[int]Pacing{}}
 	namedIncast := r.choice(fields["typeOfTest"], "all_to_all", "incast") == "incast"
-	if namedIncast || r.silent || fields["typeOfTest"] == nil && r.marked {
+	impliedIncast := r.anyWithoutList || fields["typeOfTest"] == nil && r.anyWithRole
+	if namedIncast || impliedIncast {
 		p.kind = spec.Incast
 	}
 	if hosts := r.hostList(fields["hosts"]); len(hosts) > 0 && len(hosts) < len(r.Hosts) {
 		r.note("%s: hosts does not filter flows, here or on Keysight's generator; use restrict_flows", p.name)
 	}
-	p.DCQCN, p.MTU = r.flag(fields["enableDcqcn"], true), r.rdmaMTU(fields["ethernet_mtu"])
+	p.DCQCN = r.flag(fields["enableDcqcn"], true)
+	p.MTU = r.rdmaMTU(fields["ethernet_mtu"])
 	p.StatesDCQCN = fields["enableDcqcn"] != nil
 	r.readPacing(p, fields)
 
-	perFlow := int(r.number(fields["queue_pairs_per_flow"], 0, 1024, 0))
+	perFlow := int(r.number(fields["queue_pairs_per_flow"], 0, maxQPsPerFlow, 0))
 	if spec.QPs.In(over) {
 		perFlow = spec.QPs.Of(over)
 	}
 	flows := r.chooseFlows(node, fields)
-	r.makeQPs(p, node, flows, perFlow, int(r.number(fields["tos"], 0, 255, 225)), over)
+	tos := int(r.number(fields["tos"], 0, maxTOS, defaultTOS))
+	r.makeQPs(p, node, flows, perFlow, tos, over)
 	if perFlow == 0 {
-		r.pass("it counts only where queue_pairs_per_flow is above 0", fields, "bufferSize")
+		r.ignore("it counts only where queue_pairs_per_flow is above 0", fields, "bufferSize")
 	} else if slices.ContainsFunc(flows, func(e endpoint) bool { return e.numbers != nil }) {
-		r.note("%s: with %d QPs per flow, the endpoints' lists of QPs, ports and DSCPs are not applied", p.name, perFlow)
+		r.note("%s: with %d QPs per flow, the endpoints' lists of QPs, ports and DSCPs are not applied",
+			p.name, perFlow)
 	}
 
 	sizes := spec.PatternSize.Of(over)
@@ -87,12 +103,15 @@ func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 	for _, e := range flows {
 		shape.Flows = append(shape.Flows, e.Flow)
 	}
-	buffer, fewestQPs, longest := r.bufferBytes(fields["bufferSize"]), p.fewestQPs(), p.longestMessage()
+	buffer := r.bufferBytes(fields["bufferSize"])
+	fewestQPs := p.fewestQPs()
+	longest := p.longestMessage()
 	if !r.afford(node, len(sizes)) {
 		return Job{}
 	}
 	for _, size := range sizes {
-		if shape.Size = size / uint64(len(r.Hosts)); shape.Size == 0 {
+		shape.Size = size / uint64(len(r.Hosts))
+		if shape.Size == 0 {
 			r.fail(node, "%d bytes cannot be shared among %d hosts", size, len(r.Hosts))
 		}
 		message := wholeMessage(shape.Size)
@@ -102,10 +121,17 @@ func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 			message = buffer
 		}
 		message = min(message, longest, pattern.Part(shape.Size, 0, fewestQPs))
-		p.points = append(p.points, Point{shape, size, shape.Size * uint64(len(r.Hosts)), message})
+		p.points = append(p.points, Point{
+			Shape:        shape,
+			Size:         size,
+			Buffer:       shape.Size * uint64(len(r.Hosts)),
+			MessageBytes: message,
+		})
 	}
 
-	s := spec.PatternSize.Set(spec.Pattern.Set(spec.Count.Set(spec.Spec{}, 1), p.kind), sizes).Merge(over)
+	s := spec.Count.Set(spec.Spec{}, 1)
+	s = spec.Pattern.Set(s, p.kind)
+	s = spec.PatternSize.Set(s, sizes).Merge(over)
 	job := Job{Name: p.name, Spec: s, profile: p, node: node}
 	if err := Writes(s).Validate(); err != nil && r.err == nil {
 		r.err = err
@@ -114,15 +140,15 @@ func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 }
 
 func (r *keysightReader) sizes(node *tree.Node, fields map[string]*tree.Node) []uint64 {
-	start := r.number(fields["start"], 1, spec.MaxCollectiveBytes, 1<<30)
-	end := r.number(fields["end"], 1, spec.MaxCollectiveBytes, 1<<30)
-	step := r.number(fields["step"], 0, spec.MaxCollectiveBytes, 2)
+	start := r.number(fields["start"], 1, spec.MaxCollectiveBytes, defaultSize)
+	end := r.number(fields["end"], 1, spec.MaxCollectiveBytes, defaultSize)
+	step := r.number(fields["step"], 0, spec.MaxCollectiveBytes, defaultSizeStep)
 	if step < 2 {
 		r.fail(fields["step"], "it multiplies the size, so %d would never reach the end; use 2 or more", step)
 		return nil
 	}
 	if start > end {
-		r.fail(node, "start (%d) is above end (%d); each is 1073741824 unless given", start, end)
+		r.fail(node, "start (%d) is above end (%d); each is %d unless given", start, end, defaultSize)
 	}
 	sizes := []uint64{start}
 	for size := start; size <= end/step; {
@@ -164,10 +190,10 @@ func (p *profile) longestMessage() uint64 {
 
 // bufferBytes reads bufferSize as Keysight's script does: the number of digits picks the unit.
 func (r *keysightReader) bufferBytes(node *tree.Node) uint64 {
-	value := r.number(node, 1, 1<<40, 131072)
+	value := r.number(node, 1, maxBufferSize, defaultBufferSize)
 	switch {
-	case node != nil && !strings.HasPrefix(node.Text, "0x") && strings.TrimRightFunc(node.Text, unicode.IsLetter) != node.Text:
-		return value // it has a unit of its own
+	case node != nil && hasUnit(node.Text):
+		return value
 	case value >= 1_000_000:
 		return value << 20
 	case value >= 100:
@@ -176,15 +202,27 @@ func (r *keysightReader) bufferBytes(node *tree.Node) uint64 {
 	return value
 }
 
+func hasUnit(number string) bool {
+	endsInLetter := strings.TrimRightFunc(number, unicode.IsLetter) != number
+	return endsInLetter && !strings.HasPrefix(number, "0x")
+}
+
+// rdmaMTU is the largest RDMA MTU whose packets fit an Ethernet MTU, or 0 where the plan gives none.
 func (r *keysightReader) rdmaMTU(node *tree.Node) int {
 	if node == nil {
 		return 0
 	}
-	overhead := 78
+	const (
+		smallest, largest = 256, 4096
+		// The bytes that Keysight's script allows for headers.
+		ipv4Overhead, ipv6Overhead = 78, 98
+	)
+	overhead := ipv4Overhead
 	if r.Hosts[0].Address.Addr().Is6() {
-		overhead = 98
+		overhead = ipv6Overhead
 	}
-	ethernet, mtu := int(r.number(node, uint64(256+overhead+1), 65535, 1500)), 4096
+	ethernet := int(r.number(node, uint64(smallest+overhead+1), maxEthernetMTU, defaultEthernetMTU))
+	mtu := largest
 	for mtu+overhead >= ethernet {
 		mtu /= 2
 	}
@@ -192,8 +230,9 @@ func (r *keysightReader) rdmaMTU(node *tree.Node) int {
 }
 
 func (r *keysightReader) chooseFlows(node *tree.Node, fields map[string]*tree.Node) []endpoint {
-	skipped, kept := r.groups(fields["skip_flows"]), r.groups(fields["restrict_flows"])
-	const lookUpsPerItem = 16
+	skipped := r.groups(fields["skip_flows"])
+	kept := r.groups(fields["restrict_flows"])
+	const lookUpsPerItem = 16 // a look-up costs far less than an item that is kept
 	if !r.afford(node, len(r.endpoints)*(len(skipped)+len(kept))/lookUpsPerItem) {
 		return nil
 	}
@@ -221,7 +260,8 @@ func (r *keysightReader) groups(node *tree.Node) []map[int]bool {
 // makeQPs gives each flow its QPs. A DSCP takes the place of the upper six bits of tos, and a
 // traffic class on the command line the place of both.
 func (r *keysightReader) makeQPs(p *profile, node *tree.Node, flows []endpoint, perFlow, tos int, over spec.Spec) {
-	p.qps, p.TrafficClasses = map[pattern.Flow][]QP{}, map[int][]int{}
+	p.qps = map[pattern.Flow][]QP{}
+	p.TrafficClasses = map[int][]int{}
 	count := 0
 	for _, e := range flows {
 		count += cmp.Or(perFlow, len(e.numbers))
@@ -229,7 +269,8 @@ func (r *keysightReader) makeQPs(p *profile, node *tree.Node, flows []endpoint, 
 	if !r.afford(node, count) {
 		return
 	}
-	next := 101
+	next := firstQPNumber
+	ecnBits := tos & 3
 	for _, e := range flows {
 		qps := make([]QP, max(1, perFlow))
 		if perFlow == 0 && e.numbers != nil {
@@ -238,19 +279,21 @@ func (r *keysightReader) makeQPs(p *profile, node *tree.Node, flows []endpoint, 
 		for i := range qps {
 			qp := &qps[i]
 			if perFlow > 0 {
-				qp.Number, next = next, next+1
+				qp.Number = next
+				next++
 			} else if e.numbers != nil {
 				qp.Number = e.numbers[i]
 			}
 			qp.AskedPort, _ = e.ports.of(i, perFlow == 0)
 			dscp, given := e.dscp.of(i, perFlow == 0)
-			switch flagged := spec.DSCP.Of(over); {
+			flagged := spec.DSCP.Of(over)
+			switch {
 			case spec.TrafficClass.In(over):
 				qp.TrafficClass = spec.TrafficClass.Of(over)
 			case flagged != nil:
-				qp.TrafficClass = flagged[i%len(flagged)]<<2 | tos&3
+				qp.TrafficClass = flagged[i%len(flagged)]<<2 | ecnBits
 			case given:
-				qp.TrafficClass = dscp<<2 | tos&3
+				qp.TrafficClass = dscp<<2 | ecnBits
 			default:
 				qp.TrafficClass = tos
 			}
@@ -268,12 +311,15 @@ func (r *keysightReader) makeQPs(p *profile, node *tree.Node, flows []endpoint, 
 // choosePorts keeps the ports that a flow label can give, and moves each other one to a free one of those.
 func (p *profile) choosePorts(flows []endpoint) error {
 	const lowest, span = 49152, 16384
-	used := map[int]int{0: 0}
+	used := map[int]int{0: 0} // by the port asked for; 0 leaves the choice to the NIC
 	var taken [span]bool
-	for _, movable := range []bool{false, true} {
+	// Ports that can stay go first, so that no moved port takes their place.
+	for _, moving := range []bool{false, true} {
 		for _, e := range flows {
 			for i, qp := range p.qps[e.Flow] {
-				if _, known := used[qp.AskedPort]; !known && qp.AskedPort < lowest == movable {
+				_, known := used[qp.AskedPort]
+				mustMove := qp.AskedPort < lowest
+				if !known && mustMove == moving {
 					if len(used) > span {
 						return fmt.Errorf("more UDP source ports than the %d that verbs can choose among", span)
 					}
@@ -281,7 +327,8 @@ func (p *profile) choosePorts(flows []endpoint) error {
 					for taken[offset] {
 						offset = (offset + 1) % span
 					}
-					used[qp.AskedPort], taken[offset] = lowest+offset, true
+					used[qp.AskedPort] = lowest + offset
+					taken[offset] = true
 				}
 				p.qps[e.Flow][i].UDPPort = used[qp.AskedPort]
 			}
@@ -293,7 +340,7 @@ func (p *profile) choosePorts(flows []endpoint) error {
 func (r *keysightReader) readPacing(p *profile, fields map[string]*tree.Node) {
 	for _, node := range fields["startDelay"].Items() {
 		entry := r.fields(node, "host", "txCtrlParam", "delayUnit", "delayValue")
-		r.pass("a start delay holds however the port is paced", entry, "txCtrlParam")
+		r.ignore("a start delay holds however the port is paced", entry, "txCtrlParam")
 		host := r.host(r.required(node, entry, "host"))
 		pacing := p.pacing[host]
 		pacing.Delay = r.period(r.required(node, entry, "delayValue"), r.required(node, entry, "delayUnit"))
@@ -303,16 +350,18 @@ func (r *keysightReader) readPacing(p *profile, fields map[string]*tree.Node) {
 		const percent, value, units = "targetLineRateInPercent", "interBatchPeriodValue", "interBatchPeriodUnits"
 		entry := r.fields(node, "host", "txCtrlParam", percent, value, units)
 		host := r.host(r.required(node, entry, "host"))
-		pacing, modes := p.pacing[host], []string{"targetLineRate", "interBatchPeriod"}
+		pacing := p.pacing[host]
+		modes := []string{"targetLineRate", "interBatchPeriod"}
 		if entry[percent] == nil {
 			slices.Reverse(modes)
 		}
 		if r.choice(entry["txCtrlParam"], modes...) == "interBatchPeriod" {
 			pacing.Gap = r.period(r.required(node, entry, value), r.required(node, entry, units))
-			r.pass("txCtrlParam picks the other way of pacing", entry, percent)
+			r.ignore("txCtrlParam picks the other way of pacing", entry, percent)
 		} else {
-			pacing.Percent, pacing.LineGbps = r.decimal(r.required(node, entry, percent), 0.0001, 100), r.Hosts[host].LinkGbps
-			r.pass("txCtrlParam picks the other way of pacing", entry, value, units)
+			pacing.Percent = r.decimal(r.required(node, entry, percent), 0.0001, 100)
+			pacing.LineGbps = r.Hosts[host].LinkGbps
+			r.ignore("txCtrlParam picks the other way of pacing", entry, value, units)
 		}
 		p.pacing[host] = pacing
 	}
@@ -320,13 +369,22 @@ func (r *keysightReader) readPacing(p *profile, fields map[string]*tree.Node) {
 
 func (r *keysightReader) decimal(node *tree.Node, low, high float64) float64 {
 	value, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(r.text(node), "%")), 64)
-	if err != nil || !(value >= low && value <= high) {
+	inRange := value >= low && value <= high // false for NaN too
+	if err != nil || !inRange {
 		r.fail(node, "%.40q is not a number from %g to %g", node.Text, low, high)
 	}
 	return value
 }
 
+var timeUnits = map[string]time.Duration{
+	"nanoseconds":  time.Nanosecond,
+	"microseconds": time.Microsecond,
+	"milliseconds": time.Millisecond,
+	"seconds":      time.Second,
+}
+
+// period reads a time of up to an hour.
 func (r *keysightReader) period(value, unit *tree.Node) time.Duration {
-	scale := map[string]time.Duration{"nanoseconds": time.Nanosecond, "microseconds": time.Microsecond, "milliseconds": time.Millisecond, "seconds": time.Second}[r.choice(unit, "nanoseconds", "microseconds", "milliseconds", "seconds")]
+	scale := timeUnits[r.choice(unit, "nanoseconds", "microseconds", "milliseconds", "seconds")]
 	return time.Duration(r.decimal(value, 0, float64(time.Hour/scale)) * float64(scale))
 }

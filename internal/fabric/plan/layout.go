@@ -53,7 +53,7 @@ func (p *Plan) Lay(ranks []Rank, places []int, takenNames ...string) ([]Case, er
 		for _, job := range test.Jobs {
 			workloads, err := job.lay(l)
 			if err != nil {
-				return nil, job.blame(err)
+				return nil, job.locate(err)
 			}
 			for _, workload := range workloads {
 				workload.Name = taken.take(workload.Name)
@@ -104,6 +104,7 @@ func (l *layout) count(w Workload) error {
 	return nil
 }
 
+// lay gives the job's workloads: one for each combination of its sweeps of senders and streams.
 func (j *Job) lay(l *layout) ([]Workload, error) {
 	if j.profile != nil {
 		if len(j.profile.qps) == 0 {
@@ -117,7 +118,8 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 	if err != nil {
 		return nil, err
 	}
-	senders, streams := spec.Senders.Of(j.Spec), spec.Streams.Of(j.Spec)
+	senders := spec.Senders.Of(j.Spec)
+	streams := spec.Streams.Of(j.Spec)
 	if max(1, len(senders))*max(1, len(streams)) > maxTests {
 		return nil, spec.Streams.Errorf("the sweep makes more tests than the limit of %d", maxTests)
 	}
@@ -127,13 +129,17 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 		for _, qps := range orZero(streams) {
 			w := Workload{Name: j.title(), Pattern: spec.Pattern.Of(j.Spec), Spec: j.Spec, Ranks: members}
 			if count >= len(members) {
-				return nil, spec.Senders.Errorf("%d senders and a receiver need %d ranks, and the job has %d", count, count+1, len(members))
-			} else if count > 0 {
-				w.Name, w.Spec = fmt.Sprintf("%s senders=%d", w.Name, count), spec.Senders.Set(w.Spec, []int{count})
+				return nil, spec.Senders.Errorf("%d senders and a receiver need %d ranks, and the job has %d",
+					count, count+1, len(members))
+			}
+			if count > 0 {
+				w.Name += fmt.Sprintf(" senders=%d", count)
+				w.Spec = spec.Senders.Set(w.Spec, []int{count})
 				w.Ranks = incast[:count+1]
 			}
 			if qps > 0 {
-				w.Name, w.Spec = fmt.Sprintf("%s streams=%d", w.Name, qps), spec.QPs.Set(w.Spec.Without(spec.Streams.Option), qps)
+				w.Name += fmt.Sprintf(" streams=%d", qps)
+				w.Spec = spec.QPs.Set(w.Spec.Without(spec.Streams.Option), qps)
 			}
 			if j.KeepsName {
 				w.Name = j.Name
@@ -152,6 +158,7 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 	return workloads, nil
 }
 
+// orZero lets a loop over a sweep run once, with 0, where there is no sweep.
 func orZero(values []int) []int {
 	if values == nil {
 		return []int{0}
@@ -165,7 +172,8 @@ func othersFirst(members []int, ranks []Rank, senders int) []int {
 	if senders == 0 {
 		return nil
 	}
-	others, neighbours := []int{members[0]}, []int(nil)
+	others := []int{members[0]}
+	var neighbours []int
 	for _, member := range members[1:] {
 		if len(others) > senders {
 			break
@@ -182,7 +190,12 @@ func othersFirst(members []int, ranks []Rank, senders int) []int {
 func (w *Workload) addPoints() error {
 	shapes, err := pattern.Shapes(w.Spec, len(w.Ranks))
 	for _, shape := range shapes {
-		point := Point{Shape: shape, Size: shape.Size, Buffer: shape.Buffer(), MessageBytes: min(spec.MessageSize.Of(w.Spec), shape.LargestTransfer())}
+		point := Point{
+			Shape:        shape,
+			Size:         shape.Size,
+			Buffer:       shape.Buffer(),
+			MessageBytes: min(spec.MessageSize.Of(w.Spec), shape.LargestTransfer()),
+		}
 		if shape.Streams() {
 			point.MessageBytes = shape.Size
 		}
@@ -191,12 +204,15 @@ func (w *Workload) addPoints() error {
 	return err
 }
 
+// members lists the ranks that the job runs on.
 func (j *Job) members(l *layout) ([]int, error) {
 	ranks := l.ranks
 	if picked := spec.OnRanks.Of(j.Spec); picked != nil {
 		if highest := slices.Max(picked); highest >= len(ranks) {
 			return nil, spec.OnRanks.Errorf("there is no rank %d; the run has ranks 0 to %d", highest, len(ranks)-1)
-		} else if len(slices.Compact(slices.Sorted(slices.Values(picked)))) < len(picked) {
+		}
+		distinct := slices.Compact(slices.Sorted(slices.Values(picked)))
+		if len(distinct) < len(picked) {
 			return nil, spec.OnRanks.Errorf("names a rank twice")
 		}
 		return picked, nil
@@ -234,26 +250,37 @@ func hostsOf(ranks []Rank) []string {
 	return slices.Compact(hosts)
 }
 
+// mayBe reports whether a mapping's device, such as mlx5_0 or mlx5_0:1, can stand for the rank.
+func (r Rank) mayBe(device string) bool {
+	port := r.Device
+	if device == "" || port.Name == "" {
+		return true
+	}
+	return device == port.Name || device == fmt.Sprintf("%s:%d", port.Name, max(1, port.Port))
+}
+
 // Place gives the rank of each host of a Keysight plan. mappings, such as Host0.1=gpu01/mlx5_0,
 // come first. The other hosts take the free hosts in order, and then their further ports.
 func (k *Keysight) Place(ranks []Rank, mappings []string) ([]int, error) {
 	if len(ranks) < len(k.Hosts) {
-		return nil, k.hostsNode.Errorf("the plan has %d hosts, and the run only %d ports; launch more", len(k.Hosts), len(ranks))
+		return nil, k.hostsNode.Errorf("the plan has %d hosts, and the run only %d ports; launch more",
+			len(k.Hosts), len(ranks))
 	}
 	byHost := ranksByHost(ranks)
-	places, used, load := slices.Repeat([]int{-1}, len(k.Hosts)), map[int]bool{}, map[string]int{}
+	places := slices.Repeat([]int{-1}, len(k.Hosts))
+	used := map[int]bool{}
+	load := map[string]int{}
 	take := func(host, rank int) {
-		places[host], used[rank], load[ranks[rank].Host] = rank, true, load[ranks[rank].Host]+1
+		places[host] = rank
+		used[rank] = true
+		load[ranks[rank].Host]++
 	}
 	for _, mapping := range mappings {
 		name, target, _ := strings.Cut(mapping, "=")
 		host, known := k.numbers[strings.ToLower(strings.TrimSpace(name))]
 		machine, device, _ := strings.Cut(strings.TrimSpace(target), "/")
 		own := byHost[strings.ToLower(machine)]
-		free := slices.IndexFunc(own, func(rank int) bool {
-			port := ranks[rank].Device
-			return !used[rank] && (device == "" || port.Name == "" || device == port.Name || device == fmt.Sprintf("%s:%d", port.Name, max(1, port.Port)))
-		})
+		free := slices.IndexFunc(own, func(rank int) bool { return !used[rank] && ranks[rank].mayBe(device) })
 		reason := ""
 		switch {
 		case machine == "":
@@ -272,7 +299,9 @@ func (k *Keysight) Place(ranks []Rank, mappings []string) ([]int, error) {
 		}
 		take(host, own[free])
 	}
-	for share, next := 1, slices.Index(places, -1); next >= 0; share++ {
+	// Each pass lets a machine stand for one more of the plan's hosts.
+	next := slices.Index(places, -1)
+	for share := 1; next >= 0; share++ {
 		for rank := 0; rank < len(ranks) && next >= 0; rank++ {
 			if !used[rank] && load[ranks[rank].Host] < share {
 				take(next, rank)

@@ -77,7 +77,8 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 		for _, jobNode := range fields["jobs"].Items() {
 			job := variant
 			job.Name = ""
-			if job, _, err = job.read(jobNode, "name"); err != nil {
+			job, _, err = job.read(jobNode, "name")
+			if err != nil {
 				return err
 			}
 			job.Name = joinWords(variant.Name, job.title())
@@ -134,7 +135,8 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 	if node == nil {
 		return j, nil, nil
 	}
-	if j.node = node; node.Kind == tree.Scalar && slices.Contains(others, "name") {
+	j.node = node
+	if node.Kind == tree.Scalar && slices.Contains(others, "name") {
 		value, err := node.SetOption(spec.Spec{}, spec.Pattern.Option)
 		j.Spec = j.Spec.Merge(value)
 		return j.noting(spec.Pattern.Name, node), nil, err
@@ -142,7 +144,9 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 	options := keys()
 	names := slices.Sorted(maps.Keys(options))
 	for _, entry := range node.Children {
-		if option, err := spec.Lookup(entry.Key); err == nil && options[option.Key()] == nil && node.Kind == tree.Map {
+		option, err := spec.Lookup(entry.Key)
+		ofAnotherKind := err == nil && options[option.Key()] == nil
+		if ofAnotherKind && node.Kind == tree.Map {
 			return j, nil, entry.Errorf("does not apply to a fabric test; stride fabric run --help lists what does")
 		}
 	}
@@ -158,14 +162,15 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 	var own Job
 	for _, name := range names {
 		if field := fields[name]; field != nil {
-			if own.Spec, err = field.SetOption(own.Spec, options[name]); err != nil {
+			own.Spec, err = field.SetOption(own.Spec, options[name])
+			if err != nil {
 				return j, nil, err
 			}
 			j = j.noting(Name(options[name]), field)
 		}
 	}
 	if err := Writes(own.Spec).Validate(); err != nil {
-		return j, nil, j.blame(err)
+		return j, nil, j.locate(err)
 	}
 	j.Spec = j.Spec.Merge(own.Spec)
 	if hosts := fields[HostsKey]; hosts != nil {
@@ -173,7 +178,8 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 		for _, item := range hosts.Items() {
 			lists = append(lists, item.Text)
 		}
-		if j.Hosts, err = hostlist.Expand(strings.Join(lists, ",")); err != nil {
+		j.Hosts, err = hostlist.Expand(strings.Join(lists, ","))
+		if err != nil {
 			return j, nil, hosts.Errorf("%v", err)
 		}
 		j = j.noting(HostsKey, hosts)
@@ -184,10 +190,12 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 	return j, fields, err
 }
 
+// noting returns j with the node that gave an option. It copies the map, which other jobs share.
 func (j Job) noting(name string, node *tree.Node) Job {
 	nodes := map[string]*tree.Node{}
 	maps.Copy(nodes, j.nodes)
-	nodes[name], j.nodes = node, nodes
+	nodes[name] = node
+	j.nodes = nodes
 	return j
 }
 

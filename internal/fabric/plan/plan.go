@@ -17,10 +17,28 @@ import (
 
 // Transport lists the options that say how any fabric traffic travels.
 var Transport = []*spec.Option{
-	spec.Duration.Option, spec.QPs.Option, spec.TxDepth.Option, spec.Events.Option, spec.Timeout.Option,
-	spec.RDMACM.Option, spec.IPv6.Option, spec.PKey.Option, spec.MTU.Option, spec.ServiceLevel.Option, spec.TrafficClass.Option,
-	spec.DSCP.Option, spec.FlowLabel.Option, spec.UDPPort.Option, spec.QPTimeout.Option, spec.Retries.Option, spec.CRC.Option,
-	spec.Inline.Option, spec.HugePages.Option, spec.RelaxedOrdering.Option, spec.NoTune.Option, spec.MinBandwidth.Option,
+	spec.Duration.Option,
+	spec.QPs.Option,
+	spec.TxDepth.Option,
+	spec.Events.Option,
+	spec.Timeout.Option,
+	spec.RDMACM.Option,
+	spec.IPv6.Option,
+	spec.PKey.Option,
+	spec.MTU.Option,
+	spec.ServiceLevel.Option,
+	spec.TrafficClass.Option,
+	spec.DSCP.Option,
+	spec.FlowLabel.Option,
+	spec.UDPPort.Option,
+	spec.QPTimeout.Option,
+	spec.Retries.Option,
+	spec.CRC.Option,
+	spec.Inline.Option,
+	spec.HugePages.Option,
+	spec.RelaxedOrdering.Option,
+	spec.NoTune.Option,
+	spec.MinBandwidth.Option,
 }
 
 // Options lists every option of a job.
@@ -117,7 +135,7 @@ type Workload struct {
 	QPs map[pattern.Flow][]QP
 	// Pacing is by the pattern's rank.
 	Pacing map[int]Pacing
-	// MTU, unless 0, is a wish: the path takes a port's where that is smaller.
+	// MTU, unless 0, is a hint: the path takes a port's where that is smaller.
 	MTU int
 }
 
@@ -196,13 +214,14 @@ func (p *Plan) override(job *Job, shared Job, over spec.Spec) {
 	}
 	for _, option := range job.Spec.Only(spec.Fabric).Options() {
 		node := job.nodes[Name(option)]
-		inherited := !option.In(own) || node != nil && node == shared.nodes[Name(option)]
+		givenByFile := node != nil && node == shared.nodes[Name(option)]
+		inherited := !option.In(own) || givenByFile
 		if pattern.Takes(spec.Pattern.Of(job.Spec), option) {
 			p.reached[option] = true
 			delete(p.Unused, option)
 		} else if inherited {
 			if !p.reached[option] && p.Unused[option] == nil {
-				p.Unused[option] = job.blame(pattern.Check(job.Spec))
+				p.Unused[option] = job.locate(pattern.Check(job.Spec))
 			}
 			job.Spec = job.Spec.Without(option)
 		}
@@ -219,7 +238,7 @@ func (t *Test) complete() error {
 		ports := PortsOf(job.Spec)
 		for _, option := range ports.Options() {
 			if option.In(t.Ports) && option.Text(t.Ports) != option.Text(ports) {
-				return job.blame(option.Errorf("jobs that run at once share their ports; give it for the whole test"))
+				return job.locate(option.Errorf("jobs that run at once share their ports; give it for the whole test"))
 			}
 		}
 		t.Ports = t.Ports.Merge(ports)
@@ -239,9 +258,10 @@ func (t Test) JobsWithPorts() []Job {
 
 // Select keeps the named tests. With no names, it keeps those that the plan itself would run.
 func (p *Plan) Select(names []string) error {
-	if len(names) == 0 && p.Keysight == nil {
-		return nil
-	} else if len(names) == 0 {
+	if len(names) == 0 {
+		if p.Keysight == nil {
+			return nil
+		}
 		names = p.Keysight.listed
 	}
 	var known []string
@@ -274,22 +294,24 @@ func nearest(word string, known []string) string {
 
 // Writes is s as a test between two ends, which is how tuning and ceilings know fabric traffic.
 func Writes(s spec.Spec) spec.Spec {
-	return spec.Measure.Set(spec.Verb.Set(s.Without(spec.FabricOptions()...), spec.Write), spec.Bandwidth)
+	s = s.Without(spec.FabricOptions()...)
+	s = spec.Verb.Set(s, spec.Write)
+	return spec.Measure.Set(s, spec.Bandwidth)
 }
 
 func (j *Job) check() error {
 	s := j.Spec
 	switch {
 	case j.profile == nil && !spec.Pattern.In(s):
-		return j.blame(j.noPattern())
+		return j.locate(j.noPattern())
 	case spec.Streams.In(s) && spec.QPs.In(s):
-		return j.blame(spec.Streams.Errorf("cannot be combined with qps; give one of them"))
+		return j.locate(spec.Streams.Errorf("cannot be combined with qps; give one of them"))
 	case j.Hosts != nil && spec.OnRanks.In(s):
-		return j.blame(spec.OnRanks.Errorf("cannot be combined with hosts; give one of them"))
+		return j.locate(spec.OnRanks.Errorf("cannot be combined with hosts; give one of them"))
 	case spec.Duration.Of(s) == spec.Forever:
-		return j.blame(spec.Duration.Errorf("a fabric run needs a set length, such as 24h"))
+		return j.locate(spec.Duration.Errorf("a fabric run needs a set length, such as 24h"))
 	}
-	return j.blame(errors.Join(pattern.Check(s), Writes(s).Validate()))
+	return j.locate(errors.Join(pattern.Check(s), Writes(s).Validate()))
 }
 
 func (j *Job) noPattern() error {
@@ -304,21 +326,24 @@ func (t *Test) check() error {
 	for _, job := range t.Jobs {
 		s := job.Spec
 		if len(t.Jobs) == 1 && spec.Delay.In(s) {
-			return job.blame(spec.Delay.Errorf("applies only to a job that runs beside another"))
+			return job.locate(spec.Delay.Errorf("applies only to a job that runs beside another"))
 		}
-		for option, count := range map[*spec.Option]int{
-			spec.PatternSize.Option: len(spec.PatternSize.Of(s)), spec.Senders.Option: len(spec.Senders.Of(s)), spec.Streams.Option: len(spec.Streams.Of(s)),
-		} {
+		sweeps := map[*spec.Option]int{
+			spec.PatternSize.Option: len(spec.PatternSize.Of(s)),
+			spec.Senders.Option:     len(spec.Senders.Of(s)),
+			spec.Streams.Option:     len(spec.Streams.Of(s)),
+		}
+		for option, count := range sweeps {
 			if len(t.Jobs) > 1 && count > 1 {
-				return job.blame(option.Errorf("jobs that run at once take one value each, not a sweep"))
+				return job.locate(option.Errorf("jobs that run at once take one value each, not a sweep"))
 			}
 		}
 	}
 	return nil
 }
 
-// blame moves a mistake in an option to the line that gave it.
-func (j *Job) blame(err error) error {
+// locate moves a mistake in an option to the line that gave it.
+func (j *Job) locate(err error) error {
 	mistake, ok := errors.AsType[*spec.Error](err)
 	if !ok {
 		return err
@@ -327,12 +352,14 @@ func (j *Job) blame(err error) error {
 	if renamed.Option == spec.PatternSize.Name {
 		renamed.Option = spec.Size.Name
 	}
-	if node := j.nodes[renamed.Option]; node != nil {
+	node := j.nodes[renamed.Option]
+	switch {
+	case node != nil:
 		return node.Errorf("%s", renamed.Reason)
-	} else if j.node != nil && renamed.Option == spec.Pattern.Name {
+	case j.node == nil:
+		return &renamed
+	case renamed.Option == spec.Pattern.Name:
 		return j.node.Errorf("pattern %s", renamed.Reason)
-	} else if j.node != nil {
-		return j.node.Errorf("%v", &renamed)
 	}
-	return &renamed
+	return j.node.Errorf("%v", &renamed)
 }

@@ -40,7 +40,8 @@ func layOut(t *testing.T, file string, tests []string, replacements ...string) (
 		t.Fatal(err)
 	}
 	path := filepath.Join(t.TempDir(), "plan.yml")
-	if err := os.WriteFile(path, []byte(strings.NewReplacer(replacements...).Replace(string(text))), 0o600); err != nil {
+	err = os.WriteFile(path, []byte(strings.NewReplacer(replacements...).Replace(string(text))), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	plan, err := readFile(path)
@@ -56,7 +57,10 @@ func layOut(t *testing.T, file string, tests []string, replacements ...string) (
 
 func pointsOf(w Workload) (words []string) {
 	for _, p := range w.Points {
-		words = append(words, spec.FormatBytes(p.Size)+"/"+spec.FormatBytes(p.Shape.Size)+"/"+spec.FormatBytes(p.MessageBytes))
+		words = append(
+			words,
+			spec.FormatBytes(p.Size)+"/"+spec.FormatBytes(p.Shape.Size)+"/"+spec.FormatBytes(p.MessageBytes),
+		)
 	}
 	return words
 }
@@ -80,7 +84,8 @@ func TestKeysightLists(t *testing.T) {
 	if !reflect.DeepEqual(w.QPs, want) {
 		t.Errorf("got %v, want %v", w.QPs, want)
 	}
-	if k := plan.Keysight; k.Checks != (Prechecks{PingMesh: true}) || k.Hosts[2].LinkGbps != 100 || k.Hosts[2].PFCPriority != 2 ||
+	if k := plan.Keysight; k.Checks != (Prechecks{PingMesh: true}) || k.Hosts[2].LinkGbps != 100 ||
+		k.Hosts[2].PFCPriority != 2 ||
 		!strings.HasPrefix(k.Notes[len(k.Notes)-1].Text, "chassis, license_check not applied") {
 		t.Errorf("got %+v", k)
 	}
@@ -98,8 +103,10 @@ func TestKeysightQPsPerFlow(t *testing.T) {
 			t.Errorf("bufferSize %s gives %s, want messages of %s", buffer, got, message)
 		}
 		// Lists no longer apply, and scalars do.
-		if out, back := w.QPs[pattern.Flow{From: 0, To: 1}], w.QPs[pattern.Flow{From: 1, To: 0}]; len(w.QPs) != 2 || len(out) != 4 ||
-			out[0] != (QP{Number: 101, TrafficClass: 106}) || back[3] != (QP{Number: 108, TrafficClass: 46<<2 | 2}) {
+		if out, back := w.QPs[pattern.Flow{From: 0, To: 1}], w.QPs[pattern.Flow{From: 1, To: 0}]; len(w.QPs) != 2 ||
+			len(out) != 4 ||
+			out[0] != (QP{Number: 101, TrafficClass: 106}) ||
+			back[3] != (QP{Number: 108, TrafficClass: 46<<2 | 2}) {
 			t.Errorf("got %v", w.QPs)
 		}
 		if w.MTU != 4096 || w.Pacing[0].Gap != 5*time.Microsecond || w.Pacing[1].Delay != 20*time.Millisecond {
@@ -110,7 +117,8 @@ func TestKeysightQPsPerFlow(t *testing.T) {
 
 func TestUnknownKeysightKeyIsNoted(t *testing.T) {
 	plan, _, err := layOut(t, "keysight.yml", nil, "tos:", "toss:")
-	if err != nil || !plan.Keysight.Notes[0].Suspect || !strings.Contains(plan.Keysight.Notes[0].Text, `:44: toss: unknown key; the nearest is "tos"`) {
+	if err != nil || !plan.Keysight.Notes[0].Suspect ||
+		!strings.Contains(plan.Keysight.Notes[0].Text, `:44: toss: unknown key; the nearest is "tos"`) {
 		t.Errorf("got %+v, %v", plan.Keysight.Notes, err)
 	}
 }
@@ -199,11 +207,17 @@ func TestAMatrixReadsAsInASuite(t *testing.T) {
 	for _, workloads := range cases[:4] {
 		got = append(got, fmt.Sprint(workloads[0].Name, spec.DSCP.Of(workloads[0].Spec)))
 	}
-	want := []string{"all-to-all qps=1 dscp=default[]", "all-to-all qps=1 dscp=8[8]", "all-to-all qps=4 dscp=default[]", "all-to-all qps=4 dscp=8[8]"}
+	want := []string{
+		"all-to-all qps=1 dscp=default[]",
+		"all-to-all qps=1 dscp=8[8]",
+		"all-to-all qps=4 dscp=default[]",
+		"all-to-all qps=4 dscp=8[8]",
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if _, _, err := layOut(t, "native.yml", nil, "[1, 4]", "[4, 4]"); err == nil || !strings.Contains(err.Error(), "qps: 4 is listed twice") {
+	_, _, err = layOut(t, "native.yml", nil, "[1, 4]", "[4, 4]")
+	if err == nil || !strings.Contains(err.Error(), "qps: 4 is listed twice") {
 		t.Errorf("got %v", err)
 	}
 }

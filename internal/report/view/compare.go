@@ -17,6 +17,7 @@ import (
 // Comparison renders a comparison.
 type Comparison struct{ *compare.Comparison }
 
+// Render writes a table for each side that is set against the baseline.
 func (v Comparison) Render(w io.Writer, format report.Format, style report.Style) error {
 	document := report.Document{Data: v.Comparison}
 	switch format {
@@ -84,20 +85,29 @@ func nameOf(point compare.Point) string {
 	return testOf(point) + " at " + spec.FormatBytes(point.SizeBytes)
 }
 
+// How many names or values a cell lists in full.
+const (
+	mostNames  = 3
+	mostValues = 4
+)
+
 func (v Comparison) pointsTable(side int, style report.Style) report.Table {
+	titles := []string{"Test", ">Size", ">Unit", ">A", ">B", ">Repeats", ">Change", ">95% interval", "Verdict"}
 	table := report.Table{
 		Title:   fmt.Sprintf("A is %s, B is %s", v.sideName(0), v.sideName(side)),
-		Columns: report.Columns("Test", ">Size", ">Unit", ">A", ">B", ">Repeats", ">Change", ">95% interval", "Verdict"),
+		Columns: report.Columns(titles...),
 	}
-	table.Columns[7].Key = "interval"
+	table.Columns[slices.Index(titles, ">95% interval")].Key = "interval"
 	points := slices.DeleteFunc(slices.Clone(v.Points), func(p compare.Point) bool { return p.Side != side })
-	showsWhy := len(style.Columns) > 0 || slices.ContainsFunc(points, func(p compare.Point) bool { return p.Reason != "" })
+	showsWhy := len(style.Columns) > 0 ||
+		slices.ContainsFunc(points, func(p compare.Point) bool { return p.Reason != "" })
 	if showsWhy {
 		table.Columns = append(table.Columns, report.Column{Title: "Why"})
 	}
 	for _, point := range points {
 		unit := unitOf(point.Metric, style.Units)
-		values, repeats := []string{"", ""}, []string{"0", "0"}
+		values := []string{"", ""}
+		repeats := []string{"0", "0"}
 		for i, estimate := range []*compare.Estimate{point.Baseline, point.Candidate} {
 			if estimate != nil {
 				values[i] = report.Figure(unit.Of(estimate.Value))
@@ -106,8 +116,16 @@ func (v Comparison) pointsTable(side int, style report.Style) report.Table {
 		}
 		change, interval := changeOf(point)
 		row := []string{
-			testOf(point), spec.FormatBytes(point.SizeBytes), measureOf(point.Metric, style.Units), values[0], values[1],
-			strings.Join(repeats, "/"), change, interval, string(point.Verdict), string(point.Reason),
+			testOf(point),
+			spec.FormatBytes(point.SizeBytes),
+			measureOf(point.Metric, style.Units),
+			values[0],
+			values[1],
+			strings.Join(repeats, "/"),
+			change,
+			interval,
+			string(point.Verdict),
+			string(point.Reason),
 		}
 		table.Add(row[:len(table.Columns)]...)
 	}
@@ -129,14 +147,14 @@ func notesOf(points []compare.Point) []string {
 		concerned[point.Note] = append(concerned[point.Note], nameOf(point))
 	}
 	for i, note := range notes {
-		notes[i] = firstOf(concerned[note], 3) + ": " + note
+		notes[i] = firstOf(concerned[note], mostNames) + ": " + note
 	}
 	return notes
 }
 
 func (v Comparison) summary(side int, points []compare.Point) string {
 	summary := fmt.Sprintf("%s at a threshold of %g%%: %s.",
-		report.Plural(len(points), "point"), v.ThresholdPercent, cmp.Or(Tally(points), "none"))
+		report.Plural(len(points), "point"), v.ThresholdPercent, cmp.Or(CountVerdicts(points), "none"))
 	failing := Failing(points)
 	if advice := cmp.Or(Advice(failing), Advice(points)); advice != "" {
 		summary += " " + strings.ToUpper(advice[:1]) + advice[1:] + "."
@@ -178,15 +196,16 @@ func changeOf(point compare.Point) (change, interval string) {
 	}
 	if point.Interval != nil {
 		interval = fmt.Sprintf("%+.1f to %+.1f%%", point.Interval.Low, point.Interval.High)
-		if point.Interval.High >= 1e4 {
+		const boundless = 1e4 // percent; so high an upper end says only that the repeats were noisy
+		if point.Interval.High >= boundless {
 			interval = fmt.Sprintf("%+.0f%% or more", math.Floor(point.Interval.Low))
 		}
 	}
 	return change, interval
 }
 
-// Tally counts verdicts, the gravest first.
-func Tally(points []compare.Point) string {
+// CountVerdicts counts verdicts, the gravest first.
+func CountVerdicts(points []compare.Point) string {
 	const tooFew = "with too few repeats"
 	const inconclusiveTooFew = "inconclusive with too few repeats"
 	counts := map[compare.Verdict]int{}
@@ -213,10 +232,12 @@ func Tally(points []compare.Point) string {
 
 func (v Comparison) differencesTable(side int) report.Table {
 	table := report.Table{Title: "What else differed", Columns: report.Columns("What", "A", "B", "Where")}
-	short := func(values string) string { return cmp.Or(firstOf(strings.Split(values, ", "), 4), "not recorded") }
+	short := func(values string) string {
+		return cmp.Or(firstOf(strings.Split(values, ", "), mostValues), "not recorded")
+	}
 	for _, d := range v.Differences {
 		if d.Side == side {
-			table.Add(d.What, short(d.Baseline), short(d.Candidate), firstOf(d.Where, 3))
+			table.Add(d.What, short(d.Baseline), short(d.Candidate), firstOf(d.Where, mostNames))
 		}
 	}
 	return table
@@ -235,20 +256,30 @@ func (v Comparison) flatTable(units report.Units) report.Table {
 		return strconv.FormatFloat(*value, 'g', 8, 64)
 	}
 	for _, point := range v.Points {
-		row := []string{v.Sides[0].Name, v.Sides[point.Side].Name, point.Test, strconv.FormatUint(point.SizeBytes, 10), measureOf(point.Metric, units), point.LatencyKind}
+		row := []string{
+			v.Sides[0].Name,
+			v.Sides[point.Side].Name,
+			point.Test,
+			strconv.FormatUint(point.SizeBytes, 10),
+			measureOf(point.Metric, units),
+			point.LatencyKind,
+		}
 		for _, estimate := range []*compare.Estimate{point.Baseline, point.Candidate} {
 			if estimate == nil {
 				row = append(row, "", "0")
 			} else {
-				row = append(row, number(new(unitOf(point.Metric, units).Of(estimate.Value))), strconv.Itoa(estimate.Repeats))
+				value := unitOf(point.Metric, units).Of(estimate.Value)
+				row = append(row, number(&value), strconv.Itoa(estimate.Repeats))
 			}
 		}
 		var low, high *float64
 		if point.Interval != nil {
-			low, high = &point.Interval.Low, &point.Interval.High
+			low = &point.Interval.Low
+			high = &point.Interval.High
 		}
 		row = append(row, number(point.ChangePercent), number(low), number(high), number(point.PValue))
-		row = append(row, string(point.Verdict), point.Note, point.Variant, strconv.FormatBool(point.Passes), string(point.Reason))
+		passes := strconv.FormatBool(point.Passes)
+		row = append(row, string(point.Verdict), point.Note, point.Variant, passes, string(point.Reason))
 		if point.RepeatsNeeded > 0 {
 			row = append(row, strconv.Itoa(point.RepeatsNeeded))
 		}
@@ -265,9 +296,12 @@ func (v Comparison) cases(units report.Units) []report.Case {
 	var cases []report.Case
 	for _, point := range v.Points {
 		c := report.Case{Suite: v.suiteOf(point.Side), Name: nameOf(point), Message: string(point.Verdict)}
-		if change, interval := changeOf(point); point.Compared() {
+		if point.Compared() {
+			change, interval := changeOf(point)
 			unit := unitOf(point.Metric, units)
-			c.Message += fmt.Sprintf(": %s from %s to %s (%s)", change, unit.Show(point.Baseline.Value), unit.Show(point.Candidate.Value), cmp.Or(interval, "no interval"))
+			from := unit.Show(point.Baseline.Value)
+			to := unit.Show(point.Candidate.Value)
+			c.Message += fmt.Sprintf(": %s from %s to %s (%s)", change, from, to, cmp.Or(interval, "no interval"))
 		}
 		if point.Note != "" {
 			c.Message += "; " + point.Note
@@ -288,7 +322,9 @@ func (v Comparison) cases(units report.Units) []report.Case {
 		})
 	}
 	if len(cases) == 0 {
-		cases = []report.Case{{Suite: "stride", Name: "compare", Outcome: report.Errored, Message: "no side has a point"}}
+		cases = []report.Case{
+			{Suite: "stride", Name: "compare", Outcome: report.Errored, Message: "no side has a point"},
+		}
 	}
 	return cases
 }

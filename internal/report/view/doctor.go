@@ -32,16 +32,26 @@ func (d *Doctor) Document(screen report.Screen) report.Document {
 		outcomes[diagnose.Warn] = report.Failed
 		summary += " --strict fails the warnings."
 	}
-	table := report.Table{Columns: report.Columns("Status", "Check", "Host", "Device", "Evidence", "Fix"), Notes: []string{summary}}
+	table := report.Table{
+		Columns: report.Columns("Status", "Check", "Host", "Device", "Evidence", "Fix"),
+		Notes:   []string{summary},
+	}
 	var cases []report.Case
 	for _, c := range d.Checks {
 		table.Add(string(c.Outcome), c.ID, cmp.Or(c.Host, c.Pair), c.Subject(), c.Evidence, c.Fix)
 		cases = append(cases, report.Case{
-			Suite: checkPlace(c), Name: strings.TrimSpace(c.ID + " " + c.Subject()), Outcome: outcomes[c.Outcome],
+			Suite:   checkPlace(c),
+			Name:    strings.TrimSpace(c.ID + " " + c.Subject()),
+			Outcome: outcomes[c.Outcome],
 			Message: strings.TrimSuffix(fmt.Sprintf("%s: %s; fix: %s", c.Outcome, c.Evidence, c.Fix), "; fix: "),
 		})
 	}
-	return report.Document{Data: d, Tables: []report.Table{table}, Cases: cases, Text: checksText(screen, d.Checks) + summary + "\n"}
+	return report.Document{
+		Data:   d,
+		Tables: []report.Table{table},
+		Cases:  cases,
+		Text:   checksText(screen, d.Checks) + summary + "\n",
+	}
 }
 
 func checkPlace(check diagnose.Check) string {
@@ -58,22 +68,34 @@ func checksText(screen report.Screen, checks []diagnose.Check) string {
 	subjects := map[diagnose.Check][]string{}
 	for _, check := range checks {
 		subject := check.Subject()
-		if check.Device, check.Port = "", 0; subjects[check] == nil {
+		check.Device = ""
+		check.Port = 0
+		if subjects[check] == nil {
 			answers = append(answers, check)
 		}
 		subjects[check] = append(subjects[check], subject)
 	}
-	inks := map[diagnose.Outcome]report.Ink{diagnose.Pass: report.Green, diagnose.Warn: report.Yellow, diagnose.Fail: report.Red, diagnose.Unknown: report.Faint}
+	inks := map[diagnose.Outcome]report.Ink{
+		diagnose.Pass:    report.Green,
+		diagnose.Warn:    report.Yellow,
+		diagnose.Fail:    report.Red,
+		diagnose.Unknown: report.Faint,
+	}
 	var text strings.Builder
 	for i, answer := range answers {
 		if i == 0 || checkPlace(answer) != checkPlace(answers[i-1]) {
-			text.WriteString(screen.Paint(report.Bold, strings.TrimSpace(report.Paragraph("", checkPlace(answer)))) + "\n")
+			heading := strings.TrimSpace(report.Paragraph("", checkPlace(answer)))
+			text.WriteString(screen.Paint(report.Bold, heading) + "\n")
 		}
-		evidence, lead := answer.Evidence, fmt.Sprintf("  %-7s  %-14s  ", answer.Outcome, answer.ID)
+		evidence := answer.Evidence
+		lead := fmt.Sprintf("  %-7s  %-14s  ", answer.Outcome, answer.ID)
 		if names := subjects[answer]; names[0] != "" {
 			evidence = report.SomeOf(names, mostNamed) + ": " + evidence
 		}
-		text.WriteString(strings.Replace(report.Paragraph(lead, evidence), string(answer.Outcome), screen.Paint(inks[answer.Outcome], string(answer.Outcome)), 1))
+		// Colour goes on after wrapping, which would count its codes as text.
+		outcome := string(answer.Outcome)
+		painted := screen.Paint(inks[answer.Outcome], outcome)
+		text.WriteString(strings.Replace(report.Paragraph(lead, evidence), outcome, painted, 1))
 		if answer.Fix != "" {
 			text.WriteString(report.Paragraph(strings.Repeat(" ", len(lead))+"fix: ", answer.Fix))
 		}

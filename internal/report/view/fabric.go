@@ -51,8 +51,12 @@ const (
 // FabricPlan sums up what cases would send among the ranks, and lists as many flows as fit.
 func FabricPlan(ranks []plan.Rank, cases []plan.Case, notes []string) report.Document {
 	dry := fabricPreview{
-		Schema: "stride.fabric-plan/1", Points: []previewPoint{}, Flows: []previewFlow{}, Notes: notes,
-		stepsLeft: previewSteps, bytesLeft: previewBytes,
+		Schema:    "stride.fabric-plan/1",
+		Points:    []previewPoint{},
+		Flows:     []previewFlow{},
+		Notes:     notes,
+		stepsLeft: previewSteps,
+		bytesLeft: previewBytes,
 	}
 	flows := 0
 	for _, workloads := range cases {
@@ -77,9 +81,14 @@ func (d *fabricPreview) addPoints(w plan.Workload) (flows int) {
 		var bytes float64
 		flows, bytes = point.Shape.Totals()
 		d.Points = append(d.Points, previewPoint{
-			Test: w.Name, Pattern: strings.TrimSpace(w.Pattern + " " + point.Shape.GridText()), Ranks: len(w.Ranks),
-			SizeBytes: point.Size, MessageBytes: point.MessageBytes,
-			Flows: flows, QPs: cmp.Or(listedQPs, flows*spec.QPs.Of(w.Spec)), Bytes: uint64(min(bytes, 1<<63)),
+			Test:         w.Name,
+			Pattern:      strings.TrimSpace(w.Pattern + " " + point.Shape.GridText()),
+			Ranks:        len(w.Ranks),
+			SizeBytes:    point.Size,
+			MessageBytes: point.MessageBytes,
+			Flows:        flows,
+			QPs:          cmp.Or(listedQPs, flows*spec.QPs.Of(w.Spec)),
+			Bytes:        uint64(min(bytes, 1<<63)),
 		})
 	}
 	return flows
@@ -92,7 +101,8 @@ func (d *fabricPreview) addFlows(w plan.Workload, ranks []plan.Rank) {
 		return
 	}
 	for flow, bytes := range w.Points[0].Shape.SomeFlows(&d.stepsLeft) {
-		from, to := ranks[w.Ranks[flow.From]].Host, ranks[w.Ranks[flow.To]].Host
+		from := ranks[w.Ranks[flow.From]].Host
+		to := ranks[w.Ranks[flow.To]].Host
 		d.Flows = append(d.Flows, previewFlow{Test: w.Name, From: from, To: to, Bytes: bytes, QPs: w.QPs[flow]})
 		d.bytesLeft -= len(w.Name) + len(from) + len(to) + bytesPerQP*len(w.QPs[flow])
 		if full() {
@@ -108,29 +118,45 @@ func (d *fabricPreview) flowTable() report.Table {
 	}
 	for _, flow := range d.Flows {
 		cells := []string{flow.Test, flow.From, flow.To, strconv.FormatUint(flow.Bytes, 10)}
-		var lists [4][]string
-		for _, qp := range flow.QPs {
-			for i, value := range []int{qp.Number, qp.TrafficClass >> 2, qp.AskedPort, qp.UDPPort} {
-				if value == 0 && i != 1 {
-					lists[i] = append(lists[i], "any")
-				} else {
-					lists[i] = append(lists[i], strconv.Itoa(value))
-				}
-			}
-		}
-		for i := 0; flow.QPs != nil && i < len(lists); i++ {
-			cells = append(cells, strings.Join(lists[i], " "))
+		if flow.QPs != nil {
+			cells = append(cells, qpCells(flow.QPs)...)
 		}
 		table.Add(cells...)
 	}
 	return table
 }
 
+// qpCells lists the QPs' numbers, DSCPs, and the source ports asked for and used.
+func qpCells(qps []plan.QP) []string {
+	var numbers, dscps, asked, used []string
+	for _, qp := range qps {
+		numbers = append(numbers, cmp.Or(numberCell(qp.Number), "any"))
+		dscps = append(dscps, strconv.Itoa(qp.TrafficClass>>2)) // the low two bits are ECN's
+		asked = append(asked, cmp.Or(numberCell(qp.AskedPort), "any"))
+		used = append(used, cmp.Or(numberCell(qp.UDPPort), "any"))
+	}
+	return []string{
+		strings.Join(numbers, " "), strings.Join(dscps, " "), strings.Join(asked, " "), strings.Join(used, " "),
+	}
+}
+
 func (d *fabricPreview) pointTable() report.Table {
-	table := report.Table{Title: "One iteration", Columns: report.Columns("Test", "Pattern", ">Ranks", ">Size", ">Message", ">Flows", ">QPs", ">In all"), Notes: d.Notes}
+	table := report.Table{
+		Title:   "One iteration",
+		Columns: report.Columns("Test", "Pattern", ">Ranks", ">Size", ">Message", ">Flows", ">QPs", ">In all"),
+		Notes:   d.Notes,
+	}
 	for _, point := range d.Points {
-		table.Add(point.Test, point.Pattern, strconv.Itoa(point.Ranks), spec.FormatBytes(point.SizeBytes), spec.FormatBytes(point.MessageBytes),
-			strconv.Itoa(point.Flows), strconv.Itoa(point.QPs), spec.FormatBytes(point.Bytes))
+		table.Add(
+			point.Test,
+			point.Pattern,
+			strconv.Itoa(point.Ranks),
+			spec.FormatBytes(point.SizeBytes),
+			spec.FormatBytes(point.MessageBytes),
+			strconv.Itoa(point.Flows),
+			strconv.Itoa(point.QPs),
+			spec.FormatBytes(point.Bytes),
+		)
 	}
 	return table
 }

@@ -36,7 +36,8 @@ func (d *GDSCheck) Document() report.Document {
 		}
 		table.Add(numberCell(p.Line), string(p.Severity), p.ID, p.Key, p.Message)
 		place := strings.TrimSuffix(d.File+":"+strconv.Itoa(p.Line), ":0")
-		text.WriteString(report.Clean(strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", place, p.Severity, p.Key), ": ")) + "\n")
+		heading := strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", place, p.Severity, p.Key), ": ")
+		text.WriteString(report.Clean(heading) + "\n")
 		text.WriteString(report.Paragraph("    ", p.Message))
 	}
 	summary := fmt.Sprintf("%s, %s.", report.Plural(d.Errors, "error"), report.Plural(d.Warnings, "warning"))

@@ -44,7 +44,8 @@ func Environment(variables []libenv.Variable) report.Document {
 	var script strings.Builder
 	for i, v := range variables {
 		table.Add(v.Library, v.Name, v.Value, v.Why)
-		if !slices.ContainsFunc(variables[:i], func(earlier libenv.Variable) bool { return earlier.Library == v.Library }) {
+		sameLibrary := func(earlier libenv.Variable) bool { return earlier.Library == v.Library }
+		if !slices.ContainsFunc(variables[:i], sameLibrary) {
 			fmt.Fprintf(&script, "\n# %s\n", v.Library)
 		}
 		value := shellescape.Quote(report.Clean(v.Value))

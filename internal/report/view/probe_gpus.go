@@ -41,16 +41,20 @@ func gpuTables(facts *host.Facts, pairs []gpuDistance) []report.Table {
 	if len(facts.GPUs) == 0 {
 		return nil
 	}
-	list := report.Table{Title: "GPUs", Columns: report.Columns("GPU", "Address", "ID", "Driver", "PCIe", ">NUMA"),
-		Notes: []string{"--gpu N counts as CUDA does, which is this order under CUDA_DEVICE_ORDER=PCI_BUS_ID."}}
+	list := report.Table{
+		Title:   "GPUs",
+		Columns: report.Columns("GPU", "Address", "ID", "Driver", "PCIe", ">NUMA"),
+		Notes:   []string{"--gpu N counts as CUDA does, which is this order under CUDA_DEVICE_ORDER=PCI_BUS_ID."},
+	}
 	titles := []string{"Device"}
 	for i, gpu := range facts.GPUs {
-		name, node := fmt.Sprintf("GPU%d", i), ""
+		name := fmt.Sprintf("GPU%d", i)
+		node := ""
 		if gpu.NUMANode != nil {
 			node = strconv.Itoa(*gpu.NUMANode)
 		}
-		list.Add(name, gpu.PCI.Address, gpu.PCI.ID, gpu.Driver, strings.TrimPrefix(gpu.PCI.Link().String(), "PCIe "),
-			node)
+		link := strings.TrimPrefix(gpu.PCI.Link().String(), "PCIe ")
+		list.Add(name, gpu.PCI.Address, gpu.PCI.ID, gpu.Driver, link, node)
 		titles = append(titles, name)
 	}
 	matrix := report.Table{Title: "GPU to NIC", Columns: report.Columns(append(titles, "Nearest")...)}
@@ -58,10 +62,10 @@ func gpuTables(facts *host.Facts, pairs []gpuDistance) []report.Table {
 		return []report.Table{list}
 	}
 	shown := map[host.Distance]bool{}
-	for ; len(pairs) > 0; pairs = pairs[len(facts.GPUs):] {
-		cells := []string{pairs[0].Device}
+	for ofNIC := range slices.Chunk(pairs, len(facts.GPUs)) {
+		cells := []string{ofNIC[0].Device}
 		nearest := ""
-		for i, pair := range pairs[:len(facts.GPUs)] {
+		for i, pair := range ofNIC {
 			cells = append(cells, pair.Distance.String())
 			shown[pair.Distance] = true
 			if pair.Nearest {

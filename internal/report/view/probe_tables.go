@@ -16,12 +16,19 @@ import (
 
 func (doc *probeDocument) tables(detail bool) []report.Table {
 	facts := &doc.Facts
-	list := report.Table{Title: "Devices", Columns: report.Columns("Device", "Model", "Function", "Firmware", "Driver", "PCIe", ">NUMA")}
-	ports := report.Table{Title: "Ports", Columns: report.Columns("Device", ">Port", "State", "Link layer", "Link", ">MTU", "Netdev", "Role")}
+	list := report.Table{
+		Title:   "Devices",
+		Columns: report.Columns("Device", "Model", "Function", "Firmware", "Driver", "PCIe", ">NUMA"),
+	}
+	ports := report.Table{
+		Title:   "Ports",
+		Columns: report.Columns("Device", ">Port", "State", "Link layer", "Link", ">MTU", "Netdev", "Role"),
+	}
 	var problems []string
 	having := map[string][]string{}
 	for _, d := range facts.Devices {
-		function, node := d.Function, ""
+		function := d.Function
+		node := ""
 		if d.Parent != "" {
 			function += " (of " + d.Parent + ")"
 		}
@@ -31,9 +38,12 @@ func (doc *probeDocument) tables(detail bool) []report.Table {
 		if d.NUMANode != nil {
 			node = strconv.Itoa(*d.NUMANode)
 		}
-		list.Add(d.Name, strings.TrimSpace(d.Vendor+" "+d.Model), function, d.Firmware, d.Driver, strings.TrimPrefix(d.PCI.Link().String(), "PCIe "), node)
+		model := strings.TrimSpace(d.Vendor + " " + d.Model)
+		link := strings.TrimPrefix(d.PCI.Link().String(), "PCIe ")
+		list.Add(d.Name, model, function, d.Firmware, d.Driver, link, node)
 		if d.Problem != "" {
-			if having[d.Problem] = append(having[d.Problem], d.Name); len(having[d.Problem]) == 1 {
+			having[d.Problem] = append(having[d.Problem], d.Name)
+			if len(having[d.Problem]) == 1 {
 				problems = append(problems, d.Problem)
 			}
 		}
@@ -43,14 +53,18 @@ func (doc *probeDocument) tables(detail bool) []report.Table {
 				layer += " (" + string(p.Protocol) + ")"
 			}
 			if d.Kind == rdma.Builtin {
-				layer, p.MTU = "TCP (iWARP)", 0
+				layer = "TCP (iWARP)"
+				p.MTU = 0
 			}
 			role := string(doc.Inventory.Find(d.Name, p.Number).Role)
-			ports.Add(d.Name, strconv.Itoa(p.Number), p.State, layer, p.Text(), numberCell(p.MTU), p.Netdev().Name, role)
+			mtu := numberCell(p.MTU)
+			ports.Add(d.Name, strconv.Itoa(p.Number), p.State, layer, p.Text(), mtu, p.Netdev().Name, role)
 		}
 	}
 	for _, problem := range problems {
-		list.Notes = append(list.Notes, fmt.Sprintf("Cannot use %s: %s.", report.SomeOf(having[problem], 4), strings.TrimSuffix(problem, ".")))
+		const mostNamed = 4
+		devices := report.SomeOf(having[problem], mostNamed)
+		list.Notes = append(list.Notes, fmt.Sprintf("Cannot use %s: %s.", devices, strings.TrimSuffix(problem, ".")))
 	}
 	if slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind == rdma.Builtin }) {
 		ports.Notes = []string{"soft0 is built into stride and runs over TCP. It is not RDMA hardware."}
@@ -86,7 +100,8 @@ func detailTable(d *host.Device) report.Table {
 		table.add("PCI", pci.Address+", ID "+pci.ID)
 		for _, hop := range pci.Chain {
 			if hop.Link.Lanes > 0 {
-				table.add("link at "+hop.Address, fmt.Sprintf("%s, at best %s", hop.Link, cmp.Or(hop.MaxLink.String(), "unknown")))
+				best := cmp.Or(hop.MaxLink.String(), "unknown")
+				table.add("link at "+hop.Address, fmt.Sprintf("%s, at best %s", hop.Link, best))
 			}
 		}
 		table.add("IOMMU", pci.IOMMU)
@@ -103,7 +118,8 @@ func detailTable(d *host.Device) report.Table {
 	}
 	if limits := d.Limits; limits != (rdma.Limits{}) {
 		table.add("most QPs", strconv.Itoa(limits.QPs))
-		table.add("deepest queues", fmt.Sprintf("QP %d, CQ %d, SRQ %d", limits.QueueDepth, limits.CQDepth, limits.SRQDepth))
+		depths := fmt.Sprintf("QP %d, CQ %d, SRQ %d", limits.QueueDepth, limits.CQDepth, limits.SRQDepth)
+		table.add("deepest queues", depths)
 		table.add("outstanding reads", fmt.Sprintf("issues %d, accepts %d", limits.ReadsIssued, limits.ReadsAccepted))
 		table.add("multicast groups", strconv.Itoa(limits.MulticastGroup))
 	}
@@ -127,28 +143,46 @@ func (p *properties) addPort(port *host.Port, kind rdma.Kind) {
 	}
 	add("partition keys", strings.Trim(fmt.Sprintf("%#04x", port.PKeys), "[]"))
 	for _, gid := range port.GIDs {
-		add(fmt.Sprintf("GID %d", gid.Index), strings.TrimSuffix(fmt.Sprintf("%s, %s, %s", gid.Addr, gid.Type, gid.Netdev), ", "))
+		text := strings.TrimSuffix(fmt.Sprintf("%s, %s, %s", gid.Addr, gid.Type, gid.Netdev), ", ")
+		add(fmt.Sprintf("GID %d", gid.Index), text)
 	}
 	for _, netdev := range port.Netdevs {
-		add("netdev", strings.TrimSuffix(fmt.Sprintf("%s, MTU %s, over %s", netdev.Name, cmp.Or(numberCell(netdev.MTU), "unknown"), strings.Join(netdev.Lower, " and ")), ", over "))
+		text := netdev.Name + ", MTU " + cmp.Or(numberCell(netdev.MTU), "unknown")
+		if len(netdev.Lower) > 0 {
+			text += ", over " + strings.Join(netdev.Lower, " and ")
+		}
+		add("netdev", text)
 	}
-	if kind != rdma.Hardware || port.Protocol != rdma.RoCE && port.Protocol != rdma.IWARP {
-		return
+	onEthernet := port.Protocol == rdma.RoCE || port.Protocol == rdma.IWARP
+	if kind == rdma.Hardware && onEthernet {
+		describeQoS(port, add)
 	}
-	pfc, trust, ets, dcqcn := "unknown", "unknown", "unknown", "unknown"
+}
+
+// describeQoS gives add each setting that bears on whether an Ethernet port is lossless.
+func describeQoS(port *host.Port, add func(name, value string)) {
+	pfc := "unknown"
+	trust := "unknown"
+	ets := "unknown"
+	dcqcn := "unknown"
 	if dcb := port.QoS.DCB; dcb != nil {
 		var classes []string
 		for _, class := range dcb.ETS {
-			classes = append(classes, fmt.Sprintf("class %d %s %d%% %s", class.Class, class.Selection, class.Percent, host.PriorityText(class.Priorities)))
+			priorities := host.PriorityText(class.Priorities)
+			text := fmt.Sprintf("class %d %s %d%% %s", class.Class, class.Selection, class.Percent, priorities)
+			classes = append(classes, text)
 		}
-		pfc, trust, ets = host.PriorityText(dcb.PFC), dcb.Trust, cmp.Or(strings.Join(classes, "; "), ets)
+		pfc = host.PriorityText(dcb.PFC)
+		trust = dcb.Trust
+		ets = cmp.Or(strings.Join(classes, "; "), ets)
 		for _, priority := range dcb.PFC {
-			dscps := slices.DeleteFunc(slices.Sorted(maps.Keys(dcb.PriorityOfDSCP)), func(dscp int) bool { return dcb.PriorityOfDSCP[dscp] != priority })
+			ofAnother := func(dscp int) bool { return dcb.PriorityOfDSCP[dscp] != priority }
+			dscps := slices.DeleteFunc(slices.Sorted(maps.Keys(dcb.PriorityOfDSCP)), ofAnother)
 			add(fmt.Sprintf("DSCPs of priority %d", priority), strings.Trim(fmt.Sprint(dscps), "[]"))
 		}
 	}
 	if state := port.QoS.DCQCN; state != nil {
-		dcqcn = fmt.Sprintf("as sender %s; as receiver %s", host.PriorityText(state.Reacts), host.PriorityText(state.Notifies))
+		dcqcn = "as sender " + host.PriorityText(state.Reacts) + "; as receiver " + host.PriorityText(state.Notifies)
 	}
 	add("PFC", pfc)
 	add("trust", trust)

@@ -60,12 +60,22 @@ func SuitePlan(set *suite.Set) report.Document {
 	table := report.Table{Columns: report.Columns("Test", ">Size", ">Repeats", ">Seconds", "Options")}
 	untimed := 0
 	for _, test := range plan {
-		planned := plannedTest{test.Name, test.Spec, test.Spec.Sizes(), spec.Repeat.Of(test.Spec), test.Seconds(), test.Verifies()}
+		planned := plannedTest{
+			Name:          test.Name,
+			Spec:          test.Spec,
+			Sizes:         test.Spec.Sizes(),
+			Repeats:       spec.Repeat.Of(test.Spec),
+			Seconds:       test.Seconds(),
+			VerifiedFirst: test.Verifies(),
+		}
 		each := strconv.FormatFloat(planned.Seconds/float64(len(planned.Sizes)), 'f', 1, 64)
 		if planned.Seconds == 0 {
-			each, untimed = "", untimed+test.Points()
+			each = ""
+			untimed += test.Points()
 		}
-		whole.Tests, whole.Points, whole.Seconds = append(whole.Tests, planned), whole.Points+test.Points(), whole.Seconds+planned.Seconds
+		whole.Tests = append(whole.Tests, planned)
+		whole.Points += test.Points()
+		whole.Seconds += planned.Seconds
 		for _, step := range test.Steps {
 			options := strings.Join(step.Without(spec.Size.Option).Args(), " ")
 			for _, size := range step.Sizes() {
@@ -77,7 +87,8 @@ func SuitePlan(set *suite.Set) report.Document {
 	const longest = 1e9 // seconds; fits a Duration
 	note := report.Plural(whole.Points, "point") + " in " + report.Plural(len(plan), "test") + ", repeats included."
 	if whole.Seconds > 0 {
-		note += fmt.Sprintf(" They take about %v, and the time to connect.", time.Duration(min(whole.Seconds+0.999, longest))*time.Second)
+		roundedUp := time.Duration(min(whole.Seconds+0.999, longest)) * time.Second
+		note += fmt.Sprintf(" They take about %v, and the time to connect.", roundedUp)
 	}
 	if untimed > 0 {
 		note += fmt.Sprintf(" %d have no set time, and take as long as the path needs.", untimed)

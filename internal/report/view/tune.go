@@ -20,6 +20,9 @@ type Tuning struct {
 	SavedTo string `json:"saved_to,omitempty"`
 }
 
+// fewestToConfirm is how many figures each side needs before a rank test can reach 5%.
+const fewestToConfirm = 4
+
 // Document sets the winner beside the profile, with figures in unit.
 func (d Tuning) Document(unit report.Unit, loopback bool) report.Document {
 	d.Schema = "stride.tune/1"
@@ -27,20 +30,24 @@ func (d Tuning) Document(unit report.Unit, loopback bool) report.Document {
 	for _, option := range d.Profile.Settings.Options() {
 		table.Add(option.Name, option.Text(d.Profile.Settings), option.Text(d.Winner.Settings))
 	}
-	table.Add(fmt.Sprintf("median of %d", len(d.Winner.Figures)), unit.Show(d.Profile.Median), unit.Show(d.Winner.Median))
+	median := fmt.Sprintf("median of %d", len(d.Winner.Figures))
+	table.Add(median, unit.Show(d.Profile.Median), unit.Show(d.Winner.Median))
+	trials := report.Plural(d.Trials, "trial")
 	note := func(format string, args ...any) { table.Notes = append(table.Notes, fmt.Sprintf(format, args...)) }
 	switch {
 	case tuning.Flags(d.Winner.Settings) == tuning.Flags(d.Profile.Settings):
-		note("None of %s beat the profile, so nothing was saved.", report.Plural(d.Trials, "trial"))
-	case !d.Better && len(d.Winner.Figures) < 4:
+		note("None of %s beat the profile, so nothing was saved.", trials)
+	case !d.Better && len(d.Winner.Figures) < fewestToConfirm:
 		note("Too little time was left to confirm the gain of %.1f%%, so nothing was saved.", d.GainPercent)
 	case !d.Better:
-		note("After %s the gain of %.1f%% does not stand out from the noise of %.1f%%, so nothing was saved.", report.Plural(d.Trials, "trial"), d.GainPercent, d.NoisePercent)
+		note("After %s the gain of %.1f%% does not stand out from the noise of %.1f%%, so nothing was saved.",
+			trials, d.GainPercent, d.NoisePercent)
 	default:
-		note("After %s the gain is %.1f%%, with noise of %.1f%%.", report.Plural(d.Trials, "trial"), d.GainPercent, d.NoisePercent)
+		note("After %s the gain is %.1f%%, with noise of %.1f%%.", trials, d.GainPercent, d.NoisePercent)
 	}
 	if d.SavedTo != "" {
-		note("Saved in %s for %s. Use it with: stride %s -s %s --tuned", d.SavedTo, strings.TrimSpace(d.Model+" "+d.Firmware), d.Test, spec.FormatBytes(d.SizeBytes))
+		note("Saved in %s for %s. Use it with: stride %s -s %s --tuned",
+			d.SavedTo, strings.TrimSpace(d.Model+" "+d.Firmware), d.Test, spec.FormatBytes(d.SizeBytes))
 	}
 	if !d.Complete {
 		note("The time ran out before the search had settled; a larger --budget may find more.")

@@ -53,7 +53,8 @@ func TestEveryViewFitsWithLongNames(t *testing.T) {
 		}}, "+1234.5%"},
 	} {
 		var out strings.Builder
-		if err := c.document.Render(&out, report.Text, report.Style{}); err != nil || !strings.Contains(out.String(), c.shows) {
+		err := c.document.Render(&out, report.Text, report.Style{})
+		if err != nil || !strings.Contains(out.String(), c.shows) {
 			t.Errorf("%s lacks %q: %v\n%s", name, c.shows, err, &out)
 		}
 		for line := range strings.SplitSeq(out.String(), "\n") {
