@@ -20,7 +20,7 @@ type connection struct {
 	managed  bool
 	listener rdma.Listener
 	targets  []rdma.Target
-	nonce    rdma.Ticket
+	nonce    rdma.Nonce
 }
 
 func (c connection) connect(ctx context.Context, queue rdma.Queue) error {

@@ -229,7 +229,7 @@ func (q *queues) join(ctx context.Context, w protocol.Worker, queue rdma.Queue, 
 }
 
 // multicastGroup is a site-local group of this run and rail alone.
-func multicastGroup(own route.End, nonce rdma.Ticket, rail int) netip.Addr {
+func multicastGroup(own route.End, nonce rdma.Nonce, rail int) netip.Addr {
 	if own.Address.Is4() {
 		return netip.AddrFrom4([4]byte{239, 255, nonce[0], nonce[1] + byte(rail)})
 	}

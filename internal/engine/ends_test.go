@@ -58,7 +58,11 @@ func connect(t tester, s spec.Spec, meddle meddler) ends {
 	t.Cleanup(func() { must(t, device.Close()) })
 	open := func(role engine.Role) *engine.Link {
 		link, err := engine.NewLink(meddledDevice{device, role, meddle}, engine.LinkConfig{
-			Spec: s, Role: role, QPs: spec.QPs.Of(s), Port: device.Info().Ports[0], Allocate: engine.HostAllocator(s, -1),
+			Spec:     s,
+			Role:     role,
+			QPs:      spec.QPs.Of(s),
+			Port:     device.Info().Ports[0],
+			Allocate: engine.HostAllocator(s, -1),
 		})
 		must(t, err)
 		t.Cleanup(func() { must(t, link.Close()) })
@@ -70,9 +74,10 @@ func connect(t tester, s spec.Spec, meddle meddler) ends {
 	defer func() { must(t, listener.Close()) }()
 	paths := route.Paths(s, route.End{}, route.End{}, e.target.Offer().Endpoints, 0)
 	group, ctx := errgroup.WithContext(context.Background())
-	group.Go(func() error { return e.target.Queue().Accept(ctx, listener, rdma.Ticket{1}, paths) })
+	group.Go(func() error { return e.target.Queue().Accept(ctx, listener, rdma.Nonce{1}, paths) })
 	group.Go(func() error {
-		return e.initiator.Queue().Dial(ctx, netip.Addr{}, rdma.Targets(listener.Addr(), len(paths)), rdma.Ticket{1}, paths)
+		return e.initiator.Queue().
+			Dial(ctx, netip.Addr{}, rdma.Targets(listener.Addr(), len(paths)), rdma.Nonce{1}, paths)
 	})
 	must(t, group.Wait())
 	must(t, e.initiator.Start(e.target.Offer()))
@@ -93,7 +98,11 @@ func (e ends) run(t tester, task engine.Task, stopAfter time.Duration) (sent, re
 	return runJobs(sender, receiver, stopAfter, e.target.CountsArrivals())
 }
 
-func runJobs(sender, receiver *engine.Job, stopAfter time.Duration, counts bool) (sent, received engine.Outcome, err error) {
+func runJobs(
+	sender, receiver *engine.Job,
+	stopAfter time.Duration,
+	counts bool,
+) (sent, received engine.Outcome, err error) {
 	receiver.Start(shared, 0)
 	sender.Start(shared, 0)
 	if stopAfter > 0 {

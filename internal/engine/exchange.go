@@ -94,52 +94,84 @@ func flowOfQP(flows []int) []int {
 }
 
 func (x *Exchange) open(device rdma.Device) error {
-	s, out, in := x.config.Spec, flowOfQP(x.config.Out), flowOfQP(x.config.In)
+	out := flowOfQP(x.config.Out)
+	in := flowOfQP(x.config.In)
 	if err := x.openBuffers(device, len(out), len(in)); err != nil {
 		return err
 	}
-	credits := creditsOwed
-	if x.verifies() {
-		credits = verifyWindow
+	if err := x.openReceiver(device, in); err != nil {
+		return err
 	}
-	config := rdma.QueueConfig{
-		Connection: rdma.Connection(spec.Connection.Of(s)), Port: x.config.Port.Number, PKeyIndex: x.config.PKeyIndex,
-		ExtendedPost: spec.PostAPI.Of(s) == spec.PostExtended, LockFree: spec.LockFree.Of(s),
-		ServiceLevel: spec.ServiceLevel.Of(s),
-	}
-	if len(in) > 0 {
-		config.QPs = len(in)
-		config.SendDepth = credits
-		config.ReceiveDepth = noticeWindow
-		config.Ops = []rdma.Op{rdma.Send}
-		queue, err := device.NewQueue(config)
-		if err != nil {
-			return err
-		}
-		x.in = newReceiver(x, queue, in)
-	}
-	if len(out) > 0 {
-		config.QPs = len(out)
-		config.SendDepth = spec.TxDepth.Of(s) + closingRequests
-		config.ReceiveDepth = credits
-		config.Ops = []rdma.Op{rdma.Write, rdma.Send}
-		if x.iwarp() {
-			config.Ops = append(config.Ops, rdma.Read)
-		}
-		inline := 0
-		if x.data.Bytes() != nil {
-			inline = spec.Inline.Of(s)
-		}
-		config.Inline = max(inline, rdma.CreditBytes) // a step waits for its notice
-		queue, err := device.NewQueue(config)
-		if err != nil {
-			return err
-		}
-		x.out = newSender(x, queue, out, min(inline, queue.Inline()))
+	if err := x.openSender(device, out); err != nil {
+		return err
 	}
 	if x.verifies() {
 		x.prepareToVerify(len(out), len(in))
 	}
+	return nil
+}
+
+// creditDepth is how many credits, or receipts when verifying, may be on their way back on a QP.
+func (x *Exchange) creditDepth() int {
+	if x.verifies() {
+		return verifyWindow
+	}
+	return creditsOwed
+}
+
+// queueConfig is what the incoming and the outgoing queue have in common.
+func (x *Exchange) queueConfig(qps int) rdma.QueueConfig {
+	s := x.config.Spec
+	return rdma.QueueConfig{
+		Connection:   rdma.Connection(spec.Connection.Of(s)),
+		Port:         x.config.Port.Number,
+		PKeyIndex:    x.config.PKeyIndex,
+		QPs:          qps,
+		ExtendedPost: spec.PostAPI.Of(s) == spec.PostExtended,
+		LockFree:     spec.LockFree.Of(s),
+		ServiceLevel: spec.ServiceLevel.Of(s),
+	}
+}
+
+// openReceiver takes the flow of each incoming QP.
+func (x *Exchange) openReceiver(device rdma.Device, flows []int) error {
+	if len(flows) == 0 {
+		return nil
+	}
+	config := x.queueConfig(len(flows))
+	config.SendDepth = x.creditDepth()
+	config.ReceiveDepth = noticeWindow
+	config.Ops = []rdma.Op{rdma.Send}
+	queue, err := device.NewQueue(config)
+	if err != nil {
+		return err
+	}
+	x.in = newReceiver(x, queue, flows)
+	return nil
+}
+
+// openSender takes the flow of each outgoing QP.
+func (x *Exchange) openSender(device rdma.Device, flows []int) error {
+	if len(flows) == 0 {
+		return nil
+	}
+	config := x.queueConfig(len(flows))
+	config.SendDepth = spec.TxDepth.Of(x.config.Spec) + closingRequests
+	config.ReceiveDepth = x.creditDepth()
+	config.Ops = []rdma.Op{rdma.Write, rdma.Send}
+	if x.iwarp() {
+		config.Ops = append(config.Ops, rdma.Read)
+	}
+	inline := 0 // the CPU cannot copy from device memory
+	if x.data.Bytes() != nil {
+		inline = spec.Inline.Of(x.config.Spec)
+	}
+	config.Inline = max(inline, rdma.CreditBytes) // a step waits for its notice
+	queue, err := device.NewQueue(config)
+	if err != nil {
+		return err
+	}
+	x.out = newSender(x, queue, flows, min(inline, queue.Inline()))
 	return nil
 }
 
@@ -158,7 +190,8 @@ func (x *Exchange) openBuffers(device rdma.Device, out, in int) (err error) {
 	dataSize := x.slots * x.slotBytes()
 	controlSize := uint64(controlBytes)
 	if x.verifies() {
-		if x.slots, err = x.verifiedSlots(out + in); err != nil {
+		x.slots, err = x.verifiedSlots(out + in)
+		if err != nil {
 			return err
 		}
 		dataSize = uint64(max(1, out+in)) * x.slots * x.slotBytes()
@@ -190,6 +223,7 @@ func (x *Exchange) Sink(qp int) Sink {
 		v := &x.in.verified[qp]
 		return Sink{Data: Window{v.slot(0), x.data.region.RemoteKey()}, Slots: x.slots, Key: v.key}
 	}
+	// Slot 0 is the source of this rank's own Writes. Incoming QPs share the others, if there are any.
 	slot := uint64(0)
 	if x.slots > 1 {
 		slot = 1 + uint64(qp)%(x.slots-1)
@@ -238,17 +272,29 @@ func (x *Exchange) postReceives(queue rdma.Queue, qps, each int) error {
 }
 
 func (x *Exchange) smallReceive(qp uint32) rdma.Request {
-	return rdma.Request{Op: rdma.Receive, QP: qp, Addr: x.control.Addr() + creditSink, Length: cacheLine, LocalKey: x.control.region.LocalKey()}
+	return rdma.Request{
+		Op:       rdma.Receive,
+		QP:       qp,
+		Addr:     x.control.Addr() + creditSink,
+		Length:   cacheLine,
+		LocalKey: x.control.region.LocalKey(),
+	}
 }
 
 func (x *Exchange) smallSend(qp uint32) rdma.Request {
-	return rdma.Request{Op: rdma.Send, QP: qp, Addr: x.control.Addr() + creditSource, Length: rdma.CreditBytes, LocalKey: x.control.region.LocalKey()}
+	return rdma.Request{
+		Op:       rdma.Send,
+		QP:       qp,
+		Addr:     x.control.Addr() + creditSource,
+		Length:   rdma.CreditBytes,
+		LocalKey: x.control.region.LocalKey(),
+	}
 }
 
-// blame names the flow of a failed completion.
-func blame(err error, flowOf func(qp int) int, incoming bool) error {
+// wrapWithFlow makes a failed completion a FlowError. Other errors pass unchanged.
+func wrapWithFlow(err error, flowOf func(qp int) int, incoming bool) error {
 	if failed, ok := errors.AsType[*rdma.CompletionError](err); ok && failed.QP >= 0 {
-		return &FlowError{flowOf(failed.QP), incoming, err}
+		return &FlowError{Flow: flowOf(failed.QP), Incoming: incoming, Err: err}
 	}
 	return err
 }

@@ -32,7 +32,10 @@ type incomingQP struct {
 
 func newReceiver(x *Exchange, queue rdma.Queue, flows []int) *receiver {
 	r := &receiver{
-		exchange: x, queue: queue, qps: make([]incomingQP, len(flows)), arrived: make([]atomic.Uint64, len(x.config.In)),
+		exchange: x,
+		queue:    queue,
+		qps:      make([]incomingQP, len(flows)),
+		arrived:  make([]atomic.Uint64, len(x.config.In)),
 		requests: make([]rdma.Request, 0, 2*pollBatch),
 	}
 	for qp, flow := range flows {
@@ -51,6 +54,7 @@ func (r *receiver) start() error {
 	return r.exchange.postReceives(r.queue, len(r.qps), noticeWindow)
 }
 
+// serve is the receiving thread. It polls, reposts receives and sends credits until stop is called.
 func (r *receiver) serve() error {
 	completions := make([]rdma.Completion, pollBatch)
 	for !r.stopped.Load() {
@@ -74,12 +78,13 @@ func (r *receiver) serve() error {
 			err = r.queue.Wait(longestNap)
 		}
 		if err != nil {
-			return blame(err, func(qp int) int { return r.qps[qp].flow }, true)
+			return wrapWithFlow(err, func(qp int) int { return r.qps[qp].flow }, true)
 		}
 	}
 	return nil
 }
 
+// take handles a notice that arrived or a credit that was sent, and queues a credit if one is due.
 func (r *receiver) take(c rdma.Completion) {
 	qp := &r.qps[c.QP]
 	if c.Received {

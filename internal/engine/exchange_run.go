@@ -56,8 +56,8 @@ type FlowTally struct {
 	Active time.Duration `json:"active_ns"`
 }
 
-// Tally is what a program delivered, also where it then failed. Times are from rdma.Now.
-type Tally struct {
+// Totals is what a program delivered, also where it then failed. Times are from rdma.Now.
+type Totals struct {
 	Started int64       `json:"started"`
 	Ended   int64       `json:"ended"`
 	Flows   []FlowTally `json:"flows"`
@@ -66,13 +66,14 @@ type Tally struct {
 }
 
 // Run carries out a program on a thread in the given place. After an error the exchange is fit only for closing.
-func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Tally, error) {
+func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Totals, error) {
 	s := x.out
 	if s == nil {
-		return Tally{}, nil
+		return Totals{}, nil
 	}
 	if program.MessageBytes < 1 || program.MessageBytes > x.config.MessageBytes {
-		return Tally{}, fmt.Errorf("messages of %d bytes do not fit the buffer that was made for the test", program.MessageBytes)
+		return Totals{}, fmt.Errorf("messages of %d bytes do not fit the buffer that was made for the test",
+			program.MessageBytes)
 	}
 	s.load(program)
 	defer context.AfterFunc(ctx, func() {
@@ -81,7 +82,9 @@ func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Tally
 	})()
 	if x.in != nil {
 		x.in.wake.Store(program.Sleep)
-		x.in.spin.Store(!program.Sleep && uint64(len(program.Steps))*program.Iterations > 1)
+		// Only a later step can be held up by a receiver that is slow to wake.
+		severalSteps := uint64(len(program.Steps))*program.Iterations > 1
+		x.in.spin.Store(severalSteps && !program.Sleep)
 		x.in.queue.Wake()
 		defer x.in.wake.Store(false)
 		defer x.in.spin.Store(false)
@@ -91,7 +94,7 @@ func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Tally
 		s.watch(thread, program.Watch)
 	}
 	_, err := thread.Wait()
-	return s.tally, blame(err, func(qp int) int { return s.qps[qp].flow }, false)
+	return s.totals, wrapWithFlow(err, func(qp int) int { return s.qps[qp].flow }, false)
 }
 
 // Delivered counts the bytes that the current or last Run has completed.
@@ -110,7 +113,8 @@ func (s *sender) run() error {
 	if err := s.rest(s.Start); err != nil {
 		return err
 	}
-	s.tally.Started, s.tally.Ended = s.now, s.now
+	s.totals.Started = s.now
+	s.totals.Ended = s.now
 	for range s.Iterations {
 		for i := range s.Steps {
 			if err := s.step(&s.Steps[i]); err != nil {
@@ -128,7 +132,9 @@ func (s *sender) run() error {
 
 // rest posts nothing new until the given time.
 func (s *sender) rest(until int64) error {
-	for s.now, s.notBefore = rdma.Now(), until; s.now < until; {
+	s.now = rdma.Now()
+	s.notBefore = until
+	for s.now < until {
 		if err := s.turn(); err != nil {
 			return err
 		}
@@ -153,7 +159,8 @@ func (s *sender) step(step *Step) error {
 	}
 	in := s.exchange.in
 	for _, flow := range step.Awaits {
-		for s.awaited[flow]++; in.arrived[flow].Load() < s.awaited[flow]; {
+		s.awaited[flow]++
+		for in.arrived[flow].Load() < s.awaited[flow] {
 			// A peer that has finished and closed fails the queue after its last notice.
 			if err := in.failure(); err != nil && in.arrived[flow].Load() < s.awaited[flow] {
 				return err
@@ -168,12 +175,11 @@ func (s *sender) step(step *Step) error {
 
 // turn posts what it can, takes what has completed, and idles if there was neither.
 func (s *sender) turn() error {
-	// A sleep overshoots, so the last stretch before a deadline is spun.
-	const spinBefore = 200 * time.Microsecond
 	if s.aborted.Load() {
 		return rdma.ErrAborted
 	}
-	if s.Duration > 0 && s.unposted > 0 && s.now >= s.tally.Started+int64(s.Duration) {
+	timeIsUp := s.Duration > 0 && s.now >= s.totals.Started+int64(s.Duration)
+	if timeIsUp && s.unposted > 0 {
 		s.windDown()
 	}
 	posted, err := s.post()
@@ -184,21 +190,30 @@ func (s *sender) turn() error {
 	if err != nil || filled > 0 || posted {
 		return err
 	}
-	if s.unproved > 0 && s.now-max(s.lastProgress, s.notBefore) > int64(s.Stall) {
+	quietFor := time.Duration(s.now - max(s.lastProgress, s.notBefore))
+	if s.unproved > 0 && quietFor > s.Stall {
 		return s.stalled()
 	}
+	return s.idle()
+}
+
+// idle sleeps if the program asks for that, or if the next post is far off. Otherwise it returns at once.
+func (s *sender) idle() error {
+	// A sleep overshoots, so the last stretch before a deadline is spun.
+	const spinBefore = 200 * time.Microsecond
 	nap := longestNap
 	if early := time.Duration(s.notBefore - s.now); early > 0 {
 		nap = min(nap, early)
 	}
 	if !s.Sleep {
-		if nap -= spinBefore; s.notBefore <= s.now || nap <= 0 {
+		nap -= spinBefore
+		if s.notBefore <= s.now || nap <= 0 {
 			return nil
 		}
 	}
-	dozed := rdma.Now()
-	err = s.queue.Wait(nap)
+	sleptAt := rdma.Now()
+	err := s.queue.Wait(nap)
 	s.now = rdma.Now()
-	s.slept.Add(min(s.now-dozed, int64(nap)))
+	s.slept.Add(min(s.now-sleptAt, int64(nap)))
 	return err
 }

@@ -43,7 +43,7 @@ type sender struct {
 
 	now, notBefore, lastProgress int64
 	postedBytes, postedMessages  uint64
-	tally                        Tally
+	totals                       Totals
 	// completed counts the requests since the queue was made, and slept the nanoseconds that a program chose to sleep.
 	completed   uint64
 	slept       atomic.Int64
@@ -56,14 +56,21 @@ type sender struct {
 	patterns *patterns
 }
 
+// untilTimeIsUp is the size of a timed transfer, which windDown ends.
+const untilTimeIsUp = math.MaxUint64
+
 type outgoingQP struct {
 	flow int
 	sink Sink
 	// active is set from the start of a transfer until its notice is posted.
-	active, listed bool
-	left           uint64
-	offset         uint64
-	inFlight       int
+	active bool
+	// listed is set while the QP is in the ready ring.
+	listed bool
+	// left is the transfer's bytes yet to be posted, or untilTimeIsUp.
+	left uint64
+	// offset is where in the slot the last message began.
+	offset   uint64
+	inFlight int
 	// notices and proofs count transfers. notices may not pass limit.
 	notices, proofs, limit uint64
 }
@@ -84,23 +91,33 @@ type transferState struct {
 	began           int64
 	bytes, messages uint64
 	qpsLeft         int
-	holds           bool
+	// holds is set where the step waits for the transfer: see eagerBytes.
+	holds bool
 }
 
 func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
 	s := &sender{
-		exchange: x, queue: queue, inline: uint64(inline), depth: spec.TxDepth.Of(x.config.Spec),
-		ordered: rdma.Connection(spec.Connection.Of(x.config.Spec)).Ordered(), inlineNotices: queue.Inline() >= rdma.CreditBytes,
-		qps: make([]outgoingQP, len(flows)), flows: make([]outgoingFlow, len(x.config.Out)),
-		ready: make([]uint32, len(flows)), awaited: make([]uint64, len(x.config.In)),
-		requests: make([]rdma.Request, 0, 2*pollBatch+longestChain+closingRequests), completions: make([]rdma.Completion, pollBatch),
+		exchange:      x,
+		queue:         queue,
+		inline:        uint64(inline),
+		depth:         spec.TxDepth.Of(x.config.Spec),
+		ordered:       rdma.Connection(spec.Connection.Of(x.config.Spec)).Ordered(),
+		inlineNotices: queue.Inline() >= rdma.CreditBytes,
+		qps:           make([]outgoingQP, len(flows)),
+		flows:         make([]outgoingFlow, len(x.config.Out)),
+		ready:         make([]uint32, len(flows)),
+		awaited:       make([]uint64, len(x.config.In)),
+		requests:      make([]rdma.Request, 0, 2*pollBatch+longestChain+closingRequests),
+		completions:   make([]rdma.Completion, pollBatch),
 	}
 	for qp, number := range flows {
 		s.qps[qp] = outgoingQP{flow: number, limit: noticeWindow}
 		flow := &s.flows[number]
-		if flow.qps++; flow.qps == 1 {
+		flow.qps++
+		if flow.qps == 1 {
 			// Each transfer under way but the newest holds a send slot.
-			flow.first, flow.transfers = qp, make([]transferState, s.depth+closingRequests+1)
+			flow.first = qp
+			flow.transfers = make([]transferState, s.depth+closingRequests+1)
 		}
 	}
 	return s
@@ -114,8 +131,10 @@ func (s *sender) start() error {
 }
 
 func (s *sender) load(program Program) {
-	s.Program, s.postedBytes, s.postedMessages = program, 0, 0
-	s.tally = Tally{Flows: make([]FlowTally, len(s.flows)), Times: latency.New()}
+	s.Program = program
+	s.postedBytes = 0
+	s.postedMessages = 0
+	s.totals = Totals{Flows: make([]FlowTally, len(s.flows)), Times: latency.New()}
 	s.slept.Store(0)
 	for i := range s.flows {
 		s.flows[i].delivered.Store(0)
@@ -126,25 +145,31 @@ func (f *outgoingFlow) transfer(number uint64) *transferState {
 	return &f.transfers[number%uint64(len(f.transfers))]
 }
 
+// begin opens a transfer and shares its bytes evenly among the flow's QPs.
 func (s *sender) begin(transfer Transfer) {
 	flow := &s.flows[transfer.Flow]
 	state := flow.transfer(s.qps[flow.first].notices)
 	*state = transferState{began: s.now, qpsLeft: flow.qps, holds: transfer.Bytes > eagerBytes}
-	if flow.open++; flow.open == 1 {
+	flow.open++
+	if flow.open == 1 {
 		flow.busySince = s.now
 		flow.busy.Store(true)
 	}
-	if s.unproved++; s.unproved == 1 {
+	s.unproved++
+	if s.unproved == 1 {
 		s.lastProgress = s.now
 	}
 	if state.holds {
 		s.holding++
 	}
-	for i, left := 0, transfer.Bytes; i < flow.qps; i++ {
+	left := transfer.Bytes
+	for i := range flow.qps {
 		qp := &s.qps[flow.first+i]
-		qp.active, qp.left = true, left/uint64(flow.qps-i)
-		if left -= qp.left; s.Duration > 0 {
-			qp.left = math.MaxUint64
+		qp.active = true
+		qp.left = left / uint64(flow.qps-i)
+		left -= qp.left
+		if s.Duration > 0 {
+			qp.left = untilTimeIsUp
 		}
 		s.unposted++
 		s.list(uint32(flow.first + i))
@@ -154,7 +179,8 @@ func (s *sender) begin(transfer Transfer) {
 // windDown ends timed transfers. A QP that has not had its turn still sends one message.
 func (s *sender) windDown() {
 	for i := range s.qps {
-		if qp := &s.qps[i]; qp.left == math.MaxUint64 {
+		qp := &s.qps[i]
+		if qp.left == untilTimeIsUp {
 			qp.left = s.MessageBytes
 		} else if qp.left > s.MessageBytes {
 			qp.left = 0
@@ -165,6 +191,7 @@ func (s *sender) windDown() {
 
 func (s *sender) paced() bool { return s.BytesPerSecond > 0 || s.Gap > 0 }
 
+// chain is how many Writes of a QP share a doorbell and a completion.
 func (s *sender) chain() int {
 	if s.paced() || !s.ordered {
 		return 1
@@ -172,6 +199,7 @@ func (s *sender) chain() int {
 	return chainOf(s.depth)
 }
 
+// chainOf takes a quarter of the queue, so that the NIC has work while one chain completes.
 func chainOf(depth int) int { return min(max(1, depth/4), longestChain) }
 
 // canClose reports whether a QP's notice may follow its Writes. Without ordering it must wait for them.
@@ -184,7 +212,8 @@ func (s *sender) canPost(number uint32) bool {
 		return s.canSendVerified(number)
 	}
 	qp := &s.qps[number]
-	return qp.left > 0 && qp.inFlight+s.chain() <= s.depth || s.canClose(qp)
+	canWrite := qp.left > 0 && qp.inFlight+s.chain() <= s.depth
+	return canWrite || s.canClose(qp)
 }
 
 // list puts a QP among the ready ones, if it has something to post and room for it.
@@ -219,14 +248,21 @@ func (s *sender) post() (posted bool, err error) {
 	return true, err
 }
 
+// addChain queues a QP's next Writes, and its closing requests if they may follow. Only the last is signalled.
 func (s *sender) addChain(number uint32) {
-	x, qp := s.exchange, &s.qps[number]
-	first, id := len(s.requests), uint64(0)
+	x := s.exchange
+	qp := &s.qps[number]
+	first := len(s.requests)
+	id := uint64(0)
 	state := s.flows[qp.flow].transfer(qp.notices)
-	source, key, stride, slot := x.data.Addr(), x.data.region.LocalKey(), roundUp(s.MessageBytes, cacheLine), x.slotBytes()
+	source := x.data.Addr()
+	key := x.data.region.LocalKey()
+	stride := roundUp(s.MessageBytes, cacheLine)
+	slot := x.slotBytes()
 	for n := s.chain(); n > 0 && qp.left > 0; n-- {
 		length := min(qp.left, s.MessageBytes)
-		if qp.offset += stride; qp.offset+stride > min(slot, cycleBytes) {
+		qp.offset += stride
+		if qp.offset+stride > min(slot, cycleBytes) {
 			qp.offset = 0
 		}
 		request := rdma.Request{
@@ -237,8 +273,11 @@ func (s *sender) addChain(number uint32) {
 			request.Flags = rdma.Inline
 		}
 		s.requests = append(s.requests, request)
-		qp.left, qp.inFlight, id = qp.left-length, qp.inFlight+1, id+length<<idBytesShift
-		state.bytes, state.messages = state.bytes+length, state.messages+1
+		qp.left -= length
+		qp.inFlight++
+		id += length << idBytesShift
+		state.bytes += length
+		state.messages++
 		s.pace(length)
 	}
 	if s.canClose(qp) {
@@ -247,32 +286,44 @@ func (s *sender) addChain(number uint32) {
 	}
 	if added := len(s.requests) - first; added > 0 {
 		last := &s.requests[len(s.requests)-1]
-		last.ID, last.Flags = id|uint64(added)<<idSlotsShift, last.Flags|rdma.Signalled
+		last.ID = id | uint64(added)<<idSlotsShift
+		last.Flags |= rdma.Signalled
 	}
 }
 
+// addClosing queues the notice that ends a QP's part of a transfer, and on iWARP the Read behind it.
 func (s *sender) addClosing(number uint32) {
-	x, qp := s.exchange, &s.qps[number]
+	x := s.exchange
+	qp := &s.qps[number]
 	notice := x.smallSend(number)
 	if s.inlineNotices {
 		notice.Flags = rdma.Inline
 	}
 	s.requests = append(s.requests, notice)
-	qp.active, qp.notices, qp.inFlight = false, qp.notices+1, qp.inFlight+1
+	qp.active = false
+	qp.notices++
+	qp.inFlight++
 	s.unposted--
 	if x.iwarp() {
 		qp.inFlight++
 		s.requests = append(s.requests, rdma.Request{
-			Op: rdma.Read, QP: number, Addr: x.control.Addr() + closingSink, Length: 1, LocalKey: x.control.region.LocalKey(),
-			RemoteAddr: qp.sink.Control.Addr, RemoteKey: qp.sink.Control.Key,
+			Op:         rdma.Read,
+			QP:         number,
+			Addr:       x.control.Addr() + closingSink,
+			Length:     1,
+			LocalKey:   x.control.region.LocalKey(),
+			RemoteAddr: qp.sink.Control.Addr,
+			RemoteKey:  qp.sink.Control.Key,
 		})
 	}
 }
 
+// pace counts a posted message, and sets the time before which the next may not go.
 func (s *sender) pace(length uint64) {
-	s.postedBytes, s.postedMessages = s.postedBytes+length, s.postedMessages+1
+	s.postedBytes += length
+	s.postedMessages++
 	if s.BytesPerSecond > 0 {
-		s.notBefore = s.tally.Started + int64(float64(s.postedBytes)/s.BytesPerSecond*float64(time.Second))
+		s.notBefore = s.totals.Started + int64(float64(s.postedBytes)/s.BytesPerSecond*float64(time.Second))
 	}
 	if s.Gap > 0 && s.postedMessages%uint64(len(s.qps)) == 0 {
 		s.notBefore = s.now + int64(s.Gap)
@@ -308,23 +359,29 @@ func (s *sender) poll() (int, error) {
 	return filled, err
 }
 
+// prove notes that a QP's part of its oldest transfer has arrived. The last part adds the transfer to the totals.
 func (s *sender) prove(qp *outgoingQP) {
 	flow := &s.flows[qp.flow]
 	state := flow.transfer(qp.proofs)
 	qp.proofs++
-	if state.qpsLeft--; state.qpsLeft > 0 {
+	state.qpsLeft--
+	if state.qpsLeft > 0 {
 		return
 	}
-	tally := &s.tally.Flows[qp.flow]
-	tally.Transfers, tally.Bytes, tally.Messages = tally.Transfers+1, tally.Bytes+state.bytes, tally.Messages+state.messages
-	tally.Active += time.Duration(s.now - flow.busySince)
-	flow.busySince, flow.open = s.now, flow.open-1
+	totals := &s.totals.Flows[qp.flow]
+	totals.Transfers++
+	totals.Bytes += state.bytes
+	totals.Messages += state.messages
+	totals.Active += time.Duration(s.now - flow.busySince)
+	flow.busySince = s.now
+	flow.open--
 	if flow.open == 0 {
 		flow.busy.Store(false)
 	}
-	s.tally.Times.Record(s.now - state.began)
-	s.tally.Ended = s.now
-	if s.unproved--; state.holds {
+	s.totals.Times.Record(s.now - state.began)
+	s.totals.Ended = s.now
+	s.unproved--
+	if state.holds {
 		s.holding--
 	}
 }

@@ -72,9 +72,9 @@ func newRing(t testing.TB, options string, size int, flows []int, messageBytes u
 		must(t, err)
 		paths := route.Paths(s, route.End{}, route.End{}, in.Endpoints(), 0)
 		group, ctx := errgroup.WithContext(t.Context())
-		group.Go(func() error { return in.Accept(ctx, listener, rdma.Ticket{1}, paths) })
+		group.Go(func() error { return in.Accept(ctx, listener, rdma.Nonce{1}, paths) })
 		group.Go(func() error {
-			return out.Dial(ctx, netip.Addr{}, rdma.Targets(listener.Addr(), len(paths)), rdma.Ticket{1}, paths)
+			return out.Dial(ctx, netip.Addr{}, rdma.Targets(listener.Addr(), len(paths)), rdma.Nonce{1}, paths)
 		})
 		must(t, errors.Join(group.Wait(), listener.Close()))
 		for qp := range paths {
@@ -94,9 +94,9 @@ func (r ring) program(iterations uint64, steps ...engine.Step) engine.Program {
 }
 
 // run has every rank run the program.
-func (r ring) run(t testing.TB, program engine.Program) []engine.Tally {
+func (r ring) run(t testing.TB, program engine.Program) []engine.Totals {
 	t.Helper()
-	tallies := make([]engine.Tally, len(r.ranks))
+	tallies := make([]engine.Totals, len(r.ranks))
 	group, ctx := errgroup.WithContext(t.Context())
 	for rank, exchange := range r.ranks {
 		group.Go(func() (err error) {

@@ -24,6 +24,7 @@ type note struct {
 	flags uint64
 }
 
+// noteBytes holds the value, the flags and the seal.
 const noteBytes = 24
 
 // The flags of a note. A receipt with noteWrongByte has the bytes found and sent above them.
@@ -149,14 +150,17 @@ func (s *sender) startVerifying() error {
 
 // canSendVerified reports whether a QP has a free slot at both ends, and room in its send queue.
 func (s *sender) canSendVerified(number uint32) bool {
-	qp, v := &s.qps[number], &s.verified[number]
+	qp := &s.qps[number]
+	v := &s.verified[number]
 	window := min(s.exchange.slots, qp.sink.Slots, uint64(s.depth))
 	return v.started-v.answered < window && qp.inFlight <= s.depth
 }
 
 // addVerified adds a QP's next message and its notice. With no bytes left, the notice goes alone.
 func (s *sender) addVerified(number uint32) error {
-	x, qp, v := s.exchange, &s.qps[number], &s.verified[number]
+	x := s.exchange
+	qp := &s.qps[number]
+	v := &s.verified[number]
 	first := len(s.requests)
 	sequence := v.started
 	length := min(qp.left, s.MessageBytes)
@@ -165,8 +169,13 @@ func (s *sender) addVerified(number uint32) error {
 			return err
 		}
 		write := rdma.Request{
-			Op: rdma.Write, QP: number, Addr: v.slot(sequence), Length: uint32(length), LocalKey: x.data.region.LocalKey(),
-			RemoteAddr: qp.sink.Data.Addr + sequence%qp.sink.Slots*x.slotBytes(), RemoteKey: qp.sink.Data.Key,
+			Op:         rdma.Write,
+			QP:         number,
+			Addr:       v.slot(sequence),
+			Length:     uint32(length),
+			LocalKey:   x.data.region.LocalKey(),
+			RemoteAddr: qp.sink.Data.Addr + sequence%qp.sink.Slots*x.slotBytes(),
+			RemoteKey:  qp.sink.Data.Key,
 		}
 		if length <= s.inline {
 			write.Flags = rdma.Inline
@@ -201,7 +210,8 @@ func (s *sender) addVerified(number uint32) error {
 
 // takeReceipt counts a message as delivered, or returns what the receiver found wrong with it.
 func (s *sender) takeReceipt(number uint32) error {
-	qp, v := &s.qps[number], &s.verified[number]
+	qp := &s.qps[number]
+	v := &s.verified[number]
 	sequence := v.answered
 	receipt, intact := v.readNote(sequence)
 	if !intact || receipt.flags != 0 {
@@ -213,7 +223,9 @@ func (s *sender) takeReceipt(number uint32) error {
 			failure.Problem = "its notice arrived damaged"
 		default:
 			failure.Offset = receipt.value
-			failure.Problem = fmt.Sprintf(wrongByteText, byte(receipt.flags>>noteFoundShift), byte(receipt.flags>>noteSentShift))
+			found := byte(receipt.flags >> noteFoundShift)
+			sent := byte(receipt.flags >> noteSentShift)
+			failure.Problem = fmt.Sprintf(wrongByteText, found, sent)
 		}
 		return &FlowError{Flow: qp.flow, Err: failure}
 	}
@@ -229,7 +241,8 @@ func (s *sender) takeReceipt(number uint32) error {
 
 // takeVerified checks the message of a notice, and sends the receipts that the send queue has room for.
 func (r *receiver) takeVerified(c rdma.Completion) error {
-	qp, v := &r.qps[c.QP], &r.verified[c.QP]
+	qp := &r.qps[c.QP]
+	v := &r.verified[c.QP]
 	if c.Received {
 		receipt, err := r.check(qp, v)
 		if err != nil {

@@ -32,7 +32,8 @@ type FlowReading struct {
 func (s *sender) watch(thread *Thread, watcher func(Reading)) {
 	ticker := time.NewTicker(WatchTick)
 	defer ticker.Stop()
-	began, usedBefore := rdma.Now(), thread.cpuTime()
+	began := rdma.Now()
+	usedBefore := thread.cpuTime()
 	start := max(began, s.Start)
 	reading := Reading{Flows: make([]FlowReading, len(s.flows))}
 	var absentSoFar time.Duration
@@ -69,7 +70,8 @@ func (s *sender) stalled() error {
 		}
 	}
 	cause := "the queue is empty and the receiver returns no credits; see whether its agent gets a CPU"
-	if waiting := slices.IndexFunc(s.qps, func(qp outgoingQP) bool { return qp.inFlight > 0 }); waiting >= 0 {
+	waiting := slices.IndexFunc(s.qps, func(qp outgoingQP) bool { return qp.inFlight > 0 })
+	if waiting >= 0 {
 		state.QP = waiting
 		flow = s.qps[waiting].flow
 		cause = "the device neither completes nor fails them; look for a stalled NIC in the kernel log (dmesg), " +

@@ -12,7 +12,7 @@ import (
 	"stride/internal/spec/spectest"
 )
 
-func TestPatienceOutlastsRetriesAndTheNextCompletion(t *testing.T) {
+func TestStallTimeoutOutlastsRetriesAndTheNextCompletion(t *testing.T) {
 	if got := RetryTime(spectest.Of(t, "write bw")); got != 536_870_912 { // 8 x 4096 ns x 2^14
 		t.Errorf("a QP retries for %v", got)
 	}
@@ -27,7 +27,7 @@ func TestPatienceOutlastsRetriesAndTheNextCompletion(t *testing.T) {
 		{"write bw qp-timeout=20 retries=0", Task{}, 2*4.294967296 + 1},     // 4096 ns x 2^20
 		{"write bw", Task{Size: 1, SignalEvery: 1, Rate: 1e-9}, 7 * 86_400}, // a week at most
 	} {
-		if got := Patience(spectest.Of(t, c.test), c.task, 2); math.Abs(got.Seconds()-c.seconds) > 1e-6 {
+		if got := StallTimeout(spectest.Of(t, c.test), c.task, 2); math.Abs(got.Seconds()-c.seconds) > 1e-6 {
 			t.Errorf("%s with %+v: %v, want %v s", c.test, c.task, got, c.seconds)
 		}
 	}
@@ -174,14 +174,16 @@ func TestTheMeanLiesBetweenTheBestAndTheWorstInterval(t *testing.T) {
 		intervals.Close(c.messages, size, c.seconds)
 		point := result.Point{Traffic: result.Delivered(c.messages, size, c.seconds)}
 		intervals.Into(&point)
-		if got := fmt.Sprint(point.Intervals, point.BestInterval.BandwidthGbps, point.WorstInterval.BandwidthGbps); got != c.want {
+		got := fmt.Sprint(point.Intervals, point.BestInterval.BandwidthGbps, point.WorstInterval.BandwidthGbps)
+		if got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}
 	var intervals Intervals
 	intervals.Add(result.Interval{Seconds: 1, BandwidthGbps: 2})
 	point := result.Point{Traffic: result.Traffic{BandwidthGbps: 1.999}}
-	if intervals.Into(&point); point.WorstInterval.BandwidthGbps != 1.999 {
+	intervals.Into(&point)
+	if point.WorstInterval.BandwidthGbps != 1.999 {
 		t.Errorf("the worst interval is %+v", point.WorstInterval)
 	}
 }

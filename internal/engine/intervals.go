@@ -39,14 +39,21 @@ func (v *Intervals) Add(interval result.Interval) {
 // half an interval would be mostly noise, and joins the interval before it.
 func (v *Intervals) Close(messages, size uint64, seconds float64) {
 	defer v.settle()
-	rest := result.Interval{Start: v.seconds, Seconds: seconds - v.seconds, Messages: messages - min(messages, v.messages)}
+	rest := result.Interval{
+		Start:    v.seconds,
+		Seconds:  seconds - v.seconds,
+		Messages: messages - min(messages, v.messages),
+	}
 	if last := v.newest; last != nil {
 		rest.Start = last.Start + last.Seconds
 		if rest.Messages == 0 && rest.Seconds <= 0 {
 			return
 		}
-		if rest.Seconds < last.Seconds/2 && last.Seconds+rest.Seconds > 0 {
-			rest = result.Interval{Start: last.Start, Seconds: last.Seconds + rest.Seconds, Messages: last.Messages + rest.Messages}
+		tooShort := rest.Seconds < last.Seconds/2
+		if tooShort && last.Seconds+rest.Seconds > 0 {
+			rest.Start = last.Start
+			rest.Seconds += last.Seconds
+			rest.Messages += last.Messages
 			v.newest = nil
 			v.messages -= last.Messages
 			v.seconds -= last.Seconds
@@ -82,9 +89,11 @@ func (v *Intervals) settle() {
 		for i := range len(v.list) / 2 {
 			v.list[i] = join(v.list[2*i], v.list[2*i+1])
 		}
-		v.list, v.width = v.list[:len(v.list)/2], v.width*2
+		v.list = v.list[:len(v.list)/2]
+		v.width *= 2
 	}
-	v.list, v.filled = append(v.list, interval), 1
+	v.list = append(v.list, interval)
+	v.filled = 1
 }
 
 func join(first, second result.Interval) result.Interval {

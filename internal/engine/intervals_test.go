@@ -14,9 +14,11 @@ func TestIntervalsStayBoundedAndLoseNothing(t *testing.T) {
 		interval := result.Interval{Start: float64(i), Seconds: 1, Messages: 10, BandwidthGbps: 10}
 		switch i {
 		case dip:
-			interval.Messages, interval.BandwidthGbps = 1, 1
+			interval.Messages = 1
+			interval.BandwidthGbps = 1
 		case peak:
-			interval.Messages, interval.BandwidthGbps = 19, 19
+			interval.Messages = 19
+			interval.BandwidthGbps = 19
 		}
 		intervals.Add(interval)
 	}
@@ -29,12 +31,14 @@ func TestIntervalsStayBoundedAndLoseNothing(t *testing.T) {
 		if interval.Start != end || interval.BandwidthGbps != float64(interval.Messages)/interval.Seconds {
 			t.Fatalf("after %v s comes %+v", end, interval)
 		}
-		end, messages = end+interval.Seconds, messages+interval.Messages
+		end += interval.Seconds
+		messages += interval.Messages
 	}
 	if len(point.Intervals) > result.MaxIntervals || end != count || messages != 10*count {
 		t.Errorf("%d intervals cover %v s and %d messages", len(point.Intervals), end, messages)
 	}
-	if best, worst := *point.BestInterval, *point.WorstInterval; best.Start != peak || worst.Start != dip || worst.Seconds != 1 {
+	if best, worst := *point.BestInterval, *point.WorstInterval; best.Start != peak || worst.Start != dip ||
+		worst.Seconds != 1 {
 		t.Errorf("best is %+v and worst %+v: merging must not blur them", best, worst)
 	}
 }

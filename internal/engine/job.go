@@ -70,23 +70,38 @@ type Job struct {
 	native        bool
 }
 
+// fits reports whether the link's queues and buffers can run a task, which may come from the network.
+func (l *Link) fits(task Task) bool {
+	withinDepth := func(requests int) bool { return requests >= 1 && requests <= task.Depth }
+	sizeFits := task.Size >= 1 && task.Size <= l.largest
+	queueFits := task.Depth <= l.txDepth && withinDepth(task.PostList) && withinDepth(task.SignalEvery)
+	outOfRange := task.Count > spec.MaxCount || task.PostList > spec.MaxPostList || task.Rate < 0
+	return sizeFits && queueFits && !outOfRange
+}
+
 // NewJob prepares a task. No other job may be running on the link, at either end.
 func (l *Link) NewJob(task Task) (*Job, error) {
-	if task.Size < 1 || task.Size > l.largest || task.Depth > l.txDepth || task.Count > spec.MaxCount || task.Rate < 0 ||
-		min(task.PostList, task.SignalEvery) < 1 || max(task.PostList, task.SignalEvery) > task.Depth || task.PostList > spec.MaxPostList {
+	if !l.fits(task) {
 		return nil, errors.New("the point does not fit the queues that were made for the test")
 	}
 	loop := l.baseLoop(task.Size)
-	loop.Count, loop.WarmUp, loop.WarmUpTrips, loop.ProbeTimeout = task.Count, task.WarmUp, task.WarmUpTrips, probeTimeout
-	loop.Depth, loop.PostList, loop.SignalEvery = uint32(task.Depth), uint32(task.PostList), uint32(task.SignalEvery)
+	loop.Count = task.Count
+	loop.WarmUp = task.WarmUp
+	loop.WarmUpTrips = task.WarmUpTrips
+	loop.ProbeTimeout = probeTimeout
+	loop.Depth = uint32(task.Depth)
+	loop.PostList = uint32(task.PostList)
+	loop.SignalEvery = uint32(task.SignalEvery)
 
 	r := newRunner(l, &loop)
 	r.sleep = spec.Events.Of(l.config.Spec) || !l.Polls()
 	if task.Rate > 0 && loop.Posts {
 		r.interval = float64(time.Second) / task.Rate
 	}
-	looper, native := l.queue.(rdma.Looper)
-	native = native && !l.verify && !r.sleep && r.interval == 0
+	// Only the Go loops can verify, sleep or pace.
+	needsGoLoop := l.verify || r.sleep || r.interval != 0
+	looper, hasNativeLoops := l.queue.(rdma.Looper)
+	native := hasNativeLoops && !needsGoLoop
 	job := &Job{runner: r, native: native}
 
 	if !l.latency || !l.posts {
@@ -118,7 +133,9 @@ func (t *roundTrips) arm(task Task) error {
 		if !l.OnHost() {
 			return errors.New("write latency cannot poll device memory, and this device has no immediate data")
 		}
-		t.Op, t.Reply, t.Receives = rdma.Write, rdma.ByMemory, false
+		t.Op = rdma.Write
+		t.Reply = rdma.ByMemory
+		t.Receives = false
 		l.data.Bytes()[t.lastByte(l.states[0].Exposed)] = 0
 	default:
 		t.Reply = rdma.ByMessage
@@ -165,7 +182,9 @@ func (j *Job) Start(place Place, at int64) {
 		if err := j.loop(); err != nil {
 			return j.renumber(err)
 		}
-		if !r.Posts || !r.link.iwarp() || r.link.latency || r.Op.Fetches() {
+		// On iWARP a Write or Send completes once TCP has taken it, which may be long before it arrives.
+		arrivalUnproved := r.Posts && r.link.iwarp() && !r.link.latency && !r.Op.Fetches()
+		if !arrivalUnproved {
 			return nil
 		}
 		err := r.closingRead()
@@ -178,18 +197,21 @@ func (j *Job) Start(place Place, at int64) {
 // a short point reads low. Go's timers are good only to a millisecond, so the thread sleeps in the
 // kernel, and spins the last stretch.
 func (r *runner) holdStart(at int64) error {
-	const spun = 300 * time.Microsecond
-	for early := time.Duration(at - rdma.Now()); early > 0; early = time.Duration(at - rdma.Now()) {
+	const spinBefore = 300 * time.Microsecond
+	for {
+		early := time.Duration(at - rdma.Now())
 		switch {
+		case early <= 0:
+			return nil
 		case r.Meter.Order.Load() == rdma.Abort:
 			return rdma.ErrAborted
-		case early > spun:
-			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(min(early-spun, longestNap)))), nil) // a signal only ends it early
+		case early > spinBefore:
+			nap := unix.NsecToTimespec(int64(min(early-spinBefore, longestNap)))
+			_ = unix.Nanosleep(&nap, nil) // a signal only ends it early
 		case r.Yield:
 			yield()
 		}
 	}
-	return nil
 }
 
 // renumber has an error name its QP as the user knows it.
@@ -235,7 +257,9 @@ func (j *Job) Wait() (Outcome, error) {
 	if !j.runner.Posts {
 		return outcome, err
 	}
-	outcome.Started, outcome.Ended, outcome.Completed = meter.Started, meter.Ended, meter.Completed.Load()
+	outcome.Started = meter.Started
+	outcome.Ended = meter.Ended
+	outcome.Completed = meter.Completed.Load()
 	if outcome.Samples != nil {
 		outcome.LostProbes = meter.LostProbes
 		outcome.Completed = outcome.Samples.Count() + outcome.LostProbes

@@ -1,8 +1,18 @@
-// Package engine moves and times messages over an rdma.Queue. It knows nothing of peers or devices.
+// Package engine moves and times messages over an rdma.Queue. It knows neither which device is behind the
+// queue nor how the two ends talk: its callers, the agent and the perftest commands, connect the queues
+// and carry its messages between hosts.
 //
-// A Link is one end of a group of QPs. Its life: NewLink; swap Offers; connect its Queue; Start;
-// then, for each point, NewJob at both ends, Start on the target's job and then the initiator's.
-// While a job runs, its thread owns the link.
+// A Link is one end of a group of QPs in a two-host test. Its life: NewLink; swap Offers; connect its
+// Queue; Start; then, for each point, NewJob at both ends, Start on the target's job and then the
+// initiator's. A job runs a stream (bandwidth) or round trips (latency), in the device's own loop
+// where it has one (rdma.Looper) and otherwise in the Go loops here.
+//
+// An Exchange is one rank's flows to and from many peers in a fabric test. Its life: NewExchange;
+// connect its Queues; swap Sinks; Start; then Run for each point.
+//
+// Every loop runs on a Thread, which is usually pinned to a CPU. While it runs, that thread owns the
+// link or the queue. Other goroutines touch only atomic counters, Queue.Wake and, under a lock, the
+// latency samples. Nothing allocates per message.
 package engine
 
 import (
@@ -40,7 +50,8 @@ type Allocator func(bytes uint64) (rdma.Memory, error)
 func HostAllocator(s spec.Spec, node int) Allocator {
 	return func(bytes uint64) (rdma.Memory, error) {
 		pages := rdma.SmallPages
-		if spec.HugePages.Of(s) || !spec.HugePages.In(s) && bytes >= 2<<20 {
+		hugeByDefault := !spec.HugePages.In(s) && bytes >= rdma.HugePageBytes
+		if hugeByDefault || spec.HugePages.Of(s) {
 			pages = rdma.ReservedHugePages
 		}
 		memory, err := rdma.Allocate(bytes, node, pages)
@@ -66,7 +77,8 @@ const bytesPerRequest = 128
 func Footprint(config LinkConfig) float64 {
 	sh := shapeOf(config)
 	send, receive := sh.depths()
-	bytes := sh.layout().bytes + float64(sh.qps)*float64(send+receive)*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
+	requests := float64(sh.qps) * float64(send+receive)
+	bytes := sh.layout().bytes + requests*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
 	if sh.latency && sh.posts {
 		// A job's histogram, and a native loop's own bins. A task may have an echo take samples too.
 		const samplesBytes = 2 * 272 << 10
@@ -97,7 +109,8 @@ type buffer struct {
 }
 
 func (b *buffer) open(device rdma.Device, allocate Allocator, bytes uint64, access rdma.Access) (err error) {
-	if b.Memory, err = allocate(bytes); err != nil {
+	b.Memory, err = allocate(bytes)
+	if err != nil {
 		return err
 	}
 	if memory, chooses := b.Memory.(rdma.SelfRegistering); chooses {
@@ -152,11 +165,14 @@ func NewLink(device rdma.Device, config LinkConfig) (*Link, error) {
 func (l *Link) iwarp() bool { return l.config.Port.Protocol == rdma.IWARP }
 
 func (l *Link) open(device rdma.Device) error {
-	s, layout := l.config.Spec, l.layout()
+	s := l.config.Spec
+	layout := l.layout()
 	if layout.bytes > PhysicalMemory() {
-		return spec.Size.Errorf("the test needs %.0f bytes of buffers, more than this host has; ask for a smaller size, fewer QPs or less depth", layout.bytes)
+		return spec.Size.Errorf("the test needs %.0f bytes of buffers, more than this host has; "+
+			"ask for a smaller size, fewer QPs or less depth", layout.bytes)
 	}
-	access, controlAccess := l.access(l.iwarp()), rdma.LocalWrite
+	access := l.access(l.iwarp())
+	controlAccess := rdma.LocalWrite
 	if spec.RelaxedOrdering.Of(s) {
 		access |= rdma.RelaxedOrdering
 	}
@@ -171,10 +187,16 @@ func (l *Link) open(device rdma.Device) error {
 	}
 
 	config := rdma.QueueConfig{
-		Connection: l.connection, Port: l.config.Port.Number, PKeyIndex: l.config.PKeyIndex, QPs: l.qps,
-		SharedReceive: spec.SRQ.Of(s) && l.takesData, Ops: l.ops(l.iwarp()), NoScatter: !l.OnHost(),
-		ExtendedPost: spec.PostAPI.Of(s) == spec.PostExtended, LockFree: spec.LockFree.Of(s),
-		ServiceLevel: spec.ServiceLevel.Of(s),
+		Connection:    l.connection,
+		Port:          l.config.Port.Number,
+		PKeyIndex:     l.config.PKeyIndex,
+		QPs:           l.qps,
+		SharedReceive: spec.SRQ.Of(s) && l.takesData,
+		Ops:           l.ops(l.iwarp()),
+		NoScatter:     !l.OnHost(),
+		ExtendedPost:  spec.PostAPI.Of(s) == spec.PostExtended,
+		LockFree:      spec.LockFree.Of(s),
+		ServiceLevel:  spec.ServiceLevel.Of(s),
 	}
 	config.SendDepth, config.ReceiveDepth = l.depths()
 	if l.posts && l.OnHost() {
@@ -239,7 +261,8 @@ func (l *Link) Start(peer Offer) error {
 	_, depth := l.depths()
 	batch := make([]rdma.Request, depth)
 	for qp, window := range peer.Windows {
-		l.states[qp].Remote, l.states[qp].RemoteKey = window.Addr, window.Key
+		l.states[qp].Remote = window.Addr
+		l.states[qp].RemoteKey = window.Key
 		if !l.takesData && !l.takesCredit {
 			continue
 		}
@@ -259,14 +282,22 @@ func (l *Link) Start(peer Offer) error {
 // baseLoop is the part of a loop that the link and the size decide.
 func (l *Link) baseLoop(size uint64) rdma.Loop {
 	loop := rdma.Loop{
-		Op: l.op, Size: uint32(size), Inline: size <= uint64(l.Inline()),
-		Posts: l.config.Role != Target, Receives: l.takesData,
-		Lossy: !l.connection.Reliable(), Unordered: !l.connection.Ordered(),
+		Op:            l.op,
+		Size:          uint32(size),
+		Inline:        size <= uint64(l.Inline()),
+		Posts:         l.config.Role != Target,
+		Receives:      l.takesData,
+		Lossy:         !l.connection.Reliable(),
+		Unordered:     !l.connection.Ordered(),
 		LocalKey:      l.data.region.LocalKey(),
-		ReceivePrefix: uint32(l.connection.ReceivePrefix()), ReceiveBytes: uint32(l.largest + l.connection.ReceivePrefix()),
-		CreditWorth: uint32(l.creditWorth), CreditDepth: uint32(l.creditDepth()),
-		CreditAddr: l.control.Addr() + creditSource, CreditKey: l.control.region.LocalKey(),
-		QPs: l.states, Meter: new(rdma.Meter),
+		ReceivePrefix: uint32(l.connection.ReceivePrefix()),
+		ReceiveBytes:  uint32(l.largest + l.connection.ReceivePrefix()),
+		CreditWorth:   uint32(l.creditWorth),
+		CreditDepth:   uint32(l.creditDepth()),
+		CreditAddr:    l.control.Addr() + creditSource,
+		CreditKey:     l.control.region.LocalKey(),
+		QPs:           l.states,
+		Meter:         new(rdma.Meter),
 	}
 	loop.Slots, loop.SlotBytes = l.slots(size)
 	return loop

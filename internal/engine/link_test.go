@@ -17,7 +17,9 @@ func TestFootprintCoversTheSamples(t *testing.T) {
 	footprint := func(test string) float64 {
 		return engine.Footprint(engine.LinkConfig{Spec: spectest.Of(t, test, "size=8 tx-depth=1"), QPs: 1})
 	}
-	if extra, histogram := footprint("read lat")-footprint("read bw"), after.TotalAlloc-before.TotalAlloc; extra < float64(histogram) {
+	extra := footprint("read lat") - footprint("read bw")
+	histogram := after.TotalAlloc - before.TotalAlloc
+	if extra < float64(histogram) {
 		t.Errorf("%.0f bytes are allowed for a histogram of %d", extra, histogram)
 	}
 }

@@ -49,9 +49,19 @@ func onInitiatorPost(onPost func(batch []rdma.Request) []rdma.Request) meddler {
 func TestStreamCountsWhatItPosts(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		verb := rapid.SampledFrom([]string{"send", "write", "read"}).Draw(t, "verb")
-		qps, depth := rapid.IntRange(1, 3).Draw(t, "qps"), rapid.IntRange(1, 12).Draw(t, "depth")
-		s := spectest.Of(t, fmt.Sprintf("verb=%s measure=bw size=3,700 events=on qps=%d tx-depth=%d rx-depth=%d outstanding-reads=4 verify=%t",
-			verb, qps, depth, rapid.IntRange(1, 12).Draw(t, "rx"), rapid.Bool().Draw(t, "verify")))
+		qps := rapid.IntRange(1, 3).Draw(t, "qps")
+		depth := rapid.IntRange(1, 12).Draw(t, "depth")
+		s := spectest.Of(
+			t,
+			fmt.Sprintf(
+				"verb=%s measure=bw size=3,700 events=on qps=%d tx-depth=%d rx-depth=%d outstanding-reads=4 verify=%t",
+				verb,
+				qps,
+				depth,
+				rapid.IntRange(1, 12).Draw(t, "rx"),
+				rapid.Bool().Draw(t, "verify"),
+			),
+		)
 		var posted uint64
 		var size uint32
 		e := connect(t, s, onInitiatorPost(func(batch []rdma.Request) []rdma.Request {
@@ -64,11 +74,16 @@ func TestStreamCountsWhatItPosts(t *testing.T) {
 		}))
 		for _, bytes := range s.Sizes() {
 			task := engine.Task{
-				Size: bytes, Count: uint64(rapid.IntRange(0, 40).Draw(t, "count")), Depth: depth,
-				PostList: rapid.IntRange(1, depth).Draw(t, "list"), SignalEvery: rapid.IntRange(1, depth).Draw(t, "signal"),
+				Size:  bytes,
+				Count: uint64(rapid.IntRange(0, 40).Draw(t, "count")),
+				Depth: depth,
+				PostList: rapid.IntRange(1, depth).
+					Draw(t, "list"),
+				SignalEvery: rapid.IntRange(1, depth).Draw(t, "signal"),
 			}
 			var stopAfter time.Duration
-			if posted, size = 0, uint32(bytes); task.Count == 0 {
+			posted, size = 0, uint32(bytes)
+			if task.Count == 0 {
 				stopAfter = time.Millisecond
 			}
 			sent, received, err := e.run(t, task, stopAfter)
@@ -86,17 +101,22 @@ func TestStreamCountsWhatItPosts(t *testing.T) {
 func TestStreamChainsAndSignalsAsAsked(t *testing.T) {
 	var chains, signalled []int
 	count := 0
-	e := connect(t, spectest.Of(t, "verb=write measure=bw size=8 events=on tx-depth=16"), onInitiatorPost(func(batch []rdma.Request) []rdma.Request {
-		if batch[0].Op == rdma.Write {
-			chains = append(chains, len(batch))
-			for _, request := range batch {
-				if count++; request.Flags&rdma.Signalled != 0 {
-					signalled = append(signalled, count)
+	e := connect(
+		t,
+		spectest.Of(t, "verb=write measure=bw size=8 events=on tx-depth=16"),
+		onInitiatorPost(func(batch []rdma.Request) []rdma.Request {
+			if batch[0].Op == rdma.Write {
+				chains = append(chains, len(batch))
+				for _, request := range batch {
+					count++
+					if request.Flags&rdma.Signalled != 0 {
+						signalled = append(signalled, count)
+					}
 				}
 			}
-		}
-		return batch
-	}))
+			return batch
+		}),
+	)
 	_, _, err := e.run(t, engine.Task{Size: 8, Count: 21, Depth: 16, PostList: 4, SignalEvery: 8}, 0)
 	must(t, err)
 	if got, want := fmt.Sprint(chains, signalled), "[4 4 4 4 4 1] [8 16 21]"; got != want {
@@ -108,14 +128,33 @@ func TestRoundTripsTakeEverySample(t *testing.T) {
 	for _, options := range []string{"verb=send", "verb=write", "verb=read", "verb=send lat-kind=completion", "verb=write lat-kind=completion"} {
 		for _, verify := range []string{"on", "off"} {
 			t.Run(options+" verify="+verify, func(t *testing.T) {
-				s := spectest.Of(t, options+" measure=lat size=1,300 events=on qps=2 tx-depth=4 rx-depth=2 verify="+verify)
+				s := spectest.Of(
+					t,
+					options+" measure=lat size=1,300 events=on qps=2 tx-depth=4 rx-depth=2 verify="+verify,
+				)
 				e := connect(t, s, nil)
 				for _, size := range s.Sizes() {
 					// Over 256 trips, so that the polled byte wraps.
-					sent, _, err := e.run(t, engine.Task{Size: size, Count: 140, Depth: 4, PostList: 1, SignalEvery: 3, WarmUp: time.Millisecond}, 0)
+					sent, _, err := e.run(
+						t,
+						engine.Task{
+							Size:        size,
+							Count:       140,
+							Depth:       4,
+							PostList:    1,
+							SignalEvery: 3,
+							WarmUp:      time.Millisecond,
+						},
+						0,
+					)
 					must(t, err)
 					if sent.Samples.Count() != 280 || sent.Completed != 280 {
-						t.Errorf("size %d: %d samples of %d trips, want 280", size, sent.Samples.Count(), sent.Completed)
+						t.Errorf(
+							"size %d: %d samples of %d trips, want 280",
+							size,
+							sent.Samples.Count(),
+							sent.Completed,
+						)
 					}
 				}
 			})
@@ -141,7 +180,10 @@ func TestVerifyNamesWhatWasDamaged(t *testing.T) {
 	for _, verb := range []string{"send", "write", "read"} {
 		for name, c := range damages {
 			t.Run(verb+" "+name, func(t *testing.T) {
-				s := spectest.Of(t, "measure=bw size=1000 events=on verify=on qps=2 tx-depth=4 rx-depth=4 outstanding-reads=4 verb="+verb)
+				s := spectest.Of(
+					t,
+					"measure=bw size=1000 events=on verify=on qps=2 tx-depth=4 rx-depth=4 outstanding-reads=4 verb="+verb,
+				)
 				var previous rdma.Request
 				e := connect(t, s, onInitiatorPost(func(batch []rdma.Request) []rdma.Request {
 					if request := &batch[0]; request.Length == size && request.QP == 1 {
@@ -182,12 +224,16 @@ func (q lateFirstByte) Poll(into []rdma.Completion) (int, error) {
 
 func TestVerifyWaitsForBytesThatFollowTheLast(t *testing.T) {
 	var inbox []byte
-	e := connect(t, spectest.Of(t, "verb=write measure=lat size=2 events=on verify=on"), func(role engine.Role, queue rdma.Queue) rdma.Queue {
-		if role == engine.Initiator {
-			return queue
-		}
-		return lateFirstByte{queue, &inbox, new(byte)}
-	})
+	e := connect(
+		t,
+		spectest.Of(t, "verb=write measure=lat size=2 events=on verify=on"),
+		func(role engine.Role, queue rdma.Queue) rdma.Queue {
+			if role == engine.Initiator {
+				return queue
+			}
+			return lateFirstByte{queue, &inbox, new(byte)}
+		},
+	)
 	inbox = e.target.Memory().Bytes()[e.target.Offer().Windows[0].Addr-e.target.Memory().Addr():]
 	sent, _, err := e.run(t, engine.Task{Size: 2, Count: 3, Depth: 4, PostList: 1, SignalEvery: 1}, 0)
 	if err != nil || sent.Completed != 3 {

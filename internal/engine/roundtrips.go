@@ -37,7 +37,8 @@ func (t *roundTrips) run() error {
 	}
 	// The last answer must have left before its queue may be closed.
 	for qp := range t.QPs {
-		for state := &t.QPs[qp]; state.Completed+uint64(state.Unsignalled) < state.Posted; {
+		state := &t.QPs[qp]
+		for state.Completed+uint64(state.Unsignalled) < state.Posted {
 			if err := t.turn(longestNap); err != nil {
 				return err
 			}
@@ -46,6 +47,7 @@ func (t *roundTrips) run() error {
 	return t.flush()
 }
 
+// probe sends a message, waits for its answer and records the time between, over and over.
 func (t *roundTrips) probe() error {
 	var counted, answered uint64
 	goal := t.Count * uint64(len(t.QPs))
@@ -79,7 +81,8 @@ func (t *roundTrips) probe() error {
 		if err != nil {
 			return err
 		}
-		if start-begun < int64(t.WarmUp) || t.trip <= t.WarmUpTrips {
+		warmingUp := start-begun < int64(t.WarmUp) || t.trip <= t.WarmUpTrips
+		if warmingUp {
 			continue
 		}
 		counted++
@@ -102,9 +105,11 @@ func (t *roundTrips) record(start, end int64, first, arrived bool) {
 	}
 }
 
+// echo answers each probe. Its samples, if it takes any, run from one answer to the next.
 func (t *roundTrips) echo() error {
 	var previous int64
-	for goal := t.Count * uint64(len(t.QPs)); goal == 0 || t.trip < goal+t.WarmUpTrips; {
+	goal := t.Count * uint64(len(t.QPs))
+	for goal == 0 || t.trip < goal+t.WarmUpTrips {
 		t.arrivalQP = uint32(t.trip % uint64(len(t.QPs)))
 		t.trip++
 		if _, err := t.await(t.arrivalQP, math.MaxInt64); err != nil {
@@ -134,7 +139,8 @@ func (t *roundTrips) answer() error {
 	var receive rdma.Request
 	hold := len(t.requests) == 1 && t.link.rxDepth > 1
 	if hold {
-		receive, t.requests = t.requests[0], t.requests[:0]
+		receive = t.requests[0]
+		t.requests = t.requests[:0]
 	}
 	if err := t.prepare(t.arrivalQP, t.arrivalTag); err != nil {
 		return err
@@ -152,7 +158,9 @@ func (t *roundTrips) prepare(qp, tag uint32) error {
 		if err := t.flush(); err != nil {
 			return err
 		}
-		if state.Posted-state.Completed < uint64(t.Depth) && state.Posted < state.Limit {
+		hasRoom := state.Posted-state.Completed < uint64(t.Depth)
+		hasCredit := state.Posted < state.Limit
+		if hasRoom && hasCredit {
 			break
 		}
 		if err := t.turn(longestNap); err != nil {
@@ -178,7 +186,8 @@ func (t *roundTrips) prepare(qp, tag uint32) error {
 
 // await polls until the trip's answer has come, or a lossy probe's deadline has passed.
 func (t *roundTrips) await(qp uint32, deadline int64) (arrived bool, err error) {
-	for state := &t.QPs[qp]; !t.arrived(state); {
+	state := &t.QPs[qp]
+	for !t.arrived(state) {
 		if t.Lossy && t.Reply == rdma.ByMessage && rdma.Now() > deadline {
 			return false, nil
 		}
@@ -208,6 +217,7 @@ func (t *roundTrips) arrived(state *rdma.QPState) bool {
 	}
 }
 
+// holdUntil keeps polling until a paced probe is due. Without pacing it returns at once.
 func (t *roundTrips) holdUntil(due int64) error {
 	for t.interval > 0 {
 		early := time.Duration(due - rdma.Now())
@@ -240,8 +250,11 @@ func (t *roundTrips) poll() (int, error) {
 		case c.Received && t.Receives:
 			err = t.takeData(c)
 			// A late answer to a probe that was given up is not this trip's.
-			if !t.Lossy || !t.Posts || c.Immediate == uint32(t.trip) {
-				t.answered, t.arrivalQP, t.arrivalTag = true, c.QP, c.Immediate
+			late := t.Lossy && t.Posts && c.Immediate != uint32(t.trip)
+			if !late {
+				t.answered = true
+				t.arrivalQP = c.QP
+				t.arrivalTag = c.Immediate
 			}
 		case c.Received:
 			t.takeCredit(c)

@@ -11,12 +11,13 @@ import (
 )
 
 const (
+	// pollBatch is the most completions that one poll takes.
 	pollBatch = 64
 	// longestNap bounds a sleep. Orders wake the loop, so it only guards against a lost event.
 	longestNap = 100 * time.Millisecond
 )
 
-// runner is what the Go loops share: making requests, and keeping the books on completions.
+// runner is what the Go loops share: making requests, and counting completions.
 // Nothing in it allocates once it is made.
 type runner struct {
 	*rdma.Loop
@@ -37,9 +38,14 @@ type runner struct {
 
 func newRunner(link *Link, loop *rdma.Loop) *runner {
 	_, receives := link.depths()
+	// The most that is queued between posts: a list with a notice behind each message, and for each
+	// completion of a poll a new receive and the credits that it frees.
+	perCompletion := 1 + min(receives, link.creditDepth())
+	mostRequests := 2*int(loop.PostList) + pollBatch*perCompletion + 1
 	r := &runner{
-		Loop: loop, link: link,
-		requests:    make([]rdma.Request, 0, 2*int(loop.PostList)+pollBatch*(1+min(receives, link.creditDepth()))+1),
+		Loop:        loop,
+		link:        link,
+		requests:    make([]rdma.Request, 0, mostRequests),
 		completions: make([]rdma.Completion, pollBatch),
 	}
 	if link.drains() {
@@ -60,13 +66,20 @@ func dataReceive(loop *rdma.Loop, qp uint32, slot uint64) rdma.Request {
 
 // creditReceive takes a small Send, such as a credit or the notice of a Write, away from the data.
 func creditReceive(loop *rdma.Loop, qp uint32) rdma.Request {
-	return rdma.Request{Op: rdma.Receive, QP: qp, Addr: loop.CreditAddr + creditSink, Length: cacheLine, LocalKey: loop.CreditKey}
+	return rdma.Request{
+		Op:       rdma.Receive,
+		QP:       qp,
+		Addr:     loop.CreditAddr + creditSink,
+		Length:   cacheLine,
+		LocalKey: loop.CreditKey,
+	}
 }
 
 // addMessage queues a QP's next message.
 func (r *runner) addMessage(qp uint32, signalled bool) error {
 	state := &r.QPs[qp]
-	sequence, offset := state.Posted, slotOffset(r.Loop, state.Posted)
+	sequence := state.Posted
+	offset := slotOffset(r.Loop, state.Posted)
 	state.Posted++
 	state.Unsignalled++
 	request := rdma.Request{
@@ -115,7 +128,7 @@ func (r *runner) flush() error {
 	return err
 }
 
-// complete books a send completion, and returns how many messages it finished.
+// complete counts a send completion, and returns how many messages it finished.
 func (r *runner) complete(c *rdma.Completion) (finished uint64, err error) {
 	state := &r.QPs[c.QP]
 	finished = 1
@@ -129,13 +142,17 @@ func (r *runner) complete(c *rdma.Completion) (finished uint64, err error) {
 	}
 	if r.unfinished == nil || !r.link.posts {
 		state.Completed += finished
-	} else if r.unfinished[c.QP]--; r.unfinished[c.QP] == 0 {
+		return finished, err
+	}
+	// Slots free in any order, so none counts as free until all are.
+	r.unfinished[c.QP]--
+	if r.unfinished[c.QP] == 0 {
 		state.Completed = state.Posted
 	}
 	return finished, err
 }
 
-// takeData books a message that arrived, and queues a receive in its place.
+// takeData counts a message that arrived, and queues a receive in its place.
 func (r *runner) takeData(c *rdma.Completion) error {
 	state := &r.QPs[c.QP]
 	if r.link.verifier == nil {
@@ -165,7 +182,8 @@ func widen(low uint32, near uint64) uint64 { return near + uint64(int64(int32(lo
 
 // returnCredit queues the credit that a QP owes. It follows the receives that it stands for.
 func (r *runner) returnCredit(qp uint32) {
-	state, worth := &r.QPs[qp], uint64(r.CreditWorth)
+	state := &r.QPs[qp]
+	worth := uint64(r.CreditWorth)
 	for worth > 0 && state.Received-state.Credited >= worth && state.Posted-state.Completed < uint64(r.CreditDepth) {
 		state.Credited += worth
 		state.Posted++
@@ -173,13 +191,14 @@ func (r *runner) returnCredit(qp uint32) {
 		credit.Flags = rdma.Signalled
 		if r.Lossy {
 			// The running total makes up for a credit that was lost.
-			credit.Op, credit.Immediate = rdma.SendImmediate, uint32(state.Credited)
+			credit.Op = rdma.SendImmediate
+			credit.Immediate = uint32(state.Credited)
 		}
 		r.requests = append(r.requests, credit)
 	}
 }
 
-// takeCredit books a credit, and queues a receive for the next.
+// takeCredit raises a QP's limit by a credit, and queues a receive for the next.
 func (r *runner) takeCredit(c *rdma.Completion) {
 	state := &r.QPs[c.QP]
 	if r.Lossy {

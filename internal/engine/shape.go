@@ -56,7 +56,8 @@ func Echoed(s spec.Spec) bool {
 
 // LatencyKind is what a resolved spec reports as latency, and the share of a sample that this is.
 func LatencyKind(s spec.Spec) (kind string, scale float64) {
-	if kind = spec.LatencyKind.Of(s); kind == spec.HalfRoundTrip {
+	kind = spec.LatencyKind.Of(s)
+	if kind == spec.HalfRoundTrip {
 		return kind, 0.5
 	}
 	return kind, 1
@@ -84,8 +85,13 @@ type shape struct {
 func shapeOf(config LinkConfig) shape {
 	s := config.Spec
 	sh := shape{
-		op: Op(s), connection: rdma.Connection(spec.Connection.Of(s)), qps: config.QPs, verify: spec.Verify.Of(s),
-		latency: spec.Measure.Of(s) == spec.Latency, txDepth: spec.TxDepth.Of(s), rxDepth: spec.RxDepth.Of(s),
+		op:         Op(s),
+		connection: rdma.Connection(spec.Connection.Of(s)),
+		qps:        config.QPs,
+		verify:     spec.Verify.Of(s),
+		latency:    spec.Measure.Of(s) == spec.Latency,
+		txDepth:    spec.TxDepth.Of(s),
+		rxDepth:    spec.RxDepth.Of(s),
 	}
 	for _, size := range s.Sizes() {
 		sh.largest = max(sh.largest, size)
@@ -99,11 +105,15 @@ func shapeOf(config LinkConfig) shape {
 
 	// Without credits a verified Write could land in a slot that is still being checked.
 	needsCredit := sh.connection.Reliable() || sh.verify && sh.writes()
-	if consumes && needsCredit && !sh.echoed && config.Role != Both && !config.NoCredits {
+	// Credits travel against the data, so that direction must be free and the peer must know them.
+	canCredit := !sh.echoed && config.Role != Both && !config.NoCredits
+	if consumes && needsCredit && canCredit {
 		sh.takesCredit = sh.posts
-		sh.creditWindow, sh.creditWorth = sh.rxDepth, max(1, sh.rxDepth/4, min(sh.rxDepth/2, worthwhileCredit))
+		sh.creditWindow = sh.rxDepth
+		sh.creditWorth = max(1, sh.rxDepth/4, min(sh.rxDepth/2, worthwhileCredit))
 		if spec.Window.In(s) {
-			sh.creditWindow, sh.creditWorth = spec.Window.Of(s), spec.Window.Of(s)
+			sh.creditWindow = spec.Window.Of(s)
+			sh.creditWorth = sh.creditWindow
 		}
 		if sh.drains() {
 			sh.creditWorth = sh.creditWindow
@@ -131,7 +141,7 @@ func (sh shape) depths() (send, receive int) {
 		send = sh.txDepth
 	}
 	if sh.posts && sh.notified {
-		send *= 2
+		send *= 2 // a notice follows each Write
 	}
 	receive = 1
 	if sh.takesData {
@@ -191,13 +201,17 @@ func (sh shape) slots(size uint64) (count uint32, bytes uint64) {
 		if !sh.op.Fetches() {
 			inFlight = max(inFlight, sh.rxDepth)
 		}
-		return 1 << bits.Len(uint(inFlight-1)), roundUp(sh.largest+prefix, cacheLine)
+		return ceilPowerOfTwo(inFlight), roundUp(sh.largest+prefix, cacheLine)
 	case sh.latency:
 		return 1, roundUp(size, cacheLine)
 	}
 	bytes = roundUp(size+prefix, cacheLine)
-	return 1 << (bits.Len64(max(1, cycleBytes/bytes)) - 1), bytes
+	return floorPowerOfTwo(max(1, cycleBytes/bytes)), bytes
 }
+
+func ceilPowerOfTwo(n int) uint32 { return 1 << bits.Len(uint(n-1)) }
+
+func floorPowerOfTwo(n uint64) uint32 { return 1 << (bits.Len64(n) - 1) }
 
 // layout places the QPs' buffers in one piece of memory: a page for receive prefixes, then the
 // exposed areas, then the own.
@@ -212,10 +226,11 @@ type layout struct {
 func (sh shape) layout() layout {
 	// A receive posted for a small message must still hold the largest, from any slot.
 	l := layout{areas: uint64(sh.qps), areaBytes: roundUp(sh.largest, cycleBytes) + cycleBytes, exposed: cycleBytes}
-	switch count, bytes := sh.slots(sh.largest); {
+	switch {
 	case sh.oneSlot():
 		l.areas = 1
 	case sh.verify:
+		count, bytes := sh.slots(sh.largest)
 		l.areaBytes = roundUp(uint64(count)*bytes, cycleBytes)
 	default:
 		l.areas = min(l.areas, max(1, sharedAfter/l.areaBytes))

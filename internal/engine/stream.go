@@ -97,7 +97,8 @@ func (s *stream) finish() {
 		if state.Completed == s.goal[qp] {
 			continue
 		}
-		s.goal[qp] = min(s.goal[qp], state.Posted+uint64((s.SignalEvery-state.Unsignalled)%s.SignalEvery))
+		untilSignalled := (s.SignalEvery - state.Unsignalled) % s.SignalEvery
+		s.goal[qp] = min(s.goal[qp], state.Posted+uint64(untilSignalled))
 		if state.Completed == s.goal[qp] {
 			s.close()
 		}
@@ -105,8 +106,10 @@ func (s *stream) finish() {
 	}
 }
 
+// close notes that a QP has completed its goal. The last one stops the clock.
 func (s *stream) close() {
-	if s.open--; s.open == 0 {
+	s.open--
+	if s.open == 0 {
 		s.Meter.Ended = rdma.Now()
 	}
 }
@@ -122,6 +125,7 @@ func (s *stream) chain(qp uint32) uint64 {
 	return length
 }
 
+// list puts a QP among the ready ones, if it can post.
 func (s *stream) list(qp uint32) {
 	if !s.listed[qp] && s.chain(qp) > 0 {
 		s.listed[qp] = true
@@ -140,12 +144,15 @@ func (s *stream) post() (nap time.Duration, err error) {
 			}
 		}
 		qp := s.ready[s.head]
-		s.head, s.count, s.listed[qp] = (s.head+1)%len(s.ready), s.count-1, false
+		s.head = (s.head + 1) % len(s.ready)
+		s.count--
+		s.listed[qp] = false
 		state := &s.QPs[qp]
 		for left := s.chain(qp); left > 0; left-- {
 			// The last message is signalled, and so is one after which no list would ever fit.
-			last := state.Posted+1 == s.goal[qp] || left == 1 && state.Unsignalled+1+s.PostList > s.Depth
-			if err := s.addMessage(qp, last); err != nil {
+			lastOfAll := state.Posted+1 == s.goal[qp]
+			wouldBlock := left == 1 && state.Unsignalled+1+s.PostList > s.Depth
+			if err := s.addMessage(qp, lastOfAll || wouldBlock); err != nil {
 				return 0, err
 			}
 			s.posted++
@@ -176,7 +183,8 @@ func (s *stream) poll() (int, error) {
 	if s.arrived > arrived {
 		s.Meter.LastArrival = rdma.Now()
 		if arrived == 0 {
-			s.Meter.FirstArrival, s.Meter.FirstBatch = s.Meter.LastArrival, s.arrived
+			s.Meter.FirstArrival = s.Meter.LastArrival
+			s.Meter.FirstBatch = s.arrived
 		}
 		s.Meter.Arrived.Store(s.arrived)
 	}
@@ -192,7 +200,8 @@ func (s *stream) take(c *rdma.Completion) (err error) {
 		s.takeCredit(c)
 	default:
 		var finished uint64
-		if finished, err = s.complete(c); s.Posts {
+		finished, err = s.complete(c)
+		if s.Posts {
 			s.completed += finished
 			if s.QPs[c.QP].Completed == s.goal[c.QP] {
 				s.close()

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"stride/internal/spec"
-
 	"golang.org/x/sys/unix"
+
+	"stride/internal/spec"
 )
 
 // Thread is a function running on an operating-system thread of its own.
@@ -20,6 +20,7 @@ type Thread struct {
 	clock int32
 }
 
+// processors counts the running Threads, each of which occupies one of Go's processors.
 var processors struct {
 	sync.Mutex
 	threads int
@@ -30,7 +31,8 @@ func reserveProcessor() (release func()) {
 	const spare = 2
 	processors.Lock()
 	defer processors.Unlock()
-	if processors.threads++; runtime.GOMAXPROCS(0) < processors.threads+spare {
+	processors.threads++
+	if runtime.GOMAXPROCS(0) < processors.threads+spare {
 		runtime.GOMAXPROCS(processors.threads + spare)
 	}
 	return func() {
@@ -60,7 +62,8 @@ func Go(place Place, run func() error) *Thread {
 		thread.clock = cpuClockOf(unix.Gettid())
 		close(placed)
 		if thread.err == nil {
-			began, used := time.Now(), thread.cpuTime()
+			began := time.Now()
+			used := thread.cpuTime()
 			thread.err = run()
 			thread.cpu = min(1, float64(thread.cpuTime()-used)/float64(time.Since(began)))
 		}
@@ -79,7 +82,10 @@ func pin(cpus ...int) error {
 
 // cpuClockOf is what pthread_getcpuclockid gives: a clock that the process's other threads can read.
 func cpuClockOf(threadID int) int32 {
-	const perThread, scheduledTime = 4, 2
+	const (
+		perThread     = 4 // CPUCLOCK_PERTHREAD_MASK
+		scheduledTime = 2 // CPUCLOCK_SCHED
+	)
 	return int32(^threadID<<3 | perThread | scheduledTime)
 }
 

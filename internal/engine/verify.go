@@ -21,7 +21,8 @@ type VerifyError struct {
 
 func (e *VerifyError) Error() string {
 	return fmt.Sprintf(VerifyFailed+" on QP %d, message %d, offset %d: %s; data is being corrupted or lost: "+
-		"try --relaxed-ordering=off, and check both NICs' error counters and firmware", e.QP, e.Sequence, e.Offset, e.Problem)
+		"try --relaxed-ordering=off, and check both NICs' error counters and firmware",
+		e.QP, e.Sequence, e.Offset, e.Problem)
 }
 
 const wrongByteText = "found %#02x where %#02x was sent"
@@ -54,7 +55,8 @@ func newVerifier(link *Link) (*verifier, error) {
 	// A Read's source cannot know when it is read, so each slot keeps one pattern.
 	for qp, state := range link.states {
 		for slot := range uint64(slots) {
-			if err := v.fill(state.Exposed+slot*slotBytes, uint32(link.largest), v.seed(uint32(qp), slot, v.ours)); err != nil {
+			seed := v.seed(uint32(qp), slot, v.ours)
+			if err := v.fill(state.Exposed+slot*slotBytes, uint32(link.largest), seed); err != nil {
 				return nil, err
 			}
 		}
@@ -73,7 +75,8 @@ func (v *verifier) prepare(request *rdma.Request, sequence uint64) error {
 		// Every atomic of a QP works on one counter, and so must find its own sequence number there.
 		request.RemoteAddr = v.link.states[request.QP].Remote
 		if request.Op == rdma.CompareSwap {
-			request.Operand, request.Swap = sequence, sequence+1
+			request.Operand = sequence
+			request.Swap = sequence + 1
 		}
 	}
 	return v.fill(request.Addr, request.Length, v.seed(request.QP, sequence, v.ours))
@@ -104,7 +107,8 @@ func (v *verifier) checkFetched(loop *rdma.Loop, qp uint32, sequence uint64) err
 		return err
 	}
 	// Some NICs return the value big-endian.
-	if found := binary.LittleEndian.Uint64(v.got); found != sequence && bits.ReverseBytes64(found) != sequence {
+	found := binary.LittleEndian.Uint64(v.got)
+	if found != sequence && bits.ReverseBytes64(found) != sequence {
 		return v.failure(qp, sequence, 0, "the counter held %d where %d atomics had gone before", found, sequence)
 	}
 	return nil

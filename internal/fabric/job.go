@@ -187,7 +187,7 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 	}
 	j.recordGPUs(j.active)
 	j.recordSleepers()
-	var nonce rdma.Ticket
+	var nonce rdma.Nonce
 	_, _ = rand.Read(nonce[:]) // never fails
 	timeout := cmp.Or(spec.Timeout.Of(j.Spec), 10*time.Second+time.Duration(j.qps)*10*time.Millisecond)
 	defer j.adoptRoutes()

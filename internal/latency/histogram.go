@@ -1,5 +1,6 @@
 // Package latency gathers samples in constant memory and drops none: the count, extremes and
-// moments are exact, and percentiles are good to three digits.
+// moments are exact, and percentiles are good to three digits. The timed loops record into a Histogram,
+// agents send it as JSON, and the coordinator merges them before it takes any percentile.
 package latency
 
 import (
@@ -15,6 +16,9 @@ import (
 
 // longest bounds the buckets. A longer sample counts in the last one, and in full everywhere else.
 const longest = int64(time.Hour)
+
+// significantDigits keeps each bucket within 0.1% of its samples.
+const significantDigits = 3
 
 // Moments are the exact statistics of some samples, in nanoseconds.
 type Moments struct {
@@ -35,12 +39,15 @@ func (m *Moments) add(other Moments) {
 		*m = other
 		return
 	}
-	ours, theirs, gap := float64(m.Count), float64(other.Count), other.Mean-m.Mean
+	ours := float64(m.Count)
+	theirs := float64(other.Count)
+	gap := other.Mean - m.Mean
 	share := theirs / (ours + theirs)
 	m.Mean += gap * share
 	m.Spread += other.Spread + gap*gap*ours*share
 	m.Count += other.Count
-	m.Min, m.Max = min(m.Min, other.Min), max(m.Max, other.Max)
+	m.Min = min(m.Min, other.Min)
+	m.Max = max(m.Max, other.Max)
 }
 
 // Bin is a number of samples that all took about the same time.
@@ -56,7 +63,7 @@ type Histogram struct {
 }
 
 // New returns an empty histogram.
-func New() *Histogram { return &Histogram{buckets: hdrhistogram.New(1, longest, 3)} }
+func New() *Histogram { return &Histogram{buckets: hdrhistogram.New(1, longest, significantDigits)} }
 
 // Count is the number of samples.
 func (h *Histogram) Count() uint64 { return h.moments.Count }
@@ -130,8 +137,14 @@ func (h *Histogram) Summary(kind string, scale float64) *result.Latency {
 		return min(max(float64(h.buckets.ValueAtPercentile(percent)), m.Min), m.Max) * scale
 	}
 	summary := &result.Latency{
-		Kind: kind, Samples: m.Count, Min: m.Min * scale, Mean: m.Mean * scale, Max: m.Max * scale,
-		P50: percentile(50, 2), P99: percentile(99, 100), P999: percentile(99.9, 1000),
+		Kind:    kind,
+		Samples: m.Count,
+		Min:     m.Min * scale,
+		Mean:    m.Mean * scale,
+		Max:     m.Max * scale,
+		P50:     percentile(50, 2),
+		P99:     percentile(99, 100),
+		P999:    percentile(99.9, 1000),
 	}
 	for _, bin := range h.bins() {
 		value := float64(bin.Nanoseconds) * scale
@@ -144,6 +157,7 @@ func (h *Histogram) Summary(kind string, scale float64) *result.Latency {
 	return summary
 }
 
+// coarsen merges sorted buckets into a few for each doubling of the time, which is enough to draw.
 func coarsen(fine []result.Bucket) []result.Bucket {
 	const perDoubling = 4
 	var buckets []result.Bucket

@@ -17,7 +17,8 @@ func near(got, want, tolerance float64) bool { return math.Abs(got-want) <= tole
 func TestSummaryMatchesTheSortedSamples(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	samples := make([]float64, 20000)
-	first, second := latency.New(), latency.New()
+	first := latency.New()
+	second := latency.New()
 	var sum float64
 	for i := range samples {
 		samples[i] = math.Round(2000 * math.Exp(random.ExpFloat64()))
@@ -26,7 +27,8 @@ func TestSummaryMatchesTheSortedSamples(t *testing.T) {
 	}
 	first.Merge(second)
 	slices.Sort(samples)
-	mean, squares := sum/20000, 0.0
+	mean := sum / 20000
+	squares := 0.0
 	for _, sample := range samples {
 		squares += (sample - mean) * (sample - mean)
 	}
@@ -51,7 +53,8 @@ func TestSummaryMatchesTheSortedSamples(t *testing.T) {
 
 	encoded, err := json.Marshal(first)
 	decoded := new(latency.Histogram)
-	if err != nil || json.Unmarshal(encoded, decoded) != nil || !reflect.DeepEqual(decoded.Summary("half-round-trip", 0.5), got) {
+	if err != nil || json.Unmarshal(encoded, decoded) != nil ||
+		!reflect.DeepEqual(decoded.Summary("half-round-trip", 0.5), got) {
 		t.Errorf("the histogram changed on its way through JSON (%v)", err)
 	}
 }
@@ -67,7 +70,17 @@ func TestPercentilesNeedEnoughSamples(t *testing.T) {
 			continue
 		}
 		s := h.Summary("", 1)
-		if got, want := [4]bool{s.Stdev != nil, s.P50 > 0, s.P99 > 0, s.P999 > 0}, [4]bool{count > 1, count > 1, count >= 100, count >= 1000}; got != want {
+		if got, want := [4]bool{
+			s.Stdev != nil,
+			s.P50 > 0,
+			s.P99 > 0,
+			s.P999 > 0,
+		}, [4]bool{
+			count > 1,
+			count > 1,
+			count >= 100,
+			count >= 1000,
+		}; got != want {
 			t.Errorf("with %d samples, stdev, p50, p99 and p99.9 are present: %v", count, got)
 		}
 	}

@@ -4,7 +4,8 @@ package latency
 func (h *Histogram) Ranked(share float64) float64 {
 	before := int64(share * float64(h.moments.Count))
 	for _, bin := range h.bins() {
-		if before -= bin.Count; before < 0 {
+		before -= bin.Count
+		if before < 0 {
 			return min(max(float64(bin.Nanoseconds), h.moments.Min), h.moments.Max)
 		}
 	}

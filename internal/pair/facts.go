@@ -75,7 +75,7 @@ func (s *session) idleRoundTrip(ctx context.Context, size uint64) (time.Duration
 	task := engine.Task{Size: min(size, 8), Count: messages, Depth: 1, PostList: 1, SignalEvery: 1}
 	var fastest time.Duration
 	for range tries {
-		phase, err := s.runPhase(ctx, &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}}, duration: longest, stallTimeout: engine.Patience(resolved, task, first.QPs)})
+		phase, err := s.runPhase(ctx, &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}}, duration: longest, stallTimeout: engine.StallTimeout(resolved, task, first.QPs)})
 		if err != nil {
 			return 0, err
 		}

@@ -200,7 +200,7 @@ func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []pro
 			task.Count, task.WarmUp, task.PollMemory = uint64(spec.Count.Of(s.test.Spec)), warmUp, s.pollsMemory(size)
 		}
 		jobs = append(jobs, protocol.WorkerTask{Worker: i, Task: task})
-		stallTimeout = max(stallTimeout, engine.Patience(tuned.Spec, task, w.QPs))
+		stallTimeout = max(stallTimeout, engine.StallTimeout(tuned.Spec, task, w.QPs))
 	}
 	if spec.Timeout.In(s.test.Spec) {
 		stallTimeout = spec.Timeout.Of(s.test.Spec)

@@ -29,7 +29,7 @@ type watched struct {
 
 // patience is how long traffic of a size may stand still.
 func (r *stockRun) patience(size uint64) time.Duration {
-	return peerPause + engine.Patience(r.plan.Spec, r.plan.Task(size), len(r.ours))
+	return peerPause + engine.StallTimeout(r.plan.Spec, r.plan.Task(size), len(r.ours))
 }
 
 func (r *stockRun) start(job *engine.Job, size uint64) *watched {

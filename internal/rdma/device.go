@@ -1,5 +1,6 @@
-// Package rdma is the seam between stride and its devices: batched Post and Poll, and the
-// set-up around them. It holds no device; verbs and iwarp implement it.
+// Package rdma is the interface between stride and its devices: batched Post and Poll, and the
+// set-up around them. It holds no device. Packages verbs and iwarp implement it, engine drives it,
+// and rdmatest checks that an implementation keeps its contract.
 //
 // Ownership: a Device may be used from any goroutine. A Queue belongs to one goroutine at a
 // time, except for Wake. Close queues, then regions, then the device, then the memory.
@@ -39,7 +40,7 @@ const (
 	RemoteWrite
 	RemoteRead
 	RemoteAtomic
-	// RelaxedOrdering is a wish: a device that lacks it registers the memory all the same.
+	// RelaxedOrdering is a hint: a device that lacks it registers the memory all the same.
 	RelaxedOrdering
 )
 
@@ -66,7 +67,7 @@ type QueueConfig struct {
 	Inline int
 	// Ops lists what will be posted, for devices that must know in advance.
 	Ops []Op
-	// ExtendedPost asks for ibv_wr_* and LockFree for a thread domain. Both are wishes.
+	// ExtendedPost asks for ibv_wr_* and LockFree for a thread domain. Both are hints.
 	ExtendedPost bool
 	LockFree     bool
 	// NoScatter keeps payloads out of completions, which the CPU would copy to device memory.
@@ -132,8 +133,9 @@ func Targets(listener netip.AddrPort, qps int) []Target {
 	return targets
 }
 
-// Ticket travels as private data, with the QP's index, so that a listener admits only its peer.
-type Ticket [16]byte
+// Nonce is the connect nonce: a random value that a test's ends share. It travels as the private data
+// of a connection request, with the QP's index, so that a listener admits only its peer.
+type Nonce [16]byte
 
 // Queue is a group of QPs with one completion queue. QPs are known by their index in it.
 //
@@ -163,11 +165,11 @@ type Queue interface {
 	// where that QP's requests go.
 	Connect(paths []Path) error
 	// Dial connects QP i to to[i], with paths[i], through the connection manager. from may be the
-	// zero value. Many diallers that share a ticket may fill one accepting queue.
-	Dial(ctx context.Context, from netip.Addr, to []Target, ticket Ticket, paths []Path) error
-	// Accept is Dial's other end. It rejects requests that lack the ticket, and goes on waiting.
+	// zero value. Many diallers that share a nonce may fill one accepting queue.
+	Dial(ctx context.Context, from netip.Addr, to []Target, nonce Nonce, paths []Path) error
+	// Accept is Dial's other end. It rejects requests that lack the nonce, and goes on waiting.
 	// A listener serves one Accept at a time, and any number in turn.
-	Accept(ctx context.Context, listener Listener, ticket Ticket, paths []Path) error
+	Accept(ctx context.Context, listener Listener, nonce Nonce, paths []Path) error
 
 	Close() error
 }

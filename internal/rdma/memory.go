@@ -44,7 +44,8 @@ const (
 	ReservedHugePages    Pages = "huge"
 )
 
-const hugePageBytes = 2 << 20
+// HugePageBytes is the size of the huge pages that Allocate asks for.
+const HugePageBytes = 2 << 20
 
 // HostMemory is page-aligned memory outside the Go heap, with every page present.
 type HostMemory struct {
@@ -57,7 +58,8 @@ type HostMemory struct {
 func Allocate(size uint64, node int, pages Pages) (*HostMemory, error) {
 	memory, err := mapPages(int(size), pages)
 	if err != nil {
-		return nil, fmt.Errorf("cannot allocate %d bytes of buffers: %w; try a smaller --size or fewer --qps", size, err)
+		return nil, fmt.Errorf("cannot allocate %d bytes of buffers: %w; try a smaller --size or fewer --qps",
+			size, err)
 	}
 	if node >= 0 {
 		preferNode(memory.mapping, node)
@@ -66,7 +68,8 @@ func Allocate(size uint64, node int, pages Pages) (*HostMemory, error) {
 		return memory, nil
 	}
 	if err := memory.Close(); err != nil || memory.pages != ReservedHugePages {
-		return nil, fmt.Errorf("the kernel mapped %d bytes of buffers and then withheld them; try a smaller --size or fewer --qps", size)
+		return nil, fmt.Errorf("the kernel mapped %d bytes of buffers and then withheld them; "+
+			"try a smaller --size or fewer --qps", size)
 	}
 	return Allocate(size, node, TransparentHugePages)
 }
@@ -83,22 +86,27 @@ func touch(data []byte) (present bool) {
 }
 
 func mapPages(size int, pages Pages) (*HostMemory, error) {
-	const protection, flags = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
+	const (
+		protection = unix.PROT_READ | unix.PROT_WRITE
+		flags      = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
+	)
 	if pages == SmallPages {
 		mapping, err := unix.Mmap(-1, 0, size, protection, flags)
 		return &HostMemory{mapping, mapping, pages}, err
 	}
-	rounded := (size + hugePageBytes - 1) &^ (hugePageBytes - 1)
+	rounded := (size + HugePageBytes - 1) &^ (HugePageBytes - 1)
 	if pages == ReservedHugePages {
-		if mapping, err := unix.Mmap(-1, 0, rounded, protection, flags|unix.MAP_HUGETLB|unix.MAP_HUGE_2MB); err == nil {
+		mapping, err := unix.Mmap(-1, 0, rounded, protection, flags|unix.MAP_HUGETLB|unix.MAP_HUGE_2MB)
+		if err == nil {
 			return &HostMemory{mapping, mapping[:size], pages}, nil
 		}
 	}
-	mapping, err := unix.Mmap(-1, 0, rounded+hugePageBytes, protection, flags)
+	// Transparent huge pages need an aligned start, so one more is mapped and the bytes before the boundary skipped.
+	mapping, err := unix.Mmap(-1, 0, rounded+HugePageBytes, protection, flags)
 	if err != nil {
 		return nil, err
 	}
-	skip := int(-uintptr(unsafe.Pointer(&mapping[0])) & (hugePageBytes - 1))
+	skip := int(-uintptr(unsafe.Pointer(&mapping[0])) & (HugePageBytes - 1))
 	pages = TransparentHugePages
 	if unix.Madvise(mapping[skip:skip+rounded], unix.MADV_HUGEPAGE) != nil {
 		pages = SmallPages

@@ -132,7 +132,7 @@ type OpenReply struct {
 // ConnectRequest gives the other end of each flow.
 type ConnectRequest struct {
 	Session control.Session `json:"session"`
-	Nonce   rdma.Ticket     `json:"nonce"`
+	Nonce   rdma.Nonce      `json:"nonce"`
 	Timeout time.Duration   `json:"timeout_ns"`
 	Out     []Peer          `json:"out"`
 	In      []Peer          `json:"in"`

@@ -39,7 +39,7 @@ type PairPlan struct {
 	Rails   []route.Rail `json:"rails"`
 	Workers []Worker     `json:"workers"`
 	// Nonce keeps strangers from connecting to the data port.
-	Nonce rdma.Ticket `json:"nonce"`
+	Nonce rdma.Nonce `json:"nonce"`
 }
 
 // Worker is a group of QPs with a thread at each end. Threads, rails, directions, paths and load

@@ -33,7 +33,7 @@ func (q *queue) checkConnectable(paths []rdma.Path) error {
 	return nil
 }
 
-func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target, ticket rdma.Ticket, paths []rdma.Path) error {
+func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target, nonce rdma.Nonce, paths []rdma.Path) error {
 	if err := q.checkConnectable(paths); err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target
 		return fmt.Errorf("%s: %d targets for %d QPs", Name, len(targets), len(q.qps))
 	}
 	for i, to := range targets {
-		if err := q.qps[i].dial(ctx, from, to, ticket, &paths[i]); err != nil {
+		if err := q.qps[i].dial(ctx, from, to, nonce, &paths[i]); err != nil {
 			if ctx.Err() != nil {
 				err = context.Cause(ctx)
 			}
@@ -51,7 +51,7 @@ func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target
 	return nil
 }
 
-func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, ticket rdma.Ticket, path *rdma.Path) error {
+func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, nonce rdma.Nonce, path *rdma.Path) error {
 	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
 		return withSocket(raw, func(socket int) error { return setTrafficClass(socket, path.TrafficClass) })
 	}}
@@ -65,7 +65,7 @@ func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, ticket r
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	request := newRequest(path, binary.BigEndian.AppendUint32(ticket[:], uint32(to.QP)))
+	request := newRequest(path, binary.BigEndian.AppendUint32(nonce[:], uint32(to.QP)))
 	if _, err := conn.Write(request.Append(nil)); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func readHello(ctx context.Context, conn net.Conn) (wire.Hello, error) {
 	return wire.ParseHello(frame[:size])
 }
 
-func (q *queue) Accept(ctx context.Context, from rdma.Listener, ticket rdma.Ticket, paths []rdma.Path) error {
+func (q *queue) Accept(ctx context.Context, from rdma.Listener, nonce rdma.Nonce, paths []rdma.Path) error {
 	l, ok := from.(*listener)
 	if !ok {
 		return errors.New(Name + ": the listener belongs to another device")
@@ -114,7 +114,7 @@ func (q *queue) Accept(ctx context.Context, from rdma.Listener, ticket rdma.Tick
 		select {
 		case c := <-l.requests:
 			var admitted bool
-			if admitted, err = q.answer(c, ticket, paths); admitted {
+			if admitted, err = q.answer(c, nonce, paths); admitted {
 				connected++
 			}
 		case err = <-l.starved:
@@ -130,10 +130,10 @@ func (q *queue) Accept(ctx context.Context, from rdma.Listener, ticket rdma.Tick
 	return nil
 }
 
-// answer admits or rejects one request. Only the ticket's holder can make it fail.
-func (q *queue) answer(c *caller, ticket rdma.Ticket, paths []rdma.Path) (admitted bool, err error) {
+// answer admits or rejects one request. Only the nonce's holder can make it fail.
+func (q *queue) answer(c *caller, nonce rdma.Nonce, paths []rdma.Path) (admitted bool, err error) {
 	defer func() { _ = c.conn.Close() }()
-	p := q.invited(c.hello.Private, ticket)
+	p := q.invited(c.hello.Private, nonce)
 	if p == nil || c.hello.Markers {
 		rejection := wire.Hello{Reply: true, Reject: true, Revision: c.hello.Revision}
 		_, _ = c.conn.Write(rejection.Append(nil))
@@ -155,12 +155,12 @@ func (q *queue) answer(c *caller, ticket rdma.Ticket, paths []rdma.Path) (admitt
 	return err == nil, err
 }
 
-// invited returns the waiting QP that the private data names, if it bears the ticket.
-func (q *queue) invited(private []byte, ticket rdma.Ticket) *qp {
-	if len(private) < len(ticket)+4 || subtle.ConstantTimeCompare(private[:len(ticket)], ticket[:]) != 1 {
+// invited returns the waiting QP that the private data names, if it bears the nonce.
+func (q *queue) invited(private []byte, nonce rdma.Nonce) *qp {
+	if len(private) < len(nonce)+4 || subtle.ConstantTimeCompare(private[:len(nonce)], nonce[:]) != 1 {
 		return nil
 	}
-	index := binary.BigEndian.Uint32(private[len(ticket):])
+	index := binary.BigEndian.Uint32(private[len(nonce):])
 	if index >= uint32(len(q.qps)) || q.qps[index].state != unconnected {
 		return nil
 	}

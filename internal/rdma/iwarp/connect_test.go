@@ -39,14 +39,14 @@ func TestOnlyAnInvitationIsAdmitted(t *testing.T) {
 	e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{QPs: 2})
 	listener := e.Listen()
 	accepted := make(chan error, 1)
-	go func() { accepted <- e.Queue.Accept(t.Context(), listener, rdmatest.Ticket, e.Paths()) }()
+	go func() { accepted <- e.Queue.Accept(t.Context(), listener, rdmatest.Nonce, e.Paths()) }()
 	for _, c := range []struct {
 		what     string
 		private  []byte
 		admitted bool
 	}{
-		{"no ticket", nil, false},
-		{"a wrong ticket", flipped(invitation(0), 0, 1), false},
+		{"no nonce", nil, false},
+		{"a wrong nonce", flipped(invitation(0), 0, 1), false},
 		{"no index", invitation(0)[:19], false},
 		{"an index past the last QP", invitation(2), false},
 		{"the second QP", invitation(1), true},
@@ -124,7 +124,7 @@ func TestDialExplainsABadReply(t *testing.T) {
 		}
 		ctx, cancel := context.WithTimeoutCause(t.Context(), limit, errors.New("set-up timeout"))
 		e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
-		err = e.Queue.Dial(ctx, netip.Addr{}, e.Targets(server.Addr().(*net.TCPAddr).AddrPort()), rdmatest.Ticket, e.Paths())
+		err = e.Queue.Dial(ctx, netip.Addr{}, e.Targets(server.Addr().(*net.TCPAddr).AddrPort()), rdmatest.Nonce, e.Paths())
 		cancel()
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), server.Addr().String()) {
 			t.Errorf("Dial returned %v, want the address and %q", err, want)
@@ -146,9 +146,9 @@ func TestPathSetsTheSocket(t *testing.T) {
 	classes := map[*rdmatest.End]int{a: 26 << 2, b: 46 << 2}
 	var accepting errgroup.Group
 	accepting.Go(func() error {
-		return b.Queue.Accept(t.Context(), listener, rdmatest.Ticket, []rdma.Path{{TrafficClass: classes[b]}})
+		return b.Queue.Accept(t.Context(), listener, rdmatest.Nonce, []rdma.Path{{TrafficClass: classes[b]}})
 	})
-	check(t, a.Queue.Dial(t.Context(), from, a.Targets(listener.Addr()), rdmatest.Ticket, []rdma.Path{{TrafficClass: classes[a]}}))
+	check(t, a.Queue.Dial(t.Context(), from, a.Targets(listener.Addr()), rdmatest.Nonce, []rdma.Path{{TrafficClass: classes[a]}}))
 	check(t, accepting.Wait())
 	for e, want := range classes {
 		if got, err := unix.GetsockoptInt(iwarp.Socket(e.Queue), unix.IPPROTO_IP, unix.IP_TOS); err != nil || got != want {
@@ -169,9 +169,9 @@ func TestDialReachesSeveralPeers(t *testing.T) {
 		peer := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
 		listener := peer.Listen()
 		peers, targets = append(peers, peer), append(targets, rdma.Target{Listener: listener.Addr()})
-		accepting.Go(func() error { return peer.Queue.Accept(t.Context(), listener, rdmatest.Ticket, peer.Paths()) })
+		accepting.Go(func() error { return peer.Queue.Accept(t.Context(), listener, rdmatest.Nonce, peer.Paths()) })
 	}
-	check(t, hub.Queue.Dial(t.Context(), netip.Addr{}, targets, rdmatest.Ticket, hub.Paths()))
+	check(t, hub.Queue.Dial(t.Context(), netip.Addr{}, targets, rdmatest.Nonce, hub.Paths()))
 	check(t, accepting.Wait())
 	for qp, peer := range peers {
 		read := hub.Request(rdma.Read, peer.Buffer, 0, 8) // only that peer knows the key

@@ -49,7 +49,7 @@ func dialRaw(t testing.TB, to netip.AddrPort) rawPeer {
 	return rawPeer{conn, t}
 }
 
-func invitation(qp byte) []byte { return append(rdmatest.Ticket[:], 0, 0, 0, qp) }
+func invitation(qp byte) []byte { return append(rdmatest.Nonce[:], 0, 0, 0, qp) }
 
 func enhancedRequest() wire.Hello {
 	return wire.Hello{Revision: 2, Enhanced: true, Terms: wire.Terms{ReadsAccepted: 4, ReadsIssued: 4}, Private: invitation(0)}
@@ -61,7 +61,7 @@ func introduce(t testing.TB, e *rdmatest.End, request wire.Hello) (rawPeer, wire
 	listener := e.Listen()
 	peer := dialRaw(t, listener.Addr())
 	peer.send(request.Append(nil))
-	check(t, e.Queue.Accept(t.Context(), listener, rdmatest.Ticket, e.Paths()))
+	check(t, e.Queue.Accept(t.Context(), listener, rdmatest.Nonce, e.Paths()))
 	return peer, peer.hello()
 }
 

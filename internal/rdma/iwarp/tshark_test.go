@@ -80,8 +80,8 @@ func (c *capture) converse(t *testing.T, crc bool, port uint32) {
 	listener := p.B.Listen()
 	relay := c.relay(t, listener, port)
 	var accepting errgroup.Group
-	accepting.Go(func() error { return p.B.Queue.Accept(t.Context(), listener, rdmatest.Ticket, p.B.Paths()) })
-	check(t, p.A.Queue.Dial(t.Context(), netip.Addr{}, p.A.Targets(relay), rdmatest.Ticket, p.A.Paths()))
+	accepting.Go(func() error { return p.B.Queue.Accept(t.Context(), listener, rdmatest.Nonce, p.B.Paths()) })
+	check(t, p.A.Queue.Dial(t.Context(), netip.Addr{}, p.A.Targets(relay), rdmatest.Nonce, p.A.Paths()))
 	check(t, accepting.Wait())
 	p.A.Fill(1)
 	for i, size := range []int{64, 65, 66, 67, 65536} {

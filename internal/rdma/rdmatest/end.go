@@ -20,8 +20,8 @@ const BufferBytes = 1 << 20
 
 const allAccess = rdma.LocalWrite | rdma.RemoteWrite | rdma.RemoteRead
 
-// Ticket is the ticket with which pairs connect.
-var Ticket = rdma.Ticket{'s', 't', 'r', 'i', 'd', 'e', 15: 1}
+// Nonce is the nonce with which pairs connect.
+var Nonce = rdma.Nonce{'s', 't', 'r', 'i', 'd', 'e', 15: 1}
 
 // End is an open device with a queue and a buffer, all released when the test ends.
 type End struct {

@@ -129,16 +129,16 @@ func descriptors(t testing.TB) int {
 	return len(entries)
 }
 
-func (s setting) testTicket(t *testing.T) {
+func (s setting) testNonce(t *testing.T) {
 	p := s.open(t, rdma.QueueConfig{})
 	listener := p.B.Listen()
 	accepted := p.B.accept(listener)
-	wrong := Ticket
+	wrong := Nonce
 	wrong[len(wrong)-1]++
 	if err := Open(t, s.a, rdma.QueueConfig{}).dial(listener, wrong); err == nil || errors.Is(err, context.DeadlineExceeded) {
-		t.Fatalf("a Dial with the wrong ticket returned %v, want a rejection", err)
+		t.Fatalf("a Dial with the wrong nonce returned %v, want a rejection", err)
 	}
-	must(t, "dialling with the ticket", p.A.dial(listener, Ticket))
+	must(t, "dialling with the nonce", p.A.dial(listener, Nonce))
 	must(t, "accepting", accepted())
 	p.A.Post(p.A.Request(rdma.Read, p.B.Buffer, 0, 8))
 	p.Await(1, 0)
@@ -171,7 +171,7 @@ func (s setting) testAcceptCancelled(t *testing.T) {
 	e := Open(t, s.b, rdma.QueueConfig{})
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if err := e.Queue.Accept(ctx, e.Listen(), Ticket, e.Paths()); !errors.Is(err, context.DeadlineExceeded) {
+	if err := e.Queue.Accept(ctx, e.Listen(), Nonce, e.Paths()); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("an Accept that nobody dials returned %v, want its context's error", err)
 	}
 }

@@ -25,7 +25,7 @@ func (p Pair) Dial(listener rdma.Listener) {
 	t := p.A.t
 	t.Helper()
 	accepted := p.B.accept(listener)
-	must(t, "dialling", p.A.dial(listener, Ticket))
+	must(t, "dialling", p.A.dial(listener, Nonce))
 	must(t, "accepting", accepted())
 	if p.A.port.Protocol != rdma.IWARP {
 		return
@@ -39,10 +39,10 @@ func (p Pair) Dial(listener rdma.Listener) {
 	p.A.Sent = nil
 }
 
-func (e *End) dial(listener rdma.Listener, ticket rdma.Ticket) error {
+func (e *End) dial(listener rdma.Listener, nonce rdma.Nonce) error {
 	ctx, cancel := context.WithTimeout(e.t.Context(), patience)
 	defer cancel()
-	return e.Queue.Dial(ctx, netip.Addr{}, e.Targets(listener.Addr()), ticket, e.Paths())
+	return e.Queue.Dial(ctx, netip.Addr{}, e.Targets(listener.Addr()), nonce, e.Paths())
 }
 
 // accept starts an Accept, and returns a function that waits for its result.
@@ -52,7 +52,7 @@ func (e *End) accept(listener rdma.Listener) (result func() error) {
 	var err error
 	go func() {
 		defer close(done)
-		err = e.Queue.Accept(ctx, listener, Ticket, e.Paths())
+		err = e.Queue.Accept(ctx, listener, Nonce, e.Paths())
 	}()
 	e.t.Cleanup(func() { cancel(); <-done })
 	return func() error { <-done; return err }

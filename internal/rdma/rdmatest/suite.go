@@ -24,7 +24,7 @@ type Subject struct {
 	Skip map[string]string
 }
 
-// Run holds one device to the seam's contract.
+// Run holds one device to the contract of package rdma.
 func Run(t *testing.T, subject Subject) {
 	t.Run("info", func(t *testing.T) { testInfo(t, subject) })
 	RunBetween(t, subject, subject)
@@ -85,7 +85,7 @@ func (s setting) run(t *testing.T) {
 		{"bad-remote-access", isRC, s.testBadRemoteAccess},
 		{"bad-local-key", isRC, s.testBadLocalKey},
 		{"short-receive", isRC, s.testShortReceive},
-		{"ticket", s.managed, s.testTicket},
+		{"nonce", s.managed, s.testNonce},
 		{"accepts-in-turn", s.managed, s.testAcceptsInTurn},
 		{"accept-cancelled", s.managed, s.testAcceptCancelled},
 	} {

@@ -83,7 +83,7 @@ func (l *listener) Close() error {
 	return nil
 }
 
-func (q *queue) Accept(ctx context.Context, from rdma.Listener, ticket rdma.Ticket, paths []rdma.Path) error {
+func (q *queue) Accept(ctx context.Context, from rdma.Listener, nonce rdma.Nonce, paths []rdma.Path) error {
 	l, ok := from.(*listener)
 	if !ok {
 		return fmt.Errorf("%s cannot accept from another device's listener", q.device.info.Name)
@@ -110,7 +110,7 @@ func (q *queue) Accept(ctx context.Context, from rdma.Listener, ticket rdma.Tick
 		if request.kind != C.RDMA_CM_EVENT_CONNECT_REQUEST {
 			continue
 		}
-		i, admitted := requestedQP(&request, ticket)
+		i, admitted := requestedQP(&request, nonce)
 		if !admitted || i >= len(paths) || connected[i] {
 			refuse(request.id)
 			continue
@@ -124,10 +124,10 @@ func (q *queue) Accept(ctx context.Context, from rdma.Listener, ticket rdma.Tick
 	return nil
 }
 
-func requestedQP(request *C.struct_stride_cm_event, ticket rdma.Ticket) (index int, admitted bool) {
+func requestedQP(request *C.struct_stride_cm_event, nonce rdma.Nonce) (index int, admitted bool) {
 	data := (*[C.STRIDE_PRIVATE_BYTES]byte)(unsafe.Pointer(&request.private_data))
-	return int(binary.BigEndian.Uint32(data[len(ticket):])),
-		bool(request.has_private_data) && subtle.ConstantTimeCompare(data[:len(ticket)], ticket[:]) == 1
+	return int(binary.BigEndian.Uint32(data[len(nonce):])),
+		bool(request.has_private_data) && subtle.ConstantTimeCompare(data[:len(nonce)], nonce[:]) == 1
 }
 
 func refuse(id connectionID) {

@@ -35,7 +35,7 @@ int stride_cm_resolve_address(struct rdma_cm_id *id, struct stride_address from,
 int stride_cm_resolve_route(struct rdma_cm_id *id, int milliseconds);
 int stride_cm_join(struct rdma_cm_id *id, struct stride_address group);
 
-// The ticket, then the QP's index.
+// The nonce, then the QP's index.
 enum { STRIDE_PRIVATE_BYTES = 20 };
 
 int stride_cm_connect(struct rdma_cm_id *id, struct rdma_conn_param offer, const uint8_t *private_data);

@@ -32,7 +32,7 @@ func (q *queue) useManager(paths []rdma.Path) (err error) {
 	return err
 }
 
-func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target, ticket rdma.Ticket, paths []rdma.Path) error {
+func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target, nonce rdma.Nonce, paths []rdma.Path) error {
 	if len(targets) != len(q.qps) {
 		return fmt.Errorf("%s was given %d targets for %d QPs", q.device.info.Name, len(targets), len(q.qps))
 	}
@@ -40,7 +40,7 @@ func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target
 		return err
 	}
 	for i, path := range paths {
-		to, privateData := targets[i].Listener, binary.BigEndian.AppendUint32(ticket[:], uint32(targets[i].QP))
+		to, privateData := targets[i].Listener, binary.BigEndian.AppendUint32(nonce[:], uint32(targets[i].QP))
 		err := q.dialQP(ctx, i, path, from, to, privateData)
 		for try := 1; try < portTries && errors.Is(err, syscall.EADDRINUSE); try++ {
 			err = q.dialQP(ctx, i, path, from, to, privateData)

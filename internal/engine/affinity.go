@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"stride/internal/spec"
-
 	"golang.org/x/sys/unix"
+
+	"stride/internal/spec"
 )
 
 // Place is where a thread runs.

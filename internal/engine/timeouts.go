@@ -10,27 +10,35 @@ import (
 // SlowestBytesPerSecond is the rate below which a deadline takes a path for dead.
 const SlowestBytesPerSecond = 5e6
 
+const (
+	// ackTimeoutUnit is the 4.096 µs that InfiniBand's local ACK timeout doubles from.
+	ackTimeoutUnit = 4096 * time.Nanosecond
+	// minStallTimeout rides out a busy host, which may leave a thread without a CPU for seconds.
+	minStallTimeout = 5 * time.Second
+	// maxStallTimeout keeps extreme settings from overflowing a Duration.
+	maxStallTimeout = 7 * 24 * time.Hour
+)
+
 // RetryTime is how long, nominally, a QP resends before it gives up.
 func RetryTime(s spec.Spec) time.Duration {
-	return time.Duration(spec.Retries.Of(s)+1) * 4096 << spec.QPTimeout.Of(s)
+	return time.Duration(spec.Retries.Of(s)+1) * ackTimeoutUnit << spec.QPTimeout.Of(s)
 }
 
-// Patience is how long a task on some QPs may rightly deliver nothing. It outlasts the QPs' retries,
+// StallTimeout is how long a task on some QPs may rightly deliver nothing. It outlasts the QPs' retries,
 // so that the NIC's own error comes first, and allows for all that may have to be sent before the
 // next completion.
-func Patience(resolved spec.Spec, task Task, qps int) time.Duration {
-	const least, longestSeconds = 5, 7 * 24 * 3600
+func StallTimeout(resolved spec.Spec, task Task, qps int) time.Duration {
 	// A NIC may take a few times the nominal timeout.
 	retries := 2 * RetryTime(resolved).Seconds()
 	messages := float64(task.SignalEvery * qps)
 	if spec.Measure.Of(resolved) == spec.Latency {
-		messages = 2
+		messages = 2 // a probe and its echo
 	}
-	seconds := max(least, retries+1) + messages*float64(task.Size)/SlowestBytesPerSecond
+	seconds := max(minStallTimeout.Seconds(), retries+1) + messages*float64(task.Size)/SlowestBytesPerSecond
 	if task.Rate > 0 {
 		seconds += messages / task.Rate
 	}
-	return time.Duration(min(seconds, longestSeconds) * float64(time.Second))
+	return time.Duration(min(seconds, maxStallTimeout.Seconds()) * float64(time.Second))
 }
 
 // Burst is how many of a task's messages may be counted at once, and how long it may rightly deliver

@@ -8,7 +8,7 @@ import (
 	"stride/internal/engine"
 )
 
-func TestSeatsFillWholeCoresFirst(t *testing.T) {
+func TestCPUClaimsFillWholeCoresFirst(t *testing.T) {
 	// CPUs that no other process claims. 2n and 2n+1 share a core.
 	first := 1<<20 + 4*os.Getpid()
 	wanted, siblings := []int{first, first + 1, first + 2, first + 3}, func(cpu int) []int { return []int{cpu ^ 1} }
@@ -17,7 +17,7 @@ func TestSeatsFillWholeCoresFirst(t *testing.T) {
 	defer runs[1].Release()
 	var got []int
 	for i := range 5 {
-		if cpu, seated := runs[i%2].Take(wanted, siblings); seated {
+		if cpu, claimed := runs[i%2].Take(wanted, siblings); claimed {
 			got = append(got, cpu-first)
 		}
 	}
