@@ -127,7 +127,10 @@ func TestAnExchangeCountsWhatItPosts(t *testing.T) {
 			}
 		})
 		// Flow 0 sends 4096, 4096 and 1808. Flow 1 sends 4096 and 1 on each QP, and then 1 on two of them.
-		both := engine.Step{Sends: []engine.Transfer{{Flow: 0, Bytes: 10_000}, {Flow: 1, Bytes: 12_291}}, Awaits: []int{0, 1}}
+		both := engine.Step{
+			Sends:  []engine.Transfer{{Flow: 0, Bytes: 10_000}, {Flow: 1, Bytes: 12_291}},
+			Awaits: []int{0, 1},
+		}
 		tiny := send(1, 2)
 		tiny.Awaits = []int{1}
 		// 50 iterations need more notices than the first credits allow, and a second run must start from zero.
@@ -142,7 +145,13 @@ func TestAnExchangeCountsWhatItPosts(t *testing.T) {
 					}
 				}
 				if got := r.ranks[rank].Delivered(); got != 1_114_650 || written[rank].Load() != run*got {
-					t.Errorf("rank %d delivered %d bytes in run %d, and has written %d", rank, got, run, written[rank].Load())
+					t.Errorf(
+						"rank %d delivered %d bytes in run %d, and has written %d",
+						rank,
+						got,
+						run,
+						written[rank].Load(),
+					)
 				}
 				if samples := tally.Times.Summary("", 1).Samples; samples != 150 {
 					t.Errorf("rank %d timed %d transfers of 150", rank, samples)
@@ -235,7 +244,13 @@ func TestVerifyingFindsDamage(t *testing.T) {
 			if !damaged || failure.Flow != 1 || !strings.Contains(err.Error(), "QP 0, "+c.want) {
 				t.Fatalf("got %v, want %s on flow 1", err, c.want)
 			}
-			if transfers := []uint64{tally.Flows[0].Transfers, tally.Flows[1].Transfers}; !slices.Equal(transfers, []uint64{1, 0}) {
+			if transfers := []uint64{
+				tally.Flows[0].Transfers,
+				tally.Flows[1].Transfers,
+			}; !slices.Equal(
+				transfers,
+				[]uint64{1, 0},
+			) {
 				t.Errorf("the flows count %v transfers", transfers)
 			}
 		})

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	// batchBytes and batchFrames bound one QP's turn, and keep its vectors within the kernel's 1,024.
 	batchBytes  = 1 << 20
 	batchFrames = 256
 	copiedBytes = 132 << 10 // two full frames and their small neighbours
@@ -42,7 +43,11 @@ func newBatch() batch {
 }
 
 func (b *batch) reset() {
-	b.frames, b.vectors, b.copied, b.listed, b.bytes = b.frames[:0], b.vectors[:0], b.copied[:0], 0, 0
+	b.frames = b.frames[:0]
+	b.vectors = b.vectors[:0]
+	b.copied = b.copied[:0]
+	b.listed = 0
+	b.bytes = 0
 }
 
 // add appends a frame if there is room. A payload under a CRC is always copied, since another
@@ -52,7 +57,8 @@ func (b *batch) add(f *frame, crc bool, begun partialFrame) (added bool, err err
 	if !crc && f.header.Payload >= copyBelow {
 		direct = f.payload.direct(f.header.Payload)
 	}
-	start, size := len(b.copied), f.header.FrameBytes()
+	start := len(b.copied)
+	size := f.header.FrameBytes()
 	if len(b.frames) == batchFrames || b.bytes >= batchBytes || start+size-len(direct) > copiedBytes {
 		return false, nil
 	}
@@ -72,7 +78,8 @@ func (b *batch) add(f *frame, crc bool, begun partialFrame) (added bool, err err
 	clear(b.extend(f.header.TrailerBytes()))
 	if crc {
 		field := len(b.copied) - wire.CRCBytes
-		wire.PutCRC(b.copied[field:], wire.Checksum(begun.sum, b.copied[min(start+begun.bytes, field):field]))
+		unsummed := b.copied[min(start+begun.bytes, field):field]
+		wire.PutCRC(b.copied[field:], wire.Checksum(begun.sum, unsummed))
 	}
 	b.bytes += size
 	return true, nil

@@ -10,7 +10,12 @@ import (
 )
 
 func soft0(crc bool) rdmatest.Subject {
-	return rdmatest.Subject{Provider: iwarp.Provider{}, Name: iwarp.Name, Addr: netip.MustParseAddr("127.0.0.1"), CRC: crc}
+	return rdmatest.Subject{
+		Provider: iwarp.Provider{},
+		Name:     iwarp.Name,
+		Addr:     netip.MustParseAddr("127.0.0.1"),
+		CRC:      crc,
+	}
 }
 
 func TestConformance(t *testing.T) { rdmatest.Run(t, soft0(false)) }

@@ -33,7 +33,13 @@ func (q *queue) checkConnectable(paths []rdma.Path) error {
 	return nil
 }
 
-func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target, nonce rdma.Nonce, paths []rdma.Path) error {
+func (q *queue) Dial(
+	ctx context.Context,
+	from netip.Addr,
+	targets []rdma.Target,
+	nonce rdma.Nonce,
+	paths []rdma.Path,
+) error {
 	if err := q.checkConnectable(paths); err != nil {
 		return err
 	}
@@ -61,7 +67,8 @@ func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, nonce rd
 	conn, err := dialer.DialContext(ctx, "tcp", to.Listener.String())
 	if err != nil && mayBeFiltered(err) {
 		return fmt.Errorf("%w; check that a firewall lets that TCP port through (--data-port fixes its number)", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
@@ -114,7 +121,8 @@ func (q *queue) Accept(ctx context.Context, from rdma.Listener, nonce rdma.Nonce
 		select {
 		case c := <-l.requests:
 			var admitted bool
-			if admitted, err = q.answer(c, nonce, paths); admitted {
+			admitted, err = q.answer(c, nonce, paths)
+			if admitted {
 				connected++
 			}
 		case err = <-l.starved:
@@ -124,7 +132,8 @@ func (q *queue) Accept(ctx context.Context, from rdma.Listener, nonce rdma.Nonce
 			err = context.Cause(ctx)
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %d of %d QPs connected to %s: %w", Name, connected, len(q.qps), l.addr, explainLimit(err))
+			return fmt.Errorf("%s: %d of %d QPs connected to %s: %w",
+				Name, connected, len(q.qps), l.addr, explainLimit(err))
 		}
 	}
 	return nil
@@ -157,7 +166,8 @@ func (q *queue) answer(c *caller, nonce rdma.Nonce, paths []rdma.Path) (admitted
 
 // invited returns the waiting QP that the private data names, if it bears the nonce.
 func (q *queue) invited(private []byte, nonce rdma.Nonce) *qp {
-	if len(private) < len(nonce)+4 || subtle.ConstantTimeCompare(private[:len(nonce)], nonce[:]) != 1 {
+	const indexBytes = 4
+	if len(private) < len(nonce)+indexBytes || subtle.ConstantTimeCompare(private[:len(nonce)], nonce[:]) != 1 {
 		return nil
 	}
 	index := binary.BigEndian.Uint32(private[len(nonce):])

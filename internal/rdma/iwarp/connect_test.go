@@ -20,7 +20,10 @@ import (
 )
 
 func TestListenerOutlastsStrangers(t *testing.T) {
-	p := rdmatest.Pair{A: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}), B: rdmatest.Open(t, soft0(false), rdma.QueueConfig{})}
+	p := rdmatest.Pair{
+		A: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}),
+		B: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}),
+	}
 	listener := p.B.Listen()
 	check(t, dialRaw(t, listener.Addr()).Close())
 	dialRaw(t, listener.Addr()).send([]byte("GET / HTTP/1.1\r\nHost: stride\r\n\r\n"))
@@ -53,7 +56,8 @@ func TestOnlyAnInvitationIsAdmitted(t *testing.T) {
 		{"the second QP again", invitation(1), false},
 		{"the first QP, padded", append(invitation(0), 0, 0), true},
 	} {
-		peer, request := dialRaw(t, listener.Addr()), enhancedRequest()
+		peer := dialRaw(t, listener.Addr())
+		request := enhancedRequest()
 		request.Private = c.private
 		peer.send(request.Append(nil))
 		if reply := peer.hello(); reply.Reject == c.admitted {
@@ -71,7 +75,8 @@ func TestReplyMeetsTheRequest(t *testing.T) {
 		{wire.Terms{PeerToPeer: true, ReadyBySend: true, ReadyByRead: true}, wire.Terms{ReadsAccepted: 4, PeerToPeer: true, ReadyByRead: true}},
 	} {
 		request := enhancedRequest()
-		request.Terms, request.CRC = c.asked, true
+		request.Terms = c.asked
+		request.CRC = true
 		_, reply := introduce(t, rdmatest.Open(t, soft0(false), rdma.QueueConfig{}), request)
 		if !reply.Reply || !reply.CRC || !reply.Enhanced || reply.Terms != c.want {
 			t.Errorf("%+v got %+v, want %+v", c.asked, reply, c.want)
@@ -118,15 +123,22 @@ func TestDialExplainsABadReply(t *testing.T) {
 			_, _ = io.Copy(io.Discard, conn)
 			return conn.Close()
 		})
-		limit := patience
+		limit := waitTimeout
 		if reply == nil {
 			limit = 20 * time.Millisecond
 		}
 		ctx, cancel := context.WithTimeoutCause(t.Context(), limit, errors.New("set-up timeout"))
 		e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
-		err = e.Queue.Dial(ctx, netip.Addr{}, e.Targets(server.Addr().(*net.TCPAddr).AddrPort()), rdmatest.Nonce, e.Paths())
+		err = e.Queue.Dial(
+			ctx,
+			netip.Addr{},
+			e.Targets(server.Addr().(*net.TCPAddr).AddrPort()),
+			rdmatest.Nonce,
+			e.Paths(),
+		)
 		cancel()
-		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), server.Addr().String()) {
+		if err == nil || !strings.Contains(err.Error(), want) ||
+			!strings.Contains(err.Error(), server.Addr().String()) {
 			t.Errorf("Dial returned %v, want the address and %q", err, want)
 		}
 		check(t, errors.Join(server.Close(), serving.Wait()))
@@ -135,27 +147,41 @@ func TestDialExplainsABadReply(t *testing.T) {
 
 func TestPortInUse(t *testing.T) {
 	e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
-	if _, err := e.Device.Listen(e.Listen().Addr()); !errors.Is(err, unix.EADDRINUSE) || !strings.Contains(err.Error(), "--data-port") {
+	_, err := e.Device.Listen(e.Listen().Addr())
+	if !errors.Is(err, unix.EADDRINUSE) || !strings.Contains(err.Error(), "--data-port") {
 		t.Errorf("a second listener got %v", err)
 	}
 }
 
 func TestPathSetsTheSocket(t *testing.T) {
-	a, b := rdmatest.Open(t, soft0(false), rdma.QueueConfig{}), rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
-	listener, from := b.Listen(), netip.MustParseAddr("127.0.0.2")
+	a := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
+	b := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
+	listener := b.Listen()
+	from := netip.MustParseAddr("127.0.0.2")
 	classes := map[*rdmatest.End]int{a: 26 << 2, b: 46 << 2}
 	var accepting errgroup.Group
 	accepting.Go(func() error {
 		return b.Queue.Accept(t.Context(), listener, rdmatest.Nonce, []rdma.Path{{TrafficClass: classes[b]}})
 	})
-	check(t, a.Queue.Dial(t.Context(), from, a.Targets(listener.Addr()), rdmatest.Nonce, []rdma.Path{{TrafficClass: classes[a]}}))
+	check(
+		t,
+		a.Queue.Dial(
+			t.Context(),
+			from,
+			a.Targets(listener.Addr()),
+			rdmatest.Nonce,
+			[]rdma.Path{{TrafficClass: classes[a]}},
+		),
+	)
 	check(t, accepting.Wait())
 	for e, want := range classes {
-		if got, err := unix.GetsockoptInt(iwarp.Socket(e.Queue), unix.IPPROTO_IP, unix.IP_TOS); err != nil || got != want {
+		got, err := unix.GetsockoptInt(iwarp.Socket(e.Queue), unix.IPPROTO_IP, unix.IP_TOS)
+		if err != nil || got != want {
 			t.Errorf("the TOS is %d, %v; want %d", got, err, want)
 		}
 	}
-	if peer, err := unix.Getpeername(iwarp.Socket(b.Queue)); err != nil || peer.(*unix.SockaddrInet4).Addr != from.As4() {
+	peer, err := unix.Getpeername(iwarp.Socket(b.Queue))
+	if err != nil || peer.(*unix.SockaddrInet4).Addr != from.As4() {
 		t.Errorf("the connection came from %v, %v; want %v", peer, err, from)
 	}
 }

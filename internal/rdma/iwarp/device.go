@@ -1,4 +1,5 @@
-// Package iwarp is soft0, the built-in device: iWARP over TCP in user space.
+// Package iwarp is soft0, the built-in device: iWARP over TCP in user space. It implements package
+// rdma on any host, and speaks the wire format of a NIC or siw, whose codecs are in package wire.
 //
 // No goroutine runs on the data path. Sockets never block, and data moves only inside a queue's
 // Post and Poll, which hold the device's lock for reading. Registering or closing a region takes
@@ -16,6 +17,7 @@ import (
 // Name is the name of the built-in device.
 const Name = "soft0"
 
+// The limits that soft0 reports. They also bound the memory that a queue can take.
 const (
 	maxQPs         = 1 << 16
 	maxDepth       = 1 << 15
@@ -23,6 +25,7 @@ const (
 	maxReads       = 128
 	maxInline      = 128
 	maxMessage     = 1 << 31
+	maxRegion      = 1 << 47 // a process's whole address space
 	// nominalMTU fills a field that TCP has no use for: it finds its own segment size.
 	nominalMTU = 4096
 )
@@ -47,7 +50,7 @@ func info() rdma.Info {
 		Kind: rdma.Builtin,
 		Limits: rdma.Limits{
 			QPs: maxQPs, QueueDepth: maxDepth, CQDepth: maxCompletions, SRQDepth: maxCompletions / 2,
-			RegionBytes: 1 << 47, ReadsIssued: maxReads, ReadsAccepted: maxReads,
+			RegionBytes: maxRegion, ReadsIssued: maxReads, ReadsAccepted: maxReads,
 		},
 		Ops: map[rdma.Connection][]rdma.Op{rdma.RC: {rdma.Send, rdma.Write, rdma.Read}},
 		Ports: []rdma.Port{{

@@ -17,7 +17,8 @@ const terminateLinger = 500 * time.Millisecond
 // statuses gives the nearest verbs status at the end that found a fault and at the end that caused it.
 func statuses(cause wire.Cause) (finder, offender rdma.Status) {
 	switch cause {
-	case wire.SourceSTag, wire.SourceBounds, wire.AccessRights, wire.TargetSTag, wire.TargetBounds, wire.CannotInvalidate:
+	case wire.SourceSTag, wire.SourceBounds, wire.AccessRights,
+		wire.TargetSTag, wire.TargetBounds, wire.CannotInvalidate:
 		return rdma.LocalAccessError, rdma.RemoteAccessError
 	case wire.TooLong:
 		return rdma.LocalLengthError, rdma.RemoteInvalidRequest
@@ -32,7 +33,9 @@ func statuses(cause wire.Cause) (finder, offender rdma.Status) {
 
 // report keeps the queue's first failure, though one with a cause outranks a mere disconnection.
 func (p *qp) report(status rdma.Status, detail string) {
-	if q := p.queue; q.failure == nil || q.failure.Status == rdma.Flushed && status != rdma.Flushed {
+	q := p.queue
+	saysMore := q.failure != nil && q.failure.Status == rdma.Flushed && status != rdma.Flushed
+	if q.failure == nil || saysMore {
 		q.failure = &rdma.CompletionError{QP: int(p.index), Status: status, Detail: detail}
 	}
 }
@@ -60,7 +63,8 @@ func (p *qp) failLocally(err error) {
 }
 
 func (p *qp) terminate(cause wire.Cause) {
-	p.state, p.cause = terminating, cause
+	p.state = terminating
+	p.cause = cause
 	p.transmit()
 }
 

@@ -26,7 +26,10 @@ type guarded struct {
 var ink = bytes.Repeat([]byte{0xff}, 16)
 
 func write(to rdmatest.Buffer, offset uint64) []byte {
-	return iwarp.Frame(wire.Header{Opcode: wire.Write, Last: true, STag: to.Region.RemoteKey(), Offset: to.Addr() + offset}, ink)
+	return iwarp.Frame(
+		wire.Header{Opcode: wire.Write, Last: true, STag: to.Region.RemoteKey(), Offset: to.Addr() + offset},
+		ink,
+	)
 }
 
 func read(msn uint32, from rdmatest.Buffer, offset uint64, size uint32) []byte {
@@ -48,7 +51,12 @@ func flipped(frame []byte, at int, bits byte) []byte {
 // response answers, with a spoilt header, a Read of 16 bytes into the private region.
 func (g guarded) response(size int, spoil func(*wire.Header)) []byte {
 	g.Post(g.private.Request(rdma.Read, g.private, 0, len(ink)))
-	header := wire.Header{Opcode: wire.ReadResponse, Last: true, STag: g.private.Region.LocalKey(), Offset: g.private.Addr()}
+	header := wire.Header{
+		Opcode: wire.ReadResponse,
+		Last:   true,
+		STag:   g.private.Region.LocalKey(),
+		Offset: g.private.Addr(),
+	}
 	spoil(&header)
 	return iwarp.Frame(header, bytes.Repeat([]byte{0xff}, size))
 }
@@ -62,21 +70,42 @@ var guardCases = map[string]struct {
 	cause  wire.Cause
 	frames func(g guarded) []byte
 }{
-	"write to an unknown key":     {wire.TargetSTag, func(g guarded) []byte { return flipped(write(g.writable, 0), 5, 1) }},
-	"write to a closed region":    {wire.TargetSTag, func(g guarded) []byte { return write(g.closed, 0) }},
-	"write before the start":      {wire.TargetBounds, func(g guarded) []byte { return write(g.writable, math.MaxUint64) }},
-	"write one byte past the end": {wire.TargetBounds, func(g guarded) []byte { return write(g.writable, guardedBytes-15) }},
-	"write that wraps":            {wire.TargetBounds, func(g guarded) []byte { return write(g.writable, -g.writable.Addr()-8) }},
-	"write without the right":     {wire.AccessRights, func(g guarded) []byte { return write(g.readable, 0) }},
-	"write to a local region":     {wire.AccessRights, func(g guarded) []byte { return write(g.private, 0) }},
+	"write to an unknown key": {
+		wire.TargetSTag,
+		func(g guarded) []byte { return flipped(write(g.writable, 0), 5, 1) },
+	},
+	"write to a closed region": {wire.TargetSTag, func(g guarded) []byte { return write(g.closed, 0) }},
+	"write before the start": {
+		wire.TargetBounds,
+		func(g guarded) []byte { return write(g.writable, math.MaxUint64) },
+	},
+	"write one byte past the end": {
+		wire.TargetBounds,
+		func(g guarded) []byte { return write(g.writable, guardedBytes-15) },
+	},
+	"write that wraps": {
+		wire.TargetBounds,
+		func(g guarded) []byte { return write(g.writable, -g.writable.Addr()-8) },
+	},
+	"write without the right": {wire.AccessRights, func(g guarded) []byte { return write(g.readable, 0) }},
+	"write to a local region": {wire.AccessRights, func(g guarded) []byte { return write(g.private, 0) }},
 
-	"read of a closed region":    {wire.SourceSTag, func(g guarded) []byte { return read(1, g.closed, 0, 1) }},
-	"read one byte past the end": {wire.SourceBounds, func(g guarded) []byte { return read(1, g.readable, 1, guardedBytes) }},
-	"read of 4 GiB":              {wire.SourceBounds, func(g guarded) []byte { return read(1, g.readable, 1, math.MaxUint32) }},
-	"read without the right":     {wire.AccessRights, func(g guarded) []byte { return read(1, g.writable, 0, 1) }},
-	"read out of sequence":       {wire.InvalidMSN, func(g guarded) []byte { return read(2, g.readable, 0, 1) }},
-	"read at an offset":          {wire.InvalidOffset, func(guarded) []byte { return untagged(wire.ReadRequest, 1, 4) }},
-	"read request cut short":     {wire.BrokenStream, func(guarded) []byte { return untagged(wire.ReadRequest, 1, 0) }},
+	"read of a closed region": {wire.SourceSTag, func(g guarded) []byte { return read(1, g.closed, 0, 1) }},
+	"read one byte past the end": {
+		wire.SourceBounds,
+		func(g guarded) []byte { return read(1, g.readable, 1, guardedBytes) },
+	},
+	"read of 4 GiB": {
+		wire.SourceBounds,
+		func(g guarded) []byte { return read(1, g.readable, 1, math.MaxUint32) },
+	},
+	"read without the right": {wire.AccessRights, func(g guarded) []byte { return read(1, g.writable, 0, 1) }},
+	"read out of sequence":   {wire.InvalidMSN, func(g guarded) []byte { return read(2, g.readable, 0, 1) }},
+	"read at an offset": {
+		wire.InvalidOffset,
+		func(guarded) []byte { return untagged(wire.ReadRequest, 1, 4) },
+	},
+	"read request cut short": {wire.BrokenStream, func(guarded) []byte { return untagged(wire.ReadRequest, 1, 0) }},
 	"more reads than agreed": {wire.TooManyReads, func(g guarded) (frames []byte) {
 		for msn := range uint32(5) {
 			frames = append(frames, read(msn+1, g.readable, 0, 1)...)
@@ -84,24 +113,57 @@ var guardCases = map[string]struct {
 		return frames
 	}},
 
-	"response to no read": {wire.UnexpectedOpcode, func(g guarded) []byte { return flipped(write(g.writable, 0), 3, byte(wire.ReadResponse)) }},
+	"response to no read": {
+		wire.UnexpectedOpcode,
+		func(g guarded) []byte { return flipped(write(g.writable, 0), 3, byte(wire.ReadResponse)) },
+	},
 	"response to another key": {wire.TargetSTag, func(g guarded) []byte {
 		return g.response(16, func(h *wire.Header) { h.STag = g.writable.Region.RemoteKey() })
 	}},
-	"response elsewhere": {wire.TargetBounds, func(g guarded) []byte { return g.response(16, func(h *wire.Header) { h.Offset++ }) }},
-	"response too long":  {wire.TargetBounds, func(g guarded) []byte { return g.response(17, func(h *wire.Header) { h.Last = false }) }},
+	"response elsewhere": {
+		wire.TargetBounds,
+		func(g guarded) []byte { return g.response(16, func(h *wire.Header) { h.Offset++ }) },
+	},
+	"response too long": {
+		wire.TargetBounds,
+		func(g guarded) []byte { return g.response(17, func(h *wire.Header) { h.Last = false }) },
+	},
 	"response too short": {wire.TargetBounds, func(g guarded) []byte { return g.response(15, func(*wire.Header) {}) }},
 
-	"send with no receive":      {wire.NoBuffer, func(guarded) []byte { return untagged(wire.Send, 1, 0) }},
-	"send too long":             {wire.TooLong, func(g guarded) []byte { return g.receiving(g.private, 15, untagged(wire.Send, 1, 0)) }},
-	"send out of sequence":      {wire.InvalidMSN, func(g guarded) []byte { return g.receiving(g.private, 64, untagged(wire.Send, 0, 0)) }},
-	"send with a gap":           {wire.InvalidOffset, func(g guarded) []byte { return g.receiving(g.private, 64, untagged(wire.Send, 1, 8)) }},
-	"send that invalidates":     {wire.CannotInvalidate, func(g guarded) []byte { return g.receiving(g.private, 64, untagged(wire.SendInvalidate, 1, 0)) }},
-	"send to read-only memory":  {wire.LocalFailure, func(g guarded) []byte { return g.receiving(g.readable, 64, untagged(wire.Send, 1, 0)) }},
-	"send on the wrong queue":   {wire.InvalidQueue, func(guarded) []byte { return flipped(untagged(wire.Send, 1, 0), 11, 1) }},
-	"unknown opcode":            {wire.UnexpectedOpcode, func(guarded) []byte { return untagged(9, 1, 0) }},
-	"unknown DDP version":       {wire.TaggedVersion, func(g guarded) []byte { return flipped(write(g.writable, 0), 2, 3) }},
-	"unknown RDMAP version":     {wire.RDMAPVersion, func(g guarded) []byte { return flipped(write(g.writable, 0), 3, 0xc0) }},
+	"send with no receive": {wire.NoBuffer, func(guarded) []byte { return untagged(wire.Send, 1, 0) }},
+	"send too long": {
+		wire.TooLong,
+		func(g guarded) []byte { return g.receiving(g.private, 15, untagged(wire.Send, 1, 0)) },
+	},
+	"send out of sequence": {
+		wire.InvalidMSN,
+		func(g guarded) []byte { return g.receiving(g.private, 64, untagged(wire.Send, 0, 0)) },
+	},
+	"send with a gap": {
+		wire.InvalidOffset,
+		func(g guarded) []byte { return g.receiving(g.private, 64, untagged(wire.Send, 1, 8)) },
+	},
+	"send that invalidates": {
+		wire.CannotInvalidate,
+		func(g guarded) []byte { return g.receiving(g.private, 64, untagged(wire.SendInvalidate, 1, 0)) },
+	},
+	"send to read-only memory": {
+		wire.LocalFailure,
+		func(g guarded) []byte { return g.receiving(g.readable, 64, untagged(wire.Send, 1, 0)) },
+	},
+	"send on the wrong queue": {
+		wire.InvalidQueue,
+		func(guarded) []byte { return flipped(untagged(wire.Send, 1, 0), 11, 1) },
+	},
+	"unknown opcode": {wire.UnexpectedOpcode, func(guarded) []byte { return untagged(9, 1, 0) }},
+	"unknown DDP version": {
+		wire.TaggedVersion,
+		func(g guarded) []byte { return flipped(write(g.writable, 0), 2, 3) },
+	},
+	"unknown RDMAP version": {
+		wire.RDMAPVersion,
+		func(g guarded) []byte { return flipped(write(g.writable, 0), 3, 0xc0) },
+	},
 	"length below the header's": {wire.BrokenStream, func(guarded) []byte { return flipped(emptyWrite(), 1, 2) }},
 	"bad CRC":                   {wire.BadCRC, func(guarded) []byte { return flipped(emptyWrite(), 19, 1) }},
 }
@@ -111,12 +173,20 @@ func TestBadFrameEndsInTerminate(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := rdmatest.Open(t, soft0(true), rdma.QueueConfig{})
 			g := guarded{
-				End: e, writable: e.Register(guardedBytes, rdma.LocalWrite|rdma.RemoteWrite), readable: e.Register(guardedBytes, rdma.RemoteRead),
-				private: e.Register(guardedBytes, rdma.LocalWrite), closed: e.Register(guardedBytes, allAccess),
+				End:      e,
+				writable: e.Register(guardedBytes, rdma.LocalWrite|rdma.RemoteWrite),
+				readable: e.Register(guardedBytes, rdma.RemoteRead),
+				private:  e.Register(guardedBytes, rdma.LocalWrite),
+				closed:   e.Register(guardedBytes, allAccess),
 			}
 			check(t, g.closed.Region.Close())
 			peer, _ := introduce(t, e, enhancedRequest())
-			peer.send(iwarp.Frame(wire.Header{Opcode: wire.Write, Last: true, STag: e.Region.RemoteKey(), Offset: e.Buffer.Addr()}, ink))
+			peer.send(
+				iwarp.Frame(
+					wire.Header{Opcode: wire.Write, Last: true, STag: e.Region.RemoteKey(), Offset: e.Buffer.Addr()},
+					ink,
+				),
+			)
 			alone(e).Succeed("the first frame", func() bool { return e.Bytes()[0] != 0 })
 
 			// The good frame behind the bad one must be dropped too.
@@ -128,7 +198,8 @@ func TestBadFrameEndsInTerminate(t *testing.T) {
 			if _, err := peer.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 				t.Errorf("after the Terminate came %v, want the end of the stream", err)
 			}
-			if failure := e.Failure(); c.cause != wire.LocalFailure && !strings.Contains(failure.Detail, c.cause.Error()) {
+			if failure := e.Failure(); c.cause != wire.LocalFailure &&
+				!strings.Contains(failure.Detail, c.cause.Error()) {
 				t.Errorf("the error is %v, want it to say %v", failure, c.cause)
 			}
 			for _, buffer := range []rdmatest.Buffer{g.writable, g.readable, g.private, g.closed} {
@@ -150,7 +221,8 @@ func failsWith(t *testing.T, e *rdmatest.End, status rdma.Status, detail string)
 func TestBothEndsLearnTheCause(t *testing.T) {
 	p := connected(t, soft0(false), rdma.QueueConfig{QPs: 3})
 	bad := p.A.Request(rdma.Write, p.B.Buffer, 0, 8)
-	bad.QP, bad.RemoteAddr = 2, bad.RemoteAddr-1
+	bad.QP = 2
+	bad.RemoteAddr--
 	p.A.Post(bad)
 	p.Until("the target to fail", func() bool { return p.B.Err != nil })
 	p.B.CloseQueue() // QPs 0 and 1 now end too, with no cause
@@ -183,7 +255,8 @@ func TestBusyQPsDoNotHideAFailure(t *testing.T) {
 	p := connected(t, soft0(false), rdma.QueueConfig{QPs: 2})
 	good := p.A.Request(rdma.Write, p.B.Buffer, 0, 8)
 	bad := good
-	bad.QP, bad.LocalKey = 1, 0
+	bad.QP = 1
+	bad.LocalKey = 0
 	p.A.Post(bad)
 	for range 3 {
 		p.A.Post(good)

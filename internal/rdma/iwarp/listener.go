@@ -20,7 +20,8 @@ const (
 	// helloTimeout is how long a connection may take over its MPA request.
 	helloTimeout = 10 * time.Second
 	// maxCallers bounds the connections that no Accept has taken. The oldest makes room.
-	maxCallers  = 512
+	maxCallers = 512
+	// acceptPause follows a failed accept, which would otherwise fail again at once.
 	acceptPause = 100 * time.Millisecond
 )
 
@@ -129,7 +130,8 @@ func (l *listener) greet(ctx context.Context, c *caller) {
 	}()
 	_ = c.conn.SetReadDeadline(time.Now().Add(helloTimeout))
 	var err error
-	if c.hello, err = readHello(ctx, c.conn); err == nil && !c.hello.Reply {
+	c.hello, err = readHello(ctx, c.conn)
+	if err == nil && !c.hello.Reply {
 		select {
 		case l.requests <- c:
 			return

@@ -7,8 +7,16 @@ import (
 
 // What the peer is told when its Write or its Read is refused.
 var (
-	writeRefusals = [...]error{unknownKey: wire.TargetSTag, outOfBounds: wire.TargetBounds, forbidden: wire.AccessRights}
-	readRefusals  = [...]error{unknownKey: wire.SourceSTag, outOfBounds: wire.SourceBounds, forbidden: wire.AccessRights}
+	writeRefusals = [...]error{
+		unknownKey:  wire.TargetSTag,
+		outOfBounds: wire.TargetBounds,
+		forbidden:   wire.AccessRights,
+	}
+	readRefusals = [...]error{
+		unknownKey:  wire.SourceSTag,
+		outOfBounds: wire.SourceBounds,
+		forbidden:   wire.AccessRights,
+	}
 )
 
 // admit judges the header that has just arrived, and finds where its payload goes.
@@ -16,7 +24,8 @@ func (p *qp) admit() error {
 	a := &p.arriving
 	h := &a.header
 	a.target = span{}
-	if !h.Opcode.Tagged() && h.Opcode != wire.Terminate && h.MSN != a.messages[h.Opcode.Queue()]+1 {
+	numbered := !h.Opcode.Tagged() && h.Opcode != wire.Terminate
+	if numbered && h.MSN != a.messages[h.Opcode.Queue()]+1 {
 		return wire.InvalidMSN
 	}
 	switch h.Opcode {
@@ -52,7 +61,8 @@ func (p *qp) admitSend() error {
 		if p.receives.len() == 0 {
 			return wire.NoBuffer
 		}
-		a.receive, a.receiving = p.receives.pop(), true
+		a.receive = p.receives.pop()
+		a.receiving = true
 	}
 	if uint32(a.header.Payload) > a.receive.length-a.received {
 		return wire.TooLong
@@ -69,7 +79,8 @@ func (p *qp) admitResponse() error {
 	}
 	read := p.work.at(p.retired)
 	a.target = read.local.plus(a.fetched)
-	size, missing := uint32(a.header.Payload), read.length-a.fetched
+	size := uint32(a.header.Payload)
+	missing := read.length - a.fetched
 	switch sink := a.target.region; {
 	case size > missing || a.header.Last && size < missing:
 		return wire.TargetBounds
@@ -96,7 +107,8 @@ func (p *qp) deliver() error {
 	case wire.ReadRequest:
 		return p.queueResponse()
 	case wire.ReadResponse:
-		if a.fetched += uint32(h.Payload); h.Last {
+		a.fetched += uint32(h.Payload)
+		if h.Last {
 			a.fetched = 0
 			p.readsDone++
 			p.retireOldest()
@@ -109,10 +121,12 @@ func (p *qp) deliver() error {
 		}
 		p.terminatedByPeer(cause)
 	default:
-		if a.received += uint32(h.Payload); h.Last {
+		a.received += uint32(h.Payload)
+		if h.Last {
 			done := rdma.Completion{ID: a.receive.id, QP: p.index, Length: a.received, Received: true}
 			p.queue.complete(completion{Completion: done})
-			a.received, a.receiving = 0, false
+			a.received = 0
+			a.receiving = false
 		}
 	}
 	return nil

@@ -38,7 +38,13 @@ func newRequest(path *rdma.Path, private []byte) wire.Hello {
 
 func newReply(request *wire.Hello, path *rdma.Path) (wire.Hello, agreement) {
 	agreed := wanted(path).meet(request)
-	reply := wire.Hello{Reply: true, Revision: request.Revision, Enhanced: request.Enhanced, CRC: agreed.crc, Terms: agreed.terms()}
+	reply := wire.Hello{
+		Reply:    true,
+		Revision: request.Revision,
+		Enhanced: request.Enhanced,
+		CRC:      agreed.crc,
+		Terms:    agreed.terms(),
+	}
 	if asked := request.Terms; asked.PeerToPeer {
 		// An empty Write or Read needs no special handling; an empty Send would use up a receive.
 		reply.Terms.PeerToPeer = true
@@ -58,7 +64,13 @@ func settle(request, reply *wire.Hello) (agreement, error) {
 	case reply.Markers:
 		return agreement{}, errMarkers
 	case reply.Terms.ReadsIssued > maxReads:
-		return agreement{}, fmt.Errorf("the peer would issue %d Reads at once, over the limit of %d", reply.Terms.ReadsIssued, maxReads)
+		return agreement{}, fmt.Errorf("the peer would issue %d Reads at once, over the limit of %d",
+			reply.Terms.ReadsIssued, maxReads)
 	}
-	return agreement{request.Terms.ReadsIssued, request.Terms.ReadsAccepted, request.CRC}.meet(reply), nil
+	asked := agreement{
+		readsIssued:   request.Terms.ReadsIssued,
+		readsAccepted: request.Terms.ReadsAccepted,
+		crc:           request.CRC,
+	}
+	return asked.meet(reply), nil
 }

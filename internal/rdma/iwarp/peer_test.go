@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	patience  = 30 * time.Second
-	allAccess = rdma.LocalWrite | rdma.RemoteWrite | rdma.RemoteRead
+	waitTimeout = 30 * time.Second
+	allAccess   = rdma.LocalWrite | rdma.RemoteWrite | rdma.RemoteRead
 )
 
 func check(t testing.TB, err error) {
@@ -45,14 +45,19 @@ func dialRaw(t testing.TB, to netip.AddrPort) rawPeer {
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", to.String())
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(patience)))
+	check(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
 	return rawPeer{conn, t}
 }
 
 func invitation(qp byte) []byte { return append(rdmatest.Nonce[:], 0, 0, 0, qp) }
 
 func enhancedRequest() wire.Hello {
-	return wire.Hello{Revision: 2, Enhanced: true, Terms: wire.Terms{ReadsAccepted: 4, ReadsIssued: 4}, Private: invitation(0)}
+	return wire.Hello{
+		Revision: 2,
+		Enhanced: true,
+		Terms:    wire.Terms{ReadsAccepted: 4, ReadsIssued: 4},
+		Private:  invitation(0),
+	}
 }
 
 // introduce has the end accept a raw peer that makes the given request.

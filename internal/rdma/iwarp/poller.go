@@ -36,12 +36,14 @@ type poller struct {
 func newPoller(qps int) (*poller, error) {
 	p := &poller{lone: qps == 1, events: make([]unix.EpollEvent, min(qps, eventsPerPoll))}
 	var err error
-	if p.alarm, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+	p.alarm, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
 		return nil, os.NewSyscallError("eventfd", err)
 	}
 	epoll := -1
 	if !p.lone {
-		if epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+		if err != nil {
 			_ = unix.Close(p.alarm)
 			return nil, os.NewSyscallError("epoll_create1", err)
 		}
@@ -91,10 +93,12 @@ func (p *poller) ready() ([]unix.EpollEvent, error) {
 			uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), 0, 0, 0))
 	case watched.Events&writable != 0:
 		var now unix.Timespec
-		n, errno = counted(unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(watched)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0))
+		n, errno = counted(unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(watched)), 1,
+			uintptr(unsafe.Pointer(&now)), 0, 0, 0))
 		p.events[0].Events = uint32(watched.Revents)
 	default:
-		n, p.events[0].Events = 1, readable
+		n = 1
+		p.events[0].Events = readable
 	}
 	if errno != 0 && errno != unix.EAGAIN {
 		return nil, os.NewSyscallError("poll", errno)
@@ -129,6 +133,7 @@ func (p *poller) close() error {
 	if !p.lone {
 		err = errors.Join(err, unix.Close(int(p.watched[sockets].Fd)))
 	}
-	p.watched[sockets].Fd, p.watched[alarm].Fd = -1, -1
+	p.watched[sockets].Fd = -1
+	p.watched[alarm].Fd = -1
 	return err
 }

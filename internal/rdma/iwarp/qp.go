@@ -112,8 +112,11 @@ func (p *qp) connect(socket int, agreed agreement, first state) error {
 		_ = unix.Close(socket)
 		return err
 	}
-	p.socket, p.state, p.crc = socket, first, agreed.crc
-	p.readsIssued, p.readsAccepted = uint32(agreed.readsIssued), uint32(agreed.readsAccepted)
+	p.socket = socket
+	p.state = first
+	p.crc = agreed.crc
+	p.readsIssued = uint32(agreed.readsIssued)
+	p.readsAccepted = uint32(agreed.readsAccepted)
 	p.responses = newRing[response](agreed.readsAccepted)
 	return nil
 }
@@ -123,7 +126,8 @@ func (p *qp) disconnect() {
 		p.queue.poller.remove(p.socket)
 		_ = unix.Close(p.socket)
 	}
-	p.socket, p.state = -1, closed
+	p.socket = -1
+	p.state = closed
 }
 
 // postSend queues a request. As on a NIC, a bad buffer fails the QP when its turn comes.

@@ -47,9 +47,11 @@ func checkConfig(config *rdma.QueueConfig) error {
 	case config.QPs < 1 || config.QPs > maxQPs:
 		return fmt.Errorf("cannot make %d QPs; the range is 1 to %d", config.QPs, maxQPs)
 	case min(config.SendDepth, config.ReceiveDepth) < 0 || max(config.SendDepth, config.ReceiveDepth) > maxDepth:
-		return fmt.Errorf("cannot make queues %d and %d deep; the limit is %d", config.SendDepth, config.ReceiveDepth, maxDepth)
+		return fmt.Errorf("cannot make queues %d and %d deep; the limit is %d",
+			config.SendDepth, config.ReceiveDepth, maxDepth)
 	case config.QPs*(config.SendDepth+config.ReceiveDepth) > maxCompletions:
-		return fmt.Errorf("%d QPs of these depths hold over %d requests; lower --tx-depth or --rx-depth", config.QPs, maxCompletions)
+		return fmt.Errorf("%d QPs of these depths hold over %d requests; lower --tx-depth or --rx-depth",
+			config.QPs, maxCompletions)
 	}
 	return nil
 }

@@ -60,10 +60,12 @@ func mixedTraffic(t *testing.T, p rdmatest.Pair, seed uint64) {
 	for i, e := range ends {
 		peer := ends[1-i]
 		e.Fill(byte(random.Int()))
-		e.Sent, e.Received = nil, nil
+		e.Sent = nil
+		e.Received = nil
 		for offset := 0; offset < part; {
 			size := min(1+random.IntN(1<<random.IntN(18)), part-offset)
-			write, read := e.Request(rdma.Write, peer.Buffer, offset, size), e.Request(rdma.Read, peer.Buffer, offset, size)
+			write := e.Request(rdma.Write, peer.Buffer, offset, size)
+			read := e.Request(rdma.Read, peer.Buffer, offset, size)
 			write.RemoteAddr += part
 			read.Addr += 3 * part
 			batches[i] = append(batches[i], write, e.Request(rdma.Send, peer.Buffer, offset, size), read)
@@ -105,7 +107,11 @@ func TestMixedTraffic(t *testing.T) {
 func TestEmptyMessagesNeedNoKey(t *testing.T) {
 	p := connected(t, soft0(true), rdma.QueueConfig{})
 	p.B.Post(rdma.Request{Op: rdma.Receive})
-	p.A.Post(rdma.Request{Op: rdma.Write}, rdma.Request{Op: rdma.Send}, rdma.Request{Op: rdma.Read, Flags: rdma.Signalled})
+	p.A.Post(
+		rdma.Request{Op: rdma.Write},
+		rdma.Request{Op: rdma.Send},
+		rdma.Request{Op: rdma.Read, Flags: rdma.Signalled},
+	)
 	p.Await(1, 1)
 }
 
@@ -117,8 +123,8 @@ func TestWaitDoesNotSleepOnUnsentRequests(t *testing.T) {
 	p.A.Post(quiet)
 	p.A.Post(write)
 	start := time.Now()
-	check(t, p.A.Queue.Wait(patience))
-	if time.Since(start) >= patience {
+	check(t, p.A.Queue.Wait(waitTimeout))
+	if time.Since(start) >= waitTimeout {
 		t.Error("Wait slept while a request was waiting for Poll")
 	}
 	p.Await(1, 0)
@@ -240,7 +246,9 @@ func TestPostRefusesWhatANICWould(t *testing.T) {
 func TestWhatSoft0Lacks(t *testing.T) {
 	e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
 	_, ud := e.Device.NewQueue(rdma.QueueConfig{Connection: rdma.UD, QPs: 1})
-	_, immediate := e.Device.NewQueue(rdma.QueueConfig{Connection: rdma.RC, QPs: 1, Ops: []rdma.Op{rdma.WriteImmediate}})
+	_, immediate := e.Device.NewQueue(
+		rdma.QueueConfig{Connection: rdma.RC, QPs: 1, Ops: []rdma.Op{rdma.WriteImmediate}},
+	)
 	for i, err := range []error{ud, immediate, e.Queue.Connect(e.Paths())} {
 		if !errors.Is(err, rdma.ErrUnsupported) {
 			t.Errorf("case %d returned %v", i, err)

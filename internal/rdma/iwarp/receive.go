@@ -127,7 +127,9 @@ func (p *qp) consumeHeader(data []byte) (int, error) {
 	if p.crc {
 		a.sum = wire.Checksum(0, data[:size])
 	}
-	a.held, a.left, a.phase = 0, a.header.Payload, inPayload
+	a.held = 0
+	a.left = a.header.Payload
+	a.phase = inPayload
 	if a.left == 0 {
 		a.phase = inTrailer
 	}
@@ -151,7 +153,8 @@ func (p *qp) consumePayload(data []byte) (int, error) {
 
 func (a *arrival) placed(n int) {
 	a.target = a.target.plus(uint32(n))
-	if a.left -= n; a.left == 0 {
+	a.left -= n
+	if a.left == 0 {
 		a.phase = inTrailer
 	}
 }
@@ -163,15 +166,19 @@ func (p *qp) consumeTrailer(data []byte) (int, error) {
 	if p.crc {
 		copy(a.holding[a.held:], data[:used])
 	}
-	if a.held += used; a.held < size {
+	a.held += used
+	if a.held < size {
 		return used, nil
 	}
-	if padding := size - wire.CRCBytes; p.crc && wire.Checksum(a.sum, a.holding[:padding]) != wire.CRC(a.holding[padding:]) {
+	padding := size - wire.CRCBytes
+	if p.crc && wire.Checksum(a.sum, a.holding[:padding]) != wire.CRC(a.holding[padding:]) {
 		return 0, wire.BadCRC
 	}
-	a.held, a.phase = 0, inHeader
+	a.held = 0
+	a.phase = inHeader
 	// A large message's last segment may be short, so it takes two short ones to leave bulk.
 	large := a.header.Payload >= placeFrom
-	a.bulk, a.wasLarge = large || a.wasLarge, large
+	a.bulk = large || a.wasLarge
+	a.wasLarge = large
 	return used, p.deliver()
 }

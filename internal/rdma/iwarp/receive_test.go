@@ -46,7 +46,13 @@ func feed(t *testing.T, stream []byte, crc bool, step int) outcome {
 	for key, access := range map[uint32]rdma.Access{
 		exposed: rdma.RemoteWrite | rdma.RemoteRead, readOnly: rdma.RemoteRead, inbox: rdma.LocalWrite, sink: rdma.LocalWrite,
 	} {
-		d.regions[key] = &region{bytes: got.Arena[windowAddr(key):], addr: windowAddr(key), size: windowBytes, key: key, access: access}
+		d.regions[key] = &region{
+			bytes:  got.Arena[windowAddr(key):],
+			addr:   windowAddr(key),
+			size:   windowBytes,
+			key:    key,
+			access: access,
+		}
 	}
 	q, err := d.NewQueue(rdma.QueueConfig{Connection: rdma.RC, QPs: 1, SendDepth: 1, ReceiveDepth: 2})
 	check(err)
@@ -81,12 +87,18 @@ func goodStream() []byte {
 	read := wire.Read{SourceSTag: readOnly, SourceOffset: windowAddr(readOnly), Size: windowBytes}
 	return slices.Concat(
 		Frame(wire.Header{Opcode: wire.Send, MSN: 1}, []byte("hel")),
-		Frame(wire.Header{Opcode: wire.Write, Last: true, STag: exposed, Offset: windowAddr(exposed) + 57}, []byte("written")),
+		Frame(
+			wire.Header{Opcode: wire.Write, Last: true, STag: exposed, Offset: windowAddr(exposed) + 57},
+			[]byte("written"),
+		),
 		Frame(wire.Header{Opcode: wire.Send, MSN: 1, Offset: 3, Last: true}, []byte("lo")),
 		Frame(wire.Header{Opcode: wire.ReadRequest, MSN: 1, Last: true}, read.Append(nil)),
 		Frame(wire.Header{Opcode: wire.ReadResponse, STag: sink, Offset: windowAddr(sink)}, []byte("f")),
 		Frame(wire.Header{Opcode: wire.Write, Last: true}, nil),
-		Frame(wire.Header{Opcode: wire.ReadResponse, Last: true, STag: sink, Offset: windowAddr(sink) + 1}, bytes.Repeat([]byte("f"), 31)),
+		Frame(
+			wire.Header{Opcode: wire.ReadResponse, Last: true, STag: sink, Offset: windowAddr(sink) + 1},
+			bytes.Repeat([]byte("f"), 31),
+		),
 		Frame(wire.Header{Opcode: wire.SendSolicited, MSN: 2, Last: true}, nil),
 	)
 }
@@ -112,14 +124,22 @@ func TestStreamMayBeCutAnywhere(t *testing.T) {
 // FuzzReceive checks that no stream reaches memory that was not offered, and that where TCP cuts
 // it changes nothing.
 func FuzzReceive(f *testing.F) {
-	terminate := Frame(wire.Header{Opcode: wire.Terminate, MSN: 1, Last: true}, append(wire.NoBuffer.Append(nil), make([]byte, 48)...))
+	terminate := Frame(
+		wire.Header{Opcode: wire.Terminate, MSN: 1, Last: true},
+		append(wire.NoBuffer.Append(nil), make([]byte, 48)...),
+	)
 	f.Add(goodStream(), false, uint8(0))
 	f.Add(goodStream(), true, uint8(6))
 	f.Add(append(goodStream(), terminate...), false, uint8(29))
-	f.Add(Frame(wire.Header{Opcode: wire.Write, STag: exposed, Offset: windowAddr(exposed) + 58}, []byte("too far")), false, uint8(2))
+	f.Add(
+		Frame(wire.Header{Opcode: wire.Write, STag: exposed, Offset: windowAddr(exposed) + 58}, []byte("too far")),
+		false,
+		uint8(2),
+	)
 	f.Fuzz(func(t *testing.T, stream []byte, crc bool, step uint8) {
 		stream = stream[:min(len(stream), 4096)]
-		whole, pieces := feed(t, stream, crc, 4096), feed(t, stream, crc, int(step)+1)
+		whole := feed(t, stream, crc, 4096)
+		pieces := feed(t, stream, crc, int(step)+1)
 		if !reflect.DeepEqual(whole, pieces) {
 			t.Errorf("whole: %+v\nin pieces: %+v", whole, pieces)
 		}

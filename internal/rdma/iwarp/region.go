@@ -23,7 +23,14 @@ func (d *device) Register(memory rdma.Memory, access rdma.Access) (rdma.Region, 
 	if access&(rdma.RemoteWrite|rdma.RemoteAtomic) != 0 && access&rdma.LocalWrite == 0 {
 		return nil, errors.New(Name + ": a region that a peer may change also needs local write access")
 	}
-	r := &region{device: d, memory: memory, bytes: memory.Bytes(), addr: memory.Addr(), size: memory.Len(), access: access}
+	r := &region{
+		device: d,
+		memory: memory,
+		bytes:  memory.Bytes(),
+		addr:   memory.Addr(),
+		size:   memory.Len(),
+		access: access,
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// Keys are random, so that one region's key tells a peer nothing of another's.
@@ -79,6 +86,7 @@ func (d *device) locate(key uint32, addr uint64, length uint32, access rdma.Acce
 		return span{}, unknownKey
 	case r.access&access != access:
 		return span{}, forbidden
+		// No sum is taken, since a peer's address could make it overflow.
 	case addr < r.addr || addr-r.addr > r.size || uint64(length) > r.size-(addr-r.addr):
 		return span{}, outOfBounds
 	}

@@ -29,8 +29,10 @@ func (f *fifo[T]) push(item T) {
 
 func (f *fifo[T]) pop() T {
 	item := *f.items.at(f.head)
-	if f.head++; f.head == f.tail {
-		f.head, f.tail = 0, 0
+	f.head++
+	if f.head == f.tail {
+		f.head = 0
+		f.tail = 0
 	}
 	return item
 }

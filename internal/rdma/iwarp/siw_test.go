@@ -20,10 +20,14 @@ import (
 )
 
 func siw() rdmatest.Subject {
-	return rdmatest.Subject{Provider: verbs.Provider{}, Name: lab.IWARP.Device, Addr: netip.MustParseAddr(lab.IWARP.IPv4(0))}
+	return rdmatest.Subject{
+		Provider: verbs.Provider{},
+		Name:     lab.IWARP.Device,
+		Addr:     netip.MustParseAddr(lab.IWARP.IPv4(0)),
+	}
 }
 
-// besideSIW is soft0 on siw's address. siw follows its wish for a CRC.
+// besideSIW is soft0 on siw's address. siw follows its request for a CRC.
 func besideSIW(crc bool) rdmatest.Subject {
 	subject := soft0(crc)
 	subject.Addr = siw().Addr
@@ -54,7 +58,10 @@ func TestTerminateFromSIWIsUnderstood(t *testing.T) {
 		rdma.Read:  {Status: rdma.RemoteAccessError, Detail: "a Read reaches outside its region"},
 		rdma.Send:  {Status: rdma.RNRRetryExceeded, Detail: "a Send found no receive posted"},
 	} {
-		p := rdmatest.Pair{A: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}), B: rdmatest.Open(t, siw(), rdma.QueueConfig{})}
+		p := rdmatest.Pair{
+			A: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}),
+			B: rdmatest.Open(t, siw(), rdma.QueueConfig{}),
+		}
 		p.Dial(p.B.Listen())
 		bad := p.A.Request(op, p.B.Buffer, 0, 8)
 		bad.RemoteAddr--
@@ -74,9 +81,25 @@ func TestStrideOnSoft0TalksToStrideOnSIW(t *testing.T) {
 			port, err := duet.FreePort()
 			check(t, err)
 			stride := func(device string, args ...string) *exec.Cmd {
-				return exec.CommandContext(ctx, "stride", append([]string{c.verb, "bw", "-d", device, "-p", strconv.Itoa(port)}, args...)...)
+				return exec.CommandContext(
+					ctx,
+					"stride",
+					append([]string{c.verb, "bw", "-d", device, "-p", strconv.Itoa(port)}, args...)...)
 			}
-			client := stride(c.client, lab.IWARP.IPv4(0), "--verify", "-s", "70000", "-n", "10", "-q", "2", "--no-save", "--format", "json")
+			client := stride(
+				c.client,
+				lab.IWARP.IPv4(0),
+				"--verify",
+				"-s",
+				"70000",
+				"-n",
+				"10",
+				"-q",
+				"2",
+				"--no-save",
+				"--format",
+				"json",
+			)
 			outcome := duet.Run(stride(c.server), client, port)
 			check(t, outcome.Err())
 			var run struct{ Points []struct{ Messages int } }

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The data path's calls never block, so they are raw: the scheduler need not hear of them.
+// The data path's calls never block, so they are raw: the scheduler need not know of them.
 
 func vector(b []byte) unix.Iovec {
 	v := unix.Iovec{Base: unsafe.SliceData(b)}
@@ -25,7 +25,8 @@ func sendVectors(socket int, vectors []unix.Iovec) (int, unix.Errno) {
 	}
 	message := unix.Msghdr{Iov: &vectors[0]}
 	message.SetIovlen(len(vectors))
-	return counted(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(socket), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL))
+	return counted(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(socket),
+		uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL))
 }
 
 // receiveInto fills first, which may be empty, and then second.
@@ -60,7 +61,8 @@ func withSocket(raw syscall.RawConn, use func(socket int) error) error {
 // setTrafficClass covers both families, since an IPv6 socket may carry IPv4.
 func setTrafficClass(socket, class int) error {
 	err := unix.SetsockoptInt(socket, unix.IPPROTO_IP, unix.IP_TOS, class)
-	if family, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN); err == nil && family == unix.AF_INET6 {
+	family, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN)
+	if err == nil && family == unix.AF_INET6 {
 		err = unix.SetsockoptInt(socket, unix.IPPROTO_IPV6, unix.IPV6_TCLASS, class)
 	}
 	if err != nil {
@@ -78,9 +80,10 @@ func detach(conn *net.TCPConn, trafficClass int) (int, error) {
 	}
 	detached := -1
 	err = withSocket(raw, func(socket int) (err error) {
-		if err = setTrafficClass(socket, trafficClass); err == nil {
-			detached, err = unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0)
+		if err := setTrafficClass(socket, trafficClass); err != nil {
+			return err
 		}
+		detached, err = unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0)
 		return err
 	})
 	return detached, err

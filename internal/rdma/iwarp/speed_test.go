@@ -45,7 +45,8 @@ func BenchmarkStream(b *testing.B) {
 			for open := 0; b.Loop(); open += c.list {
 				for open+c.list > depth {
 					filled, err := p.A.Queue.Poll(completions)
-					if open -= filled; err != nil {
+					open -= filled
+					if err != nil {
 						b.Fatal(err)
 					}
 				}
@@ -70,8 +71,10 @@ func pollReceive(q rdma.Queue, into []rdma.Completion) (bool, error) {
 
 func BenchmarkRoundTrip(b *testing.B) {
 	p := connected(b, soft0(false), rdma.QueueConfig{})
-	probe, echo := sendAndReceive(p.A), sendAndReceive(p.B)
-	ours, theirs := make([]rdma.Completion, 4), make([]rdma.Completion, 4)
+	probe := sendAndReceive(p.A)
+	echo := sendAndReceive(p.B)
+	ours := make([]rdma.Completion, 4)
+	theirs := make([]rdma.Completion, 4)
 	p.B.Post(echo[1])
 	inBackground(b, func() error {
 		received, err := pollReceive(p.B.Queue, theirs)

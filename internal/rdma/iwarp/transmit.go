@@ -95,8 +95,10 @@ func (p *qp) choose(at *cursor) source {
 	if at.current != noSource {
 		return at.current
 	}
+	// A Read waits, with all behind it, while the most that the peer accepts are in flight.
 	haveWork := at.work != p.posted && (p.work.at(at.work).op != rdma.Read || at.reads-p.readsDone < p.readsIssued)
-	if at.responses != p.requested && (!haveWork || at.previous != fromResponses) {
+	haveResponse := at.responses != p.requested
+	if haveResponse && (!haveWork || at.previous != fromResponses) {
 		at.current = fromResponses
 	} else if haveWork {
 		at.current = fromWork
@@ -108,7 +110,9 @@ func (p *qp) choose(at *cursor) source {
 func (p *qp) gather(b *batch) error {
 	b.reset()
 	var f frame
-	for at, begun := p.sent, p.partial; p.choose(&at) != noSource; begun = (partialFrame{}) {
+	at := p.sent
+	begun := p.partial
+	for p.choose(&at) != noSource {
 		from := at.current
 		p.next(&at, &f, b.control[:0])
 		if !f.payload.usable() {
@@ -118,6 +122,7 @@ func (p *qp) gather(b *batch) error {
 			return err
 		}
 		b.mark(from, &at)
+		begun = partialFrame{} // only the first frame can have been begun
 	}
 	return nil
 }
@@ -135,10 +140,13 @@ func (p *qp) next(at *cursor, f *frame, control []byte) {
 		}
 	default:
 		f.header = wire.Header{Opcode: wire.Terminate, MSN: 1, Payload: wire.CauseBytes, Last: true}
-		f.payload, f.control = span{region: nowhere}, p.cause.Append(control)
+		f.payload = span{region: nowhere}
+		f.control = p.cause.Append(control)
 	}
 	if f.header.Last {
-		at.previous, at.current, at.offset = at.current, noSource, 0
+		at.previous = at.current
+		at.current = noSource
+		at.offset = 0
 	}
 }
 
@@ -158,9 +166,11 @@ func (p *qp) nextRequest(at *cursor, f *frame, control []byte) {
 		f.header = wire.Header{Opcode: wire.ReadRequest, MSN: at.reads, Payload: wire.ReadBytes, Last: true}
 		read := wire.Read{Size: w.length, SourceSTag: w.remoteKey, SourceOffset: w.remoteAddr}
 		if sink := w.local.region; sink != nil {
-			read.SinkSTag, read.SinkOffset = sink.key, sink.addr+w.local.offset
+			read.SinkSTag = sink.key
+			read.SinkOffset = sink.addr + w.local.offset
 		}
-		f.payload, f.control = w.local, read.Append(control)
+		f.payload = w.local
+		f.control = read.Append(control)
 	}
 	if f.header.Last {
 		at.work++
@@ -170,10 +180,12 @@ func (p *qp) nextRequest(at *cursor, f *frame, control []byte) {
 // cut gives the frame the message's next segment, and reports whether that is its last.
 func (f *frame) cut(at *cursor, message span, length uint32) bool {
 	size := min(length-at.offset, wire.MaxPayload)
-	f.payload, f.control = message.plus(at.offset), nil
+	f.payload = message.plus(at.offset)
+	f.control = nil
 	f.header.Offset += uint64(at.offset)
 	at.offset += size
-	f.header.Payload, f.header.Last = int(size), at.offset == length
+	f.header.Payload = int(size)
+	f.header.Last = at.offset == length
 	return f.header.Last
 }
 
@@ -188,11 +200,16 @@ func (p *qp) advance(b *batch, bytes int) {
 			}
 			if p.crc { // then every frame is copied, and offsets in the batch are offsets in the copy
 				covered := b.copied[start : f.end-wire.CRCBytes]
-				p.partial.sum = wire.Checksum(p.partial.sum, covered[min(p.partial.bytes, len(covered)):min(bytes-start, len(covered))])
+				from := min(p.partial.bytes, len(covered))
+				to := min(bytes-start, len(covered))
+				p.partial.sum = wire.Checksum(p.partial.sum, covered[from:to])
 			}
-			p.sent.current, p.partial.bytes = f.from, bytes-start
+			p.sent.current = f.from
+			p.partial.bytes = bytes - start
 			return
 		}
-		p.sent, p.partial, start = f.after, partialFrame{}, f.end
+		p.sent = f.after
+		p.partial = partialFrame{}
+		start = f.end
 	}
 }

@@ -46,7 +46,8 @@ func (d *direction) Write(payload []byte) (int, error) {
 		0x45000000 | size, 0x4000, 0x40060000, loopback, loopback,
 		d.port<<16 | d.opposite.port, d.sequence, d.opposite.sequence, pushAndAck | 0xffff, 0,
 	})
-	d.file, d.sequence = append(d.file, payload...), d.sequence+uint32(len(payload))
+	d.file = append(d.file, payload...)
+	d.sequence += uint32(len(payload))
 	return len(payload), nil
 }
 
@@ -57,7 +58,8 @@ func (c *capture) relay(t *testing.T, to rdma.Listener, port uint32) netip.AddrP
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.MustParseAddrPort("127.0.0.1:0")))
 	check(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	out, back := &direction{capture: c, port: port}, &direction{capture: c, port: 50000}
+	out := &direction{capture: c, port: port}
+	back := &direction{capture: c, port: 50000}
 	out.opposite, back.opposite = back, out
 	server := dialRaw(t, to.Addr())
 	go func() { // a relay that fails shows as a conversation that does
@@ -76,7 +78,10 @@ func (c *capture) relay(t *testing.T, to rdma.Listener, port uint32) netip.AddrP
 // It ends with a Send that finds no receive.
 func (c *capture) converse(t *testing.T, crc bool, port uint32) {
 	t.Helper()
-	p := rdmatest.Pair{A: rdmatest.Open(t, soft0(crc), rdma.QueueConfig{}), B: rdmatest.Open(t, soft0(crc), rdma.QueueConfig{})}
+	p := rdmatest.Pair{
+		A: rdmatest.Open(t, soft0(crc), rdma.QueueConfig{}),
+		B: rdmatest.Open(t, soft0(crc), rdma.QueueConfig{}),
+	}
 	listener := p.B.Listen()
 	relay := c.relay(t, listener, port)
 	var accepting errgroup.Group
@@ -86,7 +91,11 @@ func (c *capture) converse(t *testing.T, crc bool, port uint32) {
 	p.A.Fill(1)
 	for i, size := range []int{64, 65, 66, 67, 65536} {
 		p.B.Post(p.B.Request(rdma.Receive, p.B.Buffer, 0, size))
-		p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, size), p.A.Request(rdma.Write, p.B.Buffer, 0, size), p.A.Request(rdma.Read, p.B.Buffer, 0, size))
+		p.A.Post(
+			p.A.Request(rdma.Send, p.B.Buffer, 0, size),
+			p.A.Request(rdma.Write, p.B.Buffer, 0, size),
+			p.A.Request(rdma.Read, p.B.Buffer, 0, size),
+		)
 		p.Await(3*(i+1), i+1)
 	}
 	p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, 64))

@@ -12,15 +12,17 @@ import (
 	"stride/internal/rdma"
 )
 
-// patience bounds every wait. It is long enough for an emulated guest on a loaded host.
-const patience = 30 * time.Second
+// waitTimeout bounds every wait. It is long enough for an emulated guest on a loaded host.
+const waitTimeout = 30 * time.Second
 
 // BufferBytes is the size of each end's buffer.
 const BufferBytes = 1 << 20
 
+// defaultDepth holds the largest batch of any case that does not ask for a depth.
+const defaultDepth = 32
 const allAccess = rdma.LocalWrite | rdma.RemoteWrite | rdma.RemoteRead
 
-// Nonce is the nonce with which pairs connect.
+// Nonce is the connect nonce with which pairs connect.
 var Nonce = rdma.Nonce{'s', 't', 'r', 'i', 'd', 'e', 15: 1}
 
 // End is an open device with a queue and a buffer, all released when the test ends.
@@ -51,14 +53,22 @@ func Open(t testing.TB, subject Subject, config rdma.QueueConfig) *End {
 	must(t, "opening the device", err)
 	t.Cleanup(func() { must(t, "closing the device", device.Close()) })
 	info := device.Info()
-	config.Connection, config.Port = cmp.Or(config.Connection, rdma.RC), cmp.Or(subject.Port, 1)
-	config.QPs, config.SendDepth, config.ReceiveDepth = max(config.QPs, 1), cmp.Or(config.SendDepth, 32), cmp.Or(config.ReceiveDepth, 32)
+	config.Connection = cmp.Or(config.Connection, rdma.RC)
+	config.Port = cmp.Or(subject.Port, 1)
+	config.QPs = max(config.QPs, 1)
+	config.SendDepth = cmp.Or(config.SendDepth, defaultDepth)
+	config.ReceiveDepth = cmp.Or(config.ReceiveDepth, defaultDepth)
 	config.Ops = info.Ops[config.Connection]
 	e := &End{Subject: subject, Device: device, t: t, config: config}
 	e.port, _ = info.Port(config.Port)
 
 	access := rdma.LocalWrite
-	for op, right := range map[rdma.Op]rdma.Access{rdma.Write: rdma.RemoteWrite, rdma.Read: rdma.RemoteRead, rdma.FetchAdd: rdma.RemoteAtomic} {
+	rights := map[rdma.Op]rdma.Access{
+		rdma.Write:    rdma.RemoteWrite,
+		rdma.Read:     rdma.RemoteRead,
+		rdma.FetchAdd: rdma.RemoteAtomic,
+	}
+	for op, right := range rights {
 		if info.Supports(config.Connection, op) {
 			access |= right
 		}
@@ -158,7 +168,8 @@ func (e *End) Targets(listener netip.AddrPort) []rdma.Target {
 func (e *End) pathsTo(peer *End) []rdma.Path {
 	paths := e.Paths()
 	for i, endpoint := range peer.Queue.Endpoints() {
-		paths[i].Remote, paths[i].RemoteLID = endpoint, peer.port.LID
+		paths[i].Remote = endpoint
+		paths[i].RemoteLID = peer.port.LID
 		for _, gid := range peer.port.GIDs {
 			if gid.Index == peer.GIDIndex && (e.port.Protocol != rdma.InfiniBand || e.port.GRHRequired) {
 				paths[i].RemoteGID = gid.Addr

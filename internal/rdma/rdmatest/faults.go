@@ -14,8 +14,10 @@ func (s setting) refused(t *testing.T, access rdma.Access, ops []rdma.Op, spoil 
 		t.Run(op.String(), func(t *testing.T) {
 			const size = 4096
 			p := s.connect(t, rdma.QueueConfig{})
-			local, remote := p.A.Register(size, allAccess), p.B.Register(size, access)
-			from, to := local, remote
+			local := p.A.Register(size, allAccess)
+			remote := p.B.Register(size, access)
+			from := local
+			to := remote
 			if op == rdma.Read {
 				from, to = to, from
 			}
@@ -47,10 +49,13 @@ func (s setting) refused(t *testing.T, access rdma.Access, ops []rdma.Op, spoil 
 	}
 }
 
+// wrongKeyBits turns a key into one that names no region.
+const wrongKeyBits = 0x00a50000
+
 var oneSided = []rdma.Op{rdma.Write, rdma.Read}
 
 func (s setting) testBadRemoteKey(t *testing.T) {
-	s.refused(t, allAccess, oneSided, func(r *rdma.Request) { r.RemoteKey ^= 0x00a50000 })
+	s.refused(t, allAccess, oneSided, func(r *rdma.Request) { r.RemoteKey ^= wrongKeyBits })
 }
 
 func (s setting) testBadRemoteRange(t *testing.T) {
@@ -66,9 +71,11 @@ func (s setting) testBadRemoteAccess(t *testing.T) {
 func (s setting) testBadLocalKey(t *testing.T) {
 	p := s.connect(t, rdma.QueueConfig{QPs: 2})
 	good := p.A.Request(rdma.Write, p.B.Buffer, 0, 4096)
-	good.QP, good.ID = 1, 1
+	good.QP = 1
+	good.ID = 1
 	bad := good
-	bad.ID, bad.LocalKey = 2, bad.LocalKey^0x00a50000
+	bad.ID = 2
+	bad.LocalKey ^= wrongKeyBits
 	p.A.Post(good, bad)
 	p.Until("the failure", func() bool { return p.A.Err != nil })
 	want := []rdma.Status{rdma.LocalProtectionError}

@@ -14,8 +14,8 @@ import (
 func (e *End) wait(why string) {
 	e.t.Helper()
 	start := time.Now()
-	must(e.t, "waiting", e.Queue.Wait(patience))
-	if time.Since(start) >= patience {
+	must(e.t, "waiting", e.Queue.Wait(waitTimeout))
+	if time.Since(start) >= waitTimeout {
 		e.t.Fatalf("Wait slept through %s", why)
 	}
 }
@@ -95,7 +95,7 @@ func (s setting) testNoAllocation(t *testing.T) {
 		}
 		return n
 	}
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitTimeout)
 	allocations := testing.AllocsPerRun(20, func() {
 		open := check(p.B.Queue.Post(receives)) + check(p.A.Queue.Post(batch))
 		for open > 0 {
@@ -135,7 +135,8 @@ func (s setting) testNonce(t *testing.T) {
 	accepted := p.B.accept(listener)
 	wrong := Nonce
 	wrong[len(wrong)-1]++
-	if err := Open(t, s.a, rdma.QueueConfig{}).dial(listener, wrong); err == nil || errors.Is(err, context.DeadlineExceeded) {
+	err := Open(t, s.a, rdma.QueueConfig{}).dial(listener, wrong)
+	if err == nil || errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("a Dial with the wrong nonce returned %v, want a rejection", err)
 	}
 	must(t, "dialling with the nonce", p.A.dial(listener, Nonce))

@@ -40,14 +40,14 @@ func (p Pair) Dial(listener rdma.Listener) {
 }
 
 func (e *End) dial(listener rdma.Listener, nonce rdma.Nonce) error {
-	ctx, cancel := context.WithTimeout(e.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(e.t.Context(), waitTimeout)
 	defer cancel()
 	return e.Queue.Dial(ctx, netip.Addr{}, e.Targets(listener.Addr()), nonce, e.Paths())
 }
 
 // accept starts an Accept, and returns a function that waits for its result.
 func (e *End) accept(listener rdma.Listener) (result func() error) {
-	ctx, cancel := context.WithTimeout(e.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(e.t.Context(), waitTimeout)
 	done := make(chan struct{})
 	var err error
 	go func() {
@@ -61,15 +61,18 @@ func (e *End) accept(listener rdma.Listener) (result func() error) {
 // Until polls both ends until done says so. An end may fail meanwhile.
 func (p Pair) Until(what string, done func() bool) {
 	p.A.t.Helper()
-	deadline := time.Now().Add(patience)
+	const spinsBeforeSleep = 200 // after these, a kernel device is left the CPU
+	deadline := time.Now().Add(waitTimeout)
 	for idle := 0; !done(); idle++ {
 		if time.Now().After(deadline) {
 			p.A.t.Fatalf("gave up waiting for %s; A has %d completions and error %v, B has %d and %v",
 				what, len(p.A.Sent)+len(p.A.Received), p.A.Err, len(p.B.Sent)+len(p.B.Received), p.B.Err)
 		}
-		if a, b := p.A.Poll(), p.B.Poll(); a || b {
+		movedA := p.A.Poll()
+		movedB := p.B.Poll()
+		if movedA || movedB {
 			idle = 0
-		} else if idle > 200 {
+		} else if idle > spinsBeforeSleep {
 			time.Sleep(200 * time.Microsecond)
 		}
 	}
@@ -87,7 +90,8 @@ func (p Pair) Await(sent, received int) {
 	p.A.t.Helper()
 	p.Succeed("completions", func() bool { return len(p.A.Sent) >= sent && len(p.B.Received) >= received })
 	if len(p.A.Sent) != sent || len(p.B.Received) != received {
-		p.A.t.Fatalf("got %d completions and %d receives, want %d and %d", len(p.A.Sent), len(p.B.Received), sent, received)
+		p.A.t.Fatalf("got %d completions and %d receives, want %d and %d",
+			len(p.A.Sent), len(p.B.Received), sent, received)
 	}
 }
 

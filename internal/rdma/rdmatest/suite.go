@@ -38,10 +38,12 @@ func RunBetween(t *testing.T, a, b Subject) {
 		t.Fatal("an iWARP subject needs an Addr")
 	}
 	for _, s.connection = range slices.Sorted(maps.Keys(s.infos[0].Ops)) {
-		if s.managed = false; s.protocol != rdma.IWARP && s.supports(rdma.Send) {
+		s.managed = false
+		if s.protocol != rdma.IWARP && s.supports(rdma.Send) {
 			t.Run(string(s.connection), s.run)
 		}
-		if s.managed = true; s.connection == rdma.RC && b.Addr.IsValid() {
+		s.managed = true
+		if s.connection == rdma.RC && b.Addr.IsValid() {
 			t.Run("RC-cm", s.run)
 		}
 	}
@@ -58,6 +60,7 @@ type setting struct {
 
 func (s setting) run(t *testing.T) {
 	isRC := s.connection == rdma.RC
+	haveSRQs := s.infos[0].Limits.SRQDepth > 0 && s.infos[1].Limits.SRQDepth > 0
 	for _, c := range []struct {
 		name    string
 		applies bool
@@ -73,7 +76,7 @@ func (s setting) run(t *testing.T) {
 		{"last-byte", isRC, s.testLastByte},
 		{"both-ways", true, s.testBothWays},
 		{"many-qps", true, s.testManyQPs},
-		{"shared-receive", s.infos[0].Limits.SRQDepth > 0 && s.infos[1].Limits.SRQDepth > 0 && isRC, s.testSharedReceive},
+		{"shared-receive", haveSRQs && isRC, s.testSharedReceive},
 		{"inline", true, s.testInline},
 		{"selective-signalling", !s.infos[0].Limits.SignalAll, s.testSelectiveSignalling},
 		{"wait", true, s.testWait},
@@ -135,13 +138,16 @@ func testInfo(t *testing.T, subject Subject) {
 	info := infoOf(t, subject)
 	listed, err := subject.Provider.List()
 	must(t, "listing", err)
-	if !slices.ContainsFunc(listed, func(i rdma.Info) bool { return i.Name == subject.Name && i.Kind == info.Kind && i.Problem == "" }) {
+	usable := func(i rdma.Info) bool { return i.Name == subject.Name && i.Kind == info.Kind && i.Problem == "" }
+	if !slices.ContainsFunc(listed, usable) {
 		t.Errorf("List gives %+v, without a usable %s", listed, subject.Name)
 	}
-	if limits := info.Limits; info.Name != subject.Name || len(info.Ops) == 0 || min(limits.QPs, limits.QueueDepth, limits.CQDepth) < 1 {
+	limits := info.Limits
+	if info.Name != subject.Name || len(info.Ops) == 0 || min(limits.QPs, limits.QueueDepth, limits.CQDepth) < 1 {
 		t.Errorf("Info is incomplete: %+v", info)
 	}
-	if port, ok := info.Port(max(subject.Port, 1)); !ok || port.State != rdma.PortActive || port.MTU < 256 || port.MaxSend == 0 {
+	port, ok := info.Port(max(subject.Port, 1))
+	if !ok || port.State != rdma.PortActive || port.MTU < 256 || port.MaxSend == 0 {
 		t.Errorf("the port is not ready: %+v", port)
 	}
 	if device, err := subject.Provider.Open("no-such-device"); err == nil {

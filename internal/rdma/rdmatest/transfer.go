@@ -17,7 +17,8 @@ func (s setting) prefix() int { return int(s.connection.ReceivePrefix()) }
 // receive is a request for length bytes of payload that will land at offset.
 func (s setting) receive(e *End, qp, offset, length int) rdma.Request {
 	request := e.Request(rdma.Receive, e.Buffer, offset-s.prefix(), length+s.prefix())
-	request.QP, request.ID = uint32(qp), uint64(offset)
+	request.QP = uint32(qp)
+	request.ID = uint64(offset)
 	return request
 }
 
@@ -40,21 +41,24 @@ func (s setting) transfers(op rdma.Op) func(*testing.T) {
 	return func(t *testing.T) {
 		const offset, immediate, id = 101, 0x01020304, 1<<63 + 7
 		p := s.connect(t, rdma.QueueConfig{})
-		from, to := p.A, p.B
+		from := p.A
+		to := p.B
 		if op == rdma.Read {
 			from, to = to, from
 		}
 		from.Fill(1)
 		for _, size := range s.sizes(p.A.port) {
 			clear(to.Bytes())
-			p.A.Sent, p.B.Received = nil, nil
+			p.A.Sent = nil
+			p.B.Received = nil
 			receives := 0
 			if op.ConsumesReceive() {
 				receives = 1
 				p.B.Post(s.receive(p.B, 0, offset, size))
 			}
 			request := p.A.Request(op, p.B.Buffer, offset, size)
-			request.ID, request.Immediate = id, immediate
+			request.ID = id
+			request.Immediate = immediate
 			p.A.Post(request)
 			p.Await(1, receives)
 
@@ -69,7 +73,8 @@ func (s setting) transfers(op rdma.Op) func(*testing.T) {
 				t.Errorf("%d bytes: the completion is %+v", size, got)
 			}
 			for _, got := range p.B.Received {
-				if got.ID != offset || int(got.Length) != size+s.prefix() || op != rdma.Send && got.Immediate != immediate {
+				wrongImmediate := op != rdma.Send && got.Immediate != immediate
+				if got.ID != offset || int(got.Length) != size+s.prefix() || wrongImmediate {
 					t.Errorf("%d bytes: the receive is %+v", size, got)
 				}
 			}
@@ -92,10 +97,12 @@ func (s setting) testAtomics(t *testing.T) {
 		{rdma.CompareSwap, 42, 1 << 40, 42, 1 << 40},
 	} {
 		request := p.A.Request(step.op, p.B.Buffer, 0, 8)
-		request.Operand, request.Swap = step.operand, step.swap
+		request.Operand = step.operand
+		request.Swap = step.swap
 		p.A.Post(request)
 		p.Await(i+1, 0)
-		fetched, left := binary.NativeEndian.Uint64(p.A.Bytes()), binary.NativeEndian.Uint64(p.B.Bytes())
+		fetched := binary.NativeEndian.Uint64(p.A.Bytes())
+		left := binary.NativeEndian.Uint64(p.B.Bytes())
 		if fetched != step.before || left != step.after {
 			t.Errorf("%+v fetched %d and left %d", step, fetched, left)
 		}
@@ -152,7 +159,9 @@ func (s setting) testBothWays(t *testing.T) {
 	p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, size))
 	p.Await(1, 1)
 	Pair{p.B, p.A}.Await(1, 1)
-	if !bytes.Equal(p.A.Bytes()[inbox:][:size], p.B.Bytes()[:size]) || !bytes.Equal(p.B.Bytes()[inbox:][:size], p.A.Bytes()[:size]) {
+	reachedA := bytes.Equal(p.A.Bytes()[inbox:][:size], p.B.Bytes()[:size])
+	reachedB := bytes.Equal(p.B.Bytes()[inbox:][:size], p.A.Bytes()[:size])
+	if !reachedA || !reachedB {
 		t.Error("the ends did not swap their messages")
 	}
 }
@@ -176,8 +185,10 @@ func (s setting) spread(t *testing.T, config rdma.QueueConfig) {
 	for i := range each * config.QPs {
 		p.A.Bytes()[i] = byte(i)
 		send := p.A.Request(rdma.Send, p.B.Buffer, i, 1)
-		send.QP, send.ID = uint32(qpOf(i)), uint64(i)
-		sends, receives = append(sends, send), append(receives, s.receive(p.B, qpOf(i), (i+1)*slotBytes, 1))
+		send.QP = uint32(qpOf(i))
+		send.ID = uint64(i)
+		sends = append(sends, send)
+		receives = append(receives, s.receive(p.B, qpOf(i), (i+1)*slotBytes, 1))
 	}
 	p.B.Post(receives...)
 	p.A.Post(sends...)
@@ -187,13 +198,15 @@ func (s setting) spread(t *testing.T, config rdma.QueueConfig) {
 			t.Errorf("request %d completed on QP %d", c.ID, c.QP)
 		}
 	}
-	seen, next := map[int]bool{}, make([]int, config.QPs)
+	seen := map[int]bool{}
+	next := make([]int, config.QPs)
 	for _, c := range p.B.Received {
 		message := int(p.B.Bytes()[c.ID])
 		if seen[message] || int(c.QP) != qpOf(message) || s.connection.Ordered() && message < next[c.QP] {
 			t.Fatalf("message %d came twice, out of order or on the wrong QP: %+v", message, p.B.Received)
 		}
-		seen[message], next[c.QP] = true, message
+		seen[message] = true
+		next[c.QP] = message
 	}
 }
 

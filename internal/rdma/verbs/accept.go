@@ -61,7 +61,8 @@ func (d *device) listen(m *manager, addr netip.AddrPort) (uint16, error) {
 		return 0, err
 	}
 	var port C.uint16_t
-	if err = d.bind(id, addr); err == nil {
+	err = d.bind(id, addr)
+	if err == nil {
 		err = status(C.stride_cm_listen(id, backlog, &port))
 	}
 	if err != nil {
@@ -124,10 +125,12 @@ func (q *queue) Accept(ctx context.Context, from rdma.Listener, nonce rdma.Nonce
 	return nil
 }
 
+// requestedQP reads a request's private data: the nonce, then the index of the QP that it asks for.
 func requestedQP(request *C.struct_stride_cm_event, nonce rdma.Nonce) (index int, admitted bool) {
 	data := (*[C.STRIDE_PRIVATE_BYTES]byte)(unsafe.Pointer(&request.private_data))
-	return int(binary.BigEndian.Uint32(data[len(nonce):])),
-		bool(request.has_private_data) && subtle.ConstantTimeCompare(data[:len(nonce)], nonce[:]) == 1
+	index = int(binary.BigEndian.Uint32(data[len(nonce):]))
+	bearsNonce := subtle.ConstantTimeCompare(data[:len(nonce)], nonce[:]) == 1
+	return index, bool(request.has_private_data) && bearsNonce
 }
 
 func refuse(id connectionID) {

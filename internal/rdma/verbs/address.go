@@ -22,7 +22,8 @@ func (d *device) bind(id connectionID, addr netip.AddrPort) error {
 	case err != nil:
 		return err
 	case id.verbs != nil && !d.owns(id):
-		return fmt.Errorf("%s is an address of %s, not of %s; %s", addr.Addr(), deviceName(id.verbs.device), d.info.Name, d.addressesAdvice())
+		return fmt.Errorf("%s is an address of %s, not of %s; %s",
+			addr.Addr(), deviceName(id.verbs.device), d.info.Name, d.addressesAdvice())
 	}
 	return nil
 }

@@ -18,13 +18,13 @@ import (
 	"stride/test/calnic"
 )
 
-// test/calnic runs the suite without these wishes.
-func TestConformsWithWishesGrantedOrRefused(t *testing.T) {
+// test/calnic runs the suite without these hints.
+func TestConformsWithHintsGrantedOrRefused(t *testing.T) {
 	for _, pose := range []string{"connectx7", "e810"} {
 		t.Run(pose, func(t *testing.T) {
 			if calnic.Inside(t, "POSE="+pose) {
 				subject := calnicSubject(t)
-				subject.Provider = wishful{}
+				subject.Provider = hinting{}
 				rdmatest.Run(t, subject)
 			}
 		})
@@ -39,7 +39,9 @@ func TestEveryKnownFamilyHasWhatItClaims(t *testing.T) {
 			}
 			device := open(t, "calnic0")
 			for connection, ops := range device.Info().Ops {
-				queue, err := device.NewQueue(rdma.QueueConfig{Connection: connection, Port: 1, QPs: 1, Ops: ops, ExtendedPost: true})
+				queue, err := device.NewQueue(
+					rdma.QueueConfig{Connection: connection, Port: 1, QPs: 1, Ops: ops, ExtendedPost: true},
+				)
 				must(t, err)
 				must(t, queue.Close())
 			}
@@ -53,7 +55,8 @@ func TestUnknownFamilySaysWhatItLacks(t *testing.T) {
 	}
 	device := open(t, "calnic0")
 	for _, config := range []rdma.QueueConfig{{Connection: rdma.UC}, {Connection: rdma.SRD}, {Connection: rdma.RC, SharedReceive: true}} {
-		config.Port, config.QPs = 1, 1
+		config.Port = 1
+		config.QPs = 1
 		if _, err := device.NewQueue(config); !errors.Is(err, rdma.ErrUnsupported) {
 			t.Errorf("%+v gives %v, want it unsupported", config, err)
 		}
@@ -67,7 +70,8 @@ func TestInlineIsTheMostThatTheDeviceGrants(t *testing.T) {
 		return
 	}
 	for wanted, granted := range map[int]int{0: 0, 64: 64, 101: 101, 102: 101, 4096: 101} {
-		if got := rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{Inline: wanted, QPs: 2}).Queue.Inline(); got != granted {
+		end := rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{Inline: wanted, QPs: 2})
+		if got := end.Queue.Inline(); got != granted {
 			t.Errorf("asking for %d gives %d, want %d", wanted, got, granted)
 		}
 	}
@@ -138,7 +142,8 @@ func TestDMABufIsRegisteredOrRefusedByName(t *testing.T) {
 	region, err := open(t, "calnic0").Register(dmaBuffer{memory, fd}, rdma.RemoteWrite)
 	must(t, err)
 	must(t, region.Close())
-	if _, err = open(t, "calnic1").Register(dmaBuffer{memory, fd}, rdma.RemoteWrite); !errors.Is(err, rdma.ErrUnsupported) {
+	_, err = open(t, "calnic1").Register(dmaBuffer{memory, fd}, rdma.RemoteWrite)
+	if !errors.Is(err, rdma.ErrUnsupported) {
 		t.Errorf("a device without dma-buf gives %v", err)
 	}
 }
@@ -147,7 +152,10 @@ func TestFirstErrorIsKept(t *testing.T) {
 	if !calnic.Inside(t, "ERROR_AT=2", "ERROR=12") {
 		return
 	}
-	p := rdmatest.Pair{A: rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{}), B: rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{})}
+	p := rdmatest.Pair{
+		A: rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{}),
+		B: rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{}),
+	}
 	p.Connect()
 	p.A.Post(slices.Repeat([]rdma.Request{p.A.Request(rdma.Receive, p.A.Buffer, 0, 8)}, 20)...)
 	p.A.Post(slices.Repeat([]rdma.Request{p.A.Request(rdma.Write, p.B.Buffer, 0, 8)}, 20)...)

@@ -33,12 +33,15 @@ var counterRate = sync.OnceValue(func() float64 {
 
 // clockOffset turns CLOCK_MONOTONIC into rdma.Now.
 var clockOffset = sync.OnceValue(func() (offset int64) {
+	// The reading that was least interrupted is the best.
+	const tries = 32
 	narrowest := int64(math.MaxInt64)
-	for range 32 {
+	for range tries {
 		before := rdma.Now()
 		monotonic := int64(C.stride_monotonic())
 		if width := rdma.Now() - before; width < narrowest {
-			narrowest, offset = width, before+width/2-monotonic
+			narrowest = width
+			offset = before + width/2 - monotonic
 		}
 	}
 	return offset

@@ -106,7 +106,8 @@ int stride_cm_listen(struct rdma_cm_id *id, int backlog, uint16_t *port)
 	return error;
 }
 
-int stride_cm_resolve_address(struct rdma_cm_id *id, struct stride_address from, struct stride_address to, int milliseconds)
+int stride_cm_resolve_address(struct rdma_cm_id *id, struct stride_address from, struct stride_address to,
+			      int milliseconds)
 {
 	union socket_address local = socket_address(from), remote = socket_address(to);
 	return outcome(cm.resolve_addr(id, from.valid ? &local.any : NULL, &remote.any, milliseconds));

@@ -31,7 +31,8 @@ struct stride_address {
 
 int stride_cm_bind(struct rdma_cm_id *id, struct stride_address address);
 int stride_cm_listen(struct rdma_cm_id *id, int backlog, uint16_t *port);
-int stride_cm_resolve_address(struct rdma_cm_id *id, struct stride_address from, struct stride_address to, int milliseconds);
+int stride_cm_resolve_address(struct rdma_cm_id *id, struct stride_address from, struct stride_address to,
+			      int milliseconds);
 int stride_cm_resolve_route(struct rdma_cm_id *id, int milliseconds);
 int stride_cm_join(struct rdma_cm_id *id, struct stride_address group);
 

@@ -18,6 +18,7 @@ const (
 	unicastQKey = 0x11111111
 	// rnrTimer asks a sender to wait 0.64 ms. The default, 0, means 655 ms.
 	rnrTimer = 12
+	// hopLimit is the largest, so that no router drops a RoCE v2 packet for its age.
 	hopLimit = 255
 )
 
@@ -30,7 +31,8 @@ func (q *queue) checkPaths(paths []rdma.Path) error {
 
 func (q *queue) Connect(paths []rdma.Path) error {
 	if q.device.iWARP() {
-		return fmt.Errorf("connecting without rdma_cm is %w (%s is iWARP); use -R", rdma.ErrUnsupported, q.device.info.Name)
+		return fmt.Errorf("connecting without rdma_cm is %w (%s is iWARP); use -R",
+			rdma.ErrUnsupported, q.device.info.Name)
 	}
 	if err := q.checkPaths(paths); err != nil {
 		return err
@@ -57,11 +59,13 @@ func (q *queue) connectQP(i int, path rdma.Path) error {
 	attr.qp_access_flags = C.IBV_ACCESS_REMOTE_WRITE
 	attr.ah_attr = q.addressVector(path)
 	attr.path_mtu = mtuCode(cmp.Or(path.MTU, q.port.MTU))
-	attr.dest_qp_num, attr.rq_psn = C.uint32_t(path.Remote.QPN), C.uint32_t(path.Remote.PSN%psnCount)
+	attr.dest_qp_num = C.uint32_t(path.Remote.QPN)
+	attr.rq_psn = C.uint32_t(path.Remote.PSN % psnCount)
 	if q.config.Connection != rdma.RC {
 		return q.ready(i, path, &attr, toInit, toRTR, toRTS)
 	}
-	attr.qp_access_flags = q.device.accessFlags(rdma.RemoteWrite|rdma.RemoteRead|rdma.RemoteAtomic) &^ C.IBV_ACCESS_LOCAL_WRITE
+	access := q.device.accessFlags(rdma.RemoteWrite | rdma.RemoteRead | rdma.RemoteAtomic)
+	attr.qp_access_flags = access &^ C.IBV_ACCESS_LOCAL_WRITE
 	attr.max_rd_atomic, attr.max_dest_rd_atomic = q.readDepths(path)
 	setRetries(&attr, path)
 	return q.ready(i, path, &attr, toInit,
@@ -81,13 +85,16 @@ func (q *queue) baseAttributes(i int) C.struct_ibv_qp_attr {
 func (q *queue) readDepths(path rdma.Path) (issued, accepted C.uint8_t) {
 	const most = 254 // to rdma_cm, 255 means the device's limit
 	limits := q.device.info.Limits
-	return C.uint8_t(min(max(path.ReadsIssued, 1), limits.ReadsIssued, most)),
-		C.uint8_t(min(max(path.ReadsAccepted, 1), limits.ReadsAccepted, most))
+	issued = C.uint8_t(min(max(path.ReadsIssued, 1), limits.ReadsIssued, most))
+	accepted = C.uint8_t(min(max(path.ReadsAccepted, 1), limits.ReadsAccepted, most))
+	return issued, accepted
 }
 
 func setRetries(attr *C.struct_ibv_qp_attr, path rdma.Path) {
-	attr.timeout, attr.retry_cnt = C.uint8_t(path.Timeout), C.uint8_t(path.Retries)
-	attr.rnr_retry, attr.min_rnr_timer = C.uint8_t(path.RNRRetries), rnrTimer
+	attr.timeout = C.uint8_t(path.Timeout)
+	attr.retry_cnt = C.uint8_t(path.Retries)
+	attr.rnr_retry = C.uint8_t(path.RNRRetries)
+	attr.min_rnr_timer = rnrTimer
 }
 
 // ready takes QP i through INIT and RTR to RTS, setting the given attributes at each step.
@@ -106,18 +113,22 @@ func (q *queue) modify(i int, path rdma.Path, attr *C.struct_ibv_qp_attr, mask C
 	if err == nil {
 		return nil
 	}
-	state, advice := "RTS", "check --qp-timeout, --retries and --outstanding-reads, and "+askKernel
+	state := "RTS"
+	advice := "check --qp-timeout, --retries and --outstanding-reads, and " + askKernel
 	switch attr.qp_state {
 	case C.IBV_QPS_INIT:
-		state, advice = "INIT", fmt.Sprintf("check that P_Key index %d is filled (stride probe --detail)", attr.pkey_index)
+		state = "INIT"
+		advice = fmt.Sprintf("check that P_Key index %d is filled (stride probe --detail)", attr.pkey_index)
 	case C.IBV_QPS_RTR:
-		state, advice = "RTR", askKernel
+		state = "RTR"
+		advice = askKernel
 		if mask&C.IBV_QP_AV != 0 {
 			state += " " + q.describeAddress(&attr.ah_attr)
 			advice = q.addressAdvice(err, &attr.ah_attr, path.MTU)
 		}
 	}
-	return fmt.Errorf("%s port %d cannot move QP %d to %s: %w; %s", q.device.info.Name, q.port.Number, i, state, err, advice)
+	return fmt.Errorf("%s port %d cannot move QP %d to %s: %w; %s",
+		q.device.info.Name, q.port.Number, i, state, err, advice)
 }
 
 func (q *queue) addressVector(path rdma.Path) C.struct_ibv_ah_attr {
@@ -159,7 +170,8 @@ func (q *queue) describeAddress(attr *C.struct_ibv_ah_attr) string {
 // addressAdvice gives the likely reason why the kernel refused an address.
 func (q *queue) addressAdvice(err error, attr *C.struct_ibv_ah_attr, mtu int) string {
 	const choose = "choose another with --gid-index (stride probe --detail lists them)"
-	global, remote := attr.is_global != 0, netip.AddrFrom16(attr.grh.dgid)
+	global := attr.is_global != 0
+	remote := netip.AddrFrom16(attr.grh.dgid)
 	local, filled := q.localGID(int(attr.grh.sgid_index))
 	switch {
 	case q.port.State != rdma.PortActive:
@@ -171,8 +183,8 @@ func (q *queue) addressAdvice(err error, attr *C.struct_ibv_ah_attr, mtu int) st
 	case global && local.Addr.Is4In6() != remote.Is4In6():
 		return "one GID is IPv4 and the other IPv6; " + choose
 	case isAny(err, syscall.ETIMEDOUT, syscall.ENETUNREACH, syscall.EHOSTUNREACH):
-		return fmt.Sprintf("the peer's address has no route or does not answer ARP or neighbour discovery; try ping -I %s %s, or %s",
-			cmp.Or(local.Netdev, local.Addr.Unmap().String()), remote.Unmap(), choose)
+		return fmt.Sprintf("the peer's address has no route or does not answer ARP or neighbour discovery; "+
+			"try ping -I %s %s, or %s", cmp.Or(local.Netdev, local.Addr.Unmap().String()), remote.Unmap(), choose)
 	case mtu > q.port.MTU:
 		return fmt.Sprintf("MTU %d is above the port's %d; lower --mtu", mtu, q.port.MTU)
 	case global:

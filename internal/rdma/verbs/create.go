@@ -35,12 +35,14 @@ var extendedOps = map[rdma.Op]C.uint64_t{
 	rdma.CompareSwap:    C.IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP,
 }
 
+// psnCount is how many packet sequence numbers there are: they have 24 bits.
 const psnCount = 1 << 24
 
 // NewQueue leaves the QPs in RESET, since a connection manager chooses how they leave it.
 func (d *device) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
 	// Some providers refuse an empty work queue.
-	config.SendDepth, config.ReceiveDepth = max(config.SendDepth, 1), max(config.ReceiveDepth, 1)
+	config.SendDepth = max(config.SendDepth, 1)
+	config.ReceiveDepth = max(config.ReceiveDepth, 1)
 	if writesOverSRD(config) && !d.inlinesSRDWrites() {
 		config.Inline = 0
 	}
@@ -69,7 +71,8 @@ func writesOverSRD(config rdma.QueueConfig) bool {
 func (d *device) inlinesSRDWrites() bool { return d.efa.wide_inline_size > d.efa.inline_size }
 
 func (d *device) checkConfig(config rdma.QueueConfig) error {
-	name, limits := d.info.Name, d.info.Limits
+	name := d.info.Name
+	limits := d.info.Limits
 	for _, op := range config.Ops {
 		if op != rdma.Receive && !d.info.Supports(config.Connection, op) {
 			return fmt.Errorf("%s on %s is %w (%s)", op, config.Connection, rdma.ErrUnsupported, name)
@@ -77,7 +80,8 @@ func (d *device) checkConfig(config rdma.QueueConfig) error {
 	}
 	receives := config.QPs * config.ReceiveDepth
 	completions := config.QPs*config.SendDepth + receives
-	switch _, hasPort := d.info.Port(config.Port); {
+	_, hasPort := d.info.Port(config.Port)
+	switch {
 	case d.info.Ops[config.Connection] == nil:
 		return fmt.Errorf("%s is %w (%s)", config.Connection, rdma.ErrUnsupported, name)
 	case !hasPort:
@@ -85,16 +89,19 @@ func (d *device) checkConfig(config rdma.QueueConfig) error {
 	case config.QPs < 1 || config.QPs > limits.QPs:
 		return fmt.Errorf("%s cannot have %d QPs; --qps may be 1 to %d", name, config.QPs, limits.QPs)
 	case config.SendDepth > limits.QueueDepth:
-		return fmt.Errorf("%s cannot queue %d sends; --tx-depth may be up to %d", name, config.SendDepth, limits.QueueDepth)
+		return fmt.Errorf("%s cannot queue %d sends; --tx-depth may be up to %d",
+			name, config.SendDepth, limits.QueueDepth)
 	case !config.SharedReceive && config.ReceiveDepth > limits.QueueDepth:
-		return fmt.Errorf("%s cannot queue %d receives; --rx-depth may be up to %d", name, config.ReceiveDepth, limits.QueueDepth)
+		return fmt.Errorf("%s cannot queue %d receives; --rx-depth may be up to %d",
+			name, config.ReceiveDepth, limits.QueueDepth)
 	case config.SharedReceive && limits.SRQDepth == 0:
 		return fmt.Errorf("a shared receive queue is %w (%s)", rdma.ErrUnsupported, name)
 	case config.SharedReceive && receives > limits.SRQDepth:
-		return fmt.Errorf("%s cannot share %d receives, only %d; lower --rx-depth or --qps", name, receives, limits.SRQDepth)
+		return fmt.Errorf("%s cannot share %d receives, only %d; lower --rx-depth or --qps",
+			name, receives, limits.SRQDepth)
 	case completions > limits.CQDepth:
-		return fmt.Errorf("%s cannot hold %d completions in a queue, only %d; lower --qps, --tx-depth or --rx-depth, or raise --threads",
-			name, completions, limits.CQDepth)
+		return fmt.Errorf("%s cannot hold %d completions in a queue, only %d; "+
+			"lower --qps, --tx-depth or --rx-depth, or raise --threads", name, completions, limits.CQDepth)
 	}
 	return nil
 }
@@ -130,13 +137,15 @@ func (q *queue) createCQ() error {
 	if channel := C.ibv_create_comp_channel(verbs); channel != nil {
 		q.onClose(func() error { return status(C.ibv_destroy_comp_channel(channel)) })
 		vector := q.device.queuesMade.Add(1) % uint32(max(verbs.num_comp_vectors, 1))
-		if cq = C.ibv_create_cq(verbs, depth, nil, channel, C.int(vector)); cq != nil {
+		cq = C.ibv_create_cq(verbs, depth, nil, channel, C.int(vector))
+		if cq != nil {
 			q.c.channel = channel
 		}
 	}
 	if cq == nil { // older EFA has no completion events
 		var err error
-		if cq, err = C.ibv_create_cq(verbs, depth, nil, nil, 0); cq == nil {
+		cq, err = C.ibv_create_cq(verbs, depth, nil, nil, 0)
+		if cq == nil {
 			return q.createError(fmt.Sprintf("a queue of %d completions", depth), err)
 		}
 	}
@@ -150,7 +159,8 @@ func (q *queue) createSRQ() error {
 		return nil
 	}
 	var attr C.struct_ibv_srq_init_attr
-	attr.attr.max_wr, attr.attr.max_sge = C.uint32_t(q.config.QPs*q.config.ReceiveDepth), 1
+	attr.attr.max_wr = C.uint32_t(q.config.QPs * q.config.ReceiveDepth)
+	attr.attr.max_sge = 1
 	srq, err := C.ibv_create_srq(q.device.pd, &attr)
 	if srq == nil {
 		return q.createError("a shared receive queue", err)
@@ -168,7 +178,8 @@ func (q *queue) enterThreadDomain() {
 		return
 	}
 	q.onClose(func() error { return status(C.ibv_dealloc_td(thread)) })
-	if parent := C.ibv_alloc_parent_domain(verbs, &C.struct_ibv_parent_domain_init_attr{pd: q.device.pd, td: thread}); parent != nil {
+	parent := C.ibv_alloc_parent_domain(verbs, &C.struct_ibv_parent_domain_init_attr{pd: q.device.pd, td: thread})
+	if parent != nil {
 		q.onClose(func() error { return status(C.ibv_dealloc_pd(parent)) })
 		q.domain = parent
 	}
@@ -197,9 +208,12 @@ func (q *queue) createQPs() error {
 		q.endpoints = append(q.endpoints, rdma.Endpoint{QPN: uint32(qp.qp_num), PSN: rand.Uint32N(psnCount)})
 	}
 
-	q.c.qps, q.c.qp_count = &q.qps[0], C.uint32_t(len(q.qps))
+	q.c.qps = &q.qps[0]
+	q.c.qp_count = C.uint32_t(len(q.qps))
+	// A completion names its QP by number. The table that finds its index is kept under half full.
 	slots := 2 << bits.Len(uint(len(q.qps)))
-	q.c.by_number, q.c.by_number_mask = &allocate[C.struct_stride_numbered](q, slots)[0], C.uint32_t(slots-1)
+	q.c.by_number = &allocate[C.struct_stride_numbered](q, slots)[0]
+	q.c.by_number_mask = C.uint32_t(slots - 1)
 	C.stride_index_qps(q.c)
 	q.c.allowed_ops = 1 << rdma.Receive
 	for _, op := range q.sendOps() {
@@ -223,7 +237,7 @@ func (q *queue) sendOps() []rdma.Op {
 	return q.device.info.Ops[q.config.Connection]
 }
 
-// createFirstQP finds which wishes the device grants. The other QPs then ask for just those.
+// createFirstQP finds which of the config's hints the device grants. The other QPs then ask for just those.
 func (q *queue) createFirstQP() (*C.struct_ibv_qp, error) {
 	qp, err := q.createQPInBestWay()
 	if err != nil && q.config.Connection == rdma.SRD && q.config.ServiceLevel != 0 {
@@ -235,12 +249,15 @@ func (q *queue) createFirstQP() (*C.struct_ibv_qp, error) {
 	return qp, err
 }
 
+// createQPInBestWay gives up the extended API, and then the thread domain, until the device makes a QP.
 func (q *queue) createQPInBestWay() (qp *C.struct_ibv_qp, err error) {
 	needsExtended := q.config.Connection == rdma.SRD // EFA's ibv_post_send has no Read or Write
 	for _, domain := range slices.Compact([]*C.struct_ibv_pd{q.domain, q.device.pd}) {
 		for _, extended := range slices.Compact([]bool{q.config.ExtendedPost || needsExtended, needsExtended}) {
-			q.domain, q.extended = domain, extended
-			if qp, err = q.createQPWithMostInline(); err == nil {
+			q.domain = domain
+			q.extended = extended
+			qp, err = q.createQPWithMostInline()
+			if err == nil {
 				return qp, nil
 			}
 		}
@@ -257,8 +274,8 @@ func (q *queue) createQPWithMostInline() (*C.struct_ibv_qp, error) {
 	}
 	leastRefused := sort.Search(q.inline, func(inline int) bool {
 		q.inline = inline
-		trial, err := q.createQP()
-		return err != nil || C.ibv_destroy_qp(trial) != 0
+		probe, err := q.createQP()
+		return err != nil || C.ibv_destroy_qp(probe) != 0
 	})
 	q.inline = max(leastRefused-1, 0)
 	return q.createQP()
@@ -279,7 +296,8 @@ func (q *queue) createQP() (*C.struct_ibv_qp, error) {
 		},
 	}
 	if !q.config.SharedReceive {
-		attr.cap.max_recv_wr, attr.cap.max_recv_sge = C.uint32_t(q.config.ReceiveDepth), 1
+		attr.cap.max_recv_wr = C.uint32_t(q.config.ReceiveDepth)
+		attr.cap.max_recv_sge = 1
 	}
 	if q.extended {
 		attr.comp_mask |= C.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS

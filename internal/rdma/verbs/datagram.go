@@ -49,7 +49,8 @@ func (q *queue) growDestinations(count int) {
 		q.destinations = append(allocate[C.struct_stride_destination](q, 2*count)[:0], q.destinations...)
 	}
 	q.destinations = q.destinations[:count]
-	q.c.destinations, q.c.destination_count = unsafe.SliceData(q.destinations), C.uint32_t(count)
+	q.c.destinations = unsafe.SliceData(q.destinations)
+	q.c.destination_count = C.uint32_t(count)
 }
 
 // setDestination shares address handles, of which EFA has few.
@@ -57,7 +58,8 @@ func (q *queue) setDestination(index int, address C.struct_ibv_ah_attr, qpn, qke
 	handle := q.addresses[address]
 	if handle == nil {
 		var err error
-		if handle, err = C.ibv_create_ah(q.device.pd, &address); handle == nil {
+		handle, err = C.ibv_create_ah(q.device.pd, &address)
+		if handle == nil {
 			return fmt.Errorf("%s port %d cannot make an address %s: %w; %s", q.device.info.Name, q.port.Number,
 				q.describeAddress(&address), cause(err), q.addressAdvice(err, &address, 0))
 		}

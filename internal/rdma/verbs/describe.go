@@ -43,7 +43,8 @@ func (d *device) describe(links linkFinder) error {
 	if attr.max_srq > 0 {
 		d.info.Limits.SRQDepth = int(attr.max_srq_wr)
 	}
-	switch atomics := attr.atomic_cap != C.IBV_ATOMIC_NONE; {
+	atomics := attr.atomic_cap != C.IBV_ATOMIC_NONE
+	switch {
 	case d.info.VendorID == vendorAmazon:
 		srd := C.stride_query_efa(d.context, &d.efa) == 0
 		d.info.Ops = efaOps(srd, d.efa.caps&C.STRIDE_EFA_WRITE != 0, d.efa.caps&C.STRIDE_EFA_READ != 0)
@@ -57,10 +58,12 @@ func (d *device) describe(links linkFinder) error {
 	gidSlots := make([]int, attr.phys_port_cnt)
 	d.info.Ports = make([]rdma.Port, attr.phys_port_cnt)
 	for i := range d.info.Ports {
-		var err error
-		if d.info.Ports[i], gidSlots[i], err = d.describePort(i + 1); err != nil {
+		port, slots, err := d.describePort(i + 1)
+		if err != nil {
 			return err
 		}
+		d.info.Ports[i] = port
+		gidSlots[i] = slots
 	}
 	d.describeGIDs(gidSlots, links)
 	return nil
@@ -118,12 +121,14 @@ func (d *device) describePort(number int) (port rdma.Port, gidSlots int, err err
 	}
 	switch {
 	case d.info.VendorID == vendorAmazon:
-		port.Protocol, port.GRHRequired = rdma.EFA, true
+		port.Protocol = rdma.EFA
+		port.GRHRequired = true
 		port.MaxMessage = max(port.MaxSend, uint64(d.efa.max_rdma_size))
 	case d.iWARP():
 		port.Protocol = rdma.IWARP
 	case attr.link_layer == C.IBV_LINK_LAYER_ETHERNET:
-		port.Protocol, port.GRHRequired = rdma.RoCE, true
+		port.Protocol = rdma.RoCE
+		port.GRHRequired = true
 	default:
 		port.LID = uint16(attr.lid)
 	}

@@ -49,10 +49,13 @@ func openDevice(handle *C.struct_ibv_device) (*device, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.pd, err = C.ibv_alloc_pd(d.context); d.pd == nil {
-		return nil, errors.Join(fmt.Errorf("cannot allocate a protection domain: %w; %s", cause(err), askKernel), d.Close())
+	d.pd, err = C.ibv_alloc_pd(d.context)
+	if d.pd == nil {
+		err = fmt.Errorf("cannot allocate a protection domain: %w; %s", cause(err), askKernel)
+		return nil, errors.Join(err, d.Close())
 	}
-	if d.faults, err = watchFaults(d.context, d.info.Name); err != nil {
+	d.faults, err = watchFaults(d.context, d.info.Name)
+	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
@@ -84,11 +87,13 @@ func (d *device) release() error {
 	}
 	var err error
 	if d.pd != nil {
-		if err = status(C.ibv_dealloc_pd(d.pd)); err != nil {
+		err = status(C.ibv_dealloc_pd(d.pd))
+		if err != nil {
 			err = fmt.Errorf("%s was closed before its queues and regions: %w", d.info.Name, err)
 		}
 	}
 	C.ibv_close_device(d.context)
-	d.context, d.pd = nil, nil
+	d.context = nil
+	d.pd = nil
 	return err
 }

@@ -17,11 +17,13 @@ import (
 	"stride/internal/rdma"
 )
 
+// resolveMilliseconds outlasts the kernel's three ARP requests, a second apart.
 const resolveMilliseconds = 4000
 
 func (q *queue) useManager(paths []rdma.Path) (err error) {
 	if q.config.Connection != rdma.RC {
-		return fmt.Errorf("rdma_cm with %s is %w (%s); leave out -R", q.config.Connection, rdma.ErrUnsupported, q.device.info.Name)
+		return fmt.Errorf("rdma_cm with %s is %w (%s); leave out -R",
+			q.config.Connection, rdma.ErrUnsupported, q.device.info.Name)
 	}
 	if err := q.checkPaths(paths); err != nil {
 		return err
@@ -32,7 +34,13 @@ func (q *queue) useManager(paths []rdma.Path) (err error) {
 	return err
 }
 
-func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target, nonce rdma.Nonce, paths []rdma.Path) error {
+func (q *queue) Dial(
+	ctx context.Context,
+	from netip.Addr,
+	targets []rdma.Target,
+	nonce rdma.Nonce,
+	paths []rdma.Path,
+) error {
 	if len(targets) != len(q.qps) {
 		return fmt.Errorf("%s was given %d targets for %d QPs", q.device.info.Name, len(targets), len(q.qps))
 	}
@@ -40,7 +48,8 @@ func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target
 		return err
 	}
 	for i, path := range paths {
-		to, privateData := targets[i].Listener, binary.BigEndian.AppendUint32(nonce[:], uint32(targets[i].QP))
+		to := targets[i].Listener
+		privateData := binary.BigEndian.AppendUint32(nonce[:], uint32(targets[i].QP))
 		err := q.dialQP(ctx, i, path, from, to, privateData)
 		for try := 1; try < portTries && errors.Is(err, syscall.EADDRINUSE); try++ {
 			err = q.dialQP(ctx, i, path, from, to, privateData)
@@ -52,7 +61,14 @@ func (q *queue) Dial(ctx context.Context, from netip.Addr, targets []rdma.Target
 	return nil
 }
 
-func (q *queue) dialQP(ctx context.Context, i int, path rdma.Path, from netip.Addr, to netip.AddrPort, privateData []byte) error {
+func (q *queue) dialQP(
+	ctx context.Context,
+	i int,
+	path rdma.Path,
+	from netip.Addr,
+	to netip.AddrPort,
+	privateData []byte,
+) error {
 	id, err := q.manager.newID(C.RDMA_PS_TCP)
 	if err != nil {
 		return err
@@ -91,22 +107,25 @@ func (q *queue) resolve(ctx context.Context, id connectionID, from netip.Addr, t
 			return err
 		}
 	}
-	err := status(C.stride_cm_resolve_address(id, d.address(netip.AddrPortFrom(from, 0)), d.address(to), resolveMilliseconds))
+	source := d.address(netip.AddrPortFrom(from, 0))
+	err := status(C.stride_cm_resolve_address(id, source, d.address(to), resolveMilliseconds))
 	if err == nil {
 		_, err = q.manager.await(ctx, id, C.RDMA_CM_EVENT_ADDR_RESOLVED)
 	}
 	if err != nil {
-		return fmt.Errorf("the address does not resolve: %w; check that it answers ping from this device's network interface (%s)",
-			err, d.addressesAdvice())
+		return fmt.Errorf("the address does not resolve: %w; "+
+			"check that it answers ping from this device's network interface (%s)", err, d.addressesAdvice())
 	}
 	if err := q.checkRoute(id); err != nil {
 		return err
 	}
-	if err = status(C.stride_cm_resolve_route(id, resolveMilliseconds)); err == nil {
+	err = status(C.stride_cm_resolve_route(id, resolveMilliseconds))
+	if err == nil {
 		_, err = q.manager.await(ctx, id, C.RDMA_CM_EVENT_ROUTE_RESOLVED)
 	}
 	if err != nil {
-		return fmt.Errorf("no route: %w; on InfiniBand, check the subnet manager and that both ports are in one partition", err)
+		return fmt.Errorf("no route: %w; "+
+			"on InfiniBand, check the subnet manager and that both ports are in one partition", err)
 	}
 	return nil
 }
@@ -116,9 +135,9 @@ func (q *queue) checkRoute(id connectionID) error {
 	if q.device.owns(id) && int(id.port_num) == q.port.Number {
 		return nil
 	}
-	return fmt.Errorf("that address is reached through %s port %d, not %s port %d; choose it with --device, or use an "+
-		"address on this device's network (%s)", deviceName(id.verbs.device), id.port_num, q.device.info.Name, q.port.Number,
-		q.device.addressesAdvice())
+	return fmt.Errorf("that address is reached through %s port %d, not %s port %d; choose it with --device, "+
+		"or use an address on this device's network (%s)",
+		deviceName(id.verbs.device), id.port_num, q.device.info.Name, q.port.Number, q.device.addressesAdvice())
 }
 
 func (q *queue) offer(i int, path rdma.Path) C.struct_rdma_conn_param {
@@ -137,7 +156,12 @@ func (q *queue) offer(i int, path rdma.Path) C.struct_rdma_conn_param {
 
 // request asks for the connection and waits for the answer. siw connects its socket inside the
 // call, where nothing can interrupt it, so the call has a goroutine of its own.
-func (q *queue) request(ctx context.Context, id connectionID, offer C.struct_rdma_conn_param, privateData []byte) error {
+func (q *queue) request(
+	ctx context.Context,
+	id connectionID,
+	offer C.struct_rdma_conn_param,
+	privateData []byte,
+) error {
 	var err error
 	returned := make(chan struct{})
 	go func() {
@@ -157,7 +181,8 @@ func (q *queue) request(ctx context.Context, id connectionID, offer C.struct_rdm
 		_, err = q.manager.await(ctx, id, C.RDMA_CM_EVENT_CONNECT_RESPONSE)
 		return err
 	}
-	if _, err = q.manager.await(ctx, id, C.RDMA_CM_EVENT_ESTABLISHED); err != nil && ctx.Err() != nil {
+	_, err = q.manager.await(ctx, id, C.RDMA_CM_EVENT_ESTABLISHED)
+	if err != nil && ctx.Err() != nil {
 		q.abandoned = returned // destroying the identifier waits for the handshake to end
 	}
 	return err
@@ -166,7 +191,8 @@ func (q *queue) request(ctx context.Context, id connectionID, offer C.struct_rdm
 func (q *queue) requestAdvice(err error) string {
 	switch {
 	case isAny(err, syscall.ECONNREFUSED, syscall.ECONNRESET):
-		return "nothing listens there on a device of this kind, or the peer refused the request; see the other end's error"
+		return "nothing listens there on a device of this kind, or the peer refused the request; " +
+			"see the other end's error"
 	case q.device.iWARP() && isAny(err, syscall.ENETUNREACH, syscall.EADDRNOTAVAIL, syscall.EINVAL, syscall.ENOMEM):
 		return "check the route to that address and, on an offload NIC, that iwpmd runs; " + askKernel
 	case q.device.iWARP():
@@ -179,7 +205,13 @@ func (q *queue) requestAdvice(err error) string {
 
 // follow moves QP i through the given states with rdma_cm's attributes, amended by the path's. The
 // accepting side passes its offer, which rdma_cm has not seen yet.
-func (q *queue) follow(id connectionID, i int, path rdma.Path, accepting *C.struct_rdma_conn_param, states ...C.enum_ibv_qp_state) error {
+func (q *queue) follow(
+	id connectionID,
+	i int,
+	path rdma.Path,
+	accepting *C.struct_rdma_conn_param,
+	states ...C.enum_ibv_qp_state,
+) error {
 	for _, state := range states {
 		attr := C.struct_ibv_qp_attr{qp_state: state}
 		var mask C.int
@@ -189,7 +221,8 @@ func (q *queue) follow(id connectionID, i int, path rdma.Path, accepting *C.stru
 		attr.qp_state = state
 		setRetries(&attr, path)
 		if accepting != nil {
-			attr.max_rd_atomic, attr.max_dest_rd_atomic = accepting.initiator_depth, accepting.responder_resources
+			attr.max_rd_atomic = accepting.initiator_depth
+			attr.max_dest_rd_atomic = accepting.responder_resources
 		}
 		if mask&C.IBV_QP_AV != 0 {
 			amendRoute(&attr, path)

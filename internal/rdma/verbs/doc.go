@@ -1,4 +1,5 @@
-// Package verbs drives RDMA devices through libibverbs.
+// Package verbs drives RDMA devices through libibverbs. It implements package rdma for NICs and for
+// the kernel's rxe and siw.
 //
 // Set-up is Go calling the library. C holds only what must be cheap per message (queue.c and the
 // timed loops) and the calls that cgo cannot make: those through a pointer found at run time

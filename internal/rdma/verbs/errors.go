@@ -35,9 +35,11 @@ func isAny(err error, errnos ...syscall.Errno) bool {
 // memlockAdvice explains a refusal that the locked-memory limit may have caused, or returns "".
 // needed is a lower bound, since the queues are locked too.
 func memlockAdvice(err error, needed uint64) string {
+	if !isAny(err, syscall.ENOMEM, syscall.EPERM, syscall.EAGAIN) {
+		return ""
+	}
 	var limit unix.Rlimit
-	if !isAny(err, syscall.ENOMEM, syscall.EPERM, syscall.EAGAIN) ||
-		unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur == unix.RLIM_INFINITY {
+	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur == unix.RLIM_INFINITY {
 		return ""
 	}
 	return fmt.Sprintf("the locked-memory limit is %d bytes, and buffers and queues need at least %d; raise it with "+

@@ -14,13 +14,21 @@ import (
 // faultKinds holds the events that end a run. The rest, such as a changed GID table or an SRQ's last
 // request, are routine.
 var faultKinds = map[C.enum_ibv_event_type]struct{ name, advice string }{
-	C.IBV_EVENT_PORT_ERR:      {"PORT_ERR", "the port went down; check the cable, the switch port and the kernel log (dmesg)"},
-	C.IBV_EVENT_DEVICE_FATAL:  {"DEVICE_FATAL", "the device failed or was removed; " + askKernel},
-	C.IBV_EVENT_CQ_ERR:        {"CQ_ERR", "a completion queue overflowed or broke; " + askKernel},
-	C.IBV_EVENT_SRQ_ERR:       {"SRQ_ERR", "a shared receive queue broke; " + askKernel},
-	C.IBV_EVENT_QP_FATAL:      {rdma.QPFatal, "a QP or its connection broke; see the other end's error and the kernel log (dmesg)"},
-	C.IBV_EVENT_QP_REQ_ERR:    {"QP_REQ_ERR", "the peer sent a request that this QP does not accept; try a lower --outstanding-reads or --mtu"},
-	C.IBV_EVENT_QP_ACCESS_ERR: {"QP_ACCESS_ERR", "the peer's request broke a buffer's bounds or access rights; see the other end's error"},
+	C.IBV_EVENT_PORT_ERR: {
+		"PORT_ERR", "the port went down; check the cable, the switch port and the kernel log (dmesg)",
+	},
+	C.IBV_EVENT_DEVICE_FATAL: {"DEVICE_FATAL", "the device failed or was removed; " + askKernel},
+	C.IBV_EVENT_CQ_ERR:       {"CQ_ERR", "a completion queue overflowed or broke; " + askKernel},
+	C.IBV_EVENT_SRQ_ERR:      {"SRQ_ERR", "a shared receive queue broke; " + askKernel},
+	C.IBV_EVENT_QP_FATAL: {
+		rdma.QPFatal, "a QP or its connection broke; see the other end's error and the kernel log (dmesg)",
+	},
+	C.IBV_EVENT_QP_REQ_ERR: {
+		"QP_REQ_ERR", "the peer sent a request that this QP does not accept; try a lower --outstanding-reads or --mtu",
+	},
+	C.IBV_EVENT_QP_ACCESS_ERR: {
+		"QP_ACCESS_ERR", "the peer's request broke a buffer's bounds or access rights; see the other end's error",
+	},
 }
 
 // faultsKept bounds the faults that wait to be read. The first ones tell the most.

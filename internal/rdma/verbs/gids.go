@@ -86,11 +86,13 @@ func gidsOfPort(table []C.struct_stride_gid, port int) (gids []rdma.GID) {
 func (d *device) gidsOneByOne(port *rdma.Port, slots int) (gids []rdma.GID) {
 	for index := range slots {
 		var raw C.union_ibv_gid
-		if C.ibv_query_gid(d.context, C.uint8_t(port.Number), C.int(index), &raw) != 0 || isEmptyGID(netip.AddrFrom16(raw)) {
+		failed := C.ibv_query_gid(d.context, C.uint8_t(port.Number), C.int(index), &raw) != 0
+		if failed || isEmptyGID(netip.AddrFrom16(raw)) {
 			continue
 		}
 		attribute := func(name string) (string, error) {
-			text, err := os.ReadFile(d.sysfsPath("ports", strconv.Itoa(port.Number), "gid_attrs", name, strconv.Itoa(index)))
+			path := d.sysfsPath("ports", strconv.Itoa(port.Number), "gid_attrs", name, strconv.Itoa(index))
+			text, err := os.ReadFile(path)
 			return strings.TrimSpace(string(text)), err
 		}
 		gid := rdma.GID{Index: index, Addr: netip.AddrFrom16(raw), Type: rdma.GIDInfiniBand}
@@ -113,8 +115,8 @@ func (d *device) gidsOneByOne(port *rdma.Port, slots int) (gids []rdma.GID) {
 // linkFinder names the network interface behind a GID, or gives "". It is given the kernel's name for it.
 type linkFinder func(rdma.Protocol, rdma.GID) string
 
-// hostLinks doubts the kernel. In a pod the GID table also holds the interface indexes of other network
-// namespaces, and here such an index may be any interface's.
+// hostLinks checks the kernel's name against the interface's addresses. In a pod the GID table also holds
+// the interface indexes of other network namespaces, and here such an index may be any interface's.
 func hostLinks() linkFinder {
 	interfaces := sync.OnceValues(net.Interfaces)
 	var addresses sync.Map
@@ -130,8 +132,11 @@ func hostLinks() linkFinder {
 		case protocol != rdma.RoCE || gid.Addr == defaultGID(links[named].HardwareAddr):
 			return gid.Netdev
 		}
-		own, _ := addresses.LoadOrStore(named, sync.OnceValue(func() []netip.Addr { return addressesOf(&links[named]) }))
-		if !slices.Contains(own.(func() []netip.Addr)(), gid.Addr.Unmap()) {
+		// Devices are described side by side, and each interface is asked only once.
+		lookUp := sync.OnceValue(func() []netip.Addr { return addressesOf(&links[named]) })
+		stored, _ := addresses.LoadOrStore(named, lookUp)
+		own := stored.(func() []netip.Addr)()
+		if !slices.Contains(own, gid.Addr.Unmap()) {
 			return ""
 		}
 		return gid.Netdev
@@ -143,7 +148,7 @@ func defaultGID(mac net.HardwareAddr) netip.Addr {
 	if len(mac) != 6 {
 		return netip.Addr{}
 	}
-	const local = 2
+	const local = 2 // the bit that EUI-64 flips
 	return netip.AddrFrom16([16]byte{0xfe, 0x80, 8: mac[0] ^ local, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]})
 }
 
@@ -154,8 +159,9 @@ func linkOf(links []net.Interface, protocol rdma.Protocol, gid netip.Addr) strin
 	raw := gid.As16()
 	for _, link := range links {
 		address := link.HardwareAddr
-		if protocol == rdma.IWARP && bytes.Equal(address, raw[:6]) ||
-			protocol == rdma.InfiniBand && len(address) == ipoibAddressBytes && bytes.HasSuffix(address, raw[8:]) {
+		startsWithMAC := bytes.Equal(address, raw[:6])
+		sharesGUID := len(address) == ipoibAddressBytes && bytes.HasSuffix(address, raw[8:])
+		if protocol == rdma.IWARP && startsWithMAC || protocol == rdma.InfiniBand && sharesGUID {
 			return link.Name
 		}
 	}

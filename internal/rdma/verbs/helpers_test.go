@@ -43,24 +43,27 @@ func calnicSubject(t *testing.T) rdmatest.Subject {
 	return rdmatest.Subject{Provider: verbs.Provider{}, Name: "calnic0", GIDIndex: gids[len(gids)-1].Index}
 }
 
-// wishful asks every queue for ibv_wr_*, a thread domain and no scatter.
-type wishful struct{ verbs.Provider }
+// hinting asks every queue for ibv_wr_*, a thread domain and no scatter.
+type hinting struct{ verbs.Provider }
 
-func (w wishful) Open(name string) (rdma.Device, error) {
+func (w hinting) Open(name string) (rdma.Device, error) {
 	device, err := w.Provider.Open(name)
-	return wishfulDevice{device}, err
+	return hintingDevice{device}, err
 }
 
-type wishfulDevice struct{ rdma.Device }
+type hintingDevice struct{ rdma.Device }
 
-func (d wishfulDevice) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
-	config.ExtendedPost, config.LockFree, config.NoScatter = true, true, true
+func (d hintingDevice) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
+	config.ExtendedPost = true
+	config.LockFree = true
+	config.NoScatter = true
 	return d.Device.NewQueue(config)
 }
 
 // pathsTo is how from's QPs reach to's, where both are on one port.
 func pathsTo(from, to *rdmatest.End) []rdma.Path {
-	paths, port := from.Paths(), to.Device.Info().Ports[0]
+	paths := from.Paths()
+	port := to.Device.Info().Ports[0]
 	for i, endpoint := range to.Queue.Endpoints() {
 		paths[i] = addressed(paths[i], port, endpoint)
 	}
@@ -68,7 +71,8 @@ func pathsTo(from, to *rdmatest.End) []rdma.Path {
 }
 
 func addressed(path rdma.Path, port rdma.Port, endpoint rdma.Endpoint) rdma.Path {
-	path.Remote, path.RemoteLID = endpoint, port.LID
+	path.Remote = endpoint
+	path.RemoteLID = port.LID
 	for _, gid := range port.GIDs {
 		if gid.Index == path.GIDIndex && port.GRHRequired {
 			path.RemoteGID = gid.Addr
@@ -121,7 +125,8 @@ func checkDestinations(t *testing.T, subject rdmatest.Subject) {
 		receivers[destination] = e
 	}
 	for destination, e := range receivers {
-		send.Destination, sender.Sent = destination, nil
+		send.Destination = destination
+		sender.Sent = nil
 		sender.Post(send)
 		rdmatest.Pair{A: sender, B: e}.Await(1, 1)
 	}

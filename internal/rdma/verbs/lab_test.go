@@ -22,8 +22,12 @@ import (
 func subjectOn(t *testing.T, network lab.Network, address string) rdmatest.Subject {
 	t.Helper()
 	subject := rdmatest.Subject{
-		Provider: verbs.Provider{}, Name: network.Device, Addr: netip.MustParseAddr(address),
-		Skip: map[string]string{"bad-local-key": "rxe reports a flush and siw LOC_QP_OP_ERR, where a NIC reports LOC_PROT_ERR"},
+		Provider: verbs.Provider{},
+		Name:     network.Device,
+		Addr:     netip.MustParseAddr(address),
+		Skip: map[string]string{
+			"bad-local-key": "rxe reports a flush and siw LOC_QP_OP_ERR, where a NIC reports LOC_PROT_ERR",
+		},
 	}
 	for _, gid := range open(t, network.Device).Info().Ports[0].GIDs {
 		if gid.Addr.Unmap() == subject.Addr {
@@ -74,7 +78,10 @@ func TestMulticastOnRXE(t *testing.T) {
 func TestConnectionManagerOverIPv6(t *testing.T) {
 	for _, network := range []lab.Network{lab.RoCE, lab.IWARP} {
 		subject := subjectOn(t, network, network.IPv6(0))
-		p := rdmatest.Pair{A: rdmatest.Open(t, subject, rdma.QueueConfig{}), B: rdmatest.Open(t, subject, rdma.QueueConfig{})}
+		p := rdmatest.Pair{
+			A: rdmatest.Open(t, subject, rdma.QueueConfig{}),
+			B: rdmatest.Open(t, subject, rdma.QueueConfig{}),
+		}
 		p.Dial(p.B.Listen())
 		p.A.Post(p.A.Request(rdma.Read, p.B.Buffer, 0, 8))
 		p.Await(1, 0)
@@ -94,7 +101,13 @@ func TestConnectionManagerExplainsItself(t *testing.T) {
 		mustSay(t, err, "already in use", "--data-port")
 		must(t, listener.Close())
 
-		err = e.Queue.Dial(t.Context(), netip.Addr{}, e.Targets(netip.AddrPortFrom(c.other.Addr, 1)), rdmatest.Nonce, e.Paths())
+		err = e.Queue.Dial(
+			t.Context(),
+			netip.Addr{},
+			e.Targets(netip.AddrPortFrom(c.other.Addr, 1)),
+			rdmatest.Nonce,
+			e.Paths(),
+		)
 		mustSay(t, err, "is reached through "+c.other.Name)
 		err = e.Queue.Dial(t.Context(), c.own.Addr, e.Targets(listener.Addr()), rdmatest.Nonce, e.Paths())
 		if !errors.Is(err, syscall.ECONNREFUSED) {
@@ -117,7 +130,13 @@ func TestDialHonoursItsContext(t *testing.T) {
 		ip(t, "neighbour replace "+silent+" lladdr 02:00:00:00:00:07 dev "+network.Link)
 		e := rdmatest.Open(t, subjectOn(t, network, network.IPv4(0)), rdma.QueueConfig{})
 		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
-		err := e.Queue.Dial(ctx, netip.Addr{}, e.Targets(netip.AddrPortFrom(netip.MustParseAddr(silent), 9)), rdmatest.Nonce, e.Paths())
+		err := e.Queue.Dial(
+			ctx,
+			netip.Addr{},
+			e.Targets(netip.AddrPortFrom(netip.MustParseAddr(silent), 9)),
+			rdmatest.Nonce,
+			e.Paths(),
+		)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("dialling a silent peer on %s gives %v", network.Device, err)

@@ -36,7 +36,8 @@ func (q *queue) RoundTrips(loop *rdma.Loop) error {
 		return q.loopError(C.stride_round_trips(q.c, native, statesOf(loop), meterOf(loop), nil))
 	}
 	if rate := counterRate(); rate > 0 {
-		native.use_counter, native.nanoseconds_per_tick = true, C.double(rate)
+		native.use_counter = true
+		native.nanoseconds_per_tick = C.double(rate)
 	}
 	samples := new(C.struct_stride_samples)
 	if loop.ShareSamples != nil {
@@ -77,6 +78,7 @@ func nativeRequest(request rdma.Request) C.struct_stride_request {
 	return *(*C.struct_stride_request)(unsafe.Pointer(&request))
 }
 
+// nativeLoop translates a loop for C. It checks the message on every QP here, so that the timed loop need not.
 func (q *queue) nativeLoop(loop *rdma.Loop, postsMessages bool) (*C.struct_stride_loop, error) {
 	if len(loop.QPs) != len(q.qps) {
 		return nil, fmt.Errorf("a loop over %d QPs was given to a queue of %d", len(loop.QPs), len(q.qps))
@@ -91,7 +93,8 @@ func (q *queue) nativeLoop(loop *rdma.Loop, postsMessages bool) (*C.struct_strid
 	for qp := 0; postsMessages && qp < len(q.qps); qp++ {
 		first := nativeRequest(message)
 		first.qp = C.uint32_t(qp)
-		if q.c.error = C.stride_check(q.c, &first); q.c.error != 0 {
+		q.c.error = C.stride_check(q.c, &first)
+		if q.c.error != 0 {
 			q.c.refused = first
 			return nil, q.postError()
 		}
@@ -105,20 +108,31 @@ func (q *queue) nativeLoop(loop *rdma.Loop, postsMessages bool) (*C.struct_strid
 			Addr: loop.CreditAddr, Length: rdma.CreditBytes, LocalKey: loop.CreditKey,
 		}),
 		credit_receive: nativeRequest(rdma.Request{
-			Op: rdma.Receive, Addr: loop.CreditAddr + C.STRIDE_CACHE_LINE, Length: C.STRIDE_CACHE_LINE, LocalKey: loop.CreditKey,
+			Op:   rdma.Receive,
+			Addr: loop.CreditAddr + C.STRIDE_CACHE_LINE, Length: C.STRIDE_CACHE_LINE, LocalKey: loop.CreditKey,
 		}),
 
-		posts: C.bool(loop.Posts), receives: C.bool(loop.Receives), yield: C.bool(loop.Yield),
-		lossy: C.bool(loop.Lossy), unordered: C.bool(loop.Unordered),
-		count: C.uint64_t(loop.Count), depth: C.uint32_t(loop.Depth),
-		post_list: C.uint32_t(loop.PostList), signal_every: C.uint32_t(max(loop.SignalEvery, 1)),
-		slots: C.uint32_t(loop.Slots), slot_bytes: C.uint64_t(loop.SlotBytes),
-		receive_prefix: C.uint32_t(loop.ReceivePrefix), receive_depth: C.uint32_t(q.config.ReceiveDepth),
-		credit_worth: C.uint32_t(loop.CreditWorth), credit_depth: C.uint32_t(loop.CreditDepth),
-		clock_offset: C.int64_t(clockOffset()),
+		posts:          C.bool(loop.Posts),
+		receives:       C.bool(loop.Receives),
+		yield:          C.bool(loop.Yield),
+		lossy:          C.bool(loop.Lossy),
+		unordered:      C.bool(loop.Unordered),
+		count:          C.uint64_t(loop.Count),
+		depth:          C.uint32_t(loop.Depth),
+		post_list:      C.uint32_t(loop.PostList),
+		signal_every:   C.uint32_t(max(loop.SignalEvery, 1)),
+		slots:          C.uint32_t(loop.Slots),
+		slot_bytes:     C.uint64_t(loop.SlotBytes),
+		receive_prefix: C.uint32_t(loop.ReceivePrefix),
+		receive_depth:  C.uint32_t(q.config.ReceiveDepth),
+		credit_worth:   C.uint32_t(loop.CreditWorth),
+		credit_depth:   C.uint32_t(loop.CreditDepth),
+		clock_offset:   C.int64_t(clockOffset()),
 
-		reply: C.uint8_t(loop.Reply), nanoseconds_per_tick: 1,
-		warm_up: C.int64_t(loop.WarmUp), probe_timeout: C.int64_t(loop.ProbeTimeout),
+		reply:                C.uint8_t(loop.Reply),
+		nanoseconds_per_tick: 1,
+		warm_up:              C.int64_t(loop.WarmUp),
+		probe_timeout:        C.int64_t(loop.ProbeTimeout),
 	}, q.pollError()
 }
 
@@ -140,9 +154,12 @@ func (q *queue) loopError(outcome C.enum_stride_outcome) error {
 func filledBins(samples *C.struct_stride_samples) (bins []latency.Bin) {
 	for index, count := range &samples.bins {
 		if count > 0 {
-			shift := max(index>>C.STRIDE_BIN_BITS-1, 0)
-			from := int64(index-shift<<C.STRIDE_BIN_BITS) << shift
-			bins = append(bins, latency.Bin{Nanoseconds: from + 1<<shift/2, Count: int64(count)})
+			// The first two groups of bins are a nanosecond wide, and each later group is twice as wide.
+			group := index >> C.STRIDE_BIN_BITS
+			shift := max(group-1, 0)
+			width := int64(1) << shift
+			from := int64(index-shift<<C.STRIDE_BIN_BITS) * width
+			bins = append(bins, latency.Bin{Nanoseconds: from + width/2, Count: int64(count)})
 		}
 	}
 	return bins

@@ -108,9 +108,9 @@ static inline void stride_aim(const struct stride_queue *queue, const struct str
 			stride_address_send(&sends[i], &queue->destinations[qp]);
 }
 
-// stride_book_sends counts send completions, and returns how many messages they finished.
-static inline uint64_t stride_book_sends(const struct stride_loop *loop, struct stride_qp_state *state, uint64_t count,
-					 uint64_t last_id)
+// stride_count_sends counts send completions, and returns how many messages they finished.
+static inline uint64_t stride_count_sends(const struct stride_loop *loop, struct stride_qp_state *state,
+					  uint64_t count, uint64_t last_id)
 {
 	uint64_t finished = loop->unordered ? count : last_id - state->completed;
 	state->completed += finished;

@@ -69,7 +69,14 @@ func connectLinks(t *testing.T, subject rdmatest.Subject, test string, inGo [2]b
 		peer := l.ends[1-i].Offer()
 		var paths []rdma.Path
 		for _, endpoint := range peer.Endpoints {
-			path := rdma.Path{GIDIndex: subject.GIDIndex, Timeout: 14, Retries: 7, RNRRetries: 7, ReadsIssued: 4, ReadsAccepted: 4}
+			path := rdma.Path{
+				GIDIndex:      subject.GIDIndex,
+				Timeout:       14,
+				Retries:       7,
+				RNRRetries:    7,
+				ReadsIssued:   4,
+				ReadsAccepted: 4,
+			}
 			paths = append(paths, addressed(path, port, endpoint))
 		}
 		must(t, link.Queue().Connect(paths))
@@ -145,7 +152,12 @@ func TestNativeLoopsMatchTheGoLoops(t *testing.T) {
 		if spec.SRQ.Of(l.spec) {
 			received = nil // which QP's message takes which shared receive is a matter of timing
 		}
-		fmt.Printf("counts: %q, bytes %.8x %.8x\n", counts, sha256.Sum256(l.ends[0].Memory().Bytes()), sha256.Sum256(received))
+		fmt.Printf(
+			"counts: %q, bytes %.8x %.8x\n",
+			counts,
+			sha256.Sum256(l.ends[0].Memory().Bytes()),
+			sha256.Sum256(received),
+		)
 		return
 	}
 	for _, test := range loopTests {
@@ -178,8 +190,12 @@ func TestNativeLoopsMatchTheGoLoops(t *testing.T) {
 func withoutTiming(stats calnic.Stats, credited bool) calnic.Stats {
 	if credited {
 		credits := stats.Sends
-		stats.Requests, stats.Signalled, stats.Bytes = stats.Requests-credits, stats.Signalled-credits, stats.Bytes-credits*rdma.CreditBytes
-		stats.Sends, stats.Receives, stats.Doorbells = 0, 0, 0
+		stats.Requests -= credits
+		stats.Signalled -= credits
+		stats.Bytes -= credits * rdma.CreditBytes
+		stats.Sends = 0
+		stats.Receives = 0
+		stats.Doorbells = 0
 	}
 	return stats
 }
@@ -265,7 +281,8 @@ func TestNativeClockKeepsRealTime(t *testing.T) {
 	outcome, err := l.start(t, probes)[0].Wait()
 	after := rdma.Now()
 	must(t, err)
-	summary, span := outcome.Samples.Summary("", 1), float64(outcome.Ended-outcome.Started)
+	summary := outcome.Samples.Summary("", 1)
+	span := float64(outcome.Ended - outcome.Started)
 	if summary.Min < 0.995*roundTrip || summary.P50 < summary.Min || summary.Mean*probes > 1.001*span {
 		t.Errorf("round trips of 1 ms over %v ns read as %+v", span, summary)
 	}

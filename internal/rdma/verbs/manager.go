@@ -15,7 +15,8 @@ type connectionID = *C.struct_rdma_cm_id
 
 var loadManager = sync.OnceValue(func() error {
 	if missing := C.stride_cm_load(); missing != nil {
-		return fmt.Errorf("rdma_cm needs librdmacm.so.1 with %s; install librdmacm1 (apt) or librdmacm (dnf)", C.GoString(missing))
+		return fmt.Errorf("rdma_cm needs librdmacm.so.1 with %s; install librdmacm1 (apt) or librdmacm (dnf)",
+			C.GoString(missing))
 	}
 	return nil
 })
@@ -66,7 +67,11 @@ func (m *manager) next(ctx context.Context) (C.struct_stride_cm_event, error) {
 }
 
 // await returns id's next event if it is the wanted one, and otherwise the failure that it reports.
-func (m *manager) await(ctx context.Context, id connectionID, wanted C.enum_rdma_cm_event_type) (C.struct_stride_cm_event, error) {
+func (m *manager) await(
+	ctx context.Context,
+	id connectionID,
+	wanted C.enum_rdma_cm_event_type,
+) (C.struct_stride_cm_event, error) {
 	for {
 		event, err := m.next(ctx)
 		switch {

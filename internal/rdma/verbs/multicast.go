@@ -18,6 +18,7 @@ import (
 	"stride/internal/rdma"
 )
 
+// multicastQPN is the destination QP that InfiniBand reserves for multicast.
 const multicastQPN = 0xffffff
 
 // membership is how a joined group is addressed.
@@ -34,7 +35,8 @@ func (q *queue) Join(ctx context.Context, group netip.Addr, receive bool, paths 
 	if err := q.checkPaths(paths); err != nil {
 		return err
 	}
-	if group = group.Unmap(); !group.IsMulticast() {
+	group = group.Unmap()
+	if !group.IsMulticast() {
 		return fmt.Errorf("%s is not a multicast address; try 239.1.1.1", group)
 	}
 	join := q.joinOnEthernet
@@ -55,7 +57,9 @@ func (q *queue) Join(ctx context.Context, group netip.Addr, receive bool, paths 
 		if !receive {
 			continue
 		}
-		qp, gid, lid := q.qps[i].qp, member.address.grh.dgid, member.address.dlid
+		qp := q.qps[i].qp
+		gid := member.address.grh.dgid
+		lid := member.address.dlid
 		if err := status(C.ibv_attach_mcast(qp, &gid, lid)); err != nil {
 			return fmt.Errorf("%s cannot attach QP %d to %s: %w; try fewer --qps", name, i, group, err)
 		}
@@ -69,9 +73,11 @@ func (q *queue) Join(ctx context.Context, group netip.Addr, receive bool, paths 
 func (q *queue) joinOnEthernet(_ context.Context, group netip.Addr, path rdma.Path) (membership, error) {
 	local, ok := q.localGID(path.GIDIndex)
 	if !ok || local.Addr.Is4In6() != group.Is4() {
-		return membership{}, fmt.Errorf("GID index %d is empty or of another IP version; choose another with --gid-index", path.GIDIndex)
+		return membership{}, fmt.Errorf("GID index %d is empty or of another IP version; "+
+			"choose another with --gid-index", path.GIDIndex)
 	}
-	path.RemoteGID, path.RemoteLID = group, 0
+	path.RemoteGID = group
+	path.RemoteLID = 0
 	member := membership{q.addressVector(path), unicastQKey}
 	link, err := net.InterfaceByName(local.Netdev)
 	if err != nil {
@@ -101,9 +107,11 @@ func (q *queue) joinOnInfiniBand(ctx context.Context, group netip.Addr, _ rdma.P
 		locals = linkAddresses(q.port.GIDs[0].Netdev)
 	}
 	if len(locals) == 0 {
-		return member, errors.New("on InfiniBand that needs an IP address on the port's IPoIB interface; load ib_ipoib and give it one")
+		return member, errors.New("on InfiniBand that needs an IP address on the port's IPoIB interface; " +
+			"load ib_ipoib and give it one")
 	}
-	if q.manager, err = newManager(); err != nil {
+	q.manager, err = newManager()
+	if err != nil {
 		return member, err
 	}
 	id, err := q.manager.newID(C.RDMA_PS_UDP)
@@ -114,7 +122,8 @@ func (q *queue) joinOnInfiniBand(ctx context.Context, group netip.Addr, _ rdma.P
 		return member, err
 	}
 	var joined C.struct_stride_cm_event
-	if err = status(C.stride_cm_join(id, q.device.address(netip.AddrPortFrom(group, 0)))); err == nil {
+	err = status(C.stride_cm_join(id, q.device.address(netip.AddrPortFrom(group, 0))))
+	if err == nil {
 		joined, err = q.manager.await(ctx, id, C.RDMA_CM_EVENT_MULTICAST_JOIN)
 	}
 	if err != nil {

@@ -80,7 +80,8 @@ func deviceList() (handles []*C.struct_ibv_device, free func(), err error) {
 	case errors.Is(err, syscall.ENOSYS), errors.Is(err, syscall.ENOENT):
 		return nil, func() {}, nil // the kernel has no RDMA support
 	default:
-		return nil, nil, fmt.Errorf("libibverbs cannot list the RDMA devices: %w; check that ib_uverbs is loaded", cause(err))
+		return nil, nil, fmt.Errorf("libibverbs cannot list the RDMA devices: %w; check that ib_uverbs is loaded",
+			cause(err))
 	}
 }
 

@@ -67,14 +67,17 @@ func (q *queue) Post(batch []rdma.Request) (int, error) {
 }
 
 func (q *queue) postError() error {
-	request, err, advice := q.c.refused, status(q.c.error), askKernel
+	request := q.c.refused
+	err := status(q.c.error)
+	advice := askKernel
 	// A QP that has failed may refuse requests. Its completion says why.
 	if failure := q.drainToFailure(); failure != nil {
 		return failure
 	}
 	switch {
 	case errors.Is(err, syscall.EOPNOTSUPP):
-		err, advice = rdma.ErrUnsupported, "see stride probe --detail for what it has"
+		err = rdma.ErrUnsupported
+		advice = "see stride probe --detail for what it has"
 	case errors.Is(err, syscall.ENOMEM):
 		advice = "its queue is full, or the payload is too long to go inline"
 	case errors.Is(err, syscall.EDESTADDRREQ):
@@ -121,7 +124,8 @@ func (q *queue) pollError() error {
 			VendorCode: uint32(failed.vendor_err),
 		}
 	case q.c.error != 0:
-		return fmt.Errorf("%s cannot read its completion queue: %w; %s", q.device.info.Name, status(q.c.error), askKernel)
+		return fmt.Errorf("%s cannot read its completion queue: %w; %s",
+			q.device.info.Name, status(q.c.error), askKernel)
 	}
 	return nil
 }

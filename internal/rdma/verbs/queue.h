@@ -124,7 +124,8 @@ static inline void stride_address_send(struct stride_send *send, const struct st
 }
 
 // A built request is linked to the next in its array.
-void stride_build_send(const struct stride_queue *queue, struct stride_send *send, const struct stride_request *request);
+void stride_build_send(const struct stride_queue *queue, struct stride_send *send,
+		       const struct stride_request *request);
 void stride_build_receive(struct stride_receive *receive, const struct stride_request *request);
 int stride_post_extended(struct ibv_qp_ex *qp, struct stride_send *chain);
 int stride_post_singly(struct ibv_qp_ex *qp, struct stride_send *chain, struct ibv_send_wr **refused);
@@ -135,7 +136,9 @@ static inline int stride_post_chain(const struct stride_qp *qp, struct stride_se
 	*refused = &chain->wr;
 	if (!qp->extended)
 		return ibv_post_send(qp->qp, &chain->wr, refused);
-	return qp->posts_singly ? stride_post_singly(qp->extended, chain, refused) : stride_post_extended(qp->extended, chain);
+	if (qp->posts_singly)
+		return stride_post_singly(qp->extended, chain, refused);
+	return stride_post_extended(qp->extended, chain);
 }
 
 static inline int stride_post_receives(const struct stride_queue *queue, uint32_t qp, struct stride_receive *chain,

@@ -52,7 +52,8 @@ func (d *device) accessFlags(access rdma.Access) C.uint {
 }
 
 func (d *device) register(memory rdma.Memory, flags C.uint) (rdma.Region, error) {
-	addr, length := C.uint64_t(memory.Addr()), C.uint64_t(memory.Len())
+	addr := C.uint64_t(memory.Addr())
+	length := C.uint64_t(memory.Len())
 	if buffer, ok := memory.(rdma.DMABuffer); ok {
 		if fd, offset, ok := buffer.DMABuf(); ok {
 			mr, err := C.stride_register_dmabuf(d.pd, C.int(fd), C.uint64_t(offset), addr, length, flags)
@@ -73,9 +74,11 @@ func (d *device) dmaBufError(memory rdma.Memory, err error) error {
 	advice := askKernel
 	switch {
 	case errors.Is(err, syscall.ENOSYS):
-		err, advice = rdma.ErrUnsupported, "dma-buf needs rdma-core 34 or later"
+		err = rdma.ErrUnsupported
+		advice = "dma-buf needs rdma-core 34 or later"
 	case isAny(err, syscall.EOPNOTSUPP, syscall.EPROTONOSUPPORT):
-		err, advice = rdma.ErrUnsupported, "dma-buf needs Linux 5.12 or later and a driver that has it"
+		err = rdma.ErrUnsupported
+		advice = "dma-buf needs Linux 5.12 or later and a driver that has it"
 	}
 	return fmt.Errorf("%s cannot register a dma-buf of %d bytes: %w; %s", d.info.Name, memory.Len(), err, advice)
 }

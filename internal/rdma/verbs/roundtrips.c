@@ -94,7 +94,7 @@ INLINE enum stride_outcome turn(struct trips *t, int64_t *found)
 		if (wc->opcode & IBV_WC_RECV)
 			take_receive(t, qp, wc);
 		else
-			stride_book_sends(&t->loop, &t->states[qp], 1, wc->wr_id);
+			stride_count_sends(&t->loop, &t->states[qp], 1, wc->wr_id);
 	}
 	return t->owed_count > POLL_BATCH ? post_owed(t) : STRIDE_DONE;
 }

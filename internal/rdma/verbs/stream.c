@@ -141,7 +141,7 @@ static inline enum stride_outcome return_credit(struct stream *s, uint32_t qp)
 	return STRIDE_DONE;
 }
 
-// take_receives books count receives of one QP, and replaces them behind one doorbell.
+// take_receives handles count receives of one QP, and replaces them behind one doorbell.
 static inline enum stride_outcome take_receives(struct stream *s, uint32_t qp, int count)
 {
 	const struct stride_loop *loop = &s->loop;
@@ -164,10 +164,10 @@ static inline enum stride_outcome take_receives(struct stream *s, uint32_t qp, i
 	return error ? stride_refused(s->queue, error, loop->data_receive, qp) : STRIDE_DONE;
 }
 
-// take_sends books count send completions of one QP. Where they are ordered, the last tells all.
+// take_sends handles count send completions of one QP. Where they are ordered, the last tells all.
 static inline void take_sends(struct stream *s, uint32_t qp, int count, uint64_t last_id)
 {
-	uint64_t finished = stride_book_sends(&s->loop, &s->states[qp], count, last_id);
+	uint64_t finished = stride_count_sends(&s->loop, &s->states[qp], count, last_id);
 	if (!s->loop.posts)
 		return;
 	s->completed += finished;
