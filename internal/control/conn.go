@@ -94,8 +94,8 @@ func (c *Conn) RemoteAddr() netip.AddrPort { return addrPort(c.socket.RemoteAddr
 // still reach would reset it, and lose the last messages sent.
 func (c *Conn) Close() error {
 	if !c.closing.Swap(true) {
-		impatient := time.AfterFunc(linger, func() { c.end(net.ErrClosed) })
-		defer impatient.Stop()
+		giveUp := time.AfterFunc(linger, func() { c.end(net.ErrClosed) })
+		defer giveUp.Stop()
 		_ = c.write(frameHeader(goodbyeFrame))
 	}
 	c.workers.Wait()
@@ -161,10 +161,11 @@ func (c *Conn) explain(err error) error {
 	case errors.Is(err, ErrProtocol):
 		return fmt.Errorf("%s %w", peer, err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("%s %w: it took no data for %v; check its load and the control network", peer, errPeerSilent, writeTimeout)
+		return fmt.Errorf("%s %w: it took no data for %v; check its load and the control network",
+			peer, errPeerSilent, writeTimeout)
 	}
-	return fmt.Errorf("%s %w: its process was killed or crashed, or it lost contact with this host; see its output and its kernel log (dmesg)",
-		peer, errPeerLost)
+	return fmt.Errorf("%s %w: its process was killed or crashed, or it lost contact with this host; "+
+		"see its output and its kernel log (dmesg)", peer, errPeerLost)
 }
 
 func addrPort(addr net.Addr) netip.AddrPort {

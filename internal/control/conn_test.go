@@ -174,7 +174,8 @@ func TestUnreadMessagesHoldTheSenderBack(t *testing.T) {
 func TestOversizeMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		conn, peer := rawPipe(t)
-		if err := conn.Send("big", make([]byte, maxMessageSize)); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+		err := conn.Send("big", make([]byte, maxMessageSize))
+		if err == nil || !strings.Contains(err.Error(), "16 MiB") {
 			t.Errorf("sending gave %v, want the limit", err)
 		}
 		must(t, conn.Context().Err())

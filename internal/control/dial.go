@@ -10,7 +10,9 @@ import (
 )
 
 const (
+	// connectTimeout covers TCP's first three resends of a lost SYN, at 1, 3 and 7 s.
 	connectTimeout = 8 * time.Second
+	// redialInterval is short, so that a test begins as soon as its server has started.
 	redialInterval = 100 * time.Millisecond
 )
 
@@ -97,13 +99,16 @@ func explainConnect(addr string, waited time.Duration, err error) error {
 		if waited > 0 {
 			after = fmt.Sprintf(" for %v", waited)
 		}
-		return fmt.Errorf("no server listens at %s (%w%s); start stride there, or check the host and port", addr, syscall.ECONNREFUSED, after)
+		return fmt.Errorf("no server listens at %s (%w%s); start stride there, or check the host and port",
+			addr, syscall.ECONNREFUSED, after)
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return fmt.Errorf("cannot find the host in %s (%w); check its spelling, or give its IP address", addr, lookup)
 	}
 	if errors.Is(err, syscall.ENETUNREACH) {
-		return fmt.Errorf("cannot reach %s (%w); this host has no route there, so check the address and ip route", addr, err)
+		return fmt.Errorf("cannot reach %s (%w); this host has no route there, so check the address and ip route",
+			addr, err)
 	}
-	return fmt.Errorf("cannot reach %s (%w); check that the host is up and that no firewall blocks this TCP port", addr, err)
+	return fmt.Errorf("cannot reach %s (%w); check that the host is up and that no firewall blocks this TCP port",
+		addr, err)
 }

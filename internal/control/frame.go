@@ -52,7 +52,8 @@ func encodeFrame(kind string, body any) ([]byte, error) {
 		return nil, fmt.Errorf("encoding a %q message: %w", kind, err)
 	}
 	if len(payload) > maxMessageSize {
-		return nil, fmt.Errorf("a %q message of %d bytes is over the control limit of %d MiB", kind, len(payload), maxMessageSize>>20)
+		return nil, fmt.Errorf("a %q message of %d bytes is over the control limit of %d MiB",
+			kind, len(payload), maxMessageSize>>20)
 	}
 	return append(frameHeader(uint32(len(payload))), payload...), nil
 }
@@ -69,7 +70,8 @@ func readMessage(r io.Reader) (Message, error) {
 		return Message{}, errGoodbye
 	}
 	if length > maxMessageSize {
-		return Message{}, fmt.Errorf("%w: it announced a message of %d bytes, over the limit of %d MiB", ErrProtocol, length, maxMessageSize>>20)
+		return Message{}, fmt.Errorf("%w: it announced a message of %d bytes, over the limit of %d MiB",
+			ErrProtocol, length, maxMessageSize>>20)
 	}
 	// The buffer grows with the bytes that arrive, not with the length that the peer claims.
 	var payload bytes.Buffer

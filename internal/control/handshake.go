@@ -21,7 +21,8 @@ const handshakeTimeout = 8 * time.Second
 // errHungUp is a peer that left without sending a byte, as a port scan does.
 var errHungUp = errors.New("closed the connection before its hello")
 
-var errWrongToken = fmt.Errorf("%w: the client and the server hold different tokens; copy the server's token file to the client and name it with --token-file, or set STRIDE_TOKEN", ErrToken)
+var errWrongToken = fmt.Errorf("%w: the client and the server hold different tokens; "+
+	"copy the server's token file to the client and name it with --token-file, or set STRIDE_TOKEN", ErrToken)
 
 // A handshake's errors are predicates: the caller puts the peer's name in front.
 
@@ -118,7 +119,8 @@ func readHello(socket net.Conn) (received [helloSize]byte, err error) {
 	case n > 0:
 		return received, fmt.Errorf("%w (it sent %+q); check the host and port", errNotStride, received[:n])
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return received, fmt.Errorf("sent no hello in %v: it is frozen, or is not stride; check the host and port", handshakeTimeout)
+		return received, fmt.Errorf("sent no hello in %v: it is frozen, or is not stride; check the host and port",
+			handshakeTimeout)
 	}
 	return received, errHungUp
 }

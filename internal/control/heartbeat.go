@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	// heartbeatInterval fits many beats in silenceLimit, so that a few late ones do no harm.
 	heartbeatInterval = 500 * time.Millisecond
 	// silenceLimit is how long a peer may send nothing before it is taken for dead.
 	silenceLimit = 6 * time.Second
@@ -16,7 +17,7 @@ const (
 
 // pulse is what an end knows of its peer's life and of its own.
 type pulse struct {
-	heard atomic.Bool // bytes have arrived since the last look
+	sawBytes atomic.Bool // bytes have arrived since the last look
 
 	mu       sync.Mutex
 	lastLook time.Time
@@ -34,7 +35,7 @@ func (p *pulse) listenTo(r io.Reader) io.Reader {
 	return readerFunc(func(b []byte) (int, error) {
 		n, err := r.Read(b)
 		if n > 0 {
-			p.heard.Store(true)
+			p.sawBytes.Store(true)
 		}
 		return n, err
 	})
@@ -46,8 +47,10 @@ func (p *pulse) recentStop() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if gap := now.Sub(p.lastLook); gap >= silenceLimit-heartbeatInterval {
-		p.stoppedFor, p.resumed = gap, now
+	gap := now.Sub(p.lastLook)
+	if gap >= silenceLimit-heartbeatInterval {
+		p.stoppedFor = gap
+		p.resumed = now
 	}
 	p.lastLook = now
 	if now.Sub(p.resumed) > silenceLimit {
@@ -81,12 +84,14 @@ func (c *Conn) watchForSilence() {
 	var silence time.Duration
 	c.everyBeat(func() {
 		c.pulse.recentStop()
-		if c.pulse.heard.Swap(false) || c.inbox.isFull() {
+		if c.pulse.sawBytes.Swap(false) || c.inbox.isFull() {
 			silence = 0
 			return
 		}
-		if silence += heartbeatInterval; silence >= silenceLimit {
-			c.end(fmt.Errorf("%s %w (no heartbeat for %v): its process is frozen, or its host or the control network is down; check that host",
+		silence += heartbeatInterval
+		if silence >= silenceLimit {
+			c.end(fmt.Errorf("%s %w (no heartbeat for %v): "+
+				"its process is frozen, or its host or the control network is down; check that host",
 				c.peerName(), errPeerSilent, silenceLimit))
 		}
 	})

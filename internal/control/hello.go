@@ -20,6 +20,9 @@ const helloSize = 16
 
 const magic = "STRIDE"
 
+// perftestHello is perftest's opening message: its version, padded with zeros.
+var perftestHello = regexp.MustCompile(`^(\d+\.\d+)\x00+$`)
+
 // Why a hello can fail.
 var (
 	errNotStride = errors.New("does not speak stride's protocol")
@@ -60,9 +63,9 @@ func (h hello) bytes() []byte {
 func parseHello(b [helloSize]byte) (hello, error) {
 	fields, ok := bytes.CutPrefix(b[:], []byte(magic))
 	if !ok {
-		if version := regexp.MustCompile(`^(\d+\.\d+)\x00+$`).FindSubmatch(b[:]); version != nil {
-			return hello{}, fmt.Errorf("%w %s, which has a protocol of its own; run stride at both ends, or pair with it through `stride perftest`",
-				errPerftest, version[1])
+		if version := perftestHello.FindSubmatch(b[:]); version != nil {
+			return hello{}, fmt.Errorf("%w %s, which has a protocol of its own; "+
+				"run stride at both ends, or pair with it through `stride perftest`", errPerftest, version[1])
 		}
 		return hello{}, fmt.Errorf("%w (it sent %+q); check the host and port", errNotStride, b[:])
 	}
@@ -93,10 +96,11 @@ func needsProof(client, server hello) (bool, error) {
 	const giveToken = "with --token-file or STRIDE_TOKEN"
 	switch {
 	case server.auth != tokenAbsent && client.auth == tokenAbsent:
-		return false, fmt.Errorf("%w: the server admits only holders of its token, and the client has none; give the client the server's token %s",
-			ErrToken, giveToken)
+		return false, fmt.Errorf("%w: the server admits only holders of its token, and the client has none; "+
+			"give the client the server's token %s", ErrToken, giveToken)
 	case server.auth == tokenAbsent && client.auth == tokenRequired:
-		return false, fmt.Errorf("%w: the client was given a token, and the server is open, so it cannot prove who it is; give the server the same token %s, or give the client none",
+		return false, fmt.Errorf("%w: the client was given a token, and the server is open, "+
+			"so it cannot prove who it is; give the server the same token %s, or give the client none",
 			ErrToken, giveToken)
 	}
 	return server.auth != tokenAbsent, nil

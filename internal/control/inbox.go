@@ -21,8 +21,10 @@ func newInbox() *inbox {
 	return in
 }
 
-// footprint counts an empty message too, so that a flood of them fills the inbox.
-func footprint(m Message) int { return 128 + len(m.Kind) + len(m.Body) }
+// messageOverhead makes an empty message count too, so that a flood of them fills the inbox.
+const messageOverhead = 128
+
+func footprint(m Message) int { return messageOverhead + len(m.Kind) + len(m.Body) }
 
 func (in *inbox) put(m Message) {
 	in.mu.Lock()

@@ -18,8 +18,8 @@ const (
 	maxPending = 256
 	// evictAfter is how long a handshake is safe from newer connections when every place is taken.
 	evictAfter = time.Second
-	// crowdedPause is the rest taken when places or descriptors have run out.
-	crowdedPause = 20 * time.Millisecond
+	// retryPause is the rest taken when places or descriptors have run out.
+	retryPause = 20 * time.Millisecond
 )
 
 // ListenOptions are a server's choices.
@@ -32,6 +32,10 @@ type ListenOptions struct {
 }
 
 // Listener admits peers that pass the hello. Handshakes run side by side, so none can hold up another.
+//
+// One goroutine accepts sockets. Each then has a goroutine of its own, which holds one of the places
+// from the handshake until Accept takes the peer. mu guards only greeting, and reporting keeps the
+// calls of Refused apart.
 type Listener struct {
 	socket   net.Listener
 	options  ListenOptions
@@ -60,19 +64,27 @@ func Listen(addr string, options ListenOptions) (*Listener, error) {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
 		_, port, _ := net.SplitHostPort(addr)
-		return nil, fmt.Errorf("cannot listen on TCP port %s (%w); stop the program that holds it (`ss -ltnp sport = :%s` names it), or choose another port with -p at both ends",
-			port, syscall.EADDRINUSE, port)
+		return nil, fmt.Errorf("cannot listen on TCP port %s (%w); "+
+			"stop the program that holds it (`ss -ltnp sport = :%s` names it), "+
+			"or choose another port with -p at both ends", port, syscall.EADDRINUSE, port)
 	case err != nil:
-		return nil, fmt.Errorf("cannot listen on %s (%w); choose an address of this host and a port above 1023", addr, err)
+		return nil, fmt.Errorf("cannot listen on %s (%w); choose an address of this host and a port above 1023",
+			addr, err)
 	}
 	return listen(socket, options)
 }
 
 func listen(socket net.Listener, options ListenOptions) (*Listener, error) {
-	l := &Listener{socket: socket, options: options, admitted: make(chan *Conn), places: make(chan struct{}, maxPending)}
+	l := &Listener{
+		socket:   socket,
+		options:  options,
+		admitted: make(chan *Conn),
+		places:   make(chan struct{}, maxPending),
+	}
 	if options.Token != "" {
 		var err error
-		if l.tls, err = throwAwayTLS(); err != nil {
+		l.tls, err = throwAwayTLS()
+		if err != nil {
 			return nil, errors.Join(err, socket.Close())
 		}
 	}
@@ -140,7 +152,7 @@ func (l *Listener) acceptSockets() {
 func (l *Listener) pause() {
 	select {
 	case <-l.ctx.Done():
-	case <-time.After(crowdedPause):
+	case <-time.After(retryPause):
 	}
 }
 
@@ -154,7 +166,7 @@ func (l *Listener) takePlace() bool {
 			return true
 		case <-l.ctx.Done():
 			return false
-		case <-time.After(crowdedPause):
+		case <-time.After(retryPause):
 		}
 	}
 }

@@ -42,7 +42,10 @@ type testServer struct {
 }
 
 func serve(t *testing.T, token string) testServer {
-	s := testServer{port: memoryPort{make(chan net.Conn, 4*maxPending), make(chan struct{})}, refused: make(chan error, 4*maxPending)}
+	s := testServer{
+		port:    memoryPort{make(chan net.Conn, 4*maxPending), make(chan struct{})},
+		refused: make(chan error, 4*maxPending),
+	}
 	var err error
 	s.Listener, err = listen(s.port, ListenOptions{Token: token, Refused: func(err error) { s.refused <- err }})
 	must(t, err)
@@ -125,7 +128,12 @@ func TestTokenHidesItselfAndTheMessages(t *testing.T) {
 			s := serve(t, token)
 			socket, _ := s.connect()
 			tap := &tappedConn{Conn: socket}
-			client, err := dial(t.Context(), "server:1", DialOptions{Token: token}, func() (net.Conn, error) { return tap, nil })
+			client, err := dial(
+				t.Context(),
+				"server:1",
+				DialOptions{Token: token},
+				func() (net.Conn, error) { return tap, nil },
+			)
 			must(t, err)
 			s.exchange(t, client)
 			if plain := bytes.Contains(tap.seen, []byte("private-")); plain != wantPlain {
@@ -184,7 +192,12 @@ func TestStrangersAreNamedInBothRoles(t *testing.T) {
 				_, _ = readHello(far)
 				_, _ = io.WriteString(far, c.opening)
 			}()
-			_, err = dial(t.Context(), "server:1", DialOptions{Wait: time.Hour}, func() (net.Conn, error) { return near, nil })
+			_, err = dial(
+				t.Context(),
+				"server:1",
+				DialOptions{Wait: time.Hour},
+				func() (net.Conn, error) { return near, nil },
+			)
 			wantError(t, err, c.want, c.phrase)
 		})
 	}
@@ -217,7 +230,8 @@ func TestSilentConnectionsDoNotKeepAClientOut(t *testing.T) {
 func TestDialWaitsForABoundedTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := serve(t, "")
-		opens, told := time.Now().Add(5*time.Second), 0
+		opens := time.Now().Add(5 * time.Second)
+		told := 0
 		connect := func() (net.Conn, error) {
 			if time.Now().Before(opens) {
 				return nil, syscall.ECONNREFUSED
@@ -243,7 +257,8 @@ func TestDialGivesUpOnAFrozenServer(t *testing.T) {
 			go func() { _, _ = io.Copy(io.Discard, far) }()
 			return near, nil
 		}
-		if _, err := dial(t.Context(), "server:1", DialOptions{}, connect); err == nil || !strings.Contains(err.Error(), "frozen") {
+		_, err := dial(t.Context(), "server:1", DialOptions{}, connect)
+		if err == nil || !strings.Contains(err.Error(), "frozen") {
 			t.Errorf("got %v", err)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -272,7 +287,8 @@ func TestOverTCP(t *testing.T) {
 	message, err := server.Receive(t.Context())
 	must(t, errors.Join(err, server.Close()))
 	var got string
-	if must(t, message.Decode(&got)); got != last {
+	must(t, message.Decode(&got))
+	if got != last {
 		t.Errorf("got %d bytes of the last message, want %d", len(got), len(last))
 	}
 	_, err = listener.Accept(t.Context())

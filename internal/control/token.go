@@ -73,13 +73,16 @@ func ServerToken(file string) (Token, error) {
 	token := Token{Origin: file, Named: file != ""}
 	var err error
 	if !token.Named {
-		if token.Origin, err = defaultTokenFile(); err != nil {
+		token.Origin, err = defaultTokenFile()
+		if err != nil {
 			return Token{}, fmt.Errorf("%w; name a token with --token-file or %s", err, TokenVariable)
 		}
 	}
 	if _, err := os.Stat(token.Origin); errors.Is(err, fs.ErrNotExist) {
-		if token.Created, err = createToken(token.Origin); err != nil {
-			return Token{}, fmt.Errorf("cannot create the token file %s (%w); name another with --token-file, or set %s", token.Origin, err, TokenVariable)
+		token.Created, err = createToken(token.Origin)
+		if err != nil {
+			return Token{}, fmt.Errorf("cannot create the token file %s (%w); "+
+				"name another with --token-file, or set %s", token.Origin, err, TokenVariable)
 		}
 	}
 	token.Secret, err = readToken(token.Origin)

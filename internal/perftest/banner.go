@@ -39,8 +39,15 @@ func resolved(test *result.Test) spec.Spec {
 	return s
 }
 
+var verbTitles = map[string]string{
+	spec.Send:   "Send",
+	spec.Write:  "RDMA_Write",
+	spec.Read:   "RDMA_Read",
+	spec.Atomic: "Atomic FETCH_AND_ADD",
+}
+
 func title(s spec.Spec) string {
-	words := map[string]string{spec.Send: "Send", spec.Write: "RDMA_Write", spec.Read: "RDMA_Read", spec.Atomic: "Atomic FETCH_AND_ADD"}[spec.Verb.Of(s)]
+	words := verbTitles[spec.Verb.Of(s)]
 	if spec.AtomicOp.Of(s) == spec.CompareSwap {
 		words = "Atomic CMP_AND_SWAP"
 	}
@@ -69,9 +76,12 @@ func (o *options) ends(rail result.Rail) (near, far result.RailEnd) {
 
 // facts lists the settings in perftest's order. The first six share three lines.
 func (o *options) facts(test *result.Test) []fact {
-	s, rail := resolved(test), test.Rails[0]
+	s := resolved(test)
+	rail := test.Rails[0]
 	near, _ := o.ends(rail)
-	transport, link, method := "IB", "Ethernet", "Ethernet"
+	transport := "IB"
+	link := "Ethernet"
+	method := "Ethernet"
 	switch rdma.Protocol(rail.Protocol) {
 	case rdma.IWARP:
 		transport = "IW"
@@ -82,8 +92,10 @@ func (o *options) facts(test *result.Test) []fact {
 	if spec.RDMACM.Of(s) {
 		method = "rdma_cm"
 	}
-	verb, leads := spec.Verb.Of(s), o.isClient() != spec.Reverse.Of(s)
-	duplex, fetches := spec.Bidirectional.Of(s), verb == spec.Read || verb == spec.Atomic
+	verb := spec.Verb.Of(s)
+	leads := o.isClient() != spec.Reverse.Of(s)
+	duplex := spec.Bidirectional.Of(s)
+	fetches := verb == spec.Read || verb == spec.Atomic
 	var facts []fact
 	add := func(when bool, label, unit, key string, value any) {
 		if when {
@@ -121,23 +133,35 @@ func (o *options) banner(test *result.Test) string {
 	text.WriteString(rule)
 	rail := test.Rails[0]
 	near, far := o.ends(rail)
-	for i, end := range []result.RailEnd{near, far} {
-		for _, qp := range rail.QPs {
-			qpn, psn := qp.ServerQPN, qp.ServerPSN
-			if (i == 0) == o.isClient() {
-				qpn, psn = qp.ClientQPN, qp.ClientPSN
-			}
-			fmt.Fprintf(&text, " %s address: LID %s QPN %s PSN %s\n", []string{"local", "remote"}[i], cHex(uint32(end.LID), 4), cHex(qpn, 6), cHex(psn, 6))
-			if gid, err := netip.ParseAddr(end.GID); err == nil {
-				parts := make([]string, 16)
-				for n, part := range gid.As16() {
-					parts[n] = fmt.Sprintf("%02d", part)
-				}
-				text.WriteString(" GID: " + strings.Join(parts, ":") + "\n")
-			}
+	writeAddresses(&text, "local", near, rail.QPs, o.isClient())
+	writeAddresses(&text, "remote", far, rail.QPs, !o.isClient())
+	return text.String() + rule
+}
+
+// writeAddresses gives one end's address for each QP.
+func writeAddresses(text *strings.Builder, side string, end result.RailEnd, qps []result.QP, isClient bool) {
+	for _, qp := range qps {
+		qpn := qp.ServerQPN
+		psn := qp.ServerPSN
+		if isClient {
+			qpn = qp.ClientQPN
+			psn = qp.ClientPSN
+		}
+		fmt.Fprintf(text, " %s address: LID %s QPN %s PSN %s\n",
+			side, cHex(uint32(end.LID), 4), cHex(qpn, 6), cHex(psn, 6))
+		if gid, err := netip.ParseAddr(end.GID); err == nil {
+			text.WriteString(" GID: " + decimalGID(gid) + "\n")
 		}
 	}
-	return text.String() + rule
+}
+
+// decimalGID is a GID as perftest prints it: each byte in decimal.
+func decimalGID(gid netip.Addr) string {
+	var parts []string
+	for _, part := range gid.As16() {
+		parts = append(parts, fmt.Sprintf("%02d", part))
+	}
+	return strings.Join(parts, ":")
 }
 
 // cHex is C's %#0*x, whose width includes the 0x, and which gives zero none.

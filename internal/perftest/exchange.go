@@ -23,6 +23,8 @@ const (
 	stepTime = 30 * time.Second
 	// connectTime is how long a client keeps trying. perftest's does not try twice.
 	connectTime = 3 * time.Second
+	// redialInterval is short, so that a test begins as soon as its server has started.
+	redialInterval = 50 * time.Millisecond
 )
 
 // exchange is perftest's control connection. In every step the client writes, and the server
@@ -31,13 +33,13 @@ type exchange struct {
 	conn   net.Conn
 	reader *bufio.Reader
 	client bool
-	// patience bounds each step. 0 leaves a dead peer to TCP's keep-alive.
-	patience time.Duration
-	err      error
+	// timeout bounds each step. 0 leaves a dead peer to TCP's keep-alive.
+	timeout time.Duration
+	err     error
 }
 
 func newExchange(conn net.Conn, client bool) *exchange {
-	return &exchange{conn: conn, reader: bufio.NewReader(conn), client: client, patience: greetingTime}
+	return &exchange{conn: conn, reader: bufio.NewReader(conn), client: client, timeout: greetingTime}
 }
 
 func (o *options) controlAddress(host string) string {
@@ -56,7 +58,8 @@ func dial(ctx context.Context, o *options) (net.Conn, error) {
 	if o.source.IsValid() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(o.source, 0))
 	}
-	for deadline := time.Now().Add(connectTime); ; time.Sleep(50 * time.Millisecond) {
+	deadline := time.Now().Add(connectTime)
+	for {
 		conn, err := dialer.DialContext(ctx, o.network, o.controlAddress(o.server))
 		if err == nil {
 			return conn, nil
@@ -64,6 +67,7 @@ func dial(ctx context.Context, o *options) (net.Conn, error) {
 		if !errors.Is(err, syscall.ECONNREFUSED) || time.Now().After(deadline) {
 			return nil, fmt.Errorf("cannot reach a server: %w; start it first, with the same flags", err)
 		}
+		time.Sleep(redialInterval)
 	}
 }
 
@@ -91,13 +95,13 @@ func accept(ctx context.Context, o *options, waiting func()) (*exchange, error) 
 	}
 }
 
-// fail blames the peer for the step.
+// fail keeps a step's error, with the peer's address, unless an earlier step has failed.
 func (x *exchange) fail(step string, err error) {
 	switch {
 	case x.err != nil || err == nil:
 		return
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = fmt.Errorf("it said nothing for %v; give both ends the same command and flags", x.patience)
+		err = fmt.Errorf("it said nothing for %v; give both ends the same command and flags", x.timeout)
 	case hungUp(err):
 		err = errors.New("it hung up; see its output, and give both ends the same command and flags")
 	}
@@ -105,17 +109,18 @@ func (x *exchange) fail(step string, err error) {
 }
 
 func hungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 // explain names the peer in a failure of the traffic. The exchange has no heartbeats, so only now
 // does it show whether the peer has ended.
 func (x *exchange) explain(failure error) error {
-	const lastWords = 100 * time.Millisecond
+	const hangUpWait = 100 * time.Millisecond // a peer that is failing too closes within this
 	if failure == nil || x.err != nil {
 		return failure
 	}
-	_ = x.conn.SetReadDeadline(time.Now().Add(lastWords)) // a closed connection fails the read too
+	_ = x.conn.SetReadDeadline(time.Now().Add(hangUpWait)) // a closed connection fails the read too
 	if _, err := x.reader.Peek(x.reader.Size()); hungUp(err) {
 		return fmt.Errorf("the peer at %s has ended, so see its output first; here: %w", x.conn.RemoteAddr(), failure)
 	}
@@ -128,8 +133,8 @@ func (x *exchange) swap(step string, ours []byte, read func() ([]byte, error)) [
 		return nil
 	}
 	var deadline time.Time
-	if x.patience > 0 {
-		deadline = time.Now().Add(x.patience)
+	if x.timeout > 0 {
+		deadline = time.Now().Add(x.timeout)
 	}
 	err := x.conn.SetDeadline(deadline)
 	var theirs []byte
@@ -158,7 +163,10 @@ func (x *exchange) swapFixed(step string, ours []byte) []byte {
 
 // greet returns the larger page size of the two ends, and the smaller MTU.
 func (x *exchange) greet(ownMTU int) (page uint64, mtu int) {
-	const cacheLine, largestPage = 64, 1 << 20
+	const (
+		cacheLine   = 64
+		largestPage = 1 << 20 // it sizes a buffer, so a peer may not claim just any
+	)
 	x.fail("versions", checkVersion(x.swapFixed("versions", encodeVersion())))
 	page = uint64(os.Getpagesize())
 	theirs := binary.BigEndian.Uint32(x.swapFixed("page sizes", binary.BigEndian.AppendUint32(nil, uint32(page))))
@@ -168,24 +176,31 @@ func (x *exchange) greet(ownMTU int) (page uint64, mtu int) {
 	x.swapFixed("cache line sizes", binary.BigEndian.AppendUint32(nil, cacheLine))
 	mtu, err := parseMTU(x.swapFixed("MTUs", encodeMTU(ownMTU)))
 	x.fail("MTUs", err)
-	x.patience = stepTime
+	x.timeout = stepTime
 	return max(page, uint64(theirs)), min(mtu, ownMTU)
 }
 
 func (x *exchange) swapKeys(ours keys) keys {
 	const step = "QP numbers"
-	message := x.swap(step, ours.encode(), func() (message []byte, err error) {
-		for next := byte(1); err == nil && next != 0 && len(message) < longestKeys; message = append(message, next) {
-			next, err = x.reader.ReadByte()
-		}
-		return message, err
-	})
+	message := x.swap(step, ours.encode(), x.readKeys)
 	theirs, err := parseKeys(message)
 	if err == nil && theirs.gid.IsValid() != ours.gid.IsValid() {
 		err = errors.New("only one end uses a GID; give -x to both or to neither, on ports of one link type")
 	}
 	x.fail(step, err)
 	return theirs
+}
+
+// readKeys reads up to and including the zero that ends the keys, whose length depends on their form.
+func (x *exchange) readKeys() (message []byte, err error) {
+	for len(message) < longestKeys {
+		next, err := x.reader.ReadByte()
+		message = append(message, next)
+		if err != nil || next == 0 {
+			return message, err
+		}
+	}
+	return message, nil
 }
 
 // report is a bandwidth row, with the bandwidths in the unit of its sender's table.
@@ -200,7 +215,13 @@ func (x *exchange) swapReport(ours report) report {
 		return binary.BigEndian.Uint64(x.swapFixed(step, binary.BigEndian.AppendUint64(nil, value)))
 	}
 	fraction := func(value float64) float64 { return math.Float64frombits(whole(math.Float64bits(value))) }
-	return report{whole(ours.size), whole(ours.iterations), fraction(ours.peak), fraction(ours.average), fraction(ours.messageRate)}
+	var theirs report
+	theirs.size = whole(ours.size)
+	theirs.iterations = whole(ours.iterations)
+	theirs.peak = fraction(ours.peak)
+	theirs.average = fraction(ours.average)
+	theirs.messageRate = fraction(ours.messageRate)
+	return theirs
 }
 
 // gbps is the report's bandwidth, from the message rate, since the peer's unit is not announced.
@@ -209,5 +230,7 @@ func (r report) gbps() float64 { return r.messageRate * float64(r.size) * 8 / 1e
 // plausible reports whether the numbers could be a measurement.
 func (r report) plausible() bool {
 	const absurd = 1e12
-	return r.size > 0 && r.size < absurd && r.peak >= 0 && r.peak < absurd && r.average > 0 && r.average < absurd && r.messageRate > 0 && r.messageRate < absurd
+	measured := func(value float64) bool { return value > 0 && value < absurd }
+	peakFits := r.peak == 0 || measured(r.peak) // perftest often gives none
+	return measured(float64(r.size)) && peakFits && measured(r.average) && measured(r.messageRate)
 }

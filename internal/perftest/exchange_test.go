@@ -34,7 +34,8 @@ func converse(script []byte, hangUp bool) (page uint64, mtu int, err error) {
 	defer func() { _ = ours.Close() }()
 	go func() { _, _ = io.Copy(io.Discard, theirs) }()
 	go func() {
-		if _, _ = io.Copy(theirs, bytes.NewReader(script)); hangUp {
+		_, _ = io.Copy(theirs, bytes.NewReader(script))
+		if hangUp {
 			_ = theirs.Close()
 		}
 	}()
@@ -54,7 +55,8 @@ func TestEveryTruncatedExchangeEndsInAnError(t *testing.T) {
 		}
 		for length := range wholeExchange {
 			for hangUp, want := range map[bool]string{true: "exchanging ", false: "said nothing"} {
-				if _, _, err := converse(wholeExchange[:length], hangUp); err == nil || !strings.Contains(err.Error(), want) {
+				_, _, err := converse(wholeExchange[:length], hangUp)
+				if err == nil || !strings.Contains(err.Error(), want) {
 					t.Fatalf("after %d bytes: got %v, want %q", length, err, want)
 				}
 			}
@@ -69,11 +71,13 @@ func TestAFailureOfTheTrafficSaysWhetherThePeerHasEnded(t *testing.T) {
 			ours, theirs := net.Pipe()
 			go func() {
 				// Its part of the next barrier may come first.
-				if _, _ = io.WriteString(theirs, shortKeys); ended {
+				_, _ = io.WriteString(theirs, shortKeys)
+				if ended {
 					_ = theirs.Close()
 				}
 			}()
-			if err := newExchange(ours, false).explain(stall); !errors.Is(err, stall) || !strings.Contains(err.Error(), want) {
+			err := newExchange(ours, false).explain(stall)
+			if !errors.Is(err, stall) || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		}

@@ -31,28 +31,58 @@ var flags = []flag{
 	{name: "ib-dev", short: 'd', argument: true, option: spec.Device.Option, help: "device (default: the first)"},
 	{name: "ib-port", short: 'i', argument: true, option: spec.Port.Option, help: "port of the device (default 1)"},
 	{name: "port", short: 'p', argument: true, help: "control port (default 18515)"},
-	{name: "size", short: 's', argument: true, option: spec.Size.Option, help: "message size (default 65536 for bandwidth, 2 for latency)"},
+	{
+		name: "size", short: 's', argument: true, option: spec.Size.Option,
+		help: "message size (default 65536 for bandwidth, 2 for latency)",
+	},
 	{name: "all", short: 'a', help: "every size from 2 to 2^23"},
-	{name: "iters", short: 'n', argument: true, option: spec.Count.Option, help: "messages per QP (default 5000 for ib_write_bw, else 1000)"},
+	{
+		name: "iters", short: 'n', argument: true, option: spec.Count.Option,
+		help: "messages per QP (default 5000 for ib_write_bw, else 1000)",
+	},
 	{name: "duration", short: 'D', argument: true, help: "run for so many seconds"},
 	{name: "margin", short: 'f', argument: true, help: "seconds left out at each end of -D (default: a quarter)"},
 	{name: "qp", short: 'q', argument: true, option: spec.QPs.Option, help: "number of QPs (default 1)"},
-	{name: "tx-depth", short: 't', argument: true, option: spec.TxDepth.Option, help: "sends in flight per QP (default 128)"},
-	{name: "rx-depth", short: 'r', argument: true, option: spec.RxDepth.Option, help: "receives posted per QP (default 512)"},
-	{name: "post_list", short: 'l', argument: true, option: spec.PostList.Option, help: "requests per post (default 1)"},
+	{
+		name: "tx-depth", short: 't', argument: true, option: spec.TxDepth.Option,
+		help: "sends in flight per QP (default 128)",
+	},
+	{
+		name: "rx-depth", short: 'r', argument: true, option: spec.RxDepth.Option,
+		help: "receives posted per QP (default 512)",
+	},
+	{
+		name: "post_list", short: 'l', argument: true, option: spec.PostList.Option,
+		help: "requests per post (default 1)",
+	},
 	{name: "cq-mod", short: 'Q', argument: true, option: spec.CQMod.Option, help: "signal every Nth send"},
 	{name: "inline_size", short: 'I', argument: true, option: spec.Inline.Option, help: "largest inline message"},
-	{name: "mtu", short: 'm', argument: true, option: spec.MTU.Option, help: "path MTU (default: the smaller of the ports')"},
+	{
+		name: "mtu", short: 'm', argument: true, option: spec.MTU.Option,
+		help: "path MTU (default: the smaller of the ports')",
+	},
 	{name: "gid-index", short: 'x', argument: true, option: spec.GIDIndex.Option, help: "GID index"},
-	{name: "connection", short: 'c', argument: true, option: spec.Connection.Option, help: "RC, UC, UD or SRD (default RC)"},
+	{
+		name: "connection", short: 'c', argument: true, option: spec.Connection.Option,
+		help: "RC, UC, UD or SRD (default RC)",
+	},
 	{name: "bidirectional", short: 'b', option: spec.Bidirectional.Option, help: "both directions at once"},
 	{name: "rdma_cm", short: 'R', option: spec.RDMACM.Option, help: "connect through rdma_cm"},
 	{name: "tos", short: 'T', argument: true, option: spec.TrafficClass.Option, help: "type of service, with -R"},
 	{name: "tclass", argument: true, option: spec.TrafficClass.Option, help: "traffic class"},
 	{name: "sl", short: 'S', argument: true, option: spec.ServiceLevel.Option, help: "service level"},
-	{name: "outs", short: 'o', argument: true, option: spec.Reads.Option, help: "reads or atomics in flight (default: the device's most)"},
-	{name: "qp-timeout", short: 'u', argument: true, option: spec.QPTimeout.Option, help: "QP timeout, 4.096 usec x 2^N (default 14)"},
-	{name: "retry_count", argument: true, option: spec.Retries.Option, help: "resends before a QP gives up (default 7)"},
+	{
+		name: "outs", short: 'o', argument: true, option: spec.Reads.Option,
+		help: "reads or atomics in flight (default: the device's most)",
+	},
+	{
+		name: "qp-timeout", short: 'u', argument: true, option: spec.QPTimeout.Option,
+		help: "QP timeout, 4.096 usec x 2^N (default 14)",
+	},
+	{
+		name: "retry_count", argument: true, option: spec.Retries.Option,
+		help: "resends before a QP gives up (default 7)",
+	},
 	{name: "events", short: 'e', option: spec.Events.Option, help: "sleep on completion events"},
 	{name: "CPU-freq", short: 'F', help: "accepted; stride's clock does not depend on the CPU's frequency"},
 	{name: "noPeak", short: 'N', help: "show no peak"},
@@ -79,7 +109,10 @@ var flags = []flag{
 	{name: "write_with_imm", option: spec.Immediate.Option, help: "write with immediate data"},
 	{name: "send_with_imm", option: spec.Immediate.Option, help: "send with immediate data"},
 	{name: "mcg", short: 'g', option: spec.Multicast.Option, help: "send to a multicast group, with -c UD"},
-	{name: "flow_label", argument: true, option: spec.FlowLabel.Option, help: "flow label; a list is dealt out over the QPs"},
+	{
+		name: "flow_label", argument: true, option: spec.FlowLabel.Option,
+		help: "flow label; a list is dealt out over the QPs",
+	},
 	{name: "pkey_index", argument: true, help: "index of the partition key (default 0)"},
 	{name: "ipv6", option: spec.IPv6.Option, help: "use an IPv6 GID"},
 	{name: "ipv6-addr", help: "make the control connection over IPv6"},
@@ -98,7 +131,10 @@ var flags = []flag{
 	{name: "comm_rdma_cm", refusal: "stride's control connection is always TCP; leave it out, or use -R"},
 	{name: "dualport", short: 'O', refusal: "use stride's own command with -d DEVICE:1,DEVICE:2"},
 	{name: "report-per-port", refusal: "use stride's own command with -d DEVICE:1,DEVICE:2"},
-	{name: "report-counters", short: 'W', argument: true, refusal: "stride's own commands record the counters with every result"},
+	{
+		name: "report-counters", short: 'W', argument: true,
+		refusal: "stride's own commands record the counters with every result",
+	},
 	{name: "odp", refusal: "on-demand paging is not supported"},
 	{name: "numa_node", argument: true, refusal: hasOwnWay},
 	{name: "disable_numa", refusal: hasOwnWay},
@@ -132,10 +168,13 @@ func findLong(name string) (*flag, error) {
 	var matches []*flag
 	var names []string
 	for i := range flags {
-		if f := &flags[i]; f.name == name {
+		f := &flags[i]
+		if f.name == name {
 			return f, nil
-		} else if strings.HasPrefix(f.name, name) {
-			matches, names = append(matches, f), append(names, "--"+f.name)
+		}
+		if strings.HasPrefix(f.name, name) {
+			matches = append(matches, f)
+			names = append(names, "--"+f.name)
 		}
 	}
 	switch len(matches) {
@@ -174,7 +213,8 @@ func parseCommandLine(args []string) (*commandLine, error) {
 		var err error
 		switch {
 		case arg == "--":
-			c.words, c.rest = append(c.words, c.rest...), nil
+			c.words = append(c.words, c.rest...)
+			c.rest = nil
 		case strings.HasPrefix(arg, "--"):
 			err = c.readLong(arg[2:])
 		case len(arg) > 1 && arg[0] == '-':
@@ -223,7 +263,8 @@ func (c *commandLine) set(f *flag, value string, attached bool) error {
 	case !attached && len(c.rest) == 0:
 		return fmt.Errorf("--%s needs a value", f.name)
 	case !attached:
-		value, c.rest = c.rest[0], c.rest[1:]
+		value = c.rest[0]
+		c.rest = c.rest[1:]
 	}
 	c.values[f.name] = value
 	return nil
@@ -236,9 +277,11 @@ func (c *commandLine) has(name string) bool {
 
 func usage(program string) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Usage:\n  %[1]s            start a server and wait for connection\n  %[1]s <host>     connect to server at <host>\n\n", program)
+	fmt.Fprintf(&text, "Usage:\n  %[1]s            start a server and wait for connection\n"+
+		"  %[1]s <host>     connect to server at <host>\n\n", program)
 	text.WriteString("This is stride, standing in for perftest.\n\n")
-	fmt.Fprintf(&text, "Examples:\n  %[1]s -d mlx5_0 -n 5000          # on node2\n  %[1]s -d mlx5_0 -n 5000 node2    # on node1\n\nOptions:\n", program)
+	fmt.Fprintf(&text, "Examples:\n  %[1]s -d mlx5_0 -n 5000          # on node2\n"+
+		"  %[1]s -d mlx5_0 -n 5000 node2    # on node1\n\nOptions:\n", program)
 	for _, f := range flags {
 		if f.refusal != "" {
 			continue

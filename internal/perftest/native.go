@@ -46,7 +46,8 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 		return err
 	}
 	explain := func(err error) error {
-		return fmt.Errorf("%w. With %s, stride pairs only with another stride that has the same flags, not with stock perftest", err, reason)
+		return fmt.Errorf("%w. With %s, stride pairs only with another stride that has the same flags, "+
+			"not with stock perftest", err, reason)
 	}
 	if o.isClient() {
 		conn, err := control.Dial(ctx, o.controlAddress(o.server), control.DialOptions{Wait: connectTime})
@@ -76,7 +77,8 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 		test = s.placeAt(test, conn.LocalAddr().Addr())
 	}
 	// perftest's defaults depend on flags that its servers may lack, so only the test must agree.
-	choices := spec.Measure.Set(spec.Verb.Set(test.Only(spec.Local), spec.Verb.Of(test)), spec.Measure.Of(test))
+	choices := spec.Verb.Set(test.Only(spec.Local), spec.Verb.Of(test))
+	choices = spec.Measure.Set(choices, spec.Measure.Of(test))
 	return agent.ServeOne(ctx, conn, rec, agent.Options{System: s.system, Choices: choices, Caps: agent.DefaultCaps()})
 }
 

@@ -16,6 +16,22 @@ import (
 // mebibytesPerGigabit converts Gb/s to what perftest labels MB/sec.
 const mebibytesPerGigabit = 1e9 / 8 / (1 << 20)
 
+// perftest's own defaults and limits.
+const (
+	defaultPort       = 18515
+	defaultIterations = 1000
+	writeIterations   = 5000 // ib_write_bw's default
+	minIterations     = 5
+	defaultPeriod     = 5 * time.Second // between the rows of --run_infinitely
+	defaultModeration = 100
+	// moderatedUpTo is the largest message for which perftest moderates completions by default.
+	moderatedUpTo  = 8192
+	defaultRxDepth = 512
+)
+
+// largestRate is beyond any link, in every unit.
+const largestRate = 1e12
+
 // The values of --output.
 const (
 	onlyBandwidth = "bandwidth"
@@ -103,7 +119,8 @@ func (t *translator) choice(name string, choices ...string) string {
 		return choices[0]
 	}
 	if !slices.Contains(choices, t.values[name]) {
-		t.refuse("--%s: %q is not one of %s", name, t.values[name], strings.TrimPrefix(strings.Join(choices, ", "), ", "))
+		listed := strings.TrimPrefix(strings.Join(choices, ", "), ", ") // the default may be ""
+		t.refuse("--%s: %q is not one of %s", name, t.values[name], listed)
 	}
 	return t.values[name]
 }
@@ -132,8 +149,9 @@ func translate(verb, measure string, line *commandLine) (*options, error) {
 			continue
 		}
 		var err error
-		if t.test, err = t.test.Parse(f.option.Name, t.values[f.name]); err != nil {
-			return nil, line.blameFlag(err)
+		t.test, err = t.test.Parse(f.option.Name, t.values[f.name])
+		if err != nil {
+			return nil, line.withUsersFlag(err)
 		}
 	}
 	t.readClamped()
@@ -151,13 +169,16 @@ func (t *translator) readPeer() {
 	} else if len(t.words) == 1 {
 		t.server = t.words[0]
 	}
-	t.port, t.pkeyIndex = int(t.number("port", 18515, 1, 65535)), int(t.number("pkey_index", 0, 0, 65535))
-	if t.network = "tcp"; t.has("ipv6-addr") {
+	t.port = int(t.number("port", defaultPort, 1, math.MaxUint16))
+	t.pkeyIndex = int(t.number("pkey_index", 0, 0, math.MaxUint16))
+	t.network = "tcp"
+	if t.has("ipv6-addr") {
 		t.network = "tcp6"
 	}
 	if source := cmp.Or(t.values["bind_source_ip"], t.values["source_ip"]); source != "" {
 		var err error
-		if t.source, err = netip.ParseAddr(source); err != nil {
+		t.source, err = netip.ParseAddr(source)
+		if err != nil {
 			t.refuse("--bind_source_ip: %q is not an IP address", source)
 		}
 	}
@@ -171,10 +192,13 @@ func (t *translator) readPeer() {
 }
 
 func (t *translator) readLength() {
-	t.allSizes, t.endless, t.warmUp = t.has("all"), t.has("run_infinitely"), t.has("perform_warm_up") && !t.latency()
+	t.allSizes = t.has("all")
+	t.endless = t.has("run_infinitely")
+	t.warmUp = t.has("perform_warm_up") && !t.latency()
 	t.duration = t.seconds("duration", 0, 1)
 	t.margin = t.seconds("margin", math.Floor(t.duration.Seconds()/4), 0)
-	t.needs(!t.latency(), "to bandwidth tests", "run_infinitely", "post_list", "limit_bw", "limit_msgrate", "rate_limit")
+	t.needs(!t.latency(), "to bandwidth tests",
+		"run_infinitely", "post_list", "limit_bw", "limit_msgrate", "rate_limit")
 	t.needs(t.duration == 0 && !t.endless, "to a count of iterations", "all", "report-histogram")
 	t.needs(spec.Verb.Of(t.test) != spec.Atomic, "where the size can vary; atomics are always 8 bytes", "all")
 	switch {
@@ -183,20 +207,21 @@ func (t *translator) readLength() {
 	case t.allSizes:
 		t.test, _ = t.test.Parse(spec.Size.Name, spec.AllSizes) // a constant
 	}
-	iterations := 1000
+	iterations := defaultIterations
 	if spec.Verb.Of(t.test) == spec.Write && !t.latency() {
-		iterations = 5000
+		iterations = writeIterations
 	}
 	switch {
 	case t.endless:
-		t.duration = cmp.Or(t.duration, 5*time.Second)
-		t.test = spec.Interval.Set(spec.Duration.Set(t.test.Without(spec.Count.Option), spec.Forever), t.duration)
+		t.duration = cmp.Or(t.duration, defaultPeriod)
+		t.test = spec.Duration.Set(t.test.Without(spec.Count.Option), spec.Forever)
+		t.test = spec.Interval.Set(t.test, t.duration)
 	case t.timed() && 2*t.margin >= t.duration:
 		t.refuse("--margin leaves nothing of --duration; use less than half of it")
 	case t.timed():
 		t.test = spec.Duration.Set(t.test.Without(spec.Count.Option), t.duration-2*t.margin)
-	case spec.Count.In(t.test) && spec.Count.Of(t.test) < 5:
-		t.refuse("--iters: use at least 5")
+	case spec.Count.In(t.test) && spec.Count.Of(t.test) < minIterations:
+		t.refuse("--iters: use at least %d", minIterations)
 	default:
 		fallBack(t, spec.Count, iterations)
 	}
@@ -208,7 +233,10 @@ func (t *translator) readLength() {
 }
 
 func (t *translator) readOutput() {
-	t.gigabits, t.histogram, t.bothSides, t.cpuUse = t.has("report_gbits"), t.has("report-histogram"), t.has("report-both"), t.has("cpu_util") && t.timed()
+	t.gigabits = t.has("report_gbits")
+	t.histogram = t.has("report-histogram")
+	t.bothSides = t.has("report-both")
+	t.cpuUse = t.has("cpu_util") && t.timed()
 	// perftest's search for the peak is quadratic, so it gives none past this many messages.
 	const mostForPeak = 20000
 	t.noPeak = t.has("noPeak") || t.duration > 0 || spec.Count.Of(t.test) > mostForPeak
@@ -221,7 +249,8 @@ func (t *translator) readOutput() {
 	if t.has("out_json") {
 		t.jsonFile = cmp.Or(t.values["out_json_file"], "perftest_out.json")
 	}
-	t.minBandwidth, t.minMessageRate = t.number("limit_bw", 0, 0, 1e12), t.number("limit_msgrate", 0, 0, 1e12)
+	t.minBandwidth = t.number("limit_bw", 0, 0, largestRate)
+	t.minMessageRate = t.number("limit_msgrate", 0, 0, largestRate)
 }
 
 func (t *translator) readModes() {
@@ -233,7 +262,7 @@ func (t *translator) readModes() {
 	}
 	t.choice("rate_limit_type", "SW")
 	if t.has("rate_limit") {
-		rate := spec.Rate{Value: t.number("rate_limit", 1, 1e-6, 1e12), Unit: spec.Gbps}
+		rate := spec.Rate{Value: t.number("rate_limit", 1, 1e-6, largestRate), Unit: spec.Gbps}
 		switch t.choice("rate_units", "g", "M", "p") {
 		case "M":
 			rate.Value /= mebibytesPerGigabit
@@ -246,7 +275,8 @@ func (t *translator) readModes() {
 		t.test = spec.RelaxedOrdering.Set(t.test, false)
 	}
 	t.needs(t.has("use_cuda"), "with --use_cuda", "use_cuda_dmabuf")
-	t.needs(spec.Verb.Of(t.test) != spec.Write || !t.latency() || t.has("write_with_imm"),
+	writeLatency := spec.Verb.Of(t.test) == spec.Write && t.latency()
+	t.needs(!writeLatency || t.has("write_with_imm"),
 		"to write latency with --write_with_imm at both ends, since the CPU cannot poll GPU memory", "use_cuda")
 	if t.has("use_cuda_dmabuf") {
 		t.test = spec.GPUVia.Set(t.test, spec.DMABuf)
@@ -257,7 +287,7 @@ func (t *translator) readModes() {
 	if t.has("bidirectional") {
 		t.test = t.test.Without(spec.Reverse.Option) // there is nothing to reverse
 	}
-	if spec.Verb.Of(t.test) == spec.Write && t.latency() && spec.Connection.Of(t.test) == "RC" {
+	if writeLatency && spec.Connection.Of(t.test) == "RC" {
 		fallBack(t, spec.Immediate, false)
 	}
 }
@@ -277,13 +307,14 @@ func (t *translator) readQueues() {
 	if spec.Verify.Of(t.test) {
 		return // its depths follow the size
 	}
-	connection, list := spec.Connection.Of(t.test), spec.PostList.Of(t.test)
+	connection := spec.Connection.Of(t.test)
+	list := spec.PostList.Of(t.test)
 	depth := spec.TxDepth.Of(t.test)
 	if spec.Count.In(t.test) {
 		depth = min(depth, spec.Count.Of(t.test))
 	}
 	depth = max(depth, list)
-	moderation := 100
+	moderation := defaultModeration
 	switch {
 	case spec.CQMod.In(t.test):
 		moderation = spec.CQMod.Of(t.test)
@@ -291,11 +322,11 @@ func (t *translator) readQueues() {
 		moderation = 1
 	case list > 1:
 		moderation = list
-	case t.test.Sizes()[0] > 8192 && connection != "UD" && !spec.Events.Of(t.test):
+	case t.test.Sizes()[0] > moderatedUpTo && connection != "UD" && !spec.Events.Of(t.test):
 		moderation = 1
 	}
 	t.test = spec.CQMod.Set(spec.TxDepth.Set(t.test, depth), min(moderation, depth))
 	if connection == "RC" {
-		fallBack(t, spec.RxDepth, 512)
+		fallBack(t, spec.RxDepth, defaultRxDepth)
 	}
 }

@@ -74,7 +74,8 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 }
 
 func TestMistakesNameTheFlagThatWasGiven(t *testing.T) {
-	if err := Run(t.Context(), "ib_write_bw", []string{"-d", "absent"}, io.Discard, io.Discard); err == nil || !strings.HasPrefix(err.Error(), "--ib-dev: there is no device") {
+	err := Run(t.Context(), "ib_write_bw", []string{"-d", "absent"}, io.Discard, io.Discard)
+	if err == nil || !strings.HasPrefix(err.Error(), "--ib-dev: there is no device") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -4,8 +4,15 @@ import "slices"
 
 // ownForms holds the flags that are no option of stride's as they stand. Empty means not needed.
 var ownForms = map[string]string{
-	"report_gbits": "", "CPU-freq": "", "noPeak": "", "margin": "", "perform_warm_up": "", "cpu_util": "", "report-both": "",
-	"ipv6-addr": "", "rate_limit_type": "",
+	"report_gbits":         "",
+	"CPU-freq":             "",
+	"noPeak":               "",
+	"margin":               "",
+	"perform_warm_up":      "",
+	"cpu_util":             "",
+	"report-both":          "",
+	"ipv6-addr":            "",
+	"rate_limit_type":      "",
 	"run_infinitely":       "-D forever --interval 5",
 	"out_json":             "--out FILE.json",
 	"out_json_file":        "--out FILE.json",

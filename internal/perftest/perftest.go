@@ -1,5 +1,9 @@
 // Package perftest lets stride stand in for perftest's programs. It translates their flags to a
 // spec and a result to their tables, and speaks their TCP exchange, so that one end can be stock.
+//
+// A test takes one of two routes. One that perftest's exchange can carry is a stock run (stock.go), which
+// drives an engine.Link itself. Any other, such as one with -R, is a native run (native.go): an ordinary
+// two-host test over stride's own protocol, with stride at both ends.
 package perftest
 
 import (
@@ -50,11 +54,11 @@ func Run(ctx context.Context, program string, args []string, stdout, stderr io.W
 		fmt.Fprintln(stdout, "Version:", version)
 		return ErrShown
 	}
-	return line.blameFlag(run(ctx, program, line, stdout, stderr))
+	return line.withUsersFlag(run(ctx, program, line, stdout, stderr))
 }
 
-// blameFlag has a mistake name the flag that the user gave, and not stride's own for the option.
-func (c *commandLine) blameFlag(err error) error {
+// withUsersFlag has a mistake name the flag that the user gave, and not stride's own for the option.
+func (c *commandLine) withUsersFlag(err error) error {
 	if _, mistake := errors.AsType[*spec.Error](err); !mistake {
 		return err
 	}
@@ -122,7 +126,8 @@ func findSite(o *options) (*site, error) {
 	if !spec.Device.In(o.test) {
 		first := slices.IndexFunc(list, func(info rdma.Info) bool { return info.Kind != rdma.Builtin })
 		if first < 0 {
-			return nil, errors.New("this host shows no RDMA device; stride doctor looks for the cause, and -d " + devices.Builtin + " measures TCP")
+			return nil, errors.New("this host shows no RDMA device; stride doctor looks for the cause, " +
+				"and -d " + devices.Builtin + " measures TCP")
 		}
 		if !o.byAddress {
 			o.test = spec.Device.Set(o.test, []spec.DeviceName{{Name: list[first].Name}})
@@ -152,7 +157,8 @@ func findSite(o *options) (*site, error) {
 func (o *options) checkLimits(run *result.Run) error {
 	var bandwidth, rate float64
 	for _, point := range run.Points {
-		bandwidth, rate = max(bandwidth, o.shown(point.BandwidthGbps)), max(rate, point.MessagesPerSecond/1e6)
+		bandwidth = max(bandwidth, o.shown(point.BandwidthGbps))
+		rate = max(rate, point.MessagesPerSecond/1e6)
 	}
 	switch {
 	case bandwidth < o.minBandwidth:

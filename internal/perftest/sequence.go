@@ -13,20 +13,25 @@ import (
 
 // passiveWait bounds the wait of an end that cannot see the peer's traffic.
 func (r *stockRun) passiveWait() time.Duration {
-	const slowestMessagesPerSecond, longestSeconds = 100, 30 * 24 * 3600
+	const (
+		slowestMessagesPerSecond = 100            // unless the test is paced lower still
+		longestSeconds           = 30 * 24 * 3600 // keeps a huge count from overflowing a Duration
+	)
 	if r.endless {
 		return 0
 	}
 	seconds := (2*stepTime + r.duration).Seconds()
 	for _, size := range r.plan.Spec.Sizes() {
 		messages := float64(spec.Count.Of(r.test)) * float64(len(r.ours))
-		seconds += r.patience(size).Seconds() + messages*(float64(size)/engine.SlowestBytesPerSecond+1/min(slowestMessagesPerSecond, cmp.Or(r.plan.Task(size).Rate, slowestMessagesPerSecond)))
+		rate := min(slowestMessagesPerSecond, cmp.Or(r.plan.Task(size).Rate, slowestMessagesPerSecond))
+		secondsEach := float64(size)/engine.SlowestBytesPerSecond + 1/rate
+		seconds += r.stallTimeout(size).Seconds() + messages*secondsEach
 	}
 	return time.Duration(min(seconds, longestSeconds) * float64(time.Second))
 }
 
 func (r *stockRun) measureLatency(ctx context.Context) error {
-	r.x.patience = r.passiveWait()
+	r.x.timeout = r.passiveWait()
 	if !r.link.Polls() {
 		return r.barrier()
 	}
@@ -35,14 +40,17 @@ func (r *stockRun) measureLatency(ctx context.Context) error {
 	jobs := make([]*engine.Job, len(sizes))
 	for i, size := range sizes {
 		task := r.plan.Task(size)
-		if task.TimeEchoes = true; !r.timed() {
+		task.TimeEchoes = true
+		if !r.timed() {
 			// As in perftest, n trips give n-1 samples. The first holds the peer's pause between sizes.
-			task.Count, task.WarmUpTrips = uint64(spec.Count.Of(r.test)-1), 1
+			task.Count = uint64(spec.Count.Of(r.test) - 1)
+			task.WarmUpTrips = 1
 		}
-		var err error
-		if jobs[i], err = r.link.NewJob(task); err != nil {
+		job, err := r.link.NewJob(task)
+		if err != nil {
 			return err
 		}
+		jobs[i] = job
 	}
 	for i, size := range sizes {
 		if r.is(spec.Send) || r.is(spec.Write) && i == 0 {
@@ -63,7 +71,7 @@ func (r *stockRun) measureLatency(ctx context.Context) error {
 }
 
 func (r *stockRun) measureBandwidth(ctx context.Context) error {
-	r.x.patience = r.passiveWait()
+	r.x.timeout = r.passiveWait()
 	var last report
 	for _, size := range r.plan.Spec.Sizes() {
 		if !r.link.Polls() {
@@ -82,7 +90,8 @@ func (r *stockRun) measureBandwidth(ctx context.Context) error {
 	if !r.is(spec.Send) && !r.duplex() {
 		// The passive end shows the other's last row.
 		_ = r.barrier() // the next step gives its error
-		if theirs := r.x.swapReport(last); !r.link.Polls() {
+		theirs := r.x.swapReport(last)
+		if !r.link.Polls() {
 			point, err := r.pointOf(theirs)
 			if err != nil {
 				return err
@@ -127,7 +136,8 @@ func (r *stockRun) afterStream(point *result.Point, ours report) error {
 			return err
 		}
 		point.Parts = []result.Part{
-			{Direction: r.direction(), Traffic: point.Traffic}, {Direction: otherDirection[r.direction()], Traffic: theirs.Traffic},
+			{Direction: r.direction(), Traffic: point.Traffic},
+			{Direction: otherDirection[r.direction()], Traffic: theirs.Traffic},
 		}
 		point.Messages += theirs.Messages
 		point.BandwidthGbps += theirs.BandwidthGbps
@@ -140,7 +150,13 @@ func (r *stockRun) afterStream(point *result.Point, ours report) error {
 }
 
 func (r *stockRun) reportOf(point *result.Point) report {
-	return report{point.SizeBytes, point.Messages, r.shown(r.peak(point)), r.shown(point.BandwidthGbps), point.MessagesPerSecond / 1e6}
+	return report{
+		size:        point.SizeBytes,
+		iterations:  point.Messages,
+		peak:        r.shown(r.peak(point)),
+		average:     r.shown(point.BandwidthGbps),
+		messageRate: point.MessagesPerSecond / 1e6,
+	}
 }
 
 func (r *stockRun) pointOf(theirs report) (result.Point, error) {
@@ -148,7 +164,9 @@ func (r *stockRun) pointOf(theirs report) (result.Point, error) {
 		r.x.fail("results", errors.New("its numbers are no measurement; give both ends the same command and flags"))
 	}
 	point := result.Point{Test: r.test.Name(), Repeat: 1, SizeBytes: theirs.size}
-	point.Messages, point.BandwidthGbps, point.MessagesPerSecond = theirs.iterations, theirs.gbps(), theirs.messageRate*1e6
+	point.Messages = theirs.iterations
+	point.BandwidthGbps = theirs.gbps()
+	point.MessagesPerSecond = theirs.messageRate * 1e6
 	point.BestInterval = &result.Interval{BandwidthGbps: theirs.gbps() * theirs.peak / theirs.average}
 	return point, r.x.err
 }

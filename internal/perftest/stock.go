@@ -32,16 +32,12 @@ type stockRun struct {
 func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, waiting func()) (err error) {
 	r := &stockRun{options: o, site: s, rec: rec}
 	// What the device cannot do is said before any wait.
-	if r.plan, err = r.resolve(o.test); err != nil {
+	r.plan, err = r.resolve(o.test)
+	if err != nil {
 		return err
 	}
-	if o.isClient() {
-		conn, err := dial(ctx, o)
-		if err != nil {
-			return err
-		}
-		r.x = newExchange(conn, true)
-	} else if r.x, err = accept(ctx, o, waiting); err != nil {
+	r.x, err = meetPeer(ctx, o, waiting)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = r.x.conn.Close() }() // every exchange has been answered by then
@@ -51,7 +47,8 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 	if r.x.err != nil {
 		return r.x.err
 	}
-	if r.plan, err = r.resolve(spec.MTU.Set(o.test, mtu)); err != nil {
+	r.plan, err = r.resolve(spec.MTU.Set(o.test, mtu))
+	if err != nil {
 		return err
 	}
 	device, err := devices.Open(r.own.Device)
@@ -62,21 +59,27 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 	_, near := r.system.Locality(r.own.Device)
 	// A stock peer steps small messages through a whole page of the buffer.
 	sized := spec.Size.Set(r.plan.Spec, append(slices.Clone(r.plan.Spec.Sizes()), page))
-	if r.link, err = engine.NewLink(device, engine.LinkConfig{
-		Spec: sized, Role: r.role(), QPs: spec.QPs.Of(sized), Port: r.end.Port.Port, PKeyIndex: o.pkeyIndex,
-		NoCredits: true, Allocate: gpu.Allocator(r.system, o.test, sized, r.own.Device),
-	}); err != nil {
+	r.link, err = engine.NewLink(device, engine.LinkConfig{
+		Spec:      sized,
+		Role:      r.role(),
+		QPs:       spec.QPs.Of(sized),
+		Port:      r.end.Port.Port,
+		PKeyIndex: o.pkeyIndex,
+		NoCredits: true,
+		Allocate:  gpu.Allocator(r.system, o.test, sized, r.own.Device),
+	})
+	if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, r.link.Close()) }()
 
-	var seats engine.CPUClaims
-	defer seats.Release()
+	var claims engine.CPUClaims
+	defer claims.Release()
 	if named := spec.CPUs.Of(o.test); named != nil {
 		r.place.CPU = named[0]
 	} else if r.link.Polls() {
-		cpu, seated := seats.Take(engine.PreferredCPUs(near), r.system.Siblings)
-		r.place = engine.Place{CPU: cpu, Shared: !seated}
+		cpu, claimed := claims.Take(engine.PreferredCPUs(near), r.system.Siblings)
+		r.place = engine.Place{CPU: cpu, Shared: !claimed}
 	}
 	if err := r.connect(); err != nil {
 		return err
@@ -87,6 +90,17 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 	return r.x.explain(r.measureBandwidth(ctx))
 }
 
+// meetPeer opens the control connection: a client dials, and a server waits.
+func meetPeer(ctx context.Context, o *options, waiting func()) (*exchange, error) {
+	if !o.isClient() {
+		return accept(ctx, o, waiting)
+	}
+	conn, err := dial(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return newExchange(conn, true), nil
+}
 func (r *stockRun) resolve(test spec.Spec) (*tuning.Plan, error) {
 	return tuning.Resolve(tuning.Request{Asked: test, AtMost: clamped, Ends: []tuning.End{r.end}})
 }
@@ -140,7 +154,8 @@ func (r *stockRun) connect() error {
 	}
 	peer := route.End{LID: r.theirs[0].lid, GID: rdma.GID{Addr: r.theirs[0].gid}}
 	if r.own.GID.Addr.Is4In6() != peer.GID.Addr.Is4In6() {
-		return fmt.Errorf("this end's GID %s and the peer's %s are of different families; choose them with -x", r.own.GID.Addr, peer.GID.Addr)
+		return fmt.Errorf("this end's GID %s and the peer's %s are of different families; choose them with -x",
+			r.own.GID.Addr, peer.GID.Addr)
 	}
 	var theirs engine.Offer
 	for _, k := range r.theirs {
@@ -171,14 +186,22 @@ func (r *stockRun) connect() error {
 }
 
 func (r *stockRun) record(peer route.End) result.Test {
-	near, far := r.own.Record(""), peer.Record("")
+	near := r.own.Record("")
+	far := peer.Record("")
 	rail := result.Rail{Protocol: string(r.end.Port.Protocol), Client: near, Server: far, QPCount: len(r.ours)}
-	clients, servers := r.ours, r.theirs
+	clients := r.ours
+	servers := r.theirs
 	if !r.isClient() {
-		rail.Client, rail.Server, clients, servers = far, near, r.theirs, r.ours
+		rail.Client = far
+		rail.Server = near
+		clients = r.theirs
+		servers = r.ours
 	}
 	for i := range min(len(clients), result.MaxListedQPs) {
-		rail.QPs = append(rail.QPs, result.QP{ClientQPN: clients[i].qpn, ClientPSN: clients[i].psn, ServerQPN: servers[i].qpn, ServerPSN: servers[i].psn})
+		rail.QPs = append(rail.QPs, result.QP{
+			ClientQPN: clients[i].qpn, ClientPSN: clients[i].psn,
+			ServerQPN: servers[i].qpn, ServerPSN: servers[i].psn,
+		})
 	}
 	return result.Test{Name: r.test.Name(), Spec: r.test, Settings: r.plan.Settings, Rails: []result.Rail{rail}}
 }

@@ -27,7 +27,13 @@ type printer struct {
 	err         error
 }
 
-var otherDirection = map[string]string{result.ClientToServer: result.ServerToClient, result.ServerToClient: result.ClientToServer}
+var otherDirection = map[string]string{
+	result.ClientToServer: result.ServerToClient,
+	result.ServerToClient: result.ClientToServer,
+}
+
+// onlyKeys gives the cell that each value of --output shows.
+var onlyKeys = map[string]string{onlyBandwidth: "BW_average", onlyRate: "MsgRate", onlyLatency: "t_avg"}
 
 // direction is that of the requests which this end posts.
 func (o *options) direction() string {
@@ -70,7 +76,8 @@ func (p *printer) waiting() {
 }
 
 func (p *printer) TestStarted(_ *result.Run, test *result.Test) {
-	p.test, p.cpu = *test, readCPUTicks()
+	p.test = *test
+	p.cpu = readCPUTicks()
 	p.print(p.gpuLine(test) + p.banner(test) + p.header())
 }
 
@@ -83,7 +90,8 @@ func (p *printer) gpuLine(test *result.Test) string {
 }
 
 func (p *printer) header() string {
-	text := " #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]    t_stdev[usec]   99% percentile[usec]   99.9% percentile[usec] "
+	text := " #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]" +
+		"    t_avg[usec]    t_stdev[usec]   99% percentile[usec]   99.9% percentile[usec] "
 	switch {
 	case p.latency() && p.timed():
 		text = " #bytes        #iterations       t_avg[usec]    tps average"
@@ -111,13 +119,17 @@ func (p *printer) bandwidthCells(point *result.Point) []cell {
 			iterations = part.Messages // directions add their rates, but not their counts
 		}
 	}
-	peak, average := "       %-7.2f", "            %-7.2f"
+	peak := "       %-7.2f"
+	average := "            %-7.2f"
 	if p.gigabits && point.BandwidthGbps < 0.1 {
-		peak, average = "       %-7.6f", "            %-7.6f"
+		peak = "       %-7.6f"
+		average = "            %-7.6f"
 	}
 	return []cell{
-		{"MsgSize", " %-7d", point.SizeBytes}, {"n_iterations", "    %-10d", iterations},
-		{"BW_peak", peak, p.shown(p.peak(point))}, {"BW_average", average, p.shown(point.BandwidthGbps)},
+		{"MsgSize", " %-7d", point.SizeBytes},
+		{"n_iterations", "    %-10d", iterations},
+		{"BW_peak", peak, p.shown(p.peak(point))},
+		{"BW_average", average, p.shown(point.BandwidthGbps)},
 		{"MsgRate", "\t\t   %-7.6f", point.MessagesPerSecond / 1e6},
 	}
 }
@@ -126,17 +138,23 @@ func (p *printer) latencyCells(point *result.Point) []cell {
 	l := point.Latency
 	if p.timed() {
 		return []cell{
-			{"MsgSize", " %-7d", point.SizeBytes}, {"n_iterations", "       %d", point.Messages},
-			{"t_avg", "            %-7.2f", l.Mean / 1e3}, {"tps_average", "        %-7.2f", float64(point.Messages) / point.Seconds},
+			{"MsgSize", " %-7d", point.SizeBytes},
+			{"n_iterations", "       %d", point.Messages},
+			{"t_avg", "            %-7.2f", l.Mean / 1e3},
+			{"tps_average", "        %-7.2f", float64(point.Messages) / point.Seconds},
 		}
 	}
 	// With too few samples for a percentile, no sample lies beyond it but the largest.
 	return []cell{
-		{"MsgSize", " %-7d", point.SizeBytes}, {"n_iterations", " %d", point.Messages},
-		{"t_min", "          %-7.2f", l.Min / 1e3}, {"t_max", "        %-7.2f", l.Max / 1e3},
-		{"t_typical", "      %-7.2f", cmp.Or(l.P50, l.Max) / 1e3}, {"t_avg", "  \t       %-7.2f", l.Mean / 1e3},
+		{"MsgSize", " %-7d", point.SizeBytes},
+		{"n_iterations", " %d", point.Messages},
+		{"t_min", "          %-7.2f", l.Min / 1e3},
+		{"t_max", "        %-7.2f", l.Max / 1e3},
+		{"t_typical", "      %-7.2f", cmp.Or(l.P50, l.Max) / 1e3},
+		{"t_avg", "  \t       %-7.2f", l.Mean / 1e3},
 		{"t_stdev", "     \t%-7.2f", *cmp.Or(l.Stdev, new(0.0)) / 1e3},
-		{"percentile_99", "\t\t%-7.2f", cmp.Or(l.P99, l.Max) / 1e3}, {"percentile_99.9", " \t\t%-7.2f", cmp.Or(l.P999, l.Max) / 1e3},
+		{"percentile_99", "\t\t%-7.2f", cmp.Or(l.P99, l.Max) / 1e3},
+		{"percentile_99.9", " \t\t%-7.2f", cmp.Or(l.P999, l.Max) / 1e3},
 	}
 }
 
@@ -152,7 +170,8 @@ func (p *printer) IntervalEnded(progress result.Progress, interval result.Interv
 	traffic := result.Delivered(interval.Messages, progress.SizeBytes, interval.Seconds)
 	if p.needsStride == "" && spec.Bidirectional.Of(p.options.test) && spec.Verb.Of(p.options.test) != spec.Send {
 		// An endless run exchanges no results, so perftest takes the other direction to equal its own.
-		traffic.BandwidthGbps, traffic.MessagesPerSecond = 2*traffic.BandwidthGbps, 2*traffic.MessagesPerSecond
+		traffic.BandwidthGbps *= 2
+		traffic.MessagesPerSecond *= 2
 	}
 	p.show(&result.Point{SizeBytes: progress.SizeBytes, Traffic: traffic})
 }
@@ -181,7 +200,7 @@ func (p *printer) show(point *result.Point) {
 	}
 	p.print(row(cells))
 	for _, c := range cells {
-		if c.key == map[string]string{onlyBandwidth: "BW_average", onlyRate: "MsgRate", onlyLatency: "t_avg"}[p.only] {
+		if c.key == onlyKeys[p.only] {
 			p.write(fmt.Sprintf("%f\n", c.value))
 		}
 	}
@@ -206,7 +225,11 @@ func (p *printer) listSamples(bins []result.Bucket) {
 }
 
 func (p *printer) showSides(point *result.Point, extra []cell) {
-	for _, side := range []struct{ name, direction string }{{"Local", p.direction()}, {"Remote", otherDirection[p.direction()]}} {
+	sides := []struct{ name, direction string }{
+		{"Local", p.direction()},
+		{"Remote", otherDirection[p.direction()]},
+	}
+	for _, side := range sides {
 		for _, part := range point.Parts {
 			if part.Direction == side.direction {
 				cells := p.bandwidthCells(&result.Point{SizeBytes: point.SizeBytes, Traffic: part.Traffic})
@@ -235,7 +258,8 @@ func (p *printer) document(cells []cell) []byte {
 	for _, c := range cells {
 		results = append(results, quoted(c.key)+": "+strings.TrimSpace(fmt.Sprintf(c.layout, c.value)))
 	}
-	return fmt.Appendf(nil, "{\n\"test_info\": {\n%s\n},\n\"results\": {\n%s\n}\n}\n", strings.Join(info, ",\n"), strings.Join(results, ",\n"))
+	return fmt.Appendf(nil, "{\n\"test_info\": {\n%s\n},\n\"results\": {\n%s\n}\n}\n",
+		strings.Join(info, ",\n"), strings.Join(results, ",\n"))
 }
 
 // cpuTicks is the whole machine's time in user mode and idle.

@@ -26,7 +26,8 @@ func TestAnEndlessRowCoversBothDirectionsOnce(t *testing.T) {
 		}
 		var out strings.Builder
 		p := printer{options: o, out: &out, needsStride: needsStride(o.test, rdma.InfiniBand)}
-		if p.IntervalEnded(result.Progress{SizeBytes: 1000}, result.Interval{Messages: 1e6, Seconds: 1}); out.String() != c.want {
+		p.IntervalEnded(result.Progress{SizeBytes: 1000}, result.Interval{Messages: 1e6, Seconds: 1})
+		if out.String() != c.want {
 			t.Errorf("%s %s: got %q", c.verb, c.flags, out.String())
 		}
 	}

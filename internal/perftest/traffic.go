@@ -22,18 +22,18 @@ const (
 // watched is a running job.
 type watched struct {
 	*engine.Job
-	patience time.Duration
+	stallTimeout time.Duration
 	// duplex Sends count in both directions.
 	sends, arrivals bool
 }
 
-// patience is how long traffic of a size may stand still.
-func (r *stockRun) patience(size uint64) time.Duration {
+// stallTimeout is how long traffic of a size may stand still.
+func (r *stockRun) stallTimeout(size uint64) time.Duration {
 	return peerPause + engine.StallTimeout(r.plan.Spec, r.plan.Task(size), len(r.ours))
 }
 
 func (r *stockRun) start(job *engine.Job, size uint64) *watched {
-	w := &watched{Job: job, patience: r.patience(size), sends: r.role() != engine.Target}
+	w := &watched{Job: job, stallTimeout: r.stallTimeout(size), sends: r.role() != engine.Target}
 	w.arrivals = !w.sends || r.duplex() && r.is(spec.Send)
 	job.Start(r.place, 0)
 	return w
@@ -66,7 +66,9 @@ func (w *watched) until(ctx context.Context, when time.Time) error {
 	const tick = 250 * time.Millisecond
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	for last, stood := w.read().count, time.Duration(0); stood < w.patience; {
+	last := w.read().count
+	var stood time.Duration
+	for stood < w.stallTimeout {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -76,12 +78,15 @@ func (w *watched) until(ctx context.Context, when time.Time) error {
 		case <-due:
 			return nil
 		case <-ticker.C:
-			if stood += tick; w.read().count != last {
-				last, stood = w.read().count, 0
+			stood += tick
+			if w.read().count != last {
+				last = w.read().count
+				stood = 0
 			}
 		}
 	}
-	return fmt.Errorf("no RDMA traffic for %v; check that the peer runs with the same flags, and the path with stride doctor", w.patience.Round(time.Second))
+	return fmt.Errorf("no RDMA traffic for %v; check that the peer runs with the same flags, "+
+		"and the path with stride doctor", w.stallTimeout.Round(time.Second))
 }
 
 // stop ends the job, whatever state it is in.
@@ -106,8 +111,10 @@ func (r *stockRun) drive(ctx context.Context, job *engine.Job, size uint64) (res
 		w := r.start(job, size)
 		defer func() { _, _ = w.stop() }() // the window is over, and the peer may be gone
 		var err error
-		if point.Traffic, err = r.sample(ctx, w, size); err == nil && r.latency() {
-			point.Latency = &result.Latency{Kind: kind, Samples: point.Messages, Mean: scale * 1e9 / point.MessagesPerSecond}
+		point.Traffic, err = r.sample(ctx, w, size)
+		if err == nil && r.latency() {
+			mean := scale * 1e9 / point.MessagesPerSecond
+			point.Latency = &result.Latency{Kind: kind, Samples: point.Messages, Mean: mean}
 		}
 		return point, err
 	}
@@ -116,12 +123,15 @@ func (r *stockRun) drive(ctx context.Context, job *engine.Job, size uint64) (res
 	switch {
 	case err != nil:
 	case r.latency():
-		point.Messages, point.Latency = uint64(spec.Count.Of(r.test)), outcome.Samples.Summary(kind, scale)
+		point.Messages = uint64(spec.Count.Of(r.test))
+		point.Latency = outcome.Samples.Summary(kind, scale)
 	case r.role() != engine.Target:
-		point.Traffic = result.Delivered(outcome.Completed, size, time.Duration(outcome.Ended-outcome.Started).Seconds())
+		span := time.Duration(outcome.Ended - outcome.Started)
+		point.Traffic = result.Delivered(outcome.Completed, size, span.Seconds())
 	default:
 		// Messages that all came in one poll have no span of their own. The job's bounds it.
-		point.Traffic = result.Delivered(outcome.Arrived, size, cmp.Or(outcome.ArrivalSpan, time.Since(began)).Seconds())
+		span := cmp.Or(outcome.ArrivalSpan, time.Since(began))
+		point.Traffic = result.Delivered(outcome.Arrived, size, span.Seconds())
 	}
 	return point, err
 }
@@ -133,16 +143,20 @@ func (r *stockRun) sample(ctx context.Context, w *watched, size uint64) (result.
 		err := w.until(ctx, end)
 		to := w.read()
 		if err == nil && to.count == from.count {
-			err = errors.New("no message completed in the time measured; lengthen -D, or check the path with stride doctor")
+			err = errors.New("no message completed in the time measured; " +
+				"lengthen -D, or check the path with stride doctor")
 		}
 		return to, result.Delivered(to.count-from.count, size, to.at.Sub(from.at).Seconds()), err
 	}
-	for from := w.read(); r.endless; {
+	from := w.read()
+	for r.endless {
 		to, traffic, err := window(from, from.at.Add(r.duration))
 		if err != nil {
 			return traffic, err
 		}
-		r.rec.EndInterval(result.Progress{SizeBytes: size}, result.Interval{Seconds: traffic.Seconds, Messages: traffic.Messages, BandwidthGbps: traffic.BandwidthGbps})
+		r.rec.EndInterval(result.Progress{SizeBytes: size}, result.Interval{
+			Seconds: traffic.Seconds, Messages: traffic.Messages, BandwidthGbps: traffic.BandwidthGbps,
+		})
 		from = to
 	}
 	if err := w.until(ctx, began.Add(r.margin)); err != nil {

@@ -25,7 +25,7 @@ func TestBothEndsOutwaitTheQPsRetries(t *testing.T) {
 	if r.plan, err = r.resolve(r.test); err != nil {
 		t.Fatal(err)
 	}
-	if active, passive := r.patience(8), r.passiveWait(); active < retries || passive < active {
+	if active, passive := r.stallTimeout(8), r.passiveWait(); active < retries || passive < active {
 		t.Errorf("the sender waits %v and its peer %v, while the QP retries for %v", active, passive, retries)
 	}
 }

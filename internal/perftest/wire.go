@@ -17,6 +17,12 @@ const (
 	versionBytes = 16
 )
 
+// The versions that peers announce, which are not their releases' names.
+const (
+	oldestPeer = 5.70 // release 4.5
+	lonePeer   = 6.28 // release 26.01.5, which refuses every other
+)
+
 func encodeVersion() []byte {
 	return append([]byte(version), make([]byte, versionBytes-len(version))...)
 }
@@ -28,17 +34,20 @@ func checkVersion(message []byte) error {
 	match := versionText.FindSubmatch(message)
 	switch {
 	case bytes.HasPrefix(message, []byte("STRIDE")):
-		return errors.New("it speaks stride's own protocol, and this end perftest's; give both ends the same command and flags")
+		return errors.New("it speaks stride's own protocol, and this end perftest's; " +
+			"give both ends the same command and flags")
 	case bytes.HasPrefix(message, []byte("MPA ID")):
 		return errors.New("it is a stock perftest with -R, which stride cannot pair with; run stride at both ends")
 	case match == nil:
 		return fmt.Errorf("it is not perftest (it sent %+q); check the host and port", message)
 	}
-	switch release, _ := strconv.ParseFloat(string(match[1]), 64); {
-	case release < 5.70:
+	announced, _ := strconv.ParseFloat(string(match[1]), 64) // the pattern has checked it
+	switch {
+	case announced < oldestPeer:
 		return fmt.Errorf("its perftest %s is too old; use release 4.5 or later", match[1])
-	case release == 6.28:
-		return errors.New("its perftest 6.28 (release 26.01.5) pairs only with itself; use another release, or stride at both ends")
+	case announced == lonePeer:
+		return errors.New("its perftest 6.28 (release 26.01.5) pairs only with itself; " +
+			"use another release, or stride at both ends")
 	}
 	return nil
 }
@@ -74,14 +83,22 @@ var keysText = regexp.MustCompile(`^[0-9a-f]{4}:[0-9a-f]{4}:[0-9a-f]{6}:[0-9a-f]
 
 func parseKeys(message []byte) (keys, error) {
 	if !keysText.Match(message) {
-		return keys{}, fmt.Errorf("it sent %+.60q where the numbers of a QP belong; give both ends the same command and flags", message)
+		return keys{}, fmt.Errorf("it sent %+.60q where the numbers of a QP belong; "+
+			"give both ends the same command and flags", message)
 	}
 	var fields []uint64
 	for field := range strings.SplitSeq(strings.TrimRight(string(message), ":\x00"), ":") {
 		value, _ := strconv.ParseUint(field, 16, 64) // the pattern has checked it
 		fields = append(fields, value)
 	}
-	k := keys{lid: uint16(fields[0]), reads: int(fields[1]), qpn: uint32(fields[2]), psn: uint32(fields[3]), key: uint32(fields[4]), addr: fields[5]}
+	k := keys{
+		lid:   uint16(fields[0]),
+		reads: int(fields[1]),
+		qpn:   uint32(fields[2]),
+		psn:   uint32(fields[3]),
+		key:   uint32(fields[4]),
+		addr:  fields[5],
+	}
 	if parts := fields[6 : len(fields)-1]; len(parts) > 0 {
 		var gid [16]byte
 		for i, part := range parts {
