@@ -74,7 +74,7 @@ linters:
               - {pkg: github.com/spf13/cobra, desc: only the command line has commands}
           files: ["**/internal/{spec,result,latency,textfile,textfile/tree,version}/*.go", "!$test"]
           allow: [&spec stride/internal/spec$, &result stride/internal/result$, &textfile stride/internal/textfile$]
-        seam:
+        device-interface:
           <<: *layer
           files: ["**/internal/rdma/*.go", "!$test"]
           allow: [&latency stride/internal/latency$]

@@ -102,7 +102,7 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 	}
 	for flow, done := range totals.Flows {
 		reply.Flows = append(reply.Flows, protocol.FlowDone{
-			FlowTally: done, Complete: done.Transfers == transfers[flow], Outages: watches[flow].Outages(),
+			FlowTotals: done, Complete: done.Transfers == transfers[flow], Outages: watches[flow].Outages(),
 		})
 	}
 	if totals.Times == nil || request.WarmUp || request.Duration > 0 {

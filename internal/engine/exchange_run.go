@@ -47,8 +47,8 @@ type Program struct {
 	Watch func(Reading)
 }
 
-// FlowTally is what an outgoing flow is known to have delivered.
-type FlowTally struct {
+// FlowTotals is what an outgoing flow is known to have delivered.
+type FlowTotals struct {
 	Transfers uint64 `json:"transfers"`
 	Bytes     uint64 `json:"bytes"`
 	Messages  uint64 `json:"messages"`
@@ -58,9 +58,9 @@ type FlowTally struct {
 
 // Totals is what a program delivered, also where it then failed. Times are from rdma.Now.
 type Totals struct {
-	Started int64       `json:"started"`
-	Ended   int64       `json:"ended"`
-	Flows   []FlowTally `json:"flows"`
+	Started int64        `json:"started"`
+	Ended   int64        `json:"ended"`
+	Flows   []FlowTotals `json:"flows"`
 	// Times holds each transfer's time, from its first post until its last byte was known to have arrived.
 	Times *latency.Histogram `json:"times,omitempty"`
 }

@@ -134,7 +134,7 @@ func (s *sender) load(program Program) {
 	s.Program = program
 	s.postedBytes = 0
 	s.postedMessages = 0
-	s.totals = Totals{Flows: make([]FlowTally, len(s.flows)), Times: latency.New()}
+	s.totals = Totals{Flows: make([]FlowTotals, len(s.flows)), Times: latency.New()}
 	s.slept.Store(0)
 	for i := range s.flows {
 		s.flows[i].delivered.Store(0)

@@ -96,16 +96,16 @@ func (r ring) program(iterations uint64, steps ...engine.Step) engine.Program {
 // run has every rank run the program.
 func (r ring) run(t testing.TB, program engine.Program) []engine.Totals {
 	t.Helper()
-	tallies := make([]engine.Totals, len(r.ranks))
+	totals := make([]engine.Totals, len(r.ranks))
 	group, ctx := errgroup.WithContext(t.Context())
 	for rank, exchange := range r.ranks {
 		group.Go(func() (err error) {
-			tallies[rank], err = exchange.Run(ctx, shared, program)
+			totals[rank], err = exchange.Run(ctx, shared, program)
 			return err
 		})
 	}
 	must(t, group.Wait())
-	return tallies
+	return totals
 }
 
 func send(flow int, bytes uint64) engine.Step {
@@ -135,13 +135,13 @@ func TestAnExchangeCountsWhatItPosts(t *testing.T) {
 		tiny.Awaits = []int{1}
 		// 50 iterations need more notices than the first credits allow, and a second run must start from zero.
 		for run := uint64(1); run <= 2; run++ {
-			for rank, tally := range r.run(t, r.program(50, both, tiny)) {
-				for flow, want := range []engine.FlowTally{
+			for rank, totals := range r.run(t, r.program(50, both, tiny)) {
+				for flow, want := range []engine.FlowTotals{
 					{Transfers: 50, Bytes: 500_000, Messages: 150}, {Transfers: 100, Bytes: 614_650, Messages: 400},
 				} {
-					want.Active = tally.Flows[flow].Active
-					if tally.Flows[flow] != want || want.Active <= 0 {
-						t.Errorf("rank %d, flow %d: got %+v, want %+v", rank, flow, tally.Flows[flow], want)
+					want.Active = totals.Flows[flow].Active
+					if totals.Flows[flow] != want || want.Active <= 0 {
+						t.Errorf("rank %d, flow %d: got %+v, want %+v", rank, flow, totals.Flows[flow], want)
 					}
 				}
 				if got := r.ranks[rank].Delivered(); got != 1_114_650 || written[rank].Load() != run*got {
@@ -153,7 +153,7 @@ func TestAnExchangeCountsWhatItPosts(t *testing.T) {
 						written[rank].Load(),
 					)
 				}
-				if samples := tally.Times.Summary("", 1).Samples; samples != 150 {
+				if samples := totals.Times.Summary("", 1).Samples; samples != 150 {
 					t.Errorf("rank %d timed %d transfers of 150", rank, samples)
 				}
 			}
@@ -183,8 +183,8 @@ func TestATimedTransferEndsWithWholeMessages(t *testing.T) {
 		r := newRing(t, options, 2, []int{2}, 1000, nil)
 		program := r.program(1, send(0, 1))
 		program.Duration = 20 * time.Millisecond
-		for _, tally := range r.run(t, program) {
-			if flow := tally.Flows[0]; flow.Transfers != 1 || flow.Messages < 2 || flow.Bytes != 1000*flow.Messages {
+		for _, totals := range r.run(t, program) {
+			if flow := totals.Flows[0]; flow.Transfers != 1 || flow.Messages < 2 || flow.Bytes != 1000*flow.Messages {
 				t.Errorf("got %+v", flow)
 			}
 		}
@@ -199,10 +199,10 @@ func TestAFailedRequestNamesItsFlow(t *testing.T) {
 				request.Addr = 8
 			}
 		})
-		tally, err := r.ranks[0].Run(t.Context(), shared, r.program(1, send(0, 20_000), send(1, 20_000)))
+		totals, err := r.ranks[0].Run(t.Context(), shared, r.program(1, send(0, 20_000), send(1, 20_000)))
 		failure, ok := errors.AsType[*engine.FlowError](err)
-		if !ok || failure.Flow != 1 || failure.Incoming || tally.Flows[0].Bytes != 20_000 || tally.Flows[1].Bytes != 0 {
-			t.Errorf("got %#v and %+v", err, tally.Flows)
+		if !ok || failure.Flow != 1 || failure.Incoming || totals.Flows[0].Bytes != 20_000 || totals.Flows[1].Bytes != 0 {
+			t.Errorf("got %#v and %+v", err, totals.Flows)
 		}
 	})
 }
@@ -238,15 +238,15 @@ func TestVerifyingFindsDamage(t *testing.T) {
 					c.damage(request)
 				}
 			})
-			tally, err := r.ranks[0].Run(t.Context(), shared, r.program(1, send(0, 20_000), send(1, messages*1024)))
+			totals, err := r.ranks[0].Run(t.Context(), shared, r.program(1, send(0, 20_000), send(1, messages*1024)))
 			failure, _ := errors.AsType[*engine.FlowError](err)
 			_, damaged := errors.AsType[*engine.VerifyError](err)
 			if !damaged || failure.Flow != 1 || !strings.Contains(err.Error(), "QP 0, "+c.want) {
 				t.Fatalf("got %v, want %s on flow 1", err, c.want)
 			}
 			if transfers := []uint64{
-				tally.Flows[0].Transfers,
-				tally.Flows[1].Transfers,
+				totals.Flows[0].Transfers,
+				totals.Flows[1].Transfers,
 			}; !slices.Equal(
 				transfers,
 				[]uint64{1, 0},

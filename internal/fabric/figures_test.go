@@ -53,8 +53,8 @@ func finished(t *testing.T, hosts int, options string, model flowModel) *attempt
 		reply.Started = second
 		for _, peer := range m.to {
 			gigabytes, seconds := model(m.number, peer)
-			tally := engine.FlowTally{Bytes: uint64(gigabytes * 1e9), Messages: 100, Active: time.Duration(seconds * 1e9)}
-			reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTally: tally, Complete: true})
+			tally := engine.FlowTotals{Bytes: uint64(gigabytes * 1e9), Messages: 100, Active: time.Duration(seconds * 1e9)}
+			reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTotals: tally, Complete: true})
 			reply.Ended = max(reply.Ended, second+int64(tally.Active))
 		}
 	}

@@ -33,7 +33,7 @@ type Pairs struct {
 	// Tick is called a few times a second during a round. Its argument brings UnderWay up to date.
 	Tick func(poll func())
 	// UnderWay holds the flows of a round that has not ended, as of the last poll.
-	UnderWay []engine.FlowTally
+	UnderWay []engine.FlowTotals
 	// connected holds, by rank, the member that last connected, or nil.
 	connected []*member
 	// Refused holds the ports whose device could not make QPs when last asked, although their peer's could.
@@ -114,7 +114,7 @@ func (p *Pairs) Alive(port int) bool { return p.Ranks[port].Node.Lost() == nil }
 func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outcome, error) {
 	type trial struct {
 		job     *job
-		tallies [2]engine.FlowTally
+		tallies [2]engine.FlowTotals
 		errs    [2]error
 	}
 	trials, sleepers := make([]trial, len(pairs)), cluster.Oversubscribed(p.Ranks)
@@ -131,7 +131,7 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 	for _, t := range trials {
 		p.noteSetUp(t.job, t.errs[0])
 	}
-	var firstWay []engine.FlowTally
+	var firstWay []engine.FlowTotals
 	for from := range 2 {
 		var senders []*member
 		for _, t := range trials {
@@ -183,15 +183,15 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 }
 
 // pollFlows asks each sender what it has delivered. One that does not answer is left out.
-func (p *Pairs) pollFlows(ctx context.Context, senders []*member, began time.Time) []engine.FlowTally {
-	tallies := make([]engine.FlowTally, len(senders))
+func (p *Pairs) pollFlows(ctx context.Context, senders []*member, began time.Time) []engine.FlowTotals {
+	tallies := make([]engine.FlowTotals, len(senders))
 	cluster.All(senders, func(i int, m *member) {
 		answer, _ := cluster.Ask(ctx, m.Node, protocol.Progress, m.session) // the round itself reports a failure
-		tallies[i] = engine.FlowTally{
+		tallies[i] = engine.FlowTotals{
 			Bytes: answer.Bytes, Messages: answer.Bytes / p.point.MessageBytes, Active: min(time.Since(began), p.duration),
 		}
 	})
-	return slices.DeleteFunc(tallies, func(tally engine.FlowTally) bool { return tally.Bytes == 0 })
+	return slices.DeleteFunc(tallies, func(tally engine.FlowTotals) bool { return tally.Bytes == 0 })
 }
 
 // noteSetUp learns from how a pair's set-up went. j is nil where it could not be planned.
@@ -220,12 +220,12 @@ func (p *Pairs) Mistake() error {
 }
 
 // oneWay needs no common start, since the flow's rate is by its sender's clock alone.
-func (p *Pairs) oneWay(ctx context.Context, j *job, from int) (engine.FlowTally, error) {
+func (p *Pairs) oneWay(ctx context.Context, j *job, from int) (engine.FlowTotals, error) {
 	sender, a := j.members[from], &attempt{job: j, point: p.point, count: 1}
 	a.point.Shape.Flows = a.point.Shape.Flows[from:][:1]
 	load := protocol.LoadRequest{Session: sender.session, Shape: a.point.Shape, Rank: from, MessageBytes: p.point.MessageBytes}
 	if _, err := cluster.Ask(ctx, sender.Node, protocol.Load, load); err != nil {
-		return engine.FlowTally{}, sender.Blame(err)
+		return engine.FlowTotals{}, sender.Blame(err)
 	}
 	// The single transfer warms the path up for the timed one.
 	reply, err := a.run(ctx, sender, 0, a.stall())
@@ -233,7 +233,7 @@ func (p *Pairs) oneWay(ctx context.Context, j *job, from int) (engine.FlowTally,
 		reply, err = a.run(ctx, sender, 0, a.stall())
 	}
 	if err != nil {
-		return engine.FlowTally{}, err
+		return engine.FlowTotals{}, err
 	}
-	return reply.Flows[0].FlowTally, nil
+	return reply.Flows[0].FlowTotals, nil
 }

@@ -27,7 +27,7 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		reply := a.replies[m.number]
 		for flow, peer := range m.to {
 			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
-				tally := reply.Flows[flow].FlowTally
+				tally := reply.Flows[flow].FlowTotals
 				stats.Delivered(m.Rank, a.members[peer].Rank, tally)
 				sent[m.number], received[peer] = sent[m.number]+tally.Bytes, received[peer]+tally.Bytes
 			} else {

@@ -38,7 +38,7 @@ type portFlow struct {
 // portLoads lists the ports and directions that had flows.
 func (a *attempt) portLoads() []*portLoad {
 	all := make([][2]portLoad, len(a.members))
-	carry := func(own, peer *portLoad, tally engine.FlowTally) {
+	carry := func(own, peer *portLoad, tally engine.FlowTotals) {
 		own.flows = append(own.flows, portFlow{peer: peer, seconds: tally.Active.Seconds()})
 		own.bytes += tally.Bytes
 		own.weight = float64(own.bytes)
@@ -49,7 +49,7 @@ func (a *attempt) portLoads() []*portLoad {
 	for _, m := range a.active {
 		for flow, peer := range m.to {
 			sender, receiver := &all[m.number][outbound], &all[peer][inbound]
-			tally := a.replies[m.number].Flows[flow].FlowTally
+			tally := a.replies[m.number].Flows[flow].FlowTotals
 			carry(sender, receiver, tally)
 			carry(receiver, sender, tally)
 		}

@@ -31,7 +31,7 @@ func carriedBy(attempts ...*attempt) diagnose.Carried {
 		for number, reply := range a.replies {
 			m := a.members[number]
 			for flow, done := range reply.Flows {
-				packets.Add(m.Rank, a.members[m.to[flow]].Rank, done.FlowTally)
+				packets.Add(m.Rank, a.members[m.to[flow]].Rank, done.FlowTotals)
 			}
 		}
 	}

@@ -10,7 +10,7 @@ import (
 type Packets map[*cluster.Rank]uint64
 
 // Add enters a flow at both its ends.
-func (p Packets) Add(from, to *cluster.Rank, totals engine.FlowTally) {
+func (p Packets) Add(from, to *cluster.Rank, totals engine.FlowTotals) {
 	packets := diagnose.Packets(totals.Bytes, totals.Messages, min(from.Port.MTU, to.Port.MTU))
 	p[from] += packets
 	p[to] += packets

@@ -66,7 +66,7 @@ func NewStats(ranks []*cluster.Rank) *Stats {
 }
 
 // Delivered enters a flow that sent all that it should.
-func (s *Stats) Delivered(from, to *cluster.Rank, totals engine.FlowTally) {
+func (s *Stats) Delivered(from, to *cluster.Rank, totals engine.FlowTotals) {
 	flow := result.Flow{Status: result.OK, Bytes: totals.Bytes, Seconds: totals.Active.Seconds()}
 	s.Bytes += flow.Bytes
 	s.Messages += totals.Messages

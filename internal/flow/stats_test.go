@@ -21,8 +21,8 @@ func ranksOf(hosts int) (ranks []*cluster.Rank) {
 	return ranks
 }
 
-func at(gbps, seconds uint64) engine.FlowTally {
-	return engine.FlowTally{Bytes: gbps * seconds * 1e9 / 8, Active: time.Duration(seconds) * time.Second}
+func at(gbps, seconds uint64) engine.FlowTotals {
+	return engine.FlowTotals{Bytes: gbps * seconds * 1e9 / 8, Active: time.Duration(seconds) * time.Second}
 }
 
 func TestJainsIndex(t *testing.T) {
@@ -78,7 +78,7 @@ func TestLocalRanksEachSeeAllPacketsOfTheDeviceTheyShare(t *testing.T) {
 			return &cluster.Rank{Node: node, Device: &host.Device{Name: "d"}, Port: new(host.Port), Shared: shared}
 		}
 		packets := Packets{}
-		packets.Add(rank("a"), rank("b"), engine.FlowTally{Bytes: 4_096_000, Messages: 10})
+		packets.Add(rank("a"), rank("b"), engine.FlowTotals{Bytes: 4_096_000, Messages: 10})
 		if got := packets.ByDevice()[diagnose.Device{Host: "b", Name: "d"}]; got != want {
 			t.Errorf("shared %t: got %d packets, want %d", shared, got, want)
 		}

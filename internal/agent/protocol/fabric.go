@@ -198,7 +198,7 @@ type RunReply struct {
 
 // FlowDone is an outgoing flow's totals, and whether that is all that it was to send.
 type FlowDone struct {
-	engine.FlowTally
+	engine.FlowTotals
 	Complete bool            `json:"complete"`
 	Outages  []result.Outage `json:"outages,omitempty"`
 }

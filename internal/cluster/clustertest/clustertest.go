@@ -73,8 +73,8 @@ func (s *simulated) run(_ context.Context, request protocol.RunRequest) (protoco
 	reply := protocol.RunReply{Started: request.Start}
 	for _, peer := range s.peers {
 		bytes, gbps := s.loaded.Shape.LargestTransfer()*request.Iterations, s.gbps(s.number, int(peer.End.LID))
-		tally := engine.FlowTally{Bytes: bytes, Messages: bytes / s.loaded.MessageBytes, Active: time.Duration(float64(bytes) * 8 / gbps)}
-		reply.Flows, reply.Ended = append(reply.Flows, protocol.FlowDone{FlowTally: tally, Complete: true}), max(reply.Ended, request.Start+int64(tally.Active))
+		tally := engine.FlowTotals{Bytes: bytes, Messages: bytes / s.loaded.MessageBytes, Active: time.Duration(float64(bytes) * 8 / gbps)}
+		reply.Flows, reply.Ended = append(reply.Flows, protocol.FlowDone{FlowTotals: tally, Complete: true}), max(reply.Ended, request.Start+int64(tally.Active))
 	}
 	return reply, nil
 }

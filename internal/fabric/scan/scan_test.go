@@ -103,7 +103,7 @@ func (m inMemory) Round(_ context.Context, pairs []isolate.Pair) (outcomes []iso
 	for _, pair := range pairs {
 		for _, flow := range []isolate.Outcome{{From: pair.A, To: pair.B}, {From: pair.B, To: pair.A}} {
 			flow.Gbps = twoBadPorts(flow.From+1, flow.To+1)
-			m.Stats.Delivered(m.Ranks[flow.From], m.Ranks[flow.To], engine.FlowTally{Bytes: uint64(flow.Gbps * 1e9 / 8), Active: time.Second})
+			m.Stats.Delivered(m.Ranks[flow.From], m.Ranks[flow.To], engine.FlowTotals{Bytes: uint64(flow.Gbps * 1e9 / 8), Active: time.Second})
 			outcomes = append(outcomes, flow)
 		}
 	}

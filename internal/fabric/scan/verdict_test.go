@@ -115,7 +115,7 @@ func TestRoundsAreOfferedForSaving(t *testing.T) {
 	rec := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{saved}}
 	s := newScanRun(clustertest.New(t, 2, nil), rec, spec.Spec{})
 	for _, age := range []time.Duration{-time.Hour, result.CheckpointEvery} {
-		s.Stats.Delivered(s.Ranks[0], s.Ranks[1], engine.FlowTally{Bytes: 1, Active: 1})
+		s.Stats.Delivered(s.Ranks[0], s.Ranks[1], engine.FlowTotals{Bytes: 1, Active: 1})
 		s.saved = time.Now().Add(-age)
 		s.checkpoint(func() {})
 	}
