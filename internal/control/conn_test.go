@@ -179,7 +179,7 @@ func TestOversizeMessage(t *testing.T) {
 			t.Errorf("sending gave %v, want the limit", err)
 		}
 		must(t, conn.Context().Err())
-		_, err := peer.Write(frameHeader(maxMessageSize + 1))
+		_, err = peer.Write(frameHeader(maxMessageSize + 1))
 		must(t, err)
 		_, err = conn.Receive(t.Context())
 		wantError(t, err, ErrProtocol, "16 MiB")

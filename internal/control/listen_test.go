@@ -263,7 +263,7 @@ func TestDialGivesUpOnAFrozenServer(t *testing.T) {
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := dial(ctx, "server:1", DialOptions{}, connect)
+		_, err = dial(ctx, "server:1", DialOptions{}, connect)
 		wantError(t, err, context.DeadlineExceeded)
 	})
 }
