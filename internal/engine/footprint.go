@@ -13,10 +13,6 @@ func ExchangeFootprint(config ExchangeConfig) float64 {
 	}
 	slot := float64(config.MessageBytes) + cycleBytes
 	buffer := max(slot, min((in+1)*slot, exchangeBytes))
-	if spec.Verify.Of(config.Spec) {
-		oneEach := (out + in) * slot
-		buffer = max(oneEach, min(verifyWindow*oneEach, exchangeBytes)) + float64(notesBytes(int(out+in)))
-	}
 	credits := float64(creditsOwed)
 	if spec.Verify.Of(config.Spec) { // each QP has slots and notes of its own
 		oneEach := (out + in) * slot

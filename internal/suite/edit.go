@@ -38,7 +38,9 @@ func (f File) Edited(removed string, additions ...Addition) (text []byte, names 
 	}
 	tests := root.Get("tests")
 	listed := testNames(tests)
-	from, to := len(listed), len(listed)
+	// The additions take the place of the tests from one index up to another.
+	from := len(listed)
+	to := len(listed)
 	if removed != "" {
 		if from, err = f.findTest(listed, removed); err != nil {
 			return nil, nil, err
@@ -65,7 +67,8 @@ func (f File) Edited(removed string, additions ...Addition) (text []byte, names 
 	}
 
 	wanted := withTests(root, from, to, added)
-	if text = spliced(f.Text, root, from, to, added); !says(text, wanted) {
+	text = spliced(f.Text, root, from, to, added)
+	if !says(text, wanted) {
 		if text, err = encode(wanted, filepath.Ext(f.Path) == ".json"); err != nil {
 			return nil, nil, err
 		}
@@ -86,7 +89,10 @@ func (f File) editable() (*tree.Node, error) {
 		return nil, err
 	}
 	if fabricplan.IsKeysight(s.root) {
-		return nil, fmt.Errorf("%s is a Keysight plan, which holds only tests of its own; save to another suite", f.Name)
+		return nil, fmt.Errorf(
+			"%s is a Keysight plan, which holds only tests of its own; save to another suite",
+			f.Name,
+		)
 	}
 	return s.root, nil
 }
@@ -132,7 +138,8 @@ func (a Addition) appendTo(tests *yaml.Node, taken map[string]bool) (name string
 	if tests.Kind == yaml.MappingNode {
 		tests.Content = append(tests.Content, scalar(name), mapOf(a.fields()...))
 	} else {
-		tests.Content = append(tests.Content, mapOf(append([]*yaml.Node{scalar("name"), scalar(name)}, a.fields()...)...))
+		fields := append([]*yaml.Node{scalar("name"), scalar(name)}, a.fields()...)
+		tests.Content = append(tests.Content, mapOf(fields...))
 	}
 	return name, nil
 }

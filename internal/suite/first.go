@@ -125,10 +125,8 @@ func (p preparation) fitSizes(test *Test, largest uint64) {
 	}
 	test.Spec = spec.Size.Set(test.Spec, sizes)
 	test.Steps = []spec.Spec{test.Spec.Without(spec.Repeat.Option)}
-	p.found(*test, result.Finding{
-		ID: "size-fitted", Severity: result.Info,
-		Message: fmt.Sprintf("%s is cut to size %s, the most that the devices take", test.Name, spec.FormatBytes(largest)),
-	})
+	message := test.Name + " is cut to size " + spec.FormatBytes(largest) + ", the most that the devices take"
+	p.found(*test, result.Finding{ID: "size-fitted", Severity: result.Info, Message: message})
 }
 
 func (p preparation) checkLink(ctx context.Context, test Test, rails []diagnose.Rail) {

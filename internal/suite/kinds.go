@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -123,7 +124,7 @@ func kindOf(node *tree.Node) kind {
 		return kindOfName(node)
 	}
 	if test := node.Get("test"); test != nil {
-		return max(kindOfName(test), pairKind)
+		return cmp.Or(kindOfName(test), pairKind) // whose reader says what is wrong with the word
 	}
 	matrix := node.Get("matrix")
 	for _, telling := range tellingKeys {
@@ -149,7 +150,7 @@ func split(root *tree.Node, presumed kind) parts {
 		kinds = append(kinds, kindOf(node))
 	}
 	fallbacks = slices.Concat(fallbacks, kinds, []kind{pairKind})
-	fallback := fallbacks[slices.IndexFunc(fallbacks, func(k kind) bool { return k != unknownKind })]
+	fallback := cmp.Or(fallbacks...)
 	if nodes == nil {
 		return parts{fallback: root} // whose reader says what is missing
 	}
@@ -162,10 +163,13 @@ func split(root *tree.Node, presumed kind) parts {
 		}
 		if lists[k] == nil {
 			lists[k] = withChildren(tests, nil)
-			lists[k].Kind = max(tests.Kind, tree.List)
+			if tests.Kind == tree.Scalar {
+				lists[k].Kind = tree.List
+			}
 		}
 		lists[k].Children = append(lists[k].Children, k.restated(node))
 	}
+	// Every kind is listed first, since what one keeps of the top level depends on the others.
 	all := parts{}
 	for k := range lists {
 		all[k] = nil
@@ -219,6 +223,7 @@ func (p parts) shared(k kind, node *tree.Node) *tree.Node {
 		case holdsOptions:
 			children = append(children, p.shared(k, child))
 		case tree.SameKey(child.Key, "test") && kindOf(node) != k:
+			// It names the tests of another kind.
 		case k.takes(child.Key) || !p.othersTake(k, child.Key):
 			children = append(children, child)
 		}

@@ -129,9 +129,19 @@ func TestReplayOfFabricAndStorageTests(t *testing.T) {
 	}
 	hpl := spectest.Of(t, "pattern=hpl")
 	run := &result.Run{Tests: []result.Test{
-		{Name: "big: gds random write, bounce", Spec: spectest.Of(t, "size=4K gpu=1"), Settings: settings("path=bounce dir=/d file_size=2M")},
+		{
+			Name:     "big: gds random write, bounce",
+			Spec:     spectest.Of(t, "size=4K gpu=1"),
+			Settings: settings("path=bounce dir=/d file_size=2M"),
+		},
 		{Name: "alone", Spec: hpl, Settings: settings("tx_depth=32 events=true device=mlx5_1 hosts=n[2-3]")},
-		{Name: "a", Spec: hpl}, {Name: "b", Spec: hpl}, {Name: "a together", Spec: hpl}, {Name: "b together", Spec: hpl},
+		{
+			Name: "a",
+			Spec: hpl,
+		},
+		{Name: "b", Spec: hpl},
+		{Name: "a together", Spec: hpl},
+		{Name: "b together", Spec: hpl},
 		{Name: "c together", Spec: hpl},
 	}}
 	set, err := Replay(run, spectest.Of(t, "repeat=3"))
@@ -142,7 +152,12 @@ func TestReplayOfFabricAndStorageTests(t *testing.T) {
 alone {device:mlx5_1,pattern:hpl,repeat:3}n2,n3
 a {pattern:hpl,repeat:3} + b {pattern:hpl,repeat:3}
 c together {pattern:hpl,repeat:3}`
-	if got, pinned := linesOf(set), briefly(set.Fabric.Tests[0].Jobs[0].Pinned); got != want || pinned != "{tx_depth:32}" {
+	if got, pinned := linesOf(
+		set,
+	), briefly(
+		set.Fabric.Tests[0].Jobs[0].Pinned,
+	); got != want ||
+		pinned != "{tx_depth:32}" {
 		t.Errorf("got\n%s\nwith %s pinned", got, pinned)
 	}
 	run.Prechecks = []result.Precheck{{}}

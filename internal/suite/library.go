@@ -57,11 +57,14 @@ func (f File) errorName() string { return cmp.Or(f.Path, f.Name) }
 
 // CheckName refuses a name that could leave the folder, or that would be taken for a file.
 func CheckName(name string) error {
+	const longest = 60 // leaves room for the other columns of the list
 	const punctuation = "._+-"
 	odd := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(punctuation, r)
 	}
-	if name == "" || len(name) > 60 || strings.ContainsFunc(name, odd) || strings.IndexAny(name, punctuation) == 0 || isFileName(name) {
+	fits := name != "" && len(name) <= longest
+	startsOddly := strings.IndexAny(name, punctuation) == 0
+	if !fits || startsOddly || strings.ContainsFunc(name, odd) || isFileName(name) {
 		return fmt.Errorf("%.70q cannot name a suite: use up to 60 letters, digits, dots, dashes and underscores, "+
 			"with a letter or digit first and no file extension", name)
 	}
@@ -108,7 +111,9 @@ func (l Library) Named(name string) (File, error) {
 	if text, err := builtin.ReadFile("builtin/" + name + ".yaml"); err == nil {
 		return File{Name: name, Text: text}, nil
 	}
-	return File{}, fmt.Errorf("%w is called %q; the nearest is %q, and a file needs a slash or .yaml", errNoSuite, name, spec.Nearest(name, l.Names()))
+	const advice = "a file needs a slash or .yaml"
+	nearest := spec.Nearest(name, l.Names())
+	return File{}, fmt.Errorf("%w is called %q; the nearest is %q, and %s", errNoSuite, name, nearest, advice)
 }
 
 func (l Library) path(name string) (path string, exists bool) {
@@ -127,7 +132,8 @@ func (l Library) Names() []string {
 	shipped, _ := fs.ReadDir(builtin, "builtin")
 	var names []string
 	for _, entry := range append(own, shipped...) {
-		if name := NameOf(entry.Name()); slices.Contains(extensions, filepath.Ext(entry.Name())) && CheckName(name) == nil {
+		name := NameOf(entry.Name())
+		if slices.Contains(extensions, filepath.Ext(entry.Name())) && CheckName(name) == nil {
 			names = append(names, name)
 		}
 	}

@@ -48,7 +48,11 @@ func TestLimitsOnBothSides(t *testing.T) {
 		if _, err := Parse("f", []byte(c.suite(c.most))); err != nil {
 			t.Errorf("at the limit of %s: %v", c.want, err)
 		}
-		if _, err := Parse("f", []byte(c.suite(c.most+1))); err == nil || !strings.Contains(err.Error(), "limit of "+c.want) {
+		if _, err := Parse(
+			"f",
+			[]byte(c.suite(c.most+1)),
+		); err == nil ||
+			!strings.Contains(err.Error(), "limit of "+c.want) {
 			t.Errorf("past the limit of %s: got %v", c.want, err)
 		}
 	}
@@ -61,7 +65,8 @@ func TestLongListsAreNotMultiplied(t *testing.T) {
 		t.Fatal(err)
 	}
 	plan, _ := pairPlan(s, spec.Spec{})
-	first, last := spec.FlowLabel.Of(plan[0].Spec), spec.FlowLabel.Of(plan[2047].Spec)
+	first := spec.FlowLabel.Of(plan[0].Spec)
+	last := spec.FlowLabel.Of(plan[2047].Spec)
 	if len(first) != 65536 || &first[0] != &last[0] {
 		t.Errorf("the tests do not share their %d labels", len(first))
 	}

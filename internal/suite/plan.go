@@ -29,7 +29,12 @@ const maxCombinations = 4 * maxTests
 
 var builtinDevice = []spec.DeviceName{{Name: devices.Builtin}}
 
-// Test is one test of a plan.
+// nicOptions are flags that are meant for the NIC, in a suite that sets it beside the built-in device.
+var nicOptions = []*spec.Option{
+	spec.RemoteDevice.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option,
+}
+
+// Test is one pair or storage test.
 type Test struct {
 	Name string
 	// Spec includes the number of repeats.
@@ -46,7 +51,12 @@ type Test struct {
 type Plan []Test
 
 // expand notes in reached the options that apply to some test, and in names the line of each test.
-func (s *Suite) expand(part section, flags spec.Spec, reached map[*spec.Option]bool, names map[string]int) (Plan, error) {
+func (s *Suite) expand(
+	part section,
+	flags spec.Spec,
+	reached map[*spec.Option]bool,
+	names map[string]int,
+) (Plan, error) {
 	p := planner{suite: s, shared: part.shared, flags: flags, names: names, uses: map[string]int{}, reached: reached}
 	for _, e := range part.entries {
 		if err := p.expand(e); err != nil {
@@ -59,6 +69,7 @@ func (s *Suite) expand(part section, flags spec.Spec, reached map[*spec.Option]b
 	return p.plan, nil
 }
 
+// planner expands the tests of one kind.
 type planner struct {
 	suite  *Suite
 	shared layer
@@ -94,15 +105,18 @@ func (p *planner) expand(e entry) error {
 	}
 	p.combinations += total
 	if p.combinations > maxCombinations {
-		return e.node.Errorf("the matrices pass the limit of %d combinations here; move them into the tests that they apply to",
-			maxCombinations)
+		return e.node.Errorf(
+			"the matrices pass the limit of %d combinations here; move them into the tests that they apply to",
+			maxCombinations,
+		)
 	}
 	// Values that a flag overrides, or that do not apply, leave combinations that are the same.
 	made := map[string]bool{}
 	for n := range total {
 		choice := make([]spec.Spec, len(axes))
 		for i, a := range slices.Backward(axes) {
-			choice[i], n = a.Values[n%len(a.Values)], n/len(a.Values)
+			choice[i] = a.Values[n%len(a.Values)]
+			n /= len(a.Values)
 		}
 		test := p.combine(e, axes, choice)
 		if err := p.countText(e, test); err != nil {
@@ -119,8 +133,11 @@ func (p *planner) expand(e entry) error {
 	return nil
 }
 
+// combine is the entry's test for one choice of a value on each axis.
 func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
-	shared, own, flags := p.shared.options, e.options, p.flags
+	shared := p.shared.options
+	own := e.options
+	flags := p.flags
 	for i, a := range axes {
 		value := choice[i]
 		if a.HasDefault {
@@ -138,9 +155,10 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	}
 	whole := shared.Merge(own).Merge(flags)
 	if !spec.Device.In(flags) && slices.Equal(spec.Device.Of(whole), builtinDevice) {
-		flags = flags.Without(spec.RemoteDevice.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option) // the NIC's
+		flags = flags.Without(nicOptions...)
 	}
-	whole = spec.Repeat.Set(spec.Spec{}, defaultRepeats).Merge(p.applicable(shared, whole)).Merge(own).Merge(p.applicable(flags, whole))
+	defaults := spec.Repeat.Set(spec.Spec{}, defaultRepeats).Merge(p.applicable(shared, whole))
+	whole = defaults.Merge(own).Merge(p.applicable(flags, whole))
 
 	test := Test{Spec: whole, Steps: []spec.Spec{whole.Without(spec.Repeat.Option)}, First: p.suite.first}
 	if e.kind == storageKind {
@@ -153,7 +171,8 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 			words = append(words, a.Option.Key()+"="+a.Text(whole))
 		}
 		if a.Option == p.suite.SideBySide {
-			test.Side, p.varied = a.Text(whole), true
+			test.Side = a.Text(whole)
+			p.varied = true
 		}
 	}
 	test.Name = strings.Join(words, " ")
@@ -177,8 +196,10 @@ func (p *planner) countText(e entry, test Test) error {
 		p.textBytes += len(option.Text(test.Spec))
 	}
 	if p.textBytes > maxTextBytes {
-		return e.node.Errorf("the tests' names and options pass the limit of %d MiB here; shorten the lists or the matrix",
-			maxTextBytes>>20)
+		return e.node.Errorf(
+			"the tests' names and options pass the limit of %d MiB here; shorten the lists or the matrix",
+			maxTextBytes>>20,
+		)
 	}
 	return nil
 }
@@ -187,9 +208,10 @@ func (p *planner) applicable(options, test spec.Spec) spec.Spec {
 	return p.shared.kind.applicable(options, test, p.reached)
 }
 
+// add checks a test, gives it a name of its own, and counts its points.
 func (p *planner) add(e entry, test Test) error {
 	if err := e.kind.validate(test.Spec); err != nil {
-		return p.blame(e, test, err)
+		return p.locate(e, test, err)
 	}
 	if e.name == "" {
 		for base := test.Name; p.names[test.Name] != 0; {
@@ -209,8 +231,8 @@ func (p *planner) add(e entry, test Test) error {
 	return nil
 }
 
-// blame points at the flag or the line that gave the option at fault.
-func (p *planner) blame(e entry, test Test, err error) error {
+// locate points at the flag or the line that gave the option at fault.
+func (p *planner) locate(e entry, test Test, err error) error {
 	mistake, ok := errors.AsType[*spec.Error](err)
 	if ok && mistake.Option == spec.Dir.Name {
 		return e.node.Errorf("%s", mistake.Reason)
@@ -237,7 +259,7 @@ func (t Test) Seconds() float64 {
 	}
 	warmUp := spec.WarmUp.Of(t.Spec)
 	if !spec.WarmUp.In(t.Spec) {
-		warmUp = min(warmUp, each/10)
+		warmUp = min(warmUp, each/10) // as tuning shortens it
 	}
 	return (each + warmUp).Seconds() * float64(t.Points()*spec.Paths.Of(t.Spec))
 }
@@ -246,13 +268,15 @@ func (t Test) Seconds() float64 {
 // disturbance costs each test one sample and no test all of them.
 func (p Plan) interleaved() iter.Seq2[Test, int] {
 	return func(yield func(Test, int) bool) {
-		for repeat, more := 1, true; more; repeat++ {
+		more := true
+		for repeat := 1; more; repeat++ {
 			more = false
 			for _, test := range p {
 				if repeat > spec.Repeat.Of(test.Spec) {
 					continue
 				}
-				if more = true; !yield(test, repeat) {
+				more = true
+				if !yield(test, repeat) {
 					return
 				}
 			}

@@ -29,7 +29,11 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 	}
 	for _, old := range run.Tests {
 		if old.UnknownOptions != "" {
-			return nil, fmt.Errorf("%.60q ran with %.100q, which this stride does not have", old.Name, old.UnknownOptions)
+			return nil, fmt.Errorf(
+				"%.60q ran with %.100q, which this stride does not have",
+				old.Name,
+				old.UnknownOptions,
+			)
 		}
 		if kindOfSpec(old.Spec) == fabricKind {
 			continue
@@ -127,7 +131,10 @@ func Additions(run *result.Run) ([]Addition, error) {
 func replayPair(old result.Test, repeats int, over spec.Spec) (Test, error) {
 	test := Test{Name: old.OwnName(), Spec: old.Spec}
 	if old.Spec.Validate() != nil {
-		return test, fmt.Errorf("the result does not say enough of %.60q to run it; run its own command again", old.Name)
+		return test, fmt.Errorf(
+			"the result does not say enough of %.60q to run it; run its own command again",
+			old.Name,
+		)
 	}
 	if !spec.Repeat.In(old.Spec) && repeats > 1 {
 		test.Spec = spec.Repeat.Set(test.Spec, repeats)
@@ -145,7 +152,8 @@ func replayPair(old result.Test, repeats int, over spec.Spec) (Test, error) {
 // pinnedSteps has a spec for each stretch of sizes that shared their settings.
 func pinnedSteps(old result.Test, asked, flags spec.Spec) []spec.Spec {
 	varied := func(size uint64) bool {
-		return slices.ContainsFunc(old.Settings, func(setting result.Setting) bool { return slices.Contains(setting.Sizes, size) })
+		holds := func(setting result.Setting) bool { return slices.Contains(setting.Sizes, size) }
+		return slices.ContainsFunc(old.Settings, holds)
 	}
 	sizes := asked.Sizes()
 	if !spec.Size.In(flags) && slices.ContainsFunc(sizes, varied) {
@@ -159,7 +167,8 @@ func pinnedSteps(old result.Test, asked, flags spec.Spec) []spec.Spec {
 		if last := len(pins) - 1; last >= 0 && slices.Equal(at.Args(), pins[last].Args()) {
 			stretches[last] = append(stretches[last], size)
 		} else {
-			pins, stretches = append(pins, at), append(stretches, []uint64{size})
+			pins = append(pins, at)
+			stretches = append(stretches, []uint64{size})
 		}
 	}
 	steps := make([]spec.Spec, len(pins))

@@ -20,7 +20,12 @@ func TestReplayKeepsTheGIDAndCPUsThatWereAskedFor(t *testing.T) {
 		old := result.Test{
 			Spec:     spectest.Of(t, "write bw "+c.asked),
 			Settings: []result.Setting{{Name: "mtu", Value: "1024"}, {Host: "a", Name: "client_cpus", Value: "4"}},
-			Rails:    []result.Rail{{Client: result.RailEnd{Device: "mlx5_0", Port: 1, GIDIndex: new(3)}, Server: result.RailEnd{Device: "mlx5_1", Port: 1}}},
+			Rails: []result.Rail{
+				{
+					Client: result.RailEnd{Device: "mlx5_0", Port: 1, GIDIndex: new(3)},
+					Server: result.RailEnd{Device: "mlx5_1", Port: 1},
+				},
+			},
 		}
 		set, err := Replay(&result.Run{Tests: []result.Test{old}}, spectest.Of(t, c.flags))
 		if err != nil {

@@ -32,13 +32,15 @@ func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) erro
 	whole := &stitcher{settings: map[string][][]result.Setting{}}
 	rec.Watchers = slices.Insert(rec.Watchers, 0, result.Watcher(whole))
 	defer func() { rec.Watchers = rec.Watchers[1:] }() // tests of other kinds may follow
-	failed, repeated := map[string]bool{}, map[string]int{}
+	failed := map[string]bool{}
+	repeated := map[string]int{}
 	for test, repeat := range p.interleaved() {
 		for i, step := range test.Steps {
 			if failed[test.Name] {
 				break
 			}
-			whole.test, whole.step = test, i
+			whole.test = test
+			whole.step = i
 			err := runner.Run(ctx, rec, pair.Test{Name: test.Name, Spec: step, Repeat: repeat})
 			failed[test.Name] = err != nil
 			// A test that never started was not shown to the watchers.
@@ -96,7 +98,9 @@ type stitcher struct {
 func (s *stitcher) TestStarted(_ *result.Run, test *result.Test) {
 	test.Spec = s.test.Spec
 	for i, setting := range test.Settings {
-		if option, err := spec.Lookup(setting.Name); err == nil && option.In(s.test.Steps[s.step]) && !option.In(s.test.Spec) {
+		option, err := spec.Lookup(setting.Name)
+		pinned := err == nil && option.In(s.test.Steps[s.step]) && !option.In(s.test.Spec)
+		if pinned {
 			test.Settings[i].Why = "as in the run that this one repeats"
 		}
 	}

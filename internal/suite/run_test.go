@@ -40,12 +40,16 @@ func (s *dyingServer) Run(_ context.Context, rec *result.Recorder, test pair.Tes
 }
 
 func TestALostServerEndsTheSuiteWithOneError(t *testing.T) {
-	s, err := Parse("f", []byte("test: write bw\ntests: {once: {repeats: 1}, early: {}, bad: {repeats: 1}, fatal: {}, late: {}}"))
+	s, err := Parse(
+		"f",
+		[]byte("test: write bw\ntests: {once: {repeats: 1}, early: {}, bad: {repeats: 1}, fatal: {}, late: {}}"),
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
 	plan, _ := pairPlan(s, spec.Spec{})
-	server, rec := &dyingServer{}, &result.Recorder{Run: result.New("")}
+	server := &dyingServer{}
+	rec := &result.Recorder{Run: result.New("")}
 	err = plan.Run(t.Context(), server, rec)
 	got := fmt.Sprint(server.asked, err)
 	for _, test := range rec.Run.Tests {

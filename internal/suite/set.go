@@ -175,8 +175,10 @@ func (f File) ReadPlan(over spec.Spec) (plan *fabricplan.Plan, others int, err e
 		return nil, 0, err
 	}
 	if s.parts[fabricKind] == nil {
-		return nil, 0, fmt.Errorf(`%s has no fabric test, such as "- pattern: all-to-all"; stride suite run runs its tests`,
-			f.errorName())
+		return nil, 0, fmt.Errorf(
+			`%s has no fabric test, such as "- pattern: all-to-all"; stride suite run runs its tests`,
+			f.errorName(),
+		)
 	}
 	plan, err = s.fabricPlan(over)
 	return plan, len(s.pair.entries) + len(s.storage.entries), err

@@ -47,7 +47,8 @@ func runStorageOn(ctx context.Context, node *cluster.Node, test Test) *result.Ru
 	err := node.Lost()
 	if err == nil {
 		var reply protocol.StorageReply
-		reply, err = protocol.Storage.Call(ctx, node.Client, 0, protocol.StorageRequest{Name: test.Name, Spec: test.Spec})
+		request := protocol.StorageRequest{Name: test.Name, Spec: test.Spec}
+		reply, err = protocol.Storage.Call(ctx, node.Client, 0, request)
 		if err == nil {
 			return &reply.Run
 		}
@@ -68,7 +69,8 @@ func recordFrom(name string, own *result.Run, rec *result.Recorder) {
 	for _, test := range own.Tests {
 		ownName := test.Name
 		test.Name += launchedSuffix(name)
-		test.Settings = append(test.Settings, result.Setting{Name: launchedSetting, Value: name, Source: result.FromFlag})
+		launched := result.Setting{Name: launchedSetting, Value: name, Source: result.FromFlag}
+		test.Settings = append(test.Settings, launched)
 		started := test
 		started.Error = ""
 		if len(own.Points) > 0 {

@@ -93,7 +93,9 @@ func read(name string, text []byte, saved bool, presumed kind) (*Suite, error) {
 		return s, nil
 	}
 	if root.Kind != tree.Map && root.Kind != tree.Null {
-		return nil, root.Errorf(`this is not a suite or a plan, which has "tests:" or Keysight's "hosts:" and "test_profiles:"`)
+		return nil, root.Errorf(
+			`this is not a suite or a plan, which has "tests:" or Keysight's "hosts:" and "test_profiles:"`,
+		)
 	}
 	if err := root.CheckVersion(formatVersion); err != nil {
 		return nil, err
@@ -244,7 +246,10 @@ func (l *layer) readKind(node *tree.Node) error {
 	kind := strings.TrimPrefix(strings.ToLower(node.Text[:min(len(node.Text), longest)]), "ib_")
 	words := strings.Fields(strings.NewReplacer("_", " ", "-", " ").Replace(kind))
 	if len(words) != 2 || len(node.Text) > longest {
-		return node.Errorf(`%.40q is not a verb and a measure, such as "write bw" or "send lat"; options get keys of their own`, node.Text)
+		return node.Errorf(
+			`%.40q is not a verb and a measure, such as "write bw" or "send lat"; options get keys of their own`,
+			node.Text,
+		)
 	}
 	for i, option := range []*spec.Option{spec.Verb.Option, spec.Measure.Option} {
 		word := *node

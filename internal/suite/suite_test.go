@@ -127,14 +127,19 @@ func TestRenderedReadsTheSame(t *testing.T) {
 	s, _ := Parse("f", []byte(text))
 	for _, asJSON := range []bool{false, true} {
 		rendered, _ := s.Rendered(asJSON)
-		if got, err := planOf(string(rendered), spec.Spec{}); got != want || err != nil || json.Valid(rendered) != asJSON {
+		if got, err := planOf(
+			string(rendered),
+			spec.Spec{},
+		); got != want || err != nil ||
+			json.Valid(rendered) != asJSON {
 			t.Errorf("%s\ngives %q, %v", rendered, got, err)
 		}
 	}
 }
 
 func TestSavesAtOnceAllArrive(t *testing.T) {
-	library, test := Library{t.TempDir()}, spectest.Of(t, "verb=send measure=bw")
+	library := Library{t.TempDir()}
+	test := spectest.Of(t, "verb=send measure=bw")
 	var savers sync.WaitGroup
 	for range 8 {
 		savers.Go(func() {

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"stride/internal/result"
+	"stride/internal/spec/spectest"
+	"stride/internal/tuning"
 )
 
 // scratchUser runs stride with a history and a library of its own.
@@ -92,6 +94,30 @@ func TestStorageRunsOnEachLaunchedHost(t *testing.T) {
 			t.Fatalf("%s gave %q and %+v", command, got, run.Points)
 		}
 	}
+}
+
+func TestAFabricRunTakesASavedTuningAndItsRerunKeepsIt(t *testing.T) {
+	here := thisHost(t)
+	dir, stride := scratchUser(t)
+	const command = "%s fabric run --launch local --ranks 2 -d soft0 --pattern bisection -s 4K -n 5 --tuned --format json"
+	device := run(t, here, command, stride).expect(0, "no-saved-tuning").document().Hosts[0].Devices[0]
+	tunings := filepath.Join(dir, "stride", "tunings.json")
+	key := tuning.KeyOf(device, spectest.Of(t, "write bw"), "RC", 4096)
+	if err := tuning.Save(tunings, tuning.Saved{Key: key, Settings: spectest.Of(t, "qps=3 tx-depth=24")}); err != nil {
+		t.Fatal(err)
+	}
+	check := func(run *result.Run, source result.Source) {
+		t.Helper()
+		isDepth := func(s result.Setting) bool { return s.Name == "tx_depth" && s.Value == "24" && s.Source == source }
+		if run.Points[0].Fabric.QPs != 6 || !slices.ContainsFunc(run.Tests[0].Settings, isDepth) {
+			t.Errorf("%d QPs ran with %+v", run.Points[0].Fabric.QPs, run.Tests[0].Settings)
+		}
+	}
+	check(run(t, here, command, stride).expect(0).document(), result.FromTuned)
+	if err := os.Remove(tunings); err != nil {
+		t.Fatal(err)
+	}
+	check(run(t, here, "%s history rerun --format json", stride).expect(0).document(), result.FromFlag)
 }
 
 func TestARunIsRunningUntilItsProcessDies(t *testing.T) {

@@ -43,6 +43,7 @@ func (r Runner) Rehearse() (Rehearsal, error) {
 	return whole, nil
 }
 
+// shifted renumbers a stretch's ranks, which follow those of the stretches before it.
 func shifted(ranks []int, by int) []int {
 	if by == 0 {
 		return ranks
@@ -64,17 +65,20 @@ func (r Runner) Precheck() error {
 }
 
 func (r Runner) rehearse(takenNames []string) (Rehearsal, error) {
-	fewest, most := 1, spec.MaxRanks/spec.MaxHosts
+	fewest := 1
+	most := spec.MaxRanks / spec.MaxHosts
 	if named := len(spec.NamedDevices(r.Asked)); r.Local {
 		most = 1
 	} else if named > 0 {
-		fewest, most = named, 2*named // a device may have two ports
+		fewest = named
+		most = 2 * named // a device may have two ports
 	}
 	var first error
 	for ports := fewest; ports <= most; ports++ {
 		var ranks []plan.Rank
 		for number, host := range r.Hosts {
-			ranks = append(ranks, slices.Repeat([]plan.Rank{{Host: cmp.Or(host, fmt.Sprint("rank", number))}}, ports)...)
+			rank := plan.Rank{Host: cmp.Or(host, fmt.Sprint("rank", number))}
+			ranks = append(ranks, slices.Repeat([]plan.Rank{rank}, ports)...)
 		}
 		cases, places, err := r.lay(ranks, r.Mappings, takenNames)
 		if err == nil {

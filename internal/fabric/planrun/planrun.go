@@ -22,10 +22,14 @@ type Site struct {
 	// Hosts holds an empty name where only the agent can say what its host is called.
 	Hosts []string
 	// Local is set where each host is one port of this machine.
-	Local bool
-	// Gather starts the agents, records their hosts and does the work.
-	Gather func(ctx context.Context, rec *result.Recorder, config cluster.Config, work func(*cluster.Cluster) error) error
+	Local  bool
+	Gather Gatherer
 }
+
+// Gatherer starts the agents, records their hosts and does the work.
+type Gatherer func(
+	ctx context.Context, rec *result.Recorder, config cluster.Config, work func(*cluster.Cluster) error,
+) error
 
 // Runner is a plan, and how to put it on a site.
 type Runner struct {
@@ -95,9 +99,12 @@ func (r Runner) Run(ctx context.Context, rec *result.Recorder) error {
 			defer func() { hostsAreThere = hosts.Missing() == nil }()
 			return stretch.run(ctx, stretch.checker(hosts, rec))
 		})
+		if err == nil {
+			continue
+		}
 		// A test that failed is on record, and those on other ports go on.
-		recorded := err != nil && slices.ContainsFunc(rec.Run.Tests, func(t result.Test) bool { return t.Error == err.Error() })
-		if goesOn := recorded && hostsAreThere && len(stretches) > 1; err != nil && !goesOn {
+		recorded := slices.ContainsFunc(rec.Run.Tests, func(t result.Test) bool { return t.Error == err.Error() })
+		if !recorded || !hostsAreThere || len(stretches) == 1 {
 			return err
 		}
 	}
@@ -167,9 +174,11 @@ func (r Runner) check(ctx context.Context, checker *precheck.Checker, hasBaselin
 	if err := checker.Paths(ctx, plan.Prechecks{Address: true, Gateway: true, PingMesh: true}); err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(cases, func(c plan.Case) bool { return c[0].Pattern == spec.Incast }); i >= 0 && checker.Stopper() == nil {
-		cases[i][0].Points = cases[i][0].Points[:1]
-		if err := checker.Run(ctx, cases[i:i+1]); err != nil {
+	incast := slices.IndexFunc(cases, func(c plan.Case) bool { return c[0].Pattern == spec.Incast })
+	if incast >= 0 && checker.Stopper() == nil {
+		// One point of the plan's own incast is enough to show whether its senders are paused.
+		cases[incast][0].Points = cases[incast][0].Points[:1]
+		if err := checker.Run(ctx, cases[incast:incast+1]); err != nil {
 			return err
 		}
 	}
@@ -177,7 +186,13 @@ func (r Runner) check(ctx context.Context, checker *precheck.Checker, hasBaselin
 }
 
 func (r Runner) checker(hosts *cluster.Cluster, rec *result.Recorder) *precheck.Checker {
-	ofTests := []*spec.Option{spec.MinBandwidth.Option, spec.Pace.Option, spec.Repeat.Option, spec.Verify.Option, spec.Tuned.Option}
+	ofTests := []*spec.Option{
+		spec.MinBandwidth.Option,
+		spec.Pace.Option,
+		spec.Repeat.Option,
+		spec.Verify.Option,
+		spec.Tuned.Option,
+	}
 	traffic := r.Asked.Without(slices.Concat(plan.Ports, spec.FabricOptions(), ofTests)...)
 	return &precheck.Checker{Cluster: hosts, Recorder: rec, Spec: traffic, Strict: r.Strict}
 }
