@@ -53,7 +53,8 @@ func TestRealResultsFitTheSchema(t *testing.T) {
 	t.Chdir(t.TempDir())
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
-	if err := compiler.AddResource("result.json", decode(t, strings.NewReader(stride(t, 0, "report --schema")))); err != nil {
+	err := compiler.AddResource("result.json", decode(t, strings.NewReader(stride(t, 0, "report --schema"))))
+	if err != nil {
 		t.Fatal(err)
 	}
 	schema := compiler.MustCompile("result.json")
@@ -69,7 +70,8 @@ func TestRealResultsFitTheSchema(t *testing.T) {
 		if err := schema.Validate(decode(t, strings.NewReader(text))); err != nil {
 			t.Errorf("%s: %v", line, err)
 		}
-		if schema.Validate(decode(t, strings.NewReader(strings.Replace(text, `"status": "`, `"status": "not `, 1)))) == nil {
+		spoiled := strings.Replace(text, `"status": "`, `"status": "not `, 1)
+		if schema.Validate(decode(t, strings.NewReader(spoiled))) == nil {
 			t.Errorf("%s: the schema takes any status", line)
 		}
 	}

@@ -41,7 +41,11 @@ func write(dir string) error {
 		root.GenBashCompletionFileV2(filepath.Join(dir, "stride.bash"), true),
 		root.GenZshCompletionFile(filepath.Join(dir, "stride.zsh")),
 		root.GenFishCompletionFile(filepath.Join(dir, "stride.fish"), true),
-		doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "stride " + version.Release, Manual: "stride manual"}, dir),
+		doc.GenManTree(
+			root,
+			&doc.GenManHeader{Section: "1", Source: "stride " + version.Release, Manual: "stride manual"},
+			dir,
+		),
 	)
 }
 
@@ -65,7 +69,8 @@ func asMarkdown(cmd *cobra.Command) {
 		}
 	}
 	text.WriteString(takeOptions(cmd))
-	cmd.Long, cmd.Short = text.String(), escape(cmd.Short)
+	cmd.Long = text.String()
+	cmd.Short = escape(cmd.Short)
 }
 
 // takeOptions lists the flags, and hides them from cobra, whose own list shows each default in

@@ -13,8 +13,8 @@ import (
 func init() {
 	const (
 		ours = "stride gds bench . --file-size 64M -D 1s --warm-up 100ms --no-save --format json "
-		fio  = "fio --name=job --ioengine=psync --direct=1 --size=64M --overwrite=1 --unlink=1 --norandommap --thread --group_reporting " +
-			"--time_based --runtime=1s --ramp_time=100ms --output-format=json "
+		fio  = "fio --name=job --ioengine=psync --direct=1 --size=64M --overwrite=1 --unlink=1 " +
+			"--norandommap --thread --group_reporting --time_based --runtime=1s --ramp_time=100ms --output-format=json "
 	)
 	for _, job := range []struct{ name, title, ours, fio string }{
 		{"read", "1 MiB sequential reads", "-s 1M", "--rw=read --bs=1M"},

@@ -9,13 +9,26 @@ func init() {
 		link := fmt.Sprint("PAYLOAD=0 RTT_US=2 RATE=", gbps)
 		queue := fmt.Sprint(" -s 4M -t ", 2*gbps)
 		register(row{
-			name: fmt.Sprint("link/", gbps), title: fmt.Sprintf("Modelled %d Gb/s link, 4 MiB writes", gbps), unit: bandwidth.unit,
-			subject: stride(link, "write bw"+queue+briefly, bandwidth), against: "model", reference: exactly(float64(gbps)),
-			perftest: perftest(link, fmt.Sprint("ib_write_bw", queue, " -N -n ", 8*gbps), bandwidth), target: within(0.5),
+			name: fmt.Sprint(
+				"link/",
+				gbps,
+			),
+			title:     fmt.Sprintf("Modelled %d Gb/s link, 4 MiB writes", gbps),
+			unit:      bandwidth.unit,
+			subject:   stride(link, "write bw"+queue+briefly, bandwidth),
+			against:   "model",
+			reference: exactly(float64(gbps)),
+			perftest:  perftest(link, fmt.Sprint("ib_write_bw", queue, " -N -n ", 8*gbps), bandwidth),
+			target:    within(0.5),
 		})
 	}
 	register(row{
-		name: "link/paced", title: "`--rate 10Gb/s` on a modelled 100 Gb/s link", unit: bandwidth.unit, target: within(1),
-		subject: stride("PAYLOAD=0 RATE=100", "write bw --rate 10Gb/s"+briefly, bandwidth), against: "asked", reference: exactly(10),
+		name:      "link/paced",
+		title:     "`--rate 10Gb/s` on a modelled 100 Gb/s link",
+		unit:      bandwidth.unit,
+		target:    within(1),
+		subject:   stride("PAYLOAD=0 RATE=100", "write bw --rate 10Gb/s"+briefly, bandwidth),
+		against:   "asked",
+		reference: exactly(10),
 	})
 }

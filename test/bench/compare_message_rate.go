@@ -21,8 +21,17 @@ func init() {
 			// -N skips the search for a peak rate, as perftest does by itself past 20,000 messages a QP.
 			theirs := fmt.Sprintf("ib_%s_bw -s 8 -N -q %d -n %d", verb, qps, 4<<20/qps)
 			register(row{
-				name: fmt.Sprintf("rate/%s/%d", verb, qps), title: fmt.Sprintf("8-byte %ss, %s", verb, plural(qps, "QP")), unit: messageRate.unit,
-				subject: ours(verb, qps), against: "`ib_" + verb + "_bw`", reference: perftest(minimal, theirs, messageRate), target: atLeast(5),
+				name: fmt.Sprintf(
+					"rate/%s/%d",
+					verb,
+					qps,
+				),
+				title:     fmt.Sprintf("8-byte %ss, %s", verb, plural(qps, "QP")),
+				unit:      messageRate.unit,
+				subject:   ours(verb, qps),
+				against:   "`ib_" + verb + "_bw`",
+				reference: perftest(minimal, theirs, messageRate),
+				target:    atLeast(5),
 			})
 		}
 		register(row{
@@ -31,8 +40,13 @@ func init() {
 		})
 	}
 	register(row{
-		name: "rate/threads", title: "8-byte writes, 2 threads", unit: messageRate.unit, target: atLeast(1.8),
-		subject: stride(minimal, "write bw -s 8 --threads 2 -q 2"+briefly, messageRate), against: "1 thread", reference: ours("write", 1),
+		name:      "rate/threads",
+		title:     "8-byte writes, 2 threads",
+		unit:      messageRate.unit,
+		target:    atLeast(1.8),
+		subject:   stride(minimal, "write bw -s 8 --threads 2 -q 2"+briefly, messageRate),
+		against:   "1 thread",
+		reference: ours("write", 1),
 	})
 }
 

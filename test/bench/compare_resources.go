@@ -17,8 +17,13 @@ func init() {
 		name: "memory/flat", title: "Peak memory, 10 million latency samples", unit: "MB", target: atMost(1.1),
 		subject: peak("read lat -n 10000000"), against: "1 million", reference: peak("read lat -n 1000000"),
 	}, row{
-		name: "cpu/events", title: "CPU of the busier end with `-e`, 100 messages a second", unit: "%", target: atMost(0.1),
-		subject: reading(strideJob("RTT_US=2", "send bw -e -s 64 --rate 100msg/s -D 1"), busiestPercent), against: "one core", reference: exactly(100),
+		name:      "cpu/events",
+		title:     "CPU of the busier end with `-e`, 100 messages a second",
+		unit:      "%",
+		target:    atMost(0.1),
+		subject:   reading(strideJob("RTT_US=2", "send bw -e -s 64 --rate 100msg/s -D 1"), busiestPercent),
+		against:   "one core",
+		reference: exactly(100),
 	})
 }
 

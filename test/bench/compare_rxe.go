@@ -7,12 +7,22 @@ func init() {
 	const device = " -d rxe0 -x 1"
 	for _, verb := range []string{"write", "send", "read"} {
 		register(row{
-			name: "rxe/" + verb + "/bw", title: "rxe, 64 KiB " + verb + "s", unit: bandwidth.unit, inLab: true, target: atLeast(1),
-			subject: stride("", verb+" bw -n 100"+device, bandwidth), against: "`ib_" + verb + "_bw`",
+			name:      "rxe/" + verb + "/bw",
+			title:     "rxe, 64 KiB " + verb + "s",
+			unit:      bandwidth.unit,
+			inLab:     true,
+			target:    atLeast(1),
+			subject:   stride("", verb+" bw -n 100"+device, bandwidth),
+			against:   "`ib_" + verb + "_bw`",
 			reference: perftest("", "ib_"+verb+"_bw -n 100"+device, messageRate).times(65536 * 8 / 1e3),
 		}, row{
-			name: "rxe/" + verb + "/lat", title: "rxe, " + verb + " latency, median", unit: p50Latency.unit, inLab: true, target: atMost(1),
-			subject: stride("", verb+" lat -n 2000"+device, p50Latency), against: "`ib_" + verb + "_lat`",
+			name:      "rxe/" + verb + "/lat",
+			title:     "rxe, " + verb + " latency, median",
+			unit:      p50Latency.unit,
+			inLab:     true,
+			target:    atMost(1),
+			subject:   stride("", verb+" lat -n 2000"+device, p50Latency),
+			against:   "`ib_" + verb + "_lat`",
 			reference: perftest("", "ib_"+verb+"_lat -n 2000"+device, p50Latency),
 		})
 	}

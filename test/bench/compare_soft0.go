@@ -15,11 +15,21 @@ func init() {
 	// The client's last test, quit, ends the server.
 	qperf := job{server: "qperf -lp PORT", client: "qperf 127.0.0.1 -lp PORT -t 1 -m 2 -uu tcp_lat quit"}
 	register(row{
-		name: "soft0/bandwidth", title: "soft0, 64 KiB writes", unit: bandwidth.unit, target: atLeast(0.9),
-		subject: stride("", "write bw -d soft0 -D 500ms", bandwidth), against: "`iperf3`, one stream", reference: reading(iperf3, iperf3Gbps),
+		name:      "soft0/bandwidth",
+		title:     "soft0, 64 KiB writes",
+		unit:      bandwidth.unit,
+		target:    atLeast(0.9),
+		subject:   stride("", "write bw -d soft0 -D 500ms", bandwidth),
+		against:   "`iperf3`, one stream",
+		reference: reading(iperf3, iperf3Gbps),
 	}, row{
-		name: "soft0/latency", title: "soft0, 2-byte send latency, mean", unit: meanLatency.unit, target: atMost(1),
-		subject: stride("", "send lat -d soft0"+briefly, meanLatency), against: "`qperf tcp_lat`", reference: reading(qperf, qperfMicroseconds),
+		name:      "soft0/latency",
+		title:     "soft0, 2-byte send latency, mean",
+		unit:      meanLatency.unit,
+		target:    atMost(1),
+		subject:   stride("", "send lat -d soft0"+briefly, meanLatency),
+		against:   "`qperf tcp_lat`",
+		reference: reading(qperf, qperfMicroseconds),
 	})
 }
 

@@ -49,8 +49,21 @@ func (b *rig) runGuest(rows []row, rounds int) (results []samples, err error) {
 	for _, r := range rows {
 		names = append(names, "^"+regexp.QuoteMeta(r.name)+"$")
 	}
-	process, err := l.Guests[0].Start(b.ctx, "", "sh", "-c", `cp bench measured /run && TMPDIR=/run exec /run/bench "$@"`, "sh",
-		"-guest", "-stride", "/run/measured", "-rounds", strconv.Itoa(rounds), "-run", strings.Join(names, "|"))
+	process, err := l.Guests[0].Start(
+		b.ctx,
+		"",
+		"sh",
+		"-c",
+		`cp bench measured /run && TMPDIR=/run exec /run/bench "$@"`,
+		"sh",
+		"-guest",
+		"-stride",
+		"/run/measured",
+		"-rounds",
+		strconv.Itoa(rounds),
+		"-run",
+		strings.Join(names, "|"),
+	)
 	if err != nil {
 		return nil, err
 	}

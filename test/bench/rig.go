@@ -44,7 +44,8 @@ func (b *rig) run(j job) (duet.Outcome, error) {
 	}
 	ctx, cancel := context.WithTimeout(b.ctx, time.Minute)
 	defer cancel()
-	server, client := b.command(ctx, j.server, port), b.command(ctx, j.client, port)
+	server := b.command(ctx, j.server, port)
+	client := b.command(ctx, j.client, port)
 	if j.calnic != "" {
 		dir, err := os.MkdirTemp(b.dir, "fabric-")
 		if err != nil {

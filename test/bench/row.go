@@ -72,7 +72,14 @@ func (b *rig) measure(rows []row, rounds int) []samples {
 			if err := b.measureOnce(r, round, &results[i]); err != nil {
 				results[i].Failure = err.Error()
 			}
-			fmt.Fprintf(os.Stderr, "round %d of %d: %s took %.1f s\n", round+1, rounds, r.name, time.Since(started).Seconds())
+			fmt.Fprintf(
+				os.Stderr,
+				"round %d of %d: %s took %.1f s\n",
+				round+1,
+				rounds,
+				r.name,
+				time.Since(started).Seconds(),
+			)
 		}
 	}
 	return results
@@ -89,7 +96,8 @@ func (b *rig) measureOnce(r row, round int, into *samples) (err error) {
 			return fmt.Errorf("a run gave the figure %g", figures[i])
 		}
 	}
-	into.Subject, into.Reference = append(into.Subject, figures[0]), append(into.Reference, figures[1])
+	into.Subject = append(into.Subject, figures[0])
+	into.Reference = append(into.Reference, figures[1])
 	if round == 0 && r.perftest != nil {
 		into.Perftest, err = r.perftest(b)
 	}

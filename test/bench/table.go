@@ -15,7 +15,10 @@ const confidence = 0.95
 
 // summarise gives the median and an interval for it that assumes no distribution.
 func summarise(values []float64) benchmath.Summary {
-	return benchmath.AssumeNothing.Summary(benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds), confidence)
+	return benchmath.AssumeNothing.Summary(
+		benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds),
+		confidence,
+	)
 }
 
 func (s samples) ratio() benchmath.Summary {
@@ -58,12 +61,23 @@ func printTable(w io.Writer, rows []row, results []samples) (failures error) {
 		if s.Perftest > 0 {
 			against += " (perftest: " + figure(s.Perftest) + ")"
 		}
-		ratio, interval := s.ratio(), "too few rounds"
+		ratio := s.ratio()
+		interval := "too few rounds"
 		if hasInterval(ratio) {
 			interval = figure(ratio.Lo) + " to " + figure(ratio.Hi)
 		}
-		fmt.Fprintf(w, "| %s | %s %s | %s | %s (%s) | %s | %s |\n", r.title, figure(summarise(s.Subject).Center), r.unit,
-			against, figure(ratio.Center), interval, r.target.text, r.target.judge(ratio))
+		fmt.Fprintf(
+			w,
+			"| %s | %s %s | %s | %s (%s) | %s | %s |\n",
+			r.title,
+			figure(summarise(s.Subject).Center),
+			r.unit,
+			against,
+			figure(ratio.Center),
+			interval,
+			r.target.text,
+			r.target.judge(ratio),
+		)
 	}
 	return failures
 }

@@ -19,7 +19,8 @@ func TestTableJudgesPairedRatios(t *testing.T) {
 			s.Subject = append(s.Subject, ratio*reference[i])
 		}
 		var table strings.Builder
-		if err := printTable(&table, []row{{target: atLeast(5)}}, []samples{s}); err != nil || !strings.Contains(table.String(), want) {
+		err := printTable(&table, []row{{target: atLeast(5)}}, []samples{s})
+		if err != nil || !strings.Contains(table.String(), want) {
 			t.Errorf("want %q, got %v and\n%s", want, err, &table)
 		}
 	}
@@ -30,7 +31,10 @@ func TestSidesTakeTurnsAndAFailureIsReported(t *testing.T) {
 	note := func(name string, value float64) side {
 		return func(*rig) (float64, error) { order += name; return value, nil }
 	}
-	rows := []row{{subject: note("s", 2), reference: note("r", 1)}, {name: "empty", subject: exactly(0), reference: exactly(1)}}
+	rows := []row{
+		{subject: note("s", 2), reference: note("r", 1)},
+		{name: "empty", subject: exactly(0), reference: exactly(1)},
+	}
 	results := new(rig).measure(rows, 3)
 	if order != "srrssr" || results[0].ratio().Center != 2 {
 		t.Errorf("the sides ran as %s and gave %+v", order, results[0])

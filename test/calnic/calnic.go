@@ -69,7 +69,8 @@ func (h *Host) Env() []string { return h.env[:len(h.env):len(h.env)] }
 // through the emulator that STRIDE_TEST_EMULATOR names.
 func (h *Host) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	if emulator := os.Getenv("STRIDE_TEST_EMULATOR"); emulator != "" && program == os.Args[0] {
-		program, args = emulator, append([]string{program}, args...)
+		args = append([]string{program}, args...)
+		program = emulator
 	}
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = append(os.Environ(), h.env...)
@@ -85,7 +86,8 @@ func Inside(t *testing.T, settings ...string) bool {
 		return true
 	}
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
-	cmd := New(t).Host(settings...).Command(t.Context(), os.Args[0], "-test.v", "-test.timeout=2m", "-test.run="+pattern)
+	host := New(t).Host(settings...)
+	cmd := host.Command(t.Context(), os.Args[0], "-test.v", "-test.timeout=2m", "-test.run="+pattern)
 	cmd.Env = append(cmd.Env, marker+"="+t.Name())
 	output, err := cmd.CombinedOutput()
 	switch {

@@ -12,8 +12,8 @@ import (
 	"stride/test/duet"
 )
 
-// patience bounds a run on a loaded machine.
-const patience = time.Minute
+// runTimeout bounds a run on a loaded machine.
+const runTimeout = time.Minute
 
 // hosts is a server and a client on a fabric of their own.
 type hosts struct {
@@ -47,7 +47,7 @@ func (h hosts) run(program string, args []string, env ...string) duet.Outcome {
 	if err != nil {
 		h.t.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(h.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(h.t.Context(), runTimeout)
 	defer cancel()
 	command := func(host *calnic.Host, last ...string) *exec.Cmd {
 		cmd := host.Command(ctx, program, args...)

@@ -43,8 +43,14 @@ func TestPerftestRuns(t *testing.T) {
 			if err := outcome.Err(); err != nil && !lostItsClock(outcome) {
 				t.Fatal(err)
 			}
-			if stats := h.stats(h.client); c.posted(stats) != n || stats.Requests != n || stats.Violations+h.stats(h.server).Violations != 0 {
-				t.Errorf("want %d requests of the program's verb and no violation, got %+v\n%s", n, stats, outcome.Client.Stderr)
+			stats := h.stats(h.client)
+			if c.posted(stats) != n || stats.Requests != n || stats.Violations+h.stats(h.server).Violations != 0 {
+				t.Errorf(
+					"want %d requests of the program's verb and no violation, got %+v\n%s",
+					n,
+					stats,
+					outcome.Client.Stderr,
+				)
 			}
 		})
 	}

@@ -30,7 +30,8 @@ func shaped(t *testing.T, shape *hosttest.Server, more ...string) hosts {
 func (h hosts) refuse(args, words string) {
 	h.t.Helper()
 	end := h.alone(args + " --loopback")
-	if said := strings.Join(strings.Fields(end.Stderr), " "); end.State.ExitCode() != 2 || !strings.Contains(said, words) {
+	said := strings.Join(strings.Fields(end.Stderr), " ")
+	if end.State.ExitCode() != 2 || !strings.Contains(said, words) {
 		h.t.Errorf("%s exited with %d, want 2 and %q: %s", args, end.State.ExitCode(), words, said)
 	}
 }
@@ -80,8 +81,16 @@ func TestCeilingsOfBondsAndSocketDirect(t *testing.T) {
 		{hosttest.SocketDirect, "-s 8 -d mlx5_0,mlx5_1", 13.76, "adapter: 215 M messages/s", ""},
 	} {
 		run := shaped(t, c.shape(t)).succeed("write bw -n 20 " + c.args)
-		if point := run.Points[0]; math.Abs(point.CeilingGbps-c.gbps) > 0.06 || !strings.HasPrefix(point.CeilingBound, c.bound) {
-			t.Errorf("%s: the ceiling is %g Gb/s (%s), want %g (%s)", c.args, point.CeilingGbps, point.CeilingBound, c.gbps, c.bound)
+		if point := run.Points[0]; math.Abs(point.CeilingGbps-c.gbps) > 0.06 ||
+			!strings.HasPrefix(point.CeilingBound, c.bound) {
+			t.Errorf(
+				"%s: the ceiling is %g Gb/s (%s), want %g (%s)",
+				c.args,
+				point.CeilingGbps,
+				point.CeilingBound,
+				c.gbps,
+				c.bound,
+			)
 		}
 		for _, id := range []string{"pcie-bound", "socket-direct", "bond-underused"} {
 			if finding := findingOf(run, id); (finding.ID != "") != (id == c.advice) {
@@ -107,9 +116,18 @@ func TestRDMACMKeepsThePortsClassUnlessAsked(t *testing.T) {
 	} {
 		h := newHosts(t, "DEFAULT_TOS=106 SPEED=100")
 		run := h.succeed("write " + c.args + " -n 10")
-		client, server := h.stats(h.client).TrafficClasses, h.stats(h.server).TrafficClasses
+		client := h.stats(h.client).TrafficClasses
+		server := h.stats(h.server).TrafficClasses
 		if got := settingOf(run, "tclass"); got != c.recorded || client != c.sum || server != c.sum {
-			t.Errorf("%s recorded %q and sent %d and %d, want %q and %d", c.args, got, client, server, c.recorded, c.sum)
+			t.Errorf(
+				"%s recorded %q and sent %d and %d, want %q and %d",
+				c.args,
+				got,
+				client,
+				server,
+				c.recorded,
+				c.sum,
+			)
 		}
 	}
 	run := newHosts(t, "DEVICES=2 0_DEFAULT_TOS=106").succeed("write bw -R -n 10 -d calnic0,calnic1")
@@ -131,9 +149,18 @@ func TestRDMACMNegotiatesECE(t *testing.T) {
 	} {
 		h := newHosts(t, c.settings)
 		run := h.succeed("write bw -R -n 10")
-		client, server := h.stats(h.client).ECEOptions, h.stats(h.server).ECEOptions
+		client := h.stats(h.client).ECEOptions
+		server := h.stats(h.server).ECEOptions
 		if got := settingOf(run, "ece"); got != c.recorded || client != c.agreed || server != c.agreed {
-			t.Errorf("%s recorded %q, and the QPs have %#x and %#x; want %q and %#x", c.settings, got, client, server, c.recorded, c.agreed)
+			t.Errorf(
+				"%s recorded %q, and the QPs have %#x and %#x; want %q and %#x",
+				c.settings,
+				got,
+				client,
+				server,
+				c.recorded,
+				c.agreed,
+			)
 		}
 	}
 }
@@ -152,9 +179,17 @@ func TestEFATakesALevelAndInlineWritesWhereItCan(t *testing.T) {
 		h := shaped(t, hosttest.AWSP5(t), c.library, "DEVICES=1")
 		run := h.succeed("write bw -n 10 -s 16 -I 32 --sl 8")
 		if stats := h.stats(h.client); stats.ServiceLevels != c.level || stats.Inlined != c.inlined {
-			t.Errorf("%s: level %d and %d inline, want %d and %d", c.library, stats.ServiceLevels, stats.Inlined, c.level, c.inlined)
+			t.Errorf(
+				"%s: level %d and %d inline, want %d and %d",
+				c.library,
+				stats.ServiceLevels,
+				stats.Inlined,
+				c.level,
+				c.inlined,
+			)
 		}
-		ignored, limited := findingOf(run, "option-ignored").ID != "", findingOf(run, "inline-limited").ID != ""
+		ignored := findingOf(run, "option-ignored").ID != ""
+		limited := findingOf(run, "inline-limited").ID != ""
 		if ignored != (c.level == 0) || limited != (c.inlined == 0) {
 			t.Errorf("%s: the findings are %+v", c.library, run.Findings)
 		}
@@ -240,7 +275,11 @@ func inNetwork(t *testing.T, commands ...string) bool {
 func TestIWARPUsesItsVLANsAddress(t *testing.T) {
 	t.Parallel()
 	// veths stand in for the NIC and its VLANs. The client's GID is 2ca:1c:2::.
-	if !inNetwork(t, "link add eno1 address 02:ca:00:1c:00:02 type veth peer name eno1.100", "address add 198.18.0.2/24 dev eno1.100") {
+	if !inNetwork(
+		t,
+		"link add eno1 address 02:ca:00:1c:00:02 type veth peer name eno1.100",
+		"address add 198.18.0.2/24 dev eno1.100",
+	) {
 		return
 	}
 	shape := hosttest.IWARPOnVLAN(t)
@@ -266,9 +305,14 @@ func TestIWARPUsesItsVLANsAddress(t *testing.T) {
 
 	shape.Sys.Remove("class/net/eno1/upper_eno1.100")
 	h := shaped(t, shape, "NETDEV=eno1")
-	h.failed("client", h.alone("write bw --loopback"), []string{"has no IP address, which rdma_cm needs; give one to eno1"})
+	h.failed(
+		"client",
+		h.alone("write bw --loopback"),
+		[]string{"has no IP address, which rdma_cm needs; give one to eno1"},
+	)
 
-	if err := duet.One(exec.Command("ip", "link", "set", "eno1.100", "address", "02:ca:00:1c:00:02")).Err(); err != nil {
+	if err := duet.One(exec.Command("ip", "link", "set", "eno1.100", "address", "02:ca:00:1c:00:02")).
+		Err(); err != nil {
 		t.Fatal(err)
 	}
 	wantVLAN(h)
@@ -289,11 +333,18 @@ func (h hosts) probed() host.Device {
 
 func TestAPodTrustsOnlyItsOwnInterfaces(t *testing.T) {
 	t.Parallel()
-	if !inNetwork(t, "link add net1 address 02:00:00:00:00:07 type veth peer name other", "address add 198.18.7.2/24 dev net1") {
+	if !inNetwork(
+		t,
+		"link add net1 address 02:00:00:00:00:07 type veth peer name other",
+		"address add 198.18.7.2/24 dev net1",
+	) {
 		return
 	}
 	// Every GID has net1's index, which the host's and another pod's have in their namespaces.
-	h := newHosts(t, "NETDEV=net1 client:GIDS=fe80::ff:fe00:1,198.18.1.2,fe80::ff:fe00:7,198.18.7.2 server:GIDS=198.18.9.1")
+	h := newHosts(
+		t,
+		"NETDEV=net1 client:GIDS=fe80::ff:fe00:1,198.18.1.2,fe80::ff:fe00:7,198.18.7.2 server:GIDS=198.18.9.1",
+	)
 	var netdevs []string
 	for _, gid := range h.probed().Ports[0].GIDs {
 		netdevs = append(netdevs, gid.Netdev)

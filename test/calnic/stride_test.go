@@ -31,7 +31,13 @@ func TestMain(m *testing.M) {
 func (h hosts) asStride(args string) (words, env []string) {
 	home := h.t.TempDir()
 	return append(strings.Fields(args+" --warm-up 0 --no-save --format json --sysfs"), cmp.Or(h.sysfs, home)),
-		[]string{strideMarker + "=1", "XDG_CONFIG_HOME=" + home, "XDG_DATA_HOME=" + home, "STRIDE_TOKEN=", "GORACE=atexit_sleep_ms=0"}
+		[]string{
+			strideMarker + "=1",
+			"XDG_CONFIG_HOME=" + home,
+			"XDG_DATA_HOME=" + home,
+			"STRIDE_TOKEN=",
+			"GORACE=atexit_sleep_ms=0",
+		}
 }
 
 // stride runs a server and a client, which both get the arguments.
@@ -56,9 +62,17 @@ func (h hosts) succeed(args string) result.Run {
 	if err := outcome.Err(); err != nil {
 		h.t.Fatal(err)
 	}
-	client, server := h.stats(h.client), h.stats(h.server)
+	client := h.stats(h.client)
+	server := h.stats(h.server)
 	if client.Violations+server.Violations+client.RNR+server.RNR != 0 {
-		h.t.Errorf("%s broke the rules:\nclient %+v\nserver %+v\n%s%s", args, client, server, outcome.Client.Stderr, outcome.Server.Stderr)
+		h.t.Errorf(
+			"%s broke the rules:\nclient %+v\nserver %+v\n%s%s",
+			args,
+			client,
+			server,
+			outcome.Client.Stderr,
+			outcome.Server.Stderr,
+		)
 	}
 	run := h.document(outcome.Client)
 	if run.Status != result.OK || len(run.Points) == 0 {

@@ -36,7 +36,12 @@ func TestEachTestIssuesItsOwnVerb(t *testing.T) {
 		{"atomic bw", "", func(s calnic.Stats) uint64 { return s.FetchAdds }, 0},
 		{"atomic lat --atomic-op compare-swap", "", func(s calnic.Stats) uint64 { return s.CompareSwaps }, 0},
 		{"send bw --immediate --srq", "", func(s calnic.Stats) uint64 { return s.SendsImmediate }, 0},
-		{"write bw --immediate --post-api ibv_wr", "", func(s calnic.Stats) uint64 { return min(s.WritesImmediate, s.Extended) }, 0},
+		{
+			"write bw --immediate --post-api ibv_wr",
+			"",
+			func(s calnic.Stats) uint64 { return min(s.WritesImmediate, s.Extended) },
+			0,
+		},
 		{"write bw -R", "", writes, 0},
 		// Without data in order, polling a long message's last byte would be unsound.
 		{"write lat -s 4K", "IN_ORDER=0", func(s calnic.Stats) uint64 { return s.WritesImmediate }, 0},
@@ -46,7 +51,12 @@ func TestEachTestIssuesItsOwnVerb(t *testing.T) {
 		h := newHosts(t, c.settings)
 		point := h.succeed(fmt.Sprint(c.args, " -n ", n)).Points[0]
 		if stats := h.stats(h.client); c.own(stats) != n || stats.Requests > n+c.closing || point.Messages != n {
-			t.Errorf("want %d messages of that verb alone; %d were reported, and calnic saw %+v", n, point.Messages, stats)
+			t.Errorf(
+				"want %d messages of that verb alone; %d were reported, and calnic saw %+v",
+				n,
+				point.Messages,
+				stats,
+			)
 		}
 	})
 }
@@ -55,7 +65,8 @@ func TestCountsAndBytesAgreeWithTheDevice(t *testing.T) {
 	t.Parallel()
 	h := newHosts(t, "PAYLOAD=0")
 	point := h.succeed("write bw -s 65535 -n 100000 -q 2").Points[0]
-	if stats := h.stats(h.client); point.Messages != 200000 || stats.Writes != 200000 || stats.Bytes != 200000*65535 || stats.RC != 2 {
+	stats := h.stats(h.client)
+	if point.Messages != 200000 || stats.Writes != 200000 || stats.Bytes != 200000*65535 || stats.RC != 2 {
 		t.Errorf("%d messages were reported, and calnic saw %+v", point.Messages, stats)
 	}
 }
@@ -105,13 +116,23 @@ func TestEveryVendorNeedsNoFlags(t *testing.T) {
 }
 
 func TestEFAUsesSRD(t *testing.T) {
-	each(t, []plainCase{{"send bw -s 4K --verify", ""}, {"write bw --verify", ""}, {"read bw --verify", ""}, {"write lat", ""}}, func(t *testing.T, c plainCase) {
-		h := newHosts(t, "POSE=efa")
-		point := h.succeed(c.args + " -n 300").Points[0]
-		if stats := h.stats(h.client); point.Messages != 300 || stats.SRD == 0 || stats.UD != 0 || stats.Signalled != stats.Requests {
-			t.Errorf("%d messages were reported, and calnic saw %+v", point.Messages, stats)
-		}
-	})
+	each(
+		t,
+		[]plainCase{
+			{"send bw -s 4K --verify", ""},
+			{"write bw --verify", ""},
+			{"read bw --verify", ""},
+			{"write lat", ""},
+		},
+		func(t *testing.T, c plainCase) {
+			h := newHosts(t, "POSE=efa")
+			point := h.succeed(c.args + " -n 300").Points[0]
+			stats := h.stats(h.client)
+			if point.Messages != 300 || stats.SRD == 0 || stats.UD != 0 || stats.Signalled != stats.Requests {
+				t.Errorf("%d messages were reported, and calnic saw %+v", point.Messages, stats)
+			}
+		},
+	)
 }
 
 // succeed fails on any RNR event. TestPerftestOverrunsASlowReceiver shows that such a receiver provokes them.
@@ -130,13 +151,23 @@ func TestSlowReceiverCausesNoRNR(t *testing.T) {
 
 func TestLossIsCounted(t *testing.T) {
 	const n = 200
-	each(t, []plainCase{{"send bw -c UD", ""}, {"send bw -c UC", ""}, {"write bw -c UC", ""}, {"send bw -c UD --multicast", ""}}, func(t *testing.T, c plainCase) {
-		h := newHosts(t, "client:LOSS_EVERY=7")
-		point := h.succeed(fmt.Sprint(c.args, " -s 512 -n ", n)).Points[0]
-		if lost := h.stats(h.client).Lost; point.Lost == nil || *point.Lost != n/7 || lost != n/7 || point.Messages != n-lost {
-			t.Errorf("calnic lost %d of %d, and stride reports %s", lost, n, describe(point.Traffic))
-		}
-	})
+	each(
+		t,
+		[]plainCase{
+			{"send bw -c UD", ""},
+			{"send bw -c UC", ""},
+			{"write bw -c UC", ""},
+			{"send bw -c UD --multicast", ""},
+		},
+		func(t *testing.T, c plainCase) {
+			h := newHosts(t, "client:LOSS_EVERY=7")
+			point := h.succeed(fmt.Sprint(c.args, " -s 512 -n ", n)).Points[0]
+			lost := h.stats(h.client).Lost
+			if point.Lost == nil || *point.Lost != n/7 || lost != n/7 || point.Messages != n-lost {
+				t.Errorf("calnic lost %d of %d, and stride reports %s", lost, n, describe(point.Traffic))
+			}
+		},
+	)
 }
 
 func TestLostProbesAreCounted(t *testing.T) {
@@ -153,7 +184,8 @@ func TestLostProbesAreCounted(t *testing.T) {
 func TestPathsExposeASlowSourcePort(t *testing.T) {
 	t.Parallel()
 	const slow = 49154
-	run := newHosts(t, fmt.Sprint("PAYLOAD=0 SLOW_RATE=0.033 SLOW_UDP_PORT=", slow)).notPassed("write bw -s 1M -n 8 --paths 4")
+	h := newHosts(t, fmt.Sprint("PAYLOAD=0 SLOW_RATE=0.033 SLOW_UDP_PORT=", slow))
+	run := h.notPassed("write bw -s 1M -n 8 --paths 4")
 	parts := run.Points[0].Parts
 	if len(parts) != 4 {
 		t.Fatalf("want 4 paths, got %s", describe(parts))

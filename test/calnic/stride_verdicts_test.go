@@ -25,13 +25,28 @@ func (h hosts) notPassed(args string) result.Run {
 // Each fault is so gross that no busy machine can hide it, or fake it on a sound part.
 func TestWhatAMeanHidesDoesNotPass(t *testing.T) {
 	each(t, []failureCase{
-		{"write bw -d calnic0,calnic1 -s 1M -t 64 -n 64 --min-bw 5%", "PAYLOAD=0 DEVICES=2 SPEED=10 RATE=10 client:1_RATE=0.4",
-			[]string{`^min_bw: calnic1:1-calnic1:1: [\d.]+% of the ceiling, below the limit of 5%$`}},
+		{
+			"write bw -d calnic0,calnic1 -s 1M -t 64 -n 64 --min-bw 5%",
+			"PAYLOAD=0 DEVICES=2 SPEED=10 RATE=10 client:1_RATE=0.4",
+			[]string{`^min_bw: calnic1:1-calnic1:1: [\d.]+% of the ceiling, below the limit of 5%$`},
+		},
 		{"write bw -s 1M -n 400 --min-bw 1Mb/s", "PAYLOAD=0 RATE=25 client:STALL_AT=200 client:STALL_US=2000000",
 			[]string{`^outage: nothing was delivered for at least`}},
-		{"write bw -c UC -s 1K -n 100 --min-bw 1b/s", "LOSS_EVERY=20", []string{`^loss: .* lost 5 of 100 messages \(5%\)$`}},
-		{"write lat -D 200ms --under-load --rate 90%", "PAYLOAD=64 RATE=10 QP_RATE=1", []string{`^rate: the load achieved`}},
-		{"write bw -D 200ms --rate 5Gb/s", "PAYLOAD=0 RATE=1", []string{`^rate: the test achieved [\d.]+ of the 5 Gb/s`}},
+		{
+			"write bw -c UC -s 1K -n 100 --min-bw 1b/s",
+			"LOSS_EVERY=20",
+			[]string{`^loss: .* lost 5 of 100 messages \(5%\)$`},
+		},
+		{
+			"write lat -D 200ms --under-load --rate 90%",
+			"PAYLOAD=64 RATE=10 QP_RATE=1",
+			[]string{`^rate: the load achieved`},
+		},
+		{
+			"write bw -D 200ms --rate 5Gb/s",
+			"PAYLOAD=0 RATE=1",
+			[]string{`^rate: the test achieved [\d.]+ of the 5 Gb/s`},
+		},
 	}, func(t *testing.T, c failureCase) {
 		var missed []string
 		for _, check := range newHosts(t, c.settings).notPassed(c.args).Checks {

@@ -59,18 +59,32 @@ func TestHistory(t *testing.T) {
 	points := 0
 	for old := range bytes.Lines(u.read("history.jsonl")) {
 		run := decode[result.Run](old)
-		labels, points = append(labels, run.Label), points+len(run.Points)
+		labels = append(labels, run.Label)
+		points += len(run.Points)
 		u.keeps(old, "history show --format json "+run.Label)
 		u.keeps(old, "history export "+run.ID[:8])
 	}
-	if want := []string{"suite", "everything", "keysight", "jobs", "scan", "storage", "killed"}; !slices.Equal(labels, want) {
+	if want := []string{
+		"suite",
+		"everything",
+		"keysight",
+		"jobs",
+		"scan",
+		"storage",
+		"killed",
+	}; !slices.Equal(
+		labels,
+		want,
+	) {
 		t.Fatalf("got the runs %v", labels)
 	}
 	u.stride("report --out report.html " + strings.Join(labels, " "))
 	if page := string(u.read("report.html")); !strings.Contains(page, "node3/calnic0 is broken") {
 		t.Error("the report lacks the scan's fault")
 	}
-	found := decode[[]struct{ Label string }](u.stride("history --test incast --host node2 --device calnic0 --format json"))
+	found := decode[[]struct{ Label string }](
+		u.stride("history --test incast --host node2 --device calnic0 --format json"),
+	)
 	if len(found) != 1 || found[0].Label != "keysight" {
 		t.Errorf("the filters found %v", found)
 	}
@@ -81,7 +95,8 @@ func TestHistory(t *testing.T) {
 	defer func() { _ = db.Close() }()
 	var rows int
 	err := db.QueryRow(`SELECT count(*) FROM (SELECT id, started, label, test, repeat, size_bytes, bandwidth_gbps, messages_per_second,
-		latency_kind, mean_ns, p50_ns, p99_ns FROM measurements)`).Scan(&rows)
+		latency_kind, mean_ns, p50_ns, p99_ns FROM measurements)`).
+		Scan(&rows)
 	if err != nil || rows != points+1 {
 		t.Errorf("the view has %d rows for %d points: %v", rows, points+1, err)
 	}
@@ -93,7 +108,16 @@ func (u *user) linesUp() {
 	var got []string
 	for _, point := range decode[compare.Comparison](u.stride("compare suite last --format json")).Points {
 		if point.Compared() {
-			got = append(got, fmt.Sprintf("%s at %d, %d/%d", point.Test, point.SizeBytes, point.Baseline.Repeats, point.Candidate.Repeats))
+			got = append(
+				got,
+				fmt.Sprintf(
+					"%s at %d, %d/%d",
+					point.Test,
+					point.SizeBytes,
+					point.Baseline.Repeats,
+					point.Candidate.Repeats,
+				),
+			)
 		}
 	}
 	want := []string{
@@ -108,19 +132,32 @@ func (u *user) linesUp() {
 
 func TestSuite(t *testing.T) {
 	u := upgraded(t)
-	old, now := decode[result.Run](u.stride("history export suite")), decode[result.Run](u.stride("suite run suite --loopback --format json"))
-	if got, want := asked(now.Tests), asked(old.Tests); got != want || now.Verdict != result.Pass || len(now.Checks) != len(old.Checks) {
-		t.Errorf("it ran\n%s\nwith %d checks, and the first release\n%s\nwith %d", got, len(now.Checks), want, len(old.Checks))
+	old := decode[result.Run](u.stride("history export suite"))
+	now := decode[result.Run](u.stride("suite run suite --loopback --format json"))
+	got, want := asked(now.Tests), asked(old.Tests)
+	if got != want || now.Verdict != result.Pass || len(now.Checks) != len(old.Checks) {
+		t.Errorf(
+			"it ran\n%s\nwith %d checks, and the first release\n%s\nwith %d",
+			got,
+			len(now.Checks),
+			want,
+			len(old.Checks),
+		)
 	}
 	u.linesUp()
 }
 
 func TestRerun(t *testing.T) {
 	u := upgraded(t)
-	old, now := decode[result.Run](u.stride("history export suite")), decode[result.Run](u.stride("history rerun suite --format json"))
+	old := decode[result.Run](u.stride("history export suite"))
+	now := decode[result.Run](u.stride("history rerun suite --format json"))
 	for i, test := range old.Tests {
 		for _, was := range test.Settings {
-			if was.Host == "" && !slices.ContainsFunc(now.Tests[i].Settings, func(is result.Setting) bool { return is.Name == was.Name && is.Value == was.Value }) {
+			if was.Host == "" &&
+				!slices.ContainsFunc(
+					now.Tests[i].Settings,
+					func(is result.Setting) bool { return is.Name == was.Name && is.Value == was.Value },
+				) {
 				t.Errorf("%s no longer ran with %s %s", test.Name, was.Name, was.Value)
 			}
 		}

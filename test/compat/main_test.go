@@ -20,7 +20,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"stride": func() { os.Exit(cli.Main(context.Background(), os.Args, os.Stdout, os.Stderr)) }})
+	testscript.Main(
+		m,
+		map[string]func(){"stride": func() { os.Exit(cli.Main(context.Background(), os.Args, os.Stdout, os.Stderr)) }},
+	)
 }
 
 func must[T any](value T, err error) T {
@@ -33,12 +36,16 @@ func must[T any](value T, err error) T {
 // The files stand for those in users' hands. If a test fails on one, mend stride, not the file or this sum.
 func TestTheFirstReleasesFilesAreUnchanged(t *testing.T) {
 	const want = "62d82d1f20754c815ffb7c3bde61090fa69ce193b67971cbc313b6e914df925a"
-	files, sum := os.DirFS("testdata/v1"), sha256.New()
+	files := os.DirFS("testdata/v1")
+	sum := sha256.New()
 	for _, entry := range must(fs.ReadDir(files, ".")) {
 		fmt.Fprintf(sum, "%x  %s\n", sha256.Sum256(must(fs.ReadFile(files, entry.Name()))), entry.Name())
 	}
 	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != want {
-		t.Errorf("testdata/v1 has changed (its sum is %s); restore it with git, and put a new format in a new folder", got)
+		t.Errorf(
+			"testdata/v1 has changed (its sum is %s); restore it with git, and put a new format in a new folder",
+			got,
+		)
 	}
 }
 
@@ -58,12 +65,23 @@ func upgraded(t *testing.T) *user {
 			t.Fatal(err)
 		}
 	}
-	return &user{t, home, append(os.Environ(), "XDG_DATA_HOME="+home+"/data", "XDG_CONFIG_HOME="+home+"/config", "XDG_STATE_HOME="+home+"/state", "STRIDE_TOKEN=")}
+	return &user{
+		t,
+		home,
+		append(
+			os.Environ(),
+			"XDG_DATA_HOME="+home+"/data",
+			"XDG_CONFIG_HOME="+home+"/config",
+			"XDG_STATE_HOME="+home+"/state",
+			"STRIDE_TOKEN=",
+		),
+	}
 }
 
 func (u *user) command(line string) *exec.Cmd {
 	command := exec.CommandContext(u.t.Context(), "stride", strings.Fields(line)...)
-	command.Dir, command.Env = u.home, u.env
+	command.Dir = u.home
+	command.Env = u.env
 	return command
 }
 

@@ -39,8 +39,10 @@ func (root *shape) promises(path string, s *shape) []string {
 
 // No run holds every field: some need a PCI device, or a switch that pauses. The schema lists them all.
 func TestEveryFieldOfTheFirstResultRemains(t *testing.T) {
-	first, current := decode[*shape](must(os.ReadFile("testdata/v1/result.schema.json"))), decode[*shape](schema.Result)
-	old, now := first.promises("", first), current.promises("", current)
+	first := decode[*shape](must(os.ReadFile("testdata/v1/result.schema.json")))
+	current := decode[*shape](schema.Result)
+	old := first.promises("", first)
+	now := current.promises("", current)
 	if !slices.Contains(old, ".hosts[].devices[].pci_address is string") {
 		t.Fatalf("the schema was read as %q", old)
 	}

@@ -41,10 +41,18 @@ func (e End) Err() error {
 // One runs a program to its end.
 func One(cmd *exec.Cmd) End {
 	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	started := time.Now()
 	err := cmd.Run()
-	return End{stdout.String(), stderr.String(), cmd.ProcessState, time.Since(started), strings.Join(cmd.Args, " "), err}
+	return End{
+		stdout.String(),
+		stderr.String(),
+		cmd.ProcessState,
+		time.Since(started),
+		strings.Join(cmd.Args, " "),
+		err,
+	}
 }
 
 // Outcome is how both programs ended.

@@ -72,7 +72,7 @@ func start(t *testing.T, host *lab.Guest, format string, args ...any) *process {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &process{started, t, host.Name + "$ " + command, lab.Patience}
+	p := &process{started, t, host.Name + "$ " + command, lab.WaitTimeout}
 	t.Cleanup(func() {
 		p.signal(syscall.SIGKILL)
 		p.wait()
@@ -93,7 +93,7 @@ func startServer(t *testing.T, host *lab.Guest, format string, args ...any) (*pr
 }
 
 func (p *process) signal(signal syscall.Signal) {
-	ctx, cancel := context.WithTimeout(context.Background(), lab.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), lab.WaitTimeout)
 	defer cancel()
 	if err := p.Signal(ctx, signal); err != nil {
 		p.t.Error(err)

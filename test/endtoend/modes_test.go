@@ -29,7 +29,7 @@ const (
 // loopback runs both ends of a test in this process, since an emulator takes seconds to start another.
 func loopback(t *testing.T, format string, args ...any) outcome {
 	command := "stride " + fmt.Sprintf(format, args...) + " --loopback --no-save --format json"
-	ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), lab.WaitTimeout)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	exit := cli.Main(ctx, strings.Fields(command), &stdout, &stderr)

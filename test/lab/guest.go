@@ -60,7 +60,8 @@ func (g *Guest) switchOn(ctx context.Context) error {
 	qemuEnd := os.NewFile(uintptr(ends[1]), "qemu")
 	// If this process dies, the guest reads the end of its serial port and stops by itself.
 	qemu := exec.Command("qemu-system-x86_64", g.qemuArguments()...)
-	qemu.ExtraFiles, qemu.Stderr = []*os.File{qemuEnd}, os.Stderr
+	qemu.ExtraFiles = []*os.File{qemuEnd}
+	qemu.Stderr = os.Stderr
 	err = qemu.Start()
 	if err == nil {
 		g.qemu = qemu
@@ -97,25 +98,52 @@ func (g *Guest) writeInitrd(ctx context.Context) error {
 
 func (g *Guest) qemuArguments() []string {
 	args := []string{
-		"-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "2G",
-		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "file:" + g.file("console"),
-		"-kernel", filepath.Join(g.lab.kernel, "vmlinuz"), "-initrd", g.file("initrd"),
+		"-accel",
+		"tcg,thread=multi",
+		"-cpu",
+		"Nehalem",
+		"-smp",
+		"2",
+		"-m",
+		"2G",
+		"-nodefaults",
+		"-display",
+		"none",
+		"-no-reboot",
+		"-serial",
+		"file:" + g.file("console"),
+		"-kernel",
+		filepath.Join(g.lab.kernel, "vmlinuz"),
+		"-initrd",
+		g.file("initrd"),
 		// A starved emulator makes the kernel distrust its clock and timer, and libraries that
 		// load at a new address each time must be translated each time.
-		"-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests tsc=reliable no_timer_check norandmaps",
-		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
-		"-virtfs", "local,path=" + g.lab.Dir + ",mount_tag=shared,security_model=none",
-		"-chardev", "socket,id=agent,fd=3", "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent,nr=1",
+		"-append",
+		"console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests tsc=reliable no_timer_check norandmaps",
+		"-virtfs",
+		"local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
+		"-virtfs",
+		"local,path=" + g.lab.Dir + ",mount_tag=shared,security_model=none",
+		"-chardev",
+		"socket,id=agent,fd=3",
+		"-device",
+		"virtio-serial-pci",
+		"-device",
+		"virtserialport,chardev=agent,nr=1",
 	}
 	if len(g.lab.Guests) == 1 {
 		return args
 	}
 	peer := g.lab.Guests[1-g.index]
 	for i, network := range networks {
-		args = append(args,
-			"-netdev", fmt.Sprintf("dgram,id=%s,local.type=unix,local.path=%s,remote.type=unix,remote.path=%s",
+		args = append(
+			args,
+			"-netdev",
+			fmt.Sprintf("dgram,id=%s,local.type=unix,local.path=%s,remote.type=unix,remote.path=%s",
 				network.Link, g.file(network.Link), peer.file(network.Link)),
-			"-device", fmt.Sprintf("virtio-net-pci,netdev=%s,mac=52:54:00:00:%02x:%02x,romfile=", network.Link, i, g.index+1))
+			"-device",
+			fmt.Sprintf("virtio-net-pci,netdev=%s,mac=52:54:00:00:%02x:%02x,romfile=", network.Link, i, g.index+1),
+		)
 	}
 	if g.index == 0 {
 		args = append(args, "-object", "filter-dump,id=capture,maxlen=128,netdev="+RoCE.Link+",file="+g.lab.Capture())
@@ -131,8 +159,13 @@ func (g *Guest) setUpScript() string {
 		} else {
 			fmt.Fprintf(&links, "link set eth%d name %s\n", i, network.Link)
 		}
-		fmt.Fprintf(&links, "link set %[1]s mtu 9000 up\naddress add %[2]s/24 dev %[1]s\naddress add %[3]s/64 dev %[1]s nodad\n",
-			network.Link, network.IPv4(g.index), network.IPv6(g.index))
+		fmt.Fprintf(
+			&links,
+			"link set %[1]s mtu 9000 up\naddress add %[2]s/24 dev %[1]s\naddress add %[3]s/64 dev %[1]s nodad\n",
+			network.Link,
+			network.IPv4(g.index),
+			network.IPv6(g.index),
+		)
 	}
 	return fmt.Sprintf(`set -e
 mkdir -m 1777 "$HOME" "$TMPDIR"

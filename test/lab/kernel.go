@@ -58,7 +58,10 @@ func prepareKernel(ctx context.Context) (string, error) {
 	}
 	defer func() { _ = os.RemoveAll(work) }()
 	if err := buildKernel(&steps{ctx: ctx, dir: work}); err != nil {
-		return "", fmt.Errorf("preparing the lab's kernel (it needs Debian 12 on amd64 and `scripts/setup lab`): %w", err)
+		return "", fmt.Errorf(
+			"preparing the lab's kernel (it needs Debian 12 on amd64 and `scripts/setup lab`): %w",
+			err,
+		)
 	}
 	return kernel, os.Rename(filepath.Join(work, "kernel"), kernel)
 }
@@ -70,7 +73,8 @@ func buildKernel(s *steps) error {
 	if match == nil {
 		return errors.Join(s.err, errors.New("apt knows no such kernel; run apt-get update"))
 	}
-	abi, source := match[1], "linux-source-"+kernelSeries
+	abi := match[1]
+	source := "linux-source-" + kernelSeries
 	release := abi + "-amd64"
 	s.run("apt-get", "download", "-qq", "linux-image-"+release, source,
 		"linux-headers-"+release, "linux-headers-"+abi+"-common", "linux-kbuild-"+abi)
@@ -80,22 +84,45 @@ func buildKernel(s *steps) error {
 	}
 
 	sources := filepath.Join(s.dir, "tree/usr/src")
-	headers, siw := filepath.Join(sources, "linux-headers-"+release), source+"/drivers/infiniband/sw/siw"
+	headers := filepath.Join(sources, "linux-headers-"+release)
+	siw := source + "/drivers/infiniband/sw/siw"
 	s.run("tar", "-xf", filepath.Join(sources, source+".tar.xz"), "--occurrence", siw)
 	s.run("sed", "-i", "s#/usr/src/#"+sources+"/#", filepath.Join(headers, "Makefile"))
-	s.run("make", "-s", "-j2", "-C", headers, "M="+filepath.Join(s.dir, siw), "CONFIG_RDMA_SIW=m", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+	s.run(
+		"make",
+		"-s",
+		"-j2",
+		"-C",
+		headers,
+		"M="+filepath.Join(s.dir, siw),
+		"CONFIG_RDMA_SIW=m",
+		"CONFIG_DEBUG_INFO_BTF_MODULES=",
+		"modules",
+	)
 
 	modules := "lib/modules/" + release
 	s.run("mkdir", "-p", "kernel/initrd", "kernel/"+modules)
 	s.run("strip", "-g", "-o", "kernel/"+modules+"/siw.ko", siw+"/siw.ko")
 	s.run("mv", "tree/boot/vmlinuz-"+release, "kernel/vmlinuz")
-	s.run("sh", "-c", `cd "tree/$1" && cp -a --parents modules.* kernel/lib kernel/crypto kernel/net kernel/fs/9p kernel/fs/netfs kernel/fs/configfs \
+	s.run(
+		"sh",
+		"-c",
+		`cd "tree/$1" && cp -a --parents modules.* kernel/lib kernel/crypto kernel/net \
+		kernel/fs/9p kernel/fs/netfs kernel/fs/configfs \
 		kernel/drivers/virtio kernel/drivers/char kernel/drivers/net/*.ko* kernel/drivers/net/bonding \
-		kernel/drivers/infiniband/core kernel/drivers/infiniband/sw "$2"`, "sh", modules, filepath.Join(s.dir, "kernel", modules))
+		kernel/drivers/infiniband/core kernel/drivers/infiniband/sw "$2"`,
+		"sh",
+		modules,
+		filepath.Join(s.dir, "kernel", modules),
+	)
 	s.run("/sbin/depmod", "-b", "kernel", release)
 
 	var loaded []string
-	order := s.run("/sbin/modprobe", append([]string{"-d", filepath.Join(s.dir, "kernel"), "-S", release, "--show-depends", "-a"}, bootModules...)...)
+	order := s.run(
+		"/sbin/modprobe",
+		append(
+			[]string{"-d", filepath.Join(s.dir, "kernel"), "-S", release, "--show-depends", "-a"},
+			bootModules...)...)
 	for line := range strings.Lines(order) {
 		if words := strings.Fields(line); words[0] == "insmod" && !slices.Contains(loaded, words[1]) {
 			name := fmt.Sprintf("%02d-%s", len(loaded), strings.TrimSuffix(filepath.Base(words[1]), ".xz"))

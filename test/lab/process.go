@@ -52,7 +52,8 @@ func (p *Process) Watch(ctx context.Context, enough func(Outcome) bool) (Outcome
 		if err := p.guest.call(ctx, "Look", p.ID, &now); err != nil {
 			return last, fmt.Errorf("%s\n%s%s%w", p.name, last.Stdout, last.Stderr, err)
 		}
-		if last = now; enough(last) || last.Done {
+		last = now
+		if enough(last) || last.Done {
 			return last, nil
 		}
 	}

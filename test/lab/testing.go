@@ -10,8 +10,8 @@ import (
 	"stride/test/lab/agent"
 )
 
-// Patience bounds each wait of a test, generously, since the guests are emulated.
-const Patience = 2 * time.Minute
+// WaitTimeout bounds each wait of a test, generously, since the guests are emulated.
+const WaitTimeout = 2 * time.Minute
 
 // ForTest boots a lab that lasts as long as the test. Booting is slow: share one among subtests.
 func ForTest(t testing.TB, guests int) *Lab {
@@ -45,7 +45,7 @@ func Here(t testing.TB) *Guest {
 // Must runs a script that must succeed, and returns its standard output. It works in a clean-up too.
 func (g *Guest) Must(t testing.TB, script string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitTimeout)
 	defer cancel()
 	out, err := g.Shell(ctx, script)
 	if err != nil {

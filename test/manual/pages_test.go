@@ -76,7 +76,8 @@ func (p *page) addBlock(language, block string) {
 	}
 	for line := range strings.Lines(block) {
 		line, _, _ = strings.Cut(line, " # ")
-		if line = strings.TrimSpace(line); line != "" && (language == "sh" || runsStride.MatchString(line)) {
+		line = strings.TrimSpace(line)
+		if line != "" && (language == "sh" || runsStride.MatchString(line)) {
 			p.commands = append(p.commands, line)
 		}
 	}

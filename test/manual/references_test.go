@@ -63,7 +63,8 @@ func flagsIn(text string) (names []string) {
 }
 
 func TestCommandsInTheTextExist(t *testing.T) {
-	tree, lowerCase := cli.Commands(), regexp.MustCompile(`^[a-z_]+$`)
+	tree := cli.Commands()
+	lowerCase := regexp.MustCompile(`^[a-z_]+$`)
 	for _, p := range markdownPages(t) {
 		for _, span := range p.spans {
 			words := strings.Fields(span)
@@ -78,7 +79,8 @@ func TestCommandsInTheTextExist(t *testing.T) {
 			cmd.InitDefaultHelpFlag()
 			own, _, _ := strings.Cut(span, " -- ")
 			for _, name := range flagsIn(own) {
-				if !cmd.DisableFlagParsing && cmd.Flag(name) == nil && (len(name) > 1 || cmd.Flags().ShorthandLookup(name) == nil) {
+				if !cmd.DisableFlagParsing && cmd.Flag(name) == nil &&
+					(len(name) > 1 || cmd.Flags().ShorthandLookup(name) == nil) {
 					t.Errorf("%s: %s: no flag %s", p.name, span, name)
 				}
 			}
@@ -90,12 +92,16 @@ func TestCommandsInTheTextExist(t *testing.T) {
 func sourceOf(t *testing.T, folder string) string {
 	var all strings.Builder
 	comment := regexp.MustCompile(`(?m)^\s*//.*$`)
-	err := filepath.WalkDir(filepath.Join(root, "internal", folder), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && !strings.HasSuffix(path, "_test.go") && !strings.Contains(path, "testdata") {
-			all.Write(comment.ReplaceAll(must(os.ReadFile(path)), nil))
-		}
-		return err
-	})
+	err := filepath.WalkDir(
+		filepath.Join(root, "internal", folder),
+		func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() && !strings.HasSuffix(path, "_test.go") &&
+				!strings.Contains(path, "testdata") {
+				all.Write(comment.ReplaceAll(must(os.ReadFile(path)), nil))
+			}
+			return err
+		},
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -115,7 +121,8 @@ func TestFlagsInTheTextExist(t *testing.T) {
 			}
 			for _, name := range flagsIn(span) {
 				perftests := strings.Contains(table, `name: "`+name+`"`) || strings.Contains(table, "short: '"+name+"'")
-				if !known[name] && (!perftests || !strings.Contains(p.text, "perftest") && !strings.Contains(p.text, "ib_write")) {
+				if !known[name] &&
+					(!perftests || !strings.Contains(p.text, "perftest") && !strings.Contains(p.text, "ib_write")) {
 					t.Errorf("%s: %s: no flag %s", p.name, span, name)
 				}
 			}
@@ -136,7 +143,9 @@ func TestNamesInTheTextExist(t *testing.T) {
 	for _, p := range usersPages(t) {
 		for _, span := range p.spans {
 			for _, word := range strings.FieldsFunc(span, func(r rune) bool { return strings.ContainsRune("[]{}, ", r) }) {
-				if (word == span || strings.Contains(span, "[]") || strings.HasPrefix(span, "{")) && name.MatchString(word) && !known[word] {
+				if (word == span || strings.Contains(span, "[]") || strings.HasPrefix(span, "{")) &&
+					name.MatchString(word) &&
+					!known[word] {
 					t.Errorf("%s: the product has nothing called %s", p.name, word)
 				}
 			}
@@ -145,8 +154,10 @@ func TestNamesInTheTextExist(t *testing.T) {
 }
 
 // composed are names that the product puts together from pieces, and names of other people's things.
-var composed = strings.Fields(`stride-perf client_memory server_memory part_bandwidth_bytes_per_second rx_prio3_pause tx_prio3_pause
-	pml osc mtl mtl_ofi_provider_include mpi_yield_when_idle roce-preflight-checks sendmsg`)
+var composed = strings.Fields(
+	`stride-perf client_memory server_memory part_bandwidth_bytes_per_second rx_prio3_pause tx_prio3_pause
+	pml osc mtl mtl_ofi_provider_include mpi_yield_when_idle roce-preflight-checks sendmsg`,
+)
 
 func TestFieldsOfTheResultAreInItsSchema(t *testing.T) {
 	_, section, _ := strings.Cut(readPage("docs/results.md").text, "\n## The result\n")

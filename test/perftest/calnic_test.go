@@ -78,7 +78,8 @@ func TestEndsThatCannotPairSayWhy(t *testing.T) {
 			c.server.env, c.client.env = onCalnic("LINK=ib", "NETDEV=lo")(t)
 			outcome, _ := run(t, c.server, c.client)
 			said := outcome.Server.Stderr + outcome.Client.Stderr
-			if outcome.Server.Err() == nil || outcome.Client.Err() == nil || !regexp.MustCompile(c.want).MatchString(said) {
+			if outcome.Server.Err() == nil || outcome.Client.Err() == nil ||
+				!regexp.MustCompile(c.want).MatchString(said) {
 				t.Errorf("want both to fail with %q:\n%s", c.want, said)
 			}
 		})
@@ -88,7 +89,8 @@ func TestEndsThatCannotPairSayWhy(t *testing.T) {
 func TestAHealthCheckFailsWhenTheNICIsGone(t *testing.T) {
 	_, env := onCalnic("DEVICES=0")(t)
 	ended := duet.One(stride.command(t, "ib_write_bw 127.0.0.1", env))
-	if ended.State.ExitCode() != 1 || ended.Stdout != "" || !strings.Contains(ended.Stderr, "RDMA device") && !strings.Contains(ended.Stderr, "cannot be opened") {
+	if ended.State.ExitCode() != 1 || ended.Stdout != "" ||
+		!strings.Contains(ended.Stderr, "RDMA device") && !strings.Contains(ended.Stderr, "cannot be opened") {
 		t.Errorf("exit %d\n%s%s", ended.State.ExitCode(), ended.Stdout, ended.Stderr)
 	}
 }
@@ -96,8 +98,15 @@ func TestAHealthCheckFailsWhenTheNICIsGone(t *testing.T) {
 func TestLimitsDecideTheExitCodeAndNothingIsStored(t *testing.T) {
 	for line, want := range map[string]int{"-w 0.001 -y 0.000001": 0, "-w 1e9": 1, "-y 1e9": 1} {
 		outcome, dir := between(t, stride, stride, "ib_read_bw -n 5 --output bandwidth "+line)
-		if !regexp.MustCompile(`^\d+\.\d{6}\n$`).MatchString(outcome.Client.Stdout) || outcome.Client.State.ExitCode() != want {
-			t.Errorf("%s: exit %d\n%s%s", line, outcome.Client.State.ExitCode(), outcome.Client.Stdout, outcome.Client.Stderr)
+		if !regexp.MustCompile(`^\d+\.\d{6}\n$`).MatchString(outcome.Client.Stdout) ||
+			outcome.Client.State.ExitCode() != want {
+			t.Errorf(
+				"%s: exit %d\n%s%s",
+				line,
+				outcome.Client.State.ExitCode(),
+				outcome.Client.Stdout,
+				outcome.Client.Stderr,
+			)
 		}
 		if stored, err := os.ReadDir(dir); err != nil || len(stored) > 0 {
 			t.Errorf("%s stored %v (%v)", line, stored, err)
@@ -128,7 +137,8 @@ func TestLinksShadowNothing(t *testing.T) {
 		t.Errorf("exit %d, and the file holds %.20q", ended.State.ExitCode(), kept)
 	}
 	for _, flag := range []string{"-V", "-h"} {
-		if ended := duet.One(stride.command(t, "stride perftest ib_write_bw "+flag, nil)); ended.State.ExitCode() != 1 || ended.Stdout == "" || ended.Stderr != "" {
+		ended := duet.One(stride.command(t, "stride perftest ib_write_bw "+flag, nil))
+		if ended.State.ExitCode() != 1 || ended.Stdout == "" || ended.Stderr != "" {
 			t.Errorf("%s: exit %d\n%s%s", flag, ended.State.ExitCode(), ended.Stdout, ended.Stderr)
 		}
 	}

@@ -43,9 +43,11 @@ var consumers = map[string]struct {
 		return 0
 	}},
 	"SuperBench ib-traffic": {true, true, func(r reading, _ string) (largest float64) {
-		pattern, group := `\d+\s+\d+`+strings.Repeat(`\s+(\d+\.\d+)`, 7), 4
+		pattern := `\d+\s+\d+` + strings.Repeat(`\s+(\d+\.\d+)`, 7)
+		group := 4
 		if strings.Contains(r.console, "BW") {
-			pattern, group = `\d+\s+\d+`+strings.Repeat(`\s+(\d+\.\d+)`, 3), 2
+			pattern = `\d+\s+\d+` + strings.Repeat(`\s+(\d+\.\d+)`, 3)
+			group = 2
 		}
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(r.console, -1) {
 			largest = max(largest, number(match[group]))
@@ -127,11 +129,20 @@ func TestConsumersReadBothToolsAlike(t *testing.T) {
 				for name, consumer := range consumers {
 					applies := consumer.bandwidth && c.column == 3 || consumer.latency && c.column == 5
 					if got := consumer.read(r, c.size); applies && (got != want || got == 0) {
-						t.Errorf("%s reads %v from %s, whose figure is %v:\n%s%s", name, got, which, want, r.console, r.file)
+						t.Errorf(
+							"%s reads %v from %s, whose figure is %v:\n%s%s",
+							name,
+							got,
+							which,
+							want,
+							r.console,
+							r.file,
+						)
 					}
 				}
 			}
-			ours, theirs := readings[stride], readings[stock]
+			ours := readings[stride]
+			theirs := readings[stock]
 			if skeleton(ours.console) != skeleton(theirs.console) {
 				t.Errorf("the layouts differ:\n%s\n%s", ours.console, theirs.console)
 			}

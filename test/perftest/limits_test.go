@@ -36,9 +36,13 @@ func TestMTUAndReadsAreClamped(t *testing.T) {
 				if err := outcome.Err(); err != nil {
 					t.Fatal(err)
 				}
-				stdout, stderr := squeezed(outcome.Client.Stdout), squeezed(outcome.Client.Stderr)
-				saysTooMuch := c.stdout == "" && strings.Contains(stdout, "Changing") || c.stderr == "" && strings.Contains(stderr, "Changing")
-				if !strings.Contains(stdout, c.stdout) || !strings.Contains(stderr, c.stderr) || !strings.Contains(stdout, c.banner) || saysTooMuch {
+				stdout := squeezed(outcome.Client.Stdout)
+				stderr := squeezed(outcome.Client.Stderr)
+				saysTooMuch := c.stdout == "" && strings.Contains(stdout, "Changing") ||
+					c.stderr == "" && strings.Contains(stderr, "Changing")
+				if !strings.Contains(stdout, c.stdout) || !strings.Contains(stderr, c.stderr) ||
+					!strings.Contains(stdout, c.banner) ||
+					saysTooMuch {
 					t.Errorf("want %+v:\n%s%s", c, outcome.Client.Stdout, outcome.Client.Stderr)
 				}
 			})
@@ -79,7 +83,8 @@ func TestRDMACMWithoutADeviceGoesByAddress(t *testing.T) {
 			}
 		}
 	}
-	if _, said := overCalnic(t, "ib_write_bw -R -n 5", "DEVICES=2 0_STATE=down", "DEVICES=2 0_STATE=down"); !strings.Contains(said, "Device : calnic1") {
+	_, said := overCalnic(t, "ib_write_bw -R -n 5", "DEVICES=2 0_STATE=down", "DEVICES=2 0_STATE=down")
+	if !strings.Contains(said, "Device : calnic1") {
 		t.Errorf("where no device has the address: %s", said)
 	}
 }

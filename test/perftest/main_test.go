@@ -55,7 +55,13 @@ func (which tool) command(t *testing.T, line string, env []string) *exec.Cmd {
 	}
 	cmd := exec.CommandContext(ctx, program, words[1:]...)
 	cmd.Dir = t.TempDir()
-	cmd.Env = append(append(os.Environ(), env...), nameVariable+"="+words[0], "XDG_DATA_HOME="+cmd.Dir, "XDG_CONFIG_HOME="+cmd.Dir, "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(
+		append(os.Environ(), env...),
+		nameVariable+"="+words[0],
+		"XDG_DATA_HOME="+cmd.Dir,
+		"XDG_CONFIG_HOME="+cmd.Dir,
+		"GORACE=atexit_sleep_ms=0",
+	)
 	return cmd
 }
 
@@ -74,7 +80,8 @@ func run(t *testing.T, server, client end) (duet.Outcome, string) {
 		t.Fatal(err)
 	}
 	clientCmd := client.tool.command(t, fmt.Sprintf("%s 127.0.0.1 -p %d", client.line, port), client.env)
-	return duet.Run(server.tool.command(t, fmt.Sprintf("%s -p %d", server.line, port), server.env), clientCmd, port), clientCmd.Dir
+	serverCmd := server.tool.command(t, fmt.Sprintf("%s -p %d", server.line, port), server.env)
+	return duet.Run(serverCmd, clientCmd, port), clientCmd.Dir
 }
 
 var rowPattern = regexp.MustCompile(`(?m)^ \d+ +\d+(?:[ \t]+[\d.]+){2,}[ \t]*$`)
@@ -116,7 +123,8 @@ func (p pairing) inBothRoles(t *testing.T, env func(*testing.T) (server, client 
 func (p pairing) check(t *testing.T, outcome duet.Outcome) {
 	t.Helper()
 	both := outcome.Client.Stdout + outcome.Server.Stdout
-	client, server := rows(outcome.Client.Stdout), rows(outcome.Server.Stdout)
+	client := rows(outcome.Client.Stdout)
+	server := rows(outcome.Server.Stdout)
 	if len(client) != p.rows {
 		t.Fatalf("want %d rows:\n%s", p.rows, both)
 	}
@@ -128,11 +136,13 @@ func (p pairing) check(t *testing.T, outcome duet.Outcome) {
 	if oneSided {
 		return
 	}
-	if len(server) == 0 || server[len(server)-1][0] != p.size || p.iterations != 0 && server[len(server)-1][1] != p.iterations {
+	if len(server) == 0 || server[len(server)-1][0] != p.size ||
+		p.iterations != 0 && server[len(server)-1][1] != p.iterations {
 		t.Fatalf("the server's last row is not the client's:\n%s", both)
 	}
 	// Where the ends tell each other their results, they show the same ones, to the digits printed.
-	exchanged := strings.Contains(p.line, "_bw") && (!strings.Contains(p.line, "send_bw") || strings.Contains(p.line, "-b") && p.iterations != 0)
+	exchanged := strings.Contains(p.line, "_bw") &&
+		(!strings.Contains(p.line, "send_bw") || strings.Contains(p.line, "-b") && p.iterations != 0)
 	for column := 3; exchanged && column < 5; column++ {
 		if ours, theirs := last[column], server[len(server)-1][column]; math.Abs(ours-theirs) > 0.011+ours*1e-4 {
 			t.Errorf("the ends disagree in column %d:\n%s", column+1, both)

@@ -32,9 +32,13 @@ func (s *soak) openDevice(name string) (d *device, err error) {
 			return nil, err
 		}
 		rate := fmt.Sprint("RATE=", modelledGbps)
-		d.flag, d.limitGbps, d.clientEnv, d.serverEnv = " -d calnic0", modelledGbps, fabric.Host(rate).Env(), fabric.Host(rate).Env()
+		d.flag = " -d calnic0"
+		d.limitGbps = modelledGbps
+		d.clientEnv = fabric.Host(rate).Env()
+		d.serverEnv = fabric.Host(rate).Env()
 	}
-	if d.server, d.port, err = s.listen(append(token, d.serverEnv...), "serve"+d.flag); err != nil {
+	d.server, d.port, err = s.listen(append(token, d.serverEnv...), "serve"+d.flag)
+	if err != nil {
 		return nil, err
 	}
 	if d.fresh, err = s.usageAfterTest(d); err != nil {
@@ -47,7 +51,10 @@ type usage struct{ files, threads, residentKiB int }
 
 // usageAfterTest also proves that the server still serves. With -R it opens all that it may keep.
 func (s *soak) usageAfterTest(d *device) (usage, error) {
-	client, err := s.start(append(token, d.clientEnv...), fmt.Sprintf("send bw -R -n 100 --no-save 127.0.0.1 -p %d%s", d.port, d.flag))
+	client, err := s.start(
+		append(token, d.clientEnv...),
+		fmt.Sprintf("send bw -R -n 100 --no-save 127.0.0.1 -p %d%s", d.port, d.flag),
+	)
 	if err == nil {
 		err = errors.Join(client.wait(), exitedWith(client, 0))
 	}
@@ -66,7 +73,8 @@ func (s *soak) checkLevel(d *device) error {
 	const spareThreads, spareKiB = 16, 32 << 10
 	level := err == nil && eventually(func() bool {
 		now = d.usage()
-		return now.files <= d.fresh.files && now.threads <= d.fresh.threads+spareThreads && now.residentKiB <= d.fresh.residentKiB+spareKiB
+		return now.files <= d.fresh.files && now.threads <= d.fresh.threads+spareThreads &&
+			now.residentKiB <= d.fresh.residentKiB+spareKiB
 	})
 	fmt.Printf("stride serve on %s: %+v after one test, %+v after the soak\n", d.name, d.fresh, now)
 	if err == nil && !level {

@@ -81,7 +81,12 @@ func (r *round) judgeResult(document string, want result.Status) error {
 	r.printed[run.ID] = len(run.Points)
 	r.mu.Unlock()
 	if run.Status != want || want == result.OK && len(run.Points) == 0 {
-		return fmt.Errorf("its result is %s with %d points, and its exit code says %s", run.Status, len(run.Points), want)
+		return fmt.Errorf(
+			"its result is %s with %d points, and its exit code says %s",
+			run.Status,
+			len(run.Points),
+			want,
+		)
 	}
 	for _, point := range run.Points {
 		if err := r.judgePoint(run.Test(point.Test), point); err != nil {
@@ -111,7 +116,7 @@ func (r *round) judgePoint(test *result.Test, point result.Point) error {
 	switch latency := point.Latency; {
 	case spec.Count.In(test.Spec) && !point.Partial && float64(point.Messages) != asked:
 		return fmt.Errorf("%.0f messages were asked for", asked)
-	case latency != nil && (latency.Samples != point.Messages || latency.Min <= 0 || latency.Mean < latency.Min || latency.Max < latency.Mean):
+	case latency != nil && (latency.Samples != point.Messages || !inOrder(latency)):
 		return fmt.Errorf("the latency's figures disagree: %+v", *latency)
 	case latency == nil && math.Abs(point.BandwidthGbps/derived-1) > 1e-6:
 		return errors.New("rate, messages and seconds disagree")
@@ -146,4 +151,9 @@ func (s *soak) checkHistory() error {
 		}
 	}
 	return errors.Join(lost...)
+}
+
+// inOrder reports whether the least, mean and greatest times are positive and in that order.
+func inOrder(latency *result.Latency) bool {
+	return latency.Min > 0 && latency.Min <= latency.Mean && latency.Mean <= latency.Max
 }

@@ -26,7 +26,7 @@ type soak struct {
 	meanPause   time.Duration
 
 	mu       sync.Mutex
-	tally    map[string]int // rounds, by scenario and blow
+	rounds   map[string]int // rounds, by scenario and blow
 	failures int
 	printed  map[string]int // the points of every result that was printed, by its id
 }
@@ -35,10 +35,19 @@ func main() {
 	length := flag.Duration("for", 30*time.Minute, "how long to start new rounds")
 	seed := flag.Uint64("seed", 1, "round N takes its choices from this and N")
 	lanes := flag.Int("lanes", 2, "rounds that run at once")
-	devices := flag.String("devices", "soft0,calnic", "`names` of the devices to use; calnic is loaded where it is named")
-	s := &soak{tally: map[string]int{}, printed: map[string]int{}}
+	devices := flag.String(
+		"devices",
+		"soft0,calnic",
+		"`names` of the devices to use; calnic is loaded where it is named",
+	)
+	s := &soak{rounds: map[string]int{}, printed: map[string]int{}}
 	flag.StringVar(&s.stride, "stride", "bin/stride", "the `binary` to soak")
-	flag.DurationVar(&s.meanPause, "pause", 300*time.Millisecond, "mean time from a round's start to its blow; raise it on a slow machine")
+	flag.DurationVar(
+		&s.meanPause,
+		"pause",
+		300*time.Millisecond,
+		"mean time from a round's start to its blow; raise it on a slow machine",
+	)
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -88,9 +97,9 @@ func (s *soak) run(ctx context.Context, devices []string, seed uint64, lanes int
 
 func (s *soak) finish() error {
 	rounds := 0
-	for _, kind := range slices.Sorted(maps.Keys(s.tally)) {
-		fmt.Printf("%6d  %s\n", s.tally[kind], kind)
-		rounds += s.tally[kind]
+	for _, kind := range slices.Sorted(maps.Keys(s.rounds)) {
+		fmt.Printf("%6d  %s\n", s.rounds[kind], kind)
+		rounds += s.rounds[kind]
 	}
 	fmt.Printf("%6d  rounds, %d failed\n", rounds, s.failures)
 	var errs []error

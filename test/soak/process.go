@@ -13,8 +13,8 @@ import (
 	"stride/test/duet"
 )
 
-// patience is longer than any of stride's own deadlines, so a process that outlasts it hangs.
-const patience = 90 * time.Second
+// hangTimeout is longer than any of stride's own deadlines, so a process that outlasts it hangs.
+const hangTimeout = 90 * time.Second
 
 // process is a running stride.
 type process struct {
@@ -26,7 +26,8 @@ type process struct {
 func (s *soak) start(env []string, line string) (*process, error) {
 	p := &process{cmd: exec.Command(s.stride, strings.Fields(line)...), ended: make(chan struct{})}
 	p.cmd.Env = append(append(os.Environ(), "XDG_DATA_HOME="+s.dir, "XDG_CONFIG_HOME="+s.dir, "STRIDE_TOKEN="), env...)
-	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
+	p.cmd.Stdout = &p.stdout
+	p.cmd.Stderr = &p.stderr
 	// Ctrl-C at the terminal is for the soak, which lets its rounds finish.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := p.cmd.Start(); err != nil {
@@ -55,7 +56,7 @@ func (s *soak) listen(env []string, line string) (server *process, port int, err
 }
 
 func eventually(holds func() bool) bool {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(hangTimeout); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if holds() {
 			return true
 		}
@@ -79,7 +80,7 @@ func (p *process) kill() {
 
 // wait has a process that hangs print its stacks.
 func (p *process) wait() error {
-	if p.endsWithin(patience) {
+	if p.endsWithin(hangTimeout) {
 		return nil
 	}
 	_ = p.cmd.Process.Signal(syscall.SIGQUIT) // it may just have ended

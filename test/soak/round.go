@@ -18,8 +18,17 @@ type blow struct {
 }
 
 var blows = []blow{
-	{"untouched", 0}, {"killed", syscall.SIGKILL}, {"killed", syscall.SIGKILL}, {"killed", syscall.SIGKILL}, {"killed", syscall.SIGKILL},
-	{"interrupted", syscall.SIGINT}, {"terminated", syscall.SIGTERM}, {"frozen", syscall.SIGSTOP},
+	{
+		"untouched",
+		0,
+	},
+	{"killed", syscall.SIGKILL},
+	{"killed", syscall.SIGKILL},
+	{"killed", syscall.SIGKILL},
+	{"killed", syscall.SIGKILL},
+	{"interrupted", syscall.SIGINT},
+	{"terminated", syscall.SIGTERM},
+	{"frozen", syscall.SIGSTOP},
 }
 
 // round is one run of one scenario.
@@ -50,7 +59,7 @@ func (s *soak) play(number uint64, random *rand.Rand) {
 	kind := scenario.name + ", " + r.blow.name
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tally[kind]++
+	s.rounds[kind]++
 	if err != nil {
 		s.failures++
 		fmt.Printf("round %d on %s (%s): %v\n\n", number, r.device.name, kind, err)
@@ -59,12 +68,25 @@ func (s *soak) play(number uint64, random *rand.Rand) {
 
 // test is the command line of a short test.
 func (r *round) test() string {
-	verb, length := pick(r.Rand, "write", "send", "read"), pick(r.Rand, " -D 200ms", " -n 100")
+	verb := pick(r.Rand, "write", "send", "read")
+	length := pick(r.Rand, " -D 200ms", " -n 100")
 	if r.IntN(3) == 0 {
 		return verb + " lat -s 8,1K --warm-up 20ms" + length + pick(r.Rand, "", "", " -e", " --verify", " -q 4", " -R")
 	}
 	return verb + " bw -s 64,64K --warm-up 20ms" + length +
-		pick(r.Rand, "", " -b", " -e", " --verify", " -q 16", " -q 2 --threads 2", " --reverse", " -R", " --rate 1000msg/s", " --interval 50ms")
+		pick(
+			r.Rand,
+			"",
+			" -b",
+			" -e",
+			" --verify",
+			" -q 16",
+			" -q 2 --threads 2",
+			" --reverse",
+			" -R",
+			" --rate 1000msg/s",
+			" --interval 50ms",
+		)
 }
 
 // pause lasts until the blow is due. Most pauses are short, so that every step of set-up gets hit.
@@ -108,7 +130,8 @@ func (r *round) suite() error {
 }
 
 func (r *round) perftest() error {
-	test := "perftest ib_" + pick(r.Rand, "write", "send", "read") + pick(r.Rand, "_bw -n 500", "_lat -n 500", "_bw -D 1 -f 0")
+	verb := pick(r.Rand, "write", "send", "read")
+	test := "perftest ib_" + verb + pick(r.Rand, "_bw -n 500", "_lat -n 500", "_bw -D 1 -f 0")
 	return r.pair(nil, test, test)
 }
 
@@ -136,8 +159,17 @@ func (r *round) pair(env []string, serverLine, clientLine string) error {
 }
 
 func (r *round) fabric() error {
-	job := pick(r.Rand, "run --pattern all-to-all -s 64K,1M", "run --pattern all-reduce -s 1M", "run --pattern incast -s 64K", "run --pattern bisection -s 64K")
-	coordinator, err := r.start(r.device.clientEnv, "fabric "+job+" --launch local --ranks 3 -D 200ms --format json --wait 10s"+r.device.flag)
+	job := pick(
+		r.Rand,
+		"run --pattern all-to-all -s 64K,1M",
+		"run --pattern all-reduce -s 1M",
+		"run --pattern incast -s 64K",
+		"run --pattern bisection -s 64K",
+	)
+	coordinator, err := r.start(
+		r.device.clientEnv,
+		"fabric "+job+" --launch local --ranks 3 -D 200ms --format json --wait 10s"+r.device.flag,
+	)
 	if err != nil {
 		return err
 	}
@@ -147,7 +179,8 @@ func (r *round) fabric() error {
 	r.strike(victim)
 	err = r.judge(coordinator, victim == coordinator.cmd.Process)
 	for _, agent := range agents {
-		if !eventually(func() bool { return status(agent.Pid, "VmRSS") == 0 || agent.Signal(syscall.Signal(0)) != nil }) {
+		gone := func() bool { return status(agent.Pid, "VmRSS") == 0 || agent.Signal(syscall.Signal(0)) != nil }
+		if !eventually(gone) {
 			err = errors.Join(err, fmt.Errorf("an agent outlived its coordinator: %v", coordinator), agent.Kill())
 		}
 	}

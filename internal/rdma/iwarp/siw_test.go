@@ -76,7 +76,7 @@ func TestStrideOnSoft0TalksToStrideOnSIW(t *testing.T) {
 		{"write", iwarp.Name, lab.IWARP.Device}, {"read", lab.IWARP.Device, iwarp.Name},
 	} {
 		t.Run(c.verb, func(t *testing.T) {
-			ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
+			ctx, cancel := context.WithTimeout(t.Context(), lab.WaitTimeout)
 			defer cancel()
 			port, err := duet.FreePort()
 			check(t, err)

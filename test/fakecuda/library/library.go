@@ -18,8 +18,9 @@ func Build(t testing.TB) string {
 	if err := os.CopyFS(dir, os.DirFS("../fakecuda")); err != nil {
 		t.Fatal(err)
 	}
-	output, err := exec.Command(need.Program(t, "cc"), "-D_GNU_SOURCE", "-Wall", "-shared", "-fPIC", "-pthread", "-I../../internal/gpu",
-		"-o", dir+"/libcuda.so.1", dir+"/cuda.c", dir+"/cufile.c").CombinedOutput()
+	compile := exec.Command(need.Program(t, "cc"), "-D_GNU_SOURCE", "-Wall", "-shared", "-fPIC", "-pthread",
+		"-I../../internal/gpu", "-o", dir+"/libcuda.so.1", dir+"/cuda.c", dir+"/cufile.c")
+	output, err := compile.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

@@ -73,7 +73,8 @@ func (a *Agent) Start(request Command, id *int) error {
 	c := &command{done: make(chan struct{})}
 	cmd := exec.Command(request.Args[0], request.Args[1:]...)
 	cmd.Dir = request.Dir
-	cmd.Stdout, cmd.Stderr = lockedWriter{&c.mu, &c.stdout}, lockedWriter{&c.mu, &c.stderr}
+	cmd.Stdout = lockedWriter{&c.mu, &c.stdout}
+	cmd.Stderr = lockedWriter{&c.mu, &c.stderr}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = time.Second // a child left in the background holds the pipes open
 	if err := cmd.Start(); err != nil {
@@ -105,12 +106,14 @@ func (a *Agent) Look(id int, outcome *Outcome) error {
 	}
 	select {
 	case <-c.done:
-		outcome.Done, outcome.Exit = true, c.exit
+		outcome.Done = true
+		outcome.Exit = c.exit
 	case <-time.After(200 * time.Millisecond):
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	outcome.Stdout, outcome.Stderr = c.stdout.String(), c.stderr.String()
+	outcome.Stdout = c.stdout.String()
+	outcome.Stderr = c.stderr.String()
 	return nil
 }
 
@@ -129,7 +132,8 @@ func (a *Agent) Kill(request Signal, _ *bool) error {
 		return err
 	}
 	// A stop reaches the other threads only once one of them has run and taken the signal.
-	for deadline := time.Now().Add(5 * time.Second); request.Signal == syscall.SIGSTOP && runs(request.ID) && time.Now().Before(deadline); {
+	deadline := time.Now().Add(5 * time.Second)
+	for request.Signal == syscall.SIGSTOP && runs(request.ID) && time.Now().Before(deadline) {
 		time.Sleep(time.Millisecond)
 	}
 	return nil
@@ -140,6 +144,7 @@ func runs(pid int) bool {
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid)) // the pattern is valid
 	return slices.ContainsFunc(threads, func(path string) bool {
 		status, err := os.ReadFile(path)
-		return err == nil && !bytes.Contains(status, []byte("State:\tT")) && !bytes.Contains(status, []byte("State:\tZ"))
+		return err == nil && !bytes.Contains(status, []byte("State:\tT")) &&
+			!bytes.Contains(status, []byte("State:\tZ"))
 	})
 }

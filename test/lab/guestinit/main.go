@@ -82,7 +82,11 @@ func enterHostFiles(shared string) error {
 		{"run", "/run", "tmpfs", "", 0},
 		{"shared", shared, "9p", virtio, 0},
 	} {
-		if err := errors.Join(os.MkdirAll(root+m.target, 0o755), unix.Mount(m.source, root+m.target, m.kind, m.flags, m.options)); err != nil {
+		err := errors.Join(
+			os.MkdirAll(root+m.target, 0o755),
+			unix.Mount(m.source, root+m.target, m.kind, m.flags, m.options),
+		)
+		if err != nil {
 			return fmt.Errorf("mounting %s: %w", m.source, err)
 		}
 	}

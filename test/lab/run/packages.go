@@ -28,7 +28,10 @@ func findPackages(ctx context.Context, patterns []string) ([]testPackage, error)
 	if len(patterns) == 0 {
 		patterns = []string{"./..."}
 	}
-	list := exec.CommandContext(ctx, "go", append([]string{"list", "-tags=lab", "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"}, patterns...)...)
+	list := exec.CommandContext(
+		ctx,
+		"go",
+		append([]string{"list", "-tags=lab", "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"}, patterns...)...)
 	list.Stderr = os.Stderr
 	out, err := list.Output()
 	if err != nil {
@@ -68,7 +71,8 @@ func (p *testPackage) findTests() error {
 			return err
 		}
 		for _, declaration := range file.Decls {
-			if f, ok := declaration.(*ast.FuncDecl); ok && f.Recv == nil && strings.HasPrefix(f.Name.Name, "Test") && f.Name.Name != "TestMain" {
+			if f, ok := declaration.(*ast.FuncDecl); ok && f.Recv == nil && strings.HasPrefix(f.Name.Name, "Test") &&
+				f.Name.Name != "TestMain" {
 				p.tests = append(p.tests, f.Name.Name)
 			}
 		}
