@@ -29,12 +29,8 @@ func generate() ([]byte, error) {
 		reflect.TypeFor[result.Status]():   among(result.OK, result.Failed, result.Interrupted, result.Running),
 		reflect.TypeFor[result.Verdict]():  among(result.Pass, result.Fail, result.Inconclusive),
 		reflect.TypeFor[result.Severity](): among(result.Info, result.Warning, result.Error),
-		reflect.TypeFor[result.Source](): among(
-			result.FromFlag,
-			result.FromTuned,
-			result.FromProfile,
-			result.FromDefault,
-		),
+		reflect.TypeFor[result.Source](): among(result.FromFlag, result.FromTuned, result.FromProfile,
+			result.FromDefault),
 		reflect.TypeFor[uint64](): {Type: "integer", Minimum: "0"},
 		reflect.TypeFor[spec.Spec](): {
 			Type:        "object",

@@ -41,11 +41,8 @@ func write(dir string) error {
 		root.GenBashCompletionFileV2(filepath.Join(dir, "stride.bash"), true),
 		root.GenZshCompletionFile(filepath.Join(dir, "stride.zsh")),
 		root.GenFishCompletionFile(filepath.Join(dir, "stride.fish"), true),
-		doc.GenManTree(
-			root,
-			&doc.GenManHeader{Section: "1", Source: "stride " + version.Release, Manual: "stride manual"},
-			dir,
-		),
+		doc.GenManTree(root,
+			&doc.GenManHeader{Section: "1", Source: "stride " + version.Release, Manual: "stride manual"}, dir),
 	)
 }
 

@@ -76,8 +76,8 @@ func connect(t tester, s spec.Spec, meddle meddler) ends {
 	group, ctx := errgroup.WithContext(context.Background())
 	group.Go(func() error { return e.target.Queue().Accept(ctx, listener, rdma.Nonce{1}, paths) })
 	group.Go(func() error {
-		return e.initiator.Queue().
-			Dial(ctx, netip.Addr{}, rdma.Targets(listener.Addr(), len(paths)), rdma.Nonce{1}, paths)
+		targets := rdma.Targets(listener.Addr(), len(paths))
+		return e.initiator.Queue().Dial(ctx, netip.Addr{}, targets, rdma.Nonce{1}, paths)
 	})
 	must(t, group.Wait())
 	must(t, e.initiator.Start(e.target.Offer()))

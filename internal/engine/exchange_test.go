@@ -145,13 +145,8 @@ func TestAnExchangeCountsWhatItPosts(t *testing.T) {
 					}
 				}
 				if got := r.ranks[rank].Delivered(); got != 1_114_650 || written[rank].Load() != run*got {
-					t.Errorf(
-						"rank %d delivered %d bytes in run %d, and has written %d",
-						rank,
-						got,
-						run,
-						written[rank].Load(),
-					)
+					t.Errorf("rank %d delivered %d bytes in run %d, and has written %d",
+						rank, got, run, written[rank].Load())
 				}
 				if samples := totals.Times.Summary("", 1).Samples; samples != 150 {
 					t.Errorf("rank %d timed %d transfers of 150", rank, samples)
@@ -201,7 +196,8 @@ func TestAFailedRequestNamesItsFlow(t *testing.T) {
 		})
 		totals, err := r.ranks[0].Run(t.Context(), shared, r.program(1, send(0, 20_000), send(1, 20_000)))
 		failure, ok := errors.AsType[*engine.FlowError](err)
-		if !ok || failure.Flow != 1 || failure.Incoming || totals.Flows[0].Bytes != 20_000 || totals.Flows[1].Bytes != 0 {
+		if !ok || failure.Flow != 1 || failure.Incoming || totals.Flows[0].Bytes != 20_000 ||
+			totals.Flows[1].Bytes != 0 {
 			t.Errorf("got %#v and %+v", err, totals.Flows)
 		}
 	})
@@ -247,10 +243,7 @@ func TestVerifyingFindsDamage(t *testing.T) {
 			if transfers := []uint64{
 				totals.Flows[0].Transfers,
 				totals.Flows[1].Transfers,
-			}; !slices.Equal(
-				transfers,
-				[]uint64{1, 0},
-			) {
+			}; !slices.Equal(transfers, []uint64{1, 0}) {
 				t.Errorf("the flows count %v transfers", transfers)
 			}
 		})

@@ -74,15 +74,15 @@ func TestStreamCountsWhatItPosts(t *testing.T) {
 		}))
 		for _, bytes := range s.Sizes() {
 			task := engine.Task{
-				Size:  bytes,
-				Count: uint64(rapid.IntRange(0, 40).Draw(t, "count")),
-				Depth: depth,
-				PostList: rapid.IntRange(1, depth).
-					Draw(t, "list"),
+				Size:        bytes,
+				Count:       uint64(rapid.IntRange(0, 40).Draw(t, "count")),
+				Depth:       depth,
+				PostList:    rapid.IntRange(1, depth).Draw(t, "list"),
 				SignalEvery: rapid.IntRange(1, depth).Draw(t, "signal"),
 			}
 			var stopAfter time.Duration
-			posted, size = 0, uint32(bytes)
+			posted = 0
+			size = uint32(bytes)
 			if task.Count == 0 {
 				stopAfter = time.Millisecond
 			}
@@ -128,10 +128,8 @@ func TestRoundTripsTakeEverySample(t *testing.T) {
 	for _, options := range []string{"verb=send", "verb=write", "verb=read", "verb=send lat-kind=completion", "verb=write lat-kind=completion"} {
 		for _, verify := range []string{"on", "off"} {
 			t.Run(options+" verify="+verify, func(t *testing.T) {
-				s := spectest.Of(
-					t,
-					options+" measure=lat size=1,300 events=on qps=2 tx-depth=4 rx-depth=2 verify="+verify,
-				)
+				s := spectest.Of(t,
+					options+" measure=lat size=1,300 events=on qps=2 tx-depth=4 rx-depth=2 verify="+verify)
 				e := connect(t, s, nil)
 				for _, size := range s.Sizes() {
 					// Over 256 trips, so that the polled byte wraps.
@@ -149,12 +147,8 @@ func TestRoundTripsTakeEverySample(t *testing.T) {
 					)
 					must(t, err)
 					if sent.Samples.Count() != 280 || sent.Completed != 280 {
-						t.Errorf(
-							"size %d: %d samples of %d trips, want 280",
-							size,
-							sent.Samples.Count(),
-							sent.Completed,
-						)
+						t.Errorf("size %d: %d samples of %d trips, want 280",
+							size, sent.Samples.Count(), sent.Completed)
 					}
 				}
 			})

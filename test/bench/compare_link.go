@@ -9,10 +9,7 @@ func init() {
 		link := fmt.Sprint("PAYLOAD=0 RTT_US=2 RATE=", gbps)
 		queue := fmt.Sprint(" -s 4M -t ", 2*gbps)
 		register(row{
-			name: fmt.Sprint(
-				"link/",
-				gbps,
-			),
+			name:      fmt.Sprint("link/", gbps),
 			title:     fmt.Sprintf("Modelled %d Gb/s link, 4 MiB writes", gbps),
 			unit:      bandwidth.unit,
 			subject:   stride(link, "write bw"+queue+briefly, bandwidth),

@@ -21,11 +21,8 @@ func init() {
 			// -N skips the search for a peak rate, as perftest does by itself past 20,000 messages a QP.
 			theirs := fmt.Sprintf("ib_%s_bw -s 8 -N -q %d -n %d", verb, qps, 4<<20/qps)
 			register(row{
-				name: fmt.Sprintf(
-					"rate/%s/%d",
-					verb,
-					qps,
-				),
+				name: fmt.Sprintf("rate/%s/%d",
+					verb, qps),
 				title:     fmt.Sprintf("8-byte %ss, %s", verb, plural(qps, "QP")),
 				unit:      messageRate.unit,
 				subject:   ours(verb, qps),

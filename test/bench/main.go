@@ -51,10 +51,8 @@ func choose(filter, skip string) ([]row, error) {
 	if err := errors.Join(wantedErr, unwantedErr); err != nil {
 		return nil, err
 	}
-	chosen := slices.DeleteFunc(
-		rows,
-		func(r row) bool { return !wanted.MatchString(r.name) || unwanted.MatchString(r.name) },
-	)
+	leftOut := func(r row) bool { return !wanted.MatchString(r.name) || unwanted.MatchString(r.name) }
+	chosen := slices.DeleteFunc(rows, leftOut)
 	if len(chosen) == 0 {
 		return nil, errors.New("no row matches")
 	}

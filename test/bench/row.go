@@ -72,14 +72,8 @@ func (b *rig) measure(rows []row, rounds int) []samples {
 			if err := b.measureOnce(r, round, &results[i]); err != nil {
 				results[i].Failure = err.Error()
 			}
-			fmt.Fprintf(
-				os.Stderr,
-				"round %d of %d: %s took %.1f s\n",
-				round+1,
-				rounds,
-				r.name,
-				time.Since(started).Seconds(),
-			)
+			fmt.Fprintf(os.Stderr,
+				"round %d of %d: %s took %.1f s\n", round+1, rounds, r.name, time.Since(started).Seconds())
 		}
 	}
 	return results

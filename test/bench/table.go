@@ -15,10 +15,8 @@ const confidence = 0.95
 
 // summarise gives the median and an interval for it that assumes no distribution.
 func summarise(values []float64) benchmath.Summary {
-	return benchmath.AssumeNothing.Summary(
-		benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds),
-		confidence,
-	)
+	return benchmath.AssumeNothing.Summary(benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds),
+		confidence)
 }
 
 func (s samples) ratio() benchmath.Summary {

@@ -45,12 +45,8 @@ func TestPerftestRuns(t *testing.T) {
 			}
 			stats := h.stats(h.client)
 			if c.posted(stats) != n || stats.Requests != n || stats.Violations+h.stats(h.server).Violations != 0 {
-				t.Errorf(
-					"want %d requests of the program's verb and no violation, got %+v\n%s",
-					n,
-					stats,
-					outcome.Client.Stderr,
-				)
+				t.Errorf("want %d requests of the program's verb and no violation, got %+v\n%s",
+					n, stats, outcome.Client.Stderr)
 			}
 		})
 	}

@@ -83,14 +83,8 @@ func TestCeilingsOfBondsAndSocketDirect(t *testing.T) {
 		run := shaped(t, c.shape(t)).succeed("write bw -n 20 " + c.args)
 		if point := run.Points[0]; math.Abs(point.CeilingGbps-c.gbps) > 0.06 ||
 			!strings.HasPrefix(point.CeilingBound, c.bound) {
-			t.Errorf(
-				"%s: the ceiling is %g Gb/s (%s), want %g (%s)",
-				c.args,
-				point.CeilingGbps,
-				point.CeilingBound,
-				c.gbps,
-				c.bound,
-			)
+			t.Errorf("%s: the ceiling is %g Gb/s (%s), want %g (%s)",
+				c.args, point.CeilingGbps, point.CeilingBound, c.gbps, c.bound)
 		}
 		for _, id := range []string{"pcie-bound", "socket-direct", "bond-underused"} {
 			if finding := findingOf(run, id); (finding.ID != "") != (id == c.advice) {
@@ -119,15 +113,8 @@ func TestRDMACMKeepsThePortsClassUnlessAsked(t *testing.T) {
 		client := h.stats(h.client).TrafficClasses
 		server := h.stats(h.server).TrafficClasses
 		if got := settingOf(run, "tclass"); got != c.recorded || client != c.sum || server != c.sum {
-			t.Errorf(
-				"%s recorded %q and sent %d and %d, want %q and %d",
-				c.args,
-				got,
-				client,
-				server,
-				c.recorded,
-				c.sum,
-			)
+			t.Errorf("%s recorded %q and sent %d and %d, want %q and %d",
+				c.args, got, client, server, c.recorded, c.sum)
 		}
 	}
 	run := newHosts(t, "DEVICES=2 0_DEFAULT_TOS=106").succeed("write bw -R -n 10 -d calnic0,calnic1")
@@ -152,15 +139,8 @@ func TestRDMACMNegotiatesECE(t *testing.T) {
 		client := h.stats(h.client).ECEOptions
 		server := h.stats(h.server).ECEOptions
 		if got := settingOf(run, "ece"); got != c.recorded || client != c.agreed || server != c.agreed {
-			t.Errorf(
-				"%s recorded %q, and the QPs have %#x and %#x; want %q and %#x",
-				c.settings,
-				got,
-				client,
-				server,
-				c.recorded,
-				c.agreed,
-			)
+			t.Errorf("%s recorded %q, and the QPs have %#x and %#x; want %q and %#x",
+				c.settings, got, client, server, c.recorded, c.agreed)
 		}
 	}
 }
@@ -179,14 +159,8 @@ func TestEFATakesALevelAndInlineWritesWhereItCan(t *testing.T) {
 		h := shaped(t, hosttest.AWSP5(t), c.library, "DEVICES=1")
 		run := h.succeed("write bw -n 10 -s 16 -I 32 --sl 8")
 		if stats := h.stats(h.client); stats.ServiceLevels != c.level || stats.Inlined != c.inlined {
-			t.Errorf(
-				"%s: level %d and %d inline, want %d and %d",
-				c.library,
-				stats.ServiceLevels,
-				stats.Inlined,
-				c.level,
-				c.inlined,
-			)
+			t.Errorf("%s: level %d and %d inline, want %d and %d",
+				c.library, stats.ServiceLevels, stats.Inlined, c.level, c.inlined)
 		}
 		ignored := findingOf(run, "option-ignored").ID != ""
 		limited := findingOf(run, "inline-limited").ID != ""
@@ -275,11 +249,8 @@ func inNetwork(t *testing.T, commands ...string) bool {
 func TestIWARPUsesItsVLANsAddress(t *testing.T) {
 	t.Parallel()
 	// veths stand in for the NIC and its VLANs. The client's GID is 2ca:1c:2::.
-	if !inNetwork(
-		t,
-		"link add eno1 address 02:ca:00:1c:00:02 type veth peer name eno1.100",
-		"address add 198.18.0.2/24 dev eno1.100",
-	) {
+	if !inNetwork(t, "link add eno1 address 02:ca:00:1c:00:02 type veth peer name eno1.100",
+		"address add 198.18.0.2/24 dev eno1.100") {
 		return
 	}
 	shape := hosttest.IWARPOnVLAN(t)
@@ -305,14 +276,11 @@ func TestIWARPUsesItsVLANsAddress(t *testing.T) {
 
 	shape.Sys.Remove("class/net/eno1/upper_eno1.100")
 	h := shaped(t, shape, "NETDEV=eno1")
-	h.failed(
-		"client",
-		h.alone("write bw --loopback"),
-		[]string{"has no IP address, which rdma_cm needs; give one to eno1"},
-	)
+	h.failed("client", h.alone("write bw --loopback"),
+		[]string{"has no IP address, which rdma_cm needs; give one to eno1"})
 
-	if err := duet.One(exec.Command("ip", "link", "set", "eno1.100", "address", "02:ca:00:1c:00:02")).
-		Err(); err != nil {
+	readdress := exec.Command("ip", "link", "set", "eno1.100", "address", "02:ca:00:1c:00:02")
+	if err := duet.One(readdress).Err(); err != nil {
 		t.Fatal(err)
 	}
 	wantVLAN(h)
@@ -333,18 +301,13 @@ func (h hosts) probed() host.Device {
 
 func TestAPodTrustsOnlyItsOwnInterfaces(t *testing.T) {
 	t.Parallel()
-	if !inNetwork(
-		t,
-		"link add net1 address 02:00:00:00:00:07 type veth peer name other",
-		"address add 198.18.7.2/24 dev net1",
-	) {
+	if !inNetwork(t, "link add net1 address 02:00:00:00:00:07 type veth peer name other",
+		"address add 198.18.7.2/24 dev net1") {
 		return
 	}
 	// Every GID has net1's index, which the host's and another pod's have in their namespaces.
-	h := newHosts(
-		t,
-		"NETDEV=net1 client:GIDS=fe80::ff:fe00:1,198.18.1.2,fe80::ff:fe00:7,198.18.7.2 server:GIDS=198.18.9.1",
-	)
+	h := newHosts(t,
+		"NETDEV=net1 client:GIDS=fe80::ff:fe00:1,198.18.1.2,fe80::ff:fe00:7,198.18.7.2 server:GIDS=198.18.9.1")
 	var netdevs []string
 	for _, gid := range h.probed().Ports[0].GIDs {
 		netdevs = append(netdevs, gid.Netdev)

@@ -65,14 +65,8 @@ func (h hosts) succeed(args string) result.Run {
 	client := h.stats(h.client)
 	server := h.stats(h.server)
 	if client.Violations+server.Violations+client.RNR+server.RNR != 0 {
-		h.t.Errorf(
-			"%s broke the rules:\nclient %+v\nserver %+v\n%s%s",
-			args,
-			client,
-			server,
-			outcome.Client.Stderr,
-			outcome.Server.Stderr,
-		)
+		h.t.Errorf("%s broke the rules:\nclient %+v\nserver %+v\n%s%s",
+			args, client, server, outcome.Client.Stderr, outcome.Server.Stderr)
 	}
 	run := h.document(outcome.Client)
 	if run.Status != result.OK || len(run.Points) == 0 {

@@ -51,12 +51,8 @@ func TestEachTestIssuesItsOwnVerb(t *testing.T) {
 		h := newHosts(t, c.settings)
 		point := h.succeed(fmt.Sprint(c.args, " -n ", n)).Points[0]
 		if stats := h.stats(h.client); c.own(stats) != n || stats.Requests > n+c.closing || point.Messages != n {
-			t.Errorf(
-				"want %d messages of that verb alone; %d were reported, and calnic saw %+v",
-				n,
-				point.Messages,
-				stats,
-			)
+			t.Errorf("want %d messages of that verb alone; %d were reported, and calnic saw %+v",
+				n, point.Messages, stats)
 		}
 	})
 }

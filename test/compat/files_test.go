@@ -72,10 +72,7 @@ func TestHistory(t *testing.T) {
 		"scan",
 		"storage",
 		"killed",
-	}; !slices.Equal(
-		labels,
-		want,
-	) {
+	}; !slices.Equal(labels, want) {
 		t.Fatalf("got the runs %v", labels)
 	}
 	u.stride("report --out report.html " + strings.Join(labels, " "))
@@ -110,13 +107,8 @@ func (u *user) linesUp() {
 		if point.Compared() {
 			got = append(
 				got,
-				fmt.Sprintf(
-					"%s at %d, %d/%d",
-					point.Test,
-					point.SizeBytes,
-					point.Baseline.Repeats,
-					point.Candidate.Repeats,
-				),
+				fmt.Sprintf("%s at %d, %d/%d",
+					point.Test, point.SizeBytes, point.Baseline.Repeats, point.Candidate.Repeats),
 			)
 		}
 	}
@@ -134,15 +126,11 @@ func TestSuite(t *testing.T) {
 	u := upgraded(t)
 	old := decode[result.Run](u.stride("history export suite"))
 	now := decode[result.Run](u.stride("suite run suite --loopback --format json"))
-	got, want := asked(now.Tests), asked(old.Tests)
+	got := asked(now.Tests)
+	want := asked(old.Tests)
 	if got != want || now.Verdict != result.Pass || len(now.Checks) != len(old.Checks) {
-		t.Errorf(
-			"it ran\n%s\nwith %d checks, and the first release\n%s\nwith %d",
-			got,
-			len(now.Checks),
-			want,
-			len(old.Checks),
-		)
+		t.Errorf("it ran\n%s\nwith %d checks, and the first release\n%s\nwith %d",
+			got, len(now.Checks), want, len(old.Checks))
 	}
 	u.linesUp()
 }

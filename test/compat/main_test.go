@@ -42,10 +42,8 @@ func TestTheFirstReleasesFilesAreUnchanged(t *testing.T) {
 		fmt.Fprintf(sum, "%x  %s\n", sha256.Sum256(must(fs.ReadFile(files, entry.Name()))), entry.Name())
 	}
 	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != want {
-		t.Errorf(
-			"testdata/v1 has changed (its sum is %s); restore it with git, and put a new format in a new folder",
-			got,
-		)
+		t.Errorf("testdata/v1 has changed (its sum is %s); restore it with git, and put a new format in a new folder",
+			got)
 	}
 }
 
@@ -68,13 +66,8 @@ func upgraded(t *testing.T) *user {
 	return &user{
 		t,
 		home,
-		append(
-			os.Environ(),
-			"XDG_DATA_HOME="+home+"/data",
-			"XDG_CONFIG_HOME="+home+"/config",
-			"XDG_STATE_HOME="+home+"/state",
-			"STRIDE_TOKEN=",
-		),
+		append(os.Environ(), "XDG_DATA_HOME="+home+"/data", "XDG_CONFIG_HOME="+home+"/config",
+			"XDG_STATE_HOME="+home+"/state", "STRIDE_TOKEN="),
 	}
 }
 

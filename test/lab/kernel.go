@@ -58,10 +58,8 @@ func prepareKernel(ctx context.Context) (string, error) {
 	}
 	defer func() { _ = os.RemoveAll(work) }()
 	if err := buildKernel(&steps{ctx: ctx, dir: work}); err != nil {
-		return "", fmt.Errorf(
-			"preparing the lab's kernel (it needs Debian 12 on amd64 and `scripts/setup lab`): %w",
-			err,
-		)
+		return "", fmt.Errorf("preparing the lab's kernel (it needs Debian 12 on amd64 and `scripts/setup lab`): %w",
+			err)
 	}
 	return kernel, os.Rename(filepath.Join(work, "kernel"), kernel)
 }
@@ -88,17 +86,8 @@ func buildKernel(s *steps) error {
 	siw := source + "/drivers/infiniband/sw/siw"
 	s.run("tar", "-xf", filepath.Join(sources, source+".tar.xz"), "--occurrence", siw)
 	s.run("sed", "-i", "s#/usr/src/#"+sources+"/#", filepath.Join(headers, "Makefile"))
-	s.run(
-		"make",
-		"-s",
-		"-j2",
-		"-C",
-		headers,
-		"M="+filepath.Join(s.dir, siw),
-		"CONFIG_RDMA_SIW=m",
-		"CONFIG_DEBUG_INFO_BTF_MODULES=",
-		"modules",
-	)
+	s.run("make", "-s", "-j2", "-C", headers, "M="+filepath.Join(s.dir, siw), "CONFIG_RDMA_SIW=m",
+		"CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
 
 	modules := "lib/modules/" + release
 	s.run("mkdir", "-p", "kernel/initrd", "kernel/"+modules)
@@ -118,11 +107,8 @@ func buildKernel(s *steps) error {
 	s.run("/sbin/depmod", "-b", "kernel", release)
 
 	var loaded []string
-	order := s.run(
-		"/sbin/modprobe",
-		append(
-			[]string{"-d", filepath.Join(s.dir, "kernel"), "-S", release, "--show-depends", "-a"},
-			bootModules...)...)
+	showDepends := []string{"-d", filepath.Join(s.dir, "kernel"), "-S", release, "--show-depends", "-a"}
+	order := s.run("/sbin/modprobe", append(showDepends, bootModules...)...)
 	for line := range strings.Lines(order) {
 		if words := strings.Fields(line); words[0] == "insmod" && !slices.Contains(loaded, words[1]) {
 			name := fmt.Sprintf("%02d-%s", len(loaded), strings.TrimSuffix(filepath.Base(words[1]), ".xz"))

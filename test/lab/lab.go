@@ -62,16 +62,8 @@ func Boot(ctx context.Context, guests int) (*Lab, error) {
 		l.Guests = append(l.Guests, &Guest{Name: fmt.Sprint("guest", i), lab: l, index: i})
 	}
 	build := &steps{ctx: ctx}
-	build.run(
-		"env",
-		"CGO_ENABLED=0",
-		"go",
-		"build",
-		"-ldflags=-s",
-		"-o",
-		filepath.Join(dir, "init"),
-		"stride/test/lab/guestinit",
-	)
+	build.run("env", "CGO_ENABLED=0", "go", "build", "-ldflags=-s", "-o", filepath.Join(dir, "init"),
+		"stride/test/lab/guestinit")
 	if build.err != nil {
 		return nil, errors.Join(build.err, l.Close())
 	}

@@ -100,13 +100,8 @@ func TestLimitsDecideTheExitCodeAndNothingIsStored(t *testing.T) {
 		outcome, dir := between(t, stride, stride, "ib_read_bw -n 5 --output bandwidth "+line)
 		if !regexp.MustCompile(`^\d+\.\d{6}\n$`).MatchString(outcome.Client.Stdout) ||
 			outcome.Client.State.ExitCode() != want {
-			t.Errorf(
-				"%s: exit %d\n%s%s",
-				line,
-				outcome.Client.State.ExitCode(),
-				outcome.Client.Stdout,
-				outcome.Client.Stderr,
-			)
+			t.Errorf("%s: exit %d\n%s%s",
+				line, outcome.Client.State.ExitCode(), outcome.Client.Stdout, outcome.Client.Stderr)
 		}
 		if stored, err := os.ReadDir(dir); err != nil || len(stored) > 0 {
 			t.Errorf("%s stored %v (%v)", line, stored, err)

@@ -129,15 +129,8 @@ func TestConsumersReadBothToolsAlike(t *testing.T) {
 				for name, consumer := range consumers {
 					applies := consumer.bandwidth && c.column == 3 || consumer.latency && c.column == 5
 					if got := consumer.read(r, c.size); applies && (got != want || got == 0) {
-						t.Errorf(
-							"%s reads %v from %s, whose figure is %v:\n%s%s",
-							name,
-							got,
-							which,
-							want,
-							r.console,
-							r.file,
-						)
+						t.Errorf("%s reads %v from %s, whose figure is %v:\n%s%s",
+							name, got, which, want, r.console, r.file)
 					}
 				}
 			}

@@ -55,13 +55,8 @@ func (which tool) command(t *testing.T, line string, env []string) *exec.Cmd {
 	}
 	cmd := exec.CommandContext(ctx, program, words[1:]...)
 	cmd.Dir = t.TempDir()
-	cmd.Env = append(
-		append(os.Environ(), env...),
-		nameVariable+"="+words[0],
-		"XDG_DATA_HOME="+cmd.Dir,
-		"XDG_CONFIG_HOME="+cmd.Dir,
-		"GORACE=atexit_sleep_ms=0",
-	)
+	cmd.Env = append(append(os.Environ(), env...), nameVariable+"="+words[0], "XDG_DATA_HOME="+cmd.Dir,
+		"XDG_CONFIG_HOME="+cmd.Dir, "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 

@@ -51,10 +51,8 @@ type usage struct{ files, threads, residentKiB int }
 
 // usageAfterTest also proves that the server still serves. With -R it opens all that it may keep.
 func (s *soak) usageAfterTest(d *device) (usage, error) {
-	client, err := s.start(
-		append(token, d.clientEnv...),
-		fmt.Sprintf("send bw -R -n 100 --no-save 127.0.0.1 -p %d%s", d.port, d.flag),
-	)
+	client, err := s.start(append(token, d.clientEnv...),
+		fmt.Sprintf("send bw -R -n 100 --no-save 127.0.0.1 -p %d%s", d.port, d.flag))
 	if err == nil {
 		err = errors.Join(client.wait(), exitedWith(client, 0))
 	}

@@ -81,12 +81,8 @@ func (r *round) judgeResult(document string, want result.Status) error {
 	r.printed[run.ID] = len(run.Points)
 	r.mu.Unlock()
 	if run.Status != want || want == result.OK && len(run.Points) == 0 {
-		return fmt.Errorf(
-			"its result is %s with %d points, and its exit code says %s",
-			run.Status,
-			len(run.Points),
-			want,
-		)
+		return fmt.Errorf("its result is %s with %d points, and its exit code says %s",
+			run.Status, len(run.Points), want)
 	}
 	for _, point := range run.Points {
 		if err := r.judgePoint(run.Test(point.Test), point); err != nil {

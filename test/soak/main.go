@@ -26,7 +26,7 @@ type soak struct {
 	meanPause   time.Duration
 
 	mu       sync.Mutex
-	rounds   map[string]int // rounds, by scenario and blow
+	rounds   map[string]int // by scenario and blow
 	failures int
 	printed  map[string]int // the points of every result that was printed, by its id
 }
@@ -34,25 +34,18 @@ type soak struct {
 func main() {
 	length := flag.Duration("for", 30*time.Minute, "how long to start new rounds")
 	seed := flag.Uint64("seed", 1, "round N takes its choices from this and N")
-	lanes := flag.Int("lanes", 2, "rounds that run at once")
-	devices := flag.String(
-		"devices",
-		"soft0,calnic",
-		"`names` of the devices to use; calnic is loaded where it is named",
-	)
+	workers := flag.Int("lanes", 2, "rounds that run at once")
+	devices := flag.String("devices", "soft0,calnic",
+		"`names` of the devices to use; calnic is loaded where it is named")
 	s := &soak{rounds: map[string]int{}, printed: map[string]int{}}
 	flag.StringVar(&s.stride, "stride", "bin/stride", "the `binary` to soak")
-	flag.DurationVar(
-		&s.meanPause,
-		"pause",
-		300*time.Millisecond,
-		"mean time from a round's start to its blow; raise it on a slow machine",
-	)
+	flag.DurationVar(&s.meanPause, "pause", 300*time.Millisecond,
+		"mean time from a round's start to its blow; raise it on a slow machine")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithTimeout(ctx, *length)
-	err := s.run(ctx, strings.Split(*devices, ","), *seed, *lanes)
+	err := s.run(ctx, strings.Split(*devices, ","), *seed, *workers)
 	cancel()
 	stop()
 	if err != nil {
@@ -61,7 +54,7 @@ func main() {
 	}
 }
 
-func (s *soak) run(ctx context.Context, devices []string, seed uint64, lanes int) (err error) {
+func (s *soak) run(ctx context.Context, devices []string, seed uint64, workers int) (err error) {
 	if s.stride, err = exec.LookPath(s.stride); err != nil {
 		return err
 	}
@@ -80,7 +73,7 @@ func (s *soak) run(ctx context.Context, devices []string, seed uint64, lanes int
 
 	numbers := make(chan uint64)
 	var all sync.WaitGroup
-	for range lanes {
+	for range workers {
 		all.Go(func() {
 			for number := range numbers {
 				s.play(number, rand.New(rand.NewPCG(seed, number)))

@@ -74,19 +74,8 @@ func (r *round) test() string {
 		return verb + " lat -s 8,1K --warm-up 20ms" + length + pick(r.Rand, "", "", " -e", " --verify", " -q 4", " -R")
 	}
 	return verb + " bw -s 64,64K --warm-up 20ms" + length +
-		pick(
-			r.Rand,
-			"",
-			" -b",
-			" -e",
-			" --verify",
-			" -q 16",
-			" -q 2 --threads 2",
-			" --reverse",
-			" -R",
-			" --rate 1000msg/s",
-			" --interval 50ms",
-		)
+		pick(r.Rand, "", " -b", " -e", " --verify", " -q 16", " -q 2 --threads 2", " --reverse", " -R",
+			" --rate 1000msg/s", " --interval 50ms")
 }
 
 // pause lasts until the blow is due. Most pauses are short, so that every step of set-up gets hit.
@@ -159,17 +148,10 @@ func (r *round) pair(env []string, serverLine, clientLine string) error {
 }
 
 func (r *round) fabric() error {
-	job := pick(
-		r.Rand,
-		"run --pattern all-to-all -s 64K,1M",
-		"run --pattern all-reduce -s 1M",
-		"run --pattern incast -s 64K",
-		"run --pattern bisection -s 64K",
-	)
-	coordinator, err := r.start(
-		r.device.clientEnv,
-		"fabric "+job+" --launch local --ranks 3 -D 200ms --format json --wait 10s"+r.device.flag,
-	)
+	job := pick(r.Rand, "run --pattern all-to-all -s 64K,1M", "run --pattern all-reduce -s 1M",
+		"run --pattern incast -s 64K", "run --pattern bisection -s 64K")
+	coordinator, err := r.start(r.device.clientEnv,
+		"fabric "+job+" --launch local --ranks 3 -D 200ms --format json --wait 10s"+r.device.flag)
 	if err != nil {
 		return err
 	}

@@ -129,13 +129,8 @@ func TestDialExplainsABadReply(t *testing.T) {
 		}
 		ctx, cancel := context.WithTimeoutCause(t.Context(), limit, errors.New("set-up timeout"))
 		e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
-		err = e.Queue.Dial(
-			ctx,
-			netip.Addr{},
-			e.Targets(server.Addr().(*net.TCPAddr).AddrPort()),
-			rdmatest.Nonce,
-			e.Paths(),
-		)
+		err = e.Queue.Dial(ctx, netip.Addr{}, e.Targets(server.Addr().(*net.TCPAddr).AddrPort()), rdmatest.Nonce,
+			e.Paths())
 		cancel()
 		if err == nil || !strings.Contains(err.Error(), want) ||
 			!strings.Contains(err.Error(), server.Addr().String()) {
@@ -165,13 +160,8 @@ func TestPathSetsTheSocket(t *testing.T) {
 	})
 	check(
 		t,
-		a.Queue.Dial(
-			t.Context(),
-			from,
-			a.Targets(listener.Addr()),
-			rdmatest.Nonce,
-			[]rdma.Path{{TrafficClass: classes[a]}},
-		),
+		a.Queue.Dial(t.Context(), from, a.Targets(listener.Addr()), rdmatest.Nonce,
+			[]rdma.Path{{TrafficClass: classes[a]}}),
 	)
 	check(t, accepting.Wait())
 	for e, want := range classes {

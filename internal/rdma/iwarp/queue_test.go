@@ -107,11 +107,8 @@ func TestMixedTraffic(t *testing.T) {
 func TestEmptyMessagesNeedNoKey(t *testing.T) {
 	p := connected(t, soft0(true), rdma.QueueConfig{})
 	p.B.Post(rdma.Request{Op: rdma.Receive})
-	p.A.Post(
-		rdma.Request{Op: rdma.Write},
-		rdma.Request{Op: rdma.Send},
-		rdma.Request{Op: rdma.Read, Flags: rdma.Signalled},
-	)
+	p.A.Post(rdma.Request{Op: rdma.Write}, rdma.Request{Op: rdma.Send},
+		rdma.Request{Op: rdma.Read, Flags: rdma.Signalled})
 	p.Await(1, 1)
 }
 

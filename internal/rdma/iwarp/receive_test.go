@@ -87,18 +87,14 @@ func goodStream() []byte {
 	read := wire.Read{SourceSTag: readOnly, SourceOffset: windowAddr(readOnly), Size: windowBytes}
 	return slices.Concat(
 		Frame(wire.Header{Opcode: wire.Send, MSN: 1}, []byte("hel")),
-		Frame(
-			wire.Header{Opcode: wire.Write, Last: true, STag: exposed, Offset: windowAddr(exposed) + 57},
-			[]byte("written"),
-		),
+		Frame(wire.Header{Opcode: wire.Write, Last: true, STag: exposed, Offset: windowAddr(exposed) + 57},
+			[]byte("written")),
 		Frame(wire.Header{Opcode: wire.Send, MSN: 1, Offset: 3, Last: true}, []byte("lo")),
 		Frame(wire.Header{Opcode: wire.ReadRequest, MSN: 1, Last: true}, read.Append(nil)),
 		Frame(wire.Header{Opcode: wire.ReadResponse, STag: sink, Offset: windowAddr(sink)}, []byte("f")),
 		Frame(wire.Header{Opcode: wire.Write, Last: true}, nil),
-		Frame(
-			wire.Header{Opcode: wire.ReadResponse, Last: true, STag: sink, Offset: windowAddr(sink) + 1},
-			bytes.Repeat([]byte("f"), 31),
-		),
+		Frame(wire.Header{Opcode: wire.ReadResponse, Last: true, STag: sink, Offset: windowAddr(sink) + 1},
+			bytes.Repeat([]byte("f"), 31)),
 		Frame(wire.Header{Opcode: wire.SendSolicited, MSN: 2, Last: true}, nil),
 	)
 }
@@ -124,18 +120,13 @@ func TestStreamMayBeCutAnywhere(t *testing.T) {
 // FuzzReceive checks that no stream reaches memory that was not offered, and that where TCP cuts
 // it changes nothing.
 func FuzzReceive(f *testing.F) {
-	terminate := Frame(
-		wire.Header{Opcode: wire.Terminate, MSN: 1, Last: true},
-		append(wire.NoBuffer.Append(nil), make([]byte, 48)...),
-	)
+	terminate := Frame(wire.Header{Opcode: wire.Terminate, MSN: 1, Last: true},
+		append(wire.NoBuffer.Append(nil), make([]byte, 48)...))
 	f.Add(goodStream(), false, uint8(0))
 	f.Add(goodStream(), true, uint8(6))
 	f.Add(append(goodStream(), terminate...), false, uint8(29))
-	f.Add(
-		Frame(wire.Header{Opcode: wire.Write, STag: exposed, Offset: windowAddr(exposed) + 58}, []byte("too far")),
-		false,
-		uint8(2),
-	)
+	f.Add(Frame(wire.Header{Opcode: wire.Write, STag: exposed, Offset: windowAddr(exposed) + 58}, []byte("too far")),
+		false, uint8(2))
 	f.Fuzz(func(t *testing.T, stream []byte, crc bool, step uint8) {
 		stream = stream[:min(len(stream), 4096)]
 		whole := feed(t, stream, crc, 4096)

@@ -86,20 +86,8 @@ func TestStrideOnSoft0TalksToStrideOnSIW(t *testing.T) {
 					"stride",
 					append([]string{c.verb, "bw", "-d", device, "-p", strconv.Itoa(port)}, args...)...)
 			}
-			client := stride(
-				c.client,
-				lab.IWARP.IPv4(0),
-				"--verify",
-				"-s",
-				"70000",
-				"-n",
-				"10",
-				"-q",
-				"2",
-				"--no-save",
-				"--format",
-				"json",
-			)
+			client := stride(c.client, lab.IWARP.IPv4(0), "--verify", "-s", "70000", "-n", "10", "-q", "2", "--no-save",
+				"--format", "json")
 			outcome := duet.Run(stride(c.server), client, port)
 			check(t, outcome.Err())
 			var run struct{ Points []struct{ Messages int } }

@@ -91,11 +91,8 @@ func (c *capture) converse(t *testing.T, crc bool, port uint32) {
 	p.A.Fill(1)
 	for i, size := range []int{64, 65, 66, 67, 65536} {
 		p.B.Post(p.B.Request(rdma.Receive, p.B.Buffer, 0, size))
-		p.A.Post(
-			p.A.Request(rdma.Send, p.B.Buffer, 0, size),
-			p.A.Request(rdma.Write, p.B.Buffer, 0, size),
-			p.A.Request(rdma.Read, p.B.Buffer, 0, size),
-		)
+		p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, size), p.A.Request(rdma.Write, p.B.Buffer, 0, size),
+			p.A.Request(rdma.Read, p.B.Buffer, 0, size))
 		p.Await(3*(i+1), i+1)
 	}
 	p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, 64))

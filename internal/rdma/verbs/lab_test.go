@@ -101,13 +101,8 @@ func TestConnectionManagerExplainsItself(t *testing.T) {
 		mustSay(t, err, "already in use", "--data-port")
 		must(t, listener.Close())
 
-		err = e.Queue.Dial(
-			t.Context(),
-			netip.Addr{},
-			e.Targets(netip.AddrPortFrom(c.other.Addr, 1)),
-			rdmatest.Nonce,
-			e.Paths(),
-		)
+		err = e.Queue.Dial(t.Context(), netip.Addr{}, e.Targets(netip.AddrPortFrom(c.other.Addr, 1)), rdmatest.Nonce,
+			e.Paths())
 		mustSay(t, err, "is reached through "+c.other.Name)
 		err = e.Queue.Dial(t.Context(), c.own.Addr, e.Targets(listener.Addr()), rdmatest.Nonce, e.Paths())
 		if !errors.Is(err, syscall.ECONNREFUSED) {
@@ -130,13 +125,8 @@ func TestDialHonoursItsContext(t *testing.T) {
 		ip(t, "neighbour replace "+silent+" lladdr 02:00:00:00:00:07 dev "+network.Link)
 		e := rdmatest.Open(t, subjectOn(t, network, network.IPv4(0)), rdma.QueueConfig{})
 		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
-		err := e.Queue.Dial(
-			ctx,
-			netip.Addr{},
-			e.Targets(netip.AddrPortFrom(netip.MustParseAddr(silent), 9)),
-			rdmatest.Nonce,
-			e.Paths(),
-		)
+		err := e.Queue.Dial(ctx, netip.Addr{}, e.Targets(netip.AddrPortFrom(netip.MustParseAddr(silent), 9)),
+			rdmatest.Nonce, e.Paths())
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("dialling a silent peer on %s gives %v", network.Device, err)

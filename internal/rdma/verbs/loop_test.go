@@ -152,12 +152,8 @@ func TestNativeLoopsMatchTheGoLoops(t *testing.T) {
 		if spec.SRQ.Of(l.spec) {
 			received = nil // which QP's message takes which shared receive is a matter of timing
 		}
-		fmt.Printf(
-			"counts: %q, bytes %.8x %.8x\n",
-			counts,
-			sha256.Sum256(l.ends[0].Memory().Bytes()),
-			sha256.Sum256(received),
-		)
+		fmt.Printf("counts: %q, bytes %.8x %.8x\n",
+			counts, sha256.Sum256(l.ends[0].Memory().Bytes()), sha256.Sum256(received))
 		return
 	}
 	for _, test := range loopTests {

@@ -82,10 +82,8 @@ func enterHostFiles(shared string) error {
 		{"run", "/run", "tmpfs", "", 0},
 		{"shared", shared, "9p", virtio, 0},
 	} {
-		err := errors.Join(
-			os.MkdirAll(root+m.target, 0o755),
-			unix.Mount(m.source, root+m.target, m.kind, m.flags, m.options),
-		)
+		err := errors.Join(os.MkdirAll(root+m.target, 0o755),
+			unix.Mount(m.source, root+m.target, m.kind, m.flags, m.options))
 		if err != nil {
 			return fmt.Errorf("mounting %s: %w", m.source, err)
 		}

@@ -23,11 +23,8 @@ import (
 
 var (
 	verbose = flag.Bool("v", false, "show each test, as go test -v does")
-	only    = flag.String(
-		"run",
-		"",
-		"run the tests that match `REGEXP`, as go test -run does, in place of the tagged ones",
-	)
+	only    = flag.String("run", "",
+		"run the tests that match `REGEXP`, as go test -run does, in place of the tagged ones")
 	script  = flag.String("sh", "", "run `SCRIPT` with bash in the guest, in place of tests")
 	timeout = flag.Duration("timeout", 10*time.Minute, "the limit for each package or script")
 )
@@ -73,8 +70,8 @@ func run(ctx context.Context) (err error) {
 
 func (p testPackage) test(ctx context.Context, l *lab.Lab) error {
 	binary := filepath.Join(l.Dir, filepath.Base(p.ImportPath)+".test")
-	if out, err := exec.CommandContext(ctx, "go", "test", "-c", "-ldflags=-s", "-tags=lab", "-o", binary, p.ImportPath).
-		CombinedOutput(); err != nil {
+	build := exec.CommandContext(ctx, "go", "test", "-c", "-ldflags=-s", "-tags=lab", "-o", binary, p.ImportPath)
+	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s%w", out, err)
 	}
 	pattern := *only

@@ -28,10 +28,8 @@ func findPackages(ctx context.Context, patterns []string) ([]testPackage, error)
 	if len(patterns) == 0 {
 		patterns = []string{"./..."}
 	}
-	list := exec.CommandContext(
-		ctx,
-		"go",
-		append([]string{"list", "-tags=lab", "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"}, patterns...)...)
+	args := []string{"list", "-tags=lab", "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"}
+	list := exec.CommandContext(ctx, "go", append(args, patterns...)...)
 	list.Stderr = os.Stderr
 	out, err := list.Output()
 	if err != nil {

@@ -90,7 +90,8 @@ func (h *Header) FrameBytes() int { return h.Opcode.HeaderBytes() + h.Payload + 
 func (h *Header) Append(b []byte) []byte {
 	tagged := h.Opcode.Tagged()
 	b = binary.BigEndian.AppendUint16(b, uint16(h.Opcode.HeaderBytes()-lengthBytes+h.Payload))
-	b = binary.BigEndian.AppendUint16(b, flag(tagged, taggedFlag)|flag(h.Last, lastFlag)|ddpVersion|rdmapVersion|uint16(h.Opcode))
+	b = binary.BigEndian.AppendUint16(b,
+		flag(tagged, taggedFlag)|flag(h.Last, lastFlag)|ddpVersion|rdmapVersion|uint16(h.Opcode))
 	b = binary.BigEndian.AppendUint32(b, h.STag)
 	if tagged {
 		return binary.BigEndian.AppendUint64(b, h.Offset)
@@ -106,7 +107,8 @@ func (h *Header) Parse(b []byte) error {
 		return io.ErrUnexpectedEOF
 	}
 	control := binary.BigEndian.Uint16(b[lengthBytes:])
-	opcode, tagged := Opcode(control&opcodeMask), control&taggedFlag != 0
+	opcode := Opcode(control & opcodeMask)
+	tagged := control&taggedFlag != 0
 	payload := int(binary.BigEndian.Uint16(b)) + lengthBytes - opcode.HeaderBytes()
 	switch {
 	case control&ddpVersionMask != ddpVersion && tagged:
@@ -130,7 +132,8 @@ func (h *Header) Parse(b []byte) error {
 	if binary.BigEndian.Uint32(b[8:]) != opcode.Queue() {
 		return InvalidQueue
 	}
-	h.MSN, h.Offset = binary.BigEndian.Uint32(b[12:]), uint64(binary.BigEndian.Uint32(b[16:]))
+	h.MSN = binary.BigEndian.Uint32(b[12:])
+	h.Offset = uint64(binary.BigEndian.Uint32(b[16:]))
 	return nil
 }
 

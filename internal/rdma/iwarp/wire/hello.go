@@ -72,7 +72,8 @@ func (h *Hello) Append(b []byte) []byte {
 	if h.Reply {
 		key = replyKey
 	}
-	flags := flag(h.Markers, markersFlag) | flag(h.CRC, crcFlag) | flag(h.Reject, rejectFlag) | flag(h.Enhanced, enhancedFlag)
+	flags := flag(h.Markers, markersFlag) | flag(h.CRC, crcFlag) |
+		flag(h.Reject, rejectFlag) | flag(h.Enhanced, enhancedFlag)
 	b = append(append(b, key...), byte(flags), h.Revision)
 	b = binary.BigEndian.AppendUint16(b, uint16(len(h.Private))+flag(h.Enhanced, enhancedBytes))
 	if t := h.Terms; h.Enhanced {
@@ -108,7 +109,8 @@ func ParseHello(b []byte) (Hello, error) {
 	if len(b) < size {
 		return Hello{}, io.ErrUnexpectedEOF
 	}
-	flags, revision := b[16], b[17]
+	flags := b[16]
+	revision := b[17]
 	if revision != 1 && revision != 2 {
 		return Hello{}, fmt.Errorf("MPA revision %d is neither 1 nor 2", revision)
 	}
@@ -127,7 +129,8 @@ func ParseHello(b []byte) (Hello, error) {
 	if len(h.Private) < enhancedBytes {
 		return Hello{}, errors.New("an enhanced MPA frame lacks its IRD and ORD")
 	}
-	ird, ord := binary.BigEndian.Uint16(h.Private), binary.BigEndian.Uint16(h.Private[2:])
+	ird := binary.BigEndian.Uint16(h.Private)
+	ord := binary.BigEndian.Uint16(h.Private[2:])
 	h.Private = h.Private[enhancedBytes:]
 	h.Terms = Terms{
 		ReadsAccepted: int(ird & readsMask),

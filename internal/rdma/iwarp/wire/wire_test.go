@@ -34,16 +34,25 @@ var hellos = []struct {
 	bytes []byte
 	hello Hello
 }{
-	{request("1002 0004 0010 0010"), Hello{Revision: 2, Enhanced: true, Terms: Terms{ReadsAccepted: 16, ReadsIssued: 16}, Private: []byte{}}},
+	{
+		request("1002 0004 0010 0010"),
+		Hello{Revision: 2, Enhanced: true, Terms: Terms{ReadsAccepted: 16, ReadsIssued: 16}, Private: []byte{}},
+	},
 	{request("c001 0002 abcd"), Hello{Revision: 1, Markers: true, CRC: true, Private: []byte{0xab, 0xcd}}},
 	{reply("2002 0000"), Hello{Reply: true, Revision: 2, Reject: true, Private: []byte{}}},
 	{reply("5002 0005 8001 8002 ff"), Hello{
 		Reply: true, Revision: 2, Enhanced: true, CRC: true, Private: []byte{0xff},
 		Terms: Terms{ReadsAccepted: 1, ReadsIssued: 2, PeerToPeer: true, ReadyByWrite: true},
 	}},
-	{request("1002 0004 7fff 4000"), Hello{
-		Revision: 2, Enhanced: true, Private: []byte{}, Terms: Terms{ReadsAccepted: 0x3fff, ReadyBySend: true, ReadyByRead: true},
-	}},
+	{
+		request("1002 0004 7fff 4000"),
+		Hello{
+			Revision: 2,
+			Enhanced: true,
+			Private:  []byte{},
+			Terms:    Terms{ReadsAccepted: 0x3fff, ReadyBySend: true, ReadyByRead: true},
+		},
+	},
 }
 
 func TestHello(t *testing.T) {
@@ -77,19 +86,40 @@ var headers = []struct {
 	frame  int
 }{
 	{"00174143 00000000 00000000 00000001 00000000", Header{Opcode: Send, Last: true, MSN: 1, Payload: 5}, 32},
-	{"fffe0143 00000000 00000000 fffffffe 0000ffec", Header{Opcode: Send, MSN: 0xfffffffe, Offset: MaxPayload, Payload: MaxPayload}, 65540},
-	{"00124146 00000009 00000000 00000002 00000000", Header{Opcode: SendSolicitedInvalidate, Last: true, STag: 9, MSN: 2}, 24},
+	{
+		"fffe0143 00000000 00000000 fffffffe 0000ffec",
+		Header{Opcode: Send, MSN: 0xfffffffe, Offset: MaxPayload, Payload: MaxPayload},
+		65540,
+	},
+	{
+		"00124146 00000009 00000000 00000002 00000000",
+		Header{Opcode: SendSolicitedInvalidate, Last: true, STag: 9, MSN: 2},
+		24,
+	},
 	{"000ec140 00000000 00000000 00000000", Header{Opcode: Write, Last: true}, 20},
-	{"ffff8142 01020304 05060708 090a0b0c", Header{Opcode: ReadResponse, STag: 0x01020304, Offset: 0x05060708090a0b0c, Payload: 65521}, 65544},
-	{"002e4141 00000000 00000001 00000007 00000000", Header{Opcode: ReadRequest, Last: true, MSN: 7, Payload: ReadBytes}, 52},
-	{"00164147 00000000 00000002 00000001 00000000", Header{Opcode: Terminate, Last: true, MSN: 1, Payload: CauseBytes}, 28},
+	{
+		"ffff8142 01020304 05060708 090a0b0c",
+		Header{Opcode: ReadResponse, STag: 0x01020304, Offset: 0x05060708090a0b0c, Payload: 65521},
+		65544,
+	},
+	{
+		"002e4141 00000000 00000001 00000007 00000000",
+		Header{Opcode: ReadRequest, Last: true, MSN: 7, Payload: ReadBytes},
+		52,
+	},
+	{
+		"00164147 00000000 00000002 00000001 00000000",
+		Header{Opcode: Terminate, Last: true, MSN: 1, Payload: CauseBytes},
+		28,
+	},
 }
 
 func TestHeader(t *testing.T) {
 	for _, c := range headers {
 		b := literal(c.bytes)
 		if got := c.header.Append(nil); !bytes.Equal(got, b) || c.header.FrameBytes() != c.frame {
-			t.Errorf("%+v is written as %x in a frame of %d, want %x in %d", c.header, got, c.header.FrameBytes(), b, c.frame)
+			t.Errorf("%+v is written as %x in a frame of %d, want %x in %d",
+				c.header, got, c.header.FrameBytes(), b, c.frame)
 		}
 		var got Header
 		if err := got.Parse(b); err != nil || got != c.header {
@@ -126,7 +156,8 @@ func TestChecksum(t *testing.T) {
 		"000ec140 00000000 00000000 00000000 a30572ab",
 	} {
 		frame := literal(text)
-		covered, field := frame[:len(frame)-CRCBytes], make([]byte, CRCBytes)
+		covered := frame[:len(frame)-CRCBytes]
+		field := make([]byte, CRCBytes)
 		PutCRC(field, Checksum(0, covered))
 		if !bytes.HasSuffix(frame, field) || CRC(field) != Checksum(0, covered) {
 			t.Errorf("%s gets the CRC %x", text, field)
