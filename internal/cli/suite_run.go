@@ -71,8 +71,8 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 		if err != nil {
 			return badInput(err)
 		}
-		if parsed.SideBySide == spec.Device.Option && !*p.dryRun && !p.peer.launches() {
-			if err := p.checkDefaultDevice(set.Pair); err != nil {
+		if set.NeedsNIC && !*p.dryRun && !p.peer.launches() {
+			if err := p.checkHasNIC(); err != nil {
 				return err
 			}
 		}
@@ -81,14 +81,10 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 	return cmd
 }
 
-// checkDefaultDevice keeps the built-in device from being set beside itself as if it were a NIC.
-func (p *planning) checkDefaultDevice(tests suite.Plan) error {
-	if !slices.ContainsFunc(tests, func(test suite.Test) bool { return spec.NamedDevices(test.Spec) == nil }) {
-		return nil
-	}
+func (p *planning) checkHasNIC() error {
 	list, err := devices.List(*p.peer.system)
 	if err == nil && len(list) == 1 {
-		err = fmt.Errorf("this host shows no RDMA device to set beside %s; stride doctor may tell why", devices.Builtin)
+		return suite.ErrNoNIC
 	}
 	return err
 }

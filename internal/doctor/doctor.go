@@ -101,7 +101,8 @@ func (e *Examination) AddServer(ctx context.Context, client *pair.Client) error 
 		return err
 	}
 	e.AddHost(&ends[1])
-	e.Checks = append(e.Checks, e.checkPath(ctx, client, &ends[0], &ends[1])...)
+	checks, _ := e.checkPath(ctx, client, &ends[0], &ends[1]) // the checks tell of the error
+	e.Checks = append(e.Checks, checks...)
 	return ctx.Err()
 }
 
@@ -115,10 +116,13 @@ func (e *Examination) AddLostServer(cause error) {
 	})
 }
 
-// checkPath sends traffic both ways over every rail between a client's two ends.
-func (e *Examination) checkPath(ctx context.Context, client *pair.Client, near, far *host.Facts) []diagnose.Check {
+// checkPath sends traffic both ways over every rail between a client's two ends. Where it cannot,
+// it gives the error as well as a check that fails.
+func (e *Examination) checkPath(
+	ctx context.Context, client *pair.Client, near, far *host.Facts,
+) ([]diagnose.Check, error) {
 	if diagnose.OnlySoft0(near) && diagnose.OnlySoft0(far) {
-		return []diagnose.Check{untriedPath("neither end has an RDMA device")}
+		return []diagnose.Check{untriedPath("neither end has an RDMA device")}, nil
 	}
 	var roles [2]inventory.Inventory
 	if e.Baseline != nil {
@@ -137,7 +141,7 @@ func (e *Examination) checkPath(ctx context.Context, client *pair.Client, near, 
 	if err != nil && ctx.Err() == nil {
 		checks = append(checks, diagnose.CheckNoPath(near, far, err.Error())...)
 	}
-	return checks
+	return checks, err
 }
 
 func untriedPath(why string) diagnose.Check {

@@ -41,7 +41,9 @@ func (e *Examination) AddHosts(ctx context.Context, hosts *cluster.Cluster) ([]*
 	}
 	switch {
 	case len(nodes) >= 2:
-		e.addPaths(ctx, nodes, checked)
+		if err := e.addPaths(ctx, nodes, checked); err != nil {
+			return nil, err
+		}
 	case len(hosts.Nodes) >= 2:
 		e.Checks = append(e.Checks, untriedPath("no two hosts could take part"))
 	}
@@ -53,17 +55,21 @@ func (e *Examination) failHost(node *cluster.Node, id string, cause error, fix s
 	e.Checks = append(e.Checks, check)
 }
 
-// addPaths checks the path within each pair of the nodes, whose facts are in the same order.
-func (e *Examination) addPaths(ctx context.Context, nodes []*cluster.Node, facts []*host.Facts) {
+// addPaths checks the path within each pair of the nodes, whose facts are in the same order. It fails
+// only where every pair refused the options.
+func (e *Examination) addPaths(ctx context.Context, nodes []*cluster.Node, facts []*host.Facts) error {
 	factsOf := func(node *cluster.Node) *host.Facts { return facts[slices.Index(nodes, node)] }
 	byPair := make([][]diagnose.Check, pairing.Count(len(nodes)))
+	failures := make([]error, len(byPair))
 	pairing.Each(ctx, nodes, func(p pairing.Pair) bool {
-		checks := e.checkPath(ctx, p.Connect(), factsOf(p.Client), factsOf(p.Server))
+		checks, err := e.checkPath(ctx, p.Connect(), factsOf(p.Client), factsOf(p.Server))
 		for i := range checks {
 			checks[i].Pair = p.Hosts().String()
 		}
 		byPair[p.Number-1] = checks
+		failures[p.Number-1] = err
 		return !slices.ContainsFunc(checks, func(check diagnose.Check) bool { return check.Outcome == diagnose.Fail })
 	})
 	e.Checks = append(e.Checks, slices.Concat(byPair...)...)
+	return pairing.CommonMistake(failures)
 }

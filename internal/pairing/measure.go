@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"stride/internal/cluster"
@@ -120,14 +119,18 @@ func failureOf(outcomes []outcome) error {
 	if len(outcomes) == 1 {
 		return outcomes[0].err
 	}
-	if err := commonMistake(outcomes); err != nil {
-		return err
-	}
 	var failed []string
+	var ofStarted []error
 	for _, o := range outcomes {
 		if o.failed {
 			failed = append(failed, o.hosts.String())
 		}
+		if o.started {
+			ofStarted = append(ofStarted, o.err)
+		}
+	}
+	if err := CommonMistake(ofStarted); err != nil {
+		return err
 	}
 	if failed == nil {
 		return nil
@@ -141,16 +144,16 @@ func failureOf(outcomes []outcome) error {
 	return fmt.Errorf("%d of %d pairs failed: %s", len(failed), len(outcomes), names)
 }
 
-// commonMistake is the user's mistake if every pair that started refused the job, or else nil.
-func commonMistake(outcomes []outcome) error {
-	started := slices.DeleteFunc(slices.Clone(outcomes), func(o outcome) bool { return !o.started })
-	if len(started) == 0 {
+// CommonMistake is the user's mistake if every pair refused its work, or else nil. It takes each
+// pair's error, also where that is nil.
+func CommonMistake(ofPairs []error) error {
+	if len(ofPairs) == 0 {
 		return nil
 	}
-	for _, o := range started {
-		if _, refused := errors.AsType[*spec.Error](o.err); !refused {
+	for _, err := range ofPairs {
+		if _, refused := errors.AsType[*spec.Error](err); !refused {
 			return nil
 		}
 	}
-	return cluster.Mistake(started[0].err)
+	return cluster.Mistake(ofPairs[0])
 }

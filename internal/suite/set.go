@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"stride/internal/devices"
+	"stride/internal/diagnose"
 	fabricplan "stride/internal/fabric/plan"
 	"stride/internal/pair"
 	"stride/internal/pairing"
@@ -22,7 +24,12 @@ type Set struct {
 	StorageHosts []string
 	// replays holds, where the set repeats a run on launched hosts, each of its pairs' own tests.
 	replays []pairReplay
+	// NeedsNIC is set where the default device is set beside others, and so must not be the built-in one.
+	NeedsNIC bool
 }
+
+// ErrNoNIC keeps the built-in device from being set beside itself as if it were a NIC.
+var ErrNoNIC = errors.New("this host shows no RDMA device to set beside " + devices.Builtin + "; stride doctor may tell why")
 
 // JobOf gives the tests between two hosts as the job of one launched pair.
 func (s *Set) JobOf(hosts result.HostPair) pairing.Job {
@@ -35,6 +42,15 @@ func (s *Set) JobOf(hosts result.HostPair) pairing.Job {
 	job := pairing.Job{
 		Precheck: plan.Precheck,
 		Run: func(ctx context.Context, client *pair.Client, rec *result.Recorder) error {
+			if s.NeedsNIC {
+				ends, err := client.Survey(ctx, spec.Spec{})
+				if err != nil {
+					return err
+				}
+				if diagnose.OnlySoft0(&ends[0]) {
+					return fmt.Errorf("%s: %w", hosts.Client, ErrNoNIC)
+				}
+			}
 			return plan.Run(ctx, client, rec)
 		},
 	}
@@ -62,6 +78,8 @@ func (s *Suite) Expand(flags spec.Spec) (set *Set, err error) {
 	if set.Pair, err = s.expand(s.pair, flags, reached, names); err != nil {
 		return nil, err
 	}
+	usesDefault := func(test Test) bool { return spec.NamedDevices(test.Spec) == nil }
+	set.NeedsNIC = s.SideBySide == spec.Device.Option && slices.ContainsFunc(set.Pair, usesDefault)
 	if set.Storage, err = s.expand(s.storage, flags, reached, names); err != nil {
 		return nil, err
 	}

@@ -84,13 +84,15 @@ func additions(cmd *cobra.Command, args []string) (more []string) {
 			more = append(more, "--"+flag+"="+value)
 		}
 	}
+	// A test between two hosts that are launched has no port, address or hardware here.
+	launchesEnds := cmd.Flag("loopback") != nil && slices.Contains(args, "--hosts")
 	if slices.Contains(args, namedServer) {
 		add("port", os.Getenv(portVariable))
-	} else if !strings.HasPrefix(cmd.CommandPath(), "stride fabric") {
+	} else if !strings.HasPrefix(cmd.CommandPath(), "stride fabric") && !launchesEnds {
 		add("port", "0")
 	}
 	// A waiting server takes the test from its client.
-	client := slices.Contains(args, namedServer) || slices.Contains(args, "--loopback")
+	client := slices.Contains(args, namedServer) || slices.Contains(args, "--loopback") || launchesEnds
 	if waits := strings.HasSuffix(cmd.Use, " [HOST]") && !client; !waits {
 		if !slices.Contains(args, "-n") {
 			add("duration", "5ms")
@@ -105,7 +107,9 @@ func additions(cmd *cobra.Command, args []string) (more []string) {
 	if !client {
 		add("listen", loopback)
 	}
-	add("sysfs", os.Getenv(sysfsVariable))
+	if !launchesEnds {
+		add("sysfs", os.Getenv(sysfsVariable))
+	}
 	return more
 }
 
