@@ -36,9 +36,15 @@ func threeHosts(build func() *hosttest.Server, change func(*shapedHost), changed
 // onShapes runs a fabric command with an agent on each host.
 func onShapes(t *testing.T, command string, hosts []shapedHost) outcome {
 	t.Helper()
+	return withAgentsOn(t, "fabric "+command+" -e --no-save --format json", hosts)
+}
+
+// withAgentsOn runs any command with an agent on each host.
+func withAgentsOn(t *testing.T, command string, hosts []shapedHost) outcome {
+	t.Helper()
 	here, wires := thisHost(t), calnic.New(t)
 	const token = "env STRIDE_TOKEN=0123456789abcdef0123456789abcdef "
-	const manual = "stride fabric %s --launch manual --ranks %d --listen 127.0.0.1 -e --no-save --format json"
+	const manual = "stride %s --launch manual --ranks %d --listen 127.0.0.1"
 	coordinator := start(t, here, token+manual, command, len(hosts))
 	address := coordinator.await(`--coordinator (\S+) --rank`)[1]
 	for rank, host := range hosts {

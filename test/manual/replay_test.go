@@ -122,12 +122,13 @@ var (
 	notForSpeed = regexp.MustCompile(`nothing could be compared|too few repeats|missing|refused|no known ceiling|no-port|unreachable`)
 	// notForPeople matches the lines whose output is for programs, in perftest's layout, or names a FILE:LINE.
 	notForPeople = regexp.MustCompile(`--format|--template|ib_\w+|gds check`)
+	runsBothEnds = regexp.MustCompile(`--loopback|--hosts`)
 	reachesNode  = regexp.MustCompile(`^stride .* ` + namedServer + `( |$)`)
 )
 
 func (w *world) run(line string) {
 	w.Helper()
-	if startsServer.MatchString(line) && !reachesNode.MatchString(line) && !strings.Contains(line, "--loopback") {
+	if startsServer.MatchString(line) && !reachesNode.MatchString(line) && !runsBothEnds.MatchString(line) {
 		w.serve(line)
 		return
 	}

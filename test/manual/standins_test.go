@@ -104,7 +104,7 @@ func additions(cmd *cobra.Command, args []string) (more []string) {
 	}
 	add("budget", "1")
 	add("file-size", "1M")
-	if !client {
+	if !client && cmd.Name() != "rerun" {
 		add("listen", loopback)
 	}
 	if !launchesEnds {
