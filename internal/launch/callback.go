@@ -61,7 +61,14 @@ func listenForAgents(
 	if options.Listen.Addr().IsValid() {
 		address = options.Listen.String()
 	}
-	listener, err := control.Listen(address, control.ListenOptions{Token: token})
+	// An agent of another release gets no further than the hello. One example will do for thousands.
+	var told sync.Once
+	refused := func(err error) {
+		if errors.Is(err, control.ErrVersion) {
+			told.Do(func() { options.Notice("turned away: " + err.Error()) })
+		}
+	}
+	listener, err := control.Listen(address, control.ListenOptions{Token: token, Refused: refused})
 	if err != nil {
 		return nil, err
 	}
