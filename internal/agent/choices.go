@@ -52,7 +52,8 @@ func (a *agent) endChoices(args protocol.BeginRequest) (spec.Spec, error) {
 		return choices, err
 	}
 	if wantsGPU {
-		own, wanted := spec.GPU.Of(choices), spec.RemoteGPU.Of(asked)
+		own := spec.GPU.Of(choices)
+		wanted := spec.RemoteGPU.Of(asked)
 		if spec.GPU.In(choices) && own != wanted {
 			return choices, spec.RemoteGPU.Errorf("the server was started with --gpu %s; leave out one of the two", own)
 		}

@@ -19,7 +19,8 @@ func TestOnlyAFlowWithDataUnderWayHasAnOutage(t *testing.T) {
 		flows := []engine.FlowReading{{Bytes: bytes, Busy: true}, {Bytes: bytes, Busy: moving}}
 		watches.read(engine.Reading{At: time.Duration(tick) * engine.WatchTick, Flows: flows})
 	}
-	cutOff, resting := watches[0].Outages(), watches[1].Outages()
+	cutOff := watches[0].Outages()
+	resting := watches[1].Outages()
 	if len(cutOff) != 1 || cutOff[0].Start != 2 || cutOff[0].Seconds != 0.7 || resting != nil {
 		t.Errorf("got %+v and %+v", cutOff, resting)
 	}

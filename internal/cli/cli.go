@@ -50,7 +50,8 @@ func notPassed(format string, args ...any) error {
 
 // Main runs the command line in args, whose first element is the program's name.
 func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	program, args := filepath.Base(args[0]), args[1:]
+	program := filepath.Base(args[0])
+	args = args[1:]
 	if program == "stride-probe" {
 		args = append([]string{"probe"}, args...)
 	} else if slices.Contains(perftest.Programs(), program) {
@@ -90,22 +91,30 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func rootCommand(stdout, stderr io.Writer) *cobra.Command {
-	root := groupCommand("stride", "Tell how fast an RDMA path is, how fast it should be, and why they differ", examples(
-		"stride write bw --loopback # try it here; needs no RDMA NIC",
-		"stride serve # on node2, for the next lines on node1",
-		"stride doctor node2 # accept a new pair: is it set up right,",
-		"stride suite run acceptance node2 --label before # and as fast as it should be?",
-		"stride suite run acceptance node2 --label after # again after a change",
-		"stride compare before after # what the change did",
-		"stride fabric scan --hosts 'node[1-8]' # find a slow link among many hosts",
-		"stride perftest link ~/bin # run perftest scripts unchanged",
-	))
+	root := groupCommand(
+		"stride",
+		"Tell how fast an RDMA path is, how fast it should be, and why they differ",
+		examples(
+			"stride write bw --loopback # try it here; needs no RDMA NIC",
+			"stride serve # on node2, for the next lines on node1",
+			"stride doctor node2 # accept a new pair: is it set up right,",
+			"stride suite run acceptance node2 --label before # and as fast as it should be?",
+			"stride suite run acceptance node2 --label after # again after a change",
+			"stride compare before after # what the change did",
+			"stride fabric scan --hosts 'node[1-8]' # find a slow link among many hosts",
+			"stride perftest link ~/bin # run perftest scripts unchanged",
+		),
+	)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetUsageFunc(writeUsage)
-	addSection(root, "Measure between two hosts", append(verbCommands(), suiteCommand(), tuneCommand(), serveCommand())...)
+	addSection(
+		root,
+		"Measure between two hosts",
+		append(verbCommands(), suiteCommand(), tuneCommand(), serveCommand())...)
 	addSection(root, "Check hosts and fabrics", probeCommand(), doctorCommand(), fabricCommand(), gdsCommand())
 	addSection(root, "Use results", historyCommand(), compareCommand(), reportCommand())
 	root.AddCommand(perftestCommand())

@@ -22,14 +22,17 @@ func recordedCommand(args []string) []string {
 	home := strings.TrimSuffix(os.Getenv("HOME"), "/")
 	words := []string{"stride"}
 	for i, arg := range args {
-		flag, value := "", arg
+		flag := ""
+		value := arg
 		if name, rest, joined := strings.Cut(arg, "="); joined && strings.HasPrefix(arg, "--") {
-			flag, value = name+"=", rest
+			flag = name + "="
+			value = rest
 		}
 		isSecret := slices.Contains(secretFlags, strings.TrimSuffix(flag, "="))
 		switch {
 		case i > 0 && slices.Contains(secretFlags, args[i-1]):
-			flag, value = "", withheld
+			flag = ""
+			value = withheld
 		case isSecret || token != "" && strings.Contains(value, token):
 			value = withheld
 		case home != "" && strings.HasPrefix(value+"/", home+"/"):

@@ -19,9 +19,14 @@ const defaultThreshold = 2
 
 func compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "compare BASELINE RUN...", Short: "Tell what changed between runs, and how sure that is",
-		Long: fmt.Sprintf("Line up the points that were asked for with the same options, and judge each from its repeats.\n"+
-			"A verdict needs %d on each side: use --repeat or a suite, or give several runs one label.\n\n%s", compare.MinRepeats, runHelp),
+		Use:   "compare BASELINE RUN...",
+		Short: "Tell what changed between runs, and how sure that is",
+		Long: fmt.Sprintf(
+			"Line up the points that were asked for with the same options, and judge each from its repeats.\n"+
+				"A verdict needs %d on each side: use --repeat or a suite, or give several runs one label.\n\n%s",
+			compare.MinRepeats,
+			runHelp,
+		),
 		Example: examples(
 			"stride compare last~1 last # the two newest runs",
 			"stride write bw node2 --repeat 5 --label before",
@@ -30,13 +35,22 @@ func compareCommand() *cobra.Command {
 		),
 		Args: takes(2, anyNumber),
 	}
-	options, flags := compare.Options{ThresholdPercent: defaultThreshold}, cmd.Flags()
+	options := compare.Options{ThresholdPercent: defaultThreshold}
+	flags := cmd.Flags()
 	setThreshold := func(text string) (err error) {
 		options.ThresholdPercent, err = parsePercent(text)
 		return err
 	}
-	flags.Func("fail-on-regression", "exit 3 unless every point is shown to be at most this `PERCENT` worse", setThreshold)
-	flags.Func("threshold", fmt.Sprintf("the smallest `PERCENT` that counts as a change (default %d%%)", defaultThreshold), setThreshold)
+	flags.Func(
+		"fail-on-regression",
+		"exit 3 unless every point is shown to be at most this `PERCENT` worse",
+		setThreshold,
+	)
+	flags.Func(
+		"threshold",
+		fmt.Sprintf("the smallest `PERCENT` that counts as a change (default %d%%)", defaultThreshold),
+		setThreshold,
+	)
 	cmd.MarkFlagsMutuallyExclusive("fail-on-regression", "threshold")
 	statistics := strings.Join(compare.LatencyStatistics, ", ")
 	latencyHelp := "the `STATISTIC` of latency to compare: " + statistics + " (default p50, and the tail)"
@@ -48,7 +62,8 @@ func compareCommand() *cobra.Command {
 		return nil
 	})
 	ignored := flags.StringSlice("ignore", nil, "line points up although these `OPTIONS` differ, such as qps,mtu")
-	source, out := addRunSource(cmd), addFormatFlags(cmd, report.JUnit)
+	source := addRunSource(cmd)
+	out := addFormatFlags(cmd, report.JUnit)
 	out.addUnitsFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {

@@ -12,7 +12,8 @@ import (
 
 // addCuFileFlag gives a read or write bandwidth test --cufile. The function fills in what the flags leave open.
 func addCuFileFlag(cmd *cobra.Command, system *host.System) func(spec.Spec) (spec.Spec, error) {
-	path := cmd.Flags().String("cufile", "", "take the NICs, size, depth and relaxed ordering from this cufile.json `FILE`")
+	path := cmd.Flags().
+		String("cufile", "", "take the NICs, size, depth and relaxed ordering from this cufile.json `FILE`")
 	return func(flags spec.Spec) (spec.Spec, error) {
 		if !cmd.Flags().Changed("cufile") {
 			return flags, nil

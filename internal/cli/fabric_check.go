@@ -32,9 +32,16 @@ cannot be read; with --strict, so does any other check that warns or cannot tell
 	addCrossRailFlag(cmd, &crossRail)
 	baselineFile := addBaselineFlag(cmd)
 	putFirst(cmd, "hosts hostfile launch device dscp strict")
-	p.asked = addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(portOptions, plan.Transport), func(o *spec.Option) bool { return o.Scope == spec.Judging })...)
+	p.asked = addOptionFlags(
+		cmd,
+		slices.DeleteFunc(
+			slices.Concat(portOptions, plan.Transport),
+			func(o *spec.Option) bool { return o.Scope == spec.Judging },
+		)...)
 	reword(cmd, map[*spec.Option]string{
-		spec.Device.Option: portsHelp, spec.Duration.Option: "time of the incast (default 1s)", spec.QPs.Option: "queue pairs per flow",
+		spec.Device.Option:   portsHelp,
+		spec.Duration.Option: "time of the incast (default 1s)",
+		spec.QPs.Option:      "queue pairs per flow",
 	})
 	recording := addRecordingFlags(cmd)
 

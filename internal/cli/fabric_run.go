@@ -28,7 +28,12 @@ func (f sizeFlag) Set(text string) error {
 // addJobFlags gives cmd the options of a job, and any others.
 func addJobFlags(cmd *cobra.Command, others ...*spec.Option) *spec.Spec {
 	size := spec.PatternSize.Option
-	target := addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(plan.Options, others), func(option *spec.Option) bool { return option == size })...)
+	target := addOptionFlags(
+		cmd,
+		slices.DeleteFunc(
+			slices.Concat(plan.Options, others),
+			func(option *spec.Option) bool { return option == size },
+		)...)
 	cmd.Flags().VarP(sizeFlag{optionFlag{size, target, cmd}}, spec.Size.Name, spec.Size.Short, size.Help)
 	return target
 }
@@ -50,7 +55,8 @@ ports take part unless -d picks some.
 		),
 	}
 	p := addPlanFlags(cmd)
-	beside := cmd.Flags().StringArray("beside", nil, "also run this `JOB`, a pattern and its flags, first alone and then at the same time")
+	beside := cmd.Flags().
+		StringArray("beside", nil, "also run this `JOB`, a pattern and its flags, first alone and then at the same time")
 	dryRun := addDryRunFlag(cmd)
 	putFirst(cmd, "pattern hosts hostfile launch device size duration qps min-bw label out")
 	p.asked = addJobFlags(cmd, portOptions...)
@@ -112,7 +118,8 @@ func planOfFlags(first spec.Spec, beside []string) (*plan.Plan, error) {
 	specs := []spec.Spec{first}
 	for _, job := range beside {
 		parser := &cobra.Command{Use: "stride fabric run"}
-		s, words := addJobFlags(parser), strings.Fields(job)
+		s := addJobFlags(parser)
+		words := strings.Fields(job)
 		if len(words) > 0 && !strings.HasPrefix(words[0], "-") {
 			words = append([]string{"--" + spec.Pattern.Name}, words...)
 		}

@@ -33,23 +33,34 @@ or a rail below half of its ceiling.
 			"stride fabric scan --hostfile hosts.txt --full --min-bw 90% --failed-hosts bad.txt",
 		),
 	}
-	l, flags := addLaunchFlags(cmd), cmd.Flags()
+	l := addLaunchFlags(cmd)
+	flags := cmd.Flags()
 	options := scan.Defaults()
 	full := flags.Bool("full", false, "test every pair of a rail, in N-1 rounds, rather than 3 rounds")
 	addCrossRailFlag(cmd, &options.CrossRail)
-	flags.Func("tolerance", "`PERCENT` by which a flow may fall short of the typical one (default 20%)", func(text string) error {
-		percent, err := parsePercent(text)
-		if options.Tolerance = percent / 100; err != nil || percent == 0 {
-			return errors.New("give a percentage above 0 and below 100, such as 10%")
-		}
-		return nil
-	})
+	flags.Func(
+		"tolerance",
+		"`PERCENT` by which a flow may fall short of the typical one (default 20%)",
+		func(text string) error {
+			percent, err := parsePercent(text)
+			options.Tolerance = percent / 100
+			if err != nil || percent == 0 {
+				return errors.New("give a percentage above 0 and below 100, such as 10%")
+			}
+			return nil
+		},
+	)
 	failedFile := flags.String("failed-hosts", "", "write the hosts at fault to `FILE`, as a Slurm host list")
 	addStrictFlag(cmd, &options.Strict)
 	baselineFile := addBaselineFlag(cmd)
 	putFirst(cmd, "hosts hostfile launch device min-bw strict")
 	asked := addOptionFlags(cmd, slices.Concat(portOptions, plan.Transport)...)
-	flags.VarP(optionFlag{spec.Size.Option, asked, cmd}, spec.Size.Name, spec.Size.Short, "one message size (default 64K)")
+	flags.VarP(
+		optionFlag{spec.Size.Option, asked, cmd},
+		spec.Size.Name,
+		spec.Size.Short,
+		"one message size (default 64K)",
+	)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option:       portsHelp,
 		spec.QPs.Option:          "queue pairs per flow",
@@ -59,7 +70,8 @@ or a rail below half of its ceiling.
 	recording := addRecordingFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if options.Spec = asked.Without(portOptions...); *full {
+		options.Spec = asked.Without(portOptions...)
+		if *full {
 			options.Rounds = spec.MaxRanks
 		}
 		if err := checkScan(options.Spec, *failedFile); err != nil {

@@ -17,8 +17,17 @@ import (
 )
 
 func gdsCommand() *cobra.Command {
-	return groupCommand("gds", "Check and write cufile.json, and measure GPUDirect Storage",
-		examples("stride gds check", "stride gds bench /mnt/data --gpu 0"), gdsCheckCommand(), gdsInitCommand(), gdsBenchCommand())
+	return groupCommand(
+		"gds",
+		"Check and write cufile.json, and measure GPUDirect Storage",
+		examples(
+			"stride gds check",
+			"stride gds bench /mnt/data --gpu 0",
+		),
+		gdsCheckCommand(),
+		gdsInitCommand(),
+		gdsBenchCommand(),
+	)
 }
 
 func gdsCheckCommand() *cobra.Command {
@@ -33,7 +42,8 @@ func gdsCheckCommand() *cobra.Command {
 		),
 	}
 	offline := cmd.Flags().Bool("offline", false, "judge the file alone, as for another host")
-	system, out := addSysfsFlag(cmd), addFormatFlags(cmd)
+	system := addSysfsFlag(cmd)
+	out := addFormatFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := out.check(cmd); err != nil {
 			return err
@@ -72,7 +82,8 @@ func gdsInitCommand() *cobra.Command {
 			"stride gds init - # only print it",
 		),
 	}
-	force, system := addForceFlag(cmd), addSysfsFlag(cmd)
+	force := addForceFlag(cmd)
+	system := addSysfsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		here, err := gds.ReadHost(*system)
 		if err != nil {

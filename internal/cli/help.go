@@ -16,14 +16,20 @@ func init() { cobra.EnableCommandSorting = false }
 
 // flagSections sort the flags of a command that has many. Its main ones, and any of its own, come before.
 var flagSections = []struct{ title, names string }{
-	{"Reaching other hosts", "address port loopback launch hosts hostfile ranks launch-arg agent-path listen token-file wait max-memory max-qps"},
+	{
+		"Reaching other hosts",
+		"address port loopback launch hosts hostfile ranks launch-arg agent-path listen token-file wait max-memory max-qps",
+	},
 	{"Plans", "test map use-plan-addresses strict"},
 	{"Patterns", "pattern message-size senders streams grid cells vars compute order block on-ranks beside delay"},
 	{"What to measure", "size all iterations duration warm-up repeat interval bidirectional reverse rate window " +
 		"verify immediate atomic-op lat-kind under-load load-tclass load-sl paths timeout"},
 	{"Limits", "min-bw min-rate max-p99"},
 	{"Devices", "device remote-device ib-port gid-index cpus data-addr data-port gpu remote-gpu gpu-via cufile sysfs"},
-	{"Transport", "connection rdma-cm ipv6 multicast pkey mtu sl tclass dscp flow-label udp-port qp-timeout retries rnr-retries crc"},
+	{
+		"Transport",
+		"connection rdma-cm ipv6 multicast pkey mtu sl tclass dscp flow-label udp-port qp-timeout retries rnr-retries crc",
+	},
 	{"Queues and threads", "qps threads events tx-depth rx-depth post-list cq-mod inline outstanding-reads " +
 		"srq huge-pages relaxed-ordering post-api lock-free no-tune tuned"},
 	{"Output and history", "format out columns units template explain label no-save db"},
@@ -142,11 +148,14 @@ func dressLibraryCommands(root *cobra.Command) {
 	completion, _, _ := root.Find([]string{"completion"}) // both were just added
 	help, _, _ := root.Find([]string{"help"})
 
-	completion.Short, completion.Long = "Print the script that completes commands and flags in a shell", ""
+	completion.Short = "Print the script that completes commands and flags in a shell"
+	completion.Long = ""
 	completion.Example = examples("source <(stride completion bash)")
-	completion.Args, completion.RunE = takes(0, 0), askForCommand
+	completion.Args = takes(0, 0)
+	completion.RunE = askForCommand
 	for _, shell := range completion.Commands() {
-		shell.Short, shell.Long = "Print the script for "+shell.Name(), ""
+		shell.Short = "Print the script for " + shell.Name()
+		shell.Long = ""
 		shell.Example = examples(fmt.Sprintf("stride completion %s > stride.%[1]s", shell.Name()))
 	}
 	help.Use, help.Short, help.Long = "help [COMMAND...]", "Show a command's help", ""

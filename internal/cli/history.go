@@ -32,7 +32,9 @@ func historyCommand() *cobra.Command {
 
 func historyListCommand(use, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: takes(0, 0)}
-	filter, source, out := addFilterFlags(cmd), addRunSource(cmd), addFormatFlags(cmd)
+	filter := addFilterFlags(cmd)
+	source := addRunSource(cmd)
+	out := addFormatFlags(cmd)
 	limit := cmd.Flags().Uint("limit", 20, "list the newest `N`; 0 lists all")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		db, err := source.open()
@@ -73,7 +75,8 @@ func historyShowCommand() *cobra.Command {
 			"stride history show last~1 --format json",
 		),
 	}
-	source, out := addRunSource(cmd), addResultFlags(cmd)
+	source := addRunSource(cmd)
+	out := addResultFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		run, err := source.newest(cmd, append(args, "last")[0])
 		if err != nil {

@@ -19,9 +19,15 @@ func TestCommandsGoOnPastADamagedRunAndFail(t *testing.T) {
 	}
 	var runs []byte
 	for day, label := range []string{"a", "a", "a", "a", "b", "b", "b"} {
-		runs = fmt.Appendf(runs, `{"schema":"stride.result/1","id":"run%d","started":"2025-03-0%dT12:00:00Z","label":%q,`+
-			`"status":"ok","tests":[{"name":"t","status":"ok","spec":{"verb":"write","measure":"bw"}}],`+
-			`"points":[{"test":"t","repeat":1,"size_bytes":8,"bandwidth_gbps":1}]}`, day+1, day+1, label)
+		runs = fmt.Appendf(
+			runs,
+			`{"schema":"stride.result/1","id":"run%d","started":"2025-03-0%dT12:00:00Z","label":%q,`+
+				`"status":"ok","tests":[{"name":"t","status":"ok","spec":{"verb":"write","measure":"bw"}}],`+
+				`"points":[{"test":"t","repeat":1,"size_bytes":8,"bandwidth_gbps":1}]}`,
+			day+1,
+			day+1,
+			label,
+		)
 	}
 	if err := os.WriteFile("runs.jsonl", runs, 0o600); err != nil {
 		t.Fatal(err)
@@ -41,7 +47,8 @@ func TestCommandsGoOnPastADamagedRunAndFail(t *testing.T) {
 		"history show run1": "", "compare a b": "3/3", "report a --format json": "run4", "report run4 --trend 9 --out a.html": "Wrote",
 	} {
 		code, stdout, stderr := stride(line)
-		if code != exitFailed || !strings.Contains(stdout, want) || !strings.Contains(stderr, "run run1 in the history") {
+		if code != exitFailed || !strings.Contains(stdout, want) ||
+			!strings.Contains(stderr, "run run1 in the history") {
 			t.Errorf("%s: exit %d\n%s\n%s", line, code, stdout, stderr)
 		}
 	}

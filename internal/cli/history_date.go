@@ -74,7 +74,8 @@ func parseAge(text string, now time.Time) (time.Time, error) {
 	var seconds, months float64
 	previousUnit := ""
 	for _, term := range ageTerm.FindAllStringSubmatch(text, -1) {
-		number, name := term[1], term[2]
+		number := term[1]
+		name := term[2]
 		if name == "m" && previousUnit == "h" {
 			name = "min" // as in 1h30m
 		}

@@ -27,7 +27,8 @@ func historyRemoveCommand() *cobra.Command {
 			"stride history rm --until 90d # all that are older than 90 days",
 		),
 	}
-	filter, source := addFilterFlags(cmd), addRunSource(cmd)
+	filter := addFilterFlags(cmd)
+	source := addRunSource(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the runs, and delete none")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {

@@ -109,7 +109,8 @@ func inherit(cmd *cobra.Command, name, value string) error {
 func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run, storageHosts []string) error {
 	flags := cmd.Flags()
 	method := typed.flag("launch")
-	onOneMachine := len(old.Tests) > 0 && !slices.ContainsFunc(old.Tests, func(t result.Test) bool { return !t.Loopback })
+	onOneMachine := len(old.Tests) > 0 &&
+		!slices.ContainsFunc(old.Tests, func(t result.Test) bool { return !t.Loopback })
 	if old.Command == nil && onOneMachine {
 		method = launch.Local
 	}
@@ -127,7 +128,12 @@ func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run, storage
 	if ranks := typed.flag("ranks"); ranks != "" {
 		return badInput(inherit(cmd, "ranks", ranks))
 	}
-	hosts := cmp.Or(typed.flag("hosts"), hostlist.InOrder(storageHosts), hostlist.InOrder(pairHostsOf(old)), fabricHostsOf(old))
+	hosts := cmp.Or(
+		typed.flag("hosts"),
+		hostlist.InOrder(storageHosts),
+		hostlist.InOrder(pairHostsOf(old)),
+		fabricHostsOf(old),
+	)
 	if hosts == "" {
 		return nil
 	}
@@ -179,11 +185,21 @@ func fabricHostsOf(run *result.Run) string {
 
 // repeatedFlags are those, besides a test's options, that are taken from a recorded command. A result
 // may come from anyone, so none of them names a program to run or a file to write.
-var repeatedFlags = []string{"full", "cross-rail", "tolerance", "strict", "baseline", "test", "map", "use-plan-addresses"}
+var repeatedFlags = []string{
+	"full",
+	"cross-rail",
+	"tolerance",
+	"strict",
+	"baseline",
+	"test",
+	"map",
+	"use-plan-addresses",
+}
 
 // repeatCommand runs a recorded command again, with cmd's own flags over it.
 func repeatCommand(cmd *cobra.Command, typed *invocation, old *result.Run) error {
-	in, target := invocationOf(cmd), typed.cmd
+	in := invocationOf(cmd)
+	target := typed.cmd
 	target.SetContext(cmd.Context())
 	var args []string
 	for _, arg := range typed.args {

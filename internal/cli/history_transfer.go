@@ -25,7 +25,8 @@ import (
 
 func historyExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "export [RUN...]", Short: "Write runs as JSON that import and compare read",
+		Use:   "export [RUN...]",
+		Short: "Write runs as JSON that import and compare read",
 		Long: "Write the named runs, or those that the filters pick, or all: one as a document, several as an\narray. " +
 			"For other formats, use stride history show.\n\n" + runHelp,
 		Example: examples(
@@ -33,14 +34,18 @@ func historyExportCommand() *cobra.Command {
 			"stride history export --since 7d --out runs/ # a file for each run",
 		),
 	}
-	filter, source := addFilterFlags(cmd), addRunSource(cmd)
+	filter := addFilterFlags(cmd)
+	source := addRunSource(cmd)
 	out := cmd.Flags().String("out", "", "write this `FILE`, or with a folder, one file for each run")
-	formatName := cmd.Flags().String("format", "", "`FORMAT`: json, or jsonl for a run on each line (default: by the extension of --out)")
+	formatName := cmd.Flags().
+		String("format", "", "`FORMAT`: json, or jsonl for a run on each line (default: by the extension of --out)")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		info, err := os.Stat(*out)
 		toFolder := strings.HasSuffix(*out, "/") || err == nil && info.IsDir()
-		e, among := &exporter{cmd: cmd}, []report.Format{report.JSON, report.JSONLines}
-		if err = nil; *formatName != "" {
+		e := &exporter{cmd: cmd}
+		among := []report.Format{report.JSON, report.JSONLines}
+		err = nil
+		if *formatName != "" {
 			e.format, err = report.ParseFormat(*formatName, among)
 		} else if filepath.Ext(*out) != "" && !toFolder {
 			e.format, err = report.FormatOfFile(*out, among)
@@ -107,9 +112,13 @@ func (e *exporter) toFolder(folder string, ids []string) error {
 
 // write passes over damaged runs. It fails rather than write more than limit bytes, unless that is 0.
 func (e *exporter) write(w io.Writer, ids []string, limit int) error {
-	opening, separator, closing := "", "\n", "\n"
+	opening := ""
+	separator := "\n"
+	closing := "\n"
 	if e.format != report.JSONLines && len(ids) > 1 {
-		opening, separator, closing = "[", ",\n", "]\n"
+		opening = "["
+		separator = ",\n"
+		closing = "]\n"
 	}
 	written := 0
 	for _, id := range ids {
@@ -159,7 +168,9 @@ func (e *exporter) document(id string, alone bool) (store.Document, error) {
 
 func historyImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "import FILE...", Short: "Add stride's results, or perftest's logs and --out_json files", Args: takes(1, anyNumber),
+		Use:   "import FILE...",
+		Short: "Add stride's results, or perftest's logs and --out_json files",
+		Args:  takes(1, anyNumber),
 		Long: "Add every run in the files, or in the files of a folder. A run that is already saved is skipped.\n" +
 			"A file that cannot be read is named, and the others are still added.",
 		Example: examples(
@@ -170,10 +181,11 @@ func historyImportCommand() *cobra.Command {
 	source := addRunSource(cmd)
 	label := cmd.Flags().String("label", "", "`NAME` for the runs, in place of any that they have")
 	var started time.Time
-	cmd.Flags().Func("date", "the `DATE` on which perftest ran (default: when its file was last changed)", func(text string) (err error) {
-		started, _, err = parseDate(text, time.Now())
-		return err
-	})
+	cmd.Flags().
+		Func("date", "the `DATE` on which perftest ran (default: when its file was last changed)", func(text string) (err error) {
+			started, _, err = parseDate(text, time.Now())
+			return err
+		})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkLabel(*label); err != nil {
 			return err
@@ -233,7 +245,10 @@ func importRuns(cmd *cobra.Command, dbPath, file string, documents []store.Docum
 	if err != nil {
 		return err
 	}
-	points, failed, cause, joined := 0, 0, "", 0
+	points := 0
+	failed := 0
+	cause := ""
+	joined := 0
 	for _, run := range added {
 		points += run.Points
 		if run.Status != result.OK {

@@ -53,7 +53,10 @@ CPUs. Whatever is left out is tuned for the devices; --explain shows what was ch
 	}
 	options := addOptionFlags(cmd, spec.Options()...)
 	hideInapplicable(cmd, testOf(spec.Spec{}, verb, measure))
-	putFirst(cmd, "hosts loopback device size all duration iterations qps bidirectional min-bw max-p99 label out explain")
+	putFirst(
+		cmd,
+		"hosts loopback device size all duration iterations qps bidirectional min-bw max-p99 label out explain",
+	)
 	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
 	complete := func(flags spec.Spec) (spec.Spec, error) { return flags, nil }
 	if measure == spec.Bandwidth && (verb == spec.Read || verb == spec.Write) {
@@ -74,9 +77,12 @@ func testOf(options spec.Spec, verb, measure string) spec.Spec {
 }
 
 func measureExamples(verb, measure string) string {
-	command, sweep, limit := "stride "+verb+" "+measure, " --all --out run.html # every size, and a report", " -q 4 -D 10 --min-bw 90%"
+	command := "stride " + verb + " " + measure
+	sweep := " --all --out run.html # every size, and a report"
+	limit := " -q 4 -D 10 --min-bw 90%"
 	if verb == spec.Atomic {
-		sweep, limit = " --atomic-op compare-swap", " -q 4 -D 10 --min-rate 1Mmsg/s"
+		sweep = " --atomic-op compare-swap"
+		limit = " -q 4 -D 10 --min-rate 1Mmsg/s"
 	}
 	if measure == spec.Latency {
 		limit = " -D 10 --max-p99 5us"
@@ -139,7 +145,13 @@ func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error 
 	})
 }
 
-func (m measuring) runClient(ctx context.Context, cmd *cobra.Command, args []string, rec *result.Recorder, test spec.Spec) error {
+func (m measuring) runClient(
+	ctx context.Context,
+	cmd *cobra.Command,
+	args []string,
+	rec *result.Recorder,
+	test spec.Spec,
+) error {
 	if !m.peer.loopback {
 		// What is wrong here is said before the wait for the server.
 		if err := agent.Precheck(*m.peer.system, test); err != nil {

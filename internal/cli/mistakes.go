@@ -35,7 +35,8 @@ func notACommand(parent *cobra.Command, word string) error {
 			meant = append(meant, cmd.CommandPath())
 		}
 	})
-	if parent.SuggestionsMinimumDistance = min(2, len(word)/2); meant == nil && word != "" {
+	parent.SuggestionsMinimumDistance = min(2, len(word)/2)
+	if meant == nil && word != "" {
 		for _, name := range parent.SuggestionsFor(word) {
 			meant = append(meant, parent.CommandPath()+" "+name)
 		}
@@ -73,7 +74,10 @@ const outAdvice = "to write a file, use --out"
 
 func explainFlagError(cmd *cobra.Command, err error) error {
 	if mistake, ok := errors.AsType[*spec.Error](err); ok {
-		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Shorthand == "o" && strings.Contains(invalid.GetValue(), ".") {
+		if invalid, ok := errors.AsType[*pflag.InvalidValueError](
+			err,
+		); ok && invalid.GetFlag().Shorthand == "o" &&
+			strings.Contains(invalid.GetValue(), ".") {
 			return fmt.Errorf("%w; %s", mistake, outAdvice)
 		}
 		return mistake
@@ -110,7 +114,11 @@ func adviseOnFlag(cmd *cobra.Command, name string) string {
 	names := []string{"help"}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
 	const longest = 64 // bounds the work on junk
-	if nearest := spec.Nearest(name, names); len(name) > 1 && len(name) < longest && levenshtein.ComputeDistance(strings.ToLower(name), nearest) <= max(1, len(name)/3) {
+	if nearest := spec.Nearest(
+		name,
+		names,
+	); len(name) > 1 && len(name) < longest &&
+		levenshtein.ComputeDistance(strings.ToLower(name), nearest) <= max(1, len(name)/3) {
 		return "the nearest is --" + nearest
 	}
 	for _, whole := range names {

@@ -81,7 +81,8 @@ func addResultFlags(cmd *cobra.Command) *output {
 
 // addUnitsFlag gives cmd --units, which check leaves in o.style.Units.
 func (o *output) addUnitsFlag(cmd *cobra.Command) {
-	cmd.Flags().StringSliceVar(&o.unitNames, "units", nil, "`UNITS` of bandwidth and latency: Gb/s, GB/s or MiB/s; ns, us or ms")
+	cmd.Flags().
+		StringSliceVar(&o.unitNames, "units", nil, "`UNITS` of bandwidth and latency: Gb/s, GB/s or MiB/s; ns, us or ms")
 }
 
 // check reads the flags and tries the files. Call it before any work that a mistake would waste.
@@ -100,7 +101,12 @@ func (o *output) check(cmd *cobra.Command) (err error) {
 			return err
 		}
 	}
-	if shaped := len(o.style.Columns)+len(o.unitNames) > 0; shaped && !o.writes(report.Text, report.CSV, report.Markdown, report.HTML) {
+	if shaped := len(
+		o.style.Columns,
+	)+len(
+		o.unitNames,
+	) > 0; shaped &&
+		!o.writes(report.Text, report.CSV, report.Markdown, report.HTML) {
 		warn(cmd, fmt.Sprintf("--columns and --units shape tables, CSV and Markdown, not %s output", o.format))
 	}
 	o.cmd = cmd
@@ -145,7 +151,8 @@ func (o *output) addFile(path string) error {
 	}
 	format, err := report.FormatOfFile(path, o.formats)
 	if err != nil && o.formatName != "" || o.format == report.Templated && (err != nil || format == report.Text) {
-		format, err = o.format, nil
+		format = o.format
+		err = nil
 	}
 	if err != nil {
 		return err
@@ -159,7 +166,8 @@ func (o *output) addFile(path string) error {
 
 // writes reports whether any output is in one of the formats.
 func (o *output) writes(formats ...report.Format) bool {
-	return slices.Contains(formats, o.format) || slices.ContainsFunc(o.files, func(f outputFile) bool { return slices.Contains(formats, f.format) })
+	return slices.Contains(formats, o.format) ||
+		slices.ContainsFunc(o.files, func(f outputFile) bool { return slices.Contains(formats, f.format) })
 }
 
 // emit writes a document to standard output and to every --out file.

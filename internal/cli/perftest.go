@@ -25,8 +25,11 @@ To get those, move to stride's own commands: ib_write_bw is stride write bw, and
 flags are the same, but -a is --all; any other flag of perftest's is answered with its own form.`
 	for _, program := range perftest.Programs() {
 		cmd.AddCommand(&cobra.Command{
-			Use: program + " [FLAGS] [HOST]", Short: "Run as " + program + "; its -h lists the flags", DisableFlagParsing: true,
-			DisableFlagsInUseLine: true, Example: examples("stride perftest " + program + " -d mlx5_0 -n 5000 node2"),
+			Use:                   program + " [FLAGS] [HOST]",
+			Short:                 "Run as " + program + "; its -h lists the flags",
+			DisableFlagParsing:    true,
+			DisableFlagsInUseLine: true,
+			Example:               examples("stride perftest " + program + " -d mlx5_0 -n 5000 node2"),
 			RunE: func(cmd *cobra.Command, args []string) error {
 				err := perftest.Run(cmd.Context(), program, args, cmd.OutOrStdout(), cmd.ErrOrStderr())
 				if err == nil {
@@ -60,7 +63,9 @@ comes before perftest on PATH. A file that is already there is never replaced.`,
 				if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 					missing = append(missing, path)
 				} else if target, _ := filepath.EvalSymlinks(path); target != self {
-					return badInput(fmt.Errorf("%s is in the way; remove it, or choose a folder that comes earlier on PATH", path))
+					return badInput(
+						fmt.Errorf("%s is in the way; remove it, or choose a folder that comes earlier on PATH", path),
+					)
 				}
 			}
 			if err := os.MkdirAll(args[0], 0o755); err != nil {
@@ -75,7 +80,12 @@ comes before perftest on PATH. A file that is already there is never replaced.`,
 			if err != nil {
 				return err
 			}
-			tell(cmd, "%s has all %d links. Put it before perftest on PATH, on both hosts:", args[0], len(perftest.Programs()))
+			tell(
+				cmd,
+				"%s has all %d links. Put it before perftest on PATH, on both hosts:",
+				args[0],
+				len(perftest.Programs()),
+			)
 			tell(cmd, `  export PATH=%s:"$PATH"`, shellescape.Quote(folder))
 			return nil
 		},

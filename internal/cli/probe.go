@@ -29,7 +29,8 @@ func probeCommand() *cobra.Command {
 	})
 	detail := cmd.Flags().Bool("detail", false, "add capabilities, limits, GIDs, PFC, ETS, trust and DCQCN")
 	env := cmd.Flags().Bool("env", false, "print the matching NCCL, UCX, Open MPI, Intel MPI and MVAPICH2 settings")
-	system, out := addSysfsFlag(cmd), addFormatFlags(cmd)
+	system := addSysfsFlag(cmd)
+	out := addFormatFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("detail", "env")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if spec.Events.In(*choices) && !*env {
@@ -45,7 +46,9 @@ func probeCommand() *cobra.Command {
 		}
 		variables := libenv.Variables(&facts, spec.Events.Of(*choices))
 		if len(variables) == 0 {
-			return errors.New("no fabric port is active here, and only stride can use soft0, so there is nothing to set; stride doctor says why")
+			return errors.New(
+				"no fabric port is active here, and only stride can use soft0, so there is nothing to set; stride doctor says why",
+			)
 		}
 		return out.emit(cmd, view.Environment(variables))
 	}

@@ -62,7 +62,8 @@ type keeper interface {
 }
 
 func (r *recording) record(cmd *cobra.Command, work measurement, keepers ...keeper) error {
-	ctx, stdout := cmd.Context(), cmd.OutOrStdout()
+	ctx := cmd.Context()
+	stdout := cmd.OutOrStdout()
 	in := invocationOf(cmd)
 	rec := &result.Recorder{Run: result.New(r.label), Watchers: []result.Watcher{firstTest{in: in}}}
 	rec.Run.Command = in.recorded
@@ -137,15 +138,22 @@ func settle(ctx context.Context, run *result.Run, err error) error {
 	case err == nil && run.Status == result.Interrupted:
 		err = errors.New("the run was interrupted")
 	case err == nil && run.Status == result.Failed:
-		failed := slices.DeleteFunc(slices.Clone(run.Tests), func(t result.Test) bool { return t.Status != result.Failed })
+		failed := slices.DeleteFunc(
+			slices.Clone(run.Tests),
+			func(t result.Test) bool { return t.Status != result.Failed },
+		)
 		err = fmt.Errorf("%d of %d tests failed", len(failed), len(run.Tests))
 	}
 	// Limits that were met so far say nothing of the points that never ran.
 	if run.Status != result.OK && run.Verdict == result.Pass {
 		run.Verdict = result.Inconclusive
 	}
-	if run.Status == result.Failed && !slices.ContainsFunc(run.Tests, func(t result.Test) bool { return t.Error != "" }) {
-		run.Findings = append(run.Findings, result.Finding{ID: "run-failed", Severity: result.Error, Message: err.Error()})
+	if run.Status == result.Failed &&
+		!slices.ContainsFunc(run.Tests, func(t result.Test) bool { return t.Error != "" }) {
+		run.Findings = append(
+			run.Findings,
+			result.Finding{ID: "run-failed", Severity: result.Error, Message: err.Error()},
+		)
 	}
 	return err
 }

@@ -68,7 +68,9 @@ func TestRecordingGivesADocumentHoweverItEnds(t *testing.T) {
 		cancel()
 		run := decodeRecorded(t, stdout)
 		exit, _ := errors.AsType[exitError](err)
-		if run.Status != c.status || run.Verdict != c.verdict || len(run.Points) != 1 || run.Label != "x" || exit.code != c.code || c.code == 0 && !errors.Is(err, c.err) {
+		if run.Status != c.status || run.Verdict != c.verdict || len(run.Points) != 1 || run.Label != "x" ||
+			exit.code != c.code ||
+			c.code == 0 && !errors.Is(err, c.err) {
 			t.Errorf("%s: %v, %s", name, err, stdout)
 		}
 		if c.status == result.Failed && !strings.Contains(stdout, "cable") {
@@ -78,7 +80,8 @@ func TestRecordingGivesADocumentHoweverItEnds(t *testing.T) {
 }
 
 func TestOutIsSavedAsPointsFinish(t *testing.T) {
-	path, metrics := filepath.Join(t.TempDir(), "run.JSON"), filepath.Join(t.TempDir(), "run.prom")
+	path := filepath.Join(t.TempDir(), "run.JSON")
+	metrics := filepath.Join(t.TempDir(), "run.prom")
 	saved := func() result.Run {
 		content, _ := os.ReadFile(path)
 		return decodeRecorded(t, string(content))
@@ -93,7 +96,10 @@ func TestOutIsSavedAsPointsFinish(t *testing.T) {
 		}
 		return nil
 	}, "--out", path, "--out", metrics)
-	if _, statErr := os.Stat(metrics); err != nil || statErr != nil || saved().Status != result.OK || !strings.Contains(stdout, "8.000") {
+	if _, statErr := os.Stat(
+		metrics,
+	); err != nil || statErr != nil || saved().Status != result.OK ||
+		!strings.Contains(stdout, "8.000") {
 		t.Errorf("%v, %v, %s", err, statErr, stdout)
 	}
 }
@@ -110,7 +116,11 @@ func TestOutputMistakesAreFoundBeforeTheRun(t *testing.T) {
 		"neither a file": {"--template", "nothing.tmpl"},
 		"give one":       {"--template", "{{.id}}", "--format", "csv"},
 	} {
-		stdout, err := recorded(t.Context(), t, func(context.Context, *result.Recorder) error { return errors.New("it ran") }, args...)
+		stdout, err := recorded(
+			t.Context(),
+			t,
+			func(context.Context, *result.Recorder) error { return errors.New("it ran") },
+			args...)
 		if !isBadInput(err) || !strings.Contains(err.Error(), want) || stdout != "" {
 			t.Errorf("%q: %v, %q", args, err, stdout)
 		}
@@ -123,7 +133,8 @@ func TestOutHoldsTheRunningPointOnce(t *testing.T) {
 		t.Helper()
 		content, _ := os.ReadFile(path)
 		run := decodeRecorded(t, string(content))
-		if len(run.Points) != points || run.Points[points-1].Messages != messages || run.Points[points-1].Partial != partial {
+		if len(run.Points) != points || run.Points[points-1].Messages != messages ||
+			run.Points[points-1].Partial != partial {
 			t.Errorf("a crash now would leave %+v", run.Points)
 		}
 	}

@@ -29,8 +29,10 @@ func reportCommand() *cobra.Command {
 			"stride report result.json --format markdown",
 		),
 	}
-	out, source := addResultFlags(cmd), addRunSource(cmd)
-	trend := cmd.Flags().Uint16("trend", 0, "add trends over the newest `N` runs of each test in the history, with their labels")
+	out := addResultFlags(cmd)
+	source := addRunSource(cmd)
+	trend := cmd.Flags().
+		Uint16("trend", 0, "add trends over the newest `N` runs of each test in the history, with their labels")
 	printSchema := cmd.Flags().Bool("schema", false, "print the JSON Schema of a result")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *printSchema {
@@ -82,7 +84,8 @@ func withShortNames(groups []runGroup) []report.Group {
 			group.Name = cmp.Or(group.Runs[0].Label, group.Runs[0].ID)
 			long[len(long)-1].Name = group.Runs[0].ID
 		}
-		short, taken[group.Name] = append(short, report.Group(group)), true
+		short = append(short, report.Group(group))
+		taken[group.Name] = true
 	}
 	if len(taken) < len(groups) {
 		return long
@@ -119,7 +122,8 @@ func (s *runSource) alike(cmd *cobra.Command, groups []runGroup, limit int) ([]*
 			// A trend needs one figure of each point.
 			run.Flows = nil
 			for i := range run.Points {
-				run.Points[i].Intervals, run.Points[i].Parts = nil, nil
+				run.Points[i].Intervals = nil
+				run.Points[i].Parts = nil
 			}
 			runs = append(runs, run)
 		}
@@ -136,7 +140,8 @@ func trendFilters(groups []runGroup, limit int) []store.Filter {
 				filter.Host = run.Hosts[len(run.Hosts)-1].Name
 			}
 			for _, test := range run.Tests {
-				if filter.Test = test.Name; !slices.Contains(filters, filter) {
+				filter.Test = test.Name
+				if !slices.Contains(filters, filter) {
 					filters = append(filters, filter)
 				}
 			}

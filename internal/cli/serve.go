@@ -39,18 +39,23 @@ file is created. Clients look in the same places, so hosts that share a home fol
 		),
 		Args: takes(0, 0),
 	}
-	choices := addOptionFlags(cmd, slices.DeleteFunc(slices.Clone(spec.Options()), func(o *spec.Option) bool { return o.Scope != spec.Local })...)
+	choices := addOptionFlags(
+		cmd,
+		slices.DeleteFunc(slices.Clone(spec.Options()), func(o *spec.Option) bool { return o.Scope != spec.Local })...)
 	port := addPortFlag(cmd)
 	var listen netip.AddrPort
 	var tokenFile string
 	addListenFlag(cmd, &listen)
 	addTokenFlag(cmd, &tokenFile)
 	open := cmd.Flags().Bool("open", false, "admit anyone, with no token and no TLS")
-	caps, system := addCapFlags(cmd), addSysfsFlag(cmd)
+	caps := addCapFlags(cmd)
+	system := addSysfsFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *open && tokenFile != "" {
-			return badInput(errors.New("--open admits anyone, so it cannot be combined with --token-file; give one of them"))
+			return badInput(
+				errors.New("--open admits anyone, so it cannot be combined with --token-file; give one of them"),
+			)
 		}
 		if err := gpu.Check(*choices); err != nil {
 			return err

@@ -66,7 +66,8 @@ func TestNoCommandWritesOverItsInput(t *testing.T) {
 	const text = "# mine\ntests: [{verb: write, measure: bw}]\n"
 	inputs := []string{"my.yaml", "hosts.txt", "logs/run.json", "stride/tunings.json", "stride/suites/saved.yaml"}
 	writeFiles(t, text, inputs...)
-	if os.Symlink("my.yaml", "soft.yaml") != nil || os.Link("my.yaml", "hard.yaml") != nil || os.Symlink(".", "here") != nil {
+	if os.Symlink("my.yaml", "soft.yaml") != nil || os.Link("my.yaml", "hard.yaml") != nil ||
+		os.Symlink(".", "here") != nil {
 		t.Fatal("cannot make the links")
 	}
 	for _, line := range []string{

@@ -36,7 +36,13 @@ func completeSuite(_ *cobra.Command, args []string, _ string) ([]string, cobra.S
 
 // suiteSubcommand is a command whose one argument is a suite.
 func suiteSubcommand(use, short string, example ...string) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, Example: examples(example...), ValidArgsFunction: completeSuite, Args: takes(1, 1)}
+	return &cobra.Command{
+		Use:               use,
+		Short:             short,
+		Example:           examples(example...),
+		ValidArgsFunction: completeSuite,
+		Args:              takes(1, 1),
+	}
 }
 
 func loadSuite(cmd *cobra.Command, nameOrPath string) (suite.File, *suite.Suite, error) {
@@ -114,7 +120,8 @@ func suiteExportCommand() *cobra.Command {
 	cmd := suiteSubcommand("export NAME|FILE", "Write a suite to standard output or a file",
 		"stride suite export acceptance --out mine.yaml", "stride suite export quick --format json")
 	out := cmd.Flags().String("out", "", "write this `FILE`")
-	format := cmd.Flags().String("format", "", "`FORMAT`: yaml or json (default: by the extension of --out, or as it is written)")
+	format := cmd.Flags().
+		String("format", "", "`FORMAT`: yaml or json (default: by the extension of --out, or as it is written)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, parsed, err := loadSuite(cmd, args[0])
 		if err != nil {
@@ -143,7 +150,9 @@ func suiteExportCommand() *cobra.Command {
 
 func suiteImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "import FILE [NAME]", Short: "Check a file and keep it as a suite, named after it by default", Args: takes(1, 2),
+		Use:     "import FILE [NAME]",
+		Short:   "Check a file and keep it as a suite, named after it by default",
+		Args:    takes(1, 2),
 		Example: examples("stride suite import firmware.yaml", "stride suite import firmware.yaml nightly --force"),
 	}
 	force := addForceFlag(cmd)
@@ -162,7 +171,10 @@ func suiteImportCommand() *cobra.Command {
 		name := append(args, cmp.Or(parsed.Name, suite.NameOf(args[0])))[1]
 		path, err := updateSuite(name, func(present suite.File) ([]byte, error) {
 			if present.Path != "" && !*force && !bytes.Equal(present.Text, text) {
-				return nil, fmt.Errorf("you have another suite named %s; give a new NAME after the file, or --force", name)
+				return nil, fmt.Errorf(
+					"you have another suite named %s; give a new NAME after the file, or --force",
+					name,
+				)
 			}
 			return text, nil
 		})

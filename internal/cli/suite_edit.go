@@ -17,7 +17,11 @@ import (
 )
 
 func suiteEditCommand() *cobra.Command {
-	cmd := suiteSubcommand("edit NAME", "Change a suite in $VISUAL or $EDITOR; a built-in one becomes your own copy", "stride suite edit acceptance")
+	cmd := suiteSubcommand(
+		"edit NAME",
+		"Change a suite in $VISUAL or $EDITOR; a built-in one becomes your own copy",
+		"stride suite edit acceptance",
+	)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		file, err := suite.DefaultLibrary().Named(args[0])
 		if err != nil {
@@ -40,7 +44,12 @@ func suiteEditCommand() *cobra.Command {
 			return text, err
 		})
 		if err != nil {
-			return fmt.Errorf("%w\nNothing was saved. Mend your draft, then run: stride suite import --force %s %s", err, draft, file.Name)
+			return fmt.Errorf(
+				"%w\nNothing was saved. Mend your draft, then run: stride suite import --force %s %s",
+				err,
+				draft,
+				file.Name,
+			)
 		}
 		return os.RemoveAll(folder)
 	}
@@ -55,14 +64,20 @@ func edited(path string, text []byte) ([]byte, error) {
 	// As in git, the variable is a shell command, and may hold arguments.
 	command := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")
 	editor := exec.Command("sh", "-c", command+` "$1"`, "sh", path)
-	editor.Stdin, editor.Stdout, editor.Stderr = os.Stdin, os.Stdout, os.Stderr // it needs the terminal itself
+	editor.Stdin = os.Stdin
+	editor.Stdout = os.Stdout
+	editor.Stderr = os.Stderr // it needs the terminal itself
 	err := editor.Start()
 	if err == nil {
 		signal.Ignore(os.Interrupt) // Ctrl-C is the editor's
 		err = editor.Wait()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the editor %q failed (%w), so nothing was saved; $VISUAL or $EDITOR names another", command, err)
+		return nil, fmt.Errorf(
+			"the editor %q failed (%w), so nothing was saved; $VISUAL or $EDITOR names another",
+			command,
+			err,
+		)
 	}
 	return textfile.Read(path, textfile.Suite)
 }

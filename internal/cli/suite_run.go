@@ -43,8 +43,10 @@ func addPlanningFlags(cmd *cobra.Command) *planning {
 
 func suiteRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "run NAME|FILE [HOST]", Short: "Run a suite on --hosts, against stride serve on HOST, or with --loopback", ValidArgsFunction: completeSuite,
-		Args: takes(1, anyNumber),
+		Use:               "run NAME|FILE [HOST]",
+		Short:             "Run a suite on --hosts, against stride serve on HOST, or with --loopback",
+		ValidArgsFunction: completeSuite,
+		Args:              takes(1, anyNumber),
 		Long: `Run a suite on --hosts, against stride serve on HOST, or with --loopback. stride suite list names
 the suites. Fabric tests run on --hosts, and storage tests on each of those, or else on this host.
 
@@ -62,7 +64,8 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 	p := addPlanningFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, parsed, err := loadSuite(cmd, args[0])
-		if err != nil && file.Text == nil && len(args) == 1 && p.peer.address == "" && !p.peer.loopback && !*p.dryRun && !p.peer.launches() {
+		if err != nil && file.Text == nil && len(args) == 1 && p.peer.address == "" && !p.peer.loopback && !*p.dryRun &&
+			!p.peer.launches() {
 			return fmt.Errorf("%w; the suite comes before the HOST, as in: stride suite run quick node2", err)
 		} else if err != nil {
 			return err
@@ -142,9 +145,14 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideB
 	return errors.Join(err, p.showSides(cmd, run, set.Pair, sideBySide))
 }
 
-func (p *planning) runPairs(cmd *cobra.Command, hosts []string) func(context.Context, *result.Recorder, suite.Plan) error {
+func (p *planning) runPairs(
+	cmd *cobra.Command,
+	hosts []string,
+) func(context.Context, *result.Recorder, suite.Plan) error {
 	return func(ctx context.Context, rec *result.Recorder, tests suite.Plan) error {
-		if err := tests.Precheck(func(test spec.Spec) error { return agent.Precheck(*p.peer.system, test) }); err != nil {
+		if err := tests.Precheck(
+			func(test spec.Spec) error { return agent.Precheck(*p.peer.system, test) },
+		); err != nil {
 			return err
 		}
 		client, err := p.peer.connect(cmd, hosts)
@@ -179,7 +187,8 @@ func (p *planning) showSides(cmd *cobra.Command, run *result.Run, pairTests suit
 			continue
 		}
 		if !slices.Contains(names, test.Side) {
-			names, tests = append(names, test.Side), append(tests, nil)
+			names = append(names, test.Side)
+			tests = append(tests, nil)
 		}
 		i := slices.Index(names, test.Side)
 		tests[i] = append(tests[i], test.Name)

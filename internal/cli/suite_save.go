@@ -17,7 +17,8 @@ import (
 
 func suiteSaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "save NAME [RUN] [-- COMMAND]", Short: "Add, replace or remove a test of a suite, making the suite if need be",
+		Use:   "save NAME [RUN] [-- COMMAND]",
+		Short: "Add, replace or remove a test of a suite, making the suite if need be",
 		Long: `Add a test to a suite, making the suite if need be. COMMAND is a test between two hosts, fabric
 run or gds bench, with its flags. A RUN adds all of its tests, as they were asked for.
 
@@ -29,7 +30,8 @@ run or gds bench, with its flags. A RUN adds all of its tests, as they were aske
 			"stride suite save nightly --remove mesh",
 			"stride suite save nightly last # the tests of the last run",
 		),
-		ValidArgsFunction: completeSuite, Args: takes(1, anyNumber),
+		ValidArgsFunction: completeSuite,
+		Args:              takes(1, anyNumber),
 	}
 	flags := cmd.Flags()
 	name := flags.String("name", "", "`NAME` of the test (default: from its options, or that of the one it replaces)")

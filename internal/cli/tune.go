@@ -21,9 +21,20 @@ import (
 
 // untunable are the options that a search sets itself, or under which one setting is as good as another.
 var untunable = []*spec.Option{
-	spec.Count.Option, spec.Duration.Option, spec.WarmUp.Option, spec.Repeat.Option, spec.Interval.Option, spec.Pace.Option,
-	spec.Paths.Option, spec.Window.Option, spec.Verify.Option, spec.UnderLoad.Option, spec.LoadTrafficClass.Option,
-	spec.LoadServiceLevel.Option, spec.NoTune.Option, spec.Tuned.Option,
+	spec.Count.Option,
+	spec.Duration.Option,
+	spec.WarmUp.Option,
+	spec.Repeat.Option,
+	spec.Interval.Option,
+	spec.Pace.Option,
+	spec.Paths.Option,
+	spec.Window.Option,
+	spec.Verify.Option,
+	spec.UnderLoad.Option,
+	spec.LoadTrafficClass.Option,
+	spec.LoadServiceLevel.Option,
+	spec.NoTune.Option,
+	spec.Tuned.Option,
 }
 
 // searching is stride tune's flags.
@@ -161,7 +172,9 @@ func testToTune(test spec.Spec, args []string) (_ spec.Spec, rest []string, err 
 	if len(args) > 1 || len(args) == 1 && slices.Contains(spec.Verb.Choices, strings.ToLower(args[0])) {
 		for _, word := range []*spec.Option{spec.Verb.Option, spec.Measure.Option} {
 			if len(args) == 0 || !slices.Contains(word.Choices, strings.ToLower(args[0])) {
-				return test, nil, badInput(errors.New("name the test as send, write, read or atomic, then bw or lat, then the HOST"))
+				return test, nil, badInput(
+					errors.New("name the test as send, write, read or atomic, then bw or lat, then the HOST"),
+				)
 			}
 			test, _ = test.Parse(word.Name, args[0])
 			args = args[1:]

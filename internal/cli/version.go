@@ -53,7 +53,8 @@ func (d versionDocument) table() report.Table {
 	if d.Dirty {
 		commit += ", with uncommitted changes"
 	}
-	devices, gpus := "soft0 only: this build cannot open a NIC", "not built in"
+	devices := "soft0 only: this build cannot open a NIC"
+	gpus := "not built in"
 	if d.Verbs {
 		devices = "verbs (libibverbs, librdmacm) and soft0"
 	}

@@ -36,7 +36,12 @@ func All[T any](items []T, do func(i int, item T)) {
 }
 
 // Ask makes a call that should be answered promptly.
-func Ask[Request, Reply any](ctx context.Context, n *Node, method control.Method[Request, Reply], request Request) (Reply, error) {
+func Ask[Request, Reply any](
+	ctx context.Context,
+	n *Node,
+	method control.Method[Request, Reply],
+	request Request,
+) (Reply, error) {
 	return method.Call(ctx, n.Client, callTimeout, request)
 }
 

@@ -237,7 +237,10 @@ var errFallback = &control.Error{
 // HostWith gives, as a mapping's target, the port that has an address.
 func (c *Cluster) HostWith(address netip.Addr) (string, bool) {
 	i := slices.IndexFunc(c.Ranks, func(r *Rank) bool {
-		return slices.ContainsFunc(r.Offer.Candidates[0].Addresses, func(own netip.Prefix) bool { return own.Addr() == address })
+		return slices.ContainsFunc(
+			r.Offer.Candidates[0].Addresses,
+			func(own netip.Prefix) bool { return own.Addr() == address },
+		)
 	})
 	if i < 0 {
 		return "", false

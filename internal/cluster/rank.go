@@ -43,7 +43,8 @@ func (r *Rank) railPort() inventory.RailPort {
 
 // Oversubscribed finds the machines that lack a core for each of the two threads of every one of these ranks.
 func Oversubscribed(ranks []*Rank) map[string]bool {
-	threads, machines := map[string]int{}, map[string]bool{}
+	threads := map[string]int{}
+	machines := map[string]bool{}
 	for _, r := range ranks {
 		facts := &r.Node.Offer.Facts
 		threads[r.Machine()] += 2

@@ -62,7 +62,8 @@ func realAgent(access agent.Access) func(*control.Conn) {
 
 func TestCoordinatorsWithHostsInOppositeOrdersTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		x, y := newTurnServer("x"), newTurnServer("y")
+		x := newTurnServer("x")
+		y := newTurnServer("y")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		var coordinators sync.WaitGroup

@@ -51,7 +51,8 @@ func (f flowFailure) Unwrap() error { return f.error }
 
 // shape is what the ranks load, and iterations how often they run it.
 func (a *attempt) shape() (shape pattern.Shape, iterations uint64) {
-	if shape = a.point.Shape; !shape.Streams() {
+	shape = a.point.Shape
+	if !shape.Streams() {
 		return shape, a.count
 	}
 	shape.Size *= a.count * uint64(spec.QPs.Of(a.resolved))
@@ -66,7 +67,12 @@ func (a *attempt) load(ctx context.Context) error {
 	return cluster.Each(ctx, a.active, func(ctx context.Context, m *member) error {
 		shape, _ := a.shape()
 		shape.Flows = own[m.number]
-		_, err := cluster.Ask(ctx, m.Node, protocol.Load, protocol.LoadRequest{Session: m.session, Shape: shape, Rank: m.number, MessageBytes: a.point.MessageBytes})
+		_, err := cluster.Ask(
+			ctx,
+			m.Node,
+			protocol.Load,
+			protocol.LoadRequest{Session: m.session, Shape: shape, Rank: m.number, MessageBytes: a.point.MessageBytes},
+		)
 		return m.Blame(err)
 	})
 }
@@ -79,7 +85,14 @@ func (a *attempt) stall() time.Duration {
 	for _, m := range a.active {
 		sharers = max(sharers, m.firstOut[len(m.to)], m.firstIn[len(m.from)])
 	}
-	return cmp.Or(spec.Timeout.Of(a.Spec), 8*time.Second+2*engine.RetryTime(a.resolved)+time.Duration(a.point.MessageBytes*uint64(sharers)/crawl)*time.Second)
+	return cmp.Or(
+		spec.Timeout.Of(a.Spec),
+		8*time.Second+2*engine.RetryTime(
+			a.resolved,
+		)+time.Duration(
+			a.point.MessageBytes*uint64(sharers)/crawl,
+		)*time.Second,
+	)
 }
 
 // pace is a member's bytes per second, or 0.
@@ -97,7 +110,12 @@ func (j *job) pace(m *member, messageBytes uint64) (float64, error) {
 	}
 	line := cmp.Or(j.ceiling(messageBytes, m).WireGbps, m.Port.RateGbps, pacing.LineGbps)
 	if line == 0 {
-		return 0, &spec.Error{Reason: fmt.Sprintf("portTransmit: %s has no known line rate to take a share of; give the plan a link_speed", m)}
+		return 0, &spec.Error{
+			Reason: fmt.Sprintf(
+				"portTransmit: %s has no known line rate to take a share of; give the plan a link_speed",
+				m,
+			),
+		}
 	}
 	return pacing.Percent / 100 * line * 1e9 / 8, nil
 }
@@ -117,7 +135,8 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 			return protocol.RunReply{}, err
 		}
 		_, request.Iterations = a.shape()
-		request.Duration, request.Gap = a.duration, a.Pacing[m.number].Gap
+		request.Duration = a.duration
+		request.Gap = a.Pacing[m.number].Gap
 	}
 	if start != 0 {
 		request.Start = start + m.Node.Clock.Offset + int64(a.delay+a.Pacing[m.number].Delay)
@@ -134,13 +153,18 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 	case err != nil:
 		return reply, m.Blame(err)
 	case failure == nil && len(reply.Flows) != len(m.to):
-		return protocol.RunReply{}, m.Blame(errors.New("its agent reported other flows than it was given; run the same release everywhere"))
+		return protocol.RunReply{}, m.Blame(
+			errors.New("its agent reported other flows than it was given; run the same release everywhere"),
+		)
 	case failure == nil:
 		return reply, nil
 	case failure.Cancelled:
 		return reply, cmp.Or(context.Cause(ctx), m.Blame(errors.New("its agent was told to stop")))
 	case failure.Flow != nil && min(failure.Flow.From, failure.Flow.To) >= 0 && max(failure.Flow.From, failure.Flow.To) < len(a.members):
-		return reply, flowFailure{*failure.Flow, fmt.Errorf("%s to %s: %w", a.members[failure.Flow.From], a.members[failure.Flow.To], failure.Err())}
+		return reply, flowFailure{
+			*failure.Flow,
+			fmt.Errorf("%s to %s: %w", a.members[failure.Flow.From], a.members[failure.Flow.To], failure.Err()),
+		}
 	default:
 		return reply, m.Blame(failure.Err())
 	}
@@ -157,7 +181,8 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 	var parts []part
 	var jobs []*job
 	for _, a := range attempts {
-		a.replies, jobs = make([]protocol.RunReply, len(a.members)), append(jobs, a.job)
+		a.replies = make([]protocol.RunReply, len(a.members))
+		jobs = append(jobs, a.job)
 		if err := a.load(ctx); err != nil {
 			return err
 		}
@@ -166,7 +191,8 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 			parts = append(parts, part{a, m, stall})
 		}
 	}
-	nodes, start := nodesOf(jobs...), int64(0)
+	nodes := nodesOf(jobs...)
+	start := int64(0)
 	if !attempts[0].warmUp {
 		lead, err := cluster.SyncClocks(ctx, nodes)
 		if err != nil {
@@ -220,7 +246,8 @@ func tickDuring(tick, work func()) {
 func (a *attempt) window() (began, ended int64) {
 	for _, reply := range a.replies {
 		if reply.Started != 0 {
-			began, ended = min(cmp.Or(began, reply.Started), reply.Started), max(ended, reply.Ended)
+			began = min(cmp.Or(began, reply.Started), reply.Started)
+			ended = max(ended, reply.Ended)
 		}
 	}
 	return began, ended

@@ -53,7 +53,11 @@ func finished(t *testing.T, hosts int, options string, model flowModel) *attempt
 		reply.Started = second
 		for _, peer := range m.to {
 			gigabytes, seconds := model(m.number, peer)
-			tally := engine.FlowTotals{Bytes: uint64(gigabytes * 1e9), Messages: 100, Active: time.Duration(seconds * 1e9)}
+			tally := engine.FlowTotals{
+				Bytes:    uint64(gigabytes * 1e9),
+				Messages: 100,
+				Active:   time.Duration(seconds * 1e9),
+			}
 			reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTotals: tally, Complete: true})
 			reply.Ended = max(reply.Ended, second+int64(tally.Active))
 		}
@@ -73,8 +77,16 @@ func TestFiguresOfAPoint(t *testing.T) {
 	for _, name := range []string{"incast", "one-to-many"} {
 		point, _ := finished(t, 4, "pattern="+name, each(10, 2)).summarise(nil, nil)
 		f := point.Fabric
-		got := fmt.Sprintf("busbw %g algbw %g, %g Gb/s, %g msg/s, jct %g, %.2f%% of %.1f", f.BusBandwidth, f.AlgBandwidth,
-			point.BandwidthGbps, point.MessagesPerSecond, f.CompletionSeconds, f.IdealPercent, point.CeilingGbps)
+		got := fmt.Sprintf(
+			"busbw %g algbw %g, %g Gb/s, %g msg/s, jct %g, %.2f%% of %.1f",
+			f.BusBandwidth,
+			f.AlgBandwidth,
+			point.BandwidthGbps,
+			point.MessagesPerSecond,
+			f.CompletionSeconds,
+			f.IdealPercent,
+			point.CeilingGbps,
+		)
 		if want := "busbw 15 algbw 15, 120 Gb/s, 150 msg/s, jct 2, 30.19% of 397.5"; got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
@@ -84,7 +96,8 @@ func TestFiguresOfAPoint(t *testing.T) {
 	a.count = 4
 	a.members[1].Node.Clock.Error = 1500
 	point, _ := a.summarise(nil, nil)
-	if f := point.Fabric; f.AlgBandwidth != 4 || f.BusBandwidth != 2 || f.CompletionSeconds != 0.5 || f.ClockErrorSeconds != 3e-6 {
+	if f := point.Fabric; f.AlgBandwidth != 4 || f.BusBandwidth != 2 || f.CompletionSeconds != 0.5 ||
+		f.ClockErrorSeconds != 3e-6 {
 		t.Errorf("got %+v", f)
 	}
 }
@@ -158,7 +171,15 @@ func TestLimitsAndPaces(t *testing.T) {
 	} {
 		verdict, messages := verdictOf(finished(t, 4, c.options, c.model))
 		if verdict != c.verdict || !strings.Contains(messages, c.named) || strings.Contains(messages, c.spared) {
-			t.Errorf("%s: got %q, want %q with %q and without %q:\n%s", c.options, verdict, c.verdict, c.named, c.spared, messages)
+			t.Errorf(
+				"%s: got %q, want %q with %q and without %q:\n%s",
+				c.options,
+				verdict,
+				c.verdict,
+				c.named,
+				c.spared,
+				messages,
+			)
 		}
 	}
 }
@@ -166,7 +187,10 @@ func TestLimitsAndPaces(t *testing.T) {
 func TestRanksThatWaitBetweenTransfersMissIdeal(t *testing.T) {
 	a := finished(t, 2, "pattern=all-reduce min-bw=90%", each(45, 1))
 	a.replies[0].Ended += second
-	if verdict, messages := verdictOf(a); verdict != result.Fail || !strings.Contains(messages, "the whole job: 45.3%") {
+	if verdict, messages := verdictOf(
+		a,
+	); verdict != result.Fail ||
+		!strings.Contains(messages, "the whole job: 45.3%") {
 		t.Errorf("got %s: %s", verdict, messages)
 	}
 }
@@ -175,7 +199,8 @@ func TestAPlanPacesByTheLineRate(t *testing.T) {
 	a := finished(t, 2, "pattern=bisection", each(1, 1))
 	a.Pacing = map[int]plan.Pacing{0: {Percent: 10}, 1: {Percent: 100}}
 	point, _ := a.summarise(nil, nil)
-	if paces := a.paces(); len(paces) != 1 || !near(point.Pace.AskedGbps, 39.748) || !near(point.Pace.AchievedPercent, 20.127) {
+	if paces := a.paces(); len(paces) != 1 || !near(point.Pace.AskedGbps, 39.748) ||
+		!near(point.Pace.AchievedPercent, 20.127) {
 		t.Errorf("got %+v of %d", point.Pace, len(paces))
 	}
 }
@@ -184,17 +209,27 @@ func TestOutagesAndLossFailOnlyALimit(t *testing.T) {
 	loss := result.Finding{ID: "packet-loss", Severity: result.Warning, Host: "h2", Device: "mlx5_0"}
 	// 45 GB each way are 21,972,656 packets of 4 KiB.
 	loss.Events = 21_972
-	if verdict, messages := verdictOf(finished(t, 2, "pattern=bisection min-bw=1%", each(45, 1)), loss); verdict != result.Pass {
+	if verdict, messages := verdictOf(
+		finished(t, 2, "pattern=bisection min-bw=1%", each(45, 1)),
+		loss,
+	); verdict != result.Pass {
 		t.Errorf("a thousandth was lost: got %q: %s", verdict, messages)
 	}
 	loss.Events++
 	for options, want := range map[string]result.Verdict{"": "", "min-bw=1%": result.Fail} {
 		a := finished(t, 2, "pattern=bisection "+options, each(45, 1))
-		if verdict, messages := verdictOf(a, loss); verdict != want || want != "" && !strings.Contains(messages, "loss h2/mlx5_0") {
+		if verdict, messages := verdictOf(
+			a,
+			loss,
+		); verdict != want ||
+			want != "" && !strings.Contains(messages, "loss h2/mlx5_0") {
 			t.Errorf("loss, %q: got %q: %s", options, verdict, messages)
 		}
 		a.replies[1].Flows[0].Outages = []result.Outage{{Start: 0.2, Seconds: 0.7}}
-		if verdict, messages := verdictOf(a); verdict != want || want != "" && !strings.Contains(messages, "h2/mlx5_0 to h1/mlx5_0") {
+		if verdict, messages := verdictOf(
+			a,
+		); verdict != want ||
+			want != "" && !strings.Contains(messages, "h2/mlx5_0 to h1/mlx5_0") {
 			t.Errorf("an outage, %q: got %q: %s", options, verdict, messages)
 		}
 	}
@@ -220,7 +255,8 @@ func TestAPortThatWasNotMeasuredDoesNotPass(t *testing.T) {
 		{3, "pattern=incast min-bw=1%", 1, "", ""},
 	} {
 		a := finished(t, c.hosts, c.options, each(1, 1))
-		hosts, rec := new(cluster.Cluster), &result.Recorder{Run: result.New("")}
+		hosts := new(cluster.Cluster)
+		rec := &result.Recorder{Run: result.New("")}
 		for _, m := range append(a.members, a.members[:c.doubled]...) {
 			hosts.Ranks = append(hosts.Ranks, m.Rank)
 		}
@@ -255,7 +291,8 @@ func TestThresholdsOfFindings(t *testing.T) {
 
 func TestSlowdownAndOverlap(t *testing.T) {
 	solo := finished(t, 2, "pattern=bisection", each(10, 1))
-	long, short := finished(t, 2, "pattern=bisection", each(10, 4)), finished(t, 2, "pattern=bisection", each(10, 1))
+	long := finished(t, 2, "pattern=bisection", each(10, 4))
+	short := finished(t, 2, "pattern=bisection", each(10, 1))
 	r := &caseRun{rec: &result.Recorder{Run: result.New("")}, current: []result.Test{{Name: "long"}, {Name: "short"}}}
 	if err := r.record(t.Context(), 1, nil, []*attempt{solo, solo}, long, short); err != nil {
 		t.Fatal(err)
@@ -297,10 +334,15 @@ func (c *checkpoints) Checkpoint(_ *result.Run, soFar []result.Point) {
 }
 
 func TestARunningPointIsOfferedForSaving(t *testing.T) {
-	a, saved := finished(t, 2, "pattern=bisection duration=100h", each(1, 1)), new(checkpoints)
-	r := &caseRun{rec: &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{saved}}, current: []result.Test{{Name: "soak"}}}
+	a := finished(t, 2, "pattern=bisection duration=100h", each(1, 1))
+	saved := new(checkpoints)
+	r := &caseRun{
+		rec:     &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{saved}},
+		current: []result.Test{{Name: "soak"}},
+	}
 	a.start = rdma.Now() + int64(time.Hour)
-	if r.show(t.Context(), 1, a); saved.points != nil {
+	r.show(t.Context(), 1, a)
+	if saved.points != nil {
 		t.Fatalf("before its start: %+v", saved.points)
 	}
 	a.start = rdma.Now() - int64(result.CheckpointEvery)
@@ -319,7 +361,11 @@ func TestAStoppedPointKeepsItsRate(t *testing.T) {
 	for i := range a.replies {
 		a.replies[i] = protocol.RunReply{Started: second, Delivered: 8e9, Stopped: 9 * second}
 	}
-	if point, _ := a.summarise(nil, context.Canceled); !point.Partial || point.BandwidthGbps != 16 || point.Fabric.Bytes != 16e9 {
+	if point, _ := a.summarise(
+		nil,
+		context.Canceled,
+	); !point.Partial || point.BandwidthGbps != 16 ||
+		point.Fabric.Bytes != 16e9 {
 		t.Errorf("got %+v", point)
 	}
 	a.replies[1] = protocol.RunReply{} // its host was lost

@@ -64,7 +64,8 @@ func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 	for number, index := range w.Ranks {
 		m := &member{Rank: c.Ranks[index], number: number, session: c.NewSession()}
 		m.to, m.from = pattern.Peers(w.Points[0].Shape.Steps(number))
-		if j.members = append(j.members, m); len(m.to)+len(m.from) > 0 {
+		j.members = append(j.members, m)
+		if len(m.to)+len(m.from) > 0 {
 			j.active = append(j.active, m)
 		}
 	}
@@ -89,11 +90,18 @@ func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 	for _, m := range j.active {
 		m.firstOut = j.firstQPs(m.to, func(peer int) pattern.Flow { return pattern.Flow{From: m.number, To: peer} })
 		m.firstIn = j.firstQPs(m.from, func(peer int) pattern.Flow { return pattern.Flow{From: peer, To: m.number} })
-		out, in := m.firstOut[len(m.to)], m.firstIn[len(m.from)]
+		out := m.firstOut[len(m.to)]
+		in := m.firstIn[len(m.from)]
 		if limit := min(spec.MaxQPs/len(m.Node.Ranks), m.Device.Limits.QPs); out+in > limit {
-			return nil, spec.QPs.Errorf("%s would need %d QPs, and its limit is %d; use fewer QPs or ranks", m, out+in, limit)
+			return nil, spec.QPs.Errorf(
+				"%s would need %d QPs, and its limit is %d; use fewer QPs or ranks",
+				m,
+				out+in,
+				limit,
+			)
 		}
-		j.flows, j.qps = j.flows+len(m.to), j.qps+out
+		j.flows += len(m.to)
+		j.qps += out
 	}
 	return j, nil
 }
@@ -122,7 +130,8 @@ func nodesOf(jobs ...*job) []*cluster.Node {
 	for _, j := range jobs {
 		for _, m := range j.active {
 			if !seen[m.Node] {
-				seen[m.Node], nodes = true, append(nodes, m.Node)
+				seen[m.Node] = true
+				nodes = append(nodes, m.Node)
 			}
 		}
 	}
@@ -172,7 +181,8 @@ func (j *job) openOne(ctx context.Context, m *member, crowded bool) (err error) 
 		Session: m.session, End: m.end, Spec: j.resolved, Out: sizesOf(m.firstOut), In: sizesOf(m.firstIn),
 		MessageBytes: slices.Max(j.messageSizes()), Sleep: crowded || spec.Events.Of(j.Spec),
 	})
-	out, in := m.firstOut[len(m.to)], m.firstIn[len(m.from)]
+	out := m.firstOut[len(m.to)]
+	in := m.firstIn[len(m.from)]
 	asAsked := len(m.opened.Out) == out && len(m.opened.In) == in && len(m.opened.Sinks) == in
 	if err == nil && !asAsked {
 		return errors.New("its agent made other QPs than were asked for; run the same release everywhere")
@@ -210,8 +220,16 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 func (j *job) ends(from, to *member) (sender, receiver protocol.Peer) {
 	out, _ := slices.BinarySearch(from.to, to.number)
 	in, _ := slices.BinarySearch(to.from, from.number)
-	first, last, listed := to.firstIn[in], to.firstIn[in+1], j.listed(from, to)
-	sender = protocol.Peer{Rank: from.number, End: from.end, Endpoints: from.opened.Out[from.firstOut[out]:from.firstOut[out+1]], Number: from.firstOut[out], QPs: listed}
+	first := to.firstIn[in]
+	last := to.firstIn[in+1]
+	listed := j.listed(from, to)
+	sender = protocol.Peer{
+		Rank:      from.number,
+		End:       from.end,
+		Endpoints: from.opened.Out[from.firstOut[out]:from.firstOut[out+1]],
+		Number:    from.firstOut[out],
+		QPs:       listed,
+	}
 	receiver = protocol.Peer{
 		Rank: to.number, End: to.end, Endpoints: to.opened.In[first:last], Number: sender.Number, QPs: listed,
 		Sinks: to.opened.Sinks[first:last], Listener: to.opened.Listener, FirstQP: first,
@@ -222,7 +240,8 @@ func (j *job) ends(from, to *member) (sender, receiver protocol.Peer) {
 // listed gives a plan's QPs for a flow, less the source ports where a flow label does not select one.
 func (j *job) listed(from, to *member) []plan.QP {
 	qps := slices.Clone(j.QPs[pattern.Flow{From: from.number, To: to.number}])
-	chosen := from.end.GID.Type == rdma.GIDRoCEv2 && !spec.RDMACM.Of(j.resolved) && !spec.UDPPort.In(j.Spec) && !spec.FlowLabel.In(j.Spec)
+	chosen := from.end.GID.Type == rdma.GIDRoCEv2 && !spec.RDMACM.Of(j.resolved) && !spec.UDPPort.In(j.Spec) &&
+		!spec.FlowLabel.In(j.Spec)
 	chosen = chosen && !from.Device.Family.PicksUDPPorts()
 	for i := 0; !chosen && i < len(qps); i++ {
 		qps[i].UDPPort = 0
@@ -247,7 +266,13 @@ func (j *job) ceiling(messageBytes uint64, members ...*member) diagnose.Ceiling 
 func (j *job) rails(members []*member) []diagnose.Rail {
 	rails := make([]diagnose.Rail, len(members))
 	for i, m := range members {
-		end := diagnose.End{Facts: &m.Node.Offer.Facts, Device: m.end.Device, Port: m.end.Port, GID: m.end.GID, Netdev: m.end.Netdev}
+		end := diagnose.End{
+			Facts:  &m.Node.Offer.Facts,
+			Device: m.end.Device,
+			Port:   m.end.Port,
+			GID:    m.end.GID,
+			Netdev: m.end.Netdev,
+		}
 		rails[i] = diagnose.Rail{Client: end, Server: end, MTU: spec.MTU.Of(j.resolved)}
 	}
 	return rails
@@ -259,9 +284,11 @@ func (j *job) ceilingBesideSiblings(messageBytes uint64, own *member) float64 {
 	apart := 0.0
 	for _, r := range own.Node.Ranks {
 		sibling := &member{Rank: r, end: own.end}
-		sibling.end.Device, sibling.end.Port = r.Device.Name, r.Port.Number
+		sibling.end.Device = r.Device.Name
+		sibling.end.Port = r.Port.Number
 		if alone := j.ceiling(messageBytes, sibling).Gbps; alone > 0 {
-			siblings, apart = append(siblings, sibling), apart+alone
+			siblings = append(siblings, sibling)
+			apart += alone
 		}
 	}
 	if apart == 0 {
@@ -278,8 +305,12 @@ func (j *job) labels() []result.QPLabel {
 			for i, qp := range j.listed(m, j.members[peer]) {
 				if len(labels) < result.MaxLabels && qp.Number+qp.AskedPort > 0 {
 					labels = append(labels, result.QPLabel{
-						From: m.Node.Name, To: j.members[peer].Node.Name, AskedQPN: qp.Number, QPN: m.opened.Out[m.firstOut[flow]+i].QPN,
-						AskedUDPPort: qp.AskedPort, UDPPort: qp.UDPPort,
+						From:         m.Node.Name,
+						To:           j.members[peer].Node.Name,
+						AskedQPN:     qp.Number,
+						QPN:          m.opened.Out[m.firstOut[flow]+i].QPN,
+						AskedUDPPort: qp.AskedPort,
+						UDPPort:      qp.UDPPort,
 					})
 					if m.Port.Protocol == rdma.RoCE || m.Port.Protocol == rdma.IWARP {
 						labels[len(labels)-1].DSCP = new(qp.TrafficClass >> 2)

@@ -49,7 +49,12 @@ func NewPairs(c *cluster.Cluster, s spec.Spec, messageBytes uint64, duration tim
 	if !spec.Timeout.In(s) && !spec.QPTimeout.In(s) {
 		s = spec.Timeout.Set(s, 5*time.Second)
 	}
-	shape := pattern.Shape{Name: pattern.Listed, Ranks: 2, Size: messageBytes, Flows: []pattern.Flow{{From: 0, To: 1}, {From: 1, To: 0}}}
+	shape := pattern.Shape{
+		Name:  pattern.Listed,
+		Ranks: 2,
+		Size:  messageBytes,
+		Flows: []pattern.Flow{{From: 0, To: 1}, {From: 1, To: 0}},
+	}
 	return &Pairs{
 		Cluster: c, spec: s, point: plan.Point{Shape: shape, Size: messageBytes, MessageBytes: messageBytes},
 		duration: duration, Stats: flow.NewStats(c.Ranks), Ended: func() {}, connected: make([]*member, len(c.Ranks)),
@@ -84,7 +89,12 @@ func (p *Pairs) Outline(pair isolate.Pair) (Outline, error) {
 	}
 	j.adoptRoutes()
 	j.recordGPUs(slices.DeleteFunc(slices.Clone(p.connected), func(m *member) bool { return m == nil }))
-	return Outline{j.settings, j.overruled, spec.QPs.Of(j.resolved), j.ceilingBesideSiblings(p.point.Size, j.members[0])}, nil
+	return Outline{
+		j.settings,
+		j.overruled,
+		spec.QPs.Of(j.resolved),
+		j.ceilingBesideSiblings(p.point.Size, j.members[0]),
+	}, nil
 }
 
 // Ports gives the addresses that the ports of the rails last used, or else would use with a neighbour.
@@ -117,7 +127,8 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 		tallies [2]engine.FlowTotals
 		errs    [2]error
 	}
-	trials, sleepers := make([]trial, len(pairs)), cluster.Oversubscribed(p.Ranks)
+	trials := make([]trial, len(pairs))
+	sleepers := cluster.Oversubscribed(p.Ranks)
 	cluster.All(pairs, func(i int, pair isolate.Pair) {
 		j, err := p.planPair(pair)
 		if err == nil {
@@ -165,7 +176,9 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 	outcomes := make([]isolate.Outcome, 0, 2*len(pairs))
 	for i, pair := range pairs {
 		for way, outcome := range []isolate.Outcome{{From: pair.A, To: pair.B}, {From: pair.B, To: pair.A}} {
-			from, to, tally := p.Ranks[outcome.From], p.Ranks[outcome.To], trials[i].tallies[way]
+			from := p.Ranks[outcome.From]
+			to := p.Ranks[outcome.To]
+			tally := trials[i].tallies[way]
 			if err := trials[i].errs[way]; err != nil {
 				outcome.Err = err.Error()
 				p.Stats.Unfinished(from, to, err)
@@ -188,7 +201,9 @@ func (p *Pairs) pollFlows(ctx context.Context, senders []*member, began time.Tim
 	cluster.All(senders, func(i int, m *member) {
 		answer, _ := cluster.Ask(ctx, m.Node, protocol.Progress, m.session) // the round itself reports a failure
 		tallies[i] = engine.FlowTotals{
-			Bytes: answer.Bytes, Messages: answer.Bytes / p.point.MessageBytes, Active: min(time.Since(began), p.duration),
+			Bytes:    answer.Bytes,
+			Messages: answer.Bytes / p.point.MessageBytes,
+			Active:   min(time.Since(began), p.duration),
 		}
 	})
 	return slices.DeleteFunc(tallies, func(tally engine.FlowTotals) bool { return tally.Bytes == 0 })
@@ -221,15 +236,22 @@ func (p *Pairs) Mistake() error {
 
 // oneWay needs no common start, since the flow's rate is by its sender's clock alone.
 func (p *Pairs) oneWay(ctx context.Context, j *job, from int) (engine.FlowTotals, error) {
-	sender, a := j.members[from], &attempt{job: j, point: p.point, count: 1}
+	sender := j.members[from]
+	a := &attempt{job: j, point: p.point, count: 1}
 	a.point.Shape.Flows = a.point.Shape.Flows[from:][:1]
-	load := protocol.LoadRequest{Session: sender.session, Shape: a.point.Shape, Rank: from, MessageBytes: p.point.MessageBytes}
+	load := protocol.LoadRequest{
+		Session:      sender.session,
+		Shape:        a.point.Shape,
+		Rank:         from,
+		MessageBytes: p.point.MessageBytes,
+	}
 	if _, err := cluster.Ask(ctx, sender.Node, protocol.Load, load); err != nil {
 		return engine.FlowTotals{}, sender.Blame(err)
 	}
 	// The single transfer warms the path up for the timed one.
 	reply, err := a.run(ctx, sender, 0, a.stall())
-	if a.duration = p.duration; err == nil && a.duration > 0 {
+	a.duration = p.duration
+	if err == nil && a.duration > 0 {
 		reply, err = a.run(ctx, sender, 0, a.stall())
 	}
 	if err != nil {

@@ -21,15 +21,18 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	for i, m := range a.active {
 		ranks[i] = m.Rank
 	}
-	stats, times := flow.NewStats(ranks), latency.New()
-	sent, received := make([]uint64, len(a.members)), make([]uint64, len(a.members))
+	stats := flow.NewStats(ranks)
+	times := latency.New()
+	sent := make([]uint64, len(a.members))
+	received := make([]uint64, len(a.members))
 	for _, m := range a.active {
 		reply := a.replies[m.number]
 		for flow, peer := range m.to {
 			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
 				tally := reply.Flows[flow].FlowTotals
 				stats.Delivered(m.Rank, a.members[peer].Rank, tally)
-				sent[m.number], received[peer] = sent[m.number]+tally.Bytes, received[peer]+tally.Bytes
+				sent[m.number] += tally.Bytes
+				received[peer] += tally.Bytes
 			} else {
 				stats.Unfinished(m.Rank, a.members[peer].Rank, causeOn(m, a.members[peer], failure))
 			}
@@ -41,7 +44,12 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	}
 	fabric := stats.Summary(a.Pattern, a.point.MessageBytes, counted)
 	fabric.QPs, fabric.Labels = a.qps, a.labels()
-	point := result.Point{SizeBytes: a.point.Size, Fabric: fabric, Partial: failure != nil, Verified: spec.Verify.Of(a.Spec)}
+	point := result.Point{
+		SizeBytes: a.point.Size,
+		Fabric:    fabric,
+		Partial:   failure != nil,
+		Verified:  spec.Verify.Of(a.Spec),
+	}
 	if point.Partial {
 		soFar := a.delivered()
 		point.Traffic = soFar.traffic(a.point.MessageBytes)
@@ -57,7 +65,11 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	}
 	_, iterations := a.shape()
 	if a.duration == 0 {
-		fabric.Iterations, fabric.CompletionSeconds, fabric.FlowTimes = iterations, seconds/float64(iterations), flowTimes(times)
+		fabric.Iterations, fabric.CompletionSeconds, fabric.FlowTimes = iterations, seconds/float64(
+			iterations,
+		), flowTimes(
+			times,
+		)
 	}
 	// The busiest port's rate is nccl-tests' busbw wherever that is defined.
 	for _, m := range a.active {
@@ -69,7 +81,9 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		fabric.Fairness = stats.Fairness()
 	}
 	if ideal, bound := a.idealSeconds(sent, received); ideal > 0 {
-		fabric.IdealPercent, point.CeilingGbps, point.CeilingBound = 100*ideal/seconds, point.BandwidthGbps*seconds/ideal, bound
+		fabric.IdealPercent = 100 * ideal / seconds
+		point.CeilingGbps = point.BandwidthGbps * seconds / ideal
+		point.CeilingBound = bound
 	}
 	return point, stats.Kept()
 }
@@ -95,12 +109,16 @@ func (m *member) host() string {
 // fellShort reports whether signs of congestion need explaining. An incast is meant to cause them.
 func (a *attempt) fellShort() bool {
 	point, _ := a.summarise(nil, nil)
-	return a.Pattern != spec.Incast && point.Pace == nil && point.Fabric.IdealPercent > 0 && point.Fabric.IdealPercent < 90
+	return a.Pattern != spec.Incast && point.Pace == nil && point.Fabric.IdealPercent > 0 &&
+		point.Fabric.IdealPercent < 90
 }
 
 // causeOn is why a flow failed, or nil if it was only stopped with the rest.
 func causeOn(from, to *member, failure error) error {
-	if failed, ok := errors.AsType[flowFailure](failure); ok && failed.flow == (pattern.Flow{From: from.number, To: to.number}) {
+	if failed, ok := errors.AsType[flowFailure](
+		failure,
+	); ok &&
+		failed.flow == (pattern.Flow{From: from.number, To: to.number}) {
 		return failed
 	}
 	for _, m := range []*member{from, to} {
@@ -129,7 +147,8 @@ func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound 
 	for _, m := range a.active {
 		name := m.host()
 		if _, known := hosts[name]; !known {
-			hosts[name], groups = len(groups), append(groups, nil)
+			hosts[name] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[hosts[name]] = append(groups[hosts[name]], m)
 		groups = append(groups, []*member{m})
@@ -137,14 +156,16 @@ func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound 
 	for _, group := range groups {
 		var out, in uint64
 		for _, m := range group {
-			out, in = out+sent[m.number], in+received[m.number]
+			out += sent[m.number]
+			in += received[m.number]
 		}
 		ceiling := a.ceiling(a.point.MessageBytes, group...)
 		if ceiling.Gbps == 0 {
 			return 0, ""
 		}
 		if needed := float64(max(out, in)) * 8 / 1e9 / ceiling.Gbps; needed > seconds {
-			seconds, bound = needed, ceiling.Bound
+			seconds = needed
+			bound = ceiling.Bound
 		}
 	}
 	return seconds, bound

@@ -48,7 +48,8 @@ func (a *attempt) portLoads() []*portLoad {
 	}
 	for _, m := range a.active {
 		for flow, peer := range m.to {
-			sender, receiver := &all[m.number][outbound], &all[peer][inbound]
+			sender := &all[m.number][outbound]
+			receiver := &all[peer][inbound]
 			tally := a.replies[m.number].Flows[flow].FlowTotals
 			carry(sender, receiver, tally)
 			carry(receiver, sender, tally)
@@ -58,7 +59,8 @@ func (a *attempt) portLoads() []*portLoad {
 	for _, m := range a.active {
 		for way := range all[m.number] {
 			if load := &all[m.number][way]; load.flows != nil {
-				load.member, load.way = m, way
+				load.member = m
+				load.way = way
 				loads = append(loads, load)
 			}
 		}

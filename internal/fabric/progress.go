@@ -70,13 +70,19 @@ func (d delivery) traffic(messageBytes uint64) result.Traffic {
 // show tells the recorder how far the first attempt has come, and every so often what all have delivered.
 func (r *caseRun) show(ctx context.Context, repeat int, attempts ...*attempt) {
 	a := attempts[0]
-	name, elapsed := r.current[0].Name, max(0, time.Duration(rdma.Now()-a.start))
+	name := r.current[0].Name
+	elapsed := max(0, time.Duration(rdma.Now()-a.start))
 	progress := result.Progress{Test: name, Repeat: repeat, SizeBytes: a.point.Size, Seconds: elapsed.Seconds()}
 	if a.duration > 0 {
 		progress.Share = min(1, progress.Seconds/a.duration.Seconds())
 	} else {
 		sender := a.senders()[0]
-		answer, _ := cluster.Ask(ctx, sender.Node, protocol.Progress, sender.session) // the run itself reports a failure
+		answer, _ := cluster.Ask(
+			ctx,
+			sender.Node,
+			protocol.Progress,
+			sender.session,
+		) // the run itself reports a failure
 		progress.Share = answer.Share
 	}
 	r.rec.Progress(progress)

@@ -140,7 +140,8 @@ func (r *caseRun) measure(ctx context.Context) error {
 
 // alone measures a point. Without a count, uncounted trials find one that fills the duration.
 func (r *caseRun) alone(ctx context.Context, j *job, point plan.Point, repeat int) (*attempt, error) {
-	a, target := &attempt{job: j, point: point, count: 1, warmUp: true}, spec.Duration.Of(j.Spec)
+	a := &attempt{job: j, point: point, count: 1, warmUp: true}
+	target := spec.Duration.Of(j.Spec)
 	if err := r.try(ctx, repeat, a); err != nil {
 		return nil, err
 	}
@@ -198,7 +199,8 @@ func jobsOf(attempts []*attempt) []*job {
 
 // try runs attempts from a fresh reading of the counters, and shows the first one's progress.
 func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) error {
-	first, nodes := attempts[0], nodesOf(jobsOf(attempts)...)
+	first := attempts[0]
+	nodes := nodesOf(jobsOf(attempts)...)
 	if !first.warmUp {
 		cluster.ReadCounters(ctx, nodes, false)
 	}
@@ -219,13 +221,16 @@ func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []
 			continue
 		}
 		point, flows := a.summarise(counted, failure)
-		point.Test, point.Repeat = r.current[i].Name, repeat
+		point.Test = r.current[i].Name
+		point.Repeat = repeat
 		if solo != nil {
 			r.rec.StartTest(r.current[i])
 		}
 		if solo != nil && failure == nil {
 			alone, _ := solo[i].summarise(nil, nil)
-			point.Fabric.Slowdown, point.Fabric.OverlapPercent = alone.BandwidthGbps/point.BandwidthGbps, new(overlap(a, attempts))
+			point.Fabric.Slowdown, point.Fabric.OverlapPercent = alone.BandwidthGbps/point.BandwidthGbps, new(
+				overlap(a, attempts),
+			)
 		}
 		r.rec.AddFabricPoint(point, flows)
 		if failure != nil {
@@ -257,15 +262,27 @@ func doubts(point result.Point) (findings []result.Finding) {
 	fabric := point.Fabric
 	if fabric.ClockErrorSeconds > point.Seconds/20 {
 		findings = append(findings, result.Finding{
-			ID: "clock-doubt", Severity: result.Warning, Fix: "run more iterations (-n), or for a time (-D)",
-			Message: fmt.Sprintf("at %s the job took %.3g ms, and the hosts' clocks are matched only to %.2g ms; the flows' own times are exact",
-				spec.FormatBytes(point.SizeBytes), point.Seconds*1e3, fabric.ClockErrorSeconds*1e3),
+			ID:       "clock-doubt",
+			Severity: result.Warning,
+			Fix:      "run more iterations (-n), or for a time (-D)",
+			Message: fmt.Sprintf(
+				"at %s the job took %.3g ms, and the hosts' clocks are matched only to %.2g ms; the flows' own times are exact",
+				spec.FormatBytes(point.SizeBytes),
+				point.Seconds*1e3,
+				fabric.ClockErrorSeconds*1e3,
+			),
 		})
 	}
 	if fabric.OverlapPercent != nil && *fabric.OverlapPercent < 50 {
 		findings = append(findings, result.Finding{
-			ID: "little-overlap", Severity: result.Info, Fix: "give the other job a longer duration, or shorten the delay",
-			Message: fmt.Sprintf("%s had company for only %.0f%% of its time, so its slowdown understates the interference", point.Test, *fabric.OverlapPercent),
+			ID:       "little-overlap",
+			Severity: result.Info,
+			Fix:      "give the other job a longer duration, or shorten the delay",
+			Message: fmt.Sprintf(
+				"%s had company for only %.0f%% of its time, so its slowdown understates the interference",
+				point.Test,
+				*fabric.OverlapPercent,
+			),
 		})
 	}
 	return findings

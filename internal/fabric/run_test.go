@@ -20,8 +20,17 @@ import (
 // nccl-tests gives these for 1 GiB among 8 ranks in 20 ms. The run is ten million of them, which makes
 // the doubt in the hosts' clocks nothing.
 func TestFiguresAreThoseOfNCCLTests(t *testing.T) {
-	c, rec := clustertest.New(t, 8, func(int, int) float64 { return 8 * (1 << 27) / 20e6 }), &result.Recorder{Run: result.New("")}
-	asked := spec.Count.Set(spec.PatternSize.Set(spec.Pattern.Set(spec.Spec{}, spec.AllToAll), []uint64{1 << 30}), 10_000_000)
+	c, rec := clustertest.New(
+		t,
+		8,
+		func(int, int) float64 { return 8 * (1 << 27) / 20e6 },
+	), &result.Recorder{
+		Run: result.New(""),
+	}
+	asked := spec.Count.Set(
+		spec.PatternSize.Set(spec.Pattern.Set(spec.Spec{}, spec.AllToAll), []uint64{1 << 30}),
+		10_000_000,
+	)
 	p, _ := plan.FromSpecs(asked)
 	cases, _ := p.Lay(c.PlanRanks(), nil)
 	if err := Run(t.Context(), c, rec, cases); err != nil {
@@ -29,7 +38,15 @@ func TestFiguresAreThoseOfNCCLTests(t *testing.T) {
 	}
 	// InfiniBand carries 99.4% of 400 Gb/s as payload at this MTU, or 49.68 GB/s.
 	f := rec.Run.Points[0].Fabric
-	got := fmt.Sprintf("%.1f ms, algbw %.2f, busbw %.2f, %.1f%%, fairness %.2f, %d flows", f.CompletionSeconds*1e3, f.AlgBandwidth, f.BusBandwidth, f.IdealPercent, f.Fairness, len(rec.Run.Flows))
+	got := fmt.Sprintf(
+		"%.1f ms, algbw %.2f, busbw %.2f, %.1f%%, fairness %.2f, %d flows",
+		f.CompletionSeconds*1e3,
+		f.AlgBandwidth,
+		f.BusBandwidth,
+		f.IdealPercent,
+		f.Fairness,
+		len(rec.Run.Flows),
+	)
 	if want := "20.0 ms, algbw 53.69, busbw 46.98, 94.6%, fairness 1.00, 56 flows"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -41,7 +58,10 @@ func TestPortsOfOneCardShareTheirCeiling(t *testing.T) {
 		for i := range devices {
 			address := fmt.Sprint("0000:3b:00.", i)
 			devices[i].Name = fmt.Sprint("mlx5_", i)
-			devices[i].PCI = &host.PCI{Address: address, Chain: []host.Hop{{Address: address, Link: host.PCIeLink{Generation: 3, GTs: 8, Lanes: 16}}}}
+			devices[i].PCI = &host.PCI{
+				Address: address,
+				Chain:   []host.Hop{{Address: address, Link: host.PCIeLink{Generation: 3, GTs: 8, Lanes: 16}}},
+			}
 		}
 		offer.Facts.Devices, offer.Candidates = devices, slices.Repeat(offer.Candidates, 2)
 		offer.Candidates[1].Device = devices[1].Name
@@ -67,11 +87,17 @@ func TestTheCeilingIsAtTheMTUThatRDMACMChose(t *testing.T) {
 			t.Fatal(err)
 		}
 		ceilings[options] = math.Round(rec.Run.Points[0].CeilingGbps)
-		recorded := slices.ContainsFunc(rec.Run.Tests[0].Settings, func(s result.Setting) bool { return s.Name == "mtu" && s.Value == "1024" })
+		recorded := slices.ContainsFunc(
+			rec.Run.Tests[0].Settings,
+			func(s result.Setting) bool { return s.Name == "mtu" && s.Value == "1024" },
+		)
 		if recorded != (options != "") {
 			t.Errorf("%q: got %+v", options, rec.Run.Tests[0].Settings)
 		}
-		warned := slices.ContainsFunc(rec.Run.Findings, func(f result.Finding) bool { return f.ID == "rdma-cm-overruled" })
+		warned := slices.ContainsFunc(
+			rec.Run.Findings,
+			func(f result.Finding) bool { return f.ID == "rdma-cm-overruled" },
+		)
 		if warned != (options == "rdma-cm=on mtu=2048") {
 			t.Errorf("%q: got %+v", options, rec.Run.Findings)
 		}

@@ -16,7 +16,17 @@ import (
 )
 
 // shown lists the settings of a test between two ends that the fabric's loop also uses.
-var shown = []string{"connection", "rdma_cm", "mtu", "qps", "tx_depth", "inline", "relaxed_ordering", "post_api", "lock_free"}
+var shown = []string{
+	"connection",
+	"rdma_cm",
+	"mtu",
+	"qps",
+	"tx_depth",
+	"inline",
+	"relaxed_ordering",
+	"post_api",
+	"lock_free",
+}
 
 // resolve tunes the job as a write test between its ports, and shares that test's queues among a rank's flows.
 func (j *job) resolve() error {
@@ -29,10 +39,14 @@ func (j *job) resolve() error {
 	if err != nil {
 		return err
 	}
-	request := tuning.Request{Asked: spec.Size.Set(plan.Writes(asked).Without(spec.Pace.Option), j.messageSizes()), Saved: saved}
+	request := tuning.Request{
+		Asked: spec.Size.Set(plan.Writes(asked).Without(spec.Pace.Option), j.messageSizes()),
+		Saved: saved,
+	}
 	fanOut := 1
 	for _, m := range j.active {
-		request.Ends, fanOut = append(request.Ends, tuning.End{Host: m.Node.Name, Device: m.Device, Port: m.Port}), max(fanOut, len(m.to))
+		request.Ends = append(request.Ends, tuning.End{Host: m.Node.Name, Device: m.Device, Port: m.Port})
+		fanOut = max(fanOut, len(m.to))
 	}
 	if j.MTU > 0 && !spec.MTU.In(j.Spec) && j.active[0].Port.Protocol != rdma.IWARP {
 		narrowest := slices.MinFunc(j.active, func(a, b *member) int { return a.Port.MTU - b.Port.MTU })
@@ -44,7 +58,10 @@ func (j *job) resolve() error {
 	}
 	j.resolved = tuned.Spec
 	j.overruled = tuned.Findings
-	j.settings = slices.DeleteFunc(tuned.Settings, func(s result.Setting) bool { return !slices.Contains(shown, s.Name) })
+	j.settings = slices.DeleteFunc(
+		tuned.Settings,
+		func(s result.Setting) bool { return !slices.Contains(shown, s.Name) },
+	)
 	j.recordAsked()
 	share := func(option spec.Typed[int], value int, why string) {
 		if !option.In(asked) {
@@ -76,11 +93,17 @@ func (j *job) recordAsked() {
 	asked := j.Spec.Merge(j.Ports).Without(spec.Pattern.Option, spec.PatternSize.Option, spec.OnRanks.Option)
 	for _, option := range asked.Options() {
 		if !slices.Contains(shown, option.Key()) {
-			j.settings = append(j.settings, result.Setting{Name: option.Key(), Value: option.Text(asked), Source: result.FromFlag})
+			j.settings = append(
+				j.settings,
+				result.Setting{Name: option.Key(), Value: option.Text(asked), Source: result.FromFlag},
+			)
 		}
 	}
 	if j.Hosts != nil {
-		j.settings = append(j.settings, result.Setting{Name: plan.HostsKey, Value: hostlist.InOrder(j.Hosts), Source: result.FromFlag})
+		j.settings = append(
+			j.settings,
+			result.Setting{Name: plan.HostsKey, Value: hostlist.InOrder(j.Hosts), Source: result.FromFlag},
+		)
 	}
 }
 
@@ -116,9 +139,20 @@ func (j *job) recordGPUs(members []*member) {
 			hosts[kind] = append(hosts[kind], m.Node.Name)
 		}
 	}
-	j.settings = slices.DeleteFunc(slices.Clone(j.settings), func(s result.Setting) bool { return s.Name == result.GPUMemory })
+	j.settings = slices.DeleteFunc(
+		slices.Clone(j.settings),
+		func(s result.Setting) bool { return s.Name == result.GPUMemory },
+	)
 	for _, kind := range kinds {
-		j.settings = append(j.settings, result.Setting{Name: result.GPUMemory, Value: kind, Source: result.FromFlag, Why: "on " + hostlist.Brief(hosts[kind])})
+		j.settings = append(
+			j.settings,
+			result.Setting{
+				Name:   result.GPUMemory,
+				Value:  kind,
+				Source: result.FromFlag,
+				Why:    "on " + hostlist.Brief(hosts[kind]),
+			},
+		)
 	}
 }
 
@@ -132,7 +166,10 @@ func (j *job) recordSleepers() {
 	}
 	if hosts != nil && !spec.Events.Of(j.Spec) {
 		j.settings = append(j.settings, result.Setting{
-			Name: spec.Events.Key(), Value: "true", Source: result.FromDefault, Why: "fewer than two cores are free for each rank on " + hostlist.Brief(hosts),
+			Name:   spec.Events.Key(),
+			Value:  "true",
+			Source: result.FromDefault,
+			Why:    "fewer than two cores are free for each rank on " + hostlist.Brief(hosts),
 		})
 	}
 }
@@ -181,10 +218,15 @@ func (j *job) unplannedPorts(m *member) []result.Finding {
 	if m.Port.Protocol != rdma.RoCE || !m.Device.Family.PicksUDPPorts() || !slices.ContainsFunc(m.to, asksForPorts) {
 		return nil
 	}
-	return []result.Finding{{
-		ID: "option-ignored", Severity: result.Warning, Host: m.Node.Name, Fix: "do not tie these flows to paths by the plan's ports",
-		Message: m.Device.Name + " picks its own UDP source ports, whatever the plan says",
-	}}
+	return []result.Finding{
+		{
+			ID:       "option-ignored",
+			Severity: result.Warning,
+			Host:     m.Node.Name,
+			Fix:      "do not tie these flows to paths by the plan's ports",
+			Message:  m.Device.Name + " picks its own UDP source ports, whatever the plan says",
+		},
+	}
 }
 
 // setUpFindings is what came up while the ranks opened and connected.

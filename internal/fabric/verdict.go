@@ -71,7 +71,8 @@ func (a *attempt) paces() []result.Part {
 			sent[m.number] += flow.Bytes
 		}
 	}
-	busiest, size := slices.Max(sent), a.point.MessageBytes
+	busiest := slices.Max(sent)
+	size := a.point.MessageBytes
 	var parts []result.Part
 	for _, m := range a.senders() {
 		asked, _ := a.pace(m, size) // the run has had the same answer
@@ -131,9 +132,15 @@ func (j *job) gaps(c *cluster.Cluster) (findings []result.Finding) {
 	}
 	if short != nil {
 		findings = append(findings, result.Finding{
-			ID: "nic-count-differs", Severity: result.Warning, Test: j.Name, Host: short[0],
-			Message: fmt.Sprintf("most hosts have %d fabric ports and %s fewer, so a port that is gone was not measured",
-				usual, hostlist.Brief(short)),
+			ID:       "nic-count-differs",
+			Severity: result.Warning,
+			Test:     j.Name,
+			Host:     short[0],
+			Message: fmt.Sprintf(
+				"most hosts have %d fabric ports and %s fewer, so a port that is gone was not measured",
+				usual,
+				hostlist.Brief(short),
+			),
 			Fix: "run stride doctor there, or pick the ports to test with -d",
 		})
 	}
@@ -169,7 +176,11 @@ func (j *job) recordGaps(c *cluster.Cluster, rec *result.Recorder) {
 	}
 	for _, gap := range gaps {
 		rec.AddChecks(result.Check{
-			Test: j.Name, Repeat: 1, Limit: "coverage", Verdict: result.Inconclusive, Message: gap.Message + "; " + gap.Fix,
+			Test:    j.Name,
+			Repeat:  1,
+			Limit:   "coverage",
+			Verdict: result.Inconclusive,
+			Message: gap.Message + "; " + gap.Fix,
 		})
 	}
 	// A link that trained low has a low ceiling, and may meet a percentage of that.

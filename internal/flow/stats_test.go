@@ -16,7 +16,10 @@ import (
 func ranksOf(hosts int) (ranks []*cluster.Rank) {
 	for i := range hosts {
 		device := &host.Device{Name: "mlx5_0", Ports: make([]host.Port, 1)}
-		ranks = append(ranks, &cluster.Rank{Port: new(host.Port), Node: &cluster.Node{Name: fmt.Sprint("h", i)}, Device: device})
+		ranks = append(
+			ranks,
+			&cluster.Rank{Port: new(host.Port), Node: &cluster.Node{Name: fmt.Sprint("h", i)}, Device: device},
+		)
 	}
 	return ranks
 }
@@ -55,7 +58,9 @@ func TestSumsAndHeat(t *testing.T) {
 	stats.Delivered(ranks[2], ranks[1], at(80, 4))
 	stats.Delivered(ranks[1], ranks[2], at(80, 1))
 	stats.Unfinished(ranks[1], ranks[2], errors.New("broken"))
-	counted := cluster.Counts{ranks[0]: {diagnose.Retransmits: 2, diagnose.SequenceErrors: 5, diagnose.PausesReceived: 11}}
+	counted := cluster.Counts{
+		ranks[0]: {diagnose.Retransmits: 2, diagnose.SequenceErrors: 5, diagnose.PausesReceived: 11},
+	}
 	f := stats.Summary("test", 1, counted)
 	// h0 sent 64 Gb in 4 s, and h1 took 384 Gb in 8 s.
 	got := fmt.Sprint(f.Flows, f.FailedFlows, f.Bytes, f.Hosts[0].SendGbps, f.Hosts[1].ReceiveGbps,

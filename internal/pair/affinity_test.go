@@ -20,8 +20,13 @@ func TestPollersOnOneCoreAreReported(t *testing.T) {
 	for _, siblings := range []string{both, ""} {
 		tree := hosttest.New(t)
 		tree.Sys.Write(fmt.Sprintf("devices/system/cpu/cpu%d/topology/thread_siblings_list", cpus[1]), siblings)
-		c, rec := Loopback(tree.System()), recorder(watcher{})
-		err := c.Run(t.Context(), rec, Test{Spec: spectest.Of(t, "send bw device=soft0 size=8 iterations=5 warm-up=0 cpus="+both)})
+		c := Loopback(tree.System())
+		rec := recorder(watcher{})
+		err := c.Run(
+			t.Context(),
+			rec,
+			Test{Spec: spectest.Of(t, "send bw device=soft0 size=8 iterations=5 warm-up=0 cpus="+both)},
+		)
 		_ = c.Close()
 		reported := slices.ContainsFunc(rec.Run.Findings, func(f result.Finding) bool { return f.ID == "shared-core" })
 		if err != nil || reported != (siblings != "") {

@@ -20,9 +20,20 @@ func (s *session) diagnoseRails(resolved spec.Spec) []diagnose.Rail {
 	for i, rail := range s.choice.Rails {
 		end := func(at protocol.Side) diagnose.End {
 			own := at.Of(rail)
-			return diagnose.End{Facts: &s.offers[at].Facts, Device: own.Device, Port: own.Port, GID: own.GID, Netdev: own.Netdev}
+			return diagnose.End{
+				Facts:  &s.offers[at].Facts,
+				Device: own.Device,
+				Port:   own.Port,
+				GID:    own.GID,
+				Netdev: own.Netdev,
+			}
 		}
-		rails[i] = diagnose.Rail{Client: end(client), Server: end(server), MTU: spec.MTU.Of(resolved), QPs: spec.QPs.Of(resolved)}
+		rails[i] = diagnose.Rail{
+			Client: end(client),
+			Server: end(server),
+			MTU:    spec.MTU.Of(resolved),
+			QPs:    spec.QPs.Of(resolved),
+		}
 		if s.managedMTUs != nil {
 			rails[i].MTU = s.managedMTUs[i]
 		}
@@ -37,7 +48,8 @@ func (s *session) oneWayCeiling(resolved spec.Spec, size uint64) float64 {
 func (s *session) addCeiling(point *result.Point) {
 	resolved := s.tuned.At(point.SizeBytes)
 	ceiling := diagnose.CeilingOf(resolved, point.SizeBytes, s.diagnoseRails(resolved)...)
-	point.CeilingGbps, point.CeilingBound = ceiling.Gbps, ceiling.Bound
+	point.CeilingGbps = ceiling.Gbps
+	point.CeilingBound = ceiling.Bound
 }
 
 // judge adds the counters that rose to a point, and gives its findings.
@@ -45,7 +57,11 @@ func (s *session) judge(ctx context.Context, point *result.Point, counters [2]ho
 	for _, end := range s.ends {
 		for _, counter := range diagnose.Notable(end.host, counters[end.side]) {
 			// Ends that share a host read the same counters.
-			if !s.sameHost() || !slices.ContainsFunc(point.Counters, func(c result.Counter) bool { return c.Source == counter.Source && c.Name == counter.Name }) {
+			if !s.sameHost() ||
+				!slices.ContainsFunc(
+					point.Counters,
+					func(c result.Counter) bool { return c.Source == counter.Source && c.Name == counter.Name },
+				) {
 				point.Counters = append(point.Counters, counter)
 			}
 		}
@@ -67,15 +83,24 @@ func (s *session) judge(ctx context.Context, point *result.Point, counters [2]ho
 // does not mark a round trip, and where the user wants no uncounted traffic.
 func (s *session) idleRoundTrip(ctx context.Context, size uint64) (time.Duration, error) {
 	const tries, messages, longest = 3, 16, 10 * time.Millisecond
-	resolved, first := s.tuned.Spec, s.plan.Workers[0]
+	resolved := s.tuned.Spec
+	first := s.plan.Workers[0]
 	acknowledged := s.plan.Rails[0].Protocol != rdma.IWARP && rdma.Connection(spec.Connection.Of(resolved)).Reliable()
-	if !acknowledged && !engine.Op(resolved).Fetches() || spec.Verify.Of(resolved) || spec.WarmUp.Of(resolved) == 0 || spec.Paths.Of(resolved) > 1 {
+	if !acknowledged && !engine.Op(resolved).Fetches() || spec.Verify.Of(resolved) || spec.WarmUp.Of(resolved) == 0 ||
+		spec.Paths.Of(resolved) > 1 {
 		return 0, nil
 	}
 	task := engine.Task{Size: min(size, 8), Count: messages, Depth: 1, PostList: 1, SignalEvery: 1}
 	var fastest time.Duration
 	for range tries {
-		phase, err := s.runPhase(ctx, &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}}, duration: longest, stallTimeout: engine.StallTimeout(resolved, task, first.QPs)})
+		phase, err := s.runPhase(
+			ctx,
+			&phaseOrder{
+				ArmRequest:   protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}},
+				duration:     longest,
+				stallTimeout: engine.StallTimeout(resolved, task, first.QPs),
+			},
+		)
 		if err != nil {
 			return 0, err
 		}

@@ -52,7 +52,8 @@ func TestASlowPathGetsTwoMoreTries(t *testing.T) {
 		{"", []uint64{100}, "0 false"},
 		{"warm-up=0", []uint64{10, 100}, "0 false"},
 	} {
-		first, runs := newTally(t, "paths=2 "+c.options), 0
+		first := newTally(t, "paths=2 "+c.options)
+		runs := 0
 		measure := func(into *tally, _ int) error {
 			runs++
 			return into.take(0, ran{worker: 1, sender: sent(1000*c.rates[runs-1], second, 2*second)})
@@ -78,7 +79,8 @@ func TestAPointThatFailsIsKeptFromTwoSecondsAndAnInterruptedOneAlways(t *testing
 		tally.keepCutShort(ctx, tally)
 		return len(tally.rec.Run.Points) == 1
 	}
-	if kept(t.Context(), 1999*time.Millisecond) || !kept(t.Context(), 2*time.Second) || !kept(interrupted, time.Millisecond) {
+	if kept(t.Context(), 1999*time.Millisecond) || !kept(t.Context(), 2*time.Second) ||
+		!kept(interrupted, time.Millisecond) {
 		t.Error("other points are kept")
 	}
 }
@@ -97,7 +99,10 @@ func TestBothDirectionsAreReadOnTheirOwnClocks(t *testing.T) {
 	if got := cutter.cut(now, counts, progress); got != want {
 		t.Errorf("the interval is %+v", got)
 	}
-	if soFar := tally.soFar(now); soFar.Seconds != 2 || soFar.Parts[0].ActiveGbps != 1 || soFar.Parts[1].ActiveGbps != 3 {
+	if soFar := tally.soFar(
+		now,
+	); soFar.Seconds != 2 || soFar.Parts[0].ActiveGbps != 1 ||
+		soFar.Parts[1].ActiveGbps != 3 {
 		t.Errorf("the point so far is %+v", soFar)
 	}
 }

@@ -18,7 +18,8 @@ func TestTheRecordCeilingAndPaceFollowRDMACM(t *testing.T) {
 	tree.RoCE("roce", "15b3:101d")
 	facts := tree.Survey()
 	device := facts.Device("roce")
-	device.Kind, device.Ops = rdma.Hardware, map[rdma.Connection][]rdma.Op{rdma.RC: {rdma.Write}}
+	device.Kind = rdma.Hardware
+	device.Ops = map[rdma.Connection][]rdma.Op{rdma.RC: {rdma.Write}}
 	device.Limits = rdma.Limits{QPs: 64, QueueDepth: 1024, CQDepth: 1 << 16, ReadsIssued: 1, ReadsAccepted: 1}
 	device.Ports[0].MaxMessage = 1 << 30
 	addr := netip.MustParseAddr("::ffff:192.0.2.1")
@@ -39,11 +40,17 @@ func TestTheRecordCeilingAndPaceFollowRDMACM(t *testing.T) {
 	want := diagnose.CeilingOf(s.tuned.Spec, 64<<10, diagnose.Rail{Client: end, Server: end, MTU: 1024}).Gbps
 	point := &result.Point{SizeBytes: 64 << 10}
 	s.addCeiling(point)
-	if paced := s.tuned.Task(64<<10).Rate * (64 << 10) * 8 / 1e9; want == 0 || point.CeilingGbps != want || !near(paced, want/2) {
+	if paced := s.tuned.Task(
+		64<<10,
+	).Rate * (64 << 10) * 8 / 1e9; want == 0 || point.CeilingGbps != want ||
+		!near(paced, want/2) {
 		t.Errorf("the ceiling is %v and the pace %v, want %v and half of it", point.CeilingGbps, paced, want)
 	}
 	if got := s.railEnd(server, 0); got.GIDType != string(rdma.GIDRoCEv1) ||
-		!slices.ContainsFunc(s.tuned.Settings, func(one result.Setting) bool { return one.Name == "mtu" && one.Value == "1024" }) {
+		!slices.ContainsFunc(
+			s.tuned.Settings,
+			func(one result.Setting) bool { return one.Name == "mtu" && one.Value == "1024" },
+		) {
 		t.Errorf("recorded %+v and %+v", got, s.tuned.Settings)
 	}
 }

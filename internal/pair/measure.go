@@ -34,7 +34,13 @@ func (s *session) measureAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.tell(ctx, protocol.Update{Test: s.record(), Findings: s.named(slices.Concat(overruled, s.setUpFindings(), s.tuned.Findings))})
+	s.tell(
+		ctx,
+		protocol.Update{
+			Test:     s.record(),
+			Findings: s.named(slices.Concat(overruled, s.setUpFindings(), s.tuned.Findings)),
+		},
+	)
 	for repeat := range spec.Repeat.Of(s.test.Spec) {
 		for _, size := range s.tuned.Spec.Sizes() {
 			if err := s.measurePoint(ctx, max(s.test.Repeat, 1)+repeat, size); err != nil {
@@ -43,7 +49,12 @@ func (s *session) measureAll(ctx context.Context) error {
 		}
 	}
 	if len(s.deadPaths) > 0 {
-		return fmt.Errorf("%d of %d paths carried nothing; replay one with --udp-port %d", len(s.deadPaths), spec.Paths.Of(s.test.Spec), s.deadPaths[0])
+		return fmt.Errorf(
+			"%d of %d paths carried nothing; replay one with --udp-port %d",
+			len(s.deadPaths),
+			spec.Paths.Of(s.test.Spec),
+			s.deadPaths[0],
+		)
 	}
 	return nil
 }
@@ -144,7 +155,8 @@ func warmUpOf(asked spec.Spec) time.Duration {
 // measurePath warms up and then measures the workers of one source port.
 func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
 	asked := s.test.Spec
-	duration, warmUp := spec.Duration.Of(asked), warmUpOf(asked)
+	duration := spec.Duration.Of(asked)
+	warmUp := warmUpOf(asked)
 	if spec.Count.In(asked) || duration == spec.Forever {
 		duration = 0
 	}
@@ -185,12 +197,17 @@ func (s *session) abandon(ctx context.Context, at protocol.Side) protocol.Collec
 }
 
 // tasks gives the jobs of one size and source port, and how long they may rightly deliver nothing.
-func (s *session) tasks(size uint64, port int, warmUp time.Duration) (jobs []protocol.WorkerTask, stallTimeout time.Duration) {
+func (s *session) tasks(
+	size uint64,
+	port int,
+	warmUp time.Duration,
+) (jobs []protocol.WorkerTask, stallTimeout time.Duration) {
 	for i, w := range s.plan.Workers {
 		if w.UDPPort != port || s.onlyRail != nil && w.Rail != *s.onlyRail {
 			continue
 		}
-		tuned, taskSize := s.tuned, size
+		tuned := s.tuned
+		taskSize := size
 		if w.Load {
 			tuned, taskSize = s.load, s.load.Spec.Sizes()[0]
 		}
@@ -240,5 +257,7 @@ func (s *session) pollsMemory(size uint64) bool {
 		return s.echoesWrites()
 	}
 	return s.safeToPoll(size) && s.opened[client].Workers[0].OnHost && s.opened[server].Workers[0].OnHost &&
-		spec.Connection.Of(resolved) == "RC" && !spec.Immediate.Of(s.test.Spec) && !spec.Events.Of(resolved) && !spec.SRQ.Of(resolved)
+		spec.Connection.Of(
+			resolved,
+		) == "RC" && !spec.Immediate.Of(s.test.Spec) && !spec.Events.Of(resolved) && !spec.SRQ.Of(resolved)
 }

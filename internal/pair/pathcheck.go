@@ -141,7 +141,8 @@ func (s *session) climb(ctx context.Context, p protocol.PairPlan, sizes []uint64
 		if arrived {
 			passage.Largest = size
 		} else {
-			passage.FailedAt, passage.Problem = size, "the message never arrived"
+			passage.FailedAt = size
+			passage.Problem = "the message never arrived"
 		}
 		return err
 	}
@@ -178,8 +179,10 @@ func (s *session) explainSilence(ctx context.Context, failed error) error {
 	case stoodStill:
 		faults = []string{"single messages pass both ways over new QPs, so the path is open; " + stood.advice()}
 	default:
-		faults = []string{"single messages pass both ways, so suspect loss under load (PFC, ECN) or a link that flaps, " +
-			"and see stride doctor"}
+		faults = []string{
+			"single messages pass both ways, so suspect loss under load (PFC, ECN) or a link that flaps, " +
+				"and see stride doctor",
+		}
 	}
 	return fmt.Errorf("%w. A look at the path: %s", failed, strings.Join(faults, "; "))
 }
@@ -187,7 +190,8 @@ func (s *session) explainSilence(ctx context.Context, failed error) error {
 // pathFaults blames the network only where packets are known to have left a NIC. stood is nil
 // unless the test's traffic stood still without an error.
 func (s *session) pathFaults(rail int, check PathCheck, stood *stall) []string {
-	there, back := check.Passages[client], check.Passages[server]
+	there := check.Passages[client]
+	back := check.Passages[server]
 	dropped := "dropped"
 	advice := "check firewalls and ACLs (RoCE v2 is UDP port 4791), the routes between the ports' own addresses, " +
 		"and the GIDs (-x)"
@@ -205,7 +209,15 @@ func (s *session) pathFaults(rail int, check PathCheck, stood *stall) []string {
 			return []string{fmt.Sprintf("RDMA from %s to %s is %s, while it passes the other way; %s",
 				passage.From, passage.To, dropped, advice)}
 		case passage.Problem != "":
-			faults = append(faults, fmt.Sprintf("from %s to %s the largest size that passes is %d bytes", passage.From, passage.To, passage.Largest))
+			faults = append(
+				faults,
+				fmt.Sprintf(
+					"from %s to %s the largest size that passes is %d bytes",
+					passage.From,
+					passage.To,
+					passage.Largest,
+				),
+			)
 		}
 	}
 	if faults == nil {
@@ -219,5 +231,12 @@ func (s *session) pathFaults(rail int, check PathCheck, stood *stall) []string {
 		}
 		return fmt.Sprintf("%d on the %s", port.MTU, at)
 	}
-	return append(faults, fmt.Sprintf("the MTU is %s and %s, so something between them has a smaller one; raise that, or lower --mtu", mtu(client), mtu(server)))
+	return append(
+		faults,
+		fmt.Sprintf(
+			"the MTU is %s and %s, so something between them has a smaller one; raise that, or lower --mtu",
+			mtu(client),
+			mtu(server),
+		),
+	)
 }

@@ -32,8 +32,10 @@ func udpPorts(s spec.Spec) []int {
 func newPlan(resolved, load spec.Spec, rails []route.Rail) protocol.PairPlan {
 	p := protocol.PairPlan{Spec: resolved.Only(spec.Shared), Load: load.Only(spec.Shared), Rails: rails}
 	_, _ = rand.Read(p.Nonce[:]) // never fails
-	qps, threads := spec.QPs.Of(resolved), spec.Threads.Of(resolved)
-	next, slot := 0, 0
+	qps := spec.QPs.Of(resolved)
+	threads := spec.Threads.Of(resolved)
+	next := 0
+	slot := 0
 	add := func(w protocol.Worker) {
 		w.FirstQP = next
 		w.CPUSlot = slot
@@ -46,7 +48,14 @@ func newPlan(resolved, load spec.Spec, rails []route.Rail) protocol.PairPlan {
 		for _, initiator := range initiators(resolved) {
 			for rail := range rails {
 				for thread := range threads {
-					add(protocol.Worker{Rail: rail, Initiator: initiator, QPs: (qps + threads - 1 - thread) / threads, UDPPort: port})
+					add(
+						protocol.Worker{
+							Rail:      rail,
+							Initiator: initiator,
+							QPs:       (qps + threads - 1 - thread) / threads,
+							UDPPort:   port,
+						},
+					)
 				}
 			}
 		}

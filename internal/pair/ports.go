@@ -29,7 +29,8 @@ func (s *session) choosePorts(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ours, theirs := &s.offers[client], &s.offers[server]
+	ours := &s.offers[client]
+	theirs := &s.offers[server]
 	if ours.Named() || theirs.Rails > 1 {
 		return nil
 	}

@@ -86,5 +86,8 @@ func (s *session) over(rail route.Rail) *session {
 
 func oneMessage(size uint64) *phaseOrder {
 	task := engine.Task{Size: size, Count: 1, Depth: 1, PostList: 1, SignalEvery: 1}
-	return &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}}, stallTimeout: passTime}
+	return &phaseOrder{
+		ArmRequest:   protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}},
+		stallTimeout: passTime,
+	}
 }

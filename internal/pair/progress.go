@@ -120,7 +120,8 @@ func (s *session) tell(ctx context.Context, n protocol.Update) {
 	n.AddTo(s.rec)
 	if !s.loopback {
 		if late := s.takeUnsent(); late != nil {
-			n.Progress, n.Interval = late.Progress, late.Interval
+			n.Progress = late.Progress
+			n.Interval = late.Interval
 		}
 		// The server only shows it. If the server is gone, the next step says so.
 		_, _ = stepReport.call(context.WithoutCancel(ctx), s.ends[server], cleanUpTimeout, n)

@@ -19,7 +19,11 @@ import (
 func (s *session) record() *result.Test {
 	test := &result.Test{Name: s.test.Name, Spec: s.test.Spec, Loopback: s.sameHost(), Settings: s.settings()}
 	for i, rail := range s.plan.Rails {
-		record := result.Rail{Protocol: string(rail.Protocol), Client: s.railEnd(client, i), Server: s.railEnd(server, i)}
+		record := result.Rail{
+			Protocol: string(rail.Protocol),
+			Client:   s.railEnd(client, i),
+			Server:   s.railEnd(server, i),
+		}
 		record.WhyPorts = rail.Why.Ports
 		record.WhyAddresses = rail.Why.Addresses
 		for n, w := range s.plan.Workers {
@@ -28,8 +32,12 @@ func (s *session) record() *result.Test {
 			}
 			record.QPCount += w.QPs
 			for qp := range min(w.QPs, result.MaxListedQPs-len(record.QPs)) {
-				ours, theirs := s.opened[client].Workers[n].Endpoints[qp], s.opened[server].Workers[n].Endpoints[qp]
-				record.QPs = append(record.QPs, result.QP{ClientQPN: ours.QPN, ClientPSN: ours.PSN, ServerQPN: theirs.QPN, ServerPSN: theirs.PSN})
+				ours := s.opened[client].Workers[n].Endpoints[qp]
+				theirs := s.opened[server].Workers[n].Endpoints[qp]
+				record.QPs = append(
+					record.QPs,
+					result.QP{ClientQPN: ours.QPN, ClientPSN: ours.PSN, ServerQPN: theirs.QPN, ServerPSN: theirs.PSN},
+				)
 			}
 		}
 		test.Rails = append(test.Rails, record)
@@ -55,7 +63,8 @@ func (s *session) settings() []result.Setting {
 			way := result.Setting{Name: "write_detection", Value: "immediate", Source: result.FromDefault,
 				Why: "asked for, or polling memory is not safe or not possible here"}
 			if s.pollsMemory(size) {
-				way.Value, way.Why = "memory", "the last byte is polled"
+				way.Value = "memory"
+				way.Why = "the last byte is polled"
 			}
 			ways = tuning.AddForSize(ways, way, size)
 		}
@@ -63,9 +72,16 @@ func (s *session) settings() []result.Setting {
 	}
 	for _, end := range s.ends {
 		add := func(name, value, why string, flag *spec.Option) {
-			setting := result.Setting{Host: end.host, Name: end.side.String() + "_" + name, Value: value, Source: result.FromDefault, Why: why}
+			setting := result.Setting{
+				Host:   end.host,
+				Name:   end.side.String() + "_" + name,
+				Value:  value,
+				Source: result.FromDefault,
+				Why:    why,
+			}
 			if flag.In(s.test.Spec) && (flag.Scope != spec.Local || end.side == client || s.sharesChoices) {
-				setting.Source, setting.Why = result.FromFlag, ""
+				setting.Source = result.FromFlag
+				setting.Why = ""
 			}
 			settings = append(settings, setting)
 		}
@@ -80,11 +96,14 @@ func (s *session) settings() []result.Setting {
 			var kinds []string
 			var bytes uint64
 			for _, worker := range state.Workers {
-				if bytes += worker.Bytes; !slices.Contains(kinds, worker.Memory) {
+				bytes += worker.Bytes
+				if !slices.Contains(kinds, worker.Memory) {
 					kinds = append(kinds, worker.Memory)
 				}
 			}
-			settings = append(settings, gpu.Settings(end.host, end.side.String(), strings.Join(kinds, " and "), bytes)...)
+			settings = append(
+				settings,
+				gpu.Settings(end.host, end.side.String(), strings.Join(kinds, " and "), bytes)...)
 			inlineWhy = "the CPU cannot read GPU memory"
 		}
 		if s.inlineCut(end.side) {
@@ -107,14 +126,28 @@ func (s *session) setUpFindings() []result.Finding {
 	rail := s.choice.Rails[0]
 	if s.choice.Faster != "" {
 		findings = append(findings, result.Finding{
-			ID: "faster-ports", Severity: result.Warning, Fix: "if a router joins those, choose them with -d and --remote-device",
-			Message: fmt.Sprintf("measuring %s to %s, which share a subnet, and not the faster %s", rail.Client, rail.Server, s.choice.Faster),
+			ID:       "faster-ports",
+			Severity: result.Warning,
+			Fix:      "if a router joins those, choose them with -d and --remote-device",
+			Message: fmt.Sprintf(
+				"measuring %s to %s, which share a subnet, and not the faster %s",
+				rail.Client,
+				rail.Server,
+				s.choice.Faster,
+			),
 		})
 	}
 	if s.choice.Alternatives != "" {
 		findings = append(findings, result.Finding{
-			ID: "other-ports", Severity: result.Info, Fix: "choose with -d and --remote-device, or take every fabric port with -d all",
-			Message: fmt.Sprintf("measuring %s to %s; other pairs of ports are %s", rail.Client, rail.Server, s.choice.Alternatives),
+			ID:       "other-ports",
+			Severity: result.Info,
+			Fix:      "choose with -d and --remote-device, or take every fabric port with -d all",
+			Message: fmt.Sprintf(
+				"measuring %s to %s; other pairs of ports are %s",
+				rail.Client,
+				rail.Server,
+				s.choice.Alternatives,
+			),
 		})
 	}
 	for _, end := range s.ends {
@@ -134,15 +167,23 @@ func (s *session) setUpFindings() []result.Finding {
 			})
 		case state.SharedCore:
 			findings = append(findings, result.Finding{
-				ID: "shared-core", Severity: result.Info, Host: end.host,
-				Message: "two polling threads are hyperthreads of one core, which may lower the rate of small messages and add latency",
-				Fix:     "use fewer --threads, allow more cores, or name CPUs of different cores with --cpus",
+				ID:       "shared-core",
+				Severity: result.Info,
+				Host:     end.host,
+				Message:  "two polling threads are hyperthreads of one core, which may lower the rate of small messages and add latency",
+				Fix:      "use fewer --threads, allow more cores, or name CPUs of different cores with --cpus",
 			})
 		}
 		if s.inlineCut(end.side) && spec.Inline.In(s.test.Spec) {
 			findings = append(findings, result.Finding{
-				ID: "inline-limited", Severity: result.Warning, Host: end.host,
-				Message: fmt.Sprintf("--inline asked for %d bytes, and %d go inline", spec.Inline.Of(s.test.Spec), s.opened[end.side].Workers[0].Inline),
+				ID:       "inline-limited",
+				Severity: result.Warning,
+				Host:     end.host,
+				Message: fmt.Sprintf(
+					"--inline asked for %d bytes, and %d go inline",
+					spec.Inline.Of(s.test.Spec),
+					s.opened[end.side].Workers[0].Inline,
+				),
 			})
 		}
 	}
@@ -154,9 +195,14 @@ func (s *session) setUpFindings() []result.Finding {
 	}
 	if unsafe != nil {
 		findings = append(findings, result.Finding{
-			ID: "write-order-unknown", Severity: result.Warning, Fix: "measure send lat, or use --immediate where the device has it",
+			ID:       "write-order-unknown",
+			Severity: result.Warning,
+			Fix:      "measure send lat, or use --immediate where the device has it",
 			Message: "a Write is noticed by its last byte, which this device does not promise to place last, so latency may read low at " +
-				strings.Join(unsafe, ", "),
+				strings.Join(
+					unsafe,
+					", ",
+				),
 		})
 	}
 	return findings

@@ -41,7 +41,11 @@ func followed(tally *tally) (*phaseOrder, func(at time.Duration, jobs ...protoco
 		order.onReading(reading{
 			tick: int(at / tally.running.flows[0].watch.Tick), start: [2]int64{second, 50 * second},
 			ends: [2]protocol.Status{
-				{Now: second + int64(at), Jobs: jobs}, {Now: 50*second + int64(at), Jobs: make([]protocol.JobStatus, len(jobs))},
+				{
+					Now:  second + int64(at),
+					Jobs: jobs,
+				},
+				{Now: 50*second + int64(at), Jobs: make([]protocol.JobStatus, len(jobs))},
 			},
 		})
 	}
@@ -49,7 +53,8 @@ func followed(tally *tally) (*phaseOrder, func(at time.Duration, jobs ...protoco
 
 func TestAStreamIsOfferedForSavingEveryFiveSeconds(t *testing.T) {
 	for _, options := range []string{"", "interval=1h"} {
-		tally, kept := newTally(t, options), &saver{}
+		tally := newTally(t, options)
+		kept := &saver{}
 		tally.rec.Watchers = append(tally.rec.Watchers, kept)
 		_, read := followed(tally)
 		for quarter := range 41 {
@@ -66,7 +71,8 @@ func TestAStreamIsOfferedForSavingEveryFiveSeconds(t *testing.T) {
 		if err := tally.take(0, ran{sender: sent(22000, second, 12*second)}); err != nil {
 			t.Fatal(err)
 		}
-		point, inIntervals := tally.finish(), uint64(0)
+		point := tally.finish()
+		inIntervals := uint64(0)
 		for _, interval := range point.Intervals {
 			inIntervals += interval.Messages
 		}
@@ -77,13 +83,16 @@ func TestAStreamIsOfferedForSavingEveryFiveSeconds(t *testing.T) {
 }
 
 func TestLatencySamplesAreFetchedOnlyForACheckpoint(t *testing.T) {
-	tally, kept := newTally(t, "measure=lat lat-kind=half-round-trip"), &saver{}
+	tally := newTally(t, "measure=lat lat-kind=half-round-trip")
+	kept := &saver{}
 	tally.rec.Watchers = append(tally.rec.Watchers, kept)
 	order, read := followed(tally)
-	if read(4700*time.Millisecond, protocol.JobStatus{Completed: 1}); order.withSamples {
+	read(4700*time.Millisecond, protocol.JobStatus{Completed: 1})
+	if order.withSamples {
 		t.Error("samples are asked for early")
 	}
-	if read(4750*time.Millisecond, protocol.JobStatus{Completed: 2}); !order.withSamples || kept.saved != nil {
+	read(4750*time.Millisecond, protocol.JobStatus{Completed: 2})
+	if !order.withSamples || kept.saved != nil {
 		t.Fatalf("samples are not asked for, and saved are %+v", kept.saved)
 	}
 	soFar := sent(1, second, 6*second)
@@ -116,7 +125,9 @@ func TestAnOutageNamesItsPartAndADescheduledThreadIsAPause(t *testing.T) {
 		}
 		read(time.Duration(tick+1)*100*time.Millisecond, jobs...)
 	}
-	if got, want := fmt.Sprint(tally.running.outages(10)), "[{b:1-b:1 10.5 0.7 false} {c:1-c:1 10.5 0.7 true}]"; got != want {
+	if got, want := fmt.Sprint(
+		tally.running.outages(10),
+	), "[{b:1-b:1 10.5 0.7 false} {c:1-c:1 10.5 0.7 true}]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -134,7 +145,12 @@ func TestPartsHaveTheirOwnTimeAndPace(t *testing.T) {
 	paced := engine.Task{Rate: 4000}
 	jobs := []protocol.WorkerTask{{Worker: 0, Task: paced}, {Worker: 1, Task: paced}}
 	tally.addSums(jobs, []sum{
-		{messages: 4000, started: second, ended: 2 * second}, {messages: 1500, lost: 500, started: second, ended: 3 * second},
+		{
+			messages: 4000,
+			started:  second,
+			ended:    2 * second,
+		},
+		{messages: 1500, lost: 500, started: second, ended: 3 * second},
 	}, 0)
 	point := tally.totalled()
 	got := fmt.Sprint(*point.Pace)
@@ -234,7 +250,8 @@ func TestAStallIsNotBlamedOnAFirewall(t *testing.T) {
 		err := s.stalled(order, 0, 7, c.stood)
 		stood, _ := errors.AsType[*stall](err)
 		got := s.pathFaults(0, c.check, stood)[0]
-		if control.CauseOf(err) != control.NoPath || !strings.Contains(got, c.want) || strings.Contains(got, "firewall") != (c.want == "firewall") {
+		if control.CauseOf(err) != control.NoPath || !strings.Contains(got, c.want) ||
+			strings.Contains(got, "firewall") != (c.want == "firewall") {
 			t.Errorf("%q after %v: %s", c.options, c.stood, got)
 		}
 	}
@@ -270,7 +287,8 @@ func TestCPUUseIsWeightedByTimeAndNamesTheBusiestSender(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if use := tally.finish().CPU; use[client].Percent != 62.5 || *use[client].BusyPercent != 98.8 || use[server].BusyPercent != nil {
+	if use := tally.finish().CPU; use[client].Percent != 62.5 || *use[client].BusyPercent != 98.8 ||
+		use[server].BusyPercent != nil {
 		t.Errorf("got %+v", use)
 	}
 }
@@ -294,8 +312,13 @@ func TestProgressCountsPathsThatAreDone(t *testing.T) {
 	tally.total.messages = 200
 	tally.point.Seconds = 3
 	now := reading{ends: [2]protocol.Status{{Now: second, Jobs: []protocol.JobStatus{{Completed: 100}}}}}
-	counted := &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Worker: 1, Task: engine.Task{Count: 100}}}}}
-	timed := &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Worker: 1}}}, duration: 4 * time.Second}
+	counted := &phaseOrder{
+		ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Worker: 1, Task: engine.Task{Count: 100}}}},
+	}
+	timed := &phaseOrder{
+		ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Worker: 1}}},
+		duration:   4 * time.Second,
+	}
 	for order, share := range map[*phaseOrder]float64{counted: 1.5 / 4, timed: 1.25 / 4} {
 		if got, _ := tally.progressAt(order, now); got.Messages != 300 || got.Seconds != 4 || got.Share != share {
 			t.Errorf("got %+v, want a share of %v", got, share)

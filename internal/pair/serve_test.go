@@ -46,7 +46,11 @@ func beginSession(t *testing.T, options string) *session {
 	t.Helper()
 	c := Loopback(host.System{Sysfs: t.TempDir()})
 	t.Cleanup(func() { _ = c.Close() })
-	s := &session{Client: c, rec: recorder(watcher{}), test: Test{Spec: spectest.Of(t, "send bw device=soft0 events=on "+options)}}
+	s := &session{
+		Client: c,
+		rec:    recorder(watcher{}),
+		test:   Test{Spec: spectest.Of(t, "send bw device=soft0 events=on "+options)},
+	}
 	if err := errors.Join(s.begin(t.Context()), s.tune()); err != nil {
 		t.Fatal(err)
 	}
@@ -55,12 +59,24 @@ func beginSession(t *testing.T, options string) *session {
 
 func TestAServerSurvivesAPlanAfterARefusedDevice(t *testing.T) {
 	conn, _ := startServer(t, nil)
-	end, test := serverAt(conn), spectest.Of(t, "send bw remote-device=soft0,absent")
-	if _, err := stepBegin.call(t.Context(), end, time.Minute, protocol.BeginRequest{Side: server, Spec: test}); err == nil {
+	end := serverAt(conn)
+	test := spectest.Of(t, "send bw remote-device=soft0,absent")
+	if _, err := stepBegin.call(
+		t.Context(),
+		end,
+		time.Minute,
+		protocol.BeginRequest{Side: server, Spec: test},
+	); err == nil {
 		t.Fatal("a device that is not there was offered")
 	}
 	p := newPlan(test, spec.Spec{}, []route.Rail{{Server: route.End{Device: "soft0", Port: 1}}})
-	if _, err := stepOpen.call(t.Context(), end, time.Minute, protocol.QueuesRequest{Plan: p}); err == nil || !strings.Contains(err.Error(), "did not offer") {
+	if _, err := stepOpen.call(
+		t.Context(),
+		end,
+		time.Minute,
+		protocol.QueuesRequest{Plan: p},
+	); err == nil ||
+		!strings.Contains(err.Error(), "did not offer") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -71,13 +87,24 @@ func TestAServerInterruptedInAStepOnlySaysGoodbye(t *testing.T) {
 	serving, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	go func() {
-		_ = agent.Serve(serving, far, agent.Options{Begin: func(step context.Context, _ string, _ func(int)) (*result.Recorder, func(error), error) {
-			interrupt()
-			return nil, nil, step.Err()
-		}})
+		_ = agent.Serve(
+			serving,
+			far,
+			agent.Options{
+				Begin: func(step context.Context, _ string, _ func(int)) (*result.Recorder, func(error), error) {
+					interrupt()
+					return nil, nil, step.Err()
+				},
+			},
+		)
 		_ = far.Close()
 	}()
-	_, err := stepBegin.call(t.Context(), serverAt(near), time.Minute, protocol.BeginRequest{Side: server, Spec: spectest.Of(t, "send bw")})
+	_, err := stepBegin.call(
+		t.Context(),
+		serverAt(near),
+		time.Minute,
+		protocol.BeginRequest{Side: server, Spec: spectest.Of(t, "send bw")},
+	)
 	if !errors.Is(err, control.ErrPeerClosed) {
 		t.Errorf("got %v", err)
 	}
@@ -93,12 +120,22 @@ func TestAnEndRefusesJobsThatItCannotRunSafely(t *testing.T) {
 	long := engine.Task{Size: 8, Depth: 8192, PostList: 8192, SignalEvery: 1}
 	arm := func(what string, allowed bool, jobs ...protocol.WorkerTask) {
 		t.Helper()
-		if _, err := stepArm.call(t.Context(), s.ends[server], time.Minute, protocol.ArmRequest{Jobs: jobs}); (err == nil) != allowed {
+		if _, err := stepArm.call(
+			t.Context(),
+			s.ends[server],
+			time.Minute,
+			protocol.ArmRequest{Jobs: jobs},
+		); (err == nil) != allowed {
 			t.Errorf("%s: got %v", what, err)
 		}
 	}
 	arm("a worker that is not in the plan", false, protocol.WorkerTask{Worker: 2, Task: task})
-	arm("one worker twice", false, protocol.WorkerTask{Worker: 0, Task: task}, protocol.WorkerTask{Worker: 0, Task: task})
+	arm(
+		"one worker twice",
+		false,
+		protocol.WorkerTask{Worker: 0, Task: task},
+		protocol.WorkerTask{Worker: 0, Task: task},
+	)
 	if _, err := stepRun.call(t.Context(), s.ends[server], time.Minute, protocol.StartRequest{}); err == nil {
 		t.Error("jobs that were refused can be run")
 	}
@@ -128,17 +165,23 @@ func TestCtrlCKeepsASoakAndTheServerShowsItToo(t *testing.T) {
 		interval: func(interval result.Interval) { intervals[server] = append(intervals[server], interval) },
 	})
 	clientRecord := recorder(watcher{interval: func(interval result.Interval) {
-		if intervals[client] = append(intervals[client], interval); len(intervals[client]) >= 3 && interval.Messages > 0 {
+		intervals[client] = append(intervals[client], interval)
+		if len(intervals[client]) >= 3 && interval.Messages > 0 {
 			interrupt()
 		}
 	}})
 	conn, wait := startServer(t, serverRecord)
 	c := NewClient(conn, host.System{Sysfs: t.TempDir()})
-	err := c.Run(ctx, clientRecord, Test{Spec: spectest.Of(t, "send bw device=soft0 size=1K events=on duration=forever interval=20ms warm-up=0")})
+	err := c.Run(
+		ctx,
+		clientRecord,
+		Test{Spec: spectest.Of(t, "send bw device=soft0 size=1K events=on duration=forever interval=20ms warm-up=0")},
+	)
 	_ = c.Close()
 	wait()
 
-	if run := clientRecord.Run; !errors.Is(err, context.Canceled) || run.Status != result.Interrupted || len(run.Points) != 1 {
+	if run := clientRecord.Run; !errors.Is(err, context.Canceled) || run.Status != result.Interrupted ||
+		len(run.Points) != 1 {
 		t.Fatalf("got %v and %+v", err, run)
 	}
 	point := clientRecord.Run.Points[0]
@@ -153,7 +196,12 @@ func TestCtrlCKeepsASoakAndTheServerShowsItToo(t *testing.T) {
 		t.Errorf("the server has %+v", points)
 	}
 	if !slices.Equal(intervals[server], intervals[client]) || serverProgress < len(intervals[client]) {
-		t.Errorf("the server showed progress %d times and %v, and the client %v", serverProgress, intervals[server], intervals[client])
+		t.Errorf(
+			"the server showed progress %d times and %v, and the client %v",
+			serverProgress,
+			intervals[server],
+			intervals[client],
+		)
 	}
 }
 
@@ -183,7 +231,8 @@ func TestALatencySoakOutlivesItsServer(t *testing.T) {
 	if err == nil || rec.Run.Status != result.Failed || len(rec.Run.Points) != 1 {
 		t.Fatalf("got %v and %+v", err, rec.Run)
 	}
-	if point := rec.Run.Points[0]; !point.Partial || point.Latency.Samples+1 < seen.Messages || point.Messages != point.Latency.Samples {
+	if point := rec.Run.Points[0]; !point.Partial || point.Latency.Samples+1 < seen.Messages ||
+		point.Messages != point.Latency.Samples {
 		t.Errorf("%d probes were seen, and the point is %+v", seen.Messages, point)
 	}
 }

@@ -161,7 +161,9 @@ func (s *session) stepTime() time.Duration { return protocol.SetUpTimeout(s.test
 
 // connect has both ends make and connect a plan's queues, in place of any that they hold.
 func (s *session) connect(ctx context.Context, p protocol.PairPlan) error {
-	s.plan, s.writesInOrder, s.routes = p, true, make([][2]rdma.Route, len(p.Rails))
+	s.plan = p
+	s.writesInOrder = true
+	s.routes = make([][2]rdma.Route, len(p.Rails))
 	args := protocol.QueuesRequest{Plan: p}
 	for _, end := range s.ends {
 		answer, err := stepOpen.call(ctx, end, s.stepTime(), args)
@@ -202,6 +204,9 @@ func (s *session) connect(ctx context.Context, p protocol.PairPlan) error {
 	if greetings == nil {
 		return nil
 	}
-	_, err := s.runPhase(ctx, &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: greetings, Greet: true}, stallTimeout: s.stepTime()})
+	_, err := s.runPhase(
+		ctx,
+		&phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: greetings, Greet: true}, stallTimeout: s.stepTime()},
+	)
 	return err
 }

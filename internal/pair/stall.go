@@ -31,8 +31,14 @@ func (s *stall) Unwrap() error { return &control.Error{Cause: control.NoPath, Me
 func (s *session) stalled(order *phaseOrder, job int, count uint64, stood time.Duration) error {
 	from := s.initiator(order, job)
 	w := s.plan.Workers[order.Jobs[job].Worker]
-	message := fmt.Sprintf("%s, %s: traffic over %s stood still for %v after %d messages, though the control connection works",
-		s.ends[from], stepAwait.doing, from.Of(s.plan.Rails[w.Rail]), stood.Round(100*time.Millisecond), count)
+	message := fmt.Sprintf(
+		"%s, %s: traffic over %s stood still for %v after %d messages, though the control connection works",
+		s.ends[from],
+		stepAwait.doing,
+		from.Of(s.plan.Rails[w.Rail]),
+		stood.Round(100*time.Millisecond),
+		count,
+	)
 	resolved := s.plan.SpecOf(w)
 	givesUp := spec.Connection.Of(resolved) == string(rdma.RC) && spec.QPTimeout.Of(resolved) > 0
 	return &stall{

@@ -56,7 +56,8 @@ type sum struct {
 
 func (s *sum) add(other sum) {
 	if s.ended == 0 {
-		s.started, s.ended = other.started, other.ended
+		s.started = other.started
+		s.ended = other.ended
 	} else if other.ended != 0 {
 		s.started = min(s.started, other.started)
 		s.ended = max(s.ended, other.ended)
@@ -79,7 +80,11 @@ func (s *sum) seconds() float64 { return time.Duration(s.ended - s.started).Seco
 func (t *tally) traffic(s sum, size uint64, seconds float64) result.Traffic {
 	traffic := result.Delivered(s.messages, size, seconds)
 	if s.samples != nil {
-		traffic = result.Traffic{Messages: s.messages, Seconds: seconds, Latency: s.samples.Summary(engine.LatencyKind(t.tuned.Spec))}
+		traffic = result.Traffic{
+			Messages: s.messages,
+			Seconds:  seconds,
+			Latency:  s.samples.Summary(engine.LatencyKind(t.tuned.Spec)),
+		}
 	}
 	if s.lossy {
 		traffic.Lost = new(s.lost)
@@ -106,7 +111,9 @@ func (s *sum) pace(size uint64, seconds float64) *result.Pace {
 func (s *session) sumOf(sender engine.Outcome) sum {
 	total := sum{messages: sender.Completed, started: sender.Started, ended: sender.Ended, samples: sender.Samples}
 	if sender.Samples != nil && !rdma.Connection(spec.Connection.Of(s.plan.Spec)).Reliable() {
-		total.messages, total.lost, total.lossy = sender.Samples.Count(), sender.LostProbes, true
+		total.messages = sender.Samples.Count()
+		total.lost = sender.LostProbes
+		total.lossy = true
 	}
 	return total
 }
@@ -114,18 +121,30 @@ func (s *session) sumOf(sender engine.Outcome) sum {
 // workerSum is what one job delivered.
 func (t *tally) workerSum(phase *phaseResult, job int) (sum, error) {
 	w := t.plan.Workers[phase.jobs[job].Worker]
-	sender, receiver := phase.outcomes[w.Initiator][job], phase.outcomes[w.Initiator.Other()][job]
+	sender := phase.outcomes[w.Initiator][job]
+	receiver := phase.outcomes[w.Initiator.Other()][job]
 	s := t.sumOf(sender)
 	if w.Initiator == server {
-		s.started, s.ended = s.started-phase.serverAhead, s.ended-phase.serverAhead
+		s.started -= phase.serverAhead
+		s.ended -= phase.serverAhead
 	}
 	if t.countedOnArrival(w) {
 		// A sender is done before its last message lands, so the receiver may have taken longer.
-		s.messages, s.lossy = min(receiver.Arrived, sender.Completed), true
-		s.lost, s.ended = sender.Completed-s.messages, max(s.ended, s.started+int64(receiver.ArrivalSpan))
+		s.messages = min(receiver.Arrived, sender.Completed)
+		s.lossy = true
+		s.lost = sender.Completed - s.messages
+		s.ended = max(s.ended, s.started+int64(receiver.ArrivalSpan))
 	}
 	if s.messages == 0 || s.ended <= s.started {
-		return s, &control.Error{Cause: control.NoPath, Message: fmt.Sprintf("%s, %s: none of %d messages arrived", t.ends[w.Initiator], stepAwait.doing, sender.Completed)}
+		return s, &control.Error{
+			Cause: control.NoPath,
+			Message: fmt.Sprintf(
+				"%s, %s: none of %d messages arrived",
+				t.ends[w.Initiator],
+				stepAwait.doing,
+				sender.Completed,
+			),
+		}
 	}
 	return s, nil
 }
@@ -253,7 +272,10 @@ func (t *tally) addHostUse(phase *phaseResult, seconds float64) {
 		for job, outcome := range outcomes {
 			t.coreSeconds[end] += outcome.CPU * seconds
 			w := t.plan.Workers[phase.jobs[job].Worker]
-			if busy := percent(outcome.Busy); w.Initiator == protocol.Side(end) && !w.Load && outcome.Samples == nil && (use.BusyPercent == nil || busy > *use.BusyPercent) {
+			if busy := percent(
+				outcome.Busy,
+			); w.Initiator == protocol.Side(end) && !w.Load && outcome.Samples == nil &&
+				(use.BusyPercent == nil || busy > *use.BusyPercent) {
 				use.BusyPercent = &busy
 			}
 		}

@@ -49,8 +49,13 @@ func newTally(t *testing.T, options string) *tally {
 	t.Helper()
 	test := spectest.Of(t, "send bw", options)
 	s := &session{
-		Client: &Client{ends: [2]*remote{{side: client}, {side: server}}}, rec: recorder(watcher{}),
-		test: Test{Spec: test}, tuned: &tuning.Plan{Spec: test}, plan: newPlan(test, spec.Spec{}, make([]route.Rail, 1)),
+		Client: &Client{ends: [2]*remote{{side: client}, {side: server}}},
+		rec:    recorder(watcher{}),
+		test: Test{
+			Spec: test,
+		},
+		tuned: &tuning.Plan{Spec: test},
+		plan:  newPlan(test, spec.Spec{}, make([]route.Rail, 1)),
 	}
 	return &tally{session: s, point: result.Point{SizeBytes: messageBytes}}
 }
@@ -113,7 +118,10 @@ func TestBandwidthWindows(t *testing.T) {
 		if !near(point.Seconds, c.seconds) || !near(point.BandwidthGbps, c.gbps) || len(point.Parts) != len(c.parts) {
 			t.Fatalf("%s: got %+v, want %v Gb/s over %v s in %d parts", c.name, point, c.gbps, c.seconds, len(c.parts))
 		}
-		if lossy := spec.Connection.In(tally.test.Spec); lossy != (point.Lost != nil) || lossy && *point.Lost != c.lost {
+		if lossy := spec.Connection.In(
+			tally.test.Spec,
+		); lossy != (point.Lost != nil) ||
+			lossy && *point.Lost != c.lost {
 			t.Errorf("%s: got %+v, want %d lost", c.name, point.Traffic, c.lost)
 		}
 		for i, part := range point.Parts {
@@ -125,7 +133,12 @@ func TestBandwidthWindows(t *testing.T) {
 }
 
 func TestNoArrivalIsAFailureAndNotARate(t *testing.T) {
-	if err := newTally(t, "connection=UD").take(0, ran{sender: sent(9000, second, 2*second)}); control.CauseOf(err) != control.NoPath {
+	if err := newTally(
+		t,
+		"connection=UD",
+	).take(0, ran{sender: sent(9000, second, 2*second)}); control.CauseOf(
+		err,
+	) != control.NoPath {
 		t.Errorf("got %v", err)
 	}
 }
@@ -133,7 +146,8 @@ func TestNoArrivalIsAFailureAndNotARate(t *testing.T) {
 func TestLatencyMergesThreadsHalvesAndCountsLoss(t *testing.T) {
 	probes := func(worker int, nanoseconds int64, lost uint64) ran {
 		job := ran{worker: worker, sender: sent(1+lost, second, 2*second)}
-		job.sender.Samples, job.sender.LostProbes = latency.New(), lost
+		job.sender.Samples = latency.New()
+		job.sender.LostProbes = lost
 		job.sender.Samples.Record(nanoseconds)
 		return job
 	}
@@ -142,7 +156,9 @@ func TestLatencyMergesThreadsHalvesAndCountsLoss(t *testing.T) {
 		t.Fatal(err)
 	}
 	point := tally.finish()
-	if got := point.Latency; point.Messages != 2 || *point.Lost != 3 || point.BandwidthGbps != 0 || got.Min != 1000 || got.Mean != 2000 || got.Max != 3000 {
+	if got := point.Latency; point.Messages != 2 || *point.Lost != 3 || point.BandwidthGbps != 0 || got.Min != 1000 ||
+		got.Mean != 2000 ||
+		got.Max != 3000 {
 		t.Errorf("got %+v with %+v", point.Traffic, got)
 	}
 }
@@ -154,16 +170,28 @@ func TestSalvageKeepsWhatAFailedStreamDelivered(t *testing.T) {
 		tally.follow(order)
 		for i, count := range completed {
 			elapsed := int64(i+1) * second
-			order.onReading(reading{tick: int(time.Duration(elapsed) / order.tick), start: [2]int64{second, 50 * second}, ends: [2]protocol.Status{
-				{Now: second + elapsed, Jobs: []protocol.JobStatus{{Completed: count}}}, {Now: 50*second + elapsed, Jobs: make([]protocol.JobStatus, 1)},
-			}})
+			order.onReading(
+				reading{
+					tick:  int(time.Duration(elapsed) / order.tick),
+					start: [2]int64{second, 50 * second},
+					ends: [2]protocol.Status{
+						{
+							Now:  second + elapsed,
+							Jobs: []protocol.JobStatus{{Completed: count}},
+						},
+						{Now: 50*second + elapsed, Jobs: make([]protocol.JobStatus, 1)},
+					},
+				},
+			)
 		}
 		return tally.salvage()
 	}
 	// A pause counts against the stream. The silence at the end, in which the failure was awaited, does not.
 	point := salvage(5000, 5000, 6000, 6000, 6000)
 	if point == nil || !point.Partial || point.Messages != 6000 || !near(point.Seconds, 3) || !near(point.BandwidthGbps, 2) ||
-		!near(point.BestInterval.BandwidthGbps, 5) || point.WorstInterval.BandwidthGbps != 0 || !near(point.WorstInterval.Start, 1) {
+		!near(point.BestInterval.BandwidthGbps, 5) ||
+		point.WorstInterval.BandwidthGbps != 0 ||
+		!near(point.WorstInterval.Start, 1) {
 		t.Errorf("got %+v", point)
 	}
 	if idle, empty := salvage(0, 0), salvage(); idle != nil || empty != nil {

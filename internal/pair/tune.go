@@ -26,7 +26,12 @@ func (s *session) resolve(asked spec.Spec) (*tuning.Plan, error) {
 		return nil, err
 	}
 	return tuning.Resolve(tuning.Request{
-		Asked: asked, AtMost: s.test.AtMost, Ends: s.tuningEnds(), Rails: len(s.choice.Rails), Ceiling: s.oneWayCeiling, Saved: saved,
+		Asked:   asked,
+		AtMost:  s.test.AtMost,
+		Ends:    s.tuningEnds(),
+		Rails:   len(s.choice.Rails),
+		Ceiling: s.oneWayCeiling,
+		Saved:   saved,
 	})
 }
 

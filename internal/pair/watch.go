@@ -97,7 +97,8 @@ func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 		defer cancel()
-		outcome.partial, order.onReading = true, nil
+		outcome.partial = true
+		order.onReading = nil
 		if _, err = stepStop.both(ctx, s.Client, cleanUpTimeout, protocol.Nothing{}, protocol.Nothing{}); err == nil {
 			last, err = s.watch(ctx, order, start)
 		}
@@ -142,7 +143,8 @@ func (s *session) start(ctx context.Context, order *phaseOrder, outcome *phaseRe
 // watch reads the ends at every tick until all has been sent, and fails a worker that stands still.
 func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) ([2]protocol.Status, error) {
 	tick := cmp.Or(order.tick, longestTick)
-	counts, stood := make([]uint64, len(order.Jobs)), make([]time.Duration, len(order.Jobs))
+	counts := make([]uint64, len(order.Jobs))
+	stood := make([]time.Duration, len(order.Jobs))
 	r := reading{start: start}
 	for {
 		elapsed := time.Duration(s.clientNow() - start[client])
@@ -157,10 +159,12 @@ func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) 
 		sending := false
 		for job := range order.Jobs {
 			done := r.ends[s.initiator(order, job)].Jobs[job].Done
-			sending, r.ending = sending || !done, r.ending || done
+			sending = sending || !done
+			r.ending = r.ending || done
 			// Ticks are counted, not timed, so that a pause of this process is not taken for a stall.
 			if count, _ := s.delivered(order, r.ends, job); count != counts[job] || done {
-				counts[job], stood[job] = count, 0
+				counts[job] = count
+				stood[job] = 0
 			} else if stood[job] += tick; stood[job] > order.stallTimeout {
 				return r.ends, s.stalled(order, job, count, stood[job])
 			}
@@ -178,7 +182,12 @@ var errSent = errors.New("all has been sent")
 
 // read waits at both ends, and cuts the wait short at one that has nothing to send once the other
 // is done. last is the previous reading.
-func (s *session) read(ctx context.Context, order *phaseOrder, last [2]protocol.Status, wait time.Duration) ([2]protocol.Status, error) {
+func (s *session) read(
+	ctx context.Context,
+	order *phaseOrder,
+	last [2]protocol.Status,
+	wait time.Duration,
+) ([2]protocol.Status, error) {
 	sends := func(end protocol.Side, state protocol.Status) bool {
 		for job := range order.Jobs {
 			if s.initiator(order, job) == end && (state.Jobs == nil || !state.Jobs[job].Done) {
@@ -190,7 +199,11 @@ func (s *session) read(ctx context.Context, order *phaseOrder, last [2]protocol.
 	now := last
 	group, groupCtx := errgroup.WithContext(ctx)
 	for _, end := range s.ends {
-		args := protocol.AwaitRequest{Wait: wait, UntilSent: sends(end.side, last[end.side]), Samples: order.withSamples}
+		args := protocol.AwaitRequest{
+			Wait:      wait,
+			UntilSent: sends(end.side, last[end.side]),
+			Samples:   order.withSamples,
+		}
 		if end.side == server {
 			args.Update = s.takeUnsent()
 		}
@@ -203,7 +216,8 @@ func (s *session) read(ctx context.Context, order *phaseOrder, last [2]protocol.
 				return fmt.Errorf("%s answered for other jobs than it was given", end)
 			}
 			now[end.side] = state
-			if sends(end.side, last[end.side]) && !sends(end.side, state) && !sends(end.side.Other(), last[end.side.Other()]) {
+			if sends(end.side, last[end.side]) && !sends(end.side, state) &&
+				!sends(end.side.Other(), last[end.side.Other()]) {
 				return errSent
 			}
 			return nil

@@ -107,7 +107,8 @@ func (s *Server) serve(ctx context.Context, c *client) {
 		s.logf(c, "%.80q began", test)
 		// With no recorder, nothing that a client reports is kept here.
 		return nil, func(err error) {
-			if logged = err; err != nil {
+			logged = err
+			if err != nil {
 				s.logf(c, "%.80q failed: %.2000v", test, err)
 			} else {
 				s.logf(c, "%.80q done in %v", test, time.Since(start).Round(time.Millisecond))

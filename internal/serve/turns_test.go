@@ -34,7 +34,9 @@ func TestTurnsGoInOrderAndSkipThoseWhoLeft(t *testing.T) {
 			waiters[i].release()
 			synctest.Wait()
 		}
-		if !errors.Is(waiters[1].err, context.Canceled) || waiters[0].told != nil || !slices.Equal(waiters[3].told, []int{3, 2, 1}) || len(line.line) != 0 {
+		if !errors.Is(waiters[1].err, context.Canceled) || waiters[0].told != nil ||
+			!slices.Equal(waiters[3].told, []int{3, 2, 1}) ||
+			len(line.line) != 0 {
 			t.Errorf("got %+v", waiters)
 		}
 	})
@@ -51,7 +53,8 @@ func TestFullServerDropsItsOldestIdleClient(t *testing.T) {
 		t.Error("a busy client made way for a newcomer")
 	}
 	idle := s.clients[7]
-	idle.busy, s.clients[9].busy = false, false
+	idle.busy = false
+	s.clients[9].busy = false
 	if s.add(new(client)) != idle || len(s.clients) != maxClients {
 		t.Error("the oldest idle client did not make way")
 	}

@@ -20,7 +20,8 @@ func TestWritesFromAGPUAreAllDifferent(t *testing.T) {
 	for _, path := range []string{"cufile", "bounce"} {
 		dir := t.TempDir()
 		cmd := exec.CommandContext(t.Context(), "stride", strings.Fields(
-			"gds bench . --write --file-size 4M -s 64K --threads 2 -n 64 --repeat 10000 --no-save --format jsonl --path "+path)...)
+			"gds bench . --write --file-size 4M -s 64K --threads 2 -n 64 --repeat 10000 --no-save --format jsonl --path "+path,
+		)...)
 		cmd.Dir = dir
 		cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+libraries, "FAKECUDA_CUFILE=direct")
 		events, err := cmd.StdoutPipe()

@@ -28,7 +28,11 @@ func TestGPUScripts(t *testing.T) {
 	runScripts(t, "testdata/gpu", func() []string {
 		tree := hosttest.New(t)
 		tree.GPU(tree.InfiniBand("calnic0", "15b3:101b").Bridge, "0000:01:0a.0", 0)
-		tree.GPU(tree.Bridges("pci0000:80", "0000:80:01.0").Write("config", hosttest.Config(256, true)), "0000:81:00.0", 1)
+		tree.GPU(
+			tree.Bridges("pci0000:80", "0000:80:01.0").Write("config", hosttest.Config(256, true)),
+			"0000:81:00.0",
+			1,
+		)
 		return append(calnic.New(t).Host("DMABUF=1").Env(),
 			"SYS="+tree.Sys.Path, "LD_LIBRARY_PATH="+libraries, "FAKECUDA_GPUS=0000:81:00.0,00000000:01:0A.0")
 	})
@@ -38,8 +42,12 @@ func TestGPUScripts(t *testing.T) {
 func TestEveryGPUCallMayFail(t *testing.T) {
 	libraries := library.Build(t)
 	releases := map[string]string{
-		"cuDevicePrimaryCtxRetain": "cuDevicePrimaryCtxRelease_v2", "cuMemAlloc_v2": "cuMemFree_v2", "cuMemHostRegister_v2": "cuMemHostUnregister",
-		"cuFileDriverOpen": "cuFileDriverClose_v2", "cuFileHandleRegister": "cuFileHandleDeregister", "cuFileBufRegister": "cuFileBufDeregister",
+		"cuDevicePrimaryCtxRetain": "cuDevicePrimaryCtxRelease_v2",
+		"cuMemAlloc_v2":            "cuMemFree_v2",
+		"cuMemHostRegister_v2":     "cuMemHostUnregister",
+		"cuFileDriverOpen":         "cuFileDriverClose_v2",
+		"cuFileHandleRegister":     "cuFileHandleDeregister",
+		"cuFileBufRegister":        "cuFileBufDeregister",
 	}
 	for _, c := range []struct{ fail, flags, want string }{
 		{"cuInit:100", "", "CUDA_ERROR_NO_DEVICE (100); check nvidia-smi"},
@@ -68,10 +76,18 @@ func TestEveryGPUCallMayFail(t *testing.T) {
 	} {
 		t.Run(c.fail, func(t *testing.T) {
 			t.Parallel()
-			dir, log := t.TempDir(), filepath.Join(t.TempDir(), "log")
+			dir := t.TempDir()
+			log := filepath.Join(t.TempDir(), "log")
 			must(t, os.WriteFile(log, nil, 0o600))
-			cmd := exec.Command("stride", strings.Fields("gds bench . --gpu 0 --file-size 1M --threads 2 -n 2 --warm-up 0 --no-save "+c.flags)...)
-			cmd.Dir, cmd.Env = dir, append(os.Environ(), "LD_LIBRARY_PATH="+libraries, "FAKECUDA_FAIL="+c.fail, "FAKECUDA_LOG="+log)
+			cmd := exec.Command(
+				"stride",
+				strings.Fields("gds bench . --gpu 0 --file-size 1M --threads 2 -n 2 --warm-up 0 --no-save "+c.flags)...)
+			cmd.Dir, cmd.Env = dir, append(
+				os.Environ(),
+				"LD_LIBRARY_PATH="+libraries,
+				"FAKECUDA_FAIL="+c.fail,
+				"FAKECUDA_LOG="+log,
+			)
 			output, _ := cmd.CombinedOutput()
 			if cmd.ProcessState.ExitCode() != 1 || !strings.Contains(string(output), c.want) {
 				t.Errorf("%v, want exit 1 and %q:\n%s", cmd.ProcessState, c.want, output)
@@ -79,9 +95,17 @@ func TestEveryGPUCallMayFail(t *testing.T) {
 			calls, err := os.ReadFile(log)
 			must(t, err)
 			for take, release := range releases {
-				taken, released := strings.Count(string(calls), take+"\n"), strings.Count(string(calls), release+"\n")
+				taken := strings.Count(string(calls), take+"\n")
+				released := strings.Count(string(calls), release+"\n")
 				if taken != released && !strings.HasPrefix(c.fail, release+":") {
-					t.Errorf("%d %s and %d %s in %v", taken, take, released, release, slices.Compact(strings.Fields(string(calls))))
+					t.Errorf(
+						"%d %s and %d %s in %v",
+						taken,
+						take,
+						released,
+						release,
+						slices.Compact(strings.Fields(string(calls))),
+					)
 				}
 			}
 			if left, _ := os.ReadDir(dir); len(left) > 0 {

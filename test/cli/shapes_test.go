@@ -51,14 +51,25 @@ func TestSidePortsAreShownAndLeftOut(t *testing.T) {
 
 func TestDoctorWithoutANIC(t *testing.T) {
 	s := hosttest.NewServer(t)
-	if output := onShape(t, s, nil, "doctor --loopback", 3, "fail +driver +the host has no RDMA NIC"); strings.Contains(output, "RDMA passes") {
+	if output := onShape(
+		t,
+		s,
+		nil,
+		"doctor --loopback",
+		3,
+		"fail +driver +the host has no RDMA NIC",
+	); strings.Contains(
+		output,
+		"RDMA passes",
+	) {
 		t.Errorf("soft0 passed for RDMA:\n%s", output)
 	}
 	onShape(t, s, nil, "doctor --loopback -d soft0", 0, "pass +path ")
 }
 
 func TestDoctorHoldsAHostToItsBaseline(t *testing.T) {
-	good, bad := filepath.Join(t.TempDir(), "good.yaml"), filepath.Join(t.TempDir(), "bad.yaml")
+	good := filepath.Join(t.TempDir(), "good.yaml")
+	bad := filepath.Join(t.TempDir(), "bad.yaml")
 	onShape(t, hosttest.Rails(t, 3), nil, "doctor --save-baseline "+good, 0)
 	onShape(t, hosttest.Rails(t, 3), nil, "doctor --baseline "+good, 0, "pass +baseline ")
 

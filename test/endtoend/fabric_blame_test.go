@@ -31,7 +31,8 @@ func TestATypoBlamesNoHost(t *testing.T) {
 	for _, typo := range []string{"-d calnic7", "-x 99", "-i 3", "--cpus 8000", "--gpu 99", "--pkey 0x1234", "-t 1000000"} {
 		t.Run(typo, func(t *testing.T) {
 			ended, failed := scanOnCalnic(t, typo, two, two, two)
-			if ended.expect(2); failed != "earlier\n" {
+			ended.expect(2)
+			if failed != "earlier\n" {
 				t.Errorf("the list of failed hosts became %q", failed)
 			}
 			for _, command := range []string{"check ", "run --pattern bisection -n 1 "} {
@@ -84,7 +85,8 @@ func TestLaunchersBlameNoHostForATypo(t *testing.T) {
 				c.run(t, scan, launcher, typo).expect(2)
 				c.run(t, "cat /run/failed").expect(0, "^earlier $")
 			}
-			c.run(t, "stride fabric run --pattern incast --no-save --agent-path /usr/bin/strde %s", launcher).expect(2, "--agent-path")
+			c.run(t, "stride fabric run --pattern incast --no-save --agent-path /usr/bin/strde %s", launcher).
+				expect(2, "--agent-path")
 		})
 	}
 	t.Run("no host can be reached", func(t *testing.T) {
@@ -96,11 +98,21 @@ func TestLaunchersBlameNoHostForATypo(t *testing.T) {
 func TestAFabricRunNamesItsStandstill(t *testing.T) {
 	t.Run("outage", func(t *testing.T) {
 		const link = "RATE=100 "
-		ended, _ := onCalnic(t, "run --pattern bisection -n 3000 --min-bw 1%", link+"STALL_AT=1000 STALL_US=1000000", link)
+		ended, _ := onCalnic(
+			t,
+			"run --pattern bisection -n 3000 --min-bw 1%",
+			link+"STALL_AT=1000 STALL_US=1000000",
+			link,
+		)
 		ended.expect(3, "h0/calnic0 to h1/calnic0: nothing was delivered")
 	})
 	t.Run("stall", func(t *testing.T) {
-		ended, _ := onCalnic(t, "run --pattern bisection -n 100 --timeout 300ms", "RATE=100 STALL_AT=10 STALL_US=60000000", "RATE=100")
+		ended, _ := onCalnic(
+			t,
+			"run --pattern bisection -n 100 --timeout 300ms",
+			"RATE=100 STALL_AT=10 STALL_US=60000000",
+			"RATE=100",
+		)
 		ended.expect(1, `\d+ outstanding, QP 0 in state RTS`)
 	})
 }

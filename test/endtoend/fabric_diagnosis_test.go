@@ -12,7 +12,10 @@ const wholePayload = "PAYLOAD=1048576 "
 func TestFabricVerifies(t *testing.T) {
 	const incast = "run --pattern incast -s 4K -n 100 --verify"
 	t.Run("sound", func(t *testing.T) {
-		ended, _ := onCalnic(t, "run --pattern all-reduce -s 100000 --message-size 4K -q 2 -n 5 --verify", fourOf(wholePayload)...)
+		ended, _ := onCalnic(
+			t,
+			"run --pattern all-reduce -s 100000 --message-size 4K -q 2 -n 5 --verify",
+			fourOf(wholePayload)...)
 		if point := ended.point(); !point.Verified {
 			t.Errorf("the point is not labelled: %+v", point)
 		}
@@ -22,7 +25,11 @@ func TestFabricVerifies(t *testing.T) {
 		t.Run(damage, func(t *testing.T) {
 			faulty := wholePayload + "DAMAGE_AT=90 DAMAGE_OFFSET=777 DAMAGE=" + damage
 			ended, _ := onCalnic(t, incast, wholePayload, wholePayload, faulty)
-			ended.expect(1, `h2/calnic0 to h0/calnic0: verify failed on QP 0, message \d+, offset `+offset+`:`, `"data-damaged"`)
+			ended.expect(
+				1,
+				`h2/calnic0 to h0/calnic0: verify failed on QP 0, message \d+, offset `+offset+`:`,
+				`"data-damaged"`,
+			)
 		})
 	}
 }

@@ -18,20 +18,35 @@ import (
 // The hosts must have broken no rule of verbs, and never lacked a receive.
 func onCalnic(t *testing.T, command string, settings ...string) (outcome, []calnic.Stats) {
 	t.Helper()
-	here, wires := thisHost(t), calnic.New(t)
+	here := thisHost(t)
+	wires := calnic.New(t)
 	const token = "env STRIDE_TOKEN=0123456789abcdef0123456789abcdef "
-	coordinator := start(t, here, token+"stride fabric %s --launch manual --ranks %d --listen 127.0.0.1 -e --no-save --format json", command, len(settings))
+	coordinator := start(
+		t,
+		here,
+		token+"stride fabric %s --launch manual --ranks %d --listen 127.0.0.1 -e --no-save --format json",
+		command,
+		len(settings),
+	)
 	address := coordinator.await(`--coordinator (\S+) --rank`)[1]
 	var hosts []*calnic.Host
 	for rank, own := range settings {
 		hosts = append(hosts, wires.Host(strings.Fields("PAYLOAD=64 "+own)...))
-		start(t, here, token+"%s stride fabric agent --coordinator %s --rank %d --name h%[3]d", shellescape.QuoteCommand(hosts[rank].Env()), address, rank)
+		start(
+			t,
+			here,
+			token+"%s stride fabric agent --coordinator %s --rank %d --name h%[3]d",
+			shellescape.QuoteCommand(hosts[rank].Env()),
+			address,
+			rank,
+		)
 	}
 	ended := coordinator.wait()
 	var all []calnic.Stats
 	for _, host := range hosts {
 		stats, err := host.Stats()
-		if all = append(all, stats); err != nil || stats.Violations+stats.RNR > 0 {
+		all = append(all, stats)
+		if err != nil || stats.Violations+stats.RNR > 0 {
 			t.Errorf("%+v, %v: %v", stats, err, ended)
 		}
 	}
@@ -59,7 +74,12 @@ func TestFabricMovesWhatItReports(t *testing.T) {
 				writes += host.Writes
 			}
 			if point := ended.point(); point.Fabric.QPs != c.qps || writes != point.Messages+uint64(c.qps) {
-				t.Errorf("%d QPs and %d messages were reported, and the NICs saw %d Writes", point.Fabric.QPs, point.Messages, writes)
+				t.Errorf(
+					"%d QPs and %d messages were reported, and the NICs saw %d Writes",
+					point.Fabric.QPs,
+					point.Messages,
+					writes,
+				)
 			}
 		})
 	}
@@ -88,9 +108,13 @@ func TestFabricIsNeverFasterThanItsWires(t *testing.T) {
 		}
 	})
 	t.Run("two jobs share a port", func(t *testing.T) {
-		ended, _ := onCalnic(t, "run --pattern bisection -n 10 --dscp 26 --beside 'bisection -n 10 --dscp 8'", fourOf("RATE=2")...)
+		ended, _ := onCalnic(
+			t,
+			"run --pattern bisection -n 10 --dscp 26 --beside 'bisection -n 10 --dscp 8'",
+			fourOf("RATE=2")...)
 		points := ended.expect(0).document().Points
-		if len(points) != 4 || points[2].Test != "bisection together" || points[2].Fabric.Slowdown == 0 || points[0].Fabric.Slowdown != 0 {
+		if len(points) != 4 || points[2].Test != "bisection together" || points[2].Fabric.Slowdown == 0 ||
+			points[0].Fabric.Slowdown != 0 {
 			t.Fatalf("want two solo points and two shared: %v", ended)
 		}
 		if both := 2 * 10 * 8 * float64(1<<20) / 2e9; points[2].Seconds+points[3].Seconds < both {
@@ -113,7 +137,16 @@ func TestFabricNamesAFailedFlow(t *testing.T) {
 
 func TestScanNamesTheRail(t *testing.T) {
 	const two = "DEVICES=2 RATE=1 SPEED=100"
-	ended, _ := onCalnic(t, "scan -D 20ms -s 4K -t 8 --tolerance 90% --min-bw 1Mb/s", two, two+" 1_DROP=out", two, two, "DEVICES=1 RATE=1 SPEED=100", two+" FIRMWARE=9.9")
+	ended, _ := onCalnic(
+		t,
+		"scan -D 20ms -s 4K -t 8 --tolerance 90% --min-bw 1Mb/s",
+		two,
+		two+" 1_DROP=out",
+		two,
+		two,
+		"DEVICES=1 RATE=1 SPEED=100",
+		two+" FIRMWARE=9.9",
+	)
 	var faults []string
 	for _, fault := range ended.expect(3, "the firmware of h5/calnic0 is 9.9").document().Faults {
 		faults = append(faults, fmt.Sprint(fault.Kind, " ", fault.Host, "/", fault.Device))

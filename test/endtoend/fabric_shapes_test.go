@@ -42,7 +42,8 @@ func onShapes(t *testing.T, command string, hosts []shapedHost) outcome {
 // withAgentsOn runs any command with an agent on each host.
 func withAgentsOn(t *testing.T, command string, hosts []shapedHost) outcome {
 	t.Helper()
-	here, wires := thisHost(t), calnic.New(t)
+	here := thisHost(t)
+	wires := calnic.New(t)
 	const token = "env STRIDE_TOKEN=0123456789abcdef0123456789abcdef "
 	const manual = "stride %s --launch manual --ranks %d --listen 127.0.0.1"
 	coordinator := start(t, here, token+manual, command, len(hosts))
@@ -159,11 +160,13 @@ func TestABaselineCatchesWhatEveryHostLacks(t *testing.T) {
 	ended, _ := scanShapes(t, flag, threeHosts(build, nil))
 	ended.expect(0)
 	ended, failed := scanShapes(t, flag, threeHosts(build, unplug, 0, 1, 2))
-	if ended.expect(3, difference); failed != "" {
+	ended.expect(3, difference)
+	if failed != "" {
 		t.Errorf("got the failed hosts %q", failed)
 	}
 	ended, failed = scanShapes(t, flag, threeHosts(build, unplug, 1))
-	if ended.expect(3, difference, "none on the rail of h0/mlx5_2"); failed != "h1" {
+	ended.expect(3, difference, "none on the rail of h0/mlx5_2")
+	if failed != "h1" {
 		t.Errorf("got the failed hosts %q", failed)
 	}
 	onShapes(t, "check -D 20ms "+flag, threeHosts(build, unplug, 0, 1, 2)).expect(3, difference)

@@ -18,11 +18,19 @@ func TestRDMACMTakesTheKernelsDefaultClass(t *testing.T) {
 	guest := lab.Here(t)
 	const settings = "/sys/kernel/config/rdma_cm/rxe0"
 	run(t, guest, "sh -c 'mount -t configfs none /sys/kernel/config && mkdir %s'", settings).expect(0)
-	defer run(t, guest, "sh -c 'echo 0 > %[1]s/ports/1/default_roce_tos; rmdir %[1]s; umount /sys/kernel/config'", settings)
+	defer run(
+		t,
+		guest,
+		"sh -c 'echo 0 > %[1]s/ports/1/default_roce_tos; rmdir %[1]s; umount /sys/kernel/config'",
+		settings,
+	)
 	run(t, guest, "sh -c 'echo 106 > %s/ports/1/default_roce_tos'", settings).expect(0)
 	for flags, want := range map[string]string{"": "106", "--tclass 0": "0"} {
 		test := run(t, guest, "stride write bw --loopback -d rxe0 -R -n 5 --no-save --format json %s", flags).expect(0).document().Tests[0]
-		if !slices.ContainsFunc(test.Settings, func(s result.Setting) bool { return s.Name == "tclass" && s.Value == want }) {
+		if !slices.ContainsFunc(
+			test.Settings,
+			func(s result.Setting) bool { return s.Name == "tclass" && s.Value == want },
+		) {
 			t.Errorf("with %q the class is not %s: %+v", flags, want, test.Settings)
 		}
 	}
@@ -34,7 +42,13 @@ func TestSiwUsesAVLANsAddress(t *testing.T) {
 	run(t, guest, "ip link add link %s name tagged up type vlan id 100", lab.IWARP.Link).expect(0)
 	defer run(t, guest, "ip link delete tagged")
 	run(t, guest, "ip address add %s/24 dev tagged", address).expect(0)
-	document := run(t, guest, "stride write bw --loopback -d siw0 --data-addr %s -n 5 --no-save --format json", address).expect(0).document()
+	document := run(
+		t,
+		guest,
+		"stride write bw --loopback -d siw0 --data-addr %s -n 5 --no-save --format json",
+		address,
+	).expect(0).
+		document()
 	if got := document.Tests[0].Rails[0].Client.Address; got != address {
 		t.Errorf("the test used %s", got)
 	}

@@ -44,7 +44,8 @@ var build = sync.OnceValues(func() ([]byte, error) {
 	if err := os.Symlink("stride", filepath.Join(home, "stride-perf")); err != nil {
 		return nil, err
 	}
-	return exec.Command("go", "build", "-ldflags=-s", "-o", filepath.Join(home, "stride"), "stride/cmd/stride").CombinedOutput()
+	return exec.Command("go", "build", "-ldflags=-s", "-o", filepath.Join(home, "stride"), "stride/cmd/stride").
+		CombinedOutput()
 })
 
 // thisHost has a freshly built stride on its PATH.

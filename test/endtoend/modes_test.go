@@ -109,12 +109,15 @@ func checkDelivered(t *testing.T, point result.Point, sent uint64, lossy bool) {
 		t.Errorf("%d messages were sent, and the point accounts for %d: %+v", sent, accounted, point.Traffic)
 	}
 	if latency := point.Latency; latency != nil {
-		if latency.Samples != point.Messages || latency.Min <= 0 || latency.Min > latency.P50 || latency.P50 > latency.Max {
+		if latency.Samples != point.Messages || latency.Min <= 0 || latency.Min > latency.P50 ||
+			latency.P50 > latency.Max {
 			t.Errorf("the samples of %d messages do not add up: %+v", point.Messages, *latency)
 		}
 		return
 	}
-	if gbps := float64(point.Messages*point.SizeBytes) * 8 / point.Seconds / 1e9; !(math.Abs(gbps/point.BandwidthGbps-1) < 0.001) {
+	if gbps := float64(
+		point.Messages*point.SizeBytes,
+	) * 8 / point.Seconds / 1e9; !(math.Abs(gbps/point.BandwidthGbps-1) < 0.001) {
 		t.Errorf("messages and seconds give %g Gb/s, and the point says %g", gbps, point.BandwidthGbps)
 	}
 }

@@ -103,13 +103,22 @@ func TestPeerKilledOrFrozenInEachPhase(t *testing.T) {
 
 // The agents leave, and a scan must not hand their healthy hosts to Slurm as failed.
 func frozenCoordinator(t *testing.T) {
-	host, failed := thisHost(t), filepath.Join(t.TempDir(), "failed")
+	host := thisHost(t)
+	failed := filepath.Join(t.TempDir(), "failed")
 	const token = "env STRIDE_TOKEN=0123456789abcdef0123456789abcdef "
-	scan := start(t, host, token+"stride fabric scan --launch manual --ranks 2 --listen 127.0.0.1 -d soft0 -e -s 64 -t 1 -D 1h --no-save --format jsonl --failed-hosts %s", failed)
+	scan := start(
+		t,
+		host,
+		token+"stride fabric scan --launch manual --ranks 2 --listen 127.0.0.1 -d soft0 -e -s 64 -t 1 -D 1h --no-save --format jsonl --failed-hosts %s",
+		failed,
+	)
 	address := scan.await(`--coordinator (\S+) --rank`)[1]
 	var agents []*process
 	for rank := range 2 {
-		agents = append(agents, start(t, host, token+"stride fabric agent --coordinator %s --rank %d --name h%[2]d", address, rank))
+		agents = append(
+			agents,
+			start(t, host, token+"stride fabric agent --coordinator %s --rank %d --name h%[2]d", address, rank),
+		)
 	}
 	scan.await(`"event":"test"`)
 	scan.signal(syscall.SIGSTOP)
@@ -154,7 +163,12 @@ func (f fate) at(t *testing.T, phase string) {
 
 func (f fate) midRun(t *testing.T) {
 	server, port := startServer(t, f.host, "stride write bw -d soft0")
-	client := start(t, f.host, "stride write bw -d soft0 -D forever -e --rate 100msg/s --interval 50ms --format jsonl --no-save -p %s 127.0.0.1", port)
+	client := start(
+		t,
+		f.host,
+		"stride write bw -d soft0 -D forever -e --rate 100msg/s --interval 50ms --format jsonl --no-save -p %s 127.0.0.1",
+		port,
+	)
 	client.await(`"bandwidth_gbps"`)
 	victim, survivor := f.cast(client, server)
 	victim.signal(f.signal)
@@ -171,7 +185,12 @@ func TestClientStartedFirstWaits(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	client := start(t, host, "stride-perf write bw -d soft0 -s 65535 -n 100 -a 127.0.0.1 -q 2 --no-save --format json -p %d", port)
+	client := start(
+		t,
+		host,
+		"stride-perf write bw -d soft0 -s 65535 -n 100 -a 127.0.0.1 -q 2 --no-save --format json -p %d",
+		port,
+	)
 	client.await("(?i)waiting")
 	run(t, host, "stride-perf write bw -d soft0 -s 65535 -n 100 -q 2 -p %d", port).expect(0)
 	if point := client.wait().point(); point.Messages != 200 {
@@ -190,7 +209,13 @@ func TestInterruptKeepsTheFinishedRows(t *testing.T) {
 	host := thisHost(t)
 	server, port := startServer(t, host, "stride write bw -d soft0")
 	saved := t.TempDir() + "/run.json"
-	client := start(t, host, "stride write bw -d soft0 -s 777:8M -D 300ms --rate 100msg/s --no-save --out %s -p %s 127.0.0.1", saved, port)
+	client := start(
+		t,
+		host,
+		"stride write bw -d soft0 -s 777:8M -D 300ms --rate 100msg/s --no-save --out %s -p %s 127.0.0.1",
+		saved,
+		port,
+	)
 	client.await(" 1554 ")
 	client.signal(syscall.SIGINT)
 	client.wait().expect(130)

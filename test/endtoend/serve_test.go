@@ -23,8 +23,10 @@ import (
 const shortTest = "stride write bw -d soft0 -n 10 --no-save 127.0.0.1"
 
 func TestServeAdmitsOnlyHoldersOfItsToken(t *testing.T) {
-	here, config := thisHost(t), t.TempDir()
-	sameHome, file := "env XDG_CONFIG_HOME="+config, filepath.Join(config, "stride", "token")
+	here := thisHost(t)
+	config := t.TempDir()
+	sameHome := "env XDG_CONFIG_HOME=" + config
+	file := filepath.Join(config, "stride", "token")
 	server, port := startServer(t, here, "%s stride serve", sameHome)
 	server.await("Created a token in " + regexp.QuoteMeta(file))
 
@@ -132,7 +134,8 @@ func checkLevel(t *testing.T, here *lab.Guest, device string, tests int) {
 	after := usageOf(t, server.ID)
 	t.Logf("after %d tests %+v, after %d %+v", tests/5, before, tests, after)
 	if after.Descriptors > before.Descriptors+2 || after.Threads > before.Threads+6 || after.Mappings > before.Mappings+30 ||
-		after.HeapKiB > before.HeapKiB+8<<10 || after.PinnedKiB != 0 {
+		after.HeapKiB > before.HeapKiB+8<<10 ||
+		after.PinnedKiB != 0 {
 		t.Error("the server has grown")
 	}
 }
@@ -171,5 +174,11 @@ func usageOf(t *testing.T, pid int) usage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return usage{len(descriptors), field("Threads"), strings.Count(read("maps"), "\n"), field("RssAnon"), field("VmPin")}
+	return usage{
+		len(descriptors),
+		field("Threads"),
+		strings.Count(read("maps"), "\n"),
+		field("RssAnon"),
+		field("VmPin"),
+	}
 }

@@ -37,15 +37,28 @@ func TestAMixedSuiteIsSavedRunAndRerun(t *testing.T) {
 		run(t, here, "%s suite save mixed -- %s", stride, command).expect(0, "Added")
 	}
 	run(t, here, "%s suite save mixed --remove 'bisection size=4K'", stride).expect(0, "Removed")
-	first := run(t, here, "%s suite run mixed --launch local --ranks 2 -n 2 -s 4K --repeat 2 --format json", stride).expect(0).document()
-	if len(first.Tests) != 6 || len(first.Points) != 12 || !strings.HasPrefix(strings.Join(first.Command, " "), "stride suite run mixed --launch") {
+	first := run(
+		t,
+		here,
+		"%s suite run mixed --launch local --ranks 2 -n 2 -s 4K --repeat 2 --format json",
+		stride,
+	).expect(0).
+		document()
+	if len(first.Tests) != 6 || len(first.Points) != 12 ||
+		!strings.HasPrefix(strings.Join(first.Command, " "), "stride suite run mixed --launch") {
 		t.Fatalf("%q made %d points of %q", first.Command, len(first.Points), testsOfRun(first))
 	}
 	// The second rerun has only the first one's record of the launcher.
 	for range 2 {
 		again := run(t, here, "%s history rerun --format json", stride).expect(0).document()
-		if len(again.Points) != 12 || again.Points[11].Fabric.Ranks != 2 || !slices.Equal(testsOfRun(again)[1:], testsOfRun(first)[1:]) {
-			t.Fatalf("the rerun made %d points of\n%q\nand the run of\n%q", len(again.Points), testsOfRun(again), testsOfRun(first))
+		if len(again.Points) != 12 || again.Points[11].Fabric.Ranks != 2 ||
+			!slices.Equal(testsOfRun(again)[1:], testsOfRun(first)[1:]) {
+			t.Fatalf(
+				"the rerun made %d points of\n%q\nand the run of\n%q",
+				len(again.Points),
+				testsOfRun(again),
+				testsOfRun(first),
+			)
 		}
 	}
 	fabric := run(t, here, "%s fabric run mixed --launch local --ranks 2 -n 2 -s 4K --repeat 1 --format json", stride)
@@ -58,8 +71,20 @@ func TestARerunTakesNoProgramOrOutputFromAResult(t *testing.T) {
 	here := thisHost(t)
 	dir, stride := scratchUser(t)
 	out := filepath.Join(dir, "check.json")
-	run(t, here, "%s fabric check --launch local --ranks 2 --cross-rail --agent-path %s/stride --out %s", stride, home, out).expect(0)
-	run(t, here, "%s history rerun --dry-run", stride).expect(0, `stride fabric check --cross-rail=true --launch=local --ranks=2\s*$`)
+	run(
+		t,
+		here,
+		"%s fabric check --launch local --ranks 2 --cross-rail --agent-path %s/stride --out %s",
+		stride,
+		home,
+		out,
+	).expect(0)
+	run(
+		t,
+		here,
+		"%s history rerun --dry-run",
+		stride,
+	).expect(0, `stride fabric check --cross-rail=true --launch=local --ranks=2\s*$`)
 	if err := os.Remove(out); err != nil {
 		t.Fatal(err)
 	}
@@ -83,14 +108,25 @@ func TestStorageRunsOnEachLaunchedHost(t *testing.T) {
 		coordinator := start(t, here, token+"%s %s --listen 127.0.0.1 --format json", stride, command)
 		address := coordinator.await(`--coordinator (\S+) --rank`)[1]
 		for rank := range 3 {
-			start(t, here, token+"env -C %s/%d stride fabric agent --coordinator %s --rank %[2]d --name h%[2]d", dir, rank, address)
+			start(
+				t,
+				here,
+				token+"env -C %s/%d stride fabric agent --coordinator %s --rank %[2]d --name h%[2]d",
+				dir,
+				rank,
+				address,
+			)
 		}
 		run := coordinator.wait().expect(1).document()
 		var got []string
 		for _, test := range run.Tests {
-			got = append(got, fmt.Sprint(strings.TrimPrefix(test.Name, "gds sequential read, host, "), " ", test.Status))
+			got = append(
+				got,
+				fmt.Sprint(strings.TrimPrefix(test.Name, "gds sequential read, host, "), " ", test.Status),
+			)
 		}
-		if !slices.Equal(got, []string{"on h0 ok", "on h1 failed", "on h2 ok"}) || len(run.Points) != 2 || run.Points[1].Messages != 3 {
+		if !slices.Equal(got, []string{"on h0 ok", "on h1 failed", "on h2 ok"}) || len(run.Points) != 2 ||
+			run.Points[1].Messages != 3 {
 			t.Fatalf("%s gave %q and %+v", command, got, run.Points)
 		}
 	}

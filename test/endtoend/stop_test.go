@@ -27,7 +27,8 @@ func expectKept(t *testing.T, here *lab.Guest, dir string) {
 	t.Helper()
 	for _, source := range []string{"last", filepath.Join(dir, "run.json")} {
 		kept := run(t, here, "stride report %s --db %s/history.db --format json", source, dir).expect(0).document()
-		if kept.Status != result.Interrupted || len(kept.Points) != 1 || !kept.Points[0].Partial || kept.Points[0].Messages == 0 {
+		if kept.Status != result.Interrupted || len(kept.Points) != 1 || !kept.Points[0].Partial ||
+			kept.Points[0].Messages == 0 {
 			t.Errorf("%s holds %s with %+v", source, kept.Status, kept.Points)
 		}
 	}

@@ -20,7 +20,13 @@ func (h twoHosts) fabric(t *testing.T, command string) outcome {
 	for rank, guest := range h.Guests {
 		start(t, guest, program+"agent --coordinator %s --rank %d", address, rank)
 	}
-	return run(t, h.client, program+"%s --launch manual --ranks 2 --listen %s --no-save --format json", command, address)
+	return run(
+		t,
+		h.client,
+		program+"%s --launch manual --ranks 2 --listen %s --no-save --format json",
+		command,
+		address,
+	)
 }
 
 func (h twoHosts) planMarksItsQPs(t *testing.T) {
@@ -35,17 +41,28 @@ tests: [{profile_name: small}]`
 		t.Fatal(err)
 	}
 	seen := h.capture(t, []string{"infiniband.bth.opcode", "ip.dsfield.dscp", "udp.srcport", "udp.length"}, func() {
-		h.fabric(t, "run plan.yml -d rxe0 --use-plan-addresses").expect(0, "A=guest1/rxe0, B=guest0/rxe0", "reaches its gateway 192.0.2.1")
+		h.fabric(t, "run plan.yml -d rxe0 --use-plan-addresses").
+			expect(0, "A=guest1/rxe0, B=guest0/rxe0", "reaches its gateway 192.0.2.1")
 	})
 	// Opcode 7 is the middle of a Write, which fills the MTU of 1024.
 	maps.DeleteFunc(seen, func(fields string, _ int) bool { return fields[:2] != "7 " })
-	if got, want := slices.Sorted(maps.Keys(seen)), []string{"7 10 50153 1048", "7 26 60000 1048"}; !slices.Equal(got, want) {
+	if got, want := slices.Sorted(
+		maps.Keys(seen),
+	), []string{
+		"7 10 50153 1048",
+		"7 26 60000 1048",
+	}; !slices.Equal(
+		got,
+		want,
+	) {
 		t.Errorf("the wire had %q, want %q", got, want)
 	}
 }
 
 func (h twoHosts) ringCrossesSiw(t *testing.T) {
-	if fabric := h.fabric(t, "run --pattern all-reduce -s 20000 -n 20 -d siw0").point().Fabric; fabric.Bytes != 2*20*20000 {
+	if fabric := h.fabric(t, "run --pattern all-reduce -s 20000 -n 20 -d siw0").
+		point().
+		Fabric; fabric.Bytes != 2*20*20000 {
 		t.Errorf("%d bytes moved", fabric.Bytes)
 	}
 }
@@ -54,13 +71,22 @@ func (h twoHosts) scanKeepsToItsRails(t *testing.T) {
 	// The second wire becomes a RoCE rail too, under names that sort first on one guest and last on the other.
 	for i, name := range []string{"a_rail", "z_rail"} {
 		h.Guests[i].Must(t, "rdma link delete siw0 && rdma link add "+name+" type rxe netdev iwarp0")
-		t.Cleanup(func() { h.Guests[i].Must(t, "rdma link delete "+name+" && rdma link add siw0 type siw netdev iwarp0") })
+		t.Cleanup(
+			func() { h.Guests[i].Must(t, "rdma link delete "+name+" && rdma link add siw0 type siw netdev iwarp0") },
+		)
 	}
 	var pairs []string
 	for _, flow := range h.fabric(t, "scan -s 4K -t 4 -D 50ms --tolerance 95%").expect(0).document().Flows {
 		pairs = append(pairs, flow.FromDevice+" "+flow.ToDevice)
 	}
-	if want := []string{"a_rail z_rail", "rxe0 rxe0", "z_rail a_rail"}; !slices.Equal(slices.Compact(slices.Sorted(slices.Values(pairs))), want) {
+	if want := []string{
+		"a_rail z_rail",
+		"rxe0 rxe0",
+		"z_rail a_rail",
+	}; !slices.Equal(
+		slices.Compact(slices.Sorted(slices.Values(pairs))),
+		want,
+	) {
 		t.Errorf("got %q, want %q", pairs, want)
 	}
 }

@@ -33,7 +33,12 @@ func (h twoHosts) verdictNamesLossAndOnlyLoss(t *testing.T) {
 			}
 			h.client.Must(t, "tc qdisc add dev "+network.Link+" root netem loss 5%")
 			defer h.client.Must(t, "tc qdisc del dev "+network.Link+" root")
-			if lossy := h.measure(t, network.Device, test); !slices.Contains(lossy.warnings(), "packet-loss") || lossy.point().Counters == nil {
+			if lossy := h.measure(
+				t,
+				network.Device,
+				test,
+			); !slices.Contains(lossy.warnings(), "packet-loss") ||
+				lossy.point().Counters == nil {
 				t.Errorf("no loss was found: %v", lossy)
 			}
 		})
@@ -41,7 +46,11 @@ func (h twoHosts) verdictNamesLossAndOnlyLoss(t *testing.T) {
 }
 
 func (h twoHosts) doctorChecksBothEnds(t *testing.T) {
-	run(t, h.client, "stride probe").expect(0, `rxe0 Linux Soft-RoCE kernel-software`, `siw0 1 ACTIVE Ethernet \(iWARP\)[^a-z]* iwarp0`)
+	run(
+		t,
+		h.client,
+		"stride probe",
+	).expect(0, `rxe0 Linux Soft-RoCE kernel-software`, `siw0 1 ACTIVE Ethernet \(iWARP\)[^a-z]* iwarp0`)
 	start(t, h.server, "stride serve --open").await("18515")
 	doctor := "stride doctor -d rxe0 --remote-device rxe0 " + lab.Management.IPv4(1)
 	run(t, h.client, "%s", doctor).expect(0, "Host guest0 .* Host guest1", "0 warn, 0 fail", "(pass path .*){2}")
@@ -51,8 +60,15 @@ func (h twoHosts) doctorChecksBothEnds(t *testing.T) {
 }
 
 func (h twoHosts) quotaIsNoticed(t *testing.T) {
-	h.client.Must(t, `cd /sys/fs/cgroup && { [ -e cgroup.procs ] || mount -t cgroup2 none /sys/fs/cgroup; } && cd /sys/fs/cgroup &&
-		echo +cpu > cgroup.subtree_control && mkdir slow && echo 40000 100000 > slow/cpu.max`)
-	run(t, h.client, `sh -c 'echo $$ > /sys/fs/cgroup/slow/cgroup.procs; exec stride write bw --loopback -d soft0 -D 300ms --no-save'`).
+	h.client.Must(
+		t,
+		`cd /sys/fs/cgroup && { [ -e cgroup.procs ] || mount -t cgroup2 none /sys/fs/cgroup; } && cd /sys/fs/cgroup &&
+		echo +cpu > cgroup.subtree_control && mkdir slow && echo 40000 100000 > slow/cpu.max`,
+	)
+	run(
+		t,
+		h.client,
+		`sh -c 'echo $$ > /sys/fs/cgroup/slow/cgroup.procs; exec stride write bw --loopback -d soft0 -D 300ms --no-save'`,
+	).
 		expect(0, "quota of 0.4 CPUs stopped it")
 }

@@ -46,18 +46,35 @@ type simulated struct {
 func (s *simulated) survey(context.Context, protocol.SurveyRequest) (protocol.SurveyReply, error) {
 	gids := []rdma.GID{{Addr: netip.MustParseAddr(fmt.Sprintf("fe80::1:%x", s.number)), Type: rdma.GIDInfiniBand}}
 	device := host.Device{
-		Name: "mlx5_0", Kind: rdma.Hardware, Firmware: "28.1", Ops: map[rdma.Connection][]rdma.Op{rdma.RC: {rdma.Write, rdma.Send}},
-		Limits: rdma.Limits{QPs: 1 << 17, QueueDepth: 1 << 15, CQDepth: 1 << 22},
-		Ports: []host.Port{{
-			Port:  rdma.Port{Number: 1, State: rdma.PortActive, Protocol: rdma.InfiniBand, MTU: 4096, MaxMessage: 1 << 30, LID: uint16(s.number), GIDs: gids},
-			Speed: host.Speed{RateGbps: 400, DataGbps: 400},
-		}},
+		Name:     "mlx5_0",
+		Kind:     rdma.Hardware,
+		Firmware: "28.1",
+		Ops:      map[rdma.Connection][]rdma.Op{rdma.RC: {rdma.Write, rdma.Send}},
+		Limits:   rdma.Limits{QPs: 1 << 17, QueueDepth: 1 << 15, CQDepth: 1 << 22},
+		Ports: []host.Port{
+			{
+				Port: rdma.Port{
+					Number:     1,
+					State:      rdma.PortActive,
+					Protocol:   rdma.InfiniBand,
+					MTU:        4096,
+					MaxMessage: 1 << 30,
+					LID:        uint16(s.number),
+					GIDs:       gids,
+				},
+				Speed: host.Speed{RateGbps: 400, DataGbps: 400},
+			},
+		},
 	}
 	if s.number == 2 {
 		device.Firmware = "28.0"
 	}
 	offer := route.Offer{
-		Facts:      host.Facts{BootID: fmt.Sprint(s.number), Platform: result.Platform{AllowedCPUs: "0-63"}, Devices: []host.Device{device}},
+		Facts: host.Facts{
+			BootID:   fmt.Sprint(s.number),
+			Platform: result.Platform{AllowedCPUs: "0-63"},
+			Devices:  []host.Device{device},
+		},
 		Candidates: []route.Candidate{{Device: device.Name, Port: 1, GIDs: gids}},
 	}
 	for _, change := range s.changes {
@@ -72,14 +89,24 @@ func (s *simulated) run(_ context.Context, request protocol.RunRequest) (protoco
 	defer s.mu.Unlock()
 	reply := protocol.RunReply{Started: request.Start}
 	for _, peer := range s.peers {
-		bytes, gbps := s.loaded.Shape.LargestTransfer()*request.Iterations, s.gbps(s.number, int(peer.End.LID))
-		tally := engine.FlowTotals{Bytes: bytes, Messages: bytes / s.loaded.MessageBytes, Active: time.Duration(float64(bytes) * 8 / gbps)}
-		reply.Flows, reply.Ended = append(reply.Flows, protocol.FlowDone{FlowTotals: tally, Complete: true}), max(reply.Ended, request.Start+int64(tally.Active))
+		bytes := s.loaded.Shape.LargestTransfer() * request.Iterations
+		gbps := s.gbps(s.number, int(peer.End.LID))
+		tally := engine.FlowTotals{
+			Bytes:    bytes,
+			Messages: bytes / s.loaded.MessageBytes,
+			Active:   time.Duration(float64(bytes) * 8 / gbps),
+		}
+		reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTotals: tally, Complete: true})
+		reply.Ended = max(reply.Ended, request.Start+int64(tally.Active))
 	}
 	return reply, nil
 }
 
-func answering[Request, Reply any](handlers control.Handlers, method control.Method[Request, Reply], answer func(Request) Reply) {
+func answering[Request, Reply any](
+	handlers control.Handlers,
+	method control.Method[Request, Reply],
+	answer func(Request) Reply,
+) {
 	method.Handle(handlers, func(_ context.Context, request Request) (Reply, error) { return answer(request), nil })
 }
 
@@ -100,10 +127,17 @@ func (s *simulated) handlers() control.Handlers {
 	})
 	answering(h, protocol.Close, func(control.Session) (nothing protocol.Nothing) { return nothing })
 	answering(h, protocol.Connect, func(r protocol.ConnectRequest) (chosen rdma.Route) {
-		locked(func() { s.peers, chosen = r.Out, s.route })
+		locked(func() {
+			s.peers = r.Out
+			chosen = s.route
+		})
 		return chosen
 	})
-	answering(h, protocol.Load, func(r protocol.LoadRequest) protocol.Nothing { return locked(func() { s.loaded = r }) })
+	answering(
+		h,
+		protocol.Load,
+		func(r protocol.LoadRequest) protocol.Nothing { return locked(func() { s.loaded = r }) },
+	)
 	answering(h, protocol.Open, func(r protocol.OpenRequest) (reply protocol.OpenReply) {
 		if spec.RDMACM.Of(r.Spec) {
 			locked(func() { s.route.MTU = managedMTU })
@@ -115,7 +149,8 @@ func (s *simulated) handlers() control.Handlers {
 			reply.Out = append(reply.Out, make([]rdma.Endpoint, qps)...)
 		}
 		for _, qps := range r.In {
-			reply.In, reply.Sinks = append(reply.In, make([]rdma.Endpoint, qps)...), append(reply.Sinks, make([]engine.Sink, qps)...)
+			reply.In = append(reply.In, make([]rdma.Endpoint, qps)...)
+			reply.Sinks = append(reply.Sinks, make([]engine.Sink, qps)...)
 		}
 		return reply
 	})
