@@ -23,20 +23,24 @@ type model struct {
 func (m *model) Alive(port int) bool { return m.diesAt[port] == 0 || m.rounds < m.diesAt[port] }
 
 func (m *model) Round(_ context.Context, pairs []Pair) ([]Outcome, error) {
-	m.rounds, m.atOnce = m.rounds+1, len(pairs)
+	m.rounds++
+	m.atOnce = len(pairs)
 	var outcomes []Outcome
 	busy := map[int]bool{}
 	for _, pair := range pairs {
 		if busy[pair.A] || busy[pair.B] || pair.A == pair.B {
 			m.t.Fatalf("round %d uses a port twice, in %v", m.rounds, pair)
 		}
-		busy[pair.A], busy[pair.B] = true, true
+		busy[pair.A] = true
+		busy[pair.B] = true
 		for _, flow := range []Outcome{{From: pair.A, To: pair.B}, {From: pair.B, To: pair.A}} {
-			if flow.Gbps = m.rate(flow.From, flow.To) * (0.98 + 0.04*m.random.Float64()); m.random.Float64() < m.hiccups {
+			flow.Gbps = m.rate(flow.From, flow.To) * (0.98 + 0.04*m.random.Float64())
+			if m.random.Float64() < m.hiccups {
 				flow.Gbps /= 2
 			}
 			if flow.Gbps == 0 || !m.Alive(flow.From) || !m.Alive(flow.To) {
-				flow.Gbps, flow.Err = 0, "timed out"
+				flow.Gbps = 0
+				flow.Err = "timed out"
 			}
 			outcomes = append(outcomes, flow)
 		}
@@ -61,25 +65,35 @@ func (m *model) verdict(rails [][]int, config Config) string {
 	verdict, _ := scan.Retest(m.t.Context())
 	var words []string
 	for _, fault := range verdict.Faults {
-		word := strings.ReplaceAll(fmt.Sprintf("%d>%d", fault.From, fault.To), "-1", "*")
-		if word == "*>*" {
-			word = fmt.Sprint(fault.Rails)
-		}
+		word := brief(fault.Location)
 		if fault.Err != "" {
 			word += "!"
 		}
 		words = append(words, word)
 	}
-	if slices.Sort(words); verdict.Unsettled > 0 || verdict.Untested != nil {
+	slices.Sort(words)
+	if verdict.Unsettled > 0 || verdict.Untested != nil {
 		words = append(words, fmt.Sprint("unsettled ", verdict.Unsettled, " untested ", verdict.Untested))
 	}
 	return strings.Join(words, " ")
 }
 
-// faulty has the given rates, where Nobody matches any port.
+// brief writes a location as sender>receiver, with * for any port.
+func brief(l Location) string {
+	return map[Kind]string{
+		Tx:   fmt.Sprintf("%d>*", l.Port),
+		Rx:   fmt.Sprintf("*>%d", l.Port),
+		Path: fmt.Sprintf("%d>%d", l.Port, l.Peer),
+		Rail: fmt.Sprint(l.Rails),
+	}[l.Kind]
+}
+
+const anyPort = -1
+
+// faulty has the given rates, where anyPort matches any port.
 func faulty(rates map[Pair]float64) func(from, to int) float64 {
 	return func(from, to int) float64 {
-		for _, key := range []Pair{{from, to}, {from, Nobody}, {Nobody, to}} {
+		for _, key := range []Pair{{from, to}, {from, anyPort}, {anyPort, to}} {
 			if rate, set := rates[key]; set {
 				return rate
 			}
@@ -101,14 +115,14 @@ func TestVerdicts(t *testing.T) {
 		want   string
 	}{
 		"healthy": {railsOf(1, 32), Config{Rounds: full}, faulty(nil), nil, ""},
-		"four faults": {railsOf(1, 32), Config{Rounds: full}, faulty(map[Pair]float64{{3, Nobody}: 40, {Nobody, 9}: 60, {12, 20}: 0, {20, 12}: 0}),
+		"four faults": {railsOf(1, 32), Config{Rounds: full}, faulty(map[Pair]float64{{3, anyPort}: 40, {anyPort, 9}: 60, {12, 20}: 0, {20, 12}: 0}),
 			map[int]int{27: 5}, "*>9 12>20! 20>12! 3>*"},
-		"few rounds, odd count": {railsOf(1, 101), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{0, Nobody}: 70, {Nobody, 100}: 0}), nil, "*>100! 0>*"},
-		"three hosts":           {railsOf(1, 3), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{1, Nobody}: 50, {Nobody, 1}: 50}), nil, "*>1 1>*"},
-		"two hosts":             {railsOf(1, 2), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{1, Nobody}: 50}), nil, "1>0"},
+		"few rounds, odd count": {railsOf(1, 101), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{0, anyPort}: 70, {anyPort, 100}: 0}), nil, "*>100! 0>*"},
+		"three hosts":           {railsOf(1, 3), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{1, anyPort}: 50, {anyPort, 1}: 50}), nil, "*>1 1>*"},
+		"two hosts":             {railsOf(1, 2), Config{Rounds: FewRounds}, faulty(map[Pair]float64{{1, anyPort}: 50}), nil, "1>0"},
 		"two hosts, no path":    {railsOf(1, 2), Config{Rounds: FewRounds}, func(int, int) float64 { return 0 }, nil, "0>1! 1>0!"},
 		"slow all over":         {railsOf(1, 16), Config{Rounds: FewRounds, Floor: floorOf(180)}, faulty(nil), nil, "[0 0]"},
-		"just under the floor":  {railsOf(1, 16), Config{Rounds: FewRounds, Floor: floorOf(95)}, faulty(map[Pair]float64{{4, Nobody}: 90}), nil, "4>*"},
+		"just under the floor":  {railsOf(1, 16), Config{Rounds: FewRounds, Floor: floorOf(95)}, faulty(map[Pair]float64{{4, anyPort}: 90}), nil, "4>*"},
 		"isolated rails":        {railsOf(2, 8), Config{Rounds: full}, isolated, nil, ""},
 		"isolated, crossed":     {railsOf(2, 8), Config{Rounds: FewRounds, CrossRail: true}, isolated, nil, "[0 1]!"},
 		"a pair across rails":   {railsOf(3, 6), Config{Rounds: full, CrossRail: true}, faulty(map[Pair]float64{{0, 7}: 10}), nil, "0>7"},
@@ -139,11 +153,15 @@ func TestContentionNamesNobody(t *testing.T) {
 
 func TestFullScheduleHasEveryPairOnce(t *testing.T) {
 	for _, rails := range [][][]int{railsOf(1, 8), railsOf(1, 7), railsOf(3, 4), {{0, 1, 2}, {3, 4}, {5}}} {
-		ports, rounds, met := len(slices.Concat(rails...)), 0, map[Pair]int{}
+		ports := len(slices.Concat(rails...))
+		rounds := 0
+		met := map[Pair]int{}
 		for pairs := range Schedule(rails, Config{Rounds: ports, CrossRail: true}) {
 			rounds++
 			for _, pair := range pairs {
-				if met[Pair{min(pair.A, pair.B), max(pair.A, pair.B)}]++; met[Pair{min(pair.A, pair.B), max(pair.A, pair.B)}] > 1 {
+				ordered := Pair{min(pair.A, pair.B), max(pair.A, pair.B)}
+				met[ordered]++
+				if met[ordered] > 1 {
 					t.Errorf("%v: %v meet twice", rails, pair)
 				}
 			}

@@ -9,9 +9,10 @@ const FewRounds = 3
 // Pair is two ports that test each other, one way and then the other.
 type Pair struct{ A, B int }
 
-// meetings is one round of a round-robin among members, by the circle method.
-func meetings(members []int, round int) []Pair {
-	circle := turns(len(members))
+// roundRobin is one round of a tournament among members, by the circle method: an even
+// number leaves the last member fixed, and an odd number leaves one out.
+func roundRobin(members []int, round int) []Pair {
+	circle := roundsToMeet(len(members))
 	pairs := make([]Pair, 0, len(members)/2)
 	if len(members)%2 == 0 {
 		pairs = append(pairs, Pair{members[round], members[circle]})
@@ -22,8 +23,8 @@ func meetings(members []int, round int) []Pair {
 	return pairs
 }
 
-// turns is the number of rounds in which n members all meet.
-func turns(n int) int { return n - 1 + n%2 }
+// roundsToMeet is the number of rounds in which n members all meet.
+func roundsToMeet(n int) int { return n - 1 + n%2 }
 
 // spread picks the i-th of wanted rounds out of all, far apart so that near and distant ports meet.
 func spread(i, wanted, all int) (round int, ok bool) {
@@ -40,8 +41,9 @@ func Schedule(rails [][]int, config Config) iter.Seq[[]Pair] {
 		for i := 0; ; i++ {
 			var pairs []Pair
 			for _, rail := range rails {
-				if round, ok := spread(i, config.Rounds, turns(len(rail))); ok && len(rail) > 1 {
-					pairs = append(pairs, meetings(rail, round)...)
+				round, ok := spread(i, config.Rounds, roundsToMeet(len(rail)))
+				if ok && len(rail) > 1 {
+					pairs = append(pairs, roundRobin(rail, round)...)
 				}
 			}
 			if len(pairs) == 0 {
@@ -63,11 +65,12 @@ func crossRail(rails [][]int, rounds int, yield func([]Pair) bool) {
 	for i := range numbers {
 		numbers[i] = i
 	}
-	for turn := range turns(len(rails)) {
+	for turn := range roundsToMeet(len(rails)) {
 		for i := 0; ; i++ {
 			var pairs []Pair
-			for _, couple := range meetings(numbers, turn) {
-				short, long := rails[couple.A], rails[couple.B]
+			for _, couple := range roundRobin(numbers, turn) {
+				short := rails[couple.A]
+				long := rails[couple.B]
 				if len(short) > len(long) {
 					short, long = long, short
 				}

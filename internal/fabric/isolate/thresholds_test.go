@@ -51,7 +51,7 @@ func scanExactly(t *testing.T, ports int, config Config, rate func(e *exact, fro
 
 func named(verdict Verdict) (faults []string) {
 	for _, fault := range verdict.Faults {
-		faults = append(faults, fmt.Sprintf("%d>%d %g/%g", fault.From, fault.To, fault.Gbps, fault.Wanted))
+		faults = append(faults, fmt.Sprintf("%s %g/%g", brief(fault.Location), fault.Gbps, fault.Wanted))
 	}
 	return faults
 }
@@ -65,11 +65,11 @@ func TestOnePortAgainstToleranceAndRetests(t *testing.T) {
 		want  []string
 	}{
 		{[]float64{80}, nil},
-		{[]float64{79.9}, []string{"3>-1 79.9/80"}},
+		{[]float64{79.9}, []string{"3>* 79.9/80"}},
 		{[]float64{50, 50, 50, 100}, nil},
-		{[]float64{50, 50, 60, 55, 100}, []string{"3>-1 60/80"}},
+		{[]float64{50, 50, 60, 55, 100}, []string{"3>* 60/80"}},
 		{[]float64{0, 0, 100}, nil},
-		{[]float64{0, 0, 0, 100}, []string{"3>-1 0/80"}},
+		{[]float64{0, 0, 0, 100}, []string{"3>* 0/80"}},
 	} {
 		verdict := scanExactly(t, 8, usual, func(e *exact, from, _ int) float64 {
 			if from != 3 {
@@ -91,10 +91,11 @@ func TestTheTypicalFlow(t *testing.T) {
 	for flows, want := range map[int]float64{4: 4, 23: 18, 24: 13} {
 		g := new(group)
 		for _, gbps := range rand.New(rand.NewPCG(1, 1)).Perm(flows) {
-			g.early = append(g.early, Outcome{From: 0, To: 1, Gbps: float64(gbps + 1)})
+			g.pending = append(g.pending, Outcome{From: 0, To: 1, Gbps: float64(gbps + 1)})
 		}
-		if New(nil, railsOf(1, 2), usual).settle(g); g.typical != want {
-			t.Errorf("of %d flows: got %v, want %v", flows, g.typical, want)
+		New(nil, railsOf(1, 2), usual).judgePending(g)
+		if g.typicalGbps != want {
+			t.Errorf("of %d flows: got %v, want %v", flows, g.typicalGbps, want)
 		}
 	}
 }
@@ -103,7 +104,7 @@ func TestARailAgainstItsFloor(t *testing.T) {
 	all := func(gbps float64) func(*exact, int, int) float64 {
 		return func(*exact, int, int) float64 { return gbps }
 	}
-	crowded := func(together, alone float64) func(*exact, int, int) float64 {
+	contended := func(together, alone float64) func(*exact, int, int) float64 {
 		return func(e *exact, _, _ int) float64 {
 			if e.atOnce == 1 {
 				return alone
@@ -117,43 +118,45 @@ func TestARailAgainstItsFloor(t *testing.T) {
 		}
 		return 100
 	}
-	fiveSlowPorts := []string{"0>-1 5/50", "1>-1 5/50", "2>-1 5/50", "3>-1 5/50", "4>-1 5/50"}
+	fiveSlowPorts := []string{"0>* 5/50", "1>* 5/50", "2>* 5/50", "3>* 5/50", "4>* 5/50"}
 	for name, c := range map[string]struct {
 		rate     func(*exact, int, int) float64
 		together bool
 		want     []string
-		crowded  int
+		warnings int
 	}{
 		"at the floor":                  {all(50), false, nil, 0},
-		"below it":                      {all(49.9), false, []string{"-1>-1 49.9/50"}, 0},
-		"oversubscribed":                {crowded(25, 100), false, nil, 1},
-		"oversubscribed, with a limit":  {crowded(25, 100), true, []string{"-1>-1 25/50"}, 0},
-		"clearly faster alone":          {crowded(48, 60), false, nil, 1},
-		"hardly faster alone":           {crowded(48, 59.9), false, []string{"-1>-1 48/50"}, 0},
-		"faster alone, but too slow":    {crowded(10, 49), false, []string{"-1>-1 10/50"}, 0},
+		"below it":                      {all(49.9), false, []string{"[0 0] 49.9/50"}, 0},
+		"oversubscribed":                {contended(25, 100), false, nil, 1},
+		"oversubscribed, with a limit":  {contended(25, 100), true, []string{"[0 0] 25/50"}, 0},
+		"clearly faster alone":          {contended(48, 60), false, nil, 1},
+		"hardly faster alone":           {contended(48, 59.9), false, []string{"[0 0] 48/50"}, 0},
+		"faster alone, but too slow":    {contended(10, 49), false, []string{"[0 0] 10/50"}, 0},
 		"most ports slow":               {mostAreSlow, false, fiveSlowPorts, 0},
 		"most ports slow, with a limit": {mostAreSlow, true, fiveSlowPorts, 0},
 	} {
 		config := usual
-		config.Floor, config.FloorsHoldTogether = floorOf(50), c.together
+		config.Floor = floorOf(50)
+		config.FloorsHoldTogether = c.together
 		verdict := scanExactly(t, 8, config, c.rate)
-		if got := named(verdict); !slices.Equal(got, c.want) || len(verdict.Crowded) != c.crowded || verdict.Unsettled > 0 {
+		got := named(verdict)
+		if !slices.Equal(got, c.want) || len(verdict.Oversubscribed) != c.warnings || verdict.Unsettled > 0 {
 			t.Errorf("%s: got %q, %+v", name, got, verdict)
 		}
 	}
 }
 
 func TestSmallThresholds(t *testing.T) {
-	for counts, want := range map[tally]bool{{0, 0}: false, {1, 1}: true, {1, 2}: false} {
-		if counts.trusted() != want {
-			t.Errorf("%+v: trusted is %v", counts, !want)
+	for counts, want := range map[flowCounts]bool{{0, 0}: false, {1, 1}: true, {1, 2}: false} {
+		if counts.knownGood() != want {
+			t.Errorf("%+v: knownGood is %v", counts, !want)
 		}
 	}
-	if (&group{failed: 2}).broken() || !(&group{failed: 3}).broken() {
+	if (&group{failures: 2}).broken() || !(&group{failures: 3}).broken() {
 		t.Error("a rail is broken from its second pair")
 	}
 	// 32 ports retest three pairs at once.
-	if s := New(nil, railsOf(1, 32), usual); s.isFull(make([]Pair, 2)) || !s.isFull(make([]Pair, 3)) {
+	if s := New(nil, railsOf(1, 32), usual); s.roundIsFull(make([]Pair, 2)) || !s.roundIsFull(make([]Pair, 3)) {
 		t.Error("another number of retests runs at once")
 	}
 }

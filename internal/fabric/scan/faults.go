@@ -32,80 +32,96 @@ func (s *scanRun) nameLostHosts() {
 			if n.Client == nil {
 				how = "could not be reached"
 			}
-			s.addFault(result.Fault{Kind: result.Unreachable, Host: n.Name, Message: fmt.Sprintf("%s %s: %v", n.Name, how, err)}, n.Name)
+			message := fmt.Sprintf("%s %s: %v", n.Name, how, err)
+			s.addFault(result.Fault{Kind: result.Unreachable, Host: n.Name, Message: message}, n.Name)
 		}
 	}
 }
 
 // nameFaults joins the two directions of a port or pair that failed alike.
 func (s *scanRun) nameFaults(faults []isolate.Fault) {
-	byEnds := map[isolate.Pair]isolate.Fault{}
+	byLocation := map[isolate.Location]isolate.Fault{}
 	for _, fault := range faults {
-		byEnds[isolate.Pair{A: fault.From, B: fault.To}] = fault
+		byLocation[fault.Location] = fault
 	}
 	for _, fault := range faults {
-		back, mirrored := byEnds[isolate.Pair{A: fault.To, B: fault.From}]
-		switch both := mirrored && (back.Err == "") == (fault.Err == ""); {
-		case fault.From == isolate.Nobody && fault.To == isolate.Nobody:
+		back, found := byLocation[fault.Reverse()]
+		bothWays := found && kindOf(back) == kindOf(fault)
+		// One of the two directions speaks for both.
+		isFirst := fault.Kind == isolate.Tx || fault.Kind == isolate.Path && fault.Port < fault.Peer
+		switch {
+		case fault.Kind == isolate.Rail:
 			s.nameRail(fault)
-		case !both:
-			s.namePath(fault, false)
-		case fault.To == isolate.Nobody || fault.From != isolate.Nobody && fault.From < fault.To:
+		case !bothWays && fault.Kind == isolate.Rx:
+			s.namePortOrPath(fault, result.Inbound)
+		case !bothWays:
+			s.namePortOrPath(fault, result.Outbound)
+		case isFirst:
 			fault.Gbps = max(fault.Gbps, back.Gbps)
-			s.namePath(fault, true)
+			s.namePortOrPath(fault, result.BothWays)
 		}
 	}
 }
 
-// describe starts a fault, with the end of its sentence.
-func describe(fault isolate.Fault) (result.Fault, string) {
+func kindOf(fault isolate.Fault) result.FaultKind {
 	if fault.Err != "" {
-		return result.Fault{Kind: result.Broken}, fault.Err
+		return result.Broken
 	}
-	return result.Fault{Kind: result.Slow, Gbps: fault.Gbps, WantedGbps: fault.Wanted}, fmt.Sprintf("%.4g Gb/s where %.4g would pass", fault.Gbps, fault.Wanted)
+	return result.Slow
 }
 
-func (s *scanRun) namePath(fault isolate.Fault, both bool) {
+// describe starts a result's fault, and gives the evidence that ends its message.
+func describe(fault isolate.Fault) (named result.Fault, evidence string) {
+	named.Kind = kindOf(fault)
+	if named.Kind == result.Broken {
+		return named, fault.Err
+	}
+	named.Gbps = fault.Gbps
+	named.WantedGbps = fault.Wanted
+	return named, fmt.Sprintf("%.4g Gb/s where %.4g would pass", fault.Gbps, fault.Wanted)
+}
+
+// namePortOrPath records a fault that lies with one port, and so with its host, or between two.
+func (s *scanRun) namePortOrPath(fault isolate.Fault, direction string) {
 	named, evidence := describe(fault)
-	port, direction := fault.From, result.Outbound
-	if fault.From == isolate.Nobody {
-		port, direction = fault.To, result.Inbound
-	}
 	way := direction
-	if both {
-		way, direction = "both ways", result.BothWays
+	if direction == result.BothWays {
+		way = "both ways"
 	}
-	own := s.Ranks[port]
+	own := s.Ranks[fault.Port]
 	named.Direction = direction
-	named.Host, named.Device = own.Node.Name, own.Name().String()
-	if fault.From == isolate.Nobody || fault.To == isolate.Nobody {
+	named.Host = own.Node.Name
+	named.Device = own.Name().String()
+	if fault.Kind != isolate.Path {
 		named.Message = fmt.Sprintf("%s is %s %s against known-good peers: %s", own, named.Kind, way, evidence)
 		s.addFault(named, named.Host)
 		return
 	}
-	peer := s.Ranks[fault.To]
+	peer := s.Ranks[fault.Peer]
 	// A device that cannot make its QPs needs no third port to be told from its peer.
 	for _, end := range []*cluster.Rank{own, peer} {
 		if s.Refused[end] {
-			named.Host, named.Device = end.Node.Name, end.Name().String()
+			named.Host = end.Node.Name
+			named.Device = end.Name().String()
 			named.Message = fmt.Sprintf("%s is %s %s: %s", end, named.Kind, way, evidence)
 			s.addFault(named, named.Host)
 			return
 		}
 	}
-	named.Peer, named.PeerDevice = peer.Node.Name, peer.Name().String()
+	named.Peer = peer.Node.Name
+	named.PeerDevice = peer.Name().String()
 	named.Message = fmt.Sprintf("the path from %s to %s is %s: %s", own, peer, named.Kind, evidence)
-	if both {
+	if direction == result.BothWays {
 		named.Message = fmt.Sprintf("the path between %s and %s is %s both ways: %s", own, peer, named.Kind, evidence)
 	}
 	named.Message += "; " + s.candidates(fault)
 	s.addFault(named)
 }
 
-// candidates says what could explain a bad pair. No host is blamed for one, since either may be innocent.
+// candidates says what could explain a bad pair. No host is blamed for one, since either may be sound.
 func (s *scanRun) candidates(fault isolate.Fault) string {
 	isPairsRail := func(rail []int) bool {
-		return len(rail) == 2 && slices.Contains(rail, fault.From) && slices.Contains(rail, fault.To)
+		return len(rail) == 2 && slices.Contains(rail, fault.Port) && slices.Contains(rail, fault.Peer)
 	}
 	if slices.ContainsFunc(s.rails, isPairsRail) {
 		return "their rail has no other port, so either end or a switch may be the cause; add a host to tell"

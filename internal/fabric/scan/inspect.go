@@ -16,6 +16,7 @@ import (
 // inspectHosts records what doctor found and how the hosts differ.
 func (s *scanRun) inspectHosts() {
 	var findings []result.Finding
+	// Faults of one kind are gathered over all hosts, to see whether any host is spared.
 	var kinds []string
 	faults := map[string][]result.Fault{}
 	note := func(kind string, fault result.Fault) {
@@ -96,7 +97,8 @@ func (s *scanRun) addHostFaults(alike []result.Fault) {
 		affected[fault.Host] = true
 	}
 	// A host without a port gets none of doctor's faults, so it is no exception to them.
-	spared := slices.ContainsFunc(s.Live(), func(n *cluster.Node) bool { return !affected[n.Name] && n.Unusable == nil })
+	isSpared := func(n *cluster.Node) bool { return !affected[n.Name] && n.Unusable == nil }
+	spared := slices.ContainsFunc(s.Live(), isSpared)
 	if spared || len(affected) < 2 {
 		for _, fault := range alike {
 			s.addFault(fault, fault.Host)

@@ -16,14 +16,16 @@ func TestABadPairDrainsNeitherEnd(t *testing.T) {
 			}
 			return 390
 		})
-		rec, options := &result.Recorder{Run: result.New("")}, Defaults()
+		rec := &result.Recorder{Run: result.New("")}
+		options := Defaults()
 		options.Rounds = hosts
 		failed, err := Run(t.Context(), fabric, rec, options)
 		faults := rec.Run.Faults
 		if err != nil || failed != nil || rec.Run.Verdict != result.Fail || len(faults) != 1 {
 			t.Fatalf("%d hosts: got %q, %v, %+v", hosts, failed, err, faults)
 		}
-		if fault := faults[0]; fault.Host != "h1" || fault.Peer != "h2" || !strings.Contains(fault.Message, candidates) {
+		if fault := faults[0]; fault.Host != "h1" || fault.Peer != "h2" ||
+			!strings.Contains(fault.Message, candidates) {
 			t.Errorf("%d hosts: got %+v", hosts, fault)
 		}
 	}

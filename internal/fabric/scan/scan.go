@@ -1,5 +1,8 @@
-// Package scan accepts a cluster, or names what is wrong with it: it inspects the hosts, has package
-// isolate find the bad paths, and records the faults and the verdict.
+// Package scan is stride fabric scan: it accepts a cluster, or names what is wrong with it.
+//
+// Run first inspects the hosts (inspect.go). Package isolate then decides which pairs of ports to test,
+// and fabric.Pairs runs them. What isolate confirms is worded as the result's faults (faults.go), from
+// which the verdict follows (verdict.go).
 package scan
 
 import (
@@ -27,6 +30,9 @@ const (
 // Duration is how long each flow runs, unless the spec says otherwise.
 const Duration = 250 * time.Millisecond
 
+// defaultTolerance is wider than healthy flows differ, and narrower than a link at half its width or speed loses.
+const defaultTolerance = 0.2
+
 // Options says how to scan. The floors are worked out from the spec.
 type Options struct {
 	isolate.Config
@@ -37,7 +43,7 @@ type Options struct {
 
 // Defaults is a scan of a few rounds.
 func Defaults() Options {
-	return Options{Config: isolate.Config{Rounds: isolate.FewRounds, Tolerance: 0.2}}
+	return Options{Config: isolate.Config{Rounds: isolate.FewRounds, Tolerance: defaultTolerance}}
 }
 
 // scanRun is a scan under way.
@@ -59,11 +65,13 @@ type scanRun struct {
 }
 
 func newScanRun(c *cluster.Cluster, rec *result.Recorder, asked spec.Spec) *scanRun {
-	size, duration := plan.Writes(asked).Sizes()[0], Duration
+	size := plan.Writes(asked).Sizes()[0]
+	duration := Duration
 	if spec.Duration.In(asked) {
 		duration = spec.Duration.Of(asked)
 	}
-	return &scanRun{Pairs: fabric.NewPairs(c, asked, size, duration), size: size, rec: rec, asked: asked, rails: c.Rails()}
+	pairs := fabric.NewPairs(c, asked, size, duration)
+	return &scanRun{Pairs: pairs, size: size, rec: rec, asked: asked, rails: c.Rails()}
 }
 
 // Run finds the bad hosts, ports and pairs, and returns the hosts that are at fault. Where no host
@@ -75,9 +83,9 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 	options.Floor = s.floor
 	options.FloorsHoldTogether = spec.MinBandwidth.In(s.asked)
 	verdict, err := s.sweepAndRetest(ctx, options.Config)
-	if blameless := cmp.Or(s.Stopped(), s.Mistake()); blameless != nil {
-		rec.Run.Faults = nil
-		return nil, blameless
+	if cause := cmp.Or(s.Stopped(), s.Mistake()); cause != nil {
+		rec.Run.Faults = nil // no host is at fault for either
+		return nil, cause
 	}
 	if deserted := s.Deserted(); deserted != nil {
 		return nil, deserted
@@ -102,12 +110,23 @@ func (s *scanRun) takeSample() {
 	}
 }
 
-func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (verdict isolate.Verdict, err error) {
-	planned, began := 0, time.Now()
+// sweepAndRetest runs isolate's two stages, and records each as a test.
+func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (isolate.Verdict, error) {
+	s.reportProgress(config)
+	scanner := isolate.New(s, s.rails, config)
+	if err := s.sweep(ctx, scanner); err != nil {
+		return isolate.Verdict{}, err
+	}
+	return s.retest(ctx, scanner)
+}
+
+// reportProgress has the rounds to come show their progress, and offer their flows for saving.
+func (s *scanRun) reportProgress(config isolate.Config) {
+	planned := 0
+	began := time.Now()
 	for range isolate.Schedule(s.rails, config) {
 		planned++
 	}
-	s.running = scanTest
 	s.saved = began
 	s.Ended = func() {
 		s.rec.Progress(result.Progress{
@@ -117,12 +136,15 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 		s.checkpoint(func() {})
 	}
 	s.Tick = s.checkpoint
-	scanner := isolate.New(s, s.rails, config)
-	cluster.ReadCounters(ctx, s.Live(), false)
+}
+
+func (s *scanRun) sweep(ctx context.Context, scanner *isolate.Scan) error {
+	s.running = scanTest
+	cluster.ReadCounters(ctx, s.Live(), false) // the reading that the next one counts from
 	s.rec.StartTest(s.test(scanTest))
-	err = scanner.Sweep(ctx)
+	err := scanner.Sweep(ctx)
 	if mistake := s.Mistake(); mistake != nil {
-		return verdict, mistake
+		return mistake
 	}
 	s.takeSample() // the ranks have since told of their routes and memory
 	asRun := s.test(scanTest)
@@ -130,15 +152,16 @@ func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (ve
 	s.rec.Run.Test(scanTest).Ports = asRun.Ports
 	counted, findings := cluster.ReadCounters(ctx, s.Live(), false)
 	s.addPoint(scanTest, counted, err)
-	sweep := &result.Point{Test: scanTest, Repeat: 1}
-	s.losses = diagnose.PacketLossChecks(s.asked, sweep, findings, s.Stats.Packets.ByDevice())
+	point := &result.Point{Test: scanTest, Repeat: 1}
+	s.losses = diagnose.PacketLossChecks(s.asked, point, findings, s.Stats.Packets.ByDevice())
 	s.rec.AddFindings(cluster.Condense(scanTest, append(findings, s.sample.Findings...))...)
-	if err != nil {
-		return verdict, err
-	}
-	s.Stats = flow.NewStats(s.Ranks)
+	return err
+}
+
+func (s *scanRun) retest(ctx context.Context, scanner *isolate.Scan) (isolate.Verdict, error) {
 	s.running = retestTest
-	verdict, err = scanner.Retest(ctx)
+	s.Stats = flow.NewStats(s.Ranks)
+	verdict, err := scanner.Retest(ctx)
 	if s.hasFlows() {
 		s.startRetests()
 		s.addPoint(retestTest, nil, err)
@@ -178,7 +201,8 @@ func (s *scanRun) test(name string) result.Test {
 	}
 	for i, setting := range test.Settings {
 		if setting.Name == spec.Timeout.Key() && !spec.Timeout.In(s.asked) {
-			test.Settings[i].Source, test.Settings[i].Why = result.FromDefault, "a dead path is met again in each retest"
+			test.Settings[i].Source = result.FromDefault
+			test.Settings[i].Why = "a dead path is met again in each retest"
 		}
 	}
 	return test
@@ -205,7 +229,8 @@ func (s *scanRun) point(name string, counted cluster.Counts) result.Point {
 		Test: name, Repeat: 1, SizeBytes: s.size,
 		Fabric: s.Stats.Summary(result.ScanPattern, s.size, counted),
 	}
-	messages, seconds := s.Stats.Messages, s.Stats.Seconds
+	messages := s.Stats.Messages
+	seconds := s.Stats.Seconds
 	for _, flow := range s.UnderWay {
 		messages += flow.Messages
 		seconds += flow.Active.Seconds()
@@ -224,14 +249,18 @@ func (s *scanRun) point(name string, counted cluster.Counts) result.Point {
 
 // railCeiling is that of the rail's typical port, so that a port with a slow link does not lower its own bar.
 func (s *scanRun) railCeiling(rail []int) float64 {
-	const samples = 31
+	const samples = 31 // enough for a median, where planning every pair of a long rail is slow
+	if len(rail) < 2 {
+		return 0
+	}
 	var ceilings []float64
-	for i := 0; i < len(rail) && len(rail) > 1; i += max(1, len(rail)/samples) {
+	for i := 0; i < len(rail); i += max(1, len(rail)/samples) {
 		if pair, err := s.Outline(isolate.Pair{A: rail[i], B: rail[(i+1)%len(rail)]}); err == nil {
 			ceilings = append(ceilings, pair.CeilingGbps)
 		}
 	}
-	if slices.Sort(ceilings); ceilings == nil {
+	slices.Sort(ceilings)
+	if ceilings == nil {
 		return 0
 	}
 	return ceilings[len(ceilings)/2]

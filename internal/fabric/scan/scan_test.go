@@ -29,7 +29,8 @@ func twoBadPorts(from, to int) float64 {
 
 // scanOf scans a simulated cluster, and gives the coordinator's bytes for each host and round.
 func scanOf(t testing.TB, hosts int) (*result.Run, float64) {
-	c, rec := clustertest.New(t, hosts, twoBadPorts), &result.Recorder{Run: result.New("")}
+	c := clustertest.New(t, hosts, twoBadPorts)
+	rec := &result.Recorder{Run: result.New("")}
 	c.Record(rec)
 	failed, err := Run(t.Context(), c, rec, Defaults())
 	if err != nil || !slices.Equal(failed, []string{"h7", "h30"}) {
@@ -48,7 +49,8 @@ func TestScanNamesPortsAndDifferences(t *testing.T) {
 	if run.Verdict != result.Fail || run.Faults[0].Message != want || run.Faults[1].Direction != result.Inbound {
 		t.Errorf("got %+v", run.Faults)
 	}
-	if len(run.Findings) != 1 || run.Findings[0].Message != "the firmware of h2/mlx5_0 is 28.0, and on most of its rail 28.1" {
+	if len(run.Findings) != 1 ||
+		run.Findings[0].Message != "the firmware of h2/mlx5_0 is 28.0, and on most of its rail 28.1" {
 		t.Errorf("got %+v", run.Findings)
 	}
 }
@@ -59,7 +61,8 @@ func TestFloorCatchesAFabricThatIsSlowAllOver(t *testing.T) {
 	for gbps, faults := range map[float64]int{390: 0, 340: 1} {
 		c, rec := clustertest.New(t, 8, func(int, int) float64 { return gbps }), &result.Recorder{Run: result.New("")}
 		failed, err := Run(t.Context(), c, rec, options)
-		if err != nil || len(rec.Run.Faults) != faults || len(failed) != 0 || faults > 0 && !strings.Contains(rec.Run.Faults[0].Message, "slow all over") {
+		if err != nil || len(rec.Run.Faults) != faults || len(failed) != 0 ||
+			faults > 0 && !strings.Contains(rec.Run.Faults[0].Message, "slow all over") {
 			t.Errorf("at %v Gb/s: %v, %+v", gbps, err, rec.Run.Faults)
 		}
 	}
@@ -77,7 +80,10 @@ func TestAScanIsJudgedAtTheMTUThatRDMACMChose(t *testing.T) {
 		if _, err := Run(t.Context(), c, rec, options); err != nil || rec.Run.Verdict != want {
 			t.Errorf("%q: got %v, a ceiling of %v and %+v", asked, err, rec.Run.Points[0].CeilingGbps, rec.Run.Faults)
 		}
-		recorded := slices.ContainsFunc(rec.Run.Tests[0].Settings, func(s result.Setting) bool { return s.Name == "mtu" && s.Value == "1024" })
+		recorded := slices.ContainsFunc(
+			rec.Run.Tests[0].Settings,
+			func(s result.Setting) bool { return s.Name == "mtu" && s.Value == "1024" },
+		)
 		if recorded != (asked != "") {
 			t.Errorf("%q: got %+v", asked, rec.Run.Tests[0].Settings)
 		}
@@ -86,7 +92,9 @@ func TestAScanIsJudgedAtTheMTUThatRDMACMChose(t *testing.T) {
 
 func TestAScanRecordsGPUMemory(t *testing.T) {
 	for _, asked := range []string{"", "gpu=0"} {
-		c, rec, options := clustertest.New(t, 4, twoBadPorts), &result.Recorder{Run: result.New("")}, Defaults()
+		c := clustertest.New(t, 4, twoBadPorts)
+		rec := &result.Recorder{Run: result.New("")}
+		options := Defaults()
 		options.Spec = spectest.Of(t, asked)
 		if _, err := Run(t.Context(), c, rec, options); err != nil || rec.Run.Tests[0].OnGPU() != (asked != "") {
 			t.Errorf("%q: got %v and %+v", asked, err, rec.Run.Tests[0].Settings)
@@ -103,7 +111,11 @@ func (m inMemory) Round(_ context.Context, pairs []isolate.Pair) (outcomes []iso
 	for _, pair := range pairs {
 		for _, flow := range []isolate.Outcome{{From: pair.A, To: pair.B}, {From: pair.B, To: pair.A}} {
 			flow.Gbps = twoBadPorts(flow.From+1, flow.To+1)
-			m.Stats.Delivered(m.Ranks[flow.From], m.Ranks[flow.To], engine.FlowTotals{Bytes: uint64(flow.Gbps * 1e9 / 8), Active: time.Second})
+			m.Stats.Delivered(
+				m.Ranks[flow.From],
+				m.Ranks[flow.To],
+				engine.FlowTotals{Bytes: uint64(flow.Gbps * 1e9 / 8), Active: time.Second},
+			)
 			outcomes = append(outcomes, flow)
 		}
 	}
@@ -121,9 +133,11 @@ func fullScanOf(t testing.TB, hosts int) {
 	s.addPoint(scanTest, nil, nil)
 	verdict, _ := scanner.Retest(t.Context())
 	document, _ := json.Marshal(s.rec.Run)
-	run, sweep := s.rec.Run, s.rec.Run.Points[0].Fabric
+	run := s.rec.Run
+	sweep := s.rec.Run.Points[0].Fabric
 	if len(verdict.Faults) != 2 || sweep.Flows != hosts*(hosts-1) || len(sweep.Hosts) != hosts || len(sweep.Heat.Hosts) > result.MaxHeatSide ||
-		len(run.Flows) != flow.WorstKept || run.Flows[0].Gbps() != 200 || len(document) > 2<<20 {
+		len(run.Flows) != flow.WorstKept || run.Flows[0].Gbps() != 200 ||
+		len(document) > 2<<20 {
 		t.Errorf("%v; %d flows kept of %d, in %d bytes", verdict, len(run.Flows), sweep.Flows, len(document))
 	}
 }

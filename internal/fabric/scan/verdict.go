@@ -50,7 +50,8 @@ func (s *scanRun) addCheck(limit string, verdict result.Verdict, format string, 
 // conclude gives the scan its verdict.
 func (s *scanRun) conclude(verdict isolate.Verdict, strict bool) {
 	s.warnOf(verdict)
-	limited, tested := spec.MinBandwidth.In(s.asked), len(s.Ranks)-len(verdict.Untested)
+	limited := spec.MinBandwidth.In(s.asked)
+	tested := len(s.Ranks) - len(verdict.Untested)
 	switch faults := len(s.rec.Run.Faults); {
 	case faults > 0:
 		s.addCheck("faults", result.Fail, "%d found, on %s", faults, cmp.Or(hostlist.Brief(s.failed), "no one host"))
@@ -59,7 +60,8 @@ func (s *scanRun) conclude(verdict isolate.Verdict, strict bool) {
 		if s.lacksFloor() {
 			caveat = "; with no floor, ports were only compared with each other"
 		}
-		s.addCheck("faults", result.Pass, "none (ports %d, rails %d, rounds %d)%s", tested, len(s.rails), s.Rounds, caveat)
+		s.addCheck("faults", result.Pass, "none (ports %d, rails %d, rounds %d)%s",
+			tested, len(s.rails), s.Rounds, caveat)
 	}
 	if verdict.Untested != nil {
 		s.addCheck("coverage", result.Inconclusive,
@@ -82,7 +84,8 @@ func (s *scanRun) conclude(verdict isolate.Verdict, strict bool) {
 // judgeLimit adds what --min-bw asks for besides its floor: that nothing was lost or cut off.
 func (s *scanRun) judgeLimit(verdict isolate.Verdict) {
 	if s.lacksFloor() {
-		s.addCheck(spec.MinBandwidth.Key(), result.Inconclusive, "no ceiling is known for some rail; give a rate such as 380Gb/s")
+		s.addCheck(spec.MinBandwidth.Key(), result.Inconclusive,
+			"no ceiling is known for some rail; give a rate such as 380Gb/s")
 	}
 	if verdict.Recovered != nil {
 		s.addCheck("outage", result.Fail, "%s", s.recoveredText(verdict.Recovered))
@@ -92,19 +95,21 @@ func (s *scanRun) judgeLimit(verdict isolate.Verdict) {
 
 // warnOf records what went wrong in the sweep and right in a retest.
 func (s *scanRun) warnOf(verdict isolate.Verdict) {
-	for _, crowding := range verdict.Crowded {
-		own := s.Ranks[s.rails[crowding.Rails[0]][0]]
+	for _, rates := range verdict.Oversubscribed {
+		own := s.Ranks[s.rails[rates.Rails[0]][0]]
 		s.rec.AddFindings(result.Finding{
 			ID: "slow-together", Severity: result.Warning, Test: scanTest, Device: own.Name().String(),
 			Message: fmt.Sprintf("%s gives a flow %.4g Gb/s while all pairs run, and %.4g Gb/s alone",
-				s.groupName(crowding.Rails), crowding.Together, crowding.Alone),
-			Fix: "unless the fabric is oversubscribed by design, look for uplinks that are down; --min-bw makes this a fault",
+				s.groupName(rates.Rails), rates.Together, rates.Alone),
+			Fix: "unless the fabric is oversubscribed by design, look for uplinks that are down; " +
+				"--min-bw makes this a fault",
 		})
 	}
 	if verdict.Recovered != nil {
 		s.rec.AddFindings(result.Finding{
-			ID: "flow-failed-once", Severity: result.Warning, Test: scanTest, Message: s.recoveredText(verdict.Recovered),
-			Fix: "look for a link that flaps, and scan again with --full",
+			ID: "flow-failed-once", Severity: result.Warning, Test: scanTest,
+			Message: s.recoveredText(verdict.Recovered),
+			Fix:     "look for a link that flaps, and scan again with --full",
 		})
 	}
 }

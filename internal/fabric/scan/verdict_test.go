@@ -45,7 +45,8 @@ func TestVerdictsOfAScan(t *testing.T) {
 			}
 			return c.other
 		})
-		rec, options := &result.Recorder{Run: result.New("")}, Defaults()
+		rec := &result.Recorder{Run: result.New("")}
+		options := Defaults()
 		options.Spec = spectest.Of(t, c.options)
 		failed, err := Run(t.Context(), hosts, rec, options)
 		if err != nil || rec.Run.Verdict != c.verdict || !slices.Equal(failed, c.failed) {
@@ -55,7 +56,8 @@ func TestVerdictsOfAScan(t *testing.T) {
 }
 
 func TestAMistakeIsNoFault(t *testing.T) {
-	rec, options := &result.Recorder{Run: result.New("")}, Defaults()
+	rec := &result.Recorder{Run: result.New("")}
+	options := Defaults()
 	options.Spec = spectest.Of(t, "pkey=0x1234")
 	failed, err := Run(t.Context(), clustertest.New(t, 3, twoBadPorts), rec, options)
 	if _, mistake := errors.AsType[*spec.Error](err); !mistake || failed != nil || len(rec.Run.Points) > 0 {
@@ -70,7 +72,8 @@ func TestWhatEveryHostHasSetsNoHostApart(t *testing.T) {
 			n.Checks = []diagnose.Check{{ID: "memlock", Outcome: diagnose.Fail}}
 		}
 		rec := &result.Recorder{Run: result.New("")}
-		if failed, _ := Run(t.Context(), hosts, rec, Defaults()); !slices.Equal(failed, want) || rec.Run.Verdict != result.Fail {
+		failed, _ := Run(t.Context(), hosts, rec, Defaults())
+		if !slices.Equal(failed, want) || rec.Run.Verdict != result.Fail {
 			t.Errorf("%d of 3 fail a check: got %q, %s", ailing, failed, rec.Run.Verdict)
 		}
 	}
@@ -138,7 +141,8 @@ func TestAPortTooFewIsAFaultAndOneTooManyAWarning(t *testing.T) {
 	r := hosts.Ranks
 	hosts.Ranks = append(hosts.Ranks, r[1], r[2], r[3], r[3])
 	s := newScanRun(hosts, &result.Recorder{Run: result.New("")}, spec.Spec{})
-	if findings := s.countPorts(); !slices.Equal(s.failed, []string{"h1"}) || len(findings) != 1 || findings[0].Host != "h4" {
+	if findings := s.countPorts(); !slices.Equal(s.failed, []string{"h1"}) || len(findings) != 1 ||
+		findings[0].Host != "h4" {
 		t.Errorf("got %q and %+v", s.failed, findings)
 	}
 }
