@@ -1,4 +1,5 @@
-// Package devices joins the providers into one list of the host's devices.
+// Package devices joins the providers, verbs and the built-in iWARP, into one list of the host's devices.
+// Commands list and open devices here, and then use them through the interfaces of package rdma.
 package devices
 
 import (
@@ -29,8 +30,8 @@ func List(system host.System) ([]rdma.Info, error) {
 		if slices.ContainsFunc(list, func(info rdma.Info) bool { return info.Name == name }) {
 			continue
 		}
-		problem := "the kernel has it but libibverbs does not: install its provider (ibverbs-providers or rdma-core), " +
-			"and in a container pass /dev/infiniband through"
+		problem := "the kernel has it but libibverbs does not: " +
+			"install its provider (ibverbs-providers or rdma-core), and in a container pass /dev/infiniband through"
 		if verbsErr != nil {
 			problem = verbsErr.Error()
 		}

@@ -23,7 +23,7 @@ type Ceiling struct {
 	SocketDirect string
 	// WireGbps is what the wires alone would allow, and AdapterGbps the wires and the adapters.
 	WireGbps, AdapterGbps float64
-	// PossibleGbps gives every estimate the benefit of the doubt. A result above it is flagged.
+	// PossibleGbps takes every estimate at its most generous. A result above it is flagged.
 	PossibleGbps float64
 }
 
@@ -81,14 +81,24 @@ func CeilingOf(test spec.Spec, size uint64, rails ...Rail) Ceiling {
 		directions = 2
 	}
 	return Ceiling{
-		Gbps: gbps * directions, Bound: bound.name, PCIe: bound.kind >= socketDirectLink, SocketDirect: bound.twins,
-		WireGbps: wire * directions, AdapterGbps: adapter * directions, PossibleGbps: possible * directions,
+		Gbps:         gbps * directions,
+		Bound:        bound.name,
+		PCIe:         bound.kind >= socketDirectLink,
+		SocketDirect: bound.twins,
+		WireGbps:     wire * directions,
+		AdapterGbps:  adapter * directions,
+		PossibleGbps: possible * directions,
 	}
 }
 
 // linksOf is nil unless every wire is known.
 func linksOf(test spec.Spec, size uint64, rails []Rail) []railLinks {
-	m := message{spec.Verb.Of(test), rdma.Connection(spec.Connection.Of(test)), spec.Immediate.Of(test), float64(size)}
+	m := message{
+		verb:       spec.Verb.Of(test),
+		connection: rdma.Connection(spec.Connection.Of(test)),
+		immediate:  spec.Immediate.Of(test),
+		size:       float64(size),
+	}
 	bothWays := spec.Bidirectional.Of(test)
 	onGPU := spec.GPU.Of(test) != spec.NoGPU || spec.RemoteGPU.Of(test) != spec.NoGPU
 	paths := make([]railLinks, len(rails))
@@ -147,7 +157,8 @@ func carry(paths []railLinks, capacity func(link) float64) (total float64, bound
 			}
 		}
 		if sum < total {
-			total, bound = sum, tightest
+			total = sum
+			bound = tightest
 		}
 	}
 	return total, bound
@@ -165,7 +176,8 @@ func narrowest(near, far []link, used map[string]float64, capacity func(link) fl
 		if left >= flow {
 			continue
 		}
-		flow, limit = left, l
+		flow = left
+		limit = l
 		if taken > 0 {
 			limit.name += ", shared between ports"
 		}
@@ -187,7 +199,7 @@ func physicalFunction(end End) string {
 }
 
 func (m message) wire(rail Rail, end End, bothWays bool) link {
-	const clockTolerance = 1.01
+	const clockTolerance = 1.01 // neither the link's clock nor ours is exact
 	out, back := m.wireBytes(rail, end)
 	if out == 0 {
 		return link{}
@@ -196,7 +208,8 @@ func (m message) wire(rail Rail, end End, bothWays bool) link {
 	if bothWays {
 		busiest = out + back
 	}
-	port, mtu := end.port(), rail.mtu()
+	port := end.port()
+	mtu := rail.mtu()
 	if port.Protocol == rdma.IWARP {
 		mtu = rail.ethernetMTU()
 	}
@@ -254,9 +267,18 @@ func cardOf(address string) string {
 	return card
 }
 
+// A PCIe packet's payload and overhead, in bytes: the usual ones, and the best that can be.
+const (
+	usualPayload   = 256
+	largestPayload = 512
+	usualOverhead  = 30
+	leastOverhead  = 20
+)
+
+// pcie lists the links from a device to the CPU.
 func (m message) pcie(end End, wire link) []link {
-	const usualPayload, largestPayload, overhead, leastOverhead = 256, 512, 30, 20
-	pci, twins := end.device().PCI, end.device().SocketDirect
+	pci := end.device().PCI
+	twins := end.device().SocketDirect
 	if pci.Link().Lanes == 0 {
 		return nil
 	}
@@ -269,7 +291,7 @@ func (m message) pcie(end End, wire link) []link {
 		l := link{
 			key: hop.Address, kind: pcieLink,
 			name:     fmt.Sprintf("%s: bridge %s on %s", hop.Link, hop.Address, end.Facts.Name),
-			gbps:     pcieGbps(hop.Link, m.size, cmp.Or(payload, usualPayload), overhead),
+			gbps:     pcieGbps(hop.Link, m.size, cmp.Or(payload, usualPayload), usualOverhead),
 			possible: pcieGbps(hop.Link, m.size, cmp.Or(payload, largestPayload), leastOverhead),
 		}
 		if i == 0 {
@@ -290,7 +312,8 @@ func (m message) pcie(end End, wire link) []link {
 func pcieGbps(l host.PCIeLink, size float64, payload int, overhead float64) float64 {
 	coding := 128.0 / 130
 	if l.Generation <= 2 {
-		coding, overhead = 0.8, overhead-2
+		coding = 8.0 / 10
+		overhead -= 2 // their framing is shorter
 	}
 	return l.GTs * float64(l.Lanes) * coding * size / (size + pieces(size, float64(payload))*overhead)
 }

@@ -123,11 +123,29 @@ func TestPublishedMessageRate(t *testing.T) {
 	wantBound(t, "72 bytes", CeilingOf(write, 72, twins(first)...), 0.215*72*8, "adapter")
 	wantBound(t, "76 bytes", CeilingOf(write, 76, twins(first)...), 200*76.0/118, "wire")
 
-	wantBound(t, "one card's ports", CeilingOf(write, 8, twins(first, adapter("ConnectX-6", "y", "0000:01:00.1"))...), 13.76, "adapter")
-	wantBound(t, "two cards", CeilingOf(write, 8, twins(first, adapter("ConnectX-6", "y", "0000:02:00.0"))...), 27.52, "adapter")
+	wantBound(
+		t,
+		"one card's ports",
+		CeilingOf(write, 8, twins(first, adapter("ConnectX-6", "y", "0000:01:00.1"))...),
+		13.76,
+		"adapter",
+	)
+	wantBound(
+		t,
+		"two cards",
+		CeilingOf(write, 8, twins(first, adapter("ConnectX-6", "y", "0000:02:00.0"))...),
+		27.52,
+		"adapter",
+	)
 	older := railsOf([]host.Device{first}, []host.Device{adapter("ConnectX-4", "y", "0000:01:00.0")})
 	wantBound(t, "an older peer", CeilingOf(write, 8, older...), 9.6, "adapter: 150")
-	wantBound(t, "both ways", CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 8, twins(first)...), 27.52, "adapter")
+	wantBound(
+		t,
+		"both ways",
+		CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 8, twins(first)...),
+		27.52,
+		"adapter",
+	)
 }
 
 func lagOf(gbps float64, members ...host.Member) host.Device {
@@ -138,7 +156,8 @@ func lagOf(gbps float64, members ...host.Member) host.Device {
 }
 
 func TestEachQPKeepsToOneMemberOfALAG(t *testing.T) {
-	fast, slow := host.Member{Up: true, SpeedGbps: 100}, host.Member{Up: true, SpeedGbps: 25}
+	fast := host.Member{Up: true, SpeedGbps: 100}
+	slow := host.Member{Up: true, SpeedGbps: 25}
 	standby := host.Member{Up: true, Standby: true, SpeedGbps: 400}
 	for _, c := range []struct {
 		device host.Device

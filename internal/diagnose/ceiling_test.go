@@ -22,16 +22,26 @@ var (
 
 // nic is a device with one port, behind the given hops.
 func nic(name string, protocol rdma.Protocol, gbps float64, chain ...host.Hop) host.Device {
-	port := host.Port{Port: rdma.Port{Number: 1, State: rdma.PortActive, Protocol: protocol, MTU: 4096}, Speed: host.Speed{RateGbps: gbps, DataGbps: gbps}}
+	port := host.Port{
+		Port:  rdma.Port{Number: 1, State: rdma.PortActive, Protocol: protocol, MTU: 4096},
+		Speed: host.Speed{RateGbps: gbps, DataGbps: gbps},
+	}
 	return host.Device{Name: name, Kind: rdma.Hardware, Ports: []host.Port{port}, PCI: &host.PCI{Chain: chain}}
 }
 
 // railsOf pairs two hosts' devices in order.
 func railsOf(client, server []host.Device) []Rail {
-	a, b := &host.Facts{Name: "a", Devices: client}, &host.Facts{Name: "b", Devices: server}
+	a := &host.Facts{Name: "a", Devices: client}
+	b := &host.Facts{Name: "b", Devices: server}
 	var rails []Rail
 	for i := range client {
-		rails = append(rails, Rail{Client: End{Facts: a, Device: client[i].Name, Port: 1}, Server: End{Facts: b, Device: server[i].Name, Port: 1}})
+		rails = append(
+			rails,
+			Rail{
+				Client: End{Facts: a, Device: client[i].Name, Port: 1},
+				Server: End{Facts: b, Device: server[i].Name, Port: 1},
+			},
+		)
 	}
 	return rails
 }
@@ -70,8 +80,16 @@ func TestWireEfficiency(t *testing.T) {
 		{rdma.IWARP, rdma.GID{}, 4096, spectest.Of(t, "write bw"), 8 << 20, 98.9},
 	} {
 		rail := twins(nic("x", c.protocol, 400))[0]
-		rail.MTU, rail.Client.GID, rail.Server.GID = c.mtu, c.gid, c.gid
-		wantCeiling(t, fmt.Sprint(c.protocol, c.test.Args(), c.size, c.mtu), CeilingOf(c.test, c.size, rail), 4*c.percent, "wire: 400 Gb/s")
+		rail.MTU = c.mtu
+		rail.Client.GID = c.gid
+		rail.Server.GID = c.gid
+		wantCeiling(
+			t,
+			fmt.Sprint(c.protocol, c.test.Args(), c.size, c.mtu),
+			CeilingOf(c.test, c.size, rail),
+			4*c.percent,
+			"wire: 400 Gb/s",
+		)
 	}
 }
 
@@ -79,27 +97,81 @@ func TestWhatBinds(t *testing.T) {
 	on := func(name, address string, link host.PCIeLink, above ...host.Hop) host.Device {
 		return nic(name, rdma.RoCE, 200, append([]host.Hop{{Address: address, Link: link}}, above...)...)
 	}
-	write, uplink := spectest.Of(t, "write bw"), host.Hop{Address: "0000:00:01.0", Link: gen4}
+	write := spectest.Of(t, "write bw")
+	uplink := host.Hop{Address: "0000:00:01.0", Link: gen4}
 	ceiling := func(rails []Rail) Ceiling { return CeilingOf(write, 64<<10, rails...) }
-	fast, slow := on("x", "0000:01:00.0", gen4), on("y", "0000:01:00.0", gen3)
+	fast := on("x", "0000:01:00.0", gen4)
+	slow := on("y", "0000:01:00.0", gen3)
 	wantCeiling(t, "gen 4", ceiling(twins(fast)), 196, "wire")
-	wantCeiling(t, "gen 3 at one end", ceiling(railsOf([]host.Device{fast}, []host.Device{slow})), 112.8, "PCIe 3.0 x16: y on b")
-	wantCeiling(t, "slower port", ceiling(railsOf([]host.Device{fast}, []host.Device{nic("z", rdma.RoCE, 100)})), 98, "wire: 100")
-	wantCeiling(t, "slow bridge", ceiling(twins(on("x", "0000:01:00.0", gen4, host.Hop{Address: "0000:00:01.0", Link: gen3}))), 112.8, "bridge 0000:00:01.0")
-	wantCeiling(t, "GPU below a slow bridge", CeilingOf(spectest.Of(t, "write bw", "gpu=0"), 64<<10, twins(on("x", "0000:01:00.0", gen4, host.Hop{Link: gen3}))...), 196, "wire")
+	wantCeiling(
+		t,
+		"gen 3 at one end",
+		ceiling(railsOf([]host.Device{fast}, []host.Device{slow})),
+		112.8,
+		"PCIe 3.0 x16: y on b",
+	)
+	wantCeiling(
+		t,
+		"slower port",
+		ceiling(railsOf([]host.Device{fast}, []host.Device{nic("z", rdma.RoCE, 100)})),
+		98,
+		"wire: 100",
+	)
+	wantCeiling(
+		t,
+		"slow bridge",
+		ceiling(twins(on("x", "0000:01:00.0", gen4, host.Hop{Address: "0000:00:01.0", Link: gen3}))),
+		112.8,
+		"bridge 0000:00:01.0",
+	)
+	wantCeiling(
+		t,
+		"GPU below a slow bridge",
+		CeilingOf(
+			spectest.Of(t, "write bw", "gpu=0"),
+			64<<10,
+			twins(on("x", "0000:01:00.0", gen4, host.Hop{Link: gen3}))...),
+		196,
+		"wire",
+	)
 	wantCeiling(t, "two cards", ceiling(twins(fast, on("y", "0000:02:00.0", gen4))), 392, "wire")
 	wantCeiling(t, "one card", ceiling(twins(fast, on("y", "0000:01:00.1", gen4))), 225.6, "shared")
-	wantCeiling(t, "one switch", ceiling(twins(on("x", "0000:01:00.0", gen4, uplink), on("y", "0000:02:00.0", gen4, uplink))), 225.6, "shared")
+	wantCeiling(
+		t,
+		"one switch",
+		ceiling(twins(on("x", "0000:01:00.0", gen4, uplink), on("y", "0000:02:00.0", gen4, uplink))),
+		225.6,
+		"shared",
+	)
 	wantCeiling(t, "two VFs", ceiling(twins(fast, on("vf", "0000:01:00.0", gen4))), 196, "wire")
-	wantCeiling(t, "both ways", CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 225.6, "PCIe")
+	wantCeiling(
+		t,
+		"both ways",
+		CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...),
+		225.6,
+		"PCIe",
+	)
 	slow.GUID = "0002:c903:0000:0001"
-	wantCeiling(t, "both ways to itself", CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...), 112.8, "PCIe")
+	wantCeiling(
+		t,
+		"both ways to itself",
+		CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 64<<10, twins(slow)...),
+		112.8,
+		"PCIe",
+	)
 	looped := func(a, b host.Device) Ceiling {
 		rail := railsOf([]host.Device{a}, []host.Device{b})[0]
-		rail.Client.Facts.BootID, rail.Server.Facts.BootID = "one", "one"
+		rail.Client.Facts.BootID = "one"
+		rail.Server.Facts.BootID = "one"
 		return CeilingOf(spectest.Of(t, "write bw", "bidirectional=true"), 64<<10, rail)
 	}
-	wantCeiling(t, "both ways between a card's ports", looped(fast, on("y", "0000:01:00.1", gen4)), 225.6, "shared between directions")
+	wantCeiling(
+		t,
+		"both ways between a card's ports",
+		looped(fast, on("y", "0000:01:00.1", gen4)),
+		225.6,
+		"shared between directions",
+	)
 	wantCeiling(t, "both ways between a port's VFs", looped(fast, on("vf", "0000:01:00.0", gen4)), 196, "wire")
 	wantCeiling(t, "both ways between a host's cards", looped(fast, on("y", "0000:02:00.0", gen4)), 392, "wire")
 	slow.PCI.Chain[0].MaxPayload = 512
@@ -107,8 +179,10 @@ func TestWhatBinds(t *testing.T) {
 }
 
 func TestNoCeiling(t *testing.T) {
-	software, omniPath := nic("x", rdma.RoCE, 10), nic("x", rdma.InfiniBand, 100)
-	software.Kind, omniPath.Family = rdma.KernelSoftware, host.Cornelis
+	software := nic("x", rdma.RoCE, 10)
+	omniPath := nic("x", rdma.InfiniBand, 100)
+	software.Kind = rdma.KernelSoftware
+	omniPath.Family = host.Cornelis
 	for _, rails := range [][]Rail{
 		nil, twins(omniPath), twins(nic("x", rdma.EFA, 100)), twins(nic("x", rdma.RoCE, 0)),
 		railsOf([]host.Device{nic("x", rdma.RoCE, 10)}, []host.Device{software}),

@@ -72,6 +72,7 @@ func (c Check) fixedBy(format string, args ...any) Check {
 // notApplicable is the answer of a check that does not concern its subject. It is left out.
 var notApplicable Check
 
+// checklist gathers checks, and gives each its ID and subject.
 type checklist []Check
 
 func (l *checklist) add(id string, subject End, check Check) {

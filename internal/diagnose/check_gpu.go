@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 
 	"stride/internal/host"
@@ -45,8 +46,8 @@ func (h *hostChecker) checkGPUs() {
 			return 1
 		}
 		h.checkPair(slices.MinFunc(nics, func(a, b *host.Device) int {
-			if nearer := int(gpu.To(a.Attachment()) - gpu.To(b.Attachment())); nearer != 0 {
-				return nearer
+			if order := cmp.Compare(gpu.To(a.Attachment()), gpu.To(b.Attachment())); order != 0 {
+				return order
 			}
 			return unpaired(a) - unpaired(b)
 		}), gpu)

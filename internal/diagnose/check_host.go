@@ -37,9 +37,9 @@ func (h *hostChecker) checkDrivers() []Check {
 			continue
 		}
 		check := answer(Fail, "%s %s at %s has %s and no RDMA device",
-			nic.Vendor, nic.Model, nic.Address, driverText(nic.Driver)).
-			fixedBy("sudo modprobe %s; if that adds none, see dmesg and enable RDMA in the NIC's settings",
-				nic.Family.Module())
+			nic.Vendor, nic.Model, nic.Address, driverText(nic.Driver))
+		check = check.fixedBy("sudo modprobe %s; if that adds none, see dmesg and enable RDMA in the NIC's settings",
+			nic.Family.Module())
 		if slices.ContainsFunc(h.facts.Devices, func(d host.Device) bool { return d.Family == nic.Family }) {
 			check = check.fixedBy("its driver serves other NICs, so see why not this one: sudo dmesg | grep %s",
 				shellescape.Quote(nic.Address))
@@ -115,10 +115,12 @@ func checkNode(setup *host.Setup, device *host.Device) Check {
 		return answer(Fail, "sysfs shows the device but no uverbs node for it").fixedBy("sudo modprobe ib_uverbs")
 	case !node.Exists && setup.Container:
 		return answer(Fail, "sysfs shows the device, but this container lacks %s", node.Path).
-			fixedBy("docker run --device /dev/infiniband --ulimit memlock=-1; in Kubernetes, request the RDMA device plugin's resource")
+			fixedBy("docker run --device /dev/infiniband --ulimit memlock=-1; " +
+				"in Kubernetes, request the RDMA device plugin's resource")
 	case !node.Exists:
 		return answer(Fail, "%s is missing", node.Path).
-			fixedBy("sudo udevadm trigger --subsystem-match=infiniband_verbs; in a container, pass --device /dev/infiniband")
+			fixedBy("sudo udevadm trigger --subsystem-match=infiniband_verbs; " +
+				"in a container, pass --device /dev/infiniband")
 	case !node.Usable:
 		return answer(Fail, "this user may not read and write %s", node.Path).
 			fixedBy("sudo chmod a+rw %s", shellescape.Quote(node.Path))
@@ -141,7 +143,10 @@ func checkProvider(setup *host.Setup, device *host.Device) Check {
 }
 
 func checkMemlock(setup *host.Setup) Check {
-	const unusable, ample = 1 << 20, 1 << 30
+	const (
+		unusable = 1 << 20 // too little for the queues and buffers of even a small test
+		ample    = 1 << 30 // enough for all but the largest tests
+	)
 	if setup.Memlock == nil {
 		return answer(Pass, "locked memory is unlimited")
 	}
@@ -156,7 +161,8 @@ func checkMemlock(setup *host.Setup) Check {
 	if setup.Container {
 		return check.fixedBy("docker run --ulimit memlock=-1, or give the container CAP_IPC_LOCK")
 	}
-	return check.fixedBy("echo '* - memlock unlimited' | sudo tee /etc/security/limits.d/rdma.conf, then log in again; for a service, LimitMEMLOCK=infinity")
+	return check.fixedBy("echo '* - memlock unlimited' | sudo tee /etc/security/limits.d/rdma.conf, " +
+		"then log in again; for a service, LimitMEMLOCK=infinity")
 }
 
 func checkGovernor(setup *host.Setup) Check {

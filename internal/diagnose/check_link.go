@@ -25,7 +25,8 @@ var ethernetGbpsOfModel = map[string]float64{
 }
 
 func (h *hostChecker) checkLinkSpeed(end End) Check {
-	device, port := end.device(), end.port()
+	device := end.device()
+	port := end.port()
 	if device.Kind != rdma.Hardware {
 		return notApplicable
 	}
@@ -104,7 +105,11 @@ func (h *hostChecker) fastestTwin(device *host.Device, port *host.Port) (name st
 
 // checkPortMTU warns of packets so small that their headers cost several percent of the link.
 func checkPortMTU(end End) Check {
-	const smallestGood, largest, jumbo = 2048, 4096, 4200
+	const (
+		smallestGood = 2048
+		largest      = 4096
+		jumbo        = 4200 // an Ethernet MTU with room for the largest payload and RoCE's headers
+	)
 	port := end.port()
 	hasMTU := port.Protocol == rdma.InfiniBand || port.Protocol == rdma.RoCE
 	if end.device().Kind != rdma.Hardware || !hasMTU || port.MTU == 0 {

@@ -13,9 +13,12 @@ import (
 // CheckRail checks that two ports agree. It needs no traffic, and no GID to have been chosen.
 func CheckRail(rail Rail) []Check {
 	var list checklist
-	client, server := rail.Client.port(), rail.Server.port()
+	client := rail.Client.port()
+	server := rail.Server.port()
 	if client.Protocol != server.Protocol {
-		list.add("protocol-match", End{}, rail.differs(Fail, "speaks", client.Protocol, server.Protocol).fixedBy("pick ports of one kind with --device and --remote-device"))
+		check := rail.differs(Fail, "speaks", client.Protocol, server.Protocol).
+			fixedBy("pick ports of one kind with --device and --remote-device")
+		list.add("protocol-match", End{}, check)
 		return list
 	}
 	list.add("mtu-match", End{}, rail.checkMTU())
@@ -25,11 +28,14 @@ func CheckRail(rail Rail) []Check {
 	if client.RateGbps > 0 && server.RateGbps > 0 {
 		check := answer(Pass, "both links run at %g Gb/s", client.RateGbps)
 		if client.RateGbps != server.RateGbps {
-			check = rail.differs(Warn, "runs at", client.Text(), server.Text()).fixedBy("if they should match, check the slower end's cable and switch port")
+			check = rail.differs(Warn, "runs at", client.Text(), server.Text()).
+				fixedBy("if they should match, check the slower end's cable and switch port")
 		}
 		list.add("speed-match", End{}, check)
 	}
-	if ours, theirs := client.QoS.DCB, server.QoS.DCB; ours != nil && theirs != nil {
+	ours := client.QoS.DCB
+	theirs := server.QoS.DCB
+	if ours != nil && theirs != nil {
 		check := answer(Pass, "at both ends PFC is %s", host.PriorityText(ours.PFC))
 		if !slices.Equal(ours.PFC, theirs.PFC) {
 			check = rail.differs(Warn, "has PFC", host.PriorityText(ours.PFC), host.PriorityText(theirs.PFC)).
@@ -45,8 +51,11 @@ func (r Rail) differs(outcome Outcome, verb string, client, server any) Check {
 }
 
 func (r Rail) checkMTU() Check {
-	client, server := r.Client.port(), r.Server.port()
-	ours, theirs := r.Client.netdev().MTU, r.Server.netdev().MTU
+	client := r.Client.port()
+	server := r.Server.port()
+	ours := r.Client.netdev().MTU
+	theirs := r.Server.netdev().MTU
+	builtin := r.Client.device().Kind == rdma.Builtin || r.Server.device().Kind == rdma.Builtin
 	switch {
 	case client.Protocol != rdma.InfiniBand && ours > 0 && theirs > 0 && ours != theirs:
 		smaller := r.Client
@@ -54,12 +63,14 @@ func (r Rail) checkMTU() Check {
 			smaller = r.Server
 		}
 		return r.differs(Warn, "has an Ethernet MTU of", ours, theirs).
-			fixedBy("on %s, if the switches allow it: sudo ip link set %s mtu %d", smaller.Facts.Name, smaller.interfaceWord(), max(ours, theirs))
-	case client.MTU == 0 || server.MTU == 0 || r.Client.device().Kind == rdma.Builtin || r.Server.device().Kind == rdma.Builtin:
+			fixedBy("on %s, if the switches allow it: sudo ip link set %s mtu %d",
+				smaller.Facts.Name, smaller.interfaceWord(), max(ours, theirs))
+	case client.MTU == 0 || server.MTU == 0 || builtin:
 		return notApplicable
 	case client.MTU != server.MTU:
 		return r.differs(Warn, "has an MTU of", client.MTU, server.MTU).
-			fixedBy("stride uses the smaller, but other programs may fail: raise the smaller end's MTU (RoCE: ip link set NETDEV mtu 4200; InfiniBand: in the subnet manager)")
+			fixedBy("stride uses the smaller, but other programs may fail: raise the smaller end's MTU " +
+				"(RoCE: ip link set NETDEV mtu 4200; InfiniBand: in the subnet manager)")
 	}
 	return answer(Pass, "both ports have an MTU of %d", client.MTU)
 }
@@ -81,15 +92,18 @@ func gidKinds(port *host.Port) []string {
 }
 
 func (r Rail) checkGIDs() Check {
-	ours, theirs := gidKinds(r.Client.port()), gidKinds(r.Server.port())
+	ours := gidKinds(r.Client.port())
+	theirs := gidKinds(r.Server.port())
 	common := slices.DeleteFunc(slices.Clone(ours), func(kind string) bool { return !slices.Contains(theirs, kind) })
-	routable := slices.IndexFunc(common, func(kind string) bool { return strings.HasPrefix(kind, string(rdma.GIDRoCEv2)+" IP") })
+	isRoutable := func(kind string) bool { return strings.HasPrefix(kind, string(rdma.GIDRoCEv2)+" IP") }
+	routable := slices.IndexFunc(common, isRoutable)
 	if routable >= 0 {
 		return answer(Pass, "both ports have a %s GID", common[routable])
 	}
 	check := r.differs(Fail, "has GIDs", "["+strings.Join(ours, ", ")+"]", "["+strings.Join(theirs, ", ")+"]")
 	if len(common) > 0 {
-		check = answer(Warn, "the ports have only %s GIDs in common, which no router passes", strings.Join(common, " and "))
+		check = answer(Warn, "the ports have only %s GIDs in common, which no router passes",
+			strings.Join(common, " and "))
 	}
 	return check.fixedBy("give both ports an address of one IP version: sudo ip addr add ADDRESS/PREFIX dev NETDEV")
 }
@@ -116,11 +130,14 @@ func CheckPassage(p Passage) Check {
 				"port's pause counters; stride send bw waits out the QP's retries, and tells a stall from a drop")
 	case p.Problem != "" && p.Largest == 0:
 		check = answer(Fail, "no RDMA passes from %s to %s: %s", p.From, p.To, p.Problem).
-			fixedBy("ping between the ports' own addresses; let UDP port 4791 (RoCE) or the --data-port (iWARP) through firewalls; try another --gid-index")
+			fixedBy("ping between the ports' own addresses; " +
+				"let UDP port 4791 (RoCE) or the --data-port (iWARP) through firewalls; try another --gid-index")
 	case p.Problem != "":
-		check = answer(Fail, "from %s to %s, size %s passes but %s does not, probably because a switch has a smaller MTU than the ports: %s",
+		check = answer(Fail, "from %s to %s, size %s passes but %s does not, "+
+			"probably because a switch has a smaller MTU than the ports: %s",
 			p.From, p.To, spec.FormatBytes(p.Largest), spec.FormatBytes(p.FailedAt), p.Problem).
-			fixedBy("raise the MTU on every switch between them, or run with a smaller --mtu; ping -M do -s SIZE finds the limit")
+			fixedBy("raise the MTU on every switch between them, or run with a smaller --mtu; " +
+				"ping -M do -s SIZE finds the limit")
 	}
 	check.ID = "path"
 	return check
@@ -133,7 +150,8 @@ func CheckNoPath(client, server *host.Facts, problem string) []Check {
 	if rail.Client.Facts != nil && rail.Server.Facts != nil {
 		checks = CheckRail(rail)
 	}
-	check := answer(Fail, "%s", problem).fixedBy("put right what failed above, or pick other ports with --device and --remote-device")
+	check := answer(Fail, "%s", problem).
+		fixedBy("put right what failed above, or pick other ports with --device and --remote-device")
 	check.ID = "path"
 	return append(checks, check)
 }

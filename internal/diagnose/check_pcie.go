@@ -13,7 +13,7 @@ import (
 )
 
 // busGbps is what a link carries of large messages.
-func busGbps(link host.PCIeLink) float64 { return pcieGbps(link, 1<<20, 256, 30) }
+func busGbps(link host.PCIeLink) float64 { return pcieGbps(link, 1<<20, usualPayload, usualOverhead) }
 
 // busLink is one link on the way to the CPU, as its lower end reports it.
 type busLink struct {

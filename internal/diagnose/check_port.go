@@ -33,7 +33,7 @@ func checkPort(end End, role inventory.Port) Check {
 	switch {
 	case role.Role == inventory.Fabric:
 		return answer(Pass, "the port is active")
-	case role.Doubtful:
+	case role.MaybeDead:
 		return answer(Warn, "%s, and may be spare: %s", state, role.Reason).
 			fixedBy("if it should work, %s; if not, --baseline can say that it is spare", cable)
 	case role.Role == inventory.Management && port.State != rdma.PortActive:
@@ -56,7 +56,8 @@ func checkPort(end End, role inventory.Port) Check {
 func RoutableGID(port *host.Port) (rdma.GID, bool) {
 	for _, ipv4 := range []bool{true, false} {
 		for _, gid := range port.GIDs {
-			if addr := gid.Addr.Unmap(); gid.Type == rdma.GIDRoCEv2 && addr.Is4() == ipv4 && !addr.IsLinkLocalUnicast() {
+			addr := gid.Addr.Unmap()
+			if gid.Type == rdma.GIDRoCEv2 && addr.Is4() == ipv4 && !addr.IsLinkLocalUnicast() {
 				return gid, true
 			}
 		}
@@ -79,13 +80,15 @@ func checkGIDs(end End) Check {
 	return check.fixedBy("sudo ip addr add ADDRESS/PREFIX dev %s", end.interfaceWord())
 }
 
-// LosslessDSCP picks a DSCP that lands on a priority with PFC, the customary 26 if it does.
+// customaryDSCP is what most sites give RoCE traffic.
+const customaryDSCP = 26
+
+// LosslessDSCP picks a DSCP that lands on a priority with PFC, the customary one if it does.
 func LosslessDSCP(dcb *host.DCB) (int, bool) {
-	const customary = 26
 	if dcb == nil || dcb.Trust != host.TrustDSCP {
 		return 0, false
 	}
-	for _, dscp := range slices.Concat([]int{0, customary}, slices.Sorted(maps.Keys(dcb.PriorityOfDSCP))) {
+	for _, dscp := range slices.Concat([]int{0, customaryDSCP}, slices.Sorted(maps.Keys(dcb.PriorityOfDSCP))) {
 		if slices.Contains(dcb.PFC, dcb.PriorityOfDSCP[dscp]) {
 			return dscp, true
 		}
@@ -95,11 +98,12 @@ func LosslessDSCP(dcb *host.DCB) (int, bool) {
 
 // markings lists the DSCPs that traffic is meant to carry, and is empty where nothing says.
 func markings(qos host.QoS, traffic spec.Spec) []int {
+	const ecnBits = 2 // the low bits of a traffic class
 	switch {
 	case qos.ForcedTrafficClass != nil:
-		return []int{*qos.ForcedTrafficClass >> 2}
+		return []int{*qos.ForcedTrafficClass >> ecnBits}
 	case spec.TrafficClass.In(traffic):
-		return []int{spec.TrafficClass.Of(traffic) >> 2}
+		return []int{spec.TrafficClass.Of(traffic) >> ecnBits}
 	}
 	return spec.DSCP.Of(traffic)
 }
@@ -110,7 +114,10 @@ func checkPFC(end End, traffic spec.Spec) Check {
 		return notApplicable
 	}
 	dcb := port.QoS.DCB
-	netdev := shellescape.Quote(append(port.Netdev().Physical(), "NETDEV")[0])
+	netdev := "NETDEV"
+	if physical := port.Netdev().Physical(); len(physical) > 0 {
+		netdev = shellescape.Quote(physical[0])
+	}
 	asked := markings(port.QoS, traffic)
 	switch {
 	case dcb == nil:
@@ -119,7 +126,8 @@ func checkPFC(end End, traffic spec.Spec) Check {
 		return answer(Pass, "PFC is off, and global pause covers every priority")
 	case len(dcb.PFC) == 0:
 		return answer(Warn, "PFC is off, so congestion drops packets unless ECN alone prevents it").
-			fixedBy("to match switches that use priority 3: sudo dcb pfc set dev %s prio-pfc 3:on; sudo dcb app add dev %[1]s dscp-prio 26:3", netdev)
+			fixedBy("to match switches that use priority 3: sudo dcb pfc set dev %s prio-pfc 3:on; "+
+				"sudo dcb app add dev %[1]s dscp-prio 26:3", netdev)
 	case dcb.Trust == host.TrustPCP:
 		return checkVLANPriority(port, traffic, netdev)
 	}
@@ -128,8 +136,11 @@ func checkPFC(end End, traffic spec.Spec) Check {
 	}
 	lossless, exists := LosslessDSCP(dcb)
 	if !exists {
-		return answer(Fail, "PFC is %s, and no DSCP maps there", host.PriorityText(dcb.PFC)).
-			fixedBy("%s", remap(append(slices.Clone(asked), 26)[0]))
+		dscp := customaryDSCP
+		if len(asked) > 0 {
+			dscp = asked[0]
+		}
+		return answer(Fail, "PFC is %s, and no DSCP maps there", host.PriorityText(dcb.PFC)).fixedBy("%s", remap(dscp))
 	}
 	for _, dscp := range asked {
 		if priority := dcb.PriorityOfDSCP[dscp]; !slices.Contains(dcb.PFC, priority) {

@@ -108,7 +108,7 @@ func dualPorts(rates ...[2]int) func(*server) {
 }
 
 func TestFaultsOfANode(t *testing.T) {
-	empty, asItIs := hosttest.NewServer, func(hosttest.NIC) {}
+	empty, unchanged := hosttest.NewServer, func(hosttest.NIC) {}
 	for name, c := range map[string]struct {
 		shape  func(testing.TB) *server
 		change func(*server)
@@ -161,9 +161,9 @@ func TestFaultsOfANode(t *testing.T) {
 			want: "fail link-speed mlx5_9"},
 		"one port of a card below the other": {shape: empty, change: dualPorts([2]int{100, 25}), want: "fail link-speed c0p1"},
 		"every second port is slower":        {shape: empty, change: dualPorts([2]int{100, 25}, [2]int{100, 25})},
-		"ConnectX-6 at 25G":                  {shape: empty, change: lone("15b3:101b", 25, asItIs), want: "warn link-speed nic"},
-		"ConnectX-6 at 100G":                 {shape: empty, change: lone("15b3:101b", 100, asItIs)},
-		"ConnectX-6 Lx at 25G":               {shape: empty, change: lone("15b3:101f", 25, asItIs)},
+		"ConnectX-6 at 25G":                  {shape: empty, change: lone("15b3:101b", 25, unchanged), want: "warn link-speed nic"},
+		"ConnectX-6 at 100G":                 {shape: empty, change: lone("15b3:101b", 100, unchanged)},
+		"ConnectX-6 Lx at 25G":               {shape: empty, change: lone("15b3:101f", 25, unchanged)},
 		"MTU 1024": {shape: empty, want: "warn mtu nic",
 			change: lone("15b3:101b", 100, func(nic hosttest.NIC) { nic.Netdev.Write("mtu", "2143") })},
 		"MTU 2048": {shape: empty, change: lone("15b3:101b", 100, func(nic hosttest.NIC) { nic.Netdev.Write("mtu", "2144") })},
@@ -274,7 +274,12 @@ func TestFaultsOfANode(t *testing.T) {
 			text := wording(checks)
 			forbidden := c.never != "" && regexp.MustCompile(c.never).MatchString(text)
 			if got := faults(t, checks); got != c.want || !regexp.MustCompile(c.says).MatchString(text) || forbidden {
-				t.Errorf("got %q, want %q\n%s", got, c.want, wording(slices.DeleteFunc(checks, func(c Check) bool { return !c.Tripped() })))
+				t.Errorf(
+					"got %q, want %q\n%s",
+					got,
+					c.want,
+					wording(slices.DeleteFunc(checks, func(c Check) bool { return !c.Tripped() })),
+				)
 			}
 		})
 	}
@@ -321,7 +326,14 @@ func TestABaselineCatchesWhatAHostAloneCannotTell(t *testing.T) {
 	got := []string{faults(t, CheckHostAgainst(s.Survey(), spec.Spec{}, baseline))}
 	s.Unplug("mlx5_1")
 	got = append(got, faults(t, CheckHost(s.Survey(), spec.Spec{})), faults(t, CheckBaseline(s.Survey(), baseline)))
-	if want := []string{"fail baseline mlx5_1, fail port mlx5_1", "", "fail baseline mlx5_1"}; !slices.Equal(got, want) {
+	if want := []string{
+		"fail baseline mlx5_1, fail port mlx5_1",
+		"",
+		"fail baseline mlx5_1",
+	}; !slices.Equal(
+		got,
+		want,
+	) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -15,7 +15,8 @@ func tripped(t *testing.T, checks []Check) string {
 	t.Helper()
 	var names []string
 	for _, check := range checks {
-		if check.Evidence == "" || check.Tripped() && check.Fix == "" || strings.Contains(check.Evidence+check.Fix, "%!") {
+		if check.Evidence == "" || check.Tripped() && check.Fix == "" ||
+			strings.Contains(check.Evidence+check.Fix, "%!") {
 			t.Errorf("badly worded: %+v", check)
 		}
 		if check.Tripped() {
@@ -40,7 +41,11 @@ func newHealthy(t *testing.T) healthy {
 func (h healthy) survey() *host.Facts {
 	facts := h.Survey()
 	if device := facts.Device("roce"); device != nil {
-		device.Ports[0].QoS.DCB = &host.DCB{PFC: []int{3}, Trust: host.TrustDSCP, PriorityOfDSCP: map[int]int{26: 3, 48: 6}}
+		device.Ports[0].QoS.DCB = &host.DCB{
+			PFC:            []int{3},
+			Trust:          host.TrustDSCP,
+			PriorityOfDSCP: map[int]int{26: 3, 48: 6},
+		}
 		device.Ports[0].Netdevs[0].MaxSpeedGbps = 200
 	}
 	return facts
@@ -132,7 +137,8 @@ func TestEachHostCheckTrips(t *testing.T) {
 		"forced class":  {tree: func(h healthy) { h.roce.Device.Write("tc/1/traffic_class", "Global tclass=8") }, traffic: []string{"dscp=26"}, want: "fail pfc"},
 		"PCP, no VLAN":  {facts: func(f *host.Facts) { roce(f).QoS.DCB.Trust = host.TrustPCP }, want: "warn pfc"},
 		"wrong SL": {traffic: []string{"sl=2"}, want: "fail pfc", facts: func(f *host.Facts) {
-			roce(f).QoS.DCB.Trust, roce(f).Netdevs[0].VLAN = host.TrustPCP, true
+			roce(f).QoS.DCB.Trust = host.TrustPCP
+			roce(f).Netdevs[0].VLAN = true
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -144,7 +150,8 @@ func TestEachHostCheckTrips(t *testing.T) {
 			if c.facts != nil {
 				c.facts(facts)
 			}
-			if got := tripped(t, CheckHost(facts, spectest.Of(t, "write bw", strings.Join(c.traffic, " ")))); got != c.want {
+			got := tripped(t, CheckHost(facts, spectest.Of(t, "write bw", strings.Join(c.traffic, " "))))
+			if got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
@@ -156,13 +163,19 @@ func TestEachPathCheckTrips(t *testing.T) {
 	for want, spoil := range map[string]func(*host.Port){
 		"":                    func(*host.Port) {},
 		"fail protocol-match": func(p *host.Port) { p.Protocol = rdma.IWARP },
-		"warn mtu-match":      func(p *host.Port) { p.MTU, p.Netdevs[0].MTU = 1024, 1500 },
-		"warn gid-match":      func(p *host.Port) { p.GIDs = p.GIDs[:1] },
-		"fail gid-match":      func(p *host.Port) { p.GIDs = nil },
-		"warn speed-match":    func(p *host.Port) { p.RateGbps = 100 },
-		"warn pfc-match":      func(p *host.Port) { p.QoS.DCB.PFC = []int{4} },
+		"warn mtu-match": func(p *host.Port) {
+			p.MTU = 1024
+			p.Netdevs[0].MTU = 1500
+		},
+		"warn gid-match":   func(p *host.Port) { p.GIDs = p.GIDs[:1] },
+		"fail gid-match":   func(p *host.Port) { p.GIDs = nil },
+		"warn speed-match": func(p *host.Port) { p.RateGbps = 100 },
+		"warn pfc-match":   func(p *host.Port) { p.QoS.DCB.PFC = []int{4} },
 	} {
-		rail := Rail{Client: End{Facts: h.survey(), Device: "roce", Port: 1}, Server: End{Facts: h.survey(), Device: "roce", Port: 1}}
+		rail := Rail{
+			Client: End{Facts: h.survey(), Device: "roce", Port: 1},
+			Server: End{Facts: h.survey(), Device: "roce", Port: 1},
+		}
 		spoil(rail.Server.port())
 		if got := tripped(t, CheckRail(rail)); got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -172,7 +185,8 @@ func TestEachPathCheckTrips(t *testing.T) {
 
 func TestPFCSaysWhenUnmarkedTrafficMissesIt(t *testing.T) {
 	end := End{Facts: newHealthy(t).survey(), Device: "roce", Port: 1}
-	if check := checkPFC(end, spectest.Of(t, "write bw")); check.Outcome != Pass || !strings.HasSuffix(check.Evidence, "--dscp 26") {
+	check := checkPFC(end, spectest.Of(t, "write bw"))
+	if check.Outcome != Pass || !strings.HasSuffix(check.Evidence, "--dscp 26") {
 		t.Errorf("%+v", check)
 	}
 }

@@ -40,12 +40,13 @@ var counterNames = map[Meaning][]string{
 	SequenceErrors: {"out_of_sequence", "packet_seq_err", "implied_nak_seq_err", "oos_drop_count", "res_oos_drop_count",
 		"seq_err_naks_rcvd", "out_of_seq_request", "rcvd_seq_err", "req_rx_pkt_seq_err", "resp_rx_outouf_seq"},
 	Retransmits: {"local_ack_timeout_err", "roce_adp_retrans", "req_transport_retries_exceeded", "to_retransmits",
-		"max_retry_exceeded", "tcpRetransSegs", "RetransSegs", "ip[46]RetransSegs", "completer_retry_err", "retry_exceeded_err",
-		"retrans_pkts", "retrans_timeout_events", "unresponsive_remote_events", "impaired_remote_conn_events",
-		"tx_rdma_ack_timeout", "tx_rdma_retx_pkts", "req_tx_retry_excd_err"},
-	Discards: {"rx_discards_phy", "rx_prio?_discards", "rx_prio?_buf_discard", "port_xmit_discards", "rx_drops", "rx_roce_discards"},
-	NotReady: {"rnr_nak_retry_err", "rnr_naks_rcvd", "rcvd_rnr_err", "out_of_buffer", "rx_out_of_buffer", "send_rnr_err",
-		"req_rx_rnr_retry_err", "resp_rx_outof_buf"},
+		"max_retry_exceeded", "tcpRetransSegs", "RetransSegs", "ip[46]RetransSegs", "completer_retry_err",
+		"retry_exceeded_err", "retrans_pkts", "retrans_timeout_events", "unresponsive_remote_events",
+		"impaired_remote_conn_events", "tx_rdma_ack_timeout", "tx_rdma_retx_pkts", "req_tx_retry_excd_err"},
+	Discards: {"rx_discards_phy", "rx_prio?_discards", "rx_prio?_buf_discard", "port_xmit_discards", "rx_drops",
+		"rx_roce_discards"},
+	NotReady: {"rnr_nak_retry_err", "rnr_naks_rcvd", "rcvd_rnr_err", "out_of_buffer", "rx_out_of_buffer",
+		"send_rnr_err", "req_rx_rnr_retry_err", "resp_rx_outof_buf"},
 	ECNMarks:       {"np_ecn_marked_roce_packets", "rx_ecn_marked_pkts", "RxECNMrkd", "rx_rdma_ecn_pkts"},
 	CNPsSent:       {"np_cnp_sent", "np_cnp_pkts", "tx_cnp_pkts", "cnpSent", "tx_rdma_cnp_pkts"},
 	CNPsHandled:    {"rp_cnp_handled", "rx_cnp_pkts", "cnpHandled", "rx_rdma_cnp_pkts"},
@@ -54,8 +55,8 @@ var counterNames = map[Meaning][]string{
 	PausesSent:     pauseNames("tx"),
 	CreditWaits:    {"port_xmit_wait"},
 	LinkErrors: {"symbol_error", "port_rcv_errors", "link_error_recovery", "link_downed", "local_link_integrity_errors",
-		"rx_crc_errors_phy", "rx_symbol_err_phy", "link_down_events_phy", "rx_crc_errors", "rx_crc_errors.nic", "port.rx_crc_errors",
-		"rx_fcs_err_frames"},
+		"rx_crc_errors_phy", "rx_symbol_err_phy", "link_down_events_phy", "rx_crc_errors", "rx_crc_errors.nic",
+		"port.rx_crc_errors", "rx_fcs_err_frames"},
 	PCIeStalls: {"outbound_pci_stalled_??_events"},
 	Throttles:  {"nr_throttled"},
 }
@@ -97,7 +98,8 @@ func Count(counts map[string]uint64, meaning Meaning) (total uint64, known bool)
 	var byPriority uint64
 	for _, pattern := range counterNames[meaning] {
 		for _, count := range named(counts, pattern) {
-			if known = true; strings.Contains(pattern, "?") {
+			known = true
+			if strings.Contains(pattern, "?") {
 				byPriority += count
 			} else {
 				total += count
@@ -114,7 +116,8 @@ func Notable(hostName string, changes host.Counters) []result.Counter {
 	for _, source := range slices.Sorted(maps.Keys(changes)) {
 		picked := risen(changes[source], slices.Collect(maps.Keys(counterNames))...)
 		for _, name := range slices.Sorted(maps.Keys(picked)) {
-			counters = append(counters, result.Counter{Host: hostName, Source: source, Name: name, Change: picked[name]})
+			counter := result.Counter{Host: hostName, Source: source, Name: name, Change: picked[name]}
+			counters = append(counters, counter)
 		}
 	}
 	return counters
@@ -152,7 +155,8 @@ var symptoms = []symptom{
 		"reseat or swap the cable, and read the error counters of the switch port"},
 	{"packet-loss", result.Warning, []Meaning{SequenceErrors, Retransmits, Discards}, false,
 		"packets were probably lost (%s), though reordering or a stalled peer looks the same",
-		"look for drops on the switches; on RoCE check that this traffic's priority has PFC or ECN at every hop (stride doctor HOST)"},
+		"look for drops on the switches; " +
+			"on RoCE check that this traffic's priority has PFC or ECN at every hop (stride doctor HOST)"},
 	{"receiver-not-ready", result.Warning, []Meaning{NotReady}, false,
 		"messages arrived with no receive posted (%s); the receiver was probably too slow",
 		"raise --rx-depth, and give the receiver a core of its own"},
@@ -193,11 +197,16 @@ func CounterFindings(facts *host.Facts, changes host.Counters, slow bool) []resu
 				if softwareLoss && stray(counts) {
 					continue
 				}
-				finding := result.Finding{ID: s.id, Severity: s.severity, Host: facts.Name, Device: device.Name, Message: fmt.Sprintf(s.message, seen), Fix: s.fix}
+				finding := result.Finding{
+					ID: s.id, Severity: s.severity, Host: facts.Name, Device: device.Name,
+					Message: fmt.Sprintf(s.message, seen), Fix: s.fix,
+				}
 				if s.id == "packet-loss" {
 					finding.Events = lossEvents(counts)
 				}
-				if s.whenSlow && !slow || softwareLoss && !reordered(counts) {
+				harmless := s.whenSlow && !slow
+				onlyTimeouts := softwareLoss && !reordered(counts)
+				if harmless || onlyTimeouts {
 					finding.Severity = result.Info
 				}
 				findings = append(findings, finding)
@@ -213,7 +222,8 @@ func stray(counts map[string]uint64) bool {
 	gaps, _ := Count(counts, SequenceErrors)
 	resends, _ := Count(counts, Retransmits)
 	events := max(gaps, resends)
-	return events < fewest || float64(events) < share*float64(max(counts["sent_pkts"], counts["rcvd_pkts"]))
+	packets := max(counts["sent_pkts"], counts["rcvd_pkts"])
+	return events < fewest || float64(events) < share*float64(packets)
 }
 
 // reordered tells a gap in the sequence from a timeout, which a busy CPU gives a software device.
@@ -225,7 +235,8 @@ func throttled(facts *host.Facts, counts map[string]uint64) []result.Finding {
 	}
 	return []result.Finding{{
 		ID: "cpu-throttled", Severity: result.Warning, Host: facts.Name,
-		Message: fmt.Sprintf("the cgroup's quota of %.3g CPUs stopped it in %d of %d periods, for %.0f ms in all; that lowers rates and lengthens the latency tail",
+		Message: fmt.Sprintf("the cgroup's quota of %.3g CPUs stopped it in %d of %d periods, for %.0f ms in all; "+
+			"that lowers rates and lengthens the latency tail",
 			facts.CPUQuota, counts["nr_throttled"], counts["nr_periods"], float64(counts["throttled_usec"])/1000),
 		Fix: "raise the container's or job's CPU limit above one CPU for each thread, or use --events",
 	}}
@@ -234,13 +245,15 @@ func throttled(facts *host.Facts, counts map[string]uint64) []result.Finding {
 // tcpLoss reads the host's TCP counters, which every connection adds to, so it wants a clear share.
 func tcpLoss(end End, counts map[string]uint64) []result.Finding {
 	const fewest, share = 10, 0.001
-	resent, sent := counts["RetransSegs"], cmp.Or(counts["OutSegs"], 1)
+	resent := counts["RetransSegs"]
+	sent := cmp.Or(counts["OutSegs"], 1)
 	if !end.device().Family.OverTCP() || resent < fewest || float64(resent) < share*float64(sent) {
 		return nil
 	}
 	return []result.Finding{{
 		ID: "packet-loss", Severity: result.Warning, Host: end.Facts.Name, Device: end.Device,
-		Message: fmt.Sprintf("packets were probably lost: TCP resent %d of %d segments, counting all of this host's connections", resent, sent),
-		Fix:     "look for drops on the interfaces (ip -s link, tc -s qdisc) and on the switches",
+		Message: fmt.Sprintf("packets were probably lost: "+
+			"TCP resent %d of %d segments, counting all of this host's connections", resent, sent),
+		Fix: "look for drops on the interfaces (ip -s link, tc -s qdisc) and on the switches",
 	}}
 }

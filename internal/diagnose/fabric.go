@@ -34,7 +34,7 @@ type FabricHost struct {
 // FabricFindings is Findings for a fabric point. It adds to those that are already counted.
 func FabricFindings(f FabricObservation) []result.Finding {
 	findings := DeliveryFindings(f.Point)
-	// headroom is how far above the ceiling a result may be, given the doubts about every host's.
+	// headroom is how far above the ceiling a result may be, since every host's is an estimate.
 	headroom := 1.0
 	lossy := map[string]bool{}
 	for _, finding := range f.Counted {
@@ -91,11 +91,13 @@ func (f FabricObservation) belowCeiling() []result.Finding {
 	}
 	finding := result.Finding{
 		ID: "below-ceiling", Severity: result.Warning,
-		Message: fmt.Sprintf("%s the result is %.0f%% of the ceiling, and no counter says why; ", at(f.Point), 100*share),
+		Message: fmt.Sprintf("%s the result is %.0f%% of the ceiling, and no counter says why; ",
+			at(f.Point), 100*share),
 	}
 	switch {
 	case len(lagging) == 0:
-		finding.Message += "every port keeps up while it has data under way, so the time goes into waiting for other ranks"
+		finding.Message += "every port keeps up while it has data under way, " +
+			"so the time goes into waiting for other ranks"
 		finding.Fix = "raise --size, so that each step carries more"
 	case 2*len(lagging) <= len(f.Ports):
 		if more := len(lagging) - mostNamed; more > 0 {
@@ -113,6 +115,7 @@ func (f FabricObservation) belowCeiling() []result.Finding {
 // DamageFindings tells a run that failed because data was wrong from one that failed in another way.
 func DamageFindings(test string, damage error) []result.Finding {
 	return []result.Finding{{
-		ID: "data-damaged", Severity: result.Error, Test: test, Message: test + " delivered wrong data: " + damage.Error(),
+		ID: "data-damaged", Severity: result.Error, Test: test,
+		Message: test + " delivered wrong data: " + damage.Error(),
 	}}
 }

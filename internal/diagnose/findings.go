@@ -43,12 +43,16 @@ func Findings(o Observation) []result.Finding {
 		return nil
 	}
 	ceiling := CeilingOf(o.Spec, o.Point.SizeBytes, o.Rails...)
-	streams, slow := spec.Measure.Of(o.Spec) == spec.Bandwidth, o.Slow()
+	streams := spec.Measure.Of(o.Spec) == spec.Bandwidth
+	slow := o.Slow()
 
-	client, server := o.Rails[0].Client, o.Rails[0].Server
-	findings := slices.Concat(CounterFindings(client.Facts, o.ClientChanges, slow), CounterFindings(server.Facts, o.ServerChanges, slow))
+	client := o.Rails[0].Client
+	server := o.Rails[0].Server
+	findings := CounterFindings(client.Facts, o.ClientChanges, slow)
+	findings = append(findings, CounterFindings(server.Facts, o.ServerChanges, slow)...)
 	if !o.Loopback {
-		findings = slices.Concat(findings, tcpLoss(client, o.ClientChanges[host.TCPSource]), tcpLoss(server, o.ServerChanges[host.TCPSource]))
+		findings = append(findings, tcpLoss(client, o.ClientChanges[host.TCPSource])...)
+		findings = append(findings, tcpLoss(server, o.ServerChanges[host.TCPSource])...)
 	}
 	if slices.ContainsFunc(findings, func(f result.Finding) bool { return f.ID == "packet-loss" }) {
 		findings = append(findings, o.lossyPriority()...)
@@ -81,7 +85,8 @@ func (o Observation) lossyPriority() []result.Finding {
 	for _, rail := range o.Rails {
 		for _, end := range rail.ends() {
 			if check := checkPFC(end, traffic); check.Tripped() {
-				check.Outcome, check.Evidence = Warn, "this may explain the loss: "+check.Evidence
+				check.Outcome = Warn
+				check.Evidence = "this may explain the loss: " + check.Evidence
 				checks.add("lossy-priority", end, check)
 			}
 		}
@@ -123,6 +128,7 @@ const (
 	LowShare = 0.8
 )
 
+// whySlow looks for a cause, and failing that warns of a result that is far below its ceiling.
 func (o Observation) whySlow(ceiling Ceiling, explained bool) []result.Finding {
 	findings := slices.Concat(o.tooLittleInFlight(ceiling), o.cpuBound(ceiling))
 	share := o.Point.BandwidthGbps / ceiling.Gbps
@@ -132,23 +138,30 @@ func (o Observation) whySlow(ceiling Ceiling, explained bool) []result.Finding {
 	}
 	return []result.Finding{{
 		ID: "below-ceiling", Severity: result.Warning,
-		Message: fmt.Sprintf("%s the result is %.0f%% of the ceiling, and no counter says why; a slower link on the path or a limit on each QP would look like this", o.at(), 100*share),
-		Fix:     "try --qps 4, then stride doctor HOST and stride tune",
+		Message: fmt.Sprintf("%s the result is %.0f%% of the ceiling, and no counter says why; "+
+			"a slower link on the path or a limit on each QP would look like this", o.at(), 100*share),
+		Fix: "try --qps 4, then stride doctor HOST and stride tune",
 	}}
 }
 
 // tooLittleInFlight holds the result against Little's law: no more than a window per round trip.
 func (o Observation) tooLittleInFlight(ceiling Ceiling) []result.Finding {
-	const near = 0.7
+	const near = 0.7 // a result this close to the bound, on either side, is taken to be held by it
 	if o.RoundTrip <= 0 {
 		return nil
 	}
-	depth, option := spec.TxDepth.Of(o.Spec), spec.TxDepth.Option
-	switch verb := spec.Verb.Of(o.Spec); {
-	case (verb == spec.Read || verb == spec.Atomic) && spec.Connection.Of(o.Spec) == string(rdma.RC) && spec.Reads.Of(o.Spec) < depth:
-		depth, option = spec.Reads.Of(o.Spec), spec.Reads.Option
+	depth := spec.TxDepth.Of(o.Spec)
+	option := spec.TxDepth.Option
+	verb := spec.Verb.Of(o.Spec)
+	// An RC QP has a limit of its own on outstanding Reads and atomics.
+	limitedByReads := (verb == spec.Read || verb == spec.Atomic) && spec.Connection.Of(o.Spec) == string(rdma.RC)
+	switch {
+	case limitedByReads && spec.Reads.Of(o.Spec) < depth:
+		depth = spec.Reads.Of(o.Spec)
+		option = spec.Reads.Option
 	case verb == spec.Send && spec.RxDepth.Of(o.Spec) < depth:
-		depth, option = spec.RxDepth.Of(o.Spec), spec.RxDepth.Option
+		depth = spec.RxDepth.Of(o.Spec)
+		option = spec.RxDepth.Option
 	}
 	window := depth * spec.QPs.Of(o.Spec) * len(o.Rails)
 	if spec.Bidirectional.Of(o.Spec) {
@@ -169,31 +182,41 @@ func (o Observation) tooLittleInFlight(ceiling Ceiling) []result.Finding {
 	}
 	return []result.Finding{{
 		ID: "too-little-in-flight", Severity: result.Warning,
-		Message: fmt.Sprintf("%s, %d in flight over a round trip of %.1f µs allow about %.4g Gb/s, which is probably the limit",
+		Message: fmt.Sprintf("%s, %d in flight over a round trip of %.1f µs allow about %.4g Gb/s, "+
+			"which is probably the limit",
 			o.at(), window, o.RoundTrip.Seconds()*1e6, expected),
 		Fix: fix,
 	}}
 }
 
 func (o Observation) mostReads() int {
-	ours, theirs := o.Rails[0].Client.device().Limits, o.Rails[0].Server.device().Limits
+	ours := o.Rails[0].Client.device().Limits
+	theirs := o.Rails[0].Server.device().Limits
 	return min(ours.ReadsIssued, ours.ReadsAccepted, theirs.ReadsIssued, theirs.ReadsAccepted)
 }
 
+func (o Observation) onHardware() bool { return o.Rails[0].Client.device().Kind == rdma.Hardware }
+
 // cpuBound is silent on software devices, where the CPU is the NIC.
 func (o Observation) cpuBound(ceiling Ceiling) []result.Finding {
-	const busy = 90
+	const (
+		// busyPercent is the share of polls that find work in a thread that can hardly keep up.
+		busyPercent = 90
+		// warnFromBytes is the size from which one CPU should fill the link.
+		warnFromBytes = 4 << 10
+	)
 	var findings []result.Finding
 	for _, use := range o.Point.CPU {
-		if use.BusyPercent == nil || *use.BusyPercent < busy || o.Rails[0].Client.device().Kind != rdma.Hardware {
+		if use.BusyPercent == nil || *use.BusyPercent < busyPercent || !o.onHardware() {
 			continue
 		}
 		finding := result.Finding{
 			ID: "cpu-bound", Severity: result.Info, Host: use.Host,
-			Message: fmt.Sprintf("%s the %s found work in %.0f%% of its polls, so its CPU was probably the limit, not the NIC", o.at(), use.Role, *use.BusyPercent),
-			Fix:     "add --threads, or raise --post-list or --size",
+			Message: fmt.Sprintf("%s the %s found work in %.0f%% of its polls, so its CPU was probably the limit, "+
+				"not the NIC", o.at(), use.Role, *use.BusyPercent),
+			Fix: "add --threads, or raise --post-list or --size",
 		}
-		if ceiling.Gbps > 0 && o.Point.SizeBytes >= 4<<10 && !o.Point.Verified {
+		if ceiling.Gbps > 0 && o.Point.SizeBytes >= warnFromBytes && !o.Point.Verified {
 			finding.Severity = result.Warning
 		}
 		findings = append(findings, finding)
@@ -203,8 +226,14 @@ func (o Observation) cpuBound(ceiling Ceiling) []result.Finding {
 
 // cpuShared looks at the ends that poll without a break, and so should have had whole cores.
 func (o Observation) cpuShared() []result.Finding {
-	const least, shortest = 75, 0.05
-	if spec.Events.Of(o.Spec) || spec.Pace.In(o.Spec) || o.Point.Seconds < shortest || o.Rails[0].Client.device().Kind != rdma.Hardware {
+	const (
+		// leastCorePercent leaves room for interrupts and the kernel's own work.
+		leastCorePercent = 75
+		// shortestSeconds is a few of the ticks in which the kernel accounts for CPU time.
+		shortestSeconds = 0.05
+	)
+	sleeps := spec.Events.Of(o.Spec) || spec.Pace.In(o.Spec)
+	if sleeps || o.Point.Seconds < shortestSeconds || !o.onHardware() {
 		return nil
 	}
 	poster := "client"
@@ -218,11 +247,15 @@ func (o Observation) cpuShared() []result.Finding {
 		if spec.Bidirectional.Of(o.Spec) && spec.Verb.Of(o.Spec) != spec.Send && !spec.Immediate.Of(o.Spec) {
 			pollers /= 2
 		}
-		if share := use.Percent / float64(max(pollers, 1)); share < least && (use.Role == poster || use.BusyPercent != nil) {
+		polls := use.Role == poster || use.BusyPercent != nil
+		share := use.Percent / float64(max(pollers, 1))
+		if polls && share < leastCorePercent {
 			findings = append(findings, result.Finding{
 				ID: "cpu-shared", Severity: result.Warning, Host: use.Host,
-				Message: fmt.Sprintf("%s a polling thread of the %s got only %.0f%% of a core; other work probably took the rest, which lowers rates and lengthens the latency tail", o.at(), use.Role, share),
-				Fix:     "pick idle cores with --cpus, or run when the host is quiet",
+				Message: fmt.Sprintf("%s a polling thread of the %s got only %.0f%% of a core; "+
+					"other work probably took the rest, which lowers rates and lengthens the latency tail",
+					o.at(), use.Role, share),
+				Fix: "pick idle cores with --cpus, or run when the host is quiet",
 			})
 		}
 	}

@@ -20,7 +20,8 @@ func TestFindings(t *testing.T) {
 	busy := []result.CPUUse{{Host: "a", Role: "client", Threads: 1, Percent: 99, BusyPercent: new(99.0)}}
 	software := func(family host.Family) []Rail {
 		device := nic("x", rdma.RoCE, 0)
-		device.Kind, device.Family = rdma.KernelSoftware, family
+		device.Kind = rdma.KernelSoftware
+		device.Family = family
 		return twins(device)
 	}
 	resent := func(segments uint64) host.Counters {
@@ -31,7 +32,10 @@ func TestFindings(t *testing.T) {
 	bond[0].QPs = 1
 	lossless := nic("x", rdma.RoCE, 200)
 	lossless.Ports[0].QoS.DCB = &host.DCB{PFC: []int{3}, Trust: host.TrustDSCP, PriorityOfDSCP: map[int]int{26: 3}}
-	lossWithPFC := Observation{Rails: railsOf([]host.Device{lossless}, []host.Device{nic("x", rdma.RoCE, 200)}), ClientChanges: counted("packet_seq_err")}
+	lossWithPFC := Observation{
+		Rails:         railsOf([]host.Device{lossless}, []host.Device{nic("x", rdma.RoCE, 200)}),
+		ClientChanges: counted("packet_seq_err"),
+	}
 	for name, c := range map[string]struct {
 		gbps    float64
 		options []string
@@ -73,7 +77,12 @@ func TestFindings(t *testing.T) {
 		"others' TCP":          {gbps: 1, o: Observation{Rails: software(host.BuiltinTCP), ClientChanges: resent(900), Loopback: true}},
 	} {
 		o := c.o
-		o.Spec, o.Point = spectest.Of(t, "write bw", strings.Join(c.options, " ")), &result.Point{SizeBytes: 64 << 10, Traffic: result.Traffic{BandwidthGbps: c.gbps, Seconds: 1}, CPU: c.cpu}
+		o.Spec = spectest.Of(t, "write bw", strings.Join(c.options, " "))
+		o.Point = &result.Point{
+			SizeBytes: 64 << 10,
+			Traffic:   result.Traffic{BandwidthGbps: c.gbps, Seconds: 1},
+			CPU:       c.cpu,
+		}
 		if o.Rails == nil {
 			o.Rails = twins(nic("x", rdma.RoCE, 200))
 		}
@@ -84,7 +93,8 @@ func TestFindings(t *testing.T) {
 				t.Errorf("%s: %+v", name, f)
 			}
 		}
-		if slices.Sort(got); strings.Join(got, ", ") != c.want {
+		slices.Sort(got)
+		if strings.Join(got, ", ") != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -121,8 +131,15 @@ func TestNoAdviceToPassTheLimitOnReads(t *testing.T) {
 		device := nic("x", rdma.RoCE, 200)
 		device.Limits = rdma.Limits{ReadsIssued: limit, ReadsAccepted: limit}
 		findings := Findings(Observation{
-			Spec: spectest.Of(t, "read bw", "tx-depth=512", "outstanding-reads=16"), Rails: twins(device), RoundTrip: 2 * time.Microsecond,
-			Point: &result.Point{SizeBytes: 64, Traffic: result.Traffic{BandwidthGbps: 4}},
+			Spec: spectest.Of(
+				t,
+				"read bw",
+				"tx-depth=512",
+				"outstanding-reads=16",
+			),
+			Rails:     twins(device),
+			RoundTrip: 2 * time.Microsecond,
+			Point:     &result.Point{SizeBytes: 64, Traffic: result.Traffic{BandwidthGbps: 4}},
 		})
 		if len(findings) != 1 || !strings.HasPrefix(findings[0].Fix, want) {
 			t.Errorf("with a limit of %d: %+v", limit, findings)

@@ -23,7 +23,7 @@ func (p HostPort) String() string {
 	return fmt.Sprintf("%s:%d on %s %s", p.Device, p.Port, p.Role, p.Host)
 }
 
-func (p HostPort) blamedFor(check Check) Check {
+func (p HostPort) asSubjectOf(check Check) Check {
 	check.Host = p.Host
 	check.Device = p.Device
 	check.Port = p.Port
@@ -43,12 +43,12 @@ const MissingPortID = "missing-port"
 func MissingPort(port HostPort, reason string) Check {
 	check := gap(MissingPortID, Fail, "%s should be a fabric port, but does not work (%s)", port, reason)
 	check = check.fixedBy("run stride doctor on %s; if it is not meant to work, name the ports with -d", port.Host)
-	return port.blamedFor(check)
+	return port.asSubjectOf(check)
 }
 
 // UnusablePort is an active fabric port that a test cannot address.
 func UnusablePort(port HostPort, problem string) Check {
-	return port.blamedFor(gap("unusable-port", Fail, "%s is a fabric port, but cannot be used: %s", port, problem))
+	return port.asSubjectOf(gap("unusable-port", Fail, "%s is a fabric port, but cannot be used: %s", port, problem))
 }
 
 // leaveOut says how to keep a side port that nothing marks out of a run.
@@ -58,7 +58,7 @@ const leaveOut = "list the fabric's ports with -d, or for doctor set the role ma
 func DeadPort(port HostPort, evidence string) Check {
 	check := gap("dead-port", Fail, "%s is active, but carries nothing: %s", port, evidence)
 	check = check.fixedBy("check its cable, its switch port and dmesg; if it is no fabric port, " + leaveOut)
-	return port.blamedFor(check)
+	return port.asSubjectOf(check)
 }
 
 // DeadRail is a pair of ports that carried nothing, where no evidence singles out one of them.
@@ -107,7 +107,7 @@ func CrossedRail(client, server HostPort) Check {
 func OffFabric(port HostPort, role, reason string) Check {
 	check := gap("off-fabric", Warn, "measuring over %s, which is no fabric port (%s: %s)", port, role, reason)
 	check = check.fixedBy("stride doctor HOST tries the fabric ports; to measure this one, name it with -d")
-	return port.blamedFor(check)
+	return port.asSubjectOf(check)
 }
 
 // GapFinding is a gap as a result records it. A test of one rail only warns of the others.

@@ -187,7 +187,7 @@ func roundBeside(value, limit float64) string {
 	rounded := value
 	for digits := max(fewest, len(strconv.FormatFloat(value, 'f', 0, 64))); digits <= most; digits++ {
 		rounded, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
-		if rounded < limit == (value < limit) {
+		if (rounded < limit) == (value < limit) {
 			break
 		}
 	}
@@ -198,7 +198,8 @@ func p99Within(traffic result.Traffic, limit time.Duration) ruling {
 	// Past 1%, the 99th percentile is a probe that never came back.
 	if traffic.Lost != nil && *traffic.Lost*99 > traffic.Messages {
 		sent := *traffic.Lost + traffic.Messages
-		return ruling{result.Fail, fmt.Sprintf("%d of %d probes were lost, which is more than 1%%", *traffic.Lost, sent)}
+		message := fmt.Sprintf("%d of %d probes were lost, which is more than 1%%", *traffic.Lost, sent)
+		return ruling{result.Fail, message}
 	}
 	if traffic.Latency == nil || traffic.Latency.P99 == 0 {
 		return ruling{result.Inconclusive, "a 99th percentile needs 100 samples; raise -n or -D"}

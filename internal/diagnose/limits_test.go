@@ -49,7 +49,8 @@ func TestLimitsJudgeAPoint(t *testing.T) {
 }
 
 func TestLimitMessagesRoundWithoutCrossingTheLimit(t *testing.T) {
-	percent, rate := spec.Rate{Value: 90, Unit: spec.PercentOfCeiling}, spec.Rate{Value: 1e6, Unit: spec.MessagesPerSecond}
+	percent := spec.Rate{Value: 90, Unit: spec.PercentOfCeiling}
+	rate := spec.Rate{Value: 1e6, Unit: spec.MessagesPerSecond}
 	for _, c := range []struct {
 		value      float64
 		limit      spec.Rate
@@ -72,7 +73,10 @@ func TestPathFindingsNameTheSlowPorts(t *testing.T) {
 	}
 	findings := PathFindings(pathsAt(98, 40, 97, 41), []int{50009})
 	if len(findings) != 2 || !strings.Contains(findings[0].Message, "50009 carried nothing") ||
-		!strings.Contains(findings[1].Message, "50001,50003") || !strings.Contains(findings[1].Fix, "--udp-port 50001") {
+		!strings.Contains(
+			findings[1].Message,
+			"50001,50003",
+		) || !strings.Contains(findings[1].Fix, "--udp-port 50001") {
 		t.Errorf("got %+v", findings)
 	}
 }

@@ -72,8 +72,8 @@ func UnjudgedFindings(test spec.Spec, hasCeiling bool) []result.Finding {
 	}
 	return []result.Finding{{
 		ID: "no-ceiling", Severity: result.Warning,
-		Message: "this run cannot be judged, and will not pass: its limit is a percentage, and these devices have no " +
-			"known ceiling",
+		Message: "this run cannot be judged, and will not pass: " +
+			"its limit is a percentage, and these devices have no known ceiling",
 		Fix: "give the limit as a rate, such as --min-bw 90Gb/s",
 	}}
 }

@@ -27,7 +27,9 @@ func TestPacketLossIsJudgedAgainstTheTraffic(t *testing.T) {
 		{"min-bw=1%", result.Info, 1001, 1_000_000, false},
 		{"min-bw=1%", result.Warning, 1001, 0, false},
 	} {
-		findings := []result.Finding{{ID: "packet-loss", Severity: c.severity, Host: "a", Device: "d", Events: c.events}}
+		findings := []result.Finding{
+			{ID: "packet-loss", Severity: c.severity, Host: "a", Device: "d", Events: c.events},
+		}
 		checks := PacketLossChecks(spectest.Of(t, c.options), &result.Point{}, findings, Carried{{"a", "d"}: c.packets})
 		if fails := len(checks) == 1 && checks[0].Verdict == result.Fail; fails != c.fails {
 			t.Errorf("%+v: got %+v", c, checks)
@@ -46,7 +48,8 @@ func TestOneLostPacketCountsOnce(t *testing.T) {
 
 // 1,000 messages of 8 KiB are 8,000 packets of 1 KiB, and the load's 1,024,000 bytes 1,000 more.
 func TestRailsShareAPointsPackets(t *testing.T) {
-	a, b := &host.Facts{}, &host.Facts{}
+	a := &host.Facts{}
+	b := &host.Facts{}
 	a.Name = "a"
 	b.Name = "b"
 	load := &result.Traffic{Messages: 10, Seconds: 1.024, BandwidthGbps: 0.008}

@@ -12,7 +12,8 @@ func OverruledGID(host, device string, asked, taken rdma.GID) []result.Finding {
 	if !asked.Addr.IsValid() || !taken.Addr.IsValid() || asked.Index == taken.Index {
 		return nil
 	}
-	return overruled(host, fmt.Sprintf("-x asked for GID %d of %s, and rdma_cm took %d (%s)", asked.Index, device, taken.Index, taken.Type))
+	return overruled(host, fmt.Sprintf("-x asked for GID %d of %s, and rdma_cm took %d (%s)",
+		asked.Index, device, taken.Index, taken.Type))
 }
 
 // OverruledMTU warns that rdma_cm took another MTU than --mtu asked for.
@@ -23,6 +24,7 @@ func OverruledMTU(asked, taken int) []result.Finding {
 func overruled(host, message string) []result.Finding {
 	return []result.Finding{{
 		ID: "rdma-cm-overruled", Severity: result.Warning, Host: host, Message: message,
-		Fix: "leave out -R; rdma_cm takes the RoCE version from cma_roce_mode, and the MTU from the interface or the subnet manager",
+		Fix: "leave out -R; rdma_cm takes the RoCE version from cma_roce_mode, " +
+			"and the MTU from the interface or the subnet manager",
 	}}
 }

@@ -11,10 +11,15 @@ import (
 // ceiling falls short by a few percent, and any window may end a scheduler's turn late. That excuses
 // half the rate at most, unless there were too few messages to show one.
 func leastPacePercent(traffic result.Traffic) float64 {
-	const usually, half, lateSeconds, fewest = 95, 50, 0.005, 100
-	least := min(usually, 100*(1-lateSeconds/traffic.Seconds))
-	if traffic.Messages >= fewest {
-		return max(least, half)
+	const (
+		usualPercent   = 95
+		halfPercent    = 50
+		lateSeconds    = 0.005
+		fewestMessages = 100
+	)
+	least := min(usualPercent, 100*(1-lateSeconds/traffic.Seconds))
+	if traffic.Messages >= fewestMessages {
+		return max(least, halfPercent)
 	}
 	return least
 }
@@ -37,9 +42,11 @@ func PaceChecks(point *result.Point) []result.Check {
 		if pace == nil || pace.AchievedPercent >= leastPacePercent(traffic) {
 			return
 		}
-		asked, unit := pace.AskedMessagesPerSecond, spec.MessagesPerSecond
+		asked := pace.AskedMessagesPerSecond
+		unit := spec.MessagesPerSecond
 		if pace.AskedGbps > 0 {
-			asked, unit = pace.AskedGbps, spec.Gbps
+			asked = pace.AskedGbps
+			unit = spec.Gbps
 		}
 		achieved := asked * pace.AchievedPercent / 100
 		misses = append(misses, fmt.Sprintf("%s achieved %s of the %s %s asked for (%s%%)", name,

@@ -12,7 +12,7 @@ import (
 const clearlyWorse = 0.75
 
 // RailCeilings shares out the ceiling of rails that run at once, in Gb/s over all directions. A rail
-// with links of its own gets their ceiling. Rails that crowd one link divide it in proportion to
+// with links of its own gets their ceiling. Rails that share one link divide it in proportion to
 // what each could carry alone. It is nil where there is no ceiling.
 func RailCeilings(test spec.Spec, size uint64, rails []Rail) []float64 {
 	return fairShares(len(rails), func(chosen ...int) float64 {
@@ -37,7 +37,7 @@ func fairShares(count int, carried capacity) []float64 {
 	if carried(all...) == 0 {
 		return nil
 	}
-	// Rails that crowd one another end up in one group.
+	// Rails that hold one another back end up in one group.
 	group := slices.Clone(all)
 	for rail := range count {
 		for _, rival := range carried.rivals(rail, all[:rail]) {
@@ -127,8 +127,9 @@ func slowPartFindings(point *result.Point) []result.Finding {
 	}
 	return []result.Finding{{
 		ID: "slow-part", Severity: result.Warning,
-		Message: fmt.Sprintf("%s %s, and the other parts %.0f%%", at(point), listed(slow), 100*usual(point.Parts, shareOf)),
-		Fix:     "measure that port and direction alone, with -d and --reverse, and run stride doctor at both its ends",
+		Message: fmt.Sprintf("%s %s, and the other parts %.0f%%",
+			at(point), listed(slow), 100*usual(point.Parts, shareOf)),
+		Fix: "measure that port and direction alone, with -d and --reverse, and run stride doctor at both its ends",
 	}}
 }
 

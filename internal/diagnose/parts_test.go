@@ -160,7 +160,8 @@ func TestASlowPathFailsUnlessItsRetestKeepsUp(t *testing.T) {
 		t.Errorf("after a good retest: %q and %+v", got, findings)
 	}
 	// The seventh of eight is the measure, so that one lucky path makes no others slow.
-	if slow, share := SlowPaths(pathsAt(200, 40, 100, 50, 80, 80, 80, 80)); fmt.Sprint(slow, share) != "[50001 50003] 0.4" {
+	slow, share := SlowPaths(pathsAt(200, 40, 100, 50, 80, 80, 80, 80))
+	if fmt.Sprint(slow, share) != "[50001 50003] 0.4" {
 		t.Errorf("got %v at %v", slow, share)
 	}
 }
@@ -168,7 +169,8 @@ func TestASlowPathFailsUnlessItsRetestKeepsUp(t *testing.T) {
 func TestAPathsRailsAddUpAndItsLatencyIsTheWorsts(t *testing.T) {
 	point := pathsAt(100, 30)
 	point.Parts = append(point.Parts, result.Part{UDPPort: 50001, Traffic: streamAt(50)})
-	if got, want := ruled(t, "min-bw=81Gb/s", point), "min_bw fail: source port 50001: 80 Gb/s, below the limit of 81Gb/s"; got != want {
+	want := "min_bw fail: source port 50001: 80 Gb/s, below the limit of 81Gb/s"
+	if got := ruled(t, "min-bw=81Gb/s", point); got != want {
 		t.Errorf("got %s", got)
 	}
 	timed := func(port int, ns float64) result.Part {

@@ -1,5 +1,11 @@
 // Package diagnose says how fast a path should be and why it is not. Everything here is a pure
-// function of facts and results. A guess is worded as a guess.
+// function of package host's facts and of results. A guess is worded as a guess.
+//
+// It answers four questions:
+//   - CeilingOf: the ceiling, which is the most payload that the wires, adapters and PCIe links can carry.
+//   - CheckHost and CheckRail: doctor's checks of a host or of two ports, which need no traffic.
+//   - Findings and FabricFindings: what a reader should know of a point, which is one test at one size.
+//   - Limits: whether a point passes the limits that its test sets.
 package diagnose
 
 import (

@@ -45,8 +45,8 @@ func settingsOf(kind result.Setting, routes []TakenRoute, valueOf func(rdma.Rout
 	for _, route := range routes {
 		setting := kind
 		setting.Value = valueOf(route.Route)
-		isKnown := slices.ContainsFunc(settings, func(known result.Setting) bool { return known.Value == setting.Value })
-		if setting.Value == "" || isKnown {
+		hasValue := func(known result.Setting) bool { return known.Value == setting.Value }
+		if setting.Value == "" || slices.ContainsFunc(settings, hasValue) {
 			continue
 		}
 		setting.Host = route.Host

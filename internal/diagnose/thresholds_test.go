@@ -87,7 +87,8 @@ func TestEachFindingBeginsAtItsThreshold(t *testing.T) {
 	far := func(o *Observation) { o.RoundTrip = 100 * time.Microsecond }
 	twoRails := func(o *Observation) { o.Rails = twins(nic("x", rdma.RoCE, 100), nic("y", rdma.RoCE, 100)) }
 	const shallow = "write bw tx-depth=4"
-	rxe, siw := inSoftware(host.SoftRoCE), inSoftware(host.SoftIWARP)
+	rxe := inSoftware(host.SoftRoCE)
+	siw := inSoftware(host.SoftIWARP)
 	for i, c := range []struct {
 		id           string
 		raised, none Observation
@@ -153,7 +154,8 @@ func TestEachFindingBeginsAtItsThreshold(t *testing.T) {
 
 func TestOnlyCountersThatRoseAndMeanSomethingAreRecorded(t *testing.T) {
 	got := Notable("a", host.Counters{"x:1": {"symbol_error": 0, "port_xmit_data": 9, "out_of_sequence": 2}})
-	if want := (result.Counter{Host: "a", Source: "x:1", Name: "out_of_sequence", Change: 2}); len(got) != 1 || got[0] != want {
+	if want := (result.Counter{Host: "a", Source: "x:1", Name: "out_of_sequence", Change: 2}); len(got) != 1 ||
+		got[0] != want {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -67,11 +67,16 @@ func (r Rail) mtu() int { return cmp.Or(r.MTU, min(r.Client.port().MTU, r.Server
 
 // ethernetMTU falls back on the usual frame size for the RDMA MTU where no netdev is visible.
 func (r Rail) ethernetMTU() int {
-	const standard, jumbo = 1500, 9000
-	if mtu := min(r.Client.netdev().MTU, r.Server.netdev().MTU); mtu >= 576 {
+	const (
+		standard        = 1500
+		jumbo           = 9000
+		smallestIPv4    = 576
+		largestStandard = 1024 // the largest RDMA MTU that fits a standard frame
+	)
+	if mtu := min(r.Client.netdev().MTU, r.Server.netdev().MTU); mtu >= smallestIPv4 {
 		return mtu
 	}
-	if r.mtu() > 1024 {
+	if r.mtu() > largestStandard {
 		return jumbo
 	}
 	return standard
@@ -83,7 +88,14 @@ func pieces(size, most float64) float64 { return max(1, math.Ceil(size/most)) }
 
 // packetBytes is InfiniBand's transport, with the given overhead on each packet.
 func (m message) packetBytes(mtu int, overhead float64) (out, back float64) {
-	const reth, aeth, deth, immediate, atomicRequest, atomicAnswer = 16, 4, 8, 4, 28, 12
+	const (
+		reth          = 16
+		aeth          = 4
+		deth          = 8
+		immediate     = 4
+		atomicRequest = 28
+		atomicAnswer  = 12
+	)
 	if mtu <= 0 {
 		return 0, 0
 	}
@@ -93,7 +105,7 @@ func (m message) packetBytes(mtu int, overhead float64) (out, back float64) {
 	case m.verb == spec.Atomic:
 		return overhead + atomicRequest, overhead + atomicAnswer
 	case m.verb == spec.Read:
-		return overhead + reth, data + aeth*min(packets, 2)
+		return overhead + reth, data + aeth*min(packets, 2) // the first and the last packet have an AETH
 	case m.verb == spec.Write:
 		data += reth
 	case m.connection == rdma.UD:

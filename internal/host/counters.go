@@ -35,7 +35,8 @@ func (s System) Counters(facts *Facts) Counters {
 		}
 		home := s.rdmaDevice(device.Name)
 		for _, port := range device.Ports {
-			counts, files := map[string]uint64{}, home.at("ports", strconv.Itoa(port.Number))
+			counts := map[string]uint64{}
+			files := home.at("ports", strconv.Itoa(port.Number))
 			for _, folder := range []dir{home.at("hw_counters"), files.at("counters"), files.at("hw_counters")} {
 				folder.addCounts(counts)
 			}
@@ -57,10 +58,14 @@ func (s System) Counters(facts *Facts) Counters {
 // CounterLag is how long after one snapshot the next may only repeat it, since the kernel caches a
 // driver's counters.
 func (s System) CounterLag(facts *Facts) (lag time.Duration) {
-	const longestTick, longest = 10 * time.Millisecond, 100 * time.Millisecond
+	const (
+		longestTick = 10 * time.Millisecond // the cache expires on a tick of the kernel
+		longest     = 100 * time.Millisecond
+	)
 	for _, device := range facts.Devices {
 		for _, port := range device.Ports {
-			if lifespan := s.rdmaDevice(device.Name).at("ports", strconv.Itoa(port.Number)).count("hw_counters/lifespan"); lifespan > 0 {
+			files := s.rdmaDevice(device.Name).at("ports", strconv.Itoa(port.Number))
+			if lifespan := files.count("hw_counters/lifespan"); lifespan > 0 {
 				lag = max(lag, time.Duration(lifespan)*time.Millisecond+longestTick)
 			}
 		}
@@ -81,7 +86,9 @@ func (d dir) addCounts(counts map[string]uint64) {
 }
 
 // linkWords pick pauses, drops and link errors out of ethtool's thousands of per-queue statistics.
-var linkWords = []string{"pause", "xoff", "pfc", "_ppp", "discard", "crc", "fcs", "symbol_err", "link_down", "pci_stalled"}
+var linkWords = []string{
+	"pause", "xoff", "pfc", "_ppp", "discard", "crc", "fcs", "symbol_err", "link_down", "pci_stalled",
+}
 
 func (s System) addLinkCounts(netdev Netdev, counts map[string]uint64) {
 	s.askEthtool(func(tool *ethtool.Ethtool) {
@@ -114,6 +121,7 @@ func throttling(group dir) map[string]uint64 {
 	return counts
 }
 
+// tcpCounts reads /proc/net/snmp, where a line of names comes before each line of values.
 func (s System) tcpCounts() map[string]uint64 {
 	counts := map[string]uint64{}
 	var names []string

@@ -64,7 +64,8 @@ func (s System) device(info rdma.Info, buses *pciReader) Device {
 	device.Board = home.text("board_id")
 	// siw's device link leads to the Ethernet NIC under it, which is not what does the RDMA.
 	if software, is := softwareIdentity(home); is {
-		device.Identity, device.Kind = software, rdma.KernelSoftware
+		device.Identity = software
+		device.Kind = rdma.KernelSoftware
 	}
 	device.Kind = cmp.Or(device.Kind, rdma.Hardware)
 	function := home.pciFunction()
@@ -87,8 +88,10 @@ func (s System) device(info rdma.Info, buses *pciReader) Device {
 }
 
 func softwareIdentity(home dir) (Identity, bool) {
-	switch description := home.text("node_desc"); {
-	case description == "rxe" || home.at("parent").exists() && !home.at("device").exists() && !isRNIC(home):
+	description := home.text("node_desc")
+	onNetdevOnly := home.at("parent").exists() && !home.at("device").exists()
+	switch {
+	case description == "rxe" || onNetdevOnly && !isRNIC(home):
 		return softRoCE, true
 	case strings.HasPrefix(description, "Software iWARP"):
 		return softIWARP, true
@@ -106,9 +109,11 @@ func (d *Device) readPCI(home, function dir, buses *pciReader) {
 	parent := function.at("physfn").resolved()
 	switch {
 	case home.at("device/sfnum").exists():
-		d.Function, d.Parent = SubFunction, function.rdmaName()
+		d.Function = SubFunction
+		d.Parent = function.rdmaName()
 	case parent != "":
-		d.Function, d.Parent = Virtual, parent.rdmaName()
+		d.Function = Virtual
+		d.Parent = parent.rdmaName()
 		// Many models share one VF ID.
 		if identity, listed := parent.identity(); listed {
 			d.Model = identity.Model
@@ -141,8 +146,9 @@ func (d dir) pciFunction() dir {
 }
 
 func locality(function dir) Place {
+	const maxNodes = 1024 // the kernel's limit; a higher number stands for none
 	node, known := function.number("numa_node")
-	if !known || node >= 1024 {
+	if !known || node >= maxNodes {
 		return Place{}
 	}
 	return Place{new(int(node)), function.text("local_cpulist")}

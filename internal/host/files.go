@@ -121,6 +121,14 @@ func (d dir) fields(name, separator string) map[string]string {
 	return fields
 }
 
+// firstWord is empty for a blank text.
+func firstWord(text string) string {
+	for word := range strings.FieldsSeq(text) {
+		return word
+	}
+	return ""
+}
+
 // leadingNumber reads the 16 of "16.0 GT/s PCIe", or 0.
 func leadingNumber(text string) float64 {
 	digits := strings.TrimLeft(text, "0123456789.")

@@ -24,11 +24,14 @@ type GPU struct {
 
 // GPUs lists the host's GPUs by PCI address. It needs no GPU driver.
 func (s System) GPUs() []GPU {
-	const nvidia, amd, display, accelerator = 0x10de, 0x1002, 0x03, 0x12
+	const nvidia, amd = 0x10de, 0x1002      // PCI vendors
+	const display, accelerator = 0x03, 0x12 // PCI classes
 	var gpus []GPU
-	bus, buses := s.sys("bus/pci/devices"), new(pciReader)
+	bus := s.sys("bus/pci/devices")
+	buses := new(pciReader)
 	for _, address := range bus.names() {
-		maker, class := bus.at(address).count("vendor"), bus.at(address).count("class")>>16
+		maker := bus.at(address).count("vendor")
+		class := bus.at(address).count("class") >> 16
 		if class == accelerator || class == display && (maker == nvidia || maker == amd) {
 			function := bus.at(address).resolved()
 			attachment := Attachment{Place: locality(function), PCI: buses.read(function, "", false)}
@@ -148,7 +151,8 @@ func wayUnderBridge(a, b *PCI) (distance Distance, bridges []Hop, shared bool) {
 	if !a.Visible() || !b.Visible() {
 		return UnknownDistance, nil, false
 	}
-	ours, theirs := a.Chain[1:], b.Chain[1:]
+	ours := a.Chain[1:]
+	theirs := b.Chain[1:]
 	for len(ours) > 0 && len(theirs) > 0 && ours[len(ours)-1].Address == theirs[len(theirs)-1].Address {
 		ours = ours[:len(ours)-1]
 		theirs = theirs[:len(theirs)-1]

@@ -48,7 +48,7 @@ func (s System) history(files dir, port *Port) *History {
 		for _, name := range port.Netdev().Physical() {
 			netdev := s.netdev(name)
 			addErrors(netdev.at("statistics"), CRCErrors)
-			// An interface that was switched off after it heard its switch is not in use.
+			// An interface that was switched off after it received from its switch is not in use.
 			switchedOn := netdev.count("flags")&unix.IFF_UP != 0
 			if read(netdev.at("statistics"), "rx_bytes") > 0 && switchedOn {
 				history.Carried = true

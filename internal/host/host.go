@@ -1,6 +1,9 @@
 // Package host reads facts about a machine and its RDMA devices, and judges nothing. The facts are
 // plain data and cross the control connection. Whatever cannot be read is left out, so nothing
 // here fails: sysfs may be missing, and one odd file must not hide a device.
+//
+// Facts, Census and Survey read ever more, and take ever longer. Package inventory gives the ports in
+// them their roles, and package diagnose checks them. Counters are read apart, before and after traffic.
 package host
 
 import (
@@ -55,7 +58,8 @@ func (f *Facts) Device(name string) *Device {
 
 // DeviceNames lists the RDMA devices that sysfs shows, whether or not verbs can open them.
 func (s System) DeviceNames() []string {
-	names := slices.DeleteFunc(s.sys("class/infiniband").names(), func(name string) bool { return !s.rdmaDevice(name).isDir() })
+	notDevice := func(name string) bool { return !s.rdmaDevice(name).isDir() }
+	names := slices.DeleteFunc(s.sys("class/infiniband").names(), notDevice)
 	// mlx5_2 comes before mlx5_10.
 	slices.SortStableFunc(names, func(a, b string) int { return len(a) - len(b) })
 	return names
@@ -63,7 +67,11 @@ func (s System) DeviceNames() []string {
 
 // Facts describes the host and the given devices. An Info may hold no more than a name.
 func (s System) Facts(infos ...rdma.Info) Facts {
-	facts := Facts{BootID: s.root("proc/sys/kernel").text("random/boot_id"), Platform: s.platform(), Devices: make([]Device, len(infos))}
+	facts := Facts{
+		BootID:   s.root("proc/sys/kernel").text("random/boot_id"),
+		Platform: s.platform(),
+		Devices:  make([]Device, len(infos)),
+	}
 	facts.Name, _ = os.Hostname()
 	buses := new(pciReader)
 	readEach(len(infos), func(i int) { facts.Devices[i] = s.device(infos[i], buses) })
@@ -76,8 +84,9 @@ func (s System) Facts(infos ...rdma.Info) Facts {
 
 // readEach calls read for 0 to count-1. Many sysfs reads wait for a NIC's firmware, so they overlap even on one core.
 func readEach(count int, read func(i int)) {
+	const fewestReaders = 8
 	var readers errgroup.Group
-	readers.SetLimit(max(runtime.GOMAXPROCS(0), 8))
+	readers.SetLimit(max(runtime.GOMAXPROCS(0), fewestReaders))
 	for i := range count {
 		readers.Go(func() error {
 			read(i)

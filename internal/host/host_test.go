@@ -29,7 +29,12 @@ func TestConnectX6AtAGlance(t *testing.T) {
 	tree.InfiniBand("ibp1s0", "15b3:101b").Function.Write("config", hosttest.Config(512, false))
 	facts := tree.Survey()
 	device := facts.Device("ibp1s0")
-	want(t, "identity", device.Identity, host.Identity{Family: host.MLX5, Vendor: "NVIDIA", Model: "ConnectX-6", Function: host.Physical})
+	want(
+		t,
+		"identity",
+		device.Identity,
+		host.Identity{Family: host.MLX5, Vendor: "NVIDIA", Model: "ConnectX-6", Function: host.Physical},
+	)
 	want(t, "firmware and driver", device.Firmware+" "+device.Driver, "20.39.1002 test_core")
 	want(t, "PCIe", device.PCI.Link().String(), "PCIe 4.0 x16")
 	want(t, "hops and payload", [2]int{len(device.PCI.Chain), device.PCI.Chain[0].MaxPayload}, [2]int{2, 512})
@@ -40,8 +45,19 @@ func TestConnectX6AtAGlance(t *testing.T) {
 	want(t, "node and CPU count", [2]int{node, len(cpus)}, [2]int{0, 8})
 
 	record := facts.Record()
-	want(t, "record", []string{record.OS, record.Kernel, record.CPU, record.Board, record.Devices[0].Board, record.Devices[0].Ports[0].Speed},
-		[]string{"Test Linux 1", "6.8.0", "Test CPU", "Test Server", "TEST0001", "HDR"})
+	want(
+		t,
+		"record",
+		[]string{
+			record.OS,
+			record.Kernel,
+			record.CPU,
+			record.Board,
+			record.Devices[0].Board,
+			record.Devices[0].Ports[0].Speed,
+		},
+		[]string{"Test Linux 1", "6.8.0", "Test CPU", "Test Server", "TEST0001", "HDR"},
+	)
 
 	sent, _ := json.Marshal(facts)
 	var received host.Facts
@@ -93,12 +109,25 @@ func TestSiwIsNotTheNICUnderIt(t *testing.T) {
 	tree.RoCE("siw0", "15b3:101d").Device.Write("node_desc", "Software iWARP stack", "node_type", "4: RNIC")
 	facts := tree.Survey()
 	device := facts.Devices[0]
-	want(t, "siw", fmt.Sprintf("%s %s %s %v %v", device.Kind, device.Family, device.Ports[0].Protocol, device.PCI, facts.TCP != nil), "kernel-software siw iWARP <nil> true")
+	want(
+		t,
+		"siw",
+		fmt.Sprintf(
+			"%s %s %s %v %v",
+			device.Kind,
+			device.Family,
+			device.Ports[0].Protocol,
+			device.PCI,
+			facts.TCP != nil,
+		),
+		"kernel-software siw iWARP <nil> true",
+	)
 }
 
 func TestLinkSpeeds(t *testing.T) {
 	tree := hosttest.New(t)
-	ib, roce := tree.InfiniBand("ib", "15b3:1023"), tree.RoCE("roce", "15b3:101d")
+	ib := tree.InfiniBand("ib", "15b3:1023")
+	roce := tree.RoCE("roce", "15b3:101d")
 	speed := func(name string, protocol rdma.Protocol) host.Speed {
 		verbs := rdma.Port{Number: 1, State: rdma.PortActive, Protocol: protocol, SpeedCode: 128, WidthCode: 2}
 		return tree.System().Facts(rdma.Info{Name: name, Ports: []rdma.Port{verbs}}).Devices[0].Ports[0].Speed
@@ -144,7 +173,8 @@ func TestNoOddFileHidesADevice(t *testing.T) {
 			want(t, "spoiling", spoil(path), nil)
 			facts := tree.Survey()
 			tree.System().Counters(facts)
-			if _, err := json.Marshal(facts); err != nil || len(facts.Devices) != 1 || len(facts.Devices[0].Ports) != 1 {
+			_, err := json.Marshal(facts)
+			if err != nil || len(facts.Devices) != 1 || len(facts.Devices[0].Ports) != 1 {
 				t.Errorf("with %s spoiled: %+v, %v", path, facts.Devices, err)
 			}
 			want(t, "removing", os.Remove(path), nil)
@@ -165,22 +195,51 @@ func TestWithoutSysfs(t *testing.T) {
 func TestCountersSince(t *testing.T) {
 	tree := hosttest.New(t)
 	port := tree.RoCE("a", "15b3:101d").Port
-	tree.Write("proc/self/cgroup", "0::/job/step", "sys/fs/cgroup/job/step/cpu.max", "max 100000", "sys/fs/cgroup/job/cpu.max", "50000 100000",
-		"sys/fs/cgroup/job/cpu.stat", "usage_usec 9\nnr_throttled 1")
-	port.Write("hw_counters/rose", "5", "hw_counters/wrapped", "4294967290", "hw_counters/reset", "70", "hw_counters/lifespan", "10", "counters/still", "3", "counters/odd", "N/A (no PMA)")
+	tree.Write(
+		"proc/self/cgroup",
+		"0::/job/step",
+		"sys/fs/cgroup/job/step/cpu.max",
+		"max 100000",
+		"sys/fs/cgroup/job/cpu.max",
+		"50000 100000",
+		"sys/fs/cgroup/job/cpu.stat",
+		"usage_usec 9\nnr_throttled 1",
+	)
+	port.Write(
+		"hw_counters/rose",
+		"5",
+		"hw_counters/wrapped",
+		"4294967290",
+		"hw_counters/reset",
+		"70",
+		"hw_counters/lifespan",
+		"10",
+		"counters/still",
+		"3",
+		"counters/odd",
+		"N/A (no PMA)",
+	)
 	facts := tree.Survey()
 	before := tree.System().Counters(facts)
 	port.Write("hw_counters/rose", "12", "hw_counters/wrapped", "4", "hw_counters/reset", "2", "hw_counters/new", "99")
 	tree.Write("sys/fs/cgroup/job/cpu.stat", "nr_throttled 4")
 	want(t, "quota", facts.CPUQuota, 0.5)
 	want(t, "lag in ms", tree.System().CounterLag(facts).Milliseconds(), 20)
-	want(t, "changes", tree.System().Counters(facts).Since(before),
-		host.Counters{"a:1": {"rose": 7, "wrapped": 10, "reset": 2, "still": 0}, host.CgroupSource: {"nr_throttled": 3}})
+	want(
+		t,
+		"changes",
+		tree.System().Counters(facts).Since(before),
+		host.Counters{
+			"a:1":             {"rose": 7, "wrapped": 10, "reset": 2, "still": 0},
+			host.CgroupSource: {"nr_throttled": 3},
+		},
+	)
 }
 
 func TestVLANOnABond(t *testing.T) {
 	tree := hosttest.New(t)
-	nic, net := tree.RoCE("a", "15b3:101d"), tree.Sys.At("class/net")
+	nic := tree.RoCE("a", "15b3:101d")
+	net := tree.Sys.At("class/net")
 	nic.Port.Write("gid_attrs/ndevs/0", "bond0.7", "gid_attrs/ndevs/3", "bond0.7")
 	nic.Netdev.Write("ecn/roce_rp/enable/3", "1", "ecn/roce_rp/enable/4", "0")
 	nic.Device.Write("tc/1/traffic_class", "Global tclass=106")
@@ -188,7 +247,12 @@ func TestVLANOnABond(t *testing.T) {
 	net.Link("bond0/lower_net0", nic.Netdev)
 	net.Link("bond0/lower_net1", net.At("net1"))
 	port := tree.Survey().Devices[0].Ports[0]
-	want(t, "netdev", port.Netdev(), host.Netdev{Name: "bond0.7", MTU: 1500, VLAN: true, Lower: []string{"net0", "net1"}})
+	want(
+		t,
+		"netdev",
+		port.Netdev(),
+		host.Netdev{Name: "bond0.7", MTU: 1500, VLAN: true, Lower: []string{"net0", "net1"}},
+	)
 	want(t, "MTU", port.MTU, 1024)
 	want(t, "QoS", port.QoS.Text(), "DCQCN on priority 3; traffic class forced to 106")
 }
@@ -197,9 +261,19 @@ func TestThisMachine(t *testing.T) {
 	facts := host.System{}.Survey(rdma.Info{Name: "soft0", Kind: rdma.Builtin})
 	var kernel unix.Utsname
 	var allowed unix.CPUSet
-	want(t, "asking the kernel", []error{unix.Uname(&kernel), unix.SchedGetaffinity(os.Getpid(), &allowed)}, []error{nil, nil})
+	want(
+		t,
+		"asking the kernel",
+		[]error{unix.Uname(&kernel), unix.SchedGetaffinity(os.Getpid(), &allowed)},
+		[]error{nil, nil},
+	)
 	want(t, "kernel", facts.Kernel, unix.ByteSliceToString(kernel.Release[:]))
-	want(t, "CPUs", len(slices.DeleteFunc(host.ParseCPUs(facts.AllowedCPUs), func(cpu int) bool { return !allowed.IsSet(cpu) })), allowed.Count())
+	want(
+		t,
+		"CPUs",
+		len(slices.DeleteFunc(host.ParseCPUs(facts.AllowedCPUs), func(cpu int) bool { return !allowed.IsSet(cpu) })),
+		allowed.Count(),
+	)
 	if _, counted := (host.System{}).Counters(&facts)[host.TCPSource]["RetransSegs"]; !counted {
 		t.Error("no TCP counters")
 	}

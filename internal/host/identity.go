@@ -64,14 +64,20 @@ var (
 	softIWARP = Identity{Family: SoftIWARP, Vendor: "Linux", Model: "Soft-iWARP"}
 )
 
+// The vendor IDs that the kernel's software devices give verbs.
+const (
+	rxeVendorID = 0xffffff
+	siwVendorID = 0x626d74
+)
+
 // Identify tells what a device is from what verbs reports. Names say nothing, as udev changes them.
 func Identify(info rdma.Info) Identity {
 	switch {
 	case info.Kind == rdma.Builtin:
 		return Identity{Family: BuiltinTCP, Vendor: "stride", Model: "iWARP over TCP"}
-	case info.VendorID == 0xffffff:
+	case info.VendorID == rxeVendorID:
 		return softRoCE
-	case info.VendorID == 0x626d74:
+	case info.VendorID == siwVendorID:
 		return softIWARP
 	case info.Kind == rdma.KernelSoftware && len(info.Ports) > 0 && info.Ports[0].Protocol == rdma.IWARP:
 		return softIWARP
@@ -88,21 +94,30 @@ func identifyPCI(vendorID, part uint32) (identity Identity, listed bool) {
 		return Identity{}, false
 	}
 	maker := vendors[vendorID]
-	identity = Identity{Family: maker.family, Vendor: cmp.Or(maker.name, fmt.Sprintf("vendor %04x", vendorID)), Model: fmt.Sprintf("device %04x", part)}
+	identity = Identity{
+		Family: maker.family,
+		Vendor: cmp.Or(maker.name, fmt.Sprintf("vendor %04x", vendorID)),
+		Model:  fmt.Sprintf("device %04x", part),
+	}
+	// A Chelsio part's first hex digit is its generation, and the second its function.
 	if generation := part >> 12; maker.family == Chelsio && generation >= 4 && generation <= 7 {
+		const rdmaFunction, virtualFunction = 4, 8
+		function := part >> 8 & 0xf
 		identity.Model = fmt.Sprintf("T%d", generation)
-		if part&0xf00 == 0x800 {
+		if function == virtualFunction {
 			identity.Function = Virtual
 		}
-		return identity, part&0xf00 == 0x400 // the function that carries RDMA
+		return identity, function == rdmaFunction
 	}
 	for _, model := range maker.models {
 		isVirtual := slices.Contains(model.virtual, part)
 		if !isVirtual && !slices.Contains(model.physical, part) {
 			continue
 		}
-		identity.Model, identity.Function = model.name, Physical
-		identity.Family, identity.Vendor = cmp.Or(model.family, maker.family), cmp.Or(model.vendor, maker.name)
+		identity.Model = model.name
+		identity.Function = Physical
+		identity.Family = cmp.Or(model.family, maker.family)
+		identity.Vendor = cmp.Or(model.vendor, maker.name)
 		if isVirtual {
 			identity.Function = Virtual
 		}

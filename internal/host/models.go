@@ -23,7 +23,12 @@ var pciVendorOfOUI = map[uint32]uint32{0x02c9: 0x15b3, 0x1175: 0x8086}
 // vendors is keyed by PCI vendor. The IDs are those of rdma-core's providers and of pci.ids.
 var vendors = map[uint32]vendor{
 	0x15b3: {"NVIDIA", MLX5, []model{
-		{name: "ConnectX-2", physical: ids{0x6340, 0x634a, 0x6354, 0x6368, 0x6732, 0x673c, 0x6746, 0x6750, 0x676e}, virtual: ids{0x1002}, family: MLX4},
+		{
+			name:     "ConnectX-2",
+			physical: ids{0x6340, 0x634a, 0x6354, 0x6368, 0x6732, 0x673c, 0x6746, 0x6750, 0x676e},
+			virtual:  ids{0x1002},
+			family:   MLX4,
+		},
 		{name: "ConnectX-3", physical: ids{0x1003}, virtual: ids{0x1004}, family: MLX4},
 		{name: "ConnectX-3 Pro", physical: ids{0x1007}, family: MLX4},
 		{name: "Connect-IB", physical: ids{0x1011}, virtual: ids{0x1012}},
@@ -45,10 +50,18 @@ var vendors = map[uint32]vendor{
 	}},
 	0x8086: {"Intel", IntelE800, []model{
 		{name: "E810", physical: ids{0x1591, 0x1592, 0x1593, 0x1599, 0x159a, 0x159b}},
-		{name: "E830", physical: ids{0x12d1, 0x12d2, 0x12d3, 0x12d4, 0x12d5, 0x12d8, 0x12da, 0x12dc, 0x12dd, 0x12de}},
+		{
+			name:     "E830",
+			physical: ids{0x12d1, 0x12d2, 0x12d3, 0x12d4, 0x12d5, 0x12d8, 0x12da, 0x12dc, 0x12dd, 0x12de},
+		},
 		{name: "E800 series", virtual: ids{0x1889}},
 		{name: "IPU", physical: ids{0x1452}, virtual: ids{0x145c}},
-		{name: "X722", physical: ids{0x37ce, 0x37cf, 0x37d0, 0x37d1, 0x37d2, 0x37d3}, virtual: ids{0x37cd, 0x37d9}, family: IntelX722},
+		{
+			name:     "X722",
+			physical: ids{0x37ce, 0x37cf, 0x37d0, 0x37d1, 0x37d2, 0x37d3},
+			virtual:  ids{0x37cd, 0x37d9},
+			family:   IntelX722,
+		},
 		{name: "Omni-Path 100", physical: ids{0x24f0, 0x24f1}, family: Cornelis, vendor: "Cornelis"},
 	}},
 	0x1678: {"Intel", NetEffect, []model{{name: "NetEffect NE020", physical: ids{0x0100, 0x0110}}}},
@@ -63,12 +76,19 @@ var vendors = map[uint32]vendor{
 	}},
 	0x1425: {"Chelsio", Chelsio, nil},
 	0x1077: {"Marvell", "", []model{
-		{name: "FastLinQ 45000", physical: ids{0x1629, 0x1634, 0x1636, 0x1644, 0x1654, 0x1656, 0x1666}, virtual: ids{0x1664}, family: Marvell},
+		{
+			name:     "FastLinQ 45000",
+			physical: ids{0x1629, 0x1634, 0x1636, 0x1644, 0x1654, 0x1656, 0x1666},
+			virtual:  ids{0x1664},
+			family:   Marvell,
+		},
 		{name: "FastLinQ 41000", physical: ids{0x8070}, virtual: ids{0x8090}, family: Marvell},
 		{name: "FastLinQ 8170", physical: ids{0x8170}, virtual: ids{0x8190}, family: Marvell},
 	}},
 	0x1d0f: {"AWS", EFA, []model{{name: "EFA", virtual: ids{0xefa0, 0xefa1, 0xefa2, 0xefa3, 0xefa4}}}},
-	0x19e5: {"Huawei", Huawei, []model{{name: "HNS", physical: ids{0xa222, 0xa223, 0xa224, 0xa225, 0xa226, 0xa227, 0xa228}, virtual: ids{0xa22f}}}},
+	0x19e5: {"Huawei", Huawei, []model{
+		{name: "HNS", physical: ids{0xa222, 0xa223, 0xa224, 0xa225, 0xa226, 0xa227, 0xa228}, virtual: ids{0xa22f}},
+	}},
 	0x1ded: {"Alibaba", Alibaba, []model{{name: "eRDMA", virtual: ids{0x107f}}}},
 	0x1414: {"Microsoft", Microsoft, []model{{name: "MANA", physical: ids{0x00b9}, virtual: ids{0x00ba}}}},
 	0x1dd8: {"AMD", Pensando, []model{{name: "Pensando", physical: ids{0x1002}, virtual: ids{0x1003}}}},

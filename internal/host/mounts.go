@@ -19,17 +19,25 @@ func (s System) Mounts() []Mount {
 	var mounts []Mount
 	for line := range strings.Lines(string(s.root("proc/self").bytes("mountinfo"))) {
 		before, after, _ := strings.Cut(line, " - ")
-		place, kind := strings.Fields(before), strings.Fields(after)
+		place := strings.Fields(before)
+		kind := strings.Fields(after)
 		if len(place) >= 5 && len(kind) >= 2 {
-			mounts = append(mounts, Mount{mountEscapes.Replace(place[4]), kind[0], mountEscapes.Replace(kind[1]), s.blockDrivers(place[2])})
+			mounts = append(mounts, Mount{
+				Path:    mountEscapes.Replace(place[4]),
+				Type:    kind[0],
+				Source:  mountEscapes.Replace(kind[1]),
+				Drivers: s.blockDrivers(place[2]),
+			})
 		}
 	}
 	return mounts
 }
 
+// blockDrivers walks from a block device, given as major:minor, up to its bus.
 func (s System) blockDrivers(number string) []string {
 	var drivers []string
-	for node := s.sys("dev/block", number).resolved(); strings.Contains(string(node), "/devices/"); node = node.at("..") {
+	start := s.sys("dev/block", number).resolved()
+	for node := start; strings.Contains(string(node), "/devices/"); node = node.at("..") {
 		driver := node.target("driver/module")
 		// An NVMe controller on a fabric has a transport in place of a driver.
 		if transport := node.text("transport"); transport != "" && transport != "pcie" {

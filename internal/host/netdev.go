@@ -78,6 +78,7 @@ func ownNetdev(home dir, port int) []string {
 	return nil
 }
 
+// lowest lists the physical interfaces under one. A copied tree may loop, so the depth is bounded.
 func (s System) lowest(name string, depth int) []string {
 	const deepest = 4
 	var found []string

@@ -92,8 +92,9 @@ var pciAddress = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
 })
 
-// pciReader reads each hop once, however many VFs sit behind it.
+// pciReader reads each hop once, however many VFs sit behind it. It is safe for concurrent use.
 type pciReader struct {
+	// hops holds, by its dir, a func() Hop that reads the hop on its first call.
 	hops sync.Map
 
 	findDataDirect sync.Once
@@ -124,7 +125,9 @@ func (r *pciReader) read(function, parent dir, virtual bool) *PCI {
 func (d dir) pciID() string { return fmt.Sprintf("%04x:%04x", d.count("vendor"), d.count("device")) }
 
 // emulatedBridges are the root ports and switches of QEMU and VMware.
-var emulatedBridges = []string{"1b36:000c", "1b36:0001", "1b36:000e", "8086:3420", "104c:8232", "104c:8233", "15ad:07a0", "15ad:0790"}
+var emulatedBridges = []string{
+	"1b36:000c", "1b36:0001", "1b36:000e", "8086:3420", "104c:8232", "104c:8233", "15ad:07a0", "15ad:0790",
+}
 
 // The bits of the ACS control register that send peer-to-peer traffic up to the root complex.
 const (
@@ -150,7 +153,8 @@ func (d dir) hop() Hop {
 }
 
 func (d dir) pcieLink(which string) PCIeLink {
-	speed, lanes := leadingNumber(d.text(which+"_link_speed")), d.count(which+"_link_width")
+	speed := leadingNumber(d.text(which + "_link_speed"))
+	lanes := d.count(which + "_link_width")
 	generation := slices.Index([]float64{2.5, 5, 8, 16, 32, 64, 128}, speed) + 1
 	if generation == 0 || lanes == 0 || lanes > 32 {
 		return PCIeLink{}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"stride/internal/result"
@@ -11,11 +12,15 @@ import (
 )
 
 func (s System) platform() result.Platform {
-	cpu, dmi := s.root("proc").fields("cpuinfo", ":"), s.sys("class/dmi/id")
+	cpu := s.root("proc").fields("cpuinfo", ":")
+	dmi := s.sys("class/dmi/id")
+	product := cmp.Or(dmi.text("product_name"), dmi.text("board_name"))
 	platform := result.Platform{
-		OS: s.root("etc").fields("os-release", "=")["PRETTY_NAME"], Kernel: s.root("proc/sys/kernel").text("osrelease"),
-		Arch: runtime.GOARCH, CPU: cpu["model name"],
-		Board:       strings.TrimSpace(dmi.text("sys_vendor") + " " + cmp.Or(dmi.text("product_name"), dmi.text("board_name"))),
+		OS:          s.root("etc").fields("os-release", "=")["PRETTY_NAME"],
+		Kernel:      s.root("proc/sys/kernel").text("osrelease"),
+		Arch:        runtime.GOARCH,
+		CPU:         cpu["model name"],
+		Board:       strings.TrimSpace(dmi.text("sys_vendor") + " " + product),
 		AllowedCPUs: s.root("proc/self").fields("status", ":")["Cpus_allowed_list"],
 		Versions:    s.versions(),
 	}
@@ -42,10 +47,14 @@ func (s System) versions() map[string]string {
 func (s System) tcp() *result.TCP {
 	net := s.root("proc/sys/net")
 	return &result.TCP{
-		CongestionControl: net.text("ipv4/tcp_congestion_control"), Qdisc: net.text("core/default_qdisc"),
-		ReceiveBuffer: net.text("ipv4/tcp_rmem"), SendBuffer: net.text("ipv4/tcp_wmem"),
-		MaxReceiveBuffer: net.count("core/rmem_max"), MaxSendBuffer: net.count("core/wmem_max"),
-		Timestamps: net.text("ipv4/tcp_timestamps"), ECN: net.text("ipv4/tcp_ecn"),
+		CongestionControl: net.text("ipv4/tcp_congestion_control"),
+		Qdisc:             net.text("core/default_qdisc"),
+		ReceiveBuffer:     net.text("ipv4/tcp_rmem"),
+		SendBuffer:        net.text("ipv4/tcp_wmem"),
+		MaxReceiveBuffer:  net.count("core/rmem_max"),
+		MaxSendBuffer:     net.count("core/wmem_max"),
+		Timestamps:        net.text("ipv4/tcp_timestamps"),
+		ECN:               net.text("ipv4/tcp_ecn"),
 	}
 }
 
@@ -53,14 +62,19 @@ func (s System) tcp() *result.TCP {
 func (s System) limitingCgroup() (group dir, cores float64) {
 	for line := range strings.Lines(string(s.root("proc/self").bytes("cgroup"))) {
 		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(parts) != 3 || parts[1] != "" && !strings.Contains(","+parts[1]+",", ",cpu,") {
+		if len(parts) != 3 {
+			continue
+		}
+		controllers := parts[1] // empty under v2
+		if controllers != "" && !slices.Contains(strings.Split(controllers, ","), "cpu") {
 			continue
 		}
 		// A container may see its own group at the mount's top, so the walk goes all the way up.
 		for path := filepath.Join("/", parts[2]); ; path = filepath.Dir(path) {
-			files := s.sys("fs/cgroup", parts[1], path)
+			files := s.sys("fs/cgroup", controllers, path)
 			if quota := files.cpuQuota(); quota > 0 && (cores == 0 || quota < cores) {
-				group, cores = files, quota
+				group = files
+				cores = quota
 			}
 			if path == "/" {
 				break
@@ -73,7 +87,8 @@ func (s System) limitingCgroup() (group dir, cores float64) {
 func (d dir) cpuQuota() float64 {
 	quota, period, isV2 := strings.Cut(d.text("cpu.max"), " ")
 	if !isV2 {
-		quota, period = d.text("cpu.cfs_quota_us"), d.text("cpu.cfs_period_us")
+		quota = d.text("cpu.cfs_quota_us")
+		period = d.text("cpu.cfs_period_us")
 	}
 	if leadingNumber(period) == 0 {
 		return 0
@@ -86,8 +101,9 @@ func (f *Facts) Record() result.Host {
 	record := result.Host{Name: f.Name, Platform: f.Platform, TCP: f.TCP, Devices: []result.Device{}}
 	for _, d := range f.Devices {
 		device := result.Device{
-			Name: d.Name, Kind: string(d.Kind), Vendor: d.Vendor, Model: d.Model, Function: d.Function, Firmware: d.Firmware,
-			Family: string(d.Family), Board: d.Board, Driver: d.Driver, DriverVersion: d.DriverVersion,
+			Name: d.Name, Kind: string(d.Kind), Vendor: d.Vendor, Model: d.Model, Function: d.Function,
+			Firmware: d.Firmware, Family: string(d.Family), Board: d.Board,
+			Driver: d.Driver, DriverVersion: d.DriverVersion,
 			PCIe: d.PCI.Link().String(), NUMANode: d.NUMANode,
 		}
 		if d.PCI != nil {
@@ -95,8 +111,9 @@ func (f *Facts) Record() result.Host {
 		}
 		for _, p := range d.Ports {
 			device.Ports = append(device.Ports, result.Port{
-				Number: p.Number, State: p.State, Protocol: string(p.Protocol), Speed: p.SpeedName, RateGbps: p.RateGbps,
-				MTU: p.MTU, Netdev: p.Netdev().Name, NetdevMTU: p.Netdev().MTU, QoS: p.QoS.Text(),
+				Number: p.Number, State: p.State, Protocol: string(p.Protocol),
+				Speed: p.SpeedName, RateGbps: p.RateGbps, MTU: p.MTU,
+				Netdev: p.Netdev().Name, NetdevMTU: p.Netdev().MTU, QoS: p.QoS.Text(),
 			})
 		}
 		record.Devices = append(record.Devices, device)

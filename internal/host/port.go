@@ -55,6 +55,7 @@ func (s Speed) Text() string {
 	return strings.TrimSpace(fmt.Sprintf("%s %g Gb/s x %d = %g Gb/s", s.SpeedName, s.LaneGbps, s.Lanes, s.RateGbps))
 }
 
+// laneSpeed is one InfiniBand lane: verbs' code for it, and its Gb/s as sold and after line coding.
 type laneSpeed struct {
 	code        int
 	name        string
@@ -96,7 +97,8 @@ func (s System) ports(device *Device, home dir, reported []rdma.Port) []Port {
 	ports := make([]Port, len(reported))
 	for i, verbs := range reported {
 		files := home.at("ports", strconv.Itoa(verbs.Number))
-		port := Port{Port: verbs, PhysicalState: stateName(files.text("phys_state")), LinkLayer: linkLayers[verbs.Protocol]}
+		port := Port{Port: verbs, LinkLayer: linkLayers[verbs.Protocol]}
+		port.PhysicalState = stateName(files.text("phys_state"))
 		if device.Family == Cornelis {
 			port.LinkLayer = "Omni-Path"
 		}
@@ -125,7 +127,12 @@ func (s System) ports(device *Device, home dir, reported []rdma.Port) []Port {
 
 const ethernet = "Ethernet"
 
-var linkLayers = map[rdma.Protocol]string{rdma.InfiniBand: "InfiniBand", rdma.RoCE: ethernet, rdma.IWARP: ethernet, rdma.EFA: "EFA"}
+var linkLayers = map[rdma.Protocol]string{
+	rdma.InfiniBand: "InfiniBand",
+	rdma.RoCE:       ethernet,
+	rdma.IWARP:      ethernet,
+	rdma.EFA:        "EFA",
+}
 
 // speed prefers sysfs to verbs, where an older library shows XDR as NDR. On Ethernet the kernel
 // makes up both from the speed of the interfaces, wireGbps, so that outranks them.
@@ -141,7 +148,8 @@ func (p *Port) speed(kind rdma.Kind, files dir, wireGbps float64) Speed {
 	if wireGbps != 0 && wireGbps != speed.RateGbps {
 		speed = Speed{RateGbps: wireGbps}
 	}
-	speed.SpeedName, speed.DataGbps = "", speed.RateGbps
+	speed.SpeedName = ""
+	speed.DataGbps = speed.RateGbps
 	if p.LinkLayer == ethernet && speed.RateGbps != 0 {
 		speed.SpeedName = fmt.Sprintf("%gGbE", speed.RateGbps)
 	}
@@ -199,20 +207,23 @@ func sysfsPorts(family Family, home dir) []rdma.Port {
 func sysfsGIDs(files dir, protocol rdma.Protocol) []rdma.GID {
 	const longestGap = 16
 	var gids []rdma.GID
-	for index, gap := 0, 0; gap < longestGap; index, gap = index+1, gap+1 {
+	lastFilled := -1
+	for index := 0; index <= lastFilled+longestGap; index++ {
 		slot := strconv.Itoa(index)
 		addr, err := netip.ParseAddr(files.text("gids/" + slot))
 		if err != nil || addr.IsUnspecified() || addr == netip.AddrFrom16([16]byte{0xfe, 0x80}) {
 			continue
 		}
-		gid := rdma.GID{Index: index, Addr: addr, Type: rdma.GIDInfiniBand, Netdev: files.text("gid_attrs/ndevs/" + slot)}
+		gid := rdma.GID{Index: index, Addr: addr, Type: rdma.GIDInfiniBand}
+		gid.Netdev = files.text("gid_attrs/ndevs/" + slot)
 		if protocol == rdma.RoCE {
 			gid.Type = rdma.GIDRoCEv1
 			if files.text("gid_attrs/types/"+slot) == string(rdma.GIDRoCEv2) {
 				gid.Type = rdma.GIDRoCEv2
 			}
 		}
-		gids, gap = append(gids, gid), -1
+		gids = append(gids, gid)
+		lastFilled = index
 	}
 	return gids
 }

@@ -84,8 +84,9 @@ func PriorityText(priorities []int) string {
 
 func (s System) qos(home dir, port *Port) QoS {
 	var qos QoS
-	if _, value, forced := strings.Cut(home.at("tc", strconv.Itoa(port.Number)).text("traffic_class"), "Global tclass="); forced {
-		if class, err := strconv.Atoi(strings.Fields(value + " -")[0]); err == nil && class >= 0 {
+	classes := home.at("tc", strconv.Itoa(port.Number)).text("traffic_class")
+	if _, value, forced := strings.Cut(classes, "Global tclass="); forced {
+		if class, err := strconv.Atoi(firstWord(value)); err == nil && class >= 0 {
 			qos.ForcedTrafficClass = &class
 		}
 	}
@@ -171,7 +172,8 @@ func parseDCB(reply []byte) *DCB {
 	if len(pfc) < 2 {
 		return nil
 	}
-	dcb := &DCB{PFC: []int{}, Trust: TrustPCP, PriorityOfDSCP: map[int]int{}, ETS: parseETS(attribute(ieee, dcbAttrETS))}
+	dcb := &DCB{PFC: []int{}, Trust: TrustPCP, PriorityOfDSCP: map[int]int{}}
+	dcb.ETS = parseETS(attribute(ieee, dcbAttrETS))
 	for priority := range Priorities {
 		if pfc[1]>>priority&1 != 0 {
 			dcb.PFC = append(dcb.PFC, priority)
@@ -189,7 +191,7 @@ func parseDCB(reply []byte) *DCB {
 
 // parseETS reads a struct ieee_ets.
 func parseETS(ets []byte) []Class {
-	const shares, selections, classOfPriority = 3, 19, 27
+	const shares, selections, classOfPriority = 3, 19, 27 // the offsets of tc_tx_bw, tc_tsa and prio_tc
 	if len(ets) < classOfPriority+Priorities {
 		return nil
 	}

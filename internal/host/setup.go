@@ -118,9 +118,12 @@ func (s System) fastestMode(netdev string) (gbps float64) {
 }
 
 func (s System) inContainer() bool {
-	markers := []string{".dockerenv", "run/.containerenv", ".singularity.d", "run/secrets/kubernetes.io", "run/systemd/container"}
-	return slices.ContainsFunc(markers, func(marker string) bool { return s.root(marker).exists() }) ||
-		s.Root == "" && os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	markers := []string{
+		".dockerenv", "run/.containerenv", ".singularity.d", "run/secrets/kubernetes.io", "run/systemd/container",
+	}
+	marked := slices.ContainsFunc(markers, func(marker string) bool { return s.root(marker).exists() })
+	inPod := s.Root == "" && os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	return marked || inPod
 }
 
 func (s System) memlock() *uint64 {
@@ -131,7 +134,7 @@ func (s System) memlock() *uint64 {
 		return nil
 	}
 	_, limits, _ := strings.Cut(string(self.bytes("limits")), "Max locked memory")
-	soft, err := strconv.ParseUint(strings.Fields(limits + " -")[0], 10, 64)
+	soft, err := strconv.ParseUint(firstWord(limits), 10, 64)
 	if err != nil {
 		return nil
 	}
@@ -144,7 +147,11 @@ func (s System) nodes() map[string]Node {
 	for _, name := range class.names() {
 		if device := class.at(name).text("ibdev"); device != "" {
 			node := s.root("dev/infiniband", name)
-			nodes[device] = Node{"/dev/infiniband/" + name, node.exists(), unix.Access(string(node), unix.R_OK|unix.W_OK) == nil}
+			nodes[device] = Node{
+				Path:   "/dev/infiniband/" + name,
+				Exists: node.exists(),
+				Usable: unix.Access(string(node), unix.R_OK|unix.W_OK) == nil,
+			}
 		}
 	}
 	return nodes
@@ -155,5 +162,6 @@ func (s System) runs(program string) *bool {
 	if proc.text("1/comm") == "" {
 		return nil
 	}
-	return new(slices.ContainsFunc(proc.numbered(), func(pid int) bool { return proc.at(strconv.Itoa(pid)).text("comm") == program }))
+	isProgram := func(pid int) bool { return proc.at(strconv.Itoa(pid)).text("comm") == program }
+	return new(slices.ContainsFunc(proc.numbered(), isProgram))
 }

@@ -20,9 +20,19 @@ func (h wiredHost) function(address string) hosttest.Folder {
 
 // member adds a function's interface. state is its bonding_slave/state, or down.
 func (h wiredHost) member(function hosttest.Folder, name string, gbps int, state string) hosttest.Folder {
-	files := function.At("net/"+name).Write("speed", fmt.Sprint(gbps*1000), "bonding_slave/mii_status", "up", "bonding_slave/state", state)
+	files := function.At("net/"+name).
+		Write("speed", fmt.Sprint(gbps*1000), "bonding_slave/mii_status", "up", "bonding_slave/state", state)
 	if state == "down" {
-		files.Write("speed", "-1", "bonding_slave/mii_status", "down", "bonding_slave/state", "backup", "bonding_slave/link_failure_count", "3")
+		files.Write(
+			"speed",
+			"-1",
+			"bonding_slave/mii_status",
+			"down",
+			"bonding_slave/state",
+			"backup",
+			"bonding_slave/link_failure_count",
+			"3",
+		)
 	}
 	files.Link("device", function)
 	h.Sys.Link("class/net/"+name, files)
@@ -42,8 +52,9 @@ func (h wiredHost) bond(gbps int, members ...hosttest.Folder) {
 func (h wiredHost) device(function hosttest.Folder, name string, netdevs ...string) hosttest.Folder {
 	home := function.At("infiniband/" + name)
 	for i, netdev := range netdevs {
-		home.At(fmt.Sprint("ports/", i+1)).Write("state", "4: ACTIVE", "link_layer", "Ethernet", "rate", "40 Gb/sec (4X QDR)",
-			"gids/0", "fe80:0000:0000:0000:0000:0000:0000:0001", "gid_attrs/ndevs/0", netdev)
+		home.At(fmt.Sprint("ports/", i+1)).
+			Write("state", "4: ACTIVE", "link_layer", "Ethernet", "rate", "40 Gb/sec (4X QDR)",
+				"gids/0", "fe80:0000:0000:0000:0000:0000:0000:0001", "gid_attrs/ndevs/0", netdev)
 	}
 	home.Link("device", function)
 	h.Sys.Link("class/infiniband/"+name, home)
@@ -85,7 +96,8 @@ func TestABondedPortHasTheRateOfTheMembersThatItServes(t *testing.T) {
 		"one function's two ports": {"3b:00.0", "active", "bond0", false, "125 p0 p1"},
 	} {
 		h := wiredHost{hosttest.New(t)}
-		first, second := h.function("3b:00.0"), h.function(c.second)
+		first := h.function("3b:00.0")
+		second := h.function(c.second)
 		h.bond(125, h.member(first, "p0", 100, "active"), h.member(second, "p1", 25, c.secondState))
 		h.device(first, "rdma0", c.gidNetdev)
 		if c.secondHasDevice {
@@ -122,8 +134,12 @@ func TestSocketDirect(t *testing.T) {
 	}
 	pair := []device{{"1b:00.0", one}, {"1f:00.0", one}}
 	want(t, "one port", twins(build(pair...)), "[[nic0 nic1] [nic0 nic1]]")
-	want(t, "two ports", twins(build(device{"1b:00.0", one}, device{"1b:00.1", one}, device{"1f:00.0", one}, device{"1f:00.1", one})),
-		"[[nic0 nic2] [nic1 nic3] [nic0 nic2] [nic1 nic3]]")
+	want(
+		t,
+		"two ports",
+		twins(build(device{"1b:00.0", one}, device{"1b:00.1", one}, device{"1f:00.0", one}, device{"1f:00.1", one})),
+		"[[nic0 nic2] [nic1 nic3] [nic0 nic2] [nic1 nic3]]",
+	)
 	want(t, "a plain card's two ports", twins(build(device{"1b:00.0", one}, device{"1b:00.1", one})), "[[] []]")
 	want(t, "two cards", twins(build(device{"1b:00.0", one}, device{"1f:00.0", other})), "[[] []]")
 	want(t, "no GUID", twins(build(device{"1b:00.0", none}, device{"1f:00.0", none})), "[[] []]")
@@ -138,7 +154,8 @@ func TestSocketDirect(t *testing.T) {
 	want(t, "in a guest", twins(guest), "[[] []]")
 
 	more := build(pair...)
-	more.device(more.function("1b:00.0").Write("infiniband_verbs/uverbs0/ibdev", "nic0"), "smi0", "").Write("sys_image_guid", one)
+	more.device(more.function("1b:00.0").Write("infiniband_verbs/uverbs0/ibdev", "nic0"), "smi0", "").
+		Write("sys_image_guid", one)
 	virtual := more.function("1f:01.0")
 	virtual.Link("physfn", more.function("1f:00.0"))
 	more.device(virtual, "virtual", "").Write("sys_image_guid", one)

@@ -163,7 +163,8 @@ func qosText(qos host.QoS) string {
 	parts := []string{qos.Text()}
 	if dcb := qos.DCB; dcb != nil {
 		var lossless, shares []string
-		for dscp := range 64 {
+		const dscps = 64
+		for dscp := range dscps {
 			priority, mapped := dcb.PriorityOfDSCP[dscp]
 			if mapped && slices.Contains(dcb.PFC, priority) {
 				lossless = append(lossless, strconv.Itoa(dscp))

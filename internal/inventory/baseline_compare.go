@@ -98,9 +98,11 @@ func (c *Comparison) add(m Member, minor bool, format string, args ...any) {
 }
 
 func (c *Comparison) comparePort(e expectation) {
-	it, want := e.found, e.group.Role
+	it := e.found
+	want := e.group.Role
 	role := roleUnder(want, it.judged, it.active)
-	if settlesDoubt := it.judged.Doubtful && want == Spare; role != it.judged.Role || settlesDoubt {
+	nowKnownSpare := it.judged.MaybeDead && want == Spare
+	if role != it.judged.Role || nowKnownSpare {
 		c.Inventory[slices.Index(c.Inventory, it.judged)] = it.judged.overruled(role, want)
 	}
 	switch {
@@ -192,12 +194,12 @@ func sameText(a, b string) bool {
 	return strings.EqualFold(squeeze(a), squeeze(b))
 }
 
-// likeness is one sign that an item is the one that a baseline means.
-type likeness func(expectation, *item) bool
+// criterion is one sign that an item is the one that a baseline means.
+type criterion func(expectation, *item) bool
 
 // match finds each member of the groups among the items, and gives the items that are left. Neither
 // names nor addresses can be relied on: names shift when a NIC vanishes, and a guest's addresses
-// vary. So the surest likeness goes first, and at the end any item of the same kind will do.
+// vary. So the surest criteria go first, and at the end any item of the same kind will do.
 func match(groups []Group, items []item) (expected []expectation, extra []*item) {
 	for i := range groups {
 		for _, member := range groups[i].Members {
@@ -220,17 +222,24 @@ func match(groups []Group, items []item) (expected []expectation, extra []*item)
 	sameRole := func(e expectation, it *item) bool { return e.group.Role == it.judged.Role }
 	// Another container's port is in sight at every address, and stands for none while one of ours is left.
 	ours := func(_ expectation, it *item) bool { return it.judged.Role != NotOurs }
-	for _, tests := range [][]likeness{
-		{ours, sameAddress, sameName}, {ours, sameAddress, sameKind}, {ours, sameName, sameKind},
-		{ours, sameAddress}, {ours, sameName}, {sameRole, sameKind}, {sameAddress}, {sameName},
-	} {
+	passes := [][]criterion{
+		{ours, sameAddress, sameName},
+		{ours, sameAddress, sameKind},
+		{ours, sameName, sameKind},
+		{ours, sameAddress},
+		{ours, sameName},
+		{sameRole, sameKind},
+		{sameAddress},
+		{sameName},
+	}
+	for _, criteria := range passes {
 		for i := range expected {
 			e := &expected[i]
 			if e.found != nil {
 				continue
 			}
 			k := slices.IndexFunc(extra, func(it *item) bool {
-				return !slices.ContainsFunc(tests, func(test likeness) bool { return !test(*e, it) })
+				return !slices.ContainsFunc(criteria, func(holds criterion) bool { return !holds(*e, it) })
 			})
 			if k >= 0 {
 				e.found = extra[k]

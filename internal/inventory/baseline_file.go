@@ -32,8 +32,9 @@ const (
 func (b *Baseline) YAML() ([]byte, error) {
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	root.Content = []*yaml.Node{
-		scalar("version"), scalar(baselineVersion), scalar("ports"), groupsNode(b.Ports), scalar("gpus"),
-		groupsNode(b.GPUs),
+		scalar("version"), scalar(baselineVersion),
+		scalar("ports"), groupsNode(b.Ports),
+		scalar("gpus"), groupsNode(b.GPUs),
 	}
 	text := bytes.NewBufferString(baselineHeader)
 	encoder := yaml.NewEncoder(text)
@@ -250,7 +251,8 @@ func parseMember(text string) (member Member, valid bool) {
 		member.Address, valid = parseAddress(words[0])
 		return member, valid
 	case len(words) == 3 && strings.EqualFold(words[1], "at"):
-		if member.Address, valid = parseAddress(words[2]); !valid {
+		member.Address, valid = parseAddress(words[2])
+		if !valid {
 			return member, false
 		}
 	case len(words) != 1:

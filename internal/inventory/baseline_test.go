@@ -118,8 +118,13 @@ func TestEachDifferenceIsNamed(t *testing.T) {
 func TestQoSIsCompared(t *testing.T) {
 	survey := hosttest.Broadcom(t).Survey()
 	dcb := &host.DCB{
-		PFC: []int{3}, Trust: host.TrustDSCP, PriorityOfDSCP: map[int]int{26: 3, 48: 6},
-		ETS: []host.Class{{Priorities: []int{3}, Selection: "ets", Percent: 90}, {Priorities: []int{6}, Selection: "strict"}},
+		PFC:            []int{3},
+		Trust:          host.TrustDSCP,
+		PriorityOfDSCP: map[int]int{26: 3, 48: 6},
+		ETS: []host.Class{
+			{Priorities: []int{3}, Selection: "ets", Percent: 90},
+			{Priorities: []int{6}, Selection: "strict"},
+		},
 	}
 	survey.Devices[0].Ports[0].QoS.DCB = dcb
 	text, _ := inventory.Record(survey).YAML()
@@ -170,7 +175,8 @@ func TestAFileAsPeopleTypeIt(t *testing.T) {
 		}
 	}
 	spare := mustRead(t, "ports: [{devices: [mlx5_0, mlx5_1]}, {role: spare, devices: mlx5_2}]")
-	if got := differences(spare, survey); !strings.HasPrefix(got, "mlx5_2: the port is active, and the baseline has it as a spare") {
+	got := differences(spare, survey)
+	if !strings.HasPrefix(got, "mlx5_2: the port is active, and the baseline has it as a spare") {
 		t.Errorf("got %q", got)
 	}
 }

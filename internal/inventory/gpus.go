@@ -46,7 +46,8 @@ func PairGPUs(facts *host.Facts) map[string]Pair {
 		}
 		gpu := facts.GPUs[ties[turn]]
 		// On Grace, a GPU behind a switch has a Data Direct function beside it, which a user may not be able to trace.
-		hidden := distance == host.UnknownDistance || distance == host.OneGrace && len(gpu.PCI.Chain) > 2
+		behindGraceSwitch := distance == host.OneGrace && len(gpu.PCI.Chain) > 2
+		hidden := distance == host.UnknownDistance || behindGraceSwitch
 		pairs[device.Name] = Pair{GPU: gpu.PCI.Address, Distance: distance, Guessed: hidden && len(ties) > 1}
 	}
 	return pairs

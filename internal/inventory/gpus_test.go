@@ -18,7 +18,10 @@ func pairing(facts *host.Facts) string {
 	var distances []string
 	for _, port := range inventory.Of(facts).With(inventory.Fabric) {
 		pair := pairs[port.Device]
-		fmt.Fprint(&numbers, slices.IndexFunc(facts.GPUs, func(gpu host.GPU) bool { return gpu.PCI.Address == pair.GPU }))
+		fmt.Fprint(
+			&numbers,
+			slices.IndexFunc(facts.GPUs, func(gpu host.GPU) bool { return gpu.PCI.Address == pair.GPU }),
+		)
 		distance := pair.Distance.String()
 		if pair.Guessed {
 			distance += "?"

@@ -41,8 +41,8 @@ type Port struct {
 	Role   Role   `json:"role"`
 	// Reason is a clause in lower case, such as "it has never had a link".
 	Reason string `json:"reason"`
-	// Doubtful marks a spare that might be a rail that has been dead since the host started.
-	Doubtful bool `json:"doubtful,omitempty"`
+	// MaybeDead marks a spare that might be a rail that has been dead since the host started.
+	MaybeDead bool `json:"doubtful,omitempty"`
 	// ByRate marks a management port that only its low rate gives away.
 	ByRate bool `json:"by_rate,omitempty"`
 }

@@ -16,6 +16,7 @@ type entry struct {
 	port   *host.Port
 }
 
+// is gives the port its role, and the reason for it.
 func (e *entry) is(role Role, format string, args ...any) {
 	e.Role = role
 	e.Reason = fmt.Sprintf(format, args...)
@@ -59,6 +60,7 @@ func newJudge(facts *host.Facts) *judge {
 func bySlot(a, b *host.Device) int {
 	switch {
 	case a.PCI != nil && b.PCI != nil:
+		// A longer address has a higher domain.
 		return cmp.Or(cmp.Compare(len(a.PCI.Address), len(b.PCI.Address)), cmp.Compare(a.PCI.Address, b.PCI.Address))
 	case a.PCI != nil:
 		return -1

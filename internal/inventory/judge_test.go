@@ -17,14 +17,18 @@ import (
 func roles(t *testing.T, facts *host.Facts) string {
 	t.Helper()
 	letters := map[inventory.Role]string{
-		inventory.Fabric: "F", inventory.Management: "M", inventory.Spare: "S", inventory.NotOurs: "N", inventory.Missing: "X",
+		inventory.Fabric:     "F",
+		inventory.Management: "M",
+		inventory.Spare:      "S",
+		inventory.NotOurs:    "N",
+		inventory.Missing:    "X",
 	}
 	var all strings.Builder
 	for _, port := range inventory.Of(facts) {
 		if port.Reason == "" || strings.Contains(port.Reason, "%!") {
 			t.Errorf("badly worded: %+v", port)
 		}
-		if port.Doubtful {
+		if port.MaybeDead {
 			all.WriteString("?")
 		} else {
 			all.WriteString(letters[port.Role])
@@ -35,9 +39,21 @@ func roles(t *testing.T, facts *host.Facts) string {
 
 func TestRolesOfHealthyHostsForRootAndForAUser(t *testing.T) {
 	want := map[string]string{
-		"hgx-b200": "MMMMFFFFFFFF", "azure-ndv5": "FFFFFFFFM", "aws-p5": strings.Repeat("F", 32), "gh200": "F", "gb300": "FF",
-		"xdr-smi": "MF", "pod-shared": "NNFNN", "spare-ethernet": "FSS", "lag": "F", "bond-no-lag": "FF", "socket-direct": "FF",
-		"iwarp-vlan": "F", "mana": "F", "broadcom": "F", "rails": "FFFF",
+		"hgx-b200":       "MMMMFFFFFFFF",
+		"azure-ndv5":     "FFFFFFFFM",
+		"aws-p5":         strings.Repeat("F", 32),
+		"gh200":          "F",
+		"gb300":          "FF",
+		"xdr-smi":        "MF",
+		"pod-shared":     "NNFNN",
+		"spare-ethernet": "FSS",
+		"lag":            "F",
+		"bond-no-lag":    "FF",
+		"socket-direct":  "FF",
+		"iwarp-vlan":     "F",
+		"mana":           "F",
+		"broadcom":       "F",
+		"rails":          "FFFF",
 	}
 	for name, build := range hosttest.Healthy {
 		server := build(t)
@@ -171,7 +187,7 @@ func TestRoles(t *testing.T) {
 		"has an address": {hosttest.SpareEthernet, func(s *server) {
 			s.NICs["mlx5_2"].Port.Write("gids/1", "::ffff:198.18.9.1")
 		}, "FSX"},
-		"its interface has heard a switch": {hosttest.SpareEthernet, func(s *server) {
+		"its interface has received from a switch": {hosttest.SpareEthernet, func(s *server) {
 			s.NICs["mlx5_1"].Netdev.Write("statistics/rx_bytes", "900", "flags", "0x1002")
 			s.NICs["mlx5_2"].Netdev.Write("statistics/rx_bytes", "900", "flags", "0x1003")
 		}, "FSX"},
@@ -233,7 +249,11 @@ func TestVFsAndSoftwareDevicesServeOnlyWhereNothingBetterDoes(t *testing.T) {
 	parent := tree.RoCE("pf", "15b3:1021")
 	tree.VF(parent, "vf", "15b3:101e")
 	tree.RoCE("siw", "15b3:101d").Device.Write("node_desc", "Software iWARP stack", "node_type", "4: RNIC")
-	soft0 := host.Device{Name: "soft0", Kind: rdma.Builtin, Ports: []host.Port{{Port: rdma.Port{Number: 1, State: rdma.PortActive}}}}
+	soft0 := host.Device{
+		Name:  "soft0",
+		Kind:  rdma.Builtin,
+		Ports: []host.Port{{Port: rdma.Port{Number: 1, State: rdma.PortActive}}},
+	}
 	withSoft0 := func() string {
 		facts := tree.Survey()
 		facts.Devices = append(facts.Devices, soft0)

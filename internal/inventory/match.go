@@ -71,13 +71,15 @@ type matcher struct {
 }
 
 func (m *matcher) sameSlot(our, their int) bool {
-	a, b := m.ours[our], m.theirs[their]
+	a := m.ours[our]
+	b := m.theirs[their]
 	samePort := a.Port == b.Port || a.Port == 0 || b.Port == 0
 	return a.Slot != "" && a.Slot == b.Slot && samePort
 }
 
 func (m *matcher) sameName(our, their int) bool {
-	a, b := m.ours[our], m.theirs[their]
+	a := m.ours[our]
+	b := m.theirs[their]
 	return a.Device == b.Device && a.Port == b.Port
 }
 

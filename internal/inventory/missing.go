@@ -71,10 +71,10 @@ func (j *judge) neverLinked(e *entry) {
 		e.is(Missing, "no other InfiniBand port is active")
 	case twins == 1:
 		e.is(Spare, never+", though the same port of a like card has")
-		e.Doubtful = true
+		e.MaybeDead = true
 	case onlyInfiniBand, idleCards > 0 && outclasses && fastest.port.Protocol != rdma.InfiniBand:
 		e.is(Spare, never+", though no port like it has one")
-		e.Doubtful = true
+		e.MaybeDead = true
 	default:
 		e.is(Spare, never)
 	}
@@ -114,16 +114,16 @@ func (j *judge) row(e *entry) (twins, idleCards int) {
 func (j *judge) idle(nic host.IdleNIC) Port {
 	e := entry{Port: Port{Device: nic.Address}}
 	has := func(matches func(host.Device) bool) bool { return slices.ContainsFunc(j.facts.Devices, matches) }
+	noDeviceAtAll := !has(func(d host.Device) bool { return d.Kind != rdma.Builtin })
+	sameModelWorks := has(func(d host.Device) bool { return d.Model == nic.Model })
+	driverFailed := nic.Driver == "" && has(func(d host.Device) bool { return d.Family == nic.Family })
 	model := nic.Vendor + " " + nic.Model
 	switch {
 	case nic.Driver == "vfio-pci" || nic.Driver == "pci-stub":
 		e.is(NotOurs, "this %s is bound to %s, for a guest", model, nic.Driver)
 	case nic.Elsewhere:
 		e.is(NotOurs, "another network namespace holds the device of this %s", model)
-	case nic.InfiniBand,
-		!has(func(d host.Device) bool { return d.Kind != rdma.Builtin }),
-		has(func(d host.Device) bool { return d.Model == nic.Model }),
-		has(func(d host.Device) bool { return d.Family == nic.Family }) && nic.Driver == "":
+	case nic.InfiniBand || noDeviceAtAll || sameModelWorks || driverFailed:
 		e.is(Missing, "this %s is on the PCI bus, and has no RDMA device", model)
 	default:
 		e.is(Spare, "this %s has no RDMA device, and is unlike those that have", model)

@@ -41,7 +41,9 @@ func GroupRails(ports []RailPort) [][]int {
 	extra := railSet{ports: ports}
 	for number, own := range hosts {
 		if number != typical {
-			extra.open(extra.join(usual.join(own)))
+			// What fits no usual rail may fit another host's extra one, or else starts a rail.
+			unusual := usual.join(own)
+			extra.open(extra.join(unusual))
 		}
 	}
 	rails := slices.Concat(usual.rails, extra.rails)

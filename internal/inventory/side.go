@@ -46,7 +46,8 @@ func (j *judge) nvSwitch(e *entry) {
 		return
 	}
 	functions := map[string]bool{}
-	fastestOwn, fastestOther := 0.0, 0.0
+	fastestOwn := 0.0
+	fastestOther := 0.0
 	for _, other := range j.entries {
 		switch {
 		case !other.hardware():
@@ -98,7 +99,7 @@ func (j *judge) virtualFunction(e *entry) {
 	})
 	if parentWorks {
 		e.is(Spare, "it shares the wire of %s", e.device.Parent)
-		e.Doubtful = !e.active() && signOfUse(e.port) != ""
+		e.MaybeDead = !e.active() && signOfUse(e.port) != ""
 	}
 }
 

@@ -3,6 +3,7 @@
 package libenv
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -43,31 +44,42 @@ func fabricPorts(facts *host.Facts) ports {
 	if len(all) == 0 {
 		return nil
 	}
-	best := slices.MaxFunc(all, func(a, b port) int { return slices.Compare(all.worth(a), all.worth(b)) })
+	best := slices.MaxFunc(all, all.compare)
 	named := facts.Setup != nil && facts.Setup.Narrowed
 	return slices.DeleteFunc(all, func(p port) bool {
-		return p.Protocol != best.Protocol || !named && p.rank() != best.rank()
+		return p.Protocol != best.Protocol || !named && p.gbps() != best.gbps()
 	})
 }
 
-// worth orders the sets of ports that have one protocol and rate, by one port of each. The jobs'
+// compare orders the sets of ports that have one protocol and rate, by one port of each. The jobs'
 // fabric is the set that carries the most, and a storage or front-end network has fewer ports.
-func (all ports) worth(one port) []float64 {
-	total := 0.0
-	for _, p := range all {
-		reachable := p.Protocol != rdma.RoCE || inventory.Addressed(p.Port)
-		if reachable && p.Protocol == one.Protocol && p.rank() == one.rank() {
-			total += max(0, p.rank())
+func (all ports) compare(a, b port) int {
+	infiniBand := func(p port) int {
+		if p.Protocol == rdma.InfiniBand {
+			return 1
 		}
+		return 0
 	}
-	infiniBand := 0.0
-	if one.Protocol == rdma.InfiniBand {
-		infiniBand = 1
-	}
-	return []float64{total, one.rank(), infiniBand}
+	return cmp.Or(
+		cmp.Compare(all.totalGbpsLike(a), all.totalGbpsLike(b)),
+		cmp.Compare(a.gbps(), b.gbps()),
+		cmp.Compare(infiniBand(a), infiniBand(b)),
+	)
 }
 
-func (p port) rank() float64 {
+// totalGbpsLike adds up the reachable ports that have one port's protocol and rate.
+func (all ports) totalGbpsLike(one port) (total float64) {
+	for _, p := range all {
+		reachable := p.Protocol != rdma.RoCE || inventory.Addressed(p.Port)
+		if reachable && p.Protocol == one.Protocol && p.gbps() == one.gbps() {
+			total += max(0, p.gbps())
+		}
+	}
+	return total
+}
+
+// gbps is the link's rate, or -1 for a software device, which any NIC outranks.
+func (p port) gbps() float64 {
 	if p.device.Kind != rdma.Hardware {
 		return -1
 	}
@@ -114,7 +126,11 @@ func Variables(facts *host.Facts, events bool) []Variable {
 			set(name, "0", "poll, for the lowest latency; 1: "+what)
 		}
 	}
-	const fabric, routable, lossless = "the fabric ports", "the routable RoCE v2 GID", "a DSCP whose priority has PFC, with ECN"
+	const (
+		fabric   = "the fabric ports"
+		routable = "the routable RoCE v2 GID"
+		lossless = "a DSCP whose priority has PFC, with ECN"
+	)
 	names := all.join(",", func(p port) string { return fmt.Sprintf("%s:%d", p.device.Name, p.Number) })
 	gid := all.common(func(p port) (int, bool) {
 		gid, found := diagnose.RoutableGID(p.Port)
@@ -149,7 +165,8 @@ func Variables(facts *host.Facts, events bool) []Variable {
 	} else {
 		set("OMPI_MCA_pml", "cm", "messages go through libfabric")
 		set("OMPI_MCA_mtl", "ofi", "messages go through libfabric")
-		set("OMPI_MCA_mtl_ofi_provider_include", strings.Replace(provider, "verbs", "verbs;ofi_rxm", 1), "libfabric's provider for this NIC")
+		reliable := strings.Replace(provider, "verbs", "verbs;ofi_rxm", 1)
+		set("OMPI_MCA_mtl_ofi_provider_include", reliable, "libfabric's provider for this NIC")
 	}
 	waiting("OMPI_MCA_mpi_yield_when_idle", "yield the CPU")
 
@@ -175,6 +192,7 @@ func Variables(facts *host.Facts, events bool) []Variable {
 	return variables
 }
 
+// provider is the name of libfabric's provider for the port.
 func (p port) provider() string {
 	switch family := p.device.Family; {
 	case family == host.MLX5:

@@ -36,8 +36,12 @@ func TestInfiniBandLeavesOutManagementAndDownPorts(t *testing.T) {
 	tree.InfiniBand("ib0", "15b3:101b")
 	tree.InfiniBand("ib1", "15b3:101b").Port.Write("state", "1: DOWN")
 	tree.InfiniBand("ib2", "15b3:101b")
-	check(t, settings(tree.Survey(), false),
-		"NCCL_IB_HCA==ib0:1,ib2:1 UCX_NET_DEVICES=ib0:1,ib2:1 OMPI_MCA_pml=ucx I_MPI_OFI_PROVIDER=mlx MV2_IBA_HCA=ib0:ib2 MV2_USE_BLOCKING=0", "GID RoCE _TC")
+	check(
+		t,
+		settings(tree.Survey(), false),
+		"NCCL_IB_HCA==ib0:1,ib2:1 UCX_NET_DEVICES=ib0:1,ib2:1 OMPI_MCA_pml=ucx I_MPI_OFI_PROVIDER=mlx MV2_IBA_HCA=ib0:ib2 MV2_USE_BLOCKING=0",
+		"GID RoCE _TC",
+	)
 	check(t, settings(tree.Survey(), true), "MV2_USE_BLOCKING=1 OMPI_MCA_mpi_yield_when_idle=1", "")
 }
 
@@ -45,8 +49,17 @@ func TestRoCESetsOnlyWhatPortsAgreeOn(t *testing.T) {
 	tree := hosttest.New(t)
 	tree.RoCE("a", "14e4:1750")
 	facts := tree.Survey()
-	facts.Devices[0].Ports[0].QoS.DCB = &host.DCB{PFC: []int{3}, Trust: host.TrustDSCP, PriorityOfDSCP: map[int]int{24: 3, 26: 3}}
-	check(t, settings(facts, false), "NCCL_IB_GID_INDEX=3 NCCL_IB_TC=106 UCX_IB_TRAFFIC_CLASS=106 MV2_USE_RoCE=1 FI_VERBS_IFACE=net0", "")
+	facts.Devices[0].Ports[0].QoS.DCB = &host.DCB{
+		PFC:            []int{3},
+		Trust:          host.TrustDSCP,
+		PriorityOfDSCP: map[int]int{24: 3, 26: 3},
+	}
+	check(
+		t,
+		settings(facts, false),
+		"NCCL_IB_GID_INDEX=3 NCCL_IB_TC=106 UCX_IB_TRAFFIC_CLASS=106 MV2_USE_RoCE=1 FI_VERBS_IFACE=net0",
+		"",
+	)
 	tree.RoCE("b", "14e4:1750").Port.Remove("gids/3")
 	check(t, settings(tree.Survey(), false), "UCX_NET_DEVICES=a:1,b:1", "GID _TC")
 }
@@ -54,7 +67,12 @@ func TestRoCESetsOnlyWhatPortsAgreeOn(t *testing.T) {
 func TestEFAGoesThroughLibfabric(t *testing.T) {
 	tree := hosttest.New(t)
 	tree.InfiniBand("efa", "1d0f:efa1")
-	check(t, settings(tree.Survey(), false), "OMPI_MCA_mtl_ofi_provider_include=efa I_MPI_OFI_PROVIDER=efa", "NCCL UCX MV2")
+	check(
+		t,
+		settings(tree.Survey(), false),
+		"OMPI_MCA_mtl_ofi_provider_include=efa I_MPI_OFI_PROVIDER=efa",
+		"NCCL UCX MV2",
+	)
 }
 
 func TestIWARPIsNamedToMVAPICH(t *testing.T) {

@@ -44,6 +44,9 @@ func (a *Adoption) OverruleMTU(asked spec.Spec, planned int) (setting result.Set
 		a.Findings = append(a.Findings, diagnose.OverruledMTU(spec.MTU.Of(asked), a.MTU)...)
 	}
 	return result.Setting{
-		Name: spec.MTU.Key(), Value: strconv.Itoa(a.MTU), Source: result.FromDefault, Why: "rdma_cm's choice for the route",
+		Name:   spec.MTU.Key(),
+		Value:  strconv.Itoa(a.MTU),
+		Source: result.FromDefault,
+		Why:    "rdma_cm's choice for the route",
 	}, true
 }

@@ -37,7 +37,9 @@ func (e End) Record(hostName string) result.RailEnd {
 	record := result.RailEnd{Host: hostName, Device: e.Device, Port: e.Port, LID: e.LID}
 	record.Netdev = cmp.Or(e.GID.Netdev, e.Netdev)
 	if e.GID.Addr.IsValid() {
-		record.GID, record.GIDIndex, record.GIDType = e.GID.Addr.String(), &e.GID.Index, string(e.GID.Type)
+		record.GID = e.GID.Addr.String()
+		record.GIDIndex = &e.GID.Index
+		record.GIDType = string(e.GID.Type)
 	}
 	return record
 }
@@ -163,12 +165,13 @@ func (c *Choice) noteOthers(test spec.Spec, options []option) {
 	}
 }
 
+// optionsOf gives the best option of each pair of ports that may serve a rail, or says why there is none.
 func optionsOf(test spec.Spec, rail int, clients, servers []side) ([]option, error) {
 	var options []option
 	refusal := errors.New("an end offered no port")
 	for _, client := range clients {
 		for _, server := range servers {
-			if client.offer.Rails > 1 && client.Rail != rail || server.offer.Rails > 1 && server.Rail != rail {
+			if !client.mayServe(rail) || !server.mayServe(rail) {
 				continue
 			}
 			if best, err := bestOption(test, client, server); err != nil {
@@ -184,25 +187,37 @@ func optionsOf(test spec.Spec, rail int, clients, servers []side) ([]option, err
 	return options, nil
 }
 
+// mayServe ties a port to its own rail where the user named several devices.
+func (s side) mayServe(rail int) bool { return s.offer.Rails <= 1 || s.Rail == rail }
+
 func (s side) end() End { return End{Device: s.Device, Port: s.Port} }
 
 func (o option) rail(test spec.Spec) (Rail, error) {
 	rail := Rail{Protocol: o.client.port.Protocol, Why: Reasons{Addresses: o.whyAddresses}}
 	for _, option := range []*spec.Option{spec.UDPPort.Option, spec.Paths.Option, spec.DSCP.Option} {
 		if o.ours.gid.Type == rdma.GIDRoCEv1 && option.Changed(test) {
-			return rail, option.Errorf("has no effect with %s of %s, since RoCE v1 has no IP or UDP header; use a RoCE v2 GID", o.ours, o.client)
+			return rail, option.Errorf("has no effect with %s of %s, since RoCE v1 has no IP or UDP header; "+
+				"use a RoCE v2 GID", o.ours, o.client)
 		}
 	}
-	// Within one InfiniBand subnet a LID is enough, and saves the 40-byte header that holds a class and a label.
-	labelled := spec.FlowLabel.In(test) || spec.TrafficClass.Of(test) != 0 || spec.LoadTrafficClass.Of(test) != 0
-	global := rail.Protocol != rdma.InfiniBand || !o.ours.prefix.Contains(o.theirs.prefix.Addr()) || spec.Multicast.Of(test) || labelled ||
-		o.client.port.GRHRequired || o.server.port.GRHRequired || o.client.offer.GIDNamed || o.server.offer.GIDNamed
+	global := o.needsGRH(test)
 	var clientErr, serverErr error
 	rail.Client, clientErr = o.client.resolve(test, o.ours, global)
 	rail.Server, serverErr = o.server.resolve(test, o.theirs, global)
 	return rail, cmp.Or(clientErr, serverErr)
 }
 
+// needsGRH reports whether packets must carry GIDs. Within one InfiniBand subnet a LID is enough, and
+// saves the 40-byte header that holds a class and a label.
+func (o option) needsGRH(test spec.Spec) bool {
+	oneSubnet := o.client.port.Protocol == rdma.InfiniBand && o.ours.prefix.Contains(o.theirs.prefix.Addr())
+	labelled := spec.FlowLabel.In(test) || spec.TrafficClass.Of(test) != 0 || spec.LoadTrafficClass.Of(test) != 0
+	required := o.client.port.GRHRequired || o.server.port.GRHRequired
+	named := o.client.offer.GIDNamed || o.server.offer.GIDNamed
+	return !oneSubnet || spec.Multicast.Of(test) || labelled || required || named
+}
+
+// resolve makes an End of the port at the chosen address, with the index of the test's partition key.
 func (s side) resolve(test spec.Spec, chosen address, global bool) (End, error) {
 	end := s.end()
 	if s.port.Protocol == rdma.InfiniBand {
@@ -224,7 +239,8 @@ func (s side) resolve(test spec.Spec, chosen address, global bool) (End, error) 
 	// The top bit only tells full members from limited ones.
 	const partition = 0x7fff
 	wanted := uint16(spec.PKey.Of(test))
-	if end.PKeyIndex = slices.Index(s.port.PKeys, wanted|^uint16(partition)); end.PKeyIndex < 0 {
+	end.PKeyIndex = slices.Index(s.port.PKeys, wanted|^uint16(partition))
+	if end.PKeyIndex < 0 {
 		end.PKeyIndex = slices.Index(s.port.PKeys, wanted&partition)
 	}
 	if end.PKeyIndex < 0 {

@@ -14,7 +14,9 @@ import (
 )
 
 func nic(name string, port rdma.Port) rdma.Info {
-	port.Number, port.MTU, port.WidthCode = 1, 4096, 2
+	port.Number = 1
+	port.MTU = 4096
+	port.WidthCode = 2
 	if port.State == "" {
 		port.State = rdma.PortActive
 	}
@@ -29,7 +31,8 @@ func roce(name string, speedCode int, gids ...string) rdma.Info {
 		var version int
 		var addr string
 		_, _ = fmt.Sscanf(text, "%d=v%d/%s", &gid.Index, &version, &addr)
-		gid.Addr, gid.Type = netip.AddrFrom16(netip.MustParseAddr(addr).As16()), rdma.GIDType(fmt.Sprint("RoCE v", version))
+		gid.Addr = netip.AddrFrom16(netip.MustParseAddr(addr).As16())
+		gid.Type = rdma.GIDType(fmt.Sprint("RoCE v", version))
 		port.GIDs = append(port.GIDs, gid)
 	}
 	return nic(name, port)
@@ -42,7 +45,11 @@ func infiniBand(name string, lid uint16, gid string) rdma.Info {
 	})
 }
 
-var soft0 = rdma.Info{Name: "soft0", Kind: rdma.Builtin, Ports: []rdma.Port{{Number: 1, State: rdma.PortActive, Protocol: rdma.IWARP}}}
+var soft0 = rdma.Info{
+	Name:  "soft0",
+	Kind:  rdma.Builtin,
+	Ports: []rdma.Port{{Number: 1, State: rdma.PortActive, Protocol: rdma.IWARP}},
+}
 
 type end struct {
 	choices string
@@ -57,7 +64,12 @@ func choose(t *testing.T, test string, client, server end) string {
 	var offers [2]route.Offer
 	for i, e := range []end{client, server} {
 		var err error
-		offers[i], err = route.NewOffer(host.System{Sysfs: t.TempDir()}, e.devices, spectest.Of(t, e.choices), netip.MustParseAddr("127.0.0.1"))
+		offers[i], err = route.NewOffer(
+			host.System{Sysfs: t.TempDir()},
+			e.devices,
+			spectest.Of(t, e.choices),
+			netip.MustParseAddr("127.0.0.1"),
+		)
 		if err != nil {
 			return err.Error()
 		}
@@ -98,7 +110,8 @@ func TestChoose(t *testing.T) {
 	full := roce("a", 32, "0=v1/fe80::1", "1=v2/fe80::1", "2=v1/192.0.2.1", "3=v2/192.0.2.1", "5=v2/2001:db8::1")
 	pod := roce("b", 32, "4=v2/fe80::2", "6=v2/2001:db8::2", "9=v2/192.0.2.2")
 	down := nic("down", rdma.Port{State: "DOWN", Protocol: rdma.RoCE})
-	ib1, ib2 := infiniBand("ib", 7, "fe80::7"), infiniBand("ib", 8, "fe80::8")
+	ib1 := infiniBand("ib", 7, "fe80::7")
+	ib2 := infiniBand("ib", 8, "fe80::8")
 	rails := func(host string) []rdma.Info {
 		return []rdma.Info{roce("r0", 32, "3=v2/192.0.2."+host), roce("r1", 32, "3=v2/198.51.100."+host)}
 	}

@@ -1,5 +1,7 @@
 // Package route decides which ports and addresses carry a test. Each end makes an Offer of what it
-// could use, and Choose pairs them up.
+// could use, from its own devices and options. The offers meet in one process, where Choose pairs them
+// into rails by a list of preferences, or Match pairs every fabric port with its counterpart. Paths then
+// turns a rail into the attributes that connect its QPs. Nothing here sends traffic.
 package route
 
 import (
@@ -63,12 +65,17 @@ type Candidate struct {
 // NewOffer applies an end's own choices (device, port, GID, address) to its devices. control is
 // its address on the control connection, which the built-in device also uses.
 func NewOffer(system host.System, devices []rdma.Info, choices spec.Spec, control netip.Addr) (Offer, error) {
+	network := spec.DataAddress.Of(choices)
 	offer := Offer{
-		Rails: len(spec.NamedDevices(choices)), Control: control.Unmap(),
-		DataAddress: spec.DataAddress.Of(choices).Address, NetworkNamed: spec.DataAddress.Of(choices).IsValid(),
-		GIDNamed: spec.GIDIndex.In(choices),
-		All:      spec.IsAll(spec.Device.Of(choices)), Port: spec.Port.Of(choices),
-		Slots: map[string]string{}, Unusable: map[string]string{},
+		Rails:        len(spec.NamedDevices(choices)),
+		All:          spec.IsAll(spec.Device.Of(choices)),
+		Port:         spec.Port.Of(choices),
+		Slots:        map[string]string{},
+		Unusable:     map[string]string{},
+		Control:      control.Unmap(),
+		DataAddress:  network.Address,
+		NetworkNamed: network.IsValid(),
+		GIDNamed:     spec.GIDIndex.In(choices),
 	}
 	maker := offerMaker{offer: &offer, choices: choices, system: system, interfaces: listInterfaces()}
 	var err error
@@ -124,6 +131,7 @@ func (o *Offer) Named() bool { return o.Rails > 0 || o.DataAddress.IsValid() || 
 // Role is a candidate's role on its host.
 func (o *Offer) Role(c Candidate) inventory.Role { return o.Inventory.Find(c.Device, c.Port).Role }
 
+// offerMaker fills in an Offer's candidates.
 type offerMaker struct {
 	offer      *Offer
 	choices    spec.Spec
@@ -145,9 +153,11 @@ func (m offerMaker) addNamed(devices []rdma.Info) error {
 	return nil
 }
 
+// addAny offers every usable port. The built-in device is offered only where there is no other.
 func (m offerMaker) addAny(devices []rdma.Info) error {
 	usual := slices.DeleteFunc(slices.Clone(devices), func(info rdma.Info) bool { return info.Kind == rdma.Builtin })
-	if m.offer.Fallback = len(usual) == 0; m.offer.Fallback {
+	m.offer.Fallback = len(usual) == 0
+	if m.offer.Fallback {
 		usual = devices
 	}
 	var refusals []error
@@ -195,14 +205,17 @@ func (m offerMaker) add(device *rdma.Info, wanted, rail int) error {
 	return nil
 }
 
+// candidate gives a port with the GIDs and addresses that the user's choices leave, or says why it is unusable.
 func (m offerMaker) candidate(device *rdma.Info, port rdma.Port) (Candidate, error) {
 	candidate := Candidate{Device: device.Name, Port: port.Number, GIDs: port.GIDs}
 	name := fmt.Sprintf("%s port %d", device.Name, port.Number)
 	switch {
 	case port.State == "INIT" || port.State == "ARMED":
-		return candidate, fmt.Errorf("%s is %s: the link is up but no subnet manager has activated it; start one (opensm)", name, port.State)
+		return candidate, fmt.Errorf("%s is %s: the link is up but no subnet manager has activated it; "+
+			"start one (opensm)", name, port.State)
 	case port.State != rdma.PortActive:
-		return candidate, fmt.Errorf("%s is %s: check its cable and that its interface is up (ip link), or name another with -d", name, port.State)
+		return candidate, fmt.Errorf("%s is %s: check its cable and that its interface is up (ip link), "+
+			"or name another with -d", name, port.State)
 	case device.Kind == rdma.Builtin && m.offer.NetworkNamed && !m.offer.DataAddress.IsValid():
 		var err error
 		candidate.GIDs = nil
@@ -210,7 +223,8 @@ func (m offerMaker) candidate(device *rdma.Info, port rdma.Port) (Candidate, err
 		return candidate, err
 	case device.Kind == rdma.Builtin:
 		own := cmp.Or(m.offer.DataAddress, m.offer.Control)
-		candidate.GIDs, candidate.Addresses = nil, []netip.Prefix{prefixOf(m.interfaces, own)}
+		candidate.GIDs = nil
+		candidate.Addresses = []netip.Prefix{prefixOf(m.interfaces, own)}
 		if m.offer.DataAddress.IsValid() || !own.IsLoopback() {
 			return candidate, nil
 		}
@@ -224,7 +238,8 @@ func (m offerMaker) candidate(device *rdma.Info, port rdma.Port) (Candidate, err
 		index := spec.GIDIndex.Of(m.choices)
 		i := slices.IndexFunc(port.GIDs, func(gid rdma.GID) bool { return gid.Index == index })
 		if i < 0 {
-			return candidate, spec.GIDIndex.Errorf("slot %d of %s is empty; use one of %s", index, name, join(port.GIDs, describeGID))
+			return candidate, spec.GIDIndex.Errorf("slot %d of %s is empty; use one of %s",
+				index, name, join(port.GIDs, describeGID))
 		}
 		candidate.GIDs = port.GIDs[i : i+1]
 	}

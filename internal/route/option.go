@@ -40,11 +40,15 @@ func (s side) addresses(test spec.Spec) []address {
 			all = append(all, address{prefix: prefix})
 		}
 	case len(s.GIDs) > 0:
-		return []address{{s.GIDs[0], netip.PrefixFrom(s.GIDs[0].Addr, 64)}}
+		const subnetPrefixBits = 64
+		return []address{{s.GIDs[0], netip.PrefixFrom(s.GIDs[0].Addr, subnetPrefixBits)}}
 	}
 	return slices.DeleteFunc(all, func(a address) bool {
-		addr, wanted := a.prefix.Addr(), s.offer.DataAddress.WithZone("")
-		return spec.IPv6.Of(test) && addr.Is4() || wanted.IsValid() && addr != wanted
+		addr := a.prefix.Addr()
+		wanted := s.offer.DataAddress.WithZone("")
+		wrongFamily := spec.IPv6.Of(test) && addr.Is4()
+		notWanted := wanted.IsValid() && addr != wanted
+		return wrongFamily || notWanted
 	})
 }
 
@@ -67,7 +71,8 @@ type option struct {
 func (o option) String() string { return fmt.Sprintf("%s to %s", o.client.end(), o.server.end()) }
 
 func (o option) sameSubnet() bool {
-	ours, theirs := o.ours.prefix, o.theirs.prefix
+	ours := o.ours.prefix
+	theirs := o.theirs.prefix
 	return o.routable() && ours.Contains(theirs.Addr()) && theirs.Contains(ours.Addr())
 }
 
@@ -78,7 +83,8 @@ func (o option) sameIPSubnet() bool {
 
 // connects reports whether the two addresses are of one kind.
 func (o option) connects() bool {
-	ours, theirs := o.ours.prefix.Addr(), o.theirs.prefix.Addr()
+	ours := o.ours.prefix.Addr()
+	theirs := o.theirs.prefix.Addr()
 	sameScope := ours.IsLinkLocalUnicast() == theirs.IsLinkLocalUnicast()
 	anyScope := o.client.port.Protocol != rdma.RoCE || o.client.offer.GIDNamed && o.server.offer.GIDNamed
 	return o.ours.gid.Type == o.theirs.gid.Type && ours.Is4() == theirs.Is4() && (sameScope || anyScope)
@@ -90,7 +96,8 @@ func bestOption(test spec.Spec, client, server side) (option, error) {
 		return option{}, protocolMismatch(client, server)
 	}
 	var options []option
-	ours, theirs := client.addresses(test), server.addresses(test)
+	ours := client.addresses(test)
+	theirs := server.addresses(test)
 	for _, a := range ours {
 		for _, b := range theirs {
 			o := option{client: client, server: server, ours: a, theirs: b}
@@ -106,13 +113,15 @@ func bestOption(test spec.Spec, client, server side) (option, error) {
 	}
 	for _, end := range []side{client, server} {
 		if len(end.Addresses) == 0 && (end.port.Protocol == rdma.IWARP || spec.RDMACM.Of(test)) {
-			return option{}, fmt.Errorf("%s has no IP address, which rdma_cm needs; give one to %s, or to a VLAN or IPoIB child on it",
+			return option{}, fmt.Errorf("%s has no IP address, which rdma_cm needs; "+
+				"give one to %s, or to a VLAN or IPoIB child on it",
 				end, cmp.Or(end.port.Netdev().Name, "its network interface"))
 		}
 	}
 	describe := func(list []address) string { return cmp.Or(join(list, address.String), "no suitable IP address") }
 	return option{}, fmt.Errorf("%s has %s, and %s has %s: the two need the same RoCE version and address family; "+
-		"leave out -x and --ipv6, or give both interfaces an address of one family", client, describe(ours), server, describe(theirs))
+		"leave out -x and --ipv6, or give both interfaces an address of one family",
+		client, describe(ours), server, describe(theirs))
 }
 
 // linkGbps is the slower link's rate.
@@ -121,7 +130,10 @@ func (o option) linkGbps() float64 { return min(o.client.port.RateGbps, o.server
 // gbps is linkGbps, or 0 where the option is not routable hardware on the fabric.
 func (o option) gbps() float64 {
 	usable := func(s side) bool { return s.isHardware() && s.onFabric() }
-	return count(o.routable() && usable(o.client) && usable(o.server)) * o.linkGbps()
+	if o.routable() && usable(o.client) && usable(o.server) {
+		return o.linkGbps()
+	}
+	return 0
 }
 
 func (o option) routable() bool {
@@ -136,8 +148,8 @@ func protocolMismatch(client, server side) error {
 		}
 		advice = "give both ends -d " + end.Device + " to measure TCP, or name an RDMA device on each"
 		if end.offer.Fallback {
-			advice = fmt.Sprintf("%s shows no RDMA device, so run stride doctor there, or give both ends -d %s to measure TCP",
-				end.offer.Facts.Name, end.Device)
+			advice = fmt.Sprintf("%s shows no RDMA device, so run stride doctor there, "+
+				"or give both ends -d %s to measure TCP", end.offer.Facts.Name, end.Device)
 		}
 	}
 	return fmt.Errorf("%s speaks %s, and %s speaks %s, so they cannot connect; %s",

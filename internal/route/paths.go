@@ -23,10 +23,20 @@ func Paths(s spec.Spec, from, to End, peer []rdma.Endpoint, first int) []rdma.Pa
 	paths := make([]rdma.Path, len(peer))
 	for i, endpoint := range peer {
 		path := rdma.Path{
-			Remote: endpoint, RemoteLID: to.LID, RemoteGID: to.GID.Addr, GIDIndex: from.GID.Index, MTU: spec.MTU.Of(s),
-			ServiceLevel: spec.ServiceLevel.Of(s), TrafficClass: spec.TrafficClass.Of(s), ClassAsked: spec.TrafficClass.In(s),
-			Timeout: spec.QPTimeout.Of(s), Retries: spec.Retries.Of(s), RNRRetries: spec.RNRRetries.Of(s),
-			ReadsIssued: spec.Reads.Of(s), ReadsAccepted: spec.Reads.Of(s), CRC: spec.CRC.Of(s),
+			Remote:        endpoint,
+			RemoteLID:     to.LID,
+			RemoteGID:     to.GID.Addr,
+			GIDIndex:      from.GID.Index,
+			MTU:           spec.MTU.Of(s),
+			ServiceLevel:  spec.ServiceLevel.Of(s),
+			TrafficClass:  spec.TrafficClass.Of(s),
+			ClassAsked:    spec.TrafficClass.In(s),
+			Timeout:       spec.QPTimeout.Of(s),
+			Retries:       spec.Retries.Of(s),
+			RNRRetries:    spec.RNRRetries.Of(s),
+			ReadsIssued:   spec.Reads.Of(s),
+			ReadsAccepted: spec.Reads.Of(s),
+			CRC:           spec.CRC.Of(s),
 		}
 		if list := spec.DSCP.Of(s); len(list) > 0 {
 			path.TrafficClass = rdma.ClassOfDSCP(list[(first+i)%len(list)])

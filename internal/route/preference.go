@@ -49,7 +49,8 @@ func atEachEnd(holds func(side) bool) func(option) float64 {
 }
 
 func controlAddresses(o option) float64 {
-	ours, theirs := o.ours.prefix.Addr(), o.theirs.prefix.Addr()
+	ours := o.ours.prefix.Addr()
+	theirs := o.theirs.prefix.Addr()
 	return count(ours == o.client.offer.Control) + count(theirs == o.server.offer.Control)
 }
 

@@ -1,4 +1,6 @@
 // Package precheck asks whether a cluster is ready for a fabric test. It changes nothing on the hosts.
+// A command calls the Checker's prechecks that it needs, and then Conclude, which turns their answers
+// into the run's checks and warnings.
 package precheck
 
 import (
@@ -55,13 +57,16 @@ type answer struct {
 	evidence string
 }
 
+// outcomes runs from the best to the worst.
 var outcomes = []diagnose.Outcome{diagnose.Pass, diagnose.Unknown, diagnose.Warn, diagnose.Fail}
 
 func (c *Checker) record(name string, answers []answer) {
 	if len(answers) == 0 {
 		return
 	}
-	worst := slices.MaxFunc(answers, func(a, b answer) int { return slices.Index(outcomes, a.outcome) - slices.Index(outcomes, b.outcome) })
+	worst := slices.MaxFunc(answers, func(a, b answer) int {
+		return slices.Index(outcomes, a.outcome) - slices.Index(outcomes, b.outcome)
+	})
 	var hosts []string
 	for _, one := range answers {
 		if one.outcome == worst.outcome && one.host != "" {
@@ -69,7 +74,9 @@ func (c *Checker) record(name string, answers []answer) {
 		}
 	}
 	run := c.Recorder.Run
-	run.Prechecks = append(run.Prechecks, result.Precheck{Name: name, Status: string(worst.outcome), Hosts: hostlist.Compress(hosts), Evidence: worst.evidence})
+	run.Prechecks = append(run.Prechecks, result.Precheck{
+		Name: name, Status: string(worst.outcome), Hosts: hostlist.Compress(hosts), Evidence: worst.evidence,
+	})
 }
 
 // subjects lists the ranks that are checked.
@@ -84,8 +91,11 @@ func (c *Checker) subjects() []int {
 	return numbers
 }
 
-// ofEach asks about every subject at once. expected is the zero value without a Keysight plan.
-func (c *Checker) ofEach(name string, check func(r *cluster.Rank, number int, expected plan.Host) (diagnose.Outcome, string)) {
+// rankCheck asks about one subject, which number counts from 0. expected is the zero value without a Keysight plan.
+type rankCheck func(r *cluster.Rank, number int, expected plan.Host) (outcome diagnose.Outcome, evidence string)
+
+// ofEach asks about every subject at once.
+func (c *Checker) ofEach(name string, check rankCheck) {
 	answers := make([]answer, len(c.subjects()))
 	cluster.All(c.subjects(), func(i, port int) {
 		var expected plan.Host
@@ -134,7 +144,7 @@ func (c *Checker) links() (answers []answer) {
 		}
 		answers = append(answers, answer{n.Name, diagnose.Pass, fmt.Sprintf("%d ports are active", len(c.Ranks))})
 		for _, port := range n.Offer.Inventory {
-			if port.Doubtful {
+			if port.MaybeDead {
 				evidence := fmt.Sprintf("%s/%s is down, and may be spare: %s", n.Name, port, port.Reason)
 				answers = append(answers, answer{n.Name, diagnose.Warn, evidence})
 			}
@@ -185,8 +195,9 @@ func (c *Checker) Paths(ctx context.Context, chosen plan.Prechecks) error {
 }
 
 func (c *Checker) checkAddress(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
+	planned := c.PlanAddresses && expected.Address.IsValid()
 	switch own := r.Address(); {
-	case c.PlanAddresses && expected.Address.IsValid() && !slices.Contains(r.Offer.Candidates[0].Addresses, expected.Address):
+	case planned && !slices.Contains(r.Offer.Candidates[0].Addresses, expected.Address):
 		return diagnose.Warn, fmt.Sprintf("does not have %s, which the plan gives %s", expected.Address, expected.Name)
 	case own.IsValid():
 		return diagnose.Pass, "has " + own.String()
@@ -212,7 +223,8 @@ func (c *Checker) checkGateway(ctx context.Context, r *cluster.Rank, expected pl
 	case !reply.Gateway.IsValid():
 		return diagnose.Pass, "has no gateway, so it reaches only its own subnet"
 	case !reply.Answers:
-		return diagnose.Fail, fmt.Sprintf("gets no answer from its gateway %s; check the VLAN and the switch's address", reply.Gateway)
+		return diagnose.Fail, fmt.Sprintf("gets no answer from its gateway %s; "+
+			"check the VLAN and the switch's address", reply.Gateway)
 	default:
 		return diagnose.Pass, "reaches its gateway " + reply.Gateway.String()
 	}
@@ -227,8 +239,8 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 		rails = c.Rails()
 	}
 	runner := fabric.NewPairs(c.Cluster, c.Spec.Without(spec.Duration.Option), pingBytes, 0)
-	var answers []answer
-	passed, failures := map[int]bool{}, []isolate.Outcome(nil)
+	passed := map[int]bool{}
+	var failures []isolate.Outcome
 	for pairs := range isolate.Schedule(rails, isolate.Config{Rounds: len(c.Ranks), CrossRail: c.CrossRail}) {
 		flows, err := runner.Round(ctx, pairs)
 		if err != nil {
@@ -236,7 +248,8 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 		}
 		for _, flow := range flows {
 			if flow.Err == "" {
-				passed[flow.From], passed[flow.To] = true, true
+				passed[flow.From] = true
+				passed[flow.To] = true
 			} else if len(failures) < result.MaxFlows {
 				failures = append(failures, flow)
 			}
@@ -249,16 +262,19 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 	if c.Keysight == nil {
 		dead = c.recordDeadRails(rails, passed, failures)
 	}
+	var answers []answer
 	for _, flow := range failures {
 		if dead[flow.From] || dead[flow.To] {
 			continue
 		}
+		evidence := fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
+			runner.Stats.Failed, runner.Stats.Count, c.Ranks[flow.From], c.Ranks[flow.To], flow.Err)
 		// An end that reached nobody is to blame alone.
-		for _, ends := range [][2]int{{flow.From, flow.To}, {flow.To, flow.From}} {
-			if !passed[ends[0]] || passed[ends[1]] {
-				answers = append(answers, answer{c.Ranks[ends[0]].Node.Name, diagnose.Fail, fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
-					runner.Stats.Failed, runner.Stats.Count, c.Ranks[flow.From], c.Ranks[flow.To], flow.Err)})
-			}
+		if !passed[flow.From] || passed[flow.To] {
+			answers = append(answers, answer{c.Ranks[flow.From].Node.Name, diagnose.Fail, evidence})
+		}
+		if !passed[flow.To] || passed[flow.From] {
+			answers = append(answers, answer{c.Ranks[flow.To].Node.Name, diagnose.Fail, evidence})
 		}
 	}
 	for _, port := range c.subjects() {
@@ -270,7 +286,8 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 			evidence := fmt.Sprintf("%d paths each carried a %s write", carried, spec.FormatBytes(pingBytes))
 			answers = append(answers, answer{r.Node.Name, diagnose.Pass, evidence})
 		} else {
-			answers = append(answers, answer{r.Node.Name, diagnose.Unknown, r.String() + " has no peer on its rail, so nothing was sent; " + noPeerAdvice})
+			evidence := r.String() + " has no peer on its rail, so nothing was sent; " + noPeerAdvice
+			answers = append(answers, answer{r.Node.Name, diagnose.Unknown, evidence})
 		}
 	}
 	c.record(pingMesh, answers)
@@ -360,7 +377,9 @@ func (c *Checker) Vouch() {
 		outcome := diagnose.Outcome(check.Status)
 		names[outcome] = append(names[outcome], check.Name)
 	}
-	if verdict := c.Recorder.Run.Verdict; names[diagnose.Pass] == nil || verdict != "" && verdict != result.Pass {
+	verdict := c.Recorder.Run.Verdict
+	missedPass := verdict != "" && verdict != result.Pass
+	if missedPass || names[diagnose.Pass] == nil {
 		return
 	}
 	message := strings.Join(names[diagnose.Pass], ", ")

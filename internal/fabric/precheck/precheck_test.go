@@ -21,11 +21,17 @@ func TestPFCIncastVerdicts(t *testing.T) {
 		{result.HostSum{PausesReceived: count(0), CNPs: count(70)}, diagnose.Unknown},
 		{result.HostSum{Retries: count(0)}, diagnose.Unknown},
 	} {
-		c.sender.Host, c.sender.SentBytes = "sender", 1
+		c.sender.Host = "sender"
+		c.sender.SentBytes = 1
 		receiver := result.HostSum{Host: "receiver", PausesReceived: count(0)}
-		run := &result.Run{Points: []result.Point{{Fabric: &result.Fabric{Pattern: spec.Incast, Hosts: []result.HostSum{receiver, c.sender}}}}}
+		run := &result.Run{
+			Points: []result.Point{
+				{Fabric: &result.Fabric{Pattern: spec.Incast, Hosts: []result.HostSum{receiver, c.sender}}},
+			},
+		}
 		checker := Checker{Recorder: &result.Recorder{Run: run}}
-		if err := checker.PFCIncast(t.Context()); err != nil || run.Prechecks[0].Status != string(c.want) || run.Prechecks[0].Hosts != "sender" {
+		err := checker.PFCIncast(t.Context())
+		if err != nil || run.Prechecks[0].Status != string(c.want) || run.Prechecks[0].Hosts != "sender" {
 			t.Errorf("got %+v, %v; want %s", run.Prechecks, err, c.want)
 		}
 	}

@@ -35,10 +35,12 @@ func (c *Checker) Expectations(tests []plan.Test) {
 		}
 		if expects.MTU > 0 {
 			c.stated = append(c.stated, "MTU"+suffix)
-			c.ofEach("MTU"+suffix, func(r *cluster.Rank, _ int, _ plan.Host) (diagnose.Outcome, string) { return checkMTU(r, expects.MTU) })
+			c.ofEach("MTU"+suffix, func(r *cluster.Rank, _ int, _ plan.Host) (diagnose.Outcome, string) {
+				return checkMTU(r, expects.MTU)
+			})
 		}
-		c.ofEach("PFC priority"+suffix, func(r *cluster.Rank, number int, expected plan.Host) (diagnose.Outcome, string) {
-			return checkPFC(r.Port.QoS.DCB, expected.PFCPriority, expects.TrafficClasses[number])
+		c.ofEach("PFC priority"+suffix, func(r *cluster.Rank, i int, expected plan.Host) (diagnose.Outcome, string) {
+			return checkPFC(r.Port.QoS.DCB, expected.PFCPriority, expects.TrafficClasses[i])
 		})
 		c.ofEach("DCQCN"+suffix, func(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcome, string) {
 			return checkDCQCN(r.Port.QoS.DCQCN, expected.PFCPriority, expects.DCQCN)
@@ -51,7 +53,8 @@ func checkLinkSpeed(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcom
 	case expected.LinkGbps == 0:
 		return diagnose.Pass, "is in no layer-1 profile"
 	case rate == 0 || r.Device.Kind != rdma.Hardware:
-		return diagnose.Unknown, fmt.Sprintf("has no link of a known speed; the plan expects %g Gb/s", expected.LinkGbps)
+		return diagnose.Unknown, fmt.Sprintf("has no link of a known speed; the plan expects %g Gb/s",
+			expected.LinkGbps)
 	case rate != expected.LinkGbps:
 		return diagnose.Warn, fmt.Sprintf("runs at %g Gb/s, and the plan expects %g", rate, expected.LinkGbps)
 	}
@@ -61,9 +64,11 @@ func checkLinkSpeed(r *cluster.Rank, _ int, expected plan.Host) (diagnose.Outcom
 func checkMTU(r *cluster.Rank, wanted int) (diagnose.Outcome, string) {
 	switch {
 	case r.Port.Protocol == rdma.IWARP:
-		return diagnose.Unknown, fmt.Sprintf("speaks iWARP, where TCP sizes the packets; the plan expects an RDMA MTU of %d", wanted)
+		return diagnose.Unknown, fmt.Sprintf("speaks iWARP, where TCP sizes the packets; "+
+			"the plan expects an RDMA MTU of %d", wanted)
 	case r.Port.MTU < wanted:
-		return diagnose.Warn, fmt.Sprintf("has an RDMA MTU of %d, which is used in place of the plan's %d", r.Port.MTU, wanted)
+		return diagnose.Warn, fmt.Sprintf("has an RDMA MTU of %d, which is used in place of the plan's %d",
+			r.Port.MTU, wanted)
 	}
 	return diagnose.Pass, fmt.Sprintf("allows the plan's RDMA MTU of %d", wanted)
 }
@@ -73,11 +78,15 @@ func checkPFC(dcb *host.DCB, priority int, classes []int) (diagnose.Outcome, str
 	case dcb == nil:
 		return diagnose.Unknown, "does not show its PFC settings"
 	case priority >= 0 && !slices.Contains(dcb.PFC, priority):
-		return diagnose.Warn, fmt.Sprintf("has PFC %s, and the plan expects priority %d", host.PriorityText(dcb.PFC), priority)
+		return diagnose.Warn, fmt.Sprintf("has PFC %s, and the plan expects priority %d",
+			host.PriorityText(dcb.PFC), priority)
 	}
 	for _, class := range classes {
-		if lands := dcb.PriorityOfDSCP[class>>2]; dcb.Trust == host.TrustDSCP && !slices.Contains(dcb.PFC, lands) {
-			return diagnose.Warn, fmt.Sprintf("puts the plan's DSCP %d on priority %d, and has PFC %s", class>>2, lands, host.PriorityText(dcb.PFC))
+		dscp := class >> 2
+		lands := dcb.PriorityOfDSCP[dscp]
+		if dcb.Trust == host.TrustDSCP && !slices.Contains(dcb.PFC, lands) {
+			return diagnose.Warn, fmt.Sprintf("puts the plan's DSCP %d on priority %d, and has PFC %s",
+				dscp, lands, host.PriorityText(dcb.PFC))
 		}
 	}
 	return diagnose.Pass, "has PFC " + host.PriorityText(dcb.PFC)
@@ -88,7 +97,11 @@ func checkDCQCN(dcqcn *host.DCQCN, priority int, wanted bool) (diagnose.Outcome,
 		return diagnose.Unknown, "does not show whether DCQCN is on"
 	}
 	state := "has DCQCN " + host.PriorityText(dcqcn.Reacts)
-	if on := slices.Contains(dcqcn.Reacts, priority) || priority < 0 && len(dcqcn.Reacts) > 0; on != wanted {
+	on := slices.Contains(dcqcn.Reacts, priority)
+	if priority < 0 { // the plan names none, so any will do
+		on = len(dcqcn.Reacts) > 0
+	}
+	if on != wanted {
 		return diagnose.Warn, fmt.Sprintf("%s, and the plan has enableDcqcn: %t", state, wanted)
 	}
 	return diagnose.Pass, state
@@ -101,7 +114,7 @@ func (c *Checker) Run(ctx context.Context, cases []plan.Case) error {
 
 // ownIncast is the traffic for the PFC check where no plan gave any: a few ports of one rail against another.
 func (c *Checker) ownIncast(ctx context.Context) error {
-	const mostRanks = 9
+	const mostRanks = 9 // eight senders fill any one port
 	ports := c.Places
 	if c.Keysight == nil && len(c.Ranks) > 0 {
 		ports = slices.MaxFunc(c.Rails(), func(a, b []int) int { return len(a) - len(b) })
@@ -109,8 +122,10 @@ func (c *Checker) ownIncast(ctx context.Context) error {
 	if len(ports) < 3 {
 		return nil
 	}
-	s := spec.OnRanks.Set(spec.Pattern.Set(c.Spec, spec.Incast), ports[:min(len(ports), mostRanks)])
-	own, err := plan.FromSpecs(spec.Duration.Set(s.Without(spec.Count.Option), spec.Duration.Of(s)))
+	incast := spec.Pattern.Set(c.Spec, spec.Incast).Without(spec.Count.Option)
+	incast = spec.OnRanks.Set(incast, ports[:min(len(ports), mostRanks)])
+	incast = spec.Duration.Set(incast, spec.Duration.Of(incast)) // a time, also where it is the default one
+	own, err := plan.FromSpecs(incast)
 	if err != nil {
 		return err
 	}
@@ -124,7 +139,7 @@ func (c *Checker) ownIncast(ctx context.Context) error {
 
 // PFCIncast judges the run's first incast, or runs one: every sender must have been paused, and nothing lost.
 func (c *Checker) PFCIncast(ctx context.Context) error {
-	const enough = 10
+	const enough = 10 // pause frames: more than another job's stray ones
 	run := c.Recorder.Run
 	isIncast := func(p result.Point) bool { return p.Fabric != nil && p.Fabric.Pattern == spec.Incast && !p.Partial }
 	if !slices.ContainsFunc(run.Points, isIncast) && c.Stopper() == nil {
@@ -134,7 +149,8 @@ func (c *Checker) PFCIncast(ctx context.Context) error {
 	}
 	i := slices.IndexFunc(run.Points, isIncast)
 	if i < 0 {
-		c.record(pfcIncast, []answer{{"", diagnose.Unknown, "no incast ran: it takes three ports on a rail, and every check before it"}})
+		const evidence = "no incast ran: it takes three ports on a rail, and every check before it"
+		c.record(pfcIncast, []answer{{"", diagnose.Unknown, evidence}})
 		return nil
 	}
 	var answers []answer
@@ -145,15 +161,21 @@ func (c *Checker) PFCIncast(ctx context.Context) error {
 		case sum.SentBytes == 0:
 			continue
 		case sum.PausesReceived == nil:
-			outcome, evidence = diagnose.Unknown, "has no pause counters of its own"
+			outcome = diagnose.Unknown
+			evidence = "has no pause counters of its own"
 		case sum.Retries != nil && *sum.Retries > 0:
-			outcome, evidence = diagnose.Fail, fmt.Sprintf("resent %d times, so the incast lost packets; check PFC for this priority on every hop", *sum.Retries)
+			outcome = diagnose.Fail
+			evidence = fmt.Sprintf("resent %d times, so the incast lost packets; "+
+				"check PFC for this priority on every hop", *sum.Retries)
 		case *sum.PausesReceived >= enough:
 			evidence = fmt.Sprintf("received %d pause frames and lost nothing", *sum.PausesReceived)
 		case sum.CNPs != nil && *sum.CNPs > 0:
-			outcome, evidence = diagnose.Unknown, "was slowed by DCQCN before a switch had to pause it; turn DCQCN off to test PFC"
+			outcome = diagnose.Unknown
+			evidence = "was slowed by DCQCN before a switch had to pause it; turn DCQCN off to test PFC"
 		default:
-			outcome, evidence = diagnose.Fail, fmt.Sprintf("received %d pause frames, and %d would pass; check PFC for this priority on the switch", *sum.PausesReceived, enough)
+			outcome = diagnose.Fail
+			evidence = fmt.Sprintf("received %d pause frames, and %d would pass; "+
+				"check PFC for this priority on the switch", *sum.PausesReceived, enough)
 		}
 		answers = append(answers, answer{sum.Host, outcome, sum.Host + " " + evidence})
 	}

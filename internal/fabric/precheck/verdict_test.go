@@ -43,7 +43,8 @@ func TestWhatEachAnswerDoesToTheVerdict(t *testing.T) {
 	} {
 		run := &result.Run{Prechecks: []result.Precheck{{Name: c.name, Status: c.status}}}
 		c.checker.Recorder = &result.Recorder{Run: run}
-		if c.checker.Conclude(); run.Verdict != c.want {
+		c.checker.Conclude()
+		if run.Verdict != c.want {
 			t.Errorf("%+v: got %q", c, run.Verdict)
 		}
 	}

@@ -13,6 +13,7 @@ func (t *Tree) Bridges(root string, addresses ...string) Folder {
 
 // GPU adds an NVIDIA GPU under a bridge.
 func (t *Tree) GPU(bridge Folder, address string, node int) {
-	function := bridge.At(address).pcie().Write("vendor", "0x10de", "device", "0x2330", "class", "0x030200", "numa_node", strconv.Itoa(node))
+	function := bridge.At(address).pcie()
+	function.Write("vendor", "0x10de", "device", "0x2330", "class", gpuClass, "numa_node", strconv.Itoa(node))
 	t.Sys.Link("bus/pci/devices/"+address, function)
 }

@@ -218,8 +218,8 @@ func (s *Server) Add(function Folder, d Device) NIC {
 	s.Sys.Link("class/infiniband/"+d.Name, nic.Device)
 	nic.Device.Write("node_type", "1: CA", "fw_ver", "20.39.1002", "board_id", d.Board).Link("device", function)
 	nic.Port.Write("state", "4: ACTIVE", "phys_state", "5: LinkUp", "link_layer", "Ethernet", "lid", "0x0",
-		"rate", fmt.Sprintf("%d Gb/sec (%s)",
-			d.Gbps, linkRates[d.Gbps]), "gids/0", fmt.Sprintf("fe80::ca:%x", number+1),
+		"rate", fmt.Sprintf("%d Gb/sec (%s)", d.Gbps, linkRates[d.Gbps]),
+		"gids/0", fmt.Sprintf("fe80::ca:%x", number+1),
 		"counters/link_downed", "0", "counters/port_xmit_data", "1000000", "counters/port_rcv_data", "1000000")
 	switch d.Link {
 	case "ib":

@@ -136,7 +136,8 @@ func GB300(t testing.TB) *Server {
 	const connectXSwitch = "15b3:197c"
 	s := NewServer(t)
 	for n, domains := range [][2]string{{"0000", "0009"}, {"0002", "0008"}} {
-		own, shared := domains[0], domains[1]
+		own := domains[0]
+		shared := domains[1]
 		serial := fmt.Sprintf("%032x", n+1)
 		upstream := s.PCI(s.gracePort(own, "10de:22b2", acsIsolated), own+":01:00.0", connectXSwitch, Gen5x16)
 		port := s.PCI(upstream, own+":02:00.0", connectXSwitch, Gen6x16).ACS(acsIsolated)

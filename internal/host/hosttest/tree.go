@@ -66,11 +66,16 @@ type Tree struct {
 func New(t testing.TB) *Tree {
 	root := Folder{t, t.TempDir()}
 	root.Write(
-		"etc/os-release", `PRETTY_NAME="Test Linux 1"`, "proc/sys/kernel/osrelease", "6.8.0", "proc/cpuinfo", "model name\t: Test CPU",
-		"proc/1/comm", "init", "proc/self/status", "CapEff:\t0000000000000000\nCpus_allowed_list:\t0-15",
+		"etc/os-release", `PRETTY_NAME="Test Linux 1"`,
+		"proc/sys/kernel/osrelease", "6.8.0",
+		"proc/cpuinfo", "model name\t: Test CPU",
+		"proc/1/comm", "init",
+		"proc/self/status", "CapEff:\t0000000000000000\nCpus_allowed_list:\t0-15",
 		"proc/self/limits", "Max locked memory         unlimited            unlimited            bytes",
-		"sys/devices/system/node/online", "0-1", "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", "performance",
-		"sys/class/dmi/id/sys_vendor", "Test", "sys/class/dmi/id/product_name", "Server",
+		"sys/devices/system/node/online", "0-1",
+		"sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", "performance",
+		"sys/class/dmi/id/sys_vendor", "Test",
+		"sys/class/dmi/id/product_name", "Server",
 	)
 	return &Tree{Folder: root, Sys: root.At("sys")}
 }
@@ -84,7 +89,9 @@ type NIC struct{ Bridge, Function, Device, Port, Netdev Folder }
 // Config gives a configuration space with a maximum payload and ACS, as root reads it.
 func Config(maxPayload int, redirect bool) string {
 	config := make([]byte, 0x200)
-	config[0x34], config[0x40], config[0x41], config[0x60] = 0x40, 0x01, 0x60, 0x10 // power management, then PCI Express
+	config[0x34] = 0x40                     // the first capability
+	copy(config[0x40:], []byte{0x01, 0x60}) // power management, and next at 0x60
+	config[0x60] = 0x10                     // PCI Express
 	for 128<<(config[0x68]>>5) < maxPayload {
 		config[0x68] += 1 << 5
 	}
@@ -97,8 +104,7 @@ func Config(maxPayload int, redirect bool) string {
 }
 
 func (f Folder) pcie() Folder {
-	return f.Write("current_link_speed", "16.0 GT/s PCIe", "current_link_width", "16", "max_link_speed", "16.0 GT/s PCIe", "max_link_width", "16",
-		"config", Config(256, false))
+	return f.Capable(Gen4x16).Write("config", Config(256, false))
 }
 
 // InfiniBand adds an HDR NIC with the PCI ID "vendor:device", on PCIe 4.0 x16 under a root port of its own.
@@ -114,8 +120,10 @@ func (t *Tree) RoCE(name, id string) NIC {
 	netdev := filepath.Base(nic.Netdev.Path)
 	nic.Function.Write("class", ethernetClass)
 	nic.Netdev.Write("mtu", "9000", "speed", "200000")
-	nic.Port.Write("link_layer", "Ethernet", "lid", "0x0", "gid_attrs/types/0", "IB/RoCE v1", "gid_attrs/ndevs/0", netdev,
-		"gids/3", fmt.Sprintf("0000:0000:0000:0000:0000:ffff:c000:02%02x", t.nics), "gid_attrs/types/3", "RoCE v2", "gid_attrs/ndevs/3", netdev)
+	mappedIPv4 := fmt.Sprintf("0000:0000:0000:0000:0000:ffff:c000:02%02x", t.nics)
+	nic.Port.Write("link_layer", "Ethernet", "lid", "0x0",
+		"gid_attrs/types/0", "IB/RoCE v1", "gid_attrs/ndevs/0", netdev,
+		"gids/3", mappedIPv4, "gid_attrs/types/3", "RoCE v2", "gid_attrs/ndevs/3", netdev)
 	return nic
 }
 
@@ -133,15 +141,20 @@ func (t *Tree) SubFunction(parent NIC, name string) NIC {
 
 func (t *Tree) add(name, id string, bridge, function, owner Folder) NIC {
 	if vendor, device, own := strings.Cut(id, ":"); own {
-		function.Write("vendor", "0x"+vendor, "device", "0x"+device, "class", "0x020700", "numa_node", "0", "local_cpulist", "0-7")
+		function.Write("vendor", "0x"+vendor, "device", "0x"+device, "class", infiniBandClass,
+			"numa_node", "0", "local_cpulist", "0-7")
 		function.Link("driver", t.Sys.At("bus/pci/drivers/test_core"))
 		t.Sys.Link("bus/pci/devices/"+filepath.Base(function.Path), function)
 	}
-	netdev, node := fmt.Sprintf("net%d", t.nics), fmt.Sprintf("uverbs%d", t.nics)
+	netdev := fmt.Sprintf("net%d", t.nics)
+	node := fmt.Sprintf("uverbs%d", t.nics)
 	t.nics++
-	nic := NIC{bridge, function, owner.At("infiniband/" + name), owner.At("infiniband/" + name + "/ports/1"), owner.At("net/" + netdev)}
+	home := owner.At("infiniband/" + name)
+	nic := NIC{Bridge: bridge, Function: function, Device: home, Port: home.At("ports/1")}
+	nic.Netdev = owner.At("net/" + netdev)
 	nic.Device.Write("fw_ver", "20.39.1002", "board_id", "TEST0001", "node_type", "1: CA").Link("device", owner)
-	nic.Port.Write("state", "4: ACTIVE", "phys_state", "5: LinkUp", "link_layer", "InfiniBand", "rate", "200 Gb/sec (4X HDR)", "lid", "0x11",
+	nic.Port.Write("state", "4: ACTIVE", "phys_state", "5: LinkUp", "link_layer", "InfiniBand",
+		"rate", "200 Gb/sec (4X HDR)", "lid", "0x11",
 		"gids/0", "fe80:0000:0000:0000:0200:00ff:fe00:0001", "gids/1", "fe80:0000:0000:0000:0000:0000:0000:0000",
 		"gids/2", "0000:0000:0000:0000:0000:0000:0000:0000")
 	nic.Netdev.Write("mtu", "2044", "dev_port", "0")
