@@ -58,7 +58,8 @@ func (j Job) Validate() error {
 	case spec.Count.In(j.Spec) && spec.Duration.In(j.Spec):
 		return spec.Count.Errorf("give a count or --duration, not both")
 	case j.FileBytes < j.largest() || j.FileBytes%blockBytes != 0:
-		return &spec.Error{Option: "file-size", Reason: "use a multiple of 4K that holds the largest I/O, " + spec.FormatBytes(j.largest())}
+		reason := "use a multiple of 4K that holds the largest I/O, " + spec.FormatBytes(j.largest())
+		return &spec.Error{Option: "file-size", Reason: reason}
 	case (j.Path == PathHost) == gpu.Wanted(j.Spec):
 		return &spec.Error{Option: "path", Reason: "host uses no GPU, and the other paths need one"}
 	case spec.GPU.Of(j.Spec) == spec.NearestGPU:
@@ -77,7 +78,8 @@ func (j Job) checkDir() error {
 	case err != nil:
 		return &spec.Error{Reason: fmt.Sprintf("%s: %v; name a folder on the storage to measure", j.Dir, err)}
 	case stats.Mode&unix.S_IFMT != unix.S_IFDIR:
-		return &spec.Error{Reason: j.Dir + " is not a folder; stride measures only files of its own, and makes them in one"}
+		reason := j.Dir + " is not a folder; stride measures only files of its own, and makes them in one"
+		return &spec.Error{Reason: reason}
 	}
 	return nil
 }
@@ -87,7 +89,8 @@ func (j Job) checkSpace(fs *unix.Statfs_t) error {
 	const spare = 64 << 20
 	free := float64(fs.Bavail) * float64(cmp.Or(fs.Frsize, fs.Bsize))
 	if need := float64(j.FileBytes) * float64(j.threads()); need+spare > free {
-		return fmt.Errorf("%s has %.0f MiB free, and the test needs %.0f MiB and %d to spare; use a smaller --file-size or fewer --threads",
+		return fmt.Errorf("%s has %.0f MiB free, and the test needs %.0f MiB and %d to spare; "+
+			"use a smaller --file-size or fewer --threads",
 			j.Dir, free/(1<<20), need/(1<<20), spare>>20)
 	}
 	return nil
@@ -188,7 +191,8 @@ func (b *bench) tests() ([]pathTest, error) {
 		}
 		i := slices.IndexFunc(tests, func(t pathTest) bool { return t.path == path })
 		if i < 0 {
-			i, tests = len(tests), append(tests, pathTest{Test: b.record(path), path: path})
+			i = len(tests)
+			tests = append(tests, pathTest{Test: b.record(path), path: path})
 		}
 		tests[i].sizes = append(tests[i].sizes, size)
 		tests[i].Spec = spec.Size.Set(b.Spec, tests[i].sizes)
@@ -199,7 +203,8 @@ func (b *bench) tests() ([]pathTest, error) {
 func (b *bench) record(path takenPath) result.Test {
 	test := result.Test{Name: b.testName(path)}
 	add := func(name, value, why string) {
-		test.Settings = append(test.Settings, result.Setting{Name: name, Value: value, Source: result.FromFlag, Why: why})
+		setting := result.Setting{Name: name, Value: value, Source: result.FromFlag, Why: why}
+		test.Settings = append(test.Settings, setting)
 	}
 	add("path", path.name, path.why)
 	add("dir", b.Dir, "")

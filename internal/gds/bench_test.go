@@ -33,7 +33,8 @@ func (seen blocks) add(t *testing.T, data []byte) {
 }
 
 func TestNoiseNeitherRepeatsNorCompresses(t *testing.T) {
-	seen, data := blocks{}, make([]byte, 4*noiseChunk+4096)
+	seen := blocks{}
+	data := make([]byte, 4*noiseChunk+4096)
 	source := new(noise)
 	// The second fill starts near the end of the tables, and the third with another noise.
 	for _, before := range []func(){func() {}, func() { source.shift = noiseChunk - 2 }, func() { source = new(noise) }} {
@@ -70,7 +71,13 @@ func benchOf(t *testing.T, write bool, options string) *bench {
 
 func contentOf(t *testing.T, w *worker) []byte {
 	t.Helper()
-	content, err := unix.Mmap(-1, 0, int(w.job.FileBytes), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	content, err := unix.Mmap(
+		-1,
+		0,
+		int(w.job.FileBytes),
+		unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_ANON|unix.MAP_PRIVATE,
+	)
 	if err == nil {
 		t.Cleanup(func() { _ = unix.Munmap(content) })
 		_, err = unix.Pread(w.fd, content, 0)
@@ -82,7 +89,8 @@ func contentOf(t *testing.T, w *worker) []byte {
 }
 
 func TestNoBlockIsWrittenTwice(t *testing.T) {
-	b, seen := benchOf(t, true, "size=64K,2M warm-up=0"), blocks{}
+	b := benchOf(t, true, "size=64K,2M warm-up=0")
+	seen := blocks{}
 	for _, w := range b.workers {
 		seen.add(t, contentOf(t, w))
 	}
@@ -119,7 +127,8 @@ func TestAWritersTimeEndsWithItsFlush(t *testing.T) {
 
 // windowOf has two workers: 3 I/Os of 1 ms that end at 2 s, and 1 of 5 ms that ends at 4 s.
 func windowOf() *window {
-	fast, slow := &workerTotals{samples: latency.New()}, &workerTotals{samples: latency.New()}
+	fast := &workerTotals{samples: latency.New()}
+	slow := &workerTotals{samples: latency.New()}
 	for range 3 {
 		fast.record(1999*time.Millisecond, 2*time.Second)
 	}
@@ -158,7 +167,8 @@ func (c *checkpoints) Checkpoint(_ *result.Run, soFar []result.Point) {
 }
 
 func TestALongPointIsOfferedForSaving(t *testing.T) {
-	watcher, win := new(checkpoints), windowOf()
+	watcher := new(checkpoints)
+	win := windowOf()
 	b := &bench{rec: &result.Recorder{Run: new(result.Run), Watchers: []result.Watcher{watcher}}}
 	tick := b.reporter(win, result.Point{Test: "t"})
 	for i, step := range []struct{ seconds, want int }{{1, 0}, {6, 1}, {7, 1}, {16, 2}} {
@@ -222,8 +232,10 @@ func TestSpaceAndSizesOnBothSides(t *testing.T) {
 		{"4K,12K", 12 << 10, ""}, {"4K,12K", 8 << 10, "--file-size"}, {"4K", 6 << 10, "--file-size"},
 		{"6K", 1 << 20, "--size"}, {"1048580K", 2 << 30, "--size"},
 	} {
-		job.Spec, job.FileBytes = spectest.Of(t, "size="+c.size), c.fileBytes
-		if err := job.Validate(); (err == nil) != (c.want == "") || err != nil && !strings.HasPrefix(err.Error(), c.want) {
+		job.Spec = spectest.Of(t, "size="+c.size)
+		job.FileBytes = c.fileBytes
+		if err := job.Validate(); (err == nil) != (c.want == "") ||
+			err != nil && !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}
@@ -257,7 +269,8 @@ func TestHalfOfATrialInCallsShowsAFallback(t *testing.T) {
 }
 
 func TestRandomOffsetsCoverTheFileAndNoMore(t *testing.T) {
-	w, seen := &worker{job: Job{Random: true, FileBytes: 28 << 10}}, map[int64]bool{}
+	w := &worker{job: Job{Random: true, FileBytes: 28 << 10}}
+	seen := map[int64]bool{}
 	for range 1000 {
 		seen[w.next(8<<10)] = true
 	}
@@ -267,7 +280,8 @@ func TestRandomOffsetsCoverTheFileAndNoMore(t *testing.T) {
 }
 
 func BenchmarkNoise(b *testing.B) {
-	source, slab := new(noise), make([]byte, fillBytes)
+	source := new(noise)
+	slab := make([]byte, fillBytes)
 	b.SetBytes(fillBytes)
 	for b.Loop() {
 		source.fill(slab)

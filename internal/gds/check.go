@@ -21,6 +21,7 @@ type Problem struct {
 	Message  string          `json:"message"`
 }
 
+// checker walks a cufile.json, and gathers its problems.
 type checker struct {
 	root       *node
 	rules      map[string]rule
@@ -96,7 +97,8 @@ func (c *checker) duplicates(n *node) {
 			if isVital(earlier) || isVital(child) {
 				severity = result.Error
 			}
-			c.add(child, severity, "duplicate-key", "line %d has this key too, and only one of them can count", earlier.line)
+			c.add(child, severity, "duplicate-key", "line %d has this key too, and only one of them can count",
+				earlier.line)
 		}
 		latest[child.name] = child
 	}
@@ -104,29 +106,40 @@ func (c *checker) duplicates(n *node) {
 
 // faulted reports whether one of the values already has an error.
 func (c *checker) faulted(keys ...string) bool {
-	return slices.ContainsFunc(c.problems, func(p Problem) bool { return p.Severity == result.Error && slices.Contains(keys, p.Key) })
+	return slices.ContainsFunc(c.problems, func(p Problem) bool {
+		return p.Severity == result.Error && slices.Contains(keys, p.Key)
+	})
 }
 
 func (c *checker) sizes() {
-	direct, cache, buffer, batch := c.root.at(keyDirectSize), c.root.at(keyCacheSize), c.root.at(keyBufferSize), c.root.at(keyBatchSize)
-	bufferKiB, batchSize := buffer.wholeOr(stockBufferSize), batch.wholeOr(stockBatchSize)
+	direct := c.root.at(keyDirectSize)
+	cache := c.root.at(keyCacheSize)
+	buffer := c.root.at(keyBufferSize)
+	batch := c.root.at(keyBatchSize)
+	bufferKiB := buffer.wholeOr(stockBufferSize)
+	batchSize := batch.wholeOr(stockBatchSize)
 	if kib := direct.wholeOr(stockDirectSize); kib < bufferKiB && !c.faulted(keyDirectSize, keyBufferSize) {
-		c.add(cmp.Or(direct, buffer), result.Error, "range", "the largest I/O, %d KiB, is below per_buffer_cache_size_kb, %d", kib, bufferKiB)
+		c.add(cmp.Or(direct, buffer), result.Error, "range",
+			"the largest I/O, %d KiB, is below per_buffer_cache_size_kb, %d", kib, bufferKiB)
 	}
-	if kib := cache.wholeOr(stockCacheSize); kib < bufferKiB*batchSize && !c.faulted(keyCacheSize, keyBufferSize, keyBatchSize) {
+	kib := cache.wholeOr(stockCacheSize)
+	if kib < bufferKiB*batchSize && !c.faulted(keyCacheSize, keyBufferSize, keyBatchSize) {
 		c.add(cmp.Or(cache, batch, buffer), result.Error, "cache-too-small",
-			"a cache of %d KiB holds %d buffers of %d KiB, and a batch has %d; set max_device_cache_size_kb to %d, or lower io_batchsize",
+			"a cache of %d KiB holds %d buffers of %d KiB, and a batch has %d; "+
+				"set max_device_cache_size_kb to %d, or lower io_batchsize",
 			kib, kib/bufferKiB, bufferKiB, batchSize, bufferKiB*batchSize)
 	}
 }
 
 func (c *checker) slabs() {
-	sizes, counts := c.root.at(keySlabSizes), c.root.at(keySlabCounts)
+	sizes := c.root.at(keySlabSizes)
+	counts := c.root.at(keySlabCounts)
 	if c.faulted(keySlabSizes, keySlabCounts) || sizes == nil {
 		return
 	}
 	if counts != nil && len(counts.children) != len(sizes.children) {
-		c.add(counts, result.Error, "slabs", "there are %d counts for %d sizes", len(counts.children), len(sizes.children))
+		c.add(counts, result.Error, "slabs", "there are %d counts for %d sizes",
+			len(counts.children), len(sizes.children))
 	}
 	if !slices.IsSortedFunc(sizes.children, func(a, b *node) int { return cmp.Compare(a.wholeOr(0), b.wholeOr(0)) }) {
 		c.add(sizes, result.Error, "slabs", "the sizes must rise")

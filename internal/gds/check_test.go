@@ -97,7 +97,8 @@ func TestNewConfigSuitsItsHost(t *testing.T) {
 	for _, routing := range []bool{false, true} {
 		content, _ := NewConfig(h)
 		config := configOf(t, string(content))
-		if problems := config.Check(h); len(problems) != 1 || problems[0].ID != "access-mask" || config.root.at(keyRouting).isTrue() != routing {
+		problems := config.Check(h)
+		if len(problems) != 1 || problems[0].ID != "access-mask" || config.root.at(keyRouting).isTrue() != routing {
 			t.Errorf("%s\n%+v", content, problems)
 		}
 		h.Ports[0].Active = false
@@ -105,9 +106,13 @@ func TestNewConfigSuitsItsHost(t *testing.T) {
 }
 
 func TestNetworkTest(t *testing.T) {
-	test, err := configOf(t, `{"execution": {"max_io_queue_depth": 7}, "properties": {"max_direct_io_size_kb": 2048, "rdma_access_mask": "0xf"},
-		"fs": {"nfs": {"rdma_dev_addr_list": ["192.0.2.2", "192.0.2.1"]}}}`).NetworkTest(twoNICs(t))
-	if got, want := strings.Join(test.Args(), " "), "--size 2M --tx-depth 7 --relaxed-ordering=false --device mlx5_1:1,mlx5_0:1"; err != nil || got != want {
+	test, err := configOf(
+		t,
+		`{"execution": {"max_io_queue_depth": 7}, "properties": {"max_direct_io_size_kb": 2048, "rdma_access_mask": "0xf"},
+		"fs": {"nfs": {"rdma_dev_addr_list": ["192.0.2.2", "192.0.2.1"]}}}`,
+	).NetworkTest(twoNICs(t))
+	want := "--size 2M --tx-depth 7 --relaxed-ordering=false --device mlx5_1:1,mlx5_0:1"
+	if got := strings.Join(test.Args(), " "); err != nil || got != want {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}
 }

@@ -1,4 +1,6 @@
-// Package gds deals with GPUDirect Storage: it checks and writes cufile.json, and measures storage.
+// Package gds deals with GPUDirect Storage. A Config is a cufile.json, which it checks, writes, or turns
+// into the options of a network test. A Job measures storage, through cuFile or through host memory,
+// and records its points as any other test does.
 package gds
 
 import (
@@ -57,9 +59,11 @@ func ReadConfig(path string) (*Config, error) {
 	value, err := hujson.Parse(append(text, '\n'))
 	if err != nil {
 		var line, column int
-		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column) // without them, the whole file is blamed
+		// Without a line, the problem is the whole file's.
+		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column)
 		_, reason, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ": ")
-		config.syntax = &Problem{Line: line, ID: "syntax", Severity: result.Error, Message: fmt.Sprintf("not JSON at column %d: %.200s", column, reason)}
+		message := fmt.Sprintf("not JSON at column %d: %.200s", column, reason)
+		config.syntax = &Problem{Line: line, ID: "syntax", Severity: result.Error, Message: message}
 		return config, nil
 	}
 	var ends lineEnds
@@ -84,13 +88,15 @@ func (ends lineEnds) convert(value hujson.Value, offset int, name, path string) 
 		n.text = v.String()
 	case *hujson.Array:
 		for _, item := range v.Elements {
-			n.children, n.commaAfter = append(n.children, ends.convert(item, item.StartOffset, name, n.path)), item.AfterExtra != nil
+			n.children = append(n.children, ends.convert(item, item.StartOffset, name, n.path))
+			n.commaAfter = item.AfterExtra != nil
 		}
 	case *hujson.Object:
 		for _, member := range v.Members {
 			key := ends.convert(member.Name, offset, "", "").text
 			child := ends.convert(member.Value, member.Name.StartOffset, key, strings.TrimPrefix(n.path+"."+key, "."))
-			n.children, n.commaAfter = append(n.children, child), member.Value.AfterExtra != nil
+			n.children = append(n.children, child)
+			n.commaAfter = member.Value.AfterExtra != nil
 		}
 	}
 	return n
@@ -131,7 +137,7 @@ func (n *node) isTrue() bool { return n != nil && n.kind == 't' }
 func (n *node) isFalse() bool { return n != nil && n.kind == 'f' }
 
 func (n *node) whole() (int64, bool) {
-	const exact = 1 << 53
+	const exact = 1 << 53 // a float64 holds every whole number up to this
 	if n == nil || n.kind != number {
 		return 0, false
 	}

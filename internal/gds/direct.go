@@ -57,14 +57,16 @@ func (c *checker) directPath(h *Host) {
 		for _, entry := range list.within(array) {
 			if c.rules[list.path] != nil && entry.text != "" {
 				c.add(entry, result.Error, "denied-mount",
-					"this keeps GPUDirect off %s; remove it, or check on the host whether that is in use", entry.shown())
+					"this keeps GPUDirect off %s; remove it, or check on the host whether that is in use",
+					entry.shown())
 			}
 		}
 	}
 }
 
 func (c *checker) routing() {
-	routing, order := c.root.at(keyRouting), c.root.at(keyRoutingOrder)
+	routing := c.root.at(keyRouting)
+	order := c.root.at(keyRoutingOrder)
 	if !routing.isTrue() {
 		return
 	}

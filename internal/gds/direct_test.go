@@ -102,7 +102,10 @@ func TestANetworkTestNeedsTheListThatWasMeant(t *testing.T) {
 	if _, err := configOf(t, properties(`"rdma_dev_adr_list": ["192.0.2.2"]`)).NetworkTest(twoNICs(t)); err == nil {
 		t.Error("a misspelt list left the NIC to chance")
 	}
-	if _, err := configOf(t, properties(`"rdma_access_mask": "0", "force_compat_mode": true`)).NetworkTest(twoNICs(t)); err != nil {
+	if _, err := configOf(
+		t,
+		properties(`"rdma_access_mask": "0", "force_compat_mode": true`),
+	).NetworkTest(twoNICs(t)); err != nil {
 		t.Errorf("settings that a test does not use: %v", err)
 	}
 }

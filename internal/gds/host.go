@@ -61,7 +61,8 @@ func ReadHost(system host.System) (*Host, error) {
 	h.P2PDMA = switchedOn(p2pDMAVariable)
 	for _, device := range facts.Devices {
 		for _, p := range device.Ports {
-			port := Port{Device: device.Name, Number: p.Number, Active: p.State == rdma.PortActive, Attachment: device.Attachment()}
+			port := Port{Device: device.Name, Number: p.Number, Attachment: device.Attachment()}
+			port.Active = p.State == rdma.PortActive
 			for _, prefix := range route.Addresses(system, p.Port) {
 				if !prefix.Addr().IsLinkLocalUnicast() {
 					port.Addresses = append(port.Addresses, prefix.Addr())
@@ -96,21 +97,24 @@ func (h *Host) portOf(entry string) (Port, error) {
 			own = append(own, fmt.Sprintf("%s (%s)", addr, port.Device))
 		}
 	}
-	return Port{}, fmt.Errorf("%.60s is on no active RDMA port of %s; list this host's own addresses, not the servers': it has %s",
-		entry, h.Name, cmp.Or(strings.Join(own[:min(len(own), mostShown)], ", "), "none"))
+	shown := strings.Join(own[:min(len(own), mostShown)], ", ")
+	return Port{}, fmt.Errorf("%.60s is on no active RDMA port of %s; "+
+		"list this host's own addresses, not the servers': it has %s", entry, h.Name, cmp.Or(shown, "none"))
 }
 
 // stranded lists the GPUs that share a root port with none of the ports.
 func (h *Host) stranded(ports []Port) []string {
 	var addresses []string
 	for _, gpu := range h.GPUs {
-		if len(ports) > 0 && !slices.ContainsFunc(ports, func(p Port) bool { return !gpu.To(p.Attachment).CrossesRootPorts() }) {
+		isNear := func(p Port) bool { return !gpu.To(p.Attachment).CrossesRootPorts() }
+		if len(ports) > 0 && !slices.ContainsFunc(ports, isNear) {
 			addresses = append(addresses, gpu.PCI.Address)
 		}
 	}
 	return addresses
 }
 
+// against holds the file's addresses, routing, mounts and denylist against a host.
 func (c *checker) against(h *Host) {
 	var ports []Port
 	for _, entry := range c.addresses {
@@ -126,9 +130,12 @@ func (c *checker) against(h *Host) {
 	if len(c.addresses) == 0 {
 		ports = h.activePorts()
 	}
-	if routing, far := c.root.at(keyRouting), h.stranded(ports); !routing.isTrue() && far != nil {
+	routing := c.root.at(keyRouting)
+	far := h.stranded(ports)
+	if !routing.isTrue() && far != nil {
 		c.add(cmp.Or(routing, &node{path: keyRouting}), result.Warning, "routing-off",
-			"dynamic routing is off, and no storage NIC shares a PCIe root port with GPU %s; try it on", strings.Join(far, ", "))
+			"dynamic routing is off, and no storage NIC shares a PCIe root port with GPU %s; try it on",
+			strings.Join(far, ", "))
 	}
 	for _, mount := range c.mounts {
 		if !slices.ContainsFunc(h.Mounts, func(m host.Mount) bool { return m.Path == filepath.Clean(mount.name) }) {
@@ -136,7 +143,9 @@ func (c *checker) against(h *Host) {
 		}
 	}
 	c.denied(h, "mounts", func(m host.Mount, entry string) bool { return m.Path == filepath.Clean(entry) })
-	c.denied(h, "filesystems", func(m host.Mount, entry string) bool { return m.Type == entry || m.Type == "nfs4" && entry == "nfs" })
+	c.denied(h, "filesystems", func(m host.Mount, entry string) bool {
+		return m.Type == entry || m.Type == "nfs4" && entry == "nfs"
+	})
 	c.denied(h, "drivers", func(m host.Mount, entry string) bool {
 		return slices.Contains(m.Drivers, strings.ReplaceAll(entry, "-", "_"))
 	})
@@ -145,9 +154,10 @@ func (c *checker) against(h *Host) {
 
 func (c *checker) denied(h *Host, list string, hits func(host.Mount, string) bool) {
 	for _, entry := range c.root.at("denylist." + list).within(array) {
-		if i := slices.IndexFunc(h.Mounts, func(m host.Mount) bool { return entry.text != "" && hits(m, entry.text) }); i >= 0 {
-			c.add(entry, result.Error, "denied-mount",
-				"%s keeps GPUDirect off %s, which is mounted here (%s)", entry.shown(), h.Mounts[i].Path, h.Mounts[i].Type)
+		isHit := func(m host.Mount) bool { return entry.text != "" && hits(m, entry.text) }
+		if i := slices.IndexFunc(h.Mounts, isHit); i >= 0 {
+			c.add(entry, result.Error, "denied-mount", "%s keeps GPUDirect off %s, which is mounted here (%s)",
+				entry.shown(), h.Mounts[i].Path, h.Mounts[i].Type)
 		}
 	}
 }

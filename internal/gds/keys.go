@@ -41,7 +41,8 @@ func anything(*checker, *node) {}
 
 // rules has an entry for each key, by its path. The ranges are those of libcufile 1.17.
 func rules() map[string]rule {
-	onOff, words := (*checker).onOff, listOf((*checker).word)
+	onOff := (*checker).onOff
+	words := listOf((*checker).word)
 	table := map[string]rule{
 		"logging.level":        oneOf("NOTICE", "ERROR", "WARN", "INFO", "DEBUG", "TRACE"),
 		"logging.dir":          (*checker).word,
@@ -70,34 +71,40 @@ func rules() map[string]rule {
 		"properties.poll_mode_max_size_kb":         between(4, unbounded, 4),
 		"properties.max_batch_io_timeout_msecs":    between(1, 1000, 1),
 		"properties.io_priority":                   oneOf("default", "low", "med", "high"),
-		"properties.rdma_load_balancing_policy":    oneOf("RoundRobin", "RoundRobinMaxMin", "FirstFit", "MaxMinFit", "Randomized"),
-		keyRoutingOrder:                            listOf(oneOf("GPU_MEM_NVLINKS", "GPU_MEM", "SYS_MEM", "P2P")),
-		"properties.rdma_dc_key":                   func(c *checker, n *node) { c.hexadecimal(n) },
+		"properties.rdma_load_balancing_policy": oneOf("RoundRobin", "RoundRobinMaxMin", "FirstFit", "MaxMinFit",
+			"Randomized"),
+		keyRoutingOrder:          listOf(oneOf("GPU_MEM_NVLINKS", "GPU_MEM", "SYS_MEM", "P2P")),
+		"properties.rdma_dc_key": func(c *checker, n *node) { c.hexadecimal(n) },
 
 		"denylist.drivers": words, "denylist.devices": words, "denylist.mounts": words, "denylist.filesystems": words,
 	}
 	for _, key := range []string{
 		keyRouting, keyAllowCompat, keyP2PDMA, "properties.use_poll_mode",
 		"properties.force_odirect_mode", "properties.prefer_iouring", "properties.allow_system_memory",
-		"fs.generic.posix_unaligned_writes", "fs.gpfs.gds_write_support", "fs.gpfs.gds_async_support", "fs.weka.rdma_write_support",
-		"miscellaneous.api_check_aggressive", "miscellaneous.skip_topology_detection", "miscellaneous.stream_memops_bypass",
+		"fs.generic.posix_unaligned_writes", "fs.gpfs.gds_write_support", "fs.gpfs.gds_async_support",
+		"fs.weka.rdma_write_support", "miscellaneous.api_check_aggressive",
+		"miscellaneous.skip_topology_detection", "miscellaneous.stream_memops_bypass",
 	} {
 		table[key] = onOff
 	}
 	for _, key := range []string{
-		"properties.posix_io_mode", "properties.gds_fallback_io", "properties.gpu_bounce_buffer_slab_config", "properties.rdma_peer_type",
-		"properties.rdma_service_level", "properties.rdma_topN_ranks", "denylist.fsids",
+		"properties.posix_io_mode", "properties.gds_fallback_io", "properties.gpu_bounce_buffer_slab_config",
+		"properties.rdma_peer_type", "properties.rdma_service_level", "properties.rdma_topN_ranks", "denylist.fsids",
 		"miscellaneous.enable_static_routing", "miscellaneous.static_routing_filepath",
 	} {
 		table[key] = anything
 	}
 	for _, fs := range []string{"lustre", "beegfs", "scatefs", "gpfs", "weka", "nfs"} {
-		table["fs."+fs+".rdma_dev_addr_list"], table["fs."+fs+".mount_table"] = table[keyAddresses], (*checker).mountTable
+		table["fs."+fs+".rdma_dev_addr_list"] = table[keyAddresses]
+		table["fs."+fs+".mount_table"] = (*checker).mountTable
 	}
 	for _, fs := range []string{"lustre", "beegfs", "scatefs"} {
 		table["fs."+fs+".posix_gds_min_kb"] = (*checker).posixThreshold
 	}
-	for _, place := range []string{"fs.lustre", "fs.beegfs", "fs.scatefs", "fs.gpfs", "fs.nfs", "fs.virtiofs", "block.nvme", "block.nvmeof", "block.raid"} {
+	for _, place := range []string{
+		"fs.lustre", "fs.beegfs", "fs.scatefs", "fs.gpfs", "fs.nfs", "fs.virtiofs",
+		"block.nvme", "block.nvmeof", "block.raid",
+	} {
 		table[place+".use_pci_p2pdma"] = onOff
 	}
 	return table

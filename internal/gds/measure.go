@@ -142,7 +142,8 @@ func (b *bench) measurePoint(ctx context.Context, point result.Point) error {
 	err := b.run(ctx, win, b.reporter(win, point))
 	point = win.measured(point)
 	point.Partial = err != nil
-	if point.Messages == 0 || err != nil && ctx.Err() == nil {
+	failed := err != nil && ctx.Err() == nil // an interrupted point is kept
+	if point.Messages == 0 || failed {
 		return err
 	}
 	b.rec.AddPoint(point)
@@ -154,7 +155,8 @@ func (b *bench) measurePoint(ctx context.Context, point result.Point) error {
 func (b *bench) reporter(win *window, point result.Point) func() {
 	var checkpoint time.Duration
 	return func() {
-		done, elapsed := win.done(), time.Since(win.start)
+		done := win.done()
+		elapsed := time.Since(win.start)
 		b.rec.Progress(result.Progress{
 			Test: point.Test, Repeat: point.Repeat, SizeBytes: win.size,
 			Messages: done, Seconds: elapsed.Seconds(), Share: win.share(done, elapsed),
@@ -183,7 +185,8 @@ func (b *bench) waitingFindings(point result.Point, waited time.Duration) []resu
 	}
 	return []result.Finding{{
 		ID: "gds-data-bound", Severity: result.Warning, Test: point.Test, Host: b.host,
-		Message: fmt.Sprintf("at size %s the threads waited %.0f%% of the time for new data to write, so the storage may be faster",
+		Message: fmt.Sprintf("at size %s the threads waited %.0f%% of the time for new data to write, "+
+			"so the storage may be faster",
 			spec.FormatBytes(point.SizeBytes), 100*share),
 		Fix: "leave a CPU free for each thread, and run for longer",
 	}}

@@ -17,7 +17,8 @@ func (c *Config) NetworkTest(h *Host) (spec.Spec, error) {
 	var test spec.Spec
 	for _, p := range c.Check(nil) {
 		if p.Severity == result.Error && spoilsNetworkTest(p, h != nil) {
-			return test, &textfile.Error{File: c.Path, Line: p.Line, Err: errors.New(strings.TrimPrefix(p.Key+": "+p.Message, ": "))}
+			message := strings.TrimPrefix(p.Key+": "+p.Message, ": ")
+			return test, &textfile.Error{File: c.Path, Line: p.Line, Err: errors.New(message)}
 		}
 	}
 	mask, set := c.root.at(keyAccessMask).hexadecimal()

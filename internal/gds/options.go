@@ -24,8 +24,13 @@ const defaultIOBytes = 1 << 20
 // NewJob is the benchmark that the options ask for, with its defaults filled in. name may be empty.
 func NewJob(name string, asked spec.Spec) Job {
 	job := Job{
-		Name: name, Dir: spec.Dir.Of(asked), Path: spec.StoragePath.Of(asked), FileBytes: spec.FileSize.Of(asked),
-		Write: spec.StorageWrite.Of(asked), Random: spec.Random.Of(asked), Spec: asked.Without(spec.StorageOptions()...),
+		Name:      name,
+		Dir:       spec.Dir.Of(asked),
+		Path:      spec.StoragePath.Of(asked),
+		FileBytes: spec.FileSize.Of(asked),
+		Write:     spec.StorageWrite.Of(asked),
+		Random:    spec.Random.Of(asked),
+		Spec:      asked.Without(spec.StorageOptions()...),
 	}
 	if !spec.Size.In(job.Spec) {
 		job.Spec = spec.Size.Set(job.Spec, []uint64{defaultIOBytes})
@@ -42,7 +47,8 @@ func NewJob(name string, asked spec.Spec) Job {
 
 // Title says what a job does, such as "gds random read". The name of each of its tests holds it.
 func (j Job) Title() string {
-	order, operation := "sequential", spec.Read
+	order := "sequential"
+	operation := spec.Read
 	if j.Random {
 		order = "random"
 	}
@@ -76,8 +82,10 @@ func (j Job) Record(ctx context.Context, rec *result.Recorder, system host.Syste
 // Unstarted is the record of a job that failed before it knew its path. Asked can read it.
 func (j Job) Unstarted() result.Test {
 	test := result.Test{Name: j.testName(takenPath{name: j.Path}), Spec: j.Spec}
-	for _, setting := range [][2]string{{"path", j.Path}, {"dir", j.Dir}, {"file_size", spec.FormatBytes(j.FileBytes)}} {
-		test.Settings = append(test.Settings, result.Setting{Name: setting[0], Value: setting[1], Source: result.FromFlag})
+	test.Settings = []result.Setting{
+		{Name: "path", Value: j.Path, Source: result.FromFlag},
+		{Name: "dir", Value: j.Dir, Source: result.FromFlag},
+		{Name: "file_size", Value: spec.FormatBytes(j.FileBytes), Source: result.FromFlag},
 	}
 	return test
 }

@@ -45,11 +45,11 @@ func (b *bench) pathOf(size uint64) (takenPath, error) {
 	if forceCompat {
 		return forced, nil
 	}
-	const trialBytes = 1 << 20 // far more than a log could add
+	const probeBytes = 1 << 20 // far more than a log could add
 	w := b.workers[0]
 	before, counted := callBytes(b.Write)
 	var moved uint64
-	for ; moved < trialBytes; moved += size {
+	for ; moved < probeBytes; moved += size {
 		buffer, err := w.nextBuffer(int(size))
 		if err == nil {
 			err = w.move(buffer, int(size), 0)
@@ -59,10 +59,12 @@ func (b *bench) pathOf(size uint64) (takenPath, error) {
 		}
 	}
 	after, _ := callBytes(b.Write)
-	return pathShown(max(after, before)-before, moved, p2pDMA, counted && !w.cuFile.CompatAllowed()), nil
+	throughCalls := max(after, before) - before
+	canRuleOut := counted && !w.cuFile.CompatAllowed()
+	return pathShown(throughCalls, moved, p2pDMA, canRuleOut), nil
 }
 
-// pathShown judges a trial by how many of its bytes passed through read or write calls. A fallback
+// pathShown judges some I/O by how many of its bytes passed through read or write calls. A fallback
 // is ruled out only where those calls are counted and compat mode is off.
 func pathShown(throughCalls, moved uint64, p2pDMA, canRuleOut bool) takenPath {
 	switch called := throughCalls >= moved/2; {
@@ -104,11 +106,14 @@ func mountOf(system host.System, dir string) (deepest host.Mount) {
 func (b *bench) findings(test pathTest) []result.Finding {
 	var findings []result.Finding
 	add := func(id, message, fix string) {
-		findings = append(findings, result.Finding{ID: id, Severity: result.Warning, Test: test.Name, Host: b.host, Message: message, Fix: fix})
+		findings = append(findings, result.Finding{
+			ID: id, Severity: result.Warning, Test: test.Name, Host: b.host, Message: message, Fix: fix,
+		})
 	}
 	switch test.path {
 	case compat, forced:
-		add("gds-compat", "cuFile fell back to POSIX I/O through host memory; this is not GPUDirect", "run stride gds check and gdscheck -p")
+		add("gds-compat", "cuFile fell back to POSIX I/O through host memory; this is not GPUDirect",
+			"run stride gds check and gdscheck -p")
 	case unconfirmed:
 		add("gds-unconfirmed", "cuFile may fall back to host memory, so these figures need not be GPUDirect's",
 			"set allow_compat_mode to false in "+ConfigPath()+"; with use_pci_p2pdma, ask gdscheck -p")

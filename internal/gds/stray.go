@@ -30,11 +30,13 @@ func closest(key string, names []string) string {
 		return name
 	}
 	key = wordBreaks.Replace(strings.ToLower(key[:min(len(key), longest)]))
-	found, fewest := "", min(len(key)/4, mostEdits)+1
+	found := ""
+	fewest := min(len(key)/4, mostEdits) + 1
 	for _, name := range names {
 		edits := levenshtein.ComputeDistance(key, wordBreaks.Replace(strings.ToLower(name)))
 		if edits < fewest {
-			found, fewest = name, edits
+			found = name
+			fewest = edits
 		}
 	}
 	return found
@@ -120,13 +122,13 @@ func (c *checker) homeOf(n *node) string {
 
 // mistakeAt gives the error that n would have in that place, or nil.
 func (c *checker) mistakeAt(path string, n *node) *Problem {
-	trial := &checker{rules: c.rules, deviceName: c.deviceName}
+	scratch := &checker{rules: c.rules, deviceName: c.deviceName}
 	if rule := c.rules[path]; rule != nil {
-		rule(trial, n)
+		rule(scratch, n)
 	}
-	i := slices.IndexFunc(trial.problems, func(p Problem) bool { return p.Severity == result.Error })
+	i := slices.IndexFunc(scratch.problems, func(p Problem) bool { return p.Severity == result.Error })
 	if i < 0 {
 		return nil
 	}
-	return &trial.problems[i]
+	return &scratch.problems[i]
 }

@@ -27,9 +27,11 @@ func (c *checker) is(n *node, kind hujson.Kind, wanted string) bool {
 	return true
 }
 
+// placeholder reports whether n is a value that a template left to be filled in, and says so if it is.
 func (c *checker) placeholder(n *node) bool {
-	found := n.kind == text && (strings.ContainsAny(n.text, "<>") || strings.Contains(n.text, "${") || strings.Contains(n.text, "{{") ||
-		slices.Contains([]string{"changeme", "x.x.x.x", "..."}, strings.ToLower(n.text)))
+	hasMarks := strings.ContainsAny(n.text, "<>") || strings.Contains(n.text, "${") || strings.Contains(n.text, "{{")
+	isFiller := slices.Contains([]string{"changeme", "x.x.x.x", "..."}, strings.ToLower(n.text))
+	found := n.kind == text && (hasMarks || isFiller)
 	if found {
 		c.add(n, result.Error, "placeholder", "%s is a placeholder; put the real value in", n.shown())
 	}
@@ -68,7 +70,8 @@ func oneOf(choices ...string) rule {
 		if !c.is(n, text, "text in quotes") || slices.Contains(choices, n.text) {
 			return
 		}
-		if i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, n.text) }); i >= 0 {
+		sameLetters := func(choice string) bool { return strings.EqualFold(choice, n.text) }
+		if i := slices.IndexFunc(choices, sameLetters); i >= 0 {
 			c.add(n, result.Warning, "letter-case", "cuFile spells %s as %q", n.shown(), choices[i])
 			return
 		}
@@ -121,7 +124,8 @@ func (c *checker) accessMask(n *node) {
 	}
 	if mask&storageBits != storageBits {
 		c.add(n, result.Error, "access-mask",
-			"storage needs local and remote write to fill GPU memory, and remote read to save it; use \"%#x\"", mask|storageBits)
+			"storage needs local and remote write to fill GPU memory, and remote read to save it; "+
+				"use \"%#x\"", mask|storageBits)
 	}
 }
 

@@ -52,11 +52,13 @@ func (w *worker) open(job Job, device gpu.Device) (err error) {
 	w.job = job
 	file, err := os.CreateTemp(job.Dir, "stride-gds-*")
 	if err != nil {
-		return fmt.Errorf("cannot make a file in %s: %w; name a folder that you may write to", job.Dir, errors.Unwrap(err))
+		return fmt.Errorf("cannot make a file in %s: %w; name a folder that you may write to",
+			job.Dir, errors.Unwrap(err))
 	}
 	defer func() { err = errors.Join(err, os.Remove(file.Name()), file.Close()) }()
 	if w.fd, err = unix.Open(file.Name(), unix.O_RDWR|unix.O_DIRECT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err != nil {
-		return fmt.Errorf("cannot open a file in %s for O_DIRECT: %w; name a folder on storage that has direct I/O", job.Dir, err)
+		return fmt.Errorf("cannot open a file in %s for O_DIRECT: %w; name a folder on storage that has direct I/O",
+			job.Dir, err)
 	}
 	w.releases = append(w.releases, func() error { return unix.Close(w.fd) })
 
@@ -173,7 +175,8 @@ func (w *worker) move(buffer, size int, offset int64) error {
 		}
 	}
 	moved, err := w.direct(block, offset, write)
-	if err = w.whole(moved, size, offset, write, err); err == nil && w.onGPU != nil && !write {
+	err = w.whole(moved, size, offset, write, err)
+	if err == nil && w.onGPU != nil && !write {
 		_, err = w.onGPU.WriteAt(block, int64(buffer))
 	}
 	return err

@@ -42,7 +42,8 @@ func NewConfig(h *Host) (content []byte, summary string) {
 	for _, port := range h.activePorts() {
 		if len(port.Addresses) > 0 {
 			ports = append(ports, port)
-			addresses = append(addresses, port.Addresses[max(0, slices.IndexFunc(port.Addresses, netip.Addr.Is4))])
+			preferred := max(0, slices.IndexFunc(port.Addresses, netip.Addr.Is4))
+			addresses = append(addresses, port.Addresses[preferred])
 		}
 	}
 	far := h.stranded(ports)
@@ -56,7 +57,8 @@ func NewConfig(h *Host) (content []byte, summary string) {
 		why = fmt.Sprintf("Dynamic routing is on: no NIC shares a root port with GPU %s.", strings.Join(far, ", "))
 	}
 	list, _ := json.Marshal(addresses) // addresses always encode
-	content = fmt.Appendf(nil, configTemplate, stockQueueDepth, stockDirectSize, stockCacheSize, stockBufferSize, stockBatchSize,
+	content = fmt.Appendf(nil, configTemplate,
+		stockQueueDepth, stockDirectSize, stockCacheSize, stockBufferSize, stockBatchSize,
 		strings.ReplaceAll(string(list), ",", ", "), stockAccessMask, why, far != nil)
 	return content, why
 }

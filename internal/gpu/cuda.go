@@ -35,7 +35,8 @@ func cudaError(code C.CUresult, doing string) error {
 var loadCUDA = sync.OnceValue(func() error {
 	var problem [512]C.char
 	if !C.stride_load_cuda(&problem[0], C.size_t(len(problem))) {
-		return fmt.Errorf("no usable NVIDIA driver (%s); install one, or in a container pass the GPUs through", C.GoString(&problem[0]))
+		return fmt.Errorf("no usable NVIDIA driver (%s); install one, or in a container pass the GPUs through",
+			C.GoString(&problem[0]))
 	}
 	return nil
 })
@@ -57,9 +58,13 @@ func listDevices() ([]Device, error) {
 		if err := cudaError(C.stride_cuda_describe(C.int(i), &gpu), fmt.Sprintf("describe GPU %d", i)); err != nil {
 			return nil, err
 		}
+		// CUDA gives the domain eight digits, and sysfs four.
 		domain, rest, _ := strings.Cut(strings.ToLower(C.GoString(&gpu.address[0])), ":")
 		devices[i] = Device{
-			Number: i, Name: C.GoString(&gpu.name[0]), Address: fmt.Sprintf("%04s:%s", strings.TrimLeft(domain, "0"), rest), dmaBuf: gpu.dma_buf != 0,
+			Number:  i,
+			Name:    C.GoString(&gpu.name[0]),
+			Address: fmt.Sprintf("%04s:%s", strings.TrimLeft(domain, "0"), rest),
+			dmaBuf:  gpu.dma_buf != 0,
 			open: func() (context, error) {
 				var handle C.CUcontext
 				code := C.stride_cuda_retain(gpu.device, &handle)
@@ -86,11 +91,14 @@ func (c cudaContext) free(address uint64) error {
 }
 
 func (c cudaContext) copy(address uint64, host []byte, toGPU bool) error {
-	return cudaError(C.stride_cuda_copy(c.handle, C.CUdeviceptr(address), unsafe.Pointer(&host[0]), C.size_t(len(host)), C.bool(toGPU)), "copy")
+	code := C.stride_cuda_copy(c.handle, C.CUdeviceptr(address), unsafe.Pointer(&host[0]),
+		C.size_t(len(host)), C.bool(toGPU))
+	return cudaError(code, "copy")
 }
 
 func (c cudaContext) pin(host []byte, pin bool) error {
-	return cudaError(C.stride_cuda_pin(c.handle, unsafe.Pointer(&host[0]), C.size_t(len(host)), C.bool(pin)), "pin or unpin host memory")
+	code := C.stride_cuda_pin(c.handle, unsafe.Pointer(&host[0]), C.size_t(len(host)), C.bool(pin))
+	return cudaError(code, "pin or unpin host memory")
 }
 
 func (c cudaContext) exportDMABuf(address, bytes uint64) (int, error) {

@@ -35,13 +35,15 @@ func cuFileError(status C.CUfileError_t, doing string) error {
 	case status.code == C.STRIDE_CUFILE_CUDA_ERROR && status.cuda != 0:
 		return cudaError(status.cuda, doing+" for cuFile")
 	}
-	return fmt.Errorf("cuFile cannot %s (%d): %s", doing, status.code, cmp.Or(cuFileCauses[int(status.code)], "see cufile.log"))
+	return fmt.Errorf("cuFile cannot %s (%d): %s",
+		doing, status.code, cmp.Or(cuFileCauses[int(status.code)], "see cufile.log"))
 }
 
 var loadCuFile = sync.OnceValue(func() error {
 	var problem [512]C.char
 	if !C.stride_load_cufile(&problem[0], C.size_t(len(problem))) {
-		return fmt.Errorf("no usable cuFile (%s); install libcufile, or put CUDA's lib64 on LD_LIBRARY_PATH", C.GoString(&problem[0]))
+		return fmt.Errorf("no usable cuFile (%s); install libcufile, or put CUDA's lib64 on LD_LIBRARY_PATH",
+			C.GoString(&problem[0]))
 	}
 	return nil
 })
@@ -75,7 +77,8 @@ func (c cudaContext) openFile(fd int, address, bytes uint64) (File, error) {
 	err := cuFileError(C.stride_cufile_add_file(c.handle, C.int(fd), &handle), "register the file")
 	if err == nil {
 		file.handle = handle
-		err = cuFileError(C.stride_cufile_add_buffer(c.handle, C.CUdeviceptr(address), C.size_t(bytes)), "register the buffer")
+		err = cuFileError(C.stride_cufile_add_buffer(c.handle, C.CUdeviceptr(address), C.size_t(bytes)),
+			"register the buffer")
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -120,7 +123,8 @@ func (f *cuFile) Close() (err error) {
 	}
 	session.Lock()
 	defer session.Unlock()
-	if session.files--; session.files == 0 {
+	session.files--
+	if session.files == 0 {
 		err = errors.Join(err, cuFileError(C.stride_cufile_close(f.context), "stop"))
 	}
 	return err

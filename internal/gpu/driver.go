@@ -1,5 +1,6 @@
 // Package gpu puts buffers in the memory of NVIDIA GPUs, for a NIC or for cuFile to reach. CUDA and
-// cuFile are loaded when first asked for, so the same binary runs where they are missing.
+// cuFile are loaded when first asked for, so the same binary runs where they are missing. Allocator
+// serves the engine's RDMA tests, and Buffer.OpenFile package gds.
 package gpu
 
 // Device is a GPU as CUDA shows it.

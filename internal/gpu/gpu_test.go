@@ -21,7 +21,8 @@ func TestDeclarationsMatchNVIDIAs(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(headers, "cufile.h")); err != nil {
 		t.Skip("set CUDA_HOME to a folder with include/cuda.h and include/cufile.h")
 	}
-	if output, err := exec.Command(need.Program(t, "cc"), "-fsyntax-only", "-I.", "-I", headers, "testdata/declarations.c").CombinedOutput(); err != nil {
+	if output, err := exec.Command(need.Program(t, "cc"), "-fsyntax-only", "-I.", "-I", headers, "testdata/declarations.c").
+		CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 }
@@ -35,13 +36,19 @@ func TestNICsShareOutTheirNearestGPUs(t *testing.T) {
 	tree.GPU(tree.Bridges("pci0000:00", "0000:00:10.0"), "0000:10:00.0", 0)
 	tree.GPU(tree.Bridges("pci0000:00", "0000:00:11.0"), "0000:11:00.0", 0)
 	tree.GPU(third.Bridge, "0000:03:01.0", 0)
-	gpus := []Device{{Number: 0, Address: "0000:81:00.0"}, {Number: 1, Address: "0000:10:00.0"}, {Number: 2, Address: "0000:11:00.0"}, {Number: 3, Address: "0000:03:01.0"}}
+	gpus := []Device{
+		{Number: 0, Address: "0000:81:00.0"},
+		{Number: 1, Address: "0000:10:00.0"},
+		{Number: 2, Address: "0000:11:00.0"},
+		{Number: 3, Address: "0000:03:01.0"},
+	}
 	for _, want := range []struct {
 		nic      string
 		number   int
 		distance host.Distance
 	}{{"mlx5_0", 1, host.OneHostBridge}, {"mlx5_1", 2, host.OneHostBridge}, {"mlx5_2", 3, host.OneSwitch}, {"soft0", 0, host.UnknownDistance}} {
-		if got, pair := nearest(tree.System(), gpus, want.nic); got.Number != want.number || pair.Distance != want.distance {
+		got, pair := nearest(tree.System(), gpus, want.nic)
+		if got.Number != want.number || pair.Distance != want.distance {
 			t.Errorf("got GPU %d at %s, want %+v", got.Number, pair.Distance, want)
 		}
 	}
@@ -64,7 +71,10 @@ func TestRefusalSaysWhatEachWayLacks(t *testing.T) {
 		rdma.Hardware:       {"Through dma-buf: the GPU's driver offers no dma-buf", "Through nvidia-peermem: no such module"},
 		rdma.KernelSoftware: {"nic0 is a software device"},
 	} {
-		_, err := (&memory{Buffer: new(Buffer), nic: "nic0", dmaBuf: -1}).RegisterWith(refusing{kind: kind}, rdma.LocalWrite)
+		_, err := (&memory{Buffer: new(Buffer), nic: "nic0", dmaBuf: -1}).RegisterWith(
+			refusing{kind: kind},
+			rdma.LocalWrite,
+		)
 		for _, words := range want {
 			if err == nil || !strings.Contains(err.Error(), words) {
 				t.Errorf("%s: %v lacks %q", kind, err, words)

@@ -63,7 +63,8 @@ func (m *memory) DMABuf() (fd int, offset uint64, ok bool) { return m.dmaBuf, 0,
 func (m *memory) RegisterWith(nic rdma.Device, access rdma.Access) (region rdma.Region, err error) {
 	switch kind := nic.Info().Kind; {
 	case kind == rdma.KernelSoftware:
-		return nil, fmt.Errorf("%s is a software device, which cannot reach GPU memory; use a NIC, or -d soft0 to stage through host memory", m.nic)
+		return nil, fmt.Errorf("%s is a software device, which cannot reach GPU memory; "+
+			"use a NIC, or -d soft0 to stage through host memory", m.nic)
 	case kind == rdma.Builtin && m.only != "":
 		return nil, spec.GPUVia.Errorf("%s can only stage through host memory", m.nic)
 	case kind == rdma.Builtin:
@@ -72,20 +73,24 @@ func (m *memory) RegisterWith(nic rdma.Device, access rdma.Access) (region rdma.
 	}
 	if m.only != spec.PeerMem {
 		m.way = spec.DMABuf
-		if region, m.noDMABuf = m.registerDMABuf(nic, access); m.noDMABuf == nil || m.only == spec.DMABuf {
+		region, m.noDMABuf = m.registerDMABuf(nic, access)
+		if m.noDMABuf == nil || m.only == spec.DMABuf {
 			return region, m.noDMABuf
 		}
 	}
 	m.way = spec.PeerMem
-	if region, err = nic.Register(m, access); err != nil && m.noDMABuf != nil {
-		err = fmt.Errorf("%s is out of reach. Through dma-buf: %w. Through nvidia-peermem: %w", m.device, m.noDMABuf, err)
+	region, err = nic.Register(m, access)
+	if err != nil && m.noDMABuf != nil {
+		err = fmt.Errorf("%s is out of reach. Through dma-buf: %w. Through nvidia-peermem: %w",
+			m.device, m.noDMABuf, err)
 	}
 	return region, err
 }
 
 func (m *memory) registerDMABuf(nic rdma.Device, access rdma.Access) (rdma.Region, error) {
 	if !m.device.dmaBuf {
-		return nil, errors.New("the GPU's driver offers no dma-buf, which needs CUDA 11.7, the open kernel modules and a data-centre GPU")
+		return nil, errors.New("the GPU's driver offers no dma-buf, which needs CUDA 11.7, " +
+			"the open kernel modules and a data-centre GPU")
 	}
 	fd, err := m.context.exportDMABuf(m.Addr(), roundUp(m.length))
 	if err != nil {
@@ -93,7 +98,10 @@ func (m *memory) registerDMABuf(nic rdma.Device, access rdma.Access) (rdma.Regio
 	}
 	m.dmaBuf = fd
 	// A region holds its own reference to the dma-buf.
-	defer func() { _, m.dmaBuf = unix.Close(fd), -1 }()
+	defer func() {
+		_ = unix.Close(fd)
+		m.dmaBuf = -1
+	}()
 	return nic.Register(m, access)
 }
 
@@ -116,7 +124,10 @@ func Recorded(settings []result.Setting, side string) (kind, bytes string) {
 func Settings(host, side, kind string, bytes uint64) []result.Setting {
 	return []result.Setting{
 		{Host: host, Name: side + kindSetting, Value: kind, Source: result.FromFlag},
-		{Host: host, Name: side + result.GPUBytes, Value: strconv.FormatUint(bytes, 10), Source: result.FromDefault, Why: "what the sizes and QPs need"},
+		{
+			Host: host, Name: side + result.GPUBytes, Value: strconv.FormatUint(bytes, 10),
+			Source: result.FromDefault, Why: "what the sizes and QPs need",
+		},
 	}
 }
 
@@ -135,16 +146,20 @@ func Findings(buffer rdma.Memory, choices spec.Spec) []result.Finding {
 	}
 	var findings []result.Finding
 	add := func(id string, severity result.Severity, fix, format string, args ...any) {
-		findings = append(findings, result.Finding{ID: id, Severity: severity, Device: m.nic, Message: fmt.Sprintf(format, args...), Fix: fix})
+		findings = append(findings, result.Finding{
+			ID: id, Severity: severity, Device: m.nic, Message: fmt.Sprintf(format, args...), Fix: fix,
+		})
 	}
 	switch {
 	case m.way == staged:
-		add("gpu-staged", result.Warning, "", "the buffers on %s are copied through host memory; this is not GPUDirect", m.device)
+		add("gpu-staged", result.Warning, "",
+			"the buffers on %s are copied through host memory; this is not GPUDirect", m.device)
 	case m.distance.Far():
 		add("gpu-far", result.Warning, "use --gpu nearest, or another NIC; stride probe shows every pair",
 			"traffic to %s crosses %s (%s)", m.device, m.distance.Meaning(), m.distance)
 	case m.guessed:
-		add("gpu-guessed", result.Info, "name one with --gpu N", "the PCI tree does not show which GPU is nearest, so %s is used", m.device)
+		add("gpu-guessed", result.Info, "name one with --gpu N",
+			"the PCI tree does not show which GPU is nearest, so %s is used", m.device)
 	}
 	if m.noDMABuf != nil {
 		add("gpu-peermem", result.Info, "", "%s is registered through nvidia-peermem, because %v", m.device, m.noDMABuf)

@@ -152,7 +152,8 @@ func (r *Recorder) AddFabricPoint(point Point, flows []Flow) {
 	if len(r.Run.Flows) > MaxFlows {
 		r.Run.Flows = thinFlows(r.Run.Flows, max(1, MaxFlows/2/(len(r.Run.Points)+1)))
 	}
-	sums, cells := 0, 0
+	sums := 0
+	cells := 0
 	for _, earlier := range r.Run.Points {
 		if earlier.Fabric != nil {
 			sums += len(earlier.Fabric.Hosts) + len(earlier.Fabric.Labels)
@@ -163,7 +164,8 @@ func (r *Recorder) AddFabricPoint(point Point, flows []Flow) {
 	}
 	if fabric := point.Fabric; sums+len(fabric.Hosts) > MaxHostSums {
 		slices.SortStableFunc(fabric.Hosts, func(a, b HostSum) int { return cmp.Compare(a.SendGbps, b.SendGbps) })
-		fabric.Hosts, fabric.Labels = slices.Clone(fabric.Hosts[:min(len(fabric.Hosts), SlowestHosts)]), nil
+		fabric.Hosts = slices.Clone(fabric.Hosts[:min(len(fabric.Hosts), SlowestHosts)])
+		fabric.Labels = nil
 	}
 	if cells > MaxFlows {
 		point.Fabric.Heat = nil

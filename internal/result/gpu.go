@@ -20,5 +20,7 @@ func (t *Test) OnGPU() bool {
 	if t.Settings == nil {
 		return spec.GPU.Of(t.Spec) != spec.NoGPU || spec.RemoteGPU.Of(t.Spec) != spec.NoGPU
 	}
-	return slices.ContainsFunc(t.Settings, func(s Setting) bool { return s.Name == GPUMemory || strings.HasSuffix(s.Name, GPUBytes) })
+	return slices.ContainsFunc(t.Settings, func(s Setting) bool {
+		return s.Name == GPUMemory || strings.HasSuffix(s.Name, GPUBytes)
+	})
 }

@@ -68,8 +68,14 @@ func TestPairsAreListedInOrderAndJudgedApart(t *testing.T) {
 
 	run := whole.Run
 	expectNames(t, run.Hosts, func(h Host) string { return h.Name }, "a", "c")
-	expectNames(t, run.Tests, func(test Test) string { return fmt.Sprint(test.OwnName(), " ", test.Pair, " ", test.Status) },
-		"bw a to b ok", "bw c to d ok", "bw e to f failed")
+	expectNames(
+		t,
+		run.Tests,
+		func(test Test) string { return fmt.Sprint(test.OwnName(), " ", test.Pair, " ", test.Status) },
+		"bw a to b ok",
+		"bw c to d ok",
+		"bw e to f failed",
+	)
 	expectNames(t, run.Points, func(p Point) string { return p.Test }, "bw, a to b", "bw, c to d")
 	expectNames(t, run.Checks, func(c Check) string { return c.Test + " " + string(c.Verdict) },
 		"bw, a to b pass", "bw, c to d fail")
@@ -86,7 +92,12 @@ func TestALonePairKeepsItsTestsNames(t *testing.T) {
 	only.StartTest(Test{Name: "bw"})
 	only.End()
 	merger.Finish()
-	expectNames(t, whole.Run.Tests, func(test Test) string { return test.Name + " on " + test.Pair.String() }, "bw on a to b")
+	expectNames(
+		t,
+		whole.Run.Tests,
+		func(test Test) string { return test.Name + " on " + test.Pair.String() },
+		"bw on a to b",
+	)
 }
 
 func TestPairsRecordAtOnce(t *testing.T) {

@@ -82,8 +82,9 @@ func (r *Recorder) AddHost(host Host) {
 			known.Devices = append(known.Devices, device)
 			continue
 		}
+		ports := &known.Devices[n].Ports
 		for _, port := range device.Ports {
-			if ports := &known.Devices[n].Ports; !slices.ContainsFunc(*ports, func(p Port) bool { return p.Number == port.Number }) {
+			if !slices.ContainsFunc(*ports, func(p Port) bool { return p.Number == port.Number }) {
 				*ports = append(*ports, port)
 			}
 		}
@@ -93,7 +94,8 @@ func (r *Recorder) AddHost(host Host) {
 // StartTest records a test that is about to measure. A repeat keeps an earlier failure.
 func (r *Recorder) StartTest(test Test) {
 	known := r.testLike(test)
-	test.Status, test.Error = known.Status, known.Error
+	test.Status = known.Status
+	test.Error = known.Error
 	*known = test
 	for _, watcher := range r.Watchers {
 		watcher.TestStarted(r.Run, known)
@@ -114,6 +116,7 @@ func (r *Recorder) EndTest(test Test, status Status, cause error) {
 	}
 }
 
+// testLike finds the run's test of that name, and adds it if there is none.
 func (r *Recorder) testLike(test Test) *Test {
 	if r.Run.Test(test.Name) == nil {
 		test.Status = OK
@@ -168,9 +171,11 @@ func (r *Recorder) AddChecks(checks ...Check) {
 // AddFindings records findings, each once per test, host and device.
 func (r *Recorder) AddFindings(findings ...Finding) {
 	for _, finding := range findings {
-		if slices.ContainsFunc(r.Run.Findings, func(known Finding) bool {
-			return known.ID == finding.ID && known.Test == finding.Test && known.Host == finding.Host && known.Device == finding.Device
-		}) {
+		isRepeat := func(known Finding) bool {
+			samePlace := known.Host == finding.Host && known.Device == finding.Device
+			return known.ID == finding.ID && known.Test == finding.Test && samePlace
+		}
+		if slices.ContainsFunc(r.Run.Findings, isRepeat) {
 			continue
 		}
 		r.Run.Findings = append(r.Run.Findings, finding)

@@ -1,5 +1,9 @@
 // Package result holds what was measured. It is plain, versioned data: every output renders it,
 // and every later release must read it. What was not measured is absent, never 0.
+//
+// A Run holds tests. A Test is one spec on its rails, and a Point is one of its sizes, measured once.
+// A Check is a limit held against a point, and a Finding is something that a reader should know.
+// Whatever measures builds the run through a Recorder, whose Watchers show and save it as it grows.
 package result
 
 import (

@@ -4,7 +4,8 @@ package result
 // last, the run never reached its end.
 func (r *Run) Unfinished() *Run {
 	soFar := *r
-	if soFar.Status = Interrupted; soFar.Verdict == Pass {
+	soFar.Status = Interrupted
+	if soFar.Verdict == Pass {
 		soFar.Verdict = Inconclusive
 	}
 	return &soFar

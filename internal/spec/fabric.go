@@ -37,16 +37,19 @@ var (
 		oneOf(AllToAll, Incast, OneToMany, AllReduce, Bisection, Halo3D, FFT3D, HPL), "")
 	// PatternSize is Size without the limit of one message. Users know it as size.
 	PatternSize = declare(Option{Name: "pattern-size", Argument: "SIZES", Scope: Fabric,
-		Help: "a rank's buffer in all-to-all and all-reduce (default 64M), else a message (default 1M); a list or range sweeps"},
+		Help: "a rank's buffer in all-to-all and all-reduce (default 64M), else a message (default 1M); " +
+			"a list or range sweeps"},
 		sizesUpTo(MaxCollectiveBytes), nil)
 	MessageSize = declare(Option{Name: "message-size", Argument: "SIZE", Scope: Fabric,
 		Help: "cut transfers into messages of this size (default 1M)"}, oneSize(MaxFabricMessage), 1<<20)
 	Senders = declare(Option{Name: "senders", Argument: "LIST", Scope: Fabric,
-		Help: "incast: numbers of senders to sweep, such as 1-4 (default: all other ranks)"}, integers(1, MaxRanks), nil)
+		Help: "incast: numbers of senders to sweep, such as 1-4 (default: all other ranks)"},
+		integers(1, MaxRanks), nil)
 	Streams = declare(Option{Name: "streams", Argument: "LIST", Scope: Fabric,
 		Help: "numbers of QPs per flow to sweep, such as 1,2,4"}, integers(1, 1024), nil)
 	Grid = declare(Option{Name: "grid", Argument: "XxYxZ", Scope: Fabric,
-		Help: "halo3d, fft3d, hpl: ranks along each axis, such as 4x4x3 (default: the squarest fit)"}, dimensions(MaxRanks), nil)
+		Help: "halo3d, fft3d, hpl: ranks along each axis, such as 4x4x3 (default: the squarest fit)"},
+		dimensions(MaxRanks), nil)
 	Cells = declare(Option{Name: "cells", Argument: "XxYxZ", Scope: Fabric,
 		Help: "halo3d: cells per rank (default 100x100x100)"}, dimensions(1<<14), []int{100, 100, 100})
 	Variables = declare(Option{Name: "vars", Argument: "N", Scope: Fabric,
@@ -89,7 +92,8 @@ func dimensions(high int) syntax[[]int] {
 				return nil, err
 			}
 			var lengths []int
-			for _, word := range strings.SplitN(strings.NewReplacer("x", ",", "X", ",", "×", ",", "*", ",").Replace(text), ",", 3) {
+			commas := strings.NewReplacer("x", ",", "X", ",", "×", ",", "*", ",").Replace(text)
+			for _, word := range strings.SplitN(commas, ",", 3) {
 				length, err := integer(1, high).parse(strings.TrimSpace(word))
 				if err != nil {
 					return nil, wrongValue(text, "up to three whole numbers from 1 to %d, such as 4x4x3", high)

@@ -101,6 +101,7 @@ type syntax[T any] struct {
 
 var options []*Option
 
+// declare adds an option to those that Lookup, help and Spec.Options know. fallback is its default.
 func declare[T any](option Option, values syntax[T], fallback T) Typed[T] {
 	option.parse = func(text string) (any, error) { return values.parse(text) }
 	if values.parseRanges != nil {
@@ -113,7 +114,8 @@ func declare[T any](option Option, values syntax[T], fallback T) Typed[T] {
 		typed, _ := value.(T)
 		return values.format(typed)
 	}
-	option.Choices, option.fallback = values.choices, fallback
+	option.Choices = values.choices
+	option.fallback = fallback
 	// Go initialises variables as their dependencies allow, but help should read like the source.
 	_, file, line, _ := runtime.Caller(1)
 	option.position = fmt.Sprintf("%t %s:%05d", option.Scope >= Fabric, file, line)
@@ -157,7 +159,6 @@ func Unsupported(word string) error {
 func Nearest(word string, names []string) string {
 	const longest = 64 // bounds the work on junk
 	word = strings.ToLower(word[:min(len(word), longest)])
-	return slices.MinFunc(names, func(a, b string) int {
-		return levenshtein.ComputeDistance(word, strings.ToLower(a)) - levenshtein.ComputeDistance(word, strings.ToLower(b))
-	})
+	edits := func(name string) int { return levenshtein.ComputeDistance(word, strings.ToLower(name)) }
+	return slices.MinFunc(names, func(a, b string) int { return edits(a) - edits(b) })
 }

@@ -48,19 +48,22 @@ var (
 	Measure = declare(Option{Name: "measure", Argument: "KIND", Positional: true,
 		Help: "bandwidth or latency"}, oneOf(Bandwidth, Latency), "")
 	Size = declare(Option{Name: "size", Short: "s", Argument: "SIZES",
-		Help: "message size: 65535, 64K, a list, or a doubling range such as 2:8M (default 64K for bw, 2 for lat)"}, sizes, nil)
+		Help: "message size: 65535, 64K, a list, or a doubling range such as 2:8M (default 64K for bw, 2 for lat)"},
+		sizes, nil)
 	Count = declare(Option{Name: "iterations", Short: "n", Argument: "N",
 		Help: "messages per QP at each size"}, integer(1, MaxCount), 0)
 	Duration = declare(Option{Name: "duration", Short: "D", Argument: "TIME",
 		Help: "time at each size: 10, 500ms, 24h or forever (default 1s)"}, runTime, time.Second)
 	WarmUp = declare(Option{Name: "warm-up", Argument: "TIME",
-		Help: "uncounted traffic before each point (default 100ms, less for short runs)"}, duration(0, time.Hour), 100*time.Millisecond)
+		Help: "uncounted traffic before each point (default 100ms, less for short runs)"},
+		duration(0, time.Hour), 100*time.Millisecond)
 	Repeat = declare(Option{Name: "repeat", Argument: "N",
 		Help: "measure every size this many times"}, integer(1, 10000), 1)
 	Verify = declare(Option{Name: "verify",
 		Help: "check every byte that arrives; slower, so the run is labelled"}, onOff, false)
 	LatencyKind = declare(Option{Name: "lat-kind", Argument: "KIND",
-		Help: "what a latency sample spans; completion is post to local completion"}, oneOf(HalfRoundTrip, RoundTrip, ToCompletion), "")
+		Help: "what a latency sample spans; completion is post to local completion"},
+		oneOf(HalfRoundTrip, RoundTrip, ToCompletion), "")
 	AtomicOp = declare(Option{Name: "atomic-op", Argument: "OP",
 		Help: "fetch-add or compare-swap (default fetch-add)"}, oneOf(FetchAdd, CompareSwap), FetchAdd)
 	Immediate = declare(Option{Name: "immediate",
@@ -90,9 +93,11 @@ var (
 	Paths = declare(Option{Name: "paths", Argument: "N",
 		Help: "try N UDP source ports in turn and report each"}, integer(1, 1024), 1)
 	Interval = declare(Option{Name: "interval", Argument: "TIME",
-		Help: "report bandwidth this often during a point"}, duration(10*time.Millisecond, 24*time.Hour), 100*time.Millisecond)
+		Help: "report bandwidth this often during a point"},
+		duration(10*time.Millisecond, 24*time.Hour), 100*time.Millisecond)
 	Timeout = declare(Option{Name: "timeout", Argument: "TIME",
-		Help: "give up on a step, or on traffic, that makes no progress for this long"}, duration(100*time.Millisecond, 24*time.Hour), 0)
+		Help: "give up on a step, or on traffic, that makes no progress for this long"},
+		duration(100*time.Millisecond, 24*time.Hour), 0)
 )
 
 // Transport.
@@ -180,7 +185,8 @@ var (
 	GPU = declare(Option{Name: "gpu", Argument: "N", Scope: Local,
 		Help: "put this end's buffers on a GPU: its number, or nearest (to the NIC)"}, gpuChoice, NoGPU)
 	GPUVia = declare(Option{Name: "gpu-via", Argument: "WAY", Scope: Local,
-		Help: "register GPU memory only through dma-buf or nvidia-peermem (default: try both)"}, oneOf(DMABuf, PeerMem), "")
+		Help: "register GPU memory only through dma-buf or nvidia-peermem (default: try both)"},
+		oneOf(DMABuf, PeerMem), "")
 	RemoteGPU = declare(Option{Name: "remote-gpu", Argument: "N",
 		Help: "the server's GPU, where it has not chosen one: a number, nearest or none"}, gpuChoice, NoGPU)
 )

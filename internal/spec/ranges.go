@@ -80,7 +80,8 @@ func parseRanges(text string, low, high int) (*ranges, error) {
 	for word := range strings.SplitSeq(text, ",") {
 		from, to, isRange := strings.Cut(word, "-")
 		first, firstOK := wholeNumber(strings.TrimSpace(from))
-		last, lastOK := first, firstOK
+		last := first
+		lastOK := firstOK
 		if isRange {
 			last, lastOK = wholeNumber(strings.TrimSpace(to))
 		}

@@ -62,7 +62,8 @@ func parseRate(text string) (Rate, bool) {
 		if len(unit) < len(prefix.name) || !strings.EqualFold(unit[:len(prefix.name)], prefix.name) {
 			continue
 		}
-		rest, value := unit[len(prefix.name):], number*prefix.scale
+		rest := unit[len(prefix.name):]
+		value := number * prefix.scale
 		// 11.000 MB/s may be eleven thousand. Nothing reaches thousands of GB/s or Mmsg/s.
 		ambiguous := dottedThousands.MatchString(text)
 		switch strings.Replace(strings.ToLower(rest), "/sec", "/s", 1) {

@@ -23,7 +23,8 @@ func ParseBytes(text string) (uint64, error) {
 	number, unit, ok := cutNumber(text)
 	scale, known := byteScales[strings.ToLower(unit)]
 	bytes := number * scale
-	if !ok || !known || bytes != math.Trunc(bytes) || bytes > 1<<53 || dottedThousands.MatchString(text) {
+	whole := bytes == math.Trunc(bytes) && bytes <= largestExact
+	if !ok || !known || !whole || dottedThousands.MatchString(text) {
 		return 0, wrongValue(text, "a whole number of bytes, such as 65535, 64K or 4MiB")
 	}
 	return uint64(bytes), nil
@@ -36,7 +37,8 @@ func FormatBytes(bytes uint64) string {
 		if bytes == 0 || bytes%1024 != 0 {
 			break
 		}
-		bytes, unit = bytes/1024, larger
+		bytes /= 1024
+		unit = larger
 	}
 	return strconv.FormatUint(bytes, 10) + unit
 }
@@ -55,7 +57,8 @@ func sizesUpTo(limit uint64) syntax[[]uint64] {
 		first, firstErr := ParseBytes(from)
 		last, lastErr := ParseBytes(to)
 		if firstErr != nil || lastErr != nil || first < 1 || first > last || last > limit {
-			return nil, wrongValue(word, "a size from 1 to %s, such as 65535 or 64K, or a rising range such as 2:8M", FormatBytes(limit))
+			return nil, wrongValue(word, "a size from 1 to %s, such as 65535 or 64K, or a rising range such as 2:8M",
+				FormatBytes(limit))
 		}
 		var list []uint64
 		for size := first; size <= last; size *= 2 {

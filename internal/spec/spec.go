@@ -30,7 +30,7 @@ func (e *Error) Error() string {
 	return "--" + e.Option + ": " + e.Reason
 }
 
-// Errorf blames an option.
+// Errorf makes an Error that names the option.
 func (o *Option) Errorf(format string, args ...any) error {
 	return &Error{Option: o.Name, Reason: fmt.Sprintf(format, args...)}
 }

@@ -65,7 +65,8 @@ func TestWrongValuesNameTheOptionAndWhatIsAllowed(t *testing.T) {
 	} {
 		for _, text := range c.wrong {
 			_, err := spec.Spec{}.Parse(option, text)
-			if err == nil || !strings.HasPrefix(err.Error(), "--"+option+": ") || !strings.Contains(err.Error(), c.allowed) {
+			if err == nil || !strings.HasPrefix(err.Error(), "--"+option+": ") ||
+				!strings.Contains(err.Error(), c.allowed) {
 				t.Errorf("%s %q: got %v, want a message with %q", option, text, err, c.allowed)
 			}
 		}
@@ -92,14 +93,19 @@ func TestValidateRefusesContradictions(t *testing.T) {
 		"verb=write measure=bw paths=4 udp-port=50000":           "cannot be combined",
 		"verb=write measure=bw window=64 tx-depth=64 cq-mod=64 ": "",
 	} {
-		if err := spectest.Of(t, options).Validate(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if err := spectest.Of(t, options).
+			Validate(); (err == nil) != (want == "") ||
+			err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", options, err, want)
 		}
 	}
 }
 
 func TestJSONKeepsASpecAndRefusesWhatItDoesNotKnow(t *testing.T) {
-	s := spectest.Of(t, "verb=write measure=bw size=2:8 iterations=70368744177664 verify=on rate=0.1Gb/s pkey=0x8001 device=a:2 data-addr=::1")
+	s := spectest.Of(
+		t,
+		"verb=write measure=bw size=2:8 iterations=70368744177664 verify=on rate=0.1Gb/s pkey=0x8001 device=a:2 data-addr=::1",
+	)
 	const want = `{"data_addr":"::1","device":"a:2","iterations":70368744177664,"measure":"bw","pkey":32769,"rate":"0.1Gb/s","size":"2,4,8","verb":"write","verify":true}`
 	encoded, err := json.Marshal(s)
 	if err != nil || string(encoded) != want {
@@ -109,27 +115,37 @@ func TestJSONKeepsASpecAndRefusesWhatItDoesNotKnow(t *testing.T) {
 	if err := json.Unmarshal(encoded, &decoded); err != nil || !reflect.DeepEqual(decoded, s) {
 		t.Errorf("read back %v (%v)", decoded.Args(), err)
 	}
-	if err := json.Unmarshal([]byte(`{"tx_dpeth":4}`), &decoded); err == nil || !strings.Contains(err.Error(), `"tx_dpeth"; the nearest is "tx-depth"`) {
+	if err := json.Unmarshal(
+		[]byte(`{"tx_dpeth":4}`),
+		&decoded,
+	); err == nil ||
+		!strings.Contains(err.Error(), `"tx_dpeth"; the nearest is "tx-depth"`) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestMergeDisplacesRivals(t *testing.T) {
-	merged := spectest.Of(t, "verb=write measure=bw iterations=5 qps=2 size=1K").Merge(spectest.Of(t, "duration=2 qps=4 huge-pages=off"))
-	if got, want := strings.Join(merged.Args(), " "), "write bw --size 1K --duration 2s --qps 4 --huge-pages=false"; got != want {
+	merged := spectest.Of(t, "verb=write measure=bw iterations=5 qps=2 size=1K").
+		Merge(spectest.Of(t, "duration=2 qps=4 huge-pages=off"))
+	got := strings.Join(merged.Args(), " ")
+	want := "write bw --size 1K --duration 2s --qps 4 --huge-pages=false"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
 func TestDisagreementsConcernOnlyWhatTheServerSet(t *testing.T) {
 	client := spectest.Of(t, "verb=write measure=bw qps=2 iterations=9 device=a")
-	if found := spec.Disagreements(client, spectest.Of(t, "verb=write measure=bw size=64K qps=2 device=b")); found != nil {
+	found := spec.Disagreements(client, spectest.Of(t, "verb=write measure=bw size=64K qps=2 device=b"))
+	if found != nil {
 		t.Errorf("got %q", found)
 	}
 	got := spec.Disagreements(client, spectest.Of(t, "verb=read measure=bw qps=4 tx-depth=128 verify=on"))
 	want := []string{
-		"the verb is write on the client and read on the server", "--verify is not given on the client and true on the server",
-		"--qps is 2 on the client and 4 on the server", "--tx-depth is not given on the client and 128 on the server",
+		"the verb is write on the client and read on the server",
+		"--verify is not given on the client and true on the server",
+		"--qps is 2 on the client and 4 on the server",
+		"--tx-depth is not given on the client and 128 on the server",
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q", got)

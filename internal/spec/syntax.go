@@ -57,6 +57,9 @@ var decimalNumber = regexp.MustCompile(`^\+?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)
 // longestNumber bounds the work on a number, its unit included.
 const longestNumber = 100
 
+// largestExact is the number up to which a float64 holds every whole one.
+const largestExact = 1 << 53
+
 // cutNumber splits text into a number that is not negative and the unit after it.
 func cutNumber(text string) (number float64, unit string, ok bool) {
 	if len(text) > longestNumber {
@@ -77,7 +80,7 @@ func wholeNumber(text string) (int, bool) {
 		return int(value), err == nil
 	}
 	number, unit, ok := cutNumber(text)
-	whole := ok && unit == "" && number == math.Trunc(number) && number <= 1<<53
+	whole := ok && unit == "" && number == math.Trunc(number) && number <= largestExact
 	return int(number), whole && !dottedThousands.MatchString(text)
 }
 
@@ -140,9 +143,13 @@ var mtu = syntax[int]{
 }
 
 var timeScales = map[string]time.Duration{
-	"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "μs": time.Microsecond, "usec": time.Microsecond,
-	"ms": time.Millisecond, "": time.Second, "s": time.Second, "sec": time.Second, "seconds": time.Second,
-	"m": time.Minute, "min": time.Minute, "minutes": time.Minute, "h": time.Hour, "hours": time.Hour, "d": 24 * time.Hour,
+	"ns": time.Nanosecond,
+	"us": time.Microsecond, "µs": time.Microsecond, "μs": time.Microsecond, "usec": time.Microsecond,
+	"ms": time.Millisecond,
+	"":   time.Second, "s": time.Second, "sec": time.Second, "seconds": time.Second,
+	"m": time.Minute, "min": time.Minute, "minutes": time.Minute,
+	"h": time.Hour, "hours": time.Hour,
+	"d": 24 * time.Hour,
 }
 
 // ParseTime reads 500ms, 1h30m, 2 min or 7d. A bare number is seconds.

@@ -31,9 +31,14 @@ func checkZeroGroup(text string) error {
 	if strings.HasPrefix(text, "00") {
 		return nil
 	}
-	for _, rest, found := strings.Cut(text, ",0"); found; _, rest, found = strings.Cut(rest, ",0") {
-		if digits := len(rest) - len(strings.TrimLeft(rest, "0123456789")); digits == 2 {
-			return fmt.Errorf("%.40q seems to have a thousands separator; leave it out, since commas separate a list's items", text)
+	_, rest, found := strings.Cut(text, ",0")
+	if !found {
+		return nil
+	}
+	for group := range strings.SplitSeq(rest, ",0") {
+		if digits := len(group) - len(strings.TrimLeft(group, "0123456789")); digits == 2 {
+			return fmt.Errorf("%.40q seems to have a thousands separator; "+
+				"leave it out, since commas separate a list's items", text)
 		}
 	}
 	return nil

@@ -138,7 +138,8 @@ func Disagreements(client, server Spec) []string {
 	for _, option := range server.Only(Shared).Options() {
 		ours := option.Text(client)
 		// An option that the client left out may yet be tuned to another value than its default.
-		if ours == option.Text(server) && (option.In(client) || !slices.Contains(tuned, option)) {
+		mayBeTuned := !option.In(client) && slices.Contains(tuned, option)
+		if ours == option.Text(server) && !mayBeTuned {
 			continue
 		}
 		name := "--" + option.Name

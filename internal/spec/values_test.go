@@ -54,7 +54,9 @@ func TestValuesWorkedByHand(t *testing.T) {
 		{"min-rate", "50.000msg/s", refused}, {"min-rate", "1.500Mpps", "1500000msg/s"},
 		{"max-p99", "2.500ns", refused},
 	} {
-		name, typed, want := c[0], c[1], c[2]
+		name := c[0]
+		typed := c[1]
+		want := c[2]
 		option, _ := spec.Lookup(name)
 		got := refused
 		if s, err := (spec.Spec{}).Parse(name, typed); err == nil {
@@ -105,7 +107,8 @@ func TestDefaults(t *testing.T) {
 
 func TestSeparatorsAreNamed(t *testing.T) {
 	for _, c := range [][2]string{{"iterations", "10.000"}, {"iterations", "10 000"}, {"min-bw", "11,000MB/s"}, {"size", "4,096"}} {
-		if _, err := (spec.Spec{}).Parse(c[0], c[1]); err == nil || !strings.Contains(err.Error(), "thousands separator") {
+		_, err := (spec.Spec{}).Parse(c[0], c[1])
+		if err == nil || !strings.Contains(err.Error(), "thousands separator") {
 			t.Errorf("%s %s: got %v", c[0], c[1], err)
 		}
 	}
@@ -127,14 +130,19 @@ func TestListsThatMayBeOneNumber(t *testing.T) {
 			}
 		}
 	}
-	if spec.FlowLabel.Ambiguity("65,535") == nil || spec.FlowLabel.Ambiguity("100,200") != nil || spec.CPUs.Ambiguity("8,192") != nil {
+	if spec.FlowLabel.Ambiguity("65,535") == nil || spec.FlowLabel.Ambiguity("100,200") != nil ||
+		spec.CPUs.Ambiguity("8,192") != nil {
 		t.Error("of the other lists, only flow labels can be such a number")
 	}
 }
 
 func TestWhatStrideWroteReadsBackAsAList(t *testing.T) {
 	var s spec.Spec
-	if err := json.Unmarshal([]byte(`{"size": "32,768"}`), &s); err != nil || !slices.Equal(s.Sizes(), []uint64{32, 768}) {
+	if err := json.Unmarshal(
+		[]byte(`{"size": "32,768"}`),
+		&s,
+	); err != nil ||
+		!slices.Equal(s.Sizes(), []uint64{32, 768}) {
 		t.Errorf("got %v, %v", s.Sizes(), err)
 	}
 }

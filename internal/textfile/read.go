@@ -1,4 +1,6 @@
-// Package textfile reads the files that users write, and writes the files that they ask for.
+// Package textfile reads the files that users write, and writes the files that they ask for. Reading
+// bounds the size by the file's Kind, and evens out encodings and line ends. Writing replaces a file
+// whole or not at all. Package tree parses YAML and JSON on top of it.
 package textfile
 
 import (
@@ -57,7 +59,8 @@ func ReadFrom(name string, reader io.Reader, kind Kind) ([]byte, error) {
 	if err != nil {
 		return nil, &Error{File: name, Err: err}
 	}
-	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), nil
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
 }
 
 // cause drops the operation and path from err, for messages that name the file themselves.

@@ -17,7 +17,8 @@ func must(t *testing.T, err error) {
 
 func TestReplaceFollowsLinksAndKeepsTheOldFileOnFailure(t *testing.T) {
 	dir := t.TempDir()
-	file, link := filepath.Join(dir, "file"), filepath.Join(dir, "link")
+	file := filepath.Join(dir, "file")
+	link := filepath.Join(dir, "link")
 	must(t, os.WriteFile(file, []byte("first"), 0o600))
 	must(t, os.Symlink(file, link))
 	must(t, CheckWritable(link))
@@ -29,7 +30,8 @@ func TestReplaceFollowsLinksAndKeepsTheOldFileOnFailure(t *testing.T) {
 	content, _ := os.ReadFile(file)
 	info, _ := os.Stat(file)
 	entries, _ := os.ReadDir(dir)
-	if !errors.Is(err, io.ErrUnexpectedEOF) || string(content) != "second" || info.Mode().Perm() != 0o600 || len(entries) != 2 {
+	if !errors.Is(err, io.ErrUnexpectedEOF) || string(content) != "second" || info.Mode().Perm() != 0o600 ||
+		len(entries) != 2 {
 		t.Errorf("got %v, content %q, mode %v, files %v", err, content, info.Mode(), entries)
 	}
 }

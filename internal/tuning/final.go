@@ -17,9 +17,15 @@ func (r *searcher) final(ctx context.Context) (Outcome, error) {
 	}
 	spent := time.Since(r.started)
 	overhead := max(spent/time.Duration(r.trials)-r.trialTime(), 0)
-	length := min(max((r.Budget-spent)/(3*finalRounds)-overhead, shortestTrial), 2*r.trialTime())
+	// A round takes two measurements. The time of a third is kept in hand.
+	affordable := (r.Budget-spent)/(3*finalRounds) - overhead
+	length := min(max(affordable, shortestTrial), 2*r.trialTime())
 	contenders := make([]Contender, len(sides))
-	for round := 0; round < finalRounds && (round == 0 || time.Since(r.started)+2*(length+overhead) < r.Budget); round++ {
+	for round := range finalRounds {
+		fits := time.Since(r.started)+2*(length+overhead) < r.Budget
+		if round > 0 && !fits {
+			break
+		}
 		for turn := range sides {
 			// The order swaps, so that a drift favours neither.
 			i := (turn + round) % len(sides)
@@ -29,11 +35,14 @@ func (r *searcher) final(ctx context.Context) (Outcome, error) {
 			}
 			c := &contenders[i]
 			c.Figures = append(c.Figures, r.flip(score))
-			c.Settings, c.Median = sides[i].settings, median(c.Figures)
+			c.Settings = sides[i].settings
+			c.Median = median(c.Figures)
 		}
 	}
-	profile, winner := contenders[0], contenders[len(sides)-1]
-	gain, noise := r.flip(winner.Median)/r.flip(profile.Median)-1, max(profile.noise(), winner.noise())
+	profile := contenders[0]
+	winner := contenders[len(sides)-1]
+	gain := r.flip(winner.Median)/r.flip(profile.Median) - 1
+	noise := max(profile.noise(), winner.noise())
 	sample := func(c Contender) *benchmath.Sample {
 		return benchmath.NewSample(slices.Clone(c.Figures), &benchmath.DefaultThresholds)
 	}

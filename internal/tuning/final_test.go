@@ -23,9 +23,17 @@ func scripted(t *testing.T, figures map[int][]float64) *searcher {
 	}
 	profile := &candidate{settings: spectest.Of(t, "qps=1"), scores: figures[1][:1:1]}
 	return &searcher{
-		Search:  Search{Test: spectest.Of(t, "verb=write measure=bw size=1000"), Budget: 300 * time.Second, Measure: measure},
-		started: time.Now(), trials: 1000, patience: time.Hour,
-		tried: map[string]*candidate{"--qps 1": profile}, profile: profile, best: profile,
+		Search: Search{
+			Test:    spectest.Of(t, "verb=write measure=bw size=1000"),
+			Budget:  300 * time.Second,
+			Measure: measure,
+		},
+		started:      time.Now(),
+		trials:       1000,
+		trialTimeout: time.Hour,
+		tried:        map[string]*candidate{"--qps 1": profile},
+		profile:      profile,
+		best:         profile,
 	}
 }
 
@@ -34,7 +42,8 @@ func TestMedianAndNoise(t *testing.T) {
 		t.Errorf("got %v and %v", odd, even)
 	}
 	// The deviations are 2, 0, 4, 0 and 10, with a median of 2.
-	if got := (Contender{Median: 200, Figures: []float64{198, 200, 204, 200, 190}}).noise(); math.Abs(got-0.014826) > 1e-9 {
+	got := (Contender{Median: 200, Figures: []float64{198, 200, 204, 200, 190}}).noise()
+	if math.Abs(got-0.014826) > 1e-9 {
 		t.Errorf("got %v", got)
 	}
 }
@@ -58,7 +67,15 @@ func TestWhatCountsAsBetter(t *testing.T) {
 		outcome, err := r.final(t.Context())
 		got := fmt.Sprintf("%.2f %.2f %v", outcome.GainPercent, outcome.NoisePercent, outcome.Better)
 		if got != c.want || len(outcome.Winner.Figures) != 8 || err != nil {
-			t.Errorf("%v against %v: got %s from %v (%v), want %s", c.winner, c.profile, got, outcome.Winner.Figures, err, c.want)
+			t.Errorf(
+				"%v against %v: got %s from %v (%v), want %s",
+				c.winner,
+				c.profile,
+				got,
+				outcome.Winner.Figures,
+				err,
+				c.want,
+			)
 		}
 	}
 }

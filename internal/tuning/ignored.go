@@ -2,6 +2,7 @@ package tuning
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"stride/internal/rdma"
@@ -17,7 +18,7 @@ func (r *resolver) ignored() []*spec.Option {
 	var options []*spec.Option
 	switch protocol := r.Ends[0].Port.Protocol; {
 	case protocol == rdma.IWARP:
-		return append(append(levels, acknowledging...), spec.RNRRetries.Option, spec.GIDIndex.Option)
+		return slices.Concat(levels, acknowledging, []*spec.Option{spec.RNRRetries.Option, spec.GIDIndex.Option})
 	case protocol == rdma.EFA:
 		if r.connection() != rdma.SRD {
 			options = levels
@@ -47,7 +48,8 @@ func (r *resolver) ignoredFindings() []result.Finding {
 	}
 	return []result.Finding{{
 		ID: "option-ignored", Severity: result.Warning, Fix: "leave out " + strings.Join(names, ", "),
-		Message: fmt.Sprintf("%s over %s has no use for %s", r.connection(), r.Ends[0].Port.Protocol, strings.Join(names, ", ")),
+		Message: fmt.Sprintf("%s over %s has no use for %s",
+			r.connection(), r.Ends[0].Port.Protocol, strings.Join(names, ", ")),
 	}}
 }
 

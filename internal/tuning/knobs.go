@@ -44,21 +44,30 @@ func knobsOf(test spec.Spec) []knob {
 	var knobs []knob
 	if spec.Measure.Of(test) == spec.Bandwidth {
 		knobs = []knob{
-			{spec.QPs.Option, doubling(1, 64)}, {spec.PostList.Option, doubling(1, 256)}, {spec.TxDepth.Option, doubling(8, 4096)},
-			{spec.RxDepth.Option, doubling(128, 8192)}, {spec.Reads.Option, doubling(4, 128)}, {spec.RelaxedOrdering.Option, both},
+			{spec.QPs.Option, doubling(1, 64)},
+			{spec.PostList.Option, doubling(1, 256)},
+			{spec.TxDepth.Option, doubling(8, 4096)},
+			{spec.RxDepth.Option, doubling(128, 8192)},
+			{spec.Reads.Option, doubling(4, 128)},
+			{spec.RelaxedOrdering.Option, both},
 		}
 	}
 	if size := test.Sizes()[0]; size <= mostInline {
 		knobs = append(knobs, knob{spec.Inline.Option, []string{"0", strconv.FormatUint(size, 10)}})
 	}
-	return append(knobs, knob{spec.CQMod.Option, doubling(1, 256)},
-		knob{spec.PostAPI.Option, []string{spec.PostSend, spec.PostExtended}}, knob{spec.LockFree.Option, both})
+	return append(knobs,
+		knob{spec.CQMod.Option, doubling(1, 256)},
+		knob{spec.PostAPI.Option, []string{spec.PostSend, spec.PostExtended}},
+		knob{spec.LockFree.Option, both},
+	)
 }
 
 // tunable lists the options that a search may turn and a saved tuning may set.
 func tunable() []*spec.Option {
 	var options []*spec.Option
-	for _, knob := range knobsOf(spec.Size.Set(spec.Measure.Set(spec.Spec{}, spec.Bandwidth), []uint64{1})) {
+	// A stream of the smallest messages has every knob.
+	stream := spec.Measure.Set(spec.Spec{}, spec.Bandwidth)
+	for _, knob := range knobsOf(spec.Size.Set(stream, []uint64{1})) {
 		options = append(options, knob.Option)
 	}
 	return options
@@ -82,10 +91,13 @@ func Flags(settings spec.Spec) string { return strings.Join(settings.Args(), " "
 // completion, and the queue holds two lists.
 func turn(settings spec.Spec, option *spec.Option, value string) spec.Spec {
 	settings, _ = settings.Parse(option.Name, value)
-	list, signal, depth := spec.PostList.Of(settings), spec.CQMod.Of(settings), spec.TxDepth.Of(settings)
+	list := spec.PostList.Of(settings)
+	signal := spec.CQMod.Of(settings)
+	depth := spec.TxDepth.Of(settings)
 	switch option {
 	case spec.TxDepth.Option:
-		list, signal = min(list, max(1, depth/2)), min(signal, max(1, depth/2))
+		list = min(list, max(1, depth/2))
+		signal = min(signal, max(1, depth/2))
 	case spec.PostList.Option:
 		// A completion for every request is what unordered QPs demand.
 		if signal > 1 {
@@ -97,5 +109,7 @@ func turn(settings spec.Spec, option *spec.Option, value string) spec.Spec {
 	default:
 		return settings
 	}
-	return spec.TxDepth.Set(spec.CQMod.Set(spec.PostList.Set(settings, list), signal), depth)
+	settings = spec.PostList.Set(settings, list)
+	settings = spec.CQMod.Set(settings, signal)
+	return spec.TxDepth.Set(settings, depth)
 }

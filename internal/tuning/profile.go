@@ -36,26 +36,34 @@ const mostReads = 255
 
 // plain is what --no-tune gives.
 var plain = Profile{
-	Batch: 1, BatchBytes: 1, SignalEvery: 1, SignalBytes: 1, TxDepth: 128, InFlightBytes: 1 << 40, RxDepth: 512, Reads: mostReads,
+	Batch: 1, BatchBytes: 1, SignalEvery: 1, SignalBytes: 1, TxDepth: 128, InFlightBytes: 1 << 40, RxDepth: 512,
+	Reads: mostReads,
 }
 
 // usual fills in the queue sizes that a profile leaves at 0.
 var usual = Profile{
-	Batch: 64, BatchBytes: 64 << 10, SignalEvery: 64, SignalBytes: 256 << 10, TxDepth: 512, InFlightBytes: 32 << 20, RxDepth: 1024, Reads: mostReads,
+	Batch: 64, BatchBytes: 64 << 10, SignalEvery: 64, SignalBytes: 256 << 10, TxDepth: 512, InFlightBytes: 32 << 20,
+	RxDepth: 1024, Reads: mostReads,
 }
 
 // profiles is the one table of them. docs/tuning.md says where the values come from.
 var profiles = map[host.Family]Profile{
-	"":              {Name: "an unknown NIC", LatencyInline: 64, RelaxedOrdering: true},
-	host.MLX4:       {Name: "NVIDIA ConnectX-3", LatencyInline: 220, Batch: 16, Reads: 16, RelaxedOrdering: true},
-	host.MLX5:       {Name: "NVIDIA ConnectX-4 and later", LatencyInline: 220, StreamInline: 28, QPGbps: 400, RelaxedOrdering: true, LockFree: true},
-	host.IntelE800:  {Name: "Intel E800", LatencyInline: 101, RelaxedOrdering: true},
-	host.IntelX722:  {Name: "Intel X722", LatencyInline: 48, TxDepth: 256, RelaxedOrdering: true, RDMACM: true},
-	host.NetEffect:  {Name: "Intel NetEffect", LatencyInline: 64, TxDepth: 256, RDMACM: true},
-	host.Broadcom:   {Name: "Broadcom", LatencyInline: 96, QPGbps: 200, RelaxedOrdering: true},
-	host.Chelsio:    {Name: "Chelsio", LatencyInline: 128, RelaxedOrdering: true, RDMACM: true},
-	host.Marvell:    {Name: "Marvell", LatencyInline: 128, RelaxedOrdering: true},
-	host.EFA:        {Name: "AWS EFA", LatencyInline: 32, Batch: 16, SignalEvery: 1, QPGbps: 100, LockFree: true, ExtendedPost: true},
+	"":        {Name: "an unknown NIC", LatencyInline: 64, RelaxedOrdering: true},
+	host.MLX4: {Name: "NVIDIA ConnectX-3", LatencyInline: 220, Batch: 16, Reads: 16, RelaxedOrdering: true},
+	host.MLX5: {
+		Name: "NVIDIA ConnectX-4 and later", LatencyInline: 220, StreamInline: 28, QPGbps: 400,
+		RelaxedOrdering: true, LockFree: true,
+	},
+	host.IntelE800: {Name: "Intel E800", LatencyInline: 101, RelaxedOrdering: true},
+	host.IntelX722: {Name: "Intel X722", LatencyInline: 48, TxDepth: 256, RelaxedOrdering: true, RDMACM: true},
+	host.NetEffect: {Name: "Intel NetEffect", LatencyInline: 64, TxDepth: 256, RDMACM: true},
+	host.Broadcom:  {Name: "Broadcom", LatencyInline: 96, QPGbps: 200, RelaxedOrdering: true},
+	host.Chelsio:   {Name: "Chelsio", LatencyInline: 128, RelaxedOrdering: true, RDMACM: true},
+	host.Marvell:   {Name: "Marvell", LatencyInline: 128, RelaxedOrdering: true},
+	host.EFA: {
+		Name: "AWS EFA", LatencyInline: 32, Batch: 16, SignalEvery: 1, QPGbps: 100,
+		LockFree: true, ExtendedPost: true,
+	},
 	host.Huawei:     {Name: "Huawei", LatencyInline: 32, RelaxedOrdering: true, LockFree: true},
 	host.Alibaba:    {Name: "Alibaba eRDMA", LatencyInline: 96, RelaxedOrdering: true},
 	host.Microsoft:  {Name: "Microsoft MANA", RelaxedOrdering: true},
@@ -71,10 +79,14 @@ func profileOf(family host.Family) Profile {
 	if !known { // from a peer of a later release
 		p = profiles[""]
 	}
-	p.Batch, p.BatchBytes = cmp.Or(p.Batch, usual.Batch), cmp.Or(p.BatchBytes, usual.BatchBytes)
-	p.SignalEvery, p.SignalBytes = cmp.Or(p.SignalEvery, usual.SignalEvery), cmp.Or(p.SignalBytes, usual.SignalBytes)
-	p.TxDepth, p.InFlightBytes = cmp.Or(p.TxDepth, usual.TxDepth), cmp.Or(p.InFlightBytes, usual.InFlightBytes)
-	p.RxDepth, p.Reads = cmp.Or(p.RxDepth, usual.RxDepth), cmp.Or(p.Reads, usual.Reads)
+	p.Batch = cmp.Or(p.Batch, usual.Batch)
+	p.BatchBytes = cmp.Or(p.BatchBytes, usual.BatchBytes)
+	p.SignalEvery = cmp.Or(p.SignalEvery, usual.SignalEvery)
+	p.SignalBytes = cmp.Or(p.SignalBytes, usual.SignalBytes)
+	p.TxDepth = cmp.Or(p.TxDepth, usual.TxDepth)
+	p.InFlightBytes = cmp.Or(p.InFlightBytes, usual.InFlightBytes)
+	p.RxDepth = cmp.Or(p.RxDepth, usual.RxDepth)
+	p.Reads = cmp.Or(p.Reads, usual.Reads)
 	return p
 }
 
@@ -88,11 +100,16 @@ func profileFor(ends []End, allPost bool) Profile {
 		if slices.Contains(names, other.Name) {
 			continue
 		}
-		names, p.Name = append(names, other.Name), p.Name+" with "+other.Name
-		p.InFlightBytes, p.RxDepth, p.Reads = min(p.InFlightBytes, other.InFlightBytes), min(p.RxDepth, other.RxDepth), min(p.Reads, other.Reads)
+		names = append(names, other.Name)
+		p.Name = p.Name + " with " + other.Name
+		p.InFlightBytes = min(p.InFlightBytes, other.InFlightBytes)
+		p.RxDepth = min(p.RxDepth, other.RxDepth)
+		p.Reads = min(p.Reads, other.Reads)
 		if allPost {
-			p.LatencyInline, p.StreamInline = min(p.LatencyInline, other.LatencyInline), min(p.StreamInline, other.StreamInline)
-			p.Batch, p.TxDepth = min(p.Batch, other.Batch), min(p.TxDepth, other.TxDepth)
+			p.LatencyInline = min(p.LatencyInline, other.LatencyInline)
+			p.StreamInline = min(p.StreamInline, other.StreamInline)
+			p.Batch = min(p.Batch, other.Batch)
+			p.TxDepth = min(p.TxDepth, other.TxDepth)
 		}
 	}
 	return p
@@ -101,7 +118,8 @@ func profileFor(ends []End, allPost bool) Profile {
 // qpsToFill is how many QPs the slowest link needs.
 func qpsToFill(ends []End) int {
 	const most = 16
-	gbps, qps := math.Inf(1), 1
+	gbps := math.Inf(1)
+	qps := 1
 	for _, end := range ends {
 		gbps = min(gbps, end.Port.RateGbps)
 	}

@@ -20,6 +20,11 @@ const (
 	burstTime = 20 * time.Microsecond
 	// latencyDepth lets a latency test leave most of its requests unsignalled.
 	latencyDepth = 32
+	// modestDepth is perftest's default. Sharing allDepths among many QPs leaves each no less, and a
+	// verified test takes no more.
+	modestDepth = 128
+	// shallowestDepth keeps the link busy with the largest messages while completions are on their way.
+	shallowestDepth = 4
 )
 
 func powerOfTwoBelow(n int) int { return 1 << (bits.Len(uint(max(n, 1))) - 1) }
@@ -32,14 +37,18 @@ func (r *resolver) qpsPerQueue() int {
 
 // depthForVerify is how many messages of the largest size may each keep a slot.
 func (r *resolver) depthForVerify() int {
-	return min(128, max(2, powerOfTwoBelow(int(verifyBytes/r.largest())/spec.QPs.Of(r.spec))))
+	slotsPerQP := int(verifyBytes/r.largest()) / spec.QPs.Of(r.spec)
+	return min(modestDepth, max(2, powerOfTwoBelow(slotsPerQP)))
 }
 
 // resolveQueues settles what cannot change once the QPs exist.
 func (r *resolver) resolveQueues() {
-	threads, op := spec.Threads.Of(r.spec), engine.Op(r.spec)
+	threads := spec.Threads.Of(r.spec)
+	op := engine.Op(r.spec)
 	// A count is per QP, so more QPs would send more than was asked for.
-	if qps := qpsToFill(r.Ends); threads >= qps || r.profile == plain || r.latency() || spec.Multicast.Of(r.spec) || spec.Count.In(r.spec) {
+	counted := spec.Count.In(r.spec)
+	mayAddQPs := r.profile != plain && !r.latency() && !spec.Multicast.Of(r.spec) && !counted
+	if qps := qpsToFill(r.Ends); threads >= qps || !mayAddQPs {
 		choose(r, spec.QPs, threads, result.FromDefault, "one for each thread")
 	} else {
 		suggest(r, spec.QPs, qps, "as many as fill the link")
@@ -56,7 +65,9 @@ func (r *resolver) resolveQueues() {
 		r.resolveInline()
 	case r.connection() != rdma.SRD: // which reports no limit on reads, and needs none
 		suggest(r, spec.Reads, r.profile.Reads, "as many as gain anything")
-		r.boundByEnds(spec.Reads, func(e End) int { return min(e.Device.Limits.ReadsIssued, e.Device.Limits.ReadsAccepted) })
+		r.boundByEnds(spec.Reads, func(e End) int {
+			return min(e.Device.Limits.ReadsIssued, e.Device.Limits.ReadsAccepted)
+		})
 	}
 	if op.ConsumesReceive() || op == rdma.Write && spec.Verify.Of(r.spec) {
 		r.resolveRxDepth()
@@ -82,7 +93,8 @@ func (r *resolver) resolveInline() {
 	if r.latency() {
 		threshold = r.profile.LatencyInline
 	}
-	fitting := slices.DeleteFunc(slices.Clone(r.spec.Sizes()), func(size uint64) bool { return size > uint64(threshold) })
+	tooLarge := func(size uint64) bool { return size > uint64(threshold) }
+	fitting := slices.DeleteFunc(slices.Clone(r.spec.Sizes()), tooLarge)
 	suggest(r, spec.Inline, int(slices.Max(append(fitting, 0))), "the largest size that gains from going inline")
 }
 
@@ -96,9 +108,11 @@ func (r *resolver) resolveRxDepth() {
 	case r.latency():
 		choose(r, spec.RxDepth, latencyDepth, result.FromDefault, "one probe is in flight")
 	case !r.connection().Reliable():
-		choose(r, spec.RxDepth, max(128, allDepths/qps), result.FromDefault, "a message that finds no receive is lost")
+		depth := max(modestDepth, allDepths/qps)
+		choose(r, spec.RxDepth, depth, result.FromDefault, "a message that finds no receive is lost")
 	default:
-		suggest(r, spec.RxDepth, min(r.profile.RxDepth, max(128, powerOfTwoBelow(2*allDepths/qps))), "enough credit to keep the sender busy")
+		depth := max(modestDepth, powerOfTwoBelow(2*allDepths/qps))
+		suggest(r, spec.RxDepth, min(r.profile.RxDepth, depth), "enough credit to keep the sender busy")
 	}
 	r.boundByEnds(spec.RxDepth, func(e End) int {
 		limits := e.Device.Limits
@@ -123,7 +137,8 @@ func (r *resolver) resolvePoint(size uint64) float64 {
 		}
 		return powerOfTwoBelow(count)
 	}
-	batch, signal := fit(r.profile.Batch, r.profile.BatchBytes), fit(r.profile.SignalEvery, r.profile.SignalBytes)
+	batch := fit(r.profile.Batch, r.profile.BatchBytes)
+	signal := fit(r.profile.SignalEvery, r.profile.SignalBytes)
 	r.resolveTxDepth(size)
 	// Half the depth lets one list be posted while another is in flight.
 	half := powerOfTwoBelow(spec.TxDepth.Of(r.spec) / 2)
@@ -137,7 +152,7 @@ func (r *resolver) resolvePoint(size uint64) float64 {
 	if postsSingly && spec.PostAPI.Of(r.spec) == spec.PostExtended {
 		r.bound(spec.PostList, 1, spec.PostExtended+" on "+unbatched.String())
 	}
-	end, signalAll := r.lacking(func(e End) bool { return !e.Device.Limits.SignalAll })
+	end, signalAll := r.having(func(e End) bool { return e.Device.Limits.SignalAll })
 	switch {
 	case signalAll || !r.connection().Ordered():
 		choose(r, spec.CQMod, 1, result.FromDefault, end.String()+" completes every request")
@@ -148,7 +163,8 @@ func (r *resolver) resolvePoint(size uint64) float64 {
 		choose(r, spec.CQMod, 1, result.FromDefault, "the completion ends the sample")
 		r.bound(spec.CQMod, 1, "timing each completion")
 	case r.latency():
-		suggest(r, spec.CQMod, min(r.profile.SignalEvery, half), "the echo ends a sample, so few completions are needed")
+		suggest(r, spec.CQMod, min(r.profile.SignalEvery, half),
+			"the echo ends a sample, so few completions are needed")
 	default:
 		suggest(r, spec.CQMod, max(min(signal, half), spec.PostList.Of(r.spec)), "small messages share a completion")
 	}
@@ -168,11 +184,14 @@ func (r *resolver) resolveTxDepth(size uint64) {
 	case spec.Window.In(r.spec):
 		choose(r, spec.TxDepth, spec.Window.Of(r.spec), result.FromDefault, "one window")
 	case spec.Verify.Of(r.spec):
-		choose(r, spec.TxDepth, max(least, r.depthForVerify()), result.FromDefault, "each verified message keeps a buffer")
+		choose(r, spec.TxDepth, max(least, r.depthForVerify()), result.FromDefault,
+			"each verified message keeps a buffer")
 	case r.latency():
 		choose(r, spec.TxDepth, max(least, latencyDepth), result.FromDefault, "one probe is in flight")
 	default:
-		depth := min(r.profile.TxDepth, max(128, allDepths/qps), max(4, r.profile.InFlightBytes/int(size)/qps))
+		byCount := max(modestDepth, allDepths/qps)
+		byBytes := max(shallowestDepth, r.profile.InFlightBytes/int(size)/qps)
+		depth := min(r.profile.TxDepth, byCount, byBytes)
 		suggest(r, spec.TxDepth, max(least, powerOfTwoBelow(depth)), "enough in flight to ride out a pause")
 	}
 	r.boundByEnds(spec.TxDepth, func(e End) int {

@@ -21,7 +21,8 @@ func wantValues(t *testing.T, request Request, options, wanted string) {
 	if err != nil || wanted == "refused" {
 		return
 	}
-	got, want := plan.At(plan.Spec.Sizes()[0]), spectest.Of(t, wanted)
+	got := plan.At(plan.Spec.Sizes()[0])
+	want := spectest.Of(t, wanted)
 	for _, option := range want.Options() {
 		if option.Text(got) != option.Text(want) {
 			t.Errorf("%s: %s is %s, want %s", options, option.Name, option.Text(got), option.Text(want))
@@ -101,7 +102,9 @@ func TestQueuesWorkedByHand(t *testing.T) {
 func TestQueuesFitASmallDevice(t *testing.T) {
 	request := between(host.MLX5, 200)
 	limits := &request.Ends[0].Device.Limits
-	limits.QueueDepth, limits.CQDepth, limits.SRQDepth = 100, 600, 90
+	limits.QueueDepth = 100
+	limits.CQDepth = 600
+	limits.SRQDepth = 90
 	wantValues(t, request, "verb=send", "tx-depth=99 rx-depth=100")
 	wantValues(t, request, "verify=on", "tx-depth=49")
 	// 7 QPs on 2 threads put 4 on a queue: 600 / 4 / 2
@@ -111,7 +114,8 @@ func TestQueuesFitASmallDevice(t *testing.T) {
 	wantValues(t, request, "window=100", "refused")
 
 	request = between(host.MLX5, 200)
-	request.Ends[0].Device.Limits.QPs, request.Rails = 1<<20, 2
+	request.Ends[0].Device.Limits.QPs = 1 << 20
+	request.Rails = 2
 	wantValues(t, request, "qps=32768", "")
 	wantValues(t, request, "qps=32769", "refused")
 }

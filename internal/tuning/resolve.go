@@ -1,5 +1,8 @@
 // Package tuning fills in what a user left out, within what the devices report, and says where
-// each value came from.
+// each value came from. Resolve turns the spec that was asked for into a Plan that the engine can run.
+// A flag comes first, then a saved tuning, then the Profile of the device's family.
+//
+// Search is stride tune: it measures its way to better settings, which Save keeps for --tuned.
 package tuning
 
 import (
@@ -109,10 +112,12 @@ func Resolve(request Request) (*Plan, error) {
 // AddForSize notes that a setting holds for one more size.
 func AddForSize(settings []result.Setting, setting result.Setting, size uint64) []result.Setting {
 	i := slices.IndexFunc(settings, func(known result.Setting) bool {
-		return known.Name == setting.Name && known.Value == setting.Value && known.Source == setting.Source && known.Sizes != nil
+		alike := known.Name == setting.Name && known.Value == setting.Value && known.Source == setting.Source
+		return alike && known.Sizes != nil
 	})
 	if i < 0 {
-		i, settings = len(settings), append(settings, setting)
+		i = len(settings)
+		settings = append(settings, setting)
 	}
 	settings[i].Sizes = append(settings[i].Sizes, size)
 	return settings
@@ -146,14 +151,18 @@ func (r *resolver) refuse(option *spec.Option, format string, args ...any) {
 func choose[T any](r *resolver, option spec.Typed[T], value T, source result.Source, why string) {
 	switch {
 	case option.In(r.Asked):
-		source, why = result.FromFlag, ""
+		source = result.FromFlag
+		why = ""
 	case r.tuned != nil && option.In(r.tuned.Settings):
 		r.spec = option.Set(r.spec, option.Of(r.tuned.Settings))
-		source, why = result.FromTuned, fmt.Sprintf("found by stride tune for size %s on %s", spec.FormatBytes(r.tuned.SizeBytes), r.tuned.Found.Format(time.DateOnly))
+		source = result.FromTuned
+		why = fmt.Sprintf("found by stride tune for size %s on %s",
+			spec.FormatBytes(r.tuned.SizeBytes), r.tuned.Found.Format(time.DateOnly))
 	default:
 		r.spec = option.Set(r.spec, value)
 	}
-	r.settings = append(r.settings, result.Setting{Name: option.Key(), Value: option.Text(r.spec), Source: source, Why: why})
+	setting := result.Setting{Name: option.Key(), Value: option.Text(r.spec), Source: source, Why: why}
+	r.settings = append(r.settings, setting)
 }
 
 // suggest is choose for a value from the profile.
@@ -180,8 +189,10 @@ func (r *resolver) bound(option spec.Typed[int], limit int, whose string) {
 		return
 	}
 	r.spec = option.Set(r.spec, limit)
-	setting := &r.settings[slices.IndexFunc(r.settings, func(s result.Setting) bool { return s.Name == option.Key() })]
-	setting.Value, setting.Why = option.Text(r.spec), "the most that "+whose+" allows"
+	i := slices.IndexFunc(r.settings, func(s result.Setting) bool { return s.Name == option.Key() })
+	setting := &r.settings[i]
+	setting.Value = option.Text(r.spec)
+	setting.Why = "the most that " + whose + " allows"
 }
 
 // boundByEnds applies each device's limit.
@@ -191,8 +202,13 @@ func (r *resolver) boundByEnds(option spec.Typed[int], limit func(End) int) {
 	}
 }
 
-// lacking returns an end for which the condition is false.
-func (r *resolver) lacking(has func(End) bool) (End, bool) {
-	i := slices.IndexFunc(r.Ends, func(end End) bool { return !has(end) })
+// having finds an end for which the condition is true. Where there is none, it gives the first end and false.
+func (r *resolver) having(condition func(End) bool) (End, bool) {
+	i := slices.IndexFunc(r.Ends, condition)
 	return r.Ends[max(i, 0)], i >= 0
+}
+
+// lacking is having for an end for which the condition is false.
+func (r *resolver) lacking(condition func(End) bool) (End, bool) {
+	return r.having(func(end End) bool { return !condition(end) })
 }

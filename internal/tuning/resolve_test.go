@@ -20,7 +20,14 @@ func endOf(family host.Family, gbps float64) End {
 		Limits: rdma.Limits{QPs: 1024, QueueDepth: 8192, CQDepth: 1 << 20, ReadsIssued: 64, ReadsAccepted: 64},
 		Ops:    map[rdma.Connection][]rdma.Op{rdma.RC: {rdma.Send, rdma.Write, rdma.Read}},
 	}
-	return End{"a", device, &host.Port{Port: rdma.Port{Protocol: rdma.RoCE, MTU: 4096, MaxMessage: 1 << 30, MaxSend: 1 << 30}, Speed: host.Speed{RateGbps: gbps}}}
+	return End{
+		"a",
+		device,
+		&host.Port{
+			Port:  rdma.Port{Protocol: rdma.RoCE, MTU: 4096, MaxMessage: 1 << 30, MaxSend: 1 << 30},
+			Speed: host.Speed{RateGbps: gbps},
+		},
+	}
 }
 
 // wantSettings takes words such as "qps=4/tuned".
@@ -46,10 +53,23 @@ func wantSettings(t *testing.T, request Request, options, wanted string) *Plan {
 func TestFlagThenTunedThenProfileThenDefault(t *testing.T) {
 	end := endOf(host.MLX5, 200)
 	key := KeyOf(recordOf(end.Device), spectest.Of(t, "verb=write measure=bw threads=1 mtu=1024"), "RC", 8)
-	request := Request{Ends: []End{end, end}, Saved: []Saved{{Key: key, Settings: spectest.Of(t, "qps=4 post-list=16 tx-depth=64")}}}
+	request := Request{
+		Ends:  []End{end, end},
+		Saved: []Saved{{Key: key, Settings: spectest.Of(t, "qps=4 post-list=16 tx-depth=64")}},
+	}
 	wantSettings(t, request, "size=8", "qps=1/default post_list=64/profile inline=8/profile lock_free=true/profile")
-	wantSettings(t, request, "size=8 no-tune=on", "post_list=1/default cq_mod=1/default inline=0/default lock_free=false/default")
-	wantSettings(t, request, "size=8 tuned=on qps=2", "qps=2/flag post_list=16/tuned tx_depth=64/tuned inline=8/profile mtu=4096/default")
+	wantSettings(
+		t,
+		request,
+		"size=8 no-tune=on",
+		"post_list=1/default cq_mod=1/default inline=0/default lock_free=false/default",
+	)
+	wantSettings(
+		t,
+		request,
+		"size=8 tuned=on qps=2",
+		"qps=2/flag post_list=16/tuned tx_depth=64/tuned inline=8/profile mtu=4096/default",
+	)
 	wantSettings(t, request, "size=8 tuned=on tx-depth=8", "post_list=8/tuned")
 	wantSettings(t, request, "size=8 tuned=on post-list=128", "post_list=128/flag tx_depth=512/profile qps=4/tuned")
 	for options, warns := range map[string]bool{"size=8": false, "size=8,16": true, "size=8 bidirectional=on": true, "size=8 gpu=0": true} {
@@ -80,7 +100,8 @@ func TestOptionsThatTheTransportIgnoresAreNamed(t *testing.T) {
 		{rdma.RoCE, "verb=send connection=UD qp-timeout=18", "UD over RoCE has no use for --qp-timeout"},
 	} {
 		end := endOf(host.MLX5, 200)
-		end.Port.Protocol, end.Device.Ops[rdma.UD] = c.protocol, []rdma.Op{rdma.Send}
+		end.Port.Protocol = c.protocol
+		end.Device.Ops[rdma.UD] = []rdma.Op{rdma.Send}
 		got := ""
 		for _, finding := range wantSettings(t, Request{Ends: []End{end, end}}, c.options, "").Findings {
 			got += finding.Message
@@ -102,18 +123,28 @@ func TestEveryProfileKeepsWithinTheDevices(t *testing.T) {
 		for range 2 {
 			end := endOf(rapid.SampledFrom(append(families(), "", "newer")).Draw(r, "family"), 800)
 			limits := &end.Device.Limits
-			limits.QPs, limits.QueueDepth, limits.ReadsAccepted = rapid.IntRange(1, 64).Draw(r, "QPs"), rapid.IntRange(4, 9000).Draw(r, "depth"), rapid.IntRange(1, 64).Draw(r, "reads")
+			limits.QPs = rapid.IntRange(1, 64).Draw(r, "QPs")
+			limits.QueueDepth = rapid.IntRange(4, 9000).Draw(r, "depth")
+			limits.ReadsAccepted = rapid.IntRange(1, 64).Draw(r, "reads")
 			ends = append(ends, end)
 		}
 		size := rapid.Uint64Range(1, 1<<30).Draw(r, "size")
-		asked := spectest.Of(t, "verb="+rapid.SampledFrom([]string{"send", "write", "read"}).Draw(r, "verb")+" measure="+rapid.SampledFrom([]string{"bw", "lat"}).Draw(r, "measure"))
+		asked := spectest.Of(
+			t,
+			"verb="+rapid.SampledFrom([]string{"send", "write", "read"}).
+				Draw(r, "verb")+
+				" measure="+rapid.SampledFrom([]string{"bw", "lat"}).
+				Draw(r, "measure"),
+		)
 		plan, err := Resolve(Request{Asked: spec.Size.Set(asked, []uint64{size}), Ends: ends})
 		if err != nil {
 			r.Fatal(err)
 		}
 		for _, end := range ends {
-			s, limits := plan.At(size), end.Device.Limits
-			if s.Validate() != nil || spec.QPs.Of(s) > limits.QPs || spec.TxDepth.Of(s) > limits.QueueDepth || spec.Reads.Of(s) > limits.ReadsAccepted {
+			s := plan.At(size)
+			limits := end.Device.Limits
+			if s.Validate() != nil || spec.QPs.Of(s) > limits.QPs || spec.TxDepth.Of(s) > limits.QueueDepth ||
+				spec.Reads.Of(s) > limits.ReadsAccepted {
 				r.Fatalf("%v exceeds %+v", s.Args(), limits)
 			}
 		}
@@ -141,7 +172,9 @@ func TestSavedTunings(t *testing.T) {
 			t.Fatal(err)
 		}
 		err := Save(path, Saved{})
-		if kept, _ := os.ReadFile(path); (err == nil) != (wanted == "") || err != nil && (!strings.Contains(err.Error(), wanted) || string(kept) != content) {
+		kept, _ := os.ReadFile(path)
+		if (err == nil) != (wanted == "") ||
+			err != nil && (!strings.Contains(err.Error(), wanted) || string(kept) != content) {
 			t.Errorf("%s: %v, leaving %s", content, err, kept)
 		}
 	}
@@ -160,6 +193,23 @@ func TestConnectionMethod(t *testing.T) {
 }
 
 func families() []host.Family {
-	return []host.Family{host.MLX4, host.MLX5, host.IntelE800, host.IntelX722, host.NetEffect, host.Broadcom, host.Chelsio, host.Marvell, host.EFA, host.Huawei,
-		host.Alibaba, host.Microsoft, host.Pensando, host.Cornelis, host.SoftRoCE, host.SoftIWARP, host.BuiltinTCP}
+	return []host.Family{
+		host.MLX4,
+		host.MLX5,
+		host.IntelE800,
+		host.IntelX722,
+		host.NetEffect,
+		host.Broadcom,
+		host.Chelsio,
+		host.Marvell,
+		host.EFA,
+		host.Huawei,
+		host.Alibaba,
+		host.Microsoft,
+		host.Pensando,
+		host.Cornelis,
+		host.SoftRoCE,
+		host.SoftIWARP,
+		host.BuiltinTCP,
+	}
 }

@@ -81,8 +81,8 @@ func Load(path string) ([]Saved, error) {
 		}
 	}
 	if err != nil {
-		// %v, so that a bad value in the file is not taken for a bad flag.
-		return nil, fmt.Errorf("cannot read the saved tunings in %s: %v; correct or remove the file", path, err) //nolint:errorlint // see above
+		//nolint:errorlint // %v, so that a bad value in the file is not taken for a bad flag
+		return nil, fmt.Errorf("cannot read the saved tunings in %s: %v; correct or remove the file", path, err)
 	}
 	return file.Tunings, nil
 }
@@ -99,7 +99,8 @@ func decodeSaved(content []byte) (file savedFile, err error) {
 	}
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		key := mistyped.Field[strings.LastIndex(mistyped.Field, ".")+1:]
-		return file, fmt.Errorf("line %d: %s cannot be this %s", lineAt(mistyped.Offset), cmp.Or(key, "the whole"), mistyped.Value)
+		return file, fmt.Errorf("line %d: %s cannot be this %s",
+			lineAt(mistyped.Offset), cmp.Or(key, "the whole"), mistyped.Value)
 	}
 	if date, ok := errors.AsType[*time.ParseError](err); ok {
 		return file, fmt.Errorf("%.40q is not a date such as 2026-01-31T14:00:00Z", date.Value)

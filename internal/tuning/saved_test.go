@@ -15,7 +15,8 @@ func TestMistakesInSavedTuningsAreNamed(t *testing.T) {
 		strings.Repeat("{},", 200_000):     "limit of 200000",
 	} {
 		path := filepath.Join(t.TempDir(), "tunings.json")
-		if err := os.WriteFile(path, []byte("{\"schema\": \"stride.tunings/1\",\n\"tunings\": ["+tunings+"]}"), 0o600); err != nil {
+		err := os.WriteFile(path, []byte("{\"schema\": \"stride.tunings/1\",\n\"tunings\": ["+tunings+"]}"), 0o600)
+		if err != nil {
 			t.Fatal(err)
 		}
 		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), want) {

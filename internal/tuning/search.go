@@ -23,7 +23,7 @@ type Search struct {
 	Measure func(ctx context.Context, test spec.Spec) (figure float64, settings []result.Setting, err error)
 	// Family, if set, tells after the first trial what kind of device posts.
 	Family func() host.Family
-	// Improved, if set, hears of each new best.
+	// Improved, if set, is called with each new best.
 	Improved func(settings spec.Spec, figure float64)
 }
 
@@ -76,7 +76,7 @@ type searcher struct {
 	Search
 	started       time.Time
 	trials        int
-	patience      time.Duration // for one trial
+	trialTimeout  time.Duration
 	knobs         []knob
 	tried         map[string]*candidate
 	profile, best *candidate
@@ -91,15 +91,20 @@ func (s Search) Run(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	r.profile = &candidate{knobsUsed(settings), []float64{score}}
-	r.best, r.tried[Flags(r.profile.settings)] = r.profile, r.profile
+	r.best = r.profile
+	r.tried[Flags(r.profile.settings)] = r.profile
 	r.knobs = slices.DeleteFunc(knobsOf(s.Test), func(k knob) bool { return k.In(s.Test) || !k.In(r.profile.settings) })
 	if s.Family != nil && !s.Family().BatchesExtended() {
 		r.knobs = slices.DeleteFunc(r.knobs, func(k knob) bool { return k.Option == spec.PostAPI.Option })
 	}
-	r.patience = max(time.Second, 5*time.Since(r.started))
+	// The first trial shows how long one takes, with its connecting and draining.
+	const overrun = 5
+	r.trialTimeout = max(time.Second, overrun*time.Since(r.started))
 	r.announce()
 
-	for last := (*candidate)(nil); last != r.best && r.inTime(ctx); {
+	// Passes go on until one finds nothing better.
+	var last *candidate
+	for last != r.best && r.inTime(ctx) {
 		last = r.best
 		r.widen(ctx)
 		for _, knob := range r.knobs {
@@ -110,7 +115,8 @@ func (s Search) Run(ctx context.Context) (Outcome, error) {
 	r.playOff(ctx)
 	r.simplify(ctx)
 	outcome, err := r.final(ctx)
-	outcome.Trials, outcome.Complete = r.trials, complete
+	outcome.Trials = r.trials
+	outcome.Complete = complete
 	return outcome, err
 }
 
@@ -121,7 +127,9 @@ func (r *searcher) trialTime() time.Duration {
 // inTime keeps back what the final needs.
 func (r *searcher) inTime(ctx context.Context) bool {
 	spent := time.Since(r.started)
-	kept := min(max(r.Budget/5, (2*finalRounds+6)*spent/time.Duration(r.trials)), 2*r.Budget/3)
+	const lateTrials = 2*finalRounds + 6 // the final's, and a few for playOff and simplify
+	needed := lateTrials * spent / time.Duration(r.trials)
+	kept := min(max(r.Budget/5, needed), 2*r.Budget/3)
 	return ctx.Err() == nil && spent+kept < r.Budget
 }
 
@@ -133,9 +141,13 @@ func (r *searcher) flip(value float64) float64 {
 	return value
 }
 
-func (r *searcher) measure(ctx context.Context, settings spec.Spec, length time.Duration) (float64, []result.Setting, error) {
+// measure runs one trial, and gives its score and the settings that it used.
+func (r *searcher) measure(
+	ctx context.Context, settings spec.Spec, length time.Duration,
+) (float64, []result.Setting, error) {
 	r.trials++
-	test := spec.WarmUp.Set(spec.Duration.Set(settings.Merge(r.Test), length), length/8)
+	test := spec.Duration.Set(settings.Merge(r.Test), length)
+	test = spec.WarmUp.Set(test, length/8)
 	figure, used, err := r.Measure(ctx, test)
 	if err == nil && figure <= 0 {
 		err = fmt.Errorf("nothing was delivered in a trial of %v; raise --budget", length)
@@ -145,7 +157,7 @@ func (r *searcher) measure(ctx context.Context, settings spec.Spec, length time.
 
 // sample measures once more. Settings that a device refuses, that fail or that overrun are out.
 func (r *searcher) sample(ctx context.Context, c *candidate) {
-	ctx, cancel := context.WithTimeout(ctx, r.patience)
+	ctx, cancel := context.WithTimeout(ctx, r.trialTimeout)
 	defer cancel()
 	switch score, _, err := r.measure(ctx, c.settings, r.trialTime()); {
 	case err == nil:
@@ -155,6 +167,7 @@ func (r *searcher) sample(ctx context.Context, c *candidate) {
 	}
 }
 
+// try measures settings unless that was done before. The options that the test sets stay as they are.
 func (r *searcher) try(ctx context.Context, settings spec.Spec) *candidate {
 	for _, option := range tunable() {
 		if option.In(r.Test) && option.In(settings) {
@@ -177,8 +190,11 @@ func (r *searcher) drainsInTime(settings spec.Spec) bool {
 	gigabits := func(s spec.Spec) float64 {
 		return float64(spec.QPs.Of(s)) * float64(spec.TxDepth.Of(s)) * float64(r.Test.Sizes()[0]) * 8 / 1e9
 	}
-	return spec.Measure.Of(r.Test) == spec.Latency ||
-		gigabits(settings) <= max(2*gigabits(r.profile.settings), 2*median(r.best.scores)*r.trialTime().Seconds())
+	if spec.Measure.Of(r.Test) == spec.Latency {
+		return true
+	}
+	perTrial := median(r.best.scores) * r.trialTime().Seconds()
+	return gigabits(settings) <= 2*max(gigabits(r.profile.settings), perTrial)
 }
 
 // challenge makes settings the best if they beat it, and again when both are measured once more.
@@ -206,12 +222,13 @@ func (r *searcher) announce() {
 
 // sweep turns one knob each way until the rate falls off. The far ends can take seconds to drain.
 func (r *searcher) sweep(ctx context.Context, knob knob) {
-	const fallen = 0.7
+	const fallen = 0.7 // of the best score: more than noise takes
 	from := r.best.settings
 	for _, values := range knob.outwards(from) {
 		for _, value := range values {
 			settings := turn(from, knob.Option, value)
-			if r.challenge(ctx, settings); median(r.try(ctx, settings).scores) < fallen*median(r.best.scores) {
+			r.challenge(ctx, settings)
+			if median(r.try(ctx, settings).scores) < fallen*median(r.best.scores) {
 				break
 			}
 		}
@@ -221,14 +238,17 @@ func (r *searcher) sweep(ctx context.Context, knob knob) {
 // widen doubles QPs, list and depth together, and in pairs. Where two limits bind at once, lifting
 // either alone gains nothing.
 func (r *searcher) widen(ctx context.Context) {
-	qps, list, depth := spec.QPs, spec.PostList, spec.TxDepth
+	qps := spec.QPs
+	list := spec.PostList
+	depth := spec.TxDepth
 	for _, group := range [][]spec.Typed[int]{{qps, list, depth}, {qps, list}, {list, depth}} {
 		from := r.best.settings
 		for factor := 2; factor <= 8; factor *= 2 {
 			settings := from
 			for _, option := range group {
 				value := strconv.Itoa(option.Of(from) * factor)
-				if slices.ContainsFunc(r.knobs, func(k knob) bool { return k.Option == option.Option && slices.Contains(k.values, value) }) {
+				offers := func(k knob) bool { return k.Option == option.Option && slices.Contains(k.values, value) }
+				if slices.ContainsFunc(r.knobs, offers) {
 					settings = turn(settings, option.Option, value)
 				}
 			}
@@ -241,7 +261,8 @@ func (r *searcher) widen(ctx context.Context) {
 func (r *searcher) playOff(ctx context.Context) {
 	const entrants, samples = 4, 5
 	ranked := slices.SortedFunc(maps.Values(r.tried), func(a, b *candidate) int {
-		return cmp.Or(cmp.Compare(median(b.scores), median(a.scores)), cmp.Compare(Flags(a.settings), Flags(b.settings)))
+		bestFirst := cmp.Compare(median(b.scores), median(a.scores))
+		return cmp.Or(bestFirst, cmp.Compare(Flags(a.settings), Flags(b.settings)))
 	})
 	for _, c := range ranked[:min(len(ranked), entrants)] {
 		for i := len(c.scores); i > 0 && i < samples && r.inTime(ctx); i++ {

@@ -18,7 +18,9 @@ import (
 type modelNIC struct{ link, perQP, doorbell, roundTrip, noise float64 }
 
 func (m modelNIC) rate(s spec.Spec) float64 {
-	qps, list, depth := float64(spec.QPs.Of(s)), float64(spec.PostList.Of(s)), float64(spec.TxDepth.Of(s))
+	qps := float64(spec.QPs.Of(s))
+	list := float64(spec.PostList.Of(s))
+	depth := float64(spec.TxDepth.Of(s))
 	posting := 1 / (0.004 + m.doorbell/list + 0.03/float64(spec.CQMod.Of(s)))
 	return min(m.link, qps*m.perQP, posting, qps*(depth-list+1)/m.roundTrip) / (1 + qps/400 + qps*depth/2e6)
 }
@@ -44,20 +46,28 @@ func (m modelNIC) search(seed uint64, budget time.Duration) Search {
 	random := rand.New(rand.NewPCG(seed, 1))
 	// At 125 bytes, a message per microsecond is 1 Gb/s.
 	test := spec.Size.Set(spec.Measure.Set(spec.Verb.Set(spec.Spec{}, spec.Write), spec.Bandwidth), []uint64{125})
-	return Search{Test: test, Budget: budget, Measure: func(_ context.Context, test spec.Spec) (float64, []result.Setting, error) {
-		test = queues(1, 128, 4, 4).Merge(test)
-		if err := test.Validate(); err != nil {
-			return 0, nil, err
-		}
-		time.Sleep(spec.Duration.Of(test) + spec.WarmUp.Of(test) + 15*time.Millisecond)
-		// The queues drain before a point ends.
-		time.Sleep(time.Duration(float64(spec.QPs.Of(test)*spec.TxDepth.Of(test)) / m.rate(test) * float64(time.Microsecond)))
-		var settings []result.Setting
-		for _, option := range test.Options() {
-			settings = append(settings, result.Setting{Name: option.Key(), Value: option.Text(test)})
-		}
-		return m.rate(test) * (1 + m.noise*random.NormFloat64()), settings, nil
-	}}
+	return Search{
+		Test:   test,
+		Budget: budget,
+		Measure: func(_ context.Context, test spec.Spec) (float64, []result.Setting, error) {
+			test = queues(1, 128, 4, 4).Merge(test)
+			if err := test.Validate(); err != nil {
+				return 0, nil, err
+			}
+			time.Sleep(spec.Duration.Of(test) + spec.WarmUp.Of(test) + 15*time.Millisecond)
+			// The queues drain before a point ends.
+			time.Sleep(
+				time.Duration(
+					float64(spec.QPs.Of(test)*spec.TxDepth.Of(test)) / m.rate(test) * float64(time.Microsecond),
+				),
+			)
+			var settings []result.Setting
+			for _, option := range test.Options() {
+				settings = append(settings, result.Setting{Name: option.Key(), Value: option.Text(test)})
+			}
+			return m.rate(test) * (1 + m.noise*random.NormFloat64()), settings, nil
+		},
+	}
 }
 
 func runSearch(t *testing.T, search Search) (outcome Outcome) {
@@ -77,11 +87,21 @@ func TestSearchComesWithin3PercentOfExhaustive(t *testing.T) {
 	// In the first, the QP's cap and the doorbell bind at once.
 	models := []modelNIC{{link: 100, perQP: 2, doorbell: 1.954, roundTrip: 2}}
 	for range 30 {
-		models = append(models, modelNIC{5 + 150*random.Float64(), 0.5 + 4*random.Float64(), 0.1 + 5*random.Float64(), 1 + 200*random.Float64(), 0.005})
+		models = append(
+			models,
+			modelNIC{
+				5 + 150*random.Float64(),
+				0.5 + 4*random.Float64(),
+				0.1 + 5*random.Float64(),
+				1 + 200*random.Float64(),
+				0.005,
+			},
+		)
 	}
 	for seed, m := range models {
 		outcome := runSearch(t, m.search(uint64(seed), time.Minute))
-		if share := m.rate(outcome.Winner.Settings) / m.exhaustive(); share < 0.97 || !outcome.Better || !outcome.Complete {
+		share := m.rate(outcome.Winner.Settings) / m.exhaustive()
+		if share < 0.97 || !outcome.Better || !outcome.Complete {
 			t.Errorf("%+v: %s reaches %.3f of the best: %+v", m, Flags(outcome.Winner.Settings), share, outcome)
 		}
 	}
@@ -96,7 +116,11 @@ func TestSlowDoorbellsDoNotEatTheBudget(t *testing.T) {
 
 func TestNoiseIsNotAGain(t *testing.T) {
 	for seed := range uint64(30) {
-		if outcome := runSearch(t, modelNIC{link: 1, perQP: 9, doorbell: 0.1, roundTrip: 1, noise: 0.08}.search(seed, time.Minute)); outcome.Better {
+		outcome := runSearch(
+			t,
+			modelNIC{link: 1, perQP: 9, doorbell: 0.1, roundTrip: 1, noise: 0.08}.search(seed, time.Minute),
+		)
+		if outcome.Better {
 			t.Errorf("seed %d: %+v", seed, outcome)
 		}
 	}
@@ -124,19 +148,30 @@ func TestSearchLeavesOutQueuesThatWouldDrainPastItsBudget(t *testing.T) {
 
 func TestSearchWantsLessLatency(t *testing.T) {
 	test := spec.Measure.Set(spec.Verb.Set(spec.Spec{}, spec.Send), spec.Latency)
-	outcome := runSearch(t, Search{Test: test, Budget: time.Minute, Measure: func(_ context.Context, test spec.Spec) (float64, []result.Setting, error) {
-		return 1000 - 100*float64(spec.Inline.Of(test)), []result.Setting{{Name: "inline", Value: "0"}}, nil
-	}})
-	if got := fmt.Sprintf("%s %.0f%% %v", Flags(outcome.Winner.Settings), outcome.GainPercent, outcome.Better); got != "--inline 2 25% true" {
+	outcome := runSearch(
+		t,
+		Search{
+			Test:   test,
+			Budget: time.Minute,
+			Measure: func(_ context.Context, test spec.Spec) (float64, []result.Setting, error) {
+				return 1000 - 100*float64(spec.Inline.Of(test)), []result.Setting{{Name: "inline", Value: "0"}}, nil
+			},
+		},
+	)
+	got := fmt.Sprintf("%s %.0f%% %v", Flags(outcome.Winner.Settings), outcome.GainPercent, outcome.Better)
+	if got != "--inline 2 25% true" {
 		t.Error(got)
 	}
 }
 
 func TestSearchEndsWithADeadPeer(t *testing.T) {
-	search, dead, calls := modelNIC{link: 100, perQP: 2, doorbell: 9, roundTrip: 2}.search(1, time.Second), errors.New("peer lost"), 0
+	search := modelNIC{link: 100, perQP: 2, doorbell: 9, roundTrip: 2}.search(1, time.Second)
+	dead := errors.New("peer lost")
+	calls := 0
 	measure := search.Measure
 	search.Measure = func(ctx context.Context, test spec.Spec) (float64, []result.Setting, error) {
-		if calls++; calls > 3 {
+		calls++
+		if calls > 3 {
 			return 0, nil, dead
 		}
 		return measure(ctx, test)

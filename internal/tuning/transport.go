@@ -18,16 +18,21 @@ func (r *resolver) latency() bool { return spec.Measure.Of(r.spec) == spec.Laten
 
 func (r *resolver) largest() uint64 { return slices.Max(r.spec.Sizes()) }
 
+func speaksIWARP(e End) bool { return e.Port.Protocol == rdma.IWARP }
+
 // resolveTransport settles how the ends connect and what they post, and refuses what a device lacks.
 func (r *resolver) resolveTransport() {
-	connection, why := rdma.RC, "reliable, and on nearly every device"
-	if end, lacks := r.lacking(func(e End) bool { return e.Device.Ops[rdma.RC] != nil }); lacks && end.Device.Ops[rdma.SRD] != nil {
-		connection, why = rdma.SRD, end.String()+" has no RC"
+	connection := rdma.RC
+	why := "reliable, and on nearly every device"
+	end, lacksRC := r.lacking(func(e End) bool { return e.Device.Ops[rdma.RC] != nil })
+	if lacksRC && end.Device.Ops[rdma.SRD] != nil {
+		connection = rdma.SRD
+		why = end.String() + " has no RC"
 	}
 	choose(r, spec.Connection, string(connection), result.FromDefault, why)
 	r.resolveConnecting()
 	r.resolveOperation()
-	if _, lacks := r.lacking(func(e End) bool { return e.Port.Protocol != rdma.IWARP }); !lacks {
+	if !slices.ContainsFunc(r.Ends, speaksIWARP) {
 		choose(r, spec.MTU, r.Ends[0].Port.MTU, result.FromDefault, "the smaller of the ports' MTUs")
 		r.boundByEnds(spec.MTU, func(e End) int { return e.Port.MTU })
 	}
@@ -36,7 +41,7 @@ func (r *resolver) resolveTransport() {
 }
 
 func (r *resolver) resolveConnecting() {
-	end, iwarp := r.lacking(func(e End) bool { return e.Port.Protocol != rdma.IWARP })
+	end, iwarp := r.having(speaksIWARP)
 	switch {
 	case r.profile.RDMACM && r.connection() == rdma.RC:
 		suggest(r, spec.RDMACM, true, "the usual way to connect")
@@ -51,16 +56,17 @@ func (r *resolver) resolveConnecting() {
 	case managed && r.connection() != rdma.RC && !iwarp:
 		r.refuse(spec.RDMACM.Option, "applies only to RC; %s needs no connection manager", r.connection())
 	case iwarp && r.isFixed(spec.MTU.Option):
-		r.refuse(spec.MTU.Option, "%s speaks iWARP, where TCP sets the packet size; change the interface's MTU instead", end)
+		r.refuse(spec.MTU.Option, "%s speaks iWARP, where TCP sets the packet size; "+
+			"change the interface's MTU instead", end)
 	case iwarp:
 		r.spec = r.spec.Without(spec.MTU.Option)
 	}
 }
 
-// resolveOperation turns on immediate data where the method needs it, and checks that every end
-// can post what the test will.
+// resolveOperation turns on immediate data where the method needs it.
 func (r *resolver) resolveOperation() {
-	verb, connection := spec.Verb.Of(r.spec), r.connection()
+	verb := spec.Verb.Of(r.spec)
+	connection := r.connection()
 	if r.latency() {
 		kind := spec.HalfRoundTrip
 		if engine.Op(r.spec).Fetches() {
@@ -78,29 +84,44 @@ func (r *resolver) resolveOperation() {
 		why = "verified messages carry their number on " + string(connection)
 	case verb == spec.Write && echoed && !spec.Immediate.In(r.Asked):
 		// Each size then polls memory if that is safe, and else uses the immediate data.
-		_, lacks := r.lacking(func(e End) bool { return slices.Contains(e.Device.Ops[connection], rdma.WriteImmediate) })
+		_, lacks := r.lackingOp(rdma.WriteImmediate)
 		r.spec = spec.Immediate.Set(r.spec, !lacks)
 	}
 	if why != "" {
-		if choose(r, spec.Immediate, true, result.FromDefault, why); !spec.Immediate.Of(r.spec) {
+		choose(r, spec.Immediate, true, result.FromDefault, why)
+		if !spec.Immediate.Of(r.spec) {
 			r.refuse(spec.Immediate.Option, "cannot be off: %s", why)
 		}
 	}
+	r.checkOperation(echoed)
+}
 
+func (r *resolver) lackingOp(op rdma.Op) (End, bool) {
+	return r.lacking(func(e End) bool { return slices.Contains(e.Device.Ops[r.connection()], op) })
+}
+
+// checkOperation refuses a test that some end cannot post or receive.
+func (r *resolver) checkOperation(echoed bool) {
 	op := engine.Op(r.spec)
-	if end, lacks := r.lacking(func(e End) bool { return slices.Contains(e.Device.Ops[connection], op) }); lacks {
-		r.err = &spec.Error{Reason: fmt.Sprintf("%s cannot do %s over %s; it has %s", end, op, connection, describeOps(end.Device.Ops))}
+	if end, lacks := r.lackingOp(op); lacks {
+		reason := fmt.Sprintf("%s cannot do %s over %s; it has %s",
+			end, op, r.connection(), describeOps(end.Device.Ops))
+		r.err = &spec.Error{Reason: reason}
 	}
-	if end, lacks := r.lacking(func(e End) bool { return e.Device.Kind == rdma.Builtin }); lacks && op == rdma.Write && echoed && spec.Events.Of(r.spec) {
-		r.refuse(spec.Events.Option, "a plain Write raises no event on %s; use immediate data where the device has it, or send lat", end)
+	end, notBuiltin := r.having(func(e End) bool { return e.Device.Kind != rdma.Builtin })
+	if notBuiltin && op == rdma.Write && echoed && spec.Events.Of(r.spec) {
+		r.refuse(spec.Events.Option, "a plain Write raises no event on %s; "+
+			"use immediate data where the device has it, or send lat", end)
 	}
-	if end, lacks := r.lacking(func(e End) bool { return e.Device.Limits.SRQDepth > 0 }); lacks && spec.SRQ.Of(r.spec) {
+	end, noSRQ := r.lacking(func(e End) bool { return e.Device.Limits.SRQDepth > 0 })
+	if noSRQ && spec.SRQ.Of(r.spec) {
 		r.refuse(spec.SRQ.Option, "%s has no shared receive queues", end)
 	}
 	if spec.SRQ.Of(r.spec) && op == rdma.Write && !spec.Verify.Of(r.spec) {
 		r.refuse(spec.SRQ.Option, "a plain Write uses no receive; add --immediate")
 	}
-	if end, lacks := r.lacking(func(e End) bool { return e.Device.Limits.MulticastGroup > 0 }); lacks && spec.Multicast.Of(r.spec) {
+	end, noMulticast := r.lacking(func(e End) bool { return e.Device.Limits.MulticastGroup > 0 })
+	if noMulticast && spec.Multicast.Of(r.spec) {
 		r.refuse(spec.Multicast.Option, "%s cannot join multicast groups", end)
 	}
 }
@@ -125,14 +146,16 @@ func LargestMessage(resolved spec.Spec, ends []End) (size uint64, bound string) 
 	if spec.Connection.Of(resolved) == string(rdma.UD) {
 		return uint64(spec.MTU.Of(resolved)), "a UD message, which is one packet,"
 	}
-	size, bound = spec.MaxMessageBytes, "a message"
+	size = spec.MaxMessageBytes
+	bound = "a message"
 	for _, end := range ends {
 		limit := end.Port.MaxMessage
 		if spec.Verb.Of(resolved) == spec.Send {
 			limit = end.Port.MaxSend
 		}
 		if limit < size {
-			size, bound = limit, "a message of "+end.String()
+			size = limit
+			bound = "a message of " + end.String()
 		}
 	}
 	return size, bound
@@ -152,7 +175,8 @@ func (r *resolver) checkSizes() {
 	case slices.Equal(r.spec.Sizes(), all.Sizes()) && len(fitting) > 0:
 		r.spec = spec.Size.Set(r.spec, fitting)
 	default:
-		r.refuse(spec.Size.Option, "%s is more than %s holds; use at most %s", spec.FormatBytes(r.largest()), bound, spec.FormatBytes(limit))
+		r.refuse(spec.Size.Option, "%s is more than %s holds; use at most %s",
+			spec.FormatBytes(r.largest()), bound, spec.FormatBytes(limit))
 	}
 }
 
@@ -189,5 +213,5 @@ func (r *resolver) checkAddressing() {
 
 // pickingPorts returns an end whose source ports ignore the flow label.
 func (r *resolver) pickingPorts() (End, bool) {
-	return r.lacking(func(e End) bool { return e.Port.Protocol != rdma.RoCE || !e.Device.Family.PicksUDPPorts() })
+	return r.having(func(e End) bool { return e.Port.Protocol == rdma.RoCE && e.Device.Family.PicksUDPPorts() })
 }

@@ -12,17 +12,24 @@ import (
 
 // modes are the options that make a test another one, to which a tuning does not carry over.
 var modes = []*spec.Option{
-	spec.AtomicOp.Option, spec.Immediate.Option, spec.LatencyKind.Option, spec.Bidirectional.Option, spec.Threads.Option,
-	spec.Events.Option, spec.SRQ.Option, spec.Multicast.Option, spec.Window.Option, spec.Verify.Option, spec.Pace.Option,
-	spec.GPU.Option, spec.RemoteGPU.Option,
+	spec.AtomicOp.Option, spec.Immediate.Option, spec.LatencyKind.Option, spec.Bidirectional.Option,
+	spec.Threads.Option, spec.Events.Option, spec.SRQ.Option, spec.Multicast.Option, spec.Window.Option,
+	spec.Verify.Option, spec.Pace.Option, spec.GPU.Option, spec.RemoteGPU.Option,
 }
 
 // KeyOf is the key of a test, as it was asked for, on the device that posts.
 func KeyOf(device result.Device, asked spec.Spec, connection string, size uint64) Key {
-	mode := asked.Without(slices.DeleteFunc(asked.Options(), func(option *spec.Option) bool {
+	others := slices.DeleteFunc(asked.Options(), func(option *spec.Option) bool {
 		return slices.Contains(modes, option) && option.Changed(asked)
-	})...)
-	return Key{device.Vendor, device.Model, device.Firmware, strings.TrimSpace(asked.Name() + " " + Flags(mode)), connection, size}
+	})
+	return Key{
+		Vendor:     device.Vendor,
+		Model:      device.Model,
+		Firmware:   device.Firmware,
+		Test:       strings.TrimSpace(asked.Name() + " " + Flags(asked.Without(others...))),
+		Connection: connection,
+		SizeBytes:  size,
+	}
 }
 
 func recordOf(device *host.Device) result.Device {
@@ -53,7 +60,8 @@ func (r *resolver) makeRoomForFlags() {
 
 // untunedFindings keeps a run with --tuned from passing for tuned where nothing was saved.
 func (r *resolver) untunedFindings() []result.Finding {
-	untuned := slices.DeleteFunc(slices.Clone(r.spec.Sizes()), func(size uint64) bool { return r.savedFor(size) != nil })
+	isTuned := func(size uint64) bool { return r.savedFor(size) != nil }
+	untuned := slices.DeleteFunc(slices.Clone(r.spec.Sizes()), isTuned)
 	if !spec.Tuned.Of(r.Asked) || len(untuned) == 0 {
 		return nil
 	}

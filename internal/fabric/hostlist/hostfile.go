@@ -15,8 +15,8 @@ var (
 	// setting is what follows a name in Open MPI's host files and Ansible's, such as slots=8.
 	setting = regexp.MustCompile(`(?i)\s+[a-z_-]+\s*=\s*\S+`)
 	// headings are what spreadsheets, sinfo and kubectl call a column of hosts, in lower case and without punctuation.
-	headings = strings.Fields("host hosts hostname hostnames hostlist node nodes nodename nodenames nodelist name names " +
-		"ip ipaddress address addresses fqdn servers machines")
+	headings = strings.Fields("host hosts hostname hostnames hostlist node nodes nodename nodenames nodelist " +
+		"name names ip ipaddress address addresses fqdn servers machines")
 )
 
 // ReadFile reads a host, or a host list, from each line. It passes over comments and MPI's slot counts.
@@ -61,9 +61,11 @@ func listsOn(line string) ([]string, error) {
 		list = strings.TrimFunc(list, func(r rune) bool { return r == '"' || unicode.IsSpace(r) })
 		switch {
 		case isHeading(list):
-			return nil, fmt.Errorf("%.60q is a header, not a host; remove this line, and give one host or host list a line", line)
+			return nil, fmt.Errorf("%.60q is a header, not a host; "+
+				"remove this line, and give one host or host list a line", line)
 		case len(splitOutsideBrackets(list, unicode.IsSpace)) > 1:
-			return nil, fmt.Errorf("%.60q has several words; give one host or host list a line, and start a comment with #", line)
+			return nil, fmt.Errorf("%.60q has several words; give one host or host list a line, "+
+				"and start a comment with #", line)
 		case list != "" && strings.Trim(list, digits) == "":
 			return nil, fmt.Errorf("%.60q is a number, not a host; give one host or host list a line", list)
 		}
@@ -116,6 +118,7 @@ func (t *tableWatch) see(line int, cells []string) {
 		t.firstRow = strings.Join(cells, ",")
 	}
 	t.rows++
+	// A name's stem is what comes before its first digit or bracket.
 	stem := func(name string) string { return strings.ToLower(name[:strings.IndexAny(name+"0", digits+"[")]) }
 	mixed := slices.ContainsFunc(cells, func(cell string) bool { return stem(cell) != stem(cells[0]) })
 	t.numbered = t.numbered || strings.ContainsAny(strings.Join(cells, ""), digits)

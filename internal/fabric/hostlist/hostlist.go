@@ -1,4 +1,5 @@
 // Package hostlist reads and writes Slurm's host lists, such as gpu[001-128,200], and host files.
+// Commands expand what users give, and messages compress the hosts that they name.
 package hostlist
 
 import (
@@ -69,7 +70,8 @@ func (h *hostSet) add(word string) error {
 		return fmt.Errorf("%.60q has too many brackets for a host name", word)
 	}
 	var brackets []bracket
-	rest, count := word, 1
+	rest := word
+	count := 1
 	for strings.Contains(rest, "[") {
 		prefix, after, _ := strings.Cut(rest, "[")
 		ranges, after, closed := strings.Cut(after, "]")
@@ -156,49 +158,63 @@ func (h *hostSet) addName(name string) error {
 
 var numbered = regexp.MustCompile(`^(.*?)(\d{1,9})$`)
 
+// numberedName is a host's name, split before the digits that end it. digits may be empty.
+type numberedName struct {
+	prefix, digits string
+	number         int
+}
+
 // Compress writes the hosts as one sorted list that Expand and Slurm read.
 func Compress(hosts []string) string {
-	type name struct {
-		prefix, digits string
-		number         int
-	}
-	names := make([]name, len(hosts))
+	names := make([]numberedName, len(hosts))
 	for i, host := range hosts {
 		names[i].prefix = host
 		if parts := numbered.FindStringSubmatch(host); parts != nil {
 			number, _ := strconv.Atoi(parts[2]) // at most nine digits
-			names[i] = name{parts[1], parts[2], number}
+			names[i] = numberedName{parts[1], parts[2], number}
 		}
 	}
-	slices.SortFunc(names, func(a, b name) int {
-		return cmp.Or(cmp.Compare(a.prefix, b.prefix), cmp.Compare(len(a.digits), len(b.digits)), cmp.Compare(a.number, b.number))
+	slices.SortFunc(names, func(a, b numberedName) int {
+		return cmp.Or(cmp.Compare(a.prefix, b.prefix), cmp.Compare(len(a.digits), len(b.digits)),
+			cmp.Compare(a.number, b.number))
 	})
 	names = slices.Compact(names)
 	var words []string
 	for len(names) > 0 {
-		head, count := names[0], 1
+		head := names[0]
+		count := 1
 		for head.digits != "" && count < len(names) && names[count].prefix == head.prefix {
 			count++
 		}
 		group := names[:count]
-		if names = names[count:]; count == 1 {
+		names = names[count:]
+		if count == 1 {
 			words = append(words, head.prefix+head.digits)
 			continue
 		}
-		var ranges []string
-		for len(group) > 0 {
-			first, length := group[0], 1
-			for length < len(group) && group[length].digits == fmt.Sprintf("%0*d", len(first.digits), first.number+length) {
-				length++
-			}
-			if ranges = append(ranges, first.digits); length > 1 {
-				ranges[len(ranges)-1] += "-" + group[length-1].digits
-			}
-			group = group[length:]
-		}
-		words = append(words, head.prefix+"["+strings.Join(ranges, ",")+"]")
+		words = append(words, head.prefix+"["+rangesOf(group)+"]")
 	}
 	return strings.Join(words, ",")
+}
+
+// rangesOf writes the numbers of sorted names as 001-128,200. A range keeps its first number's width.
+func rangesOf(names []numberedName) string {
+	var ranges []string
+	for len(names) > 0 {
+		first := names[0]
+		digitsAt := func(i int) string { return fmt.Sprintf("%0*d", len(first.digits), first.number+i) }
+		length := 1
+		for length < len(names) && names[length].digits == digitsAt(length) {
+			length++
+		}
+		text := first.digits
+		if length > 1 {
+			text += "-" + names[length-1].digits
+		}
+		ranges = append(ranges, text)
+		names = names[length:]
+	}
+	return strings.Join(ranges, ",")
 }
 
 // Brief is a host list that fits in a message.
@@ -206,7 +222,8 @@ func Brief(hosts []string) string {
 	const longest = 200
 	list := Compress(hosts)
 	if len(list) > longest {
-		return fmt.Sprintf("%s... (%d hosts)", list[:longest], len(slices.Compact(slices.Sorted(slices.Values(hosts)))))
+		distinct := slices.Compact(slices.Sorted(slices.Values(hosts)))
+		return fmt.Sprintf("%s... (%d hosts)", list[:longest], len(distinct))
 	}
 	return list
 }

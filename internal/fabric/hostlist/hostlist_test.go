@@ -25,7 +25,8 @@ func TestExpandAndCompress(t *testing.T) {
 			t.Errorf("%s: got %q, %v", list, got, err)
 		}
 		again, _ := Expand(Compress(hosts))
-		if slices.Sort(hosts); !slices.Equal(hosts, slices.Sorted(slices.Values(again))) {
+		slices.Sort(hosts)
+		if !slices.Equal(hosts, slices.Sorted(slices.Values(again))) {
 			t.Errorf("%s came back from %s as %v", list, Compress(hosts), again)
 		}
 	}
@@ -44,7 +45,8 @@ func TestSlurmReadsWhatCompressWrites(t *testing.T) {
 	for _, names := range lists {
 		hosts := strings.Fields(names)
 		out, err := exec.Command("scontrol", "show", "hostnames", Compress(hosts)).Output()
-		if got := slices.Sorted(strings.FieldsSeq(string(out))); err != nil || !slices.Equal(got, slices.Sorted(slices.Values(hosts))) {
+		got := slices.Sorted(strings.FieldsSeq(string(out)))
+		if err != nil || !slices.Equal(got, slices.Sorted(slices.Values(hosts))) {
 			t.Errorf("Slurm read %s as %v, %v", Compress(hosts), got, err)
 		}
 	}

@@ -23,7 +23,8 @@ var neighbours = [][3]int{
 func halo(s Shape, rank int) []Step {
 	step := Step{Pause: s.Compute}
 	for _, offset := range neighbours {
-		place, inside := s.place(rank), true
+		place := s.place(rank)
+		inside := true
 		for axis := range place {
 			place[axis] += offset[axis]
 			inside = inside && place[axis] >= 0 && place[axis] < s.Grid[axis]
@@ -80,8 +81,10 @@ func (s Shape) strip(panel int) uint64 {
 // hpl lays the ranks out row-major. Each panel goes round its process rows in one ring, and then
 // the rows of U are spread and rolled down the process columns.
 func hpl(s Shape, rank int) []Step {
-	rows, columns := s.Grid[0], s.Grid[1]
-	row, column := rank/columns, rank%columns
+	rows := s.Grid[0]
+	columns := s.Grid[1]
+	row := rank / columns
+	column := rank % columns
 	inRow := func(c int) int { return row*columns + (c+columns)%columns }
 	inColumn := func(r int) int { return (r+rows)%rows*columns + column }
 	var steps []Step

@@ -20,8 +20,9 @@ func ringAllReduce(s Shape, rank int) []Step {
 	n := s.Ranks
 	steps := make([]Step, 2*(n-1))
 	for i := range steps {
+		chunk := (rank - i + 2*n) % n
 		steps[i] = Step{
-			Sends: []Transfer{{(rank + 1) % n, Part(s.Size, (rank-i+2*n)%n, n)}},
+			Sends: []Transfer{{(rank + 1) % n, Part(s.Size, chunk, n)}},
 			From:  []int{(rank + n - 1) % n},
 		}
 	}

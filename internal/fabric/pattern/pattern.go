@@ -1,5 +1,6 @@
 // Package pattern generates the steps and flows of traffic patterns. It is pure: a Shape is plain
-// data, from which every rank works out its own part.
+// data, from which every rank works out its own part. A rank is one port's place in a pattern. The
+// coordinator sends each agent the Shape, and the agents post their ranks' Steps.
 package pattern
 
 import (
@@ -87,7 +88,8 @@ func (s Shape) Buffer() uint64 {
 
 // Peers lists, in rising order, the ranks that steps send to and receive from.
 func Peers(steps []Step) (to, from []int) {
-	receivers, senders := map[int]bool{}, map[int]bool{}
+	receivers := map[int]bool{}
+	senders := map[int]bool{}
 	for _, step := range steps {
 		for _, send := range step.Sends {
 			receivers[send.To] = true
@@ -122,7 +124,9 @@ func (s Shape) LargestTransfer() uint64 {
 	case spec.AllReduce:
 		return Part(s.Size, 0, s.Ranks)
 	case spec.Halo3D:
-		return uint64(bytesPerDouble * s.Variables * s.Cells[0] * s.Cells[1] * s.Cells[2] / slices.Min(s.Cells[:]))
+		cells := s.Cells[0] * s.Cells[1] * s.Cells[2]
+		largestFace := cells / slices.Min(s.Cells[:])
+		return uint64(bytesPerDouble * s.Variables * largestFace)
 	}
 	return s.Size
 }

@@ -70,7 +70,8 @@ func TestByteCounts(t *testing.T) {
 
 // replay runs every rank as far as what has arrived allows, and reports what was left undone.
 func replay(s Shape) (stuck, unclaimed int) {
-	steps, posted := make([][]Step, s.Ranks), make([]bool, s.Ranks)
+	steps := make([][]Step, s.Ranks)
+	posted := make([]bool, s.Ranks)
 	for rank := range steps {
 		steps[rank] = s.Steps(rank)
 	}
@@ -86,14 +87,17 @@ func replay(s Shape) (stuck, unclaimed int) {
 				for _, send := range step.Sends {
 					waiting[Flow{rank, send.To}]++
 				}
-				posted[rank], moved = true, true
+				posted[rank] = true
+				moved = true
 			}
 			for len(step.From) > 0 && waiting[Flow{step.From[0], rank}] > 0 {
 				waiting[Flow{step.From[0], rank}]--
 				step.From = step.From[1:]
 			}
 			if len(step.From) == 0 {
-				steps[rank], posted[rank], moved = steps[rank][1:], false, true
+				steps[rank] = steps[rank][1:]
+				posted[rank] = false
+				moved = true
 			}
 		}
 	}
@@ -114,7 +118,13 @@ func TestEverySendIsAwaitedAndNothingDeadlocks(t *testing.T) {
 				t.Fatal(err)
 			}
 			if stuck, unclaimed := replay(shape); stuck+unclaimed > 0 {
-				t.Errorf("%s on %d ranks: %d steps never end, %d transfers are not awaited", name, ranks, stuck, unclaimed)
+				t.Errorf(
+					"%s on %d ranks: %d steps never end, %d transfers are not awaited",
+					name,
+					ranks,
+					stuck,
+					unclaimed,
+				)
 			}
 		}
 	}

@@ -45,7 +45,8 @@ func Check(s spec.Spec) error {
 		return spec.Grid.Errorf("hpl has rows and columns only, such as 4x8")
 	}
 	if (Shape{Name: name}).Streams() && slices.Max(sizes(s)) > spec.MaxFabricMessage {
-		return spec.PatternSize.Errorf("in %s it is one message, at most %s", name, spec.FormatBytes(spec.MaxFabricMessage))
+		return spec.PatternSize.Errorf("in %s it is one message, at most %s",
+			name, spec.FormatBytes(spec.MaxFabricMessage))
 	}
 	return nil
 }
@@ -76,22 +77,27 @@ func Shapes(s spec.Spec, ranks int) ([]Shape, error) {
 	case spec.Halo3D:
 		cells := spec.Cells.Of(s)
 		shape.Cells = [3]int(slices.Repeat(cells, 3))
-		shape.Variables, shape.Compute = spec.Variables.Of(s), spec.Compute.Of(s)
+		shape.Variables = spec.Variables.Of(s)
+		shape.Compute = spec.Compute.Of(s)
 		shape.Size = shape.LargestTransfer()
 		return []Shape{shape}, nil
 	case spec.HPL:
-		shape.Order, shape.Block = spec.Order.Of(s), spec.Block.Of(s)
+		shape.Order = spec.Order.Of(s)
+		shape.Block = spec.Block.Of(s)
 		if steps := shape.Panels() * (shape.Grid[0] + 2); steps > maxSteps {
-			return nil, spec.Order.Errorf("makes %d steps for a rank, and the limit is %d; use a larger block or fewer rows", steps, maxSteps)
+			return nil, spec.Order.Errorf("makes %d steps for a rank, and the limit is %d; "+
+				"use a larger block or fewer rows", steps, maxSteps)
 		}
 		shape.Size = uint64(max(1, bytesPerDouble*min(shape.Block, shape.Order)*shape.Order/shape.Grid[0]))
 		return []Shape{shape}, nil
 	}
 	least := map[string]int{spec.AllToAll: shareAlignment * ranks, spec.AllReduce: ranks}[shape.Name]
 	var shapes []Shape
-	for _, shape.Size = range sizes(s) {
+	for _, size := range sizes(s) {
+		shape.Size = size
 		if shape.Size < uint64(least) {
-			return nil, spec.PatternSize.Errorf("%d bytes cannot be shared among %d ranks; use at least %d", shape.Size, ranks, least)
+			return nil, spec.PatternSize.Errorf("%d bytes cannot be shared among %d ranks; use at least %d",
+				shape.Size, ranks, least)
 		}
 		shapes = append(shapes, shape)
 	}
@@ -113,7 +119,8 @@ func (s *Shape) fitGrid(asked []int) error {
 		s.Grid = [3]int{s.Ranks / z / y, y, z}
 	}
 	if product := s.Grid[0] * s.Grid[1] * s.Grid[2]; product != s.Ranks {
-		return spec.Grid.Errorf("%s holds %d ranks, and the job has %d; change it, or pick ranks with on-ranks", s.GridText(), product, s.Ranks)
+		return spec.Grid.Errorf("%s holds %d ranks, and the job has %d; change it, or pick ranks with on-ranks",
+			s.GridText(), product, s.Ranks)
 	}
 	return nil
 }

@@ -44,7 +44,8 @@ func (s Shape) haloTotals() (flows int, bytes float64) {
 }
 
 func (s Shape) hplTotals() (flows int, bytes float64) {
-	rows, columns := s.Grid[0], s.Grid[1]
+	rows := s.Grid[0]
+	columns := s.Grid[1]
 	for panel := range s.Panels() {
 		strip := s.strip(panel)
 		bytes += float64(rows*(columns-1)) * float64(max(1, strip/uint64(rows)))

@@ -16,13 +16,23 @@ func TestTotalsAreThoseOfTheSteps(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			budget, counted, sum := 1<<30, 0, 0.0
+			budget := 1 << 30
+			counted := 0
+			sum := 0.0
 			for _, bytes := range shapes[0].SomeFlows(&budget) {
 				counted++
 				sum += float64(bytes)
 			}
 			if flows, bytes := shapes[0].Totals(); flows != counted || bytes != sum {
-				t.Errorf("%s on %d ranks: %d flows of %v bytes, and its steps have %d of %v", options, ranks, flows, bytes, counted, sum)
+				t.Errorf(
+					"%s on %d ranks: %d flows of %v bytes, and its steps have %d of %v",
+					options,
+					ranks,
+					flows,
+					bytes,
+					counted,
+					sum,
+				)
 			}
 		}
 	}
@@ -30,7 +40,9 @@ func TestTotalsAreThoseOfTheSteps(t *testing.T) {
 
 func TestListingEndsWithItsBudget(t *testing.T) {
 	// Each rank has 2 x 16,383 steps, of one send and one wait.
-	shape, budget, listed := Shape{Name: "all-reduce", Ranks: 16384, Size: 1 << 20}, 2*3*32766, 0
+	shape := Shape{Name: "all-reduce", Ranks: 16384, Size: 1 << 20}
+	budget := 2 * 3 * 32766
+	listed := 0
 	for range shape.SomeFlows(&budget) {
 		listed++
 	}
