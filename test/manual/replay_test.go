@@ -69,9 +69,25 @@ type world struct {
 func newWorld(t *testing.T, home string, shared []string) *world {
 	fabric := calnic.New(t)
 	// Long payloads are not copied, so write latency must not wait for their last byte.
-	nics := []string{"DEVICES=2", "0_NAME=mlx5_0", "1_NAME=mlx5_1", "RATE=200", "OVERHEAD=1", "PAYLOAD=64", "DMABUF=1", "PKEYS=0xffff,0x8001", "IN_ORDER=0"}
+	nics := []string{
+		"DEVICES=2",
+		"0_NAME=mlx5_0",
+		"1_NAME=mlx5_1",
+		"RATE=200",
+		"OVERHEAD=1",
+		"PAYLOAD=64",
+		"DMABUF=1",
+		"PKEYS=0xffff,0x8001",
+		"IN_ORDER=0",
+	}
 	shared = append(slices.Clip(shared), "HOME="+home, "CUFILE_ENV_PATH_JSON="+home+"/etc/cufile.json")
-	return &world{T: t, home: home, shared: shared, client: fabric.Host(nics...).Env(), server: fabric.Host(nics...).Env()}
+	return &world{
+		T:      t,
+		home:   home,
+		shared: shared,
+		client: fabric.Host(nics...).Env(),
+		server: fabric.Host(nics...).Env(),
+	}
 }
 
 func (w *world) shell(line string, host []string) *exec.Cmd {
@@ -101,7 +117,8 @@ func (w *world) serve(line string) {
 	var said []string
 	for messages.Scan() {
 		if match := announcement.FindStringSubmatch(messages.Text()); match != nil {
-			if w.port = match[2]; match[1] != "Serving" {
+			w.port = match[2]
+			if match[1] != "Serving" {
 				w.waiting = cmd
 			}
 			go func() {
@@ -117,9 +134,13 @@ func (w *world) serve(line string) {
 
 var (
 	// judgesSpeed matches the lines that may exit 3 on a busy machine.
-	judgesSpeed = regexp.MustCompile(`--min-|--max-p99|--rate|--paths|--fail-on-regression|fabric scan|(run|save) (acceptance|nightly|firmware.yaml|plan.yaml)`)
+	judgesSpeed = regexp.MustCompile(
+		`--min-|--max-p99|--rate|--paths|--fail-on-regression|fabric scan|(run|save) (acceptance|nightly|firmware.yaml|plan.yaml)`,
+	)
 	// notForSpeed matches the other reasons for exit 3, each of which is a broken example.
-	notForSpeed = regexp.MustCompile(`nothing could be compared|too few repeats|missing|refused|no known ceiling|no-port|unreachable`)
+	notForSpeed = regexp.MustCompile(
+		`nothing could be compared|too few repeats|missing|refused|no known ceiling|no-port|unreachable`,
+	)
 	// notForPeople matches the lines whose output is for programs, in perftest's layout, or names a FILE:LINE.
 	notForPeople = regexp.MustCompile(`--format|--template|ib_\w+|gds check`)
 	runsBothEnds = regexp.MustCompile(`--loopback|--hosts`)
@@ -136,14 +157,16 @@ func (w *world) run(line string) {
 		w.serve("stride serve")
 	}
 	end := duet.One(w.shell(line, w.client))
-	slow := end.State.ExitCode() == 3 && judgesSpeed.MatchString(line) && !notForSpeed.MatchString(end.Stdout+end.Stderr)
+	slow := end.State.ExitCode() == 3 && judgesSpeed.MatchString(line) &&
+		!notForSpeed.MatchString(end.Stdout+end.Stderr)
 	// A substitution hides the exit code of the command within it.
 	if hidden := strings.Contains(line, "(stride ") && end.Stderr != ""; end.Err() != nil && !slow || hidden {
 		w.Fatalf("%s\nexit %d\n%s%s", line, end.State.ExitCode(), end.Stdout, end.Stderr)
 	}
 	for row := range strings.SplitSeq(end.Stdout, "\n") {
 		// A row of figures alone is as wide as this machine is busy.
-		if utf8.RuneCountInString(row) > report.Width && strings.ContainsFunc(row, unicode.IsLetter) && !notForPeople.MatchString(line) {
+		if utf8.RuneCountInString(row) > report.Width && strings.ContainsFunc(row, unicode.IsLetter) &&
+			!notForPeople.MatchString(line) {
 			w.Errorf("%s prints a line wider than %d:\n%s", line, report.Width, row)
 		}
 	}
@@ -152,7 +175,8 @@ func (w *world) run(line string) {
 		if err := w.waiting.Wait(); err != nil {
 			w.Errorf("the server of %s: %v", line, err)
 		}
-		w.waiting, w.port = nil, ""
+		w.waiting = nil
+		w.port = ""
 	}
 }
 
@@ -172,8 +196,10 @@ func parse(t *testing.T, line string) {
 // sharedEnvironment builds stride and the stand-ins, and gives the variables that every line runs with.
 func sharedEnvironment(t *testing.T) []string {
 	need.Program(t, "bash")
-	product, path := filepath.Join(t.TempDir(), "stride"), t.TempDir()
-	if err := duet.One(exec.Command("go", "build", "-buildvcs=false", "-o", product, "stride/cmd/stride")).Err(); err != nil {
+	product := filepath.Join(t.TempDir(), "stride")
+	path := t.TempDir()
+	if err := duet.One(exec.Command("go", "build", "-buildvcs=false", "-o", product, "stride/cmd/stride")).
+		Err(); err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range standInNames() {
@@ -186,8 +212,12 @@ func sharedEnvironment(t *testing.T) []string {
 		tree.RoCE(name, "15b3:101b").Function.Write("local_cpulist", "0-1023")
 	}
 	return []string{
-		"PATH=" + path + ":" + os.Getenv("PATH"), "EDITOR=true", productVariable + "=" + product, sysfsVariable + "=" + tree.Sys.Path,
-		"LD_LIBRARY_PATH=" + library.Build(t), "FAKECUDA_GPUS=0000:81:00.0,0000:82:00.0,0000:83:00.0,0000:84:00.0",
+		"PATH=" + path + ":" + os.Getenv("PATH"),
+		"EDITOR=true",
+		productVariable + "=" + product,
+		sysfsVariable + "=" + tree.Sys.Path,
+		"LD_LIBRARY_PATH=" + library.Build(t),
+		"FAKECUDA_GPUS=0000:81:00.0,0000:82:00.0,0000:83:00.0,0000:84:00.0",
 	}
 }
 
@@ -220,7 +250,8 @@ func TestEveryCommandLineRuns(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs some 200 command lines")
 	}
-	pages, shared := append(markdownPages(t), helpPages()...), sharedEnvironment(t)
+	pages := append(markdownPages(t), helpPages()...)
+	shared := sharedEnvironment(t)
 	prepared := prepare(t, shared, pages)
 	for line := range onlyParsed {
 		if !slices.ContainsFunc(pages, func(p *page) bool { return slices.Contains(p.commands, line) }) {
@@ -229,7 +260,8 @@ func TestEveryCommandLineRuns(t *testing.T) {
 	}
 	for _, p := range pages {
 		lines := slices.DeleteFunc(p.commands, func(line string) bool {
-			return notStrides.MatchString(line) || slices.Contains(forMaintainers, p.name) && !runsStride.MatchString(line)
+			return notStrides.MatchString(line) ||
+				slices.Contains(forMaintainers, p.name) && !runsStride.MatchString(line)
 		})
 		if len(lines) == 0 {
 			continue
