@@ -110,6 +110,7 @@ func (r *rank) placeThreads() {
 	r.sending = engine.Anywhere
 	r.taking = engine.Anywhere
 	if named := r.picker.named; named != nil {
+		// The session's number spreads a host's ranks over the CPUs, two to each.
 		first := 2 * int(uint64(r.Session)%uint64(len(named)))
 		r.sending.CPU = named[first%len(named)]
 		r.taking.CPU = named[(first+1)%len(named)]

@@ -118,7 +118,7 @@ func (e *end) report(_ context.Context, update protocol.Update) (protocol.Nothin
 }
 
 // end closes the test. It answers with this end's own first fault, which the coordinator may not
-// have heard of yet.
+// have been told of yet.
 func (e *end) end(ctx context.Context, args protocol.EndRequest) (*control.Error, error) {
 	if e.test == nil {
 		return nil, nil //nolint:nilnil // no fault is a valid answer

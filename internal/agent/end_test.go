@@ -58,7 +58,7 @@ func TestTheOtherEndsCoresComeLast(t *testing.T) {
 
 func TestAbsenceOfAThread(t *testing.T) {
 	const ms = 1_000_000
-	var thread attendance
+	var thread absenceMeter
 	for _, step := range []struct{ now, attended, want int64 }{
 		{100, 100, 0},
 		{200, 101, 0}, // any turn will do

@@ -30,7 +30,7 @@ func connectCause(err error) control.Cause {
 
 // watchFaults ends the test at a device's fault. A broken QP may only have run out of retries, which
 // says nothing of the other QPs and calls for a look at the path. So off iWARP it is only noted, and
-// its requests' own failure, or their standing still, ends the phase.
+// its requests' own failure, or their stall, ends the phase.
 func (q *queues) watchFaults(device string, faults <-chan *rdma.AsyncError) {
 	for {
 		select {

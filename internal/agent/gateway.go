@@ -20,7 +20,10 @@ import (
 func checkGateway(ctx context.Context, request protocol.GatewayRequest) (protocol.GatewayReply, error) {
 	const discardPort = 9
 	// The kernel gives a neighbour up after three probes, a second apart.
-	const looks, pause = 30, 100 * time.Millisecond
+	const (
+		looks = 30
+		pause = 100 * time.Millisecond
+	)
 	reply := protocol.GatewayReply{Gateway: request.Gateway}
 	own := request.Address.WithZone("")
 	link, err := interfaceWith(own)
@@ -54,12 +57,13 @@ func interfaceWith(address netip.Addr) (net.Interface, error) {
 	if err != nil {
 		return net.Interface{}, err
 	}
+	isWanted := func(one net.Addr) bool {
+		prefix, err := netip.ParsePrefix(one.String())
+		return err == nil && prefix.Addr() == address
+	}
 	for _, link := range links {
 		addresses, _ := link.Addrs() // an interface that has just gone has none
-		if slices.ContainsFunc(addresses, func(one net.Addr) bool {
-			prefix, err := netip.ParsePrefix(one.String())
-			return err == nil && prefix.Addr() == address
-		}) {
+		if slices.ContainsFunc(addresses, isWanted) {
 			return link, nil
 		}
 	}
@@ -112,12 +116,14 @@ func gatewayOf(link net.Interface, like netip.Addr) (gateway netip.Addr, err err
 }
 
 func resolved(link net.Interface, neighbour netip.Addr) (known bool, err error) {
-	// A stale entry proves nothing, but the kernel takes longer to doubt it than a check can wait.
+	// A stale entry proves nothing, but the kernel takes longer to recheck it than a check can wait.
 	const usable = unix.NUD_REACHABLE | unix.NUD_PERMANENT | unix.NUD_STALE | unix.NUD_DELAY
 	err = dump(unix.RTM_GETNEIGH, neighbour, unix.SizeofNdMsg, func(header []byte, attributes map[uint16][]byte) {
 		address, _ := netip.AddrFromSlice(attributes[unix.NDA_DST])
+		// The header is a struct ndmsg.
+		onLink := isIndex(header[4:], link)
 		state := binary.NativeEndian.Uint16(header[8:])
-		known = known || address == neighbour && isIndex(header[4:], link) && state&usable != 0
+		known = known || address == neighbour && onLink && state&usable != 0
 	})
 	return known, err
 }

@@ -40,9 +40,9 @@ type phaseJob struct {
 	// counts is set where the job sees each message of a stream arrive.
 	counts bool
 	// drives is set where the traffic stops if the job's thread does.
-	drives     bool
-	attendance attendance
-	started    bool
+	drives  bool
+	meter   absenceMeter
+	started bool
 }
 
 func (p *phase) start(job *phaseJob, at int64) {
@@ -163,7 +163,7 @@ func (e *end) run(_ context.Context, args protocol.StartRequest) (int64, error) 
 	for _, job := range measured {
 		p.start(job, at)
 	}
-	go p.callRoll()
+	go p.watchThreads()
 	p.sent = make(chan struct{})
 	p.watchers.Go(func() {
 		var timeUp <-chan time.Time

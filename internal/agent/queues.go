@@ -170,10 +170,15 @@ func (q *queues) device(name string) (rdma.Device, error) {
 
 // opened returns the queues of an end whose open step has succeeded.
 func (e *end) opened() (*queues, error) {
-	if e.test == nil || e.test.queues == nil || len(e.test.queues.cpus) != len(e.test.queues.plan.Workers) {
+	if e.test == nil || e.test.queues == nil {
 		return nil, errOutOfTurn
 	}
-	return e.test.queues, nil
+	q := e.test.queues
+	// Placing the workers is the last thing that open does.
+	if len(q.cpus) != len(q.plan.Workers) {
+		return nil, errOutOfTurn
+	}
+	return q, nil
 }
 
 func (q *queues) hasWorker(number int) bool { return number >= 0 && number < len(q.plan.Workers) }

@@ -121,9 +121,10 @@ func (r *rank) explain(err error) *protocol.Failure {
 		Cause:     trafficCause(err),
 		Cancelled: errors.Is(err, rdma.ErrAborted),
 	}
-	if failed, ok := errors.AsType[*engine.FlowError](err); ok && failed.Incoming {
+	failed, isOnFlow := errors.AsType[*engine.FlowError](err)
+	if isOnFlow && failed.Incoming {
 		failure.Flow = &pattern.Flow{From: r.in[failed.Flow], To: r.number}
-	} else if ok {
+	} else if isOnFlow {
 		failure.Flow = &pattern.Flow{From: r.number, To: r.out[failed.Flow]}
 	}
 	// A port that went down says more than the retries that then ran out.
@@ -147,7 +148,8 @@ func (a *agent) progress(_ context.Context, id control.Session) (protocol.Progre
 		return protocol.ProgressReply{}, err
 	}
 	bytes := r.exchange.Delivered()
-	return protocol.ProgressReply{Bytes: bytes, Share: min(1, float64(bytes)/float64(max(1, r.expected.Load())))}, nil
+	share := float64(bytes) / float64(max(1, r.expected.Load()))
+	return protocol.ProgressReply{Bytes: bytes, Share: min(1, share)}, nil
 }
 
 // trafficCause blames the path for a rank's failure, unless the error names another cause.

@@ -31,7 +31,7 @@ func newAutosave(o *output, run *result.Run) *autosave {
 	return &autosave{output: o, files: files, run: run, began: time.Now()}
 }
 
-// TestStarted takes an earlier run's files away, which a crash would otherwise leave standing.
+// TestStarted takes an earlier run's files away, which a crash would otherwise leave in place.
 func (a *autosave) TestStarted(*result.Run, *result.Test) {
 	if a.saved.IsZero() {
 		a.save()
@@ -48,7 +48,11 @@ func (a *autosave) PointEnded(*result.Run, *result.Point) {
 func (a *autosave) Progress(result.Progress) { a.saveIfDue() }
 
 func (a *autosave) saveIfDue() {
-	const allowance, share = 200 * time.Millisecond, 20
+	// Saving may take a fixed allowance, and a twentieth of the run's time.
+	const (
+		allowance = 200 * time.Millisecond
+		share     = 20
+	)
 	affordable := a.spent <= allowance+time.Since(a.began)/share
 	overdue := time.Since(a.saved) >= result.CheckpointEvery
 	if a.unsaved && (affordable || overdue) {

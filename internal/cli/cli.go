@@ -1,4 +1,8 @@
 // Package cli is the command line: arguments and writers in, an exit code out. Each command has a file.
+//
+// A command reads its flags, refuses mistakes, and hands the work to a coordinator such as pair,
+// fabric or doctor. recording.go turns that work into a run that is shown and saved. peer.go and
+// launch.go find the other hosts, output.go writes the formats, and stop.go handles signals.
 package cli
 
 import (
@@ -111,10 +115,8 @@ func rootCommand(stdout, stderr io.Writer) *cobra.Command {
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetUsageFunc(writeUsage)
-	addSection(
-		root,
-		"Measure between two hosts",
-		append(verbCommands(), suiteCommand(), tuneCommand(), serveCommand())...)
+	pairCommands := append(verbCommands(), suiteCommand(), tuneCommand(), serveCommand())
+	addSection(root, "Measure between two hosts", pairCommands...)
 	addSection(root, "Check hosts and fabrics", probeCommand(), doctorCommand(), fabricCommand(), gdsCommand())
 	addSection(root, "Use results", historyCommand(), compareCommand(), reportCommand())
 	root.AddCommand(perftestCommand())

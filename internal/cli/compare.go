@@ -41,16 +41,10 @@ func compareCommand() *cobra.Command {
 		options.ThresholdPercent, err = parsePercent(text)
 		return err
 	}
-	flags.Func(
-		"fail-on-regression",
-		"exit 3 unless every point is shown to be at most this `PERCENT` worse",
-		setThreshold,
-	)
-	flags.Func(
-		"threshold",
-		fmt.Sprintf("the smallest `PERCENT` that counts as a change (default %d%%)", defaultThreshold),
-		setThreshold,
-	)
+	gateHelp := "exit 3 unless every point is shown to be at most this `PERCENT` worse"
+	flags.Func("fail-on-regression", gateHelp, setThreshold)
+	thresholdHelp := fmt.Sprintf("the smallest `PERCENT` that counts as a change (default %d%%)", defaultThreshold)
+	flags.Func("threshold", thresholdHelp, setThreshold)
 	cmd.MarkFlagsMutuallyExclusive("fail-on-regression", "threshold")
 	statistics := strings.Join(compare.LatencyStatistics, ", ")
 	latencyHelp := "the `STATISTIC` of latency to compare: " + statistics + " (default p50, and the tail)"

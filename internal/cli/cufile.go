@@ -12,8 +12,8 @@ import (
 
 // addCuFileFlag gives a read or write bandwidth test --cufile. The function fills in what the flags leave open.
 func addCuFileFlag(cmd *cobra.Command, system *host.System) func(spec.Spec) (spec.Spec, error) {
-	path := cmd.Flags().
-		String("cufile", "", "take the NICs, size, depth and relaxed ordering from this cufile.json `FILE`")
+	const help = "take the NICs, size, depth and relaxed ordering from this cufile.json `FILE`"
+	path := cmd.Flags().String("cufile", "", help)
 	return func(flags spec.Spec) (spec.Spec, error) {
 		if !cmd.Flags().Changed("cufile") {
 			return flags, nil
@@ -24,7 +24,8 @@ func addCuFileFlag(cmd *cobra.Command, system *host.System) func(spec.Spec) (spe
 		}
 		var here *gds.Host
 		if !spec.Device.In(flags) {
-			if here, err = gds.ReadHost(*system); err != nil {
+			here, err = gds.ReadHost(*system)
+			if err != nil {
 				return flags, err
 			}
 		}

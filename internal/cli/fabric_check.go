@@ -32,12 +32,8 @@ cannot be read; with --strict, so does any other check that warns or cannot tell
 	addCrossRailFlag(cmd, &crossRail)
 	baselineFile := addBaselineFlag(cmd)
 	putFirst(cmd, "hosts hostfile launch device dscp strict")
-	p.asked = addOptionFlags(
-		cmd,
-		slices.DeleteFunc(
-			slices.Concat(portOptions, plan.Transport),
-			func(o *spec.Option) bool { return o.Scope == spec.Judging },
-		)...)
+	isLimit := func(o *spec.Option) bool { return o.Scope == spec.Judging }
+	p.asked = addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(portOptions, plan.Transport), isLimit)...)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option:   portsHelp,
 		spec.Duration.Option: "time of the incast (default 1s)",

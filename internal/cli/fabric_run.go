@@ -28,12 +28,8 @@ func (f sizeFlag) Set(text string) error {
 // addJobFlags gives cmd the options of a job, and any others.
 func addJobFlags(cmd *cobra.Command, others ...*spec.Option) *spec.Spec {
 	size := spec.PatternSize.Option
-	target := addOptionFlags(
-		cmd,
-		slices.DeleteFunc(
-			slices.Concat(plan.Options, others),
-			func(option *spec.Option) bool { return option == size },
-		)...)
+	isSize := func(option *spec.Option) bool { return option == size }
+	target := addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(plan.Options, others), isSize)...)
 	cmd.Flags().VarP(sizeFlag{optionFlag{size, target, cmd}}, spec.Size.Name, spec.Size.Short, size.Help)
 	return target
 }
@@ -55,17 +51,18 @@ ports take part unless -d picks some.
 		),
 	}
 	p := addPlanFlags(cmd)
-	beside := cmd.Flags().
-		StringArray("beside", nil, "also run this `JOB`, a pattern and its flags, first alone and then at the same time")
+	beside := cmd.Flags().StringArray("beside", nil,
+		"also run this `JOB`, a pattern and its flags, first alone and then at the same time")
 	dryRun := addDryRunFlag(cmd)
 	putFirst(cmd, "pattern hosts hostfile launch device size duration qps min-bw label out")
 	p.asked = addJobFlags(cmd, portOptions...)
 	reword(cmd, map[*spec.Option]string{
-		spec.Device.Option:       portsHelp,
-		spec.Count.Option:        "iterations at each size; in incast, one-to-many and bisection, messages per QP",
-		spec.QPs.Option:          "queue pairs per flow",
-		spec.Pace.Option:         "pace each rank: 10Gb/s, 1GB/s or 50% of its ceiling",
-		spec.MinBandwidth.Option: "exit 3 below this busbw, such as 380Gb/s, or where any port is below this share, such as 90%",
+		spec.Device.Option: portsHelp,
+		spec.Count.Option:  "iterations at each size; in incast, one-to-many and bisection, messages per QP",
+		spec.QPs.Option:    "queue pairs per flow",
+		spec.Pace.Option:   "pace each rank: 10Gb/s, 1GB/s or 50% of its ceiling",
+		spec.MinBandwidth.Option: "exit 3 below this busbw, such as 380Gb/s, " +
+			"or where any port is below this share, such as 90%",
 	})
 	recording := addRecordingFlags(cmd)
 
@@ -74,7 +71,8 @@ ports take part unless -d picks some.
 		if err != nil {
 			return err
 		}
-		if *dryRun && p.method+p.hostList+p.hostFile+launch.Allocation() == "" {
+		namesNoHosts := p.method == "" && p.hostList == "" && p.hostFile == "" && launch.Allocation() == ""
+		if *dryRun && namesNoHosts {
 			p.method = launch.Local
 		}
 		runner, err := p.runner(tests)
@@ -125,7 +123,8 @@ func planOfFlags(first spec.Spec, beside []string) (*plan.Plan, error) {
 		}
 		if err := parser.Flags().Parse(words); err != nil {
 			return nil, fmt.Errorf("--beside: %w", explainFlagError(parser, err))
-		} else if parser.Flags().NArg() > 0 {
+		}
+		if parser.Flags().NArg() > 0 {
 			return nil, fmt.Errorf("--beside: %.40q is neither a flag nor its value", parser.Flags().Arg(0))
 		}
 		specs = append(specs, *s)

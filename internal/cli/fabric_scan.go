@@ -38,34 +38,28 @@ or a rail below half of its ceiling.
 	options := scan.Defaults()
 	full := flags.Bool("full", false, "test every pair of a rail, in N-1 rounds, rather than 3 rounds")
 	addCrossRailFlag(cmd, &options.CrossRail)
-	flags.Func(
-		"tolerance",
-		"`PERCENT` by which a flow may fall short of the typical one (default 20%)",
-		func(text string) error {
-			percent, err := parsePercent(text)
-			options.Tolerance = percent / 100
-			if err != nil || percent == 0 {
-				return errors.New("give a percentage above 0 and below 100, such as 10%")
-			}
-			return nil
-		},
-	)
+	const toleranceHelp = "`PERCENT` by which a flow may fall short of the typical one (default 20%)"
+	flags.Func("tolerance", toleranceHelp, func(text string) error {
+		percent, err := parsePercent(text)
+		options.Tolerance = percent / 100
+		if err != nil || percent == 0 {
+			return errors.New("give a percentage above 0 and below 100, such as 10%")
+		}
+		return nil
+	})
 	failedFile := flags.String("failed-hosts", "", "write the hosts at fault to `FILE`, as a Slurm host list")
 	addStrictFlag(cmd, &options.Strict)
 	baselineFile := addBaselineFlag(cmd)
 	putFirst(cmd, "hosts hostfile launch device min-bw strict")
 	asked := addOptionFlags(cmd, slices.Concat(portOptions, plan.Transport)...)
-	flags.VarP(
-		optionFlag{spec.Size.Option, asked, cmd},
-		spec.Size.Name,
-		spec.Size.Short,
-		"one message size (default 64K)",
-	)
+	size := optionFlag{spec.Size.Option, asked, cmd}
+	flags.VarP(size, spec.Size.Name, spec.Size.Short, "one message size (default 64K)")
 	reword(cmd, map[*spec.Option]string{
-		spec.Device.Option:       portsHelp,
-		spec.QPs.Option:          "queue pairs per flow",
-		spec.Duration.Option:     fmt.Sprintf("time of each flow (default %v)", scan.Duration),
-		spec.MinBandwidth.Option: "exit 3 where a port or a whole rail is below this: 380Gb/s, 48GB/s or 90% of the ceiling (default 50%)",
+		spec.Device.Option:   portsHelp,
+		spec.QPs.Option:      "queue pairs per flow",
+		spec.Duration.Option: fmt.Sprintf("time of each flow (default %v)", scan.Duration),
+		spec.MinBandwidth.Option: "exit 3 where a port or a whole rail is below this: " +
+			"380Gb/s, 48GB/s or 90% of the ceiling (default 50%)",
 	})
 	recording := addRecordingFlags(cmd)
 

@@ -34,15 +34,15 @@ func addSysfsFlag(cmd *cobra.Command) *host.System {
 
 func addPortFlag(cmd *cobra.Command) *int {
 	port := control.DefaultPort
-	cmd.Flags().
-		FuncP("port", "p", "control `PORT` (default 18515; a server takes any free one with 0)", func(text string) error {
-			number, err := strconv.ParseUint(text, 10, 16)
-			port = int(number)
-			if err != nil {
-				return errors.New("use a whole number from 0 to 65535")
-			}
-			return nil
-		})
+	const help = "control `PORT` (default 18515; a server takes any free one with 0)"
+	cmd.Flags().FuncP("port", "p", help, func(text string) error {
+		number, err := strconv.ParseUint(text, 10, 16)
+		port = int(number)
+		if err != nil {
+			return errors.New("use a whole number from 0 to 65535")
+		}
+		return nil
+	})
 	return &port
 }
 
@@ -57,52 +57,60 @@ func namedPort(cmd *cobra.Command, port *int) int {
 // addCapFlags gives a server's command the bounds on what a client may ask for.
 func addCapFlags(cmd *cobra.Command) *agent.Caps {
 	caps := new(agent.DefaultCaps())
-	cmd.Flags().
-		Func("max-memory", "as a server, refuse tests that need more than `SIZE` (default: a quarter of the host's)", func(text string) (err error) {
-			if caps.Bytes, err = spec.ParseBytes(text); err != nil || caps.Bytes == 0 {
-				return errors.New("use a size such as 512M or 8G")
-			}
-			return nil
-		})
-	cmd.Flags().
-		Func("max-qps", "as a server, refuse tests that need more than `N` QPs (default 65536)", func(text string) (err error) {
-			if caps.QPs, err = strconv.Atoi(text); err != nil || caps.QPs < 1 || caps.QPs > spec.MaxQPs {
-				return fmt.Errorf("use a whole number from 1 to %d", spec.MaxQPs)
-			}
-			return nil
-		})
+	const memoryHelp = "as a server, refuse tests that need more than `SIZE` (default: a quarter of the host's)"
+	cmd.Flags().Func("max-memory", memoryHelp, func(text string) (err error) {
+		caps.Bytes, err = spec.ParseBytes(text)
+		if err != nil || caps.Bytes == 0 {
+			return errors.New("use a size such as 512M or 8G")
+		}
+		return nil
+	})
+	const qpsHelp = "as a server, refuse tests that need more than `N` QPs (default 65536)"
+	cmd.Flags().Func("max-qps", qpsHelp, func(text string) (err error) {
+		caps.QPs, err = strconv.Atoi(text)
+		if err != nil || caps.QPs < 1 || caps.QPs > spec.MaxQPs {
+			return fmt.Errorf("use a whole number from 1 to %d", spec.MaxQPs)
+		}
+		return nil
+	})
 	return caps
 }
 
 func addTokenFlag(cmd *cobra.Command, path *string) {
-	cmd.Flags().
-		StringVar(path, "token-file", "", "read the shared token from `FILE`, in place of "+control.TokenVariable)
+	cmd.Flags().StringVar(path, "token-file", "",
+		"read the shared token from `FILE`, in place of "+control.TokenVariable)
 }
 
 // addListenFlag gives cmd --listen. What it leaves out is zero: any address, and the command's usual port.
 func addListenFlag(cmd *cobra.Command, at *netip.AddrPort) {
-	cmd.Flags().
-		Func("listen", "listen on this `ADDRESS`: IP, IP:PORT or :PORT (default: all of this host's)", func(text string) error {
-			if address, err := netip.ParseAddr(text); err == nil {
-				*at = netip.AddrPortFrom(address, 0)
-			} else if port, err := strconv.ParseUint(strings.TrimPrefix(text, ":"), 10, 16); err == nil {
-				*at = netip.AddrPortFrom(netip.Addr{}, uint16(port))
-			} else if *at, err = netip.ParseAddrPort(text); err != nil {
-				return errors.New("use an IP address of this host, with or without a port")
-			}
+	const help = "listen on this `ADDRESS`: IP, IP:PORT or :PORT (default: all of this host's)"
+	cmd.Flags().Func("listen", help, func(text string) (err error) {
+		if address, err := netip.ParseAddr(text); err == nil {
+			*at = netip.AddrPortFrom(address, 0)
 			return nil
-		})
+		}
+		if port, err := strconv.ParseUint(strings.TrimPrefix(text, ":"), 10, 16); err == nil {
+			*at = netip.AddrPortFrom(netip.Addr{}, uint16(port))
+			return nil
+		}
+		*at, err = netip.ParseAddrPort(text)
+		if err != nil {
+			return errors.New("use an IP address of this host, with or without a port")
+		}
+		return nil
+	})
 }
 
 // addWaitFlag gives cmd --wait, whose default is what wait holds.
 func addWaitFlag(cmd *cobra.Command, wait *time.Duration, shortest time.Duration) {
-	cmd.Flags().
-		Func("wait", fmt.Sprintf("`TIME` to wait for the other end to be there (default %gs)", wait.Seconds()), func(text string) (err error) {
-			if *wait, err = spec.ParseTime(text); err != nil || *wait < shortest {
-				return errors.New("use a time such as 10, 500ms or 2m")
-			}
-			return nil
-		})
+	help := fmt.Sprintf("`TIME` to wait for the other end to be there (default %gs)", wait.Seconds())
+	cmd.Flags().Func("wait", help, func(text string) (err error) {
+		*wait, err = spec.ParseTime(text)
+		if err != nil || *wait < shortest {
+			return errors.New("use a time such as 10, 500ms or 2m")
+		}
+		return nil
+	})
 }
 
 func addDryRunFlag(cmd *cobra.Command) *bool {
@@ -124,8 +132,9 @@ func addCrossRailFlag(cmd *cobra.Command, cross *bool) {
 func parsePercent(text string) (float64, error) {
 	number, marked := strings.CutSuffix(strings.TrimSpace(text), "%")
 	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	// A bare 0.05 may mean 5%.
-	if err != nil || !(value >= 0 && value < 100) || !marked && value > 0 && value < 1 {
+	inRange := value >= 0 && value < 100
+	ambiguous := !marked && value > 0 && value < 1 // a bare 0.05 may mean 5%
+	if err != nil || !inRange || ambiguous {
 		return 0, errors.New("give a percentage from 0 to below 100, such as 5% or 0.5%")
 	}
 	return value, nil

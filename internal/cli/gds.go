@@ -58,7 +58,8 @@ func gdsCheckCommand() *cobra.Command {
 		document := view.GDSCheck{File: config.Path}
 		var here *gds.Host
 		if !*offline {
-			if here, err = gds.ReadHost(*system); err != nil {
+			here, err = gds.ReadHost(*system)
+			if err != nil {
 				return err
 			}
 			document.Host = here.Name
@@ -121,7 +122,8 @@ func createFile(path string, content []byte) error {
 		return err
 	}
 	_, err = file.Write(content)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil

@@ -18,7 +18,8 @@ func init() { cobra.EnableCommandSorting = false }
 var flagSections = []struct{ title, names string }{
 	{
 		"Reaching other hosts",
-		"address port loopback launch hosts hostfile ranks launch-arg agent-path listen token-file wait max-memory max-qps",
+		"address port loopback launch hosts hostfile ranks launch-arg agent-path listen " +
+			"token-file wait max-memory max-qps",
 	},
 	{"Plans", "test map use-plan-addresses strict"},
 	{"Patterns", "pattern message-size senders streams grid cells vars compute order block on-ranks beside delay"},
@@ -28,7 +29,8 @@ var flagSections = []struct{ title, names string }{
 	{"Devices", "device remote-device ib-port gid-index cpus data-addr data-port gpu remote-gpu gpu-via cufile sysfs"},
 	{
 		"Transport",
-		"connection rdma-cm ipv6 multicast pkey mtu sl tclass dscp flow-label udp-port qp-timeout retries rnr-retries crc",
+		"connection rdma-cm ipv6 multicast pkey mtu sl tclass dscp flow-label udp-port " +
+			"qp-timeout retries rnr-retries crc",
 	},
 	{"Queues and threads", "qps threads events tx-depth rx-depth post-list cq-mod inline outstanding-reads " +
 		"srq huge-pages relaxed-ordering post-api lock-free no-tune tuned"},
@@ -158,9 +160,12 @@ func dressLibraryCommands(root *cobra.Command) {
 		shell.Long = ""
 		shell.Example = examples(fmt.Sprintf("stride completion %s > stride.%[1]s", shell.Name()))
 	}
-	help.Use, help.Short, help.Long = "help [COMMAND...]", "Show a command's help", ""
+	help.Use = "help [COMMAND...]"
+	help.Short = "Show a command's help"
+	help.Long = ""
 	help.Example = examples("stride help fabric scan")
-	help.Run, help.RunE = nil, func(_ *cobra.Command, args []string) error {
+	help.Run = nil
+	help.RunE = func(_ *cobra.Command, args []string) error {
 		topic, rest, _ := root.Find(args) // it fails only on a root that does not check its own arguments
 		if len(rest) > 0 && topic.HasSubCommands() {
 			return notACommand(topic, rest[0])

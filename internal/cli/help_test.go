@@ -20,13 +20,8 @@ func helpOf(t *testing.T, cmd *cobra.Command) string {
 	t.Helper()
 	var out strings.Builder
 	// perftest's programs exit 1 after their help.
-	if code := Main(
-		t.Context(),
-		append(strings.Fields(cmd.CommandPath()), "--help"),
-		&out,
-		&out,
-	); code != exitDone &&
-		!cmd.DisableFlagParsing {
+	code := Main(t.Context(), append(strings.Fields(cmd.CommandPath()), "--help"), &out, &out)
+	if code != exitDone && !cmd.DisableFlagParsing {
 		t.Errorf("%s --help exits %d: %s", cmd.CommandPath(), code, &out)
 	}
 	return out.String()
@@ -39,13 +34,8 @@ func TestEveryHelpHasExamplesListsItsFlagsAndFits(t *testing.T) {
 			t.Errorf("%s has no example of itself", cmd.CommandPath())
 		}
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			listed := strings.Count(
-				help,
-				"\n      --"+flag.Name+" ",
-			) + strings.Count(
-				help,
-				"\n  -"+flag.Shorthand+", --"+flag.Name+" ",
-			)
+			listed := strings.Count(help, "\n      --"+flag.Name+" ")
+			listed += strings.Count(help, "\n  -"+flag.Shorthand+", --"+flag.Name+" ")
 			if flag.Hidden && listed > 0 || !flag.Hidden && listed != 1 {
 				t.Errorf("%s lists --%s %d times", cmd.CommandPath(), flag.Name, listed)
 			}
@@ -109,13 +99,8 @@ func TestAFlagReadsAlikeEverywhere(t *testing.T) {
 			if flag.Shorthand != "" {
 				agree("-"+flag.Shorthand, flag.Name)
 			}
-			if wording, _, _ := strings.Cut(
-				usage,
-				" (default",
-			); !slices.Contains(
-				strings.Fields(ownWording),
-				flag.Name,
-			) {
+			wording, _, _ := strings.Cut(usage, " (default")
+			if !slices.Contains(strings.Fields(ownWording), flag.Name) {
 				agree("the help of --"+flag.Name, wording)
 			}
 			if value != strings.ToUpper(value) && !strings.Contains(value, "X") {

@@ -22,22 +22,16 @@ func addFilterFlags(cmd *cobra.Command) *store.Filter {
 			return nil
 		}
 	}
-	flags.Func(
-		"test",
-		"only runs with a test of this `NAME` or kind, such as 'write bw'; * is any text",
-		name(&filter.Test),
-	)
+	const testHelp = "only runs with a test of this `NAME` or kind, such as 'write bw'; * is any text"
+	flags.Func("test", testHelp, name(&filter.Test))
 	flags.Func("host", "only runs on the host of this `NAME`", name(&filter.Host))
 	flags.FuncP("device", "d", "only runs on the device of this `NAME`", name(&filter.Device))
 	flags.Func("label", "only runs with the label of this `NAME`", name(&filter.Label))
-	flags.Func(
-		"since",
-		"only runs from this `DATE` on: 2025-03-01, '2025-03-01 14:00', today, 7d or 6mo",
-		func(text string) (err error) {
-			filter.Since, _, err = parseDate(text, time.Now())
-			return err
-		},
-	)
+	const sinceHelp = "only runs from this `DATE` on: 2025-03-01, '2025-03-01 14:00', today, 7d or 6mo"
+	flags.Func("since", sinceHelp, func(text string) (err error) {
+		filter.Since, _, err = parseDate(text, time.Now())
+		return err
+	})
 	flags.Func("until", "only runs up to and including this `DATE`", func(text string) (err error) {
 		_, filter.Until, err = parseDate(text, time.Now())
 		return err

@@ -27,8 +27,8 @@ func historyExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export [RUN...]",
 		Short: "Write runs as JSON that import and compare read",
-		Long: "Write the named runs, or those that the filters pick, or all: one as a document, several as an\narray. " +
-			"For other formats, use stride history show.\n\n" + runHelp,
+		Long: "Write the named runs, or those that the filters pick, or all: one as a document, several as an\n" +
+			"array. For other formats, use stride history show.\n\n" + runHelp,
 		Example: examples(
 			"stride history export last --out result.json",
 			"stride history export --since 7d --out runs/ # a file for each run",
@@ -37,8 +37,8 @@ func historyExportCommand() *cobra.Command {
 	filter := addFilterFlags(cmd)
 	source := addRunSource(cmd)
 	out := cmd.Flags().String("out", "", "write this `FILE`, or with a folder, one file for each run")
-	formatName := cmd.Flags().
-		String("format", "", "`FORMAT`: json, or jsonl for a run on each line (default: by the extension of --out)")
+	formatName := cmd.Flags().String("format", "",
+		"`FORMAT`: json, or jsonl for a run on each line (default: by the extension of --out)")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		info, err := os.Stat(*out)
 		toFolder := strings.HasSuffix(*out, "/") || err == nil && info.IsDir()
@@ -53,7 +53,8 @@ func historyExportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if e.db, err = source.open(); err != nil {
+		e.db, err = source.open()
+		if err != nil {
 			return err
 		}
 		defer e.db.Close()
@@ -181,11 +182,11 @@ func historyImportCommand() *cobra.Command {
 	source := addRunSource(cmd)
 	label := cmd.Flags().String("label", "", "`NAME` for the runs, in place of any that they have")
 	var started time.Time
-	cmd.Flags().
-		Func("date", "the `DATE` on which perftest ran (default: when its file was last changed)", func(text string) (err error) {
-			started, _, err = parseDate(text, time.Now())
-			return err
-		})
+	const dateHelp = "the `DATE` on which perftest ran (default: when its file was last changed)"
+	cmd.Flags().Func("date", dateHelp, func(text string) (err error) {
+		started, _, err = parseDate(text, time.Now())
+		return err
+	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkLabel(*label); err != nil {
 			return err

@@ -103,13 +103,15 @@ func (l *launcher) resolve(planned []string) error {
 	if err != nil {
 		return err
 	}
-	if l.chosen, err = launch.New(l.method, options); err != nil {
+	l.chosen, err = launch.New(l.method, options)
+	if err != nil {
 		return err
 	}
 	if err := l.checkFlags(); err != nil {
 		return badInput(err)
 	}
-	if l.hosts, err = l.findHosts(planned); err != nil {
+	l.hosts, err = l.findHosts(planned)
+	if err != nil {
 		return badInput(err)
 	}
 	if l.method == launch.Local && len(l.hosts) > maxLocalRanks {

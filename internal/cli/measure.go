@@ -53,10 +53,8 @@ CPUs. Whatever is left out is tuned for the devices; --explain shows what was ch
 	}
 	options := addOptionFlags(cmd, spec.Options()...)
 	hideInapplicable(cmd, testOf(spec.Spec{}, verb, measure))
-	putFirst(
-		cmd,
-		"hosts loopback device size all duration iterations qps bidirectional min-bw max-p99 label out explain",
-	)
+	putFirst(cmd, "hosts loopback device size all duration iterations qps bidirectional "+
+		"min-bw max-p99 label out explain")
 	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
 	complete := func(flags spec.Spec) (spec.Spec, error) { return flags, nil }
 	if measure == spec.Bandwidth && (verb == spec.Read || verb == spec.Write) {

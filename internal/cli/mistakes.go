@@ -74,10 +74,9 @@ const outAdvice = "to write a file, use --out"
 
 func explainFlagError(cmd *cobra.Command, err error) error {
 	if mistake, ok := errors.AsType[*spec.Error](err); ok {
-		if invalid, ok := errors.AsType[*pflag.InvalidValueError](
-			err,
-		); ok && invalid.GetFlag().Shorthand == "o" &&
-			strings.Contains(invalid.GetValue(), ".") {
+		invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err)
+		meantAFile := isInvalid && invalid.GetFlag().Shorthand == "o" && strings.Contains(invalid.GetValue(), ".")
+		if meantAFile {
 			return fmt.Errorf("%w; %s", mistake, outAdvice)
 		}
 		return mistake
@@ -114,12 +113,12 @@ func adviseOnFlag(cmd *cobra.Command, name string) string {
 	names := []string{"help"}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
 	const longest = 64 // bounds the work on junk
-	if nearest := spec.Nearest(
-		name,
-		names,
-	); len(name) > 1 && len(name) < longest &&
-		levenshtein.ComputeDistance(strings.ToLower(name), nearest) <= max(1, len(name)/3) {
-		return "the nearest is --" + nearest
+	if len(name) > 1 && len(name) < longest {
+		nearest := spec.Nearest(name, names)
+		mostTypos := max(1, len(name)/3)
+		if levenshtein.ComputeDistance(strings.ToLower(name), nearest) <= mostTypos {
+			return "the nearest is --" + nearest
+		}
 	}
 	for _, whole := range names {
 		if len(name) > 2 && strings.Contains(whole, name) {

@@ -81,8 +81,8 @@ func addResultFlags(cmd *cobra.Command) *output {
 
 // addUnitsFlag gives cmd --units, which check leaves in o.style.Units.
 func (o *output) addUnitsFlag(cmd *cobra.Command) {
-	cmd.Flags().
-		StringSliceVar(&o.unitNames, "units", nil, "`UNITS` of bandwidth and latency: Gb/s, GB/s or MiB/s; ns, us or ms")
+	cmd.Flags().StringSliceVar(&o.unitNames, "units", nil,
+		"`UNITS` of bandwidth and latency: Gb/s, GB/s or MiB/s; ns, us or ms")
 }
 
 // check reads the flags and tries the files. Call it before any work that a mistake would waste.
@@ -90,7 +90,8 @@ func (o *output) check(cmd *cobra.Command) (err error) {
 	if o.cmd != nil {
 		return nil
 	}
-	if o.style.Units, err = report.ParseUnits(o.unitNames); err != nil {
+	o.style.Units, err = report.ParseUnits(o.unitNames)
+	if err != nil {
 		return err
 	}
 	if err := o.chooseFormat(); err != nil {
@@ -101,12 +102,8 @@ func (o *output) check(cmd *cobra.Command) (err error) {
 			return err
 		}
 	}
-	if shaped := len(
-		o.style.Columns,
-	)+len(
-		o.unitNames,
-	) > 0; shaped &&
-		!o.writes(report.Text, report.CSV, report.Markdown, report.HTML) {
+	shaped := len(o.style.Columns) > 0 || len(o.unitNames) > 0
+	if shaped && !o.writes(report.Text, report.CSV, report.Markdown, report.HTML) {
 		warn(cmd, fmt.Sprintf("--columns and --units shape tables, CSV and Markdown, not %s output", o.format))
 	}
 	o.cmd = cmd
@@ -150,7 +147,9 @@ func (o *output) addFile(path string) error {
 		return badInput(errors.New("--out takes a file; --format chooses what goes to standard output"))
 	}
 	format, err := report.FormatOfFile(path, o.formats)
-	if err != nil && o.formatName != "" || o.format == report.Templated && (err != nil || format == report.Text) {
+	takesFormatFlag := err != nil && o.formatName != ""
+	takesTemplate := o.format == report.Templated && (err != nil || format == report.Text)
+	if takesFormatFlag || takesTemplate {
 		format = o.format
 		err = nil
 	}

@@ -26,12 +26,8 @@ func (in *invocation) checkOverwrites() error {
 	for i, flag := range writingFlags {
 		for _, path := range in.flags[flag] {
 			if input := in.inputAt(path); input != "" {
-				return fmt.Errorf(
-					"--%s %s would overwrite %s, which this command reads; write to another file",
-					flag,
-					path,
-					input,
-				)
+				return fmt.Errorf("--%s %s would overwrite %s, which this command reads; write to another file",
+					flag, path, input)
 			}
 			for _, other := range writingFlags[:i] {
 				for _, taken := range in.flags[other] {
@@ -48,10 +44,8 @@ func (in *invocation) checkOverwrites() error {
 // inputAt names the input that writing to path would replace, or is empty.
 func (in *invocation) inputAt(path string) string {
 	// stride reads none of these formats, so a report may be renewed beside the logs that it shows.
-	_, err := report.FormatOfFile(
-		path,
-		[]report.Format{report.HTML, report.Markdown, report.CSV, report.JUnit, report.Prometheus},
-	)
+	neverRead := []report.Format{report.HTML, report.Markdown, report.CSV, report.JUnit, report.Prometheus}
+	_, err := report.FormatOfFile(path, neverRead)
 	readable := err != nil
 	for _, input := range in.inputs() {
 		if textfile.SameFile(path, input) {

@@ -49,9 +49,8 @@ func (p *peer) server(args []string) (string, error) {
 	}
 	changed := p.launcher.cmd.Flags().Changed
 	if changed("listen") && (address != "" || p.loopback) {
-		return "", badInput(
-			errors.New("--listen is for the end that waits; leave out HOST and --loopback, or --listen"),
-		)
+		return "", badInput(errors.New("--listen is for the end that waits; " +
+			"leave out HOST and --loopback, or --listen"))
 	}
 	for _, name := range []string{"launch-arg", "agent-path"} {
 		if changed(name) {

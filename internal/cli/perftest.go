@@ -63,9 +63,8 @@ comes before perftest on PATH. A file that is already there is never replaced.`,
 				if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 					missing = append(missing, path)
 				} else if target, _ := filepath.EvalSymlinks(path); target != self {
-					return badInput(
-						fmt.Errorf("%s is in the way; remove it, or choose a folder that comes earlier on PATH", path),
-					)
+					const advice = "remove it, or choose a folder that comes earlier on PATH"
+					return badInput(fmt.Errorf("%s is in the way; %s", path, advice))
 				}
 			}
 			if err := os.MkdirAll(args[0], 0o755); err != nil {
@@ -80,12 +79,8 @@ comes before perftest on PATH. A file that is already there is never replaced.`,
 			if err != nil {
 				return err
 			}
-			tell(
-				cmd,
-				"%s has all %d links. Put it before perftest on PATH, on both hosts:",
-				args[0],
-				len(perftest.Programs()),
-			)
+			tell(cmd, "%s has all %d links. Put it before perftest on PATH, on both hosts:",
+				args[0], len(perftest.Programs()))
 			tell(cmd, `  export PATH=%s:"$PATH"`, shellescape.Quote(folder))
 			return nil
 		},

@@ -46,9 +46,8 @@ func probeCommand() *cobra.Command {
 		}
 		variables := libenv.Variables(&facts, spec.Events.Of(*choices))
 		if len(variables) == 0 {
-			return errors.New(
-				"no fabric port is active here, and only stride can use soft0, so there is nothing to set; stride doctor says why",
-			)
+			return errors.New("no fabric port is active here, and only stride can use soft0, " +
+				"so there is nothing to set; stride doctor says why")
 		}
 		return out.emit(cmd, view.Environment(variables))
 	}

@@ -138,22 +138,18 @@ func settle(ctx context.Context, run *result.Run, err error) error {
 	case err == nil && run.Status == result.Interrupted:
 		err = errors.New("the run was interrupted")
 	case err == nil && run.Status == result.Failed:
-		failed := slices.DeleteFunc(
-			slices.Clone(run.Tests),
-			func(t result.Test) bool { return t.Status != result.Failed },
-		)
+		didNotFail := func(t result.Test) bool { return t.Status != result.Failed }
+		failed := slices.DeleteFunc(slices.Clone(run.Tests), didNotFail)
 		err = fmt.Errorf("%d of %d tests failed", len(failed), len(run.Tests))
 	}
 	// Limits that were met so far say nothing of the points that never ran.
 	if run.Status != result.OK && run.Verdict == result.Pass {
 		run.Verdict = result.Inconclusive
 	}
-	if run.Status == result.Failed &&
-		!slices.ContainsFunc(run.Tests, func(t result.Test) bool { return t.Error != "" }) {
-		run.Findings = append(
-			run.Findings,
-			result.Finding{ID: "run-failed", Severity: result.Error, Message: err.Error()},
-		)
+	aTestSaysWhy := slices.ContainsFunc(run.Tests, func(t result.Test) bool { return t.Error != "" })
+	if run.Status == result.Failed && !aTestSaysWhy {
+		finding := result.Finding{ID: "run-failed", Severity: result.Error, Message: err.Error()}
+		run.Findings = append(run.Findings, finding)
 	}
 	return err
 }

@@ -96,10 +96,8 @@ func TestOutIsSavedAsPointsFinish(t *testing.T) {
 		}
 		return nil
 	}, "--out", path, "--out", metrics)
-	if _, statErr := os.Stat(
-		metrics,
-	); err != nil || statErr != nil || saved().Status != result.OK ||
-		!strings.Contains(stdout, "8.000") {
+	_, statErr := os.Stat(metrics)
+	if err != nil || statErr != nil || saved().Status != result.OK || !strings.Contains(stdout, "8.000") {
 		t.Errorf("%v, %v, %s", err, statErr, stdout)
 	}
 }

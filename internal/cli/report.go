@@ -31,8 +31,8 @@ func reportCommand() *cobra.Command {
 	}
 	out := addResultFlags(cmd)
 	source := addRunSource(cmd)
-	trend := cmd.Flags().
-		Uint16("trend", 0, "add trends over the newest `N` runs of each test in the history, with their labels")
+	trend := cmd.Flags().Uint16("trend", 0,
+		"add trends over the newest `N` runs of each test in the history, with their labels")
 	printSchema := cmd.Flags().Bool("schema", false, "print the JSON Schema of a result")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *printSchema {
@@ -51,7 +51,8 @@ func reportCommand() *cobra.Command {
 		}
 		runs := report.Runs{Groups: withShortNames(groups)}
 		if out.writes(report.HTML) && *trend > 0 {
-			if runs.History, err = source.alike(cmd, groups, int(*trend)); err != nil {
+			runs.History, err = source.alike(cmd, groups, int(*trend))
+			if err != nil {
 				warn(cmd, "trends lack the history: "+err.Error())
 			}
 		}

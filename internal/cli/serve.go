@@ -39,9 +39,8 @@ file is created. Clients look in the same places, so hosts that share a home fol
 		),
 		Args: takes(0, 0),
 	}
-	choices := addOptionFlags(
-		cmd,
-		slices.DeleteFunc(slices.Clone(spec.Options()), func(o *spec.Option) bool { return o.Scope != spec.Local })...)
+	isClients := func(o *spec.Option) bool { return o.Scope != spec.Local }
+	choices := addOptionFlags(cmd, slices.DeleteFunc(slices.Clone(spec.Options()), isClients)...)
 	port := addPortFlag(cmd)
 	var listen netip.AddrPort
 	var tokenFile string
@@ -53,9 +52,8 @@ file is created. Clients look in the same places, so hosts that share a home fol
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *open && tokenFile != "" {
-			return badInput(
-				errors.New("--open admits anyone, so it cannot be combined with --token-file; give one of them"),
-			)
+			return badInput(errors.New("--open admits anyone, so it cannot be combined with --token-file; " +
+				"give one of them"))
 		}
 		if err := gpu.Check(*choices); err != nil {
 			return err
@@ -69,7 +67,8 @@ file is created. Clients look in the same places, so hosts that share a home fol
 		var token control.Token
 		if !*open {
 			var err error
-			if token, err = control.ServerToken(tokenFile); err != nil {
+			token, err = control.ServerToken(tokenFile)
+			if err != nil {
 				return badInput(err)
 			}
 		}
@@ -123,6 +122,12 @@ func nameForClients(listen netip.AddrPort, system *host.System) string {
 	return listen.Addr().String()
 }
 
+func isWorldReadable(path string) bool {
+	const othersRead = 0o004
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode().Perm()&othersRead != 0
+}
+
 func announceServer(cmd *cobra.Command, name string, port int, token control.Token) {
 	file := shellescape.Quote(token.Origin)
 	switch {
@@ -133,7 +138,7 @@ func announceServer(cmd *cobra.Command, name string, port int, token control.Tok
 	default:
 		if token.Created {
 			tell(cmd, "Created a token in %s.", file)
-		} else if info, err := os.Stat(token.Origin); err == nil && info.Mode().IsRegular() && info.Mode().Perm()&0o004 != 0 {
+		} else if isWorldReadable(token.Origin) {
 			tell(cmd, "Every user of this host can read the token; run: chmod 600 %s", file)
 		}
 		tell(cmd, "Serving on port %d, to clients with the token in %s.", port, file)

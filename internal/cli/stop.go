@@ -11,7 +11,7 @@ import (
 )
 
 // A signal or a closed pipe cancels the command's context, and the command saves what it has and
-// returns. One that cannot hear that, such as one that waits on a pipe, is left behind after a
+// returns. One that cannot notice that, such as one that waits on a pipe, is left behind after a
 // grace period.
 
 const (
@@ -92,7 +92,7 @@ func (s *outputStream) Write(text []byte) (int, error) {
 
 func fixedGrace() time.Duration { return stopGrace }
 
-// unlessStuck does work that may never hear ctx. Once ctx has ended, it waits only for the grace period.
+// unlessStuck does work that may never check ctx. Once ctx has ended, it waits only for the grace period.
 func unlessStuck(ctx context.Context, grace func() time.Duration, work func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- work() }()

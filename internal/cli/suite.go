@@ -120,8 +120,8 @@ func suiteExportCommand() *cobra.Command {
 	cmd := suiteSubcommand("export NAME|FILE", "Write a suite to standard output or a file",
 		"stride suite export acceptance --out mine.yaml", "stride suite export quick --format json")
 	out := cmd.Flags().String("out", "", "write this `FILE`")
-	format := cmd.Flags().
-		String("format", "", "`FORMAT`: yaml or json (default: by the extension of --out, or as it is written)")
+	format := cmd.Flags().String("format", "",
+		"`FORMAT`: yaml or json (default: by the extension of --out, or as it is written)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, parsed, err := loadSuite(cmd, args[0])
 		if err != nil {
@@ -130,12 +130,14 @@ func suiteExportCommand() *cobra.Command {
 		among := []report.Format{report.YAML, report.JSON}
 		wanted, _ := report.FormatOfFile(*out, among)
 		if *format != "" {
-			if wanted, err = report.ParseFormat(*format, among); err != nil {
+			wanted, err = report.ParseFormat(*format, among)
+			if err != nil {
 				return err
 			}
 		}
 		if wanted != "" && (wanted == report.JSON) != json.Valid(file.Text) {
-			if file.Text, err = parsed.Rendered(wanted == report.JSON); err != nil {
+			file.Text, err = parsed.Rendered(wanted == report.JSON)
+			if err != nil {
 				return err
 			}
 		}
@@ -171,10 +173,8 @@ func suiteImportCommand() *cobra.Command {
 		name := append(args, cmp.Or(parsed.Name, suite.NameOf(args[0])))[1]
 		path, err := updateSuite(name, func(present suite.File) ([]byte, error) {
 			if present.Path != "" && !*force && !bytes.Equal(present.Text, text) {
-				return nil, fmt.Errorf(
-					"you have another suite named %s; give a new NAME after the file, or --force",
-					name,
-				)
+				return nil, fmt.Errorf("you have another suite named %s; give a new NAME after the file, or --force",
+					name)
 			}
 			return text, nil
 		})

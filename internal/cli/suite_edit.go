@@ -44,12 +44,8 @@ func suiteEditCommand() *cobra.Command {
 			return text, err
 		})
 		if err != nil {
-			return fmt.Errorf(
-				"%w\nNothing was saved. Mend your draft, then run: stride suite import --force %s %s",
-				err,
-				draft,
-				file.Name,
-			)
+			return fmt.Errorf("%w\nNothing was saved. Mend your draft, then run: stride suite import --force %s %s",
+				err, draft, file.Name)
 		}
 		return os.RemoveAll(folder)
 	}
@@ -73,11 +69,8 @@ func edited(path string, text []byte) ([]byte, error) {
 		err = editor.Wait()
 	}
 	if err != nil {
-		return nil, fmt.Errorf(
-			"the editor %q failed (%w), so nothing was saved; $VISUAL or $EDITOR names another",
-			command,
-			err,
-		)
+		return nil, fmt.Errorf("the editor %q failed (%w), so nothing was saved; $VISUAL or $EDITOR names another",
+			command, err)
 	}
 	return textfile.Read(path, textfile.Suite)
 }

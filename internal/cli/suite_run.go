@@ -37,7 +37,9 @@ type planning struct {
 func addPlanningFlags(cmd *cobra.Command) *planning {
 	p := &planning{dryRun: addDryRunFlag(cmd)}
 	putFirst(cmd, "loopback hosts device label repeat duration min-bw out dry-run")
-	p.peer, p.recording, p.flags = addPeerFlags(cmd), addRecordingFlags(cmd), addOptionFlags(cmd, spec.Options()...)
+	p.peer = addPeerFlags(cmd)
+	p.recording = addRecordingFlags(cmd)
+	p.flags = addOptionFlags(cmd, spec.Options()...)
 	return p
 }
 
@@ -64,10 +66,12 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 	p := addPlanningFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, parsed, err := loadSuite(cmd, args[0])
-		if err != nil && file.Text == nil && len(args) == 1 && p.peer.address == "" && !p.peer.loopback && !*p.dryRun &&
-			!p.peer.launches() {
+		notFound := err != nil && file.Text == nil
+		namesEnds := len(args) > 1 || p.peer.address != "" || p.peer.loopback || p.peer.launches()
+		if notFound && !namesEnds && !*p.dryRun {
 			return fmt.Errorf("%w; the suite comes before the HOST, as in: stride suite run quick node2", err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		set, err := parsed.Expand(*p.flags)
@@ -150,9 +154,8 @@ func (p *planning) runPairs(
 	hosts []string,
 ) func(context.Context, *result.Recorder, suite.Plan) error {
 	return func(ctx context.Context, rec *result.Recorder, tests suite.Plan) error {
-		if err := tests.Precheck(
-			func(test spec.Spec) error { return agent.Precheck(*p.peer.system, test) },
-		); err != nil {
+		checkHere := func(test spec.Spec) error { return agent.Precheck(*p.peer.system, test) }
+		if err := tests.Precheck(checkHere); err != nil {
 			return err
 		}
 		client, err := p.peer.connect(cmd, hosts)

@@ -172,9 +172,8 @@ func testToTune(test spec.Spec, args []string) (_ spec.Spec, rest []string, err 
 	if len(args) > 1 || len(args) == 1 && slices.Contains(spec.Verb.Choices, strings.ToLower(args[0])) {
 		for _, word := range []*spec.Option{spec.Verb.Option, spec.Measure.Option} {
 			if len(args) == 0 || !slices.Contains(word.Choices, strings.ToLower(args[0])) {
-				return test, nil, badInput(
-					errors.New("name the test as send, write, read or atomic, then bw or lat, then the HOST"),
-				)
+				err = errors.New("name the test as send, write, read or atomic, then bw or lat, then the HOST")
+				return test, nil, badInput(err)
 			}
 			test, _ = test.Parse(word.Name, args[0])
 			args = args[1:]

@@ -45,7 +45,8 @@ func Ask[Request, Reply any](
 	return method.Call(ctx, n.Client, callTimeout, request)
 }
 
-// RootCause calls the roll after a failure. A dead host's peers fail before its silence is noticed, and it is the better answer.
+// RootCause calls the roll after a failure. A dead host's peers fail before its silence is noticed,
+// and its loss is the better answer.
 func RootCause(ctx context.Context, nodes []*Node, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

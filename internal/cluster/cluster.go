@@ -1,5 +1,9 @@
 // Package cluster is the hosts of a run as its coordinator sees them: it gathers their agents, learns
 // their ports and clocks, and calls them all at once. Package pair drives two nodes, and package fabric all.
+//
+// A node is one host's agent, a rank one of its ports, and a rail the ranks that should reach each
+// other, usually one on each host. Each and All run a goroutine for each item, which writes only to
+// that item, so nodes and ranks need no lock.
 package cluster
 
 import (
@@ -56,7 +60,9 @@ type Node struct {
 
 // Join takes over the connection of the node's agent. A nameless node is called what its agent says.
 func (n *Node) Join(conn *control.Conn, name string) {
-	n.conn, n.Client, n.Name = conn, control.NewClient(conn), cmp.Or(n.Name, name)
+	n.conn = conn
+	n.Client = control.NewClient(conn)
+	n.Name = cmp.Or(n.Name, name)
 }
 
 // OnLoss calls do, with an error that names the host, if a node that has joined is lost before stop is called.
@@ -223,7 +229,8 @@ func (c *Cluster) Missing() error {
 func (c *Cluster) missing() (names []string, first error) {
 	for _, n := range c.Nodes {
 		if err := cmp.Or(n.Lost(), n.Unusable); err != nil {
-			names, first = append(names, n.Name), cmp.Or(first, fmt.Errorf("%s: %w", n.Name, err))
+			names = append(names, n.Name)
+			first = cmp.Or(first, fmt.Errorf("%s: %w", n.Name, err))
 		}
 	}
 	return names, first
@@ -237,10 +244,8 @@ var errFallback = &control.Error{
 // HostWith gives, as a mapping's target, the port that has an address.
 func (c *Cluster) HostWith(address netip.Addr) (string, bool) {
 	i := slices.IndexFunc(c.Ranks, func(r *Rank) bool {
-		return slices.ContainsFunc(
-			r.Offer.Candidates[0].Addresses,
-			func(own netip.Prefix) bool { return own.Addr() == address },
-		)
+		isIt := func(own netip.Prefix) bool { return own.Addr() == address }
+		return slices.ContainsFunc(r.Offer.Candidates[0].Addresses, isIt)
 	})
 	if i < 0 {
 		return "", false

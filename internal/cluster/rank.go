@@ -49,7 +49,8 @@ func Oversubscribed(ranks []*Rank) map[string]bool {
 		facts := &r.Node.Offer.Facts
 		threads[r.Machine()] += 2
 		needed := threads[r.Machine()]
-		if needed > len(host.ParseCPUs(facts.AllowedCPUs)) || facts.CPUQuota > 0 && float64(needed) > facts.CPUQuota {
+		overQuota := facts.CPUQuota > 0 && float64(needed) > facts.CPUQuota
+		if needed > len(host.ParseCPUs(facts.AllowedCPUs)) || overQuota {
 			machines[r.Machine()] = true
 		}
 	}
@@ -59,8 +60,8 @@ func Oversubscribed(ranks []*Rank) map[string]bool {
 // Machine is the same for ranks that share a kernel, and so its cores.
 func (r *Rank) Machine() string { return cmp.Or(r.Node.Offer.Facts.BootID, r.Node.Name) }
 
-// Blame puts the rank's name before an error, unless that is nil.
-func (r *Rank) Blame(err error) error {
+// Wrap puts the rank's name before an error, unless that is nil.
+func (r *Rank) Wrap(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -70,7 +71,8 @@ func (r *Rank) Blame(err error) error {
 // Address is the port's first IP address that another host could use, IPv4 for choice.
 func (r *Rank) Address() (best netip.Prefix) {
 	for _, prefix := range r.Offer.Candidates[0].Addresses {
-		if !prefix.Addr().IsLinkLocalUnicast() && (!best.IsValid() || prefix.Addr().Is4() && !best.Addr().Is4()) {
+		isBetter := !best.IsValid() || prefix.Addr().Is4() && !best.Addr().Is4()
+		if isBetter && !prefix.Addr().IsLinkLocalUnicast() {
 			best = prefix
 		}
 	}
@@ -81,7 +83,8 @@ func (r *Rank) Address() (best netip.Prefix) {
 func (r *Rank) subnet() string {
 	prefix := r.Address()
 	// InfiniBand fabrics often all keep the default prefix, and then IPoIB says more.
-	if gids := r.Offer.Candidates[0].GIDs; r.Port.Protocol == rdma.InfiniBand && len(gids) > 0 && !prefix.IsValid() {
+	gids := r.Offer.Candidates[0].GIDs
+	if r.Port.Protocol == rdma.InfiniBand && len(gids) > 0 && !prefix.IsValid() {
 		prefix = netip.PrefixFrom(gids[0].Addr, 64)
 	}
 	if !prefix.IsValid() || prefix.Addr().IsLinkLocalUnicast() {

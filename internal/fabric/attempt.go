@@ -62,37 +62,33 @@ func (a *attempt) shape() (shape pattern.Shape, iterations uint64) {
 func (a *attempt) load(ctx context.Context) error {
 	own := make([][]pattern.Flow, len(a.members))
 	for _, flow := range a.point.Shape.Flows {
-		own[flow.From], own[flow.To] = append(own[flow.From], flow), append(own[flow.To], flow)
+		own[flow.From] = append(own[flow.From], flow)
+		own[flow.To] = append(own[flow.To], flow)
 	}
 	return cluster.Each(ctx, a.active, func(ctx context.Context, m *member) error {
 		shape, _ := a.shape()
 		shape.Flows = own[m.number]
-		_, err := cluster.Ask(
-			ctx,
-			m.Node,
-			protocol.Load,
-			protocol.LoadRequest{Session: m.session, Shape: shape, Rank: m.number, MessageBytes: a.point.MessageBytes},
-		)
-		return m.Blame(err)
+		_, err := cluster.Ask(ctx, m.Node, protocol.Load, protocol.LoadRequest{
+			Session: m.session, Shape: shape, Rank: m.number, MessageBytes: a.point.MessageBytes,
+		})
+		return m.Wrap(err)
 	})
 }
 
 // stall is how long a rank waits for any completion. It outlasts a QP's retries, so that the NIC's
 // own error comes first, and lets all that is in flight towards one port crawl.
 func (a *attempt) stall() time.Duration {
-	const crawl = 2 << 20 // bytes a second
+	const (
+		gracePeriod = 8 * time.Second // for a host that is only busy
+		crawl       = 2 << 20         // bytes a second
+	)
 	sharers := 0
 	for _, m := range a.active {
 		sharers = max(sharers, m.firstOut[len(m.to)], m.firstIn[len(m.from)])
 	}
-	return cmp.Or(
-		spec.Timeout.Of(a.Spec),
-		8*time.Second+2*engine.RetryTime(
-			a.resolved,
-		)+time.Duration(
-			a.point.MessageBytes*uint64(sharers)/crawl,
-		)*time.Second,
-	)
+	inFlight := a.point.MessageBytes * uint64(sharers)
+	drain := time.Duration(inFlight/crawl) * time.Second
+	return cmp.Or(spec.Timeout.Of(a.Spec), gracePeriod+2*engine.RetryTime(a.resolved)+drain)
 }
 
 // pace is a member's bytes per second, or 0.
@@ -113,8 +109,7 @@ func (j *job) pace(m *member, messageBytes uint64) (float64, error) {
 		return 0, &spec.Error{
 			Reason: fmt.Sprintf(
 				"portTransmit: %s has no known line rate to take a share of; give the plan a link_speed",
-				m,
-			),
+				m),
 		}
 	}
 	return pacing.Percent / 100 * line * 1e9 / 8, nil
@@ -131,7 +126,8 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 	request := protocol.RunRequest{Session: m.session, WarmUp: a.warmUp, Iterations: 1, Stall: stall}
 	if !a.warmUp {
 		var err error
-		if request.BytesPerSecond, err = a.pace(m, a.point.MessageBytes); err != nil {
+		request.BytesPerSecond, err = a.pace(m, a.point.MessageBytes)
+		if err != nil {
 			return protocol.RunReply{}, err
 		}
 		_, request.Iterations = a.shape()
@@ -151,27 +147,33 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 	}
 	switch failure := reply.Failure; {
 	case err != nil:
-		return reply, m.Blame(err)
+		return reply, m.Wrap(err)
 	case failure == nil && len(reply.Flows) != len(m.to):
-		return protocol.RunReply{}, m.Blame(
-			errors.New("its agent reported other flows than it was given; run the same release everywhere"),
-		)
+		err = errors.New("its agent reported other flows than it was given; run the same release everywhere")
+		return protocol.RunReply{}, m.Wrap(err)
 	case failure == nil:
 		return reply, nil
 	case failure.Cancelled:
-		return reply, cmp.Or(context.Cause(ctx), m.Blame(errors.New("its agent was told to stop")))
-	case failure.Flow != nil && min(failure.Flow.From, failure.Flow.To) >= 0 && max(failure.Flow.From, failure.Flow.To) < len(a.members):
-		return reply, flowFailure{
-			*failure.Flow,
-			fmt.Errorf("%s to %s: %w", a.members[failure.Flow.From], a.members[failure.Flow.To], failure.Err()),
-		}
+		return reply, cmp.Or(context.Cause(ctx), m.Wrap(errors.New("its agent was told to stop")))
+	case failure.Flow != nil && a.hasRanksOf(*failure.Flow):
+		flow := *failure.Flow
+		err = fmt.Errorf("%s to %s: %w", a.members[flow.From], a.members[flow.To], failure.Err())
+		return reply, flowFailure{flow, err}
 	default:
-		return reply, m.Blame(failure.Err())
+		return reply, m.Wrap(failure.Err())
 	}
+}
+
+// hasRanksOf reports whether a flow that an agent named is between ranks of this job.
+func (j *job) hasRanksOf(flow pattern.Flow) bool {
+	return min(flow.From, flow.To) >= 0 && max(flow.From, flow.To) < len(j.members)
 }
 
 // together runs the attempts from one instant, and calls tick a few times a second meanwhile. The
 // first failure, or a host's death, stops them all.
+//
+// It loads every rank's steps, matches the clocks, and then waits for each rank on a goroutine of
+// its own, which writes only that rank's reply. tick may read the replies once running is 0.
 func together(ctx context.Context, attempts []*attempt, tick func(context.Context)) error {
 	type part struct {
 		attempt *attempt

@@ -34,10 +34,8 @@ func (a *attempt) diagnosis(point *result.Point, counted []result.Finding) []res
 		for i, m := range members {
 			rails[i].QPs = max(m.firstOut[len(m.to)], m.firstIn[len(m.from)])
 		}
-		observation.Hosts = append(
-			observation.Hosts,
-			diagnose.FabricHost{Rails: rails, Choices: members[0].Node.Choices},
-		)
+		host := diagnose.FabricHost{Rails: rails, Choices: members[0].Node.Choices}
+		observation.Hosts = append(observation.Hosts, host)
 	}
 	observation.Loopback = len(names) == 1
 	if point.CeilingGbps > 0 {

@@ -53,13 +53,13 @@ func finished(t *testing.T, hosts int, options string, model flowModel) *attempt
 		reply.Started = second
 		for _, peer := range m.to {
 			gigabytes, seconds := model(m.number, peer)
-			tally := engine.FlowTotals{
+			totals := engine.FlowTotals{
 				Bytes:    uint64(gigabytes * 1e9),
 				Messages: 100,
 				Active:   time.Duration(seconds * 1e9),
 			}
-			reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTotals: tally, Complete: true})
-			reply.Ended = max(reply.Ended, second+int64(tally.Active))
+			reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTotals: totals, Complete: true})
+			reply.Ended = max(reply.Ended, second+int64(totals.Active))
 		}
 	}
 	return a
@@ -171,15 +171,8 @@ func TestLimitsAndPaces(t *testing.T) {
 	} {
 		verdict, messages := verdictOf(finished(t, 4, c.options, c.model))
 		if verdict != c.verdict || !strings.Contains(messages, c.named) || strings.Contains(messages, c.spared) {
-			t.Errorf(
-				"%s: got %q, want %q with %q and without %q:\n%s",
-				c.options,
-				verdict,
-				c.verdict,
-				c.named,
-				c.spared,
-				messages,
-			)
+			t.Errorf("%s: got %q, want %q with %q and without %q:\n%s",
+				c.options, verdict, c.verdict, c.named, c.spared, messages)
 		}
 	}
 }
@@ -187,10 +180,8 @@ func TestLimitsAndPaces(t *testing.T) {
 func TestRanksThatWaitBetweenTransfersMissIdeal(t *testing.T) {
 	a := finished(t, 2, "pattern=all-reduce min-bw=90%", each(45, 1))
 	a.replies[0].Ended += second
-	if verdict, messages := verdictOf(
-		a,
-	); verdict != result.Fail ||
-		!strings.Contains(messages, "the whole job: 45.3%") {
+	verdict, messages := verdictOf(a)
+	if verdict != result.Fail || !strings.Contains(messages, "the whole job: 45.3%") {
 		t.Errorf("got %s: %s", verdict, messages)
 	}
 }
@@ -209,27 +200,20 @@ func TestOutagesAndLossFailOnlyALimit(t *testing.T) {
 	loss := result.Finding{ID: "packet-loss", Severity: result.Warning, Host: "h2", Device: "mlx5_0"}
 	// 45 GB each way are 21,972,656 packets of 4 KiB.
 	loss.Events = 21_972
-	if verdict, messages := verdictOf(
-		finished(t, 2, "pattern=bisection min-bw=1%", each(45, 1)),
-		loss,
-	); verdict != result.Pass {
+	verdict, messages := verdictOf(finished(t, 2, "pattern=bisection min-bw=1%", each(45, 1)), loss)
+	if verdict != result.Pass {
 		t.Errorf("a thousandth was lost: got %q: %s", verdict, messages)
 	}
 	loss.Events++
 	for options, want := range map[string]result.Verdict{"": "", "min-bw=1%": result.Fail} {
 		a := finished(t, 2, "pattern=bisection "+options, each(45, 1))
-		if verdict, messages := verdictOf(
-			a,
-			loss,
-		); verdict != want ||
-			want != "" && !strings.Contains(messages, "loss h2/mlx5_0") {
+		verdict, messages := verdictOf(a, loss)
+		if verdict != want || want != "" && !strings.Contains(messages, "loss h2/mlx5_0") {
 			t.Errorf("loss, %q: got %q: %s", options, verdict, messages)
 		}
 		a.replies[1].Flows[0].Outages = []result.Outage{{Start: 0.2, Seconds: 0.7}}
-		if verdict, messages := verdictOf(
-			a,
-		); verdict != want ||
-			want != "" && !strings.Contains(messages, "h2/mlx5_0 to h1/mlx5_0") {
+		verdict, messages = verdictOf(a)
+		if verdict != want || want != "" && !strings.Contains(messages, "h2/mlx5_0 to h1/mlx5_0") {
 			t.Errorf("an outage, %q: got %q: %s", options, verdict, messages)
 		}
 	}
@@ -283,7 +267,7 @@ func TestThresholdsOfFindings(t *testing.T) {
 		findings            int
 	}{{0.099, 50, 0}, {0.101, 50, 1}, {0, 49.9, 1}} {
 		fabric := &result.Fabric{ClockErrorSeconds: c.clockError, OverlapPercent: &c.overlap}
-		if got := doubts(result.Point{Traffic: result.Traffic{Seconds: 2}, Fabric: fabric}); len(got) != c.findings {
+		if got := caveats(result.Point{Traffic: result.Traffic{Seconds: 2}, Fabric: fabric}); len(got) != c.findings {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}
@@ -312,7 +296,7 @@ func TestAStallOutlastsRetriesAndQueues(t *testing.T) {
 	}
 }
 
-func TestTrialsFindACount(t *testing.T) {
+func TestUncountedRunsFindACount(t *testing.T) {
 	// Ten iterations took so long, and the target is a second.
 	for took, want := range map[time.Duration]string{
 		time.Minute: "1 true", 600 * time.Millisecond: "17 true", 50 * time.Millisecond: "200 true",
@@ -361,11 +345,8 @@ func TestAStoppedPointKeepsItsRate(t *testing.T) {
 	for i := range a.replies {
 		a.replies[i] = protocol.RunReply{Started: second, Delivered: 8e9, Stopped: 9 * second}
 	}
-	if point, _ := a.summarise(
-		nil,
-		context.Canceled,
-	); !point.Partial || point.BandwidthGbps != 16 ||
-		point.Fabric.Bytes != 16e9 {
+	point, _ := a.summarise(nil, context.Canceled)
+	if !point.Partial || point.BandwidthGbps != 16 || point.Fabric.Bytes != 16e9 {
 		t.Errorf("got %+v", point)
 	}
 	a.replies[1] = protocol.RunReply{} // its host was lost

@@ -39,14 +39,23 @@ type member struct {
 	number  int
 	session control.Session
 	end     route.End
-	// to and from hold its peers in rising order. firstOut and firstIn hold each flow's first QP, and then their number.
-	to, from          []int
+	// to and from hold its peers in rising order.
+	to, from []int
+	// firstOut and firstIn hold each flow's first QP, and then their number.
 	firstOut, firstIn []int
 	opened            protocol.OpenReply
 	// refused is set where its device could not make the QPs.
 	refused bool
 	// chosen is what a connection manager took in place of what was asked.
 	chosen rdma.Route
+}
+
+// firstPeer is the first rank that an active member sends to, or else the first that it receives from.
+func (m *member) firstPeer() int {
+	if len(m.to) > 0 {
+		return m.to[0]
+	}
+	return m.from[0]
 }
 
 // record is the member's port and address as a result keeps them.
@@ -74,7 +83,7 @@ func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 	}
 	for _, m := range j.active {
 		// A port keeps one address for all its flows: the one that suits its first peer.
-		peer := j.members[slices.Concat(m.to[:min(1, len(m.to))], m.from[:min(1, len(m.from))])[0]]
+		peer := j.members[m.firstPeer()]
 		if m.Port.Protocol != j.active[0].Port.Protocol {
 			peer = j.active[0]
 		}
@@ -93,12 +102,8 @@ func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 		out := m.firstOut[len(m.to)]
 		in := m.firstIn[len(m.from)]
 		if limit := min(spec.MaxQPs/len(m.Node.Ranks), m.Device.Limits.QPs); out+in > limit {
-			return nil, spec.QPs.Errorf(
-				"%s would need %d QPs, and its limit is %d; use fewer QPs or ranks",
-				m,
-				out+in,
-				limit,
-			)
+			return nil, spec.QPs.Errorf("%s would need %d QPs, and its limit is %d; use fewer QPs or ranks",
+				m, out+in, limit)
 		}
 		j.flows += len(m.to)
 		j.qps += out
@@ -151,10 +156,10 @@ type commonRefusal struct{ error }
 
 // open has every member make its QPs. No packet has crossed the fabric yet, and devices do not all
 // break at once, so where every sender fails the cause is what was asked of them.
-func (j *job) open(ctx context.Context, crowded map[string]bool) error {
+func (j *job) open(ctx context.Context, oversubscribed map[string]bool) error {
 	failures := make([]error, len(j.active))
 	cluster.All(j.active, func(i int, m *member) {
-		failures[i] = m.Blame(j.openOne(ctx, m, crowded[m.Machine()]))
+		failures[i] = m.Wrap(j.openOne(ctx, m, oversubscribed[m.Machine()]))
 		m.refused = failures[i] != nil && control.CauseOf(failures[i]) != control.HostLost
 	})
 	if j.refusedAlike() {
@@ -176,10 +181,10 @@ func (j *job) refusedAlike() bool {
 	return len(refusers) >= min(2, len(j.nodes()))
 }
 
-func (j *job) openOne(ctx context.Context, m *member, crowded bool) (err error) {
+func (j *job) openOne(ctx context.Context, m *member, oversubscribed bool) (err error) {
 	m.opened, err = cluster.Ask(ctx, m.Node, protocol.Open, protocol.OpenRequest{
 		Session: m.session, End: m.end, Spec: j.resolved, Out: sizesOf(m.firstOut), In: sizesOf(m.firstIn),
-		MessageBytes: slices.Max(j.messageSizes()), Sleep: crowded || spec.Events.Of(j.Spec),
+		MessageBytes: slices.Max(j.messageSizes()), Sleep: oversubscribed || spec.Events.Of(j.Spec),
 	})
 	out := m.firstOut[len(m.to)]
 	in := m.firstIn[len(m.from)]
@@ -190,16 +195,23 @@ func (j *job) openOne(ctx context.Context, m *member, crowded bool) (err error) 
 	return err
 }
 
-// connect makes the job's QPs. Ranks on the crowded machines will sleep rather than poll. Close the job whatever it returns.
-func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
-	if err := j.open(ctx, crowded); err != nil {
+// Without --timeout, connecting may take this long. rdma_cm connects QPs one by one.
+const (
+	connectTimeout      = 10 * time.Second
+	connectTimeoutPerQP = 10 * time.Millisecond
+)
+
+// connect makes the job's QPs. Ranks on oversubscribed machines will sleep rather than poll.
+// Close the job whatever it returns.
+func (j *job) connect(ctx context.Context, oversubscribed map[string]bool) error {
+	if err := j.open(ctx, oversubscribed); err != nil {
 		return err
 	}
 	j.recordGPUs(j.active)
 	j.recordSleepers()
 	var nonce rdma.Nonce
 	_, _ = rand.Read(nonce[:]) // never fails
-	timeout := cmp.Or(spec.Timeout.Of(j.Spec), 10*time.Second+time.Duration(j.qps)*10*time.Millisecond)
+	timeout := cmp.Or(spec.Timeout.Of(j.Spec), connectTimeout+time.Duration(j.qps)*connectTimeoutPerQP)
 	defer j.adoptRoutes()
 	return cluster.Each(ctx, j.active, func(ctx context.Context, m *member) (err error) {
 		request := protocol.ConnectRequest{Session: m.session, Nonce: nonce, Timeout: timeout}
@@ -212,7 +224,7 @@ func (j *job) connect(ctx context.Context, crowded map[string]bool) error {
 			request.In = append(request.In, sender)
 		}
 		m.chosen, err = protocol.Connect.Call(ctx, m.Node.Client, 0, request)
-		return m.Blame(err)
+		return m.Wrap(err)
 	})
 }
 
@@ -240,10 +252,11 @@ func (j *job) ends(from, to *member) (sender, receiver protocol.Peer) {
 // listed gives a plan's QPs for a flow, less the source ports where a flow label does not select one.
 func (j *job) listed(from, to *member) []plan.QP {
 	qps := slices.Clone(j.QPs[pattern.Flow{From: from.number, To: to.number}])
-	chosen := from.end.GID.Type == rdma.GIDRoCEv2 && !spec.RDMACM.Of(j.resolved) && !spec.UDPPort.In(j.Spec) &&
-		!spec.FlowLabel.In(j.Spec)
-	chosen = chosen && !from.Device.Family.PicksUDPPorts()
-	for i := 0; !chosen && i < len(qps); i++ {
+	overruled := spec.RDMACM.Of(j.resolved) || spec.UDPPort.In(j.Spec) || spec.FlowLabel.In(j.Spec)
+	if from.end.GID.Type == rdma.GIDRoCEv2 && !overruled && !from.Device.Family.PicksUDPPorts() {
+		return qps
+	}
+	for i := range qps {
 		qps[i].UDPPort = 0
 	}
 	return qps

@@ -43,11 +43,14 @@ type Pairs struct {
 	accepted bool
 }
 
+// pairTimeout is how long a pair's flow may deliver nothing, unless a flag says otherwise.
+const pairTimeout = 5 * time.Second
+
 // NewPairs runs each flow for the duration, or with 0 as a ping of one message.
 func NewPairs(c *cluster.Cluster, s spec.Spec, messageBytes uint64, duration time.Duration) *Pairs {
-	// A dead path is met again in each retest, so it gets less patience than in a collective.
+	// A dead path is met again in each retest, so it gets a shorter timeout than in a collective.
 	if !spec.Timeout.In(s) && !spec.QPTimeout.In(s) {
-		s = spec.Timeout.Set(s, 5*time.Second)
+		s = spec.Timeout.Set(s, pairTimeout)
 	}
 	shape := pattern.Shape{
 		Name:  pattern.Listed,
@@ -90,10 +93,10 @@ func (p *Pairs) Outline(pair isolate.Pair) (Outline, error) {
 	j.adoptRoutes()
 	j.recordGPUs(slices.DeleteFunc(slices.Clone(p.connected), func(m *member) bool { return m == nil }))
 	return Outline{
-		j.settings,
-		j.overruled,
-		spec.QPs.Of(j.resolved),
-		j.ceilingBesideSiblings(p.point.Size, j.members[0]),
+		Settings:    j.settings,
+		Findings:    j.overruled,
+		QPs:         spec.QPs.Of(j.resolved),
+		CeilingGbps: j.ceilingBesideSiblings(p.point.Size, j.members[0]),
 	}, nil
 }
 
@@ -122,12 +125,13 @@ func (p *Pairs) Alive(port int) bool { return p.Ranks[port].Node.Lost() == nil }
 
 // Round connects every pair, and then runs all of them one way and all of them back.
 func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outcome, error) {
-	type trial struct {
-		job     *job
-		tallies [2]engine.FlowTotals
-		errs    [2]error
+	// The arrays are by the member that sends. Each pair's goroutine writes only to its own run.
+	type pairRun struct {
+		job   *job
+		flows [2]engine.FlowTotals
+		errs  [2]error
 	}
-	trials := make([]trial, len(pairs))
+	runs := make([]pairRun, len(pairs))
 	sleepers := cluster.Oversubscribed(p.Ranks)
 	cluster.All(pairs, func(i int, pair isolate.Pair) {
 		j, err := p.planPair(pair)
@@ -135,38 +139,39 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 			err = j.connect(ctx, sleepers)
 		}
 		if err == nil {
-			p.connected[pair.A], p.connected[pair.B] = j.members[0], j.members[1]
+			p.connected[pair.A] = j.members[0]
+			p.connected[pair.B] = j.members[1]
 		}
-		trials[i] = trial{job: j, errs: [2]error{err, err}}
+		runs[i] = pairRun{job: j, errs: [2]error{err, err}}
 	})
-	for _, t := range trials {
-		p.noteSetUp(t.job, t.errs[0])
+	for _, run := range runs {
+		p.noteSetUp(run.job, run.errs[0])
 	}
 	var firstWay []engine.FlowTotals
 	for from := range 2 {
 		var senders []*member
-		for _, t := range trials {
-			if t.errs[from] == nil {
-				senders = append(senders, t.job.members[from])
+		for _, run := range runs {
+			if run.errs[from] == nil {
+				senders = append(senders, run.job.members[from])
 			}
-			if from == 1 && t.errs[0] == nil {
-				firstWay = append(firstWay, t.tallies[0])
+			if from == 1 && run.errs[0] == nil {
+				firstWay = append(firstWay, run.flows[0])
 			}
 		}
 		began := time.Now()
 		poll := func() { p.UnderWay = slices.Concat(firstWay, p.pollFlows(ctx, senders, began)) }
 		tickDuring(func() { p.Tick(poll) }, func() {
-			cluster.All(trials, func(i int, t trial) {
-				if t.errs[from] == nil {
-					trials[i].tallies[from], trials[i].errs[from] = p.oneWay(ctx, t.job, from)
+			cluster.All(runs, func(i int, run pairRun) {
+				if run.errs[from] == nil {
+					runs[i].flows[from], runs[i].errs[from] = p.oneWay(ctx, run.job, from)
 				}
 			})
 		})
 	}
 	// Closing is also the roll call: it returns only once each host has answered or is known to be lost.
-	cluster.All(trials, func(_ int, t trial) {
-		if t.job != nil {
-			t.job.close(ctx)
+	cluster.All(runs, func(_ int, run pairRun) {
+		if run.job != nil {
+			run.job.close(ctx)
 		}
 	})
 	if err := cmp.Or(context.Cause(ctx), p.Stopped(), p.Deserted()); err != nil {
@@ -178,13 +183,13 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 		for way, outcome := range []isolate.Outcome{{From: pair.A, To: pair.B}, {From: pair.B, To: pair.A}} {
 			from := p.Ranks[outcome.From]
 			to := p.Ranks[outcome.To]
-			tally := trials[i].tallies[way]
-			if err := trials[i].errs[way]; err != nil {
+			totals := runs[i].flows[way]
+			if err := runs[i].errs[way]; err != nil {
 				outcome.Err = err.Error()
 				p.Stats.Unfinished(from, to, err)
 			} else {
-				outcome.Gbps = result.Flow{Bytes: tally.Bytes, Seconds: tally.Active.Seconds()}.Gbps()
-				p.Stats.Delivered(from, to, tally)
+				outcome.Gbps = result.Flow{Bytes: totals.Bytes, Seconds: totals.Active.Seconds()}.Gbps()
+				p.Stats.Delivered(from, to, totals)
 			}
 			outcomes = append(outcomes, outcome)
 		}
@@ -197,16 +202,16 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 
 // pollFlows asks each sender what it has delivered. One that does not answer is left out.
 func (p *Pairs) pollFlows(ctx context.Context, senders []*member, began time.Time) []engine.FlowTotals {
-	tallies := make([]engine.FlowTotals, len(senders))
+	flows := make([]engine.FlowTotals, len(senders))
 	cluster.All(senders, func(i int, m *member) {
 		answer, _ := cluster.Ask(ctx, m.Node, protocol.Progress, m.session) // the round itself reports a failure
-		tallies[i] = engine.FlowTotals{
+		flows[i] = engine.FlowTotals{
 			Bytes:    answer.Bytes,
 			Messages: answer.Bytes / p.point.MessageBytes,
 			Active:   min(time.Since(began), p.duration),
 		}
 	})
-	return slices.DeleteFunc(tallies, func(tally engine.FlowTotals) bool { return tally.Bytes == 0 })
+	return slices.DeleteFunc(flows, func(totals engine.FlowTotals) bool { return totals.Bytes == 0 })
 }
 
 // noteSetUp learns from how a pair's set-up went. j is nil where it could not be planned.
@@ -246,7 +251,7 @@ func (p *Pairs) oneWay(ctx context.Context, j *job, from int) (engine.FlowTotals
 		MessageBytes: p.point.MessageBytes,
 	}
 	if _, err := cluster.Ask(ctx, sender.Node, protocol.Load, load); err != nil {
-		return engine.FlowTotals{}, sender.Blame(err)
+		return engine.FlowTotals{}, sender.Wrap(err)
 	}
 	// The single transfer warms the path up for the timed one.
 	reply, err := a.run(ctx, sender, 0, a.stall())

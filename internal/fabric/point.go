@@ -29,10 +29,10 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		reply := a.replies[m.number]
 		for flow, peer := range m.to {
 			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
-				tally := reply.Flows[flow].FlowTotals
-				stats.Delivered(m.Rank, a.members[peer].Rank, tally)
-				sent[m.number] += tally.Bytes
-				received[peer] += tally.Bytes
+				totals := reply.Flows[flow].FlowTotals
+				stats.Delivered(m.Rank, a.members[peer].Rank, totals)
+				sent[m.number] += totals.Bytes
+				received[peer] += totals.Bytes
 			} else {
 				stats.Unfinished(m.Rank, a.members[peer].Rank, causeOn(m, a.members[peer], failure))
 			}
@@ -43,7 +43,8 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		}
 	}
 	fabric := stats.Summary(a.Pattern, a.point.MessageBytes, counted)
-	fabric.QPs, fabric.Labels = a.qps, a.labels()
+	fabric.QPs = a.qps
+	fabric.Labels = a.labels()
 	point := result.Point{
 		SizeBytes: a.point.Size,
 		Fabric:    fabric,
@@ -65,11 +66,9 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	}
 	_, iterations := a.shape()
 	if a.duration == 0 {
-		fabric.Iterations, fabric.CompletionSeconds, fabric.FlowTimes = iterations, seconds/float64(
-			iterations,
-		), flowTimes(
-			times,
-		)
+		fabric.Iterations = iterations
+		fabric.CompletionSeconds = seconds / float64(iterations)
+		fabric.FlowTimes = flowTimes(times)
 	}
 	// The busiest port's rate is nccl-tests' busbw wherever that is defined.
 	for _, m := range a.active {
@@ -109,16 +108,15 @@ func (m *member) host() string {
 // fellShort reports whether signs of congestion need explaining. An incast is meant to cause them.
 func (a *attempt) fellShort() bool {
 	point, _ := a.summarise(nil, nil)
-	return a.Pattern != spec.Incast && point.Pace == nil && point.Fabric.IdealPercent > 0 &&
-		point.Fabric.IdealPercent < 90
+	const nearIdealPercent = 90 // above this, congestion has cost too little to explain
+	ideal := point.Fabric.IdealPercent
+	return a.Pattern != spec.Incast && point.Pace == nil && ideal > 0 && ideal < nearIdealPercent
 }
 
 // causeOn is why a flow failed, or nil if it was only stopped with the rest.
 func causeOn(from, to *member, failure error) error {
-	if failed, ok := errors.AsType[flowFailure](
-		failure,
-	); ok &&
-		failed.flow == (pattern.Flow{From: from.number, To: to.number}) {
+	failed, isOnFlow := errors.AsType[flowFailure](failure)
+	if isOnFlow && failed.flow == (pattern.Flow{From: from.number, To: to.number}) {
 		return failed
 	}
 	for _, m := range []*member{from, to} {
@@ -140,7 +138,8 @@ func flowTimes(times *latency.Histogram) *result.FlowTimes {
 	}
 }
 
-// idealSeconds is the longest that any port, or any host's ports together, would need at the ceiling. It is 0 if one is unknown.
+// idealSeconds is the longest that any port, or any host's ports together, would need at the ceiling.
+// It is 0 if one is unknown.
 func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound string) {
 	var groups [][]*member
 	hosts := map[string]int{}

@@ -38,9 +38,9 @@ type portFlow struct {
 // portLoads lists the ports and directions that had flows.
 func (a *attempt) portLoads() []*portLoad {
 	all := make([][2]portLoad, len(a.members))
-	carry := func(own, peer *portLoad, tally engine.FlowTotals) {
-		own.flows = append(own.flows, portFlow{peer: peer, seconds: tally.Active.Seconds()})
-		own.bytes += tally.Bytes
+	carry := func(own, peer *portLoad, totals engine.FlowTotals) {
+		own.flows = append(own.flows, portFlow{peer: peer, seconds: totals.Active.Seconds()})
+		own.bytes += totals.Bytes
 		own.weight = float64(own.bytes)
 		if a.duration > 0 {
 			own.weight = float64(len(own.flows))
@@ -50,9 +50,9 @@ func (a *attempt) portLoads() []*portLoad {
 		for flow, peer := range m.to {
 			sender := &all[m.number][outbound]
 			receiver := &all[peer][inbound]
-			tally := a.replies[m.number].Flows[flow].FlowTotals
-			carry(sender, receiver, tally)
-			carry(receiver, sender, tally)
+			totals := a.replies[m.number].Flows[flow].FlowTotals
+			carry(sender, receiver, totals)
+			carry(receiver, sender, totals)
 		}
 	}
 	var loads []*portLoad

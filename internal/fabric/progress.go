@@ -77,12 +77,7 @@ func (r *caseRun) show(ctx context.Context, repeat int, attempts ...*attempt) {
 		progress.Share = min(1, progress.Seconds/a.duration.Seconds())
 	} else {
 		sender := a.senders()[0]
-		answer, _ := cluster.Ask(
-			ctx,
-			sender.Node,
-			protocol.Progress,
-			sender.session,
-		) // the run itself reports a failure
+		answer, _ := cluster.Ask(ctx, sender.Node, protocol.Progress, sender.session) // the run reports a failure
 		progress.Share = answer.Share
 	}
 	r.rec.Progress(progress)

@@ -1,5 +1,10 @@
 // Package fabric runs traffic among the ranks of a cluster: it connects them, starts them together
 // and merges what they measured. Only one goroutine touches the recorder.
+//
+// A rank is one port of one host. Run takes the cases of package plan in turn. A case has one or
+// more jobs, each a pattern with its connections (job.go), and an attempt is one run of one of a
+// job's points (attempt.go). point.go sums an attempt up, and verdict.go judges it. Pairs runs the
+// same jobs two ranks at a time, for scans and pings.
 package fabric
 
 import (
@@ -38,7 +43,8 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, cases []
 			j.mostPorts = max(result.FewPorts, result.MaxPorts/len(cases))
 		}
 		r := &caseRun{cluster: c, rec: rec, jobs: jobs, current: []result.Test{jobs[0].test(jobs[0].Name)}}
-		if err = r.measure(ctx); err == nil {
+		err = r.measure(ctx)
+		if err == nil {
 			continue
 		}
 		status := result.Failed
@@ -138,7 +144,7 @@ func (r *caseRun) measure(ctx context.Context) error {
 	return nil
 }
 
-// alone measures a point. Without a count, uncounted trials find one that fills the duration.
+// alone measures a point. Without a count, uncounted runs find one that fills the duration.
 func (r *caseRun) alone(ctx context.Context, j *job, point plan.Point, repeat int) (*attempt, error) {
 	a := &attempt{job: j, point: point, count: 1, warmUp: true}
 	target := spec.Duration.Of(j.Spec)
@@ -153,7 +159,9 @@ func (r *caseRun) alone(ctx context.Context, j *job, point plan.Point, repeat in
 		a.duration = target
 	default:
 		for settled := false; !settled; {
-			if err := r.try(ctx, repeat, a); err != nil || a.count == 1 && a.took() >= target {
+			err := r.try(ctx, repeat, a)
+			oneFillsTarget := a.count == 1 && a.took() >= target
+			if err != nil || oneFillsTarget {
 				return a, r.record(ctx, repeat, err, nil, a)
 			}
 			a.count, settled = nextCount(a.count, a.took(), target)
@@ -162,13 +170,18 @@ func (r *caseRun) alone(ctx context.Context, j *job, point plan.Point, repeat in
 	return a, r.record(ctx, repeat, r.try(ctx, repeat, a), nil, a)
 }
 
-// nextCount is the count that fills the target, if the last trial was long enough to tell. Otherwise it
-// is that of a longer trial.
+// nextCount is the count that fills the target, if the last run was long enough to tell. Otherwise it
+// is that of a longer uncounted run.
 func nextCount(count uint64, took, target time.Duration) (next uint64, settled bool) {
+	const (
+		mostExtrapolation = 20  // a shorter run is too much start-up to scale from
+		runsPerTarget     = 10  // an uncounted run aims at a tenth of the target
+		mostGrowth        = 100 // bounds the cost of a run that was fast by chance
+	)
 	scale := float64(target) / float64(took)
-	settled = scale <= 20
+	settled = scale <= mostExtrapolation
 	if !settled {
-		scale = min(scale/10, 100)
+		scale = min(scale/runsPerTarget, mostGrowth)
 	}
 	return min(max(1, uint64(float64(count)*scale+0.5)), spec.MaxCount), settled
 }
@@ -184,7 +197,8 @@ func (r *caseRun) atOnce(ctx context.Context, solo []*attempt, repeat int) error
 		again := *a
 		again.accompanied = true
 		again.delay = spec.Delay.Of(a.Spec)
-		shared, r.current = append(shared, &again), append(r.current, a.test(a.Name+plan.TogetherSuffix))
+		shared = append(shared, &again)
+		r.current = append(r.current, a.test(a.Name+plan.TogetherSuffix))
 	}
 	return r.record(ctx, repeat, r.try(ctx, repeat, shared...), solo, shared...)
 }
@@ -228,16 +242,15 @@ func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []
 		}
 		if solo != nil && failure == nil {
 			alone, _ := solo[i].summarise(nil, nil)
-			point.Fabric.Slowdown, point.Fabric.OverlapPercent = alone.BandwidthGbps/point.BandwidthGbps, new(
-				overlap(a, attempts),
-			)
+			point.Fabric.Slowdown = alone.BandwidthGbps / point.BandwidthGbps
+			point.Fabric.OverlapPercent = new(overlap(a, attempts))
 		}
 		r.rec.AddFabricPoint(point, flows)
 		if failure != nil {
 			continue
 		}
 		r.rec.AddChecks(a.checks(point, findings, carriedBy(attempts...))...)
-		own := append(doubts(point), a.diagnosis(&point, findings)...)
+		own := append(caveats(point), a.diagnosis(&point, findings)...)
 		if i == 0 {
 			own = append(own, findings...) // the hosts count for all jobs together
 		}
@@ -257,32 +270,35 @@ func overlap(a *attempt, attempts []*attempt) (percent float64) {
 	return percent
 }
 
-// doubts says where a point's figures may mislead.
-func doubts(point result.Point) (findings []result.Finding) {
+// caveats says where a point's figures may mislead.
+func caveats(point result.Point) (findings []result.Finding) {
+	const (
+		leastClockErrors    = 20 // in a job's time, so that the clocks move its rate by 5% at most
+		leastOverlapPercent = 50 // below this a job ran mostly alone
+	)
 	fabric := point.Fabric
-	if fabric.ClockErrorSeconds > point.Seconds/20 {
+	if fabric.ClockErrorSeconds > point.Seconds/leastClockErrors {
 		findings = append(findings, result.Finding{
 			ID:       "clock-doubt",
 			Severity: result.Warning,
 			Fix:      "run more iterations (-n), or for a time (-D)",
 			Message: fmt.Sprintf(
-				"at %s the job took %.3g ms, and the hosts' clocks are matched only to %.2g ms; the flows' own times are exact",
+				"at %s the job took %.3g ms, and the hosts' clocks are matched only to %.2g ms; "+
+					"the flows' own times are exact",
 				spec.FormatBytes(point.SizeBytes),
 				point.Seconds*1e3,
 				fabric.ClockErrorSeconds*1e3,
 			),
 		})
 	}
-	if fabric.OverlapPercent != nil && *fabric.OverlapPercent < 50 {
+	if fabric.OverlapPercent != nil && *fabric.OverlapPercent < leastOverlapPercent {
 		findings = append(findings, result.Finding{
 			ID:       "little-overlap",
 			Severity: result.Info,
 			Fix:      "give the other job a longer duration, or shorten the delay",
 			Message: fmt.Sprintf(
 				"%s had company for only %.0f%% of its time, so its slowdown understates the interference",
-				point.Test,
-				*fabric.OverlapPercent,
-			),
+				point.Test, *fabric.OverlapPercent),
 		})
 	}
 	return findings

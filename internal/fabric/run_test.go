@@ -18,15 +18,10 @@ import (
 )
 
 // nccl-tests gives these for 1 GiB among 8 ranks in 20 ms. The run is ten million of them, which makes
-// the doubt in the hosts' clocks nothing.
+// the error of the hosts' clocks nothing.
 func TestFiguresAreThoseOfNCCLTests(t *testing.T) {
-	c, rec := clustertest.New(
-		t,
-		8,
-		func(int, int) float64 { return 8 * (1 << 27) / 20e6 },
-	), &result.Recorder{
-		Run: result.New(""),
-	}
+	c := clustertest.New(t, 8, func(int, int) float64 { return 8 * (1 << 27) / 20e6 })
+	rec := &result.Recorder{Run: result.New("")}
 	asked := spec.Count.Set(
 		spec.PatternSize.Set(spec.Pattern.Set(spec.Spec{}, spec.AllToAll), []uint64{1 << 30}),
 		10_000_000,
@@ -38,15 +33,8 @@ func TestFiguresAreThoseOfNCCLTests(t *testing.T) {
 	}
 	// InfiniBand carries 99.4% of 400 Gb/s as payload at this MTU, or 49.68 GB/s.
 	f := rec.Run.Points[0].Fabric
-	got := fmt.Sprintf(
-		"%.1f ms, algbw %.2f, busbw %.2f, %.1f%%, fairness %.2f, %d flows",
-		f.CompletionSeconds*1e3,
-		f.AlgBandwidth,
-		f.BusBandwidth,
-		f.IdealPercent,
-		f.Fairness,
-		len(rec.Run.Flows),
-	)
+	got := fmt.Sprintf("%.1f ms, algbw %.2f, busbw %.2f, %.1f%%, fairness %.2f, %d flows",
+		f.CompletionSeconds*1e3, f.AlgBandwidth, f.BusBandwidth, f.IdealPercent, f.Fairness, len(rec.Run.Flows))
 	if want := "20.0 ms, algbw 53.69, busbw 46.98, 94.6%, fairness 1.00, 56 flows"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -58,10 +58,8 @@ func (j *job) resolve() error {
 	}
 	j.resolved = tuned.Spec
 	j.overruled = tuned.Findings
-	j.settings = slices.DeleteFunc(
-		tuned.Settings,
-		func(s result.Setting) bool { return !slices.Contains(shown, s.Name) },
-	)
+	isUnused := func(s result.Setting) bool { return !slices.Contains(shown, s.Name) }
+	j.settings = slices.DeleteFunc(tuned.Settings, isUnused)
 	j.recordAsked()
 	share := func(option spec.Typed[int], value int, why string) {
 		if !option.In(asked) {
@@ -93,17 +91,13 @@ func (j *job) recordAsked() {
 	asked := j.Spec.Merge(j.Ports).Without(spec.Pattern.Option, spec.PatternSize.Option, spec.OnRanks.Option)
 	for _, option := range asked.Options() {
 		if !slices.Contains(shown, option.Key()) {
-			j.settings = append(
-				j.settings,
-				result.Setting{Name: option.Key(), Value: option.Text(asked), Source: result.FromFlag},
-			)
+			setting := result.Setting{Name: option.Key(), Value: option.Text(asked), Source: result.FromFlag}
+			j.settings = append(j.settings, setting)
 		}
 	}
 	if j.Hosts != nil {
-		j.settings = append(
-			j.settings,
-			result.Setting{Name: plan.HostsKey, Value: hostlist.InOrder(j.Hosts), Source: result.FromFlag},
-		)
+		hosts := result.Setting{Name: plan.HostsKey, Value: hostlist.InOrder(j.Hosts), Source: result.FromFlag}
+		j.settings = append(j.settings, hosts)
 	}
 }
 
@@ -139,20 +133,15 @@ func (j *job) recordGPUs(members []*member) {
 			hosts[kind] = append(hosts[kind], m.Node.Name)
 		}
 	}
-	j.settings = slices.DeleteFunc(
-		slices.Clone(j.settings),
-		func(s result.Setting) bool { return s.Name == result.GPUMemory },
-	)
+	isGPUMemory := func(s result.Setting) bool { return s.Name == result.GPUMemory }
+	j.settings = slices.DeleteFunc(slices.Clone(j.settings), isGPUMemory)
 	for _, kind := range kinds {
-		j.settings = append(
-			j.settings,
-			result.Setting{
-				Name:   result.GPUMemory,
-				Value:  kind,
-				Source: result.FromFlag,
-				Why:    "on " + hostlist.Brief(hosts[kind]),
-			},
-		)
+		j.settings = append(j.settings, result.Setting{
+			Name:   result.GPUMemory,
+			Value:  kind,
+			Source: result.FromFlag,
+			Why:    "on " + hostlist.Brief(hosts[kind]),
+		})
 	}
 }
 

@@ -138,9 +138,7 @@ func (j *job) gaps(c *cluster.Cluster) (findings []result.Finding) {
 			Host:     short[0],
 			Message: fmt.Sprintf(
 				"most hosts have %d fabric ports and %s fewer, so a port that is gone was not measured",
-				usual,
-				hostlist.Brief(short),
-			),
+				usual, hostlist.Brief(short)),
 			Fix: "run stride doctor there, or pick the ports to test with -d",
 		})
 	}

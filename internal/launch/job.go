@@ -34,6 +34,7 @@ type Job struct {
 	// workers are the goroutines that reach hosts or wait for processes.
 	workers sync.WaitGroup
 
+	// mu guards the rest, and keeps an arrival from being delivered after Stop has begun.
 	mu       sync.Mutex
 	reported []bool
 	pending  int

@@ -157,6 +157,7 @@ func (r refusal) worthRetrying(sinceRefused, sinceSuccess, wait time.Duration) b
 type loginLimit struct {
 	places chan struct{}
 
+	// mu guards the rest.
 	mu    sync.Mutex
 	bound int
 	// surplus counts the places that are not to be given back, because the bound was lowered.

@@ -22,7 +22,8 @@ func (s *session) retestRailsAlone(ctx context.Context, point *result.Point) (ma
 	}
 	missed := diagnose.RailsBelowLimits(asked, point)
 	oversubscribed := s.opened[client].Oversubscribed || s.opened[server].Oversubscribed
-	if !oversubscribed && 2*len(missed) <= len(s.plan.Rails) {
+	mostMissed := 2*len(missed) > len(s.plan.Rails)
+	if !oversubscribed && !mostMissed {
 		return nil, nil
 	}
 	alone := map[string]*result.Point{}
@@ -52,7 +53,7 @@ func (s *session) measureAlone(ctx context.Context, rail int, together *result.P
 	if !spec.Count.In(s.test.Spec) {
 		solo.test.Spec = spec.Duration.Set(s.test.Spec, retestDuration(spec.Duration.Of(s.test.Spec)))
 	}
-	again := solo.newTally(together.Repeat, together.SizeBytes)
+	again := solo.newPointTotals(together.Repeat, together.SizeBytes)
 	again.silent = true
 	if err := solo.measurePath(ctx, again, 0); err != nil {
 		return nil, err

@@ -3,7 +3,10 @@
 // points and findings.
 //
 // A test starts at Client.Run, in session.go. ports.go chooses its rails, tune.go and plan.go divide it
-// among workers, measure.go and watch.go run its phases, and tally.go adds them up.
+// among workers, measure.go and watch.go run its phases, and totals.go adds them up.
+//
+// A rail is one port at each end, and a worker one thread's QPs on a rail. A phase is one start and
+// stop of some workers. A point is the result at one message size: a phase for each path, added up.
 package pair
 
 import (

@@ -105,7 +105,7 @@ func (r *railSearch) noteGaps(ctx context.Context) {
 		r.gaps = append(r.gaps, diagnose.NothingPasses(len(r.dead)))
 	} else {
 		for _, rail := range r.dead {
-			r.gaps = append(r.gaps, r.blame(ctx, rail, r.live))
+			r.gaps = append(r.gaps, r.locateFault(ctx, rail, r.live))
 		}
 	}
 	matched := len(r.live) + len(r.dead)

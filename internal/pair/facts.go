@@ -56,12 +56,10 @@ func (s *session) addCeiling(point *result.Point) {
 func (s *session) judge(ctx context.Context, point *result.Point, counters [2]host.Counters) ([]result.Finding, error) {
 	for _, end := range s.ends {
 		for _, counter := range diagnose.Notable(end.host, counters[end.side]) {
+			isSame := func(c result.Counter) bool { return c.Source == counter.Source && c.Name == counter.Name }
 			// Ends that share a host read the same counters.
-			if !s.sameHost() ||
-				!slices.ContainsFunc(
-					point.Counters,
-					func(c result.Counter) bool { return c.Source == counter.Source && c.Name == counter.Name },
-				) {
+			isRepeat := s.sameHost() && slices.ContainsFunc(point.Counters, isSame)
+			if !isRepeat {
 				point.Counters = append(point.Counters, counter)
 			}
 		}
@@ -82,25 +80,28 @@ func (s *session) judge(ctx context.Context, point *result.Point, counters [2]ho
 // idleRoundTrip times small messages one at a time on the first worker. It is 0 where a completion
 // does not mark a round trip, and where the user wants no uncounted traffic.
 func (s *session) idleRoundTrip(ctx context.Context, size uint64) (time.Duration, error) {
-	const tries, messages, longest = 3, 16, 10 * time.Millisecond
+	// The fastest of a few short tries leaves out a thread that was scheduled late.
+	const (
+		tries    = 3
+		messages = 16
+		longest  = 10 * time.Millisecond
+	)
 	resolved := s.tuned.Spec
 	first := s.plan.Workers[0]
 	acknowledged := s.plan.Rails[0].Protocol != rdma.IWARP && rdma.Connection(spec.Connection.Of(resolved)).Reliable()
-	if !acknowledged && !engine.Op(resolved).Fetches() || spec.Verify.Of(resolved) || spec.WarmUp.Of(resolved) == 0 ||
-		spec.Paths.Of(resolved) > 1 {
+	marksRoundTrip := acknowledged || engine.Op(resolved).Fetches()
+	wantsNoExtraTraffic := spec.WarmUp.Of(resolved) == 0
+	if !marksRoundTrip || wantsNoExtraTraffic || spec.Verify.Of(resolved) || spec.Paths.Of(resolved) > 1 {
 		return 0, nil
 	}
 	task := engine.Task{Size: min(size, 8), Count: messages, Depth: 1, PostList: 1, SignalEvery: 1}
 	var fastest time.Duration
 	for range tries {
-		phase, err := s.runPhase(
-			ctx,
-			&phaseOrder{
-				ArmRequest:   protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}},
-				duration:     longest,
-				stallTimeout: engine.StallTimeout(resolved, task, first.QPs),
-			},
-		)
+		phase, err := s.runPhase(ctx, &phaseOrder{
+			ArmRequest:   protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Task: task}}},
+			duration:     longest,
+			stallTimeout: engine.StallTimeout(resolved, task, first.QPs),
+		})
 		if err != nil {
 			return 0, err
 		}

@@ -29,12 +29,12 @@ func TestIdleRoundTrip(t *testing.T) {
 }
 
 func TestPathsAreEachPacedAtTheWholeRate(t *testing.T) {
-	tally := newTally(t, "paths=2")
+	totals := newPointTotals(t, "paths=2")
 	for worker := range 2 {
 		jobs := []protocol.WorkerTask{{Worker: worker, Task: engine.Task{Rate: 4000}}}
-		tally.addSums(jobs, []sum{{messages: 3000, started: second, ended: 2 * second}}, 50000+worker)
+		totals.addSums(jobs, []sum{{messages: 3000, started: second, ended: 2 * second}}, 50000+worker)
 	}
-	if pace := tally.totalled().Pace; pace.AskedMessagesPerSecond != 4000 || pace.AchievedPercent != 75 {
+	if pace := totals.totalled().Pace; pace.AskedMessagesPerSecond != 4000 || pace.AchievedPercent != 75 {
 		t.Errorf("got %+v", pace)
 	}
 }
@@ -52,9 +52,9 @@ func TestASlowPathGetsTwoMoreTries(t *testing.T) {
 		{"", []uint64{100}, "0 false"},
 		{"warm-up=0", []uint64{10, 100}, "0 false"},
 	} {
-		first := newTally(t, "paths=2 "+c.options)
+		first := newPointTotals(t, "paths=2 "+c.options)
 		runs := 0
-		measure := func(into *tally, _ int) error {
+		measure := func(into *pointTotals, _ int) error {
 			runs++
 			return into.take(0, ran{worker: 1, sender: sent(1000*c.rates[runs-1], second, 2*second)})
 		}
@@ -72,12 +72,12 @@ func TestAPointThatFailsIsKeptFromTwoSecondsAndAnInterruptedOneAlways(t *testing
 	interrupted, cancel := context.WithCancel(t.Context())
 	cancel()
 	kept := func(ctx context.Context, ran time.Duration) bool {
-		tally := newTally(t, "")
-		tally.loopback = true
-		_, read := followed(tally)
+		totals := newPointTotals(t, "")
+		totals.loopback = true
+		_, read := followed(totals)
 		read(ran, protocol.JobStatus{Completed: 5})
-		tally.keepCutShort(ctx, tally)
-		return len(tally.rec.Run.Points) == 1
+		totals.keepCutShort(ctx, totals)
+		return len(totals.rec.Run.Points) == 1
 	}
 	if kept(t.Context(), 1999*time.Millisecond) || !kept(t.Context(), 2*time.Second) ||
 		!kept(interrupted, time.Millisecond) {
@@ -86,23 +86,21 @@ func TestAPointThatFailsIsKeptFromTwoSecondsAndAnInterruptedOneAlways(t *testing
 }
 
 func TestBothDirectionsAreReadOnTheirOwnClocks(t *testing.T) {
-	tally := newTally(t, "bidirectional=on")
-	order, _ := followed(tally)
+	totals := newPointTotals(t, "bidirectional=on")
+	order, _ := followed(totals)
 	// The client sends 1 Gb/s, and is read after 1 s. The server sends 3, and is read after 2 s.
 	now := reading{tick: 10, start: [2]int64{second, 50 * second}, ends: [2]protocol.Status{
 		{Now: 2 * second, Jobs: []protocol.JobStatus{{Completed: 1000}, {}}},
 		{Now: 52 * second, Jobs: []protocol.JobStatus{{}, {Completed: 6000}}},
 	}}
 	cutter := intervalCutter{ticks: 1}
-	progress, counts := tally.progressAt(order, now)
+	progress, counts := totals.progressAt(order, now)
 	want := result.Interval{Seconds: 1.75, Messages: 7000, BandwidthGbps: 4}
 	if got := cutter.cut(now, counts, progress); got != want {
 		t.Errorf("the interval is %+v", got)
 	}
-	if soFar := tally.soFar(
-		now,
-	); soFar.Seconds != 2 || soFar.Parts[0].ActiveGbps != 1 ||
-		soFar.Parts[1].ActiveGbps != 3 {
+	soFar := totals.soFar(now)
+	if soFar.Seconds != 2 || soFar.Parts[0].ActiveGbps != 1 || soFar.Parts[1].ActiveGbps != 3 {
 		t.Errorf("the point so far is %+v", soFar)
 	}
 }

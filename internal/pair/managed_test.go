@@ -40,17 +40,13 @@ func TestTheRecordCeilingAndPaceFollowRDMACM(t *testing.T) {
 	want := diagnose.CeilingOf(s.tuned.Spec, 64<<10, diagnose.Rail{Client: end, Server: end, MTU: 1024}).Gbps
 	point := &result.Point{SizeBytes: 64 << 10}
 	s.addCeiling(point)
-	if paced := s.tuned.Task(
-		64<<10,
-	).Rate * (64 << 10) * 8 / 1e9; want == 0 || point.CeilingGbps != want ||
-		!near(paced, want/2) {
+	paced := s.tuned.Task(64<<10).Rate * (64 << 10) * 8 / 1e9
+	if want == 0 || point.CeilingGbps != want || !near(paced, want/2) {
 		t.Errorf("the ceiling is %v and the pace %v, want %v and half of it", point.CeilingGbps, paced, want)
 	}
-	if got := s.railEnd(server, 0); got.GIDType != string(rdma.GIDRoCEv1) ||
-		!slices.ContainsFunc(
-			s.tuned.Settings,
-			func(one result.Setting) bool { return one.Name == "mtu" && one.Value == "1024" },
-		) {
+	isManagedMTU := func(one result.Setting) bool { return one.Name == "mtu" && one.Value == "1024" }
+	got := s.railEnd(server, 0)
+	if got.GIDType != string(rdma.GIDRoCEv1) || !slices.ContainsFunc(s.tuned.Settings, isManagedMTU) {
 		t.Errorf("recorded %+v and %+v", got, s.tuned.Settings)
 	}
 }

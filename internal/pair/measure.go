@@ -11,6 +11,7 @@ import (
 	"stride/internal/control"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -34,13 +35,8 @@ func (s *session) measureAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.tell(
-		ctx,
-		protocol.Update{
-			Test:     s.record(),
-			Findings: s.named(slices.Concat(overruled, s.setUpFindings(), s.tuned.Findings)),
-		},
-	)
+	findings := slices.Concat(overruled, s.setUpFindings(), s.tuned.Findings)
+	s.tell(ctx, protocol.Update{Test: s.record(), Findings: s.named(findings)})
 	for repeat := range spec.Repeat.Of(s.test.Spec) {
 		for _, size := range s.tuned.Spec.Sizes() {
 			if err := s.measurePoint(ctx, max(s.test.Repeat, 1)+repeat, size); err != nil {
@@ -49,12 +45,8 @@ func (s *session) measureAll(ctx context.Context) error {
 		}
 	}
 	if len(s.deadPaths) > 0 {
-		return fmt.Errorf(
-			"%d of %d paths carried nothing; replay one with --udp-port %d",
-			len(s.deadPaths),
-			spec.Paths.Of(s.test.Spec),
-			s.deadPaths[0],
-		)
+		return fmt.Errorf("%d of %d paths carried nothing; replay one with --udp-port %d",
+			len(s.deadPaths), spec.Paths.Of(s.test.Spec), s.deadPaths[0])
 	}
 	return nil
 }
@@ -68,7 +60,7 @@ func (s *session) named(findings []result.Finding) []result.Finding {
 }
 
 func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) error {
-	t := s.newTally(repeat, size)
+	t := s.newPointTotals(repeat, size)
 	ports := udpPorts(s.tuned.Spec)
 	for _, port := range ports {
 		if slices.Contains(s.deadPaths, port) {
@@ -92,7 +84,8 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 		}
 	}
 	point := t.finish()
-	retestErr := s.retestSlowPaths(point, func(again *tally, port int) error { return s.measurePath(ctx, again, port) })
+	measureAgain := func(again *pointTotals, port int) error { return s.measurePath(ctx, again, port) }
+	retestErr := s.retestSlowPaths(point, measureAgain)
 	alone, aloneErr := s.retestRailsAlone(ctx, point)
 	findings, err := s.judge(ctx, point, t.counters)
 	findings = append(findings, diagnose.TogetherFindings(s.test.Spec, point, alone)...)
@@ -109,13 +102,14 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 // isDeadPath reports whether a path's failure is a result, after which the others are still measured.
 // Several from the start mean that nothing passes.
 func (s *session) isDeadPath(err error, measured int) bool {
-	const hopeless = 4
+	const mostDeadAtStart = 4
 	othersLeft := len(s.deadPaths)+1 < spec.Paths.Of(s.tuned.Spec)
-	return control.CauseOf(err) == control.NoPath && othersLeft && (measured > 0 || len(s.deadPaths) < hopeless)
+	othersMayPass := measured > 0 || len(s.deadPaths) < mostDeadAtStart
+	return control.CauseOf(err) == control.NoPath && othersLeft && othersMayPass
 }
 
 // keepCutShort records what a point measured before it was interrupted or failed.
-func (s *session) keepCutShort(ctx context.Context, t *tally) {
+func (s *session) keepCutShort(ctx context.Context, t *pointTotals) {
 	point := t.salvage()
 	if point == nil || ctx.Err() == nil && point.Seconds < worthJudging.Seconds() {
 		return
@@ -125,7 +119,7 @@ func (s *session) keepCutShort(ctx context.Context, t *tally) {
 
 // retestSlowPaths measures each slow path again over the same QPs, and marks those that then keep
 // up, so that a passing disturbance on a host is not blamed on a path.
-func (s *session) retestSlowPaths(point *result.Point, measure func(again *tally, port int) error) error {
+func (s *session) retestSlowPaths(point *result.Point, measure func(again *pointTotals, port int) error) error {
 	const retests = 2
 	if point.Partial || spec.WarmUp.Of(s.test.Spec) == 0 { // the user wants no uncounted traffic
 		return nil
@@ -133,7 +127,7 @@ func (s *session) retestSlowPaths(point *result.Point, measure func(again *tally
 	for range retests {
 		slow, _ := diagnose.SlowPaths(point)
 		for _, port := range slow {
-			again := s.newTally(point.Repeat, point.SizeBytes)
+			again := s.newPointTotals(point.Repeat, point.SizeBytes)
 			again.silent = true
 			if err := measure(again, port); err != nil || again.point.Partial {
 				return err
@@ -153,7 +147,7 @@ func warmUpOf(asked spec.Spec) time.Duration {
 }
 
 // measurePath warms up and then measures the workers of one source port.
-func (s *session) measurePath(ctx context.Context, t *tally, port int) error {
+func (s *session) measurePath(ctx context.Context, t *pointTotals, port int) error {
 	asked := s.test.Spec
 	duration := spec.Duration.Of(asked)
 	warmUp := warmUpOf(asked)
@@ -209,12 +203,15 @@ func (s *session) tasks(
 		tuned := s.tuned
 		taskSize := size
 		if w.Load {
-			tuned, taskSize = s.load, s.load.Spec.Sizes()[0]
+			tuned = s.load
+			taskSize = s.load.Spec.Sizes()[0]
 		}
 		task := tuned.Task(taskSize)
 		task.Rate *= s.paceShare(tuned.Spec, taskSize, w.Rail) * float64(w.QPs) / float64(spec.QPs.Of(tuned.Spec))
 		if !w.Load {
-			task.Count, task.WarmUp, task.PollMemory = uint64(spec.Count.Of(s.test.Spec)), warmUp, s.pollsMemory(size)
+			task.Count = uint64(spec.Count.Of(s.test.Spec))
+			task.WarmUp = warmUp
+			task.PollMemory = s.pollsMemory(size)
 		}
 		jobs = append(jobs, protocol.WorkerTask{Worker: i, Task: task})
 		stallTimeout = max(stallTimeout, engine.StallTimeout(tuned.Spec, task, w.QPs))
@@ -256,8 +253,8 @@ func (s *session) pollsMemory(size uint64) bool {
 	if !s.echoesWrites() || !spec.Immediate.Of(resolved) {
 		return s.echoesWrites()
 	}
-	return s.safeToPoll(size) && s.opened[client].Workers[0].OnHost && s.opened[server].Workers[0].OnHost &&
-		spec.Connection.Of(
-			resolved,
-		) == "RC" && !spec.Immediate.Of(s.test.Spec) && !spec.Events.Of(resolved) && !spec.SRQ.Of(resolved)
+	inHostMemory := s.opened[client].Workers[0].OnHost && s.opened[server].Workers[0].OnHost
+	overRC := spec.Connection.Of(resolved) == string(rdma.RC)
+	needsCompletions := spec.Immediate.Of(s.test.Spec) || spec.Events.Of(resolved) || spec.SRQ.Of(resolved)
+	return s.safeToPoll(size) && inHostMemory && overRC && !needsCompletions
 }

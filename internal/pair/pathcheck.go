@@ -76,7 +76,8 @@ func (s *session) checkRail(ctx context.Context, rail int, test spec.Spec) (chec
 	}
 	for _, from := range []protocol.Side{client, server} {
 		passage := &check.Passages[from]
-		passage.From, passage.To = s.portName(from, rail), s.portName(from.Other(), rail)
+		passage.From = s.portName(from, rail)
+		passage.To = s.portName(from.Other(), rail)
 		p := newPlan(spec.Reverse.Set(resolved, from == server), spec.Spec{}, []route.Rail{s.choice.Rails[rail]})
 		if err := s.climb(ctx, p, coarse, passage); err != nil {
 			return check, err
@@ -84,6 +85,7 @@ func (s *session) checkRail(ctx context.Context, rail int, test spec.Spec) (chec
 		if passage.Largest == 0 || passage.Problem == "" {
 			continue
 		}
+		// Small messages pass and large ones do not: narrow down where, which gives away the path's MTU.
 		var fine []uint64
 		step := max(4, passage.FailedAt/256)
 		for size := passage.Largest - passage.Largest%step + step; size < passage.FailedAt; size += step {
@@ -115,11 +117,14 @@ func (s *session) portName(at protocol.Side, rail int) string {
 
 // climb sends one message of each size over new queues, until one is not answered.
 func (s *session) climb(ctx context.Context, p protocol.PairPlan, sizes []uint64, passage *diagnose.Passage) error {
-	if err := s.connect(ctx, p); control.CauseOf(err) == control.NoPath {
-		passage.FailedAt, passage.Problem = sizes[0], err.Error()
+	err := s.connect(ctx, p)
+	if control.CauseOf(err) == control.NoPath {
+		passage.FailedAt = sizes[0]
+		passage.Problem = err.Error()
 		passage.Unanswered = true
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	for _, size := range sizes {
@@ -209,15 +214,8 @@ func (s *session) pathFaults(rail int, check PathCheck, stood *stall) []string {
 			return []string{fmt.Sprintf("RDMA from %s to %s is %s, while it passes the other way; %s",
 				passage.From, passage.To, dropped, advice)}
 		case passage.Problem != "":
-			faults = append(
-				faults,
-				fmt.Sprintf(
-					"from %s to %s the largest size that passes is %d bytes",
-					passage.From,
-					passage.To,
-					passage.Largest,
-				),
-			)
+			faults = append(faults, fmt.Sprintf("from %s to %s the largest size that passes is %d bytes",
+				passage.From, passage.To, passage.Largest))
 		}
 	}
 	if faults == nil {
@@ -231,12 +229,6 @@ func (s *session) pathFaults(rail int, check PathCheck, stood *stall) []string {
 		}
 		return fmt.Sprintf("%d on the %s", port.MTU, at)
 	}
-	return append(
-		faults,
-		fmt.Sprintf(
-			"the MTU is %s and %s, so something between them has a smaller one; raise that, or lower --mtu",
-			mtu(client),
-			mtu(server),
-		),
-	)
+	mtus := fmt.Sprintf("the MTU is %s and %s", mtu(client), mtu(server))
+	return append(faults, mtus+", so something between them has a smaller one; raise that, or lower --mtu")
 }

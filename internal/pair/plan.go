@@ -29,6 +29,8 @@ func udpPorts(s spec.Spec) []int {
 	return ports
 }
 
+// newPlan divides a test among workers: one for each path, direction, rail and thread. Paths take
+// turns, so their workers share CPU slots. load is the stream beside a latency test, or empty.
 func newPlan(resolved, load spec.Spec, rails []route.Rail) protocol.PairPlan {
 	p := protocol.PairPlan{Spec: resolved.Only(spec.Shared), Load: load.Only(spec.Shared), Rails: rails}
 	_, _ = rand.Read(p.Nonce[:]) // never fails
@@ -48,14 +50,8 @@ func newPlan(resolved, load spec.Spec, rails []route.Rail) protocol.PairPlan {
 		for _, initiator := range initiators(resolved) {
 			for rail := range rails {
 				for thread := range threads {
-					add(
-						protocol.Worker{
-							Rail:      rail,
-							Initiator: initiator,
-							QPs:       (qps + threads - 1 - thread) / threads,
-							UDPPort:   port,
-						},
-					)
+					share := (qps + threads - 1 - thread) / threads // the first threads take the remainder
+					add(protocol.Worker{Rail: rail, Initiator: initiator, QPs: share, UDPPort: port})
 				}
 			}
 		}

@@ -124,18 +124,18 @@ func (s *session) likeliest(untried, dead []route.Rail) int {
 	if len(dead) == 0 {
 		return 0
 	}
-	doubts := make([]int, len(untried))
+	penalties := make([]int, len(untried))
 	for i, rail := range untried {
 		for _, at := range []protocol.Side{client, server} {
 			if slices.ContainsFunc(dead, func(failed route.Rail) bool { return at.Of(failed).SamePort(at.Of(rail)) }) {
-				doubts[i]++
+				penalties[i]++
 			}
 		}
 		if !s.onFabric(rail) {
-			doubts[i] += len(s.ends) + 1
+			penalties[i] += len(s.ends) + 1 // worse than a failure at both ends
 		}
 	}
-	return slices.Index(doubts, slices.Min(doubts))
+	return slices.Index(penalties, slices.Min(penalties))
 }
 
 func (s *session) replaceFirstChoice(ctx context.Context, live route.Rail, dead []route.Rail) {
@@ -147,7 +147,7 @@ func (s *session) replaceFirstChoice(ctx context.Context, live route.Rail, dead 
 			return earlier.Client.SamePort(rail.Client) || earlier.Server.SamePort(rail.Server)
 		})
 		if s.onFabric(rail) && !explained {
-			s.gaps = append(s.gaps, s.blame(ctx, rail, []route.Rail{live}))
+			s.gaps = append(s.gaps, s.locateFault(ctx, rail, []route.Rail{live}))
 		}
 	}
 	live.Why.Ports = "the first pair that carried a message"
@@ -159,9 +159,9 @@ func (s *session) replaceFirstChoice(ctx context.Context, live route.Rail, dead 
 	})
 }
 
-// blame tries each port of a dead rail against the far port of a live one. A port is at fault only
+// locateFault tries each port of a dead rail against the far port of a live one. A port is at fault only
 // if it fails again while the other passes: rails need not reach each other.
-func (s *session) blame(ctx context.Context, dead route.Rail, live []route.Rail) diagnose.Check {
+func (s *session) locateFault(ctx context.Context, dead route.Rail, live []route.Rail) diagnose.Check {
 	ports := [2]diagnose.HostPort{s.hostPort(client, dead.Client), s.hostPort(server, dead.Server)}
 	problem := s.probe(ctx, dead)
 	if s.loopback && dead.Client.SamePort(dead.Server) {

@@ -11,7 +11,7 @@ import (
 )
 
 // follow has a phase report its progress, its intervals and, now and then, the point so far.
-func (t *tally) follow(order *phaseOrder) {
+func (t *pointTotals) follow(order *phaseOrder) {
 	interval := spec.Interval.Of(t.test.Spec)
 	cutter := intervalCutter{ticks: int((interval + longestTick - 1) / longestTick)}
 	if !t.timesProbes() {
@@ -39,7 +39,7 @@ func (t *tally) follow(order *phaseOrder) {
 }
 
 // progressAt also gives the phase's messages, by the end that counts them.
-func (t *tally) progressAt(order *phaseOrder, r reading) (progress result.Progress, counts [2]uint64) {
+func (t *pointTotals) progressAt(order *phaseOrder, r reading) (progress result.Progress, counts [2]uint64) {
 	var goal uint64
 	for job, task := range order.Jobs {
 		if w := t.plan.Workers[task.Worker]; !w.Load {
@@ -63,12 +63,12 @@ func (t *tally) progressAt(order *phaseOrder, r reading) (progress result.Progre
 }
 
 // checkpointDue is a reading early, so that none is late.
-func (t *tally) checkpointDue(now int64) bool {
+func (t *pointTotals) checkpointDue(now int64) bool {
 	return time.Duration(now-t.checkpointed) >= result.CheckpointEvery-longestTick
 }
 
 // checkpoint gives the point so far where that is due, and else nil.
-func (t *tally) checkpoint(order *phaseOrder, r reading) *result.Point {
+func (t *pointTotals) checkpoint(order *phaseOrder, r reading) *result.Point {
 	now := r.ends[client].Now
 	if !t.checkpointDue(now) {
 		return nil

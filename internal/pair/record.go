@@ -34,10 +34,10 @@ func (s *session) record() *result.Test {
 			for qp := range min(w.QPs, result.MaxListedQPs-len(record.QPs)) {
 				ours := s.opened[client].Workers[n].Endpoints[qp]
 				theirs := s.opened[server].Workers[n].Endpoints[qp]
-				record.QPs = append(
-					record.QPs,
-					result.QP{ClientQPN: ours.QPN, ClientPSN: ours.PSN, ServerQPN: theirs.QPN, ServerPSN: theirs.PSN},
-				)
+				record.QPs = append(record.QPs, result.QP{
+					ClientQPN: ours.QPN, ClientPSN: ours.PSN,
+					ServerQPN: theirs.QPN, ServerPSN: theirs.PSN,
+				})
 			}
 		}
 		test.Rails = append(test.Rails, record)
@@ -79,7 +79,8 @@ func (s *session) settings() []result.Setting {
 				Source: result.FromDefault,
 				Why:    why,
 			}
-			if flag.In(s.test.Spec) && (flag.Scope != spec.Local || end.side == client || s.sharesChoices) {
+			appliesHere := flag.Scope != spec.Local || end.side == client || s.sharesChoices
+			if flag.In(s.test.Spec) && appliesHere {
 				setting.Source = result.FromFlag
 				setting.Why = ""
 			}
@@ -101,9 +102,8 @@ func (s *session) settings() []result.Setting {
 					kinds = append(kinds, worker.Memory)
 				}
 			}
-			settings = append(
-				settings,
-				gpu.Settings(end.host, end.side.String(), strings.Join(kinds, " and "), bytes)...)
+			memory := strings.Join(kinds, " and ")
+			settings = append(settings, gpu.Settings(end.host, end.side.String(), memory, bytes)...)
 			inlineWhy = "the CPU cannot read GPU memory"
 		}
 		if s.inlineCut(end.side) {
@@ -129,12 +129,8 @@ func (s *session) setUpFindings() []result.Finding {
 			ID:       "faster-ports",
 			Severity: result.Warning,
 			Fix:      "if a router joins those, choose them with -d and --remote-device",
-			Message: fmt.Sprintf(
-				"measuring %s to %s, which share a subnet, and not the faster %s",
-				rail.Client,
-				rail.Server,
-				s.choice.Faster,
-			),
+			Message: fmt.Sprintf("measuring %s to %s, which share a subnet, and not the faster %s",
+				rail.Client, rail.Server, s.choice.Faster),
 		})
 	}
 	if s.choice.Alternatives != "" {
@@ -142,12 +138,8 @@ func (s *session) setUpFindings() []result.Finding {
 			ID:       "other-ports",
 			Severity: result.Info,
 			Fix:      "choose with -d and --remote-device, or take every fabric port with -d all",
-			Message: fmt.Sprintf(
-				"measuring %s to %s; other pairs of ports are %s",
-				rail.Client,
-				rail.Server,
-				s.choice.Alternatives,
-			),
+			Message: fmt.Sprintf("measuring %s to %s; other pairs of ports are %s",
+				rail.Client, rail.Server, s.choice.Alternatives),
 		})
 	}
 	for _, end := range s.ends {
@@ -170,8 +162,9 @@ func (s *session) setUpFindings() []result.Finding {
 				ID:       "shared-core",
 				Severity: result.Info,
 				Host:     end.host,
-				Message:  "two polling threads are hyperthreads of one core, which may lower the rate of small messages and add latency",
-				Fix:      "use fewer --threads, allow more cores, or name CPUs of different cores with --cpus",
+				Message: "two polling threads are hyperthreads of one core, " +
+					"which may lower the rate of small messages and add latency",
+				Fix: "use fewer --threads, allow more cores, or name CPUs of different cores with --cpus",
 			})
 		}
 		if s.inlineCut(end.side) && spec.Inline.In(s.test.Spec) {
@@ -179,11 +172,8 @@ func (s *session) setUpFindings() []result.Finding {
 				ID:       "inline-limited",
 				Severity: result.Warning,
 				Host:     end.host,
-				Message: fmt.Sprintf(
-					"--inline asked for %d bytes, and %d go inline",
-					spec.Inline.Of(s.test.Spec),
-					s.opened[end.side].Workers[0].Inline,
-				),
+				Message: fmt.Sprintf("--inline asked for %d bytes, and %d go inline",
+					spec.Inline.Of(s.test.Spec), s.opened[end.side].Workers[0].Inline),
 			})
 		}
 	}
@@ -198,11 +188,8 @@ func (s *session) setUpFindings() []result.Finding {
 			ID:       "write-order-unknown",
 			Severity: result.Warning,
 			Fix:      "measure send lat, or use --immediate where the device has it",
-			Message: "a Write is noticed by its last byte, which this device does not promise to place last, so latency may read low at " +
-				strings.Join(
-					unsafe,
-					", ",
-				),
+			Message: "a Write is noticed by its last byte, which this device does not promise to place last, " +
+				"so latency may read low at " + strings.Join(unsafe, ", "),
 		})
 	}
 	return findings

@@ -71,7 +71,9 @@ func (p *runningPhase) read(r reading) {
 		// Nothing is counted while TCP drains.
 		goal := p.order.Jobs[job].Task.Count * uint64(f.worker.QPs)
 		timeUp := p.order.duration > 0 && at > p.order.duration
-		f.over = sender.Done || p.overTCP(f.worker) && (timeUp || !p.timesProbes() && goal > 0 && count >= goal)
+		countReached := !p.timesProbes() && goal > 0 && count >= goal
+		draining := p.overTCP(f.worker) && (timeUp || countReached)
+		f.over = sender.Done || draining
 		if !f.over {
 			f.watch.Read(at, count, absent)
 		} else if late && timeUp {
@@ -131,7 +133,7 @@ func (p *runningPhase) sums(r reading) (sums []sum, delivered bool) {
 }
 
 // soFar is the point as it stood at a reading of the running phase, or nil if nothing was delivered.
-func (t *tally) soFar(r reading) *result.Point {
+func (t *pointTotals) soFar(r reading) *result.Point {
 	draft := *t
 	draft.point.Partial = true
 	draft.point.Parts = slices.Clone(t.point.Parts)
@@ -151,7 +153,7 @@ func (t *tally) soFar(r reading) *result.Point {
 
 // salvage is the point of a run that was cut off, so that a soak is not lost in its last hour. The
 // wait for the failure is not part of its window.
-func (t *tally) salvage() *result.Point {
+func (t *pointTotals) salvage() *result.Point {
 	if t.running == nil {
 		return t.soFar(reading{})
 	}

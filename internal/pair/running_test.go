@@ -28,18 +28,18 @@ type saver struct {
 
 func (s *saver) Checkpoint(_ *result.Run, soFar []result.Point) { s.saved = append(s.saved, soFar...) }
 
-// followed has a tally follow all its workers. Its result feeds it a reading of the client's jobs.
-func followed(tally *tally) (*phaseOrder, func(at time.Duration, jobs ...protocol.JobStatus)) {
+// followed has a point follow all its workers. Its result feeds it a reading of the client's jobs.
+func followed(totals *pointTotals) (*phaseOrder, func(at time.Duration, jobs ...protocol.JobStatus)) {
 	order := &phaseOrder{}
-	for worker := range tally.plan.Workers {
+	for worker := range totals.plan.Workers {
 		order.Jobs = append(order.Jobs, protocol.WorkerTask{Worker: worker, Task: engine.Task{SignalEvery: 1}})
 	}
-	tally.checkpointed = rdma.Now()
-	tally.follow(order)
-	tally.checkpointed = second
+	totals.checkpointed = rdma.Now()
+	totals.follow(order)
+	totals.checkpointed = second
 	return order, func(at time.Duration, jobs ...protocol.JobStatus) {
 		order.onReading(reading{
-			tick: int(at / tally.running.flows[0].watch.Tick), start: [2]int64{second, 50 * second},
+			tick: int(at / totals.running.flows[0].watch.Tick), start: [2]int64{second, 50 * second},
 			ends: [2]protocol.Status{
 				{
 					Now:  second + int64(at),
@@ -53,10 +53,10 @@ func followed(tally *tally) (*phaseOrder, func(at time.Duration, jobs ...protoco
 
 func TestAStreamIsOfferedForSavingEveryFiveSeconds(t *testing.T) {
 	for _, options := range []string{"", "interval=1h"} {
-		tally := newTally(t, options)
+		totals := newPointTotals(t, options)
 		kept := &saver{}
-		tally.rec.Watchers = append(tally.rec.Watchers, kept)
-		_, read := followed(tally)
+		totals.rec.Watchers = append(totals.rec.Watchers, kept)
+		_, read := followed(totals)
 		for quarter := range 41 {
 			read(time.Duration(quarter+1)*250*time.Millisecond, protocol.JobStatus{Completed: uint64(quarter+1) * 500})
 		}
@@ -67,11 +67,11 @@ func TestAStreamIsOfferedForSavingEveryFiveSeconds(t *testing.T) {
 		if want := "4.75 9500 2 true, 9.5 19000 2 true"; strings.Join(got, ", ") != want {
 			t.Errorf("%q: got %v, want %s", options, got, want)
 		}
-		// The checkpoints leave the tally as it was.
-		if err := tally.take(0, ran{sender: sent(22000, second, 12*second)}); err != nil {
+		// The checkpoints leave the totals as they were.
+		if err := totals.take(0, ran{sender: sent(22000, second, 12*second)}); err != nil {
 			t.Fatal(err)
 		}
-		point := tally.finish()
+		point := totals.finish()
 		inIntervals := uint64(0)
 		for _, interval := range point.Intervals {
 			inIntervals += interval.Messages
@@ -83,10 +83,10 @@ func TestAStreamIsOfferedForSavingEveryFiveSeconds(t *testing.T) {
 }
 
 func TestLatencySamplesAreFetchedOnlyForACheckpoint(t *testing.T) {
-	tally := newTally(t, "measure=lat lat-kind=half-round-trip")
+	totals := newPointTotals(t, "measure=lat lat-kind=half-round-trip")
 	kept := &saver{}
-	tally.rec.Watchers = append(tally.rec.Watchers, kept)
-	order, read := followed(tally)
+	totals.rec.Watchers = append(totals.rec.Watchers, kept)
+	order, read := followed(totals)
 	read(4700*time.Millisecond, protocol.JobStatus{Completed: 1})
 	if order.withSamples {
 		t.Error("samples are asked for early")
@@ -105,13 +105,13 @@ func TestLatencySamplesAreFetchedOnlyForACheckpoint(t *testing.T) {
 }
 
 func TestAnOutageNamesItsPartAndADescheduledThreadIsAPause(t *testing.T) {
-	tally := newTally(t, "")
-	tally.plan = newPlan(tally.test.Spec, spec.Spec{}, []route.Rail{
+	totals := newPointTotals(t, "")
+	totals.plan = newPlan(totals.test.Spec, spec.Spec{}, []route.Rail{
 		{Client: route.End{Device: "a", Port: 1}, Server: route.End{Device: "a", Port: 1}},
 		{Client: route.End{Device: "b", Port: 1}, Server: route.End{Device: "b", Port: 1}},
 		{Client: route.End{Device: "c", Port: 1}, Server: route.End{Device: "c", Port: 1}},
 	})
-	_, read := followed(tally)
+	_, read := followed(totals)
 	jobs := make([]protocol.JobStatus, 3)
 	for tick := range 20 {
 		down := tick >= 5 && tick < 12
@@ -125,9 +125,9 @@ func TestAnOutageNamesItsPartAndADescheduledThreadIsAPause(t *testing.T) {
 		}
 		read(time.Duration(tick+1)*100*time.Millisecond, jobs...)
 	}
-	if got, want := fmt.Sprint(
-		tally.running.outages(10),
-	), "[{b:1-b:1 10.5 0.7 false} {c:1-c:1 10.5 0.7 true}]"; got != want {
+	got := fmt.Sprint(totals.running.outages(10))
+	want := "[{b:1-b:1 10.5 0.7 false} {c:1-c:1 10.5 0.7 true}]"
+	if got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -141,10 +141,10 @@ func TestAbsenceOfAThread(t *testing.T) {
 }
 
 func TestPartsHaveTheirOwnTimeAndPace(t *testing.T) {
-	tally := newTally(t, "bidirectional=on")
+	totals := newPointTotals(t, "bidirectional=on")
 	paced := engine.Task{Rate: 4000}
 	jobs := []protocol.WorkerTask{{Worker: 0, Task: paced}, {Worker: 1, Task: paced}}
-	tally.addSums(jobs, []sum{
+	totals.addSums(jobs, []sum{
 		{
 			messages: 4000,
 			started:  second,
@@ -152,7 +152,7 @@ func TestPartsHaveTheirOwnTimeAndPace(t *testing.T) {
 		},
 		{messages: 1500, lost: 500, started: second, ended: 3 * second},
 	}, 0)
-	point := tally.totalled()
+	point := totals.totalled()
 	got := fmt.Sprint(*point.Pace)
 	for _, part := range point.Parts {
 		got += fmt.Sprint(" ", part.BandwidthGbps, part.ActiveGbps, *part.Pace)
@@ -169,7 +169,7 @@ func TestPartsHaveTheirOwnTimeAndPace(t *testing.T) {
 
 // railsAt is a session with a RoCE rail at each rate.
 func railsAt(t *testing.T, options string, gbps ...float64) *session {
-	s := newTally(t, options).session
+	s := newPointTotals(t, options).session
 	var facts host.Facts
 	for i, rate := range gbps {
 		port := host.Port{
@@ -216,8 +216,8 @@ func TestAPacedRateIsSharedOutOverWorkers(t *testing.T) {
 }
 
 func TestEachDirectionHasHalfOfItsRailsCeiling(t *testing.T) {
-	tally := railsAt(t, "size=4K bidirectional=on", 100, 300).newTally(1, 4096)
-	if got := fmt.Sprintf("%.2f", tally.partCeilings()); got != "[98.04 294.11]" { // x 4096/4178
+	totals := railsAt(t, "size=4K bidirectional=on", 100, 300).newPointTotals(1, 4096)
+	if got := fmt.Sprintf("%.2f", totals.partCeilings()); got != "[98.04 294.11]" { // x 4096/4178
 		t.Errorf("got %s", got)
 	}
 }
@@ -246,7 +246,7 @@ func TestAStallIsNotBlamedOnAFirewall(t *testing.T) {
 		{"connection=UC", time.Minute, dead, "tells which"},
 		{"", time.Minute, unanswered, "firewall"},
 	} {
-		s := newTally(t, c.options).session
+		s := newPointTotals(t, c.options).session
 		err := s.stalled(order, 0, 7, c.stood)
 		stood, _ := errors.AsType[*stall](err)
 		got := s.pathFaults(0, c.check, stood)[0]
@@ -255,7 +255,7 @@ func TestAStallIsNotBlamedOnAFirewall(t *testing.T) {
 			t.Errorf("%q after %v: %s", c.options, c.stood, got)
 		}
 	}
-	if got := newTally(t, "").pathFaults(0, dead, nil)[0]; !strings.Contains(got, "firewall") {
+	if got := newPointTotals(t, "").pathFaults(0, dead, nil)[0]; !strings.Contains(got, "firewall") {
 		t.Errorf("after a QP ran out of retries: %s", got)
 	}
 }
@@ -266,7 +266,7 @@ func TestADeadPathIsAResultUnlessNothingPasses(t *testing.T) {
 		paths, dead, measured int
 		want                  bool
 	}{{8, 3, 0, true}, {8, 4, 0, false}, {8, 4, 1, true}, {3, 1, 0, true}, {3, 2, 0, false}, {1, 0, 0, false}} {
-		s := newTally(t, fmt.Sprint("paths=", c.paths)).session
+		s := newPointTotals(t, fmt.Sprint("paths=", c.paths)).session
 		s.deadPaths = make([]int, c.dead)
 		if s.isDeadPath(silence, c.measured) != c.want || s.isDeadPath(errors.New("other"), c.measured) {
 			t.Errorf("%+v is judged otherwise", c)
@@ -275,7 +275,7 @@ func TestADeadPathIsAResultUnlessNothingPasses(t *testing.T) {
 }
 
 func TestCPUUseIsWeightedByTimeAndNamesTheBusiestSender(t *testing.T) {
-	tally := newTally(t, "paths=2")
+	totals := newPointTotals(t, "paths=2")
 	for worker, job := range []struct {
 		seconds   int64
 		cpu, busy float64
@@ -283,11 +283,11 @@ func TestCPUUseIsWeightedByTimeAndNamesTheBusiestSender(t *testing.T) {
 		outcome := sent(1000, second, second+job.seconds*second)
 		outcome.CPU = job.cpu
 		outcome.Busy = job.busy
-		if err := tally.take(0, ran{worker: worker, sender: outcome}); err != nil {
+		if err := totals.take(0, ran{worker: worker, sender: outcome}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if use := tally.finish().CPU; use[client].Percent != 62.5 || *use[client].BusyPercent != 98.8 ||
+	if use := totals.finish().CPU; use[client].Percent != 62.5 || *use[client].BusyPercent != 98.8 ||
 		use[server].BusyPercent != nil {
 		t.Errorf("got %+v", use)
 	}
@@ -307,10 +307,10 @@ func TestSetUpTimeGrowsWithQPsAndSize(t *testing.T) {
 }
 
 func TestProgressCountsPathsThatAreDone(t *testing.T) {
-	tally := newTally(t, "paths=4 qps=2")
-	tally.paths = 1
-	tally.total.messages = 200
-	tally.point.Seconds = 3
+	totals := newPointTotals(t, "paths=4 qps=2")
+	totals.paths = 1
+	totals.total.messages = 200
+	totals.point.Seconds = 3
 	now := reading{ends: [2]protocol.Status{{Now: second, Jobs: []protocol.JobStatus{{Completed: 100}}}}}
 	counted := &phaseOrder{
 		ArmRequest: protocol.ArmRequest{Jobs: []protocol.WorkerTask{{Worker: 1, Task: engine.Task{Count: 100}}}},
@@ -320,7 +320,7 @@ func TestProgressCountsPathsThatAreDone(t *testing.T) {
 		duration:   4 * time.Second,
 	}
 	for order, share := range map[*phaseOrder]float64{counted: 1.5 / 4, timed: 1.25 / 4} {
-		if got, _ := tally.progressAt(order, now); got.Messages != 300 || got.Seconds != 4 || got.Share != share {
+		if got, _ := totals.progressAt(order, now); got.Messages != 300 || got.Seconds != 4 || got.Share != share {
 			t.Errorf("got %+v, want a share of %v", got, share)
 		}
 	}

@@ -61,22 +61,13 @@ func TestAServerSurvivesAPlanAfterARefusedDevice(t *testing.T) {
 	conn, _ := startServer(t, nil)
 	end := serverAt(conn)
 	test := spectest.Of(t, "send bw remote-device=soft0,absent")
-	if _, err := stepBegin.call(
-		t.Context(),
-		end,
-		time.Minute,
-		protocol.BeginRequest{Side: server, Spec: test},
-	); err == nil {
+	_, err := stepBegin.call(t.Context(), end, time.Minute, protocol.BeginRequest{Side: server, Spec: test})
+	if err == nil {
 		t.Fatal("a device that is not there was offered")
 	}
 	p := newPlan(test, spec.Spec{}, []route.Rail{{Server: route.End{Device: "soft0", Port: 1}}})
-	if _, err := stepOpen.call(
-		t.Context(),
-		end,
-		time.Minute,
-		protocol.QueuesRequest{Plan: p},
-	); err == nil ||
-		!strings.Contains(err.Error(), "did not offer") {
+	_, err = stepOpen.call(t.Context(), end, time.Minute, protocol.QueuesRequest{Plan: p})
+	if err == nil || !strings.Contains(err.Error(), "did not offer") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -120,12 +111,8 @@ func TestAnEndRefusesJobsThatItCannotRunSafely(t *testing.T) {
 	long := engine.Task{Size: 8, Depth: 8192, PostList: 8192, SignalEvery: 1}
 	arm := func(what string, allowed bool, jobs ...protocol.WorkerTask) {
 		t.Helper()
-		if _, err := stepArm.call(
-			t.Context(),
-			s.ends[server],
-			time.Minute,
-			protocol.ArmRequest{Jobs: jobs},
-		); (err == nil) != allowed {
+		_, err := stepArm.call(t.Context(), s.ends[server], time.Minute, protocol.ArmRequest{Jobs: jobs})
+		if (err == nil) != allowed {
 			t.Errorf("%s: got %v", what, err)
 		}
 	}
@@ -196,12 +183,8 @@ func TestCtrlCKeepsASoakAndTheServerShowsItToo(t *testing.T) {
 		t.Errorf("the server has %+v", points)
 	}
 	if !slices.Equal(intervals[server], intervals[client]) || serverProgress < len(intervals[client]) {
-		t.Errorf(
-			"the server showed progress %d times and %v, and the client %v",
-			serverProgress,
-			intervals[server],
-			intervals[client],
-		)
+		t.Errorf("the server showed progress %d times and %v, and the client %v",
+			serverProgress, intervals[server], intervals[client])
 	}
 }
 

@@ -204,9 +204,7 @@ func (s *session) connect(ctx context.Context, p protocol.PairPlan) error {
 	if greetings == nil {
 		return nil
 	}
-	_, err := s.runPhase(
-		ctx,
-		&phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: greetings, Greet: true}, stallTimeout: s.stepTime()},
-	)
+	greet := protocol.ArmRequest{Jobs: greetings, Greet: true}
+	_, err := s.runPhase(ctx, &phaseOrder{ArmRequest: greet, stallTimeout: s.stepTime()})
 	return err
 }

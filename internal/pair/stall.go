@@ -33,12 +33,7 @@ func (s *session) stalled(order *phaseOrder, job int, count uint64, stood time.D
 	w := s.plan.Workers[order.Jobs[job].Worker]
 	message := fmt.Sprintf(
 		"%s, %s: traffic over %s stood still for %v after %d messages, though the control connection works",
-		s.ends[from],
-		stepAwait.doing,
-		from.Of(s.plan.Rails[w.Rail]),
-		stood.Round(100*time.Millisecond),
-		count,
-	)
+		s.ends[from], stepAwait.doing, from.Of(s.plan.Rails[w.Rail]), stood.Round(100*time.Millisecond), count)
 	resolved := s.plan.SpecOf(w)
 	givesUp := spec.Connection.Of(resolved) == string(rdma.RC) && spec.QPTimeout.Of(resolved) > 0
 	return &stall{
@@ -72,6 +67,7 @@ func (s *stall) advice() string {
 	if s.outlastedRetries {
 		return "no QP ran out of retries, as it does when packets are dropped, so suspect " + suspects
 	}
-	return "no QP has run out of retries to show that packets left the NIC, so the cause may be the network, " + suspects +
+	return "no QP has run out of retries to show that packets left the NIC, " +
+		"so the cause may be the network, " + suspects +
 		"; a run over RC with the default --timeout and --qp-timeout tells which"
 }

@@ -41,7 +41,9 @@ func (s *session) tune() (err error) {
 		s.tuned, err = s.resolve(asked)
 		return err
 	}
-	if s.tuned, err = s.resolve(asked.Without(spec.Pace.Option)); err != nil {
+	// Under load, the pace is the load's.
+	s.tuned, err = s.resolve(asked.Without(spec.Pace.Option))
+	if err != nil {
 		return err
 	}
 	s.load, err = s.resolve(loadSpec(asked))

@@ -78,6 +78,9 @@ func (s *session) delivered(order *phaseOrder, ends [2]protocol.Status, job int)
 	return ends[from].Jobs[job].Completed, from
 }
 
+// runPhase takes both ends through one phase: arm the workers, start them, watch until all is sent,
+// and collect the outcomes. Only the calls to the two ends run at once. They write to separate
+// elements, and all else is on the caller's goroutine, so a session needs no lock.
 func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult, error) {
 	oversubscribed := [2]bool{s.opened[client].Oversubscribed, s.opened[server].Oversubscribed}
 	arms := [2]protocol.ArmRequest{order.ArmRequest, order.ArmRequest}
@@ -99,7 +102,8 @@ func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult
 		defer cancel()
 		outcome.partial = true
 		order.onReading = nil
-		if _, err = stepStop.both(ctx, s.Client, cleanUpTimeout, protocol.Nothing{}, protocol.Nothing{}); err == nil {
+		_, err = stepStop.both(ctx, s.Client, cleanUpTimeout, protocol.Nothing{}, protocol.Nothing{})
+		if err == nil {
 			last, err = s.watch(ctx, order, start)
 		}
 	}
@@ -119,7 +123,8 @@ func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult
 		if len(answer.Outcomes) != len(order.Jobs) {
 			return nil, fmt.Errorf("%s answered for other jobs than it was given", s.ends[i])
 		}
-		outcome.outcomes[i], outcome.counters[i] = answer.Outcomes, answer.Counters
+		outcome.outcomes[i] = answer.Outcomes
+		outcome.counters[i] = answer.Counters
 	}
 	return outcome, nil
 }
@@ -134,7 +139,9 @@ func (s *session) start(ctx context.Context, order *phaseOrder, outcome *phaseRe
 		}
 		outcome.serverAhead = s.clocks[server].Offset - s.clocks[client].Offset
 		roundTrip := time.Duration(2 * max(s.clocks[client].Error, s.clocks[server].Error))
-		args[client].At = s.clientNow() + int64(2*roundTrip+time.Duration(4+len(order.Jobs))*threadStart)
+		// The instant must still lie ahead when the request has arrived and every thread has woken.
+		lead := 2*roundTrip + time.Duration(4+len(order.Jobs))*threadStart
+		args[client].At = s.clientNow() + int64(lead)
 		args[server].At = args[client].At + outcome.serverAhead
 	}
 	return stepRun.both(ctx, s.Client, s.stepTime(), args[client], args[server])
@@ -152,7 +159,8 @@ func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) 
 		r.tick = max(r.tick+1, int((elapsed+tick/2)/tick)+1)
 		due := time.Duration(r.tick) * tick
 		var err error
-		if r.ends, err = s.read(ctx, order, r.ends, due-elapsed); err != nil {
+		r.ends, err = s.read(ctx, order, r.ends, due-elapsed)
+		if err != nil {
 			return r.ends, err
 		}
 		r.ending = order.duration > 0 && due > order.duration
@@ -162,10 +170,14 @@ func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) 
 			sending = sending || !done
 			r.ending = r.ending || done
 			// Ticks are counted, not timed, so that a pause of this process is not taken for a stall.
-			if count, _ := s.delivered(order, r.ends, job); count != counts[job] || done {
+			count, _ := s.delivered(order, r.ends, job)
+			if count != counts[job] || done {
 				counts[job] = count
 				stood[job] = 0
-			} else if stood[job] += tick; stood[job] > order.stallTimeout {
+				continue
+			}
+			stood[job] += tick
+			if stood[job] > order.stallTimeout {
 				return r.ends, s.stalled(order, job, count, stood[job])
 			}
 		}
@@ -216,8 +228,9 @@ func (s *session) read(
 				return fmt.Errorf("%s answered for other jobs than it was given", end)
 			}
 			now[end.side] = state
-			if sends(end.side, last[end.side]) && !sends(end.side, state) &&
-				!sends(end.side.Other(), last[end.side.Other()]) {
+			justFinished := sends(end.side, last[end.side]) && !sends(end.side, state)
+			other := end.side.Other()
+			if justFinished && !sends(other, last[other]) {
 				return errSent
 			}
 			return nil

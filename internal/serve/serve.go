@@ -27,6 +27,7 @@ type Server struct {
 
 	turns turns
 
+	// mu guards clients, and each one's busy. Each client is served on a goroutine of its own.
 	mu      sync.Mutex
 	clients []*client // the one that has been connected longest comes first
 }

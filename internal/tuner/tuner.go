@@ -1,5 +1,5 @@
 // Package tuner is the coordinator of stride tune. Package tuning decides which settings to try; this
-// one measures each between two hosts, through package pair, and keeps the winner. No trial is recorded.
+// one measures each between two hosts, through package pair, and keeps the winner. No run is recorded.
 package tuner
 
 import (
@@ -21,7 +21,7 @@ import (
 type Tuner struct {
 	Test   spec.Spec
 	Budget time.Duration
-	// Began is told, after the first trial, what is being tuned and on which device.
+	// Began is told, after the first measurement, what is being tuned and on which device.
 	Began func(key tuning.Key, device string)
 	// Improved is told of each new best, as its changes to the profile. The figure is Gb/s, or ns of latency.
 	Improved func(changes spec.Spec, figure float64)
@@ -47,17 +47,17 @@ func (r Result) Save(path string) error {
 
 // Run searches between a client's two ends.
 func (t Tuner) Run(ctx context.Context, client *pair.Client) (Result, error) {
-	trials := &trials{Tuner: t, client: client}
+	m := &measurer{Tuner: t, client: client}
 	search := tuning.Search{
 		Test:     t.Test,
 		Budget:   t.Budget,
-		Measure:  trials.measure,
-		Family:   func() host.Family { return trials.family },
-		Improved: trials.announce,
+		Measure:  m.measure,
+		Family:   func() host.Family { return m.family },
+		Improved: m.announce,
 	}
 	outcome, err := search.Run(ctx)
-	trials.result.Outcome = outcome
-	return trials.result, err
+	m.result.Outcome = outcome
+	return m.result, err
 }
 
 // RunOn searches between the two hosts of a cluster.
@@ -73,12 +73,12 @@ func (t Tuner) RunOn(ctx context.Context, hosts *cluster.Cluster) (Result, error
 	return found, err
 }
 
-// trials is one search's measurements.
-type trials struct {
+// measurer makes one search's measurements.
+type measurer struct {
 	Tuner
 	client *pair.Client
 	result Result
-	// begun is set by the first trial, which is the profile's.
+	// begun is set by the first measurement, which is the profile's.
 	begun bool
 	// family is that of the device that posts.
 	family host.Family
@@ -86,13 +86,13 @@ type trials struct {
 	profile *spec.Spec
 }
 
-func (t *trials) measure(ctx context.Context, test spec.Spec) (float64, []result.Setting, error) {
+func (m *measurer) measure(ctx context.Context, test spec.Spec) (float64, []result.Setting, error) {
 	run := result.New("")
-	if err := t.client.Run(ctx, &result.Recorder{Run: run}, pair.Test{Spec: test}); err != nil {
+	if err := m.client.Run(ctx, &result.Recorder{Run: run}, pair.Test{Spec: test}); err != nil {
 		return 0, nil, err
 	}
-	if !t.begun {
-		t.begin(run)
+	if !m.begun {
+		m.begin(run)
 	}
 	point := run.Points[0]
 	figure := point.BandwidthGbps
@@ -102,33 +102,33 @@ func (t *trials) measure(ctx context.Context, test spec.Spec) (float64, []result
 	return figure, run.Tests[0].Settings, nil
 }
 
-// begin learns from the first trial which device is being tuned.
-func (t *trials) begin(run *result.Run) {
+// begin learns from the first measurement which device is being tuned.
+func (m *measurer) begin(run *result.Run) {
 	test := run.Tests[0]
 	poster := test.Rails[0].Client
-	if spec.Reverse.Of(t.Test) {
+	if spec.Reverse.Of(m.Test) {
 		poster = test.Rails[0].Server
 	}
 	device := run.Device(poster)
 	isConnection := func(setting result.Setting) bool { return setting.Name == spec.Connection.Key() }
 	connection := test.Settings[slices.IndexFunc(test.Settings, isConnection)]
 
-	t.begun = true
-	t.family = host.Family(device.Family)
-	t.result.Key = tuning.KeyOf(device, t.Test, connection.Value, run.Points[0].SizeBytes)
-	t.result.Loopback = test.Loopback
-	t.Began(t.result.Key, poster.Device)
+	m.begun = true
+	m.family = host.Family(device.Family)
+	m.result.Key = tuning.KeyOf(device, m.Test, connection.Value, run.Points[0].SizeBytes)
+	m.result.Loopback = test.Loopback
+	m.Began(m.result.Key, poster.Device)
 }
 
-func (t *trials) announce(settings spec.Spec, figure float64) {
-	if t.profile == nil {
-		t.profile = &settings
+func (m *measurer) announce(settings spec.Spec, figure float64) {
+	if m.profile == nil {
+		m.profile = &settings
 	}
 	changes := settings
 	for _, option := range settings.Options() {
-		if option.Text(settings) == option.Text(*t.profile) {
+		if option.Text(settings) == option.Text(*m.profile) {
 			changes = changes.Without(option)
 		}
 	}
-	t.Improved(changes, figure)
+	m.Improved(changes, figure)
 }

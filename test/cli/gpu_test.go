@@ -98,14 +98,8 @@ func TestEveryGPUCallMayFail(t *testing.T) {
 				taken := strings.Count(string(calls), take+"\n")
 				released := strings.Count(string(calls), release+"\n")
 				if taken != released && !strings.HasPrefix(c.fail, release+":") {
-					t.Errorf(
-						"%d %s and %d %s in %v",
-						taken,
-						take,
-						released,
-						release,
-						slices.Compact(strings.Fields(string(calls))),
-					)
+					t.Errorf("%d %s and %d %s in %v",
+						taken, take, released, release, slices.Compact(strings.Fields(string(calls))))
 				}
 			}
 			if left, _ := os.ReadDir(dir); len(left) > 0 {

@@ -51,17 +51,8 @@ func TestSidePortsAreShownAndLeftOut(t *testing.T) {
 
 func TestDoctorWithoutANIC(t *testing.T) {
 	s := hosttest.NewServer(t)
-	if output := onShape(
-		t,
-		s,
-		nil,
-		"doctor --loopback",
-		3,
-		"fail +driver +the host has no RDMA NIC",
-	); strings.Contains(
-		output,
-		"RDMA passes",
-	) {
+	output := onShape(t, s, nil, "doctor --loopback", 3, "fail +driver +the host has no RDMA NIC")
+	if strings.Contains(output, "RDMA passes") {
 		t.Errorf("soft0 passed for RDMA:\n%s", output)
 	}
 	onShape(t, s, nil, "doctor --loopback -d soft0", 0, "pass +path ")

@@ -127,19 +127,17 @@ func TestScanNamesTheBadOnes(t *testing.T) {
 	c.run(t, `ip -n n17 neigh replace 10.77.0.23 lladdr 02:ff:ff:ff:ff:ff dev eth0 && ip -n n23 neigh replace 10.77.0.17 lladdr 02:ff:ff:ff:ff:ff dev eth0`).
 		expect(0)
 	scanning := c.manual(t, 32, scan+" --full --failed-hosts /run/failed")
-	scanning.patience *= 3 // load makes suspects, and each is retested
+	scanning.waitTimeout *= 3 // load makes suspects, and each is retested
 	scanning.await("progress")
 	c.run(t, "kill -9 $(cat /run/n29.pid)").expect(0)
 	found := scanning.wait().expect(3).document()
-	if want := []string{
+	want := []string{
 		"broken n17 both n23",
 		"slow n11 inbound",
 		"slow n5 outbound",
 		"unreachable n29",
-	}; !slices.Equal(
-		faultsOf(found),
-		want,
-	) {
+	}
+	if !slices.Equal(faultsOf(found), want) {
 		t.Errorf("got %q, want %q", faultsOf(found), want)
 	}
 	// The dead host cost only its own pairs. Under load a few others may time out too.
@@ -202,10 +200,8 @@ func TestFailuresEndACollective(t *testing.T) {
 		for _, check := range checks {
 			got = append(got, check.Name+" "+check.Status+" "+check.Hosts)
 		}
-		if want := "reachable pass n[1-4]; link up pass n[1-4]; address pass n[1-4]; gateway fail n2; ping mesh pass n[1-4]; PFC incast unknown n[2-4]"; strings.Join(
-			got,
-			"; ",
-		) != want {
+		want := "reachable pass n[1-4]; link up pass n[1-4]; address pass n[1-4]; gateway fail n2; ping mesh pass n[1-4]; PFC incast unknown n[2-4]"
+		if strings.Join(got, "; ") != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})
@@ -250,12 +246,8 @@ func TestLaunchers(t *testing.T) {
 				flags,
 			)
 			killer.wait().expect(0)
-			if faults := faultsOf(
-				scanning.wait().expect(3).document(),
-			); !slices.Equal(
-				faults,
-				[]string{"unreachable n2"},
-			) {
+			faults := faultsOf(scanning.wait().expect(3).document())
+			if !slices.Equal(faults, []string{"unreachable n2"}) {
 				t.Errorf("got %q", faults)
 			}
 			c.awaitNoAgent(t)

@@ -74,12 +74,8 @@ func TestFabricMovesWhatItReports(t *testing.T) {
 				writes += host.Writes
 			}
 			if point := ended.point(); point.Fabric.QPs != c.qps || writes != point.Messages+uint64(c.qps) {
-				t.Errorf(
-					"%d QPs and %d messages were reported, and the NICs saw %d Writes",
-					point.Fabric.QPs,
-					point.Messages,
-					writes,
-				)
+				t.Errorf("%d QPs and %d messages were reported, and the NICs saw %d Writes",
+					point.Fabric.QPs, point.Messages, writes)
 			}
 		})
 	}

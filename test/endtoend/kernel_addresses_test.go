@@ -27,10 +27,8 @@ func TestRDMACMTakesTheKernelsDefaultClass(t *testing.T) {
 	run(t, guest, "sh -c 'echo 106 > %s/ports/1/default_roce_tos'", settings).expect(0)
 	for flags, want := range map[string]string{"": "106", "--tclass 0": "0"} {
 		test := run(t, guest, "stride write bw --loopback -d rxe0 -R -n 5 --no-save --format json %s", flags).expect(0).document().Tests[0]
-		if !slices.ContainsFunc(
-			test.Settings,
-			func(s result.Setting) bool { return s.Name == "tclass" && s.Value == want },
-		) {
+		isWanted := func(s result.Setting) bool { return s.Name == "tclass" && s.Value == want }
+		if !slices.ContainsFunc(test.Settings, isWanted) {
 			t.Errorf("with %q the class is not %s: %+v", flags, want, test.Settings)
 		}
 	}
@@ -42,13 +40,8 @@ func TestSiwUsesAVLANsAddress(t *testing.T) {
 	run(t, guest, "ip link add link %s name tagged up type vlan id 100", lab.IWARP.Link).expect(0)
 	defer run(t, guest, "ip link delete tagged")
 	run(t, guest, "ip address add %s/24 dev tagged", address).expect(0)
-	document := run(
-		t,
-		guest,
-		"stride write bw --loopback -d siw0 --data-addr %s -n 5 --no-save --format json",
-		address,
-	).expect(0).
-		document()
+	const command = "stride write bw --loopback -d siw0 --data-addr %s -n 5 --no-save --format json"
+	document := run(t, guest, command, address).expect(0).document()
 	if got := document.Tests[0].Rails[0].Client.Address; got != address {
 		t.Errorf("the test used %s", got)
 	}

@@ -62,8 +62,8 @@ type process struct {
 	*lab.Process
 	t       *testing.T
 	command string
-	// patience bounds each wait.
-	patience time.Duration
+	// waitTimeout bounds each wait.
+	waitTimeout time.Duration
 }
 
 func start(t *testing.T, host *lab.Guest, format string, args ...any) *process {
@@ -103,7 +103,7 @@ func (p *process) signal(signal syscall.Signal) {
 
 func (p *process) watch(enough func(lab.Outcome) bool) outcome {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), p.patience)
+	ctx, cancel := context.WithTimeout(context.Background(), p.waitTimeout)
 	defer cancel()
 	seen, err := p.Watch(ctx, enough)
 	if err != nil {

@@ -115,9 +115,8 @@ func checkDelivered(t *testing.T, point result.Point, sent uint64, lossy bool) {
 		}
 		return
 	}
-	if gbps := float64(
-		point.Messages*point.SizeBytes,
-	) * 8 / point.Seconds / 1e9; !(math.Abs(gbps/point.BandwidthGbps-1) < 0.001) {
+	gbps := float64(point.Messages*point.SizeBytes) * 8 / point.Seconds / 1e9
+	if !(math.Abs(gbps/point.BandwidthGbps-1) < 0.001) {
 		t.Errorf("messages and seconds give %g Gb/s, and the point says %g", gbps, point.BandwidthGbps)
 	}
 }

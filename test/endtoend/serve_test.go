@@ -133,7 +133,8 @@ func checkLevel(t *testing.T, here *lab.Guest, device string, tests int) {
 	runTests(tests - tests/5)
 	after := usageOf(t, server.ID)
 	t.Logf("after %d tests %+v, after %d %+v", tests/5, before, tests, after)
-	if after.Descriptors > before.Descriptors+2 || after.Threads > before.Threads+6 || after.Mappings > before.Mappings+30 ||
+	if after.Descriptors > before.Descriptors+2 || after.Threads > before.Threads+6 ||
+		after.Mappings > before.Mappings+30 ||
 		after.HeapKiB > before.HeapKiB+8<<10 ||
 		after.PinnedKiB != 0 {
 		t.Error("the server has grown")

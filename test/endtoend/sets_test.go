@@ -37,13 +37,8 @@ func TestAMixedSuiteIsSavedRunAndRerun(t *testing.T) {
 		run(t, here, "%s suite save mixed -- %s", stride, command).expect(0, "Added")
 	}
 	run(t, here, "%s suite save mixed --remove 'bisection size=4K'", stride).expect(0, "Removed")
-	first := run(
-		t,
-		here,
-		"%s suite run mixed --launch local --ranks 2 -n 2 -s 4K --repeat 2 --format json",
-		stride,
-	).expect(0).
-		document()
+	const runMixed = "%s suite run mixed --launch local --ranks 2 -n 2 -s 4K --repeat 2 --format json"
+	first := run(t, here, runMixed, stride).expect(0).document()
 	if len(first.Tests) != 6 || len(first.Points) != 12 ||
 		!strings.HasPrefix(strings.Join(first.Command, " "), "stride suite run mixed --launch") {
 		t.Fatalf("%q made %d points of %q", first.Command, len(first.Points), testsOfRun(first))
@@ -53,12 +48,8 @@ func TestAMixedSuiteIsSavedRunAndRerun(t *testing.T) {
 		again := run(t, here, "%s history rerun --format json", stride).expect(0).document()
 		if len(again.Points) != 12 || again.Points[11].Fabric.Ranks != 2 ||
 			!slices.Equal(testsOfRun(again)[1:], testsOfRun(first)[1:]) {
-			t.Fatalf(
-				"the rerun made %d points of\n%q\nand the run of\n%q",
-				len(again.Points),
-				testsOfRun(again),
-				testsOfRun(first),
-			)
+			t.Fatalf("the rerun made %d points of\n%q\nand the run of\n%q",
+				len(again.Points), testsOfRun(again), testsOfRun(first))
 		}
 	}
 	fabric := run(t, here, "%s fabric run mixed --launch local --ranks 2 -n 2 -s 4K --repeat 1 --format json", stride)
@@ -71,20 +62,10 @@ func TestARerunTakesNoProgramOrOutputFromAResult(t *testing.T) {
 	here := thisHost(t)
 	dir, stride := scratchUser(t)
 	out := filepath.Join(dir, "check.json")
-	run(
-		t,
-		here,
-		"%s fabric check --launch local --ranks 2 --cross-rail --agent-path %s/stride --out %s",
-		stride,
-		home,
-		out,
-	).expect(0)
-	run(
-		t,
-		here,
-		"%s history rerun --dry-run",
-		stride,
-	).expect(0, `stride fabric check --cross-rail=true --launch=local --ranks=2\s*$`)
+	const check = "%s fabric check --launch local --ranks 2 --cross-rail --agent-path %s/stride --out %s"
+	run(t, here, check, stride, home, out).expect(0)
+	run(t, here, "%s history rerun --dry-run", stride).
+		expect(0, `stride fabric check --cross-rail=true --launch=local --ranks=2\s*$`)
 	if err := os.Remove(out); err != nil {
 		t.Fatal(err)
 	}

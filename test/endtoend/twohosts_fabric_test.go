@@ -46,15 +46,12 @@ tests: [{profile_name: small}]`
 	})
 	// Opcode 7 is the middle of a Write, which fills the MTU of 1024.
 	maps.DeleteFunc(seen, func(fields string, _ int) bool { return fields[:2] != "7 " })
-	if got, want := slices.Sorted(
-		maps.Keys(seen),
-	), []string{
+	got := slices.Sorted(maps.Keys(seen))
+	want := []string{
 		"7 10 50153 1048",
 		"7 26 60000 1048",
-	}; !slices.Equal(
-		got,
-		want,
-	) {
+	}
+	if !slices.Equal(got, want) {
 		t.Errorf("the wire had %q, want %q", got, want)
 	}
 }
@@ -79,14 +76,12 @@ func (h twoHosts) scanKeepsToItsRails(t *testing.T) {
 	for _, flow := range h.fabric(t, "scan -s 4K -t 4 -D 50ms --tolerance 95%").expect(0).document().Flows {
 		pairs = append(pairs, flow.FromDevice+" "+flow.ToDevice)
 	}
-	if want := []string{
+	want := []string{
 		"a_rail z_rail",
 		"rxe0 rxe0",
 		"z_rail a_rail",
-	}; !slices.Equal(
-		slices.Compact(slices.Sorted(slices.Values(pairs))),
-		want,
-	) {
+	}
+	if !slices.Equal(slices.Compact(slices.Sorted(slices.Values(pairs))), want) {
 		t.Errorf("got %q, want %q", pairs, want)
 	}
 }

@@ -129,14 +129,8 @@ func (h twoHosts) eachTestIssuesItsOwnVerb(t *testing.T) {
 	})
 	for i, c := range cases {
 		if seen[fmt.Sprint(i, " ", c.opcode)] < count {
-			t.Errorf(
-				"%s: want %d packets with DSCP %d and opcode %s, and the wire had %v",
-				c.args,
-				count,
-				i,
-				c.opcode,
-				seen,
-			)
+			t.Errorf("%s: want %d packets with DSCP %d and opcode %s, and the wire had %v",
+				c.args, count, i, c.opcode, seen)
 		}
 	}
 }
@@ -145,16 +139,13 @@ func (h twoHosts) eachQPCarriesItsOwnMarks(t *testing.T) {
 	seen := h.capture(t, []string{"ip.dsfield.dscp", "udp.srcport"}, func() {
 		h.measure(t, "rxe0", "write bw -s 100 -n 50 -q 3 --dscp 10,26,46 --udp-port 50001,55555,65000 --verify")
 	})
-	if got, want := slices.Sorted(
-		maps.Keys(seen),
-	), []string{
+	got := slices.Sorted(maps.Keys(seen))
+	want := []string{
 		"10 50001",
 		"26 55555",
 		"46 65000",
-	}; !slices.Equal(
-		got,
-		want,
-	) {
+	}
+	if !slices.Equal(got, want) {
 		t.Errorf("the wire had the DSCPs and source ports %q, want %q", got, want)
 	}
 }

@@ -33,12 +33,8 @@ func (h twoHosts) verdictNamesLossAndOnlyLoss(t *testing.T) {
 			}
 			h.client.Must(t, "tc qdisc add dev "+network.Link+" root netem loss 5%")
 			defer h.client.Must(t, "tc qdisc del dev "+network.Link+" root")
-			if lossy := h.measure(
-				t,
-				network.Device,
-				test,
-			); !slices.Contains(lossy.warnings(), "packet-loss") ||
-				lossy.point().Counters == nil {
+			lossy := h.measure(t, network.Device, test)
+			if !slices.Contains(lossy.warnings(), "packet-loss") || lossy.point().Counters == nil {
 				t.Errorf("no loss was found: %v", lossy)
 			}
 		})
@@ -46,11 +42,8 @@ func (h twoHosts) verdictNamesLossAndOnlyLoss(t *testing.T) {
 }
 
 func (h twoHosts) doctorChecksBothEnds(t *testing.T) {
-	run(
-		t,
-		h.client,
-		"stride probe",
-	).expect(0, `rxe0 Linux Soft-RoCE kernel-software`, `siw0 1 ACTIVE Ethernet \(iWARP\)[^a-z]* iwarp0`)
+	run(t, h.client, "stride probe").
+		expect(0, `rxe0 Linux Soft-RoCE kernel-software`, `siw0 1 ACTIVE Ethernet \(iWARP\)[^a-z]* iwarp0`)
 	start(t, h.server, "stride serve --open").await("18515")
 	doctor := "stride doctor -d rxe0 --remote-device rxe0 " + lab.Management.IPv4(1)
 	run(t, h.client, "%s", doctor).expect(0, "Host guest0 .* Host guest1", "0 warn, 0 fail", "(pass path .*){2}")

@@ -91,13 +91,13 @@ func (s *simulated) run(_ context.Context, request protocol.RunRequest) (protoco
 	for _, peer := range s.peers {
 		bytes := s.loaded.Shape.LargestTransfer() * request.Iterations
 		gbps := s.gbps(s.number, int(peer.End.LID))
-		tally := engine.FlowTotals{
+		totals := engine.FlowTotals{
 			Bytes:    bytes,
 			Messages: bytes / s.loaded.MessageBytes,
 			Active:   time.Duration(float64(bytes) * 8 / gbps),
 		}
-		reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTotals: tally, Complete: true})
-		reply.Ended = max(reply.Ended, request.Start+int64(tally.Active))
+		reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTotals: totals, Complete: true})
+		reply.Ended = max(reply.Ended, request.Start+int64(totals.Active))
 	}
 	return reply, nil
 }
@@ -133,11 +133,9 @@ func (s *simulated) handlers() control.Handlers {
 		})
 		return chosen
 	})
-	answering(
-		h,
-		protocol.Load,
-		func(r protocol.LoadRequest) protocol.Nothing { return locked(func() { s.loaded = r }) },
-	)
+	answering(h, protocol.Load, func(r protocol.LoadRequest) protocol.Nothing {
+		return locked(func() { s.loaded = r })
+	})
 	answering(h, protocol.Open, func(r protocol.OpenRequest) (reply protocol.OpenReply) {
 		if spec.RDMACM.Of(r.Spec) {
 			locked(func() { s.route.MTU = managedMTU })

@@ -111,7 +111,8 @@ func (r Runner) assumptions(ports int, ranks []plan.Rank, places []int) (notes [
 // lay puts the plan on the ranks. places is nil unless it is Keysight's.
 func (r Runner) lay(ranks []plan.Rank, mappings, takenNames []string) (cases []plan.Case, places []int, err error) {
 	if r.Keysight != nil {
-		if places, err = r.Keysight.Place(ranks, mappings); err != nil {
+		places, err = r.Keysight.Place(ranks, mappings)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -165,7 +165,8 @@ func (r Runner) check(ctx context.Context, checker *precheck.Checker, hasBaselin
 			return nil // the prechecks have named those hosts
 		}
 		var err error
-		if cases, err = r.prepare(checker); err != nil {
+		cases, err = r.prepare(checker)
+		if err != nil {
 			return err
 		}
 		checker.Expectations(r.Tests)

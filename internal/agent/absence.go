@@ -8,15 +8,15 @@ import (
 )
 
 const (
-	// rollCallEvery is how often an end looks whether its threads run. It does so by itself, since an
+	// threadCheckEvery is how often an end looks whether its threads run. It does so by itself, since an
 	// outage may keep the coordinator from asking.
-	rollCallEvery = 100 * time.Millisecond
+	threadCheckEvery = 100 * time.Millisecond
 	// longestSleep is more than a loop that waits for events stays asleep.
 	longestSleep = 150 * time.Millisecond
 )
 
-// attendance adds up the time in which a job's thread was kept from its queue.
-type attendance struct {
+// absenceMeter adds up the time in which a job's thread was kept from its queue.
+type absenceMeter struct {
 	mutex sync.Mutex
 	// now and attended are as of the last look, and lastRan is the last look that found it had run.
 	now, lastRan int64
@@ -26,7 +26,7 @@ type attendance struct {
 
 // look takes the job's engine.Job.Attended, and gives its absence so far. A thread that shares its
 // core still sees completions, so any turn on a CPU will do.
-func (a *attendance) look(now int64, attended time.Duration) time.Duration {
+func (a *absenceMeter) look(now int64, attended time.Duration) time.Duration {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	if now <= a.now {
@@ -43,7 +43,7 @@ func (a *attendance) look(now int64, attended time.Duration) time.Duration {
 	if time.Duration(now-a.lastRan) > longestSleep {
 		a.absent += span
 	} else {
-		a.absent += max(0, span-rollCallEvery) // the look is late, so the whole process was held up
+		a.absent += max(0, span-threadCheckEvery) // the look is late, so the whole process was held up
 	}
 	a.now = now
 	a.attended = attended
@@ -56,14 +56,14 @@ func (j *phaseJob) absence() time.Duration {
 		return 0
 	}
 	if j.done() {
-		return j.attendance.look(0, 0) // as it last stood
+		return j.meter.look(0, 0) // as it last stood
 	}
-	return j.attendance.look(rdma.Now(), j.Attended())
+	return j.meter.look(rdma.Now(), j.Attended())
 }
 
-// callRoll looks at the phase's threads until the phase ends. All its jobs must have started.
-func (p *phase) callRoll() {
-	ticker := time.NewTicker(rollCallEvery)
+// watchThreads looks at the phase's threads until the phase ends. All its jobs must have started.
+func (p *phase) watchThreads() {
+	ticker := time.NewTicker(threadCheckEvery)
 	defer ticker.Stop()
 	for {
 		for _, job := range p.jobs {

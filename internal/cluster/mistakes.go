@@ -16,7 +16,8 @@ func commonMistake(failures []error) error {
 	mistakes := slices.DeleteFunc(slices.Clone(failures), func(err error) bool {
 		return !control.CauseOf(err).IsRefusal()
 	})
-	if len(mistakes) == 0 || 2*len(mistakes) < len(failures) {
+	atLeastHalf := 2*len(mistakes) >= len(failures)
+	if len(mistakes) == 0 || !atLeastHalf {
 		return nil
 	}
 	return Mistake(mistakes[0])

@@ -45,7 +45,7 @@ func recorder(w watcher) *result.Recorder {
 	return &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{w}}
 }
 
-func newTally(t *testing.T, options string) *tally {
+func newPointTotals(t *testing.T, options string) *pointTotals {
 	t.Helper()
 	test := spectest.Of(t, "send bw", options)
 	s := &session{
@@ -57,7 +57,7 @@ func newTally(t *testing.T, options string) *tally {
 		tuned: &tuning.Plan{Spec: test},
 		plan:  newPlan(test, spec.Spec{}, make([]route.Rail, 1)),
 	}
-	return &tally{session: s, point: result.Point{SizeBytes: messageBytes}}
+	return &pointTotals{session: s, point: result.Point{SizeBytes: messageBytes}}
 }
 
 // ran is a job's outcomes at its initiator and at its target.
@@ -70,7 +70,7 @@ func sent(messages uint64, started, ended int64) engine.Outcome {
 	return engine.Outcome{Completed: messages, Started: started, Ended: ended}
 }
 
-func (t *tally) take(serverAhead int64, jobs ...ran) error {
+func (t *pointTotals) take(serverAhead int64, jobs ...ran) error {
 	phase := &phaseResult{serverAhead: serverAhead}
 	for _, job := range jobs {
 		from := t.plan.Workers[job.worker].Initiator
@@ -108,20 +108,18 @@ func TestBandwidthWindows(t *testing.T) {
 		{"paths take turns, and the time between them is left out", "paths=2",
 			[][]ran{{{worker: 0, sender: sent(9000, second, 2*second)}}, {{worker: 1, sender: sent(3000, 7*second, 10*second)}}}, 4, 3, 0, []float64{9, 1}},
 	} {
-		tally := newTally(t, c.options)
+		totals := newPointTotals(t, c.options)
 		for _, jobs := range c.phases {
-			if err := tally.take(ahead, jobs...); err != nil {
+			if err := totals.take(ahead, jobs...); err != nil {
 				t.Fatalf("%s: %v", c.name, err)
 			}
 		}
-		point := tally.finish()
+		point := totals.finish()
 		if !near(point.Seconds, c.seconds) || !near(point.BandwidthGbps, c.gbps) || len(point.Parts) != len(c.parts) {
 			t.Fatalf("%s: got %+v, want %v Gb/s over %v s in %d parts", c.name, point, c.gbps, c.seconds, len(c.parts))
 		}
-		if lossy := spec.Connection.In(
-			tally.test.Spec,
-		); lossy != (point.Lost != nil) ||
-			lossy && *point.Lost != c.lost {
+		lossy := spec.Connection.In(totals.test.Spec)
+		if lossy != (point.Lost != nil) || lossy && *point.Lost != c.lost {
 			t.Errorf("%s: got %+v, want %d lost", c.name, point.Traffic, c.lost)
 		}
 		for i, part := range point.Parts {
@@ -133,12 +131,8 @@ func TestBandwidthWindows(t *testing.T) {
 }
 
 func TestNoArrivalIsAFailureAndNotARate(t *testing.T) {
-	if err := newTally(
-		t,
-		"connection=UD",
-	).take(0, ran{sender: sent(9000, second, 2*second)}); control.CauseOf(
-		err,
-	) != control.NoPath {
+	err := newPointTotals(t, "connection=UD").take(0, ran{sender: sent(9000, second, 2*second)})
+	if control.CauseOf(err) != control.NoPath {
 		t.Errorf("got %v", err)
 	}
 }
@@ -151,11 +145,11 @@ func TestLatencyMergesThreadsHalvesAndCountsLoss(t *testing.T) {
 		job.sender.Samples.Record(nanoseconds)
 		return job
 	}
-	tally := newTally(t, "measure=lat lat-kind=half-round-trip connection=UD threads=2 qps=2")
-	if err := tally.take(0, probes(0, 2000, 0), probes(1, 6000, 3)); err != nil {
+	totals := newPointTotals(t, "measure=lat lat-kind=half-round-trip connection=UD threads=2 qps=2")
+	if err := totals.take(0, probes(0, 2000, 0), probes(1, 6000, 3)); err != nil {
 		t.Fatal(err)
 	}
-	point := tally.finish()
+	point := totals.finish()
 	if got := point.Latency; point.Messages != 2 || *point.Lost != 3 || point.BandwidthGbps != 0 || got.Min != 1000 ||
 		got.Mean != 2000 ||
 		got.Max != 3000 {
@@ -165,9 +159,9 @@ func TestLatencyMergesThreadsHalvesAndCountsLoss(t *testing.T) {
 
 func TestSalvageKeepsWhatAFailedStreamDelivered(t *testing.T) {
 	salvage := func(completed ...uint64) *result.Point {
-		tally := newTally(t, "interval=1s")
+		totals := newPointTotals(t, "interval=1s")
 		order := &phaseOrder{ArmRequest: protocol.ArmRequest{Jobs: make([]protocol.WorkerTask, 1)}}
-		tally.follow(order)
+		totals.follow(order)
 		for i, count := range completed {
 			elapsed := int64(i+1) * second
 			order.onReading(
@@ -184,11 +178,12 @@ func TestSalvageKeepsWhatAFailedStreamDelivered(t *testing.T) {
 				},
 			)
 		}
-		return tally.salvage()
+		return totals.salvage()
 	}
 	// A pause counts against the stream. The silence at the end, in which the failure was awaited, does not.
 	point := salvage(5000, 5000, 6000, 6000, 6000)
-	if point == nil || !point.Partial || point.Messages != 6000 || !near(point.Seconds, 3) || !near(point.BandwidthGbps, 2) ||
+	if point == nil || !point.Partial || point.Messages != 6000 || !near(point.Seconds, 3) ||
+		!near(point.BandwidthGbps, 2) ||
 		!near(point.BestInterval.BandwidthGbps, 5) ||
 		point.WorstInterval.BandwidthGbps != 0 ||
 		!near(point.WorstInterval.Start, 1) {

@@ -19,8 +19,8 @@ import (
 	"stride/internal/spec"
 )
 
-// tally turns the outcomes of a point's phases, one for each path, into the point.
-type tally struct {
+// pointTotals turns the outcomes of a point's phases, one for each path, into the point.
+type pointTotals struct {
 	*session
 	point     result.Point
 	paths     int
@@ -38,9 +38,9 @@ type tally struct {
 	counters    [2]host.Counters
 }
 
-func (s *session) newTally(repeat int, size uint64) *tally {
+func (s *session) newPointTotals(repeat int, size uint64) *pointTotals {
 	point := result.Point{Test: s.test.Name, Repeat: repeat, SizeBytes: size, Verified: spec.Verify.Of(s.test.Spec)}
-	return &tally{session: s, point: point, checkpointed: s.clientNow()}
+	return &pointTotals{session: s, point: point, checkpointed: s.clientNow()}
 }
 
 // sum is what some workers delivered, and when, in nanoseconds on the client's clock.
@@ -77,7 +77,7 @@ func (s *sum) add(other sum) {
 
 func (s *sum) seconds() float64 { return time.Duration(s.ended - s.started).Seconds() }
 
-func (t *tally) traffic(s sum, size uint64, seconds float64) result.Traffic {
+func (t *pointTotals) traffic(s sum, size uint64, seconds float64) result.Traffic {
 	traffic := result.Delivered(s.messages, size, seconds)
 	if s.samples != nil {
 		traffic = result.Traffic{
@@ -119,7 +119,7 @@ func (s *session) sumOf(sender engine.Outcome) sum {
 }
 
 // workerSum is what one job delivered.
-func (t *tally) workerSum(phase *phaseResult, job int) (sum, error) {
+func (t *pointTotals) workerSum(phase *phaseResult, job int) (sum, error) {
 	w := t.plan.Workers[phase.jobs[job].Worker]
 	sender := phase.outcomes[w.Initiator][job]
 	receiver := phase.outcomes[w.Initiator.Other()][job]
@@ -138,23 +138,20 @@ func (t *tally) workerSum(phase *phaseResult, job int) (sum, error) {
 	if s.messages == 0 || s.ended <= s.started {
 		return s, &control.Error{
 			Cause: control.NoPath,
-			Message: fmt.Sprintf(
-				"%s, %s: none of %d messages arrived",
-				t.ends[w.Initiator],
-				stepAwait.doing,
-				sender.Completed,
-			),
+			Message: fmt.Sprintf("%s, %s: none of %d messages arrived",
+				t.ends[w.Initiator], stepAwait.doing, sender.Completed),
 		}
 	}
 	return s, nil
 }
 
 // add takes in the phase that measured one path.
-func (t *tally) add(phase *phaseResult, port int) error {
+func (t *pointTotals) add(phase *phaseResult, port int) error {
 	sums := make([]sum, len(phase.jobs))
 	for job := range phase.jobs {
 		var err error
-		if sums[job], err = t.workerSum(phase, job); err != nil {
+		sums[job], err = t.workerSum(phase, job)
+		if err != nil {
 			return err
 		}
 	}
@@ -167,7 +164,7 @@ func (t *tally) add(phase *phaseResult, port int) error {
 
 // addSums takes in what each job of a path delivered. They ran at once, and so share one window,
 // whose length it returns.
-func (t *tally) addSums(jobs []protocol.WorkerTask, sums []sum, port int) (seconds float64) {
+func (t *pointTotals) addSums(jobs []protocol.WorkerTask, sums []sum, port int) (seconds float64) {
 	var all, load sum
 	var parts []result.Part
 	var partSums []sum
@@ -216,7 +213,7 @@ func (t *tally) addSums(jobs []protocol.WorkerTask, sums []sum, port int) (secon
 	return all.seconds()
 }
 
-func (t *tally) addPart(part result.Part, s sum, window float64) {
+func (t *pointTotals) addPart(part result.Part, s sum, window float64) {
 	own := t.traffic(s, t.point.SizeBytes, s.seconds())
 	part.Traffic = t.traffic(s, t.point.SizeBytes, window)
 	part.ActiveSeconds = own.Seconds
@@ -228,7 +225,7 @@ func (t *tally) addPart(part result.Part, s sum, window float64) {
 func (s *session) timesProbes() bool { return spec.Measure.Of(s.test.Spec) == spec.Latency }
 
 // partCeilings gives each rail's ceiling in one direction, or nil.
-func (t *tally) partCeilings() []float64 {
+func (t *pointTotals) partCeilings() []float64 {
 	if t.timesProbes() {
 		return nil
 	}
@@ -265,17 +262,18 @@ func (s *session) partOf(w protocol.Worker) result.Part {
 	return part
 }
 
-func (t *tally) addHostUse(phase *phaseResult, seconds float64) {
+func (t *pointTotals) addHostUse(phase *phaseResult, seconds float64) {
 	for end, outcomes := range phase.outcomes {
 		use := &t.cpu[end]
-		use.Host, use.Role, use.Threads = t.ends[end].host, protocol.Side(end).String(), len(outcomes)
+		use.Host = t.ends[end].host
+		use.Role = protocol.Side(end).String()
+		use.Threads = len(outcomes)
 		for job, outcome := range outcomes {
 			t.coreSeconds[end] += outcome.CPU * seconds
 			w := t.plan.Workers[phase.jobs[job].Worker]
-			if busy := percent(
-				outcome.Busy,
-			); w.Initiator == protocol.Side(end) && !w.Load && outcome.Samples == nil &&
-				(use.BusyPercent == nil || busy > *use.BusyPercent) {
+			postsStream := w.Initiator == protocol.Side(end) && !w.Load && outcome.Samples == nil
+			busy := percent(outcome.Busy)
+			if postsStream && (use.BusyPercent == nil || busy > *use.BusyPercent) {
 				use.BusyPercent = &busy
 			}
 		}
@@ -293,7 +291,7 @@ func (t *tally) addHostUse(phase *phaseResult, seconds float64) {
 
 func percent(share float64) float64 { return math.Round(share*1000) / 10 }
 
-func (t *tally) finish() *result.Point {
+func (t *pointTotals) finish() *result.Point {
 	point := t.totalled()
 	for end, use := range t.cpu {
 		use.Percent = percent(t.coreSeconds[end] / point.Seconds)
@@ -303,7 +301,7 @@ func (t *tally) finish() *result.Point {
 }
 
 // totalled is the point of the paths that were added.
-func (t *tally) totalled() *result.Point {
+func (t *pointTotals) totalled() *result.Point {
 	point := &t.point
 	point.Traffic = t.traffic(t.total, point.SizeBytes, point.Seconds)
 	if !t.timesProbes() {
