@@ -60,7 +60,7 @@ loopback if both ends had one host name, and otherwise the name of the run's ser
 		}
 		p.strict = set.Fabric != nil && typed.flag("strict") == "true"
 		namesEnds := len(args) > 1 || p.peer.address != "" || p.peer.loopback
-		wasLaunched := len(pairHostsOf(old)) > 0 || typed.launchesEnds() && !old.Connected()
+		wasLaunched := len(suite.PairHosts(old)) > 0 || typed.launchesEnds() && !old.Connected()
 		launchesEnds := !namesEnds && (wasLaunched || p.peer.launches() && set.Fabric == nil)
 		p.storageStaysHere = set.StorageHosts == nil && !p.peer.launches()
 		if set.Fabric != nil || set.StorageHosts != nil || launchesEnds {
@@ -131,56 +131,14 @@ func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run, storage
 	hosts := cmp.Or(
 		typed.flag("hosts"),
 		hostlist.InOrder(storageHosts),
-		hostlist.InOrder(pairHostsOf(old)),
-		fabricHostsOf(old),
+		hostlist.InOrder(suite.PairHosts(old)),
+		hostlist.InOrder(suite.FabricHosts(old)),
 	)
 	if hosts == "" {
 		return nil
 	}
 	tell(cmd, "The hosts were %.200s; give --hosts to use others.", hosts)
 	return badInput(inherit(cmd, "hosts", hosts))
-}
-
-// pairHostsOf lists the hosts of a run's launched pairs, in the order that pairs them so again.
-func pairHostsOf(run *result.Run) []string {
-	var hosts []string
-	listed := map[string]bool{}
-	for _, test := range run.Tests {
-		if test.Pair == nil {
-			continue
-		}
-		for _, host := range []string{test.Pair.Client, test.Pair.Server} {
-			if !listed[host] {
-				listed[host] = true
-				hosts = append(hosts, host)
-			}
-		}
-	}
-	return hosts
-}
-
-// fabricHostsOf lists the hosts that had agents, and those that a scan could not reach.
-func fabricHostsOf(run *result.Run) string {
-	// A suite may also have used this host's storage, or a server.
-	mixed := slices.ContainsFunc(run.Points, func(point result.Point) bool { return point.Fabric == nil })
-	inFabric := map[string]bool{}
-	for _, test := range run.Tests {
-		for _, port := range test.Ports {
-			inFabric[port.Host] = true
-		}
-	}
-	var hosts []string
-	for _, host := range run.Hosts {
-		if !mixed || inFabric[host.Name] {
-			hosts = append(hosts, host.Name)
-		}
-	}
-	for _, fault := range run.Faults {
-		if fault.Kind == result.Unreachable && !slices.Contains(hosts, fault.Host) {
-			hosts = append(hosts, fault.Host)
-		}
-	}
-	return hostlist.InOrder(hosts)
 }
 
 // repeatedFlags are those, besides a test's options, that are taken from a recorded command. A result

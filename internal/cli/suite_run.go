@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -183,19 +182,7 @@ func (p *planning) fabricRunner(tests *plan.Plan) (planrun.Runner, error) {
 
 // showSides compares, on the console, the tests that differ in the varied option.
 func (p *planning) showSides(cmd *cobra.Command, run *result.Run, pairTests suite.Plan, varied *spec.Option) error {
-	var names []string
-	var tests [][]string
-	for _, test := range pairTests {
-		if test.Side == "" {
-			continue
-		}
-		if !slices.Contains(names, test.Side) {
-			names = append(names, test.Side)
-			tests = append(tests, nil)
-		}
-		i := slices.Index(names, test.Side)
-		tests[i] = append(tests[i], test.Name)
-	}
+	names, tests := pairTests.Sides()
 	if len(names) < 2 {
 		return nil // a flag has replaced the matrix
 	}
