@@ -8,7 +8,9 @@ issues:
   max-same-issues: 0
 
 formatters:
-  enable: [gofmt]
+  enable: [gofmt, golines]
+  settings:
+    golines: {max-len: 120, tab-len: 4, reformat-tags: false}
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
@@ -23,6 +25,7 @@ linters:
     - gocritic
     - godox
     - intrange
+    - lll
     - makezero
     - misspell
     - nilerr
@@ -35,6 +38,11 @@ linters:
     - usestdlibvars
     - wastedassign
 
+  exclusions:
+    rules:
+      # A test's expected output is easier to read and to search for on one line.
+      - {linters: [lll], path: _test\.go$}
+
   settings:
     errcheck:
       # Text for a person: there is nobody to tell if it cannot be shown.
@@ -44,6 +52,8 @@ linters:
     gocritic:
       # These two misread the code that cgo generates.
       disabled-checks: [dupSubExpr, underef]
+    # The formatter cannot split a string, so this catches the long lines that it leaves.
+    lll: {line-length: 120, tab-width: 4}
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -29,7 +29,9 @@ type Set struct {
 }
 
 // ErrNoNIC keeps the built-in device from being set beside itself as if it were a NIC.
-var ErrNoNIC = errors.New("this host shows no RDMA device to set beside " + devices.Builtin + "; stride doctor may tell why")
+var ErrNoNIC = errors.New(
+	"this host shows no RDMA device to set beside " + devices.Builtin + "; stride doctor may tell why",
+)
 
 // JobOf gives the tests between two hosts as the job of one launched pair.
 func (s *Set) JobOf(hosts result.HostPair) pairing.Job {

@@ -77,7 +77,10 @@ func TestInstallUpgradeAndRemove(t *testing.T) {
 		others, "share/man/man1/stride-perf.1", "share/man/man1/stride.1",
 		"share/stride/installed-files", "share/zsh/site-functions/_stride",
 	}
-	got := slices.DeleteFunc(filesIn(t, target), func(name string) bool { return strings.HasPrefix(name, "share/doc/stride/") })
+	got := slices.DeleteFunc(
+		filesIn(t, target),
+		func(name string) bool { return strings.HasPrefix(name, "share/doc/stride/") },
+	)
 	if !slices.Equal(got, want) {
 		t.Errorf("installed %q, want %q", got, want)
 	}
@@ -126,7 +129,8 @@ func TestCheckSymbols(t *testing.T) {
 				t.Fatalf("%v: %s", err, out)
 			}
 		}
-		out, err := exec.CommandContext(t.Context(), "../../scripts/check-symbols", filepath.Join(dir, "user.so")).CombinedOutput()
+		out, err := exec.CommandContext(t.Context(), "../../scripts/check-symbols", filepath.Join(dir, "user.so")).
+			CombinedOutput()
 		if (err != nil) != (c.refused != "") || !strings.Contains(string(out), c.refused) {
 			t.Errorf("%s of %s gives %v: %s", c.version, c.library, err, out)
 		}

@@ -136,7 +136,8 @@ func fullScanOf(t testing.TB, hosts int) {
 	run := s.rec.Run
 	sweep := s.rec.Run.Points[0].Fabric
 	if len(verdict.Faults) != 2 || sweep.Flows != hosts*(hosts-1) || len(sweep.Hosts) != hosts || len(sweep.Heat.Hosts) > result.MaxHeatSide ||
-		len(run.Flows) != flow.WorstKept || run.Flows[0].Gbps() != 200 ||
+		len(run.Flows) != flow.WorstKept ||
+		run.Flows[0].Gbps() != 200 ||
 		len(document) > 2<<20 {
 		t.Errorf("%v; %d flows kept of %d, in %d bytes", verdict, len(run.Flows), sweep.Flows, len(document))
 	}

@@ -20,7 +20,9 @@ func Of(t Failer, words ...string) (s spec.Spec) {
 	for word := range strings.FieldsSeq(strings.Join(words, " ")) {
 		name, value, named := strings.Cut(word, "=")
 		if !named {
-			if name, value = spec.Verb.Name, word; slices.Contains(spec.Measure.Choices, word) {
+			name = spec.Verb.Name
+			value = word
+			if slices.Contains(spec.Measure.Choices, word) {
 				name = spec.Measure.Name
 			}
 		}

@@ -84,7 +84,7 @@ func (c *converter) block(text []byte, line, depth int) error {
 
 // nextPiece gives the length of as many entries as fit in a piece, or else of the first.
 func (c *converter) nextPiece(text []byte, indent int, isList bool) (end int, fits bool) {
-	at, items, entries := 0, 0, 0
+	var at, items, entries int
 	for line := range bytes.Lines(text) {
 		lineIndent, isItem := shapeOf(line)
 		// A list may stand as far left as its key does.
@@ -152,7 +152,10 @@ func (c *converter) largeEntry(text []byte, line, depth int, isItem bool) error 
 }
 
 func (c *converter) tooLarge(line int) error {
-	err := fmt.Errorf("a value with more lines and list items than the limit of %d must be in block style; use JSON", c.most)
+	err := fmt.Errorf(
+		"a value with more lines and list items than the limit of %d must be in block style; use JSON",
+		c.most,
+	)
 	return &textfile.Error{File: c.name, Line: line, Err: err}
 }
 

@@ -34,7 +34,12 @@ func TestAliasesAndMergesCount(t *testing.T) {
 		t.Errorf("at the limit: %v", err)
 	}
 	for _, more := range []string{"- &b x\n- *b", "- {<<: {a: 1}}"} {
-		if _, err := Parse("f", []byte(full+more), textfile.Suite); err == nil || !strings.Contains(err.Error(), "limit of 500000") {
+		if _, err := Parse(
+			"f",
+			[]byte(full+more),
+			textfile.Suite,
+		); err == nil ||
+			!strings.Contains(err.Error(), "limit of 500000") {
 			t.Errorf("%q: got %v", more, err)
 		}
 	}

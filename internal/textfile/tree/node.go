@@ -94,7 +94,8 @@ func (n *Node) Fields(valid ...string) (map[string]*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	fields, folded := map[string]*Node{}, make([]string, len(valid))
+	fields := map[string]*Node{}
+	folded := make([]string, len(valid))
 	for i, name := range valid {
 		folded[i] = foldKey(name)
 	}

@@ -23,7 +23,8 @@ func (n *Node) CheckVersion(known string) error {
 // Named yields a list's items, which have no name, or a map's values with their keys.
 func (n *Node) Named() iter.Seq2[string, *Node] {
 	return func(yield func(string, *Node) bool) {
-		items, named := n.Items(), n != nil && n.Kind == Map
+		items := n.Items()
+		named := n != nil && n.Kind == Map
 		if named {
 			items = n.Children
 		}
@@ -58,7 +59,10 @@ func (n *Node) SetOption(s spec.Spec, option *spec.Option) (spec.Spec, error) {
 	}
 	*n.optionBytes += len(option.Text(s))
 	if *n.optionBytes > maxOptionBytes {
-		return s, n.Errorf("with their ranges spelled out, the options pass the limit of %d MiB here", maxOptionBytes>>20)
+		return s, n.Errorf(
+			"with their ranges spelled out, the options pass the limit of %d MiB here",
+			maxOptionBytes>>20,
+		)
 	}
 	return s, err
 }
@@ -141,7 +145,8 @@ func (n *Node) Matrix(options map[string]*spec.Option, most int) ([]Axis, error)
 	}
 	var axes []Axis
 	for _, list := range n.Children {
-		axis := Axis{Option: options[keys[slices.IndexFunc(keys, func(key string) bool { return foldKey(key) == foldKey(list.Key) })]], Node: list}
+		known := slices.IndexFunc(keys, func(key string) bool { return foldKey(key) == foldKey(list.Key) })
+		axis := Axis{Option: options[keys[known]], Node: list}
 		if err := axis.read(most); err != nil {
 			return nil, err
 		}

@@ -61,7 +61,11 @@ func parse(name string, text []byte, mostAliased int) (*Node, error) {
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 			continue
 		case root != nil:
-			return nil, &textfile.Error{File: name, Line: document.Line, Err: errors.New("a second document starts here; keep one to a file")}
+			return nil, &textfile.Error{
+				File: name,
+				Line: document.Line,
+				Err:  errors.New("a second document starts here; keep one to a file"),
+			}
 		}
 		b := builder{file: name, mostAliased: mostAliased, optionBytes: new(int)}
 		root, err = b.build(document.Content[0], "", 0)
@@ -95,11 +99,14 @@ func syntaxError(name string, text []byte, err error) error {
 		return &textfile.Error{File: name, Err: err}
 	}
 	lines := strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
-	line, message := min(syntax.Mark.Line, len(lines)), syntax.Message
+	line := min(syntax.Mark.Line, len(lines))
+	message := syntax.Message
+	tabbed := line > 0 && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t")
+	isJSON := bytes.HasPrefix(text, []byte("{"))
 	switch {
 	case strings.Contains(message, "max depth"):
 		return &textfile.Error{File: name, Line: line, Err: errTooDeep}
-	case line > 0 && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t") && !bytes.HasPrefix(text, []byte("{")):
+	case tabbed && !isJSON:
 		message = "the line is indented with a tab; YAML needs spaces"
 	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line < line:
 		message += fmt.Sprintf(" (%s from line %d)", syntax.ContextMsg, syntax.ContextMark.Line)
@@ -143,7 +150,9 @@ func (b *builder) build(source *yaml.Node, key string, depth int) (*Node, error)
 	case source.Kind == yaml.SequenceNode:
 		return node, b.fillList(node, source.Content, depth)
 	case !isNull(source):
-		node.Kind, node.Text, node.isString = Scalar, source.Value, source.ShortTag() == "!!str"
+		node.Kind = Scalar
+		node.Text = source.Value
+		node.isString = source.ShortTag() == "!!str"
 	}
 	return node, nil
 }
