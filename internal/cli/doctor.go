@@ -111,7 +111,7 @@ func (d *examining) runOnHosts(cmd *cobra.Command, exam *doctor.Examination) err
 		}
 		var lostErr, saveErr error
 		if len(hosts.Live()) < len(hosts.Nodes) {
-			lostErr = hosts.Missing()
+			lostErr = hosts.Absent()
 		}
 		if len(facts) == 1 {
 			saveErr = d.saveBaseline(cmd, exam, facts[0])

@@ -53,7 +53,7 @@ func RootCause(ctx context.Context, nodes []*Node, err error) error {
 	}
 	All(nodes, func(_ int, n *Node) { _, _ = Ask(ctx, n, protocol.Clock, protocol.Nothing{}) })
 	c := Cluster{Nodes: nodes}
-	switch names, first := c.missing(); {
+	switch names, first := c.absent(); {
 	case len(names) > 1:
 		err = fmt.Errorf("lost %s; %w", hostlist.Compress(names), first)
 	case first != nil:

@@ -91,10 +91,10 @@ func (c *Cluster) awaitHosts(ctx context.Context, config Config) error {
 		// Servers answer within seconds, and reserveServers judges them all together.
 		case !config.NeedAll || c.job.Shared:
 		case anyLost:
-			return c.Missing()
+			return c.Absent()
 		// Until some host joins, a command that failed may have failed on them all.
 		case anyFailed && anyJoined:
-			return cmp.Or(c.Deserted(), c.Missing())
+			return cmp.Or(c.NoneAnswer(), c.Absent())
 		}
 	}
 	return nil

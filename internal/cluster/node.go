@@ -1,13 +1,59 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/netip"
+	"sync/atomic"
 
 	"stride/internal/agent"
+	"stride/internal/agent/protocol"
 	"stride/internal/control"
 	"stride/internal/host"
+	"stride/internal/spec"
 )
+
+// Node is one agent: launched, dialled, or in this process.
+type Node struct {
+	Name string
+	// Client is nil if the agent never joined, and absent then says why.
+	Client *control.Client
+	conn   *control.Conn
+	absent error
+	// Unusable says why the host has no port to test.
+	Unusable error
+	// Choices holds the local options that the host was given.
+	Choices spec.Spec
+	protocol.SurveyReply
+	Ranks        []*Rank
+	MissingPorts []*MissingPort
+	// Clock is as of the last SyncClocks.
+	Clock Clock
+	// served is nil unless the agent runs in this process, and is closed when it has ended.
+	served   chan struct{}
+	sessions atomic.Uint64
+}
+
+// Join takes over the connection of the node's agent. A nameless node is called what its agent says.
+func (n *Node) Join(conn *control.Conn, name string) {
+	n.conn = conn
+	n.Client = control.NewClient(conn)
+	n.Name = cmp.Or(n.Name, name)
+}
+
+// OnLoss calls do, with an error that names the host, if a node that has joined is lost before stop is called.
+func (n *Node) OnLoss(do func(error)) (stop func() bool) {
+	return context.AfterFunc(n.conn.Context(), func() { do(fmt.Errorf("%s: %w", n.Name, n.Lost())) })
+}
+
+// Lost says why a host is out of reach, or is nil.
+func (n *Node) Lost() error {
+	if n.conn == nil {
+		return n.absent
+	}
+	return context.Cause(n.conn.Context())
+}
 
 // InProcess starts an agent in this process. address, if valid, is this host's on the way to its peer.
 func InProcess(system host.System, address netip.Addr) *Node {

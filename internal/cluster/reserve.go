@@ -25,7 +25,7 @@ func (c *Cluster) reserveServers(ctx context.Context, config Config) error {
 	if err := c.misconfigured(); err != nil {
 		return err
 	}
-	if err := c.Missing(); err != nil && config.NeedAll {
+	if err := c.Absent(); err != nil && config.NeedAll {
 		return err
 	}
 	servers, err := c.identifyServers(ctx, config.Notice)

@@ -87,7 +87,7 @@ func TestALongWaitForOneServerLosesNoOther(t *testing.T) {
 		time.AfterFunc(25*time.Minute, func() { <-busy.turn })
 		c := connectedTo(busy.serve, realAgent(agent.TokenHolder))
 		defer c.Close()
-		if err := errors.Join(c.reserveServers(t.Context(), Config{}), c.Missing()); err != nil {
+		if err := errors.Join(c.reserveServers(t.Context(), Config{}), c.Absent()); err != nil {
 			t.Error(err)
 		}
 	})

@@ -22,7 +22,7 @@ func (e *Examination) AddHosts(ctx context.Context, hosts *cluster.Cluster) ([]*
 			facts[place], node.Unusable = pair.Describe(ctx, node, pairing.SideOf(place), e.Traffic)
 		}
 	})
-	if err := cmp.Or(context.Cause(ctx), hosts.Deserted(), hosts.Refusal()); err != nil {
+	if err := cmp.Or(context.Cause(ctx), hosts.NoneAnswer(), hosts.ChoicesRefused()); err != nil {
 		return nil, err
 	}
 

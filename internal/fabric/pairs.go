@@ -174,7 +174,7 @@ func (p *Pairs) Round(ctx context.Context, pairs []isolate.Pair) ([]isolate.Outc
 			run.job.close(ctx)
 		}
 	})
-	if err := cmp.Or(context.Cause(ctx), p.Stopped(), p.Deserted()); err != nil {
+	if err := cmp.Or(context.Cause(ctx), p.Stopped(), p.NoneAnswer()); err != nil {
 		return nil, err
 	}
 

@@ -57,7 +57,7 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, cases []
 		if strings.Contains(err.Error(), engine.VerifyFailed) { // it has crossed from an agent as text
 			rec.AddFindings(diagnose.DamageFindings(r.current[0].Name, err)...)
 		}
-		if ctx.Err() != nil || c.Missing() != nil || len(cases) == 1 {
+		if ctx.Err() != nil || c.Absent() != nil || len(cases) == 1 {
 			return err
 		}
 	}

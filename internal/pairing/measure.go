@@ -43,7 +43,7 @@ func EveryPair(job Job) func(result.HostPair) Job {
 // cannot do as asked, fails only its own pair. Where no host can, that is the user's mistake, a *spec.Error.
 func Measure(ctx context.Context, hosts *cluster.Cluster, rec *result.Recorder, jobOf func(result.HostPair) Job) error {
 	precheck(ctx, hosts.Nodes, jobOf)
-	if err := cmp.Or(context.Cause(ctx), hosts.Deserted(), hosts.Refusal()); err != nil {
+	if err := cmp.Or(context.Cause(ctx), hosts.NoneAnswer(), hosts.ChoicesRefused()); err != nil {
 		return err
 	}
 	outcomes := make([]outcome, Count(len(hosts.Nodes)))

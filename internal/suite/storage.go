@@ -30,7 +30,7 @@ func (p Plan) RunStorage(ctx context.Context, system host.System, rec *result.Re
 // RunStorageOn measures storage tests on each of the hosts. They take turns, since on storage that
 // they share, each would measure the others' load. A host that fails does not stop the rest.
 func (p Plan) RunStorageOn(ctx context.Context, hosts *cluster.Cluster, rec *result.Recorder) error {
-	if err := hosts.Deserted(); err != nil {
+	if err := hosts.NoneAnswer(); err != nil {
 		return err
 	}
 	for _, test := range p {

@@ -167,8 +167,8 @@ func New(t testing.TB, hosts int, gbps func(from, to int) float64, changes ...fu
 		c.Nodes[i].Join(ours, fmt.Sprint("h", i+1))
 	}
 	t.Cleanup(c.Close)
-	if err := c.Survey(t.Context(), cluster.Config{}); err != nil || c.Missing() != nil {
-		t.Fatal(err, c.Missing())
+	if err := c.Survey(t.Context(), cluster.Config{}); err != nil || c.Absent() != nil {
+		t.Fatal(err, c.Absent())
 	}
 	return c
 }

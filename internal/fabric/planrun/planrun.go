@@ -96,7 +96,7 @@ func (r Runner) Run(ctx context.Context, rec *result.Recorder) error {
 		config := cluster.Config{Spec: stretch.hostSpec(), NeedAll: true}
 		hostsAreThere := false
 		err := r.Gather(ctx, rec, config, func(hosts *cluster.Cluster) error {
-			defer func() { hostsAreThere = hosts.Missing() == nil }()
+			defer func() { hostsAreThere = hosts.Absent() == nil }()
 			return stretch.run(ctx, stretch.checker(hosts, rec))
 		})
 		if err == nil {
@@ -112,7 +112,7 @@ func (r Runner) Run(ctx context.Context, rec *result.Recorder) error {
 }
 
 func (r Runner) run(ctx context.Context, checker *precheck.Checker) error {
-	if err := checker.Missing(); err != nil {
+	if err := checker.Absent(); err != nil {
 		return err
 	}
 	cases, err := r.prepare(checker)
@@ -161,7 +161,7 @@ func (r Runner) check(ctx context.Context, checker *precheck.Checker, hasBaselin
 	}
 	var cases []plan.Case
 	if r.Keysight != nil {
-		if checker.Missing() != nil {
+		if checker.Absent() != nil {
 			return nil // the prechecks have named those hosts
 		}
 		var err error

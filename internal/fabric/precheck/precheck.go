@@ -326,7 +326,7 @@ func (c *Checker) Stopper() error {
 			return fmt.Errorf("the ping mesh failed on %s: %s", check.Hosts, check.Evidence)
 		}
 	}
-	return c.Missing()
+	return c.Absent()
 }
 
 // needed reports whether a precheck must have an answer for the hosts to be ready. The others ask

@@ -87,7 +87,7 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 		rec.Run.Faults = nil // no host is at fault for either
 		return nil, cause
 	}
-	if deserted := s.Deserted(); deserted != nil {
+	if deserted := s.NoneAnswer(); deserted != nil {
 		return nil, deserted
 	}
 	s.nameLostHosts()
@@ -210,7 +210,7 @@ func (s *scanRun) test(name string) result.Test {
 
 // addPoint records the flows so far.
 func (s *scanRun) addPoint(name string, counted cluster.Counts, stopped error) {
-	if stopped != nil && cmp.Or(s.Stopped(), s.Deserted()) != nil {
+	if stopped != nil && cmp.Or(s.Stopped(), s.NoneAnswer()) != nil {
 		s.rec.EndTest(s.test(name), result.Failed, stopped)
 	} else if stopped != nil {
 		s.rec.EndTest(s.test(name), result.Interrupted, stopped)

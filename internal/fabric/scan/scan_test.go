@@ -135,7 +135,8 @@ func fullScanOf(t testing.TB, hosts int) {
 	document, _ := json.Marshal(s.rec.Run)
 	run := s.rec.Run
 	sweep := s.rec.Run.Points[0].Fabric
-	if len(verdict.Faults) != 2 || sweep.Flows != hosts*(hosts-1) || len(sweep.Hosts) != hosts || len(sweep.Heat.Hosts) > result.MaxHeatSide ||
+	if len(verdict.Faults) != 2 || sweep.Flows != hosts*(hosts-1) || len(sweep.Hosts) != hosts ||
+		len(sweep.Heat.Hosts) > result.MaxHeatSide ||
 		len(run.Flows) != flow.WorstKept ||
 		run.Flows[0].Gbps() != 200 ||
 		len(document) > 2<<20 {

@@ -26,7 +26,7 @@ func TestAMistakeNeedsHalfOfTheFailures(t *testing.T) {
 		for _, failure := range c.failures {
 			hosts.Nodes = append(hosts.Nodes, &Node{Name: "n", absent: failure})
 		}
-		err := hosts.Deserted()
+		err := hosts.NoneAnswer()
 		if _, mistake := errors.AsType[*spec.Error](err); err == nil || mistake != c.mistake {
 			t.Errorf("%v: got %v", c.failures, err)
 		}

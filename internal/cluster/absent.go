@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +10,37 @@ import (
 	"stride/internal/fabric/hostlist"
 	"stride/internal/spec"
 )
+
+// The errors of hosts that cannot take part, and whose fault that is: a host's, the user's or this process's.
+
+// Stopped is an error if agents left because this process was frozen, which is no fault of their hosts.
+func (c *Cluster) Stopped() error {
+	for _, n := range c.Nodes {
+		if err := n.Lost(); errors.Is(err, control.ErrStopped) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Absent is an error that names the hosts that are lost or have no port, or nil.
+func (c *Cluster) Absent() error {
+	names, first := c.absent()
+	if len(names) > 1 {
+		first = fmt.Errorf("%s cannot take part; %w", hostlist.Brief(names), first)
+	}
+	return cmp.Or(c.Stopped(), first)
+}
+
+func (c *Cluster) absent() (names []string, first error) {
+	for _, n := range c.Nodes {
+		if err := cmp.Or(n.Lost(), n.Unusable); err != nil {
+			names = append(names, n.Name)
+			first = cmp.Or(first, fmt.Errorf("%s: %w", n.Name, err))
+		}
+	}
+	return names, first
+}
 
 // commonMistake is the user's mistake that these failures show, or nil. They must be those of all
 // that was tried. Most is then enough, since a host with a fault of its own reports that first.
@@ -28,9 +60,9 @@ func Mistake(example error) error {
 	return &spec.Error{Reason: fmt.Sprintf("no host can do as asked, so none is at fault; %v", example)}
 }
 
-// Deserted is an error where no host is left to ask. What they all have in common is this host
+// NoneAnswer is an error where no host is left to ask. What they all have in common is this host
 // and the launcher, so it blames none of them.
-func (c *Cluster) Deserted() error {
+func (c *Cluster) NoneAnswer() error {
 	if len(c.Live()) > 0 {
 		return nil
 	}
@@ -48,8 +80,8 @@ func (c *Cluster) Deserted() error {
 	return cmp.Or(c.Stopped(), lost)
 }
 
-// Refusal is the user's mistake where no host that answered could take the choice of ports, CPUs or GPU.
-func (c *Cluster) Refusal() error {
+// ChoicesRefused is the user's mistake where no host that answered could take the choice of ports, CPUs or GPU.
+func (c *Cluster) ChoicesRefused() error {
 	var failures []error
 	for _, n := range c.Live() {
 		if n.Unusable == nil {
