@@ -41,7 +41,8 @@ func (s *Set) JobOf(hosts result.HostPair) pairing.Job {
 			plan = replay.plan
 		}
 	}
-	job := pairing.Job{
+	return pairing.Job{
+		Tests:    plan.unstarted(),
 		Precheck: plan.Precheck,
 		Run: func(ctx context.Context, client *pair.Client, rec *result.Recorder) error {
 			if s.NeedsNIC {
@@ -56,10 +57,6 @@ func (s *Set) JobOf(hosts result.HostPair) pairing.Job {
 			return plan.Run(ctx, client, rec)
 		},
 	}
-	for _, test := range plan {
-		job.Tests = append(job.Tests, result.Test{Name: test.Name, Spec: test.Spec})
-	}
-	return job
 }
 
 // Len counts the tests.
@@ -172,20 +169,32 @@ type Runners struct {
 // Run measures the pair tests, then storage, then the fabric. A kind that fails does not keep the
 // others from running.
 func (s *Set) Run(ctx context.Context, runners Runners, rec *result.Recorder) error {
-	var failures []error
+	var pairErr, storageErr, fabricErr error
 	if len(s.Pair) > 0 {
-		failures = append(failures, runners.Pair(ctx, rec, s.Pair))
+		pairErr = runners.Pair(ctx, rec, s.Pair)
 	}
 	if len(s.Storage) > 0 && ctx.Err() == nil {
-		failures = append(failures, runners.Storage(ctx, rec, s.Storage))
+		storageErr = runners.Storage(ctx, rec, s.Storage)
 	}
 	if s.Fabric != nil && ctx.Err() == nil {
-		failures = append(failures, runners.Fabric(ctx, rec))
+		fabricErr = runners.Fabric(ctx, rec)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return errors.Join(failures...)
+	if wasLeftOut(rec.Run, pairKind, pairErr) {
+		pairErr = failAll(rec, s.Pair.unstarted(), fmt.Errorf("no test between two hosts ran: %w", pairErr))
+	}
+	if wasLeftOut(rec.Run, fabricKind, fabricErr) {
+		fabricErr = failAll(rec, unstartedFabric(s.Fabric), fmt.Errorf("no fabric test ran: %w", fabricErr))
+	}
+	return joinDistinct(pairErr, storageErr, fabricErr)
+}
+
+// joinDistinct says each thing once, since a misspelt host or device stops every kind of test alike.
+func joinDistinct(errs ...error) error {
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	return errors.Join(slices.CompactFunc(errs, func(a, b error) bool { return a.Error() == b.Error() })...)
 }
 
 // ReadPlan gives the fabric tests of a file, with over overriding them, and how many other tests it has.
