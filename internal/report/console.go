@@ -38,7 +38,7 @@ type Console struct {
 	introduced, failureShown, findingShown map[string]bool
 	// noticeShown is set once builtinNotice was shown, and printed once any result was.
 	noticeShown, printed bool
-	// deferred holds the tests that wait for the end of the run. Pairs of hosts measure at once, and
+	// deferred holds the tests that wait until all pairs of hosts are done. They measure at once, and
 	// their rows would be mixed, so only the first pair is shown as it goes.
 	deferred map[string]bool
 	err      error
@@ -88,14 +88,19 @@ func (c *Console) showDeferred(run *result.Run) {
 	if len(deferred) == 0 {
 		return
 	}
-	c.deferred = nil
+	c.deferred = map[string]bool{}
 	c.endTable()
+	height := c.results.Height
 	c.knowAll(run)
 	for _, test := range testsOf(run) {
 		if deferred[test.Name] {
 			replayTest(run, test, c)
 		}
 	}
+	c.endTable()
+	// A suite's tests of other kinds may follow, and are shown as they go.
+	c.recorded = nil
+	c.results.Height = height
 }
 
 // print writes results.
@@ -126,6 +131,9 @@ func (c *Console) TestStarted(run *result.Run, test *result.Test) {
 	if c.recorded == nil && test.Pair != nil && test.Pair.Number > 1 {
 		c.deferred[test.Name] = true
 		return
+	}
+	if test.Pair == nil {
+		c.showDeferred(run)
 	}
 	again := c.introduced[test.Name]
 	if again && c.test.Name == test.Name {

@@ -262,10 +262,21 @@ func fabricVerdicts(run *result.Run) []Table {
 	faults := Table{Title: "Faults", Columns: Columns("Fault", "Where", "Direction", "Evidence")}
 	for _, fault := range run.Faults {
 		where := joined(" to ", joined("/", fault.Host, fault.Device), joined("/", fault.Peer, fault.PeerDevice))
-		faults.Add(string(fault.Kind), cmp.Or(where, "rail "+fault.Rail), fault.Direction, fault.Message)
+		faults.Add(string(fault.Kind), cmp.Or(where, railLabel(fault.Rail)), fault.Direction, fault.Message)
 	}
 	tables := []Table{prechecks, shortened(faults, mostRows)}
 	return slices.DeleteFunc(tables, func(table Table) bool { return table.Rows == nil })
+}
+
+// railLabel says where a fault lies that is no one host's.
+func railLabel(rail string) string {
+	switch rail {
+	case result.EveryRail:
+		return "every host"
+	case result.DeadRail:
+		return "a whole rail"
+	}
+	return "rail " + rail
 }
 
 func (l *sampleList) addFabric(f *result.Fabric, labels []string) {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,12 +40,16 @@ func summaryTable(run *result.Run, units Units) Table {
 		Title:   "Summary",
 		Columns: Columns("Test", ">Size", ">Geomean", ">Range", ">Repeats", ">Mmsg/s", ">Share", ">p99"),
 	}
+	// Fabric tests have figures of their own, and are listed only so that a mixed suite's summary is whole.
+	onlyFabric := !slices.ContainsFunc(run.Points, func(point result.Point) bool { return point.Fabric == nil })
+	if onlyFabric {
+		return Table{}
+	}
+	hasFabric := false
 	for _, s := range seriesOf(Group{Runs: []*result.Run{run}}) {
 		sizes := s.sizes()
 		first := s.bySize[sizes[0]]
-		if first[0].Fabric != nil {
-			continue
-		}
+		hasFabric = hasFabric || first[0].Fabric != nil
 		if len(first) == 1 && len(sizes) > 1 {
 			sizes = []uint64{s.headlineSize()}
 			table.Notes = []string{
@@ -57,6 +62,9 @@ func summaryTable(run *result.Run, units Units) Table {
 	}
 	if len(table.Rows) < 2 {
 		return Table{}
+	}
+	if hasFabric {
+		table.Notes = append(table.Notes, "A fabric test's rate is that of all its flows together.")
 	}
 	return table.withoutEmptyColumns()
 }

@@ -209,6 +209,14 @@ const (
 	BothWays = "both"
 )
 
+// The Rail of a fault that concerns no numbered rail.
+const (
+	// EveryRail is for what all hosts have in common.
+	EveryRail = "all"
+	// DeadRail is for a rail that has no working port, and so no ranks.
+	DeadRail = "dead"
+)
+
 // Fault is a scan's verdict on a host, on its Device, on that port's path to a Peer, or on a whole Rail.
 type Fault struct {
 	Kind       FaultKind `json:"kind"`

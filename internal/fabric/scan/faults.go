@@ -11,14 +11,6 @@ import (
 	"stride/internal/spec"
 )
 
-// The Rail of a fault that concerns no numbered rail.
-const (
-	// everyRail is for what all hosts have in common.
-	everyRail = "all"
-	// deadRail is for a rail that has no working port, and so no ranks.
-	deadRail = "dead"
-)
-
 // addFault records a fault and the hosts that it lies with.
 func (s *scanRun) addFault(fault result.Fault, hosts ...string) {
 	s.rec.Run.Faults = append(s.rec.Run.Faults, fault)

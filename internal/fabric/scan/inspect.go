@@ -82,7 +82,7 @@ func (s *scanRun) addGaps(gaps []cluster.Gap) {
 	for _, gap := range gaps {
 		fault := result.Fault{Kind: result.NoPort, Host: gap.Host, Device: gap.Device, Message: gap.Message}
 		if gap.Host == "" {
-			fault.Rail = deadRail
+			fault.Rail = result.DeadRail
 			s.addFault(fault)
 		} else {
 			s.addFault(fault, gap.Host)
@@ -107,7 +107,7 @@ func (s *scanRun) addHostFaults(alike []result.Fault) {
 	}
 	hosts := hostlist.Brief(slices.Collect(maps.Keys(affected)))
 	s.addFault(result.Fault{
-		Kind: alike[0].Kind, Rail: everyRail,
+		Kind: alike[0].Kind, Rail: result.EveryRail,
 		Message: fmt.Sprintf("all of %s are alike in this, so no one of them is at fault: %s", hosts, alike[0].Message),
 	})
 }
