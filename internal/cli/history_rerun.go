@@ -122,6 +122,14 @@ func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run, storage
 			return badInput(err)
 		}
 	}
+	staysWithServers := strings.EqualFold(method, launch.Serve) &&
+		strings.EqualFold(cmd.Flag("launch").Value.String(), launch.Serve)
+	port := typed.flag("port")
+	if staysWithServers && port != "" && !flags.Changed("port") {
+		if err := inherit(cmd, "port", port); err != nil {
+			return badInput(err)
+		}
+	}
 	if namesHosts || flags.Changed("ranks") {
 		return nil
 	}

@@ -50,6 +50,12 @@ func TestFabricCommandsThroughServers(t *testing.T) {
 		c.run(t, write, "n6", "n1").expect(0)
 		oneShot.wait().expect(0)
 	})
+	t.Run("a rerun keeps the servers' port", func(t *testing.T) {
+		c.serve(t, "n5", token+" --port 18600")
+		c.serve(t, "n6", token+" --port 18600")
+		c.run(t, run+" --hosts n5,n6 -p 18600 --out /run/served.json").expect(0)
+		c.run(t, "stride history rerun /run/served.json "+token).expect(0)
+	})
 	t.Run("a server is down", func(t *testing.T) {
 		c.run(t, run+" --hosts n1,n2,n6").expect(1, "n6: no server listens")
 		faults := faultsOf(c.run(t, scan+" --hosts n1,n2,n3,n6").expect(3).document())
