@@ -23,6 +23,10 @@ func (a *agent) load(_ context.Context, request protocol.LoadRequest) (protocol.
 		return protocol.Nothing{}, err
 	}
 	defer r.busy.Unlock()
+	if !request.Shape.Holds(request.Rank) {
+		return protocol.Nothing{}, fmt.Errorf("it cannot be rank %d of this %.40q; run the same release everywhere",
+			request.Rank, request.Shape.Name)
+	}
 	flowOf := func(peers []int, peer int) int {
 		flow, found := slices.BinarySearch(peers, peer)
 		if !found {

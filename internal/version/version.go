@@ -8,7 +8,7 @@ import (
 )
 
 // Release is this release's number. The Makefile reads it from this line.
-const Release = "0.1.0"
+const Release = "0.2.0"
 
 // stamp is the commit, with ".dirty" after it if files differed from it. The Makefile sets it,
 // since Go's own stamp can be turned off, and `git archive` fills it in for a source tarball.

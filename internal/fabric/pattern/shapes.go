@@ -84,7 +84,7 @@ func Shapes(s spec.Spec, ranks int) ([]Shape, error) {
 	case spec.HPL:
 		shape.Order = spec.Order.Of(s)
 		shape.Block = spec.Block.Of(s)
-		if steps := shape.Panels() * (shape.Grid[0] + 2); steps > maxSteps {
+		if steps := shape.hplSteps(); steps > maxSteps {
 			return nil, spec.Order.Errorf("makes %d steps for a rank, and the limit is %d; "+
 				"use a larger block or fewer rows", steps, maxSteps)
 		}
@@ -102,6 +102,29 @@ func Shapes(s spec.Spec, ranks int) ([]Shape, error) {
 		shapes = append(shapes, shape)
 	}
 	return shapes, nil
+}
+
+// hplSteps is the most steps that a rank has in HPL.
+func (s Shape) hplSteps() int { return s.Panels() * (s.Grid[0] + 2) }
+
+// Holds reports whether the shape is one that Shapes could have made, with this rank in it. An agent
+// asks before it works out its steps, since the shape comes from its client.
+func (s Shape) Holds(rank int) bool {
+	if rank < 0 || rank >= s.Ranks || s.Ranks > spec.MaxRanks {
+		return false
+	}
+	if !Takes(s.Name, spec.Grid.Option) {
+		return true
+	}
+	product := 1
+	for _, length := range s.Grid {
+		if length < 1 || length > s.Ranks {
+			return false
+		}
+		product *= length
+	}
+	panels := s.Panels()
+	return product == s.Ranks && panels >= 0 && panels <= maxSteps && s.hplSteps() <= maxSteps
 }
 
 func (s *Shape) fitGrid(asked []int) error {
