@@ -16,11 +16,6 @@ func (h hosts) perftest(command string) duet.Outcome {
 	return h.run(need.Program(h.t, words[0]), words[1:])
 }
 
-// perftest fits its cycle counter to the wall clock after the traffic, and gives up if a busy machine spoils the fit.
-func lostItsClock(outcome duet.Outcome) bool {
-	return strings.Contains(outcome.Client.Stderr+outcome.Server.Stderr, "Correlation coefficient")
-}
-
 func TestPerftestRuns(t *testing.T) {
 	const n = 20
 	for _, c := range []struct {
@@ -40,7 +35,7 @@ func TestPerftestRuns(t *testing.T) {
 			t.Parallel()
 			h := newHosts(t, c.settings)
 			outcome := h.perftest(c.command + " -n " + strconv.Itoa(n))
-			if err := outcome.Err(); err != nil && !lostItsClock(outcome) {
+			if err := outcome.Err(); err != nil && !outcome.LostItsClock() {
 				t.Fatal(err)
 			}
 			stats := h.stats(h.client)

@@ -61,6 +61,12 @@ type Outcome struct{ Server, Client End }
 // Err is nil if both exited with 0.
 func (o Outcome) Err() error { return errors.Join(o.Client.Err(), o.Server.Err()) }
 
+// LostItsClock reports whether stock perftest gave up on its cycle counter. It fits that to the wall
+// clock after the traffic, and a busy machine can spoil the fit.
+func (o Outcome) LostItsClock() bool {
+	return strings.Contains(o.Client.Stderr+o.Server.Stderr, "Correlation coefficient")
+}
+
 // Run starts the client once the server listens on the port, or has ended, and waits for both.
 // The commands' contexts bound the wait.
 func Run(server, client *exec.Cmd, port int) Outcome {

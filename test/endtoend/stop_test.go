@@ -40,7 +40,8 @@ func TestASoakKeepsItsPointHoweverItIsStopped(t *testing.T) {
 	stoppedBy := func(signals ...syscall.Signal) func(*testing.T) {
 		return func(t *testing.T) {
 			dir := t.TempDir()
-			soak := start(t, here, saving, dir)
+			// The tests themselves may run under nohup.
+			soak := start(t, here, "env --default-signal=HUP "+saving, dir)
 			soak.await(underWay)
 			for _, signal := range signals {
 				soak.signal(signal)

@@ -100,13 +100,23 @@ type pairing struct {
 	size, iterations float64 // iterations is 0 in a timed run
 }
 
+// clockTries is how often a pairing is run while stock perftest fails to calibrate its own clock.
+const clockTries = 3
+
 // inBothRoles pairs stride with stock perftest as its server and as its client.
 func (p pairing) inBothRoles(t *testing.T, env func(*testing.T) (server, client []string)) {
 	for _, tools := range [][2]tool{{stride, stock}, {stock, stride}} {
 		t.Run(fmt.Sprintf("%s served by %s", p.line, tools[0]), func(t *testing.T) {
 			t.Parallel()
-			serverEnv, clientEnv := env(t)
-			outcome, _ := run(t, end{tools[0], p.line + " -F", serverEnv}, end{tools[1], p.line + " -F", clientEnv})
+			var outcome duet.Outcome
+			for range clockTries {
+				serverEnv, clientEnv := env(t)
+				server := end{tools[0], p.line + " -F", serverEnv}
+				outcome, _ = run(t, server, end{tools[1], p.line + " -F", clientEnv})
+				if !outcome.LostItsClock() {
+					break
+				}
+			}
 			if err := outcome.Err(); err != nil {
 				t.Fatal(err)
 			}
