@@ -58,6 +58,9 @@ loopback if both ends had one host name, and otherwise the name of the run's ser
 		case err != nil:
 			return badInput(err)
 		}
+		if old.Status != result.OK && len(old.Tests) > 0 && runsPlans {
+			warn(cmd, "that run did not finish, so it may lack tests of its file; to run them all, run the file again")
+		}
 		p.strict = set.Fabric != nil && typed.flag("strict") == "true"
 		namesEnds := len(args) > 1 || p.peer.address != "" || p.peer.loopback
 		wasLaunched := len(suite.PairHosts(old)) > 0 || typed.launchesEnds() && !old.Connected()

@@ -238,7 +238,13 @@ func CheckSummary(run *result.Run) string {
 	return joined(", ", part(result.Fail, "failed"), part(result.Inconclusive, "could not be judged"))
 }
 
-func verdictLine(run *result.Run) string { return joined(": ", string(run.Verdict), CheckSummary(run)) }
+func verdictLine(run *result.Run) string {
+	summary := CheckSummary(run)
+	if run.Verdict == result.Inconclusive && run.Status != result.OK {
+		summary = joined(", and ", summary, "not every test ran to its end")
+	}
+	return joined(": ", string(run.Verdict), summary)
+}
 
 func failureLine(test *result.Test) string {
 	if test.Status == result.Interrupted {
