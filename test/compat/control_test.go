@@ -5,27 +5,28 @@ import (
 	"context"
 	"io"
 	"net"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 )
 
-// firstHello is what the first release sends without a token, as a client, a server or an agent.
-const firstHello = "STRIDE\x00\x01\x00\x01\x00\x00\x00\x00\x00\x00"
+// helloBytes is the length of a hello, in every version. A peer sends no more until it has heard one.
+const helloBytes = 16
 
 // refusal is what this release says of such a peer.
 const refusal = "has no protocol version in common with this end (it speaks 1 to 1, this end 2 to 2); " +
 	"upgrade stride there"
 
-// greet plays the first release's part, and checks that it hears a hello by which it can name the versions.
-func greet(t *testing.T, conn net.Conn) {
+// greet sends the first release's recorded hello, and checks that it hears one by which it can name the versions.
+func greet(t *testing.T, conn net.Conn, recording string) {
 	t.Helper()
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(time.Minute))
-	must(io.WriteString(conn, firstHello))
+	must(conn.Write(must(os.ReadFile("testdata/v1/" + recording))[:helloBytes]))
 	heard := string(must(io.ReadAll(conn)))
-	if len(heard) != len(firstHello) || !strings.HasPrefix(heard, "STRIDE\x00\x02\x00\x02") {
+	if len(heard) != helloBytes || !strings.HasPrefix(heard, "STRIDE\x00\x02\x00\x02") {
 		t.Errorf("the first release hears %q, want only a hello of version 2", heard)
 	}
 }
@@ -60,7 +61,7 @@ func TestWhatListensRefusesTheFirstReleaseByVersion(t *testing.T) {
 			return nil
 		}
 		port := await(`(?:-p |--coordinator 127.0.0.1:)(\d+)`)[1]
-		greet(t, must(net.Dial("tcp", "127.0.0.1:"+port)))
+		greet(t, must(net.Dial("tcp", "127.0.0.1:"+port)), "pair-client.bin")
 		await(regexp.QuoteMeta(refusal))
 		cancel()
 		_ = server.Wait() // it was killed
@@ -77,7 +78,7 @@ func TestWhatDialsRefusesTheFirstReleaseByVersion(t *testing.T) {
 		if err := client.Start(); err != nil {
 			t.Fatal(err)
 		}
-		greet(t, must(listener.Accept()))
+		greet(t, must(listener.Accept()), "pair-server.bin")
 		_ = listener.Close()
 		_ = client.Wait() // its exit code is checked below
 		if client.ProcessState.ExitCode() != 1 || !strings.Contains(output.String(), refusal) {

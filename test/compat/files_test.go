@@ -64,15 +64,8 @@ func TestHistory(t *testing.T) {
 		u.keeps(old, "history show --format json "+run.Label)
 		u.keeps(old, "history export "+run.ID[:8])
 	}
-	if want := []string{
-		"suite",
-		"everything",
-		"keysight",
-		"jobs",
-		"scan",
-		"storage",
-		"killed",
-	}; !slices.Equal(labels, want) {
+	want := []string{"suite", "everything", "keysight", "jobs", "scan", "storage", "killed"}
+	if !slices.Equal(labels, want) {
 		t.Fatalf("got the runs %v", labels)
 	}
 	u.stride("report --out report.html " + strings.Join(labels, " "))
