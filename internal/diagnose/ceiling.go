@@ -252,19 +252,13 @@ func (m message) adapter(end End) []link {
 	}
 	card := physicalFunction(end)
 	if len(device.SocketDirect) == 0 && device.PCI.Link().Lanes > 0 {
-		card = cardOf(card)
+		card = host.CardOf(card)
 	}
 	return []link{{
 		key: "adapter " + card, kind: adapterLink,
 		name: fmt.Sprintf("adapter: %g M messages/s, as published for %s", rate/1e6, device.Model),
 		gbps: rate * m.size * 8 / 1e9, possible: math.Inf(1),
 	}}
-}
-
-// cardOf is a PCI address without the function's number.
-func cardOf(address string) string {
-	card, _, _ := strings.Cut(address, ".")
-	return card
 }
 
 // A PCIe packet's payload and overhead, in bytes: the usual ones, and the best that can be.
@@ -295,7 +289,7 @@ func (m message) pcie(end End, wire link) []link {
 			possible: pcieGbps(hop.Link, m.size, cmp.Or(payload, largestPayload), leastOverhead),
 		}
 		if i == 0 {
-			l.key = cardOf(hop.Address) // a card's functions share its link
+			l.key = host.CardOf(hop.Address) // a card's functions share its link
 			l.name = fmt.Sprintf("%s: %s on %s", hop.Link, end.Device, end.Facts.Name)
 		}
 		// A link is narrow by design if one like it for each of the port's devices would fill the wire.

@@ -78,12 +78,13 @@ func (p *PCI) Hops() []Hop {
 // Card names the card that a function is on. A VF's is its parent's.
 func (p *PCI) Card() string {
 	if len(p.Chain) > 0 {
-		return cardOf(p.Chain[0].Address)
+		return CardOf(p.Chain[0].Address)
 	}
-	return cardOf(p.Address)
+	return CardOf(p.Address)
 }
 
-func cardOf(address string) string {
+// CardOf is a PCI address without the function's number.
+func CardOf(address string) string {
 	card, _, _ := strings.Cut(address, ".")
 	return card
 }

@@ -48,7 +48,7 @@ func (s System) serves(home dir, port int, netdev string) bool {
 	case function == own:
 		return len(home.at("ports").numbered()) == 1 || files.count("dev_port") == port-1
 	}
-	isSameCard := cardOf(filepath.Base(string(function))) == cardOf(filepath.Base(string(own)))
+	isSameCard := CardOf(filepath.Base(string(function))) == CardOf(filepath.Base(string(own)))
 	return isSameCard && len(function.at("infiniband").names()) == 0
 }
 
