@@ -9,11 +9,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"sync/atomic"
 	"testing"
 
 	"stride/test/need"
+	"stride/test/preload"
 )
 
 // Fabric is a set of hosts that reach each other, and no others.
@@ -32,7 +32,7 @@ func Open(dir string) (*Fabric, error) {
 // New starts a fabric for one test. It needs a C compiler and libibverbs' headers.
 func New(t testing.TB) *Fabric {
 	t.Helper()
-	need.Program(t, compiler())
+	need.Program(t, preload.Compiler())
 	fabric, err := Open(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
@@ -81,21 +81,10 @@ func (h *Host) Command(ctx context.Context, program string, args ...string) *exe
 // It returns true only in that process, so a test begins: if !calnic.Inside(t) { return }.
 func Inside(t *testing.T, settings ...string) bool {
 	t.Helper()
-	const marker = "STRIDE_TEST_INSIDE_CALNIC"
-	if os.Getenv(marker) == t.Name() {
+	if preload.IsInside(t) {
 		return true
 	}
-	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
-	host := New(t).Host(settings...)
-	cmd := host.Command(t.Context(), os.Args[0], "-test.v", "-test.timeout=2m", "-test.run="+pattern)
-	cmd.Env = append(cmd.Env, marker+"="+t.Name())
-	output, err := cmd.CombinedOutput()
-	switch {
-	case err == nil && strings.Contains(string(output), "--- SKIP: "+t.Name()+" "):
-		t.Skipf("on calnic:\n%s", output)
-	case err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()+" "):
-		t.Fatalf("on calnic: %v\n%s", err, output)
-	}
+	preload.Rerun(t, New(t).Host(settings...).Command)
 	return false
 }
 
