@@ -31,7 +31,10 @@ func generate() ([]byte, error) {
 		reflect.TypeFor[result.Severity](): among(result.Info, result.Warning, result.Error),
 		reflect.TypeFor[result.Source](): among(result.FromFlag, result.FromTuned, result.FromProfile,
 			result.FromDefault),
-		reflect.TypeFor[uint64](): {Type: "integer", Minimum: "0"},
+		reflect.TypeFor[result.Scope](): among(result.PortScope, result.HostScope, result.PairScope,
+			result.LinkScope, result.SwitchScope, result.RailScope),
+		reflect.TypeFor[result.PortVerdict](): among(result.PortPassed, result.PortAtFault, result.PortNotMeasured),
+		reflect.TypeFor[uint64]():             {Type: "integer", Minimum: "0"},
 		reflect.TypeFor[spec.Spec](): {
 			Type:        "object",
 			Description: "The options that were set, each under its flag's name with _ for -.",

@@ -187,52 +187,6 @@ func thinFlows(flows []Flow, perPoint int) []Flow {
 	return kept
 }
 
-// FaultKind says what is wrong with a host, a port or a pair.
-type FaultKind string
-
-// The kinds of fault.
-const (
-	// Unreachable hosts never joined, or died during the run.
-	Unreachable FaultKind = "unreachable"
-	// NoPort hosts have no port that can be used, or fewer than the others.
-	NoPort FaultKind = "no-port"
-	// Misconfigured hosts failed one of doctor's checks.
-	Misconfigured FaultKind = "misconfigured"
-	Slow          FaultKind = "slow"
-	Broken        FaultKind = "broken"
-)
-
-// The values of Fault.Direction.
-const (
-	Outbound = "outbound"
-	Inbound  = "inbound"
-	BothWays = "both"
-)
-
-// The Rail of a fault that concerns no numbered rail.
-const (
-	// EveryRail is for what all hosts have in common.
-	EveryRail = "all"
-	// DeadRail is for a rail that has no working port, and so no ranks.
-	DeadRail = "dead"
-)
-
-// Fault is a scan's verdict on a host, on its Device, on that port's path to a Peer, or on a whole Rail.
-type Fault struct {
-	Kind       FaultKind `json:"kind"`
-	Host       string    `json:"host,omitempty"`
-	Device     string    `json:"device,omitempty"`
-	Direction  string    `json:"direction,omitempty"`
-	Peer       string    `json:"peer,omitempty"`
-	PeerDevice string    `json:"peer_device,omitempty"`
-	Rail       string    `json:"rail,omitempty"`
-	// Gbps is the best that a slow path did, and WantedGbps the least that would have passed.
-	Gbps       float64 `json:"gbps,omitempty"`
-	WantedGbps float64 `json:"wanted_gbps,omitempty"`
-	// Message says all of that in a sentence.
-	Message string `json:"message"`
-}
-
 // Precheck is one question about the hosts of a fabric, and its worst answer.
 type Precheck struct {
 	Name   string `json:"name"`

@@ -62,6 +62,8 @@ type Run struct {
 	Prechecks []Precheck `json:"prechecks,omitempty"`
 	Flows     []Flow     `json:"flows,omitempty"`
 	Faults    []Fault    `json:"faults,omitempty"`
+	// Scan is present where a scan came to its end.
+	Scan *Scan `json:"scan,omitempty"`
 	// PerftestEnd is present where the run was read from a log of perftest's that shows its addresses.
 	PerftestEnd *PerftestEnd `json:"perftest_end,omitempty"`
 }
