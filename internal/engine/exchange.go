@@ -217,6 +217,25 @@ func (x *Exchange) Queues() (out, in rdma.Queue) {
 	return out, in
 }
 
+// Report sums up an outgoing flow's QPs. It has ports only where they all have the same. No Run may be under way.
+func (x *Exchange) Report(flow int) rdma.QPReport {
+	reporter, reports := x.out.queue.(rdma.Reporter)
+	if !reports {
+		return rdma.QPReport{}
+	}
+	first := x.out.flows[flow].first
+	sum := reporter.Report(first)
+	for qp := first + 1; qp < first+x.out.flows[flow].qps; qp++ {
+		one := reporter.Report(qp)
+		sum.Packets += one.Packets
+		sum.Resends += one.Resends
+		if one.SourcePort != sum.SourcePort {
+			sum.SourcePort = 0
+		}
+	}
+	return sum
+}
+
 // Sink is what the sender to an incoming QP must know.
 func (x *Exchange) Sink(qp int) Sink {
 	if x.verifies() {

@@ -43,6 +43,9 @@ type Program struct {
 	Stall time.Duration
 	// Sleep has both threads sleep when idle, as they must where pollers outnumber the cores.
 	Sleep bool
+	// Probing is for a path of unknown speed. Each step waits for its transfers however small, and the
+	// requests in flight start at one and grow with those completed, so that a slow path drains soon.
+	Probing bool
 	// Watch, unless nil, is given a reading every WatchTick, on the goroutine that called Run.
 	Watch func(Reading)
 }

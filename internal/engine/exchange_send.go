@@ -24,10 +24,12 @@ const (
 // sender posts an exchange's outgoing flows. Nothing in it allocates once a program is loaded.
 type sender struct {
 	Program
-	exchange               *Exchange
-	queue                  rdma.Queue
-	inline                 uint64
-	depth                  int
+	exchange *Exchange
+	queue    rdma.Queue
+	inline   uint64
+	depth    int
+	// window is how much of depth a QP may use.
+	window                 int
 	ordered, inlineNotices bool
 
 	qps   []outgoingQP
@@ -134,6 +136,10 @@ func (s *sender) load(program Program) {
 	s.Program = program
 	s.postedBytes = 0
 	s.postedMessages = 0
+	s.window = s.depth
+	if program.Probing {
+		s.window = 1
+	}
 	s.totals = Totals{Flows: make([]FlowTotals, len(s.flows)), Times: latency.New()}
 	s.slept.Store(0)
 	for i := range s.flows {
@@ -149,7 +155,7 @@ func (f *outgoingFlow) transfer(number uint64) *transferState {
 func (s *sender) begin(transfer Transfer) {
 	flow := &s.flows[transfer.Flow]
 	state := flow.transfer(s.qps[flow.first].notices)
-	*state = transferState{began: s.now, qpsLeft: flow.qps, holds: transfer.Bytes > eagerBytes}
+	*state = transferState{began: s.now, qpsLeft: flow.qps, holds: transfer.Bytes > eagerBytes || s.Probing}
 	flow.open++
 	if flow.open == 1 {
 		flow.busySince = s.now
@@ -196,7 +202,7 @@ func (s *sender) chain() int {
 	if s.paced() || !s.ordered {
 		return 1
 	}
-	return chainOf(s.depth)
+	return chainOf(s.window)
 }
 
 // chainOf takes a quarter of the queue, so that the NIC has work while one chain completes.
@@ -212,7 +218,7 @@ func (s *sender) canPost(number uint32) bool {
 		return s.canSendVerified(number)
 	}
 	qp := &s.qps[number]
-	canWrite := qp.left > 0 && qp.inFlight+s.chain() <= s.depth
+	canWrite := qp.left > 0 && qp.inFlight+s.chain() <= s.window
 	return canWrite || s.canClose(qp)
 }
 
@@ -356,7 +362,17 @@ func (s *sender) poll() (int, error) {
 		s.lastProgress = s.now
 		s.list(c.QP)
 	}
+	if s.Probing && filled > 0 && s.window < s.depth {
+		s.window = probeWindow(s.flows[0].delivered.Load()/s.MessageBytes, len(s.qps), s.depth)
+	}
 	return filled, err
+}
+
+// probeWindow keeps in flight an eighth of the messages that have completed, so that draining them
+// adds no more than that share to a probe's time.
+func probeWindow(completed uint64, qps, depth int) int {
+	const share = 8
+	return int(min(1+completed/share/uint64(qps), uint64(depth)))
 }
 
 // prove notes that a QP's part of its oldest transfer has arrived. The last part adds the transfer to the totals.

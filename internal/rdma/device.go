@@ -94,6 +94,8 @@ type Path struct {
 	// ClassAsked makes a TrafficClass of 0 count. Otherwise rdma_cm takes the port's default.
 	ClassAsked bool
 	FlowLabel  uint32
+	// SourcePort, unless 0, is the dialling end's TCP port, on devices that let the caller choose.
+	SourcePort int
 	// Timeout is the exponent n of 4.096 µs x 2^n.
 	Timeout       int
 	Retries       int
@@ -115,6 +117,13 @@ func ClassOfDSCP(dscp int) int {
 type Listener interface {
 	Addr() netip.AddrPort
 	Close() error
+}
+
+// SharedListener is a Listener whose one port can serve several Accepts at once.
+type SharedListener interface {
+	Listener
+	// For gives a listener that takes the requests with this nonce. Closing it leaves the port open.
+	For(nonce Nonce) Listener
 }
 
 // Target is one QP behind a listener.
@@ -197,6 +206,20 @@ type Routed interface {
 type Inspector interface {
 	// State names the QP's state, such as RTS or ERR. It is empty if the device does not answer.
 	State(qp int) string
+}
+
+// QPReport is what a device knows of a connected QP's packets. What it does not know is 0.
+type QPReport struct {
+	SourcePort      uint16 `json:"source_port,omitempty"`
+	DestinationPort uint16 `json:"destination_port,omitempty"`
+	// Packets counts those with data since the QP connected, and Resends those among them that replaced a lost one.
+	Packets uint64 `json:"packets,omitempty"`
+	Resends uint64 `json:"resends,omitempty"`
+}
+
+// Reporter is a Queue that knows its QPs' ports, or counts their resends.
+type Reporter interface {
+	Report(qp int) QPReport
 }
 
 // Multicaster is a Queue whose UD QPs can join a multicast group.

@@ -8,6 +8,9 @@ import (
 // ErrUnsupported marks what a device cannot do, as opposed to what broke.
 var ErrUnsupported = errors.New("not supported by this device")
 
+// ErrPortTaken marks a Path's SourcePort that another socket holds.
+var ErrPortTaken = errors.New("another socket holds that source port")
+
 // Status is an ibv_wc_status. Devices that are not verbs use the nearest one.
 type Status int
 

@@ -112,37 +112,6 @@ type QPLabel struct {
 	DSCP *int `json:"dscp,omitempty"`
 }
 
-// Flow is the traffic from one port to another in one point. One that did not end well has no numbers.
-type Flow struct {
-	Point      int    `json:"point"` // index in Run.Points
-	From       string `json:"from"`
-	FromDevice string `json:"from_device"`
-	To         string `json:"to"`
-	ToDevice   string `json:"to_device"`
-	Status     Status `json:"status"`
-	Bytes      uint64 `json:"bytes,omitempty"`
-	// Seconds is how long the flow had data under way.
-	Seconds float64 `json:"seconds,omitempty"`
-	Error   string  `json:"error,omitempty"`
-}
-
-// Gbps is the flow's rate, or 0 where it has none.
-func (f Flow) Gbps() float64 {
-	if f.Seconds <= 0 {
-		return 0
-	}
-	return float64(f.Bytes) * 8 / 1e9 / f.Seconds
-}
-
-// WorstFlows cuts flows down to the n worst, those without a number first. It reorders them.
-func WorstFlows(flows []Flow, n int) []Flow {
-	if len(flows) > n {
-		slices.SortStableFunc(flows, func(a, b Flow) int { return cmp.Compare(a.Gbps(), b.Gbps()) })
-		return flows[:n]
-	}
-	return flows
-}
-
 // AddFabricPoint records a point with its flows, and keeps the document within its bounds.
 func (r *Recorder) AddFabricPoint(point Point, flows []Flow) {
 	for _, flow := range flows {

@@ -191,11 +191,18 @@ func (r *resolver) checkAddressing() {
 			}
 		}
 	}
-	needs([]rdma.Protocol{rdma.RoCE}, spec.UDPPort.Option, spec.Paths.Option)
+	needs([]rdma.Protocol{rdma.RoCE}, spec.Paths.Option)
+	leftToManager := []*spec.Option{spec.FlowLabel.Option, spec.PKey.Option}
+	if r.allBuiltin() {
+		r.checkTCPPorts()
+	} else {
+		needs([]rdma.Protocol{rdma.RoCE}, spec.UDPPort.Option)
+		leftToManager = append(leftToManager, spec.UDPPort.Option)
+	}
 	needs([]rdma.Protocol{rdma.RoCE, rdma.InfiniBand}, spec.FlowLabel.Option)
 	needs([]rdma.Protocol{rdma.RoCE, rdma.IWARP}, spec.DSCP.Option)
 	needs([]rdma.Protocol{rdma.IWARP}, spec.CRC.Option)
-	for _, option := range []*spec.Option{spec.UDPPort.Option, spec.FlowLabel.Option, spec.PKey.Option} {
+	for _, option := range leftToManager {
 		if spec.RDMACM.Of(r.spec) && option.In(r.Asked) {
 			r.refuse(option, "rdma_cm chooses this itself; leave out -R")
 		}
@@ -208,6 +215,27 @@ func (r *resolver) checkAddressing() {
 		if picksPorts && option.Changed(r.Asked) {
 			r.refuse(option, "%s picks its own UDP source ports, one for each QP; use --qps to spread over paths", end)
 		}
+	}
+}
+
+func (r *resolver) allBuiltin() bool {
+	_, lacks := r.lacking(func(e End) bool { return e.Device.Kind == rdma.Builtin })
+	return !lacks
+}
+
+// checkTCPPorts refuses too few source ports, since no two of TCP's connections to one listener can share one.
+func (r *resolver) checkTCPPorts() {
+	ports := slices.Compact(slices.Sorted(slices.Values(spec.UDPPort.Of(r.spec))))
+	connections := max(spec.QPs.Of(r.spec), spec.Threads.Of(r.spec))
+	if spec.Bidirectional.Of(r.spec) {
+		connections *= 2
+	}
+	if spec.UnderLoad.Of(r.spec) {
+		connections++
+	}
+	if len(ports) > 0 && len(ports) < connections {
+		r.refuse(spec.UDPPort.Option, "each QP of %s is a TCP connection with a source port of its own; list %d ports",
+			r.Ends[0], connections)
 	}
 }
 

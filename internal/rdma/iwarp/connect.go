@@ -58,13 +58,7 @@ func (q *queue) Dial(
 }
 
 func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, nonce rdma.Nonce, path *rdma.Path) error {
-	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
-		return withSocket(raw, func(socket int) error { return setTrafficClass(socket, path.TrafficClass) })
-	}}
-	if from.IsValid() {
-		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(from, 0))
-	}
-	conn, err := dialer.DialContext(ctx, "tcp", to.Listener.String())
+	conn, err := dialTCP(ctx, from, to.Listener, path)
 	if err != nil && mayBeFiltered(err) {
 		return fmt.Errorf("%w; check that a firewall lets that TCP port through (--data-port fixes its number)", err)
 	}
@@ -84,7 +78,7 @@ func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, nonce rd
 	if err != nil {
 		return err
 	}
-	socket, err := detach(conn.(*net.TCPConn), path.TrafficClass)
+	socket, err := detach(conn.(*net.TCPConn), path)
 	if err != nil {
 		return err
 	}
@@ -109,8 +103,16 @@ func readHello(ctx context.Context, conn net.Conn) (wire.Hello, error) {
 }
 
 func (q *queue) Accept(ctx context.Context, from rdma.Listener, nonce rdma.Nonce, paths []rdma.Path) error {
-	l, ok := from.(*listener)
-	if !ok {
+	var l *listener
+	var requests <-chan *caller
+	switch own := from.(type) {
+	case *listener:
+		l = own
+		requests = own.requests
+	case *branch:
+		l = own.listener
+		requests = own.requests
+	default:
 		return errors.New(Name + ": the listener belongs to another device")
 	}
 	if err := q.checkConnectable(paths); err != nil {
@@ -119,7 +121,7 @@ func (q *queue) Accept(ctx context.Context, from rdma.Listener, nonce rdma.Nonce
 	for connected := 0; connected < len(q.qps); {
 		var err error
 		select {
-		case c := <-l.requests:
+		case c := <-requests:
 			var admitted bool
 			admitted, err = q.answer(c, nonce, paths)
 			if admitted {
@@ -152,7 +154,7 @@ func (q *queue) answer(c *caller, nonce rdma.Nonce, paths []rdma.Path) (admitted
 		return false, err
 	}
 	path := &paths[p.index]
-	socket, err := detach(c.conn, path.TrafficClass)
+	socket, err := detach(c.conn, path)
 	if err != nil {
 		return false, err
 	}

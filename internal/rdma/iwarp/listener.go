@@ -37,8 +37,17 @@ type listener struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	callers []*caller // oldest first
+	mu       sync.Mutex
+	callers  []*caller // oldest first
+	branches map[rdma.Nonce]*branch
+}
+
+// branch is the share of a listener's requests that bear one nonce.
+type branch struct {
+	listener *listener
+	nonce    rdma.Nonce
+	requests chan *caller
+	closed   chan struct{}
 }
 
 type caller struct {
@@ -58,6 +67,10 @@ func (*device) Listen(addr netip.AddrPort) (rdma.Listener, error) {
 		return nil, fmt.Errorf("%s: %w", Name, explainLimit(err))
 	}
 	l := &listener{tcp: socket.(*net.TCPListener), requests: make(chan *caller), starved: make(chan error)}
+	if err := prepareListener(l.tcp); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", Name, err), socket.Close())
+	}
+	l.branches = map[rdma.Nonce]*branch{}
 	l.addr = l.tcp.Addr().(*net.TCPAddr).AddrPort()
 	if addr.Addr().IsValid() {
 		l.addr = netip.AddrPortFrom(addr.Addr().Unmap(), l.addr.Port())
@@ -74,6 +87,36 @@ func (l *listener) Close() error {
 	err := l.tcp.Close()
 	l.running.Wait()
 	return err
+}
+
+func (l *listener) For(nonce rdma.Nonce) rdma.Listener {
+	b := &branch{listener: l, nonce: nonce, requests: make(chan *caller), closed: make(chan struct{})}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.branches[nonce] = b
+	return b
+}
+
+func (b *branch) Addr() netip.AddrPort { return b.listener.addr }
+
+func (b *branch) Close() error {
+	b.listener.mu.Lock()
+	defer b.listener.mu.Unlock()
+	delete(b.listener.branches, b.nonce)
+	close(b.closed)
+	return nil
+}
+
+// takerOf gives where a request goes, and a channel that is closed once nobody will take it from there.
+func (l *listener) takerOf(private []byte) (requests chan<- *caller, closed <-chan struct{}) {
+	var nonce rdma.Nonce
+	copy(nonce[:], private)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if b := l.branches[nonce]; b != nil {
+		return b.requests, b.closed
+	}
+	return l.requests, nil
 }
 
 func (l *listener) serve() {
@@ -132,9 +175,11 @@ func (l *listener) greet(ctx context.Context, c *caller) {
 	var err error
 	c.hello, err = readHello(ctx, c.conn)
 	if err == nil && !c.hello.Reply {
+		requests, closed := l.takerOf(c.hello.Private)
 		select {
-		case l.requests <- c:
+		case requests <- c:
 			return
+		case <-closed:
 		case <-ctx.Done():
 		}
 	}

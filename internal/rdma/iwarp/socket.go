@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"stride/internal/rdma"
 )
 
 // The data path's calls never block, so they are raw: the scheduler need not know of them.
@@ -73,14 +75,14 @@ func setTrafficClass(socket, class int) error {
 
 // detach gives a descriptor that outlives conn and that the Go runtime does not watch. It stays
 // non-blocking, with TCP_NODELAY set.
-func detach(conn *net.TCPConn, trafficClass int) (int, error) {
+func detach(conn *net.TCPConn, path *rdma.Path) (int, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return -1, err
 	}
 	detached := -1
 	err = withSocket(raw, func(socket int) (err error) {
-		if err := setTrafficClass(socket, trafficClass); err != nil {
+		if err := applyPath(socket, path); err != nil {
 			return err
 		}
 		detached, err = unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0)
