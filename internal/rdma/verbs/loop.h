@@ -68,6 +68,14 @@ enum stride_outcome stride_round_trips(struct stride_queue *queue, const struct 
 				       struct stride_qp_state *states, struct stride_meter *meter,
 				       struct stride_samples *samples);
 
+// The two loops, compiled for one way of posting: see way.h.
+struct stride_way {
+	__typeof__(stride_stream) *stream;
+	__typeof__(stride_round_trips) *round_trips;
+};
+
+extern const struct stride_way stride_by_chain, stride_by_wr;
+
 static inline uint32_t stride_order(const struct stride_meter *meter)
 {
 	return __atomic_load_n(&meter->order, __ATOMIC_RELAXED);
@@ -76,36 +84,6 @@ static inline uint32_t stride_order(const struct stride_meter *meter)
 static inline void stride_publish(uint64_t *counter, uint64_t value)
 {
 	__atomic_store_n(counter, value, __ATOMIC_RELAXED);
-}
-
-// stride_aim points built requests at a QP's messages from number first on.
-static inline void stride_aim(const struct stride_queue *queue, const struct stride_loop *loop, uint32_t qp,
-			      const struct stride_qp_state *state, uint64_t first, struct stride_send *sends, uint32_t count)
-{
-	const uint64_t own = state->own, remote = state->remote, step = loop->slot_bytes, mask = loop->slots - 1;
-	const uint32_t key = state->remote_key;
-	const uint8_t op = loop->message.op;
-	if (op >= STRIDE_FETCH_ADD) {
-		for (uint32_t i = 0; i < count; i++) {
-			uint64_t offset = ((first + i) & mask) * step;
-			sends[i].sge.addr = own + offset;
-			sends[i].wr.wr.atomic.remote_addr = remote + offset;
-			sends[i].wr.wr.atomic.rkey = key;
-		}
-	} else if (op >= STRIDE_WRITE) {
-		for (uint32_t i = 0; i < count; i++) {
-			uint64_t offset = ((first + i) & mask) * step;
-			sends[i].sge.addr = own + offset;
-			sends[i].wr.wr.rdma.remote_addr = remote + offset;
-			sends[i].wr.wr.rdma.rkey = key;
-		}
-	} else {
-		for (uint32_t i = 0; i < count; i++)
-			sends[i].sge.addr = own + ((first + i) & mask) * step;
-	}
-	if (queue->destinations)
-		for (uint32_t i = 0; i < count; i++)
-			stride_address_send(&sends[i], &queue->destinations[qp]);
 }
 
 // stride_count_sends counts send completions, and returns how many messages they finished.

@@ -35,7 +35,7 @@ void stride_build_send(const struct stride_queue *queue, struct stride_send *sen
 	wr->num_sge = request->length != 0; // to a NIC, an element of length 0 is 2 GiB long
 	wr->opcode = opcodes[request->op];
 	wr->send_flags = (request->flags & STRIDE_SIGNALLED ? IBV_SEND_SIGNALED : 0) |
-			 (request->flags & STRIDE_INLINE && request->op < STRIDE_READ ? IBV_SEND_INLINE : 0);
+			 (stride_goes_inline(request) ? IBV_SEND_INLINE : 0);
 	wr->imm_data = htobe32(request->immediate);
 
 	send->to = NULL;
@@ -89,7 +89,7 @@ int stride_post_extended(struct ibv_qp_ex *qp, struct stride_send *chain)
 			ibv_wr_send(qp);
 		}
 		if (send->to)
-			ibv_wr_set_ud_addr(qp, send->to->ah, send->to->qpn, send->to->qkey);
+			stride_address_wr(qp, send->to);
 		if (!wr->num_sge)
 			ibv_wr_set_sge_list(qp, 0, &send->sge);
 		else if (wr->send_flags & IBV_SEND_INLINE)

@@ -4,6 +4,8 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
+#define STRIDE_INLINED static inline __attribute__((always_inline))
+
 // These mirror rdma.Op, rdma.Flags, rdma.Request and rdma.Completion.
 enum {
 	STRIDE_SEND,
@@ -23,6 +25,16 @@ struct stride_request {
 	uint32_t length, local_key, remote_key, immediate, qp, destination;
 	uint8_t op, flags;
 };
+
+static inline bool stride_has_immediate(uint8_t op)
+{
+	return op == STRIDE_SEND_IMMEDIATE || op == STRIDE_WRITE_IMMEDIATE;
+}
+
+static inline bool stride_goes_inline(const struct stride_request *request)
+{
+	return request->flags & STRIDE_INLINE && request->op < STRIDE_READ;
+}
 
 struct stride_completion {
 	uint64_t id;
@@ -121,6 +133,12 @@ static inline void stride_address_send(struct stride_send *send, const struct st
 		send->wr.wr.ud.remote_qpn = to->qpn;
 		send->wr.wr.ud.remote_qkey = to->qkey;
 	}
+}
+
+// stride_address_wr comes between a request's operation and its data.
+static inline void stride_address_wr(struct ibv_qp_ex *qp, const struct stride_destination *to)
+{
+	ibv_wr_set_ud_addr(qp, to->ah, to->qpn, to->qkey);
 }
 
 // A built request is linked to the next in its array.

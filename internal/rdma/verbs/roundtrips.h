@@ -1,10 +1,9 @@
 // The latency loop. Its steps and their names are those of the engine's roundtrips.go.
+// Each way of posting includes it: see way.h.
 #include <errno.h>
 
 #include "clock.h"
-#include "loop.h"
-
-#define INLINE static inline __attribute__((always_inline))
+#include "way.h"
 
 #define TRY(step)                                        \
 	do {                                             \
@@ -29,25 +28,26 @@ struct trips {
 	bool answered;
 	uint32_t arrival_qp, arrival_tag;
 
-	struct stride_send send;
+	struct poster poster;
+	struct list next; // what prepare has readied
 	// Receives that wait to be posted outside the timed stretch.
 	struct stride_request owed[2 * POLL_BATCH];
 	int owed_count;
 };
 
-INLINE int64_t ticks(const struct trips *t)
+STRIDE_INLINED int64_t ticks(const struct trips *t)
 {
 	return t->loop.use_counter ? stride_counter() : stride_monotonic();
 }
 
-INLINE enum stride_outcome post_owed(struct trips *t)
+STRIDE_INLINED enum stride_outcome post_owed(struct trips *t)
 {
 	int count = t->owed_count;
 	t->owed_count = 0;
 	return !count || stride_post(t->queue, t->owed, count) == count ? STRIDE_DONE : STRIDE_POST_FAILED;
 }
 
-INLINE void take_receive(struct trips *t, uint32_t qp, const struct ibv_wc *wc)
+STRIDE_INLINED void take_receive(struct trips *t, uint32_t qp, uint32_t tag)
 {
 	const struct stride_loop *loop = &t->loop;
 	struct stride_request *receive = &t->owed[t->owed_count++];
@@ -59,7 +59,6 @@ INLINE void take_receive(struct trips *t, uint32_t qp, const struct ibv_wc *wc)
 	}
 	receive->id = t->states[qp].exposed + (t->states[qp].received++ & (loop->slots - 1)) * loop->slot_bytes;
 	receive->addr = receive->id - loop->receive_prefix;
-	uint32_t tag = wc->wc_flags & IBV_WC_WITH_IMM ? be32toh(wc->imm_data) : 0;
 	// A late answer to a probe that was given up is not this trip's.
 	if (!loop->lossy || !loop->posts || tag == (uint32_t)t->trip) {
 		t->answered = true;
@@ -69,10 +68,10 @@ INLINE void take_receive(struct trips *t, uint32_t qp, const struct ibv_wc *wc)
 }
 
 // turn polls once. Unless found is NULL, it gets the time at which the poll returned completions.
-INLINE enum stride_outcome turn(struct trips *t, int64_t *found)
+STRIDE_INLINED enum stride_outcome turn(struct trips *t, int64_t *found)
 {
-	struct ibv_wc completions[POLL_BATCH];
-	int count = stride_reap(t->queue, completions, POLL_BATCH);
+	struct reaped reaped;
+	int count = reap(t->queue, &reaped, POLL_BATCH);
 	if (count <= 0) {
 		if (count < 0) {
 			t->queue->error = EIO;
@@ -85,27 +84,24 @@ INLINE enum stride_outcome turn(struct trips *t, int64_t *found)
 	if (found)
 		*found = ticks(t);
 	for (int i = 0; i < count; i++) {
-		const struct ibv_wc *wc = &completions[i];
-		if (__builtin_expect(wc->status != IBV_WC_SUCCESS, 0)) {
-			stride_fail(t->queue, wc, count - i);
+		struct run one;
+		if (!take_run(t->queue, &reaped, i, count, false, &one))
 			return STRIDE_POLL_FAILED;
-		}
-		uint32_t qp = t->queue->qp_count == 1 ? 0 : stride_qp_index(t->queue, wc->qp_num);
-		if (wc->opcode & IBV_WC_RECV)
-			take_receive(t, qp, wc);
+		if (one.received)
+			take_receive(t, one.qp, one.immediate);
 		else
-			stride_count_sends(&t->loop, &t->states[qp], 1, wc->wr_id);
+			stride_count_sends(&t->loop, &t->states[one.qp], 1, one.id);
 	}
 	return t->owed_count > POLL_BATCH ? post_owed(t) : STRIDE_DONE;
 }
 
-INLINE uint8_t *last_byte(const struct trips *t, uint64_t message)
+STRIDE_INLINED uint8_t *last_byte(const struct trips *t, uint64_t message)
 {
 	return (uint8_t *)(uintptr_t)message + t->loop.message.length - 1;
 }
 
 // prepare does all that can be done before the clock starts.
-INLINE enum stride_outcome prepare(struct trips *t, uint32_t qp, uint32_t tag)
+STRIDE_INLINED enum stride_outcome prepare(struct trips *t, uint32_t qp, uint32_t tag)
 {
 	const struct stride_loop *loop = &t->loop;
 	struct stride_qp_state *state = &t->states[qp];
@@ -113,33 +109,38 @@ INLINE enum stride_outcome prepare(struct trips *t, uint32_t qp, uint32_t tag)
 		TRY(post_owed(t));
 		TRY(turn(t, NULL));
 	}
-	struct ibv_send_wr *wr = &t->send.wr;
-	stride_aim(t->queue, loop, qp, state, state->posted, &t->send, 1);
-	wr->imm_data = htobe32(loop->lossy && loop->reply == STRIDE_BY_MESSAGE ? tag : (uint32_t)state->posted);
-	wr->wr_id = ++state->posted;
-	wr->send_flags &= ~IBV_SEND_SIGNALED;
-	if (++state->unsignalled >= loop->signal_every || loop->reply == STRIDE_BY_COMPLETION) {
-		wr->send_flags |= IBV_SEND_SIGNALED;
+	const bool carries_tag = loop->lossy && loop->reply == STRIDE_BY_MESSAGE;
+	state->unsignalled++;
+	t->next = (struct list){
+		.qp = qp,
+		.count = 1,
+		.first = state->posted,
+		.immediate = carries_tag ? tag : (uint32_t)state->posted,
+		.signal_first = 1, // which is past its end
+		.signal_every = 1,
+		.signal_last = state->unsignalled >= loop->signal_every || loop->reply == STRIDE_BY_COMPLETION,
+	};
+	state->posted++;
+	if (t->next.signal_last)
 		state->unsignalled = 0;
-	}
+	prepare_lone(&t->poster, &t->next);
 	if (loop->reply == STRIDE_BY_MEMORY)
 		*last_byte(t, state->own) = t->trip;
 	return STRIDE_DONE;
 }
 
-INLINE enum stride_outcome post(struct trips *t, const struct stride_qp *through, uint32_t qp)
+STRIDE_INLINED enum stride_outcome post_prepared(struct trips *t)
 {
-	struct ibv_send_wr *refused;
-	int error = stride_post_chain(through, &t->send, &refused);
-	return error ? stride_refused(t->queue, error, t->loop.message, qp) : STRIDE_DONE;
+	int error = post_lone(&t->poster, &t->next);
+	return error ? stride_refused(t->queue, error, t->loop.message, t->next.qp) : STRIDE_DONE;
 }
 
-INLINE bool told_to_finish(const struct trips *t)
+STRIDE_INLINED bool told_to_finish(const struct trips *t)
 {
 	return stride_order(t->meter) == STRIDE_FINISH;
 }
 
-INLINE enum stride_outcome await_memory(struct trips *t, struct stride_qp_state *state, int64_t *end)
+STRIDE_INLINED enum stride_outcome await_memory(struct trips *t, struct stride_qp_state *state, int64_t *end)
 {
 	const uint8_t *watched = last_byte(t, state->exposed), wanted = t->trip;
 	for (;;) {
@@ -160,7 +161,7 @@ INLINE enum stride_outcome await_memory(struct trips *t, struct stride_qp_state 
 
 // await polls until the trip is answered, or a lossy probe's deadline has passed. Unless end is
 // NULL, it gets the time of that, taken before any bookkeeping.
-INLINE enum stride_outcome await(struct trips *t, uint32_t qp, int64_t deadline, int64_t *end)
+STRIDE_INLINED enum stride_outcome await(struct trips *t, uint32_t qp, int64_t deadline, int64_t *end)
 {
 	struct stride_qp_state *state = &t->states[qp];
 	if (t->loop.reply == STRIDE_BY_COMPLETION) {
@@ -215,10 +216,9 @@ static enum stride_outcome probe(struct trips *t, struct stride_samples *samples
 		TRY(prepare(t, qp, ++t->trip));
 		TRY(post_owed(t));
 		t->answered = false;
-		const struct stride_qp through = t->queue->qps[qp];
 
 		int64_t start = ticks(t), end = start;
-		TRY(post(t, &through, qp));
+		TRY(post_prepared(t));
 		TRY(await(t, qp, start + timeout, &end));
 
 		if (t->answered)
@@ -250,9 +250,8 @@ static enum stride_outcome echo(struct trips *t, struct stride_samples *samples)
 		// The echo goes ahead of the receive that replaces the one used, where another is left.
 		if (t->owed_count > 1 || t->loop.receive_depth == 1)
 			TRY(post_owed(t));
-		const uint32_t qp = t->arrival_qp;
-		TRY(prepare(t, qp, t->arrival_tag));
-		TRY(post(t, &t->queue->qps[qp], qp));
+		TRY(prepare(t, t->arrival_qp, t->arrival_tag));
+		TRY(post_prepared(t));
 		TRY(post_owed(t));
 		stride_publish(&t->meter->arrived, t->trip);
 		if (samples) {
@@ -265,19 +264,28 @@ static enum stride_outcome echo(struct trips *t, struct stride_samples *samples)
 	return STRIDE_DONE;
 }
 
-enum stride_outcome stride_round_trips(struct stride_queue *queue, const struct stride_loop *loop,
+static enum stride_outcome run_trips(struct trips *t, struct stride_samples *samples)
+{
+	enum stride_outcome outcome = t->loop.posts ? probe(t, samples) : echo(t, samples);
+	if (outcome != STRIDE_DONE && outcome != STRIDE_FINISHED)
+		return outcome;
+	// The last answer must have left before its queue may be closed.
+	for (uint32_t qp = 0; qp < t->queue->qp_count; qp++) {
+		const struct stride_qp_state *state = &t->states[qp];
+		while (state->completed + state->unsignalled < state->posted)
+			TRY(turn(t, NULL));
+	}
+	return post_owed(t);
+}
+
+static enum stride_outcome round_trips(struct stride_queue *queue, const struct stride_loop *loop,
 				       struct stride_qp_state *states, struct stride_meter *meter,
 				       struct stride_samples *samples)
 {
 	struct trips t = {.queue = queue, .loop = *loop, .states = states, .meter = meter};
-	stride_build_send(queue, &t.send, &loop->message);
-	t.send.wr.next = NULL;
-	enum stride_outcome outcome = loop->posts ? probe(&t, samples) : echo(&t, samples);
-	if (outcome != STRIDE_DONE && outcome != STRIDE_FINISHED)
-		return outcome;
-	// The last answer must have left before its queue may be closed.
-	for (uint32_t qp = 0; qp < queue->qp_count; qp++)
-		while (states[qp].completed + states[qp].unsignalled < states[qp].posted)
-			TRY(turn(&t, NULL));
-	return post_owed(&t);
+	enum stride_outcome outcome = STRIDE_NO_MEMORY;
+	if (open_poster(&t.poster, queue, &t.loop, states))
+		outcome = run_trips(&t, samples);
+	close_poster(&t.poster);
+	return outcome;
 }

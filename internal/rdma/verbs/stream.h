@@ -1,9 +1,10 @@
 // The bandwidth loop. Its steps and their names are those of the engine's stream.go.
+// Each way of posting includes it: see way.h.
 #include <errno.h>
 #include <stdlib.h>
 
 #include "clock.h"
-#include "loop.h"
+#include "way.h"
 
 struct lane {
 	uint64_t goal; // the value of posted at which the QP is done
@@ -24,10 +25,7 @@ struct stream {
 	uint64_t completed, arrived;
 	uint64_t timed; // the arrivals that last_arrival covers
 
-	// Entry n is built for slot n mod slots of QP 0, so a lone QP's chain starts at its next slot
-	// and needs no more work. Several QPs take turns at the first entries.
-	struct stride_send *sends;
-	struct stride_receive receives[STRIDE_REAP];
+	struct poster poster;
 };
 
 static inline uint64_t least(uint64_t a, uint64_t b)
@@ -61,50 +59,28 @@ static void close_lane(struct stream *s)
 		s->meter->ended = now(s);
 }
 
-static inline void signal_send(struct stride_send *send, uint64_t id)
-{
-	send->wr.send_flags |= IBV_SEND_SIGNALED;
-	send->wr.wr_id = id;
-}
-
 static inline enum stride_outcome post_chain(struct stream *s, uint32_t qp, uint32_t length)
 {
 	const struct stride_loop *loop = &s->loop;
 	struct stride_qp_state *state = &s->states[qp];
-	const uint64_t posted = state->posted;
 	const uint32_t every = loop->signal_every;
-
-	struct stride_send *chain = s->sends;
-	if (s->queue->qp_count == 1)
-		chain += posted & (loop->slots - 1);
-	else
-		stride_aim(s->queue, loop, qp, state, posted, chain, length);
-	if (loop->message.op == STRIDE_SEND_IMMEDIATE || loop->message.op == STRIDE_WRITE_IMMEDIATE)
-		for (uint32_t i = 0; i < length; i++)
-			chain[i].wr.imm_data = htobe32(posted + i);
-
-	const uint32_t first = state->unsignalled < every ? every - 1 - state->unsignalled : 0;
+	struct list chain = {
+		.qp = qp,
+		.count = length,
+		.first = state->posted,
+		.immediate = state->posted,
+		.signal_first = state->unsignalled < every ? every - 1 - state->unsignalled : 0,
+		.signal_every = every,
+	};
 	uint32_t unsignalled = state->unsignalled + length;
-	for (uint32_t i = first; i < length; i += every) {
-		signal_send(&chain[i], posted + i + 1);
+	for (uint32_t i = chain.signal_first; i < length; i += every)
 		unsignalled = length - 1 - i;
-	}
-	struct stride_send *last = &chain[length - 1];
+	state->posted += length;
 	// The last message is signalled, and so is one after which no list would ever fit.
-	if (posted + length == s->lanes[qp].goal || unsignalled + loop->post_list > loop->depth) {
-		signal_send(last, posted + length);
-		unsignalled = 0;
-	}
-	state->posted = posted + length;
-	state->unsignalled = unsignalled;
+	chain.signal_last = state->posted == s->lanes[qp].goal || unsignalled + loop->post_list > loop->depth;
+	state->unsignalled = chain.signal_last ? 0 : unsignalled;
 
-	struct ibv_send_wr *refused;
-	last->wr.next = NULL;
-	int error = stride_post_chain(&s->queue->qps[qp], chain, &refused);
-	last->wr.next = &last[1].wr;
-	last->wr.send_flags &= ~IBV_SEND_SIGNALED;
-	for (uint32_t i = first; i < length; i += every)
-		chain[i].wr.send_flags &= ~IBV_SEND_SIGNALED;
+	int error = post_list(&s->poster, &chain);
 	return error ? stride_refused(s->queue, error, loop->message, qp) : STRIDE_DONE;
 }
 
@@ -146,21 +122,14 @@ static inline enum stride_outcome take_receives(struct stream *s, uint32_t qp, i
 {
 	const struct stride_loop *loop = &s->loop;
 	struct stride_qp_state *state = &s->states[qp];
+	const uint64_t first = state->received;
 	if (loop->receives) {
-		const uint64_t base = state->exposed - loop->receive_prefix, first = state->received;
-		const uint64_t step = loop->slot_bytes, mask = loop->slots - 1;
-		// Only the Go loop reads a receive's ID, to verify the data.
-		for (int i = 0; i < count; i++)
-			s->receives[i].sge.addr = base + ((first + i) & mask) * step;
 		state->received += count;
 		s->arrived += count;
 	} else {
 		state->limit += (uint64_t)count * loop->credit_worth;
 	}
-	struct ibv_recv_wr *refused;
-	s->receives[count - 1].wr.next = NULL;
-	int error = stride_post_receives(s->queue, qp, s->receives, &refused);
-	s->receives[count - 1].wr.next = &s->receives[count].wr;
+	int error = post_receives(&s->poster, qp, first, count);
 	return error ? stride_refused(s->queue, error, loop->data_receive, qp) : STRIDE_DONE;
 }
 
@@ -175,44 +144,31 @@ static inline void take_sends(struct stream *s, uint32_t qp, int count, uint64_t
 		close_lane(s);
 }
 
-// run_length counts the completions at the front that differ only in their ID.
-static inline int run_length(const struct ibv_wc *wc, int count)
-{
-	int run = 1;
-	while (run < count && wc[run].qp_num == wc->qp_num && wc[run].status == wc->status && wc[run].opcode == wc->opcode)
-		run++;
-	return run;
-}
-
 // blame prefers a failed completion to a refused post: a failed QP may refuse the receives that
 // are posted ahead of its failure's turn.
-static enum stride_outcome blame(struct stream *s, const struct ibv_wc *completions, int count)
+static enum stride_outcome blame(struct stream *s, struct reaped *reaped, int at, int count)
 {
-	for (int i = 0; i < count; i++) {
-		if (completions[i].status != IBV_WC_SUCCESS) {
-			stride_fail(s->queue, &completions[i], count - i);
+	for (struct run run; at < count; at += run.count)
+		if (!take_run(s->queue, reaped, at, count, true, &run))
 			return STRIDE_POLL_FAILED;
-		}
-	}
 	return STRIDE_POST_FAILED;
 }
 
-static inline enum stride_outcome take(struct stream *s, const struct ibv_wc *completions, int count)
+static inline enum stride_outcome take(struct stream *s, struct reaped *reaped, int count)
 {
-	for (int i = 0, run; i < count; i += run) {
-		const struct ibv_wc *wc = &completions[i];
-		if (__builtin_expect(wc->status != IBV_WC_SUCCESS, 0))
-			return blame(s, wc, count - i);
-		uint32_t qp = stride_qp_index(s->queue, wc->qp_num);
-		run = run_length(wc, count - i);
-		if (!(wc->opcode & IBV_WC_RECV))
-			take_sends(s, qp, run, wc[run - 1].wr_id);
-		else if (take_receives(s, qp, run))
-			return blame(s, wc, count - i);
+	for (int at = 0; at < count;) {
+		struct run run;
+		if (!take_run(s->queue, reaped, at, count, true, &run))
+			return STRIDE_POLL_FAILED;
+		at += run.count;
+		if (!run.received)
+			take_sends(s, run.qp, run.count, run.id);
+		else if (take_receives(s, run.qp, run.count))
+			return blame(s, reaped, at, count);
 		if (s->loop.posts)
-			list(s, qp);
-		else if (return_credit(s, qp))
-			return blame(s, wc, count - i);
+			list(s, run.qp);
+		else if (return_credit(s, run.qp))
+			return blame(s, reaped, at, count);
 	}
 	stride_publish(&s->meter->completed, s->completed);
 	stride_publish(&s->meter->arrived, s->arrived);
@@ -261,19 +217,19 @@ static inline bool done(const struct stream *s)
 
 static enum stride_outcome run(struct stream *s)
 {
-	struct ibv_wc completions[STRIDE_REAP];
+	struct reaped reaped;
 	s->meter->started = now(s);
 	while (!done(s)) {
 		bool posting = s->head != s->tail;
 		enum stride_outcome outcome = post(s);
 		if (outcome)
 			return outcome;
-		int count = stride_reap(s->queue, completions, STRIDE_REAP);
+		int count = reap(s->queue, &reaped, STRIDE_REAP);
 		if (count < 0) {
 			s->queue->error = EIO;
 			return STRIDE_POLL_FAILED;
 		}
-		if (count && (outcome = take(s, completions, count)))
+		if (count && (outcome = take(s, &reaped, count)))
 			return outcome;
 		// After a full poll more are probably waiting, so the clock can wait too.
 		if (count < STRIDE_REAP || !s->timed)
@@ -295,16 +251,11 @@ static enum stride_outcome run(struct stream *s)
 	return STRIDE_DONE;
 }
 
-static void build(struct stream *s, uint32_t sends)
+static void open_lanes(struct stream *s)
 {
 	const struct stride_loop *loop = &s->loop;
-	for (int i = 0; i < STRIDE_REAP; i++)
-		stride_build_receive(&s->receives[i], loop->receives ? &loop->data_receive : &loop->credit_receive);
 	if (!loop->posts)
 		return;
-	for (uint32_t i = 0; i < sends; i++)
-		stride_build_send(s->queue, &s->sends[i], &loop->message);
-	stride_aim(s->queue, loop, 0, s->states, 0, s->sends, sends);
 	s->open = s->queue->qp_count;
 	for (uint32_t qp = 0; qp < s->open; qp++) {
 		s->lanes[qp].goal = loop->count ? s->states[qp].posted + loop->count : UINT64_MAX;
@@ -312,10 +263,9 @@ static void build(struct stream *s, uint32_t sends)
 	}
 }
 
-enum stride_outcome stride_stream(struct stride_queue *queue, const struct stride_loop *loop,
+static enum stride_outcome stream(struct stride_queue *queue, const struct stride_loop *loop,
 				  struct stride_qp_state *states, struct stride_meter *meter)
 {
-	const uint32_t sends = loop->slots + loop->post_list;
 	struct stream s = {
 		.queue = queue,
 		.loop = *loop,
@@ -324,16 +274,15 @@ enum stride_outcome stride_stream(struct stride_queue *queue, const struct strid
 		.lanes = calloc(queue->qp_count, sizeof *s.lanes),
 		.ready = calloc(queue->by_number_mask + 1, sizeof *s.ready),
 		.ready_mask = queue->by_number_mask,
-		.sends = calloc(sends, sizeof *s.sends),
 	};
 	enum stride_outcome outcome = STRIDE_NO_MEMORY;
-	if (s.lanes && s.ready && s.sends) {
-		build(&s, sends);
+	if (open_poster(&s.poster, queue, &s.loop, states) && s.lanes && s.ready) {
+		open_lanes(&s);
 		outcome = run(&s);
 		time_arrivals(&s);
 	}
 	free(s.lanes);
 	free(s.ready);
-	free(s.sends);
+	close_poster(&s.poster);
 	return outcome;
 }
