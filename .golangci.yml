@@ -94,7 +94,7 @@ linters:
           allow: [*latency, &rdma stride/internal/rdma$, &wire stride/internal/rdma/iwarp/wire$]
         mechanisms:
           <<: *layer
-          files: ["**/internal/{engine,host,control}/*.go", "!$test"]
+          files: ["**/internal/{engine,host,control,ttl}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *textfile, &version stride/internal/version$, *rdma]
         devices:
           <<: *layer
@@ -122,13 +122,18 @@ linters:
           allow: [*spec, *result, *latency, *textfile, *rdma, *engine, *host, *control, *devices, *inventory,
                   &route stride/internal/route$, *diagnose, &tuning stride/internal/tuning$, &gpu stride/internal/gpu$,
                   *pattern, &plan stride/internal/fabric/plan$, &protocol stride/internal/agent/protocol$,
-                  &gds stride/internal/gds$]
+                  &gds stride/internal/gds$, &ttl stride/internal/ttl$]
         hosts:
           <<: *layer
           files: ["**/internal/{cluster,serve,flow}/*.go", "!$test"]
           allow: [*spec, *result, *rdma, *engine, *host, *control, *inventory, *route, *diagnose, *hostlist, *plan,
                   &launch stride/internal/launch$, *protocol, &agent stride/internal/agent$,
                   &cluster stride/internal/cluster$]
+        topology:
+          <<: *layer
+          files: ["**/internal/{topology,topology/*}/*.go", "!$test"]
+          allow: [*result, *textfile, *tree, *rdma, *host, *ttl, *route, *hostlist, *protocol, *cluster,
+                  &flow stride/internal/flow$, &topology stride/internal/topology$]
         pair:
           <<: *layer
           files: ["**/internal/pair/*.go", "!$test"]
@@ -145,7 +150,7 @@ linters:
           files: ["**/internal/{fabric,fabric/precheck,fabric/scan,fabric/planrun}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *rdma, *engine, *host, *route, *diagnose, *tuning, *hostlist, *pattern,
                   *control, *plan, &isolate stride/internal/fabric/isolate$, *protocol, *cluster,
-                  &flow stride/internal/flow$, &fabric stride/internal/fabric$, *inventory,
+                  *flow, *topology, stride/internal/topology/, &fabric stride/internal/fabric$, *inventory,
                   stride/internal/fabric/precheck$]
         suites:
           <<: *layer
@@ -184,4 +189,5 @@ linters:
             - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
             - "!**/internal/fabric/{hostlist,pattern,plan,isolate,precheck,scan,planrun}/*.go"
             - "!**/internal/{pairing,doctor,tuner}/*.go"
+            - "!**/internal/{ttl,topology,topology/*}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,cluster,flow}/*.go"
