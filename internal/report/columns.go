@@ -120,6 +120,11 @@ func wholePercent(value float64) string { return fmt.Sprintf("%.0f", value) }
 
 // catalog lists every column, in the order that CSV has them.
 func catalog(units Units) []field {
+	fields := pointFields(units)
+	return append(fields, scanFields(fields)...)
+}
+
+func pointFields(units Units) []field {
 	return slices.Concat(
 		identityFields(),
 		bandwidthFields(units.bandwidth),

@@ -40,8 +40,10 @@ type Console struct {
 	noticeShown, printed bool
 	// deferred holds the tests that wait until all pairs of hosts are done. They measure at once, and
 	// their rows would be mixed, so only the first pair is shown as it goes.
-	deferred map[string]bool
-	err      error
+	// A scan's tests wait too, until scanAnswered: its verdict and faults come first.
+	deferred     map[string]bool
+	scanAnswered bool
+	err          error
 }
 
 // NewConsole shows results on the first writer, which may be nil, and all else on the second.
@@ -128,7 +130,8 @@ func (c *Console) separate() {
 
 // TestStarted prints where and how a test runs, in full only the first time.
 func (c *Console) TestStarted(run *result.Run, test *result.Test) {
-	if c.recorded == nil && test.Pair != nil && test.Pair.Number > 1 {
+	isLaterPair := c.recorded == nil && test.Pair != nil && test.Pair.Number > 1
+	if isLaterPair || isScanTest(test) && !c.scanAnswered {
 		c.deferred[test.Name] = true
 		return
 	}
@@ -231,6 +234,11 @@ func (c *Console) PointEnded(run *result.Run, point *result.Point) {
 	}
 	kept := *point
 	kept.Intervals = nil
+	if run.Scan != nil && kept.Fabric != nil {
+		// Its ports are listed. The slowest flow between two hosts would show collisions as faults.
+		kept.Fabric = new(*kept.Fabric)
+		kept.Fabric.Heat = nil
+	}
 	c.points = append(c.points, &kept)
 	c.print(c.table.add(run, point))
 }
@@ -307,7 +315,8 @@ func (c *Console) drawing() (text string) {
 
 // Found prints a finding, once the table in progress has ended.
 func (c *Console) Found(finding result.Finding) {
-	if c.rows && len(c.points) > 0 {
+	awaitsAnswer := !c.scanAnswered && (finding.Test == result.ScanTest || c.deferred[result.ScanTest])
+	if c.rows && (len(c.points) > 0 || awaitsAnswer) {
 		c.held = append(c.held, finding)
 		return
 	}
@@ -335,18 +344,23 @@ func (c *Console) tellFailures(run *result.Run, cause error) {
 // Finish prints what is left and the verdict. cause is the error that the command ends with, if
 // any. It returns the first error in writing results.
 func (c *Console) Finish(run *result.Run, cause error) error {
+	isScan := c.deferred[result.ScanTest] || run.Faults != nil || run.Scan != nil
+	if isScan {
+		c.leadWithScan(run)
+	}
+	c.scanAnswered = true
 	c.showDeferred(run)
 	c.endTable()
 	c.progress.erase()
 	if summary := summaryTable(run, c.style.Units); summary.Rows != nil && len(c.style.Columns) == 0 {
 		c.print("\n" + summary.text(c.results.Width))
 	}
-	for _, table := range fabricVerdicts(run) {
+	if table := prechecksTable(run); table.Rows != nil {
 		c.separate()
 		c.print(table.text(c.results.Width))
 	}
 	c.tellFailures(run, cause)
-	if run.Verdict == "" {
+	if run.Verdict == "" || isScan {
 		return c.err
 	}
 	if c.rows {

@@ -250,33 +250,19 @@ func fabricDrawing(screen Screen, point *result.Point, style Style) (text string
 	return text
 }
 
-// fabricVerdicts is a run's prechecks and faults, where it has any.
-func fabricVerdicts(run *result.Run) []Table {
-	prechecks := Table{Title: "Prechecks", Columns: Columns("Status", "Check", "Hosts", "Evidence")}
+// prechecksTable has no rows where the run had no prechecks.
+func prechecksTable(run *result.Run) Table {
+	if len(run.Prechecks) == 0 {
+		return Table{}
+	}
+	table := Table{Title: "Prechecks", Columns: Columns("Status", "Check", "Hosts", "Evidence")}
 	for _, check := range run.Prechecks {
-		prechecks.Add(check.Status, check.Name, check.Hosts, check.Evidence)
+		table.Add(check.Status, check.Name, check.Hosts, check.Evidence)
 		for _, line := range describePorts(check.Ports) {
-			prechecks.Notes = append(prechecks.Notes, "Ports: "+line)
+			table.Notes = append(table.Notes, "Ports: "+line)
 		}
 	}
-	faults := Table{Title: "Faults", Columns: Columns("Fault", "Where", "Direction", "Evidence")}
-	for _, fault := range run.Faults {
-		where := joined(" to ", joined("/", fault.Host, fault.Device), joined("/", fault.Peer, fault.PeerDevice))
-		faults.Add(string(fault.Kind), cmp.Or(where, railLabel(fault.Rail)), fault.Direction, fault.Message)
-	}
-	tables := []Table{prechecks, shortened(faults, mostRows)}
-	return slices.DeleteFunc(tables, func(table Table) bool { return table.Rows == nil })
-}
-
-// railLabel says where a fault lies that is no one host's.
-func railLabel(rail string) string {
-	switch rail {
-	case result.EveryRail:
-		return "every host"
-	case result.DeadRail:
-		return "a whole rail"
-	}
-	return "rail " + rail
+	return table
 }
 
 func (l *sampleList) addFabric(f *result.Fabric, labels []string) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"stride/internal/result"
+	"stride/internal/spec"
 )
 
 // heat is a point's heat map as rows of cells, from each host to each other.
@@ -20,16 +21,37 @@ type heatCell struct{ Mark, Tip string }
 
 const noFlow, failedFlow = ".", "X"
 
-// heatOf is the zero value where there is nothing to draw.
-func heatOf(point *result.Point, unit Unit) heat {
-	source := orZero(orZero(point.Fabric).Heat)
+// heatCellsOf is empty where a heat map would say nothing, or mislead.
+func heatCellsOf(point *result.Point) []result.HeatCell {
+	fabric := orZero(point.Fabric)
+	source := orZero(fabric.Heat)
 	side := len(source.Hosts)
-	fastest := 0.0
-	if side < 2 || side > result.MaxHeatSide || len(source.Cells) == 0 {
-		return heat{}
+	// Retests run few at a time, so a bad host can be faster in them than a good one was at first.
+	isRetest := isScan(point) && point.Test != result.ScanTest
+	if side < 2 || side > result.MaxHeatSide || len(source.Cells) < 2 || isRetest {
+		return nil
 	}
-	for _, cell := range source.Cells {
-		fastest = max(fastest, cell.Gbps)
+	if fabric.Pattern == spec.Halo3D || fabric.Pattern == spec.HPL {
+		// Their flows differ in size by design, and so in rate. Only a failure says anything.
+		return slices.DeleteFunc(slices.Clone(source.Cells), func(cell result.HeatCell) bool { return !cell.Failed })
+	}
+	return source.Cells
+}
+
+func fastestCell(point *result.Point) (gbps float64) {
+	for _, cell := range heatCellsOf(point) {
+		gbps = max(gbps, cell.Gbps)
+	}
+	return gbps
+}
+
+// heatOf marks cells in tenths of fastest. It is the zero value where there is nothing to draw.
+func heatOf(point *result.Point, unit Unit, fastest float64) heat {
+	source := orZero(orZero(point.Fabric).Heat)
+	source.Cells = heatCellsOf(point)
+	side := len(source.Hosts)
+	if len(source.Cells) == 0 {
+		return heat{}
 	}
 	drawn := heat{Title: "Host by host at " + showSize(point.SizeBytes), Hosts: source.Hosts}
 	if fastest > 0 {
@@ -75,7 +97,7 @@ var heatInks = map[string]Ink{
 }
 
 func heatText(screen Screen, point *result.Point, unit Unit) string {
-	drawn := heatOf(point, unit)
+	drawn := heatOf(point, unit, fastestCell(point))
 	if drawn.Rows == nil {
 		return ""
 	}
@@ -113,13 +135,19 @@ func heatText(screen Screen, point *result.Point, unit Unit) string {
 	return out.String() + paragraph("", drawn.Title+". "+drawn.Caption, screen.Width)
 }
 
-// heatsOf draws the newest point of each of a section's first few series, at its largest size.
+// heatsOf draws the newest point of each of a section's last few series, at its largest size and on one scale.
 func heatsOf(section []*series, unit Unit) []heat {
 	const most = 4
+	largest := func(s *series) *result.Point { return s.latest(slices.Max(s.sizes())).Point }
+	shown := section[max(0, len(section)-most):]
+	fastest := 0.0
+	for _, s := range shown {
+		fastest = max(fastest, fastestCell(largest(s)))
+	}
 	var heats []heat
-	for _, s := range section[:min(len(section), most)] {
-		drawn := heatOf(s.latest(slices.Max(s.sizes())).Point, unit)
-		if drawn.Rows == nil {
+	for _, s := range shown {
+		drawn := heatOf(largest(s), unit, fastest)
+		if drawn.Rows == nil || s.latest(s.sizes()[0]).run.Scan != nil {
 			continue
 		}
 		if len(section) > 1 {

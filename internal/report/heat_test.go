@@ -30,7 +30,7 @@ func TestHeatMapInEveryForm(t *testing.T) {
 		}},
 	}
 	for format, wants := range map[Format][]string{
-		Text:     {" 0 .  9  .\n", " 1 9  .  X\n", " 2 2  .  .\n", "tenths of 400.00 Gb/s", "outbound   it is slow"},
+		Text:     {" 0 .  9  .\n", " 1 9  .  X\n", " 2 2  .  .\n", "tenths of 400.00 Gb/s", "(slow)\n  it is slow"},
 		HTML:     {`<td class="heat9" title="b to a: 390.00 Gb/s">9</td>`, `class="heatX"`, "it is slow"},
 		Markdown: {"it is slow"},
 	} {

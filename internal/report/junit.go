@@ -134,6 +134,7 @@ func casesOf(run *result.Run) []Case {
 			Message: check.Message,
 		})
 	}
+	cases = append(cases, scanCases(run)...)
 	// A run can go wrong outside any test or limit, and must not then read as all green.
 	causes := []string{}
 	for _, finding := range run.Findings {

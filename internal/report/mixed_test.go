@@ -31,9 +31,9 @@ func TestAMixedSuiteIsShownInOrderAndSummedUpWhole(t *testing.T) {
 }
 
 func TestAFaultOfNoHostSaysWhereItLies(t *testing.T) {
-	for rail, want := range map[string]string{"2": "rail 2", "all": "every host", "dead": "a whole rail"} {
+	for rail, want := range map[string]string{"2": "rail 2", "all": "every host", "dead": "dead rail"} {
 		run := &result.Run{Faults: []result.Fault{{Kind: result.NoPort, Rail: rail}}}
-		if got := fabricVerdicts(run)[0].Rows[0][1]; got != want {
+		if got := faultsTable(run).Rows[0][2]; got != want {
 			t.Errorf("rail %q reads %q, want %q", rail, got, want)
 		}
 	}

@@ -106,7 +106,10 @@ func writePage(w io.Writer, report Runs, style Style) error {
 		p.Builtin = builtinNotice
 	}
 	for _, run := range newest {
-		for _, table := range fabricVerdicts(run) {
+		for _, table := range []Table{prechecksTable(run), faultsTable(run)} {
+			if table.Rows == nil {
+				continue
+			}
 			if len(runs) > 1 {
 				table.Title += " · " + runTitle(run)
 			}

@@ -1,11 +1,13 @@
 package report
 
 import (
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 
 	"stride/internal/result"
 )
@@ -19,46 +21,46 @@ type Sample struct {
 	Value  float64
 }
 
-var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
-func (s Sample) series() string {
-	var pairs []string
+func (s Sample) metric() *dto.Metric {
+	metric := &dto.Metric{Gauge: &dto.Gauge{Value: &s.Value}}
 	for pair := range slices.Chunk(s.Labels, 2) {
 		if pair[1] != "" {
-			pairs = append(pairs, pair[0]+`="`+labelEscapes.Replace(Clean(pair[1]))+`"`)
+			metric.Label = append(metric.Label, &dto.LabelPair{Name: &pair[0], Value: new(Clean(pair[1]))})
 		}
 	}
-	if pairs == nil {
-		return "stride_" + s.Name
-	}
-	return "stride_" + s.Name + "{" + strings.Join(pairs, ",") + "}"
+	return metric
 }
 
 // writePrometheus writes what node_exporter's textfile collector accepts: no timestamps, each
 // metric in one block, and each series once, with its last value.
 func writePrometheus(w io.Writer, samples []Sample) error {
-	var metrics []Sample
-	seriesOf := map[string][]string{}
-	values := map[string]float64{}
+	var names []string
+	families := map[string]*dto.MetricFamily{}
+	known := map[string]*dto.Metric{}
 	for _, sample := range samples {
-		if seriesOf[sample.Name] == nil {
-			metrics = append(metrics, sample)
+		name := "stride_" + sample.Name
+		if families[name] == nil {
+			names = append(names, name)
+			families[name] = &dto.MetricFamily{Name: &name, Help: &sample.Help, Type: dto.MetricType_GAUGE.Enum()}
 		}
-		series := sample.series()
-		if _, seen := values[series]; !seen {
-			seriesOf[sample.Name] = append(seriesOf[sample.Name], series)
+		metric := sample.metric()
+		series := name
+		for _, label := range metric.GetLabel() {
+			series += "\n" + label.GetName() + "=" + label.GetValue() // clean text has no line end
 		}
-		values[series] = sample.Value
+		if earlier := known[series]; earlier != nil {
+			earlier.Gauge = metric.GetGauge()
+			continue
+		}
+		known[series] = metric
+		families[name].Metric = append(families[name].Metric, metric)
 	}
-	var out strings.Builder
-	for _, metric := range metrics {
-		fmt.Fprintf(&out, "# HELP stride_%s %s\n# TYPE stride_%[1]s gauge\n", metric.Name, metric.Help)
-		for _, series := range seriesOf[metric.Name] {
-			fmt.Fprintf(&out, "%s %s\n", series, exact(values[series]))
+	for _, name := range names {
+		if _, err := expfmt.MetricFamilyToText(w, families[name]); err != nil {
+			return err
 		}
 	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	return nil
 }
 
 type sampleList []Sample
@@ -82,7 +84,8 @@ func samplesOf(run *result.Run) []Sample {
 	tests := testsOf(run)
 	ofRun := slices.Concat([]string{"label", run.Label}, runEndLabels(run))
 	whole := ofRun
-	if len(tests) == 1 {
+	// A scan has retests only now and then, and its series must not change their labels with that.
+	if len(tests) == 1 || len(tests) > 1 && isScanTest(tests[0].Test) {
 		whole = slices.Concat(ofRun, []string{"test", tests[0].OwnName()})
 	}
 	list.add("run_start_timestamp_seconds", "When the run started.", float64(run.Started.Unix()), whole)
@@ -117,6 +120,7 @@ func samplesOf(run *result.Run) []Sample {
 		list.add("limit_passed", "1 if the point met the limit.", oneIf(check.Verdict == result.Pass),
 			slices.Concat(ofTest[check.Test], pointLabels(check.SizeBytes, check.Repeat)), "limit", check.Limit)
 	}
+	list.addScan(run, ofRun)
 	return list
 }
 

@@ -105,10 +105,14 @@ func (t testPoints) table(run *result.Run, style Style) Table {
 	return table
 }
 
-// pointsCSV has the same columns whatever was measured, so that files can be joined.
+// pointsCSV has the same columns whatever was measured, so that files can be joined. A scan's has more after them.
 func pointsCSV(run *result.Run, style Style) Table {
 	units := style.Units.or(documentUnits)
-	fields := slices.DeleteFunc(catalog(units), func(f field) bool { return f.name == "cpu" })
+	fields := slices.DeleteFunc(pointFields(units), func(f field) bool { return f.name == "cpu" })
+	isScan := run.Scanned() != nil || run.Faults != nil
+	if isScan {
+		fields = append(fields, scanFields(fields)...)
+	}
 	if len(style.Columns) > 0 {
 		fields, _ = pickFields(style.Columns, units) // checked by CheckStyle
 	}
@@ -116,7 +120,12 @@ func pointsCSV(run *result.Run, style Style) Table {
 	for i := range run.Points {
 		rows = append(rows, rowsOf(run, &run.Points[i], true)...)
 	}
-	return tableOf(rows, fields, true)
+	table := tableOf(rows, fields, true)
+	tellsRowsApart := func(f field) bool { return f.name == "part" || slices.Contains(scanKeys, f.name) }
+	if isScan && slices.ContainsFunc(fields, tellsRowsApart) {
+		addScanRows(&table, run)
+	}
+	return table
 }
 
 func runTitle(run *result.Run) string {
@@ -156,8 +165,13 @@ func runTables(run *result.Run, style Style) []Table {
 	if usesBuiltin(run) {
 		summary.Notes = append(summary.Notes, builtinNotice)
 	}
-	tables := []Table{summary, checksTable(run.Checks), findingsTable(run.Findings), summaryTable(run, style.Units)}
-	tables = append(tables, fabricVerdicts(run)...)
+	if coverage := coverageLine(run); coverage != "" {
+		summary.Notes = append(summary.Notes, "Coverage: "+coverage)
+	}
+	tables := []Table{
+		summary, faultsTable(run), checksTable(run.Checks), findingsTable(run.Findings),
+		summaryTable(run, style.Units), prechecksTable(run), portsTable(run.Scanned(), style.Units, mostRows),
+	}
 	for _, test := range testsOf(run) {
 		table := test.table(run, style)
 		table.Title = testTitle(test.Test)
@@ -220,8 +234,11 @@ func checksTable(checks []result.Check) Table {
 	return table
 }
 
-// CheckSummary counts the limits of a run by how they came out. It is empty where there were none.
+// CheckSummary names a run's faults, or counts its limits by how they came out. It is empty where it has neither.
 func CheckSummary(run *result.Run) string {
+	if len(run.Faults) > 0 {
+		return faultSummary(run)
+	}
 	counts := map[result.Verdict]int{}
 	for _, check := range run.Checks {
 		counts[check.Verdict]++

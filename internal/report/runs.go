@@ -73,11 +73,10 @@ func (r Runs) Render(w io.Writer, format Format, style Style) error {
 		case JSON, YAML:
 			// Data is all that they need.
 		case CSV:
-			table := pointsCSV(run, style)
-			if i > 0 {
-				table.Rows = append(document.Tables[0].Rows, table.Rows...)
+			if i == 0 {
+				document.Tables = []Table{{}}
 			}
-			document.Tables = []Table{table}
+			document.Tables[0].extend(pointsCSV(run, style))
 		case Prometheus:
 			document.Samples = append(document.Samples, samplesOf(run)...)
 		case JUnit:

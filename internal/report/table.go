@@ -149,6 +149,30 @@ func (t Table) withoutEmptyColumns() Table {
 	return t.only(keys)
 }
 
+// extend adds another table's rows, and the columns that only it has.
+func (t *Table) extend(other Table) {
+	places := make([]int, len(other.Columns))
+	for i, column := range other.Columns {
+		inSamePlace := i < len(t.Columns) && t.Columns[i].key() == column.key()
+		switch {
+		case inSamePlace:
+			places[i] = i
+		case t.index(column.key()) >= 0:
+			places[i] = t.index(column.key())
+		default:
+			places[i] = len(t.Columns)
+			t.Columns = append(t.Columns, column)
+		}
+	}
+	for _, row := range other.Rows {
+		cells := make([]string, len(t.Columns))
+		for i, cell := range row {
+			cells[places[i]] = cell
+		}
+		t.Add(cells...)
+	}
+}
+
 // flatten makes one table of several, as CSV needs: all their columns, after one for the title.
 func flatten(tables []Table) Table {
 	tables = slices.DeleteFunc(slices.Clone(tables), func(t Table) bool { return len(t.Columns) == 0 })

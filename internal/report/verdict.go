@@ -26,12 +26,20 @@ func FindingText(screen Screen, finding result.Finding) string {
 	return text
 }
 
-// verdictText lists the limits that were not met, or all of them where they are few.
-func verdictText(screen Screen, run *result.Run) string {
+// limitsText lists the limits that were not met, or all of them where they are few.
+func limitsText(screen Screen, checks []result.Check) string {
 	const few, most = 5, 30 // so that the verdict stays on one screen
-	text := limitsInBrief(run.Checks, few, most).text(screen.Width)
+	return limitsInBrief(checks, few, most).text(screen.Width)
+}
+
+func verdictHeadline(screen Screen, run *result.Run) string {
 	inks := map[result.Verdict]Ink{result.Pass: Green, result.Fail: Red}
-	return text + screen.Paint(cmp.Or(inks[run.Verdict], Yellow), "Verdict: "+Clean(verdictLine(run))) + "\n"
+	text := strings.TrimSuffix(paragraph("Verdict: ", verdictLine(run), screen.Width), "\n")
+	return screen.Paint(cmp.Or(inks[run.Verdict], Yellow), text) + "\n"
+}
+
+func verdictText(screen Screen, run *result.Run) string {
+	return limitsText(screen, run.Checks) + verdictHeadline(screen, run)
 }
 
 // summaryTable gathers what a suite or its repeats have scattered. It is empty where that is one row.

@@ -65,7 +65,7 @@ func TestLongNamesFit(t *testing.T) {
 	}
 
 	text := render(t, Result{run}, Text, Style{Explain: true})
-	contains(t, text, "Client a"+longHost[1:], "JCT ms", "Pauses received", "Retries", "Faults")
+	contains(t, text, "Client a"+longHost[1:], "JCT ms", "Pauses received", "Retries", "Fault 1")
 	fits(t, text, Width)
 	fits(t, Runs{Groups: []Group{{longHost, []*result.Run{run}}}}.Summary().String(), Width)
 }
