@@ -31,6 +31,7 @@ func addJobFlags(cmd *cobra.Command, others ...*spec.Option) *spec.Spec {
 	isSize := func(option *spec.Option) bool { return option == size }
 	target := addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(plan.Options, others), isSize)...)
 	cmd.Flags().VarP(sizeFlag{optionFlag{size, target, cmd}}, spec.Size.Name, spec.Size.Short, size.Help)
+	allowSweeps(cmd)
 	return target
 }
 
@@ -113,6 +114,14 @@ func (p *planFlags) planToRun(cmd *cobra.Command, args, beside []string) (*plan.
 
 // planOfFlags is a plan of the command line's job and those beside it, which take only their own flags.
 func planOfFlags(first spec.Spec, beside []string) (*plan.Plan, error) {
+	specs, err := jobsOfFlags(first, beside)
+	if err != nil {
+		return nil, err
+	}
+	return plan.FromSpecs(specs...)
+}
+
+func jobsOfFlags(first spec.Spec, beside []string) ([]spec.Spec, error) {
 	specs := []spec.Spec{first}
 	for _, job := range beside {
 		parser := &cobra.Command{Use: "stride fabric run"}
@@ -129,5 +138,5 @@ func planOfFlags(first spec.Spec, beside []string) (*plan.Plan, error) {
 		}
 		specs = append(specs, *s)
 	}
-	return plan.FromSpecs(specs...)
+	return specs, nil
 }

@@ -38,17 +38,17 @@ With --hosts it measures DIR on each of those hosts in turn, and not on this one
 		spec.WarmUp.Option:    "uncounted I/O before each point (default 100ms)",
 		spec.HugePages.Option: "put the host buffers on huge pages, so that an I/O has fewer segments",
 	})
+	allowSweeps(cmd)
 	cmd.Flag("all").Hidden = true // its smallest sizes are no direct I/O
 	l := addLaunchFlags(cmd)
 	putFirst(cmd, "gpu size threads huge-pages hosts")
 	recording := addRecordingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		asked := spec.Dir.Set(*options, args[0])
-		job := gds.NewJob("", asked)
-		if err := job.Validate(); err != nil {
+		tests, measure, err := storageTests(asked)
+		if err != nil {
 			return err
 		}
-		measure := func(ctx context.Context, rec *result.Recorder) error { return job.Run(ctx, rec, host.System{}) }
 		if l.isAsked() {
 			if err := l.resolve(nil); err != nil {
 				return err
@@ -56,12 +56,29 @@ With --hosts it measures DIR on each of those hosts in turn, and not on this one
 		}
 		if l.leavesThisHost() {
 			measure = func(ctx context.Context, rec *result.Recorder) error {
-				return l.runStorage(ctx, rec, suite.Plan{{Spec: asked}})
+				return l.runStorage(ctx, rec, tests)
 			}
 		}
 		return recording.run(cmd, measure)
 	}
 	return cmd
+}
+
+// storageTests gives the command's tests, and the work of running them on this host.
+func storageTests(asked spec.Spec) (suite.Plan, measurement, error) {
+	if len(asked.Sweeps()) == 0 {
+		job := gds.NewJob("", asked)
+		alone := func(ctx context.Context, rec *result.Recorder) error { return job.Run(ctx, rec, host.System{}) }
+		return suite.Plan{{Spec: asked}}, alone, job.Validate()
+	}
+	set, err := suite.Sweep(asked)
+	if err != nil {
+		return nil, nil, err
+	}
+	inTurn := func(ctx context.Context, rec *result.Recorder) error {
+		return set.Storage.RunStorage(ctx, host.System{}, rec)
+	}
+	return set.Storage, inTurn, nil
 }
 
 // storageOn runs storage tests on this host.

@@ -41,7 +41,7 @@ const mainFlagsKey = "main flags"
 
 // putFirst names the flags that matter most to cmd, whose help is then in sections.
 func putFirst(cmd *cobra.Command, names string) {
-	cmd.Annotations = map[string]string{mainFlagsKey: names}
+	annotate(cmd, mainFlagsKey, names)
 }
 
 // addSection adds commands to parent, under a title in its help.
@@ -173,4 +173,11 @@ func dressLibraryCommands(root *cobra.Command) {
 		topic.InitDefaultHelpFlag()
 		return topic.Help()
 	}
+}
+
+func annotate(cmd *cobra.Command, key, value string) {
+	if cmd.Annotations == nil {
+		cmd.Annotations = map[string]string{}
+	}
+	cmd.Annotations[key] = value
 }

@@ -11,10 +11,10 @@ import (
 	"stride/internal/agent"
 	"stride/internal/control"
 	"stride/internal/devices"
-	"stride/internal/pair"
 	"stride/internal/pairing"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/suite"
 )
 
 var verbSummaries = map[string]string{
@@ -52,6 +52,7 @@ CPUs. Whatever is left out is tuned for the devices; --explain shows what was ch
 		Example: measureExamples(verb, measure),
 	}
 	options := addOptionFlags(cmd, spec.Options()...)
+	allowSweeps(cmd)
 	hideInapplicable(cmd, testOf(spec.Spec{}, verb, measure))
 	putFirst(cmd, "hosts loopback device size all duration iterations qps bidirectional "+
 		"min-bw max-p99 label out explain")
@@ -115,7 +116,8 @@ func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error 
 	if err != nil {
 		return err
 	}
-	if err := test.Validate(); err != nil {
+	job, err := jobOfFlags(test)
+	if err != nil {
 		return err
 	}
 	var work measurement
@@ -125,34 +127,45 @@ func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error 
 			return err
 		}
 		work = func(ctx context.Context, rec *result.Recorder) error {
-			return m.peer.measureOnHosts(ctx, rec, test, pairing.EveryPair(pairing.OneTest(test)))
+			return m.peer.measureOnHosts(ctx, rec, test, pairing.EveryPair(job))
 		}
 	case address == "" && !m.peer.loopback:
 		return m.recording.mirror(cmd, func(ctx context.Context, rec *result.Recorder) error {
 			return m.serveOne(ctx, cmd, rec, test)
 		})
 	default:
-		work = func(ctx context.Context, rec *result.Recorder) error { return m.runClient(ctx, cmd, args, rec, test) }
+		work = func(ctx context.Context, rec *result.Recorder) error { return m.runClient(ctx, cmd, args, rec, job) }
 	}
 	return m.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
 		err := work(ctx, rec)
 		if err != nil && ctx.Err() == nil && len(rec.Run.Tests) == 0 {
-			rec.EndTest(result.Test{Name: test.Name(), Spec: test}, result.Failed, err)
+			for _, unstarted := range job.Tests {
+				rec.EndTest(unstarted, result.Failed, err)
+			}
 		}
 		return err
 	})
 }
 
+// jobOfFlags is the command's test, or one for each of the values that it sweeps.
+func jobOfFlags(test spec.Spec) (pairing.Job, error) {
+	if len(test.Sweeps()) == 0 {
+		return pairing.OneTest(test), test.Validate()
+	}
+	set, err := suite.Sweep(test)
+	if err != nil {
+		return pairing.Job{}, err
+	}
+	return set.JobOf(result.HostPair{}), nil
+}
+
 func (m measuring) runClient(
-	ctx context.Context,
-	cmd *cobra.Command,
-	args []string,
-	rec *result.Recorder,
-	test spec.Spec,
+	ctx context.Context, cmd *cobra.Command, args []string, rec *result.Recorder, job pairing.Job,
 ) error {
 	if !m.peer.loopback {
 		// What is wrong here is said before the wait for the server.
-		if err := agent.Precheck(*m.peer.system, test); err != nil {
+		checkHere := func(test spec.Spec) error { return agent.Precheck(*m.peer.system, test) }
+		if err := job.Precheck(checkHere); err != nil {
 			return err
 		}
 	}
@@ -161,7 +174,7 @@ func (m measuring) runClient(
 		return err
 	}
 	defer func() { _ = client.Close() }() // the result is complete by then
-	return client.Run(ctx, rec, pair.Test{Spec: test})
+	return job.Run(ctx, client, rec)
 }
 
 // serveOne waits for one client, and runs what it asks for.
@@ -170,7 +183,11 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 		tell(cmd, "Limits are judged by the client, so give them there.")
 		test = test.Without(test.Only(spec.Judging).Options()...)
 	}
-	if err := agent.Precheck(*m.peer.system, test); err != nil {
+	if own := test.Only(spec.Local).Sweeps(); len(own) > 0 {
+		return own[0].Errorf("a server takes one value; the client can sweep its own")
+	}
+	choices := test.WithoutSweeps() // the client sends each of a sweep's tests
+	if err := agent.Precheck(*m.peer.system, choices); err != nil {
 		return err
 	}
 	token, err := control.NamedToken(m.peer.launcher.tokenFile)
@@ -196,7 +213,7 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 	if err != nil {
 		return err
 	}
-	return agent.ServeOne(ctx, conn, rec, agent.Options{System: *m.peer.system, Choices: test, Caps: *m.caps})
+	return agent.ServeOne(ctx, conn, rec, agent.Options{System: *m.peer.system, Choices: choices, Caps: *m.caps})
 }
 
 // clientCommand is the command line that matches a waiting server's.

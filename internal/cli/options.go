@@ -22,7 +22,7 @@ func (f optionFlag) Type() string {
 	return f.option.Argument
 }
 
-func (f optionFlag) Set(text string) (err error) {
+func (f optionFlag) Set(text string) error {
 	switch ambiguity := f.option.Ambiguity(text); {
 	case ambiguity == nil:
 	case ambiguity.Likely:
@@ -30,8 +30,28 @@ func (f optionFlag) Set(text string) (err error) {
 	default:
 		warn(f.cmd, ambiguity.Error())
 	}
-	*f.target, err = f.target.Parse(f.option.Name, text)
-	return err
+	parsed, err := f.target.ParseSweep(f.option.Name, text)
+	if err != nil {
+		return err
+	}
+	if len(parsed.Sweeps()) > 0 && f.cmd.Annotations[sweepsKey] == "" {
+		return f.option.Errorf("%s takes one value, not a list or range", f.cmd.CommandPath())
+	}
+	*f.target = parsed
+	return nil
+}
+
+// sweepsKey is the annotation of a command that runs its test once for each value of a list.
+const sweepsKey = "sweeps"
+
+// sweepHelp is for the commands that have that annotation.
+const sweepHelp = `An option that takes a number also takes a list or range of them, such as -q 1,2,4 or -q 1:64, which
+doubles. Each value is measured in turn, and they share one table.`
+
+// allowSweeps lets the command's numeric options take lists.
+func allowSweeps(cmd *cobra.Command) {
+	annotate(cmd, sweepsKey, "true")
+	cmd.Long += "\n\n" + sweepHelp
 }
 
 // addOptionFlags gives cmd a flag for each option, and returns the spec that they fill in.

@@ -51,7 +51,7 @@ func (p *peer) resolveHosts(fewest int) error {
 func (p *peer) measureOnHosts(
 	ctx context.Context, rec *result.Recorder, flags spec.Spec, jobOf func(result.HostPair) pairing.Job,
 ) error {
-	return p.launcher.withAgents(ctx, flags, func(hosts *cluster.Cluster) error {
+	return p.launcher.withAgents(ctx, flags.WithoutSweeps(), func(hosts *cluster.Cluster) error {
 		return pairing.Measure(ctx, hosts, rec, jobOf)
 	})
 }

@@ -39,6 +39,7 @@ func addPlanningFlags(cmd *cobra.Command) *planning {
 	p.peer = addPeerFlags(cmd)
 	p.recording = addRecordingFlags(cmd)
 	p.flags = addOptionFlags(cmd, spec.Options()...)
+	allowSweeps(cmd)
 	return p
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"stride/internal/fabric/plan"
 	"stride/internal/spec"
 	"stride/internal/suite"
 )
@@ -146,16 +147,27 @@ func parseTest(cmd *cobra.Command, args []string) (test suite.Addition, err erro
 	case len(operands) > 0:
 		return test, fmt.Errorf("a plan is a suite already; keep it with: stride suite import %.200s", operands[0])
 	default:
-		tests, err := planOfFlags(options.spec, options.beside)
-		if err != nil {
+		if test.Jobs, err = jobsToSave(options); err != nil {
 			return test, err
 		}
-		test.Jobs = tests.Tests[0].JobsWithPorts()
 	}
 	if options.others != nil {
 		tell(cmd, "Not saved, since a suite holds only the tests: %s", strings.Join(options.others, ", "))
 	}
 	return test, nil
+}
+
+// jobsToSave gives a fabric command's jobs with their sweeps as they were typed.
+func jobsToSave(options commandOptions) (jobs []plan.Job, err error) {
+	specs, err := jobsOfFlags(options.spec, options.beside)
+	if err != nil {
+		return nil, err
+	}
+	for _, asked := range specs {
+		jobs = append(jobs, plan.Job{Spec: asked.Merge(plan.PortsOf(options.spec))})
+	}
+	_, err = plan.FromSpecs(specs...)
+	return jobs, err
 }
 
 func readOptions(target *cobra.Command, args []string) (options commandOptions, err error) {

@@ -81,7 +81,7 @@ func planCase(c *cluster.Cluster, workloads plan.Case) ([]*job, error) {
 
 func (j *job) test(name string) result.Test {
 	oneMachine := !slices.ContainsFunc(j.active, func(m *member) bool { return m.Machine() != j.active[0].Machine() })
-	test := result.Test{Name: name, Spec: j.Spec, Settings: j.settings, Loopback: oneMachine}
+	test := result.Test{Name: name, Spec: j.Spec, Swept: j.Swept, Settings: j.settings, Loopback: oneMachine}
 	for _, m := range j.active[:min(len(j.active), j.mostPorts)] {
 		test.Ports = append(test.Ports, m.record(j.resolved))
 	}

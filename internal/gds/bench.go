@@ -39,6 +39,8 @@ type Job struct {
 	FileBytes uint64
 	// Spec holds the sizes, threads, count or duration, warm-up, repeats, huge pages and GPU.
 	Spec spec.Spec
+	// Swept holds the job's values, where it is one of a sweep.
+	Swept spec.Swept
 }
 
 func (j Job) threads() int { return spec.Threads.Of(j.Spec) }
@@ -201,7 +203,7 @@ func (b *bench) tests() ([]pathTest, error) {
 }
 
 func (b *bench) record(path takenPath) result.Test {
-	test := result.Test{Name: b.testName(path)}
+	test := result.Test{Name: b.testName(path), Swept: b.Swept}
 	add := func(name, value, why string) {
 		setting := result.Setting{Name: name, Value: value, Source: result.FromFlag, Why: why}
 		test.Settings = append(test.Settings, setting)

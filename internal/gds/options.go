@@ -81,7 +81,7 @@ func (j Job) Record(ctx context.Context, rec *result.Recorder, system host.Syste
 
 // Unstarted is the record of a job that failed before it knew its path. Asked can read it.
 func (j Job) Unstarted() result.Test {
-	test := result.Test{Name: j.testName(takenPath{name: j.Path}), Spec: j.Spec}
+	test := result.Test{Name: j.testName(takenPath{name: j.Path}), Spec: j.Spec, Swept: j.Swept}
 	test.Settings = []result.Setting{
 		{Name: "path", Value: j.Path, Source: result.FromFlag},
 		{Name: "dir", Value: j.Dir, Source: result.FromFlag},

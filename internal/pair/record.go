@@ -18,6 +18,7 @@ import (
 // record describes the connected test.
 func (s *session) record() *result.Test {
 	test := &result.Test{Name: s.test.Name, Spec: s.test.Spec, Loopback: s.sameHost(), Settings: s.settings()}
+	test.Swept = s.test.Swept
 	for i, rail := range s.plan.Rails {
 		record := result.Rail{
 			Protocol: string(rail.Protocol),

@@ -24,6 +24,8 @@ type Test struct {
 	Spec spec.Spec
 	// Repeat numbers the first of the spec's repeats. 0 stands for 1.
 	Repeat int
+	// Swept holds the test's values, where it is one of a sweep.
+	Swept spec.Swept
 	// AtMost lists options that are lowered to what the devices allow, and not refused.
 	AtMost []*spec.Option
 }
@@ -75,7 +77,7 @@ func (c *Client) Run(ctx context.Context, rec *result.Recorder, test Test) error
 		return s.explainSilence(ctx, s.measureAll(ctx))
 	})
 	if err != nil {
-		rec.EndTest(result.Test{Name: test.Name, Spec: test.Spec}, protocol.EarlyStatus(ctx), err)
+		rec.EndTest(result.Test{Name: test.Name, Spec: test.Spec, Swept: test.Swept}, protocol.EarlyStatus(ctx), err)
 	}
 	return err
 }

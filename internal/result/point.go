@@ -1,10 +1,15 @@
 package result
 
+import "stride/internal/spec"
+
 // Point is one size of one test, measured once.
 type Point struct {
 	Test      string `json:"test"`
 	Repeat    int    `json:"repeat"` // from 1
 	SizeBytes uint64 `json:"size_bytes"`
+	// Sweep names the sweep or matrix that the point's test is part of, and Swept holds that test's values.
+	Sweep string     `json:"sweep,omitempty"`
+	Swept spec.Swept `json:"swept,omitempty"`
 	Traffic
 	// CeilingGbps is the most that the path could carry, over all parts that ran at once.
 	CeilingGbps float64 `json:"ceiling_gbps,omitempty"`

@@ -143,14 +143,24 @@ func (r *Recorder) EndInterval(progress Progress, interval Interval) {
 func (r *Recorder) Checkpoint(soFar ...Point) {
 	for i := range soFar {
 		soFar[i].Partial = true
+		r.placeInSweep(&soFar[i])
 	}
 	for _, watcher := range r.Watchers {
 		watcher.Checkpoint(r.Run, soFar)
 	}
 }
 
+// placeInSweep gives a point its test's swept values, so that it can be read by itself.
+func (r *Recorder) placeInSweep(point *Point) {
+	if test := r.Run.Test(point.Test); test != nil && len(test.Swept) > 0 {
+		point.Sweep = test.SweepName()
+		point.Swept = test.Swept
+	}
+}
+
 // AddPoint records a point.
 func (r *Recorder) AddPoint(point Point) {
+	r.placeInSweep(&point)
 	r.Run.Points = append(r.Run.Points, point)
 	for _, watcher := range r.Watchers {
 		watcher.PointEnded(r.Run, &r.Run.Points[len(r.Run.Points)-1])

@@ -110,6 +110,8 @@ type Test struct {
 	Error    string    `json:"error,omitempty"`
 	Settings []Setting `json:"settings,omitempty"`
 	Rails    []Rail    `json:"rails,omitempty"`
+	// Swept holds the values that set the test apart from the others of its sweep or matrix.
+	Swept spec.Swept `json:"swept,omitempty"`
 	// Pair is present where both ends ran on hosts that the command launched.
 	Pair *HostPair `json:"pair,omitempty"`
 	// Ports holds the ports of a fabric test, with the addresses that carried it. See MaxPorts.
@@ -120,6 +122,9 @@ type Test struct {
 	// options, or perftest's. It keeps the test from passing for a plain one.
 	UnknownOptions string `json:"unknown_options,omitempty"`
 }
+
+// SweepName is the name that the test shares with the others of its sweep, or else its own.
+func (t *Test) SweepName() string { return t.Swept.SweepName(t.Name) }
 
 // Source says where a setting's value came from.
 type Source string

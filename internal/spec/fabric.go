@@ -80,7 +80,8 @@ func oneSize(limit uint64) syntax[uint64] {
 			}
 			return size, nil
 		},
-		format: FormatBytes,
+		format:   FormatBytes,
+		quantity: plainNumber[uint64]("B", false),
 	}
 }
 

@@ -40,8 +40,12 @@ type Option struct {
 	// Choices lists the values of an option that has few, for completion.
 	Choices []string
 
-	parse    func(string) (any, error)
-	format   func(any) string
+	parse  func(string) (any, error)
+	format func(any) string
+	// These two are nil unless the value is one number, and so can be swept.
+	parseSweep func(string) ([]any, error)
+	measure    func(any) (number float64, unit string)
+
 	fallback any
 	position string
 }
@@ -74,11 +78,14 @@ func (o *Option) value(s Spec) any {
 // Typed is an option with the type of its value.
 type Typed[T any] struct{ *Option }
 
-// Of is the option's value in s, or its default.
+// Of is the option's value in s, or its default. Of a sweep it is the first.
 func (t Typed[T]) Of(s Spec) T {
 	kept := t.value(s)
-	if list, ok := kept.(*ranges); ok {
+	switch list := kept.(type) {
+	case *ranges:
 		kept = list.values()
+	case *sweep:
+		kept = list.values[0]
 	}
 	value, _ := kept.(T)
 	return value
@@ -97,6 +104,14 @@ type syntax[T any] struct {
 	parseRanges func(string) (*ranges, error)
 	format      func(T) string
 	choices     []string
+	// quantity is nil where a value is not one number.
+	quantity *quantity[T]
+}
+
+// unswept is the syntax for an option of which several values in turn would mean nothing.
+func unswept[T any](values syntax[T]) syntax[T] {
+	values.quantity = nil
+	return values
 }
 
 var options []*Option
@@ -108,11 +123,21 @@ func declare[T any](option Option, values syntax[T], fallback T) Typed[T] {
 		option.parse = func(text string) (any, error) { return values.parseRanges(text) }
 	}
 	option.format = func(value any) string {
-		if list, ok := value.(*ranges); ok {
+		switch list := value.(type) {
+		case *ranges:
 			return list.String()
+		case *sweep:
+			return formatList(list.values, option.format)
 		}
 		typed, _ := value.(T)
 		return values.format(typed)
+	}
+	if values.quantity != nil && option.Scope != Judging {
+		option.parseSweep = values.parseSweep
+		option.measure = func(value any) (float64, string) {
+			typed, _ := value.(T)
+			return values.quantity.measure(typed)
+		}
 	}
 	option.Choices = values.choices
 	option.fallback = fallback

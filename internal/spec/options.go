@@ -58,7 +58,7 @@ var (
 		Help: "uncounted traffic before each point (default 100ms, less for short runs)"},
 		duration(0, time.Hour), 100*time.Millisecond)
 	Repeat = declare(Option{Name: "repeat", Argument: "N",
-		Help: "measure every size this many times"}, integer(1, 10000), 1)
+		Help: "measure every size this many times"}, unswept(integer(1, 10000)), 1)
 	Verify = declare(Option{Name: "verify",
 		Help: "check every byte that arrives; slower, so the run is labelled"}, onOff, false)
 	LatencyKind = declare(Option{Name: "lat-kind", Argument: "KIND",

@@ -92,6 +92,10 @@ func rateIn(examples string, units ...RateUnit) syntax[Rate] {
 			return value, nil
 		},
 		format: Rate.String,
+		quantity: &quantity[Rate]{
+			measure: func(value Rate) (float64, string) { return value.Value, string(value.Unit) },
+			with:    func(like Rate, number float64) Rate { return Rate{number, like.Unit} },
+		},
 	}
 }
 

@@ -25,7 +25,7 @@ var (
 		Help: "go to random offsets instead of through the file"}, onOff, false)
 	FileSize = declare(Option{Name: "file-size", Argument: "SIZE", Scope: Storage,
 		Help: "size of each thread's file; make them outgrow the storage's caches (default 1G)"},
-		syntax[uint64]{parse: ParseBytes, format: FormatBytes}, 1<<30)
+		syntax[uint64]{parse: ParseBytes, format: FormatBytes, quantity: plainNumber[uint64]("B", false)}, 1<<30)
 )
 
 // StorageOptions lists the options that only a storage benchmark takes.

@@ -93,7 +93,8 @@ func integer(low, high int) syntax[int] {
 			}
 			return value, nil
 		},
-		format: strconv.Itoa,
+		format:   strconv.Itoa,
+		quantity: plainNumber[int]("", true),
 	}
 }
 
@@ -120,14 +121,16 @@ func listOf[T any](limit int, item func(string) ([]T, error), format func(T) str
 			}
 			return list, nil
 		},
-		format: func(list []T) string {
-			words := make([]string, len(list))
-			for i, value := range list {
-				words[i] = format(value)
-			}
-			return strings.Join(words, ",")
-		},
+		format: func(list []T) string { return formatList(list, format) },
 	}
+}
+
+func formatList[T any](list []T, format func(T) string) string {
+	words := make([]string, len(list))
+	for i, value := range list {
+		words[i] = format(value)
+	}
+	return strings.Join(words, ",")
 }
 
 var mtu = syntax[int]{
@@ -138,8 +141,9 @@ var mtu = syntax[int]{
 		}
 		return int(size), nil
 	},
-	format:  strconv.Itoa,
-	choices: []string{"256", "512", "1024", "2048", "4096"},
+	format:   strconv.Itoa,
+	choices:  []string{"256", "512", "1024", "2048", "4096"},
+	quantity: plainNumber[int]("B", false),
 }
 
 var timeScales = map[string]time.Duration{
@@ -174,7 +178,8 @@ func duration(low, high time.Duration) syntax[time.Duration] {
 			}
 			return value, nil
 		},
-		format: time.Duration.String,
+		format:   time.Duration.String,
+		quantity: plainNumber[time.Duration]("ns", false),
 	}
 }
 
@@ -195,6 +200,7 @@ var runTime = syntax[time.Duration]{
 		}
 		return value.String()
 	},
+	quantity: plainNumber[time.Duration]("ns", false),
 }
 
 var latencyLimit = syntax[time.Duration]{

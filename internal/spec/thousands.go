@@ -61,8 +61,8 @@ func (a *Ambiguity) Error() string {
 // because it also reads the lists that stride writes.
 func (o *Option) Ambiguity(text string) *Ambiguity {
 	const longestTyped = 200
-	isSize := o == Size.Option || o == PatternSize.Option
-	if !isSize && o != FlowLabel.Option || len(text) > longestTyped {
+	sweeps := o == Size.Option || o == PatternSize.Option || o.CanSweep()
+	if !sweeps && o != FlowLabel.Option || len(text) > longestTyped {
 		return nil
 	}
 	var possible *Ambiguity
@@ -76,7 +76,7 @@ func (o *Option) Ambiguity(text string) *Ambiguity {
 			return &Ambiguity{Text: groups, Likely: true}
 		}
 		standsAlone := !strings.Contains(strings.Replace(text, groups, "", 1), ",")
-		if isSize && standsAlone && !allPowersOfTwo(groups) {
+		if sweeps && standsAlone && !allPowersOfTwo(groups) {
 			possible = &Ambiguity{Text: groups}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"stride/internal/devices"
 	"stride/internal/gds"
+	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/textfile/tree"
 )
@@ -41,6 +42,8 @@ type Test struct {
 	Spec spec.Spec
 	// Steps is what one repeat runs: several specs where settings are pinned size by size.
 	Steps []spec.Spec
+	// Swept holds the test's values of a matrix or sweep.
+	Swept spec.Swept
 	// Side is the test's value of the suite's SideBySide option, or empty.
 	Side string
 	// First is done before any test of the plan is measured.
@@ -118,7 +121,20 @@ func (p *planner) expand(e entry) error {
 			choice[i] = a.Values[n%len(a.Values)]
 			n /= len(a.Values)
 		}
-		test := p.combine(e, axes, choice)
+		if err := p.addVariants(e, p.combine(e, axes, choice), made); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addVariants adds a test for each of the values that it sweeps, except those whose names were made before.
+func (p *planner) addVariants(e entry, swept Test, made map[string]bool) error {
+	variants, err := swept.variants(e.kind, maxTests)
+	if err != nil {
+		return p.locate(e, swept, err)
+	}
+	for _, test := range variants {
 		if err := p.countText(e, test); err != nil {
 			return err
 		}
@@ -133,7 +149,7 @@ func (p *planner) expand(e entry) error {
 	return nil
 }
 
-// combine is the entry's test for one choice of a value on each axis.
+// combine is the entry's test for one choice of a value on each axis. It may still have sweeps.
 func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	shared := p.shared.options
 	own := e.options
@@ -160,15 +176,19 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	defaults := spec.Repeat.Set(spec.Spec{}, defaultRepeats).Merge(p.applicable(shared, whole))
 	whole = defaults.Merge(own).Merge(p.applicable(flags, whole))
 
-	test := Test{Spec: whole, Steps: []spec.Spec{whole.Without(spec.Repeat.Option)}, First: p.suite.first}
-	if e.kind == storageKind {
-		test = storageTestOf(whole)
+	test := Test{Spec: whole}
+	if e.kind == pairKind {
+		test.First = p.suite.first
 	}
 	words := []string{cmp.Or(e.name, e.kind.title(whole))}
 	for i, a := range axes {
 		shown := a.Option.In(whole) || !a.Option.In(choice[i])
-		if shown && (e.name != "" || a.Option != spec.Verb.Option && a.Option != spec.Measure.Option) {
+		inTitle := e.name == "" && (a.Option == spec.Verb.Option || a.Option == spec.Measure.Option)
+		if shown && !inTitle && !slices.Contains(whole.Sweeps(), a.Option) {
 			words = append(words, a.Option.Key()+"="+a.Text(whole))
+			if a.IsSwept() {
+				test.Swept = test.Swept.With(a.Option.Key(), a.Option, whole)
+			}
 		}
 		if a.Option == p.suite.SideBySide {
 			test.Side = a.Text(whole)
@@ -179,10 +199,9 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 	return test
 }
 
-// storageTestOf has the sizes that the benchmark will use.
-func storageTestOf(asked spec.Spec) Test {
-	asked = spec.Size.Set(asked, gds.NewJob("", asked).Spec.Sizes())
-	return Test{Spec: asked, Steps: []spec.Spec{asked.Without(spec.Repeat.Option)}}
+// withStorageSizes gives a storage test the sizes that the benchmark will use.
+func withStorageSizes(asked spec.Spec) spec.Spec {
+	return spec.Size.Set(asked, gds.NewJob("", asked).Spec.Sizes())
 }
 
 // countText keeps a long name or list from being multiplied by a matrix.
@@ -223,6 +242,9 @@ func (p *planner) add(e entry, test Test) error {
 		return e.node.Errorf("the test on line %d is named %.60q too", line, test.Name)
 	}
 	p.names[test.Name] = e.node.Line
+	if len(p.plan) == maxTests {
+		return e.node.Errorf("the suite grows past the limit of %d tests here", maxTests)
+	}
 	p.points += test.Points()
 	if p.points > maxPoints {
 		return e.node.Errorf("the suite grows past the limit of %d points here, repeats included", maxPoints)
@@ -247,6 +269,9 @@ func (p *planner) locate(e entry, test Test, err error) error {
 	}
 	return node.Errorf("%s (in the test %.60q)", mistake.Reason, test.Name)
 }
+
+// unstarted is the record of the test as it was asked for.
+func (t Test) unstarted() result.Test { return result.Test{Name: t.Name, Spec: t.Spec, Swept: t.Swept} }
 
 // Points counts the test's sizes times its repeats.
 func (t Test) Points() int { return len(t.Spec.Sizes()) * spec.Repeat.Of(t.Spec) }

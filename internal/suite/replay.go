@@ -21,6 +21,10 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 	if scanned || run.Prechecks != nil || run.Faults != nil {
 		return nil, ErrNeedsItsCommand
 	}
+	// Every test of the run may get each of the flags' values.
+	if _, err := flags.Choices(max(1, maxTests/max(1, len(run.Tests)))); err != nil {
+		return nil, err
+	}
 	set = new(Set)
 	reached := map[*spec.Option]bool{}
 	repeats := map[string]int{}
@@ -46,19 +50,19 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 			continue // every host ran the same tests
 		}
 		if name, asked, isStorage := gds.Asked(own); isStorage {
-			test := storageTestOf(asked.Merge(storageKind.applicable(flags, asked, reached)))
-			test.Name = name
-			if err := storageKind.validate(test.Spec); err != nil {
-				return nil, fmt.Errorf("%w (in the test %.60q)", err, old.Name)
+			test := Test{Name: name, Spec: asked, Swept: old.Swept}
+			tests, err := replayStorage(test, storageKind.applicable(flags, asked, reached))
+			if err != nil {
+				return nil, err
 			}
-			set.Storage = append(set.Storage, test)
+			set.Storage = set.Storage.joined(tests)
 			continue
 		}
-		test, err := replayPair(old, repeats[old.Name], pairKind.applicable(flags, old.Spec.Merge(flags), reached))
+		tests, err := replayPair(old, repeats[old.Name], pairKind.applicable(flags, old.Spec.Merge(flags), reached))
 		if err != nil {
 			return nil, err
 		}
-		set.addReplay(old, test)
+		set.addReplay(old, tests)
 	}
 	if set.replays != nil {
 		// Other hosts take the settings of the first pair that got as far as having any.
@@ -86,10 +90,10 @@ type pairReplay struct {
 	connected bool
 }
 
-// addReplay adds a test between two hosts, which repeats old.
-func (s *Set) addReplay(old result.Test, test Test) {
+// addReplay adds the tests between two hosts that repeat old.
+func (s *Set) addReplay(old result.Test, tests Plan) {
 	if old.Pair == nil {
-		s.Pair = append(s.Pair, test)
+		s.Pair = s.Pair.joined(tests)
 		return
 	}
 	at := slices.IndexFunc(s.replays, func(replay pairReplay) bool { return replay.hosts == *old.Pair })
@@ -98,7 +102,7 @@ func (s *Set) addReplay(old result.Test, test Test) {
 		s.replays = append(s.replays, pairReplay{hosts: *old.Pair})
 	}
 	replay := &s.replays[at]
-	replay.plan = append(replay.plan, test)
+	replay.plan = replay.plan.joined(tests)
 	replay.connected = replay.connected || len(old.Rails) > 0
 }
 
@@ -128,25 +132,54 @@ func Additions(run *result.Run) ([]Addition, error) {
 	return additions, nil
 }
 
-func replayPair(old result.Test, repeats int, over spec.Spec) (Test, error) {
-	test := Test{Name: old.OwnName(), Spec: old.Spec}
-	if old.Spec.Validate() != nil {
-		return test, fmt.Errorf(
-			"the result does not say enough of %.60q to run it; run its own command again",
-			old.Name,
-		)
-	}
-	if !spec.Repeat.In(old.Spec) && repeats > 1 {
-		test.Spec = spec.Repeat.Set(test.Spec, repeats)
-	}
-	test.Spec = test.Spec.Merge(over)
-	test.Steps = pinnedSteps(old, test.Spec, over)
-	for _, step := range test.Steps {
-		if err := step.Validate(); err != nil {
-			return test, fmt.Errorf("%w (in the test %.60q, with its saved settings)", err, old.Name)
+// overridden gives an old test under flags, which may replace its swept values or sweep others.
+func (t Test) overridden(k kind, over spec.Spec) (Plan, error) {
+	t.Name, t.Swept = t.Swept.Release(t.Name, over)
+	t.Spec = t.Spec.Merge(over)
+	return t.variants(k, maxTests)
+}
+
+// joined adds tests, less those that the plan has: a flag makes the tests of a sweep that it replaces the same.
+func (p Plan) joined(tests Plan) Plan {
+	for _, test := range tests {
+		isSame := func(known Test) bool {
+			return known.Name == test.Name && slices.Equal(known.Spec.Args(), test.Spec.Args())
+		}
+		if !slices.ContainsFunc(p, isSame) {
+			p = append(p, test)
 		}
 	}
-	return test, nil
+	return p
+}
+
+func replayStorage(old Test, over spec.Spec) (Plan, error) {
+	tests, err := old.overridden(storageKind, over)
+	for _, test := range tests {
+		if err := storageKind.validate(test.Spec); err != nil {
+			return nil, fmt.Errorf("%w (in the test %.60q)", err, test.Name)
+		}
+	}
+	return tests, err
+}
+
+func replayPair(old result.Test, repeats int, over spec.Spec) (Plan, error) {
+	if old.Spec.Validate() != nil {
+		return nil, fmt.Errorf("the result does not say enough of %.60q to run it; run its own command again", old.Name)
+	}
+	asked := Test{Name: old.OwnName(), Spec: old.Spec, Swept: old.Swept}
+	if !spec.Repeat.In(old.Spec) && repeats > 1 {
+		asked.Spec = spec.Repeat.Set(asked.Spec, repeats)
+	}
+	tests, err := asked.overridden(pairKind, over)
+	for i, test := range tests {
+		tests[i].Steps = pinnedSteps(old, test.Spec, over)
+		for _, step := range tests[i].Steps {
+			if err := step.Validate(); err != nil {
+				return nil, fmt.Errorf("%w (in the test %.60q, with its saved settings)", err, test.Name)
+			}
+		}
+	}
+	return tests, err
 }
 
 // pinnedSteps has a spec for each stretch of sizes that shared their settings.

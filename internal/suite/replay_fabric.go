@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"slices"
 	"strings"
 
 	"stride/internal/fabric/hostlist"
@@ -18,6 +19,7 @@ func replayFabric(run *result.Run, flags spec.Spec, reached map[*spec.Option]boo
 	for _, test := range tests {
 		for i := range test.Jobs {
 			job := &test.Jobs[i]
+			job.Name, job.Swept = job.Swept.Release(job.Name, flags)
 			if spec.Device.In(flags) {
 				// These followed from the devices that the flag replaces.
 				job.Pinned = job.Pinned.Without(spec.MTU.Option, spec.RDMACM.Option)
@@ -27,6 +29,13 @@ func replayFabric(run *result.Run, flags spec.Spec, reached map[*spec.Option]boo
 			}
 		}
 	}
+	// A flag makes the tests of a sweep that it replaces the same.
+	seen := map[string]bool{}
+	tests = slices.DeleteFunc(tests, func(test fabricplan.Test) bool {
+		isRepeat := seen[test.Jobs[0].Name]
+		seen[test.Jobs[0].Name] = true
+		return isRepeat
+	})
 	return fabricplan.FromTests(tests, forFabric(flags, reached))
 }
 
@@ -68,7 +77,7 @@ func fabricTests(run *result.Run) ([]fabricplan.Test, error) {
 }
 
 func fabricJob(run *result.Run, old result.Test) (job fabricplan.Job, err error) {
-	job = fabricplan.Job{Name: old.Name, KeepsName: true, Spec: old.Spec}
+	job = fabricplan.Job{Name: old.Name, KeepsName: true, Spec: old.Spec, Swept: old.Swept}
 	var settings spec.Spec
 	for _, setting := range old.Settings {
 		if setting.Name == fabricplan.HostsKey {

@@ -41,7 +41,7 @@ func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) erro
 			}
 			whole.test = test
 			whole.step = i
-			err := runner.Run(ctx, rec, pair.Test{Name: test.Name, Spec: step, Repeat: repeat})
+			err := runner.Run(ctx, rec, pair.Test{Name: test.Name, Spec: step, Repeat: repeat, Swept: test.Swept})
 			failed[test.Name] = err != nil
 			// A test that never started was not shown to the watchers.
 			rec.Run.Test(test.Name).Spec = test.Spec
@@ -62,7 +62,7 @@ func (p Plan) abandon(rec *result.Recorder, repeated map[string]int, cause error
 	left := 0
 	for _, test := range p {
 		if repeated[test.Name] < spec.Repeat.Of(test.Spec) {
-			rec.EndTest(result.Test{Name: test.Name, Spec: test.Spec}, result.Failed, cause)
+			rec.EndTest(test.unstarted(), result.Failed, cause)
 			left++
 		}
 	}

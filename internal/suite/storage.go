@@ -10,6 +10,7 @@ import (
 	"stride/internal/gds"
 	"stride/internal/host"
 	"stride/internal/result"
+	"stride/internal/spec"
 )
 
 // launchedSetting names the launched host that ran a storage test.
@@ -17,11 +18,17 @@ const launchedSetting = "launched_on"
 
 func launchedSuffix(host string) string { return ", on " + host }
 
+func (t Test) storageJob() gds.Job {
+	job := gds.NewJob(t.Name, t.Spec)
+	job.Swept = t.Swept
+	return job
+}
+
 // RunStorage measures storage tests on this host. Their failures are recorded.
 func (p Plan) RunStorage(ctx context.Context, system host.System, rec *result.Recorder) error {
 	for _, test := range p {
 		if ctx.Err() == nil {
-			gds.NewJob(test.Name, test.Spec).Record(ctx, rec, system)
+			test.storageJob().Record(ctx, rec, system)
 		}
 	}
 	return ctx.Err()
@@ -36,7 +43,7 @@ func (p Plan) RunStorageOn(ctx context.Context, hosts *cluster.Cluster, rec *res
 	for _, test := range p {
 		for _, node := range hosts.Nodes {
 			if ctx.Err() == nil {
-				recordFrom(node.Name, runStorageOn(ctx, node, test), rec)
+				recordFrom(node.Name, test.Swept, runStorageOn(ctx, node, test), rec)
 			}
 		}
 	}
@@ -55,13 +62,13 @@ func runStorageOn(ctx context.Context, node *cluster.Node, test Test) *result.Ru
 	}
 	failed := &result.Recorder{Run: result.New("")}
 	if ctx.Err() == nil {
-		failed.EndTest(gds.NewJob(test.Name, test.Spec).Unstarted(), result.Failed, err)
+		failed.EndTest(test.storageJob().Unstarted(), result.Failed, err)
 	}
 	return failed.Run
 }
 
 // recordFrom adds a host's own run to the whole, under the name by which the host was launched.
-func recordFrom(name string, own *result.Run, rec *result.Recorder) {
+func recordFrom(name string, swept spec.Swept, own *result.Run, rec *result.Recorder) {
 	for _, record := range own.Hosts {
 		record.Name = name
 		rec.AddHost(record)
@@ -69,6 +76,7 @@ func recordFrom(name string, own *result.Run, rec *result.Recorder) {
 	for _, test := range own.Tests {
 		ownName := test.Name
 		test.Name += launchedSuffix(name)
+		test.Swept = swept
 		launched := result.Setting{Name: launchedSetting, Value: name, Source: result.FromFlag}
 		test.Settings = append(test.Settings, launched)
 		started := test

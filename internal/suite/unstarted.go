@@ -29,7 +29,7 @@ func failAll(rec *result.Recorder, tests []result.Test, cause error) error {
 func (p Plan) unstarted() []result.Test {
 	var tests []result.Test
 	for _, test := range p {
-		tests = append(tests, result.Test{Name: test.Name, Spec: test.Spec})
+		tests = append(tests, test.unstarted())
 	}
 	return tests
 }
@@ -40,7 +40,7 @@ func unstartedFabric(plan *fabricplan.Plan) []result.Test {
 	for _, test := range plan.Tests {
 		var alone []result.Test
 		for _, job := range test.JobsWithPorts() {
-			record := result.Test{Name: job.Name, Spec: job.Spec}
+			record := result.Test{Name: job.Name, Spec: job.Spec, Swept: job.Swept}
 			if job.Hosts != nil {
 				hosts := hostlist.InOrder(job.Hosts)
 				record.Settings = []result.Setting{{Name: fabricplan.HostsKey, Value: hosts, Source: result.FromFlag}}

@@ -128,17 +128,18 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 	for _, count := range orZero(senders) {
 		for _, qps := range orZero(streams) {
 			w := Workload{Name: j.title(), Pattern: spec.Pattern.Of(j.Spec), Spec: j.Spec, Ranks: members}
+			w.Swept = j.Swept
 			if count >= len(members) {
 				return nil, spec.Senders.Errorf("%d senders and a receiver need %d ranks, and the job has %d",
 					count, count+1, len(members))
 			}
 			if count > 0 {
-				w.Name += fmt.Sprintf(" senders=%d", count)
+				w.Name, w.Swept = w.Swept.Choose(w.Name, spec.Senders.Set(spec.Spec{}, []int{count}))
 				w.Spec = spec.Senders.Set(w.Spec, []int{count})
 				w.Ranks = incast[:count+1]
 			}
 			if qps > 0 {
-				w.Name += fmt.Sprintf(" streams=%d", qps)
+				w.Name, w.Swept = w.Swept.Choose(w.Name, spec.Streams.Set(spec.Spec{}, []int{qps}))
 				w.Spec = spec.QPs.Set(w.Spec.Without(spec.Streams.Option), qps)
 			}
 			if j.KeepsName {

@@ -68,7 +68,9 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 		name := Name(axis.Option)
 		return shared.nodes[name] != base.job.nodes[name] || fields["matrix"].Get(name) != nil
 	})
-	variants, err := shared.vary(append(inherited, own...))
+	// So does a flag. Each of the list's tests would otherwise run with the flag's value, under another's name.
+	axes := slices.DeleteFunc(append(inherited, own...), func(axis tree.Axis) bool { return axis.Option.In(over) })
+	variants, err := shared.vary(axes)
 	if err != nil {
 		return err
 	}
@@ -96,13 +98,12 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 		for i := range test.Jobs {
 			p.override(&test.Jobs[i], base.job, over)
 		}
-		if err := test.complete(); err != nil {
-			return err
-		}
 		if test.Name == "" {
 			test.Name = spec.Pattern.Of(test.Jobs[0].Spec)
 		}
-		p.Tests = append(p.Tests, test)
+		if err := p.addTest(test); err != nil {
+			return err
+		}
 		if len(p.Tests) > maxTests {
 			return node.Errorf("the plan has more tests than the limit of %d", maxTests)
 		}
@@ -213,6 +214,9 @@ func (j Job) vary(axes []tree.Axis) ([]Job, error) {
 				variant.Spec = job.Spec.Without(axis.Option).Merge(value)
 				if axis.Option != spec.Pattern.Option || job.Name != "" {
 					variant.Name = joinWords(job.title(), key(axis.Option)+"="+axis.Text(value))
+				}
+				if axis.IsSwept() {
+					variant.Swept = job.Swept.With(key(axis.Option), axis.Option, value)
 				}
 				if err := checkName(axis.Node, variant.Name); err != nil {
 					return nil, err

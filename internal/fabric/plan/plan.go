@@ -109,6 +109,8 @@ type Job struct {
 	Hosts []string
 	// Pinned holds values for what Spec leaves to tuning.
 	Pinned spec.Spec
+	// Swept holds the job's values of a matrix or sweep.
+	Swept spec.Swept
 	// KeepsName is set where the name already tells which value of a sweep the job has.
 	KeepsName bool
 
@@ -125,6 +127,7 @@ type Workload struct {
 	Name    string
 	Pattern string
 	Spec    spec.Spec
+	Swept   spec.Swept
 	// Hosts and Pinned are the job's, and Ports is what picked the ports.
 	Hosts         []string
 	Pinned, Ports spec.Spec
@@ -171,10 +174,13 @@ func IsKeysight(root *tree.Node) bool {
 
 // Read reads a Keysight plan, or a suite that has only fabric tests. over holds options that override the file's.
 func Read(root *tree.Node, over spec.Spec) (*Plan, error) {
-	if IsKeysight(root) {
-		return readKeysight(root, over.Without(Ports...))
+	if !IsKeysight(root) {
+		return readNative(root, over)
 	}
-	return readNative(root, over)
+	if sweeps := over.Sweeps(); len(sweeps) > 0 {
+		return nil, sweeps[0].Errorf("a Keysight plan sweeps only its own sizes; give one value")
+	}
+	return readKeysight(root, over.Without(Ports...))
 }
 
 // FromSpecs is a plan of one test, with a job for each spec.
@@ -193,11 +199,10 @@ func FromTests(tests []Test, over spec.Spec) (*Plan, error) {
 		for n := range tests[i].Jobs {
 			p.override(&tests[i].Jobs[n], Job{}, over)
 		}
-		if err := tests[i].complete(); err != nil {
+		if err := p.addTest(tests[i]); err != nil {
 			return nil, err
 		}
 	}
-	p.Tests = tests
 	return p, nil
 }
 

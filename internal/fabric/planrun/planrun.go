@@ -55,7 +55,7 @@ func mistake(err error) error {
 func (r Runner) byPorts() []Runner {
 	var stretches []Runner
 	for _, test := range r.Tests {
-		asked := test.Ports.Merge(r.Asked)
+		asked := test.Ports.Merge(r.Asked.WithoutSweeps())
 		last := len(stretches) - 1
 		if last < 0 || !slices.Equal(stretches[last].Asked.Args(), asked.Args()) {
 			stretch := r

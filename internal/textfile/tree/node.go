@@ -49,6 +49,9 @@ type Node struct {
 // Errorf blames the node: "file:line: key: message".
 func (n *Node) Errorf(format string, args ...any) error {
 	err := fmt.Errorf(format, args...)
+	if n == nil {
+		return err // the value came from no file
+	}
 	if n.Key != "" {
 		err = fmt.Errorf("%.60s: %w", strings.Join(strings.Fields(n.Key), " "), err)
 	}

@@ -53,7 +53,7 @@ func (n *Node) SetOption(s spec.Spec, option *spec.Option) (spec.Spec, error) {
 	if len(words) == 0 {
 		return s, n.Errorf("needs a value")
 	}
-	s, err := s.Parse(option.Name, strings.Join(words, ","))
+	s, err := s.ParseSweep(option.Name, strings.Join(words, ","))
 	if mistake, ok := errors.AsType[*spec.Error](err); ok {
 		return s, n.Errorf("%s", mistake.Reason)
 	}
@@ -70,6 +70,7 @@ func (n *Node) SetOption(s spec.Spec, option *spec.Option) (spec.Spec, error) {
 // Ambiguities finds the lists under n that may be one number, such as "size: 65,536". The likely ones
 // are nearly certain to be mistakes.
 func (n *Node) Ambiguities() (likely, possible []error) {
+	options := slices.Concat(spec.Options(), spec.FabricOptions(), spec.StorageOptions())
 	var visit func(*Node)
 	visit = func(n *Node) {
 		for _, child := range n.Children {
@@ -78,8 +79,9 @@ func (n *Node) Ambiguities() (likely, possible []error) {
 		if !strings.Contains(n.Text, ",") {
 			return
 		}
-		for _, option := range []*spec.Option{spec.Size.Option, spec.FlowLabel.Option} {
-			if !SameKey(n.Key, option.Key()) {
+		key := foldKey(n.Key)
+		for _, option := range options {
+			if key != foldKey(option.Key()) {
 				continue
 			}
 			switch ambiguity := option.Ambiguity(n.Text); {
@@ -126,13 +128,10 @@ type Axis struct {
 	HasDefault bool
 }
 
-// unset is the value of a matrix that leaves its option to stride, or to a flag.
-const unset = "default"
-
 // Text spells the axis's option as s has it.
 func (a Axis) Text(s spec.Spec) string {
 	if !a.Option.In(s) {
-		return unset
+		return spec.Unset
 	}
 	return a.Option.Text(s)
 }
@@ -155,26 +154,41 @@ func (n *Node) Matrix(options map[string]*spec.Option, most int) ([]Axis, error)
 	return axes, nil
 }
 
-func (a *Axis) read(most int) (err error) {
+func (a *Axis) read(most int) error {
 	items := a.Node.Items()
 	if len(items) == 0 || len(items) > most {
 		return a.Node.Errorf("needs a list of 1 to %d values, such as [1, 4]", most)
 	}
 	seen := map[string]bool{}
 	for _, item := range items {
-		var value spec.Spec
-		if !strings.EqualFold(item.Text, unset) {
-			if value, err = item.SetOption(value, a.Option); err != nil {
-				return err
+		values, err := a.valuesOf(item)
+		if err != nil {
+			return err
+		}
+		for _, value := range values {
+			text := a.Text(value)
+			if seen[text] {
+				return item.Errorf("%.60s is listed twice", text)
 			}
+			seen[text] = true
+			a.Values = append(a.Values, value)
+			a.HasDefault = a.HasDefault || !a.Option.In(value)
 		}
-		text := a.Text(value)
-		if seen[text] {
-			return item.Errorf("%.60s is listed twice", text)
+		if len(a.Values) > most {
+			return item.Errorf("the list grows past the limit of %d values here", most)
 		}
-		seen[text] = true
-		a.Values = append(a.Values, value)
-		a.HasDefault = a.HasDefault || !a.Option.In(value)
 	}
 	return nil
 }
+
+// valuesOf reads one item of the list, which may be a range.
+func (a *Axis) valuesOf(item *Node) ([]spec.Spec, error) {
+	if strings.EqualFold(item.Text, spec.Unset) {
+		return []spec.Spec{{}}, nil
+	}
+	value, err := item.SetOption(spec.Spec{}, a.Option)
+	return a.Option.Values(value), err
+}
+
+// IsSwept reports whether the axis's values belong in one table. Tests of different kinds do not.
+func (a Axis) IsSwept() bool { return !a.Option.Positional && a.Option != spec.Pattern.Option }
