@@ -138,7 +138,7 @@ func (g *Graph) EndName(end End) string {
 	node := &g.Nodes[end.Node]
 	switch {
 	case end.Port != "":
-		return node.Name + " port " + end.Port
+		return node.Name + ":" + end.Port
 	case end.Address.IsValid() && node.IsSwitch():
 		return node.Name + " (" + end.Address.String() + ")"
 	}
