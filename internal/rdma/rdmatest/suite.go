@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"stride/internal/rdma"
@@ -22,6 +23,9 @@ type Subject struct {
 	CRC  bool
 	// Skip maps the name of a case to the reason why this device cannot pass it.
 	Skip map[string]string
+	// Mistakes, if set, returns the mistakes that the device has seen since the last call. A case must
+	// make none, unless it is there to make one.
+	Mistakes func() error
 }
 
 // Run holds one device to the contract of package rdma.
@@ -99,8 +103,20 @@ func (s setting) run(t *testing.T) {
 			if why := s.a.Skip[c.name] + s.b.Skip[c.name]; why != "" {
 				t.Skip(why)
 			}
+			t.Cleanup(func() { s.checkMistakes(t, c.name) }) // the first runs last, after the ends are closed
 			c.test(t)
 		})
+	}
+}
+
+func (s setting) checkMistakes(t *testing.T, name string) {
+	if s.a.Mistakes == nil {
+		return
+	}
+	mistakes := s.a.Mistakes()
+	onPurpose := strings.HasPrefix(name, "bad-") || name == "short-receive"
+	if onPurpose != (mistakes != nil) {
+		t.Errorf("the device saw these mistakes: %v", mistakes)
 	}
 }
 
