@@ -95,9 +95,9 @@ func (q *queues) placeWorkers() {
 }
 
 // placeThreads gives a rank's two threads a CPU each, or else has them sleep. Even then they keep to
-// the user's CPUs.
+// the user's CPUs. A probe's sender looks for a CPU of its own only when it runs.
 func (r *rank) placeThreads() {
-	if !r.Sleep {
+	if !r.Sleep && !r.Probe {
 		var first, second bool
 		r.sending.CPU, first = r.picker.claim(r.End.Device)
 		r.taking.CPU, second = r.picker.claim(r.End.Device)
@@ -105,8 +105,8 @@ func (r *rank) placeThreads() {
 			return
 		}
 		r.picker.claims.Release()
+		r.Sleep = true
 	}
-	r.Sleep = true
 	r.sending = engine.Anywhere
 	r.taking = engine.Anywhere
 	if named := r.picker.named; named != nil {

@@ -79,9 +79,10 @@ var processID = rand.Text()
 // agent serves one connection.
 type agent struct {
 	Options
-	devices deviceCache
-	budget  budget
-	turn    turn
+	devices    deviceCache
+	budget     budget
+	turn       turn
+	probePorts probePorts
 
 	mu    sync.Mutex
 	ends  map[control.Session]*end
@@ -177,6 +178,7 @@ func (a *agent) release(ctx context.Context, reason error) error {
 	for _, r := range a.ranks {
 		_ = r.close()
 	}
+	a.probePorts.close()
 	a.devices.closeKept()
 	if a.turn.reserved.Load() {
 		a.turn.leave(failure)

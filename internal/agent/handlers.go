@@ -41,6 +41,8 @@ func (a *agent) handlers() control.Handlers {
 	handleReserved(a, h, protocol.Connect, a.connectRank)
 	handleReserved(a, h, protocol.Load, a.load)
 	handleReserved(a, h, protocol.Run, a.run)
+	handleReserved(a, h, protocol.Listen, a.listenForProbes)
+	handleReserved(a, h, protocol.Probe, a.probe)
 	handleReserved(a, h, protocol.Progress, a.progress)
 	handleReserved(a, h, protocol.Close, a.closeRank)
 	handleReserved(a, h, protocol.Storage, a.storage)

@@ -16,7 +16,6 @@ import (
 	"stride/internal/engine"
 	"stride/internal/gpu"
 	"stride/internal/rdma"
-	"stride/internal/route"
 	"stride/internal/spec"
 )
 
@@ -133,7 +132,7 @@ func (r *rank) open(a *agent) (reply protocol.OpenReply, err error) {
 	}
 	reply = r.describe(choices)
 	if len(r.In) > 0 && spec.RDMACM.Of(r.Spec) {
-		listener, err := listen(r.use.device, r.End, 0)
+		listener, err := r.listen(a)
 		if err != nil {
 			return reply, err
 		}
@@ -144,6 +143,17 @@ func (r *rank) open(a *agent) (reply protocol.OpenReply, err error) {
 	r.placeThreads()
 	reply.Sleeps = r.Sleep
 	return reply, nil
+}
+
+func (r *rank) listen(a *agent) (rdma.Listener, error) {
+	if !r.Probe || r.use.device.Info().Kind != rdma.Builtin {
+		return listen(r.use.device, r.End, 0)
+	}
+	shared, err := a.probePorts.listener(r.use.device, r.End)
+	if err != nil {
+		return nil, err
+	}
+	return shared.For(r.Nonce), nil
 }
 
 // describe gives what the peers and the record need of the queues.
@@ -221,15 +231,7 @@ func (a *agent) connectRank(ctx context.Context, request protocol.ConnectRequest
 func (r *rank) paths(peers []protocol.Peer) []rdma.Path {
 	var all []rdma.Path
 	for _, peer := range peers {
-		paths := route.Paths(r.Spec, r.End, peer.End, peer.Endpoints, peer.Number)
-		for i, qp := range peer.QPs[:min(len(peer.QPs), len(paths))] {
-			paths[i].TrafficClass = qp.TrafficClass
-			paths[i].ClassAsked = true
-			if qp.UDPPort != 0 {
-				paths[i].FlowLabel = route.FlowLabel(qp.UDPPort)
-			}
-		}
-		all = append(all, paths...)
+		all = append(all, peer.Paths(r.Spec, r.End)...)
 	}
 	return all
 }

@@ -99,6 +99,10 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 	if request.BurstBytes > 0 {
 		program.Watch = watches.read
 	}
+	before := make([]rdma.QPReport, len(r.out))
+	for flow := range before {
+		before[flow] = r.exchange.Report(flow)
+	}
 	totals, err := r.exchange.Run(ctx, r.sending, program)
 	reply := protocol.RunReply{
 		Started: totals.Started, Ended: totals.Ended, Failure: r.explain(err),
@@ -107,6 +111,7 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 	for flow, done := range totals.Flows {
 		reply.Flows = append(reply.Flows, protocol.FlowDone{
 			FlowTotals: done, Complete: done.Transfers == transfers[flow], Outages: watches[flow].Outages(),
+			Report: r.exchange.Report(flow).Since(before[flow]),
 		})
 	}
 	if totals.Times == nil || request.WarmUp || request.Duration > 0 {

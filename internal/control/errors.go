@@ -20,6 +20,8 @@ const (
 	HostLost Cause = "host-lost"
 	// NoPath is traffic that got no answer.
 	NoPath Cause = "no-path"
+	// PortTaken is a source port that another socket holds.
+	PortTaken Cause = "port-taken"
 	// Secondary is only the effect of a fault elsewhere, such as a flushed request.
 	Secondary Cause = "secondary"
 	// Device is a NIC, port or driver that failed.
@@ -63,6 +65,9 @@ func CauseOf(err error) Cause {
 	}
 	if errors.Is(err, rdma.ErrUnsupported) {
 		return Unsupported
+	}
+	if errors.Is(err, rdma.ErrPortTaken) {
+		return PortTaken
 	}
 	if _, ok := errors.AsType[*rdma.AsyncError](err); ok {
 		return Device

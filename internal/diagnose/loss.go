@@ -27,6 +27,28 @@ func lossEvents(counts map[string]uint64) (events uint64) {
 	return events
 }
 
+// gapsReported names the counters of a sender that was told of a gap, and so sent again.
+var gapsReported = []string{
+	"packet_seq_err", "implied_nak_seq_err", "seq_err_naks_rcvd", "rcvd_seq_err", "req_rx_pkt_seq_err",
+}
+
+// Resends counts the times that a port had to send again, and reports whether its driver counts them.
+// Gaps that it saw as a receiver are left out, since they are other flows' losses.
+func Resends(counts map[string]uint64) (resends uint64, known bool) {
+	timeouts, known := Count(counts, Retransmits)
+	if _, isRXE := counts["completer_retry_err"]; isRXE {
+		timeouts = 0 // a busy CPU gives it timeouts on a clean wire
+	}
+	var gaps uint64
+	for _, name := range gapsReported {
+		count, has := counts[name]
+		gaps += count
+		known = known || has
+	}
+	// One lost packet can show in both.
+	return max(gaps, timeouts), known
+}
+
 // Packets is the fewest that can carry so many bytes in so many messages.
 func Packets(bytes, messages uint64, mtu int) uint64 {
 	return max(messages, bytes/uint64(cmp.Or(mtu, largestMTU)))

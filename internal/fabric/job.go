@@ -31,6 +31,10 @@ type job struct {
 	flows, qps      int
 	// mostPorts is how many of its ports a test lists.
 	mostPorts int
+	// nonce admits the job's connections.
+	nonce rdma.Nonce
+	// probe is set where the job is one flow of a Prober.
+	probe bool
 }
 
 // member is a rank in a job.
@@ -70,6 +74,7 @@ func (m *member) record(s spec.Spec) result.RailEnd {
 // planJob works out a workload's flows, addresses and settings. It sends nothing.
 func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 	j := &job{Workload: w}
+	_, _ = rand.Read(j.nonce[:]) // never fails
 	for number, index := range w.Ranks {
 		m := &member{Rank: c.Ranks[index], number: number, session: c.NewSession()}
 		m.to, m.from = pattern.Peers(w.Points[0].Shape.Steps(number))
@@ -185,11 +190,13 @@ func (j *job) openOne(ctx context.Context, m *member, oversubscribed bool) (err 
 	m.opened, err = cluster.Ask(ctx, m.Node, protocol.Open, protocol.OpenRequest{
 		Session: m.session, End: m.end, Spec: j.resolved, Out: sizesOf(m.firstOut), In: sizesOf(m.firstIn),
 		MessageBytes: slices.Max(j.messageSizes()), Sleep: oversubscribed || spec.Events.Of(j.Spec),
+		Probe: j.probe, Nonce: j.nonce,
 	})
 	out := m.firstOut[len(m.to)]
 	in := m.firstIn[len(m.from)]
 	asAsked := len(m.opened.Out) == out && len(m.opened.In) == in && len(m.opened.Sinks) == in
 	if err == nil && !asAsked {
+		m.opened = protocol.OpenReply{}
 		return errors.New("its agent made other QPs than were asked for; run the same release everywhere")
 	}
 	return err
@@ -209,12 +216,18 @@ func (j *job) connect(ctx context.Context, oversubscribed map[string]bool) error
 	}
 	j.recordGPUs(j.active)
 	j.recordSleepers()
-	var nonce rdma.Nonce
-	_, _ = rand.Read(nonce[:]) // never fails
 	timeout := cmp.Or(spec.Timeout.Of(j.Spec), connectTimeout+time.Duration(j.qps)*connectTimeoutPerQP)
+	return j.join(ctx, timeout)
+}
+
+// join connects the QPs that open made.
+func (j *job) join(ctx context.Context, timeout time.Duration) error {
 	defer j.adoptRoutes()
 	return cluster.Each(ctx, j.active, func(ctx context.Context, m *member) (err error) {
-		request := protocol.ConnectRequest{Session: m.session, Nonce: nonce, Timeout: timeout}
+		request := protocol.ConnectRequest{Session: m.session, Nonce: j.nonce, Timeout: timeout}
+		if j.probe && len(m.to) == 0 {
+			request.Timeout += connectTimeout // the sender's failure says more, and cancels this call
+		}
 		for _, peer := range m.to {
 			_, receiver := j.ends(m, j.members[peer])
 			request.Out = append(request.Out, receiver)
@@ -252,8 +265,8 @@ func (j *job) ends(from, to *member) (sender, receiver protocol.Peer) {
 // listed gives a plan's QPs for a flow, less the source ports where a flow label does not select one.
 func (j *job) listed(from, to *member) []plan.QP {
 	qps := slices.Clone(j.QPs[pattern.Flow{From: from.number, To: to.number}])
-	overruled := spec.RDMACM.Of(j.resolved) || spec.UDPPort.In(j.Spec) || spec.FlowLabel.In(j.Spec)
-	if from.end.GID.Type == rdma.GIDRoCEv2 && !overruled && !from.Device.Family.PicksUDPPorts() {
+	overruled := spec.UDPPort.In(j.Spec) || spec.FlowLabel.In(j.Spec)
+	if j.labelsPickPort(from) && !overruled {
 		return qps
 	}
 	for i := range qps {

@@ -69,16 +69,6 @@ func (p *Pairs) planPair(pair isolate.Pair) (*job, error) {
 	return planJob(p.Cluster, plan.Workload{Spec: p.spec, Ranks: []int{pair.A, pair.B}, Points: []plan.Point{p.point}})
 }
 
-// Outline is how a pair would run.
-type Outline struct {
-	Settings []result.Setting
-	Findings []result.Finding
-	// QPs counts those of one flow.
-	QPs int
-	// CeilingGbps is that of the pair's first port while all of its host's ports run, or 0.
-	CeilingGbps float64
-}
-
 // Outline plans a pair, and sends nothing. It has what rdma_cm chose for the ports in earlier rounds.
 func (p *Pairs) Outline(pair isolate.Pair) (Outline, error) {
 	j, err := p.planPair(pair)

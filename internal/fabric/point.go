@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/cluster"
 	"stride/internal/fabric/pattern"
 	"stride/internal/flow"
 	"stride/internal/latency"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -30,11 +32,11 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		for flow, peer := range m.to {
 			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
 				totals := reply.Flows[flow].FlowTotals
-				stats.Delivered(m.Rank, a.members[peer].Rank, totals)
+				stats.Add(m.Rank, a.members[peer].Rank, a.sample(m, a.members[peer], reply.Flows[flow]), totals.Messages)
 				sent[m.number] += totals.Bytes
 				received[peer] += totals.Bytes
 			} else {
-				stats.Unfinished(m.Rank, a.members[peer].Rank, causeOn(m, a.members[peer], failure))
+				a.enterUnfinished(stats, m, a.members[peer], causeOn(m, a.members[peer], failure))
 			}
 		}
 		var own latency.Histogram
@@ -168,4 +170,24 @@ func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound 
 		}
 	}
 	return seconds, bound
+}
+
+// sample is a finished flow, with what is known of its packets.
+func (a *attempt) sample(from, to *member, done protocol.FlowDone) flow.Sample {
+	return flow.Sample{
+		Header:  a.header(from, to, done.Report),
+		Bytes:   done.Bytes,
+		Elapsed: done.Active,
+		Loss:    flow.Loss{Packets: done.Report.Packets, Resends: done.Report.Resends},
+	}
+}
+
+// enterUnfinished enters a flow that failed, or with a nil cause one that was stopped.
+func (a *attempt) enterUnfinished(stats *flow.Stats, from, to *member, cause error) {
+	if cause == nil {
+		stats.Unfinished(from.Rank, to.Rank, nil)
+		return
+	}
+	failure := &flow.Error{Cause: flow.Broken, Err: cause}
+	stats.Add(from.Rank, to.Rank, flow.Sample{Header: a.header(from, to, rdma.QPReport{}), Err: failure}, 0)
 }

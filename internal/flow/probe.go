@@ -40,6 +40,9 @@ const (
 // RoCEPort is the UDP destination port of RoCE v2.
 const RoCEPort = 4791
 
+// MixedClasses is the TrafficClass of a flow whose QPs differ in it.
+const MixedClasses = -1
+
 // Header is what switches see of a flow's packets. What is not known is zero.
 type Header struct {
 	Transport           Transport
@@ -68,7 +71,7 @@ func (h Header) Back() Header {
 type Kind int
 
 const (
-	// Quick connects and times a few round trips.
+	// Quick connects, times a few round trips, and sends one message that fills a packet of any MTU.
 	Quick Kind = iota
 	// Stream then writes as fast as it can, for the scan's duration.
 	Stream
@@ -80,7 +83,7 @@ type Cause int
 const (
 	// Unreachable paths carried nothing: no connection opened, or no round trip came back.
 	Unreachable Cause = iota + 1
-	// Broken paths carried round trips, and then stalled or failed under the stream.
+	// Broken paths carried round trips, and then stalled or failed on full packets.
 	Broken
 	// SenderRefused and ReceiverRefused mean that the port's device could not make its QPs.
 	SenderRefused
@@ -124,7 +127,9 @@ type Sample struct {
 	// Bytes arrived within Elapsed. Both are 0 for a quick probe.
 	Bytes   uint64
 	Elapsed time.Duration
-	Loss    Loss
+	// PacedGbps is the rate that the stream was held to, or 0.
+	PacedGbps float64
+	Loss      Loss
 	// IdleRTT is the shortest of a few round trips, taken before any stream of the round began.
 	IdleRTT time.Duration
 	// NewQP is set where the probe made its QP. Under ByQP its path is then not that of the key's earlier samples.

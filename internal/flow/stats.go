@@ -67,11 +67,22 @@ func NewStats(ranks []*cluster.Rank) *Stats {
 
 // Delivered enters a flow that sent all that it should.
 func (s *Stats) Delivered(from, to *cluster.Rank, totals engine.FlowTotals) {
-	flow := result.Flow{Status: result.OK, Bytes: totals.Bytes, Seconds: totals.Active.Seconds()}
+	s.Add(from, to, Sample{Bytes: totals.Bytes, Elapsed: totals.Active}, totals.Messages)
+}
+
+// Add enters a flow that failed, or that delivered its bytes in so many messages.
+func (s *Stats) Add(from, to *cluster.Rank, sample Sample, messages uint64) {
+	flow := sample.record()
+	if sample.Err != nil {
+		s.Failed++
+		s.cell(from, to).failed = true
+		s.keep(from, to, flow)
+		return
+	}
 	s.Bytes += flow.Bytes
-	s.Messages += totals.Messages
+	s.Messages += messages
 	s.Seconds += flow.Seconds
-	s.Packets.Add(from, to, totals)
+	s.Packets.Add(from, to, engine.FlowTotals{Bytes: flow.Bytes, Messages: messages})
 
 	sender := &s.hosts[s.hostOf[from]]
 	sender.SentBytes += flow.Bytes

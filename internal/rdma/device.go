@@ -217,6 +217,13 @@ type QPReport struct {
 	Resends uint64 `json:"resends,omitempty"`
 }
 
+// Since leaves out the packets of an earlier report.
+func (r QPReport) Since(before QPReport) QPReport {
+	r.Packets -= min(before.Packets, r.Packets)
+	r.Resends -= min(before.Resends, r.Resends) // an earlier resend may since have proved needless
+	return r
+}
+
 // Reporter is a Queue that knows its QPs' ports, or counts their resends.
 type Reporter interface {
 	Report(qp int) QPReport

@@ -18,7 +18,9 @@ type Flow struct {
 	Seconds float64 `json:"seconds,omitempty"`
 	// RateGbps is Bytes over Seconds. Results of the first release lack it, so read it through Gbps.
 	RateGbps float64 `json:"gbps,omitempty"`
-	Error    string  `json:"error,omitempty"`
+	// PacedGbps is the rate that a scan held the flow to, so that it would overflow no queue.
+	PacedGbps float64 `json:"paced_gbps,omitempty"`
+	Error     string  `json:"error,omitempty"`
 	// Round counts a scan's rounds from 1. The flows of one round ran at once.
 	Round int `json:"round,omitempty"`
 

@@ -8,6 +8,13 @@ import (
 // FirstUDPPort is the lowest source port that a flow label can select.
 const FirstUDPPort = 0xC000
 
+// A scan's ports lie above 60999, where Linux's own choice of ports ends, so that they are free for a
+// retest and a replay. soft0 listens on the first free one from FirstProbeListener.
+const (
+	FirstProbeListener = 61000
+	FirstProbeSource   = 61101
+)
+
 // FlowLabel is a label that gives a RoCE v2 UDP source port. The port is FirstUDPPort plus the
 // label's low 14 bits XOR its top 6, and label 0 would leave the choice to the driver.
 func FlowLabel(udpPort int) uint32 {

@@ -96,6 +96,10 @@ type OpenRequest struct {
 	MessageBytes uint64 `json:"message_bytes"`
 	// Sleep is set where the machine has too few cores to poll on.
 	Sleep bool `json:"sleep,omitempty"`
+	// Probe is set for an end of a probe. It may be kept for long, so it holds a CPU only while it sends.
+	Probe bool `json:"probe,omitempty"`
+	// Nonce is that of the Connect to come. By it, a probe on soft0 shares the port that Listen gives.
+	Nonce rdma.Nonce `json:"nonce,omitzero"`
 }
 
 // QPs counts those of all flows.
@@ -153,6 +157,19 @@ type Peer struct {
 	FirstQP  int            `json:"first_qp,omitempty"`
 }
 
+// Paths gives, for a resolved spec, the paths from an end to the peer's QPs.
+func (p *Peer) Paths(s spec.Spec, own route.End) []rdma.Path {
+	paths := route.Paths(s, own, p.End, p.Endpoints, p.Number)
+	for i, qp := range p.QPs[:min(len(p.QPs), len(paths))] {
+		paths[i].TrafficClass = qp.TrafficClass
+		paths[i].ClassAsked = true
+		if qp.UDPPort != 0 {
+			paths[i].FlowLabel = route.FlowLabel(qp.UDPPort)
+		}
+	}
+	return paths
+}
+
 // LoadRequest has a rank work out its steps.
 type LoadRequest struct {
 	Session      control.Session `json:"session"`
@@ -201,6 +218,8 @@ type FlowDone struct {
 	engine.FlowTotals
 	Complete bool            `json:"complete"`
 	Outages  []result.Outage `json:"outages,omitempty"`
+	// Report counts the packets of this run alone.
+	Report rdma.QPReport `json:"report,omitzero"`
 }
 
 // Failure is why a run ended early.

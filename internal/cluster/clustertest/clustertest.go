@@ -23,8 +23,8 @@ import (
 // managedMTU is what rdma_cm chooses on the hosts, whose ports allow 4096.
 const managedMTU = 1024
 
-// maxCalls is more than a coordinator has under way on a host with one port.
-const maxCalls = 16
+// maxCalls is as on a real agent.
+const maxCalls = 1024
 
 // ProgressBytes is what every host says that it has delivered so far.
 const ProgressBytes = 3e9
@@ -37,10 +37,12 @@ type simulated struct {
 	// skew is how far its clock is ahead.
 	skew int64
 
-	mu     sync.Mutex
-	peers  []protocol.Peer
-	route  rdma.Route
-	loaded protocol.LoadRequest
+	mu    sync.Mutex
+	peers []protocol.Peer
+	// targets holds the LID that each session first sends to.
+	targets map[control.Session]uint16
+	route   rdma.Route
+	loaded  protocol.LoadRequest
 }
 
 func (s *simulated) survey(context.Context, protocol.SurveyRequest) (protocol.SurveyReply, error) {
@@ -102,6 +104,23 @@ func (s *simulated) run(_ context.Context, request protocol.RunRequest) (protoco
 	return reply, nil
 }
 
+// probe streams at the flow's rate, or at its pace. A rate of 0 is a dead path.
+func (s *simulated) probe(request protocol.ProbeRequest) protocol.ProbeReply {
+	s.mu.Lock()
+	target := s.targets[request.Session]
+	s.mu.Unlock()
+	bytesPerSecond := s.gbps(s.number, int(target)) * 1e9 / 8
+	if bytesPerSecond == 0 {
+		return protocol.ProbeReply{Failure: &protocol.Failure{Message: "no answer", Cause: control.NoPath}}
+	}
+	if request.BytesPerSecond > 0 {
+		bytesPerSecond = min(bytesPerSecond, request.BytesPerSecond)
+	}
+	bytes := uint64(bytesPerSecond * request.Duration.Seconds())
+	stream := engine.FlowTotals{Bytes: bytes, Messages: bytes / max(1, request.Bytes), Active: request.Duration}
+	return protocol.ProbeReply{RTT: 2 * time.Microsecond, Stream: stream}
+}
+
 func answering[Request, Reply any](
 	handlers control.Handlers,
 	method control.Method[Request, Reply],
@@ -112,6 +131,7 @@ func answering[Request, Reply any](
 
 func (s *simulated) handlers() control.Handlers {
 	h := control.Handlers{}
+	s.targets = map[control.Session]uint16{}
 	locked := func(do func()) (nothing protocol.Nothing) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -120,6 +140,7 @@ func (s *simulated) handlers() control.Handlers {
 	}
 	protocol.Survey.Handle(h, s.survey)
 	protocol.Run.Handle(h, s.run)
+	answering(h, protocol.Probe, s.probe)
 	answering(h, protocol.Clock, func(protocol.Nothing) int64 { return rdma.Now() + s.skew })
 	answering(h, protocol.Counters, func(protocol.CountersRequest) (none protocol.CountersReply) { return none })
 	answering(h, protocol.Progress, func(control.Session) protocol.ProgressReply {
@@ -129,6 +150,9 @@ func (s *simulated) handlers() control.Handlers {
 	answering(h, protocol.Connect, func(r protocol.ConnectRequest) (chosen rdma.Route) {
 		locked(func() {
 			s.peers = r.Out
+			if len(r.Out) > 0 {
+				s.targets[r.Session] = r.Out[0].End.LID
+			}
 			chosen = s.route
 		})
 		return chosen

@@ -16,13 +16,14 @@ import (
 	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/plan"
+	"stride/internal/flow"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
 
 // pingBytes is more than one packet of any MTU, so that a ping also finds a switch whose MTU is too small.
-const pingBytes = 16 << 10
+const pingBytes = fabric.FullPacketBytes
 
 // The prechecks that other code looks for.
 const (
@@ -238,20 +239,26 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 	if c.Keysight == nil {
 		rails = c.Rails()
 	}
-	runner := fabric.NewPairs(c.Cluster, c.Spec.Without(spec.Duration.Option), pingBytes, 0)
+	runner := fabric.NewProber(ctx, c.Cluster, c.Spec.Without(spec.Duration.Option), pingBytes, 0)
 	passed := map[int]bool{}
-	var failures []isolate.Outcome
+	paths := 0
+	var failures []flow.Sample
 	for pairs := range isolate.Schedule(rails, isolate.Config{Rounds: len(c.Ranks), CrossRail: c.CrossRail}) {
-		flows, err := runner.Round(ctx, pairs)
+		var keys []flow.Key
+		for _, pair := range pairs {
+			keys = append(keys, flow.Key{From: pair.A, To: pair.B}, flow.Key{From: pair.B, To: pair.A})
+		}
+		pings, err := pingAll(ctx, runner, keys)
 		if err != nil {
 			return err
 		}
-		for _, flow := range flows {
-			if flow.Err == "" {
-				passed[flow.From] = true
-				passed[flow.To] = true
+		paths += len(pings)
+		for _, ping := range pings {
+			if ping.Err == nil {
+				passed[ping.From] = true
+				passed[ping.To] = true
 			} else if len(failures) < result.MaxFlows {
-				failures = append(failures, flow)
+				failures = append(failures, ping)
 			}
 		}
 	}
@@ -268,7 +275,7 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 			continue
 		}
 		evidence := fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
-			runner.Stats.Failed, runner.Stats.Count, c.Ranks[flow.From], c.Ranks[flow.To], flow.Err)
+			runner.Stats.Failed, paths, c.Ranks[flow.From], c.Ranks[flow.To], flow.Err)
 		// An end that reached nobody is to blame alone.
 		if !passed[flow.From] || passed[flow.To] {
 			answers = append(answers, answer{c.Ranks[flow.From].Node.Name, diagnose.Fail, evidence})
@@ -282,7 +289,7 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 			continue
 		}
 		if r := c.Ranks[port]; passed[port] {
-			carried := runner.Stats.Count - runner.Stats.Failed
+			carried := paths - runner.Stats.Failed
 			evidence := fmt.Sprintf("%d paths each carried a %s write", carried, spec.FormatBytes(pingBytes))
 			answers = append(answers, answer{r.Node.Name, diagnose.Pass, evidence})
 		} else {
@@ -291,15 +298,36 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 		}
 	}
 	c.record(pingMesh, answers)
-	if prechecks := c.Recorder.Run.Prechecks; runner.Stats.Count > 0 {
+	if prechecks := c.Recorder.Run.Prechecks; paths > 0 {
 		prechecks[len(prechecks)-1].Ports = runner.Ports(rails)
 	}
 	return nil
 }
 
+// pingAll pings each key once, or again from another source port where some program holds its own.
+func pingAll(ctx context.Context, prober *fabric.Prober, keys []flow.Key) (pings []flow.Sample, err error) {
+	const lastVariant = 3
+	defer prober.Close(ctx)
+	for len(keys) > 0 {
+		samples, err := prober.Probe(ctx, flow.Quick, keys)
+		if err != nil {
+			return nil, err
+		}
+		keys = nil
+		for _, sample := range samples {
+			if sample.Err != nil && sample.Err.Cause == flow.PortTaken && sample.Variant < lastVariant {
+				keys = append(keys, flow.Key{From: sample.From, To: sample.To, Variant: sample.Variant + 1})
+			} else {
+				pings = append(pings, sample)
+			}
+		}
+	}
+	return pings, nil
+}
+
 // recordDeadRails fails each rail on which nothing passed, blames no host for it, and returns its ports.
 // Two ports that reach nobody are left to be named as they are, since either may be the cause.
-func (c *Checker) recordDeadRails(rails [][]int, passed map[int]bool, failures []isolate.Outcome) map[int]bool {
+func (c *Checker) recordDeadRails(rails [][]int, passed map[int]bool, failures []flow.Sample) map[int]bool {
 	dead := map[int]bool{}
 	for number, rail := range rails {
 		if len(rail) <= 2 || slices.ContainsFunc(rail, func(port int) bool { return passed[port] }) {
@@ -309,9 +337,9 @@ func (c *Checker) recordDeadRails(rails [][]int, passed map[int]bool, failures [
 			dead[port] = true
 		}
 		evidence := fmt.Sprintf("rail %d (%s and its like) carries nothing on any host", number, c.Ranks[rail[0]])
-		example := slices.IndexFunc(failures, func(flow isolate.Outcome) bool { return flow.From == rail[0] })
+		example := slices.IndexFunc(failures, func(ping flow.Sample) bool { return ping.From == rail[0] })
 		if example >= 0 {
-			evidence += ": " + failures[example].Err
+			evidence += ": " + failures[example].Err.Error()
 		}
 		evidence += "; look at its switches; " + fabric.SideRailAdvice
 		c.record(pingMesh, []answer{{"", diagnose.Fail, evidence}})
