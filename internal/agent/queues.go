@@ -53,7 +53,11 @@ func (e *end) open(ctx context.Context, args protocol.QueuesRequest) (protocol.Q
 			return protocol.QueuesReply{}, err
 		}
 	}
-	configs, needs, err := e.linkConfigs(&args.Plan)
+	choices := e.test.choices
+	if args.HostMemory {
+		choices = choices.Without(spec.GPU.Option, spec.GPUVia.Option)
+	}
+	configs, needs, err := e.linkConfigs(&args.Plan, choices)
 	if err != nil {
 		return protocol.QueuesReply{}, err
 	}
@@ -77,7 +81,7 @@ func (e *end) open(ctx context.Context, args protocol.QueuesRequest) (protocol.Q
 
 	var answer protocol.QueuesReply
 	for i, config := range configs {
-		worker, err := q.openWorker(q.plan.Workers[i], config, e.test.choices)
+		worker, err := q.openWorker(q.plan.Workers[i], config, choices)
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return answer, err
 		}
@@ -89,7 +93,9 @@ func (e *end) open(ctx context.Context, args protocol.QueuesRequest) (protocol.Q
 }
 
 // linkConfigs turns a plan into this end's links, and says what they would take.
-func (e *end) linkConfigs(p *protocol.PairPlan) (configs []engine.LinkConfig, needs footprint, err error) {
+func (e *end) linkConfigs(p *protocol.PairPlan, choices spec.Spec) (
+	configs []engine.LinkConfig, needs footprint, err error,
+) {
 	if err := p.Check(); err != nil {
 		return nil, needs, err
 	}
@@ -109,7 +115,7 @@ func (e *end) linkConfigs(p *protocol.PairPlan) (configs []engine.LinkConfig, ne
 			FirstQP:   w.FirstQP,
 			PKeyIndex: own.PKeyIndex,
 			Port:      e.test.offer.Facts.Device(own.Device).Port(own.Port).Port,
-			Allocate:  gpu.Allocator(e.agent.System, e.test.choices, p.SpecOf(w), own.Device),
+			Allocate:  gpu.Allocator(e.agent.System, choices, p.SpecOf(w), own.Device),
 		}
 		if w.Initiator == e.test.side {
 			config.Role = engine.Initiator

@@ -33,6 +33,7 @@ var untunable = []*spec.Option{
 	spec.UnderLoad.Option,
 	spec.LoadTrafficClass.Option,
 	spec.LoadServiceLevel.Option,
+	spec.NoExperiments.Option,
 	spec.NoTune.Option,
 	spec.Tuned.Option,
 }

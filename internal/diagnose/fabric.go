@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -56,7 +57,8 @@ func FabricFindings(f FabricObservation) []result.Finding {
 			findings = append(findings, finding)
 		}
 	}
-	findings = slices.Compact(findings) // a rail to itself has each end twice
+	// A rail to itself has each end twice.
+	findings = slices.CompactFunc(findings, func(a, b result.Finding) bool { return reflect.DeepEqual(a, b) })
 	if f.Point.CeilingGbps == 0 {
 		return findings
 	}

@@ -24,6 +24,13 @@ type Observation struct {
 	Loopback  bool
 }
 
+// The findings that guess why a point was slow. Experiments raise them too.
+const (
+	belowCeilingID = "below-ceiling"
+	inFlightID     = "too-little-in-flight"
+	cpuBoundID     = "cpu-bound"
+)
+
 // fullShare is the share of its ceiling from which a result needs no excuse.
 const fullShare = 0.9
 
@@ -60,7 +67,7 @@ func Findings(o Observation) []result.Finding {
 	if streams && ceiling.Gbps > 0 {
 		findings = append(findings, o.againstCeiling(ceiling)...)
 	}
-	findings = slices.Concat(findings, DeliveryFindings(o.Point), slowPartFindings(o.Point))
+	findings = slices.Concat(findings, DeliveryFindings(o.Point), slowPartFindings(o.Point), warmUpFindings(o.Point))
 	if slow || !streams {
 		findings = append(findings, o.cpuShared()...)
 	}
@@ -137,7 +144,7 @@ func (o Observation) whySlow(ceiling Ceiling, explained bool) []result.Finding {
 		return findings
 	}
 	return []result.Finding{{
-		ID: "below-ceiling", Severity: result.Warning,
+		ID: belowCeilingID, Severity: result.Warning,
 		Message: fmt.Sprintf("%s the result is %.0f%% of the ceiling, and no counter says why; "+
 			"a slower link on the path or a limit on each QP would look like this", o.at(), 100*share),
 		Fix: "try --qps 4, then stride doctor HOST and stride tune",
@@ -150,19 +157,7 @@ func (o Observation) tooLittleInFlight(ceiling Ceiling) []result.Finding {
 	if o.RoundTrip <= 0 {
 		return nil
 	}
-	depth := spec.TxDepth.Of(o.Spec)
-	option := spec.TxDepth.Option
-	verb := spec.Verb.Of(o.Spec)
-	// An RC QP has a limit of its own on outstanding Reads and atomics.
-	limitedByReads := (verb == spec.Read || verb == spec.Atomic) && spec.Connection.Of(o.Spec) == string(rdma.RC)
-	switch {
-	case limitedByReads && spec.Reads.Of(o.Spec) < depth:
-		depth = spec.Reads.Of(o.Spec)
-		option = spec.Reads.Option
-	case verb == spec.Send && spec.RxDepth.Of(o.Spec) < depth:
-		depth = spec.RxDepth.Of(o.Spec)
-		option = spec.RxDepth.Option
-	}
+	option, depth := inFlightLimit(o.Spec)
 	window := depth * spec.QPs.Of(o.Spec) * len(o.Rails)
 	if spec.Bidirectional.Of(o.Spec) {
 		window *= 2
@@ -177,16 +172,31 @@ func (o Observation) tooLittleInFlight(ceiling Ceiling) []result.Finding {
 		return nil
 	}
 	fix := fmt.Sprintf("raise --%s (now %d), --qps or --size", option.Name, depth)
-	if most := o.mostReads(); option == spec.Reads.Option && depth == most {
+	if most := o.mostReads(); option == spec.Reads && depth == most {
 		fix = fmt.Sprintf("raise --qps or --size; the devices allow only %d outstanding reads on a QP", most)
 	}
 	return []result.Finding{{
-		ID: "too-little-in-flight", Severity: result.Warning,
+		ID: inFlightID, Severity: result.Warning,
 		Message: fmt.Sprintf("%s, %d in flight over a round trip of %.1f µs allow about %.4g Gb/s, "+
 			"which is probably the limit",
 			o.at(), window, o.RoundTrip.Seconds()*1e6, expected),
 		Fix: fix,
 	}}
+}
+
+// inFlightLimit gives the option that bounds a QP's messages in flight, and its value.
+func inFlightLimit(s spec.Spec) (spec.Typed[int], int) {
+	option := spec.TxDepth
+	verb := spec.Verb.Of(s)
+	// An RC QP has a limit of its own on outstanding Reads and atomics.
+	limitedByReads := (verb == spec.Read || verb == spec.Atomic) && spec.Connection.Of(s) == string(rdma.RC)
+	switch {
+	case limitedByReads && spec.Reads.Of(s) < spec.TxDepth.Of(s):
+		option = spec.Reads
+	case verb == spec.Send && spec.RxDepth.Of(s) < spec.TxDepth.Of(s):
+		option = spec.RxDepth
+	}
+	return option, option.Of(s)
 }
 
 func (o Observation) mostReads() int {
@@ -211,7 +221,7 @@ func (o Observation) cpuBound(ceiling Ceiling) []result.Finding {
 			continue
 		}
 		finding := result.Finding{
-			ID: "cpu-bound", Severity: result.Info, Host: use.Host,
+			ID: cpuBoundID, Severity: result.Info, Host: use.Host,
 			Message: fmt.Sprintf("%s the %s found work in %.0f%% of its polls, so its CPU was probably the limit, "+
 				"not the NIC", o.at(), use.Role, *use.BusyPercent),
 			Fix: "add --threads, or raise --post-list or --size",

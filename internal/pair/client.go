@@ -3,7 +3,8 @@
 // points and findings.
 //
 // A test starts at Client.Run, in session.go. ports.go chooses its rails, tune.go and plan.go divide it
-// among workers, measure.go and watch.go run its phases, and totals.go adds them up.
+// among workers, measure.go and watch.go run its phases, and totals.go adds them up. experiments.go then
+// decides whether to ask why it was slow, and trial.go runs the traffic that package diagnose asks for.
 //
 // A rail is one port at each end, and a worker one thread's QPs on a rail. A phase is one start and
 // stop of some workers. A point is the result at one message size: a phase for each path, added up.
@@ -47,6 +48,8 @@ type Client struct {
 	clocks [2]cluster.Clock
 	// probed holds what was wrong with each rail that was probed, or "".
 	probed map[probeKey]string
+	// studies holds what is known of each test's or sweep's slowness.
+	studies map[string]*study
 }
 
 // Between returns a client of two nodes that have joined, which stay the caller's. A test's local

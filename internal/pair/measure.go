@@ -91,9 +91,10 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 	findings = append(findings, diagnose.TogetherFindings(s.test.Spec, point, alone)...)
 	findings = append(findings, diagnose.PathFindings(point, s.deadPaths)...)
 	checks := append(s.limits(point, alone), s.packetLossChecks(point, findings)...)
-	latest := protocol.Update{Point: point, Checks: checks, Findings: s.named(findings)}
-	if point.Partial && point.Seconds < worthJudging.Seconds() {
-		latest = protocol.Update{Point: point}
+	latest := protocol.Update{Point: point}
+	if !point.Partial || point.Seconds >= worthJudging.Seconds() {
+		latest.Checks = checks
+		latest.Findings = s.noteForExperiments(point, s.named(findings))
 	}
 	s.tell(ctx, latest)
 	return cmp.Or(ctx.Err(), retestErr, aloneErr, err)
@@ -138,14 +139,6 @@ func (s *session) retestSlowPaths(point *result.Point, measure func(again *point
 	return nil
 }
 
-// warmUpOf is a tenth of a short test, unless it was given.
-func warmUpOf(asked spec.Spec) time.Duration {
-	if spec.WarmUp.In(asked) {
-		return spec.WarmUp.Of(asked)
-	}
-	return min(spec.WarmUp.Of(asked), spec.Duration.Of(asked)/10)
-}
-
 // measurePath warms up and then measures the workers of one source port.
 func (s *session) measurePath(ctx context.Context, t *pointTotals, port int) error {
 	asked := s.test.Spec
@@ -162,11 +155,11 @@ func (s *session) measurePath(ctx context.Context, t *pointTotals, port int) err
 			order.duration += warmUp
 		}
 	} else if warmUp > 0 {
-		// With a count, the warm-up ends there at the latest.
-		warming := &phaseOrder{ArmRequest: order.ArmRequest, duration: warmUp, stallTimeout: order.stallTimeout}
-		if _, err := s.runPhase(ctx, warming); err != nil {
+		warmed, err := s.warmUp(ctx, order, warmUp)
+		if err != nil {
 			return s.inspectStall(ctx, err)
 		}
+		t.addWarmUp(warmed)
 	}
 	order.Counters = true
 	t.follow(order)

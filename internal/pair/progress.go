@@ -124,7 +124,7 @@ func (s *session) tell(ctx context.Context, n protocol.Update) {
 			n.Interval = late.Interval
 		}
 		// The server only shows it. If the server is gone, the next step says so.
-		_, _ = stepReport.call(context.WithoutCancel(ctx), s.ends[server], cleanUpTimeout, n)
+		_, _ = stepReport.call(context.WithoutCancel(ctx), s.ends[server], s.cleanUpTime(), n)
 	}
 }
 

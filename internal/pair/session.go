@@ -28,6 +28,10 @@ type Test struct {
 	Swept spec.Swept
 	// AtMost lists options that are lowered to what the devices allow, and not refused.
 	AtMost []*spec.Option
+	// Plain leaves out what stride does unasked: experiments, and a warm-up that waits for a steady rate.
+	Plain bool
+	// More puts the experiments off, since more of the test's Study follows.
+	More bool
 }
 
 // session is the coordinator's state during one test.
@@ -60,6 +64,12 @@ type session struct {
 	roundTrip time.Duration
 	// unsent is the latest progress, until it goes to the server with another request.
 	unsent *protocol.Update
+	// guesses are findings that wait for the experiments.
+	guesses []result.Finding
+	// experimented is set once experiments have had the ends.
+	experimented bool
+	// hostMemory is set, in a trial, for each end that leaves its GPU out.
+	hostMemory [2]bool
 }
 
 // Run runs a test and records it, also where it fails or ctx ends it. A mistake in the spec is a
@@ -74,7 +84,9 @@ func (c *Client) Run(ctx context.Context, rec *result.Recorder, test Test) error
 		if err := s.tune(); err != nil {
 			return err
 		}
-		return s.explainSilence(ctx, s.measureAll(ctx))
+		failure := s.measureAll(ctx)
+		s.explain(ctx, failure)
+		return s.explainSilence(ctx, failure)
 	})
 	if err != nil {
 		rec.EndTest(result.Test{Name: test.Name, Spec: test.Spec, Swept: test.Swept}, protocol.EarlyStatus(ctx), err)
@@ -127,14 +139,15 @@ func (s *session) end(ctx context.Context, reason error) error {
 		told = &control.Error{Message: fmt.Sprintf("%s was interrupted", s.ends[client])}
 	}
 	limit := protocol.SetUpTimeout(s.test.Spec, s.plan.QPs())
-	if reason != nil {
-		limit = cleanUpTimeout
+	if reason != nil || s.experimented {
+		limit = s.cleanUpTime()
 	}
 	ctx = context.WithoutCancel(ctx)
 	// The server goes first: on iWARP, the client's closing would look like a fault there.
 	for _, end := range slices.Backward(s.ends[:]) {
 		fault, err := stepEnd.call(ctx, end, limit, protocol.EndRequest{Failure: told})
 		switch {
+		case s.experimented: // the queues are an experiment's, whose faults are not the test's
 		case reason == nil:
 			reason = err
 		case !isSymptom(reason):
@@ -161,6 +174,22 @@ func (s *session) sameHost() bool {
 // stepTime bounds any step that moves no traffic.
 func (s *session) stepTime() time.Duration { return protocol.SetUpTimeout(s.test.Spec, s.plan.QPs()) }
 
+func (s *session) openQueues(ctx context.Context, end *remote, args protocol.QueuesRequest) (
+	protocol.QueuesReply, error,
+) {
+	args.HostMemory = s.hostMemory[end.side]
+	answer, err := stepOpen.call(ctx, end, s.stepTime(), args)
+	if err != nil {
+		return answer, err
+	}
+	for i, w := range args.Plan.Workers {
+		if len(answer.Workers) != len(args.Plan.Workers) || len(answer.Workers[i].Endpoints) != w.QPs {
+			return answer, fmt.Errorf("%s made other queues than the plan has", end)
+		}
+	}
+	return answer, nil
+}
+
 // connect has both ends make and connect a plan's queues, in place of any that they hold.
 func (s *session) connect(ctx context.Context, p protocol.PairPlan) error {
 	s.plan = p
@@ -168,14 +197,9 @@ func (s *session) connect(ctx context.Context, p protocol.PairPlan) error {
 	s.routes = make([][2]rdma.Route, len(p.Rails))
 	args := protocol.QueuesRequest{Plan: p}
 	for _, end := range s.ends {
-		answer, err := stepOpen.call(ctx, end, s.stepTime(), args)
+		answer, err := s.openQueues(ctx, end, args)
 		if err != nil {
 			return err
-		}
-		for i, w := range p.Workers {
-			if len(answer.Workers) != len(p.Workers) || len(answer.Workers[i].Endpoints) != w.QPs {
-				return fmt.Errorf("%s made other queues than the plan has", end)
-			}
 		}
 		s.opened[end.side] = answer
 		if s.sameHost() {

@@ -31,6 +31,8 @@ type phaseOrder struct {
 	tick time.Duration
 	// onReading, if set, sees each reading.
 	onReading func(reading)
+	// enough, if set, sees each reading too, and ends the phase early by returning true.
+	enough func(reading) bool
 	// withSamples has the next reading bring the latency samples so far.
 	withSamples bool
 	// keep has an interrupted phase still give its outcome.
@@ -186,6 +188,18 @@ func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) 
 		}
 		if !sending {
 			return r.ends, nil
+		}
+		if order.enough != nil && order.enough(r) {
+			order.enough = nil
+			if _, err := stepStop.both(
+				ctx,
+				s.Client,
+				s.stepTime(),
+				protocol.Nothing{},
+				protocol.Nothing{},
+			); err != nil {
+				return r.ends, err
+			}
 		}
 	}
 }

@@ -59,7 +59,7 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 		if o.byAddress {
 			test = s.placeAt(test, conn.LocalAddr().Addr())
 		}
-		return client.Run(ctx, rec, pair.Test{Spec: test, AtMost: clamped})
+		return client.Run(ctx, rec, pair.Test{Spec: test, AtMost: clamped, Plain: true})
 	}
 
 	waitCtx, refuse := context.WithCancelCause(ctx)

@@ -317,7 +317,7 @@ func (c *Console) drawing() (text string) {
 func (c *Console) Found(finding result.Finding) {
 	awaitsAnswer := !c.scanAnswered && (finding.Test == result.ScanTest || c.deferred[result.ScanTest])
 	if c.rows && (len(c.points) > 0 || awaitsAnswer) {
-		c.held = append(c.held, finding)
+		c.held = result.WithFinding(c.held, finding)
 		return
 	}
 	// The tests of a suite often find the same.

@@ -52,6 +52,7 @@ func pointNotes(points []*result.Point, units Units) []string {
 		notes = append(notes, note+".")
 	}
 	notes = append(notes, paceNote(points, unit), lossNote(points), cpuNote(peak, len(points) > 1), partialNote(points))
+	notes = append(notes, warmUpNote(points))
 	if first.Verified {
 		notes = append(notes, "Verified: every byte was checked, which costs speed.")
 	}

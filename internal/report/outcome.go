@@ -79,6 +79,9 @@ type pageFinding struct {
 	Where string
 }
 
+// Tried sums up the experiments behind the finding.
+func (f pageFinding) Tried() string { return experimentsLine(f.Experiments) }
+
 // findingsOf lists each finding once for each group, in its newest words, the gravest first.
 func findingsOf(groups []Group) []pageFinding {
 	var findings []pageFinding
@@ -115,16 +118,17 @@ func findingsOf(groups []Group) []pageFinding {
 func mergeAlike(findings []pageFinding) []pageFinding {
 	const most = 8
 	var merged []pageFinding
-	places := map[result.Finding][]string{}
+	wordsOf := func(f pageFinding) [3]string { return [3]string{string(f.Severity), f.Message, f.Fix} }
+	places := map[[3]string][]string{}
 	for _, finding := range findings {
-		words := result.Finding{Severity: finding.Severity, Message: finding.Message, Fix: finding.Fix}
+		words := wordsOf(finding)
 		if places[words] == nil {
-			merged = append(merged, pageFinding{Finding: words})
+			merged = append(merged, finding)
 		}
 		places[words] = append(places[words], finding.Where)
 	}
 	for i := range merged {
-		merged[i].Where = joined("; ", Abridged(places[merged[i].Finding], most)...)
+		merged[i].Where = joined("; ", Abridged(places[wordsOf(merged[i])], most)...)
 	}
 	return merged
 }

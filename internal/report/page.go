@@ -259,6 +259,9 @@ func detailsOf(section []*series, style Style) []pageDetail {
 				where.Add(fact.name, fact.text)
 			}
 			tables := []Table{shortened(test.table(run, style), mostRows), where, explanation(test.Test)}
+			if experiments := experimentsTable(run, test.Name, style.Units); experiments.Rows != nil {
+				tables = append(tables, experiments)
+			}
 			if fabric := test.points[len(test.points)-1].Fabric; fabric != nil {
 				hosts := hostSumTable(fabric, style.Units.Bandwidth(), mostRows)
 				tables = append(tables, hosts, labelTable(fabric, mostRows))

@@ -181,7 +181,7 @@ func runTables(run *result.Run, style Style) []Table {
 		for _, fact := range testFacts(run, test.Test) {
 			table.Notes = append(table.Notes, fact.name+": "+fact.text)
 		}
-		tables = append(tables, table)
+		tables = append(tables, table, experimentsTable(run, test.Name, style.Units))
 		if style.Explain {
 			tables = append(tables, explanation(test.Test))
 		}

@@ -111,7 +111,10 @@ func coverageLine(run *result.Run) string {
 	c := run.Scan.Coverage
 	parts := []string{fmt.Sprintf("%d of %s measured", c.MeasuredPorts, Plural(c.Ports, "port"))}
 	if c.Cables > 0 {
-		parts = append(parts, fmt.Sprintf("%d of %s between switches crossed", c.CrossedCables, Plural(c.Cables, "cable")))
+		parts = append(
+			parts,
+			fmt.Sprintf("%d of %s between switches crossed", c.CrossedCables, Plural(c.Cables, "cable")),
+		)
 	}
 	if c.Paths > 0 {
 		parts = append(parts, Plural(c.Paths, "distinct flow"))

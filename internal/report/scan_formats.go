@@ -218,6 +218,11 @@ func (l *sampleList) addPort(port *result.ScanPort, labels []string) {
 		}
 	}
 	if port.LossPercent != nil {
-		l.add("port_loss_ratio", "The share of the port's packets that were lost or resent.", *port.LossPercent/100, labels)
+		l.add(
+			"port_loss_ratio",
+			"The share of the port's packets that were lost or resent.",
+			*port.LossPercent/100,
+			labels,
+		)
 	}
 }

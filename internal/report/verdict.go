@@ -23,6 +23,9 @@ func FindingText(screen Screen, finding result.Finding) string {
 	if finding.Fix != "" {
 		text += screen.labelled(Faint, padLeft("fix: ", len(label)), finding.Fix)
 	}
+	if finding.Tested() {
+		text += screen.labelled(Faint, padLeft("tried: ", len(label)), experimentsLine(finding.Experiments))
+	}
 	return text
 }
 

@@ -27,6 +27,8 @@ type Point struct {
 	// Outages lists the longest stretches in which a flow stood still, in the order of time.
 	Outages []Outage `json:"outages,omitempty"`
 	CPU     []CPUUse `json:"cpu,omitempty"`
+	// WarmUp is present where a stream had one.
+	WarmUp *WarmUp `json:"warm_up,omitempty"`
 	// Counters lists the error and congestion counters that rose during the point.
 	Counters []Counter `json:"counters,omitempty"`
 

@@ -183,12 +183,13 @@ func (r *Recorder) AddFindings(findings ...Finding) {
 	for _, finding := range findings {
 		isRepeat := func(known Finding) bool {
 			samePlace := known.Host == finding.Host && known.Device == finding.Device
-			return known.ID == finding.ID && known.Test == finding.Test && samePlace
+			sameKind := known.ID == finding.ID && known.Tested() == finding.Tested()
+			return sameKind && known.Test == finding.Test && samePlace
 		}
 		if slices.ContainsFunc(r.Run.Findings, isRepeat) {
 			continue
 		}
-		r.Run.Findings = append(r.Run.Findings, finding)
+		r.Run.Findings = WithFinding(r.Run.Findings, finding)
 		for _, watcher := range r.Watchers {
 			watcher.Found(finding)
 		}

@@ -219,4 +219,8 @@ type Finding struct {
 	Fix      string   `json:"fix,omitempty"`
 	// Events is, for packet-loss, how many gaps, resends or discards the port counted: the most of the three.
 	Events uint64 `json:"events,omitempty"`
+	// End is the client or the server, where experiments have singled one out.
+	End string `json:"end,omitempty"`
+	// Experiments are those that the finding rests on, in the order in which they ran.
+	Experiments []Experiment `json:"experiments,omitempty"`
 }

@@ -55,7 +55,7 @@ var (
 	Duration = declare(Option{Name: "duration", Short: "D", Argument: "TIME",
 		Help: "time at each size: 10, 500ms, 24h or forever (default 1s)"}, runTime, time.Second)
 	WarmUp = declare(Option{Name: "warm-up", Argument: "TIME",
-		Help: "uncounted traffic before each point (default 100ms, less for short runs)"},
+		Help: "uncounted traffic before each point (default: 100ms, or up to 2s until a stream is steady)"},
 		duration(0, time.Hour), 100*time.Millisecond)
 	Repeat = declare(Option{Name: "repeat", Argument: "N",
 		Help: "measure every size this many times"}, unswept(integer(1, 10000)), 1)
@@ -95,6 +95,8 @@ var (
 	Interval = declare(Option{Name: "interval", Argument: "TIME",
 		Help: "report bandwidth this often during a point"},
 		duration(10*time.Millisecond, 24*time.Hour), 100*time.Millisecond)
+	NoExperiments = declare(Option{Name: "no-experiments",
+		Help: "do not run up to 3 s of experiments to find out why a result is far below its ceiling"}, onOff, false)
 	Timeout = declare(Option{Name: "timeout", Argument: "TIME",
 		Help: "give up on a step, or on traffic, that makes no progress for this long"},
 		duration(100*time.Millisecond, 24*time.Hour), 0)

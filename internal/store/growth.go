@@ -20,6 +20,8 @@ type savedSoFar struct {
 	// The run's other lists only grow, except that flows are thinned out when they are too many.
 	checks, findings, prechecks, faults, flows int
 	lastFlow                                   result.Flow
+	// tested counts the findings of experiments, which go in before the others and so move them.
+	tested int
 }
 
 // item is one element of one of a run's lists.
@@ -44,6 +46,7 @@ func savedWhole(run *result.Run) savedSoFar {
 		points:    len(run.Points),
 		checks:    len(run.Checks),
 		findings:  len(run.Findings),
+		tested:    result.CountTested(run.Findings),
 		prechecks: len(run.Prechecks),
 		faults:    len(run.Faults),
 		flows:     len(run.Flows),
@@ -108,10 +111,14 @@ func (s savedSoFar) updateTo(run *result.Run) update {
 	if u.thinned {
 		firstFlow = 0
 	}
+	firstFinding := s.findings
+	if result.CountTested(run.Findings) > s.tested {
+		firstFinding = s.tested
+	}
 	u.items = slices.Concat(
 		u.items,
 		itemsFrom("checks", run.Checks, s.checks),
-		itemsFrom("findings", run.Findings, s.findings),
+		itemsFrom("findings", run.Findings, firstFinding),
 		itemsFrom("prechecks", run.Prechecks, s.prechecks),
 		itemsFrom("faults", run.Faults, s.faults),
 		itemsFrom("flows", run.Flows, firstFlow),

@@ -160,7 +160,7 @@ func (p preparation) verify(ctx context.Context, test Test) {
 	step := test.Steps[0]
 	step = spec.Verify.Set(step.Without(step.Only(spec.Judging).Options()...), true)
 	scratch := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{progressTo{rec: p.rec}}}
-	err := p.runner.Run(ctx, scratch, pair.Test{Name: test.Name + ", verified", Spec: step})
+	err := p.runner.Run(ctx, scratch, pair.Test{Name: test.Name + ", verified", Spec: step, Plain: true})
 	var messages uint64
 	for _, point := range scratch.Run.Points {
 		messages += point.Messages

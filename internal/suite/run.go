@@ -34,6 +34,7 @@ func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) erro
 	defer func() { rec.Watchers = rec.Watchers[1:] }() // tests of other kinds may follow
 	failed := map[string]bool{}
 	repeated := map[string]int{}
+	lastOfStudy := p.lastOfEachStudy()
 	for test, repeat := range p.interleaved() {
 		for i, step := range test.Steps {
 			if failed[test.Name] {
@@ -41,7 +42,9 @@ func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) erro
 			}
 			whole.test = test
 			whole.step = i
-			err := runner.Run(ctx, rec, pair.Test{Name: test.Name, Spec: step, Repeat: repeat, Swept: test.Swept})
+			next := pair.Test{Name: test.Name, Spec: step, Repeat: repeat, Swept: test.Swept}
+			next.More = i < len(test.Steps)-1 || lastOfStudy[next.Study()] != test.Name
+			err := runner.Run(ctx, rec, next)
 			failed[test.Name] = err != nil
 			// A test that never started was not shown to the watchers.
 			rec.Run.Test(test.Name).Spec = test.Spec
@@ -55,6 +58,15 @@ func (p Plan) Run(ctx context.Context, runner Runner, rec *result.Recorder) erro
 		repeated[test.Name] = repeat
 	}
 	return nil
+}
+
+// lastOfEachStudy names the tests after which experiments are due: a sweep has them once, at its end.
+func (p Plan) lastOfEachStudy() map[string]string {
+	last := map[string]string{}
+	for _, test := range p {
+		last[pair.Test{Name: test.Name, Spec: test.Steps[len(test.Steps)-1], Swept: test.Swept}.Study()] = test.Name
+	}
+	return last
 }
 
 // abandon fails the tests that have repeats left, so that none passes for finished.

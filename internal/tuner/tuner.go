@@ -88,7 +88,7 @@ type measurer struct {
 
 func (m *measurer) measure(ctx context.Context, test spec.Spec) (float64, []result.Setting, error) {
 	run := result.New("")
-	if err := m.client.Run(ctx, &result.Recorder{Run: run}, pair.Test{Spec: test}); err != nil {
+	if err := m.client.Run(ctx, &result.Recorder{Run: run}, pair.Test{Spec: test, Plain: true}); err != nil {
 		return 0, nil, err
 	}
 	if !m.begun {

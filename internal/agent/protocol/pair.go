@@ -52,6 +52,8 @@ type QueuesRequest struct {
 	Plan PairPlan `json:"plan"`
 	// Taken lists the CPUs of the other end, where it shares the host.
 	Taken []int `json:"taken,omitempty"`
+	// HostMemory keeps the buffers off the end's GPU, for an experiment.
+	HostMemory bool `json:"host_memory,omitempty"`
 }
 
 // QueuesReply describes them, worker after worker.

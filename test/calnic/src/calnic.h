@@ -66,6 +66,8 @@ struct wire {
 	OWN_LINE _Atomic picos out;
 	OWN_LINE _Atomic picos in;
 	OWN_LINE _Atomic picos slow_path;
+	OWN_LINE _Atomic picos path;
+	OWN_LINE _Atomic picos gpu_out, gpu_in;
 };
 
 struct gid {
@@ -82,12 +84,12 @@ struct port {
 	uint8_t number, default_tos;
 	uint16_t lid, sm_lid, slow_udp_port;
 	char subnet[32]; // only ports with the same name reach each other
-	bool grh_required, drops_out, drops_in, overhead;
+	bool grh_required, drops_out, drops_in, overhead, gpu_unreachable;
 	atomic_bool down;
 	uint32_t max_packet, netdev;
 	double speed; // Gb/s, as reported
-	double picos_per_byte, qp_picos_per_byte, slow_picos_per_byte;
-	picos round_trip, receive_gap;
+	double picos_per_byte, qp_picos_per_byte, slow_picos_per_byte, path_picos_per_byte, gpu_picos_per_byte;
+	picos round_trip, receive_gap, ramp;
 	uint64_t down_at;
 	uint16_t pkeys[MAX_PKEYS];
 	struct gid gids[MAX_GIDS];
@@ -274,7 +276,7 @@ struct qp {
 	struct request *ring;
 	char *inline_data;
 	enum wait wait;
-	picos batch_time, give_up_at, paced_until, last_sent, last_done, *read_done;
+	picos batch_time, give_up_at, paced_until, first_sent, last_sent, last_done, *read_done;
 	uint64_t reads, messages;
 	uint64_t last_head; // the first bytes of the last buffer that was longer than PAYLOAD
 	struct qp *_Atomic next_waiting;
@@ -382,6 +384,7 @@ bool in_any_group(const struct qp *qp);
 // memory.c
 void add_domain_ops(struct verbs_context *verbs);
 char *translate(const struct domain *domain, uint32_t key, bool remote, uint64_t addr, uint64_t length, unsigned access);
+bool on_gpu(uint32_t key);
 bool copy_to(const struct process *process, char *there, const void *here, size_t length);
 bool copy_from(const struct process *process, void *here, const char *there, size_t length);
 
@@ -442,6 +445,7 @@ int respond(struct qp *from, struct qp *to, const struct request *request, char 
 // link.c
 bool carries(const struct port *from, const struct port *to, uint32_t packet);
 struct timing book(struct qp *qp, const struct port *peer, const struct request *request, picos time);
+void book_gpus(const struct qp *qp, const struct port *peer, const struct request *request, uint32_t peer_key, picos time, struct timing *timing);
 
 // faults.c
 void read_faults(struct device *device);

@@ -55,6 +55,18 @@ static bool on_slow_path(const struct qp *qp, const struct ibv_ah_attr *address)
 // SRD's packets take different ways, so messages overtake each other.
 static picos scatter(struct qp *qp) { return qp->kind == SRD ? (qp->messages++ * 0x9e3779b97f4a7c15 >> 32) % (2 * MICROSECOND) : 0; }
 
+// A QP on a ramp climbs evenly from a tenth of its port's rate to all of it.
+static double qp_picos_per_byte(struct qp *qp, picos time)
+{
+	const struct port *port = qp->port;
+	if (!qp->first_sent)
+		qp->first_sent = time;
+	picos age = MAX(qp->paced_until, time) - qp->first_sent;
+	if (age >= port->ramp)
+		return port->qp_picos_per_byte;
+	return MAX(port->qp_picos_per_byte, port->picos_per_byte / (0.1 + 0.9 * age / port->ramp));
+}
+
 // book needs the send lock. The peer is NULL for a message that gets lost.
 struct timing book(struct qp *qp, const struct port *peer, const struct request *request, picos time)
 {
@@ -66,10 +78,14 @@ struct timing book(struct qp *qp, const struct port *peer, const struct request 
 
 	picos sent = reserve(&source->wire->out, time, on_wire + request->stall);
 	picos taken = sink ? reserve(&sink->wire->in, time, duration(bytes, sink->picos_per_byte)) : 0;
-	qp->paced_until = MAX(qp->paced_until, time) + duration(bytes, own->qp_picos_per_byte);
+	qp->paced_until = MAX(qp->paced_until, time) + duration(bytes, qp_picos_per_byte(qp, time));
 	picos detour = 0;
 	if (on_slow_path(qp, &request->route.address))
 		detour = reserve(&own->wire->slow_path, time, duration(bytes, own->slow_picos_per_byte));
+	if (sink && sink->wire != source->wire) {
+		picos crossed = reserve(&source->wire->path, time, duration(bytes, source->path_picos_per_byte));
+		detour = MAX(detour, crossed);
+	}
 	sent = MAX(MAX(sent, taken), MAX(qp->paced_until, detour));
 	if (qp->kind != SRD)
 		sent = MAX(sent, qp->last_sent);
@@ -82,4 +98,21 @@ struct timing book(struct qp *qp, const struct port *peer, const struct request 
 	qp->last_sent = sent;
 	sent += scatter(qp);
 	return (struct timing){sent + round_trip / 2, is_reliable(qp) ? sent + round_trip : sent};
+}
+
+static picos cross_gpu(const struct port *port, uint32_t key, bool outward, uint64_t bytes, picos time)
+{
+	if (!port->gpu_picos_per_byte || !on_gpu(key))
+		return 0;
+	return reserve(outward ? &port->wire->gpu_out : &port->wire->gpu_in, time, duration(bytes, port->gpu_picos_per_byte));
+}
+
+// book_gpus holds a request back until its data has left one GPU and reached the other. peer_key is 0 for none.
+void book_gpus(const struct qp *qp, const struct port *peer, const struct request *request, uint32_t peer_key, picos time, struct timing *timing)
+{
+	bool fetch = is_fetch(request->opcode);
+	picos here = cross_gpu(qp->port, request->sge.lkey, !fetch, request->sge.length, time);
+	picos there = cross_gpu(peer, peer_key, fetch, request->sge.length, time);
+	timing->arrival = MAX(timing->arrival, MAX(here, there));
+	timing->done = MAX(timing->done, MAX(here, there));
 }

@@ -170,6 +170,9 @@ char *translate(const struct domain *domain, uint32_t key, bool remote, uint64_t
 	return offset <= region->ibv.length && length <= region->ibv.length - offset ? region->memory + offset : NULL;
 }
 
+// A dma-buf stands for GPU memory.
+bool on_gpu(uint32_t key) { return key && fabric->regions[key >> 8 & (MAX_REGIONS - 1)].mapped; }
+
 static bool copied(ssize_t count, size_t length)
 {
 	if (count < 0 && (errno == EPERM || errno == ENOSYS))

@@ -51,6 +51,8 @@ static int find_data(struct qp *qp, const struct request *request, char **data)
 	*data = (char *)(uintptr_t)request->sge.addr;
 	if (!length || request->flags & IBV_SEND_INLINE)
 		return IBV_WC_SUCCESS;
+	if (qp->port->gpu_unreachable && on_gpu(request->sge.lkey))
+		return IBV_WC_LOC_PROT_ERR;
 	unsigned access = 0;
 	if (is_fetch(request->opcode)) // on iWARP, a read's answer is a write
 		access = qp->port->link == IWARP ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE;

@@ -45,6 +45,8 @@ static int check_request(const struct qp *from, const struct qp *to, const struc
 		return violation(IBV_WC_REM_ACCESS_ERR, "the peer's QP does not allow opcode %d", opcode);
 	if (length && !(*target = translate(to->domain, request->rkey, true, request->remote_addr, length, access)))
 		return violation(IBV_WC_REM_ACCESS_ERR, "remote key %#x does not allow opcode %d on that range", request->rkey, opcode);
+	if (length && to->port->gpu_unreachable && on_gpu(request->rkey))
+		return IBV_WC_REM_ACCESS_ERR;
 	return IBV_WC_SUCCESS;
 }
 
@@ -117,6 +119,8 @@ static enum ibv_wc_status find_buffer(const struct qp *from, const struct qp *to
 		return violation(IBV_WC_LOC_LEN_ERR, "%u bytes arrive for a receive of %u", length, sge.length);
 	if (length && !(*target = translate(to->domain, sge.lkey, false, sge.addr, sge.length, IBV_ACCESS_LOCAL_WRITE)))
 		return violation(IBV_WC_LOC_PROT_ERR, "local key %#x does not cover a receive's buffer", sge.lkey);
+	if (length && to->port->gpu_unreachable && on_gpu(sge.lkey))
+		return IBV_WC_LOC_PROT_ERR;
 	if (prefix) {
 		leave_header(from, to, &request->route.address, *target);
 		*target += prefix;
@@ -168,6 +172,7 @@ static int deliver(struct qp *from, struct qp *to, const struct request *request
 		status = find_buffer(from, to, request, receive.sge, &target);
 	if (!timing->done) // a multicast crosses the wire once
 		*timing = book(from, to->port, request, time);
+	book_gpus(from, to->port, request, is_send(request->opcode) ? receive.sge.lkey : request->rkey, time, timing);
 	if (request->opcode == IBV_WR_RDMA_WRITE)
 		hold_reply(from, to, idle, timing->arrival);
 	if (!status && !move_payload(from, to->port->process, request, data, target))

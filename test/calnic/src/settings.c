@@ -26,7 +26,8 @@ static const struct {
 	{"VLANS", ""}, {"DEFAULT_TOS", "0"},
 
 	{"RATE", "0"}, {"OVERHEAD", "0"}, {"RTT_US", "0"}, {"QP_RATE", "0"}, {"DOORBELL_US", "0"},
-	{"RECEIVE_US", "0"}, {"SLOW_UDP_PORT", "0"}, {"SLOW_RATE", "0"},
+	{"RECEIVE_US", "0"}, {"SLOW_UDP_PORT", "0"}, {"SLOW_RATE", "0"}, {"PATH_RATE", "0"}, {"RAMP_MS", "0"},
+	{"GPU_RATE", "0"}, {"GPU_UNREACHABLE", "0"},
 
 	{"DROP", "none"}, {"MAX_PACKET", "4096"}, {"LOSS_EVERY", "0"}, {"DOWN_AT", "0"},
 	{"FAULT_QP", "-1"}, {"STALL_AT", "0"}, {"STALL_US", "0"}, {"ERROR_AT", "0"}, {"ERROR", "12"},
