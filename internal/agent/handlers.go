@@ -8,6 +8,7 @@ import (
 	"stride/internal/agent/protocol"
 	"stride/internal/control"
 	"stride/internal/rdma"
+	"stride/internal/ttl"
 )
 
 // handlers lists every call that the agent answers.
@@ -37,6 +38,9 @@ func (a *agent) handlers() control.Handlers {
 	handleReserved(a, h, protocol.Survey, a.survey)
 	handleReserved(a, h, protocol.Counters, a.counters)
 	handleReserved(a, h, protocol.Gateway, checkGateway)
+	handleReserved(a, h, protocol.Trace, func(_ context.Context, probes []ttl.Probe) ([]ttl.Answer, error) {
+		return ttl.Send(probes)
+	})
 	handleReserved(a, h, protocol.Open, a.openRank)
 	handleReserved(a, h, protocol.Connect, a.connectRank)
 	handleReserved(a, h, protocol.Load, a.load)

@@ -131,6 +131,9 @@ func (g *Graph) onlyLinks(gap Gap) (links []Link) {
 	return links
 }
 
+// Distance counts the cables on a shortest way between two nodes. It is negative if there is none.
+func (g *Graph) Distance(from, to NodeID) int { return int(g.distancesTo(to)[from]) }
+
 func (g *Graph) distancesTo(node NodeID) []int16 {
 	if g.distances == nil {
 		g.distances = map[NodeID][]int16{}

@@ -1,0 +1,186 @@
+package ttl
+
+import (
+	"encoding/binary"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// family holds what differs between IPv4 and IPv6.
+type family struct {
+	domain, level int
+	// These are socket options, and the types of control messages.
+	ttl, class, errorQueue, wantTTL, answerTTL int
+	// These are in a sock_extended_err. addressAt is an offset in the sockaddr that follows it.
+	origin, timeExceeded    uint8
+	addressAt, addressBytes int
+}
+
+var (
+	ipv4 = family{
+		domain: unix.AF_INET, level: unix.IPPROTO_IP,
+		ttl: unix.IP_TTL, class: unix.IP_TOS, errorQueue: unix.IP_RECVERR,
+		wantTTL: unix.IP_RECVTTL, answerTTL: unix.IP_TTL,
+		origin: unix.SO_EE_ORIGIN_ICMP, timeExceeded: 11, addressAt: 4, addressBytes: 4,
+	}
+	ipv6 = family{
+		domain: unix.AF_INET6, level: unix.IPPROTO_IPV6,
+		ttl: unix.IPV6_UNICAST_HOPS, class: unix.IPV6_TCLASS, errorQueue: unix.IPV6_RECVERR,
+		wantTTL: unix.IPV6_RECVHOPLIMIT, answerTTL: unix.IPV6_HOPLIMIT,
+		origin: unix.SO_EE_ORIGIN_ICMP6, timeExceeded: 3, addressAt: 8, addressBytes: 16,
+	}
+)
+
+func (p Probe) family() *family {
+	if p.Source.Addr().Is4() {
+		return &ipv4
+	}
+	return &ipv6
+}
+
+func (p Probe) check() error {
+	from, to := p.Source.Addr(), p.Destination.Addr()
+	isOneHost := to.IsGlobalUnicast() || to.IsLoopback()
+	if !from.IsValid() || !isOneHost || from.Is4() != to.Is4() || p.TTL < 1 {
+		return errors.New("the probe is malformed")
+	}
+	return nil
+}
+
+// send gives the socket on which the answer will come.
+func send(p Probe, interfaces map[netip.Addr]string) (int, error) {
+	if err := p.check(); err != nil {
+		return 0, err
+	}
+	kind := unix.SOCK_DGRAM
+	if p.TCP {
+		kind = unix.SOCK_STREAM
+	}
+	socket, err := unix.Socket(p.family().domain, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	if p.Bound {
+		// Before Linux 5.7 only root may. The routing table then chooses, and is right on most hosts.
+		_ = unix.BindToDevice(socket, interfaces[p.Source.Addr()])
+	}
+	if err := transmit(socket, p); err != nil {
+		_ = unix.Close(socket)
+		return 0, err
+	}
+	return socket, nil
+}
+
+func transmit(socket int, p Probe) error {
+	f := p.family()
+	err := errors.Join(
+		// Flows to several peers have one source port, and the way back has that of a listener.
+		unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
+		unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1),
+		// No TIME_WAIT may keep the flow from its ports.
+		unix.SetsockoptLinger(socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}),
+		unix.SetsockoptInt(socket, f.level, f.ttl, p.TTL),
+		unix.SetsockoptInt(socket, f.level, f.class, p.TrafficClass),
+		unix.SetsockoptInt(socket, f.level, f.errorQueue, 1),
+		unix.SetsockoptInt(socket, f.level, f.wantTTL, 1),
+	)
+	var label []byte
+	if f == &ipv6 {
+		err = errors.Join(err, unix.SetsockoptInt(socket, f.level, unix.IPV6_AUTOFLOWLABEL, 0))
+		label = flowLabelMessage(p.FlowLabel)
+	}
+	if err != nil {
+		return err
+	}
+	if err := unix.Bind(socket, sockaddr(p.Source)); err != nil {
+		return err
+	}
+	err = unix.Connect(socket, sockaddr(p.Destination))
+	if err == nil && !p.TCP {
+		// The byte tells this probe's answer from a late one to the probe before it.
+		return unix.Sendmsg(socket, []byte{byte(p.TTL)}, label, nil, 0)
+	}
+	if errors.Is(err, unix.EINPROGRESS) {
+		return nil
+	}
+	return err
+}
+
+func flowLabelMessage(label uint32) []byte {
+	const flowInfo = 11 // IPV6_FLOWINFO
+	message := make([]byte, unix.CmsgSpace(4))
+	header := (*unix.Cmsghdr)(unsafe.Pointer(&message[0]))
+	header.Level = unix.IPPROTO_IPV6
+	header.Type = flowInfo
+	header.SetLen(unix.CmsgLen(4))
+	binary.BigEndian.PutUint32(message[unix.CmsgLen(0):], label)
+	return message
+}
+
+func sockaddr(a netip.AddrPort) unix.Sockaddr {
+	if a.Addr().Is4() {
+		return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
+	}
+	return &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port())}
+}
+
+// interfaceNames gives the interface that has each address, if any probe needs one.
+func interfaceNames(probes []Probe) map[netip.Addr]string {
+	if !slices.ContainsFunc(probes, func(p Probe) bool { return p.Bound }) {
+		return nil
+	}
+	names := map[netip.Addr]string{}
+	links, _ := net.Interfaces() // without them, the routing table chooses
+	for _, link := range links {
+		addresses, _ := link.Addrs()
+		for _, address := range addresses {
+			prefix, err := netip.ParsePrefix(address.String())
+			if err == nil && link.Flags&net.FlagLoopback == 0 {
+				names[prefix.Addr()] = link.Name
+			}
+		}
+	}
+	return names
+}
+
+// readAnswer takes the first error from a socket's queue.
+func readAnswer(socket int, p Probe) Answer {
+	quoted := make([]byte, 1)
+	control := make([]byte, 256)
+	quotedBytes, controlBytes, _, _, err := unix.Recvmsg(socket, quoted, control, unix.MSG_ERRQUEUE)
+	// Some switches quote no more than the UDP header. For TCP the kernel checks the sequence number.
+	isLate := !p.TCP && quotedBytes > 0 && quoted[0] != byte(p.TTL)
+	if err != nil || isLate {
+		return Answer{}
+	}
+	messages, _ := unix.ParseSocketControlMessage(control[:controlBytes])
+	f := p.family()
+	var from netip.Addr
+	var icmpType uint8
+	var ttl int
+	for _, message := range messages {
+		switch int(message.Header.Type) {
+		case f.answerTTL:
+			ttl = int(binary.NativeEndian.Uint32(message.Data))
+		case f.errorQueue:
+			report := (*unix.SockExtendedErr)(unsafe.Pointer(&message.Data[0]))
+			if report.Origin == f.origin {
+				offender := message.Data[unsafe.Sizeof(*report):]
+				from, _ = netip.AddrFromSlice(offender[f.addressAt:][:f.addressBytes])
+				icmpType = report.Type
+			}
+		}
+	}
+	switch {
+	case icmpType == f.timeExceeded:
+		return Answer{Expired: from}
+	case from == p.Destination.Addr():
+		return Answer{Refused: true, TTL: ttl}
+	}
+	return Answer{}
+}
