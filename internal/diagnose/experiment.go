@@ -46,7 +46,8 @@ type Trial struct {
 	Spec spec.Spec
 	// Whole takes all the test's rails and directions. Otherwise only the case's Part runs.
 	Whole bool
-	// OwnQPs uses the test's own QPs, which last until the first trial that does not.
+	// OwnQPs uses the test's own QPs, which last until the first trial that does not. Of Spec
+	// it takes only the depth and the lists.
 	OwnQPs bool
 	// Alone, unless empty, is the end whose port sends to itself.
 	Alone Role

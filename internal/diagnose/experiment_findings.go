@@ -214,9 +214,11 @@ func (q *inquiry) slowTogether(share float64) *result.Finding {
 func (q *inquiry) slowHost(ends endsAlone) *result.Finding {
 	const look = "which checks the NIC's PCIe link, NUMA node and rate limits"
 	role := ends.slow[0]
-	if len(ends.slow) == 2 {
+	// An end that was not clearly faster may have the same limit.
+	otherMayBeSlow := ends.share[role.other()] > 0 && len(ends.fast) == 0
+	if otherMayBeSlow {
 		return found("slow-host", "run stride doctor on both, "+look,
-			"%s alone reaches only %s and %s only %s, so the fabric is not the cause",
+			"%s alone reaches only %s and %s %s, so the fabric is not the cause",
 			q.name(role), percentOf(ends.share[role]), q.name(role.other()), percentOf(ends.share[role.other()]))
 	}
 	finding := found("slow-host", fmt.Sprintf("run stride doctor on %s, %s", q.rail().end(role).Facts.Name, look),

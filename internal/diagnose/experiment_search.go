@@ -162,7 +162,7 @@ func (q *inquiry) repeat() *result.Finding {
 }
 
 func (q *inquiry) repeatOnOwnQPs() *result.Finding {
-	whole := Trial{Change: changeNothing, Description: "no change", Spec: q.partSpec(), OwnQPs: true}
+	whole := Trial{Change: changeNothing, Description: "no change", Spec: q.base, OwnQPs: true}
 	whole.Whole = q.Part != nil && q.Part.UDPPort == 0
 	seen := q.run(whole)
 	if seen.share() >= LowShare {

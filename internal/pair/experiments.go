@@ -2,6 +2,7 @@ package pair
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,10 @@ type study struct {
 	best  *result.Point
 	from  *session
 	share float64
+	// sweeps is set once a second value has been measured.
+	sweeps bool
+	// guesses are findings that wait for the experiments.
+	guesses []result.Finding
 	// done is set once it has been decided whether to experiment.
 	done       bool
 	conclusion diagnose.Conclusion
@@ -77,6 +82,7 @@ func (s *session) noteForExperiments(point *result.Point, findings []result.Find
 		return findings
 	}
 	study := s.study()
+	study.sweeps = study.sweeps || study.best != nil && study.best.Test != point.Test
 	if _, share := diagnose.SlowestPart(point); share > study.share && !study.done {
 		study.best = point
 		study.from = s
@@ -85,7 +91,7 @@ func (s *session) noteForExperiments(point *result.Point, findings []result.Find
 	var now []result.Finding
 	for _, finding := range findings {
 		if diagnose.IsGuess(finding) {
-			s.guesses = append(s.guesses, finding)
+			study.guesses = append(study.guesses, finding)
 		} else {
 			now = append(now, finding)
 		}
@@ -127,9 +133,29 @@ func (s *session) explain(ctx context.Context, failure error) {
 		}
 		study.from = nil
 	}
-	findings = append(findings, slices.DeleteFunc(s.guesses, study.conclusion.Replaces)...)
+	if study.done {
+		findings = append(findings, study.takeGuesses()...)
+	}
 	if len(findings) > 0 {
 		s.tell(ctx, protocol.Update{Findings: findings})
+	}
+}
+
+// takeGuesses gives those that are still open. A sweep that reached the ceiling shows by itself why
+// its other values did not.
+func (st *study) takeGuesses() []result.Finding {
+	guesses := slices.DeleteFunc(st.guesses, st.conclusion.Replaces)
+	st.guesses = nil
+	if st.sweeps && st.share >= diagnose.LowShare {
+		return nil
+	}
+	return guesses
+}
+
+// releaseGuesses records all that still wait, once their experiments may never come.
+func (c *Client) releaseGuesses(rec *result.Recorder) {
+	for _, key := range slices.Sorted(maps.Keys(c.studies)) {
+		rec.AddFindings(c.studies[key].takeGuesses()...)
 	}
 }
 

@@ -64,8 +64,6 @@ type session struct {
 	roundTrip time.Duration
 	// unsent is the latest progress, until it goes to the server with another request.
 	unsent *protocol.Update
-	// guesses are findings that wait for the experiments.
-	guesses []result.Finding
 	// experimented is set once experiments have had the ends.
 	experimented bool
 	// hostMemory is set, in a trial, for each end that leaves its GPU out.
@@ -88,6 +86,9 @@ func (c *Client) Run(ctx context.Context, rec *result.Recorder, test Test) error
 		s.explain(ctx, failure)
 		return s.explainSilence(ctx, failure)
 	})
+	if err != nil || ctx.Err() != nil {
+		c.releaseGuesses(rec)
+	}
 	if err != nil {
 		rec.EndTest(result.Test{Name: test.Name, Spec: test.Spec, Swept: test.Swept}, protocol.EarlyStatus(ctx), err)
 	}

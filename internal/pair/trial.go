@@ -41,7 +41,7 @@ func (s *session) lab(ctx context.Context, c diagnose.Case) diagnose.Lab {
 
 func (s *session) runTrial(ctx context.Context, c diagnose.Case, trial diagnose.Trial) (diagnose.Seen, error) {
 	if trial.OwnQPs {
-		return s.streamAgain(ctx, c, trial.Whole)
+		return s.streamAgain(ctx, c, trial)
 	}
 	t := s.over(s.choice.Rails[c.Rail])
 	t.test = Test{Name: s.test.Name, Spec: trial.Spec}
@@ -66,7 +66,8 @@ func (s *session) runTrial(ctx context.Context, c diagnose.Case, trial diagnose.
 			return diagnose.Seen{}, &spec.Error{Reason: fmt.Sprintf("%s kept its GPU; upgrade stride there", end)}
 		}
 	}
-	point, core, err := t.stream(ctx, trial.Spec.Sizes()[0], func(protocol.Worker) bool { return true })
+	task := t.tuned.Task(trial.Spec.Sizes()[0])
+	point, core, err := t.stream(ctx, task, func(protocol.Worker) bool { return true })
 	if err != nil {
 		return diagnose.Seen{}, err
 	}
@@ -74,10 +75,11 @@ func (s *session) runTrial(ctx context.Context, c diagnose.Case, trial diagnose.
 }
 
 // streamAgain uses the test's own QPs, all of them or only those of the case's part, and gives that part's figures.
-func (s *session) streamAgain(ctx context.Context, c diagnose.Case, whole bool) (diagnose.Seen, error) {
+func (s *session) streamAgain(ctx context.Context, c diagnose.Case, trial diagnose.Trial) (diagnose.Seen, error) {
 	size := c.Point.SizeBytes
+	whole := trial.Whole
 	chosen := func(w protocol.Worker) bool { return whole || c.Part == nil || s.partOf(w).Name == c.Part.Name }
-	point, core, err := s.stream(ctx, size, chosen)
+	point, core, err := s.stream(ctx, engine.NewTask(trial.Spec, size), chosen)
 	if err != nil {
 		return diagnose.Seen{}, err
 	}
@@ -91,13 +93,13 @@ func (s *session) streamAgain(ctx context.Context, c diagnose.Case, whole bool) 
 }
 
 // stream measures some workers for a trial's window. core is as in diagnose.Seen.
-func (s *session) stream(ctx context.Context, size uint64, chosen func(protocol.Worker) bool) (
+func (s *session) stream(ctx context.Context, task engine.Task, chosen func(protocol.Worker) bool) (
 	point *result.Point, core float64, err error,
 ) {
 	order := &phaseOrder{duration: trialWindow(s.roundTrip), stallTimeout: passTime}
 	for i, w := range s.plan.Workers {
 		if chosen(w) {
-			order.Jobs = append(order.Jobs, protocol.WorkerTask{Worker: i, Task: s.tuned.Task(size)})
+			order.Jobs = append(order.Jobs, protocol.WorkerTask{Worker: i, Task: task})
 		}
 	}
 	phase, err := s.runPhase(ctx, order)
@@ -110,7 +112,7 @@ func (s *session) stream(ctx context.Context, size uint64, chosen func(protocol.
 		senders = append(senders, phase.outcomes[from][job])
 		receivers = append(receivers, phase.outcomes[from.Other()][job])
 	}
-	totals := s.newPointTotals(1, size)
+	totals := s.newPointTotals(1, task.Size)
 	if err := totals.add(phase, 0); err != nil {
 		return nil, 0, err
 	}

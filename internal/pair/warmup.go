@@ -46,6 +46,11 @@ func (s *session) warmUp(ctx context.Context, measured *phaseOrder, least time.D
 		sender := phase.outcomes[s.initiator(order, job)][job]
 		warmed.Seconds = max(warmed.Seconds, time.Duration(sender.Ended-sender.Started).Seconds())
 	}
+	// A count may end the warm-up at a moment when noise looks like a trend.
+	endedEarly := warmed.Seconds < (order.duration - order.tick).Seconds()
+	if endedEarly && warmed.Settled != nil && !*warmed.Settled {
+		warmed.Settled = nil
+	}
 	return warmed, nil
 }
 

@@ -238,3 +238,18 @@ func TestAFewBlindCases(t *testing.T) {
 		})
 	}
 }
+
+func TestBlindRamps(t *testing.T) {
+	if *blindCases == 0 {
+		t.Skip("give -blind N")
+	}
+	for settings, settles := range map[string]bool{"RAMP_MS=200": true, "RAMP_MS=800": true, "RAMP_MS=4000": false} {
+		h := newHosts(t, "PAYLOAD=64 OVERHEAD=1 RATE=25 "+settings)
+		point := h.document(h.unasked("write bw", "").Client).Points[0]
+		settled := point.WarmUp.Settled != nil && *point.WarmUp.Settled
+		fullFromTheStart := point.Intervals[0].BandwidthGbps > 0.95*point.CeilingGbps
+		if settled != settles || fullFromTheStart != settles {
+			t.Errorf("%s: got %+v, and then %+v", settings, point.WarmUp, point.Intervals[0])
+		}
+	}
+}

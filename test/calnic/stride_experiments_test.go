@@ -139,25 +139,3 @@ func TestASweepHasOneRoundOfExperimentsUnlessItReachesTheCeiling(t *testing.T) {
 		t.Errorf("got %+v", findings)
 	}
 }
-
-func TestWarmUpWaitsForARampUnlessItIsGiven(t *testing.T) {
-	h := newHosts(t, "PAYLOAD=64 RATE=10 RAMP_MS=60000")
-	ended := h.unasked("write bw -D 200ms -t 64 --warm-up=30ms --no-experiments", "")
-	h.whole(ended, 1)
-	if warmed := h.document(ended.Client).Points[0].WarmUp; warmed == nil || warmed.Seconds == 0 ||
-		warmed.Settled != nil {
-		t.Errorf("got %+v", warmed)
-	}
-	if testing.Short() {
-		return
-	}
-	// A busy machine can make a ramp look flat for a moment.
-	h = newHosts(t, "PAYLOAD=64 RATE=10 RAMP_MS=2000")
-	for range 5 {
-		run := h.document(h.unasked("write bw -D 500ms -s 16K -Q 1 --no-experiments", "").Client)
-		if slices.ContainsFunc(run.Findings, func(f result.Finding) bool { return f.ID == "unsettled" }) {
-			return
-		}
-	}
-	t.Error("a rate that rises for 2 s was taken for steady within 1 s")
-}

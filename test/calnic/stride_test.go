@@ -4,7 +4,6 @@ package calnic_test
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"os"
 	"regexp"
@@ -21,7 +20,7 @@ const strideMarker = "STRIDE_TEST_AS_STRIDE"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(strideMarker) != "" {
-		os.Exit(cli.Main(context.Background(), append([]string{"stride"}, os.Args[1:]...), os.Stdout, os.Stderr))
+		os.Exit(cli.Process())
 	}
 	m.Run()
 }
