@@ -128,6 +128,7 @@ func (x *Exchange) queueConfig(qps int) rdma.QueueConfig {
 		PKeyIndex:    x.config.PKeyIndex,
 		QPs:          qps,
 		ExtendedPost: spec.PostAPI.Of(s) == spec.PostExtended,
+		Direct:       spec.PostAPI.Of(s) == spec.PostDirect,
 		LockFree:     spec.LockFree.Of(s),
 		ServiceLevel: spec.ServiceLevel.Of(s),
 	}

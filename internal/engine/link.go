@@ -195,6 +195,7 @@ func (l *Link) open(device rdma.Device) error {
 		Ops:           l.ops(l.iwarp()),
 		NoScatter:     !l.OnHost(),
 		ExtendedPost:  spec.PostAPI.Of(s) == spec.PostExtended,
+		Direct:        spec.PostAPI.Of(s) == spec.PostDirect,
 		LockFree:      spec.LockFree.Of(s),
 		ServiceLevel:  spec.ServiceLevel.Of(s),
 	}

@@ -40,8 +40,9 @@ func (j *job) resolve() error {
 		return err
 	}
 	request := tuning.Request{
-		Asked: spec.Size.Set(plan.Writes(asked).Without(spec.Pace.Option), j.messageSizes()),
-		Saved: saved,
+		Asked:  spec.Size.Set(plan.Writes(asked).Without(spec.Pace.Option), j.messageSizes()),
+		Saved:  saved,
+		Mutual: true,
 	}
 	fanOut := 1
 	for _, m := range j.active {

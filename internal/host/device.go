@@ -30,6 +30,8 @@ type Device struct {
 	SocketDirect []string `json:"socket_direct,omitempty"`
 	// DataDirect is the NIC's second PCI function, beside a GPU.
 	DataDirect *PCI `json:"data_direct,omitempty"`
+	// DirectPath is set where stride can write the NIC's rings itself.
+	DirectPath bool `json:"direct_path,omitempty"`
 	// Limits and Ops are known only where verbs opened the device. Otherwise Problem says why not.
 	Limits  rdma.Limits                   `json:"limits,omitzero"`
 	Ops     map[rdma.Connection][]rdma.Op `json:"ops,omitempty"`
@@ -53,7 +55,7 @@ func (d *Device) Port(number int) *Port {
 func (s System) device(info rdma.Info, buses *pciReader) Device {
 	device := Device{
 		Name: info.Name, Kind: info.Kind, Identity: Identify(info), Firmware: info.Firmware, GUID: info.GUID,
-		Limits: info.Limits, Ops: info.Ops, Problem: info.Problem,
+		Limits: info.Limits, Ops: info.Ops, Problem: info.Problem, DirectPath: info.DirectPath,
 	}
 	var home dir
 	if info.Kind != rdma.Builtin {

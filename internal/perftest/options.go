@@ -295,6 +295,9 @@ func (t *translator) readModes() {
 // readQueues sets what stride would otherwise tune, as perftest sets it.
 func (t *translator) readQueues() {
 	fallBack(t, spec.Connection, "RC")
+	if spec.Connection.Of(t.test) == "RC" {
+		fallBack(t, spec.PostAPI, spec.PostSend) // perftest's figures are those of verbs
+	}
 	fallBack(t, spec.QPs, 1)
 	fallBack(t, spec.PostList, 1)
 	fallBack(t, spec.HugePages, false)

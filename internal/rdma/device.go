@@ -70,6 +70,8 @@ type QueueConfig struct {
 	// ExtendedPost asks for ibv_wr_* and LockFree for a thread domain. Both are hints.
 	ExtendedPost bool
 	LockFree     bool
+	// Direct asks for a ConnectX's own rings, on RC without SharedReceive. It is a hint too: see Poster.
+	Direct bool
 	// NoScatter keeps payloads out of completions, which the CPU would copy to device memory.
 	NoScatter bool
 }
@@ -200,6 +202,25 @@ type Route struct {
 type Routed interface {
 	// Route is that of the QPs. It has an MTU only after Dial or Accept.
 	Route() Route
+}
+
+// The ways of posting, as --post-api names them.
+const (
+	PostSend     = "ibv_post_send"
+	PostExtended = "ibv_wr"
+	PostDirect   = "direct"
+)
+
+// Posting is how a queue hands its requests to the device.
+type Posting struct {
+	API string `json:"api"`
+	// DirectFailure says why the direct path was given up, on a device that has it.
+	DirectFailure string `json:"direct_failure,omitempty"`
+}
+
+// Poster is a Queue of a device that has several ways of posting.
+type Poster interface {
+	Posting() Posting
 }
 
 // Inspector is a Queue that can ask its device about a QP.

@@ -62,6 +62,8 @@ type Info struct {
 	GUID     string `json:"guid,omitempty"`
 	// DataDirect is the PCI address of the adapter's second function, beside a GPU, if it has one.
 	DataDirect string `json:"data_direct,omitempty"`
+	// DirectPath is set where stride can write the device's rings itself: see QueueConfig.
+	DirectPath bool   `json:"direct_path,omitempty"`
 	Limits     Limits `json:"limits"`
 	// Ops lists what each supported QP type can post.
 	Ops   map[Connection][]Op `json:"ops"`

@@ -39,6 +39,7 @@ const (
 
 	PostSend     = "ibv_post_send"
 	PostExtended = "ibv_wr"
+	PostDirect   = "direct"
 )
 
 // What to measure.
@@ -159,7 +160,8 @@ var (
 	RelaxedOrdering = declare(Option{Name: "relaxed-ordering",
 		Help: "PCIe relaxed ordering; --relaxed-ordering=off turns it off"}, onOff, false)
 	PostAPI = declare(Option{Name: "post-api", Argument: "API",
-		Help: "ibv_post_send or ibv_wr"}, oneOf(PostSend, PostExtended), PostSend)
+		Help: "ibv_post_send, ibv_wr, or direct to a ConnectX's rings (default: the cheapest that applies)"},
+		oneOf(PostSend, PostExtended, PostDirect), PostSend)
 	LockFree = declare(Option{Name: "lock-free",
 		Help: "create queues without locks where the provider can"}, onOff, false)
 	NoTune = declare(Option{Name: "no-tune",

@@ -77,14 +77,7 @@ func (r *resolver) resolveQueues() {
 	} else {
 		suggest(r, spec.RelaxedOrdering, r.profile.RelaxedOrdering, "lets PCIe writes overtake each other")
 	}
-	if r.Ends[0].Device.Kind != rdma.Builtin {
-		api := spec.PostSend
-		if r.profile.ExtendedPost || r.connection() == rdma.SRD {
-			api = spec.PostExtended
-		}
-		suggest(r, spec.PostAPI, api, "the faster way to post")
-		suggest(r, spec.LockFree, r.profile.LockFree, "each thread owns its queues")
-	}
+	r.resolvePosting()
 }
 
 // resolveInline asks for no more than the test can use, since inline room widens every request.

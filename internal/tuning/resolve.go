@@ -39,6 +39,9 @@ type Request struct {
 	AtMost []*spec.Option
 	// Ends holds every port of the test. The first posts the requests, and its profile is used.
 	Ends []End
+	// Mutual is set where any end may post, as a fabric's ranks do. Otherwise Ends alternates between the
+	// initiator and the target of each rail.
+	Mutual bool
 	// Rails is how many pairs of ports share a paced rate, or 0 for one.
 	Rails int
 	// Ceiling gives Gb/s in one direction for a size, or 0 if unknown. It may be nil.

@@ -38,8 +38,8 @@ var extendedOps = map[rdma.Op]C.uint64_t{
 // psnCount is how many packet sequence numbers there are: they have 24 bits.
 const psnCount = 1 << 24
 
-// NewQueue leaves the QPs in RESET, since a connection manager chooses how they leave it.
-func (d *device) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
+// newQueue makes a queue that posts and polls through verbs.
+func (d *device) newQueue(config rdma.QueueConfig) (*queue, error) {
 	// Some providers refuse an empty work queue.
 	config.SendDepth = max(config.SendDepth, 1)
 	config.ReceiveDepth = max(config.ReceiveDepth, 1)

@@ -39,6 +39,7 @@ func (d *device) describe(links linkFinder) error {
 	}
 	if d.info.VendorID == vendorNVIDIA {
 		d.info.DataDirect = d.dataDirect()
+		d.info.DirectPath = d.offersDirect()
 	}
 	if attr.max_srq > 0 {
 		d.info.Limits.SRQDepth = int(attr.max_srq_wr)

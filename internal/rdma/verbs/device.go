@@ -20,6 +20,10 @@ type device struct {
 	efa     C.struct_stride_efa
 	faults  *faultWatcher
 
+	// proofs holds why the direct path failed on a port, or nil where it has passed.
+	proofs  map[proofKey]error
+	proving sync.Mutex
+
 	queuesMade atomic.Uint32
 	// lingering counts the queues that are closing in the background: see queue.Close.
 	lingering   sync.WaitGroup

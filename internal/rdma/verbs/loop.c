@@ -2,6 +2,8 @@
 
 static const struct stride_way *way_of(const struct stride_queue *queue)
 {
+	if (queue->direct)
+		return &stride_by_direct;
 	// A chain can be posted through ibv_wr_* too, one request at a time.
 	return queue->qps->extended && !queue->qps->posts_singly ? &stride_by_wr : &stride_by_chain;
 }

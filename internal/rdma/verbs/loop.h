@@ -74,7 +74,7 @@ struct stride_way {
 	__typeof__(stride_round_trips) *round_trips;
 };
 
-extern const struct stride_way stride_by_chain, stride_by_wr;
+extern const struct stride_way stride_by_chain, stride_by_wr, stride_by_direct;
 
 static inline uint32_t stride_order(const struct stride_meter *meter)
 {

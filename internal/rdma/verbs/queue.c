@@ -1,5 +1,5 @@
 #define _GNU_SOURCE
-#include "queue.h"
+#include "direct.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -131,6 +131,8 @@ int stride_check(const struct stride_queue *queue, const struct stride_request *
 
 static int post_sends(struct stride_queue *queue, const struct stride_request *batch, int count)
 {
+	if (queue->direct)
+		return stride_direct_post_sends(queue, batch, count);
 	int length = 0;
 	do
 		stride_build_send(queue, &queue->sends[length], &batch[length]);
@@ -146,6 +148,8 @@ static int post_sends(struct stride_queue *queue, const struct stride_request *b
 
 static int post_receives(struct stride_queue *queue, const struct stride_request *batch, int count)
 {
+	if (queue->direct)
+		return stride_direct_post_receives(queue, batch, count);
 	int length = 0;
 	do
 		stride_build_receive(&queue->receives[length], &batch[length]);
@@ -193,6 +197,8 @@ int stride_poll(struct stride_queue *queue, struct stride_completion *into, int 
 	struct ibv_wc reaped[STRIDE_REAP];
 	int filled = 0;
 	queue->error = 0;
+	if (queue->direct)
+		return stride_direct_poll(queue, into, room);
 	while (filled < room && !queue->failed.status) {
 		int wanted = room - filled < STRIDE_REAP ? room - filled : STRIDE_REAP;
 		bool held = queue->holding;
@@ -220,19 +226,35 @@ int stride_poll(struct stride_queue *queue, struct stride_completion *into, int 
 	return filled;
 }
 
+static bool arm(struct stride_queue *queue)
+{
+	if (!queue->direct)
+		return !ibv_req_notify_cq(queue->cq, 0);
+	stride_direct_arm(queue->direct);
+	return true;
+}
+
+// look returns 1 if the next poll has a completion, 0 if it may have none, or a negative number.
+static int look(struct stride_queue *queue)
+{
+	if (queue->direct)
+		return stride_direct_has_completion(queue->direct);
+	int found = ibv_poll_cq(queue->cq, 1, &queue->held);
+	queue->holding = found > 0;
+	return found;
+}
+
 int stride_wait(struct stride_queue *queue, int64_t nanoseconds)
 {
 	enum { NAP_WITHOUT_EVENTS = 50000 };
 	if (queue->holding || queue->failed.status)
 		return 0;
 	if (queue->channel && !queue->armed)
-		queue->armed = !ibv_req_notify_cq(queue->cq, 0);
+		queue->armed = arm(queue);
 	// Arming covers only later completions.
-	int found = ibv_poll_cq(queue->cq, 1, &queue->held);
-	if (found) {
-		queue->holding = found > 0;
+	int found = look(queue);
+	if (found)
 		return found > 0 ? 0 : EIO;
-	}
 	if (!queue->armed && nanoseconds > NAP_WITHOUT_EVENTS)
 		nanoseconds = NAP_WITHOUT_EVENTS;
 
@@ -250,6 +272,8 @@ int stride_wait(struct stride_queue *queue, int64_t nanoseconds)
 			return errno == EAGAIN || errno == EINTR ? 0 : EIO;
 		ibv_ack_cq_events(cq, 1);
 		queue->armed = false;
+		if (queue->direct)
+			queue->direct->events++; // as mlx5_cq_event does
 	}
 	return 0;
 }

@@ -43,6 +43,8 @@ type queue struct {
 	// domain holds the QPs: the device's own, or a parent domain around a thread domain.
 	domain   *C.struct_ibv_pd
 	extended bool
+	// directFailure says why a queue that was to take the direct path does not.
+	directFailure string
 
 	addresses    map[C.struct_ibv_ah_attr]*C.struct_ibv_ah
 	destinations []C.struct_stride_destination

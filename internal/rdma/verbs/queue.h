@@ -76,6 +76,7 @@ struct stride_numbered {
 };
 
 struct stride_queue {
+	struct stride_direct *direct; // NULL where requests and completions go through verbs
 	struct ibv_cq *cq;
 	struct ibv_srq *srq;
 	struct stride_qp *qps;

@@ -1,0 +1,176 @@
+// The loops over a ConnectX's own rings.
+#include <errno.h>
+
+#include "direct_reap.h"
+#include "way.h"
+
+struct poster {
+	struct stride_direct *direct;
+	const struct stride_loop *loop;
+	const struct stride_qp_state *states;
+	// write is compiled for the loop's kind of message.
+	void (*write)(const struct poster *, const struct list *);
+	uint32_t blocks; // of each message
+	bool blueflame;  // for a lone one
+};
+
+// write_list works on copies, which the compiler knows that no store to the ring can change.
+STRIDE_INLINED void write_list(const struct poster *p, const struct list *list, const uint8_t op,
+			       const enum payload payload)
+{
+	const struct stride_qp_state state = p->states[list->qp];
+	const struct stride_send_ring ring = p->direct->qps[list->qp].ring;
+	const uint64_t step = p->loop->slot_bytes, span = step * p->loop->slots;
+	struct stride_request message = p->loop->message;
+	message.op = op;
+	message.remote_key = state.remote_key;
+	message.immediate = list->immediate;
+
+	const uint32_t blocks = blocks_of(&message, payload);
+	uint32_t counter = p->direct->qps[list->qp].head;
+	const uint32_t end = counter + list->count * blocks;
+	uint64_t offset = slot_offset(p->loop, list->first);
+	do {
+		message.addr = state.own + offset;
+		message.remote_addr = state.remote + offset;
+		write_wqe(&ring, counter, &message, payload);
+		message.immediate++;
+		offset = offset + step == span ? 0 : offset + step;
+		counter += blocks;
+	} while (counter != end);
+}
+
+#define COMPILE_WRITER(name, op, payload)                                 \
+	static void name(const struct poster *p, const struct list *list) \
+	{                                                                 \
+		write_list(p, list, op, payload);                         \
+	}
+
+COMPILE_WRITER(write_sends, STRIDE_SEND, POINTED_TO)
+COMPILE_WRITER(write_short_sends, STRIDE_SEND, INLINE_IN_BLOCK)
+COMPILE_WRITER(write_writes, STRIDE_WRITE, POINTED_TO)
+COMPILE_WRITER(write_short_writes, STRIDE_WRITE, INLINE_IN_BLOCK)
+COMPILE_WRITER(write_reads, STRIDE_READ, POINTED_TO)
+COMPILE_WRITER(write_fetch_adds, STRIDE_FETCH_ADD, POINTED_TO)
+COMPILE_WRITER(write_others, p->loop->message.op, payload_of(&p->loop->message))
+
+static bool open_poster(struct poster *p, struct stride_queue *queue, const struct stride_loop *loop,
+			const struct stride_qp_state *states)
+{
+	static __typeof__(p->write) const writers[STRIDE_RECEIVE][INLINE_PAST_BLOCK + 1] = {
+		[STRIDE_SEND] = {[POINTED_TO] = write_sends, [INLINE_IN_BLOCK] = write_short_sends},
+		[STRIDE_WRITE] = {[POINTED_TO] = write_writes, [INLINE_IN_BLOCK] = write_short_writes},
+		[STRIDE_READ] = {[POINTED_TO] = write_reads},
+		[STRIDE_FETCH_ADD] = {[POINTED_TO] = write_fetch_adds},
+	};
+	const struct stride_request *message = &loop->message;
+	const enum payload payload = payload_of(message);
+	*p = (struct poster){
+		.direct = queue->direct,
+		.loop = loop,
+		.states = states,
+		.write = writers[message->op][payload] ? writers[message->op][payload] : write_others,
+		.blocks = blocks_of(message, payload),
+		.blueflame = takes_blueflame(queue->direct, message, payload),
+	};
+	return true;
+}
+
+static void close_poster(struct poster *p)
+{
+}
+
+STRIDE_INLINED int post_list(struct poster *p, const struct list *list)
+{
+	struct stride_direct_qp *qp = &p->direct->qps[list->qp];
+	const uint32_t blocks = p->blocks, first = qp->head, last = first + (list->count - 1) * blocks;
+	if (__builtin_expect(!has_room(qp, list->count * blocks), 0))
+		return ENOMEM;
+	p->write(p, list);
+	for (uint32_t i = list->signal_first; i < list->count; i += list->signal_every)
+		signal_wqe(qp, first + i * blocks, blocks, list->first + i + 1);
+	if (list->signal_last)
+		signal_wqe(qp, last, blocks, list->first + list->count);
+	qp->head = last + blocks;
+	ring_doorbell(p->direct, qp, last, list->count == 1 && p->blueflame);
+	return 0;
+}
+
+// A sample includes the writing of its WQE, as it does through verbs.
+STRIDE_INLINED void prepare_lone(struct poster *p, const struct list *list)
+{
+}
+
+STRIDE_INLINED int post_lone(struct poster *p, const struct list *list)
+{
+	return post_list(p, list);
+}
+
+STRIDE_INLINED int post_receives(struct poster *p, uint32_t index, uint64_t first, uint32_t count)
+{
+	const struct stride_loop *loop = p->loop;
+	const struct stride_direct_qp qp = p->direct->qps[index];
+	if (__builtin_expect(!has_room_to_receive(&qp, count), 0))
+		return ENOMEM;
+	struct stride_request receive = loop->receives ? loop->data_receive : loop->credit_receive;
+	const uint64_t base = loop->receives ? p->states[index].exposed : receive.addr;
+	const uint64_t step = loop->receives ? loop->slot_bytes : 0, mask = loop->slots - 1;
+	for (uint32_t i = 0; i < count; i++) {
+		receive.addr = base + ((first + i) & mask) * step;
+		write_receive(&qp, qp.receive_head + i, &receive);
+	}
+	add_receives(&p->direct->qps[index], count);
+	return 0;
+}
+
+struct reaped {}; // completions stay in the ring until they are taken
+
+STRIDE_INLINED int reap(struct stride_queue *queue, struct reaped *reaped, int room)
+{
+	return count_ready(queue->direct, room);
+}
+
+STRIDE_INLINED bool are_alike(const struct mlx5_cqe *a, const struct mlx5_cqe *b)
+{
+	return a->qp_number == b->qp_number && a->kind_and_owner == b->kind_and_owner;
+}
+
+STRIDE_INLINED bool take_run(struct stride_queue *queue, struct reaped *reaped, int at, int count, bool merge,
+			     struct run *run)
+{
+	struct stride_direct *direct = queue->direct;
+	const struct stride_mlx5_cq cq = direct->cq;
+	const uint32_t consumed = direct->consumed, most = merge ? count - at : 1;
+	const struct mlx5_cqe *first = cqe_at(&cq, consumed);
+	*run = (struct run){.qp = qp_index_of(queue, first), .received = is_received(first)};
+	struct stride_direct_qp *qp = &direct->qps[run->qp];
+
+	uint32_t taken = 0;
+	if (is_sent(first)) {
+		for (taken = 1; taken < most && are_alike(first, cqe_at(&cq, consumed + taken));)
+			taken++;
+		run->id = finish_send(qp, cqe_at(&cq, consumed + taken - 1));
+	} else if (run->received) {
+		const struct mlx5_data *receives = qp->receives;
+		const uint32_t tail = qp->receive_tail, mask = qp->receive_mask;
+		for (; taken < most; taken++) {
+			const struct mlx5_cqe *cqe = cqe_at(&cq, consumed + taken);
+			if (!are_alike(first, cqe) || !deliver(cqe, &receives[(tail + taken) & mask]))
+				break;
+		}
+		qp->receive_tail = tail + taken;
+	}
+	if (__builtin_expect(!taken, 0)) {
+		stride_direct_fail(queue);
+		return false;
+	}
+	run->count = taken;
+	run->immediate = immediate_of(cqe_at(&cq, consumed + taken - 1));
+	consume(direct, taken);
+	return true;
+}
+
+#include "roundtrips.h"
+#include "stream.h"
+
+const struct stride_way stride_by_direct = {stream, round_trips};
