@@ -2,6 +2,8 @@
 // file declares, and then includes stream.h and roundtrips.h, so that both loops are compiled around it.
 #pragma once
 
+#include <stdlib.h>
+
 #include "loop.h"
 
 // A list is a QP's messages first to first + count - 1, behind one doorbell. Message n has the ID n + 1.
@@ -45,7 +47,13 @@ STRIDE_INLINED int reap(struct stride_queue *queue, struct reaped *reaped, int r
 STRIDE_INLINED bool take_run(struct stride_queue *queue, struct reaped *reaped, int at, int count, bool merge,
 			     struct run *run);
 
-STRIDE_INLINED uint64_t slot_offset(const struct stride_loop *loop, uint64_t message)
+// new_offsets makes a table in which a list's messages have their slots' offsets side by side, from entry
+// first mod slots on. Walking it costs less than wrapping a counter. It returns NULL if it is out of memory.
+static inline uint64_t *new_offsets(const struct stride_loop *loop)
 {
-	return (message & (loop->slots - 1)) * loop->slot_bytes;
+	const size_t count = (size_t)loop->slots + loop->post_list;
+	uint64_t *offsets = malloc(count * sizeof *offsets);
+	for (size_t i = 0; offsets && i < count; i++)
+		offsets[i] = (i & (loop->slots - 1)) * loop->slot_bytes;
+	return offsets;
 }

@@ -1,6 +1,4 @@
 // The loops over ibv_post_send. Its requests are built once, and a list changes as little of them as it can.
-#include <stdlib.h>
-
 #include "way_verbs.h"
 
 struct poster {

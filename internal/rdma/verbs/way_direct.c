@@ -8,6 +8,7 @@ struct poster {
 	struct stride_direct *direct;
 	const struct stride_loop *loop;
 	const struct stride_qp_state *states;
+	uint64_t *offsets;
 	// write is compiled for the loop's kind of message.
 	void (*write)(const struct poster *, const struct list *);
 	uint32_t blocks; // of each message
@@ -20,7 +21,6 @@ STRIDE_INLINED void write_list(const struct poster *p, const struct list *list, 
 {
 	const struct stride_qp_state state = p->states[list->qp];
 	const struct stride_send_ring ring = p->direct->qps[list->qp].ring;
-	const uint64_t step = p->loop->slot_bytes, span = step * p->loop->slots;
 	struct stride_request message = p->loop->message;
 	message.op = op;
 	message.remote_key = state.remote_key;
@@ -28,16 +28,15 @@ STRIDE_INLINED void write_list(const struct poster *p, const struct list *list, 
 
 	const uint32_t blocks = blocks_of(&message, payload);
 	uint32_t counter = p->direct->qps[list->qp].head;
-	const uint32_t end = counter + list->count * blocks;
-	uint64_t offset = slot_offset(p->loop, list->first);
+	const uint64_t *offset = &p->offsets[list->first & (p->loop->slots - 1)];
+	const uint64_t *const stop = offset + list->count;
 	do {
-		message.addr = state.own + offset;
-		message.remote_addr = state.remote + offset;
+		message.addr = state.own + *offset;
+		message.remote_addr = state.remote + *offset;
 		write_wqe(&ring, counter, &message, payload);
 		message.immediate++;
-		offset = offset + step == span ? 0 : offset + step;
 		counter += blocks;
-	} while (counter != end);
+	} while (++offset != stop);
 }
 
 #define COMPILE_WRITER(name, op, payload)                                 \
@@ -69,15 +68,17 @@ static bool open_poster(struct poster *p, struct stride_queue *queue, const stru
 		.direct = queue->direct,
 		.loop = loop,
 		.states = states,
+		.offsets = new_offsets(loop),
 		.write = writers[message->op][payload] ? writers[message->op][payload] : write_others,
 		.blocks = blocks_of(message, payload),
 		.blueflame = takes_blueflame(queue->direct, message, payload),
 	};
-	return true;
+	return p->offsets;
 }
 
 static void close_poster(struct poster *p)
 {
+	free(p->offsets);
 }
 
 STRIDE_INLINED int post_list(struct poster *p, const struct list *list)

@@ -5,104 +5,141 @@ struct poster {
 	struct stride_queue *queue;
 	const struct stride_loop *loop;
 	const struct stride_qp_state *states;
+	uint64_t *offsets;
 	// call is compiled for the loop's kind of message.
 	int (*call)(const struct poster *, const struct list *);
 	struct receiver receiver;
 };
 
-STRIDE_INLINED int call_for(const struct poster *p, const struct list *list, const uint8_t op, const bool is_inline)
+// The constants that a call is compiled for.
+struct kind {
+	uint8_t op;
+	bool is_inline, is_addressed;
+};
+
+STRIDE_INLINED void add_request(struct ibv_qp_ex *qp, const struct kind kind, const struct stride_request *request,
+				const struct stride_destination *to)
 {
-	const struct stride_request *message = &p->loop->message;
+	switch (kind.op) {
+	case STRIDE_SEND:
+		ibv_wr_send(qp);
+		break;
+	case STRIDE_SEND_IMMEDIATE:
+		ibv_wr_send_imm(qp, htobe32(request->immediate));
+		break;
+	case STRIDE_WRITE:
+		ibv_wr_rdma_write(qp, request->remote_key, request->remote_addr);
+		break;
+	case STRIDE_WRITE_IMMEDIATE:
+		ibv_wr_rdma_write_imm(qp, request->remote_key, request->remote_addr, htobe32(request->immediate));
+		break;
+	case STRIDE_READ:
+		ibv_wr_rdma_read(qp, request->remote_key, request->remote_addr);
+		break;
+	case STRIDE_FETCH_ADD:
+		ibv_wr_atomic_fetch_add(qp, request->remote_key, request->remote_addr, request->operand);
+		break;
+	default:
+		ibv_wr_atomic_cmp_swp(qp, request->remote_key, request->remote_addr, request->operand, request->swap);
+	}
+	if (kind.is_addressed)
+		stride_address_wr(qp, to);
+	if (kind.is_inline)
+		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)request->addr, request->length);
+	else
+		ibv_wr_set_sge(qp, request->local_key, request->addr, request->length);
+}
+
+// call_for sets the flags only where they change, so that most messages cost their two calls and little else.
+STRIDE_INLINED int call_for(const struct poster *p, const struct list *list, const struct kind kind)
+{
 	const struct stride_qp_state *state = &p->states[list->qp];
-	const struct stride_destination *to = p->queue->destinations ? &p->queue->destinations[list->qp] : NULL;
-	const unsigned flags = is_inline ? IBV_SEND_INLINE : 0; // rxe needs it here too
-	const uint32_t last = list->signal_last ? list->count - 1 : UINT32_MAX;
-	const uint64_t step = p->loop->slot_bytes, span = step * p->loop->slots;
-	uint64_t offset = slot_offset(p->loop, list->first);
-	uint32_t signalled = list->signal_first < last ? list->signal_first : last;
+	const struct stride_destination *to = kind.is_addressed ? &p->queue->destinations[list->qp] : NULL;
+	const unsigned flags = kind.is_inline ? IBV_SEND_INLINE : 0; // rxe needs it here too
+	const uint64_t own = state->own, to_remote = state->remote - own;
+	const uint64_t *offset = &p->offsets[list->first & (p->loop->slots - 1)];
 	struct ibv_qp_ex *qp = p->queue->qps[list->qp].extended;
+	struct stride_request request = p->loop->message;
+	request.remote_key = state->remote_key;
+	request.immediate = list->immediate;
 
 	ibv_wr_start(qp);
-	for (uint32_t i = 0; i < list->count; i++) {
-		qp->wr_flags = flags;
-		if (i == signalled) {
+	uint32_t signalled = list->signal_first;
+	for (uint32_t done = 0, end; done < list->count; done = end) {
+		// A stretch is one signalled message, or those before the next.
+		if (list->signal_last && signalled >= list->count)
+			signalled = list->count - 1;
+		if (done == signalled) {
+			end = done + 1;
+			signalled += list->signal_every;
+			qp->wr_id = list->first + end;
 			qp->wr_flags = flags | IBV_SEND_SIGNALED;
-			qp->wr_id = list->first + i + 1;
-			signalled = i + list->signal_every < last ? i + list->signal_every : last;
+		} else {
+			end = signalled < list->count ? signalled : list->count;
+			qp->wr_flags = flags;
 		}
-		const uint64_t own = state->own + offset, remote = state->remote + offset;
-		switch (op) {
-		case STRIDE_SEND:
-			ibv_wr_send(qp);
-			break;
-		case STRIDE_SEND_IMMEDIATE:
-			ibv_wr_send_imm(qp, htobe32(list->immediate + i));
-			break;
-		case STRIDE_WRITE:
-			ibv_wr_rdma_write(qp, state->remote_key, remote);
-			break;
-		case STRIDE_WRITE_IMMEDIATE:
-			ibv_wr_rdma_write_imm(qp, state->remote_key, remote, htobe32(list->immediate + i));
-			break;
-		case STRIDE_READ:
-			ibv_wr_rdma_read(qp, state->remote_key, remote);
-			break;
-		case STRIDE_FETCH_ADD:
-			ibv_wr_atomic_fetch_add(qp, state->remote_key, remote, message->operand);
-			break;
-		default:
-			ibv_wr_atomic_cmp_swp(qp, state->remote_key, remote, message->operand, message->swap);
-		}
-		if (to)
-			stride_address_wr(qp, to);
-		if (is_inline)
-			ibv_wr_set_inline_data(qp, (void *)(uintptr_t)own, message->length);
-		else
-			ibv_wr_set_sge(qp, message->local_key, own, message->length);
-		offset = offset + step == span ? 0 : offset + step;
+		const uint64_t *const stop = offset + (end - done);
+		do {
+			request.addr = own + *offset;
+			request.remote_addr = request.addr + to_remote;
+			add_request(qp, kind, &request, to);
+			request.immediate++;
+		} while (++offset != stop);
 	}
 	return ibv_wr_complete(qp);
 }
 
-#define COMPILE_CALL(name, op, is_inline)                                \
-	static int name(const struct poster *p, const struct list *list) \
-	{                                                                \
-		return call_for(p, list, op, is_inline);                 \
+static inline struct kind kind_of(const struct poster *p)
+{
+	const struct stride_request *message = &p->loop->message;
+	return (struct kind){message->op, stride_goes_inline(message), p->queue->destinations != NULL};
+}
+
+static int call_for_any(const struct poster *p, const struct list *list)
+{
+	return call_for(p, list, kind_of(p));
+}
+
+// COMPILE_CALLS makes one for connected QPs, and one for those whose requests carry an address.
+#define COMPILE_CALLS(name, op, is_inline)                                           \
+	static int name(const struct poster *p, const struct list *list)             \
+	{                                                                            \
+		return call_for(p, list, (struct kind){op, is_inline, false});       \
+	}                                                                            \
+	static int name##_addressed(const struct poster *p, const struct list *list) \
+	{                                                                            \
+		return call_for(p, list, (struct kind){op, is_inline, true});        \
 	}
 
-COMPILE_CALL(call_send, STRIDE_SEND, false)
-COMPILE_CALL(call_send_inline, STRIDE_SEND, true)
-COMPILE_CALL(call_write, STRIDE_WRITE, false)
-COMPILE_CALL(call_write_inline, STRIDE_WRITE, true)
-COMPILE_CALL(call_read, STRIDE_READ, false)
-COMPILE_CALL(call_other, p->loop->message.op, stride_goes_inline(&p->loop->message))
+COMPILE_CALLS(sends, STRIDE_SEND, false)
+COMPILE_CALLS(inline_sends, STRIDE_SEND, true)
+COMPILE_CALLS(writes, STRIDE_WRITE, false)
+COMPILE_CALLS(inline_writes, STRIDE_WRITE, true)
+COMPILE_CALLS(reads, STRIDE_READ, false)
 
 static bool open_poster(struct poster *p, struct stride_queue *queue, const struct stride_loop *loop,
 			const struct stride_qp_state *states)
 {
-	const bool is_inline = stride_goes_inline(&loop->message);
+	static __typeof__(p->call) const compiled[STRIDE_RECEIVE][2][2] = {
+		[STRIDE_SEND] = {{sends, sends_addressed}, {inline_sends, inline_sends_addressed}},
+		[STRIDE_WRITE] = {{writes, writes_addressed}, {inline_writes, inline_writes_addressed}},
+		[STRIDE_READ] = {{reads, reads_addressed}},
+	};
 	p->queue = queue;
 	p->loop = loop;
 	p->states = states;
-	switch (loop->message.op) {
-	case STRIDE_SEND:
-		p->call = is_inline ? call_send_inline : call_send;
-		break;
-	case STRIDE_WRITE:
-		p->call = is_inline ? call_write_inline : call_write;
-		break;
-	case STRIDE_READ:
-		p->call = call_read;
-		break;
-	default:
-		p->call = call_other;
-	}
+	p->offsets = new_offsets(loop);
+	const struct kind kind = kind_of(p);
+	p->call = compiled[kind.op][kind.is_inline][kind.is_addressed];
+	if (!p->call)
+		p->call = call_for_any;
 	open_receiver(&p->receiver, queue, loop, states);
-	return true;
+	return p->offsets;
 }
 
 static void close_poster(struct poster *p)
 {
+	free(p->offsets);
 }
 
 STRIDE_INLINED int post_list(struct poster *p, const struct list *list)

@@ -11,7 +11,7 @@ int get_context(struct call *c)
 	const struct mlx5_ib_alloc_ucontext_resp answer = {
 		.response_length = sizeof answer,
 		.qp_tab_size = 1 << 18,
-		.bf_reg_size = 512,
+		.bf_reg_size = getenv("MLX5SIM_NO_BLUEFLAME") ? 0 : 512,
 		.cache_line_size = 64,
 		.max_sq_desc_sz = MAX_WQE_BYTES,
 		.max_rq_desc_sz = 512,

@@ -156,7 +156,14 @@ static int deliver_send(const struct object *o, const struct responder *responde
 	}
 	struct mlx5_cqe64 cqe = receive_entry(o, r);
 	const bool scatters = peer->qp.transport != UD && peer->qp.flags & MLX5_QP_FLAG_SCATTER_CQE;
-	if (scatters && r->local.bytes && r->local.bytes <= CQE_PAYLOAD) {
+	const bool has_wide_entries = object_at(receive.where.cq)->cq.entry_bytes > sizeof cqe;
+	if (scatters && has_wide_entries && r->local.bytes > CQE_PAYLOAD && r->local.bytes <= sizeof cqe) {
+		const struct cq *cq = &object_at(receive.where.cq)->cq;
+		struct pieces first_half = {.count = 0};
+		append(&first_half, (void *)(cq->ring + (cq->produced & (cq->entries - 1)) * cq->entry_bytes), sizeof cqe);
+		put(peer->pid, &r->local, &first_half);
+		cqe.op_own = MLX5_INLINE_SCATTER_64;
+	} else if (scatters && r->local.bytes && r->local.bytes <= CQE_PAYLOAD) {
 		// The provider copies it to the buffer when it polls.
 		struct pieces entry = {.count = 0};
 		append(&entry, &cqe, CQE_PAYLOAD);
