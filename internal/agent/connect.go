@@ -65,3 +65,13 @@ func checkOffered(offer *route.Offer, own route.End) error {
 	}
 	return nil
 }
+
+// postingOf is how a session's queues post. One that gave up the direct path speaks for all.
+func postingOf(queues ...rdma.Queue) (posting rdma.Posting) {
+	for _, queue := range queues {
+		if poster, chooses := queue.(rdma.Poster); chooses && posting.DirectFailure == "" {
+			posting = poster.Posting()
+		}
+	}
+	return posting
+}

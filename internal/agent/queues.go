@@ -142,6 +142,7 @@ func (q *queues) openWorker(w protocol.Worker, config engine.LinkConfig, choices
 	answer := protocol.WorkerQueue{
 		Offer:    link.Offer(),
 		Inline:   link.Inline(),
+		Posting:  postingOf(link.Queue()),
 		OnHost:   link.OnHost(),
 		Memory:   link.Memory().String(),
 		Bytes:    link.Memory().Len(),

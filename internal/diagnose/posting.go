@@ -1,21 +1,20 @@
 package diagnose
 
 import (
+	"fmt"
+
 	"stride/internal/rdma"
 	"stride/internal/result"
-	"stride/internal/spec"
 )
 
-// PostingFindings warns where a queue of a device gave up the direct path. The caller adds the host.
-func PostingFindings(device string, posting rdma.Posting) []result.Finding {
-	if posting.DirectFailure == "" {
-		return nil
-	}
-	return []result.Finding{{
+// DirectPathOff is the finding for a queue that gave up the direct path, if it did.
+func DirectPathOff(host, device string, posting rdma.Posting) (finding result.Finding, gaveUp bool) {
+	return result.Finding{
 		ID:       "direct-path-off",
 		Severity: result.Warning,
-		Message: device + " posts through " + posting.API + ", which takes more CPU for each message. " +
-			"The direct path was given up: " + posting.DirectFailure,
-		Fix: "choose verbs with --post-api " + spec.PostExtended + ", which skips this check",
-	}}
+		Host:     host,
+		Message: fmt.Sprintf("%s gave up the direct path and posts through %s, at more CPU for each message: %s",
+			device, posting.API, posting.DirectFailure),
+		Fix: "the figures are those of verbs; --post-api " + rdma.PostExtended + " asks for verbs and skips the check",
+	}, posting.DirectFailure != ""
 }

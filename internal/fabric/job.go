@@ -215,6 +215,7 @@ func (j *job) connect(ctx context.Context, oversubscribed map[string]bool) error
 		return err
 	}
 	j.recordGPUs(j.active)
+	j.recordPosting(j.active)
 	j.recordSleepers()
 	timeout := cmp.Or(spec.Timeout.Of(j.Spec), connectTimeout+time.Duration(j.qps)*connectTimeoutPerQP)
 	return j.join(ctx, timeout)

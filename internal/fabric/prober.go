@@ -205,7 +205,9 @@ func (p *Prober) Outline(from, to int) (Outline, error) {
 		}
 	}
 	j.adoptRoutes()
-	j.recordGPUs(slices.DeleteFunc(slices.Clone(p.connected), func(m *member) bool { return m == nil }))
+	connected := slices.DeleteFunc(slices.Clone(p.connected), func(m *member) bool { return m == nil })
+	j.recordGPUs(connected)
+	j.recordPosting(connected)
 	return Outline{
 		Settings:    j.settings,
 		Findings:    j.overruled,

@@ -111,7 +111,7 @@ func (s *session) settings() []result.Setting {
 			add("inline", strconv.Itoa(state.Workers[0].Inline), inlineWhy, spec.Inline.Option)
 		}
 	}
-	return settings
+	return s.recordPosting(settings)
 }
 
 // inlineCut reports whether an end that posts got less inline room than the test asked for.
@@ -124,6 +124,7 @@ func (s *session) inlineCut(end protocol.Side) bool {
 // setUpFindings says where the test runs otherwise than a reader would assume.
 func (s *session) setUpFindings() []result.Finding {
 	findings := diagnose.UnjudgedFindings(s.test.Spec, s.oneWayCeiling(s.tuned.Spec, s.tuned.Spec.Sizes()[0]) > 0)
+	findings = append(findings, s.postingFindings()...)
 	rail := s.choice.Rails[0]
 	if s.choice.Faster != "" {
 		findings = append(findings, result.Finding{

@@ -127,7 +127,8 @@ type OpenReply struct {
 	// Listener is set where a connection manager is used.
 	Listener netip.AddrPort `json:"listener,omitzero"`
 	// Sleeps is set where the threads will not poll: as asked, or since the agent found no two free cores.
-	Sleeps bool `json:"sleeps,omitempty"`
+	Sleeps  bool         `json:"sleeps,omitempty"`
+	Posting rdma.Posting `json:"posting,omitzero"`
 	// GPU describes the buffer where it is on one, and Findings says what to know of it.
 	GPU      string           `json:"gpu,omitempty"`
 	Findings []result.Finding `json:"findings,omitempty"`

@@ -66,8 +66,9 @@ type QueuesReply struct {
 type WorkerQueue struct {
 	engine.Offer
 	// DataPort is where the server's connection manager listens.
-	DataPort uint16 `json:"data_port,omitempty"`
-	Inline   int    `json:"inline,omitempty"`
+	DataPort uint16       `json:"data_port,omitempty"`
+	Inline   int          `json:"inline,omitempty"`
+	Posting  rdma.Posting `json:"posting,omitzero"`
 	// Memory says what the buffer is made of. OnHost is set where the CPU can address it.
 	Memory   string           `json:"memory"`
 	OnHost   bool             `json:"on_host"`

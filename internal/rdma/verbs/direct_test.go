@@ -4,6 +4,7 @@ package verbs_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -15,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/latency"
 	"stride/internal/rdma"
 	"stride/internal/rdma/rdmatest"
 	"stride/internal/rdma/verbs"
@@ -89,16 +91,14 @@ func (w *twins) randomList(random *rand.Rand, qp uint32) (batch []rdma.Request, 
 	return append(receives, batch...), completions + len(receives)
 }
 
-// Each seed goes round every ring dozens of times.
+// Each environment has a seed of its own, and goes round every ring many times.
 func TestDirectPathWritesWhatLibmlx5Writes(t *testing.T) {
 	onConnectXs(t, connectXs, func(t *testing.T) {
-		const qps, lists = 2, 250
-		for seed, extended := range []bool{false, true} {
-			w := newTwins(t, qps, extended)
-			random := rand.New(rand.NewPCG(uint64(seed), uint64(len(t.Name()))))
-			for range lists {
-				w.compareList(w.randomList(random, random.Uint32N(qps)))
-			}
+		const qps, lists = 2, 400
+		w := newTwins(t, qps)
+		random := rand.New(rand.NewPCG(1, uint64(len(t.Name()))))
+		for range lists {
+			w.compareList(w.randomList(random, random.Uint32N(qps)))
 		}
 	})
 }
@@ -123,7 +123,7 @@ func (w *twins) compareList(batch []rdma.Request, count int) {
 	}
 	w.compareRings()
 	w.compareConsumed()
-	w.mustMatch("the doorbell register", w.inTwinsNumbers(registers[0]), registers[1])
+	w.mustMatchWQEs("the doorbell register", registers[0], registers[1])
 	w.mustMatch("what arrived", sinks[0], sinks[1])
 	if !slices.Equal(completions[0], completions[1]) {
 		w.t.Fatalf("the completions:\nlibmlx5 %+v\ndirect  %+v", completions[0], completions[1])
@@ -181,7 +181,7 @@ func (w *twins) compareLoop(loop rdma.Loop, run func(rdma.Looper, *rdma.Loop) er
 	}
 	// With several QPs, timing decides which rings last. With no BlueFlame, the twins share a register.
 	if len(loop.QPs) == 1 && os.Getenv("MLX5SIM_NO_BLUEFLAME") == "" {
-		w.mustMatch("the doorbell register", w.inTwinsNumbers(w.rings[0][0].Register), w.rings[1][0].Register)
+		w.mustMatchWQEs("the doorbell register", w.rings[0][0].Register, w.rings[1][0].Register)
 	}
 }
 
@@ -196,9 +196,10 @@ func TestDirectLoopsWriteWhatLibmlx5Writes(t *testing.T) {
 			}
 			inline := number%4 < 2 && size <= twinInline
 			t.Run(fmt.Sprintf("%s of %d", op, size), func(t *testing.T) {
-				w := newTwins(t, 1+random.IntN(2), random.IntN(2) == 0)
+				w := newTwins(t, 1+random.IntN(2))
 				loop := w.loopOf(op, size, inline, 300)
 				if op.Fetches() && number%4 == 3 {
+					loop.Samples = latency.New()
 					w.compareLoop(loop, rdma.Looper.RoundTrips)
 					return
 				}
@@ -215,7 +216,7 @@ func TestDirectCountersWrapAt16Bits(t *testing.T) {
 		t.Skip("it sends 140,000 messages")
 	}
 	if mlx5sim.Inside(t, "ON_DOORBELL=1") {
-		w := newTwins(t, 1, true)
+		w := newTwins(t, 1)
 		loop := w.loopOf(rdma.SendImmediate, 8, true, 70_000)
 		loop.PostList = twinDepth
 		w.compareLoop(loop, rdma.Looper.Stream)
@@ -246,7 +247,7 @@ func TestDirectPathDecodesEverySyndromeAlike(t *testing.T) {
 		const lastKnown = 0x22
 		for syndrome := range byte(lastKnown + 2) {
 			t.Run(fmt.Sprint(syndrome), func(t *testing.T) {
-				w := newTwins(t, 2, true)
+				w := newTwins(t, 2)
 				theirs := w.forge(0, syndrome)
 				if ours := w.forge(1, syndrome); theirs == nil || !reflect.DeepEqual(theirs, ours) {
 					t.Errorf("libmlx5 gives %v, and the direct path %v", theirs, ours)
@@ -264,7 +265,7 @@ func TestDirectPathFailsAsLibmlx5Does(t *testing.T) {
 	}
 	onConnectXs(t, connectXs[:2], func(t *testing.T) {
 		for want, spoil := range mistakes {
-			w := newTwins(t, 1, true)
+			w := newTwins(t, 1)
 			good := w.request(rdma.Write, 0, 100)
 			good.Flags = rdma.Signalled
 			write := w.request(rdma.Write, 0, 100)
@@ -291,7 +292,7 @@ func TestDirectPathArmsAsLibmlx5Does(t *testing.T) {
 	if !mlx5sim.Inside(t) {
 		return
 	}
-	w := newTwins(t, 1, true)
+	w := newTwins(t, 1)
 	write := w.request(rdma.Write, 0, 8)
 	write.Flags = rdma.Signalled
 	seen := map[byte]bool{}
@@ -302,6 +303,7 @@ func TestDirectPathArmsAsLibmlx5Does(t *testing.T) {
 			clear(register)
 			must(t, queue.Wait(0))
 			orders[twin] = slices.Concat(register, w.rings[twin][0].CompletionRecords)
+			w.mustMatch("the CQ's number", binary.BigEndian.AppendUint32(nil, w.rings[twin][0].CQNumber), register[4:])
 			w.post(twin, write)
 			_, err := w.await(twin, 1)
 			must(t, err)
@@ -320,7 +322,7 @@ func TestDirectPathRefusesWhatDoesNotFit(t *testing.T) {
 	if !mlx5sim.Inside(t) {
 		return
 	}
-	w := newTwins(t, 1, true)
+	w := newTwins(t, 1)
 	long := w.request(rdma.Write, 0, twinInline+1)
 	long.Flags = rdma.Inline
 	rings := w.rings[1][0]
@@ -361,4 +363,13 @@ func (d directingDevice) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
 		return nil, errors.Join(fmt.Errorf("%+v posts by %+v", config, posting), queue.Close())
 	}
 	return queue, nil
+}
+
+func TestDirectPathConforms(t *testing.T) {
+	onConnectXs(t, []string{"", "MLX5_CQE_SIZE=128"}, func(t *testing.T) {
+		rdmatest.Run(t, rdmatest.Subject{
+			Provider: directing{}, Name: mlx5sim.RoCE, GIDIndex: mlx5sim.RoCEGIDIndex,
+			Mistakes: mlx5sim.Current().Violations,
+		})
+	})
 }

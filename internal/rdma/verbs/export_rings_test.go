@@ -14,6 +14,7 @@ type Rings struct {
 	// Register holds both BlueFlame buffers, or the doorbell alone.
 	Register                                    []byte
 	Completions, CompletionRecords, ArmRegister []byte
+	CQNumber                                    uint32
 	CompletionBytes                             int
 }
 
@@ -38,6 +39,7 @@ func RingsOf(of rdma.Queue, qp int) (Rings, error) {
 		Completions:       at(cq.start, int(cq.count*cq.stride)),
 		CompletionRecords: at(unsafe.Pointer(cq.records), recordBytes),
 		ArmRegister:       at(unsafe.Add(cq.page, armRegister), doorbellBytes),
+		CQNumber:          uint32(cq.number),
 		CompletionBytes:   int(cq.stride),
 	}, nil
 }

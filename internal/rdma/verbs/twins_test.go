@@ -5,6 +5,7 @@ package verbs_test
 import (
 	"bytes"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -15,8 +16,8 @@ import (
 	"stride/test/mlx5sim"
 )
 
-// twins are two queues that get the same requests, with the same addresses and keys. libmlx5 posts and polls
-// for the first, and the second takes the direct path. Each QP is connected to itself.
+// twins are two queues that get the same requests, with the same addresses and keys. The first goes through
+// ibv_post_send and ibv_poll_cq, and the second takes the direct path. Each QP is connected to itself.
 type twins struct {
 	t      *testing.T
 	queues [2]rdma.Queue
@@ -31,7 +32,7 @@ const (
 	twinBytes  = 1 << 16
 )
 
-func newTwins(t *testing.T, qps int, extended bool) *twins {
+func newTwins(t *testing.T, qps int) *twins {
 	t.Helper()
 	end := rdmatest.Open(t, rdmatest.Subject{Provider: verbs.Provider{}, Name: mlx5sim.InfiniBand}, rdma.QueueConfig{})
 	access := rdma.LocalWrite | rdma.RemoteWrite | rdma.RemoteRead | rdma.RemoteAtomic
@@ -41,7 +42,7 @@ func newTwins(t *testing.T, qps int, extended bool) *twins {
 	for i := range w.queues {
 		queue, err := end.Device.NewQueue(rdma.QueueConfig{
 			Connection: rdma.RC, Port: 1, QPs: qps, SendDepth: twinDepth, ReceiveDepth: twinDepth, Inline: twinInline,
-			Ops: info.Ops[rdma.RC], LockFree: true, ExtendedPost: extended, Direct: i == 1,
+			Ops: info.Ops[rdma.RC], LockFree: true, Direct: i == 1,
 		})
 		must(t, err)
 		t.Cleanup(func() { must(t, queue.Close()) })
@@ -53,6 +54,11 @@ func newTwins(t *testing.T, qps int, extended bool) *twins {
 			paths = append(paths, addressed(rdma.Path{RNRRetries: 7}, info.Ports[0], endpoint))
 			rings, err := verbs.RingsOf(queue, qp)
 			must(t, err)
+			if hasBlueFlame := len(rings.Register) > 8; hasBlueFlame != (os.Getenv("MLX5SIM_NO_BLUEFLAME") == "") {
+				t.Fatalf("the register has %d bytes", len(rings.Register))
+			}
+			// A field that is left unwritten then shows on the first lap.
+			copy(rings.Send, bytes.Repeat([]byte{0xa5}, len(rings.Send)))
 			w.rings[i] = append(w.rings[i], rings)
 		}
 		must(t, queue.Connect(paths))
@@ -105,20 +111,23 @@ func (w *twins) await(twin, count int) ([]rdma.Completion, error) {
 	return got, nil
 }
 
-// inTwinsNumbers copies libmlx5's WQEs, with the direct twin's QP numbers in place of its own.
-func (w *twins) inTwinsNumbers(wqes []byte) []byte {
+// mustMatchWQEs allows the one difference: where a block has a byte of a QP's number, the other has its twin's.
+func (w *twins) mustMatchWQEs(what string, libmlx5, direct []byte) {
+	w.t.Helper()
 	const block, numberAt = 64, 4
-	number := func(e rdma.Endpoint) []byte { return []byte{byte(e.QPN >> 16), byte(e.QPN >> 8), byte(e.QPN)} }
-	theirs := w.queues[0].Endpoints()
-	ours := w.queues[1].Endpoints()
-	wqes = bytes.Clone(wqes)
-	for start := range slices.Chunk(wqes, block) {
-		isNamed := func(e rdma.Endpoint) bool { return bytes.HasPrefix(start[numberAt:], number(e)) }
-		if qp := slices.IndexFunc(theirs, isNamed); qp >= 0 {
-			copy(start[numberAt:], number(ours[qp]))
+	libmlx5 = bytes.Clone(libmlx5)
+	for qp, ours := range w.queues[1].Endpoints() {
+		theirs := w.queues[0].Endpoints()[qp]
+		for start := 0; start < min(len(libmlx5), len(direct)); start += block {
+			for i, shift := range []int{16, 8, 0} {
+				at := start + numberAt + i
+				if libmlx5[at] == byte(theirs.QPN>>shift) && direct[at] == byte(ours.QPN>>shift) {
+					libmlx5[at] = direct[at]
+				}
+			}
 		}
 	}
-	return wqes
+	w.mustMatch(what, libmlx5, direct)
 }
 
 func (w *twins) mustMatch(what string, libmlx5, direct []byte) {
@@ -139,7 +148,7 @@ func (w *twins) compareRings() {
 	w.t.Helper()
 	for qp, theirs := range w.rings[0] {
 		ours := w.rings[1][qp]
-		w.mustMatch("the send ring", w.inTwinsNumbers(theirs.Send), ours.Send)
+		w.mustMatchWQEs("the send ring", theirs.Send, ours.Send)
 		w.mustMatch("the receive ring", theirs.Receive, ours.Receive)
 		w.mustMatch("the doorbell records", theirs.Records, ours.Records)
 	}
