@@ -167,7 +167,8 @@ linters:
           files: ["**/internal/report/view/*.go", "!$test"]
           allow: [*spec, *result, *rdma, *host, *diagnose, &libenv stride/internal/libenv$, *tuning, *inventory,
                   *gds, &suite stride/internal/suite$, *pattern, *plan, stride/internal/doctor$,
-                  &store stride/internal/store$, &compare stride/internal/compare$, &report stride/internal/report$]
+                  &store stride/internal/store$, &compare stride/internal/compare$, &report stride/internal/report$,
+                  *chart]
         command-line:
           list-mode: lax
           files: ["**/internal/cli/*.go", "**/cmd/*/*.go", "!$test"]

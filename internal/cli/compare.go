@@ -23,7 +23,8 @@ func compareCommand() *cobra.Command {
 		Short: "Tell what changed between runs, and how sure that is",
 		Long: fmt.Sprintf(
 			"Line up the points that were asked for with the same options, and judge each from its repeats.\n"+
-				"A verdict needs %d on each side: use --repeat or a suite, or give several runs one label.\n\n%s",
+				"A verdict needs %d on each side: use --repeat or a suite, or give several runs one label.\n"+
+				"Two scans are compared port by port and fault by fault, and need no repeats.\n\n%s",
 			compare.MinRepeats,
 			runHelp,
 		),
@@ -32,6 +33,7 @@ func compareCommand() *cobra.Command {
 			"stride write bw node2 --repeat 5 --label before",
 			"stride write bw node2 --repeat 5 --label after # once the change is made",
 			"stride compare before after --fail-on-regression 5%",
+			"stride compare before after --out changes.html --out changes.svg",
 		),
 		Args: takes(2, anyNumber),
 	}
@@ -57,7 +59,7 @@ func compareCommand() *cobra.Command {
 	})
 	ignored := flags.StringSlice("ignore", nil, "line points up although these `OPTIONS` differ, such as qps,mtu")
 	source := addRunSource(cmd)
-	out := addFormatFlags(cmd, report.JUnit)
+	out := addFormatFlags(cmd, report.JUnit, report.HTML, report.SVG)
 	out.addUnitsFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
@@ -104,11 +106,14 @@ func compareCommand() *cobra.Command {
 
 // comparisonError says why a comparison could not be made, or with gate, why it did not pass.
 func comparisonError(c *compare.Comparison, gate bool) error {
-	if !slices.ContainsFunc(c.Points, compare.Point.Compared) {
+	if !c.ComparedAny() {
 		return notPassed("nothing could be compared: %s", whyNothingCompares(c))
 	}
 	if !gate || c.Passes {
 		return nil
+	}
+	if i := slices.IndexFunc(c.Scans, func(scan compare.ScanChange) bool { return !scan.Passes }); i >= 0 {
+		return notPassed("the scan did not pass: %s", view.ScanObjections(c.Scans[i]))
 	}
 	failing := view.Failing(c.Points)
 	if len(failing) == 0 {
@@ -129,6 +134,9 @@ func whyNothingCompares(c *compare.Comparison) string {
 	}
 	if len(c.Problems) > 0 {
 		return c.Problems[0].Message
+	}
+	if len(c.Scans) > 0 {
+		return "the scans have no port in common"
 	}
 	return "no point has the same size and options on both sides; --ignore OPTION lets one differ"
 }

@@ -72,7 +72,7 @@ func outputOf(cmd *cobra.Command) *output {
 
 // addResultFlags is addFormatFlags for a command that shows a report.Result.
 func addResultFlags(cmd *cobra.Command) *output {
-	o := addFormatFlags(cmd, report.Prometheus, report.JUnit, report.HTML)
+	o := addFormatFlags(cmd, report.Prometheus, report.JUnit, report.HTML, report.SVG)
 	o.addUnitsFlag(cmd)
 	cmd.Flags().BoolVar(&o.style.Explain, "explain", false, "show each setting with its source and reason")
 	completeWith(cmd, "columns", report.ColumnNames())
@@ -103,7 +103,7 @@ func (o *output) check(cmd *cobra.Command) (err error) {
 		}
 	}
 	shaped := len(o.style.Columns) > 0 || len(o.unitNames) > 0
-	if shaped && !o.writes(report.Text, report.CSV, report.Markdown, report.HTML) {
+	if shaped && !o.writes(report.Text, report.CSV, report.Markdown, report.HTML, report.SVG) {
 		warn(cmd, fmt.Sprintf("--columns and --units shape tables, CSV and Markdown, not %s output", o.format))
 	}
 	o.cmd = cmd

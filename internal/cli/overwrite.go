@@ -44,7 +44,9 @@ func (in *invocation) checkOverwrites() error {
 // inputAt names the input that writing to path would replace, or is empty.
 func (in *invocation) inputAt(path string) string {
 	// stride reads none of these formats, so a report may be renewed beside the logs that it shows.
-	neverRead := []report.Format{report.HTML, report.Markdown, report.CSV, report.JUnit, report.Prometheus}
+	neverRead := []report.Format{
+		report.HTML, report.SVG, report.Markdown, report.CSV, report.JUnit, report.Prometheus,
+	}
 	_, err := report.FormatOfFile(path, neverRead)
 	readable := err != nil
 	for _, input := range in.inputs() {

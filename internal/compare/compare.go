@@ -3,11 +3,13 @@
 //
 // Sides gathers the repeats of each point into a series (series.go), pairs the baseline's series with
 // the candidate's (lineup.go), and tests each pair (statistics.go, checks.go) for a verdict (verdict.go).
+// Two scans are compared port by port and fault by fault instead (scan.go).
 package compare
 
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -75,7 +77,9 @@ type Comparison struct {
 	Points           []Point      `json:"points"`
 	Differences      []Difference `json:"differences"`
 	Problems         []Problem    `json:"problems"`
-	// Passes is set if there are points, all of them pass, and there is no problem.
+	// Scans is present for the sides whose newest run is a scan, as the baseline's is.
+	Scans []ScanChange `json:"scans,omitempty"`
+	// Passes is set if there are points or scans, all of them pass, and there is no problem.
 	Passes bool `json:"passes"`
 }
 
@@ -93,7 +97,7 @@ type Point struct {
 	Variant string `json:"variant,omitempty"`
 	// Side is the index of the other side, from 1.
 	Side int `json:"side"`
-	// Metric is Bandwidth, or "latency_ns." and a statistic.
+	// Metric is Bandwidth, BusBandwidth, Completion, or "latency_ns." and a statistic.
 	Metric      string    `json:"metric"`
 	LatencyKind string    `json:"latency_kind,omitempty"`
 	Baseline    *Estimate `json:"baseline,omitempty"`
@@ -126,6 +130,13 @@ type Interval struct {
 // Compared reports whether both sides measured the same thing.
 func (p Point) Compared() bool { return p.ChangePercent != nil }
 
+// ComparedAny reports whether any point or port is on both sides.
+func (c *Comparison) ComparedAny() bool {
+	inBoth := func(port PortChange) bool { return port.Baseline != nil && port.Candidate != nil }
+	return slices.ContainsFunc(c.Points, Point.Compared) ||
+		slices.ContainsFunc(c.Scans, func(scan ScanChange) bool { return slices.ContainsFunc(scan.Ports, inBoth) })
+}
+
 func (p *Point) explain(reason Reason, note string) {
 	p.Reason = reason
 	p.Note = note
@@ -149,6 +160,13 @@ func Sides(sides []Side, options Options) *Comparison {
 	all := gather(sides, options.Ignore)
 	for side := 1; side < len(sides); side++ {
 		pairs := lineUp(all[0], all[side])
+		c.Differences = append(c.Differences, differences(sides[0], sides[side], pairs, side)...)
+		c.Problems = append(c.Problems, problems(sides[0], sides[side], side)...)
+		if scan := compareScans(sides[0], sides[side], options); scan != nil {
+			scan.Side = side
+			c.Scans = append(c.Scans, *scan)
+			pairs = slices.DeleteFunc(pairs, func(p pair) bool { return !p.keepsScanPoint() })
+		}
 		for i, variant := range variants(pairs) {
 			point := pairs[i].point(options.Latency, sides[0], sides[side])
 			point.Side = side
@@ -158,11 +176,12 @@ func Sides(sides []Side, options Options) *Comparison {
 				toJudge = append(toJudge, pairs[i].evidence(point, options))
 			}
 		}
-		c.Differences = append(c.Differences, differences(sides[0], sides[side], pairs, side)...)
-		c.Problems = append(c.Problems, problems(sides[0], sides[side], side)...)
 	}
 	judge(toJudge, options)
-	c.Passes = len(points) > 0 && len(c.Problems) == 0
+	c.Passes = len(points)+len(c.Scans) > 0 && len(c.Problems) == 0
+	for _, scan := range c.Scans {
+		c.Passes = c.Passes && scan.Passes
+	}
 	for _, point := range points {
 		c.Points = append(c.Points, *point)
 		c.Passes = c.Passes && point.Passes

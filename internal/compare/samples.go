@@ -8,8 +8,13 @@ import (
 	"stride/internal/result"
 )
 
-// Bandwidth is the metric of every point that has no latency.
-const Bandwidth = "bandwidth_gbps"
+// The metrics of points that have no latency, named as in a result.
+const (
+	Bandwidth = "bandwidth_gbps"
+	// BusBandwidth is a collective's, and Completion an application pattern's.
+	BusBandwidth = "busbw_gbytes_per_second"
+	Completion   = "completion_seconds"
+)
 
 const latencyPrefix = "latency_ns."
 
@@ -29,6 +34,37 @@ func read(traffic *result.Traffic, metric string) float64 {
 	return 0
 }
 
+// readPoint is 0 where the point lacks the metric.
+func readPoint(point *result.Point, metric string) float64 {
+	switch {
+	case metric != BusBandwidth && metric != Completion:
+		return read(&point.Traffic, metric)
+	case point.Fabric == nil:
+		return 0
+	case metric == BusBandwidth:
+		return point.Fabric.BusBandwidth
+	}
+	return point.Fabric.CompletionSeconds
+}
+
+// rateMetric is what a point without latency is compared by. A repeat that was stopped has only its bandwidth.
+func rateMetric(sides ...*series) string {
+	metric := Bandwidth
+	for _, s := range sides {
+		for _, r := range s.repeats() {
+			switch {
+			case r.Fabric.TakesTime() && r.Fabric.CompletionSeconds > 0:
+				metric = Completion
+			case r.Fabric.IsCollective() && r.Fabric.BusBandwidth > 0:
+				metric = BusBandwidth
+			default:
+				return Bandwidth
+			}
+		}
+	}
+	return metric
+}
+
 // chooseMetric picks what a point is compared by. An empty statistic is p50, if every repeat has one.
 func chooseMetric(statistic string, sides ...*series) string {
 	metric := latencyPrefix + cmp.Or(statistic, "p50")
@@ -36,7 +72,7 @@ func chooseMetric(statistic string, sides ...*series) string {
 		switch {
 		case s == nil:
 		case s.latencyKind == "":
-			return Bandwidth
+			return rateMetric(sides...)
 		case statistic == "" && len(s.samples(metric).values) < len(s.repeats()):
 			metric = latencyPrefix + "mean"
 		}
@@ -99,7 +135,7 @@ func (s *samples) estimate() *Estimate {
 func (s *series) samples(metric string) *samples {
 	all := new(samples)
 	for _, repeat := range s.repeats() {
-		all.add(read(&repeat.Traffic, metric), repeat.run)
+		all.add(readPoint(repeat.Point, metric), repeat.run)
 	}
 	return all
 }

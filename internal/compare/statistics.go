@@ -99,11 +99,14 @@ func (w welch) probability() float64 {
 	return max(byWelch, byStudent)
 }
 
-// interval is the confidence interval of the change. Its critical value is the t at which beyond gives alpha.
+// critical is the t at which beyond gives level.
+func critical(level, freedom float64) float64 {
+	return math.Sqrt(freedom * (1/mathext.InvRegIncBeta(freedom/2, 0.5, level) - 1))
+}
+
+// interval is the confidence interval of the change.
 func (w welch) interval() Interval {
-	freedom := w.freedom()
-	critical := math.Sqrt(freedom * (1/mathext.InvRegIncBeta(freedom/2, 0.5, alpha) - 1))
-	margin := critical * w.standardError()
+	margin := critical(alpha, w.freedom()) * w.standardError()
 	return Interval{percent(w.shift() - margin), percent(w.shift() + margin)}
 }
 

@@ -20,7 +20,7 @@ type evidence struct {
 
 // loss is a change in percent, counted so that more is worse.
 func loss(metric string, change float64) float64 {
-	if metric == Bandwidth {
+	if metric == Bandwidth || metric == BusBandwidth {
 		return -change
 	}
 	return change

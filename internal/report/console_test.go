@@ -138,8 +138,9 @@ func TestWhatEveryTestFindsIsSaidOnce(t *testing.T) {
 			result.Finding{ID: "cores", Severity: result.Warning, Test: test.Name, Message: "too few cores"},
 		)
 	}
-	for _, format := range []Format{Text, HTML} {
-		if count := strings.Count(render(t, Result{run}, format, Style{}), "too few cores"); count != 1 {
+	// The page's verdict quotes the gravest finding.
+	for format, want := range map[Format]int{Text: 1, HTML: 2} {
+		if count := strings.Count(render(t, Result{run}, format, Style{}), "too few cores"); count != want {
 			t.Errorf("%s says it %d times", format, count)
 		}
 	}

@@ -9,31 +9,110 @@ import (
 	"stride/internal/result"
 )
 
-// figures draws the series of one section.
+// figures draws series of one section that share a measure.
 type figures struct {
 	section []*series
-	unit    Unit
+	measure
 }
 
-// all lists the charts, most telling first. Those with nothing to draw come out empty.
-func (f figures) all() []chart.Figure {
-	sweep := slices.ContainsFunc(f.section, func(s *series) bool { return len(s.bySize) > 1 })
-	timed := f.section[0].timed()
-	var all []chart.Figure
-	if !sweep && (!timed || len(f.section) > 1) {
-		all = append(all, f.bars())
+// figuresOf gives small messages charts of their own, unless a sweep of sizes has both on it.
+func figuresOf(section []*series, units Units) []figures {
+	isLarge := func(s *series) bool { return !s.isSmall() }
+	large := slices.DeleteFunc(slices.Clone(section), (*series).isSmall)
+	small := slices.DeleteFunc(slices.Clone(section), isLarge)
+	usual := measureOf(section[0].example(), units)
+	switch {
+	case len(large) == 0:
+		return []figures{{small, messageRate}}
+	case len(small) == 0 || mostSizes(large) > 1:
+		return []figures{{section, usual}}
 	}
+	return []figures{{large, usual}, {small, messageRate}}
+}
+
+func mostSizes(section []*series) (most int) {
+	for _, s := range section {
+		most = max(most, len(s.bySize))
+	}
+	return most
+}
+
+// all lists the charts that have something to draw, the most telling first.
+func (f figures) all() []chart.Figure {
+	sizes := mostSizes(f.section)
+	axes := sweptAxes(f.section)
+	var main []chart.Figure
+	for _, axis := range axes {
+		main = append(main, f.against(axis)...)
+	}
+	switch {
+	case sizes > 1 && axes != nil && len(axes[0].marks) >= sizes:
+		main = append(main, f.bySize()...)
+	case sizes > 1:
+		main = append(f.bySize(), main...)
+	case f.needsBars(axes):
+		main = append(main, f.bars())
+	}
+	detailed := f
+	if axes != nil {
+		detailed = f.some()
+	}
+	all := slices.DeleteFunc(append(main, detailed.inDetail()...), chart.IsEmpty)
+	if len(all) == 0 {
+		all = slices.DeleteFunc([]chart.Figure{f.bars()}, chart.IsEmpty)
+	}
+	return all
+}
+
+// needsBars is false where a sweep's chart has every series, or a lone bar would have nothing to be set against.
+func (f figures) needsBars(axes []sweptAxis) bool {
+	if axes != nil {
+		return axes[0].seriesCount() < len(f.section)
+	}
+	_, hasBest := f.best(f.section[0].example())
+	return len(f.section) > 1 || hasBest || f.section[0].example().Fabric != nil
+}
+
+// some keeps as many of a sweep's series as one chart can tell apart.
+func (f figures) some() figures {
+	if len(f.section) <= chart.Colours {
+		return f
+	}
+	var kept []*series
+	for colour, s := range spaced(f.section, chart.Colours) {
+		kept = append(kept, new(*s))
+		kept[colour].colour = colour
+	}
+	return figures{kept, f.measure}
+}
+
+func (f figures) bySize() (all []chart.Figure) {
 	for some := range slices.Chunk(f.section, chart.Colours) {
-		part := figures{some, f.unit}
-		switch {
-		case timed && sweep:
-			all = append(all, part.latencyBySize(), part.percentiles(), part.distribution())
-		case timed:
+		part := figures{some, f.measure}
+		if some[0].timed() {
+			all = append(all, part.latencyBySize())
+			continue
+		}
+		all = append(all, part.measureBySize())
+		if isStream(some[0].example()) && f.unit != megamessages {
+			rates := messageRate
+			rates.best = noValue // at small sizes it would dwarf what was measured
+			all = append(all, figures{some, rates}.measureBySize())
+		}
+	}
+	return all
+}
+
+// inDetail draws what lies within a point.
+func (f figures) inDetail() (all []chart.Figure) {
+	for some := range slices.Chunk(f.section, chart.Colours) {
+		part := figures{some, f.measure}
+		if some[0].timed() {
 			all = append(all, part.percentiles(), part.distribution())
-		case sweep:
-			all = append(all, part.bandwidthBySize(), part.rateBySize(), part.overTime())
-		default:
+		} else if isStream(some[0].example()) {
 			all = append(all, part.overTime())
+		} else {
+			all = append(all, part.transferTimes())
 		}
 	}
 	return append(all, f.parts())
@@ -83,43 +162,55 @@ func (f figures) spreadCaption() string {
 
 var sizeAxis = chart.Axis{Label: "message size, bytes", Scale: chart.Sizes}
 
-func (f figures) bandwidthBySize() chart.Figure {
+func (f figures) measureBySize() chart.Figure {
 	lines := chart.Lines{
-		Title:   "Bandwidth against size",
+		Title:   f.title + " against size",
 		X:       sizeAxis,
 		Y:       chart.Axis{Label: f.unit.Name},
 		Caption: f.spreadCaption(),
 	}
-	samePlace := func(a, b chart.Point) bool { return a.X == b.X && a.Y == b.Y }
-	var ceilings []chart.Series
+	if f.isTime {
+		lines.Y.Scale = chart.Log
+	}
+	if f.section[0].example().Fabric != nil {
+		lines.X.Label = "size, bytes"
+	}
+	var bests []chart.Series
 	for _, s := range f.section {
-		lines.Series = append(lines.Series, s.line(s.name, f.unit, headlineOf))
-		ceiling := s.line("ceiling of "+s.name, f.unit, ceilingOf)
-		ceiling.Dashed = true
-		same := func(other chart.Series) bool { return slices.EqualFunc(other.Points, ceiling.Points, samePlace) }
-		if !slices.ContainsFunc(ceilings, same) {
-			ceilings = append(ceilings, ceiling)
-		}
+		lines.Series = append(lines.Series, s.line(s.name, f.unit, f.of))
+		bests = append(bests, s.line(f.bestName+" of "+s.name, f.unit, f.best))
 	}
-	if len(ceilings) == 1 {
-		ceilings[0].Name = "ceiling"
-	}
-	lines.Series = append(lines.Series, ceilings...)
+	lines.Series = append(lines.Series, f.distinctBests(bests)...)
 	return lines
 }
 
-func (f figures) rateBySize() chart.Figure {
-	millions := Unit{Name: "Mmsg/s", base: 1e6}
-	lines := chart.Lines{Title: "Message rate against size", X: sizeAxis, Y: chart.Axis{Label: millions.Name}}
-	for _, s := range f.section {
-		lines.Series = append(lines.Series, s.line(s.name, millions, rateOf))
+// distinctBests dashes the ceilings of a chart's lines, and keeps one of those that are the same.
+func (f figures) distinctBests(bests []chart.Series) (distinct []chart.Series) {
+	samePlace := func(a, b chart.Point) bool { return a.X == b.X && float32(a.Y) == float32(b.Y) }
+	for _, best := range bests {
+		best.Dashed = true
+		same := func(other chart.Series) bool { return slices.EqualFunc(other.Points, best.Points, samePlace) }
+		if !slices.ContainsFunc(distinct, same) {
+			distinct = append(distinct, best)
+		}
 	}
-	return lines
+	if len(distinct) == 1 {
+		distinct[0].Name = f.bestName
+	}
+	return distinct
+}
+
+// ofRate converts a point's Gb/s to what the figures show.
+func (f figures) ofRate(gbps float64, point *result.Point) float64 {
+	if f.unit == megamessages {
+		return gbps * bytesPerGigabit / float64(max(1, point.SizeBytes))
+	}
+	return gbps
 }
 
 func (f figures) overTime() chart.Figure {
 	lines := chart.Lines{
-		Title: "Bandwidth over time",
+		Title: f.title + " over time",
 		X:     chart.Axis{Label: "seconds"},
 		Y:     chart.Axis{Label: f.unit.Name},
 	}
@@ -145,15 +236,15 @@ func (f figures) overTime() chart.Figure {
 		}
 		line := chart.Series{Name: f.section[i].at(point.SizeBytes), Colour: f.section[i].colour}
 		for _, interval := range point.Intervals {
-			y := f.unit.Of(interval.BandwidthGbps)
+			y := f.unit.Of(f.ofRate(interval.BandwidthGbps, point.Point))
 			start := chart.Point{X: interval.Start / step, Y: y}
 			end := chart.Point{X: (interval.Start + interval.Seconds) / step, Y: y}
 			line.Points = append(line.Points, start, end)
 		}
 		lines.Series = append(lines.Series, line)
-		if worst := point.WorstInterval; worst != nil {
+		if worst := point.WorstInterval; worst != nil && len(shown) <= mostNames {
 			sentence := fmt.Sprintf("Worst interval of %s: %s at %s.",
-				f.section[i].name, f.unit.Show(worst.BandwidthGbps), elapsed(worst.Start))
+				f.section[i].name, f.unit.Show(f.ofRate(worst.BandwidthGbps, point.Point)), elapsed(worst.Start))
 			lines.Caption = joined(" ", lines.Caption, sentence)
 		}
 	}
@@ -161,14 +252,17 @@ func (f figures) overTime() chart.Figure {
 }
 
 func (f figures) bars() chart.Figure {
-	bars := chart.Bars{Title: "Bandwidth"}
+	bars := chart.Bars{Title: f.title}
 	if f.section[0].timed() {
 		bars.Title = "Median latency"
 	}
 	for _, s := range f.section {
 		size := s.headlineSize()
-		value := spreadOf(s.bySize[size], headlineOf)
-		ceiling := spreadOf(s.bySize[size], ceilingOf)
+		value := spreadOf(s.bySize[size], f.of)
+		best := spreadOf(s.bySize[size], f.best)
+		if value.count == 0 {
+			continue
+		}
 		bar := chart.Bar{
 			Name:   s.at(size),
 			Text:   f.unit.Show(value.mean),
@@ -176,11 +270,10 @@ func (f figures) bars() chart.Figure {
 			Colour: s.colour,
 			Value:  value.mean,
 		}
-		if ceiling.count > 0 && !s.timed() {
-			bar.Ceiling = ceiling.mean
-			bars.Caption = "The dashed mark is the ceiling."
-			reached := showShare(100*value.mean/ceiling.mean) + " of " + f.unit.Show(ceiling.mean)
-			bar.Detail = joined("; ", reached, bar.Detail)
+		if best.count > 0 {
+			bar.Ceiling = best.mean
+			bars.Caption = "The dashed mark is the " + f.bestName + "."
+			bar.Detail = joined("; ", f.againstBest(value.mean, best.mean), bar.Detail)
 		}
 		bars.Bars = append(bars.Bars, bar)
 	}
@@ -195,6 +288,7 @@ func (f figures) parts() chart.Figure {
 		point := s.latest(s.sizeShown(f.section))
 		for _, part := range point.Parts {
 			value := cmp.Or(part.ActiveGbps, headlineValue(&result.Point{Traffic: part.Traffic}))
+			value = f.ofRate(value, point.Point)
 			bars.Bars = append(bars.Bars, chart.Bar{
 				Name:   s.at(point.SizeBytes) + " · " + Clean(part.Name),
 				Text:   f.unit.Show(value),

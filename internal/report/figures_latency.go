@@ -24,15 +24,26 @@ func (f figures) latencyBySize() chart.Figure {
 		Caption: f.spreadCaption(),
 	}
 	for _, s := range f.section {
-		typical := s.line(s.name+", p50", f.unit, p50Of)
-		tail := s.line(s.name+", p99", f.unit, p99Of)
-		if typical.Points == nil {
-			typical = s.line(s.name+", mean", f.unit, headlineOf)
+		draw := func(name string, value func(*result.Point) (float64, bool)) chart.Series {
+			return s.line(name, f.unit, value)
 		}
-		tail.Dashed = true
-		lines.Series = append(lines.Series, typical, tail)
+		lines.Series = append(lines.Series, typicalAndTail(s.name, draw)...)
 	}
 	return lines
+}
+
+// lineDrawer draws one statistic of some points.
+type lineDrawer func(name string, value func(*result.Point) (float64, bool)) chart.Series
+
+// typicalAndTail is a line for p50, or for the mean where there is none, and a dashed one for p99.
+func typicalAndTail(name string, draw lineDrawer) []chart.Series {
+	typical := draw(name+", p50", p50Of)
+	if typical.Points == nil {
+		typical = draw(name+", mean", headlineOf)
+	}
+	tail := draw(name+", p99", p99Of)
+	tail.Dashed = true
+	return []chart.Series{typical, tail}
 }
 
 func (f figures) percentiles() chart.Figure {
@@ -44,8 +55,30 @@ func (f figures) percentiles() chart.Figure {
 		latencyValue(func(l result.Latency) float64 { return l.P999 }),
 		latencyValue(func(l result.Latency) float64 { return l.Max }),
 	}
+	return f.statistics("Latency percentiles", names, values)
+}
+
+// transferTimes shows how far a pattern's slowest transfers, which its ranks wait for, lag the others.
+func (f figures) transferTimes() chart.Figure {
+	timeOf := func(stat func(result.FlowTimes) float64) func(*result.Point) (float64, bool) {
+		return func(point *result.Point) (float64, bool) {
+			return present(stat(orZero(orZero(point.Fabric).FlowTimes)))
+		}
+	}
+	values := []func(*result.Point) (float64, bool){
+		timeOf(func(t result.FlowTimes) float64 { return t.Min }),
+		timeOf(func(t result.FlowTimes) float64 { return t.P50 }),
+		timeOf(func(t result.FlowTimes) float64 { return t.P95 }),
+		timeOf(func(t result.FlowTimes) float64 { return t.Max }),
+	}
+	f.unit = IterationTime
+	return f.statistics("Time of a transfer (FCT)", []string{"min", "p50", "p95", "max"}, values)
+}
+
+// statistics draws a line for each series through the named values.
+func (f figures) statistics(title string, names []string, values []func(*result.Point) (float64, bool)) chart.Figure {
 	lines := chart.Lines{
-		Title: "Latency percentiles",
+		Title: title,
 		X:     chart.Axis{Scale: chart.Names, Names: names},
 		Y:     chart.Axis{Label: f.unit.Name, Scale: chart.Log},
 	}

@@ -31,6 +31,7 @@ const (
 	Prometheus Format = "prometheus"
 	JUnit      Format = "junit"
 	HTML       Format = "html"
+	SVG        Format = "svg"
 	// Templated output is chosen by giving a template, not by name.
 	Templated Format = "template"
 )
@@ -49,6 +50,7 @@ var spellings = map[Format][]string{
 	Prometheus: {"prom"},
 	JUnit:      {"xml"},
 	HTML:       {"html", "htm"},
+	SVG:        {"svg"},
 }
 
 func formatSpelled(word string, among []Format) (Format, bool) {
@@ -122,6 +124,8 @@ type Document struct {
 	Cases []Case
 	// Samples are what Prometheus text shows.
 	Samples []Sample
+	// Summary is what HTML shows before the Tables, and SVG alone. It may be nil.
+	Summary *Summary
 }
 
 // Render writes the document.
@@ -141,9 +145,12 @@ func (d Document) Render(w io.Writer, format Format, style Style) error {
 		return writePrometheus(w, d.Samples)
 	case Text, Markdown, CSV:
 		return d.renderTables(w, format, style.Columns)
-	default:
-		return mistake("format", fmt.Sprintf("this command has no %s output", format))
+	case HTML, SVG:
+		if d.Summary != nil {
+			return d.Summary.page(d.Tables).write(w, format)
+		}
 	}
+	return mistake("format", fmt.Sprintf("this command has no %s output", format))
 }
 
 func (d Document) renderTables(w io.Writer, format Format, columns []string) error {

@@ -5,29 +5,32 @@ import (
 	"fmt"
 	"slices"
 
+	"stride/internal/report/chart"
 	"stride/internal/result"
 )
 
-// pageOutcome is the page's verdict: the worst of its runs.
-type pageOutcome struct {
-	// Tone is the class in page.css that colours it.
-	Tone, Headline string
-	Lines          []string
+// Outcome is a page's verdict.
+type Outcome struct {
+	Tone     chart.Tone
+	Headline string
+	Lines    []string
 }
 
-func outcomeOf(runs []*result.Run) pageOutcome {
+// outcomeOf is the worst of the runs'.
+func outcomeOf(runs []*result.Run) Outcome {
 	ranked := []struct {
-		tone, headline string
-		holds          func(*result.Run) bool
+		tone     chart.Tone
+		headline string
+		holds    func(*result.Run) bool
 	}{
-		{"bad", "Fail", func(r *result.Run) bool { return r.Verdict == result.Fail }},
-		{"bad", "Run failed", func(r *result.Run) bool { return r.Status == result.Failed }},
-		{"doubtful", "Interrupted", func(r *result.Run) bool { return r.Status == result.Interrupted }},
-		{"doubtful", "Running", func(r *result.Run) bool { return r.Status == result.Running }},
-		{"doubtful", "Inconclusive", func(r *result.Run) bool { return r.Verdict == result.Inconclusive }},
-		{"good", "Pass", func(r *result.Run) bool { return r.Verdict == result.Pass }},
+		{chart.Bad, "Fail", func(r *result.Run) bool { return r.Verdict == result.Fail }},
+		{chart.Bad, "Run failed", func(r *result.Run) bool { return r.Status == result.Failed }},
+		{chart.Doubtful, "Interrupted", func(r *result.Run) bool { return r.Status == result.Interrupted }},
+		{chart.Doubtful, "Running", func(r *result.Run) bool { return r.Status == result.Running }},
+		{chart.Doubtful, "Inconclusive", func(r *result.Run) bool { return r.Verdict == result.Inconclusive }},
+		{chart.Good, "Pass", func(r *result.Run) bool { return r.Verdict == result.Pass }},
 	}
-	o := pageOutcome{Tone: "plain", Headline: "Completed"}
+	o := Outcome{Tone: chart.Neutral, Headline: "Completed"}
 	for _, rank := range ranked {
 		if slices.ContainsFunc(runs, rank.holds) {
 			o.Tone = rank.tone
@@ -43,7 +46,7 @@ func outcomeOf(runs []*result.Run) pageOutcome {
 		case run.Verdict == "":
 			unjudged++
 		case len(runs) == 1:
-			lines = append(lines, CheckSummary(run))
+			lines = append(lines, joined(": ", CheckSummary(run), firstMiss(run)))
 		case run.Verdict == result.Pass:
 			passed++
 		default:
@@ -61,7 +64,7 @@ func outcomeOf(runs []*result.Run) pageOutcome {
 			o.Lines = append(o.Lines, line)
 		}
 	}
-	const most = 12
+	const most = 4 // so that the main chart stays on the first screen
 	o.Lines = Abridged(o.Lines, most)
 	if passed > 0 {
 		o.Lines = append(o.Lines, fmt.Sprintf("%d of %d runs passed.", passed, len(runs)))
@@ -74,9 +77,38 @@ func outcomeOf(runs []*result.Run) pageOutcome {
 	return o
 }
 
+// firstMiss is the message of the first limit that was not met, unless faults say what is wrong.
+func firstMiss(run *result.Run) string {
+	i := slices.IndexFunc(run.Checks, func(check result.Check) bool { return check.Verdict == run.Verdict })
+	if i < 0 || run.Verdict == result.Pass || run.Faults != nil {
+		return ""
+	}
+	return joined(", ", run.Checks[i].Test, run.Checks[i].Message)
+}
+
 type pageFinding struct {
 	result.Finding
 	Where string
+	// Alike counts the findings of the same kind that have other words, and Others holds the first of them.
+	Alike  int
+	Others []pageFinding
+}
+
+// gravestFinding brings the first error or warning up to the verdict. It is empty where there is none.
+func gravestFinding(findings []pageFinding) string {
+	const longest = 220 // letters, which make two lines
+	if len(findings) == 0 || findings[0].Severity == result.Info {
+		return ""
+	}
+	lines := wrap(Clean(findings[0].Message), longest)
+	text := string(findings[0].Severity) + ": " + lines[0]
+	if len(lines) > 1 {
+		text += " …"
+	}
+	if more := len(findings) - 1; more > 0 {
+		text += " (" + Plural(more, "more finding") + " below)"
+	}
+	return text
 }
 
 // Tried sums up the experiments behind the finding.
@@ -98,11 +130,11 @@ func findingsOf(groups []Group) []pageFinding {
 				if len(groups) > 1 {
 					where = joined(" · ", group.Name, where)
 				}
-				findings[index[key]] = pageFinding{finding, where}
+				findings[index[key]] = pageFinding{Finding: finding, Where: where}
 			}
 		}
 	}
-	findings = mergeAlike(findings)
+	findings = mergeKinds(mergeAlike(findings))
 	gravity := []result.Severity{result.Info, result.Warning, result.Error}
 	slices.SortStableFunc(findings, func(a, b pageFinding) int {
 		return slices.Index(gravity, b.Severity) - slices.Index(gravity, a.Severity)
@@ -129,6 +161,31 @@ func mergeAlike(findings []pageFinding) []pageFinding {
 	}
 	for i := range merged {
 		merged[i].Where = joined("; ", Abridged(places[wordsOf(merged[i])], most)...)
+	}
+	return merged
+}
+
+// mergeKinds makes one entry of the findings of one kind. The first speaks for the others.
+func mergeKinds(findings []pageFinding) []pageFinding {
+	const most = 50
+	var merged []pageFinding
+	index := map[[2]string]int{}
+	for _, finding := range findings {
+		kind := [2]string{cmp.Or(finding.ID, finding.Message), string(finding.Severity)}
+		i, seen := index[kind]
+		if !seen {
+			index[kind] = len(merged)
+			merged = append(merged, finding)
+			continue
+		}
+		if finding.Fix == merged[i].Fix {
+			finding.Fix = ""
+		}
+		merged[i].Others = append(merged[i].Others, finding)
+	}
+	for i := range merged {
+		merged[i].Alike = len(merged[i].Others)
+		merged[i].Others = merged[i].Others[:min(merged[i].Alike, most)]
 	}
 	return merged
 }

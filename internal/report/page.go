@@ -29,17 +29,23 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 
 // page is what page.html shows, from top to bottom.
 type page struct {
-	Title, Subtitle string
-	Outcome         pageOutcome
-	Builtin         string
-	Tiles           []tile
-	Findings        []pageFinding
-	Limits          Table
-	Verdicts        []Table
-	Sections        []pageSection
-	Trends          []template.HTML
-	Hosts           []Table
-	Runs            Table
+	// Brand says what sort of page it is.
+	Brand, Title, Subtitle string
+	Outcome                Outcome
+	Gravest, Builtin       string
+	// Main is the chart that answers the run's question, and MainOf the title of its section.
+	Main   chart.Figure
+	MainOf string
+	Tiles  []tile
+	Scans  []pageScan
+	// Tables follow the main chart.
+	Tables   []Table
+	Findings []pageFinding
+	Limits   Table
+	Sections []pageSection
+	Trends   []chart.Figure
+	Hosts    []Table
+	Runs     Table
 }
 
 type tile struct{ Kind, Name, Value, Unit, Detail string }
@@ -78,68 +84,138 @@ func shortened(table Table, most int) Table {
 	return table
 }
 
-func writePage(w io.Writer, report Runs, style Style) error {
+// write gives the whole page, or in SVG its main chart.
+func (p *page) write(w io.Writer, format Format) error {
+	if format == HTML {
+		return pageTemplate().Execute(w, p)
+	}
+	slide := chart.Slide{
+		Title:    Clean(p.MainOf),
+		Lines:    []string{Clean(joined(" · ", p.Title, p.Subtitle))},
+		Footnote: p.Builtin,
+		Figure:   p.Main,
+	}
+	if p.Main == nil && len(p.Scans) > 0 {
+		slide.Figure = p.Scans[0].Figure
+	}
+	// A chart of a run that did not pass must not travel without that.
+	if p.Outcome.Tone != chart.Neutral {
+		slide.Lines = append(slide.Lines, Clean(joined(". ", p.Outcome.Headline, cellAt(p.Outcome.Lines, 0))))
+	}
+	if slide.Figure == nil || chart.IsEmpty(slide.Figure) {
+		slide.Title = "Nothing to draw"
+	}
+	return slide.Write(w)
+}
+
+// Summary is the page of a document that is no result: a verdict, one chart, and the document's tables.
+type Summary struct {
+	Brand, Title, Subtitle string
+	Outcome                Outcome
+	Figure                 chart.Figure
+}
+
+func (s *Summary) page(tables []Table) *page {
+	p := &page{Brand: s.Brand, Title: s.Title, Subtitle: s.Subtitle, Outcome: s.Outcome}
+	if !chart.IsEmpty(s.Figure) {
+		p.Main = s.Figure
+	}
+	for _, table := range tables {
+		p.Tables = append(p.Tables, shortened(table, mostRows))
+	}
+	return p
+}
+
+func pageOf(report Runs, style Style) *page {
 	runs := report.all()
-	p := page{
+	p := &page{
+		Brand:    "stride report",
+		Title:    titleOf(report.Groups),
 		Subtitle: subtitleOf(runs),
 		Outcome:  outcomeOf(runs),
+		Scans:    scansOf(runs, style.Units),
 		Findings: findingsOf(report.Groups),
 		Limits:   limitsOf(report.Groups),
 		Hosts:    hostTables(report.Groups),
 		Runs:     shortened(report.Summary(), mostRows),
 	}
-	newest := runs[max(0, len(runs)-mostTiles):]
-	for _, run := range newest {
-		if run.Command != nil {
-			p.Runs.Notes = append(p.Runs.Notes, runTitle(run)+": "+commandLine(run))
-		}
-	}
-	var names []string
-	for _, group := range report.Groups {
-		names = append(names, group.Name)
-	}
-	p.Title = strings.Join(names[:min(len(names), mostNames)], " · ")
-	if more := len(names) - mostNames; more > 0 {
-		p.Title += fmt.Sprintf(" and %d more", more)
-	}
+	p.Gravest = gravestFinding(p.Findings)
 	if slices.ContainsFunc(runs, usesBuiltin) {
 		p.Builtin = builtinNotice
 	}
-	for _, run := range newest {
-		for _, table := range []Table{prechecksTable(run), faultsTable(run)} {
-			if table.Rows == nil {
-				continue
-			}
+	for _, run := range runs[max(0, len(runs)-mostTiles):] {
+		if run.Command != nil {
+			p.Runs.Notes = append(p.Runs.Notes, runTitle(run)+": "+commandLine(run))
+		}
+		if table := prechecksTable(run); table.Rows != nil {
 			if len(runs) > 1 {
 				table.Title += " · " + runTitle(run)
 			}
-			p.Verdicts = append(p.Verdicts, table)
+			p.Tables = append(p.Tables, table)
 		}
 	}
+	p.addSections(report, style)
+	return p
+}
+
+func titleOf(groups []Group) string {
+	var names []string
+	for _, group := range groups {
+		names = append(names, group.Name)
+	}
+	title := strings.Join(names[:min(len(names), mostNames)], " · ")
+	if more := len(names) - mostNames; more > 0 {
+		title += fmt.Sprintf(" and %d more", more)
+	}
+	return title
+}
+
+// addSections draws each kind of test, and moves the chart that matters most to the top.
+func (p *page) addSections(report Runs, style Style) {
 	history, reported := historyOf(report)
-	for _, section := range sectionsOf(report.Groups) {
-		first := section[0]
-		drawn := figures{section, headlineUnit(first.latest(first.sizes()[0]).Point, style.Units)}
-		p.Tiles = append(p.Tiles, drawn.tiles()...)
-		p.Sections = append(p.Sections, pageSection{
-			Title:   first.kind,
+	sections := sectionsOf(report.Groups)
+	for _, section := range sections {
+		shown := pageSection{
+			Title:   section[0].kind,
 			Shared:  sharedBy(section),
-			Figures: drawn.all(),
 			Heats:   heatsOf(section, style.Units.Bandwidth()),
 			Details: detailsOf(section, style),
-		})
-		trend, err := drawn.trend(history, reported).HTML()
-		if err != nil {
-			return err
 		}
-		if trend != "" {
-			p.Trends = append(p.Trends, trend)
+		for _, drawn := range figuresOf(section, style.Units) {
+			// A scan's mean flow hides what the scan is for.
+			if !isScan(section[0].example()) {
+				shown.Figures = append(shown.Figures, drawn.all()...)
+				p.Tiles = append(p.Tiles, drawn.tiles()...)
+			}
+			if trend := drawn.trend(history, reported); !chart.IsEmpty(trend) {
+				p.Trends = append(p.Trends, trend)
+			}
 		}
+		p.Sections = append(p.Sections, shown)
 	}
 	if len(p.Tiles) > mostTiles {
 		p.Tiles = nil // the charts say it better
 	}
-	return pageTemplate().Execute(w, p)
+	p.chooseMain(interference(sections, style.Units), sections)
+}
+
+// chooseMain takes the first chart, or that of interference where the first test is one of its jobs.
+func (p *page) chooseMain(jobs chart.Figure, sections [][]*series) {
+	if !chart.IsEmpty(jobs) {
+		if !chart.IsEmpty(interference(sections[:1], Units{})) {
+			p.Main = jobs
+			return
+		}
+		p.Sections = append(p.Sections, pageSection{Title: "Jobs side by side", Figures: []chart.Figure{jobs}})
+	}
+	i := slices.IndexFunc(p.Sections, func(section pageSection) bool { return len(section.Figures) > 0 })
+	if i < 0 || len(p.Scans) > 0 {
+		return
+	}
+	section := &p.Sections[i]
+	p.Main = section.Figures[0]
+	p.MainOf = section.Title
+	section.Figures = section.Figures[1:]
 }
 
 func subtitleOf(runs []*result.Run) string {
@@ -208,32 +284,64 @@ func historyOf(report Runs) (map[seriesKey]*series, map[string]bool) {
 	return history, reported
 }
 
+// tiles gives each series' figure. Of a sweep it gives the best of each line.
 func (f figures) tiles() []tile {
+	shown := f.section
+	if axes := sweptAxes(f.section); axes != nil && axes[0].seriesCount() == len(f.section) {
+		shown = nil
+		for _, line := range axes[0].lines {
+			shown = append(shown, slices.MaxFunc(line.along, f.fromWorst))
+		}
+	}
 	var tiles []tile
-	for _, s := range f.section {
+	for _, s := range shown {
 		size := s.sizeShown(f.section)
-		samples := s.bySize[size]
-		value := spreadOf(samples, headlineOf)
-		detail := "at " + showSize(size)
+		value := spreadOf(s.bySize[size], f.of)
 		if value.count == 0 {
 			continue
 		}
-		if rate := spreadOf(samples, rateOf); rate.count > 0 && !s.timed() {
-			detail = showMillions(rate.mean) + " Mmsg/s " + detail
-		}
-		if ceiling := spreadOf(samples, ceilingOf); ceiling.count > 0 && !s.timed() {
-			detail += ", " + showShare(100*value.mean/ceiling.mean) + " of the ceiling"
-		}
-		if tail := spreadOf(samples, p99Of); tail.count > 0 && s.timed() {
-			detail = "p50 " + detail + ", p99 " + f.unit.Show(tail.mean)
-		}
 		name := Clean(s.options)
 		if len(f.section) > 1 {
-			name = s.name
+			name = strings.TrimSpace(strings.TrimPrefix(s.name, Clean(strings.Split(s.kind, ",")[0])))
 		}
-		tiles = append(tiles, tile{s.kind, name, f.unit.figure(f.unit.Of(value.mean)), f.unit.Name, detail})
+		if len(shown) < len(f.section) {
+			name = "best, " + name
+		}
+		figure := f.unit.figure(f.unit.Of(value.mean))
+		tiles = append(tiles, tile{s.kind, name, figure, f.unit.Name, f.tileDetail(s, size, value.mean)})
 	}
 	return tiles
+}
+
+// fromWorst orders series from the worst.
+func (f figures) fromWorst(a, b *series) int {
+	if f.isTime {
+		a, b = b, a
+	}
+	valueOf := func(s *series) float64 { return spreadOf(s.bySize[s.sizeShown(f.section)], f.of).mean }
+	return cmp.Compare(valueOf(a), valueOf(b))
+}
+
+func (f figures) tileDetail(s *series, size uint64, value float64) string {
+	samples := s.bySize[size]
+	detail := "at " + showSize(size)
+	if tail := spreadOf(samples, p99Of); tail.count > 0 && s.timed() {
+		return "p50 " + detail + ", p99 " + f.unit.Show(tail.mean)
+	}
+	if rate := spreadOf(samples, rateOf); rate.count > 0 && isStream(s.example()) && f.unit != megamessages {
+		detail = showMillions(rate.mean) + " Mmsg/s " + detail
+	}
+	if s.example().Fabric.TakesTime() {
+		detail = "for an iteration"
+	}
+	best := spreadOf(samples, f.best)
+	switch {
+	case best.count == 0:
+		return detail
+	case f.isTime:
+		return detail + "; " + f.againstBest(value, best.mean)
+	}
+	return detail + ", " + showShare(100*value/best.mean) + " of the ceiling"
 }
 
 func detailsOf(section []*series, style Style) []pageDetail {

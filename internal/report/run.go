@@ -36,9 +36,9 @@ func (r Result) Render(w io.Writer, format Format, style Style) error {
 	switch format {
 	case Text:
 		return showRun(w, r.Run, style)
-	case HTML:
+	case HTML, SVG:
 		group := Group{Name: cmp.Or(r.Run.Label, runTitle(r.Run)), Runs: []*result.Run{r.Run}}
-		return writePage(w, Runs{Groups: []Group{group}}, style)
+		return pageOf(Runs{Groups: []Group{group}}, style).write(w, format)
 	case JSONLines:
 		stream := NewStream(w, r.Run)
 		replay(r.Run, stream)

@@ -62,8 +62,8 @@ func (r Runs) Render(w io.Writer, format Format, style Style) error {
 	}
 	runs := r.all()
 	switch {
-	case format == HTML:
-		return writePage(w, r, style)
+	case format == HTML || format == SVG:
+		return pageOf(r, style).write(w, format)
 	case len(runs) == 1:
 		return Result{runs[0]}.Render(w, format, style)
 	}

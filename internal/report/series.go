@@ -30,6 +30,9 @@ type series struct {
 	name   string
 	colour int
 	bySize map[uint64][]sample
+	// first is the oldest test, and swept its values.
+	first *result.Test
+	swept spec.Swept
 }
 
 // kindOf names what a point measures, as the title of its section.
@@ -37,6 +40,9 @@ func kindOf(test *result.Test, point *result.Point) string {
 	kind := test.Name
 	if spec.Verb.In(test.Spec) && spec.Measure.In(test.Spec) && point.Fabric == nil {
 		kind = test.Spec.Name()
+	}
+	if point.Fabric != nil && !isScan(point) {
+		kind = cmp.Or(point.Fabric.Pattern, kind)
 	}
 	if isLatency(point) {
 		kind = joined(", ", kind, point.Latency.Kind)
@@ -51,7 +57,8 @@ func kindOf(test *result.Test, point *result.Point) string {
 var incidental = []*spec.Option{
 	spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Count.Option, spec.Duration.Option,
 	spec.WarmUp.Option, spec.Repeat.Option, spec.Interval.Option, spec.Timeout.Option, spec.Verify.Option,
-	spec.Device.Option, spec.RemoteDevice.Option, spec.Port.Option, spec.DataPort.Option, spec.NoExperiments.Option,
+	spec.Device.Option, spec.RemoteDevice.Option, spec.Port.Option, spec.DataPort.Option,
+	spec.Pattern.Option, spec.PatternSize.Option, spec.NoExperiments.Option,
 }
 
 // optionsOf gives the options that change what a test measures, as opposed to for how long.
@@ -101,7 +108,10 @@ func seriesOf(group Group) []*series {
 			for _, point := range test.points {
 				key.kind = kindOf(test.Test, point)
 				if index[key] == nil {
-					index[key] = &series{seriesKey: key, group: group.Name, bySize: map[uint64][]sample{}}
+					index[key] = &series{
+						seriesKey: key, group: group.Name, bySize: map[uint64][]sample{},
+						first: test.Test, swept: sweptOf(test.Test),
+					}
 					all = append(all, index[key])
 				}
 				index[key].bySize[point.SizeBytes] = append(index[key].bySize[point.SizeBytes], sample{run, point})
@@ -154,7 +164,16 @@ func (s *series) sizes() []uint64 { return slices.Sorted(maps.Keys(s.bySize)) }
 // latest is the newest point of a size.
 func (s *series) latest(size uint64) sample { return s.bySize[size][len(s.bySize[size])-1] }
 
-func (s *series) timed() bool { return isLatency(s.latest(s.sizes()[0]).Point) }
+// example is one of the series' points, which are all of one kind.
+func (s *series) example() *result.Point { return s.latest(s.sizes()[0]).Point }
+
+func (s *series) timed() bool { return isLatency(s.example()) }
+
+// isSmall reports whether the series is a stream of only small messages.
+func (s *series) isSmall() bool {
+	_, counted := rateOf(s.example())
+	return counted && isStream(s.example()) && slices.Max(s.sizes()) < smallMessageBytes
+}
 
 // spread is the geometric mean and range of the values that were measured.
 type spread struct {

@@ -34,9 +34,10 @@ func (f figures) trend(history map[seriesKey]*series, reported map[string]bool) 
 			}
 			started := float64(run.Started.UnixMilli()) / 1000
 			name := Clean(runTitle(run)) + ", " + showTime(run.Started)
-			point := spreadOf(samples[:end], headlineOf).point(started, f.unit, name)
+			values := spreadOf(samples[:end], f.of)
+			point := values.point(started, f.unit, name)
 			point.Ringed = reported[run.ID]
-			if !run.Started.IsZero() {
+			if !run.Started.IsZero() && values.count > 0 {
 				line.Points = append(line.Points, point)
 			}
 			samples = samples[end:]

@@ -55,6 +55,14 @@ func (u Units) Bandwidth() Unit { return u.or(consoleUnits).bandwidth[0] }
 // Latency is the unit of latency: µs unless another was asked for.
 func (u Units) Latency() Unit { return u.or(consoleUnits).latency[0] }
 
+// The units of what fabric patterns are measured in, from the values that a result holds.
+var (
+	// IterationTime converts seconds.
+	IterationTime = Unit{Name: "ms", base: 1e-3}
+	// BusRate takes GB/s, as nccl-tests has them.
+	BusRate = Unit{Name: "GB/s busbw", base: 1}
+)
+
 func (u Units) or(usual Units) Units {
 	if u.bandwidth == nil {
 		u.bandwidth = usual.bandwidth

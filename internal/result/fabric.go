@@ -3,6 +3,8 @@ package result
 import (
 	"cmp"
 	"slices"
+
+	"stride/internal/spec"
 )
 
 // Bounds on a fabric run's document.
@@ -165,4 +167,14 @@ type Precheck struct {
 	Evidence string `json:"evidence"`
 	// Ports holds those that the ping mesh ran on, as in a Test.
 	Ports []RailEnd `json:"ports,omitempty"`
+}
+
+// TakesTime reports whether the pattern is an application's, whose result is the time of an iteration.
+func (f *Fabric) TakesTime() bool {
+	return f != nil && slices.Contains([]string{spec.Halo3D, spec.FFT3D, spec.HPL}, f.Pattern)
+}
+
+// IsCollective reports whether the pattern's result is its bus bandwidth.
+func (f *Fabric) IsCollective() bool {
+	return f != nil && slices.Contains([]string{spec.AllToAll, spec.AllReduce}, f.Pattern)
 }

@@ -126,7 +126,7 @@ func (s *Scan) judgePorts(faults []Fault) {
 	listed := map[string]bool{}
 	for i := range s.Ports {
 		port := &s.Ports[i]
-		names := port.aliases()
+		names := port.Aliases()
 		for _, name := range names {
 			listed[name] = true
 		}
@@ -155,8 +155,8 @@ func (s *Scan) judgePorts(faults []Fault) {
 	}
 }
 
-// aliases lists the names by which a fault may blame the port: its own, its device's and its host's.
-func (p *ScanPort) aliases() []string {
+// Aliases lists the names by which a fault may blame the port: its own, its device's and its host's.
+func (p *ScanPort) Aliases() []string {
 	device, _, _ := strings.Cut(p.Device, ":")
 	return []string{p.Name(), PortName(p.Host, device), p.Host}
 }

@@ -38,6 +38,7 @@ var (
 		"parts": {"name": nil, "messages": nil, "bandwidth_gbps": nil, "latency_ns": latencyKeys},
 		"fabric": {
 			"ranks": nil, "flows": nil, "failed_flows": nil, "qps": nil,
+			"pattern": nil, "completion_seconds": nil, "busbw_gbytes_per_second": nil,
 			"hosts": {"host": nil, "send_flow_gbps": nil, "receive_flow_gbps": nil},
 		},
 	}

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -23,6 +24,8 @@ const (
 	Dates
 	// Names are indices into Axis.Names.
 	Names
+	// Marked has the values of Axis.Marks, spaced by their ratios if they span a wide range.
+	Marked
 )
 
 // Axis is one side of a chart.
@@ -30,6 +33,36 @@ type Axis struct {
 	Label string
 	Scale Scale
 	Names []string
+	// Marks is in rising order.
+	Marks []Mark
+}
+
+// Mark is a value that was swept, and how it was written.
+type Mark struct {
+	Value float64
+	Text  string
+}
+
+// byRatios reports whether each doubling takes the same room.
+func (a Axis) byRatios() bool {
+	if a.Scale != Marked {
+		return a.Scale == Log || a.Scale == Sizes
+	}
+	const fewest = 3 // two values have no spacing to go by
+	if len(a.Marks) < fewest || a.Marks[0].Value <= 0 {
+		return false
+	}
+	// Whichever leaves the closest two further apart: 1, 2, 4, 8 by ratios, and 10, 50, 90 evenly.
+	first := a.Marks[0].Value
+	last := a.Marks[len(a.Marks)-1].Value
+	evenly, asRatios := 1.0, 1.0
+	for i, mark := range a.Marks[1:] {
+		before := a.Marks[i].Value
+		evenly = min(evenly, (mark.Value-before)/(last-first))
+		asRatios = min(asRatios, math.Log(mark.Value/before)/math.Log(last/first))
+	}
+	const clearly = 1.4 // so that 10, 25, 50, 75, 90 stays even
+	return asRatios > clearly*evenly
 }
 
 // ruler is an axis fitted to values, and laid between two positions in the picture.
@@ -46,7 +79,7 @@ type tick struct {
 
 // warp maps a value to the scale in which the axis is evenly spaced.
 func (a Axis) warp(value float64) float64 {
-	if a.Scale == Log || a.Scale == Sizes {
+	if a.byRatios() {
 		return math.Log2(value)
 	}
 	return value
@@ -89,6 +122,8 @@ func (a Axis) fit(values []float64, from, to float64) *ruler {
 		r.fitSizes(low, high)
 	case Dates:
 		r.fitDates(low, high)
+	case Marked:
+		r.fitMarks()
 	case Names:
 		const margin = 0.4 // of a step, beyond the first and the last name
 		r.span(-margin, float64(len(a.Names))-(1-margin))
@@ -169,6 +204,27 @@ func (r *ruler) fitSizes(low, high float64) {
 	step := math.Ceil((last - first + 1) / mostTicks)
 	for power := first; power <= last; power += step {
 		r.mark(math.Exp2(power), spec.FormatBytes(uint64(math.Exp2(power))))
+	}
+}
+
+// fitMarks names as many of the marks as there is room for.
+func (r *ruler) fitMarks() {
+	const (
+		margin     = 0.04 // of the range, at each end
+		digitWidth = 7.5
+		gap        = 8
+	)
+	r.span(r.Marks[0].Value, r.Marks[len(r.Marks)-1].Value)
+	room := cmp.Or(margin*(r.high-r.low), 1)
+	r.low -= room
+	r.high += room
+	free := math.Inf(-1)
+	for _, mark := range r.Marks {
+		half := digitWidth * float64(len(mark.Text)) / 2
+		if at := r.at(mark.Value); at-half >= free {
+			r.mark(mark.Value, mark.Text)
+			free = at + half + gap
+		}
 	}
 }
 

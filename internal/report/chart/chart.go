@@ -1,5 +1,5 @@
-// Package chart draws the figures of the HTML report. They are markup with no script, font or
-// colour of their own: the page's style sheet sets those, for light, dark and print.
+// Package chart draws figures, for the HTML report or as a slide. They are markup with no script.
+// A page's style sheet sets their colours for light, dark and print.
 package chart
 
 import (
@@ -57,13 +57,71 @@ type Bar struct {
 type Figure interface {
 	// HTML is empty where there is nothing to draw.
 	HTML() (template.HTML, error)
+	// picture has no Body where there is nothing to draw.
+	picture() (picture, error)
+}
+
+// picture is a figure in SVG, and the words around it.
+type picture struct {
+	Title, Caption string
+	Body           template.HTML
+	Width, Height  float64
+	// Wide pictures take a page's whole width.
+	Wide   bool
+	Legend []Key
+}
+
+// Key is one entry of a legend: a line in a series' colour, or a numbered badge.
+type Key struct {
+	Name   string
+	Colour int
+	Dashed bool
+	Badge  string
+	Tone   Tone
+}
+
+// Tone says how a part of a figure came out. It is also the class that colours it.
+type Tone string
+
+// The tones.
+const (
+	Neutral  Tone = "neutral"
+	Good     Tone = "good"
+	Doubtful Tone = "doubtful"
+	Bad      Tone = "bad"
+)
+
+// The light theme of page.css, for a picture that stands alone.
+var (
+	inks   = [Colours]string{"#2563c9", "#d9640b", "#0c8f6f", "#b23f9b", "#7353d6", "#9b7d00", "#1596b8", "#66717f"}
+	tones  = map[Tone]string{Neutral: "#5b6676", Good: "#13794a", Doubtful: "#9a6200", Bad: "#c22f35"}
+	washes = map[Tone]string{Neutral: "#eef0f3", Good: "#dcebe4", Doubtful: "#f6e7c8", Bad: "#f6cdcf"}
+)
+
+func framed(figure Figure) (template.HTML, error) {
+	drawn, err := figure.picture()
+	if err != nil || drawn.Body == "" {
+		return "", err
+	}
+	return execute("figure", drawn)
+}
+
+// IsEmpty reports whether a figure has nothing to draw.
+func IsEmpty(figure Figure) bool {
+	drawn, err := figure.picture()
+	return err == nil && drawn.Body == ""
 }
 
 //go:embed chart.html
 var source string
 
 var templates = sync.OnceValue(func() *template.Template {
-	functions := template.FuncMap{"colour": func(i int) int { return i % Colours }}
+	functions := template.FuncMap{
+		"colour": func(i int) int { return i % Colours },
+		"ink":    func(i int) string { return inks[i%Colours] },
+		"tone":   func(tone Tone) string { return tones[tone] },
+		"wash":   func(tone Tone) string { return washes[tone] },
+	}
 	return template.Must(template.New("").Funcs(functions).Parse(source))
 })
 
@@ -73,8 +131,11 @@ func execute(name string, data any) (template.HTML, error) {
 	return template.HTML(out.String()), err //nolint:gosec // html/template has escaped it
 }
 
-// The edges of the plot within the picture, whose size chart.html gives.
+// The size of a picture of lines, and the edges of the plot within it.
 const (
+	linesWidth  = 480
+	linesHeight = 312
+
 	left   = 54
 	right  = 464
 	top    = 30
@@ -88,7 +149,9 @@ type drawnSeries struct {
 }
 
 // HTML draws the chart. Points that have no place on its axes are left out.
-func (l Lines) HTML() (template.HTML, error) {
+func (l Lines) HTML() (template.HTML, error) { return framed(l) }
+
+func (l Lines) picture() (picture, error) {
 	var drawn []drawnSeries
 	var xs, ys []float64
 	offAxes := func(p Point) bool { return !l.X.holds(p.X) || !l.Y.holds(p.Y) }
@@ -108,17 +171,23 @@ func (l Lines) HTML() (template.HTML, error) {
 		}
 	}
 	if drawn == nil {
-		return "", nil
+		return picture{}, nil
 	}
 	x := l.X.fit(xs, left, right)
 	y := l.Y.fit(ys, bottom, top)
-	for i := range drawn {
+	var legend []Key
+	for i, series := range drawn {
 		drawn[i].place(x, y)
+		if series.Name != "" {
+			legend = append(legend, Key{Name: series.Name, Colour: series.Colour, Dashed: series.Dashed})
+		}
 	}
-	return execute("lines", map[string]any{
-		"Title": l.Title, "Caption": l.Caption, "X": x, "Y": y, "Series": drawn,
-		"Left": left, "Right": right, "Bottom": bottom,
+	body, err := execute("lines", map[string]any{
+		"X": x, "Y": y, "Series": drawn, "Left": left, "Right": right, "Bottom": bottom,
 	})
+	return picture{
+		Title: l.Title, Caption: l.Caption, Body: body, Width: linesWidth, Height: linesHeight, Legend: legend,
+	}, err
 }
 
 // place works out the series' line, band and markers in the picture's coordinates.
@@ -145,19 +214,68 @@ func (s *drawnSeries) place(x, y *ruler) {
 	}
 }
 
-// HTML draws the bars on one scale, from zero.
-func (b Bars) HTML() (template.HTML, error) {
+// scaledTo puts the bars on one scale, from zero. It is empty where none has a value.
+func (b Bars) scaledTo(length float64) []Bar {
 	longest := 0.0
 	for _, bar := range b.Bars {
 		longest = max(longest, bar.Value, bar.Ceiling)
 	}
 	if longest == 0 {
+		return nil
+	}
+	bars := slices.Clone(b.Bars)
+	for i := range bars {
+		bars[i].Value = max(0, bars[i].Value*length/longest)
+		bars[i].Ceiling = max(0, bars[i].Ceiling*length/longest)
+	}
+	return bars
+}
+
+// HTML draws the bars as text and boxes, which wrap on a narrow screen.
+func (b Bars) HTML() (template.HTML, error) {
+	b.Bars = b.scaledTo(100)
+	if b.Bars == nil {
 		return "", nil
 	}
-	b.Bars = slices.Clone(b.Bars)
-	for i := range b.Bars {
-		b.Bars[i].Value *= 100 / longest
-		b.Bars[i].Ceiling *= 100 / longest
-	}
 	return execute("bars", b)
+}
+
+func (b Bars) picture() (picture, error) {
+	const (
+		width   = 720
+		step    = 64
+		most    = 10 // that a slide has room for
+		letters = 76
+	)
+	type placed struct {
+		Bar
+		Y int
+	}
+	var bars []placed
+	for i, bar := range b.scaledTo(width) {
+		if i == most {
+			b.Caption = strings.TrimSpace(fmt.Sprintf("%s The first %d of %d.", b.Caption, most, len(b.Bars)))
+			break
+		}
+		bar.Name = shorten(bar.Name, letters)
+		bars = append(bars, placed{bar, i * step})
+	}
+	if bars == nil {
+		return picture{}, nil
+	}
+	body, err := execute("slide bars", map[string]any{"Bars": bars, "Width": width})
+	return picture{
+		Title: b.Title, Caption: b.Caption, Body: body, Width: width, Height: float64(len(bars) * step), Wide: true,
+	}, err
+}
+
+// shorten takes the middle out of a long text, since names differ at either end.
+func shorten(text string, letters int) string {
+	runes := []rune(text)
+	if len(runes) <= letters {
+		return text
+	}
+	head := (letters - 1) / 2
+	tail := letters - 1 - head
+	return string(runes[:head]) + "…" + string(runes[len(runes)-tail:])
 }

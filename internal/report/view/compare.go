@@ -23,18 +23,26 @@ func (v Comparison) Render(w io.Writer, format report.Format, style report.Style
 	switch format {
 	case report.CSV:
 		document.Tables = []report.Table{v.flatTable(style.Units)}
+		v.addScanRows(&document.Tables[0], style.Units)
 	case report.JUnit:
 		document.Cases = v.cases(style.Units)
 	default:
 		for side := 1; side < len(v.Sides); side++ {
-			points := v.pointsTable(side, style)
-			if format != report.Text { // the console has them as warnings
-				points.Notes = append(points.Notes, v.problemsOf(side)...)
+			tables := v.scanTables(side, style)
+			if points := v.pointsTable(side, style); tables == nil || points.Rows != nil {
+				tables = append(tables, points)
 			}
-			document.Tables = append(document.Tables, points)
+			if format != report.Text { // the console has them as warnings
+				last := &tables[len(tables)-1]
+				last.Notes = append(last.Notes, v.problemsOf(side)...)
+			}
+			document.Tables = append(document.Tables, tables...)
 			if table := v.differencesTable(side); len(table.Rows) > 0 && len(style.Columns) == 0 {
 				document.Tables = append(document.Tables, table)
 			}
+		}
+		if format == report.HTML || format == report.SVG {
+			document.Summary = v.pageSummary()
 		}
 	}
 	return document.Render(w, format, style)
@@ -51,9 +59,18 @@ func (v Comparison) sideName(side int) string {
 	return fmt.Sprintf("%s (%d runs)", record.Name, len(record.Runs))
 }
 
+func (v Comparison) sidesOf(side int) string {
+	return fmt.Sprintf("A is %s, B is %s", v.sideName(0), v.sideName(side))
+}
+
 func unitOf(metric string, units report.Units) report.Unit {
-	if metric == compare.Bandwidth {
+	switch metric {
+	case compare.Bandwidth:
 		return units.Bandwidth()
+	case compare.BusBandwidth:
+		return report.BusRate
+	case compare.Completion:
+		return report.IterationTime
 	}
 	return units.Latency()
 }
@@ -61,6 +78,9 @@ func unitOf(metric string, units report.Units) report.Unit {
 // measureOf is such as "Gb/s" or "p50 µs".
 func measureOf(metric string, units report.Units) string {
 	_, statistic, _ := strings.Cut(metric, ".")
+	if metric == compare.Completion {
+		statistic = "JCT"
+	}
 	return strings.TrimSpace(statistic + " " + unitOf(metric, units).Name)
 }
 
@@ -94,7 +114,7 @@ const (
 func (v Comparison) pointsTable(side int, style report.Style) report.Table {
 	titles := []string{"Test", ">Size", ">Unit", ">A", ">B", ">Repeats", ">Change", ">95% interval", "Verdict"}
 	table := report.Table{
-		Title:   fmt.Sprintf("A is %s, B is %s", v.sideName(0), v.sideName(side)),
+		Title:   v.sidesOf(side),
 		Columns: report.Columns(titles...),
 	}
 	table.Columns[slices.Index(titles, ">95% interval")].Key = "interval"
@@ -152,9 +172,13 @@ func notesOf(points []compare.Point) []string {
 	return notes
 }
 
-func (v Comparison) summary(side int, points []compare.Point) string {
-	summary := fmt.Sprintf("%s at a threshold of %g%%: %s.",
+func (v Comparison) countPoints(points []compare.Point) string {
+	return fmt.Sprintf("%s at a threshold of %g%%: %s.",
 		report.Plural(len(points), "point"), v.ThresholdPercent, cmp.Or(CountVerdicts(points), "none"))
+}
+
+func (v Comparison) summary(side int, points []compare.Point) string {
+	summary := v.countPoints(points)
 	failing := Failing(points)
 	if advice := cmp.Or(Advice(failing), Advice(points)); advice != "" {
 		summary += " " + strings.ToUpper(advice[:1]) + advice[1:] + "."
@@ -243,18 +267,19 @@ func (v Comparison) differencesTable(side int) report.Table {
 	return table
 }
 
+func plainNumber(value *float64) string {
+	if value == nil {
+		return ""
+	}
+	return strconv.FormatFloat(*value, 'g', 8, 64)
+}
+
 // flatTable has a plain number in each cell, for spreadsheets.
 func (v Comparison) flatTable(units report.Units) report.Table {
 	table := report.Table{Columns: report.Columns("baseline", "candidate", "test", "size_bytes", "unit", "latency_kind",
 		"baseline_value", "baseline_repeats", "candidate_value", "candidate_repeats",
 		"change_percent", "low_percent", "high_percent", "p_value", "verdict", "note",
 		"variant", "passes", "reason", "repeats_needed")}
-	number := func(value *float64) string {
-		if value == nil {
-			return ""
-		}
-		return strconv.FormatFloat(*value, 'g', 8, 64)
-	}
 	for _, point := range v.Points {
 		row := []string{
 			v.Sides[0].Name,
@@ -269,7 +294,7 @@ func (v Comparison) flatTable(units report.Units) report.Table {
 				row = append(row, "", "0")
 			} else {
 				value := unitOf(point.Metric, units).Of(estimate.Value)
-				row = append(row, number(&value), strconv.Itoa(estimate.Repeats))
+				row = append(row, plainNumber(&value), strconv.Itoa(estimate.Repeats))
 			}
 		}
 		var low, high *float64
@@ -277,7 +302,9 @@ func (v Comparison) flatTable(units report.Units) report.Table {
 			low = &point.Interval.Low
 			high = &point.Interval.High
 		}
-		row = append(row, number(point.ChangePercent), number(low), number(high), number(point.PValue))
+		for _, number := range []*float64{point.ChangePercent, low, high, point.PValue} {
+			row = append(row, plainNumber(number))
+		}
 		passes := strconv.FormatBool(point.Passes)
 		row = append(row, string(point.Verdict), point.Note, point.Variant, passes, string(point.Reason))
 		if point.RepeatsNeeded > 0 {
@@ -316,6 +343,7 @@ func (v Comparison) cases(units report.Units) []report.Case {
 		}
 		cases = append(cases, c)
 	}
+	cases = append(cases, v.scanCases(units)...)
 	for _, problem := range v.Problems {
 		cases = append(cases, report.Case{
 			Suite: v.suiteOf(problem.Side), Name: "runs", Outcome: report.Errored, Message: problem.Message,

@@ -1,0 +1,59 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"stride/internal/report/chart"
+	"stride/internal/result"
+)
+
+// interference sets each job that ran beside another against itself alone. The jobs' figures differ
+// in kind, so a bar is the time taken, as a multiple of that alone.
+func interference(sections [][]*series, units Units) chart.Figure {
+	bars := chart.Bars{
+		Title:   "Interference",
+		Caption: "A bar is the time that a job's work takes, against its time alone. Shorter is better.",
+	}
+	slowdownOf := func(point *result.Point) (float64, bool) { return present(orZero(point.Fabric).Slowdown) }
+	overlapOf := func(point *result.Point) (float64, bool) { return present(orZero(orZero(point.Fabric).OverlapPercent)) }
+	for _, section := range sections {
+		for _, together := range section {
+			size := together.headlineSize()
+			slowdown := spreadOf(together.bySize[size], slowdownOf)
+			alone := soloRun(section, together)
+			if slowdown.count == 0 || alone == nil {
+				continue
+			}
+			m := measureOf(together.latest(size).Point, units)
+			detail := fmt.Sprintf("%.2f times as long", slowdown.mean)
+			if overlap := spreadOf(together.bySize[size], overlapOf); overlap.count > 0 {
+				detail += fmt.Sprintf(", with company for %.0f%% of its time", overlap.mean)
+			}
+			name := Clean(alone.test)
+			if slices.ContainsFunc(section, func(s *series) bool { return s.group != alone.group }) {
+				name = Clean(alone.group) + " · " + name
+			}
+			figure := func(s *series) string { return m.unit.Show(spreadOf(s.bySize[size], m.of).mean) }
+			bars.Bars = append(bars.Bars,
+				chart.Bar{Name: name + " alone", Text: figure(alone), Value: 1},
+				chart.Bar{Name: name + " together", Text: figure(together), Detail: detail, Colour: 1, Value: slowdown.mean},
+			)
+		}
+	}
+	return bars
+}
+
+// soloRun finds the series in which a job ran alone, or nil.
+func soloRun(section []*series, together *series) *series {
+	const suffix = " together"
+	key := together.seriesKey
+	var ranTogether bool
+	key.test, ranTogether = strings.CutSuffix(key.test, suffix)
+	i := slices.IndexFunc(section, func(s *series) bool { return s.seriesKey == key && s.group == together.group })
+	if !ranTogether || i < 0 {
+		return nil
+	}
+	return section[i]
+}
