@@ -40,6 +40,8 @@ type rank struct {
 	number         int
 	steps          []engine.Step
 	loadedMessages uint64
+	// reported holds each outgoing flow's last report.
+	reported []rdma.QPReport
 }
 
 type rankState int
@@ -224,6 +226,7 @@ func (a *agent) connectRank(ctx context.Context, request protocol.ConnectRequest
 	if err := r.exchange.Start(sinks, r.taking); err != nil {
 		return rdma.Route{}, err
 	}
+	r.reported = make([]rdma.QPReport, len(r.out))
 	r.state = rankConnected
 	return routeOf(cmp.Or(out, in)), nil
 }

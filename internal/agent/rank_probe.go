@@ -87,8 +87,9 @@ type probeRun struct {
 	rank  *rank
 	place engine.Place
 	// polls is set where the sender has a core to itself.
-	polls bool
-	reply protocol.ProbeReply
+	polls       bool
+	reply       protocol.ProbeReply
+	portResends uint64
 }
 
 func (a *agent) probe(ctx context.Context, request protocol.ProbeRequest) (protocol.ProbeReply, error) {
@@ -108,7 +109,12 @@ func (a *agent) probe(ctx context.Context, request protocol.ProbeRequest) (proto
 			p.polls = true
 		}
 	}
-	if err := p.run(ctx, a); err != nil {
+	err = p.run(ctx, a)
+	p.reply.Report = r.report(0)
+	if p.reply.ByPort {
+		p.reply.Report.Resends = p.portResends
+	}
+	if err != nil {
 		p.reply.Failure = r.explain(err)
 		r.state = rankSpent
 	}
@@ -116,13 +122,6 @@ func (a *agent) probe(ctx context.Context, request protocol.ProbeRequest) (proto
 }
 
 func (p *probeRun) run(ctx context.Context, a *agent) error {
-	exchange := p.rank.exchange
-	before := exchange.Report(0)
-	defer func() {
-		if !p.reply.ByPort {
-			p.reply.Report = exchange.Report(0).Since(before)
-		}
-	}()
 	if p.RoundTrips > 0 {
 		byteOnEachQP := uint64(p.rank.Out[0])
 		totals, err := p.send(ctx, byteOnEachQP, engine.Program{Iterations: p.RoundTrips})
@@ -144,18 +143,14 @@ func (p *probeRun) run(ctx context.Context, a *agent) error {
 		return nil
 	}
 
-	before = exchange.Report(0)
+	p.rank.report(0) // the next one is then the stream's alone
 	stream := engine.Program{Iterations: 1, Duration: p.Duration, BytesPerSecond: p.BytesPerSecond}
 	totals, err := p.send(ctx, p.rank.MessageBytes, stream)
 	if err != nil {
 		return err
 	}
 	p.reply.Stream = totals.Flows[0]
-	if resends, counted := portResends(); counted {
-		p.reply.ByPort = true
-		p.reply.Report = exchange.Report(0)
-		p.reply.Report.Resends = resends
-	}
+	p.portResends, p.reply.ByPort = portResends()
 	return nil
 }
 

@@ -99,10 +99,6 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 	if request.BurstBytes > 0 {
 		program.Watch = watches.read
 	}
-	before := make([]rdma.QPReport, len(r.out))
-	for flow := range before {
-		before[flow] = r.exchange.Report(flow)
-	}
 	totals, err := r.exchange.Run(ctx, r.sending, program)
 	reply := protocol.RunReply{
 		Started: totals.Started, Ended: totals.Ended, Failure: r.explain(err),
@@ -111,7 +107,7 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 	for flow, done := range totals.Flows {
 		reply.Flows = append(reply.Flows, protocol.FlowDone{
 			FlowTotals: done, Complete: done.Transfers == transfers[flow], Outages: watches[flow].Outages(),
-			Report: r.exchange.Report(flow).Since(before[flow]),
+			Report: r.report(flow),
 		})
 	}
 	if totals.Times == nil || request.WarmUp || request.Duration > 0 {
@@ -119,6 +115,13 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 	}
 	reply.Times, err = json.Marshal(totals.Times)
 	return reply, err
+}
+
+// report counts an outgoing flow's packets since its last report.
+func (r *rank) report(flow int) rdma.QPReport {
+	before := r.reported[flow]
+	r.reported[flow] = r.exchange.Report(flow)
+	return r.reported[flow].Since(before)
 }
 
 func (r *rank) explain(err error) *protocol.Failure {

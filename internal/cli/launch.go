@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -188,6 +189,21 @@ func (l *launcher) findHosts(planned []string) ([]string, error) {
 			"--launch local tries it on this machine")
 	}
 	return hosts, err
+}
+
+// replayFlags are those by which another command reaches some of the same hosts. A result keeps them,
+// so those that may hold a secret are left out.
+func (l *launcher) replayFlags() []string {
+	var words []string
+	for _, name := range []string{"launch", "agent-path"} {
+		if flag := l.cmd.Flag(name); flag.Changed {
+			words = append(words, "--"+name, flag.Value.String())
+		}
+	}
+	if port := namedPort(l.cmd, l.port); port != 0 {
+		words = append(words, "--port", strconv.Itoa(port))
+	}
+	return words
 }
 
 // with gathers the hosts, records them and does the work.

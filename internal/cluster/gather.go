@@ -55,7 +55,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	}
 	c := &Cluster{job: job, advice: job.Advice}
 	for _, host := range config.Hosts {
-		c.Nodes = append(c.Nodes, &Node{Name: launch.HostName(host)})
+		c.Nodes = append(c.Nodes, &Node{Name: launch.HostName(host), Login: host})
 	}
 	err = c.awaitHosts(ctx, config)
 	if err == nil && job.Shared {

@@ -17,6 +17,8 @@ import (
 // Node is one agent: launched, dialled, or in this process.
 type Node struct {
 	Name string
+	// Login is the host as the user named it, with any user name. It is empty where the agent brought its name.
+	Login string
 	// Client is nil if the agent never joined, and absent then says why.
 	Client *control.Client
 	conn   *control.Conn

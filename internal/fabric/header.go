@@ -8,7 +8,6 @@ import (
 	"stride/internal/agent/protocol"
 	"stride/internal/flow"
 	"stride/internal/rdma"
-	"stride/internal/route"
 	"stride/internal/spec"
 )
 
@@ -72,11 +71,14 @@ func (j *job) header(from, to *member, report rdma.QPReport) flow.Header {
 		h.Source = netip.AddrPortFrom(from.end.Address.WithZone(""), port)
 		h.Destination = netip.AddrPortFrom(to.end.Address.WithZone(""), to.opened.Listener.Port())
 	case from.end.GID.Type == rdma.GIDRoCEv2:
-		if from.Device.Family.PicksUDPPorts() {
+		// Such a NIC may tell of a label that it was given, although it ignores it.
+		labelled := first.FlowLabel != 0 || spec.RDMACM.Of(j.resolved)
+		if from.Device.Family.PicksUDPPorts() && labelled {
 			port = 0
 		} else if oneLabel && j.labelsPickPort(from) {
-			port = route.UDPPortOf(first.FlowLabel)
+			port = rdma.UDPPortOf(first.FlowLabel)
 		}
+		h.OtherPortBack = from.Device.Family.PicksUDPPorts() || to.Device.Family.PicksUDPPorts()
 		h.Transport = flow.UDP
 		h.Source = netip.AddrPortFrom(from.end.GID.Addr.Unmap(), port)
 		h.Destination = netip.AddrPortFrom(to.end.GID.Addr.Unmap(), flow.RoCEPort)

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"slices"
 
 	"al.essio.dev/pkg/shellescape"
@@ -22,7 +23,7 @@ func (p *Prober) Replay(key flow.Key) string {
 	if j, err := p.plan(key); err == nil && j.steering(j.sender(), j.receiver()) == flow.BySourcePort {
 		test = p.pinned(test, j)
 	}
-	hosts := []string{"--hosts", from.Node.Name + "," + to.Node.Name}
+	hosts := []string{"--hosts", cmp.Or(from.Node.Login, from.Node.Name) + "," + cmp.Or(to.Node.Login, to.Node.Name)}
 	command := []string{"stride", spec.Write, spec.Bandwidth}
 	return shellescape.QuoteCommand(slices.Concat(command, hosts, p.Launch, test.Args()))
 }

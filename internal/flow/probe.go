@@ -52,6 +52,8 @@ type Header struct {
 	SourceLID, DestinationLID  uint16
 	// SourceQP and DestinationQP are the numbers of the flow's first QP, which some switches hash too.
 	SourceQP, DestinationQP uint32
+	// OtherPortBack is set on RoCE v2 where the receiver's NIC sends from a port of its own, which is not known.
+	OtherPortBack bool
 }
 
 // Back is the header of the flow's acknowledgements. RoCE v2 sends them from the same port to the same port.
@@ -63,6 +65,9 @@ func (h Header) Back() Header {
 	if h.Transport == UDP {
 		back.Source = netip.AddrPortFrom(h.Destination.Addr(), h.Source.Port())
 		back.Destination = netip.AddrPortFrom(h.Source.Addr(), h.Destination.Port())
+	}
+	if h.OtherPortBack {
+		back.Source = netip.AddrPortFrom(h.Destination.Addr(), 0)
 	}
 	return back
 }

@@ -115,6 +115,15 @@ func ClassOfDSCP(dscp int) int {
 	return dscp<<2 | ecnCapable
 }
 
+// UDPPortOf is the RoCE v2 source port that a flow label gives, or 0 for label 0, which leaves it to the driver.
+func UDPPortOf(label uint32) uint16 {
+	const firstPort, lowBits = 0xC000, 14
+	if label == 0 {
+		return 0
+	}
+	return uint16(firstPort | (label&(1<<lowBits-1) ^ label>>lowBits))
+}
+
 // Listener waits for connection-manager requests. Queue.Accept takes them.
 type Listener interface {
 	Addr() netip.AddrPort
@@ -231,8 +240,7 @@ type Inspector interface {
 
 // QPReport is what a device knows of a connected QP's packets. What it does not know is 0.
 type QPReport struct {
-	SourcePort      uint16 `json:"source_port,omitempty"`
-	DestinationPort uint16 `json:"destination_port,omitempty"`
+	SourcePort uint16 `json:"source_port,omitempty"`
 	// Packets counts those with data since the QP connected, and Resends those among them that replaced a lost one.
 	Packets uint64 `json:"packets,omitempty"`
 	Resends uint64 `json:"resends,omitempty"`
@@ -245,7 +253,7 @@ func (r QPReport) Since(before QPReport) QPReport {
 	return r
 }
 
-// Reporter is a Queue that knows its QPs' ports, or counts their resends.
+// Reporter is a Queue that knows its QPs' source ports, or counts their resends.
 type Reporter interface {
 	Report(qp int) QPReport
 }

@@ -24,15 +24,6 @@ func FlowLabel(udpPort int) uint32 {
 	return uint32(udpPort - FirstUDPPort)
 }
 
-// UDPPortOf is the source port that a flow label gives, or 0 for label 0.
-func UDPPortOf(label uint32) uint16 {
-	if label == 0 {
-		return 0
-	}
-	const lowBits = 14
-	return uint16(FirstUDPPort | (label&(1<<lowBits-1) ^ label>>lowBits))
-}
-
 // Paths gives, for a resolved spec, the paths from one end to the peer's endpoints. first is the
 // number of the first QP, by which lists of DSCPs, labels and ports are dealt out.
 func Paths(s spec.Spec, from, to End, peer []rdma.Endpoint, first int) []rdma.Path {

@@ -48,6 +48,10 @@ func (q *queue) Dial(
 	}
 	for i, to := range targets {
 		if err := q.qps[i].dial(ctx, from, to, nonce, &paths[i]); err != nil {
+			// A socket can meet the deadline a moment before the context does.
+			if deadline, limited := ctx.Deadline(); limited && time.Now().After(deadline) {
+				<-ctx.Done()
+			}
 			if ctx.Err() != nil {
 				err = context.Cause(ctx)
 			}

@@ -40,7 +40,8 @@ func dialTCP(ctx context.Context, from netip.Addr, to netip.AddrPort, path *rdma
 			return nil, fmt.Errorf("port %d: %w; choose another --udp-port", path.SourcePort, rdma.ErrPortTaken)
 		}
 		failure, _ := errors.AsType[net.Error](err)
-		if unanswered := failure != nil && failure.Timeout(); !unanswered || dialer.Timeout == 0 {
+		unanswered := failure != nil && failure.Timeout()
+		if !unanswered || dialer.Timeout == 0 {
 			return conn, err
 		}
 	}
@@ -98,10 +99,9 @@ func (q *queue) Report(qp int) rdma.QPReport {
 	// A segment that the peer says it got twice was only late, as happens on a busy host.
 	needless := min(counts.Dsack_dups, counts.Total_retrans)
 	return rdma.QPReport{
-		SourcePort:      portOf(unix.Getsockname(socket)),
-		DestinationPort: portOf(unix.Getpeername(socket)),
-		Packets:         uint64(counts.Data_segs_out),
-		Resends:         uint64(counts.Total_retrans - needless),
+		SourcePort: portOf(unix.Getsockname(socket)),
+		Packets:    uint64(counts.Data_segs_out),
+		Resends:    uint64(counts.Total_retrans - needless),
 	}
 }
 

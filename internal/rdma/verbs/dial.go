@@ -92,6 +92,7 @@ func (q *queue) dialQP(
 		return fmt.Errorf("%w; %s", err, q.requestAdvice(err))
 	}
 	if q.device.iWARP() {
+		q.noteTCPPort(i, id)
 		return nil // the driver has moved the QP
 	}
 	if err := q.connectWithECE(id, i, path, nil); err != nil {
@@ -227,6 +228,7 @@ func (q *queue) follow(
 		if mask&C.IBV_QP_AV != 0 {
 			amendRoute(&attr, path)
 			q.noteRoute(&attr)
+			q.manager.sourcePorts[i] = rdma.UDPPortOf(uint32(attr.ah_attr.grh.flow_label))
 		}
 		if mask&C.IBV_QP_SQ_PSN != 0 {
 			q.endpoints[i].PSN = uint32(attr.sq_psn) % psnCount

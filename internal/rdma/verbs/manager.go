@@ -27,6 +27,8 @@ type manager struct {
 	channel *C.struct_rdma_event_channel
 	events  eventSource
 	ids     []connectionID
+	// sourcePorts holds, by QP, the port that rdma_cm picked, where it tells.
+	sourcePorts map[int]uint16
 }
 
 func newManager() (*manager, error) {
@@ -43,7 +45,7 @@ func newManager() (*manager, error) {
 		C.stride_cm_destroy_channel(channel)
 		return nil, fmt.Errorf("cannot watch rdma_cm: %w", err)
 	}
-	return &manager{channel: channel, events: events}, nil
+	return &manager{channel: channel, events: events, sourcePorts: map[int]uint16{}}, nil
 }
 
 func (m *manager) newID(space C.enum_rdma_port_space) (connectionID, error) {
