@@ -50,6 +50,7 @@ func (a *agent) handlers() control.Handlers {
 	handleReserved(a, h, protocol.Progress, a.progress)
 	handleReserved(a, h, protocol.Close, a.closeRank)
 	handleReserved(a, h, protocol.Storage, a.storage)
+	handleReserved(a, h, protocol.Tool, a.runTool)
 
 	for name, handler := range h {
 		h[name] = a.holdingOffIdle(handler)

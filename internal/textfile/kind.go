@@ -23,6 +23,9 @@ var (
 	Suite  = Kind{Name: "a suite or plan", MaxBytes: 16 << 20, MaxItems: 350_000}
 	Log    = Kind{Name: "a log", MaxBytes: 32 << 20}
 	Result = Kind{Name: "a file of results", MaxBytes: 64 << 20, MaxItems: 4 << 20}
+	// The forwarding tables of 4,096 hosts take about 100 MiB as dump_fts prints them.
+	Topology = Kind{Name: "a topology file", MaxBytes: 256 << 20}
+	Cabling  = Kind{Name: "a Slurm or Graphviz topology", MaxBytes: 16 << 20, MaxItems: 350_000}
 )
 
 // CheckSize refuses a file of that many bytes if it is past the limit. The error calls it name.
