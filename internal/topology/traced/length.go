@@ -17,14 +17,18 @@ const (
 	scoutTTL  = 64
 	// A pair's first try is one scout, and the others have a ration's worth, on as many paths.
 	wholeWayTries = 4
-	// The tries after those go hop by hop, from each end in turn.
-	scoutTries = wholeWayTries + 2
+	// The tries after those go hop by hop, from each end in turn. A way up and down has an odd number
+	// of switches, so an even depth more likely means a lost answer, and the next hop gets more tries.
+	oddDepthTries  = wholeWayTries + 2
+	evenDepthTries = oddDepthTries + 4
 )
 
 // pair is two ports that have a flow.
 type pair struct {
 	first *trace
-	tries int
+	// carries says that some flow of theirs has worked. Without one, the deepest switch may not be the last.
+	carries bool
+	tries   int
 	// hops counts the routers between the two, once measured is set.
 	hops     int
 	measured bool
@@ -42,7 +46,10 @@ func (p *pair) scouts() (port int, probes []ttl.Probe) {
 	}
 	for i := range count {
 		probe := scout(way, scoutPort+1+p.tries*burst+i, scoutTTL)
-		if p.tries >= wholeWayTries {
+		switch {
+		case p.tries >= oddDepthTries:
+			probe.TTL = p.hops + 1
+		case p.tries >= wholeWayTries:
 			probe.TTL = i + 2
 		}
 		probes = append(probes, probe)
@@ -76,7 +83,18 @@ func (p *pair) hear(probe ttl.Probe, answer ttl.Answer) {
 
 // length gives the routers between the two, if that is known.
 func (p *pair) length() (hops int, known bool) {
-	return p.hops, p.measured || p.tries == scoutTries && p.hops > 0
+	return p.hops, p.measured || p.carries && p.isSpent() && p.hops > 0
+}
+
+// isSpent says that no more scouts would help.
+func (p *pair) isSpent() bool {
+	switch {
+	case !p.carries:
+		return p.tries >= wholeWayTries
+	case p.hops > 0 && p.hops%2 == 0:
+		return p.tries >= evenDepthTries
+	}
+	return p.tries >= oddDepthTries
 }
 
 // hopsCrossed works from the TTL that is left of one of those that hosts start with.

@@ -20,16 +20,43 @@ type ration struct {
 	resume time.Time
 }
 
-func (r *ration) hasRoom(now time.Time) bool { return r.full.Sub(now) <= (burst-1)*refill }
+// hasRoom says that an answer is left of a ration that holds size of them.
+func (r *ration) hasRoom(now time.Time, size int) bool { return !r.roomAt(size).After(now) }
+
+func (r *ration) roomAt(size int) time.Time { return r.full.Add(-time.Duration(size-1) * refill) }
 
 // spend counts an answer. Several switches share a hop, so more may come than one of them would give.
-func (r *ration) spend(now time.Time) {
-	used := min(max(r.full.Sub(now), 0)+refill, burst*refill)
+func (r *ration) spend(now time.Time, size int) {
+	used := min(max(r.full.Sub(now), 0)+refill, time.Duration(size)*refill)
 	r.full = now.Add(used)
 }
 
 // rest puts questions off until there is room.
-func (r *ration) rest() { r.resume = r.full.Add(-(burst - 1) * refill) }
+func (r *ration) rest(size int) { r.resume = r.roomAt(size) }
+
+// lateAnswersToDoubt is how many hops must answer only after a pause, before the switches are taken to
+// allow no burst at all.
+const lateAnswersToDoubt = 4
+
+func (t *Tracer) rationSize() int {
+	if t.lateAnswers >= lateAnswersToDoubt {
+		return 1
+	}
+	return burst
+}
+
+// noteLateAnswer withdraws the silences that counted, once they prove to have been the ration's.
+func (t *Tracer) noteLateAnswer() {
+	t.lateAnswers++
+	if t.lateAnswers != lateAnswersToDoubt {
+		return
+	}
+	for _, one := range t.ordered {
+		for i := range one.hops {
+			one.hops[i].silences = 0
+		}
+	}
+}
 
 // repeats is the test of whether a header keeps to one path: hop 2 of a few traces is asked again.
 type repeats struct {

@@ -81,7 +81,8 @@ func (f *fabric) openHops(one *trace) (open []int) {
 	isLost := slices.Contains(w.nodes[1:], topology.NoNode)
 	for number := 2; number < len(w.nodes); number++ {
 		link := w.links[number]
-		isTrusted := link != noLink && f.crossings[link]+f.crossings[link.Reverse()] >= crossingsToTrust
+		// Where some cables have twins, any may have one that no trace has met yet.
+		isTrusted := link != noLink && !f.parallel && f.crossings[link]+f.crossings[link.Reverse()] >= crossingsToTrust
 		// Without mates, a hop's answer does not tell the switch before it.
 		helps := f.mate != nil || !isLost || w.nodes[number] == topology.NoNode || one.hop(number-1).silences > 0
 		if !one.hop(number).answered() && (one.dead || !isTrusted && helps) {

@@ -68,14 +68,18 @@ func (f *fabric) stopOf(one *trace) (number int, stopped bool) {
 	return number, one.hop(number).silent() && f.heard[number]
 }
 
-// placeBetween takes a stop between two known switches. If a cable between them answers other traces,
-// the answer was lost, unless the fabric has parallel cables and the flow's other direction is whole.
+// placeBetween takes a stop between two known switches. If a cable between them has answered, the
+// answer was most likely lost. But if the flow's other direction is whole, this one does end here: on a
+// cable that works one way only, or on a parallel one.
 func (f *fabric) placeBetween(one *trace, number int, step topology.Gap) {
 	reverseIsWhole := one.reverse.hop(f.hops(one)).answered()
-	if !f.hasAnswered(step) || f.parallel && reverseIsWhole {
+	isCabled := slices.ContainsFunc(f.between[step], func(link topology.Link) bool { return !f.isInferred(link) })
+	if !isCabled || reverseIsWhole && (f.parallel || !f.hasAnswered(step)) {
 		f.stops[one] = stop{hop: number, link: f.unansweredLink(step)}
 	}
 }
+
+func (f *fabric) isInferred(link topology.Link) bool { return f.graph.Cables[link.Cable()].Inferred }
 
 func (f *fabric) hasAnswered(step topology.Gap) bool {
 	return slices.ContainsFunc(f.between[step], func(link topology.Link) bool { return f.crossings[link] > 0 })
@@ -84,7 +88,7 @@ func (f *fabric) hasAnswered(step topology.Gap) bool {
 // unansweredLink gives a link of a step that no probe has crossed, and adds its cable if there is none.
 func (f *fabric) unansweredLink(step topology.Gap) topology.Link {
 	for _, link := range f.between[step] {
-		if f.crossings[link] == 0 {
+		if f.isInferred(link) || !f.parallel && f.crossings[link] == 0 {
 			return link
 		}
 	}
@@ -94,12 +98,15 @@ func (f *fabric) unansweredLink(step topology.Gap) topology.Link {
 }
 
 // nextSwitches lists the switches that a stopped trace may have been heading for: those of the right
-// tier that lead on to its peer, and that no probe has reached from here. Those come first that already
-// have a dead cable to here, and then those where other traces stop.
+// tier that lead on to its peer, and that no probe has reached from here, or by fewer cables than
+// others. Those come first that already have a dead cable to here, and then those where other traces stop.
 func (f *fabric) nextSwitches(one *trace, number int, stoppers map[topology.NodeID]bool) []topology.NodeID {
 	last := f.hops(one)
 	from := f.nodeAt(one, number-1)
-	isInferred := func(link topology.Link) bool { return f.graph.Cables[link.Cable()].Inferred }
+	widest := 0
+	for _, link := range f.graph.Leaving(from) {
+		widest = max(widest, len(f.between[topology.Gap{From: from, To: f.graph.To(link).Node}]))
+	}
 	var cabled, stopping, others []topology.NodeID
 	for i := len(f.ports); i < len(f.graph.Nodes); i++ {
 		node := topology.NodeID(i)
@@ -108,9 +115,9 @@ func (f *fabric) nextSwitches(one *trace, number int, stoppers map[topology.Node
 			f.graph.Distance(node, f.nodeAt(one, last)) == last-number
 		switch {
 		case !fits:
-		case slices.ContainsFunc(f.between[step], isInferred):
+		case slices.ContainsFunc(f.between[step], f.isInferred):
 			cabled = append(cabled, node)
-		case f.hasAnswered(step):
+		case f.hasAnswered(step) && len(f.between[step]) == widest:
 		case stoppers[node]:
 			stopping = append(stopping, node)
 		default:

@@ -88,16 +88,36 @@ func (t *Tracer) findLeaves() *switches {
 	for i := range t.ports {
 		s.leaves = append(s.leaves, s.root(element(i)))
 	}
-	for _, one := range t.ordered {
-		if hops, known := one.pair.length(); known {
-			s.lengths[s.leavesOf(one)] = max(hops, s.lengths[s.leavesOf(one)])
-		}
-	}
+	s.findLengths(t)
 	// Where paths vary, the hops of one trace are those of different paths.
 	if !t.repeats.varies() {
 		s.traces = slices.DeleteFunc(slices.Clone(t.ordered), func(one *trace) bool { return s.hops(one) < 2 })
 	}
 	return s
+}
+
+// findLengths gives leaves the length of any pair of their ports. Two leaves with no working path
+// between them get that of all the others, if those agree.
+func (s *switches) findLengths(t *Tracer) {
+	distinct := map[int]bool{}
+	longest := 0
+	for _, one := range t.ordered {
+		hops, known := one.pair.length()
+		if known && hops > 1 {
+			s.lengths[s.leavesOf(one)] = max(hops, s.lengths[s.leavesOf(one)])
+			distinct[hops] = true
+			longest = max(longest, hops)
+		}
+	}
+	if len(distinct) != 1 {
+		return
+	}
+	for _, one := range t.ordered {
+		reachLeaves := t.ports[one.from].answered && t.ports[one.to].answered
+		if !one.pair.carries && one.pair.isSpent() && reachLeaves {
+			s.lengths[s.leavesOf(one)] = longest
+		}
+	}
 }
 
 func (s *switches) leavesOf(one *trace) [2]element {

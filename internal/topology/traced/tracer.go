@@ -42,6 +42,7 @@ type Tracer struct {
 	heard [maxHops + 1]bool
 	// unheardWaves counts the waves that went past the leaves while no switch had answered.
 	unheardWaves int
+	lateAnswers  int
 	peersAnswer  bool
 	repeats      repeats
 	// fabric is nil when answers have outdated it.
@@ -192,6 +193,7 @@ func (t *Tracer) add(samples []flow.Sample) (wanted []*trace) {
 		there.reverse = back
 		back.reverse = there
 		dead := sample.Err != nil && sample.Err.Cause == flow.Unreachable
+		there.pair.carries = there.pair.carries || sample.Err == nil
 		for _, one := range []*trace{there, back} {
 			if one.dead != dead {
 				one.dead = dead

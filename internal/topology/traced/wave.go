@@ -73,7 +73,7 @@ func (t *Tracer) planScouts(w *wave, f *fabric, wanted []*trace) {
 		leaves := f.leavesOf(one)
 		_, known := f.lengths[leaves]
 		needless := known || leaves[0] == leaves[1] || insisted[leaves] || t.Silent()
-		if planned[p] || p.tries == scoutTries || p.tries > 0 && needless {
+		if planned[p] || p.isSpent() || p.tries > 0 && needless {
 			continue
 		}
 		port, probes := p.scouts()
@@ -93,7 +93,8 @@ func (t *Tracer) planGateway(w *wave, f *fabric, one *trace) {
 	gateway := &t.ports[one.from].gateway
 	isFirst := w.asked[[2]int{one.from, 1}] == 0
 	isOpen := !gateway.answered() && gateway.asked < gatewayTries
-	if isFirst && isOpen && f.hops(one) > 0 && t.hasRoom(w, one.from, 1) {
+	isRouted := f.hops(one) > 0 || f.leaves[one.from] != f.leaves[one.to]
+	if isFirst && isOpen && isRouted && t.hasRoom(w, one.from, 1) {
 		w.add(one.from, scout(one, scoutPort, 1), gateway.hear)
 	}
 }
@@ -126,7 +127,7 @@ func (t *Tracer) planHop(w *wave, f *fabric, one *trace, lastSteps map[topology.
 		}
 		last := f.hops(one)
 		step := topology.Gap{From: f.nodeAt(one, last-1), To: f.nodeAt(one, last)}
-		if number == last && !one.dead && step.From != topology.NoNode && len(f.between[step]) < 2 {
+		if number == last && !one.dead && step.From != topology.NoNode && !f.parallel {
 			if lastSteps[step] == 2*crossingsToTrust {
 				continue
 			}
@@ -135,7 +136,13 @@ func (t *Tracer) planHop(w *wave, f *fabric, one *trace, lastSteps map[topology.
 		for len(one.hops) < last-1 {
 			one.hops = append(one.hops, hop{})
 		}
-		w.addHop(one, number, one.hops[number-2].hear)
+		asked := &one.hops[number-2]
+		w.addHop(one, number, func(answer ttl.Answer, counts bool) {
+			if answer.Expired.IsValid() && asked.silences >= promptSilences {
+				t.noteLateAnswer()
+			}
+			asked.hear(answer, counts)
+		})
 		return
 	}
 }
@@ -236,11 +243,11 @@ func (t *Tracer) hear(w *wave, p *port, questions []question, answers []ttl.Answ
 			questions[i].hear(answer, true)
 			continue
 		}
-		hasRoom := p.rations[number].hasRoom(w.now)
+		hasRoom := p.rations[number].hasRoom(w.now, t.rationSize())
 		questions[i].hear(answer, hasRoom)
 		switch {
 		case answer.Expired.IsValid():
-			p.rations[number].spend(time.Now())
+			p.rations[number].spend(time.Now(), t.rationSize())
 			t.heard[number] = true
 			heard[number]++
 		case !hasRoom:
@@ -249,7 +256,7 @@ func (t *Tracer) hear(w *wave, p *port, questions []question, answers []ttl.Answ
 	}
 	for number := range rationed {
 		if rationed[number] > 0 && rationed[number] >= heard[number] {
-			p.rations[number].rest()
+			p.rations[number].rest(t.rationSize())
 		}
 	}
 }
