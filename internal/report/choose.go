@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"stride/internal/result"
+	"stride/internal/spec"
 )
 
 // fieldAliases are other names that --columns takes.
@@ -21,8 +22,9 @@ var fieldAliases = map[string]string{
 	"stddev":  "stdev",
 }
 
-// pickFields finds columns by name, in the given units, or by key.
-func pickFields(names []string, units Units) ([]field, error) {
+// pickFields finds columns by name, in the given units, or by key, or else by an option's name.
+// The rows, which may be left out, tell which options were swept.
+func pickFields(names []string, units Units, rows ...row) ([]field, error) {
 	inUnits := catalog(units)
 	all := catalog(everyUnit)
 	var picked []field
@@ -42,10 +44,17 @@ func pickFields(names []string, units Units) ([]field, error) {
 			continue
 		}
 		i := slices.IndexFunc(all, func(f field) bool { return f.Key == wanted })
-		if i < 0 {
+		option, noOption := spec.Lookup(wanted)
+		switch {
+		case i >= 0:
+			picked = append(picked, all[i])
+		case wanted == sweptColumns:
+			picked = append(picked, sweptFields(rows)...)
+		case noOption == nil:
+			picked = append(picked, optionField(option.Key()))
+		default:
 			return nil, unknownColumn(name, ColumnNames())
 		}
-		picked = append(picked, all[i])
 	}
 	return picked, nil
 }
@@ -56,7 +65,7 @@ func ColumnNames() []string {
 	for _, f := range catalog(documentUnits) {
 		names = append(names, f.name)
 	}
-	return names
+	return append(names, sweptColumns)
 }
 
 // fieldsFor chooses the columns for a person to read rows by: those asked for, or the usual ones
@@ -64,12 +73,12 @@ func ColumnNames() []string {
 func fieldsFor(rows []row, style Style, repeats bool) []field {
 	units := style.Units.or(consoleUnits)
 	if len(style.Columns) > 0 {
-		fields, _ := pickFields(style.Columns, units) // checked by CheckStyle
+		fields, _ := pickFields(style.Columns, units, rows...) // checked by CheckStyle
 		return fields
 	}
 	if len(rows) > 0 && rows[0].point.Fabric != nil {
 		fields, _ := pickFields(fabricColumns(rows, repeats), units)
-		return fields
+		return withSwept(fields, rows)
 	}
 	names := []string{"size", "part", "iterations", "bandwidth", "rate", "time", "ceiling", "share"}
 	timed := func(r row) bool { return r.traffic().Latency != nil }
@@ -92,7 +101,7 @@ func fieldsFor(rows []row, style Style, repeats bool) []field {
 	if rate >= 0 && slices.ContainsFunc(rows, isStorage) {
 		fields[rate] = iopsField()
 	}
-	return slices.DeleteFunc(fields, func(f field) bool {
+	return slices.DeleteFunc(withSwept(fields, rows), func(f field) bool {
 		optional := slices.Contains([]string{"part", "ceiling", "share", "load", "achieved", "lost", "cpu"}, f.name)
 		return optional && !slices.ContainsFunc(rows, func(r row) bool { return f.cell(r, false) != "" })
 	})
@@ -116,6 +125,9 @@ func hasField(fields []field, name string) bool {
 
 // tableOf fills a table. Rows of parts are kept only where a column says which part they are.
 func tableOf(rows []row, fields []field, exactly bool) Table {
+	if poolsRepeats(fields) {
+		rows = pooledRows(rows)
+	}
 	var table Table
 	for _, f := range fields {
 		table.Columns = append(table.Columns, f.Column)

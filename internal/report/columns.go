@@ -14,16 +14,21 @@ type row struct {
 	run   *result.Run
 	point *result.Point
 	part  *result.Part
+	// repeats holds the rows that this one stands for, where a point's repeats are pooled.
+	repeats []row
 }
 
 // rowsOf lists a point's parts, if asked, and then the point.
 func rowsOf(run *result.Run, point *result.Point, withParts bool) []row {
 	var rows []row
 	for i := 0; withParts && i < len(point.Parts); i++ {
-		rows = append(rows, row{run, point, &point.Parts[i]})
+		rows = append(rows, row{run: run, point: point, part: &point.Parts[i]})
 	}
-	return append(rows, row{run, point, nil})
+	return append(rows, row{run: run, point: point})
 }
+
+// test is that of the row's point, or an empty one where it was not recorded.
+func (r row) test() *result.Test { return cmp.Or(r.run.Test(r.point.Test), &result.Test{}) }
 
 func (r row) traffic() *result.Traffic {
 	if r.part != nil {
@@ -92,7 +97,7 @@ func textField(name, title string, text func(row) string) field {
 
 func numberField(name, key, title string, width int, show func(float64) string, value func(row) (float64, bool)) field {
 	return field{Column{key, title, true}, name, width, func(r row, exactly bool) string {
-		value, known := value(r)
+		value, known := pooledValue(name, r, value)
 		switch {
 		case !known:
 			return ""
@@ -106,10 +111,15 @@ func numberField(name, key, title string, width int, show func(float64) string, 
 
 func countField(name, key, title string, width int, count func(row) *uint64) field {
 	return field{Column{key, title, true}, name, width, func(r row, _ bool) string {
-		if value := count(r); value != nil {
-			return strconv.FormatUint(*value, 10)
+		value := count(r)
+		if value == nil {
+			return ""
 		}
-		return ""
+		total := *value
+		for _, later := range r.repeats[min(1, len(r.repeats)):] {
+			total += orZero(count(later))
+		}
+		return strconv.FormatUint(total, 10)
 	}}
 }
 
@@ -120,7 +130,7 @@ func wholePercent(value float64) string { return fmt.Sprintf("%.0f", value) }
 
 // catalog lists every column, in the order that CSV has them.
 func catalog(units Units) []field {
-	fields := pointFields(units)
+	fields := append(pointFields(units), repeatFields(units)...)
 	return append(fields, scanFields(fields)...)
 }
 
@@ -132,17 +142,19 @@ func pointFields(units Units) []field {
 		circumstanceFields(),
 		fabricFields(),
 		partAndPaceFields(units.bandwidth),
+		originFields(),
 	)
 }
 
 func identityFields() []field {
 	repeat := func(r row) (float64, bool) { return float64(r.point.Repeat), true }
+	size := func(r row) (float64, bool) { return float64(r.point.SizeBytes), true }
 	seconds := func(r row) (float64, bool) { return present(r.traffic().Seconds) }
 	return []field{
 		textField("test", "Test", func(r row) string { return r.point.Test }),
 		numberField("repeat", "repeat", "Repeat", 0, exact, repeat),
 		{Column: Column{Key: "part", Title: "Part"}, name: "part", cell: partCell},
-		countField("size", "size_bytes", "Size (B)", 8, func(r row) *uint64 { return &r.point.SizeBytes }),
+		numberField("size", "size_bytes", "Size (B)", 8, exact, size),
 		countField("iterations", "messages", "Iterations", 10, func(r row) *uint64 { return &r.traffic().Messages }),
 		numberField("time", "seconds", "Time (s)", 8, Figure, seconds),
 	}

@@ -20,11 +20,12 @@ type Console struct {
 	rows     bool
 	style    Style
 	progress progressLine
-	// recorded holds the points of each test where the run is already over.
+	// recorded holds the points of each table, by its key, where the run is already over.
 	recorded map[string]testPoints
 
-	// test is the one being shown, and sizes how many it sweeps.
+	// test is the one being shown, key is that of its table, and sizes is how many it sweeps.
 	test  result.Test
+	key   string
 	sizes int
 	// again is set where a suite has come back to a test, which then needs only its rows.
 	again  bool
@@ -71,7 +72,12 @@ func showRun(w io.Writer, run *result.Run, style Style) error {
 	if run.Command != nil {
 		console.print(paragraph("Command: ", commandLine(run), console.results.Width))
 	}
-	replay(run, console)
+	for _, table := range tablesOf(run, style) {
+		replayTest(run, table, console)
+	}
+	for _, finding := range run.Findings {
+		console.Found(finding)
+	}
 	return console.Finish(run, nil)
 }
 
@@ -79,8 +85,8 @@ func showRun(w io.Writer, run *result.Run, style Style) error {
 func (c *Console) knowAll(run *result.Run) {
 	c.results.Height = math.MaxInt // nothing is drawn twice, since the scale is known
 	c.recorded = map[string]testPoints{}
-	for _, test := range testsOf(run) {
-		c.recorded[test.Name] = test
+	for _, table := range tablesOf(run, c.style) {
+		c.recorded[tableKey(table.Test, c.style)] = table
 	}
 }
 
@@ -94,9 +100,10 @@ func (c *Console) showDeferred(run *result.Run) {
 	c.endTable()
 	height := c.results.Height
 	c.knowAll(run)
-	for _, test := range testsOf(run) {
-		if deferred[test.Name] {
-			replayTest(run, test, c)
+	for _, table := range tablesOf(run, c.style) {
+		table.points = slices.DeleteFunc(table.points, func(point *result.Point) bool { return !deferred[point.Test] })
+		if deferred[table.Name] || len(table.points) > 0 {
+			replayTest(run, table, c)
 		}
 	}
 	c.endTable()
@@ -131,24 +138,29 @@ func (c *Console) separate() {
 // TestStarted prints where and how a test runs, in full only the first time.
 func (c *Console) TestStarted(run *result.Run, test *result.Test) {
 	isLaterPair := c.recorded == nil && test.Pair != nil && test.Pair.Number > 1
-	if isLaterPair || isScanTest(test) && !c.scanAnswered {
+	alternates := c.recorded == nil && runsBeside(test, &c.test)
+	if isLaterPair || alternates || isScanTest(test) && !c.scanAnswered {
 		c.deferred[test.Name] = true
+		return
+	}
+	key := tableKey(test, c.style)
+	if key == c.key {
+		c.test = result.Test{Name: test.Name, Spec: test.Spec, Swept: test.Swept}
 		return
 	}
 	if test.Pair == nil {
 		c.showDeferred(run)
 	}
-	again := c.introduced[test.Name]
-	if again && c.test.Name == test.Name {
-		return
-	}
+	again := c.introduced[key]
 	c.endTable()
 	if c.recorded == nil {
 		c.tellFailures(run, nil)
 	}
-	c.test = result.Test{Name: test.Name, Spec: test.Spec}
-	c.introduced[test.Name] = true
+	c.test = result.Test{Name: test.Name, Spec: test.Spec, Swept: test.Swept}
+	c.key = key
+	c.introduced[key] = true
 	c.sizes = c.countSizes(test)
+	test = headingOf(test, c.style)
 	c.again = again
 	c.separate()
 	title := strings.TrimSuffix(paragraph("", testTitle(test), c.results.Width), "\n")
@@ -229,6 +241,9 @@ func (c *Console) PointEnded(run *result.Run, point *result.Point) {
 	if startsRepeat && c.sizes > 1 {
 		c.table = nil // each repeat of a sweep has its own heading and bars
 	}
+	if poolsRepeats(fieldsFor(nil, c.style, false)) {
+		return // the rows wait for the last repeat
+	}
 	if c.table == nil {
 		c.startTable(run, point)
 	}
@@ -245,7 +260,7 @@ func (c *Console) PointEnded(run *result.Run, point *result.Point) {
 
 func (c *Console) countSizes(test *result.Test) int {
 	sizes := map[uint64]bool{}
-	for _, point := range c.recorded[test.Name].points {
+	for _, point := range c.recorded[c.key].points {
 		sizes[point.SizeBytes] = true
 	}
 	return cmp.Or(len(sizes), len(test.Spec.Sizes()))
@@ -255,10 +270,10 @@ func (c *Console) startTable(run *result.Run, point *result.Point) {
 	known := rowsOf(run, point, true)
 	repeats := point.Repeat > 1 || spec.Repeat.Of(c.test.Spec) > 1
 	bars := 0
-	if c.results.Terminal && c.sizes > 1 && !spec.Interval.In(c.test.Spec) {
+	if c.results.Terminal && c.sizes > 1 && !spec.Interval.In(c.test.Spec) && point.Sweep == "" {
 		bars = c.sizes * len(known)
 	}
-	if test, over := c.recorded[point.Test]; over {
+	if test, over := c.recorded[c.key]; over {
 		known = nil
 		repeats = test.repeated()
 		for _, other := range test.points {
@@ -302,7 +317,7 @@ func (c *Console) drawing() (text string) {
 	case !c.results.Terminal:
 	case c.sizes == 1 && len(c.points) == 1 && last.Latency != nil:
 		text = histogram(c.results, last.Latency, c.style.Units.Latency())
-	case c.sizes > 1 && len(c.points) > 1 && (c.table == nil || c.table.barWidth == 0):
+	case (c.sizes > 1 || last.Sweep != "") && len(c.points) > 1 && (c.table == nil || c.table.barWidth == 0):
 		isEarlier := func(p *result.Point) bool { return p.Repeat != last.Repeat }
 		latest := slices.DeleteFunc(slices.Clone(c.points), isEarlier)
 		text = barChart(c.results, latest, c.style.Units)
@@ -352,6 +367,9 @@ func (c *Console) Finish(run *result.Run, cause error) error {
 	c.showDeferred(run)
 	c.endTable()
 	c.progress.erase()
+	if rows := allRows(run); poolsRepeats(fieldsFor(nil, c.style, false)) && rows != nil {
+		c.print("\n" + tableOf(rows, fieldsFor(rows, c.style, false), false).text(math.MaxInt))
+	}
 	if summary := summaryTable(run, c.style.Units); summary.Rows != nil && len(c.style.Columns) == 0 {
 		c.print("\n" + summary.text(c.results.Width))
 	}

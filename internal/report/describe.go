@@ -54,6 +54,9 @@ func testFacts(run *result.Run, test *result.Test) []fact {
 		facts = append(facts, fact{"Ports", line})
 	}
 	if settings := describeSettings(test); settings != "" {
+		if len(test.Swept) > 0 && test.Name == test.SweepName() {
+			settings += " (in the first row; --explain shows each row's)"
+		}
 		facts = append(facts, fact{"Settings", settings})
 	}
 	return facts

@@ -78,7 +78,7 @@ func fabricNotes(points []*result.Point, units Units) []string {
 		note := fmt.Sprintf("%s, of which %d %s. The rate is that of a mean flow.", totals, f.FailedFlows, fate)
 		notes = append(notes, note)
 	} else {
-		size := showSize(last.SizeBytes)
+		size := pointName(last)
 		note := fmt.Sprintf("At %s: %s, %s; %s.", size, totals, Plural(f.QPs, "QP"), deliveredNote(last, units))
 		notes = append(notes, note)
 	}

@@ -156,18 +156,21 @@ func barChart(screen Screen, points []*result.Point, units Units) string {
 	for _, point := range points {
 		scale = max(scale, barScale(point))
 	}
-	const (
-		valueWidth  = 15
-		labelsWidth = 26 // the size, the value and the spaces around them
-		longestBar  = 50
-	)
-	width := min(longestBar, screen.Width-labelsWidth)
+	const valueWidth, longestBar = 15, 50
+	labels := make([]string, len(points))
+	labelWidth := len("Size (B)")
+	for i, point := range points {
+		labels[i] = Clean(joined(", ", sweptName(point), spec.FormatBytes(point.SizeBytes)))
+		labelWidth = max(labelWidth, columnsOf(labels[i]))
+	}
+	const spaces = 3
+	width := max(1, min(longestBar, screen.Width-labelWidth-valueWidth-spaces))
 	var out strings.Builder
-	for _, point := range points {
+	for i, point := range points {
 		value := headlineValue(point)
 		text := padLeft(headlineUnit(point, units).Show(value), valueWidth)
 		drawn := screen.Paint(Cyan, bar(value/scale, width))
-		fmt.Fprintf(&out, "%8s %s %s\n", spec.FormatBytes(point.SizeBytes), text, drawn)
+		fmt.Fprintf(&out, "%s %s %s\n", padLeft(labels[i], labelWidth), text, drawn)
 	}
 	return out.String()
 }

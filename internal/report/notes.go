@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -18,12 +17,13 @@ func pointNotes(points []*result.Point, units Units) []string {
 	}
 	var notes []string
 	first := points[0]
-	sweep := slices.ContainsFunc(points, func(p *result.Point) bool { return p.SizeBytes != first.SizeBytes })
+	differs := func(p *result.Point) bool { return p.SizeBytes != first.SizeBytes || p.Test != first.Test }
+	sweep := slices.ContainsFunc(points, differs)
 	byBandwidth := func(a, b *result.Point) int { return cmp.Compare(a.BandwidthGbps, b.BandwidthGbps) }
 	peak := slices.MaxFunc(points, byBandwidth)
 	unit := units.Bandwidth()
 	if sweep && peak.BandwidthGbps > 0 {
-		notes = append(notes, fmt.Sprintf("Peak: %s at %s.", unit.Show(peak.BandwidthGbps), showSize(peak.SizeBytes)))
+		notes = append(notes, fmt.Sprintf("Peak: %s at %s.", unit.Show(peak.BandwidthGbps), pointName(peak)))
 	}
 	if percent, known := share(peak); known {
 		ceiling := joined(", set by ", unit.Show(peak.CeilingGbps), peak.CeilingBound)
@@ -114,7 +114,7 @@ func paceNote(points []*result.Point, unit Unit) string {
 		lead = "Paced load"
 	}
 	if len(paced) > 1 {
-		lead += ", at worst (" + showSize(worst.SizeBytes) + ")"
+		lead += ", at worst (" + pointName(worst) + ")"
 	}
 	return fmt.Sprintf("%s: asked for %s, achieved %s (%s).",
 		lead, unit.Show(asked), unit.Show(asked*pace.AchievedPercent/100), showShare(pace.AchievedPercent))
@@ -144,21 +144,17 @@ func cpuNote(point *result.Point, oneOfMany bool) string {
 	}
 	note := "CPU: " + strings.Join(ends, ", ") + " of one core"
 	if oneOfMany {
-		note += " at " + showSize(point.SizeBytes)
+		note += " at " + pointName(point)
 	}
 	return note + "."
 }
 
 func partialNote(points []*result.Point) string {
-	sizes := map[uint64]bool{}
-	for _, point := range points {
-		if point.Partial {
-			sizes[point.SizeBytes] = true
-		}
-	}
 	var names []string
-	for _, size := range slices.Sorted(maps.Keys(sizes)) {
-		names = append(names, showSize(size))
+	for _, point := range points {
+		if point.Partial && !slices.Contains(names, pointName(point)) {
+			names = append(names, pointName(point))
+		}
 	}
 	if names == nil {
 		return ""

@@ -59,6 +59,8 @@ func (r Result) Render(w io.Writer, format Format, style Style) error {
 type testPoints struct {
 	*result.Test
 	points []*result.Point
+	// others holds the further tests of a sweep, whose points are here too.
+	others []*result.Test
 }
 
 // testsOf groups a run's points by test. A point whose test was not recorded gets a bare one.
@@ -105,7 +107,15 @@ func (t testPoints) table(run *result.Run, style Style) Table {
 	return table
 }
 
-// pointsCSV has the same columns whatever was measured, so that files can be joined. A scan's has more after them.
+func allRows(run *result.Run) (rows []row) {
+	for i := range run.Points {
+		rows = append(rows, rowsOf(run, &run.Points[i], true)...)
+	}
+	return rows
+}
+
+// pointsCSV has the same columns whatever was measured, so that files can be joined.
+// A scan's and a sweep's have more after them.
 func pointsCSV(run *result.Run, style Style) Table {
 	units := style.Units.or(documentUnits)
 	fields := slices.DeleteFunc(pointFields(units), func(f field) bool { return f.name == "cpu" })
@@ -113,12 +123,15 @@ func pointsCSV(run *result.Run, style Style) Table {
 	if isScan {
 		fields = append(fields, scanFields(fields)...)
 	}
-	if len(style.Columns) > 0 {
-		fields, _ = pickFields(style.Columns, units) // checked by CheckStyle
+	rows := allRows(run)
+	for _, swept := range sweptFields(rows) {
+		// A swept device, say, has its column already.
+		if !slices.ContainsFunc(fields, func(f field) bool { return f.Key == swept.Key }) {
+			fields = append(fields, swept)
+		}
 	}
-	var rows []row
-	for i := range run.Points {
-		rows = append(rows, rowsOf(run, &run.Points[i], true)...)
+	if len(style.Columns) > 0 {
+		fields, _ = pickFields(style.Columns, units, rows...) // checked by CheckStyle
 	}
 	table := tableOf(rows, fields, true)
 	tellsRowsApart := func(f field) bool { return f.name == "part" || slices.Contains(scanKeys, f.name) }
@@ -172,16 +185,23 @@ func runTables(run *result.Run, style Style) []Table {
 		summary, faultsTable(run), checksTable(run.Checks), findingsTable(run.Findings),
 		summaryTable(run, style.Units), prechecksTable(run), portsTable(run.Scanned(), style.Units, mostRows),
 	}
-	for _, test := range testsOf(run) {
+	for _, test := range tablesOf(run, style) {
 		table := test.table(run, style)
-		table.Title = testTitle(test.Test)
-		if test.Status != result.OK {
-			table.Notes = append(table.Notes, failureLine(test.Test))
+		heading := headingOf(test.Test, style)
+		table.Title = testTitle(heading)
+		members := append([]*result.Test{test.Test}, test.others...)
+		for _, member := range members {
+			if member.Status != result.OK {
+				table.Notes = append(table.Notes, failureLine(member))
+			}
 		}
-		for _, fact := range testFacts(run, test.Test) {
+		for _, fact := range testFacts(run, heading) {
 			table.Notes = append(table.Notes, fact.name+": "+fact.text)
 		}
-		tables = append(tables, table, experimentsTable(run, test.Name, style.Units))
+		tables = append(tables, table)
+		for _, member := range members {
+			tables = append(tables, experimentsTable(run, member.Name, style.Units))
+		}
 		if style.Explain {
 			tables = append(tables, explanation(test.Test))
 		}

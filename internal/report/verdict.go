@@ -53,7 +53,8 @@ func summaryTable(run *result.Run, units Units) Table {
 	}
 	// Fabric tests have figures of their own, and are listed only so that a mixed suite's summary is whole.
 	onlyFabric := !slices.ContainsFunc(run.Points, func(point result.Point) bool { return point.Fabric == nil })
-	if onlyFabric {
+	isRepeat := func(point result.Point) bool { return point.Repeat > 1 }
+	if onlyFabric || isOneSweep(run) && !slices.ContainsFunc(run.Points, isRepeat) {
 		return Table{}
 	}
 	hasFabric := false
@@ -68,7 +69,11 @@ func summaryTable(run *result.Run, units Units) Table {
 			}
 		}
 		for _, size := range sizes {
-			table.Add(append([]string{s.test, spec.FormatBytes(size)}, summaryCells(s.bySize[size], units)...)...)
+			name := s.test
+			if isOneSweep(run) {
+				name = sweptName(first[0].Point)
+			}
+			table.Add(append([]string{name, spec.FormatBytes(size)}, summaryCells(s.bySize[size], units)...)...)
 		}
 	}
 	if len(table.Rows) < 2 {

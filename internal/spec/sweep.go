@@ -72,6 +72,9 @@ func (s syntax[T]) parseSweep(text string) ([]any, error) {
 // parseRange reads one value, or a range. It stops one value past MaxSweep.
 func (s syntax[T]) parseRange(word string) ([]T, error) {
 	next := func(number float64) float64 { return 2 * number }
+	if s.quantity.isCount {
+		next = func(number float64) float64 { return max(1, 2*number) } // a count may start at 0
+	}
 	from, to, isRange := strings.Cut(word, ":")
 	if !isRange && s.quantity.isCount && !strings.HasPrefix(word, "-") {
 		next = func(number float64) float64 { return number + 1 }
@@ -94,12 +97,16 @@ func (s syntax[T]) parseRange(word string) ([]T, error) {
 	if low > high || unit != lastUnit {
 		return nil, wrongValue(word, "a rising range in one unit")
 	}
+	if low == 0 && !s.quantity.isCount {
+		return nil, wrongValue(word, "a range that can double; start above 0, and list 0 before it")
+	}
 	var values []T
 	for number := low; number <= high && len(values) <= MaxSweep; number = next(number) {
-		values = append(values, s.quantity.with(first, number))
-		if next(number) == 0 {
-			number = 0.5 // so that 1 follows 0 in a doubling range
+		value := s.quantity.with(first, number)
+		if _, err := s.parse(s.format(value)); err != nil {
+			return nil, err
 		}
+		values = append(values, value)
 	}
 	return values, nil
 }

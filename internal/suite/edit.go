@@ -154,7 +154,7 @@ func (a Addition) describe() string {
 	title := kindOfSpec(test).title(test)
 	words := []string{title}
 	told := []*spec.Option{spec.Repeat.Option, spec.Pattern.Option, spec.StorageWrite.Option, spec.Random.Option}
-	for _, option := range test.Without(told...).Options() {
+	for _, option := range test.WithoutSweeps().Without(told...).Options() {
 		if !option.Positional && option.Scope != spec.Judging {
 			words = append(words, keyOf(option)+"="+spelling(option, test))
 		}
