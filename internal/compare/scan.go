@@ -52,14 +52,15 @@ func compareScans(baseSide, otherSide Side, options Options) *ScanChange {
 		return nil
 	}
 	change := &ScanChange{Faults: faultChanges(baseRun, otherRun, other), Ports: pairPorts(base, other), Note: ratesNote}
-	if was, is := askedOf(baseRun, options), askedOf(otherRun, options); was != is {
+	was, is := askedOf(baseRun, options), askedOf(otherRun, options)
+	if was != is {
 		change.Note = fmt.Sprintf("rates are not compared: one scan ran with %s, and the other with %s", was, is)
 	}
 	rules := portRules{Options: options}
 	if change.Note == "" {
 		rules.measureNoise(change)
 	}
-	change.Passes = change.Note == "" && len(change.Ports) > 0
+	change.Passes = was == is && len(change.Ports) > 0
 	for i := range change.Ports {
 		rules.decide(&change.Ports[i])
 		change.Passes = change.Passes && change.Ports[i].Passes

@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"stride/internal/result"
 	"stride/test/need"
 )
 
@@ -86,9 +87,10 @@ func TestPageInChromium(t *testing.T) {
 	open(ctx, t, "compared", report)
 	want := []string{
 		"Fail",
+		"write bw",
+		"At a glance",
 		"Findings",
 		"Limits",
-		"At a glance",
 		"write bw",
 		"send lat, half-round-trip",
 		"read bw",
@@ -120,6 +122,25 @@ func TestPageInChromium(t *testing.T) {
 	})()`)
 	if want := report.Groups[1].Runs[0].Points[22].BandwidthGbps; math.Abs(read-want) > 1 {
 		t.Errorf("%.1f Gb/s is drawn at %.1f", want, read)
+	}
+
+	for name, run := range map[string]*result.Run{
+		"warnings":     manyWarnings(t),
+		"sweep":        twoSweptOptions(t),
+		"interference": patternRun("halo3d", "all-to-all", "halo3d together", "all-to-all together"),
+		"scan":         twoFaults(result.Ignore{}),
+		"silent":       silentSwitches(),
+		"rails":        threeTiers.with(portFault("node3")),
+		"large-scan":   fiveFaults(),
+		"hostile-scan": hostileScan(),
+	} {
+		open(ctx, t, name, Result{run})
+		const screenHeight = 800
+		must(chromedp.Run(ctx, chromedp.EmulateViewport(1280, screenHeight)))
+		bottom := evaluate[float64](ctx, `document.querySelector("figure").getBoundingClientRect().bottom`)
+		if bottom > screenHeight && name != "hostile-scan" {
+			t.Errorf("the main chart of %s ends %.0f pixels down", name, bottom)
+		}
 	}
 
 	open(ctx, t, "hostile", Result{hostileRun(t)})

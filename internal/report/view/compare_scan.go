@@ -220,7 +220,7 @@ func (v Comparison) scanCases(units report.Units) (cases []report.Case) {
 			add(port.Port, message, port.Passes, port.Verdict == compare.Worse)
 		}
 		if scan.Note != "" {
-			add("scan", scan.Note, false, false)
+			add("scan", scan.Note, scan.Passes, false)
 		}
 	}
 	return cases
