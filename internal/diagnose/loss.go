@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// toleratedLossShare is the share of its packets that a port may lose under a limit. RoCE without
+	// ToleratedLossShare is the share of its packets that a port may lose under a limit. RoCE without
 	// PFC drops a few by design. Each costs a resend of all that was in flight, so more than this is felt.
-	toleratedLossShare = 0.001
+	ToleratedLossShare = 0.001
 	// fewestLossEvents keeps a stray timeout from failing a short run.
 	fewestLossEvents = 10
 	// largestMTU stands for an MTU that is not known.
@@ -91,14 +91,14 @@ func PacketLossChecks(test spec.Spec, point *result.Point, findings []result.Fin
 			continue
 		}
 		share := float64(finding.Events) / float64(packets)
-		if share > toleratedLossShare {
+		if share > ToleratedLossShare {
 			losses = append(losses, fmt.Sprintf("%s/%s counted %d gaps, resends or discards in %d packets (%s%%)",
-				finding.Host, finding.Device, finding.Events, packets, roundBeside(100*share, 100*toleratedLossShare)))
+				finding.Host, finding.Device, finding.Events, packets, roundBeside(100*share, 100*ToleratedLossShare)))
 		}
 	}
 	if losses == nil {
 		return nil
 	}
-	message := fmt.Sprintf("%s, and %g%% would pass", listed(losses), 100*toleratedLossShare)
+	message := fmt.Sprintf("%s, and %g%% would pass", listed(losses), 100*ToleratedLossShare)
 	return []result.Check{ruling{result.Fail, message}.check(point, lossCheck)}
 }

@@ -1,0 +1,205 @@
+package locate
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	// A class's fast rate is that which one flow in so many beats. A slow spine of two, and a slow leaf
+	// beside it, leave only a quarter of the flows between leaves sound, so a median would be a bad flow's.
+	flowsPerFastOne = 16
+	// A class's rate is trusted once leastCalmFlows have run uncrowded, and one in flowsPerCalmOne.
+	leastCalmFlows  = 8
+	flowsPerCalmOne = 8
+	// clearlyFaster is how far one rate must beat another to show that something else held the other back.
+	clearlyFaster = 1.25
+	// leastShareOfNearest is the floor of a flow between leaves, as a share of one within a leaf. Fabrics
+	// are built with uplinks down to a quarter of a host's speed.
+	leastShareOfNearest = 0.2
+	// farOff is how many times the usual idle round trip still passes.
+	farOff = 3
+)
+
+// class is the flows that should be alike: those between the same rails, whose leaves are equally far apart.
+type class struct {
+	// rails holds the same rail twice, or else two in ascending order.
+	rails    [2]int
+	distance int
+	flows    []*assessed
+
+	typicalGbps, floorGbps float64
+	// wantedGbps is the least rate at which a flow passes.
+	wantedGbps float64
+	// bestGbps is that of any trial.
+	bestGbps float64
+	// trusted is false while so many flows were crowded that their rates may all be too low.
+	trusted  bool
+	usualRTT time.Duration
+}
+
+func (c *class) belowFloor() bool { return c.typicalGbps > 0 && c.typicalGbps < c.floorGbps }
+
+// slowAllOver is true of a class below its floor in which no flow has shown that it can do better.
+func (c *class) slowAllOver() bool {
+	return c.belowFloor() && c.bestGbps < max(c.floorGbps, clearlyFaster*c.typicalGbps)
+}
+
+func (l *layout) railsOf(from, to int) [2]int {
+	a, b := l.railOf[from], l.railOf[to]
+	return [2]int{min(a, b), max(a, b)}
+}
+
+// classify puts each flow in its class, and works out what the class should reach.
+func (j *judgement) classify() {
+	type identity struct {
+		rails    [2]int
+		distance int
+	}
+	classes := map[identity]*class{}
+	for _, f := range j.flows {
+		id := identity{j.railsOf(f.From, f.To), j.distance(f.From, f.To)}
+		if classes[id] == nil {
+			classes[id] = &class{rails: id.rails, distance: id.distance}
+		}
+		f.class = classes[id]
+		f.class.flows = append(f.class.flows, f)
+	}
+	j.classes = slices.SortedFunc(maps.Values(classes), func(a, b *class) int {
+		return cmp.Or(slices.Compare(a.rails[:], b.rails[:]), a.distance-b.distance)
+	})
+	for _, group := range j.groups() {
+		j.calibrate(group)
+	}
+}
+
+// groups splits the classes by their rails.
+func (j *judgement) groups() (groups [][]*class) {
+	for i, c := range j.classes {
+		if i == 0 || c.rails != j.classes[i-1].rails {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], c)
+	}
+	return groups
+}
+
+// calibrate sets the standards of one rail's classes, which come nearest first.
+func (j *judgement) calibrate(group []*class) {
+	portGbps := j.usualPortGbps(group)
+	for _, c := range group {
+		j.measure(c, portGbps)
+	}
+	// A short path is at least as good as a long one. That holds up a class of a few flows, all of them bad.
+	for i := len(group) - 2; i >= 0; i-- {
+		near, far := group[i], group[i+1]
+		near.typicalGbps = max(near.typicalGbps, far.typicalGbps)
+		near.bestGbps = max(near.bestGbps, far.bestGbps)
+		if far.usualRTT > 0 {
+			near.usualRTT = min(near.usualRTT, far.usualRTT)
+		}
+	}
+	floor := j.floorOf(group[0].rails)
+	for _, c := range group {
+		c.floorGbps = max(floor, leastShareOfNearest*group[0].typicalGbps)
+		c.wantedGbps = c.typicalGbps * (1 - j.Tolerance)
+		// Where all are below the floor, the rail is at fault for that, and flows are held against each other.
+		if !c.slowAllOver() {
+			c.wantedGbps = max(c.wantedGbps, c.floorGbps)
+		}
+	}
+}
+
+func (l Limits) floorOf(rails [2]int) float64 {
+	if l.Floor == nil {
+		return 0
+	}
+	return min(l.Floor(rails[0]), l.Floor(rails[1]))
+}
+
+// calmGbps is a flow's first rate that no known collision lowered, or 0. Later ones are left out, since
+// the best of several tries would raise the bar for flows that had one. So are a blind flow's retests:
+// where the hosts' CPUs set the rate, a lone flow is faster than any port is in a sweep.
+func (j *judgement) calmGbps(f *assessed) float64 {
+	blind := j.blind(f.From, f.To)
+	for _, trial := range f.Trials {
+		counts := trial.Company == Together || trial.Company > Together && !blind
+		if counts && !trial.Gentle && trial.Err == nil {
+			return trial.Gbps
+		}
+	}
+	return 0
+}
+
+// usualPortGbps is the median of the ports' best rates, each way. No more is asked of a flow, so that a
+// few fast hosts do not make the others slow.
+func (j *judgement) usualPortGbps(group []*class) float64 {
+	best := map[hop]float64{}
+	for _, c := range group {
+		for _, f := range c.flows {
+			f.calmGbps = j.calmGbps(f)
+			if f.calmGbps > 0 {
+				best[sending(f.From)] = max(best[sending(f.From)], f.gbps)
+				best[receiving(f.To)] = max(best[receiving(f.To)], f.gbps)
+			}
+		}
+	}
+	return median(slices.Sorted(maps.Values(best)))
+}
+
+// measure takes a class's typical rate and round trip from its flows.
+func (j *judgement) measure(c *class, portGbps float64) {
+	var calm, crowded []float64
+	var trips []time.Duration
+	for _, f := range c.flows {
+		c.bestGbps = max(c.bestGbps, f.gbps)
+		if f.calmGbps > 0 {
+			calm = append(calm, f.calmGbps)
+		} else if f.gbps > 0 && !j.blind(f.From, f.To) {
+			crowded = append(crowded, f.gbps)
+		}
+		if f.rtt > 0 {
+			trips = append(trips, f.rtt)
+		}
+	}
+	rated := len(calm) + len(crowded)
+	c.trusted = len(calm) >= min(rated, max(leastCalmFlows, rated/flowsPerCalmOne))
+
+	// A crowded flow that was fast all the same shows what the class can do.
+	slices.Sort(calm)
+	middle := median(calm)
+	crowded = slices.DeleteFunc(crowded, func(gbps float64) bool { return gbps < middle })
+	c.typicalGbps = typical(slices.Concat(calm, crowded), portGbps, j.Tolerance)
+
+	if trips != nil {
+		slices.Sort(trips)
+		c.usualRTT = trips[len(trips)/flowsPerFastOne]
+	}
+}
+
+// typical is the median of the rates that are within the tolerance of the fast ones, and at most limit.
+func typical(rates []float64, limit, tolerance float64) float64 {
+	if len(rates) == 0 {
+		return 0
+	}
+	slices.Sort(rates)
+	fast := rates[len(rates)-1-len(rates)/flowsPerFastOne]
+	if limit > 0 {
+		fast = min(fast, limit)
+	}
+	first, _ := slices.BinarySearch(rates, fast*(1-tolerance))
+	return min(fast, median(rates[first:]))
+}
+
+// median takes sorted values. Of an even number it gives the upper one, and of none zero.
+func median[T any](sorted []T) (middle T) {
+	if len(sorted) == 0 {
+		return middle
+	}
+	return sorted[len(sorted)/2]
+}
+
+// longestRTT is the longest idle round trip that passes.
+func (j *judgement) longestRTT(c *class) time.Duration { return farOff*c.usualRTT + j.DelaySlack }

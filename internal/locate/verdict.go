@@ -1,0 +1,347 @@
+package locate
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"stride/internal/flow"
+	"stride/internal/topology"
+)
+
+// Verdict is what the evidence shows.
+type Verdict struct {
+	Faults []Fault
+	// Unsettled counts the suspect flows that were neither cleared nor traced to a fault.
+	Unsettled int
+	// Recovered holds the flows that failed outright, and then passed.
+	Recovered      []*Flow
+	Oversubscribed []Oversubscription
+	// Ports is indexed by port.
+	Ports    []PortFigures
+	Coverage Coverage
+	// Map is that to which the cables and switches of the parts belong.
+	Map *topology.Map
+}
+
+// Fault is one cause, confirmed by retests.
+type Fault struct {
+	// Part is at fault, unless there are Candidates. It is then only the first of them, or a Core or PortPair.
+	Part
+	// Candidates lists the parts of which any one would explain the evidence.
+	Candidates []Part
+	// Partly is set where only some of the flows over the part are bad. It then stands for paths that it hides.
+	Partly  bool
+	Symptom Symptom
+	// Outbound and Inbound are the directions that are bad, seen from a port, from a pair's first port,
+	// or from the lower switch of a cable or of paths.
+	Outbound, Inbound bool
+
+	// Gbps is the best rate of the confirmed flows, and WantedGbps would have passed.
+	Gbps, WantedGbps float64
+	// BelowFloor is set where the rate wanted is the floor that Limits gave.
+	BelowFloor bool
+	Loss       flow.Loss
+	// IdleRTT is the shortest round trip of the confirmed flows, and UsualRTT that of their like.
+	IdleRTT, UsualRTT time.Duration
+	// Err is why a broken flow failed.
+	Err error
+	// Bad holds the flows that show the fault, the confirmed ones first. Flows counts all that crossed the part.
+	Bad   []*Flow
+	Flows int
+}
+
+// BlamesPort reports whether the fault lies with one host's port, and nothing else could explain it.
+func (f Fault) BlamesPort() bool { return f.Kind == Port && !f.Partly && f.Candidates == nil }
+
+// Oversubscription is a rail, or a pair of rails, whose flows are slower in one setting than in another.
+type Oversubscription struct {
+	Rails [2]int
+	// BetweenLeaves sets a lone flow between leaves against one within a leaf. Otherwise a flow
+	// is below the floor while all pairs run, and is set against a lone one.
+	BetweenLeaves      bool
+	SlowGbps, FastGbps float64
+}
+
+// PortFigures is what a port's flows did.
+type PortFigures struct {
+	// OwnFlows leaves out those that a fault elsewhere explains, and those that are unsettled. The figures
+	// are those of its own flows, or of all where it has none.
+	Flows, OwnFlows       int
+	SendGbps, ReceiveGbps float64
+	Loss                  flow.Loss
+	IdleRTT               time.Duration
+}
+
+func (j *judgement) verdict() Verdict {
+	v := Verdict{Map: j.topo, Coverage: j.coverage()}
+	named := map[*cause]bool{}
+	for _, c := range j.causes {
+		if j.isConfirmed(c) {
+			named[c] = true
+			v.Faults = append(v.Faults, j.fault(c))
+		}
+	}
+	for _, group := range j.groups() {
+		j.judgeGroup(group, &v)
+	}
+	slices.SortStableFunc(v.Faults, func(a, b Fault) int { return compareParts(a.Part, b.Part) })
+	for _, f := range j.flows {
+		if !f.sound() && !named[f.cause] {
+			v.Unsettled++
+		}
+		if f.sound() && f.err != nil {
+			v.Recovered = append(v.Recovered, f.Flow)
+		}
+	}
+	v.Unsettled += j.unsteadyFlows()
+	v.Ports = j.portFigures(named)
+	return v
+}
+
+// witnesses picks the flows whose retests decide a cause: two, in different directions if it has both.
+func (j *judgement) witnesses(c *cause) []*assessed {
+	flows := slices.DeleteFunc(slices.Clone(c.flows), func(f *assessed) bool {
+		return f.certainty != confirmed && !f.repeatable()
+	})
+	// Flows that are further along come first, so that the choice stays the same from one round to the next.
+	slices.SortStableFunc(flows, func(a, b *assessed) int {
+		return cmp.Or(
+			cmp.Compare(b.certainty, a.certainty),
+			cmp.Compare(len(b.Trials), len(a.Trials)),
+			cmp.Compare(len(a.suspects), len(b.suspects)),
+		)
+	})
+	if len(flows) <= 2 {
+		return flows
+	}
+	opposite := slices.IndexFunc(flows, func(f *assessed) bool { return j.isOutbound(c, f) != j.isOutbound(c, flows[0]) })
+	return []*assessed{flows[0], flows[max(1, opposite)]}
+}
+
+func (j *judgement) isConfirmed(c *cause) bool {
+	witnesses := j.witnesses(c)
+	return len(witnesses) > 0 && !slices.ContainsFunc(witnesses, func(f *assessed) bool { return f.certainty != confirmed })
+}
+
+// isOutbound reports whether a flow's data crosses a cause in its outbound direction.
+func (j *judgement) isOutbound(c *cause, f *assessed) bool {
+	if c.Kind == PortPair || c.Kind == Port {
+		return f.From == c.ID
+	}
+	for _, h := range f.path.there {
+		if c.hops[h] && j.isLink(h) {
+			return j.hiddenOver(j.link(h)).outbound()
+		}
+		if c.hops[h] {
+			return h.outbound()
+		}
+	}
+	return false
+}
+
+func (j *judgement) fault(c *cause) Fault {
+	fault := Fault{Part: c.Part, Partly: c.partly}
+	if c.rivals != nil {
+		fault.Candidates = []Part{c.Part}
+		for _, rival := range c.rivals {
+			fault.Candidates = append(fault.Candidates, rival.Part)
+		}
+		slices.SortFunc(fault.Candidates, compareParts)
+		// Two ports that have met only each other cannot be told apart.
+		if fault.Candidates[0].Kind == Port && fault.Candidates[1].Kind == Port {
+			fault.Part = pairOf(c.flows[0])
+		}
+	}
+	flows := slices.Clone(c.flows)
+	// The symptom is that of most confirmed flows.
+	votes := map[Symptom]int{}
+	for _, f := range flows {
+		if f.certainty == confirmed {
+			votes[f.symptom]++
+		}
+	}
+	slices.SortStableFunc(flows, func(a, b *assessed) int {
+		return cmp.Or(
+			cmp.Compare(b.certainty, a.certainty),
+			cmp.Compare(votes[b.symptom], votes[a.symptom]),
+			cmp.Compare(b.symptom, a.symptom),
+		)
+	})
+	fault.Symptom = flows[0].symptom
+	seenFrom := &cause{Part: fault.Part, hops: c.hops}
+	for _, f := range flows {
+		fault.Bad = append(fault.Bad, f.Flow)
+		if f.certainty != confirmed {
+			continue
+		}
+		if j.isOutbound(seenFrom, f) {
+			fault.Outbound = true
+		} else {
+			fault.Inbound = true
+		}
+		if f.symptom == fault.Symptom {
+			fault.addFigures(f)
+		}
+	}
+	for _, f := range j.flows {
+		if f.cause == c || slices.ContainsFunc(f.path.there, func(h hop) bool { return c.hops[h] }) {
+			fault.Flows++
+		}
+	}
+	return fault
+}
+
+func (fault *Fault) addFigures(f *assessed) {
+	if f.symptom == Broken {
+		fault.Err = cmp.Or[error](fault.Err, f.err)
+		return
+	}
+	if f.gbps >= fault.Gbps {
+		fault.Gbps = f.gbps
+		fault.WantedGbps = f.class.wantedGbps
+	}
+	if f.symptom == Lossy {
+		fault.Loss.Packets += f.loss.Packets
+		fault.Loss.Resends += f.loss.Resends
+	}
+	if fault.IdleRTT == 0 || f.rtt < fault.IdleRTT {
+		fault.IdleRTT = f.rtt
+		fault.UsualRTT = f.class.usualRTT
+	}
+}
+
+// judgeGroup adds what is wrong with one rail's flows as a whole.
+func (j *judgement) judgeGroup(group []*class, v *Verdict) {
+	nearest, farthest := group[0], group[len(group)-1]
+	rail := Part{Kind: Rail, ID: nearest.rails[0], Other: nearest.rails[1]}
+	if slow := slices.IndexFunc(group, (*class).slowAllOver); slow >= 0 {
+		fault := j.faultOfClass(rail, group[slow], group[slow].typicalGbps)
+		if slow > 0 {
+			j.narrowToCore(&fault, group[slow])
+		}
+		v.Faults = append(v.Faults, fault)
+		return
+	}
+	if farthest.typicalGbps > 0 && farthest.typicalGbps < nearest.typicalGbps*(1-j.Tolerance) {
+		v.Oversubscribed = append(v.Oversubscribed, Oversubscription{
+			Rails: nearest.rails, BetweenLeaves: true, SlowGbps: farthest.typicalGbps, FastGbps: nearest.typicalGbps,
+		})
+	}
+	all, uncrowded := sweepRates(group)
+	floor := j.floorOf(nearest.rails)
+	switch {
+	case j.FloorsHoldTogether && uncrowded > 0 && uncrowded < floor:
+		v.Faults = append(v.Faults, j.faultOfClass(rail, nearest, uncrowded))
+	case all > 0 && all < floor:
+		rates := Oversubscription{Rails: nearest.rails, SlowGbps: all, FastGbps: nearest.bestGbps}
+		v.Oversubscribed = append(v.Oversubscribed, rates)
+	}
+}
+
+// sweepRates gives the median rate, while all pairs ran, of the sound flows and of those not known to collide.
+func sweepRates(group []*class) (all, uncrowded float64) {
+	var rates, calm []float64
+	for _, c := range group {
+		for _, f := range c.flows {
+			first := f.Trials[0]
+			if !f.sound() || first.Company > Together || first.Err != nil || first.Gentle {
+				continue
+			}
+			rates = append(rates, first.Gbps)
+			if first.Company == Together {
+				calm = append(calm, first.Gbps)
+			}
+		}
+	}
+	slices.Sort(rates)
+	slices.Sort(calm)
+	return median(rates), median(calm)
+}
+
+func (j *judgement) faultOfClass(part Part, c *class, gbps float64) Fault {
+	fault := Fault{
+		Part: part, Symptom: Slow, Gbps: gbps, WantedGbps: c.floorGbps, Flows: len(c.flows),
+		BelowFloor: c.floorGbps == j.floorOf(c.rails),
+	}
+	for _, f := range c.flows {
+		if f.gbps > 0 && f.Trials[0].Gbps < c.floorGbps {
+			fault.Bad = append(fault.Bad, f.Flow)
+		}
+	}
+	return fault
+}
+
+// narrowToCore lays a class between leaves that is slow all over on the switches that all of its flows cross.
+func (j *judgement) narrowToCore(fault *Fault, c *class) {
+	crossings := map[topology.NodeID]int{}
+	for _, f := range c.flows {
+		crossed := map[topology.NodeID]bool{j.leafOf[f.From]: true, j.leafOf[f.To]: true}
+		for _, h := range f.path.there {
+			if j.isLink(h) {
+				crossed[j.graph.To(j.link(h)).Node] = true
+			}
+		}
+		for node := range crossed {
+			crossings[node]++
+		}
+	}
+	fault.Kind = Core
+	for _, node := range slices.Sorted(maps.Keys(crossings)) {
+		if crossings[node] == len(c.flows) {
+			fault.Candidates = append(fault.Candidates, Part{Kind: Switch, ID: int(node)})
+		}
+	}
+	if len(fault.Candidates) == 1 {
+		fault.Part = fault.Candidates[0]
+		fault.Candidates = nil
+	}
+}
+
+func (j *judgement) portFigures(named map[*cause]bool) []PortFigures {
+	all := make([][]*assessed, len(j.railOf))
+	for _, f := range j.flows {
+		all[f.From] = append(all[f.From], f)
+		all[f.To] = append(all[f.To], f)
+	}
+	figures := make([]PortFigures, len(all))
+	for port, flows := range all {
+		own := slices.DeleteFunc(slices.Clone(flows), func(f *assessed) bool {
+			isOwnFault := named[f.cause] && f.cause.Part == Part{Kind: Port, ID: port} && !f.cause.partly
+			return !f.sound() && !(isOwnFault && f.cause.rivals == nil)
+		})
+		if len(own) > 0 {
+			figures[port] = figuresOf(port, own)
+		} else {
+			figures[port] = figuresOf(port, flows)
+		}
+		figures[port].Flows = len(flows)
+		figures[port].OwnFlows = len(own)
+	}
+	return figures
+}
+
+func figuresOf(port int, flows []*assessed) (figures PortFigures) {
+	var sent, received []float64
+	var trips []time.Duration
+	for _, f := range flows {
+		if f.gbps > 0 && f.From == port {
+			sent = append(sent, f.gbps)
+		} else if f.gbps > 0 {
+			received = append(received, f.gbps)
+		}
+		if f.rtt > 0 {
+			trips = append(trips, f.rtt)
+		}
+		figures.Loss.Packets += f.loss.Packets
+		figures.Loss.Resends += f.loss.Resends
+	}
+	slices.Sort(sent)
+	slices.Sort(received)
+	slices.Sort(trips)
+	figures.SendGbps = median(sent)
+	figures.ReceiveGbps = median(received)
+	figures.IdleRTT = median(trips)
+	return figures
+}
