@@ -301,5 +301,10 @@ func (j *judgement) suspectsOf(f *assessed) (suspects []hop) {
 			suspects = append(suspects, h)
 		}
 	}
+	// Where traces stop too, the flow died there.
+	answersTraces := func(h hop) bool { return !j.isLink(h) || !j.graph.Cables[j.link(h).Cable()].Inferred }
+	if stops := slices.DeleteFunc(slices.Clone(suspects), answersTraces); f.symptom == Broken && len(stops) > 0 {
+		return stops
+	}
 	return suspects
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-
-	"stride/internal/topology"
 )
 
 const (
@@ -128,7 +126,7 @@ func (j *judgement) spansCables(c *cause) bool {
 	return len(parts) > 1
 }
 
-// addHiddenFlows gives a cause the bad flows whose traces have a gap at an end of one of its cables.
+// addHiddenFlows gives a cause the bad flows whose traces have a gap where one of its cables is.
 func (j *judgement) addHiddenFlows(c *cause, causes causeSet) {
 	has := map[*assessed]bool{}
 	for _, f := range c.flows {
@@ -138,17 +136,14 @@ func (j *judgement) addHiddenFlows(c *cause, causes causeSet) {
 		if !j.isLink(h) {
 			continue
 		}
-		from, to := j.ends(j.link(h))
-		for _, end := range []topology.NodeID{from, to} {
-			paths := causes[Part{Kind: Paths, ID: int(end)}]
-			if paths == nil {
-				continue
-			}
-			for _, f := range paths.flows {
-				if !has[f] {
-					has[f] = true
-					c.flows = append(c.flows, f)
-				}
+		paths := causes[j.partOf(j.hiddenOver(j.link(h)))]
+		if paths == nil {
+			continue
+		}
+		for _, f := range paths.flows {
+			if !has[f] {
+				has[f] = true
+				c.flows = append(c.flows, f)
 			}
 		}
 	}

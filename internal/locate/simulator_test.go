@@ -389,6 +389,7 @@ func (m *simulator) Trace(_ context.Context, samples []flow.Sample) (*topology.M
 	for cable := range len(m.wires) / 2 {
 		if _, seen := m.seen[cable]; seen {
 			m.seen[cable] = m.learnt.Join(m.wires[2*cable].from, m.wires[2*cable].to)
+			m.learnt.Cables[m.seen[cable]].Inferred = m.wires[2*cable].loss == 1
 		}
 	}
 	return m.learnt, nil
