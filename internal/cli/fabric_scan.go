@@ -21,11 +21,12 @@ import (
 func fabricScanCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "scan", Args: takes(0, 0),
-		Short: "Find the bad or slow NIC, host or link",
-		Long: `Find the bad or slow NIC, host or link. Disjoint pairs run at once, within each rail. A suspect is
-tested again against known-good peers, and named only if it fails there too. Every host also gets
-doctor's checks, and is compared with the others. A bad or unreachable host exits 3, as does a port
-or a rail below half of its ceiling.
+		Short: "Find the bad NIC, host, cable or switch",
+		Long: `Find the bad NIC, host, cable or switch. The scan measures the rate, loss and idle round trip of
+flows within each rail, traces their paths, and varies their source ports until it has covered the
+equal-cost paths. A suspect flow is repeated on its own path, and the scan blames the fewest parts that
+explain the flows that stay bad. Every host also gets doctor's checks, and is compared with the others.
+Any fault exits 3, as does a port or a rail below half of its ceiling.
 
 ` + launchHelp,
 		Example: examples(
@@ -38,7 +39,7 @@ or a rail below half of its ceiling.
 	options := scan.Defaults()
 	full := flags.Bool("full", false, "test every pair of a rail, in N-1 rounds, rather than 3 rounds")
 	addCrossRailFlag(cmd, &options.CrossRail)
-	const toleranceHelp = "`PERCENT` by which a flow may fall short of the typical one (default 20%)"
+	const toleranceHelp = "`PERCENT` by which a flow may fall short of the typical one of its like (default 20%)"
 	flags.Func("tolerance", toleranceHelp, func(text string) error {
 		percent, err := parsePercent(text)
 		options.Tolerance = percent / 100
@@ -79,6 +80,7 @@ or a rail below half of its ceiling.
 		if err := l.resolve(nil); err != nil {
 			return err
 		}
+		options.Launch = l.replayFlags()
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
 			return l.with(ctx, rec, config, func(hosts *cluster.Cluster) error {
 				failed, err := scan.Run(ctx, hosts, rec, options)

@@ -3,8 +3,8 @@
 //
 // A rank is one port of one host. Run takes the cases of package plan in turn. A case has one or
 // more jobs, each a pattern with its connections (job.go), and an attempt is one run of one of a
-// job's points (attempt.go). point.go sums an attempt up, and verdict.go judges it. Pairs runs the
-// same jobs two ranks at a time, for scans and pings.
+// job's points (attempt.go). point.go sums an attempt up, and verdict.go judges it. Prober runs the
+// same jobs one flow at a time, for scans and pings.
 package fabric
 
 import (

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"stride/internal/cluster/clustertest"
-	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/plan"
 	"stride/internal/host"
 	"stride/internal/result"
@@ -56,7 +55,7 @@ func TestPortsOfOneCardShareTheirCeiling(t *testing.T) {
 	})
 	// PCIe 3.0 x16 carries 113 Gb/s.
 	rail := c.Rails()[1]
-	outline, err := NewPairs(c, spec.Spec{}, 1<<16, 0).Outline(isolate.Pair{A: rail[0], B: rail[1]})
+	outline, err := NewProber(t.Context(), c, spec.Spec{}, 1<<16, 0).Outline(rail[0], rail[1])
 	if got := outline.CeilingGbps; err != nil || got < 56 || got > 57 {
 		t.Errorf("a port's ceiling is %v Gb/s (%v), want half of 113", got, err)
 	}

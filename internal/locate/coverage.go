@@ -18,8 +18,11 @@ const (
 
 // Coverage says how much of the fabric the flows tried.
 type Coverage struct {
-	// Flows counts those with a trial. FlowsOver counts them for each cable of the Map.
-	Flows     int
+	// Flows counts those with a trial.
+	Flows int
+	// Collisions counts the flows that may have shared a cable in their first trial.
+	Collisions int
+	// FlowsOver counts the flows over each cable of the Map.
 	FlowsOver []int
 	// Cables counts those between switches that a known path crosses, and Measured those among them that
 	// carried a flow's data both ways.
@@ -64,11 +67,11 @@ func (j *judgement) takeCensus() *census {
 		c.count(f)
 	}
 	for _, f := range j.flows {
-		if !f.Untraced {
+		if !f.incidental {
 			c.count(f.Flow)
 		}
 		for _, h := range f.path.there {
-			if f.sound() && !f.Untraced || f.cause != nil && (f.cause.hops[h] || f.cause.Kind == Core) {
+			if f.sound() && !f.incidental || f.cause != nil && (f.cause.hops[h] || f.cause.Kind == Core) {
 				c.tried[h]++
 			}
 		}
@@ -162,6 +165,11 @@ func (c *census) flowsToCover(h hop) int {
 func (j *judgement) coverage() Coverage {
 	c := j.takeCensus()
 	coverage := Coverage{Flows: len(j.flows), FlowsOver: make([]int, len(j.graph.Cables))}
+	for _, f := range j.flows {
+		if first := f.Trials[0]; first.Company == Crowded && first.Err == nil {
+			coverage.Collisions++
+		}
+	}
 	for _, port := range slices.Concat(j.rails...) {
 		if j.alive(port) && j.proofs[sending(port)].flows+j.proofs[receiving(port)].flows == 0 {
 			coverage.Untested = append(coverage.Untested, port)

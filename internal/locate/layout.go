@@ -219,7 +219,7 @@ func (l *layout) pathOf(f *Flow) *path {
 		There: topology.Route{Gaps: []topology.Gap{{From: near, To: far}}},
 		Back:  topology.Route{Gaps: []topology.Gap{{From: far, To: near}}},
 	}
-	if !f.Untraced && !l.topo.Varies {
+	if !l.topo.Varies {
 		known = l.topo.Path(f.Key, f.Header)
 	}
 	f.path.there = l.appendRoute(f.path.there, known.There)

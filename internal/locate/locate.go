@@ -56,12 +56,14 @@ type Flow struct {
 	flow.Key
 	Header flow.Header
 	Trials []Trial
-	// Untraced is set where the Map's router was not told of the flow, so that only its leaves are known.
-	Untraced bool
 	// Unrepeatable is set once the QP that held the flow's path is gone.
 	Unrepeatable bool
 
 	path *path
+	// traces counts the times that a Search has asked for its path.
+	traces int
+	// incidental marks a flow that a Search ran without learning its path, and that adds nothing to coverage.
+	incidental bool
 }
 
 // Company says what else ran during a trial.

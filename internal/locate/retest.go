@@ -11,6 +11,8 @@ const (
 	gentleShare = 0.75
 	// maxBurstFlows leaves little chance that all of a burst's hidden paths are the same one.
 	maxBurstFlows = 8
+	// maxTraces is how often the path of a bad flow is asked for.
+	maxTraces = 3
 )
 
 // nextPaceGbps is that of a flow's next trial. Its rate is settled first, since the pace follows from it.
@@ -25,7 +27,9 @@ func (f *assessed) nextPaceGbps() float64 {
 // untracedSuspects lists the flows whose paths have come to matter.
 func (j *judgement) untracedSuspects() (flows []*Flow) {
 	for _, f := range j.flows {
-		if f.Untraced && !f.sound() {
+		// A switch that did not answer at first may only have been rationing its answers.
+		hasGaps := f.bad() && f.path.gaps != nil && f.traces < maxTraces
+		if hasGaps || f.incidental && !f.sound() {
 			flows = append(flows, f.Flow)
 		}
 	}

@@ -33,7 +33,7 @@ type Fabric interface {
 	flow.Prober
 	// Paced streams each key at its rate, or with 0 at full speed.
 	Paced(ctx context.Context, keys []flow.Key, gbps []float64) ([]flow.Sample, error)
-	// Trace learns the paths of the samples, the first ones first, and gives all that is known so far.
+	// Trace learns the paths of the samples, and gives all that is known so far.
 	// The map is nil where nothing is known of the switches.
 	Trace(ctx context.Context, samples []flow.Sample) (*topology.Map, error)
 }
@@ -120,7 +120,7 @@ func (s *Search) sweepRound(ctx context.Context, pairs []Pair, back bool) ([]*Fl
 	var flows []*Flow
 	for _, sample := range samples {
 		trial := trialOf(sample, Together)
-		flows = append(flows, &Flow{Key: sample.Key, Header: sample.Header, Trials: []Trial{trial}, Untraced: true})
+		flows = append(flows, &Flow{Key: sample.Key, Header: sample.Header, Trials: []Trial{trial}, incidental: true})
 	}
 	return flows, err
 }
@@ -165,11 +165,6 @@ func trialOf(sample flow.Sample, company Company) Trial {
 // traceSweep learns the paths of the first rounds, and then which flows of all rounds may have collided.
 // Switches answer few probes, so the other flows are traced only if they turn out to be suspect.
 func (s *Search) traceSweep(ctx context.Context, rounds [][]*Flow) error {
-	for _, flows := range rounds[:min(len(rounds), 2*FewRounds)] {
-		for _, f := range flows {
-			f.Untraced = false
-		}
-	}
 	for _, f := range s.evidence.Flows {
 		s.noteKey(f)
 	}
@@ -177,7 +172,7 @@ func (s *Search) traceSweep(ctx context.Context, rounds [][]*Flow) error {
 		first := s.evidence.Flows[0]
 		s.evidence.OnePath = s.fabric.Steering(first.From, first.To) == flow.ByLID
 	}
-	if err := s.trace(ctx, nil); err != nil {
+	if err := s.trace(ctx, slices.Concat(rounds[:min(len(rounds), 2*FewRounds)]...)); err != nil {
 		return err
 	}
 	for _, flows := range rounds {
@@ -223,24 +218,17 @@ func (j *judgement) plainlyPasses(unseen *Flow) bool {
 	return false
 }
 
-// trace brings the map up to date, for the urgent flows first.
-func (s *Search) trace(ctx context.Context, urgent []*Flow) error {
-	for _, f := range urgent {
-		f.Untraced = false
+// trace brings the map up to date with the paths of some flows.
+func (s *Search) trace(ctx context.Context, flows []*Flow) error {
+	samples := make([]flow.Sample, len(flows))
+	for i, f := range flows {
+		f.traces++
+		f.incidental = false
 		f.path = nil
-	}
-	var samples []flow.Sample
-	listed := map[*Flow]bool{}
-	for _, f := range slices.Concat(urgent, s.evidence.Flows) {
-		if f.Untraced || listed[f] {
-			continue
-		}
-		listed[f] = true
-		sample := flow.Sample{Key: f.Key, Header: f.Header}
+		samples[i] = flow.Sample{Key: f.Key, Header: f.Header}
 		if len(f.Trials) > 0 {
-			sample.Err = f.Trials[len(f.Trials)-1].Err
+			samples[i].Err = f.Trials[len(f.Trials)-1].Err
 		}
-		samples = append(samples, sample)
 	}
 	topo, err := s.fabric.Trace(ctx, samples)
 	if err == nil {
@@ -348,7 +336,7 @@ func (s *Search) record(f *Flow, sample flow.Sample, company Company) {
 		f.Unrepeatable = true
 	case otherPath:
 		f.Unrepeatable = true
-		successor := &Flow{Key: f.Key, Header: sample.Header, Trials: []Trial{trial}, Untraced: true}
+		successor := &Flow{Key: f.Key, Header: sample.Header, Trials: []Trial{trial}, incidental: true}
 		s.evidence.Flows = append(s.evidence.Flows, successor)
 	default:
 		f.Trials = append(f.Trials, trial)

@@ -62,6 +62,7 @@ type simulator struct {
 	// seen holds the cables that traces have shown, and learnt the map of them.
 	seen   map[int]topology.CableID
 	learnt *topology.Map
+	asked  map[flow.Header]bool
 
 	rounds, streams, connections int
 	// kept holds the header of each key's QP.
@@ -80,7 +81,8 @@ func newSimulator(s shape, seed uint64, faults string) *simulator {
 	m := &simulator{
 		shape: s, random: rand.New(rand.NewPCG(seed, 7)), salt: seed,
 		up: map[topology.NodeID][]int{}, down: map[[2]topology.NodeID]int{},
-		seen: map[int]topology.CableID{}, kept: map[flow.Key]flow.Header{}, diesAt: map[int]int{},
+		asked: map[flow.Header]bool{},
+		seen:  map[int]topology.CableID{}, kept: map[flow.Key]flow.Header{}, diesAt: map[int]int{},
 	}
 	for rail := range s.rails {
 		m.buildRail(strings.Repeat("r", rail))
@@ -367,6 +369,7 @@ func (m *simulator) Trace(_ context.Context, samples []flow.Sample) (*topology.M
 	}
 	before := len(m.seen)
 	for _, s := range samples {
+		m.asked[s.Header], m.asked[s.Header.Back()] = true, true
 		there, _ := m.traced(s.From, s.To, s.Header)
 		back, _ := m.traced(s.To, s.From, s.Header.Back())
 		for _, w := range slices.Concat(there, back) {
@@ -400,6 +403,9 @@ func (m *simulator) Route(fromNode, toNode topology.NodeID, header flow.Header) 
 		return int(address.Addr().As4()[2])<<8 | int(address.Addr().As4()[3])
 	}
 	wires, whole := m.traced(port(header.Source), port(header.Destination), header)
+	if !m.asked[header] {
+		wires, whole = nil, false
+	}
 	at := m.learnt.Leaf(fromNode)
 	for _, w := range wires {
 		route.Links = append(route.Links, m.seen[w/2].From(w%2))

@@ -14,9 +14,9 @@ import (
 	"stride/internal/diagnose"
 	"stride/internal/fabric"
 	"stride/internal/fabric/hostlist"
-	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/plan"
 	"stride/internal/flow"
+	"stride/internal/locate"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -243,7 +243,7 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 	passed := map[int]bool{}
 	paths := 0
 	var failures []flow.Sample
-	for pairs := range isolate.Schedule(rails, isolate.Config{Rounds: len(c.Ranks), CrossRail: c.CrossRail}) {
+	for pairs := range locate.Schedule(rails, locate.Config{Rounds: len(c.Ranks), CrossRail: c.CrossRail}) {
 		var keys []flow.Key
 		for _, pair := range pairs {
 			keys = append(keys, flow.Key{From: pair.A, To: pair.B}, flow.Key{From: pair.B, To: pair.A})

@@ -3,18 +3,30 @@ package scan
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
-	"stride/internal/cluster"
 	"stride/internal/fabric"
-	"stride/internal/fabric/isolate"
+	"stride/internal/locate"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/topology"
 )
 
-// addFault records a fault and the hosts that it lies with.
-func (s *scanRun) addFault(fault result.Fault, hosts ...string) {
-	s.rec.Run.Faults = append(s.rec.Run.Faults, fault)
-	s.failed = append(s.failed, hosts...)
+// maxListed bounds the source ports and the candidates that a sentence names.
+const maxListed = 4
+
+func (s *scanRun) addFault(fault result.Fault) { s.faults = append(s.faults, fault) }
+
+// failedHosts lists those whose own port or set-up is at fault.
+func (s *scanRun) failedHosts() (hosts []string) {
+	for _, fault := range s.faults {
+		if fault.BlamesHost() {
+			hosts = append(hosts, fault.Host)
+		}
+	}
+	return hosts
 }
 
 func (s *scanRun) nameLostHosts() {
@@ -25,129 +37,271 @@ func (s *scanRun) nameLostHosts() {
 				how = "could not be reached"
 			}
 			message := fmt.Sprintf("%s %s: %v", n.Name, how, err)
-			s.addFault(result.Fault{Kind: result.Unreachable, Host: n.Name, Message: message}, n.Name)
+			s.addFault(result.Fault{Kind: result.Unreachable, Host: n.Name, Message: message})
 		}
 	}
 }
 
-// nameFaults joins the two directions of a port or pair that failed alike.
-func (s *scanRun) nameFaults(faults []isolate.Fault) {
-	byLocation := map[isolate.Location]isolate.Fault{}
-	for _, fault := range faults {
-		byLocation[fault.Location] = fault
+var kinds = map[locate.Symptom]result.FaultKind{
+	locate.Delayed: result.Delayed,
+	locate.Slow:    result.Slow,
+	locate.Lossy:   result.Lossy,
+	locate.Broken:  result.Broken,
+}
+
+// word turns what locate found into a result's fault.
+func (s *scanRun) word(found locate.Fault, topo *topology.Map) result.Fault {
+	fault := result.Fault{Kind: kinds[found.Symptom], Flows: found.Flows, BadFlows: len(found.Bad)}
+	figures := s.addFigures(&fault, found)
+	s.addFlows(&fault, found)
+	for _, candidate := range found.Candidates {
+		fault.Candidates = append(fault.Candidates, s.component(candidate, topo))
 	}
-	for _, fault := range faults {
-		back, found := byLocation[fault.Reverse()]
-		bothWays := found && kindOf(back) == kindOf(fault)
-		// One of the two directions speaks for both.
-		isFirst := fault.Kind == isolate.Tx || fault.Kind == isolate.Path && fault.Port < fault.Peer
-		switch {
-		case fault.Kind == isolate.Rail:
-			s.nameRail(fault)
-		case !bothWays && fault.Kind == isolate.Rx:
-			s.namePortOrPath(fault, result.Inbound)
-		case !bothWays:
-			s.namePortOrPath(fault, result.Outbound)
-		case isFirst:
-			fault.Gbps = max(fault.Gbps, back.Gbps)
-			s.namePortOrPath(fault, result.BothWays)
+	switch {
+	case found.BlamesPort():
+		s.wordPort(&fault, found, figures)
+	case found.Kind == locate.PortPair:
+		s.wordPair(&fault, found, figures)
+	case found.Kind == locate.Rail:
+		s.wordRail(&fault, found, figures)
+	case found.Partly:
+		s.wordPartly(&fault, found, topo, figures)
+	case found.Kind == locate.Core || len(hiddenParts(found)) > 0:
+		s.wordHidden(&fault, found, topo, figures)
+	case found.Candidates != nil:
+		wordCandidates(&fault, found, figures)
+	default:
+		s.wordCableOrSwitch(&fault, found, topo, figures)
+	}
+	return fault
+}
+
+// addFigures gives a fault its numbers, and returns them in words.
+func (s *scanRun) addFigures(fault *result.Fault, found locate.Fault) string {
+	switch found.Symptom {
+	case locate.Broken:
+		return found.Err.Error()
+	case locate.Lossy:
+		fault.LossPercent = 100 * found.Loss.Share()
+		if found.Gbps < found.WantedGbps {
+			fault.Evidence = append(fault.Evidence, "its flows are also slow, at "+rateText(found))
 		}
+		return fmt.Sprintf("%d of %d packets (%.2g%%) were resent at a pace that fills no queue",
+			found.Loss.Resends, found.Loss.Packets, fault.LossPercent)
+	case locate.Delayed:
+		return fmt.Sprintf("an idle round trip takes %v, and on like paths %v",
+			found.IdleRTT.Round(time.Microsecond), found.UsualRTT.Round(time.Microsecond))
+	default:
 	}
+	fault.Gbps = found.Gbps
+	fault.WantedGbps = found.WantedGbps
+	if found.BelowFloor && !spec.MinBandwidth.In(s.asked) {
+		return rateText(found) + ", which is half of its ceiling (--min-bw sets another floor)"
+	}
+	return rateText(found)
 }
 
-func kindOf(fault isolate.Fault) result.FaultKind {
-	if fault.Err != "" {
-		return result.Broken
-	}
-	return result.Slow
+func rateText(found locate.Fault) string {
+	return fmt.Sprintf("%.4g Gb/s where %.4g would pass", found.Gbps, found.WantedGbps)
 }
 
-// describe starts a result's fault, and gives the evidence that ends its message.
-func describe(fault isolate.Fault) (named result.Fault, evidence string) {
-	named.Kind = kindOf(fault)
-	if named.Kind == result.Broken {
-		return named, fault.Err
-	}
-	named.Gbps = fault.Gbps
-	named.WantedGbps = fault.Wanted
-	return named, fmt.Sprintf("%.4g Gb/s where %.4g would pass", fault.Gbps, fault.Wanted)
-}
-
-// namePortOrPath records a fault that lies with one port, and so with its host, or between two.
-func (s *scanRun) namePortOrPath(fault isolate.Fault, direction string) {
-	named, evidence := describe(fault)
-	way := direction
-	if direction == result.BothWays {
-		way = "both ways"
-	}
-	own := s.Ranks[fault.Port]
-	named.Direction = direction
-	named.Host = own.Node.Name
-	named.Device = own.Name().String()
-	if fault.Kind != isolate.Path {
-		named.Message = fmt.Sprintf("%s is %s %s against known-good peers: %s", own, named.Kind, way, evidence)
-		s.addFault(named, named.Host)
+// addFlows gives a fault the source ports of its bad flows, and the first of them to replay.
+func (s *scanRun) addFlows(fault *result.Fault, found locate.Fault) {
+	if len(found.Bad) == 0 {
 		return
 	}
-	peer := s.Ranks[fault.Peer]
-	// A device that cannot make its QPs needs no third port to be told from its peer.
-	for _, end := range []*cluster.Rank{own, peer} {
-		if s.Refused[end] {
-			named.Host = end.Node.Name
-			named.Device = end.Name().String()
-			named.Message = fmt.Sprintf("%s is %s %s: %s", end, named.Kind, way, evidence)
-			s.addFault(named, named.Host)
-			return
+	for _, bad := range found.Bad {
+		port := int(bad.Header.Source.Port())
+		if port != 0 && len(fault.SourcePorts) < result.MaxCandidates && !slices.Contains(fault.SourcePorts, port) {
+			fault.SourcePorts = append(fault.SourcePorts, port)
 		}
 	}
-	named.Peer = peer.Node.Name
-	named.PeerDevice = peer.Name().String()
-	named.Message = fmt.Sprintf("the path from %s to %s is %s: %s", own, peer, named.Kind, evidence)
-	if direction == result.BothWays {
-		named.Message = fmt.Sprintf("the path between %s and %s is %s both ways: %s", own, peer, named.Kind, evidence)
+	first := found.Bad[0]
+	fault.Replay = s.Replay(first.Key)
+	example := fmt.Sprintf("%s to %s", s.Ranks[first.From], s.Ranks[first.To])
+	if port := first.Header.Source.Port(); port != 0 {
+		example += fmt.Sprint(" from source port ", port)
 	}
-	named.Message += "; " + s.candidates(fault)
-	s.addFault(named)
+	fault.Evidence = append(fault.Evidence, fmt.Sprintf(
+		"flows that showed it: %d of the %d that could have, such as %s", len(found.Bad), found.Flows, example))
 }
 
-// candidates says what could explain a bad pair. No host is blamed for one, since either may be sound.
-func (s *scanRun) candidates(fault isolate.Fault) string {
-	isPairsRail := func(rail []int) bool {
-		return len(rail) == 2 && slices.Contains(rail, fault.Port) && slices.Contains(rail, fault.Peer)
+func directionOf(found locate.Fault) string {
+	switch {
+	case found.Outbound && found.Inbound:
+		return result.BothWays
+	case found.Inbound:
+		return result.Inbound
 	}
-	if slices.ContainsFunc(s.rails, isPairsRail) {
-		return "their rail has no other port, so either end or a switch may be the cause; add a host to tell"
-	}
-	return "neither port is named by its other flows, so the cause may be a link or switch between them, " +
-		"or either end's route to the other"
+	return result.Outbound
 }
 
-func (s *scanRun) railName(rail int) string {
-	return fmt.Sprintf("rail %d (%s and its like)", rail, s.Ranks[s.rails[rail][0]])
+func (s *scanRun) wordPort(fault *result.Fault, found locate.Fault, figures string) {
+	own := s.Ranks[found.ID]
+	fault.Host = own.Node.Name
+	fault.Device = own.Name().String()
+	fault.Direction = directionOf(found)
+	way := fault.Direction
+	if way == result.BothWays {
+		way = "both ways"
+	}
+	fault.Message = fmt.Sprintf("%s is %s %s against known-good peers: %s", own, fault.Kind, way, figures)
 }
 
-// groupName calls a rail, or the paths between two, by name.
-func (s *scanRun) groupName(rails [2]int) string {
-	if rails[0] == rails[1] {
-		return s.railName(rails[0])
+// wordPair blames no host, since either end may be sound.
+func (s *scanRun) wordPair(fault *result.Fault, found locate.Fault, figures string) {
+	from, to := s.Ranks[found.ID], s.Ranks[found.Other]
+	if !found.Outbound {
+		from, to = to, from
 	}
-	return fmt.Sprintf("the way between %s and %s", s.railName(rails[0]), s.railName(rails[1]))
+	fault.Host = from.Node.Name
+	fault.Device = from.Name().String()
+	fault.Peer = to.Node.Name
+	fault.PeerDevice = to.Name().String()
+	fault.Direction = result.Outbound
+	fault.Message = fmt.Sprintf("the path from %s to %s is %s: %s", from, to, fault.Kind, figures)
+	if found.Outbound && found.Inbound {
+		fault.Direction = result.BothWays
+		fault.Message = fmt.Sprintf("the path between %s and %s is %s both ways: %s", from, to, fault.Kind, figures)
+	}
+	if found.Candidates != nil {
+		fault.Message += "; no other flow tells the two ports apart, so either end or a switch may be the cause; " +
+			"add a host to tell"
+	} else {
+		fault.Message += "; neither port is named by its other flows, so the cause may be a link or switch " +
+			"between them, or either end's route to the other"
+	}
 }
 
-// nameRail blames no host: a switch, or a setting that they all share, explains it with less.
-func (s *scanRun) nameRail(fault isolate.Fault) {
-	named, evidence := describe(fault)
-	named.Rail = fmt.Sprint(fault.Rails[0])
-	if fault.Rails[0] != fault.Rails[1] {
-		named.Rail = fmt.Sprintf("%d-%d", fault.Rails[0], fault.Rails[1])
+// wordRail blames no host: a switch, or a setting that they all share, explains it with less.
+func (s *scanRun) wordRail(fault *result.Fault, found locate.Fault, figures string) {
+	fault.Rail = railField(found.Part)
+	fault.Message = fmt.Sprintf("%s is %s all over: %s; look at its switches, and at the settings that its hosts share",
+		s.groupName([2]int{found.ID, found.Other}), fault.Kind, figures)
+	if fault.Kind == result.Broken {
+		fault.Message += "; " + fabric.SideRailAdvice
 	}
-	if named.Kind == result.Slow && !spec.MinBandwidth.In(s.asked) {
-		evidence += ", which is half of its ceiling (--min-bw sets another floor)"
+}
+
+func railField(rails locate.Part) string {
+	if rails.ID == rails.Other {
+		return strconv.Itoa(rails.ID)
 	}
-	named.Message = fmt.Sprintf("%s is %s all over: %s; look at its switches, and at the settings that its hosts share",
-		s.groupName(fault.Rails), named.Kind, evidence)
-	if named.Kind == result.Broken {
-		named.Message += "; " + fabric.SideRailAdvice
+	return fmt.Sprintf("%d-%d", rails.ID, rails.Other)
+}
+
+// wordPartly names a part that some flows cross at full rate.
+func (s *scanRun) wordPartly(fault *result.Fault, found locate.Fault, topo *topology.Map, figures string) {
+	blames := s.component(found.Part, topo)
+	blames.Name = "the paths through " + blames.Name
+	fault.Scope = result.LinkScope
+	fault.Blames = &blames
+	fault.Message = fmt.Sprintf("some of %s are %s%s: %s; its other flows pass, so the cause is a bond's member, "+
+		"or a cable or switch that the scan cannot see", blames.Name, fault.Kind, sourcePortsText(fault), figures)
+}
+
+// hiddenParts lists the hidden paths that a fault may lie in.
+func hiddenParts(found locate.Fault) []locate.Part {
+	parts := found.Candidates
+	if parts == nil {
+		parts = []locate.Part{found.Part}
 	}
-	s.addFault(named)
+	return slices.DeleteFunc(slices.Clone(parts), func(part locate.Part) bool { return part.Kind != locate.Paths })
+}
+
+// wordHidden says what is known of a fault on paths whose cables are not known.
+func (s *scanRun) wordHidden(fault *result.Fault, found locate.Fault, topo *topology.Map, figures string) {
+	fault.Scope = result.LinkScope
+	hidden := hiddenParts(found)
+	var blames result.Component
+	switch {
+	case found.Kind == locate.Core:
+		blames.Name = "the paths between the leaves of " + s.groupName([2]int{found.ID, found.Other})
+		fault.Scope = result.SwitchScope
+		fault.Evidence = append(fault.Evidence, "bad flows cross most leaves, as a bad spine's would")
+	case len(hidden) > 1:
+		one, other := s.component(hidden[0], topo), s.component(hidden[1], topo)
+		blames.Name = fmt.Sprintf("the paths between %s and %s", placeOf(hidden[0], topo), placeOf(hidden[1], topo))
+		blames.Addresses = slices.Concat(one.Addresses, other.Addresses)
+	default:
+		blames = s.component(hidden[0], topo)
+		if directionOf(found) == result.Inbound {
+			blames.Name = "the paths into " + placeOf(hidden[0], topo)
+		}
+		fault.Direction = directionOf(found)
+		fault.Candidates = append(fault.Candidates, s.uplinksOf(hidden[0], topo)...)
+	}
+	fault.Blames = &blames
+	fault.Message = fmt.Sprintf("one of %s is %s%s: %s", blames.Name, fault.Kind, sourcePortsText(fault), figures)
+	// Only a class that is below its floor as a whole is named without retests in a direction.
+	if !found.Outbound && !found.Inbound {
+		fault.Message = fmt.Sprintf("all of %s are %s: %s", blames.Name, fault.Kind, figures)
+		return
+	}
+	why := "the cables that these flows take are not known; --topology may add them"
+	if topo.Varies {
+		why = "the switches vary a flow's path, so the cable is not known and a replay may take another"
+	}
+	fault.Evidence = append(fault.Evidence, why)
+}
+
+func sourcePortsText(fault *result.Fault) string {
+	if fault.SourcePorts == nil {
+		return ""
+	}
+	var ports []string
+	for _, port := range slices.Sorted(slices.Values(fault.SourcePorts[:min(len(fault.SourcePorts), maxListed)])) {
+		ports = append(ports, strconv.Itoa(port))
+	}
+	if len(ports) == 1 {
+		return " (source port " + ports[0] + ")"
+	}
+	return " (source ports " + strings.Join(ports, ", ") + ")"
+}
+
+// wordCandidates names parts that the same flows cross. A port among them is not blamed.
+func wordCandidates(fault *result.Fault, found locate.Fault, figures string) {
+	fault.Scope = result.LinkScope
+	if found.Candidates[0].Kind == locate.Switch {
+		fault.Scope = result.SwitchScope
+	}
+	blames := result.Component{}
+	var names []string
+	for _, candidate := range fault.Candidates[:min(len(fault.Candidates), maxListed)] {
+		names = append(names, candidate.Name)
+		blames.Addresses = append(blames.Addresses, candidate.Addresses...)
+	}
+	blames.Name = "one of " + strings.Join(names, ", ")
+	if more := len(fault.Candidates) - maxListed; more > 0 {
+		blames.Name += fmt.Sprintf(" and %d more", more)
+	}
+	slices.Sort(blames.Addresses)
+	blames.Addresses = slices.Compact(blames.Addresses)
+	fault.Blames = &blames
+	fault.Message = fmt.Sprintf("%s is %s: %s; no flow between these hosts tells them apart, so add hosts on other "+
+		"leaves, or on the same one", blames.Name, fault.Kind, figures)
+}
+
+func (s *scanRun) wordCableOrSwitch(fault *result.Fault, found locate.Fault, topo *topology.Map, figures string) {
+	blames := s.component(found.Part, topo)
+	fault.Blames = &blames
+	if found.Kind == locate.Switch {
+		fault.Scope = result.SwitchScope
+		fault.Message = fmt.Sprintf("the switch %s is %s on all of its cables to one tier: %s",
+			blames.Name, fault.Kind, figures)
+		return
+	}
+	fault.Scope = result.LinkScope
+	way := ""
+	// A dead or delaying cable also shows in flows that only come back over it.
+	if found.Symptom == locate.Slow || found.Symptom == locate.Lossy {
+		fault.Direction = directionOf(found)
+		way = map[string]string{
+			result.Outbound: " on the way up", result.Inbound: " on the way down", result.BothWays: " both ways",
+		}[fault.Direction]
+	}
+	fault.Message = fmt.Sprintf("the cable %s is %s%s: %s", blames.Name, fault.Kind, way, figures)
+	if topo.Cables[found.ID].Inferred {
+		fault.Evidence = append(fault.Evidence, "traces stop at it, and it answered none")
+	}
 }

@@ -83,10 +83,8 @@ func (s *scanRun) addGaps(gaps []cluster.Gap) {
 		fault := result.Fault{Kind: result.NoPort, Host: gap.Host, Device: gap.Device, Message: gap.Message}
 		if gap.Host == "" {
 			fault.Rail = result.DeadRail
-			s.addFault(fault)
-		} else {
-			s.addFault(fault, gap.Host)
 		}
+		s.addFault(fault)
 	}
 }
 
@@ -101,7 +99,7 @@ func (s *scanRun) addHostFaults(alike []result.Fault) {
 	spared := slices.ContainsFunc(s.Live(), isSpared)
 	if spared || len(affected) < 2 {
 		for _, fault := range alike {
-			s.addFault(fault, fault.Host)
+			s.addFault(fault)
 		}
 		return
 	}

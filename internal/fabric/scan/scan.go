@@ -1,8 +1,8 @@
 // Package scan is stride fabric scan: it accepts a cluster, or names what is wrong with it.
 //
-// Run first inspects the hosts (inspect.go). Package isolate then decides which pairs of ports to test,
-// and fabric.Pairs runs them. What isolate confirms is worded as the result's faults (faults.go), from
-// which the verdict follows (verdict.go).
+// Run first inspects the hosts (inspect.go). Package locate then decides which flows to probe, and
+// fabric.Prober runs them. What locate confirms is worded as the result's faults (faults.go, parts.go),
+// from which the verdict follows (verdict.go). record.go stores the ports, the switches and the coverage.
 package scan
 
 import (
@@ -14,16 +14,19 @@ import (
 	"stride/internal/cluster"
 	"stride/internal/diagnose"
 	"stride/internal/fabric"
-	"stride/internal/fabric/isolate"
 	"stride/internal/fabric/plan"
 	"stride/internal/flow"
+	"stride/internal/locate"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/topology"
+	"stride/internal/topology/traced"
 )
 
 // The names of a scan's tests.
 const (
-	scanTest   = "scan"
+	scanTest   = result.ScanTest
 	retestTest = "scan retests"
 )
 
@@ -33,30 +36,41 @@ const Duration = 250 * time.Millisecond
 // defaultTolerance is wider than healthy flows differ, and narrower than a link at half its width or speed loses.
 const defaultTolerance = 0.2
 
+// What an idle round trip may take beyond its like: a few kilometres of fibre, and in software a thread's wait for a CPU.
+const (
+	hardwareDelaySlack = 50 * time.Microsecond
+	softwareDelaySlack = time.Millisecond
+)
+
+// traceBudget is how long one batch of traces may wait for switches that ration their answers. A dead cable takes 3 s.
+const traceBudget = 3500 * time.Millisecond
+
 // Options says how to scan. The floors are worked out from the spec.
 type Options struct {
-	isolate.Config
+	locate.Config
 	Spec spec.Spec
 	// Strict fails the scan on a warning too.
 	Strict bool
+	// Launch holds the flags by which a fault's replay reaches its hosts.
+	Launch []string
 }
 
 // Defaults is a scan of a few rounds.
 func Defaults() Options {
-	return Options{Config: isolate.Config{Rounds: isolate.FewRounds, Tolerance: defaultTolerance}}
+	return Options{Config: locate.Config{Rounds: locate.FewRounds, Limits: locate.Limits{Tolerance: defaultTolerance}}}
 }
 
 // scanRun is a scan under way.
 type scanRun struct {
-	*fabric.Pairs
-	size  uint64
-	rec   *result.Recorder
-	asked spec.Spec
-	rails [][]int
+	*fabric.Prober
+	tracer *traced.Tracer
+	size   uint64
+	rec    *result.Recorder
+	asked  spec.Spec
+	rails  [][]int
 	// sample is one pair, whose settings stand for all.
 	sample fabric.Outline
-	// failed holds the hosts that a fault lies with.
-	failed []string
+	faults []result.Fault
 	// losses holds the verdict on what the ports counted during the sweep.
 	losses []result.Check
 	// running is the test under way, and saved is when its point was last offered for saving.
@@ -64,24 +78,36 @@ type scanRun struct {
 	saved   time.Time
 }
 
-func newScanRun(c *cluster.Cluster, rec *result.Recorder, asked spec.Spec) *scanRun {
+func newScanRun(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, asked spec.Spec) *scanRun {
 	size := plan.Writes(asked).Sizes()[0]
 	duration := Duration
 	if spec.Duration.In(asked) {
 		duration = spec.Duration.Of(asked)
 	}
-	pairs := fabric.NewPairs(c, asked, size, duration)
-	return &scanRun{Pairs: pairs, size: size, rec: rec, asked: asked, rails: c.Rails()}
+	prober := fabric.NewProber(ctx, c, asked, size, duration)
+	return &scanRun{Prober: prober, tracer: traced.New(c), size: size, rec: rec, asked: asked, rails: c.Rails()}
 }
 
-// Run finds the bad hosts, ports and pairs, and returns the hosts that are at fault. Where no host
+// Trace is where the scan's knowledge of the switches comes from.
+func (s *scanRun) Trace(ctx context.Context, samples []flow.Sample) (*topology.Map, error) {
+	if err := s.tracer.Trace(ctx, samples, traceBudget); err != nil {
+		return nil, err
+	}
+	return s.tracer.Map(), nil
+}
+
+// Run finds the bad hosts, ports, cables and switches, and returns the hosts that are at fault. Where no host
 // can do as asked, that is the user's mistake, and it returns no verdict.
 func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options Options) (failed []string, err error) {
-	s := newScanRun(c, rec, options.Spec)
+	s := newScanRun(ctx, c, rec, options.Spec)
+	defer s.Close(ctx)
+	s.Launch = options.Launch
 	s.inspectHosts()
+	rec.AddFaults(s.faults...) // so that a scan that is killed keeps them
 	s.takeSample()
 	options.Floor = s.floor
 	options.FloorsHoldTogether = spec.MinBandwidth.In(s.asked)
+	options.DelaySlack = s.delaySlack()
 	verdict, err := s.sweepAndRetest(ctx, options.Config)
 	if cause := cmp.Or(s.Stopped(), s.Mistake()); cause != nil {
 		rec.Run.Faults = nil // no host is at fault for either
@@ -91,18 +117,30 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 		return nil, deserted
 	}
 	s.nameLostHosts()
-	s.nameFaults(verdict.Faults)
+	for _, fault := range verdict.Faults {
+		s.addFault(s.word(fault, verdict.Map))
+	}
+	rec.Run.Faults = nil
+	rec.AddFaults(s.faults...)
+	rec.EndScan(s.summary(verdict))
 	if err == nil {
 		s.conclude(verdict, options.Strict)
 	}
-	return s.failed, err
+	return s.failedHosts(), err
+}
+
+func (s *scanRun) delaySlack() time.Duration {
+	if slices.ContainsFunc(s.Ranks, func(r *cluster.Rank) bool { return r.Device.Kind != rdma.Hardware }) {
+		return softwareDelaySlack
+	}
+	return hardwareDelaySlack
 }
 
 // takeSample keeps the first pair that can be planned. The sweep finds out about the others.
 func (s *scanRun) takeSample() {
 	for _, rail := range s.rails {
 		for i := 1; i < len(rail); i++ {
-			if sample, err := s.Outline(isolate.Pair{A: rail[i-1], B: rail[i]}); err == nil {
+			if sample, err := s.Outline(rail[i-1], rail[i]); err == nil {
 				s.sample = sample
 				return
 			}
@@ -110,22 +148,22 @@ func (s *scanRun) takeSample() {
 	}
 }
 
-// sweepAndRetest runs isolate's two stages, and records each as a test.
-func (s *scanRun) sweepAndRetest(ctx context.Context, config isolate.Config) (isolate.Verdict, error) {
+// sweepAndRetest runs locate's two stages, and records each as a test.
+func (s *scanRun) sweepAndRetest(ctx context.Context, config locate.Config) (locate.Verdict, error) {
 	s.reportProgress(config)
-	scanner := isolate.New(s, s.rails, config)
+	scanner := locate.NewSearch(s, s.rails, config)
 	if err := s.sweep(ctx, scanner); err != nil {
-		return isolate.Verdict{}, err
+		return locate.Verdict{}, err
 	}
 	return s.retest(ctx, scanner)
 }
 
 // reportProgress has the rounds to come show their progress, and offer their flows for saving.
-func (s *scanRun) reportProgress(config isolate.Config) {
+func (s *scanRun) reportProgress(config locate.Config) {
 	planned := 0
 	began := time.Now()
-	for range isolate.Schedule(s.rails, config) {
-		planned++
+	for range locate.Schedule(s.rails, config) {
+		planned += 2 // one way, and back
 	}
 	s.saved = began
 	s.Ended = func() {
@@ -138,7 +176,7 @@ func (s *scanRun) reportProgress(config isolate.Config) {
 	s.Tick = s.checkpoint
 }
 
-func (s *scanRun) sweep(ctx context.Context, scanner *isolate.Scan) error {
+func (s *scanRun) sweep(ctx context.Context, scanner *locate.Search) error {
 	s.running = scanTest
 	cluster.ReadCounters(ctx, s.Live(), false) // the reading that the next one counts from
 	s.rec.StartTest(s.test(scanTest))
@@ -158,7 +196,7 @@ func (s *scanRun) sweep(ctx context.Context, scanner *isolate.Scan) error {
 	return err
 }
 
-func (s *scanRun) retest(ctx context.Context, scanner *isolate.Scan) (isolate.Verdict, error) {
+func (s *scanRun) retest(ctx context.Context, scanner *locate.Search) (locate.Verdict, error) {
 	s.running = retestTest
 	s.Stats = flow.NewStats(s.Ranks)
 	verdict, err := scanner.Retest(ctx)
@@ -169,7 +207,7 @@ func (s *scanRun) retest(ctx context.Context, scanner *isolate.Scan) (isolate.Ve
 	return verdict, err
 }
 
-// startRetests records that test once it has flows, since a healthy scan has none.
+// startRetests records that test once it has flows, since a healthy scan may have none.
 func (s *scanRun) startRetests() {
 	if s.rec.Run.Test(retestTest) == nil {
 		s.rec.StartTest(s.test(retestTest))
@@ -198,12 +236,6 @@ func (s *scanRun) test(name string) result.Test {
 	test := result.Test{Name: name, Spec: s.asked, Settings: slices.Clone(s.sample.Settings)}
 	if name == scanTest {
 		test.Ports = s.Ports(s.rails)
-	}
-	for i, setting := range test.Settings {
-		if setting.Name == spec.Timeout.Key() && !spec.Timeout.In(s.asked) {
-			test.Settings[i].Source = result.FromDefault
-			test.Settings[i].Why = "a dead path is met again in each retest"
-		}
 	}
 	return test
 }
@@ -255,7 +287,7 @@ func (s *scanRun) railCeiling(rail []int) float64 {
 	}
 	var ceilings []float64
 	for i := 0; i < len(rail); i += max(1, len(rail)/samples) {
-		if pair, err := s.Outline(isolate.Pair{A: rail[i], B: rail[(i+1)%len(rail)]}); err == nil {
+		if pair, err := s.Outline(rail[i], rail[(i+1)%len(rail)]); err == nil {
 			ceilings = append(ceilings, pair.CeilingGbps)
 		}
 	}

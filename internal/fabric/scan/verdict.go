@@ -3,10 +3,11 @@ package scan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"stride/internal/fabric"
 	"stride/internal/fabric/hostlist"
-	"stride/internal/fabric/isolate"
+	"stride/internal/locate"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -48,13 +49,13 @@ func (s *scanRun) addCheck(limit string, verdict result.Verdict, format string, 
 }
 
 // conclude gives the scan its verdict.
-func (s *scanRun) conclude(verdict isolate.Verdict, strict bool) {
+func (s *scanRun) conclude(verdict locate.Verdict, strict bool) {
 	s.warnOf(verdict)
 	limited := spec.MinBandwidth.In(s.asked)
-	tested := len(s.Ranks) - len(verdict.Untested)
+	tested := len(s.Ranks) - len(verdict.Coverage.Untested)
 	switch faults := len(s.rec.Run.Faults); {
 	case faults > 0:
-		s.addCheck("faults", result.Fail, "%d found, on %s", faults, cmp.Or(hostlist.Brief(s.failed), "no one host"))
+		s.addCheck("faults", result.Fail, "%d found, on %s", faults, cmp.Or(hostlist.Brief(s.failedHosts()), "no one host"))
 	case tested > 0:
 		caveat := ""
 		if s.lacksFloor() {
@@ -63,14 +64,11 @@ func (s *scanRun) conclude(verdict isolate.Verdict, strict bool) {
 		s.addCheck("faults", result.Pass, "none (ports %d, rails %d, rounds %d)%s",
 			tested, len(s.rails), s.Rounds, caveat)
 	}
-	if verdict.Untested != nil {
-		s.addCheck("coverage", result.Inconclusive,
-			"ports without a peer on their rail: %d, first %s; add a host, leave them out with -d, or try --cross-rail",
-			len(verdict.Untested), s.Ranks[verdict.Untested[0]])
-	}
+	s.judgeCoverage(verdict)
 	if verdict.Unsettled > 0 {
 		s.addCheck("tolerance", result.Inconclusive,
-			"%d slow flows were too many to retest; the fabric is uneven or oversubscribed, so raise --tolerance",
+			"suspect flows that retests neither cleared nor confirmed: %d; the fabric's results do not repeat, "+
+				"so scan again while the hosts are idle, or raise -D or --tolerance",
 			verdict.Unsettled)
 	}
 	if limited {
@@ -81,8 +79,27 @@ func (s *scanRun) conclude(verdict isolate.Verdict, strict bool) {
 	}
 }
 
+// judgeCoverage keeps what was not measured from passing.
+func (s *scanRun) judgeCoverage(verdict locate.Verdict) {
+	if untested := verdict.Coverage.Untested; untested != nil {
+		s.addCheck("coverage", result.Inconclusive,
+			"ports without a peer on their rail: %d, first %s; add a host, leave them out with -d, or try --cross-rail",
+			len(untested), s.Ranks[untested[0]])
+	}
+	missed := verdict.Coverage.Missed
+	if missed == nil {
+		return
+	}
+	advice := "add hosts, or leave the source ports to stride"
+	if s.faults != nil {
+		advice = "scan again once the faults are mended"
+	}
+	s.addCheck("coverage", result.Inconclusive, "parts of the fabric that too few flows crossed: %d, first %s; %s",
+		len(missed), s.component(missed[0], verdict.Map).Name, advice)
+}
+
 // judgeLimit adds what --min-bw asks for besides its floor: that nothing was lost or cut off.
-func (s *scanRun) judgeLimit(verdict isolate.Verdict) {
+func (s *scanRun) judgeLimit(verdict locate.Verdict) {
 	if s.lacksFloor() {
 		s.addCheck(spec.MinBandwidth.Key(), result.Inconclusive,
 			"no ceiling is known for some rail; give a rate such as 380Gb/s")
@@ -90,19 +107,31 @@ func (s *scanRun) judgeLimit(verdict isolate.Verdict) {
 	if verdict.Recovered != nil {
 		s.addCheck("outage", result.Fail, "%s", s.recoveredText(verdict.Recovered))
 	}
-	s.rec.AddChecks(s.losses...)
+	// The ports' counters include what the sweep's own collisions cost. Each flow's loss was judged anyway.
+	if verdict.Coverage.Collisions == 0 {
+		s.rec.AddChecks(s.losses...)
+	}
 }
 
 // warnOf records what went wrong in the sweep and right in a retest.
-func (s *scanRun) warnOf(verdict isolate.Verdict) {
+func (s *scanRun) warnOf(verdict locate.Verdict) {
 	for _, rates := range verdict.Oversubscribed {
 		own := s.Ranks[s.rails[rates.Rails[0]][0]]
+		if rates.BetweenLeaves {
+			s.rec.AddFindings(result.Finding{
+				ID: "slow-between-leaves", Severity: result.Warning, Test: scanTest, Device: own.Name().String(),
+				Message: fmt.Sprintf("%s gives a lone flow %.4g Gb/s between leaves, and %.4g Gb/s within one",
+					s.groupName(rates.Rails), rates.SlowGbps, rates.FastGbps),
+				Fix: "unless the uplinks are slower than the hosts' ports by design, look at the spines; " +
+					"--min-bw sets a floor for every flow",
+			})
+			continue
+		}
 		s.rec.AddFindings(result.Finding{
 			ID: "slow-together", Severity: result.Warning, Test: scanTest, Device: own.Name().String(),
 			Message: fmt.Sprintf("%s gives a flow %.4g Gb/s while all pairs run, and %.4g Gb/s alone",
-				s.groupName(rates.Rails), rates.Together, rates.Alone),
-			Fix: "unless the fabric is oversubscribed by design, look for uplinks that are down; " +
-				"--min-bw makes this a fault",
+				s.groupName(rates.Rails), rates.SlowGbps, rates.FastGbps),
+			Fix: "unless the fabric is oversubscribed by design, look for uplinks that are down",
 		})
 	}
 	if verdict.Recovered != nil {
@@ -114,8 +143,9 @@ func (s *scanRun) warnOf(verdict isolate.Verdict) {
 	}
 }
 
-func (s *scanRun) recoveredText(flows []isolate.Outcome) string {
+func (s *scanRun) recoveredText(flows []*locate.Flow) string {
 	first := flows[0]
+	failure := slices.IndexFunc(first.Trials, func(trial locate.Trial) bool { return trial.Err != nil })
 	return fmt.Sprintf("flows that failed and then passed a retest: %d, first %s to %s: %s",
-		len(flows), s.Ranks[first.From], s.Ranks[first.To], first.Err)
+		len(flows), s.Ranks[first.From], s.Ranks[first.To], first.Trials[failure].Err)
 }
