@@ -113,7 +113,7 @@ linters:
                   &devices stride/internal/devices$]
         plans:
           <<: *layer
-          files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch,fabric/isolate}/*.go", "!$test"]
+          files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch}/*.go", "!$test"]
           allow: [*spec, *textfile, *tree, &control stride/internal/control$,
                   &hostlist stride/internal/fabric/hostlist$, &pattern stride/internal/fabric/pattern$]
         host-side:
@@ -134,6 +134,10 @@ linters:
           files: ["**/internal/{topology,topology/*}/*.go", "!$test"]
           allow: [*result, *textfile, *tree, *rdma, *host, *ttl, *route, *hostlist, *protocol, *cluster,
                   &flow stride/internal/flow$, &topology stride/internal/topology$]
+        locate:
+          <<: *layer
+          files: ["**/internal/locate/*.go", "!$test"]
+          allow: [*diagnose, *flow, *topology]
         pair:
           <<: *layer
           files: ["**/internal/pair/*.go", "!$test"]
@@ -149,7 +153,7 @@ linters:
           <<: *layer
           files: ["**/internal/{fabric,fabric/precheck,fabric/scan,fabric/planrun}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *rdma, *engine, *host, *route, *diagnose, *tuning, *hostlist, *pattern,
-                  *control, *plan, &isolate stride/internal/fabric/isolate$, *protocol, *cluster,
+                  *control, *plan, stride/internal/locate$, *protocol, *cluster,
                   *flow, *topology, stride/internal/topology/, &fabric stride/internal/fabric$, *inventory,
                   stride/internal/fabric/precheck$]
         suites:
@@ -188,7 +192,7 @@ linters:
             - "!**/internal/{spec,result,latency,textfile,version,rdma,engine,host,control,devices,route,diagnose}/*.go"
             - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
             - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
-            - "!**/internal/fabric/{hostlist,pattern,plan,isolate,precheck,scan,planrun}/*.go"
+            - "!**/internal/fabric/{hostlist,pattern,plan,precheck,scan,planrun}/*.go"
             - "!**/internal/{pairing,doctor,tuner}/*.go"
-            - "!**/internal/{ttl,topology,topology/*}/*.go"
+            - "!**/internal/{ttl,topology,topology/*,locate}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,cluster,flow}/*.go"

@@ -14,7 +14,7 @@ import (
 func TestARoundUnderWayIsSavedAndKept(t *testing.T) {
 	saved := new(checkpoints)
 	rec := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{saved}}
-	s := newScanRun(clustertest.New(t, 2, nil), rec, spectest.Of(t, "size=1000 duration=1h"))
+	s := newScanRun(t.Context(), clustertest.New(t, 2, nil), rec, spectest.Of(t, "size=1000 duration=1h"))
 	s.checkpoint(func() { s.UnderWay = []engine.FlowTotals{{Bytes: 5e9, Messages: 5e6, Active: 4 * time.Second}} })
 	if len(saved.flows) != 1 || saved.flows[0] != 1 {
 		t.Fatalf("got points of %v flows", saved.flows)

@@ -10,10 +10,8 @@ import (
 	"time"
 
 	"stride/internal/cluster/clustertest"
-	"stride/internal/engine"
-	"stride/internal/fabric"
-	"stride/internal/fabric/isolate"
 	"stride/internal/flow"
+	"stride/internal/locate"
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"
@@ -40,12 +38,12 @@ func scanOf(t testing.TB, hosts int) (*result.Run, float64) {
 	for _, n := range c.Nodes {
 		bytes += n.Client.Bytes()
 	}
-	return rec.Run, float64(bytes) / float64(hosts*isolate.FewRounds)
+	return rec.Run, float64(bytes) / float64(hosts*locate.FewRounds)
 }
 
 func TestScanNamesPortsAndDifferences(t *testing.T) {
 	run, _ := scanOf(t, 32)
-	want := "h7/mlx5_0 is slow outbound against known-good peers: 200 Gb/s where 312.1 would pass"
+	want := "h7/mlx5_0 is slow outbound against known-good peers: 200 Gb/s where 312 would pass"
 	if run.Verdict != result.Fail || run.Faults[0].Message != want || run.Faults[1].Direction != result.Inbound {
 		t.Errorf("got %+v", run.Faults)
 	}
@@ -103,30 +101,30 @@ func TestAScanRecordsGPUMemory(t *testing.T) {
 }
 
 // inMemory stands in for the agents altogether, for scans of millions of flows.
-type inMemory struct{ *fabric.Pairs }
+type inMemory struct{ *scanRun }
 
 func (inMemory) Alive(int) bool { return true }
 
-func (m inMemory) Round(_ context.Context, pairs []isolate.Pair) (outcomes []isolate.Outcome, _ error) {
-	for _, pair := range pairs {
-		for _, flow := range []isolate.Outcome{{From: pair.A, To: pair.B}, {From: pair.B, To: pair.A}} {
-			flow.Gbps = twoBadPorts(flow.From+1, flow.To+1)
-			m.Stats.Delivered(
-				m.Ranks[flow.From],
-				m.Ranks[flow.To],
-				engine.FlowTotals{Bytes: uint64(flow.Gbps * 1e9 / 8), Active: time.Second},
-			)
-			outcomes = append(outcomes, flow)
-		}
+func (m inMemory) Probe(ctx context.Context, _ flow.Kind, keys []flow.Key) ([]flow.Sample, error) {
+	return m.Paced(ctx, keys, nil)
+}
+
+func (m inMemory) Paced(_ context.Context, keys []flow.Key, _ []float64) (samples []flow.Sample, _ error) {
+	for _, key := range keys {
+		sample := flow.Sample{Key: key, Bytes: uint64(twoBadPorts(key.From+1, key.To+1) * 1e9 / 8), Elapsed: time.Second}
+		m.Stats.Add(m.Ranks[key.From], m.Ranks[key.To], sample, 1)
+		samples = append(samples, sample)
 	}
-	return outcomes, nil
+	return samples, nil
 }
 
 func fullScanOf(t testing.TB, hosts int) {
 	c := clustertest.New(t, hosts, twoBadPorts)
 	c.Close()
-	s := newScanRun(c, &result.Recorder{Run: result.New("")}, spec.Spec{})
-	scanner := isolate.New(inMemory{s.Pairs}, s.rails, isolate.Config{Rounds: hosts, Tolerance: 0.2})
+	s := newScanRun(t.Context(), c, &result.Recorder{Run: result.New("")}, spec.Spec{})
+	config := Defaults().Config
+	config.Rounds = hosts
+	scanner := locate.NewSearch(inMemory{s}, s.rails, config)
 	if err := scanner.Sweep(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -140,11 +138,11 @@ func fullScanOf(t testing.TB, hosts int) {
 		len(run.Flows) != flow.WorstKept ||
 		run.Flows[0].Gbps() != 200 ||
 		len(document) > 2<<20 {
-		t.Errorf("%v; %d flows kept of %d, in %d bytes", verdict, len(run.Flows), sweep.Flows, len(document))
+		t.Errorf("%v; %d flows kept of %d, in %d bytes", verdict.Faults, len(run.Flows), sweep.Flows, len(document))
 	}
 }
 
-func TestManyFlowsLeaveSumsAndTheWorst(t *testing.T) { fullScanOf(t, 320) }
+func TestManyFlowsLeaveSumsAndTheWorst(t *testing.T) { fullScanOf(t, 400) }
 
 func BenchmarkFullScanOf4096Hosts(b *testing.B) {
 	for b.Loop() {

@@ -9,8 +9,8 @@ import (
 
 	"stride/internal/cluster/clustertest"
 	"stride/internal/diagnose"
-	"stride/internal/engine"
-	"stride/internal/fabric/isolate"
+	"stride/internal/flow"
+	"stride/internal/locate"
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/spec/spectest"
@@ -90,10 +90,12 @@ func TestWhatARetestClearsFailsOnlyALimitOrStrict(t *testing.T) {
 		{"", true, "faults pass;strict fail;"},
 		{"min-bw=1%", false, "faults pass;outage fail;loss fail;"},
 	} {
-		s := newScanRun(clustertest.New(t, 2, nil), &result.Recorder{Run: result.New("")}, spectest.Of(t, c.options))
+		s := newScanRun(t.Context(), clustertest.New(t, 2, nil), &result.Recorder{Run: result.New("")}, spectest.Of(t, c.options))
 		s.rec.AddFindings(loss)
 		s.losses = []result.Check{{Limit: "loss", Verdict: result.Fail}}
-		s.conclude(isolate.Verdict{Recovered: []isolate.Outcome{{From: 0, To: 1, Err: "timed out"}}}, c.strict)
+		failure := locate.Trial{Err: &flow.Error{Cause: flow.Unreachable, Err: errors.New("timed out")}}
+		recovered := &locate.Flow{Key: flow.Key{To: 1}, Trials: []locate.Trial{failure, {Gbps: 1}}}
+		s.conclude(locate.Verdict{Recovered: []*locate.Flow{recovered}}, c.strict)
 		got := ""
 		for _, check := range s.rec.Run.Checks {
 			got += fmt.Sprint(check.Limit, " ", check.Verdict, ";")
@@ -116,9 +118,9 @@ func (c *checkpoints) Checkpoint(_ *result.Run, soFar []result.Point) {
 func TestRoundsAreOfferedForSaving(t *testing.T) {
 	saved := new(checkpoints)
 	rec := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{saved}}
-	s := newScanRun(clustertest.New(t, 2, nil), rec, spec.Spec{})
+	s := newScanRun(t.Context(), clustertest.New(t, 2, nil), rec, spec.Spec{})
 	for _, age := range []time.Duration{-time.Hour, result.CheckpointEvery} {
-		s.Stats.Delivered(s.Ranks[0], s.Ranks[1], engine.FlowTotals{Bytes: 1, Active: 1})
+		s.Stats.Add(s.Ranks[0], s.Ranks[1], flow.Sample{Bytes: 1, Elapsed: 1}, 1)
 		s.saved = time.Now().Add(-age)
 		s.checkpoint(func() {})
 	}
@@ -131,7 +133,7 @@ func TestASlowLinkDoesNotLowerItsRailsBar(t *testing.T) {
 	hosts := clustertest.New(t, 3, nil)
 	hosts.Ranks[0].Port.DataGbps = 100
 	hosts.Ranks[1].Port.DataGbps = 800
-	if got := newScanRun(hosts, nil, spec.Spec{}).floor(0); got < 198.68 || got > 198.70 {
+	if got := newScanRun(t.Context(), hosts, nil, spec.Spec{}).floor(0); got < 198.68 || got > 198.70 {
 		t.Errorf("the floor is %v Gb/s", got)
 	}
 }
@@ -140,9 +142,9 @@ func TestAPortTooFewIsAFaultAndOneTooManyAWarning(t *testing.T) {
 	hosts := clustertest.New(t, 4, nil)
 	r := hosts.Ranks
 	hosts.Ranks = append(hosts.Ranks, r[1], r[2], r[3], r[3])
-	s := newScanRun(hosts, &result.Recorder{Run: result.New("")}, spec.Spec{})
-	if findings := s.countPorts(); !slices.Equal(s.failed, []string{"h1"}) || len(findings) != 1 ||
+	s := newScanRun(t.Context(), hosts, &result.Recorder{Run: result.New("")}, spec.Spec{})
+	if findings := s.countPorts(); !slices.Equal(s.failedHosts(), []string{"h1"}) || len(findings) != 1 ||
 		findings[0].Host != "h4" {
-		t.Errorf("got %q and %+v", s.failed, findings)
+		t.Errorf("got %q and %+v", s.failedHosts(), findings)
 	}
 }
