@@ -59,11 +59,18 @@ func turnACSOff(check Check, bridge host.Hop, below *host.PCI) Check {
 }
 
 func checkACS(facts *host.Facts, device *host.Device) Check {
-	if device.PCI == nil || len(device.PCI.Chain) < 2 {
-		return answer(Unknown, "the bridges above the device are not visible")
-	}
-	if len(facts.GPUs) == 0 {
+	if showsBridges(device) && len(facts.GPUs) == 0 {
 		return answer(Pass, "the host shows no GPU, whose peer-to-peer traffic ACS could slow")
+	}
+	return checkACSAbove(device)
+}
+
+func showsBridges(device *host.Device) bool { return device.PCI != nil && len(device.PCI.Chain) > 1 }
+
+// checkACSAbove is for a device that is known to work with a GPU.
+func checkACSAbove(device *host.Device) Check {
+	if !showsBridges(device) {
+		return answer(Unknown, "the bridges above the device are not visible")
 	}
 	bridges := device.PCI.Chain[1:]
 	for i, hop := range bridges {

@@ -116,12 +116,17 @@ func withDepth(s spec.Spec, depth int) spec.Spec {
 	return spec.TxDepth.Set(s, depth)
 }
 
-// sharingDepth divides the depth by a factor, so that more QPs or larger messages bring no more in flight.
-// A depth that is low already stays.
-func sharingDepth(s spec.Spec, factor int) spec.Spec {
-	const lowDepth = 16
-	depth := spec.TxDepth.Of(s)
-	return withDepth(s, max(depth/factor, min(depth, max(lowDepth, spec.Reads.Of(s)))))
+// sharingDepth is the base with its depth divided by a factor, so that more QPs or larger messages bring
+// no more in flight. A depth that is low already stays, unless it would then take too long to drain.
+func (q *inquiry) sharingDepth(factor int) spec.Spec {
+	const lowDepth, leastDepth = 16, 2
+	depth := spec.TxDepth.Of(q.base)
+	floor := min(depth, max(lowDepth, spec.Reads.Of(q.base)))
+	lasts := q.lasts(floor)
+	if lasts > ampleRoundTrips*q.RoundTrip && time.Duration(factor)*lasts > 2*longestDrain {
+		floor = min(depth, leastDepth)
+	}
+	return withDepth(q.base, max(depth/factor, floor))
 }
 
 // factorFor is the power of two, from 4 to 64, that would lift a share to the whole.
@@ -142,7 +147,7 @@ func halving(factor int, at func(factor int) Trial) []Trial {
 func (q *inquiry) moreQPs() []Trial {
 	return halving(factorFor(q.slow), func(factor int) Trial {
 		qps := factor * spec.QPs.Of(q.base)
-		s := spec.QPs.Set(sharingDepth(q.base, factor), qps)
+		s := spec.QPs.Set(q.sharingDepth(factor), qps)
 		return Trial{Change: changeQPs, Description: fmt.Sprintf("%d QPs", qps), Spec: s}
 	})
 }
@@ -184,10 +189,11 @@ func (q *inquiry) moreInFlight() []Trial {
 
 func (q *inquiry) moreThreads() []Trial {
 	threads := 2 * spec.Threads.Of(q.base)
-	s := spec.Threads.Set(q.base, threads)
+	s := q.base
 	if spec.QPs.Of(s) < threads {
-		s = spec.QPs.Set(sharingDepth(s, 2), threads)
+		s = spec.QPs.Set(q.sharingDepth(2), threads)
 	}
+	s = spec.Threads.Set(s, threads)
 	return []Trial{{Change: changeThreads, Description: fmt.Sprintf("%d threads", threads), Spec: s}}
 }
 
@@ -199,7 +205,7 @@ func (q *inquiry) largerMessages() []Trial {
 	size := q.Point.SizeBytes
 	return halving(min(2*factorFor(q.slow), int(largest/size)), func(factor int) Trial {
 		larger := size * uint64(factor)
-		s := spec.Size.Set(sharingDepth(q.base, factor), []uint64{larger})
+		s := spec.Size.Set(q.sharingDepth(factor), []uint64{larger})
 		return Trial{Change: changeSize, Description: "messages of " + spec.FormatBytes(larger), Spec: s}
 	})
 }

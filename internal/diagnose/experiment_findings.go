@@ -146,7 +146,7 @@ func (c Case) aboutGPUs(roles []Role, finding result.Finding) result.Finding {
 	}
 	finding.Message += " on " + c.name(roles[0])
 	end := c.rail().end(roles[0])
-	if acs := checkACS(end.Facts, end.device()); acs.Tripped() {
+	if acs := checkACSAbove(end.device()); acs.Tripped() {
 		finding.Message += ", where " + acs.Evidence
 		finding.Fix = acs.Fix
 	}
@@ -255,12 +255,6 @@ func (q *inquiry) slowFabric(ends endsAlone, bothWays bool) *result.Finding {
 
 // noCause says why the experiments name none.
 func (q *inquiry) noCause() result.Finding {
-	var failed []string
-	for _, experiment := range q.experiments {
-		if experiment.Error != "" {
-			failed = append(failed, experiment.Description)
-		}
-	}
 	const doctor = "run stride doctor, and then stride tune"
 	switch {
 	case q.unrepeated || q.slow >= LowShare || q.slow > clearGain*q.slowest:
@@ -273,8 +267,19 @@ func (q *inquiry) noCause() result.Finding {
 	if q.OnePort {
 		finding.Message += "; the traffic used no fabric, so look at the NIC, its PCIe link and the host's memory"
 	}
+	return *q.withUntried(&finding)
+}
+
+// withUntried qualifies a finding that rests on nothing having helped.
+func (q *inquiry) withUntried(finding *result.Finding) *result.Finding {
+	var failed []string
+	for _, experiment := range q.experiments {
+		if experiment.Error != "" {
+			failed = append(failed, experiment.Description)
+		}
+	}
 	if failed != nil {
-		finding.Message += "; these could not run: " + strings.Join(failed, ", ")
+		finding.Message += "; these could not be tried: " + strings.Join(failed, ", ")
 	}
 	return finding
 }

@@ -10,6 +10,9 @@ func ExplainGPUError(c Case, lab Lab) result.Finding {
 	n := &notebook{lab: lab}
 	finding := *c.isolateGPU(n)
 	finding.Experiments = n.experiments
+	for i := range finding.Experiments {
+		finding.Experiments[i].CeilingGbps = 0 // these only pass or fail
+	}
 	return finding
 }
 

@@ -317,9 +317,9 @@ func (q *inquiry) findPlace() *result.Finding {
 	case !steady:
 		return nil
 	case len(ends.slow) > 0:
-		return q.slowHost(ends)
+		return q.withUntried(q.slowHost(ends))
 	case len(ends.fast) == 2:
-		return q.slowFabric(ends, q.asSlow(back))
+		return q.withUntried(q.slowFabric(ends, q.asSlow(back)))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/host"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -261,6 +262,31 @@ func TestWhichPointsGetExperiments(t *testing.T) {
 		change(c.Point)
 		if !before || Explicable(c.Spec, c.Point) {
 			t.Errorf("change %d makes no difference", i)
+		}
+	}
+}
+
+func TestASlowGPUPathNamesABridgeThatRedirects(t *testing.T) {
+	c := slowCase(t, "write bw", 20)
+	c.OnGPU = []Role{ServerRole}
+	server := c.Rails[0].Server
+	server.device().PCI = &host.PCI{Chain: []host.Hop{{}, {Address: "0000:17:00.0", ACSRedirect: new(true)}}}
+	got := Explain(c, labOf(reached{"": {20}, changeMemory: {97}})).Finding
+	if !strings.Contains(got.Message, "where ACS on bridge 0000:17:00.0") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestMoreQPsBringNoMoreInFlightThanDrainsInTime(t *testing.T) {
+	// At 10 Gb/s, 16 messages of 64K take 0.84 ms. At 1 Gb/s they take 8.4 ms, and ten times that is over 80.
+	for _, c := range []struct {
+		gbps                float64
+		depth, factor, want int
+	}{{10, 512, 4, 128}, {10, 512, 64, 16}, {10, 8, 4, 8}, {1, 32, 9, 16}, {1, 32, 10, 3}, {1, 32, 64, 2}} {
+		q := &inquiry{Case: slowCase(t, "write bw", c.gbps)}
+		q.base = spec.TxDepth.Set(q.Spec, c.depth)
+		if got := spec.TxDepth.Of(q.sharingDepth(c.factor)); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
 		}
 	}
 }

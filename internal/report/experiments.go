@@ -17,7 +17,11 @@ func experimentOutcome(experiment result.Experiment) string {
 	case experiment.CeilingGbps == 0:
 		return "passed"
 	}
-	return fmt.Sprintf("%.0f%%", 100*experiment.BandwidthGbps/experiment.CeilingGbps)
+	percent := 100 * experiment.BandwidthGbps / experiment.CeilingGbps
+	if percent < 1 {
+		return fmt.Sprintf("%.2f%%", percent)
+	}
+	return fmt.Sprintf("%.0f%%", percent)
 }
 
 // experimentsLine lists each change once, with what it reached each time.

@@ -11,7 +11,8 @@ type Experiment struct {
 	// End is the client or the server, where the change concerns only one.
 	End       string `json:"end,omitempty"`
 	SizeBytes uint64 `json:"size_bytes"`
-	// The figures are absent, and Error is present, where the experiment was refused or failed.
+	// The figures are absent, and Error is present, where the experiment was refused or failed. One
+	// that only had to pass has no ceiling.
 	BandwidthGbps float64 `json:"bandwidth_gbps,omitempty"`
 	CeilingGbps   float64 `json:"ceiling_gbps,omitempty"`
 	Error         string  `json:"error,omitempty"`

@@ -160,6 +160,10 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 		switch i {
 		case 2:
 			rec.AddHost(result.Host{Name: "h1", TCP: &result.TCP{CongestionControl: "bbr"}})
+		case 3, 8:
+			rec.AddFindings(
+				result.Finding{ID: fmt.Sprint("first", i), Experiments: []result.Experiment{{Change: "qps"}}},
+			)
 		case 5:
 			rec.EndTest(result.Test{Name: "t3"}, result.Failed, errors.New("gone"))
 		case 6, 7:
