@@ -51,7 +51,11 @@ func compareScans(baseSide, otherSide Side, options Options) *ScanChange {
 	if base == nil || other == nil {
 		return nil
 	}
-	change := &ScanChange{Faults: faultChanges(baseRun, otherRun, other), Ports: pairPorts(base, other), Note: ratesNote}
+	change := &ScanChange{
+		Faults: faultChanges(baseRun, otherRun, other),
+		Ports:  pairPorts(base, other),
+		Note:   ratesNote,
+	}
 	was, is := askedOf(baseRun, options), askedOf(otherRun, options)
 	if was != is {
 		change.Note = fmt.Sprintf("rates are not compared: one scan ran with %s, and the other with %s", was, is)

@@ -28,7 +28,9 @@ func scanOf(logs [][2]float64, change func(*result.Scan), faults ...result.Fault
 	}
 	add := func(name string) {
 		rec.StartTest(result.Test{Name: name})
-		rec.AddPoint(result.Point{Test: name, Repeat: 1, SizeBytes: 64, Traffic: result.Delivered(9, 64, 1), Fabric: fabric})
+		rec.AddPoint(
+			result.Point{Test: name, Repeat: 1, SizeBytes: 64, Traffic: result.Delivered(9, 64, 1), Fabric: fabric},
+		)
 	}
 	add(result.ScanTest)
 	rec.Run.Verdict = result.Pass
@@ -84,7 +86,11 @@ func TestAPortIsHeldAgainstTheNoiseOfTheOthers(t *testing.T) {
 func TestScansChange(t *testing.T) {
 	slowPort := result.Fault{Kind: result.Slow, Host: "n1", Device: "d"}
 	cable := func(kind result.FaultKind, name string, addresses ...string) result.Fault {
-		return result.Fault{Scope: result.LinkScope, Kind: kind, Blames: &result.Component{Name: name, Addresses: addresses}}
+		return result.Fault{
+			Scope:  result.LinkScope,
+			Kind:   kind,
+			Blames: &result.Component{Name: name, Addresses: addresses},
+		}
 	}
 	slowCable := cable(result.Slow, "up1", "10.0.0.1")
 	with := func(faults ...result.Fault) Side { return scanOf(level, nil, faults...) }

@@ -24,7 +24,7 @@ func figuresOf(section []*series, units Units) []figures {
 	switch {
 	case len(large) == 0:
 		return []figures{{small, messageRate}}
-	case len(small) == 0 || mostSizes(large) > 1:
+	case len(small) == 0 || mostSizes(large) > 1 || large[0].sweepsSize():
 		return []figures{{section, usual}}
 	}
 	return []figures{{large, usual}, {small, messageRate}}

@@ -9,14 +9,30 @@ import (
 	"stride/internal/result"
 )
 
-// interference sets each job that ran beside another against itself alone. The jobs' figures differ
-// in kind, so a bar is the time taken, as a multiple of that alone.
+func slowdownOf(point *result.Point) (float64, bool) { return present(orZero(point.Fabric).Slowdown) }
+
+// interference sets each job that ran beside another against itself alone: in bars, or along what was swept.
 func interference(sections [][]*series, units Units) chart.Figure {
+	together := slices.DeleteFunc(slices.Concat(sections...), func(s *series) bool {
+		return spreadOf(s.bySize[s.headlineSize()], slowdownOf).count == 0
+	})
+	if axes := sweptAxes(together); axes != nil && axes[0].seriesCount() == len(together) {
+		slowdown := measure{
+			title: "Interference", unit: Unit{Name: "times as long as alone", base: 1}, of: slowdownOf, best: noValue,
+		}
+		if charts := (figures{together, slowdown}).against(axes[0]); len(charts) == 1 {
+			return charts[0]
+		}
+	}
+	return aloneAndTogether(sections, units)
+}
+
+// aloneAndTogether has two bars for each job. Jobs' figures differ in kind, so a bar is a multiple of the time alone.
+func aloneAndTogether(sections [][]*series, units Units) chart.Figure {
 	bars := chart.Bars{
 		Title:   "Interference",
 		Caption: "A bar is the time that a job's work takes, against its time alone. Shorter is better.",
 	}
-	slowdownOf := func(point *result.Point) (float64, bool) { return present(orZero(point.Fabric).Slowdown) }
 	overlapOf := func(point *result.Point) (float64, bool) { return present(orZero(orZero(point.Fabric).OverlapPercent)) }
 	for _, section := range sections {
 		for _, together := range section {
@@ -36,9 +52,16 @@ func interference(sections [][]*series, units Units) chart.Figure {
 				name = Clean(alone.group) + " · " + name
 			}
 			figure := func(s *series) string { return m.unit.Show(spreadOf(s.bySize[size], m.of).mean) }
-			bars.Bars = append(bars.Bars,
+			bars.Bars = append(
+				bars.Bars,
 				chart.Bar{Name: name + " alone", Text: figure(alone), Value: 1},
-				chart.Bar{Name: name + " together", Text: figure(together), Detail: detail, Colour: 1, Value: slowdown.mean},
+				chart.Bar{
+					Name:   name + " together",
+					Text:   figure(together),
+					Detail: detail,
+					Colour: 1,
+					Value:  slowdown.mean,
+				},
 			)
 		}
 	}

@@ -78,7 +78,7 @@ func axisOf(section []*series, key string) sweptAxis {
 	index := map[lineKey]int{}
 	var firstUnit string
 	for _, s := range section {
-		number, unit, isNumber := s.swept.Number(key)
+		number, unit, isNumber := s.sweptNumber(key)
 		if !isNumber || axis.marks != nil && unit != firstUnit {
 			continue
 		}
@@ -103,6 +103,20 @@ func axisOf(section []*series, key string) sweptAxis {
 	return axis
 }
 
+// sweepsSize reports whether the series is one size of a matrix, which makes a test of each.
+func (s *series) sweepsSize() bool {
+	return len(s.bySize) == 1 && slices.ContainsFunc(s.swept.Keys(), isSizeKey)
+}
+
+func isSizeKey(key string) bool { return key == spec.Size.Key() || key == spec.PatternSize.Key() }
+
+func (s *series) sweptNumber(key string) (number float64, unit string, ok bool) {
+	if isSizeKey(key) {
+		return float64(s.sizes()[0]), "B", s.sweepsSize()
+	}
+	return s.swept.Number(key)
+}
+
 // keyWithout is the series' key as if one option had not been given.
 func (s *series) keyWithout(key string) seriesKey {
 	without := s.seriesKey
@@ -119,7 +133,7 @@ func (s *series) keyWithout(key string) seriesKey {
 }
 
 func (a sweptAxis) at(s *series) float64 {
-	number, _, _ := s.swept.Number(a.key)
+	number, _, _ := s.sweptNumber(a.key)
 	return number
 }
 
@@ -133,10 +147,11 @@ func (a sweptAxis) seriesCount() (count int) {
 // label is the option in the field's own words.
 func (a sweptAxis) label() string {
 	words := map[string]string{
-		spec.QPs.Key():     "QPs",
-		spec.Streams.Key(): "QPs per flow",
-		spec.Pace.Key():    "offered load",
-		spec.MTU.Key():     "MTU",
+		spec.QPs.Key():         "QPs",
+		spec.Streams.Key():     "QPs per flow",
+		spec.Pace.Key():        "offered load",
+		spec.MTU.Key():         "MTU",
+		spec.PatternSize.Key(): "size",
 	}
 	return cmp.Or(words[a.key], Clean(strings.ReplaceAll(a.key, "_", "-")))
 }

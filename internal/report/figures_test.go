@@ -55,7 +55,12 @@ func sweptRun(t *testing.T, test string, point func(name string, i int) result.P
 
 func twoSweptOptions(t *testing.T) *result.Run {
 	point := func(name string, i int) result.Point {
-		return result.Point{Test: name, Repeat: 1, SizeBytes: 4096, Traffic: result.Traffic{BandwidthGbps: float64(10 + i)}}
+		return result.Point{
+			Test:      name,
+			Repeat:    1,
+			SizeBytes: 4096,
+			Traffic:   result.Traffic{BandwidthGbps: float64(10 + i)},
+		}
 	}
 	return sweptRun(t, "write bw", point,
 		"qps=4 tx-depth=8", "qps=4 tx-depth=64", "qps=1 tx-depth=8", "qps=1 tx-depth=64", "qps=2 tx-depth=8")
@@ -67,7 +72,11 @@ func patternRun(tests ...string) *result.Run {
 		fabric := &result.Fabric{
 			Pattern: strings.Fields(name)[0], CompletionSeconds: 0.002 * float64(i+1), BusBandwidth: 40 / float64(i+1),
 			IdealPercent: 80, Heat: &result.HeatMap{
-				Hosts: []string{"a", "b"}, Cells: []result.HeatCell{{From: 0, To: 1, Gbps: 400}, {From: 1, To: 0, Gbps: 4}},
+				Hosts: []string{
+					"a",
+					"b",
+				},
+				Cells: []result.HeatCell{{From: 0, To: 1, Gbps: 400}, {From: 1, To: 0, Gbps: 4}},
 			},
 		}
 		if strings.HasSuffix(name, " together") {
@@ -84,7 +93,12 @@ func TestTheMainChartAnswersTheRunsQuestion(t *testing.T) {
 	loaded := func(name string, i int) result.Point { return latencyPoint(name, 40, float64(i+1)) }
 	ofSize := func(size uint64) *result.Run {
 		return sweptRun(t, "write bw", func(name string, _ int) result.Point {
-			return result.Point{Test: name, SizeBytes: size, Traffic: result.Delivered(5e6, size, 1), CeilingGbps: 81.84}
+			return result.Point{
+				Test:        name,
+				SizeBytes:   size,
+				Traffic:     result.Delivered(5e6, size, 1),
+				CeilingGbps: 81.84,
+			}
 		}, "")
 	}
 	for run, want := range map[*result.Run]string{
@@ -99,6 +113,12 @@ func TestTheMainChartAnswersTheRunsQuestion(t *testing.T) {
 		ofSize(1024):             "Bandwidth: write bw at 1 KiB 40.96 Gb/s 50.0% of the ceiling of 81.84 Gb/s",
 		patternRun("hpl"):        "Time of an iteration: hpl at 1 MiB 2.000 ms the ideal is 1.600 ms",
 		patternRun("all-reduce"): "Bus bandwidth: all-reduce at 1 MiB 40.00 GB/s busbw 80.0% of the ceiling of 50.00 GB/s busbw",
+		patternRun("hpl qps=1", "hpl qps=1 together", "hpl qps=2", "hpl qps=2 together"): "" +
+			"Interference against QPs in times as long as alone: hpl together 1=3 2=3",
+		sweptRun(t, "write bw", func(name string, i int) result.Point {
+			size := uint64(64) << (10 * i)
+			return result.Point{Test: name, SizeBytes: size, Traffic: result.Delivered(1e6, size, 1)}
+		}, "size=64", "size=64K"): "Bandwidth against size in Gb/s: write bw 64=0.512 65536=524.3",
 		patternRun("halo3d", "all-to-all", "halo3d together", "all-to-all together"): "Interference: " +
 			"halo3d alone 2.000 ms; halo3d together 6.000 ms 3.00 times as long; " +
 			"all-to-all alone 20.00 GB/s busbw; all-to-all together 10.00 GB/s busbw 3.00 times as long",

@@ -111,10 +111,13 @@ func (t *liveTable) heading() string {
 }
 
 func barScale(point *result.Point) float64 {
-	if isLatency(point) {
-		return headlineValue(point)
-	}
-	return max(point.BandwidthGbps, point.CeilingGbps)
+	best, _ := measureOf(point, Units{}).best(point)
+	return max(barValue(point), best)
+}
+
+func barValue(point *result.Point) float64 {
+	value, _ := measureOf(point, Units{}).of(point)
+	return value
 }
 
 // add returns what to print for a point.
@@ -139,7 +142,7 @@ func (t *liveTable) add(run *result.Run, point *result.Point) string {
 		t.lines = append(t.lines, t.line(cells))
 		t.values = append(t.values, 0)
 	}
-	t.values[len(t.values)-1] = headlineValue(point)
+	t.values[len(t.values)-1] = barValue(point)
 	for i := from; i < len(t.lines); i++ {
 		line := t.lines[i]
 		if t.barWidth > 0 {
@@ -156,7 +159,7 @@ func barChart(screen Screen, points []*result.Point, units Units) string {
 	for _, point := range points {
 		scale = max(scale, barScale(point))
 	}
-	const valueWidth, longestBar = 15, 50
+	const valueWidth, longestBar = 17, 50
 	labels := make([]string, len(points))
 	labelWidth := len("Size (B)")
 	for i, point := range points {
@@ -167,8 +170,8 @@ func barChart(screen Screen, points []*result.Point, units Units) string {
 	width := max(1, min(longestBar, screen.Width-labelWidth-valueWidth-spaces))
 	var out strings.Builder
 	for i, point := range points {
-		value := headlineValue(point)
-		text := padLeft(headlineUnit(point, units).Show(value), valueWidth)
+		value := barValue(point)
+		text := padLeft(measureOf(point, units).unit.Show(value), valueWidth)
 		drawn := screen.Paint(Cyan, bar(value/scale, width))
 		fmt.Fprintf(&out, "%s %s %s\n", padLeft(labels[i], labelWidth), text, drawn)
 	}

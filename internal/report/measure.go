@@ -21,7 +21,13 @@ var (
 	megamessages = Unit{Name: "Mmsg/s", base: 1e6}
 	seconds      = Unit{Name: "s", base: 1}
 
-	messageRate = measure{title: "Message rate", unit: megamessages, of: rateOf, best: rateCeilingOf, bestName: "ceiling"}
+	messageRate = measure{
+		title:    "Message rate",
+		unit:     megamessages,
+		of:       rateOf,
+		best:     rateCeilingOf,
+		bestName: "ceiling",
+	}
 )
 
 // measureOf is the figure that a point's test is run for, whatever the size.

@@ -296,6 +296,10 @@ func (f figures) tiles() []tile {
 	var tiles []tile
 	for _, s := range shown {
 		size := s.sizeShown(f.section)
+		isBest := len(shown) < len(f.section)
+		if isBest {
+			size = s.headlineSize()
+		}
 		value := spreadOf(s.bySize[size], f.of)
 		if value.count == 0 {
 			continue
@@ -304,7 +308,7 @@ func (f figures) tiles() []tile {
 		if len(f.section) > 1 {
 			name = strings.TrimSpace(strings.TrimPrefix(s.name, Clean(strings.Split(s.kind, ",")[0])))
 		}
-		if len(shown) < len(f.section) {
+		if isBest {
 			name = "best, " + name
 		}
 		figure := f.unit.figure(f.unit.Of(value.mean))
@@ -318,7 +322,7 @@ func (f figures) fromWorst(a, b *series) int {
 	if f.isTime {
 		a, b = b, a
 	}
-	valueOf := func(s *series) float64 { return spreadOf(s.bySize[s.sizeShown(f.section)], f.of).mean }
+	valueOf := func(s *series) float64 { return spreadOf(s.bySize[s.headlineSize()], f.of).mean }
 	return cmp.Compare(valueOf(a), valueOf(b))
 }
 

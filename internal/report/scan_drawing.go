@@ -109,7 +109,10 @@ func sortedNames(names []string) []string {
 	for _, name := range names {
 		keys[name] = sortKey(name)
 	}
-	slices.SortStableFunc(names, func(a, b string) int { return cmp.Or(cmp.Compare(keys[a], keys[b]), cmp.Compare(a, b)) })
+	slices.SortStableFunc(
+		names,
+		func(a, b string) int { return cmp.Or(cmp.Compare(keys[a], keys[b]), cmp.Compare(a, b)) },
+	)
 	return names
 }
 

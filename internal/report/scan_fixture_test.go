@@ -49,7 +49,12 @@ func (f madeUpFabric) build() result.Scan {
 	}
 	join := func(a, b string) {
 		if !f.silent {
-			ends := result.Cable{Name: a + " - " + b, A: result.CableEnd{Switch: a}, B: result.CableEnd{Switch: b}, Flows: 9}
+			ends := result.Cable{
+				Name:  a + " - " + b,
+				A:     result.CableEnd{Switch: a},
+				B:     result.CableEnd{Switch: b},
+				Flows: 9,
+			}
 			t.Cables = append(t.Cables, ends)
 		}
 	}
@@ -62,9 +67,20 @@ func (f madeUpFabric) build() result.Scan {
 		for i := range f.hosts {
 			number := leaf/f.rails*f.hosts + i + 1
 			scan.Ports = append(scan.Ports, result.ScanPort{
-				Host: fmt.Sprint("node", number), Device: fmt.Sprint("mlx5_", leaf%f.rails), Rail: fmt.Sprint(leaf % f.rails),
-				Address: fmt.Sprintf("10.1.%d.%d", leaf+1, i+2), Switch: name, Flows: 24, OwnFlows: 20,
-				SendGbps: 390 - float64(number%5), ReceiveGbps: 391, LossPercent: new(0.0), RoundTripNs: 4200,
+				Host: fmt.Sprint(
+					"node",
+					number,
+				),
+				Device:      fmt.Sprint("mlx5_", leaf%f.rails),
+				Rail:        fmt.Sprint(leaf % f.rails),
+				Address:     fmt.Sprintf("10.1.%d.%d", leaf+1, i+2),
+				Switch:      name,
+				Flows:       24,
+				OwnFlows:    20,
+				SendGbps:    390 - float64(number%5),
+				ReceiveGbps: 391,
+				LossPercent: new(0.0),
+				RoundTripNs: 4200,
 			})
 		}
 	}
@@ -87,7 +103,10 @@ func (f madeUpFabric) scanned(watcher result.Watcher, unmeasured string, faults 
 	scan := f.build()
 	for i := range scan.Ports {
 		port := &scan.Ports[i]
-		if slices.ContainsFunc(faults, func(f result.Fault) bool { return f.BlamesHost() && f.Host == port.Host && f.Device == port.Device }) {
+		if slices.ContainsFunc(
+			faults,
+			func(f result.Fault) bool { return f.BlamesHost() && f.Host == port.Host && f.Device == port.Device },
+		) {
 			port.SendGbps = 101
 		}
 		if port.Host == unmeasured {
@@ -95,7 +114,9 @@ func (f madeUpFabric) scanned(watcher result.Watcher, unmeasured string, faults 
 			port.SendGbps = 98
 		}
 	}
-	rec.AddFindings(result.Finding{ID: "mtu-differs", Severity: result.Warning, Test: "scan", Message: "the MTUs differ"})
+	rec.AddFindings(
+		result.Finding{ID: "mtu-differs", Severity: result.Warning, Test: "scan", Message: "the MTUs differ"},
+	)
 	rec.StartTest(result.Test{Name: result.ScanTest})
 	rec.AddPoint(result.Point{
 		Test: result.ScanTest, Repeat: 1, SizeBytes: 65536, Traffic: result.Delivered(700_000, 65536, 1),
@@ -148,7 +169,13 @@ func hostileScan() *result.Run {
 	fault.Evidence = []string{hostile}
 	fault.Replay = hostile
 	run := eightHosts.with(fault, portFault(hostile))
-	run.Scan.Ports[0] = result.ScanPort{Host: hostile, Device: hostile, Rail: hostile, Switch: hostile, Verdict: hostile}
+	run.Scan.Ports[0] = result.ScanPort{
+		Host:    hostile,
+		Device:  hostile,
+		Rail:    hostile,
+		Switch:  hostile,
+		Verdict: hostile,
+	}
 	run.Scan.Coverage.Message = hostile
 	t := run.Scan.Topology
 	t.Sources = []string{hostile + "\uffff"}

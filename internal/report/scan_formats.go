@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"stride/internal/result"
 )
@@ -45,6 +46,7 @@ func addScanRows(table *Table, run *result.Run) {
 		cells["test"] = result.ScanTest
 		cells["run"] = run.ID
 		cells["label"] = run.Label
+		cells["date"] = run.Started.UTC().Format(time.RFC3339)
 		row := make([]string, len(table.Columns))
 		for i, column := range table.Columns {
 			row[i] = cells[column.key()]

@@ -147,7 +147,10 @@ func gridRows(byHost map[string][]*result.ScanPort) [][]string {
 	var rows [][]string
 	for _, verdict := range []result.PortVerdict{result.PortAtFault, result.PortNotMeasured} {
 		hosts = slices.DeleteFunc(hosts, func(host string) bool {
-			has := slices.ContainsFunc(byHost[host], func(port *result.ScanPort) bool { return port.Verdict == verdict })
+			has := slices.ContainsFunc(
+				byHost[host],
+				func(port *result.ScanPort) bool { return port.Verdict == verdict },
+			)
 			getsRow := has && len(rows) < mostOwnRows
 			if getsRow {
 				rows = append(rows, []string{host})

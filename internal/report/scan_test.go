@@ -35,8 +35,14 @@ Fault 1: link leaf2 - spine1 (slow)
 	if !strings.HasPrefix(out.String(), lead) {
 		t.Errorf("got:\n%s", &out)
 	}
-	contains(t, out.String(), "Coverage: 7 of 8 ports measured, 8 of 8 cables", "node7/mlx5_0 0 leaf4 fault 101.00 391.00",
-		"warning: the MTUs differ", "8 ranks, 96 flows")
+	contains(
+		t,
+		out.String(),
+		"Coverage: 7 of 8 ports measured, 8 of 8 cables",
+		"node7/mlx5_0 0 leaf4 fault 101.00 391.00",
+		"warning: the MTUs differ",
+		"8 ranks, 96 flows",
+	)
 
 	out.Reset()
 	if err := NewConsole(nil, &out, Style{}).Finish(run, nil); err != nil || !strings.HasPrefix(out.String(), lead) {
@@ -70,8 +76,13 @@ func TestAScanHasACaseForEachPortAndFault(t *testing.T) {
 		}
 	}
 	want := []string{
-		fmt.Sprint("ports: node4/mlx5_0 ", Skipped), fmt.Sprint("ports: node7/mlx5_0 ", Failed),
-		fmt.Sprint("faults: link leaf2 - spine1 (slow) ", Failed), fmt.Sprint("faults: port node7/mlx5_0 (slow) ", Failed),
+		fmt.Sprint("ports: node4/mlx5_0 ", Skipped),
+		fmt.Sprint("ports: node7/mlx5_0 ", Failed),
+		fmt.Sprint(
+			"faults: link leaf2 - spine1 (slow) ",
+			Failed,
+		),
+		fmt.Sprint("faults: port node7/mlx5_0 (slow) ", Failed),
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
@@ -185,7 +196,9 @@ func TestTheLargestFabricMakesASmallPage(t *testing.T) {
 // textsOf reads a document as XML, and refuses one that could run or fetch anything.
 func textsOf(t *testing.T, document string) (texts string) {
 	t.Helper()
-	inert := regexp.MustCompile(`^(svg|title|g|rect|path|line|polyline|polygon|circle|text|test.*|failure|error|skipped|system-out)$`)
+	inert := regexp.MustCompile(
+		`^(svg|title|g|rect|path|line|polyline|polygon|circle|text|test.*|failure|error|skipped|system-out)$`,
+	)
 	decoder := xml.NewDecoder(strings.NewReader(document))
 	for {
 		token, err := decoder.Token()

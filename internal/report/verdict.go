@@ -80,14 +80,16 @@ func summaryTable(run *result.Run, units Units) Table {
 		return Table{}
 	}
 	if hasFabric {
-		table.Notes = append(table.Notes, "A fabric test's rate is that of all its flows together.")
+		table.Notes = append(table.Notes,
+			"A fabric test gives the time of an iteration, its busbw, or else the rate of all its flows together.")
 	}
 	return table.withoutEmptyColumns()
 }
 
 func summaryCells(samples []sample, units Units) []string {
-	value := spreadOf(samples, headlineOf)
-	unit := headlineUnit(samples[0].Point, units)
+	m := measureOf(samples[0].Point, units)
+	value := spreadOf(samples, m.of)
+	unit := m.unit
 	if value.count == 0 {
 		return nil
 	}

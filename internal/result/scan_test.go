@@ -46,7 +46,9 @@ func TestOnlyAPortsOwnFaultCountsAgainstIt(t *testing.T) {
 	for _, fault := range rec.Run.Faults {
 		places = append(places, string(fault.Scope)+" "+fault.Blames.Name)
 	}
-	if got := fmt.Sprint(places); got != "[port a/mlx5_0 host b port c/mlx4_0 pair d/mlx5_0 - a/mlx5_1 switch e host f]" {
+	if got := fmt.Sprint(
+		places,
+	); got != "[port a/mlx5_0 host b port c/mlx4_0 pair d/mlx5_0 - a/mlx5_1 switch e host f]" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -54,7 +56,10 @@ func TestOnlyAPortsOwnFaultCountsAgainstIt(t *testing.T) {
 func TestAHugeTopologyKeepsWhatIsBlamed(t *testing.T) {
 	topology := &Topology{}
 	for i := range MaxCables + 10 {
-		topology.Cables = append(topology.Cables, Cable{Name: fmt.Sprint("c", i), A: CableEnd{Switch: fmt.Sprint("s", i)}})
+		topology.Cables = append(
+			topology.Cables,
+			Cable{Name: fmt.Sprint("c", i), A: CableEnd{Switch: fmt.Sprint("s", i)}},
+		)
 	}
 	rec := &Recorder{Run: New("")}
 	rec.AddFaults(

@@ -23,7 +23,10 @@ func TestSweptValuesAreSpacedAsTheyWereChosen(t *testing.T) {
 }
 
 func TestChangesKeepZeroInTheMiddle(t *testing.T) {
-	noisy := Changes{BandPercent: 2, Rows: []Change{{Percent: -10, Low: -12, High: -8}, {Percent: 1, Low: -50, High: 900}}}
+	noisy := Changes{
+		BandPercent: 2,
+		Rows:        []Change{{Percent: -10, Low: -12, High: -8}, {Percent: 1, Low: -50, High: 900}},
+	}
 	got := fmt.Sprint(noisy.ruler(0, 60).Ticks)
 	if got != "[{0 -30%} {10 -20%} {20 -10%} {30 0%} {40 +10%} {50 +20%} {60 +30%}]" {
 		t.Errorf("got %s", got)

@@ -113,7 +113,11 @@ func (v Comparison) changes() chart.Changes {
 	for _, scan := range v.Scans {
 		for _, fault := range scan.Faults {
 			tone := toneOf(faultVerdicts[fault.Fate], fault.Passes)
-			add(scan.Side, chart.Change{Name: report.FaultTitle(fault.Fault), Text: string(fault.Fate), Tone: tone}, nil)
+			add(
+				scan.Side,
+				chart.Change{Name: report.FaultTitle(fault.Fault), Text: string(fault.Fate), Tone: tone},
+				nil,
+			)
 		}
 		for _, port := range slices.SortedStableFunc(slices.Values(scan.Ports), byGravity) {
 			row := chart.Change{Name: port.Port, Text: string(port.Verdict), Tone: toneOf(port.Verdict, port.Passes)}

@@ -84,7 +84,12 @@ func countFaults(faults []compare.FaultChange) string {
 	for _, fault := range faults {
 		counts[fault.Fate]++
 	}
-	return fmt.Sprintf("%d new, %d gone, %d in both", counts[compare.New], counts[compare.Gone], counts[compare.Remains])
+	return fmt.Sprintf(
+		"%d new, %d gone, %d in both",
+		counts[compare.New],
+		counts[compare.Gone],
+		counts[compare.Remains],
+	)
 }
 
 // scanSummary counts what became of the faults and the ports.
@@ -112,7 +117,10 @@ func ScanObjections(scan compare.ScanChange) string {
 	var faults, ports, objections []string
 	for _, fault := range scan.Faults {
 		if !fault.Passes {
-			faults = append(faults, report.FaultTitle(fault.Fault)+" is "+strings.ReplaceAll(string(fault.Fate), "-", " "))
+			faults = append(
+				faults,
+				report.FaultTitle(fault.Fault)+" is "+strings.ReplaceAll(string(fault.Fate), "-", " "),
+			)
 		}
 	}
 	for _, port := range changedPorts(scan) {
