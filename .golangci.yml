@@ -133,7 +133,8 @@ linters:
           <<: *layer
           files: ["**/internal/{topology,topology/*}/*.go", "!$test"]
           allow: [*result, *textfile, *tree, *rdma, *host, *ttl, *route, *hostlist, *protocol, *cluster,
-                  &flow stride/internal/flow$, &topology stride/internal/topology$]
+                  &flow stride/internal/flow$, &topology stride/internal/topology$, *spec,
+                  stride/internal/topology/]
         locate:
           <<: *layer
           files: ["**/internal/locate/*.go", "!$test"]

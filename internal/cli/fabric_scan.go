@@ -16,6 +16,7 @@ import (
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/textfile"
+	"stride/internal/topology/cabling"
 )
 
 func fabricScanCommand() *cobra.Command {
@@ -32,6 +33,7 @@ Any fault exits 3, as does a port or a rail below half of its ceiling.
 		Example: examples(
 			"stride fabric scan --hosts 'node[1-8]'",
 			"stride fabric scan --hostfile hosts.txt --full --min-bw 90% --failed-hosts bad.txt",
+			"stride fabric scan --hosts 'node[1-8]' --topology /etc/slurm/topology.conf",
 		),
 	}
 	l := addLaunchFlags(cmd)
@@ -49,6 +51,8 @@ Any fault exits 3, as does a port or a rail below half of its ceiling.
 		return nil
 	})
 	failedFile := flags.String("failed-hosts", "", "write the hosts at fault to `FILE`, as a Slurm host list")
+	topologyFiles := flags.StringArray("topology", nil, "read the switches from `FILE`: ibnetdiscover's output, "+
+		"forwarding tables, Slurm's topology.conf or .yaml, or Graphviz cabling; may be repeated")
 	addStrictFlag(cmd, &options.Strict)
 	baselineFile := addBaselineFlag(cmd)
 	putFirst(cmd, "hosts hostfile launch device min-bw strict")
@@ -80,6 +84,10 @@ Any fault exits 3, as does a port or a rail below half of its ceiling.
 		if err := l.resolve(nil); err != nil {
 			return err
 		}
+		options.Topology, err = readTopology(*topologyFiles, l.hosts)
+		if err != nil {
+			return badInput(err)
+		}
 		options.Launch = l.replayFlags()
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
 			return l.with(ctx, rec, config, func(hosts *cluster.Cluster) error {
@@ -94,6 +102,17 @@ Any fault exits 3, as does a port or a rail below half of its ceiling.
 		})
 	}
 	return cmd
+}
+
+func readTopology(paths, hosts []string) (*cabling.Files, error) {
+	if slices.Contains(paths, "") {
+		return nil, errors.New("--topology: give a file's name")
+	}
+	files, err := cabling.Read(paths...)
+	if err != nil {
+		return nil, err
+	}
+	return files, files.CheckHosts(hosts)
 }
 
 func checkScan(s spec.Spec, failedFile string) error {

@@ -14,7 +14,7 @@ import (
 func (s *scanRun) summary(verdict locate.Verdict) result.Scan {
 	coverage := verdict.Coverage
 	scan := result.Scan{
-		Topology: topologyOf(verdict),
+		Topology: s.topologyOf(verdict),
 		Coverage: result.Coverage{
 			Cables: coverage.Cables, CrossedCables: coverage.Measured, Paths: coverage.Flows, Rounds: s.Rounds,
 			Message: coverageText(coverage),
@@ -69,12 +69,12 @@ func coverageText(c locate.Coverage) string {
 }
 
 // topologyOf is nil where no switch is known.
-func topologyOf(verdict locate.Verdict) *result.Topology {
+func (s *scanRun) topologyOf(verdict locate.Verdict) *result.Topology {
 	topo := verdict.Map
 	if topo == nil {
 		return nil
 	}
-	stored := &result.Topology{Sources: []string{"traces"}}
+	stored := &result.Topology{Sources: s.site.SourcesOf(topo)}
 	for i := range topo.Nodes {
 		if node := &topo.Nodes[i]; node.IsSwitch() {
 			stored.Switches = append(stored.Switches, result.Switch{

@@ -21,6 +21,8 @@ import (
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/topology"
+	"stride/internal/topology/cabling"
+	"stride/internal/topology/site"
 	"stride/internal/topology/traced"
 )
 
@@ -53,6 +55,8 @@ type Options struct {
 	Strict bool
 	// Launch holds the flags by which a fault's replay reaches its hosts.
 	Launch []string
+	// Topology holds the user's topology files, and may be nil.
+	Topology *cabling.Files
 }
 
 // Defaults is a scan of a few rounds.
@@ -64,6 +68,7 @@ func Defaults() Options {
 type scanRun struct {
 	*fabric.Prober
 	tracer *traced.Tracer
+	site   *site.Site
 	size   uint64
 	rec    *result.Recorder
 	asked  spec.Spec
@@ -93,14 +98,19 @@ func (s *scanRun) Trace(ctx context.Context, samples []flow.Sample) (*topology.M
 	if err := s.tracer.Trace(ctx, samples, traceBudget); err != nil {
 		return nil, err
 	}
-	return s.tracer.Map(), nil
+	return s.site.Merge(s.tracer.Map()), nil
 }
 
 // Run finds the bad hosts, ports, cables and switches, and returns the hosts that are at fault. Where no host
 // can do as asked, that is the user's mistake, and it returns no verdict.
 func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options Options) (failed []string, err error) {
+	known, err := site.Learn(ctx, c, options.Topology)
+	if err != nil {
+		return nil, err
+	}
 	s := newScanRun(ctx, c, rec, options.Spec)
 	defer s.Close(ctx)
+	s.site = known
 	s.Launch = options.Launch
 	s.inspectHosts()
 	rec.AddFaults(s.faults...) // so that a scan that is killed keeps them
@@ -120,6 +130,7 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 	for _, fault := range verdict.Faults {
 		s.addFault(s.word(fault, verdict.Map))
 	}
+	s.addSwitchFaults(ctx)
 	rec.Run.Faults = nil
 	rec.AddFaults(s.faults...)
 	rec.EndScan(s.summary(verdict))
@@ -127,6 +138,17 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 		s.conclude(verdict, options.Strict)
 	}
 	return s.failedHosts(), err
+}
+
+// addSwitchFaults joins what the switches themselves show with the faults so far.
+func (s *scanRun) addSwitchFaults(ctx context.Context) {
+	replay := func(from, to int) string { return s.Replay(flow.Key{From: from, To: to}) }
+	faults, findings := s.site.Conclude(ctx, s.faults, replay)
+	s.faults = faults
+	for _, finding := range findings {
+		finding.Test = scanTest
+		s.rec.AddFindings(finding)
+	}
 }
 
 func (s *scanRun) delaySlack() time.Duration {

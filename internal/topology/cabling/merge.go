@@ -38,6 +38,7 @@ func (l *Layout) Merge(traced *topology.Map) *topology.Map {
 	// A scheduler's groups may be coarser than the subnets, which are then the better guide.
 	isCoarser := l.placesHosts && n.sharesLeaves()
 	if !showsCables && l.merged.conflict == "" && !isCoarser && !n.lacksPorts {
+		n.copySubnets()
 		l.merged.chosen = &l.Map
 		return &l.Map
 	}
@@ -46,8 +47,16 @@ func (l *Layout) Merge(traced *topology.Map) *topology.Map {
 	return traced
 }
 
-// Candidates lists what the files may call a traced switch or cable that they could not name for certain.
-func (l *Layout) Candidates(name string) []string { return l.merged.candidates[name] }
+// SourcesOf says where a map that Merge gave came from.
+func (l *Layout) SourcesOf(m *topology.Map) []string {
+	if m == &l.Map {
+		return l.Sources
+	}
+	return slices.Concat([]string{"traces"}, l.Sources)
+}
+
+// PossibleNames lists what the files may call a traced switch or cable that they could not name for certain.
+func (l *Layout) PossibleNames(name string) []string { return l.merged.candidates[name] }
 
 // Conflict says where the files disagree with the traces, or is empty.
 func (l *Layout) Conflict() string { return l.merged.conflict }
@@ -111,6 +120,15 @@ func (n *naming) pairLeaves() {
 // sharesLeaves reports whether one of the layout's leaves is several traced ones.
 func (n *naming) sharesLeaves() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(n.claims)), func(claims int) bool { return claims > 1 })
+}
+
+// copySubnets gives the layout's leaves the subnets that they alone have.
+func (n *naming) copySubnets() {
+	for traced, own := range n.own {
+		if n.claims[own[0]] == 1 {
+			n.Nodes[own[0]].Subnet = n.traced.Nodes[traced].Subnet
+		}
+	}
 }
 
 // narrow strikes out candidates until each has a cable to a candidate of each traced neighbour. A scheduler's

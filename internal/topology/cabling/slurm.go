@@ -111,7 +111,7 @@ func slurmSettings(line string, at place) (map[string]string, error) {
 		if settings[key] != "" {
 			return nil, at.Errorf("%s is given twice on this line", match[1])
 		}
-		settings[key] = match[2] + match[3]
+		settings[key] = strings.TrimPrefix(match[2]+match[3], "(null)") // scontrol's word for none
 		line = line[len(match[0]):]
 	}
 	return settings, nil

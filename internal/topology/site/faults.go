@@ -163,7 +163,7 @@ func (s *Site) mayCross(a, b topology.NodeID, cable topology.CableID) bool {
 	for _, route := range []topology.Route{s.Router.Route(a, b, flow.Header{}), s.Router.Route(b, a, flow.Header{})} {
 		links = append(links, route.Links...)
 		for _, gap := range route.Gaps {
-			links = append(links, slices.Concat(s.Graph.Candidates(gap)...)...)
+			links = append(links, slices.Concat(s.Candidates(gap)...)...)
 		}
 	}
 	return crosses(links, cable)
@@ -203,7 +203,7 @@ func (s *Site) replayOver(cable badCable, replay func(from, to int) string) stri
 // withCandidates says what the files may call a traced cable or switch that they could not name for certain.
 func (s *Site) withCandidates(fault result.Fault) result.Fault {
 	const most = 8
-	names := s.Candidates(fault.Completed().Blames.Name)
+	names := s.PossibleNames(fault.Completed().Blames.Name)
 	if len(names) > 0 && len(names) <= most {
 		fault.Evidence = slices.Concat(fault.Evidence, []string{
 			"in " + strings.Join(s.Sources, ", ") + " it is one of " + strings.Join(names, ", ") +
