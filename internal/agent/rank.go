@@ -166,6 +166,7 @@ func (r *rank) describe(choices spec.Spec) protocol.OpenReply {
 		reply.GPU = memory.String()
 	}
 	out, in := r.exchange.Queues()
+	reply.Posting = postingOf(in, out)
 	if out != nil {
 		reply.Out = out.Endpoints()
 	}
