@@ -32,7 +32,12 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		for flow, peer := range m.to {
 			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
 				totals := reply.Flows[flow].FlowTotals
-				stats.Add(m.Rank, a.members[peer].Rank, a.sample(m, a.members[peer], reply.Flows[flow]), totals.Messages)
+				stats.Add(
+					m.Rank,
+					a.members[peer].Rank,
+					a.sample(m, a.members[peer], reply.Flows[flow]),
+					totals.Messages,
+				)
 				sent[m.number] += totals.Bytes
 				received[peer] += totals.Bytes
 			} else {
@@ -185,7 +190,7 @@ func (a *attempt) sample(from, to *member, done protocol.FlowDone) flow.Sample {
 // enterUnfinished enters a flow that failed, or with a nil cause one that was stopped.
 func (a *attempt) enterUnfinished(stats *flow.Stats, from, to *member, cause error) {
 	if cause == nil {
-		stats.Unfinished(from.Rank, to.Rank, nil)
+		stats.Stopped(from.Rank, to.Rank)
 		return
 	}
 	failure := &flow.Error{Cause: flow.Broken, Err: cause}

@@ -113,9 +113,17 @@ func (j *job) receiver() *member { return j.members[1] }
 
 // plan works out a key's job. It sends nothing.
 func (p *Prober) plan(key flow.Key) (*job, error) {
-	shape := pattern.Shape{Name: pattern.Listed, Ranks: 2, Size: p.messageBytes, Flows: []pattern.Flow{{From: 0, To: 1}}}
+	shape := pattern.Shape{
+		Name:  pattern.Listed,
+		Ranks: 2,
+		Size:  p.messageBytes,
+		Flows: []pattern.Flow{{From: 0, To: 1}},
+	}
 	point := plan.Point{Shape: shape, Size: p.messageBytes, MessageBytes: p.messageBytes}
-	j, err := planJob(p.Cluster, plan.Workload{Spec: p.spec, Ranks: []int{key.From, key.To}, Points: []plan.Point{point}})
+	j, err := planJob(
+		p.Cluster,
+		plan.Workload{Spec: p.spec, Ranks: []int{key.From, key.To}, Points: []plan.Point{point}},
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +183,10 @@ func (p *Prober) headerOf(j *job, report rdma.QPReport) flow.Header {
 	receiver := j.receiver()
 	h := j.header(j.sender(), receiver, report)
 	if h.Destination.Port() == 0 {
-		h.Destination = netip.AddrPortFrom(h.Destination.Addr(), p.listeners[listenerKey{receiver.Rank, receiver.end.Address}])
+		h.Destination = netip.AddrPortFrom(
+			h.Destination.Addr(),
+			p.listeners[listenerKey{receiver.Rank, receiver.end.Address}],
+		)
 	}
 	return h
 }

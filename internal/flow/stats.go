@@ -1,6 +1,8 @@
-// Package flow adds up the flows of a fabric point, in memory that grows with the hosts and not with
-// the flows. A flow is the traffic from one rank to another. The coordinators of runs and scans enter
-// each flow as it ends, and take the point's totals, heat map and worst flows from here.
+// Package flow names, samples and adds up flows. A flow is the traffic from one rank to another.
+//
+// probe.go has a flow's identity, and what a Prober measures of it. The coordinators of runs and scans
+// enter each flow in Stats as it ends, and take the point's totals, heat map and worst flows from there,
+// in memory that grows with the hosts and not with the flows.
 package flow
 
 import (
@@ -65,11 +67,6 @@ func NewStats(ranks []*cluster.Rank) *Stats {
 	return s
 }
 
-// Delivered enters a flow that sent all that it should.
-func (s *Stats) Delivered(from, to *cluster.Rank, totals engine.FlowTotals) {
-	s.Add(from, to, Sample{Bytes: totals.Bytes, Elapsed: totals.Active}, totals.Messages)
-}
-
 // Add enters a flow that failed, or that delivered its bytes in so many messages.
 func (s *Stats) Add(from, to *cluster.Rank, sample Sample, messages uint64) {
 	flow := sample.record()
@@ -99,15 +96,10 @@ func (s *Stats) Add(from, to *cluster.Rank, sample Sample, messages uint64) {
 	s.keep(from, to, flow)
 }
 
-// Unfinished enters a flow that failed, or with a nil cause one that was stopped.
-func (s *Stats) Unfinished(from, to *cluster.Rank, cause error) {
+// Stopped enters a flow that was cut short through no fault of its own.
+func (s *Stats) Stopped(from, to *cluster.Rank) {
 	s.Failed++
-	flow := result.Flow{Status: result.Interrupted}
-	if cause != nil {
-		flow = result.Flow{Status: result.Failed, Error: cause.Error()}
-		s.cell(from, to).failed = true
-	}
-	s.keep(from, to, flow)
+	s.keep(from, to, result.Flow{Status: result.Interrupted})
 }
 
 func (s *Stats) cell(from, to *cluster.Rank) *heatCell {

@@ -24,8 +24,8 @@ func ranksOf(hosts int) (ranks []*cluster.Rank) {
 	return ranks
 }
 
-func at(gbps, seconds uint64) engine.FlowTotals {
-	return engine.FlowTotals{Bytes: gbps * seconds * 1e9 / 8, Active: time.Duration(seconds) * time.Second}
+func at(gbps, seconds uint64) Sample {
+	return Sample{Bytes: gbps * seconds * 1e9 / 8, Elapsed: time.Duration(seconds) * time.Second}
 }
 
 func TestJainsIndex(t *testing.T) {
@@ -40,9 +40,9 @@ func TestJainsIndex(t *testing.T) {
 		{[]uint64{1, 1, 1, 9}, 3.0 / 7}, // 12² / (4 x 84)
 	} {
 		stats := NewStats(ranks)
-		stats.Unfinished(ranks[1], ranks[0], errors.New("a flow without a rate is left out"))
+		stats.Add(ranks[1], ranks[0], Sample{Err: &Error{Err: errors.New("a flow without a rate is left out")}}, 0)
 		for _, gbps := range c.rates {
-			stats.Delivered(ranks[0], ranks[1], at(gbps, 2))
+			stats.Add(ranks[0], ranks[1], at(gbps, 2), 0)
 		}
 		if got := stats.Fairness(); math.Abs(got-c.want) > 1e-12 {
 			t.Errorf("%v: got %v, want %v", c.rates, got, c.want)
@@ -53,11 +53,11 @@ func TestJainsIndex(t *testing.T) {
 func TestSumsAndHeat(t *testing.T) {
 	ranks := ranksOf(3)
 	stats := NewStats(ranks)
-	stats.Delivered(ranks[0], ranks[1], at(40, 1))
-	stats.Delivered(ranks[0], ranks[1], at(8, 3))
-	stats.Delivered(ranks[2], ranks[1], at(80, 4))
-	stats.Delivered(ranks[1], ranks[2], at(80, 1))
-	stats.Unfinished(ranks[1], ranks[2], errors.New("broken"))
+	stats.Add(ranks[0], ranks[1], at(40, 1), 0)
+	stats.Add(ranks[0], ranks[1], at(8, 3), 0)
+	stats.Add(ranks[2], ranks[1], at(80, 4), 0)
+	stats.Add(ranks[1], ranks[2], at(80, 1), 0)
+	stats.Add(ranks[1], ranks[2], Sample{Err: &Error{Err: errors.New("broken")}}, 0)
 	counted := cluster.Counts{
 		ranks[0]: {diagnose.Retransmits: 2, diagnose.SequenceErrors: 5, diagnose.PausesReceived: 11},
 	}

@@ -68,7 +68,8 @@ func TestWhatPicksThePath(t *testing.T) {
 			if p.Steering(0, 1) != c.steering || again.NewQP == c.kept || h.Transport != c.transport {
 				t.Errorf("the steering is %v, and the second sample %+v", p.Steering(0, 1), again)
 			}
-			if c.kept && h != first.Header || (h.Source.Port() != 0) != c.hasPort || (h.SourceLID != 0) != (c.steering == flow.ByLID) {
+			if c.kept && h != first.Header || (h.Source.Port() != 0) != c.hasPort ||
+				(h.SourceLID != 0) != (c.steering == flow.ByLID) {
 				t.Errorf("the headers are %+v and %+v", first.Header, h)
 			}
 		})

@@ -14,7 +14,8 @@ func TestRXECountsResendsAtItsPort(t *testing.T) {
 		p := startLocal(t, 2, "device=rxe0 timeout=20s "+options)
 		first := measure(t, p, flow.Stream, flow.Key{From: 0, To: 1})[0]
 		both := measure(t, p, flow.Stream, variants(0, 1, 2)...)
-		if p.Steering(0, 1) != steering || both[0].NewQP || both[0].Header != first.Header || first.Header.Source.Port() == 0 {
+		if p.Steering(0, 1) != steering || both[0].NewQP || both[0].Header != first.Header ||
+			first.Header.Source.Port() == 0 {
 			t.Errorf("%q gave %+v and then %+v", options, first, both[0])
 		}
 		if first.Loss.Packets == 0 || first.Loss.Shared || !both[0].Loss.Shared {

@@ -61,7 +61,10 @@ func bytesTo(t *testing.T, spine string) int {
 	var links []struct {
 		Stats64 struct{ TX struct{ Bytes int } }
 	}
-	if err := json.Unmarshal([]byte(run(t, "ip", "-n", "leaf1", "-j", "-s", "link", "show", spine)), &links); err != nil {
+	if err := json.Unmarshal(
+		[]byte(run(t, "ip", "-n", "leaf1", "-j", "-s", "link", "show", spine)),
+		&links,
+	); err != nil {
 		t.Fatal(err)
 	}
 	return links[0].Stats64.TX.Bytes

@@ -40,7 +40,13 @@ func start(t *testing.T, method string, hosts []string, options string, duration
 		t.Fatal(err)
 	}
 	asked := spectest.Of(t, options)
-	config := cluster.Config{Launcher: launcher, Hosts: hosts, Local: method == launch.Local, Spec: asked, Notice: notice}
+	config := cluster.Config{
+		Launcher: launcher,
+		Hosts:    hosts,
+		Local:    method == launch.Local,
+		Spec:     asked,
+		Notice:   notice,
+	}
 	c, err := cluster.Gather(t.Context(), config)
 	if err != nil {
 		t.Fatal(err)
@@ -71,7 +77,8 @@ func measure(t *testing.T, p *fabric.Prober, kind flow.Kind, keys ...flow.Key) [
 	t.Helper()
 	samples := probe(t, p, kind, keys...)
 	for i, sample := range samples {
-		if sample.Err != nil || sample.Key != keys[i] || sample.IdleRTT <= 0 || (sample.Bytes > 0) != (kind == flow.Stream) {
+		if sample.Err != nil || sample.Key != keys[i] || sample.IdleRTT <= 0 ||
+			(sample.Bytes > 0) != (kind == flow.Stream) {
 			t.Fatalf("%+v gave %+v (%v)", keys[i], sample, sample.Err)
 		}
 	}
