@@ -82,16 +82,17 @@ linters:
             deny:
               - {pkg: stride/, desc: imports run one way; see docs/architecture.md}
               - {pkg: github.com/spf13/cobra, desc: only the command line has commands}
-          files: ["**/internal/{spec,result,latency,textfile,textfile/tree,version}/*.go", "!$test"]
-          allow: [&spec stride/internal/spec$, &result stride/internal/result$, &textfile stride/internal/textfile$]
+          files: ["**/internal/{spec,result,latency,textfile,textfile/tree,version,rdma/transport}/*.go", "!$test"]
+          allow: [&spec stride/internal/spec$, &result stride/internal/result$, &textfile stride/internal/textfile$,
+                  &transport stride/internal/rdma/transport$]
         device-interface:
           <<: *layer
           files: ["**/internal/rdma/*.go", "!$test"]
-          allow: [&latency stride/internal/latency$]
+          allow: [&latency stride/internal/latency$, *transport]
         providers:
           <<: *layer
           files: ["**/internal/{rdma/verbs,rdma/iwarp,rdma/iwarp/wire}/*.go", "!$test"]
-          allow: [*latency, &rdma stride/internal/rdma$, &wire stride/internal/rdma/iwarp/wire$]
+          allow: [*latency, &rdma stride/internal/rdma$, &wire stride/internal/rdma/iwarp/wire$, *transport]
         mechanisms:
           <<: *layer
           files: ["**/internal/{engine,host,control,ttl}/*.go", "!$test"]
@@ -110,7 +111,7 @@ linters:
           <<: *layer
           files: ["**/internal/{tuning,gpu}/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *rdma, &engine stride/internal/engine$, *host, *inventory,
-                  &devices stride/internal/devices$]
+                  &devices stride/internal/devices$, *transport]
         plans:
           <<: *layer
           files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch}/*.go", "!$test"]
@@ -192,7 +193,7 @@ linters:
             - "!**/{spectest,rdmatest,hosttest,clustertest}/*.go"
             - "!**/internal/{spec,result,latency,textfile,version,rdma,engine,host,control,devices,route,diagnose}/*.go"
             - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
-            - "!**/internal/{textfile/tree,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
+            - "!**/internal/{textfile/tree,rdma/transport,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
             - "!**/internal/fabric/{hostlist,pattern,plan,precheck,scan,planrun}/*.go"
             - "!**/internal/{pairing,doctor,tuner}/*.go"
             - "!**/internal/{ttl,topology,topology/*,locate}/*.go"

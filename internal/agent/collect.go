@@ -26,7 +26,7 @@ func (e *end) collect(ctx context.Context, args protocol.CollectRequest) (protoc
 	q := e.test.queues
 	for i, job := range p.jobs {
 		if job.counts {
-			reliable := rdma.Connection(spec.Connection.Of(q.plan.SpecOf(job.worker))).Reliable()
+			reliable := q.plan.SpecOf(job.worker).Transport().Reliable
 			if err := job.awaitArrivals(ctx, args.Sent[i], reliable, args.StallTimeout); err != nil {
 				return protocol.CollectReply{}, err
 			}

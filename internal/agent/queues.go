@@ -139,6 +139,9 @@ func (q *queues) openWorker(w protocol.Worker, config engine.LinkConfig, choices
 		return protocol.WorkerQueue{}, err
 	}
 	q.links = append(q.links, link)
+	if err := rdma.Prepare(link.Queue(), q.paths(w, make([]rdma.Endpoint, w.QPs))); err != nil {
+		return protocol.WorkerQueue{}, err
+	}
 	answer := protocol.WorkerQueue{
 		Offer:    link.Offer(),
 		Inline:   link.Inline(),
@@ -218,11 +221,17 @@ func (e *end) connect(ctx context.Context, args protocol.JoinRequest) (protocol.
 	}, nil
 }
 
+// paths lead from a worker's QPs to the peer's.
+func (q *queues) paths(w protocol.Worker, peer []rdma.Endpoint) []rdma.Path {
+	rail := q.plan.Rails[w.Rail]
+	return route.Paths(q.plan.SpecOf(w), q.side.Of(rail), q.side.Other().Of(rail), peer, w.FirstQP)
+}
+
 func (q *queues) join(ctx context.Context, w protocol.Worker, queue rdma.Queue, peer protocol.WorkerQueue) error {
 	resolved := q.plan.SpecOf(w)
 	own := q.side.Of(q.plan.Rails[w.Rail])
 	other := q.side.Other().Of(q.plan.Rails[w.Rail])
-	paths := route.Paths(resolved, own, other, peer.Endpoints, w.FirstQP)
+	paths := q.paths(w, peer.Endpoints)
 	if spec.Multicast.Of(resolved) {
 		multicaster, canMulticast := queue.(rdma.Multicaster)
 		if !canMulticast {

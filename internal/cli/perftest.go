@@ -18,8 +18,8 @@ func perftestCommand() *cobra.Command {
 		"stride perftest link ~/bin # then scripts run unchanged",
 		"stride perftest ib_write_bw -d mlx5_0 --report_gbits node2 # the same, without links",
 	), perftestLinkCommand())
-	cmd.Long = `Stand in for perftest's programs, with their flags, tables and exit codes. On RC the other end may
-be a stock perftest. Nothing is tuned, diagnosed or saved.
+	cmd.Long = `Stand in for perftest's programs, with their flags, tables and exit codes. On RC, XRC and DC the
+other end may be a stock perftest. Nothing is tuned, diagnosed or saved.
 
 To get those, move to stride's own commands: ib_write_bw is stride write bw, and so on. The short
 flags are the same, but -a is --all; any other flag of perftest's is answered with its own form.`

@@ -199,7 +199,7 @@ func (q *inquiry) moreThreads() []Trial {
 
 func (q *inquiry) largerMessages() []Trial {
 	const largest = 1 << 20
-	if spec.Connection.Of(q.base) == string(rdma.UD) {
+	if q.base.Transport().OnePacket {
 		return nil
 	}
 	size := q.Point.SizeBytes
@@ -213,7 +213,7 @@ func (q *inquiry) largerMessages() []Trial {
 // plainWrites take the receiver's CPU out of the stream. Only on RC can they be counted without it.
 func (q *inquiry) plainWrites() []Trial {
 	receives := spec.Verb.Of(q.base) == spec.Send || spec.Immediate.Of(q.base)
-	if !receives || spec.Connection.Of(q.base) != string(rdma.RC) {
+	if !receives || !q.base.Transport().Acknowledged {
 		return nil
 	}
 	s := q.base.Without(spec.Immediate.Option, spec.SRQ.Option, spec.RxDepth.Option)

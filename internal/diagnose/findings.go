@@ -188,8 +188,8 @@ func (o Observation) tooLittleInFlight(ceiling Ceiling) []result.Finding {
 func inFlightLimit(s spec.Spec) (spec.Typed[int], int) {
 	option := spec.TxDepth
 	verb := spec.Verb.Of(s)
-	// An RC QP has a limit of its own on outstanding Reads and atomics.
-	limitedByReads := (verb == spec.Read || verb == spec.Atomic) && spec.Connection.Of(s) == string(rdma.RC)
+	// Such a QP has a limit of its own on outstanding Reads and atomics.
+	limitedByReads := (verb == spec.Read || verb == spec.Atomic) && s.Transport().Acknowledged
 	switch {
 	case limitedByReads && spec.Reads.Of(s) < spec.TxDepth.Of(s):
 		option = spec.Reads

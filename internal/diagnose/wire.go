@@ -91,7 +91,6 @@ func (m message) packetBytes(mtu int, overhead float64) (out, back float64) {
 	const (
 		reth          = 16
 		aeth          = 4
-		deth          = 8
 		immediate     = 4
 		atomicRequest = 28
 		atomicAnswer  = 12
@@ -100,16 +99,17 @@ func (m message) packetBytes(mtu int, overhead float64) (out, back float64) {
 		return 0, 0
 	}
 	packets := pieces(m.size, float64(mtu))
-	data := m.padded() + packets*overhead
-	switch {
-	case m.verb == spec.Atomic:
-		return overhead + atomicRequest, overhead + atomicAnswer
-	case m.verb == spec.Read:
-		return overhead + reth, data + aeth*min(packets, 2) // the first and the last packet have an AETH
-	case m.verb == spec.Write:
+	requestOverhead := overhead + float64(m.connection.Traits().RequestHeader)
+	switch m.verb {
+	case spec.Atomic:
+		return requestOverhead + atomicRequest, overhead + atomicAnswer
+	case spec.Read:
+		// The first and the last packet of the answer have an AETH.
+		return requestOverhead + reth, m.padded() + packets*overhead + aeth*min(packets, 2)
+	}
+	data := m.padded() + packets*requestOverhead
+	if m.verb == spec.Write {
 		data += reth
-	case m.connection == rdma.UD:
-		data += deth
 	}
 	if m.immediate {
 		data += immediate

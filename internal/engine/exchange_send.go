@@ -103,7 +103,7 @@ func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
 		queue:         queue,
 		inline:        uint64(inline),
 		depth:         spec.TxDepth.Of(x.config.Spec),
-		ordered:       rdma.Connection(spec.Connection.Of(x.config.Spec)).Ordered(),
+		ordered:       x.config.Spec.Transport().Ordered,
 		inlineNotices: queue.Inline() >= rdma.CreditBytes,
 		qps:           make([]outgoingQP, len(flows)),
 		flows:         make([]outgoingFlow, len(x.config.Out)),

@@ -113,6 +113,9 @@ func (b *buffer) open(device rdma.Device, allocate Allocator, bytes uint64, acce
 	if err != nil {
 		return err
 	}
+	if access&rdma.OnDemand != 0 && b.Bytes() == nil {
+		return spec.ODP.Errorf("only host memory can be paged on demand; leave out either this or the GPU")
+	}
 	if memory, chooses := b.Memory.(rdma.SelfRegistering); chooses {
 		b.region, err = memory.RegisterWith(device, access)
 	} else {
@@ -176,6 +179,9 @@ func (l *Link) open(device rdma.Device) error {
 	if spec.RelaxedOrdering.Of(s) {
 		access |= rdma.RelaxedOrdering
 	}
+	if spec.ODP.Of(s) {
+		access |= rdma.OnDemand
+	}
 	if l.iwarp() {
 		controlAccess |= rdma.RemoteRead | rdma.RemoteWrite
 	}
@@ -205,7 +211,7 @@ func (l *Link) open(device rdma.Device) error {
 	}
 	queue, err := device.NewQueue(config)
 	if err != nil {
-		return err
+		return l.explainDepth(err)
 	}
 	l.queue = queue
 
@@ -221,6 +227,23 @@ func (l *Link) open(device rdma.Device) error {
 		l.verifier, err = newVerifier(l)
 	}
 	return err
+}
+
+// explainDepth says of a send queue that is too deep what --tx-depth may be.
+func (l *Link) explainDepth(err error) error {
+	tooDeep, isDepth := errors.AsType[*rdma.DepthError](err)
+	if !isDepth || !l.posts {
+		return err
+	}
+	most := tooDeep.Most
+	if l.closingReads {
+		most--
+	}
+	if l.notified {
+		most /= 2
+	}
+	return spec.TxDepth.Errorf("%d is more than %s allows for %s over %s; use at most %d",
+		l.txDepth, tooDeep.Device, l.op, l.connection, most)
 }
 
 // Queue is for connecting the link.
@@ -288,11 +311,11 @@ func (l *Link) baseLoop(size uint64) rdma.Loop {
 		Inline:        size <= uint64(l.Inline()),
 		Posts:         l.config.Role != Target,
 		Receives:      l.takesData,
-		Lossy:         !l.connection.Reliable(),
-		Unordered:     !l.connection.Ordered(),
+		Lossy:         !l.connection.Traits().Reliable,
+		Unordered:     !l.connection.Traits().Ordered,
 		LocalKey:      l.data.region.LocalKey(),
-		ReceivePrefix: uint32(l.connection.ReceivePrefix()),
-		ReceiveBytes:  uint32(l.largest + l.connection.ReceivePrefix()),
+		ReceivePrefix: uint32(l.connection.Traits().ReceivePrefix),
+		ReceiveBytes:  uint32(l.largest + l.connection.Traits().ReceivePrefix),
 		CreditWorth:   uint32(l.creditWorth),
 		CreditDepth:   uint32(l.creditDepth()),
 		CreditAddr:    l.control.Addr() + creditSource,

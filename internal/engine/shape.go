@@ -70,6 +70,8 @@ type shape struct {
 	qps        int
 	largest    uint64
 	verify     bool
+	// closingReads are iWARP's: see closingRead.
+	closingReads bool
 	// echoed round trips have both ends post and both expose a buffer.
 	latency, echoed bool
 	posts, exposes  bool
@@ -96,6 +98,7 @@ func shapeOf(config LinkConfig) shape {
 	for _, size := range s.Sizes() {
 		sh.largest = max(sh.largest, size)
 	}
+	sh.closingReads = config.Port.Protocol == rdma.IWARP
 	sh.echoed = Echoed(s)
 	sh.posts = config.Role != Target || sh.echoed
 	sh.exposes = config.Role != Initiator || sh.echoed
@@ -104,7 +107,7 @@ func shapeOf(config LinkConfig) shape {
 	sh.takesData = consumes && sh.exposes
 
 	// Without credits a verified Write could land in a slot that is still being checked.
-	needsCredit := sh.connection.Reliable() || sh.verify && sh.writes()
+	needsCredit := sh.connection.Traits().Reliable || sh.verify && sh.writes()
 	// Credits travel against the data, so that direction must be free and the peer must know them.
 	canCredit := !sh.echoed && config.Role != Both && !config.NoCredits
 	if consumes && needsCredit && canCredit {
@@ -125,7 +128,7 @@ func shapeOf(config LinkConfig) shape {
 func (sh shape) writes() bool { return sh.op == rdma.Write || sh.op == rdma.WriteImmediate }
 
 // drains reports that slots are reused only once all are free, since they free in any order.
-func (sh shape) drains() bool { return sh.verify && !sh.connection.Ordered() }
+func (sh shape) drains() bool { return sh.verify && !sh.connection.Traits().Ordered }
 
 func (sh shape) creditDepth() int {
 	if sh.creditWorth == 0 {
@@ -134,7 +137,8 @@ func (sh shape) creditDepth() int {
 	return sh.creditWindow / sh.creditWorth
 }
 
-// depths gives the send and receive queue sizes. One send slot is kept for the closing Read.
+// depths gives the send and receive queue sizes. Providers round them up to a power of two, so one
+// request more than is needed may double a ring.
 func (sh shape) depths() (send, receive int) {
 	send = sh.creditDepth()
 	if sh.posts {
@@ -143,13 +147,16 @@ func (sh shape) depths() (send, receive int) {
 	if sh.posts && sh.notified {
 		send *= 2 // a notice follows each Write
 	}
+	if sh.closingReads {
+		send++
+	}
 	receive = 1
 	if sh.takesData {
 		receive = sh.rxDepth
 	} else if sh.takesCredit {
 		receive = sh.creditDepth()
 	}
-	return send + 1, receive
+	return max(send, 1), receive
 }
 
 func (sh shape) ops(iwarp bool) []rdma.Op {
@@ -160,7 +167,7 @@ func (sh shape) ops(iwarp bool) []rdma.Op {
 	if sh.op != rdma.Send && (sh.notified || sh.creditWorth > 0) {
 		ops = append(ops, rdma.Send)
 	}
-	if sh.creditWorth > 0 && !sh.connection.Reliable() {
+	if sh.creditWorth > 0 && !sh.connection.Traits().Reliable {
 		ops = append(ops, rdma.SendImmediate)
 	}
 	if iwarp && sh.op != rdma.Read {
@@ -192,7 +199,7 @@ func (sh shape) oneSlot() bool { return sh.echoed && sh.writes() }
 // slots lays out a QP's buffer for messages of one size. Verified messages each keep a slot for
 // as long as they may be in flight; small plain ones step through cache lines.
 func (sh shape) slots(size uint64) (count uint32, bytes uint64) {
-	prefix := sh.connection.ReceivePrefix()
+	prefix := sh.connection.Traits().ReceivePrefix
 	switch {
 	case sh.oneSlot():
 		return 1, roundUp(sh.largest, cacheLine)

@@ -3,7 +3,6 @@ package engine
 import (
 	"time"
 
-	"stride/internal/rdma"
 	"stride/internal/spec"
 )
 
@@ -47,7 +46,7 @@ func Burst(resolved spec.Spec, task Task, qps int, overTCP bool) (messages float
 	// TCP takes more from a sender once a third of its buffer, 4 MiB by default, has drained.
 	const tcpBurstBytes = (4 << 20) / 3.0
 	if spec.Measure.Of(resolved) == spec.Latency {
-		if !rdma.Connection(spec.Connection.Of(resolved)).Reliable() {
+		if !resolved.Transport().Reliable {
 			grace = 2 * probeTimeout // a lost probe is loss, and no outage
 		}
 		return 1, grace

@@ -33,9 +33,11 @@ type Device struct {
 	// DirectPath is set where stride can write the NIC's rings itself.
 	DirectPath bool `json:"direct_path,omitempty"`
 	// Limits and Ops are known only where verbs opened the device. Otherwise Problem says why not.
-	Limits  rdma.Limits                   `json:"limits,omitzero"`
-	Ops     map[rdma.Connection][]rdma.Op `json:"ops,omitempty"`
-	Problem string                        `json:"problem,omitempty"`
+	Limits rdma.Limits                   `json:"limits,omitzero"`
+	Ops    map[rdma.Connection][]rdma.Op `json:"ops,omitempty"`
+	// Paging lists what each QP type can do with on-demand memory.
+	Paging  map[rdma.Connection][]rdma.Paging `json:"paging,omitempty"`
+	Problem string                            `json:"problem,omitempty"`
 }
 
 // Place says where a device is attached.
@@ -55,7 +57,7 @@ func (d *Device) Port(number int) *Port {
 func (s System) device(info rdma.Info, buses *pciReader) Device {
 	device := Device{
 		Name: info.Name, Kind: info.Kind, Identity: Identify(info), Firmware: info.Firmware, GUID: info.GUID,
-		Limits: info.Limits, Ops: info.Ops, Problem: info.Problem, DirectPath: info.DirectPath,
+		Limits: info.Limits, Ops: info.Ops, Paging: info.Paging, Problem: info.Problem, DirectPath: info.DirectPath,
 	}
 	var home dir
 	if info.Kind != rdma.Builtin {

@@ -88,7 +88,7 @@ func (s *session) idleRoundTrip(ctx context.Context, size uint64) (time.Duration
 	)
 	resolved := s.tuned.Spec
 	first := s.plan.Workers[0]
-	acknowledged := s.plan.Rails[0].Protocol != rdma.IWARP && rdma.Connection(spec.Connection.Of(resolved)).Reliable()
+	acknowledged := s.plan.Rails[0].Protocol != rdma.IWARP && resolved.Transport().Reliable
 	marksRoundTrip := acknowledged || engine.Op(resolved).Fetches()
 	wantsNoExtraTraffic := spec.WarmUp.Of(resolved) == 0
 	if !marksRoundTrip || wantsNoExtraTraffic || spec.Verify.Of(resolved) || spec.Paths.Of(resolved) > 1 {

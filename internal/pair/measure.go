@@ -247,7 +247,6 @@ func (s *session) pollsMemory(size uint64) bool {
 		return s.echoesWrites()
 	}
 	inHostMemory := s.opened[client].Workers[0].OnHost && s.opened[server].Workers[0].OnHost
-	overRC := spec.Connection.Of(resolved) == string(rdma.RC)
 	needsCompletions := spec.Immediate.Of(s.test.Spec) || spec.Events.Of(resolved) || spec.SRQ.Of(resolved)
-	return s.safeToPoll(size) && inHostMemory && overRC && !needsCompletions
+	return s.safeToPoll(size) && inHostMemory && resolved.Transport().Acknowledged && !needsCompletions
 }

@@ -1,6 +1,7 @@
 package pair
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/gpu"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/tuning"
@@ -36,14 +38,22 @@ func (s *session) record() *result.Test {
 				ours := s.opened[client].Workers[n].Endpoints[qp]
 				theirs := s.opened[server].Workers[n].Endpoints[qp]
 				record.QPs = append(record.QPs, result.QP{
-					ClientQPN: ours.QPN, ClientPSN: ours.PSN,
-					ServerQPN: theirs.QPN, ServerPSN: theirs.PSN,
+					ClientQPN: numberOnTheWire(ours, w.Initiator == client), ClientPSN: ours.PSN,
+					ServerQPN: numberOnTheWire(theirs, w.Initiator == server), ServerPSN: theirs.PSN,
 				})
 			}
 		}
 		test.Rails = append(test.Rails, record)
 	}
 	return test
+}
+
+// numberOnTheWire is the QP that takes part in the measured requests. On XRC and DC an end has two.
+func numberOnTheWire(endpoint rdma.Endpoint, initiates bool) uint32 {
+	if initiates {
+		return endpoint.QPN
+	}
+	return cmp.Or(endpoint.Target, endpoint.QPN)
 }
 
 func (s *session) railEnd(at protocol.Side, rail int) result.RailEnd {

@@ -35,7 +35,7 @@ func (s *session) stalled(order *phaseOrder, job int, count uint64, stood time.D
 		"%s, %s: traffic over %s stood still for %v after %d messages, though the control connection works",
 		s.ends[from], stepAwait.doing, from.Of(s.plan.Rails[w.Rail]), stood.Round(100*time.Millisecond), count)
 	resolved := s.plan.SpecOf(w)
-	givesUp := spec.Connection.Of(resolved) == string(rdma.RC) && spec.QPTimeout.Of(resolved) > 0
+	givesUp := resolved.Transport().Acknowledged && spec.QPTimeout.Of(resolved) > 0
 	return &stall{
 		message: message, job: job, from: from,
 		outlastedRetries: givesUp && stood > 2*engine.RetryTime(resolved),

@@ -110,7 +110,7 @@ func (s *sum) pace(size uint64, seconds float64) *result.Pace {
 // sumOf is what a job delivered, as far as its initiator can tell, on that end's clock.
 func (s *session) sumOf(sender engine.Outcome) sum {
 	total := sum{messages: sender.Completed, started: sender.Started, ended: sender.Ended, samples: sender.Samples}
-	if sender.Samples != nil && !rdma.Connection(spec.Connection.Of(s.plan.Spec)).Reliable() {
+	if sender.Samples != nil && !s.plan.Spec.Transport().Reliable {
 		total.messages = sender.Samples.Count()
 		total.lost = sender.LostProbes
 		total.lossy = true

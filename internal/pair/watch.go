@@ -68,7 +68,7 @@ func (s *session) initiator(order *phaseOrder, job int) protocol.Side {
 // countedOnArrival reports whether only the receiver knows what a worker delivers.
 func (s *session) countedOnArrival(w protocol.Worker) bool {
 	resolved := s.plan.SpecOf(w)
-	return !rdma.Connection(spec.Connection.Of(resolved)).Reliable() && spec.Measure.Of(resolved) == spec.Bandwidth
+	return !resolved.Transport().Reliable && spec.Measure.Of(resolved) == spec.Bandwidth
 }
 
 // delivered is a job's count of messages delivered, and the end that keeps it.

@@ -104,10 +104,10 @@ func (o *options) facts(test *result.Test) []fact {
 	}
 	add(true, " Dual-port       : ", "\t\t", "Dual_port", "OFF")
 	add(true, "Device         : ", "\n", "Device", near.Device)
-	add(true, " Number of qps   : ", "\t\t", "Number_of_qps", spec.QPs.Of(s))
+	add(true, " Number of qps   : ", "\t\t", "Number_of_qps", spec.QPs.Of(s)*halvesOf(s))
 	add(true, "Transport type : ", "\n", "Transport_type", transport)
 	add(true, " Connection type : ", "\t\t", "Connection_type", spec.Connection.Of(s))
-	add(true, "Using SRQ      : ", "\n", "Using_SRQ", onOff(spec.SRQ.Of(s)))
+	add(true, "Using SRQ      : ", "\n", "Using_SRQ", onOff(spec.SRQ.Of(s) || s.Transport().Split))
 	add(true, " PCIe relax order: ", "\n", "PCIe_relax_order", onOff(spec.RelaxedOrdering.Of(s)))
 	add(true, " ibv_wr* API     : ", "\n", "ibv_wr_API", onOff(spec.PostAPI.Of(s) == spec.PostExtended))
 	add(leads || duplex, " TX depth        : ", "\n", "TX_depth", spec.TxDepth.Of(s))

@@ -23,7 +23,7 @@ func needsStride(test spec.Spec, protocol rdma.Protocol) string {
 		return "-R"
 	case protocol == rdma.IWARP:
 		return "iWARP"
-	case spec.Connection.Of(test) != "RC":
+	case !test.Transport().Acknowledged:
 		return "-c " + spec.Connection.Of(test)
 	case spec.Immediate.Of(test):
 		return "immediate data"

@@ -287,7 +287,7 @@ func (t *translator) readModes() {
 	if t.has("bidirectional") {
 		t.test = t.test.Without(spec.Reverse.Option) // there is nothing to reverse
 	}
-	if writeLatency && spec.Connection.Of(t.test) == "RC" {
+	if writeLatency && t.test.Transport().Acknowledged {
 		fallBack(t, spec.Immediate, false)
 	}
 }
@@ -310,7 +310,7 @@ func (t *translator) readQueues() {
 	if spec.Verify.Of(t.test) {
 		return // its depths follow the size
 	}
-	connection := spec.Connection.Of(t.test)
+	traits := t.test.Transport()
 	list := spec.PostList.Of(t.test)
 	depth := spec.TxDepth.Of(t.test)
 	if spec.Count.In(t.test) {
@@ -321,15 +321,15 @@ func (t *translator) readQueues() {
 	switch {
 	case spec.CQMod.In(t.test):
 		moderation = spec.CQMod.Of(t.test)
-	case connection == "SRD":
+	case !traits.Ordered:
 		moderation = 1
 	case list > 1:
 		moderation = list
-	case t.test.Sizes()[0] > moderatedUpTo && connection != "UD" && !spec.Events.Of(t.test):
+	case t.test.Sizes()[0] > moderatedUpTo && !traits.OnePacket && !spec.Events.Of(t.test):
 		moderation = 1
 	}
 	t.test = spec.CQMod.Set(spec.TxDepth.Set(t.test, depth), min(moderation, depth))
-	if connection == "RC" {
+	if traits.Acknowledged {
 		fallBack(t, spec.RxDepth, defaultRxDepth)
 	}
 }

@@ -3,7 +3,6 @@ package perftest
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"stride/internal/devices"
@@ -133,56 +132,6 @@ func (r *stockRun) swapAllKeys() {
 func (r *stockRun) barrier() error {
 	r.x.swapKeys(r.ours[0])
 	return r.x.err
-}
-
-// connect follows each program's own order of exchanges, which nothing announces.
-func (r *stockRun) connect() error {
-	offer := r.link.Offer()
-	for i, endpoint := range offer.Endpoints {
-		r.ours = append(r.ours, keys{
-			lid: r.own.LID, reads: spec.Reads.Of(r.plan.Spec), qpn: endpoint.QPN, psn: endpoint.PSN,
-			key: offer.Windows[i].Key, addr: offer.Windows[i].Addr, gid: r.own.GID.Addr,
-		})
-	}
-	r.theirs = make([]keys, len(r.ours))
-	r.swapAllKeys()
-	if r.latency() && !r.is(spec.Send) {
-		r.swapAllKeys()
-	}
-	if r.x.err != nil {
-		return r.x.err
-	}
-	peer := route.End{LID: r.theirs[0].lid, GID: rdma.GID{Addr: r.theirs[0].gid}}
-	if r.own.GID.Addr.Is4In6() != peer.GID.Addr.Is4In6() {
-		return fmt.Errorf("this end's GID %s and the peer's %s are of different families; choose them with -x",
-			r.own.GID.Addr, peer.GID.Addr)
-	}
-	var theirs engine.Offer
-	for _, k := range r.theirs {
-		theirs.Endpoints = append(theirs.Endpoints, rdma.Endpoint{QPN: k.qpn, PSN: k.psn})
-		theirs.Windows = append(theirs.Windows, engine.Window{Addr: k.addr, Key: k.key})
-	}
-	paths := route.Paths(r.plan.Spec, r.own, peer, theirs.Endpoints, 0)
-	for i := range paths {
-		paths[i].ReadsIssued = min(paths[i].ReadsIssued, max(1, r.theirs[i].reads))
-	}
-	if err := r.link.Queue().Connect(paths); err != nil {
-		return err
-	}
-	if err := r.link.Start(theirs); err != nil {
-		return err
-	}
-	test := r.record(peer)
-	if memory := r.link.Memory(); !r.link.OnHost() {
-		test.Settings = append(test.Settings, gpu.Settings("", r.side(), memory.String(), memory.Len())...)
-	}
-	r.rec.StartTest(test)
-	// Every program then exchanges the keys once more and meets at one barrier, in either order.
-	r.swapAllKeys()
-	if r.latency() && r.is(spec.Write) {
-		return r.x.err // its barrier starts the traffic
-	}
-	return r.barrier()
 }
 
 func (r *stockRun) record(peer route.End) result.Test {

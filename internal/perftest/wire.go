@@ -59,6 +59,7 @@ type keys struct {
 	qpn, psn uint32
 	key      uint32
 	addr     uint64
+	srq      uint32
 	// gid is the zero value in the short form.
 	gid netip.Addr
 }
@@ -68,14 +69,13 @@ const longestKeys = 125
 
 func (k keys) encode() []byte {
 	text := fmt.Appendf(nil, "%04x:%04x:%06x:%06x:%08x:%016x:", k.lid, k.reads, k.qpn, k.psn, k.key, k.addr)
-	const noSharedQueue = "00000000"
 	if !k.gid.IsValid() {
-		return append(text, noSharedQueue+"\x00"...)
+		return fmt.Appendf(text, "%08x\x00", k.srq)
 	}
 	for _, part := range k.gid.As16() {
 		text = fmt.Appendf(text, "%02x:", part)
 	}
-	return append(text, noSharedQueue+":\x00"...)
+	return fmt.Appendf(text, "%08x:\x00", k.srq)
 }
 
 var keysText = regexp.MustCompile(`^[0-9a-f]{4}:[0-9a-f]{4}:[0-9a-f]{6}:[0-9a-f]{6}:[0-9a-f]{8}:[0-9a-f]{16}:` +
@@ -98,6 +98,7 @@ func parseKeys(message []byte) (keys, error) {
 		psn:   uint32(fields[3]),
 		key:   uint32(fields[4]),
 		addr:  fields[5],
+		srq:   uint32(fields[len(fields)-1]),
 	}
 	if parts := fields[6 : len(fields)-1]; len(parts) > 0 {
 		var gid [16]byte

@@ -34,7 +34,7 @@ type Device interface {
 // Access is a set of rights on a region. Local reading is always allowed.
 type Access uint8
 
-// The rights, and the one option, of a region.
+// The rights and the options of a region.
 const (
 	LocalWrite Access = 1 << iota
 	RemoteWrite
@@ -42,6 +42,8 @@ const (
 	RemoteAtomic
 	// RelaxedOrdering is a hint: a device that lacks it registers the memory all the same.
 	RelaxedOrdering
+	// OnDemand leaves the pages unpinned, for the device to fault in. It needs Info.Paging.
+	OnDemand
 )
 
 // Region is registered memory. Requests address it by Memory.Addr plus an offset.
@@ -60,6 +62,7 @@ type QueueConfig struct {
 	// ServiceLevel is for EFA, which takes it when a QP is made. Other devices take the Path's.
 	ServiceLevel int
 	// SendDepth and ReceiveDepth are per QP. With SharedReceive, one queue holds QPs x ReceiveDepth.
+	// XRC and DC always share.
 	SendDepth     int
 	ReceiveDepth  int
 	SharedReceive bool
@@ -80,6 +83,10 @@ type QueueConfig struct {
 type Endpoint struct {
 	QPN uint32 `json:"qpn"`
 	PSN uint32 `json:"psn"`
+	// On XRC and DC, QPN only posts, and the peer's requests go to Target and its SRQ. A stock perftest
+	// may lack either half, whose number is then 0.
+	Target uint32 `json:"target,omitempty"`
+	SRQ    uint32 `json:"srq,omitempty"`
 }
 
 // Path says how one QP reaches its peer.
@@ -230,6 +237,21 @@ type Posting struct {
 // Poster is a Queue of a device that has several ways of posting.
 type Poster interface {
 	Posting() Posting
+}
+
+// Preparer is a Queue whose endpoints may be incomplete until it knows its paths: a DC target has no number
+// before then.
+type Preparer interface {
+	// Prepare comes before Endpoints and Connect. It ignores each path's Remote.
+	Prepare(paths []Path) error
+}
+
+// Prepare prepares a queue, if it is a Preparer.
+func Prepare(queue Queue, paths []Path) error {
+	if preparer, prepares := queue.(Preparer); prepares {
+		return preparer.Prepare(paths)
+	}
+	return nil
 }
 
 // Inspector is a Queue that can ask its device about a QP.

@@ -11,6 +11,20 @@ var ErrUnsupported = errors.New("not supported by this device")
 // ErrPortTaken marks a Path's SourcePort that another socket holds.
 var ErrPortTaken = errors.New("another socket holds that source port")
 
+// DepthError is a send queue that the provider refuses, though it is within the limit that the device
+// reports. A ConnectX, for one, counts 64-byte blocks, and some requests take several.
+type DepthError struct {
+	Device     string
+	Connection Connection
+	// Most is the deepest such queue that the provider makes.
+	Asked, Most int
+}
+
+func (e *DepthError) Error() string {
+	return fmt.Sprintf("%s cannot queue %d of these requests on one %s QP, only %d; lower --tx-depth",
+		e.Device, e.Asked, e.Connection, e.Most)
+}
+
 // Status is an ibv_wc_status. Devices that are not verbs use the nearest one.
 type Status int
 

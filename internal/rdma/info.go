@@ -3,6 +3,8 @@ package rdma
 import (
 	"net/netip"
 	"slices"
+
+	"stride/internal/rdma/transport"
 )
 
 // Kind says what stands behind a device.
@@ -26,30 +28,18 @@ const (
 	EFA        Protocol = "EFA"
 )
 
-// Connection is a QP type.
-type Connection string
+// Connection is a QP type. Its Traits say what it can do.
+type Connection = transport.Type
 
 // The QP types.
 const (
-	RC  Connection = "RC"
-	UC  Connection = "UC"
-	UD  Connection = "UD"
-	SRD Connection = "SRD"
+	RC  = transport.RC
+	UC  = transport.UC
+	UD  = transport.UD
+	SRD = transport.SRD
+	XRC = transport.XRC
+	DC  = transport.DC
 )
-
-// Reliable reports whether every message arrives or fails with an error.
-func (c Connection) Reliable() bool { return c == RC || c == SRD }
-
-// Ordered reports whether messages of one QP arrive and complete in the order posted.
-func (c Connection) Ordered() bool { return c != SRD }
-
-// ReceivePrefix is the number of bytes that the device puts before a received payload.
-func (c Connection) ReceivePrefix() uint64 {
-	if c == UD {
-		return 40 // the global route header
-	}
-	return 0
-}
 
 // Info is what a device reports about itself. It is plain data and crosses the control connection.
 type Info struct {
@@ -66,8 +56,10 @@ type Info struct {
 	DirectPath bool   `json:"direct_path,omitempty"`
 	Limits     Limits `json:"limits"`
 	// Ops lists what each supported QP type can post.
-	Ops   map[Connection][]Op `json:"ops"`
-	Ports []Port              `json:"ports"`
+	Ops map[Connection][]Op `json:"ops"`
+	// Paging lists what each QP type can do with on-demand memory.
+	Paging map[Connection][]Paging `json:"paging,omitempty"`
+	Ports  []Port                  `json:"ports"`
 	// Problem says why a device that the host lists cannot be used. Only Name is then certain.
 	Problem string `json:"problem,omitempty"`
 }
@@ -93,12 +85,17 @@ type Limits struct {
 	SRQDepth       int    `json:"srq_depth"`
 	MulticastGroup int    `json:"multicast_groups"`
 	RegionBytes    uint64 `json:"region_bytes"`
+	// ReceiveDepth is set where a receive queue may be deeper than QueueDepth.
+	ReceiveDepth int `json:"receive_depth,omitempty"`
 	// ReadsIssued and ReadsAccepted bound the reads and atomics in flight on one QP.
 	ReadsIssued   int `json:"reads_issued"`
 	ReadsAccepted int `json:"reads_accepted"`
 	// SignalAll is set where the device refuses unsignalled requests.
 	SignalAll bool `json:"signal_all,omitempty"`
 }
+
+// Receives is the most that one QP can have posted.
+func (l Limits) Receives() int { return max(l.QueueDepth, l.ReceiveDepth) }
 
 // PortActive is the state of a port that carries traffic.
 const PortActive = "ACTIVE"

@@ -3,6 +3,8 @@ package spec
 import (
 	"math"
 	"time"
+
+	"stride/internal/rdma/transport"
 )
 
 // Limits on what a spec may ask for.
@@ -106,7 +108,7 @@ var (
 // Transport.
 var (
 	Connection = declare(Option{Name: "connection", Short: "c", Argument: "TYPE",
-		Help: "RC, UC, UD or SRD (default RC, or SRD where there is no RC)"}, oneOf("RC", "UC", "UD", "SRD"), "RC")
+		Help: "RC, UC, UD, SRD, XRC or DC (default RC, or SRD where there is no RC)"}, oneOf(transport.All()...), "RC")
 	RDMACM = declare(Option{Name: "rdma-cm", Short: "R",
 		Help: "connect through rdma_cm (always on iWARP)"}, onOff, false)
 	IPv6 = declare(Option{Name: "ipv6",
@@ -157,6 +159,8 @@ var (
 		Help: "receive through a shared receive queue"}, onOff, false)
 	HugePages = declare(Option{Name: "huge-pages",
 		Help: "put buffers on huge pages where available (default: for 2 MiB of buffers or more)"}, onOff, false)
+	ODP = declare(Option{Name: "odp",
+		Help: "on-demand paging: leave the buffers unpinned, for the NIC to fault in"}, onOff, false)
 	RelaxedOrdering = declare(Option{Name: "relaxed-ordering",
 		Help: "PCIe relaxed ordering; --relaxed-ordering=off turns it off"}, onOff, false)
 	PostAPI = declare(Option{Name: "post-api", Argument: "API",

@@ -3,6 +3,8 @@ package spec
 import (
 	"slices"
 	"strings"
+
+	"stride/internal/rdma/transport"
 )
 
 // Active reports whether s sets the option to something other than "off".
@@ -29,18 +31,29 @@ var requirements = []requirement{
 	{AtomicOp.Option, Verb.Option, []string{Atomic}},
 	{Immediate.Option, Verb.Option, []string{Send, Write}},
 	{SRQ.Option, Verb.Option, []string{Send, Write}},
-	{Multicast.Option, Connection.Option, []string{"UD"}},
+	{Multicast.Option, Connection.Option, transport.Names(func(t transport.Traits) bool { return t.Multicast })},
 	{Multicast.Option, Measure.Option, []string{Bandwidth}},
 	{Multicast.Option, QPs.Option, []string{"1"}},
 	{Multicast.Option, Threads.Option, []string{"1"}},
-	{Window.Option, Connection.Option, []string{"RC"}},
+	{Window.Option, Connection.Option, transport.Names(func(t transport.Traits) bool { return t.Acknowledged })},
+	{ODP.Option, Connection.Option, transport.Names(func(t transport.Traits) bool { return t.Pageable })},
 }
 
-var verbsOfConnection = map[string][]string{
-	"RC":  {Send, Write, Read, Atomic},
-	"UC":  {Send, Write},
-	"UD":  {Send},
-	"SRD": {Send, Write, Read},
+// Transport is what the spec's QP type can do.
+func (s Spec) Transport() transport.Traits { return transport.Type(Connection.Of(s)).Traits() }
+
+func verbsOf(traits transport.Traits) []string {
+	verbs := []string{Send}
+	if traits.Writes {
+		verbs = append(verbs, Write)
+	}
+	if traits.Reads {
+		verbs = append(verbs, Read)
+	}
+	if traits.Atomics {
+		verbs = append(verbs, Atomic)
+	}
+	return verbs
 }
 
 var conflicts = [][2]*Option{
@@ -74,7 +87,7 @@ func (s Spec) Validate() error {
 			return r.option.Errorf("applies only to %s", r.describe())
 		}
 	}
-	if verbs := verbsOfConnection[Connection.Of(s)]; !slices.Contains(verbs, Verb.Of(s)) {
+	if verbs := verbsOf(s.Transport()); !slices.Contains(verbs, Verb.Of(s)) {
 		return Connection.Errorf("%s carries only %s, not %s", Connection.Of(s), strings.Join(verbs, ", "), Verb.Of(s))
 	}
 	if err := s.validateMeasurement(); err != nil {
@@ -84,7 +97,12 @@ func (s Spec) Validate() error {
 }
 
 func (r requirement) describe() string {
-	switch values := strings.Join(r.values, " and "); {
+	last := len(r.values) - 1
+	values := r.values[last]
+	if last > 0 {
+		values = strings.Join(r.values[:last], ", ") + " and " + values
+	}
+	switch {
 	case r.needs.Positional:
 		return values + " tests"
 	case r.needs.IsSwitch():
@@ -108,6 +126,9 @@ func (s Spec) validateMeasurement() error {
 }
 
 func (s Spec) validateQueues() error {
+	if s.Transport().Split && SRQ.In(s) && !SRQ.Of(s) {
+		return SRQ.Errorf("cannot be off: %s receives in no other way", Connection.Of(s))
+	}
 	if QPs.In(s) && QPs.Of(s) < Threads.Of(s) {
 		return Threads.Errorf("%d threads need at least as many QPs, and --qps is %d", Threads.Of(s), QPs.Of(s))
 	}

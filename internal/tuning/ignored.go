@@ -27,10 +27,10 @@ func (r *resolver) ignored() []*spec.Option {
 	case protocol == rdma.InfiniBand && !spec.RDMACM.Of(r.spec):
 		options = append(options, spec.IPv6.Option)
 	}
-	if r.connection() != rdma.RC {
+	if !r.traits().Acknowledged {
 		options = append(options, acknowledging...)
 	}
-	if !r.connection().Reliable() {
+	if !r.traits().Reliable {
 		options = append(options, spec.RNRRetries.Option)
 	}
 	return options

@@ -58,12 +58,15 @@ func (r *resolver) resolveQueues() {
 		sets = 2
 	}
 	r.bound(spec.QPs, spec.MaxQPs/sets/max(1, r.Rails), "stride's limit of 65536 QPs per host")
+	if r.traits().Split {
+		sets *= 2 // of initiators and of targets
+	}
 	r.boundByEnds(spec.QPs, func(e End) int { return e.Device.Limits.QPs / sets })
 
 	switch {
 	case !op.Fetches():
 		r.resolveInline()
-	case r.connection() != rdma.SRD: // which reports no limit on reads, and needs none
+	case r.traits().Acknowledged: // SRD reports no limit on reads, and needs none
 		suggest(r, spec.Reads, r.profile.Reads, "as many as gain anything")
 		r.boundByEnds(spec.Reads, func(e End) int {
 			return min(e.Device.Limits.ReadsIssued, e.Device.Limits.ReadsAccepted)
@@ -100,7 +103,7 @@ func (r *resolver) resolveRxDepth() {
 		choose(r, spec.RxDepth, r.depthForVerify(), result.FromDefault, "each verified message keeps a buffer")
 	case r.latency():
 		choose(r, spec.RxDepth, latencyDepth, result.FromDefault, "one probe is in flight")
-	case !r.connection().Reliable():
+	case !r.traits().Reliable:
 		depth := max(modestDepth, allDepths/qps)
 		choose(r, spec.RxDepth, depth, result.FromDefault, "a message that finds no receive is lost")
 	default:
@@ -109,8 +112,8 @@ func (r *resolver) resolveRxDepth() {
 	}
 	r.boundByEnds(spec.RxDepth, func(e End) int {
 		limits := e.Device.Limits
-		depth := min(limits.QueueDepth, limits.CQDepth/r.qpsPerQueue()/2)
-		if spec.SRQ.Of(r.spec) {
+		depth := min(limits.Receives(), limits.CQDepth/r.qpsPerQueue()/2)
+		if r.sharesReceives() {
 			depth = min(depth, limits.SRQDepth/r.qpsPerQueue())
 		}
 		return depth
@@ -147,7 +150,7 @@ func (r *resolver) resolvePoint(size uint64) float64 {
 	}
 	end, signalAll := r.having(func(e End) bool { return e.Device.Limits.SignalAll })
 	switch {
-	case signalAll || !r.connection().Ordered():
+	case signalAll || !r.traits().Ordered:
 		choose(r, spec.CQMod, 1, result.FromDefault, end.String()+" completes every request")
 		r.bound(spec.CQMod, 1, end.String())
 	case spec.Window.In(r.spec):
@@ -188,8 +191,11 @@ func (r *resolver) resolveTxDepth(size uint64) {
 		suggest(r, spec.TxDepth, max(least, powerOfTwoBelow(depth)), "enough in flight to ride out a pause")
 	}
 	r.boundByEnds(spec.TxDepth, func(e End) int {
-		// One slot is kept for the closing Read, and a verified Write is two requests.
-		depth := min(e.Device.Limits.QueueDepth, e.Device.Limits.CQDepth/r.qpsPerQueue()/2) - 1
+		depth := min(e.Device.Limits.QueueDepth, e.Device.Limits.CQDepth/r.qpsPerQueue()/2)
+		if speaksIWARP(e) {
+			depth-- // for the closing Read
+		}
+		// A verified Write is two requests.
 		if spec.Verify.Of(r.spec) && engine.Op(r.spec) == rdma.Write {
 			depth /= 2
 		}

@@ -87,7 +87,8 @@ func Resolve(request Request) (*Plan, error) {
 	if link.err != nil {
 		return nil, link.err
 	}
-	findings := slices.Concat(link.untunedFindings(), link.ignoredFindings(), link.labelFindings())
+	findings := slices.Concat(link.untunedFindings(), link.ignoredFindings(), link.labelFindings(),
+		link.pagingFindings())
 	plan := &Plan{Spec: link.spec, Settings: link.settings, Findings: findings, points: map[uint64]point{}}
 	sizes := link.spec.Sizes()
 	deepest := 0

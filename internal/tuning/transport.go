@@ -8,11 +8,14 @@ import (
 
 	"stride/internal/engine"
 	"stride/internal/rdma"
+	"stride/internal/rdma/transport"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
 
 func (r *resolver) connection() rdma.Connection { return rdma.Connection(spec.Connection.Of(r.spec)) }
+
+func (r *resolver) traits() transport.Traits { return r.spec.Transport() }
 
 func (r *resolver) latency() bool { return spec.Measure.Of(r.spec) == spec.Latency }
 
@@ -32,6 +35,7 @@ func (r *resolver) resolveTransport() {
 	choose(r, spec.Connection, string(connection), result.FromDefault, why)
 	r.resolveConnecting()
 	r.resolveOperation()
+	r.checkPaging()
 	if !slices.ContainsFunc(r.Ends, speaksIWARP) {
 		choose(r, spec.MTU, r.Ends[0].Port.MTU, result.FromDefault, "the smaller of the ports' MTUs")
 		r.boundByEnds(spec.MTU, func(e End) int { return e.Port.MTU })
@@ -43,7 +47,7 @@ func (r *resolver) resolveTransport() {
 func (r *resolver) resolveConnecting() {
 	end, iwarp := r.having(speaksIWARP)
 	switch {
-	case r.profile.RDMACM && r.connection() == rdma.RC:
+	case r.profile.RDMACM && r.traits().Managed:
 		suggest(r, spec.RDMACM, true, "the usual way to connect")
 	case iwarp:
 		choose(r, spec.RDMACM, true, result.FromDefault, "iWARP connects in no other way")
@@ -53,7 +57,7 @@ func (r *resolver) resolveConnecting() {
 	switch managed := spec.RDMACM.Of(r.spec); {
 	case iwarp && !managed:
 		r.refuse(spec.RDMACM.Option, "%s speaks iWARP, which connects in no other way", end)
-	case managed && r.connection() != rdma.RC && !iwarp:
+	case managed && !r.traits().Managed && !iwarp:
 		r.refuse(spec.RDMACM.Option, "applies only to RC; %s needs no connection manager", r.connection())
 	case iwarp && r.isFixed(spec.MTU.Option):
 		r.refuse(spec.MTU.Option, "%s speaks iWARP, where TCP sets the packet size; "+
@@ -78,9 +82,9 @@ func (r *resolver) resolveOperation() {
 	why := ""
 	switch {
 	case verb != spec.Send && verb != spec.Write:
-	case !connection.Reliable() && (verb == spec.Write || echoed):
+	case !r.traits().Reliable && (verb == spec.Write || echoed):
 		why = "the receiver must count what arrives on " + string(connection)
-	case spec.Verify.Of(r.spec) && connection != rdma.RC:
+	case spec.Verify.Of(r.spec) && !r.traits().Acknowledged:
 		why = "verified messages carry their number on " + string(connection)
 	case verb == spec.Write && echoed && !spec.Immediate.In(r.Asked):
 		// Each size then polls memory if that is safe, and else uses the immediate data.
@@ -114,10 +118,10 @@ func (r *resolver) checkOperation(echoed bool) {
 			"use immediate data where the device has it, or send lat", end)
 	}
 	end, noSRQ := r.lacking(func(e End) bool { return e.Device.Limits.SRQDepth > 0 })
-	if noSRQ && spec.SRQ.Of(r.spec) {
+	if noSRQ && r.sharesReceives() {
 		r.refuse(spec.SRQ.Option, "%s has no shared receive queues", end)
 	}
-	if spec.SRQ.Of(r.spec) && op == rdma.Write && !spec.Verify.Of(r.spec) {
+	if spec.SRQ.Of(r.spec) && !r.traits().Split && op == rdma.Write && !spec.Verify.Of(r.spec) {
 		r.refuse(spec.SRQ.Option, "a plain Write uses no receive; add --immediate")
 	}
 	end, noMulticast := r.lacking(func(e End) bool { return e.Device.Limits.MulticastGroup > 0 })
@@ -143,8 +147,8 @@ func describeOps(ops map[rdma.Connection][]rdma.Op) string {
 // LargestMessage is the most that one message of a resolved spec can hold on every end, and what
 // sets that.
 func LargestMessage(resolved spec.Spec, ends []End) (size uint64, bound string) {
-	if spec.Connection.Of(resolved) == string(rdma.UD) {
-		return uint64(spec.MTU.Of(resolved)), "a UD message, which is one packet,"
+	if resolved.Transport().OnePacket {
+		return uint64(spec.MTU.Of(resolved)), "a " + spec.Connection.Of(resolved) + " message, which is one packet,"
 	}
 	size = spec.MaxMessageBytes
 	bound = "a message"

@@ -236,7 +236,7 @@ func (t *transcript) test() (result.Test, error) {
 		}
 		used, err := spec.Spec{}.Parse(s.option.Name, value)
 		if err != nil {
-			// Such as XRC, which stride lacks.
+			// Such as raw Ethernet, which stride lacks.
 			record("perftest_"+s.key, value)
 			if s.option == spec.Connection.Option {
 				test.Name += " " + value
@@ -244,8 +244,13 @@ func (t *transcript) test() (result.Test, error) {
 			}
 			continue
 		}
+		bothWays := spec.Measure.Of(asked) == spec.Latency || spec.Bidirectional.Of(asked)
+		if s.option == spec.QPs.Option && asked.Transport().Split && bothWays {
+			used = spec.QPs.Set(used, max(1, spec.QPs.Of(used)/2)) // perftest counts initiators and targets apart
+		}
 		record(s.option.Key(), s.option.Text(used))
-		defining := s.option == spec.QPs.Option || s.option == spec.Connection.Option || s.option == spec.SRQ.Option
+		choseSRQ := s.option == spec.SRQ.Option && !asked.Transport().Split // which always has one
+		defining := s.option == spec.QPs.Option || s.option == spec.Connection.Option || choseSRQ
 		if defining && s.option.Changed(used) {
 			asked = asked.Merge(used)
 		}

@@ -16,6 +16,8 @@ type Pair struct{ A, B *End }
 // Connect connects the ends with no connection manager.
 func (p Pair) Connect() {
 	p.A.t.Helper()
+	must(p.A.t, "preparing A", rdma.Prepare(p.A.Queue, p.A.pathsTo(p.B)))
+	must(p.A.t, "preparing B", rdma.Prepare(p.B.Queue, p.B.pathsTo(p.A)))
 	must(p.A.t, "connecting A", p.A.Queue.Connect(p.A.pathsTo(p.B)))
 	must(p.A.t, "connecting B", p.B.Queue.Connect(p.B.pathsTo(p.A)))
 }

@@ -47,7 +47,7 @@ func RunBetween(t *testing.T, a, b Subject) {
 			t.Run(string(s.connection), s.run)
 		}
 		s.managed = true
-		if s.connection == rdma.RC && b.Addr.IsValid() {
+		if s.connection.Traits().Managed && b.Addr.IsValid() {
 			t.Run("RC-cm", s.run)
 		}
 	}
@@ -63,7 +63,7 @@ type setting struct {
 }
 
 func (s setting) run(t *testing.T) {
-	isRC := s.connection == rdma.RC
+	acknowledged := s.connection.Traits().Acknowledged
 	haveSRQs := s.infos[0].Limits.SRQDepth > 0 && s.infos[1].Limits.SRQDepth > 0
 	for _, c := range []struct {
 		name    string
@@ -77,21 +77,21 @@ func (s setting) run(t *testing.T) {
 		{"read", s.supports(rdma.Read), s.transfers(rdma.Read)},
 		{"atomics", s.supports(rdma.FetchAdd) && s.supports(rdma.CompareSwap), s.testAtomics},
 		{"deep-reads", s.supports(rdma.Read), s.testDeepReads},
-		{"last-byte", isRC, s.testLastByte},
+		{"last-byte", acknowledged, s.testLastByte},
 		{"both-ways", true, s.testBothWays},
 		{"many-qps", true, s.testManyQPs},
-		{"shared-receive", haveSRQs && isRC, s.testSharedReceive},
+		{"shared-receive", haveSRQs && acknowledged, s.testSharedReceive},
 		{"inline", true, s.testInline},
 		{"selective-signalling", !s.infos[0].Limits.SignalAll, s.testSelectiveSignalling},
 		{"wait", true, s.testWait},
 		{"wake", true, s.testWake},
 		{"no-allocation", true, s.testNoAllocation},
 		{"no-leak", true, s.testNoLeak},
-		{"bad-remote-key", isRC, s.testBadRemoteKey},
-		{"bad-remote-range", isRC, s.testBadRemoteRange},
-		{"bad-remote-access", isRC, s.testBadRemoteAccess},
-		{"bad-local-key", isRC, s.testBadLocalKey},
-		{"short-receive", isRC, s.testShortReceive},
+		{"bad-remote-key", acknowledged, s.testBadRemoteKey},
+		{"bad-remote-range", acknowledged, s.testBadRemoteRange},
+		{"bad-remote-access", acknowledged, s.testBadRemoteAccess},
+		{"bad-local-key", acknowledged, s.testBadLocalKey},
+		{"short-receive", acknowledged, s.testShortReceive},
 		{"nonce", s.managed, s.testNonce},
 		{"accepts-in-turn", s.managed, s.testAcceptsInTurn},
 		{"accept-cancelled", s.managed, s.testAcceptCancelled},

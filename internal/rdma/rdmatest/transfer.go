@@ -12,7 +12,7 @@ import (
 // slotBytes separates small messages, with room for a receive prefix.
 const slotBytes = 256
 
-func (s setting) prefix() int { return int(s.connection.ReceivePrefix()) }
+func (s setting) prefix() int { return int(s.connection.Traits().ReceivePrefix) }
 
 // receive is a request for length bytes of payload that will land at offset.
 func (s setting) receive(e *End, qp, offset, length int) rdma.Request {
@@ -24,12 +24,11 @@ func (s setting) receive(e *End, qp, offset, length int) rdma.Request {
 
 func (s setting) sizes(port rdma.Port) []int {
 	largest := int(min(port.MaxSend, BufferBytes))
-	switch s.connection {
-	case rdma.UD:
+	switch traits := s.connection.Traits(); {
+	case traits.OnePacket:
 		largest = min(largest, port.MTU)
-	case rdma.UC: // a long burst may be dropped
+	case !traits.Reliable: // a long burst may be dropped
 		largest = 4 * port.MTU
-	case rdma.RC, rdma.SRD:
 	}
 	sizes := []int{1, 2, 3, 4, 63, 1024, port.MTU, port.MTU + 1, 65535, 65536, 300_001}
 	return slices.DeleteFunc(sizes, func(size int) bool { return size > largest })
@@ -122,7 +121,7 @@ func (s setting) testDeepReads(t *testing.T) {
 	p.A.Post(batch...)
 	p.Await(reads, 0)
 	for i, c := range p.A.Sent {
-		if s.connection.Ordered() && c.ID != uint64(i) {
+		if s.connection.Traits().Ordered && c.ID != uint64(i) {
 			t.Fatalf("completion %d is for request %d", i, c.ID)
 		}
 	}
@@ -202,7 +201,7 @@ func (s setting) spread(t *testing.T, config rdma.QueueConfig) {
 	next := make([]int, config.QPs)
 	for _, c := range p.B.Received {
 		message := int(p.B.Bytes()[c.ID])
-		if seen[message] || int(c.QP) != qpOf(message) || s.connection.Ordered() && message < next[c.QP] {
+		if seen[message] || int(c.QP) != qpOf(message) || s.connection.Traits().Ordered && message < next[c.QP] {
 			t.Fatalf("message %d came twice, out of order or on the wrong QP: %+v", message, p.B.Received)
 		}
 		seen[message] = true

@@ -38,8 +38,13 @@ func (q *queue) Connect(paths []rdma.Path) error {
 		return err
 	}
 	connect := q.connectQP
-	if q.isDatagram() {
+	switch {
+	case q.traits.Datagram:
 		connect = q.connectDatagramQP
+	case q.config.Connection == rdma.XRC:
+		connect = q.connectXRC
+	case q.config.Connection == rdma.DC:
+		connect = q.connectDC
 	}
 	for i, path := range paths {
 		if err := connect(i, path); err != nil {
@@ -49,28 +54,41 @@ func (q *queue) Connect(paths []rdma.Path) error {
 	return nil
 }
 
+// The attributes that a connected QP takes at each step. A reliable one adds those of its roles.
+const (
+	connectedToInit = C.IBV_QP_PKEY_INDEX | C.IBV_QP_PORT | C.IBV_QP_ACCESS_FLAGS
+	connectedToRTR  = C.IBV_QP_AV | C.IBV_QP_PATH_MTU | C.IBV_QP_DEST_QPN | C.IBV_QP_RQ_PSN
+	responderToRTR  = C.IBV_QP_MAX_DEST_RD_ATOMIC | C.IBV_QP_MIN_RNR_TIMER
+	requesterToRTS  = C.IBV_QP_SQ_PSN | C.IBV_QP_MAX_QP_RD_ATOMIC | C.IBV_QP_TIMEOUT | C.IBV_QP_RETRY_CNT |
+		C.IBV_QP_RNR_RETRY
+)
+
 func (q *queue) connectQP(i int, path rdma.Path) error {
-	const (
-		toInit = C.IBV_QP_PKEY_INDEX | C.IBV_QP_PORT | C.IBV_QP_ACCESS_FLAGS
-		toRTR  = C.IBV_QP_AV | C.IBV_QP_PATH_MTU | C.IBV_QP_DEST_QPN | C.IBV_QP_RQ_PSN
-		toRTS  = C.IBV_QP_SQ_PSN
-	)
+	if !q.traits.Acknowledged {
+		attr := q.connectedAttributes(i, path)
+		return q.step(q.qps[i].qp, i, path, &attr, connectedToInit, connectedToRTR, C.IBV_QP_SQ_PSN)
+	}
+	attr := q.reliableAttributes(i, path)
+	return q.step(q.qps[i].qp, i, path, &attr, connectedToInit, connectedToRTR|responderToRTR, requesterToRTS)
+}
+
+func (q *queue) connectedAttributes(i int, path rdma.Path) C.struct_ibv_qp_attr {
 	attr := q.baseAttributes(i)
 	attr.qp_access_flags = C.IBV_ACCESS_REMOTE_WRITE
 	attr.ah_attr = q.addressVector(path)
 	attr.path_mtu = mtuCode(cmp.Or(path.MTU, q.port.MTU))
 	attr.dest_qp_num = C.uint32_t(path.Remote.QPN)
 	attr.rq_psn = C.uint32_t(path.Remote.PSN % psnCount)
-	if q.config.Connection != rdma.RC {
-		return q.ready(i, path, &attr, toInit, toRTR, toRTS)
-	}
+	return attr
+}
+
+func (q *queue) reliableAttributes(i int, path rdma.Path) C.struct_ibv_qp_attr {
+	attr := q.connectedAttributes(i, path)
 	access := q.device.accessFlags(rdma.RemoteWrite | rdma.RemoteRead | rdma.RemoteAtomic)
 	attr.qp_access_flags = access &^ C.IBV_ACCESS_LOCAL_WRITE
 	attr.max_rd_atomic, attr.max_dest_rd_atomic = q.readDepths(path)
 	setRetries(&attr, path)
-	return q.ready(i, path, &attr, toInit,
-		toRTR|C.IBV_QP_MAX_DEST_RD_ATOMIC|C.IBV_QP_MIN_RNR_TIMER,
-		toRTS|C.IBV_QP_MAX_QP_RD_ATOMIC|C.IBV_QP_TIMEOUT|C.IBV_QP_RETRY_CNT|C.IBV_QP_RNR_RETRY)
+	return attr
 }
 
 func (q *queue) baseAttributes(i int) C.struct_ibv_qp_attr {
@@ -97,19 +115,20 @@ func setRetries(attr *C.struct_ibv_qp_attr, path rdma.Path) {
 	attr.min_rnr_timer = rnrTimer
 }
 
-// ready takes QP i through INIT and RTR to RTS, setting the given attributes at each step.
-func (q *queue) ready(i int, path rdma.Path, attr *C.struct_ibv_qp_attr, toInit, toRTR, toRTS C.int) error {
-	for step, mask := range []C.int{toInit, toRTR, toRTS} {
+// step takes qp, which is QP i or its target, up through INIT, RTR and RTS for as long as there are masks.
+// Each says which attributes to set at its step.
+func (q *queue) step(qp *C.struct_ibv_qp, i int, path rdma.Path, attr *C.struct_ibv_qp_attr, masks ...C.int) error {
+	for step, mask := range masks {
 		attr.qp_state = C.enum_ibv_qp_state(C.IBV_QPS_INIT + step)
-		if err := q.modify(i, path, attr, mask|C.IBV_QP_STATE); err != nil {
+		if err := q.modify(qp, i, path, attr, mask|C.IBV_QP_STATE); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (q *queue) modify(i int, path rdma.Path, attr *C.struct_ibv_qp_attr, mask C.int) error {
-	err := status(C.ibv_modify_qp(q.qps[i].qp, attr, mask))
+func (q *queue) modify(qp *C.struct_ibv_qp, i int, path rdma.Path, attr *C.struct_ibv_qp_attr, mask C.int) error {
+	err := status(C.ibv_modify_qp(qp, attr, mask))
 	if err == nil {
 		return nil
 	}
@@ -126,6 +145,10 @@ func (q *queue) modify(i int, path rdma.Path, attr *C.struct_ibv_qp_attr, mask C
 			state += " " + q.describeAddress(&attr.ah_attr)
 			advice = q.addressAdvice(err, &attr.ah_attr, path.MTU)
 		}
+	}
+	if q.config.Connection == rdma.DC && isAny(err, syscall.EOPNOTSUPP) {
+		err = rdma.ErrUnsupported
+		advice = "this NIC or its firmware lacks DC, or atomics on it; use -c RC"
 	}
 	return fmt.Errorf("%s port %d cannot move QP %d to %s: %w; %s",
 		q.device.info.Name, q.port.Number, i, state, err, advice)

@@ -2,19 +2,17 @@ package verbs
 
 /*
 #include "optional.h"
-#include "queue.h"
+#include "split.h"
 */
 import "C"
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"sort"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -23,6 +21,7 @@ import (
 
 var qpTypes = map[rdma.Connection]C.enum_ibv_qp_type{
 	rdma.RC: C.IBV_QPT_RC, rdma.UC: C.IBV_QPT_UC, rdma.UD: C.IBV_QPT_UD, rdma.SRD: C.IBV_QPT_DRIVER,
+	rdma.XRC: C.IBV_QPT_XRC_SEND, rdma.DC: C.IBV_QPT_DRIVER,
 }
 
 var extendedOps = map[rdma.Op]C.uint64_t{
@@ -43,6 +42,8 @@ func (d *device) newQueue(config rdma.QueueConfig) (*queue, error) {
 	// Some providers refuse an empty work queue.
 	config.SendDepth = max(config.SendDepth, 1)
 	config.ReceiveDepth = max(config.ReceiveDepth, 1)
+	traits := config.Connection.Traits()
+	config.SharedReceive = config.SharedReceive || traits.Split
 	if writesOverSRD(config) && !d.inlinesSRDWrites() {
 		config.Inline = 0
 	}
@@ -50,10 +51,11 @@ func (d *device) newQueue(config rdma.QueueConfig) (*queue, error) {
 		return nil, err
 	}
 	q := &queue{device: d, config: config, domain: d.pd, addresses: map[C.struct_ibv_ah_attr]*C.struct_ibv_ah{}}
+	q.traits = traits
 	q.port, _ = d.info.Port(config.Port)
 	q.c = &allocate[C.struct_stride_queue](q, 1)[0]
 	q.onClose(q.destroyAddresses)
-	for _, step := range []func() error{q.createWaker, q.createCQ, q.createSRQ, q.createQPs} {
+	for _, step := range []func() error{q.createWaker, q.createCQ, q.createSRQ, q.createQPs, q.createTargets} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, q.Close())
 		}
@@ -91,9 +93,9 @@ func (d *device) checkConfig(config rdma.QueueConfig) error {
 	case config.SendDepth > limits.QueueDepth:
 		return fmt.Errorf("%s cannot queue %d sends; --tx-depth may be up to %d",
 			name, config.SendDepth, limits.QueueDepth)
-	case !config.SharedReceive && config.ReceiveDepth > limits.QueueDepth:
+	case !config.SharedReceive && config.ReceiveDepth > limits.Receives():
 		return fmt.Errorf("%s cannot queue %d receives; --rx-depth may be up to %d",
-			name, config.ReceiveDepth, limits.QueueDepth)
+			name, config.ReceiveDepth, limits.Receives())
 	case config.SharedReceive && limits.SRQDepth == 0:
 		return fmt.Errorf("a shared receive queue is %w (%s)", rdma.ErrUnsupported, name)
 	case config.SharedReceive && receives > limits.SRQDepth:
@@ -104,18 +106,6 @@ func (d *device) checkConfig(config rdma.QueueConfig) error {
 			"lower --qps, --tx-depth or --rx-depth, or raise --threads", name, completions, limits.CQDepth)
 	}
 	return nil
-}
-
-func (q *queue) createError(what string, err error) error {
-	// No provider's work requests and completions are smaller than this.
-	const entryBytes = 32
-	entries := uint64(q.config.QPs * (q.config.SendDepth + q.config.ReceiveDepth))
-	advice := cmp.Or(memlockAdvice(err, lockedBytes.Load()+2*entries*entryBytes),
-		"try lower --tx-depth, --rx-depth or --qps, and "+askKernel)
-	if isAny(err, syscall.EOPNOTSUPP, syscall.ENOSYS) {
-		return fmt.Errorf("%s is %w (%s)", what, rdma.ErrUnsupported, q.device.info.Name)
-	}
-	return fmt.Errorf("%s cannot create %s: %w; %s", q.device.info.Name, what, cause(err), advice)
 }
 
 func (q *queue) createWaker() error {
@@ -158,16 +148,23 @@ func (q *queue) createSRQ() error {
 	if !q.config.SharedReceive {
 		return nil
 	}
-	var attr C.struct_ibv_srq_init_attr
-	attr.attr.max_wr = C.uint32_t(q.config.QPs * q.config.ReceiveDepth)
-	attr.attr.max_sge = 1
-	srq, err := C.ibv_create_srq(q.device.pd, &attr)
+	create := q.createPlainSRQ
+	if q.config.Connection == rdma.XRC {
+		create = q.createXRCSRQ
+	}
+	receives := q.config.QPs * q.config.ReceiveDepth
+	srq, err := create(C.struct_ibv_srq_attr{max_wr: C.uint32_t(receives), max_sge: 1})
 	if srq == nil {
-		return q.createError("a shared receive queue", err)
+		return q.createError(fmt.Sprintf("a shared queue of %d receives", receives), err)
 	}
 	q.c.srq = srq
 	q.onClose(func() error { return status(C.ibv_destroy_srq(srq)) })
 	return nil
+}
+
+func (q *queue) createPlainSRQ(size C.struct_ibv_srq_attr) (*C.struct_ibv_srq, error) {
+	srq, err := C.ibv_create_srq(q.device.pd, &C.struct_ibv_srq_init_attr{attr: size})
+	return srq, err
 }
 
 // enterThreadDomain lets the provider drop its locks, where it can.
@@ -197,7 +194,7 @@ func (q *queue) createQPs() error {
 		}
 		qp, err := create()
 		if err != nil {
-			return q.createError(fmt.Sprintf("%s QP %d of %d", q.config.Connection, i+1, len(q.qps)), err)
+			return q.createQPError(i, err)
 		}
 		q.onClose(func() error { return status(C.ibv_destroy_qp(qp)) })
 		q.qps[i].qp = qp
@@ -211,27 +208,34 @@ func (q *queue) createQPs() error {
 	q.c.qps = &q.qps[0]
 	q.c.qp_count = C.uint32_t(len(q.qps))
 	// A completion names its QP by number. The table that finds its index is kept under half full.
-	slots := 2 << bits.Len(uint(len(q.qps)))
+	numbers := len(q.qps)
+	if q.traits.Split {
+		numbers *= 2
+	}
+	slots := 2 << bits.Len(uint(numbers))
 	q.c.by_number = &allocate[C.struct_stride_numbered](q, slots)[0]
 	q.c.by_number_mask = C.uint32_t(slots - 1)
-	C.stride_index_qps(q.c)
+	for i, qp := range q.qps {
+		C.stride_index_qp(q.c, qp.qp.qp_num, C.uint32_t(i))
+	}
 	q.c.allowed_ops = 1 << rdma.Receive
 	for _, op := range q.sendOps() {
 		q.c.allowed_ops |= 1 << op
 	}
-	if q.isDatagram() {
+	if q.traits.Datagram || q.traits.Split {
 		q.growDestinations(len(q.qps))
 	}
 	return nil
 }
 
-func (q *queue) isDatagram() bool {
-	return q.config.Connection == rdma.UD || q.config.Connection == rdma.SRD
-}
+// declaresOps reports whether the QPs are made for just the operations that they will post. ibv_wr_* needs
+// that. libmlx5 takes it with ibv_post_send too, and would otherwise size each request for binding a memory
+// window: four times the ring, and a quarter of the greatest depth.
+func (q *queue) declaresOps() bool { return q.extended || q.narrow }
 
-// sendOps is what may be posted. ibv_wr_* has only the operations that were asked for.
+// sendOps is what may be posted.
 func (q *queue) sendOps() []rdma.Op {
-	if q.extended && len(q.config.Ops) > 0 {
+	if q.declaresOps() && len(q.config.Ops) > 0 {
 		return q.config.Ops
 	}
 	return q.device.info.Ops[q.config.Connection]
@@ -251,7 +255,8 @@ func (q *queue) createFirstQP() (*C.struct_ibv_qp, error) {
 
 // createQPInBestWay gives up the extended API, and then the thread domain, until the device makes a QP.
 func (q *queue) createQPInBestWay() (qp *C.struct_ibv_qp, err error) {
-	needsExtended := q.config.Connection == rdma.SRD // EFA's ibv_post_send has no Read or Write
+	needsExtended := q.traits.ExtendedPost
+	q.narrow = q.device.info.VendorID == vendorNVIDIA && bool(C.stride_is_mlx5(q.device.context))
 	for _, domain := range slices.Compact([]*C.struct_ibv_pd{q.domain, q.device.pd}) {
 		for _, extended := range slices.Compact([]bool{q.config.ExtendedPost || needsExtended, needsExtended}) {
 			q.domain = domain
@@ -285,7 +290,6 @@ func (q *queue) createQP() (*C.struct_ibv_qp, error) {
 	attr := C.struct_ibv_qp_init_attr_ex{
 		send_cq:   q.c.cq,
 		recv_cq:   q.c.cq,
-		srq:       q.c.srq,
 		qp_type:   qpTypes[q.config.Connection],
 		comp_mask: C.IBV_QP_INIT_ATTR_PD,
 		pd:        q.domain,
@@ -299,20 +303,33 @@ func (q *queue) createQP() (*C.struct_ibv_qp, error) {
 		attr.cap.max_recv_wr = C.uint32_t(q.config.ReceiveDepth)
 		attr.cap.max_recv_sge = 1
 	}
-	if q.extended {
+	if !q.traits.Split { // an initiator receives nothing
+		attr.srq = q.c.srq
+	}
+	if q.declaresOps() {
 		attr.comp_mask |= C.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS
 		for _, op := range q.sendOps() {
 			attr.send_ops_flags |= extendedOps[op]
 		}
 	}
-	efa := C.struct_stride_efa_qp{sl: C.uint8_t(q.config.ServiceLevel)}
-	if writesOverSRD(q.config) && q.inline > 0 {
-		efa.flags = C.STRIDE_EFA_QP_INLINE_WRITE
-	}
-	qp, err := C.stride_create_qp(&attr, efa, C.bool(q.config.NoScatter))
+	qp, err := q.createQPWith(&attr)
 	if qp == nil {
 		return nil, cause(err)
 	}
 	q.inline = min(q.inline, int(attr.cap.max_inline_data)) // some providers grant less without failing
 	return qp, nil
+}
+
+// createQPWith calls the library that makes QPs of the queue's type.
+func (q *queue) createQPWith(attr *C.struct_ibv_qp_init_attr_ex) (qp *C.struct_ibv_qp, err error) {
+	if q.config.Connection == rdma.DC {
+		qp, err = C.stride_create_dc_initiator(attr)
+		return qp, err
+	}
+	efa := C.struct_stride_efa_qp{sl: C.uint8_t(q.config.ServiceLevel)}
+	if writesOverSRD(q.config) && q.inline > 0 {
+		efa.flags = C.STRIDE_EFA_QP_INLINE_WRITE
+	}
+	qp, err = C.stride_create_qp(attr, efa, C.bool(q.config.NoScatter))
+	return qp, err
 }

@@ -32,11 +32,11 @@ func (q *queue) readyDatagramQP(i int, path rdma.Path, qkey uint32) error {
 		attr.rnr_retry = C.uint8_t(path.RNRRetries)
 		toRTS |= C.IBV_QP_RNR_RETRY
 	}
-	return q.ready(i, path, &attr, C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT|C.IBV_QP_QKEY, 0, toRTS)
+	return q.step(q.qps[i].qp, i, path, &attr, C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT|C.IBV_QP_QKEY, 0, toRTS)
 }
 
 func (q *queue) AddDestination(path rdma.Path) (uint32, error) {
-	if !q.isDatagram() {
+	if !q.traits.Datagram {
 		return 0, fmt.Errorf("a destination for each request on %s is %w", q.config.Connection, rdma.ErrUnsupported)
 	}
 	index := len(q.destinations)
@@ -53,20 +53,29 @@ func (q *queue) growDestinations(count int) {
 	q.c.destination_count = C.uint32_t(count)
 }
 
-// setDestination shares address handles, of which EFA has few.
 func (q *queue) setDestination(index int, address C.struct_ibv_ah_attr, qpn, qkey uint32) error {
-	handle := q.addresses[address]
-	if handle == nil {
-		var err error
-		handle, err = C.ibv_create_ah(q.device.pd, &address)
-		if handle == nil {
-			return fmt.Errorf("%s port %d cannot make an address %s: %w; %s", q.device.info.Name, q.port.Number,
-				q.describeAddress(&address), cause(err), q.addressAdvice(err, &address, 0))
-		}
-		q.addresses[address] = handle
+	handle, err := q.addressHandle(address)
+	if err != nil {
+		return err
 	}
-	q.destinations[index] = C.struct_stride_destination{ah: handle, qpn: C.uint32_t(qpn), qkey: C.uint32_t(qkey)}
+	q.destinations[index] = C.struct_stride_destination{
+		kind: C.STRIDE_TO_DATAGRAM_QP, ah: handle, qpn: C.uint32_t(qpn), qkey: C.uint32_t(qkey),
+	}
 	return nil
+}
+
+// addressHandle shares handles, of which EFA has few.
+func (q *queue) addressHandle(address C.struct_ibv_ah_attr) (*C.struct_ibv_ah, error) {
+	if known := q.addresses[address]; known != nil {
+		return known, nil
+	}
+	handle, err := C.ibv_create_ah(q.device.pd, &address)
+	if handle == nil {
+		return nil, fmt.Errorf("%s port %d cannot make an address %s: %w; %s", q.device.info.Name, q.port.Number,
+			q.describeAddress(&address), cause(err), q.addressAdvice(err, &address, 0))
+	}
+	q.addresses[address] = handle
+	return handle, nil
 }
 
 // destroyAddresses runs after the QPs are gone, since a request in flight still uses its handle.

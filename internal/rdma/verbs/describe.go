@@ -1,6 +1,9 @@
 package verbs
 
-// #include "optional.h"
+/*
+#include "optional.h"
+#include "split.h"
+*/
 import "C"
 
 import (
@@ -50,11 +53,13 @@ func (d *device) describe(links linkFinder) error {
 		srd := C.stride_query_efa(d.context, &d.efa) == 0
 		d.info.Ops = efaOps(srd, d.efa.caps&C.STRIDE_EFA_WRITE != 0, d.efa.caps&C.STRIDE_EFA_READ != 0)
 		d.info.Limits.SignalAll = true
+		d.info.Limits.ReceiveDepth = int(d.efa.max_rq_wr)
 	case d.iWARP():
 		d.info.Ops = iWARPOps(d.info.VendorID, atomics)
 	default:
-		d.info.Ops = infiniBandOps(d.info.VendorID, atomics)
+		d.info.Ops = infiniBandOps(d.info.VendorID, atomics, d.splitTransports(&attr)...)
 	}
+	d.info.Paging = d.describePaging()
 
 	gidSlots := make([]int, attr.phys_port_cnt)
 	d.info.Ports = make([]rdma.Port, attr.phys_port_cnt)
@@ -68,6 +73,21 @@ func (d *device) describe(links linkFinder) error {
 	}
 	d.describeGIDs(gidSlots, links)
 	return nil
+}
+
+// splitTransports lists which of XRC and DC the device has. Nothing reports DC, so every mlx5 device is taken
+// to have it, and one that does not says so when a queue is made.
+func (d *device) splitTransports(attr *C.struct_ibv_device_attr) (found []rdma.Connection) {
+	if attr.max_srq == 0 {
+		return nil
+	}
+	if attr.device_cap_flags&C.IBV_DEVICE_XRC != 0 {
+		found = append(found, rdma.XRC)
+	}
+	if d.info.VendorID == vendorNVIDIA && C.stride_has_dc(d.context) {
+		found = append(found, rdma.DC)
+	}
+	return found
 }
 
 func (d *device) dataDirect() string {

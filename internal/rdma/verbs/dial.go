@@ -21,7 +21,7 @@ import (
 const resolveMilliseconds = 4000
 
 func (q *queue) useManager(paths []rdma.Path) (err error) {
-	if q.config.Connection != rdma.RC {
+	if !q.traits.Managed {
 		return fmt.Errorf("rdma_cm with %s is %w (%s); leave out -R",
 			q.config.Connection, rdma.ErrUnsupported, q.device.info.Name)
 	}
@@ -233,7 +233,7 @@ func (q *queue) follow(
 		if mask&C.IBV_QP_SQ_PSN != 0 {
 			q.endpoints[i].PSN = uint32(attr.sq_psn) % psnCount
 		}
-		if err := q.modify(i, path, &attr, mask); err != nil {
+		if err := q.modify(q.qps[i].qp, i, path, &attr, mask); err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,7 @@ const (
 	vendorSIW       = 0x626d74
 )
 
-// Verbs has no query for QP types. A family that is not here is taken to have them all, and says
+// Verbs has no query for RC, UC and UD. A family that is not here is taken to have them all, and says
 // otherwise when a queue is made.
 var missingConnections = map[uint32][]rdma.Connection{
 	vendorBroadcom:  {rdma.UC},
@@ -48,12 +48,18 @@ func opsIf(offered bool, ops []rdma.Op) []rdma.Op {
 	return nil
 }
 
-// infiniBandOps is for InfiniBand and RoCE.
-func infiniBandOps(vendor uint32, atomics bool) map[rdma.Connection][]rdma.Op {
-	ops := map[rdma.Connection][]rdma.Op{
-		rdma.RC: slices.Concat(sendOps, writeOps, readOps, opsIf(atomics, atomicOps)),
-		rdma.UC: slices.Concat(sendOps, writeOps),
-		rdma.UD: slices.Clone(sendOps),
+// opsOf is what a QP type can post on a device that has all of its verbs, but perhaps for atomics.
+func opsOf(connection rdma.Connection, atomics bool) []rdma.Op {
+	traits := connection.Traits()
+	return slices.Concat(sendOps, opsIf(traits.Writes, writeOps), opsIf(traits.Reads, readOps),
+		opsIf(traits.Atomics && atomics, atomicOps))
+}
+
+// infiniBandOps is for InfiniBand and RoCE. extras are the QP types that only some devices have.
+func infiniBandOps(vendor uint32, atomics bool, extras ...rdma.Connection) map[rdma.Connection][]rdma.Op {
+	ops := map[rdma.Connection][]rdma.Op{}
+	for _, connection := range append(extras, rdma.RC, rdma.UC, rdma.UD) {
+		ops[connection] = opsOf(connection, atomics)
 	}
 	for _, connection := range missingConnections[vendor] {
 		delete(ops, connection)
@@ -65,7 +71,7 @@ func infiniBandOps(vendor uint32, atomics bool) map[rdma.Connection][]rdma.Op {
 // firmware. Only erdma always has them.
 func iWARPOps(vendor uint32, atomics bool) map[rdma.Connection][]rdma.Op {
 	if vendor == vendorAlibaba {
-		return map[rdma.Connection][]rdma.Op{rdma.RC: infiniBandOps(vendor, atomics)[rdma.RC]}
+		return map[rdma.Connection][]rdma.Op{rdma.RC: opsOf(rdma.RC, atomics)}
 	}
 	return map[rdma.Connection][]rdma.Op{rdma.RC: {rdma.Send, rdma.Write, rdma.Read}}
 }

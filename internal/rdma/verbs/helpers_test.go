@@ -84,7 +84,7 @@ func addressed(path rdma.Path, port rdma.Port, endpoint rdma.Endpoint) rdma.Path
 const datagramBytes = 16
 
 func postDatagramReceive(e *rdmatest.End) {
-	e.Post(e.Request(rdma.Receive, e.Buffer, 0, datagramBytes+int(rdma.UD.ReceivePrefix())))
+	e.Post(e.Request(rdma.Receive, e.Buffer, 0, datagramBytes+int(rdma.UD.Traits().ReceivePrefix)))
 }
 
 // checkMulticast has one Send reach two members.

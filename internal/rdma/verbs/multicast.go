@@ -29,7 +29,7 @@ type membership struct {
 
 func (q *queue) Join(ctx context.Context, group netip.Addr, receive bool, paths []rdma.Path) error {
 	name := q.device.info.Name
-	if q.config.Connection != rdma.UD || q.device.info.Limits.MulticastGroup == 0 {
+	if !q.traits.Multicast || q.device.info.Limits.MulticastGroup == 0 {
 		return fmt.Errorf("multicast on %s is %w (%s)", q.config.Connection, rdma.ErrUnsupported, name)
 	}
 	if err := q.checkPaths(paths); err != nil {

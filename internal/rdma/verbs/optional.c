@@ -98,19 +98,19 @@ static struct ibv_qp *create_srd_qp(struct ibv_qp_init_attr_ex *attr, struct str
 	return create ? create(attr->pd->context, attr, &efa, sizeof efa) : NULL;
 }
 
-static bool is_mlx5(struct ibv_context *context)
+bool stride_is_mlx5(struct ibv_context *context)
 {
 	bool (*supported)(struct ibv_device *) = stride_symbol("libmlx5.so.1", "mlx5dv_is_supported");
 	return supported && supported(context->device);
 }
 
-static struct ibv_qp *create_mlx5_qp_without_scatter(struct ibv_qp_init_attr_ex *attr)
+struct ibv_qp *stride_create_mlx5_qp(struct ibv_qp_init_attr_ex *attr, struct stride_mlx5_qp mlx5, bool no_scatter)
 {
-	enum { HAS_CREATE_FLAGS = 1 << 0, DISABLE_SCATTER_TO_CQE = 1 << 3 };
-	struct {
-		uint64_t comp_mask;
-		uint32_t create_flags, unused[15];
-	} mlx5 = {HAS_CREATE_FLAGS, DISABLE_SCATTER_TO_CQE, {0}}; // struct mlx5dv_qp_init_attr
+	enum { DISABLE_SCATTER_TO_CQE = 1 << 3 };
+	if (no_scatter) {
+		mlx5.comp_mask |= STRIDE_MLX5_HAS_CREATE_FLAGS;
+		mlx5.create_flags |= DISABLE_SCATTER_TO_CQE;
+	}
 	struct ibv_qp *(*create)(struct ibv_context *, struct ibv_qp_init_attr_ex *, void *) =
 		stride_symbol(NULL, "mlx5dv_create_qp");
 	return create ? create(attr->pd->context, attr, &mlx5) : NULL;
@@ -120,8 +120,8 @@ struct ibv_qp *stride_create_qp(struct ibv_qp_init_attr_ex *attr, struct stride_
 {
 	if (attr->qp_type == IBV_QPT_DRIVER)
 		return create_srd_qp(attr, efa);
-	if (no_scatter && is_mlx5(attr->pd->context))
-		return create_mlx5_qp_without_scatter(attr);
+	if (no_scatter && stride_is_mlx5(attr->pd->context))
+		return stride_create_mlx5_qp(attr, (struct stride_mlx5_qp){0}, true);
 	errno = 0;
 	return ibv_create_qp_ex(attr->pd->context, attr);
 }

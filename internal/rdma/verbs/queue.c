@@ -6,14 +6,12 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-void stride_index_qps(struct stride_queue *queue)
+void stride_index_qp(struct stride_queue *queue, uint32_t number, uint32_t index)
 {
-	for (uint32_t i = 0; i < queue->qp_count; i++) {
-		uint32_t number = queue->qps[i].qp->qp_num, slot = stride_qp_slot(number);
-		while (queue->by_number[slot & queue->by_number_mask].ordinal)
-			slot++;
-		queue->by_number[slot & queue->by_number_mask] = (struct stride_numbered){number, i + 1};
-	}
+	uint32_t slot = stride_qp_slot(number);
+	while (queue->by_number[slot & queue->by_number_mask].ordinal)
+		slot++;
+	queue->by_number[slot & queue->by_number_mask] = (struct stride_numbered){number, index + 1};
 }
 
 void stride_build_send(const struct stride_queue *queue, struct stride_send *send, const struct stride_request *request)
@@ -126,7 +124,7 @@ int stride_check(const struct stride_queue *queue, const struct stride_request *
 	if (!queue->destinations)
 		return 0;
 	uint32_t to = request->destination ? request->destination : request->qp;
-	return to < queue->destination_count && queue->destinations[to].ah ? 0 : EDESTADDRREQ;
+	return to < queue->destination_count && queue->destinations[to].kind ? 0 : EDESTADDRREQ;
 }
 
 static int post_sends(struct stride_queue *queue, const struct stride_request *batch, int count)

@@ -22,6 +22,7 @@ import (
 	"unsafe"
 
 	"stride/internal/rdma"
+	"stride/internal/rdma/transport"
 )
 
 // Batches cross to C as they are, so these fail to compile if the sizes part.
@@ -35,7 +36,11 @@ type queue struct {
 	qps    []C.struct_stride_qp
 	device *device
 	config rdma.QueueConfig
+	traits transport.Traits
 	port   rdma.Port
+	// targets and xrcDomain are for XRC and DC: see split.go.
+	targets   []*C.struct_ibv_qp
+	xrcDomain *C.struct_ibv_xrcd
 
 	endpoints []rdma.Endpoint
 	inline    int
@@ -43,6 +48,7 @@ type queue struct {
 	// domain holds the QPs: the device's own, or a parent domain around a thread domain.
 	domain   *C.struct_ibv_pd
 	extended bool
+	narrow   bool // see declaresOps
 	// directFailure says why a queue that was to take the direct path does not.
 	directFailure string
 
@@ -82,6 +88,8 @@ func (q *queue) postError() error {
 		advice = "see stride probe --detail for what it has"
 	case errors.Is(err, syscall.ENOMEM):
 		advice = "its queue is full, or the payload is too long to go inline"
+	case errors.Is(err, syscall.EINVAL): // most providers post without the kernel, whose log then has nothing
+		advice = "its provider finds the request malformed; try --no-tune, or a smaller --inline"
 	case errors.Is(err, syscall.EDESTADDRREQ):
 		advice = "the QP has no peer"
 	}
@@ -145,7 +153,7 @@ func (q *queue) Endpoints() []rdma.Endpoint { return slices.Clone(q.endpoints) }
 
 func (q *queue) Inline() int { return q.inline }
 
-func (q *queue) WritesInOrder() bool { return bool(C.stride_writes_in_order(q.qps[0].qp)) }
+func (q *queue) WritesInOrder() bool { return bool(C.stride_writes_in_order(q.responder(0))) }
 
 func (q *queue) onClose(release func() error) { q.undo = append(q.undo, release) }
 

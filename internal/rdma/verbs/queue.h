@@ -47,9 +47,23 @@ enum {
 	STRIDE_REAP = 64,   // completions taken in one call
 };
 
+// The DC key is perftest's, so that either can be the other's peer.
+#define STRIDE_DC_KEY 0xffeeddccu
+
+// The head of struct mlx5dv_qp_ex.
+struct stride_dc_qp {
+	uint64_t comp_mask;
+	void (*set_address)(struct stride_dc_qp *qp, struct ibv_ah *ah, uint32_t target, uint64_t key);
+};
+
+enum stride_destination_kind { STRIDE_TO_NOWHERE, STRIDE_TO_DATAGRAM_QP, STRIDE_TO_XRC_SRQ, STRIDE_TO_DC_TARGET };
+
 struct stride_destination {
+	enum stride_destination_kind kind;
+	uint32_t qpn; // the number of the QP, the SRQ or the target
+	uint32_t qkey;
 	struct ibv_ah *ah;
-	uint32_t qpn, qkey;
+	struct stride_dc_qp *dc; // the initiator that posts to this target
 };
 
 // An SRD Read or Write needs both wr.rdma and wr.ud, which overlap, so the destination is apart.
@@ -83,7 +97,7 @@ struct stride_queue {
 	uint32_t qp_count;
 	uint32_t allowed_ops; // a bit for each operation
 
-	// On UD and SRD: each QP's own peer, then those added. Otherwise there are none.
+	// Each QP's own peer, then on UD and SRD those added. RC and UC have none.
 	struct stride_destination *destinations;
 	uint32_t destination_count;
 
@@ -105,7 +119,8 @@ struct stride_queue {
 	struct stride_receive receives[STRIDE_CHAIN];
 };
 
-void stride_index_qps(struct stride_queue *queue);
+// stride_index_qp has completions with this QP number count for the QP at index.
+void stride_index_qp(struct stride_queue *queue, uint32_t number, uint32_t index);
 
 static inline uint32_t stride_qp_slot(uint32_t number)
 {
@@ -129,7 +144,9 @@ int stride_check(const struct stride_queue *queue, const struct stride_request *
 static inline void stride_address_send(struct stride_send *send, const struct stride_destination *to)
 {
 	send->to = to;
-	if (send->wr.opcode == IBV_WR_SEND || send->wr.opcode == IBV_WR_SEND_WITH_IMM) {
+	if (to->kind == STRIDE_TO_XRC_SRQ) {
+		send->wr.qp_type.xrc.remote_srqn = to->qpn;
+	} else if (send->wr.opcode == IBV_WR_SEND || send->wr.opcode == IBV_WR_SEND_WITH_IMM) {
 		send->wr.wr.ud.ah = to->ah;
 		send->wr.wr.ud.remote_qpn = to->qpn;
 		send->wr.wr.ud.remote_qkey = to->qkey;
@@ -139,7 +156,12 @@ static inline void stride_address_send(struct stride_send *send, const struct st
 // stride_address_wr comes between a request's operation and its data.
 static inline void stride_address_wr(struct ibv_qp_ex *qp, const struct stride_destination *to)
 {
-	ibv_wr_set_ud_addr(qp, to->ah, to->qpn, to->qkey);
+	if (to->kind == STRIDE_TO_DATAGRAM_QP)
+		ibv_wr_set_ud_addr(qp, to->ah, to->qpn, to->qkey);
+	else if (to->kind == STRIDE_TO_XRC_SRQ)
+		ibv_wr_set_xrc_srqn(qp, to->qpn);
+	else
+		to->dc->set_address(to->dc, to->ah, to->qpn, STRIDE_DC_KEY);
 }
 
 // A built request is linked to the next in its array.

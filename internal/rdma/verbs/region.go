@@ -24,6 +24,12 @@ type region struct {
 
 func (d *device) Register(memory rdma.Memory, access rdma.Access) (rdma.Region, error) {
 	flags := d.accessFlags(access)
+	if access&rdma.OnDemand != 0 {
+		if len(d.info.Paging) == 0 {
+			return nil, fmt.Errorf("on-demand paging is %w (%s)", rdma.ErrUnsupported, d.info.Name)
+		}
+		flags |= C.IBV_ACCESS_ON_DEMAND
+	}
 	if access&rdma.RelaxedOrdering != 0 {
 		if r, err := d.register(memory, flags|C.STRIDE_ACCESS_RELAXED_ORDERING); err == nil {
 			return r, nil
@@ -66,6 +72,9 @@ func (d *device) register(memory rdma.Memory, flags C.uint) (rdma.Region, error)
 	mr, err := C.stride_register(d.pd, addr, length, flags)
 	if mr == nil {
 		return nil, d.registerError(memory, cause(err))
+	}
+	if flags&C.IBV_ACCESS_ON_DEMAND != 0 {
+		return newRegion(mr, 0), nil
 	}
 	return newRegion(mr, memory.Len()), nil
 }

@@ -116,6 +116,13 @@ func detailTable(d *host.Device) report.Table {
 		}
 		table.add(string(connection), strings.Join(names, ", "))
 	}
+	for _, connection := range slices.Sorted(maps.Keys(d.Paging)) {
+		var names []string
+		for _, use := range d.Paging[connection] {
+			names = append(names, string(use))
+		}
+		table.add("on-demand paging, "+string(connection), strings.Join(names, ", "))
+	}
 	if limits := d.Limits; limits != (rdma.Limits{}) {
 		table.add("most QPs", strconv.Itoa(limits.QPs))
 		depths := fmt.Sprintf("QP %d, CQ %d, SRQ %d", limits.QueueDepth, limits.CQDepth, limits.SRQDepth)
