@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"stride/internal/agent/protocol"
-	"stride/internal/rdma"
-	"stride/internal/spec"
 )
 
 // quietTime without an arrival means that the rest of an unreliable stream is lost.

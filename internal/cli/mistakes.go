@@ -88,7 +88,8 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 		if cmd.HasSubCommands() && cmd.Flags().NArg() > 0 {
 			return notACommand(cmd, cmd.Flags().Arg(0))
 		}
-		if refusal := spec.Unsupported(unknown.GetSpecifiedName()); refusal != nil {
+		onFabric := cmd.HasParent() && cmd.Parent().Name() == "fabric"
+		if refusal := spec.NotOnFabrics(unknown.GetSpecifiedName()); refusal != nil && onFabric {
 			return refusal
 		}
 		if advice := adviseOnFlag(cmd, unknown.GetSpecifiedName()); advice != "" {

@@ -210,7 +210,7 @@ func (q *inquiry) largerMessages() []Trial {
 	})
 }
 
-// plainWrites take the receiver's CPU out of the stream. Only on RC can they be counted without it.
+// plainWrites take the receiver's CPU out of the stream. Only acknowledged Writes can be counted without it.
 func (q *inquiry) plainWrites() []Trial {
 	receives := spec.Verb.Of(q.base) == spec.Send || spec.Immediate.Of(q.base)
 	if !receives || !q.base.Transport().Acknowledged {

@@ -11,7 +11,6 @@ import (
 	"stride/internal/control"
 	"stride/internal/diagnose"
 	"stride/internal/engine"
-	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )

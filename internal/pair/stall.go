@@ -10,7 +10,6 @@ import (
 	"stride/internal/agent/protocol"
 	"stride/internal/control"
 	"stride/internal/engine"
-	"stride/internal/rdma"
 	"stride/internal/spec"
 )
 

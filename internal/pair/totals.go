@@ -13,7 +13,6 @@ import (
 	"stride/internal/engine"
 	"stride/internal/host"
 	"stride/internal/latency"
-	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"

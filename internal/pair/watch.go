@@ -13,7 +13,6 @@ import (
 	"stride/internal/agent/protocol"
 	"stride/internal/engine"
 	"stride/internal/host"
-	"stride/internal/rdma"
 	"stride/internal/spec"
 )
 

@@ -8,7 +8,6 @@ import (
 	"stride/internal/devices"
 	"stride/internal/engine"
 	"stride/internal/gpu"
-	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
 	"stride/internal/spec"

@@ -166,16 +166,17 @@ func Lookup(name string) (*Option, error) {
 		}
 		names[i] = option.Name
 	}
-	if err := Unsupported(wanted); err != nil {
-		return nil, err
-	}
 	return nil, &Error{Reason: fmt.Sprintf("unknown option %.60q; the nearest is %q", name, Nearest(wanted, names))}
 }
 
-// Unsupported refuses, by name, a feature that stride lacks. It is nil for any other word.
-func Unsupported(word string) error {
-	if feature, known := unsupported[strings.ToLower(word)]; known {
-		return &Error{Reason: feature + " is not supported"}
+// NotOnFabrics refuses the options that choose a transport, which people also try on fabric tests. It is nil
+// for any other name.
+func NotOnFabrics(name string) error {
+	for _, option := range []*Option{Connection.Option, ODP.Option} {
+		if strings.EqualFold(name, option.Name) || name != "" && name == option.Short {
+			return option.Errorf("applies only to tests between two hosts; " +
+				"fabric tests use pinned memory and RC, or SRD on EFA")
+		}
 	}
 	return nil
 }

@@ -222,10 +222,3 @@ var tuned = []*Option{
 	QPs.Option, TxDepth.Option, RxDepth.Option, PostList.Option, CQMod.Option, Inline.Option, Reads.Option,
 	HugePages.Option, RelaxedOrdering.Option, PostAPI.Option, LockFree.Option,
 }
-
-// unsupported names features that people ask for, so that they are refused by name.
-var unsupported = map[string]string{
-	"xrc": "XRC",
-	"dc":  "DC (dynamically connected transport)",
-	"odp": "on-demand paging (ODP)",
-}

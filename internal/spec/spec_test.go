@@ -60,7 +60,7 @@ func TestWrongValuesNameTheOptionAndWhatIsAllowed(t *testing.T) {
 		"duration":   {"500ms", []string{"0", "-5", "soon", "1e30"}},
 		"min-bw":     {"380Gb/s", []string{"380", "101%", "0Gb/s", "5Mmsg/s", "5G"}},
 		"max-p99":    {"5us", []string{"5", "0us"}},
-		"connection": {"RC, UC, UD, SRD", []string{"XRC", "dc", "tcp"}},
+		"connection": {"RC, UC, UD, SRD, XRC, DC", []string{"RawEth", "tcp"}},
 		"udp-port":   {"49152", []string{"4791", "50001-50000"}},
 	} {
 		for _, text := range c.wrong {

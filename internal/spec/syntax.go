@@ -40,9 +40,6 @@ func oneOf(choices ...string) syntax[string] {
 					return choice, nil
 				}
 			}
-			if err := Unsupported(text); err != nil {
-				return "", fmt.Errorf("%w; use one of %s", err, strings.Join(choices, ", "))
-			}
 			return "", wrongValue(text, "one of %s", strings.Join(choices, ", "))
 		},
 		format:  func(value string) string { return value },

@@ -90,6 +90,9 @@ func (s Spec) Validate() error {
 	if verbs := verbsOf(s.Transport()); !slices.Contains(verbs, Verb.Of(s)) {
 		return Connection.Errorf("%s carries only %s, not %s", Connection.Of(s), strings.Join(verbs, ", "), Verb.Of(s))
 	}
+	if err := s.validateSplit(); err != nil {
+		return err
+	}
 	if err := s.validateMeasurement(); err != nil {
 		return err
 	}
@@ -112,6 +115,20 @@ func (r requirement) describe() string {
 	}
 }
 
+// validateSplit refuses what XRC and DC cannot do on any device.
+func (s Spec) validateSplit() error {
+	switch traits := s.Transport(); {
+	case !traits.Split:
+	case RDMACM.Of(s):
+		return RDMACM.Errorf("applies only to RC; %s needs no connection manager", traits.Type)
+	case SRQ.In(s) && !SRQ.Of(s):
+		return SRQ.Errorf("cannot be off: %s receives in no other way", traits.Type)
+	case traits.ExtendedPost && PostAPI.In(s) && PostAPI.Of(s) == PostSend:
+		return PostAPI.Errorf("%s cannot be posted through %s; leave it out", traits.Type, PostSend)
+	}
+	return nil
+}
+
 func (s Spec) validateMeasurement() error {
 	fetches := Verb.Of(s) == Read || Verb.Of(s) == Atomic
 	switch {
@@ -126,9 +143,6 @@ func (s Spec) validateMeasurement() error {
 }
 
 func (s Spec) validateQueues() error {
-	if s.Transport().Split && SRQ.In(s) && !SRQ.Of(s) {
-		return SRQ.Errorf("cannot be off: %s receives in no other way", Connection.Of(s))
-	}
 	if QPs.In(s) && QPs.Of(s) < Threads.Of(s) {
 		return Threads.Errorf("%d threads need at least as many QPs, and --qps is %d", Threads.Of(s), QPs.Of(s))
 	}

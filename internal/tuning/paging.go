@@ -16,6 +16,7 @@ func (r *resolver) checkPaging() {
 	if !spec.ODP.Of(r.spec) {
 		return
 	}
+	choose(r, spec.ODP, true, result.FromFlag, "") // lists it among the settings
 	if end, lacks := r.lacking(func(e End) bool { return len(e.Device.Paging) > 0 }); lacks {
 		r.refuse(spec.ODP.Option, "%s reports no on-demand paging; leave it out", end)
 	}

@@ -89,7 +89,7 @@ func TestLogs(t *testing.T) {
 		"run_infinitely": {writeBW + bwHeader + bwRow + bwRow + bwRow, "write bw [65536 x15000 83.89]"},
 		"failures": {writeBW + " Unable to Connect the HCA's through the link\n" + writeBW + bwHeader + bwRow + " Completion with error at client\n",
 			"write bw Unable to Connect the HCA's through the link; " + one + " Completion with error at client"},
-		"XRC":         {strings.Replace(plain, ": RC", ": XRC", 1), "write bw XRC [65536 x5000 83.89] connection=XRC"},
+		"RawEth":      {strings.Replace(plain, ": RC", ": RawEth", 1), "write bw RawEth [65536 x5000 83.89] connection=RawEth"},
 		"latency":     {banner("Send Latency Test", 1) + latHeader + latRow, "send lat [2 half-round-trip p50 1100 mean 1250]"},
 		"old latency": {banner("RDMA_Read Latency Test", 1) + " #bytes #iterations t_min[usec] t_max[usec] t_typical[usec]\n 2 1000 1.0 9.0 2.0\n", "read lat [2 round-trip p50 2000 mean 0]"},
 		"timed latency": {banner("Atomic CMP_AND_SWAP Latency Test", 1) + " #bytes  #iterations  t_avg[usec]  tps average\n 8  500000  2.00  500000.00\n",

@@ -117,7 +117,8 @@ func (n *Node) Fields(valid ...string) (map[string]*Node, error) {
 
 // Unknown is the error for a key that is none of the valid ones. It suggests one within an edit in three letters.
 func (n *Node) Unknown(valid []string) error {
-	if refusal := spec.Unsupported(n.Key); refusal != nil {
+	ofFabricTest := slices.Contains(valid, spec.Pattern.Name)
+	if refusal := spec.NotOnFabrics(n.Key); refusal != nil && ofFabricTest {
 		return n.Errorf("%v", refusal)
 	}
 	const longest, mostListed = 64, 12
