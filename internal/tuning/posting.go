@@ -23,7 +23,7 @@ func (r *resolver) resolvePosting() {
 	switch {
 	case obstacle == "" && r.profile != plain:
 		api = spec.PostDirect
-	case r.profile.ExtendedPost || r.connection() == rdma.SRD:
+	case r.profile.ExtendedPost || r.traits().ExtendedPost:
 		api = spec.PostExtended
 	case r.Ends[0].Device.DirectPath && r.profile != plain: // libmlx5 spends less on ibv_wr_*
 		api = spec.PostExtended

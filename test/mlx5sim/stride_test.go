@@ -50,7 +50,7 @@ func (h host) command(line string) *exec.Cmd {
 }
 
 // briefly keeps a test to its count, with no experiments after it.
-const briefly = " --warm-up 0 --no-save --why=off --format json"
+const briefly = " --warm-up 0 --no-save --no-experiments --format json"
 
 func (h host) loopback(line string) duet.End {
 	return duet.One(h.command(line + briefly + " --loopback"))
@@ -104,7 +104,7 @@ var reliableModes = []mode{
 	{"write bw -s 100 -I 100 --immediate --reverse", 1},
 	{"read bw -s 4099 -q 4 --threads 2", 4},
 	{"atomic bw --atomic-op compare-swap -q 2", 2},
-	{"send lat -q 2", 1},
+	{"send lat -q 2", 2},
 	{"write lat", 1},
 	{"read lat", 1},
 	{"atomic lat", 1},

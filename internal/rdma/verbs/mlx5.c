@@ -16,8 +16,7 @@ enum { VIEW_QP = 1 << 0, VIEW_CQ = 1 << 1 };
 
 bool stride_direct_offered(struct ibv_context *context)
 {
-	bool (*supported)(struct ibv_device *) = stride_symbol("libmlx5.so.1", "mlx5dv_is_supported");
-	return STRIDE_HAS_BARRIERS && supported && supported(context->device);
+	return STRIDE_HAS_BARRIERS && stride_is_mlx5(context);
 }
 
 static int view(struct objects objects, uint64_t which)

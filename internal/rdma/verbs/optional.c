@@ -104,7 +104,7 @@ bool stride_is_mlx5(struct ibv_context *context)
 	return supported && supported(context->device);
 }
 
-struct ibv_qp *stride_create_mlx5_qp(struct ibv_qp_init_attr_ex *attr, struct stride_mlx5_qp mlx5, bool no_scatter)
+struct ibv_qp *stride_create_mlx5_qp(struct ibv_qp_init_attr_ex *attr, struct stride_mlx5_qp_attr mlx5, bool no_scatter)
 {
 	enum { DISABLE_SCATTER_TO_CQE = 1 << 3 };
 	if (no_scatter) {
@@ -121,7 +121,7 @@ struct ibv_qp *stride_create_qp(struct ibv_qp_init_attr_ex *attr, struct stride_
 	if (attr->qp_type == IBV_QPT_DRIVER)
 		return create_srd_qp(attr, efa);
 	if (no_scatter && stride_is_mlx5(attr->pd->context))
-		return stride_create_mlx5_qp(attr, (struct stride_mlx5_qp){0}, true);
+		return stride_create_mlx5_qp(attr, (struct stride_mlx5_qp_attr){0}, true);
 	errno = 0;
 	return ibv_create_qp_ex(attr->pd->context, attr);
 }

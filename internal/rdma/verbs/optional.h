@@ -41,7 +41,7 @@ enum { STRIDE_MLX5_HAS_CREATE_FLAGS = 1 << 0, STRIDE_MLX5_HAS_DC = 1 << 1 };
 enum { STRIDE_MLX5_DC_TARGET = 1, STRIDE_MLX5_DC_INITIATOR };
 
 // struct mlx5dv_qp_init_attr. libmlx5 reads only the members that the mask names.
-struct stride_mlx5_qp {
+struct stride_mlx5_qp_attr {
 	uint64_t comp_mask;
 	uint32_t create_flags, padding;
 	uint32_t dc_type;
@@ -70,5 +70,5 @@ struct ibv_mr *stride_register_dmabuf(struct ibv_pd *pd, int fd, uint64_t offset
 				      unsigned access);
 
 bool stride_is_mlx5(struct ibv_context *context);
-struct ibv_qp *stride_create_mlx5_qp(struct ibv_qp_init_attr_ex *attr, struct stride_mlx5_qp mlx5, bool no_scatter);
+struct ibv_qp *stride_create_mlx5_qp(struct ibv_qp_init_attr_ex *attr, struct stride_mlx5_qp_attr mlx5, bool no_scatter);
 struct ibv_qp *stride_create_qp(struct ibv_qp_init_attr_ex *attr, struct stride_efa_qp efa, bool no_scatter);

@@ -26,7 +26,7 @@ uint32_t stride_dc_paging(struct ibv_context *context)
 
 struct ibv_qp *stride_create_dc_initiator(struct ibv_qp_init_attr_ex *attr)
 {
-	struct stride_mlx5_qp mlx5 = {.comp_mask = STRIDE_MLX5_HAS_DC, .dc_type = STRIDE_MLX5_DC_INITIATOR};
+	struct stride_mlx5_qp_attr mlx5 = {.comp_mask = STRIDE_MLX5_HAS_DC, .dc_type = STRIDE_MLX5_DC_INITIATOR};
 	return stride_create_mlx5_qp(attr, mlx5, true);
 }
 
@@ -40,7 +40,7 @@ struct ibv_qp *stride_create_dc_target(struct ibv_pd *pd, struct ibv_cq *cq, str
 		.recv_cq = cq,
 		.srq = srq,
 	};
-	struct stride_mlx5_qp mlx5 = {
+	struct stride_mlx5_qp_attr mlx5 = {
 		.comp_mask = STRIDE_MLX5_HAS_DC,
 		.dc_type = STRIDE_MLX5_DC_TARGET,
 		.dc_key = STRIDE_DC_KEY,
