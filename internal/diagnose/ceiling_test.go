@@ -76,6 +76,12 @@ func TestWireEfficiency(t *testing.T) {
 		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "atomic bw"), 8, 100 * 8.0 / 110},
 		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "send bw", "connection=UD", "immediate=true"), 64, 100 * 64.0 / 158},
 		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "read bw", "bidirectional=true"), 1024, 200 * 1024.0 / (1110 + 98)},
+		// XRC has 4 more bytes in each request packet, and none in an answer.
+		{rdma.RoCE, rdma.GID{}, 1024, spectest.Of(t, "write bw", "connection=XRC"), 2048, 100 * 2048.0 / (2048 + 2*86 + 16)},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "read bw", "connection=XRC"), 4, 100 * 4.0 / 102},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "read bw", "connection=XRC"), 1024, 100 * 1024.0 / 1110},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "atomic bw", "connection=XRC"), 8, 100 * 8.0 / 114},
+		{rdma.RoCE, rdma.GID{}, 4096, spectest.Of(t, "write bw", "connection=DC"), 2, 100 * 2.0 / 102},
 		{rdma.IWARP, rdma.GID{}, 1024, spectest.Of(t, "write bw"), 8 << 20, 93.6},
 		{rdma.IWARP, rdma.GID{}, 4096, spectest.Of(t, "write bw"), 8 << 20, 98.9},
 	} {

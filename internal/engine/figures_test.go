@@ -127,10 +127,14 @@ func TestCreditsComeBackAQuarterAtATime(t *testing.T) {
 }
 
 func TestFootprintOfAStream(t *testing.T) {
-	// A page, two areas of 64K and a page, and for each QP 8 + 1 sends and a receive of 128 bytes.
+	// A page, two areas of 64K and a page, and for each QP 8 sends and a receive of 128 bytes.
 	got := Footprint(LinkConfig{Spec: spectest.Of(t, "write bw size=64K tx-depth=8"), QPs: 2})
-	if want := 4096.0 + 2*69632 + 2*10*128; got != want {
+	if want := 4096.0 + 2*69632 + 2*9*128; got != want {
 		t.Errorf("got %v, want %v", got, want)
+	}
+	iWARP := LinkConfig{Spec: spectest.Of(t, "write bw tx-depth=8"), QPs: 1, Port: rdma.Port{Protocol: rdma.IWARP}}
+	if sends, _ := shapeOf(iWARP).depths(); sends != 9 {
+		t.Errorf("on iWARP there are %d sends, want one more for the closing Read", sends)
 	}
 }
 

@@ -105,11 +105,16 @@ func TestQueuesFitASmallDevice(t *testing.T) {
 	limits.QueueDepth = 100
 	limits.CQDepth = 600
 	limits.SRQDepth = 90
-	wantValues(t, request, "verb=send", "tx-depth=99 rx-depth=100")
-	wantValues(t, request, "verify=on", "tx-depth=49")
+	wantValues(t, request, "verb=send", "tx-depth=100 rx-depth=100")
+	wantValues(t, request, "verify=on", "tx-depth=50")
 	// 7 QPs on 2 threads put 4 on a queue: 600 / 4 / 2
-	wantValues(t, request, "verb=send qps=7 threads=2", "tx-depth=74 rx-depth=75")
+	wantValues(t, request, "verb=send qps=7 threads=2", "tx-depth=75 rx-depth=75")
 	wantValues(t, request, "verb=send qps=3 srq=on", "rx-depth=30")
+	wantValues(t, request, "window=100", "tx-depth=100")
+	wantValues(t, request, "window=101", "refused")
+	limits.ReceiveDepth = 200
+	wantValues(t, request, "verb=send", "tx-depth=100 rx-depth=200")
+	request.Ends[0].Port.Protocol = rdma.IWARP // whose closing Read takes a slot
 	wantValues(t, request, "window=99", "tx-depth=99")
 	wantValues(t, request, "window=100", "refused")
 

@@ -61,7 +61,6 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 		"qps:\nsize: 1":              "f:1: qps: needs a value",
 		"qps: {a: 1}":                "f:1: qps: expected a single value",
 		"base:\n\tqps: 1":            "f:2: the line is indented with a tab",
-		"odp: true":                  "not supported",
 		"size: 1\nqps: [1":           "f:2: ",
 		"qps: &a [*a]":               "limit of 64",
 		"qps: 1\n---\nqps: 2":        "f:2: a second document",
