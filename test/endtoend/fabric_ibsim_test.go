@@ -239,8 +239,9 @@ func TestIbsimHostsCableIsOneFaultWithItsTraffic(t *testing.T) {
 	s := startIbsim(t, 4, "leaf1:2")
 	s.write("next", `Unlink "leaf2"[8]`+"\n")
 	failed := s.write("failed", "")
-	run := s.scan("--failed-hosts "+failed, "", "DROP=both").expect(3, "went down during the scan").document()
-	want := "link broken leaf2:8 - spine2:2; port degraded h1/ibsim0"
+	run := s.scan("--failed-hosts "+failed, "", "DROP=both").
+		expect(3, "went down during the scan", "leaf1:2 runs at 1X HDR").document()
+	want := "link broken leaf2:8 - spine2:2; port broken h1/ibsim0"
 	if hosts, _ := os.ReadFile(failed); blamed(run) != want || string(hosts) != "h1\n" {
 		t.Errorf("got %s, and the hosts %q", blamed(run), hosts)
 	}

@@ -103,6 +103,11 @@ func (f *Files) finish() error {
 	if err := f.fabric.Finish(); err != nil {
 		return err
 	}
+	hasHost := slices.ContainsFunc(f.fabric.Nodes, func(node topology.Node) bool { return !node.IsSwitch() })
+	onlyDeclares := f.fabric.Adaptive != nil && !f.hasFabric()
+	if !hasHost && !onlyDeclares {
+		return place{File: f.fabricFiles[0], Line: 1}.Errorf("it shows no host's cable; is the file cut short?")
+	}
 	if f.fabric.Adaptive != nil && *f.fabric.Adaptive {
 		return nil // the tables are not what the switches follow
 	}

@@ -157,7 +157,9 @@ func TestWrongFilesGetTheirLineAndCause(t *testing.T) {
 	const leaf = "SwitchName=s1 Nodes=node[1-2]\n"
 	const yaml = "- topology: t\n  tree:\n    switches:\n      - switch: s1\n"
 	for text, want := range map[string]string{
-		"":                                                    "a: it is empty",
+		"": "a: it is empty",
+		`Ca 1 "H-0000000000000001" # "node1 HCA-1"`:           "a:1: it shows no host's cable",
+		`Switch 8 "S-0000000000000001"`:                       "a:1: it shows no host's cable",
 		"# hosts\nnode1\nnode2":                               `a:2: "node1" starts no topology file`,
 		leaf + "SwitchName=s2 Node=n3":                        `a:2: topology.conf has no key "Node"`,
 		leaf + "SwitchName=s2 Nodes=n3 n4":                    `a:2: "n4" is no setting`,

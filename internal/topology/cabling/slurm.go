@@ -55,6 +55,7 @@ func (f *Files) readSlurmConf(name string, text []byte) error {
 			at.Line = number
 		}
 		content, _, _ := strings.Cut(string(line), "#")
+		content = strings.ReplaceAll(content, "\u00a0", " ") // as copied from a web page
 		content, continues := strings.CutSuffix(strings.TrimSpace(content), `\`)
 		joined = append(joined, content)
 		if continues {

@@ -102,7 +102,11 @@ func (s *Site) explains(cable badCable, own, other result.Fault) bool {
 	other = other.Completed()
 	isIt := func(c result.Component) bool { return c.Name == own.Blames.Name }
 	switch {
-	case !slices.Contains([]result.FaultKind{result.Slow, result.Lossy, result.Delayed, result.Broken}, other.Kind):
+	case other.Kind == result.Misconfigured:
+		// doctor names the device alone.
+		isOfPort := cable.port != noPort && other.Host == own.Host && other.Device == s.ports[cable.port].Device
+		return isOfPort && cable.kind == result.Degraded && strings.Contains(other.Message, "link-speed")
+	case other.Kind == result.Unreachable || other.Kind == result.NoPort:
 		return false
 	case isIt(*other.Blames):
 		return true
@@ -117,6 +121,9 @@ func (s *Site) explains(cable badCable, own, other result.Fault) bool {
 // absorb adds what the traffic showed to a cable's own fault.
 func absorb(own, other result.Fault) result.Fault {
 	own.Evidence = slices.Concat(own.Evidence, []string{other.Message}, other.Evidence)
+	if other.Kind == result.Broken {
+		own.Kind = result.Broken
+	}
 	own.Flows += other.Flows
 	own.BadFlows += other.BadFlows
 	own.Gbps = cmp.Or(own.Gbps, other.Gbps)
