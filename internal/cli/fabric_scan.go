@@ -25,15 +25,16 @@ func fabricScanCommand() *cobra.Command {
 		Short: "Find the bad NIC, host, cable or switch",
 		Long: `Find the bad NIC, host, cable or switch. The scan measures the rate, loss and idle round trip of
 flows within each rail, traces their paths, and varies their source ports until it has covered the
-equal-cost paths. A suspect flow is repeated on its own path, and the scan blames the fewest parts that
-explain the flows that stay bad. Every host also gets doctor's checks, and is compared with the others.
-Any fault exits 3, as does a port or a rail below half of its ceiling.
+equal-cost paths. A suspect flow is repeated on its own path, and the scan blames the fewest parts
+that explain the flows that stay bad. On InfiniBand it also reads the switches' cabling, widths and
+error counters, where infiniband-diags has the rights. Every host gets doctor's checks, and is
+compared with the others. Any fault exits 3, as does a port or a rail below half of its ceiling.
 
 ` + launchHelp,
 		Example: examples(
 			"stride fabric scan --hosts 'node[1-8]'",
 			"stride fabric scan --hostfile hosts.txt --full --min-bw 90% --failed-hosts bad.txt",
-			"stride fabric scan --hosts 'node[1-8]' --topology /etc/slurm/topology.conf",
+			"stride fabric scan --hosts 'node[1-4]' --topology /etc/slurm/topology.conf",
 		),
 	}
 	l := addLaunchFlags(cmd)

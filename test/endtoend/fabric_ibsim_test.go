@@ -79,7 +79,12 @@ exit $code
 	}
 	t.Setenv("PATH", s.dir+":"+os.Getenv("PATH"))
 	for deadline := time.Now().Add(lab.WaitTimeout); ; time.Sleep(10 * time.Millisecond) {
-		if sockets, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/unix", pid)); strings.Contains(string(sockets), "sim:ctl") {
+		if sockets, _ := os.ReadFile(
+			fmt.Sprintf("/proc/%d/net/unix", pid),
+		); strings.Contains(
+			string(sockets),
+			"sim:ctl",
+		) {
 			break
 		}
 		if time.Now().After(deadline) {
@@ -152,7 +157,11 @@ func (s *ibsim) scan(flags string, own ...string) outcome {
 	settings := make([]string, s.hosts)
 	copy(settings, own)
 	for host := range settings {
-		settings[host] = fmt.Sprintf("NAME=ibsim0 LINK=ib SPEED=200 RATE=1 GIDS=fe80::2ca:1c00:%x:1 %s", host+1, settings[host])
+		settings[host] = fmt.Sprintf(
+			"NAME=ibsim0 LINK=ib SPEED=200 RATE=1 GIDS=fe80::2ca:1c00:%x:1 %s",
+			host+1,
+			settings[host],
+		)
 	}
 	ended, _ := onCalnic(s.t, "scan -D 20ms -s 4K -t 8 --tolerance 90% --min-bw 0.1Mb/s "+flags, settings...)
 	return ended

@@ -51,6 +51,7 @@ var preparation = []string{
 	"cp etc/cufile.json other.json",
 	"cp ~/.config/stride/token token",
 	"printf 'node%d\\n' 1 2 3 4 > hosts.txt",
+	"mkdir -p etc/slurm && echo 'SwitchName=leaf1 Nodes=node[1-8]' > etc/slurm/topology.conf",
 }
 
 // world is two hosts with two NICs and four GPUs each, and a folder that is the reader's home.

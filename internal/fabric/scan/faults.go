@@ -238,7 +238,10 @@ func (s *scanRun) wordHidden(fault *result.Fault, found locate.Fault, topo *topo
 		fault.Message = fmt.Sprintf("all of %s are %s: %s", blames.Name, fault.Kind, figures)
 		return
 	}
-	why := "the cables that these flows take are not known; --topology may add them"
+	why := "the cables that these flows take are not known"
+	if s.site.Sources == nil {
+		why += "; --topology may add them"
+	}
 	if topo.Varies {
 		why = "the switches vary a flow's path, so the cable is not known and a replay may take another"
 	}

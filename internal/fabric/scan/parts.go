@@ -37,7 +37,10 @@ func (s *scanRun) component(part locate.Part, topo *topology.Map) result.Compone
 			Addresses: texts(ends[0].Address, ends[1].Address),
 		}
 	case locate.Paths:
-		return result.Component{Name: "the paths out of " + placeOf(part, topo), Addresses: addressesOf(&topo.Nodes[part.ID])}
+		return result.Component{
+			Name:      "the paths out of " + placeOf(part, topo),
+			Addresses: addressesOf(&topo.Nodes[part.ID]),
+		}
 	default:
 		return result.Component{Name: topo.Nodes[part.ID].Name, Addresses: addressesOf(&topo.Nodes[part.ID])}
 	}

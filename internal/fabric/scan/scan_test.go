@@ -111,7 +111,11 @@ func (m inMemory) Probe(ctx context.Context, _ flow.Kind, keys []flow.Key) ([]fl
 
 func (m inMemory) Paced(_ context.Context, keys []flow.Key, _ []float64) (samples []flow.Sample, _ error) {
 	for _, key := range keys {
-		sample := flow.Sample{Key: key, Bytes: uint64(twoBadPorts(key.From+1, key.To+1) * 1e9 / 8), Elapsed: time.Second}
+		sample := flow.Sample{
+			Key:     key,
+			Bytes:   uint64(twoBadPorts(key.From+1, key.To+1) * 1e9 / 8),
+			Elapsed: time.Second,
+		}
 		m.Stats.Add(m.Ranks[key.From], m.Ranks[key.To], sample, 1)
 		samples = append(samples, sample)
 	}

@@ -90,7 +90,12 @@ func TestWhatARetestClearsFailsOnlyALimitOrStrict(t *testing.T) {
 		{"", true, "faults pass;strict fail;"},
 		{"min-bw=1%", false, "faults pass;outage fail;loss fail;"},
 	} {
-		s := newScanRun(t.Context(), clustertest.New(t, 2, nil), &result.Recorder{Run: result.New("")}, spectest.Of(t, c.options))
+		s := newScanRun(
+			t.Context(),
+			clustertest.New(t, 2, nil),
+			&result.Recorder{Run: result.New("")},
+			spectest.Of(t, c.options),
+		)
 		s.rec.AddFindings(loss)
 		s.losses = []result.Check{{Limit: "loss", Verdict: result.Fail}}
 		failure := locate.Trial{Err: &flow.Error{Cause: flow.Unreachable, Err: errors.New("timed out")}}

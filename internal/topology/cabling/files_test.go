@@ -25,7 +25,14 @@ func parse(texts ...string) (*Files, error) {
 func softPorts(hosts ...string) (ports []Port) {
 	for _, word := range hosts {
 		host, netdev, isSecond := strings.Cut(word, "/")
-		port := Port{Hosts: []string{host}, Name: "soft0", Device: "soft0", Number: 1, Software: true, Interfaces: []string{"eth1"}}
+		port := Port{
+			Hosts:      []string{host},
+			Name:       "soft0",
+			Device:     "soft0",
+			Number:     1,
+			Software:   true,
+			Interfaces: []string{"eth1"},
+		}
 		if isSecond {
 			port.Name, port.Device, port.Rail, port.Interfaces = "soft1", "soft1", 1, []string{netdev}
 		}

@@ -21,7 +21,14 @@ func fatTree(leaves, perLeaf, spines int) (saved savedFabric) {
 	table := func(guid int, port func(host int) int) {
 		fmt.Fprintf(&tables, "Unicast lids [0x0-0x%x] of switch Lid 0 guid 0x%016x (x):\n", hosts, guid)
 		for n := 1; n <= hosts; n++ {
-			fmt.Fprintf(&tables, "0x%04x %03d : (Channel Adapter portguid 0x%016x: 'node%d mlx5_0')\n", n, port(n), n, n)
+			fmt.Fprintf(
+				&tables,
+				"0x%04x %03d : (Channel Adapter portguid 0x%016x: 'node%d mlx5_0')\n",
+				n,
+				port(n),
+				n,
+				n,
+			)
 		}
 	}
 	const leafGUID, spineGUID = 0x100000, 0x200000

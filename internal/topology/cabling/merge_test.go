@@ -13,7 +13,12 @@ import (
 func tracedFabric(leaves, perLeaf, spines int) *topology.Map {
 	m := &topology.Map{Graph: &topology.Graph{}}
 	for s := 1; s <= spines; s++ {
-		m.AddNode(topology.Node{Name: fmt.Sprint("S", s), Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 2, 1, byte(2*s + 1)})}})
+		m.AddNode(
+			topology.Node{
+				Name:      fmt.Sprint("S", s),
+				Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 2, 1, byte(2*s + 1)})},
+			},
+		)
 	}
 	for l := 1; l <= leaves; l++ {
 		leaf := m.AddNode(topology.Node{Name: fmt.Sprint("L", l)})
@@ -23,7 +28,10 @@ func tracedFabric(leaves, perLeaf, spines int) *topology.Map {
 			m.Join(m.Ports[len(m.Ports)-1], leaf)
 		}
 		for s := 1; s <= spines; s++ {
-			far := topology.End{Node: topology.NodeID(s - 1), Address: netip.AddrFrom4([4]byte{10, 2, byte(l), byte(2*s + 1)})}
+			far := topology.End{
+				Node:    topology.NodeID(s - 1),
+				Address: netip.AddrFrom4([4]byte{10, 2, byte(l), byte(2*s + 1)}),
+			}
 			m.AddCable(topology.Cable{Ends: [2]topology.End{{Node: leaf}, far}})
 		}
 	}
@@ -57,7 +65,8 @@ func TestFilesNameOnlyWhatIsCertain(t *testing.T) {
 		traced := tracedFabric(2, 1, c.spines)
 		got := cables(layout.Merge(traced).Graph)
 		conflict := layout.Conflict()
-		if !strings.Contains(got, c.want) || !strings.Contains(conflict, c.conflict) || (conflict == "") != (c.conflict == "") {
+		if !strings.Contains(got, c.want) || !strings.Contains(conflict, c.conflict) ||
+			(conflict == "") != (c.conflict == "") {
 			t.Errorf("got %s and %q from\n%s", got, conflict, c.text)
 		}
 		if layout.Merge(traced) != traced || cables(traced.Graph) != got {
@@ -66,7 +75,10 @@ func TestFilesNameOnlyWhatIsCertain(t *testing.T) {
 	}
 	layout := lay(t, softPorts("node1", "node2"), ptm)
 	layout.Merge(tracedFabric(2, 1, 2))
-	if got := fmt.Sprint(layout.PossibleNames(unsure), layout.PossibleNames("S1")); got != "["+sure+" leaf2:swp4 - spine2:swp2] [spine1 spine2]" {
+	if got := fmt.Sprint(
+		layout.PossibleNames(unsure),
+		layout.PossibleNames("S1"),
+	); got != "["+sure+" leaf2:swp4 - spine2:swp2] [spine1 spine2]" {
 		t.Errorf("got %s", got)
 	}
 }

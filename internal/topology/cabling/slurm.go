@@ -66,12 +66,20 @@ func (f *Files) readSlurmConf(name string, text []byte) error {
 			return err
 		}
 		joined = nil
-		one := slurmSwitch{name: settings["switchname"], nodes: settings["nodes"], children: settings["switches"], at: at}
+		one := slurmSwitch{
+			name:     settings["switchname"],
+			nodes:    settings["nodes"],
+			children: settings["switches"],
+			at:       at,
+		}
 		switch {
 		case settings["ringname"] != "":
 			firstRing.Line = cmp.Or(firstRing.Line, at.Line)
 		case settings["blockname"] != "":
-			switches = append(switches, slurmSwitch{name: settings["blockname"], nodes: one.nodes, isBlock: true, at: at})
+			switches = append(
+				switches,
+				slurmSwitch{name: settings["blockname"], nodes: one.nodes, isBlock: true, at: at},
+			)
 		case one.name != "":
 			// scontrol show topology gives each switch its level, and all of the nodes below it.
 			if settings["level"] != "" && one.children != "" {

@@ -207,7 +207,10 @@ func (f *Fabric) label(id topology.NodeID) string {
 func (f *Fabric) Finish() error {
 	for _, m := range f.mentions {
 		if !f.described[m.id] {
-			return m.at.Errorf("this cable leads to %.60q, which has no record of its own; is the file cut short?", m.id)
+			return m.at.Errorf(
+				"this cable leads to %.60q, which has no record of its own; is the file cut short?",
+				m.id,
+			)
 		}
 	}
 	f.nameNodes()

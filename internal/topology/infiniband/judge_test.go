@@ -47,7 +47,11 @@ func TestErrors(t *testing.T) {
 	reading := func(name string, value int) *Counters {
 		text := ""
 		if value > 0 {
-			text = fmt.Sprintf(" GUID 0x200000 port 5: [%s == %d]\n GUID 0x200000 port 1: [%[1]s == %d (1.0K)]\n", name, value)
+			text = fmt.Sprintf(
+				" GUID 0x200000 port 5: [%s == %d]\n GUID 0x200000 port 1: [%[1]s == %d (1.0K)]\n",
+				name,
+				value,
+			)
 		}
 		counters, err := ReadCounters([]byte(text+"## Summary: 12 nodes checked"), nil)
 		if err != nil {

@@ -27,9 +27,20 @@ var (
 	// [1] "H-02ca1c0000050000"[1](2ca1c0000050001) # "node5 mlx5_0" lid 6 4xHDR
 	cableLine = pattern(`^\[(\d{1,3})\]`, externalPort, portGUID, `"([^"]+)"`, `\[(\d{1,3})\]`, externalPort, portGUID,
 		`(?:\w=\d+\s*)*(?:#(.*))?$`)
-	settingLine = pattern(`^(vendid|devid|sysimgguid|switchguid|caguid|rtguid|hcaguid)`, `=`, `(?:0x)?([0-9a-f]{1,16})\b`)
+	settingLine = pattern(
+		`^(vendid|devid|sysimgguid|switchguid|caguid|rtguid|hcaguid)`,
+		`=`,
+		`(?:0x)?([0-9a-f]{1,16})\b`,
+	)
 	// SW 10 6 0x0000000000200001 4x HDR - SW 12 2 0x0000000000200003 ( 'leaf2' - 'spine2' )
-	reportLine = pattern(`^`+reportedPort+`\s+(\S+)\s+(\S+)`, `(?:-`, reportedPort, `\(`, `'(.*)' - '(.*)'`, `\)|'.*')$`)
+	reportLine = pattern(
+		`^`+reportedPort+`\s+(\S+)\s+(\S+)`,
+		`(?:-`,
+		reportedPort,
+		`\(`,
+		`'(.*)' - '(.*)'`,
+		`\)|'.*')$`,
+	)
 	// A line of opensm-subnet.lst has both ends in braces, and then PHY=4x LOG=ACT SPD=50.
 	listLine = pattern(`^`+listedPort, listedPort, `PHY=(\S+) LOG=\S+ SPD=(\S+)`)
 

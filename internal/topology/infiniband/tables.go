@@ -53,7 +53,10 @@ func (r *reader) readEntry(line []byte) error {
 	lid, lidErr := strconv.ParseUint(string(lidText), 16, 16)
 	port, portErr := strconv.ParseUint(string(portText), 10, 8)
 	if lidErr != nil || portErr != nil || lid >= firstMulticastLID {
-		return r.at.Errorf("%.40q is no entry of a forwarding table, which has a LID and a port, as in 0x0001 005", line)
+		return r.at.Errorf(
+			"%.40q is no entry of a forwarding table, which has a LID and a port, as in 0x0001 005",
+			line,
+		)
 	}
 	for len(r.table.ports) <= int(lid) {
 		r.table.ports = append(r.table.ports, noPort)

@@ -49,7 +49,10 @@ func (s *Site) judgeCables(fabric *cabling.Fabric, one *subnet) (bad []badCable)
 		if usual, isDegraded := degraded[cable]; isDegraded && s.isCurrent(fabric, cable) {
 			sign := fmt.Sprintf("runs at %s, where its like run at %s", fabric.Rates[cable], usual)
 			if !fabric.Live {
-				sign += fmt.Sprintf(", by %s; if it has been mended since, save that file again", fabric.CabledAt(cable))
+				sign += fmt.Sprintf(
+					", by %s; if it has been mended since, save that file again",
+					fabric.CabledAt(cable),
+				)
 			}
 			add(result.Degraded, false, sign)
 		}
@@ -61,8 +64,14 @@ func (s *Site) judgeCables(fabric *cabling.Fabric, one *subnet) (bad []badCable)
 			if count.Fault {
 				add(result.Lossy, count.Rise == 0, describeCount(fabric, count))
 			} else {
-				s.note(errorsID, result.Warning, "look at the counter again after a longer run; "+clearing(fabric, count),
-					"the cable %s %s", s.CableName(found.id), describeCount(fabric, count))
+				s.note(
+					errorsID,
+					result.Warning,
+					"look at the counter again after a longer run; "+clearing(fabric, count),
+					"the cable %s %s",
+					s.CableName(found.id),
+					describeCount(fabric, count),
+				)
 			}
 		}
 		if found.signs != nil {

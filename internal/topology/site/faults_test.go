@@ -55,10 +55,17 @@ func saved(t *testing.T, hosts int, narrow ...string) *Site {
 
 // conclude gives each fault's name, its count of evidence and its replay, and then the findings' IDs.
 func conclude(t *testing.T, s *Site, traffic ...result.Fault) string {
-	faults, findings := s.Conclude(t.Context(), traffic, func(from, to int) string { return fmt.Sprint(from+1, ">", to+1) })
+	faults, findings := s.Conclude(
+		t.Context(),
+		traffic,
+		func(from, to int) string { return fmt.Sprint(from+1, ">", to+1) },
+	)
 	var lines []string
 	for _, fault := range faults {
-		lines = append(lines, strings.TrimSpace(fmt.Sprint(fault.Completed().Blames.Name, " ", len(fault.Evidence), " ", fault.Replay)))
+		lines = append(
+			lines,
+			strings.TrimSpace(fmt.Sprint(fault.Completed().Blames.Name, " ", len(fault.Evidence), " ", fault.Replay)),
+		)
 	}
 	for _, finding := range findings {
 		lines = append(lines, finding.ID)
@@ -79,7 +86,12 @@ func TestOneCauseIsOneFault(t *testing.T) {
 		return result.Fault{Kind: result.Slow, Host: "h1", Device: "ib", Peer: peer, PeerDevice: "ib"}
 	}
 	doctor := func(check string) result.Fault {
-		return result.Fault{Kind: result.Misconfigured, Host: "h2", Device: "ib", Message: "fails doctor's " + check + " check"}
+		return result.Fault{
+			Kind:    result.Misconfigured,
+			Host:    "h2",
+			Device:  "ib",
+			Message: "fails doctor's " + check + " check",
+		}
 	}
 	for _, c := range []struct {
 		narrow  string
@@ -111,7 +123,13 @@ func TestOldCountsPickNoCandidate(t *testing.T) {
 		Scope: result.LinkScope, Kind: result.Slow, Blames: &result.Component{Name: "the paths out of leaf1"},
 		Candidates: []result.Component{{Name: s.CableName(cable.id)}},
 	}
-	if faults := s.join([]result.Fault{vague}, []badCable{cable}, func(int, int) string { return "" }); len(faults) != 2 {
+	if faults := s.join(
+		[]result.Fault{vague},
+		[]badCable{cable},
+		func(int, int) string { return "" },
+	); len(
+		faults,
+	) != 2 {
 		t.Errorf("got %+v", faults)
 	}
 }
