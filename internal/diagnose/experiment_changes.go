@@ -145,7 +145,7 @@ func halving(factor int, at func(factor int) Trial) []Trial {
 }
 
 func (q *inquiry) moreQPs() []Trial {
-	return halving(factorFor(q.slow), func(factor int) Trial {
+	return halving(factorFor(q.slow()), func(factor int) Trial {
 		qps := factor * spec.QPs.Of(q.base)
 		s := spec.QPs.Set(q.sharingDepth(factor), qps)
 		return Trial{Change: changeQPs, Description: fmt.Sprintf("%d QPs", qps), Spec: s}
@@ -168,7 +168,7 @@ func (q *inquiry) morePaths() []Trial {
 // moreInFlight raises the option that binds, and the queues that must hold as much.
 func (q *inquiry) moreInFlight() []Trial {
 	option, depth := inFlightLimit(q.base)
-	factor := 2 * factorFor(q.slow)
+	factor := 2 * factorFor(q.slow())
 	if option == spec.Reads {
 		factor = min(factor, q.mostReads()/depth)
 	}
@@ -203,7 +203,7 @@ func (q *inquiry) largerMessages() []Trial {
 		return nil
 	}
 	size := q.Point.SizeBytes
-	return halving(min(2*factorFor(q.slow), int(largest/size)), func(factor int) Trial {
+	return halving(min(2*factorFor(q.slow()), int(largest/size)), func(factor int) Trial {
 		larger := size * uint64(factor)
 		s := spec.Size.Set(q.sharingDepth(factor), []uint64{larger})
 		return Trial{Change: changeSize, Description: "messages of " + spec.FormatBytes(larger), Spec: s}

@@ -257,7 +257,7 @@ func (q *inquiry) slowFabric(ends endsAlone, bothWays bool) *result.Finding {
 func (q *inquiry) noCause() result.Finding {
 	const doctor = "run stride doctor, and then stride tune"
 	switch {
-	case q.unrepeated || q.slow >= LowShare || q.slow > clearGain*q.slowest:
+	case q.unrepeated || q.slow() >= LowShare || q.slow() > clearGain*q.slowest:
 		return *found(unsteadyID, measureLonger,
 			"the experiments gave other figures when they were repeated, or lacked a whole core, so they name no cause")
 	case q.stopped:

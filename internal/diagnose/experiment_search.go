@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -16,6 +18,8 @@ const (
 	nearlyFull = 0.85
 	// alike is how far apart two shares may be and still have one cause.
 	alike = 1.25
+	// sameRate is how far, as a share of it, a trial may be from the controls' rate and count as that rate.
+	sameRate = 0.07
 	// wholeCore is the share of a core that leaves room only for interrupts.
 	wholeCore = 0.9
 	// longestPause is how long a busy host keeps a thread waiting. Queues that last as long ride it out.
@@ -30,10 +34,10 @@ type inquiry struct {
 	base spec.Spec
 	// tested is the share of its ceiling that the test reached.
 	tested float64
-	// slow is the most that the unchanged test has reached, or could have with a whole core.
-	slow float64
-	// slowest is the least that it has reached.
-	slowest float64
+	// slowest and fastest are the least and the most that the unchanged test has reached.
+	slowest, fastest float64
+	// withWholeCore is the lowest of the controls' undisturbed shares, or 0 before the first.
+	withWholeCore float64
 	// refuted lists the changes that did not help.
 	refuted []string
 	// unrepeated is set once a trial has given two answers. The search then ends, since what comes
@@ -46,7 +50,7 @@ func Explain(c Case, lab Lab) Conclusion {
 	q := &inquiry{Case: c, base: c.baseSpec()}
 	q.lab = lab
 	_, q.tested = SlowestPart(c.Point)
-	q.slow = q.tested
+	q.fastest = q.tested
 	q.slowest = q.tested
 	conclusion := q.search()
 	finding := &conclusion.Finding
@@ -62,7 +66,7 @@ func (q *inquiry) search() Conclusion {
 		if finding := step(); finding != nil {
 			return Conclusion{Finding: *finding, settled: []string{belowCeilingID, inFlightID, cpuBoundID}}
 		}
-		if q.slow >= LowShare || q.unrepeated || q.stopped {
+		if q.slow() >= LowShare || q.unrepeated || q.stopped {
 			break
 		}
 	}
@@ -93,36 +97,53 @@ func (q *inquiry) undisturbed(seen Seen) float64 {
 	return seen.share() / seen.Core
 }
 
-// run repeats a trial that may have been slow only for want of a core.
+// slow is the share that a change has to beat.
+func (q *inquiry) slow() float64 { return max(q.fastest, q.withWholeCore) }
+
+// established reports whether a control has been slow with no want of a core to explain it.
+func (q *inquiry) established() bool { return q.withWholeCore > 0 && q.withWholeCore <= q.fastest }
+
+// run repeats a trial whose figure may come only from want of a core.
 func (q *inquiry) run(trial Trial) Seen {
+	const tries = 3
 	seen := q.notebook.run(trial)
-	if q.spoilt(seen) {
-		return q.notebook.run(trial)
+	for range tries - 1 {
+		disturbed := q.undisturbed(seen) > seen.share()
+		telling := q.helps(seen) || q.established() && q.asSlow(seen)
+		if !disturbed || telling {
+			break
+		}
+		seen = q.notebook.run(trial)
 	}
 	return seen
 }
 
-func (q *inquiry) spoilt(seen Seen) bool { return !q.helps(seen) && q.lifts(q.undisturbed(seen)) }
+// spoilt reports whether a trial that did not help might have with a whole core.
+func (q *inquiry) spoilt(seen Seen) bool {
+	return !q.helps(seen) && !q.asSlow(seen) && q.lifts(q.undisturbed(seen))
+}
 
 func (q *inquiry) helps(seen Seen) bool { return q.lifts(seen.share()) }
 
 func (q *inquiry) lifts(share float64) bool {
-	return share >= clearGain*q.slow || share >= nearlyFull && share >= leastGain*q.slow
+	return share >= clearGain*q.slow() || share >= nearlyFull && share >= leastGain*q.slow()
 }
 
 // noteControl takes in a trial that changed nothing.
 func (q *inquiry) noteControl(seen Seen) {
-	if seen.Err == nil {
-		q.slow = max(q.slow, q.undisturbed(seen))
-		q.slowest = min(q.slowest, seen.share())
+	if seen.Err != nil {
+		return
 	}
+	q.fastest = max(q.fastest, seen.share())
+	q.slowest = min(q.slowest, seen.share())
+	q.withWholeCore = min(cmp.Or(q.withWholeCore, math.Inf(1)), q.undisturbed(seen))
 }
 
 // stillSlow runs the unchanged test again.
 func (q *inquiry) stillSlow(control Trial) bool {
 	seen := q.run(control)
 	q.noteControl(seen)
-	return seen.Err == nil && q.slow < LowShare
+	return seen.Err == nil && q.slow() < LowShare
 }
 
 // confirm runs the control, and then a trial that has helped once. It gives the lower of its two shares.
@@ -169,7 +190,7 @@ func (q *inquiry) repeatOnOwnQPs() *result.Finding {
 		return q.passed(seen.share())
 	}
 	q.noteControl(seen)
-	if q.slow >= LowShare {
+	if q.slow() >= LowShare {
 		return q.coreShared(seen)
 	}
 	if !whole.Whole {
@@ -185,7 +206,8 @@ func (q *inquiry) repeatOnOwnQPs() *result.Finding {
 	}
 	if seen.Err == nil {
 		// By itself the part may have a higher ceiling, and so a lower share.
-		q.slow = q.undisturbed(seen)
+		q.withWholeCore = q.undisturbed(seen)
+		q.fastest = seen.share()
 		q.slowest = seen.share()
 	}
 	return nil
@@ -210,10 +232,14 @@ func (q *inquiry) findSlowPath(fast Seen) *result.Finding {
 	return q.pathOrMoment(fast.share())
 }
 
-// asSlow reports whether a trial shows the test's slowness, and not for want of a core.
+// asSlow reports whether a trial shows the test's slowness, and not for want of a core. That
+// would hardly leave it at the very rate of the controls.
 func (q *inquiry) asSlow(seen Seen) bool {
+	if q.established() && math.Abs(seen.share()-q.fastest) <= sameRate*q.fastest {
+		return true
+	}
 	share := q.undisturbed(seen)
-	return share > 0 && share < LowShare && share <= alike*q.slow
+	return share > 0 && share < LowShare && share <= alike*q.slow()
 }
 
 // findRemedy changes one thing at a time. A change that brings others with it comes after those:
@@ -312,7 +338,7 @@ func (q *inquiry) findPlace() *result.Finding {
 		return nil
 	}
 	// What follows rests on trials that were slow, which a disturbance makes them too.
-	steady := q.stillSlow(q.control()) && q.slow <= clearGain*q.slowest
+	steady := q.stillSlow(q.control()) && q.slow() <= clearGain*q.slowest
 	switch {
 	case !steady:
 		return nil

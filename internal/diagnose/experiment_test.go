@@ -290,3 +290,36 @@ func TestMoreQPsBringNoMoreInFlightThanDrainsInTime(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEndThatLackedACoreIsBlamedOnlyAtTheControlsOwnRate(t *testing.T) {
+	for percent, want := range map[float64]string{37.3: "slow-host server", 37.1: belowCeilingID} {
+		lab := labOf(reached{"": {40}, "the client alone": {97}, "the server alone": {percent}})
+		got := Explain(slowCase(t, "write bw", 40), func(trial Trial) Seen {
+			seen := lab(trial)
+			if trial.Alone == ServerRole {
+				seen.Core = 0.4
+			}
+			return seen
+		}).Finding
+		if verdictOf(got) != want {
+			t.Errorf("at %v%%: got %s", percent, got.Message)
+		}
+	}
+}
+
+func TestAControlThatLackedACoreGetsTwoMoreTries(t *testing.T) {
+	for disturbed, want := range map[int]string{2: "qp-bound", 3: "cpu-shared client"} {
+		lab := labOf(reached{"": {50}, changeQPs: {97}})
+		trials := 0
+		got := Explain(slowCase(t, "write bw", 50), func(trial Trial) Seen {
+			seen := lab(trial)
+			if trials++; trials <= disturbed {
+				seen.Core = 0.5
+			}
+			return seen
+		}).Finding
+		if verdictOf(got) != want {
+			t.Errorf("after %d: got %s", disturbed, got.Message)
+		}
+	}
+}

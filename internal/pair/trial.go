@@ -109,14 +109,23 @@ func (s *session) stream(ctx context.Context, task engine.Task, chosen func(prot
 	var senders, receivers []engine.Outcome
 	for job := range order.Jobs {
 		from := s.initiator(order, job)
+		receiver := phase.outcomes[from.Other()][job]
+		phase.outcomes[from][job] = untilTaken(phase.outcomes[from][job], receiver)
 		senders = append(senders, phase.outcomes[from][job])
-		receivers = append(receivers, phase.outcomes[from.Other()][job])
+		receivers = append(receivers, receiver)
 	}
 	totals := s.newPointTotals(1, task.Size)
 	if err := totals.add(phase, 0); err != nil {
 		return nil, 0, err
 	}
 	return totals.totalled(), s.leastCore(senders, receivers), nil
+}
+
+// untilTaken has a sender's time last until its receiver is done, since a deep receive queue would
+// hide a slow receiver for all of a trial.
+func untilTaken(sender, receiver engine.Outcome) engine.Outcome {
+	sender.Ended = max(sender.Ended, sender.Started+int64(receiver.ArrivalSpan))
+	return sender
 }
 
 func (s *session) leastCore(senders, receivers []engine.Outcome) float64 {
@@ -161,7 +170,7 @@ func (s *session) streamAlone(ctx context.Context, end *remote) (diagnose.Seen, 
 	}
 	var total sum
 	for i, sender := range outcomes[:senders] {
-		delivered := s.sumOf(sender)
+		delivered := s.sumOf(untilTaken(sender, outcomes[senders+i]))
 		if s.countedOnArrival(s.plan.Workers[i]) {
 			delivered.messages = min(delivered.messages, outcomes[senders+i].Arrived)
 		}

@@ -70,13 +70,11 @@ func TestExperimentsKeepToAServersCaps(t *testing.T) {
 }
 
 func TestSomeSlowTestsGetNoExperiments(t *testing.T) {
-	for _, flags := range []string{"--no-experiments", "--rate 1Gb/s --timeout 10s -n 1", "-s 1K"} {
+	for _, flags := range []string{"--no-experiments", "--rate 90%", "-s 1K"} {
 		h := newHosts(t, slowQP)
-		if !strings.Contains(flags, "-n ") {
-			flags += " -D 50ms"
-		}
-		if findings := h.whole(h.unasked("write bw "+flags, ""), 1); len(findings) > 0 {
-			t.Errorf("%s gave %+v", flags, findings)
+		run := h.document(h.unasked("write bw -D 50ms "+flags, "").Client)
+		if len(run.Points) != 1 || result.CountTested(run.Findings) > 0 {
+			t.Errorf("%s gave %+v and %+v", flags, run.Points, run.Findings)
 		}
 	}
 }
