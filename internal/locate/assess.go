@@ -12,6 +12,8 @@ import (
 const (
 	// retestsToConfirm is how many retests a flow must fail, one of them alone. Rates are noisy, so one pass clears it.
 	retestsToConfirm = 3
+	// loneRetests is how many a flow must fail where no other shows the same fault.
+	loneRetests = 5
 	// failuresToConfirm counts the first failure too. An outright failure is no noise, and takes a whole timeout.
 	failuresToConfirm = 3
 	// Loss is a cause once gentle trials have resent resendsToRepeat packets, and confirmed from resendsToConfirm.
@@ -43,7 +45,8 @@ type certainty int
 
 const (
 	absent certainty = iota
-	// suspected symptoms may be noise, or our own flows' doing.
+	// suspected symptoms may be noise, or our own flows' doing. A flow without one is suspected too, if it
+	// was crowded and nobody knows yet what its like can do.
 	suspected
 	// repeated symptoms call for a cause.
 	repeated
@@ -82,6 +85,11 @@ func (f *assessed) bad() bool   { return f.certainty >= repeated }
 // repeatable is false once another trial could not settle the flow.
 func (f *assessed) repeatable() bool { return !f.Unrepeatable && len(f.Trials) < maxTrials }
 
+// unproven is true of a flow whose rate passes only against that of other crowded flows.
+func (f *assessed) unproven() bool {
+	return f.gbps > 0 && !f.class.trusted && !slices.ContainsFunc(f.Trials, isUncrowded)
+}
+
 // summarise takes the figures from a flow's trials.
 func summarise(from *Flow) *assessed {
 	f := &assessed{Flow: from}
@@ -96,9 +104,7 @@ func summarise(from *Flow) *assessed {
 			continue
 		}
 		f.failures = 0
-		if !trial.Gentle {
-			f.gbps = max(f.gbps, trial.Gbps)
-		}
+		f.gbps = max(f.gbps, trial.Gbps)
 		if trial.IdleRTT > 0 {
 			f.rtt = min(cmp.Or(f.rtt, trial.IdleRTT), trial.IdleRTT)
 		}
@@ -106,6 +112,8 @@ func summarise(from *Flow) *assessed {
 	f.loss, f.lossCertainty = judgeLoss(f.Trials)
 	return f
 }
+
+func isUncrowded(trial Trial) bool { return trial.Company > Crowded && !trial.Gentle }
 
 func isLossy(loss flow.Loss) bool { return loss.Share() > diagnose.ToleratedLossShare }
 
@@ -175,7 +183,6 @@ func (j *judgement) assess(f *assessed) (Symptom, certainty) {
 	} else if f.rtt > j.longestRTT(f.class) {
 		symptom = Delayed
 	}
-	unproven := f.gbps > 0 && f.calmGbps == 0 && f.retests == 0 && !f.class.trusted
 	switch {
 	case symptom != Sound && f.retests >= retestsToConfirm && f.ranAlone && f.lossCertainty == absent:
 		return symptom, confirmed
@@ -185,10 +192,10 @@ func (j *judgement) assess(f *assessed) (Symptom, certainty) {
 		return symptom, suspected
 	case f.failures > 0:
 		return Broken, suspected
-	case unproven:
-		return Slow, suspected
 	case f.lossCertainty == suspected:
 		return Lossy, suspected
+	case f.unproven():
+		return Sound, suspected
 	}
 	return Sound, absent
 }

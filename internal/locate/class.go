@@ -5,14 +5,18 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"stride/internal/flow"
 )
 
 const (
 	// A class's fast rate is that which one flow in so many beats. A slow spine of two, and a slow leaf
 	// beside it, leave only a quarter of the flows between leaves sound, so a median would be a bad flow's.
 	flowsPerFastOne = 16
-	// A class's rate is trusted once leastCalmFlows have run uncrowded, and one in flowsPerCalmOne.
+	// A class's rate is trusted once leastCalmFlows have run uncrowded, and one in flowsPerCalmOne. One that is
+	// slower than its ports takes manyCalmFlows, since the first few may all have met the same slow switch.
 	leastCalmFlows  = 8
+	manyCalmFlows   = 24
 	flowsPerCalmOne = 8
 	// clearlyFaster is how far one rate must beat another to show that something else held the other back.
 	clearlyFaster = 1.25
@@ -23,21 +27,29 @@ const (
 	farOff = 3
 )
 
-// class is the flows that should be alike: those between the same rails, whose leaves are equally far apart.
-type class struct {
+type classID struct {
 	// rails holds the same rail twice, or else two in ascending order.
 	rails    [2]int
 	distance int
-	flows    []*assessed
+}
+
+// class is the flows that should be alike: those between the same rails, whose leaves are equally far apart.
+type class struct {
+	classID
+	flows []*assessed
 
 	typicalGbps, floorGbps float64
 	// wantedGbps is the least rate at which a flow passes.
 	wantedGbps float64
 	// bestGbps is that of any trial.
 	bestGbps float64
+	// rated counts the flows that have a rate, and calm those that had one uncrowded.
+	rated, calm int
 	// trusted is false while so many flows were crowded that their rates may all be too low.
-	trusted  bool
-	usualRTT time.Duration
+	trusted bool
+	// overflows is set where most lone flows resend at full speed, as they do into an uplink slower than their port.
+	overflows bool
+	usualRTT  time.Duration
 }
 
 func (c *class) belowFloor() bool { return c.typicalGbps > 0 && c.typicalGbps < c.floorGbps }
@@ -47,27 +59,26 @@ func (c *class) slowAllOver() bool {
 	return c.belowFloor() && c.bestGbps < max(c.floorGbps, clearlyFaster*c.typicalGbps)
 }
 
-func (l *layout) railsOf(from, to int) [2]int {
-	a, b := l.railOf[from], l.railOf[to]
-	return [2]int{min(a, b), max(a, b)}
+func (l *layout) classIDOf(key flow.Key) classID {
+	a, b := l.railOf[key.From], l.railOf[key.To]
+	return classID{rails: [2]int{min(a, b), max(a, b)}, distance: l.distance(key.From, key.To)}
 }
+
+// classOf is nil where no flow of the key's like has run.
+func (j *judgement) classOf(key flow.Key) *class { return j.classByID[j.classIDOf(key)] }
 
 // classify puts each flow in its class, and works out what the class should reach.
 func (j *judgement) classify() {
-	type identity struct {
-		rails    [2]int
-		distance int
-	}
-	classes := map[identity]*class{}
+	j.classByID = map[classID]*class{}
 	for _, f := range j.flows {
-		id := identity{j.railsOf(f.From, f.To), j.distance(f.From, f.To)}
-		if classes[id] == nil {
-			classes[id] = &class{rails: id.rails, distance: id.distance}
+		id := j.classIDOf(f.Key)
+		if j.classByID[id] == nil {
+			j.classByID[id] = &class{classID: id}
 		}
-		f.class = classes[id]
+		f.class = j.classByID[id]
 		f.class.flows = append(f.class.flows, f)
 	}
-	j.classes = slices.SortedFunc(maps.Values(classes), func(a, b *class) int {
+	j.classes = slices.SortedFunc(maps.Values(j.classByID), func(a, b *class) int {
 		return cmp.Or(slices.Compare(a.rails[:], b.rails[:]), a.distance-b.distance)
 	})
 	for _, group := range j.groups() {
@@ -105,6 +116,11 @@ func (j *judgement) calibrate(group []*class) {
 	for _, c := range group {
 		c.floorGbps = max(floor, leastShareOfNearest*group[0].typicalGbps)
 		c.wantedGbps = c.typicalGbps * (1 - j.Tolerance)
+		enough := manyCalmFlows
+		if group[0].distance == 0 && c.typicalGbps >= group[0].typicalGbps*(1-j.Tolerance) {
+			enough = leastCalmFlows
+		}
+		c.trusted = c.calm >= min(c.rated, max(enough, c.rated/flowsPerCalmOne))
 		// Where all are below the floor, the rail is at fault for that, and flows are held against each other.
 		if !c.slowAllOver() {
 			c.wantedGbps = max(c.wantedGbps, c.floorGbps)
@@ -164,8 +180,10 @@ func (j *judgement) measure(c *class, portGbps float64) {
 			trips = append(trips, f.rtt)
 		}
 	}
-	rated := len(calm) + len(crowded)
-	c.trusted = len(calm) >= min(rated, max(leastCalmFlows, rated/flowsPerCalmOne))
+	c.calm = len(calm)
+	c.rated = len(calm) + len(crowded)
+	// Paced flows cannot show that a class can do better, so many must have run at full speed first.
+	c.overflows = c.calm >= manyCalmFlows && overflows(c.flows)
 
 	// A crowded flow that was fast all the same shows what the class can do.
 	slices.Sort(calm)
@@ -177,6 +195,22 @@ func (j *judgement) measure(c *class, portGbps float64) {
 		slices.Sort(trips)
 		c.usualRTT = trips[len(trips)/flowsPerFastOne]
 	}
+}
+
+func overflows(flows []*assessed) bool {
+	lead := 0
+	for _, f := range flows {
+		for _, trial := range f.Trials {
+			switch {
+			case trial.Company == Crowded || trial.Gentle || trial.Err != nil:
+			case isLossy(trial.Loss):
+				lead++
+			default:
+				lead--
+			}
+		}
+	}
+	return lead > 0
 }
 
 // typical is the median of the rates that are within the tolerance of the fast ones, and at most limit.

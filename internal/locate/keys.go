@@ -19,7 +19,7 @@ const (
 	// maxGrowths bounds how often keys are made for paths.
 	maxGrowths = 40
 	// drawsPerKey is how many pairs of ports are drawn to find a good one.
-	drawsPerKey = 8
+	drawsPerKey = 24
 	// maxKeysPerPort bounds one batch of quick probes, each of which takes a QP at both ends.
 	maxKeysPerPort = 12
 )
@@ -216,18 +216,36 @@ func (s *Search) keysForPaths(p *plan) (keys []flow.Key) {
 	}
 	s.growths++
 	wanted := p.keysWanted()
+	for {
+		batch := s.keysForOneRound(p, wanted)
+		if batch == nil {
+			return keys
+		}
+		keys = append(keys, batch...)
+	}
+}
+
+// keysForOneRound makes a key for each direction of a leaf that wants one. Where it can, they fit in one round
+// even if their paths turn out to be hidden.
+func (s *Search) keysForOneRound(p *plan, wanted wantedKeys) (keys []flow.Key) {
+	busy := map[hop]bool{}
 	for _, outbound := range []bool{true, false} {
 		for _, leaf := range p.leaves {
 			h := p.outOf(leaf).turned(outbound)
-			for wanted.count[h] > 0 {
-				port, peer, found := s.drawPair(p, h, wanted)
-				if !found {
-					break
-				}
-				key := s.keyThrough(outbound, port, peer)
-				wanted.count[p.outOf(p.leafOf[key.From])]--
-				wanted.count[p.into(p.leafOf[key.To])]--
-				keys = append(keys, key)
+			if wanted.count[h] <= 0 || busy[h] {
+				continue
+			}
+			port, peer, found := s.drawPair(p, h, wanted, busy)
+			if !found {
+				wanted.count[h] = 0
+				continue
+			}
+			key := s.keyThrough(outbound, port, peer)
+			keys = append(keys, key)
+			busy[sending(port)], busy[sending(peer)] = true, true
+			for _, end := range []hop{p.outOf(p.leafOf[key.From]), p.into(p.leafOf[key.To])} {
+				wanted.count[end]--
+				busy[end] = true
 			}
 		}
 	}
@@ -274,13 +292,15 @@ func (p *plan) switchesLackingKeys() map[hop]bool {
 	}
 	hasRoom := func(h hop) bool {
 		if node := p.hiddenAt(h); p.portsOn[node] != nil {
-			return p.across[h] < maxKeysPerPath*(1+len(p.linksOf(node, true)))
+			isSound := func(port int) bool { return !p.implicated[sending(port).turned(h.outbound())] }
+			return slices.ContainsFunc(p.portsOn[node], isSound) && p.across[h] < maxKeysPerPath*(1+len(p.linksOf(node, true)))
 		}
 		return len(p.flows)+len(p.spare) < maxKeysPerPath*links
 	}
+	useful := p.usefulKeys()
 	lacking := map[hop]bool{}
 	for h := p.firstLink; h < p.firstHidden; h++ {
-		if p.lacking[h] > 0 && p.known[h] < enoughKeysPerLink {
+		if p.lacking[h] > 0 && useful[h] < enoughKeysPerLink {
 			lacking[p.hiddenOver(p.link(h))] = true
 		}
 	}
@@ -292,6 +312,25 @@ func (p *plan) switchesLackingKeys() map[hop]bool {
 	}
 	maps.DeleteFunc(lacking, func(h hop, _ bool) bool { return !hasRoom(h) })
 	return lacking
+}
+
+// usefulKeys counts the known flows over each hop, less those that an implicated port spoils.
+func (p *plan) usefulKeys() []int {
+	useful := make([]int, p.hops)
+	count := func(f *Flow) {
+		for _, h := range f.path.there {
+			if p.hasSoundEnds(f) {
+				useful[h]++
+			}
+		}
+	}
+	for _, f := range p.flows {
+		count(f.Flow)
+	}
+	for _, f := range p.spare {
+		count(f)
+	}
+	return useful
 }
 
 // leavesUnder lists the leaves from which a switch is reached by climbing. A leaf is under itself.
@@ -311,11 +350,10 @@ func (l *layout) leavesUnder(node topology.NodeID) (leaves []topology.NodeID) {
 	return leaves
 }
 
-// drawPair picks a port on the leaf of a hidden hop, and a peer on another leaf. It prefers ports that nothing
-// implicates, and peers whose leaves want keys too.
-func (s *Search) drawPair(p *plan, h hop, wanted wantedKeys) (port, peer int, found bool) {
+// drawPair picks a port on the leaf of a hidden hop, and a peer on another leaf.
+func (s *Search) drawPair(p *plan, h hop, wanted wantedKeys, busy map[hop]bool) (port, peer int, found bool) {
 	ports := p.portsOn[p.hiddenAt(h)]
-	best := 0
+	var best []int
 	for range drawsPerKey {
 		own := ports[s.random.IntN(len(ports))]
 		other, ok := s.drawPeer(p, own, h.outbound())
@@ -323,23 +361,28 @@ func (s *Search) drawPair(p *plan, h hop, wanted wantedKeys) (port, peer int, fo
 			continue
 		}
 		facing := p.outOf(p.leafOf[other]).turned(!h.outbound())
-		score := 1
-		if wanted.count[facing] > 0 {
-			score++
+		ownEnd, otherEnd := sending(own).turned(h.outbound()), sending(other).turned(!h.outbound())
+		// The first preference that differs decides.
+		preferences := []int{
+			-countTrue(p.implicated[ownEnd], p.implicated[otherEnd], p.implicated[facing]),
+			countTrue(wanted.far[h]) * p.distance(own, other),
+			-countTrue(busy[sending(own)], busy[sending(other)], busy[facing]),
+			countTrue(wanted.count[facing] > 0),
 		}
-		if wanted.far[h] {
-			score += p.distance(own, other)
-		}
-		for _, end := range []hop{sending(own).turned(h.outbound()), sending(other).turned(!h.outbound()), facing} {
-			if !p.implicated[end] {
-				score += 2
-			}
-		}
-		if score > best {
-			port, peer, best = own, other, score
+		if best == nil || slices.Compare(preferences, best) > 0 {
+			port, peer, best = own, other, preferences
 		}
 	}
-	return port, peer, best > 0
+	return port, peer, best != nil
+}
+
+func countTrue(conditions ...bool) (count int) {
+	for _, holds := range conditions {
+		if holds {
+			count++
+		}
+	}
+	return count
 }
 
 // drawPeer finds a live port on another leaf, with which a port can make a new flow.

@@ -83,7 +83,7 @@ const (
 // Trial is one sample of a flow.
 type Trial struct {
 	Company Company
-	// Gentle trials send too slowly to fill a queue. Their losses are the fabric's, and their rates mean nothing.
+	// Gentle trials send too slowly to fill a queue. Their losses are the fabric's, and their rates only lower bounds.
 	Gentle  bool
 	Gbps    float64
 	Loss    flow.Loss
@@ -112,7 +112,8 @@ type judgement struct {
 	flows []*assessed
 	spare []*Flow
 	// classes is sorted by rails, and then from the nearest to the farthest.
-	classes []*class
+	classes   []*class
+	classByID map[classID]*class
 	// proofs is indexed by hop.
 	proofs  []proof
 	causes  []*cause

@@ -9,7 +9,7 @@ import (
 const (
 	// roundsPerStep is how many rounds are planned from one judgement. A cause found by then spares the
 	// retests of the other flows that it explains.
-	roundsPerStep = 3
+	roundsPerStep = 4
 	// A cable under suspicion is tried until so many bad flows have crossed it and nothing else suspect,
 	// or until so many bad flows, or flows in all, have crossed it.
 	flowsToSingleOut = 2
@@ -65,9 +65,13 @@ func newPlan(j *judgement) *plan {
 	for _, f := range j.flows {
 		if f.bad() {
 			set := p.implicatedOn(f.path)
-			p.badOverSet[fmt.Sprint(set)]++
+			if !slices.ContainsFunc(f.suspects, j.isHidden) {
+				p.badOverSet[fmt.Sprint(set)]++
+			}
 			for _, h := range set {
-				p.badOver[h]++
+				if p.hasSoundEnds(f.Flow) {
+					p.badOver[h]++
+				}
 			}
 		}
 	}
@@ -77,6 +81,11 @@ func newPlan(j *judgement) *plan {
 
 func (f *assessed) awaitsRetest() bool {
 	return f.certainty == suspected && f.cause == nil && f.repeatable()
+}
+
+// hasSoundEnds is false of a flow that says nothing of its cables, since one of its ports is implicated.
+func (p *plan) hasSoundEnds(f *Flow) bool {
+	return !p.implicated[sending(f.From)] && !p.implicated[receiving(f.To)]
 }
 
 // implicatedOn lists the implicated hops that could hurt a path.
@@ -152,12 +161,19 @@ func (p *plan) add(f *Flow, paceGbps float64) bool {
 	return added
 }
 
-// addSuspects plans the retests of the suspects that no cause explains, the slowest first.
-func (p *plan) addSuspects() {
-	suspects := slices.DeleteFunc(slices.Clone(p.flows), func(f *assessed) bool { return !f.awaitsRetest() })
+// addSuspects plans the retests of the suspects that no cause explains, the slowest first. It takes those
+// with a symptom, or else those without.
+func (p *plan) addSuspects(withSymptom bool) {
+	suspects := slices.DeleteFunc(slices.Clone(p.flows), func(f *assessed) bool {
+		return !f.awaitsRetest() || withSymptom != (f.symptom != Sound)
+	})
 	slices.SortStableFunc(suspects, func(a, b *assessed) int { return cmp.Compare(a.gbps, b.gbps) })
 	for _, f := range suspects {
-		p.add(f.Flow, f.nextPaceGbps())
+		pace := f.nextPaceGbps()
+		if len(f.Trials) == 1 && f.Trials[0].Company == Crowded {
+			pace = cmp.Or(p.firstPaceGbps(f.Key), pace)
+		}
+		p.add(f.Flow, pace)
 	}
 }
 
@@ -184,7 +200,7 @@ func (p *plan) addSpareFlows() {
 				continue
 			}
 			gain := p.gain(o.Flow)
-			if gain == 0 || wholeGain && gain < o.gain || !p.add(o.Flow, 0) {
+			if gain == 0 || wholeGain && gain < o.gain || !p.add(o.Flow, p.firstPaceGbps(o.Key)) {
 				continue
 			}
 			options[i].Flow = nil

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+
+	"stride/internal/flow"
 )
 
 const (
@@ -17,11 +19,28 @@ const (
 
 // nextPaceGbps is that of a flow's next trial. Its rate is settled first, since the pace follows from it.
 func (f *assessed) nextPaceGbps() float64 {
-	rateIsOpen := f.certainty == suspected && f.symptom != Lossy
+	rateIsOpen := f.certainty == suspected && (f.symptom != Lossy || f.unproven())
 	if f.lossCertainty == absent || rateIsOpen {
 		return 0
 	}
-	return gentleShare * f.gbps
+	gbps := f.gbps
+	if last := f.Trials[len(f.Trials)-1]; last.Company >= Apart && !last.Gentle && last.Err == nil {
+		gbps = last.Gbps
+	}
+	return gentleShare * gbps
+}
+
+// firstPaceGbps is that of a flow's first trial apart from others. Where full speed would only call for a
+// gentle trial, one just above the rate that passes settles both the rate and the loss.
+func (j *judgement) firstPaceGbps(key flow.Key) float64 {
+	c := j.classOf(key)
+	if c == nil || !c.overflows || !c.trusted {
+		return 0
+	}
+	if c.belowFloor() || c.bestGbps >= clearlyFaster*c.typicalGbps {
+		return 0
+	}
+	return (c.wantedGbps + c.typicalGbps) / 2
 }
 
 // untracedSuspects lists the flows whose paths have come to matter.
@@ -71,9 +90,8 @@ func (s *Search) confirm(ctx context.Context, j *judgement) (bool, error) {
 	var alone []*round
 	var timed []*assessed
 	for _, c := range j.causes {
-		for _, f := range j.witnesses(c) {
+		for _, f := range j.openWitnesses(c) {
 			switch pace := f.nextPaceGbps(); {
-			case f.certainty == confirmed:
 			case f.symptom == Broken:
 				anyNumber.add(f.Flow, 0)
 			case pace > 0:

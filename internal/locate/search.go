@@ -18,6 +18,8 @@ const (
 	// maxFlows bounds the memory of a full scan. Past it, flows that plainly pass are forgotten, and
 	// past twice as many the others count as unsettled.
 	maxFlows = 1 << 17
+	// keptPace is the share of its pace that a flow must reach. One that falls short has met its path's limit.
+	keptPace = 0.85
 )
 
 // Config says how to scan.
@@ -154,7 +156,7 @@ func failedWith(sample flow.Sample, cause flow.Cause) bool {
 func trialOf(sample flow.Sample, company Company) Trial {
 	return Trial{
 		Company: company,
-		Gentle:  sample.PacedGbps > 0,
+		Gentle:  sample.PacedGbps > 0 && sample.Gbps() >= keptPace*sample.PacedGbps,
 		Gbps:    sample.Gbps(),
 		Loss:    sample.Loss,
 		IdleRTT: sample.IdleRTT,
@@ -208,14 +210,12 @@ func (s *Search) keepSuspects(flows []*Flow, standard *judgement) {
 // plainlyPasses holds a flow that the judgement has not seen against its class.
 func (j *judgement) plainlyPasses(unseen *Flow) bool {
 	f := summarise(unseen)
-	for _, c := range j.classes {
-		if c.rails == j.railsOf(f.From, f.To) && c.distance == j.distance(f.From, f.To) {
-			f.class = c
-			_, certainty := j.assess(f)
-			return certainty == absent
-		}
+	f.class = j.classOf(f.Key)
+	if f.class == nil {
+		return false
 	}
-	return false
+	_, certainty := j.assess(f)
+	return certainty == absent
 }
 
 // trace brings the map up to date with the paths of some flows.
@@ -265,7 +265,7 @@ func (s *Search) step(ctx context.Context) (probed bool, err error) {
 		return false, err
 	}
 	p := newPlan(j)
-	p.addSuspects()
+	p.addSuspects(true)
 	p.addSpareFlows()
 	if fresh := s.keysForPorts(p); fresh != nil {
 		flows, err := s.addFlows(ctx, fresh)
@@ -280,6 +280,11 @@ func (s *Search) step(ctx context.Context) (probed bool, err error) {
 	if fresh := s.keysForPaths(p); fresh != nil {
 		_, err := s.addFlows(ctx, fresh)
 		return true, err
+	}
+	// These come last, since the flows above usually settle them.
+	p.addSuspects(false)
+	if p.rounds != nil {
+		return true, s.runAll(ctx, p.rounds, nil)
 	}
 	return s.burst(ctx, j)
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -175,5 +176,28 @@ func TestWhatCannotBeToldApartIsCandidates(t *testing.T) {
 		"adaptive routing, its loss": {adaptive, "loss:leaf2-spine1:2", "lossy:paths(leaf2)"},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, c.shape, usual, c.faults, c.want) })
+	}
+}
+
+// It logs the time and the memory that docs/scan.md gives.
+func TestFiveFaultsAmong4096Hosts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it simulates thousands of hosts")
+	}
+	large := shape{pods: 8, leaves: 16, perLeaf: 32, spines: 32, cores: 16, uplink: 200, hiccups: 0.001}
+	const faults = "slow:node77:100 loss:node3000:1 loss:leaf9-spine5:100 loss:spine70-core85:1 slow:*-spine200:100"
+	const want = "broken:leaf9-spine5 lossy:node3000 lossy:spine70-core85 slow:node77 slow:spine200"
+	began := time.Now()
+	m := newSimulator(large, 1, faults)
+	verdict := search(t, m, m.rails, usual)
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		t.Fatal(err)
+	}
+	coverage := verdict.Coverage
+	t.Logf("%v, %d MB, %d rounds, %d flows, %d of %d cables",
+		time.Since(began), usage.Maxrss/1000, m.rounds, coverage.Flows, coverage.Measured, coverage.Cables)
+	if got := brief(verdict, m.name); got != want || verdict.Unsettled > 0 || coverage.Cables != 2*4096 {
+		t.Errorf("got %q, %d unsettled, %d cables", got, verdict.Unsettled, coverage.Cables)
 	}
 }

@@ -120,9 +120,18 @@ func (j *judgement) witnesses(c *cause) []*assessed {
 	return []*assessed{flows[0], flows[max(1, opposite)]}
 }
 
-func (j *judgement) isConfirmed(c *cause) bool {
+// openWitnesses lists those that need further retests.
+func (j *judgement) openWitnesses(c *cause) []*assessed {
 	witnesses := j.witnesses(c)
-	return len(witnesses) > 0 && !slices.ContainsFunc(witnesses, func(f *assessed) bool { return f.certainty != confirmed })
+	isLone := len(witnesses) == 1
+	return slices.DeleteFunc(witnesses, func(f *assessed) bool {
+		mayBeNoise := isLone && f.symptom <= Slow && f.retests < loneRetests && f.repeatable()
+		return f.certainty == confirmed && !mayBeNoise
+	})
+}
+
+func (j *judgement) isConfirmed(c *cause) bool {
+	return len(j.witnesses(c)) > 0 && len(j.openWitnesses(c)) == 0
 }
 
 // isOutbound reports whether a flow's data crosses a cause in its outbound direction.
