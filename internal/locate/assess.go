@@ -24,6 +24,8 @@ const (
 	lossesToClear = 8
 	flowsToClear  = 4
 	heaviestLoss  = 0.01
+	// A lossy hop lets a short flow through clean now and then, but fewer than one for so many lossy ones.
+	lossyPerLucky = 3
 	// maxTrials ends the retests of a flow that neither passes nor fails for good.
 	maxTrials = 16
 )
@@ -202,8 +204,8 @@ func (j *judgement) assess(f *assessed) (Symptom, certainty) {
 
 // proof is what the flows over a hop have shown of it.
 type proof struct {
-	// flows counts those whose data crossed it, and sound those among them that passed.
-	flows, sound int
+	// flows counts those whose data crossed it, and the others those among them that passed, or lost packets.
+	flows, sound, lossy int
 	// gbps is the most that it has carried for one flow, and burstGbps for several.
 	gbps, burstGbps float64
 	// disjointBursts counts the bursts whose flows shared only this port.
@@ -231,6 +233,8 @@ func (j *judgement) gatherProofs(bursts []Burst) {
 			}
 			if f.lossCertainty == absent {
 				p.cleanPackets += f.loss.Packets
+			} else if f.symptom == Lossy {
+				p.lossy++
 			}
 		}
 		for _, h := range f.path.back {
@@ -270,7 +274,7 @@ func (j *judgement) clears(h hop, f *assessed) bool {
 		return p.carriedData || p.answered && f.err.Cause == flow.Unreachable
 	case Lossy:
 		expected := float64(p.cleanPackets) * min(f.loss.Share(), heaviestLoss)
-		return expected >= lossesToClear || p.sound >= flowsToClear
+		return (expected >= lossesToClear || p.sound >= flowsToClear) && p.sound*lossyPerLucky >= p.lossy
 	case Slow:
 		// A hop just at the limit lets a flow pass now and then, so it must do clearly better than this one.
 		enough := max(f.class.wantedGbps, (f.gbps+f.class.typicalGbps)/2)

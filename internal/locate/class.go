@@ -16,7 +16,7 @@ const (
 	// A class's rate is trusted once leastCalmFlows have run uncrowded, and one in flowsPerCalmOne. One that is
 	// slower than its ports takes manyCalmFlows, since the first few may all have met the same slow switch.
 	leastCalmFlows  = 8
-	manyCalmFlows   = 24
+	manyCalmFlows   = 16
 	flowsPerCalmOne = 8
 	// clearlyFaster is how far one rate must beat another to show that something else held the other back.
 	clearlyFaster = 1.25

@@ -84,7 +84,7 @@ func (j *judgement) explain() {
 // possibleCauses lists every part that could explain some bad flow.
 func (j *judgement) possibleCauses(bad []*assessed) []*cause {
 	causes := causeSet{}
-	sides := j.suspectSides()
+	sides := j.sidesByHop()
 	failedRails := j.failedRails()
 	for _, f := range bad {
 		if failedRails[railOf(f)] {
@@ -115,7 +115,12 @@ func (c *cause) pinned() bool {
 }
 
 // passesWell reports whether a hop is free of a flow's symptom. A slow switch's cables need not be equally slow.
-func (j *judgement) passesWell(h hop, f *assessed) bool { return f.symptom != Slow && j.clears(h, f) }
+func (j *judgement) passesWell(h hop, f *assessed) bool {
+	if f.symptom == Slow {
+		return j.proofs[h].sound > 0
+	}
+	return j.clears(h, f)
+}
 
 // spansCables is false of a switch whose suspect hops are all one cable's, which is then the smaller cause.
 func (j *judgement) spansCables(c *cause) bool {

@@ -364,7 +364,7 @@ func (s *Search) drawPair(p *plan, h hop, wanted wantedKeys, busy map[hop]bool) 
 		ownEnd, otherEnd := sending(own).turned(h.outbound()), sending(other).turned(!h.outbound())
 		// The first preference that differs decides.
 		preferences := []int{
-			-countTrue(p.implicated[ownEnd], p.implicated[otherEnd], p.implicated[facing]),
+			-countTrue(p.implicated[ownEnd], p.implicated[otherEnd], p.implicated[facing], p.troubled[facing]),
 			countTrue(wanted.far[h]) * p.distance(own, other),
 			-countTrue(busy[sending(own)], busy[sending(other)], busy[facing]),
 			countTrue(wanted.count[facing] > 0),

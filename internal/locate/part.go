@@ -62,18 +62,18 @@ type side struct {
 	hops []hop
 }
 
-// suspectSides gives the sides that each hop belongs to, less those that a sound flow has crossed.
-func (j *judgement) suspectSides() map[hop][]side {
+// sidesByHop gives the sides that each hop belongs to, less those of one hop.
+func (j *judgement) sidesByHop() map[hop][]side {
 	sides := map[hop][]side{}
 	consider := func(node topology.NodeID, outward []hop) {
+		if len(outward) < 2 {
+			return
+		}
 		var inward []hop
 		for _, h := range outward {
 			inward = append(inward, h.reverse())
 		}
 		for _, hops := range [][]hop{outward, inward} {
-			if len(hops) < 2 || slices.ContainsFunc(hops, func(h hop) bool { return j.proofs[h].sound > 0 }) {
-				continue
-			}
 			for _, h := range hops {
 				sides[h] = append(sides[h], side{Part{Kind: Switch, ID: int(node)}, hops})
 			}

@@ -27,6 +27,8 @@ type plan struct {
 	rounds []*round
 	// implicated marks the hops that may be the cause of a bad flow. Of hidden paths it marks only the blamed.
 	implicated []bool
+	// troubled marks the hidden hops of switches with an implicated uplink in that direction.
+	troubled map[hop]bool
 	// delaying marks those among them that may hold up acknowledgements too.
 	delaying map[hop]bool
 	// pending counts, for each hop, the flows over it that await a retest.
@@ -46,12 +48,16 @@ func newPlan(j *judgement) *plan {
 		pending:    make([]int, j.hops),
 		lacking:    make([]int, j.hops),
 		delaying:   map[hop]bool{},
+		troubled:   map[hop]bool{},
 		badOver:    map[hop]int{},
 		badOverSet: map[string]int{},
 	}
 	for _, f := range j.flows {
 		for _, h := range f.suspects {
 			p.implicated[h] = p.implicated[h] || !j.isHidden(h) || f.cause != nil && f.cause.hops[h]
+			if j.isLink(h) {
+				p.troubled[j.hiddenOver(j.link(h))] = true
+			}
 			if p.implicated[h] && (f.symptom == Delayed || f.symptom == Broken) {
 				p.delaying[h] = true
 			}
