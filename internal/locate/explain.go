@@ -116,10 +116,11 @@ func (c *cause) pinned() bool {
 
 // passesWell reports whether a hop is free of a flow's symptom. A slow switch's cables need not be equally slow.
 func (j *judgement) passesWell(h hop, f *assessed) bool {
+	p := &j.proofs[h]
 	if f.symptom == Slow {
-		return j.proofs[h].sound > 0
+		return p.sound > 0
 	}
-	return j.clears(h, f)
+	return j.clears(h, f) || p.sound > 0 && p.sound >= p.lossy
 }
 
 // spansCables is false of a switch whose suspect hops are all one cable's, which is then the smaller cause.

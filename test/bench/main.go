@@ -23,13 +23,14 @@ func main() {
 	filter := flag.String("run", "", "measure only the rows whose names match this `regexp`")
 	skip := flag.String("skip", "^$", "leave out the rows whose names match this `regexp`")
 	rounds := flag.Int("rounds", 6, "pairs of runs per row; a 95% interval needs 6")
+	scans := flag.Int("scans", 10, "runs of each scan/ row")
 	stride := flag.String("stride", "bin/stride", "the `binary` to measure")
 	list := flag.Bool("list", false, "list the rows and measure nothing")
 	guest := flag.Bool("guest", false, "measure the lab's rows here, and print their samples as JSON")
 	flag.Parse()
 
 	chosen, err := choose(*filter, *skip)
-	if err != nil || *rounds < 1 || flag.NArg() > 0 {
+	if err != nil || *rounds < 1 || *scans < 1 || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "bench:", errors.Join(err, errors.New("see -help and -list")))
 		os.Exit(2)
 	}
@@ -39,7 +40,7 @@ func main() {
 		}
 		return
 	}
-	if err := run(chosen, *rounds, *stride, *guest); err != nil {
+	if err := run(chosen, *rounds, *scans, *stride, *guest); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -59,7 +60,7 @@ func choose(filter, skip string) ([]row, error) {
 	return chosen, nil
 }
 
-func run(chosen []row, rounds int, stride string, guest bool) error {
+func run(chosen []row, rounds, scans int, stride string, guest bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("", "bench-")
@@ -78,14 +79,24 @@ func run(chosen []row, rounds int, stride string, guest bool) error {
 		return json.NewEncoder(os.Stdout).Encode(bench.measure(chosen, rounds))
 	}
 
-	var here, inLab []row
+	var here, inLab, scanned []row
 	for _, r := range chosen {
-		if r.inLab {
+		switch {
+		case r.scan != nil:
+			scanned = append(scanned, r)
+		case r.inLab:
 			inLab = append(inLab, r)
-		} else {
+		default:
 			here = append(here, r)
 		}
 	}
-	results := append(bench.measure(here, rounds), bench.measureInLab(inLab, rounds)...)
-	return printTable(os.Stdout, append(here, inLab...), results)
+	if len(scanned) < len(chosen) {
+		results := append(bench.measure(here, rounds), bench.measureInLab(inLab, rounds)...)
+		err = printTable(os.Stdout, append(here, inLab...), results)
+		fmt.Println()
+	}
+	if scanned != nil {
+		err = errors.Join(err, printScans(os.Stdout, scanned, bench.scan(scanned, scans)))
+	}
+	return err
 }

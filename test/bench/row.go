@@ -18,6 +18,8 @@ type row struct {
 	target   target
 	// inLab rows are measured inside a guest, where rxe0 is.
 	inLab bool
+	// scan, if set, makes it a row of the scan's table, which needs only a name and a title besides.
+	scan *scanRow
 }
 
 // side makes one run and gives its figure.
