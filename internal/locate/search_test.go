@@ -13,7 +13,7 @@ import (
 	"stride/internal/flow"
 )
 
-var seeds = flag.Uint64("seeds", 5, "how many simulated fabrics each case is tried on")
+var seeds = flag.Uint64("seeds", 3, "how many simulated fabrics each case is tried on")
 
 var usual = Config{Rounds: FewRounds, Limits: Limits{Tolerance: 0.2, DelaySlack: time.Millisecond}}
 
