@@ -52,16 +52,22 @@ type census struct {
 	across []int
 	// reach lists, for each rail, the rails that its ports can be tried against.
 	reach [][]int
+	// mostUplinks holds, by tier, the most that a switch is known to have.
+	mostUplinks map[int]int
 }
 
 func (j *judgement) takeCensus() *census {
 	c := &census{
-		judgement: j,
-		known:     make([]int, j.hops),
-		seen:      make([]int, j.hops),
-		tried:     make([]int, j.hops),
-		across:    make([]int, j.hops),
-		reach:     make([][]int, len(j.rails)),
+		judgement:   j,
+		known:       make([]int, j.hops),
+		seen:        make([]int, j.hops),
+		tried:       make([]int, j.hops),
+		across:      make([]int, j.hops),
+		reach:       make([][]int, len(j.rails)),
+		mostUplinks: map[int]int{},
+	}
+	for id, node := range j.graph.Nodes {
+		c.mostUplinks[node.Tier] = max(c.mostUplinks[node.Tier], len(j.linksOf(topology.NodeID(id), true)))
 	}
 	for _, f := range j.spare {
 		c.count(f)
@@ -143,7 +149,11 @@ func (c *census) crossingsLacking(node topology.NodeID) int {
 			return 0
 		}
 	}
-	return max(0, drawsToMeet(max(1, len(uplinks))+1, missedCable)-crossings)
+	wanted := drawsToMeet(max(1, len(uplinks))+1, missedCable)
+	if len(uplinks) < c.mostUplinks[c.tier(node)] {
+		wanted *= 2 // its like have more
+	}
+	return max(0, wanted-crossings)
 }
 
 // hiddenPaths is how many a leaf is taken to have.
@@ -208,7 +218,9 @@ func (c *census) coverCable(coverage *Coverage, cable topology.CableID) {
 func (c *census) coverLeaf(coverage *Coverage, leaf topology.NodeID) {
 	out, in := c.outOf(leaf), c.into(leaf)
 	wanted := max(c.flowsToCover(out), c.flowsToCover(in))
-	if wanted == 0 {
+	// More flows through a port that is bad itself would say nothing of its leaf.
+	carriesNothingSound := c.proofs[out].sound+c.proofs[in].sound == 0 && c.causes != nil
+	if wanted == 0 || carriesNothingSound {
 		return
 	}
 	tried := min(c.tried[out], c.tried[in])

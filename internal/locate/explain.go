@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"stride/internal/topology"
 )
 
 const (
@@ -265,7 +267,9 @@ func (j *judgement) rivalsOf(c *cause, optionsOf map[*assessed][]*cause) (rivals
 		misses := func(f *assessed) bool { return !slices.Contains(optionsOf[f], other) }
 		pinned := c.pinned() && other.Kind == Paths
 		ownBottleneck := c.Kind == Port && other.Kind == Switch && j.limitsItself(c)
-		if other != c && !pinned && !ownBottleneck && !slices.ContainsFunc(c.flows, misses) {
+		// A port that reaches nothing cannot show its leaf either.
+		unseen := c.symptom == Broken && other.Kind == Paths && j.isGuess(topology.NodeID(other.ID))
+		if other != c && !pinned && !ownBottleneck && !unseen && !slices.ContainsFunc(c.flows, misses) {
 			rivals = append(rivals, other)
 		}
 	}

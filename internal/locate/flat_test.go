@@ -101,13 +101,6 @@ func TestVerdictsWithoutSwitches(t *testing.T) {
 	fullAndCrossed := full
 	fullAndCrossed.CrossRail = true
 	isolated := func(_ *flat, key flow.Key) float64 { return float64(100 * (1 - (key.From+key.To)%2)) }
-	// Ports 0 to 3 share a leaf that the scan cannot see.
-	badLeaf := func(_ *flat, key flow.Key) float64 {
-		if key.From < 4 != (key.To < 4) {
-			return 30
-		}
-		return 100
-	}
 	fewAreFaster := func(_ *flat, key flow.Key) float64 { return 100 + 100*float64(countTrue(max(key.From, key.To) < 7)) }
 	for name, c := range map[string]struct {
 		rails  [][]int
@@ -121,7 +114,7 @@ func TestVerdictsWithoutSwitches(t *testing.T) {
 			diesAt: map[int]int{27: 5},
 		}, "broken:12+20 slow:3 slow:9"},
 		"an odd count": {
-			railsOf(1, 101), usual, flat{rate: faulty(map[Pair]float64{{0, anyPort}: 70, {anyPort, 100}: 0})},
+			railsOf(1, 101), usual, flat{rate: faulty(map[Pair]float64{{0, anyPort}: 70, {anyPort, 100}: 0, {0, 100}: 0})},
 			"broken:100 slow:0",
 		},
 		"three hosts":          {railsOf(1, 3), usual, flat{rate: faulty(map[Pair]float64{{1, anyPort}: 50})}, "slow:1"},
@@ -133,12 +126,21 @@ func TestVerdictsWithoutSwitches(t *testing.T) {
 		"a port alone":         {[][]int{{0, 1}, {2}}, usual, flat{rate: faulty(nil)}, "open 0 [] [2]"},
 		"a few faster hosts":   {railsOf(1, 16), full, flat{rate: fewAreFaster}, ""},
 		"a source port in use": {railsOf(1, 2), usual, flat{rate: faulty(nil), taken: map[flow.Key]bool{{To: 1}: true}}, ""},
-		"an unseen leaf": {
-			railsOf(1, 16), usual, flat{rate: badLeaf}, "slow:~0 slow:~1 slow:~2 slow:~3",
-		},
 	} {
 		if got := brief(search(t, &c.fabric, c.rails, c.config), numbered); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestHostsBehindAnUnseenLeafAreNotBlamed(t *testing.T) {
+	for _, onLeaf := range [][]int{{0, 1, 2, 3}, {2, 10}, {1, 5, 9, 13}} {
+		f := &flat{rate: func(_ *flat, key flow.Key) float64 {
+			return 100 - 70*float64(countTrue(slices.Contains(onLeaf, key.From) != slices.Contains(onLeaf, key.To)))
+		}}
+		verdict := search(t, f, railsOf(1, 16), usual)
+		if verdict.Faults == nil || slices.ContainsFunc(verdict.Faults, Fault.BlamesPort) {
+			t.Errorf("%v: got %q", onLeaf, brief(verdict, numbered))
 		}
 	}
 }
@@ -215,7 +217,9 @@ func TestARailAgainstItsFloor(t *testing.T) {
 			return together
 		}
 	}
-	mostAreSlow := faulty(map[Pair]float64{{0, anyPort}: 5, {1, anyPort}: 5, {2, anyPort}: 5, {3, anyPort}: 5, {4, anyPort}: 5})
+	mostAreSlow := faulty(
+		map[Pair]float64{{0, anyPort}: 5, {1, anyPort}: 5, {2, anyPort}: 5, {3, anyPort}: 5, {4, anyPort}: 5},
+	)
 	const fivePorts = "slow:0 slow:1 slow:2 slow:3 slow:4"
 	for name, c := range map[string]struct {
 		rate     func(*flat, flow.Key) float64

@@ -164,7 +164,10 @@ func (p *plan) neighbours(port int) []int {
 	}
 	at := slices.Index(ports, port)
 	others := slices.Concat(ports[at+1:], ports[:at])
-	return slices.DeleteFunc(others, func(other int) bool { return p.railOf[other] != p.railOf[port] || !p.alive(other) })
+	return slices.DeleteFunc(
+		others,
+		func(other int) bool { return p.railOf[other] != p.railOf[port] || !p.alive(other) },
+	)
 }
 
 // peerFor picks the peer that says most about a port's hop.
@@ -292,8 +295,7 @@ func (p *plan) switchesLackingKeys() map[hop]bool {
 	}
 	hasRoom := func(h hop) bool {
 		if node := p.hiddenAt(h); p.portsOn[node] != nil {
-			isSound := func(port int) bool { return !p.implicated[sending(port).turned(h.outbound())] }
-			return slices.ContainsFunc(p.portsOn[node], isSound) && p.across[h] < maxKeysPerPath*(1+len(p.linksOf(node, true)))
+			return p.hasSoundPort(h) && p.across[h] < maxKeysPerPath*(1+len(p.linksOf(node, true)))
 		}
 		return len(p.flows)+len(p.spare) < maxKeysPerPath*links
 	}

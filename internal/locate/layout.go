@@ -71,9 +71,10 @@ func newLayout(rails [][]int, topo *topology.Map) *layout {
 	for number, rail := range rails {
 		leaves := map[topology.NodeID]bool{}
 		l.hungOnRail = append(l.hungOnRail, 0)
+		showsLeaves := slices.ContainsFunc(rail, func(port int) bool { return !l.isGuess(l.givenLeaf(port)) })
 		for _, port := range rail {
 			l.railOf[port] = number
-			if l.hang(port) {
+			if showsLeaves && l.hang(port) {
 				leaves[l.leafOf[port]] = true
 				l.hungOnRail[number]++
 			}
@@ -86,13 +87,30 @@ func newLayout(rails [][]int, topo *topology.Map) *layout {
 	return l
 }
 
+// givenLeaf is the switch on which the Map hangs a port, or NoNode.
+func (l *layout) givenLeaf(port int) topology.NodeID {
+	if l.topo == nil || l.topo.Ports[port] == topology.NoNode {
+		return topology.NoNode
+	}
+	if leaf := l.graph.Leaf(l.topo.Ports[port]); leaf != topology.NoNode && l.isSwitch(leaf) {
+		return leaf
+	}
+	return topology.NoNode
+}
+
+// isGuess is true of a leaf of which nothing is known but that its one port must hang on something.
+func (l *layout) isGuess(leaf topology.NodeID) bool {
+	if leaf == topology.NoNode {
+		return true
+	}
+	node := &l.graph.Nodes[leaf]
+	return len(l.graph.Leaving(leaf)) == 1 && !node.Subnet.IsValid() && len(node.Addresses) == 0
+}
+
 // hang notes a port's leaf, if it has one.
 func (l *layout) hang(port int) bool {
-	if l.topo == nil || l.topo.Ports[port] == topology.NoNode {
-		return false
-	}
-	leaf := l.graph.Leaf(l.topo.Ports[port])
-	if leaf == topology.NoNode || !l.isSwitch(leaf) {
+	leaf := l.givenLeaf(port)
+	if leaf == topology.NoNode {
 		return false
 	}
 	if l.portsOn[leaf] == nil {

@@ -94,6 +94,13 @@ func (p *plan) hasSoundEnds(f *Flow) bool {
 	return !p.implicated[sending(f.From)] && !p.implicated[receiving(f.To)]
 }
 
+// hasSoundPort reports whether a leaf has a port through which one direction of its paths can be tried.
+func (p *plan) hasSoundPort(hidden hop) bool {
+	return slices.ContainsFunc(p.portsOn[p.hiddenAt(hidden)], func(port int) bool {
+		return !p.implicated[sending(port).turned(hidden.outbound())]
+	})
+}
+
 // implicatedOn lists the implicated hops that could hurt a path.
 func (p *plan) implicatedOn(path *path) (set []hop) {
 	for _, h := range path.there {
@@ -119,6 +126,9 @@ func (p *plan) countLacking() {
 	doubtful := p.doubtfulPaths()
 	for _, leaf := range p.leaves {
 		for _, h := range []hop{p.outOf(leaf), p.into(leaf)} {
+			if !p.hasSoundPort(h) {
+				continue
+			}
 			wanted := p.flowsToCover(h)
 			if doubtful[p.partOf(h)] {
 				wanted *= doubtFactor

@@ -29,6 +29,8 @@ type shape struct {
 	// silent switches show only the leaves, and flat ones nothing. gaps is the share of traces that show no spine.
 	silent, flat bool
 	gaps         float64
+	// pointToPoint leaves have no subnet.
+	pointToPoint bool
 	// adaptive routing takes another path for each sample.
 	adaptive bool
 	steering flow.Steering
@@ -121,6 +123,11 @@ func (m *simulator) buildRail(prefix string) {
 		return ids
 	}
 	leaves := switches("leaf", 1, m.pods*m.leaves)
+	for _, leaf := range leaves {
+		if !m.pointToPoint {
+			m.nodes[leaf].Subnet = netip.MustParsePrefix("10.1.0.0/24")
+		}
+	}
 	spines := switches("spine", 2, m.pods*m.spines)
 	cores := switches("core", 3, m.spines*m.cores)
 	for s, spine := range spines {

@@ -129,7 +129,12 @@ func TestPaces(t *testing.T) {
 
 func TestChances(t *testing.T) {
 	// 0.75^16 is 0.01002, 0.5^10 is 0.00098, and (2/3)^17 is 0.00101.
-	got := []int{drawsToMeet(4, missedPath), drawsToMeet(32, missedPath), drawsToMeet(2, missedCable), drawsToMeet(3, missedCable)}
+	got := []int{
+		drawsToMeet(4, missedPath),
+		drawsToMeet(32, missedPath),
+		drawsToMeet(2, missedCable),
+		drawsToMeet(3, missedCable),
+	}
 	if want := []int{17, 146, 10, 18}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -203,7 +208,10 @@ func TestLossAloneLocatesACable(t *testing.T) {
 		for _, w := range routes[i] {
 			trial.Loss.Resends += uint64(500 * m.wires[w].loss)
 		}
-		evidence.Flows = append(evidence.Flows, &Flow{Key: sample.Key, Header: sample.Header, Trials: []Trial{trial, trial, trial}})
+		evidence.Flows = append(
+			evidence.Flows,
+			&Flow{Key: sample.Key, Header: sample.Header, Trials: []Trial{trial, trial, trial}},
+		)
 	}
 	if got := brief(Judge(&evidence, usual.Limits), m.name); got != "lossy:leaf2-spine1" {
 		t.Errorf("got %q", got)

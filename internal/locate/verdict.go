@@ -116,7 +116,10 @@ func (j *judgement) witnesses(c *cause) []*assessed {
 	if len(flows) <= 2 {
 		return flows
 	}
-	opposite := slices.IndexFunc(flows, func(f *assessed) bool { return j.isOutbound(c, f) != j.isOutbound(c, flows[0]) })
+	opposite := slices.IndexFunc(
+		flows,
+		func(f *assessed) bool { return j.isOutbound(c, f) != j.isOutbound(c, flows[0]) },
+	)
 	return []*assessed{flows[0], flows[max(1, opposite)]}
 }
 

@@ -86,7 +86,14 @@ type scanCase struct {
 func (r *scanRow) caseOf(run int) scanCase {
 	const hostMbps = 200
 	s := scanShapes[run%len(scanShapes)]
-	settings := fmt.Sprintf("LEAVES=%d PER_LEAF=%d SPINES=%d %s %s", s.leaves, s.perLeaf, s.spines, s.settings, r.settings)
+	settings := fmt.Sprintf(
+		"LEAVES=%d PER_LEAF=%d SPINES=%d %s %s",
+		s.leaves,
+		s.perLeaf,
+		s.spines,
+		s.settings,
+		r.settings,
+	)
 	if r.uplinkShare > 0 {
 		settings += fmt.Sprintf(" UPLINK=%.0f", r.uplinkShare*hostMbps*float64(s.perLeaf)/float64(s.spines))
 	}

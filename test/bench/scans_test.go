@@ -11,7 +11,10 @@ import (
 func TestAScanRowMovesItsFaultAndItsShape(t *testing.T) {
 	r := scanRow{faults: "slow:HOST:50 slow:LEAF-SPINE:100", blamed: "LEAF-SPINE HOST", uplinkShare: 0.5}
 	c := r.caseOf(2)
-	want := leafspine.Fabric{Shape: "LEAVES=4 PER_LEAF=2 SPINES=4   UPLINK=50", Faults: "slow:node7:50 slow:leaf4-spine3:100"}
+	want := leafspine.Fabric{
+		Shape:  "LEAVES=4 PER_LEAF=2 SPINES=4   UPLINK=50",
+		Faults: "slow:node7:50 slow:leaf4-spine3:100",
+	}
 	if c.Fabric != want || !slices.Equal(c.blamed, []string{"leaf4-spine3", "node7"}) || c.host != "node7" {
 		t.Errorf("got %+v", c)
 	}

@@ -35,14 +35,28 @@ func TestAScanNamesTheCableOnLeavesAndSpines(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
-			program := leafspine.ScanArguments(filepath.Join(home, "stride"), dir, 6, "-D", "100ms", "--tolerance", "40%")
+			program := leafspine.ScanArguments(
+				filepath.Join(home, "stride"),
+				dir,
+				6,
+				"-D",
+				"100ms",
+				"--tolerance",
+				"40%",
+			)
 			scan, err := leafspine.ReadScan(c.fabric.ForTest(t, program...), dir)
 			if err != nil {
 				t.Fatal(err)
 			}
 			passed := scan.ExitCode == 0
 			if !slices.Equal(scan.Blamed, c.blamed) || scan.FailedHosts != c.failed || passed != (c.blamed == nil) {
-				t.Errorf("exit %d for %q, with the hosts %q: %+v", scan.ExitCode, scan.Blamed, scan.FailedHosts, scan.Run.Checks)
+				t.Errorf(
+					"exit %d for %q, with the hosts %q: %+v",
+					scan.ExitCode,
+					scan.Blamed,
+					scan.FailedHosts,
+					scan.Run.Checks,
+				)
 			}
 			for _, fault := range scan.Run.Faults {
 				if fault.Replay == "" || fault.SourcePorts == nil {
