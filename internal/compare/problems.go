@@ -74,7 +74,7 @@ func (s Side) failedTests() []failedTest {
 	for _, run := range slices.Backward(s.Runs) {
 		for i := range run.Tests {
 			name := run.Tests[i].Name
-			isRetest := run.ScanPoint() != nil && name != result.ScanTest // which only some scans need
+			isRetest := run.Tests[i].IsScan() && name != result.ScanTest // which only some scans need
 			if !ranLater[name] && !isRetest && run.Verdict == result.Fail {
 				found = append(found, failedTest{name, run})
 			}

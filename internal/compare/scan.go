@@ -39,11 +39,14 @@ type PortChange struct {
 
 // compareScans is nil unless the newest run of each side is a scan that came to its end.
 func compareScans(baseSide, otherSide Side, options Options) *ScanChange {
-	baseRun, otherRun := baseSide.newest(), otherSide.newest()
-	base, other := baseRun.Scan, otherRun.Scan
+	baseRun := baseSide.newest()
+	otherRun := otherSide.newest()
+	base := baseRun.Scan
+	other := otherRun.Scan
 	ratesNote := ""
 	if base == nil || other == nil {
-		base, other = baseRun.ScanByHost(), otherRun.ScanByHost()
+		base = baseRun.ScanByHost()
+		other = otherRun.ScanByHost()
 		if len(baseRun.Faults)+len(otherRun.Faults) > 0 {
 			ratesNote = "rates are not compared: a scan has only its hosts' mean flows, which any fault lowers"
 		}
@@ -52,11 +55,12 @@ func compareScans(baseSide, otherSide Side, options Options) *ScanChange {
 		return nil
 	}
 	change := &ScanChange{
-		Faults: faultChanges(baseRun, otherRun, other),
+		Faults: faultChanges(baseRun, otherRun, other, options),
 		Ports:  pairPorts(base, other),
 		Note:   ratesNote,
 	}
-	was, is := askedOf(baseRun, options), askedOf(otherRun, options)
+	was := askedOf(baseRun, options)
+	is := askedOf(otherRun, options)
 	if was != is {
 		change.Note = fmt.Sprintf("rates are not compared: one scan ran with %s, and the other with %s", was, is)
 	}
@@ -119,7 +123,8 @@ func pairPorts(base, other *result.Scan) []PortChange {
 		}
 		return nil
 	}
-	inBase, inOther := index(base), index(other)
+	inBase := index(base)
+	inOther := index(other)
 	var changes []PortChange
 	paired := map[*result.ScanPort]bool{}
 	add := func(name string, was, is *result.ScanPort) {
@@ -153,13 +158,14 @@ type shift struct {
 
 // shifts is empty unless both scans have rates that are the port's own.
 func (p *PortChange) shifts() (shifts []shift) {
-	was, is := p.Baseline, p.Candidate
+	was := p.Baseline
+	is := p.Candidate
 	if was == nil || is == nil || was.OwnFlows == 0 || is.OwnFlows == 0 {
 		return nil
 	}
 	add := func(direction string, from, to float64) {
 		if from > 0 && to > 0 {
-			shifts = append(shifts, shift{direction, math.Log(to / from)})
+			shifts = append(shifts, shift{direction, math.Log(to) - math.Log(from)})
 		}
 	}
 	add(result.Outbound, was.SendGbps, is.SendGbps)
@@ -218,7 +224,8 @@ func (rules *portRules) measureNoise(change *ScanChange) {
 
 // decide gives a port its verdict. What the scans themselves found of it goes before its rate.
 func (rules *portRules) decide(p *PortChange) {
-	was, is := p.Baseline, p.Candidate
+	was := p.Baseline
+	is := p.Candidate
 	byRate := rules.weighRates(p)
 	switch {
 	case is == nil:
@@ -259,7 +266,8 @@ func (rules *portRules) weighRates(p *PortChange) Verdict {
 		return Same
 	}
 	slices.SortStableFunc(shifts, func(a, b shift) int { return cmp.Compare(a.log, b.log) })
-	lowest, highest := shifts[0], shifts[len(shifts)-1]
+	lowest := shifts[0]
+	highest := shifts[len(shifts)-1]
 	shown := highest
 	if exceeds(-percent(lowest.log), rules.ThresholdPercent) || -lowest.log > highest.log {
 		shown = lowest
@@ -280,9 +288,7 @@ func (rules *portRules) weighRates(p *PortChange) Verdict {
 // keepsScanPoint reports whether a pair is judged beside the ports of two scans. A scan has retests only
 // now and then, and its mean flow needs repeats, which one scan on each side lacks.
 func (p pair) keepsScanPoint() bool {
-	repeats := p.either().repeats()
-	name := p.either().test.Name
-	isScan := name == result.ScanTest ||
-		len(repeats) > 0 && repeats[0].Fabric != nil && repeats[0].Fabric.Pattern == result.ScanPattern
-	return !isScan || name == result.ScanTest && min(len(p.base.repeats()), len(p.other.repeats())) >= MinRepeats
+	test := p.either().test
+	repeated := min(len(p.base.repeats()), len(p.other.repeats())) >= MinRepeats
+	return !test.IsScan() || test.Name == result.ScanTest && repeated
 }

@@ -14,6 +14,8 @@ const (
 	New     Fate = "new"
 	Gone    Fate = "gone"
 	Remains Fate = "remains"
+	// Worsened is for a fault that both have, and that costs clearly more in the newer scan.
+	Worsened Fate = "worse"
 	// NotMeasured is for a fault whose place the newer scan did not reach.
 	NotMeasured Fate = "not-measured"
 )
@@ -40,7 +42,7 @@ func faultKeys(fault result.Fault) []string {
 }
 
 // faultChanges lists the new faults first. newer is what the candidate measured.
-func faultChanges(base, other *result.Run, newer *result.Scan) []FaultChange {
+func faultChanges(base, other *result.Run, newer *result.Scan, options Options) []FaultChange {
 	// Each of the baseline's faults accounts for one of the candidate's.
 	unmatched := map[string][]int{}
 	for i, fault := range base.Faults {
@@ -55,8 +57,8 @@ func faultChanges(base, other *result.Run, newer *result.Scan) []FaultChange {
 		for _, key := range faultKeys(change.Fault) {
 			if at := slices.IndexFunc(unmatched[key], func(i int) bool { return !matched[i] }); at >= 0 {
 				matched[unmatched[key][at]] = true
-				change.Fate = Remains
-				change.Passes = true
+				change.Fate = fateOfLasting(base.Faults[unmatched[key][at]], fault, options)
+				change.Passes = change.Fate == Remains
 				break
 			}
 		}
@@ -68,56 +70,86 @@ func faultChanges(base, other *result.Run, newer *result.Scan) []FaultChange {
 			continue
 		}
 		change := FaultChange{Fate: NotMeasured, Fault: fault.Completed()}
-		if reach.covers(change.Fault) {
+		if reach.covers(change.Fault, topologyOf(base.Scan)) {
 			change.Fate = Gone
 			change.Passes = true
 		}
 		changes = append(changes, change)
 	}
-	order := []Fate{New, NotMeasured, Remains, Gone}
+	order := []Fate{New, Worsened, NotMeasured, Remains, Gone}
 	slices.SortStableFunc(changes, func(a, b FaultChange) int {
 		return slices.Index(order, a.Fate) - slices.Index(order, b.Fate)
 	})
 	return changes
 }
 
-// reach holds the names and addresses of what a scan measured.
+// fateOfLasting allows for much noise, since a fault's figures rest on a few flows.
+func fateOfLasting(was, is result.Fault, options Options) Fate {
+	const lossFactor = 3
+	isSlower := was.Gbps > 0 && is.Gbps > 0 &&
+		exceeds(100*(1-is.Gbps/was.Gbps), intervalFactor*options.ThresholdPercent)
+	losesMore := was.LossPercent > 0 && exceeds(is.LossPercent, lossFactor*was.LossPercent)
+	if isSlower || losesMore {
+		return Worsened
+	}
+	return Remains
+}
+
+// reach says of each name and address in a scan whether the scan measured what it stands for.
 type reach map[string]bool
 
 func reachOf(scan *result.Scan) reach {
 	r := reach{}
 	for i := range scan.Ports {
-		if port := &scan.Ports[i]; port.Verdict != result.PortNotMeasured {
-			r.add(port.Aliases()...)
-			r.add(port.Switch)
-		}
+		port := &scan.Ports[i]
+		r.add(port.Verdict != result.PortNotMeasured, append(port.Aliases(), port.Switch)...)
 	}
-	if scan.Topology == nil {
-		return r
-	}
+	topology := topologyOf(scan)
 	// Where paths cannot be followed, no cable is known to have been crossed, and being there must do.
-	followsPaths := slices.ContainsFunc(scan.Topology.Cables, func(cable result.Cable) bool { return cable.Flows > 0 })
-	for _, cable := range scan.Topology.Cables {
-		if cable.Flows > 0 || !followsPaths {
-			r.add(cable.Name, cable.A.Switch, cable.A.Address, cable.B.Switch, cable.B.Address)
-		}
+	followsPaths := slices.ContainsFunc(topology.Cables, func(cable result.Cable) bool { return cable.Flows > 0 })
+	for _, cable := range topology.Cables {
+		crossed := cable.Flows > 0 || !followsPaths
+		r.add(crossed, cable.Name, cable.A.Switch, cable.A.Address, cable.B.Switch, cable.B.Address)
 	}
 	return r
 }
 
-func (r reach) add(names ...string) {
+func topologyOf(scan *result.Scan) result.Topology {
+	if scan == nil || scan.Topology == nil {
+		return result.Topology{}
+	}
+	return *scan.Topology
+}
+
+func (r reach) add(measured bool, names ...string) {
 	for _, name := range names {
-		r[name] = name != ""
+		if name != "" {
+			r[name] = r[name] || measured
+		}
 	}
 }
 
-// covers reports whether a scan would have met the fault again, had it still been there.
-func (r reach) covers(fault result.Fault) bool {
-	switch {
-	case fault.Host != "":
+// covers reports whether a scan would have met an older one's fault again, had it still been there.
+func (r reach) covers(fault result.Fault, older result.Topology) bool {
+	if fault.Host != "" {
 		return r[fault.Host] && (fault.Peer == "" || r[fault.Peer])
-	case fault.Scope == result.RailScope || fault.Candidates != nil:
-		return true // it lies with no one part, and the ports tell whether they were measured
 	}
-	return r[fault.Blames.Name] || slices.ContainsFunc(fault.Blames.Addresses, func(a string) bool { return r[a] })
+	names := append([]string{fault.Blames.Name}, fault.Blames.Addresses...)
+	isMeasured := func(name string) bool { return r[name] }
+	isKnown := func(name string) bool {
+		_, known := r[name]
+		return known
+	}
+	if slices.ContainsFunc(older.Switches, func(s result.Switch) bool { return s.Name == fault.Blames.Name }) {
+		return slices.ContainsFunc(names, isMeasured)
+	}
+	i := slices.IndexFunc(older.Cables, func(cable result.Cable) bool { return cable.Name == fault.Blames.Name })
+	switch {
+	case i < 0:
+		return true // it lies with no one part, and the ports tell whether they were measured
+	case slices.ContainsFunc(names, isKnown):
+		return slices.ContainsFunc(names, isMeasured)
+	}
+	// A dead cable answers no trace, so once it is mended it has another name.
+	return r[older.Cables[i].A.Switch] || r[older.Cables[i].B.Switch]
 }

@@ -35,6 +35,7 @@ func scanOf(logs [][2]float64, change func(*result.Scan), faults ...result.Fault
 	add(result.ScanTest)
 	rec.Run.Verdict = result.Pass
 	if faults != nil {
+		fabric = &result.Fabric{Pattern: result.ScanPattern, Flows: 2, FailedFlows: 1}
 		add("scan retests")
 		rec.Run.Verdict = result.Fail
 	}
@@ -93,6 +94,12 @@ func TestScansChange(t *testing.T) {
 		}
 	}
 	slowCable := cable(result.Slow, "up1", "10.0.0.1")
+	costing := func(gbps, lossPercent float64) result.Fault {
+		fault := slowCable
+		fault.Gbps = gbps
+		fault.LossPercent = lossPercent
+		return fault
+	}
 	with := func(faults ...result.Fault) Side { return scanOf(level, nil, faults...) }
 	at := func(logs ...[2]float64) Side { return scanOf(logs, nil) }
 	unreached := scanOf(level[:3], nil, result.Fault{Kind: result.Unreachable, Host: "n3"})
@@ -123,6 +130,22 @@ func TestScansChange(t *testing.T) {
 		"a second fault": {with(slowCable), with(slowCable, cable(result.Slow, "up2")), "fails: same same same same +new +remains"},
 		"another kind":   {with(slowCable), with(cable(result.Broken, "up1")), "fails: same same same same +new +gone"},
 		"another name":   {with(slowCable), with(cable(result.Slow, "x", "10.0.0.1")), "passes: same same same same +remains"},
+		"a dead cable answers again": {
+			scanOf(level, func(s *result.Scan) {
+				s.Topology.Cables[1] = result.Cable{Name: "dead", A: result.CableEnd{Switch: "leaf"}}
+			}, cable(result.Broken, "dead")),
+			scanOf(level, func(s *result.Scan) { s.Ports[0].Switch = "leaf" }),
+			"passes: same same same same +gone",
+		},
+		"its switch is not seen": {
+			with(slowCable), scanOf(level, func(s *result.Scan) { s.Topology = nil }),
+			"fails: same same same same +not-measured",
+		},
+		"15% slower":      {with(costing(100, 0)), with(costing(85, 0)), "passes: same same same same +remains"},
+		"16% slower":      {with(costing(100, 0)), with(costing(84, 0)), "fails: same same same same +worse"},
+		"thrice the loss": {with(costing(0, 1)), with(costing(0, 3)), "passes: same same same same +remains"},
+		"more loss":       {with(costing(0, 1)), with(costing(0, 3.1)), "fails: same same same same +worse"},
+		"hidden paths":    {with(cable(result.Slow, "the paths out of a")), with(), "passes: same same same same +gone"},
 		"not crossed": {
 			with(slowCable), scanOf(level, func(s *result.Scan) { s.Topology.Cables[0].Flows = 0 }),
 			"fails: same same same same +not-measured",

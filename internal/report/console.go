@@ -44,7 +44,9 @@ type Console struct {
 	// A scan's tests wait too, until scanAnswered: its verdict and faults come first.
 	deferred     map[string]bool
 	scanAnswered bool
-	err          error
+	// listsPorts is set for a scan with its ports' own figures. Those of hosts would count others' faults against them.
+	listsPorts bool
+	err        error
 }
 
 // NewConsole shows results on the first writer, which may be nil, and all else on the second.
@@ -139,7 +141,7 @@ func (c *Console) separate() {
 func (c *Console) TestStarted(run *result.Run, test *result.Test) {
 	isLaterPair := c.recorded == nil && test.Pair != nil && test.Pair.Number > 1
 	alternates := c.recorded == nil && runsBeside(test, &c.test)
-	if isLaterPair || alternates || isScanTest(test) && !c.scanAnswered {
+	if isLaterPair || alternates || test.IsScan() && !c.scanAnswered {
 		c.deferred[test.Name] = true
 		return
 	}
@@ -249,11 +251,7 @@ func (c *Console) PointEnded(run *result.Run, point *result.Point) {
 	}
 	kept := *point
 	kept.Intervals = nil
-	if run.Scan != nil && kept.Fabric != nil {
-		// Its ports are listed. The slowest flow between two hosts would show collisions as faults.
-		kept.Fabric = new(*kept.Fabric)
-		kept.Fabric.Heat = nil
-	}
+	c.listsPorts = run.Scan != nil
 	c.points = append(c.points, &kept)
 	c.print(c.table.add(run, point))
 }
@@ -296,7 +294,7 @@ func (c *Console) endTable() {
 		if notes := pointNotes(c.points, c.style.Units); len(notes) > 0 && len(c.style.Columns) == 0 {
 			c.print("\n" + Table{Notes: notes}.text(c.results.Width))
 		}
-		if last := c.points[len(c.points)-1]; last.Fabric != nil && len(c.style.Columns) == 0 {
+		if last := c.points[len(c.points)-1]; last.Fabric != nil && len(c.style.Columns) == 0 && !c.listsPorts {
 			c.print(fabricDrawing(c.results, last, c.style))
 		}
 	}

@@ -27,7 +27,7 @@ func interference(sections [][]*series, units Units) chart.Figure {
 	return aloneAndTogether(sections, units)
 }
 
-// aloneAndTogether has two bars for each job. Jobs' figures differ in kind, so a bar is a multiple of the time alone.
+// aloneAndTogether has two bars for each job, as multiples of its time alone, since jobs' figures differ in kind.
 func aloneAndTogether(sections [][]*series, units Units) chart.Figure {
 	bars := chart.Bars{
 		Title:   "Interference",

@@ -85,7 +85,7 @@ func samplesOf(run *result.Run) []Sample {
 	ofRun := slices.Concat([]string{"label", run.Label}, runEndLabels(run))
 	whole := ofRun
 	// A scan has retests only now and then, and its series must not change their labels with that.
-	if len(tests) == 1 || len(tests) > 1 && isScanTest(tests[0].Test) {
+	if len(tests) == 1 || len(tests) > 1 && tests[0].IsScan() {
 		whole = slices.Concat(ofRun, []string{"test", tests[0].OwnName()})
 	}
 	list.add("run_start_timestamp_seconds", "When the run started.", float64(run.Started.Unix()), whole)

@@ -7,14 +7,7 @@ import (
 	"strings"
 
 	"stride/internal/result"
-	"stride/internal/spec"
 )
-
-// isScanTest goes by a test alone, since the console must know before the test has a point.
-func isScanTest(test *result.Test) bool {
-	hasName := test.Name == result.ScanTest || strings.HasPrefix(test.Name, result.ScanTest+" ")
-	return hasName && !spec.Pattern.In(test.Spec) && !spec.Measure.In(test.Spec)
-}
 
 // faultsOf gives every fault a scope and what it blames, which stored ones may lack.
 func faultsOf(run *result.Run) []result.Fault {
@@ -145,7 +138,8 @@ func portsTable(scan *result.Scan, units Units, most int) Table {
 		return Table{}
 	}
 	ports := slices.Clone(scan.Ports)
-	rate, time := units.Bandwidth(), units.Latency()
+	rate := units.Bandwidth()
+	time := units.Latency()
 	table := Table{
 		Title: "Ports",
 		Columns: Columns("Port", "Rail", "Switch", "Verdict",

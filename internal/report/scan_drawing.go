@@ -306,10 +306,20 @@ func (p *fabricPicture) suspected(fault result.Fault) (parts []*chart.Marking) {
 	for _, candidate := range fault.Candidates {
 		parts = append(parts, p.partsNamed(candidate.Name)...)
 	}
+	if through, isPartly := strings.CutPrefix(fault.Blames.Name, "the paths through "); isPartly {
+		parts = append(parts, p.partsNamed(through)...)
+	}
 	if parts != nil {
 		return parts
 	}
 	leaves := p.leavesOf(fault)
+	if fault.Scope == result.SwitchScope && len(leaves) == 0 && len(p.network.Tiers) > 2 {
+		// It is some switch above the leaves.
+		for _, node := range p.network.Tiers[2].Nodes {
+			parts = append(parts, &node.Marking)
+		}
+		return parts
+	}
 	for _, wire := range p.network.Wires {
 		isUplink := leaves[wire.From] && p.tierOf[wire.To] > 1 || leaves[wire.To] && p.tierOf[wire.From] > 1
 		if isUplink && fault.Scope == result.LinkScope {

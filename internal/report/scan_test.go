@@ -148,12 +148,15 @@ func TestTheDrawingMarksWhatIsBlamed(t *testing.T) {
 	for i := range noTopology.Scan.Ports {
 		noTopology.Scan.Ports[i].Switch = ""
 	}
+	someSpine := result.Fault{Scope: result.SwitchScope, Blames: &result.Component{Name: "the paths between leaves"}}
 	pair := result.Fault{Host: "node1", Device: "mlx5_0", Peer: "node8", PeerDevice: "mlx5_0"}
 	for run, want := range map[*result.Run]string{
 		eightHosts.with():          "",
 		twoFaults(result.Ignore{}): "bad node7 #2, bad leaf2 to spine1 #1",
 		eightHosts.with(either):    "doubtful leaf1 to spine1 #1, doubtful leaf1 to spine2 #1",
 		eightHosts.with(pair):      "doubtful node1 #1, doubtful node8 #1",
+		eightHosts.with(cableFault(result.Slow, "the paths through leaf1 - spine2")): "doubtful leaf1 to spine2 #1",
+		eightHosts.with(someSpine): "doubtful spine1 #1, doubtful spine2 #1",
 		silentSwitches():           "doubtful leaf2 to unknown switches above #1",
 		noTopology:                 "bad node2 #1, doubtful unknown switches of rail 0 #2",
 		fiveFaults(): "bad 1 port #5, bad 32 ports #4, bad spine100 #3, " +

@@ -1,9 +1,20 @@
 package result
 
-import "slices"
+import (
+	"slices"
+	"strings"
+
+	"stride/internal/spec"
+)
 
 // ScanTest names the test that holds a scan's first rounds. The names of its other tests start with it.
 const ScanTest = "scan"
+
+// IsScan reports whether the test is one of a scan's. A test that a user gave such a name has a pattern or a measure.
+func (t *Test) IsScan() bool {
+	hasName := t.Name == ScanTest || strings.HasPrefix(t.Name, ScanTest+" ")
+	return hasName && !spec.Pattern.In(t.Spec) && !spec.Measure.In(t.Spec)
+}
 
 // ScanPoint is the point of a scan's first rounds, or nil.
 func (r *Run) ScanPoint() *Point {

@@ -55,7 +55,8 @@ func (a Axis) byRatios() bool {
 	// Whichever leaves the closest two further apart: 1, 2, 4, 8 by ratios, and 10, 50, 90 evenly.
 	first := a.Marks[0].Value
 	last := a.Marks[len(a.Marks)-1].Value
-	evenly, asRatios := 1.0, 1.0
+	evenly := 1.0
+	asRatios := 1.0
 	for i, mark := range a.Marks[1:] {
 		before := a.Marks[i].Value
 		evenly = min(evenly, (mark.Value-before)/(last-first))

@@ -231,7 +231,8 @@ func (l *networkLayout) addWires(wires []*Wire) {
 	earlier := map[[2]place]int{}
 	bundles := map[string]bool{}
 	for _, wire := range wires {
-		from, to := l.places[wire.From], l.places[wire.To]
+		from := l.places[wire.From]
+		to := l.places[wire.To]
 		if wire.tone() == Neutral && len(wires) > mostWires {
 			if isUpright := math.Abs(from.X-to.X) < bundleWidth/2; !isUpright {
 				from.X = bundled(from.X)

@@ -73,7 +73,7 @@ func (v Comparison) outcome() report.Outcome {
 }
 
 var faultVerdicts = map[compare.Fate]compare.Verdict{
-	compare.New: compare.Worse, compare.Gone: compare.Better,
+	compare.New: compare.Worse, compare.Worsened: compare.Worse, compare.Gone: compare.Better,
 	compare.Remains: compare.Same, compare.NotMeasured: compare.Missing,
 }
 

@@ -84,12 +84,15 @@ func countFaults(faults []compare.FaultChange) string {
 	for _, fault := range faults {
 		counts[fault.Fate]++
 	}
-	return fmt.Sprintf(
-		"%d new, %d gone, %d in both",
-		counts[compare.New],
-		counts[compare.Gone],
-		counts[compare.Remains],
-	)
+	inBoth := counts[compare.Remains] + counts[compare.Worsened]
+	text := fmt.Sprintf("%d new, %d gone, %d in both", counts[compare.New], counts[compare.Gone], inBoth)
+	if worse := counts[compare.Worsened]; worse > 0 {
+		text += fmt.Sprintf(" (%d worse)", worse)
+	}
+	if unknown := counts[compare.NotMeasured]; unknown > 0 {
+		text += fmt.Sprintf(", %d not measured", unknown)
+	}
+	return text
 }
 
 // scanSummary counts what became of the faults and the ports.
@@ -219,7 +222,7 @@ func (v Comparison) scanCases(units report.Units) (cases []report.Case) {
 		}
 		for _, fault := range scan.Faults {
 			message := string(fault.Fate) + ": " + fault.Fault.Message
-			add(report.FaultTitle(fault.Fault), message, fault.Passes, fault.Fate == compare.New)
+			add(report.FaultTitle(fault.Fault), message, fault.Passes, faultVerdicts[fault.Fate] == compare.Worse)
 		}
 		for _, port := range scan.Ports {
 			was := stateOf(port.Baseline, port.Direction, units.Bandwidth())
