@@ -109,7 +109,7 @@ func (q *inquiry) run(trial Trial) Seen {
 	seen := q.notebook.run(trial)
 	for range tries - 1 {
 		disturbed := q.undisturbed(seen) > seen.share()
-		telling := q.helps(seen) || q.established() && q.asSlow(seen)
+		telling := q.helps(seen) || q.asSlow(seen)
 		if !disturbed || telling {
 			break
 		}
