@@ -186,13 +186,14 @@ var (
 )
 
 // isManagement reports whether a cable is of the management network, over which all leaves would be neighbours.
-func (e *dotEdge) isManagement() bool {
+func (e *dotEdge) isManagement(isHost map[*dotNode]bool) bool {
 	return slices.ContainsFunc(e.ends[:], func(end dotEnd) bool {
 		// Cumulus calls a switch's management port eth0, and all others swp.
 		isFront := func(edge *dotEdge) bool { return strings.HasPrefix(edge.near(end.node).port, "swp") }
-		return end.port == "eth0" && slices.ContainsFunc(end.node.edges, isFront) ||
-			managementName.MatchString(end.port) || managementName.MatchString(end.node.function) ||
-			managementName.MatchString(shortName(end.node.name))
+		isOwnPort := end.port == "eth0" && slices.ContainsFunc(end.node.edges, isFront) ||
+			managementName.MatchString(end.port)
+		isOwnSwitch := !isHost[end.node] && managementName.MatchString(end.node.function+" "+shortName(end.node.name))
+		return isOwnPort || isOwnSwitch
 	})
 }
 
@@ -235,7 +236,7 @@ func (g *dotGraph) draw(ports []Port) *drawing {
 		}
 	}
 	endOf := func(end dotEnd) topology.End { return topology.End{Node: ids[end.node], Port: end.port} }
-	edges := slices.DeleteFunc(slices.Clone(g.edges), (*dotEdge).isManagement)
+	edges := slices.DeleteFunc(slices.Clone(g.edges), func(edge *dotEdge) bool { return edge.isManagement(isHost) })
 	isPeerLink := peerLinks(edges, isHost)
 	for _, edge := range edges {
 		a, b := edge.ends[0], edge.ends[1]

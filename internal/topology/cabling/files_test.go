@@ -153,6 +153,9 @@ func TestGraphvizPlacesPorts(t *testing.T) {
 			t.Errorf("got %s from %s", got, text)
 		}
 	}
+	if got := cables(lay(t, softPorts("mgmt1"), "graph { mgmt1 -- {a mgmt-switch} }").Graph); got != "mgmt1/soft0 - a" {
+		t.Errorf("got %s", got)
+	}
 	layout := lay(t, softPorts("node1", "node2"), ptm)
 	path := layout.Path(flow.Key{From: 0, To: 1}, flow.Header{})
 	if path.Exact() || len(slices.Concat(layout.Graph.Candidates(path.There.Gaps[0])...)) != 4 {

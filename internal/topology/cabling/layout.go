@@ -19,6 +19,8 @@ type Layout struct {
 	Fabrics []*Fabric
 
 	ports []Port
+	// placedAt holds the line that gives each port its place.
+	placedAt []place
 	// placesHosts is set where some port was placed by a source that knows only its host.
 	placesHosts bool
 	// subnets holds the addresses that a file gives a cable.
@@ -61,10 +63,11 @@ type hanging struct {
 // It fails if the files are those of other hosts.
 func (f *Files) Lay(ports []Port, live ...*Fabric) (*Layout, error) {
 	l := &Layout{
-		ports:   ports,
-		subnets: map[topology.CableID][]netip.Prefix{},
-		origins: map[topology.NodeID]origin{},
-		names:   map[string]bool{},
+		ports:    ports,
+		placedAt: make([]place, len(ports)),
+		subnets:  map[topology.CableID][]netip.Prefix{},
+		origins:  map[topology.NodeID]origin{},
+		names:    map[string]bool{},
 	}
 	l.Map = topology.Map{Graph: &topology.Graph{}, Router: tables{l}}
 	l.Ports = slices.Repeat([]topology.NodeID{topology.NoNode}, len(ports))
@@ -143,6 +146,7 @@ func (l *Layout) addFabric(fabric *Fabric, declaredAdaptive *bool) []topology.No
 		cable := fabric.Leaving(nodes[h.port])[0].Cable()
 		fabric.InLayout[cable] = l.Leaving(own)[0].Cable()
 		fabric.PortOf[cable] = h.port
+		l.placedAt[h.port] = fabric.CabledAt(cable)
 		l.origins[own] = origin{fabric: fabric, node: nodes[h.port]}
 	}
 	l.Fabrics = append(l.Fabrics, fabric)
@@ -196,6 +200,7 @@ func (l *Layout) addDrawing(d *drawing, marks []bool) {
 			leaf.Node = addGroup(switches, &d.switches, groups, leaves, suffix)
 		}
 		hung = append(hung, hanging{port: i, leaf: leaf})
+		l.placedAt[i] = entry.at
 	}
 	if hung == nil {
 		return

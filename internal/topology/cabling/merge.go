@@ -110,9 +110,10 @@ func (n *naming) pairLeaves() {
 		case len(leaves) == 1 && !n.Nodes[leaves[0]].Group:
 			n.own[traced] = leaves
 		case len(leaves) > 1 && slices.ContainsFunc(leaves, isShared) && n.merged.conflict == "":
-			n.merged.conflict = fmt.Sprintf("%s and %s are both on %s, and the file has them on %s and %s",
-				&n.ports[n.onLeaf[traced][leaves[0]]], &n.ports[n.onLeaf[traced][leaves[1]]],
-				n.traced.Nodes[traced].Name, n.Nodes[leaves[0]].Name, n.Nodes[leaves[1]].Name)
+			a, b := n.onLeaf[traced][leaves[0]], n.onLeaf[traced][leaves[1]]
+			n.merged.conflict = fmt.Sprintf("%s and %s are both on %s, and the file has them on %s (%s) and %s (%s)",
+				&n.ports[a], &n.ports[b], n.traced.Nodes[traced].Name,
+				n.Nodes[leaves[0]].Name, n.placedAt[a], n.Nodes[leaves[1]].Name, n.placedAt[b])
 		}
 	}
 }
