@@ -16,6 +16,9 @@ func pagingOnly(uses ...rdma.Paging) Request {
 		rdma.PagesSend, rdma.PagesReceive, rdma.PagesSharedReceive, rdma.PagesWrite, rdma.PagesRead, rdma.PagesAtomic,
 	}}
 	ends[1].Device.Paging = map[rdma.Connection][]rdma.Paging{rdma.RC: uses}
+	for _, end := range ends {
+		end.Device.Limits.SRQDepth = 1024
+	}
 	return Request{Ends: ends}
 }
 
