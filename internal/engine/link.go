@@ -235,10 +235,7 @@ func (l *Link) explainDepth(err error) error {
 	if !isDepth || !l.posts {
 		return err
 	}
-	most := tooDeep.Most
-	if l.closingReads {
-		most--
-	}
+	most := tooDeep.Most - l.reservedSends
 	if l.notified {
 		most /= 2
 	}

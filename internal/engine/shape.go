@@ -65,13 +65,12 @@ func LatencyKind(s spec.Spec) (kind string, scale float64) {
 
 // shape is what a resolved spec asks of one end of a link, whatever the size of the point.
 type shape struct {
-	op         rdma.Op
-	connection rdma.Connection
-	qps        int
-	largest    uint64
-	verify     bool
-	// closingReads are iWARP's: see closingRead.
-	closingReads bool
+	op            rdma.Op
+	connection    rdma.Connection
+	qps           int
+	largest       uint64
+	verify        bool
+	reservedSends int
 	// echoed round trips have both ends post and both expose a buffer.
 	latency, echoed bool
 	posts, exposes  bool
@@ -98,7 +97,7 @@ func shapeOf(config LinkConfig) shape {
 	for _, size := range s.Sizes() {
 		sh.largest = max(sh.largest, size)
 	}
-	sh.closingReads = config.Port.Protocol == rdma.IWARP
+	sh.reservedSends = ReservedSends(config.Port, false)
 	sh.echoed = Echoed(s)
 	sh.posts = config.Role != Target || sh.echoed
 	sh.exposes = config.Role != Initiator || sh.echoed
@@ -137,6 +136,17 @@ func (sh shape) creditDepth() int {
 	return sh.creditWindow / sh.creditWorth
 }
 
+// ReservedSends is how many slots of a send queue are taken beyond the tx depth, in a link or in an exchange.
+func ReservedSends(port rdma.Port, inExchange bool) int {
+	switch {
+	case inExchange:
+		return closingRequests
+	case port.Protocol == rdma.IWARP:
+		return 1 // the closing Read
+	}
+	return 0
+}
+
 // depths gives the send and receive queue sizes. Providers round them up to a power of two, so one
 // request more than is needed may double a ring.
 func (sh shape) depths() (send, receive int) {
@@ -147,16 +157,13 @@ func (sh shape) depths() (send, receive int) {
 	if sh.posts && sh.notified {
 		send *= 2 // a notice follows each Write
 	}
-	if sh.closingReads {
-		send++
-	}
 	receive = 1
 	if sh.takesData {
 		receive = sh.rxDepth
 	} else if sh.takesCredit {
 		receive = sh.creditDepth()
 	}
-	return max(send, 1), receive
+	return max(send+sh.reservedSends, 1), receive
 }
 
 func (sh shape) ops(iwarp bool) []rdma.Op {
