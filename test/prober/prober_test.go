@@ -132,7 +132,7 @@ func TestATakenSourcePortSpoilsOnlyItsKey(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer stranger.Close()
+	defer func() { _ = stranger.Close() }()
 	samples := probe(t, p, flow.Stream, taken, flow.Key{From: 0, To: 1})
 	if samples[0].Err == nil || samples[0].Err.Cause != flow.PortTaken || samples[1].Err != nil || p.Stats.Failed != 0 {
 		t.Errorf("got %+v, and %d failed flows", samples, p.Stats.Failed)
