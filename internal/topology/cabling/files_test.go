@@ -158,7 +158,7 @@ func TestGraphvizPlacesPorts(t *testing.T) {
 	}
 	layout := lay(t, softPorts("node1", "node2"), ptm)
 	path := layout.Path(flow.Key{From: 0, To: 1}, flow.Header{})
-	if path.Exact() || len(slices.Concat(layout.Graph.Candidates(path.There.Gaps[0])...)) != 4 {
+	if path.Exact() || len(slices.Concat(layout.Candidates(path.There.Gaps[0])...)) != 4 {
 		t.Errorf("want four candidates: %+v", path)
 	}
 }

@@ -43,7 +43,7 @@ func TestFilesNameOnlyWhatIsCertain(t *testing.T) {
 	const unsure = "leaf2 - S1 (10.2.2.3)"
 	const sure = "leaf2:swp3 - spine1:swp2"
 	edit := func(old, replacement string) string { return strings.Replace(ptm, old, replacement, 1) }
-	oneSpine := ptm[:strings.Index(ptm, `"leaf1":"swp4"`)] + "}"
+	oneSpine := strings.Split(ptm, `"leaf1":"swp4"`)[0] + "}"
 	for _, c := range []struct {
 		text           string
 		spines         int

@@ -122,7 +122,7 @@ func TestWrongFilesGetTheirLine(t *testing.T) {
 	edit := func(text, old, replacement string) string { return strings.Replace(text, old, replacement, 1) }
 	for want, texts := range map[string][]string{
 		`a:12: "[2]\t\"H-02ca" is no line`:                                          {plain[:strings.Index(plain, "H-02ca1c0000060000")+6]},
-		`a:11: this cable leads to "H-02ca1c0000050000"`:                            {plain[:strings.Index(plain, "[2]")]},
+		`a:11: this cable leads to "H-02ca1c0000050000"`:                            {strings.Split(plain, "[2]")[0]},
 		`a:11: "leaf2" has 8 ports, and so no port 9`:                               {edit(plain, "[1]", "[9]")},
 		`a:11: port 0 cannot have a cable`:                                          {edit(plain, "[1]", "[0]")},
 		`a:12: port 1 of "leaf2" leads to port 1 of "node6 `:                        {edit(plain, "[2]", "[1]")},
