@@ -14,13 +14,14 @@ import (
 )
 
 // Each guest gets a port rxe1 on a leaf of its own, and the two spines live in the first guest. The
-// second leaf's uplinks are VLANs of the RoCE wire. Addresses are those of test/leafspine.
+// second leaf's uplinks are VLANs of the RoCE wire. Addresses are those of test/leafspine. A fixed
+// seed gives each source port the same path in every boot.
 const (
 	routedHelpers = `set -e
 switch() {
 	ip netns add $1
 	ip netns exec $1 sysctl -qw net.ipv4.ip_forward=1 net.ipv4.icmp_errors_use_inbound_ifaddr=1 \
-		net.ipv4.fib_multipath_hash_fields=0x37 net.ipv4.fib_multipath_hash_policy=3
+		net.ipv4.fib_multipath_hash_fields=0x37 net.ipv4.fib_multipath_hash_policy=3 net.ipv4.fib_multipath_hash_seed=1
 }
 leaf() {
 	switch leaf
@@ -69,8 +70,8 @@ route_leaf 2
 	shapePaths = `set -e
 tc -n spine1 qdisc add dev leaf1 root netem rate 12mbit
 tc -n spine1 qdisc add dev leaf2 root netem rate 12mbit
-tc -n spine2 qdisc add dev leaf1 root netem rate 2mbit
-tc -n spine2 qdisc add dev leaf2 root netem rate 2mbit
+tc -n spine2 qdisc add dev leaf1 root netem rate 1mbit
+tc -n spine2 qdisc add dev leaf2 root netem rate 1mbit
 `
 )
 
@@ -84,8 +85,13 @@ func (h twoHosts) scanNamesTheSlowRoutedPath(t *testing.T) {
 		start(t, guest, program+"stride serve -p %d", servePort+1).await("Serving")
 		hosts = append(hosts, lab.Management.IPv4(i))
 	}
-	scan := run(t, h.client, program+"stride fabric scan --launch serve --hosts %s -p %d -d rxe1 -s 4K -t 4 --no-save --format json",
-		strings.Join(hosts, ","), servePort+1).expect(3)
+	scan := run(
+		t,
+		h.client,
+		program+"stride fabric scan --launch serve --hosts %s -p %d -d rxe1 -s 4K -t 4 --no-save --format json",
+		strings.Join(hosts, ","),
+		servePort+1,
+	).expect(3)
 	document := scan.document()
 	if len(document.Faults) != 1 {
 		t.Fatalf("want one fault: %v", scan)
@@ -104,7 +110,8 @@ func (h twoHosts) scanNamesTheSlowRoutedPath(t *testing.T) {
 		ways := h.client.Must(t, fmt.Sprintf(ask, 2, 1, port)) + h.server.Must(t, fmt.Sprintf(ask, 1, 2, port))
 		return strings.Contains(ways, "dev spine2")
 	}
-	if len(fault.SourcePorts) == 0 || slices.ContainsFunc(fault.SourcePorts, func(port int) bool { return !overSlowSpine(port) }) {
+	if len(fault.SourcePorts) == 0 ||
+		slices.ContainsFunc(fault.SourcePorts, func(port int) bool { return !overSlowSpine(port) }) {
 		t.Errorf("not all of the source ports %v cross the slow spine", fault.SourcePorts)
 	}
 

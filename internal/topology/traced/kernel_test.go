@@ -98,7 +98,13 @@ func (k *kernelFabric) watchSpines() {
 
 func (k *kernelFabric) spineOf(from int, h flow.Header) string {
 	if h.Source.Addr().Is6() {
-		tuple := fmt.Sprintf("%s . %s . %d . %d", h.Source.Addr(), h.Destination.Addr(), h.Source.Port(), h.Destination.Port())
+		tuple := fmt.Sprintf(
+			"%s . %s . %d . %d",
+			h.Source.Addr(),
+			h.Destination.Addr(),
+			h.Source.Port(),
+			h.Destination.Port(),
+		)
 		for _, spine := range []string{"spine1", "spine2"} {
 			if strings.Contains(k.run("ip", "netns", "exec", spine, "nft", "list set ip6 watch seen"), tuple) {
 				return spine
@@ -148,7 +154,10 @@ func (k *kernelFabric) receivedByRoCE() *atomic.Int64 {
 			runtime.LockOSThread()
 			space, _ := unix.Open("/run/netns/"+port.Host, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 			_ = unix.Setns(space, unix.CLONE_NEWNET)
-			socket, _ := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(port.Addresses[0].Addr(), flow.RoCEPort)))
+			socket, _ := net.ListenUDP(
+				"udp",
+				net.UDPAddrFromAddrPort(netip.AddrPortFrom(port.Addresses[0].Addr(), flow.RoCEPort)),
+			)
 			opened <- socket
 			if _, _, err := socket.ReadFrom(make([]byte, 8)); err == nil {
 				count.Add(1)

@@ -55,7 +55,13 @@ func address(base byte, n int) netip.Addr {
 }
 
 func newModel(s shape, seed uint64) *model {
-	m := &model{shape: s, seed: seed, ids: map[string]topology.NodeID{}, owner: map[netip.Addr]topology.NodeID{}, full: map[[2]topology.NodeID]time.Time{}}
+	m := &model{
+		shape: s,
+		seed:  seed,
+		ids:   map[string]topology.NodeID{},
+		owner: map[netip.Addr]topology.NodeID{},
+		full:  map[[2]topology.NodeID]time.Time{},
+	}
 	for i := range s.pods * s.leaves * s.hosts {
 		own := netip.PrefixFrom(address(1, i/s.hosts<<8+i%s.hosts+1), 24)
 		if s.anycast || s.bridged {
@@ -71,7 +77,9 @@ func newModel(s shape, seed uint64) *model {
 			gateway = address(1, 254)
 		}
 		leaf := m.node(fmt.Sprintf("leaf%d.%d", i/s.hosts/s.leaves, i/s.hosts%s.leaves))
-		m.graph.AddCable(topology.Cable{Ends: [2]topology.End{{Node: topology.NodeID(i)}, {Node: leaf, Address: gateway}}})
+		m.graph.AddCable(
+			topology.Cable{Ends: [2]topology.End{{Node: topology.NodeID(i)}, {Node: leaf, Address: gateway}}},
+		)
 	}
 	for pod := range s.pods {
 		for spine := range s.spines {
@@ -103,7 +111,10 @@ func (m *model) wire(lower, upper string) {
 	if m.slash30 {
 		first = 4*len(m.graph.Cables) + 1
 	}
-	ends := [2]topology.End{{Node: m.node(lower), Address: address(20, first)}, {Node: m.node(upper), Address: address(20, first+1)}}
+	ends := [2]topology.End{
+		{Node: m.node(lower), Address: address(20, first)},
+		{Node: m.node(upper), Address: address(20, first+1)},
+	}
 	m.graph.AddCable(topology.Cable{Ends: ends})
 	for _, end := range ends {
 		m.owner[end.Address] = end.Node
@@ -113,7 +124,8 @@ func (m *model) wire(lower, upper string) {
 func (m *model) cableName(id topology.CableID) string {
 	ends := m.graph.Cables[id].Ends
 	name := m.graph.Nodes[ends[0].Node].Name + "-" + m.graph.Nodes[ends[1].Node].Name
-	if id > 0 && m.graph.Cables[id-1].Ends[0].Node == ends[0].Node && m.graph.Cables[id-1].Ends[1].Node == ends[1].Node {
+	if id > 0 && m.graph.Cables[id-1].Ends[0].Node == ends[0].Node &&
+		m.graph.Cables[id-1].Ends[1].Node == ends[1].Node {
 		name += "'"
 	}
 	return name
@@ -211,7 +223,10 @@ func (m *model) allows(node, port topology.NodeID) bool {
 func (m *model) probed(samples []flow.Sample) []flow.Sample {
 	for i, s := range samples {
 		back := s.Header.Back()
-		if slices.ContainsFunc(append(m.way(s.Header.Source, s.Header.Destination), m.way(back.Source, back.Destination)...), m.isDead) {
+		if slices.ContainsFunc(
+			append(m.way(s.Header.Source, s.Header.Destination), m.way(back.Source, back.Destination)...),
+			m.isDead,
+		) {
 			samples[i].Err = &flow.Error{Cause: flow.Unreachable}
 		}
 	}

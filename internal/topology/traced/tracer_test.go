@@ -104,10 +104,23 @@ func TestTheGraphIsTheFabric(t *testing.T) {
 					found := traceAll(t, m, samples, time.Minute).Map()
 					exact, wrong := m.score(found, samples)
 					if percent := 100 * exact / (2 * len(samples)); percent < test.exact || len(wrong) > 0 {
-						t.Errorf("%d%% of routes are exact, and %d links are wrong: %v", percent, len(wrong), wrong[:min(3, len(wrong))])
+						t.Errorf(
+							"%d%% of routes are exact, and %d links are wrong: %v",
+							percent,
+							len(wrong),
+							wrong[:min(3, len(wrong))],
+						)
 					}
-					if got := inferredCables(m, found.Graph); got != test.inferred || switchCount(found.Graph) != test.switches {
-						t.Errorf("got %d switches, and the cables %q that never answered", switchCount(found.Graph), got)
+					if got := inferredCables(
+						m,
+						found.Graph,
+					); got != test.inferred ||
+						switchCount(found.Graph) != test.switches {
+						t.Errorf(
+							"got %d switches, and the cables %q that never answered",
+							switchCount(found.Graph),
+							got,
+						)
 					}
 					if m.reached > 0 || found.Varies {
 						t.Errorf("%d probes reached RoCE's port; paths vary: %t", m.reached, found.Varies)
@@ -183,7 +196,12 @@ func TestWhatIsKnownIsNotAskedAgain(t *testing.T) {
 		samples := allPairs(m.ports, flow.UDP, 1)
 		tracer := traceAll(t, m, samples, time.Minute)
 		before, sent := tracer.Map(), m.sent
-		if err := tracer.Trace(t.Context(), samples, time.Minute); err != nil || m.sent != sent || tracer.Map() != before {
+		if err := tracer.Trace(
+			t.Context(),
+			samples,
+			time.Minute,
+		); err != nil || m.sent != sent ||
+			tracer.Map() != before {
 			t.Errorf("tracing again sent %d probes (%v), or gave another map", m.sent-sent, err)
 		}
 		// Another source port costs each of the 24 pairs on different leaves one probe each way.
@@ -207,7 +225,10 @@ func TestSilenceCostsLittleAndOnlyOnce(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if waves := time.Since(start) / ttl.Wait; waves != oddDepthTries || !tracer.Silent() || switchCount(tracer.Map().Graph) != 4 {
+		if waves := time.Since(
+			start,
+		) / ttl.Wait; waves != oddDepthTries || !tracer.Silent() ||
+			switchCount(tracer.Map().Graph) != 4 {
 			t.Errorf("%d waves gave %d switches; silent: %t", waves, switchCount(tracer.Map().Graph), tracer.Silent())
 		}
 	})
@@ -250,7 +271,13 @@ func TestFourThousandHosts(t *testing.T) {
 		found := traceAll(t, m, samples, time.Minute).Map()
 		exact, wrong := m.score(found, samples)
 		if exact != 2*len(samples) || len(wrong) > 0 || len(found.Cables) != len(m.graph.Cables) {
-			t.Errorf("%d of %d routes are exact and %d wrong, over %d cables", exact, 2*len(samples), len(wrong), len(found.Cables))
+			t.Errorf(
+				"%d of %d routes are exact and %d wrong, over %d cables",
+				exact,
+				2*len(samples),
+				len(wrong),
+				len(found.Cables),
+			)
 		}
 	})
 }
@@ -273,7 +300,8 @@ func TestTheRationIsSixAndThenOneASecond(t *testing.T) {
 		r.spend(now, burst)
 	}
 	r.rest(burst)
-	if r.hasRoom(now.Add(999*time.Millisecond), burst) || !r.hasRoom(now.Add(time.Second), burst) || r.resume != now.Add(time.Second) {
+	if r.hasRoom(now.Add(999*time.Millisecond), burst) || !r.hasRoom(now.Add(time.Second), burst) ||
+		r.resume != now.Add(time.Second) {
 		t.Errorf("it resumes after %v", r.resume.Sub(now))
 	}
 }
