@@ -144,9 +144,16 @@ func worthShowing(setting result.Setting) bool {
 	return setting.Source == result.FromFlag || setting.Value != option.Text(spec.Spec{})
 }
 
+// repeatsPostAPI reports whether a setting says only that an end posts as the test does.
+func repeatsPostAPI(test *result.Test, ofEnd result.Setting) bool {
+	isSame := func(s result.Setting) bool { return s.Name == spec.PostAPI.Key() && s.Value == ofEnd.Value }
+	return strings.HasSuffix(ofEnd.Name, "_"+spec.PostAPI.Key()) && slices.ContainsFunc(test.Settings, isSame)
+}
+
 // describeSettings gives the settings in one line, under the names of their flags.
 func describeSettings(test *result.Test) string {
 	settings := slices.DeleteFunc(slices.Clone(test.Settings), func(s result.Setting) bool { return !worthShowing(s) })
+	settings = slices.DeleteFunc(settings, func(s result.Setting) bool { return repeatsPostAPI(test, s) })
 	slices.SortStableFunc(settings, func(a, b result.Setting) int {
 		return rankAmong(headline, a.Name) - rankAmong(headline, b.Name)
 	})

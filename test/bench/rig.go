@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ type rig struct {
 	stride string
 	// outcomes holds this round's runs, so that rows with one run in common make it once.
 	outcomes map[job]duet.Outcome
+	counts   map[emulated]float64
 }
 
 // job is a server and its client. In their command lines, PORT stands for a free port and the
@@ -70,8 +72,8 @@ func (b *rig) run(j job) (duet.Outcome, error) {
 // command keeps the user's history and saved tuning out of the run.
 func (b *rig) command(ctx context.Context, line string, port int) *exec.Cmd {
 	words := strings.Fields(strings.ReplaceAll(line, "PORT", strconv.Itoa(port)))
-	if words[0] == "stride" {
-		words[0] = b.stride
+	if at := slices.Index(words, "stride"); at >= 0 {
+		words[at] = b.stride
 	}
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 	cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+b.dir, "XDG_CONFIG_HOME="+b.dir)

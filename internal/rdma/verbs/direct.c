@@ -23,11 +23,12 @@ int stride_direct_post_sends(struct stride_queue *queue, const struct stride_req
 		last = qp->head;
 		write_wqe(&qp->ring, last, request, payload);
 		if (request->flags & STRIDE_SIGNALLED)
-			signal_wqe(qp, last, blocks, request->id);
+			signal_wqe(&qp->ring, last, blocks, request->id);
 		qp->head += blocks;
 	}
+	const bool blueflame = written == 1 && takes_blueflame(direct, batch, payload_of(batch));
 	if (written)
-		ring_doorbell(direct, qp, last, written == 1 && takes_blueflame(direct, batch, payload_of(batch)));
+		ring_doorbell(direct, &qp->ring, last, qp->head - last, blueflame);
 	return written;
 }
 

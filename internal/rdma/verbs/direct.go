@@ -85,12 +85,13 @@ func (q *queue) attach() error {
 				blocks: (*C.uint8_t)(view.send.start),
 				mask:   view.send.count - 1,
 				number: q.qps[i].qp.qp_num,
+				sent:   &allocate[C.struct_stride_sent](q, int(view.send.count))[0],
+				record: &view.records.send,
 			},
-			sent:         &allocate[C.struct_stride_sent](q, int(view.send.count))[0],
-			receives:     (*C.struct_mlx5_data)(view.receive.start),
-			receive_mask: view.receive.count - 1,
-			receive_ids:  &allocate[C.uint64_t](q, int(view.receive.count))[0],
-			records:      view.records,
+			receives:       (*C.struct_mlx5_data)(view.receive.start),
+			receive_mask:   view.receive.count - 1,
+			receive_ids:    &allocate[C.uint64_t](q, int(view.receive.count))[0],
+			receive_record: &view.records.receive,
 		}
 	}
 	var err error

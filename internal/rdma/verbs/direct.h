@@ -6,29 +6,30 @@
 #include "mlx5.h"
 #include "queue.h"
 
-struct stride_send_ring {
-	uint8_t *blocks;
-	uint32_t mask;
-	uint32_t number; // the QP's
-};
-
 // What a signalled WQE's completion means. It is kept by the WQE's first block.
 struct stride_sent {
 	uint64_t id;
 	uint32_t end; // the block after it
 };
 
+// What never changes of a QP's send ring.
+struct stride_send_ring {
+	uint8_t *blocks;
+	uint32_t mask;
+	uint32_t number; // the QP's
+	struct stride_sent *sent;
+	__be32 *record;
+};
+
 // Counters run on, and are masked where they are used.
 struct stride_direct_qp {
 	struct stride_send_ring ring;
 	uint32_t head, freed; // in blocks
-	struct stride_sent *sent;
 
 	struct mlx5_data *receives;
 	uint32_t receive_mask, receive_head, receive_tail;
 	uint64_t *receive_ids;
-
-	__be32 *records;
+	__be32 *receive_record;
 };
 
 // Go fills this in, and owns what it points to.

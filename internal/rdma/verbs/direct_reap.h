@@ -66,7 +66,7 @@ STRIDE_INLINED uint32_t immediate_of(const struct mlx5_cqe *cqe)
 // finish_send frees the completed WQE and all before it, and returns its ID.
 STRIDE_INLINED uint64_t finish_send(struct stride_direct_qp *qp, const struct mlx5_cqe *cqe)
 {
-	const struct stride_sent *sent = &qp->sent[be16toh(cqe->wqe_counter) & qp->ring.mask];
+	const struct stride_sent *sent = &qp->ring.sent[be16toh(cqe->wqe_counter) & qp->ring.mask];
 	qp->freed = sent->end;
 	return sent->id;
 }

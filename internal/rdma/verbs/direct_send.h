@@ -147,10 +147,10 @@ STRIDE_INLINED void write_wqe(const struct stride_send_ring *ring, uint32_t coun
 }
 
 // signal_wqe asks for the completion of a WQE that is written, and not yet rung.
-STRIDE_INLINED void signal_wqe(struct stride_direct_qp *qp, uint32_t counter, uint32_t blocks, uint64_t id)
+STRIDE_INLINED void signal_wqe(const struct stride_send_ring *ring, uint32_t counter, uint32_t blocks, uint64_t id)
 {
-	qp->sent[counter & qp->ring.mask] = (struct stride_sent){id, counter + blocks};
-	((struct mlx5_control *)block_at(&qp->ring, counter))->flags = MLX5_SIGNALLED;
+	ring->sent[counter & ring->mask] = (struct stride_sent){id, counter + blocks};
+	((struct mlx5_control *)block_at(ring, counter))->flags = MLX5_SIGNALLED;
 }
 
 // takes_blueflame reports whether a WQE that is posted alone is copied to the register.
@@ -162,21 +162,24 @@ STRIDE_INLINED bool takes_blueflame(const struct stride_direct *direct, const st
 	return segments > 1 && segments <= most;
 }
 
-// ring_doorbell hands the NIC every WQE up to qp->head, of which the last starts at the block last.
+// ring_doorbell hands the NIC every WQE that is written, given the first block and the length of the last.
 // It is libmlx5's post_send_db, for a register that needs no lock.
-STRIDE_INLINED void ring_doorbell(struct stride_direct *direct, const struct stride_direct_qp *qp, uint32_t last,
-				  bool blueflame)
+STRIDE_INLINED void ring_doorbell(struct stride_direct *direct, const struct stride_send_ring *ring, uint32_t last,
+				  uint32_t blocks, bool blueflame)
 {
+	uint8_t *buffer = direct->doorbell + direct->buffer_offset;
+	const struct mlx5_control *control = block_at(ring, last);
+
 	udma_to_device_barrier(); // post_send_db: the WQEs, then the record
-	*(volatile __be32 *)&qp->records[MLX5_SEND_RECORD] = htobe32(qp->head & 0xffff);
+	*(volatile __be32 *)ring->record = htobe32((last + blocks) & 0xffff);
 
 	mmio_wc_start(); // post_send_db: the record, then the register
-	uint8_t *buffer = direct->doorbell + direct->buffer_offset;
 	if (blueflame) {
-		for (uint32_t counter = last; counter != qp->head; counter++, buffer += MLX5_BLOCK)
-			mmio_memcpy_x64(buffer, block_at(&qp->ring, counter)); // mlx5_bf_copy
+		mmio_memcpy_x64(buffer, control); // mlx5_bf_copy, which follows the ring round its end
+		for (uint32_t i = 1; i < blocks; i++)
+			mmio_memcpy_x64(buffer + i * MLX5_BLOCK, block_at(ring, last + i));
 	} else {
-		mmio_write64_be(buffer, ((const struct mlx5_control *)block_at(&qp->ring, last))->head);
+		mmio_write64_be(buffer, control->head);
 	}
 
 	mmio_flush_writes(); // post_send_db: this doorbell leaves now, and ahead of the next
@@ -204,5 +207,5 @@ STRIDE_INLINED void add_receives(struct stride_direct_qp *qp, uint32_t count)
 {
 	qp->receive_head += count;
 	udma_to_device_barrier(); // mlx5_post_recv: the WQEs, then the record
-	*(volatile __be32 *)&qp->records[MLX5_RECEIVE_RECORD] = htobe32(qp->receive_head & 0xffff);
+	*(volatile __be32 *)qp->receive_record = htobe32(qp->receive_head & 0xffff);
 }

@@ -6,7 +6,9 @@
 
 // struct mlx5dv_qp. The library writes nothing past comp_mask while that is 0.
 struct stride_mlx5_qp {
-	__be32 *records; // MLX5_RECEIVE_RECORD and MLX5_SEND_RECORD
+	struct stride_mlx5_records {
+		__be32 receive, send;
+	} *records;
 	struct stride_mlx5_ring {
 		void *start;
 		uint32_t count, stride;
@@ -26,7 +28,6 @@ struct stride_mlx5_cq {
 	uint64_t comp_mask;
 };
 
-enum { MLX5_RECEIVE_RECORD, MLX5_SEND_RECORD };
 enum { MLX5_CONSUMED_RECORD, MLX5_ARM_RECORD };
 
 enum {

@@ -13,7 +13,7 @@
 	} while (0)
 
 enum {
-	POLL_BATCH = 16,
+	MOST_OWED = 16,
 	// Watching memory is quicker than polling, so the completion queue gets only some of the turns.
 	LOOKS_PER_POLL = 32,
 };
@@ -31,7 +31,7 @@ struct trips {
 	struct poster poster;
 	struct list next; // what prepare has readied
 	// Receives that wait to be posted outside the timed stretch.
-	struct stride_request owed[2 * POLL_BATCH];
+	struct stride_request owed[MOST_OWED + TRIP_REAP];
 	int owed_count;
 };
 
@@ -71,7 +71,7 @@ STRIDE_INLINED void take_receive(struct trips *t, uint32_t qp, uint32_t tag)
 STRIDE_INLINED enum stride_outcome turn(struct trips *t, int64_t *found)
 {
 	struct reaped reaped;
-	int count = reap(t->queue, &reaped, POLL_BATCH);
+	int count = reap(t->queue, &reaped, TRIP_REAP);
 	if (count <= 0) {
 		if (count < 0) {
 			t->queue->error = EIO;
@@ -92,7 +92,7 @@ STRIDE_INLINED enum stride_outcome turn(struct trips *t, int64_t *found)
 		else
 			stride_count_sends(&t->loop, &t->states[one.qp], 1, one.id);
 	}
-	return t->owed_count > POLL_BATCH ? post_owed(t) : STRIDE_DONE;
+	return t->owed_count > MOST_OWED ? post_owed(t) : STRIDE_DONE;
 }
 
 STRIDE_INLINED uint8_t *last_byte(const struct trips *t, uint64_t message)

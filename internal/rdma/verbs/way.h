@@ -26,6 +26,7 @@ struct run {
 
 struct poster; // what a way builds before the loop starts
 struct reaped; // where it keeps what one reap found
+// It also defines TRIP_REAP: how many completions a round trip reaps at once.
 
 // open_poster returns false if it is out of memory. Close the poster either way.
 static bool open_poster(struct poster *poster, struct stride_queue *queue, const struct stride_loop *loop,

@@ -38,6 +38,8 @@ STRIDE_INLINED int post_receive_chain(struct receiver *r, uint32_t qp, uint64_t 
 	return error;
 }
 
+enum { TRIP_REAP = 16 };
+
 struct reaped {
 	struct ibv_wc completions[STRIDE_REAP];
 };
