@@ -61,7 +61,7 @@ var profiles = map[host.Family]Profile{
 	host.Chelsio:   {Name: "Chelsio", LatencyInline: 128, RelaxedOrdering: true, RDMACM: true},
 	host.Marvell:   {Name: "Marvell", LatencyInline: 128, RelaxedOrdering: true},
 	host.EFA: {
-		Name: "AWS EFA", LatencyInline: 32, Batch: 16, SignalEvery: 1, QPGbps: 100,
+		Name: "AWS EFA", LatencyInline: 32, SignalEvery: 1, QPGbps: 100,
 		LockFree: true, ExtendedPost: true,
 	},
 	host.Huawei:     {Name: "Huawei", LatencyInline: 32, RelaxedOrdering: true, LockFree: true},

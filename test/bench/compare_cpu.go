@@ -121,4 +121,18 @@ func registerThroughVerbs() {
 	}
 }
 
-func registerTimes() {}
+// registerTimes has no sends, since a sink returns no credit.
+func registerTimes() {
+	for _, verb := range []string{"write", "read"} {
+		for _, qps := range []int{1, 64} {
+			s := stream{verb: verb, device: mlx5sim.InfiniBand, qps: qps}
+			theirs := s.perftestCommand(perftestsBest, 1<<24/qps)
+			register(row{
+				name: fmt.Sprintf("time/%s/%d", verb, qps), title: "ConnectX, " + s.String(), unit: "ns",
+				subject:   timed(strideJob("", verb+" bw"+s.flags()+briefly), messageRate.ofStride),
+				reference: timed(perftestJob("", theirs), messageRate.ofPerftest),
+				against:   "`ib_" + verb + "_bw " + perftestsBest + "`", target: atMost(1),
+			})
+		}
+	}
+}

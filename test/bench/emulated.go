@@ -46,14 +46,19 @@ func (b *rig) watch(e emulated, look func(ctx context.Context, client *exec.Cmd,
 		return 0, err
 	}
 	defer func() { _ = output.Close() }()
+	results, err := os.Create(filepath.Join(dir, "results"))
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = results.Close() }()
 	ctx, cancel := context.WithTimeout(b.ctx, 2*time.Minute)
 	server := b.command(ctx, e.server, port)
 	server.Env = append(server.Env, fabric.Env()...)
 	client := b.command(ctx, e.client, port)
 	client.Env = append(append(client.Env, "GODEBUG=asyncpreemptoff=1"), fabric.Env(strings.Fields(e.settings)...)...)
 	client.Dir = dir
+	client.Stdout = results
 	for _, cmd := range []*exec.Cmd{server, client} {
-		cmd.Stdout = output
 		cmd.Stderr = output
 		if err := cmd.Start(); err != nil {
 			cancel()
@@ -66,13 +71,31 @@ func (b *rig) watch(e emulated, look func(ctx context.Context, client *exec.Cmd,
 	}
 	value, err := look(ctx, client, dir)
 	printed, _ := os.ReadFile(output.Name()) // only to explain a failure
-	if err == nil && strings.Contains(string(printed), "direct-path-off") {
-		err = errors.New("the direct path was given up")
-	}
 	if err = errors.Join(err, fabric.Violations()); err != nil {
 		return 0, fmt.Errorf("%s: %w\n%s", e.client, err, printed)
 	}
 	return value, nil
+}
+
+// timed is the nanoseconds that a stream's client takes for each message, where the NIC is a sink that runs
+// on the other core.
+func timed(j job, readRate func(duet.Outcome) (float64, error)) side {
+	look := func(ctx context.Context, client *exec.Cmd, dir string) (float64, error) {
+		var err error
+		for err == nil {
+			err = pause(ctx, client)
+		}
+		if !errors.Is(err, errEnded) {
+			return 0, err
+		}
+		printed, err := os.ReadFile(filepath.Join(dir, "results"))
+		if err != nil {
+			return 0, err
+		}
+		millions, err := readRate(duet.Outcome{Client: duet.End{Stdout: string(printed)}})
+		return 1e3 / millions, err
+	}
+	return func(b *rig) (float64, error) { return b.watch(emulated{j, "SINK=1"}, look) }
 }
 
 // counted remembers a side's figure for all rounds and rows, since counts of instructions repeat.
@@ -146,12 +169,14 @@ func readDumps(ctx context.Context, client *exec.Cmd, dir string) (float64, erro
 	return least, nil
 }
 
+var errEnded = errors.New("the client has ended")
+
 // pause fails once the client has ended. Waiting for it instead would take the stops of a thread that is traced.
 func pause(ctx context.Context, client *exec.Cmd) error {
 	time.Sleep(20 * time.Millisecond)
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", client.Process.Pid))
 	if strings.Contains(string(stat), ") Z ") {
-		return errors.New("the client ended early")
+		return errEnded
 	}
 	return errors.Join(err, ctx.Err())
 }

@@ -37,16 +37,18 @@ func strideJob(calnic, args string) job {
 }
 
 func stride(calnic, args string, m metric) side {
-	return reading(strideJob(calnic, args), func(o duet.Outcome) (float64, error) {
-		var run result.Run
-		if err := json.Unmarshal([]byte(o.Client.Stdout), &run); err != nil {
-			return 0, err
-		}
-		if len(run.Points) != 1 {
-			return 0, errors.New("want one point")
-		}
-		return m.stride(run.Points[0]), nil
-	})
+	return reading(strideJob(calnic, args), m.ofStride)
+}
+
+func (m metric) ofStride(o duet.Outcome) (float64, error) {
+	var run result.Run
+	if err := json.Unmarshal([]byte(o.Client.Stdout), &run); err != nil {
+		return 0, err
+	}
+	if len(run.Points) != 1 {
+		return 0, errors.New("want one point")
+	}
+	return m.stride(run.Points[0]), nil
 }
 
 // perftestJob takes a command such as "ib_write_bw -s 8". -F only mutes a warning about the CPU's clock.
@@ -61,11 +63,13 @@ func perftestJob(calnic, command string) job {
 var perftestRow = regexp.MustCompile(`(?m)^ \d+\s+\d+(?:[ \t]+[\d.]+){3,}`)
 
 func perftest(calnic, command string, m metric) side {
-	return reading(perftestJob(calnic, command), func(o duet.Outcome) (float64, error) {
-		fields := strings.Fields(perftestRow.FindString(o.Client.Stdout))
-		if len(fields) <= m.column {
-			return 0, errors.New("no row of results")
-		}
-		return strconv.ParseFloat(fields[m.column], 64)
-	})
+	return reading(perftestJob(calnic, command), m.ofPerftest)
+}
+
+func (m metric) ofPerftest(o duet.Outcome) (float64, error) {
+	fields := strings.Fields(perftestRow.FindString(o.Client.Stdout))
+	if len(fields) <= m.column {
+		return 0, errors.New("no row of results")
+	}
+	return strconv.ParseFloat(fields[m.column], 64)
 }

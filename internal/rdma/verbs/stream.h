@@ -73,8 +73,10 @@ static inline enum stride_outcome post_chain(struct stream *s, uint32_t qp, uint
 		.signal_every = every,
 	};
 	uint32_t unsignalled = state->unsignalled + length;
-	for (uint32_t i = chain.signal_first; i < length; i += every)
-		unsignalled = length - 1 - i;
+	if (chain.signal_first < length)
+		unsignalled = length - 1 - chain.signal_first;
+	if (chain.signal_first < length && unsignalled >= every)
+		unsignalled %= every;
 	state->posted += length;
 	// The last message is signalled, and so is one after which no list would ever fit.
 	chain.signal_last = state->posted == s->lanes[qp].goal || unsignalled + loop->post_list > loop->depth;

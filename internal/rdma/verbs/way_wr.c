@@ -17,9 +17,11 @@ struct kind {
 	bool is_inline, is_addressed;
 };
 
-STRIDE_INLINED void add_request(struct ibv_qp_ex *qp, const struct kind kind, const struct stride_request *request,
-				const struct stride_destination *to)
+// add_message adds the message at addr, and counts the request's immediate data on.
+STRIDE_INLINED void add_message(struct ibv_qp_ex *qp, const struct kind kind, struct stride_request *request,
+				uint64_t addr, uint64_t to_remote, const struct stride_destination *to)
 {
+	const uint64_t remote = addr + to_remote;
 	switch (kind.op) {
 	case STRIDE_SEND:
 		ibv_wr_send(qp);
@@ -28,26 +30,27 @@ STRIDE_INLINED void add_request(struct ibv_qp_ex *qp, const struct kind kind, co
 		ibv_wr_send_imm(qp, htobe32(request->immediate));
 		break;
 	case STRIDE_WRITE:
-		ibv_wr_rdma_write(qp, request->remote_key, request->remote_addr);
+		ibv_wr_rdma_write(qp, request->remote_key, remote);
 		break;
 	case STRIDE_WRITE_IMMEDIATE:
-		ibv_wr_rdma_write_imm(qp, request->remote_key, request->remote_addr, htobe32(request->immediate));
+		ibv_wr_rdma_write_imm(qp, request->remote_key, remote, htobe32(request->immediate));
 		break;
 	case STRIDE_READ:
-		ibv_wr_rdma_read(qp, request->remote_key, request->remote_addr);
+		ibv_wr_rdma_read(qp, request->remote_key, remote);
 		break;
 	case STRIDE_FETCH_ADD:
-		ibv_wr_atomic_fetch_add(qp, request->remote_key, request->remote_addr, request->operand);
+		ibv_wr_atomic_fetch_add(qp, request->remote_key, remote, request->operand);
 		break;
 	default:
-		ibv_wr_atomic_cmp_swp(qp, request->remote_key, request->remote_addr, request->operand, request->swap);
+		ibv_wr_atomic_cmp_swp(qp, request->remote_key, remote, request->operand, request->swap);
 	}
 	if (kind.is_addressed)
 		stride_address_wr(qp, to);
 	if (kind.is_inline)
-		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)request->addr, request->length);
+		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)addr, request->length);
 	else
-		ibv_wr_set_sge(qp, request->local_key, request->addr, request->length);
+		ibv_wr_set_sge(qp, request->local_key, addr, request->length);
+	request->immediate++;
 }
 
 // call_for sets the flags only where they change, so that most messages cost their two calls and little else.
@@ -64,6 +67,15 @@ STRIDE_INLINED int call_for(const struct poster *p, const struct list *list, con
 	request.immediate = list->immediate;
 
 	ibv_wr_start(qp);
+	if (list->signal_every == 1 && list->signal_first == 0) {
+		qp->wr_flags = flags | IBV_SEND_SIGNALED;
+		qp->wr_id = list->first;
+		for (const uint64_t *const stop = offset + list->count; offset != stop; offset++) {
+			qp->wr_id++;
+			add_message(qp, kind, &request, own + *offset, to_remote, to);
+		}
+		return ibv_wr_complete(qp);
+	}
 	uint32_t signalled = list->signal_first;
 	for (uint32_t done = 0, end; done < list->count; done = end) {
 		// A stretch is one signalled message, or those before the next.
@@ -79,12 +91,9 @@ STRIDE_INLINED int call_for(const struct poster *p, const struct list *list, con
 			qp->wr_flags = flags;
 		}
 		const uint64_t *const stop = offset + (end - done);
-		do {
-			request.addr = own + *offset;
-			request.remote_addr = request.addr + to_remote;
-			add_request(qp, kind, &request, to);
-			request.immediate++;
-		} while (++offset != stop);
+		do
+			add_message(qp, kind, &request, own + *offset, to_remote, to);
+		while (++offset != stop);
 	}
 	return ibv_wr_complete(qp);
 }

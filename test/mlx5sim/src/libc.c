@@ -81,7 +81,7 @@ void *mmap(void *at, size_t bytes, int protection, int flags, int fd, off_t key)
 {
 	const int device = device_of(fd);
 	if (device == DEVICE_EFA)
-		return mremap((void *)key, 0, bytes, MREMAP_MAYMOVE);
+		return efa_map(key, bytes);
 	at = (void *)syscall(SYS_mmap, at, bytes, protection, flags, fd, key);
 	const bool is_doorbell_page = device != NO_DEVICE && at != MAP_FAILED && protection & PROT_WRITE;
 	if (on_doorbell && is_doorbell_page)
