@@ -19,21 +19,18 @@ func (r *resolver) resolvePosting() {
 	if r.Ends[0].Device.Kind == rdma.Builtin {
 		return
 	}
+	_, lacksRings := r.lacking(func(e End) bool { return e.Device.DirectPath })
 	api := spec.PostSend
 	switch {
 	case obstacle == "" && r.profile != plain:
 		api = spec.PostDirect
 	case r.profile.ExtendedPost || r.traits().ExtendedPost:
 		api = spec.PostExtended
-	case r.Ends[0].Device.DirectPath && r.profile != plain: // libmlx5 spends less on ibv_wr_*
+	case !lacksRings && r.profile != plain: // libmlx5 spends less on ibv_wr_*
 		api = spec.PostExtended
 	}
-	// A tuning may have been saved for a test without the obstacle.
-	if obstacle != "" && !spec.PostAPI.In(r.Asked) && r.tuned != nil &&
-		spec.PostAPI.Of(r.tuned.Settings) == spec.PostDirect {
-		without := *r.tuned
-		without.Settings = without.Settings.Without(spec.PostAPI.Option)
-		r.tuned = &without
+	if obstacle != "" {
+		r.dropTunedDirect()
 	}
 	suggest(r, spec.PostAPI, api, "the faster way to post")
 	if spec.PostAPI.Of(r.spec) == spec.PostDirect && r.profile == plain {
@@ -41,6 +38,16 @@ func (r *resolver) resolvePosting() {
 		return
 	}
 	suggest(r, spec.LockFree, r.profile.LockFree, "each thread owns its queues")
+}
+
+// dropTunedDirect passes over what a tuning found for a test that had no obstacle.
+func (r *resolver) dropTunedDirect() {
+	if r.tuned == nil || spec.PostAPI.Of(r.tuned.Settings) != spec.PostDirect {
+		return
+	}
+	without := *r.tuned
+	without.Settings = without.Settings.Without(spec.PostAPI.Option)
+	r.tuned = &without
 }
 
 // directObstacle says what keeps the test from the direct path, or is empty.
@@ -59,7 +66,7 @@ func (r *resolver) directObstacle() string {
 	case spec.Events.Of(r.spec):
 		return "is for polling, and -e sleeps on events"
 	case spec.LockFree.In(r.Asked) && !spec.LockFree.Of(r.Asked):
-		return "takes no locks, which --lock-free=off asks for"
+		return "cannot take the locks that --lock-free=off asks for"
 	}
 	return ""
 }

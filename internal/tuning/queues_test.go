@@ -164,7 +164,7 @@ func TestProfilesOfEachFamily(t *testing.T) {
 		wantValues(t, between(family, 10), options, fmt.Sprint("inline=", inline))
 	}
 	wantValues(t, between(host.MLX4, 10), "verb=read", "post-list=16 outstanding-reads=16")
-	wantValues(t, between(host.EFA, 10), "", "post-list=16")
+	wantValues(t, between(host.EFA, 10), "", "post-list=64")
 	wantValues(t, between(host.IntelX722, 10), "", "tx-depth=256")
 	wantValues(t, between(host.SoftRoCE, 10), "verb=send", "tx-depth=128 rx-depth=512")
 	wantValues(t, between(host.SoftIWARP, 10), "size=1M", "tx-depth=4")
