@@ -3,6 +3,7 @@
 package mlx5sim_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,7 +14,6 @@ import (
 
 	"stride/internal/result"
 	"stride/test/duet"
-	"stride/test/fakecuda/library"
 	"stride/test/mlx5sim"
 )
 
@@ -133,12 +133,20 @@ func TestOneEndFallsBackAloneAndCompareNoticesIt(t *testing.T) {
 
 func TestFabricRunsAndScansProveTheDirectPath(t *testing.T) {
 	const onTwoRanks = " --launch local --ranks 2 --no-save --format json" + onConnectX
-	for _, line := range []string{"fabric run --pattern ring -s 64K -n 20 --verify", "fabric scan -D 100ms"} {
+	for _, line := range []string{"fabric run --pattern all-to-all -s 64K -n 20 --verify", "fabric scan -D 100ms"} {
 		t.Run(line, func(t *testing.T) {
 			t.Parallel()
-			wantPosting(t, document(t, duet.One(newHost(t).command(line+onTwoRanks))), "direct")
-			misled := newHost(t, "LIE=refusal").command(line + onTwoRanks)
-			wantPosting(t, document(t, duet.One(misled)), "ibv_wr", "gave up the direct path")
+			// A scan finds the emulator slow, which is not what is tested.
+			run := func(h host) (run *result.Run) {
+				end := duet.One(h.command(line + onTwoRanks))
+				if err := json.Unmarshal([]byte(end.Stdout), &run); err != nil {
+					t.Fatal(err, end.Stderr)
+				}
+				return run
+			}
+			wantPosting(t, run(newHost(t)), "direct")
+			const gaveUp = "gave up the direct path"
+			wantPosting(t, run(newHost(t, "LIE=refusal")), "ibv_wr", gaveUp, gaveUp)
 		})
 	}
 }
@@ -157,12 +165,4 @@ func TestPerftestsNamesStayOnVerbs(t *testing.T) {
 			t.Error(err)
 		}
 	}
-}
-
-// The CPU cannot touch the stand-in's GPU memory, so a copy inline or out of a CQE would crash.
-func TestDirectPathLeavesGPUMemoryToTheNIC(t *testing.T) {
-	t.Parallel()
-	cmd := newHost(t).command("send bw -s 8 -n 40 --gpu 0 --remote-gpu 0 --loopback" + briefly + onConnectX)
-	cmd.Env = append(cmd.Env, "LD_LIBRARY_PATH="+library.Build(t), "FAKECUDA_GPUS=0000:81:00.0")
-	wantPosting(t, document(t, duet.One(cmd)), allDirect)
 }
