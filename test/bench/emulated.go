@@ -52,6 +52,7 @@ func (b *rig) watch(e emulated, look func(ctx context.Context, client *exec.Cmd,
 	}
 	defer func() { _ = results.Close() }()
 	ctx, cancel := context.WithTimeout(b.ctx, 2*time.Minute)
+	defer cancel()
 	server := b.command(ctx, e.server, port)
 	server.Env = append(server.Env, fabric.Env()...)
 	client := b.command(ctx, e.client, port)
@@ -61,7 +62,6 @@ func (b *rig) watch(e emulated, look func(ctx context.Context, client *exec.Cmd,
 	for _, cmd := range []*exec.Cmd{server, client} {
 		cmd.Stderr = output
 		if err := cmd.Start(); err != nil {
-			cancel()
 			return 0, err
 		}
 		defer func() { cancel(); _ = cmd.Wait() }()
