@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -57,6 +58,9 @@ CPUs. Whatever is left out is tuned for the devices; --explain shows what was ch
 	putFirst(cmd, "hosts loopback device size all duration iterations qps bidirectional "+
 		"min-bw max-p99 label out explain")
 	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
+	if measure == spec.Latency {
+		m.recording.addSamplesFlag(cmd)
+	}
 	complete := func(flags spec.Spec) (spec.Spec, error) { return flags, nil }
 	if measure == spec.Bandwidth && (verb == spec.Read || verb == spec.Write) {
 		complete = addCuFileFlag(cmd, m.peer.system)
@@ -182,6 +186,9 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 	if len(test.Only(spec.Judging).Options()) > 0 {
 		tell(cmd, "Limits are judged by the client, so give them there.")
 		test = test.Without(test.Only(spec.Judging).Options()...)
+	}
+	if m.recording.samplesPath != "" {
+		return badInput(errors.New("--samples: the client takes the samples, so give it there"))
 	}
 	if own := test.Only(spec.Local).Sweeps(); len(own) > 0 {
 		return own[0].Errorf("a server takes one value; the client can sweep its own")

@@ -16,7 +16,7 @@ import (
 // No command writes over a file that it reads.
 
 var (
-	writingFlags = []string{"out", "failed-hosts", "save-baseline"}
+	writingFlags = []string{"out", "samples", "failed-hosts", "save-baseline"}
 	readingFlags = []string{"hostfile", "token-file", "cufile", "baseline", "db", "agent-path", "template", "topology"}
 	// readingArgs are the words of a usage line that may stand for a file or a folder of them.
 	readingArgs = []string{"FILE", "PLAN", "RUN", "BASELINE"}

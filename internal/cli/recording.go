@@ -17,8 +17,10 @@ import (
 // recording turns a measuring command's work into a run, and shows and saves it.
 type recording struct {
 	*output
-	label   string
-	history saving
+	label string
+	// samplesPath is where latency samples go, if anywhere.
+	samplesPath string
+	history     saving
 }
 
 // measurement is work that records what it measures.
@@ -36,7 +38,7 @@ func (r *recording) check(cmd *cobra.Command) error {
 	if err := r.output.check(cmd); err != nil {
 		return err
 	}
-	return report.CheckStyle(r.style)
+	return cmp.Or(r.checkSamples(), report.CheckStyle(r.style))
 }
 
 // run does the work, and gives its result also when it fails or is interrupted.
@@ -44,7 +46,7 @@ func (r *recording) run(cmd *cobra.Command, work measurement) error {
 	if err := r.check(cmd); err != nil {
 		return err
 	}
-	return r.recordAndSave(cmd, work)
+	return r.recordAndSave(cmd, r.withSamples(work))
 }
 
 // mirror is run for a server that shows what its client measures: history is the client's to keep.

@@ -38,6 +38,7 @@ func addPlanningFlags(cmd *cobra.Command) *planning {
 	putFirst(cmd, "loopback hosts device label repeat duration min-bw out dry-run")
 	p.peer = addPeerFlags(cmd)
 	p.recording = addRecordingFlags(cmd)
+	p.recording.addSamplesFlag(cmd)
 	p.flags = addOptionFlags(cmd, spec.Options()...)
 	allowSweeps(cmd)
 	return p

@@ -106,7 +106,7 @@ var incidental = []*spec.Option{
 	spec.Size.Option, spec.Count.Option, spec.Duration.Option, spec.WarmUp.Option, spec.Repeat.Option,
 	spec.Interval.Option, spec.Timeout.Option, spec.RemoteDevice.Option, spec.RemoteGPU.Option,
 	spec.PatternSize.Option, spec.Senders.Option, spec.Streams.Option, spec.NoExperiments.Option,
-	spec.LatencyKind.Option, spec.Verify.Option,
+	spec.LatencyKind.Option, spec.Verify.Option, spec.Percentiles.Option,
 }
 
 // defining returns the options of a test that say what is measured.

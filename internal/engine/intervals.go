@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"stride/internal/result"
@@ -100,8 +101,40 @@ func join(first, second result.Interval) result.Interval {
 	seconds := first.Seconds + second.Seconds
 	return result.Interval{
 		Start: first.Start, Seconds: seconds, Messages: first.Messages + second.Messages,
+		Latency:       joinLatencies(first.Latency, second.Latency),
 		BandwidthGbps: (first.BandwidthGbps*first.Seconds + second.BandwidthGbps*second.Seconds) / seconds,
 	}
+}
+
+// joinLatencies keeps the higher of each percentile, which that of both together cannot exceed.
+func joinLatencies(first, second *result.Latency) *result.Latency {
+	if first == nil || second == nil {
+		return nil
+	}
+	// One that had too few samples for a percentile is bounded by its slowest.
+	higher := func(percent float64) float64 {
+		if first.At(percent) == 0 && second.At(percent) == 0 {
+			return 0
+		}
+		return max(cmp.Or(first.At(percent), first.Max), cmp.Or(second.At(percent), second.Max))
+	}
+	samples := first.Samples + second.Samples
+	joined := &result.Latency{
+		Kind: first.Kind, Samples: samples, Min: min(first.Min, second.Min), Max: max(first.Max, second.Max),
+		Mean: (first.Mean*float64(first.Samples) + second.Mean*float64(second.Samples)) / float64(samples),
+		P50:  higher(50), P99: higher(99), P999: higher(99.9),
+	}
+	for _, asked := range first.Percentiles {
+		asked.Nanoseconds = higher(asked.Percent)
+		joined.Percentiles = append(joined.Percentiles, asked)
+	}
+	return joined
+}
+
+// List gives the intervals of a latency test, which has no best or worst bandwidth.
+func (v *Intervals) List() []result.Interval {
+	v.settle()
+	return v.list
 }
 
 // Into puts the intervals in a point. Its mean lies between the best and the worst: where rounding

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,8 @@ type Task struct {
 	WarmUp time.Duration `json:"warm_up_ns,omitempty"`
 	// WarmUpTrips are uncounted too, and come on top of Count.
 	WarmUpTrips uint64 `json:"warm_up_trips,omitempty"`
+	// Traced is how many of the first samples are kept one by one.
+	Traced int `json:"traced,omitempty"`
 	// TimeEchoes has the end that echoes take samples as well.
 	TimeEchoes bool `json:"time_echoes,omitempty"`
 	// PollMemory has echoed Writes watch their last byte, even where the link has immediate data.
@@ -52,6 +55,7 @@ type Outcome struct {
 	ArrivalSpan time.Duration `json:"arrival_span_ns,omitempty"`
 	// Samples are whole round trips.
 	Samples    *latency.Histogram `json:"samples,omitempty"`
+	Trace      latency.Trace      `json:"trace,omitempty"`
 	LostProbes uint64             `json:"lost_probes,omitempty"`
 	// Busy is the share of a sending stream's turns that found work.
 	Busy float64 `json:"busy,omitempty"`
@@ -76,7 +80,8 @@ func (l *Link) fits(task Task) bool {
 	sizeFits := task.Size >= 1 && task.Size <= l.largest
 	queueFits := task.Depth <= l.txDepth && withinDepth(task.PostList) && withinDepth(task.SignalEvery)
 	outOfRange := task.Count > spec.MaxCount || task.PostList > spec.MaxPostList || task.Rate < 0
-	return sizeFits && queueFits && !outOfRange
+	traceFits := task.Traced >= 0 && task.Traced <= latency.MaxTraced
+	return sizeFits && queueFits && traceFits && !outOfRange
 }
 
 // NewJob prepares a task. No other job may be running on the link, at either end.
@@ -125,6 +130,10 @@ func (t *roundTrips) arm(task Task) error {
 	l := t.link
 	if t.Posts || task.TimeEchoes {
 		t.Samples = latency.New()
+	}
+	if t.Posts && task.Traced > 0 {
+		// Every page is touched now, so that no sample waits for the kernel to map one.
+		t.Trace = slices.Repeat(latency.Trace{{End: 1}}, task.Traced)[:0:task.Traced]
 	}
 	switch {
 	case !l.echoed:
@@ -261,6 +270,7 @@ func (j *Job) Wait() (Outcome, error) {
 	outcome.Ended = meter.Ended
 	outcome.Completed = meter.Completed.Load()
 	if outcome.Samples != nil {
+		outcome.Trace = j.runner.Trace
 		outcome.LostProbes = meter.LostProbes
 		outcome.Completed = outcome.Samples.Count() + outcome.LostProbes
 	}

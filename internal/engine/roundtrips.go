@@ -7,6 +7,7 @@ import (
 	"time"
 	"unsafe"
 
+	"stride/internal/latency"
 	"stride/internal/rdma"
 )
 
@@ -100,6 +101,9 @@ func (t *roundTrips) record(start, end int64, first, arrived bool) {
 	t.Meter.Ended = end
 	if arrived {
 		t.Samples.Record(end - start)
+		if len(t.Trace) < cap(t.Trace) {
+			t.Trace = append(t.Trace, latency.Sample{End: end, Nanoseconds: end - start})
+		}
 	} else {
 		t.Meter.LostProbes++
 	}

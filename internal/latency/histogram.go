@@ -6,12 +6,9 @@ package latency
 import (
 	"encoding/json"
 	"errors"
-	"math"
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
-
-	"stride/internal/result"
 )
 
 // longest bounds the buckets. A longer sample counts in the last one, and in full everywhere else.
@@ -86,6 +83,26 @@ func (h *Histogram) Add(moments Moments, bins []Bin) {
 // Merge takes in another histogram's samples.
 func (h *Histogram) Merge(other *Histogram) { h.Add(other.moments, other.bins()) }
 
+// Since gives the samples that came after an earlier copy was taken, which may be nil. All of their statistics are
+// good to three digits.
+func (h *Histogram) Since(earlier *Histogram) *Histogram {
+	before := map[int64]int64{}
+	if earlier != nil {
+		for _, bin := range earlier.bins() {
+			before[bin.Nanoseconds] = bin.Count
+		}
+	}
+	fresh := New()
+	for _, bin := range h.bins() {
+		bin.Count -= before[bin.Nanoseconds]
+		if bin.Count > 0 {
+			value := min(max(float64(bin.Nanoseconds), h.moments.Min), h.moments.Max)
+			fresh.Add(Moments{Count: uint64(bin.Count), Min: value, Max: value, Mean: value}, []Bin{bin})
+		}
+	}
+	return fresh
+}
+
 func (h *Histogram) count(bin Bin) {
 	// Only a value out of range is refused.
 	_ = h.buckets.RecordValues(min(max(bin.Nanoseconds, 0), longest), bin.Count)
@@ -121,55 +138,4 @@ func (h *Histogram) UnmarshalJSON(data []byte) error {
 		return errors.New("the histogram's buckets do not add up to its count")
 	}
 	return nil
-}
-
-// Summary gives the statistics with every time multiplied by scale, or nil without samples.
-func (h *Histogram) Summary(kind string, scale float64) *result.Latency {
-	m := h.moments
-	if m.Count == 0 {
-		return nil
-	}
-	// A percentile needs a sample beyond it.
-	percentile := func(percent float64, needed uint64) float64 {
-		if m.Count < needed {
-			return 0
-		}
-		return min(max(float64(h.buckets.ValueAtPercentile(percent)), m.Min), m.Max) * scale
-	}
-	summary := &result.Latency{
-		Kind:    kind,
-		Samples: m.Count,
-		Min:     m.Min * scale,
-		Mean:    m.Mean * scale,
-		Max:     m.Max * scale,
-		P50:     percentile(50, 2),
-		P99:     percentile(99, 100),
-		P999:    percentile(99.9, 1000),
-	}
-	for _, bin := range h.bins() {
-		value := float64(bin.Nanoseconds) * scale
-		summary.Fine = append(summary.Fine, result.Bucket{From: value, To: value, Count: uint64(bin.Count)})
-	}
-	summary.Histogram = coarsen(summary.Fine)
-	if m.Count > 1 {
-		summary.Stdev = new(math.Sqrt(m.Spread/float64(m.Count-1)) * scale)
-	}
-	return summary
-}
-
-// coarsen merges sorted buckets into a few for each doubling of the time, which is enough to draw.
-func coarsen(fine []result.Bucket) []result.Bucket {
-	const perDoubling = 4
-	var buckets []result.Bucket
-	for _, bin := range fine {
-		value := max(bin.From, 1)
-		if len(buckets) == 0 || value >= buckets[len(buckets)-1].To {
-			octave := math.Ldexp(1, math.Ilogb(value))
-			width := octave / perDoubling
-			from := math.Floor(value/width) * width
-			buckets = append(buckets, result.Bucket{From: from, To: from + width})
-		}
-		buckets[len(buckets)-1].Count += bin.Count
-	}
-	return buckets
 }

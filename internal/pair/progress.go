@@ -14,10 +14,14 @@ import (
 func (t *pointTotals) follow(order *phaseOrder) {
 	interval := spec.Interval.Of(t.test.Spec)
 	cutter := intervalCutter{ticks: int((interval + longestTick - 1) / longestTick)}
-	if !t.timesProbes() {
+	if !t.timesProbes() || t.wantsLatencyIntervals() {
 		order.tick = interval / time.Duration(cutter.ticks)
-	} else {
-		order.withSamples = t.checkpointDue(t.clientNow()) // a short path has only one reading
+	}
+	if t.timesProbes() {
+		// A short path has only one reading.
+		order.withSamples = t.checkpointDue(t.clientNow()) || t.wantsLatencyIntervals()
+		t.lastCut = sum{}
+		t.askForTraces(order.Jobs)
 	}
 	t.running = t.newRunningPhase(order)
 	order.onReading = func(r reading) {
@@ -33,6 +37,10 @@ func (t *pointTotals) follow(order *phaseOrder) {
 			if spec.Interval.In(t.test.Spec) {
 				latest.Interval = &ended
 			}
+		}
+		if t.wantsLatencyIntervals() && cutter.due(r) {
+			cutter.number = r.tick / cutter.ticks
+			latest.Interval = t.cutProbes(t.probesSoFar(r))
 		}
 		t.tellSoon(latest)
 	}
@@ -77,7 +85,7 @@ func (t *pointTotals) checkpoint(order *phaseOrder, r reading) *result.Point {
 		order.withSamples = true
 		return nil
 	}
-	order.withSamples = false
+	order.withSamples = t.wantsLatencyIntervals()
 	t.checkpointed = now
 	return t.soFar(r)
 }

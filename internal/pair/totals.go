@@ -25,6 +25,8 @@ type pointTotals struct {
 	paths     int
 	total     sum
 	intervals engine.Intervals
+	// lastCut is the running path's probes as of its last interval.
+	lastCut sum
 	// running is the phase that has begun and is not yet added, or nil.
 	running *runningPhase
 	// checkpointed is when the point began or was last offered for saving, by the client's clock.
@@ -82,7 +84,7 @@ func (t *pointTotals) traffic(s sum, size uint64, seconds float64) result.Traffi
 		traffic = result.Traffic{
 			Messages: s.messages,
 			Seconds:  seconds,
-			Latency:  s.samples.Summary(engine.LatencyKind(t.tuned.Spec)),
+			Latency:  t.summaryOf(s.samples),
 		}
 	}
 	if s.lossy {
@@ -154,6 +156,7 @@ func (t *pointTotals) add(phase *phaseResult, port int) error {
 			return err
 		}
 	}
+	t.addTraces(phase, sums)
 	seconds := t.addSums(phase.jobs, sums, port)
 	t.running = nil
 	t.point.Partial = phase.partial
@@ -200,6 +203,9 @@ func (t *pointTotals) addSums(jobs []protocol.WorkerTask, sums []sum, port int) 
 	}
 	if t.running != nil {
 		t.point.Outages = diagnose.LongestOutages(slices.Concat(t.point.Outages, t.running.outages(t.point.Seconds)))
+	}
+	if t.wantsLatencyIntervals() {
+		t.cutProbes(all)
 	}
 	t.paths++
 	t.total.add(all)
@@ -306,6 +312,8 @@ func (t *pointTotals) totalled() *result.Point {
 	if !t.timesProbes() {
 		t.intervals.Into(point)
 		t.addCeiling(point)
+	} else {
+		point.Intervals = t.intervals.List()
 	}
 	return point
 }

@@ -85,6 +85,8 @@ type Loop struct {
 	ProbeTimeout time.Duration
 	// Samples is optional for an echo, which then times each answer to the next.
 	Samples *latency.Histogram
+	// Trace takes a probing end's samples one by one as well, until its capacity is reached.
+	Trace latency.Trace
 	// ShareSamples, if set, is called by a Looper that fills Samples only at its end. soFar copies
 	// what it has gathered, from any goroutine and without holding the loop up.
 	ShareSamples func(soFar func() *latency.Histogram)

@@ -45,9 +45,12 @@ func pickFields(names []string, units Units, rows ...row) ([]field, error) {
 		}
 		i := slices.IndexFunc(all, func(f field) bool { return f.Key == wanted })
 		option, noOption := spec.Lookup(wanted)
+		percentile, isPercentile := percentileField(wanted, units)
 		switch {
 		case i >= 0:
 			picked = append(picked, all[i])
+		case isPercentile:
+			picked = append(picked, percentile)
 		case wanted == sweptColumns:
 			picked = append(picked, sweptFields(rows)...)
 		case noOption == nil:
@@ -89,6 +92,7 @@ func fieldsFor(rows []row, style Style, repeats bool) []field {
 	case slices.ContainsFunc(rows, timed):
 		names = []string{"size", "part", "iterations", "min", "max", "mean", "stdev", "p50", "p99", "p999", "load"}
 	}
+	names = withAskedPercentiles(names, rows)
 	if slices.ContainsFunc(rows, endedEarly) {
 		names = slices.Insert(names, slices.Index(names, "rate"), "active")
 	}

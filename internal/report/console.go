@@ -207,23 +207,17 @@ func (c *Console) IntervalEnded(progress result.Progress, interval result.Interv
 	if c.deferred[progress.Test] {
 		return
 	}
-	unit := c.style.Units.Bandwidth()
-	const layout = "%10s %10s %10s %12s %10s %10s"
+	lines := bandwidthIntervalLines
+	if interval.Latency != nil {
+		lines = latencyIntervalLines
+	}
+	heading, line := lines(progress.SizeBytes, interval, c.style.Units)
 	if !c.inIntervals {
 		c.inIntervals = true
 		c.table = nil
-		heading := fmt.Sprintf(layout, "Size (B)", "From (s)", "To (s)", "Messages", unit.Name, "Mmsg/s")
 		c.print("\n" + c.results.Paint(Bold, heading) + "\n")
 	}
-	rate := "-"
-	if interval.Seconds > 0 {
-		rate = Figure(float64(interval.Messages) / interval.Seconds / 1e6)
-	}
-	size := fmt.Sprint(progress.SizeBytes)
-	from := fmt.Sprintf("%.2f", interval.Start)
-	to := fmt.Sprintf("%.2f", interval.Start+interval.Seconds)
-	bandwidth := Figure(unit.Of(interval.BandwidthGbps))
-	c.print(fmt.Sprintf(layout+"\n", size, from, to, fmt.Sprint(interval.Messages), bandwidth, rate))
+	c.print(line + "\n")
 }
 
 // Checkpoint shows nothing: a running point has the progress line.

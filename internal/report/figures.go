@@ -108,7 +108,7 @@ func (f figures) inDetail() (all []chart.Figure) {
 	for some := range slices.Chunk(f.section, chart.Colours) {
 		part := figures{some, f.measure}
 		if some[0].timed() {
-			all = append(all, part.percentiles(), part.distribution())
+			all = append(all, part.percentiles(), part.shape(), part.distribution(), part.overTime())
 		} else if isStream(some[0].example()) {
 			all = append(all, part.overTime())
 		} else {
@@ -214,6 +214,16 @@ func (f figures) overTime() chart.Figure {
 		X:     chart.Axis{Label: "seconds"},
 		Y:     chart.Axis{Label: f.unit.Name},
 	}
+	heightOf := func(interval result.Interval, point *result.Point) float64 {
+		return f.ofRate(interval.BandwidthGbps, point)
+	}
+	if f.section[0].timed() {
+		lines.Title = "Latency over time"
+		lines.Caption = "The 99th percentile of each interval, or its slowest sample where it has fewer than 100."
+		heightOf = func(interval result.Interval, _ *result.Point) float64 {
+			return cmp.Or(orZero(interval.Latency).P99, orZero(interval.Latency).Max)
+		}
+	}
 	var shown []sample
 	longest := 0.0
 	for _, s := range f.section {
@@ -236,7 +246,7 @@ func (f figures) overTime() chart.Figure {
 		}
 		line := chart.Series{Name: f.section[i].at(point.SizeBytes), Colour: f.section[i].colour}
 		for _, interval := range point.Intervals {
-			y := f.unit.Of(f.ofRate(interval.BandwidthGbps, point.Point))
+			y := f.unit.Of(heightOf(interval, point.Point))
 			start := chart.Point{X: interval.Start / step, Y: y}
 			end := chart.Point{X: (interval.Start + interval.Seconds) / step, Y: y}
 			line.Points = append(line.Points, start, end)

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 
 	"stride/internal/report/chart"
 	"stride/internal/result"
@@ -88,6 +89,43 @@ func (f figures) statistics(title string, names []string, values []func(*result.
 		for i, value := range values {
 			if stat := spreadOf(s.bySize[size], value); stat.count > 0 {
 				line.Points = append(line.Points, stat.point(float64(i), f.unit, line.Name+", "+names[i]))
+			}
+		}
+		lines.Series = append(lines.Series, line)
+	}
+	return lines
+}
+
+// shape shows where most samples lie. Buckets differ in width, so their height is samples for each unit of time.
+func (f figures) shape() chart.Figure {
+	lines := chart.Lines{
+		Title:   "Latency histogram",
+		Caption: "How densely the samples lie, up to the 99th percentile.",
+		X:       chart.Axis{Label: f.unit.Name},
+		Y:       chart.Axis{Label: "% of the densest"},
+	}
+	density := func(bucket result.Bucket) float64 { return float64(bucket.Count) / (bucket.To - bucket.From) }
+	for _, s := range f.section {
+		point := s.latest(s.sizeShown(f.section))
+		measured := orZero(point.Latency)
+		inTail := func(bucket result.Bucket) bool { return bucket.From > measured.P99 || bucket.To <= bucket.From }
+		buckets := slices.DeleteFunc(slices.Clone(measured.Histogram), inTail)
+		densest := 0.0
+		for _, bucket := range buckets {
+			densest = max(densest, density(bucket))
+		}
+		line := chart.Series{Name: s.at(point.SizeBytes), Colour: s.colour}
+		add := func(nanoseconds, height float64) {
+			line.Points = append(line.Points, chart.Point{X: f.unit.Of(nanoseconds), Y: height})
+		}
+		for i, bucket := range buckets {
+			if i == 0 || buckets[i-1].To < bucket.From {
+				add(bucket.From, 0)
+			}
+			add(bucket.From, 100*density(bucket)/densest)
+			add(bucket.To, 100*density(bucket)/densest)
+			if i == len(buckets)-1 || bucket.To < buckets[i+1].From {
+				add(bucket.To, 0)
 			}
 		}
 		lines.Series = append(lines.Series, line)

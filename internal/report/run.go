@@ -115,7 +115,7 @@ func allRows(run *result.Run) (rows []row) {
 }
 
 // pointsCSV has the same columns whatever was measured, so that files can be joined.
-// A scan's and a sweep's have more after them.
+// A scan, a sweep and further percentiles add theirs after them.
 func pointsCSV(run *result.Run, style Style) Table {
 	units := style.Units.or(documentUnits)
 	fields := slices.DeleteFunc(pointFields(units), func(f field) bool { return f.name == "cpu" })
@@ -124,10 +124,11 @@ func pointsCSV(run *result.Run, style Style) Table {
 		fields = append(fields, scanFields(fields)...)
 	}
 	rows := allRows(run)
-	for _, swept := range sweptFields(rows) {
+	further, _ := pickFields(append(askedPercentiles(rows), sweptColumns), units, rows...) // the names are our own
+	for _, next := range further {
 		// A swept device, say, has its column already.
-		if !slices.ContainsFunc(fields, func(f field) bool { return f.Key == swept.Key }) {
-			fields = append(fields, swept)
+		if !slices.ContainsFunc(fields, func(f field) bool { return f.Key == next.Key }) {
+			fields = append(fields, next)
 		}
 	}
 	if len(style.Columns) > 0 {

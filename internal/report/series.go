@@ -58,7 +58,7 @@ var incidental = []*spec.Option{
 	spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Count.Option, spec.Duration.Option,
 	spec.WarmUp.Option, spec.Repeat.Option, spec.Interval.Option, spec.Timeout.Option, spec.Verify.Option,
 	spec.Device.Option, spec.RemoteDevice.Option, spec.Port.Option, spec.DataPort.Option,
-	spec.Pattern.Option, spec.PatternSize.Option, spec.NoExperiments.Option,
+	spec.Pattern.Option, spec.PatternSize.Option, spec.NoExperiments.Option, spec.Percentiles.Option,
 }
 
 // optionsOf gives the options that change what a test measures, as opposed to for how long.

@@ -71,7 +71,7 @@ func (m *Merger) Add(hosts HostPair) *PairRecorder {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	pair := &PairRecorder{merger: m, hosts: hosts}
-	pair.Recorder = &Recorder{Run: New(""), Watchers: []Watcher{relay{pair}}}
+	pair.Recorder = &Recorder{Run: New(""), Watchers: []Watcher{relay{pair}}, WantsSamples: m.whole.WantsSamples}
 	m.pairs = append(m.pairs, pair)
 	slices.SortFunc(m.pairs, func(a, b *PairRecorder) int { return a.hosts.Number - b.hosts.Number })
 	return pair

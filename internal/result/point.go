@@ -32,6 +32,10 @@ type Point struct {
 	// Counters lists the error and congestion counters that rose during the point.
 	Counters []Counter `json:"counters,omitempty"`
 
+	// Samples is present where the recorder wants them. They are too many for the document, and whoever
+	// writes them out empties the list for all copies of the point.
+	Samples *[]Sample `json:"-"`
+
 	// Verified points had every byte checked, and are not compared with plain ones.
 	Verified bool `json:"verified,omitempty"`
 	// Partial points were stopped before their count or duration was reached.
@@ -114,18 +118,43 @@ type Latency struct {
 	Min     float64 `json:"min,omitempty"`
 	Mean    float64 `json:"mean,omitempty"`
 	// Stdev needs two samples.
-	Stdev     *float64 `json:"stdev,omitempty"`
-	P50       float64  `json:"p50,omitempty"`
-	P99       float64  `json:"p99,omitempty"`
-	P999      float64  `json:"p999,omitempty"`
-	Max       float64  `json:"max,omitempty"`
-	Histogram []Bucket `json:"histogram,omitempty"`
+	Stdev *float64 `json:"stdev,omitempty"`
+	P50   float64  `json:"p50,omitempty"`
+	P99   float64  `json:"p99,omitempty"`
+	P999  float64  `json:"p999,omitempty"`
+	Max   float64  `json:"max,omitempty"`
+	// Percentiles holds those that the test asked for.
+	Percentiles []Percentile `json:"percentiles,omitempty"`
+	Histogram   []Bucket     `json:"histogram,omitempty"`
 	// Fine holds the samples to three digits. It is too large to keep, so only the process that
 	// measured them has it.
 	Fine []Bucket `json:"-"`
 }
 
-// Bucket counts the samples from From up to To. There are four to a doubling; empty ones are left out.
+// Percentile is the time that so many percent of the samples did not exceed. It is absent with too few samples.
+type Percentile struct {
+	Percent     float64 `json:"percent"`
+	Nanoseconds float64 `json:"ns,omitempty"`
+}
+
+// At is a percentile that was measured, or else 0.
+func (l Latency) At(percent float64) float64 {
+	for _, known := range append([]Percentile{{50, l.P50}, {99, l.P99}, {99.9, l.P999}}, l.Percentiles...) {
+		if known.Percent == percent {
+			return known.Nanoseconds
+		}
+	}
+	return 0
+}
+
+// Sample is one latency sample. Start counts seconds from the start of its point's window.
+type Sample struct {
+	Part               string
+	Start, Nanoseconds float64
+}
+
+// Bucket counts the samples from From up to To. There are four to a doubling, and more where the samples crowd.
+// Empty ones are left out.
 type Bucket struct {
 	From  float64 `json:"from"`
 	To    float64 `json:"to"`
@@ -141,6 +170,9 @@ type Interval struct {
 	Seconds       float64 `json:"seconds"`
 	Messages      uint64  `json:"messages"`
 	BandwidthGbps float64 `json:"bandwidth_gbps"`
+	// Latency is present in a latency test, whose bandwidth is 0. It has no histogram. Where neighbours
+	// have merged, each percentile is the higher of theirs.
+	Latency *Latency `json:"latency_ns,omitempty"`
 }
 
 // CPUUse is the processor time that one end's threads used during a point.

@@ -64,6 +64,8 @@ func (Ignore) Found(Finding) {}
 type Recorder struct {
 	Run      *Run
 	Watchers []Watcher
+	// WantsSamples has latency tests give each point's single samples.
+	WantsSamples bool
 }
 
 // AddHost records a host, or adds what is new to the one of that name. Each test describes only

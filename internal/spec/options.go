@@ -96,7 +96,7 @@ var (
 	Paths = declare(Option{Name: "paths", Argument: "N",
 		Help: "try N UDP source ports in turn and report each"}, integer(1, 1024), 1)
 	Interval = declare(Option{Name: "interval", Argument: "TIME",
-		Help: "report bandwidth this often during a point"},
+		Help: "report bandwidth or latency this often during a point"},
 		duration(10*time.Millisecond, 24*time.Hour), 100*time.Millisecond)
 	NoExperiments = declare(Option{Name: "no-experiments",
 		Help: "do not run up to 3 s of experiments to find out why a result is far below its ceiling"}, onOff, false)

@@ -20,11 +20,11 @@ type requirement struct {
 var requirements = []requirement{
 	{Bidirectional.Option, Measure.Option, []string{Bandwidth}},
 	{Window.Option, Measure.Option, []string{Bandwidth}},
-	{Interval.Option, Measure.Option, []string{Bandwidth}},
 	{MinBandwidth.Option, Measure.Option, []string{Bandwidth}},
 	{MinRate.Option, Measure.Option, []string{Bandwidth}},
 	{UnderLoad.Option, Measure.Option, []string{Latency}},
 	{LatencyKind.Option, Measure.Option, []string{Latency}},
+	{Percentiles.Option, Measure.Option, []string{Latency}},
 	{MaxP99.Option, Measure.Option, []string{Latency}},
 	{LoadTrafficClass.Option, UnderLoad.Option, []string{"true"}},
 	{LoadServiceLevel.Option, UnderLoad.Option, []string{"true"}},

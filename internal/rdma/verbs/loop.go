@@ -6,6 +6,7 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"unsafe"
 
 	"stride/internal/latency"
@@ -14,8 +15,9 @@ import (
 
 // The loops use these in place, so they fail to compile if the sizes part.
 var (
-	_ [unsafe.Sizeof(rdma.QPState{})]byte = [C.sizeof_struct_stride_qp_state]byte{}
-	_ [unsafe.Sizeof(rdma.Meter{})]byte   = [C.sizeof_struct_stride_meter]byte{}
+	_ [unsafe.Sizeof(rdma.QPState{})]byte   = [C.sizeof_struct_stride_qp_state]byte{}
+	_ [unsafe.Sizeof(latency.Sample{})]byte = [C.sizeof_struct_stride_sample]byte{}
+	_ [unsafe.Sizeof(rdma.Meter{})]byte     = [C.sizeof_struct_stride_meter]byte{}
 )
 
 func (q *queue) Stream(loop *rdma.Loop) error {
@@ -47,7 +49,15 @@ func (q *queue) RoundTrips(loop *rdma.Loop) error {
 			return soFar
 		})
 	}
+	if room := cap(loop.Trace); room > 0 {
+		var pinner runtime.Pinner
+		defer pinner.Unpin()
+		pinner.Pin(unsafe.SliceData(loop.Trace))
+		samples.trace = (*C.struct_stride_sample)(unsafe.Pointer(unsafe.SliceData(loop.Trace)))
+		samples.trace_room = C.uint64_t(room)
+	}
 	outcome := C.stride_round_trips(q.c, native, statesOf(loop), meterOf(loop), samples)
+	loop.Trace = loop.Trace[:samples.traced]
 	addSamples(loop.Samples, samples)
 	return q.loopError(outcome)
 }

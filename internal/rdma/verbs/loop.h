@@ -60,7 +60,18 @@ struct stride_samples {
 	uint64_t count;
 	double min, max, mean, spread;
 	uint64_t bins[STRIDE_BINS];
+	// trace has room for so many single samples. It mirrors latency.Trace.
+	struct stride_sample {
+		int64_t end, nanoseconds;
+	} *trace;
+	uint64_t traced, trace_room;
 };
+
+static inline void stride_trace(struct stride_samples *samples, int64_t end, double nanoseconds)
+{
+	if (samples->traced < samples->trace_room)
+		samples->trace[samples->traced++] = (struct stride_sample){end, nanoseconds + 0.5};
+}
 
 enum stride_outcome stride_stream(struct stride_queue *queue, const struct stride_loop *loop,
 				  struct stride_qp_state *states, struct stride_meter *meter);

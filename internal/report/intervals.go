@@ -1,0 +1,42 @@
+package report
+
+import (
+	"fmt"
+
+	"stride/internal/result"
+)
+
+// Each of these gives the console's line for an interval, and the heading above such lines.
+
+func bandwidthIntervalLines(size uint64, interval result.Interval, units Units) (heading, line string) {
+	heading, line = intervalSpan(size, interval)
+	unit := units.Bandwidth()
+	rate := "-"
+	if interval.Seconds > 0 {
+		rate = showMillions(float64(interval.Messages) / interval.Seconds)
+	}
+	const layout = " %12v %10s %10s"
+	heading += fmt.Sprintf(layout, "Messages", unit.Name, "Mmsg/s")
+	line += fmt.Sprintf(layout, interval.Messages, Figure(unit.Of(interval.BandwidthGbps)), rate)
+	return heading, line
+}
+
+func latencyIntervalLines(size uint64, interval result.Interval, units Units) (heading, line string) {
+	heading, line = intervalSpan(size, interval)
+	point := &result.Point{Traffic: result.Traffic{Messages: interval.Messages, Latency: interval.Latency}}
+	rows := []row{{point: point}}
+	names := withAskedPercentiles([]string{"iterations", "min", "mean", "p50", "p99", "p999", "max"}, rows)
+	fields, _ := pickFields(names, units.or(consoleUnits)) // the names are our own
+	for i, cell := range tableOf(rows, fields, false).Rows[0] {
+		width := max(fields[i].width, columnsOf(fields[i].Title))
+		heading += " " + padLeft(fields[i].Title, width)
+		line += " " + padLeft(cell, width)
+	}
+	return heading, line
+}
+
+func intervalSpan(size uint64, interval result.Interval) (heading, line string) {
+	heading = fmt.Sprintf("%10s %10s %10s", "Size (B)", "From (s)", "To (s)")
+	line = fmt.Sprintf("%10d %10.2f %10.2f", size, interval.Start, interval.Start+interval.Seconds)
+	return heading, line
+}
