@@ -131,19 +131,19 @@ func (c *census) pairsAcross(leaf topology.NodeID) (pairs int) {
 	return pairs
 }
 
-// crossingsLacking is how many more known paths must climb from a switch to show that it has no further uplink.
+// crossingsLacking is how many more known flows must cross a switch's uplinks to show that it has no further one.
+// Acknowledgements do not count, since many hashes send them back the way that some flow's data takes.
 func (c *census) crossingsLacking(node topology.NodeID) int {
 	uplinks := c.linksOf(node, true)
 	crossings := 0
 	if c.portsOn[node] != nil {
-		// A flow's data crosses a leaf one way, and its acknowledgements the other.
-		crossings = 2 * (c.across[c.outOf(node)] + c.across[c.into(node)])
-		if crossings >= 4*c.pairsAcross(node) && (c.onePath || c.pairsAcross(node) == 0) {
+		crossings = c.across[c.outOf(node)] + c.across[c.into(node)]
+		if crossings >= 2*c.pairsAcross(node) && (c.onePath || c.pairsAcross(node) == 0) {
 			return 0
 		}
 	} else {
 		for _, link := range uplinks {
-			crossings += c.seen[c.over(link)] + c.seen[c.over(link.Reverse())]
+			crossings += c.known[c.over(link)] + c.known[c.over(link.Reverse())]
 		}
 		if crossings == 0 {
 			return 0

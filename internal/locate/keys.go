@@ -276,8 +276,7 @@ func (p *plan) keysWanted() wantedKeys {
 	}
 	for _, leaf := range p.leaves {
 		for _, h := range []hop{p.outOf(leaf), p.into(leaf)} {
-			// A key in each direction crosses the leaf's uplinks four times.
-			want(h, (p.crossingsLacking(leaf)+3)/4)
+			want(h, (p.crossingsLacking(leaf)+1)/2)
 			if p.across[h] < (doubtFactor+1)*drawsToMeet(p.hiddenPaths(leaf), missedPath) {
 				want(h, p.lacking[h])
 			}

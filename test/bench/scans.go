@@ -32,7 +32,7 @@ type scanShape struct {
 // scanShapes take turns, so that ten runs of a row meet each of them twice.
 var scanShapes = []scanShape{
 	{4, 2, 2, 8, ""},
-	{4, 2, 2, 8, "DEAL=1"},
+	{4, 2, 2, 8, "DEAL=1 SEEDED=1"},
 	{4, 2, 4, 8, ""},
 	{3, 3, 3, 8, "DEAL=1"},
 	{4, 3, 2, 11, ""},
