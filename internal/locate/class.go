@@ -157,8 +157,8 @@ func (j *judgement) usualPortGbps(group []*class) float64 {
 		for _, f := range c.flows {
 			f.calmGbps = j.calmGbps(f)
 			if f.calmGbps > 0 {
-				best[sending(f.From)] = max(best[sending(f.From)], f.gbps)
-				best[receiving(f.To)] = max(best[receiving(f.To)], f.gbps)
+				best[sending(f.From)] = max(best[sending(f.From)], f.calmGbps)
+				best[receiving(f.To)] = max(best[receiving(f.To)], f.calmGbps)
 			}
 		}
 	}

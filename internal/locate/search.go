@@ -334,6 +334,11 @@ func (s *Search) stream(ctx context.Context, flows []*Flow, pacesGbps []float64)
 // record adds a sample to its flow, unless it took another path than the flow's earlier ones.
 func (s *Search) record(f *Flow, sample flow.Sample, company Company) {
 	trial := trialOf(sample, company)
+	// Heavy loss keeps a flow from any pace. One well below what the same path has carried still fills no queue.
+	varies := s.evidence.Map != nil && s.evidence.Map.Varies
+	if sample.PacedGbps > 0 && sample.PacedGbps <= gentleShare*summarise(f).gbps && !varies {
+		trial.Gentle = true
+	}
 	otherPath := sample.NewQP && sample.Err == nil && sample.Header != f.Header &&
 		s.fabric.Steering(f.From, f.To) == flow.ByQP
 	switch {
