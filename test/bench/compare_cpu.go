@@ -44,7 +44,7 @@ func (s stream) messages() int { return 1 << 18 / s.qps }
 
 func (s stream) strideCount(more string) side {
 	args := fmt.Sprintf("%s bw%s -n %d --warm-up 0 --timeout 2m %s", s.verb, s.flags(), s.messages(), more)
-	return perMessage(strideJob("", args), s.settings(s.verb == "send"))
+	return perMessage(strideJob("", args), s.settings(s.verb == "send" && s.connection == ""))
 }
 
 func (s stream) perftestCommand(tuning string, messages int) string {
@@ -110,6 +110,8 @@ func registerThroughVerbs() {
 			"post_send/write", "ConnectX with `ibv_post_send`", stream{"write", mlx5sim.InfiniBand, 1, ""},
 			"--post-api ibv_post_send", perftestsBest + " -I 8 --use_old_post_send",
 		},
+		{"ud/send", "ConnectX over UD", stream{"send", mlx5sim.InfiniBand, 1, "UD"}, "", perftestsBest + " -I 8"},
+		{"uc/write", "ConnectX over UC", stream{"write", mlx5sim.InfiniBand, 1, "UC"}, "", perftestsBest + " -I 8"},
 		{"efa/send", "EFA", stream{"send", mlx5sim.EFA, 1, "SRD"}, "", efasBest},
 		{"efa/read", "EFA", stream{"read", mlx5sim.EFA, 1, "SRD"}, "", "-l 512 -t 1024"},
 	} {

@@ -73,10 +73,11 @@ static inline enum stride_outcome post_chain(struct stream *s, uint32_t qp, uint
 		.signal_every = every,
 	};
 	uint32_t unsignalled = state->unsignalled + length;
-	if (chain.signal_first < length)
+	if (chain.signal_first < length) {
 		unsignalled = length - 1 - chain.signal_first;
-	if (chain.signal_first < length && unsignalled >= every)
-		unsignalled %= every;
+		if (unsignalled >= every) // a division is slow, and seldom needed
+			unsignalled %= every;
+	}
 	state->posted += length;
 	// The last message is signalled, and so is one after which no list would ever fit.
 	chain.signal_last = state->posted == s->lanes[qp].goal || unsignalled + loop->post_list > loop->depth;

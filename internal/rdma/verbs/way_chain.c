@@ -8,6 +8,11 @@ struct poster {
 	// Entry n is built for slot n mod slots of QP 0, so a lone QP's chain starts at its next slot
 	// and needs no more work. Several QPs take turns at the first entries.
 	struct stride_send *sends;
+	// These save each list a walk through the pointers above.
+	const struct stride_qp *qps;
+	uint32_t slot_mask;
+	bool has_one_qp, has_immediate;
+
 	struct stride_send lone;
 	struct stride_qp lone_qp;
 	struct receiver receiver;
@@ -17,7 +22,7 @@ struct poster {
 STRIDE_INLINED void aim(const struct poster *p, uint32_t qp, uint64_t first, struct stride_send *sends, uint32_t count)
 {
 	const struct stride_qp_state *state = &p->states[qp];
-	const uint64_t own = state->own, remote = state->remote, step = p->loop->slot_bytes, mask = p->loop->slots - 1;
+	const uint64_t own = state->own, remote = state->remote, step = p->loop->slot_bytes, mask = p->slot_mask;
 	const uint32_t key = state->remote_key;
 	const uint8_t op = p->loop->message.op;
 	if (op >= STRIDE_FETCH_ADD) {
@@ -50,6 +55,10 @@ static bool open_poster(struct poster *p, struct stride_queue *queue, const stru
 	p->queue = queue;
 	p->loop = loop;
 	p->states = states;
+	p->qps = queue->qps;
+	p->slot_mask = loop->slots - 1;
+	p->has_one_qp = queue->qp_count == 1;
+	p->has_immediate = stride_has_immediate(loop->message.op);
 	p->sends = calloc(count, sizeof *p->sends);
 	if (!p->sends)
 		return false;
@@ -76,26 +85,30 @@ STRIDE_INLINED void signal_send(struct stride_send *send, uint64_t id)
 STRIDE_INLINED int post_list(struct poster *p, const struct list *list)
 {
 	struct stride_send *chain = p->sends;
-	if (p->queue->qp_count == 1)
-		chain += list->first & (p->loop->slots - 1);
+	if (p->has_one_qp)
+		chain += list->first & p->slot_mask;
 	else
 		aim(p, list->qp, list->first, chain, list->count);
-	if (stride_has_immediate(p->loop->message.op))
+	if (p->has_immediate)
 		for (uint32_t i = 0; i < list->count; i++)
 			chain[i].wr.imm_data = htobe32(list->immediate + i);
-	for (uint32_t i = list->signal_first; i < list->count; i += list->signal_every)
-		signal_send(&chain[i], list->first + i + 1);
 	struct stride_send *last = &chain[list->count - 1];
-	if (list->signal_last)
+	// Most lists signal only their last message, which needs no loop.
+	const bool signals_inside = list->signal_first < list->count - 1;
+	if (signals_inside)
+		for (uint32_t i = list->signal_first; i < list->count; i += list->signal_every)
+			signal_send(&chain[i], list->first + i + 1);
+	if (list->signal_first == list->count - 1 || list->signal_last)
 		signal_send(last, list->first + list->count);
 
 	struct ibv_send_wr *refused;
 	last->wr.next = NULL;
-	int error = stride_post_chain(&p->queue->qps[list->qp], chain, &refused);
+	int error = stride_post_chain(&p->qps[list->qp], chain, &refused);
 	last->wr.next = &last[1].wr;
 	last->wr.send_flags &= ~IBV_SEND_SIGNALED;
-	for (uint32_t i = list->signal_first; i < list->count; i += list->signal_every)
-		chain[i].wr.send_flags &= ~IBV_SEND_SIGNALED;
+	if (signals_inside)
+		for (uint32_t i = list->signal_first; i < list->count; i += list->signal_every)
+			chain[i].wr.send_flags &= ~IBV_SEND_SIGNALED;
 	return error;
 }
 
@@ -106,7 +119,7 @@ STRIDE_INLINED void prepare_lone(struct poster *p, const struct list *list)
 	p->lone.wr.send_flags &= ~IBV_SEND_SIGNALED;
 	if (list->signal_last)
 		signal_send(&p->lone, list->first + 1);
-	p->lone_qp = p->queue->qps[list->qp];
+	p->lone_qp = p->qps[list->qp];
 }
 
 STRIDE_INLINED int post_lone(struct poster *p, const struct list *list)

@@ -124,6 +124,8 @@ COMPILE_CALLS(sends, STRIDE_SEND, false)
 COMPILE_CALLS(inline_sends, STRIDE_SEND, true)
 COMPILE_CALLS(writes, STRIDE_WRITE, false)
 COMPILE_CALLS(inline_writes, STRIDE_WRITE, true)
+COMPILE_CALLS(counted_writes, STRIDE_WRITE_IMMEDIATE, false) // as UC's are
+COMPILE_CALLS(inline_counted_writes, STRIDE_WRITE_IMMEDIATE, true)
 COMPILE_CALLS(reads, STRIDE_READ, false)
 
 static bool open_poster(struct poster *p, struct stride_queue *queue, const struct stride_loop *loop,
@@ -132,6 +134,8 @@ static bool open_poster(struct poster *p, struct stride_queue *queue, const stru
 	static __typeof__(p->call) const compiled[STRIDE_RECEIVE][2][2] = {
 		[STRIDE_SEND] = {{sends, sends_addressed}, {inline_sends, inline_sends_addressed}},
 		[STRIDE_WRITE] = {{writes, writes_addressed}, {inline_writes, inline_writes_addressed}},
+		[STRIDE_WRITE_IMMEDIATE] = {{counted_writes, counted_writes_addressed},
+					    {inline_counted_writes, inline_counted_writes_addressed}},
 		[STRIDE_READ] = {{reads, reads_addressed}},
 	};
 	p->queue = queue;
