@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"stride/test/duet"
 	"stride/test/mlx5sim"
 )
@@ -20,8 +22,8 @@ import (
 // emulated is a job on mlx5sim.
 type emulated struct {
 	job
-	// settings are those of the client's emulator.
-	settings string
+	// settings are those of the client's emulator, and serverSettings of the server's.
+	settings, serverSettings string
 }
 
 // watch runs a job until look, which is given the running client, has its figure. Ending it there spares
@@ -54,7 +56,7 @@ func (b *rig) watch(e emulated, look func(ctx context.Context, client *exec.Cmd,
 	ctx, cancel := context.WithTimeout(b.ctx, 2*time.Minute)
 	defer cancel()
 	server := b.command(ctx, e.server, port)
-	server.Env = append(server.Env, fabric.Env()...)
+	server.Env = append(server.Env, fabric.Env(strings.Fields(e.serverSettings)...)...)
 	client := b.command(ctx, e.client, port)
 	client.Env = append(append(client.Env, "GODEBUG=asyncpreemptoff=1"), fabric.Env(strings.Fields(e.settings)...)...)
 	client.Dir = dir
@@ -95,7 +97,21 @@ func timed(j job, readRate func(duet.Outcome) (float64, error)) side {
 		millions, err := readRate(duet.Outcome{Client: duet.End{Stdout: string(printed)}})
 		return 1e3 / millions, err
 	}
-	return func(b *rig) (float64, error) { return b.watch(emulated{j, "SINK=1"}, look) }
+	return func(b *rig) (float64, error) {
+		var allowed unix.CPUSet
+		if err := unix.SchedGetaffinity(0, &allowed); err != nil || allowed.Count() < 2 {
+			return 0, errors.Join(errors.New("the client and its NIC need a CPU each"), err)
+		}
+		var cpus []int
+		for cpu := 0; len(cpus) < 2; cpu++ {
+			if allowed.IsSet(cpu) {
+				cpus = append(cpus, cpu)
+			}
+		}
+		pinned := job{server: j.server, client: fmt.Sprintf("taskset -c %d %s", cpus[0], j.client)}
+		// The server's NIC has nothing to do, so it gets no thread.
+		return b.watch(emulated{pinned, fmt.Sprintf("SINK=1 CPU=%d", cpus[1]), "ON_DOORBELL=1"}, look)
+	}
 }
 
 // counted remembers a side's figure for all rounds and rows, since counts of instructions repeat.
@@ -128,7 +144,7 @@ func perMessage(j job, settings string) side {
 	if strings.Contains(settings, "ON_DOORBELL") {
 		j.client = strings.Replace(j.client, "mlx5sim_catch_up", "mlx5sim_fault", 1)
 	}
-	return counted(emulated{j, settings + " MARK=16384"}, readDumps)
+	return counted(emulated{job: j, settings: settings + " MARK=16384"}, readDumps)
 }
 
 var (

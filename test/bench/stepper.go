@@ -17,7 +17,7 @@ import (
 // perSample counts the instructions inside one latency sample: from a reading of the CPU's counter, past a
 // doorbell, to the next reading. callgrind cannot see those, so this steps through the polling thread.
 func perSample(j job) side {
-	return counted(emulated{j, "ON_DOORBELL=1 SINK=1"}, func(ctx context.Context, client *exec.Cmd, _ string) (
+	return counted(emulated{job: j, settings: "ON_DOORBELL=1 SINK=1"}, func(ctx context.Context, client *exec.Cmd, _ string) (
 		float64, error,
 	) {
 		thread, err := busyThread(ctx, client)

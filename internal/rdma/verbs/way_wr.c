@@ -14,7 +14,8 @@ struct poster {
 // The constants that a call is compiled for.
 struct kind {
 	uint8_t op;
-	bool is_inline, is_addressed;
+	bool is_inline;
+	enum stride_destination_kind to;
 };
 
 // add_message adds the message at addr, and counts the request's immediate data on.
@@ -44,7 +45,7 @@ STRIDE_INLINED void add_message(struct ibv_qp_ex *qp, const struct kind kind, st
 	default:
 		ibv_wr_atomic_cmp_swp(qp, request->remote_key, remote, request->operand, request->swap);
 	}
-	if (kind.is_addressed)
+	if (kind.to != STRIDE_TO_NOWHERE)
 		stride_address_wr(qp, to);
 	if (kind.is_inline)
 		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)addr, request->length);
@@ -57,7 +58,10 @@ STRIDE_INLINED void add_message(struct ibv_qp_ex *qp, const struct kind kind, st
 STRIDE_INLINED int call_for(const struct poster *p, const struct list *list, const struct kind kind)
 {
 	const struct stride_qp_state *state = &p->states[list->qp];
-	const struct stride_destination *to = kind.is_addressed ? &p->queue->destinations[list->qp] : NULL;
+	struct stride_destination to = {0};
+	if (kind.to != STRIDE_TO_NOWHERE)
+		to = p->queue->destinations[list->qp];
+	to.kind = kind.to;
 	const unsigned flags = kind.is_inline ? IBV_SEND_INLINE : 0; // rxe needs it here too
 	const uint64_t own = state->own, to_remote = state->remote - own;
 	const uint64_t *offset = &p->offsets[list->first & (p->loop->slots - 1)];
@@ -72,7 +76,7 @@ STRIDE_INLINED int call_for(const struct poster *p, const struct list *list, con
 		qp->wr_id = list->first;
 		for (const uint64_t *const stop = offset + list->count; offset != stop; offset++) {
 			qp->wr_id++;
-			add_message(qp, kind, &request, own + *offset, to_remote, to);
+			add_message(qp, kind, &request, own + *offset, to_remote, &to);
 		}
 		return ibv_wr_complete(qp);
 	}
@@ -92,7 +96,7 @@ STRIDE_INLINED int call_for(const struct poster *p, const struct list *list, con
 		}
 		const uint64_t *const stop = offset + (end - done);
 		do
-			add_message(qp, kind, &request, own + *offset, to_remote, to);
+			add_message(qp, kind, &request, own + *offset, to_remote, &to);
 		while (++offset != stop);
 	}
 	return ibv_wr_complete(qp);
@@ -101,7 +105,8 @@ STRIDE_INLINED int call_for(const struct poster *p, const struct list *list, con
 static inline struct kind kind_of(const struct poster *p)
 {
 	const struct stride_request *message = &p->loop->message;
-	return (struct kind){message->op, stride_goes_inline(message), p->queue->destinations != NULL};
+	const struct stride_destination *to = p->queue->destinations; // which are all of one kind
+	return (struct kind){message->op, stride_goes_inline(message), to ? to->kind : STRIDE_TO_NOWHERE};
 }
 
 static int call_for_any(const struct poster *p, const struct list *list)
@@ -109,16 +114,24 @@ static int call_for_any(const struct poster *p, const struct list *list)
 	return call_for(p, list, kind_of(p));
 }
 
-// COMPILE_CALLS makes one for connected QPs, and one for those whose requests carry an address.
-#define COMPILE_CALLS(name, op, is_inline)                                           \
-	static int name(const struct poster *p, const struct list *list)             \
-	{                                                                            \
-		return call_for(p, list, (struct kind){op, is_inline, false});       \
-	}                                                                            \
-	static int name##_addressed(const struct poster *p, const struct list *list) \
-	{                                                                            \
-		return call_for(p, list, (struct kind){op, is_inline, true});        \
+// One kind of message's calls: on a connected QP, on one whose requests carry an address, and on XRC and DC.
+struct calls {
+	int (*connected)(const struct poster *, const struct list *);
+	int (*datagram)(const struct poster *, const struct list *);
+	int (*other)(const struct poster *, const struct list *);
+};
+
+#define COMPILE_CALL(name, op, is_inline, to)                               \
+	static int name(const struct poster *p, const struct list *list)    \
+	{                                                                   \
+		return call_for(p, list, (struct kind){op, is_inline, to}); \
 	}
+
+#define COMPILE_CALLS(name, op, is_inline)                                  \
+	COMPILE_CALL(name##_connected, op, is_inline, STRIDE_TO_NOWHERE)    \
+	COMPILE_CALL(name##_datagram, op, is_inline, STRIDE_TO_DATAGRAM_QP) \
+	COMPILE_CALL(name##_other, op, is_inline, kind_of(p).to)            \
+	static const struct calls name = {name##_connected, name##_datagram, name##_other};
 
 COMPILE_CALLS(sends, STRIDE_SEND, false)
 COMPILE_CALLS(inline_sends, STRIDE_SEND, true)
@@ -131,21 +144,24 @@ COMPILE_CALLS(reads, STRIDE_READ, false)
 static bool open_poster(struct poster *p, struct stride_queue *queue, const struct stride_loop *loop,
 			const struct stride_qp_state *states)
 {
-	static __typeof__(p->call) const compiled[STRIDE_RECEIVE][2][2] = {
-		[STRIDE_SEND] = {{sends, sends_addressed}, {inline_sends, inline_sends_addressed}},
-		[STRIDE_WRITE] = {{writes, writes_addressed}, {inline_writes, inline_writes_addressed}},
-		[STRIDE_WRITE_IMMEDIATE] = {{counted_writes, counted_writes_addressed},
-					    {inline_counted_writes, inline_counted_writes_addressed}},
-		[STRIDE_READ] = {{reads, reads_addressed}},
+	static const struct calls *const compiled[STRIDE_RECEIVE][2] = {
+		[STRIDE_SEND] = {&sends, &inline_sends},
+		[STRIDE_WRITE] = {&writes, &inline_writes},
+		[STRIDE_WRITE_IMMEDIATE] = {&counted_writes, &inline_counted_writes},
+		[STRIDE_READ] = {&reads},
 	};
 	p->queue = queue;
 	p->loop = loop;
 	p->states = states;
 	p->offsets = new_offsets(loop);
 	const struct kind kind = kind_of(p);
-	p->call = compiled[kind.op][kind.is_inline][kind.is_addressed];
-	if (!p->call)
+	const struct calls *calls = compiled[kind.op][kind.is_inline];
+	if (!calls)
 		p->call = call_for_any;
+	else if (kind.to == STRIDE_TO_NOWHERE)
+		p->call = calls->connected;
+	else
+		p->call = kind.to == STRIDE_TO_DATAGRAM_QP ? calls->datagram : calls->other;
 	open_receiver(&p->receiver, queue, loop, states);
 	return p->offsets;
 }
