@@ -17,24 +17,27 @@ import (
 // perSample counts the instructions inside one latency sample: from a reading of the CPU's counter, past a
 // doorbell, to the next reading. callgrind cannot see those, so this steps through the polling thread.
 func perSample(j job) side {
-	return counted(emulated{job: j, settings: "ON_DOORBELL=1 SINK=1"}, func(ctx context.Context, client *exec.Cmd, _ string) (
-		float64, error,
-	) {
-		thread, err := busyThread(ctx, client)
-		if err != nil {
-			return 0, err
-		}
-		runtime.LockOSThread() // only the thread that attached may trace
-		defer runtime.UnlockOSThread()
-		if err := unix.PtraceSeize(thread); err != nil {
-			return 0, err
-		}
-		defer func() { _ = unix.PtraceDetach(thread) }() // the client is ended next
-		if err := unix.PtraceInterrupt(thread); err != nil {
-			return 0, err
-		}
-		return stepSamples(ctx, thread)
-	})
+	return counted(
+		emulated{job: j, settings: "ON_DOORBELL=1 SINK=1"},
+		func(ctx context.Context, client *exec.Cmd, _ string) (
+			float64, error,
+		) {
+			thread, err := busyThread(ctx, client)
+			if err != nil {
+				return 0, err
+			}
+			runtime.LockOSThread() // only the thread that attached may trace
+			defer runtime.UnlockOSThread()
+			if err := unix.PtraceSeize(thread); err != nil {
+				return 0, err
+			}
+			defer func() { _ = unix.PtraceDetach(thread) }() // the client is ended next
+			if err := unix.PtraceInterrupt(thread); err != nil {
+				return 0, err
+			}
+			return stepSamples(ctx, thread)
+		},
+	)
 }
 
 // busyThread waits for a thread that has been in the kernel as long as only the emulator's page faults keep one.

@@ -228,10 +228,13 @@ static enum stride_outcome probe(struct trips *t, struct stride_samples *samples
 		if (!counted++)
 			t->meter->started = begun_at + (int64_t)((start - begun) * rate);
 		t->meter->ended = begun_at + (int64_t)((end - begun) * rate);
-		if (t->answered)
-			record(samples, end > start ? (end - start) * rate : 0);
-		else
+		if (!t->answered) {
 			t->meter->lost_probes++;
+			continue;
+		}
+		const double nanoseconds = end > start ? (end - start) * rate : 0;
+		record(samples, nanoseconds);
+		stride_trace(samples, t->meter->ended, nanoseconds);
 	}
 	return STRIDE_DONE;
 }
