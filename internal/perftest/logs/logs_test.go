@@ -94,6 +94,9 @@ func TestLogs(t *testing.T) {
 		"old latency": {banner("RDMA_Read Latency Test", 1) + " #bytes #iterations t_min[usec] t_max[usec] t_typical[usec]\n 2 1000 1.0 9.0 2.0\n", "read lat [2 round-trip p50 2000 mean 0]"},
 		"timed latency": {banner("Atomic CMP_AND_SWAP Latency Test", 1) + " #bytes  #iterations  t_avg[usec]  tps average\n 8  500000  2.00  500000.00\n",
 			"atomic lat atomic-op=compare-swap [8 round-trip p50 0 mean 2000]"},
+		// perftest counts an initiator and a target, and shows the SRQ that XRC always has.
+		"XRC": {strings.NewReplacer(": RC", ": XRC", "SRQ      : OFF", "SRQ      : ON").Replace(banner("Send Latency Test", 2)) + latHeader + latRow,
+			"send lat connection=XRC [2 half-round-trip p50 1100 mean 1250]"},
 		"unquoted JSON": {"{\ntest_info: {\ntest: RDMA_Write_Latency_Test,\nTX_depth : 1,\n},\nresults: {\nMsgSize: 2,\nn_iterations: 1000,\nt_typical: 1.10,\nt_avg: 1.25,\npercentile_99.9: 9.00,\n},\n}",
 			"write lat [2 half-round-trip p50 1100 mean 1250]"},
 	} {

@@ -20,7 +20,8 @@ func (q *queue) createXRCSRQ(size C.struct_ibv_srq_attr) (*C.struct_ibv_srq, err
 	}
 	q.xrcDomain = domain
 	q.onClose(func() error { return status(C.ibv_close_xrcd(domain)) })
-	const members = C.IBV_SRQ_INIT_ATTR_TYPE | C.IBV_SRQ_INIT_ATTR_PD | C.IBV_SRQ_INIT_ATTR_XRCD | C.IBV_SRQ_INIT_ATTR_CQ
+	const members = C.IBV_SRQ_INIT_ATTR_TYPE | C.IBV_SRQ_INIT_ATTR_PD |
+		C.IBV_SRQ_INIT_ATTR_XRCD | C.IBV_SRQ_INIT_ATTR_CQ
 	attr := C.struct_ibv_srq_init_attr_ex{
 		attr:      size,
 		comp_mask: members,
