@@ -9,6 +9,8 @@ import (
 	"stride/internal/spec"
 )
 
+var postAPISettings = [...]string{client: "client_post_api", server: "server_post_api"}
+
 // postAPIs lists the ways in which an end's queues post. The built-in device has none.
 func (s *session) postAPIs(end protocol.Side) []string {
 	var apis []string
@@ -26,7 +28,7 @@ func (s *session) recordPosting(settings []result.Setting) []result.Setting {
 		for _, api := range s.postAPIs(end.side) {
 			settings = append(settings, result.Setting{
 				Host:   end.host,
-				Name:   end.side.String() + "_" + spec.PostAPI.Key(),
+				Name:   postAPISettings[end.side],
 				Value:  api,
 				Source: result.FromDefault,
 				Why:    "what this end's queues were granted",
