@@ -205,22 +205,22 @@ func (j *judgement) fault(c *cause) Fault {
 	return fault
 }
 
-func (fault *Fault) addFigures(f *assessed) {
-	if f.symptom == Broken {
-		fault.Err = cmp.Or[error](fault.Err, f.err)
+func (f *Fault) addFigures(bad *assessed) {
+	if bad.symptom == Broken {
+		f.Err = cmp.Or[error](f.Err, bad.err)
 		return
 	}
-	if f.gbps >= fault.Gbps {
-		fault.Gbps = f.gbps
-		fault.WantedGbps = f.class.wantedGbps
+	if bad.gbps >= f.Gbps {
+		f.Gbps = bad.gbps
+		f.WantedGbps = bad.class.wantedGbps
 	}
-	if f.symptom == Lossy {
-		fault.Loss.Packets += f.loss.Packets
-		fault.Loss.Resends += f.loss.Resends
+	if bad.symptom == Lossy {
+		f.Loss.Packets += bad.loss.Packets
+		f.Loss.Resends += bad.loss.Resends
 	}
-	if fault.IdleRTT == 0 || f.rtt < fault.IdleRTT {
-		fault.IdleRTT = f.rtt
-		fault.UsualRTT = f.class.usualRTT
+	if f.IdleRTT == 0 || bad.rtt < f.IdleRTT {
+		f.IdleRTT = bad.rtt
+		f.UsualRTT = bad.class.usualRTT
 	}
 }
 
@@ -321,7 +321,7 @@ func (j *judgement) portFigures(named map[*cause]bool) []PortFigures {
 	for port, flows := range all {
 		own := slices.DeleteFunc(slices.Clone(flows), func(f *assessed) bool {
 			isOwnFault := named[f.cause] && f.cause.Part == Part{Kind: Port, ID: port} && !f.cause.partly
-			return !f.sound() && !(isOwnFault && f.cause.rivals == nil)
+			return !f.sound() && (!isOwnFault || f.cause.rivals != nil)
 		})
 		if len(own) > 0 {
 			figures[port] = figuresOf(port, own)

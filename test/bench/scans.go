@@ -58,7 +58,7 @@ func init() {
 		{"silent", "None, with silent switches", scanRow{settings: "SILENT=1"}},
 		{"host-slow", "One host's cable at half speed", scanRow{faults: "slow:HOST:100", blamed: "HOST"}},
 		{"host-lossy", "One host's cable losing 1%", scanRow{faults: "loss:HOST:1", blamed: "HOST"}},
-		{"uplink-slow", "One uplink at half a host's speed", scanRow{faults: "slow:LEAF-SPINE:100", blamed: "LEAF-SPINE"}},
+		{"uplink-slow", "One uplink at 100 Mb/s", scanRow{faults: "slow:LEAF-SPINE:100", blamed: "LEAF-SPINE"}},
 		{"uplink-lossy", "One uplink losing 1%", scanRow{faults: "loss:LEAF-SPINE:1", blamed: "LEAF-SPINE"}},
 		{"uplink-dead", "One uplink dropping everything", scanRow{faults: "loss:LEAF-SPINE:100", blamed: "LEAF-SPINE"}},
 		{"leaf", "All of a leaf's uplinks slow", scanRow{faults: "slow:LEAF-*:100", blamed: "LEAF"}},

@@ -38,7 +38,7 @@ const Duration = 250 * time.Millisecond
 // defaultTolerance is wider than healthy flows differ, and narrower than a link at half its width or speed loses.
 const defaultTolerance = 0.2
 
-// What an idle round trip may take beyond its like: a few kilometres of fibre, and in software a thread's wait for a CPU.
+// What an idle round trip may take beyond its like: some kilometres of fibre, or in software a wait for a CPU.
 const (
 	hardwareDelaySlack = 50 * time.Microsecond
 	softwareDelaySlack = time.Millisecond
