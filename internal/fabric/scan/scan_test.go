@@ -16,6 +16,7 @@ import (
 	"stride/internal/route"
 	"stride/internal/spec"
 	"stride/internal/spec/spectest"
+	"stride/internal/topology"
 )
 
 func twoBadPorts(from, to int) float64 {
@@ -47,7 +48,7 @@ func TestScanNamesPortsAndDifferences(t *testing.T) {
 	if run.Verdict != result.Fail || run.Faults[0].Message != want || run.Faults[1].Direction != result.Inbound {
 		t.Errorf("got %+v", run.Faults)
 	}
-	if len(run.Findings) != 1 ||
+	if len(run.Findings) != 2 || run.Findings[1].ID != "switches-not-read" ||
 		run.Findings[0].Message != "the firmware of h2/mlx5_0 is 28.0, and on most of its rail 28.1" {
 		t.Errorf("got %+v", run.Findings)
 	}
@@ -104,6 +105,8 @@ func TestAScanRecordsGPUMemory(t *testing.T) {
 type inMemory struct{ *scanRun }
 
 func (inMemory) Alive(int) bool { return true }
+
+func (inMemory) Trace(context.Context, []flow.Sample) (*topology.Map, error) { return nil, nil }
 
 func (m inMemory) Probe(ctx context.Context, _ flow.Kind, keys []flow.Key) ([]flow.Sample, error) {
 	return m.Paced(ctx, keys, nil)
