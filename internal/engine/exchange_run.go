@@ -81,6 +81,9 @@ func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Total
 	s.load(program)
 	defer context.AfterFunc(ctx, func() {
 		s.aborted.Store(true)
+		if native := s.native.Load(); native != nil {
+			native.abort()
+		}
 		s.queue.Wake()
 	})()
 	if x.in != nil {
@@ -93,8 +96,8 @@ func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Total
 		defer x.in.spin.Store(false)
 	}
 	thread := Go(place, s.run)
-	if program.Watch != nil {
-		s.watch(thread, program.Watch)
+	if program.Watch != nil || s.native.Load() != nil {
+		s.watch(thread)
 	}
 	_, err := thread.Wait()
 	return s.totals, wrapWithFlow(err, func(qp int) int { return s.qps[qp].flow }, false)
@@ -107,7 +110,7 @@ func (x *Exchange) Delivered() uint64 {
 	}
 	var bytes uint64
 	for i := range x.out.flows {
-		bytes += x.out.flows[i].delivered.Load()
+		bytes += x.out.read(i).Bytes
 	}
 	return bytes
 }
@@ -154,6 +157,11 @@ func (s *sender) step(step *Step) error {
 	s.now = rdma.Now()
 	for _, transfer := range step.Sends {
 		s.begin(transfer)
+	}
+	if native := s.native.Load(); native != nil {
+		if err := native.run(); err != nil {
+			return err
+		}
 	}
 	for s.unposted > 0 || s.holding > 0 {
 		if err := s.turn(); err != nil {

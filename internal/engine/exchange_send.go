@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 	"sync/atomic"
 	"time"
@@ -52,6 +53,8 @@ type sender struct {
 	aborted     atomic.Bool
 	requests    []rdma.Request
 	completions []rdma.Completion
+	// native is nil unless the device's own loop sends the program's messages.
+	native atomic.Pointer[nativeStream]
 
 	// These are nil unless the exchange verifies.
 	verified []verifiedQP
@@ -90,7 +93,9 @@ type outgoingFlow struct {
 }
 
 type transferState struct {
-	began           int64
+	began int64
+	// arrived is set where the last byte was known to have arrived before the notices went.
+	arrived         int64
 	bytes, messages uint64
 	qpsLeft         int
 	// holds is set where the step waits for the transfer: see eagerBytes.
@@ -145,6 +150,7 @@ func (s *sender) load(program Program) {
 	for i := range s.flows {
 		s.flows[i].delivered.Store(0)
 	}
+	s.native.Store(s.newNativeStream())
 }
 
 func (f *outgoingFlow) transfer(number uint64) *transferState {
@@ -368,11 +374,12 @@ func (s *sender) poll() (int, error) {
 	return filled, err
 }
 
-// probeWindow keeps in flight an eighth of the messages that have completed, so that draining them
-// adds no more than that share to a probe's time.
+// A probe keeps in flight one in probeShare of the messages that have completed, so that draining them
+// adds no more than that share to its time.
+const probeShare = 8
+
 func probeWindow(completed uint64, qps, depth int) int {
-	const share = 8
-	return int(min(1+completed/share/uint64(qps), uint64(depth)))
+	return int(min(1+completed/probeShare/uint64(qps), uint64(depth)))
 }
 
 // prove notes that a QP's part of its oldest transfer has arrived. The last part adds the transfer to the totals.
@@ -384,18 +391,19 @@ func (s *sender) prove(qp *outgoingQP) {
 	if state.qpsLeft > 0 {
 		return
 	}
+	arrived := cmp.Or(state.arrived, s.now)
 	totals := &s.totals.Flows[qp.flow]
 	totals.Transfers++
 	totals.Bytes += state.bytes
 	totals.Messages += state.messages
-	totals.Active += time.Duration(s.now - flow.busySince)
-	flow.busySince = s.now
+	totals.Active += time.Duration(arrived - flow.busySince)
+	flow.busySince = arrived
 	flow.open--
 	if flow.open == 0 {
 		flow.busy.Store(false)
 	}
-	s.totals.Times.Record(s.now - state.began)
-	s.totals.Ended = s.now
+	s.totals.Times.Record(arrived - state.began)
+	s.totals.Ended = max(s.totals.Ended, arrived)
 	s.unproved--
 	if state.holds {
 		s.holding--

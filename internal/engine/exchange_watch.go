@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"stride/internal/rdma"
@@ -28,8 +29,20 @@ type FlowReading struct {
 	Busy bool
 }
 
-// watch takes readings until the thread ends.
-func (s *sender) watch(thread *Thread, watcher func(Reading)) {
+// read may be called from any goroutine.
+func (s *sender) read(flow int) FlowReading {
+	reading := FlowReading{Bytes: s.flows[flow].delivered.Load(), Busy: s.flows[flow].busy.Load()}
+	if native := s.native.Load(); native != nil {
+		messages, arrived := native.progress(flow)
+		reading.Bytes = messages * uint64(native.Size)
+		reading.Busy = reading.Busy && arrived == 0
+	}
+	return reading
+}
+
+// watch takes readings until the thread ends, and stops a native stream that has stalled.
+func (s *sender) watch(thread *Thread) {
+	native := s.native.Load()
 	ticker := time.NewTicker(WatchTick)
 	defer ticker.Stop()
 	began := rdma.Now()
@@ -45,14 +58,21 @@ func (s *sender) watch(thread *Thread, watcher func(Reading)) {
 		}
 		now := rdma.Now()
 		attended := thread.cpuTime() - usedBefore + time.Duration(s.slept.Load())
+		if native != nil {
+			native.checkForStall(now)
+			attended += time.Duration(atomic.LoadUint64(&native.Meter.Slept))
+		}
+		if s.Watch == nil {
+			continue
+		}
 		// A sleep counts only once it ends, so the total can fall again.
 		reading.Absent = max(0, time.Duration(now-began)-attended-absentSoFar)
 		absentSoFar += reading.Absent
 		reading.At = time.Duration(now - start)
 		for i := range s.flows {
-			reading.Flows[i] = FlowReading{Bytes: s.flows[i].delivered.Load(), Busy: s.flows[i].busy.Load()}
+			reading.Flows[i] = s.read(i)
 		}
-		watcher(reading)
+		s.Watch(reading)
 	}
 }
 

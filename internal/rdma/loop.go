@@ -12,7 +12,8 @@ import (
 
 // Looper is a Queue that runs the timed loops itself, as io.ReaderFrom does for io.Copy. The
 // engine's Go loops are the reference: a Looper posts the same requests and leaves the same
-// counts. It is never asked to verify, pace or sleep.
+// counts. It is never asked to verify or pace. For what only a fabric rank's streams use, which is
+// Nap, RampEvery, Slept and a QP's Ended, the reference is the engine's Exchange.
 type Looper interface {
 	Stream(loop *Loop) error
 	RoundTrips(loop *Loop) error
@@ -53,12 +54,17 @@ type Loop struct {
 	Unordered bool
 	// Yield gives up the CPU on every idle turn.
 	Yield bool
+	// Nap, if set, has a stream sleep on an idle turn, until a completion or a Wake or for so long.
+	Nap time.Duration
 
 	// Count is the messages or probes per QP. With 0 the loop runs until it is told to finish.
 	Count       uint64
 	Depth       uint32
 	PostList    uint32
 	SignalEvery uint32
+	// RampEvery, if set, starts a stream at a depth of one, and adds one for each so many messages
+	// that it completes. Until it reaches Depth, a list is at most a quarter of the depth.
+	RampEvery uint64
 
 	// Message n of a QP uses the slot at (n mod Slots) x SlotBytes from each of the QP's
 	// addresses. Slots is a power of two.
@@ -113,6 +119,9 @@ type QPState struct {
 	// Received counts data that arrived, and Credited how much of it was returned as credit.
 	Received uint64
 	Credited uint64
+	// Ended is when a Looper's stream completed the QP's last message. It and Completed may be read
+	// with atomic loads while the stream runs.
+	Ended int64
 }
 
 // Orders to a running loop.
@@ -142,6 +151,8 @@ type Meter struct {
 	LostProbes                uint64
 	// Turns counts a stream's passes over post and poll, and IdleTurns those that found no work.
 	Turns, IdleTurns uint64
+	// Slept is the nanoseconds that a stream has spent in naps.
+	Slept uint64
 }
 
 var epoch, epochNanoseconds = func() (time.Time, int64) {

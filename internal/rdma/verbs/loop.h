@@ -11,6 +11,7 @@ struct stride_qp_state {
 	uint64_t own, exposed, remote;
 	uint32_t remote_key, unsignalled;
 	uint64_t posted, completed, limit, received, credited;
+	int64_t ended;
 };
 
 struct stride_meter {
@@ -18,7 +19,7 @@ struct stride_meter {
 	uint8_t apart[60];
 	uint64_t completed, arrived;
 	int64_t started, ended, first_arrival, last_arrival;
-	uint64_t first_batch, lost_probes, turns, idle_turns;
+	uint64_t first_batch, lost_probes, turns, idle_turns, slept;
 };
 
 enum { STRIDE_FINISH = 1, STRIDE_ABORT };
@@ -29,7 +30,8 @@ struct stride_loop {
 	// What all of a kind have in common. A loop fills in the QP, the ID and a message's addresses.
 	struct stride_request message, data_receive, credit, credit_receive;
 	bool posts, receives, lossy, unordered, yield;
-	uint64_t count;
+	int64_t nap;
+	uint64_t count, ramp_every;
 	uint32_t depth, post_list, signal_every;
 	uint32_t slots, receive_prefix, receive_depth;
 	uint64_t slot_bytes;

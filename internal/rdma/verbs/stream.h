@@ -13,7 +13,8 @@ struct lane {
 
 struct stream {
 	struct stride_queue *queue;
-	struct stride_loop loop;
+	struct stride_loop loop; // a copy, whose depth and lists a ramp changes
+	const struct stride_loop *asked;
 	struct stride_qp_state *states;
 	struct stride_meter *meter;
 
@@ -53,10 +54,11 @@ static inline void list(struct stream *s, uint32_t qp)
 	}
 }
 
-static void close_lane(struct stream *s)
+static void close_lane(struct stream *s, uint32_t qp)
 {
+	s->states[qp].ended = now(s);
 	if (!--s->open)
-		s->meter->ended = now(s);
+		s->meter->ended = s->states[qp].ended;
 }
 
 static inline enum stride_outcome post_chain(struct stream *s, uint32_t qp, uint32_t length)
@@ -144,7 +146,7 @@ static inline void take_sends(struct stream *s, uint32_t qp, int count, uint64_t
 		return;
 	s->completed += finished;
 	if (s->states[qp].completed == s->lanes[qp].goal)
-		close_lane(s);
+		close_lane(s, qp);
 }
 
 // blame prefers a failed completion to a refused post: a failed QP may refuse the receives that
@@ -202,9 +204,36 @@ static void finish(struct stream *s)
 			continue;
 		*goal = least(*goal, state->posted + (every - state->unsignalled) % every);
 		if (state->completed == *goal)
-			close_lane(s);
+			close_lane(s, qp);
 		list(s, qp);
 	}
+}
+
+// ramp sets the depth that the completed messages have earned. It is the engine's probeWindow and chainOf.
+static void ramp(struct stream *s)
+{
+	struct stride_loop *loop = &s->loop;
+	loop->depth = least(1 + s->completed / loop->ramp_every, s->asked->depth);
+	loop->post_list = least(loop->depth < 4 ? 1 : loop->depth / 4, s->asked->post_list);
+	loop->signal_every = least(loop->post_list, s->asked->signal_every);
+	if (loop->depth == s->asked->depth) {
+		*loop = *s->asked;
+		loop->ramp_every = 0;
+	}
+}
+
+// idle passes a turn that found no work. It returns 0 or an errno.
+static inline int idle(struct stream *s)
+{
+	s->meter->idle_turns++;
+	if (s->loop.yield)
+		sched_yield();
+	if (!s->loop.nap)
+		return 0;
+	const int64_t began = now(s);
+	const int error = stride_wait(s->queue, s->loop.nap);
+	stride_publish(&s->meter->slept, s->meter->slept + least(now(s) - began, s->loop.nap));
+	return error;
 }
 
 static inline bool done(const struct stream *s)
@@ -239,9 +268,11 @@ static enum stride_outcome run(struct stream *s)
 			time_arrivals(s);
 		s->meter->turns++;
 		if (!count && !posting) {
-			s->meter->idle_turns++;
-			if (s->loop.yield)
-				sched_yield();
+			s->queue->error = idle(s);
+			if (s->queue->error)
+				return STRIDE_POLL_FAILED;
+		} else if (s->loop.ramp_every) {
+			ramp(s);
 		}
 		uint32_t order = stride_order(s->meter);
 		if (order == STRIDE_ABORT)
@@ -259,6 +290,8 @@ static void open_lanes(struct stream *s)
 	const struct stride_loop *loop = &s->loop;
 	if (!loop->posts)
 		return;
+	if (loop->ramp_every)
+		ramp(s);
 	s->open = s->queue->qp_count;
 	for (uint32_t qp = 0; qp < s->open; qp++) {
 		s->lanes[qp].goal = loop->count ? s->states[qp].posted + loop->count : UINT64_MAX;
@@ -272,6 +305,7 @@ static enum stride_outcome stream(struct stride_queue *queue, const struct strid
 	struct stream s = {
 		.queue = queue,
 		.loop = *loop,
+		.asked = loop,
 		.states = states,
 		.meter = meter,
 		.lanes = calloc(queue->qp_count, sizeof *s.lanes),
