@@ -265,33 +265,41 @@ func (s *sender) addChain(number uint32) {
 	x := s.exchange
 	qp := &s.qps[number]
 	first := len(s.requests)
-	id := uint64(0)
 	state := s.flows[qp.flow].transfer(qp.notices)
 	source := x.data.Addr()
 	key := x.data.region.LocalKey()
 	stride := roundUp(s.MessageBytes, cacheLine)
-	slot := x.slotBytes()
+	before := qp.left
 	for n := s.chain(); n > 0 && qp.left > 0; n-- {
 		length := min(qp.left, s.MessageBytes)
+		qp.left -= length
 		qp.offset += stride
-		if qp.offset+stride > min(slot, cycleBytes) {
+		if qp.offset+stride > cycleBytes {
 			qp.offset = 0
 		}
-		request := rdma.Request{
-			Op: rdma.Write, QP: number, Addr: source + qp.offset, Length: uint32(length), LocalKey: key,
-			RemoteAddr: qp.sink.Data.Addr + qp.offset, RemoteKey: qp.sink.Data.Key,
-		}
+		// Filling a request in place saves copying it.
+		s.requests = append(s.requests, rdma.Request{})
+		request := &s.requests[len(s.requests)-1]
+		request.Op = rdma.Write
+		request.QP = number
+		request.Addr = source + qp.offset
+		request.Length = uint32(length)
+		request.LocalKey = key
+		request.RemoteAddr = qp.sink.Data.Addr + qp.offset
+		request.RemoteKey = qp.sink.Data.Key
 		if length <= s.inline {
 			request.Flags = rdma.Inline
 		}
-		s.requests = append(s.requests, request)
-		qp.left -= length
-		qp.inFlight++
-		id += length << idBytesShift
-		state.bytes += length
-		state.messages++
-		s.pace(length)
 	}
+	writes := len(s.requests) - first
+	bytes := before - qp.left
+	qp.inFlight += writes
+	state.bytes += bytes
+	state.messages += uint64(writes)
+	if writes > 0 && s.paced() { // a paced chain is one message
+		s.pace(bytes)
+	}
+	id := bytes << idBytesShift
 	if s.canClose(qp) {
 		s.addClosing(number)
 		id |= idProves
