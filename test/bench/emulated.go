@@ -55,19 +55,23 @@ func (b *rig) watch(e emulated, look func(ctx context.Context, client *exec.Cmd,
 	defer func() { _ = results.Close() }()
 	ctx, cancel := context.WithTimeout(b.ctx, 2*time.Minute)
 	defer cancel()
-	server := b.command(ctx, e.server, port)
-	server.Env = append(server.Env, fabric.Env(strings.Fields(e.serverSettings)...)...)
+	var commands []*exec.Cmd
+	if e.server != "" { // a fabric run starts its own
+		server := b.command(ctx, e.server, port)
+		server.Env = append(server.Env, fabric.Env(strings.Fields(e.serverSettings)...)...)
+		commands = append(commands, server)
+	}
 	client := b.command(ctx, e.client, port)
 	client.Env = append(append(client.Env, "GODEBUG=asyncpreemptoff=1"), fabric.Env(strings.Fields(e.settings)...)...)
 	client.Dir = dir
 	client.Stdout = results
-	for _, cmd := range []*exec.Cmd{server, client} {
+	for _, cmd := range append(commands, client) {
 		cmd.Stderr = output
 		if err := cmd.Start(); err != nil {
 			return 0, err
 		}
 		defer func() { cancel(); _ = cmd.Wait() }()
-		for !duet.Listening(port) && cmd == server && ctx.Err() == nil {
+		for !duet.Listening(port) && cmd != client && ctx.Err() == nil {
 			time.Sleep(5 * time.Millisecond)
 		}
 	}
