@@ -14,7 +14,7 @@ import (
 )
 
 // Builtin is the name of the device that every host has.
-const Builtin = iwarp.Name
+const Builtin = spec.BuiltinDevice
 
 // NamesBuiltin reports whether the user chose the built-in device.
 func NamesBuiltin(choices spec.Spec) bool {

@@ -222,6 +222,9 @@ func (j *job) unplannedPorts(m *member) []result.Finding {
 // setUpFindings is what came up while the ranks opened and connected.
 func (j *job) setUpFindings() []result.Finding {
 	findings := slices.Clone(j.overruled)
+	if j.LeftOut != "" {
+		findings = append(findings, result.Finding{ID: "test-left-out", Severity: result.Info, Message: j.LeftOut})
+	}
 	for _, m := range j.active {
 		findings = append(findings, j.unplannedPorts(m)...)
 		for _, finding := range m.opened.Findings {

@@ -224,7 +224,7 @@ func TestMistakesInAStyleSayWhatWouldBeRight(t *testing.T) {
 	_, fileErr := FormatOfFile("a.xls", CommonFormats())
 	for want, err := range map[string]error{
 		"MiB/s": unitErr, "line 2": syntaxErr, "json, yaml": formatErr, ".csv": fileErr,
-		"p99":                         CheckStyle(Style{Columns: []string{"p98"}}),
+		"p999":                        CheckStyle(Style{Columns: []string{"p999x"}}),
 		"nearest is .bandwidth_gbps":  CheckStyle(Style{Template: must(ParseTemplate("{{range .points}}{{.BandwidthGbps}}{{end}}"))}),
 		"use any of name, link_speed": Document{Tables: []Table{{Columns: Columns("Name", "Link speed")}}}.Render(io.Discard, CSV, Style{Columns: []string{"x"}}),
 	} {

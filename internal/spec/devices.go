@@ -5,6 +5,9 @@ import "slices"
 // AllDevices, in place of a device's name, stands for every fabric port.
 const AllDevices = "all"
 
+// BuiltinDevice is the name of the software device that every host has.
+const BuiltinDevice = "soft0"
+
 // IsAll reports whether a list of devices is just AllDevices.
 func IsAll(names []DeviceName) bool {
 	return slices.Equal(names, []DeviceName{{Name: AllDevices}})

@@ -128,7 +128,8 @@ var (
 	FlowLabel = declare(Option{Name: "flow-label", Argument: "LIST",
 		Help: "flow label; a list is dealt out over the QPs"}, integers(0, 1<<20-1), nil)
 	UDPPort = declare(Option{Name: "udp-port", Argument: "LIST",
-		Help: "RoCE v2 UDP source port; a list is dealt out over the QPs"}, integers(49152, 65535), nil)
+		Help: "source port (RoCE v2's UDP, soft0's TCP); a list is dealt out over the QPs"},
+		integers(49152, 65535), nil)
 	QPTimeout = declare(Option{Name: "qp-timeout", Short: "u", Argument: "N",
 		Help: "acknowledgement timeout, 4.096 µs x 2^N; 0 is none (default 14)"}, integer(0, 31), 14)
 	Retries = declare(Option{Name: "retries", Argument: "N",

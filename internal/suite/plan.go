@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"stride/internal/devices"
+	fabricplan "stride/internal/fabric/plan"
 	"stride/internal/gds"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -29,11 +30,6 @@ const (
 const maxCombinations = 4 * maxTests
 
 var builtinDevice = []spec.DeviceName{{Name: devices.Builtin}}
-
-// nicOptions are flags that are meant for the NIC, in a suite that sets it beside the built-in device.
-var nicOptions = []*spec.Option{
-	spec.RemoteDevice.Option, spec.Port.Option, spec.GIDIndex.Option, spec.DataAddress.Option,
-}
 
 // Test is one pair or storage test.
 type Test struct {
@@ -170,9 +166,7 @@ func (p *planner) combine(e entry, axes []tree.Axis, choice []spec.Spec) Test {
 		}
 	}
 	whole := shared.Merge(own).Merge(flags)
-	if !spec.Device.In(flags) && slices.Equal(spec.Device.Of(whole), builtinDevice) {
-		flags = flags.Without(nicOptions...)
-	}
+	flags = fabricplan.ForDeviceOf(whole, flags)
 	defaults := spec.Repeat.Set(spec.Spec{}, defaultRepeats).Merge(p.applicable(shared, whole))
 	whole = defaults.Merge(own).Merge(p.applicable(flags, whole))
 

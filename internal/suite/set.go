@@ -30,7 +30,8 @@ type Set struct {
 
 // ErrNoNIC keeps the built-in device from being set beside itself as if it were a NIC.
 var ErrNoNIC = errors.New(
-	"this host shows no RDMA device to set beside " + devices.Builtin + "; stride doctor may tell why",
+	"this host shows no RDMA device to set beside " + devices.Builtin + "; stride doctor may tell why, and -d " +
+		devices.Builtin + " measures that side alone",
 )
 
 // JobOf gives the tests between two hosts as the job of one launched pair.
@@ -106,6 +107,7 @@ func (s *Suite) fabricPlan(over spec.Spec) (*fabricplan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	plan.Fit = s.first.Fit
 	return plan, checkUsed(plan, len(s.parts) > 1)
 }
 

@@ -175,7 +175,7 @@ func TestANameCannotLeaveTheFolder(t *testing.T) {
 
 func TestBuiltInSuitesParse(t *testing.T) {
 	names := Library{}.Names()
-	if strings.Join(names, " ") != "acceptance osu quick tcp-vs-rdma" {
+	if strings.Join(names, " ") != "acceptance ethernet-study osu quick tcp-vs-rdma" {
 		t.Errorf("got %v", names)
 	}
 	for _, name := range names {

@@ -33,6 +33,8 @@ type layout struct {
 	all    []int
 	byHost map[string][]int
 
+	fit bool
+
 	points, panels, flows int
 }
 
@@ -40,6 +42,7 @@ type layout struct {
 // No workload gets one of the taken names.
 func (p *Plan) Lay(ranks []Rank, places []int, takenNames ...string) ([]Case, error) {
 	l := &layout{ranks: ranks, places: places, all: make([]int, len(ranks)), byHost: ranksByHost(ranks)}
+	l.fit = p.Fit
 	for rank := range ranks {
 		l.all[rank] = rank
 	}
@@ -119,6 +122,14 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 		return nil, err
 	}
 	senders := spec.Senders.Of(j.Spec)
+	leftOut := ""
+	tooMany := func(count int) bool { return count >= len(members) }
+	fitting := slices.DeleteFunc(slices.Clone(senders), tooMany)
+	if l.fit && len(fitting) > 0 && len(fitting) < len(senders) {
+		senders = fitting
+		leftOut = fmt.Sprintf("an incast of more senders than %d is left out, since the run has %d ranks",
+			len(members)-1, len(members))
+	}
 	streams := spec.Streams.Of(j.Spec)
 	if max(1, len(senders))*max(1, len(streams)) > maxTests {
 		return nil, spec.Streams.Errorf("the sweep makes more tests than the limit of %d", maxTests)
@@ -129,7 +140,8 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 		for _, qps := range orZero(streams) {
 			w := Workload{Name: j.title(), Pattern: spec.Pattern.Of(j.Spec), Spec: j.Spec, Ranks: members}
 			w.Swept = j.Swept
-			if count >= len(members) {
+			w.LeftOut = leftOut
+			if tooMany(count) {
 				return nil, spec.Senders.Errorf("%d senders and a receiver need %d ranks, and the job has %d",
 					count, count+1, len(members))
 			}

@@ -68,8 +68,7 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 		name := Name(axis.Option)
 		return shared.nodes[name] != base.job.nodes[name] || fields["matrix"].Get(name) != nil
 	})
-	// So does a flag. Each of the list's tests would otherwise run with the flag's value, under another's name.
-	axes := slices.DeleteFunc(append(inherited, own...), func(axis tree.Axis) bool { return axis.Option.In(over) })
+	axes, over := underFlags(append(inherited, own...), over)
 	variants, err := shared.vary(axes)
 	if err != nil {
 		return err
@@ -96,7 +95,7 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 			test.Jobs = []Job{variant}
 		}
 		for i := range test.Jobs {
-			p.override(&test.Jobs[i], base.job, over)
+			p.override(&test.Jobs[i], base.job, ForDeviceOf(test.Jobs[i].Spec, over))
 		}
 		if test.Name == "" {
 			test.Name = spec.Pattern.Of(test.Jobs[0].Spec)
@@ -109,6 +108,38 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 		}
 	}
 	return nil
+}
+
+// underFlags gives a matrix's axes once flags have had their say, and the flags that are left. A flag replaces
+// an axis, but where that lists "default", it fills in only that value.
+func underFlags(axes []tree.Axis, flags spec.Spec) (kept []tree.Axis, left spec.Spec) {
+	left = flags
+	for _, axis := range axes {
+		if !axis.Option.In(flags) {
+			kept = append(kept, axis)
+			continue
+		}
+		if !axis.HasDefault {
+			continue
+		}
+		filled := axis
+		filled.Values = nil
+		for _, listed := range axis.Values {
+			values := []spec.Spec{listed}
+			if !axis.Option.In(listed) {
+				values = axis.Option.Values(flags)
+			}
+			for _, value := range values {
+				isSame := func(known spec.Spec) bool { return axis.Text(known) == axis.Text(value) }
+				if !slices.ContainsFunc(filled.Values, isSame) {
+					filled.Values = append(filled.Values, value)
+				}
+			}
+		}
+		kept = append(kept, filled)
+		left = left.Without(axis.Option)
+	}
+	return kept, left
 }
 
 func (j Job) title() string {

@@ -71,6 +71,18 @@ const (
 // PortsOf keeps the options of s that pick ports.
 func PortsOf(s spec.Spec) spec.Spec { return s.Without(s.Without(Ports...).Options()...) }
 
+// ForDeviceOf drops the flags that are meant for a NIC where a file puts a test on the built-in device, as it does
+// to set the two side by side. A subnet or an interface holds for both, so that they can share a wire.
+func ForDeviceOf(test, flags spec.Spec) spec.Spec {
+	if spec.Device.In(flags) || spec.Device.Text(test) != spec.BuiltinDevice {
+		return flags
+	}
+	if spec.DataAddress.Of(flags).Address.IsValid() {
+		flags = flags.Without(spec.DataAddress.Option)
+	}
+	return flags.Without(spec.RemoteDevice.Option, spec.Port.Option, spec.GIDIndex.Option)
+}
+
 // Name is what users call an option.
 func Name(option *spec.Option) string {
 	if option == spec.PatternSize.Option {
@@ -84,6 +96,9 @@ type Plan struct {
 	Tests []Test
 	// Keysight is set where the plan came in that format.
 	Keysight *Keysight
+
+	// Fit leaves out the numbers of senders that the run has too few ranks for, where others are left.
+	Fit bool
 
 	// Unused holds the mistake for each option, of the whole file or of the flags, that no test's pattern takes.
 	Unused map[*spec.Option]error
@@ -138,6 +153,8 @@ type Workload struct {
 	QPs map[pattern.Flow][]QP
 	// Pacing is by the pattern's rank.
 	Pacing map[int]Pacing
+	// LeftOut says what was left out of the workload's sweep to fit the ranks, or is empty.
+	LeftOut string
 	// MTU, unless 0, is a hint: the path takes a port's where that is smaller.
 	MTU int
 }

@@ -55,12 +55,12 @@ func mistake(err error) error {
 func (r Runner) byPorts() []Runner {
 	var stretches []Runner
 	for _, test := range r.Tests {
-		asked := test.Ports.Merge(r.Asked.WithoutSweeps())
+		asked := r.flagsFor(test)
 		last := len(stretches) - 1
 		if last < 0 || !slices.Equal(stretches[last].Asked.Args(), asked.Args()) {
 			stretch := r
 			stretch.Asked = asked
-			stretch.Plan = &plan.Plan{Keysight: r.Keysight}
+			stretch.Plan = &plan.Plan{Keysight: r.Keysight, Fit: r.Fit}
 			stretches = append(stretches, stretch)
 			last++
 		}
@@ -70,6 +70,15 @@ func (r Runner) byPorts() []Runner {
 		return []Runner{r} // a Keysight plan may have only prechecks
 	}
 	return stretches
+}
+
+// flagsFor gives the flags with a test's choice of ports, in which they have had their say.
+func (r Runner) flagsFor(test plan.Test) spec.Spec {
+	flags := r.Asked.WithoutSweeps()
+	if r.Keysight != nil {
+		return flags
+	}
+	return flags.Without(plan.Ports...).Overlay(test.Ports)
 }
 
 // CheckPurpose refuses a Keysight plan that would pass without having done what it was run for.
