@@ -28,6 +28,9 @@ func tableKey(test *result.Test, style Style) string {
 		key += fmt.Sprintln(rail.Client.Host, portName(rail.Client), rail.Client.GID, rail.Server.Host,
 			portName(rail.Server))
 	}
+	if len(test.Ports) > 0 {
+		key += fmt.Sprintln(portName(test.Ports[0]), test.Ports[0].GID) // an incast has more as it grows
+	}
 	return key
 }
 
