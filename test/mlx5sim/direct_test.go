@@ -100,6 +100,14 @@ func TestFailedProofFallsBackToVerbs(t *testing.T) {
 	}
 }
 
+// The burst has one QP, so it cannot show this.
+func TestQPsOnDifferentRegistersFallBackToVerbs(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "LIE=registers", "NO_BLUEFLAME=1")
+	run := document(t, h.loopback("send bw -s 8 -n 40 -q 2 --threads 1"+onConnectX))
+	wantPosting(t, run, allByWR, "different doorbell registers")
+}
+
 func TestOneEndFallsBackAloneAndCompareNoticesIt(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)

@@ -76,9 +76,12 @@ func (q *queue) attach() error {
 			setDoorbell(direct, &view)
 		}
 		// Outside a thread domain, libmlx5 shares BlueFlame registers under a lock that only it can take.
-		mayBeShared := q.domain == q.device.pd || (*C.uint8_t)(view.doorbell) != direct.doorbell
-		if mayBeShared && (view.blueflame_bytes != 0 || direct.buffer_bytes != 0) {
+		if q.domain == q.device.pd && view.blueflame_bytes != 0 {
 			return errors.New("libmlx5 gave the queue no doorbell register of its own")
+		}
+		// A NIC heeds a QP's doorbell only on that QP's page. Older kernels spread QPs over several.
+		if (*C.uint8_t)(view.doorbell) != direct.doorbell {
+			return errors.New("libmlx5 gave the queue's QPs different doorbell registers")
 		}
 		qps[i] = C.struct_stride_direct_qp{
 			ring: C.struct_stride_send_ring{

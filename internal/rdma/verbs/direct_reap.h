@@ -39,7 +39,7 @@ STRIDE_INLINED void consume(struct stride_direct *direct, uint32_t count)
 // is_sent leaves out a CQE with a payload, which only a QP that signals every request gets for a send.
 STRIDE_INLINED bool is_sent(const struct mlx5_cqe *cqe)
 {
-	return (cqe->kind_and_owner & ~MLX5_CQE_OWNER) == MLX5_CQE_SENT << 4;
+	return (cqe->kind_and_owner & ~(MLX5_CQE_OWNER | MLX5_CQE_SOLICITED)) == MLX5_CQE_SENT << 4;
 }
 
 STRIDE_INLINED bool is_received(const struct mlx5_cqe *cqe)

@@ -18,6 +18,12 @@ type Rings struct {
 	CompletionBytes                             int
 }
 
+// ProofGID is the GID that the direct path's burst uses.
+var ProofGID = proofGID
+
+// Attach moves a new queue that was made for verbs to the direct path.
+func Attach(q rdma.Queue) error { return q.(*queue).attach() }
+
 // RingsOf works on a queue that posts through verbs too.
 func RingsOf(of rdma.Queue, qp int) (Rings, error) {
 	const recordBytes, doorbellBytes, armRegister = 8, 8, 0x20

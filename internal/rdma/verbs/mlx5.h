@@ -88,11 +88,12 @@ struct mlx5_cqe {
 	__be32 qp_number; // in the low 24 bits
 	__be16 wqe_counter;
 	uint8_t signature;
-	uint8_t kind_and_owner; // the kind in the top four bits, then the MLX5_CQE_PAYLOAD bits and the owner bit
+	uint8_t kind_and_owner; // the kind in the top four bits, then the bits below
 };
 
 enum {
 	MLX5_CQE_OWNER = 1,
+	MLX5_CQE_SOLICITED = 2,
 	MLX5_CQE_PAYLOAD_32 = 4, // the message is in the CQE's payload, and not in its buffer
 	MLX5_CQE_PAYLOAD_64 = 8, // it is in the 64 bytes before, which a CQE of 128 has
 };

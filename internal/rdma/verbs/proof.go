@@ -104,17 +104,26 @@ func (d *device) runBurst(key proofKey, direct bool) (err error) {
 	return nil
 }
 
-// pathToItself prefers an IPv4 GID, the kind that every RoCE set-up resolves.
 func (q *queue) pathToItself() rdma.Path {
 	path := rdma.Path{Remote: q.endpoints[0], RemoteLID: q.port.LID, Timeout: 14, Retries: 1, RNRRetries: 1}
 	if len(q.port.GIDs) == 0 || q.port.Protocol == rdma.InfiniBand && !q.port.GRHRequired {
 		return path
 	}
-	isRoutable := func(gid rdma.GID) bool { return gid.Type == rdma.GIDRoCEv2 && gid.Addr.Is4In6() }
-	gid := q.port.GIDs[max(0, slices.IndexFunc(q.port.GIDs, isRoutable))]
+	gid := proofGID(q.port.GIDs)
 	path.GIDIndex = gid.Index
 	path.RemoteGID = gid.Addr
 	return path
+}
+
+// proofGID prefers a GID whose interface is in sight, since a pod's table holds its neighbours' too.
+// Among those it prefers IPv4, the kind that every RoCE set-up resolves.
+func proofGID(gids []rdma.GID) rdma.GID {
+	inSight := slices.DeleteFunc(slices.Clone(gids), func(gid rdma.GID) bool { return gid.Netdev == "" })
+	if len(inSight) > 0 {
+		gids = inSight
+	}
+	isRoutable := func(gid rdma.GID) bool { return gid.Type == rdma.GIDRoCEv2 && gid.Addr.Is4In6() }
+	return gids[max(0, slices.IndexFunc(gids, isRoutable))]
 }
 
 type burst struct {

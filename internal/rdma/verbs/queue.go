@@ -189,12 +189,14 @@ func (q *queue) release(undo []func() error) error {
 	return first
 }
 
-// allocate returns zeroed C memory that lasts until the queue is closed.
+// allocate returns zeroed C memory that lasts until the queue is closed. It shares no cache line with other
+// memory: the direct path writes its counters at each doorbell, and malloc would put another thread's beside them.
 func allocate[T any](q *queue, count int) []T {
+	const margin = 128 // x86-64 fetches lines in pairs, and some arm64 CPUs have lines this long
 	var element T
-	size := C.size_t(uintptr(count) * unsafe.Sizeof(element))
+	size := C.size_t(margin + uintptr(count)*unsafe.Sizeof(element) + margin)
 	memory := C.malloc(size) // cgo's malloc never returns nil
 	C.memset(memory, 0, size)
 	q.onClose(func() error { C.free(memory); return nil })
-	return unsafe.Slice((*T)(memory), count)
+	return unsafe.Slice((*T)(unsafe.Add(memory, margin)), count)
 }

@@ -24,5 +24,7 @@ int mlx5dv_init_obj(struct mlx5dv_obj *objects, uint64_t kinds)
 		qp->rq.wqe_cnt /= 2;
 	if (lies("record"))
 		qp->dbrec = unread;
+	if (lies("registers")) // one for each QP, as from a kernel that has no dynamic UARs
+		qp->bf.reg = calloc(1, sizeof(uint64_t) + 2 * qp->bf.size);
 	return 0;
 }
