@@ -10,6 +10,7 @@ import (
 	"stride/internal/engine"
 	"stride/internal/host"
 	"stride/internal/rdma"
+	"stride/internal/spec"
 )
 
 // loadLead lets the load reach its rate before the probes beside it start.
@@ -108,10 +109,9 @@ func (e *end) arm(_ context.Context, args protocol.ArmRequest) (protocol.Nothing
 func (q *queues) newJob(task protocol.WorkerTask, args protocol.ArmRequest) (job *phaseJob, err error) {
 	w := q.plan.Workers[task.Worker]
 	link := q.links[task.Worker]
-	// A kernel software device does its work in threads of its own, which need the poller's core too.
 	kind := q.devices[q.side.Of(q.plan.Rails[w.Rail]).Device].device.Info().Kind
-	inKernel := kind == rdma.KernelSoftware
-	place := engine.Place{CPU: q.cpus[task.Worker], Shared: args.Yield || inKernel}
+	yields := args.Yield || yieldsToDevice(kind, q.plan.SpecOf(w))
+	place := engine.Place{CPU: q.cpus[task.Worker], Shared: yields}
 	job = &phaseJob{number: task.Worker, worker: w, place: place}
 	job.drives = link.Polls() || kind == rdma.Builtin
 	switch {
@@ -130,6 +130,12 @@ func (q *queues) newJob(task protocol.WorkerTask, args protocol.ArmRequest) (job
 		job.Job, err = link.NewJob(task.Task)
 	}
 	return job, err
+}
+
+// yieldsToDevice reports whether an idle poller leaves its core to the threads of a kernel software device.
+// That gives a stream more of them. In a round trip it only adds system calls and context switches to the sample.
+func yieldsToDevice(kind rdma.Kind, resolved spec.Spec) bool {
+	return kind == rdma.KernelSoftware && spec.Measure.Of(resolved) != spec.Latency
 }
 
 func (e *end) armed() (*phase, error) {
