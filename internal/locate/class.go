@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"stride/internal/flow"
+	"stride/internal/topology"
 )
 
 const (
@@ -41,6 +42,8 @@ type class struct {
 	typicalGbps, floorGbps float64
 	// wantedGbps is the least rate at which a flow passes.
 	wantedGbps float64
+	// fastGbps is the typical rate before it is held to what most ports have reached.
+	fastGbps float64
 	// bestGbps is that of any trial.
 	bestGbps float64
 	// rated counts the flows that have a rate, and calm those that had one uncrowded.
@@ -49,7 +52,9 @@ type class struct {
 	trusted bool
 	// overflows is set where most lone flows resend at full speed, as they do into an uplink slower than their port.
 	overflows bool
-	usualRTT  time.Duration
+	// unpaced holds the pairs of leaves between which a flow has run uncrowded at full speed.
+	unpaced  map[[2]topology.NodeID]bool
+	usualRTT time.Duration
 }
 
 func (c *class) belowFloor() bool { return c.typicalGbps > 0 && c.typicalGbps < c.floorGbps }
@@ -64,6 +69,12 @@ func (l *layout) classIDOf(key flow.Key) classID {
 	return classID{rails: [2]int{min(a, b), max(a, b)}, distance: l.distance(key.From, key.To)}
 }
 
+// leavesOf gives the leaves at a flow's ends, the lower first.
+func (l *layout) leavesOf(key flow.Key) [2]topology.NodeID {
+	a, b := l.leafOf[key.From], l.leafOf[key.To]
+	return [2]topology.NodeID{min(a, b), max(a, b)}
+}
+
 // classOf is nil where no flow of the key's like has run.
 func (j *judgement) classOf(key flow.Key) *class { return j.classByID[j.classIDOf(key)] }
 
@@ -73,7 +84,7 @@ func (j *judgement) classify() {
 	for _, f := range j.flows {
 		id := j.classIDOf(f.Key)
 		if j.classByID[id] == nil {
-			j.classByID[id] = &class{classID: id}
+			j.classByID[id] = &class{classID: id, unpaced: map[[2]topology.NodeID]bool{}}
 		}
 		f.class = j.classByID[id]
 		f.class.flows = append(f.class.flows, f)
@@ -162,6 +173,17 @@ func (j *judgement) usualPortGbps(group []*class) float64 {
 			}
 		}
 	}
+	// The calm flows may mostly be the retests of one slow port. A crowded flow that beat them counts too.
+	calm := median(slices.Sorted(maps.Values(best)))
+	for _, c := range group {
+		for _, f := range c.flows {
+			first := f.Trials[0]
+			if calm > 0 && first.Company == Crowded && first.Err == nil && first.Gbps > calm {
+				best[sending(f.From)] = max(best[sending(f.From)], first.Gbps)
+				best[receiving(f.To)] = max(best[receiving(f.To)], first.Gbps)
+			}
+		}
+	}
 	return median(slices.Sorted(maps.Values(best)))
 }
 
@@ -173,6 +195,7 @@ func (j *judgement) measure(c *class, portGbps float64) {
 		c.bestGbps = max(c.bestGbps, f.gbps)
 		if f.calmGbps > 0 {
 			calm = append(calm, f.calmGbps)
+			c.unpaced[j.leavesOf(f.Key)] = true
 		} else if f.gbps > 0 && !j.blind(f.From, f.To) {
 			crowded = append(crowded, f.gbps)
 		}
@@ -189,7 +212,9 @@ func (j *judgement) measure(c *class, portGbps float64) {
 	slices.Sort(calm)
 	middle := median(calm)
 	crowded = slices.DeleteFunc(crowded, func(gbps float64) bool { return gbps < middle })
-	c.typicalGbps = typical(slices.Concat(calm, crowded), portGbps, j.Tolerance)
+	rates := slices.Concat(calm, crowded)
+	c.typicalGbps = typical(rates, portGbps, j.Tolerance)
+	c.fastGbps = typical(rates, 0, j.Tolerance)
 
 	if trips != nil {
 		slices.Sort(trips)

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"stride/internal/flow"
 	"stride/internal/topology"
 )
 
@@ -50,6 +51,10 @@ type census struct {
 	tried []int
 	// across counts the known flows between leaves, at the hop out of one leaf and at that into the other.
 	across []int
+	// counted holds the known flows between two leaves that are their rail's only ones, each with its lower port
+	// first. mirrored counts, at each leaf, those that are known both ways, which a symmetric hash gives one path.
+	counted  map[flow.Key]bool
+	mirrored map[topology.NodeID]int
 	// reach lists, for each rail, the rails that its ports can be tried against.
 	reach [][]int
 	// mostUplinks holds, by tier, the most that a switch is known to have.
@@ -64,6 +69,8 @@ func (j *judgement) takeCensus() *census {
 		tried:       make([]int, j.hops),
 		across:      make([]int, j.hops),
 		reach:       make([][]int, len(j.rails)),
+		counted:     map[flow.Key]bool{},
+		mirrored:    map[topology.NodeID]int{},
 		mostUplinks: map[int]int{},
 	}
 	for id, node := range j.graph.Nodes {
@@ -107,7 +114,21 @@ func (c *census) count(f *Flow) {
 	if c.crossesLeaves(f.From, f.To) {
 		c.across[c.outOf(c.leafOf[f.From])]++
 		c.across[c.into(c.leafOf[f.To])]++
+		c.countMirror(f.Key)
 	}
+}
+
+// countMirror passes over rails of more leaves, where a leaf that has shown fewer uplinks than its like stands out.
+func (c *census) countMirror(key flow.Key) {
+	if c.onePath || c.leavesOnRail[c.railOf[key.From]] > 2 {
+		return
+	}
+	either := flow.Key{From: min(key.From, key.To), To: max(key.From, key.To), Variant: key.Variant}
+	if c.counted[either] {
+		c.mirrored[c.leafOf[key.From]]++
+		c.mirrored[c.leafOf[key.To]]++
+	}
+	c.counted[either] = true
 }
 
 // inUse reports whether flows can be sent over a link. Hashing uses both directions of a cable, and
@@ -137,7 +158,7 @@ func (c *census) crossingsLacking(node topology.NodeID) int {
 	uplinks := c.linksOf(node, true)
 	crossings := 0
 	if c.portsOn[node] != nil {
-		crossings = c.across[c.outOf(node)] + c.across[c.into(node)]
+		crossings = c.across[c.outOf(node)] + c.across[c.into(node)] - c.mirrored[node]
 		if crossings >= 2*c.pairsAcross(node) && (c.onePath || c.pairsAcross(node) == 0) {
 			return 0
 		}

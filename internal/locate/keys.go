@@ -131,8 +131,10 @@ func (p *plan) surveyPorts() portSurvey {
 		from, to := sending(f.From), receiving(f.To)
 		survey.local[from]++
 		survey.local[to]++
-		survey.singledOut[from] = survey.singledOut[from] || f.bad() && p.proofs[to].sound > 0
-		survey.singledOut[to] = survey.singledOut[to] || f.bad() && p.proofs[from].sound > 0
+		// An end that has passed only over slower uplinks may still be the slow one.
+		isCleared := func(h hop) bool { return p.proofs[h].sound > 0 && (f.symptom != Slow || p.clears(h, f)) }
+		survey.singledOut[from] = survey.singledOut[from] || f.bad() && isCleared(to)
+		survey.singledOut[to] = survey.singledOut[to] || f.bad() && isCleared(from)
 	}
 	return survey
 }
@@ -148,12 +150,17 @@ func (s portSurvey) isOpen(h hop) bool {
 		return !s.singledOut[h]
 	case proof.sound == 0:
 		return true
-	case s.local[h] > 0 || s.leavesOnRail[rail] <= 1 || len(s.neighbours(port)) == 0:
+	case s.leavesOnRail[rail] <= 1 || len(s.neighbours(port)) == 0:
 		return false
 	}
 	// Where uplinks are slower than ports, only a flow within the leaf shows all that a port can do.
 	nearest := s.nearest[rail]
-	return nearest == nil || len(nearest.flows) < leastCalmFlows || proof.gbps < nearest.wantedGbps
+	lags := nearest != nil && proof.gbps < nearest.fastGbps*(1-s.Tolerance)
+	if s.local[h] > 0 {
+		// Its first neighbour may have been the slow one.
+		return lags && s.local[h] == 1 && len(s.neighbours(port)) > 1
+	}
+	return lags || nearest == nil || len(nearest.flows) < leastCalmFlows
 }
 
 // neighbours lists the other live ports of a port's rail on its leaf, from the next one on.

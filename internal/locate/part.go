@@ -113,11 +113,31 @@ func (j *judgement) failedRails() map[Part]bool {
 		// A slow flow is slow against others, and one that is only suspected may yet pass.
 		couldPass := func(f *assessed) bool { return f.symptom != Broken && f.symptom != Lossy }
 		live := slices.DeleteFunc(flows, func(f *assessed) bool { return !f.sound() && !j.bothAlive(f.Key) })
-		if countPairs(live) > 1 && !slices.ContainsFunc(live, couldPass) {
+		if countPairs(live) > 1 && !slices.ContainsFunc(live, couldPass) && !mayOnlyOverflow(live) {
 			failed[railOf(live[0])] = true
 		}
 	}
 	return failed
+}
+
+// mayOnlyOverflow reports whether the resends that no gentle trial has repeated may be those of full queues,
+// as they are behind slower uplinks. It takes lossy flows that have no port in common to rule that out.
+func mayOnlyOverflow(flows []*assessed) bool {
+	open, lossy, mostAtOnePort := 0, 0, 0
+	atPort := map[int]int{}
+	for _, f := range flows {
+		switch {
+		case f.symptom != Lossy:
+		case f.bad():
+			lossy++
+			atPort[f.From]++
+			atPort[f.To]++
+			mostAtOnePort = max(mostAtOnePort, atPort[f.From], atPort[f.To])
+		default:
+			open++
+		}
+	}
+	return open > 0 && mostAtOnePort == lossy
 }
 
 // countPairs counts the pairs of ports that the flows run between.

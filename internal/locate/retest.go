@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"stride/internal/flow"
+	"stride/internal/topology"
 )
 
 const (
@@ -35,6 +36,10 @@ func (f *assessed) nextPaceGbps() float64 {
 func (j *judgement) firstPaceGbps(key flow.Key) float64 {
 	c := j.classOf(key)
 	if c == nil || !c.overflows || !c.trusted {
+		return 0
+	}
+	// The flows so far may all have met one slow leaf, which only full speed between other leaves can show.
+	if !c.unpaced[j.leavesOf(key)] {
 		return 0
 	}
 	if c.belowFloor() || c.bestGbps >= clearlyFaster*c.typicalGbps {
@@ -148,6 +153,23 @@ func (j *judgement) controlFor(c *class) *assessed {
 	return slices.MinFunc(flows, func(a, b *assessed) int {
 		return cmp.Or(cmp.Compare(len(a.Trials), len(b.Trials)), cmp.Compare(b.gbps, a.gbps))
 	})
+}
+
+// untestedOutliers lists the flows of a slow leaf that were clearly slower than its others in their only retest.
+// Such a flow clears its port, so one noisy sample would move a slow port's blame to its switch.
+func (j *judgement) untestedOutliers() (flows []*Flow) {
+	for _, c := range j.causes {
+		if c.Kind != Switch || c.symptom != Slow || j.portsOn[topology.NodeID(c.ID)] == nil {
+			continue
+		}
+		best := slices.MaxFunc(c.flows, func(a, b *assessed) int { return cmp.Compare(a.gbps, b.gbps) })
+		for _, f := range c.flows {
+			if f.retests == 1 && f.repeatable() && best.gbps >= clearlyFaster*f.gbps {
+				flows = append(flows, f.Flow)
+			}
+		}
+	}
+	return flows
 }
 
 // burst tells a slow port from its leaf's uplinks, where the port has no neighbour on the leaf to tell them

@@ -53,6 +53,9 @@ type Search struct {
 	headers  map[flow.Header]bool
 	// peersTried counts the keys made to try each port's hop.
 	peersTried map[hop]int
+	// introduced holds the pairs of leaves, and followedUp the classes, that slow uplinks have had keys made for.
+	introduced map[[2]topology.NodeID]bool
+	followedUp map[classID]bool
 	growths    int
 	roundsLeft int
 	// forgotten counts the suspects that there was no room for.
@@ -72,6 +75,8 @@ func NewSearch(fabric Fabric, rails [][]int, config Config) *Search {
 		variants:   map[Pair]int{},
 		headers:    map[flow.Header]bool{},
 		peersTried: map[hop]int{},
+		introduced: map[[2]topology.NodeID]bool{},
+		followedUp: map[classID]bool{},
 		roundsLeft: baseRounds + len(slices.Concat(rails...)),
 	}
 }
@@ -285,6 +290,16 @@ func (s *Search) step(ctx context.Context) (probed bool, err error) {
 	p.addSuspects(false)
 	if p.rounds != nil {
 		return true, s.runAll(ctx, p.rounds, nil)
+	}
+	if fresh := s.keysForSlowUplinks(j); fresh != nil {
+		flows, err := s.addFlows(ctx, fresh)
+		if err != nil {
+			return false, err
+		}
+		return true, s.runAll(ctx, nil, flows)
+	}
+	if outliers := j.untestedOutliers(); outliers != nil {
+		return true, s.runAll(ctx, nil, outliers)
 	}
 	return s.burst(ctx, j)
 }

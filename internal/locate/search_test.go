@@ -153,7 +153,7 @@ func TestWhatCannotBeToldApartIsCandidates(t *testing.T) {
 		"two leaves, all uplinks":      {twoLeaves, "slow:leaf2-*:30", "slow:leaf1|leaf2"},
 		"one spine, an uplink":         {oneSpine, "slow:leaf2-spine1:50", "slow:leaf2-spine1"},
 		"one spine, far too slow":      {oneSpine, "slow:leaf*:38", "slow:spine1"},
-		"one spine, only slower":       {oneSpine, "slow:leaf*:42", ""},
+		"one spine, only slower":       {oneSpine, "slow:leaf*:42", "design or spine1"},
 		"a spine, silent":              {shape{leaves: 4, perLeaf: 2, spines: 2, silent: true}, "slow:*-spine1:50", "slow:core"},
 		"a spine and a leaf":           {shapes["4 leaves"], "slow:*-spine1:50 slow:leaf2-*:50", "slow:leaf2-spine2|leaf2 slow:spine1"},
 		"a dead spine":                 {shapes["4 leaves"], "loss:*-spine1:100", "broken:spine1"},

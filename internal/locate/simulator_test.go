@@ -34,6 +34,8 @@ type shape struct {
 	// adaptive routing takes another path for each sample.
 	adaptive bool
 	steering flow.Steering
+	// symmetric switches all hash alike, and take no notice of a flow's direction.
+	symmetric bool
 	// hiccups is the share of samples that the hosts slow by up to half.
 	hiccups float64
 }
@@ -181,6 +183,10 @@ func (m *simulator) inject(fault string) {
 
 // pick is a switch's hash of a header. InfiniBand's looks at the destination alone.
 func (m *simulator) pick(at topology.NodeID, from, to int, header flow.Header, among int) int {
+	if m.symmetric {
+		ports := uint64(header.Source.Port() + header.Destination.Port())
+		return int(mix(mix(m.salt<<40^uint64(min(from, to))<<20^uint64(max(from, to)))^ports) % uint64(among))
+	}
 	hash := m.salt<<40 ^ uint64(at)<<20 ^ uint64(to)
 	if m.steering != flow.ByLID {
 		hash = mix(hash) ^ uint64(from)<<32 ^ uint64(header.Source.Port())<<16 ^ uint64(header.Destination.Port())
@@ -465,6 +471,15 @@ func brief(v Verdict, name func(Part) string) string {
 	slices.Sort(words)
 	if words == nil && (v.Unsettled > 0 || v.Coverage.Missed != nil || v.Coverage.Untested != nil) {
 		return fmt.Sprint("open ", v.Unsettled, v.Coverage.Missed, v.Coverage.Untested)
+	}
+	for _, rates := range v.Oversubscribed {
+		if words == nil && rates.Suspects != nil {
+			var names []string
+			for _, suspect := range rates.Suspects {
+				names = append(names, name(suspect))
+			}
+			return "design or " + strings.Join(names, "|")
+		}
 	}
 	return strings.Join(words, " ")
 }

@@ -62,6 +62,9 @@ type Oversubscription struct {
 	// is below the floor while all pairs run, and is set against a lone one.
 	BetweenLeaves      bool
 	SlowGbps, FastGbps float64
+	// Suspects lists the switches that all of the slow flows between leaves cross. A fault of any one of them
+	// would look the same as uplinks that are slower by design.
+	Suspects []Part
 }
 
 // PortFigures is what a port's flows did.
@@ -236,9 +239,10 @@ func (j *judgement) judgeGroup(group []*class, v *Verdict) {
 		v.Faults = append(v.Faults, fault)
 		return
 	}
-	if farthest.typicalGbps > 0 && farthest.typicalGbps < nearest.typicalGbps*(1-j.Tolerance) {
+	if j.slowBetweenLeaves(group) {
 		v.Oversubscribed = append(v.Oversubscribed, Oversubscription{
 			Rails: nearest.rails, BetweenLeaves: true, SlowGbps: farthest.typicalGbps, FastGbps: nearest.typicalGbps,
+			Suspects: j.crossedByAll(farthest),
 		})
 	}
 	all, uncrowded := sweepRates(group)
@@ -287,8 +291,22 @@ func (j *judgement) faultOfClass(part Part, c *class, gbps float64) Fault {
 
 // narrowToCore lays a class between leaves that is slow all over on the switches that all of its flows cross.
 func (j *judgement) narrowToCore(fault *Fault, c *class) {
+	fault.Kind = Core
+	fault.Candidates = j.crossedByAll(c)
+	if len(fault.Candidates) == 1 {
+		fault.Part = fault.Candidates[0]
+		fault.Candidates = nil
+	}
+}
+
+// crossedByAll lists the switches that no flow of a class avoids, leaving out a few untraced ones.
+func (j *judgement) crossedByAll(c *class) (switches []Part) {
+	flows := slices.DeleteFunc(slices.Clone(c.flows), func(f *assessed) bool { return f.path.gaps != nil })
+	if 2*len(flows) <= len(c.flows) {
+		flows = c.flows
+	}
 	crossings := map[topology.NodeID]int{}
-	for _, f := range c.flows {
+	for _, f := range flows {
 		crossed := map[topology.NodeID]bool{j.leafOf[f.From]: true, j.leafOf[f.To]: true}
 		for _, h := range f.path.there {
 			if j.isLink(h) {
@@ -299,16 +317,12 @@ func (j *judgement) narrowToCore(fault *Fault, c *class) {
 			crossings[node]++
 		}
 	}
-	fault.Kind = Core
 	for _, node := range slices.Sorted(maps.Keys(crossings)) {
-		if crossings[node] == len(c.flows) {
-			fault.Candidates = append(fault.Candidates, Part{Kind: Switch, ID: int(node)})
+		if crossings[node] == len(flows) {
+			switches = append(switches, Part{Kind: Switch, ID: int(node)})
 		}
 	}
-	if len(fault.Candidates) == 1 {
-		fault.Part = fault.Candidates[0]
-		fault.Candidates = nil
-	}
+	return switches
 }
 
 func (j *judgement) portFigures(named map[*cause]bool) []PortFigures {

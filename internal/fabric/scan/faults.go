@@ -306,5 +306,20 @@ func (s *scanRun) wordCableOrSwitch(fault *result.Fault, found locate.Fault, top
 	fault.Message = fmt.Sprintf("the cable %s is %s%s: %s", blames.Name, fault.Kind, way, figures)
 	if topo.Cables[found.ID].Inferred {
 		fault.Evidence = append(fault.Evidence, "traces stop at it, and it answered none")
+		fault.Evidence = append(fault.Evidence, endsOfSilentCable(topo, found.ID)...)
 	}
+}
+
+// endsOfSilentCable says how to find a cable that has shown no address. Those of its switches belong to sound
+// cables, so they are not among what the fault blames.
+func endsOfSilentCable(topo *topology.Map, cable int) (evidence []string) {
+	for _, end := range topo.Cables[cable].Ends {
+		addresses := addressesOf(&topo.Nodes[end.Node])
+		if end.Address.IsValid() || addresses == nil {
+			continue
+		}
+		evidence = append(evidence, fmt.Sprintf("one end is on the switch whose other ports have %s",
+			strings.Join(addresses[:min(len(addresses), maxListed)], ", ")))
+	}
+	return evidence
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"stride/internal/fabric"
 	"stride/internal/fabric/hostlist"
@@ -79,6 +80,8 @@ func (s *scanRun) conclude(verdict locate.Verdict, strict bool) {
 	}
 	if limited {
 		s.judgeLimit(verdict)
+	} else {
+		s.judgeUplinks(verdict)
 	}
 	if strict {
 		s.rec.AddChecks(fabric.StrictChecks(scanTest, s.rec.Run.Findings)...)
@@ -102,6 +105,24 @@ func (s *scanRun) judgeCoverage(verdict locate.Verdict) {
 	}
 	s.addCheck("coverage", result.Inconclusive, "parts of the fabric that too few flows crossed: %d, first %s; %s",
 		len(missed), s.component(missed[0], verdict.Map).Name, advice)
+}
+
+// judgeUplinks keeps slow flows between leaves from passing where one bad switch would explain them all.
+func (s *scanRun) judgeUplinks(verdict locate.Verdict) {
+	for _, rates := range verdict.Oversubscribed {
+		var names []string
+		for _, suspect := range rates.Suspects {
+			names = append(names, s.component(suspect, verdict.Map).Name)
+		}
+		if names == nil {
+			continue
+		}
+		s.addCheck("uplinks", result.Inconclusive,
+			"a lone flow gets %.4g Gb/s between leaves and %.4g Gb/s within one, and no flow avoids %s, "+
+				"so one slow switch would explain it; if the uplinks are slower by design, "+
+				"give the rate that they must reach with --min-bw",
+			rates.SlowGbps, rates.FastGbps, strings.Join(names, " or "))
+	}
 }
 
 // judgeLimit adds what --min-bw asks for besides its floor: that nothing was lost or cut off.
