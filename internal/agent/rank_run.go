@@ -75,6 +75,7 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 		Steps:          r.steps,
 		Iterations:     request.Iterations,
 		MessageBytes:   r.loadedMessages,
+		Depth:          request.Depth,
 		Start:          request.Start,
 		Duration:       request.Duration,
 		BytesPerSecond: request.BytesPerSecond,

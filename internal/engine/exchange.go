@@ -119,6 +119,14 @@ func (x *Exchange) creditDepth() int {
 	return creditsOwed
 }
 
+// sendSlots is the size of an outgoing QP's send queue. Providers round that up to a power of two, so only
+// a shallow one gets extra room for the closing requests. In a deep one they wait for a chain to complete.
+func sendSlots(s spec.Spec) int {
+	const shallow = 16
+	depth := spec.TxDepth.Of(s)
+	return max(depth, min(depth+closingRequests, shallow))
+}
+
 // queueConfig is what the incoming and the outgoing queue have in common.
 func (x *Exchange) queueConfig(qps int) rdma.QueueConfig {
 	s := x.config.Spec
@@ -157,7 +165,7 @@ func (x *Exchange) openSender(device rdma.Device, flows []int) error {
 		return nil
 	}
 	config := x.queueConfig(len(flows))
-	config.SendDepth = spec.TxDepth.Of(x.config.Spec) + closingRequests
+	config.SendDepth = sendSlots(x.config.Spec)
 	config.ReceiveDepth = x.creditDepth()
 	config.Ops = []rdma.Op{rdma.Write, rdma.Send}
 	if x.iwarp() {

@@ -32,6 +32,8 @@ type Program struct {
 	Iterations uint64
 	// MessageBytes stays within the exchange's.
 	MessageBytes uint64
+	// Depth, unless 0, lowers the exchange's tx depth.
+	Depth int
 	// Start is a time from rdma.Now.
 	Start int64
 	// Duration, if set, takes the place of the transfers' sizes: each lasts so long.

@@ -28,7 +28,8 @@ type sender struct {
 	exchange *Exchange
 	queue    rdma.Queue
 	inline   uint64
-	depth    int
+	// slots is the size of a QP's send queue, and depth how many Writes the program may have in it.
+	slots, depth int
 	// window is how much of depth a QP may use.
 	window                 int
 	ordered, inlineNotices bool
@@ -107,7 +108,7 @@ func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
 		exchange:      x,
 		queue:         queue,
 		inline:        uint64(inline),
-		depth:         spec.TxDepth.Of(x.config.Spec),
+		slots:         sendSlots(x.config.Spec),
 		ordered:       x.config.Spec.Transport().Ordered,
 		inlineNotices: queue.Inline() >= rdma.CreditBytes,
 		qps:           make([]outgoingQP, len(flows)),
@@ -124,7 +125,7 @@ func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
 		if flow.qps == 1 {
 			// Each transfer under way but the newest holds a send slot.
 			flow.first = qp
-			flow.transfers = make([]transferState, s.depth+closingRequests+1)
+			flow.transfers = make([]transferState, s.slots+1)
 		}
 	}
 	return s
@@ -141,6 +142,10 @@ func (s *sender) load(program Program) {
 	s.Program = program
 	s.postedBytes = 0
 	s.postedMessages = 0
+	s.depth = spec.TxDepth.Of(s.exchange.config.Spec)
+	if program.Depth > 0 {
+		s.depth = min(s.depth, program.Depth)
+	}
 	s.window = s.depth
 	if program.Probing {
 		s.window = 1
@@ -216,8 +221,10 @@ func chainOf(depth int) int { return min(max(1, depth/4), longestChain) }
 
 // canClose reports whether a QP's notice may follow its Writes. Without ordering it must wait for them.
 func (s *sender) canClose(qp *outgoingQP) bool {
-	return qp.left == 0 && qp.notices < qp.limit && qp.inFlight <= s.depth && (s.ordered || qp.inFlight == 0)
+	return qp.left == 0 && qp.notices < qp.limit && s.hasRoomToClose(qp) && (s.ordered || qp.inFlight == 0)
 }
+
+func (s *sender) hasRoomToClose(qp *outgoingQP) bool { return qp.inFlight+closingRequests <= s.slots }
 
 func (s *sender) canPost(number uint32) bool {
 	if s.verified != nil {

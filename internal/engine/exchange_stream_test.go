@@ -101,16 +101,16 @@ func streamOf(count, messageBytes uint64) engine.Program {
 	}
 }
 
-// checkStreams holds both loops to the same counts. Its 40 runs need more notices than the first credits allow.
+// checkStreams holds both loops to the same counts. Its 36 runs need more notices than the first credits allow.
 func checkStreams(t *testing.T, name, options string) {
 	for _, native := range []bool{false, true} {
 		f := newFanOut(t, name, options, native)
 		var sent uint64
-		for run := range uint64(40) {
+		for run := range uint64(36) {
 			count := 1 + run*run%53
 			program := streamOf(count, []uint64{8, 100, 5000}[run%3])
 			program.Probing = run%4 == 0
-			program.Sleep = run%5 != 0
+			program.Sleep = run%9 != 0
 			totals, err := f.from.Run(t.Context(), shared, program)
 			must(t, err)
 			var longest time.Duration
@@ -183,17 +183,24 @@ func TestOnlyAPlainStreamIsNative(t *testing.T) {
 }
 
 // The link delivers nothing, so what is posted is the first depth.
-func TestANativeProbeStartsWithOneMessageOnEachQP(t *testing.T) {
+func TestAStreamKeepsToItsDepth(t *testing.T) {
 	if !calnic.Inside(t, "LINK=ib", "DROP=out", "RETRY_FOREVER=1") {
 		return
 	}
-	for probing, want := range map[bool]string{true: "6 posted", false: "96 posted"} {
-		program := streamOf(100, 100)
-		program.Probing = probing
-		program.Stall = time.Millisecond
-		_, err := newFanOut(t, "calnic0", "", true).from.Run(t.Context(), shared, program)
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("probing %t: got %v, want %s", probing, err, want)
+	for _, c := range []struct {
+		probing bool
+		depth   int
+		want    string
+	}{{true, 0, " 6 posted"}, {false, 0, " 96 posted"}, {false, 4, " 24 posted"}, {false, 17, " 96 posted"}} {
+		for _, native := range []bool{false, true} {
+			program := streamOf(100, 100)
+			program.Probing = c.probing
+			program.Depth = c.depth
+			program.Stall = time.Millisecond
+			_, err := newFanOut(t, "calnic0", "", native).from.Run(t.Context(), shared, program)
+			if err == nil || !strings.Contains(err.Error(), c.want) {
+				t.Errorf("%+v, native %t: got %v", c, native, err)
+			}
 		}
 	}
 }

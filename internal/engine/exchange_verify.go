@@ -153,7 +153,7 @@ func (s *sender) canSendVerified(number uint32) bool {
 	qp := &s.qps[number]
 	v := &s.verified[number]
 	window := min(s.exchange.slots, qp.sink.Slots, uint64(s.depth))
-	return v.started-v.answered < window && qp.inFlight <= s.depth
+	return v.started-v.answered < window && s.hasRoomToClose(qp) // a message and its notice take as much
 }
 
 // addVerified adds a QP's next message and its notice. With no bytes left, the notice goes alone.

@@ -19,7 +19,7 @@ func ExchangeFootprint(config ExchangeConfig) float64 {
 		buffer = max(oneEach, min(verifyWindow*oneEach, exchangeBytes)) + (out+in)*float64(notesBytes(1))
 		credits = verifyWindow
 	}
-	sendDepth := float64(spec.TxDepth.Of(config.Spec) + closingRequests)
+	sendDepth := float64(sendSlots(config.Spec))
 	requests := out*(sendDepth+credits) + in*(credits+noticeWindow)
 	return buffer + requests*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
 }

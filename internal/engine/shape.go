@@ -97,7 +97,7 @@ func shapeOf(config LinkConfig) shape {
 	for _, size := range s.Sizes() {
 		sh.largest = max(sh.largest, size)
 	}
-	sh.reservedSends = ReservedSends(config.Port, false)
+	sh.reservedSends = ReservedSends(config.Port)
 	sh.echoed = Echoed(s)
 	sh.posts = config.Role != Target || sh.echoed
 	sh.exposes = config.Role != Initiator || sh.echoed
@@ -136,12 +136,9 @@ func (sh shape) creditDepth() int {
 	return sh.creditWindow / sh.creditWorth
 }
 
-// ReservedSends is how many slots of a send queue are taken beyond the tx depth, in a link or in an exchange.
-func ReservedSends(port rdma.Port, inExchange bool) int {
-	switch {
-	case inExchange:
-		return closingRequests
-	case port.Protocol == rdma.IWARP:
+// ReservedSends is how many slots of a send queue are taken beyond the tx depth.
+func ReservedSends(port rdma.Port) int {
+	if port.Protocol == rdma.IWARP {
 		return 1 // the closing Read
 	}
 	return 0

@@ -124,6 +124,7 @@ func (a *attempt) sharesAPort(m *member) bool {
 // run has one member carry out the loaded steps from a time by the coordinator's clock, or with 0 at once.
 func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Duration) (protocol.RunReply, error) {
 	request := protocol.RunRequest{Session: m.session, WarmUp: a.warmUp, Iterations: 1, Stall: stall}
+	request.Depth = a.depths[a.point.MessageBytes]
 	if !a.warmUp {
 		var err error
 		request.BytesPerSecond, err = a.pace(m, a.point.MessageBytes)
@@ -137,7 +138,8 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 	if start != 0 {
 		request.Start = start + m.Node.Clock.Offset + int64(a.delay+a.Pacing[m.number].Delay)
 		overTCP := m.Port.Protocol == rdma.IWARP
-		request.BurstBytes = engine.ExchangeBurst(a.resolved, a.point.MessageBytes, a.sharesAPort(m), overTCP)
+		atDepth := spec.TxDepth.Set(a.resolved, request.Depth)
+		request.BurstBytes = engine.ExchangeBurst(atDepth, a.point.MessageBytes, a.sharesAPort(m), overTCP)
 	}
 	reply, err := protocol.Run.Call(ctx, m.Node.Client, 0, request)
 	if reply.Started != 0 && start != 0 {

@@ -29,6 +29,8 @@ type job struct {
 	settings        []result.Setting
 	overruled       []result.Finding
 	flows, qps      int
+	// depths holds the tx depth for each size of message. resolved has the deepest.
+	depths map[uint64]int
 	// mostPorts is how many of its ports a test lists.
 	mostPorts int
 	// nonce admits the job's connections.

@@ -128,6 +128,9 @@ func (p *Prober) plan(key flow.Key) (*job, error) {
 		return nil, err
 	}
 	j.probe = true
+	if p.duration > 0 {
+		j.deepen(p.messageBytes)
+	}
 	if j.steering(j.sender(), j.receiver()) != flow.BySourcePort {
 		return j, nil
 	}

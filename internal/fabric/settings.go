@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"slices"
+	"strconv"
 
 	"stride/internal/cluster"
 	"stride/internal/diagnose"
@@ -30,7 +31,6 @@ var shown = []string{
 
 // resolve tunes the job as a write test between its ports, and shares that test's queues among a rank's flows.
 func (j *job) resolve() error {
-	const leastDepth = 8
 	asked := j.Spec
 	if j.Pinned.Options() != nil {
 		asked = j.Pinned.Merge(j.Spec.Without(spec.Tuned.Option))
@@ -67,14 +67,40 @@ func (j *job) resolve() error {
 			j.share(option, value, why)
 		}
 	}
-	depth := spec.TxDepth.Of(tuned.Spec)
-	share(spec.TxDepth, min(depth, max(leastDepth, depth/fanOut)), "the tuned depth, shared among a rank's flows")
+	j.depths = map[uint64]int{}
+	for _, size := range j.messageSizes() {
+		j.depths[size] = spec.TxDepth.Of(tuned.At(size))
+	}
+	if !spec.TxDepth.In(asked) {
+		j.shareDepths(fanOut)
+	}
 	if j.QPs != nil {
 		share(spec.QPs, (j.listedQPs()+len(j.QPs)-1)/len(j.QPs), "as the plan lists them")
 	} else if fanOut > 1 || j.Pattern == spec.Incast {
 		share(spec.QPs, 1, "many flows fill the link between them")
 	}
 	return nil
+}
+
+// shareDepths shares each size's tuned depth among a rank's flows, and records the depths by the points' sizes.
+func (j *job) shareDepths(flows int) {
+	const leastDepth = 8
+	deepest := 0
+	for size, depth := range j.depths {
+		j.depths[size] = min(depth, max(leastDepth, depth/flows))
+		deepest = max(deepest, j.depths[size])
+	}
+	j.share(spec.TxDepth, deepest, "the tuned depth, shared among a rank's flows")
+	last := len(j.settings) - 1
+	setting := j.settings[last]
+	var bySize []result.Setting
+	var sizes []uint64
+	for _, point := range j.Points {
+		setting.Value = strconv.Itoa(j.depths[point.MessageBytes])
+		bySize = tuning.AddForSize(bySize, setting, point.Size)
+		sizes = append(sizes, point.Size)
+	}
+	j.settings = append(j.settings[:last], tuning.Generalise(bySize, sizes)...)
 }
 
 // recordAsked adds to tuning's settings the other options, and what picked the ranks. A rerun reads them.

@@ -192,7 +192,7 @@ func (r *resolver) resolveTxDepth(size uint64) {
 	}
 	r.boundByEnds(spec.TxDepth, func(e End) int {
 		depth := min(e.Device.Limits.QueueDepth, e.Device.Limits.CQDepth/r.qpsPerQueue()/2)
-		depth -= engine.ReservedSends(e.Port.Port, r.Mutual)
+		depth -= engine.ReservedSends(e.Port.Port)
 		// A verified Write is two requests.
 		if spec.Verify.Of(r.spec) && engine.Op(r.spec) == rdma.Write {
 			depth /= 2

@@ -114,9 +114,6 @@ func TestQueuesFitASmallDevice(t *testing.T) {
 	wantValues(t, request, "window=101", "refused")
 	limits.ReceiveDepth = 200
 	wantValues(t, request, "verb=send", "tx-depth=100 rx-depth=200")
-	request.Mutual = true // a fabric's flows end with a notice and a Read
-	wantValues(t, request, "", "tx-depth=98")
-	request.Mutual = false
 	request.Ends[0].Port.Protocol = rdma.IWARP // whose closing Read takes a slot
 	wantValues(t, request, "window=99", "tx-depth=99")
 	wantValues(t, request, "window=100", "refused")

@@ -191,6 +191,8 @@ type RunRequest struct {
 	BytesPerSecond float64       `json:"bytes_per_second,omitempty"`
 	Gap            time.Duration `json:"gap_ns,omitempty"`
 	Stall          time.Duration `json:"stall_ns"`
+	// Depth, unless 0, lowers the rank's tx depth.
+	Depth int `json:"depth,omitempty"`
 	// BurstBytes, unless 0, has the flows watched for outages. It is engine.ExchangeBurst.
 	BurstBytes float64 `json:"burst_bytes,omitempty"`
 }

@@ -37,6 +37,7 @@ var Transport = []*spec.Option{
 	spec.Inline.Option,
 	spec.HugePages.Option,
 	spec.RelaxedOrdering.Option,
+	spec.PostAPI.Option,
 	spec.NoTune.Option,
 	spec.MinBandwidth.Option,
 }
