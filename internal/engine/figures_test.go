@@ -167,10 +167,13 @@ func TestTheMeanLiesBetweenTheBestAndTheWorstInterval(t *testing.T) {
 		seconds  float64
 		want     string
 	}{
-		{"half an interval is one of its own", 5000, 2.5, "[{0 1 1000 1} {1 1 2000 2} {2 0.5 2000 4}] 4 1"},
-		{"less joins the last", 4000, 2.25, "[{0 1 1000 1} {1 1.25 3000 2.4}] 2.4 1"},
-		{"a silent end counts", 3000, 3, "[{0 1 1000 1} {1 1 2000 2} {2 1 0 0}] 2 0"},
-		{"a window that was shorter than its readings", 3000, 1, "[{0 1 1000 1} {1 1 2000 2}] 3 1"},
+		{
+			"half an interval is one of its own", 5000, 2.5,
+			"[{0 1 1000 1 <nil>} {1 1 2000 2 <nil>} {2 0.5 2000 4 <nil>}] 4 1",
+		},
+		{"less joins the last", 4000, 2.25, "[{0 1 1000 1 <nil>} {1 1.25 3000 2.4 <nil>}] 2.4 1"},
+		{"a silent end counts", 3000, 3, "[{0 1 1000 1 <nil>} {1 1 2000 2 <nil>} {2 1 0 0 <nil>}] 2 0"},
+		{"a window that was shorter than its readings", 3000, 1, "[{0 1 1000 1 <nil>} {1 1 2000 2 <nil>}] 3 1"},
 	} {
 		var intervals Intervals
 		intervals.Add(result.Interval{Seconds: 1, Messages: 1000, BandwidthGbps: 1})
