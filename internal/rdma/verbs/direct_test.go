@@ -168,6 +168,9 @@ func (w *twins) compareLoop(loop rdma.Loop, run func(rdma.Looper, *rdma.Loop) er
 		watchdog := time.AfterFunc(time.Minute, func() { own.Meter.Order.Store(rdma.Abort) })
 		must(w.t, run(queue.(rdma.Looper), &own))
 		watchdog.Stop()
+		for i := range own.QPs {
+			own.QPs[i].Ended = 0 // a time, in which twins differ
+		}
 		states[twin] = own.QPs
 		memories[twin] = slices.Concat(w.source.Bytes(), w.sink.Bytes())
 	}
