@@ -1,6 +1,7 @@
 // The latency loop. Its steps and their names are those of the engine's roundtrips.go.
 // Each way of posting includes it: see way.h.
 #include <errno.h>
+#include <string.h>
 
 #include "clock.h"
 #include "way.h"
@@ -23,6 +24,12 @@ struct trips {
 	struct stride_loop loop;
 	struct stride_qp_state *states;
 	struct stride_meter *meter;
+	struct stride_samples *samples;
+
+	int64_t begun, begun_at; // one instant, in ticks and by rdma.Now
+	// The last sample, in ticks, until it is recorded.
+	bool held;
+	int64_t held_start, held_end;
 
 	uint64_t trip; // counts from 1, warm-up included
 	bool answered;
@@ -140,50 +147,6 @@ STRIDE_INLINED bool told_to_finish(const struct trips *t)
 	return stride_order(t->meter) == STRIDE_FINISH;
 }
 
-STRIDE_INLINED enum stride_outcome await_memory(struct trips *t, struct stride_qp_state *state, int64_t *end)
-{
-	const uint8_t *watched = last_byte(t, state->exposed), wanted = t->trip;
-	for (;;) {
-		TRY(turn(t, NULL));
-		for (int look = 0; look < LOOKS_PER_POLL; look++) {
-			if (__atomic_load_n(watched, __ATOMIC_ACQUIRE) == wanted) {
-				if (end)
-					*end = ticks(t);
-				state->received++;
-				t->answered = true;
-				return STRIDE_DONE;
-			}
-		}
-		if (!t->loop.posts && told_to_finish(t))
-			return STRIDE_FINISHED;
-	}
-}
-
-// await polls until the trip is answered, or a lossy probe's deadline has passed. Unless end is
-// NULL, it gets the time of that, taken before any bookkeeping.
-STRIDE_INLINED enum stride_outcome await(struct trips *t, uint32_t qp, int64_t deadline, int64_t *end)
-{
-	struct stride_qp_state *state = &t->states[qp];
-	if (t->loop.reply == STRIDE_BY_COMPLETION) {
-		do
-			TRY(turn(t, end));
-		while (state->completed != state->posted);
-		t->answered = true;
-		return STRIDE_DONE;
-	}
-	if (t->loop.reply == STRIDE_BY_MEMORY)
-		return await_memory(t, state, end);
-	for (uint32_t turns = 1; !t->answered; turns++) {
-		// Reading the clock on every turn would delay the sight of the answer.
-		if (end && t->loop.lossy && (t->loop.yield || turns % 64 == 0) && (*end = ticks(t)) > deadline)
-			break;
-		if (!t->loop.posts && told_to_finish(t))
-			return STRIDE_FINISHED;
-		TRY(turn(t, end));
-	}
-	return STRIDE_DONE;
-}
-
 static void record(struct stride_samples *samples, double nanoseconds)
 {
 	uint64_t whole = nanoseconds + 0.5;
@@ -200,13 +163,85 @@ static void record(struct stride_samples *samples, double nanoseconds)
 	samples->spread += gap * (value - samples->mean);
 }
 
-static enum stride_outcome probe(struct trips *t, struct stride_samples *samples)
+static int64_t time_of(const struct trips *t, int64_t tick)
+{
+	return t->begun_at + (int64_t)((tick - t->begun) * t->loop.nanoseconds_per_tick);
+}
+
+// record_held is called once the next probe is out and has been found unanswered, when there is nothing to do
+// but wait. Between two trips it would be a pause, after which a device may be slower: rxe's worker falls asleep.
+STRIDE_INLINED void record_held(struct trips *t)
+{
+	if (!t->held)
+		return;
+	t->held = false;
+	const int64_t span = t->held_end - t->held_start;
+	const double nanoseconds = span > 0 ? span * t->loop.nanoseconds_per_tick : 0;
+	t->meter->ended = time_of(t, t->held_end);
+	record(t->samples, nanoseconds);
+	stride_trace(t->samples, t->meter->ended, nanoseconds);
+}
+
+STRIDE_INLINED enum stride_outcome await_memory(struct trips *t, struct stride_qp_state *state, int64_t *end)
+{
+	const uint8_t *watched = last_byte(t, state->exposed), wanted = t->trip;
+	for (;;) {
+		TRY(turn(t, NULL));
+		for (int look = 0; look < LOOKS_PER_POLL; look++) {
+			if (__atomic_load_n(watched, __ATOMIC_ACQUIRE) == wanted) {
+				if (end)
+					*end = ticks(t);
+				state->received++;
+				t->answered = true;
+				return STRIDE_DONE;
+			}
+		}
+		record_held(t);
+		if (!t->loop.posts && told_to_finish(t))
+			return STRIDE_FINISHED;
+	}
+}
+
+// await polls until the trip is answered, or a lossy probe's deadline has passed. Unless end is
+// NULL, it gets the time of that, taken before any bookkeeping.
+STRIDE_INLINED enum stride_outcome await(struct trips *t, uint32_t qp, int64_t deadline, int64_t *end)
+{
+	struct stride_qp_state *state = &t->states[qp];
+	if (t->loop.reply == STRIDE_BY_COMPLETION) {
+		for (;;) {
+			TRY(turn(t, end));
+			if (state->completed == state->posted)
+				break;
+			record_held(t);
+		}
+		t->answered = true;
+		return STRIDE_DONE;
+	}
+	if (t->loop.reply == STRIDE_BY_MEMORY)
+		return await_memory(t, state, end);
+	for (uint32_t turns = 1; !t->answered; turns++) {
+		// Reading the clock on every turn would delay the sight of the answer.
+		if (end && t->loop.lossy && (t->loop.yield || turns % 64 == 0) && (*end = ticks(t)) > deadline)
+			break;
+		if (!t->loop.posts && told_to_finish(t))
+			return STRIDE_FINISHED;
+		TRY(turn(t, end));
+		if (!t->answered)
+			record_held(t);
+	}
+	return STRIDE_DONE;
+}
+
+static enum stride_outcome probe(struct trips *t)
 {
 	const struct stride_loop *loop = &t->loop;
 	const double rate = loop->nanoseconds_per_tick;
 	const uint64_t goal = loop->count * t->queue->qp_count;
 	const int64_t warm_up = loop->warm_up / rate, timeout = loop->probe_timeout / rate;
-	const int64_t begun_at = stride_monotonic() + loop->clock_offset, begun = ticks(t);
+	// Every page is touched now, so that no sample waits for the kernel to map one.
+	memset(t->samples->bins, 0, sizeof t->samples->bins);
+	t->begun_at = stride_monotonic() + loop->clock_offset;
+	t->begun = ticks(t);
 	uint64_t counted = 0, answered = 0;
 	for (uint32_t qp = 0; !goal || counted < goal; qp = qp + 1 < t->queue->qp_count ? qp + 1 : 0) {
 		if (stride_order(t->meter) == STRIDE_ABORT)
@@ -221,25 +256,26 @@ static enum stride_outcome probe(struct trips *t, struct stride_samples *samples
 		TRY(post_prepared(t));
 		TRY(await(t, qp, start + timeout, &end));
 
+		record_held(t); // if this probe had no wait
 		if (t->answered)
 			stride_publish(&t->meter->completed, ++answered);
-		if (!counted && (start - begun < warm_up || t->trip <= loop->warm_up_trips))
+		if (!counted && (start - t->begun < warm_up || t->trip <= loop->warm_up_trips))
 			continue;
 		if (!counted++)
-			t->meter->started = begun_at + (int64_t)((start - begun) * rate);
-		t->meter->ended = begun_at + (int64_t)((end - begun) * rate);
+			t->meter->started = time_of(t, start);
 		if (!t->answered) {
+			t->meter->ended = time_of(t, end);
 			t->meter->lost_probes++;
 			continue;
 		}
-		const double nanoseconds = end > start ? (end - start) * rate : 0;
-		record(samples, nanoseconds);
-		stride_trace(samples, t->meter->ended, nanoseconds);
+		t->held = true;
+		t->held_start = start;
+		t->held_end = end;
 	}
 	return STRIDE_DONE;
 }
 
-static enum stride_outcome echo(struct trips *t, struct stride_samples *samples)
+static enum stride_outcome echo(struct trips *t)
 {
 	const uint64_t goal = t->loop.count ? t->loop.count * t->queue->qp_count + t->loop.warm_up_trips : 0;
 	int64_t previous = 0;
@@ -257,19 +293,20 @@ static enum stride_outcome echo(struct trips *t, struct stride_samples *samples)
 		TRY(post_prepared(t));
 		TRY(post_owed(t));
 		stride_publish(&t->meter->arrived, t->trip);
-		if (samples) {
+		if (t->samples) {
 			const int64_t now = ticks(t);
 			if (t->trip > 1)
-				record(samples, (now - previous) * t->loop.nanoseconds_per_tick);
+				record(t->samples, (now - previous) * t->loop.nanoseconds_per_tick);
 			previous = now;
 		}
 	}
 	return STRIDE_DONE;
 }
 
-static enum stride_outcome run_trips(struct trips *t, struct stride_samples *samples)
+static enum stride_outcome run_trips(struct trips *t)
 {
-	enum stride_outcome outcome = t->loop.posts ? probe(t, samples) : echo(t, samples);
+	enum stride_outcome outcome = t->loop.posts ? probe(t) : echo(t);
+	record_held(t);
 	if (outcome != STRIDE_DONE && outcome != STRIDE_FINISHED)
 		return outcome;
 	// The last answer must have left before its queue may be closed.
@@ -285,10 +322,10 @@ static enum stride_outcome round_trips(struct stride_queue *queue, const struct 
 				       struct stride_qp_state *states, struct stride_meter *meter,
 				       struct stride_samples *samples)
 {
-	struct trips t = {.queue = queue, .loop = *loop, .states = states, .meter = meter};
+	struct trips t = {.queue = queue, .loop = *loop, .states = states, .meter = meter, .samples = samples};
 	enum stride_outcome outcome = STRIDE_NO_MEMORY;
 	if (open_poster(&t.poster, queue, &t.loop, states))
-		outcome = run_trips(&t, samples);
+		outcome = run_trips(&t);
 	close_poster(&t.poster);
 	return outcome;
 }
