@@ -124,6 +124,7 @@ func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error 
 	if err != nil {
 		return err
 	}
+	m.recording.planned = job.Tests
 	var work measurement
 	switch {
 	case m.peer.launches():

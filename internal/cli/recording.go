@@ -20,7 +20,9 @@ type recording struct {
 	label string
 	// samplesPath is where latency samples go, if anywhere.
 	samplesPath string
-	history     saving
+	// planned holds the tests that may take samples, whose swept options have columns in that file.
+	planned []result.Test
+	history saving
 }
 
 // measurement is work that records what it measures.

@@ -39,7 +39,7 @@ func (r *recording) withSamples(work measurement) measurement {
 		if err != nil {
 			return fmt.Errorf("--samples: %w", err)
 		}
-		samples := report.NewSampleWriter(file)
+		samples := report.NewSampleWriter(file, r.planned)
 		rec.WantsSamples = true
 		rec.Watchers = append(rec.Watchers, samples)
 		workErr := work(ctx, rec)

@@ -139,6 +139,7 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideB
 			return p.peer.measureOnHosts(ctx, rec, *p.flags, set.JobOf)
 		}
 	}
+	p.recording.planned = set.JobOf(result.HostPair{}).Tests
 	var run *result.Run
 	err = p.recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
 		run = rec.Run

@@ -93,6 +93,8 @@ type SideRecord struct {
 type Point struct {
 	Test      string `json:"test"`
 	SizeBytes uint64 `json:"size_bytes"`
+	// Swept holds the values of a test that is part of a sweep.
+	Swept spec.Swept `json:"swept,omitempty"`
 	// Variant is what sets the point apart from others of the same test and size.
 	Variant string `json:"variant,omitempty"`
 	// Side is the index of the other side, from 1.
@@ -194,6 +196,7 @@ func (p pair) point(statistic string, baseSide, otherSide Side) *Point {
 	either := p.either()
 	metric := chooseMetric(statistic, p.base, p.other)
 	point := &Point{Test: either.test.Name, SizeBytes: either.size, Metric: metric, LatencyKind: either.latencyKind}
+	point.Swept = either.test.Swept
 	base := p.base.samples(metric)
 	other := p.other.samples(metric)
 	point.Baseline = base.estimate()

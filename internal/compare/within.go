@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -25,6 +26,8 @@ func Split(run *result.Run, option *spec.Option, values []string, tests [][]stri
 				part.Points[len(part.Points)-1].Test = name
 			}
 			test.Name = name
+			test.Swept = maps.Clone(test.Swept)
+			delete(test.Swept, option.Key())
 			part.Tests = append(part.Tests, test)
 		}
 		sides[i] = Side{option.Key() + " " + value, []*result.Run{part}}

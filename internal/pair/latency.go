@@ -58,6 +58,18 @@ func (t *pointTotals) cutProbes(soFar sum) *result.Interval {
 	return interval
 }
 
+// tellLastInterval shows what a path measured after its last reading, where a long stall may lie.
+func (t *pointTotals) tellLastInterval() {
+	if t.lastInterval == nil || t.silent {
+		return
+	}
+	progress := result.Progress{
+		Test: t.point.Test, Repeat: t.point.Repeat, SizeBytes: t.point.SizeBytes,
+		Messages: t.total.messages, Seconds: t.point.Seconds,
+	}
+	t.tellSoon(protocol.Update{Progress: &progress, Interval: t.lastInterval})
+}
+
 // askForTraces shares the samples that a point may keep among its latency jobs, where a watcher wants them.
 func (t *pointTotals) askForTraces(jobs []protocol.WorkerTask) {
 	if !t.timesProbes() || !t.rec.WantsSamples || t.silent {

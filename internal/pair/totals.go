@@ -27,6 +27,8 @@ type pointTotals struct {
 	intervals engine.Intervals
 	// lastCut is the running path's probes as of its last interval.
 	lastCut sum
+	// lastInterval is that with which the latest path ended, or nil.
+	lastInterval *result.Interval
 	// running is the phase that has begun and is not yet added, or nil.
 	running *runningPhase
 	// checkpointed is when the point began or was last offered for saving, by the client's clock.
@@ -158,6 +160,7 @@ func (t *pointTotals) add(phase *phaseResult, port int) error {
 	}
 	t.addTraces(phase, sums)
 	seconds := t.addSums(phase.jobs, sums, port)
+	t.tellLastInterval()
 	t.running = nil
 	t.point.Partial = phase.partial
 	t.addHostUse(phase, seconds)
@@ -205,7 +208,7 @@ func (t *pointTotals) addSums(jobs []protocol.WorkerTask, sums []sum, port int) 
 		t.point.Outages = diagnose.LongestOutages(slices.Concat(t.point.Outages, t.running.outages(t.point.Seconds)))
 	}
 	if t.wantsLatencyIntervals() {
-		t.cutProbes(all)
+		t.lastInterval = t.cutProbes(all)
 	}
 	t.paths++
 	t.total.add(all)

@@ -35,6 +35,8 @@ type Console struct {
 	inIntervals bool
 	// held findings wait for the end of the table, which they would otherwise cut in two.
 	held []result.Finding
+	// swept holds the values of the tests that have started, which their findings then name.
+	swept map[string]spec.Swept
 	// Nothing is said twice. These hold the tests whose heading or failure was shown, and the findings' texts.
 	introduced, failureShown, findingShown map[string]bool
 	// noticeShown is set once builtinNotice was shown, and printed once any result was.
@@ -58,6 +60,7 @@ func NewConsole(results, messages io.Writer, style Style) *Console {
 		rows:         results != nil,
 		style:        style,
 		progress:     progressLine{screen: ScreenOf(messages)},
+		swept:        map[string]spec.Swept{},
 		introduced:   map[string]bool{},
 		failureShown: map[string]bool{},
 		findingShown: map[string]bool{},
@@ -139,6 +142,7 @@ func (c *Console) separate() {
 
 // TestStarted prints where and how a test runs, in full only the first time.
 func (c *Console) TestStarted(run *result.Run, test *result.Test) {
+	c.swept[test.Name] = test.Swept
 	isLaterPair := c.recorded == nil && test.Pair != nil && test.Pair.Number > 1
 	alternates := c.recorded == nil && runsBeside(test, &c.test)
 	if isLaterPair || alternates || test.IsScan() && !c.scanAnswered {
@@ -295,11 +299,7 @@ func (c *Console) endTable() {
 	c.table = nil
 	c.points = nil
 	c.inIntervals = false
-	held := c.held
-	c.held = nil
-	for _, finding := range held {
-		c.Found(finding)
-	}
+	c.releaseFindings()
 }
 
 // drawing is the bars of a sweep that has none yet, or the histogram of a lone latency point.
@@ -318,20 +318,6 @@ func (c *Console) drawing() (text string) {
 		text = "\n" + text
 	}
 	return text
-}
-
-// Found prints a finding, once the table in progress has ended.
-func (c *Console) Found(finding result.Finding) {
-	awaitsAnswer := !c.scanAnswered && (finding.Test == result.ScanTest || c.deferred[result.ScanTest])
-	if c.rows && (len(c.points) > 0 || awaitsAnswer) {
-		c.held = result.WithFinding(c.held, finding)
-		return
-	}
-	// The tests of a suite often find the same.
-	if text := FindingText(c.messages, finding); !c.findingShown[text] {
-		c.findingShown[text] = true
-		c.tell(text)
-	}
 }
 
 // tellFailures names each failed test once, unless the command's own error is about to.

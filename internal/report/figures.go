@@ -39,9 +39,52 @@ func mostSizes(section []*series) (most int) {
 
 // all lists the charts that have something to draw, the most telling first.
 func (f figures) all() []chart.Figure {
+	detailed := f
+	if sweptAxes(f.section) != nil {
+		detailed = f.some()
+	}
+	all := slices.DeleteFunc(append(f.overPairs().overview(), detailed.inDetail()...), chart.IsEmpty)
+	if len(all) == 0 {
+		all = slices.DeleteFunc([]chart.Figure{f.bars()}, chart.IsEmpty)
+	}
+	return all
+}
+
+// overPairs gives each value of a sweep one series, where several pairs of hosts measured it.
+func (f figures) overPairs() figures {
+	type identity struct{ group, sweep, values, options string }
+	var pooled []*series
+	index := map[identity]*series{}
+	values := map[string]bool{}
+	for _, s := range f.section {
+		if s.pair == "" {
+			return f
+		}
+		values[s.values()] = true
+		id := identity{s.group, s.sweep, s.values(), s.options}
+		if index[id] == nil {
+			index[id] = new(*s)
+			index[id].test = s.first.OwnName()
+			index[id].pair = ""
+			index[id].path = ""
+			index[id].bySize = map[uint64][]sample{}
+			pooled = append(pooled, index[id])
+		}
+		for size, samples := range s.bySize {
+			index[id].bySize[size] = append(index[id].bySize[size], samples...)
+		}
+	}
+	if len(values) < 2 {
+		return f
+	}
+	nameSeries(pooled)
+	return figures{pooled, f.measure}
+}
+
+// overview draws the figure of each point against what varied.
+func (f figures) overview() (main []chart.Figure) {
 	sizes := mostSizes(f.section)
 	axes := sweptAxes(f.section)
-	var main []chart.Figure
 	for _, axis := range axes {
 		main = append(main, f.against(axis)...)
 	}
@@ -53,15 +96,7 @@ func (f figures) all() []chart.Figure {
 	case f.needsBars(axes):
 		main = append(main, f.bars())
 	}
-	detailed := f
-	if axes != nil {
-		detailed = f.some()
-	}
-	all := slices.DeleteFunc(append(main, detailed.inDetail()...), chart.IsEmpty)
-	if len(all) == 0 {
-		all = slices.DeleteFunc([]chart.Figure{f.bars()}, chart.IsEmpty)
-	}
-	return all
+	return main
 }
 
 // needsBars is false where a sweep's chart has every series, or a lone bar would have nothing to be set against.
@@ -150,14 +185,18 @@ func (s *series) line(name string, unit Unit, value func(*result.Point) (float64
 }
 
 func (f figures) spreadCaption() string {
+	caption := ""
 	for _, s := range f.section {
 		for _, samples := range s.bySize {
+			if slices.ContainsFunc(samples, func(other sample) bool { return other.Test != samples[0].Test }) {
+				return "Lines are geometric means over the pairs of hosts; shading spans the pairs and their repeats."
+			}
 			if len(samples) > 1 {
-				return "Lines are geometric means; shading spans the repeats."
+				caption = "Lines are geometric means; shading spans the repeats."
 			}
 		}
 	}
-	return ""
+	return caption
 }
 
 var sizeAxis = chart.Axis{Label: "message size, bytes", Scale: chart.Sizes}

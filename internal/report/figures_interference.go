@@ -9,6 +9,9 @@ import (
 	"stride/internal/result"
 )
 
+// togetherSuffix ends the name of a job's run beside others.
+const togetherSuffix = " together"
+
 func slowdownOf(point *result.Point) (float64, bool) { return present(orZero(point.Fabric).Slowdown) }
 
 // interference sets each job that ran beside another against itself alone: in bars, or along what was swept.
@@ -47,16 +50,16 @@ func aloneAndTogether(sections [][]*series, units Units) chart.Figure {
 			if overlap := spreadOf(together.bySize[size], overlapOf); overlap.count > 0 {
 				detail += fmt.Sprintf(", with company for %.0f%% of its time", overlap.mean)
 			}
-			name := Clean(alone.test)
+			name := Clean(alone.label())
 			if slices.ContainsFunc(section, func(s *series) bool { return s.group != alone.group }) {
 				name = Clean(alone.group) + " · " + name
 			}
 			figure := func(s *series) string { return m.unit.Show(spreadOf(s.bySize[size], m.of).mean) }
 			bars.Bars = append(
 				bars.Bars,
-				chart.Bar{Name: name + " alone", Text: figure(alone), Value: 1},
+				chart.Bar{Name: name + ", alone", Text: figure(alone), Value: 1},
 				chart.Bar{
-					Name:   name + " together",
+					Name:   name + ", together",
 					Text:   figure(together),
 					Detail: detail,
 					Colour: 1,
@@ -70,12 +73,14 @@ func aloneAndTogether(sections [][]*series, units Units) chart.Figure {
 
 // soloRun finds the series in which a job ran alone, or nil.
 func soloRun(section []*series, together *series) *series {
-	const suffix = " together"
 	key := together.seriesKey
 	var ranTogether bool
-	key.test, ranTogether = strings.CutSuffix(key.test, suffix)
+	key.test, ranTogether = strings.CutSuffix(key.test, togetherSuffix)
+	if !ranTogether {
+		return nil
+	}
 	i := slices.IndexFunc(section, func(s *series) bool { return s.seriesKey == key && s.group == together.group })
-	if !ranTogether || i < 0 {
+	if i < 0 {
 		return nil
 	}
 	return section[i]

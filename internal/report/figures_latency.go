@@ -1,11 +1,14 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"stride/internal/report/chart"
 	"stride/internal/result"
+	"stride/internal/spec"
 )
 
 func latencyValue(stat func(result.Latency) float64) func(*result.Point) (float64, bool) {
@@ -48,14 +51,21 @@ func typicalAndTail(name string, draw lineDrawer) []chart.Series {
 }
 
 func (f figures) percentiles() chart.Figure {
-	names := []string{"min", "p50", "p99", "p99.9", "max"}
-	values := []func(*result.Point) (float64, bool){
-		latencyValue(func(l result.Latency) float64 { return l.Min }),
-		p50Of,
-		p99Of,
-		latencyValue(func(l result.Latency) float64 { return l.P999 }),
-		latencyValue(func(l result.Latency) float64 { return l.Max }),
+	percents := slices.Collect(maps.Keys(usualPercentiles))
+	for _, s := range f.section {
+		for _, asked := range orZero(s.example().Latency).Percentiles {
+			percents = append(percents, asked.Percent)
+		}
 	}
+	slices.Sort(percents)
+	names := []string{"min"}
+	values := []func(*result.Point) (float64, bool){latencyValue(func(l result.Latency) float64 { return l.Min })}
+	for _, percent := range slices.Compact(percents) {
+		names = append(names, "p"+spec.FormatPercentile(percent))
+		values = append(values, latencyValue(func(l result.Latency) float64 { return l.At(percent) }))
+	}
+	names = append(names, "max")
+	values = append(values, latencyValue(func(l result.Latency) float64 { return l.Max }))
 	return f.statistics("Latency percentiles", names, values)
 }
 
@@ -100,7 +110,7 @@ func (f figures) statistics(title string, names []string, values []func(*result.
 func (f figures) shape() chart.Figure {
 	lines := chart.Lines{
 		Title:   "Latency histogram",
-		Caption: "How densely the samples lie, up to the 99th percentile.",
+		Caption: "How densely the samples lie, up to the 99th percentile or three times the median.",
 		X:       chart.Axis{Label: f.unit.Name},
 		Y:       chart.Axis{Label: "% of the densest"},
 	}
@@ -108,7 +118,9 @@ func (f figures) shape() chart.Figure {
 	for _, s := range f.section {
 		point := s.latest(s.sizeShown(f.section))
 		measured := orZero(point.Latency)
-		inTail := func(bucket result.Bucket) bool { return bucket.From > measured.P99 || bucket.To <= bucket.From }
+		const medians = 3 // a longer tail would squeeze the shape into a line
+		end := min(cmp.Or(measured.P99, measured.Max), medians*measured.P50)
+		inTail := func(bucket result.Bucket) bool { return bucket.From > end || bucket.To <= bucket.From }
 		buckets := slices.DeleteFunc(slices.Clone(measured.Histogram), inTail)
 		densest := 0.0
 		for _, bucket := range buckets {

@@ -47,12 +47,8 @@ type sweptLine struct {
 
 // sweptAxes lists the options that a section sweeps, the one with the most values first.
 func sweptAxes(section []*series) []sweptAxis {
-	all := spec.Swept{}
-	for _, s := range section {
-		maps.Copy(all, s.swept)
-	}
 	var axes []sweptAxis
-	for _, key := range all.Keys() {
+	for _, key := range sweptKeysOf(section) {
 		axis := axisOf(section, key)
 		if slices.ContainsFunc(axis.lines, func(line sweptLine) bool { return len(line.along) > 1 }) {
 			axes = append(axes, axis)
@@ -87,7 +83,7 @@ func axisOf(section []*series, key string) sweptAxis {
 		shared := lineKey{s.keyWithout(key), s.group}
 		if _, known := index[shared]; !known {
 			index[shared] = len(axis.lines)
-			axis.lines = append(axis.lines, sweptLine{shared: &series{seriesKey: shared.seriesKey, group: s.group}})
+			axis.lines = append(axis.lines, sweptLine{shared: s.without(key)})
 		}
 		line := &axis.lines[index[shared]]
 		line.along = append(line.along, s)
@@ -115,6 +111,15 @@ func (s *series) sweptNumber(key string) (number float64, unit string, ok bool) 
 		return float64(s.sizes()[0]), "B", s.sweepsSize()
 	}
 	return s.swept.Number(key)
+}
+
+// without stands for the series as if one option had not been given.
+func (s *series) without(key string) *series {
+	shared := *s
+	shared.seriesKey = s.keyWithout(key)
+	shared.swept = maps.Clone(s.swept)
+	delete(shared.swept, key)
+	return &shared
 }
 
 // keyWithout is the series' key as if one option had not been given.
@@ -237,7 +242,7 @@ func (f figures) curve(
 	for _, s := range curve.along {
 		size := cmp.Or(curve.size, s.sizes()[0])
 		if values := spreadOf(s.bySize[size], value); values.count > 0 {
-			name := line.Name + " with" + Clean(s.swept.Word(axis.key))
+			name := line.Name + " with " + Clean(s.value(axis.key))
 			line.Points = append(line.Points, values.point(axis.at(s), f.unit, name))
 		}
 	}

@@ -103,12 +103,12 @@ func TestTheMainChartAnswersTheRunsQuestion(t *testing.T) {
 	}
 	for run, want := range map[*result.Run]string{
 		twoSweptOptions(t): "Bandwidth against QPs in Gb/s: " +
-			"write bw tx_depth=8 1=12 2=14 4=10; write bw tx_depth=64 1=13 4=11",
+			"tx-depth 8 1=12 2=14 4=10; tx-depth 64 1=13 4=11",
 		sweptRun(t, "send lat", loaded, "rate=1000msg/s", "rate=9000msg/s"): "Latency against offered load in µs: " +
 			"send lat, p50 1000=1.501 9000=3.001; send lat, p99 1000=2.252 9000=9.003",
 		// These have their values only in their names, as the first release stored them.
 		patternRun("incast senders=1 streams=1", "incast senders=1 streams=2", "incast senders=2 streams=1"): "" +
-			"Bandwidth against senders in Gb/s: incast streams=1 1=100 2=102; incast streams=2 1=101",
+			"Bandwidth against senders in Gb/s: streams 1 1=100 2=102; streams 2 1=101",
 		ofSize(1023):             "Message rate: write bw at 1023 B 5.000 Mmsg/s 50.0% of the ceiling of 10.00 Mmsg/s",
 		ofSize(1024):             "Bandwidth: write bw at 1 KiB 40.96 Gb/s 50.0% of the ceiling of 81.84 Gb/s",
 		patternRun("hpl"):        "Time of an iteration: hpl at 1 MiB 2.000 ms the ideal is 1.600 ms",
@@ -120,8 +120,8 @@ func TestTheMainChartAnswersTheRunsQuestion(t *testing.T) {
 			return result.Point{Test: name, SizeBytes: size, Traffic: result.Delivered(1e6, size, 1)}
 		}, "size=64", "size=64K"): "Bandwidth against size in Gb/s: write bw 64=0.512 65536=524.3",
 		patternRun("halo3d", "all-to-all", "halo3d together", "all-to-all together"): "Interference: " +
-			"halo3d alone 2.000 ms; halo3d together 6.000 ms 3.00 times as long; " +
-			"all-to-all alone 20.00 GB/s busbw; all-to-all together 10.00 GB/s busbw 3.00 times as long",
+			"halo3d, alone 2.000 ms; halo3d, together 6.000 ms 3.00 times as long; " +
+			"all-to-all, alone 20.00 GB/s busbw; all-to-all, together 10.00 GB/s busbw 3.00 times as long",
 	} {
 		main := pageOfRun(run).Main
 		if got := spell(main); got != want {

@@ -163,7 +163,7 @@ func barChart(screen Screen, points []*result.Point, units Units) string {
 	labels := make([]string, len(points))
 	labelWidth := len("Size (B)")
 	for i, point := range points {
-		labels[i] = Clean(joined(", ", sweptName(point), spec.FormatBytes(point.SizeBytes)))
+		labels[i] = Clean(joined(", ", sweptName(point.Swept), spec.FormatBytes(point.SizeBytes)))
 		labelWidth = max(labelWidth, columnsOf(labels[i]))
 	}
 	const spaces = 3

@@ -56,7 +56,9 @@ type pageSection struct {
 	Shared  string
 	Figures []chart.Figure
 	Heats   []heat
-	Details []pageDetail
+	// FoldedHeats are shown with the details.
+	FoldedHeats []heat
+	Details     []pageDetail
 }
 
 // pageDetail is the numbers and settings of one test in one run.
@@ -170,54 +172,6 @@ func titleOf(groups []Group) string {
 	return title
 }
 
-// addSections draws each kind of test, and moves the chart that matters most to the top.
-func (p *page) addSections(report Runs, style Style) {
-	history, reported := historyOf(report)
-	sections := sectionsOf(report.Groups)
-	for _, section := range sections {
-		shown := pageSection{
-			Title:   section[0].kind,
-			Shared:  sharedBy(section),
-			Heats:   heatsOf(section, style.Units.Bandwidth()),
-			Details: detailsOf(section, style),
-		}
-		for _, drawn := range figuresOf(section, style.Units) {
-			// A scan's mean flow hides what the scan is for.
-			if !isScan(section[0].example()) {
-				shown.Figures = append(shown.Figures, drawn.all()...)
-				p.Tiles = append(p.Tiles, drawn.tiles()...)
-			}
-			if trend := drawn.trend(history, reported); !chart.IsEmpty(trend) {
-				p.Trends = append(p.Trends, trend)
-			}
-		}
-		p.Sections = append(p.Sections, shown)
-	}
-	if len(p.Tiles) > mostTiles {
-		p.Tiles = nil // the charts say it better
-	}
-	p.chooseMain(interference(sections, style.Units), sections)
-}
-
-// chooseMain takes the first chart, or that of interference where the first test is one of its jobs.
-func (p *page) chooseMain(jobs chart.Figure, sections [][]*series) {
-	if !chart.IsEmpty(jobs) {
-		if !chart.IsEmpty(interference(sections[:1], Units{})) {
-			p.Main = jobs
-			return
-		}
-		p.Sections = append(p.Sections, pageSection{Title: "Jobs side by side", Figures: []chart.Figure{jobs}})
-	}
-	i := slices.IndexFunc(p.Sections, func(section pageSection) bool { return len(section.Figures) > 0 })
-	if i < 0 || len(p.Scans) > 0 {
-		return
-	}
-	section := &p.Sections[i]
-	p.Main = section.Figures[0]
-	p.MainOf = section.Title
-	section.Figures = section.Figures[1:]
-}
-
 func subtitleOf(runs []*result.Run) string {
 	var hosts []string
 	seen := map[string]bool{}
@@ -239,34 +193,6 @@ func subtitleOf(runs []*result.Run) string {
 		when += " to " + last
 	}
 	return joined(" · ", where, Plural(len(runs), "run"), when)
-}
-
-// sectionsOf gathers the series that may share charts.
-func sectionsOf(groups []Group) [][]*series {
-	var sections [][]*series
-	for _, group := range groups {
-		for _, s := range seriesOf(group) {
-			i := slices.IndexFunc(sections, func(section []*series) bool { return section[0].kind == s.kind })
-			if i < 0 {
-				i = len(sections)
-				sections = append(sections, nil)
-			}
-			sections[i] = append(sections[i], s)
-		}
-	}
-	for _, section := range sections {
-		nameSeries(section)
-		// Where only the group tells series apart, it keeps one colour down the page.
-		sameGroup := func(a, b *series) bool { return a.group == b.group }
-		onePerGroup := len(slices.CompactFunc(slices.Clone(section), sameGroup)) == len(section)
-		if !onePerGroup || len(groups) > chart.Colours {
-			continue
-		}
-		for i := range section {
-			section[i].colour = slices.IndexFunc(groups, func(g Group) bool { return g.Name == section[i].group })
-		}
-	}
-	return sections
 }
 
 // historyOf sorts the report's runs and the earlier ones into series, and says which are the report's.
@@ -312,7 +238,7 @@ func (f figures) tiles() []tile {
 			name = "best, " + name
 		}
 		figure := f.unit.figure(f.unit.Of(value.mean))
-		tiles = append(tiles, tile{s.kind, name, figure, f.unit.Name, f.tileDetail(s, size, value.mean)})
+		tiles = append(tiles, tile{s.heading, name, figure, f.unit.Name, f.tileDetail(s, size, value.mean)})
 	}
 	return tiles
 }
@@ -348,8 +274,24 @@ func (f figures) tileDetail(s *series, size uint64, value float64) string {
 	return detail + ", " + showShare(100*value/best.mean) + " of the ceiling"
 }
 
+// sweepDetails gives the one table of each of the section's sweeps, in its newest run.
+func sweepDetails(section []*series, style Style) (details []pageDetail) {
+	last := section[len(section)-1]
+	run := last.latest(last.sizes()[0]).run
+	for _, sweep := range tablesOf(run, style) {
+		isHere := slices.ContainsFunc(section, func(s *series) bool { return s.test == sweep.Name })
+		if sweep.others != nil && isHere {
+			details = append(details, pageDetail{
+				Title:  testTitle(headingOf(sweep.Test, style)) + " · " + runTitle(run),
+				Tables: []Table{shortened(sweep.table(run, style), mostRows)},
+			})
+		}
+	}
+	return details
+}
+
 func detailsOf(section []*series, style Style) []pageDetail {
-	var details []pageDetail
+	details := sweepDetails(section, style)
 	for _, s := range section {
 		var runs []*result.Run
 		for _, samples := range s.bySize {

@@ -229,5 +229,10 @@ func latencyStats(l result.Latency) []latencyStat {
 	stats := []latencyStat{
 		{"min", l.Min}, {"mean", l.Mean}, {"p50", l.P50}, {"p99", l.P99}, {"p999", l.P999}, {"max", l.Max},
 	}
+	for _, asked := range l.Percentiles {
+		if _, isUsual := usualPercentiles[asked.Percent]; !isUsual {
+			stats = append(stats, latencyStat{percentileName(asked.Percent), asked.Nanoseconds})
+		}
+	}
 	return slices.DeleteFunc(stats, func(stat latencyStat) bool { return stat.ns == 0 })
 }

@@ -30,9 +30,52 @@ type series struct {
 	name   string
 	colour int
 	bySize map[uint64][]sample
-	// first is the oldest test, and swept its values.
-	first *result.Test
-	swept spec.Swept
+	// first is the oldest test. Its name is made of sweep, its swept values and, among several, its pair of hosts.
+	first       *result.Test
+	sweep, pair string
+	swept       spec.Swept
+	// heading is the title of the series' section.
+	heading string
+}
+
+func newSeries(key seriesKey, group string, test *result.Test) *series {
+	swept := sweptOf(test)
+	return &series{
+		seriesKey: key,
+		group:     group,
+		bySize:    map[uint64][]sample{},
+		first:     test,
+		sweep:     swept.SweepName(test.OwnName()),
+		pair:      strings.TrimPrefix(strings.TrimPrefix(test.Name, test.OwnName()), ", "),
+		swept:     swept,
+		heading:   key.kind,
+	}
+}
+
+// value is an option as the series had it, such as "qps 4".
+func (s *series) value(key string) string {
+	return flagName(key) + " " + cmp.Or(sweptText(s.first, s.swept, key), optionAsked(s.first, key), spec.Unset)
+}
+
+// values gives all that were swept.
+func (s *series) values() string {
+	var words []string
+	for _, key := range s.swept.Keys() {
+		words = append(words, s.value(key))
+	}
+	return strings.Join(words, ", ")
+}
+
+// label is the test's name in words.
+func (s *series) label() string { return joined(", ", s.sweep, s.values(), s.pair) }
+
+// sweptKeysOf lists the options that any of the series swept.
+func sweptKeysOf(section []*series) []string {
+	all := spec.Swept{}
+	for _, s := range section {
+		maps.Copy(all, s.swept)
+	}
+	return all.Keys()
 }
 
 // kindOf names what a point measures, as the title of its section.
@@ -108,10 +151,7 @@ func seriesOf(group Group) []*series {
 			for _, point := range test.points {
 				key.kind = kindOf(test.Test, point)
 				if index[key] == nil {
-					index[key] = &series{
-						seriesKey: key, group: group.Name, bySize: map[uint64][]sample{},
-						first: test.Test, swept: sweptOf(test.Test),
-					}
+					index[key] = newSeries(key, group.Name, test.Test)
 					all = append(all, index[key])
 				}
 				index[key].bySize[point.SizeBytes] = append(index[key].bySize[point.SizeBytes], sample{run, point})
@@ -125,22 +165,36 @@ func seriesOf(group Group) []*series {
 func nameSeries(section []*series) {
 	traits := []func(*series) string{
 		func(s *series) string { return s.group },
-		func(s *series) string { return s.test },
+		func(s *series) string { return s.sweep },
+	}
+	for _, key := range sweptKeysOf(section) {
+		traits = append(traits, func(s *series) string { return s.value(key) })
+	}
+	traits = append(traits,
+		func(s *series) string { return s.pair },
 		func(s *series) string { return s.options },
 		func(s *series) string { return s.path },
+	)
+	// Each is spelled once, since a sweep has up to thousands of series.
+	spelled := map[*series][]string{}
+	for _, s := range section {
+		for _, trait := range traits {
+			spelled[s] = append(spelled[s], trait(s))
+		}
 	}
 	for i, s := range section {
 		s.colour = i
+		s.name = ""
 		rivals := section // those that the name so far could also stand for
-		for _, trait := range traits {
-			differs := func(other *series) bool { return trait(other) != trait(s) }
+		for n, trait := range spelled[s] {
+			differs := func(other *series) bool { return spelled[other][n] != trait }
 			alike := slices.DeleteFunc(slices.Clone(rivals), differs)
 			if len(alike) < len(rivals) {
-				s.name = joined(" · ", s.name, cmp.Or(trait(s), "no options"))
+				s.name = joined(" · ", s.name, cmp.Or(trait, "no options"))
 			}
 			rivals = alike
 		}
-		s.name = Clean(cmp.Or(s.name, s.test))
+		s.name = Clean(cmp.Or(s.name, s.label()))
 	}
 }
 

@@ -79,20 +79,10 @@ func runsBeside(test, other *result.Test) bool {
 	return sameValues && spec.Pattern.In(test.Spec) && test.SweepName() != other.SweepName()
 }
 
-// sweptKeys lists the options that the rows' tests swept, but for the size, which always has a column.
-func sweptKeys(rows []row) []string {
-	all := spec.Swept{}
-	for _, r := range rows {
-		maps.Copy(all, r.point.Swept)
-	}
-	delete(all, spec.Size.Key())
-	return all.Keys()
-}
-
 // sweptFields has a column for each option that the rows' tests swept.
 func sweptFields(rows []row) []field {
 	var fields []field
-	for _, key := range sweptKeys(rows) {
+	for _, key := range SweptKeys(rows, func(r row) spec.Swept { return r.point.Swept }) {
 		f := optionField(key)
 		if _, _, isNumber := rows[0].point.Swept.Number(key); isNumber {
 			f.Numeric = true
@@ -106,10 +96,26 @@ func sweptFields(rows []row) []field {
 // optionField is the value that an option had at a point: swept, or else as used, or else as asked for.
 func optionField(key string) field {
 	f := textField(key, flagName(key), func(r row) string {
-		return cmp.Or(r.point.Swept.Text(key), optionUsed(r, key))
+		return cmp.Or(sweptText(r.test(), r.point.Swept, key), optionUsed(r, key))
 	})
 	f.name = "--" + flagName(key) // apart from the figures' names, such as rate
 	return f
+}
+
+// sweptText spells a swept value for a reader. A device that was left to stride is the one that it took.
+func sweptText(test *result.Test, swept spec.Swept, key string) string {
+	text := swept.Text(key)
+	if text != spec.Unset || key != spec.Device.Key() {
+		return text
+	}
+	var devices []string
+	for _, rail := range test.Rails {
+		devices = append(devices, rail.Client.Device)
+	}
+	for _, port := range test.Ports[:min(len(test.Ports), mostOriginEnds)] {
+		devices = append(devices, port.Device)
+	}
+	return cmp.Or(distinctWords(devices), text)
 }
 
 func optionUsed(r row, key string) string {
@@ -120,10 +126,15 @@ func optionUsed(r row, key string) string {
 			return setting.Value
 		}
 	}
-	if option, err := spec.Lookup(key); err == nil && option.In(test.Spec) {
-		return option.Text(test.Spec)
+	return optionAsked(test, key)
+}
+
+func optionAsked(test *result.Test, key string) string {
+	option, err := spec.Lookup(key)
+	if err != nil || !option.In(test.Spec) {
+		return ""
 	}
-	return ""
+	return option.Text(test.Spec)
 }
 
 // withSwept puts the swept options' columns before the figures, after the repeat if there is one.
@@ -134,13 +145,16 @@ func withSwept(fields []field, rows []row) []field {
 
 // pointName says which of a table's points is meant, as in "64 KiB, qps 4".
 func pointName(point *result.Point) string {
-	return joined(", ", showSize(point.SizeBytes), sweptName(point))
+	return joined(", ", showSize(point.SizeBytes), sweptName(point.Swept))
 }
 
-func sweptName(point *result.Point) string {
+// sweptName is such as "qps 4, rate 50%". It leaves the size to its own column, and the device to the table's heading.
+func sweptName(swept spec.Swept) string {
 	var words []string
-	for _, key := range sweptKeys([]row{{point: point}}) {
-		words = append(words, flagName(key)+" "+point.Swept.Text(key))
+	for _, key := range swept.Keys() {
+		if key != spec.Size.Key() && key != spec.Device.Key() {
+			words = append(words, flagName(key)+" "+swept.Text(key))
+		}
 	}
 	return strings.Join(words, ", ")
 }
@@ -150,4 +164,14 @@ func isOneSweep(run *result.Run) bool {
 	return len(run.Points) > 0 && !slices.ContainsFunc(run.Points, func(point result.Point) bool {
 		return point.Sweep == "" || point.Sweep != run.Points[0].Sweep
 	})
+}
+
+// SweptKeys lists the options that any of the items swept, but for the size, which always has a column.
+func SweptKeys[T any](items []T, sweptOf func(T) spec.Swept) []string {
+	all := spec.Swept{}
+	for _, item := range items {
+		maps.Copy(all, sweptOf(item))
+	}
+	delete(all, spec.Size.Key())
+	return all.Keys()
 }

@@ -9,7 +9,7 @@ import (
 // trend follows a section's series through all the runs that measured the same thing.
 func (f figures) trend(history map[seriesKey]*series, reported map[string]bool) chart.Figure {
 	lines := chart.Lines{
-		Title:   Clean(f.section[0].kind),
+		Title:   Clean(f.section[0].heading),
 		X:       chart.Axis{Label: "UTC", Scale: chart.Dates},
 		Y:       chart.Axis{Label: f.unit.Name},
 		Caption: "Runs with the same options on the same path. Large dots are the runs of this report.",
@@ -18,7 +18,8 @@ func (f figures) trend(history map[seriesKey]*series, reported map[string]bool) 
 	for _, s := range f.section {
 		seen := slices.ContainsFunc(distinct, func(d *series) bool { return d.seriesKey == s.seriesKey })
 		if !seen && len(distinct) < chart.Colours {
-			distinct = append(distinct, &series{seriesKey: s.seriesKey, bySize: s.bySize})
+			distinct = append(distinct, new(*s))
+			distinct[len(distinct)-1].group = "" // a trend runs through all of them
 		}
 	}
 	nameSeries(distinct)

@@ -47,18 +47,22 @@ func verdictText(screen Screen, run *result.Run) string {
 
 // summaryTable gathers what a suite or its repeats have scattered. It is empty where that is one row.
 func summaryTable(run *result.Run, units Units) Table {
-	table := Table{
-		Title:   "Summary",
-		Columns: Columns("Test", ">Size", ">Geomean", ">Range", ">Repeats", ">Mmsg/s", ">Share", ">p99"),
-	}
 	// Fabric tests have figures of their own, and are listed only so that a mixed suite's summary is whole.
 	onlyFabric := !slices.ContainsFunc(run.Points, func(point result.Point) bool { return point.Fabric == nil })
 	isRepeat := func(point result.Point) bool { return point.Repeat > 1 }
 	if onlyFabric || isOneSweep(run) && !slices.ContainsFunc(run.Points, isRepeat) {
 		return Table{}
 	}
+	all := seriesOf(Group{Runs: []*result.Run{run}})
+	keys := slices.DeleteFunc(sweptKeysOf(all), isSizeKey)
+	titles := []string{"Test"}
+	for _, key := range keys {
+		titles = append(titles, flagName(key))
+	}
+	titles = append(titles, ">Size", ">Geomean", ">Range", ">Repeats", ">Mmsg/s", ">Share", ">p99")
+	table := Table{Title: "Summary", Columns: Columns(titles...)}
 	hasFabric := false
-	for _, s := range seriesOf(Group{Runs: []*result.Run{run}}) {
+	for _, s := range all {
 		sizes := s.sizes()
 		first := s.bySize[sizes[0]]
 		hasFabric = hasFabric || first[0].Fabric != nil
@@ -68,12 +72,12 @@ func summaryTable(run *result.Run, units Units) Table {
 				"A sweep that ran once is shown at its fastest size for bandwidth, and its smallest for latency.",
 			}
 		}
+		names := []string{joined(", ", s.sweep, s.pair)}
+		for _, key := range keys {
+			names = append(names, sweptText(s.first, s.swept, key))
+		}
 		for _, size := range sizes {
-			name := s.test
-			if isOneSweep(run) {
-				name = sweptName(first[0].Point)
-			}
-			table.Add(append([]string{name, spec.FormatBytes(size)}, summaryCells(s.bySize[size], units)...)...)
+			table.Add(slices.Concat(names, []string{spec.FormatBytes(size)}, summaryCells(s.bySize[size], units))...)
 		}
 	}
 	if len(table.Rows) < 2 {

@@ -112,13 +112,18 @@ const (
 )
 
 func (v Comparison) pointsTable(side int, style report.Style) report.Table {
-	titles := []string{"Test", ">Size", ">Unit", ">A", ">B", ">Repeats", ">Change", ">95% interval", "Verdict"}
+	points := slices.DeleteFunc(slices.Clone(v.Points), func(p compare.Point) bool { return p.Side != side })
+	swept := sweptKeys(points)
+	titles := []string{"Test"}
+	for _, key := range swept {
+		titles = append(titles, strings.ReplaceAll(key, "_", "-"))
+	}
+	titles = append(titles, ">Size", ">Unit", ">A", ">B", ">Repeats", ">Change", ">95% interval", "Verdict")
 	table := report.Table{
 		Title:   v.sidesOf(side),
 		Columns: report.Columns(titles...),
 	}
 	table.Columns[slices.Index(titles, ">95% interval")].Key = "interval"
-	points := slices.DeleteFunc(slices.Clone(v.Points), func(p compare.Point) bool { return p.Side != side })
 	showsWhy := len(style.Columns) > 0 ||
 		slices.ContainsFunc(points, func(p compare.Point) bool { return p.Reason != "" })
 	if showsWhy {
@@ -135,8 +140,12 @@ func (v Comparison) pointsTable(side int, style report.Style) report.Table {
 			}
 		}
 		change, interval := changeOf(point)
-		row := []string{
-			testOf(point),
+		sweep := point
+		if len(style.Columns) == 0 { // chosen columns may leave the values out
+			sweep.Test = point.Swept.SweepName(point.Test)
+		}
+		row := append([]string{testOf(sweep)}, sweptCells(point, swept)...)
+		row = append(row,
 			spec.FormatBytes(point.SizeBytes),
 			measureOf(point.Metric, style.Units),
 			values[0],
@@ -146,11 +155,22 @@ func (v Comparison) pointsTable(side int, style report.Style) report.Table {
 			interval,
 			string(point.Verdict),
 			string(point.Reason),
-		}
+		)
 		table.Add(row[:len(table.Columns)]...)
 	}
 	table.Notes = append(notesOf(points), v.summary(side, points))
 	return table
+}
+
+func sweptKeys(points []compare.Point) []string {
+	return report.SweptKeys(points, func(point compare.Point) spec.Swept { return point.Swept })
+}
+
+func sweptCells(point compare.Point, keys []string) (cells []string) {
+	for _, key := range keys {
+		cells = append(cells, point.Swept.Text(key))
+	}
+	return cells
 }
 
 // notesOf gives each note once, with the points that it concerns.
@@ -280,6 +300,8 @@ func (v Comparison) flatTable(units report.Units) report.Table {
 		"baseline_value", "baseline_repeats", "candidate_value", "candidate_repeats",
 		"change_percent", "low_percent", "high_percent", "p_value", "verdict", "note",
 		"variant", "passes", "reason", "repeats_needed")}
+	swept := sweptKeys(v.Points)
+	table.Columns = append(table.Columns, report.Columns(swept...)...)
 	for _, point := range v.Points {
 		row := []string{
 			v.Sides[0].Name,
@@ -307,10 +329,11 @@ func (v Comparison) flatTable(units report.Units) report.Table {
 		}
 		passes := strconv.FormatBool(point.Passes)
 		row = append(row, string(point.Verdict), point.Note, point.Variant, passes, string(point.Reason))
+		needed := ""
 		if point.RepeatsNeeded > 0 {
-			row = append(row, strconv.Itoa(point.RepeatsNeeded))
+			needed = strconv.Itoa(point.RepeatsNeeded)
 		}
-		table.Add(row...)
+		table.Add(slices.Concat(row, []string{needed}, sweptCells(point, swept))...)
 	}
 	return table
 }

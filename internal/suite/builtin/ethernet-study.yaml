@@ -12,9 +12,13 @@ tests:
     test: send bw
     size: [8, 512, 8K, 64K, 1M, 4M]
     window: 64 # as osu_bw
+    repeats: 3
+    duration: 300ms
   - name: latency
     test: send lat
     size: [8, 512, 8K, 64K, 1M]
+    repeats: 3
+    duration: 300ms
   - name: incast
     pattern: incast
     senders: 1-4
@@ -33,5 +37,5 @@ tests:
   - name: interference
     duration: 2s
     jobs:
-      - {name: halo beside fft, pattern: halo3d, cells: 100x100x100, vars: 8, compute: 216us}
-      - {name: fft beside halo, pattern: fft3d, size: 10000}
+      - {name: halo, pattern: halo3d, cells: 100x100x100, vars: 8, compute: 216us}
+      - {name: fft, pattern: fft3d, size: 10000}
