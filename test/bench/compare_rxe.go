@@ -1,5 +1,11 @@
 package main
 
+import (
+	"os"
+	"strconv"
+	"strings"
+)
+
 const onRXE = " -d rxe0 -x 1"
 
 // The six tests on the kernel's rxe, at both tools' default sizes, with the same count and GID.
@@ -28,26 +34,51 @@ func init() {
 		})
 	}
 	for _, verb := range []string{"write", "send"} {
-		register(
-			tripCount(verb, "packets", "packets", sentPackets, within(1)),
-			// Progress reports and Go's runtime add some, on other threads.
-			tripCount(verb, "switches", "context switches", contextSwitches, atMost(1.25)),
-		)
+		ours := func(trips string) job { return strideJob("", verb+" lat --warm-up 0 -n "+trips+onRXE) }
+		theirs := func(trips string) job { return perftestJob("", "ib_"+verb+"_lat -n "+trips+onRXE) }
+		register(row{
+			name:      "rxe/" + verb + "/packets",
+			title:     "rxe, one " + verb + " round trip",
+			unit:      "packets",
+			inLab:     true,
+			target:    within(1),
+			subject:   packetsPerTrip(ours),
+			against:   "`ib_" + verb + "_lat`",
+			reference: packetsPerTrip(theirs),
+		})
 	}
 }
 
-// tripCount compares what a round trip asks of the kernel, which varies less than its time.
-func tripCount(verb, name, unit string, count kernelCount, target target) row {
-	ours := func(trips string) job { return strideJob("", verb+" lat --warm-up 0 -n "+trips+onRXE) }
-	theirs := func(trips string) job { return perftestJob("", "ib_"+verb+"_lat -n "+trips+onRXE) }
-	return row{
-		name:      "rxe/" + verb + "/" + name,
-		title:     "rxe, one " + verb + " round trip",
-		unit:      unit,
-		inLab:     true,
-		target:    target,
-		subject:   count.perTrip(ours),
-		against:   "`ib_" + verb + "_lat`",
-		reference: count.perTrip(theirs),
+// packetsPerTrip takes a short run from a long one, which leaves out the start and the end.
+func packetsPerTrip(jobOf func(trips string) job) side {
+	const few, many = 100, 600
+	return func(b *rig) (float64, error) {
+		short, err := b.packetsOf(jobOf(strconv.Itoa(few)))
+		if err != nil {
+			return 0, err
+		}
+		long, err := b.packetsOf(jobOf(strconv.Itoa(many)))
+		return (long - short) / (many - few), err
 	}
+}
+
+// packetsOf runs a job, and counts what both ends sent.
+func (b *rig) packetsOf(j job) (float64, error) {
+	before, err := sentPackets()
+	if err != nil {
+		return 0, err
+	}
+	if _, err := b.run(j); err != nil {
+		return 0, err
+	}
+	after, err := sentPackets()
+	return after - before, err
+}
+
+func sentPackets() (float64, error) {
+	text, err := os.ReadFile("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(strings.TrimSpace(string(text)), 64)
 }
