@@ -20,7 +20,8 @@ const (
 	resendsToRepeat  = 3
 	resendsToConfirm = 6
 	// A hop is cleared of a flow's loss by clean packets among which that loss would have taken lossesToClear,
-	// or by flowsToClear sound flows. The loss counts as heaviestLoss at most, since one burst may overstate it.
+	// or by flowsToClear sound flows that would have shown heaviestLoss. The loss counts as that at most, since
+	// one burst may overstate it.
 	lossesToClear = 8
 	flowsToClear  = 4
 	heaviestLoss  = 0.01
@@ -210,7 +211,8 @@ type proof struct {
 	gbps, burstGbps float64
 	// disjointBursts counts the bursts whose flows shared only this port.
 	disjointBursts int
-	cleanPackets   uint64
+	// doubtfulPackets are those of flows that lost some, but in too few trials to be lossy.
+	cleanPackets, doubtfulPackets uint64
 	// These say what got through it: a stream, a stream's acknowledgements, and a quick probe.
 	carriedData, carriedAcks, answered bool
 	// prompt says that it delays nothing.
@@ -231,7 +233,9 @@ func (j *judgement) gatherProofs(bursts []Burst) {
 			if f.sound() {
 				p.sound++
 			}
-			if f.lossCertainty == absent {
+			if f.lossCertainty == absent && isLossy(f.loss) {
+				p.doubtfulPackets += f.loss.Packets
+			} else if f.lossCertainty == absent {
 				p.cleanPackets += f.loss.Packets
 			} else if f.symptom == Lossy {
 				p.lossy++
@@ -274,7 +278,10 @@ func (j *judgement) clears(h hop, f *assessed) bool {
 		return p.carriedData || p.answered && f.err.Cause == flow.Unreachable
 	case Lossy:
 		expected := float64(p.cleanPackets) * min(f.loss.Share(), heaviestLoss)
-		return (expected >= lossesToClear || p.sound >= flowsToClear) && p.sound*lossyPerLucky >= p.lossy
+		// Sound flows count only if they were long enough to show a loss, or if their packets are not known.
+		tooShort := p.cleanPackets+p.doubtfulPackets > 0 && float64(p.cleanPackets)*heaviestLoss < lossesToClear
+		enough := expected >= lossesToClear || p.sound >= flowsToClear && !tooShort
+		return enough && p.sound*lossyPerLucky >= p.lossy
 	case Slow:
 		// A hop just at the limit lets a flow pass now and then, so it must do clearly better than this one.
 		enough := max(f.class.wantedGbps, (f.gbps+f.class.typicalGbps)/2)

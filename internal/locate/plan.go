@@ -15,6 +15,8 @@ const (
 	flowsToSingleOut = 2
 	maxBadPerLink    = 8
 	maxFlowsPerLink  = 24
+	// packetsToPass is how many clean packets a cable carries. One that loses 1% does so with a chance of 1%.
+	packetsToPass = 460
 	// doubtFactor multiplies the flows over hidden paths that are neither clear nor named.
 	doubtFactor = 3
 )
@@ -145,7 +147,11 @@ func (p *plan) linkIsOpen(h hop) bool {
 		return false
 	}
 	if !p.implicated[h] {
-		return proof.sound+p.pending[h] == 0
+		// Some devices count no packets.
+		counted := proof.cleanPackets+proof.doubtfulPackets > 0
+		clean := proof.cleanPackets + p.proofs[h.reverse()].cleanPackets
+		mayBeLucky := counted && clean < packetsToPass && proof.cleanPackets < packetsToPass/2
+		return p.pending[h] == 0 && (proof.sound == 0 || mayBeLucky)
 	}
 	return p.badOverSet[fmt.Sprint([]hop{h})] < flowsToSingleOut && p.badOver[h] < maxBadPerLink
 }

@@ -105,6 +105,7 @@ func TestWhatClearsAHop(t *testing.T) {
 		"eight losses at 0.5%":   {lossy(5), proof{cleanPackets: 1600}, proof{cleanPackets: 1599}},
 		"heavy loss is like 1%":  {lossy(200), proof{cleanPackets: 800}, proof{cleanPackets: 799}},
 		"four sound flows":       {lossy(5), proof{sound: 4}, proof{sound: 3}},
+		"four long enough":       {lossy(5), proof{sound: 4, cleanPackets: 800}, proof{sound: 4, cleanPackets: 799}},
 		"one sound to three bad": {lossy(5), proof{sound: 4, lossy: 12}, proof{sound: 4, lossy: 13}},
 	} {
 		j := &judgement{layout: newLayout([][]int{{0}}, nil), proofs: []proof{c.enough, c.tooLittle}}

@@ -11,6 +11,7 @@ func TestFaultsThatTheSweepMakesLookUsual(t *testing.T) {
 	oneSlowerSpine := shape{leaves: 3, perLeaf: 4, spines: 1, uplink: 100}
 	lone := shape{leaves: 6, perLeaf: 1, spines: 4, hiccups: 0.02}
 	loneSlower := shape{leaves: 6, perLeaf: 1, spines: 3, uplink: 100}
+	crawling := shape{leaves: 4, perLeaf: 2, spines: 4, uplink: 50}
 	twoLeaves := shape{leaves: 2, perLeaf: 4, spines: 2}
 	twoHosts := shape{leaves: 2, perLeaf: 1, spines: 2, symmetric: true}
 	for name, c := range map[string]struct {
@@ -25,6 +26,7 @@ func TestFaultsThatTheSweepMakesLookUsual(t *testing.T) {
 		"a host with one neighbour so far":    {oneSlowerSpine, 3, "slow:node2:140", "slow:node2"},
 		"a lone host with a noisy sample":     {lone, 10, "slow:node2:140", "slow:node2"},
 		"a dead cable among full queues":      {loneSlower, 3, "loss:leaf2-spine1:100", "broken:leaf2-spine1"},
+		"loss that short flows may miss":      {crawling, 40, "loss:leaf2-spine1:1", "lossy:leaf2-spine1"},
 		"one of two leaves":                   {twoLeaves, 3, "slow:leaf2-*:100", "design or leaf1|leaf2"},
 		"the only spine":                      {oneSpine, 3, "slow:*-spine1:100", "design or spine1"},
 		"a spine that mirrored flows miss":    {twoHosts, 100, "slow:*-spine1:50", "slow:leaf1-spine1|leaf2-spine1|spine1"},
