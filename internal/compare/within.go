@@ -30,7 +30,24 @@ func Split(run *result.Run, option *spec.Option, values []string, tests [][]stri
 			delete(test.Swept, option.Key())
 			part.Tests = append(part.Tests, test)
 		}
-		sides[i] = Side{option.Key() + " " + value, []*result.Run{part}}
+		sides[i] = Side{option.Key() + " " + sideValue(option, value, part.Tests), []*result.Run{part}}
 	}
 	return sides
+}
+
+// sideValue calls a device that was left to stride by its name, where all of the side's tests took the same.
+func sideValue(option *spec.Option, value string, tests []result.Test) string {
+	if option != spec.Device.Option || value != spec.Unset {
+		return value
+	}
+	var devices []string
+	for _, test := range tests {
+		for _, rail := range test.Rails {
+			devices = append(devices, rail.Client.Device)
+		}
+	}
+	if len(slices.Compact(devices)) != 1 {
+		return value
+	}
+	return devices[0]
 }

@@ -142,11 +142,12 @@ func (f figures) bySize() (all []chart.Figure) {
 func (f figures) inDetail() (all []chart.Figure) {
 	for some := range slices.Chunk(f.section, chart.Colours) {
 		part := figures{some, f.measure}
-		if some[0].timed() {
+		switch {
+		case some[0].timed():
 			all = append(all, part.percentiles(), part.shape(), part.distribution(), part.overTime())
-		} else if isStream(some[0].example()) {
+		case isStream(some[0].example()):
 			all = append(all, part.overTime())
-		} else {
+		default:
 			all = append(all, part.transferTimes())
 		}
 	}

@@ -14,6 +14,10 @@ const togetherSuffix = " together"
 
 func slowdownOf(point *result.Point) (float64, bool) { return present(orZero(point.Fabric).Slowdown) }
 
+func overlapOf(point *result.Point) (float64, bool) {
+	return present(orZero(orZero(point.Fabric).OverlapPercent))
+}
+
 // interference sets each job that ran beside another against itself alone: in bars, or along what was swept.
 func interference(sections [][]*series, units Units) chart.Figure {
 	together := slices.DeleteFunc(slices.Concat(sections...), func(s *series) bool {
@@ -36,7 +40,6 @@ func aloneAndTogether(sections [][]*series, units Units) chart.Figure {
 		Title:   "Interference",
 		Caption: "A bar is the time that a job's work takes, against its time alone. Shorter is better.",
 	}
-	overlapOf := func(point *result.Point) (float64, bool) { return present(orZero(orZero(point.Fabric).OverlapPercent)) }
 	for _, section := range sections {
 		for _, together := range section {
 			size := together.headlineSize()

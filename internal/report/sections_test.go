@@ -62,7 +62,8 @@ func TestAFailedFlowsHeatMapStaysInSight(t *testing.T) {
 // sweptOnPairs has one and two QPs on two pairs, at 10 and 20 Gb/s and at four times that.
 func sweptOnPairs(t *testing.T) *result.Run {
 	rec := newRecorder("", 1)
-	for n, pair := range []result.HostPair{{Number: 1, Client: "a", Server: "b"}, {Number: 2, Client: "c", Server: "d"}} {
+	pairs := []result.HostPair{{Number: 1, Client: "a", Server: "b"}, {Number: 2, Client: "c", Server: "d"}}
+	for n, pair := range pairs {
 		for _, qps := range []int{1, 2} {
 			test := testOf(t, fmt.Sprint("write bw qps=", qps))
 			test.Name = fmt.Sprintf("write bw qps=%d, %s", qps, pair)
