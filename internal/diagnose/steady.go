@@ -34,8 +34,8 @@ func TrendOf(readings []Reading, burst uint64) Trend {
 		jump  = 0.15
 	)
 	whole := readings[len(readings)-1].At
-	quarter := func(n time.Duration) float64 {
-		return messagesAt(readings, whole*n/4) - messagesAt(readings, whole*(n-1)/4)
+	quarter := func(n int) float64 {
+		return messagesAt(readings, whole*time.Duration(n)/4) - messagesAt(readings, whole*time.Duration(n-1)/4)
 	}
 	second := quarter(2)
 	third := quarter(3)

@@ -40,8 +40,8 @@ func TestAWarmUpEndsAtTheFirstSteadyReadingFromTheFourth(t *testing.T) {
 }
 
 func TestATrialLastsThirtyRoundTripsWithinBounds(t *testing.T) {
-	for roundTrip, want := range map[time.Duration]time.Duration{0: 80, 5: 150, 11: 300} {
-		if got := trialWindow(roundTrip * time.Millisecond); got != want*time.Millisecond {
+	for roundTrip, want := range map[int]int64{0: 80, 5: 150, 11: 300} {
+		if got := trialWindow(time.Duration(roundTrip) * time.Millisecond); got.Milliseconds() != want {
 			t.Errorf("over %d ms: got %v", roundTrip, got)
 		}
 	}

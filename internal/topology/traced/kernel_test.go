@@ -220,19 +220,7 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 
 			m := tracer.Map()
 			for _, s := range samples {
-				path := m.Path(s.Key, s.Header)
-				ways := truth(s)
-				for way, route := range []topology.Route{path.There, path.Back} {
-					var got []string
-					for _, link := range route.Links[1 : len(route.Links)-1] {
-						got = append(got, cableName(m.Graph, link.Cable()))
-					}
-					want := ways[way]
-					wantExact := want == nil || test.cables > 0
-					if route.Exact() != wantExact || wantExact && !slices.Equal(got, want) {
-						t.Errorf("%v, way %d: got %v with gaps %v, want %v", s.Key, way, got, route.Gaps, want)
-					}
-				}
+				checkPath(t, m, s, truth(s), test.cables > 0)
 			}
 			var inferred []string
 			for id, cable := range m.Cables {
@@ -250,6 +238,22 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 				t.Error("a probe reached a host's RoCE port")
 			}
 		})
+	}
+}
+
+// checkPath holds a flow's cables between switches, there and back, to the kernel's.
+func checkPath(t *testing.T, m *topology.Map, s flow.Sample, ways [][]string, switchesAnswer bool) {
+	path := m.Path(s.Key, s.Header)
+	for way, route := range []topology.Route{path.There, path.Back} {
+		var got []string
+		for _, link := range route.Links[1 : len(route.Links)-1] {
+			got = append(got, cableName(m.Graph, link.Cable()))
+		}
+		want := ways[way]
+		wantExact := want == nil || switchesAnswer
+		if route.Exact() != wantExact || wantExact && !slices.Equal(got, want) {
+			t.Errorf("%v, way %d: got %v with gaps %v, want %v", s.Key, way, got, route.Gaps, want)
+		}
 	}
 }
 
