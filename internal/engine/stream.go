@@ -98,6 +98,10 @@ func (s *stream) finish() {
 			continue
 		}
 		untilSignalled := (s.SignalEvery - state.Unsignalled) % s.SignalEvery
+		// A QP that has waited for credit all this time still sends, or its path would seem dead.
+		if s.completed == 0 && state.Posted == state.Completed {
+			untilSignalled = s.SignalEvery - state.Unsignalled
+		}
 		s.goal[qp] = min(s.goal[qp], state.Posted+uint64(untilSignalled))
 		if state.Completed == s.goal[qp] {
 			s.close()

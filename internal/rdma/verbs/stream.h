@@ -202,7 +202,11 @@ static void finish(struct stream *s)
 		uint64_t *goal = &s->lanes[qp].goal;
 		if (state->completed == *goal)
 			continue;
-		*goal = least(*goal, state->posted + (every - state->unsignalled) % every);
+		uint32_t until_signalled = (every - state->unsignalled) % every;
+		// A QP that has waited for credit all this time still sends, or its path would seem dead.
+		if (!s->completed && state->posted == state->completed)
+			until_signalled = every - state->unsignalled;
+		*goal = least(*goal, state->posted + until_signalled);
 		if (state->completed == *goal)
 			close_lane(s, qp);
 		list(s, qp);
