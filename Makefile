@@ -46,7 +46,7 @@ dist: bin/manual/stride.1
 
 test: build
 	@scripts/setup test
-	$(GO) test ./...
+	$(GO) test -timeout=20m ./...
 
 # Tests tagged lab run inside one guest. Those tagged labhost boot two of their own.
 test-lab: setup

@@ -4,21 +4,37 @@ package duet
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
+// Ports are taken from below the kernel's ephemeral range, where any connection of another test could take one
+// before its server has started. Each process goes through them in turn, from a place of its own.
+const firstPort, ports = 20000, 12000
+
+var (
+	portOffset = rand.IntN(ports)
+	portsGiven atomic.Int64
+)
+
 // FreePort returns a TCP port that nothing uses now.
-func FreePort() (int, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
+func FreePort() (port int, err error) {
+	const tries = 100
+	for range tries {
+		port = firstPort + (portOffset+int(portsGiven.Add(1)))%ports
+		var listener net.Listener
+		listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err == nil {
+			return port, listener.Close()
+		}
 	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+	return 0, err
 }
 
 // End is a program that has run.
