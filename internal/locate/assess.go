@@ -233,11 +233,12 @@ func (j *judgement) gatherProofs(bursts []Burst) {
 			if f.sound() {
 				p.sound++
 			}
-			if f.lossCertainty == absent && isLossy(f.loss) {
+			switch {
+			case f.lossCertainty == absent && isLossy(f.loss):
 				p.doubtfulPackets += f.loss.Packets
-			} else if f.lossCertainty == absent {
+			case f.lossCertainty == absent:
 				p.cleanPackets += f.loss.Packets
-			} else if f.symptom == Lossy {
+			case f.symptom == Lossy:
 				p.lossy++
 			}
 		}

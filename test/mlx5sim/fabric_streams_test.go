@@ -12,7 +12,7 @@ import (
 
 func TestFabricStreamsPostAsAsked(t *testing.T) {
 	const line = "fabric run --launch local --ranks 3 --pattern one-to-many -q 2 -s 8,5K -n 700 --no-save --format json"
-	for option, api := range map[string]string{"": "direct", " --post-api ibv_post_send": "ibv_post_send"} {
+	for api, option := range map[string]string{"direct": "", "ibv_post_send": " --post-api ibv_post_send"} {
 		t.Run(api, func(t *testing.T) {
 			t.Parallel()
 			end := duet.One(newHost(t).command(line + onConnectX + option))

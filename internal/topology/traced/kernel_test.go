@@ -222,13 +222,7 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 			for _, s := range samples {
 				checkPath(t, m, s, truth(s), test.cables > 0)
 			}
-			var inferred []string
-			for id, cable := range m.Cables {
-				if cable.Inferred {
-					inferred = append(inferred, cableName(m.Graph, topology.CableID(id)))
-				}
-			}
-			if got := strings.Join(inferred, " "); got != test.dead || len(m.Cables)-len(k.ports) != test.cables {
+			if got := inferredCables(m); got != test.dead || len(m.Cables)-len(k.ports) != test.cables {
 				t.Errorf("got %d cables between switches, of which %q never answered", len(m.Cables)-len(k.ports), got)
 			}
 			if m.Varies != test.varies || tracer.Silent() != (test.name == "silent") {
@@ -239,6 +233,17 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 			}
 		})
 	}
+}
+
+// inferredCables names the cables that never answered.
+func inferredCables(m *topology.Map) string {
+	var names []string
+	for id, cable := range m.Cables {
+		if cable.Inferred {
+			names = append(names, cableName(m.Graph, topology.CableID(id)))
+		}
+	}
+	return strings.Join(names, " ")
 }
 
 // checkPath holds a flow's cables between switches, there and back, to the kernel's.
