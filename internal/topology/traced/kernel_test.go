@@ -222,7 +222,7 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 			for _, s := range samples {
 				checkPath(t, m, s, truth(s), test.cables > 0)
 			}
-			if got := inferredCables(m); got != test.dead || len(m.Cables)-len(k.ports) != test.cables {
+			if got := unansweredCables(m); got != test.dead || len(m.Cables)-len(k.ports) != test.cables {
 				t.Errorf("got %d cables between switches, of which %q never answered", len(m.Cables)-len(k.ports), got)
 			}
 			if m.Varies != test.varies || tracer.Silent() != (test.name == "silent") {
@@ -235,8 +235,8 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 	}
 }
 
-// inferredCables names the cables that never answered.
-func inferredCables(m *topology.Map) string {
+// unansweredCables names the cables that never answered.
+func unansweredCables(m *topology.Map) string {
 	var names []string
 	for id, cable := range m.Cables {
 		if cable.Inferred {
