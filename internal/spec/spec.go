@@ -99,6 +99,9 @@ func (s Spec) Without(unset ...*Option) Spec {
 	return Spec{values}
 }
 
+// Keeping returns s with no other options than the given ones.
+func (s Spec) Keeping(kept ...*Option) Spec { return s.Without(s.Without(kept...).Options()...) }
+
 // Only returns the options of s that have the given scope.
 func (s Spec) Only(scope Scope) Spec {
 	values := maps.Clone(s.values)

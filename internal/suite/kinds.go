@@ -55,7 +55,7 @@ func (k kind) applicable(options, test spec.Spec, reached map[*spec.Option]bool)
 			kept = append(kept, option)
 		}
 	}
-	return only(options, kept)
+	return options.Keeping(kept...)
 }
 
 // validate finds what is wrong with a pair or storage test, whatever it runs on.

@@ -89,11 +89,11 @@ func fabricJob(run *result.Run, old result.Test) (job fabricplan.Job, err error)
 			settings, _ = settings.Parse(setting.Name, setting.Value)
 		}
 	}
-	job.Spec = only(settings, fabricplan.Ports).Merge(job.Spec)
+	job.Spec = settings.Keeping(fabricplan.Ports...).Merge(job.Spec)
 	if !spec.Device.In(job.Spec) && onlyBuiltin(run) {
 		job.Spec = spec.Device.Set(job.Spec, builtinDevice)
 	}
-	job.Pinned = only(settings, fabricplan.Pinnable)
+	job.Pinned = settings.Keeping(fabricplan.Pinnable...)
 	return job, nil
 }
 

@@ -127,7 +127,7 @@ func FabricFlags(flags spec.Spec) spec.Spec {
 	if spec.Size.In(flags) {
 		flags = spec.PatternSize.Set(flags, spec.Size.Of(flags))
 	}
-	return only(flags, fabricplan.TestOptions)
+	return flags.Keeping(fabricplan.TestOptions...)
 }
 
 // forFabric is FabricFlags, and notes which flags a fabric test can take.
@@ -137,16 +137,6 @@ func forFabric(flags spec.Spec, reached map[*spec.Option]bool) spec.Spec {
 		reached[option] = true
 	}
 	return FabricFlags(flags)
-}
-
-// only returns s with no other options than the given ones.
-func only(s spec.Spec, kept []*spec.Option) spec.Spec {
-	isKept := func(option *spec.Option) bool { return slices.Contains(kept, option) }
-	others := slices.DeleteFunc(s.Options(), isKept)
-	if len(others) == 0 {
-		return s
-	}
-	return s.Without(others...)
 }
 
 func checkReached(flags spec.Spec, reached map[*spec.Option]bool) error {

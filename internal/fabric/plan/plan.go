@@ -70,7 +70,7 @@ const (
 )
 
 // PortsOf keeps the options of s that pick ports.
-func PortsOf(s spec.Spec) spec.Spec { return s.Without(s.Without(Ports...).Options()...) }
+func PortsOf(s spec.Spec) spec.Spec { return s.Keeping(Ports...) }
 
 // ForDeviceOf drops the flags that are meant for a NIC where a file puts a test on the built-in device, as it does
 // to set the two side by side. A subnet or an interface holds for both, so that they can share a wire.

@@ -35,7 +35,7 @@ func (t Test) variants(most int) ([]Test, error) {
 // sweeps gathers the options that any job sweeps. Jobs that sweep the same one go through its values together.
 func (t Test) sweeps() (all spec.Spec, err error) {
 	for _, job := range t.Jobs {
-		own := job.Spec.Without(job.Spec.WithoutSweeps().Options()...)
+		own := job.Spec.Keeping(job.Spec.Sweeps()...)
 		for _, option := range job.Spec.Sweeps() {
 			if option.In(all) && option.Text(all) != option.Text(own) {
 				return all, job.locate(option.Errorf("jobs that run at once must sweep it over the same values"))
@@ -52,8 +52,7 @@ func (j *Job) choose(choice spec.Spec) {
 		return
 	}
 	j.Name, j.Swept = j.Swept.Choose(j.title(), choice)
-	notOwn := choice.Without(j.Spec.Sweeps()...).Options()
-	j.Spec = j.Spec.Overlay(choice.Without(notOwn...))
+	j.Spec = j.Spec.Overlay(choice.Keeping(j.Spec.Sweeps()...))
 }
 
 // addTest adds a test whose jobs have all their options, with its sweeps expanded.
