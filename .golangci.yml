@@ -174,7 +174,7 @@ linters:
           allow: [*spec, *result, *rdma, *host, *diagnose, &libenv stride/internal/libenv$, *tuning, *inventory,
                   *gds, &suite stride/internal/suite$, *pattern, *plan, stride/internal/doctor$,
                   &store stride/internal/store$, &compare stride/internal/compare$, &report stride/internal/report$,
-                  *chart]
+                  *chart, *control, *version]
         command-line:
           list-mode: lax
           files: ["**/internal/cli/*.go", "**/cmd/*/*.go", "!$test"]

@@ -48,16 +48,22 @@ func anotherServer(t *testing.T) string {
 	return strings.Replace(listener.Addr().String(), ":", " -p ", 1)
 }
 
-func TestRealResultsFitTheSchema(t *testing.T) {
-	t.Setenv("XDG_DATA_HOME", t.TempDir())
-	t.Chdir(t.TempDir())
+// compiled is a schema as the binary prints it.
+func compiled(t *testing.T, name string) *jsonschema.Schema {
+	t.Helper()
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
-	err := compiler.AddResource("result.json", decode(t, strings.NewReader(stride(t, 0, "report --schema"))))
+	err := compiler.AddResource("schema.json", decode(t, strings.NewReader(stride(t, 0, "report --schema "+name))))
 	if err != nil {
 		t.Fatal(err)
 	}
-	schema := compiler.MustCompile("result.json")
+	return compiler.MustCompile("schema.json")
+}
+
+func TestRealResultsFitTheSchema(t *testing.T) {
+	t.Setenv("XDG_DATA_HOME", t.TempDir())
+	t.Chdir(t.TempDir())
+	schema := compiled(t, "")
 
 	const here = " --loopback -d soft0 --label nightly --format json"
 	for line, exit := range map[string]int{

@@ -2,75 +2,165 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
+	"encoding"
 	"encoding/json"
 	"flag"
+	"maps"
 	"os"
+	"path"
 	"reflect"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/invopop/jsonschema"
 
+	"stride/internal/compare"
+	"stride/internal/host"
+	"stride/internal/libenv"
+	"stride/internal/report"
+	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/suite"
+	"stride/internal/tuning"
+	"stride/internal/version"
 )
 
-var update = flag.Bool("update", false, "write result.schema.json from the types")
+var update = flag.Bool("update", false, "write the schemas from the types")
 
-func among[T ~string](values ...T) *jsonschema.Schema {
-	schema := &jsonschema.Schema{Type: "string"}
-	for _, value := range values {
-		schema.Enum = append(schema.Enum, string(value))
+// document is one kind of JSON output.
+type document struct {
+	name string
+	// id is the value of its field schema, if it has one.
+	id          string
+	description string
+	schema      *jsonschema.Schema
+}
+
+func documents() []document {
+	return []document{
+		{
+			"result", result.Schema,
+			"One run of stride. What was not measured is absent, never 0. docs/results.md explains the fields.",
+			reflected(result.Run{}),
+		},
+		{"event", "", "One line of a run in --format jsonl.", events()},
+		{"comparison", compare.Schema, "What stride compare found.", reflected(compare.Comparison{})},
+		{"doctor", "stride.doctor/1", "The checks of stride doctor.", reflected(view.Doctor{})},
+		{"probe", "stride.probe/1", "What stride probe read.", reflected(view.Probe(host.Facts{}, false).Data)},
+		{"environment", "", "The variables of stride probe --env.", reflected([]libenv.Variable{})},
+		{"history", "", "The runs that stride history lists.", reflected(view.History{})},
+		{"suites", "", "The suites that stride suite list shows.", reflected([]view.SuiteEntry{})},
+		{"suite", "", "A suite, as stride suite save and export write it.", suiteFile()},
+		{"suite-plan", "", "What a suite's --dry-run shows.", reflected(view.SuitePlan(&suite.Set{}).Data)},
+		{
+			"fabric-plan", "stride.fabric-plan/1", "What stride fabric run --dry-run shows.",
+			reflected(view.FabricPlan(nil, nil, nil).Data),
+		},
+		{"tune", "stride.tune/1", "What stride tune found.", reflected(view.Tuning{})},
+		{"tunings", "stride.tunings/1", "The file in which stride tune saves.", reflected(tuning.SavedFile{})},
+		{"gds-check", "stride.gds-check/1", "What stride gds check found.", reflected(view.GDSCheck{})},
+		{"version", "stride.version/1", "What stride version shows.", reflected(view.Version(version.Build{}).Data)},
 	}
+}
+
+// reflected describes the JSON of a Go value.
+func reflected(value any) *jsonschema.Schema {
+	reflector := jsonschema.Reflector{
+		Anonymous:                 true,
+		ExpandedStruct:            reflect.TypeOf(value).Name() != "" && reflect.TypeOf(value).Kind() == reflect.Struct,
+		AllowAdditionalProperties: true, // later releases add fields
+		Mapper:                    describeType,
+		Namer:                     nameType,
+	}
+	schema := reflector.Reflect(value)
+	addFieldValues(schema.Definitions)
 	return schema
 }
 
-func generate() ([]byte, error) {
-	special := map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[result.Status]():   among(result.OK, result.Failed, result.Interrupted, result.Running),
-		reflect.TypeFor[result.Verdict]():  among(result.Pass, result.Fail, result.Inconclusive),
-		reflect.TypeFor[result.Severity](): among(result.Info, result.Warning, result.Error),
-		reflect.TypeFor[result.Source](): among(result.FromFlag, result.FromTuned, result.FromProfile,
-			result.FromDefault),
-		reflect.TypeFor[result.Scope](): among(result.PortScope, result.HostScope, result.PairScope,
-			result.LinkScope, result.SwitchScope, result.RailScope),
-		reflect.TypeFor[result.PortVerdict](): among(result.PortPassed, result.PortAtFault, result.PortNotMeasured),
-		reflect.TypeFor[uint64]():             {Type: "integer", Minimum: "0"},
-		reflect.TypeFor[spec.Spec](): {
+// nameType keeps apart the types of different packages that share a name.
+func nameType(t reflect.Type) string {
+	if t.Name() == "" || t.PkgPath() == reflect.TypeFor[result.Run]().PkgPath() {
+		return t.Name()
+	}
+	return path.Base(t.PkgPath()) + "." + t.Name()
+}
+
+// describeType covers the types whose JSON reflection cannot tell.
+func describeType(t reflect.Type) *jsonschema.Schema {
+	switch {
+	case t == reflect.TypeFor[uint64]():
+		return &jsonschema.Schema{Type: "integer", Minimum: "0"}
+	case t == reflect.TypeFor[spec.Spec]():
+		return &jsonschema.Schema{
 			Type:        "object",
 			Description: "The options that were set, each under its flag's name with _ for -.",
 			AdditionalProperties: &jsonschema.Schema{
 				AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "integer"}, {Type: "boolean"}},
 			},
-		},
+		}
+	case valuesOf(t) != nil:
+		return among(valuesOf(t)...)
+	case t != reflect.TypeFor[time.Time]() && t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
+		return &jsonschema.Schema{Type: "string"}
 	}
-	reflector := jsonschema.Reflector{
-		Anonymous: true, ExpandedStruct: true,
-		AllowAdditionalProperties: true, // later releases add fields
-		Mapper: func(t reflect.Type) *jsonschema.Schema {
-			if schema := special[t]; schema != nil {
-				return new(*schema)
-			}
-			return nil
-		},
+	return nil
+}
+
+func events() *jsonschema.Schema {
+	all := &jsonschema.Schema{Version: jsonschema.Version, Definitions: jsonschema.Definitions{}}
+	for _, event := range []struct {
+		name string
+		line any
+	}{
+		{"test", report.TestEvent{}},
+		{"interval", report.IntervalEvent{}},
+		{"point", report.PointEvent{}},
+		{"finding", report.FindingEvent{}},
+		{"end", report.EndEvent{}},
+	} {
+		one := reflected(event.line)
+		maps.Copy(all.Definitions, one.Definitions)
+		one.Definitions = nil
+		one.Version = ""
+		one.Properties.Value("event").Const = event.name
+		one.Required = slices.DeleteFunc(one.Required, func(field string) bool { return field == "points" })
+		all.OneOf = append(all.OneOf, one)
 	}
-	schema := reflector.Reflect(result.Run{})
-	schema.Title = result.Schema
-	schema.Description = "One run of stride. What was not measured is absent, never 0. docs/results.md explains the fields."
-	schema.Properties.Value("schema").Const = result.Schema
-	text, err := json.MarshalIndent(schema, "", "  ")
+	return all
+}
+
+func (d document) text() ([]byte, error) {
+	d.schema.Title = cmp.Or(d.id, d.name)
+	d.schema.Description = d.description
+	if d.id != "" {
+		d.schema.Properties.Value("schema").Const = d.id
+	}
+	text, err := json.MarshalIndent(d.schema, "", "  ")
 	return append(text, '\n'), err
 }
 
-func TestSchemaMatchesTheTypes(t *testing.T) {
-	want, err := generate()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if *update {
-		if err := os.WriteFile("result.schema.json", want, 0o644); err != nil {
+func TestSchemasMatchTheTypes(t *testing.T) {
+	var names []string
+	for _, d := range documents() {
+		names = append(names, d.name)
+		want, err := d.text()
+		if err != nil {
 			t.Fatal(err)
 		}
-	} else if !bytes.Equal(Result, want) {
-		t.Error("result.schema.json and internal/result differ; run: go test ./schema -update")
+		if *update {
+			if err := os.WriteFile(d.name+suffix, want, 0o644); err != nil {
+				t.Fatal(err)
+			}
+		} else if shipped, _ := Of(d.name); !bytes.Equal(shipped, want) {
+			t.Errorf("%s%s and its types differ; run: go test ./schema -update", d.name, suffix)
+		}
+	}
+	for _, name := range Names() {
+		if !slices.Contains(names, name) {
+			t.Errorf("nothing generates %s%s", name, suffix)
+		}
 	}
 }

@@ -100,13 +100,9 @@ func rootCommand(stdout, stderr io.Writer) *cobra.Command {
 		"Tell how fast an RDMA path is, how fast it should be, and why they differ",
 		examples(
 			"stride write bw --loopback # try it here; needs no RDMA NIC",
-			"stride serve # on node2, for the next lines on node1",
-			"stride doctor node2 # accept a new pair: is it set up right,",
-			"stride suite run acceptance node2 --label before # and as fast as it should be?",
-			"stride suite run acceptance node2 --label after # again after a change",
-			"stride compare before after # what the change did",
-			"stride fabric scan --hosts 'node[1-8]' # find a slow link among many hosts",
-			"stride perftest link ~/bin # run perftest scripts unchanged",
+			"stride suite run acceptance --hosts 'node[1-8]' # are new hosts as fast as they should be?",
+			"stride fabric scan --hosts 'node[1-8]' # find the bad NIC, cable or switch",
+			"stride compare before after # what changed between two --label runs",
 		),
 	)
 	root.SetOut(stdout)
@@ -114,7 +110,7 @@ func rootCommand(stdout, stderr io.Writer) *cobra.Command {
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(explainFlagError)
-	root.SetUsageFunc(writeUsage)
+	root.SetHelpFunc(writeBriefHelp)
 	pairCommands := append(verbCommands(), suiteCommand(), tuneCommand(), serveCommand())
 	addSection(root, "Measure between two hosts", pairCommands...)
 	addSection(root, "Check hosts and fabrics", probeCommand(), doctorCommand(), fabricCommand(), gdsCommand())

@@ -55,7 +55,7 @@ ports take part unless -d picks some.
 	beside := cmd.Flags().StringArray("beside", nil,
 		"also run this `JOB`, a pattern and its flags, first alone and then at the same time")
 	dryRun := addDryRunFlag(cmd)
-	putFirst(cmd, "pattern hosts hostfile launch device size duration qps min-bw label out")
+	putFirst(cmd, "pattern hosts hostfile launch device size duration qps min-bw label out dry-run")
 	p.asked = addJobFlags(cmd, portOptions...)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option: portsHelp,

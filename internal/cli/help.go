@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 // Help lists commands in the order in which they are added, the most used first.
 func init() { cobra.EnableCommandSorting = false }
 
-// flagSections sort the flags of a command that has many. Its main ones, and any of its own, come before.
+// flagSections sort the flags of a command that has many. Its main ones come before, and any others after.
 var flagSections = []struct{ title, names string }{
 	{
 		"Reaching other hosts",
@@ -39,7 +40,7 @@ var flagSections = []struct{ title, names string }{
 
 const mainFlagsKey = "main flags"
 
-// putFirst names the flags that matter most to cmd, whose help is then in sections.
+// putFirst names the flags that matter most to cmd. Its --help shows only those, and stride help shows all.
 func putFirst(cmd *cobra.Command, names string) {
 	annotate(cmd, mainFlagsKey, names)
 }
@@ -70,9 +71,31 @@ func examples(lines ...string) string {
 	return strings.Join(lines, "\n")
 }
 
-// writeUsage is the part of a command's help that follows its description.
-func writeUsage(cmd *cobra.Command) error {
-	var sections []string
+// writeBriefHelp answers --help, on one screen.
+func writeBriefHelp(cmd *cobra.Command, _ []string) {
+	description := descriptionOf(cmd)
+	flags := sectionsOf(cmd)
+	footer := ""
+	if len(flags) > 1 {
+		description, _, _ = strings.Cut(description, "\n\n")
+		flags = flags[:1]
+		footer = fullHelpCommand(cmd) + " tells more, and lists every flag."
+	}
+	writeHelp(cmd, description, flags, footer)
+}
+
+func descriptionOf(cmd *cobra.Command) string { return cmp.Or(cmd.Long, cmd.Short) }
+
+// fullHelpCommand is the command that lists every flag of cmd.
+func fullHelpCommand(cmd *cobra.Command) string {
+	if _, many := cmd.Annotations[mainFlagsKey]; !many {
+		return cmd.CommandPath() + " --help"
+	}
+	return strings.Replace(cmd.CommandPath(), " ", " help ", 1)
+}
+
+func writeHelp(cmd *cobra.Command, description string, flags []flagSection, footer string) {
+	sections := []string{strings.TrimRight(description, "\n") + "\n"}
 	add := func(title, body string) {
 		if body != "" {
 			sections = append(sections, title+":\n"+strings.TrimRight(body, "\n")+"\n")
@@ -97,14 +120,16 @@ func writeUsage(cmd *cobra.Command) error {
 		}
 		add(group.Title, list.String())
 	}
-	for _, section := range sectionsOf(cmd) {
+	for _, section := range flags {
 		add(section.title, section.flags.FlagUsagesWrapped(report.Width))
 	}
 	if cmd.HasAvailableSubCommands() {
-		sections = append(sections, cmd.CommandPath()+" COMMAND --help tells more.\n")
+		footer = strings.TrimSpace(cmd.CommandPath() + " COMMAND --help tells more.\n" + footer)
 	}
-	_, err := fmt.Fprint(cmd.OutOrStderr(), strings.Join(sections, "\n"))
-	return err
+	if footer != "" {
+		sections = append(sections, footer+"\n")
+	}
+	_, _ = fmt.Fprint(cmd.OutOrStdout(), strings.Join(sections, "\n")) // nobody is left to tell
 }
 
 type flagSection struct {
@@ -135,11 +160,9 @@ func sectionsOf(cmd *cobra.Command) []flagSection {
 	for _, section := range flagSections {
 		add(section.title, section.names)
 	}
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if !placed[flag.Name] {
-			sections[0].flags.AddFlag(flag)
-		}
-	})
+	var others []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { others = append(others, flag.Name) })
+	add("Other flags", strings.Join(others, " "))
 	return sections
 }
 
@@ -161,7 +184,7 @@ func dressLibraryCommands(root *cobra.Command) {
 		shell.Example = examples(fmt.Sprintf("stride completion %s > stride.%[1]s", shell.Name()))
 	}
 	help.Use = "help [COMMAND...]"
-	help.Short = "Show a command's help"
+	help.Short = "Show a command's whole help, with every flag"
 	help.Long = ""
 	help.Example = examples("stride help fabric scan")
 	help.Run = nil
@@ -171,7 +194,8 @@ func dressLibraryCommands(root *cobra.Command) {
 			return notACommand(topic, rest[0])
 		}
 		topic.InitDefaultHelpFlag()
-		return topic.Help()
+		writeHelp(topic, descriptionOf(topic), sectionsOf(topic), "")
+		return nil
 	}
 }
 

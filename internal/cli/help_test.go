@@ -16,20 +16,21 @@ import (
 
 func eachCommand(visit func(*cobra.Command)) { walk(rootCommand(io.Discard, io.Discard), visit) }
 
-func helpOf(t *testing.T, cmd *cobra.Command) string {
+// helpOf runs a command line that asks for the help of cmd.
+func helpOf(t *testing.T, cmd *cobra.Command, line string) string {
 	t.Helper()
 	var out strings.Builder
 	// perftest's programs exit 1 after their help.
-	code := Main(t.Context(), append(strings.Fields(cmd.CommandPath()), "--help"), &out, &out)
+	code := Main(t.Context(), strings.Fields(line), &out, &out)
 	if code != exitDone && !cmd.DisableFlagParsing {
-		t.Errorf("%s --help exits %d: %s", cmd.CommandPath(), code, &out)
+		t.Errorf("%s exits %d: %s", line, code, &out)
 	}
 	return out.String()
 }
 
 func TestEveryHelpHasExamplesListsItsFlagsAndFits(t *testing.T) {
 	eachCommand(func(cmd *cobra.Command) {
-		help := helpOf(t, cmd)
+		help := helpOf(t, cmd, fullHelpCommand(cmd))
 		if !strings.Contains(cmd.Example, cmd.CommandPath()) || !strings.Contains(help, "Examples:\n") {
 			t.Errorf("%s has no example of itself", cmd.CommandPath())
 		}
@@ -44,6 +45,23 @@ func TestEveryHelpHasExamplesListsItsFlagsAndFits(t *testing.T) {
 			if utf8.RuneCountInString(line) > report.Width {
 				t.Errorf("%s has a line wider than %d:\n%s", cmd.CommandPath(), report.Width, line)
 			}
+		}
+	})
+}
+
+func TestHelpFitsOneScreenAndSaysWhereTheRestIs(t *testing.T) {
+	const screenLines = 42
+	eachCommand(func(cmd *cobra.Command) {
+		if cmd.DisableFlagParsing {
+			return // perftest's programs have perftest's help
+		}
+		help := helpOf(t, cmd, cmd.CommandPath()+" --help")
+		if lines := strings.Count(help, "\n"); lines > screenLines {
+			t.Errorf("%s --help has %d lines", cmd.CommandPath(), lines)
+		}
+		whole := fullHelpCommand(cmd)
+		if help != helpOf(t, cmd, whole) && !strings.Contains(help, whole) {
+			t.Errorf("%s --help leaves flags out, and does not name %s", cmd.CommandPath(), whole)
 		}
 	})
 }
@@ -64,7 +82,7 @@ func TestTheFewFlagsThatMatterComeFirst(t *testing.T) {
 			}
 		})
 		if shown > few {
-			t.Errorf("%s starts with %d flags; give them a place in flagSections", cmd.CommandPath(), shown)
+			t.Errorf("%s starts with %d flags; name its main ones with putFirst", cmd.CommandPath(), shown)
 		}
 		for name := range strings.FieldsSeq(cmd.Annotations[mainFlagsKey]) {
 			if cmd.Flag(name) == nil {

@@ -96,7 +96,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 			return fmt.Errorf("%w; %s", err, advice)
 		}
 	}
-	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	return fmt.Errorf("%w; see %s", err, fullHelpCommand(cmd))
 }
 
 // adviseOnFlag says what an unknown flag was probably meant to be. A name of one letter is a short flag.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -33,11 +34,11 @@ func reportCommand() *cobra.Command {
 	source := addRunSource(cmd)
 	trend := cmd.Flags().Uint16("trend", 0,
 		"add trends over the newest `N` runs of each test in the history, with their labels")
-	printSchema := cmd.Flags().Bool("schema", false, "print the JSON Schema of a result")
+	printSchema := cmd.Flags().Bool("schema", false,
+		"print the JSON Schema of a result, or of the output that the argument names, such as probe")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *printSchema {
-			_, err := cmd.OutOrStdout().Write(schema.Result)
-			return err
+			return writeSchema(cmd, args)
 		}
 		if len(args) == 0 {
 			return badInput(errors.New("report needs a RUN, as in: stride report last --out report.html"))
@@ -70,6 +71,15 @@ func reportCommand() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+func writeSchema(cmd *cobra.Command, args []string) error {
+	text, err := schema.Of(cmp.Or(strings.Join(args, " "), "result"))
+	if err != nil {
+		return badInput(err)
+	}
+	_, err = cmd.OutOrStdout().Write(text)
+	return err
 }
 
 // withShortNames calls files by their base names and last by its label, where no two have the same.

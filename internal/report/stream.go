@@ -23,6 +23,39 @@ type event struct {
 	Run   string `json:"run"`
 }
 
+// The lines of a stream.
+type (
+	// TestEvent is a test that has connected.
+	TestEvent struct {
+		event
+		*result.Test
+	}
+	// IntervalEvent is an interval of a point that is under way.
+	IntervalEvent struct {
+		event
+		Test      string `json:"test"`
+		Repeat    int    `json:"repeat"`
+		SizeBytes uint64 `json:"size_bytes"`
+		result.Interval
+	}
+	// PointEvent is a point that has ended.
+	PointEvent struct {
+		event
+		*result.Point
+	}
+	// FindingEvent is a finding.
+	FindingEvent struct {
+		event
+		result.Finding
+	}
+	// EndEvent is the run, whose points its own empty list hides.
+	EndEvent struct {
+		event
+		*result.Run
+		Points []result.Point `json:"points,omitempty"`
+	}
+)
+
 func (s *Stream) write(line any) {
 	if s.err == nil {
 		s.err = writeJSON(s.w, line, "")
@@ -31,46 +64,28 @@ func (s *Stream) write(line any) {
 
 // TestStarted writes a test line.
 func (s *Stream) TestStarted(_ *result.Run, test *result.Test) {
-	s.write(struct {
-		event
-		*result.Test
-	}{event{"test", s.run.ID}, test})
+	s.write(TestEvent{event{"test", s.run.ID}, test})
 }
 
 // IntervalEnded writes an interval line.
 func (s *Stream) IntervalEnded(progress result.Progress, interval result.Interval) {
-	s.write(struct {
-		event
-		Test      string `json:"test"`
-		Repeat    int    `json:"repeat"`
-		SizeBytes uint64 `json:"size_bytes"`
-		result.Interval
-	}{event{"interval", s.run.ID}, progress.Test, progress.Repeat, progress.SizeBytes, interval})
+	head := event{"interval", s.run.ID}
+	s.write(IntervalEvent{head, progress.Test, progress.Repeat, progress.SizeBytes, interval})
 }
 
 // PointEnded writes a point line.
 func (s *Stream) PointEnded(_ *result.Run, point *result.Point) {
-	s.write(struct {
-		event
-		*result.Point
-	}{event{"point", s.run.ID}, point})
+	s.write(PointEvent{event{"point", s.run.ID}, point})
 }
 
 // Found writes a finding line.
 func (s *Stream) Found(finding result.Finding) {
-	s.write(struct {
-		event
-		result.Finding
-	}{event{"finding", s.run.ID}, finding})
+	s.write(FindingEvent{event{"finding", s.run.ID}, finding})
 }
 
 // Finish writes the last line, which is the run without its points, and returns the first error.
 func (s *Stream) Finish() error {
-	s.write(struct {
-		event
-		*result.Run
-		Points []result.Point `json:"points,omitempty"`
-	}{event: event{"end", s.run.ID}, Run: s.run})
+	s.write(EndEvent{event: event{"end", s.run.ID}, Run: s.run})
 	return s.err
 }
 

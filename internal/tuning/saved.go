@@ -36,7 +36,8 @@ type Saved struct {
 	Found       time.Time `json:"found"`
 }
 
-type savedFile struct {
+// SavedFile is the file of tunings.
+type SavedFile struct {
 	Schema  string  `json:"schema"`
 	Tunings []Saved `json:"tunings"`
 }
@@ -88,7 +89,7 @@ func Load(path string) ([]Saved, error) {
 }
 
 // decodeSaved words the mistakes of a file that was edited by hand.
-func decodeSaved(content []byte) (file savedFile, err error) {
+func decodeSaved(content []byte) (file SavedFile, err error) {
 	if most := textfile.Tunings.MaxItems; bytes.Count(content, []byte(",")) > most {
 		return file, fmt.Errorf("it has more keys and list items than the limit of %d", most)
 	}
@@ -137,7 +138,7 @@ func Save(path string, saved Saved) error {
 		return err
 	}
 	tunings = append(slices.DeleteFunc(tunings, func(old Saved) bool { return old.Key == saved.Key }), saved)
-	content, err := json.MarshalIndent(savedFile{savedSchema, tunings}, "", "  ")
+	content, err := json.MarshalIndent(SavedFile{savedSchema, tunings}, "", "  ")
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,11 @@ func (root *shape) promises(path string, s *shape) []string {
 // No run holds every field: some need a PCI device, or a switch that pauses. The schema lists them all.
 func TestEveryFieldOfTheFirstResultRemains(t *testing.T) {
 	first := decode[*shape](must(os.ReadFile("testdata/v1/result.schema.json")))
-	current := decode[*shape](schema.Result)
+	text, err := schema.Of("result")
+	if err != nil {
+		t.Fatal(err)
+	}
+	current := decode[*shape](text)
 	old := first.promises("", first)
 	now := current.promises("", current)
 	if !slices.Contains(old, ".hosts[].devices[].pci_address is string") {

@@ -21,6 +21,8 @@ import (
 // forMaintainers are the pages that also speak of other programs' flags and of the code's own names.
 var forMaintainers = []string{"docs/architecture.md", "docs/install.md", "docs/performance.md", "docs/testing.md"}
 
+var resultSchema = string(must(schema.Of("result")))
+
 func usersPages(t *testing.T) []*page {
 	return slices.DeleteFunc(markdownPages(t), func(p *page) bool { return slices.Contains(forMaintainers, p.name) })
 }
@@ -133,7 +135,7 @@ func TestFlagsInTheTextExist(t *testing.T) {
 // Fields, keys, counters, metrics and the ids of findings and checks are all lower-case words joined by _ or -.
 func TestNamesInTheTextExist(t *testing.T) {
 	known := map[string]bool{}
-	for _, word := range regexp.MustCompile(`[\w-]+`).FindAllString(strings.ToLower(sourceOf(t, ""))+string(schema.Result), -1) {
+	for _, word := range regexp.MustCompile(`[\w-]+`).FindAllString(strings.ToLower(sourceOf(t, ""))+resultSchema, -1) {
 		known[word], known[strings.ReplaceAll(word, "-", "_")] = true, true
 	}
 	for _, name := range slices.Concat(report.ColumnNames(), perftest.Programs(), suite.DefaultLibrary().Names(), composed) {
@@ -167,7 +169,7 @@ func TestFieldsOfTheResultAreInItsSchema(t *testing.T) {
 	}
 	for _, row := range rows {
 		for _, field := range regexp.MustCompile(`\w+`).FindAllString(row[1], -1) {
-			if !strings.Contains(string(schema.Result), `"`+field+`": `) {
+			if !strings.Contains(resultSchema, `"`+field+`": `) {
 				t.Errorf("the schema has no %s", field)
 			}
 		}

@@ -179,7 +179,7 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 		option, err := spec.Lookup(entry.Key)
 		ofAnotherKind := err == nil && options[option.Key()] == nil
 		if ofAnotherKind && node.Kind == tree.Map {
-			return j, nil, entry.Errorf("does not apply to a fabric test; stride fabric run --help lists what does")
+			return j, nil, entry.Errorf("does not apply to a fabric test; stride help fabric run lists what does")
 		}
 	}
 	fields, err := node.Fields(slices.Concat(names, others, []string{HostsKey, "limits"})...)

@@ -213,5 +213,5 @@ func (q *queue) addressAdvice(err error, attr *C.struct_ibv_ah_attr, mtu int) st
 	case global:
 		return "that GID probably cannot reach the peer; " + choose
 	}
-	return "check --service-level and the peer's LID, and " + askKernel
+	return "check --sl and the peer's LID, and " + askKernel
 }
