@@ -54,6 +54,8 @@ type launcher struct {
 	port                       *int
 	wait                       time.Duration
 	listen                     netip.AddrPort
+	// lasting is set by a command that starts a lost host's agent again.
+	lasting bool
 
 	// resolve sets these.
 	chosen launch.Launcher
@@ -137,6 +139,7 @@ func (l *launcher) options() (launch.Options, error) {
 		Port:      namedPort(l.cmd, l.port),
 		TokenFile: l.tokenFile,
 		Wait:      max(l.wait, time.Millisecond),
+		Lasting:   l.lasting,
 		Notice:    l.notice,
 	}, nil
 }

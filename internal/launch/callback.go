@@ -51,6 +51,12 @@ type callback struct {
 	addresses string
 	// startTimeout starts the --wait within which all agents must join. The first to join calls it too.
 	startTimeout func()
+	// accepting ends when no more agents may join.
+	accepting context.Context
+	// returned hands restart the agents that join after their host's first arrival.
+	returned []chan *control.Conn
+	// commandFor gives the command that starts one host's agent again. It is nil where the user does that.
+	commandFor func(ctx context.Context, host int) ([]string, error)
 }
 
 // listenForAgents starts a job whose hosts arrive by connecting. hostOf gives the index of an agent's host.
@@ -80,10 +86,18 @@ func listenForAgents(
 		addresses: advertise(ctx, listener.Addr(), HostName(hosts[0])),
 	}
 	c.startTimeout = sync.OnceFunc(func() { c.job.workers.Go(c.timeOut) })
+	c.job.restart = c.restart
+	c.accepting = c.job.launching
+	if options.Lasting {
+		c.accepting = c.job.wanted
+	}
+	for range hosts {
+		c.returned = append(c.returned, make(chan *control.Conn))
+	}
 	c.job.workers.Go(func() {
 		defer func() { _ = listener.Close() }()
 		for {
-			conn, err := listener.Accept(c.job.launching)
+			conn, err := listener.Accept(c.accepting)
 			if err != nil {
 				return
 			}
@@ -97,26 +111,73 @@ func byRank(hello Hello) int { return hello.Rank }
 
 func (c *callback) admit(conn *control.Conn, hostOf func(Hello) int) {
 	var hello Hello
-	message, err := conn.Receive(c.job.launching)
+	message, err := conn.Receive(c.accepting)
 	if err != nil || message.Kind != helloKind || message.Decode(&hello) != nil {
 		_ = conn.Close()
 		return
 	}
-	if c.job.report(Arrival{Host: hostOf(hello), Conn: conn, Name: hello.Name}) {
+	host := hostOf(hello)
+	if c.Lasting && c.job.hasReported(host) {
+		c.holdForRestart(host, conn)
+		return
+	}
+	if c.job.report(Arrival{Host: host, Conn: conn, Name: hello.Name}) {
 		c.startTimeout()
-	} else if c.job.launching.Err() == nil {
+	} else if c.accepting.Err() == nil {
 		c.Notice(fmt.Sprintf("turned away an agent on %q as rank %d: the run has ranks 0 to %d, one agent each",
 			hello.Name, hello.Rank, len(c.job.reported)-1))
 	}
+}
+
+// holdForRestart keeps an agent until it is asked for, since the user may start it at any time.
+func (c *callback) holdForRestart(host int, conn *control.Conn) {
+	select {
+	case c.returned[host] <- conn:
+		return
+	case <-conn.Context().Done():
+	case <-c.accepting.Done():
+	}
+	_ = conn.Close()
+}
+
+func (c *callback) restart(ctx context.Context, host int) (*control.Conn, error) {
+	// Where the user starts the agent, there is no process to end.
+	launcher := &process{terminate: func() {}}
+	if c.commandFor != nil {
+		argv, err := c.commandFor(ctx, host)
+		if err != nil {
+			return nil, err
+		}
+		launcher = c.job.newProcessFor(host, argv)
+		if err := c.startWithToken(launcher); err != nil {
+			return nil, err
+		}
+	}
+	select {
+	case conn := <-c.returned[host]:
+		return conn, nil
+	case <-launcher.ended:
+		return nil, launcher.exitError()
+	case <-time.After(c.Wait):
+		launcher.terminate()
+		return nil, c.lateError()
+	case <-ctx.Done():
+		launcher.terminate()
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (c *callback) lateError() error {
+	err := fmt.Errorf("its agent did not join within %v; check that the host is up and can reach this one "+
+		"(--listen picks the address), or raise --wait", c.Wait)
+	return control.WithCause(control.HostLost, err)
 }
 
 func (c *callback) timeOut() {
 	select {
 	case <-c.job.launching.Done():
 	case <-time.After(c.Wait):
-		err := fmt.Errorf("its agent did not join within %v; check that the host is up and can reach this one "+
-			"(--listen picks the address), or raise --wait", c.Wait)
-		c.job.failRest(control.WithCause(control.HostLost, err))
+		c.job.failRest(c.lateError())
 	}
 }
 
@@ -125,13 +186,17 @@ func (c *callback) launchedAgent() []string {
 	return c.agentCommand("--coordinator", c.addresses, "--wait", launchedWait)
 }
 
-// run starts the one process that launches every agent. The token travels in its environment, where
-// other users cannot see it. After an error the job is stopped.
+// startWithToken puts the token in the process's environment, where other users cannot see it.
+func (c *callback) startWithToken(launcher *process) error {
+	launcher.command.Env = append(os.Environ(), control.TokenVariable+"="+c.token)
+	return c.job.start(launcher)
+}
+
+// run starts the one process that launches every agent. After an error the job is stopped.
 func (c *callback) run(argv []string) error {
 	launcher := c.job.newProcess(argv)
-	launcher.command.Env = append(os.Environ(), control.TokenVariable+"="+c.token)
 	launcher.output.each = c.Notice
-	if err := c.job.start(launcher); err != nil {
+	if err := c.startWithToken(launcher); err != nil {
 		c.job.Stop(0)
 		return err
 	}

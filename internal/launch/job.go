@@ -28,9 +28,11 @@ type Job struct {
 	Shared bool
 
 	arrivals chan []Arrival
-	// launching ends when no more hosts are wanted, and running when the processes must end.
-	launching, running         context.Context
-	stopLaunching, stopRunning context.CancelFunc
+	// launching ends when every host has arrived, wanted when Stop begins, and running when the processes must end.
+	launching, wanted, running              context.Context
+	stopLaunching, stopWanting, stopRunning context.CancelFunc
+	// restart is the launcher's part of Restart.
+	restart func(ctx context.Context, host int) (*control.Conn, error)
 	// workers are the goroutines that reach hosts or wait for processes.
 	workers sync.WaitGroup
 
@@ -38,11 +40,15 @@ type Job struct {
 	mu       sync.Mutex
 	reported []bool
 	pending  int
+	// processes holds the last one that was started for a host alone.
+	processes map[int]*process
 }
 
 func newJob(ctx context.Context, hosts int, advice string) *Job {
 	j := &Job{Advice: advice, arrivals: make(chan []Arrival, hosts), reported: make([]bool, hosts), pending: hosts}
-	j.launching, j.stopLaunching = context.WithCancel(ctx)
+	j.processes = map[int]*process{}
+	j.wanted, j.stopWanting = context.WithCancel(ctx)
+	j.launching, j.stopLaunching = context.WithCancel(j.wanted)
 	// Processes outlive Ctrl-C, so that the coordinator can end the run in order.
 	j.running, j.stopRunning = context.WithCancel(context.WithoutCancel(ctx))
 	return j
@@ -52,11 +58,40 @@ func newJob(ctx context.Context, hosts int, advice string) *Job {
 // cause come together. The receiver closes the connections.
 func (j *Job) Arrivals() <-chan []Arrival { return j.arrivals }
 
+// Restart gets a new connection to a host whose agent has died or never came, and takes about Options.Wait at
+// most. It needs Options.Lasting. Calls for different hosts may overlap. The caller closes the connection.
+func (j *Job) Restart(ctx context.Context, host int) (*control.Conn, error) {
+	j.mu.Lock()
+	if j.wanted.Err() != nil {
+		j.mu.Unlock()
+		return nil, context.Cause(j.wanted)
+	}
+	j.workers.Add(1)
+	j.mu.Unlock()
+	defer j.workers.Done()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(j.wanted, cancel)()
+	return j.restart(ctx, host)
+}
+
+// reachEach is for a launcher that reaches each host by itself, and in the same way every time.
+func (j *Job) reachEach(reach func(ctx context.Context, host int) (*control.Conn, error)) {
+	j.restart = reach
+	for host := range j.reported {
+		j.workers.Go(func() {
+			conn, err := reach(j.launching, host)
+			j.report(Arrival{Host: host, Conn: conn, Err: err})
+		})
+	}
+}
+
 // Stop gives up on hosts that have not arrived. The launcher's processes get the grace period to end
 // by themselves, as they do once their connections are closed. Stop returns when all have ended.
 func (j *Job) Stop(grace time.Duration) {
 	j.mu.Lock()
-	j.stopLaunching()
+	j.stopWanting()
 	j.mu.Unlock()
 	for len(j.arrivals) > 0 {
 		for _, unclaimed := range <-j.arrivals {
@@ -92,6 +127,12 @@ func (j *Job) report(arrivals ...Arrival) bool {
 		j.stopLaunching()
 	}
 	return true
+}
+
+func (j *Job) hasReported(host int) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return host >= 0 && host < len(j.reported) && j.reported[host]
 }
 
 // failRest reports every host that has yet to arrive as failed.

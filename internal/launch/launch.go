@@ -56,6 +56,8 @@ type Options struct {
 	TokenFile string
 	// Wait is how long an agent gets to join.
 	Wait time.Duration
+	// Lasting is set for a run that may call Restart.
+	Lasting bool
 	// Notice receives what the user should know while the agents start, a line at a time.
 	Notice func(line string)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 
+	"stride/internal/control"
 	"stride/internal/spec"
 )
 
@@ -32,12 +33,9 @@ func (l local) Start(ctx context.Context, hosts []string) (*Job, error) {
 		return nil, &spec.Error{Option: "agent-path", Reason: err.Error()}
 	}
 	job := newJob(ctx, len(hosts), "check that --agent-path names stride")
-	for host := range hosts {
-		job.workers.Go(func() {
-			agent := job.newProcess(l.agentCommand("--stdio", Local))
-			conn, err := job.connectOverStdio(agent, l.Wait)
-			job.report(Arrival{Host: host, Conn: conn, Err: err})
-		})
-	}
+	job.reachEach(func(ctx context.Context, host int) (*control.Conn, error) {
+		agent := job.newProcessFor(host, l.agentCommand("--stdio", Local))
+		return job.connectOverStdio(ctx, agent, l.Wait)
+	})
 	return job, nil
 }

@@ -32,7 +32,7 @@ func (m manual) Start(ctx context.Context, hosts []string) (*Job, error) {
 		return nil, err
 	}
 	if !token.Named {
-		if err := m.shareToken(agents.job, token.Secret); err != nil {
+		if err := m.shareToken(agents, token.Secret); err != nil {
 			agents.job.Stop(0)
 			return nil, err
 		}
@@ -44,13 +44,13 @@ func (m manual) Start(ctx context.Context, hosts []string) (*Job, error) {
 }
 
 // shareToken writes the token to a private file, which lasts while agents may join.
-func (m manual) shareToken(job *Job, secret string) error {
+func (m manual) shareToken(agents *callback, secret string) error {
 	file, err := textfile.CreateTemporary(os.TempDir(), 0o600)
 	if err != nil {
 		return err
 	}
-	job.workers.Go(func() {
-		<-job.launching.Done()
+	agents.job.workers.Go(func() {
+		<-agents.accepting.Done()
 		_ = errors.Join(os.Remove(file.Name()), file.Close())
 	})
 	if _, err := file.WriteString(secret + "\n"); err != nil {

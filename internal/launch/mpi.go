@@ -24,15 +24,18 @@ func (m mpi) Start(ctx context.Context, hosts []string) (*Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	agents.commandFor = func(_ context.Context, host int) ([]string, error) {
+		return m.command(string(version), hosts[host:host+1], host, agents.launchedAgent()), nil
+	}
 	agents.startTimeout()
-	if err := agents.run(m.command(string(version), hosts, agents.launchedAgent())); err != nil {
+	if err := agents.run(m.command(string(version), hosts, 0, agents.launchedAgent())); err != nil {
 		return nil, notInstalled(MPI, err)
 	}
 	return agents.job, nil
 }
 
 // command names each rank's host in a clause of its own, since mpirun may reorder a host list.
-func (m mpi) command(version string, hosts, agent []string) []string {
+func (m mpi) command(version string, hosts []string, firstRank int, agent []string) []string {
 	// MPICH and Intel MPI pass the environment on unasked.
 	argv := []string{"mpirun", "-disable-auto-cleanup"}
 	var export []string
@@ -41,14 +44,14 @@ func (m mpi) command(version string, hosts, agent []string) []string {
 		export = []string{"-x", control.TokenVariable}
 	}
 	argv = append(argv, m.Args...)
-	for rank, host := range hosts {
-		if rank > 0 {
+	for i, host := range hosts {
+		if i > 0 {
 			argv = append(argv, ":")
 		}
 		argv = append(argv, "-host", host, "-n", "1")
 		argv = append(argv, export...)
 		argv = append(argv, agent...)
-		argv = append(argv, "--rank", strconv.Itoa(rank))
+		argv = append(argv, "--rank", strconv.Itoa(firstRank+i))
 	}
 	return argv
 }

@@ -48,6 +48,18 @@ func (j *Job) newProcess(argv []string) *process {
 	return p
 }
 
+// newProcessFor is newProcess for one host. It ends that host's last process, which may hang on a dead connection.
+func (j *Job) newProcessFor(host int, argv []string) *process {
+	p := j.newProcess(argv)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if last := j.processes[host]; last != nil {
+		last.terminate()
+	}
+	j.processes[host] = p
+	return p
+}
+
 func (j *Job) start(p *process) error {
 	if err := p.command.Start(); err != nil {
 		p.terminate()

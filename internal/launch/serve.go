@@ -24,12 +24,10 @@ func (s serve) Start(ctx context.Context, hosts []string) (*Job, error) {
 	const advice = "check the hosts' names, and that each serves with this release and your token, not with --open"
 	job := newJob(ctx, len(hosts), advice)
 	job.Shared = true
-	for i, host := range hosts {
-		job.workers.Go(func() {
-			conn, err := control.DialHost(job.launching, HostName(host), s.Port, options)
-			job.report(Arrival{Host: i, Conn: conn, Err: withDialCause(err)})
-		})
-	}
+	job.reachEach(func(ctx context.Context, host int) (*control.Conn, error) {
+		conn, err := control.DialHost(ctx, HostName(hosts[host]), s.Port, options)
+		return conn, withDialCause(err)
+	})
 	return job, nil
 }
 

@@ -42,6 +42,13 @@ func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	agents.commandFor = func(ctx context.Context, host int) ([]string, error) {
+		node := hosts[host : host+1]
+		if state, found := unusableNodes(ctx, node)[node[0]]; found {
+			return nil, stateError(state)
+		}
+		return s.command(node, agents.launchedAgent()), nil
+	}
 	var usable []string
 	var lost []Arrival
 	unusable := unusableNodes(ctx, hosts)
@@ -51,8 +58,7 @@ func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
 			usable = append(usable, host)
 			continue
 		}
-		err := fmt.Errorf("its state in Slurm is %s; see sinfo -R", state)
-		lost = append(lost, Arrival{Host: i, Err: control.WithCause(control.HostLost, err)})
+		lost = append(lost, Arrival{Host: i, Err: stateError(state)})
 	}
 	agents.job.report(lost...)
 	if len(usable) == 0 {
@@ -62,6 +68,10 @@ func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
 		return nil, notInstalled(Slurm, err)
 	}
 	return agents.job, nil
+}
+
+func stateError(state string) error {
+	return control.WithCause(control.HostLost, fmt.Errorf("its state in Slurm is %s; see sinfo -R", state))
 }
 
 func (s slurm) command(nodes, agent []string) []string {

@@ -54,12 +54,9 @@ func (s ssh) Start(ctx context.Context, hosts []string) (*Job, error) {
 		"and that stride is at the same path on every host (--agent-path)"
 	job := newJob(ctx, len(hosts), advice)
 	limit := newLoginLimit()
-	for i, host := range hosts {
-		job.workers.Go(func() {
-			conn, err := s.logIn(job, limit, host)
-			job.report(Arrival{Host: i, Conn: conn, Err: err})
-		})
-	}
+	job.reachEach(func(ctx context.Context, host int) (*control.Conn, error) {
+		return s.logIn(ctx, job, limit, host, s.command(hosts[host]))
+	})
 	return job, nil
 }
 
@@ -72,16 +69,16 @@ func (s ssh) command(host string) []string {
 }
 
 // logIn starts one host's agent, and tries again while the login is refused for a reason that passes.
-func (s ssh) logIn(job *Job, limit *loginLimit, host string) (*control.Conn, error) {
+func (s ssh) logIn(ctx context.Context, job *Job, limit *loginLimit, host int, argv []string) (*control.Conn, error) {
 	var firstRefused time.Time
 	pause := firstPause
 	for attempt := 1; ; attempt++ {
-		release, err := limit.acquire(job.launching)
+		release, err := limit.acquire(ctx)
 		if err != nil {
 			return nil, err
 		}
-		login := job.newProcess(s.command(host))
-		conn, err := job.connectOverStdio(login, s.Wait)
+		login := job.newProcessFor(host, argv)
+		conn, err := job.connectOverStdio(ctx, login, s.Wait)
 		if err == nil {
 			limit.noteSuccess()
 			release()
@@ -106,7 +103,7 @@ func (s ssh) logIn(job *Job, limit *loginLimit, host string) (*control.Conn, err
 		// Hosts that were refused together should not return together.
 		select {
 		case <-time.After(pause/2 + rand.N(pause)):
-		case <-job.launching.Done():
+		case <-ctx.Done():
 			return nil, err
 		}
 		pause = min(2*pause, longestPause)

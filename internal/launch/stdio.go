@@ -27,12 +27,12 @@ var errNoAgent = errors.New("no agent started")
 
 // connectOverStdio starts a process that leads to an agent, and returns the connection to that agent.
 // After an error the process has ended.
-func (j *Job) connectOverStdio(p *process, timeout time.Duration) (*control.Conn, error) {
+func (j *Job) connectOverStdio(ctx context.Context, p *process, timeout time.Duration) (*control.Conn, error) {
 	fromAgent, toAgent, err := j.startWithPipes(p)
 	if err != nil {
 		return nil, control.WithCause(control.Usage, err)
 	}
-	ctx, cancel := context.WithTimeout(j.launching, timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = fromAgent.Close() })()
 
