@@ -61,10 +61,10 @@ test-arm64:
 	@scripts/setup arm64
 	scripts/test-arm64
 
-# PROOFS picks among deb, rpm, clone, demo and test. The first two need dist.
-PROOFS = deb rpm clone demo test
-test-install: $(if $(filter deb rpm,$(PROOFS)),dist)
-	@scripts/setup bare
+# PROOFS picks among deb, rpm, container, clone, demo and test. The first three need dist.
+PROOFS = deb rpm container clone demo test
+test-install: $(if $(filter deb rpm container,$(PROOFS)),dist)
+	@scripts/setup bare $(filter container,$(PROOFS))
 	scripts/test-install $(PROOFS)
 
 # FUZZ is a regular expression that picks among the fuzzers.
