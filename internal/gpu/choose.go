@@ -26,6 +26,9 @@ func Check(choices spec.Spec) error {
 
 // Candidates gives the GPU that choices name, or all of them for the nearest.
 func Candidates(choices spec.Spec) ([]Device, error) {
+	if err := spec.CheckOneGPU(choices); err != nil {
+		return nil, err
+	}
 	gpus, err := listDevices()
 	if err != nil {
 		return nil, fmt.Errorf("cannot use a GPU: %w", err)

@@ -63,6 +63,8 @@ type cuFile struct {
 	handle        C.uintptr_t
 	buffer        C.CUdeviceptr // 0 until it is registered
 	compatAllowed bool
+	// borrowed is set where another file has registered the buffer, which cuFile allows only once.
+	borrowed bool
 }
 
 func (c cudaContext) openFile(fd int, address, bytes uint64) (File, error) {
@@ -84,6 +86,19 @@ func (c cudaContext) openFile(fd int, address, bytes uint64) (File, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	file.buffer = C.CUdeviceptr(address)
+	return file, nil
+}
+
+func (f *cuFile) Beside(fd int) (File, error) {
+	file := &cuFile{context: f.context, buffer: f.buffer, borrowed: true}
+	if err := file.joinSession(); err != nil {
+		return nil, err
+	}
+	var handle C.uintptr_t
+	if err := cuFileError(C.stride_cufile_add_file(f.context, C.int(fd), &handle), "register the file"); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	file.handle = handle
 	return file, nil
 }
 
@@ -115,7 +130,7 @@ func (f *cuFile) Move(bufferOffset, bytes int, fileOffset int64, write bool) (in
 }
 
 func (f *cuFile) Close() (err error) {
-	if f.buffer != 0 {
+	if f.buffer != 0 && !f.borrowed {
 		err = cuFileError(C.stride_cufile_drop_buffer(f.context, f.buffer), "deregister the buffer")
 	}
 	if f.handle != 0 {

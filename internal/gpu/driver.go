@@ -33,5 +33,7 @@ type File interface {
 	Move(bufferOffset, bytes int, fileOffset int64, write bool) (moved int, err error)
 	// CompatAllowed reports whether cuFile may fall back to POSIX I/O without a word.
 	CompatAllowed() bool
+	// Beside joins another file to the same buffer. Close it before this one.
+	Beside(fd int) (File, error)
 	Close() error
 }

@@ -20,6 +20,8 @@ type Point struct {
 	Load *Traffic `json:"load,omitempty"`
 	// Fabric is present where many ranks took part. Traffic and CeilingGbps are then sums over all flows.
 	Fabric *Fabric `json:"fabric,omitempty"`
+	// Storage is present where several hosts measured storage together.
+	Storage *Storage `json:"storage,omitempty"`
 
 	Intervals     []Interval `json:"intervals,omitempty"`
 	BestInterval  *Interval  `json:"best_interval,omitempty"`
@@ -96,6 +98,7 @@ type Part struct {
 	Rail      string `json:"rail,omitempty"`
 	// UDPPort is the source port of a path.
 	UDPPort int `json:"udp_port,omitempty"`
+	StoragePart
 	Traffic
 	// ActiveSeconds is how much of the window the part needed.
 	ActiveSeconds float64 `json:"active_seconds,omitempty"`

@@ -192,7 +192,7 @@ var (
 	RemoteDevice = declare(Option{Name: "remote-device", Argument: "NAMES",
 		Help: "the server's device, where it has not chosen one"}, deviceNames, nil)
 	GPU = declare(Option{Name: "gpu", Argument: "N", Scope: Local,
-		Help: "put this end's buffers on a GPU: its number, or nearest (to the NIC)"}, gpuChoice, NoGPU)
+		Help: "put this end's buffers on a GPU: its number, or nearest (to the NIC)"}, severalGPUs(gpuChoice), NoGPU)
 	GPUVia = declare(Option{Name: "gpu-via", Argument: "WAY", Scope: Local,
 		Help: "register GPU memory only through dma-buf or nvidia-peermem (default: try both)"},
 		oneOf(DMABuf, PeerMem), "")

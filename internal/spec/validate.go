@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -74,7 +75,7 @@ func (s Spec) Validate() error {
 	if fabric := s.Only(Fabric).Options(); len(fabric) > 0 {
 		return fabric[0].Errorf("applies only to stride fabric run")
 	}
-	if err := s.checkAll(); err != nil {
+	if err := cmp.Or(s.checkAll(), CheckOneGPU(s)); err != nil {
 		return err
 	}
 	for _, pair := range slices.Concat(rivals, conflicts) {
