@@ -70,7 +70,7 @@ func (j *phaseJob) awaitArrivals(ctx context.Context, sent uint64, reliable bool
 		case arrived > sent || quiet >= timeout:
 			return fmt.Errorf("%d messages arrived of the %d that the sender completed, "+
 				"on a connection that should lose and repeat none; "+
-				"run with --verify, and check both NICs' error counters", arrived, sent)
+				"run stride send bw --verify, and check both NICs' error counters", arrived, sent)
 		}
 		time.Sleep(look)
 	}

@@ -20,7 +20,7 @@ import (
 var doctorOptions = []*spec.Option{
 	spec.Device.Option, spec.RemoteDevice.Option, spec.GIDIndex.Option, spec.DataAddress.Option, spec.IPv6.Option,
 	spec.MTU.Option, spec.DSCP.Option, spec.TrafficClass.Option, spec.ServiceLevel.Option, spec.PKey.Option,
-	spec.RDMACM.Option,
+	spec.RDMACM.Option, spec.DataPort.Option, spec.Timeout.Option,
 }
 
 // examining is stride doctor's flags.

@@ -170,7 +170,7 @@ func (e *exporter) document(id string, alone bool) (store.Document, error) {
 func historyImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
-		Short: "Add stride's results, or perftest's logs and --out_json files",
+		Short: "Add stride's results, or perftest's logs and JSON files",
 		Args:  takes(1, anyNumber),
 		Long: "Add every run in the files, or in the files of a folder. A run that is already saved is skipped.\n" +
 			"A file that cannot be read is named, and the others are still added.",

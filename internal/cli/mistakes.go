@@ -99,10 +99,31 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see %s", err, fullHelpCommand(cmd))
 }
 
+// hasFlagsOf reports whether cmd has, and lists in its help, every flag that the advice names.
+func hasFlagsOf(cmd *cobra.Command, advice string) bool {
+	for word := range strings.FieldsSeq(advice) {
+		word, _, _ = strings.Cut(word, "=")
+		var flag *pflag.Flag
+		switch {
+		case strings.HasPrefix(word, "--"):
+			flag = cmd.Flag(word[2:])
+		case strings.HasPrefix(word, "-") && len(word) == 2:
+			flag = cmd.Flags().ShorthandLookup(word[1:])
+		default:
+			continue
+		}
+		if flag == nil || flag.Hidden {
+			return false
+		}
+	}
+	return true
+}
+
 // adviseOnFlag says what an unknown flag was probably meant to be. A name of one letter is a short flag.
 func adviseOnFlag(cmd *cobra.Command, name string) string {
-	// Only the commands that run a test between two ends have every flag that perftest's become.
-	if ownForm, known := perftest.OwnForm(name); known && cmd.Flag(spec.CQMod.Name) != nil {
+	ownForm, known := perftest.OwnForm(name)
+	runsPairTest := cmd.Flag(spec.CQMod.Name) != nil
+	if known && runsPairTest && hasFlagsOf(cmd, ownForm) {
 		return "that is perftest's, and " + ownForm
 	}
 	if _, err := report.ParseFormat(name, report.CommonFormats()); err == nil && cmd.Flag("format") != nil {

@@ -43,7 +43,7 @@ func (h *hostChecker) checkLinkSpeed(end End) Check {
 	}
 	if twin, gbps := h.fastestTwin(device, port); gbps > memberGbps(port) {
 		check := slower(Fail, "and %s, which is alike, at %g Gb/s", twin, gbps)
-		return check.fixedBy("%s; if it is on a slower network, --baseline can say so", check.Fix)
+		return check.fixedBy("%s; if it is on a slower network, stride doctor --baseline can say so", check.Fix)
 	}
 	fastest := port.Netdev().MaxSpeedGbps
 	lane := laneGbpsOfModel[device.Model]

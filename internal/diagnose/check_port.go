@@ -35,7 +35,7 @@ func checkPort(end End, role inventory.Port) Check {
 		return answer(Pass, "the port is active")
 	case role.MaybeDead:
 		return answer(Warn, "%s, and may be spare: %s", state, role.Reason).
-			fixedBy("if it should work, %s; if not, --baseline can say that it is spare", cable)
+			fixedBy("if it should work, %s; if not, stride doctor --baseline can call it spare", cable)
 	case role.Role == inventory.Management && port.State != rdma.PortActive:
 		return answer(Warn, "%s; it is for management, as %s", state, role.Reason).
 			fixedBy("see dmesg, and the service that uses it")
@@ -49,7 +49,7 @@ func checkPort(end End, role inventory.Port) Check {
 				"if it has none, start one (opensm) on a switch or a host")
 	}
 	return answer(Fail, "%s, and is no spare: %s", state, role.Reason).
-		fixedBy("%s; if it was unplugged on purpose, --baseline can say that it is spare", cable)
+		fixedBy("%s; if it was unplugged on purpose, stride doctor --baseline can call it spare", cable)
 }
 
 // RoutableGID picks the GID that most peers can reach: RoCE v2, IPv4 before IPv6, not link-local.

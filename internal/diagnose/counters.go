@@ -159,7 +159,7 @@ var symptoms = []symptom{
 			"on RoCE check that this traffic's priority has PFC or ECN at every hop (stride doctor HOST)"},
 	{"receiver-not-ready", result.Warning, []Meaning{NotReady}, false,
 		"messages arrived with no receive posted (%s); the receiver was probably too slow",
-		"raise --rx-depth, and give the receiver a core of its own"},
+		"give the receiver a core of its own with --cpus, or a deeper receive queue"},
 	{"congestion-ignored", result.Warning, []Meaning{CNPsIgnored}, false,
 		"the NIC ignored congestion notices (%s); congestion control is probably off for this priority",
 		"enable DCQCN for the priority; stride probe --detail shows its state"},

@@ -124,7 +124,7 @@ func (o Observation) aboveCeiling(ceiling Ceiling) result.Finding {
 		ID: "above-ceiling", Severity: result.Warning,
 		Message: fmt.Sprintf("%.4g Gb/s %s is above the ceiling of %.4g Gb/s (%s): %s",
 			o.Point.BandwidthGbps, o.at(), ceiling.Gbps, ceiling.Bound, cause),
-		Fix: "do not quote this as the link's speed; run between two hosts, and once with --verify",
+		Fix: "do not quote this as the link's speed; run between two hosts, and try stride write bw --verify",
 	}
 }
 

@@ -52,7 +52,7 @@ func UnusablePort(port HostPort, problem string) Check {
 }
 
 // leaveOut says how to keep a side port that nothing marks out of a run.
-const leaveOut = "list the fabric's ports with -d, or for doctor set the role management in a --baseline"
+const leaveOut = "list the fabric's ports with -d, or call this one management in a stride doctor --baseline"
 
 // DeadPort is a port that carried nothing, while the other end of its rail did.
 func DeadPort(port HostPort, evidence string) Check {

@@ -8,7 +8,7 @@ import (
 )
 
 // SideRailAdvice goes with a rail that carries nothing. Nothing tells a dead one from an unmarked side network.
-const SideRailAdvice = "if these ports are no part of the fabric, leave them out with -d or --baseline"
+const SideRailAdvice = "if these ports are no part of the fabric, name the others with -d"
 
 // StrictChecks fails a test if any of the findings is a warning or worse.
 func StrictChecks(test string, findings []result.Finding) []result.Check {

@@ -138,7 +138,7 @@ func TestNamesInTheTextExist(t *testing.T) {
 	for _, word := range regexp.MustCompile(`[\w-]+`).FindAllString(strings.ToLower(sourceOf(t, ""))+resultSchema, -1) {
 		known[word], known[strings.ReplaceAll(word, "-", "_")] = true, true
 	}
-	for _, name := range slices.Concat(report.ColumnNames(), perftest.Programs(), suite.DefaultLibrary().Names(), composed) {
+	for _, name := range slices.Concat(report.ColumnNames(), perftest.Programs(), suite.DefaultLibrary().Names(), schema.Names(), composed) {
 		known[name] = true
 	}
 	name := regexp.MustCompile(`^[a-z][a-z0-9]*([_-][a-z0-9]+)*$`)

@@ -231,7 +231,7 @@ func (c *Checker) checkGateway(ctx context.Context, r *cluster.Rank, expected pl
 	}
 }
 
-const noPeerAdvice = "add a host, leave the port out with -d, or try --cross-rail"
+const noPeerAdvice = "add a host, leave the port out with -d, or try stride fabric check --cross-rail"
 
 // pingMesh writes both ways between every two ports of a rail, or every two hosts of a plan.
 func (c *Checker) pingMesh(ctx context.Context) error {

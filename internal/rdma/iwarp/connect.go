@@ -64,7 +64,7 @@ func (q *queue) Dial(
 func (p *qp) dial(ctx context.Context, from netip.Addr, to rdma.Target, nonce rdma.Nonce, path *rdma.Path) error {
 	conn, err := dialTCP(ctx, from, to.Listener, path)
 	if err != nil && mayBeFiltered(err) {
-		return fmt.Errorf("%w; check that a firewall lets that TCP port through (--data-port fixes its number)", err)
+		return fmt.Errorf("%w; check that a firewall lets that TCP port through", err)
 	}
 	if err != nil {
 		return err

@@ -50,7 +50,7 @@ func checkConfig(config *rdma.QueueConfig) error {
 		return fmt.Errorf("cannot make queues %d and %d deep; the limit is %d",
 			config.SendDepth, config.ReceiveDepth, maxDepth)
 	case config.QPs*(config.SendDepth+config.ReceiveDepth) > maxCompletions:
-		return fmt.Errorf("%d QPs of these depths hold over %d requests; lower --tx-depth or --rx-depth",
+		return fmt.Errorf("%d QPs of these depths hold over %d requests; try fewer --qps, or shallower queues",
 			config.QPs, maxCompletions)
 	}
 	return nil

@@ -133,7 +133,7 @@ func (q *queue) modify(qp *C.struct_ibv_qp, i int, path rdma.Path, attr *C.struc
 		return nil
 	}
 	state := "RTS"
-	advice := "check --qp-timeout, --retries and --outstanding-reads, and " + askKernel
+	advice := "check the QP timeout, the retries and the outstanding reads, and " + askKernel
 	switch attr.qp_state {
 	case C.IBV_QPS_INIT:
 		state = "INIT"

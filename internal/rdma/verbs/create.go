@@ -103,7 +103,7 @@ func (d *device) checkConfig(config rdma.QueueConfig) error {
 			name, receives, limits.SRQDepth)
 	case completions > limits.CQDepth:
 		return fmt.Errorf("%s cannot hold %d completions in a queue, only %d; "+
-			"lower --qps, --tx-depth or --rx-depth, or raise --threads", name, completions, limits.CQDepth)
+			"try fewer --qps, or shallower queues", name, completions, limits.CQDepth)
 	}
 	return nil
 }

@@ -89,7 +89,7 @@ func (q *queue) postError() error {
 	case errors.Is(err, syscall.ENOMEM):
 		advice = "its queue is full, or the payload is too long to go inline"
 	case errors.Is(err, syscall.EINVAL): // most providers post without the kernel, whose log then has nothing
-		advice = "its provider finds the request malformed; try --no-tune, or a smaller --inline"
+		advice = "its provider finds the request malformed; try a smaller --inline, or stride write bw --no-tune"
 	case errors.Is(err, syscall.EDESTADDRREQ):
 		advice = "the QP has no peer"
 	}

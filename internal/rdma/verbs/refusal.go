@@ -25,12 +25,12 @@ func (q *queue) createError(what string, err error) error {
 	case errors.Is(err, syscall.EINVAL):
 		// A provider checks sizes itself, and the kernel's log then has nothing.
 		advice = fmt.Sprintf("its provider refuses %d sends and %d receives on each of %d QPs; "+
-			"try lower --tx-depth, --rx-depth or --qps", q.config.SendDepth, q.config.ReceiveDepth, q.config.QPs)
+			"try fewer --qps, or shallower queues", q.config.SendDepth, q.config.ReceiveDepth, q.config.QPs)
 		if q.traits.Split {
 			advice += ", or -c RC"
 		}
 	default:
-		advice = "try lower --tx-depth, --rx-depth or --qps, and " + askKernel
+		advice = "try fewer --qps or shallower queues, and " + askKernel
 	}
 	return fmt.Errorf("%s cannot create %s: %w; %s", name, what, err, advice)
 }
