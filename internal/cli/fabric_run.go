@@ -41,7 +41,8 @@ func fabricRunCommand() *cobra.Command {
 		Short: "Run a traffic pattern, or a plan of them, on many hosts",
 		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN, which is a suite with fabric tests
 or a Keysight RoCEv2 plan. Flags override it. A rank is one NIC port, and all of a host's fabric
-ports take part unless -d picks some.
+ports take part unless -d picks some. A collective runs among the hosts on each rail, on all rails
+at once, and gives nccl-tests' figures for each rail and for the host.
 
 ` + launchHelp,
 		Example: examples(
@@ -62,7 +63,7 @@ ports take part unless -d picks some.
 		spec.Count.Option:  "iterations at each size; in incast, one-to-many and bisection, messages per QP",
 		spec.QPs.Option:    "queue pairs per flow",
 		spec.Pace.Option:   "pace each rank: 10Gb/s, 1GB/s or 50% of its ceiling",
-		spec.MinBandwidth.Option: "exit 3 below this busbw, such as 380Gb/s, " +
+		spec.MinBandwidth.Option: "exit 3 below this busbw on any rail, such as 380Gb/s, " +
 			"or where any port is below this share, such as 90%",
 	})
 	recording := addRecordingFlags(cmd)

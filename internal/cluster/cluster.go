@@ -42,6 +42,11 @@ func (c *Cluster) PlanRanks() []plan.Rank {
 	for i, r := range c.Ranks {
 		ranks[i] = plan.Rank{Host: r.Node.Name, Device: r.Name()}
 	}
+	for rail, members := range c.Rails() {
+		for _, member := range members {
+			ranks[member].Rail = rail
+		}
+	}
 	return ranks
 }
 

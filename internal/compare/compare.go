@@ -231,9 +231,12 @@ func (p pair) point(statistic string, baseSide, otherSide Side) *Point {
 func (p pair) mismatch(baseName, otherName string) (Verdict, string) {
 	switch {
 	case p.base == nil:
-		return Missing, "only in " + otherName
+		return Missing, p.other.onlyIn(otherName)
 	case p.other == nil:
-		return Missing, "only in " + baseName
+		return Missing, p.base.onlyIn(baseName)
+	case p.base.mixesRails != p.other.mixesRails:
+		return Refused, "a collective by rail cannot be set against one of stride 0.1.0, " +
+			"which mixed the rails; measure that side again"
 	case p.base.latencyKind != p.other.latencyKind:
 		return Refused, fmt.Sprintf("%s latency cannot be set against %s", p.base.latencyKind, p.other.latencyKind)
 	case p.base.verified != p.other.verified:
@@ -242,6 +245,13 @@ func (p pair) mismatch(baseName, otherName string) (Verdict, string) {
 		return Refused, "GPU memory is set against host memory only with --ignore gpu"
 	}
 	return "", ""
+}
+
+func (s *series) onlyIn(side string) string {
+	if s.mixesRails {
+		return "only in " + side + ", from stride 0.1.0, which did not lay collectives out by rail"
+	}
+	return "only in " + side
 }
 
 func (p pair) evidence(point *Point, options Options) evidence {

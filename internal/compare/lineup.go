@@ -23,7 +23,11 @@ func lineUp(base, other []*series) []pair {
 	}
 	passes := []func(*series) identity{
 		func(s *series) identity { return s.identity },
-		func(s *series) identity { return identity{s.asked.Name(), s.shape, s.latencyKind, s.verified, s.onGPU} },
+		func(s *series) identity {
+			id := s.identity
+			id.options = s.asked.Name()
+			return id
+		},
 		func(s *series) identity { return identity{options: s.asked.Name(), shape: s.shape} },
 	}
 	for _, bucketOf := range passes {

@@ -150,13 +150,18 @@ func (n namedSamples) add(name string, value float64, run *result.Run) {
 	n[name].add(value, run)
 }
 
-// partSamples gives the samples of each port, direction or path.
+// partSamples gives the samples of each port, direction, path or rail.
 func (s *series) partSamples(metric string) namedSamples {
 	parts := namedSamples{}
 	for _, repeat := range s.repeats() {
 		for i := range repeat.Parts {
 			part := &repeat.Parts[i]
 			parts.add(part.Name, read(&part.Traffic, metric), repeat.run)
+		}
+		if metric == BusBandwidth && len(repeat.Fabric.Rails) > 1 {
+			for _, rail := range repeat.Fabric.Rails {
+				parts.add(rail.Name(), rail.BusBandwidth, repeat.run)
+			}
 		}
 	}
 	return parts

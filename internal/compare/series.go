@@ -85,6 +85,7 @@ type identity struct {
 	latencyKind string
 	verified    bool
 	onGPU       bool
+	mixesRails  bool
 }
 
 // shape is the part of an identity that the options do not give.
@@ -295,8 +296,9 @@ func started(run *result.Run) bool {
 
 func identityOf(test *result.Test, point *result.Point) identity {
 	id := identity{
-		shape:    shape{size: point.SizeBytes, unknown: test.UnknownOptions},
-		verified: point.Verified || spec.Verify.Of(test.Spec),
+		shape:      shape{size: point.SizeBytes, unknown: test.UnknownOptions},
+		verified:   point.Verified || spec.Verify.Of(test.Spec),
+		mixesRails: test.MixesRails(point),
 	}
 	verb := spec.Verb.Of(test.Spec)
 	isLatencyTest := spec.Measure.Of(test.Spec) == spec.Latency

@@ -17,7 +17,12 @@ func (s *series) traits() []string {
 	if s.verified {
 		verified = "verified"
 	}
+	layout := ""
+	if s.mixesRails {
+		layout = "not by rail"
+	}
 	return []string{
+		layout,
 		memory,
 		verified,
 		s.latencyKind,

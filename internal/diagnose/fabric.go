@@ -34,7 +34,7 @@ type FabricHost struct {
 
 // FabricFindings is Findings for a fabric point. It adds to those that are already counted.
 func FabricFindings(f FabricObservation) []result.Finding {
-	findings := DeliveryFindings(f.Point)
+	findings := append(DeliveryFindings(f.Point), slowFlowFindings(f.Point)...)
 	// headroom is how far above the ceiling a result may be, since every host's is an estimate.
 	headroom := 1.0
 	lossy := map[string]bool{}

@@ -59,6 +59,8 @@ type FlowTotals struct {
 	Messages  uint64 `json:"messages"`
 	// Active is how long some transfer was under way.
 	Active time.Duration `json:"active_ns"`
+	// Fastest is the time of its quickest transfer.
+	Fastest time.Duration `json:"fastest_ns,omitempty"`
 }
 
 // Totals is what a program delivered, also where it then failed. Times are from rdma.Now.

@@ -412,6 +412,8 @@ func (s *sender) prove(qp *outgoingQP) {
 	totals.Bytes += state.bytes
 	totals.Messages += state.messages
 	totals.Active += time.Duration(arrived - flow.busySince)
+	took := time.Duration(arrived - state.began)
+	totals.Fastest = min(cmp.Or(totals.Fastest, took), took)
 	flow.busySince = arrived
 	flow.open--
 	if flow.open == 0 {

@@ -247,8 +247,10 @@ func tickDuring(tick, work func()) {
 }
 
 // window spans from the first rank's start until the last byte was known to have arrived.
-func (a *attempt) window() (began, ended int64) {
-	for _, reply := range a.replies {
+func (a *attempt) window() (began, ended int64) { return windowOf(a.replies) }
+
+func windowOf(replies []protocol.RunReply) (began, ended int64) {
+	for _, reply := range replies {
 		if reply.Started != 0 {
 			began = min(cmp.Or(began, reply.Started), reply.Started)
 			ended = max(ended, reply.Ended)

@@ -39,7 +39,8 @@ func (a *attempt) diagnosis(point *result.Point, counted []result.Finding) []res
 	}
 	observation.Loopback = len(names) == 1
 	if point.CeilingGbps > 0 {
-		observation.Ports, _ = a.parts(spec.Rate{Value: 100 * diagnose.LowShare, Unit: spec.PercentOfCeiling})
+		lagging := spec.Rate{Value: 100 * diagnose.LowShare, Unit: spec.PercentOfCeiling}
+		observation.Ports, _ = partsOf(a.portLoads(), lagging)
 	}
 	return diagnose.FabricFindings(observation)
 }

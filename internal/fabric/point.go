@@ -50,6 +50,7 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		}
 	}
 	fabric := stats.Summary(a.Pattern, a.point.MessageBytes, counted)
+	fabric.Layout = a.layout()
 	fabric.QPs = a.qps
 	fabric.Labels = a.labels()
 	point := result.Point{
@@ -77,7 +78,7 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		fabric.CompletionSeconds = seconds / float64(iterations)
 		fabric.FlowTimes = flowTimes(times)
 	}
-	// The busiest port's rate is nccl-tests' busbw wherever that is defined.
+	// Outside collectives by rail, busbw is the busiest port's rate.
 	for _, m := range a.active {
 		fabric.BusBandwidth = max(fabric.BusBandwidth, float64(max(sent[m.number], received[m.number]))/1e9/seconds)
 		fabric.ClockErrorSeconds = max(fabric.ClockErrorSeconds, 2*float64(m.Node.Clock.Error)/1e9)
@@ -90,6 +91,9 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		fabric.IdealPercent = 100 * ideal / seconds
 		point.CeilingGbps = point.BandwidthGbps * seconds / ideal
 		point.CeilingBound = bound
+	}
+	if a.Rails != nil {
+		a.addRails(&point)
 	}
 	return point, stats.Kept()
 }

@@ -140,10 +140,9 @@ func (l *portLoad) name() string {
 	return l.String() + " " + [...]string{outbound: result.Outbound, inbound: result.Inbound}[l.way]
 }
 
-// parts gives each port and direction on its own time under way, in messages of one byte. allPass is
+// partsOf gives each port and direction on its own time under way, in messages of one byte. allPass is
 // false if any is below a limit that is a percentage.
-func (a *attempt) parts(limit spec.Rate) (parts []result.Part, allPass bool) {
-	loads := a.portLoads()
+func partsOf(loads []*portLoad, limit spec.Rate) (parts []result.Part, allPass bool) {
 	shares := map[*portLoad]float64{}
 	for _, load := range loads {
 		shares[load] = load.meanShare()

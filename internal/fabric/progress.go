@@ -110,7 +110,7 @@ func (r *caseRun) checkpoint(ctx context.Context, repeat int, attempts []*attemp
 			Test: test.Name, Repeat: repeat, SizeBytes: a.point.Size, Traffic: a.polled.traffic(a.point.MessageBytes),
 			Fabric: &result.Fabric{
 				Pattern: a.Pattern, Ranks: len(a.active), Flows: a.flows, FailedFlows: a.flows, QPs: a.qps,
-				Bytes: a.polled.bytes, MessageBytes: a.point.MessageBytes,
+				Layout: a.layout(), Bytes: a.polled.bytes, MessageBytes: a.point.MessageBytes,
 			},
 		})
 	}

@@ -42,7 +42,10 @@ func carriedBy(attempts ...*attempt) diagnose.Carried {
 // direction and for Ideal, and a rate for busbw and for any port that lags.
 func (a *attempt) limitChecks(point result.Point) []result.Check {
 	limit := spec.MinBandwidth.Of(a.Spec)
-	parts, allPass := a.parts(limit)
+	if a.Rails != nil {
+		return diagnose.CollectiveLimits(limit, &point, a.judgedRails(&point, limit))
+	}
+	parts, allPass := partsOf(a.portLoads(), limit)
 	judged := result.Point{Test: point.Test, Repeat: point.Repeat, SizeBytes: 1, Parts: parts, Outages: point.Outages}
 	if limit.Unit == spec.PercentOfCeiling {
 		judged.CeilingGbps = point.CeilingGbps
@@ -61,6 +64,21 @@ func (a *attempt) limitChecks(point result.Point) []result.Check {
 		checks[i].SizeBytes = point.SizeBytes
 	}
 	return checks
+}
+
+// judgedRails gives a collective's rails, each with its ports and its slow flows.
+func (a *attempt) judgedRails(point *result.Point, limit spec.Rate) (judged []diagnose.JudgedRail) {
+	loads := a.portLoads()
+	slow := a.slowFlows(point, slower)
+	for i, rail := range a.railGroups(a.point.Shape) {
+		first := rail.members[0].number
+		isElsewhere := func(load *portLoad) bool {
+			return load.number < first || load.number >= first+len(rail.members)
+		}
+		ports, _ := partsOf(slices.DeleteFunc(slices.Clone(loads), isElsewhere), limit)
+		judged = append(judged, diagnose.JudgedRail{RailSum: point.Fabric.Rails[i], Slow: slow[i], Ports: ports})
+	}
+	return judged
 }
 
 // paces sets each paced rank's rate against the one asked of it, the worst first.
@@ -119,10 +137,12 @@ func (j *job) gaps(c *cluster.Cluster) (findings []result.Finding) {
 			Fix:     "pick an even number of ranks with --on-ranks, or use all-to-all",
 		})
 	}
+	findings = append(findings, cluster.Condense(j.Name, j.loneRanks())...)
 	if picked := spec.OnRanks.In(j.Spec) || j.QPs != nil; picked {
 		return findings
 	}
 	findings = append(findings, j.missingPorts(c)...)
+	findings = append(findings, cluster.Condense(j.Name, j.shortRails())...)
 	ports, usual := c.PortCounts()
 	var short []string
 	for _, m := range j.members {

@@ -14,6 +14,8 @@ type row struct {
 	run   *result.Run
 	point *result.Point
 	part  *result.Part
+	// rail is set where the part is a rail of a collective.
+	rail *result.RailSum
 	// repeats holds the rows that this one stands for, where a point's repeats are pooled.
 	repeats []row
 }
@@ -23,6 +25,9 @@ func rowsOf(run *result.Run, point *result.Point, withParts bool) []row {
 	var rows []row
 	for i := 0; withParts && i < len(point.Parts); i++ {
 		rows = append(rows, row{run: run, point: point, part: &point.Parts[i]})
+	}
+	if withParts {
+		rows = append(rows, railRows(run, point)...)
 	}
 	return append(rows, row{run: run, point: point})
 }
@@ -143,6 +148,7 @@ func pointFields(units Units) []field {
 		fabricFields(),
 		partAndPaceFields(units.bandwidth),
 		originFields(),
+		railFields(),
 	)
 }
 
@@ -165,6 +171,8 @@ func partCell(r row, exactly bool) string {
 	switch {
 	case r.part != nil:
 		return r.part.Name
+	case !exactly && severalRails(r.point) != nil:
+		return wholeOfRails(r.point.Fabric)
 	case exactly || len(r.point.Parts) == 0:
 		return ""
 	case r.point.Latency != nil || r.point.Parts[0].UDPPort != 0:

@@ -11,7 +11,18 @@ import (
 	"stride/internal/spec"
 )
 
-func (r row) fabric() result.Fabric { return orZero(r.whole().Fabric) }
+// fabric holds the figures of the row's point, or those of its rail.
+func (r row) fabric() result.Fabric {
+	if r.rail == nil {
+		return orZero(r.whole().Fabric)
+	}
+	return result.Fabric{
+		CompletionSeconds: r.rail.CompletionSeconds,
+		AlgBandwidth:      r.rail.AlgBandwidth,
+		BusBandwidth:      r.rail.BusBandwidth,
+		IdealPercent:      r.rail.IdealPercent,
+	}
+}
 
 func isScan(point *result.Point) bool { return orZero(point.Fabric).Pattern == result.ScanPattern }
 
@@ -52,6 +63,8 @@ func fabricColumns(rows []row, repeats bool) []string {
 	switch first := rows[0].point; {
 	case isScan(first):
 		names = []string{"size", "flows", "bandwidth", "ceiling", "share", "fairness"}
+	case severalRails(first) != nil:
+		names = railColumns(first.Fabric)
 	case first.Fabric.CompletionSeconds == 0:
 		names = []string{"size", "flows", "time", "bandwidth", "busbw", "ideal", "fairness"}
 	}
@@ -82,6 +95,7 @@ func fabricNotes(points []*result.Point, units Units) []string {
 		note := fmt.Sprintf("At %s: %s, %s; %s.", size, totals, Plural(f.QPs, "QP"), deliveredNote(last, units))
 		notes = append(notes, note)
 	}
+	notes = append(notes, railNotes(last)...)
 	if f.Slowdown > 0 {
 		note := fmt.Sprintf("Slowdown: %.2f times its solo run, with company for %.0f%% of its time.",
 			f.Slowdown, orZero(f.OverlapPercent))
@@ -271,7 +285,8 @@ func (l *sampleList) addFabric(f *result.Fabric, labels []string) {
 		value      float64
 	}{
 		{"job_completion_seconds", "Time of one iteration of a fabric pattern.", f.CompletionSeconds},
-		{"bus_bandwidth_bytes_per_second", "Payload through the busiest port, one way.", f.BusBandwidth * 1e9},
+		{"bus_bandwidth_bytes_per_second", "A collective's busbw, or else the busiest port's rate.", f.BusBandwidth * 1e9},
+		{"host_bus_bandwidth_bytes_per_second", "The busbw of a host's rails together.", f.HostBusBandwidth * 1e9},
 		{"fairness_ratio", "Jain's index of the flows' rates.", f.Fairness},
 	} {
 		if figure.value > 0 {

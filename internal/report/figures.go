@@ -336,15 +336,20 @@ func (f figures) parts() chart.Figure {
 	bars := chart.Bars{Title: "Parts"}
 	for _, s := range f.section {
 		point := s.latest(s.sizeShown(f.section))
-		for _, part := range point.Parts {
-			value := cmp.Or(part.ActiveGbps, headlineValue(&result.Point{Traffic: part.Traffic}))
-			value = f.ofRate(value, point.Point)
+		add := func(name string, value float64) {
 			bars.Bars = append(bars.Bars, chart.Bar{
-				Name:   s.at(point.SizeBytes) + " · " + Clean(part.Name),
+				Name:   s.at(point.SizeBytes) + " · " + Clean(name),
 				Text:   f.unit.Show(value),
 				Colour: s.colour,
 				Value:  value,
 			})
+		}
+		for _, part := range point.Parts {
+			value := cmp.Or(part.ActiveGbps, headlineValue(&result.Point{Traffic: part.Traffic}))
+			add(part.Name, f.ofRate(value, point.Point))
+		}
+		for _, rail := range severalRails(point.Point) {
+			add(rail.Name()+" ("+rail.Device+")", rail.BusBandwidth)
 		}
 	}
 	if len(bars.Bars) > most {

@@ -171,7 +171,7 @@ func (l *sampleList) addPoint(point *result.Point, labels []string) {
 	for _, r := range rowsOf(nil, point, true) {
 		if r.part != nil {
 			// Parts have metrics of their own, so that a sum over series counts nothing twice.
-			l.addTraffic("part_", r, slices.Concat(labels, []string{"part", r.part.Name}))
+			l.addPart(r, slices.Concat(labels, []string{"part", r.part.Name}))
 		} else {
 			l.addTraffic("", r, labels)
 		}
@@ -195,6 +195,15 @@ func (l *sampleList) addPoint(point *result.Point, labels []string) {
 	}
 }
 
+const partCeilingHelp = "Bandwidth on the part's own time as a share of its ceiling."
+
+func (l *sampleList) addPart(r row, labels []string) {
+	l.addTraffic("part_", r, labels)
+	if r.rail != nil {
+		l.addRail(r.rail, labels)
+	}
+}
+
 func (l *sampleList) addTraffic(prefix string, r row, labels []string) {
 	traffic, rated := r.rates()
 	l.add(prefix+"messages", "Messages delivered.", float64(traffic.Messages), labels)
@@ -207,7 +216,7 @@ func (l *sampleList) addTraffic(prefix string, r row, labels []string) {
 		l.add(prefix+"pace_ratio", "The rate achieved as a share of the rate asked for.", ratio, labels)
 	}
 	if percent, known := r.share(); known && r.part != nil {
-		l.add("part_ceiling_ratio", "Bandwidth on the part's own time as a share of its ceiling.", percent/100, labels)
+		l.add("part_ceiling_ratio", partCeilingHelp, percent/100, labels)
 	}
 	if traffic.Lost != nil {
 		l.add(prefix+"lost_messages", "Messages that never arrived.", float64(*traffic.Lost), labels)

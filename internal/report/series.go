@@ -90,6 +90,9 @@ func kindOf(test *result.Test, point *result.Point) string {
 	if isLatency(point) {
 		kind = joined(", ", kind, point.Latency.Kind)
 	}
+	if test.MixesRails(point) {
+		kind += ", not by rail"
+	}
 	if point.Verified {
 		kind += ", verified"
 	}

@@ -27,7 +27,9 @@ const ScanPattern = "scan"
 // Fabric is what many ranks measured together. GB/s are decimal, as in nccl-tests.
 type Fabric struct {
 	Pattern string `json:"pattern"`
-	Ranks   int    `json:"ranks"`
+	// Layout is ByRail in a collective, unless a Keysight plan gave its flows or release 0.1.0 ran it.
+	Layout string `json:"layout,omitempty"`
+	Ranks  int    `json:"ranks"`
 	// Flows counts the directed pairs that ran, and FailedFlows those among them that gave no number.
 	Flows       int `json:"flows"`
 	FailedFlows int `json:"failed_flows,omitempty"`
@@ -43,6 +45,9 @@ type Fabric struct {
 	ClockErrorSeconds float64 `json:"clock_error_seconds,omitempty"`
 	AlgBandwidth      float64 `json:"algbw_gbytes_per_second,omitempty"`
 	BusBandwidth      float64 `json:"busbw_gbytes_per_second,omitempty"`
+	// HostBusBandwidth adds up a collective's rails on the host that carries least, over the time of the slowest.
+	HostBusBandwidth float64   `json:"host_busbw_gbytes_per_second,omitempty"`
+	Rails            []RailSum `json:"rails,omitempty"`
 	// IdealPercent is the time that the busiest port needs at its ceiling, over the time taken.
 	IdealPercent float64    `json:"ideal_percent,omitempty"`
 	FlowTimes    *FlowTimes `json:"flow_seconds,omitempty"`
@@ -176,5 +181,5 @@ func (f *Fabric) TakesTime() bool {
 
 // IsCollective reports whether the pattern's result is its bus bandwidth.
 func (f *Fabric) IsCollective() bool {
-	return f != nil && slices.Contains([]string{spec.AllToAll, spec.AllReduce}, f.Pattern)
+	return f != nil && spec.IsCollective(f.Pattern)
 }

@@ -20,24 +20,37 @@ const (
 
 // The values of Pattern.
 const (
-	AllToAll  = "all-to-all"
-	Incast    = "incast"
-	OneToMany = "one-to-many"
-	AllReduce = "all-reduce"
-	Bisection = "bisection"
-	Halo3D    = "halo3d"
-	FFT3D     = "fft3d"
-	HPL       = "hpl"
+	AllToAll      = "all-to-all"
+	AllReduce     = "all-reduce"
+	AllGather     = "all-gather"
+	ReduceScatter = "reduce-scatter"
+	Broadcast     = "broadcast"
+	SendRecv      = "sendrecv"
+	Incast        = "incast"
+	OneToMany     = "one-to-many"
+	Bisection     = "bisection"
+	Halo3D        = "halo3d"
+	FFT3D         = "fft3d"
+	HPL           = "hpl"
 )
+
+// Collectives lists the patterns that nccl-tests has too. They are laid out rail by rail.
+func Collectives() []string {
+	return []string{AllToAll, AllReduce, AllGather, ReduceScatter, Broadcast, SendRecv}
+}
+
+// IsCollective reports whether a pattern is among Collectives.
+func IsCollective(pattern string) bool { return slices.Contains(Collectives(), pattern) }
 
 // What a fabric run sends.
 var (
 	Pattern = declare(Option{Name: "pattern", Argument: "NAME", Scope: Fabric,
-		Help: "all-to-all, incast, one-to-many, all-reduce, bisection, halo3d, fft3d or hpl"},
-		oneOf(AllToAll, Incast, OneToMany, AllReduce, Bisection, Halo3D, FFT3D, HPL), "")
+		Help: "a collective (all-to-all, all-reduce, all-gather, reduce-scatter, broadcast, sendrecv), " +
+			"incast, one-to-many, bisection, halo3d, fft3d or hpl"},
+		oneOf(append(Collectives(), Incast, OneToMany, Bisection, Halo3D, FFT3D, HPL)...), "")
 	// PatternSize is Size without the limit of one message. Users know it as size.
 	PatternSize = declare(Option{Name: "pattern-size", Argument: "SIZES", Scope: Fabric,
-		Help: "a rank's buffer in all-to-all and all-reduce (default 64M), else a message (default 1M); " +
+		Help: "a collective's buffer, as in nccl-tests (default 64M), else a message (default 1M); " +
 			"a list or range sweeps"},
 		sizesUpTo(MaxCollectiveBytes), nil)
 	MessageSize = declare(Option{Name: "message-size", Argument: "SIZE", Scope: Fabric,

@@ -39,6 +39,7 @@ var (
 		"fabric": {
 			"ranks": nil, "flows": nil, "failed_flows": nil, "qps": nil,
 			"pattern": nil, "completion_seconds": nil, "busbw_gbytes_per_second": nil,
+			"layout": nil, "rails": {"rail": nil, "busbw_gbytes_per_second": nil},
 			"hosts": {"host": nil, "send_flow_gbps": nil, "receive_flow_gbps": nil},
 		},
 	}
@@ -206,7 +207,7 @@ func (r *figureReader) addPoint(run *result.Run, document []byte) error {
 	err = json.Unmarshal(text, point)
 	r.parts += len(point.Parts)
 	if point.Fabric != nil {
-		r.parts += len(point.Fabric.Hosts)
+		r.parts += len(point.Fabric.Hosts) + len(point.Fabric.Rails)
 	}
 	return err
 }

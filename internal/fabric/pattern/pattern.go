@@ -18,7 +18,9 @@ const Listed = "listed"
 type Shape struct {
 	Name  string `json:"name"`
 	Ranks int    `json:"ranks"`
-	// Size is a rank's buffer in all-to-all and all-reduce. Elsewhere it is one transfer.
+	// Rails holds how many ranks each of a collective's rails has. A rail's ranks are consecutive.
+	Rails []int `json:"rails,omitempty"`
+	// Size is a collective's buffer. Elsewhere it is one transfer.
 	Size uint64 `json:"size,omitempty"`
 	// Grid holds the ranks along x, y and z, or HPL's rows and columns.
 	Grid      [3]int        `json:"grid,omitzero"`
@@ -51,19 +53,26 @@ type Step struct {
 }
 
 var generators = map[string]func(Shape, int) []Step{
-	spec.AllToAll:  allToAll,
-	spec.Incast:    incast,
-	spec.OneToMany: oneToMany,
-	spec.AllReduce: ringAllReduce,
-	spec.Bisection: bisection,
-	spec.Halo3D:    halo,
-	spec.FFT3D:     fft,
-	spec.HPL:       hpl,
-	Listed:         listed,
+	spec.AllToAll:      allToAll,
+	spec.AllReduce:     ringAllReduce,
+	spec.AllGather:     ringOfShares,
+	spec.ReduceScatter: ringOfShares,
+	spec.Broadcast:     broadcast,
+	spec.SendRecv:      sendRecv,
+	spec.Incast:        incast,
+	spec.OneToMany:     oneToMany,
+	spec.Bisection:     bisection,
+	spec.Halo3D:        halo,
+	spec.FFT3D:         fft,
+	spec.HPL:           hpl,
+	Listed:             listed,
 }
 
 // Steps is one rank's part in one iteration. It is empty for a pattern that this release lacks.
 func (s Shape) Steps(rank int) []Step {
+	if spec.IsCollective(s.Name) {
+		return s.stepsOnRail(rank)
+	}
 	if generate := generators[s.Name]; generate != nil {
 		return generate(s, rank)
 	}
@@ -73,17 +82,6 @@ func (s Shape) Steps(rank int) []Step {
 // Streams reports whether no flow waits for another, so that the flows can run for a time.
 func (s Shape) Streams() bool {
 	return s.Name == spec.Incast || s.Name == spec.OneToMany || s.Name == spec.Bisection
-}
-
-// Buffer is nccl-tests' S, the bytes that algbw counts. It is 0 where nccl-tests has no such collective.
-func (s Shape) Buffer() uint64 {
-	switch s.Name {
-	case spec.AllToAll:
-		return s.share() * uint64(s.Ranks)
-	case spec.AllReduce:
-		return s.Size
-	}
-	return 0
 }
 
 // Peers lists, in rising order, the ranks that steps send to and receive from.
@@ -118,12 +116,14 @@ func (s *Step) exchange(peer int, bytes uint64) {
 
 // LargestTransfer bounds the bytes of any one transfer.
 func (s Shape) LargestTransfer() uint64 {
-	switch s.Name {
-	case spec.AllToAll:
-		return s.share()
-	case spec.AllReduce:
-		return Part(s.Size, 0, s.Ranks)
-	case spec.Halo3D:
+	switch {
+	case spec.IsCollective(s.Name):
+		var largest uint64
+		for _, rail := range s.EachRail() {
+			largest = max(largest, rail.largestOnRail())
+		}
+		return largest
+	case s.Name == spec.Halo3D:
 		cells := s.Cells[0] * s.Cells[1] * s.Cells[2]
 		largestFace := cells / slices.Min(s.Cells[:])
 		return uint64(bytesPerDouble * s.Variables * largestFace)

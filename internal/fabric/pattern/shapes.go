@@ -20,8 +20,8 @@ var appliesTo = map[*spec.Option][]string{
 	spec.Compute.Option:     {spec.Halo3D},
 	spec.Order.Option:       {spec.HPL},
 	spec.Block.Option:       {spec.HPL},
-	spec.PatternSize.Option: {spec.AllToAll, spec.AllReduce, spec.Incast, spec.OneToMany, spec.Bisection, spec.FFT3D},
-	spec.MessageSize.Option: {spec.AllToAll, spec.AllReduce, spec.Halo3D, spec.FFT3D, spec.HPL},
+	spec.PatternSize.Option: append(spec.Collectives(), spec.Incast, spec.OneToMany, spec.Bisection, spec.FFT3D),
+	spec.MessageSize.Option: append(spec.Collectives(), spec.Halo3D, spec.FFT3D, spec.HPL),
 }
 
 // Takes reports whether the option means something to the named pattern.
@@ -55,13 +55,14 @@ func sizes(s spec.Spec) []uint64 {
 	switch name := spec.Pattern.Of(s); {
 	case spec.PatternSize.In(s):
 		return spec.PatternSize.Of(s)
-	case name == spec.AllToAll || name == spec.AllReduce:
-		return []uint64{64 << 20}
+	case spec.IsCollective(name):
+		return []uint64{defaultCollectiveSize}
 	}
 	return []uint64{1 << 20}
 }
 
-// Shapes lays the pattern that s asks for over so many ranks, once for each size.
+// Shapes lays the pattern that s asks for over so many ranks, once for each size. A collective
+// gets them as one rail.
 func Shapes(s spec.Spec, ranks int) ([]Shape, error) {
 	if err := Check(s); err != nil {
 		return nil, err
@@ -69,6 +70,9 @@ func Shapes(s spec.Spec, ranks int) ([]Shape, error) {
 	shape := Shape{Name: spec.Pattern.Of(s), Ranks: ranks}
 	if ranks < 2 {
 		return nil, spec.Pattern.Errorf("%s needs at least 2 ranks, and has %d", shape.Name, ranks)
+	}
+	if spec.IsCollective(shape.Name) {
+		return OnRails(s, ranks, []int{ranks})
 	}
 	if err := shape.fitGrid(spec.Grid.Of(s)); err != nil {
 		return nil, err
@@ -91,14 +95,9 @@ func Shapes(s spec.Spec, ranks int) ([]Shape, error) {
 		shape.Size = uint64(max(1, bytesPerDouble*min(shape.Block, shape.Order)*shape.Order/shape.Grid[0]))
 		return []Shape{shape}, nil
 	}
-	least := map[string]int{spec.AllToAll: shareAlignment * ranks, spec.AllReduce: ranks}[shape.Name]
 	var shapes []Shape
 	for _, size := range sizes(s) {
 		shape.Size = size
-		if shape.Size < uint64(least) {
-			return nil, spec.PatternSize.Errorf("%d bytes cannot be shared among %d ranks; use at least %d",
-				shape.Size, ranks, least)
-		}
 		shapes = append(shapes, shape)
 	}
 	return shapes, nil
@@ -110,7 +109,7 @@ func (s Shape) hplSteps() int { return s.Panels() * (s.Grid[0] + 2) }
 // Holds reports whether the shape is one that Shapes could have made, with this rank in it. An agent
 // asks before it works out its steps, since the shape comes from its client.
 func (s Shape) Holds(rank int) bool {
-	if rank < 0 || rank >= s.Ranks || s.Ranks > spec.MaxRanks {
+	if rank < 0 || rank >= s.Ranks || s.Ranks > spec.MaxRanks || !s.railsFit() {
 		return false
 	}
 	if !Takes(s.Name, spec.Grid.Option) {

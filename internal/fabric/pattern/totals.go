@@ -9,12 +9,11 @@ import (
 // Totals counts an iteration's flows and their bytes without working out the ranks' steps, which
 // grow with the square of the ranks. The bytes are exact up to 2^53.
 func (s Shape) Totals() (flows int, bytes float64) {
+	if spec.IsCollective(s.Name) {
+		return s.collectiveTotals()
+	}
 	n := s.Ranks
 	switch s.Name {
-	case spec.AllToAll:
-		return n * (n - 1), float64(n*(n-1)) * float64(s.share())
-	case spec.AllReduce:
-		return n, float64(2*(n-1)) * float64(s.Size)
 	case spec.Halo3D:
 		return s.haloTotals()
 	case spec.HPL:
@@ -29,6 +28,15 @@ func (s Shape) Totals() (flows int, bytes float64) {
 		flows = len(s.Flows)
 	}
 	return flows, float64(flows) * float64(s.Size)
+}
+
+func (s Shape) collectiveTotals() (flows int, bytes float64) {
+	for _, rail := range s.EachRail() {
+		railFlows, railBytes := rail.totalsOnRail()
+		flows += railFlows
+		bytes += railBytes
+	}
+	return flows, bytes
 }
 
 func (s Shape) haloTotals() (flows int, bytes float64) {

@@ -13,6 +13,8 @@ import (
 type Rank struct {
 	Host   string
 	Device spec.DeviceName
+	// Rail is the same for ports that should reach each other. A host has one port on it at most.
+	Rail int
 }
 
 func (r Rank) String() string {
@@ -159,7 +161,7 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 			}
 			w.Hosts = j.Hosts
 			w.Pinned = j.Pinned
-			if err := w.addPoints(); err != nil {
+			if err := w.addPoints(l.ranks); err != nil {
 				return nil, err
 			}
 			if err := l.count(w); err != nil {
@@ -200,13 +202,12 @@ func othersFirst(members []int, ranks []Rank, senders int) []int {
 	return append(others, neighbours...)
 }
 
-func (w *Workload) addPoints() error {
-	shapes, err := pattern.Shapes(w.Spec, len(w.Ranks))
+func (w *Workload) addPoints(ranks []Rank) error {
+	shapes, err := w.shapes(ranks)
 	for _, shape := range shapes {
 		point := Point{
 			Shape:        shape,
 			Size:         shape.Size,
-			Buffer:       shape.Buffer(),
 			MessageBytes: min(spec.MessageSize.Of(w.Spec), shape.LargestTransfer()),
 		}
 		if shape.Streams() {

@@ -148,7 +148,9 @@ type Workload struct {
 	Hosts         []string
 	Pinned, Ports spec.Spec
 	// Ranks gives the run's rank for each of the pattern's.
-	Ranks  []int
+	Ranks []int
+	// Rails, where the pattern is laid out by rail, gives the run's rail for each of the shapes'.
+	Rails  []int
 	Points []Point
 	// QPs, where a plan lists them, holds those of each flow. Other flows have the spec's.
 	QPs map[pattern.Flow][]QP
@@ -163,7 +165,7 @@ type Workload struct {
 // Point is one size of a workload.
 type Point struct {
 	Shape pattern.Shape
-	// Size is as it was asked for, and Buffer is what algbw counts, or 0.
+	// Size is as it was asked for, and Buffer is what algbw counts in a Keysight plan, or 0.
 	Size, Buffer uint64
 	MessageBytes uint64
 }

@@ -77,8 +77,10 @@ func (r Runner) rehearse(takenNames []string) (Rehearsal, error) {
 	for ports := fewest; ports <= most; ports++ {
 		var ranks []plan.Rank
 		for number, host := range r.Hosts {
-			rank := plan.Rank{Host: cmp.Or(host, fmt.Sprint("rank", number))}
-			ranks = append(ranks, slices.Repeat([]plan.Rank{rank}, ports)...)
+			name := cmp.Or(host, fmt.Sprint("rank", number))
+			for rail := range ports {
+				ranks = append(ranks, plan.Rank{Host: name, Rail: rail})
+			}
 		}
 		cases, places, err := r.lay(ranks, r.Mappings, takenNames)
 		if err == nil {
