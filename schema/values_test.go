@@ -128,6 +128,7 @@ func fieldValues() map[string][]string {
 		"Device.kind":                  declaredWith("rdma", "Hardware"),
 		"Experiment.change":            declaredWith("diagnose", "changeQPs"),
 		"Experiment.end":               ends,
+		"Fabric.layout":                {result.ByRail, result.AsListed},
 		"Fabric.pattern":               append(slices.Clone(spec.Pattern.Choices), result.ScanPattern),
 		"Fault.direction":              directions,
 		"Finding.end":                  ends,

@@ -61,7 +61,7 @@ loopback if both ends had one host name, and otherwise the name of the run's ser
 		if old.Status != result.OK && len(old.Tests) > 0 && runsPlans {
 			warn(cmd, "that run did not finish, so it may lack tests of its file; to run them all, run the file again")
 		}
-		if slices.ContainsFunc(old.Tests, func(test result.Test) bool { return old.MixesRails(&test) }) {
+		if old.AnyMixesRails("") {
 			warn(cmd, "that run's collectives mixed the rails, as in stride 0.1.0; this one lays them out by rail, "+
 				"so compare will not set the two against each other")
 		}

@@ -256,6 +256,7 @@ func (g *gatherer) addTest(run *result.Run, test *result.Test, points []*result.
 	measured := map[uint64][]*series{}
 	for _, point := range points {
 		id := identityOf(test, point)
+		id.mixesRails = run.MixesRails(point)
 		key := visit{id, point.Repeat}
 		id.nth = visits[key]
 		visits[key]++
@@ -296,9 +297,8 @@ func started(run *result.Run) bool {
 
 func identityOf(test *result.Test, point *result.Point) identity {
 	id := identity{
-		shape:      shape{size: point.SizeBytes, unknown: test.UnknownOptions},
-		verified:   point.Verified || spec.Verify.Of(test.Spec),
-		mixesRails: test.MixesRails(point),
+		shape:    shape{size: point.SizeBytes, unknown: test.UnknownOptions},
+		verified: point.Verified || spec.Verify.Of(test.Spec),
 	}
 	verb := spec.Verb.Of(test.Spec)
 	isLatencyTest := spec.Measure.Of(test.Spec) == spec.Latency

@@ -15,7 +15,7 @@ func Split(run *result.Run, option *spec.Option, values []string, tests [][]stri
 	points := pointsByTest(run)
 	sides := make([]Side, len(values))
 	for i, value := range values {
-		part := &result.Run{ID: run.ID}
+		part := &result.Run{ID: run.ID, Prechecks: run.Prechecks}
 		for _, test := range run.Tests {
 			if !slices.Contains(tests[i], test.OwnName()) {
 				continue

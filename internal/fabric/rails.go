@@ -38,10 +38,13 @@ func (g railGroup) device() string {
 
 // layout is the job's result.Fabric.Layout.
 func (j *job) layout() string {
-	if j.Rails == nil {
-		return ""
+	switch {
+	case j.Rails != nil:
+		return result.ByRail
+	case j.Points[0].Shape.Name == pattern.Listed:
+		return result.AsListed
 	}
-	return result.ByRail
+	return ""
 }
 
 // railSeconds spans from a rail's first start until its last byte was known to have arrived.

@@ -53,6 +53,9 @@ func testFacts(run *result.Run, test *result.Test) []fact {
 	for _, line := range describePorts(test.Ports) {
 		facts = append(facts, fact{"Ports", line})
 	}
+	if spec.IsCollective(spec.Pattern.Of(test.Spec)) && run.AnyMixesRails(test.Name) {
+		facts = append(facts, fact{"Layout", mixedRailsFact})
+	}
 	if settings := describeSettings(test); settings != "" {
 		if len(test.Swept) > 0 && test.Name == test.SweepName() {
 			settings += " (in the first row; --explain shows each row's)"

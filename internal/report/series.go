@@ -79,7 +79,7 @@ func sweptKeysOf(section []*series) []string {
 }
 
 // kindOf names what a point measures, as the title of its section.
-func kindOf(test *result.Test, point *result.Point) string {
+func kindOf(run *result.Run, test *result.Test, point *result.Point) string {
 	kind := test.Name
 	if spec.Verb.In(test.Spec) && spec.Measure.In(test.Spec) && point.Fabric == nil {
 		kind = test.Spec.Name()
@@ -90,7 +90,7 @@ func kindOf(test *result.Test, point *result.Point) string {
 	if isLatency(point) {
 		kind = joined(", ", kind, point.Latency.Kind)
 	}
-	if test.MixesRails(point) {
+	if run.MixesRails(point) {
 		kind += ", not by rail"
 	}
 	if point.Verified {
@@ -152,7 +152,7 @@ func seriesOf(group Group) []*series {
 		for _, test := range testsOf(run) {
 			key := seriesKey{test: test.Name, options: optionsOf(test.Test), path: pathOf(run, test.Test)}
 			for _, point := range test.points {
-				key.kind = kindOf(test.Test, point)
+				key.kind = kindOf(run, test.Test, point)
 				if index[key] == nil {
 					index[key] = newSeries(key, group.Name, test.Test)
 					all = append(all, index[key])

@@ -3,12 +3,15 @@ package result
 import (
 	"slices"
 	"strconv"
-
-	"stride/internal/spec"
 )
 
-// ByRail is the Fabric.Layout of a collective that ran on each rail by itself, and on all rails at once.
-const ByRail = "by-rail"
+// The values of Fabric.Layout.
+const (
+	// ByRail is a collective that ran on each rail by itself, and on all rails at once.
+	ByRail = "by-rail"
+	// AsListed is the flows of a Keysight plan.
+	AsListed = "listed"
+)
 
 // MaxSlowFlows bounds RailSum.HeldBackBy.
 const MaxSlowFlows = 16
@@ -47,18 +50,16 @@ type SlowFlow struct {
 	UsualGbps float64 `json:"usual_gbps"`
 }
 
-// MixesRails reports whether a point is of a collective that took all ranks as one group, whatever their hosts
-// and rails, as release 0.1.0 did. A Keysight plan's flows are as the plan lists them in every release.
-func (t *Test) MixesRails(point *Point) bool {
-	return spec.IsCollective(spec.Pattern.Of(t.Spec)) && point.Fabric.IsCollective() && point.Fabric.Layout == ""
+// MixesRails reports whether a point is of a collective that took all ranks as one group, whatever their
+// hosts and rails, as release 0.1.0 did. That release recorded no layout for a Keysight plan either, which
+// is known by its prechecks.
+func (r *Run) MixesRails(point *Point) bool {
+	return point.Fabric.IsCollective() && point.Fabric.Layout == "" && r.Prechecks == nil
 }
 
-// MixesRails reports whether any point of the test does.
-func (r *Run) MixesRails(test *Test) bool {
-	if !spec.IsCollective(spec.Pattern.Of(test.Spec)) {
-		return false
-	}
+// AnyMixesRails reports whether MixesRails holds for a point of the named test, or with "" of any.
+func (r *Run) AnyMixesRails(test string) bool {
 	return slices.ContainsFunc(r.Points, func(point Point) bool {
-		return point.Test == test.Name && test.MixesRails(&point)
+		return (test == "" || point.Test == test) && r.MixesRails(&point)
 	})
 }

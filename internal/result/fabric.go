@@ -27,7 +27,7 @@ const ScanPattern = "scan"
 // Fabric is what many ranks measured together. GB/s are decimal, as in nccl-tests.
 type Fabric struct {
 	Pattern string `json:"pattern"`
-	// Layout is ByRail in a collective, unless a Keysight plan gave its flows or release 0.1.0 ran it.
+	// Layout is present in a collective and in a Keysight plan, unless release 0.1.0 ran it.
 	Layout string `json:"layout,omitempty"`
 	Ranks  int    `json:"ranks"`
 	// Flows counts the directed pairs that ran, and FailedFlows those among them that gave no number.

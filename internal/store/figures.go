@@ -23,12 +23,12 @@ var (
 		"name": nil, "spec": nil, "status": nil, "error": nil, "loopback": nil, "unknown_options": nil,
 		"settings": {"name": nil, "value": nil, "sizes": nil},
 		"rails":    {"protocol": nil, "client": {"gid_type": nil}},
-	}}
+	}, "prechecks": {"name": nil}}
 	// judgedKeys is the part of testKeys that a verdict rests on. The rest tells what else differed.
 	judgedKeys = keys{"tests": {
 		"name": nil, "spec": nil, "status": nil, "error": nil, "unknown_options": nil,
 		"settings": {"name": nil}, "rails": {},
-	}}
+	}, "prechecks": {"name": nil}}
 	latencyKeys = keys{
 		"kind": nil, "samples": nil, "min": nil, "mean": nil, "p50": nil, "p99": nil, "p999": nil, "max": nil,
 	}
@@ -173,7 +173,8 @@ func (r *figureReader) run(summary Summary, document []byte) *result.Run {
 	return &result.Run{
 		Schema: result.Schema, ID: summary.ID, Started: summary.Started, Label: summary.Label,
 		Status: summary.Status, Verdict: summary.Verdict, Hosts: withHosts.Hosts, Tests: withTests.Tests,
-		Points: make([]result.Point, 0, max(0, summary.Points)),
+		Prechecks: withTests.Prechecks,
+		Points:    make([]result.Point, 0, max(0, summary.Points)),
 	}
 }
 

@@ -164,6 +164,7 @@ func (s *simulated) handlers() control.Handlers {
 		if spec.RDMACM.Of(r.Spec) {
 			locked(func() { s.route.MTU = managedMTU })
 		}
+		reply.KnowsRails = true
 		if spec.GPU.In(r.Spec) {
 			reply.GPU = "GPU 0"
 		}

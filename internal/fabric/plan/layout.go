@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"stride/internal/fabric/pattern"
 	"stride/internal/spec"
 )
 

@@ -19,7 +19,8 @@ import (
 // twoRails is hosts n1 to n4, with two ports each.
 func twoRails() (ranks []Rank) {
 	for i := range 8 {
-		ranks = append(ranks, Rank{fmt.Sprint("n", i/2+1), spec.DeviceName{Name: fmt.Sprint("mlx5_", i%2)}})
+		device := spec.DeviceName{Name: fmt.Sprint("mlx5_", i%2)}
+		ranks = append(ranks, Rank{Host: fmt.Sprint("n", i/2+1), Device: device, Rail: i % 2})
 	}
 	return ranks
 }
