@@ -95,7 +95,7 @@ linters:
           allow: [*latency, &rdma stride/internal/rdma$, &wire stride/internal/rdma/iwarp/wire$, *transport]
         mechanisms:
           <<: *layer
-          files: ["**/internal/{engine,host,control,ttl}/*.go", "!$test"]
+          files: ["**/internal/{engine,host,control,ttl,pinger}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *textfile, &version stride/internal/version$, *rdma]
         devices:
           <<: *layer
@@ -123,7 +123,7 @@ linters:
           allow: [*spec, *result, *latency, *textfile, *rdma, *engine, *host, *control, *devices, *inventory,
                   &route stride/internal/route$, *diagnose, &tuning stride/internal/tuning$, &gpu stride/internal/gpu$,
                   *pattern, &plan stride/internal/fabric/plan$, &protocol stride/internal/agent/protocol$,
-                  &gds stride/internal/gds$, &ttl stride/internal/ttl$]
+                  &gds stride/internal/gds$, &ttl stride/internal/ttl$, &pinger stride/internal/pinger$]
         hosts:
           <<: *layer
           files: ["**/internal/{cluster,serve,flow}/*.go", "!$test"]
@@ -157,7 +157,7 @@ linters:
           allow: [*spec, *result, *latency, *rdma, *engine, *host, *route, *diagnose, *tuning, *hostlist, *pattern,
                   *control, *plan, stride/internal/locate$, *protocol, *cluster,
                   *flow, *topology, stride/internal/topology/, &fabric stride/internal/fabric$, *inventory,
-                  stride/internal/fabric/precheck$]
+                  stride/internal/fabric/precheck$, *pinger]
         suites:
           <<: *layer
           files: ["**/internal/suite/*.go", "!$test"]
@@ -196,5 +196,5 @@ linters:
             - "!**/internal/{textfile/tree,rdma/transport,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
             - "!**/internal/fabric/{hostlist,pattern,plan,precheck,scan,planrun}/*.go"
             - "!**/internal/{pairing,doctor,tuner}/*.go"
-            - "!**/internal/{ttl,topology,topology/*,locate}/*.go"
+            - "!**/internal/{ttl,pinger,topology,topology/*,locate}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,cluster,flow}/*.go"

@@ -83,6 +83,7 @@ type agent struct {
 	budget     budget
 	turn       turn
 	probePorts probePorts
+	watch      watch
 
 	mu    sync.Mutex
 	ends  map[control.Session]*end
@@ -179,6 +180,7 @@ func (a *agent) release(ctx context.Context, reason error) error {
 		_ = r.close()
 	}
 	a.probePorts.close()
+	a.watch.end()
 	a.devices.closeKept()
 	if a.turn.reserved.Load() {
 		a.turn.leave(failure)

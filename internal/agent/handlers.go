@@ -35,10 +35,10 @@ func (a *agent) handlers() control.Handlers {
 	handleReserved(a, h, protocol.Reserve, func(context.Context, protocol.Nothing) (protocol.Nothing, error) {
 		return protocol.Nothing{}, nil
 	})
-	handleReserved(a, h, protocol.Survey, a.survey)
-	handleReserved(a, h, protocol.Counters, a.counters)
-	handleReserved(a, h, protocol.Gateway, checkGateway)
-	handleReserved(a, h, protocol.Trace, func(_ context.Context, probes []ttl.Probe) ([]ttl.Answer, error) {
+	handleSharable(a, h, protocol.Survey, a.survey)
+	handleSharable(a, h, protocol.Counters, a.counters)
+	handleSharable(a, h, protocol.Gateway, checkGateway)
+	handleSharable(a, h, protocol.Trace, func(_ context.Context, probes []ttl.Probe) ([]ttl.Answer, error) {
 		return ttl.Send(probes)
 	})
 	handleReserved(a, h, protocol.Open, a.openRank)
@@ -50,7 +50,8 @@ func (a *agent) handlers() control.Handlers {
 	handleReserved(a, h, protocol.Progress, a.progress)
 	handleReserved(a, h, protocol.Close, a.closeRank)
 	handleReserved(a, h, protocol.Storage, a.storage)
-	handleReserved(a, h, protocol.Tool, a.runTool)
+	handleSharable(a, h, protocol.Tool, a.runTool)
+	a.handleWatch(h)
 
 	for name, handler := range h {
 		h[name] = a.holdingOffIdle(handler)
@@ -73,11 +74,23 @@ func handleReserved[Request, Reply any](
 	answer func(context.Context, Request) (Reply, error),
 ) {
 	method.Handle(h, func(ctx context.Context, request Request) (reply Reply, err error) {
-		if a.Access == Guest {
-			return reply, errGuest
-		}
 		if err := a.reserve(ctx); err != nil {
 			return reply, err
+		}
+		return answer(ctx, request)
+	})
+}
+
+// handleSharable is handleReserved for a call that disturbs no test, and so needs no turn after protocol.Share.
+func handleSharable[Request, Reply any](
+	a *agent, h control.Handlers, method control.Method[Request, Reply],
+	answer func(context.Context, Request) (Reply, error),
+) {
+	method.Handle(h, func(ctx context.Context, request Request) (reply Reply, err error) {
+		if !a.turn.shared.Load() {
+			if err := a.reserve(ctx); err != nil {
+				return reply, err
+			}
 		}
 		return answer(ctx, request)
 	})

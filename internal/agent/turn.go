@@ -14,6 +14,8 @@ import (
 type turn struct {
 	// reserved is set once the connection holds the turn until it ends.
 	reserved atomic.Bool
+	// shared is set once it works beside other clients.
+	shared atomic.Bool
 
 	// lock guards the rest. It is held during the wait in the queue, so its waiters must be able to give up.
 	lock    chan struct{}
@@ -47,6 +49,9 @@ func (a *agent) takeTurn(ctx context.Context, test string) (*result.Recorder, er
 
 // reserve takes the turn for the rest of the connection.
 func (a *agent) reserve(ctx context.Context) error {
+	if a.Access == Guest {
+		return errGuest
+	}
 	if a.turn.reserved.Load() {
 		return nil
 	}
@@ -54,6 +59,18 @@ func (a *agent) reserve(ctx context.Context) error {
 		return err
 	}
 	if wasReserved := a.turn.reserved.Swap(true); wasReserved {
+		a.turn.leave(nil)
+	}
+	return nil
+}
+
+// share gives up a reserved turn, and lets the calls that disturb no test do without one.
+func (a *agent) share() error {
+	if a.Access == Guest {
+		return errGuest
+	}
+	a.turn.shared.Store(true)
+	if wasReserved := a.turn.reserved.Swap(false); wasReserved {
 		a.turn.leave(nil)
 	}
 	return nil

@@ -26,6 +26,8 @@ type Config struct {
 	Notice func(line string)
 	// NeedAll ends the wait once it is clear that a host cannot come, and that this is no typo.
 	NeedAll bool
+	// Share works beside the other clients of servers, and takes no turn there. Such a cluster can only watch.
+	Share bool
 	// Spec holds the hosts' local options, and those of the traffic.
 	Spec   spec.Spec
 	Doctor bool

@@ -32,6 +32,12 @@ func (c *Cluster) reserveServers(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	if config.Share {
+		All(c.Live(), func(_ int, n *Node) {
+			_, _ = Ask(ctx, n, protocol.Share, protocol.Nothing{}) // the survey fails in the same way
+		})
+		return context.Cause(ctx)
+	}
 	defer c.keepAlive(ctx)()
 	for _, id := range slices.Sorted(maps.Keys(servers)) {
 		n := servers[id]

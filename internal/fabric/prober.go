@@ -134,17 +134,21 @@ func (p *Prober) plan(key flow.Key) (*job, error) {
 	if j.steering(j.sender(), j.receiver()) != flow.BySourcePort {
 		return j, nil
 	}
-	// The variants take turns with the ports or labels that the user listed.
+	j.resolved = withVariant(j.resolved, p.spec, key, p.Ranks[key.From].Shared)
+	return j, nil
+}
+
+// withVariant gives a spec a key's source port. The variants take turns with the ports or labels that were asked for.
+func withVariant(s, asked spec.Spec, key flow.Key, sharesAddress bool) spec.Spec {
 	option := spec.UDPPort
-	if spec.FlowLabel.In(p.spec) {
+	if spec.FlowLabel.In(asked) {
 		option = spec.FlowLabel
 	}
-	choice := sourcePort(key, p.Ranks[key.From].Shared)
-	if listed := option.Of(p.spec); len(listed) > 0 {
+	choice := sourcePort(key, sharesAddress)
+	if listed := option.Of(asked); len(listed) > 0 {
 		choice = listed[key.Variant%len(listed)]
 	}
-	j.resolved = option.Set(j.resolved, []int{choice})
-	return j, nil
+	return option.Set(s, []int{choice})
 }
 
 // sourcePort counts up with the variant. Ranks that share an address start far apart, or two of them

@@ -1,0 +1,149 @@
+package pinger
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"time"
+
+	"stride/internal/rdma"
+)
+
+// A timed probe has R-Pingmesh's six times. Each difference stays on one clock, so no two hosts need agree.
+//
+//	T1 posted    the prober's CPU      T4 left      the responder's wire
+//	T2 left      the prober's wire     T5 returned  the prober's wire
+//	T3 arrived   the responder's wire  T6 polled    the prober's CPU
+//
+// A reply cannot carry its own T4, so the next one tells how long this probe was held.
+
+const (
+	timedEvery = time.Second
+	// maxTrip is beyond any answer that comes before the next probe. A clock that was set gives more.
+	maxTrip = 2 * timedEvery
+	// maxTrips bounds what a flow keeps for a coordinator that does not ask.
+	maxTrips = 8
+)
+
+type kind uint8
+
+const (
+	counted kind = iota + 1
+	timed
+	reply
+)
+
+const messageBytes = 32
+
+// message is a probe or a reply. Counted and timed probes are numbered apart, from 1.
+type message struct {
+	flow, number uint64
+	// held, in a reply, is T4-T3 of the timed probe before this one, or 0.
+	held time.Duration
+	kind kind
+}
+
+func (m message) put(into []byte) {
+	binary.BigEndian.PutUint64(into, m.flow)
+	binary.BigEndian.PutUint64(into[8:], m.number)
+	binary.BigEndian.PutUint64(into[16:], uint64(m.held))
+	binary.BigEndian.PutUint64(into[24:], uint64(m.kind))
+}
+
+func parseMessage(from []byte) message {
+	return message{
+		flow:   binary.BigEndian.Uint64(from),
+		number: binary.BigEndian.Uint64(from[8:]),
+		held:   time.Duration(binary.BigEndian.Uint64(from[16:])),
+		kind:   kind(from[messageBytes-1]),
+	}
+}
+
+// Trip is a round trip in parts. Over TCP, which answers only at its next tick, the hosts' parts are left out.
+type Trip struct {
+	// Network is (T5-T2) - (T4-T3), Prober is (T6-T1) - (T5-T2), and Responder is T4-T3.
+	Network   time.Duration `json:"n"`
+	Prober    time.Duration `json:"p,omitempty"`
+	Responder time.Duration `json:"r,omitempty"`
+}
+
+// probeTimes holds 0 for what is not known.
+type probeTimes struct {
+	number         uint64
+	posted, polled int64
+	left, returned uint64
+}
+
+// stopwatch is the prober's side.
+type stopwatch struct {
+	current, previous probeTimes
+	next              int64
+	trips             []Trip
+}
+
+func newStopwatch() stopwatch {
+	return stopwatch{next: rdma.Now() + int64(rand.N(timedEvery)), trips: make([]Trip, 0, maxTrips)}
+}
+
+// due reports, once for each, that it is time for a timed probe.
+func (s *stopwatch) due(now int64) bool {
+	if now < s.next {
+		return false
+	}
+	s.next = max(s.next+int64(timedEvery), now+int64(timedEvery)/2)
+	return true
+}
+
+// start gives the next timed probe.
+func (s *stopwatch) start(flow uint64, posted int64) message {
+	s.previous = s.current
+	s.current = probeTimes{number: s.previous.number + 1, posted: posted}
+	return message{kind: timed, flow: flow, number: s.current.number}
+}
+
+// answered takes a reply, which completes the probe before its own.
+func (s *stopwatch) answered(m message, returned uint64, polled int64, clock rdma.TickClock) {
+	if m.number != s.current.number || s.current.polled != 0 {
+		return
+	}
+	s.current.returned = returned
+	s.current.polled = polled
+	earlier := s.previous
+	away, known := between(clock, earlier.left, earlier.returned)
+	if !known || m.held <= 0 || len(s.trips) == maxTrips {
+		return
+	}
+	s.trips = append(s.trips, Trip{
+		Network:   max(0, away-m.held),
+		Prober:    max(0, time.Duration(earlier.polled-earlier.posted)-away),
+		Responder: m.held,
+	})
+}
+
+// take gives the trips so far.
+func (s *stopwatch) take() []Trip {
+	taken := append([]Trip(nil), s.trips...)
+	s.trips = s.trips[:0]
+	return taken
+}
+
+// responder is the other side. It holds the times of the last timed probe, or 0.
+type responder struct {
+	number, arrived, left uint64
+}
+
+func (r *responder) answer(probe message, arrived uint64, clock rdma.TickClock) message {
+	answer := message{kind: reply, flow: probe.flow, number: probe.number}
+	if held, known := between(clock, r.arrived, r.left); known && probe.number == r.number+1 {
+		answer.held = max(held, time.Nanosecond)
+	}
+	*r = responder{number: probe.number, arrived: arrived}
+	return answer
+}
+
+func between(clock rdma.TickClock, from, to uint64) (elapsed time.Duration, known bool) {
+	elapsed = clock.Between(from, to)
+	if from == 0 || to == 0 || elapsed > maxTrip {
+		return 0, false
+	}
+	return elapsed, true
+}
