@@ -114,9 +114,10 @@ linters:
                   &devices stride/internal/devices$, *transport]
         plans:
           <<: *layer
-          files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch}/*.go", "!$test"]
+          files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch,launch/kube}/*.go", "!$test"]
           allow: [*spec, *textfile, *tree, &control stride/internal/control$,
-                  &hostlist stride/internal/fabric/hostlist$, &pattern stride/internal/fabric/pattern$]
+                  &hostlist stride/internal/fabric/hostlist$, &pattern stride/internal/fabric/pattern$,
+                  stride/internal/launch/kube$]
         host-side:
           <<: *layer
           files: ["**/internal/{agent/protocol,agent,gds}/*.go", "!$test"]
@@ -197,4 +198,4 @@ linters:
             - "!**/internal/fabric/{hostlist,pattern,plan,precheck,scan,planrun}/*.go"
             - "!**/internal/{pairing,doctor,tuner}/*.go"
             - "!**/internal/{ttl,pinger,topology,topology/*,locate}/*.go"
-            - "!**/internal/{agent,agent/protocol,launch,cluster,flow}/*.go"
+            - "!**/internal/{agent,agent/protocol,launch,launch/kube,cluster,flow}/*.go"

@@ -66,7 +66,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	in := newInvocation(root, args)
 
 	err := in.execute(ctx)
-	if err == nil {
+	if err == nil || errors.Is(err, errOnlyShown) {
 		return exitDone
 	}
 	if errors.Is(err, perftest.ErrShown) {
@@ -116,6 +116,7 @@ func rootCommand(stdout, stderr io.Writer) *cobra.Command {
 	addSection(root, "Check hosts and fabrics", probeCommand(), doctorCommand(), fabricCommand(), gdsCommand())
 	addSection(root, "Use results", historyCommand(), compareCommand(), reportCommand())
 	root.AddCommand(perftestCommand())
+	walk(root, offerManifests)
 	addVersion(root)
 	dressLibraryCommands(root)
 	return root

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -28,6 +29,10 @@ type agentFlags struct {
 	wait        time.Duration
 	// stdio is the launcher that holds the other end of standard input and output, or empty.
 	stdio string
+	// podPort is where an agent in a pod listens, or 0.
+	podPort int
+	// podAddress stands in for the loopback address over which control reaches such an agent.
+	podAddress netip.Addr
 }
 
 func fabricAgentCommand() *cobra.Command {
@@ -50,6 +55,8 @@ is standard input.`,
 		"`NAME` of this host; agents with one name are its rails (default: its host name)")
 	flags.StringVar(&a.stdio, "stdio", "", "take control over standard input and output, as started by `LAUNCHER`")
 	flags.Lookup("stdio").Hidden = true
+	flags.IntVar(&a.podPort, "pod-port", 0, "wait for the coordinator on this `PORT` of a pod's loopback")
+	flags.Lookup("pod-port").Hidden = true
 	addTokenFlag(cmd, &a.tokenFile)
 	addWaitFlag(cmd, &a.wait, time.Millisecond)
 	choices := addOptionFlags(cmd, portOptions...)
@@ -66,7 +73,7 @@ is standard input.`,
 			return fmt.Errorf("%s cannot join the coordinator: %w", a.hello.Name, err)
 		}
 		defer func() { _ = conn.Close() }()
-		options := agent.Options{Access: agent.Owner, System: *system, Choices: *choices}
+		options := agent.Options{Access: agent.Owner, System: *system, Choices: *choices, Address: a.podAddress}
 		if err := agent.Serve(cmd.Context(), conn, options); err != nil {
 			return fmt.Errorf("%s lost its coordinator: %w", a.hello.Name, err)
 		}
@@ -82,12 +89,17 @@ func (a *agentFlags) join(cmd *cobra.Command) (*control.Conn, error) {
 	if a.hello.Rank < 0 {
 		a.hello.Rank = rankFromEnvironment()
 	}
-	if a.coordinator == nil || a.hello.Rank < 0 {
+	if a.podPort == 0 && (a.coordinator == nil || a.hello.Rank < 0) {
 		return nil, badInput(errors.New("an agent needs --coordinator and --rank; --launch manual prints the command"))
 	}
 	token, err := agentToken(cmd, a.tokenFile)
 	if err != nil {
 		return nil, badInput(err)
+	}
+	if a.podPort != 0 {
+		var conn *control.Conn
+		conn, a.podAddress, err = launch.JoinInPod(cmd.Context(), a.podPort, token)
+		return conn, err
 	}
 	return launch.Join(cmd.Context(), a.coordinator, control.DialOptions{Token: token, Wait: a.wait}, a.hello)
 }

@@ -22,6 +22,7 @@ var flagSections = []struct{ title, names string }{
 		"address port loopback launch hosts hostfile ranks launch-arg agent-path listen " +
 			"token-file wait max-memory max-qps",
 	},
+	{"Kubernetes", "selector image pod-resource pod-network pod-template daemonset"},
 	{"Plans", "test map use-plan-addresses strict"},
 	{"Patterns", "pattern message-size senders streams grid cells vars compute order block on-ranks beside delay"},
 	{"What to measure", "size all iterations duration warm-up repeat interval bidirectional reverse rate window " +

@@ -137,7 +137,10 @@ func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run, storage
 			return badInput(err)
 		}
 	}
-	if namesHosts || flags.Changed("ranks") {
+	if err := inheritKubernetes(cmd, typed); err != nil {
+		return err
+	}
+	if namesHosts || flags.Changed("ranks") || flags.Changed("selector") {
 		return nil
 	}
 	if ranks := typed.flag("ranks"); ranks != "" {

@@ -36,6 +36,8 @@ type invocation struct {
 	started atomic.Bool
 	// measuring is set once there may be something to save.
 	measuring atomic.Bool
+	// mustCleanUp is set once there may be something to remove from a cluster.
+	mustCleanUp atomic.Bool
 	// reported is set once the command has given its result to the outputs.
 	reported atomic.Bool
 }
@@ -93,7 +95,7 @@ func (in *invocation) execute(ctx context.Context) error {
 }
 
 func (in *invocation) grace() time.Duration {
-	if in.measuring.Load() {
+	if in.measuring.Load() || in.mustCleanUp.Load() {
 		return measuringGrace
 	}
 	return stopGrace

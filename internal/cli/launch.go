@@ -24,7 +24,8 @@ import (
 // launchHelp is for every command that starts agents.
 const launchHelp = `Run this on one host: it starts an agent on each of the others, through Slurm in an allocation and
 otherwise through ssh. That needs stride at the same path on every host, and ssh without a password.
-With --launch serve it uses the stride serve that already runs on each.`
+With --launch serve it uses the stride serve that already runs on each. With --launch kubernetes it
+starts a pod of --image on each node, through kubectl.`
 
 const (
 	// defaultAgentWait is how long agents and their coordinator wait for each other. A cold start from NFS fits in it.
@@ -32,6 +33,9 @@ const (
 	// maxLocalRanks keeps a slip of the finger from filling this machine with processes.
 	maxLocalRanks = 256
 )
+
+// withDaemonSet stands among the launchers for the one way in which serve runs kubectl.
+const withDaemonSet = launch.Serve + " with --daemonset"
 
 // launcherFlags are the flags that only some launchers take.
 var launcherFlags = []struct {
@@ -41,7 +45,13 @@ var launcherFlags = []struct {
 	{"ranks", []string{launch.Local, launch.Manual}},
 	{"token-file", []string{launch.Serve, launch.Manual}},
 	{"port", []string{launch.Serve}},
-	{"launch-arg", []string{launch.Slurm, launch.MPI, launch.SSH}},
+	{"launch-arg", []string{launch.Slurm, launch.MPI, launch.SSH, launch.Kubernetes, withDaemonSet}},
+	{"daemonset", []string{launch.Serve}},
+	{"selector", []string{launch.Kubernetes, withDaemonSet}},
+	{"image", []string{launch.Kubernetes}},
+	{"pod-resource", []string{launch.Kubernetes}},
+	{"pod-network", []string{launch.Kubernetes}},
+	{"pod-template", []string{launch.Kubernetes}},
 }
 
 // launcher is the flags that say on which hosts a command runs, and how it reaches them.
@@ -54,6 +64,7 @@ type launcher struct {
 	port                       *int
 	wait                       time.Duration
 	listen                     netip.AddrPort
+	kubernetes                 launch.KubernetesOptions
 	// lasting is set by a command that starts a lost host's agent again.
 	lasting bool
 
@@ -75,12 +86,14 @@ func addHostFlags(cmd *cobra.Command) *launcher {
 	l := &launcher{cmd: cmd, wait: defaultAgentWait}
 	flags := cmd.Flags()
 	flags.StringVar(&l.method, "launch", "", "reach the hosts through `LAUNCHER`: "+
-		"slurm, mpi, ssh, serve, local or manual (default: slurm in an allocation, else ssh)")
+		"slurm, mpi, ssh, kubernetes, serve, local or manual (default: slurm in an allocation, else ssh)")
 	flags.StringVar(&l.hostList, "hosts", "", "`LIST` of hosts, such as 'node[1-8]' (default: the Slurm allocation)")
 	flags.StringVar(&l.hostFile, "hostfile", "", "`FILE` with a host on each line")
 	flags.IntVar(&l.ranks, "ranks", 0, "`N` agents, for --launch local (default 4) or manual")
-	flags.StringArrayVar(&l.args, "launch-arg", nil, "pass `WORD` to srun, mpirun or ssh; may be repeated")
-	flags.StringVar(&l.agentPath, "agent-path", "", "`PATH` of stride on the hosts (default: the same as here)")
+	flags.StringArrayVar(&l.args, "launch-arg", nil, "pass `WORD` to srun, mpirun, ssh or kubectl; may be repeated")
+	flags.StringVar(&l.agentPath, "agent-path", "",
+		"`PATH` of stride on the hosts (default: the same as here; in a pod, stride)")
+	addKubernetesFlags(cmd, &l.kubernetes)
 	l.port = addPortFlag(cmd)
 	addListenFlag(cmd, &l.listen)
 	addTokenFlag(cmd, &l.tokenFile)
@@ -97,6 +110,7 @@ func (l *launcher) leavesThisHost() bool {
 }
 
 // resolve settles the launcher and the hosts. planned names the hosts where nothing else does.
+// A dry run on Kubernetes ends here, with errOnlyShown.
 func (l *launcher) resolve(planned []string) error {
 	if l.hosts != nil {
 		return nil // for a suite's other kind of test; a host file may be a pipe
@@ -115,16 +129,19 @@ func (l *launcher) resolve(planned []string) error {
 	}
 	l.hosts, err = l.findHosts(planned)
 	if err != nil {
-		return badInput(err)
+		return err
 	}
 	if l.method == launch.Local && len(l.hosts) > maxLocalRanks {
 		return badInput(fmt.Errorf("--launch local runs at most %d ranks, not %d", maxLocalRanks, len(l.hosts)))
 	}
-	return nil
+	return l.showManifests()
 }
 
 func (l *launcher) options() (launch.Options, error) {
 	program := l.agentPath
+	if l.startsPods() {
+		program = cmp.Or(program, "stride")
+	}
 	if program == "" {
 		own, err := os.Executable()
 		if err != nil {
@@ -133,14 +150,15 @@ func (l *launcher) options() (launch.Options, error) {
 		program = own
 	}
 	return launch.Options{
-		Program:   program,
-		Args:      l.args,
-		Listen:    l.listen,
-		Port:      namedPort(l.cmd, l.port),
-		TokenFile: l.tokenFile,
-		Wait:      max(l.wait, time.Millisecond),
-		Lasting:   l.lasting,
-		Notice:    l.notice,
+		Program:    program,
+		Args:       l.args,
+		Kubernetes: l.kubernetes,
+		Listen:     l.listen,
+		Port:       namedPort(l.cmd, l.port),
+		TokenFile:  l.tokenFile,
+		Wait:       max(l.wait, time.Millisecond),
+		Lasting:    l.lasting,
+		Notice:     l.notice,
 	}, nil
 }
 
@@ -151,8 +169,14 @@ func (l *launcher) checkFlags() error {
 	if l.hostList != "" && l.hostFile != "" || named && l.ranks != 0 {
 		return errors.New("give only one of --hosts, --hostfile and --ranks")
 	}
+	if named && l.kubernetes.Selector != "" {
+		return errors.New("give only one of --hosts, --hostfile and --selector")
+	}
+	isChosen := func(method string) bool {
+		return method == l.method || method == withDaemonSet && l.kubernetes.DaemonSet != ""
+	}
 	for _, flag := range launcherFlags {
-		if l.cmd.Flags().Changed(flag.name) && !slices.Contains(flag.methods, l.method) {
+		if l.cmd.Flags().Changed(flag.name) && !slices.ContainsFunc(flag.methods, isChosen) {
 			return fmt.Errorf("--%s applies only to --launch %s, not to %s",
 				flag.name, strings.Join(flag.methods, " or "), l.method)
 		}
@@ -171,11 +195,12 @@ func (l *launcher) checkFlags() error {
 func (l *launcher) findHosts(planned []string) ([]string, error) {
 	switch {
 	case l.hostFile != "":
-		return hostlist.ReadFile(l.hostFile)
+		hosts, err := hostlist.ReadFile(l.hostFile)
+		return hosts, badInput(err)
 	case l.hostList != "":
 		hosts, err := hostlist.Expand(l.hostList)
 		if err != nil {
-			return nil, fmt.Errorf("--hosts: %w", err)
+			return nil, badInput(fmt.Errorf("--hosts: %w", err))
 		}
 		return hosts, nil
 	case l.method == launch.Manual && l.ranks+len(planned) > 0:
@@ -183,6 +208,9 @@ func (l *launcher) findHosts(planned []string) ([]string, error) {
 		return make([]string, cmp.Or(l.ranks, len(planned))), nil
 	case l.ranks > 0:
 		return launch.LocalHosts(l.ranks), nil
+	case l.kubernetes.Selector != "":
+		// A cluster that is out of reach is no mistake of the user's.
+		return l.chosen.DefaultHosts(l.cmd.Context())
 	case planned != nil:
 		return planned, nil
 	}
@@ -191,17 +219,20 @@ func (l *launcher) findHosts(planned []string) ([]string, error) {
 		err = errors.New("name the hosts with --hosts or --hostfile, or run inside a Slurm allocation; " +
 			"--launch local tries it on this machine")
 	}
-	return hosts, err
+	return hosts, badInput(err)
 }
 
 // replayFlags are those by which another command reaches some of the same hosts. A result keeps them,
 // so those that may hold a secret are left out.
 func (l *launcher) replayFlags() []string {
 	var words []string
-	for _, name := range []string{"launch", "agent-path"} {
+	for _, name := range []string{"launch", "agent-path", "daemonset", "image", "pod-network", "pod-template"} {
 		if flag := l.cmd.Flag(name); flag.Changed {
 			words = append(words, "--"+name, flag.Value.String())
 		}
+	}
+	for _, resource := range l.kubernetes.Resources {
+		words = append(words, "--pod-resource", resource)
 	}
 	if port := namedPort(l.cmd, l.port); port != 0 {
 		words = append(words, "--port", strconv.Itoa(port))
@@ -246,6 +277,9 @@ func (l *launcher) complete(config cluster.Config) (cluster.Config, error) {
 	config.Hosts = l.hosts
 	config.Local = l.method == launch.Local
 	config.Notice = l.notice
+	if l.startsPods() {
+		invocationOf(l.cmd).mustCleanUp.Store(true)
+	}
 	address := spec.DataAddress.Of(config.Spec).Address
 	if address.IsValid() && !address.IsLoopback() && !config.Local {
 		return config, spec.DataAddress.Errorf("only one host can have %s; give its subnet or its interface", address)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,7 +53,7 @@ func (p *peer) server(args []string) (string, error) {
 		return "", badInput(errors.New("--listen is for the end that waits; " +
 			"leave out HOST and --loopback, or --listen"))
 	}
-	for _, name := range []string{"launch-arg", "agent-path"} {
+	for _, name := range slices.Concat([]string{"launch-arg", "agent-path"}, podFlags) {
 		if changed(name) {
 			return "", badInput(fmt.Errorf("--%s goes with --hosts, --hostfile or --launch", name))
 		}

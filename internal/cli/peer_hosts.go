@@ -11,11 +11,11 @@ import (
 )
 
 // hostsHelp is for every command that can run both ends of its tests on launched hosts.
-const hostsHelp = `With --hosts, both ends run on hosts that stride reaches through Slurm, mpirun, ssh or their
-servers, and this host needs no NIC. More than two are paired in their order, and run at once.`
+const hostsHelp = `With --hosts, both ends run on hosts that stride reaches through Slurm, mpirun, ssh, Kubernetes or
+their servers, and this host needs no NIC. More than two are paired in their order, and run at once.`
 
 // siteFlags are those that ask for agents to be started. Being in a Slurm allocation does not.
-var siteFlags = []string{"hosts", "hostfile", "launch", "ranks"}
+var siteFlags = []string{"hosts", "hostfile", "launch", "ranks", "selector", "daemonset"}
 
 // launches reports whether the command line says where to start agents.
 func (p *peer) launches() bool { return p.launcher.isAsked() }

@@ -109,6 +109,8 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideB
 	switch {
 	case err != nil:
 		return err
+	case *p.dryRun && p.peer.launcher.startsPods():
+		return p.peer.launcher.resolve(nil)
 	case *p.dryRun:
 		return p.recording.emit(cmd, view.SuitePlan(set))
 	case address != "" && len(set.Pair) == 0:

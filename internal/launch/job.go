@@ -26,11 +26,15 @@ type Job struct {
 	Advice string
 	// Shared is set where the agents are servers, which other clients use too.
 	Shared bool
+	// Labels holds those of each host's node in Kubernetes, and is nil elsewhere.
+	Labels []map[string]string
 
 	arrivals chan []Arrival
 	// launching ends when every host has arrived, wanted when Stop begins, and running when the processes must end.
 	launching, wanted, running              context.Context
 	stopLaunching, stopWanting, stopRunning context.CancelFunc
+	// cleanUp, if set, removes what outlasts the processes.
+	cleanUp func()
 	// restart is the launcher's part of Restart.
 	restart func(ctx context.Context, host int) (*control.Conn, error)
 	// workers are the goroutines that reach hosts or wait for processes.
@@ -102,6 +106,9 @@ func (j *Job) Stop(grace time.Duration) {
 	j.workers.Wait()
 	overdue.Stop()
 	j.stopRunning()
+	if j.cleanUp != nil {
+		j.cleanUp()
+	}
 }
 
 // report delivers arrivals, and says whether any counted. Only a host's first does, and none once the launch is over.

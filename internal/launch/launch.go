@@ -2,18 +2,20 @@
 // what the agents are then asked: package cluster takes the connections from here, so any launcher
 // serves any command.
 //
-// Each launcher has a file, and the connection comes about in one of three ways:
+// Each launcher has a file, and the connection comes about in one of four ways:
 //
 //   - local and ssh start an agent for each host, and talk over its standard input and output (stdio.go).
 //   - slurm, mpi and manual listen, and the agents connect back with a token (callback.go).
+//   - kubernetes starts a pod on each node, and dials its agent through kubectl port-forward.
 //   - serve dials the servers that already run on the hosts.
 //
-// The agent's half of the first two is here too: JoinOverStdio and Join.
+// The agent's half of the first three is here too: JoinOverStdio, Join and JoinInPod.
 package launch
 
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/netip"
 	"strings"
 	"time"
@@ -23,16 +25,17 @@ import (
 
 // The launchers, by the names that --launch takes.
 const (
-	Slurm  = "slurm"
-	MPI    = "mpi"
-	SSH    = "ssh"
-	Serve  = "serve"
-	Local  = "local"
-	Manual = "manual"
+	Slurm      = "slurm"
+	MPI        = "mpi"
+	SSH        = "ssh"
+	Kubernetes = "kubernetes"
+	Serve      = "serve"
+	Local      = "local"
+	Manual     = "manual"
 )
 
 // Methods lists the launchers.
-var Methods = []string{Slurm, MPI, SSH, Serve, Local, Manual}
+var Methods = []string{Slurm, MPI, SSH, Kubernetes, Serve, Local, Manual}
 
 // Launcher is one way to reach an agent on each host.
 type Launcher interface {
@@ -42,12 +45,18 @@ type Launcher interface {
 	Start(ctx context.Context, hosts []string) (*Job, error)
 }
 
+// Previewer is a Launcher that can show what it would create.
+type Previewer interface {
+	Preview(w io.Writer, hosts []string) error
+}
+
 // Options are the user's choices. Each launcher reads those that apply to it.
 type Options struct {
 	// Program is the path of stride on the hosts.
 	Program string
-	// Args go to srun, mpirun or ssh.
-	Args []string
+	// Args go to srun, mpirun, ssh or kubectl.
+	Args       []string
+	Kubernetes KubernetesOptions
 	// Listen is where agents connect back to. Its address and its port may each be left out.
 	Listen netip.AddrPort
 	// Port is where the hosts' servers listen, or 0 to try the usual ports.
@@ -79,6 +88,8 @@ func New(method string, options Options) (Launcher, error) {
 		return mpi{options}, nil
 	case SSH:
 		return ssh{options}, nil
+	case Kubernetes:
+		return newKubernetes(options)
 	case Serve:
 		return serve{options}, nil
 	case Local:

@@ -19,6 +19,8 @@ var (
 	Baseline = Kind{Name: "a baseline", MaxBytes: 256 << 10, MaxItems: 20_000}
 	HostFile = Kind{Name: "a host file", MaxBytes: 4 << 20}
 	Tunings  = Kind{Name: "a file of tunings", MaxBytes: 4 << 20, MaxItems: 200_000}
+	// Every pod of a run holds a copy.
+	PodTemplate = Kind{Name: "a pod template", MaxBytes: 64 << 10, MaxItems: 10_000}
 	// A suite may spell out lists of 65,536 flow labels, at 400 KiB each.
 	Suite  = Kind{Name: "a suite or plan", MaxBytes: 16 << 20, MaxItems: 350_000}
 	Log    = Kind{Name: "a log", MaxBytes: 32 << 20}

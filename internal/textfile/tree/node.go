@@ -153,6 +153,9 @@ func (n *Node) Value() (string, error) {
 	return strings.TrimSpace(n.Text), nil
 }
 
+// IsString reports whether YAML takes a scalar for text, as it does any that is quoted.
+func (n *Node) IsString() bool { return n.isString }
+
 // AppendJSON appends the node as JSON, with keys in their order and numbers with all their digits.
 func (n *Node) AppendJSON(to []byte) []byte {
 	quote := func(text string) {

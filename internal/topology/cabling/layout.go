@@ -59,7 +59,7 @@ type hanging struct {
 	leaf topology.End
 }
 
-// Lay places the ports, each by the most exact source that has it: live fabrics, and then the files.
+// Lay places the ports, each by the most exact source that has it: live fabrics, the files, and then their labels.
 // It fails if the files are those of other hosts.
 func (f *Files) Lay(ports []Port, live ...*Fabric) (*Layout, error) {
 	l := &Layout{
@@ -95,6 +95,8 @@ func (f *Files) Lay(ports []Port, live ...*Fabric) (*Layout, error) {
 		l.addDrawing(d, inFiles)
 		indexes = append(indexes, d.hosts)
 	}
+	// Labels come unasked, so a node that lacks them is no mistake.
+	l.addDrawing(drawLabels(ports), make([]bool, len(ports)))
 	l.SetTiers()
 	if indexes == nil {
 		return l, nil

@@ -14,6 +14,8 @@ import (
 type Port struct {
 	// Hosts has the host's name in the scan, and then its own.
 	Hosts []string
+	// Labels are those of the host's node in Kubernetes.
+	Labels map[string]string
 	// Name is the port as -d gives it, and Device and Number are its parts.
 	Name, Device string
 	Number       int

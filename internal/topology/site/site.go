@@ -93,10 +93,12 @@ func (s *Site) noteLimits() {
 
 func describePorts(c *cluster.Cluster) []cabling.Port {
 	ports := make([]cabling.Port, len(c.Ranks))
+	labels := c.Labels()
 	for i, r := range c.Ranks {
 		ports[i] = cabling.Port{
 			Hosts: []string{r.Node.Name, r.Node.Offer.Facts.Name},
 			Name:  r.Name().String(), Device: r.Device.Name, Number: r.Port.Number,
+			Labels:     labels[r.Node.Name],
 			Interfaces: interfacesOf(r), Address: r.Address(),
 			InfiniBand: r.Port.Protocol == rdma.InfiniBand,
 			Software:   r.Device.Kind != rdma.Hardware,

@@ -1,0 +1,250 @@
+package kube
+
+// Why a pod does not run, who answers for that, and what to do about it.
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stride/internal/control"
+)
+
+// culprit is who answers for an obstacle.
+type culprit int
+
+const (
+	// nobody is for a cluster that is busy or slow.
+	nobody culprit = iota
+	theUser
+	theNode
+	// theNodeUnlessAll is the user if the pods fail on every node.
+	theNodeUnlessAll
+)
+
+// obstacle keeps a pod from running.
+type obstacle struct {
+	blames culprit
+	// lasts is set where waiting will not help.
+	lasts bool
+	text  string
+}
+
+func lasting(blames culprit, format string, args ...any) *obstacle {
+	return &obstacle{blames: blames, lasts: true, text: fmt.Sprintf(format, args...)}
+}
+
+func passing(blames culprit, format string, args ...any) *obstacle {
+	return &obstacle{blames: blames, text: fmt.Sprintf(format, args...)}
+}
+
+// NotReady is an error for a node whose kubelet would neither start a pod nor let it go, or nil.
+func (n Node) NotReady() error {
+	ready := conditionOf(n.Status.Conditions, "Ready")
+	if ready.Status == "True" {
+		return nil
+	}
+	message := fmt.Sprintf("the node is not Ready (%s); see kubectl describe node %s",
+		quote(cmp.Or(ready.Message, "its kubelet has not reported")), n.Metadata.Name)
+	return &control.Error{Cause: control.HostLost, Message: message}
+}
+
+// sighting is what is known of one pod.
+type sighting struct {
+	// pod is nil if it has gone.
+	pod  *pod
+	node Node
+	// warning is the last event that is one, if there is any.
+	warning event
+	// container is the name of the agent's.
+	container string
+	// most holds the largest amount of each device that any chosen node has.
+	most map[string]int
+}
+
+// obstacle is nil if the agent runs.
+func (s sighting) obstacle() *obstacle {
+	if s.pod == nil || s.pod.Metadata.DeletionTimestamp != "" {
+		return lasting(nobody, "its pod was deleted, as by a drain or for a pod of higher priority; see kubectl get events")
+	}
+	status := s.pod.Status
+	if status.Phase == "Failed" && status.Reason != "" {
+		blames := theNode
+		if strings.HasPrefix(status.Reason, "OutOf") { // another pod took the room
+			blames = nobody
+		}
+		return lasting(blames, "the kubelet ended its pod (%s: %s); see kubectl describe node %s",
+			status.Reason, quote(status.Message), s.node.Metadata.Name)
+	}
+	if s.pod.Spec.NodeName == "" {
+		return s.unscheduled()
+	}
+	for _, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		if container.Name == s.container && container.State.Running != nil {
+			return nil
+		}
+		if found := s.stuck(container); found != nil {
+			return found
+		}
+	}
+	switch {
+	case s.warning.Reason == "FailedCreatePodSandBox":
+		return passing(theNodeUnlessAll, "its pod gets no network (%s); check --pod-network against "+
+			"kubectl get network-attachment-definitions, and the node's network plugins", quote(s.warning.Message))
+	case s.warning.Reason != "":
+		return passing(theUser, "its pod does not start (%s: %s); check what --pod-template names",
+			s.warning.Reason, quote(s.warning.Message))
+	case len(status.ContainerStatuses) == 0:
+		return passing(theNode, "its kubelet has not taken up the pod; check that the node is up, or raise --wait")
+	}
+	return passing(nobody, "its container is still being created, as while an image is pulled; raise --wait")
+}
+
+// noSuchImage holds the registries' words for a wrong name or login. Other failures to pull may pass.
+var noSuchImage = regexp.MustCompile(`(?i)not found|manifest unknown|denied|unauthorized|no such host|no match for`)
+
+// stuck is the obstacle that one container shows, or nil.
+func (s sighting) stuck(container containerStatus) *obstacle {
+	if ended := container.State.Terminated; ended != nil {
+		switch {
+		case ended.Reason == "OOMKilled":
+			return lasting(theUser, "its container ran out of memory; allow more, as with --pod-resource memory=8Gi")
+		case ended.ExitCode != 0 || container.Name == s.container:
+			return lasting(theNodeUnlessAll, "its container %s ended with status %d (%s); "+
+				"the image must hold this release of stride, on its PATH or at --agent-path",
+				container.Name, ended.ExitCode, quote(cmp.Or(ended.Message, ended.Reason)))
+		}
+	}
+	waiting := container.State.Waiting
+	if waiting == nil {
+		return nil
+	}
+	switch waiting.Reason {
+	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
+		found := passing(theUser, "it cannot pull the image %s (%s); check its name, and that the node reaches the "+
+			"registry; a private one needs imagePullSecrets in --pod-template", container.Image, quote(waiting.Message))
+		mayPass := waiting.Reason == "ErrImagePull" || waiting.Reason == "ImagePullBackOff"
+		found.lasts = !mayPass || noSuchImage.MatchString(waiting.Message)
+		return found
+	case "CreateContainerConfigError":
+		return passing(theUser, "its container cannot be set up (%s); check --pod-template", quote(waiting.Message))
+	case "CreateContainerError", "RunContainerError":
+		return passing(theNodeUnlessAll, "its container cannot be created (%s)", quote(waiting.Message))
+	}
+	return nil
+}
+
+// unscheduled goes by the node where it can, since the scheduler's message sums up every node of the cluster.
+func (s sighting) unscheduled() *obstacle {
+	scheduled := conditionOf(s.pod.Status.Conditions, "PodScheduled")
+	if scheduled.Status != "False" {
+		return passing(nobody, "no scheduler has placed its pod; check the cluster's scheduler, or raise --wait")
+	}
+	if found := cmp.Or(s.lacksDevice(), s.tainted()); found != nil {
+		return found
+	}
+	why, _, _ := strings.Cut(scheduled.Message, " preemption:")
+	if short := insufficient.FindStringSubmatch(why); short != nil {
+		return passing(nobody, "its pod stays pending, since other pods leave too little %s; kubectl describe node %s "+
+			"lists them. Wait for them with a longer --wait, ask for less, or leave the node out",
+			strings.TrimRight(short[1], ".,"), s.node.Metadata.Name)
+	}
+	return passing(theUser, "its pod stays pending (%s); check --pod-template against this node", quote(why))
+}
+
+var insufficient = regexp.MustCompile(`Insufficient (\S+)`)
+
+// lacksDevice is the node's fault where another of the chosen nodes has enough.
+func (s sighting) lacksDevice() *obstacle {
+	for _, container := range s.pod.Spec.Containers {
+		wanted := deviceCounts(container.Resources.Limits)
+		has := deviceCounts(s.node.Status.Allocatable)
+		for _, name := range slices.Sorted(maps.Keys(wanted)) {
+			switch {
+			case has[name] >= wanted[name]:
+			case s.most[name] >= wanted[name]:
+				return lasting(theNode, "its pod needs %d of %s, and the node has %d; check its NICs and its device plugin",
+					wanted[name], name, has[name])
+			default:
+				return lasting(theUser, "its pod needs %d of %s, which none of these nodes has; they offer %s. "+
+					"Name one of those with --pod-resource, or start the RDMA device plugin", wanted[name], name, s.offered())
+			}
+		}
+	}
+	return nil
+}
+
+func (s sighting) offered() string {
+	var amounts []string
+	for _, name := range slices.Sorted(maps.Keys(s.most)) {
+		amounts = append(amounts, fmt.Sprintf("%s=%d", name, s.most[name]))
+	}
+	return cmp.Or(strings.Join(amounts, ", "), "no devices")
+}
+
+const (
+	// conditionTaint starts the taints by which the cluster marks a node as unwell.
+	conditionTaint = "node.kubernetes.io/"
+	cordonTaint    = conditionTaint + "unschedulable"
+)
+
+// tainted finds a taint that keeps the pod away. A cordon counts as a node that is drained does in Slurm.
+func (s sighting) tainted() *obstacle {
+	taints := s.node.Spec.Taints
+	if s.node.Spec.Unschedulable {
+		taints = append([]taint{{Key: cordonTaint, Effect: "NoSchedule"}}, taints...)
+	}
+	for _, t := range taints {
+		covers := func(tolerated toleration) bool { return tolerated.covers(t) }
+		if t.Effect == "PreferNoSchedule" || slices.ContainsFunc(s.pod.Spec.Tolerations, covers) {
+			continue
+		}
+		toleration := fmt.Sprintf("give a --pod-template with tolerations: [{key: %s, operator: Exists}]", t.Key)
+		switch {
+		case t.Key == cordonTaint:
+			return lasting(theNode, "the node is cordoned; to test it as it is, %s", toleration)
+		case strings.HasPrefix(t.Key, conditionTaint):
+			return lasting(theNode, "the node has the taint %s; see kubectl describe node %s", t.Key, s.node.Metadata.Name)
+		}
+		return lasting(theUser, "the node has the taint %s:%s; leave it out, or %s", t.Key, t.Effect, toleration)
+	}
+	return nil
+}
+
+func mostAllocatable(placements []Placement) map[string]int {
+	most := map[string]int{}
+	for _, placement := range placements {
+		for name, count := range deviceCounts(placement.Node.Status.Allocatable) {
+			most[name] = max(most[name], count)
+		}
+	}
+	return most
+}
+
+var thousands = strings.NewReplacer("k", "000", "M", "000000")
+
+// deviceCounts keeps the resources of device plugins, whose names have a domain. The API server writes 1000 as 1k.
+func deviceCounts(amounts map[string]string) map[string]int {
+	counts := map[string]int{}
+	for name, amount := range amounts {
+		count, err := strconv.Atoi(thousands.Replace(amount))
+		if err == nil && strings.Contains(name, "/") {
+			counts[name] = count
+		}
+	}
+	return counts
+}
+
+// quote makes one line of the cluster's text, and keeps the end of a long one, which has the cause.
+func quote(text string) string {
+	const most = 300
+	line := []rune(strings.Join(strings.Fields(text), " "))
+	if len(line) > most {
+		return "..." + string(line[len(line)-most:])
+	}
+	return string(line)
+}
