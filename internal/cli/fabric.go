@@ -7,11 +7,11 @@ import (
 )
 
 func fabricCommand() *cobra.Command {
-	return groupCommand("fabric", "Measure, check or scan many hosts at once", examples(
+	return groupCommand("fabric", "Measure, check, scan or watch many hosts at once", examples(
 		"stride fabric scan --hosts 'node[1-8]' # find a slow link",
 		"stride fabric run --hosts 'node[1-8]' --pattern all-to-all # measure them together",
 	),
-		fabricScanCommand(), fabricRunCommand(), fabricCheckCommand(), fabricAgentCommand())
+		fabricScanCommand(), fabricMonitorCommand(), fabricRunCommand(), fabricCheckCommand(), fabricAgentCommand())
 }
 
 // portOptions are those by which the coordinator picks every host's ports.

@@ -52,8 +52,7 @@ compared with the others. Any fault exits 3, as does a port or a rail below half
 		return nil
 	})
 	failedFile := flags.String("failed-hosts", "", "write the hosts at fault to `FILE`, as a Slurm host list")
-	topologyFiles := flags.StringArray("topology", nil, "read the switches from `FILE`: ibnetdiscover's output, "+
-		"forwarding tables, Slurm's topology.conf or .yaml, or Graphviz cabling; may be repeated")
+	topologyFiles := addTopologyFlag(cmd)
 	addStrictFlag(cmd, &options.Strict)
 	baselineFile := addBaselineFlag(cmd)
 	putFirst(cmd, "hosts hostfile launch device min-bw strict")
@@ -103,6 +102,11 @@ compared with the others. Any fault exits 3, as does a port or a rail below half
 		})
 	}
 	return cmd
+}
+
+func addTopologyFlag(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringArray("topology", nil, "read the switches from `FILE`: ibnetdiscover's output, "+
+		"forwarding tables, Slurm's topology.conf or .yaml, or Graphviz cabling; may be repeated")
 }
 
 func readTopology(paths, hosts []string) (*cabling.Files, error) {

@@ -32,6 +32,7 @@ type Node struct {
 	MissingPorts []*MissingPort
 	// Clock is as of the last SyncClocks.
 	Clock Clock
+	index int
 	// served is nil unless the agent runs in this process, and is closed when it has ended.
 	served   chan struct{}
 	sessions atomic.Uint64

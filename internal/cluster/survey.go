@@ -21,29 +21,35 @@ var errFallback = &control.Error{
 // Survey learns each host's ports, and numbers the ranks: host by host, and within one by PCI address.
 // It fails where no host answers, or where none can take the user's choices.
 func (c *Cluster) Survey(ctx context.Context, config Config) error {
-	local := config.Local
+	All(c.Nodes, func(i int, n *Node) {
+		if n.conn != nil && n.Lost() == nil {
+			n.findPorts(ctx, config, i, len(c.Nodes))
+		}
+	})
+	for _, n := range c.Nodes {
+		if n.Unusable == nil {
+			c.Ranks = append(c.Ranks, n.Ranks...)
+		}
+	}
+	return cmp.Or(context.Cause(ctx), c.NoneAnswer(), c.ChoicesRefused())
+}
+
+// findPorts surveys the node that has an index among so many hosts.
+func (n *Node) findPorts(ctx context.Context, config Config, index, hosts int) {
 	request := protocol.SurveyRequest{
 		Choices: config.Spec.Only(spec.Local), Traffic: config.Spec.Only(spec.Shared),
 		Doctor: config.Doctor, Baseline: config.Baseline,
 	}
-	mayFallBack := local && !spec.MinBandwidth.In(config.Spec)
-	All(c.Live(), func(_ int, n *Node) {
-		n.Unusable = n.survey(ctx, request, mayFallBack)
-	})
-	for i, n := range c.Nodes {
-		if n.Unusable != nil {
-			continue
-		}
-		if local && len(n.Ranks) > 0 {
-			// Each local agent gets one port. Those named by -d are dealt out in turn; without -d, all use the first.
-			port := i % max(1, min(n.Offer.Rails, len(n.Ranks)))
-			n.Ranks = n.Ranks[port : port+1]
-			n.MissingPorts = nil
-			n.Ranks[0].Shared = n.Offer.Rails < len(c.Nodes)
-		}
-		c.Ranks = append(c.Ranks, n.Ranks...)
+	mayFallBack := config.Local && !spec.MinBandwidth.In(config.Spec)
+	n.index = index
+	n.Unusable = n.survey(ctx, request, mayFallBack)
+	if config.Local && n.Unusable == nil {
+		// Each local agent gets one port. Those named by -d are dealt out in turn; without -d, all use the first.
+		port := index % max(1, min(n.Offer.Rails, len(n.Ranks)))
+		n.Ranks = n.Ranks[port : port+1]
+		n.MissingPorts = nil
+		n.Ranks[0].Shared = n.Offer.Rails < hosts
 	}
-	return cmp.Or(context.Cause(ctx), c.NoneAnswer(), c.ChoicesRefused())
 }
 
 // survey finds the host's ranks, or says why it has none.

@@ -14,8 +14,8 @@ const (
 	retestsToConfirm = 3
 	// loneRetests is how many a flow must fail where no other shows the same fault.
 	loneRetests = 5
-	// failuresToConfirm counts the first failure too. An outright failure is no noise, and takes a whole timeout.
-	failuresToConfirm = 3
+	// FailuresToConfirm counts the first failure too. An outright failure is no noise, and takes a whole timeout.
+	FailuresToConfirm = 3
 	// Loss is a cause once gentle trials have resent resendsToRepeat packets, and confirmed from resendsToConfirm.
 	resendsToRepeat  = 3
 	resendsToConfirm = 6
@@ -123,6 +123,9 @@ func isLossy(loss flow.Loss) bool { return loss.Share() > diagnose.ToleratedLoss
 // judgeLoss believes only gentle trials: a flow at full speed overflows the queue of a slower cable, or of
 // one that it shares. The lossy ones must come to outnumber the clean ones, which a stray resend does not.
 func judgeLoss(trials []Trial) (flow.Loss, certainty) {
+	if trials[0].Count {
+		return trials[0].Loss, judgeCount(trials[0].Loss)
+	}
 	var gentle, last flow.Loss
 	lead := 0
 	lossyAlone := false
@@ -173,7 +176,7 @@ func (j *judgement) assessFlows() {
 // assess gives a flow's gravest symptom that has repeated, or else its gravest.
 func (j *judgement) assess(f *assessed) (Symptom, certainty) {
 	switch {
-	case f.failures >= failuresToConfirm:
+	case f.failures >= FailuresToConfirm:
 		return Broken, confirmed
 	case f.failures == len(f.Trials):
 		return Broken, repeated

@@ -42,6 +42,11 @@ func drawsToMeet(things int, chance float64) int {
 	return int(math.Ceil(math.Log(chance) / math.Log(1-1/float64(things))))
 }
 
+// FlowsToMeetPaths is how many flows must leave a leaf, and enter it, to try the paths that it may have.
+func FlowsToMeetPaths(ports, uplinks int) int {
+	return drawsToMeet(max(leastHiddenPaths, ports, uplinks), missedPath)
+}
+
 // census counts how the known paths fall on the hops, whether their flows have run or not.
 type census struct {
 	*judgement

@@ -84,7 +84,9 @@ const (
 type Trial struct {
 	Company Company
 	// Gentle trials send too slowly to fill a queue. Their losses are the fabric's, and their rates only lower bounds.
-	Gentle  bool
+	Gentle bool
+	// Count marks the sum of small probes over a long time, which needs no retest. It is its flow's only trial.
+	Count   bool
 	Gbps    float64
 	Loss    flow.Loss
 	IdleRTT time.Duration

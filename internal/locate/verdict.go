@@ -50,6 +50,8 @@ type Fault struct {
 	// Bad holds the flows that show the fault, the confirmed ones first. Flows counts all that crossed the part.
 	Bad   []*Flow
 	Flows int
+	// Explained holds every flow that is not sound and that the fault accounts for, whether others do or not.
+	Explained []*Flow
 }
 
 // BlamesPort reports whether the fault lies with one host's port, and nothing else could explain it.
@@ -203,6 +205,9 @@ func (j *judgement) fault(c *cause) Fault {
 	for _, f := range j.flows {
 		if f.cause == c || slices.ContainsFunc(f.path.there, func(h hop) bool { return c.hops[h] }) {
 			fault.Flows++
+		}
+		if f.cause == c {
+			fault.Explained = append(fault.Explained, f.Flow)
 		}
 	}
 	return fault

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/cluster"
 	"stride/internal/fabric"
+	"stride/internal/flow"
 	"stride/internal/locate"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -49,40 +51,65 @@ var kinds = map[locate.Symptom]result.FaultKind{
 	locate.Broken:  result.Broken,
 }
 
-// word turns what locate found into a result's fault.
-func (s *scanRun) word(found locate.Fault, topo *topology.Map) result.Fault {
+// Wording puts what locate found into words, for a scan and for the monitor.
+type Wording struct {
+	Ranks []*cluster.Rank
+	Rails [][]int
+	// Replay gives the command that runs a flow alone.
+	Replay func(flow.Key) string
+	// HasTopology is set where a file or InfiniBand's tools placed some port.
+	HasTopology bool
+	// SmallProbes is set where losses are counted in those, and not in a stream's packets.
+	SmallProbes bool
+	// chosenFloor is set where the user gave the floor.
+	chosenFloor bool
+}
+
+func (s *scanRun) wording() Wording {
+	return Wording{
+		Ranks: s.Ranks, Rails: s.rails, Replay: s.Replay,
+		HasTopology: s.site.Sources != nil, chosenFloor: spec.MinBandwidth.In(s.asked),
+	}
+}
+
+// Fault turns what locate found into a result's fault.
+func (w Wording) Fault(found locate.Fault, topo *topology.Map) result.Fault {
 	fault := result.Fault{Kind: kinds[found.Symptom], Flows: found.Flows, BadFlows: len(found.Bad)}
-	figures := s.addFigures(&fault, found)
-	s.addFlows(&fault, found)
+	figures := w.addFigures(&fault, found)
+	w.addFlows(&fault, found)
 	for _, candidate := range found.Candidates {
-		fault.Candidates = append(fault.Candidates, s.component(candidate, topo))
+		fault.Candidates = append(fault.Candidates, w.component(candidate, topo))
 	}
 	switch {
 	case found.BlamesPort():
-		s.wordPort(&fault, found, figures)
+		w.wordPort(&fault, found, figures)
 	case found.Kind == locate.PortPair:
-		s.wordPair(&fault, found, figures)
+		w.wordPair(&fault, found, figures)
 	case found.Kind == locate.Rail:
-		s.wordRail(&fault, found, figures)
+		w.wordRail(&fault, found, figures)
 	case found.Partly:
-		s.wordPartly(&fault, found, topo, figures)
+		w.wordPartly(&fault, found, topo, figures)
 	case found.Kind == locate.Core || len(hiddenParts(found)) > 0:
-		s.wordHidden(&fault, found, topo, figures)
+		w.wordHidden(&fault, found, topo, figures)
 	case found.Candidates != nil:
 		wordCandidates(&fault, found, figures)
 	default:
-		s.wordCableOrSwitch(&fault, found, topo, figures)
+		w.wordCableOrSwitch(&fault, found, topo, figures)
 	}
 	return fault
 }
 
 // addFigures gives a fault its numbers, and returns them in words.
-func (s *scanRun) addFigures(fault *result.Fault, found locate.Fault) string {
+func (w Wording) addFigures(fault *result.Fault, found locate.Fault) string {
 	switch found.Symptom {
 	case locate.Broken:
 		return found.Err.Error()
 	case locate.Lossy:
 		fault.LossPercent = 100 * found.Loss.Share()
+		if w.SmallProbes {
+			return fmt.Sprintf("%d of %d probes (%.2g%%) were lost",
+				found.Loss.Resends, found.Loss.Packets, fault.LossPercent)
+		}
 		if found.Gbps < found.WantedGbps {
 			fault.Evidence = append(fault.Evidence, "its flows are also slow, at "+rateText(found))
 		}
@@ -95,7 +122,7 @@ func (s *scanRun) addFigures(fault *result.Fault, found locate.Fault) string {
 	}
 	fault.Gbps = found.Gbps
 	fault.WantedGbps = found.WantedGbps
-	if found.BelowFloor && !spec.MinBandwidth.In(s.asked) {
+	if found.BelowFloor && !w.chosenFloor {
 		return rateText(found) + ", which is half of its ceiling (--min-bw sets another floor)"
 	}
 	return rateText(found)
@@ -106,7 +133,7 @@ func rateText(found locate.Fault) string {
 }
 
 // addFlows gives a fault the source ports of its bad flows, and the first of them to replay.
-func (s *scanRun) addFlows(fault *result.Fault, found locate.Fault) {
+func (w Wording) addFlows(fault *result.Fault, found locate.Fault) {
 	if len(found.Bad) == 0 {
 		return
 	}
@@ -117,8 +144,8 @@ func (s *scanRun) addFlows(fault *result.Fault, found locate.Fault) {
 		}
 	}
 	first := found.Bad[0]
-	fault.Replay = s.Replay(first.Key)
-	example := fmt.Sprintf("%s to %s", s.Ranks[first.From], s.Ranks[first.To])
+	fault.Replay = w.Replay(first.Key)
+	example := fmt.Sprintf("%s to %s", w.Ranks[first.From], w.Ranks[first.To])
 	if port := first.Header.Source.Port(); port != 0 {
 		example += fmt.Sprint(" from source port ", port)
 	}
@@ -136,8 +163,8 @@ func directionOf(found locate.Fault) string {
 	return result.Outbound
 }
 
-func (s *scanRun) wordPort(fault *result.Fault, found locate.Fault, figures string) {
-	own := s.Ranks[found.ID]
+func (w Wording) wordPort(fault *result.Fault, found locate.Fault, figures string) {
+	own := w.Ranks[found.ID]
 	fault.Host = own.Node.Name
 	fault.Device = own.Name().String()
 	fault.Direction = directionOf(found)
@@ -149,8 +176,8 @@ func (s *scanRun) wordPort(fault *result.Fault, found locate.Fault, figures stri
 }
 
 // wordPair blames no host, since either end may be sound.
-func (s *scanRun) wordPair(fault *result.Fault, found locate.Fault, figures string) {
-	from, to := s.Ranks[found.ID], s.Ranks[found.Other]
+func (w Wording) wordPair(fault *result.Fault, found locate.Fault, figures string) {
+	from, to := w.Ranks[found.ID], w.Ranks[found.Other]
 	if !found.Outbound {
 		from, to = to, from
 	}
@@ -174,10 +201,10 @@ func (s *scanRun) wordPair(fault *result.Fault, found locate.Fault, figures stri
 }
 
 // wordRail blames no host: a switch, or a setting that they all share, explains it with less.
-func (s *scanRun) wordRail(fault *result.Fault, found locate.Fault, figures string) {
+func (w Wording) wordRail(fault *result.Fault, found locate.Fault, figures string) {
 	fault.Rail = railField(found.Part)
 	fault.Message = fmt.Sprintf("%s is %s all over: %s; look at its switches, and at the settings that its hosts share",
-		s.groupName([2]int{found.ID, found.Other}), fault.Kind, figures)
+		w.groupName([2]int{found.ID, found.Other}), fault.Kind, figures)
 	if fault.Kind == result.Broken {
 		fault.Message += "; " + fabric.SideRailAdvice
 	}
@@ -191,13 +218,13 @@ func railField(rails locate.Part) string {
 }
 
 // wordPartly names a part that some flows cross at full rate.
-func (s *scanRun) wordPartly(fault *result.Fault, found locate.Fault, topo *topology.Map, figures string) {
-	blames := s.component(found.Part, topo)
+func (w Wording) wordPartly(fault *result.Fault, found locate.Fault, topo *topology.Map, figures string) {
+	blames := w.component(found.Part, topo)
 	blames.Name = "the paths through " + blames.Name
 	fault.Scope = result.LinkScope
 	fault.Blames = &blames
 	fault.Message = fmt.Sprintf("some of %s are %s%s: %s; its other flows pass, so the cause is a bond's member, "+
-		"or a cable or switch that the scan cannot see", blames.Name, fault.Kind, sourcePortsText(fault), figures)
+		"or a cable or switch that stride cannot see", blames.Name, fault.Kind, sourcePortsText(fault), figures)
 }
 
 // hiddenParts lists the hidden paths that a fault may lie in.
@@ -210,26 +237,26 @@ func hiddenParts(found locate.Fault) []locate.Part {
 }
 
 // wordHidden says what is known of a fault on paths whose cables are not known.
-func (s *scanRun) wordHidden(fault *result.Fault, found locate.Fault, topo *topology.Map, figures string) {
+func (w Wording) wordHidden(fault *result.Fault, found locate.Fault, topo *topology.Map, figures string) {
 	fault.Scope = result.LinkScope
 	hidden := hiddenParts(found)
 	var blames result.Component
 	switch {
 	case found.Kind == locate.Core:
-		blames.Name = "the paths between the leaves of " + s.groupName([2]int{found.ID, found.Other})
+		blames.Name = "the paths between the leaves of " + w.groupName([2]int{found.ID, found.Other})
 		fault.Scope = result.SwitchScope
 		fault.Evidence = append(fault.Evidence, "bad flows cross most leaves, as a bad spine's would")
 	case len(hidden) > 1:
-		one, other := s.component(hidden[0], topo), s.component(hidden[1], topo)
+		one, other := w.component(hidden[0], topo), w.component(hidden[1], topo)
 		blames.Name = fmt.Sprintf("the paths between %s and %s", placeOf(hidden[0], topo), placeOf(hidden[1], topo))
 		blames.Addresses = slices.Concat(one.Addresses, other.Addresses)
 	default:
-		blames = s.component(hidden[0], topo)
+		blames = w.component(hidden[0], topo)
 		if directionOf(found) == result.Inbound {
 			blames.Name = "the paths into " + placeOf(hidden[0], topo)
 		}
 		fault.Direction = directionOf(found)
-		fault.Candidates = append(fault.Candidates, s.uplinksOf(hidden[0], topo)...)
+		fault.Candidates = append(fault.Candidates, w.uplinksOf(hidden[0], topo)...)
 	}
 	fault.Blames = &blames
 	fault.Message = fmt.Sprintf("one of %s is %s%s: %s", blames.Name, fault.Kind, sourcePortsText(fault), figures)
@@ -239,7 +266,7 @@ func (s *scanRun) wordHidden(fault *result.Fault, found locate.Fault, topo *topo
 		return
 	}
 	why := "the cables that these flows take are not known"
-	if s.site.Sources == nil {
+	if !w.HasTopology {
 		why += "; --topology may add them"
 	}
 	if topo.Varies {
@@ -285,8 +312,8 @@ func wordCandidates(fault *result.Fault, found locate.Fault, figures string) {
 		"leaves, or on the same one", blames.Name, fault.Kind, figures)
 }
 
-func (s *scanRun) wordCableOrSwitch(fault *result.Fault, found locate.Fault, topo *topology.Map, figures string) {
-	blames := s.component(found.Part, topo)
+func (w Wording) wordCableOrSwitch(fault *result.Fault, found locate.Fault, topo *topology.Map, figures string) {
+	blames := w.component(found.Part, topo)
 	fault.Blames = &blames
 	if found.Kind == locate.Switch {
 		fault.Scope = result.SwitchScope

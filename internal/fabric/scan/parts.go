@@ -9,26 +9,26 @@ import (
 	"stride/internal/topology"
 )
 
-func (s *scanRun) railName(rail int) string {
-	return fmt.Sprintf("rail %d (%s and its like)", rail, s.Ranks[s.rails[rail][0]])
+func (w Wording) railName(rail int) string {
+	return fmt.Sprintf("rail %d (%s and its like)", rail, w.Ranks[w.Rails[rail][0]])
 }
 
 // groupName calls a rail, or the paths between two, by name.
-func (s *scanRun) groupName(rails [2]int) string {
+func (w Wording) groupName(rails [2]int) string {
 	if rails[0] == rails[1] {
-		return s.railName(rails[0])
+		return w.railName(rails[0])
 	}
-	return fmt.Sprintf("the way between %s and %s", s.railName(rails[0]), s.railName(rails[1]))
+	return fmt.Sprintf("the way between %s and %s", w.railName(rails[0]), w.railName(rails[1]))
 }
 
 // component names a port, a cable, a switch or its hidden paths.
-func (s *scanRun) component(part locate.Part, topo *topology.Map) result.Component {
+func (w Wording) component(part locate.Part, topo *topology.Map) result.Component {
 	switch part.Kind {
 	case locate.Port:
-		r := s.Ranks[part.ID]
+		r := w.Ranks[part.ID]
 		return result.Component{
 			Name:      result.PortName(r.Node.Name, r.Name().String()),
-			Addresses: texts(s.addressOf(part.ID, topo)),
+			Addresses: texts(w.addressOf(part.ID, topo)),
 		}
 	case locate.Cable:
 		ends := topo.Cables[part.ID].Ends
@@ -56,23 +56,23 @@ func placeOf(part locate.Part, topo *topology.Map) string {
 }
 
 // uplinksOf lists the known cables that a switch's hidden paths may take.
-func (s *scanRun) uplinksOf(paths locate.Part, topo *topology.Map) (cables []result.Component) {
+func (w Wording) uplinksOf(paths locate.Part, topo *topology.Map) (cables []result.Component) {
 	for _, link := range topo.Leaving(topology.NodeID(paths.ID)) {
 		if topo.Nodes[topo.To(link).Node].Tier > topo.Nodes[paths.ID].Tier {
-			cables = append(cables, s.component(locate.Part{Kind: locate.Cable, ID: int(link.Cable())}, topo))
+			cables = append(cables, w.component(locate.Part{Kind: locate.Cable, ID: int(link.Cable())}, topo))
 		}
 	}
 	return cables
 }
 
 // addressOf is the one that a port's flows used, as far as that is known.
-func (s *scanRun) addressOf(port int, topo *topology.Map) netip.Addr {
+func (w Wording) addressOf(port int, topo *topology.Map) netip.Addr {
 	if topo != nil && topo.Ports[port] != topology.NoNode {
 		if addresses := topo.Nodes[topo.Ports[port]].Addresses; len(addresses) > 0 {
 			return addresses[0]
 		}
 	}
-	return s.Ranks[port].Address().Addr()
+	return w.Ranks[port].Address().Addr()
 }
 
 func addressesOf(node *topology.Node) []string {

@@ -33,7 +33,7 @@ func (s *scanRun) summary(verdict locate.Verdict) result.Scan {
 func (s *scanRun) portEntry(port int, verdict locate.Verdict) result.ScanPort {
 	r := s.Ranks[port]
 	entry := result.ScanPort{Host: r.Node.Name, Device: r.Name().String()}
-	if address := s.addressOf(port, verdict.Map); address.IsValid() {
+	if address := s.wording().addressOf(port, verdict.Map); address.IsValid() {
 		entry.Address = address.String()
 	}
 	if topo := verdict.Map; topo != nil && topo.Ports[port] != topology.NoNode {

@@ -128,7 +128,7 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 	}
 	s.nameLostHosts()
 	for _, fault := range verdict.Faults {
-		s.addFault(s.word(fault, verdict.Map))
+		s.addFault(s.wording().Fault(fault, verdict.Map))
 	}
 	s.addSwitchFaults(ctx)
 	rec.Run.Faults = nil

@@ -104,7 +104,7 @@ func (s *scanRun) judgeCoverage(verdict locate.Verdict) {
 		advice = "scan again once the faults are mended"
 	}
 	s.addCheck("coverage", result.Inconclusive, "parts of the fabric that too few flows crossed: %d, first %s; %s",
-		len(missed), s.component(missed[0], verdict.Map).Name, advice)
+		len(missed), s.wording().component(missed[0], verdict.Map).Name, advice)
 }
 
 // judgeUplinks keeps slow flows between leaves from passing where one bad switch would explain them all.
@@ -112,7 +112,7 @@ func (s *scanRun) judgeUplinks(verdict locate.Verdict) {
 	for _, rates := range verdict.Oversubscribed {
 		var names []string
 		for _, suspect := range rates.Suspects {
-			names = append(names, s.component(suspect, verdict.Map).Name)
+			names = append(names, verdict.Map.Nodes[suspect.ID].Name)
 		}
 		if names == nil {
 			continue
@@ -148,7 +148,7 @@ func (s *scanRun) warnOf(verdict locate.Verdict) {
 			s.rec.AddFindings(result.Finding{
 				ID: "slow-between-leaves", Severity: result.Warning, Test: scanTest, Device: own.Name().String(),
 				Message: fmt.Sprintf("%s gives a lone flow %.4g Gb/s between leaves, and %.4g Gb/s within one",
-					s.groupName(rates.Rails), rates.SlowGbps, rates.FastGbps),
+					s.wording().groupName(rates.Rails), rates.SlowGbps, rates.FastGbps),
 				Fix: "unless the uplinks are slower than the hosts' ports by design, look at the spines; " +
 					"--min-bw sets a floor for every flow",
 			})
@@ -157,7 +157,7 @@ func (s *scanRun) warnOf(verdict locate.Verdict) {
 		s.rec.AddFindings(result.Finding{
 			ID: "slow-together", Severity: result.Warning, Test: scanTest, Device: own.Name().String(),
 			Message: fmt.Sprintf("%s gives a flow %.4g Gb/s while all pairs run, and %.4g Gb/s alone",
-				s.groupName(rates.Rails), rates.SlowGbps, rates.FastGbps),
+				s.wording().groupName(rates.Rails), rates.SlowGbps, rates.FastGbps),
 			Fix: "unless the fabric is oversubscribed by design, look for uplinks that are down",
 		})
 	}

@@ -103,25 +103,34 @@ func (h hop) silent() bool { return !h.answered() && h.silences >= silencesToBel
 func New(c *cluster.Cluster) *Tracer {
 	ports := make([]Port, len(c.Ranks))
 	for i, rank := range c.Ranks {
-		addresses := append([]netip.Prefix{rank.Address()}, rank.Offer.Candidates[0].Addresses...)
-		ports[i] = Port{Host: rank.Node.Name, Device: rank.Name().String(), Addresses: addresses}
+		ports[i] = PortOf(rank)
 	}
 	return NewWith(ports, func(ctx context.Context, port int, probes []ttl.Probe) ([]ttl.Answer, error) {
 		return cluster.Ask(ctx, c.Ranks[port].Node, protocol.Trace, probes)
 	})
 }
 
+// PortOf describes a rank.
+func PortOf(rank *cluster.Rank) Port {
+	addresses := append([]netip.Prefix{rank.Address()}, rank.Offer.Candidates[0].Addresses...)
+	return Port{Host: rank.Node.Name, Device: rank.Name().String(), Addresses: addresses}
+}
+
 // NewWith makes a tracer that sends its probes through send.
 func NewWith(ports []Port, send Sender) *Tracer {
 	t := &Tracer{send: send, pairs: map[[2]int]*pair{}, traces: map[ttl.Probe]*trace{}}
 	for _, given := range ports {
-		p := &port{Port: given}
-		if len(given.Addresses) > 0 {
-			p.address = given.Addresses[0]
-		}
-		t.ports = append(t.ports, p)
+		t.ports = append(t.ports, newPort(given))
 	}
 	return t
+}
+
+func newPort(given Port) *port {
+	p := &port{Port: given}
+	if len(given.Addresses) > 0 {
+		p.address = given.Addresses[0]
+	}
+	return p
 }
 
 // promptWaves learn a fabric of two tiers, and are sent whatever the budget.
@@ -185,7 +194,7 @@ func (t *Tracer) Silent() bool {
 func (t *Tracer) add(samples []flow.Sample) (wanted []*trace) {
 	listed := map[*trace]bool{}
 	for _, sample := range samples {
-		if !t.traceable(sample) {
+		if !t.Traceable(sample) {
 			continue
 		}
 		there := t.traceOf(sample.From, sample.To, sample.Header)
@@ -209,8 +218,8 @@ func (t *Tracer) add(samples []flow.Sample) (wanted []*trace) {
 	return append(dead, slices.DeleteFunc(wanted, func(one *trace) bool { return one.dead })...)
 }
 
-// traceable is false where the header is not known, or where the kernel would keep a probe on the host.
-func (t *Tracer) traceable(sample flow.Sample) bool {
+// Traceable is false where the header is not known, or where the kernel would keep a probe on the host.
+func (t *Tracer) Traceable(sample flow.Sample) bool {
 	from, to := sample.Header.Source, sample.Header.Destination
 	known := sample.Header.Transport != "" && from.Port() != 0 && to.Port() != 0
 	routable := from.Addr().IsGlobalUnicast() && to.Addr().IsGlobalUnicast()

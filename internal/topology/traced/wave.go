@@ -43,8 +43,12 @@ type question struct {
 	hear  func(answer ttl.Answer, counts bool)
 }
 
+func newWave() *wave {
+	return &wave{now: time.Now(), questions: map[int][]question{}, asked: map[[2]int]int{}, busy: map[*trace]bool{}}
+}
+
 func (t *Tracer) plan(wanted []*trace) *wave {
-	w := &wave{now: time.Now(), questions: map[int][]question{}, asked: map[[2]int]int{}, busy: map[*trace]bool{}}
+	w := newWave()
 	f := t.workOut()
 	t.planScouts(w, f, wanted)
 	if t.Silent() || t.repeats.varies() {

@@ -1,0 +1,378 @@
+package monitor
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"stride/internal/agent/protocol"
+	"stride/internal/cluster"
+	"stride/internal/flow"
+	"stride/internal/locate"
+	"stride/internal/topology"
+	"stride/internal/topology/site"
+	"stride/internal/topology/traced"
+	"stride/internal/ttl"
+)
+
+// A flow is traced while it works, and its path is kept when it dies, since a dead cable answers no trace.
+// But routes change. So each path is checked now and then, and before a fault is named on its word. Once one
+// flow has moved, all are checked.
+const (
+	// checkRounds is the time in which every flow has its turn.
+	checkRounds = 60
+	// A path that stays unknown is traced so many times, and a check that goes unanswered is made so many.
+	traceTries = 5
+	checkTries = 3
+	// A TCP flow pauses for a trace, and then runs for retryRounds before the next.
+	retryRounds = 3
+	// tracesOfPort is what a switch answers at once.
+	tracesOfPort = 6
+	// traceTimeout keeps a stuck host from holding a round up for long.
+	traceTimeout = 2 * time.Second
+	// headerRounds is for how long after a host's return its flows' headers may change.
+	headerRounds = 10
+	// InfiniBand's tables are read again every rereadRounds, and for a suspected fault after leastRereadRounds.
+	rereadRounds      = 900
+	leastRereadRounds = 60
+)
+
+// tracing is how well a flow's path is known.
+type tracing struct {
+	// exact is set where every cable of both ways is known, and inferred where one of them has never answered.
+	exact, inferred bool
+	// traces and checks count the tries that it is due.
+	traces, checks int
+	// begun is set once it has had a try, and tried is the round of the last.
+	begun bool
+	tried int
+	// confirmed is the last round in which switches showed its path.
+	confirmed int
+	// outdated asks for what is known of it to be forgotten first.
+	outdated bool
+	// asDead is set once the tracer has been told that it carries nothing.
+	asDead bool
+	// headerUntil is the last round in which to ask for its header again.
+	headerUntil int
+}
+
+type pathState struct {
+	// unsure is set from the start, and from each change of routes, until every path has been asked.
+	unsure bool
+	// changed is the last round in which routes were seen to change, and next the flow whose turn it is.
+	changed, next int
+	// stuck holds the nodes that have not answered a trace in this round.
+	stuck sync.Map
+
+	// learning is set while the site is read again, and read is the round in which that last began.
+	learning bool
+	read     int
+	learnt   chan layout
+}
+
+// layout is the place of the first so many ranks.
+type layout struct {
+	site  *site.Site
+	rails [][]int
+	ports int
+	err   error
+}
+
+// layOut takes a layout, and gives its new ports their flows.
+func (m *monitor) layOut(ctx context.Context, l layout) {
+	first := len(m.ports)
+	for _, rank := range m.cluster.Ranks[first:l.ports] {
+		m.tracer.SetPort(len(m.ports), traced.PortOf(rank))
+		m.ports = append(m.ports, &port{host: m.hosts[rank.Node.Index()], metrics: m.Metrics.addPort(rank)})
+	}
+	for number, rail := range l.rails {
+		for _, member := range rail {
+			m.ports[member].rail = number
+		}
+	}
+	m.site = l.site
+	m.rails = l.rails
+	m.evidence = &locate.Evidence{Rails: l.rails, Alive: m.alive}
+	m.seed(ctx, first)
+	m.evidence.OnePath = len(m.flows) > 0 && m.Watcher.Steering(m.flows[0].From, m.flows[0].To) == flow.ByLID
+	m.remap()
+}
+
+// followSite reads the site again when ports have come late, or when InfiniBand's tables may be old.
+func (m *monitor) followSite(ctx context.Context) {
+	select {
+	case l := <-m.paths.learnt:
+		m.paths.learning = false
+		if l.err != nil {
+			m.Notice("the topology files are no longer used: " + l.err.Error())
+			m.Topology = nil
+			break
+		}
+		m.layOut(ctx, l)
+	default:
+	}
+	sinceRead := m.round - m.paths.read
+	isInDoubt := sinceRead >= leastRereadRounds && m.faults.awaitsPaths()
+	isOld := m.readsSwitches() && (sinceRead >= rereadRounds || isInDoubt)
+	if m.paths.learning || !isOld && len(m.ports) == len(m.cluster.Ranks) {
+		return
+	}
+	m.paths.learning = true
+	m.paths.read = m.round
+	asOfNow := &cluster.Cluster{Nodes: slices.Clone(m.cluster.Nodes), Ranks: slices.Clone(m.cluster.Ranks)}
+	files := m.Topology
+	m.background.Go(func() {
+		known, err := site.Learn(ctx, asOfNow, files)
+		m.paths.learnt <- layout{site: known, rails: asOfNow.Rails(), ports: len(asOfNow.Ranks), err: err}
+	})
+}
+
+func (m *monitor) readsSwitches() bool {
+	for _, fabric := range m.site.Fabrics {
+		if fabric.Live {
+			return true
+		}
+	}
+	return false
+}
+
+// followPaths traces and checks as many flows as the switches will answer for.
+func (m *monitor) followPaths(ctx context.Context) {
+	m.readHeaders()
+	m.takeTurns()
+	batch := m.nextBatch()
+	m.pause(ctx, batch)
+	m.paths.stuck.Clear()
+	m.check(ctx, batch)
+	m.trace(ctx, batch)
+	m.paths.unsure = m.paths.unsure && (m.isTracing() || m.round <= m.paths.changed+retryRounds)
+}
+
+func (m *monitor) readHeaders() {
+	var outdated []flow.Sample
+	for _, f := range m.flows {
+		isKnown := f.Header != flow.Header{} && m.round > f.headerUntil
+		if isKnown || !m.bothAlive(f) {
+			continue
+		}
+		header := m.Watcher.Header(f.Key)
+		if header == (flow.Header{}) || header == f.Header {
+			continue
+		}
+		// A QP is new with each agent, and no trace has it.
+		keepsPath := header.Source == f.Header.Source && header.Destination == f.Header.Destination
+		if !keepsPath {
+			outdated = append(outdated, f.sample())
+			f.tracing = tracing{traces: traceTries, headerUntil: f.headerUntil}
+		}
+		f.Flow = &locate.Flow{Key: f.Key, Header: header} // locate keeps a flow's path
+		m.follow(f)
+	}
+	m.tracer.Forget(outdated)
+}
+
+func (f *watched) sample() flow.Sample { return flow.Sample{Key: f.Key, Header: f.Header} }
+
+func samplesOf(flows []*watched) []flow.Sample {
+	samples := make([]flow.Sample, len(flows))
+	for i, f := range flows {
+		samples[i] = f.sample()
+	}
+	return samples
+}
+
+// canTrace reports whether a trace of the flow could tell anything at present.
+func (m *monitor) canTrace(f *watched) bool {
+	answers := m.ports[f.From].host.answers() && m.ports[f.To].host.answers()
+	showsPaths := !m.tracer.Silent() && !m.topo.Varies
+	return answers && showsPaths && m.bothAlive(f) && m.tracer.Traceable(f.sample())
+}
+
+func (m *monitor) isDue(f *watched) bool { return f.traces+f.checks > 0 && m.canTrace(f) }
+
+func (m *monitor) isTracing() bool { return slices.ContainsFunc(m.flows, m.isDue) }
+
+// takeTurns has the next few flows checked.
+func (m *monitor) takeTurns() {
+	for range (len(m.flows) + m.round%checkRounds) / checkRounds {
+		m.paths.next = (m.paths.next + 1) % len(m.flows)
+		if f := m.flows[m.paths.next]; !f.broken() {
+			m.askCheck(f, 1)
+		}
+	}
+}
+
+// askCheck passes over a flow that crosses no known cable between switches.
+func (m *monitor) askCheck(f *watched, tries int) {
+	if slices.ContainsFunc(f.links, m.isTrunk) {
+		f.checks = max(f.checks, tries)
+	}
+}
+
+// traceAfterChange is for a flow that has died or come back. Where its traces stop, or what they were blind
+// to, may show then.
+func (f *watched) traceAfterChange() {
+	if f.exact && !f.inferred && !f.asDead {
+		return
+	}
+	f.traces = traceTries
+	f.outdated = !f.broken()
+}
+
+// nextBatch takes those flows first that a suspected fault waits for.
+func (m *monitor) nextBatch() (batch []*watched) {
+	load := make([]int, len(m.ports))
+	for _, f := range slices.Concat(m.faults.witnesses(), m.flows) {
+		// A flow that is known to be broken has no news to miss.
+		isRested := !f.begun || m.round-f.tried >= retryRounds || f.broken() && m.round > f.tried
+		if !isRested || load[f.From] == tracesOfPort || load[f.To] == tracesOfPort || !m.isDue(f) {
+			continue
+		}
+		load[f.From]++
+		load[f.To]++
+		f.begun = true
+		f.tried = m.round
+		batch = append(batch, f)
+	}
+	return batch
+}
+
+// pause frees the ports of TCP flows, which a trace needs. setRates starts them again.
+func (m *monitor) pause(ctx context.Context, batch []*watched) {
+	rates := map[flow.Key]float64{}
+	for _, f := range batch {
+		if f.Header.Transport == flow.TCP && f.rate > 0 {
+			f.rate = 0
+			rates[f.Key] = 0
+		}
+	}
+	if len(rates) > 0 {
+		m.Watcher.Set(ctx, rates)
+	}
+}
+
+func (m *monitor) check(ctx context.Context, batch []*watched) {
+	flows := slices.DeleteFunc(slices.Clone(batch), func(f *watched) bool { return f.checks == 0 })
+	anyMoved := false
+	for i, outcome := range m.tracer.Recheck(ctx, samplesOf(flows)) {
+		f := flows[i]
+		f.checks--
+		switch outcome {
+		case traced.Same:
+			f.checks = 0
+			f.confirmed = m.round
+		case traced.Moved:
+			anyMoved = true
+			f.checks = 0
+			f.traces = traceTries
+			f.window = window{} // its losses are those of another path
+			m.Metrics.moved.Inc()
+		case traced.Unanswered:
+		}
+	}
+	if !anyMoved || m.paths.unsure {
+		return
+	}
+	m.paths.unsure = true
+	m.paths.changed = m.round
+	clear(m.cover.tries)
+	for _, f := range m.flows {
+		if f.tried < m.round {
+			m.askCheck(f, f.checksWorthMaking())
+		}
+	}
+}
+
+// checksWorthMaking is one for a broken flow, whose silence is no surprise.
+func (f *watched) checksWorthMaking() int {
+	if f.broken() {
+		return 1
+	}
+	return checkTries
+}
+
+func (m *monitor) trace(ctx context.Context, batch []*watched) {
+	flows := slices.DeleteFunc(batch, func(f *watched) bool { return f.traces == 0 })
+	if len(flows) == 0 {
+		return
+	}
+	// The tracer takes a dead cable to be one that has never answered. Where one has, it would make up another.
+	onKnownCables := func(f *watched) bool { return f.broken() && f.exact && !f.inferred && f.traces == 0 }
+	isExplained := slices.ContainsFunc(m.flows, onKnownCables)
+	var outdated []*watched
+	samples := samplesOf(flows)
+	for i, f := range flows {
+		if f.outdated {
+			outdated = append(outdated, f)
+		}
+		f.outdated = false
+		f.asDead = f.failure == errDead && (f.asDead || !isExplained)
+		if f.asDead {
+			samples[i].Err = errDead
+		}
+	}
+	m.tracer.Forget(samplesOf(outdated))
+	if m.tracer.Trace(ctx, samples, 0) != nil {
+		return // the monitor is ending
+	}
+	m.remap()
+	for _, f := range flows {
+		f.traces--
+		if f.exact {
+			f.traces = 0
+			f.confirmed = m.round
+		}
+	}
+}
+
+// remap takes what the tracer knows. Links are numbered anew in each map.
+func (m *monitor) remap() {
+	m.topo = m.site.Merge(m.tracer.Map())
+	m.cover.due = true
+	for _, f := range m.flows {
+		wasExact := f.exact
+		m.follow(f)
+		// Its path may have followed from the answers of a flow that is forgotten.
+		if wasExact && !f.exact && f.traces == 0 {
+			f.traces = traceTries
+		}
+	}
+}
+
+// follow looks a flow's path up.
+func (m *monitor) follow(f *watched) {
+	var path topology.Path
+	isPlaced := m.leafOf(f.From) != topology.NoNode && m.leafOf(f.To) != topology.NoNode
+	if isPlaced && !m.topo.Varies {
+		path = m.topo.Path(f.Key, f.Header)
+	}
+	isInferred := func(link topology.Link) bool { return m.topo.Cables[link.Cable()].Inferred }
+	f.links = path.There.Links
+	f.exact = f.links != nil && path.Exact()
+	f.inferred = slices.ContainsFunc(path.There.Links, isInferred) || slices.ContainsFunc(path.Back.Links, isInferred)
+}
+
+// sendTraces is the tracer's Sender. A host that is late has sent nothing, which says nothing of the switches.
+func (m *monitor) sendTraces(ctx context.Context, port int, probes []ttl.Probe) ([]ttl.Answer, error) {
+	node := m.cluster.Ranks[port].Node
+	unsent := slices.Repeat([]ttl.Answer{{Unsent: "its agent did not answer in time"}}, len(probes))
+	if _, isStuck := m.paths.stuck.Load(node); isStuck {
+		return unsent, nil
+	}
+	replies := make(chan []ttl.Answer, 1)
+	go func() {
+		answers, _ := cluster.Ask(ctx, node, protocol.Trace, probes) // there are none after an error
+		replies <- answers
+	}()
+	select {
+	case answers := <-replies:
+		if len(answers) == len(probes) {
+			return answers, nil
+		}
+	case <-time.After(traceTimeout):
+	case <-ctx.Done():
+	}
+	m.paths.stuck.Store(node, true)
+	return unsent, nil
+}
