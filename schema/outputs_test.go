@@ -53,6 +53,7 @@ func TestEveryOutputFitsItsSchema(t *testing.T) {
 		{"fabric-plan", "fabric run --pattern all-reduce --launch local --dry-run --format json"},
 		{"tune", "tune write bw --budget 1 --format json" + here},
 		{"gds-check", "gds check cufile.json --format json"},
+		{"monitor", "fabric monitor -D 1 -d soft0 --launch local --format jsonl --agent-path " + agentThatFailsOnce(t)},
 		{"version", "version --format json"},
 	} {
 		var out, messages strings.Builder

@@ -19,6 +19,7 @@ import (
 	"stride/internal/compare"
 	"stride/internal/host"
 	"stride/internal/libenv"
+	"stride/internal/monitor"
 	"stride/internal/report"
 	"stride/internal/report/view"
 	"stride/internal/result"
@@ -61,6 +62,7 @@ func documents() []document {
 		},
 		{"tune", "stride.tune/1", "What stride tune found.", reflected(view.Tuning{})},
 		{"tunings", "stride.tunings/1", "The file in which stride tune saves.", reflected(tuning.SavedFile{})},
+		{"monitor", monitor.EventSchema, "One line of stride fabric monitor.", reflected(monitor.Event{})},
 		{"gds-check", "stride.gds-check/1", "What stride gds check found.", reflected(view.GDSCheck{})},
 		{"version", "stride.version/1", "What stride version shows.", reflected(view.Version(version.Build{}).Data)},
 	}

@@ -276,8 +276,10 @@ func (f *simulated) apply(number int, change pinger.Change) {
 
 func (f *simulated) read(number int) (reading pinger.Reading) {
 	a := f.agents[number]
-	reading.Stall = a.stall
-	a.stall = 0
+	// A real agent tells of it until a reading has arrived.
+	if time.Since(a.frozen) <= roundTime {
+		reading.Stall = a.stall
+	}
 	for id, r := range a.out {
 		f.advance(r)
 		trips := []pinger.Trip{{Network: 5 * time.Microsecond, Prober: time.Millisecond, Responder: time.Millisecond}}

@@ -160,6 +160,8 @@ func (w *world) run(line string) {
 	end := duet.One(w.shell(line, w.client))
 	slow := end.State.ExitCode() == 3 && judgesSpeed.MatchString(line) &&
 		!notForSpeed.MatchString(end.Stdout+end.Stderr)
+	// The stand-in ends a monitor before it can pass.
+	slow = slow || end.State.ExitCode() == 3 && strings.Contains(end.Stderr, "and a pass takes")
 	// A substitution hides the exit code of the command within it.
 	if hidden := strings.Contains(line, "(stride ") && end.Stderr != ""; end.Err() != nil && !slow || hidden {
 		w.Fatalf("%s\nexit %d\n%s%s", line, end.State.ExitCode(), end.Stdout, end.Stderr)

@@ -102,6 +102,7 @@ func additions(cmd *cobra.Command, args []string) (more []string) {
 	if cmd.CommandPath() == "stride suite run" {
 		add("repeat", strconv.Itoa(compare.MinRepeats))
 	}
+	add("metrics", "0")
 	add("budget", "1")
 	add("file-size", "1M")
 	if !client && cmd.Name() != "rerun" {
