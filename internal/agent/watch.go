@@ -79,6 +79,14 @@ func (a *agent) watchPort(port protocol.WatchPort) (pinger.Opened, error) {
 	if err := checkOffered(&offer, port.End); err != nil {
 		return pinger.Opened{}, err
 	}
-	address := scoped(port.End.Address, port.End)
-	return a.watch.started().OpenTCP(port.Number, address, route.FirstProbeListener, route.FirstProbeSource-1)
+	if port.Senders == 0 {
+		address := scoped(port.End.Address, port.End)
+		return a.watch.started().OpenTCP(port.Number, address, route.FirstProbeListener, route.FirstProbeSource-1)
+	}
+	use, err := a.devices.keep(port.End.Device)
+	if err != nil {
+		return pinger.Opened{}, err
+	}
+	config := pinger.DatagramConfig{Port: port.End.Port, PKeyIndex: port.End.PKeyIndex, Senders: port.Senders}
+	return a.watch.started().OpenDatagrams(port.Number, use.device, config)
 }

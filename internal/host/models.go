@@ -109,7 +109,7 @@ func (i Identity) MessageRate() float64 { return messageRates[i.Model] * 1e6 }
 func (f Family) PicksUDPPorts() bool { return f == Broadcom || f == MLX4 }
 
 // LabelsDatagrams reports whether the flow label of a UD address handle is known to give the source port.
-func (f Family) LabelsDatagrams() bool { return f == MLX5 }
+func (f Family) LabelsDatagrams() bool { return f == MLX5 || f == Huawei }
 
 // BatchesExtended reports whether the family's ibv_wr_* takes several requests at once. bnxt_re's
 // finishes only the last of them.

@@ -77,6 +77,8 @@ type QueueConfig struct {
 	Direct bool
 	// NoScatter keeps payloads out of completions, which the CPU would copy to device memory.
 	NoScatter bool
+	// Timestamps asks the NIC to time each completion. It is a hint: see DatagramQueue.
+	Timestamps bool
 }
 
 // Endpoint names one QP to its peer. On iWARP the numbers are only labels.

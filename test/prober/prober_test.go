@@ -30,6 +30,12 @@ func TestMain(m *testing.M) {
 // start gathers hosts, with options such as "device=soft0 qps=2".
 func start(t *testing.T, method string, hosts []string, options string, duration time.Duration) *fabric.Prober {
 	t.Helper()
+	c := gather(t, method, hosts, options)
+	return fabric.NewProber(t.Context(), c, spectest.Of(t, options).Without(plan.Ports...), 64<<10, duration)
+}
+
+func gather(t *testing.T, method string, hosts []string, options string) *cluster.Cluster {
+	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -55,7 +61,7 @@ func start(t *testing.T, method string, hosts []string, options string, duration
 	if len(c.Ranks) != len(hosts) {
 		t.Fatalf("%d of %d hosts have a port: %v", len(c.Ranks), len(hosts), c.Absent())
 	}
-	return fabric.NewProber(t.Context(), c, asked.Without(plan.Ports...), 64<<10, duration)
+	return c
 }
 
 func startLocal(t *testing.T, ranks int, options string) *fabric.Prober {

@@ -127,7 +127,12 @@ func (q *queue) createCQ() error {
 	if channel := C.ibv_create_comp_channel(verbs); channel != nil {
 		q.onClose(func() error { return status(C.ibv_destroy_comp_channel(channel)) })
 		vector := q.device.queuesMade.Add(1) % uint32(max(verbs.num_comp_vectors, 1))
-		cq = C.ibv_create_cq(verbs, depth, nil, channel, C.int(vector))
+		if q.config.Timestamps {
+			cq = q.createStampedCQ(depth, channel, C.int(vector))
+		}
+		if cq == nil {
+			cq = C.ibv_create_cq(verbs, depth, nil, channel, C.int(vector))
+		}
 		if cq != nil {
 			q.c.channel = channel
 		}

@@ -69,13 +69,43 @@ func (q *queue) addressHandle(address C.struct_ibv_ah_attr) (*C.struct_ibv_ah, e
 	if known := q.addresses[address]; known != nil {
 		return known, nil
 	}
+	handle, err := q.createHandle(address)
+	if err == nil {
+		q.addresses[address] = handle
+	}
+	return handle, err
+}
+
+func (q *queue) createHandle(address C.struct_ibv_ah_attr) (*C.struct_ibv_ah, error) {
 	handle, err := C.ibv_create_ah(q.device.pd, &address)
 	if handle == nil {
 		return nil, fmt.Errorf("%s port %d cannot make an address %s: %w; %s", q.device.info.Name, q.port.Number,
 			q.describeAddress(&address), cause(err), q.addressAdvice(err, &address, 0))
 	}
-	q.addresses[address] = handle
 	return handle, nil
+}
+
+// ownAddress is a handle that its user closes, since a monitor's peers come and go.
+type ownAddress struct{ handle *C.struct_ibv_ah }
+
+func (a ownAddress) Close() error { return status(C.ibv_destroy_ah(a.handle)) }
+
+func (q *queue) NewAddress(path rdma.Path) (rdma.Address, error) {
+	handle, err := q.createHandle(q.addressVector(path))
+	if err != nil {
+		return nil, err
+	}
+	return ownAddress{handle}, nil
+}
+
+func (q *queue) PostTo(to rdma.Address, qpn uint32, batch []rdma.Request) (int, error) {
+	if len(batch) == 0 {
+		return 0, nil
+	}
+	q.destinations[batch[0].QP] = C.struct_stride_destination{
+		kind: C.STRIDE_TO_DATAGRAM_QP, ah: to.(ownAddress).handle, qpn: C.uint32_t(qpn), qkey: unicastQKey,
+	}
+	return q.Post(batch)
 }
 
 // destroyAddresses runs after the QPs are gone, since a request in flight still uses its handle.

@@ -51,6 +51,8 @@ type queue struct {
 	narrow   bool // see declaresOps
 	// directFailure says why a queue that was to take the direct path does not.
 	directFailure string
+	// clock is zero unless the NIC times the completions.
+	clock rdma.TickClock
 
 	addresses    map[C.struct_ibv_ah_attr]*C.struct_ibv_ah
 	destinations []C.struct_stride_destination

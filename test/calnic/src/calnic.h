@@ -119,6 +119,7 @@ struct device {
 	bool minimal, extended_post, thread_domains, in_order, dmabuf, retries_forever;
 	bool hides_max_message, own_udp_ports, efa_levels;
 	picos doorbell;
+	uint64_t clock_khz, clock_mask;
 	atomic_int qps;
 	struct port *ports[MAX_PORTS + 1];
 	struct faults faults;
@@ -164,6 +165,7 @@ struct cq {
 	struct process *process;
 	struct cq *next_notifying;
 	struct ibv_wc current; // of ibv_start_poll
+	picos polled_due;      // of the last completion that was polled
 	atomic_int users;
 	uint32_t events;
 	struct express_cq *express;

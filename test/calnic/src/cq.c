@@ -74,7 +74,7 @@ static int poll_cq(struct ibv_cq *ibv, int capacity, struct ibv_wc *wc)
 		_Atomic uint32_t *freed = first->received ? &first->qp->receives->freed : &first->qp->freed;
 		atomic_fetch_add_explicit(freed, first->frees, memory_order_relaxed);
 		wc[filled++] = first->wc;
-		due = first->due;
+		due = cq->polled_due = first->due;
 	}
 	bool overrun = cq->overrun;
 	atomic_store_explicit(&cq->next_due, overrun ? 0 : cq->count ? cq->heap[0].due : NEVER, memory_order_relaxed);
@@ -158,10 +158,21 @@ static uint32_t read_qp_num(struct ibv_cq_ex *ex) { return current(ex)->qp_num; 
 static uint32_t read_src_qp(struct ibv_cq_ex *ex) { return current(ex)->src_qp; }
 static unsigned read_wc_flags(struct ibv_cq_ex *ex) { return current(ex)->wc_flags; }
 
+// Each host's clock has a start of its own, so times of two hosts cannot be compared.
+static uint64_t read_completion_ts(struct ibv_cq_ex *ex)
+{
+	const struct device *device = device_of(ex->context);
+	uint64_t ticks = (unsigned __int128)((struct cq *)ex)->polled_due * device->clock_khz / MILLISECOND;
+	return (ticks + device->attr.node_guid) & device->clock_mask;
+}
+
 // As on mlx5, a field that was not asked for has no reader.
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *init)
 {
-	if (init->wc_flags & ~(IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_SRC_QP))
+	uint64_t fields = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_SRC_QP;
+	if (device_of(context)->clock_khz)
+		fields |= IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
+	if (init->wc_flags & ~fields)
 		return refuse(EOPNOTSUPP);
 	struct ibv_cq_ex *ex = (struct ibv_cq_ex *)ibv_create_cq(context, init->cqe, init->cq_context, init->channel, init->comp_vector);
 	if (!ex)
@@ -176,6 +187,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	ex->read_imm_data = init->wc_flags & IBV_WC_EX_WITH_IMM ? read_imm_data : NULL;
 	ex->read_qp_num = init->wc_flags & IBV_WC_EX_WITH_QP_NUM ? read_qp_num : NULL;
 	ex->read_src_qp = init->wc_flags & IBV_WC_EX_WITH_SRC_QP ? read_src_qp : NULL;
+	ex->read_completion_ts = init->wc_flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP ? read_completion_ts : NULL;
 	return ex;
 }
 

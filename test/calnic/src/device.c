@@ -87,6 +87,8 @@ static void configure(struct device *device, int index)
 	device->dmabuf = setting_number(index, 0, "DMABUF");
 	device->retries_forever = setting_number(index, 0, "RETRY_FOREVER");
 	device->doorbell = setting_number(index, 0, "DOORBELL_US") * MICROSECOND;
+	device->clock_khz = setting_number(index, 0, "CLOCK_KHZ");
+	device->clock_mask = UINT64_MAX >> (64 - (int)setting_number(index, 0, "CLOCK_BITS"));
 	read_faults(device);
 	describe(device);
 	if (device->attr.phys_port_cnt < 1 || device->attr.phys_port_cnt > MAX_PORTS)
@@ -138,6 +140,15 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
 	return 0;
 }
 
+static int query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input, struct ibv_device_attr_ex *attr, size_t size)
+{
+	const struct device *device = device_of(context);
+	struct ibv_device_attr_ex all = {.orig_attr = device->attr, .hca_core_clock = device->clock_khz, .completion_timestamp_mask = device->clock_mask};
+	memset(attr, 0, size);
+	memcpy(attr, &all, MIN(size, sizeof all));
+	return 0;
+}
+
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *ibv)
 {
 	struct device *device = (struct device *)ibv;
@@ -156,6 +167,8 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *ibv)
 		.num_comp_vectors = 4,
 		.abi_compat = __VERBS_ABI_IS_EXTENDED,
 	};
+	if (device->clock_khz)
+		verbs->query_device_ex = query_device_ex;
 	add_cq_ops(verbs);
 	if (device->thread_domains)
 		add_domain_ops(verbs);

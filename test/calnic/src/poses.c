@@ -3,7 +3,7 @@
 #include "calnic.h"
 
 #define MLX5 "VENDOR=0x02c9", "QP_TYPES=rc,uc,ud", "MAX_INLINE=828", "MAX_GROUPS=4096", "WR_API=1", \
-	     "THREAD_DOMAINS=1", "IN_ORDER=1", "DMABUF=1"
+	     "THREAD_DOMAINS=1", "IN_ORDER=1", "DMABUF=1", "CLOCK_KHZ=156250"
 #define IWARP_ONLY "LINK=iwarp", "NETDEV=lo", "QP_TYPES=rc", "OPS=write,send,read"
 #define NO_ATOMICS "OPS=write,write-imm,send,send-imm,read"
 

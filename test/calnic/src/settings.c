@@ -19,7 +19,7 @@ static const struct {
 	{"MAX_READS", "16"}, {"MAX_INLINE", "0"}, {"MAX_MESSAGE", "1073741824"}, {"MAX_GROUPS", "0"},
 	{"WR_API", "0"}, {"THREAD_DOMAINS", "0"}, {"IN_ORDER", "0"}, {"DMABUF", "0"},
 	{"RETRY_FOREVER", "0"}, {"OPEN_ERRNO", "0"}, {"MAX_BATCH", "0"}, {"OWN_UDP_PORTS", "0"}, {"ECE", "0"},
-	{"EFA_LEVELS", "0"}, {"MAX_INLINE_WRITE", "0"}, {"DATA_DIRECT", ""},
+	{"EFA_LEVELS", "0"}, {"MAX_INLINE_WRITE", "0"}, {"DATA_DIRECT", ""}, {"CLOCK_KHZ", "0"}, {"CLOCK_BITS", "63"},
 
 	{"LINK", "roce"}, {"STATE", "active"}, {"MTU", "4096"}, {"SPEED", "100"}, {"GIDS", ""},
 	{"PKEYS", "0xffff"}, {"GRH_REQUIRED", "0"}, {"NETDEV", ""}, {"SUBNET", ""}, {"SM_LID", "1"},
