@@ -23,6 +23,8 @@ func DefaultCaps() Caps {
 type footprint struct {
 	qps   int
 	bytes float64
+	// byWorkingSet is set where that option, and not the size, decides the bytes.
+	byWorkingSet bool
 }
 
 // budget holds the sessions to the caps.
@@ -49,7 +51,11 @@ func (b *budget) take(wanted footprint) (release func(), err error) {
 	case wanted.qps > spec.MaxQPs:
 		return nil, spec.QPs.Errorf(tooManyQPs, wanted.qps, spec.MaxQPs)
 	case b.caps.Bytes > 0 && total.bytes > float64(b.caps.Bytes):
-		return nil, spec.Size.Errorf("the test needs %.0f bytes of buffers and queues, and this end allows %s; "+
+		option := spec.Size.Option
+		if wanted.byWorkingSet {
+			option = spec.WorkingSet.Option
+		}
+		return nil, option.Errorf("the test needs %.0f bytes of buffers and queues, and this end allows %s; "+
 			"ask for less, or raise its --max-memory", total.bytes, spec.FormatBytes(b.caps.Bytes))
 	}
 	if b.held == nil {

@@ -100,6 +100,7 @@ func (e *end) linkConfigs(p *protocol.PairPlan, choices spec.Spec) (
 		return nil, needs, err
 	}
 	needs.qps = p.QPs()
+	needs.byWorkingSet = spec.WorkingSet.In(p.Spec)
 	if needs.qps > spec.MaxQPs {
 		return nil, needs, nil // the budget refuses it, and the links would take long to describe
 	}
@@ -113,6 +114,7 @@ func (e *end) linkConfigs(p *protocol.PairPlan, choices spec.Spec) (
 			Role:      engine.Target,
 			QPs:       w.QPs,
 			FirstQP:   w.FirstQP,
+			Thread:    w.Thread,
 			PKeyIndex: own.PKeyIndex,
 			Port:      e.test.offer.Facts.Device(own.Device).Port(own.Port).Port,
 			Allocate:  gpu.Allocator(e.agent.System, choices, p.SpecOf(w), own.Device),

@@ -56,7 +56,7 @@ CPUs. Whatever is left out is tuned for the devices; --explain shows what was ch
 	allowSweeps(cmd)
 	hideInapplicable(cmd, testOf(spec.Spec{}, verb, measure))
 	putFirst(cmd, "hosts loopback device size all duration iterations qps bidirectional "+
-		"min-bw max-p99 label out explain")
+		"working-set min-bw max-p99 label out explain")
 	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
 	if measure == spec.Latency {
 		m.recording.addSamplesFlag(cmd)

@@ -49,8 +49,8 @@ type link struct {
 // railLinks holds the links at a rail's client and at its server.
 type railLinks [2][]link
 
-// CeilingOf gives the ceiling for messages of one size, summed over rails that run at once and
-// over directions. Software devices, and links of unknown rate or framing, have none.
+// CeilingOf gives the ceiling for messages of one size, or for the test's mix, summed over rails that run at once
+// and over directions. Software devices, and links of unknown rate or framing, have none.
 func CeilingOf(test spec.Spec, size uint64, rails ...Rail) Ceiling {
 	paths := linksOf(test, size, rails)
 	if len(paths) == 0 {
@@ -98,6 +98,10 @@ func linksOf(test spec.Spec, size uint64, rails []Rail) []railLinks {
 		connection: rdma.Connection(spec.Connection.Of(test)),
 		immediate:  spec.Immediate.Of(test),
 		size:       float64(size),
+	}
+	if spec.SizeMix.In(test) {
+		m.mix = spec.SizeMix.Of(test)
+		m.size = m.mix.MeanBytes()
 	}
 	bothWays := spec.Bidirectional.Of(test)
 	onGPU := spec.GPU.Of(test) != spec.NoGPU || spec.RemoteGPU.Of(test) != spec.NoGPU
@@ -285,8 +289,8 @@ func (m message) pcie(end End, wire link) []link {
 		l := link{
 			key: hop.Address, kind: pcieLink,
 			name:     fmt.Sprintf("%s: bridge %s on %s", hop.Link, hop.Address, end.Facts.Name),
-			gbps:     pcieGbps(hop.Link, m.size, cmp.Or(payload, usualPayload), usualOverhead),
-			possible: pcieGbps(hop.Link, m.size, cmp.Or(payload, largestPayload), leastOverhead),
+			gbps:     m.pcieGbps(hop.Link, cmp.Or(payload, usualPayload), usualOverhead),
+			possible: m.pcieGbps(hop.Link, cmp.Or(payload, largestPayload), leastOverhead),
 		}
 		if i == 0 {
 			l.key = host.CardOf(hop.Address) // a card's functions share its link
@@ -300,6 +304,11 @@ func (m message) pcie(end End, wire link) []link {
 		links = append(links, l)
 	}
 	return links
+}
+
+// pcieGbps is a link's payload rate for the message's sizes, each of which takes its own time.
+func (m message) pcieGbps(l host.PCIeLink, payload int, overhead float64) float64 {
+	return m.size / m.mean(func(one message) float64 { return one.size / pcieGbps(l, one.size, payload, overhead) })
 }
 
 // pcieGbps is the payload rate of a link whose packets each cost overhead bytes.

@@ -17,6 +17,7 @@ const (
 	changePart       = "one-part"
 	changeNewQPs     = "new-qps"
 	changeMemory     = "host-memory"
+	changeHotBuffer  = "hot-buffer"
 	changeInFlight   = "in-flight"
 	changeWrites     = "writes"
 	changeSourcePort = "source-port"
@@ -40,7 +41,10 @@ const (
 
 // partSpec is the test narrowed to its slowest part.
 func (c Case) partSpec() spec.Spec {
-	s := spec.Size.Set(c.Spec, []uint64{c.Point.SizeBytes})
+	s := c.Spec
+	if !spec.SizeMix.In(s) {
+		s = spec.Size.Set(s, []uint64{c.Point.SizeBytes})
+	}
 	s = s.Without(spec.Count.Option, spec.Paths.Option, spec.Bidirectional.Option, spec.Tuned.Option)
 	if c.Part == nil {
 		return s
@@ -199,7 +203,7 @@ func (q *inquiry) moreThreads() []Trial {
 
 func (q *inquiry) largerMessages() []Trial {
 	const largest = 1 << 20
-	if q.base.Transport().OnePacket {
+	if q.base.Transport().OnePacket || spec.SizeMix.In(q.base) {
 		return nil
 	}
 	size := q.Point.SizeBytes
@@ -216,7 +220,7 @@ func (q *inquiry) plainWrites() []Trial {
 	if !receives || !q.base.Transport().Acknowledged {
 		return nil
 	}
-	s := q.base.Without(spec.Immediate.Option, spec.SRQ.Option, spec.RxDepth.Option)
+	s := q.base.Without(spec.Immediate.Option, spec.SRQ.Option, spec.RxDepth.Option, spec.RecvPostList.Option)
 	return []Trial{{Change: changeWrites, Description: "plain Writes", Spec: spec.Verb.Set(s, spec.Write)}}
 }
 

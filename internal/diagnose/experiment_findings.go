@@ -64,6 +64,11 @@ func (q *inquiry) remedied(trial Trial, share float64) *result.Finding {
 	switch trial.Change {
 	case changeMemory:
 		return q.slowGPU(trial, share)
+	case changeHotBuffer:
+		return found("working-set-bound",
+			"sweep --working-set and --regions to find where the rate falls; huge pages and fewer regions need "+
+				"fewer translations",
+			"%s, so the limit is how the messages are spread over memory, and not the path", reach)
 	case changeSourcePort:
 		return q.slowSourcePort(q.control(), trial, share)
 	case changeInFlight:

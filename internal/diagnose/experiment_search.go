@@ -164,8 +164,8 @@ func (q *inquiry) repeat() *result.Finding {
 			return finding
 		}
 	}
-	if q.unrepeated {
-		return nil
+	if finding := q.tryHotBuffer(); finding != nil || q.unrepeated {
+		return finding
 	}
 	seen := q.run(q.control())
 	pathMayDiffer := !q.choosesPorts() || !q.portsGiven()
@@ -180,6 +180,34 @@ func (q *inquiry) repeat() *result.Finding {
 		return q.passed(seen.share())
 	}
 	return q.findSlowPath(seen)
+}
+
+// tryHotBuffer keeps a test that scatters its messages to a small buffer, over its own QPs if they are left. If
+// that is as slow, the later trials do without the working set, which takes long to register.
+func (q *inquiry) tryHotBuffer() *result.Finding {
+	if !q.base.Scatters() || q.unrepeated {
+		return nil
+	}
+	control := q.control()
+	if !q.QPsGone {
+		control = Trial{Change: changeNothing, Description: "no change", Spec: q.base, OwnQPs: true}
+	}
+	hot := Trial{Change: changeHotBuffer, Description: "messages in a small buffer", Spec: q.base.Unscattered()}
+	hot.OwnQPs = control.OwnQPs
+	seen := q.run(hot)
+	if q.asSlow(seen) {
+		q.refuted = append(q.refuted, hot.Change)
+		q.base = hot.Spec
+		return nil
+	}
+	if q.helps(seen) {
+		if share, confirmed := q.confirm(hot, seen, control); confirmed {
+			return q.remedied(hot, share)
+		}
+	}
+	// With the memory neither blamed nor cleared, a later trial would blame a host for it.
+	q.unrepeated = !q.stopped
+	return nil
 }
 
 func (q *inquiry) repeatOnOwnQPs() *result.Finding {

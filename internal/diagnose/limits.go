@@ -143,7 +143,7 @@ func minTotal(point *result.Point, limit spec.Rate) ruling {
 	}
 	rulings = []ruling{atLeast(figure(point.Traffic), limit, unit)}
 	for _, part := range laggards(point) {
-		own := figure(result.Delivered(part.Messages, point.SizeBytes, part.ActiveSeconds))
+		own := figure(part.Over(point.SizeBytes, part.ActiveSeconds))
 		due := limit.Value * part.CeilingGbps / point.CeilingGbps
 		if own < due {
 			message := fmt.Sprintf("%s%s, far behind the other parts and below its %s%s of the limit of %s",

@@ -130,7 +130,7 @@ func pointOfParts(parts []result.Part, size uint64) *result.Point {
 	turns := float64(len(paths))
 	for _, part := range parts {
 		if part.Latency == nil {
-			part.Traffic = result.Delivered(part.Messages, size, part.ActiveSeconds)
+			part.Traffic = part.Over(size, part.ActiveSeconds)
 		} else {
 			point.Traffic = part.Traffic // any one stands for the pool, since each part is judged too
 		}

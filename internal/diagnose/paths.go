@@ -20,7 +20,8 @@ func pathsOf(point *result.Point) []result.Part {
 		case i < 0:
 			paths = append(paths, part)
 		case part.Latency == nil:
-			paths[i].Traffic = result.Delivered(paths[i].Messages+part.Messages, point.SizeBytes, part.Seconds)
+			both := result.Traffic{Messages: paths[i].Messages + part.Messages, Bytes: paths[i].Bytes + part.Bytes}
+			paths[i].Traffic = both.Over(point.SizeBytes, part.Seconds)
 		case part.Latency.Mean > paths[i].Latency.Mean:
 			paths[i] = part
 		}

@@ -31,12 +31,32 @@ type message struct {
 	connection rdma.Connection
 	immediate  bool
 	size       float64
+	// mix, if set, has the sizes of which size is the mean.
+	mix spec.Mix
+}
+
+// mean averages a figure over the message's sizes.
+func (m message) mean(of func(message) float64) float64 {
+	if m.mix == nil {
+		return of(m)
+	}
+	return m.mix.Mean(func(size float64) float64 {
+		one := m
+		one.size = size
+		one.mix = nil
+		return of(one)
+	})
 }
 
 // wireBytes gives what a message puts on an end's wire towards the responder and back.
 // Acknowledgements are left out, since a NIC may merge any number. It gives 0, 0 where the framing
 // is not public.
 func (m message) wireBytes(rail Rail, end End) (out, back float64) {
+	if m.mix != nil {
+		out = m.mean(func(one message) float64 { out, _ := one.wireBytes(rail, end); return out })
+		back = m.mean(func(one message) float64 { _, back := one.wireBytes(rail, end); return back })
+		return out, back
+	}
 	if end.device().Family == host.Cornelis {
 		return 0, 0
 	}

@@ -10,6 +10,9 @@ import (
 // Intervals gathers a point's intervals in constant memory. Past result.MaxIntervals neighbours
 // merge; the best and the worst are judged before that.
 type Intervals struct {
+	// MeanBytes, if set, is the exact mean of a mix of sizes, which Close takes in place of the rounded one.
+	MeanBytes float64
+
 	list []result.Interval
 	// width is how many intervals each entry stands for, and filled how many the last one holds.
 	width, filled int
@@ -62,6 +65,9 @@ func (v *Intervals) Close(messages, size uint64, seconds float64) {
 	}
 	if rest.Seconds > 0 {
 		rest.BandwidthGbps = result.Delivered(rest.Messages, size, rest.Seconds).BandwidthGbps
+		if v.MeanBytes > 0 {
+			rest.BandwidthGbps *= v.MeanBytes / float64(size)
+		}
 		v.Add(rest)
 	}
 }

@@ -27,6 +27,10 @@ type Task struct {
 	SignalEvery int `json:"signal_every"`
 	// Rate paces the initiator, in messages per second. 0 is as fast as it goes.
 	Rate float64 `json:"rate,omitempty"`
+	// Burst is how many paced messages are due at once.
+	Burst int `json:"burst,omitempty"`
+	// Hot keeps a placed link to a block for each QP, in one region, for an experiment.
+	Hot bool `json:"hot,omitempty"`
 	// WarmUp is uncounted time at the start of a latency job. A stream warms up in a job of its own.
 	WarmUp time.Duration `json:"warm_up_ns,omitempty"`
 	// WarmUpTrips are uncounted too, and come on top of Count.
@@ -41,7 +45,11 @@ type Task struct {
 
 // NewTask takes a task's queue settings from a spec that is resolved for the size.
 func NewTask(s spec.Spec, size uint64) Task {
-	return Task{Size: size, Depth: spec.TxDepth.Of(s), PostList: spec.PostList.Of(s), SignalEvery: spec.CQMod.Of(s)}
+	task := Task{Size: size, Depth: spec.TxDepth.Of(s), PostList: spec.PostList.Of(s), SignalEvery: spec.CQMod.Of(s)}
+	if spec.Burst.In(s) {
+		task.Burst = spec.Burst.Of(s)
+	}
+	return task
 }
 
 // Outcome is what a job did. Times are from rdma.Now.
@@ -53,6 +61,9 @@ type Outcome struct {
 	// Arrived counts the messages received. ArrivalSpan is how long they took to come, or 0 if unknown.
 	Arrived     uint64        `json:"arrived,omitempty"`
 	ArrivalSpan time.Duration `json:"arrival_span_ns,omitempty"`
+	// Bytes and ArrivedBytes are present for a mix of sizes, the latter only where messages may be lost.
+	Bytes        uint64 `json:"bytes,omitempty"`
+	ArrivedBytes uint64 `json:"arrived_bytes,omitempty"`
 	// Samples are whole round trips.
 	Samples    *latency.Histogram `json:"samples,omitempty"`
 	Trace      latency.Trace      `json:"trace,omitempty"`
@@ -72,6 +83,8 @@ type Job struct {
 	// nativeSamples copies the samples of a native latency loop, once that has begun.
 	nativeSamples atomic.Pointer[func() *latency.Histogram]
 	native        bool
+	// mixBytes is what a mix's completed messages added up to, once the loop has returned.
+	mixBytes uint64
 }
 
 // fits reports whether the link's queues and buffers can run a task, which may come from the network.
@@ -97,11 +110,15 @@ func (l *Link) NewJob(task Task) (*Job, error) {
 	loop.Depth = uint32(task.Depth)
 	loop.PostList = uint32(task.PostList)
 	loop.SignalEvery = uint32(task.SignalEvery)
+	if l.placed != nil {
+		loop.Placement = l.placementFor(task)
+	}
 
 	r := newRunner(l, &loop)
 	r.sleep = spec.Events.Of(l.config.Spec) || !l.Polls()
 	if task.Rate > 0 && loop.Posts {
 		r.interval = float64(time.Second) / task.Rate
+		r.burst = uint64(max(1, task.Burst))
 	}
 	// Only the Go loops can verify, sleep or pace.
 	needsGoLoop := l.verify || r.sleep || r.interval != 0
@@ -131,7 +148,7 @@ func (t *roundTrips) arm(task Task) error {
 	if t.Posts || task.TimeEchoes {
 		t.Samples = latency.New()
 	}
-	if t.Posts && task.Traced > 0 {
+	if t.Samples != nil && task.Traced > 0 {
 		// Every page is touched now, so that no sample waits for the kernel to map one.
 		t.Trace = slices.Repeat(latency.Trace{{End: 1}}, task.Traced)[:0:task.Traced]
 	}
@@ -145,7 +162,9 @@ func (t *roundTrips) arm(task Task) error {
 		t.Op = rdma.Write
 		t.Reply = rdma.ByMemory
 		t.Receives = false
-		l.data.Bytes()[t.lastByte(l.states[0].Exposed)] = 0
+		if l.placed == nil {
+			l.data.Bytes()[t.lastByte(l.states[0].Exposed, t.Size)] = 0
+		}
 	default:
 		t.Reply = rdma.ByMessage
 	}
@@ -188,9 +207,11 @@ func (j *Job) Start(place Place, at int64) {
 		if err := r.holdStart(at); err != nil {
 			return err
 		}
+		before := r.link.completedBytes()
 		if err := j.loop(); err != nil {
 			return j.renumber(err)
 		}
+		j.mixBytes = r.link.completedBytes() - before
 		// On iWARP a Write or Send completes once TCP has taken it, which may be long before it arrives.
 		arrivalUnproved := r.Posts && r.link.iwarp() && !r.link.latency && !r.Op.Fetches()
 		if !arrivalUnproved {
@@ -257,7 +278,10 @@ func (j *Job) Done() <-chan struct{} { return j.thread.Done() }
 func (j *Job) Wait() (Outcome, error) {
 	cpu, err := j.thread.Wait()
 	meter := j.runner.Meter
-	outcome := Outcome{Arrived: meter.Arrived.Load(), Samples: j.runner.Samples, CPU: cpu}
+	outcome := Outcome{Arrived: meter.Arrived.Load(), Samples: j.runner.Samples, Trace: j.runner.Trace, CPU: cpu}
+	if r := j.runner; r.Lossy && r.Receives && spec.SizeMix.In(r.link.config.Spec) && !r.link.latency {
+		outcome.ArrivedBytes = r.ArrivedBytes - min(r.ArrivedBytes, outcome.Arrived*uint64(r.ReceivePrefix))
+	}
 	if outcome.Arrived > meter.FirstBatch && meter.FirstBatch > 0 {
 		// The clock started when the first batch was already in, so its time is made up pro rata.
 		span := float64(meter.LastArrival - meter.FirstArrival)
@@ -269,8 +293,8 @@ func (j *Job) Wait() (Outcome, error) {
 	outcome.Started = meter.Started
 	outcome.Ended = meter.Ended
 	outcome.Completed = meter.Completed.Load()
+	outcome.Bytes = j.mixBytes
 	if outcome.Samples != nil {
-		outcome.Trace = j.runner.Trace
 		outcome.LostProbes = meter.LostProbes
 		outcome.Completed = outcome.Samples.Count() + outcome.LostProbes
 	}

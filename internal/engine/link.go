@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"stride/internal/host"
 	"stride/internal/rdma"
 	"stride/internal/spec"
 )
@@ -36,6 +37,8 @@ type LinkConfig struct {
 	PKeyIndex int
 	// FirstQP is the number by which errors and verified data know the link's first QP.
 	FirstQP int
+	// Thread is the link's place among those that share out the spec's QPs and regions.
+	Thread int
 	// NoCredits is for a peer that knows nothing of them.
 	NoCredits bool
 	// Allocate makes the buffer. See HostAllocator.
@@ -49,6 +52,11 @@ type Allocator func(bytes uint64) (rdma.Memory, error)
 // says otherwise, buffers large enough to fill a huge page get them.
 func HostAllocator(s spec.Spec, node int) Allocator {
 	return func(bytes uint64) (rdma.Memory, error) {
+		if spec.WorkingSet.In(s) {
+			if err := checkAvailable(bytes); err != nil {
+				return nil, err
+			}
+		}
 		pages := rdma.SmallPages
 		hugeByDefault := !spec.HugePages.In(s) && bytes >= rdma.HugePageBytes
 		if hugeByDefault || spec.HugePages.Of(s) {
@@ -69,6 +77,16 @@ func PhysicalMemory() float64 {
 	return float64(info.Totalram) * float64(info.Unit)
 }
 
+// checkAvailable refuses memory that the kernel would map, and then kill a process to provide.
+func checkAvailable(bytes uint64) error {
+	available, known := host.System{}.AvailableMemory()
+	if known && bytes > available {
+		return spec.WorkingSet.Errorf("%d bytes of buffers are still to be allocated, and this host has %d available; "+
+			"ask for less", bytes, available)
+	}
+	return nil
+}
+
 // bytesPerRequest is a queue entry and its completion.
 const bytesPerRequest = 128
 
@@ -78,7 +96,12 @@ func Footprint(config LinkConfig) float64 {
 	sh := shapeOf(config)
 	send, receive := sh.depths()
 	requests := float64(sh.qps) * float64(send+receive)
-	bytes := sh.layout().bytes + requests*float64(bytesPerRequest+spec.Inline.Of(config.Spec))
+	bytes := sh.layout().bytes
+	if Placed(config.Spec) {
+		blocks, _ := poolsOf(config) // NewLink refuses what does not fit
+		bytes = blocks.footprint(sh.areas())
+	}
+	bytes += requests * float64(bytesPerRequest+spec.Inline.Of(config.Spec))
 	if sh.latency && sh.posts {
 		// A job's histogram, and a native loop's own bins. A task may have an echo take samples too.
 		const samplesBytes = 2 * 272 << 10
@@ -98,6 +121,8 @@ type Offer struct {
 	Endpoints []rdma.Endpoint `json:"endpoints"`
 	// Windows has one entry for each QP.
 	Windows []Window `json:"windows"`
+	// Keys has one entry for each extent of a placed link.
+	Keys []uint32 `json:"keys,omitempty"`
 	// Control is where the closing Read goes, on iWARP.
 	Control Window `json:"control"`
 }
@@ -154,6 +179,8 @@ type Link struct {
 	peerControl   Window
 	// verifier is nil unless data is verified.
 	verifier *verifier
+	// placed is nil unless the spec is Placed.
+	placed *placed
 }
 
 // NewLink makes the queue and the buffers. The queue is not yet connected.
@@ -170,9 +197,22 @@ func (l *Link) iwarp() bool { return l.config.Port.Protocol == rdma.IWARP }
 func (l *Link) open(device rdma.Device) error {
 	s := l.config.Spec
 	layout := l.layout()
-	if layout.bytes > PhysicalMemory() {
-		return spec.Size.Errorf("the test needs %.0f bytes of buffers, more than this host has; "+
-			"ask for a smaller size, fewer QPs or less depth", layout.bytes)
+	var blocks blockLayout
+	if Placed(s) {
+		var err error
+		blocks, err = blocksOf(l.config)
+		if err != nil {
+			return err
+		}
+		layout.bytes = float64(l.areas()) * (blocks.bytes() + cycleBytes)
+	}
+	if err := checkPhysical(s, layout.bytes); err != nil {
+		return err
+	}
+	registrar := device
+	if Placed(s) {
+		layout.bytes = float64(l.areas() * blocks.areaBytes())
+		registrar = splitDevice{device, blocks.regionSpans(l.areas())}
 	}
 	access := l.access(l.iwarp())
 	controlAccess := rdma.LocalWrite
@@ -185,7 +225,7 @@ func (l *Link) open(device rdma.Device) error {
 	if l.iwarp() {
 		controlAccess |= rdma.RemoteRead | rdma.RemoteWrite
 	}
-	if err := l.data.open(device, l.config.Allocate, uint64(layout.bytes), access); err != nil {
+	if err := l.data.open(registrar, l.config.Allocate, uint64(layout.bytes), access); err != nil {
 		return err
 	}
 	if err := l.control.open(device, HostAllocator(spec.Spec{}, -1), controlBytes, controlAccess); err != nil {
@@ -223,10 +263,27 @@ func (l *Link) open(device rdma.Device) error {
 			l.states[i].Limit = uint64(l.creditWindow)
 		}
 	}
+	if Placed(s) {
+		l.place(blocks)
+	}
 	if l.verify {
 		l.verifier, err = newVerifier(l)
 	}
 	return err
+}
+
+// checkPhysical refuses a link's buffer that the host could never hold.
+func checkPhysical(s spec.Spec, bytes float64) error {
+	// Every thread takes as much of a working set.
+	if all := bytes * float64(spec.Threads.Of(s)); spec.WorkingSet.In(s) && all > PhysicalMemory() {
+		return spec.WorkingSet.Errorf("the test needs %.0f bytes of buffers, and this host has %.0f; ask for less",
+			all, PhysicalMemory())
+	}
+	if bytes > PhysicalMemory() {
+		return spec.Size.Errorf("the test needs %.0f bytes of buffers, more than this host has; "+
+			"ask for a smaller size, fewer QPs or less depth", bytes)
+	}
+	return nil
 }
 
 // explainDepth says of a send queue that is too deep what --tx-depth may be.
@@ -269,6 +326,9 @@ func (l *Link) Offer() Offer {
 	for i, state := range l.states {
 		offer.Windows[i] = Window{state.Exposed, l.data.region.RemoteKey()}
 	}
+	if l.placed != nil {
+		l.offerExtents(&offer)
+	}
 	return offer
 }
 
@@ -276,6 +336,11 @@ func (l *Link) Offer() Offer {
 func (l *Link) Start(peer Offer) error {
 	if len(peer.Windows) != l.qps {
 		return fmt.Errorf("the peer made %d QPs where this end made %d", len(peer.Windows), l.qps)
+	}
+	if l.placed != nil {
+		if err := l.placed.aimAt(peer); err != nil {
+			return err
+		}
 	}
 	l.peerControl = peer.Control
 	loop := l.baseLoop(l.largest)
@@ -288,8 +353,12 @@ func (l *Link) Start(peer Offer) error {
 			continue
 		}
 		for n := range batch {
-			batch[n] = creditReceive(&loop, uint32(qp))
-			if l.takesData && !l.notified {
+			switch {
+			case !l.takesData || l.notified:
+				batch[n] = creditReceive(&loop, uint32(qp))
+			case l.placed != nil:
+				batch[n] = placedReceive(&loop, uint32(qp), uint64(n))
+			default:
 				batch[n] = dataReceive(&loop, uint32(qp), l.states[qp].Exposed+slotOffset(&loop, uint64(n)))
 			}
 		}
@@ -321,6 +390,9 @@ func (l *Link) baseLoop(size uint64) rdma.Loop {
 		Meter:         new(rdma.Meter),
 	}
 	loop.Slots, loop.SlotBytes = l.slots(size)
+	if l.placed != nil {
+		loop.Placement = &l.placed.Placement
+	}
 	return loop
 }
 

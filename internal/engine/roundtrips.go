@@ -26,6 +26,9 @@ type roundTrips struct {
 	// answered is set by the arrival that the loop waits for, which came on arrivalQP with arrivalTag.
 	answered              bool
 	arrivalQP, arrivalTag uint32
+	// A Write that is noticed in memory has come once the buffer's byte at watched is wanted.
+	watched uint64
+	wanted  byte
 }
 
 func (t *roundTrips) run() error {
@@ -100,12 +103,16 @@ func (t *roundTrips) record(start, end int64, first, arrived bool) {
 	}
 	t.Meter.Ended = end
 	if arrived {
-		t.Samples.Record(end - start)
-		if len(t.Trace) < cap(t.Trace) {
-			t.Trace = append(t.Trace, latency.Sample{End: end, Nanoseconds: end - start})
-		}
+		t.sample(start, end)
 	} else {
 		t.Meter.LostProbes++
+	}
+}
+
+func (t *roundTrips) sample(start, end int64) {
+	t.Samples.Record(end - start)
+	if len(t.Trace) < cap(t.Trace) {
+		t.Trace = append(t.Trace, latency.Sample{End: end, Nanoseconds: end - start})
 	}
 }
 
@@ -130,7 +137,7 @@ func (t *roundTrips) echo() error {
 		if t.Samples != nil {
 			now := rdma.Now()
 			if t.trip > 1 {
-				t.Samples.Record(now - previous)
+				t.sample(previous, now)
 			}
 			previous = now
 		}
@@ -175,13 +182,20 @@ func (t *roundTrips) prepare(qp, tag uint32) error {
 		return err
 	}
 	if t.Reply == rdma.ByMemory {
-		t.link.data.Bytes()[t.lastByte(state.Own)] = byte(t.trip)
+		request := &t.requests[len(t.requests)-1]
+		t.link.data.Bytes()[t.lastByte(request.Addr, request.Length)] = t.mark()
 	}
 	if t.Lossy && t.Reply == rdma.ByMessage {
 		request := &t.requests[len(t.requests)-1]
 		request.Immediate = tag
+		if t.plain {
+			return nil
+		}
+		// Either end may have missed messages, so the trip stands in for the sequence number.
+		if t.Placement != nil {
+			t.placeMessage(request, uint64(tag))
+		}
 		if t.link.verifier != nil {
-			// Either end may have missed messages, so the trip stands in for the sequence number.
 			return t.link.verifier.prepare(request, uint64(tag))
 		}
 	}
@@ -191,6 +205,10 @@ func (t *roundTrips) prepare(qp, tag uint32) error {
 // await polls until the trip's answer has come, or a lossy probe's deadline has passed.
 func (t *roundTrips) await(qp uint32, deadline int64) (arrived bool, err error) {
 	state := &t.QPs[qp]
+	if t.Reply == rdma.ByMemory {
+		t.watched = t.lastByte(t.link.arrival(t.Loop, qp, state.Received))
+		t.wanted = t.mark()
+	}
 	for !t.arrived(state) {
 		if t.Lossy && t.Reply == rdma.ByMessage && rdma.Now() > deadline {
 			return false, nil
@@ -215,7 +233,7 @@ func (t *roundTrips) arrived(state *rdma.QPState) bool {
 	case rdma.ByCompletion:
 		return state.Completed == state.Posted
 	case rdma.ByMemory:
-		return t.loadByte(t.lastByte(state.Exposed)) == byte(t.trip)
+		return t.loadByte(t.watched) == t.wanted
 	default:
 		return t.answered
 	}
@@ -279,13 +297,20 @@ func (t *roundTrips) checkMemory(qp uint32) error {
 	}
 	state := &t.QPs[qp]
 	state.Received++
+	if t.plain {
+		return nil
+	}
+	if t.Placement != nil {
+		t.link.data.Bytes()[t.watched] = 0
+	}
 	if t.link.verifier == nil {
 		return nil
 	}
+	addr, size := t.link.arrival(t.Loop, qp, state.Received-1)
 	// The last byte may have landed ahead of the others: a kernel's memcpy stores the first one
 	// last. Nothing else writes here until this end answers, so they get time to follow.
 	for tries := 0; ; tries++ {
-		err := t.link.verifier.check(state.Exposed, t.Size-1, qp, state.Received-1, t.link.verifier.theirs)
+		err := t.link.verifier.check(addr, size-1, qp, state.Received-1, t.link.verifier.theirs)
 		if err == nil || tries == settleTries {
 			return err
 		}
@@ -294,8 +319,16 @@ func (t *roundTrips) checkMemory(qp uint32) error {
 }
 
 // lastByte is the offset, in the buffer, of the last byte of the message at addr.
-func (t *roundTrips) lastByte(addr uint64) uint64 {
-	return addr - t.link.data.Addr() + uint64(t.Size) - 1
+func (t *roundTrips) lastByte(addr uint64, size uint32) uint64 {
+	return addr - t.link.data.Addr() + uint64(size) - 1
+}
+
+// mark is the last byte of this trip's Writes.
+func (t *roundTrips) mark() byte {
+	if t.Placement != nil {
+		return rdma.Mark
+	}
+	return byte(t.trip)
 }
 
 // loadByte is an acquire load, so that the bytes before this one are seen too.

@@ -25,6 +25,10 @@ type runner struct {
 	sleep bool
 	// interval is the paced time between messages, in nanoseconds, or 0.
 	interval float64
+	// burst paced messages are due at once.
+	burst uint64
+	// plain messages are neither verified nor placed, so that one test spares them both.
+	plain bool
 	// slept is the nanoseconds that the loop chose to sleep.
 	slept atomic.Int64
 	// sampling guards Samples and the Meter's probe figures in the Go loop, so that they can be copied.
@@ -41,10 +45,11 @@ func newRunner(link *Link, loop *rdma.Loop) *runner {
 	// The most that is queued between posts: a list with a notice behind each message, and for each
 	// completion of a poll a new receive and the credits that it frees.
 	perCompletion := 1 + min(receives, link.creditDepth())
-	mostRequests := 2*int(loop.PostList) + pollBatch*perCompletion + 1
+	mostRequests := 2*int(loop.PostList) + pollBatch*perCompletion + link.receiveList
 	r := &runner{
 		Loop:        loop,
 		link:        link,
+		plain:       link.verifier == nil && link.placed == nil,
 		requests:    make([]rdma.Request, 0, mostRequests),
 		completions: make([]rdma.Completion, pollBatch),
 	}
@@ -92,16 +97,9 @@ func (r *runner) addMessage(qp uint32, signalled bool) error {
 	if r.Inline {
 		request.Flags = rdma.Inline
 	}
-	if r.link.verifier != nil {
-		if err := r.link.verifier.prepare(&request, sequence); err != nil {
+	if !r.plain {
+		if err := r.adapt(&request, sequence); err != nil {
 			return err
-		}
-		if r.link.notified {
-			r.requests = append(r.requests, request)
-			request = r.smallSend(qp)
-		}
-		if r.unfinished != nil {
-			r.unfinished[qp]++
 		}
 	}
 	if signalled || state.Unsignalled >= r.SignalEvery {
@@ -109,6 +107,27 @@ func (r *runner) addMessage(qp uint32, signalled bool) error {
 		state.Unsignalled = 0
 	}
 	r.requests = append(r.requests, request)
+	return nil
+}
+
+// adapt places a message and prepares it for verifying. It queues a notified Write, and leaves its notice.
+func (r *runner) adapt(request *rdma.Request, sequence uint64) error {
+	if r.Placement != nil {
+		r.placeMessage(request, sequence)
+	}
+	if r.link.verifier == nil {
+		return nil
+	}
+	if err := r.link.verifier.prepare(request, sequence); err != nil {
+		return err
+	}
+	if r.link.notified {
+		r.requests = append(r.requests, *request)
+		*request = r.smallSend(request.QP)
+	}
+	if r.unfinished != nil {
+		r.unfinished[request.QP]++
+	}
 	return nil
 }
 
@@ -155,10 +174,14 @@ func (r *runner) complete(c *rdma.Completion) (finished uint64, err error) {
 // takeData counts a message that arrived, and queues a receive in its place.
 func (r *runner) takeData(c *rdma.Completion) error {
 	state := &r.QPs[c.QP]
-	if r.link.verifier == nil {
+	if r.plain {
 		r.requests = append(r.requests, dataReceive(r.Loop, c.QP, state.Exposed+slotOffset(r.Loop, state.Received)))
 		state.Received++
 		return nil
+	}
+	r.ArrivedBytes += uint64(c.Length)
+	if r.link.verifier == nil {
+		return r.takePlaced(c)
 	}
 	sequence := state.Received
 	if r.Lossy || r.Unordered {
@@ -172,6 +195,8 @@ func (r *runner) takeData(c *rdma.Completion) error {
 	receive := dataReceive(r.Loop, c.QP, c.ID)
 	if r.link.notified {
 		receive = creditReceive(r.Loop, c.QP)
+	} else if r.Placement != nil {
+		receive = successor(r.Loop, c.ID)
 	}
 	r.requests = append(r.requests, receive)
 	return r.link.verifier.checkArrived(r.Loop, c, sequence)

@@ -81,6 +81,8 @@ type shape struct {
 	txDepth, rxDepth       int
 	// A sender may be creditWindow messages ahead, and gets them back creditWorth at a time.
 	creditWindow, creditWorth int
+	// receiveList above 1 is how many of a stream's receives are replaced at a time.
+	receiveList int
 }
 
 func shapeOf(config LinkConfig) shape {
@@ -94,7 +96,7 @@ func shapeOf(config LinkConfig) shape {
 		txDepth:    spec.TxDepth.Of(s),
 		rxDepth:    spec.RxDepth.Of(s),
 	}
-	for _, size := range s.Sizes() {
+	for _, size := range s.MessageSizes() {
 		sh.largest = max(sh.largest, size)
 	}
 	sh.reservedSends = ReservedSends(config.Port)
@@ -104,6 +106,11 @@ func shapeOf(config LinkConfig) shape {
 	sh.notified = sh.verify && sh.op == rdma.Write && !sh.echoed
 	consumes := sh.op.ConsumesReceive() || sh.notified
 	sh.takesData = consumes && sh.exposes
+
+	sh.receiveList = 1
+	if sh.takesData && !sh.latency && !sh.verify {
+		sh.receiveList = min(spec.RecvPostList.Of(s), sh.rxDepth)
+	}
 
 	// Without credits a verified Write could land in a slot that is still being checked.
 	needsCredit := sh.connection.Traits().Reliable || sh.verify && sh.writes()
@@ -157,6 +164,9 @@ func (sh shape) depths() (send, receive int) {
 	receive = 1
 	if sh.takesData {
 		receive = sh.rxDepth
+		if sh.creditWorth > 0 {
+			receive += sh.receiveList - 1 // credit is returned for receives that still wait for their list
+		}
 	} else if sh.takesCredit {
 		receive = sh.creditDepth()
 	}
@@ -200,6 +210,17 @@ func (sh shape) access(iwarp bool) rdma.Access {
 // oneSlot reports that a single buffer serves every QP: only one echoed Write is ever in flight.
 func (sh shape) oneSlot() bool { return sh.echoed && sh.writes() }
 
+// inFlight is how many of a QP's verified messages each need memory of their own.
+func (sh shape) inFlight() int {
+	switch {
+	case sh.oneSlot() && sh.connection.Traits().Reliable:
+		return 1
+	case sh.op.Fetches():
+		return max(sh.txDepth, 2)
+	}
+	return max(sh.txDepth, sh.rxDepth, 2)
+}
+
 // slots lays out a QP's buffer for messages of one size. Verified messages each keep a slot for
 // as long as they may be in flight; small plain ones step through cache lines.
 func (sh shape) slots(size uint64) (count uint32, bytes uint64) {
@@ -208,11 +229,7 @@ func (sh shape) slots(size uint64) (count uint32, bytes uint64) {
 	case sh.oneSlot():
 		return 1, roundUp(sh.largest, cacheLine)
 	case sh.verify:
-		inFlight := max(sh.txDepth, 2)
-		if !sh.op.Fetches() {
-			inFlight = max(inFlight, sh.rxDepth)
-		}
-		return ceilPowerOfTwo(inFlight), roundUp(sh.largest+prefix, cacheLine)
+		return ceilPowerOfTwo(sh.inFlight()), roundUp(sh.largest+prefix, cacheLine)
 	case sh.latency:
 		return 1, roundUp(size, cacheLine)
 	}

@@ -143,7 +143,8 @@ func (s *stream) list(qp uint32) {
 func (s *stream) post() (nap time.Duration, err error) {
 	for s.count > 0 {
 		if s.interval > 0 {
-			if early := s.due(s.Meter.Started, s.posted) - rdma.Now(); early > 0 {
+			firstOfBurst := s.posted - s.posted%s.burst
+			if early := s.due(s.Meter.Started, firstOfBurst) - rdma.Now(); early > 0 {
 				return min(time.Duration(early), longestNap), nil
 			}
 		}

@@ -33,11 +33,20 @@ func StallTimeout(resolved spec.Spec, task Task, qps int) time.Duration {
 	if spec.Measure.Of(resolved) == spec.Latency {
 		messages = 2 // a probe and its echo
 	}
-	seconds := max(minStallTimeout.Seconds(), retries+1) + messages*float64(task.Size)/SlowestBytesPerSecond
+	bytes := (messages + lumpOf(resolved, task, qps)) * float64(task.Size)
+	seconds := max(minStallTimeout.Seconds(), retries+1) + bytes/SlowestBytesPerSecond
 	if task.Rate > 0 {
-		seconds += messages / task.Rate
+		seconds += (messages + float64(task.Burst)) / task.Rate
 	}
 	return time.Duration(min(seconds, maxStallTimeout.Seconds()) * float64(time.Second))
+}
+
+// lumpOf is how many messages of a mix's mean size its largest are worth, if every QP sends one at once.
+func lumpOf(resolved spec.Spec, task Task, qps int) float64 {
+	if !spec.SizeMix.In(resolved) {
+		return 0
+	}
+	return float64(qps) * float64(spec.SizeMix.Of(resolved).Largest()) / float64(max(task.Size, 1))
 }
 
 // Burst is how many of a task's messages may be counted at once, and how long it may rightly deliver
@@ -49,9 +58,9 @@ func Burst(resolved spec.Spec, task Task, qps int, overTCP bool) (messages float
 		if !resolved.Transport().Reliable {
 			grace = 2 * probeTimeout // a lost probe is loss, and no outage
 		}
-		return 1, grace
+		return 1 + lumpOf(resolved, task, 1), grace
 	}
-	messages = float64(max(task.SignalEvery, task.PostList) * qps)
+	messages = float64(max(task.SignalEvery, task.PostList)*qps+task.Burst) + lumpOf(resolved, task, qps)
 	if overTCP {
 		messages += tcpBurstBytes / float64(max(task.Size, 1))
 	}

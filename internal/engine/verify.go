@@ -52,6 +52,9 @@ func newVerifier(link *Link) (*verifier, error) {
 	if link.op != rdma.Read || !link.exposes {
 		return v, nil
 	}
+	if link.placed != nil {
+		return v, v.fillSource()
+	}
 	// A Read's source cannot know when it is read, so each slot keeps one pattern.
 	for qp, state := range link.states {
 		for slot := range uint64(slots) {
@@ -64,6 +67,19 @@ func newVerifier(link *Link) (*verifier, error) {
 	return v, nil
 }
 
+// fillSource gives a placed Read's source one pattern throughout, so that each block has its own part of it.
+func (v *verifier) fillSource() error {
+	const piece = 1 << 30
+	bytes := v.link.placed.areaBytes()
+	for offset := uint64(0); offset < bytes; offset += piece {
+		length := uint32(min(piece, bytes-offset))
+		if err := v.fill(v.link.data.Addr()+offset, length, v.seed(0, 0, v.ours)+offset); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (v *verifier) seed(qp uint32, sequence, direction uint64) uint64 {
 	return mix(mix(uint64(v.link.config.FirstQP+int(qp))<<1|direction) + sequence + 1)
 }
@@ -72,14 +88,23 @@ func (v *verifier) seed(qp uint32, sequence, direction uint64) uint64 {
 // than it will fetch.
 func (v *verifier) prepare(request *rdma.Request, sequence uint64) error {
 	if request.Op.Atomic() {
-		// Every atomic of a QP works on one counter, and so must find its own sequence number there.
-		request.RemoteAddr = v.link.states[request.QP].Remote
+		if v.link.placed == nil {
+			request.RemoteAddr = v.link.states[request.QP].Remote
+		}
 		if request.Op == rdma.CompareSwap {
-			request.Operand = sequence
-			request.Swap = sequence + 1
+			request.Operand = v.atomicsBefore(request.QP, sequence)
+			request.Swap = request.Operand + 1
 		}
 	}
 	return v.fill(request.Addr, request.Length, v.seed(request.QP, sequence, v.ours))
+}
+
+// atomicsBefore is what an atomic must find. A QP has one counter or, if it is placed, one in each of its blocks.
+func (v *verifier) atomicsBefore(qp uint32, sequence uint64) uint64 {
+	if v.link.placed != nil {
+		return v.link.placed.At(qp, sequence).Lap
+	}
+	return sequence
 }
 
 func (v *verifier) failure(qp uint32, sequence, offset uint64, problem string, args ...any) error {
@@ -100,31 +125,50 @@ func (v *verifier) compare(addr uint64, size, qp uint32, sequence, seed uint64) 
 
 func (v *verifier) checkFetched(loop *rdma.Loop, qp uint32, sequence uint64) error {
 	addr := loop.QPs[qp].Own + slotOffset(loop, sequence)
+	size := loop.Size
+	seed := v.seed(qp, sequence%uint64(loop.Slots), v.theirs)
+	if loop.Placement != nil {
+		spot := loop.Placement.At(qp, sequence)
+		addr = spot.Own + spot.Offset
+		size = spot.Size
+		seed = v.seed(0, 0, v.theirs) + spot.Exposed + spot.Offset - v.link.data.Addr()
+	}
 	if loop.Op == rdma.Read {
-		return v.compare(addr, loop.Size, qp, sequence, v.seed(qp, sequence%uint64(loop.Slots), v.theirs))
+		return v.compare(addr, size, qp, sequence, seed)
 	}
 	if _, err := v.link.data.ReadAt(v.got[:8], v.position(addr)); err != nil {
 		return err
 	}
 	// Some NICs return the value big-endian.
 	found := binary.LittleEndian.Uint64(v.got)
-	if found != sequence && bits.ReverseBytes64(found) != sequence {
-		return v.failure(qp, sequence, 0, "the counter held %d where %d atomics had gone before", found, sequence)
+	before := v.atomicsBefore(qp, sequence)
+	if found != before && bits.ReverseBytes64(found) != before {
+		return v.failure(qp, sequence, 0, "the counter held %d where %d atomics had gone before", found, before)
 	}
 	return nil
 }
 
 func (v *verifier) checkArrived(loop *rdma.Loop, c *rdma.Completion, sequence uint64) error {
-	addr := c.ID
-	if v.link.writes() {
-		addr = loop.QPs[c.QP].Exposed + slotOffset(loop, sequence)
-	} else if length := c.Length - loop.ReceivePrefix; length != loop.Size {
-		return v.failure(c.QP, sequence, uint64(min(length, loop.Size)), "%d bytes arrived of %d", length, loop.Size)
+	addr, size := v.link.arrival(loop, c.QP, sequence)
+	if !v.link.writes() {
+		addr = receivedAt(loop, c.ID)
+		if length := c.Length - loop.ReceivePrefix; length != size {
+			return v.failure(c.QP, sequence, uint64(min(length, size)), "%d bytes arrived of %d", length, size)
+		}
 	}
 	seen := &v.seen[uint64(c.QP)*uint64(loop.Slots)+sequence%uint64(loop.Slots)]
 	if *seen == sequence+1 {
 		return v.failure(c.QP, sequence, 0, "the message arrived twice")
 	}
 	*seen = sequence + 1
-	return v.check(addr, loop.Size, c.QP, sequence, v.theirs)
+	return v.check(addr, size, c.QP, sequence, v.theirs)
+}
+
+// receivedAt is where a receive put its message.
+func receivedAt(loop *rdma.Loop, receiveID uint64) uint64 {
+	if loop.Placement == nil {
+		return receiveID
+	}
+	spot := loop.Placement.At(ownerAndNumber(receiveID))
+	return spot.Exposed + spot.Offset
 }

@@ -58,30 +58,37 @@ func (s System) tcp() *result.TCP {
 	}
 }
 
-// limitingCgroup finds the tightest CPU quota above this process, under cgroup v1 or v2.
+// limitingCgroup finds the tightest CPU quota above this process.
 func (s System) limitingCgroup() (group dir, cores float64) {
+	for _, files := range s.cgroups("cpu") {
+		if quota := files.cpuQuota(); quota > 0 && (cores == 0 || quota < cores) {
+			group = files
+			cores = quota
+		}
+	}
+	return group, cores
+}
+
+// cgroups lists a controller's groups above this process, under cgroup v1 or v2.
+func (s System) cgroups(controller string) (groups []dir) {
 	for line := range strings.Lines(string(s.root("proc/self").bytes("cgroup"))) {
 		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(parts) != 3 {
 			continue
 		}
 		controllers := parts[1] // empty under v2
-		if controllers != "" && !slices.Contains(strings.Split(controllers, ","), "cpu") {
+		if controllers != "" && !slices.Contains(strings.Split(controllers, ","), controller) {
 			continue
 		}
 		// A container may see its own group at the mount's top, so the walk goes all the way up.
 		for path := filepath.Join("/", parts[2]); ; path = filepath.Dir(path) {
-			files := s.sys("fs/cgroup", controllers, path)
-			if quota := files.cpuQuota(); quota > 0 && (cores == 0 || quota < cores) {
-				group = files
-				cores = quota
-			}
+			groups = append(groups, s.sys("fs/cgroup", controllers, path))
 			if path == "/" {
 				break
 			}
 		}
 	}
-	return group, cores
+	return groups
 }
 
 func (d dir) cpuQuota() float64 {

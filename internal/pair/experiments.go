@@ -163,7 +163,7 @@ func (s *session) explainSlowness(ctx context.Context, study *study) diagnose.Co
 	from := study.from
 	c := from.caseAt(study.best.SizeBytes)
 	c.Point = study.best
-	c.QPsGone = from != s
+	c.QPsGone = from != s || !s.hasBlocksFor(study.best.SizeBytes)
 	c.Swept = from.sweptOptions()
 	if len(from.tuned.Spec.Sizes()) > 1 {
 		c.Swept = append(c.Swept, spec.Size.Option)
@@ -194,7 +194,7 @@ func (s *session) explainGPUError(ctx context.Context, failure error) []result.F
 		return nil
 	}
 	stream := streamOver(c.Spec, spec.Verb.Of(c.Spec), spec.Reverse.Option, spec.Bidirectional.Option)
-	c.Spec = spec.Size.Set(stream, []uint64{size})
+	c.Spec = spec.Size.Set(stream, []uint64{s.tuned.Spec.MixAt(size).Largest()})
 
 	ctx, cancel := context.WithTimeout(ctx, experimentTime)
 	defer cancel()

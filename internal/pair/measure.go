@@ -20,13 +20,9 @@ import (
 const worthJudging = 2 * time.Second
 
 func (s *session) measureAll(ctx context.Context) error {
-	var load spec.Spec
-	if s.load != nil {
-		load = s.load.Spec
-	}
 	// The hosts are on record even if the ends never connect.
 	s.tell(ctx, protocol.Update{Hosts: s.hostRecords()})
-	if err := s.connect(ctx, newPlan(s.tuned.Spec, load, s.choice.Rails)); err != nil {
+	if err := s.connectFor(ctx, s.tuned.Spec.Sizes()[0]); err != nil {
 		return err
 	}
 	s.connected = true
@@ -38,6 +34,9 @@ func (s *session) measureAll(ctx context.Context) error {
 	s.tell(ctx, protocol.Update{Test: s.record(), Findings: s.named(findings)})
 	for repeat := range spec.Repeat.Of(s.test.Spec) {
 		for _, size := range s.tuned.Spec.Sizes() {
+			if err := s.cutBlocksFor(ctx, size); err != nil {
+				return err
+			}
 			if err := s.measurePoint(ctx, max(s.test.Repeat, 1)+repeat, size); err != nil {
 				return err
 			}
@@ -48,6 +47,15 @@ func (s *session) measureAll(ctx context.Context) error {
 			len(s.deadPaths), spec.Paths.Of(s.test.Spec), s.deadPaths[0])
 	}
 	return nil
+}
+
+// connectFor makes the queues that measure a size.
+func (s *session) connectFor(ctx context.Context, size uint64) error {
+	var load spec.Spec
+	if s.load != nil {
+		load = s.load.Spec
+	}
+	return s.connect(ctx, newPlan(s.tuned.LinkSpec(size), load, s.choice.Rails))
 }
 
 // named marks findings as this test's.
@@ -89,6 +97,7 @@ func (s *session) measurePoint(ctx context.Context, repeat int, size uint64) err
 	findings, err := s.judge(ctx, point, t.counters)
 	findings = append(findings, diagnose.TogetherFindings(s.test.Spec, point, alone)...)
 	findings = append(findings, diagnose.PathFindings(point, s.deadPaths)...)
+	findings = append(findings, s.workingSetFindings(point)...)
 	checks := append(s.limits(point, alone), s.packetLossChecks(point, findings)...)
 	latest := protocol.Update{Point: point}
 	if !point.Partial || point.Seconds >= worthJudging.Seconds() {
@@ -235,7 +244,8 @@ func (s *session) echoesWrites() bool {
 // safeToPoll reports whether a Write's last byte is sure to land last.
 func (s *session) safeToPoll(size uint64) bool {
 	const cacheLine = 64
-	return (s.writesInOrder || size <= cacheLine) && !spec.RelaxedOrdering.Of(s.tuned.Spec)
+	largest := s.tuned.Spec.MixAt(size).Largest()
+	return (s.writesInOrder || largest <= cacheLine) && !spec.RelaxedOrdering.Of(s.tuned.Spec)
 }
 
 // pollsMemory reports whether Writes of a size are noticed by their last byte. That is the faster

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 
 	"stride/internal/agent/protocol"
+	"stride/internal/engine"
 	"stride/internal/route"
 	"stride/internal/spec"
 )
@@ -50,8 +51,8 @@ func newPlan(resolved, load spec.Spec, rails []route.Rail) protocol.PairPlan {
 		for _, initiator := range initiators(resolved) {
 			for rail := range rails {
 				for thread := range threads {
-					share := (qps + threads - 1 - thread) / threads // the first threads take the remainder
-					add(protocol.Worker{Rail: rail, Initiator: initiator, QPs: share, UDPPort: port})
+					share := engine.ShareOf(qps, threads, thread)
+					add(protocol.Worker{Rail: rail, Initiator: initiator, QPs: share, Thread: thread, UDPPort: port})
 				}
 			}
 		}

@@ -33,6 +33,9 @@ func (t *pointTotals) follow(order *phaseOrder) {
 		latest := protocol.Update{Progress: &progress, SoFar: t.checkpoint(order, r)}
 		if !t.timesProbes() && cutter.due(r) {
 			ended := cutter.cut(r, counts, progress)
+			if mean := t.intervals.MeanBytes; mean > 0 {
+				ended.BandwidthGbps *= mean / float64(progress.SizeBytes) // which is rounded
+			}
 			t.intervals.Add(ended)
 			if spec.Interval.In(t.test.Spec) {
 				latest.Interval = &ended

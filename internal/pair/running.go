@@ -10,6 +10,7 @@ import (
 	"stride/internal/engine"
 	"stride/internal/rdma"
 	"stride/internal/result"
+	"stride/internal/spec"
 )
 
 // runningPhase is what the readings have shown of a phase that has given no outcome yet.
@@ -121,6 +122,9 @@ func (p *runningPhase) sums(r reading) (sums []sum, delivered bool) {
 		default:
 			// What is still on its way cannot be told from loss, so none is counted.
 			sums[job].messages, end = p.delivered(p.order, r.ends, job)
+			if spec.SizeMix.In(p.plan.SpecOf(f.worker)) {
+				sums[job].bytes = uint64(float64(sums[job].messages) * spec.SizeMix.Of(p.plan.Spec).MeanBytes())
+			}
 			sums[job].started = r.start[end]
 			sums[job].ended = max(r.ends[end].Now, r.start[end])
 		}

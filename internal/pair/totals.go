@@ -43,12 +43,18 @@ type pointTotals struct {
 
 func (s *session) newPointTotals(repeat int, size uint64) *pointTotals {
 	point := result.Point{Test: s.test.Name, Repeat: repeat, SizeBytes: size, Verified: spec.Verify.Of(s.test.Spec)}
-	return &pointTotals{session: s, point: point, checkpointed: s.clientNow()}
+	t := &pointTotals{session: s, point: point, checkpointed: s.clientNow()}
+	if spec.SizeMix.In(s.test.Spec) {
+		t.intervals.MeanBytes = spec.SizeMix.Of(s.test.Spec).MeanBytes()
+	}
+	return t
 }
 
 // sum is what some workers delivered, and when, in nanoseconds on the client's clock.
 type sum struct {
 	messages, lost uint64
+	// bytes is 0 unless sizes are mixed.
+	bytes          uint64
 	lossy          bool
 	started, ended int64
 	samples        *latency.Histogram
@@ -66,6 +72,7 @@ func (s *sum) add(other sum) {
 		s.ended = max(s.ended, other.ended)
 	}
 	s.messages += other.messages
+	s.bytes += other.bytes
 	s.lost += other.lost
 	s.lossy = s.lossy || other.lossy
 	s.paced += other.paced
@@ -81,7 +88,7 @@ func (s *sum) add(other sum) {
 func (s *sum) seconds() float64 { return time.Duration(s.ended - s.started).Seconds() }
 
 func (t *pointTotals) traffic(s sum, size uint64, seconds float64) result.Traffic {
-	traffic := result.Delivered(s.messages, size, seconds)
+	traffic := result.Traffic{Messages: s.messages, Bytes: s.bytes}.Over(size, seconds)
 	if s.samples != nil {
 		traffic = result.Traffic{
 			Messages: s.messages,
@@ -93,6 +100,9 @@ func (t *pointTotals) traffic(s sum, size uint64, seconds float64) result.Traffi
 		traffic.Lost = new(s.lost)
 	}
 	traffic.Pace = s.pace(size, seconds)
+	if traffic.Pace != nil && s.bytes > 0 {
+		traffic.Pace.AskedGbps *= t.intervals.MeanBytes / float64(size)
+	}
 	return traffic
 }
 
@@ -113,6 +123,7 @@ func (s *sum) pace(size uint64, seconds float64) *result.Pace {
 // sumOf is what a job delivered, as far as its initiator can tell, on that end's clock.
 func (s *session) sumOf(sender engine.Outcome) sum {
 	total := sum{messages: sender.Completed, started: sender.Started, ended: sender.Ended, samples: sender.Samples}
+	total.bytes = sender.Bytes
 	if sender.Samples != nil && !s.plan.Spec.Transport().Reliable {
 		total.messages = sender.Samples.Count()
 		total.lost = sender.LostProbes
@@ -136,6 +147,9 @@ func (t *pointTotals) workerSum(phase *phaseResult, job int) (sum, error) {
 		s.messages = min(receiver.Arrived, sender.Completed)
 		s.lossy = true
 		s.lost = sender.Completed - s.messages
+		if s.lost > 0 {
+			s.bytes = min(s.bytes, receiver.ArrivedBytes) // large messages are the likelier to be lost
+		}
 		s.ended = max(s.ended, s.started+int64(receiver.ArrivalSpan))
 	}
 	if s.messages == 0 || s.ended <= s.started {

@@ -79,7 +79,9 @@ func (s *session) streamAgain(ctx context.Context, c diagnose.Case, trial diagno
 	size := c.Point.SizeBytes
 	whole := trial.Whole
 	chosen := func(w protocol.Worker) bool { return whole || c.Part == nil || s.partOf(w).Name == c.Part.Name }
-	point, core, err := s.stream(ctx, engine.NewTask(trial.Spec, size), chosen)
+	task := engine.NewTask(trial.Spec, size)
+	task.Hot = s.tuned.Spec.Scatters() && !trial.Spec.Scatters()
+	point, core, err := s.stream(ctx, task, chosen)
 	if err != nil {
 		return diagnose.Seen{}, err
 	}

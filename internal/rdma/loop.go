@@ -31,7 +31,8 @@ const (
 	ByCompletion Reply = iota
 	// ByMessage waits for a receive.
 	ByMessage
-	// ByMemory waits for the last byte of the exposed buffer to hold the trip's number, from 1, mod 256.
+	// ByMemory waits for the last byte of the exposed buffer to hold the trip's number, from 1, mod 256,
+	// or with a Placement for the last byte of the message's block to hold Mark.
 	ByMemory
 )
 
@@ -74,6 +75,10 @@ type Loop struct {
 	// A data receive covers ReceiveBytes, from ReceivePrefix before its slot.
 	ReceiveBytes  uint32
 	ReceivePrefix uint32
+	// Placement, if set, gives the sizes, addresses and keys of messages and data receives in place of all
+	// that. ArrivedBytes then sums the lengths of what a lossy stream received, once it has returned.
+	Placement    *Placement
+	ArrivedBytes uint64
 
 	// Each credit message is worth CreditWorth receives; 0 means that there are no credits. At
 	// most CreditDepth are in flight on a QP. They are sent from CreditAddr and received into

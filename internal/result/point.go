@@ -4,8 +4,9 @@ import "stride/internal/spec"
 
 // Point is one size of one test, measured once.
 type Point struct {
-	Test      string `json:"test"`
-	Repeat    int    `json:"repeat"` // from 1
+	Test   string `json:"test"`
+	Repeat int    `json:"repeat"` // from 1
+	// SizeBytes of a mix is its mean, rounded.
 	SizeBytes uint64 `json:"size_bytes"`
 	// Sweep names the sweep or matrix that the point's test is part of, and Swept holds that test's values.
 	Sweep string     `json:"sweep,omitempty"`
@@ -51,6 +52,8 @@ type Traffic struct {
 	BandwidthGbps     float64  `json:"bandwidth_gbps,omitempty"`
 	MessagesPerSecond float64  `json:"messages_per_second,omitempty"`
 	Latency           *Latency `json:"latency_ns,omitempty"`
+	// Bytes is present for a stream of mixed sizes. Other streams' is Messages x the size.
+	Bytes uint64 `json:"bytes,omitempty"`
 	// Lost counts messages or probes that never arrived. It is present only on UC and UD.
 	Lost *uint64 `json:"lost,omitempty"`
 	// Pace is present where a rate was asked for.
@@ -81,6 +84,16 @@ func Delivered(messages, size uint64, seconds float64) Traffic {
 	if seconds > 0 {
 		traffic.MessagesPerSecond = float64(messages) / seconds
 		traffic.BandwidthGbps = traffic.MessagesPerSecond * float64(size) * 8 / 1e9
+	}
+	return traffic
+}
+
+// Over gives the rates of the same messages, of a size unless their Bytes are known, over another time.
+func (t Traffic) Over(size uint64, seconds float64) Traffic {
+	traffic := Delivered(t.Messages, size, seconds)
+	traffic.Bytes = t.Bytes
+	if t.Bytes > 0 && seconds > 0 {
+		traffic.BandwidthGbps = float64(t.Bytes) * 8 / 1e9 / seconds
 	}
 	return traffic
 }

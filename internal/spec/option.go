@@ -169,9 +169,15 @@ func Lookup(name string) (*Option, error) {
 	return nil, &Error{Reason: fmt.Sprintf("unknown option %.60q; the nearest is %q", name, Nearest(wanted, names))}
 }
 
-// NotOnFabrics refuses the options that choose a transport, which people also try on fabric tests. It is nil
-// for any other name.
+// NotOnFabrics refuses the options that choose a transport or shape memory, which people also try on fabric
+// tests. It is nil for any other name.
 func NotOnFabrics(name string) error {
+	for _, option := range []*Option{WorkingSet.Option, RandomOffsets.Option, Regions.Option, SizeMix.Option} {
+		if strings.EqualFold(dashed(name), option.Name) {
+			return option.Errorf("applies only to tests between two hosts; " +
+				"stride write bw --hosts runs one on many pairs at once")
+		}
+	}
 	for _, option := range []*Option{Connection.Option, ODP.Option} {
 		if strings.EqualFold(name, option.Name) || name != "" && name == option.Short {
 			return option.Errorf("applies only to tests between two hosts; " +

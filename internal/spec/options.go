@@ -73,6 +73,19 @@ var (
 		Help: "send or write with immediate data"}, onOff, false)
 )
 
+// The shape of memory.
+var (
+	WorkingSet = declare(Option{Name: "working-set", Argument: "SIZE",
+		Help: "memory that messages range over at each end, per device and direction, such as 8G"}, workingSet, 0)
+	RandomOffsets = declare(Option{Name: "random-offsets",
+		Help: "go through the working set in a shuffled order, the same in every run"}, onOff, false)
+	Regions = declare(Option{Name: "regions", Argument: "N",
+		Help: "memory regions at each end, per device and direction; messages take them in turn"},
+		integer(1, MaxRegions), 1)
+	SizeMix = declare(Option{Name: "size-mix", Argument: "MIX",
+		Help: "message sizes in one stream, each with its weight, such as 4K=70,64K=25,1M=5"}, sizeMix, nil)
+)
+
 // Modes.
 var (
 	Bidirectional = declare(Option{Name: "bidirectional", Short: "b",
@@ -85,6 +98,8 @@ var (
 		Help: "sleep on completion events instead of polling"}, onOff, false)
 	Pace = declare(Option{Name: "rate", Argument: "RATE",
 		Help: "pace each direction: 10Gb/s, 1GB/s, 50000msg/s or 50% of the ceiling"}, rate, Rate{})
+	Burst = declare(Option{Name: "burst", Argument: "N",
+		Help: "with --rate, each thread sends N messages at full speed between pauses"}, integer(1, MaxDepth), 1)
 	Window = declare(Option{Name: "window", Argument: "N",
 		Help: "let the pipe drain after every N messages, as osu_bw does"}, integer(1, MaxDepth), 0)
 	UnderLoad = declare(Option{Name: "under-load",
@@ -150,6 +165,8 @@ var (
 		Help: "receives posted per QP"}, integer(1, MaxDepth), 512)
 	PostList = declare(Option{Name: "post-list", Short: "l", Argument: "N",
 		Help: "requests per doorbell"}, integer(1, MaxPostList), 1)
+	RecvPostList = declare(Option{Name: "recv-post-list", Argument: "N",
+		Help: "replace receives only N at a time (default: as many as were polled)"}, integer(1, MaxPostList), 1)
 	CQMod = declare(Option{Name: "cq-mod", Short: "Q", Argument: "N",
 		Help: "ask for a completion every N requests"}, integer(1, MaxDepth), 1)
 	Inline = declare(Option{Name: "inline", Short: "I", Argument: "BYTES",
@@ -212,6 +229,7 @@ var (
 
 // rivals are pairs of options that answer the same question.
 var rivals = [][2]*Option{
+	{Size.Option, SizeMix.Option},
 	{Count.Option, Duration.Option},
 	{Bidirectional.Option, Reverse.Option},
 	{DSCP.Option, TrafficClass.Option},

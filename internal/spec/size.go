@@ -75,9 +75,11 @@ func sizesUpTo(limit uint64) syntax[[]uint64] {
 	return syntax[[]uint64]{parse: parse, format: list.format}
 }
 
-// Sizes lists the message sizes that s measures.
+// Sizes lists the message sizes that s measures. A mix is measured as one, its mean.
 func (s Spec) Sizes() []uint64 {
 	switch {
+	case SizeMix.In(s):
+		return []uint64{uint64(math.Round(SizeMix.Of(s).MeanBytes()))}
 	case Size.In(s):
 		return Size.Of(s)
 	case Verb.Of(s) == Atomic:

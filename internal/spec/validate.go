@@ -21,6 +21,10 @@ type requirement struct {
 var requirements = []requirement{
 	{Bidirectional.Option, Measure.Option, []string{Bandwidth}},
 	{Window.Option, Measure.Option, []string{Bandwidth}},
+	{Burst.Option, Measure.Option, []string{Bandwidth}},
+	{RecvPostList.Option, Measure.Option, []string{Bandwidth}},
+	{RecvPostList.Option, Verb.Option, []string{Send, Write}},
+	{SizeMix.Option, Verb.Option, []string{Send, Write, Read}},
 	{MinBandwidth.Option, Measure.Option, []string{Bandwidth}},
 	{MinRate.Option, Measure.Option, []string{Bandwidth}},
 	{UnderLoad.Option, Measure.Option, []string{Latency}},
@@ -59,6 +63,7 @@ func verbsOf(traits transport.Traits) []string {
 
 var conflicts = [][2]*Option{
 	{NoTune.Option, Tuned.Option},
+	{RecvPostList.Option, Verify.Option},
 	{Multicast.Option, Bidirectional.Option},
 	{Multicast.Option, Paths.Option},
 	{Paths.Option, FlowLabel.Option},
@@ -95,6 +100,9 @@ func (s Spec) Validate() error {
 		return err
 	}
 	if err := s.validateMeasurement(); err != nil {
+		return err
+	}
+	if err := s.validateMemory(); err != nil {
 		return err
 	}
 	return s.validateQueues()
@@ -169,7 +177,9 @@ func (s Spec) validateQueues() error {
 // Disagreements lists, as "--qps is 2 on the client and 4 on the server", the shared options that
 // the server sets and the client's test does not match.
 func Disagreements(client, server Spec) []string {
-	client = Size.Set(client, client.Sizes())
+	if !SizeMix.In(client) {
+		client = Size.Set(client, client.Sizes())
+	}
 	var found []string
 	for _, option := range server.Only(Shared).Options() {
 		ours := option.Text(client)

@@ -114,7 +114,7 @@ func (p preparation) suit(ctx context.Context, test *Test) bool {
 }
 
 func (p preparation) fitSizes(test *Test, largest uint64) {
-	if largest == 0 || slices.Max(test.Spec.Sizes()) <= largest {
+	if largest == 0 || spec.SizeMix.In(test.Spec) || slices.Max(test.Spec.Sizes()) <= largest {
 		return
 	}
 	var sizes []uint64

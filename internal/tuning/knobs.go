@@ -52,7 +52,7 @@ func knobsOf(test spec.Spec) []knob {
 			{spec.RelaxedOrdering.Option, both},
 		}
 	}
-	if size := test.Sizes()[0]; size <= mostInline {
+	if size := test.MessageSizes()[0]; size <= mostInline {
 		knobs = append(knobs, knob{spec.Inline.Option, []string{"0", strconv.FormatUint(size, 10)}})
 	}
 	return append(knobs,

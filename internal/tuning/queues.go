@@ -38,7 +38,11 @@ func (r *resolver) qpsPerQueue() int {
 // depthForVerify is how many messages of the largest size may each keep a slot.
 func (r *resolver) depthForVerify() int {
 	slotsPerQP := int(verifyBytes/r.largest()) / spec.QPs.Of(r.spec)
-	return min(modestDepth, max(2, powerOfTwoBelow(slotsPerQP)))
+	depth := min(modestDepth, max(2, powerOfTwoBelow(slotsPerQP)))
+	for depth > 2 && engine.CheckBlocks(spec.RxDepth.Set(spec.TxDepth.Set(r.spec, depth), depth)) != nil {
+		depth /= 2
+	}
+	return depth
 }
 
 // resolveQueues settles what cannot change once the QPs exist.
@@ -74,6 +78,8 @@ func (r *resolver) resolveQueues() {
 	}
 	if op.ConsumesReceive() || op == rdma.Write && spec.Verify.Of(r.spec) {
 		r.resolveRxDepth()
+	} else if spec.RecvPostList.In(r.spec) {
+		r.refuse(spec.RecvPostList.Option, "a plain Write uses no receive; add --immediate")
 	}
 	if r.latency() && spec.Verb.Of(r.spec) == spec.Write {
 		choose(r, spec.RelaxedOrdering, false, result.FromDefault, "write latency may poll memory")
@@ -90,7 +96,7 @@ func (r *resolver) resolveInline() {
 		threshold = r.profile.LatencyInline
 	}
 	tooLarge := func(size uint64) bool { return size > uint64(threshold) }
-	fitting := slices.DeleteFunc(slices.Clone(r.spec.Sizes()), tooLarge)
+	fitting := slices.DeleteFunc(slices.Clone(r.spec.MessageSizes()), tooLarge)
 	suggest(r, spec.Inline, int(slices.Max(append(fitting, 0))), "the largest size that gains from going inline")
 }
 
@@ -118,6 +124,9 @@ func (r *resolver) resolveRxDepth() {
 		}
 		return depth
 	})
+	if spec.RxDepth.Of(r.spec) < spec.RecvPostList.Of(r.spec) {
+		r.refuse(spec.RecvPostList.Option, "needs as many receives, and there are %d", spec.RxDepth.Of(r.spec))
+	}
 	if spec.RxDepth.Of(r.spec) < spec.Window.Of(r.spec) {
 		r.refuse(spec.Window.Option, "needs as many receives, and there are %d", spec.RxDepth.Of(r.spec))
 	}
@@ -130,6 +139,9 @@ func (r *resolver) resolvePoint(size uint64) float64 {
 		count = min(count, bytes/int(size))
 		if rate > 0 {
 			count = min(count, int(rate*burstTime.Seconds())/spec.Threads.Of(r.spec))
+		}
+		if burst := spec.Burst.Of(r.spec); spec.Burst.In(r.spec) {
+			count = min(count, burst&-burst) // a whole number of lists make a burst
 		}
 		return powerOfTwoBelow(count)
 	}
@@ -213,6 +225,9 @@ func (r *resolver) pacedRate(size uint64) float64 {
 		ceiling = r.Ceiling(r.spec, size)
 	}
 	rate := spec.Pace.Of(r.spec).Messages(size, ceiling)
+	if spec.Pace.Of(r.spec).Unit != spec.MessagesPerSecond {
+		rate *= float64(size) / r.spec.MixAt(size).MeanBytes() // the size of a mix is rounded
+	}
 	switch {
 	case rate == 0:
 		r.refuse(spec.Pace.Option, "%s has no known ceiling to take a share of; give a rate such as 10Gb/s", r.Ends[0])

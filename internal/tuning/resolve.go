@@ -67,6 +67,14 @@ type point struct {
 // At is the spec as resolved for one of its sizes.
 func (p *Plan) At(size uint64) spec.Spec { return p.points[size].spec }
 
+// LinkSpec is what the links that measure a size are made from. Only placed ones differ from size to size.
+func (p *Plan) LinkSpec(size uint64) spec.Spec {
+	if !engine.Placed(p.Spec) || len(p.Spec.Sizes()) == 1 {
+		return p.Spec
+	}
+	return spec.Size.Set(p.Spec, []uint64{size})
+}
+
 // Task is what each link does at a size. Its Rate is for all the links of one direction together.
 func (p *Plan) Task(size uint64) engine.Task {
 	task := engine.NewTask(p.At(size), size)
@@ -109,6 +117,11 @@ func Resolve(request Request) (*Plan, error) {
 		}
 	}
 	plan.Spec = spec.TxDepth.Set(plan.Spec, deepest)
+	for _, size := range sizes {
+		if err := engine.CheckBlocks(plan.LinkSpec(size)); err != nil {
+			return nil, err
+		}
+	}
 	plan.Settings = Generalise(plan.Settings, sizes)
 	return plan, nil
 }

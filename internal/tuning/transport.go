@@ -19,7 +19,7 @@ func (r *resolver) traits() transport.Traits { return r.spec.Transport() }
 
 func (r *resolver) latency() bool { return spec.Measure.Of(r.spec) == spec.Latency }
 
-func (r *resolver) largest() uint64 { return slices.Max(r.spec.Sizes()) }
+func (r *resolver) largest() uint64 { return slices.Max(r.spec.MessageSizes()) }
 
 func speaksIWARP(e End) bool { return e.Port.Protocol == rdma.IWARP }
 
@@ -174,6 +174,9 @@ func (r *resolver) checkSizes() {
 	all, _ := spec.Spec{}.Parse(spec.Size.Name, spec.AllSizes)
 	fitting := slices.DeleteFunc(slices.Clone(r.spec.Sizes()), func(size uint64) bool { return size > limit })
 	switch {
+	case spec.SizeMix.In(r.spec):
+		r.refuse(spec.SizeMix.Option, "%s is more than %s holds; use at most %s",
+			spec.FormatBytes(r.largest()), bound, spec.FormatBytes(limit))
 	case !spec.Size.In(r.Asked) && limit > 0:
 		r.spec = spec.Size.Set(r.spec, []uint64{limit})
 	case slices.Equal(r.spec.Sizes(), all.Sizes()) && len(fitting) > 0:

@@ -14,7 +14,7 @@ import (
 var modes = []*spec.Option{
 	spec.AtomicOp.Option, spec.Immediate.Option, spec.LatencyKind.Option, spec.Bidirectional.Option,
 	spec.Threads.Option, spec.Events.Option, spec.SRQ.Option, spec.Multicast.Option, spec.Window.Option,
-	spec.ODP.Option,
+	spec.ODP.Option, spec.WorkingSet.Option, spec.RandomOffsets.Option, spec.Regions.Option, spec.SizeMix.Option,
 	spec.Verify.Option, spec.Pace.Option, spec.GPU.Option, spec.RemoteGPU.Option,
 }
 

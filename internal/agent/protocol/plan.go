@@ -49,6 +49,8 @@ type Worker struct {
 	Initiator Side `json:"initiator"`
 	QPs       int  `json:"qps"`
 	FirstQP   int  `json:"first_qp"`
+	// Thread is the worker's place among those of its rail and direction.
+	Thread int `json:"thread,omitempty"`
 	// CPUSlot is the same for workers that never run at once, which then share a CPU.
 	CPUSlot int `json:"cpu_slot"`
 	// UDPPort is set on the workers of one of several paths.
@@ -84,7 +86,8 @@ func (p *PairPlan) Check() error {
 	for _, w := range p.Workers {
 		placed := w.Rail >= 0 && w.Rail < len(p.Rails) && w.Initiator.IsValid() && w.CPUSlot >= 0
 		numbered := w.QPs >= 1 && w.QPs <= spec.MaxQPs && w.FirstQP >= 0 && w.FirstQP <= spec.MaxQPs
-		if !placed || !numbered || !spec.Verb.In(p.SpecOf(w)) {
+		threaded := w.Thread >= 0 && w.Thread < spec.MaxThreads
+		if !placed || !numbered || !threaded || !spec.Verb.In(p.SpecOf(w)) {
 			return errors.New("the client's plan is malformed")
 		}
 		if w.CPUSlot >= maxCPUSlots {
@@ -100,6 +103,8 @@ const (
 	setUpPerQP           = 20 * time.Millisecond
 	pinnedBytesPerSecond = 20e6
 	longestPinning       = time.Hour
+	// regionsPerQP take as long to register as a QP takes to set up.
+	regionsPerQP = 10
 )
 
 // SetUpTimeout bounds a step that makes or connects queues, and any lesser one.
@@ -108,11 +113,17 @@ func SetUpTimeout(s spec.Spec, qps int) time.Duration {
 		return spec.Timeout.Of(s)
 	}
 	var bytes uint64
-	for _, size := range s.Sizes() {
+	for _, size := range s.MessageSizes() {
 		bytes = max(bytes, size)
 	}
 	if spec.Verify.Of(s) { // each message in flight then has a buffer of its own
 		bytes *= uint64(qps * max(4, spec.TxDepth.Of(s)))
+	}
+	if s.Scatters() {
+		// Each direction and path has its own. Devices count as more QPs than the spec's.
+		sets := 2 * uint64(max(1, qps/max(spec.QPs.Of(s), spec.Threads.Of(s))))
+		bytes = sets * max(spec.WorkingSet.Of(s), bytes*uint64(spec.Regions.Of(s)))
+		qps += int(sets) * spec.Regions.Of(s) / regionsPerQP
 	}
 	pinningSeconds := min(float64(bytes)/pinnedBytesPerSecond, longestPinning.Seconds())
 	return setUpBase + time.Duration(qps)*setUpPerQP + time.Duration(pinningSeconds)*time.Second

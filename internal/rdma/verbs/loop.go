@@ -18,6 +18,9 @@ var (
 	_ [unsafe.Sizeof(rdma.QPState{})]byte   = [C.sizeof_struct_stride_qp_state]byte{}
 	_ [unsafe.Sizeof(latency.Sample{})]byte = [C.sizeof_struct_stride_sample]byte{}
 	_ [unsafe.Sizeof(rdma.Meter{})]byte     = [C.sizeof_struct_stride_meter]byte{}
+	_ [unsafe.Sizeof(rdma.Step{})]byte      = [C.sizeof_struct_stride_step]byte{}
+	_ [unsafe.Sizeof(rdma.Pool{})]byte      = [C.sizeof_struct_stride_pool]byte{}
+	_ [unsafe.Sizeof(rdma.Extent{})]byte    = [C.sizeof_struct_stride_extent]byte{}
 )
 
 func (q *queue) Stream(loop *rdma.Loop) error {
@@ -25,7 +28,13 @@ func (q *queue) Stream(loop *rdma.Loop) error {
 	if err != nil {
 		return err
 	}
-	return q.loopError(C.stride_stream(q.c, native, statesOf(loop), meterOf(loop)))
+	var pinner runtime.Pinner
+	defer pinner.Unpin()
+	native.placement = nativePlacement(loop.Placement, &pinner)
+	q.c.received_bytes = 0
+	outcome := C.stride_stream(q.c, native, statesOf(loop), meterOf(loop))
+	loop.ArrivedBytes = uint64(q.c.received_bytes)
+	return q.loopError(outcome)
 }
 
 func (q *queue) RoundTrips(loop *rdma.Loop) error {
@@ -33,6 +42,9 @@ func (q *queue) RoundTrips(loop *rdma.Loop) error {
 	if err != nil {
 		return err
 	}
+	var pinner runtime.Pinner
+	defer pinner.Unpin()
+	native.placement = nativePlacement(loop.Placement, &pinner)
 	native.warm_up_trips = C.uint64_t(loop.WarmUpTrips)
 	if loop.Samples == nil {
 		return q.loopError(C.stride_round_trips(q.c, native, statesOf(loop), meterOf(loop), nil))
@@ -50,8 +62,6 @@ func (q *queue) RoundTrips(loop *rdma.Loop) error {
 		})
 	}
 	if room := cap(loop.Trace); room > 0 {
-		var pinner runtime.Pinner
-		defer pinner.Unpin()
 		pinner.Pin(unsafe.SliceData(loop.Trace))
 		samples.trace = (*C.struct_stride_sample)(unsafe.Pointer(unsafe.SliceData(loop.Trace)))
 		samples.trace_room = C.uint64_t(room)
@@ -82,6 +92,25 @@ func statesOf(loop *rdma.Loop) *C.struct_stride_qp_state {
 
 func meterOf(loop *rdma.Loop) *C.struct_stride_meter {
 	return (*C.struct_stride_meter)(unsafe.Pointer(loop.Meter))
+}
+
+func nativePlacement(placement *rdma.Placement, pinner *runtime.Pinner) *C.struct_stride_placement {
+	if placement == nil {
+		return nil
+	}
+	native := &C.struct_stride_placement{
+		steps:          (*C.struct_stride_step)(unsafe.Pointer(&placement.Steps[0])),
+		pools:          (*C.struct_stride_pool)(unsafe.Pointer(&placement.Pools[0])),
+		extents:        (*C.struct_stride_extent)(unsafe.Pointer(&placement.Extents[0])),
+		step_count:     C.uint64_t(len(placement.Steps)),
+		qps:            C.uint64_t(placement.QPs),
+		receives_ahead: C.uint64_t(placement.ReceivesAhead),
+		receive_list:   C.uint32_t(placement.ReceiveList),
+	}
+	for _, pointer := range []any{native, native.steps, native.pools, native.extents} {
+		pinner.Pin(pointer)
+	}
+	return native
 }
 
 func nativeRequest(request rdma.Request) C.struct_stride_request {

@@ -4,6 +4,7 @@
 #include <endian.h>
 #include <sched.h>
 
+#include "placement.h"
 #include "queue.h"
 
 // These mirror rdma.QPState and rdma.Meter, which the loops use in place.
@@ -43,6 +44,8 @@ struct stride_loop {
 	double nanoseconds_per_tick;
 	int64_t warm_up, probe_timeout;
 	uint64_t warm_up_trips;
+
+	const struct stride_placement *placement; // or NULL
 };
 
 enum stride_outcome {
@@ -88,6 +91,7 @@ struct stride_way {
 };
 
 extern const struct stride_way stride_by_chain, stride_by_wr, stride_by_direct;
+extern const struct stride_way stride_placed_by_verbs, stride_placed_by_direct;
 
 static inline uint32_t stride_order(const struct stride_meter *meter)
 {

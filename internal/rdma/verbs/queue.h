@@ -117,6 +117,8 @@ struct stride_queue {
 
 	struct stride_send sends[STRIDE_CHAIN];
 	struct stride_receive receives[STRIDE_CHAIN];
+
+	uint64_t received_bytes; // counted only through verbs, by loops with a placement
 };
 
 // stride_index_qp has completions with this QP number count for the QP at index.

@@ -96,7 +96,7 @@ func (d *device) registerError(memory rdma.Memory, err error) error {
 	advice := cmp.Or(memlockAdvice(err, lockedBytes.Load()+memory.Len()), askKernel)
 	switch limit := d.info.Limits.RegionBytes; {
 	case limit != 0 && memory.Len() > limit:
-		advice = fmt.Sprintf("its largest region is %d bytes; try a smaller --size or fewer --qps", limit)
+		advice = fmt.Sprintf("its largest region is %d bytes; try a smaller --size, fewer --qps or more --regions", limit)
 	case memory.Bytes() == nil && isAny(err, syscall.EFAULT, syscall.EINVAL):
 		advice = "GPU memory without dma-buf needs the nvidia-peermem module (modprobe nvidia-peermem)"
 	}

@@ -66,6 +66,10 @@ STRIDE_INLINED void take_receive(struct trips *t, uint32_t qp, uint32_t tag)
 	}
 	receive->id = t->states[qp].exposed + (t->states[qp].received++ & (loop->slots - 1)) * loop->slot_bytes;
 	receive->addr = receive->id - loop->receive_prefix;
+	if (PLACED) {
+		const uint64_t number = t->states[qp].received - 1 + loop->placement->receives_ahead;
+		place_receive(receive, spot_of(loop->placement, qp, number), loop->receive_prefix);
+	}
 	// A late answer to a probe that was given up is not this trip's.
 	if (!loop->lossy || !loop->posts || tag == (uint32_t)t->trip) {
 		t->answered = true;
@@ -107,6 +111,12 @@ STRIDE_INLINED uint8_t *last_byte(const struct trips *t, uint64_t message)
 	return (uint8_t *)(uintptr_t)message + t->loop.message.length - 1;
 }
 
+STRIDE_INLINED uint8_t *last_placed_byte(const struct trips *t, uint32_t qp, uint64_t message, bool own)
+{
+	const struct spot spot = spot_of(t->loop.placement, qp, message);
+	return (uint8_t *)(uintptr_t)(own ? spot.extent->own : spot.extent->exposed) + spot.offset + spot.step->size - 1;
+}
+
 // prepare does all that can be done before the clock starts.
 STRIDE_INLINED enum stride_outcome prepare(struct trips *t, uint32_t qp, uint32_t tag)
 {
@@ -131,7 +141,9 @@ STRIDE_INLINED enum stride_outcome prepare(struct trips *t, uint32_t qp, uint32_
 	if (t->next.signal_last)
 		state->unsignalled = 0;
 	prepare_lone(&t->poster, &t->next);
-	if (loop->reply == STRIDE_BY_MEMORY)
+	if (PLACED && loop->reply == STRIDE_BY_MEMORY)
+		*last_placed_byte(t, qp, t->next.first, true) = STRIDE_MARK;
+	else if (loop->reply == STRIDE_BY_MEMORY)
 		*last_byte(t, state->own) = t->trip;
 	return STRIDE_DONE;
 }
@@ -184,13 +196,17 @@ STRIDE_INLINED void record_held(struct trips *t)
 
 STRIDE_INLINED enum stride_outcome await_memory(struct trips *t, struct stride_qp_state *state, int64_t *end)
 {
-	const uint8_t *watched = last_byte(t, state->exposed), wanted = t->trip;
+	uint8_t *watched =
+		PLACED ? last_placed_byte(t, state - t->states, state->received, false) : last_byte(t, state->exposed);
+	const uint8_t wanted = PLACED ? STRIDE_MARK : t->trip;
 	for (;;) {
 		TRY(turn(t, NULL));
 		for (int look = 0; look < LOOKS_PER_POLL; look++) {
 			if (__atomic_load_n(watched, __ATOMIC_ACQUIRE) == wanted) {
 				if (end)
 					*end = ticks(t);
+				if (PLACED)
+					*watched = 0;
 				state->received++;
 				t->answered = true;
 				return STRIDE_DONE;
@@ -279,6 +295,8 @@ static enum stride_outcome echo(struct trips *t)
 {
 	const uint64_t goal = t->loop.count ? t->loop.count * t->queue->qp_count + t->loop.warm_up_trips : 0;
 	int64_t previous = 0;
+	t->begun_at = stride_monotonic() + t->loop.clock_offset;
+	t->begun = ticks(t);
 	for (uint32_t next = 0; !goal || t->trip < goal; next = next + 1 < t->queue->qp_count ? next + 1 : 0) {
 		if (stride_order(t->meter) == STRIDE_ABORT)
 			return STRIDE_ABORTED;
@@ -295,8 +313,11 @@ static enum stride_outcome echo(struct trips *t)
 		stride_publish(&t->meter->arrived, t->trip);
 		if (t->samples) {
 			const int64_t now = ticks(t);
-			if (t->trip > 1)
-				record(t->samples, (now - previous) * t->loop.nanoseconds_per_tick);
+			if (t->trip > 1) {
+				const double nanoseconds = (now - previous) * t->loop.nanoseconds_per_tick;
+				record(t->samples, nanoseconds);
+				stride_trace(t->samples, time_of(t, now), nanoseconds);
+			}
 			previous = now;
 		}
 	}

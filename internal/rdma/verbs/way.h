@@ -6,6 +6,11 @@
 
 #include "loop.h"
 
+// PLACED is 1 in the ways for a loop with a placement. In the others, the compiler drops what it guards.
+#ifndef PLACED
+#define PLACED 0
+#endif
+
 // A list is a QP's messages first to first + count - 1, behind one doorbell. Message n has the ID n + 1.
 struct list {
 	uint32_t qp, count;

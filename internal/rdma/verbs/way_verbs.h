@@ -10,7 +10,7 @@ struct receiver {
 	struct stride_receive chain[STRIDE_REAP];
 };
 
-static void open_receiver(struct receiver *r, struct stride_queue *queue, const struct stride_loop *loop,
+static inline void open_receiver(struct receiver *r, struct stride_queue *queue, const struct stride_loop *loop,
 			  const struct stride_qp_state *states)
 {
 	r->queue = queue;
@@ -70,6 +70,9 @@ STRIDE_INLINED bool take_run(struct stride_queue *queue, struct reaped *reaped, 
 	}
 	run->qp = queue->qp_count == 1 ? 0 : stride_qp_index(queue, first->qp_num);
 	run->received = first->opcode & IBV_WC_RECV;
+	if (PLACED && run->received)
+		for (const struct ibv_wc *wc = first; wc <= last; wc++)
+			queue->received_bytes += wc->byte_len;
 	run->id = last->wr_id;
 	run->immediate = last->wc_flags & IBV_WC_WITH_IMM ? be32toh(last->imm_data) : 0;
 	return true;
