@@ -49,6 +49,8 @@ type Options struct {
 	Caps    Caps
 	// Address, if set, stands in for this end's address on the connection. It hints at the network to test.
 	Address netip.Addr
+	// Keep, if set, is given the closing of a test's queues and buffers when that ends, to do later.
+	Keep func(release func() error)
 	// Begin, if set, is called before the connection starts to use the host. It may wait for its turn,
 	// telling the coordinator through queued. Results are recorded in rec unless that is nil, and
 	// ended is called with the first error once the host is free again.

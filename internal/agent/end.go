@@ -136,7 +136,12 @@ func (e *end) end(ctx context.Context, args protocol.EndRequest) (*control.Error
 func (e *end) finish(ctx context.Context, reason error) (err error) {
 	test := e.test
 	e.test = nil
-	if test.queues != nil {
+	switch {
+	case test.queues == nil:
+	case e.agent.Keep != nil:
+		test.queues.abortPhase()
+		e.agent.Keep(test.queues.close)
+	default:
 		err = test.queues.close()
 	}
 	if test.rec != nil && reason != nil {

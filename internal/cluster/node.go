@@ -60,12 +60,17 @@ func (n *Node) Lost() error {
 
 // InProcess starts an agent in this process. address, if valid, is this host's on the way to its peer.
 func InProcess(system host.System, address netip.Addr) *Node {
+	return InProcessWith(agent.Options{System: system, Address: address})
+}
+
+// InProcessWith is InProcess for an agent with more options.
+func InProcessWith(options agent.Options) *Node {
+	options.Access = agent.Owner
 	near, far := control.Pipe()
 	n := &Node{served: make(chan struct{})}
-	n.Join(near, system.Facts().Name)
+	n.Join(near, options.System.Facts().Name)
 	go func() {
 		defer close(n.served)
-		options := agent.Options{Access: agent.Owner, System: system, Address: address}
 		_ = agent.Serve(context.Background(), far, options) // its errors reach the coordinator as replies
 		_ = far.Close()
 	}()

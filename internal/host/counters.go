@@ -1,6 +1,7 @@
 package host
 
 import (
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,6 +54,14 @@ func (s System) Counters(facts *Facts) Counters {
 		counters[TCPSource] = s.tcpCounts()
 	}
 	return counters
+}
+
+// PortCounter reads one file below a port's folder, such as counters/port_xmit_data.
+func (s System) PortCounter(device string, port int, path string) (value uint64, known bool) {
+	if !filepath.IsLocal(path) {
+		return 0, false
+	}
+	return s.rdmaDevice(device).at("ports", strconv.Itoa(port)).number(path)
 }
 
 // CounterLag is how long after one snapshot the next may only repeat it, since the kernel caches a

@@ -65,7 +65,11 @@ func Between(clientNode, serverNode *cluster.Node) *Client {
 // NewClient returns a client between this host and the server at the other end of conn, which it then
 // owns. A test's local options hold for this host alone.
 func NewClient(conn *control.Conn, system host.System) *Client {
-	here := cluster.InProcess(system, conn.LocalAddr().Addr())
+	return NewClientAt(cluster.InProcess(system, conn.LocalAddr().Addr()), conn)
+}
+
+// NewClientAt is NewClient with this host's node given, which it then owns too.
+func NewClientAt(here *cluster.Node, conn *control.Conn) *Client {
 	there := new(cluster.Node)
 	there.Join(conn, conn.RemoteAddr().Addr().String())
 	c := Between(here, there)

@@ -20,10 +20,9 @@ type flag struct {
 }
 
 const (
-	noFeature  = "stride has no such feature"
-	noRawWire  = "stride sends no raw Ethernet"
-	hasOwnWay  = "stride places threads and buffers near the NIC; narrow that with taskset or numactl"
-	noOrdering = "stride keeps samples in a histogram, not in time order; use -H"
+	noFeature = "stride has no such feature"
+	noRawWire = "stride sends no raw Ethernet"
+	hasOwnWay = "stride places threads and buffers near the NIC; narrow that with taskset or numactl"
 )
 
 // flags holds every name that perftest knows, so that a prefix is unique here only if it is there.
@@ -55,6 +54,7 @@ var flags = []flag{
 		name: "post_list", short: 'l', argument: true, option: spec.PostList.Option,
 		help: "requests per post (default 1)",
 	},
+	{name: "recv_post_list", argument: true, help: "receives per post (default: as many as were polled)"},
 	{name: "cq-mod", short: 'Q', argument: true, option: spec.CQMod.Option, help: "signal every Nth send"},
 	{name: "inline_size", short: 'I', argument: true, option: spec.Inline.Option, help: "largest inline message"},
 	{
@@ -87,6 +87,11 @@ var flags = []flag{
 	{name: "CPU-freq", short: 'F', help: "accepted; stride's clock does not depend on the CPU's frequency"},
 	{name: "noPeak", short: 'N', help: "show no peak"},
 	{name: "report-histogram", short: 'H', help: "list the sorted latency samples"},
+	{name: "report-unsorted", short: 'U', help: "list the latency samples in the order in which they were taken"},
+	{
+		name: "report-counters", short: 'W', argument: true,
+		help: "show how far counters rose, such as counters/port_xmit_data,hw_counters/out_of_buffer",
+	},
 	{name: "atomic_type", short: 'A', argument: true, help: "CMP_AND_SWAP or FETCH_AND_ADD (default)"},
 	{name: "limit_bw", short: 'w', argument: true, help: "fail below this bandwidth, in the table's unit"},
 	{name: "limit_msgrate", short: 'y', argument: true, help: "fail below this many million messages a second"},
@@ -101,6 +106,10 @@ var flags = []flag{
 	{name: "rate_limit", argument: true, help: "pace the sender, in software"},
 	{name: "rate_units", argument: true, help: "g (Gb/s, default), M (MiB/s) or p (messages a second)"},
 	{name: "rate_limit_type", argument: true, help: "SW"},
+	{name: "burst_size", argument: true, help: "with --rate_limit, messages sent at full speed between pauses"},
+	{name: "mr_per_qp", help: "register a memory region for each QP"},
+	{name: "no_lock", help: "create queues without locks, in a thread domain"},
+	{name: "wait_destroy", argument: true, help: "wait so many seconds before releasing QPs and memory"},
 	{name: "use-srq", option: spec.SRQ.Option, help: "receive through a shared receive queue"},
 	{name: "use_hugepages", option: spec.HugePages.Option, help: "put buffers on huge pages"},
 	{name: "odp", option: spec.ODP.Option, help: "page the buffers on demand"},
@@ -126,26 +135,18 @@ var flags = []flag{
 	{name: "help", short: 'h', help: "show this"},
 	{name: "version", short: 'V', help: "show the version of perftest that stride stands in for"},
 
-	{name: "report-unsorted", short: 'U', refusal: noOrdering},
 	{name: "report-cycles", short: 'C', refusal: "stride reports time, not cycles"},
 	{name: "com_rdma_cm", short: 'z', refusal: "stride's control connection is always TCP; leave it out, or use -R"},
 	{name: "comm_rdma_cm", refusal: "stride's control connection is always TCP; leave it out, or use -R"},
 	{name: "dualport", short: 'O', refusal: "use stride's own command with -d DEVICE:1,DEVICE:2"},
 	{name: "report-per-port", refusal: "use stride's own command with -d DEVICE:1,DEVICE:2"},
-	{
-		name: "report-counters", short: 'W', argument: true,
-		refusal: "stride's own commands record the counters with every result",
-	},
 	{name: "numa_node", argument: true, refusal: hasOwnWay},
 	{name: "disable_numa", refusal: hasOwnWay},
 	{name: "use_rocm", argument: true, refusal: noFeature},
 	{name: "hop_limit", short: 'L', argument: true, refusal: noFeature},
 	{name: "vector", short: 'X', argument: true, refusal: noFeature},
 	{name: "MGID", short: 'M', argument: true, refusal: "stride picks a group of its own for each run"},
-	{name: "mr_per_qp", refusal: noFeature},
-	{name: "recv_post_list", argument: true, refusal: "stride replaces receives as many at a time as it has polled"},
 	{name: "inline_recv", argument: true, refusal: noFeature},
-	{name: "burst_size", argument: true, refusal: "the size of a paced burst is -l"},
 	{name: "typical_pkt_size", argument: true, refusal: noFeature},
 	{name: "latency_gap", argument: true, refusal: "use stride's own command with --rate"},
 	{name: "dlid", argument: true, refusal: noFeature},
@@ -153,7 +154,6 @@ var flags = []flag{
 	{name: "force-link", argument: true, refusal: noFeature},
 	{name: "mmap", argument: true, refusal: noFeature},
 	{name: "mmap-offset", argument: true, refusal: noFeature},
-	{name: "wait_destroy", argument: true, refusal: noFeature},
 	{name: "source_mac", short: 'B', argument: true, refusal: noRawWire},
 	{name: "dest_mac", short: 'E', argument: true, refusal: noRawWire},
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"stride/internal/agent"
+	"stride/internal/cluster"
 	"stride/internal/control"
 	"stride/internal/pair"
 	"stride/internal/rdma"
@@ -49,12 +50,17 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 		return fmt.Errorf("%w. With %s, stride pairs only with another stride that has the same flags, "+
 			"not with stock perftest", err, reason)
 	}
+	var keep func(func() error)
+	if o.waitDestroy > 0 {
+		keep = s.held.keep
+	}
 	if o.isClient() {
 		conn, err := control.Dial(ctx, o.controlAddress(o.server), control.DialOptions{Wait: connectTime})
 		if err != nil {
 			return explain(err)
 		}
-		client := pair.NewClient(conn, s.system)
+		here := cluster.InProcessWith(agent.Options{System: s.system, Address: conn.LocalAddr().Addr(), Keep: keep})
+		client := pair.NewClientAt(here, conn)
 		defer func() { _ = client.Close() }() // the result is complete by then
 		if o.byAddress {
 			test = s.placeAt(test, conn.LocalAddr().Addr())
@@ -79,7 +85,8 @@ func runNative(ctx context.Context, o *options, s *site, reason string, rec *res
 	// perftest's defaults depend on flags that its servers may lack, so only the test must agree.
 	choices := spec.Verb.Set(test.Only(spec.Local), spec.Verb.Of(test))
 	choices = spec.Measure.Set(choices, spec.Measure.Of(test))
-	return agent.ServeOne(ctx, conn, rec, agent.Options{System: s.system, Choices: choices, Caps: agent.DefaultCaps()})
+	serving := agent.Options{System: s.system, Choices: choices, Caps: agent.DefaultCaps(), Keep: keep}
+	return agent.ServeOne(ctx, conn, rec, serving)
 }
 
 // placeAt gives a test the port that has this end's address on the control connection, since perftest's

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/latency"
 	"stride/internal/spec"
 )
 
@@ -62,6 +63,11 @@ type options struct {
 	gigabits, noPeak, histogram, bothSides, cpuUse bool
 	only, jsonFile                                 string
 	minBandwidth, minMessageRate                   float64
+
+	unsorted    bool
+	counters    []string
+	receiveList int
+	waitDestroy time.Duration
 }
 
 func (o *options) isClient() bool { return o.server != "" }
@@ -107,6 +113,14 @@ func (t *translator) number(name string, fallback, low, high float64) float64 {
 		return fallback
 	}
 	return value
+}
+
+func (t *translator) whole(name string, fallback, low, high float64) int {
+	value := t.number(name, fallback, low, high)
+	if value != math.Trunc(value) {
+		t.refuse("--%s: %q is not a whole number", name, t.values[name])
+	}
+	return int(value)
 }
 
 func (t *translator) seconds(name string, fallback, low float64) time.Duration {
@@ -160,6 +174,7 @@ func translate(verb, measure string, line *commandLine) (*options, error) {
 	t.readOutput()
 	t.readModes()
 	t.readQueues()
+	t.readResources()
 	return &t.options, cmp.Or(t.err, t.test.Validate())
 }
 
@@ -240,7 +255,14 @@ func (t *translator) readOutput() {
 	// perftest's search for the peak is quadratic, so it gives none past this many messages.
 	const mostForPeak = 20000
 	t.noPeak = t.has("noPeak") || t.duration > 0 || spec.Count.Of(t.test) > mostForPeak
-	t.needs(t.latency(), "to latency tests", "report-histogram")
+	t.needs(t.latency(), "to latency tests", "report-histogram", "report-unsorted")
+	t.unsorted = t.has("report-unsorted") && !t.timed()
+	if t.unsorted && spec.Count.Of(t.test) > latency.MaxTraced {
+		t.refuse("--report-unsorted lists at most %d samples; lower --iters", latency.MaxTraced)
+	}
+	if list := t.values["report-counters"]; list != "" {
+		t.counters = strings.Split(list, ",")
+	}
 	if t.latency() {
 		t.only = t.choice("output", "", onlyLatency)
 	} else {
@@ -271,6 +293,10 @@ func (t *translator) readModes() {
 		}
 		t.test = spec.Pace.Set(t.test, rate)
 	}
+	if burst := t.whole("burst_size", 0, 0, spec.MaxDepth); burst > 0 {
+		t.needs(t.has("rate_limit"), "with --rate_limit", "burst_size")
+		t.test = spec.Burst.Set(t.test, burst)
+	}
 	if t.has("disable_pcie_relaxed") {
 		t.test = spec.RelaxedOrdering.Set(t.test, false)
 	}
@@ -289,6 +315,27 @@ func (t *translator) readModes() {
 	}
 	if writeLatency && t.test.Transport().Acknowledged {
 		fallBack(t, spec.Immediate, false)
+	}
+}
+
+// readResources reads how regions, receives and locks are made, and when they go.
+func (t *translator) readResources() {
+	t.test = spec.LockFree.Set(t.test, t.has("no_lock"))
+	t.waitDestroy = time.Duration(t.whole("wait_destroy", 0, 0, math.MaxUint32)) * time.Second
+	t.needs(!spec.Verify.Of(t.test), "without --data_validation", "mr_per_qp")
+	if qps := spec.QPs.Of(t.test); t.has("mr_per_qp") && qps > 1 {
+		t.test = spec.Regions.Set(t.test, qps)
+	}
+	t.receiveList = t.whole("recv_post_list", 1, 1, spec.MaxPostList)
+	if t.receiveList == 1 {
+		return
+	}
+	t.needs(!t.latency(), "to bandwidth tests", "recv_post_list")
+	if spec.Count.Of(t.test)%t.receiveList != 0 {
+		t.refuse("--iters: %d is not a multiple of --recv_post_list", spec.Count.Of(t.test))
+	}
+	if spec.Verb.Of(t.test) == spec.Send || spec.Immediate.Of(t.test) {
+		t.test = spec.RecvPostList.Set(t.test, t.receiveList)
 	}
 }
 

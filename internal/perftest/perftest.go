@@ -63,6 +63,10 @@ func (c *commandLine) withUsersFlag(err error) error {
 		return err
 	}
 	text := err.Error()
+	text = strings.NewReplacer(
+		"--"+spec.RecvPostList.Name+":", "--recv_post_list:",
+		"--"+spec.WorkingSet.Name+":", "--size:",
+	).Replace(text)
 	for _, f := range flags {
 		if f.option != nil && c.has(f.name) {
 			text = strings.Replace(text, "--"+f.option.Name+":", "--"+f.name+":", 1)
@@ -94,13 +98,23 @@ func run(ctx context.Context, program string, line *commandLine, stdout, stderr 
 		s.announce(s.end)
 	}
 	p := &printer{options: o, out: stdout, needsStride: needsStride(o.test, s.end.Port.Protocol)}
-	rec := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{p}}
+	p.watched = counters{system: s.system, names: o.counters}
+	if !o.byAddress { // a wrong name is said before any wait
+		if err := p.watched.open(s.end.Device.Name, s.end.Port.Number); err != nil {
+			return err
+		}
+	}
+	rec := &result.Recorder{Run: result.New(""), Watchers: []result.Watcher{p}, WantsSamples: o.unsorted}
 	if p.needsStride != "" {
 		err = runNative(ctx, o, s, p.needsStride, rec, p.waiting)
 	} else {
 		err = runStock(ctx, o, s, rec, p.waiting)
 	}
-	return cmp.Or(err, p.finish(), o.checkLimits(rec.Run))
+	shown := p.finish()
+	if err == nil {
+		s.held.wait(ctx, o.waitDestroy, stdout)
+	}
+	return cmp.Or(err, s.held.release(), shown, o.checkLimits(rec.Run))
 }
 
 // site is the port that this end uses.
@@ -112,6 +126,7 @@ type site struct {
 	own route.End
 	// announce says what a port makes of -m and -o.
 	announce func(tuning.End)
+	held     resources
 }
 
 // findSite picks the port as perftest does, and names it in the test. There is no fallback to the

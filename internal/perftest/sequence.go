@@ -46,6 +46,9 @@ func (r *stockRun) measureLatency(ctx context.Context) error {
 			task.Count = uint64(spec.Count.Of(r.test) - 1)
 			task.WarmUpTrips = 1
 		}
+		if r.unsorted {
+			task.Traced = int(task.Count)
+		}
 		job, err := r.link.NewJob(task)
 		if err != nil {
 			return err

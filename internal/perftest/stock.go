@@ -1,8 +1,8 @@
 package perftest
 
 import (
-	"cmp"
 	"context"
+	"math/bits"
 	"slices"
 
 	"stride/internal/devices"
@@ -53,10 +53,9 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, device.Close()) }()
+	r.held.keep(device.Close)
 	_, near := r.system.Locality(r.own.Device)
-	// A stock peer steps small messages through a whole page of the buffer.
-	sized := spec.Size.Set(r.plan.Spec, append(slices.Clone(r.plan.Spec.Sizes()), page))
+	sized := withWholePages(r.plan.Spec, page)
 	r.link, err = engine.NewLink(device, engine.LinkConfig{
 		Spec:      sized,
 		Role:      r.role(),
@@ -69,7 +68,7 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, r.link.Close()) }()
+	r.held.keep(r.link.Close)
 
 	var claims engine.CPUClaims
 	defer claims.Release()
@@ -86,6 +85,20 @@ func runStock(ctx context.Context, o *options, s *site, rec *result.Recorder, wa
 		return r.x.explain(r.measureLatency(ctx))
 	}
 	return r.x.explain(r.measureBandwidth(ctx))
+}
+
+// withWholePages gives each QP a page or more, since a stock peer steps small messages through a whole one.
+func withWholePages(resolved spec.Spec, page uint64) spec.Spec {
+	if !engine.Placed(resolved) {
+		return spec.Size.Set(resolved, append(slices.Clone(resolved.Sizes()), page))
+	}
+	const cacheLine = 64
+	block := (slices.Max(resolved.Sizes()) + cacheLine - 1) &^ (cacheLine - 1)
+	if block < page {
+		block = 1 << bits.Len64(block-1) // so that blocks fill the page
+	}
+	workingSet := uint64(spec.QPs.Of(resolved)) * max(block, page)
+	return spec.WorkingSet.Set(spec.Size.Set(resolved, []uint64{block}), workingSet)
 }
 
 // meetPeer opens the control connection: a client dials, and a server waits.

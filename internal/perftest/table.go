@@ -24,6 +24,7 @@ type printer struct {
 	needsStride string
 	test        result.Test
 	cpu         cpuTicks
+	watched     counters
 	err         error
 }
 
@@ -78,6 +79,8 @@ func (p *printer) waiting() {
 func (p *printer) TestStarted(_ *result.Run, test *result.Test) {
 	p.test = *test
 	p.cpu = readCPUTicks()
+	near, _ := p.ends(test.Rails[0])
+	p.err = cmp.Or(p.err, p.watched.open(near.Device, near.Port))
 	p.print(p.gpuLine(test) + p.banner(test) + p.header())
 }
 
@@ -195,15 +198,16 @@ func (p *printer) show(point *result.Point) {
 		cells = p.latencyCells(point)
 	}
 	cells = append(cells, extra...)
-	if p.histogram && point.Latency.Fine != nil {
-		p.listSamples(point.Latency.Fine)
-	}
+	p.listSamples(point)
 	p.print(row(cells))
 	for _, c := range cells {
 		if c.key == onlyKeys[p.only] {
 			p.write(fmt.Sprintf("%f\n", c.value))
 		}
 	}
+	changes, err := p.watched.changes()
+	p.err = cmp.Or(p.err, err)
+	p.write(changes)
 	if p.bothSides {
 		p.showSides(point, extra)
 	}
@@ -212,7 +216,27 @@ func (p *printer) show(point *result.Point) {
 	}
 }
 
-func (p *printer) listSamples(bins []result.Bucket) {
+// listSamples shows the lists of -U and -H, and the header again below them.
+func (p *printer) listSamples(point *result.Point) {
+	unsorted := p.unsorted && point.Samples != nil
+	sorted := p.histogram && point.Latency.Fine != nil
+	if unsorted {
+		var text strings.Builder
+		for i, sample := range *point.Samples {
+			fmt.Fprintf(&text, "%d, %.6g\n", i+1, sample.Nanoseconds/1e3)
+		}
+		p.write("#, usec\n" + text.String())
+		*point.Samples = nil
+	}
+	if sorted {
+		p.listSorted(point.Latency.Fine)
+	}
+	if unsorted || sorted {
+		p.print(rule + p.header())
+	}
+}
+
+func (p *printer) listSorted(bins []result.Bucket) {
 	p.print("#, usec\n")
 	number := 0
 	for _, bin := range bins {
@@ -221,7 +245,6 @@ func (p *printer) listSamples(bins []result.Bucket) {
 			p.print(fmt.Sprintf("%d, %g\n", number, math.Round(bin.From)/1e3))
 		}
 	}
-	p.print(rule + p.header())
 }
 
 func (p *printer) showSides(point *result.Point, extra []cell) {

@@ -125,6 +125,10 @@ func (r *stockRun) drive(ctx context.Context, job *engine.Job, size uint64) (res
 	case r.latency():
 		point.Messages = uint64(spec.Count.Of(r.test))
 		point.Latency = outcome.Samples.Summary(kind, scale)
+		point.Samples = new([]result.Sample)
+		for _, sample := range outcome.Trace {
+			*point.Samples = append(*point.Samples, result.Sample{Nanoseconds: float64(sample.Nanoseconds) * scale})
+		}
 	case r.role() != engine.Target:
 		span := time.Duration(outcome.Ended - outcome.Started)
 		point.Traffic = result.Delivered(outcome.Completed, size, span.Seconds())

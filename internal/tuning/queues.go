@@ -3,6 +3,7 @@ package tuning
 import (
 	"math/bits"
 	"slices"
+	"strconv"
 	"time"
 
 	"stride/internal/engine"
@@ -87,6 +88,26 @@ func (r *resolver) resolveQueues() {
 		suggest(r, spec.RelaxedOrdering, r.profile.RelaxedOrdering, "lets PCIe writes overtake each other")
 	}
 	r.resolvePosting()
+	r.recordShape()
+}
+
+// recordShape puts among the settings what sets the test's traffic apart from a plain one's.
+func (r *resolver) recordShape() {
+	for _, option := range []*spec.Option{
+		spec.WorkingSet.Option, spec.RandomOffsets.Option, spec.Regions.Option, spec.SizeMix.Option,
+		spec.RecvPostList.Option, spec.Burst.Option,
+	} {
+		if option.In(r.spec) {
+			setting := result.Setting{Name: option.Key(), Value: option.Text(r.spec), Source: result.FromFlag}
+			r.settings = append(r.settings, setting)
+		}
+	}
+	if spec.SizeMix.In(r.spec) {
+		r.settings = append(r.settings, result.Setting{
+			Name: "mean_size", Value: strconv.FormatUint(r.spec.Sizes()[0], 10), Source: result.FromDefault,
+			Why: "a mix's rows have it as their size",
+		})
+	}
 }
 
 // resolveInline asks for no more than the test can use, since inline room widens every request.

@@ -29,7 +29,7 @@ typedef uint64_t picos;
 #define NEVER UINT64_MAX
 
 enum { MAX_DEVICES = 16, MAX_PORTS = 4, MAX_GIDS = 32, MAX_PKEYS = 8, MAX_EVENTS = 64 };
-enum { QP_INDEX_BITS = 18, MAX_QPS = 1 << QP_INDEX_BITS, MAX_REGIONS = 1 << 18 };
+enum { QP_INDEX_BITS = 18, MAX_QPS = 1 << QP_INDEX_BITS, MAX_REGIONS = 1 << 18, MAX_TRANSLATIONS = 1024 };
 enum { MULTICAST_QPN = 0xffffff, GRH_BYTES = 40, OPCODES = IBV_WR_ATOMIC_FETCH_AND_ADD + 1 };
 
 enum link { INFINIBAND, ROCE, IWARP, EFA };
@@ -68,6 +68,8 @@ struct wire {
 	OWN_LINE _Atomic picos slow_path;
 	OWN_LINE _Atomic picos path;
 	OWN_LINE _Atomic picos gpu_out, gpu_in;
+	OWN_LINE _Atomic picos translating;
+	_Atomic uint64_t translations[MAX_TRANSLATIONS];
 };
 
 struct gid {
@@ -89,6 +91,8 @@ struct port {
 	uint32_t max_packet, netdev;
 	double speed; // Gb/s, as reported
 	double picos_per_byte, qp_picos_per_byte, slow_picos_per_byte, path_picos_per_byte, gpu_picos_per_byte;
+	unsigned translations;
+	picos miss;
 	picos round_trip, receive_gap, ramp;
 	uint64_t down_at;
 	uint16_t pkeys[MAX_PKEYS];
@@ -447,6 +451,8 @@ int respond(struct qp *from, struct qp *to, const struct request *request, char 
 // link.c
 bool carries(const struct port *from, const struct port *to, uint32_t packet);
 struct timing book(struct qp *qp, const struct port *peer, const struct request *request, picos time);
+picos reserve(_Atomic picos *calendar, picos time, picos length);
+void book_translations(const struct qp *qp, const struct port *peer, const struct request *request, struct ibv_sge there, picos time, struct timing *timing);
 void book_gpus(const struct qp *qp, const struct port *peer, const struct request *request, uint32_t peer_key, picos time, struct timing *timing);
 
 // faults.c

@@ -36,7 +36,7 @@ static uint64_t wire_bytes(const struct qp *qp, const struct request *request)
 
 static picos duration(uint64_t bytes, double picos_per_byte) { return bytes * picos_per_byte + 0.5; }
 
-static picos reserve(_Atomic picos *calendar, picos time, picos length)
+picos reserve(_Atomic picos *calendar, picos time, picos length)
 {
 	if (!length)
 		return time;

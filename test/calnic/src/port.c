@@ -113,6 +113,8 @@ struct port *new_port(struct device *device, int number)
 		.path_picos_per_byte = picos_per_byte(index, number, "PATH_RATE"),
 		.gpu_picos_per_byte = picos_per_byte(index, number, "GPU_RATE"),
 		.gpu_unreachable = setting_number(index, number, "GPU_UNREACHABLE"),
+		.translations = setting_number(index, number, "TRANSLATIONS"),
+		.miss = setting_number(index, number, "MISS_US") * MICROSECOND,
 		.ramp = setting_number(index, number, "RAMP_MS") * MILLISECOND,
 		.slow_udp_port = setting_number(index, number, "SLOW_UDP_PORT"),
 		.overhead = setting_number(index, number, "OVERHEAD"),
@@ -124,6 +126,8 @@ struct port *new_port(struct device *device, int number)
 		.netdev = if_nametoindex(setting(index, number, "NETDEV")),
 		.down_at = setting_number(index, number, "DOWN_AT"),
 	};
+	if (port->translations > MAX_TRANSLATIONS)
+		die("TRANSLATIONS takes at most %d", MAX_TRANSLATIONS);
 	read_tables(port, host);
 	name_subnet(port, host);
 	return port;

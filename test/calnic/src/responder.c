@@ -173,6 +173,8 @@ static int deliver(struct qp *from, struct qp *to, const struct request *request
 	if (!timing->done) // a multicast crosses the wire once
 		*timing = book(from, to->port, request, time);
 	book_gpus(from, to->port, request, is_send(request->opcode) ? receive.sge.lkey : request->rkey, time, timing);
+	struct ibv_sge there = is_send(request->opcode) ? receive.sge : (struct ibv_sge){request->remote_addr, 0, request->rkey};
+	book_translations(from, to->port, request, there, time, timing);
 	if (request->opcode == IBV_WR_RDMA_WRITE)
 		hold_reply(from, to, idle, timing->arrival);
 	if (!status && !move_payload(from, to->port->process, request, data, target))

@@ -10,7 +10,7 @@
 static const struct {
 	const char *name, *fallback;
 } known[] = {
-	{"FABRIC", ""}, {"STATS", ""}, {"HOST", "1"}, {"DEVICES", "1"}, {"MEMLOCK", ""},
+	{"FABRIC", ""}, {"STATS", ""}, {"HOST", "1"}, {"DEVICES", "1"}, {"MEMLOCK", ""}, {"ACCESSES", ""},
 
 	{"MODE", "strict"}, {"PAYLOAD", ""}, {"POSE", "connectx6"}, {"NAME", ""}, {"PORTS", "1"},
 	{"VENDOR", "0"}, {"PART", "0"}, {"FIRMWARE", "1.0.0"}, {"QP_TYPES", "rc,ud"},
@@ -27,7 +27,7 @@ static const struct {
 
 	{"RATE", "0"}, {"OVERHEAD", "0"}, {"RTT_US", "0"}, {"QP_RATE", "0"}, {"DOORBELL_US", "0"},
 	{"RECEIVE_US", "0"}, {"SLOW_UDP_PORT", "0"}, {"SLOW_RATE", "0"}, {"PATH_RATE", "0"}, {"RAMP_MS", "0"},
-	{"GPU_RATE", "0"}, {"GPU_UNREACHABLE", "0"},
+	{"GPU_RATE", "0"}, {"GPU_UNREACHABLE", "0"}, {"TRANSLATIONS", "0"}, {"MISS_US", "1"},
 
 	{"DROP", "none"}, {"MAX_PACKET", "4096"}, {"LOSS_EVERY", "0"}, {"DOWN_AT", "0"},
 	{"FAULT_QP", "-1"}, {"STALL_AT", "0"}, {"STALL_US", "0"}, {"ERROR_AT", "0"}, {"ERROR", "12"},
