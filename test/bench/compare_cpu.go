@@ -81,6 +81,7 @@ func init() {
 		perftest: perSample(perftestJob("", "ib_read_lat -n 5000000 -d "+mlx5sim.InfiniBand)),
 	})
 	registerThroughVerbs()
+	registerPlaced()
 	registerTimes()
 }
 
@@ -119,6 +120,24 @@ func registerThroughVerbs() {
 			name: "cost/" + c.name, title: c.title + ", " + c.stream.String(), unit: instructions,
 			subject: c.stream.strideCount(c.ours), reference: c.stream.perftestCount(c.perftest),
 			against: "`ib_" + c.stream.verb + "_bw " + c.perftest + "`", target: atMost(1),
+		})
+	}
+}
+
+// registerPlaced sets messages that are scattered over memory beside perftest's in its one small buffer.
+func registerPlaced() {
+	const scattered = "--working-set 16M --random-offsets --regions 64"
+	write := stream{verb: "write", device: mlx5sim.InfiniBand, qps: 1}
+	for _, c := range []struct{ name, flags string }{
+		{"in-order", "--working-set 16M"},
+		{"scattered", scattered},
+		{"wr", scattered + " --post-api ibv_wr"},
+		{"post_send", scattered + " --post-api ibv_post_send"},
+	} {
+		register(row{
+			name: "cost/memory/" + c.name, title: "ConnectX, 8-byte writes, `" + c.flags + "`", unit: instructions,
+			subject: write.strideCount(c.flags), reference: write.perftestCount(""),
+			against: "`ib_write_bw`", target: atMost(1),
 		})
 	}
 }

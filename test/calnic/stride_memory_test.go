@@ -84,8 +84,8 @@ func TestOnePassTouchesTheWholeWorkingSetInEveryRegion(t *testing.T) {
 		{"atomic bw -n 768 -q 2", ""},
 		{"atomic lat -n 1536 --verify", ""},
 		{"read lat -n 384" + mix, ""},
-		{"send lat -n 192 -q 2" + mix, ""},
-		{"write lat -n 384" + mix, ""},
+		{"send lat -n 192 -q 2 -I 0" + mix, ""},
+		{"write lat -n 384 -I 0" + mix, ""},
 	}, func(t *testing.T, c memoryCase) {
 		run, log := accessesOf(t, c.args+" --working-set 96K --regions 7 --random-offsets", c.settings)
 		for end := range 2 {
