@@ -30,6 +30,7 @@ func suiteFile() *jsonschema.Schema {
 	test.Properties.Set("repeats", refer("value"))
 	test.Properties.Set("limits", refer("options"))
 	test.Properties.Set("matrix", refer("options"))
+	test.Properties.Set("flows", either(text, &jsonschema.Schema{Type: "array"}, &jsonschema.Schema{Type: "object"}))
 	test.Properties.Set("jobs", &jsonschema.Schema{Type: "array", Items: refer("test")})
 
 	entry := either(text, refer("test"))

@@ -129,7 +129,7 @@ func fieldValues() map[string][]string {
 		"Experiment.change":            declaredWith("diagnose", "changeQPs"),
 		"Experiment.end":               ends,
 		"Fabric.layout":                {result.ByRail, result.AsListed},
-		"Fabric.pattern":               append(slices.Clone(spec.Pattern.Choices), result.ScanPattern),
+		"Fabric.pattern":               append(slices.Clone(spec.Pattern.Choices), spec.FlowList, result.ScanPattern),
 		"Fault.direction":              directions,
 		"Finding.end":                  ends,
 		"Flow.transport":               {"tcp", "udp"},

@@ -43,6 +43,7 @@ func (a *agent) handlers() control.Handlers {
 	})
 	handleReserved(a, h, protocol.Open, a.openRank)
 	handleReserved(a, h, protocol.Connect, a.connectRank)
+	handleReserved(a, h, protocol.Schedule, a.schedule)
 	handleReserved(a, h, protocol.Load, a.load)
 	handleReserved(a, h, protocol.Run, a.run)
 	handleReserved(a, h, protocol.Listen, a.listenForProbes)

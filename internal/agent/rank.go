@@ -39,6 +39,7 @@ type rank struct {
 	out, in        []int
 	number         int
 	steps          []engine.Step
+	schedule       rankSchedule
 	loadedMessages uint64
 	// reported holds each outgoing flow's last report.
 	reported []rdma.QPReport
@@ -122,6 +123,7 @@ func (r *rank) open(a *agent) (reply protocol.OpenReply, err error) {
 		Out:          r.Out,
 		In:           r.In,
 		MessageBytes: r.MessageBytes,
+		Tagged:       r.Tagged,
 		Allocate:     gpu.Allocator(a.System, choices, r.Spec, r.End.Device),
 	}
 	r.releaseBudget, err = a.budget.take(footprint{qps: r.QPs(), bytes: engine.ExchangeFootprint(config)})
@@ -267,6 +269,7 @@ func (r *rank) close() error {
 	if r.releaseBudget != nil {
 		r.releaseBudget()
 	}
+	r.schedule.close()
 	r.picker.claims.Release()
 	return errors.Join(errs...)
 }

@@ -57,6 +57,9 @@ func (r *rank) warmUp() []engine.Step {
 	var step engine.Step
 	for flow, qps := range r.Out {
 		bytes := min(r.loadedMessages, warmUpBytes) * uint64(qps)
+		if r.schedule.signalsOnly(flow) {
+			bytes = 0
+		}
 		step.Sends = append(step.Sends, engine.Transfer{Flow: flow, Bytes: bytes})
 	}
 	for flow := range r.In {
@@ -73,6 +76,7 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 	defer r.busy.Unlock()
 	program := engine.Program{
 		Steps:          r.steps,
+		Scheduled:      r.Tagged && !request.WarmUp,
 		Iterations:     request.Iterations,
 		MessageBytes:   r.loadedMessages,
 		Depth:          request.Depth,
@@ -92,6 +96,12 @@ func (a *agent) run(ctx context.Context, request protocol.RunRequest) (protocol.
 		for _, send := range step.Sends {
 			transfers[send.Flow] += program.Iterations
 			bytes += send.Bytes * program.Iterations
+		}
+	}
+	if program.Scheduled {
+		for flow, pass := range r.schedule.flows {
+			transfers[flow] = pass.Transfers * program.Iterations
+			bytes += pass.Bytes * program.Iterations
 		}
 	}
 	r.expected.Store(bytes)

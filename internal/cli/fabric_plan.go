@@ -36,15 +36,18 @@ func addPlanFlags(cmd *cobra.Command) *planFlags {
 	return p
 }
 
-// read gives the chosen fabric tests of a file or a saved suite.
-func (p *planFlags) read(cmd *cobra.Command, nameOrPath string) (*plan.Plan, error) {
+// read gives the chosen fabric tests of a file or a saved suite, each with the jobs beside.
+func (p *planFlags) read(cmd *cobra.Command, nameOrPath string, beside ...plan.Job) (*plan.Plan, error) {
 	file, err := suite.DefaultLibrary().FindPlan(nameOrPath)
 	if err != nil {
 		return nil, badInput(err)
 	}
-	tests, others, err := file.ReadPlan(*p.asked)
+	tests, others, err := file.ReadPlan(*p.asked, beside...)
 	if err != nil {
 		return nil, badInput(err)
+	}
+	if err := invocationOf(cmd).checkListsKept(tests); err != nil {
+		return nil, err
 	}
 	if others > 0 && p.tests == nil {
 		tell(cmd, "Leaving out %s of other kinds; stride suite run runs them all.", report.Plural(others, "test"))

@@ -4,13 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/fabric/flowlist"
 	"stride/internal/fabric/plan"
+	"stride/internal/fabric/planrun"
 	"stride/internal/launch"
+	"stride/internal/report"
 	"stride/internal/report/view"
+	"stride/internal/result"
 	"stride/internal/spec"
 )
 
@@ -38,25 +43,26 @@ func addJobFlags(cmd *cobra.Command, others ...*spec.Option) *spec.Spec {
 func fabricRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run [PLAN]", Args: takes(0, 1),
-		Short: "Run a traffic pattern, or a plan of them, on many hosts",
-		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN, which is a suite with fabric tests
-or a Keysight RoCEv2 plan. Flags override it. A rank is one NIC port, and all of a host's fabric
-ports take part unless -d picks some. A collective runs among the hosts on each rail, on all rails
-at once, and gives nccl-tests' figures for each rail and for the host.
+		Short: "Run a traffic pattern, a flow list or a plan on many hosts",
+		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN. That is a suite, a Keysight RoCEv2
+plan, or a flow list: CSV with the columns from, to and bytes, and perhaps id, class (a DSCP), start
+and after (the ids that a flow waits for). A rank is one NIC port, and all of a host's fabric ports
+take part unless -d picks some. A collective runs on all rails at once, with nccl-tests' figures.
 
 ` + launchHelp,
 		Example: examples(
 			"stride fabric run --hosts 'node[1-8]' --pattern all-to-all -s 1M,64M",
 			"stride fabric run --hosts 'node[1-8]' --pattern incast --senders 1-4 --streams 1,4",
 			"stride fabric run --launch local --pattern all-reduce # try it on this machine",
-			"stride fabric run plan.yaml --hosts 'node[1-8]' --dry-run # show a plan's flows",
+			"stride fabric run --pattern all-gather --dry-run --out flows.csv # write its flows",
+			"stride fabric run flows.csv --hosts 'node[1-4]' -D 1 --beside latency",
 		),
 	}
 	p := addPlanFlags(cmd)
 	beside := cmd.Flags().StringArray("beside", nil,
-		"also run this `JOB`, a pattern and its flags, first alone and then at the same time")
+		"also run this `JOB`, alone and then at the same time: a pattern, a flow list or latency, with its flags")
 	dryRun := addDryRunFlag(cmd)
-	putFirst(cmd, "pattern hosts hostfile launch device size duration qps min-bw label out dry-run")
+	putFirst(cmd, "pattern hosts hostfile launch device size duration qps min-bw beside out dry-run")
 	p.asked = addJobFlags(cmd, portOptions...)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option: portsHelp,
@@ -85,11 +91,7 @@ at once, and gives nccl-tests' figures for each rail and for the host.
 			return err
 		}
 		if *dryRun {
-			rehearsal, err := runner.Rehearse()
-			if err != nil {
-				return err
-			}
-			return recording.emit(cmd, view.FabricPlan(rehearsal.Ranks, rehearsal.Cases, rehearsal.Notes))
+			return showPlan(cmd, runner, recording.output)
 		}
 		if err := runner.Precheck(); err != nil {
 			return err
@@ -99,45 +101,91 @@ at once, and gives nccl-tests' figures for each rail and for the host.
 	return cmd
 }
 
+// showPlan gives CSV a flow list, and the other formats a summary.
+func showPlan(cmd *cobra.Command, runner planrun.Runner, out *output) error {
+	if err := out.check(cmd); err != nil {
+		return err
+	}
+	rehearsal, err := runner.Rehearse()
+	if err != nil {
+		return err
+	}
+	document := view.FabricPlan(rehearsal.Ranks, rehearsal.Cases, rehearsal.Notes)
+	if !out.writes(report.CSV) {
+		return out.emit(cmd, document)
+	}
+	notes := []string{"--columns picks from the summary, which has a row for each of the first " +
+		strconv.Itoa(result.MaxFlows) + " pairs of ranks; without it, CSV is the whole flow list."}
+	if len(out.style.Columns) == 0 {
+		if document.Rows, notes, err = rehearsal.FlowList(); err != nil {
+			return badInput(err)
+		}
+	}
+	for _, note := range notes {
+		shownInTable := out.format == report.Text && slices.Contains(rehearsal.Notes, note)
+		if !shownInTable {
+			tell(cmd, "%s", note)
+		}
+	}
+	return out.emit(cmd, document)
+}
+
 // planToRun is the PLAN in args, or else what the flags describe.
 func (p *planFlags) planToRun(cmd *cobra.Command, args, beside []string) (*plan.Plan, error) {
+	others, err := jobsBeside(beside)
 	switch {
-	case len(args) > 0 && beside != nil:
-		return nil, badInput(errors.New(`--beside goes with --pattern; in a plan, list "jobs:" under a test`))
+	case err != nil:
+		return nil, badInput(err)
 	case len(args) > 0:
-		return p.read(cmd, args[0])
+		return p.read(cmd, args[0], others...)
 	case p.tests != nil:
 		return nil, errTestWithoutPlan
 	}
-	tests, err := planOfFlags(*p.asked, beside)
+	tests, err := planOfJobs(plan.Job{Spec: *p.asked}, others)
 	return tests, badInput(err)
 }
 
-// planOfFlags is a plan of the command line's job and those beside it, which take only their own flags.
-func planOfFlags(first spec.Spec, beside []string) (*plan.Plan, error) {
-	specs, err := jobsOfFlags(first, beside)
-	if err != nil {
-		return nil, err
-	}
-	return plan.FromSpecs(specs...)
+// planOfJobs is a plan of one test.
+func planOfJobs(first plan.Job, beside []plan.Job) (*plan.Plan, error) {
+	return plan.FromTests([]plan.Test{{Jobs: []plan.Job{first}}}, spec.Spec{}, beside...)
 }
 
-func jobsOfFlags(first spec.Spec, beside []string) ([]spec.Spec, error) {
-	specs := []spec.Spec{first}
-	for _, job := range beside {
-		parser := &cobra.Command{Use: "stride fabric run"}
-		s := addJobFlags(parser)
-		words := strings.Fields(job)
-		if len(words) > 0 && !strings.HasPrefix(words[0], "-") {
-			words = append([]string{"--" + spec.Pattern.Name}, words...)
+// jobsBeside reads the values of --beside. Each takes only its own flags.
+func jobsBeside(beside []string) (jobs []plan.Job, err error) {
+	files := flowlist.Files{}
+	for _, text := range beside {
+		name, flags := splitJob(text)
+		isList := flowlist.HasExtension(flowlist.PathOf(name))
+		if name != "" && !isList {
+			flags = append([]string{"--" + spec.Pattern.Name, name}, flags...)
 		}
-		if err := parser.Flags().Parse(words); err != nil {
+		parser := &cobra.Command{Use: "stride fabric run"}
+		options := addJobFlags(parser)
+		if err := parser.Flags().Parse(flags); err != nil {
 			return nil, fmt.Errorf("--beside: %w", explainFlagError(parser, err))
 		}
 		if parser.Flags().NArg() > 0 {
 			return nil, fmt.Errorf("--beside: %.40q is neither a flag nor its value", parser.Flags().Arg(0))
 		}
-		specs = append(specs, *s)
+		job := plan.Job{Spec: *options}
+		if isList {
+			list, err := files.One(withHome(name))
+			if err != nil {
+				return nil, fmt.Errorf("--beside: %w", err)
+			}
+			job = plan.ListJob(list, *options)
+		}
+		jobs = append(jobs, job)
 	}
-	return specs, nil
+	return jobs, nil
+}
+
+// splitJob gives what comes before a job's first flag, which may have spaces, as in "write lat".
+func splitJob(text string) (name string, flags []string) {
+	words := strings.Fields(text)
+	first := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") })
+	if first < 0 {
+		first = len(words)
+	}
+	return strings.Join(words[:first], " "), words[first:]
 }

@@ -162,7 +162,7 @@ func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run, storage
 // repeatedFlags are those, besides a test's options, that are taken from a recorded command. A result
 // may come from anyone, so none of them names a program to run or a file to write.
 var repeatedFlags = []string{
-	"full", "cross-rail", "tolerance", "strict", "baseline", "test", "map", "use-plan-addresses",
+	"full", "cross-rail", "tolerance", "strict", "baseline", "test", "map", "use-plan-addresses", "beside",
 }
 
 // repeatCommand runs a recorded command again, with cmd's own flags over it.

@@ -28,6 +28,8 @@ type invocation struct {
 	args  []string
 	// recorded is the command line as results keep it.
 	recorded []string
+	// lists holds the flow lists that the command reads through a suite or a result.
+	lists []string
 
 	// hosts points to those that run the two ends of the command's tests, once it has resolved them.
 	hosts atomic.Pointer[[]string]

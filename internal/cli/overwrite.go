@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"stride/internal/fabric/flowlist"
+	"stride/internal/fabric/plan"
 	"stride/internal/gds"
 	"stride/internal/report"
 	"stride/internal/store"
@@ -41,6 +44,18 @@ func (in *invocation) checkOverwrites() error {
 	return nil
 }
 
+// checkListsKept is checkOverwrites for the flow lists that a suite or a result names.
+func (in *invocation) checkListsKept(tests *plan.Plan) error {
+	for _, test := range tests.Tests {
+		for _, job := range test.Jobs {
+			if job.List != nil && job.List.Path != "" && !slices.Contains(in.lists, job.List.Path) {
+				in.lists = append(in.lists, job.List.Path)
+			}
+		}
+	}
+	return badInput(in.checkOverwrites())
+}
+
 // inputAt names the input that writing to path would replace, or is empty.
 func (in *invocation) inputAt(path string) string {
 	// stride reads none of these formats, so a report may be renewed beside the logs that it shows.
@@ -61,7 +76,7 @@ func (in *invocation) inputAt(path string) string {
 }
 
 func (in *invocation) inputs() []string {
-	var inputs []string
+	inputs := slices.Clone(in.lists)
 	for _, arg := range in.argsNamed(readingArgs...) {
 		if _, err := os.Stat(arg); err == nil {
 			inputs = append(inputs, arg)
@@ -71,6 +86,10 @@ func (in *invocation) inputs() []string {
 		for _, value := range in.flags[flag] {
 			inputs = append(inputs, strings.TrimPrefix(value, "@"))
 		}
+	}
+	for _, job := range in.flags["beside"] {
+		name, _ := splitJob(job)
+		inputs = append(inputs, flowlist.PathOf(name))
 	}
 	// These are read without being named: the history, the token, saved tunings and suites, and cuFile's settings.
 	if history, err := store.DefaultPath(); err == nil {

@@ -103,6 +103,9 @@ var errHostForFabric = badInput(errors.New("HOST is the server of tests between 
 func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideBySide *spec.Option) error {
 	findServer := p.peer.ends
 	if set.Fabric != nil {
+		if err := invocationOf(cmd).checkListsKept(set.Fabric); err != nil {
+			return err
+		}
 		findServer = p.peer.server
 	}
 	address, err := findServer(hosts)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"stride/internal/fabric/flowlist"
 	"stride/internal/fabric/plan"
 	"stride/internal/spec"
 	"stride/internal/suite"
@@ -144,10 +145,10 @@ func parseTest(cmd *cobra.Command, args []string) (test suite.Addition, err erro
 			return test, err
 		}
 		test.Spec = spec.Dir.Set(options.spec, dir)
-	case len(operands) > 0:
+	case len(operands) > 1 || len(operands) == 1 && !flowlist.HasExtension(flowlist.PathOf(operands[0])):
 		return test, fmt.Errorf("a plan is a suite already; keep it with: stride suite import %.200s", operands[0])
 	default:
-		if test.Jobs, err = jobsToSave(options); err != nil {
+		if test.Jobs, err = jobsToSave(options, operands); err != nil {
 			return test, err
 		}
 	}
@@ -158,15 +159,24 @@ func parseTest(cmd *cobra.Command, args []string) (test suite.Addition, err erro
 }
 
 // jobsToSave gives a fabric command's jobs with their sweeps as they were typed.
-func jobsToSave(options commandOptions) (jobs []plan.Job, err error) {
-	specs, err := jobsOfFlags(options.spec, options.beside)
+func jobsToSave(options commandOptions, lists []string) (jobs []plan.Job, err error) {
+	first := plan.Job{Spec: options.spec}
+	if len(lists) > 0 {
+		list, err := flowlist.Files{}.One(lists[0])
+		if err != nil {
+			return nil, err
+		}
+		first = plan.ListJob(list, options.spec)
+	}
+	beside, err := jobsBeside(options.beside)
 	if err != nil {
 		return nil, err
 	}
-	for _, asked := range specs {
-		jobs = append(jobs, plan.Job{Spec: asked.Merge(plan.PortsOf(options.spec))})
+	for _, job := range append([]plan.Job{first}, beside...) {
+		job.Spec = job.Spec.Merge(plan.PortsOf(options.spec))
+		jobs = append(jobs, job)
 	}
-	_, err = plan.FromSpecs(specs...)
+	_, err = planOfJobs(first, beside)
 	return jobs, err
 }
 

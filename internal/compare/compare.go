@@ -251,6 +251,9 @@ func (s *series) onlyIn(side string) string {
 	if s.mixesRails {
 		return "only in " + side + ", from stride 0.1.0, which did not lay collectives out by rail"
 	}
+	if s.traffic != "" {
+		return fmt.Sprintf("only in %s, with %.200s", side, s.traffic)
+	}
 	return "only in " + side
 }
 

@@ -95,6 +95,8 @@ type shape struct {
 	name string
 	// unknown is the options that this release cannot read.
 	unknown string
+	// traffic is the flow list that was sent, and the jobs beside.
+	traffic string
 	// nth counts a size that one repeat measures several times.
 	nth int
 	// A fabric point's ranks, and where those are swept, its flows and QPs.
@@ -229,7 +231,8 @@ func (g *gatherer) seriesOf(test *result.Test, id identity) *series {
 	ignoresGPU := slices.Contains(g.ignore, spec.GPU.Option) || slices.Contains(g.ignore, spec.RemoteGPU.Option)
 	id.options = defined.options
 	id.onGPU = test.OnGPU() && !ignoresGPU
-	if g.shared[optionsAndSize{id.options, id.size}] || !spec.Verb.In(test.Spec) {
+	knownByName := !spec.Verb.In(test.Spec) && test.FlowList == nil
+	if g.shared[optionsAndSize{id.options, id.size}] || knownByName {
 		id.name = test.Name
 	}
 	s := g.index[id]
@@ -297,7 +300,7 @@ func started(run *result.Run) bool {
 
 func identityOf(test *result.Test, point *result.Point) identity {
 	id := identity{
-		shape:    shape{size: point.SizeBytes, unknown: test.UnknownOptions},
+		shape:    shape{size: point.SizeBytes, unknown: test.UnknownOptions, traffic: test.OtherTraffic()},
 		verified: point.Verified || spec.Verify.Of(test.Spec),
 	}
 	verb := spec.Verb.Of(test.Spec)

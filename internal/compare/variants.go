@@ -23,6 +23,7 @@ func (s *series) traits() []string {
 	}
 	return []string{
 		layout,
+		s.traffic,
 		memory,
 		verified,
 		s.latencyKind,

@@ -14,7 +14,7 @@ import (
 // With --verify, messages travel as exchange_verify.go describes.
 //
 // Outgoing and incoming flows have a queue and a thread each, so that a rank can dial and accept
-// at once. The receiving thread lives from Start to Close, and shares only its counts of notices.
+// at once. The receiving thread lives from Start to Close, and shares only what has arrived.
 type Exchange struct {
 	config        ExchangeConfig
 	data, control buffer
@@ -34,6 +34,8 @@ type ExchangeConfig struct {
 	Out, In      []int
 	MessageBytes uint64
 	Allocate     Allocator
+	// Tagged is set where the exchange is to run a Schedule. Its peers must agree.
+	Tagged bool
 }
 
 // FlowError says on which flow, by its index in Out or In, something failed.
@@ -206,6 +208,9 @@ func (x *Exchange) openBuffers(device rdma.Device, out, in int) (err error) {
 		dataSize = uint64(max(1, out+in)) * x.slots * x.slotBytes()
 		controlSize += notesBytes(out + in)
 	}
+	if x.hasTagRings() {
+		controlSize += uint64(out+in) * tagRingBytes
+	}
 	if err := x.data.open(device, x.config.Allocate, dataSize, access); err != nil {
 		return err
 	}
@@ -286,11 +291,11 @@ func (x *Exchange) Start(sinks []Sink, place Place) error {
 	return nil
 }
 
-func (x *Exchange) postReceives(queue rdma.Queue, qps, each int) error {
+func postReceives(queue rdma.Queue, qps, each int, receive func(qp uint32, slot uint64) rdma.Request) error {
 	batch := make([]rdma.Request, each)
 	for qp := range uint32(qps) {
 		for i := range batch {
-			batch[i] = x.smallReceive(qp)
+			batch[i] = receive(qp, uint64(i))
 		}
 		if _, err := queue.Post(batch); err != nil {
 			return fmt.Errorf("posting receives: %w", err)

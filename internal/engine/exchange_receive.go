@@ -18,6 +18,9 @@ type receiver struct {
 	// the sending thread sleeps instead.
 	spin, wake, stopped atomic.Bool
 	requests            []rdma.Request
+	// tagged is set where notices arrive in rings of tags.
+	tagged  bool
+	mailbox mailbox
 
 	// These are nil unless the exchange verifies.
 	verified []verifiedQP
@@ -37,6 +40,7 @@ func newReceiver(x *Exchange, queue rdma.Queue, flows []int) *receiver {
 		qps:      make([]incomingQP, len(flows)),
 		arrived:  make([]atomic.Uint64, len(x.config.In)),
 		requests: make([]rdma.Request, 0, 2*pollBatch),
+		tagged:   x.hasTagRings(),
 	}
 	for qp, flow := range flows {
 		r.qps[qp] = incomingQP{flow: flow, first: qp}
@@ -51,7 +55,12 @@ func (r *receiver) start() error {
 	if r.verified != nil {
 		return postNoteReceives(r.queue, r.verified)
 	}
-	return r.exchange.postReceives(r.queue, len(r.qps), noticeWindow)
+	return postReceives(r.queue, len(r.qps), noticeWindow, func(qp uint32, slot uint64) rdma.Request {
+		if r.tagged {
+			return r.exchange.tagReceive(qp, tagOffset(int(qp), slot))
+		}
+		return r.exchange.smallReceive(qp)
+	})
 }
 
 // serve is the receiving thread. It polls, reposts receives and sends credits until stop is called.
@@ -87,10 +96,15 @@ func (r *receiver) serve() error {
 // take handles a notice that arrived or a credit that was sent, and queues a credit if one is due.
 func (r *receiver) take(c rdma.Completion) {
 	qp := &r.qps[c.QP]
-	if c.Received {
+	switch {
+	case c.Received && r.tagged:
+		r.mailbox.put(r.exchange.readTag(c))
+		r.countTransfer(qp)
+		r.requests = append(r.requests, r.exchange.tagReceive(c.QP, c.ID))
+	case c.Received:
 		r.countTransfer(qp)
 		r.requests = append(r.requests, r.exchange.smallReceive(c.QP))
-	} else {
+	default:
 		qp.creditsInFlight--
 	}
 	if qp.notices-qp.credited >= noticeCredit && qp.creditsInFlight < creditsOwed {

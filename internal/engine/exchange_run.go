@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,8 +10,8 @@ import (
 	"stride/internal/rdma"
 )
 
-// eagerBytes is the largest transfer that a step does not wait for, as with MPI's eager sends.
-const eagerBytes = 8 << 10
+// EagerBytes is the largest transfer that a step does not wait for, as with MPI's eager sends.
+const EagerBytes = 8 << 10
 
 // Transfer is so many bytes on an outgoing flow. They are shared among its QPs.
 type Transfer struct {
@@ -28,7 +29,9 @@ type Step struct {
 
 // Program is what a rank does for one point.
 type Program struct {
-	Steps      []Step
+	Steps []Step
+	// Scheduled has the exchange's Schedule take the place of Steps.
+	Scheduled  bool
 	Iterations uint64
 	// MessageBytes stays within the exchange's.
 	MessageBytes uint64
@@ -82,6 +85,9 @@ func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Total
 		return Totals{}, fmt.Errorf("messages of %d bytes do not fit the buffer that was made for the test",
 			program.MessageBytes)
 	}
+	if program.Scheduled && s.scheduler == nil {
+		return Totals{}, errors.New("the rank was given no list of flows")
+	}
 	s.load(program)
 	defer context.AfterFunc(ctx, func() {
 		s.aborted.Store(true)
@@ -93,7 +99,7 @@ func (x *Exchange) Run(ctx context.Context, place Place, program Program) (Total
 	if x.in != nil {
 		x.in.wake.Store(program.Sleep)
 		// Only a later step can be held up by a receiver that is slow to wake.
-		severalSteps := uint64(len(program.Steps))*program.Iterations > 1
+		severalSteps := uint64(len(program.Steps))*program.Iterations > 1 || program.Scheduled
 		x.in.spin.Store(severalSteps && !program.Sleep)
 		x.in.queue.Wake()
 		defer x.in.wake.Store(false)
@@ -125,6 +131,9 @@ func (s *sender) run() error {
 	}
 	s.totals.Started = s.now
 	s.totals.Ended = s.now
+	if s.Scheduled {
+		return s.scheduler.run()
+	}
 	for range s.Iterations {
 		for i := range s.Steps {
 			if err := s.step(&s.Steps[i]); err != nil {
@@ -172,17 +181,25 @@ func (s *sender) step(step *Step) error {
 			return err
 		}
 	}
-	in := s.exchange.in
 	for _, flow := range step.Awaits {
-		s.awaited[flow]++
-		for in.arrived[flow].Load() < s.awaited[flow] {
-			// A peer that has finished and closed fails the queue after its last notice.
-			if err := in.failure(); err != nil && in.arrived[flow].Load() < s.awaited[flow] {
-				return err
-			}
-			if err := s.turn(); err != nil {
-				return err
-			}
+		if err := s.await(flow, 1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// await returns once so many more transfers have arrived on an incoming flow.
+func (s *sender) await(flow int, transfers uint64) error {
+	in := s.exchange.in
+	s.awaited[flow] += transfers
+	for in.arrived[flow].Load() < s.awaited[flow] {
+		// A peer that has finished and closed fails the queue after its last notice.
+		if err := in.failure(); err != nil && in.arrived[flow].Load() < s.awaited[flow] {
+			return err
+		}
+		if err := s.turn(); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -219,6 +236,13 @@ func (s *sender) idle() error {
 	nap := longestNap
 	if early := time.Duration(s.notBefore - s.now); early > 0 {
 		nap = min(nap, early)
+	}
+	if s.Scheduled && s.now >= s.Start {
+		_, at, _ := s.scheduler.next()
+		nap = min(nap, time.Duration(at-s.now))
+	}
+	if nap <= 0 {
+		return nil
 	}
 	if !s.Sleep {
 		nap -= spinBefore

@@ -33,6 +33,10 @@ type sender struct {
 	// window is how much of depth a QP may use.
 	window                 int
 	ordered, inlineNotices bool
+	// tagged is set where notices are sent from rings of tags.
+	tagged bool
+	// scheduler is nil unless the exchange was given a schedule.
+	scheduler *scheduler
 
 	qps   []outgoingQP
 	flows []outgoingFlow
@@ -86,6 +90,8 @@ type outgoingFlow struct {
 	// transfers is a ring of those under way, indexed by their number.
 	transfers []transferState
 	open      int
+	// unposted counts the QPs whose part of the newest transfer is not yet all posted.
+	unposted int
 	// busySince is the time up to which the flow's activity has been counted.
 	busySince int64
 	// delivered counts completed bytes, and busy is set while a transfer is open. They are for other threads.
@@ -99,8 +105,11 @@ type transferState struct {
 	arrived         int64
 	bytes, messages uint64
 	qpsLeft         int
-	// holds is set where the step waits for the transfer: see eagerBytes.
+	// holds is set where the step waits for the transfer: see EagerBytes.
 	holds bool
+	// These are set for a transfer of a schedule: see Scheduled.
+	send, tag uint32
+	signal    bool
 }
 
 func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
@@ -109,6 +118,7 @@ func newSender(x *Exchange, queue rdma.Queue, flows []int, inline int) *sender {
 		queue:         queue,
 		inline:        uint64(inline),
 		slots:         sendSlots(x.config.Spec),
+		tagged:        x.hasTagRings(),
 		ordered:       x.config.Spec.Transport().Ordered,
 		inlineNotices: queue.Inline() >= rdma.CreditBytes,
 		qps:           make([]outgoingQP, len(flows)),
@@ -135,7 +145,8 @@ func (s *sender) start() error {
 	if s.verified != nil {
 		return s.startVerifying()
 	}
-	return s.exchange.postReceives(s.queue, len(s.qps), creditsOwed)
+	receive := func(qp uint32, _ uint64) rdma.Request { return s.exchange.smallReceive(qp) }
+	return postReceives(s.queue, len(s.qps), creditsOwed, receive)
 }
 
 func (s *sender) load(program Program) {
@@ -163,10 +174,10 @@ func (f *outgoingFlow) transfer(number uint64) *transferState {
 }
 
 // begin opens a transfer and shares its bytes evenly among the flow's QPs.
-func (s *sender) begin(transfer Transfer) {
+func (s *sender) begin(transfer Transfer) *transferState {
 	flow := &s.flows[transfer.Flow]
 	state := flow.transfer(s.qps[flow.first].notices)
-	*state = transferState{began: s.now, qpsLeft: flow.qps, holds: transfer.Bytes > eagerBytes || s.Probing}
+	*state = transferState{began: s.now, qpsLeft: flow.qps, holds: transfer.Bytes > EagerBytes || s.Probing}
 	flow.open++
 	if flow.open == 1 {
 		flow.busySince = s.now
@@ -179,6 +190,7 @@ func (s *sender) begin(transfer Transfer) {
 	if state.holds {
 		s.holding++
 	}
+	flow.unposted = flow.qps
 	left := transfer.Bytes
 	for i := range flow.qps {
 		qp := &s.qps[flow.first+i]
@@ -191,6 +203,15 @@ func (s *sender) begin(transfer Transfer) {
 		s.unposted++
 		s.list(uint32(flow.first + i))
 	}
+	return state
+}
+
+// endPart notes that a QP's part of a transfer is all posted.
+func (s *sender) endPart(qp *outgoingQP) {
+	qp.active = false
+	qp.notices++
+	s.flows[qp.flow].unposted--
+	s.unposted--
 }
 
 // windDown ends timed transfers. A QP that has not had its turn still sends one message.
@@ -256,6 +277,9 @@ func (s *sender) post() (posted bool, err error) {
 			s.addChain(number)
 		} else if err := s.addVerified(number); err != nil {
 			return false, err
+		}
+		if s.Scheduled {
+			s.scheduler.beginNext(s.qps[number].flow)
 		}
 		s.list(number)
 	}
@@ -326,11 +350,12 @@ func (s *sender) addClosing(number uint32) {
 	if s.inlineNotices {
 		notice.Flags = rdma.Inline
 	}
+	if s.tagged {
+		notice.Addr = s.writeTag(number, s.flows[qp.flow].transfer(qp.notices).tag)
+	}
 	s.requests = append(s.requests, notice)
-	qp.active = false
-	qp.notices++
+	s.endPart(qp)
 	qp.inFlight++
-	s.unposted--
 	if x.iwarp() {
 		qp.inFlight++
 		s.requests = append(s.requests, rdma.Request{
@@ -419,10 +444,15 @@ func (s *sender) prove(qp *outgoingQP) {
 	if flow.open == 0 {
 		flow.busy.Store(false)
 	}
-	s.totals.Times.Record(arrived - state.began)
-	s.totals.Ended = max(s.totals.Ended, arrived)
+	if !state.signal {
+		s.totals.Times.Record(arrived - state.began)
+		s.totals.Ended = max(s.totals.Ended, arrived)
+	}
 	s.unproved--
 	if state.holds {
 		s.holding--
+	}
+	if s.Scheduled {
+		s.scheduler.delivered(state.send)
 	}
 }

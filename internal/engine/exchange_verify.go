@@ -35,6 +35,8 @@ const (
 
 	noteFoundShift = 8
 	noteSentShift  = 16
+	// A notice with noteLast has its transfer's tag above them.
+	noteTagShift = 32
 )
 
 func (n note) seal(seed uint64) uint64 { return mix(mix(seed+n.value) + n.flags) }
@@ -190,10 +192,9 @@ func (s *sender) addVerified(number uint32) error {
 
 	notice := note{value: length}
 	if qp.left == 0 {
-		notice.flags = noteLast
-		qp.active = false
-		qp.notices++
-		s.unposted--
+		tag := s.flows[qp.flow].transfer(qp.notices).tag
+		notice.flags = noteLast | uint64(tag)<<noteTagShift
+		s.endPart(qp)
 	}
 	v.writeNote(sequence, notice)
 	v.unanswered[sequence%verifyWindow] = notice
@@ -279,6 +280,7 @@ func (r *receiver) check(qp *incomingQP, v *verifiedQP) (note, error) {
 		return note{value: wrong.offset, flags: flags}, nil
 	}
 	if notice.flags&noteLast != 0 {
+		r.mailbox.put(uint32(notice.flags >> noteTagShift))
 		r.countTransfer(qp)
 	}
 	return note{}, nil

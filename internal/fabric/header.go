@@ -31,16 +31,18 @@ func (j *job) steering(from, to *member) flow.Steering {
 }
 
 // paths are those of a flow's QPs, as its sender's agent works them out.
-func (j *job) paths(from, to *member) []rdma.Path {
-	out, _ := slices.BinarySearch(from.to, to.number)
+func (j *job) paths(from *member, out int) []rdma.Path {
+	to := j.members[from.to[out]]
 	qps := make([]rdma.Endpoint, from.firstOut[out+1]-from.firstOut[out])
 	receiver := protocol.Peer{End: to.end, Endpoints: qps, Number: from.firstOut[out], QPs: j.listed(from, to)}
+	receiver.Own = j.ownOptions(from, out)
 	return receiver.Paths(j.resolved, from.end)
 }
 
-// header is what switches see of a flow, by what was asked for and what its device has reported.
-func (j *job) header(from, to *member, report rdma.QPReport) flow.Header {
-	paths := j.paths(from, to)
+// header is what switches see of an outgoing flow, by what was asked for and what its device has reported.
+func (j *job) header(from *member, out int, report rdma.QPReport) flow.Header {
+	to := j.members[from.to[out]]
+	paths := j.paths(from, out)
 	first := paths[0]
 	h := flow.Header{
 		TrafficClass:   first.TrafficClass,
@@ -50,12 +52,12 @@ func (j *job) header(from, to *member, report rdma.QPReport) flow.Header {
 	}
 	if slices.ContainsFunc(paths, func(path rdma.Path) bool { return path.TrafficClass != first.TrafficClass }) {
 		h.TrafficClass = flow.MixedClasses
-	} else if from.chosen.GID.Addr.IsValid() && j.QPs == nil {
+	} else if from.chosen.GID.Addr.IsValid() && !j.classesDiffer() {
 		h.TrafficClass = from.chosen.TrafficClass
 	}
 	// On iWARP, QP numbers never leave the host.
 	if from.Port.Protocol != rdma.IWARP && from.opened.Out != nil && to.opened.In != nil {
-		sender, receiver := j.ends(from, to)
+		sender, receiver := j.ends(from, out)
 		h.SourceQP = sender.Endpoints[0].QPN
 		h.DestinationQP = receiver.Endpoints[0].QPN
 	}

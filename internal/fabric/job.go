@@ -12,6 +12,7 @@ import (
 	"stride/internal/cluster"
 	"stride/internal/control"
 	"stride/internal/diagnose"
+	"stride/internal/engine"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
 	"stride/internal/rdma"
@@ -45,8 +46,11 @@ type member struct {
 	number  int
 	session control.Session
 	end     route.End
-	// to and from hold its peers in rising order.
+	// to and from hold its peers in rising order. In a flow list, one may come once for each lane.
 	to, from []int
+	// lanes gives the list's lane of each outgoing flow, and schedule is the rank's part until it has been sent.
+	lanes    []uint32
+	schedule *engine.Schedule
 	// firstOut and firstIn hold each flow's first QP, and then their number.
 	firstOut, firstIn []int
 	opened            protocol.OpenReply
@@ -78,9 +82,10 @@ func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 	j := &job{Workload: w}
 	_, _ = rand.Read(j.nonce[:]) // never fails
 	for number, index := range w.Ranks {
-		m := &member{Rank: c.Ranks[index], number: number, session: c.NewSession()}
-		m.to, m.from = pattern.Peers(w.Points[0].Shape.Steps(number))
-		j.members = append(j.members, m)
+		j.members = append(j.members, &member{Rank: c.Ranks[index], number: number, session: c.NewSession()})
+	}
+	j.findPeers()
+	for _, m := range j.members {
 		if len(m.to)+len(m.from) > 0 {
 			j.active = append(j.active, m)
 		}
@@ -104,26 +109,38 @@ func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 		return nil, err
 	}
 	for _, m := range j.active {
-		m.firstOut = j.firstQPs(m.to, func(peer int) pattern.Flow { return pattern.Flow{From: m.number, To: peer} })
-		m.firstIn = j.firstQPs(m.from, func(peer int) pattern.Flow { return pattern.Flow{From: peer, To: m.number} })
+		m.firstOut = firstQPs(len(m.to), func(out int) int { return j.qpsOf(m, out) })
+		m.firstIn = firstQPs(len(m.from), func(in int) int { return j.qpsOf(j.outgoingOf(m, in)) })
 		out := m.firstOut[len(m.to)]
 		in := m.firstIn[len(m.from)]
 		if limit := min(spec.MaxQPs/len(m.Node.Ranks), m.Device.Limits.QPs); out+in > limit {
 			return nil, spec.QPs.Errorf("%s would need %d QPs, and its limit is %d; use fewer QPs or ranks",
 				m, out+in, limit)
 		}
-		j.flows += len(m.to)
+		for flow := range m.to {
+			if !m.signalsOnly(flow) {
+				j.flows++
+			}
+		}
 		j.qps += out
 	}
 	return j, nil
 }
 
-func (j *job) firstQPs(peers []int, flowWith func(peer int) pattern.Flow) []int {
-	first := make([]int, len(peers)+1)
-	for i, peer := range peers {
-		first[i+1] = first[i] + cmp.Or(len(j.QPs[flowWith(peer)]), spec.QPs.Of(j.resolved))
+func firstQPs(flows int, qpsOf func(flow int) int) []int {
+	first := make([]int, flows+1)
+	for flow := range flows {
+		first[flow+1] = first[flow] + qpsOf(flow)
 	}
 	return first
+}
+
+// qpsOf counts the QPs of an outgoing flow.
+func (j *job) qpsOf(m *member, out int) int {
+	if own := j.ownOptions(m, out); spec.QPs.In(own) {
+		return spec.QPs.Of(own)
+	}
+	return cmp.Or(len(j.QPs[pattern.Flow{From: m.number, To: m.to[out]}]), spec.QPs.Of(j.resolved))
 }
 
 func (j *job) messageSizes() []uint64 {
@@ -192,7 +209,7 @@ func (j *job) openOne(ctx context.Context, m *member, oversubscribed bool) (err 
 	m.opened, err = cluster.Ask(ctx, m.Node, protocol.Open, protocol.OpenRequest{
 		Session: m.session, End: m.end, Spec: j.resolved, Out: sizesOf(m.firstOut), In: sizesOf(m.firstIn),
 		MessageBytes: slices.Max(j.messageSizes()), Sleep: oversubscribed || spec.Events.Of(j.Spec),
-		Probe: j.probe, Nonce: j.nonce,
+		Probe: j.probe, Nonce: j.nonce, Tagged: j.List != nil,
 	})
 	out := m.firstOut[len(m.to)]
 	in := m.firstIn[len(m.from)]
@@ -223,7 +240,10 @@ func (j *job) connect(ctx context.Context, oversubscribed map[string]bool) error
 	j.recordPosting(j.active)
 	j.recordSleepers()
 	timeout := cmp.Or(spec.Timeout.Of(j.Spec), connectTimeout+time.Duration(j.qps)*connectTimeoutPerQP)
-	return j.join(ctx, timeout)
+	if err := j.join(ctx, timeout); err != nil {
+		return err
+	}
+	return j.sendSchedules(ctx)
 }
 
 // join connects the QPs that open made.
@@ -234,12 +254,12 @@ func (j *job) join(ctx context.Context, timeout time.Duration) error {
 		if j.probe && len(m.to) == 0 {
 			request.Timeout += connectTimeout // the sender's failure says more, and cancels this call
 		}
-		for _, peer := range m.to {
-			_, receiver := j.ends(m, j.members[peer])
+		for out := range m.to {
+			_, receiver := j.ends(m, out)
 			request.Out = append(request.Out, receiver)
 		}
-		for _, peer := range m.from {
-			sender, _ := j.ends(j.members[peer], m)
+		for in := range m.from {
+			sender, _ := j.ends(j.outgoingOf(m, in))
 			request.In = append(request.In, sender)
 		}
 		m.chosen, err = protocol.Connect.Call(ctx, m.Node.Client, 0, request)
@@ -247,10 +267,9 @@ func (j *job) join(ctx context.Context, timeout time.Duration) error {
 	})
 }
 
-// ends describes both ends of a flow.
-func (j *job) ends(from, to *member) (sender, receiver protocol.Peer) {
-	out, _ := slices.BinarySearch(from.to, to.number)
-	in, _ := slices.BinarySearch(to.from, from.number)
+// ends describes both ends of an outgoing flow.
+func (j *job) ends(from *member, out int) (sender, receiver protocol.Peer) {
+	to, in := j.incomingOf(from, out)
 	first := to.firstIn[in]
 	last := to.firstIn[in+1]
 	listed := j.listed(from, to)
@@ -260,10 +279,11 @@ func (j *job) ends(from, to *member) (sender, receiver protocol.Peer) {
 		Endpoints: from.opened.Out[from.firstOut[out]:from.firstOut[out+1]],
 		Number:    from.firstOut[out],
 		QPs:       listed,
+		Own:       j.ownOptions(from, out),
 	}
 	receiver = protocol.Peer{
 		Rank: to.number, End: to.end, Endpoints: to.opened.In[first:last], Number: sender.Number, QPs: listed,
-		Sinks: to.opened.Sinks[first:last], Listener: to.opened.Listener, FirstQP: first,
+		Sinks: to.opened.Sinks[first:last], Listener: to.opened.Listener, FirstQP: first, Own: sender.Own,
 	}
 	return sender, receiver
 }

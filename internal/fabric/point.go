@@ -30,18 +30,21 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	for _, m := range a.active {
 		reply := a.replies[m.number]
 		for flow, peer := range m.to {
+			if m.signalsOnly(flow) {
+				continue
+			}
 			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
 				totals := reply.Flows[flow].FlowTotals
 				stats.Add(
 					m.Rank,
 					a.members[peer].Rank,
-					a.sample(m, a.members[peer], reply.Flows[flow]),
+					a.sample(m, flow, reply.Flows[flow]),
 					totals.Messages,
 				)
 				sent[m.number] += totals.Bytes
 				received[peer] += totals.Bytes
 			} else {
-				a.enterUnfinished(stats, m, a.members[peer], causeOn(m, a.members[peer], failure))
+				a.enterUnfinished(stats, m, flow, causeOn(m, a.members[peer], failure))
 			}
 		}
 		var own latency.Histogram
@@ -53,6 +56,9 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	fabric.Layout = a.layout()
 	fabric.QPs = a.qps
 	fabric.Labels = a.labels()
+	if a.List != nil {
+		fabric.ListedFlows = len(a.List.Flows)
+	}
 	point := result.Point{
 		SizeBytes: a.point.Size,
 		Fabric:    fabric,
@@ -87,7 +93,7 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	if !a.uneven() {
 		fabric.Fairness = stats.Fairness()
 	}
-	if ideal, bound := a.idealSeconds(sent, received); ideal > 0 {
+	if ideal, bound := a.idealSeconds(sent, received); ideal > 0 && !a.idlesByDesign() {
 		fabric.IdealPercent = 100 * ideal / seconds
 		point.CeilingGbps = point.BandwidthGbps * seconds / ideal
 		point.CeilingBound = bound
@@ -106,7 +112,9 @@ func trafficOf(bytes, messages uint64, seconds float64) result.Traffic {
 }
 
 // uneven reports whether the flows differ by design.
-func (j *job) uneven() bool { return j.Pattern == spec.Halo3D || j.Pattern == spec.HPL }
+func (j *job) uneven() bool {
+	return j.Pattern == spec.Halo3D || j.Pattern == spec.HPL || j.List != nil
+}
 
 // host is the same for members that share PCIe links. Local ranks have names of their own, and one host.
 func (m *member) host() string {
@@ -182,9 +190,9 @@ func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound 
 }
 
 // sample is a finished flow, with what is known of its packets.
-func (a *attempt) sample(from, to *member, done protocol.FlowDone) flow.Sample {
+func (a *attempt) sample(from *member, out int, done protocol.FlowDone) flow.Sample {
 	return flow.Sample{
-		Header:  a.header(from, to, done.Report),
+		Header:  a.header(from, out, done.Report),
 		Bytes:   done.Bytes,
 		Elapsed: done.Active,
 		Loss:    flow.Loss{Packets: done.Report.Packets, Resends: done.Report.Resends},
@@ -192,11 +200,12 @@ func (a *attempt) sample(from, to *member, done protocol.FlowDone) flow.Sample {
 }
 
 // enterUnfinished enters a flow that failed, or with a nil cause one that was stopped.
-func (a *attempt) enterUnfinished(stats *flow.Stats, from, to *member, cause error) {
+func (a *attempt) enterUnfinished(stats *flow.Stats, from *member, out int, cause error) {
+	to := a.members[from.to[out]]
 	if cause == nil {
 		stats.Stopped(from.Rank, to.Rank)
 		return
 	}
 	failure := &flow.Error{Cause: flow.Broken, Err: cause}
-	stats.Add(from.Rank, to.Rank, flow.Sample{Header: a.header(from, to, rdma.QPReport{}), Err: failure}, 0)
+	stats.Add(from.Rank, to.Rank, flow.Sample{Header: a.header(from, out, rdma.QPReport{}), Err: failure}, 0)
 }

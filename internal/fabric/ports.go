@@ -48,6 +48,9 @@ func (a *attempt) portLoads() []*portLoad {
 	}
 	for _, m := range a.active {
 		for flow, peer := range m.to {
+			if m.signalsOnly(flow) {
+				continue
+			}
 			sender := &all[m.number][outbound]
 			receiver := &all[peer][inbound]
 			totals := a.replies[m.number].Flows[flow].FlowTotals

@@ -188,7 +188,7 @@ func (p *Prober) Header(key flow.Key) flow.Header {
 
 func (p *Prober) headerOf(j *job, report rdma.QPReport) flow.Header {
 	receiver := j.receiver()
-	h := j.header(j.sender(), receiver, report)
+	h := j.header(j.sender(), 0, report)
 	if h.Destination.Port() == 0 {
 		h.Destination = netip.AddrPortFrom(
 			h.Destination.Addr(),

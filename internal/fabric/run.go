@@ -30,19 +30,20 @@ const counterLag = 15 * time.Millisecond
 // that fails is recorded and the rest go on, unless a host was lost.
 func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, cases []plan.Case) error {
 	for _, workloads := range cases {
-		if _, err := planCase(c, workloads); err != nil {
+		if _, _, err := planCase(c, workloads); err != nil {
 			return err
 		}
 	}
 	for _, workloads := range cases {
-		jobs, err := planCase(c, workloads)
+		jobs, probes, err := planCase(c, workloads)
 		if err != nil {
 			return err
 		}
 		for _, j := range jobs {
 			j.mostPorts = max(result.FewPorts, result.MaxPorts/len(cases))
 		}
-		r := &caseRun{cluster: c, rec: rec, jobs: jobs, current: []result.Test{jobs[0].test(jobs[0].Name)}}
+		r := &caseRun{cluster: c, rec: rec, jobs: jobs, probes: probes}
+		r.current = []result.Test{jobs[0].test(jobs[0].Name)}
 		err = r.measure(ctx)
 		if err == nil {
 			continue
@@ -64,24 +65,30 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, cases []
 	return nil
 }
 
-func planCase(c *cluster.Cluster, workloads plan.Case) ([]*job, error) {
-	var jobs []*job
+func planCase(c *cluster.Cluster, workloads plan.Case) (jobs []*job, probes []*latencyJob, err error) {
 	for _, w := range workloads {
+		if w.Spec.IsProbe() {
+			probes = append(probes, planProbe(c, w, jobs[0]))
+			continue
+		}
 		j, err := planJob(c, w)
 		for i := 0; err == nil && i < len(j.active); i++ {
 			_, err = j.pace(j.active[i], w.Points[0].MessageBytes)
 		}
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		jobs = append(jobs, j)
 	}
-	return jobs, nil
+	return jobs, probes, nil
 }
 
 func (j *job) test(name string) result.Test {
 	oneMachine := !slices.ContainsFunc(j.active, func(m *member) bool { return m.Machine() != j.active[0].Machine() })
 	test := result.Test{Name: name, Spec: j.Spec, Swept: j.Swept, Settings: j.settings, Loopback: oneMachine}
+	if j.List != nil {
+		test.FlowList = j.List.Record()
+	}
 	for _, m := range j.active[:min(len(j.active), j.mostPorts)] {
 		test.Ports = append(test.Ports, m.record(j.resolved))
 	}
@@ -93,6 +100,7 @@ type caseRun struct {
 	cluster *cluster.Cluster
 	rec     *result.Recorder
 	jobs    []*job
+	probes  []*latencyJob
 	// current holds the tests that a failure would end.
 	current []result.Test
 }
@@ -106,6 +114,12 @@ func (r *caseRun) measure(ctx context.Context) error {
 			ranks = append(ranks, m.Rank)
 		}
 	}
+	for _, p := range r.probes {
+		ranks = append(ranks, p.from)
+		if p.to.Machine() != p.from.Machine() { // a rank counts for two threads
+			ranks = append(ranks, p.to)
+		}
+	}
 	sleepers := cluster.Oversubscribed(ranks)
 	for _, j := range r.jobs {
 		defer j.close(ctx)
@@ -116,6 +130,13 @@ func (r *caseRun) measure(ctx context.Context) error {
 		}
 		if err != nil {
 			return cluster.RootCause(ctx, j.nodes(), err)
+		}
+	}
+	for _, p := range r.probes {
+		defer func() { _ = p.close(ctx, nil) }() // its points are on record by then
+		r.current = []result.Test{p.test(p.Name)}
+		if err := p.connect(ctx, sleepers); err != nil {
+			return cluster.RootCause(ctx, p.nodes(), err)
 		}
 	}
 	for repeat := 1; repeat <= repeats; repeat++ {
@@ -132,10 +153,13 @@ func (r *caseRun) measure(ctx context.Context) error {
 				if err != nil {
 					return err
 				}
-				if len(r.jobs) > 1 {
+				if len(r.jobs)+len(r.probes) > 1 {
 					solo = append(solo, a)
 				}
 			}
+		}
+		if err := r.probeIdle(ctx, repeat); err != nil {
+			return err
 		}
 		if err := r.atOnce(ctx, solo, repeat); err != nil {
 			return err
@@ -155,6 +179,7 @@ func (r *caseRun) alone(ctx context.Context, j *job, point plan.Point, repeat in
 	switch {
 	case spec.Count.In(j.Spec):
 		a.count = uint64(spec.Count.Of(j.Spec))
+	case j.List != nil && !spec.Duration.In(j.Spec): // a list is sent once
 	case point.Shape.Streams() && spec.Duration.In(j.Spec):
 		a.duration = target
 	default:
@@ -195,12 +220,15 @@ func (r *caseRun) atOnce(ctx context.Context, solo []*attempt, repeat int) error
 	r.current = nil
 	for _, a := range solo {
 		again := *a
-		again.accompanied = true
+		again.accompanied = len(solo) > 1
 		again.delay = spec.Delay.Of(a.Spec)
 		shared = append(shared, &again)
-		r.current = append(r.current, a.test(a.Name+plan.TogetherSuffix))
+		test := a.test(a.Name + plan.TogetherSuffix)
+		test.Beside = r.loadsBeside(a.job)
+		r.current = append(r.current, test)
 	}
-	return r.record(ctx, repeat, r.try(ctx, repeat, shared...), solo, shared...)
+	record := func(failure error) error { return r.record(ctx, repeat, failure, solo, shared...) }
+	return r.tryWithProbes(ctx, repeat, shared, record)
 }
 
 func jobsOf(attempts []*attempt) []*job {
@@ -261,6 +289,9 @@ func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []
 
 // overlap is the percentage of an attempt's window during which the longest-running other one ran too.
 func overlap(a *attempt, attempts []*attempt) (percent float64) {
+	if len(attempts) == 1 {
+		return 100 // its company was a probe, which outlasts it
+	}
 	began, ended := a.window()
 	for _, other := range attempts {
 		if from, to := other.window(); other != a {

@@ -76,7 +76,7 @@ func (j *job) resolve() error {
 	}
 	if j.QPs != nil {
 		share(spec.QPs, (j.listedQPs()+len(j.QPs)-1)/len(j.QPs), "as the plan lists them")
-	} else if fanOut > 1 || j.Pattern == spec.Incast {
+	} else if fanOut > 1 || j.Pattern == spec.Incast || j.listFansIn() {
 		share(spec.QPs, 1, "many flows fill the link between them")
 	}
 	return nil
@@ -209,7 +209,7 @@ func (j *job) adoptRoutes() {
 // recordRoutes puts what rdma_cm settled among the settings. A plan that lists its QPs gives each its class.
 func (j *job) recordRoutes(routes []diagnose.TakenRoute) {
 	taken := diagnose.RouteSettings(j.Spec, routes)
-	if j.QPs != nil {
+	if j.classesDiffer() {
 		taken = slices.DeleteFunc(taken, func(s result.Setting) bool { return s.Name == spec.TrafficClass.Key() })
 	}
 	isReplaced := func(old result.Setting) bool {
@@ -247,7 +247,7 @@ func (j *job) unplannedPorts(m *member) []result.Finding {
 
 // setUpFindings is what came up while the ranks opened and connected.
 func (j *job) setUpFindings() []result.Finding {
-	findings := slices.Clone(j.overruled)
+	findings := slices.Concat(j.overruled, j.listFindings())
 	if j.LeftOut != "" {
 		findings = append(findings, result.Finding{ID: "test-left-out", Severity: result.Info, Message: j.LeftOut})
 	}

@@ -46,6 +46,10 @@ func (a *attempt) limitChecks(point result.Point) []result.Check {
 		return diagnose.CollectiveLimits(limit, &point, a.judgedRails(&point, limit))
 	}
 	parts, allPass := partsOf(a.portLoads(), limit)
+	if a.List != nil { // it may give a sound port too little to fill it, or keep it waiting
+		parts = nil
+		allPass = true
+	}
 	judged := result.Point{Test: point.Test, Repeat: point.Repeat, SizeBytes: 1, Parts: parts, Outages: point.Outages}
 	if limit.Unit == spec.PercentOfCeiling {
 		judged.CeilingGbps = point.CeilingGbps
@@ -118,6 +122,9 @@ func (a *attempt) outages() []result.Outage {
 	var outages []result.Outage
 	for _, m := range a.active {
 		for flow, done := range a.replies[m.number].Flows {
+			if m.signalsOnly(flow) {
+				continue
+			}
 			for _, outage := range done.Outages {
 				outage.Part = fmt.Sprintf("%s to %s", m, a.members[m.to[flow]])
 				outages = append(outages, outage)
@@ -138,7 +145,7 @@ func (j *job) gaps(c *cluster.Cluster) (findings []result.Finding) {
 		})
 	}
 	findings = append(findings, cluster.Condense(j.Name, j.loneRanks())...)
-	if picked := spec.OnRanks.In(j.Spec) || j.QPs != nil; picked {
+	if picked := spec.OnRanks.In(j.Spec) || j.QPs != nil || j.List != nil; picked {
 		return findings
 	}
 	findings = append(findings, j.missingPorts(c)...)

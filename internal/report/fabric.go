@@ -96,6 +96,10 @@ func fabricNotes(points []*result.Point, units Units) []string {
 		notes = append(notes, note)
 	}
 	notes = append(notes, railNotes(last)...)
+	if f.ListedFlows > f.Flows {
+		notes = append(notes, fmt.Sprintf("The list has %d rows. Those of one pair and class share QPs, and count "+
+			"as one flow; the FCT is each row's, from when it was ready to go.", f.ListedFlows))
+	}
 	if f.Slowdown > 0 {
 		note := fmt.Sprintf("Slowdown: %.2f times its solo run, with company for %.0f%% of its time.",
 			f.Slowdown, orZero(f.OverlapPercent))

@@ -9,6 +9,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"iter"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -120,6 +121,8 @@ type Document struct {
 	// Text, if set, stands in for Tables on the console unless columns were chosen. The caller
 	// makes it safe, with Clean, Paragraph and Table.String.
 	Text string
+	// Rows, if set, stands in for Tables in CSV unless columns were chosen. The first is the header.
+	Rows iter.Seq[[]string]
 	// Cases are what JUnit shows.
 	Cases []Case
 	// Samples are what Prometheus text shows.
@@ -157,6 +160,9 @@ func (d Document) renderTables(w io.Writer, format Format, columns []string) err
 	if format == Text && d.Text != "" && len(columns) == 0 {
 		_, err := io.WriteString(w, d.Text)
 		return err
+	}
+	if format == CSV && d.Rows != nil && len(columns) == 0 {
+		return writeRows(w, d.Rows)
 	}
 	tables, err := pickColumns(d.Tables, columns)
 	if err != nil {

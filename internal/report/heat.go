@@ -31,7 +31,7 @@ func heatCellsOf(point *result.Point) []result.HeatCell {
 	if side < 2 || side > result.MaxHeatSide || len(source.Cells) < 2 || isRetest {
 		return nil
 	}
-	if fabric.Pattern == spec.Halo3D || fabric.Pattern == spec.HPL {
+	if fabric.Pattern == spec.Halo3D || fabric.Pattern == spec.HPL || fabric.Pattern == spec.FlowList {
 		// Their flows differ in size by design, and so in rate. Only a failure says anything.
 		return slices.DeleteFunc(slices.Clone(source.Cells), func(cell result.HeatCell) bool { return !cell.Failed })
 	}

@@ -52,7 +52,7 @@ func pointNotes(points []*result.Point, units Units) []string {
 		notes = append(notes, note+".")
 	}
 	notes = append(notes, paceNote(points, unit), lossNote(points), cpuNote(peak, len(points) > 1), partialNote(points))
-	notes = append(notes, warmUpNote(points))
+	notes = append(notes, warmUpNote(points), idleNote(points[len(points)-1], units.Latency()))
 	if first.Verified {
 		notes = append(notes, "Verified: every byte was checked, which costs speed.")
 	}
@@ -118,6 +118,31 @@ func paceNote(points []*result.Point, unit Unit) string {
 	}
 	return fmt.Sprintf("%s: asked for %s, achieved %s (%s).",
 		lead, unit.Show(asked), unit.Show(asked*pace.AchievedPercent/100), showShare(pace.AchievedPercent))
+}
+
+// idleNote sets a probe's percentiles under load against those that it had alone.
+func idleNote(point *result.Point, unit Unit) string {
+	if point.Idle == nil || point.Latency == nil {
+		return ""
+	}
+	percents := []float64{50, 99, 99.9}
+	for _, asked := range point.Latency.Percentiles {
+		percents = append(percents, asked.Percent)
+	}
+	slices.Sort(percents)
+	var words []string
+	for _, percent := range slices.Compact(percents) {
+		idle := point.Idle.At(percent)
+		loaded := point.Latency.At(percent)
+		if idle > 0 && loaded > 0 {
+			words = append(words, fmt.Sprintf("p%s %s against %s (%s times)",
+				spec.FormatPercentile(percent), unit.Show(idle), unit.Show(loaded), brief(loaded/idle)))
+		}
+	}
+	if words == nil {
+		return ""
+	}
+	return "Idle against loaded: " + strings.Join(words, ", ") + "."
 }
 
 func lossNote(points []*result.Point) string {

@@ -111,7 +111,7 @@ var incidental = []*spec.Option{
 func optionsOf(test *result.Test) string {
 	options := test.Spec.Without(incidental...)
 	options = options.Without(options.Only(spec.Judging).Options()...)
-	words := append(options.Args(), test.UnknownOptions)
+	words := append(options.Args(), test.UnknownOptions, test.OtherTraffic())
 	if test.OnGPU() && !spec.GPU.In(options) && !spec.RemoteGPU.In(options) {
 		words = append(words, "GPU memory")
 	}

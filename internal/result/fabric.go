@@ -34,6 +34,8 @@ type Fabric struct {
 	Flows       int `json:"flows"`
 	FailedFlows int `json:"failed_flows,omitempty"`
 	QPs         int `json:"qps"`
+	// ListedFlows counts the rows of a flow list. Those of one pair and class count as one of Flows.
+	ListedFlows int `json:"listed_flows,omitempty"`
 	// Bytes is all that was delivered, in messages of up to MessageBytes.
 	Bytes        uint64 `json:"bytes"`
 	MessageBytes uint64 `json:"message_bytes"`
@@ -176,7 +178,7 @@ type Precheck struct {
 
 // TakesTime reports whether the pattern is an application's, whose result is the time of an iteration.
 func (f *Fabric) TakesTime() bool {
-	return f != nil && slices.Contains([]string{spec.Halo3D, spec.FFT3D, spec.HPL}, f.Pattern)
+	return f != nil && slices.Contains([]string{spec.Halo3D, spec.FFT3D, spec.HPL, spec.FlowList}, f.Pattern)
 }
 
 // IsCollective reports whether the pattern's result is its bus bandwidth.

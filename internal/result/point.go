@@ -19,6 +19,8 @@ type Point struct {
 	Parts        []Part `json:"parts,omitempty"`
 	// Load is the stream that ran beside a latency test.
 	Load *Traffic `json:"load,omitempty"`
+	// Idle is, for a latency probe beside fabric jobs, what it had measured just before without them.
+	Idle *Latency `json:"idle_latency_ns,omitempty"`
 	// Fabric is present where many ranks took part. Traffic and CeilingGbps are then sums over all flows.
 	Fabric *Fabric `json:"fabric,omitempty"`
 	// Storage is present where several hosts measured storage together.

@@ -116,6 +116,10 @@ type Test struct {
 	Pair *HostPair `json:"pair,omitempty"`
 	// Ports holds the ports of a fabric test, with the addresses that carried it. See MaxPorts.
 	Ports []RailEnd `json:"ports,omitempty"`
+	// FlowList is present where a fabric test sent one.
+	FlowList *FlowList `json:"flow_list,omitempty"`
+	// Beside describes the jobs that ran at once with a latency probe, or the flow lists that did with another job.
+	Beside []string `json:"beside,omitempty"`
 	// Loopback is set where both ends ran on one host, so that no cable need have been crossed.
 	Loopback bool `json:"loopback,omitempty"`
 	// UnknownOptions is what the test asked for and this release cannot read: a later release's

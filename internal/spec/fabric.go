@@ -47,7 +47,7 @@ var (
 	Pattern = declare(Option{Name: "pattern", Argument: "NAME", Scope: Fabric,
 		Help: "a collective (all-to-all, all-reduce, all-gather, reduce-scatter, broadcast, sendrecv), " +
 			"incast, one-to-many, bisection, halo3d, fft3d or hpl"},
-		oneOf(append(Collectives(), Incast, OneToMany, Bisection, Halo3D, FFT3D, HPL)...), "")
+		orOtherJobs(oneOf(append(Collectives(), Incast, OneToMany, Bisection, Halo3D, FFT3D, HPL)...)), "")
 	// PatternSize is Size without the limit of one message. Users know it as size.
 	PatternSize = declare(Option{Name: "pattern-size", Argument: "SIZES", Scope: Fabric,
 		Help: "a collective's buffer, as in nccl-tests (default 64M), else a message (default 1M); " +

@@ -21,12 +21,14 @@ var (
 	}}
 	testKeys = keys{"tests": {
 		"name": nil, "spec": nil, "status": nil, "error": nil, "loopback": nil, "unknown_options": nil,
+		"flow_list": {"digest": nil}, "beside": nil,
 		"settings": {"name": nil, "value": nil, "sizes": nil},
 		"rails":    {"protocol": nil, "client": {"gid_type": nil}},
 	}, "prechecks": {"name": nil}}
 	// judgedKeys is the part of testKeys that a verdict rests on. The rest tells what else differed.
 	judgedKeys = keys{"tests": {
 		"name": nil, "spec": nil, "status": nil, "error": nil, "unknown_options": nil,
+		"flow_list": {"digest": nil}, "beside": nil,
 		"settings": {"name": nil}, "rails": {},
 	}, "prechecks": {"name": nil}}
 	latencyKeys = keys{

@@ -152,6 +152,9 @@ func (a Addition) describe() string {
 		test = a.Jobs[0].Spec
 	}
 	title := kindOfSpec(test).title(test)
+	if a.Jobs != nil && a.Jobs[0].List != nil && a.Jobs[0].List.Path != "" {
+		title = NameOf(a.Jobs[0].List.Path)
+	}
 	words := []string{title}
 	told := []*spec.Option{spec.Repeat.Option, spec.Pattern.Option, spec.StorageWrite.Option, spec.Random.Option}
 	for _, option := range test.WithoutSweeps().Without(told...).Options() {
@@ -185,6 +188,13 @@ func (a Addition) fields() []*yaml.Node {
 
 func jobFields(job fabricplan.Job) []*yaml.Node {
 	fields := []*yaml.Node{scalar(spec.Pattern.Key()), scalar(spec.Pattern.Of(job.Spec))}
+	if job.List != nil {
+		flows := job.List.Reference()
+		if flows == "" {
+			flows = job.List.CSV()
+		}
+		fields = []*yaml.Node{scalar(fabricplan.FlowsKey), scalar(flows)}
+	}
 	if job.Hosts != nil {
 		fields = append(fields, scalar(fabricplan.HostsKey), scalar(hostlist.InOrder(job.Hosts)))
 	}

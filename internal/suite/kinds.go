@@ -39,7 +39,7 @@ func (k kind) options() []*spec.Option {
 
 // takes reports whether a key that all tests share means something to this kind.
 func (k kind) takes(key string) bool {
-	own := map[kind][]string{pairKind: {"first", "side_by_side"}, fabricKind: {"hosts"}}[k]
+	own := map[kind][]string{pairKind: {"first", "side_by_side"}, fabricKind: {"hosts", "flows"}}[k]
 	for _, option := range k.options() {
 		own = append(own, fabricplan.Name(option))
 	}
@@ -116,7 +116,11 @@ func kindOfName(node *tree.Node) kind {
 var tellingKeys = []struct {
 	key  string
 	kind kind
-}{{"verb", pairKind}, {"measure", pairKind}, {"pattern", fabricKind}, {"jobs", fabricKind}, {"dir", storageKind}}
+}{
+	{"verb", pairKind}, {"measure", pairKind},
+	{"pattern", fabricKind}, {"jobs", fabricKind}, {"flows", fabricKind},
+	{"dir", storageKind},
+}
 
 // kindOf tells the kind that a test, or the options that all tests share, name.
 func kindOf(node *tree.Node) kind {

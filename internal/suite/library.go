@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode"
 
+	"stride/internal/fabric/flowlist"
 	"stride/internal/spec"
 	"stride/internal/textfile"
 )
@@ -51,7 +52,13 @@ type File struct {
 }
 
 // Parse parses the file.
-func (f File) Parse() (*Suite, error) { return parse(f.errorName(), f.Text, f.saved) }
+func (f File) Parse() (*Suite, error) {
+	if f.isFlowList() {
+		return nil, fmt.Errorf(`%s is a flow list; run it with stride fabric run, or name it under "flows:" in a suite`,
+			f.Path)
+	}
+	return parse(f.errorName(), f.Text, f.saved)
+}
 
 func (f File) errorName() string { return cmp.Or(f.Path, f.Name) }
 
@@ -91,7 +98,16 @@ func (l Library) FindPlan(nameOrPath string) (File, error) {
 	if _, err := os.Stat(nameOrPath); err != nil && slices.Contains(l.Names(), nameOrPath) {
 		return l.Named(nameOrPath)
 	}
+	if flowlist.HasExtension(nameOrPath) {
+		text, err := textfile.Read(nameOrPath, textfile.FlowList)
+		return File{Name: NameOf(nameOrPath), Path: nameOrPath, Text: text}, err
+	}
 	return readFile(nameOrPath)
+}
+
+// isFlowList reports whether a file is a flow list, and not a suite.
+func (f File) isFlowList() bool {
+	return f.Path != "" && (flowlist.HasExtension(f.Path) || flowlist.HasHeader(f.Text))
 }
 
 func readFile(path string) (File, error) {

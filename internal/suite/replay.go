@@ -73,6 +73,7 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 		return nil, err
 	}
 	if set.Fabric != nil {
+		noteProbes(set.Fabric, reached)
 		if err := checkUsed(set.Fabric, set.Len() > len(set.Fabric.Tests)); err != nil {
 			return nil, err
 		}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"stride/internal/fabric/flowlist"
 	"stride/internal/fabric/hostlist"
 	fabricplan "stride/internal/fabric/plan"
 	"stride/internal/result"
@@ -45,6 +46,7 @@ func fabricTests(run *result.Run) ([]fabricplan.Test, error) {
 	// joined is set while the jobs that ran at once are being put into one test.
 	joined := false
 	alone := map[string]int{}
+	files := flowlist.Files{}
 	for _, old := range run.Tests {
 		if kindOfSpec(old.Spec) != fabricKind {
 			continue
@@ -70,6 +72,17 @@ func fabricTests(run *result.Run) ([]fabricplan.Test, error) {
 		if err != nil {
 			return nil, err
 		}
+		if old.FlowList != nil {
+			if job.List, err = files.Recorded(old.FlowList); err != nil {
+				return nil, err
+			}
+		}
+		// A probe that was never measured beside its load still belongs to that.
+		if last := len(tests) - 1; job.Spec.IsProbe() && last >= 0 {
+			alone[old.Name] = last
+			tests[last].Jobs = append(tests[last].Jobs, job)
+			continue
+		}
 		alone[old.Name] = len(tests)
 		tests = append(tests, fabricplan.Test{Name: old.Name, Jobs: []fabricplan.Job{job}})
 	}
@@ -88,6 +101,10 @@ func fabricJob(run *result.Run, old result.Test) (job fabricplan.Job, err error)
 			// Some settings are no option, and are passed over.
 			settings, _ = settings.Parse(setting.Name, setting.Value)
 		}
+	}
+	if job.Spec.IsProbe() { // its ports and the rest follow from its load
+		job.Spec = job.Spec.Without(spec.Verb.Option, spec.Measure.Option)
+		return job, nil
 	}
 	job.Spec = settings.Keeping(fabricplan.Ports...).Merge(job.Spec)
 	if !spec.Device.In(job.Spec) && onlyBuiltin(run) {

@@ -8,6 +8,7 @@ import (
 
 	"stride/internal/devices"
 	"stride/internal/diagnose"
+	"stride/internal/fabric/flowlist"
 	fabricplan "stride/internal/fabric/plan"
 	"stride/internal/pair"
 	"stride/internal/pairing"
@@ -90,6 +91,7 @@ func (s *Suite) Expand(flags spec.Spec) (set *Set, err error) {
 		if err := set.Fabric.Select(nil); err != nil {
 			return nil, err
 		}
+		noteProbes(set.Fabric, reached)
 	}
 	if len(flags.Options()) > 0 {
 		return set, checkReached(flags, reached)
@@ -102,8 +104,8 @@ func (s *Suite) Expand(flags spec.Spec) (set *Set, err error) {
 	return set, nil
 }
 
-func (s *Suite) fabricPlan(over spec.Spec) (*fabricplan.Plan, error) {
-	plan, err := fabricplan.Read(s.parts[fabricKind], over)
+func (s *Suite) fabricPlan(over spec.Spec, beside ...fabricplan.Job) (*fabricplan.Plan, error) {
+	plan, err := fabricplan.Read(s.parts[fabricKind], over, beside...)
 	if err != nil {
 		return nil, err
 	}
@@ -111,10 +113,10 @@ func (s *Suite) fabricPlan(over spec.Spec) (*fabricplan.Plan, error) {
 	return plan, checkUsed(plan, len(s.parts) > 1)
 }
 
-// checkUsed refuses an option that no pattern takes, unless it is the size and tests of other kinds do.
+// checkUsed refuses an option that no pattern takes, unless tests of other kinds do.
 func checkUsed(plan *fabricplan.Plan, mixed bool) error {
-	for _, option := range spec.FabricOptions() {
-		usedElsewhere := mixed && option == spec.PatternSize.Option
+	for _, option := range slices.Concat(spec.FabricOptions(), fabricplan.ProbeOnly) {
+		usedElsewhere := mixed && (option == spec.PatternSize.Option || option.Scope != spec.Fabric)
 		if err := plan.Unused[option]; err != nil && !usedElsewhere {
 			return err
 		}
@@ -134,9 +136,16 @@ func FabricFlags(flags spec.Spec) spec.Spec {
 func forFabric(flags spec.Spec, reached map[*spec.Option]bool) spec.Spec {
 	reached[spec.Size.Option] = true
 	for _, option := range fabricplan.TestOptions {
-		reached[option] = true
+		reached[option] = reached[option] || !slices.Contains(fabricplan.ProbeOnly, option)
 	}
 	return FabricFlags(flags)
+}
+
+// noteProbes notes the options that a fabric plan takes only if it has a latency probe.
+func noteProbes(plan *fabricplan.Plan, reached map[*spec.Option]bool) {
+	for _, option := range fabricplan.ProbeOnly {
+		reached[option] = reached[option] || plan.HasProbe()
+	}
 }
 
 func checkReached(flags spec.Spec, reached map[*spec.Option]bool) error {
@@ -190,7 +199,12 @@ func joinDistinct(errs ...error) error {
 }
 
 // ReadPlan gives the fabric tests of a file, with over overriding them, and how many other tests it has.
-func (f File) ReadPlan(over spec.Spec) (plan *fabricplan.Plan, others int, err error) {
+// The jobs beside are added to each.
+func (f File) ReadPlan(over spec.Spec, beside ...fabricplan.Job) (plan *fabricplan.Plan, others int, err error) {
+	if f.isFlowList() {
+		plan, err = f.readLists(over, beside)
+		return plan, 0, err
+	}
 	s, err := read(f.errorName(), f.Text, f.saved, fabricKind)
 	if err != nil {
 		return nil, 0, err
@@ -201,6 +215,18 @@ func (f File) ReadPlan(over spec.Spec) (plan *fabricplan.Plan, others int, err e
 			f.errorName(),
 		)
 	}
-	plan, err = s.fabricPlan(over)
+	plan, err = s.fabricPlan(over, beside...)
 	return plan, len(s.pair.entries) + len(s.storage.entries), err
+}
+
+func (f File) readLists(over spec.Spec, beside []fabricplan.Job) (*fabricplan.Plan, error) {
+	lists, err := flowlist.ParseFile(f.Path, f.Text)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := fabricplan.FromLists(lists, over, beside...)
+	if err != nil {
+		return nil, err
+	}
+	return plan, checkUsed(plan, false)
 }

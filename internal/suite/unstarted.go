@@ -41,6 +41,9 @@ func unstartedFabric(plan *fabricplan.Plan) []result.Test {
 		var alone []result.Test
 		for _, job := range test.JobsWithPorts() {
 			record := result.Test{Name: job.Name, Spec: job.Spec, Swept: job.Swept}
+			if job.List != nil {
+				record.FlowList = job.List.Record()
+			}
 			if job.Hosts != nil {
 				hosts := hostlist.InOrder(job.Hosts)
 				record.Settings = []result.Setting{{Name: fabricplan.HostsKey, Value: hosts, Source: result.FromFlag}}

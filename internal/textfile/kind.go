@@ -22,9 +22,10 @@ var (
 	// Every pod of a run holds a copy.
 	PodTemplate = Kind{Name: "a pod template", MaxBytes: 64 << 10, MaxItems: 10_000}
 	// A suite may spell out lists of 65,536 flow labels, at 400 KiB each.
-	Suite  = Kind{Name: "a suite or plan", MaxBytes: 16 << 20, MaxItems: 350_000}
-	Log    = Kind{Name: "a log", MaxBytes: 32 << 20}
-	Result = Kind{Name: "a file of results", MaxBytes: 64 << 20, MaxItems: 4 << 20}
+	Suite    = Kind{Name: "a suite or plan", MaxBytes: 16 << 20, MaxItems: 350_000}
+	FlowList = Kind{Name: "a flow list", MaxBytes: 256 << 20}
+	Log      = Kind{Name: "a log", MaxBytes: 32 << 20}
+	Result   = Kind{Name: "a file of results", MaxBytes: 64 << 20, MaxItems: 4 << 20}
 	// The forwarding tables of 4,096 hosts take about 100 MiB as dump_fts prints them.
 	Topology = Kind{Name: "a topology file", MaxBytes: 256 << 20}
 	Cabling  = Kind{Name: "a Slurm or Graphviz topology", MaxBytes: 16 << 20, MaxItems: 350_000}

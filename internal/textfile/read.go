@@ -59,8 +59,21 @@ func ReadFrom(name string, reader io.Reader, kind Kind) ([]byte, error) {
 	if err != nil {
 		return nil, &Error{File: name, Err: err}
 	}
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
+	return withLineFeeds(text), nil
+}
+
+// withLineFeeds turns CRLF and CR into LF. It works in place, since a copy of a large file would double its memory.
+func withLineFeeds(text []byte) []byte {
+	kept := text[:0]
+	for {
+		line, rest, found := bytes.Cut(text, []byte("\r"))
+		kept = append(kept, line...)
+		if !found {
+			return kept
+		}
+		kept = append(kept, '\n')
+		text = bytes.TrimPrefix(rest, []byte("\n"))
+	}
 }
 
 // cause drops the operation and path from err, for messages that name the file themselves.

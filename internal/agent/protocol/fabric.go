@@ -94,6 +94,8 @@ type OpenRequest struct {
 	Out          []int  `json:"out"`
 	In           []int  `json:"in"`
 	MessageBytes uint64 `json:"message_bytes"`
+	// Tagged is set where the rank will get a Schedule.
+	Tagged bool `json:"tagged,omitempty"`
 	// Sleep is set where the machine has too few cores to poll on.
 	Sleep bool `json:"sleep,omitempty"`
 	// Probe is set for an end of a probe. It may be kept for long, so it holds a CPU only while it sends.
@@ -154,6 +156,8 @@ type Peer struct {
 	// Number is that of the flow's first QP among its sender's, by which lists of DSCPs and ports are dealt out.
 	Number int       `json:"number"`
 	QPs    []plan.QP `json:"qps,omitempty"`
+	// Own holds the class and the source ports that a flow list gives this flow.
+	Own spec.Spec `json:"own,omitzero"`
 	// These describe a receiver. FirstQP is the flow's place in its queue.
 	Sinks    []engine.Sink  `json:"sinks,omitempty"`
 	Listener netip.AddrPort `json:"listener,omitzero"`
@@ -163,6 +167,20 @@ type Peer struct {
 // Paths gives, for a resolved spec, the paths from an end to the peer's QPs.
 func (p *Peer) Paths(s spec.Spec, own route.End) []rdma.Path {
 	paths := route.Paths(s, own, p.End, p.Endpoints, p.Number)
+	if p.Own.Options() != nil {
+		// A flow's own lists are dealt out from its first QP.
+		for i, path := range route.Paths(s.Merge(p.Own), own, p.End, p.Endpoints, 0) {
+			paths[i].ServiceLevel = path.ServiceLevel
+			if spec.DSCP.In(p.Own) || spec.TrafficClass.In(p.Own) {
+				paths[i].TrafficClass = path.TrafficClass
+				paths[i].ClassAsked = path.ClassAsked
+			}
+			if spec.UDPPort.In(p.Own) {
+				paths[i].SourcePort = path.SourcePort
+				paths[i].FlowLabel = path.FlowLabel
+			}
+		}
+	}
 	for i, qp := range p.QPs[:min(len(p.QPs), len(paths))] {
 		paths[i].TrafficClass = qp.TrafficClass
 		paths[i].ClassAsked = true

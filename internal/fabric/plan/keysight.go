@@ -111,7 +111,8 @@ func readKeysight(root *tree.Node, over spec.Spec) (*Plan, error) {
 			return nil, option.Errorf("does not apply to a Keysight plan, which lists its own flows")
 		}
 	}
-	plan := &Plan{Keysight: r.Keysight}
+	plan := newPlan()
+	plan.Keysight = r.Keysight
 	plan.Tests = r.readProfiles(fields["test_profiles"], over)
 	listed := r.readTests(fields["tests"], plan.Tests)
 	switch {

@@ -53,29 +53,50 @@ func (p *Plan) Lay(ranks []Rank, places []int, takenNames ...string) ([]Case, er
 		taken.take(name)
 	}
 	for _, test := range p.Tests {
-		var together Case
-		for _, job := range test.Jobs {
-			workloads, err := job.lay(l)
-			if err != nil {
-				return nil, job.locate(err)
-			}
-			for _, workload := range workloads {
-				workload.Name = taken.take(workload.Name)
-				if len(test.Jobs) == 1 {
-					cases = append(cases, Case{workload})
-				} else {
-					together = append(together, workload)
-				}
+		own, err := l.layTest(test, len(p.Tests) > 1)
+		if err != nil {
+			return nil, err
+		}
+		for _, workloads := range own {
+			for i := range workloads {
+				workloads[i].Name = taken.take(workloads[i].Name)
 			}
 		}
-		if together != nil {
-			cases = append(cases, together)
-		}
+		cases = append(cases, own...)
 		if len(cases) > maxTests {
 			return nil, pastLimit("tests", maxTests)
 		}
 	}
 	return cases, nil
+}
+
+// layTest gives a case for each workload of a single load, or one for several. Probes come last in each.
+func (l *layout) layTest(test Test, oneOfMany bool) ([]Case, error) {
+	var cases []Case
+	var together Case
+	var probes []Job
+	alone := test.loads() == 1
+	for _, job := range test.Jobs {
+		if job.Spec.IsProbe() {
+			probes = append(probes, job)
+			continue
+		}
+		workloads, err := job.lay(l)
+		if err != nil {
+			return nil, job.locate(err)
+		}
+		for _, workload := range workloads {
+			if alone {
+				cases = append(cases, Case{workload})
+			} else {
+				together = append(together, workload)
+			}
+		}
+	}
+	if together != nil {
+		cases = append(cases, together)
+	}
+	return l.withProbes(cases, probes, oneOfMany)
 }
 
 // names counts how often each name was asked for.
@@ -160,7 +181,12 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 			}
 			w.Hosts = j.Hosts
 			w.Pinned = j.Pinned
-			if err := w.addPoints(l.ranks); err != nil {
+			if j.List != nil {
+				err = w.addList(j.List, l.ranks)
+			} else {
+				err = w.addPoints(l.ranks)
+			}
+			if err != nil {
 				return nil, err
 			}
 			if err := l.count(w); err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"stride/internal/fabric/flowlist"
 	"stride/internal/fabric/hostlist"
 	"stride/internal/spec"
 	"stride/internal/textfile/tree"
@@ -17,7 +18,7 @@ type sharedPart struct {
 }
 
 func readShared(root *tree.Node) (shared sharedPart, tests *tree.Node, err error) {
-	job, top, err := Job{}.read(root, "version", "name", "description", "defaults", "tests", "matrix")
+	job, top, err := Job{files: flowlist.Files{}}.read(root, "version", "name", "description", "defaults", "tests", "matrix")
 	if err != nil {
 		return shared, nil, err
 	}
@@ -36,7 +37,7 @@ func readShared(root *tree.Node) (shared sharedPart, tests *tree.Node, err error
 	return shared, top["tests"], nil
 }
 
-func readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
+func readNative(root *tree.Node, over spec.Spec, beside []Job) (*Plan, error) {
 	base, tests, err := readShared(root)
 	if err != nil {
 		return nil, err
@@ -44,7 +45,7 @@ func readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
 	plan := newPlan()
 	for name, node := range tests.Named() {
 		base.job.Name = name
-		if err := plan.readTest(base, node, over); err != nil {
+		if err := plan.readTest(base, node, over, beside); err != nil {
 			return nil, err
 		}
 	}
@@ -54,7 +55,7 @@ func readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
 	return plan, nil
 }
 
-func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error {
+func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec, beside []Job) error {
 	shared, fields, err := base.job.read(node, "name", "jobs", "matrix")
 	if err != nil {
 		return err
@@ -78,7 +79,7 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 		for _, jobNode := range fields["jobs"].Items() {
 			job := variant
 			job.Name = ""
-			job, _, err = job.read(jobNode, "name")
+			job, _, err = job.read(withPattern(jobNode), "name")
 			if err != nil {
 				return err
 			}
@@ -98,7 +99,11 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 			p.override(&test.Jobs[i], base.job, ForDeviceOf(test.Jobs[i].Spec, over))
 		}
 		if test.Name == "" {
-			test.Name = spec.Pattern.Of(test.Jobs[0].Spec)
+			test.Name = test.Jobs[0].kind()
+		}
+		test.Jobs = slices.Concat(test.Jobs, beside)
+		if err := p.handToProbes(&test, base.job, over); err != nil {
+			return err
 		}
 		if err := p.addTest(test); err != nil {
 			return err
@@ -108,6 +113,20 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec) error 
 		}
 	}
 	return nil
+}
+
+// withPattern lets a job name its pattern as a test does, as in "test: write lat".
+func withPattern(job *tree.Node) *tree.Node {
+	test := job.Get("test")
+	if test == nil {
+		return job
+	}
+	named := *test
+	named.Key = spec.Pattern.Key()
+	restated := *job
+	restated.Children = slices.Clone(job.Children)
+	restated.Children[slices.Index(job.Children, test)] = &named
+	return &restated
 }
 
 // underFlags gives a matrix's axes once flags have had their say, and the flags that are left. A flag replaces
@@ -146,6 +165,14 @@ func (j Job) title() string {
 	if j.Name != "" {
 		return j.Name
 	}
+	return j.kind()
+}
+
+// kind says what the job sends.
+func (j Job) kind() string {
+	if j.List != nil {
+		return listTitle(j.List)
+	}
 	return spec.Pattern.Of(j.Spec)
 }
 
@@ -170,7 +197,7 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 	j.node = node
 	if node.Kind == tree.Scalar && slices.Contains(others, "name") {
 		value, err := node.SetOption(spec.Spec{}, spec.Pattern.Option)
-		j.Spec = j.Spec.Merge(value)
+		j.take(value)
 		return j.noting(spec.Pattern.Name, node), nil, err
 	}
 	options := keys()
@@ -182,11 +209,11 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 			return j, nil, entry.Errorf("does not apply to a fabric test; stride help fabric run lists what does")
 		}
 	}
-	fields, err := node.Fields(slices.Concat(names, others, []string{HostsKey, "limits"})...)
+	fields, err := node.Fields(slices.Concat(names, others, []string{HostsKey, FlowsKey, "limits"})...)
 	if err != nil {
 		return j, nil, err
 	}
-	limits, err := fields["limits"].Fields(spec.MinBandwidth.Key())
+	limits, err := fields["limits"].Fields(spec.MinBandwidth.Key(), spec.MaxP99.Key())
 	if err != nil {
 		return j, nil, err
 	}
@@ -204,7 +231,10 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 	if err := Writes(own.Spec).Validate(); err != nil {
 		return j, nil, j.locate(err)
 	}
-	j.Spec = j.Spec.Merge(own.Spec)
+	j.take(own.Spec)
+	if err := j.readFlows(fields[FlowsKey], own.Spec); err != nil {
+		return j, nil, err
+	}
 	if hosts := fields[HostsKey]; hosts != nil {
 		var lists []string
 		for _, item := range hosts.Items() {
@@ -220,6 +250,18 @@ func (j Job) read(node *tree.Node, others ...string) (Job, map[string]*tree.Node
 		j.Name, err = name.Value()
 	}
 	return j, fields, err
+}
+
+// take overrides what a job has inherited with its own options. A probe inherits few.
+func (j *Job) take(own spec.Spec) {
+	if own.IsProbe() {
+		j.Spec = j.Spec.Keeping(sharedWithProbes...)
+		j.Hosts = nil
+	}
+	if spec.Pattern.In(own) && spec.Pattern.Of(own) != spec.FlowList {
+		j.List = nil
+	}
+	j.Spec = j.Spec.Merge(own)
 }
 
 // noting returns j with the node that gave an option. It copies the map, which other jobs share.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/fabric/flowlist"
 	"stride/internal/fabric/pattern"
 	"stride/internal/spec"
 	"stride/internal/textfile/tree"
@@ -45,7 +46,7 @@ var Transport = []*spec.Option{
 // Options lists every option of a job.
 var Options = slices.Concat(spec.FabricOptions(), []*spec.Option{
 	spec.Count.Option, spec.Repeat.Option, spec.Pace.Option, spec.Verify.Option, spec.Tuned.Option,
-}, Transport)
+}, Transport, ProbeOnly)
 
 // Ports lists the options by which every host picks its ports. The jobs of a test share them.
 var Ports = []*spec.Option{
@@ -121,6 +122,8 @@ type Test struct {
 type Job struct {
 	Name string
 	Spec spec.Spec
+	// List, unless nil, takes the place of a built-in pattern.
+	List *flowlist.List
 	// Hosts, unless nil, picks the ranks by their hosts.
 	Hosts []string
 	// Pinned holds values for what Spec leaves to tuning.
@@ -135,6 +138,8 @@ type Job struct {
 	// node is where the job stands in its file, and nodes where each option does.
 	node  *tree.Node
 	nodes map[string]*tree.Node
+	// files holds the flow lists that the job's file has named so far.
+	files flowlist.Files
 }
 
 // Workload is a job laid over ranks: one set of connections, and the points measured on it.
@@ -152,6 +157,8 @@ type Workload struct {
 	// Rails, where the pattern is laid out by rail, gives the run's rail for each of the shapes'.
 	Rails  []int
 	Points []Point
+	// List is nil unless the workload is a flow list.
+	List *PlacedList
 	// QPs, where a plan lists them, holds those of each flow. Other flows have the spec's.
 	QPs map[pattern.Flow][]QP
 	// Pacing is by the pattern's rank.
@@ -193,14 +200,19 @@ func IsKeysight(root *tree.Node) bool {
 }
 
 // Read reads a Keysight plan, or a suite that has only fabric tests. over holds options that override the file's.
-func Read(root *tree.Node, over spec.Spec) (*Plan, error) {
+// The jobs beside are added to every test, and keep their own options.
+func Read(root *tree.Node, over spec.Spec, beside ...Job) (*Plan, error) {
 	if !IsKeysight(root) {
-		return readNative(root, over)
+		return readNative(root, over, beside)
 	}
 	if sweeps := over.Sweeps(); len(sweeps) > 0 {
 		return nil, sweeps[0].Errorf("a Keysight plan sweeps only its own sizes; give one value")
 	}
-	return readKeysight(root, over.Without(Ports...))
+	p, err := readKeysight(root, over.Without(Ports...))
+	if err != nil {
+		return nil, err
+	}
+	return p, p.addBeside(over, beside)
 }
 
 // FromSpecs is a plan of one test, with a job for each spec.
@@ -212,12 +224,17 @@ func FromSpecs(specs ...spec.Spec) (*Plan, error) {
 	return FromTests([]Test{test}, spec.Spec{})
 }
 
-// FromTests is a plan of tests whose jobs are overridden by over, and may pick ports.
-func FromTests(tests []Test, over spec.Spec) (*Plan, error) {
+// FromTests is a plan of tests whose jobs are overridden by over, and may pick ports. The jobs beside are
+// as in Read.
+func FromTests(tests []Test, over spec.Spec, beside ...Job) (*Plan, error) {
 	p := newPlan()
 	for i := range tests {
 		for n := range tests[i].Jobs {
 			p.override(&tests[i].Jobs[n], Job{}, over)
+		}
+		tests[i].Jobs = slices.Concat(tests[i].Jobs, beside)
+		if err := p.handToProbes(&tests[i], Job{}, over); err != nil {
+			return nil, err
 		}
 		if err := p.addTest(tests[i]); err != nil {
 			return nil, err
@@ -233,6 +250,10 @@ func newPlan() *Plan {
 // override applies over to a job. What over or the whole file asks reaches only the patterns that take it.
 func (p *Plan) override(job *Job, shared Job, over spec.Spec) {
 	own := job.Spec
+	if own.IsProbe() {
+		job.Spec = own.Merge(over.Keeping(sharedWithProbes...))
+		return
+	}
 	job.Spec = own.Merge(over)
 	if !spec.Pattern.In(job.Spec) {
 		return
@@ -241,12 +262,13 @@ func (p *Plan) override(job *Job, shared Job, over spec.Spec) {
 		node := job.nodes[Name(option)]
 		givenByFile := node != nil && node == shared.nodes[Name(option)]
 		inherited := !option.In(own) || givenByFile
-		if pattern.Takes(spec.Pattern.Of(job.Spec), option) {
+		cutsList := job.List != nil && option == spec.MessageSize.Option
+		if cutsList || pattern.Takes(spec.Pattern.Of(job.Spec), option) {
 			p.reached[option] = true
 			delete(p.Unused, option)
 		} else if inherited {
 			if !p.reached[option] && p.Unused[option] == nil {
-				p.Unused[option] = job.locate(pattern.Check(job.Spec))
+				p.Unused[option] = job.locate(pattern.Check(job.Spec.Keeping(spec.Pattern.Option, option)))
 			}
 			job.Spec = job.Spec.Without(option)
 		}
@@ -319,7 +341,7 @@ func nearest(word string, known []string) string {
 
 // Writes is s as a test between two ends, which is how tuning and ceilings know fabric traffic.
 func Writes(s spec.Spec) spec.Spec {
-	s = s.Without(spec.FabricOptions()...)
+	s = s.Without(slices.Concat(spec.FabricOptions(), ProbeOnly)...)
 	s = spec.Verb.Set(s, spec.Write)
 	return spec.Measure.Set(s, spec.Bandwidth)
 }
@@ -335,6 +357,10 @@ func (j *Job) check() error {
 		return j.locate(spec.OnRanks.Errorf("cannot be combined with hosts; give one of them"))
 	case spec.Duration.Of(s) == spec.Forever:
 		return j.locate(spec.Duration.Errorf("a fabric run needs a set length, such as 24h"))
+	case s.IsProbe():
+		return j.locate(j.checkProbe())
+	case j.List != nil || spec.Pattern.Of(s) == spec.FlowList:
+		return j.locate(errors.Join(j.checkList(), Writes(s).Validate()))
 	}
 	return j.locate(errors.Join(pattern.Check(s), Writes(s).Validate()))
 }
@@ -342,15 +368,20 @@ func (j *Job) check() error {
 func (j *Job) noPattern() error {
 	choices := strings.Join(spec.Pattern.Choices, ", ")
 	if j.node == nil {
-		return &spec.Error{Reason: "give a PLAN file, or --pattern with one of " + choices}
+		return &spec.Error{Reason: "give a PLAN file or a flow list, or --pattern with one of " + choices}
 	}
 	return spec.Pattern.Errorf("is needed: one of %s", choices)
 }
 
 func (t *Test) check() error {
+	loads := t.loads()
+	if loads == 0 {
+		return t.Jobs[0].locate(&spec.Error{Option: spec.Pattern.Name, Reason: "a latency probe runs beside other " +
+			`traffic: give it to --beside, or list it among a test's "jobs:"`})
+	}
 	for _, job := range t.Jobs {
 		s := job.Spec
-		if len(t.Jobs) == 1 && spec.Delay.In(s) {
+		if loads == 1 && spec.Delay.In(s) {
 			return job.locate(spec.Delay.Errorf("applies only to a job that runs beside another"))
 		}
 		sweeps := map[*spec.Option]int{
@@ -359,7 +390,7 @@ func (t *Test) check() error {
 			spec.Streams.Option:     len(spec.Streams.Of(s)),
 		}
 		for option, count := range sweeps {
-			if len(t.Jobs) > 1 && count > 1 {
+			if (loads > 1 || s.IsProbe()) && count > 1 {
 				return job.locate(option.Errorf("jobs that run at once take one value each, not a sweep"))
 			}
 		}

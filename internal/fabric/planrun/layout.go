@@ -18,6 +18,8 @@ type Rehearsal struct {
 	Cases []plan.Case
 	// Notes says what was assumed.
 	Notes []string
+	// labels holds what a flow list calls each rank.
+	labels []string
 }
 
 // Rehearse lays the plan out on its hosts' names. Only the hosts know how many ports they have, so it
@@ -37,6 +39,7 @@ func (r Runner) Rehearse() (Rehearsal, error) {
 			}
 		}
 		whole.Ranks = append(whole.Ranks, part.Ranks...)
+		whole.labels = append(whole.labels, part.labels...)
 		whole.Cases = append(whole.Cases, part.Cases...)
 		whole.Notes = slices.Compact(append(whole.Notes, part.Notes...))
 	}
@@ -84,7 +87,8 @@ func (r Runner) rehearse(takenNames []string) (Rehearsal, error) {
 		}
 		cases, places, err := r.lay(ranks, r.Mappings, takenNames)
 		if err == nil {
-			return Rehearsal{Ranks: ranks, Cases: cases, Notes: r.assumptions(ports, ranks, places)}, nil
+			notes := append(r.assumptions(ports, ranks, places), listWarnings(cases)...)
+			return Rehearsal{Ranks: ranks, Cases: cases, Notes: notes, labels: r.rankLabels(ranks, ports)}, nil
 		}
 		first = cmp.Or(first, err)
 		if !plan.DependsOnPorts(err) {
@@ -108,6 +112,17 @@ func (r Runner) assumptions(ports int, ranks []plan.Rank, places []int) (notes [
 		}
 	}
 	return notes
+}
+
+func listWarnings(cases []plan.Case) (warnings []string) {
+	for _, workloads := range cases {
+		for _, w := range workloads {
+			if w.List != nil {
+				warnings = append(warnings, w.List.Warnings...)
+			}
+		}
+	}
+	return slices.Compact(warnings)
 }
 
 // lay puts the plan on the ranks. places is nil unless it is Keysight's.

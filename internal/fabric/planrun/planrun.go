@@ -203,7 +203,7 @@ func (r Runner) checker(hosts *cluster.Cluster, rec *result.Recorder) *precheck.
 		spec.Verify.Option,
 		spec.Tuned.Option,
 	}
-	traffic := r.Asked.Without(slices.Concat(plan.Ports, spec.FabricOptions(), ofTests)...)
+	traffic := r.Asked.Without(slices.Concat(plan.Ports, spec.FabricOptions(), plan.ProbeOnly, ofTests)...)
 	return &precheck.Checker{Cluster: hosts, Recorder: rec, Spec: traffic, Strict: r.Strict}
 }
 

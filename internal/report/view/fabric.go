@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -71,19 +72,28 @@ func FabricPlan(ranks []plan.Rank, cases []plan.Case, notes []string) report.Doc
 	return report.Document{Data: dry, Tables: []report.Table{dry.flowTable(), dry.pointTable()}}
 }
 
-// addPoints returns the workload's number of flows.
-func (d *fabricPreview) addPoints(w plan.Workload) (flows int) {
+// addPoints returns how many pairs of ranks have flows.
+func (d *fabricPreview) addPoints(w plan.Workload) (pairs int) {
 	listedQPs := 0
 	for _, qps := range w.QPs {
 		listedQPs += len(qps)
 	}
 	for _, point := range w.Points {
-		var bytes float64
-		flows, bytes = point.Shape.Totals()
+		flows, bytes := point.Shape.Totals()
+		pairs = flows
+		if w.List != nil {
+			pairs = 0
+			for range w.List.Pairs() {
+				pairs++
+			}
+			flows = len(w.List.Flows)
+			bytes = float64(w.List.Bytes)
+			listedQPs = w.List.QPs(spec.QPs.Of(w.Spec))
+		}
 		d.Points = append(d.Points, previewPoint{
 			Test:         w.Name,
 			Pattern:      strings.TrimSpace(w.Pattern + " " + point.Shape.GridText()),
-			Ranks:        len(w.Ranks),
+			Ranks:        cmp.Or(len(w.Ranks), point.Shape.Ranks),
 			SizeBytes:    point.Size,
 			MessageBytes: point.MessageBytes,
 			Flows:        flows,
@@ -91,7 +101,7 @@ func (d *fabricPreview) addPoints(w plan.Workload) (flows int) {
 			Bytes:        uint64(min(bytes, 1<<63)),
 		})
 	}
-	return flows
+	return pairs
 }
 
 func (d *fabricPreview) addFlows(w plan.Workload, ranks []plan.Rank) {
@@ -100,7 +110,13 @@ func (d *fabricPreview) addFlows(w plan.Workload, ranks []plan.Rank) {
 	if full() {
 		return
 	}
-	for flow, bytes := range w.Points[0].Shape.SomeFlows(&d.stepsLeft) {
+	sums := w.Points[0].Shape.SomeFlows(&d.stepsLeft)
+	if w.List != nil {
+		sums = w.List.Pairs()
+	} else if w.Spec.IsProbe() {
+		return
+	}
+	for flow, bytes := range sums {
 		from := ranks[w.Ranks[flow.From]].Host
 		to := ranks[w.Ranks[flow.To]].Host
 		d.Flows = append(d.Flows, previewFlow{Test: w.Name, From: from, To: to, Bytes: bytes, QPs: w.QPs[flow]})
@@ -144,7 +160,7 @@ func (d *fabricPreview) pointTable() report.Table {
 	table := report.Table{
 		Title:   "One iteration",
 		Columns: report.Columns("Test", "Pattern", ">Ranks", ">Size", ">Message", ">Flows", ">QPs", ">In all"),
-		Notes:   d.Notes,
+		Notes:   append(slices.Clone(d.Notes), "--out FILE.csv writes every flow, as a list that stride fabric run reads."),
 	}
 	for _, point := range d.Points {
 		table.Add(
