@@ -197,13 +197,12 @@ func (w *Watcher) reading(f *watchedFlow) flow.Reading {
 	if out == nil || f.to.host.slow || f.overUD() && in == nil {
 		return reading
 	}
-	troubled := max(f.from.host.troubled, f.to.host.troubled, f.to.overflowed)
-	f.run.settle(&reading, out, in, isRecent(troubled, w.round))
+	void := isRecent(max(f.from.host.troubled, f.to.host.troubled, f.to.overflowed), w.round)
+	f.run.settle(&reading, out, in, void)
 	reading.Timing = f.timing()
-	// Without timestamps, a host that is slow to wake would pass for a slow network.
-	busy := reading.Timing == flow.ByCPU && isRecent(max(f.from.host.busy, f.to.host.busy), w.round)
-	if !busy && !isRecent(troubled, w.round) {
-		reading.Trips = tripsOf(out.Trips, reading.Timing)
+	if !void {
+		busy := isRecent(max(f.from.host.busy, f.to.host.busy), w.round)
+		reading.Trips = tripsOf(out.Trips, reading.Timing, busy)
 	}
 	if out.Problem != "" {
 		reading.Err = &flow.Error{Cause: flow.SenderRefused, Err: f.from.rank.Wrap(errors.New(out.Problem))}

@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -97,6 +98,25 @@ func TestAHostsTroubleVoidsThreeCollections(t *testing.T) {
 	}
 	if !isRecent(7, 7) || !isRecent(7, 9) || isRecent(7, 10) || isRecent(0, 1) {
 		t.Error("trouble in round 7 must void rounds 7 to 9, and no trouble none")
+	}
+}
+
+func TestABusyHostsLongTripsCountOnlyByTheNICsClock(t *testing.T) {
+	const long = 5 * time.Millisecond
+	measured := []pinger.Trip{{Network: long - 1, Prober: 1, Responder: 2}, {Network: long}}
+	for _, c := range []struct {
+		timing flow.Timing
+		busy   bool
+		want   []flow.Trip
+	}{
+		{flow.ByNIC, true, []flow.Trip{{Network: long - 1, Prober: 1, Responder: 2}, {Network: long}}},
+		{flow.ByCPU, false, []flow.Trip{{Network: long - 1}, {Network: long}}},
+		{flow.ByCPU, true, []flow.Trip{{Network: long - 1}}},
+		{flow.ByKernel, true, []flow.Trip{{Network: long - 1}}},
+	} {
+		if got := tripsOf(measured, c.timing, c.busy); !slices.Equal(got, c.want) {
+			t.Errorf("got %+v, want %+v", got, c)
+		}
 	}
 }
 

@@ -27,6 +27,9 @@ type tcpPort struct {
 
 // OpenTCP listens on the first free port from first to last, or else on any.
 func (p *Pinger) OpenTCP(number int, address netip.Addr, first, last int) (Opened, error) {
+	if !address.IsValid() {
+		return Opened{}, errors.New("a port without UD is probed over TCP, so give its interface an IP address")
+	}
 	return p.open(number, func() (port, error) {
 		listener, bound, err := listen(netip.AddrPortFrom(address, uint16(first)))
 		for next := first + 1; errors.Is(err, unix.EADDRINUSE) && next <= last; next++ {

@@ -157,9 +157,6 @@ func (s *tcpSender) segments() segments {
 func (s *tcpSender) totals() Outbound {
 	total := s.segments()
 	out := Outbound{ID: s.ID, Sent: total.sent, Resent: total.resent, Trips: s.watch.take()}
-	for i, trip := range out.Trips {
-		out.Trips[i] = Trip{Network: trip.Network}
-	}
 	if s.problem != nil {
 		out.Problem = fmt.Sprintf("cannot connect from %s to %s: %v", s.source, s.Peer, s.problem)
 		out.PortTaken = errors.Is(s.problem, rdma.ErrPortTaken)

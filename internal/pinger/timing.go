@@ -58,7 +58,7 @@ func parseMessage(from []byte) message {
 	}
 }
 
-// Trip is a round trip in parts. Over TCP, which answers only at its next tick, the hosts' parts are left out.
+// Trip is a round trip in parts. The hosts' parts mean nothing over TCP, which answers only at its next tick.
 type Trip struct {
 	// Network is (T5-T2) - (T4-T3), Prober is (T6-T1) - (T5-T2), and Responder is T4-T3.
 	Network   time.Duration `json:"n"`

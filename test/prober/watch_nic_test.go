@@ -3,10 +3,13 @@
 package prober_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"stride/internal/flow"
+	"stride/internal/launch"
+	"stride/test/mlx5sim"
 )
 
 func TestTheNICsClockLeavesTheHostsOutOfARoundTrip(t *testing.T) {
@@ -50,6 +53,14 @@ func TestAHostThatIsOutOfReceivesLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAQPThatFailsIsItsPortsTroubleAndNoLoss(t *testing.T) {
+	w := startWatch(t, startOnCalnic(t, "ERROR_AT=30", "").Cluster, "", 100, there)
+	sum := w.until(there, func(sum flow.Reading) bool { return sum.Err != nil })
+	if sum.Err.Cause != flow.SenderRefused || !strings.Contains(sum.Err.Error(), "rank0/calnic0") || sum.Lost != 0 {
+		t.Errorf("got %+v (%v)", sum, sum.Err)
+	}
+}
+
 func TestWhatEachKindOfNICIsWatchedWith(t *testing.T) {
 	for settings, want := range map[string]struct {
 		steering  flow.Steering
@@ -79,4 +90,20 @@ func TestWhatEachKindOfNICIsWatchedWith(t *testing.T) {
 			w.Close(t.Context())
 		})
 	}
+}
+
+func TestLibmlx5GivesTheTimesOfItsCompletions(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for timed probes")
+	}
+	for _, variable := range mlx5sim.New(t).Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	w := startWatch(t, gather(t, launch.Local, launch.LocalHosts(2), "device="+mlx5sim.InfiniBand), "", 20, there)
+	sum := w.until(there, hasTrip)
+	if sum.Timing != flow.ByNIC || sum.Trips[0].Responder <= 0 || sum.Lost != 0 {
+		t.Errorf("got %+v", sum)
+	}
+	w.Close(t.Context())
 }

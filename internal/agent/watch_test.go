@@ -1,0 +1,66 @@
+package agent
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"stride/internal/agent/protocol"
+	"stride/internal/control"
+	"stride/internal/result"
+	"stride/internal/route"
+)
+
+func TestAWatchHoldsNoTurn(t *testing.T) {
+	for _, sharesFirst := range []bool{true, false} {
+		var taken, held atomic.Int32
+		options := Options{Access: TokenHolder, Address: netip.MustParseAddr("127.0.0.1")}
+		options.Begin = func(context.Context, string, func(int)) (*result.Recorder, func(error), error) {
+			taken.Add(1)
+			held.Add(1)
+			return nil, func(error) { held.Add(-1) }, nil
+		}
+		c, leave := serveOverPipe(t, options)
+		must := func(_ any, err error) {
+			t.Helper()
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		if sharesFirst {
+			must(protocol.Share.Call(t.Context(), c, 0, protocol.Nothing{}))
+		}
+		must(protocol.Survey.Call(t.Context(), c, 0, protocol.SurveyRequest{}))
+		must(protocol.WatchRead.Call(t.Context(), c, protocol.WatchSession, 0, 0))
+		must(protocol.Trace.Call(t.Context(), c, 0, nil))
+		if held.Load() != 0 || (taken.Load() == 0) != sharesFirst {
+			t.Errorf("sharing first is %v: %d turns were taken, and %d are held", sharesFirst, taken.Load(), held.Load())
+		}
+		// What loads the host still waits for its turn.
+		must(protocol.Close.Call(t.Context(), c, 0, 1))
+		if held.Load() != 1 {
+			t.Error("a call of a fabric run took no turn")
+		}
+		leave()
+	}
+}
+
+func TestAWatchNeedsATokenAndAnOfferedPort(t *testing.T) {
+	ports := []protocol.WatchPort{{Number: 1, End: route.End{Device: "mlx5_9", Port: 1}, Senders: 1}}
+	guest, _ := serveOverPipe(t, Options{Access: Guest})
+	_, shareErr := protocol.Share.Call(t.Context(), guest, 0, protocol.Nothing{})
+	_, portsErr := protocol.WatchPorts.Call(t.Context(), guest, protocol.WatchSession, 0, ports)
+	_, traceErr := protocol.Trace.Call(t.Context(), guest, 0, nil)
+	for _, err := range []error{shareErr, portsErr, traceErr} {
+		if control.CauseOf(err) != control.Usage {
+			t.Errorf("a guest got %v", err)
+		}
+	}
+	owner, _ := serveOverPipe(t, Options{Access: Owner})
+	replies, err := protocol.WatchPorts.Call(t.Context(), owner, protocol.WatchSession, 0, ports)
+	if err != nil || !strings.Contains(replies[0].Problem, "did not offer") {
+		t.Errorf("got %+v, %v", replies, err)
+	}
+}
