@@ -89,6 +89,10 @@ linters:
           <<: *layer
           files: ["**/internal/rdma/*.go", "!$test"]
           allow: [&latency stride/internal/latency$, *transport]
+        conformance:
+          <<: *layer
+          files: ["**/internal/rdma/conformance/*.go", "!$test"]
+          allow: [stride/internal/rdma$]
         providers:
           <<: *layer
           files: ["**/internal/{rdma/verbs,rdma/iwarp,rdma/iwarp/wire}/*.go", "!$test"]
@@ -124,7 +128,7 @@ linters:
           allow: [*spec, *result, *latency, *textfile, *rdma, *engine, *host, *control, *devices, *inventory,
                   &route stride/internal/route$, *diagnose, &tuning stride/internal/tuning$, &gpu stride/internal/gpu$,
                   *pattern, &plan stride/internal/fabric/plan$, &protocol stride/internal/agent/protocol$,
-                  &gds stride/internal/gds$, &ttl stride/internal/ttl$, &pinger stride/internal/pinger$]
+                  &gds stride/internal/gds$, &ttl stride/internal/ttl$, stride/internal/rdma/conformance$, &pinger stride/internal/pinger$]
         hosts:
           <<: *layer
           files: ["**/internal/{cluster,serve,flow}/*.go", "!$test"]
@@ -169,13 +173,18 @@ linters:
           files: ["**/internal/{perftest/logs,store,compare,report,report/chart}/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *rdma, &logs stride/internal/perftest/logs$,
                   &chart stride/internal/report/chart$]
+        self-test:
+          <<: *layer
+          files: ["**/internal/selftest/*.go", "!$test"]
+          allow: [*spec, *result, *rdma, *host, *inventory, *diagnose, *protocol, *cluster, *pair, *pairing, *logs,
+                  stride/internal/doctor$]
         views:
           <<: *layer
           files: ["**/internal/report/view/*.go", "!$test"]
           allow: [*spec, *result, *rdma, *host, *diagnose, &libenv stride/internal/libenv$, *tuning, *inventory,
                   *gds, &suite stride/internal/suite$, *pattern, *plan, stride/internal/doctor$,
                   &store stride/internal/store$, &compare stride/internal/compare$, &report stride/internal/report$,
-                  *chart, *control, *version]
+                  *chart, *control, *version, stride/internal/selftest$]
         command-line:
           list-mode: lax
           files: ["**/internal/cli/*.go", "**/cmd/*/*.go", "!$test"]
@@ -197,5 +206,6 @@ linters:
             - "!**/internal/{textfile/tree,rdma/transport,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
             - "!**/internal/fabric/{hostlist,pattern,plan,precheck,scan,planrun}/*.go"
             - "!**/internal/{pairing,doctor,tuner}/*.go"
+            - "!**/internal/{selftest,rdma/conformance}/*.go"
             - "!**/internal/{ttl,pinger,topology,topology/*,locate}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,launch/kube,cluster,flow}/*.go"

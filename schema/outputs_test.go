@@ -42,6 +42,7 @@ func TestEveryOutputFitsItsSchema(t *testing.T) {
 		{"history", "history --format json"},
 		{"doctor", "doctor --format json" + here},
 		{"doctor", "doctor --format json" + sysfs},
+		{"selftest", "selftest -d soft0 --format json"},
 		{"probe", "probe --format json"},
 		{"probe", "probe --format json" + sysfs},
 		{"environment", "probe --env --format json" + sysfs},

@@ -50,6 +50,7 @@ func documents() []document {
 		{"event", "", "One line of a run in --format jsonl.", events()},
 		{"comparison", compare.Schema, "What stride compare found.", reflected(compare.Comparison{})},
 		{"doctor", "stride.doctor/1", "The checks of stride doctor.", reflected(view.Doctor{})},
+		{"selftest", "stride.selftest/1", "The report of stride selftest.", reflected(view.Selftest{})},
 		{"probe", "stride.probe/1", "What stride probe read.", reflected(view.Probe(host.Facts{}, false).Data)},
 		{"environment", "", "The variables of stride probe --env.", reflected([]libenv.Variable{})},
 		{"history", "", "The runs that stride history lists.", reflected(view.History{})},

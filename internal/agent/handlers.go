@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
 
 	"stride/internal/agent/protocol"
 	"stride/internal/control"
@@ -15,7 +16,8 @@ import (
 func (a *agent) handlers() control.Handlers {
 	h := control.Handlers{}
 	protocol.Identify.Handle(h, func(context.Context, protocol.Nothing) (protocol.Identity, error) {
-		return protocol.Identity{ID: processID}, nil
+		name, _ := os.Hostname() // it is left out if unknown
+		return protocol.Identity{ID: processID, Hostname: name}, nil
 	})
 	protocol.Clock.Handle(h, func(context.Context, protocol.Nothing) (int64, error) { return rdma.Now(), nil })
 
@@ -53,6 +55,9 @@ func (a *agent) handlers() control.Handlers {
 	handleReserved(a, h, protocol.Storage, a.storage)
 	handleSharable(a, h, protocol.Tool, a.runTool)
 	a.handleWatch(h)
+	handleReserved(a, h, protocol.Conform, conform)
+	handleReserved(a, h, protocol.PortCounts, a.portCounts)
+	handleReserved(a, h, protocol.Perftest, a.runPerftest)
 
 	for name, handler := range h {
 		h[name] = a.holdingOffIdle(handler)

@@ -113,7 +113,8 @@ func rootCommand(stdout, stderr io.Writer) *cobra.Command {
 	root.SetHelpFunc(writeBriefHelp)
 	pairCommands := append(verbCommands(), suiteCommand(), tuneCommand(), serveCommand())
 	addSection(root, "Measure between two hosts", pairCommands...)
-	addSection(root, "Check hosts and fabrics", probeCommand(), doctorCommand(), fabricCommand(), gdsCommand())
+	addSection(root, "Check hosts and fabrics",
+		probeCommand(), doctorCommand(), fabricCommand(), gdsCommand(), selftestCommand())
 	addSection(root, "Use results", historyCommand(), compareCommand(), reportCommand())
 	root.AddCommand(perftestCommand())
 	walk(root, offerManifests)

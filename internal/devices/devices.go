@@ -45,9 +45,12 @@ func List(system host.System) ([]rdma.Info, error) {
 }
 
 // Open opens a device of List.
-func Open(name string) (rdma.Device, error) {
+func Open(name string) (rdma.Device, error) { return ProviderOf(name).Open(name) }
+
+// ProviderOf gives the provider of a device of List.
+func ProviderOf(name string) rdma.Provider {
 	if name == Builtin {
-		return iwarp.Provider{}.Open(name)
+		return iwarp.Provider{}
 	}
-	return verbs.Provider{}.Open(name)
+	return verbs.Provider{}
 }

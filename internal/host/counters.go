@@ -64,6 +64,13 @@ func (s System) PortCounter(device string, port int, path string) (value uint64,
 	return s.rdmaDevice(device).at("ports", strconv.Itoa(port)).number(path)
 }
 
+// InterfaceCounts reads the bytes that a network interface has carried, as tx_bytes and rx_bytes.
+func (s System) InterfaceCounts(name string) map[string]uint64 {
+	counts := map[string]uint64{}
+	s.netdev(name).at("statistics").addCounts(counts)
+	return counts
+}
+
 // CounterLag is how long after one snapshot the next may only repeat it, since the kernel caches a
 // driver's counters.
 func (s System) CounterLag(facts *Facts) (lag time.Duration) {

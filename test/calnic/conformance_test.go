@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/rdmatest"
 	"stride/internal/rdma/verbs"
 	"stride/test/calnic"
@@ -14,14 +15,14 @@ import (
 // ipv4Index is where a RoCE port's default table has its RoCE v2 IPv4 GID.
 const ipv4Index = 3
 
-func subject(gidIndex int, address string) rdmatest.Subject {
+func subject(gidIndex int, address string) conformance.Subject {
 	addr, _ := netip.ParseAddr(address) // "" means none
-	return rdmatest.Subject{Provider: verbs.Provider{}, Name: "calnic0", GIDIndex: gidIndex, Addr: addr}
+	return conformance.Subject{Provider: verbs.Provider{}, Name: "calnic0", GIDIndex: gidIndex, Addr: addr}
 }
 
 // The kernel's rxe and siw pass the same suite, so it holds calnic and the verbs device to each other.
 func TestConformance(t *testing.T) {
-	for pose, subject := range map[string]rdmatest.Subject{
+	for pose, subject := range map[string]conformance.Subject{
 		"connectx6": subject(ipv4Index, "198.18.0.1"),
 		"connectx3": subject(0, ""),
 		"chelsio":   subject(0, "127.0.0.1"),

@@ -47,6 +47,7 @@ func TestLabTwoHosts(t *testing.T) {
 	t.Run("large messages", hosts.stallNamesTheLargestSize)
 	t.Run("fabric plan", hosts.planMarksItsQPs)
 	t.Run("fabric ring", hosts.ringCrossesSiw)
+	t.Run("selftest", hosts.selftestPasses)
 	t.Run("routed paths", hosts.scanNamesTheSlowRoutedPath)
 	t.Run("port down", hosts.portDownIsExplained)
 }

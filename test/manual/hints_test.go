@@ -45,6 +45,7 @@ var audiences = map[string][]string{
 	"report/describe.go":   judged,
 	"store/":               slices.Concat(pairTests, fabrics),
 	"doctor/":              {"doctor"},
+	"selftest/":            {"selftest"},
 	"gds/":                 {"gds bench"},
 	"gpu/":                 traffic,
 	"engine/":              traffic,
@@ -94,7 +95,7 @@ var onlyIfGiven = map[string]string{
 var serversFlags = []string{"--max-qps", "--max-memory", "--open"}
 
 // speakOfOthers are the files whose strings are other programs' arguments, or hold their own table of flags.
-var speakOfOthers = []string{"agent/infiniband.go", "launch/", "perftest/", "report/chart/"}
+var speakOfOthers = []string{"agent/infiniband.go", "agent/perftest.go", "launch/", "perftest/", "report/chart/"}
 
 // otherProgram starts a command of somebody else's, which runs to the end of its clause.
 var otherProgram = regexp.MustCompile(

@@ -3,6 +3,7 @@
 package manual_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,6 +52,9 @@ func standIn(name string, args []string) error {
 	switch {
 	case err != nil:
 		return err
+	case cmd.Name() == "selftest":
+		// It checks data, which the pages' NICs do not copy, and has tests of its own.
+		return cmp.Or(cmd.ParseFlags(rest), cmd.ValidateArgs(cmd.Flags().Args()))
 	case cmd.DisableFlagParsing:
 		return perftestPair(product, args)
 	case !slices.Contains(args, "--"):

@@ -23,4 +23,6 @@ const (
 type Identity struct {
 	// ID is random, and the same on every connection to one process.
 	ID string `json:"id"`
+	// Hostname is what the host calls itself, which its messages may use.
+	Hostname string `json:"hostname,omitempty"`
 }

@@ -5,12 +5,13 @@ import (
 	"net/netip"
 	"testing"
 
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/iwarp"
 	"stride/internal/rdma/rdmatest"
 )
 
-func soft0(crc bool) rdmatest.Subject {
-	return rdmatest.Subject{
+func soft0(crc bool) conformance.Subject {
+	return conformance.Subject{
 		Provider: iwarp.Provider{},
 		Name:     iwarp.Name,
 		Addr:     netip.MustParseAddr("127.0.0.1"),

@@ -14,15 +14,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stride/internal/rdma"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/iwarp"
 	"stride/internal/rdma/iwarp/wire"
-	"stride/internal/rdma/rdmatest"
 )
 
 func TestListenerOutlastsStrangers(t *testing.T) {
-	p := rdmatest.Pair{
-		A: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}),
-		B: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}),
+	p := conformance.Pair{
+		A: conformance.Open(t, soft0(false), rdma.QueueConfig{}),
+		B: conformance.Open(t, soft0(false), rdma.QueueConfig{}),
 	}
 	listener := p.B.Listen()
 	check(t, dialRaw(t, listener.Addr()).Close())
@@ -39,10 +39,10 @@ func TestListenerOutlastsStrangers(t *testing.T) {
 }
 
 func TestOnlyAnInvitationIsAdmitted(t *testing.T) {
-	e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{QPs: 2})
+	e := conformance.Open(t, soft0(false), rdma.QueueConfig{QPs: 2})
 	listener := e.Listen()
 	accepted := make(chan error, 1)
-	go func() { accepted <- e.Queue.Accept(t.Context(), listener, rdmatest.Nonce, e.Paths()) }()
+	go func() { accepted <- e.Queue.Accept(t.Context(), listener, conformance.Nonce, e.Paths()) }()
 	for _, c := range []struct {
 		what     string
 		private  []byte
@@ -77,7 +77,7 @@ func TestReplyMeetsTheRequest(t *testing.T) {
 		request := enhancedRequest()
 		request.Terms = c.asked
 		request.CRC = true
-		_, reply := introduce(t, rdmatest.Open(t, soft0(false), rdma.QueueConfig{}), request)
+		_, reply := introduce(t, conformance.Open(t, soft0(false), rdma.QueueConfig{}), request)
 		if !reply.Reply || !reply.CRC || !reply.Enhanced || reply.Terms != c.want {
 			t.Errorf("%+v got %+v, want %+v", c.asked, reply, c.want)
 		}
@@ -85,7 +85,7 @@ func TestReplyMeetsTheRequest(t *testing.T) {
 }
 
 func TestRevisionOneResponderWaitsForTheFirstFrame(t *testing.T) {
-	e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
+	e := conformance.Open(t, soft0(false), rdma.QueueConfig{})
 	peer, reply := introduce(t, e, wire.Hello{Revision: 1, Private: invitation(0)})
 	if reply.Revision != 1 || reply.Enhanced || reply.CRC {
 		t.Errorf("the reply is %+v", reply)
@@ -128,8 +128,8 @@ func TestDialExplainsABadReply(t *testing.T) {
 			limit = 20 * time.Millisecond
 		}
 		ctx, cancel := context.WithTimeoutCause(t.Context(), limit, errors.New("set-up timeout"))
-		e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
-		err = e.Queue.Dial(ctx, netip.Addr{}, e.Targets(server.Addr().(*net.TCPAddr).AddrPort()), rdmatest.Nonce,
+		e := conformance.Open(t, soft0(false), rdma.QueueConfig{})
+		err = e.Queue.Dial(ctx, netip.Addr{}, e.Targets(server.Addr().(*net.TCPAddr).AddrPort()), conformance.Nonce,
 			e.Paths())
 		cancel()
 		if err == nil || !strings.Contains(err.Error(), want) ||
@@ -141,7 +141,7 @@ func TestDialExplainsABadReply(t *testing.T) {
 }
 
 func TestPortInUse(t *testing.T) {
-	e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
+	e := conformance.Open(t, soft0(false), rdma.QueueConfig{})
 	_, err := e.Device.Listen(e.Listen().Addr())
 	if !errors.Is(err, unix.EADDRINUSE) || !strings.Contains(err.Error(), "--data-port") {
 		t.Errorf("a second listener got %v", err)
@@ -149,18 +149,18 @@ func TestPortInUse(t *testing.T) {
 }
 
 func TestPathSetsTheSocket(t *testing.T) {
-	a := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
-	b := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
+	a := conformance.Open(t, soft0(false), rdma.QueueConfig{})
+	b := conformance.Open(t, soft0(false), rdma.QueueConfig{})
 	listener := b.Listen()
 	from := netip.MustParseAddr("127.0.0.2")
-	classes := map[*rdmatest.End]int{a: 26 << 2, b: 46 << 2}
+	classes := map[*conformance.End]int{a: 26 << 2, b: 46 << 2}
 	var accepting errgroup.Group
 	accepting.Go(func() error {
-		return b.Queue.Accept(t.Context(), listener, rdmatest.Nonce, []rdma.Path{{TrafficClass: classes[b]}})
+		return b.Queue.Accept(t.Context(), listener, conformance.Nonce, []rdma.Path{{TrafficClass: classes[b]}})
 	})
 	check(
 		t,
-		a.Queue.Dial(t.Context(), from, a.Targets(listener.Addr()), rdmatest.Nonce,
+		a.Queue.Dial(t.Context(), from, a.Targets(listener.Addr()), conformance.Nonce,
 			[]rdma.Path{{TrafficClass: classes[a]}}),
 	)
 	check(t, accepting.Wait())
@@ -177,22 +177,22 @@ func TestPathSetsTheSocket(t *testing.T) {
 }
 
 func TestDialReachesSeveralPeers(t *testing.T) {
-	hub := rdmatest.Open(t, soft0(false), rdma.QueueConfig{QPs: 2})
-	var peers []*rdmatest.End
+	hub := conformance.Open(t, soft0(false), rdma.QueueConfig{QPs: 2})
+	var peers []*conformance.End
 	var targets []rdma.Target
 	var accepting errgroup.Group
 	for range 2 {
-		peer := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
+		peer := conformance.Open(t, soft0(false), rdma.QueueConfig{})
 		listener := peer.Listen()
 		peers, targets = append(peers, peer), append(targets, rdma.Target{Listener: listener.Addr()})
-		accepting.Go(func() error { return peer.Queue.Accept(t.Context(), listener, rdmatest.Nonce, peer.Paths()) })
+		accepting.Go(func() error { return peer.Queue.Accept(t.Context(), listener, conformance.Nonce, peer.Paths()) })
 	}
-	check(t, hub.Queue.Dial(t.Context(), netip.Addr{}, targets, rdmatest.Nonce, hub.Paths()))
+	check(t, hub.Queue.Dial(t.Context(), netip.Addr{}, targets, conformance.Nonce, hub.Paths()))
 	check(t, accepting.Wait())
 	for qp, peer := range peers {
 		read := hub.Request(rdma.Read, peer.Buffer, 0, 8) // only that peer knows the key
 		read.QP = uint32(qp)
 		hub.Post(read)
-		rdmatest.Pair{A: hub, B: peer}.Await(qp+1, 0)
+		conformance.Pair{A: hub, B: peer}.Await(qp+1, 0)
 	}
 }

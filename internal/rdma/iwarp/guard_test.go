@@ -10,29 +10,29 @@ import (
 	"testing"
 
 	"stride/internal/rdma"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/iwarp"
 	"stride/internal/rdma/iwarp/wire"
-	"stride/internal/rdma/rdmatest"
 )
 
 const guardedBytes = 4096
 
 // guarded is an end with a region of each kind, none of which any case may change.
 type guarded struct {
-	*rdmatest.End
-	writable, readable, private, closed rdmatest.Buffer
+	*conformance.End
+	writable, readable, private, closed conformance.Buffer
 }
 
 var ink = bytes.Repeat([]byte{0xff}, 16)
 
-func write(to rdmatest.Buffer, offset uint64) []byte {
+func write(to conformance.Buffer, offset uint64) []byte {
 	return iwarp.Frame(
 		wire.Header{Opcode: wire.Write, Last: true, STag: to.Region.RemoteKey(), Offset: to.Addr() + offset},
 		ink,
 	)
 }
 
-func read(msn uint32, from rdmatest.Buffer, offset uint64, size uint32) []byte {
+func read(msn uint32, from conformance.Buffer, offset uint64, size uint32) []byte {
 	request := wire.Read{SourceSTag: from.Region.RemoteKey(), SourceOffset: from.Addr() + offset, Size: size}
 	return iwarp.Frame(wire.Header{Opcode: wire.ReadRequest, Last: true, MSN: msn}, request.Append(nil))
 }
@@ -61,7 +61,7 @@ func (g guarded) response(size int, spoil func(*wire.Header)) []byte {
 	return iwarp.Frame(header, bytes.Repeat([]byte{0xff}, size))
 }
 
-func (g guarded) receiving(into rdmatest.Buffer, size int, frame []byte) []byte {
+func (g guarded) receiving(into conformance.Buffer, size int, frame []byte) []byte {
 	g.Post(into.Request(rdma.Receive, into, 0, size))
 	return frame
 }
@@ -171,7 +171,7 @@ var guardCases = map[string]struct {
 func TestBadFrameEndsInTerminate(t *testing.T) {
 	for name, c := range guardCases {
 		t.Run(name, func(t *testing.T) {
-			e := rdmatest.Open(t, soft0(true), rdma.QueueConfig{})
+			e := conformance.Open(t, soft0(true), rdma.QueueConfig{})
 			g := guarded{
 				End:      e,
 				writable: e.Register(guardedBytes, rdma.LocalWrite|rdma.RemoteWrite),
@@ -202,8 +202,8 @@ func TestBadFrameEndsInTerminate(t *testing.T) {
 				!strings.Contains(failure.Detail, c.cause.Error()) {
 				t.Errorf("the error is %v, want it to say %v", failure, c.cause)
 			}
-			for _, buffer := range []rdmatest.Buffer{g.writable, g.readable, g.private, g.closed} {
-				if !rdmatest.Zero(buffer.Bytes()) || len(e.Sent)+len(e.Received) > 0 {
+			for _, buffer := range []conformance.Buffer{g.writable, g.readable, g.private, g.closed} {
+				if !conformance.Zero(buffer.Bytes()) || len(e.Sent)+len(e.Received) > 0 {
 					t.Errorf("memory changed, or something completed: %v %v", e.Sent, e.Received)
 				}
 			}
@@ -211,7 +211,7 @@ func TestBadFrameEndsInTerminate(t *testing.T) {
 	}
 }
 
-func failsWith(t *testing.T, e *rdmatest.End, status rdma.Status, detail string) {
+func failsWith(t *testing.T, e *conformance.End, status rdma.Status, detail string) {
 	t.Helper()
 	if failure := e.Failure(); failure.Status != status || !strings.Contains(failure.Detail, detail) {
 		t.Errorf("the error is %v, want status %d and %q", failure, status, detail)
@@ -238,7 +238,7 @@ func TestTerminateWaitsBehindAFullSocket(t *testing.T) {
 	p := connected(t, soft0(true), rdma.QueueConfig{})
 	narrow(t, p)
 	p.B.Fill(1)
-	p.B.Post(p.B.Request(rdma.Write, p.A.Buffer, 0, rdmatest.BufferBytes))
+	p.B.Post(p.B.Request(rdma.Write, p.A.Buffer, 0, conformance.BufferBytes))
 	p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, 8))
 	alone(p.B).Until("the receiver to fail", func() bool { return p.B.Err != nil })
 

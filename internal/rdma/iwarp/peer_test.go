@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"stride/internal/rdma"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/iwarp/wire"
-	"stride/internal/rdma/rdmatest"
 )
 
 const (
@@ -24,15 +24,17 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func connected(t testing.TB, subject rdmatest.Subject, config rdma.QueueConfig) rdmatest.Pair {
+func connected(t testing.TB, subject conformance.Subject, config rdma.QueueConfig) conformance.Pair {
 	t.Helper()
-	p := rdmatest.Pair{A: rdmatest.Open(t, subject, config), B: rdmatest.Open(t, subject, config)}
+	p := conformance.Pair{A: conformance.Open(t, subject, config), B: conformance.Open(t, subject, config)}
 	p.Dial(p.B.Listen())
 	return p
 }
 
 // alone pairs an end with nothing, for a test whose other end is a rawPeer.
-func alone(e *rdmatest.End) rdmatest.Pair { return rdmatest.Pair{A: e, B: new(rdmatest.End)} }
+func alone(e *conformance.End) conformance.Pair {
+	return conformance.Pair{A: e, B: new(conformance.End)}
+}
 
 // rawPeer is a TCP connection on which a test speaks iWARP by hand.
 type rawPeer struct {
@@ -49,7 +51,7 @@ func dialRaw(t testing.TB, to netip.AddrPort) rawPeer {
 	return rawPeer{conn, t}
 }
 
-func invitation(qp byte) []byte { return append(rdmatest.Nonce[:], 0, 0, 0, qp) }
+func invitation(qp byte) []byte { return append(conformance.Nonce[:], 0, 0, 0, qp) }
 
 func enhancedRequest() wire.Hello {
 	return wire.Hello{
@@ -61,12 +63,12 @@ func enhancedRequest() wire.Hello {
 }
 
 // introduce has the end accept a raw peer that makes the given request.
-func introduce(t testing.TB, e *rdmatest.End, request wire.Hello) (rawPeer, wire.Hello) {
+func introduce(t testing.TB, e *conformance.End, request wire.Hello) (rawPeer, wire.Hello) {
 	t.Helper()
 	listener := e.Listen()
 	peer := dialRaw(t, listener.Addr())
 	peer.send(request.Append(nil))
-	check(t, e.Queue.Accept(t.Context(), listener, rdmatest.Nonce, e.Paths()))
+	check(t, e.Queue.Accept(t.Context(), listener, conformance.Nonce, e.Paths()))
 	return peer, peer.hello()
 }
 

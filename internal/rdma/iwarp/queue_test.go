@@ -14,14 +14,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stride/internal/rdma"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/iwarp"
-	"stride/internal/rdma/rdmatest"
 )
 
 // narrow leaves TCP so little room that it takes most frames in pieces.
-func narrow(t *testing.T, p rdmatest.Pair) {
+func narrow(t *testing.T, p conformance.Pair) {
 	t.Helper()
-	for _, e := range []*rdmatest.End{p.A, p.B} {
+	for _, e := range []*conformance.End{p.A, p.B} {
 		check(t, unix.SetsockoptInt(iwarp.Socket(e.Queue), unix.SOL_SOCKET, unix.SO_SNDBUF, 8<<10))
 	}
 }
@@ -41,7 +41,7 @@ func (h *hidden) WriteAt(p []byte, offset int64) (int, error) {
 	return h.Memory.WriteAt(p, offset)
 }
 
-func hide(t *testing.T, e *rdmatest.End, broken error) {
+func hide(t *testing.T, e *conformance.End, broken error) {
 	t.Helper()
 	var err error
 	e.Region, err = e.Device.Register(&hidden{e.Memory, broken}, allAccess)
@@ -50,11 +50,11 @@ func hide(t *testing.T, e *rdmatest.End, broken error) {
 
 // mixedTraffic has both ends send, write and read pieces of every size at once. The buffers have
 // four parts: what an end offers, then the targets of the peer's Writes and Sends and its own Reads.
-func mixedTraffic(t *testing.T, p rdmatest.Pair, seed uint64) {
+func mixedTraffic(t *testing.T, p conformance.Pair, seed uint64) {
 	t.Helper()
 	random := rand.New(rand.NewPCG(seed, 0))
-	const part = rdmatest.BufferBytes / 4
-	ends := []*rdmatest.End{p.A, p.B}
+	const part = conformance.BufferBytes / 4
+	ends := []*conformance.End{p.A, p.B}
 	var batches [2][]rdma.Request
 	var receives [2]int
 	for i, e := range ends {
@@ -77,7 +77,7 @@ func mixedTraffic(t *testing.T, p rdmatest.Pair, seed uint64) {
 	p.A.Post(batches[0]...)
 	p.B.Post(batches[1]...)
 	p.Await(len(batches[0]), receives[1])
-	rdmatest.Pair{A: p.B, B: p.A}.Await(len(batches[1]), receives[0])
+	conformance.Pair{A: p.B, B: p.A}.Await(len(batches[1]), receives[0])
 	for i, e := range ends {
 		if !bytes.Equal(e.Bytes()[part:], bytes.Repeat(ends[1-i].Bytes()[:part], 3)) {
 			t.Fatalf("end %d holds the wrong bytes", i)
@@ -173,13 +173,13 @@ func TestRegionClosedInMidMessage(t *testing.T) {
 	for _, op := range []rdma.Op{rdma.Write, rdma.Read} {
 		p := connected(t, soft0(false), rdma.QueueConfig{})
 		narrow(t, p)
-		memory, err := rdma.Allocate(rdmatest.BufferBytes, -1, rdma.SmallPages)
+		memory, err := rdma.Allocate(conformance.BufferBytes, -1, rdma.SmallPages)
 		check(t, err)
 		region, err := p.B.Device.Register(memory, allAccess)
 		check(t, err)
-		remote := rdmatest.Buffer{Memory: memory, Region: region}
+		remote := conformance.Buffer{Memory: memory, Region: region}
 		p.A.Bytes()[0], memory.Bytes()[0] = 1, 2
-		p.A.Post(p.A.Request(op, remote, 0, rdmatest.BufferBytes))
+		p.A.Post(p.A.Request(op, remote, 0, conformance.BufferBytes))
 		p.Succeed("the first byte", func() bool { return p.A.Bytes()[0] == memory.Bytes()[0] })
 		check(t, errors.Join(region.Close(), memory.Close()))
 		p.Until("both ends to fail", func() bool { return p.A.Err != nil && p.B.Err != nil })
@@ -241,7 +241,7 @@ func TestPostRefusesWhatANICWould(t *testing.T) {
 }
 
 func TestWhatSoft0Lacks(t *testing.T) {
-	e := rdmatest.Open(t, soft0(false), rdma.QueueConfig{})
+	e := conformance.Open(t, soft0(false), rdma.QueueConfig{})
 	_, ud := e.Device.NewQueue(rdma.QueueConfig{Connection: rdma.UD, QPs: 1})
 	_, immediate := e.Device.NewQueue(
 		rdma.QueueConfig{Connection: rdma.RC, QPs: 1, Ops: []rdma.Op{rdma.WriteImmediate}},

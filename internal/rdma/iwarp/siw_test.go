@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"stride/internal/rdma"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/iwarp"
 	"stride/internal/rdma/rdmatest"
 	"stride/internal/rdma/verbs"
@@ -19,8 +20,8 @@ import (
 	"stride/test/lab"
 )
 
-func siw() rdmatest.Subject {
-	return rdmatest.Subject{
+func siw() conformance.Subject {
+	return conformance.Subject{
 		Provider: verbs.Provider{},
 		Name:     lab.IWARP.Device,
 		Addr:     netip.MustParseAddr(lab.IWARP.IPv4(0)),
@@ -28,7 +29,7 @@ func siw() rdmatest.Subject {
 }
 
 // besideSIW is soft0 on siw's address. siw follows its request for a CRC.
-func besideSIW(crc bool) rdmatest.Subject {
+func besideSIW(crc bool) conformance.Subject {
 	subject := soft0(crc)
 	subject.Addr = siw().Addr
 	return subject
@@ -41,10 +42,10 @@ func TestConformanceAgainstSIW(t *testing.T) {
 
 func TestMixedTrafficAgainstSIW(t *testing.T) {
 	for _, crc := range []bool{false, true} {
-		for _, ends := range [][2]rdmatest.Subject{{besideSIW(crc), siw()}, {siw(), besideSIW(crc)}} {
+		for _, ends := range [][2]conformance.Subject{{besideSIW(crc), siw()}, {siw(), besideSIW(crc)}} {
 			t.Run(fmt.Sprintf("%s-dials/crc=%v", ends[0].Name, crc), func(t *testing.T) {
 				config := rdma.QueueConfig{SendDepth: 1000, ReceiveDepth: 300}
-				p := rdmatest.Pair{A: rdmatest.Open(t, ends[0], config), B: rdmatest.Open(t, ends[1], config)}
+				p := conformance.Pair{A: conformance.Open(t, ends[0], config), B: conformance.Open(t, ends[1], config)}
 				p.Dial(p.B.Listen())
 				mixedTraffic(t, p, 1)
 			})
@@ -58,9 +59,9 @@ func TestTerminateFromSIWIsUnderstood(t *testing.T) {
 		rdma.Read:  {Status: rdma.RemoteAccessError, Detail: "a Read reaches outside its region"},
 		rdma.Send:  {Status: rdma.RNRRetryExceeded, Detail: "a Send found no receive posted"},
 	} {
-		p := rdmatest.Pair{
-			A: rdmatest.Open(t, soft0(false), rdma.QueueConfig{}),
-			B: rdmatest.Open(t, siw(), rdma.QueueConfig{}),
+		p := conformance.Pair{
+			A: conformance.Open(t, soft0(false), rdma.QueueConfig{}),
+			B: conformance.Open(t, siw(), rdma.QueueConfig{}),
 		}
 		p.Dial(p.B.Listen())
 		bad := p.A.Request(op, p.B.Buffer, 0, 8)

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"stride/internal/rdma"
-	"stride/internal/rdma/rdmatest"
+	"stride/internal/rdma/conformance"
 )
 
 // inBackground repeats turn on another goroutine until the benchmark ends.
@@ -59,7 +59,7 @@ func BenchmarkStream(b *testing.B) {
 }
 
 // sendAndReceive is a Send, and the receive for its answer.
-func sendAndReceive(e *rdmatest.End) []rdma.Request {
+func sendAndReceive(e *conformance.End) []rdma.Request {
 	return []rdma.Request{e.Request(rdma.Send, e.Buffer, 0, 2), e.Request(rdma.Receive, e.Buffer, 64, 2)}
 }
 

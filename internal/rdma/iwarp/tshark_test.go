@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"stride/internal/rdma"
-	"stride/internal/rdma/rdmatest"
+	"stride/internal/rdma/conformance"
 	"stride/test/need"
 )
 
@@ -78,15 +78,15 @@ func (c *capture) relay(t *testing.T, to rdma.Listener, port uint32) netip.AddrP
 // It ends with a Send that finds no receive.
 func (c *capture) converse(t *testing.T, crc bool, port uint32) {
 	t.Helper()
-	p := rdmatest.Pair{
-		A: rdmatest.Open(t, soft0(crc), rdma.QueueConfig{}),
-		B: rdmatest.Open(t, soft0(crc), rdma.QueueConfig{}),
+	p := conformance.Pair{
+		A: conformance.Open(t, soft0(crc), rdma.QueueConfig{}),
+		B: conformance.Open(t, soft0(crc), rdma.QueueConfig{}),
 	}
 	listener := p.B.Listen()
 	relay := c.relay(t, listener, port)
 	var accepting errgroup.Group
-	accepting.Go(func() error { return p.B.Queue.Accept(t.Context(), listener, rdmatest.Nonce, p.B.Paths()) })
-	check(t, p.A.Queue.Dial(t.Context(), netip.Addr{}, p.A.Targets(relay), rdmatest.Nonce, p.A.Paths()))
+	accepting.Go(func() error { return p.B.Queue.Accept(t.Context(), listener, conformance.Nonce, p.B.Paths()) })
+	check(t, p.A.Queue.Dial(t.Context(), netip.Addr{}, p.A.Targets(relay), conformance.Nonce, p.A.Paths()))
 	check(t, accepting.Wait())
 	p.A.Fill(1)
 	for i, size := range []int{64, 65, 66, 67, 65536} {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stride/internal/rdma"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/rdmatest"
 	"stride/internal/rdma/verbs"
 	"stride/test/calnic"
@@ -70,7 +71,7 @@ func TestInlineIsTheMostThatTheDeviceGrants(t *testing.T) {
 		return
 	}
 	for wanted, granted := range map[int]int{0: 0, 64: 64, 101: 101, 102: 101, 4096: 101} {
-		end := rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{Inline: wanted, QPs: 2})
+		end := conformance.Open(t, calnicSubject(t), rdma.QueueConfig{Inline: wanted, QPs: 2})
 		if got := end.Queue.Inline(); got != granted {
 			t.Errorf("asking for %d gives %d, want %d", wanted, got, granted)
 		}
@@ -95,7 +96,7 @@ func TestTablesKeepTheirIndexes(t *testing.T) {
 		t.Errorf("the P_Keys are %#x, want %#x", port.PKeys, want)
 	}
 
-	e := rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{})
+	e := conformance.Open(t, calnicSubject(t), rdma.QueueConfig{})
 	paths := pathsTo(e, e)
 	paths[0].GIDIndex = 3
 	mustSay(t, e.Queue.Connect(paths), "RTR", "GID index 3", "empty", "--gid-index")
@@ -152,9 +153,9 @@ func TestFirstErrorIsKept(t *testing.T) {
 	if !calnic.Inside(t, "ERROR_AT=2", "ERROR=12") {
 		return
 	}
-	p := rdmatest.Pair{
-		A: rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{}),
-		B: rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{}),
+	p := conformance.Pair{
+		A: conformance.Open(t, calnicSubject(t), rdma.QueueConfig{}),
+		B: conformance.Open(t, calnicSubject(t), rdma.QueueConfig{}),
 	}
 	p.Connect()
 	p.A.Post(slices.Repeat([]rdma.Request{p.A.Request(rdma.Receive, p.A.Buffer, 0, 8)}, 20)...)
@@ -171,7 +172,7 @@ func TestPortGoingDownIsAFault(t *testing.T) {
 	if !calnic.Inside(t, "DOWN_AT=1") {
 		return
 	}
-	e := rdmatest.Open(t, calnicSubject(t), rdma.QueueConfig{})
+	e := conformance.Open(t, calnicSubject(t), rdma.QueueConfig{})
 	must(t, e.Queue.Connect(pathsTo(e, e)))
 	e.Post(e.Request(rdma.Write, e.Buffer, 0, 8))
 	e.Poll()

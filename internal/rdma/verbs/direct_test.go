@@ -18,6 +18,7 @@ import (
 
 	"stride/internal/latency"
 	"stride/internal/rdma"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/rdmatest"
 	"stride/internal/rdma/verbs"
 	"stride/test/mlx5sim"
@@ -370,9 +371,7 @@ func (d directingDevice) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
 
 func TestDirectPathConforms(t *testing.T) {
 	onConnectXs(t, []string{"", "MLX5_CQE_SIZE=128"}, func(t *testing.T) {
-		rdmatest.Run(t, rdmatest.Subject{
-			Provider: directing{}, Name: mlx5sim.RoCE, GIDIndex: mlx5sim.RoCEGIDIndex,
-			Mistakes: mlx5sim.Current().Violations,
-		})
+		subject := conformance.Subject{Provider: directing{}, Name: mlx5sim.RoCE, GIDIndex: mlx5sim.RoCEGIDIndex}
+		rdmatest.RunWatched(t, subject, mlx5sim.Current().Violations)
 	})
 }

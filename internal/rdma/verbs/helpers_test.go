@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"stride/internal/rdma"
-	"stride/internal/rdma/rdmatest"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/verbs"
 )
 
@@ -37,10 +37,10 @@ func open(t *testing.T, name string) rdma.Device {
 }
 
 // calnicSubject uses the last GID, which on RoCE is the IPv4 one of version 2.
-func calnicSubject(t *testing.T) rdmatest.Subject {
+func calnicSubject(t *testing.T) conformance.Subject {
 	t.Helper()
 	gids := open(t, "calnic0").Info().Ports[0].GIDs
-	return rdmatest.Subject{Provider: verbs.Provider{}, Name: "calnic0", GIDIndex: gids[len(gids)-1].Index}
+	return conformance.Subject{Provider: verbs.Provider{}, Name: "calnic0", GIDIndex: gids[len(gids)-1].Index}
 }
 
 // hinting asks every queue for ibv_wr_*, a thread domain and no scatter.
@@ -61,7 +61,7 @@ func (d hintingDevice) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
 }
 
 // pathsTo is how from's QPs reach to's, where both are on one port.
-func pathsTo(from, to *rdmatest.End) []rdma.Path {
+func pathsTo(from, to *conformance.End) []rdma.Path {
 	paths := from.Paths()
 	port := to.Device.Info().Ports[0]
 	for i, endpoint := range to.Queue.Endpoints() {
@@ -83,15 +83,15 @@ func addressed(path rdma.Path, port rdma.Port, endpoint rdma.Endpoint) rdma.Path
 
 const datagramBytes = 16
 
-func postDatagramReceive(e *rdmatest.End) {
+func postDatagramReceive(e *conformance.End) {
 	e.Post(e.Request(rdma.Receive, e.Buffer, 0, datagramBytes+int(rdma.UD.Traits().ReceivePrefix)))
 }
 
 // checkMulticast has one Send reach two members.
-func checkMulticast(t *testing.T, subject rdmatest.Subject, group string) {
-	var ends [3]*rdmatest.End
+func checkMulticast(t *testing.T, subject conformance.Subject, group string) {
+	var ends [3]*conformance.End
 	for i := range ends {
-		e := rdmatest.Open(t, subject, rdma.QueueConfig{Connection: rdma.UD})
+		e := conformance.Open(t, subject, rdma.QueueConfig{Connection: rdma.UD})
 		must(t, e.Queue.(rdma.Multicaster).Join(t.Context(), netip.MustParseAddr(group), i > 0, e.Paths()))
 		postDatagramReceive(e)
 		ends[i] = e
@@ -99,7 +99,7 @@ func checkMulticast(t *testing.T, subject rdmatest.Subject, group string) {
 	sender := ends[0]
 	sender.Post(sender.Request(rdma.Send, sender.Buffer, 4096, datagramBytes))
 	for _, member := range ends[1:] {
-		rdmatest.Pair{A: sender, B: member}.Await(1, 1)
+		conformance.Pair{A: sender, B: member}.Await(1, 1)
 	}
 	if len(sender.Received) > 0 {
 		t.Error("the sender, which did not attach, received its own message")
@@ -107,17 +107,17 @@ func checkMulticast(t *testing.T, subject rdmatest.Subject, group string) {
 }
 
 // checkDestinations has one QP reach several others, past the first growth of its table.
-func checkDestinations(t *testing.T, subject rdmatest.Subject) {
+func checkDestinations(t *testing.T, subject conformance.Subject) {
 	config := rdma.QueueConfig{Connection: rdma.UD}
-	sender := rdmatest.Open(t, subject, config)
+	sender := conformance.Open(t, subject, config)
 	must(t, sender.Queue.Connect(sender.Paths()))
 	send := sender.Request(rdma.Send, sender.Buffer, 0, datagramBytes)
 	_, err := sender.Queue.Post([]rdma.Request{send})
 	mustSay(t, err, "has no peer")
 
-	receivers := map[uint32]*rdmatest.End{}
+	receivers := map[uint32]*conformance.End{}
 	for range 3 {
-		e := rdmatest.Open(t, subject, config)
+		e := conformance.Open(t, subject, config)
 		must(t, e.Queue.Connect(e.Paths()))
 		postDatagramReceive(e)
 		destination, err := sender.Queue.(rdma.Addresser).AddDestination(pathsTo(sender, e)[0])
@@ -128,6 +128,6 @@ func checkDestinations(t *testing.T, subject rdmatest.Subject) {
 		send.Destination = destination
 		sender.Sent = nil
 		sender.Post(send)
-		rdmatest.Pair{A: sender, B: e}.Await(1, 1)
+		conformance.Pair{A: sender, B: e}.Await(1, 1)
 	}
 }

@@ -14,20 +14,18 @@ import (
 	"time"
 
 	"stride/internal/rdma"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/rdmatest"
 	"stride/internal/rdma/verbs"
 	"stride/test/lab"
 )
 
-func subjectOn(t *testing.T, network lab.Network, address string) rdmatest.Subject {
+func subjectOn(t *testing.T, network lab.Network, address string) conformance.Subject {
 	t.Helper()
-	subject := rdmatest.Subject{
+	subject := conformance.Subject{
 		Provider: verbs.Provider{},
 		Name:     network.Device,
 		Addr:     netip.MustParseAddr(address),
-		Skip: map[string]string{
-			"bad-local-key": "rxe reports a flush and siw LOC_QP_OP_ERR, where a NIC reports LOC_PROT_ERR",
-		},
 	}
 	for _, gid := range open(t, network.Device).Info().Ports[0].GIDs {
 		if gid.Addr.Unmap() == subject.Addr {
@@ -37,8 +35,8 @@ func subjectOn(t *testing.T, network lab.Network, address string) rdmatest.Subje
 	return subject
 }
 
-func rxe(t *testing.T) rdmatest.Subject { return subjectOn(t, lab.RoCE, lab.RoCE.IPv4(0)) }
-func siw(t *testing.T) rdmatest.Subject { return subjectOn(t, lab.IWARP, lab.IWARP.IPv4(0)) }
+func rxe(t *testing.T) conformance.Subject { return subjectOn(t, lab.RoCE, lab.RoCE.IPv4(0)) }
+func siw(t *testing.T) conformance.Subject { return subjectOn(t, lab.IWARP, lab.IWARP.IPv4(0)) }
 
 func TestRXEConforms(t *testing.T) { rdmatest.Run(t, rxe(t)) }
 func TestSIWConforms(t *testing.T) { rdmatest.Run(t, siw(t)) }
@@ -78,9 +76,9 @@ func TestMulticastOnRXE(t *testing.T) {
 func TestConnectionManagerOverIPv6(t *testing.T) {
 	for _, network := range []lab.Network{lab.RoCE, lab.IWARP} {
 		subject := subjectOn(t, network, network.IPv6(0))
-		p := rdmatest.Pair{
-			A: rdmatest.Open(t, subject, rdma.QueueConfig{}),
-			B: rdmatest.Open(t, subject, rdma.QueueConfig{}),
+		p := conformance.Pair{
+			A: conformance.Open(t, subject, rdma.QueueConfig{}),
+			B: conformance.Open(t, subject, rdma.QueueConfig{}),
 		}
 		p.Dial(p.B.Listen())
 		p.A.Post(p.A.Request(rdma.Read, p.B.Buffer, 0, 8))
@@ -89,8 +87,8 @@ func TestConnectionManagerOverIPv6(t *testing.T) {
 }
 
 func TestConnectionManagerExplainsItself(t *testing.T) {
-	for _, c := range []struct{ own, other rdmatest.Subject }{{rxe(t), siw(t)}, {siw(t), rxe(t)}} {
-		e := rdmatest.Open(t, c.own, rdma.QueueConfig{})
+	for _, c := range []struct{ own, other conformance.Subject }{{rxe(t), siw(t)}, {siw(t), rxe(t)}} {
+		e := conformance.Open(t, c.own, rdma.QueueConfig{})
 		_, err := e.Device.Listen(netip.AddrPortFrom(netip.MustParseAddr(lab.Management.IPv4(0)), 0))
 		mustSay(t, err, "is not an address of "+c.own.Name, c.own.Addr.String())
 		_, err = e.Device.Listen(netip.AddrPortFrom(c.other.Addr, 0))
@@ -101,10 +99,10 @@ func TestConnectionManagerExplainsItself(t *testing.T) {
 		mustSay(t, err, "already in use", "--data-port")
 		must(t, listener.Close())
 
-		err = e.Queue.Dial(t.Context(), netip.Addr{}, e.Targets(netip.AddrPortFrom(c.other.Addr, 1)), rdmatest.Nonce,
+		err = e.Queue.Dial(t.Context(), netip.Addr{}, e.Targets(netip.AddrPortFrom(c.other.Addr, 1)), conformance.Nonce,
 			e.Paths())
 		mustSay(t, err, "is reached through "+c.other.Name)
-		err = e.Queue.Dial(t.Context(), c.own.Addr, e.Targets(listener.Addr()), rdmatest.Nonce, e.Paths())
+		err = e.Queue.Dial(t.Context(), c.own.Addr, e.Targets(listener.Addr()), conformance.Nonce, e.Paths())
 		if !errors.Is(err, syscall.ECONNREFUSED) {
 			t.Errorf("dialling a closed port on %s gives %v", c.own.Name, err)
 		}
@@ -123,10 +121,10 @@ func TestDialHonoursItsContext(t *testing.T) {
 	for _, network := range []lab.Network{lab.RoCE, lab.IWARP} {
 		silent := network.IPv4(7)
 		ip(t, "neighbour replace "+silent+" lladdr 02:00:00:00:00:07 dev "+network.Link)
-		e := rdmatest.Open(t, subjectOn(t, network, network.IPv4(0)), rdma.QueueConfig{})
+		e := conformance.Open(t, subjectOn(t, network, network.IPv4(0)), rdma.QueueConfig{})
 		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 		err := e.Queue.Dial(ctx, netip.Addr{}, e.Targets(netip.AddrPortFrom(netip.MustParseAddr(silent), 9)),
-			rdmatest.Nonce, e.Paths())
+			conformance.Nonce, e.Paths())
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("dialling a silent peer on %s gives %v", network.Device, err)
@@ -136,7 +134,7 @@ func TestDialHonoursItsContext(t *testing.T) {
 }
 
 func TestUnreachableGIDIsExplained(t *testing.T) {
-	e := rdmatest.Open(t, rxe(t), rdma.QueueConfig{})
+	e := conformance.Open(t, rxe(t), rdma.QueueConfig{})
 	paths := pathsTo(e, e)
 	paths[0].RemoteGID = netip.MustParseAddr(lab.RoCE.IPv6(0))
 	mustSay(t, e.Queue.Connect(paths), "RTR from GID index", "one GID is IPv4 and the other IPv6")

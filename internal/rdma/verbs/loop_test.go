@@ -16,7 +16,7 @@ import (
 
 	"stride/internal/engine"
 	"stride/internal/rdma"
-	"stride/internal/rdma/rdmatest"
+	"stride/internal/rdma/conformance"
 	"stride/internal/spec"
 	"stride/test/calnic"
 )
@@ -36,7 +36,7 @@ type links struct {
 }
 
 // connectLinks takes a test such as "write bw qps=2", and the ends that are to use the Go loops.
-func connectLinks(t *testing.T, subject rdmatest.Subject, test string, inGo [2]bool) links {
+func connectLinks(t *testing.T, subject conformance.Subject, test string, inGo [2]bool) links {
 	t.Helper()
 	var l links
 	words := strings.Fields(test)

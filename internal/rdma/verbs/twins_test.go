@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"stride/internal/rdma"
-	"stride/internal/rdma/rdmatest"
+	"stride/internal/rdma/conformance"
 	"stride/internal/rdma/verbs"
 	"stride/test/mlx5sim"
 )
@@ -23,7 +23,7 @@ type twins struct {
 	queues [2]rdma.Queue
 	rings  [2][]verbs.Rings
 	// source never changes, so both twins copy the same bytes inline.
-	source, sink rdmatest.Buffer
+	source, sink conformance.Buffer
 }
 
 const (
@@ -34,7 +34,7 @@ const (
 
 func newTwins(t *testing.T, qps int) *twins {
 	t.Helper()
-	end := rdmatest.Open(t, rdmatest.Subject{Provider: verbs.Provider{}, Name: mlx5sim.InfiniBand}, rdma.QueueConfig{})
+	end := conformance.Open(t, conformance.Subject{Provider: verbs.Provider{}, Name: mlx5sim.InfiniBand}, rdma.QueueConfig{})
 	access := rdma.LocalWrite | rdma.RemoteWrite | rdma.RemoteRead | rdma.RemoteAtomic
 	w := &twins{t: t, source: end.Register(twinBytes, access), sink: end.Register(twinBytes, access)}
 	_, _ = rand.NewChaCha8([32]byte{1}).Read(w.source.Bytes())

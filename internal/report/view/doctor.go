@@ -25,6 +25,11 @@ func (d *Doctor) Document(screen report.Screen) report.Document {
 	if len(d.Failures()) > 0 {
 		d.Verdict = result.Fail
 	}
+	return checksDocument(screen, &d.Report, d)
+}
+
+// checksDocument lays out a report's checks. data is what JSON shows.
+func checksDocument(screen report.Screen, d *doctor.Report, data any) report.Document {
 	outcomes := map[diagnose.Outcome]report.CaseOutcome{diagnose.Fail: report.Failed, diagnose.Unknown: report.Skipped}
 	summary := fmt.Sprintf("Checks: %d pass, %d warn, %d fail, %d unknown.",
 		d.Count(diagnose.Pass), d.Count(diagnose.Warn), d.Count(diagnose.Fail), d.Count(diagnose.Unknown))
@@ -47,7 +52,7 @@ func (d *Doctor) Document(screen report.Screen) report.Document {
 		})
 	}
 	return report.Document{
-		Data:   d,
+		Data:   data,
 		Tables: []report.Table{table},
 		Cases:  cases,
 		Text:   checksText(screen, d.Checks) + summary + "\n",

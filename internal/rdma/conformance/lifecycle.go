@@ -1,26 +1,24 @@
-package rdmatest
+package conformance
 
 import (
 	"context"
 	"errors"
-	"os"
-	"testing"
 	"time"
 
 	"stride/internal/rdma"
 )
 
-// wait fails the test if Wait sleeps for as long as it is allowed.
+// wait fails the case if Wait sleeps for as long as it is allowed.
 func (e *End) wait(why string) {
 	e.t.Helper()
 	start := time.Now()
-	must(e.t, "waiting", e.Queue.Wait(waitTimeout))
-	if time.Since(start) >= waitTimeout {
+	must(e.t, "waiting", e.Queue.Wait(e.timeout()))
+	if time.Since(start) >= e.timeout() {
 		e.t.Fatalf("Wait slept through %s", why)
 	}
 }
 
-// sleeps fails the test unless an idle Wait, which may return early, does sleep in the end.
+// sleeps fails the case unless an idle Wait, which may return early, does sleep in the end.
 func (e *End) sleeps() {
 	e.t.Helper()
 	const nap = 5 * time.Millisecond
@@ -32,16 +30,16 @@ func (e *End) sleeps() {
 			return
 		}
 	}
-	e.t.Fatal("an idle Wait never sleeps")
+	e.t.Fatalf("an idle Wait never sleeps")
 }
 
-func (s setting) testWait(t *testing.T) {
+func (s Setting) checkWait(t T) {
 	for _, qps := range []int{1, 2} {
-		p := s.connect(t, rdma.QueueConfig{QPs: qps})
+		p := s.Connect(t, rdma.QueueConfig{QPs: qps})
 		send := []rdma.Request{p.A.Request(rdma.Send, p.B.Buffer, 0, 8)}
 		for round, delay := range []time.Duration{0, 10 * time.Millisecond, 0} {
 			p.B.sleeps()
-			p.B.Post(s.receive(p.B, 0, slotBytes, 8))
+			p.B.Post(s.Receive(p.B, 0, slotBytes, 8))
 			posted := make(chan error, 1)
 			time.AfterFunc(delay, func() {
 				_, err := p.A.Queue.Post(send)
@@ -64,8 +62,8 @@ func (s setting) testWait(t *testing.T) {
 	}
 }
 
-func (s setting) testWake(t *testing.T) {
-	p := s.connect(t, rdma.QueueConfig{})
+func (s Setting) checkWake(t T) {
+	p := s.Connect(t, rdma.QueueConfig{})
 	p.A.sleeps()
 	p.A.Queue.Wake()
 	p.A.wait("an earlier Wake")
@@ -79,57 +77,7 @@ func (s setting) testWake(t *testing.T) {
 	<-woken
 }
 
-func (s setting) testNoAllocation(t *testing.T) {
-	p := s.connect(t, rdma.QueueConfig{QPs: 2})
-	receives := []rdma.Request{s.receive(p.B, 0, slotBytes, 64)}
-	batch := []rdma.Request{p.A.Request(rdma.Send, p.B.Buffer, 0, 64)}
-	for _, op := range oneSided {
-		if s.supports(op) {
-			batch = append(batch, p.A.Request(op, p.B.Buffer, 4096, 2048))
-		}
-	}
-	completions := make([]rdma.Completion, 8)
-	check := func(n int, err error) int {
-		if err != nil {
-			t.Fatal(err)
-		}
-		return n
-	}
-	deadline := time.Now().Add(waitTimeout)
-	allocations := testing.AllocsPerRun(20, func() {
-		open := check(p.B.Queue.Post(receives)) + check(p.A.Queue.Post(batch))
-		for open > 0 {
-			open -= check(p.A.Queue.Poll(completions)) + check(p.B.Queue.Poll(completions))
-			if time.Now().After(deadline) {
-				t.Fatal("gave up waiting for completions")
-			}
-		}
-		check(p.A.Queue.Poll(completions)) // an empty poll
-	})
-	if allocations != 0 {
-		t.Errorf("a round of Post and Poll allocates %v times", allocations)
-	}
-}
-
-func (s setting) testNoLeak(t *testing.T) {
-	use := func(t *testing.T) { s.spread(t, rdma.QueueConfig{QPs: 2}) }
-	t.Run("first", use) // libraries open some descriptors once, for good
-	before := descriptors(t)
-	t.Run("second", use)
-	if after := descriptors(t); after > before {
-		t.Errorf("%d descriptors were open before and %d after", before, after)
-	}
-}
-
-// descriptors counts the process's open descriptors.
-func descriptors(t testing.TB) int {
-	t.Helper()
-	entries, err := os.ReadDir("/proc/self/fd")
-	must(t, "listing descriptors", err)
-	return len(entries)
-}
-
-func (s setting) testNonce(t *testing.T) {
+func (s Setting) checkNonce(t T) {
 	p := s.open(t, rdma.QueueConfig{})
 	listener := p.B.Listen()
 	accepted := p.B.accept(listener)
@@ -145,7 +93,7 @@ func (s setting) testNonce(t *testing.T) {
 	p.Await(1, 0)
 }
 
-func (s setting) testAcceptsInTurn(t *testing.T) {
+func (s Setting) checkAcceptsInTurn(t T) {
 	config := rdma.QueueConfig{QPs: 2}
 	first := s.open(t, config)
 	listener := first.B.Listen()
@@ -160,7 +108,7 @@ func (s setting) testAcceptsInTurn(t *testing.T) {
 	t.Cleanup(second.B.CloseQueue)
 	second.Dial(listener)
 	for _, p := range []Pair{first, second} {
-		p.B.Post(s.receive(p.B, 1, slotBytes, 8))
+		p.B.Post(s.Receive(p.B, 1, slotBytes, 8))
 		send := p.A.Request(rdma.Send, p.B.Buffer, 0, 8)
 		send.QP = 1
 		p.A.Post(send)
@@ -168,7 +116,7 @@ func (s setting) testAcceptsInTurn(t *testing.T) {
 	}
 }
 
-func (s setting) testAcceptCancelled(t *testing.T) {
+func (s Setting) checkAcceptCancelled(t T) {
 	e := Open(t, s.b, rdma.QueueConfig{})
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()

@@ -1,10 +1,9 @@
-package rdmatest
+package conformance
 
 import (
 	"bytes"
 	"encoding/binary"
 	"slices"
-	"testing"
 
 	"stride/internal/rdma"
 )
@@ -12,17 +11,17 @@ import (
 // slotBytes separates small messages, with room for a receive prefix.
 const slotBytes = 256
 
-func (s setting) prefix() int { return int(s.connection.Traits().ReceivePrefix) }
+func (s Setting) prefix() int { return int(s.connection.Traits().ReceivePrefix) }
 
-// receive is a request for length bytes of payload that will land at offset.
-func (s setting) receive(e *End, qp, offset, length int) rdma.Request {
+// Receive is a request for length bytes of payload that will land at offset.
+func (s Setting) Receive(e *End, qp, offset, length int) rdma.Request {
 	request := e.Request(rdma.Receive, e.Buffer, offset-s.prefix(), length+s.prefix())
 	request.QP = uint32(qp)
 	request.ID = uint64(offset)
 	return request
 }
 
-func (s setting) sizes(port rdma.Port) []int {
+func (s Setting) sizes(port rdma.Port) []int {
 	largest := int(min(port.MaxSend, BufferBytes))
 	switch traits := s.connection.Traits(); {
 	case traits.OnePacket:
@@ -36,10 +35,10 @@ func (s setting) sizes(port rdma.Port) []int {
 
 // transfers checks that exactly the bytes asked for move, at odd offsets and on either side of
 // packet and frame boundaries.
-func (s setting) transfers(op rdma.Op) func(*testing.T) {
-	return func(t *testing.T) {
+func (s Setting) transfers(op rdma.Op) func(T) {
+	return func(t T) {
 		const offset, immediate, id = 101, 0x01020304, 1<<63 + 7
-		p := s.connect(t, rdma.QueueConfig{})
+		p := s.Connect(t, rdma.QueueConfig{})
 		from := p.A
 		to := p.B
 		if op == rdma.Read {
@@ -53,7 +52,7 @@ func (s setting) transfers(op rdma.Op) func(*testing.T) {
 			receives := 0
 			if op.ConsumesReceive() {
 				receives = 1
-				p.B.Post(s.receive(p.B, 0, offset, size))
+				p.B.Post(s.Receive(p.B, 0, offset, size))
 			}
 			request := p.A.Request(op, p.B.Buffer, offset, size)
 			request.ID = id
@@ -84,8 +83,8 @@ func (s setting) transfers(op rdma.Op) func(*testing.T) {
 // Zero reports whether b holds only zeros.
 func Zero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
 
-func (s setting) testAtomics(t *testing.T) {
-	p := s.connect(t, rdma.QueueConfig{})
+func (s Setting) checkAtomics(t T) {
+	p := s.Connect(t, rdma.QueueConfig{})
 	binary.NativeEndian.PutUint64(p.B.Bytes(), 40)
 	for i, step := range []struct {
 		op                           rdma.Op
@@ -108,10 +107,10 @@ func (s setting) testAtomics(t *testing.T) {
 	}
 }
 
-// testDeepReads posts more Reads than may be in flight, which the device must hold back.
-func (s setting) testDeepReads(t *testing.T) {
+// checkDeepReads posts more Reads than may be in flight, which the device must hold back.
+func (s Setting) checkDeepReads(t T) {
 	const reads, size = 32, 5000
-	p := s.connect(t, rdma.QueueConfig{SendDepth: reads})
+	p := s.Connect(t, rdma.QueueConfig{SendDepth: reads})
 	p.B.Fill(2)
 	batch := make([]rdma.Request, reads)
 	for i := range batch {
@@ -126,14 +125,14 @@ func (s setting) testDeepReads(t *testing.T) {
 		}
 	}
 	if !bytes.Equal(p.A.Bytes()[:reads*size], p.B.Bytes()[:reads*size]) {
-		t.Error("the Reads brought the wrong bytes")
+		t.Errorf("the Reads brought the wrong bytes")
 	}
 }
 
-func (s setting) testLastByte(t *testing.T) {
-	p := s.connect(t, rdma.QueueConfig{})
+func (s Setting) checkLastByte(t T) {
+	p := s.Connect(t, rdma.QueueConfig{})
 	if !p.B.Queue.WritesInOrder() {
-		t.Skip("the device does not promise that a Write's last byte lands last")
+		return // the device does not promise it
 	}
 	for round := range byte(4) {
 		p.A.Fill(round)
@@ -141,18 +140,18 @@ func (s setting) testLastByte(t *testing.T) {
 		p.A.Post(p.A.Request(rdma.Write, p.B.Buffer, 0, BufferBytes))
 		p.Succeed("the last byte", func() bool { return p.B.Bytes()[BufferBytes-1] == round+1 })
 		if !bytes.Equal(p.A.Bytes(), p.B.Bytes()) {
-			t.Fatal("the last byte landed before others")
+			t.Fatalf("the last byte landed before others")
 		}
 		p.Await(int(round)+1, 0)
 	}
 }
 
-func (s setting) testBothWays(t *testing.T) {
+func (s Setting) checkBothWays(t T) {
 	const size, inbox = 100, 4096
-	p := s.connect(t, rdma.QueueConfig{})
+	p := s.Connect(t, rdma.QueueConfig{})
 	for i, e := range []*End{p.A, p.B} {
 		e.Fill(byte(i))
-		e.Post(s.receive(e, 0, inbox, size))
+		e.Post(s.Receive(e, 0, inbox, size))
 	}
 	p.B.Post(p.B.Request(rdma.Send, p.A.Buffer, 0, size))
 	p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, size))
@@ -161,21 +160,21 @@ func (s setting) testBothWays(t *testing.T) {
 	reachedA := bytes.Equal(p.A.Bytes()[inbox:][:size], p.B.Bytes()[:size])
 	reachedB := bytes.Equal(p.B.Bytes()[inbox:][:size], p.A.Bytes()[:size])
 	if !reachedA || !reachedB {
-		t.Error("the ends did not swap their messages")
+		t.Errorf("the ends did not swap their messages")
 	}
 }
 
-func (s setting) testManyQPs(t *testing.T) { s.spread(t, rdma.QueueConfig{QPs: 5}) }
+func (s Setting) checkManyQPs(t T) { s.Spread(t, rdma.QueueConfig{QPs: 5}) }
 
-func (s setting) testSharedReceive(t *testing.T) {
-	s.spread(t, rdma.QueueConfig{QPs: 5, ReceiveDepth: 4, SharedReceive: true})
+func (s Setting) checkSharedReceive(t T) {
+	s.Spread(t, rdma.QueueConfig{QPs: 5, ReceiveDepth: 4, SharedReceive: true})
 }
 
-// spread sends one batch over several QPs. Each message holds its own number, and must arrive
+// Spread sends one batch over several QPs. Each message holds its own number, and must arrive
 // once, on its own QP, in order.
-func (s setting) spread(t *testing.T, config rdma.QueueConfig) {
+func (s Setting) Spread(t T, config rdma.QueueConfig) {
 	const each = 4
-	p := s.connect(t, config)
+	p := s.Connect(t, config)
 	if endpoints := p.A.Queue.Endpoints(); len(endpoints) != config.QPs || endpoints[0].QPN == endpoints[1].QPN {
 		t.Errorf("the endpoints are %v", endpoints)
 	}
@@ -187,7 +186,7 @@ func (s setting) spread(t *testing.T, config rdma.QueueConfig) {
 		send.QP = uint32(qpOf(i))
 		send.ID = uint64(i)
 		sends = append(sends, send)
-		receives = append(receives, s.receive(p.B, qpOf(i), (i+1)*slotBytes, 1))
+		receives = append(receives, s.Receive(p.B, qpOf(i), (i+1)*slotBytes, 1))
 	}
 	p.B.Post(receives...)
 	p.A.Post(sends...)
@@ -209,15 +208,15 @@ func (s setting) spread(t *testing.T, config rdma.QueueConfig) {
 	}
 }
 
-func (s setting) testInline(t *testing.T) {
-	p := s.connect(t, rdma.QueueConfig{Inline: 32})
+func (s Setting) checkInline(t T) {
+	p := s.Connect(t, rdma.QueueConfig{Inline: 32})
 	size := min(p.A.Queue.Inline(), 32)
 	if size == 0 {
-		t.Skip("the device grants no inline data")
+		return // the device grants no inline data
 	}
 	p.A.Fill(3)
 	want := slices.Clone(p.A.Bytes()[:size])
-	p.B.Post(s.receive(p.B, 0, slotBytes, size))
+	p.B.Post(s.Receive(p.B, 0, slotBytes, size))
 	send := p.A.Request(rdma.Send, p.B.Buffer, 0, size)
 	send.Flags |= rdma.Inline
 	p.A.Post(send)
@@ -228,12 +227,12 @@ func (s setting) testInline(t *testing.T) {
 	}
 }
 
-// testSelectiveSignalling refills a full queue after each lone completion.
-func (s setting) testSelectiveSignalling(t *testing.T) {
+// checkSelectiveSignalling refills a full queue after each lone completion.
+func (s Setting) checkSelectiveSignalling(t T) {
 	const depth = 16
-	p := s.connect(t, rdma.QueueConfig{SendDepth: depth, ReceiveDepth: depth})
+	p := s.Connect(t, rdma.QueueConfig{SendDepth: depth, ReceiveDepth: depth})
 	for round := range 5 {
-		p.B.Post(slices.Repeat([]rdma.Request{s.receive(p.B, 0, slotBytes, 8)}, depth)...)
+		p.B.Post(slices.Repeat([]rdma.Request{s.Receive(p.B, 0, slotBytes, 8)}, depth)...)
 		batch := slices.Repeat([]rdma.Request{p.A.Request(rdma.Send, p.B.Buffer, 0, 8)}, depth)
 		for i := range depth - 1 {
 			batch[i].Flags = 0

@@ -1,19 +1,18 @@
-package rdmatest
+package conformance
 
 import (
 	"slices"
-	"testing"
 
 	"stride/internal/rdma"
 )
 
 // refused sends a good Read and then a bad request. The first must complete, and the second
 // must fail the QP and move nothing.
-func (s setting) refused(t *testing.T, access rdma.Access, ops []rdma.Op, spoil func(*rdma.Request)) {
+func (s Setting) refused(t T, access rdma.Access, ops []rdma.Op, spoil func(*rdma.Request)) {
 	for _, op := range ops {
-		t.Run(op.String(), func(t *testing.T) {
+		Within(t, op.String(), func(t T) {
 			const size = 4096
-			p := s.connect(t, rdma.QueueConfig{})
+			p := s.Connect(t, rdma.QueueConfig{})
 			local := p.A.Register(size, allAccess)
 			remote := p.B.Register(size, access)
 			from := local
@@ -40,10 +39,10 @@ func (s setting) refused(t *testing.T, access rdma.Access, ops []rdma.Op, spoil 
 				t.Errorf("the failure is %v, want one of the statuses %v", failure, want)
 			}
 			if slices.ContainsFunc(p.A.Sent[1:], func(c rdma.Completion) bool { return c.ID == good.ID }) {
-				t.Error("a request behind the bad one succeeded")
+				t.Errorf("a request behind the bad one succeeded")
 			}
 			if !Zero(to.Bytes()) {
-				t.Error("the refused request moved data")
+				t.Errorf("the refused request moved data")
 			}
 		})
 	}
@@ -54,22 +53,22 @@ const wrongKeyBits = 0x00a50000
 
 var oneSided = []rdma.Op{rdma.Write, rdma.Read}
 
-func (s setting) testBadRemoteKey(t *testing.T) {
+func (s Setting) checkBadRemoteKey(t T) {
 	s.refused(t, allAccess, oneSided, func(r *rdma.Request) { r.RemoteKey ^= wrongKeyBits })
 }
 
-func (s setting) testBadRemoteRange(t *testing.T) {
+func (s Setting) checkBadRemoteRange(t T) {
 	s.refused(t, allAccess, oneSided, func(r *rdma.Request) { r.RemoteAddr += 4096 - uint64(r.Length) + 1 })
 }
 
-func (s setting) testBadRemoteAccess(t *testing.T) {
+func (s Setting) checkBadRemoteAccess(t T) {
 	s.refused(t, allAccess&^rdma.RemoteWrite, []rdma.Op{rdma.Write}, func(*rdma.Request) {})
 	s.refused(t, allAccess&^rdma.RemoteRead, []rdma.Op{rdma.Read}, func(*rdma.Request) {})
 }
 
-// testBadLocalKey also checks that the error names its QP, and follows the good completions.
-func (s setting) testBadLocalKey(t *testing.T) {
-	p := s.connect(t, rdma.QueueConfig{QPs: 2})
+// checkBadLocalKey also checks that the error names its QP, and follows the good completions.
+func (s Setting) checkBadLocalKey(t T) {
+	p := s.Connect(t, rdma.QueueConfig{QPs: 2})
 	good := p.A.Request(rdma.Write, p.B.Buffer, 0, 4096)
 	good.QP = 1
 	good.ID = 1
@@ -79,9 +78,6 @@ func (s setting) testBadLocalKey(t *testing.T) {
 	p.A.Post(good, bad)
 	p.Until("the failure", func() bool { return p.A.Err != nil })
 	want := []rdma.Status{rdma.LocalProtectionError}
-	if s.protocol == rdma.IWARP { // siw's word for it
-		want = append(want, rdma.LocalQPError)
-	}
 	if failure := p.A.Failure(); failure.QP != 1 || !slices.Contains(want, failure.Status) {
 		t.Errorf("the failure is %v, want a local protection error on QP 1", failure)
 	}
@@ -90,14 +86,15 @@ func (s setting) testBadLocalKey(t *testing.T) {
 	}
 }
 
-func (s setting) testShortReceive(t *testing.T) {
+func (s Setting) checkShortReceive(t T) {
 	const room = 100
-	p := s.connect(t, rdma.QueueConfig{})
+	p := s.Connect(t, rdma.QueueConfig{})
 	p.A.Fill(5)
-	p.B.Post(s.receive(p.B, 0, 0, room))
+	p.B.Post(s.Receive(p.B, 0, 0, room))
 	p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, room+1), p.A.Request(rdma.Read, p.B.Buffer, 0, 1))
 	p.Until("both ends to fail", func() bool { return p.A.Err != nil && p.B.Err != nil })
-	t.Logf("the sender has %v\nthe receiver has %v", p.A.Failure(), p.B.Failure())
+	p.A.Failure()
+	p.B.Failure()
 	if len(p.B.Received) > 0 || !Zero(p.B.Bytes()[room:]) {
 		t.Errorf("the message overran its receive: %+v", p.B.Received)
 	}

@@ -1,4 +1,4 @@
-package rdmatest
+package conformance
 
 import (
 	"cmp"
@@ -6,14 +6,15 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
-	"testing"
 	"time"
 
 	"stride/internal/rdma"
 )
 
-// waitTimeout bounds every wait. It is long enough for an emulated guest on a loaded host.
-const waitTimeout = 30 * time.Second
+// defaultTimeout is long enough for an emulated guest on a loaded host.
+const defaultTimeout = 30 * time.Second
+
+func (e *End) timeout() time.Duration { return cmp.Or(e.Timeout, defaultTimeout) }
 
 // BufferBytes is the size of each end's buffer.
 const BufferBytes = 1 << 20
@@ -25,7 +26,7 @@ const allAccess = rdma.LocalWrite | rdma.RemoteWrite | rdma.RemoteRead
 // Nonce is the connect nonce with which pairs connect.
 var Nonce = rdma.Nonce{'s', 't', 'r', 'i', 'd', 'e', 15: 1}
 
-// End is an open device with a queue and a buffer, all released when the test ends.
+// End is an open device with a queue and a buffer, all released when the case ends.
 type End struct {
 	Subject
 	Device rdma.Device
@@ -35,7 +36,7 @@ type End struct {
 	Sent, Received []rdma.Completion
 	Err            error
 
-	t      testing.TB
+	t      T
 	config rdma.QueueConfig
 	port   rdma.Port
 }
@@ -47,7 +48,7 @@ type Buffer struct {
 }
 
 // Open makes an end that is not yet connected. What config leaves out gets a small default.
-func Open(t testing.TB, subject Subject, config rdma.QueueConfig) *End {
+func Open(t T, subject Subject, config rdma.QueueConfig) *End {
 	t.Helper()
 	device, err := subject.Provider.Open(subject.Name)
 	must(t, "opening the device", err)
@@ -59,6 +60,8 @@ func Open(t testing.TB, subject Subject, config rdma.QueueConfig) *End {
 	config.SendDepth = cmp.Or(config.SendDepth, defaultDepth)
 	config.ReceiveDepth = cmp.Or(config.ReceiveDepth, defaultDepth)
 	config.Ops = info.Ops[config.Connection]
+	config.ExtendedPost = config.ExtendedPost || subject.PostAPI == rdma.PostExtended
+	config.Direct = config.Direct || subject.PostAPI == rdma.PostDirect
 	e := &End{Subject: subject, Device: device, t: t, config: config}
 	e.port, _ = info.Port(config.Port)
 
@@ -76,7 +79,19 @@ func Open(t testing.TB, subject Subject, config rdma.QueueConfig) *End {
 	e.Buffer = e.Register(BufferBytes, access)
 	e.Queue, err = device.NewQueue(config)
 	must(t, "making the queue", err)
+	e.checkPosting()
 	return e
+}
+
+// checkPosting keeps a case of the direct path from passing on verbs, to which a queue may fall back.
+func (e *End) checkPosting() {
+	poster, hasWays := e.Queue.(rdma.Poster)
+	if e.PostAPI != rdma.PostDirect || !hasWays {
+		return
+	}
+	if posting := poster.Posting(); posting.API != e.PostAPI {
+		e.t.Fatalf("the queue posts through %s, not %s: %s", posting.API, e.PostAPI, posting.DirectFailure)
+	}
 }
 
 // CloseQueue closes the queue, unless that has been done.
@@ -179,7 +194,7 @@ func (e *End) pathsTo(peer *End) []rdma.Path {
 	return paths
 }
 
-// Listen opens a listener on the subject's address, until the test ends.
+// Listen opens a listener on the subject's address, until the case ends.
 func (e *End) Listen() rdma.Listener {
 	e.t.Helper()
 	listener, err := e.Device.Listen(netip.AddrPortFrom(e.Addr, 0))

@@ -1,10 +1,9 @@
-package rdmatest
+package conformance
 
 import (
 	"context"
 	"errors"
 	"net/netip"
-	"testing"
 	"time"
 
 	"stride/internal/rdma"
@@ -42,14 +41,14 @@ func (p Pair) Dial(listener rdma.Listener) {
 }
 
 func (e *End) dial(listener rdma.Listener, nonce rdma.Nonce) error {
-	ctx, cancel := context.WithTimeout(e.t.Context(), waitTimeout)
+	ctx, cancel := context.WithTimeout(e.t.Context(), e.timeout())
 	defer cancel()
 	return e.Queue.Dial(ctx, netip.Addr{}, e.Targets(listener.Addr()), nonce, e.Paths())
 }
 
 // accept starts an Accept, and returns a function that waits for its result.
 func (e *End) accept(listener rdma.Listener) (result func() error) {
-	ctx, cancel := context.WithTimeout(e.t.Context(), waitTimeout)
+	ctx, cancel := context.WithTimeout(e.t.Context(), e.timeout())
 	done := make(chan struct{})
 	var err error
 	go func() {
@@ -64,7 +63,7 @@ func (e *End) accept(listener rdma.Listener) (result func() error) {
 func (p Pair) Until(what string, done func() bool) {
 	p.A.t.Helper()
 	const spinsBeforeSleep = 200 // after these, a kernel device is left the CPU
-	deadline := time.Now().Add(waitTimeout)
+	deadline := time.Now().Add(p.A.timeout())
 	for idle := 0; !done(); idle++ {
 		if time.Now().After(deadline) {
 			p.A.t.Fatalf("gave up waiting for %s; A has %d completions and error %v, B has %d and %v",
@@ -97,7 +96,7 @@ func (p Pair) Await(sent, received int) {
 	}
 }
 
-func must(t testing.TB, doing string, err error) {
+func must(t T, doing string, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatalf("%s: %v", doing, err)

@@ -1,0 +1,135 @@
+package selftest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"stride/internal/agent/protocol"
+	"stride/internal/diagnose"
+	"stride/internal/perftest/logs"
+	"stride/internal/rdma"
+)
+
+// Both programs get the same command line, and run as two processes, so that only the program differs.
+
+const (
+	// mostRounds is how often the two take turns before a difference counts.
+	mostRounds = 5
+	// comparedTime is about how long a stream lasts.
+	comparedTime = 300 * time.Millisecond
+
+	// The factors by which the figures may differ on a NIC.
+	bandwidthFactor = 1.15
+	latencyFactor   = 1.3
+	// softwareFactor is for devices whose speed is that of the CPU, which the programs use differently.
+	softwareFactor = 2.5
+	// latencySlackNs allows for the programs' own cost, where the device is very quick.
+	latencySlackNs = 300
+)
+
+// comparison is one figure that both programs measure.
+type comparison struct {
+	request protocol.PerftestRequest
+	unit    string
+	// Two figures agree if neither is above factor x the other + slack.
+	factor, slack float64
+}
+
+// agree reports whether the two programs' ranges come close enough.
+func (c comparison) agree(ours, theirs []float64) bool {
+	reaches := func(low, high []float64) bool { return slices.Max(low)*c.factor+c.slack >= slices.Min(high) }
+	return reaches(ours, theirs) && reaches(theirs, ours)
+}
+
+func (p *path) comparisons() []comparison {
+	request := protocol.PerftestRequest{Port: p.localPort(), Connection: string(p.reliable())}
+
+	stream := comparison{request: request, unit: "Gb/s", factor: bandwidthFactor}
+	stream.request.Program = "ib_" + p.streamVerb() + "_bw"
+	stream.request.SizeBytes = p.fit(p.streamVerb(), countedSize)
+	const fewest, most = 200, 1_000_000
+	messages := p.gbps * 1e9 / 8 * comparedTime.Seconds() / float64(stream.request.SizeBytes)
+	stream.request.Iterations = uint64(min(max(messages, fewest), most))
+
+	// A Read's round trip needs only one polling thread.
+	roundTrip := comparison{request: request, unit: "ns", factor: latencyFactor, slack: latencySlackNs}
+	roundTrip.request.Program = "ib_read_lat"
+	roundTrip.request.SizeBytes = 8
+	roundTrip.request.Iterations = 1000
+	if !p.has(p.reliable(), rdma.Read) {
+		roundTrip.request.Program = "ib_send_lat"
+	}
+
+	if p.client.device().Kind != rdma.Hardware {
+		stream.factor = softwareFactor
+		roundTrip.factor = softwareFactor
+	}
+	return []comparison{stream, roundTrip}
+}
+
+func (p *path) checkAgainstPerftest(ctx context.Context) {
+	if p.client.device().Kind == rdma.Builtin {
+		return // perftest cannot open it
+	}
+	for _, c := range p.comparisons() {
+		outcome, evidence := p.compare(ctx, c)
+		p.record(ctx, "perftest", outcome, "%s", evidence)
+	}
+}
+
+func (p *path) compare(ctx context.Context, c comparison) (diagnose.Outcome, string) {
+	program := c.request.Program
+	standIn := c.request
+	standIn.StandIn = true
+	var ours, theirs []float64
+	for range mostRounds {
+		stock, err := p.figureOf(ctx, c.request)
+		if err != nil {
+			return diagnose.Unknown, fmt.Sprintf("stock %s gave nothing to compare with: %v", program, err)
+		}
+		own, err := p.figureOf(ctx, standIn)
+		if err != nil {
+			return diagnose.Fail, fmt.Sprintf("stock %s runs, and stride in its place does not: %v", program, err)
+		}
+		ours = append(ours, own)
+		theirs = append(theirs, stock)
+		if c.agree(ours, theirs) {
+			break
+		}
+	}
+	evidence := fmt.Sprintf("stock %s measured %s %s, and stride %s", program, spread(theirs), c.unit, spread(ours))
+	if !c.agree(ours, theirs) {
+		return diagnose.Fail, fmt.Sprintf("%s, in %d turns each", evidence, mostRounds)
+	}
+	return diagnose.Pass, evidence
+}
+
+// figureOf runs a program once, and gives its bandwidth or its median latency.
+func (p *path) figureOf(ctx context.Context, request protocol.PerftestRequest) (float64, error) {
+	reply, err := protocol.Perftest.Call(ctx, p.client.node.Client, 2*protocol.PerftestTimeout, request)
+	if err != nil {
+		return 0, err
+	}
+	runs, err := logs.Parse("its output", []byte(reply.Output))
+	if err != nil {
+		return 0, err
+	}
+	if len(runs) == 0 || len(runs[0].Points) == 0 {
+		return 0, errors.New("it printed no figures")
+	}
+	point := runs[0].Points[0]
+	if point.Latency != nil {
+		return point.Latency.P50, nil
+	}
+	return point.BandwidthGbps, nil
+}
+
+func spread(figures []float64) string {
+	if len(figures) == 1 {
+		return fmt.Sprintf("%.5g", figures[0])
+	}
+	return fmt.Sprintf("%.5g to %.5g", slices.Min(figures), slices.Max(figures))
+}
