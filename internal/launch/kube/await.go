@@ -89,7 +89,7 @@ func (r *Run) look(ctx context.Context, placements []Placement, withEvents bool)
 			}
 		}
 	}
-	most := mostAllocatable(placements)
+	most := mostDevices(placements)
 	obstacles := make([]*obstacle, len(placements))
 	for i, placement := range placements {
 		seen := sighting{

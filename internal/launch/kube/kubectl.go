@@ -127,8 +127,8 @@ var refusals = []struct {
 	},
 	{
 		regexp.MustCompile(`is invalid|\(Invalid\)|error when creating.*(forbidden|denied|cannot be handled)|` +
-			`error validating data`),
-		"mend --pod-template or the other pod flags; --dry-run shows the manifests",
+			`error validating data|strict decoding`),
+		"check --pod-template and the other pod flags; --dry-run shows the manifests",
 	},
 	{
 		regexp.MustCompile(`(?i)unknown (flag|command|shorthand)|flags cannot be placed|context .*(not exist|not found)|` +
@@ -139,6 +139,9 @@ var refusals = []struct {
 
 // chatter matches kubectl's warnings, and its log, which may quote what was sent.
 var chatter = regexp.MustCompile(`^(Warning: |[IWEF]\d{4} |\s)`)
+
+// padding matches the parts of a complaint that are of no use to stride's user.
+var padding = regexp.MustCompile(`^error: |error (when creating|validating) "STDIN": |; if you choose to ignore.*`)
 
 // Explain turns what a failed kubectl printed into an error with a fix. The user's mistakes are a *spec.Error.
 func Explain(task, printed string) error {
@@ -154,7 +157,7 @@ func Explain(task, printed string) error {
 			complaint += " " + strings.TrimSpace(line)
 		}
 	}
-	quoted := strings.NewReplacer(`error when creating "STDIN": `, "", "error: ", "").Replace(complaint)
+	quoted := padding.ReplaceAllString(complaint, "")
 	message := fmt.Sprintf("cannot %s: %.*s", task, maxComplaint, quoted)
 	for _, refusal := range refusals {
 		if refusal.words.MatchString(complaint) {

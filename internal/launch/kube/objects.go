@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"stride/internal/fabric/hostlist"
@@ -41,9 +42,24 @@ type Node struct {
 		Taints        []taint
 	}
 	Status struct {
-		Allocatable map[string]string
+		Allocatable map[string]quantity
 		Conditions  []condition
 	}
+}
+
+// quantity is an amount as the API server writes it, such as 500m, 1k or 8Gi.
+type quantity string
+
+var multiples = map[string]float64{
+	"": 1, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15,
+	"Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50,
+}
+
+// value is 0 for the empty quantity.
+func (q quantity) value() float64 {
+	digits := strings.TrimRight(string(q), "mkKMGTPi")
+	number, _ := strconv.ParseFloat(digits, 64)
+	return number * multiples[string(q[len(digits):])]
 }
 
 type taint struct{ Key, Value, Effect string }
@@ -63,7 +79,7 @@ type pod struct {
 		NodeName    string
 		Tolerations []toleration
 		Containers  []struct {
-			Resources struct{ Limits map[string]string }
+			Resources struct{ Requests map[string]quantity }
 		}
 	}
 	Status struct {

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"stride/internal/control"
@@ -63,7 +62,7 @@ type sighting struct {
 	// container is the name of the agent's.
 	container string
 	// most holds the largest amount of each device that any chosen node has.
-	most map[string]int
+	most map[string]quantity
 }
 
 // obstacle is nil if the agent runs.
@@ -91,12 +90,14 @@ func (s sighting) obstacle() *obstacle {
 			return found
 		}
 	}
+	lackedNetwork := s.warning.Reason == "FailedCreatePodSandBox"
+	hasNetwork := conditionOf(status.Conditions, "PodReadyToStartContainers").Status == "True"
 	switch {
-	case s.warning.Reason == "FailedCreatePodSandBox":
+	case lackedNetwork && !hasNetwork:
 		return passing(theNodeUnlessAll, "its pod gets no network (%s); check --pod-network against "+
 			"kubectl get network-attachment-definitions, and the node's network plugins", quote(s.warning.Message))
-	case s.warning.Reason != "":
-		return passing(theUser, "its pod does not start (%s: %s); check what --pod-template names",
+	case s.warning.Reason != "" && !lackedNetwork:
+		return passing(theUser, "its pod does not start (%s: %s); check what --pod-template names, or raise --wait",
 			s.warning.Reason, quote(s.warning.Message))
 	case len(status.ContainerStatuses) == 0:
 		return passing(theNode, "its kubelet has not taken up the pod; check that the node is up, or raise --wait")
@@ -144,10 +145,10 @@ func (s sighting) unscheduled() *obstacle {
 	if scheduled.Status != "False" {
 		return passing(nobody, "no scheduler has placed its pod; check the cluster's scheduler, or raise --wait")
 	}
-	if found := cmp.Or(s.lacksDevice(), s.tainted()); found != nil {
+	if found := cmp.Or(s.tooSmall(), s.tainted()); found != nil {
 		return found
 	}
-	why, _, _ := strings.Cut(scheduled.Message, " preemption:")
+	why := afterthoughts.ReplaceAllString(scheduled.Message, "")
 	if short := insufficient.FindStringSubmatch(why); short != nil {
 		return passing(nobody, "its pod stays pending, since other pods leave too little %s; kubectl describe node %s "+
 			"lists them. Wait for them with a longer --wait, ask for less, or leave the node out",
@@ -156,22 +157,30 @@ func (s sighting) unscheduled() *obstacle {
 	return passing(theUser, "its pod stays pending (%s); check --pod-template against this node", quote(why))
 }
 
-var insufficient = regexp.MustCompile(`Insufficient (\S+)`)
+var (
+	insufficient = regexp.MustCompile(`Insufficient (\S+)`)
+	// afterthoughts are the scheduler's words on what else it tried.
+	afterthoughts = regexp.MustCompile(` (preemption:|no new claims).*`)
+)
 
-// lacksDevice is the node's fault where another of the chosen nodes has enough.
-func (s sighting) lacksDevice() *obstacle {
+// tooSmall finds a resource of which the node could never give enough. A device that another of the chosen nodes
+// has enough of is this node's fault.
+func (s sighting) tooSmall() *obstacle {
 	for _, container := range s.pod.Spec.Containers {
-		wanted := deviceCounts(container.Resources.Limits)
-		has := deviceCounts(s.node.Status.Allocatable)
-		for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		requests := container.Resources.Requests
+		for _, name := range slices.Sorted(maps.Keys(requests)) {
+			wanted := requests[name]
+			has := cmp.Or(s.node.Status.Allocatable[name], "0")
 			switch {
-			case has[name] >= wanted[name]:
-			case s.most[name] >= wanted[name]:
-				return lasting(theNode, "its pod needs %d of %s, and the node has %d; check its NICs and its device plugin",
-					wanted[name], name, has[name])
+			case has.value() >= wanted.value():
+			case !isDevice(name):
+				return lasting(theUser, "its pod needs %s of %s, and the node has %s in all; ask for less", wanted, name, has)
+			case s.most[name].value() >= wanted.value():
+				return lasting(theNode, "its pod needs %s of %s, and the node has %s; check its NICs and its device plugin",
+					wanted, name, has)
 			default:
-				return lasting(theUser, "its pod needs %d of %s, which none of these nodes has; they offer %s. "+
-					"Name one of those with --pod-resource, or start the RDMA device plugin", wanted[name], name, s.offered())
+				return lasting(theUser, "its pod needs %s of %s, which none of these nodes has; they offer %s. "+
+					"Name one of those with --pod-resource, or start the RDMA device plugin", wanted, name, s.offered())
 			}
 		}
 	}
@@ -181,7 +190,7 @@ func (s sighting) lacksDevice() *obstacle {
 func (s sighting) offered() string {
 	var amounts []string
 	for _, name := range slices.Sorted(maps.Keys(s.most)) {
-		amounts = append(amounts, fmt.Sprintf("%s=%d", name, s.most[name]))
+		amounts = append(amounts, fmt.Sprintf("%s=%s", name, s.most[name]))
 	}
 	return cmp.Or(strings.Join(amounts, ", "), "no devices")
 }
@@ -215,28 +224,19 @@ func (s sighting) tainted() *obstacle {
 	return nil
 }
 
-func mostAllocatable(placements []Placement) map[string]int {
-	most := map[string]int{}
+// isDevice reports whether a resource is a device plugin's, whose names have a domain.
+func isDevice(resource string) bool { return strings.Contains(resource, "/") }
+
+func mostDevices(placements []Placement) map[string]quantity {
+	most := map[string]quantity{}
 	for _, placement := range placements {
-		for name, count := range deviceCounts(placement.Node.Status.Allocatable) {
-			most[name] = max(most[name], count)
+		for name, amount := range placement.Node.Status.Allocatable {
+			if isDevice(name) && amount.value() >= most[name].value() {
+				most[name] = amount
+			}
 		}
 	}
 	return most
-}
-
-var thousands = strings.NewReplacer("k", "000", "M", "000000")
-
-// deviceCounts keeps the resources of device plugins, whose names have a domain. The API server writes 1000 as 1k.
-func deviceCounts(amounts map[string]string) map[string]int {
-	counts := map[string]int{}
-	for name, amount := range amounts {
-		count, err := strconv.Atoi(thousands.Replace(amount))
-		if err == nil && strings.Contains(name, "/") {
-			counts[name] = count
-		}
-	}
-	return counts
 }
 
 // quote makes one line of the cluster's text, and keeps the end of a long one, which has the cause.

@@ -5,6 +5,7 @@ package kube
 // So a run may last for weeks, and a killed one leaves nothing, not even a pod that never started.
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -41,6 +42,8 @@ const (
 	firstPort, ports = 20000, 10000
 
 	runLabel = "stride-run"
+	// unchecked spares kubectl the cluster's schemas. A misspelt key has shown in the Job, which holds the same pod.
+	unchecked = "--validate=false"
 )
 
 // Config says how to run pods.
@@ -153,11 +156,13 @@ func (r *Run) Print(w io.Writer, nodes []string) error {
 
 // create sends the manifests on standard input, which no other user can read.
 func (r *Run) create(ctx context.Context, task string, manifests []object, words ...string) ([]byte, error) {
-	input, err := json.Marshal(object{"apiVersion": "v1", "kind": "List", "items": manifests})
-	if err != nil {
-		return nil, err
+	var input bytes.Buffer
+	for _, manifest := range manifests {
+		if err := json.NewEncoder(&input).Encode(manifest); err != nil {
+			return nil, err
+		}
 	}
-	return r.Kubectl.call(ctx, task, input, append([]string{"create", "--filename=-"}, words...)...)
+	return r.Kubectl.call(ctx, task, input.Bytes(), append([]string{"create", "--filename=-"}, words...)...)
 }
 
 // Create makes the Job and the Secret. Call Remove even after an error.
@@ -181,7 +186,7 @@ func (r *Run) Create(ctx context.Context) error {
 	var renewals context.Context
 	renewals, r.stopRenewing = context.WithCancel(context.WithoutCancel(ctx))
 	r.renewing.Go(func() { r.keepRenewing(renewals) })
-	_, err = r.create(ctx, "create the token's Secret", []object{r.secretManifest(r.Token)})
+	_, err = r.create(ctx, "create the token's Secret", []object{r.secretManifest(r.Token)}, unchecked)
 	return err
 }
 
@@ -237,7 +242,7 @@ func (r *Run) CreatePods(ctx context.Context, nodes []Node) ([]Placement, error)
 			for _, placement := range some {
 				manifests = append(manifests, r.podManifest(placement.Pod, placement.Node.Metadata.Name))
 			}
-			_, err := r.create(ctx, "create the pods", manifests)
+			_, err := r.create(ctx, "create the pods", manifests, unchecked)
 			return err
 		})
 	}
