@@ -25,6 +25,8 @@ const (
 	maxForwardsStarting = 16
 	// forwardTimeout is how long a forward that fails is tried again. An agent that runs may not listen yet.
 	forwardTimeout = 15 * time.Second
+	// liveFor lets hosts that restart together share one look at whether their run has expired.
+	liveFor = 2 * time.Second
 )
 
 // KubernetesOptions are the user's choices for a Kubernetes cluster.
@@ -122,9 +124,10 @@ type pods struct {
 	conns      []*control.Conn
 	starting   chan struct{}
 
-	// mu guards run, which is replaced if it expires.
-	mu  sync.Mutex
-	run *kube.Run
+	// mu guards run, which is replaced if it expires, and when that was last ruled out.
+	mu       sync.Mutex
+	run      *kube.Run
+	seenLive time.Time
 }
 
 // startAll starts the pods, and gives for each host nil or the reason that it has none.
@@ -195,7 +198,11 @@ func (p *pods) restart(ctx context.Context, host int) (*control.Conn, error) {
 func (p *pods) liveRun(ctx context.Context) (*kube.Run, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.run.Expired() {
+	if time.Since(p.seenLive) < liveFor {
+		return p.run, nil
+	}
+	if !p.run.Expired(ctx) {
+		p.seenLive = time.Now()
 		return p.run, nil
 	}
 	run := kube.NewRun(p.config)
@@ -203,7 +210,9 @@ func (p *pods) liveRun(ctx context.Context) (*kube.Run, error) {
 		run.Remove()
 		return nil, err
 	}
+	p.run.Remove()
 	p.run = run
+	p.Notice("the Job that owned the pods had gone, so another takes its place")
 	return run, nil
 }
 

@@ -22,6 +22,15 @@ func TestAKilledRunExpires(t *testing.T) {
 	u.untilEmpty()
 }
 
+func TestARunKeepsPuttingOffItsDeadline(t *testing.T) {
+	u := newUser(t)
+	u.startWithKubectl(`grep -o 'Seconds":[0-9]*' <<<"$*" >>deadlines`, "stride doctor $K --hosts node1,node2 --pod-network missing --wait 16").
+		ends("2", `its pod gets no network \(.*"missing" not found\); check --pod-network`)
+	// The lease is 32 s, and is renewed at once and then every 8 s.
+	u.run("sort -u deadlines | wc -l", "0", "^([2-9]|\\d\\d)$")
+	u.nothingLeft()
+}
+
 // startWithKubectl runs a line whose every kubectl first runs a script.
 func (u *user) startWithKubectl(script, line string) *process {
 	u.Helper()
@@ -51,6 +60,7 @@ func TestFabricCommands(t *testing.T) {
 		stride suite run suite.yaml $K --hosts node1,node2 -n 5`, "0", "read lat", "2 ranks, 2 flows")
 	u.run("stride fabric run $K --selector pool=rdma --pattern all-reduce -s 64K -n 2", "0", "4 ranks")
 	u.run("stride fabric check $K --hosts node1,node2 -D 50ms", "0", `node2 10\.244\.`)
+	u.run("stride gds bench $PWD ${K/-d soft0} --hosts node1,node2 --file-size 1M -s 4K -n 3", "0", "node2")
 	u.nothingLeft()
 }
 
@@ -166,7 +176,7 @@ END
 		for command in 'read lat' 'suite run quick' 'fabric run --pattern incast'; do
 			stride $command --launch kubernetes --hosts node1,node2 --pod-template pod.yaml --pod-network '[{"name": "no"}]' --dry-run >all.yaml
 			cat all.yaml - <<<---
-		done | kubectl create --dry-run=server -f - | grep -c 'created (server dry run)'`, "0", "^12$")
+		done | kubectl create --dry-run=server -f - | grep -c 'created (server dry run)'`, "0", " 12$")
 	u.nothingLeft()
 	u.run("stride read lat --launch kubernetes --hosts cordoned,tainted --pod-template pod.yaml -d soft0 -n 10 --wait 3m", "0", "Server tainted")
 	u.nothingLeft()

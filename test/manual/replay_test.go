@@ -35,7 +35,13 @@ var onlyParsed = map[string]string{
 
 // notStrides matches the lines that build or copy, which are other programs' business. An export
 // would not outlast its line, and every line's PATH already has perftest's names.
-var notStrides = regexp.MustCompile(`^(make|go|sudo|scp|export)\b`)
+var notStrides = regexp.MustCompile(`^(make|go|sudo|scp|export|kubectl|podman)\b`)
+
+// needsACluster reports whether a line would run kubectl. test/kubecluster runs such commands.
+func needsACluster(line string) bool {
+	return strings.Contains(line, "--launch kubernetes") && !strings.Contains(line, "--dry-run") ||
+		strings.Contains(line, "--selector")
+}
 
 // systemFolders are those that the manual names. Each page gets its own, under its working folder.
 var systemFolders = []string{"/etc", "/mnt/data", "/var/lib/node_exporter/textfile"}
@@ -276,7 +282,7 @@ func TestEveryCommandLineRuns(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, line := range lines {
-				if onlyParsed[line] != "" {
+				if onlyParsed[line] != "" || needsACluster(line) {
 					parse(t, line)
 				} else {
 					w.run(line)

@@ -70,7 +70,6 @@ type Run struct {
 	began time.Time
 	// pods counts the names that have been given out.
 	pods         atomic.Int64
-	expired      atomic.Bool
 	stopRenewing context.CancelFunc
 	renewing     sync.WaitGroup
 }
@@ -214,8 +213,7 @@ func (r *Run) keepRenewing(ctx context.Context) {
 		err := r.renew(ctx)
 		switch {
 		case err == nil || ctx.Err() != nil:
-		case strings.Contains(err.Error(), "(NotFound)"):
-			r.expired.Store(true)
+		case isNotFound(err):
 			r.Notice(fmt.Sprintf("the Job %s has expired or was deleted, and this run's pods with it", r.name))
 			return
 		case !failing:
@@ -225,8 +223,10 @@ func (r *Run) keepRenewing(ctx context.Context) {
 	}
 }
 
-// Expired reports whether the Job is known to have gone, so that the run can have no more pods.
-func (r *Run) Expired() bool { return r.expired.Load() }
+func isNotFound(err error) bool { return err != nil && strings.Contains(err.Error(), "(NotFound)") }
+
+// Expired asks whether the Job has gone, so that the run can have no more pods.
+func (r *Run) Expired(ctx context.Context) bool { return isNotFound(r.renew(ctx)) }
 
 // CreatePods makes a pod for each node.
 func (r *Run) CreatePods(ctx context.Context, nodes []Node) ([]Placement, error) {

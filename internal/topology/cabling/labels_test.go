@@ -58,7 +58,7 @@ func TestNodeLabelsPlaceHosts(t *testing.T) {
 
 func TestLeavesWithOneParentAreJoinedThroughIt(t *testing.T) {
 	l := lay(t, labelled("fabric.topograph.run/tier-", "0=a 1=s", "0=b 1=s"))
-	if got := cables(l.Graph); !strings.Contains(got, "s - a") || !strings.Contains(got, "s - b") {
+	if got := cables(l.Graph); got != "a - s; b - s; n0/soft0 - a; n1/soft0 - b" {
 		t.Error(got)
 	}
 }
