@@ -38,7 +38,9 @@ func offerManifests(cmd *cobra.Command) {
 	dryRun := cmd.Flags().Bool("dry-run", false, "with --launch kubernetes, print the manifests, and run nothing")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if *dryRun && !strings.EqualFold(cmd.Flag("launch").Value.String(), launch.Kubernetes) {
-			return badInput(errors.New("--dry-run prints Kubernetes manifests, so here it goes with --launch kubernetes"))
+			return badInput(
+				errors.New("--dry-run prints Kubernetes manifests, so here it goes with --launch kubernetes"),
+			)
 		}
 		return nil
 	}

@@ -20,7 +20,17 @@ import (
 
 var (
 	writingFlags = []string{"out", "samples", "failed-hosts", "save-baseline"}
-	readingFlags = []string{"hostfile", "token-file", "cufile", "baseline", "db", "agent-path", "template", "topology", "pod-template"}
+	readingFlags = []string{
+		"hostfile",
+		"token-file",
+		"cufile",
+		"baseline",
+		"db",
+		"agent-path",
+		"template",
+		"topology",
+		"pod-template",
+	}
 	// readingArgs are the words of a usage line that may stand for a file or a folder of them.
 	readingArgs = []string{"FILE", "PLAN", "RUN", "BASELINE"}
 )

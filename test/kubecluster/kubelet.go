@@ -84,7 +84,11 @@ func (c *Cluster) startKubelet() error {
 
 // watch starts and stops the pods. stops holds, by UID, those that have been started.
 func (k *kubelet) watch(stops map[string]context.CancelFunc) error {
-	events, err := k.open(http.MethodGet, "/api/v1/pods?watch=true&resourceVersion=0&fieldSelector=spec.nodeName!=", nil)
+	events, err := k.open(
+		http.MethodGet,
+		"/api/v1/pods?watch=true&resourceVersion=0&fieldSelector=spec.nodeName!=",
+		nil,
+	)
 	if err != nil {
 		return err
 	}
@@ -167,7 +171,13 @@ func (k *kubelet) runPod(ctx context.Context, p pod) error {
 	for ctx.Err() == nil {
 		command, err := k.commandOf(ctx, p, box)
 		if err != nil {
-			k.report(p, "Pending", box.address, "waiting", Object{"reason": "CreateContainerConfigError", "message": err.Error()})
+			k.report(
+				p,
+				"Pending",
+				box.address,
+				"waiting",
+				Object{"reason": "CreateContainerConfigError", "message": err.Error()},
+			)
 			time.Sleep(restartDelay)
 			continue
 		}

@@ -45,10 +45,18 @@ chmod +x bin/kubectl; PATH=$PWD/bin:$PATH exec %s`
 
 func TestPairCommands(t *testing.T) {
 	u := newUser(t)
-	u.run("stride write bw $K --hosts node1,node3 --pod-resource rdma/hca --pod-network rdma-net --data-addr net1 -n 50 --verify",
-		"0", `Client node1 soft0:1, [^:]* 192\.168\.`, `Server node3 soft0:1`)
+	u.run(
+		"stride write bw $K --hosts node1,node3 --pod-resource rdma/hca --pod-network rdma-net --data-addr net1 -n 50 --verify",
+		"0",
+		`Client node1 soft0:1, [^:]* 192\.168\.`,
+		`Server node3 soft0:1`,
+	)
 	u.run("stride history rerun", "2", "add --image stride")
-	u.run("stride history rerun --image stride --launch-arg=-n=$NS --wait 3m", "0", `Client node1 soft0:1, [^:]* 192\.168\.`)
+	u.run(
+		"stride history rerun --image stride --launch-arg=-n=$NS --wait 3m",
+		"0",
+		`Client node1 soft0:1, [^:]* 192\.168\.`,
+	)
 	u.run("stride doctor $K --hosts node2,node4", "0 3", "pass path RDMA passes from client node2")
 	u.run("stride tune send lat $K --hosts node1,node2 --budget 1 --no-save", "0", "Tuning send lat")
 	u.nothingLeft()
@@ -66,8 +74,15 @@ func TestFabricCommands(t *testing.T) {
 
 func TestAScanBlamesNodesByNameAndLearnsTheirLeaves(t *testing.T) {
 	u := newUser(t)
-	u.run("stride fabric scan $K --hosts 'node[1-4],cordoned,down,bare' --pod-resource rdma/hca -D 20ms --tolerance 99% --failed-hosts bad",
-		"3", "node1/soft0 0 leaf1", "node4/soft0 0 leaf2", "the node is cordoned", "not Ready", "needs 1 of rdma/hca, and the node has 0")
+	u.run(
+		"stride fabric scan $K --hosts 'node[1-4],cordoned,down,bare' --pod-resource rdma/hca -D 20ms --tolerance 99% --failed-hosts bad",
+		"3",
+		"node1/soft0 0 leaf1",
+		"node4/soft0 0 leaf2",
+		"the node is cordoned",
+		"not Ready",
+		"needs 1 of rdma/hca, and the node has 0",
+	)
 	u.run("cat bad", "0", "^bare,cordoned,down")
 	u.nothingLeft()
 }
@@ -178,7 +193,11 @@ END
 			cat all.yaml - <<<---
 		done | kubectl create --dry-run=server -f - | grep -c 'created (server dry run)'`, "0", " 12$")
 	u.nothingLeft()
-	u.run("stride read lat --launch kubernetes --hosts cordoned,tainted --pod-template pod.yaml -d soft0 -n 10 --wait 3m", "0", "Server tainted")
+	u.run(
+		"stride read lat --launch kubernetes --hosts cordoned,tainted --pod-template pod.yaml -d soft0 -n 10 --wait 3m",
+		"0",
+		"Server tainted",
+	)
 	u.nothingLeft()
 }
 

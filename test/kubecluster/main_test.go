@@ -60,7 +60,8 @@ func runInside() int {
 		log.Fatal(err)
 	}
 	defer func() { _ = os.RemoveAll(bin) }()
-	if output, err := exec.Command("go", "build", "-ldflags=-s", "-o", bin, "stride/cmd/stride").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-ldflags=-s", "-o", bin, "stride/cmd/stride").
+		CombinedOutput(); err != nil {
 		log.Printf("%s%v", output, err)
 		return 1
 	}
@@ -134,8 +135,15 @@ func (u *user) start(line string) *process {
 	command := exec.CommandContext(ctx, "bash", "-eo", "pipefail", "-c", line)
 	command.Dir = u.home
 	packaging, _ := filepath.Abs("../../packaging/kubernetes")
-	command.Env = append(os.Environ(), "HOME="+u.home, "XDG_CONFIG_HOME=", "XDG_DATA_HOME=", "NS="+u.namespace,
-		"PACKAGING="+packaging, "K=--launch kubernetes --image stride --launch-arg=--namespace="+u.namespace+" -d soft0 --wait 3m")
+	command.Env = append(
+		os.Environ(),
+		"HOME="+u.home,
+		"XDG_CONFIG_HOME=",
+		"XDG_DATA_HOME=",
+		"NS="+u.namespace,
+		"PACKAGING="+packaging,
+		"K=--launch kubernetes --image stride --launch-arg=--namespace="+u.namespace+" -d soft0 --wait 3m",
+	)
 	command.Stdout = output
 	command.Stderr = output
 	if err := command.Start(); err != nil {
@@ -234,5 +242,9 @@ func (u *user) nothingLeft() {
 
 func (u *user) untilEmpty() {
 	u.Helper()
-	u.until("an empty namespace", func() bool { return len(u.everything()) == 0 }, func() string { return fmt.Sprint(u.everything()) })
+	u.until(
+		"an empty namespace",
+		func() bool { return len(u.everything()) == 0 },
+		func() string { return fmt.Sprint(u.everything()) },
+	)
 }

@@ -70,9 +70,12 @@ func TestAMonitorReplacesItsPods(t *testing.T) {
 func TestTheShippedMonitorWatchesItsDaemonSet(t *testing.T) {
 	u := newUser(t)
 	u.namespace = "stride-monitor"
-	u.run(`sed -e 's#rdma/hca_shared#rdma/hca#' -e 's#- monitor$#&\n            - --device=soft0#' $PACKAGING/monitor.yaml |
+	u.run(
+		`sed -e 's#rdma/hca_shared#rdma/hca#' -e 's#- monitor$#&\n            - --device=soft0#' $PACKAGING/monitor.yaml |
 			kubectl apply --warnings-as-errors -f -
-		eval "$(sed -n 's/^# *\(head -c .*\)/\1/p' $PACKAGING/monitor.yaml)"`, "0")
+		eval "$(sed -n 's/^# *\(head -c .*\)/\1/p' $PACKAGING/monitor.yaml)"`,
+		"0",
+	)
 	u.untilPods("Running", 5)
 	var name string
 	for _, pod := range u.list("pods") {

@@ -131,8 +131,10 @@ var refusals = []struct {
 		"check --pod-template and the other pod flags; --dry-run shows the manifests",
 	},
 	{
-		regexp.MustCompile(`(?i)unknown (flag|command|shorthand)|flags cannot be placed|context .*(not exist|not found)|` +
-			`invalid (namespace|argument|configuration)|no such file|error loading config|logged in|Unauthorized`),
+		regexp.MustCompile(
+			`(?i)unknown (flag|command|shorthand)|flags cannot be placed|context .*(not exist|not found)|` +
+				`invalid (namespace|argument|configuration)|no such file|error loading config|logged in|Unauthorized`,
+		),
 		"check the kubeconfig and --launch-arg, which passes one word at a time, as in --launch-arg=--context=NAME",
 	},
 }

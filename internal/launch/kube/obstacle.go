@@ -68,7 +68,10 @@ type sighting struct {
 // obstacle is nil if the agent runs.
 func (s sighting) obstacle() *obstacle {
 	if s.pod == nil || s.pod.Metadata.DeletionTimestamp != "" {
-		return lasting(nobody, "its pod was deleted, as by a drain or for a pod of higher priority; see kubectl get events")
+		return lasting(
+			nobody,
+			"its pod was deleted, as by a drain or for a pod of higher priority; see kubectl get events",
+		)
 	}
 	status := s.pod.Status
 	if status.Phase == "Failed" && status.Reason != "" {
@@ -174,10 +177,21 @@ func (s sighting) tooSmall() *obstacle {
 			switch {
 			case has.value() >= wanted.value():
 			case !isDevice(name):
-				return lasting(theUser, "its pod needs %s of %s, and the node has %s in all; ask for less", wanted, name, has)
+				return lasting(
+					theUser,
+					"its pod needs %s of %s, and the node has %s in all; ask for less",
+					wanted,
+					name,
+					has,
+				)
 			case s.most[name].value() >= wanted.value():
-				return lasting(theNode, "its pod needs %s of %s, and the node has %s; check its NICs and its device plugin",
-					wanted, name, has)
+				return lasting(
+					theNode,
+					"its pod needs %s of %s, and the node has %s; check its NICs and its device plugin",
+					wanted,
+					name,
+					has,
+				)
 			default:
 				return lasting(theUser, "its pod needs %s of %s, which none of these nodes has; they offer %s. "+
 					"Name one of those with --pod-resource, or start the RDMA device plugin", wanted, name, s.offered())
@@ -217,7 +231,12 @@ func (s sighting) tainted() *obstacle {
 		case t.Key == cordonTaint:
 			return lasting(theNode, "the node is cordoned; to test it as it is, %s", toleration)
 		case strings.HasPrefix(t.Key, conditionTaint):
-			return lasting(theNode, "the node has the taint %s; see kubectl describe node %s", t.Key, s.node.Metadata.Name)
+			return lasting(
+				theNode,
+				"the node has the taint %s; see kubectl describe node %s",
+				t.Key,
+				s.node.Metadata.Name,
+			)
 		}
 		return lasting(theUser, "the node has the taint %s:%s; leave it out, or %s", t.Key, t.Effect, toleration)
 	}

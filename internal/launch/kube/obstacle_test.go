@@ -48,12 +48,20 @@ func TestWhoAnswersForAPodThatDoesNotRun(t *testing.T) {
 		{inState("terminated: {reason: OOMKilled}"), "", "", obstacle{theUser, true, "out of memory"}},
 		{inState("terminated: {exitcode: 2, message: unknown flag}"), "", "", obstacle{theNodeUnlessAll, true, "status 2 (unknown flag)"}},
 	} {
-		seen := sighting{container: "stride", most: map[string]quantity{"rdma/a": "1k"}, warning: event{Reason: c.warning}}
-		if err := errors.Join(yaml.Unmarshal([]byte("{"+c.pod+"}"), &seen.pod), yaml.Unmarshal([]byte("{"+c.node+"}"), &seen.node)); err != nil {
+		seen := sighting{
+			container: "stride",
+			most:      map[string]quantity{"rdma/a": "1k"},
+			warning:   event{Reason: c.warning},
+		}
+		if err := errors.Join(
+			yaml.Unmarshal([]byte("{"+c.pod+"}"), &seen.pod),
+			yaml.Unmarshal([]byte("{"+c.node+"}"), &seen.node),
+		); err != nil {
 			t.Fatal(err)
 		}
 		got := seen.obstacle()
-		if got == nil || got.blames != c.want.blames || got.lasts != c.want.lasts || !strings.Contains(got.text, c.want.text) {
+		if got == nil || got.blames != c.want.blames || got.lasts != c.want.lasts ||
+			!strings.Contains(got.text, c.want.text) {
 			t.Errorf("%s on %s gives %+v, and not %+v", c.pod, c.node, got, c.want)
 		}
 	}

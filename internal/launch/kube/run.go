@@ -109,7 +109,9 @@ func (r *Run) manifest(version, kind, name string, body object) object {
 	}
 	maps.Copy(e.at(metadata, "labels"), object{"app.kubernetes.io/managed-by": "stride", runLabel: r.name})
 	if r.uid != "" {
-		metadata["ownerReferences"] = []any{object{"apiVersion": "batch/v1", "kind": "Job", "name": r.name, "uid": r.uid}}
+		metadata["ownerReferences"] = []any{
+			object{"apiVersion": "batch/v1", "kind": "Job", "name": r.name, "uid": r.uid},
+		}
 	}
 	body["apiVersion"] = version
 	body["kind"] = kind

@@ -163,7 +163,9 @@ func TestTheDeadlineStaysALeaseAhead(t *testing.T) {
 }
 
 func FuzzTemplate(f *testing.F) {
-	f.Add("kind: Pod\nmetadata: {labels: {a: b}}\nspec: {containers: [{env: [{name: a}], resources: {}}], affinity: {}}")
+	f.Add(
+		"kind: Pod\nmetadata: {labels: {a: b}}\nspec: {containers: [{env: [{name: a}], resources: {}}], affinity: {}}",
+	)
 	f.Add("{template: {metadata: {annotations: &a {b: c}}, spec: {nodeSelector: *a}}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		template, err := templateOf(t, text, PodOptions{Image: "a", Resources: []string{"rdma/a"}})
