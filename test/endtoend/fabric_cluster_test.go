@@ -253,6 +253,17 @@ func TestLaunchers(t *testing.T) {
 			c.awaitNoAgent(t)
 		})
 	}
+	for _, flags := range []string{"--launch ssh", mpi, "--launch slurm"} {
+		t.Run("a monitor starts a killed agent again under "+flags, func(t *testing.T) {
+			c.run(t, `stride fabric monitor --hosts 'n[1-3]' -d soft0 %s & monitor=$!
+				probing() { ip netns exec n2 ss -Htnp state established dst 10.77.0.0/30 | grep -Pom1 '"stride",pid=\K\d+'; }
+				until first=$(probing); do sleep 0.1; done
+				kill -9 $first
+				until second=$(probing) && [ $second != $first ]; do sleep 0.1; done
+				kill $monitor; wait $monitor`, flags).expect(0)
+			c.awaitNoAgent(t)
+		})
+	}
 	t.Run("hosts that cannot come", func(t *testing.T) {
 		c.run(t, "scontrol update nodename=n1 state=down reason=test").expect(0)
 		c.run(t, "stride fabric scan -D 10ms --tolerance 99%% --launch slurm --hosts 'n[1-3]'"+common).

@@ -140,7 +140,7 @@ func (r *Run) newPodName() string { return fmt.Sprint(r.name, "-", r.pods.Add(1)
 
 // Print writes the manifests of a run on these nodes.
 func (r *Run) Print(w io.Writer, nodes []string) error {
-	const heading = "# A real run draws other names and a token, and makes the Job the owner of the Secret and the pods.\n" +
+	const heading = "# A real run draws other names and a token, and makes the Job the owner of the rest.\n" +
 		"# The Job runs nothing: when stride stops putting off its deadline, the cluster deletes them all.\n"
 	if _, err := io.WriteString(w, heading); err != nil {
 		return err

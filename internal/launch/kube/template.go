@@ -73,7 +73,9 @@ func (t *Template) take(root *tree.Node) error {
 	if root.Kind != tree.Map {
 		return root.Errorf("expected a Pod's manifest, found %v", root.Kind)
 	}
-	if kind := root.Get("kind"); kind != nil && !slices.Contains(kindsWithPods, kind.Text) {
+	kind := root.Get("kind")
+	isKind := func(name string) bool { return strings.EqualFold(name, kind.Text) }
+	if kind != nil && !slices.ContainsFunc(kindsWithPods, isKind) {
 		return kind.Errorf("%.40q is not one of %s", kind.Text, strings.Join(kindsWithPods, ", "))
 	}
 	isWhole := func(key string) bool { return root.Get(key) != nil }
