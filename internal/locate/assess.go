@@ -319,7 +319,9 @@ func (j *judgement) suspectsOf(f *assessed) (suspects []hop) {
 		p := &j.proofs[h]
 		dead := f.symptom == Broken && (j.isHidden(h) || !p.carriedData && !p.carriedAcks && !p.answered)
 		delaying := f.symptom == Delayed && !j.clears(h, f)
-		if dead || delaying {
+		// A small probe over TCP is sent again while its way back is out, as it is when a cable flaps.
+		flapping := f.symptom == Lossy && f.Trials[0].Count && f.Header.Transport == flow.TCP && !j.clears(h, f)
+		if dead || delaying || flapping {
 			suspects = append(suspects, h)
 		}
 	}

@@ -119,8 +119,8 @@ func (c *cause) pinned() bool {
 // passesWell reports whether a hop is free of a flow's symptom. A slow switch's cables need not be equally slow.
 func (j *judgement) passesWell(h hop, f *assessed) bool {
 	p := &j.proofs[h]
-	// A port has one flow within its leaf that is counted, beside any number that leave it.
-	if f.symptom == Slow || f.Trials[0].Count && j.isPort(h) {
+	// Counted flows are seldom lucky, and most of those over a sound hop may meet the bad one elsewhere.
+	if f.symptom == Slow || f.Trials[0].Count {
 		return p.sound > 0
 	}
 	return j.clears(h, f) || p.sound > 0 && p.sound >= p.lossy

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,18 +18,23 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 func main() {
 	filter := flag.String("run", "", "measure only the rows whose names match this `regexp`")
 	skip := flag.String("skip", "^$", "leave out the rows whose names match this `regexp`")
 	rounds := flag.Int("rounds", 6, "pairs of runs per row; a 95% interval needs 6")
-	scans := flag.Int("scans", 10, "runs of each scan/ row")
+	scans := flag.Int("scans", 10, "runs of each scan/ and monitor/ row")
+	soak := flag.Duration("soak", 30*time.Minute, "length of "+soakRow)
 	stride := flag.String("stride", "bin/stride", "the `binary` to measure")
 	list := flag.Bool("list", false, "list the rows and measure nothing")
 	guest := flag.Bool("guest", false, "measure the lab's rows here, and print their samples as JSON")
 	flag.Parse()
 
+	if *list {
+		*filter = cmp.Or(*filter, ".")
+	}
 	chosen, err := choose(*filter, *skip)
 	if err != nil || *rounds < 1 || *scans < 1 || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "bench:", errors.Join(err, errors.New("see -help and -list")))
@@ -40,7 +46,7 @@ func main() {
 		}
 		return
 	}
-	if err := run(chosen, *rounds, *scans, *stride, *guest); err != nil {
+	if err := run(chosen, *rounds, *scans, *soak, *stride, *guest); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -52,7 +58,11 @@ func choose(filter, skip string) ([]row, error) {
 	if err := errors.Join(wantedErr, unwantedErr); err != nil {
 		return nil, err
 	}
-	leftOut := func(r row) bool { return !wanted.MatchString(r.name) || unwanted.MatchString(r.name) }
+	leftOut := func(r row) bool {
+		// The monitor's rows take an hour and a half, so they run only when asked for.
+		isUnasked := filter == "" && strings.HasPrefix(r.name, "monitor/")
+		return isUnasked || !wanted.MatchString(r.name) || unwanted.MatchString(r.name)
+	}
 	chosen := slices.DeleteFunc(rows, leftOut)
 	if len(chosen) == 0 {
 		return nil, errors.New("no row matches")
@@ -60,7 +70,7 @@ func choose(filter, skip string) ([]row, error) {
 	return chosen, nil
 }
 
-func run(chosen []row, rounds, scans int, stride string, guest bool) error {
+func run(chosen []row, rounds, scans int, soak time.Duration, stride string, guest bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("", "bench-")
@@ -79,24 +89,35 @@ func run(chosen []row, rounds, scans int, stride string, guest bool) error {
 		return json.NewEncoder(os.Stdout).Encode(bench.measure(chosen, rounds))
 	}
 
-	var here, inLab, scanned []row
+	var here, inLab, scanned, monitored []row
+	soaks := false
 	for _, r := range chosen {
 		switch {
 		case r.scan != nil:
 			scanned = append(scanned, r)
+		case r.monitor != nil:
+			monitored = append(monitored, r)
+		case r.name == soakRow:
+			soaks = true
 		case r.inLab:
 			inLab = append(inLab, r)
 		default:
 			here = append(here, r)
 		}
 	}
-	if len(scanned) < len(chosen) {
+	if len(here)+len(inLab) > 0 {
 		results := append(bench.measure(here, rounds), bench.measureInLab(inLab, rounds)...)
 		err = printTable(os.Stdout, append(here, inLab...), results)
 		fmt.Println()
 	}
 	if scanned != nil {
 		err = errors.Join(err, printScans(os.Stdout, scanned, bench.scan(scanned, scans)))
+	}
+	if monitored != nil {
+		err = errors.Join(err, bench.monitor(os.Stdout, monitored, scans))
+	}
+	if soaks {
+		err = errors.Join(err, bench.soak(os.Stdout, soak))
 	}
 	return err
 }

@@ -20,6 +20,8 @@ type row struct {
 	inLab bool
 	// scan, if set, makes it a row of the scan's table, which needs only a name and a title besides.
 	scan *scanRow
+	// monitor does the same for the monitor's table.
+	monitor *monitorRow
 }
 
 // side makes one run and gives its figure.

@@ -102,6 +102,15 @@ func blamed(fault result.Fault, topology *result.Topology) string {
 	return name
 }
 
+// Blames gives what a monitor's fault blames, as Scan.Blamed does. It goes by the fault's own addresses.
+func Blames(fault result.Fault) string {
+	isOnePart := fault.Candidates == nil && !strings.HasPrefix(fault.Blames.Name, "the paths")
+	if switches := switchWith(fault.Blames.Addresses); isOnePart && switches != "" && !fault.BlamesHost() {
+		return strings.ReplaceAll(switches, "+", "-")
+	}
+	return blamed(fault, nil)
+}
+
 // switchWith names the switch that has some IPv4 addresses. If they are several switches', it names them all.
 func switchWith(addresses []string) string {
 	var names []string
