@@ -18,10 +18,11 @@ const (
 	flowsOfLink = 2
 	// maxFlowsOfPort bounds those from one port, however much is uncovered.
 	maxFlowsOfPort = 48
-	// A link gets triesAtOnce new flows that may cross it, until it has had maxTries. One that has a flow
-	// already gets a quarter of that.
-	triesAtOnce = 16
-	maxTries    = 256
+	// A link gets new flows that may cross it until it has had maxTries, or a quarter of that if one does
+	// already. A large fabric tries more at once, since it has more paths and takes long to work out anew.
+	maxTries         = 256
+	leastTriesAtOnce = 8
+	portsPerTry      = 64
 	// peerDraws bounds the search for a peer that fits.
 	peerDraws = 32
 )
@@ -261,7 +262,7 @@ func (c *census) coverLinks() {
 		if !leadsUp {
 			lower = upper
 		}
-		for range triesAtOnce >> (2 * flows) {
+		for range max(leastTriesAtOnce, len(c.ports)/portsPerTry) >> (2 * flows) {
 			port, found := c.portBeneath(lower.Node)
 			if found && c.cover.tries[name] < maxTries>>(2*flows) {
 				c.cover.tries[name]++

@@ -146,7 +146,9 @@ func (m *monitor) followPaths(ctx context.Context) {
 	m.paths.stuck.Clear()
 	m.check(ctx, batch)
 	m.trace(ctx, batch)
-	m.paths.unsure = m.paths.unsure && (m.isTracing() || m.round <= m.paths.changed+retryRounds)
+	// A broken flow may never answer, and its own fault waits for it where that helps.
+	isOpen := func(f *watched) bool { return !f.broken() && m.isDue(f) }
+	m.paths.unsure = m.paths.unsure && (m.round <= m.paths.changed+retryRounds || slices.ContainsFunc(m.flows, isOpen))
 }
 
 func (m *monitor) readHeaders() {
