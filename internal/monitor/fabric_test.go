@@ -34,6 +34,7 @@ type cable struct {
 	name    string
 	address netip.Addr
 	loss    float64
+	queue   time.Duration
 	// withdrawn cables are in no route of their lower switch.
 	withdrawn bool
 }
@@ -283,6 +284,9 @@ func (f *simulated) read(number int) (reading pinger.Reading) {
 	for id, r := range a.out {
 		f.advance(r)
 		trips := []pinger.Trip{{Network: 5 * time.Microsecond, Prober: time.Millisecond, Responder: time.Millisecond}}
+		for _, s := range slices.Concat(f.way(r.source, r.target), f.way(r.target, r.source)) {
+			trips[0].Network += s.queue
+		}
 		reading.Out = append(reading.Out, pinger.Outbound{ID: id, Sent: r.sent, Resent: r.sent - r.received, Trips: trips})
 	}
 	for id, r := range a.in {

@@ -50,6 +50,8 @@ type candidate struct {
 	flows, witnesses []*watched
 	// rounds counts those in which the verdict has held, and roundsOfKind those with this symptom too.
 	rounds, roundsOfKind int
+	// congestedRounds counts the latest in which full queues explained it.
+	congestedRounds int
 }
 
 // standing is a fault that has begun and not ended.
@@ -73,6 +75,9 @@ type faultState struct {
 	ended map[place]int
 	// missingPorts holds the faults of the ports that live hosts lack.
 	missingPorts []result.Fault
+	// nextNotice is the first round in which to tell of congestion again.
+	sawCongestion bool
+	nextNotice    int
 }
 
 func (s *faultState) witnesses() (flows []*watched) {
@@ -145,10 +150,12 @@ func (m *monitor) candidatesOf(verdict locate.Verdict) (candidates []*candidate)
 		if before := earlier[c.place]; before != nil {
 			c.rounds += before.rounds
 			c.witnesses = before.witnesses
+			c.congestedRounds = before.congestedRounds
 			if before.fault.Kind == c.fault.Kind {
 				c.roundsOfKind += before.roundsOfKind
 			}
 		}
+		m.noteCongestion(c)
 		candidates = append(candidates, c)
 	}
 	return candidates
@@ -167,7 +174,7 @@ func (m *monitor) isReady(c *candidate, same *standing) bool {
 		return c.roundsOfKind >= brokenHold
 	case same != nil:
 		return c.roundsOfKind >= replacingHold
-	case m.areQuiet(c.flows, quietRounds):
+	case m.areQuiet(c.flows, quietRounds), c.congestedRounds > 0:
 		return false
 	}
 	hold := m.holdOf(c)

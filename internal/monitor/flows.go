@@ -36,6 +36,7 @@ type watched struct {
 	rate float64
 
 	window window
+	delays delays
 	// news is the last round in which a probe was judged.
 	news int
 	// cleanRounds and cleanProbes count those since the last loss, and failedRounds those since the last arrival.
@@ -77,6 +78,7 @@ func (m *monitor) take(reading flow.Reading) {
 	}
 	from, to := m.ports[f.From], m.ports[f.To]
 	m.Metrics.count(from.metrics, to.metrics, reading)
+	f.delays.take(reading)
 	idle := reading.Err != nil && !isRefusal(reading.Err)
 	if idle != f.idle {
 		f.idle = idle

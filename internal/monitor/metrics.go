@@ -48,12 +48,12 @@ type Metrics struct {
 
 // snapshot holds the gauges as of one round.
 type snapshot struct {
-	faults   []result.Fault
-	hosts    []hostGauges
-	ports    []portGauges
-	flows    int
-	cables   int
-	coverage float64
+	faults, congested []result.Fault
+	hosts             []hostGauges
+	ports             []portGauges
+	flows             int
+	cables            int
+	coverage          float64
 }
 
 type hostGauges struct {
@@ -176,6 +176,11 @@ func (m *monitor) publish() {
 	for _, standing := range m.faults.standing {
 		s.faults = append(s.faults, standing.fault)
 	}
+	for _, c := range m.faults.candidates {
+		if c.congestedRounds >= lossyHold {
+			s.congested = append(s.congested, c.fault)
+		}
+	}
 	for _, h := range m.hosts {
 		s.hosts = append(s.hosts, hostGauges{h.node.Name, h.absence == "" && !h.wasLost})
 	}
@@ -200,7 +205,7 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 		return
 	}
 	// Agents that the user starts may share a name, and a series that comes twice would fail the scrape.
-	seen := map[[3]string]bool{}
+	seen := map[[4]string]bool{}
 	send := func(name, help string, value float64, labels ...string) {
 		known := prometheus.Labels{}
 		for pair := range slices.Chunk(labels, 2) {
@@ -208,7 +213,7 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 				known[pair[0]] = report.Clean(pair[1])
 			}
 		}
-		id := [3]string{name, known["host"], known["device"]}
+		id := [4]string{name, known["host"], known["device"], known["part"]}
 		if name == "fault" || !seen[id] {
 			seen[id] = true
 			description := prometheus.NewDesc("stride_"+name, help, nil, known)
@@ -217,6 +222,10 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	}
 	for _, sample := range report.FaultSamples(s.faults, nil) {
 		send(sample.Name, sample.Help, sample.Value, sample.Labels...)
+	}
+	for _, part := range s.congested {
+		send("congested", "1 for each part whose full queues drop probes, which is no fault.", 1,
+			"scope", string(part.Scope), "part", part.Blames.Name)
 	}
 	send("faults", "Faults that have begun and not ended.", float64(len(s.faults)))
 	send("monitor_flows", "Flows that are probed.", float64(s.flows))

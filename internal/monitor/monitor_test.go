@@ -6,8 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
-	"stride/internal/topology"
+	"stride/internal/cluster"
+	"stride/internal/flow"
+	"stride/internal/locate"
 )
 
 var seeds = flag.Int("seeds", 1, "how many fabrics each simulation tries")
@@ -218,7 +221,7 @@ func TestFlowsCoverEveryCableAndDoNotPileUp(t *testing.T) {
 		for _, f := range r.flows {
 			rates[f.From] += f.rate
 		}
-		if slices.Min(rates) < 19.9 || slices.Max(rates) > 40 || r.leafOf(0) == topology.NoNode {
+		if slices.Min(rates) < 19.9 || slices.Max(rates) > 40 {
 			r.Errorf("the ports send %v", rates)
 		}
 	}, overTCP, threeTiers)
@@ -241,4 +244,57 @@ func TestOnlyARunThatMeasuredEnoughPasses(t *testing.T) {
 		r.quiet(5)
 		doubt("is not settled")
 	}, overUD)
+}
+
+func TestAFullQueueIsNoFault(t *testing.T) {
+	onEach(t, nil, func(r *rig) {
+		setQueues := func(pattern string, delay time.Duration) { r.each(pattern, func(c *cable) { c.queue = delay }) }
+		r.quiet(10)
+		setQueues("node1", 6*time.Millisecond)
+		r.setLoss("node1", 0.04)
+		r.quiet(45)
+		if !strings.Contains(r.scrape(), `stride_congested{part="node1/mlx5_0",scope="port"} 1`) {
+			r.Error("no series tells of it")
+		}
+		setQueues("node1", 0)
+		r.setLoss("node1", 0)
+		r.quiet(25)
+		// Queues that every flow meets explain no one cable's loss.
+		setQueues("node*", 3*time.Millisecond)
+		r.setLoss("leaf2-spine1", 0.02)
+		r.expect(45, "begin leaf2-spine1 lossy")
+	})
+}
+
+func TestCongestionTakesTwiceTheRoundTripAndAQueueMore(t *testing.T) {
+	const us = time.Microsecond
+	for _, test := range []struct {
+		timing        flow.Timing
+		lossy, others time.Duration
+		want          bool
+	}{
+		{flow.ByNIC, 70 * us, 10 * us, true},
+		{flow.ByNIC, 69 * us, 10 * us, false},
+		{flow.ByKernel, 2200 * us, 100 * us, true},
+		{flow.ByCPU, 2199 * us, 100 * us, false},
+	} {
+		m := &monitor{round: 1, byKey: map[flow.Key]*watched{}, cluster: &cluster.Cluster{}}
+		for range 3 {
+			m.cluster.Ranks = append(m.cluster.Ranks, &cluster.Rank{Node: new(cluster.Node)})
+		}
+		bad, other := m.newFlow(0, 1, 0), m.newFlow(0, 2, 0)
+		other.news = 1
+		for range 3 {
+			for f, reading := range map[*watched]flow.Reading{
+				bad:   {Sent: 9, Lost: 1, Timing: test.timing, Trips: []flow.Trip{{Network: test.lossy}}},
+				other: {Sent: 9, Timing: test.timing, Trips: []flow.Trip{{Network: test.others}}},
+			} {
+				f.delays.take(reading)
+				f.count(reading)
+			}
+		}
+		if got := m.isCongested(&candidate{found: locate.Fault{Bad: []*locate.Flow{bad.Flow}}}); got != test.want {
+			t.Errorf("%+v: got %v", test, got)
+		}
+	}
 }

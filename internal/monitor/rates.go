@@ -73,13 +73,18 @@ func (m *monitor) doubtedParts() parts {
 			doubted.links[link] = true
 		}
 	}
-	for _, f := range m.flows {
-		if f.faults == 0 && m.isEvidence(f) {
-			add(f)
-		}
-	}
+	congested := map[*watched]bool{}
 	for _, c := range m.faults.candidates {
 		for _, f := range c.flows {
+			if c.congestedRounds >= lossyHold {
+				congested[f] = true
+			} else {
+				add(f)
+			}
+		}
+	}
+	for _, f := range m.flows {
+		if f.faults == 0 && !congested[f] && m.isEvidence(f) {
 			add(f)
 		}
 	}

@@ -85,12 +85,16 @@ func (r *rig) gather() *cluster.Cluster {
 	return c
 }
 
-// setLoss gives the cables that match a pattern a share of loss.
 func (r *rig) setLoss(pattern string, share float64) {
+	r.each(pattern, func(c *cable) { c.loss = share })
+}
+
+// each changes the cables that match a pattern.
+func (r *rig) each(pattern string, change func(*cable)) {
 	r.fabric.change(func() {
 		for name, c := range r.fabric.cables {
 			if matches, _ := path.Match(pattern, name); matches {
-				c.loss = share
+				change(c)
 			}
 		}
 	})

@@ -67,6 +67,12 @@ func (m *monitor) doubt(s Summary) string {
 			return fmt.Sprintf("no probe of %s was judged in the last %d s; look at its host's load", rank, watchedRounds)
 		}
 	}
+	for _, c := range m.faults.candidates {
+		if c.congestedRounds > 0 {
+			return fmt.Sprintf("full queues drop probes at %s, which would hide a fault there; watch it under less load",
+				c.fault.Blames.Name)
+		}
+	}
 	for _, f := range m.flows {
 		// One stray loss is no ground for doubt, or a large fabric would never pass.
 		if f.broken() || !f.sound() && f.window.total.Resends > 1 {
@@ -75,7 +81,7 @@ func (m *monitor) doubt(s Summary) string {
 		}
 	}
 	switch c := m.coverage; {
-	case float64(s.Lost) > diagnose.ToleratedLossShare*float64(s.Probes):
+	case float64(s.Lost) > diagnose.ToleratedLossShare*float64(s.Probes) && !m.faults.sawCongestion:
 		return fmt.Sprintf("%d of %d probes were lost, too thinly spread to name a cause; give a longer -D, "+
 			"or run stride fabric scan", s.Lost, s.Probes)
 	case c.Measured < c.Cables:
