@@ -11,6 +11,7 @@ import (
 	"stride/internal/cluster"
 	"stride/internal/flow"
 	"stride/internal/locate"
+	"stride/internal/topology"
 )
 
 var seeds = flag.Int("seeds", 1, "how many fabrics each simulation tries")
@@ -279,6 +280,7 @@ func TestCongestionTakesTwiceTheRoundTripAndAQueueMore(t *testing.T) {
 		{flow.ByCPU, 2199 * us, 100 * us, false},
 	} {
 		m := &monitor{round: 1, byKey: map[flow.Key]*watched{}, cluster: &cluster.Cluster{}}
+		m.topo = &topology.Map{Ports: slices.Repeat([]topology.NodeID{topology.NoNode}, 3)}
 		for range 3 {
 			m.cluster.Ranks = append(m.cluster.Ranks, &cluster.Rank{Node: new(cluster.Node)})
 		}

@@ -59,7 +59,7 @@ func (d *delays) take(reading flow.Reading) {
 // isCongested compares lower quartiles, since all flows over a full queue are delayed, and others may meet
 // queues of their own.
 func (m *monitor) isCongested(c *candidate) bool {
-	var lossy, others []time.Duration
+	var lossy, others, near []time.Duration
 	ends := map[int]bool{}
 	least := leastQueueByNIC
 	for _, bad := range c.found.Bad {
@@ -76,11 +76,20 @@ func (m *monitor) isCongested(c *candidate) bool {
 		return false
 	}
 	for _, f := range m.flows {
-		if (ends[f.From] || ends[f.To]) && f.sound() && m.isEvidence(f) {
-			others = append(others, f.delays.latest.median())
+		if !ends[f.From] && !ends[f.To] || !f.sound() || !m.isEvidence(f) {
+			continue
+		}
+		others = append(others, f.delays.latest.median())
+		if m.leafOf(f.From) == m.leafOf(f.To) {
+			near = append(near, f.delays.latest.median())
 		}
 	}
-	return delay >= timesAsLong*lowerQuartile(others)+least
+	usual := lowerQuartile(others)
+	// Where all uplinks are full, only the few flows within a leaf meet none of them.
+	if near != nil {
+		usual = min(usual, lowerQuartile(near))
+	}
+	return delay >= timesAsLong*usual+least
 }
 
 func lowerQuartile(times []time.Duration) time.Duration {
