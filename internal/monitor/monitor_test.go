@@ -8,10 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"stride/internal/cluster"
 	"stride/internal/flow"
 	"stride/internal/locate"
-	"stride/internal/topology"
 )
 
 var seeds = flag.Int("seeds", 1, "how many fabrics each simulation tries")
@@ -259,7 +257,7 @@ func TestAFullQueueIsNoFault(t *testing.T) {
 		}
 		setQueues("node1", 0)
 		r.setLoss("node1", 0)
-		r.quiet(25)
+		r.quiet(80)
 		// Queues that every flow meets explain no one cable's loss.
 		setQueues("node*", 3*time.Millisecond)
 		r.setLoss("leaf2-spine1", 0.02)
@@ -279,17 +277,12 @@ func TestCongestionTakesTwiceTheRoundTripAndAQueueMore(t *testing.T) {
 		{flow.ByKernel, 2200 * us, 100 * us, true},
 		{flow.ByCPU, 2199 * us, 100 * us, false},
 	} {
-		m := &monitor{round: 1, byKey: map[flow.Key]*watched{}, cluster: &cluster.Cluster{}}
-		m.topo = &topology.Map{Ports: slices.Repeat([]topology.NodeID{topology.NoNode}, 3)}
-		for range 3 {
-			m.cluster.Ranks = append(m.cluster.Ranks, &cluster.Rank{Node: new(cluster.Node)})
-		}
+		m := &monitor{byKey: map[flow.Key]*watched{}}
 		bad, other := m.newFlow(0, 1, 0), m.newFlow(0, 2, 0)
-		other.news = 1
 		for range 3 {
 			for f, reading := range map[*watched]flow.Reading{
 				bad:   {Sent: 9, Lost: 1, Timing: test.timing, Trips: []flow.Trip{{Network: test.lossy}}},
-				other: {Sent: 9, Timing: test.timing, Trips: []flow.Trip{{Network: test.others}}},
+				other: {Sent: 34, Timing: test.timing, Trips: []flow.Trip{{Network: test.others}}},
 			} {
 				f.delays.take(reading)
 				f.count(reading)

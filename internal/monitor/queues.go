@@ -9,14 +9,16 @@ import (
 	"stride/internal/result"
 )
 
-// A queue that jobs keep full drops probes on a sound cable. It also delays every probe that it lets through,
-// which a bad cable does not. So a part is congested, and not at fault, if its flows lost their probes while
-// their round trips were far longer than those of their ports' other flows.
+// A queue that jobs fill drops probes on a sound cable. It also delays the probes that it lets through, which
+// a bad cable does not. So a part is congested, and not at fault, if its flows have met far longer round trips
+// than the sound flows of their ports.
 const (
 	timesAsLong = 2
 	// A full queue adds at least this too. Software needs more, since its own times vary.
 	leastQueueByNIC = 50 * time.Microsecond
 	leastQueue      = 2 * time.Millisecond
+	// A sound flow with fewer probes may only have been lucky in a full queue.
+	probesToCompare = 100
 	// noticeRounds lie between two notices of congestion.
 	noticeRounds = 600
 )
@@ -24,47 +26,36 @@ const (
 // delays is a flow's round trips.
 type delays struct {
 	timing flow.Timing
-	// latest holds the last few, and atLoss their median in each of the last rounds with a loss. Medians
-	// leave out the odd probe that waited for a resend.
-	latest, atLoss recent
-}
-
-// recent holds the last three times.
-type recent struct {
-	times [3]time.Duration
-	count int
-}
-
-func (r *recent) add(d time.Duration) {
-	r.times[r.count%len(r.times)] = d
-	r.count++
-}
-
-// median is 0 until there are two, and then the shorter.
-func (r recent) median() time.Duration {
-	slices.Sort(r.times[:])
-	return r.times[1]
+	last   time.Duration
+	// peaks holds the longest time that two in a row took, in the latest thirds of a window and one more. Jobs
+	// fill queues in bursts, and a single probe may only have waited for a resend.
+	peaks  [4]time.Duration
+	rounds int
 }
 
 func (d *delays) take(reading flow.Reading) {
+	d.rounds++
+	if d.rounds%(windowRounds/3) == 0 {
+		d.peaks = [4]time.Duration{0, d.peaks[0], d.peaks[1], d.peaks[2]}
+	}
 	for _, trip := range reading.Trips {
 		d.timing = reading.Timing
-		d.latest.add(trip.Network)
-	}
-	if reading.Lost > 0 {
-		d.atLoss.add(d.latest.median())
+		d.peaks[0] = max(d.peaks[0], min(d.last, trip.Network))
+		d.last = trip.Network
 	}
 }
+
+func (d *delays) peak() time.Duration { return slices.Max(d.peaks[:]) }
 
 // isCongested compares lower quartiles, since all flows over a full queue are delayed, and others may meet
 // queues of their own.
 func (m *monitor) isCongested(c *candidate) bool {
-	var lossy, others, near []time.Duration
+	var lossy, sound []time.Duration
 	ends := map[int]bool{}
 	least := leastQueueByNIC
 	for _, bad := range c.found.Bad {
 		f := m.byKey[bad.Key]
-		lossy = append(lossy, f.delays.atLoss.median())
+		lossy = append(lossy, f.delays.peak())
 		ends[f.From] = true
 		ends[f.To] = true
 		if f.delays.timing != flow.ByNIC {
@@ -76,20 +67,12 @@ func (m *monitor) isCongested(c *candidate) bool {
 		return false
 	}
 	for _, f := range m.flows {
-		if !ends[f.From] && !ends[f.To] || !f.sound() || !m.isEvidence(f) {
-			continue
-		}
-		others = append(others, f.delays.latest.median())
-		if m.leafOf(f.From) == m.leafOf(f.To) {
-			near = append(near, f.delays.latest.median())
+		sharesPort := ends[f.From] || ends[f.To]
+		if sharesPort && f.sound() && f.window.total.Packets >= probesToCompare {
+			sound = append(sound, f.delays.peak())
 		}
 	}
-	usual := lowerQuartile(others)
-	// Where all uplinks are full, only the few flows within a leaf meet none of them.
-	if near != nil {
-		usual = min(usual, lowerQuartile(near))
-	}
-	return delay >= timesAsLong*usual+least
+	return delay >= timesAsLong*lowerQuartile(sound)+least
 }
 
 func lowerQuartile(times []time.Duration) time.Duration {
