@@ -47,8 +47,8 @@ func (d *delays) take(reading flow.Reading) {
 
 func (d *delays) peak() time.Duration { return slices.Max(d.peaks[:]) }
 
-// isCongested compares lower quartiles, since all flows over a full queue are delayed, and others may meet
-// queues of their own.
+// isCongested compares lower quartiles, since all flows over a full queue are delayed. It compares medians too,
+// since under a load that delays many flows, the quartiles differ by chance.
 func (m *monitor) isCongested(c *candidate) bool {
 	var lossy, sound []time.Duration
 	ends := map[int]bool{}
@@ -62,8 +62,7 @@ func (m *monitor) isCongested(c *candidate) bool {
 			least = leastQueue
 		}
 	}
-	delay := lowerQuartile(lossy)
-	if delay < least {
+	if quartile(lossy, 1) < least {
 		return false
 	}
 	for _, f := range m.flows {
@@ -72,15 +71,16 @@ func (m *monitor) isCongested(c *candidate) bool {
 			sound = append(sound, f.delays.peak())
 		}
 	}
-	return delay >= timesAsLong*lowerQuartile(sound)+least
+	isLonger := func(number int) bool { return quartile(lossy, number) >= timesAsLong*quartile(sound, number)+least }
+	return isLonger(1) && isLonger(2)
 }
 
-func lowerQuartile(times []time.Duration) time.Duration {
+func quartile(times []time.Duration, number int) time.Duration {
 	if len(times) == 0 {
 		return 0
 	}
 	slices.Sort(times)
-	return times[len(times)/4]
+	return times[number*(len(times)-1)/4]
 }
 
 // noteCongestion keeps a candidate from being named for as long as it is congested.
