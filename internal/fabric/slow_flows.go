@@ -20,8 +20,9 @@ const (
 	slower        = 0.92
 	// longerPath is what further switches may add to each transfer on a sound fabric.
 	longerPath = 10 * time.Microsecond
-	// lostTurns is what a rank that shares its cores may lose, in all, by waiting for them.
-	lostTurns = 50 * time.Millisecond
+	// waitForCore is what a rank that shares its cores may lose on one transfer. The quickest of n
+	// transfers is allowed this over n squared.
+	waitForCore = 50 * time.Millisecond
 	// A flow holds a rail back if it is under way for leastOfRail of the rail's time, and for
 	// leastOfLongest of the time of the rail's longest flow.
 	leastOfRail    = 0.5
@@ -100,7 +101,8 @@ func (a *attempt) slowFlows(point *result.Point, share float64) [][]result.SlowF
 		}
 		// Waiting for a core lengthens some transfers. A slow path lengthens even the quickest.
 		sharesCores := f.from.opened.Sleeps || f.to.opened.Sleeps
-		allowance := max(longerPath, lostTurns/time.Duration(max(1, f.Transfers)))
+		transfers := time.Duration(max(1, f.Transfers))
+		allowance := max(longerPath, waitForCore/transfers/transfers)
 		return !sharesCores || f.lags(f.bestGbps(), usualBest[f.kind], share, allowance)
 	}
 	for i, rail := range rails {

@@ -74,7 +74,7 @@ func railNotes(point *result.Point) []string {
 		}
 		names = append(names, name)
 	}
-	whole := "A host's rails share the buffer, so its row adds them up over the time of the slowest."
+	whole := "Each rail takes an equal part of the size. The host's row adds them up, over the time of the slowest."
 	if isPerPort(point.Fabric) {
 		whole = "Each port has a whole buffer, so busbw is one port's. " +
 			"Host adds the rails up over the time of the slowest."
