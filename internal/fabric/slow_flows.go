@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"stride/internal/engine"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -18,27 +19,27 @@ const (
 	// slower the share below which it is named as the cause of a missed limit.
 	clearlySlower = 0.8
 	slower        = 0.92
+	// slowerInSoftware holds where CPUs move the data, since their load alone makes flows differ by more.
+	slowerInSoftware = 0.55
 	// longerPath is what further switches may add to each transfer on a sound fabric.
 	longerPath = 10 * time.Microsecond
 	// waitForCore is what a rank that shares its cores may lose on one transfer. The quickest of n
 	// transfers is allowed this over n squared.
 	waitForCore = 50 * time.Millisecond
-	// A flow holds a rail back if it is under way for leastOfRail of the rail's time, and for
-	// leastOfLongest of the time of the rail's longest flow.
-	leastOfRail    = 0.5
-	leastOfLongest = 0.75
+	// leastOfRail is the share of a rail's time for which a flow must be under way to have held it back.
+	leastOfRail = 0.5
 )
 
 // timedFlow is a finished flow of a collective.
 type timedFlow struct {
 	from, to *member
 	engine.FlowTotals
-	kind flowKind
+	// place counts the ranks from its sender to its receiver, which is the order in which an all-to-all posts.
+	place int
 }
 
-// flowKind is the same for flows that should run alike. An all-to-all's ranks post to their peers in
-// turn, so a flow is like those that have the same place in that order.
-type flowKind struct{ siblings, place int }
+// siblings counts the flows that share the sender's port, with this one.
+func (f timedFlow) siblings() int { return len(f.from.to) }
 
 func (f timedFlow) transferBits() float64 { return 8 * float64(f.Bytes) / float64(max(1, f.Transfers)) }
 
@@ -47,7 +48,7 @@ func (f timedFlow) gbps() float64     { return 8 * float64(f.Bytes) / float64(ma
 func (f timedFlow) bestGbps() float64 { return f.transferBits() / float64(max(1, f.Fastest)) }
 
 // lags reports whether a rate is below a share of the usual one, and costs each transfer more than the allowance.
-func (f timedFlow) lags(gbps, usualGbps, share float64, allowance time.Duration) bool {
+func (f timedFlow) lags(gbps, share, usualGbps float64, allowance time.Duration) bool {
 	lost := time.Duration(f.transferBits()/gbps - f.transferBits()/usualGbps)
 	return gbps < share*usualGbps && lost > allowance
 }
@@ -56,61 +57,82 @@ func (a *attempt) timedFlows(rail railGroup) (flows []timedFlow) {
 	for _, m := range rail.members {
 		for i, done := range a.replies[m.number].Flows {
 			flow := timedFlow{from: m, to: a.members[m.to[i]], FlowTotals: done.FlowTotals}
-			flow.kind.siblings = len(m.to)
-			flow.kind.place = (m.to[i] - m.number + len(rail.members)) % len(rail.members)
+			flow.place = (m.to[i] - m.number + len(rail.members)) % len(rail.members)
 			flows = append(flows, flow)
 		}
 	}
 	return flows
 }
 
-// usualRates gives the upper quartile of a rate for each kind of flow. One slow port among three hosts
-// slows two flows of three, so the median would not do.
-func usualRates(flows []timedFlow, rate func(timedFlow) float64) map[flowKind]float64 {
-	rates := map[flowKind][]float64{}
+// usualRates gives the upper quartile of a rate, by the flows' siblings. One slow port among three hosts
+// slows two flows of three, so the median would not do. A port may serve its flows in turn, so of their
+// places in that order the slowest sets the rate.
+func usualRates(flows []timedFlow, rate func(timedFlow) float64) map[int]float64 {
+	type kind struct{ siblings, place int }
+	rates := map[kind][]float64{}
 	for _, flow := range flows {
-		rates[flow.kind] = append(rates[flow.kind], rate(flow))
+		key := kind{siblings: flow.siblings(), place: flow.place}
+		rates[key] = append(rates[key], rate(flow))
 	}
-	usual := map[flowKind]float64{}
-	for kind, all := range rates {
-		slices.Sort(all)
-		usual[kind] = all[len(all)*3/4]
+	usual := map[int]float64{}
+	for key, alike := range rates {
+		slices.Sort(alike)
+		quartile := alike[len(alike)*3/4]
+		usual[key.siblings] = min(cmp.Or(usual[key.siblings], quartile), quartile)
 	}
 	return usual
+}
+
+// yardstick is what a collective's flows are held against.
+type yardstick struct {
+	share float64
+	// mean and best are the usual rates of a flow and of its quickest transfer, by its sender's number of flows.
+	mean, best map[int]float64
+	// ceilingGbps is that of the fastest port, or 0.
+	ceilingGbps float64
+}
+
+func (y yardstick) isSlow(f timedFlow) bool {
+	fillsItsPort := y.ceilingGbps > 0 && f.gbps()*float64(f.siblings()) >= y.share*y.ceilingGbps
+	if fillsItsPort || !f.lags(f.gbps(), y.share, y.mean[f.siblings()], longerPath) {
+		return false
+	}
+	// Waiting for a core lengthens some transfers. A slow path lengthens even the quickest.
+	transfers := time.Duration(max(1, f.Transfers))
+	allowance := max(longerPath, waitForCore/transfers/transfers)
+	switch {
+	case f.from.Device.Kind != rdma.Hardware:
+		return f.lags(f.bestGbps(), slowerInSoftware, y.mean[f.siblings()], allowance)
+	case f.from.opened.Sleeps || f.to.opened.Sleeps:
+		return f.lags(f.bestGbps(), y.share, y.best[f.siblings()], allowance)
+	}
+	return true
 }
 
 // slowFlows lists for each rail the flows that held it back, the slowest first. share is of the usual rate.
 func (a *attempt) slowFlows(point *result.Point, share float64) [][]result.SlowFlow {
 	rails := a.railGroups(a.point.Shape)
 	slow := make([][]result.SlowFlow, len(rails))
-	if spec.Pace.In(a.Spec) || point.Verified {
-		return slow // the pace or the CPUs set the flows' times
+	if spec.Pace.In(a.Spec) || point.Verified || a.active[0].Shared {
+		return slow // the pace, the CPUs or the one port set the flows' times
 	}
 	flows := make([][]timedFlow, len(rails))
 	for i, rail := range rails {
 		flows[i] = a.timedFlows(rail)
 	}
 	all := slices.Concat(flows...)
-	usual := usualRates(all, timedFlow.gbps)
-	usualBest := usualRates(all, timedFlow.bestGbps)
-	bestCeiling := a.bestCeiling(point)
-	isSlow := func(f timedFlow) bool {
-		fillsItsShare := bestCeiling > 0 && f.gbps()*float64(f.kind.siblings) >= share*bestCeiling
-		if fillsItsShare || !f.lags(f.gbps(), usual[f.kind], share, longerPath) {
-			return false
-		}
-		// Waiting for a core lengthens some transfers. A slow path lengthens even the quickest.
-		sharesCores := f.from.opened.Sleeps || f.to.opened.Sleeps
-		transfers := time.Duration(max(1, f.Transfers))
-		allowance := max(longerPath, waitForCore/transfers/transfers)
-		return !sharesCores || f.lags(f.bestGbps(), usualBest[f.kind], share, allowance)
+	usual := yardstick{
+		share:       share,
+		mean:        usualRates(all, timedFlow.gbps),
+		best:        usualRates(all, timedFlow.bestGbps),
+		ceilingGbps: a.bestCeiling(point),
 	}
 	for i, rail := range rails {
 		slices.SortStableFunc(flows[i], func(x, y timedFlow) int { return cmp.Compare(y.Active, x.Active) })
-		leastSeconds := max(leastOfRail*a.railSeconds(rail), leastOfLongest*flows[i][0].Active.Seconds())
+		leastSeconds := leastOfRail * a.railSeconds(rail)
 		for _, flow := range flows[i] {
-			if flow.Active.Seconds() >= leastSeconds && isSlow(flow) {
-				slow[i] = append(slow[i], flow.record(usual[flow.kind]))
+			if flow.Active.Seconds() >= leastSeconds && usual.isSlow(flow) {
+				slow[i] = append(slow[i], flow.record(usual.mean[flow.siblings()]))
 			}
 		}
 	}

@@ -70,6 +70,7 @@ func patternRun(tests ...string) *result.Run {
 	rec := newRecorder("", 1)
 	for i, name := range tests {
 		fabric := &result.Fabric{
+			Layout:  result.ByRail,
 			Pattern: strings.Fields(name)[0], CompletionSeconds: 0.002 * float64(i+1), BusBandwidth: 40 / float64(i+1),
 			IdealPercent: 80, Heat: &result.HeatMap{
 				Hosts: []string{

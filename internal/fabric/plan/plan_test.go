@@ -160,8 +160,8 @@ func TestNativePlan(t *testing.T) {
 			got = append(got, strings.Join(jobs, " + "))
 		}
 		want := []string{
-			"all-to-all qps=1[0 1 2 3 4 5 6 7] [1M/1M/128K 8G/8G/1M] 1 [26]",
-			"all-to-all qps=4[0 1 2 3 4 5 6 7] [1M/1M/128K 8G/8G/1M] 4 [26]",
+			"all-to-all qps=1[0 2 4 6 1 3 5 7] [1M/1M/256K 8G/8G/1M] 1 [26]",
+			"all-to-all qps=4[0 2 4 6 1 3 5 7] [1M/1M/256K 8G/8G/1M] 4 [26]",
 			"incast senders=1 streams=2[0 2] [1M/1M/1M] 2 [26]",
 			"incast senders=3 streams=2[0 2 3 4] [1M/1M/1M] 2 [26]",
 			"protected halo3d[0 1 2 3] [6400/6400/6400] 1 [26] + protected fft3d[4 5 6 7] [1M/1M/1M] 1 [8]",
@@ -190,7 +190,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		{"native.yml", "[1, 3]", "[8]", ":11: senders: 8 senders and a receiver need 9 ranks"},
 		{"native.yml", "streams", "stremas", `:12: stremas: unknown key; the nearest is "streams"`},
 		{"native.yml", "streams", "window", ":12: window: does not apply to a fabric test"},
-		{"native.yml", "[1M, 8G]", "64", ":7: size: 64 bytes cannot be shared among 8 ranks"},
+		{"native.yml", "[1M, 8G]", "63", ":7: size: 63 bytes cannot be shared among 8 ranks"},
 		{"native.yml", "- pattern: incast", "- name: incast", ":10: tests: pattern is needed"},
 	} {
 		if _, _, err := layOut(t, c[0], nil, c[1], c[2]); err == nil || !strings.Contains(err.Error(), c[3]) {
