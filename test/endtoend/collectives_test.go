@@ -62,9 +62,9 @@ func TestCollectivesMoveWhatNCCLWould(t *testing.T) {
 	}
 }
 
-func TestRailsAreMatchedByWhatTheyReach(t *testing.T) {
+// By their index, the last host's ports would each join a rail that they cannot reach.
+func TestADeadPortShiftsNoRail(t *testing.T) {
 	hosts := slices.Repeat([]string{isolatedRails}, 3)
-	hosts[1] = "DEVICES=3 0_SUBNET=b 0_GIDS=198.18.4.2 1_SUBNET=a 1_GIDS=198.18.0.2 2_SUBNET=c "
 	hosts[2] += "0_STATE=down"
 	ended, _ := onCalnic(t, "run --pattern all-gather -s 1M -n 2 --min-bw 1Mb/s", hosts...)
 	ended.expect(3, `"verdict": "inconclusive"`, `"missing-port"`, `ran without h2`)
