@@ -139,8 +139,11 @@ func TestEachRailIsJudgedByItself(t *testing.T) {
 		{"75%", lagging, result.Fail, named, "mlx5_0"},
 		{"300Gb/s", map[string]float64{"h2/mlx5_1>h3": 296}, result.Fail, "rail 1 (mlx5_1): 296", "held back"},
 	} {
-		verdict, messages := verdictOf(collective(t, c, "pattern=all-gather pattern-size=1G min-bw="+want.limit, want.slow))
-		if verdict != want.verdict || !strings.Contains(messages, want.named) || strings.Contains(messages, want.spared) {
+		verdict, messages := verdictOf(
+			collective(t, c, "pattern=all-gather pattern-size=1G min-bw="+want.limit, want.slow),
+		)
+		if verdict != want.verdict || !strings.Contains(messages, want.named) ||
+			strings.Contains(messages, want.spared) {
 			t.Errorf("%s: got %s: %s", want.limit, verdict, messages)
 		}
 	}

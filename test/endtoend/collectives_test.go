@@ -34,7 +34,13 @@ func TestCollectivesMoveWhatNCCLWould(t *testing.T) {
 		{"all-to-all", 0.75, rails, hosts - 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			line := fmt.Sprintf("run --pattern %s -s %d --message-size %d -q 1 -n %d", c.name, size, message, iterations)
+			line := fmt.Sprintf(
+				"run --pattern %s -s %d --message-size %d -q 1 -n %d",
+				c.name,
+				size,
+				message,
+				iterations,
+			)
 			ended, stats := onCalnic(t, line, fourOf(isolatedRails)...)
 			var counted uint64
 			for host, own := range stats {
