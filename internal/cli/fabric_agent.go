@@ -65,6 +65,7 @@ is standard input.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hostname, _ := os.Hostname() // the coordinator has a name for a launched host anyway
 		a.hello.Name = cmp.Or(a.hello.Name, os.Getenv("SLURMD_NODENAME"), hostname)
+		a.hello.SlurmJob = os.Getenv("SLURM_JOB_ID")
 		conn, err := a.join(cmd)
 		if isBadInput(err) {
 			return err

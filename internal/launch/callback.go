@@ -39,6 +39,8 @@ type Hello struct {
 	// Rank is the index of the agent's host.
 	Rank int    `json:"rank"`
 	Name string `json:"name"`
+	// SlurmJob is the ID of the job in which the agent runs, if any.
+	SlurmJob string `json:"slurm_job,omitempty"`
 }
 
 // callback is the coordinator's half.

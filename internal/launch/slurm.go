@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"stride/internal/control"
@@ -34,20 +35,21 @@ func (slurm) DefaultHosts(context.Context) ([]string, error) { return allocatedH
 
 // Start sets no timeout. A job may queue for any length of time, so --wait runs from the first agent's arrival.
 func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
+	// jobs holds, by host, the Slurm job of its last agent.
+	var jobs sync.Map
 	// Slurm numbers tasks its own way.
 	byName := func(hello Hello) int {
-		return slices.IndexFunc(hosts, func(host string) bool { return strings.EqualFold(host, hello.Name) })
+		host := slices.IndexFunc(hosts, func(host string) bool { return strings.EqualFold(host, hello.Name) })
+		jobs.Store(host, hello.SlurmJob)
+		return host
 	}
 	agents, err := listenForAgents(ctx, s.Options, hosts, control.NewSecret(), byName)
 	if err != nil {
 		return nil, err
 	}
 	agents.commandFor = func(ctx context.Context, host int) ([]string, error) {
-		node := hosts[host : host+1]
-		if state, found := unusableNodes(ctx, node)[node[0]]; found {
-			return nil, stateError(state)
-		}
-		return s.command(node, agents.launchedAgent()), nil
+		last, _ := jobs.LoadOrStore(host, "")
+		return s.restartCommand(ctx, hosts[host], last.(string), agents.launchedAgent())
 	}
 	var usable []string
 	var lost []Arrival
@@ -64,7 +66,7 @@ func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
 	if len(usable) == 0 {
 		return agents.job, nil
 	}
-	if err := agents.run(s.command(usable, agents.launchedAgent())); err != nil {
+	if err := agents.run(s.command(usable, "", agents.launchedAgent())); err != nil {
 		return nil, notInstalled(Slurm, err)
 	}
 	return agents.job, nil
@@ -74,7 +76,33 @@ func stateError(state string) error {
 	return control.WithCause(control.HostLost, fmt.Errorf("its state in Slurm is %s; see sinfo -R", state))
 }
 
-func (s slurm) command(nodes, agent []string) []string {
+// restartCommand starts one node's agent again. While the other agents run, their job may still hold the
+// node, and a new job would queue behind it for ever.
+func (s slurm) restartCommand(ctx context.Context, node, lastJob string, agent []string) ([]string, error) {
+	nodes := []string{node}
+	if Allocation() == "" && holdsNode(ctx, lastJob, node) {
+		return s.command(nodes, lastJob, agent), nil
+	}
+	if state, found := unusableNodes(ctx, nodes)[node]; found {
+		return nil, stateError(state)
+	}
+	return s.command(nodes, "", agent), nil
+}
+
+func holdsNode(ctx context.Context, job, node string) bool {
+	if job == "" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, sinfoTimeout)
+	defer cancel()
+	squeue := exec.CommandContext(ctx, "squeue", "--noheader", "--states=RUNNING", "--format=%i",
+		"--jobs="+job, "--nodelist="+node)
+	out, _ := squeue.Output() // it fails for a job that is long gone
+	return strings.TrimSpace(string(out)) == job
+}
+
+// command runs the agents in a job, or if that is empty in this process's allocation or a new one.
+func (s slurm) command(nodes []string, job string, agent []string) []string {
 	count := strconv.Itoa(len(nodes))
 	argv := []string{
 		"srun", "--job-name=stride", "--export=ALL", "--cpu-bind=none", "--mpi=none",
@@ -82,8 +110,11 @@ func (s slurm) command(nodes, agent []string) []string {
 		// One dead task or node must not take the others with it.
 		"--kill-on-bad-exit=0", "--no-kill", "--wait=0",
 	}
+	if job != "" {
+		argv = append(argv, "--jobid="+job)
+	}
 	// An agent needs the cores near each of the node's NICs.
-	if Allocation() == "" {
+	if Allocation() == "" && job == "" {
 		argv = append(argv, "--exclusive")
 	} else {
 		argv = append(argv, "--whole", "--overlap")
