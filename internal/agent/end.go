@@ -97,7 +97,7 @@ func (e *end) begin(ctx context.Context, args protocol.BeginRequest) (route.Offe
 }
 
 func newOffer(system host.System, choices spec.Spec, address netip.Addr) (route.Offer, error) {
-	if err := gpu.Check(choices); err != nil {
+	if err := gpu.Check(system, choices); err != nil {
 		return route.Offer{}, err
 	}
 	list, err := devices.List(system)

@@ -152,6 +152,7 @@ func (q *queues) openWorker(w protocol.Worker, config engine.LinkConfig, choices
 		Memory:   link.Memory().String(),
 		Bytes:    link.Memory().Len(),
 		Findings: gpu.Findings(link.Memory(), choices),
+		WhyGPU:   gpu.Why(link.Memory()),
 	}
 	if q.side == protocol.Client || !spec.RDMACM.Of(config.Spec) {
 		return answer, nil

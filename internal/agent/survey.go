@@ -78,7 +78,7 @@ func (a *agent) offerToFabric(infos []rdma.Info) (route.Offer, error) {
 	if err := a.checkCPUs(a.rankChoices); err != nil {
 		return route.Offer{}, err
 	}
-	if err := gpu.Check(a.rankChoices); err != nil {
+	if err := gpu.Check(a.System, a.rankChoices); err != nil {
 		return route.Offer{}, control.WithCause(control.Usage, err)
 	}
 	offer, err := route.NewOffer(a.System, infos, a.rankChoices, a.Address)

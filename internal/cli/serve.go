@@ -55,7 +55,7 @@ file is created. Clients look in the same places, so hosts that share a home fol
 			return badInput(errors.New("--open admits anyone, so it cannot be combined with --token-file; " +
 				"give one of them"))
 		}
-		if err := gpu.Check(*choices); err != nil {
+		if err := gpu.Check(*system, *choices); err != nil {
 			return err
 		}
 		if err := agent.Precheck(*system, *choices); isBadInput(err) {

@@ -243,6 +243,10 @@ func (p pair) mismatch(baseName, otherName string) (Verdict, string) {
 		return Refused, "a --verify run cannot be set against a plain one"
 	case p.base.onGPU != p.other.onGPU:
 		return Refused, "GPU memory is set against host memory only with --ignore gpu"
+	case p.base.dataDirect != p.other.dataDirect:
+		const without = "without Data Direct"
+		return Refused, fmt.Sprintf("a run %s is set against one %s only with --ignore gpu-via",
+			cmp.Or(p.other.dataDirect, without), cmp.Or(p.base.dataDirect, without))
 	}
 	return "", ""
 }

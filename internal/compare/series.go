@@ -85,7 +85,9 @@ type identity struct {
 	latencyKind string
 	verified    bool
 	onGPU       bool
-	mixesRails  bool
+	// dataDirect is result.Test.DataDirectUse.
+	dataDirect string
+	mixesRails bool
 }
 
 // shape is the part of an identity that the options do not give.
@@ -231,6 +233,9 @@ func (g *gatherer) seriesOf(test *result.Test, id identity) *series {
 	ignoresGPU := slices.Contains(g.ignore, spec.GPU.Option) || slices.Contains(g.ignore, spec.RemoteGPU.Option)
 	id.options = defined.options
 	id.onGPU = test.OnGPU() && !ignoresGPU
+	if id.onGPU && !slices.Contains(g.ignore, spec.GPUVia.Option) {
+		id.dataDirect = test.DataDirectUse()
+	}
 	knownByName := !spec.Verb.In(test.Spec) && test.FlowList == nil
 	if g.shared[optionsAndSize{id.options, id.size}] || knownByName {
 		id.name = test.Name

@@ -25,6 +25,7 @@ func (s *series) traits() []string {
 		layout,
 		s.traffic,
 		memory,
+		s.dataDirect,
 		verified,
 		s.latencyKind,
 		cmp.Or(s.unknown, "no unknown options"),

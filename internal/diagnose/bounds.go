@@ -20,6 +20,13 @@ func (o Observation) pcieBound(ceiling Ceiling) []result.Finding {
 			Fix:     "to fill the port, give -d " + ceiling.SocketDirect,
 		}}
 	}
+	if ceiling.Bypassed {
+		return []result.Finding{{
+			ID: "pcie-bound", Severity: result.Info,
+			Message: gap + ", as designed: this NIC fills its port only through Data Direct",
+			Fix:     "put the buffers on the GPU beside its Data Direct function, which stride probe shows",
+		}}
+	}
 	return []result.Finding{{
 		ID: "pcie-bound", Severity: result.Warning, Message: gap,
 		Fix: "move the NIC to a faster or wider slot; stride doctor shows whether the link trained below its best",

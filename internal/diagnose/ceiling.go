@@ -21,6 +21,8 @@ type Ceiling struct {
 	PCIe bool
 	// SocketDirect is set where that link is narrow by design, and lists the devices that share its port.
 	SocketDirect string
+	// Bypassed is set where that link is narrow by design, since Data Direct avoids it.
+	Bypassed bool
 	// WireGbps is what the wires alone would allow, and AdapterGbps the wires and the adapters.
 	WireGbps, AdapterGbps float64
 	// PossibleGbps takes every estimate at its most generous. A result above it is flagged.
@@ -44,6 +46,8 @@ type link struct {
 	gbps, possible float64
 	// twins lists the devices of a socketDirectLink's port.
 	twins string
+	// bypassed is as in Ceiling.
+	bypassed bool
 }
 
 // railLinks holds the links at a rail's client and at its server.
@@ -85,6 +89,7 @@ func CeilingOf(test spec.Spec, size uint64, rails ...Rail) Ceiling {
 		Bound:        bound.name,
 		PCIe:         bound.kind >= socketDirectLink,
 		SocketDirect: bound.twins,
+		Bypassed:     bound.bypassed,
 		WireGbps:     wire * directions,
 		AdapterGbps:  adapter * directions,
 		PossibleGbps: possible * directions,
@@ -104,7 +109,6 @@ func linksOf(test spec.Spec, size uint64, rails []Rail) []railLinks {
 		m.size = m.mix.MeanBytes()
 	}
 	bothWays := spec.Bidirectional.Of(test)
-	onGPU := spec.GPU.Of(test) != spec.NoGPU || spec.RemoteGPU.Of(test) != spec.NoGPU
 	paths := make([]railLinks, len(rails))
 	for i, rail := range rails {
 		for side, end := range rail.ends() {
@@ -112,11 +116,7 @@ func linksOf(test spec.Spec, size uint64, rails []Rail) []railLinks {
 			if end.device().Kind != rdma.Hardware || wire.gbps == 0 {
 				return nil
 			}
-			buses := m.pcie(end, wire)
-			if onGPU {
-				// The data may turn off at the first switch.
-				buses = buses[:min(1, len(buses))]
-			}
+			buses := m.pcie(end, end.memory(test), wire)
 			members := membersInUse(rail, end, wire, fmt.Sprintf("rail %d, end %d", i, side))
 			paths[i][side] = slices.Concat([]link{wire}, members, m.adapter(end), buses)
 		}
@@ -273,28 +273,28 @@ const (
 	leastOverhead  = 20
 )
 
-// pcie lists the links from a device to the CPU.
-func (m message) pcie(end End, wire link) []link {
-	pci := end.device().PCI
+// pcie lists the links from a device towards its memory.
+func (m message) pcie(end End, memory Memory, wire link) []link {
+	hops, function := end.dataHops(memory)
 	twins := end.device().SocketDirect
-	if pci.Link().Lanes == 0 {
+	if len(hops) == 0 || hops[0].Link.Lanes == 0 {
 		return nil
 	}
 	var links []link
-	payload := pci.Chain[0].MaxPayload
-	for i, hop := range pci.Chain {
+	payload := hops[0].MaxPayload
+	for i, hop := range hops {
 		if hop.Link.Lanes == 0 {
 			continue
 		}
 		l := link{
-			key: hop.Address, kind: pcieLink,
+			key: hop.Address, kind: pcieLink, bypassed: end.bypassedByDataDirect(hops, i),
 			name:     fmt.Sprintf("%s: bridge %s on %s", hop.Link, hop.Address, end.Facts.Name),
 			gbps:     m.pcieGbps(hop.Link, cmp.Or(payload, usualPayload), usualOverhead),
 			possible: m.pcieGbps(hop.Link, cmp.Or(payload, largestPayload), leastOverhead),
 		}
 		if i == 0 {
 			l.key = host.CardOf(hop.Address) // a card's functions share its link
-			l.name = fmt.Sprintf("%s: %s on %s", hop.Link, end.Device, end.Facts.Name)
+			l.name = fmt.Sprintf("%s: %s on %s", hop.Link, function, end.Facts.Name)
 		}
 		// A link is narrow by design if one like it for each of the port's devices would fill the wire.
 		if l.gbps*float64(len(twins)) >= fullShare*wire.gbps {

@@ -26,6 +26,8 @@ type End struct {
 	GID rdma.GID
 	// Netdev is the interface that has the end's address, where no GID tells.
 	Netdev string
+	// Memory decides which PCIe links the data crosses.
+	Memory Memory
 }
 
 // Rail is a pair of ports that carry a test.

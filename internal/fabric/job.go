@@ -325,6 +325,9 @@ func (j *job) rails(members []*member) []diagnose.Rail {
 			GID:    m.end.GID,
 			Netdev: m.end.Netdev,
 		}
+		if m.opened.GPU != "" {
+			end.Memory = diagnose.GPUMemory(m.opened.GPU)
+		}
 		rails[i] = diagnose.Rail{Client: end, Server: end, MTU: spec.MTU.Of(j.resolved)}
 	}
 	return rails
@@ -335,7 +338,7 @@ func (j *job) ceilingBesideSiblings(messageBytes uint64, own *member) float64 {
 	var siblings []*member
 	apart := 0.0
 	for _, r := range own.Node.Ranks {
-		sibling := &member{Rank: r, end: own.end}
+		sibling := &member{Rank: r, end: own.end, opened: own.opened}
 		sibling.end.Device = r.Device.Name
 		sibling.end.Port = r.Port.Number
 		if alone := j.ceiling(messageBytes, sibling).Gbps; alone > 0 {

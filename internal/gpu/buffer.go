@@ -27,7 +27,7 @@ func (d Device) Allocate(bytes uint64) (*Buffer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", d, err)
 	}
-	// CUDA promises less alignment than pinning and dma-buf need.
+	// CUDA and ROCm promise less alignment than pinning and dma-buf need.
 	allocation, err := context.allocate(roundUp(bytes) + pageBytes)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", d, err), context.close())

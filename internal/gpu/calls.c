@@ -104,9 +104,9 @@ CUresult stride_cuda_pin(CUcontext context, void *host, size_t bytes, bool pin)
 	return cuCtxSetCurrent(context) ?: pin ? cuMemHostRegister_v2(host, bytes, 0) : cuMemHostUnregister(host);
 }
 
-CUresult stride_cuda_export(CUcontext context, CUdeviceptr address, size_t bytes, int *fd)
+CUresult stride_cuda_export(CUcontext context, CUdeviceptr address, size_t bytes, unsigned long long flags, int *fd)
 {
-	return cuCtxSetCurrent(context) ?: cuMemGetHandleForAddressRange(fd, address, bytes, STRIDE_HANDLE_DMA_BUF, 0);
+	return cuCtxSetCurrent(context) ?: cuMemGetHandleForAddressRange(fd, address, bytes, STRIDE_HANDLE_DMA_BUF, flags);
 }
 
 #define ENTER(context) \

@@ -26,7 +26,7 @@ CUresult stride_cuda_allocate(CUcontext context, size_t bytes, CUdeviceptr *addr
 CUresult stride_cuda_free(CUcontext context, CUdeviceptr address);
 CUresult stride_cuda_copy(CUcontext context, CUdeviceptr address, void *host, size_t bytes, bool to_gpu);
 CUresult stride_cuda_pin(CUcontext context, void *host, size_t bytes, bool pin);
-CUresult stride_cuda_export(CUcontext context, CUdeviceptr address, size_t bytes, int *fd);
+CUresult stride_cuda_export(CUcontext context, CUdeviceptr address, size_t bytes, unsigned long long flags, int *fd);
 
 // A file's handle is opaque and need not be an address, so Go must not hold it as a pointer.
 CUfileError_t stride_cufile_open(CUcontext context, bool *compat_allowed);

@@ -7,7 +7,6 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"unsafe"
 )
@@ -16,7 +15,7 @@ var cudaAdvice = map[C.CUresult]string{
 	2:   "ask for a smaller size or fewer threads, or free the GPU's memory",
 	34:  "libcuda is only the toolkit's stub; take its stubs folder out of LD_LIBRARY_PATH",
 	46:  "another process has the GPU to itself",
-	100: "check nvidia-smi and CUDA_VISIBLE_DEVICES",
+	100: "check nvidia-smi and " + cudaHiddenBy,
 	802: "start nvidia-fabricmanager",
 	803: "the driver's library and kernel module differ; reboot, or reinstall the driver",
 }
@@ -41,16 +40,13 @@ var loadCUDA = sync.OnceValue(func() error {
 	return nil
 })
 
-func listDevices() ([]Device, error) {
-	if err := loadCUDA(); err != nil {
-		return nil, err
-	}
+func listCUDA() ([]Device, error) {
 	var count C.int
 	if err := cudaError(C.stride_cuda_start(&count), "start"); err != nil {
 		return nil, err
 	}
 	if count <= 0 {
-		return nil, errors.New("CUDA shows no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+		return nil, errors.New("CUDA shows no GPU; check nvidia-smi and " + cudaHiddenBy)
 	}
 	devices := make([]Device, count)
 	for i := range devices {
@@ -58,17 +54,14 @@ func listDevices() ([]Device, error) {
 		if err := cudaError(C.stride_cuda_describe(C.int(i), &gpu), fmt.Sprintf("describe GPU %d", i)); err != nil {
 			return nil, err
 		}
-		// CUDA gives the domain eight digits, and sysfs four.
-		domain, rest, _ := strings.Cut(strings.ToLower(C.GoString(&gpu.address[0])), ":")
 		devices[i] = Device{
 			Number:  i,
 			Name:    C.GoString(&gpu.name[0]),
-			Address: fmt.Sprintf("%04s:%s", strings.TrimLeft(domain, "0"), rest),
-			dmaBuf:  gpu.dma_buf != 0,
+			Address: sysfsAddress(C.GoString(&gpu.address[0])),
 			open: func() (context, error) {
 				var handle C.CUcontext
 				code := C.stride_cuda_retain(gpu.device, &handle)
-				return cudaContext{gpu.device, handle}, cudaError(code, "make a context")
+				return cudaContext{gpu.device, handle, gpu.dma_buf != 0}, cudaError(code, "make a context")
 			},
 		}
 	}
@@ -76,8 +69,9 @@ func listDevices() ([]Device, error) {
 }
 
 type cudaContext struct {
-	device C.CUdevice
-	handle C.CUcontext
+	device    C.CUdevice
+	handle    C.CUcontext
+	hasDMABuf bool
 }
 
 func (c cudaContext) allocate(bytes uint64) (uint64, error) {
@@ -101,10 +95,20 @@ func (c cudaContext) pin(host []byte, pin bool) error {
 	return cudaError(code, "pin or unpin host memory")
 }
 
-func (c cudaContext) exportDMABuf(address, bytes uint64) (int, error) {
+func (c cudaContext) exportDMABuf(address, bytes uint64, overPCIe bool) (int, uint64, error) {
+	if !c.hasDMABuf {
+		return 0, 0, errors.New("the GPU's driver offers no dma-buf, which needs CUDA 11.7, " +
+			"the open kernel modules and a data-centre GPU")
+	}
+	doing := "export a dma-buf"
+	var flags C.ulonglong
+	if overPCIe {
+		doing = "export a dma-buf over PCIe, which needs CUDA 12.8"
+		flags = C.STRIDE_MAPPING_PCIE
+	}
 	var fd C.int
-	code := C.stride_cuda_export(c.handle, C.CUdeviceptr(address), C.size_t(bytes), &fd)
-	return int(fd), cudaError(code, "export a dma-buf")
+	code := C.stride_cuda_export(c.handle, C.CUdeviceptr(address), C.size_t(bytes), flags, &fd)
+	return int(fd), 0, cudaError(code, doing)
 }
 
 func (c cudaContext) close() error {

@@ -4,9 +4,15 @@ package gpu
 
 import "errors"
 
-var errNoCgo = errors.New("this stride was built with CGO_ENABLED=0 and cannot load CUDA; use a build with cgo")
+var errNoCgo = errors.New("this stride was built with CGO_ENABLED=0 and cannot load a GPU's library; " +
+	"use a build with cgo")
 
-func listDevices() ([]Device, error) { return nil, errNoCgo }
+func loadCUDA() error   { return errNoCgo }
+func loadROCm() error   { return errNoCgo }
+func loadCuFile() error { return errNoCgo }
+
+func listCUDA() ([]Device, error) { return nil, errNoCgo }
+func listROCm() ([]Device, error) { return nil, errNoCgo }
 
 // LoadCuFile says why cuFile cannot be used.
 func LoadCuFile() error { return errNoCgo }

@@ -3,6 +3,8 @@ package host
 import (
 	"path/filepath"
 	"slices"
+
+	"stride/internal/rdma"
 )
 
 // Attachment is where a NIC or a GPU hangs in the PCI tree.
@@ -16,28 +18,36 @@ type Attachment struct {
 // Attachment is the device's place in the PCI tree.
 func (d *Device) Attachment() Attachment { return Attachment{d.Place, d.PCI, d.DataDirect} }
 
+// AttachmentOf is Device.Attachment for a NIC of which nothing else is needed.
+func (s System) AttachmentOf(info rdma.Info) Attachment {
+	device := s.device(info, new(pciReader))
+	return device.Attachment()
+}
+
 // GPU is a GPU or another accelerator. Its PCI is never nil.
 type GPU struct {
 	Attachment
 	Driver string `json:"driver,omitempty"`
+	// ROCmNumbers are an AMD GPU's in ROCm, one for each partition, while no variable hides any.
+	ROCmNumbers []int `json:"rocm_numbers,omitempty"`
 }
 
 // GPUs lists the host's GPUs by PCI address. It needs no GPU driver.
 func (s System) GPUs() []GPU {
-	const nvidia, amd = 0x10de, 0x1002      // PCI vendors
 	const display, accelerator = 0x03, 0x12 // PCI classes
 	var gpus []GPU
 	bus := s.sys("bus/pci/devices")
 	buses := new(pciReader)
 	for _, address := range bus.names() {
-		maker := bus.at(address).count("vendor")
+		maker := Maker(bus.at(address).count("vendor"))
 		class := bus.at(address).count("class") >> 16
-		if class == accelerator || class == display && (maker == nvidia || maker == amd) {
+		if class == accelerator || class == display && (maker == NVIDIA || maker == AMD) {
 			function := bus.at(address).resolved()
 			attachment := Attachment{Place: locality(function), PCI: buses.read(function, "", false)}
-			gpus = append(gpus, GPU{attachment, function.target("driver")})
+			gpus = append(gpus, GPU{Attachment: attachment, Driver: function.target("driver")})
 		}
 	}
+	s.numberForROCm(gpus)
 	return gpus
 }
 

@@ -1,6 +1,9 @@
 package host
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Platform is the kind of CPU above a PCI function, as far as advice on ACS and the IOMMU depends on it.
 type Platform int
@@ -28,10 +31,33 @@ func (p *PCI) Platform() Platform {
 	return UnknownPlatform
 }
 
+// dataDirectID is the PCI ID of a Data Direct function.
+const dataDirectID = "15b3:2100"
+
+// HasDataDirect reports whether any NIC of the host has a Data Direct function.
+func (s System) HasDataDirect() bool {
+	bus := s.sys("bus/pci/devices")
+	return slices.ContainsFunc(
+		bus.names(),
+		func(address string) bool { return bus.at(address).pciID() == dataDirectID },
+	)
+}
+
+// DataDirectReaches reports whether a NIC has a Data Direct function under the same root port as a GPU.
+// A hypervisor's root port counts too, since it puts the two together only where they belong together.
+func (a Attachment) DataDirectReaches(gpu GPU) bool {
+	ours := a.DataDirect.Hops()
+	theirs := gpu.PCI.Hops()
+	if len(ours) < 2 || len(theirs) < 2 || gpu.Maker() != NVIDIA {
+		return false
+	}
+	return ours[len(ours)-1].Address == theirs[len(theirs)-1].Address
+}
+
 // dataDirect finds a NIC's Data Direct function at the address that libmlx5 reported, or else, as
 // only root can, by the serial number in the VPD of both.
 func (s System) dataDirect(device *Device, reported string, function dir, buses *pciReader) *PCI {
-	const dataDirectID, serialKeyword = "15b3:2100", "V3"
+	const serialKeyword = "V3"
 	bus := s.sys("bus/pci/devices")
 	if pciAddress().MatchString(reported) && bus.at(reported).isDir() {
 		return buses.read(bus.at(reported).resolved(), "", false)

@@ -56,7 +56,12 @@ func PairGPUs(facts *host.Facts) map[string]Pair {
 // nearestGPUs gives the indexes of the GPUs that none is nearer than. If it can, it leaves out those
 // that have a nearer rail of their own.
 func nearestGPUs(gpus []host.GPU, device *host.Device, rails []*host.Device) (ties []int, least host.Distance) {
+	// A guest may hide every distance, and still show which GPU a Data Direct function is beside.
+	hasOwnGPU := slices.ContainsFunc(gpus, device.Attachment().DataDirectReaches)
 	for i, gpu := range gpus {
+		if hasOwnGPU && !device.Attachment().DataDirectReaches(gpu) {
+			continue
+		}
 		distance := gpu.To(device.Attachment())
 		switch {
 		case ties == nil || distance < least:

@@ -26,6 +26,7 @@ func (s *session) diagnoseRails(resolved spec.Spec) []diagnose.Rail {
 				Port:   own.Port,
 				GID:    own.GID,
 				Netdev: own.Netdev,
+				Memory: s.memoryAt(at, own.Device),
 			}
 		}
 		rails[i] = diagnose.Rail{
@@ -39,6 +40,24 @@ func (s *session) diagnoseRails(resolved spec.Spec) []diagnose.Rail {
 		}
 	}
 	return rails
+}
+
+// memoryAt says where an end has its buffers for a device, once it has made them.
+func (s *session) memoryAt(at protocol.Side, device string) diagnose.Memory {
+	opened := s.opened[at].Workers
+	if len(opened) != len(s.plan.Workers) {
+		return diagnose.AsAsked
+	}
+	for i, w := range s.plan.Workers {
+		switch {
+		case at.Of(s.plan.Rails[w.Rail]).Device != device:
+		case opened[i].OnHost:
+			return diagnose.InHost
+		default:
+			return diagnose.GPUMemory(opened[i].Memory)
+		}
+	}
+	return diagnose.AsAsked
 }
 
 func (s *session) oneWayCeiling(resolved spec.Spec, size uint64) float64 {

@@ -105,16 +105,7 @@ func (s *session) settings() []result.Setting {
 		if state.Workers[0].OnHost {
 			add("memory", state.Workers[0].Memory, "huge pages serve buffers of 2 MiB or more", spec.HugePages.Option)
 		} else {
-			var kinds []string
-			var bytes uint64
-			for _, worker := range state.Workers {
-				bytes += worker.Bytes
-				if !slices.Contains(kinds, worker.Memory) {
-					kinds = append(kinds, worker.Memory)
-				}
-			}
-			memory := strings.Join(kinds, " and ")
-			settings = append(settings, gpu.Settings(end.host, end.side.String(), memory, bytes)...)
+			settings = append(settings, gpuSettings(end, state.Workers)...)
 			inlineWhy = "the CPU cannot read GPU memory"
 		}
 		if s.inlineCut(end.side) {
@@ -122,6 +113,20 @@ func (s *session) settings() []result.Setting {
 		}
 	}
 	return s.recordPosting(settings)
+}
+
+// gpuSettings names each kind of GPU buffer that an end's workers have.
+func gpuSettings(end *remote, workers []protocol.WorkerQueue) []result.Setting {
+	var kinds, reasons []string
+	var bytes uint64
+	for _, worker := range workers {
+		bytes += worker.Bytes
+		if !slices.Contains(kinds, worker.Memory) {
+			kinds = append(kinds, worker.Memory)
+			reasons = append(reasons, worker.WhyGPU)
+		}
+	}
+	return gpu.Settings(end.host, end.side.String(), strings.Join(kinds, " and "), strings.Join(reasons, "; "), bytes)
 }
 
 // inlineCut reports whether an end that posts got less inline room than the test asked for.

@@ -71,6 +71,10 @@ func (s *session) runTrial(ctx context.Context, c diagnose.Case, trial diagnose.
 	if err != nil {
 		return diagnose.Seen{}, err
 	}
+	if trial.HostMemory != nil {
+		// Host memory may have a lower ceiling than the GPU's. Filling that must not count as a gain.
+		point.CeilingGbps = diagnose.CeilingOf(t.tuned.Spec, point.SizeBytes, c.Rails[c.Rail]).Gbps
+	}
 	return diagnose.Seen{Gbps: point.BandwidthGbps, CeilingGbps: point.CeilingGbps, Core: core}, nil
 }
 

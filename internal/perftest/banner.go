@@ -124,6 +124,7 @@ func (o *options) facts(test *result.Test) []fact {
 	add(!fetches, " Max inline data : ", "[B]\n", "Max_inline_data", spec.Inline.Of(s))
 	add(fetches, " Outstand reads  : ", "\n", "Outstand_reads", spec.Reads.Of(s))
 	add(true, " rdma_cm QPs\t : ", "\n", "rdma_cm_QPs", onOff(spec.RDMACM.Of(s)))
+	add(strings.HasPrefix(spec.GPU.Of(o.test), spec.ROCm), " Use ROCm memory : ", "\n", "Use_ROCm_memory", "ON")
 	add(true, " Data ex. method : ", "\n", "Data_ex_method", method)
 	return facts
 }

@@ -111,7 +111,8 @@ func (r *stockRun) connect() error {
 	}
 	test := r.record(peer)
 	if memory := r.link.Memory(); !r.link.OnHost() {
-		test.Settings = append(test.Settings, gpu.Settings("", r.side(), memory.String(), memory.Len())...)
+		onGPU := gpu.Settings("", r.side(), memory.String(), gpu.Why(memory), memory.Len())
+		test.Settings = append(test.Settings, onGPU...)
 	}
 	r.rec.StartTest(test)
 	// No traffic comes before one more barrier. These tests have theirs at the start of a size.

@@ -9,6 +9,7 @@ import (
 	"stride/internal/agent"
 	"stride/internal/cluster"
 	"stride/internal/control"
+	"stride/internal/gpu"
 	"stride/internal/pair"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -30,6 +31,9 @@ func needsStride(test spec.Spec, protocol rdma.Protocol) string {
 		return "immediate data"
 	case spec.Verify.Of(test):
 		return "--data_validation"
+	case isWriteLatency(test) && gpu.Wanted(test):
+		// perftest polls an AMD GPU's memory from the CPU, and stride sends immediate data.
+		return "write latency in GPU memory"
 	}
 	return ""
 }

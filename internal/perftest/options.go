@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"stride/internal/gpu"
 	"stride/internal/latency"
 	"stride/internal/spec"
 )
@@ -300,20 +301,14 @@ func (t *translator) readModes() {
 	if t.has("disable_pcie_relaxed") {
 		t.test = spec.RelaxedOrdering.Set(t.test, false)
 	}
-	t.needs(t.has("use_cuda"), "with --use_cuda", "use_cuda_dmabuf")
-	writeLatency := spec.Verb.Of(t.test) == spec.Write && t.latency()
-	t.needs(!writeLatency || t.has("write_with_imm"),
-		"to write latency with --write_with_imm at both ends, since the CPU cannot poll GPU memory", "use_cuda")
-	if t.has("use_cuda_dmabuf") {
-		t.test = spec.GPUVia.Set(t.test, spec.DMABuf)
-	}
+	t.readGPU()
 	if t.has("use_old_post_send") {
 		t.test = spec.PostAPI.Set(t.test, spec.PostSend)
 	}
 	if t.has("bidirectional") {
 		t.test = t.test.Without(spec.Reverse.Option) // there is nothing to reverse
 	}
-	if writeLatency && t.test.Transport().Acknowledged {
+	if isWriteLatency(t.test) && t.test.Transport().Acknowledged && !gpu.Wanted(t.test) {
 		fallBack(t, spec.Immediate, false)
 	}
 }

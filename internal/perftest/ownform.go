@@ -35,7 +35,12 @@ var ownForms = map[string]string{
 	"pkey_index":           "--pkey 0x8001",
 	"bind_source_ip":       "--data-addr",
 	"source_ip":            "--data-addr",
+	"use_cuda":             "--gpu",
+	"use_cuda_bus_id":      "--gpu",
 	"use_cuda_dmabuf":      "--gpu-via dma-buf",
+	"use_data_direct":      "--gpu-via data-direct",
+	"use_rocm":             "--gpu",
+	"use_rocm_dmabuf":      "--gpu-via dma-buf",
 	"dualport":             "-d DEVICE:1,DEVICE:2",
 }
 

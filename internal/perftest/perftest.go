@@ -72,6 +72,12 @@ func (c *commandLine) withUsersFlag(err error) error {
 			text = strings.Replace(text, "--"+f.option.Name+":", "--"+f.name+":", 1)
 		}
 	}
+	if f, given := c.firstOf(gpuChoosers); given {
+		text = strings.Replace(text, "--"+spec.GPU.Name+":", "--"+f.name+":", 1)
+	}
+	if f, given := c.firstOf(gpuWays); given {
+		text = strings.Replace(text, "--"+spec.GPUVia.Name+":", "--"+f.name+":", 1)
+	}
 	return errors.New(text)
 }
 
@@ -86,7 +92,7 @@ func run(ctx context.Context, program string, line *commandLine, stdout, stderr 
 			return err
 		}
 	}
-	if err := gpu.Check(o.test); err != nil {
+	if err := gpu.Check(host.System{}, o.test); err != nil {
 		return err
 	}
 	s, err := findSite(o)

@@ -44,6 +44,8 @@ const (
 	RelaxedOrdering
 	// OnDemand leaves the pages unpinned, for the device to fault in. It needs Info.Paging.
 	OnDemand
+	// DataDirect has the NIC reach a dma-buf through its second PCI function, Info.DataDirect.
+	DataDirect
 )
 
 // Region is registered memory. Requests address it by Memory.Addr plus an offset.

@@ -1,6 +1,7 @@
 package rdma
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -28,6 +29,9 @@ type DMABuffer interface {
 	// DMABuf gives the descriptor and Addr's offset in it. With ok false, the address is registered.
 	DMABuf() (fd int, offset uint64, ok bool)
 }
+
+// ErrNoPeerMemory marks a GPU's address that no driver has claimed for the NIC.
+var ErrNoPeerMemory = errors.New("its driver has no peer memory for this GPU")
 
 // SelfRegistering is Memory that has several ways to be registered, and finds one that works.
 type SelfRegistering interface {

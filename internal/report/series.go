@@ -115,6 +115,7 @@ func optionsOf(test *result.Test) string {
 	if test.OnGPU() && !spec.GPU.In(options) && !spec.RemoteGPU.In(options) {
 		words = append(words, "GPU memory")
 	}
+	words = append(words, test.DataDirectUse())
 	return joined(" ", words...)
 }
 

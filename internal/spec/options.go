@@ -209,12 +209,14 @@ var (
 	RemoteDevice = declare(Option{Name: "remote-device", Argument: "NAMES",
 		Help: "the server's device, where it has not chosen one"}, deviceNames, nil)
 	GPU = declare(Option{Name: "gpu", Argument: "N", Scope: Local,
-		Help: "put this end's buffers on a GPU: its number, or nearest (to the NIC)"}, severalGPUs(gpuChoice), NoGPU)
+		Help: "put this end's buffers on a GPU: its number, its PCI address, or nearest (to the NIC)"},
+		severalGPUs(gpuChoice), NoGPU)
 	GPUVia = declare(Option{Name: "gpu-via", Argument: "WAY", Scope: Local,
-		Help: "register GPU memory only through dma-buf or nvidia-peermem (default: try both)"},
-		oneOf(DMABuf, PeerMem), "")
+		Help: "data-direct, no-data-direct, dma-buf or peer-memory (default: the first that reaches the GPU)"},
+		oneOf(DataDirect, NoDataDirect, DMABuf, PeerMemory, NVIDIAPeerMem), "")
 	RemoteGPU = declare(Option{Name: "remote-gpu", Argument: "N",
-		Help: "the server's GPU, where it has not chosen one: a number, nearest or none"}, gpuChoice, NoGPU)
+		Help: "the server's GPU, where it has not chosen one: a number, a PCI address, nearest or none"},
+		gpuChoice, NoGPU)
 )
 
 // Limits that a run must meet.

@@ -22,7 +22,7 @@ type Build struct {
 	Dirty    bool   `json:"dirty"`
 	Go       string `json:"go"`
 	Platform string `json:"platform"`
-	// Cgo says whether the binary can call libibverbs, CUDA and cuFile.
+	// Cgo says whether the binary can call libibverbs, CUDA, cuFile and ROCm.
 	Cgo bool `json:"-"`
 }
 

@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { PAGE = 64 << 10, SKEW = 512, MOST = 256 };
@@ -13,7 +14,8 @@ enum { PAGE = 64 << 10, SKEW = 512, MOST = 256 };
 static struct allocation {
 	char *device, *shadow;
 	size_t bytes;
-	int fd;
+	// exported is the last descriptor that the caller got, or 0.
+	int fd, exported;
 } allocations[MOST];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread CUcontext current;
@@ -152,6 +154,9 @@ CUresult cuMemFree_v2(CUdeviceptr address)
 	struct allocation *a = find(address, 1);
 	if (!a || address != (uintptr_t)a->device - SKEW)
 		return INVALID_VALUE;
+	struct stat own, theirs;
+	if (a->exported && !fstat(a->fd, &own) && !fstat(a->exported, &theirs) && own.st_dev == theirs.st_dev && own.st_ino == theirs.st_ino)
+		return INVALID_VALUE; // the caller has leaked the dma-buf
 	pthread_mutex_lock(&lock);
 	munmap(a->device, a->bytes);
 	munmap(a->shadow, a->bytes);
@@ -192,8 +197,12 @@ CUresult cuMemGetHandleForAddressRange(void *fd, CUdeviceptr address, size_t byt
 {
 	ENTER(true);
 	struct allocation *a = find(address, bytes);
-	if (!a || address != (uintptr_t)a->device || bytes % PAGE || type != STRIDE_HANDLE_DMA_BUF)
+	if (!a || address != (uintptr_t)a->device || bytes % PAGE || type != STRIDE_HANDLE_DMA_BUF || flags & ~STRIDE_MAPPING_PCIE)
 		return INVALID_VALUE;
-	*(int *)fd = dup(a->fd);
+	if (flags && getenv("FAKECUDA_NO_PCIE_MAPPING"))
+		return INVALID_VALUE;
+	*(int *)fd = a->exported = dup(a->fd);
+	// By this mark, calnic knows a mapping that Data Direct cannot use.
+	fcntl(a->exported, F_SETFL, flags ? 0 : O_NONBLOCK);
 	return 0;
 }

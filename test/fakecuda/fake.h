@@ -2,6 +2,7 @@
 //
 //   FAKECUDA_GPUS=A,B      PCI addresses of the GPUs (default: one)
 //   FAKECUDA_NO_DMABUF=1   the driver has no dma-buf
+//   FAKECUDA_NO_PCIE_MAPPING=1  it has no dma-buf for Data Direct, as before CUDA 12.8
 //   FAKECUDA_PEERMEM=1     a NIC can use device addresses; otherwise touching one is a crash
 //   FAKECUDA_CUFILE=MODE   direct, allowed (direct, with compat mode on) or compat (the default)
 //   FAKECUDA_POSIX_MAX=N   I/O up to this size goes through POSIX in any mode

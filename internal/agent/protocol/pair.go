@@ -74,6 +74,8 @@ type WorkerQueue struct {
 	OnHost   bool             `json:"on_host"`
 	Bytes    uint64           `json:"bytes,omitempty"`
 	Findings []result.Finding `json:"findings,omitempty"`
+	// WhyGPU says where a GPU buffer is, and what chose its way.
+	WhyGPU string `json:"why_gpu,omitempty"`
 }
 
 // JoinRequest connects a worker's queue to the other end's.

@@ -189,7 +189,7 @@ func (c command) transcript() *transcript {
 	if c.has("use-srq", "use-s") {
 		t.settings["using_srq"] = "ON"
 	}
-	t.gpu = c.has("use_cuda", "use_cuda") || c.has("use_cuda_bus_id", "use_cuda_b") || c.has("use_rocm", "use_r")
+	t.memory = c.memory()
 	return t
 }
 

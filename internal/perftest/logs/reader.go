@@ -30,7 +30,7 @@ var (
 var bannerSettings = []string{
 	"Dual-port", "Device", "Number of qps", "Transport type", "Connection type", "Using SRQ", "PCIe relax order",
 	"Lock-free", "ibv_wr* API", "TX depth", "RX depth", "Post List", "CQ Moderation", "Mtu", "Link type",
-	"GID index", "Gid index", "Max inline data", "Outstand reads", "rdma_cm QPs", "TOS",
+	"GID index", "Gid index", "Max inline data", "Outstand reads", "rdma_cm QPs", "TOS", "Use ROCm memory",
 }
 
 // startFailures are what perftest says when it gives up before its banner.
@@ -40,7 +40,8 @@ var startFailures = []string{
 	"Couldn't get context for the device", "Couldn't set the link layer", "Couldn't create IB resources",
 	"Unable to create RDMA_CM resources", "Unable to perform rdma_client function",
 	"Unable to perform rdma_server function", "Unable to create the resources needed by comm struct",
-	"Parser function exited with Error",
+	"Parser function exited with Error", "Couldn't initialize ROCm device", "Couldn't init GPU context",
+	"Failed to get PCI Bus ID", "Couldn't get data direct sysfs path",
 }
 
 // Regular expressions are slow on a long log, so plain searches keep most lines from them.
@@ -91,8 +92,9 @@ type reader struct {
 	skip int
 	// aside is what the next header belongs to, if it starts no run.
 	aside aside
-	// gpu and waiting are set from the line that tells of a GPU buffer, or of a server, until its title.
-	gpu, waiting bool
+	// memory and waiting are set from the line that tells of a GPU buffer, or of a server, until its title.
+	memory  memory
+	waiting bool
 	// typed is the latest command, and continued the lines so far of one that goes on after a backslash.
 	typed     command
 	continued []string
@@ -141,9 +143,7 @@ func (r *reader) read(number int, line string) error {
 	if isCommand && (r.typed.prompted || !isFailure(line)) {
 		return nil
 	}
-	if strings.Contains(line, "allocated") && strings.Contains(line, "GPU buffer") {
-		r.gpu = true
-	}
+	r.memory = max(r.memory, memoryIn(line))
 	if strings.Contains(line, "Waiting for client to connect") {
 		r.waiting = true
 	}
@@ -253,9 +253,9 @@ func (r *reader) start(number int, t *transcript) {
 
 // passNotesTo gives a run what perftest printed ahead of its title.
 func (r *reader) passNotesTo(t *transcript) {
-	t.gpu = t.gpu || r.gpu
+	t.memory = max(t.memory, r.memory)
 	t.waited = t.waited || r.waiting
-	r.gpu = false
+	r.memory = inHost
 	r.waiting = false
 }
 
@@ -280,7 +280,7 @@ func (r *reader) readHeader(number int, line string, skip int) error {
 		return errMixed
 	default:
 		// A further table with no title of its own is another run of the same test.
-		r.start(number, &transcript{title: t.title, ends: 1, settings: t.settings, gpu: t.gpu})
+		r.start(number, &transcript{title: t.title, ends: 1, settings: t.settings, memory: t.memory})
 	}
 	t = r.current
 	if t.title == "" {

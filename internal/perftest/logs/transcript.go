@@ -27,7 +27,7 @@ type transcript struct {
 	addresses, local, remote []string
 	table                    *table
 	rows                     []row
-	gpu                      bool
+	memory                   memory
 	// waited is set where a server said that it waits for its client.
 	waited bool
 	// cyclesLine is that of a command that asked for -C, or 0.
@@ -259,8 +259,8 @@ func (t *transcript) test() (result.Test, error) {
 	if api, given := postAPIs[t.settings["ibv_wr_api"]]; given {
 		record(spec.PostAPI.Key(), api)
 	}
-	if t.gpu {
-		record(result.GPUMemory, "GPU")
+	if memory := t.gpuMemory(); memory != "" {
+		record(result.GPUMemory, memory)
 	}
 	record("tool", "perftest")
 	test.Spec = asked

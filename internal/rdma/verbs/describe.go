@@ -90,14 +90,6 @@ func (d *device) splitTransports(attr *C.struct_ibv_device_attr) (found []rdma.C
 	return found
 }
 
-func (d *device) dataDirect() string {
-	var path [512]C.char
-	if C.stride_query_data_direct(d.context, &path[0], C.size_t(len(path)-1)) != 0 {
-		return ""
-	}
-	return filepath.Base(C.GoString(&path[0]))
-}
-
 // networkBytes is the bytes of a value that verbs keeps in network order.
 func networkBytes[T any](value *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 void *stride_symbol(const char *library, const char *name)
 {
@@ -50,8 +51,7 @@ int stride_query_efa(struct ibv_context *context, struct stride_efa *attr)
 
 int stride_query_data_direct(struct ibv_context *context, char *path, size_t room)
 {
-	int (*query)(struct ibv_context *, char *, size_t) =
-		stride_symbol("libmlx5.so.1", "mlx5dv_get_data_direct_sysfs_path");
+	stride_data_direct_query *query = stride_symbol("libmlx5.so.1", "mlx5dv_get_data_direct_sysfs_path");
 	return query ? query(context, path, room) : ENOSYS;
 }
 
@@ -89,6 +89,15 @@ struct ibv_mr *stride_register_dmabuf(struct ibv_pd *pd, int fd, uint64_t offset
 	struct ibv_mr *(*reg)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int) =
 		stride_symbol(NULL, "ibv_reg_dmabuf_mr");
 	return reg ? reg(pd, offset, length, addr, fd, access) : NULL;
+}
+
+struct ibv_mr *stride_register_data_direct(struct ibv_pd *pd, int fd, uint64_t offset, uint64_t addr, uint64_t length,
+					   unsigned access)
+{
+	stride_data_direct_register *reg = stride_symbol("libmlx5.so.1", "mlx5dv_reg_dmabuf_mr");
+	// The kernel takes only a region that starts on a page.
+	uint64_t skew = addr % sysconf(_SC_PAGESIZE);
+	return reg ? reg(pd, offset - skew, length + skew, addr - skew, fd, access, STRIDE_MLX5_DATA_DIRECT) : NULL;
 }
 
 static struct ibv_qp *create_srd_qp(struct ibv_qp_init_attr_ex *attr, struct stride_efa_qp efa)

@@ -7,6 +7,7 @@
 
 enum {
 	STRIDE_ACCESS_RELAXED_ORDERING = 1 << 20,
+	STRIDE_MLX5_DATA_DIRECT = 1 << 0,
 	STRIDE_GID_ROCE_V1 = 1,
 	STRIDE_GID_ROCE_V2 = 2,
 	STRIDE_EFA_READ = 1 << 0,
@@ -53,6 +54,10 @@ struct stride_ece {
 	uint32_t vendor, options, comp_mask;
 };
 
+// The types of mlx5dv_get_data_direct_sysfs_path and mlx5dv_reg_dmabuf_mr.
+typedef int stride_data_direct_query(struct ibv_context *, char *, size_t);
+typedef struct ibv_mr *stride_data_direct_register(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int, int);
+
 // stride_symbol finds name as the linker would have, after loading library unless that is NULL.
 void *stride_symbol(const char *library, const char *name);
 
@@ -68,6 +73,8 @@ int stride_set_ece(struct ibv_qp *qp, struct stride_ece ece);
 struct ibv_mr *stride_register(struct ibv_pd *pd, uint64_t addr, uint64_t length, unsigned access);
 struct ibv_mr *stride_register_dmabuf(struct ibv_pd *pd, int fd, uint64_t offset, uint64_t addr, uint64_t length,
 				      unsigned access);
+struct ibv_mr *stride_register_data_direct(struct ibv_pd *pd, int fd, uint64_t offset, uint64_t addr, uint64_t length,
+					   unsigned access);
 
 bool stride_is_mlx5(struct ibv_context *context);
 struct ibv_qp *stride_create_mlx5_qp(struct ibv_qp_init_attr_ex *attr, struct stride_mlx5_qp_attr mlx5, bool no_scatter);

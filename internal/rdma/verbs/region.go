@@ -30,12 +30,13 @@ func (d *device) Register(memory rdma.Memory, access rdma.Access) (rdma.Region, 
 		}
 		flags |= C.IBV_ACCESS_ON_DEMAND
 	}
+	dataDirect := access&rdma.DataDirect != 0
 	if access&rdma.RelaxedOrdering != 0 {
-		if r, err := d.register(memory, flags|C.STRIDE_ACCESS_RELAXED_ORDERING); err == nil {
+		if r, err := d.register(memory, flags|C.STRIDE_ACCESS_RELAXED_ORDERING, dataDirect); err == nil {
 			return r, nil
 		}
 	}
-	return d.register(memory, flags)
+	return d.register(memory, flags, dataDirect)
 }
 
 // accessFlags leaves out the rights that no request could use, because EFA refuses them.
@@ -57,11 +58,14 @@ func (d *device) accessFlags(access rdma.Access) C.uint {
 	return flags
 }
 
-func (d *device) register(memory rdma.Memory, flags C.uint) (rdma.Region, error) {
+func (d *device) register(memory rdma.Memory, flags C.uint, dataDirect bool) (rdma.Region, error) {
 	addr := C.uint64_t(memory.Addr())
 	length := C.uint64_t(memory.Len())
 	if buffer, ok := memory.(rdma.DMABuffer); ok {
 		if fd, offset, ok := buffer.DMABuf(); ok {
+			if dataDirect {
+				return d.registerDataDirect(memory, fd, offset, flags)
+			}
 			mr, err := C.stride_register_dmabuf(d.pd, C.int(fd), C.uint64_t(offset), addr, length, flags)
 			if mr == nil {
 				return nil, d.dmaBufError(memory, cause(err))
@@ -96,9 +100,12 @@ func (d *device) registerError(memory rdma.Memory, err error) error {
 	advice := cmp.Or(memlockAdvice(err, lockedBytes.Load()+memory.Len()), askKernel)
 	switch limit := d.info.Limits.RegionBytes; {
 	case limit != 0 && memory.Len() > limit:
-		advice = fmt.Sprintf("its largest region is %d bytes; try a smaller --size, fewer --qps or more --regions", limit)
+		advice = fmt.Sprintf(
+			"its largest region is %d bytes; try a smaller --size, fewer --qps or more --regions",
+			limit,
+		)
 	case memory.Bytes() == nil && isAny(err, syscall.EFAULT, syscall.EINVAL):
-		advice = "GPU memory without dma-buf needs the nvidia-peermem module (modprobe nvidia-peermem)"
+		return fmt.Errorf("%s cannot register %d bytes (%w): %w", d.info.Name, memory.Len(), err, rdma.ErrNoPeerMemory)
 	}
 	return fmt.Errorf("%s cannot register %d bytes: %w; %s", d.info.Name, memory.Len(), err, advice)
 }

@@ -20,6 +20,8 @@ type gpuDistance struct {
 	Distance host.Distance `json:"distance"`
 	// Nearest marks the GPU that --gpu nearest takes for the NIC.
 	Nearest bool `json:"nearest,omitempty"`
+	// DataDirect is set where the NIC reaches the GPU through Data Direct. Distance is then that function's.
+	DataDirect bool `json:"data_direct,omitempty"`
 }
 
 func gpuDistances(facts *host.Facts, nearest map[string]inventory.Pair) []gpuDistance {
@@ -28,12 +30,50 @@ func gpuDistances(facts *host.Facts, nearest map[string]inventory.Pair) []gpuDis
 		for _, gpu := range facts.GPUs {
 			if nic.Kind == rdma.Hardware {
 				address := gpu.PCI.Address
-				isNearest := nearest[nic.Name].GPU == address
-				pairs = append(pairs, gpuDistance{address, nic.Name, gpu.To(nic.Attachment()), isNearest})
+				pairs = append(pairs, gpuDistance{
+					GPU:        address,
+					Device:     nic.Name,
+					Distance:   gpu.To(nic.Attachment()),
+					Nearest:    nearest[nic.Name].GPU == address,
+					DataDirect: nic.Attachment().DataDirectReaches(gpu),
+				})
 			}
 		}
 	}
 	return pairs
+}
+
+func gpuLabel(index int) string { return fmt.Sprintf("GPU%d", index) }
+
+func gpuList(gpus []host.GPU) report.Table {
+	has := func(maker host.Maker) bool {
+		return slices.ContainsFunc(gpus, func(gpu host.GPU) bool { return gpu.Maker() == maker })
+	}
+	titles := []string{"GPU", "Address", "ID", "Driver", "PCIe", ">NUMA"}
+	list := report.Table{Title: "GPUs"}
+	if has(host.NVIDIA) {
+		list.Notes = append(list.Notes,
+			"--gpu takes an address, or counts as CUDA does, which is this order under CUDA_DEVICE_ORDER=PCI_BUS_ID.")
+	}
+	if has(host.AMD) {
+		titles = append(titles, "ROCm")
+		list.Notes = append(list.Notes, "--gpu takes an address, or the number under ROCm, "+
+			"which ROCR_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES change.")
+	}
+	list.Columns = report.Columns(titles...)
+	for i, gpu := range gpus {
+		node := ""
+		if gpu.NUMANode != nil {
+			node = strconv.Itoa(*gpu.NUMANode)
+		}
+		link := strings.TrimPrefix(gpu.PCI.Link().String(), "PCIe ")
+		cells := []string{gpuLabel(i), gpu.PCI.Address, gpu.PCI.ID, gpu.Driver, link, node}
+		if has(host.AMD) {
+			cells = append(cells, strings.Trim(fmt.Sprint(gpu.ROCmNumbers), "[]"))
+		}
+		list.Add(cells...)
+	}
+	return list
 }
 
 // gpuTables lists the GPUs, and has a row of distances for each NIC, since NICs may be hundreds.
@@ -41,21 +81,10 @@ func gpuTables(facts *host.Facts, pairs []gpuDistance) []report.Table {
 	if len(facts.GPUs) == 0 {
 		return nil
 	}
-	list := report.Table{
-		Title:   "GPUs",
-		Columns: report.Columns("GPU", "Address", "ID", "Driver", "PCIe", ">NUMA"),
-		Notes:   []string{"--gpu N counts as CUDA does, which is this order under CUDA_DEVICE_ORDER=PCI_BUS_ID."},
-	}
+	list := gpuList(facts.GPUs)
 	titles := []string{"Device"}
-	for i, gpu := range facts.GPUs {
-		name := fmt.Sprintf("GPU%d", i)
-		node := ""
-		if gpu.NUMANode != nil {
-			node = strconv.Itoa(*gpu.NUMANode)
-		}
-		link := strings.TrimPrefix(gpu.PCI.Link().String(), "PCIe ")
-		list.Add(name, gpu.PCI.Address, gpu.PCI.ID, gpu.Driver, link, node)
-		titles = append(titles, name)
+	for i := range facts.GPUs {
+		titles = append(titles, gpuLabel(i))
 	}
 	matrix := report.Table{Title: "GPU to NIC", Columns: report.Columns(append(titles, "Nearest")...)}
 	if len(pairs) == 0 {
@@ -69,7 +98,10 @@ func gpuTables(facts *host.Facts, pairs []gpuDistance) []report.Table {
 			cells = append(cells, pair.Distance.String())
 			shown[pair.Distance] = true
 			if pair.Nearest {
-				nearest = titles[1+i]
+				nearest = gpuLabel(i)
+			}
+			if pair.Nearest && pair.DataDirect {
+				nearest += ", through Data Direct"
 			}
 		}
 		matrix.Add(append(cells, nearest)...)

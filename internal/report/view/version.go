@@ -18,6 +18,7 @@ type versionDocument struct {
 	version.Build
 	Verbs          bool   `json:"verbs"`
 	CUDA           bool   `json:"cuda"`
+	ROCm           bool   `json:"rocm"`
 	OldestProtocol int    `json:"oldest_protocol"`
 	NewestProtocol int    `json:"newest_protocol"`
 	ResultSchema   string `json:"result_schema"`
@@ -27,7 +28,7 @@ type versionDocument struct {
 // Version shows a build, and the formats that it reads and writes.
 func Version(build version.Build) report.Document {
 	document := versionDocument{
-		Schema: "stride.version/1", Build: build, Verbs: build.Cgo, CUDA: build.Cgo,
+		Schema: "stride.version/1", Build: build, Verbs: build.Cgo, CUDA: build.Cgo, ROCm: build.Cgo,
 		OldestProtocol: control.OldestVersion, NewestProtocol: control.NewestVersion,
 		ResultSchema: result.Schema, HistoryFormat: store.SchemaVersion,
 	}
@@ -45,7 +46,7 @@ func (d versionDocument) table() report.Table {
 		devices = "verbs (libibverbs, librdmacm) and soft0"
 	}
 	if d.CUDA {
-		gpus = "CUDA and cuFile, loaded when a test needs them"
+		gpus = "CUDA, cuFile and ROCm, loaded when a test needs them"
 	}
 	table := report.Table{Columns: report.Columns("Part", "In this build")}
 	table.Add("release", d.Release)

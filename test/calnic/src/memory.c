@@ -1,6 +1,7 @@
 // Protection domains, registered memory, and copying to and from a peer's.
 #include "calnic.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
@@ -103,6 +104,10 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *memory, size_t l
 	size_t skew = (uintptr_t)memory % getpagesize();
 	if (!length || msync((char *)memory - skew, length + skew, MS_ASYNC))
 		return refuse(length ? EFAULT : EINVAL);
+	// A GPU's address is mapped, and without peer memory has no page behind it.
+	char first;
+	if (process_vm_readv(getpid(), &(struct iovec){&first, 1}, 1, &(struct iovec){memory, 1}, 1, 0) < 0 && errno == EFAULT)
+		return refuse(EFAULT);
 	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
 	if (*setting(-1, 0, "MEMLOCK"))
 		getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -125,10 +130,8 @@ EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *memory, size_t length,
 }
 
 // Any descriptor that can be mapped serves as a dma-buf, a memfd for instance.
-EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access)
+static struct ibv_mr *map_dmabuf(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access)
 {
-	if (!device_of(pd->context)->dmabuf)
-		return refuse(EOPNOTSUPP);
 	size_t skew = offset % getpagesize();
 	if (skew != iova % getpagesize())
 		return refuse(violation(EINVAL, "a dma-buf's offset and address must agree within a page"));
@@ -141,6 +144,26 @@ EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size
 	else
 		munmap(mapping, length + skew);
 	return (struct ibv_mr *)region;
+}
+
+EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access)
+{
+	return device_of(pd->context)->dmabuf ? map_dmabuf(pd, offset, length, iova, fd, access) : refuse(EOPNOTSUPP);
+}
+
+// The refusals are those of the kernel's reg_user_mr_dmabuf_by_data_direct.
+EXPORT struct ibv_mr *mlx5dv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access, int mlx5_access)
+{
+	enum { DATA_DIRECT = 1 };
+	if (!mlx5_access)
+		return ibv_reg_dmabuf_mr(pd, offset, length, iova, fd, access);
+	if (mlx5_access != DATA_DIRECT || iova % getpagesize())
+		return refuse(EOPNOTSUPP);
+	if (!*setting(device_of(pd->context)->index, 0, "DATA_DIRECT"))
+		return refuse(EINVAL);
+	if (fcntl(fd, F_GETFL) & O_NONBLOCK)
+		return refuse(violation(EINVAL, "Data Direct needs a dma-buf that is mapped over PCIe"));
+	return map_dmabuf(pd, offset, length, iova, fd, access);
 }
 
 EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
