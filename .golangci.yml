@@ -152,10 +152,10 @@ linters:
                   *tuning, *gpu, *protocol, *cluster]
         over-pair:
           <<: *layer
-          files: ["**/internal/{perftest,pairing,doctor,tuner}/*.go", "!$test"]
+          files: ["**/internal/{perftest,storage,pairing,doctor,tuner}/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *inventory, *rdma, *engine, *host, *control,
                   *devices, *route, *diagnose, *tuning, *gpu, *agent, *cluster, &pair stride/internal/pair$,
-                  *protocol, &pairing stride/internal/pairing$]
+                  *protocol, &pairing stride/internal/pairing$, *gds, *hostlist, *latency]
         fabric-runs:
           <<: *layer
           files: ["**/internal/{fabric,fabric/precheck,fabric/scan,fabric/planrun}/*.go", "!$test"]
@@ -167,7 +167,7 @@ linters:
           <<: *layer
           files: ["**/internal/suite/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *engine, *host, *devices, *diagnose, *tuning, *pair,
-                  *gds, *hostlist, *plan, *pairing, *protocol, *cluster]
+                  *gds, *hostlist, *plan, *pairing, stride/internal/storage$]
         outputs:
           <<: *layer
           files: ["**/internal/{perftest/logs,store,compare,report,report/chart}/*.go", "!$test"]
@@ -205,7 +205,7 @@ linters:
             - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
             - "!**/internal/{textfile/tree,rdma/transport,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
             - "!**/internal/fabric/{hostlist,pattern,plan,precheck,scan,planrun}/*.go"
-            - "!**/internal/{pairing,doctor,tuner}/*.go"
+            - "!**/internal/{storage,pairing,doctor,tuner}/*.go"
             - "!**/internal/{selftest,rdma/conformance}/*.go"
             - "!**/internal/{ttl,pinger,topology,topology/*,locate}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,launch/kube,cluster,flow}/*.go"

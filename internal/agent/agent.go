@@ -47,6 +47,8 @@ type Options struct {
 	// Choices holds the host's local options, and any test options that a client's must match.
 	Choices spec.Spec
 	Caps    Caps
+	// ScratchFolders lists, as clean paths, the folders in which a token holder may measure storage.
+	ScratchFolders []string
 	// Address, if set, stands in for this end's address on the connection. It hints at the network to test.
 	Address netip.Addr
 	// Keep, if set, is given the closing of a test's queues and buffers when that ends, to do later.
@@ -84,6 +86,7 @@ type agent struct {
 	devices    deviceCache
 	budget     budget
 	turn       turn
+	storage    storageSession
 	probePorts probePorts
 	watch      watch
 
@@ -183,6 +186,7 @@ func (a *agent) release(ctx context.Context, reason error) error {
 	}
 	a.probePorts.close()
 	a.watch.end()
+	_ = a.storage.close(ctx)
 	a.devices.closeKept()
 	if a.turn.reserved.Load() {
 		a.turn.leave(failure)

@@ -52,7 +52,7 @@ func (a *agent) handlers() control.Handlers {
 	handleReserved(a, h, protocol.Probe, a.probe)
 	handleReserved(a, h, protocol.Progress, a.progress)
 	handleReserved(a, h, protocol.Close, a.closeRank)
-	handleReserved(a, h, protocol.Storage, a.storage)
+	a.handleStorage(h)
 	handleSharable(a, h, protocol.Tool, a.runTool)
 	a.handleWatch(h)
 	handleReserved(a, h, protocol.Conform, conform)

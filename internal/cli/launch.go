@@ -104,11 +104,6 @@ func addHostFlags(cmd *cobra.Command) *launcher {
 // isAsked reports whether the command line asks for agents to be started.
 func (l *launcher) isAsked() bool { return slices.ContainsFunc(siteFlags, l.cmd.Flags().Changed) }
 
-// leavesThisHost reports whether it asks for agents that may be on other hosts.
-func (l *launcher) leavesThisHost() bool {
-	return l.isAsked() && !strings.EqualFold(l.method, launch.Local)
-}
-
 // resolve settles the launcher and the hosts. planned names the hosts where nothing else does.
 // A dry run on Kubernetes ends here, with errOnlyShown.
 func (l *launcher) resolve(planned []string) error {

@@ -11,6 +11,7 @@ import (
 	"stride/internal/fabric/plan"
 	"stride/internal/gds"
 	"stride/internal/report"
+	"stride/internal/spec"
 	"stride/internal/store"
 	"stride/internal/textfile"
 	"stride/internal/tuning"
@@ -87,8 +88,10 @@ func (in *invocation) inputAt(path string) string {
 
 func (in *invocation) inputs() []string {
 	inputs := slices.Clone(in.lists)
+	// In a folder, gds bench reads only its own scratch files, unless it is told otherwise.
+	skipsFolders := in.cmd.Flag(spec.Existing.Name) != nil && in.flags[spec.Existing.Name] == nil
 	for _, arg := range in.argsNamed(readingArgs...) {
-		if _, err := os.Stat(arg); err == nil {
+		if info, err := os.Stat(arg); err == nil && (!info.IsDir() || !skipsFolders) {
 			inputs = append(inputs, arg)
 		}
 	}

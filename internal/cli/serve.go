@@ -48,6 +48,8 @@ file is created. Clients look in the same places, so hosts that share a home fol
 	addTokenFlag(cmd, &tokenFile)
 	open := cmd.Flags().Bool("open", false, "admit anyone, with no token and no TLS")
 	caps := addCapFlags(cmd)
+	scratch := cmd.Flags().StringArray("scratch", nil,
+		"let clients with the token run gds bench on scratch files in `DIR`; may be repeated")
 	system := addSysfsFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -64,9 +66,12 @@ file is created. Clients look in the same places, so hosts that share a home fol
 			// Devices are looked up for each test, and a link may come up after this server does.
 			tell(cmd, "Tests will fail until this is put right: %v", err)
 		}
+		folders, err := scratchFolders(*scratch, *open)
+		if err != nil {
+			return badInput(err)
+		}
 		var token control.Token
 		if !*open {
-			var err error
 			token, err = control.ServerToken(tokenFile)
 			if err != nil {
 				return badInput(err)
@@ -78,7 +83,7 @@ file is created. Clients look in the same places, so hosts that share a home fol
 		}
 		logger := log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
 		server := serve.Server{
-			Agent: agent.Options{Access: access, System: *system, Choices: *choices, Caps: *caps},
+			Agent: agent.Options{Access: access, System: *system, Choices: *choices, Caps: *caps, ScratchFolders: folders},
 			Log:   func(line string) { logger.Print(report.Clean(line)) },
 		}
 		listener, err := control.Listen(listenAddress(listen, *port), control.ListenOptions{

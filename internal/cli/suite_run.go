@@ -51,7 +51,7 @@ func suiteRunCommand() *cobra.Command {
 		ValidArgsFunction: completeSuite,
 		Args:              takes(1, anyNumber),
 		Long: `Run a suite on --hosts, against stride serve on HOST, or with --loopback. stride suite list names
-the suites. Fabric tests run on --hosts, and storage tests on each of those, or else on this host.
+the suites. Fabric tests run on --hosts, and storage tests on all of those, or else on this host.
 
 ` + hostsHelp + `
 
@@ -121,12 +121,11 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideB
 	case address == "" && len(set.Pair) > 0 && !p.peer.loopback && !p.peer.launches():
 		return errNoPeer
 	}
-	runners := suite.Runners{Pair: p.runPairs(cmd, hosts), Storage: storageOn(*p.peer.system)}
-	if len(set.Storage) > 0 && p.peer.launcher.leavesThisHost() && !p.storageStaysHere {
-		if err := p.peer.resolveHosts(1); err != nil {
+	runners := suite.Runners{Pair: p.runPairs(cmd, hosts)}
+	if len(set.Storage) > 0 {
+		if runners.Storage, err = p.storageRunner(); err != nil {
 			return err
 		}
-		runners.Storage = p.peer.launcher.runStorage
 	}
 	if set.Fabric != nil {
 		runner, err := p.fabricRunner(set.Fabric)

@@ -137,14 +137,18 @@ func parseTest(cmd *cobra.Command, args []string) (test suite.Addition, err erro
 		return test, fmt.Errorf("%.60q is no flag; the host is given later, to stride suite run", operands[0])
 	case isPair:
 		test.Spec = testOf(options.spec, words[0], words[1])
-	case command == "gds bench" && len(operands) != 1:
-		return test, errors.New("gds bench takes one DIR, the folder on the storage to measure")
+	case command == "gds bench" && len(operands) == 0:
+		return test, errors.New("gds bench needs a DIR, the folder on the storage to measure")
 	case command == "gds bench":
-		dir, err := filepath.Abs(operands[0]) // the suite may be run from anywhere
-		if err != nil {
+		for i := range operands {
+			// The suite may be run from anywhere.
+			if operands[i], err = filepath.Abs(operands[i]); err != nil {
+				return test, err
+			}
+		}
+		if test.Spec, err = withTargets(options.spec, operands); err != nil {
 			return test, err
 		}
-		test.Spec = spec.Dir.Set(options.spec, dir)
 	case len(operands) > 1 || len(operands) == 1 && !flowlist.HasExtension(flowlist.PathOf(operands[0])):
 		return test, fmt.Errorf("a plan is a suite already; keep it with: stride suite import %.200s", operands[0])
 	default:

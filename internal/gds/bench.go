@@ -6,11 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
+	"sync"
+	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
-
+	"stride/internal/agent/protocol"
 	"stride/internal/engine"
 	"stride/internal/gpu"
 	"stride/internal/host"
@@ -18,225 +17,246 @@ import (
 	"stride/internal/spec"
 )
 
-// The paths that a job can ask for.
-const (
-	PathCuFile = spec.PathCuFile
-	PathBounce = spec.PathBounce
-	PathHost   = spec.PathHost
-)
+// maxThreads bounds those of all parts together.
+const maxThreads = 4096
 
-// blockBytes aligns sizes and offsets, as O_DIRECT and cuFile need.
-const blockBytes = 4096
-
-// Job is a storage benchmark.
-type Job struct {
-	// Name, if given, starts the names of its tests.
-	Name          string
-	Dir           string
-	Path          string
-	Write, Random bool
-	// FileBytes is the size of each thread's file.
-	FileBytes uint64
-	// Spec holds the sizes, threads, count or duration, warm-up, repeats, huge pages and GPU.
-	Spec spec.Spec
-	// Swept holds the job's values, where it is one of a sweep.
-	Swept spec.Swept
-}
-
-func (j Job) threads() int { return spec.Threads.Of(j.Spec) }
-
-func (j Job) largest() uint64 { return slices.Max(j.Spec.Sizes()) }
-
-// Validate finds what is wrong with a job before any file is made.
-func (j Job) Validate() error {
-	const longestIO = 1 << 30 // Linux moves less than 2 GiB a call
-	for _, size := range j.Spec.Sizes() {
-		if size%blockBytes != 0 || size > longestIO {
-			return spec.Size.Errorf("%d is not a multiple of 4K up to 1G, which direct I/O needs", size)
-		}
-	}
-	bufferBytes, _ := j.bufferBytes()
-	switch {
-	case spec.Count.In(j.Spec) && spec.Duration.In(j.Spec):
-		return spec.Count.Errorf("give a count or --duration, not both")
-	case j.FileBytes < j.largest() || j.FileBytes%blockBytes != 0:
-		reason := "use a multiple of 4K that holds the largest I/O, " + spec.FormatBytes(j.largest())
-		return &spec.Error{Option: "file-size", Reason: reason}
-	case (j.Path == PathHost) == gpu.Wanted(j.Spec):
-		return &spec.Error{Option: "path", Reason: "host uses no GPU, and the other paths need one"}
-	case spec.GPU.Of(j.Spec) == spec.NearestGPU:
-		return spec.GPU.Errorf("give a GPU's number; stride cannot tell which NIC or disk a folder is behind")
-	case float64(bufferBytes)*float64(j.threads()) > engine.PhysicalMemory()/2:
-		return spec.Threads.Errorf("%d buffers of %s would take over half of this host's memory",
-			j.threads(), spec.FormatBytes(bufferBytes))
-	}
-	return nil
-}
-
-// checkDir is part of the run, so that storage that is no longer mounted leaves a failed one.
-func (j Job) checkDir() error {
-	var stats unix.Stat_t
-	switch err := unix.Stat(j.Dir, &stats); {
-	case err != nil:
-		return &spec.Error{Reason: fmt.Sprintf("%s: %v; name a folder on the storage to measure", j.Dir, err)}
-	case stats.Mode&unix.S_IFMT != unix.S_IFDIR:
-		reason := j.Dir + " is not a folder; stride measures only files of its own, and makes them in one"
-		return &spec.Error{Reason: reason}
-	}
-	return nil
-}
-
-// checkSpace leaves a little for the file system's own needs and for others.
-func (j Job) checkSpace(fs *unix.Statfs_t) error {
-	const spare = 64 << 20
-	free := float64(fs.Bavail) * float64(cmp.Or(fs.Frsize, fs.Bsize))
-	if need := float64(j.FileBytes) * float64(j.threads()); need+spare > free {
-		return fmt.Errorf("%s has %.0f MiB free, and the test needs %.0f MiB and %d to spare; "+
-			"use a smaller --file-size or fewer --threads",
-			j.Dir, free/(1<<20), need/(1<<20), spare>>20)
-	}
-	return nil
-}
-
-// bench is a job under way.
-type bench struct {
+// Bench is one host's share of a job. Its methods are the steps of protocol.StorageOpen, and are called
+// one at a time. A part is a folder with its GPU, and has the job's number of workers.
+type Bench struct {
 	Job
-	rec     *result.Recorder
-	host    string
-	mount   host.Mount
+	Layout  protocol.StorageLayout
+	parts   []*part
+	workers []*worker
+	filled  bool
+	// window is the latest one.
+	window *window
+
+	// threads counts all that may touch the files and buffers, and stuck is set once one was given up.
+	threads sync.WaitGroup
+	stuck   atomic.Bool
+}
+
+type part struct {
+	folder  *folder
 	gpu     gpu.Device
 	workers []*worker
 }
 
-// Run measures a valid job and records it. It leaves no file behind.
-func (j Job) Run(ctx context.Context, rec *result.Recorder, system host.System) (err error) {
-	if err := j.checkDir(); err != nil {
+// ErrOutOfTurn is a step that does not follow from those before it.
+var ErrOutOfTurn = errors.New("the coordinator asked for a storage step out of turn")
+
+// Open looks at what a job needs on this host, which is one of its clients. It writes nothing.
+func Open(ctx context.Context, job Job, system host.System, client, clients int) (*Bench, error) {
+	if err := job.Validate(); err != nil {
+		return nil, err
+	}
+	if client < 0 || client >= clients || clients > spec.MaxHosts {
+		return nil, ErrOutOfTurn
+	}
+	b := &Bench{Job: job}
+	beat := &heartbeat{place: fmt.Sprintf("%.200s", spec.Dir.Format(job.Targets))}
+	err := b.alone(ctx, beat, func(ctx context.Context) error { return b.layOut(ctx, system, beat) })
+	if err != nil {
+		return nil, err
+	}
+	if err := b.checkFits(engine.PhysicalMemory()); err != nil {
+		return nil, err
+	}
+	b.hire(client, clients)
+	return b, nil
+}
+
+func (b *Bench) layOut(ctx context.Context, system host.System, beat *heartbeat) error {
+	folders, existing, err := b.folders()
+	if err != nil {
+		return err
+	}
+	names := spec.GPUList(b.Spec)
+	pairs, err := pairUp(len(folders), len(names))
+	if err != nil {
+		return err
+	}
+	gpus, err := b.findGPUs(names)
+	if err != nil {
 		return err
 	}
 	facts := system.Facts()
-	b := &bench{Job: j, rec: rec, host: facts.Name, mount: mountOf(system, j.Dir)}
-	if err := b.prepare(); err != nil {
-		return err
-	}
-	rec.AddHost(facts.Record())
-	defer func() {
-		for _, w := range b.workers {
-			err = errors.Join(err, w.close())
-		}
-	}()
-	for range j.threads() {
-		w := new(worker)
-		b.workers = append(b.workers, w)
-		if err := w.open(j, b.gpu); err != nil {
-			return err
-		}
-	}
-	if err := b.each(ctx, func(ctx context.Context, w *worker) error { return w.fill(ctx) }); err != nil {
-		return err
-	}
-	tests, err := b.tests()
-	for _, test := range tests {
-		if err = b.measureTest(ctx, test); err != nil {
-			status := result.Failed
-			if ctx.Err() != nil {
-				status = result.Interrupted
-			}
-			rec.EndTest(test.Test, status, err)
-			break
-		}
-	}
-	return err
-}
-
-func (b *bench) prepare() error {
-	if b.Path != PathHost {
-		candidates, err := gpu.Candidates(b.Spec)
+	mounts := system.Mounts()
+	files := newCensus(b.largest(), beat)
+	for _, pair := range pairs {
+		p := &part{folder: folders[pair.folder], gpu: gpus[pair.gpu]}
+		described, err := p.folder.describe(mounts, cmp.Or(facts.BootID, facts.Name))
 		if err != nil {
 			return err
 		}
-		b.gpu = candidates[0]
-	}
-	if b.Path == PathCuFile {
-		if err := gpu.LoadCuFile(); err != nil {
+		if b.Path != spec.PathHost {
+			described.GPU = names[pair.gpu]
+			described.GPUName = p.gpu.String()
+		}
+		isTwin := func(other protocol.StoragePart) bool {
+			return other.Folder == described.Folder && other.GPUName == described.GPUName
+		}
+		switch {
+		case slices.ContainsFunc(b.Layout.Parts, isTwin):
+			err = mistakef("%s is named twice for the same memory; for more load on it, raise --threads", p.folder.name)
+		case !existing:
+			err = p.folder.checkWritable()
+		case p.folder.extents == nil:
+			err = files.take(ctx, p.folder)
+		}
+		if err != nil {
 			return err
 		}
+		b.parts = append(b.parts, p)
+		b.Layout.Parts = append(b.Layout.Parts, described)
 	}
-	var fs unix.Statfs_t
-	if err := unix.Statfs(b.Dir, &fs); err != nil {
-		return fmt.Errorf("cannot tell the free space of %s: %w", b.Dir, err)
+	b.Layout.Host = facts.Record()
+	b.Layout.Files = files.files
+	b.Layout.Bytes = files.bytes
+	b.Layout.Findings = files.findings()
+	if existing && spec.FileSize.Changed(b.Asked) {
+		b.Layout.Findings = append(b.Layout.Findings, result.Finding{
+			ID: "gds-file-size", Severity: result.Warning,
+			Message: "--file-size has no effect, since existing files are read at their own size",
+		})
 	}
-	return b.checkSpace(&fs)
+	return nil
 }
 
-func (b *bench) each(ctx context.Context, do func(context.Context, *worker) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, w := range b.workers {
-		group.Go(func() error { return do(ctx, w) })
+// findGPUs gives a zero Device on the host path.
+func (b *Bench) findGPUs(names []string) ([]gpu.Device, error) {
+	gpus := make([]gpu.Device, len(names))
+	if b.Path == spec.PathHost {
+		return gpus, nil
 	}
-	return group.Wait()
-}
-
-// pathTest is the sizes that take one path.
-type pathTest struct {
-	result.Test
-	path  takenPath
-	sizes []uint64
-}
-
-// tests has one test for each path that is really taken, which cuFile decides by size.
-func (b *bench) tests() ([]pathTest, error) {
-	var tests []pathTest
-	for _, size := range b.Spec.Sizes() {
-		path, err := b.pathOf(size)
+	for i, name := range names {
+		candidates, err := gpu.Candidates(spec.GPU.Set(b.Spec, name))
 		if err != nil {
 			return nil, err
 		}
-		i := slices.IndexFunc(tests, func(t pathTest) bool { return t.path == path })
-		if i < 0 {
-			i = len(tests)
-			tests = append(tests, pathTest{Test: b.record(path), path: path})
-		}
-		tests[i].sizes = append(tests[i].sizes, size)
-		tests[i].Spec = spec.Size.Set(b.Spec, tests[i].sizes)
+		gpus[i] = candidates[0]
 	}
-	return tests, nil
+	if b.Path == spec.PathCuFile {
+		return gpus, gpu.LoadCuFile()
+	}
+	return gpus, nil
 }
 
-func (b *bench) record(path takenPath) result.Test {
-	test := result.Test{Name: b.testName(path), Swept: b.Swept}
-	add := func(name, value, why string) {
-		setting := result.Setting{Name: name, Value: value, Source: result.FromFlag, Why: why}
-		test.Settings = append(test.Settings, setting)
+// MemoryBytes is what the workers will hold in host memory.
+func (b *Bench) MemoryBytes() float64 {
+	buffers, _ := b.bufferBytes()
+	each := float64(buffers)
+	if b.verifies() && b.Write {
+		each += float64(b.FileBytes / blockBytes * generationBytes)
 	}
-	add("path", path.name, path.why)
-	add("dir", b.Dir, "")
-	add("file_system", cmp.Or(b.mount.Type, "unknown"), "")
-	add("file_size", spec.FormatBytes(b.FileBytes), "of each thread's file")
-	add(spec.Threads.Key(), strconv.Itoa(b.threads()), "")
-	if b.Write {
-		test.Settings = append(test.Settings, result.Setting{
-			Name: "writes", Value: "unique, flushed", Source: result.FromDefault,
-			Why: "no two blocks are alike, and the time includes the flush",
-		})
-	}
-	if b.Path != PathCuFile {
-		add("host_memory", b.workers[0].pages, "")
-	}
-	if b.Path != PathHost {
-		add(result.GPUMemory, b.gpu.String(), "")
-	}
-	return test
+	return each * float64(b.Threads()*len(b.parts))
 }
 
-func (b *bench) measureTest(ctx context.Context, test pathTest) error {
-	b.rec.StartTest(test.Test)
-	b.rec.AddFindings(b.findings(test)...)
-	for repeat := 1; repeat <= spec.Repeat.Of(b.Spec); repeat++ {
-		for _, size := range test.sizes {
-			if err := b.measurePoint(ctx, result.Point{Test: test.Name, Repeat: repeat, SizeBytes: size}); err != nil {
-				return err
-			}
-		}
+func (b *Bench) checkFits(physicalBytes float64) error {
+	threads := b.Threads() * len(b.parts)
+	switch {
+	case threads > maxThreads:
+		return spec.Threads.Errorf("%d for each of %d folders or GPUs pass the limit of %d on a host",
+			b.Threads(), len(b.parts), maxThreads)
+	case b.MemoryBytes() > physicalBytes/2:
+		return spec.Threads.Errorf("the buffers of %d threads would take %.0f MiB, over half of this host's memory",
+			threads, b.MemoryBytes()/(1<<20))
 	}
 	return nil
+}
+
+// hire makes the workers. All that read one folder's existing files, on any client, divide them up.
+func (b *Bench) hire(client, clients int) {
+	readers := map[*folder]int{}
+	for _, p := range b.parts {
+		readers[p.folder] += b.Threads()
+	}
+	hired := map[*folder]int{}
+	for _, p := range b.parts {
+		for range b.Threads() {
+			w := &worker{job: b.Job, folder: p.folder.name, device: p.gpu}
+			w.place = p.folder.name
+			if p.folder.extents != nil {
+				onEach := readers[p.folder]
+				w.share = shareOf(p.folder.extents, b.largest(), client*onEach+hired[p.folder], clients*onEach)
+			}
+			hired[p.folder]++
+			p.workers = append(p.workers, w)
+			b.workers = append(b.workers, w)
+		}
+	}
+}
+
+// Fill opens the files, writes the scratch ones, and tries each size.
+func (b *Bench) Fill(ctx context.Context) (protocol.StorageFilled, error) {
+	filled := protocol.StorageFilled{Paths: map[uint64][]protocol.StoragePath{}}
+	if b.filled || b.stuck.Load() || b.workers[0].releases != nil {
+		return filled, ErrOutOfTurn
+	}
+	for _, w := range b.workers {
+		if err := b.alone(ctx, &w.heartbeat, w.open); err != nil {
+			return filled, err
+		}
+	}
+	if err := b.each(ctx, func(ctx context.Context, w *worker) error { return w.fill(ctx) }); err != nil {
+		return filled, err
+	}
+	for _, size := range b.Spec.Sizes() {
+		paths := make([]protocol.StoragePath, len(b.parts))
+		for i, p := range b.parts {
+			w := p.workers[0]
+			err := b.alone(ctx, &w.heartbeat, func(ctx context.Context) (err error) {
+				paths[i], err = w.pathOf(size)
+				return cmp.Or(err, context.Cause(ctx))
+			})
+			if err != nil {
+				return protocol.StorageFilled{}, err
+			}
+		}
+		filled.Paths[size] = paths
+	}
+	filled.Pages = b.workers[0].pages
+	b.filled = true
+	return filled, nil
+}
+
+// idle reports whether the files are ready and no thread uses them.
+func (b *Bench) idle() bool {
+	return b.filled && !b.stuck.Load() && (b.window == nil || b.window.delivered)
+}
+
+// Check reads back the files of a verified write test.
+func (b *Bench) Check(ctx context.Context) error {
+	if !b.idle() || !b.Write || !b.verifies() {
+		return ErrOutOfTurn
+	}
+	return b.each(ctx, func(ctx context.Context, w *worker) error { return w.checkFile(ctx) })
+}
+
+// Close frees the files and buffers. It does not wait beyond ctx or the job's timeout, or for a thread that is
+// stuck. They are then freed when it returns, or with the process.
+func (b *Bench) Close(ctx context.Context) error {
+	if b.window != nil {
+		b.window.abandon()
+	}
+	closed := make(chan error, 1)
+	go func() {
+		b.threads.Wait()
+		var err error
+		for _, w := range b.workers {
+			err = errors.Join(err, w.close())
+		}
+		closed <- err
+	}()
+	if b.stuck.Load() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, b.timeout())
+	defer cancel()
+	select {
+	case err := <-closed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
 }

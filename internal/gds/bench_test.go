@@ -5,16 +5,20 @@ import (
 	"compress/flate"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"math"
+	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"stride/internal/engine"
+	"stride/internal/agent/protocol"
+	"stride/internal/host"
 	"stride/internal/latency"
-	"stride/internal/result"
 	"stride/internal/spec"
 	"stride/internal/spec/spectest"
 )
@@ -50,38 +54,57 @@ func TestNoiseNeitherRepeatsNorCompresses(t *testing.T) {
 	}
 }
 
-// benchOf has two workers, each with a file of 2 MiB that is filled.
-func benchOf(t *testing.T, write bool, options string) *bench {
+// jobOf has files of 2 MiB, unless the options say otherwise.
+func jobOf(t *testing.T, options string, targets ...string) Job {
 	t.Helper()
-	job := Job{Dir: t.TempDir(), Path: PathHost, Write: write, FileBytes: 2 << 20, Spec: spectest.Of(t, options)}
-	b := &bench{Job: job, rec: &result.Recorder{Run: new(result.Run)}}
-	for range 2 {
-		w := new(worker)
-		b.workers = append(b.workers, w)
-		t.Cleanup(func() { _ = w.close() })
-		if err := w.open(job, b.gpu); err != nil {
-			t.Fatal(err)
-		}
-		if err := w.fill(t.Context()); err != nil {
-			t.Fatal(err)
-		}
+	asked := spectest.Of(t, "file-size=2M").Merge(spectest.Of(t, options))
+	return NewJob("", spec.Dir.Set(asked, targets))
+}
+
+// benchOf has its files ready, by default in a folder of its own.
+func benchOf(t *testing.T, options string, targets ...string) *Bench {
+	t.Helper()
+	if targets == nil {
+		targets = []string{t.TempDir()}
+	}
+	b, err := Open(t.Context(), jobOf(t, options, targets...), host.System{}, 0, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = b.Close(context.Background()) })
+	if _, err := b.Fill(t.Context()); err != nil {
+		t.Fatal(err)
 	}
 	return b
 }
 
+// measure has each thread do so many I/Os, and gives the last reading.
+func measure(t *testing.T, b *Bench, size, count uint64) (last protocol.StorageReading, err error) {
+	t.Helper()
+	err = b.Start(protocol.StorageWindow{Size: size, Count: count, Duration: spec.Forever, Tick: time.Second})
+	for err == nil && !last.Last {
+		var readings []protocol.StorageReading
+		if readings, err = b.Read(t.Context(), false); err == nil {
+			last = readings[len(readings)-1]
+		}
+	}
+	return last, err
+}
+
+// plainFile opens a worker's scratch file, which has no name, without O_DIRECT.
+func plainFile(t *testing.T, w *worker) *os.File {
+	t.Helper()
+	file, err := os.OpenFile(fmt.Sprint("/proc/self/fd/", w.spans[0].fd), os.O_RDWR, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = file.Close() })
+	return file
+}
+
 func contentOf(t *testing.T, w *worker) []byte {
 	t.Helper()
-	content, err := unix.Mmap(
-		-1,
-		0,
-		int(w.job.FileBytes),
-		unix.PROT_READ|unix.PROT_WRITE,
-		unix.MAP_ANON|unix.MAP_PRIVATE,
-	)
-	if err == nil {
-		t.Cleanup(func() { _ = unix.Munmap(content) })
-		_, err = unix.Pread(w.fd, content, 0)
-	}
+	content, err := io.ReadAll(plainFile(t, w))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,166 +112,158 @@ func contentOf(t *testing.T, w *worker) []byte {
 }
 
 func TestNoBlockIsWrittenTwice(t *testing.T) {
-	b := benchOf(t, true, "size=64K,2M warm-up=0")
-	seen := blocks{}
-	for _, w := range b.workers {
-		seen.add(t, contentOf(t, w))
-	}
-	// Each point writes the files over once.
-	for _, size := range []uint64{64 << 10, 64 << 10, 2 << 20, 2 << 20} {
-		count := b.FileBytes / size
-		b.Spec = spec.Count.Set(b.Spec, int(count))
-		if err := b.measurePoint(t.Context(), result.Point{SizeBytes: size}); err != nil {
-			t.Fatal(err)
+	for _, verify := range []string{"false", "true"} {
+		b := benchOf(t, "write=true threads=2 size=64K,2M verify="+verify)
+		seen := blocks{}
+		addFiles := func() {
+			for _, w := range b.workers {
+				content := contentOf(t, w)
+				// A verified block starts with its file and offset, which stay the same.
+				seen.add(t, append(content[16:], make([]byte, 16)...))
+			}
 		}
-		for _, w := range b.workers {
-			seen.add(t, contentOf(t, w))
-		}
-		if point := b.rec.Run.Points[len(b.rec.Run.Points)-1]; point.Messages != 2*count || point.Partial {
-			t.Errorf("got %+v", point)
+		addFiles()
+		// Each window writes the files over once.
+		for _, size := range []uint64{64 << 10, 64 << 10, 2 << 20, 2 << 20} {
+			count := b.FileBytes / size
+			if last, err := measure(t, b, size, count); err != nil || last.Messages[0] != 2*count {
+				t.Fatalf("got %+v, %v", last, err)
+			}
+			addFiles()
 		}
 	}
 }
 
 func TestAWritersTimeEndsWithItsFlush(t *testing.T) {
-	for _, write := range []bool{true, false} {
-		b := benchOf(t, write, "size=4K")
-		// With no I/O at all, only a flush can set the end.
-		win := &window{size: 4096}
-		if err := b.run(t.Context(), win, func() {}); err != nil || (win.totals[b.workers[1]].end > 0) != write {
-			t.Errorf("write %v: ended at %v, %v", write, win.totals[b.workers[1]].end, err)
-		}
-		b.workers = []*worker{{job: b.Job, fd: -1}}
-		if err := b.run(t.Context(), win, func() {}); errors.Is(err, unix.EBADF) != write {
-			t.Errorf("write %v: a flush that fails gives %v", write, err)
+	for options, flushes := range map[string]bool{"write=true": true, "write=false": false} {
+		last, err := measure(t, benchOf(t, options), 1<<20, 1)
+		if err != nil || (last.Totals.Parts[0].Flush > 0) != flushes {
+			t.Errorf("%s: got %+v, %v", options, last.Totals, err)
 		}
 	}
-}
-
-// windowOf has two workers: 3 I/Os of 1 ms that end at 2 s, and 1 of 5 ms that ends at 4 s.
-func windowOf() *window {
-	fast := &workerTotals{samples: latency.New()}
-	slow := &workerTotals{samples: latency.New()}
-	for range 3 {
-		fast.record(1999*time.Millisecond, 2*time.Second)
-	}
-	slow.record(3995*time.Millisecond, 4*time.Second)
-	totals := map[*worker]*workerTotals{new(worker): fast, new(worker): slow}
-	return &window{size: 125_000_000, count: math.MaxUint64, duration: 20 * time.Second, totals: totals}
-}
-
-func TestFiguresOfAWindow(t *testing.T) {
-	win := windowOf()
-	// 4 I/Os of a gigabit in 4 s
-	point := win.measured(result.Point{})
-	if point.Seconds != 4 || point.MessagesPerSecond != 1 || point.BandwidthGbps != 1 || point.Latency.Mean != 2e6 {
-		t.Errorf("got %+v, %+v", point.Traffic, point.Latency)
-	}
-	if got := win.share(4, 5*time.Second); got != 0.25 {
-		t.Errorf("5 s of 20 is %v", got)
-	}
-	win.duration = spec.Forever
-	if got := win.share(4, 5*time.Second); got != 0 {
-		t.Errorf("5 s of forever is %v", got)
-	}
-	win.count = 10
-	if got := win.share(4, 5*time.Second); got != 0.2 {
-		t.Errorf("4 I/Os of 2 x 10 is %v", got)
+	broken := &worker{job: Job{Write: true}, spans: []span{{file: &file{fd: -1}}}}
+	if err := new(window).work(t.Context(), broken, new(workerLog)); !errors.Is(err, unix.EBADF) {
+		t.Errorf("a flush that fails gives %v", err)
 	}
 }
 
-type checkpoints struct {
-	result.Ignore
-	points []result.Point
-}
-
-func (c *checkpoints) Checkpoint(_ *result.Run, soFar []result.Point) {
-	c.points = append(c.points, soFar...)
-}
-
-func TestALongPointIsOfferedForSaving(t *testing.T) {
-	watcher := new(checkpoints)
-	win := windowOf()
-	b := &bench{rec: &result.Recorder{Run: new(result.Run), Watchers: []result.Watcher{watcher}}}
-	tick := b.reporter(win, result.Point{Test: "t"})
-	for i, step := range []struct{ seconds, want int }{{1, 0}, {6, 1}, {7, 1}, {16, 2}} {
-		win.start = time.Now().Add(-time.Duration(step.seconds) * time.Second)
-		tick()
-		if len(watcher.points) != step.want {
-			t.Fatalf("tick %d: %d checkpoints, want %d", i, len(watcher.points), step.want)
+func TestTheKernelCountsTheSameBytes(t *testing.T) {
+	for options, counter := range map[string]string{"write=false": "read_bytes", "write=true": "write_bytes"} {
+		b := benchOf(t, "threads=2 size=64K random=true "+options)
+		before, counted := ioCount("/proc/self/io", counter)
+		last, err := measure(t, b, 64<<10, 100)
+		after, _ := ioCount("/proc/self/io", counter)
+		if !counted || inMemory(b.workers[0].spans[0].fd) || after == before {
+			t.Skip("the kernel counts no I/O in the temporary folder")
 		}
-	}
-	if point := watcher.points[0]; point.Test != "t" || point.Messages != 4 || !point.Partial {
-		t.Errorf("got %+v", point)
-	}
-}
-
-func TestAnInterruptedPointKeepsItsFigures(t *testing.T) {
-	b := benchOf(t, true, "size=4K warm-up=0 duration=forever")
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	b.rec.Watchers = []result.Watcher{interrupter{cancel: cancel}}
-	err := b.measurePoint(ctx, result.Point{SizeBytes: 4096})
-	if points := b.rec.Run.Points; !errors.Is(err, context.Canceled) || len(points) != 1 || !points[0].Partial {
-		t.Errorf("got %+v, %v", points, err)
-	}
-}
-
-type interrupter struct {
-	result.Ignore
-	cancel func()
-}
-
-func (i interrupter) Progress(progress result.Progress) {
-	if progress.Messages > 0 {
-		i.cancel()
-	}
-}
-
-func TestWaitingForDataIsAFinding(t *testing.T) {
-	b := &bench{workers: make([]*worker, 4)}
-	point := result.Point{Traffic: result.Traffic{Seconds: 10}}
-	// 5% of 4 x 10 s is 2 s.
-	for waited, want := range map[time.Duration]int{1990 * time.Millisecond: 0, 2010 * time.Millisecond: 1} {
-		if got := b.waitingFindings(point, waited); len(got) != want {
-			t.Errorf("%v: got %+v", waited, got)
+		// 200 I/Os are 12,800 KiB, and the file system may add some of its own.
+		if kib := (after - before) >> 10; err != nil || last.Messages[0] != 200 || kib < 12800 || kib > 14080 {
+			t.Errorf("%s: %v I/Os, and the kernel counted %d KiB (%v)", options, last.Messages, kib, err)
+		}
+		if last.Totals.Parts[0].Cached {
+			t.Errorf("%s: direct I/O is taken for cached", options)
 		}
 	}
 }
 
-func TestSpaceAndSizesOnBothSides(t *testing.T) {
-	job := Job{Dir: t.TempDir(), Path: PathHost, FileBytes: 1 << 30, Spec: spectest.Of(t, "threads=3")}
-	// 3 x 1,024 MiB and 64 to spare
-	for mebibytes, fits := range map[uint64]bool{3136: true, 3135: false} {
-		if err := job.checkSpace(&unix.Statfs_t{Bavail: mebibytes, Frsize: 1 << 20}); (err == nil) != fits {
-			t.Errorf("%d MiB free: got %v", mebibytes, err)
-		}
+func TestReadsFromThePageCacheAreNoticed(t *testing.T) {
+	b := benchOf(t, "size=64K")
+	// As a file system does that takes O_DIRECT and ignores it.
+	contentOf(t, b.workers[0])
+	if _, err := unix.FcntlInt(uintptr(b.workers[0].spans[0].fd), unix.F_SETFL, 0); err != nil {
+		t.Fatal(err)
 	}
-	for _, c := range []struct {
-		size      string
-		fileBytes uint64
-		want      string
-	}{
-		{"4K,12K", 12 << 10, ""}, {"4K,12K", 8 << 10, "--file-size"}, {"4K", 6 << 10, "--file-size"},
-		{"6K", 1 << 20, "--size"}, {"1048580K", 2 << 30, "--size"},
+	if _, counted := ioCount(threadCounts, "read_bytes"); !counted {
+		t.Skip("the kernel counts no I/O")
+	}
+	if last, err := measure(t, b, 64<<10, 100); err != nil || !last.Totals.Parts[0].Cached {
+		t.Errorf("got %+v, %v", last.Totals, err)
+	}
+	if !tooFewFetched(899, 1000) || tooFewFetched(900, 1000) {
+		t.Error("the threshold is not 90%")
+	}
+}
+
+func TestAReadingHoldsWhatHadCompletedByItsTime(t *testing.T) {
+	const ms = time.Millisecond
+	log := &workerLog{done: true, flushed: 260 * ms, waited: 13 * ms}
+	log.fresh = []completion{{2 * ms, 40 * ms}, {40 * ms, 100 * ms}, {100 * ms, 101 * ms}}
+	win := &window{readings: make(chan protocol.StorageReading, 9), interval: latency.New()}
+	win.Tick = 100 * ms
+	win.IntervalTicks = 2
+	win.parts = []*partLog{{workers: []*workerLog{log}, samples: latency.New(), began: math.MaxInt64}}
+	ended := make(chan error, 1)
+	ended <- nil
+	if err := win.sample(t.Context(), ended); err != nil || len(win.readings) != 3 {
+		t.Fatalf("%d readings, %v", len(win.readings), err)
+	}
+	if first := <-win.readings; first.Messages[0] != 2 || !first.Busy || first.Interval != nil {
+		t.Errorf("the first is %+v", first)
+	}
+	if second := <-win.readings; second.Messages[0] != 3 || second.Busy || second.Interval.Count() != 3 {
+		t.Errorf("the second is %+v", second)
+	}
+	last := <-win.readings
+	part := last.Totals.Parts[0]
+	if !last.Last || part.Began != 2*ms || part.Ended != 101*ms || part.Flush != 159*ms || part.Latency.Mean != 33e6 ||
+		math.Abs(last.Totals.WaitedShare-0.05) > 1e-9 {
+		t.Errorf("the last is %+v", last.Totals)
+	}
+}
+
+func TestStorageThatHangsIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := &Bench{Job: jobOf(t, "timeout=10s", "/mnt/dead")}
+		beat := &heartbeat{place: "/mnt/dead"}
+		returns := make(chan struct{})
+		began := time.Now()
+		err := b.alone(t.Context(), beat, func(context.Context) error {
+			for range 3 {
+				time.Sleep(8500 * time.Millisecond)
+				beat.step()
+			}
+			<-returns
+			return nil
+		})
+		// The last step, at 25.5 s, is seen at 26 s.
+		if err == nil || !strings.Contains(err.Error(), "/mnt/dead has not answered for 10s") ||
+			b.Close(t.Context()) != nil || time.Since(began) != 36*time.Second {
+			t.Errorf("after %v: %v", time.Since(began), err)
+		}
+		close(returns)
+	})
+}
+
+func TestMistakesInAJob(t *testing.T) {
+	for options, want := range map[string]string{
+		"size=4K,12K file-size=12K": "", "size=4K,12K file-size=8K": "--file-size", "size=4K file-size=6K": "--file-size",
+		"size=6K": "--size", "size=1048580K file-size=2G": "--size", "min-bw=90%": "--min-bw", "min-bw=1GB/s": "",
+		"existing=true write=true": "--write", "gpu=0,nearest": "--gpu", "gpu=0,none": "--gpu", "gpu=0-3": "",
 	} {
-		job.Spec = spectest.Of(t, "size="+c.size)
-		job.FileBytes = c.fileBytes
-		if err := job.Validate(); (err == nil) != (c.want == "") ||
-			err != nil && !strings.HasPrefix(err.Error(), c.want) {
-			t.Errorf("%+v: got %v", c, err)
+		if err := jobOf(t, options, "/d").Validate(); (err == nil) != (want == "") ||
+			err != nil && !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%s: got %v", options, err)
 		}
 	}
 }
 
 func TestBuffersMayTakeHalfOfMemory(t *testing.T) {
-	// A writing thread has two buffers of 1G.
-	most := int(engine.PhysicalMemory() / (4 << 30))
-	for threads, fits := range map[int]bool{most: true, most + 1: false} {
-		job := Job{Dir: t.TempDir(), Path: PathHost, Write: true, FileBytes: 1 << 30}
-		job.Spec = spec.Threads.Set(spectest.Of(t, "size=1G"), threads)
-		if err := job.Validate(); (err == nil) != fits {
-			t.Errorf("%d threads: got %v", threads, err)
+	// 2 parts of 3 threads. A writer has two buffers, or to verify three and 4 bytes for each 4K of its file.
+	for options, mebibytes := range map[string]float64{"": 6, "write=true": 12, "write=true verify=true": 24} {
+		b := &Bench{Job: jobOf(t, "threads=3 file-size=1G "+options), parts: make([]*part, 2)}
+		if b.checkFits(2*mebibytes*(1<<20)) != nil || b.checkFits(2*mebibytes*(1<<20)-1) == nil {
+			t.Errorf("%s: needs %v bytes", options, b.MemoryBytes())
+		}
+	}
+}
+
+func TestFoldersAndGPUsPairInOrder(t *testing.T) {
+	for counts, want := range map[[2]int]string{
+		{2, 2}: "[{0 0} {1 1}]", {1, 2}: "[{0 0} {0 1}]", {2, 1}: "[{0 0} {1 0}]",
+		{2, 4}: "[{0 0} {0 1} {1 2} {1 3}]", {4, 2}: "[{0 0} {1 0} {2 1} {3 1}]", {2, 3}: "[]", {3, 2}: "[]",
+	} {
+		if pairs, err := pairUp(counts[0], counts[1]); fmt.Sprint(pairs) != want || (err != nil) != (want == "[]") {
+			t.Errorf("%v: got %v, %v", counts, pairs, err)
 		}
 	}
 }
@@ -263,19 +278,8 @@ func TestHalfOfATrialInCallsShowsAFallback(t *testing.T) {
 		{500, true, true, unconfirmed}, {0, true, true, direct},
 	} {
 		if got := pathShown(c.throughCalls, 1000, c.p2pDMA, c.canRuleOut); got != c.want {
-			t.Errorf("%+v: got %s", c, got.name)
+			t.Errorf("%+v: got %s", c, got.Name)
 		}
-	}
-}
-
-func TestRandomOffsetsCoverTheFileAndNoMore(t *testing.T) {
-	w := &worker{job: Job{Random: true, FileBytes: 28 << 10}}
-	seen := map[int64]bool{}
-	for range 1000 {
-		seen[w.next(8<<10)] = true
-	}
-	if len(seen) != 3 || !seen[0] || !seen[8192] || !seen[16384] {
-		t.Errorf("got %v", seen)
 	}
 }
 

@@ -2,192 +2,313 @@ package gds
 
 import (
 	"context"
-	"fmt"
 	"math"
+	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/latency"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
 
-// mostWaiting is the share of their time that writers may wait for data before that is a finding.
-const mostWaiting = 0.05
+// A window's workers only list their completions. One more goroutine sorts those into ticks by their
+// times, so that a reading is exact however late it is taken, and sends the readings to Read.
 
-// window is a stretch in which every worker does I/O, each until its count or the duration is reached.
+const (
+	// waitingReadings may pile up while the coordinator is busy.
+	waitingReadings = 256
+	// readingsPerReply keeps a reply with histograms within the size of a message.
+	readingsPerReply = 16
+	// These bound what a coordinator may ask for.
+	shortestTick = time.Millisecond
+	longestTick  = time.Second
+	longestLead  = 5 * time.Minute
+)
+
+type completion struct{ began, ended time.Duration }
+
+// workerLog is one worker's part of a window. mu guards all of it.
+type workerLog struct {
+	mu sync.Mutex
+	// fresh holds the completions that no reading has yet, in order.
+	fresh []completion
+	// done is set after the last completion, and flushed is when the flush after that ended.
+	done    bool
+	flushed time.Duration
+	waited  time.Duration
+	cached  bool
+}
+
+func (l *workerLog) update(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change()
+}
+
+// partLog is what the readings have taken from a part's workers.
+type partLog struct {
+	workers      []*workerLog
+	samples      *latency.Histogram
+	began, ended time.Duration
+}
+
 type window struct {
-	size     uint64
-	count    uint64
-	duration time.Duration
-	start    time.Time
-	totals   map[*worker]*workerTotals
+	protocol.StorageWindow
+	percentiles []float64
+	start       time.Time
+	parts       []*partLog
+	// interval is nil unless intervals were asked for.
+	interval *latency.Histogram
+	// taken is the sampler's own.
+	taken []completion
+
+	// stopped ends the I/O, and abandon the readings too.
+	stopped atomic.Bool
+	abandon func()
+	// readings is closed after the last one, or after err is set.
+	readings chan protocol.StorageReading
+	err      error
+	// delivered is set once Read has given the last reading.
+	delivered bool
 }
 
-// workerTotals is one worker's part of a window. mu lets it be read while the worker goes on.
-type workerTotals struct {
-	mu      sync.Mutex
-	samples *latency.Histogram
-	// end is the time of the last completion, or of the flush after it.
-	end time.Duration
+// Start opens a window.
+func (b *Bench) Start(asked protocol.StorageWindow) error {
+	var lead time.Duration
+	if asked.At != 0 {
+		lead = time.Duration(asked.At - rdma.Now())
+	}
+	inBounds := asked.Tick >= shortestTick && asked.Tick <= longestTick && lead.Abs() <= longestLead
+	if !b.idle() || !inBounds || !slices.Contains(b.Spec.Sizes(), asked.Size) {
+		return ErrOutOfTurn
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	win := &window{
+		StorageWindow: asked,
+		percentiles:   spec.Percentiles.Of(b.Spec),
+		abandon:       cancel,
+		readings:      make(chan protocol.StorageReading, waitingReadings),
+	}
+	if asked.IntervalTicks > 0 {
+		win.interval = latency.New()
+	}
+	logs := map[*worker]*workerLog{}
+	for _, p := range b.parts {
+		log := &partLog{samples: latency.New(), began: math.MaxInt64}
+		for _, w := range p.workers {
+			logs[w] = new(workerLog)
+			log.workers = append(log.workers, logs[w])
+		}
+		win.parts = append(win.parts, log)
+	}
+	win.start = time.Now()
+	if asked.At != 0 {
+		win.start = win.start.Add(time.Duration(asked.At - rdma.Now()))
+	}
+	b.window = win
+	ended := make(chan error, 1)
+	b.threads.Go(func() {
+		ended <- b.each(ctx, func(ctx context.Context, w *worker) error { return win.work(ctx, w, logs[w]) })
+	})
+	go func() {
+		defer cancel()
+		win.err = win.sample(ctx, ended)
+		close(win.readings)
+	}()
+	return nil
 }
 
-func (t *workerTotals) record(began, ended time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.samples.Record(int64(ended - began))
-	t.end = ended
+// Read waits for the window's next readings. With stop, the window ends early.
+func (b *Bench) Read(ctx context.Context, stop bool) (readings []protocol.StorageReading, err error) {
+	win := b.window
+	if win == nil || win.delivered {
+		return nil, ErrOutOfTurn
+	}
+	if stop {
+		win.stopped.Store(true)
+	}
+	for len(readings) == 0 || len(win.readings) > 0 && len(readings) < readingsPerReply {
+		select {
+		case reading, open := <-win.readings:
+			if !open {
+				return nil, win.err
+			}
+			readings = append(readings, reading)
+			win.delivered = reading.Last
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	return readings, nil
 }
 
-func (win *window) work(ctx context.Context, w *worker) error {
-	totals := win.totals[w]
-	var now time.Duration
-	for done := uint64(0); done < win.count && now < win.duration && ctx.Err() == nil; done++ {
-		buffer, err := w.nextBuffer(int(win.size))
+func (win *window) work(ctx context.Context, w *worker, log *workerLog) error {
+	// The kernel counts I/O for each thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	watch := w.watchCache()
+	waitedBefore := w.waited()
+	for time.Until(win.start) > 0 && ctx.Err() == nil {
+		w.step()
+		time.Sleep(min(time.Until(win.start), 10*time.Millisecond))
+	}
+	var last request
+	var done uint64
+	for now := time.Duration(0); now < win.Duration && (done < win.Count || win.Count == 0); done++ {
+		if ctx.Err() != nil || win.stopped.Load() {
+			break
+		}
+		last = w.next(win.Size)
+		began, ended, err := w.do(last, win.start)
 		if err != nil {
 			return err
 		}
-		offset := w.next(win.size)
-		began := time.Since(win.start)
-		if err := w.move(buffer, int(win.size), offset); err != nil {
-			return err
-		}
-		now = time.Since(win.start)
-		totals.record(began, now)
+		now = ended
+		log.update(func() { log.fresh = append(log.fresh, completion{began, ended}) })
 	}
+	log.update(func() { log.done = true })
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	var flushed time.Duration
 	if w.job.Write {
 		// O_DIRECT passes by the page cache, but not a drive's or a server's.
 		if err := w.flush(); err != nil {
 			return err
 		}
-		totals.mu.Lock()
-		totals.end = time.Since(win.start)
-		totals.mu.Unlock()
+		flushed = time.Since(win.start)
 	}
-	return context.Cause(ctx)
+	cached := watch.served(last, done)
+	log.update(func() {
+		log.flushed = flushed
+		log.waited = w.waited() - waitedBefore
+		log.cached = cached
+	})
+	return nil
 }
 
-// done counts the I/Os of all workers so far.
-func (win *window) done() (count uint64) {
-	for _, totals := range win.totals {
-		totals.mu.Lock()
-		count += totals.samples.Count()
-		totals.mu.Unlock()
-	}
-	return count
-}
-
-// share is how far the window has come, or 0 if it has no end.
-func (win *window) share(done uint64, elapsed time.Duration) float64 {
-	switch {
-	case win.count != math.MaxUint64:
-		return float64(done) / float64(win.count) / float64(len(win.totals))
-	case win.duration == spec.Forever:
+// waited is how long the worker has been without data to write.
+func (w *worker) waited() time.Duration {
+	if w.supply == nil {
 		return 0
 	}
-	return min(elapsed.Seconds()/win.duration.Seconds(), 1)
+	return w.supply.waited
 }
 
-// measured gives the point with the window's figures so far.
-func (win *window) measured(point result.Point) result.Point {
-	samples := latency.New()
-	var end time.Duration
-	for _, totals := range win.totals {
-		totals.mu.Lock()
-		samples.Merge(totals.samples)
-		end = max(end, totals.end)
-		totals.mu.Unlock()
-	}
-	if samples.Count() > 0 {
-		point.Traffic = result.Delivered(samples.Count(), win.size, end.Seconds())
-		point.Latency = samples.Summary(result.StorageIO, 1)
-	}
-	return point
-}
-
-// run opens a window, and calls tick a few times a second while it lasts.
-func (b *bench) run(ctx context.Context, win *window, tick func()) error {
-	win.totals = map[*worker]*workerTotals{}
-	for _, w := range b.workers {
-		win.totals[w] = &workerTotals{samples: latency.New()}
-	}
-	win.start = time.Now()
-	ended := make(chan error, 1)
-	go func() { ended <- b.each(ctx, win.work) }()
-	ticks := time.NewTicker(250 * time.Millisecond)
-	defer ticks.Stop()
-	for {
+// sample takes a reading for each tick that passes before the workers have ended, and then the last.
+func (win *window) sample(ctx context.Context, ended <-chan error) error {
+	send := func(reading protocol.StorageReading) error {
 		select {
-		case err := <-ended:
+		case win.readings <- reading:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	over := false
+	for tick := 1; ; tick++ {
+		until := time.Duration(tick) * win.Tick
+		if !over {
+			due := time.After(time.Until(win.start.Add(until)))
+			if len(ended) > 0 {
+				due = nil // a sampler that is behind must not make up ticks after the end
+			}
+			select {
+			case err := <-ended:
+				if err != nil {
+					return err
+				}
+				over = true
+			case <-due:
+			}
+		}
+		if over && !win.lastsUntil(until) {
+			return send(win.read(math.MaxInt64, true, true))
+		}
+		isEvery := func(ticks int) bool { return ticks > 0 && tick%ticks == 0 }
+		if err := send(win.read(until, isEvery(win.IntervalTicks), isEvery(win.TotalsTicks))); err != nil {
 			return err
-		case <-ticks.C:
-			tick()
 		}
 	}
 }
 
-func (b *bench) measurePoint(ctx context.Context, point result.Point) error {
-	size := point.SizeBytes
-	// Even an empty warm-up flushes, so that the point does not pay for earlier writes.
-	warmUp := &window{size: size, count: math.MaxUint64, duration: spec.WarmUp.Of(b.Spec)}
-	if err := b.run(ctx, warmUp, func() {}); err != nil {
-		return err
-	}
-	win := &window{size: size, count: math.MaxUint64, duration: spec.Duration.Of(b.Spec)}
-	if spec.Count.In(b.Spec) {
-		win.count = uint64(spec.Count.Of(b.Spec))
-		win.duration = spec.Forever
-	}
-	waitedBefore := b.waited()
-	err := b.run(ctx, win, b.reporter(win, point))
-	point = win.measured(point)
-	point.Partial = err != nil
-	failed := err != nil && ctx.Err() == nil // an interrupted point is kept
-	if point.Messages == 0 || failed {
-		return err
-	}
-	b.rec.AddPoint(point)
-	b.rec.AddFindings(b.waitingFindings(point, b.waited()-waitedBefore)...)
-	return err
-}
-
-// reporter gives the function that passes on a window's progress, and now and then its figures.
-func (b *bench) reporter(win *window, point result.Point) func() {
-	var checkpoint time.Duration
-	return func() {
-		done := win.done()
-		elapsed := time.Since(win.start)
-		b.rec.Progress(result.Progress{
-			Test: point.Test, Repeat: point.Repeat, SizeBytes: win.size,
-			Messages: done, Seconds: elapsed.Seconds(), Share: win.share(done, elapsed),
-		})
-		if done > 0 && elapsed-checkpoint >= result.CheckpointEvery {
-			checkpoint = elapsed
-			b.rec.Checkpoint(win.measured(point))
+// lastsUntil reports whether a completion or a flush came after a time. The workers must have ended.
+func (win *window) lastsUntil(until time.Duration) bool {
+	for _, part := range win.parts {
+		for _, log := range part.workers {
+			if log.flushed > until || len(log.fresh) > 0 && log.fresh[len(log.fresh)-1].ended > until {
+				return true
+			}
 		}
 	}
+	return false
 }
 
-// waited adds up the time that the workers have been without data. They must be idle.
-func (b *bench) waited() (total time.Duration) {
-	for _, w := range b.workers {
-		if w.supply != nil {
-			total += w.supply.waited
+// read takes in the completions up to a time.
+func (win *window) read(until time.Duration, withInterval, withTotals bool) protocol.StorageReading {
+	reading := protocol.StorageReading{Last: until == math.MaxInt64}
+	for _, part := range win.parts {
+		for _, log := range part.workers {
+			log.update(func() {
+				count := len(log.fresh)
+				for count > 0 && log.fresh[count-1].ended > until {
+					count--
+				}
+				win.taken = append(win.taken[:0], log.fresh[:count]...)
+				log.fresh = slices.Delete(log.fresh, 0, count)
+				reading.Busy = reading.Busy || !log.done || len(log.fresh) > 0
+			})
+			for _, c := range win.taken {
+				part.samples.Record(int64(c.ended - c.began))
+				part.began = min(part.began, c.began)
+				part.ended = max(part.ended, c.ended)
+				if win.interval != nil {
+					win.interval.Record(int64(c.ended - c.began))
+				}
+			}
 		}
+		reading.Messages = append(reading.Messages, part.samples.Count())
 	}
-	return total
+	if withInterval && win.interval != nil {
+		reading.Interval = win.interval
+		win.interval = latency.New()
+	}
+	if withTotals {
+		reading.Totals = win.totals()
+	}
+	return reading
 }
 
-func (b *bench) waitingFindings(point result.Point, waited time.Duration) []result.Finding {
-	share := waited.Seconds() / float64(len(b.workers)) / point.Seconds
-	if share <= mostWaiting {
-		return nil
+func (win *window) totals() *protocol.StorageTotals {
+	totals := &protocol.StorageTotals{Latency: latency.New()}
+	var waited, worked time.Duration
+	for _, part := range win.parts {
+		totals.Latency.Merge(part.samples)
+		own := protocol.StoragePartTotals{
+			Latency: part.samples.Summary(result.StorageIO, 1, win.percentiles...),
+			Began:   min(part.began, part.ended),
+			Ended:   part.ended,
+		}
+		if own.Latency != nil {
+			own.Latency.Histogram = nil // one for each of thousands of parts would swamp the result
+		}
+		for _, log := range part.workers {
+			log.update(func() {
+				own.Flush = max(own.Flush, log.flushed-part.ended)
+				own.Cached = own.Cached || log.cached
+				waited += log.waited
+			})
+		}
+		worked += (own.Ended + own.Flush) * time.Duration(len(part.workers))
+		totals.Parts = append(totals.Parts, own)
 	}
-	return []result.Finding{{
-		ID: "gds-data-bound", Severity: result.Warning, Test: point.Test, Host: b.host,
-		Message: fmt.Sprintf("at size %s the threads waited %.0f%% of the time for new data to write, "+
-			"so the storage may be faster",
-			spec.FormatBytes(point.SizeBytes), 100*share),
-		Fix: "leave a CPU free for each thread, and run for longer",
-	}}
+	if worked > 0 {
+		totals.WaitedShare = waited.Seconds() / worked.Seconds()
+	}
+	return totals
 }

@@ -2,24 +2,28 @@ package gds
 
 import (
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
-	"stride/internal/host"
+	"stride/internal/agent/protocol"
 	"stride/internal/result"
+	"stride/internal/spec"
 )
 
-// takenPath is the way that the bytes really go.
-type takenPath struct{ name, why string }
+type takenPath = protocol.StoragePath
 
 var (
-	toHost      = takenPath{PathHost, "O_DIRECT to host memory; no GPU"}
-	bounced     = takenPath{PathBounce, "O_DIRECT to pinned host memory, and a copy to or from the GPU"}
-	direct      = takenPath{"cufile-direct", "compat mode is off, and the bytes passed through no read or write call"}
-	compat      = takenPath{"cufile-compat", "the bytes passed through this process's read or write calls"}
-	unconfirmed = takenPath{"cufile-unconfirmed", "a fallback can be neither shown nor ruled out"}
-	forced      = takenPath{compat.name, "cufile.json or the environment forces compat mode"}
+	toHost  = takenPath{Name: spec.PathHost, Why: "O_DIRECT to host memory; no GPU"}
+	bounced = takenPath{Name: spec.PathBounce, Why: "O_DIRECT to pinned host memory, and a copy to or from the GPU"}
+	direct  = takenPath{
+		Name: result.CuFileDirect, Why: "compat mode is off, and the bytes passed through no read or write call",
+	}
+	compat = takenPath{
+		Name: result.CuFileCompat, Why: "the bytes passed through this process's read or write calls",
+	}
+	unconfirmed = takenPath{Name: result.CuFileUnconfirmed, Why: "a fallback can be neither shown nor ruled out"}
+	forced      = takenPath{Name: result.CuFileCompat, Why: "cufile.json or the environment forces compat mode"}
 )
 
 // modes reads two switches as cuFile does: from its file, which may be missing, and its environment.
@@ -34,33 +38,40 @@ func modes() (forceCompat, p2pDMA bool) {
 }
 
 // pathOf tries a size. cuFile's fallback succeeds as the direct path does, but the kernel counts its bytes.
-func (b *bench) pathOf(size uint64) (takenPath, error) {
-	switch b.Path {
-	case PathHost:
+func (w *worker) pathOf(size uint64) (takenPath, error) {
+	switch w.job.Path {
+	case spec.PathHost:
 		return toHost, nil
-	case PathBounce:
+	case spec.PathBounce:
 		return bounced, nil
 	}
 	forceCompat, p2pDMA := modes()
 	if forceCompat {
 		return forced, nil
 	}
-	const probeBytes = 1 << 20 // far more than a log could add
-	w := b.workers[0]
-	before, counted := callBytes(b.Write)
+	const probeBytes = 1 << 20            // far more than a log could add
+	const processCounts = "/proc/self/io" // cuFile has threads of its own
+	counter := "rchar"
+	if w.job.Write {
+		counter = "wchar"
+	}
+	trial := request{w.spans[0].file, w.spans[0].offset, size}
+	before, counted := ioCount(processCounts, counter)
 	var moved uint64
 	for ; moved < probeBytes; moved += size {
-		buffer, err := w.nextBuffer(int(size))
-		if err == nil {
-			err = w.move(buffer, int(size), 0)
+		var err error
+		if w.job.Write {
+			_, _, err = w.do(trial, time.Now())
+		} else {
+			err = w.move(trial, 0) // unverified, since verifying may make read calls
 		}
 		if err != nil {
 			return takenPath{}, err
 		}
 	}
-	after, _ := callBytes(b.Write)
+	after, _ := ioCount(processCounts, counter)
 	throughCalls := max(after, before) - before
-	canRuleOut := counted && !w.cuFile.CompatAllowed()
+	canRuleOut := counted && !trial.cuFile.CompatAllowed()
 	return pathShown(throughCalls, moved, p2pDMA, canRuleOut), nil
 }
 
@@ -79,47 +90,11 @@ func pathShown(throughCalls, moved uint64, p2pDMA, canRuleOut bool) takenPath {
 	return unconfirmed
 }
 
-// callBytes is how many bytes this process has moved through read calls, or through write calls.
-func callBytes(write bool) (uint64, bool) {
-	label := "rchar: "
-	if write {
-		label = "wchar: "
-	}
-	counters, _ := os.ReadFile("/proc/self/io") // a kernel may lack it
-	_, rest, _ := strings.Cut(string(counters), label)
+// ioCount reads one of the kernel's counts of the I/O of a process or thread.
+func ioCount(file, counter string) (uint64, bool) {
+	counters, _ := os.ReadFile(file) // a kernel may lack it
+	_, rest, _ := strings.Cut(string(counters), counter+": ")
 	digits, _, _ := strings.Cut(rest, "\n")
 	bytes, err := strconv.ParseUint(digits, 10, 64)
 	return bytes, err == nil
-}
-
-func mountOf(system host.System, dir string) (deepest host.Mount) {
-	dir, _ = filepath.Abs(dir)
-	dir, _ = filepath.EvalSymlinks(dir) // a failure leaves the mount unknown
-	for _, mount := range system.Mounts() {
-		if strings.HasPrefix(dir+"/", strings.TrimSuffix(mount.Path, "/")+"/") && len(mount.Path) >= len(deepest.Path) {
-			deepest = mount
-		}
-	}
-	return deepest
-}
-
-func (b *bench) findings(test pathTest) []result.Finding {
-	var findings []result.Finding
-	add := func(id, message, fix string) {
-		findings = append(findings, result.Finding{
-			ID: id, Severity: result.Warning, Test: test.Name, Host: b.host, Message: message, Fix: fix,
-		})
-	}
-	switch test.path {
-	case compat, forced:
-		add("gds-compat", "cuFile fell back to POSIX I/O through host memory; this is not GPUDirect",
-			"run stride gds check and gdscheck -p")
-	case unconfirmed:
-		add("gds-unconfirmed", "cuFile may fall back to host memory, so these figures need not be GPUDirect's",
-			"set allow_compat_mode to false in "+ConfigPath()+"; with use_pci_p2pdma, ask gdscheck -p")
-	}
-	if b.mount.Type == "tmpfs" || b.mount.Type == "ramfs" {
-		add("gds-in-memory", b.Dir+" is in memory, so these figures measure no storage", "name a folder on the storage")
-	}
-	return findings
 }

@@ -18,6 +18,8 @@ type row struct {
 	rail *result.RailSum
 	// repeats holds the rows that this one stands for, where a point's repeats are pooled.
 	repeats []row
+	// ofClient is set where the part is the sum of one host's parts of a storage point.
+	ofClient bool
 }
 
 // rowsOf lists a point's parts, if asked, and then the point.
@@ -28,6 +30,11 @@ func rowsOf(run *result.Run, point *result.Point, withParts bool) []row {
 	}
 	if withParts {
 		rows = append(rows, railRows(run, point)...)
+	}
+	if sums := orZero(point.Storage).Clients; withParts && len(sums) < len(point.Parts) {
+		for i := range sums {
+			rows = append(rows, row{run: run, point: point, part: &sums[i], ofClient: true})
+		}
 	}
 	return append(rows, row{run: run, point: point})
 }
@@ -175,7 +182,7 @@ func partCell(r row, exactly bool) string {
 		return wholeOfRails(r.point.Fabric)
 	case exactly || len(r.point.Parts) == 0:
 		return ""
-	case r.point.Latency != nil || r.point.Parts[0].UDPPort != 0:
+	case isLatency(r.point) || r.point.Parts[0].UDPPort != 0:
 		return "all" // these are pooled, not added up
 	}
 	return "total"

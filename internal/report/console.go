@@ -212,7 +212,9 @@ func (c *Console) IntervalEnded(progress result.Progress, interval result.Interv
 		return
 	}
 	lines := bandwidthIntervalLines
-	if interval.Latency != nil {
+	if c.test.IsStorage() {
+		lines = storageIntervalLines(spec.Percentiles.Of(c.test.Spec))
+	} else if interval.Latency != nil {
 		lines = latencyIntervalLines
 	}
 	heading, line := lines(progress.SizeBytes, interval, c.style.Units)

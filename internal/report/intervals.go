@@ -27,6 +27,30 @@ func latencyIntervalLines(size uint64, interval result.Interval, units Units) (h
 	rows := []row{{point: point}}
 	names := withAskedPercentiles([]string{"iterations", "min", "mean", "p50", "p99", "p999", "max"}, rows)
 	fields, _ := pickFields(names, units.or(consoleUnits)) // the names are our own
+	return withCells(heading, line, rows, fields)
+}
+
+// storageIntervalLines takes the percentiles that were asked for, since an interval without I/O has none.
+func storageIntervalLines(percents []float64) func(uint64, result.Interval, Units) (heading, line string) {
+	return func(size uint64, interval result.Interval, units Units) (heading, line string) {
+		heading, line = intervalSpan(size, interval)
+		traffic := result.Delivered(interval.Messages, size, interval.Seconds)
+		traffic.Latency = interval.Latency
+		names := []string{"bandwidth", "p50", "p99"}
+		if percents != nil {
+			names = names[:1]
+		}
+		for _, percent := range percents {
+			names = append(names, percentileName(percent))
+		}
+		fields, _ := pickFields(append(names, "max"), units.or(consoleUnits)) // the names are our own
+		fields = append([]field{iopsField()}, fields...)
+		return withCells(heading, line, []row{{point: &result.Point{Traffic: traffic}}}, fields)
+	}
+}
+
+// withCells adds the columns of one row to a heading and a line.
+func withCells(heading, line string, rows []row, fields []field) (string, string) {
 	for i, cell := range tableOf(rows, fields, false).Rows[0] {
 		width := max(fields[i].width, columnsOf(fields[i].Title))
 		heading += " " + padLeft(fields[i].Title, width)

@@ -37,12 +37,20 @@ func originFields() []field {
 // mostOriginEnds bounds the ports that are looked at for one cell, since a fabric test has thousands.
 const mostOriginEnds = 64
 
-// clientEnds gives the ports of the client, or of a fabric test, or else the host of a storage test.
+// clientEnds gives the ports of the client, or of a fabric test, or else the hosts of a storage test.
 func (r row) clientEnds() []result.RailEnd {
 	test := r.test()
 	ends := slices.Clone(test.Ports[:min(len(test.Ports), mostOriginEnds)])
 	for _, rail := range r.rails() {
 		ends = append(ends, rail.Client)
+	}
+	if r.part != nil && r.part.Host != "" {
+		return []result.RailEnd{{Host: r.part.Host}}
+	}
+	for _, part := range r.point.Parts[:min(len(r.point.Parts), mostOriginEnds)] {
+		if part.Host != "" {
+			ends = append(ends, result.RailEnd{Host: part.Host})
+		}
 	}
 	if len(ends) == 0 && len(r.run.Hosts) == 1 {
 		ends = []result.RailEnd{{Host: r.run.Hosts[0].Name}}

@@ -169,11 +169,13 @@ func pointLabels(size uint64, repeat int) []string {
 
 func (l *sampleList) addPoint(point *result.Point, labels []string) {
 	for _, r := range rowsOf(nil, point, true) {
-		if r.part != nil {
-			// Parts have metrics of their own, so that a sum over series counts nothing twice.
-			l.addPart(r, slices.Concat(labels, []string{"part", r.part.Name}))
-		} else {
+		switch {
+		case r.part == nil:
 			l.addTraffic("", r, labels)
+		case !r.ofClient:
+			// Parts have metrics of their own, so that a sum over series counts nothing twice.
+			place := []string{"part", r.part.Name, "host", r.part.Host, "folder", r.part.Folder, "gpu", r.part.GPU}
+			l.addPart(r, slices.Concat(labels, place))
 		}
 	}
 	if percent, known := share(point); known {

@@ -1,5 +1,16 @@
 package result
 
+import (
+	"strings"
+
+	"stride/internal/spec"
+)
+
+// IsStorage reports whether the test is a storage benchmark.
+func (t *Test) IsStorage() bool {
+	return !spec.Verb.In(t.Spec) && !spec.Pattern.In(t.Spec) && strings.Contains(t.Name, "gds ")
+}
+
 // Storage is what a storage point on several clients has beyond its parts.
 type Storage struct {
 	// Clients holds the sum of each host's parts.

@@ -180,7 +180,7 @@ func (a Addition) fields() []*yaml.Node {
 		}
 		return []*yaml.Node{scalar("jobs"), jobs}
 	case kindOfSpec(a.Spec) == storageKind:
-		head := []*yaml.Node{scalar("test"), scalar(storageTest), scalar(spec.Dir.Key()), scalar(spec.Dir.Of(a.Spec))}
+		head := []*yaml.Node{scalar("test"), scalar(storageTest), scalar(spec.Dir.Key()), scalar(spec.Dir.Text(a.Spec))}
 		return append(head, optionFields(a.Spec)...)
 	}
 	return append([]*yaml.Node{scalar("test"), scalar(a.Spec.Name())}, optionFields(a.Spec)...)

@@ -65,8 +65,6 @@ func (k kind) validate(test spec.Spec) error {
 		return spec.Duration.Errorf("a suite's tests must end; give a time")
 	case k == pairKind:
 		return test.Validate()
-	case !spec.Dir.In(test):
-		return spec.Dir.Errorf(`a storage test needs a folder, such as "dir: /mnt/data"`)
 	}
 	return gds.NewJob("", test).Validate()
 }

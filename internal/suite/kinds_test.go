@@ -74,7 +74,7 @@ func TestMistakesOfEveryKindGetTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"tests:\n- write bw\n- gds bench":                                               "f:3: tests: a storage test needs a folder",
 		"tests:\n- dir: /d\n  size: 100":                                                "f:3: size: 100 is not a multiple of 4K",
-		"tests:\n- dir: /d\n  limits: {min_bw: 1%}":                                     "f:3: limits: a storage test takes none",
+		"tests:\n- dir: /d\n  limits: {min_bw: 1%}":                                     "f:3: min_bw: storage has no known ceiling",
 		"tests:\n- write bw\n- pattern: incast\n  window: 4":                            "f:4: window: does not apply to a fabric test",
 		"tests:\n- incast\n- al-to-all":                                                 `f:3: tests: "al-to-all" is not one of`,
 		"tests:\n- test: write bw\n  pattern: incast":                                   "f:3: pattern: unknown key",

@@ -8,6 +8,7 @@ import (
 	"stride/internal/gds"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/storage"
 )
 
 // ErrNeedsItsCommand is wrapped by the error for a run whose tests do not say all that it did.
@@ -31,6 +32,10 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 	for _, point := range run.Points {
 		repeats[point.Test] = max(repeats[point.Test], point.Repeat)
 	}
+	storageFlags := flags
+	if slices.ContainsFunc(run.Tests, func(test result.Test) bool { return !test.IsStorage() }) {
+		storageFlags = withoutShareLimit(flags)
+	}
 	for _, old := range run.Tests {
 		if old.UnknownOptions != "" {
 			return nil, fmt.Errorf(
@@ -42,16 +47,12 @@ func Replay(run *result.Run, flags spec.Spec) (set *Set, err error) {
 		if kindOfSpec(old.Spec) == fabricKind {
 			continue
 		}
-		own, host := asOnItsHost(old)
-		if host != "" && !slices.Contains(set.StorageHosts, host) {
-			set.StorageHosts = append(set.StorageHosts, host)
-		}
-		if host != "" && host != set.StorageHosts[0] {
-			continue // every host ran the same tests
-		}
-		if name, asked, isStorage := gds.Asked(own); isStorage {
+		if name, asked, isStorage := gds.Asked(old); isStorage {
+			if hosts := storage.HostsOf(old); hosts != nil {
+				set.StorageHosts = hosts
+			}
 			test := Test{Name: name, Spec: asked, Swept: old.Swept}
-			tests, err := replayStorage(test, storageKind.applicable(flags, asked, reached))
+			tests, err := replayStorage(test, storageKind.applicable(storageFlags, asked, reached))
 			if err != nil {
 				return nil, err
 			}

@@ -81,7 +81,7 @@ func (s *Suite) Expand(flags spec.Spec) (set *Set, err error) {
 	}
 	usesDefault := func(test Test) bool { return spec.NamedDevices(test.Spec) == nil }
 	set.NeedsNIC = s.SideBySide == spec.Device.Option && slices.ContainsFunc(set.Pair, usesDefault)
-	if set.Storage, err = s.expand(s.storage, flags, reached, names); err != nil {
+	if set.Storage, err = s.expandStorage(flags, reached, names); err != nil {
 		return nil, err
 	}
 	if s.parts[fabricKind] != nil {
@@ -161,7 +161,7 @@ func checkReached(flags spec.Spec, reached map[*spec.Option]bool) error {
 type Runners struct {
 	// Pair connects two ends, and calls the plan's Run with them.
 	Pair func(ctx context.Context, rec *result.Recorder, plan Plan) error
-	// Storage calls the plan's RunStorage, or starts agents and calls its RunStorageOn.
+	// Storage finds the clients, and calls the plan's RunStorage with them.
 	Storage func(ctx context.Context, rec *result.Recorder, plan Plan) error
 	// Fabric starts the agents, and runs the set's fabric tests on them.
 	Fabric func(ctx context.Context, rec *result.Recorder) error

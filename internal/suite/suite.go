@@ -271,9 +271,6 @@ func (l *layer) readLimits(node *tree.Node) error {
 			valid = append(valid, option.Key())
 		}
 	}
-	if valid == nil && len(node.Children) > 0 {
-		return node.Errorf("a storage test takes none; stride compare judges it against an earlier run")
-	}
 	if _, err := node.Fields(valid...); err != nil {
 		return err
 	}

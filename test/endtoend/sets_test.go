@@ -75,44 +75,6 @@ func TestARerunTakesNoProgramOrOutputFromAResult(t *testing.T) {
 	}
 }
 
-func TestStorageRunsOnEachLaunchedHost(t *testing.T) {
-	here := thisHost(t)
-	dir, stride := scratchUser(t)
-	// The folder is relative, and only the first and the last agent have one of that name.
-	for _, folder := range []string{"0/data", "1", "2/data"} {
-		if err := os.MkdirAll(filepath.Join(dir, folder), 0o700); err != nil {
-			t.Fatal(err)
-		}
-	}
-	const token = "env STRIDE_TOKEN=0123456789abcdef0123456789abcdef "
-	for _, command := range []string{"gds bench data --file-size 1M -s 4K -n 3 --launch manual --ranks 3", "history rerun"} {
-		coordinator := start(t, here, token+"%s %s --listen 127.0.0.1 --format json", stride, command)
-		address := coordinator.await(`--coordinator (\S+) --rank`)[1]
-		for rank := range 3 {
-			start(
-				t,
-				here,
-				token+"env -C %s/%d stride fabric agent --coordinator %s --rank %[2]d --name h%[2]d",
-				dir,
-				rank,
-				address,
-			)
-		}
-		run := coordinator.wait().expect(1).document()
-		var got []string
-		for _, test := range run.Tests {
-			got = append(
-				got,
-				fmt.Sprint(strings.TrimPrefix(test.Name, "gds sequential read, host, "), " ", test.Status),
-			)
-		}
-		if !slices.Equal(got, []string{"on h0 ok", "on h1 failed", "on h2 ok"}) || len(run.Points) != 2 ||
-			run.Points[1].Messages != 3 {
-			t.Fatalf("%s gave %q and %+v", command, got, run.Points)
-		}
-	}
-}
-
 func TestAFabricRunTakesASavedTuningAndItsRerunKeepsIt(t *testing.T) {
 	here := thisHost(t)
 	dir, stride := scratchUser(t)

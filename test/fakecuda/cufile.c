@@ -65,14 +65,16 @@ static ssize_t move(const char *call, CUfileHandle_t handle, const void *buffer,
 		errno = code;
 		return code > 5000 ? -code : -1;
 	}
+	// With FAKECUDA_CUFILE_DROP, so many bytes at the end are not moved, and the call says that they were.
+	size_t dropped = strtoul(getenv("FAKECUDA_CUFILE_DROP") ?: "0", NULL, 10);
 	if (mode_is("compat") || bytes <= strtoul(getenv("FAKECUDA_POSIX_MAX") ?: "0", NULL, 10))
 		return write ? pwrite(fd, memory, bytes, offset) : pread(fd, memory, bytes, offset);
 	// Like DMA, a mapping moves bytes without a read or write call.
 	size_t skew = offset % getpagesize();
-	char *file = mmap(NULL, bytes + skew, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset - skew);
+	char *file = mmap(NULL, bytes + skew, PROT_READ | (write ? PROT_WRITE : 0), MAP_SHARED, fd, offset - skew);
 	if (file == MAP_FAILED)
 		return -1;
-	write ? memcpy(file + skew, memory, bytes) : memcpy(memory, file + skew, bytes);
+	write ? memcpy(file + skew, memory, bytes - dropped) : memcpy(memory, file + skew, bytes - dropped);
 	munmap(file, bytes + skew);
 	return bytes;
 }
