@@ -204,12 +204,16 @@ func (r *caseRun) probeIdle(ctx context.Context, repeat int) error {
 
 // tryWithProbes runs attempts while the probes do, and records those once record has the attempts.
 func (r *caseRun) tryWithProbes(ctx context.Context, repeat int, attempts []*attempt, record func(error) error) error {
+	var expected time.Duration
+	for _, a := range attempts { // they still hold the replies of their runs alone
+		expected = max(expected, a.delay+a.took())
+	}
 	var samplings []*pair.Sampling
 	for _, p := range r.probes {
 		test := p.test(p.Name + plan.TogetherSuffix)
 		test.Beside = r.loadsBeside(nil)
 		r.current = append(r.current, test)
-		samplings = append(samplings, p.probe.Start(ctx))
+		samplings = append(samplings, p.probe.Start(ctx, expected))
 	}
 	failure := r.try(ctx, repeat, attempts...)
 	began, ended := attempts[0].window()

@@ -15,9 +15,9 @@ import (
 const (
 	// besideTick is how soon a probe is known to run, and how soon it stops.
 	besideTick = 50 * time.Millisecond
-	// besideTraced is how many samples are kept singly, so that those outside a load's time can be left
-	// out. Among more, the few at the two ends do not count.
-	besideTraced = 1 << 18
+	// A probe keeps its samples for so many times as long as it is expected to run, and for so much longer.
+	tracedTimes  = 4
+	tracedMargin = 5 * time.Second
 )
 
 // LatencyProbe is a latency test whose ends stay connected, to be measured beside another coordinator's traffic.
@@ -28,7 +28,7 @@ type LatencyProbe struct {
 	Findings []result.Finding
 }
 
-// OpenProbe connects a test of one size. Unless it fails, close the probe.
+// OpenProbe connects a paced test of one size. Unless it fails, close the probe.
 func (c *Client) OpenProbe(ctx context.Context, test Test) (*LatencyProbe, error) {
 	p := &LatencyProbe{s: &session{Client: c, test: test}}
 	if err := p.open(ctx); err != nil {
@@ -60,16 +60,24 @@ func (p *LatencyProbe) open(ctx context.Context) error {
 // Close ends the test at both ends, and returns the best account of why it failed, if it did.
 func (p *LatencyProbe) Close(ctx context.Context, reason error) error { return p.s.end(ctx, reason) }
 
-func (p *LatencyProbe) order(warmUp time.Duration) *phaseOrder {
+// order keeps every sample singly. For a long time that takes a slower pace.
+func (p *LatencyProbe) order(warmUp, expected time.Duration) *phaseOrder {
 	order := new(phaseOrder)
 	order.Jobs, order.stallTimeout = p.s.tasks(p.s.tuned.Spec.Sizes()[0], 0, warmUp)
+	seconds := tracedTimes*expected.Seconds() + tracedMargin.Seconds()
+	most := float64(latency.MaxTraced / len(order.Jobs))
+	for i := range order.Jobs {
+		task := &order.Jobs[i].Task
+		task.Rate = min(task.Rate, most/seconds)
+		task.Traced = int(min(most, max(task.Rate*seconds, float64(task.Count))))
+	}
 	return order
 }
 
 // Idle measures for the test's count or duration.
 func (p *LatencyProbe) Idle(ctx context.Context) (result.Traffic, error) {
 	asked := p.s.test.Spec
-	order := p.order(warmUpOf(asked))
+	order := p.order(warmUpOf(asked), spec.Duration.Of(asked))
 	if !spec.Count.In(asked) {
 		order.duration = spec.Duration.Of(asked) + warmUpOf(asked)
 	}
@@ -77,19 +85,52 @@ func (p *LatencyProbe) Idle(ctx context.Context) (result.Traffic, error) {
 	if err != nil {
 		return result.Traffic{}, err
 	}
-	samples := latency.New()
-	var took time.Duration
-	for _, outcome := range phase.outcomes[client] {
-		if outcome.Samples != nil {
-			samples.Merge(outcome.Samples)
-		}
-		took = max(took, time.Duration(outcome.Ended-outcome.Started))
-	}
-	return p.traffic(samples, took), nil
+	first := phase.outcomes[client][0]
+	return p.traffic(phase, first.Started, first.Ended), nil
 }
 
-func (p *LatencyProbe) traffic(samples *latency.Histogram, took time.Duration) result.Traffic {
-	return result.Traffic{Messages: samples.Count(), Seconds: took.Seconds(), Latency: p.s.summaryOf(samples)}
+// traffic gives the round trips that were under way between two times of the client's clock.
+func (p *LatencyProbe) traffic(phase *phaseResult, began, ended int64) result.Traffic {
+	traffic := result.Traffic{Seconds: time.Duration(ended - began).Seconds()}
+	samples := latency.New()
+	for job, outcome := range phase.outcomes[client] {
+		gap := time.Duration(float64(time.Second) / phase.jobs[job].Task.Rate)
+		traffic.Messages += recordWithin(samples, outcome.Trace, began, ended, gap)
+		if outcome.Samples == nil || outcome.Samples.Count() == uint64(len(outcome.Trace)) {
+			continue
+		}
+		// Those past the trace's end can only be counted as they are.
+		traced := latency.New()
+		for _, sample := range outcome.Trace {
+			traced.Record(sample.Nanoseconds)
+		}
+		rest := outcome.Samples.Since(traced)
+		samples.Merge(rest)
+		traffic.Messages += rest.Count()
+	}
+	traffic.Latency = p.s.summaryOf(samples)
+	return traffic
+}
+
+// recordWithin counts a round trip once for each gap between probes that it lasted, since no other is sent
+// meanwhile. Otherwise a stall through most of a load would be one sample among those of its lulls.
+func recordWithin(
+	samples *latency.Histogram,
+	trace latency.Trace,
+	began, ended int64,
+	gap time.Duration,
+) (trips uint64) {
+	for _, sample := range trace {
+		within := min(sample.End, ended) - max(sample.End-sample.Nanoseconds, began)
+		if within <= 0 {
+			continue
+		}
+		trips++
+		for range max(1, within/int64(max(1, gap))) {
+			samples.Record(sample.Nanoseconds)
+		}
+	}
+	return trips
 }
 
 // Sampling is a probe that runs until it is stopped.
@@ -102,13 +143,13 @@ type Sampling struct {
 	err   error
 }
 
-// Start returns once round trips are under way, or have failed. Stop says which.
-func (p *LatencyProbe) Start(ctx context.Context) *Sampling {
+// Start returns once round trips are under way, or have failed. Stop says which. expected is about how
+// long they are needed.
+func (p *LatencyProbe) Start(ctx context.Context, expected time.Duration) *Sampling {
 	sampling := &Sampling{probe: p, done: make(chan struct{})}
-	order := p.order(0)
+	order := p.order(0, expected)
 	for i := range order.Jobs {
 		order.Jobs[i].Task.Count = 0
-		order.Jobs[i].Task.Traced = besideTraced / len(order.Jobs)
 	}
 	running := make(chan struct{})
 	announce := sync.OnceFunc(func() { close(running) })
@@ -138,21 +179,5 @@ func (s *Sampling) Stop(began, ended int64) (result.Traffic, error) {
 		return result.Traffic{}, s.err
 	}
 	offset := s.probe.s.clocks[client].Offset
-	samples := latency.New()
-	for _, outcome := range s.phase.outcomes[client] {
-		if outcome.Samples != nil && outcome.Samples.Count() > uint64(len(outcome.Trace)) {
-			samples.Merge(outcome.Samples)
-		} else {
-			recordWithin(samples, outcome.Trace, began+offset, ended+offset)
-		}
-	}
-	return s.probe.traffic(samples, time.Duration(ended-began)), nil
-}
-
-func recordWithin(samples *latency.Histogram, trace latency.Trace, began, ended int64) {
-	for _, sample := range trace {
-		if sample.End > began && sample.End-sample.Nanoseconds < ended {
-			samples.Record(sample.Nanoseconds)
-		}
-	}
+	return s.probe.traffic(s.phase, began+offset, ended+offset), nil
 }

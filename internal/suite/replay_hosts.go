@@ -27,13 +27,15 @@ func PairHosts(run *result.Run) []string {
 // FabricHosts lists the hosts that had agents, and those that a scan could not reach.
 func FabricHosts(run *result.Run) []string {
 	// A suite may also have used this host's storage, or a server.
-	mixed := slices.ContainsFunc(run.Points, func(point result.Point) bool { return point.Fabric == nil })
+	probes := map[string]bool{}
 	inFabric := map[string]bool{}
 	for _, test := range run.Tests {
+		probes[test.Name] = test.Spec.IsProbe()
 		for _, port := range test.Ports {
 			inFabric[port.Host] = true
 		}
 	}
+	mixed := slices.ContainsFunc(run.Points, func(p result.Point) bool { return p.Fabric == nil && !probes[p.Test] })
 	var hosts []string
 	for _, host := range run.Hosts {
 		if !mixed || inFabric[host.Name] {

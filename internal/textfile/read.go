@@ -38,28 +38,32 @@ func Read(path string, kind Kind) ([]byte, error) {
 		return nil, &Error{File: path, Err: cause(err)}
 	}
 	defer func() { _ = file.Close() }()
+	var text bytes.Buffer
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		if err := kind.CheckSize(path, info.Size()); err != nil {
 			return nil, err
 		}
+		text.Grow(int(info.Size()) + bytes.MinRead)
 	}
-	return ReadFrom(path, file, kind)
+	return readInto(&text, path, file, kind)
 }
 
 // ReadFrom is Read for a stream, which errors call name.
 func ReadFrom(name string, reader io.Reader, kind Kind) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(reader, int64(kind.MaxBytes)+1))
-	if err != nil {
+	return readInto(new(bytes.Buffer), name, reader, kind)
+}
+
+func readInto(text *bytes.Buffer, name string, reader io.Reader, kind Kind) ([]byte, error) {
+	most := int64(kind.MaxBytes) + 1
+	limited := &io.LimitedReader{R: reader, N: most}
+	decoded := transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	if _, err := text.ReadFrom(decoded); err != nil {
 		return nil, &Error{File: name, Err: cause(err)}
 	}
-	if err := kind.CheckSize(name, int64(len(text))); err != nil {
+	if err := kind.CheckSize(name, most-limited.N); err != nil {
 		return nil, err
 	}
-	text, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
-	if err != nil {
-		return nil, &Error{File: name, Err: err}
-	}
-	return withLineFeeds(text), nil
+	return withLineFeeds(text.Bytes()), nil
 }
 
 // withLineFeeds turns CRLF and CR into LF. It works in place, since a copy of a large file would double its memory.

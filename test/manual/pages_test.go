@@ -26,7 +26,7 @@ type page struct {
 	commands []string
 	// spans are the words set as code within its text.
 	spans, links, headings []string
-	// files are its YAML blocks, under the names in their first lines.
+	// files are its YAML and CSV blocks, under the names in their first lines.
 	files map[string]string
 }
 
@@ -69,7 +69,7 @@ func readPage(name string) *page {
 }
 
 func (p *page) addBlock(language, block string) {
-	if language == "yaml" {
+	if language == "yaml" || language == "csv" {
 		first, _, _ := strings.Cut(block, "\n")
 		p.files[strings.TrimPrefix(first, "# ")] = block
 		return

@@ -1,6 +1,7 @@
 package flowlist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -14,17 +15,15 @@ import (
 const (
 	// longestName bounds an id, a rank's name and a test's.
 	longestName = 400
-	// waitSeparators stand between the ids that a flow waits for.
-	waitSeparators = ";,| \t\n"
-	noFlow         = math.MaxUint32
+	noFlow      = math.MaxUint32
 )
 
 // builder turns the rows of one file into lists.
 type builder struct {
-	file      string
-	separator rune
-	units     [columnCount]string
-	warnings  []string
+	file string
+	numbers
+	units    [columnCount]string
+	warnings []string
 	// expected is about how many rows there are, where that is known.
 	expected int
 
@@ -55,7 +54,7 @@ type draft struct {
 }
 
 func newBuilder(file string) *builder {
-	return &builder{file: file, separator: ',', byName: map[[2]string]*draft{}, lanes: map[laneCells]lane{}}
+	return &builder{file: file, numbers: newNumbers(), byName: map[[2]string]*draft{}, lanes: map[laneCells]lane{}}
 }
 
 func (b *builder) errorf(line int, format string, args ...any) error {
@@ -90,7 +89,7 @@ func (b *builder) addFlow(line int, row *Row) error {
 	if flow.Lane, err = b.laneOf(d, row); err != nil {
 		return err
 	}
-	if err := errors.Join(d.readJobOptions(row), d.define(row[ID]), b.readWaits(d, row[After])); err != nil {
+	if err := cmp.Or(d.readJobOptions(row), d.define(row[ID]), b.readWaits(d, row[After])); err != nil {
 		return err
 	}
 	flow.waitsEnd = uint32(len(d.waits))
@@ -122,6 +121,10 @@ func (b *builder) draftOf(row *Row) (*draft, error) {
 	}
 	if len(b.lists) == 0 {
 		d.Flows = make([]Flow, 0, b.expected)
+		d.ids = make([]string, 0, b.expected)
+		if row[ID] != "" {
+			d.symbols = make(map[string]uint32, b.expected)
+		}
 	}
 	b.lists = append(b.lists, d)
 	b.byName[[2]string{d.Test, d.Job}] = d
@@ -161,13 +164,13 @@ func (b *builder) rankOf(d *draft, cell string, line uint32) (uint32, error) {
 }
 
 func (b *builder) readNumbers(row *Row, flow *Flow) (err error) {
-	if flow.Bytes, err = parseBytes(row[Bytes], b.units[Bytes], b.separator); err != nil {
+	if flow.Bytes, err = b.bytes(row[Bytes], b.units[Bytes]); err != nil {
 		return fmt.Errorf("bytes: %w", err)
 	}
-	if flow.Start, err = parseTime(row[Start], b.units[Start], b.separator); err != nil {
+	if flow.Start, err = b.time(row[Start], b.units[Start]); err != nil {
 		return fmt.Errorf("start: %w", err)
 	}
-	if flow.Pause, err = parseTime(row[Pause], b.units[Pause], b.separator); err != nil {
+	if flow.Pause, err = b.time(row[Pause], b.units[Pause]); err != nil {
 		return fmt.Errorf("pause: %w", err)
 	}
 	return nil
@@ -181,7 +184,10 @@ func (b *builder) laneOf(d *draft, row *Row) (uint32, error) {
 	own, known := b.lanes[cells]
 	if !known {
 		if len(b.lanes) == MaxLanes {
-			return 0, fmt.Errorf("the flows have more combinations of class, port and QPs than the limit of %d", MaxLanes)
+			return 0, fmt.Errorf(
+				"the flows have more combinations of class, port and QPs than the limit of %d",
+				MaxLanes,
+			)
 		}
 		options, err := parseLane(cells)
 		if err != nil {
@@ -232,15 +238,14 @@ func (d *draft) symbol(id string) (symbol uint32, kept string) {
 	return symbol, kept
 }
 
+// separatesIDs reports whether a character stands between the ids that a flow waits for.
+func separatesIDs(r rune) bool { return r <= ' ' || r == ';' || r == ',' || r == '|' }
+
 // define gives the next flow its id, which may be empty.
 func (d *draft) define(id string) error {
 	if isBlank(id) {
 		d.ids = append(d.ids, "")
 		return nil
-	}
-	if strings.ContainsAny(id, waitSeparators) {
-		return fmt.Errorf("the id %.60q has a space, comma, semicolon or bar, which separate the ids "+
-			"that a flow waits for; use _ instead", id)
 	}
 	symbol, kept := d.symbol(id)
 	if twin := d.flowOf[symbol]; twin != noFlow {
@@ -258,8 +263,7 @@ func (b *builder) readWaits(d *draft, cell string) error {
 	if isBlank(cell) {
 		return nil
 	}
-	isSeparator := func(r rune) bool { return strings.ContainsRune(waitSeparators, r) }
-	for id := range strings.FieldsFuncSeq(cell, isSeparator) {
+	for id := range strings.FieldsFuncSeq(cell, separatesIDs) {
 		b.waits++
 		if b.waits > MaxWaits {
 			return fmt.Errorf("the flows together wait for more than the limit of %d flows", MaxWaits)
@@ -327,9 +331,15 @@ func (d *draft) unknownID(line int, symbol uint32) error {
 	}
 	ids := slices.DeleteFunc(slices.Clone(d.ids), func(id string) bool { return id == "" })
 	hint := "give the flows an id column"
-	if len(ids) > mostCompared {
+	split := slices.IndexFunc(ids, func(id string) bool {
+		return strings.ContainsFunc(id, separatesIDs) && strings.Contains(id, unknown)
+	})
+	switch {
+	case split >= 0:
+		hint = fmt.Sprintf("spaces, commas and semicolons separate ids, so write %.60q without them", ids[split])
+	case len(ids) > mostCompared:
 		hint = "check its spelling"
-	} else if len(ids) > 0 {
+	case len(ids) > 0:
 		hint = fmt.Sprintf("the nearest is %.60q", spec.Nearest(unknown, ids))
 	}
 	return d.Errorf(line, "unknown id: the flow waits for %.60q, which no flow of its list has; %s", unknown, hint)

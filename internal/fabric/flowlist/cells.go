@@ -1,10 +1,13 @@
 package flowlist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,30 +32,104 @@ func cleaned(cell string) string {
 }
 
 var (
-	// oneGroup reads both ways: 1,024 is a thousand and more, or a little over one.
-	oneGroup     = regexp.MustCompile(`^[1-9]\d{0,2}([,.])\d{3}($|[^\d,.eE])`)
 	commaGroups  = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+($|[^\d,])`)
 	dotGroups    = regexp.MustCompile(`^[1-9]\d{0,2}(\.\d{3}){2,}($|[^\d.])|^[1-9]\d{0,2}\.\d{3},\d`)
 	spacedGroups = regexp.MustCompile(`^[1-9]\d{0,2}([ '’\x{a0}\x{202f}]\d{3})+($|\D)`)
 	groupSpaces  = strings.NewReplacer(" ", "", "'", "", "’", "", "\u00a0", "", "\u202f", "")
+	plainMarks   = strings.NewReplacer(",", ".", "\u00a0", " ", "\u202f", " ")
 )
 
-// plainNumber respells a number as stride does, with a decimal point and no separators. A spreadsheet that
-// separates its cells with commas has decimal points, and one that uses semicolons may have either.
-func plainNumber(cell string, separator rune) (string, error) {
-	isPlain := !strings.ContainsAny(cell, ", '’\u00a0\u202f") && strings.Count(cell, ".") < 2
-	if isPlain && (separator != ';' || !strings.Contains(cell, ".")) {
-		return cell, nil
+// decimal is a cell such as "12,5 ms" in its parts.
+type decimal struct {
+	whole, fraction, unit string
+	mark                  byte
+}
+
+func cutDigits(text string) (digits, rest string) {
+	end := 0
+	for end < len(text) && text[end] >= '0' && text[end] <= '9' {
+		end++
 	}
-	if group := oneGroup.FindStringSubmatch(cell); group != nil {
-		mayBeDecimalComma := group[1] == "," && separator != ','
-		mayBeGroupingDot := group[1] == "." && separator == ';'
+	return text[:end], text[end:]
+}
+
+func splitDecimal(cell string) (d decimal) {
+	d.whole, cell = cutDigits(cell)
+	if cell != "" && (cell[0] == '.' || cell[0] == ',') {
+		d.mark = cell[0]
+		d.fraction, cell = cutDigits(cell[1:])
+	}
+	d.unit = strings.TrimSpace(cell)
+	return d
+}
+
+// isSimple reports whether no further digits follow, as they do in 1e6, 1m30s and 1,048,576.
+func (d decimal) isSimple() bool {
+	return d.whole != "" && len(d.whole)+len(d.fraction) < 16 && !strings.ContainsAny(d.unit, "0123456789")
+}
+
+// mayBeGrouped reports whether the mark may be a thousands separator, as in 1,024.
+func (d decimal) mayBeGrouped() bool {
+	return d.isSimple() && len(d.fraction) == 3 && len(d.whole) <= 3 && d.whole[0] != '0'
+}
+
+// numbers reads the sizes and times of one file, in the spellings of stride's flags and of spreadsheets.
+type numbers struct {
+	// separator stands between the cells. A file with commas there has decimal points, and one with
+	// semicolons may have either mark.
+	separator rune
+	// sizeScales and timeScales hold what one of each unit is. They spare most cells the general parser,
+	// which would take seconds for a million.
+	sizeScales, timeScales map[string]float64
+}
+
+func newNumbers() numbers {
+	return numbers{separator: ',', sizeScales: map[string]float64{}, timeScales: map[string]float64{}}
+}
+
+// read gives a cell's value by parse. A bare number has its column's unit.
+func (n *numbers) read(
+	cell, unit string, scales map[string]float64, parse func(string) (float64, error),
+) (float64, error) {
+	d := splitDecimal(cell)
+	if d.mayBeGrouped() {
+		mayBeDecimalComma := d.mark == ',' && n.separator != ','
+		mayBeGroupingDot := d.mark == '.' && n.separator == ';'
 		if mayBeDecimalComma || mayBeGroupingDot {
-			return "", fmt.Errorf("%.40q may have decimals or a thousands separator; "+
-				"leave the separator out, or use a smaller unit", cell)
+			return 0, errAmbiguous
+		}
+		if d.mark == ',' {
+			d = decimal{whole: d.whole + d.fraction, unit: d.unit}
 		}
 	}
+	if !d.isSimple() {
+		return parse(withUnit(plainNumber(cell), unit))
+	}
+	unit = cmp.Or(d.unit, unit)
+	scale, known := scales[unit]
+	if !known {
+		var err error
+		if scale, err = parse("1" + unit); err != nil {
+			return 0, err
+		}
+		scales[strings.Clone(unit)] = scale
+	}
+	if d.mayBeGrouped() && scale == 1 { // 10.000 bytes or nanoseconds
+		return 0, errAmbiguous
+	}
+	// Up to 15 digits and a power of ten are exact, so this rounds as a parser would.
+	digits, _ := strconv.ParseUint(d.whole+d.fraction, 10, 64)
+	return float64(digits) / math.Pow10(len(d.fraction)) * scale, nil
+}
+
+var errAmbiguous = errors.New("may have decimals or a thousands separator; leave the separator out, " +
+	"or use a smaller unit")
+
+// plainNumber respells a number with a decimal point and no thousands separators.
+func plainNumber(cell string) string {
 	switch {
+	case !strings.ContainsAny(cell, ", '’\u00a0\u202f") && strings.Count(cell, ".") < 2:
+		return cell
 	case commaGroups.MatchString(cell):
 		cell = strings.ReplaceAll(cell, ",", "")
 	case dotGroups.MatchString(cell):
@@ -60,10 +137,9 @@ func plainNumber(cell string, separator rune) (string, error) {
 	case spacedGroups.MatchString(cell):
 		cell = groupSpaces.Replace(cell)
 	}
-	return strings.NewReplacer(",", ".", "\u00a0", " ", "\u202f", " ").Replace(cell), nil
+	return plainMarks.Replace(cell)
 }
 
-// withUnit gives a bare number its column's unit.
 func withUnit(number, unit string) string {
 	if last := number[len(number)-1]; last >= '0' && last <= '9' {
 		return number + unit
@@ -71,35 +147,41 @@ func withUnit(number, unit string) string {
 	return number
 }
 
-func parseBytes(cell, unit string, separator rune) (uint64, error) {
+func (n *numbers) bytes(cell, unit string) (uint64, error) {
 	if cell == "" {
 		return 0, errors.New("the cell is empty; give a size, such as 65536 or 64K")
 	}
-	number, err := plainNumber(cell, separator)
-	if err != nil {
-		return 0, err
-	}
-	bytes, err := spec.ParseBytes(withUnit(number, unit))
-	if err == nil && bytes > spec.MaxCollectiveBytes {
+	bytes, err := n.read(cell, unit, n.sizeScales, func(text string) (float64, error) {
+		bytes, err := spec.ParseBytes(text)
+		return float64(bytes), err
+	})
+	switch {
+	case errors.Is(err, errAmbiguous):
+		return 0, fmt.Errorf("%.40q %w", cell, err)
+	case err != nil || bytes != math.Trunc(bytes):
+		return 0, fmt.Errorf("%.40q is not a whole number of bytes, such as 65535, 64K or 4MiB", cell)
+	case bytes > spec.MaxCollectiveBytes:
 		return 0, fmt.Errorf("%.40q is more than the limit of %s", cell, spec.FormatBytes(spec.MaxCollectiveBytes))
 	}
-	return bytes, err
+	return uint64(bytes), nil
 }
 
-func parseTime(cell, unit string, separator rune) (time.Duration, error) {
-	if isBlank(cell) || cell == "0" {
+func (n *numbers) time(cell, unit string) (time.Duration, error) {
+	if isBlank(cell) {
 		return 0, nil
 	}
-	number, err := plainNumber(cell, separator)
-	if err != nil {
-		return 0, err
-	}
-	parsed, err := spec.ParseTime(withUnit(number, unit))
-	if err != nil || parsed < 0 || parsed > maxTime {
+	nanoseconds, err := n.read(cell, unit, n.timeScales, func(text string) (float64, error) {
+		parsed, err := spec.ParseTime(text)
+		return float64(parsed), err
+	})
+	switch {
+	case errors.Is(err, errAmbiguous):
+		return 0, fmt.Errorf("%.40q %w", cell, err)
+	case err != nil || nanoseconds < 0 || nanoseconds > float64(maxTime):
 		return 0, fmt.Errorf("%.40q is not a time from 0 to 24h, such as 250us or 1.5s; "+
 			"it counts from the start of the run, and a bare number is seconds", cell)
 	}
-	return parsed, nil
+	return time.Duration(math.Round(nanoseconds)), nil
 }
 
 func formatTime(t time.Duration) string {
@@ -111,8 +193,8 @@ func formatTime(t time.Duration) string {
 
 // wholeNumber spells 007 and 7.0 as 7, and leaves other text as it is.
 func wholeNumber(cell string) string {
-	digits := strings.TrimSuffix(cell, ".0")
-	if digits == "" || strings.Trim(digits, "0123456789") != "" {
+	digits, rest := cutDigits(cell)
+	if digits == "" || rest != "" && rest != ".0" {
 		return cell
 	}
 	if digits = strings.TrimLeft(digits, "0"); digits == "" {

@@ -190,7 +190,11 @@ func (h *header) checkLines(b *builder, body []byte) error {
 		isComment := line[0] == '#'
 		switch {
 		case cells > mostCells:
-			return b.errorf(number, "the row has more cells than the limit of %d; put a list of ids in quotes", mostCells)
+			return b.errorf(
+				number,
+				"the row has more cells than the limit of %d; put a list of ids in quotes",
+				mostCells,
+			)
 		case cells < len(required):
 		case isComment && line[1] != ' ' && line[1] != '#':
 			return b.errorf(number, "%.40q may be a flow or a comment; put a space after the # for a comment, "+

@@ -88,8 +88,12 @@ func Table(rows iter.Seq[Row]) (iter.Seq[[]string], error) {
 			}
 		}
 		if flows > MaxFlows || waits > MaxWaits || bytes > textfile.FlowList.MaxBytes {
-			return nil, fmt.Errorf("a flow list holds at most %d flows, %d waits and %d MiB, and this traffic needs more",
-				MaxFlows, MaxWaits, textfile.FlowList.MaxBytes>>20)
+			return nil, fmt.Errorf(
+				"a flow list holds at most %d flows, %d waits and %d MiB, and this traffic needs more",
+				MaxFlows,
+				MaxWaits,
+				textfile.FlowList.MaxBytes>>20,
+			)
 		}
 	}
 	var header Row

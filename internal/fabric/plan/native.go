@@ -18,7 +18,17 @@ type sharedPart struct {
 }
 
 func readShared(root *tree.Node) (shared sharedPart, tests *tree.Node, err error) {
-	job, top, err := Job{files: flowlist.Files{}}.read(root, "version", "name", "description", "defaults", "tests", "matrix")
+	job, top, err := Job{
+		files: flowlist.Files{},
+	}.read(
+		root,
+		"version",
+		"name",
+		"description",
+		"defaults",
+		"tests",
+		"matrix",
+	)
 	if err != nil {
 		return shared, nil, err
 	}

@@ -134,13 +134,13 @@ type patternRows struct {
 
 func newPatternRows(w plan.Workload, point plan.Point, label func(int) string) *patternRows {
 	p := &patternRows{Workload: w, shape: point.Shape, label: label, options: w.Spec, repeats: 1}
-	// A list's messages are the default size, or its largest flow if that is smaller.
-	if point.MessageBytes != min(spec.MessageSize.Of(spec.Spec{}), point.Shape.LargestTransfer()) {
-		p.options = spec.MessageSize.Set(p.options, point.MessageBytes)
-	}
 	if point.Shape.Streams() {
 		p.repeats = uint64(spec.QPs.Of(w.Spec))
 		p.options = spec.QPs.Set(p.options, spec.QPs.Of(w.Spec))
+	}
+	// A list's messages are the default size, or its largest flow if that is smaller.
+	if point.MessageBytes != min(spec.MessageSize.Of(spec.Spec{}), point.Shape.LargestTransfer()*p.repeats) {
+		p.options = spec.MessageSize.Set(p.options, point.MessageBytes)
 	}
 	return p
 }

@@ -160,7 +160,10 @@ func (d *fabricPreview) pointTable() report.Table {
 	table := report.Table{
 		Title:   "One iteration",
 		Columns: report.Columns("Test", "Pattern", ">Ranks", ">Size", ">Message", ">Flows", ">QPs", ">In all"),
-		Notes:   append(slices.Clone(d.Notes), "--out FILE.csv writes every flow, as a list that stride fabric run reads."),
+		Notes: append(
+			slices.Clone(d.Notes),
+			"--out FILE.csv writes every flow, as a list that stride fabric run reads.",
+		),
 	}
 	for _, point := range d.Points {
 		table.Add(
