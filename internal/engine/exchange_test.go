@@ -43,6 +43,13 @@ func (q tappedQueue) Post(batch []rdma.Request) (int, error) {
 
 func newRing(t testing.TB, options string, size int, flows []int, messageBytes uint64, tap tap) ring {
 	t.Helper()
+	return newTaggedRing(t, options, size, flows, messageBytes, false, tap)
+}
+
+func newTaggedRing(
+	t testing.TB, options string, size int, flows []int, messageBytes uint64, tagged bool, tap tap,
+) ring {
+	t.Helper()
 	s := spectest.Of(t, "write bw rdma-cm=true", options)
 	device, err := iwarp.Provider{}.Open(iwarp.Name)
 	must(t, err)
@@ -57,7 +64,7 @@ func newRing(t testing.TB, options string, size int, flows []int, messageBytes u
 		}
 		exchange, err := engine.NewExchange(tapped, engine.ExchangeConfig{
 			Spec: s, Port: device.Info().Ports[0], Out: flows, In: flows, MessageBytes: messageBytes,
-			Allocate: engine.HostAllocator(s, -1),
+			Allocate: engine.HostAllocator(s, -1), Tagged: tagged,
 		})
 		must(t, err)
 		t.Cleanup(func() { must(t, exchange.Close()) })

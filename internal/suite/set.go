@@ -105,7 +105,7 @@ func (s *Suite) Expand(flags spec.Spec) (set *Set, err error) {
 }
 
 func (s *Suite) fabricPlan(over spec.Spec, beside ...fabricplan.Job) (*fabricplan.Plan, error) {
-	plan, err := fabricplan.Read(s.parts[fabricKind], over, beside...)
+	plan, err := fabricplan.Reader{Files: s.lists, Beside: beside}.Read(s.parts[fabricKind], over)
 	if err != nil {
 		return nil, err
 	}

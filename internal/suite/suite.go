@@ -7,6 +7,7 @@ package suite
 import (
 	"strings"
 
+	"stride/internal/fabric/flowlist"
 	fabricplan "stride/internal/fabric/plan"
 	"stride/internal/spec"
 	"stride/internal/textfile"
@@ -32,6 +33,7 @@ type Suite struct {
 	root  *tree.Node
 	first First
 	parts parts
+	lists flowlist.Files
 	// The fabric's part is read anew for each set of flags, which may complete its tests.
 	pair, storage section
 }
@@ -84,7 +86,7 @@ func read(name string, text []byte, saved bool, presumed kind) (*Suite, error) {
 	if likely != nil && !saved {
 		return nil, likely[0]
 	}
-	s := &Suite{root: root}
+	s := &Suite{root: root, lists: flowlist.Files{}}
 	for _, ambiguity := range append(likely, possible...) {
 		s.Warnings = append(s.Warnings, ambiguity.Error())
 	}

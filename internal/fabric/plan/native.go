@@ -17,18 +17,9 @@ type sharedPart struct {
 	matrix []tree.Axis
 }
 
-func readShared(root *tree.Node) (shared sharedPart, tests *tree.Node, err error) {
-	job, top, err := Job{
-		files: flowlist.Files{},
-	}.read(
-		root,
-		"version",
-		"name",
-		"description",
-		"defaults",
-		"tests",
-		"matrix",
-	)
+func readShared(root *tree.Node, files flowlist.Files) (shared sharedPart, tests *tree.Node, err error) {
+	empty := Job{files: files}
+	job, top, err := empty.read(root, "version", "name", "description", "defaults", "tests", "matrix")
 	if err != nil {
 		return shared, nil, err
 	}
@@ -47,15 +38,15 @@ func readShared(root *tree.Node) (shared sharedPart, tests *tree.Node, err error
 	return shared, top["tests"], nil
 }
 
-func readNative(root *tree.Node, over spec.Spec, beside []Job) (*Plan, error) {
-	base, tests, err := readShared(root)
+func (r Reader) readNative(root *tree.Node, over spec.Spec) (*Plan, error) {
+	base, tests, err := readShared(root, r.Files)
 	if err != nil {
 		return nil, err
 	}
 	plan := newPlan()
 	for name, node := range tests.Named() {
 		base.job.Name = name
-		if err := plan.readTest(base, node, over, beside); err != nil {
+		if err := plan.readTest(base, node, over, r.Beside); err != nil {
 			return nil, err
 		}
 	}

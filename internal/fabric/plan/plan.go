@@ -200,10 +200,22 @@ func IsKeysight(root *tree.Node) bool {
 }
 
 // Read reads a Keysight plan, or a suite that has only fabric tests. over holds options that override the file's.
-// The jobs beside are added to every test, and keep their own options.
-func Read(root *tree.Node, over spec.Spec, beside ...Job) (*Plan, error) {
+func Read(root *tree.Node, over spec.Spec) (*Plan, error) {
+	return Reader{Files: flowlist.Files{}}.Read(root, over)
+}
+
+// Reader is for a file that is read more than once, or that gets further jobs.
+type Reader struct {
+	// Files keeps the flow lists that the file names.
+	Files flowlist.Files
+	// Beside is added to every test. These jobs keep their own options.
+	Beside []Job
+}
+
+// Read is as the package's Read.
+func (r Reader) Read(root *tree.Node, over spec.Spec) (*Plan, error) {
 	if !IsKeysight(root) {
-		return readNative(root, over, beside)
+		return r.readNative(root, over)
 	}
 	if sweeps := over.Sweeps(); len(sweeps) > 0 {
 		return nil, sweeps[0].Errorf("a Keysight plan sweeps only its own sizes; give one value")
@@ -212,7 +224,7 @@ func Read(root *tree.Node, over spec.Spec, beside ...Job) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p, p.addBeside(over, beside)
+	return p, p.addBeside(over, r.Beside)
 }
 
 // FromSpecs is a plan of one test, with a job for each spec.
@@ -225,7 +237,7 @@ func FromSpecs(specs ...spec.Spec) (*Plan, error) {
 }
 
 // FromTests is a plan of tests whose jobs are overridden by over, and may pick ports. The jobs beside are
-// as in Read.
+// as in a Reader.
 func FromTests(tests []Test, over spec.Spec, beside ...Job) (*Plan, error) {
 	p := newPlan()
 	for i := range tests {
