@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/gob"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -39,8 +40,36 @@ func (j *job) ownOptions(m *member, flow int) spec.Spec {
 		return spec.Spec{}
 	case m.signalsOnly(flow):
 		return spec.QPs.Set(spec.Spec{}, 1)
+	case j.portsClash:
+		return j.List.Lanes[m.lanes[flow]].Without(spec.UDPPort.Option)
 	}
 	return j.List.Lanes[m.lanes[flow]]
+}
+
+// listedPortsClash reports whether a list gives two TCP connections the same addresses and ports, as it may
+// give two QPs on RoCE.
+func (j *job) listedPortsClash() bool {
+	type connection struct {
+		source netip.AddrPort
+		to     int
+	}
+	if j.List == nil || j.active[0].Port.Protocol != rdma.IWARP {
+		return false
+	}
+	taken := map[connection]bool{}
+	for _, m := range j.active {
+		for out, peer := range m.to {
+			ports := spec.UDPPort.Of(j.ownOptions(m, out))
+			for qp := 0; ports != nil && qp < j.qpsOf(m, out); qp++ {
+				own := connection{netip.AddrPortFrom(m.end.Address, uint16(ports[qp%len(ports)])), peer}
+				if taken[own] {
+					return true
+				}
+				taken[own] = true
+			}
+		}
+	}
+	return false
 }
 
 // incomingOf gives the receiver of a member's outgoing flow, and the flow's place there. A list may have
@@ -114,6 +143,9 @@ func (j *job) listFindings() (findings []result.Finding) {
 		"on %s a flow has no service level of its own, so the list's sl is not applied", spec.ServiceLevel.Option)
 	note(first.Device.Kind != rdma.Builtin && !j.labelsPickPort(first),
 		"this %s port picks its own source ports, so the list's udp_port is not applied", spec.UDPPort.Option)
+	note(j.portsClash,
+		"on %s two QPs to one rank cannot share a source port, so the list's udp_port is not applied",
+		spec.UDPPort.Option)
 	messages = append(messages, j.List.Warnings...)
 	if messages == nil {
 		return nil

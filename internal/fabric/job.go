@@ -32,6 +32,8 @@ type job struct {
 	flows, qps      int
 	// depths holds the tx depth for each size of message. resolved has the deepest.
 	depths map[uint64]int
+	// portsClash is set where a list's source ports cannot be used.
+	portsClash bool
 	// mostPorts is how many of its ports a test lists.
 	mostPorts int
 	// nonce admits the job's connections.
@@ -108,6 +110,7 @@ func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 	if err := j.resolve(); err != nil {
 		return nil, err
 	}
+	j.portsClash = j.listedPortsClash()
 	for _, m := range j.active {
 		m.firstOut = firstQPs(len(m.to), func(out int) int { return j.qpsOf(m, out) })
 		m.firstIn = firstQPs(len(m.from), func(in int) int { return j.qpsOf(j.outgoingOf(m, in)) })

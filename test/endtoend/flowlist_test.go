@@ -182,7 +182,7 @@ func TestAProbeRunsBesideEachSizeInItsClass(t *testing.T) {
 			t.Errorf("%s has the idle samples %+v", point.Test, point.Idle)
 		}
 	}
-	if len(names) != 8 || names[7] != "send-lat for incast size=1M together" {
+	if len(names) != 8 || names[7] != "send-lat for incast at 1M together" {
 		t.Errorf("got %q", names)
 	}
 	for _, check := range run.Checks {
@@ -192,7 +192,7 @@ func TestAProbeRunsBesideEachSizeInItsClass(t *testing.T) {
 		}
 	}
 	if ports := run.Test(
-		"latency for incast size=64K",
+		"latency for incast at 64K",
 	).Ports; len(run.Checks) != 8 || ports[0].Host != "h1" ||
 		ports[1].Host != "h0" {
 		t.Errorf("got %d checks, and the ports %+v", len(run.Checks), ports)

@@ -132,6 +132,9 @@ func TestALongChainAndAWideFanIn(t *testing.T) {
 }
 
 func TestTooManyFlowsAreRefusedUnread(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads four million lines")
+	}
 	rows := strings.Repeat("0,1,?\n", MaxFlows)
 	for extra, want := range map[string]string{"": "f.csv:2: bytes", "0,1,1": "f.csv:2097154: the file has more flows"} {
 		if _, err := Parse(

@@ -143,7 +143,7 @@ func (l *layout) withProbes(cases []Case, jobs []Job, oneOfMany bool) ([]Case, e
 		for i, point := range loads[0].Points {
 			w := loads[0]
 			w.Points = w.Points[i : i+1]
-			w.Name += " size=" + spec.FormatBytes(point.Size)
+			w.Name += " at " + spec.FormatBytes(point.Size)
 			if spec.PatternSize.In(w.Spec) {
 				w.Spec = spec.PatternSize.Set(w.Spec, []uint64{point.Size})
 			}
