@@ -118,10 +118,10 @@ linters:
                   &devices stride/internal/devices$, *transport]
         plans:
           <<: *layer
-          files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/plan,launch,launch/kube}/*.go", "!$test"]
+          files: ["**/internal/{fabric/hostlist,fabric/pattern,fabric/flowlist,fabric/plan,launch,launch/kube}/*.go", "!$test"]
           allow: [*spec, *textfile, *tree, &control stride/internal/control$,
                   &hostlist stride/internal/fabric/hostlist$, &pattern stride/internal/fabric/pattern$,
-                  stride/internal/launch/kube$]
+                  stride/internal/launch/kube$, &flowlist stride/internal/fabric/flowlist$, *result]
         host-side:
           <<: *layer
           files: ["**/internal/{agent/protocol,agent,gds}/*.go", "!$test"]
@@ -162,12 +162,12 @@ linters:
           allow: [*spec, *result, *latency, *rdma, *engine, *host, *route, *diagnose, *tuning, *hostlist, *pattern,
                   *control, *plan, stride/internal/locate$, *protocol, *cluster,
                   *flow, *topology, stride/internal/topology/, &fabric stride/internal/fabric$, *inventory,
-                  stride/internal/fabric/precheck$, *pinger]
+                  stride/internal/fabric/precheck$, *pinger, *flowlist, *pair]
         suites:
           <<: *layer
           files: ["**/internal/suite/*.go", "!$test"]
           allow: [*spec, *result, *textfile, *tree, *engine, *host, *devices, *diagnose, *tuning, *pair,
-                  *gds, *hostlist, *plan, *pairing, stride/internal/storage$]
+                  *gds, *hostlist, *flowlist, *plan, *pairing, stride/internal/storage$]
         outputs:
           <<: *layer
           files: ["**/internal/{perftest/logs,store,compare,report,report/chart}/*.go", "!$test"]
@@ -204,7 +204,7 @@ linters:
             - "!**/internal/{spec,result,latency,textfile,version,rdma,engine,host,control,devices,route,diagnose}/*.go"
             - "!**/internal/{inventory,libenv,tuning,gpu,pair,gds,serve,suite,perftest,fabric,store,compare,report,cli}/*.go"
             - "!**/internal/{textfile/tree,rdma/transport,rdma/verbs,rdma/iwarp,rdma/iwarp/wire,perftest/logs,report/chart,report/view}/*.go"
-            - "!**/internal/fabric/{hostlist,pattern,plan,precheck,scan,planrun}/*.go"
+            - "!**/internal/fabric/{hostlist,pattern,flowlist,plan,precheck,scan,planrun}/*.go"
             - "!**/internal/{storage,pairing,doctor,tuner}/*.go"
             - "!**/internal/{selftest,rdma/conformance}/*.go"
             - "!**/internal/{ttl,pinger,topology,topology/*,locate}/*.go"

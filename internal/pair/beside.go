@@ -1,6 +1,7 @@
 package pair
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -68,7 +69,7 @@ func (p *LatencyProbe) order(warmUp, expected time.Duration) *phaseOrder {
 	most := float64(latency.MaxTraced / len(order.Jobs))
 	for i := range order.Jobs {
 		task := &order.Jobs[i].Task
-		task.Rate = min(task.Rate, most/seconds)
+		task.Rate = min(cmp.Or(task.Rate, most), most/seconds)
 		task.Traced = int(min(most, max(task.Rate*seconds, float64(task.Count))))
 	}
 	return order

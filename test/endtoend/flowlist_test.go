@@ -144,7 +144,7 @@ func TestOnlyTheSameListRerunsAndLinesUp(t *testing.T) {
 	const local = "fabric run --launch local --ranks 2 -d soft0 --repeat 3 "
 	list := savedAs(t, "flows.csv", "from,to,bytes\n0,1,3K\n1,0,1K\n")
 	run(t, here, stride+local+"%s --label first", list).expect(0)
-	run(t, here, stride+"history rerun first --label again").expect(0)
+	run(t, here, "%s history rerun first --label again", stride).expect(0)
 	run(
 		t,
 		here,
@@ -154,7 +154,7 @@ func TestOnlyTheSameListRerunsAndLinesUp(t *testing.T) {
 	if err := os.WriteFile(list, []byte("from,to,bytes\n0,1,1K\n1,0,3K\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	run(t, here, stride+"history rerun first").expect(2, "flows.csv has changed since the run")
+	run(t, here, "%s history rerun first", stride).expect(2, "flows.csv has changed since the run")
 	run(t, here, stride+local+"%s --label other", list).expect(0)
 	for label, linesUp := range map[string]bool{"again": true, "copy": true, "other": false} {
 		compared := run(t, here, stride+"compare first %s", label)
