@@ -4,8 +4,8 @@
 //
 //   - notes the hosts that have gone or come back (hosts.go);
 //   - adds each flow's probes to its window (flows.go) and to the metrics (metrics.go);
-//   - has locate judge the windows, and names the faults that hold (faults.go);
-//   - keeps every port and cable covered (cover.go), and the flows' paths true (paths.go);
+//   - has locate judge the windows, and names the faults that hold (faults.go) and are no congestion (queues.go);
+//   - keeps every port and cable covered (cover.go), and the flows' paths true (layout.go, paths.go);
 //   - speeds the flows up that a suspicion rests on (rates.go).
 //
 // Whatever may wait for long runs beside the rounds: the start of an agent, InfiniBand's tools, a scrape and

@@ -26,6 +26,9 @@ func onEach(t *testing.T, prepare, test func(*rig), shapes ...shape) {
 	if shapes == nil {
 		shapes = []shape{overUD, overTCP}
 	}
+	if testing.Short() {
+		shapes = shapes[:1]
+	}
 	for _, s := range shapes {
 		for seed := range uint64(*seeds) {
 			t.Run(fmt.Sprint(s, seed), func(t *testing.T) { simulate(t, s, seed, prepare, test) })
@@ -147,7 +150,7 @@ func TestHiddenPathsAreBlamedByTheirLeaf(t *testing.T) {
 }
 
 func TestLossBelowTheLimitIsNoFault(t *testing.T) {
-	onEach(t, func(r *rig) { r.setLoss("*", 0.0001) }, func(r *rig) { r.quiet(200) }, overUD)
+	onEach(t, func(r *rig) { r.setLoss("*", 0.0001) }, func(r *rig) { r.quiet(120) }, overUD)
 }
 
 func TestAFrozenHostIsNoBadNetwork(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"stride/internal/flow"
 	"stride/internal/locate"
 	"stride/internal/topology"
-	"stride/internal/topology/site"
 	"stride/internal/topology/traced"
 	"stride/internal/ttl"
 )
@@ -33,9 +32,6 @@ const (
 	traceTimeout = 2 * time.Second
 	// headerRounds is for how long after a host's return its flows' headers may change.
 	headerRounds = 10
-	// InfiniBand's tables are read again every rereadRounds, and for a suspected fault after leastRereadRounds.
-	rereadRounds      = 900
-	leastRereadRounds = 60
 )
 
 // tracing is how well a flow's path is known.
@@ -69,72 +65,6 @@ type pathState struct {
 	learning bool
 	read     int
 	learnt   chan layout
-}
-
-// layout is the place of the first so many ranks.
-type layout struct {
-	site  *site.Site
-	rails [][]int
-	ports int
-	err   error
-}
-
-// layOut takes a layout, and gives its new ports their flows.
-func (m *monitor) layOut(ctx context.Context, l layout) {
-	first := len(m.ports)
-	for _, rank := range m.cluster.Ranks[first:l.ports] {
-		m.tracer.SetPort(len(m.ports), traced.PortOf(rank))
-		m.ports = append(m.ports, &port{host: m.hosts[rank.Node.Index()], metrics: m.Metrics.addPort(rank)})
-	}
-	for number, rail := range l.rails {
-		for _, member := range rail {
-			m.ports[member].rail = number
-		}
-	}
-	m.site = l.site
-	m.rails = l.rails
-	m.evidence = &locate.Evidence{Rails: l.rails, Alive: m.alive}
-	m.seed(ctx, first)
-	m.evidence.OnePath = len(m.flows) > 0 && m.Watcher.Steering(m.flows[0].From, m.flows[0].To) == flow.ByLID
-	m.remap()
-}
-
-// followSite reads the site again when ports have come late, or when InfiniBand's tables may be old.
-func (m *monitor) followSite(ctx context.Context) {
-	select {
-	case l := <-m.paths.learnt:
-		m.paths.learning = false
-		if l.err != nil {
-			m.Notice("the topology files are no longer used: " + l.err.Error())
-			m.Topology = nil
-			break
-		}
-		m.layOut(ctx, l)
-	default:
-	}
-	sinceRead := m.round - m.paths.read
-	isInDoubt := sinceRead >= leastRereadRounds && m.faults.awaitsPaths()
-	isOld := m.readsSwitches() && (sinceRead >= rereadRounds || isInDoubt)
-	if m.paths.learning || !isOld && len(m.ports) == len(m.cluster.Ranks) {
-		return
-	}
-	m.paths.learning = true
-	m.paths.read = m.round
-	asOfNow := &cluster.Cluster{Nodes: slices.Clone(m.cluster.Nodes), Ranks: slices.Clone(m.cluster.Ranks)}
-	files := m.Topology
-	m.background.Go(func() {
-		known, err := site.Learn(ctx, asOfNow, files)
-		m.paths.learnt <- layout{site: known, rails: asOfNow.Rails(), ports: len(asOfNow.Ranks), err: err}
-	})
-}
-
-func (m *monitor) readsSwitches() bool {
-	for _, fabric := range m.site.Fabrics {
-		if fabric.Live {
-			return true
-		}
-	}
-	return false
 }
 
 // followPaths traces and checks as many flows as the switches will answer for.
@@ -268,8 +198,7 @@ func (m *monitor) check(ctx context.Context, batch []*watched) {
 			anyMoved = true
 			f.checks = 0
 			f.traces = traceTries
-			f.window = window{} // its losses are those of another path
-			m.Metrics.moved.Inc()
+			m.noteMove(f)
 		case traced.Unanswered:
 		}
 	}
@@ -284,6 +213,12 @@ func (m *monitor) check(ctx context.Context, batch []*watched) {
 			m.askCheck(f, f.checksWorthMaking())
 		}
 	}
+}
+
+// noteMove forgets a flow's losses, which are those of another path.
+func (m *monitor) noteMove(f *watched) {
+	f.window = window{}
+	m.Metrics.moved.Inc()
 }
 
 // checksWorthMaking is one for a broken flow, whose silence is no surprise.
