@@ -135,9 +135,12 @@ func (b *Bench) findGPUs(names []string) ([]gpu.Device, error) {
 			return nil, err
 		}
 		gpus[i] = candidates[0]
-	}
-	if b.Path == spec.PathCuFile {
-		return gpus, gpu.LoadCuFile()
+		if b.Path != spec.PathCuFile {
+			continue
+		}
+		if err := gpus[i].LoadCuFile(); err != nil {
+			return nil, err
+		}
 	}
 	return gpus, nil
 }

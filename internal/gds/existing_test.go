@@ -53,7 +53,11 @@ func TestExistingFilesAreOnlyRead(t *testing.T) {
 		}
 	}
 	for _, s := range b.workers[1].spans {
-		if flags, _ := unix.FcntlInt(uintptr(s.fd), unix.F_GETFL, 0); flags&(unix.O_ACCMODE|unix.O_DIRECT) != unix.O_DIRECT {
+		if flags, _ := unix.FcntlInt(
+			uintptr(s.fd),
+			unix.F_GETFL,
+			0,
+		); flags&(unix.O_ACCMODE|unix.O_DIRECT) != unix.O_DIRECT {
 			t.Errorf("%s has the flags %#x", s.name, flags)
 		}
 	}

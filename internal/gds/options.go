@@ -99,10 +99,13 @@ func (j Job) Validate() error {
 		return spec.StorageWrite.Errorf("stride never writes to existing files; leave out --existing, " +
 			"and it writes scratch files of its own")
 	case j.FileBytes < j.largest() || j.FileBytes%blockBytes != 0:
-		return spec.FileSize.Errorf("use a multiple of 4K that holds the largest I/O, %s", spec.FormatBytes(j.largest()))
+		return spec.FileSize.Errorf(
+			"use a multiple of 4K that holds the largest I/O, %s",
+			spec.FormatBytes(j.largest()),
+		)
 	case (j.Path == spec.PathHost) == gpu.Wanted(j.Spec):
 		return spec.StoragePath.Errorf("host uses no GPU, and the other paths need one")
-	case slices.Contains(gpus, spec.NearestGPU):
+	case strings.Contains(spec.GPU.Of(j.Spec), spec.NearestGPU):
 		return spec.GPU.Errorf("give a GPU's number; stride cannot tell which NIC or disk a folder is behind")
 	case len(gpus) > 1 && slices.Contains(gpus, spec.NoGPU):
 		return spec.GPU.Errorf("a list holds only GPUs; measure host memory in a test of its own")
@@ -137,7 +140,10 @@ func (j Job) Test(path, why string, traits ...string) result.Test {
 	name = strings.Join(append([]string{name, path}, traits...), ", ")
 	test := result.Test{Name: name, Spec: j.Spec, Swept: j.Swept}
 	add := func(name, value, why string) {
-		test.Settings = append(test.Settings, result.Setting{Name: name, Value: value, Source: result.FromFlag, Why: why})
+		test.Settings = append(
+			test.Settings,
+			result.Setting{Name: name, Value: value, Source: result.FromFlag, Why: why},
+		)
 	}
 	add("path", path, why)
 	if len(j.Targets) == 1 {

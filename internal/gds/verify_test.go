@@ -62,7 +62,12 @@ func TestALostWriteIsFoundAtTheEnd(t *testing.T) {
 	}
 	const last = 2<<20 - blockBytes
 	overwrite(t, plainFile(t, b.workers[0]), old[last:], last)
-	wantFault(t, b.Check(t.Context()), "offset 2093056", "a stale block, from write 1 to that place and not from write 2")
+	wantFault(
+		t,
+		b.Check(t.Context()),
+		"offset 2093056",
+		"a stale block, from write 1 to that place and not from write 2",
+	)
 }
 
 func TestAShortReadIsAFailure(t *testing.T) {

@@ -57,8 +57,11 @@ func (b *Bench) watch(ctx context.Context, beats []*heartbeat, work func(ctx con
 				}
 				if last.idle >= looksPerTimeout {
 					b.stuck.Store(true)
-					return cmp.Or(first, fmt.Errorf("%s has not answered for %v; check its mount and the kernel's log, "+
-						"or raise --timeout", beats[i].place, b.timeout()))
+					return cmp.Or(
+						first,
+						fmt.Errorf("%s has not answered for %v; check its mount and the kernel's log, "+
+							"or raise --timeout", beats[i].place, b.timeout()),
+					)
 				}
 			}
 		}

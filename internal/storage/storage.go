@@ -109,7 +109,13 @@ func (r *run) measure(ctx context.Context) (result.Test, error) {
 func (r *run) prepare(ctx context.Context) error {
 	err := r.onAll(ctx, func(c *client) (err error) {
 		request := protocol.StorageRequest{Spec: r.Asked, Client: c.number, Clients: len(r.clients)}
-		if c.layout, err = protocol.StorageOpen.Call(ctx, c.Client, 0, request); err == nil && len(c.layout.Parts) == 0 {
+		if c.layout, err = protocol.StorageOpen.Call(
+			ctx,
+			c.Client,
+			0,
+			request,
+		); err == nil &&
+			len(c.layout.Parts) == 0 {
 			err = control.ErrProtocol
 		}
 		return err

@@ -43,7 +43,12 @@ func openScratchFiles() (count int) {
 }
 
 // measureOnThree runs a job on three agents with one folder, and sees that they leave nothing.
-func measureOnThree(ctx context.Context, t *testing.T, options string, during func([]*cluster.Node)) (*result.Run, error) {
+func measureOnThree(
+	ctx context.Context,
+	t *testing.T,
+	options string,
+	during func([]*cluster.Node),
+) (*result.Run, error) {
 	t.Helper()
 	clients := Clients{launched: true}
 	for i := range 3 {
@@ -66,7 +71,12 @@ func measureOnThree(ctx context.Context, t *testing.T, options string, during fu
 }
 
 func TestClientsShareAFolder(t *testing.T) {
-	run, err := measureOnThree(t.Context(), t, "write=true verify=true iterations=70 threads=2", func([]*cluster.Node) {})
+	run, err := measureOnThree(
+		t.Context(),
+		t,
+		"write=true verify=true iterations=70 threads=2",
+		func([]*cluster.Node) {},
+	)
 	if err != nil || len(run.Points) != 1 || len(run.Hosts) != 3 {
 		t.Fatalf("got %+v, %v", run, err)
 	}
@@ -89,7 +99,8 @@ func TestAnInterruptedPointKeepsItsFigures(t *testing.T) {
 
 func TestALostClientIsNamed(t *testing.T) {
 	run, err := measureOnThree(t.Context(), t, "duration=forever", func(nodes []*cluster.Node) { nodes[1].Close() })
-	if err == nil || !strings.HasPrefix(err.Error(), "1 of 3 clients failed (n1)") || run.Tests[0].Status != result.Failed {
+	if err == nil || !strings.HasPrefix(err.Error(), "1 of 3 clients failed (n1)") ||
+		run.Tests[0].Status != result.Failed {
 		t.Errorf("got %+v, %v", run.Tests, err)
 	}
 }

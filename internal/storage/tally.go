@@ -148,7 +148,10 @@ func (t *tally) endInterval(now *snapshot, progress result.Progress) {
 func (t *tally) interval(s stretch) result.Interval {
 	traffic := result.Delivered(s.after-s.before, t.point.SizeBytes, (s.to - s.from).Seconds())
 	interval := result.Interval{
-		Start: s.from.Seconds(), Seconds: traffic.Seconds, Messages: traffic.Messages, BandwidthGbps: traffic.BandwidthGbps,
+		Start:         s.from.Seconds(),
+		Seconds:       traffic.Seconds,
+		Messages:      traffic.Messages,
+		BandwidthGbps: traffic.BandwidthGbps,
 	}
 	if s.samples != nil {
 		interval.Latency = t.summary(s.samples)

@@ -37,7 +37,12 @@ func (s steady) samples(from, to time.Duration) *latency.Histogram {
 func (s steady) reading(at time.Duration, withTotals bool) protocol.StorageReading {
 	samples := s.samples(0, at)
 	reading := protocol.StorageReading{
-		Messages: []uint64{samples.Count()}, Busy: at < s.ended, Last: at >= s.ended+s.flush, Interval: s.samples(at-100, at),
+		Messages: []uint64{
+			samples.Count(),
+		},
+		Busy:     at < s.ended,
+		Last:     at >= s.ended+s.flush,
+		Interval: s.samples(at-100, at),
 	}
 	part := protocol.StoragePartTotals{Began: s.began * ms, Ended: min(at, s.ended) * ms}
 	if reading.Last {
@@ -128,7 +133,13 @@ func TestTheTotalCountsOnlyTheCommonWindow(t *testing.T) {
 func TestAClocksErrorCountsAgainstTheOverlap(t *testing.T) {
 	r, _ := runOf(t, "duration=1s", 2)
 	r.clients[1].Clock.Error = int64(10 * ms)
-	if got := play(r, steady{0, 10, 1000, 0}, steady{0, 10, 1000, 0}).point.Storage.OverlapPercent; math.Round(got) != 98 {
+	if got := play(
+		r,
+		steady{0, 10, 1000, 0},
+		steady{0, 10, 1000, 0},
+	).point.Storage.OverlapPercent; math.Round(
+		got,
+	) != 98 {
 		t.Errorf("got %v%%", got)
 	}
 }
