@@ -146,7 +146,6 @@ func (r *rank) open(a *agent) (reply protocol.OpenReply, err error) {
 	r.picker = cpuPicker{system: a.System, named: spec.CPUs.Of(choices)}
 	r.placeThreads()
 	reply.Sleeps = r.Sleep
-	reply.KnowsRails = true
 	return reply, nil
 }
 

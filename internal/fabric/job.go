@@ -221,9 +221,6 @@ func (j *job) openOne(ctx context.Context, m *member, oversubscribed bool) (err 
 		m.opened = protocol.OpenReply{}
 		return errors.New("its agent made other QPs than were asked for; run the same release everywhere")
 	}
-	if err == nil && j.Rails != nil && !m.opened.KnowsRails {
-		return errors.New("its stride is too old to lay a collective out by rail; run the same release everywhere")
-	}
 	return err
 }
 

@@ -64,15 +64,15 @@ func (a *attempt) timedFlows(rail railGroup) (flows []timedFlow) {
 	return flows
 }
 
-// usualRates gives the upper quartile of a rate, by the flows' siblings. One slow port among three hosts
+// usualRates gives the upper quartile of the flows' rates, by their siblings. One slow port among three hosts
 // slows two flows of three, so the median would not do. A port may serve its flows in turn, so of their
 // places in that order the slowest sets the rate.
-func usualRates(flows []timedFlow, rate func(timedFlow) float64) map[int]float64 {
+func usualRates(flows []timedFlow) map[int]float64 {
 	type kind struct{ siblings, place int }
 	rates := map[kind][]float64{}
 	for _, flow := range flows {
 		key := kind{siblings: flow.siblings(), place: flow.place}
-		rates[key] = append(rates[key], rate(flow))
+		rates[key] = append(rates[key], flow.gbps())
 	}
 	usual := map[int]float64{}
 	for key, alike := range rates {
@@ -86,8 +86,8 @@ func usualRates(flows []timedFlow, rate func(timedFlow) float64) map[int]float64
 // yardstick is what a collective's flows are held against.
 type yardstick struct {
 	share float64
-	// mean and best are the usual rates of a flow and of its quickest transfer, by its sender's number of flows.
-	mean, best map[int]float64
+	// mean is the usual rate of a flow, by its sender's number of flows.
+	mean map[int]float64
 	// ceilingGbps is that of the fastest port, or 0.
 	ceilingGbps float64
 }
@@ -104,7 +104,7 @@ func (y yardstick) isSlow(f timedFlow) bool {
 	case f.from.Device.Kind != rdma.Hardware:
 		return f.lags(f.bestGbps(), slowerInSoftware, y.mean[f.siblings()], allowance)
 	case f.from.opened.Sleeps || f.to.opened.Sleeps:
-		return f.lags(f.bestGbps(), y.share, y.best[f.siblings()], allowance)
+		return f.lags(f.bestGbps(), y.share, y.mean[f.siblings()], allowance)
 	}
 	return true
 }
@@ -120,11 +120,9 @@ func (a *attempt) slowFlows(point *result.Point, share float64) [][]result.SlowF
 	for i, rail := range rails {
 		flows[i] = a.timedFlows(rail)
 	}
-	all := slices.Concat(flows...)
 	usual := yardstick{
 		share:       share,
-		mean:        usualRates(all, timedFlow.gbps),
-		best:        usualRates(all, timedFlow.bestGbps),
+		mean:        usualRates(slices.Concat(flows...)),
 		ceilingGbps: a.bestCeiling(point),
 	}
 	for i, rail := range rails {

@@ -129,10 +129,8 @@ type OpenReply struct {
 	// Listener is set where a connection manager is used.
 	Listener netip.AddrPort `json:"listener,omitzero"`
 	// Sleeps is set where the threads will not poll: as asked, or since the agent found no two free cores.
-	Sleeps bool `json:"sleeps,omitempty"`
-	// KnowsRails is set by an agent that reads a shape's rails. One that does not would run other steps.
-	KnowsRails bool         `json:"knows_rails,omitempty"`
-	Posting    rdma.Posting `json:"posting,omitzero"`
+	Sleeps  bool         `json:"sleeps,omitempty"`
+	Posting rdma.Posting `json:"posting,omitzero"`
 	// GPU describes the buffer where it is on one, and Findings says what to know of it.
 	GPU      string           `json:"gpu,omitempty"`
 	Findings []result.Finding `json:"findings,omitempty"`

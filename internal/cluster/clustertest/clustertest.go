@@ -164,7 +164,6 @@ func (s *simulated) handlers() control.Handlers {
 		if spec.RDMACM.Of(r.Spec) {
 			locked(func() { s.route.MTU = managedMTU })
 		}
-		reply.KnowsRails = true
 		if spec.GPU.In(r.Spec) {
 			reply.GPU = "GPU 0"
 		}
