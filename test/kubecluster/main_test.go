@@ -66,7 +66,7 @@ func runInside() int {
 		return 1
 	}
 	// The tests mostly wait.
-	tests := kubecluster.Enter(append(os.Args, "-test.parallel=6")...)
+	tests := kubecluster.Enter(append(os.Args, "-test.parallel=8")...)
 	tests.Env = append(tests.Env, "PATH="+bin+":"+os.Getenv("PATH"), "STRIDE_TOKEN=")
 	tests.Stdout = os.Stdout
 	tests.Stderr = os.Stderr
