@@ -156,9 +156,7 @@ func (f *watched) traceAfterChange() {
 func (m *monitor) nextBatch() (batch []*watched) {
 	load := make([]int, len(m.ports))
 	for _, f := range slices.Concat(m.faults.witnesses(), m.flows) {
-		// A flow that is known to be broken has no news to miss.
-		isRested := !f.begun || m.round-f.tried >= retryRounds || f.broken() && m.round > f.tried
-		if !isRested || load[f.From] == tracesOfPort || load[f.To] == tracesOfPort || !m.isDue(f) {
+		if !f.isRested(m.round) || load[f.From] == tracesOfPort || load[f.To] == tracesOfPort || !m.isDue(f) {
 			continue
 		}
 		load[f.From]++
@@ -168,6 +166,21 @@ func (m *monitor) nextBatch() (batch []*watched) {
 		batch = append(batch, f)
 	}
 	return batch
+}
+
+// isRested reports whether a flow may be paused again. One that is paused before it has shown whether it
+// works would never show that.
+func (f *watched) isRested(round int) bool {
+	rest := round - f.tried
+	switch {
+	case !f.begun:
+		return true
+	case f.broken():
+		return rest > 0
+	case f.news > f.tried && f.failedRounds == 0:
+		return rest >= retryRounds
+	}
+	return rest >= badNewsRounds
 }
 
 // pause frees the ports of TCP flows, which a trace needs. setRates starts them again.
