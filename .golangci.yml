@@ -185,6 +185,11 @@ linters:
                   *gds, &suite stride/internal/suite$, *pattern, *plan, stride/internal/doctor$,
                   &store stride/internal/store$, &compare stride/internal/compare$, &report stride/internal/report$,
                   *chart, *control, *version, stride/internal/selftest$]
+        watching:
+          <<: *layer
+          files: ["**/internal/monitor/*.go", "!$test"]
+          allow: [*result, *control, *ttl, *diagnose, *protocol, *cluster, *flow, *topology, stride/internal/topology/,
+                  stride/internal/locate$, stride/internal/fabric/scan$, *report]
         command-line:
           list-mode: lax
           files: ["**/internal/cli/*.go", "**/cmd/*/*.go", "!$test"]
@@ -207,5 +212,5 @@ linters:
             - "!**/internal/fabric/{hostlist,pattern,flowlist,plan,precheck,scan,planrun}/*.go"
             - "!**/internal/{storage,pairing,doctor,tuner}/*.go"
             - "!**/internal/{selftest,rdma/conformance}/*.go"
-            - "!**/internal/{ttl,pinger,topology,topology/*,locate}/*.go"
+            - "!**/internal/{ttl,pinger,topology,topology/*,locate,monitor}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,launch/kube,cluster,flow}/*.go"

@@ -123,7 +123,7 @@ func isLossy(loss flow.Loss) bool { return loss.Share() > diagnose.ToleratedLoss
 // judgeLoss believes only gentle trials: a flow at full speed overflows the queue of a slower cable, or of
 // one that it shares. The lossy ones must come to outnumber the clean ones, which a stray resend does not.
 func judgeLoss(trials []Trial) (flow.Loss, certainty) {
-	if trials[0].Count {
+	if isCount(trials) {
 		return trials[0].Loss, judgeCount(trials[0].Loss)
 	}
 	var gentle, last flow.Loss
@@ -320,7 +320,7 @@ func (j *judgement) suspectsOf(f *assessed) (suspects []hop) {
 		dead := f.symptom == Broken && (j.isHidden(h) || !p.carriedData && !p.carriedAcks && !p.answered)
 		delaying := f.symptom == Delayed && !j.clears(h, f)
 		// A small probe over TCP is sent again while its way back is out, as it is when a cable flaps.
-		flapping := f.symptom == Lossy && f.Trials[0].Count && f.Header.Transport == flow.TCP && !j.clears(h, f)
+		flapping := f.symptom == Lossy && isCount(f.Trials) && f.Header.Transport == flow.TCP && !j.clears(h, f)
 		if dead || delaying || flapping {
 			suspects = append(suspects, h)
 		}

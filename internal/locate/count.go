@@ -7,6 +7,8 @@ import "stride/internal/flow"
 // cable at the limit would fall on both sides of it, and the lucky ones would clear the cable.
 const badShare = 0.005
 
+func isCount(trials []Trial) bool { return len(trials) > 0 && trials[0].Count }
+
 // judgeCount says how sure the loss in a count of small probes is.
 func judgeCount(loss flow.Loss) certainty {
 	switch {

@@ -120,7 +120,7 @@ func (c *cause) pinned() bool {
 func (j *judgement) passesWell(h hop, f *assessed) bool {
 	p := &j.proofs[h]
 	// Counted flows are seldom lucky, and most of those over a sound hop may meet the bad one elsewhere.
-	if f.symptom == Slow || f.Trials[0].Count {
+	if f.symptom == Slow || isCount(f.Trials) {
 		return p.sound > 0
 	}
 	return j.clears(h, f) || p.sound > 0 && p.sound >= p.lossy
