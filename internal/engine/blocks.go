@@ -195,12 +195,18 @@ func bytesAtLeast(bytes float64) string {
 	return spec.FormatBytes(uint64(bytes))
 }
 
-// MessagesPerPass is how many messages of one direction go once through a resolved spec's working set.
-func MessagesPerPass(s spec.Spec) uint64 {
-	b, _ := poolsOf(LinkConfig{Spec: s, QPs: ShareOf(spec.QPs.Of(s), spec.Threads.Of(s), 0)}) // as CheckBlocks did
-	var blocks uint64
-	for _, pool := range b.pools {
-		blocks += pool.blocks
+// Reached is the share of a resolved spec's working set, or without one of its regions, that so many messages
+// of one direction touch.
+func Reached(s spec.Spec, messages uint64) float64 {
+	if !spec.WorkingSet.In(s) {
+		return min(1, float64(messages)/float64(spec.Regions.Of(s)))
 	}
-	return blocks * uint64(spec.Threads.Of(s))
+	threads := spec.Threads.Of(s)
+	b, _ := poolsOf(LinkConfig{Spec: s, QPs: ShareOf(spec.QPs.Of(s), threads, 0)}) // as CheckBlocks did
+	cycles := float64(messages) / float64(threads*b.mix.Cycle())
+	var touched float64
+	for _, pool := range b.pools {
+		touched += min(float64(pool.blocks), cycles*float64(pool.weight)) * float64(pool.blockBytes)
+	}
+	return touched / b.bytes()
 }

@@ -124,3 +124,18 @@ func TestReceivesAreReplacedInWholeLists(t *testing.T) {
 		t.Errorf("got %v, want %v", posts, want)
 	}
 }
+
+func TestHowMuchOfTheMemoryMessagesReach(t *testing.T) {
+	for options, want := range map[string]float64{
+		"size=1K working-set=400K":                 0.25,
+		"size=1K working-set=400K threads=2 qps=2": 0.25,
+		"size=1K working-set=64K":                  1,
+		"size=1K regions=200":                      0.5,
+		// One large block is reached, and 50 of the 1024 small ones that fill the rest.
+		"size-mix=64,128K working-set=192K": (131072 + 50*64) / 196608.0,
+	} {
+		if got := engine.Reached(spectest.Of(t, "write bw "+options), 100); got != want {
+			t.Errorf("%s: got %v, want %v", options, got, want)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package pair
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"stride/internal/engine"
@@ -21,24 +22,29 @@ func (s *session) cutBlocksFor(ctx context.Context, size uint64) error {
 	return s.connectFor(ctx, size)
 }
 
-// workingSetFindings tells of a point that ended before it had been through its working set.
+// workingSetFindings tells of a point that ended before it had been through its working set or its regions.
 func (s *session) workingSetFindings(point *result.Point) []result.Finding {
+	const nearlyAll = 0.99
 	resolved := s.tuned.LinkSpec(point.SizeBytes)
-	if !spec.WorkingSet.In(resolved) {
+	if !resolved.Scatters() {
 		return nil
 	}
 	fewest := point.Messages
 	for _, part := range point.Parts {
 		fewest = min(fewest, part.Messages)
 	}
-	pass := engine.MessagesPerPass(resolved)
-	if fewest >= pass {
+	reached := engine.Reached(resolved, fewest)
+	if reached >= nearlyAll {
 		return nil
+	}
+	option := spec.Regions.Option
+	if spec.WorkingSet.In(resolved) {
+		option = spec.WorkingSet.Option
 	}
 	return []result.Finding{{
 		ID: "working-set-untouched", Severity: result.Warning,
-		Message: fmt.Sprintf("at size %s, %d messages reached only part of the working set, which takes %d",
-			spec.FormatBytes(point.SizeBytes), fewest, pass),
-		Fix: "raise --duration or --iterations, or lower --working-set",
+		Message: fmt.Sprintf("at size %s, %d messages reached only %g%% of --%s %s", spec.FormatBytes(point.SizeBytes),
+			fewest, math.Floor(1000*reached)/10, option.Name, option.Text(resolved)),
+		Fix: "raise --duration or --iterations, or lower --" + option.Name,
 	}}
 }

@@ -20,7 +20,7 @@ var ownForms = map[string]string{
 	"report-histogram":     "--out FILE.html",
 	"report-unsorted":      "--samples FILE.csv",
 	"report-counters":      "",
-	"mr_per_qp":            "--regions, with as many as --qps",
+	"mr_per_qp":            "--regions",
 	"recv_post_list":       "--recv-post-list",
 	"burst_size":           "--burst",
 	"wait_destroy":         "",

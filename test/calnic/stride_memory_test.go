@@ -190,3 +190,22 @@ func TestARefusedRegistrationSaysWhatWasWantedAndTheLimit(t *testing.T) {
 	h.fail("write bw -n 5 --working-set 4M --regions 8",
 		"region 3 of 8, which hold 4194304 bytes in all", "limit is 1048576 bytes")
 }
+
+func TestAPointThatMissesPartOfItsWorkingSetSaysSo(t *testing.T) {
+	t.Parallel()
+	for count, want := range map[string]bool{"98": true, "99": false} {
+		run := newHosts(t, "").succeed("write bw -s 1K --working-set 100K -n " + count)
+		said := slices.ContainsFunc(run.Findings, func(f result.Finding) bool { return f.ID == "working-set-untouched" })
+		if said != want {
+			t.Errorf("%s messages: got %+v", count, run.Findings)
+		}
+	}
+}
+
+func TestAWorkingSetCountsAgainstAServersCap(t *testing.T) {
+	t.Parallel()
+	outcome := newHosts(t, "").stride("write bw -n 5 --working-set 8M --max-memory 4M")
+	if said := outcome.Client.Stderr; !strings.Contains(said, "--working-set: ") || !strings.Contains(said, "allows 4M") {
+		t.Errorf("got %s", said)
+	}
+}

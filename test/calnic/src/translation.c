@@ -14,7 +14,7 @@ static picos look_up(const struct port *port, uint32_t key, uint64_t addr, uint3
 	picos missed = 0;
 	for (uint64_t page = addr >> ENTRY_BITS; page <= (addr + length - 1) >> ENTRY_BITS; page++) {
 		const uint64_t tag = (page + ((uint64_t)key << 33)) * 0x9e3779b97f4a7c15;
-		if (atomic_exchange(&port->wire->translations[(tag >> 32) % port->translations], tag) != tag)
+		if (atomic_exchange(&port->wire->translations[(tag >> 32) * port->translations >> 32], tag) != tag)
 			missed += port->miss;
 	}
 	return missed ? reserve(&port->wire->translating, time, missed) : 0;
