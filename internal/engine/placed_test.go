@@ -111,7 +111,10 @@ func TestReceivesAreReplacedInWholeLists(t *testing.T) {
 	s := spectest.Of(t, "verb=send measure=bw events=on size=8 rx-depth=8 recv-post-list=3")
 	e := connect(t, s, func(role engine.Role, queue rdma.Queue) rdma.Queue {
 		return spy{queue, func(batch []rdma.Request) []rdma.Request {
-			receives := slices.DeleteFunc(slices.Clone(batch), func(r rdma.Request) bool { return r.Op != rdma.Receive })
+			receives := slices.DeleteFunc(
+				slices.Clone(batch),
+				func(r rdma.Request) bool { return r.Op != rdma.Receive },
+			)
 			if role == engine.Target && len(receives) > 0 {
 				posts = append(posts, len(receives))
 			}

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"stride/internal/result"
+	"stride/test/fakecuda/library"
 )
 
 // place is where the device found a request's buffer.
@@ -163,7 +164,13 @@ func TestEachSizeOfAListGoesThroughTheWholeWorkingSet(t *testing.T) {
 	}
 	for _, size := range []uint64{256, 4096} {
 		if bytes, regions := touched(bySize[size], 1); bytes != 64<<10 || regions != 4 {
-			t.Errorf("size %d of %v touched %d bytes in %d regions", size, slices.Sorted(maps.Keys(bySize)), bytes, regions)
+			t.Errorf(
+				"size %d of %v touched %d bytes in %d regions",
+				size,
+				slices.Sorted(maps.Keys(bySize)),
+				bytes,
+				regions,
+			)
 		}
 	}
 }
@@ -195,7 +202,10 @@ func TestAPointThatMissesPartOfItsWorkingSetSaysSo(t *testing.T) {
 	t.Parallel()
 	for count, want := range map[string]bool{"98": true, "99": false} {
 		run := newHosts(t, "").succeed("write bw -s 1K --working-set 100K -n " + count)
-		said := slices.ContainsFunc(run.Findings, func(f result.Finding) bool { return f.ID == "working-set-untouched" })
+		said := slices.ContainsFunc(
+			run.Findings,
+			func(f result.Finding) bool { return f.ID == "working-set-untouched" },
+		)
 		if said != want {
 			t.Errorf("%s messages: got %+v", count, run.Findings)
 		}
@@ -205,7 +215,19 @@ func TestAPointThatMissesPartOfItsWorkingSetSaysSo(t *testing.T) {
 func TestAWorkingSetCountsAgainstAServersCap(t *testing.T) {
 	t.Parallel()
 	outcome := newHosts(t, "").stride("write bw -n 5 --working-set 8M --max-memory 4M")
-	if said := outcome.Client.Stderr; !strings.Contains(said, "--working-set: ") || !strings.Contains(said, "allows 4M") {
+	if said := outcome.Client.Stderr; !strings.Contains(said, "--working-set: ") ||
+		!strings.Contains(said, "allows 4M") {
 		t.Errorf("got %s", said)
+	}
+}
+
+func TestAWorkingSetOnGPUsIsCutIntoRegions(t *testing.T) {
+	t.Setenv("LD_LIBRARY_PATH", library.Build(t))
+	for _, test := range []string{"read bw --verify", "write lat"} {
+		args := test + " --gpu 0 --remote-gpu 0 -s 1K -n 96 --working-set 96K --regions 7 --random-offsets"
+		_, log := accessesOf(t, args, "DMABUF=1")
+		if bytes, regions := touched(log, 1); bytes != 96<<10 || regions != 7 {
+			t.Errorf("%s: the device touched %d bytes in %d regions", test, bytes, regions)
+		}
 	}
 }

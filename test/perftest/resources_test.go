@@ -57,7 +57,12 @@ func TestUnsortedSamplesAreInTheOrderOfTime(t *testing.T) {
 			}
 			headers := strings.Count(outcome.Client.Stdout, "#iterations")
 			if len(samples) != count || headers != 2 || slices.Max(samples[16:22]) < 14000 {
-				t.Errorf("want %d samples with the stall among them:\n%s%v", count, outcome.Client.Stdout, outcome.Err())
+				t.Errorf(
+					"want %d samples with the stall among them:\n%s%v",
+					count,
+					outcome.Client.Stdout,
+					outcome.Err(),
+				)
 			}
 		})
 	}

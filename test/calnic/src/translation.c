@@ -13,7 +13,8 @@ static picos look_up(const struct port *port, uint32_t key, uint64_t addr, uint3
 		return 0;
 	picos missed = 0;
 	for (uint64_t page = addr >> ENTRY_BITS; page <= (addr + length - 1) >> ENTRY_BITS; page++) {
-		const uint64_t tag = (page + ((uint64_t)key << 33)) * 0x9e3779b97f4a7c15;
+		uint64_t tag = (page + ((uint64_t)key << 33)) * 0x9e3779b97f4a7c15;
+		tag = (tag ^ tag >> 32) * 0xbf58476d1ce4e5b9;
 		if (atomic_exchange(&port->wire->translations[(tag >> 32) * port->translations >> 32], tag) != tag)
 			missed += port->miss;
 	}
