@@ -125,15 +125,12 @@ func slowPartFindings(point *result.Point) []result.Finding {
 	if slow == nil {
 		return nil
 	}
-	return []result.Finding{
-		{
-			ID:       "slow-part",
-			Severity: result.Warning,
-			Message: fmt.Sprintf("%s %s, and the other parts %.0f%%",
-				at(point), listed(slow), 100*usual(point.Parts, shareOf)),
-			Fix: "measure that port and direction alone, with stride write bw -d NAME, and run stride doctor at both its ends",
-		},
-	}
+	return []result.Finding{{
+		ID: "slow-part", Severity: result.Warning,
+		Message: fmt.Sprintf("%s %s, and the other parts %.0f%%",
+			at(point), listed(slow), 100*usual(point.Parts, shareOf)),
+		Fix: "measure that port and direction alone, with stride write bw -d NAME, and run stride doctor at both its ends",
+	}}
 }
 
 func at(point *result.Point) string { return "at size " + spec.FormatBytes(point.SizeBytes) }
