@@ -48,6 +48,7 @@ func handleWatchStep[Request, Reply any](
 
 func (w *watch) started() *pinger.Pinger {
 	if w.pinger == nil {
+		shrink()
 		w.pinger = pinger.New()
 	}
 	return w.pinger

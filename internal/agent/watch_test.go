@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -36,7 +37,12 @@ func TestAWatchHoldsNoTurn(t *testing.T) {
 		must(protocol.WatchRead.Call(t.Context(), c, protocol.WatchSession, 0, 0))
 		must(protocol.Trace.Call(t.Context(), c, 0, nil))
 		if held.Load() != 0 || (taken.Load() == 0) != sharesFirst {
-			t.Errorf("sharing first is %v: %d turns were taken, and %d are held", sharesFirst, taken.Load(), held.Load())
+			t.Errorf(
+				"sharing first is %v: %d turns were taken, and %d are held",
+				sharesFirst,
+				taken.Load(),
+				held.Load(),
+			)
 		}
 		// What loads the host still waits for its turn.
 		must(protocol.Close.Call(t.Context(), c, 0, 1))
@@ -62,5 +68,23 @@ func TestAWatchNeedsATokenAndAnOfferedPort(t *testing.T) {
 	replies, err := protocol.WatchPorts.Call(t.Context(), owner, protocol.WatchSession, 0, ports)
 	if err != nil || !strings.Contains(replies[0].Problem, "did not offer") {
 		t.Errorf("got %+v, %v", replies, err)
+	}
+}
+
+func TestOnlyPagesThatTheFileStillHoldsAreUnmapped(t *testing.T) {
+	mapping := func(head, anonymous, swap string) string {
+		return head + "\nRss: 8 kB\nAnonymous: " + anonymous + " kB\nSwap: " + swap + " kB\nVmFlags: rd mr\n"
+	}
+	smaps := mapping("1000-3000 r-xp 00000000 fe:00 7   /my bin/stride", "0", "0") +
+		mapping("3000-4000 r--p 00002000 fe:00 7   /my bin/stride", "4", "0") +
+		mapping("4000-5000 r--p 00003000 fe:00 7   /my bin/stride", "0", "4") +
+		mapping("5000-6000 rw-p 00004000 fe:00 7   /my bin/stride", "0", "0") +
+		mapping("6000-7000 r--s 00000000 00:05 9   /dev/infiniband/uverbs0", "0", "0") +
+		mapping("7000-8000 r--p 00000000 00:00 0 ", "0", "0")
+	if got := unchangedSpans(smaps, "/my bin/stride"); !slices.Equal(got, []span{{0x1000, 0x3000}}) {
+		t.Errorf("got %x", got)
+	}
+	if got := unchangedSpans(smaps, ""); got != nil {
+		t.Errorf("with no program, got %x", got)
 	}
 }

@@ -81,14 +81,13 @@ func (t *flowTotals) settle(into *flow.Reading, out *pinger.Outbound, in *pinger
 
 func excess(a, b uint64) uint64 { return a - min(a, b) }
 
-// tripsOf leaves out the trips that a busy host may have made long. Only a NIC's clock is beyond its reach:
-// the kernel's needs a CPU too, if less of it.
+// tripsOf leaves out the trips that a busy host may have made long, where no timestamps leave its delay out.
 func tripsOf(measured []pinger.Trip, timing flow.Timing, busy bool) (trips []flow.Trip) {
 	for _, trip := range measured {
 		switch {
 		case timing == flow.ByNIC:
 			trips = append(trips, flow.Trip(trip))
-		case !busy || trip.Network < shortStall:
+		case timing == flow.ByKernel || !busy || trip.Network < shortStall:
 			trips = append(trips, flow.Trip{Network: trip.Network})
 		}
 	}

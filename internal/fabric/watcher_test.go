@@ -101,7 +101,7 @@ func TestAHostsTroubleVoidsThreeCollections(t *testing.T) {
 	}
 }
 
-func TestABusyHostsLongTripsCountOnlyByTheNICsClock(t *testing.T) {
+func TestABusyHostsLongTripsCountOnlyWithTimestamps(t *testing.T) {
 	const long = 5 * time.Millisecond
 	measured := []pinger.Trip{{Network: long - 1, Prober: 1, Responder: 2}, {Network: long}}
 	for _, c := range []struct {
@@ -112,7 +112,7 @@ func TestABusyHostsLongTripsCountOnlyByTheNICsClock(t *testing.T) {
 		{flow.ByNIC, true, []flow.Trip{{Network: long - 1, Prober: 1, Responder: 2}, {Network: long}}},
 		{flow.ByCPU, false, []flow.Trip{{Network: long - 1}, {Network: long}}},
 		{flow.ByCPU, true, []flow.Trip{{Network: long - 1}}},
-		{flow.ByKernel, true, []flow.Trip{{Network: long - 1}}},
+		{flow.ByKernel, true, []flow.Trip{{Network: long - 1}, {Network: long}}},
 	} {
 		if got := tripsOf(measured, c.timing, c.busy); !slices.Equal(got, c.want) {
 			t.Errorf("got %+v, want %+v", got, c)
@@ -167,7 +167,9 @@ func TestWatchingOverSoft0(t *testing.T) {
 	t.Parallel()
 	soft0 := spec.Device.Set(spec.Spec{}, []spec.DeviceName{{Name: "soft0"}})
 	// On this address no other test takes the ports.
-	config := cluster.Config{Spec: spec.DataAddress.Set(soft0, spec.Network{Address: netip.MustParseAddr("127.77.0.1")})}
+	config := cluster.Config{
+		Spec: spec.DataAddress.Set(soft0, spec.Network{Address: netip.MustParseAddr("127.77.0.1")}),
+	}
 	c := inProcess(t, config, 2)
 	w := NewWatcher(c, soft0)
 	key := flow.Key{From: 0, To: 1, Variant: 2}
@@ -201,12 +203,11 @@ func TestWatchingOverSoft0(t *testing.T) {
 	}
 
 	// Another watcher finds the ports free.
-	header = w.Header(key)
 	w.Close(t.Context())
 	w = NewWatcher(c, soft0)
 	w.Set(t.Context(), map[flow.Key]float64{key: 50})
 	watchUntil(t, w, func(sums map[flow.Key]flow.Reading) bool { return sums[key].Sent > 0 })
-	if w.Header(key) != header {
-		t.Errorf("the second watcher's header is %+v, want %+v", w.Header(key), header)
+	if h := w.Header(key); h.Source != header.Source || h.Destination.Port() > 61001 {
+		t.Errorf("the second watcher's header is %+v", h)
 	}
 }

@@ -38,7 +38,7 @@ type Reading struct {
 	// Dead is set where Sent is not 0, and nothing has arrived for several probes in a row.
 	// Over TCP the cause may also lie on the way back.
 	Dead bool
-	// Trips holds about one round trip a second.
+	// Trips holds about one round trip a second. Over UD a slow flow has fewer: one for ten probes.
 	Trips  []Trip
 	Timing Timing
 	// Err says why the flow is not being probed. It says nothing of the network, and is tried again by itself.

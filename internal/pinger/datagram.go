@@ -15,12 +15,13 @@ import (
 const (
 	// maxSenders bounds the QPs that a port sends from.
 	maxSenders = 64
-	// The depths of the queues. The counted probes of a port that is watched as usual fill theirs in half a minute.
-	countedDepth = 1024
-	timedDepth   = 128
-	sendDepth    = 512
+	// The depths of the queues stay below the powers of two to which drivers round them up. The counted probes
+	// of a port that is watched as usual would fill theirs in most of a minute.
+	countedDepth = 1000
+	timedDepth   = 120
+	sendDepth    = 250
 	// leastSendDepth is for each of many senders.
-	leastSendDepth = 64
+	leastSendDepth = 60
 	// resolveEvery is how often an address that could not be made is tried again, by so many threads of a port.
 	resolveEvery = time.Second
 	resolvers    = 2
@@ -207,7 +208,7 @@ func (p *datagramPort) tick(now int64) {
 	}
 	// Nothing else keeps this host from their replies.
 	for _, f := range p.out {
-		if f.address != nil && f.watch.due(now) {
+		if f.address != nil && f.watch.due(now, datagramInterval(f.pace.rate)) {
 			p.fail(p.sendTimed(f, f.watch.start(f.ID, rdma.Now()), &f.watch.current.left))
 		}
 	}
@@ -230,7 +231,11 @@ func (p *datagramPort) sendCounted(f *datagramFlow, now int64) error {
 		}
 		f.sent++
 		if sendable {
-			if err := p.outbox.send(f, f.Inbox.Counted, message{kind: counted, flow: f.ID, number: f.sent}); err != nil {
+			if err := p.outbox.send(
+				f,
+				f.Inbox.Counted,
+				message{kind: counted, flow: f.ID, number: f.sent},
+			); err != nil {
 				return err
 			}
 		}

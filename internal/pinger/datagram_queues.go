@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// slotBytes holds a message behind UD's routing header, and starts each on a cache line.
-	slotBytes = 128
+	// slotBytes holds a message behind UD's routing header.
+	slotBytes = 40 + messageBytes
 	pollBatch = 64
 	// stuckAfter is how long a QP may complete nothing before what it has no room for counts as lost.
 	stuckAfter = time.Second

@@ -4,7 +4,7 @@
 //
 // Waking a thread costs more than a probe does. So one goroutine serves all ports about ten times a second,
 // and a probe wakes nobody at the far end: it waits there, in a socket or a receive, for the next tick.
-// Only the timed probes, one a second on each flow, are answered.
+// Only the timed probes, at most one a second on each flow, are answered.
 //
 // Pinger.mu guards the list of ports and the stall. Each port has a lock of its own, which is taken second.
 package pinger

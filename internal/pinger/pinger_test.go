@@ -75,6 +75,17 @@ func TestThePaceKeepsItsRateAndMakesUpForNoStall(t *testing.T) {
 	}
 }
 
+func TestASlowFlowOverUDIsTimedOnceInTenProbes(t *testing.T) {
+	for rate, want := range map[float64]time.Duration{0.1: 10 * time.Second, 2: 5 * time.Second, 10: time.Second, 50: time.Second} {
+		var watch stopwatch
+		interval := datagramInterval(rate)
+		if interval != want || watch.due(int64(want-51*time.Millisecond), interval) ||
+			!watch.due(int64(want), interval) || watch.due(int64(want), interval) {
+			t.Errorf("%v probes a second are timed every %v, want once every %v", rate, interval, want)
+		}
+	}
+}
+
 // byHand is a pinger whose ticks the test makes.
 func byHand(t *testing.T) *Pinger {
 	p := &Pinger{stop: make(chan struct{}), ports: map[int]port{}, due: math.MaxInt64 / 2}
@@ -156,7 +167,8 @@ func TestWhatTheHostRefusesIsNoLoss(t *testing.T) {
 		p.ports[1].tick(rdma.Now() + int64(i)*int64(time.Second))
 	}
 	for _, out := range p.Read(0).Out {
-		isAsCaused := out.PortTaken == (out.ID == taken.ID) && (out.PortTaken || strings.Contains(out.Problem, "refused"))
+		isAsCaused := out.PortTaken == (out.ID == taken.ID) &&
+			(out.PortTaken || strings.Contains(out.Problem, "refused"))
 		if out.Sent+out.Resent != 0 || !isAsCaused {
 			t.Errorf("got %+v", out)
 		}

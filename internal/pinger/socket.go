@@ -194,6 +194,13 @@ func (s *socketIO) accept(listener int) (int, netip.AddrPort, error) {
 	return int(socket), netip.AddrPortFrom(address, port), nil
 }
 
+// pollNow does not wait, and skips noSocket. What a signal makes it miss is there at the next tick.
+func pollNow(sockets []unix.PollFd) {
+	var now unix.Timespec
+	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&sockets[0])), uintptr(len(sockets)),
+		uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+}
+
 // connection is a flow's socket at either end.
 type connection struct {
 	socket int

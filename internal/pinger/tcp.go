@@ -23,6 +23,9 @@ type tcpPort struct {
 	out map[uint64]*tcpSender
 	in  map[uint64]*tcpReceiver
 	io  socketIO
+	// polled holds, during a tick, the listener and then the sockets of receivers.
+	polled    []unix.PollFd
+	receivers []*tcpReceiver
 }
 
 // OpenTCP listens on the first free port from first to last, or else on any.
@@ -87,9 +90,21 @@ func (p *tcpPort) drop(id uint64) {
 func (p *tcpPort) tick(now int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.accept()
+	// One look at all sockets costs less than a read of each.
+	p.polled = append(p.polled[:0], unix.PollFd{Fd: int32(p.listener), Events: unix.POLLIN})
+	p.receivers = p.receivers[:0]
 	for _, receiver := range p.in {
-		receiver.tick()
+		p.polled = append(p.polled, unix.PollFd{Fd: int32(receiver.socket), Events: unix.POLLIN})
+		p.receivers = append(p.receivers, receiver)
+	}
+	pollNow(p.polled)
+	for i, receiver := range p.receivers {
+		if p.polled[i+1].Revents&unix.POLLIN != 0 {
+			receiver.tick()
+		}
+	}
+	if p.polled[0].Revents != 0 {
+		p.accept()
 	}
 	for _, sender := range p.out {
 		sender.tick(now)
@@ -153,9 +168,6 @@ type tcpReceiver struct {
 // tick throws the probes away, and answers a timed one. It must be the last to have come, since the kernel
 // keeps only the last one's time.
 func (r *tcpReceiver) tick() {
-	if r.socket == noSocket {
-		return
-	}
 	last, arrived, err := r.receiveLast()
 	if err == nil && last.kind == timed {
 		r.responder.left = r.sentAt()

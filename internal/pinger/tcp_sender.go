@@ -63,7 +63,7 @@ func (s *tcpSender) tick(now int64) {
 
 // probe sends the timed one last, and in place of a counted one, since TCP counts them all.
 func (s *tcpSender) probe(probes int, now int64) error {
-	timing := probes > 0 && s.watch.due(now)
+	timing := probes > 0 && s.watch.due(now, timedEvery)
 	if timing {
 		probes--
 	}

@@ -18,7 +18,7 @@ import (
 
 const (
 	timedEvery = time.Second
-	// maxTrip is beyond any answer that comes before the next probe. A clock that was set gives more.
+	// maxTrip is beyond any network's delay. A clock that was set gives more.
 	maxTrip = 2 * timedEvery
 	// maxTrips bounds what a flow keeps for a coordinator that does not ask.
 	maxTrips = 8
@@ -76,21 +76,31 @@ type probeTimes struct {
 // stopwatch is the prober's side.
 type stopwatch struct {
 	current, previous probeTimes
-	next              int64
-	trips             []Trip
+	// lastDue is when the last timed probe was, and phase spreads the flows' first ones over their interval.
+	lastDue int64
+	phase   float64
+	trips   []Trip
 }
 
 func newStopwatch() stopwatch {
-	return stopwatch{next: rdma.Now() + int64(rand.N(timedEvery)), trips: make([]Trip, 0, maxTrips)}
+	return stopwatch{lastDue: rdma.Now(), phase: rand.Float64(), trips: make([]Trip, 0, maxTrips)}
 }
 
 // due reports, once for each, that it is time for a timed probe.
-func (s *stopwatch) due(now int64) bool {
-	if now < s.next {
+func (s *stopwatch) due(now int64, interval time.Duration) bool {
+	// Ticks come half of one late, on average.
+	if time.Duration(now-s.lastDue) < time.Duration((1-s.phase)*float64(interval))-tick/2 {
 		return false
 	}
-	s.next = max(s.next+int64(timedEvery), now+int64(timedEvery)/2)
+	s.lastDue = now
+	s.phase = 0
 	return true
+}
+
+// datagramInterval spaces the timed probes of a slow flow over UD, where each wakes both hosts.
+func datagramInterval(rate float64) time.Duration {
+	const countedForEach = 10
+	return max(timedEvery, time.Duration(countedForEach/max(rate, 1)*float64(time.Second)))
 }
 
 // start gives the next timed probe.

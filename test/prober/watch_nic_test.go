@@ -18,7 +18,7 @@ func TestTheNICsClockLeavesTheHostsOutOfARoundTrip(t *testing.T) {
 	}
 	// This clock wraps every 54 ms, and each post holds its host for 200 µs.
 	p := startOnCalnic(t, "RTT_US=20 CLOCK_BITS=23 DOORBELL_US=200", "")
-	w := startWatch(t, p.Cluster, "", 5, there)
+	w := startWatch(t, p.Cluster, "", 10, there)
 	sum := w.until(there, hasTrip)
 	trip := sum.Trips[0]
 	// The model's times are exact however busy the machine is, to within a tick of 6.4 ns each.
