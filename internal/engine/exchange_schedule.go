@@ -219,7 +219,8 @@ func (c *scheduler) takeArrivals() error {
 	for _, tag := range c.tags {
 		arrival := int(tag - 1)
 		if arrival >= len(c.Arrivals) {
-			return fmt.Errorf("a notice arrived with the tag %d, which no flow has; run with --verify", tag)
+			return fmt.Errorf("a notice arrived with the tag %d, which no flow has; "+
+				"it was damaged on its way, so check both NICs' error counters", tag)
 		}
 		c.notices[arrival]++
 		if c.notices[arrival] == c.noticesDue(arrival) {

@@ -40,7 +40,7 @@ const (
 // Row holds a flow's cells.
 type Row [columnCount]string
 
-// columnNames holds each column's own name, and then the others that it is known by, folded.
+// columnNames holds each column's own name, and then the others that it is known by.
 var columnNames = [columnCount][]string{
 	Test: {"test"},
 	Job:  {"job"},
@@ -52,10 +52,10 @@ var columnNames = [columnCount][]string{
 	},
 	Bytes: {"bytes", "size", "length", "len", "nbytes", "numbytes", "flowsize"},
 	Class: {"class", "dscp"},
-	Start: {"start", "starttime", "startat", "time", "timestamp", "at", "begin"},
+	Start: {"start", "start_time", "startat", "time", "timestamp", "at", "begin"},
 	After: {
-		"after", "wait", "waits", "waitfor", "waitsfor", "waitson",
-		"depends", "dependson", "dependency", "dependencies", "dep", "deps", "needs",
+		"after", "wait", "waits", "waitfor", "waits_for", "waitson",
+		"depends", "depends_on", "dependency", "dependencies", "dep", "deps", "needs",
 	},
 	Pause:        {"pause", "delay", "compute"},
 	TrafficClass: {"tclass", "trafficclass", "tos", "tc"},
