@@ -84,7 +84,7 @@ func (p *page) addBlock(language, block string) {
 }
 
 func markdownPages(t *testing.T) []*page {
-	pages := []*page{readPage("README.md")}
+	pages := []*page{readPage("README.md"), readPage("CONTRIBUTING.md")}
 	for _, path := range must(filepath.Glob(root + "/docs/*.md")) {
 		pages = append(pages, readPage("docs/"+filepath.Base(path)))
 	}
