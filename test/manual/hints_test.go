@@ -45,6 +45,11 @@ var audiences = map[string][]string{
 	"report/describe.go":   judged,
 	"store/":               slices.Concat(pairTests, fabrics),
 	"doctor/":              {"doctor"},
+	"monitor/":             {"fabric monitor"},
+	"storage/":             {"gds bench"},
+	"agent/storage.go":     {"gds bench"},
+	"engine/blocks.go":     pairs,
+	"pair/memory.go":       pairTests,
 	"selftest/":            {"selftest"},
 	"gds/":                 {"gds bench"},
 	"gpu/":                 traffic,
@@ -88,11 +93,12 @@ var onlyIfGiven = map[string]string{
 	"rdma/verbs/refusal.go":  "-c",
 	"tuning/paging.go":       "--warm-up",
 	"tuning/posting.go":      "--srq --lock-free",
+	"tuning/queues.go":       "--immediate",
 	"tuning/transport.go":    "--immediate",
 }
 
 // serversFlags are named to a client as the server's, which is another command.
-var serversFlags = []string{"--max-qps", "--max-memory", "--open"}
+var serversFlags = []string{"--max-qps", "--max-memory", "--open", "--scratch"}
 
 // speakOfOthers are the files whose strings are other programs' arguments, or hold their own table of flags.
 var speakOfOthers = []string{"agent/infiniband.go", "agent/perftest.go", "launch/", "perftest/", "report/chart/"}

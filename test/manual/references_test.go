@@ -147,7 +147,7 @@ func TestNamesInTheTextExist(t *testing.T) {
 			for _, word := range strings.FieldsFunc(span, func(r rune) bool { return strings.ContainsRune("[]{}, ", r) }) {
 				if (word == span || strings.Contains(span, "[]") || strings.HasPrefix(span, "{")) &&
 					name.MatchString(word) &&
-					!known[word] {
+					!known[word] && !known[strings.TrimPrefix(word, metricPrefix)] {
 					t.Errorf("%s: the product has nothing called %s", p.name, word)
 				}
 			}
@@ -155,10 +155,13 @@ func TestNamesInTheTextExist(t *testing.T) {
 	}
 }
 
+const metricPrefix = "stride_"
+
 // composed are names that the product puts together from pieces, and names of other people's things.
 var composed = strings.Fields(
 	`stride-perf client_memory server_memory part_bandwidth_bytes_per_second rx_prio3_pause tx_prio3_pause
-	pml osc mtl mtl_ofi_provider_include mpi_yield_when_idle roce-preflight-checks sendmsg`,
+	pml osc mtl mtl_ofi_provider_include mpi_yield_when_idle roce-preflight-checks sendmsg
+	waits_for depends_on start_time start_us`,
 )
 
 func TestFieldsOfTheResultAreInItsSchema(t *testing.T) {

@@ -101,7 +101,7 @@ func (d *device) registerError(memory rdma.Memory, err error) error {
 	switch limit := d.info.Limits.RegionBytes; {
 	case limit != 0 && memory.Len() > limit:
 		advice = fmt.Sprintf(
-			"its largest region is %d bytes; try a smaller --size, fewer --qps or more --regions",
+			"its largest region is %d bytes; try a smaller --size, fewer --qps or more regions",
 			limit,
 		)
 	case memory.Bytes() == nil && isAny(err, syscall.EFAULT, syscall.EINVAL):
