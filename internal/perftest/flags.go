@@ -90,7 +90,7 @@ var flags = []flag{
 	{name: "report-unsorted", short: 'U', help: "list the latency samples in the order in which they were taken"},
 	{
 		name: "report-counters", short: 'W', argument: true,
-		help: "show how far counters rose, such as counters/port_xmit_data,hw_counters/out_of_buffer",
+		help: "show how far counters rose, such as counters/port_xmit_data",
 	},
 	{name: "atomic_type", short: 'A', argument: true, help: "CMP_AND_SWAP or FETCH_AND_ADD (default)"},
 	{name: "limit_bw", short: 'w', argument: true, help: "fail below this bandwidth, in the table's unit"},
@@ -133,7 +133,7 @@ var flags = []flag{
 	{name: "use_cuda", argument: true, help: "put the buffer on this NVIDIA GPU"},
 	{name: "use_cuda_bus_id", argument: true, help: "the same, by the GPU's PCI address"},
 	{name: "use_cuda_dmabuf", help: "register it only through dma-buf, never nvidia-peermem"},
-	{name: "use_data_direct", help: "with --use_cuda_dmabuf, reach it through the NIC's Data Direct function"},
+	{name: "use_data_direct", help: "with --use_cuda_dmabuf, reach it through Data Direct"},
 	{name: "use_cuda_pcie_mapping", help: "accepted with --use_data_direct, which implies it"},
 	{name: "use_rocm", argument: true, help: "put the buffer on this AMD GPU, as peer memory"},
 	{name: "use_rocm_dmabuf", help: "register it through dma-buf instead"},
