@@ -88,7 +88,7 @@ func TestAFaultThatMovesIsTwoFaults(t *testing.T) {
 
 func TestACableThatIsDeadAtTheStartIsNamedByItsSwitches(t *testing.T) {
 	onEach(t, func(r *rig) { r.setLoss("leaf1-spine1", 1) }, func(r *rig) {
-		r.expect(15, "begin leaf 10.1.1.0/24 - spine 10.20.0.3 broken")
+		r.expect(18, "begin leaf 10.1.1.0/24 - spine 10.20.0.3 broken")
 		r.quiet(30)
 		r.setLoss("leaf1-spine1", 0)
 		r.expect(35, "end leaf 10.1.1.0/24 - spine 10.20.0.3 broken")

@@ -38,6 +38,8 @@ const (
 type tracing struct {
 	// exact is set where every cable of both ways is known, and inferred where one of them has never answered.
 	exact, inferred bool
+	// exactThere is set where those of the way there are.
+	exactThere bool
 	// traces and checks count the tries that it is due.
 	traces, checks int
 	// begun is set once it has had a try, and tried is the round of the last.
@@ -76,8 +78,12 @@ func (m *monitor) followPaths(ctx context.Context) {
 	m.paths.stuck.Clear()
 	m.check(ctx, batch)
 	m.trace(ctx, batch)
-	// A broken flow may never answer, and its own fault waits for it where that helps.
-	isOpen := func(f *watched) bool { return !f.broken() && m.isDue(f) }
+	// A trace over a dead cable may never be answered. That is one of a broken flow, whose own fault waits for
+	// it where that helps, or the way back of a datagram, which cannot lose it.
+	isOpen := func(f *watched) bool {
+		lacksOnlyWayBack := f.exactThere && f.checks == 0 && f.Header.Transport == flow.UDP
+		return !f.broken() && !lacksOnlyWayBack && m.isDue(f)
+	}
 	m.paths.unsure = m.paths.unsure && (m.round <= m.paths.changed+retryRounds || slices.ContainsFunc(m.flows, isOpen))
 }
 
@@ -299,7 +305,8 @@ func (m *monitor) follow(f *watched) {
 	}
 	isInferred := func(link topology.Link) bool { return m.topo.Cables[link.Cable()].Inferred }
 	f.links = path.There.Links
-	f.exact = f.links != nil && path.Exact()
+	f.exactThere = f.links != nil && path.There.Exact()
+	f.exact = f.exactThere && path.Back.Exact()
 	f.inferred = slices.ContainsFunc(path.There.Links, isInferred) || slices.ContainsFunc(path.Back.Links, isInferred)
 }
 
