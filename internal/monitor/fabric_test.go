@@ -102,13 +102,19 @@ func newSimulated(s shape, seed uint64) *simulated {
 	f.uplinks = make([][]*cable, s.pods*s.leaves)
 	for leaf := range f.uplinks {
 		for spine := range s.spines {
-			f.uplinks[leaf] = append(f.uplinks[leaf], wire(fmt.Sprintf("leaf%d-spine%d", leaf, leaf/s.leaves*s.spines+spine)))
+			f.uplinks[leaf] = append(
+				f.uplinks[leaf],
+				wire(fmt.Sprintf("leaf%d-spine%d", leaf, leaf/s.leaves*s.spines+spine)),
+			)
 		}
 	}
 	f.coreLinks = make([][]*cable, s.pods*s.spines)
 	for spine := range f.coreLinks {
 		for core := range s.cores {
-			f.coreLinks[spine] = append(f.coreLinks[spine], wire(fmt.Sprintf("spine%d-core%d", spine, spine%s.spines*s.cores+core)))
+			f.coreLinks[spine] = append(
+				f.coreLinks[spine],
+				wire(fmt.Sprintf("spine%d-core%d", spine, spine%s.spines*s.cores+core)),
+			)
 		}
 	}
 	for number := range s.pods * s.leaves * s.hosts {
@@ -287,7 +293,10 @@ func (f *simulated) read(number int) (reading pinger.Reading) {
 		for _, s := range slices.Concat(f.way(r.source, r.target), f.way(r.target, r.source)) {
 			trips[0].Network += s.queue
 		}
-		reading.Out = append(reading.Out, pinger.Outbound{ID: id, Sent: r.sent, Resent: r.sent - r.received, Trips: trips})
+		reading.Out = append(
+			reading.Out,
+			pinger.Outbound{ID: id, Sent: r.sent, Resent: r.sent - r.received, Trips: trips},
+		)
 	}
 	for id, r := range a.in {
 		if !f.overTCP {
@@ -340,7 +349,8 @@ func (f *simulated) handlers(number int) control.Handlers {
 		}
 		return answers, nil
 	})
-	protocol.WatchPorts.Handle(h,
+	protocol.WatchPorts.Handle(
+		h,
 		func(_ context.Context, _ control.Session, ports []protocol.WatchPort) (opened []protocol.WatchedPort, _ error) {
 			for _, port := range ports {
 				opened = append(opened, protocol.WatchedPort{Opened: pinger.Opened{
@@ -349,7 +359,8 @@ func (f *simulated) handlers(number int) control.Handlers {
 				}})
 			}
 			return opened, nil
-		})
+		},
+	)
 	protocol.WatchFlows.Handle(h,
 		func(_ context.Context, _ control.Session, change pinger.Change) (refused map[uint64]string, _ error) {
 			awake(func() { f.apply(number, change) })

@@ -218,7 +218,8 @@ func (m *monitor) hasTruePaths(c *candidate) bool {
 			f.traces = traceTries
 		}
 	}
-	isWaiting := slices.ContainsFunc(c.witnesses, m.isDue) || !c.restsOnKnownPaths() && slices.ContainsFunc(c.flows, m.isDue)
+	isWaiting := slices.ContainsFunc(c.witnesses, m.isDue) ||
+		!c.restsOnKnownPaths() && slices.ContainsFunc(c.flows, m.isDue)
 	return !isWaiting && !m.paths.unsure && !m.paths.learning
 }
 

@@ -207,13 +207,18 @@ func (m *monitor) inspectPorts() {
 func (m *monitor) hostFaults() (faults []result.Fault) {
 	for _, h := range m.hosts {
 		if h.absence != "" {
-			faults = append(faults, result.Fault{Kind: result.Unreachable, Host: h.node.Name, Message: h.absence}.Completed())
+			faults = append(
+				faults,
+				result.Fault{Kind: result.Unreachable, Host: h.node.Name, Message: h.absence}.Completed(),
+			)
 		}
 	}
 	// What all hosts have in common is this one and the launcher.
 	if len(faults) == len(m.hosts) {
 		message := "no agent answers, so no one host is at fault; for one, " + faults[0].Message
-		return []result.Fault{result.Fault{Kind: result.Unreachable, Rail: result.EveryRail, Message: message}.Completed()}
+		return []result.Fault{
+			result.Fault{Kind: result.Unreachable, Rail: result.EveryRail, Message: message}.Completed(),
+		}
 	}
 	return append(faults, m.faults.missingPorts...)
 }

@@ -28,6 +28,7 @@ var roundTripBuckets = []float64{
 var hostDelayBuckets = []float64{10e-6, 100e-6, 1e-3, 10e-3, 100e-3}
 
 const (
+	faultSeries = "stride_fault"
 	// notableStall is longer than a scheduler keeps a waking thread waiting on a host that is merely busy.
 	notableStall = 100 * time.Millisecond
 	// maxScrapes and scrapeTimeout bound what slow scrapers can hold.
@@ -214,31 +215,31 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 			}
 		}
 		id := [4]string{name, known["host"], known["device"], known["part"]}
-		if name == "fault" || !seen[id] {
+		if name == faultSeries || !seen[id] {
 			seen[id] = true
-			description := prometheus.NewDesc("stride_"+name, help, nil, known)
+			description := prometheus.NewDesc(name, help, nil, known)
 			metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value)
 		}
 	}
 	for _, sample := range report.FaultSamples(s.faults, nil) {
-		send(sample.Name, sample.Help, sample.Value, sample.Labels...)
+		send(faultSeries, sample.Help, sample.Value, sample.Labels...)
 	}
 	for _, part := range s.congested {
-		send("congested", "1 for each part whose full queues drop probes, which is no fault.", 1,
+		send("stride_congested", "1 for each part whose full queues drop probes, which is no fault.", 1,
 			"scope", string(part.Scope), "part", part.Blames.Name)
 	}
-	send("faults", "Faults that have begun and not ended.", float64(len(s.faults)))
-	send("monitor_flows", "Flows that are probed.", float64(s.flows))
+	send("stride_faults", "Faults that have begun and not ended.", float64(len(s.faults)))
+	send("stride_monitor_flows", "Flows that are probed.", float64(s.flows))
 	if s.cables > 0 {
-		send("cable_coverage_ratio", "The share of the known cables between switches that probes cross.", s.coverage)
+		send("stride_cable_coverage_ratio", "The share of the known cables between switches that probes cross.", s.coverage)
 	}
 	for _, h := range s.hosts {
-		send("host_up", "1 while the host's agent answers.", oneIf(h.up), "host", h.name)
+		send("stride_host_up", "1 while the host's agent answers.", oneIf(h.up), "host", h.name)
 	}
 	for _, p := range s.ports {
-		send("port_watched", "1 if a probe of the port was judged in the last 30 s.", oneIf(p.watched),
+		send("stride_port_watched", "1 if a probe of the port was judged in the last 30 s.", oneIf(p.watched),
 			"host", p.host, "device", p.device)
-		send("port_info", "The port's rail, and its leaf switch where that is known.", 1,
+		send("stride_port_info", "The port's rail, and its leaf switch where that is known.", 1,
 			"host", p.host, "device", p.device, "rail", strconv.Itoa(p.rail), "switch", p.leaf)
 	}
 }

@@ -26,7 +26,8 @@ func cpuOf(work func()) time.Duration {
 
 func (r *rig) scrape() string {
 	page := httptest.NewRecorder()
-	promhttp.HandlerFor(r.Metrics.registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest("GET", "/", nil))
+	promhttp.HandlerFor(r.Metrics.registry, promhttp.HandlerOpts{}).
+		ServeHTTP(page, httptest.NewRequest("GET", "/", nil))
 	return page.Body.String()
 }
 

@@ -64,13 +64,19 @@ func (m *monitor) doubt(s Summary) string {
 			return fmt.Sprintf("%d probes of %s were judged, and a pass takes %d; give a longer -D",
 				p.judged, rank, probesToPass)
 		case !m.isWatched(p):
-			return fmt.Sprintf("no probe of %s was judged in the last %d s; look at its host's load", rank, watchedRounds)
+			return fmt.Sprintf(
+				"no probe of %s was judged in the last %d s; look at its host's load",
+				rank,
+				watchedRounds,
+			)
 		}
 	}
 	for _, c := range m.faults.candidates {
 		if c.congestedRounds > 0 {
-			return fmt.Sprintf("full queues drop probes at %s, which would hide a fault there; watch it under less load",
-				c.fault.Blames.Name)
+			return fmt.Sprintf(
+				"full queues drop probes at %s, which would hide a fault there; watch it under less load",
+				c.fault.Blames.Name,
+			)
 		}
 	}
 	for _, f := range m.flows {

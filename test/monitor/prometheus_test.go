@@ -83,7 +83,10 @@ func dashboardQueries(t *testing.T) (queries []string) {
 	labelValues := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`)
 	for _, variable := range dashboard.Templating.List {
 		if variable.Type == "query" {
-			queries = append(queries, labelValues.ReplaceAllString(variable.Query, `label_replace($1, "v", "1", "$2", ".+")`))
+			queries = append(
+				queries,
+				labelValues.ReplaceAllString(variable.Query, `label_replace($1, "v", "1", "$2", ".+")`),
+			)
 		}
 	}
 	for _, panel := range dashboard.Panels {
