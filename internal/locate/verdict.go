@@ -121,6 +121,10 @@ func (j *judgement) witnesses(c *cause) []*assessed {
 	if len(flows) <= 2 {
 		return flows
 	}
+	// Counts grow by themselves, and a flow that has only begun to lose takes nothing from two that have long.
+	if isCount(flows[0].Trials) {
+		return flows[:2]
+	}
 	opposite := slices.IndexFunc(
 		flows,
 		func(f *assessed) bool { return j.isOutbound(c, f) != j.isOutbound(c, flows[0]) },

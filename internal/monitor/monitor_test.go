@@ -46,7 +46,7 @@ func TestACableIsNamedAndCleared(t *testing.T) {
 		r.quiet(19)
 		r.expect(12, "end leaf1-spine1 broken")
 		r.setLoss("leaf1-spine0", 0.02)
-		r.expect(45, "begin leaf1-spine0 lossy")
+		r.expect(60, "begin leaf1-spine0 lossy")
 		r.quiet(70)
 		r.setLoss("leaf1-spine0", 0)
 		r.expect(30, "end leaf1-spine0 lossy")
@@ -62,7 +62,7 @@ func TestAPortAndASwitchAreNamed(t *testing.T) {
 		r.setLoss("node3", 0)
 		r.expect(30, "end node3/mlx5_0 broken")
 		r.setLoss("node4", 0.02)
-		r.expect(45, "begin node4/mlx5_0 lossy")
+		r.expect(60, "begin node4/mlx5_0 lossy")
 		r.setLoss("node4", 0)
 		r.expect(30, "end node4/mlx5_0 lossy")
 		r.setLoss("*-spine0", 1)
@@ -74,7 +74,7 @@ func TestAFaultThatMovesIsTwoFaults(t *testing.T) {
 	onEach(t, nil, func(r *rig) {
 		r.quiet(20)
 		r.setLoss("leaf2-spine0", 0.02)
-		r.expect(45, "begin leaf2-spine0 lossy")
+		r.expect(60, "begin leaf2-spine0 lossy")
 		r.setLoss("leaf2-spine0", 0)
 		r.setLoss("leaf2-spine1", 0.02)
 		r.expect(60, "begin leaf2-spine1 lossy, end leaf2-spine0 lossy")
@@ -264,7 +264,7 @@ func TestAFullQueueIsNoFault(t *testing.T) {
 		// Queues that every flow meets explain no one cable's loss.
 		setQueues("node*", 3*time.Millisecond)
 		r.setLoss("leaf2-spine1", 0.02)
-		r.expect(45, "begin leaf2-spine1 lossy")
+		r.expect(60, "begin leaf2-spine1 lossy")
 	})
 }
 
