@@ -279,6 +279,10 @@ func checkPhysical(s spec.Spec, bytes float64) error {
 		return spec.WorkingSet.Errorf("the test needs %.0f bytes of buffers, and this host has %.0f; ask for less",
 			all, PhysicalMemory())
 	}
+	if bytes > PhysicalMemory() && s.Scatters() {
+		return spec.Regions.Errorf("each needs a block, so the test needs %.0f bytes of buffers, "+
+			"more than this host has; ask for fewer, or a smaller size", bytes)
+	}
 	if bytes > PhysicalMemory() {
 		return spec.Size.Errorf("the test needs %.0f bytes of buffers, more than this host has; "+
 			"ask for a smaller size, fewer QPs or less depth", bytes)

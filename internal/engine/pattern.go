@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"encoding/binary"
+	"time"
 )
 
 // chunkBytes bounds a pattern's own memory. It is a multiple of the pattern's word.
@@ -52,15 +53,37 @@ func (p *patterns) fill(addr uint64, size uint32, seed uint64) error {
 	return nil
 }
 
+// lateOnGPU is how long after its completion a message may still be on its way into GPU memory. PCIe keeps no
+// order between the two, least of all through Data Direct, where they leave by different functions. NCCL
+// waits with a Read of its own.
+const lateOnGPU = 10 * time.Millisecond
+
+// readUntil reads into got and reports whether that is intact. Only GPU memory gets more than one look.
+func (p *patterns) readUntil(got []byte, addr uint64, intact func() bool) (bool, error) {
+	var deadline time.Time
+	for last := p.data.Bytes() != nil; ; last = time.Now().After(deadline) {
+		if _, err := p.data.ReadAt(got, p.position(addr)); err != nil {
+			return false, err
+		}
+		if found := intact(); found || last {
+			return found, nil
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(lateOnGPU)
+		}
+	}
+}
+
 // firstWrong returns nil where the message is intact.
 func (p *patterns) firstWrong(addr uint64, size uint32, seed uint64) (*wrongByte, error) {
 	for offset := uint64(0); offset < uint64(size); offset += chunkBytes {
 		want := p.chunk(seed, offset, min(chunkBytes, uint64(size)-offset))
 		got := p.got[:len(want)]
-		if _, err := p.data.ReadAt(got, p.position(addr+offset)); err != nil {
+		intact, err := p.readUntil(got, addr+offset, func() bool { return bytes.Equal(got, want) })
+		if err != nil {
 			return nil, err
 		}
-		if bytes.Equal(got, want) {
+		if intact {
 			continue
 		}
 		i := 0

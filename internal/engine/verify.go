@@ -3,7 +3,6 @@ package engine
 import (
 	"encoding/binary"
 	"fmt"
-	"math/bits"
 
 	"stride/internal/rdma"
 )
@@ -136,16 +135,16 @@ func (v *verifier) checkFetched(loop *rdma.Loop, qp uint32, sequence uint64) err
 	if loop.Op == rdma.Read {
 		return v.compare(addr, size, qp, sequence, seed)
 	}
-	if _, err := v.link.data.ReadAt(v.got[:8], v.position(addr)); err != nil {
+	before := v.atomicsBefore(qp, sequence)
+	intact, err := v.readUntil(v.got[:8], addr, func() bool {
+		// Some NICs return the value big-endian.
+		return binary.LittleEndian.Uint64(v.got) == before || binary.BigEndian.Uint64(v.got) == before
+	})
+	if intact || err != nil {
 		return err
 	}
-	// Some NICs return the value big-endian.
 	found := binary.LittleEndian.Uint64(v.got)
-	before := v.atomicsBefore(qp, sequence)
-	if found != before && bits.ReverseBytes64(found) != before {
-		return v.failure(qp, sequence, 0, "the counter held %d where %d atomics had gone before", found, before)
-	}
-	return nil
+	return v.failure(qp, sequence, 0, "the counter held %d where %d atomics had gone before", found, before)
 }
 
 func (v *verifier) checkArrived(loop *rdma.Loop, c *rdma.Completion, sequence uint64) error {

@@ -13,18 +13,22 @@ enum {
 	STRIDE_HIP_TO_HOST = 2,
 	STRIDE_HIP_OUT_OF_MEMORY = 2,
 	STRIDE_HIP_NO_DEVICE = 100,
+	STRIDE_HIP_NOT_SUPPORTED = 801,
 };
 
 #define STRIDE_HIP_CALLS(X) \
-	X(const char *, hipGetErrorName, hipError_t) \
 	X(hipError_t, hipGetDeviceCount, int *) \
+	X(hipError_t, hipSetDevice, int) \
+	X(hipError_t, hipMalloc, void **, size_t) \
+	X(hipError_t, hipFree, void *)
+
+// A plain test can do without these.
+#define STRIDE_HIP_OPTIONAL_CALLS(X) \
+	X(const char *, hipGetErrorName, hipError_t) \
 	X(hipError_t, hipDeviceGet, hipDevice_t *, int) \
 	X(hipError_t, hipDeviceGetName, char *, int, hipDevice_t) \
 	X(hipError_t, hipDeviceGetPCIBusId, char *, int, int) \
-	X(hipError_t, hipSetDevice, int) \
 	X(hipError_t, hipDeviceSynchronize, void) \
-	X(hipError_t, hipMalloc, void **, size_t) \
-	X(hipError_t, hipFree, void *) \
 	X(hipError_t, hipMemset, void *, int, size_t) \
 	X(hipError_t, hipMemcpy, void *, const void *, size_t, hipMemcpyKind) \
 	X(hipError_t, hipHostRegister, void *, size_t, unsigned) \

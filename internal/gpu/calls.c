@@ -2,25 +2,12 @@
 
 #include "calls.h"
 
-#include <dlfcn.h>
-#include <stdio.h>
+#include "symbols.h"
 
-#define DECLARE(result, name, ...) static result (*name)(__VA_ARGS__);
 STRIDE_CUDA_CALLS(DECLARE)
-STRIDE_CUDA_LATE_CALLS(DECLARE)
+STRIDE_CUDA_OPTIONAL_CALLS(DECLARE)
 STRIDE_CUFILE_CALLS(DECLARE)
 STRIDE_CUFILE_LATE_CALLS(DECLARE)
-
-#define LOOK_UP(result, name, ...) name = dlsym(library, #name);
-#define REQUIRE(result, name, ...) \
-	if (!(name = dlsym(library, #name))) \
-		return explain(problem, room);
-
-static bool explain(char *problem, size_t room)
-{
-	snprintf(problem, room, "%s", dlerror());
-	return false;
-}
 
 bool stride_load_cuda(char *problem, size_t room)
 {
@@ -28,7 +15,7 @@ bool stride_load_cuda(char *problem, size_t room)
 	if (!library)
 		return explain(problem, room);
 	STRIDE_CUDA_CALLS(REQUIRE)
-	STRIDE_CUDA_LATE_CALLS(LOOK_UP)
+	STRIDE_CUDA_OPTIONAL_CALLS(LOOK_UP)
 	return true;
 }
 
@@ -47,7 +34,7 @@ bool stride_load_cufile(char *problem, size_t room)
 const char *stride_cuda_error(CUresult code)
 {
 	const char *name = NULL;
-	return cuGetErrorName(code, &name) ? "an unknown CUDA error" : name;
+	return cuGetErrorName && !cuGetErrorName(code, &name) ? name : "an unknown CUDA error";
 }
 
 CUresult stride_cuda_start(int *count)
@@ -55,14 +42,28 @@ CUresult stride_cuda_start(int *count)
 	return cuInit(0) ?: cuDeviceGetCount(count);
 }
 
+// attribute is 0 where the driver is too old for the question.
+static int attribute(CUdevice_attribute which, CUdevice device)
+{
+	int value = 0;
+	return IF_PRESENT(cuDeviceGetAttribute, &value, which, device) ? 0 : value;
+}
+
+static CUresult find_address(struct stride_gpu *gpu)
+{
+	if (cuDeviceGetPCIBusId)
+		return cuDeviceGetPCIBusId(gpu->address, sizeof gpu->address - 1, gpu->device);
+	snprintf(gpu->address, sizeof gpu->address, "%04x:%02x:%02x.0", attribute(STRIDE_ATTRIBUTE_PCI_DOMAIN, gpu->device),
+		 attribute(STRIDE_ATTRIBUTE_PCI_BUS, gpu->device), attribute(STRIDE_ATTRIBUTE_PCI_DEVICE, gpu->device));
+	return 0;
+}
+
 CUresult stride_cuda_describe(int number, struct stride_gpu *gpu)
 {
 	CUresult code = cuDeviceGet(&gpu->device, number)
-		?: cuDeviceGetName(gpu->name, sizeof gpu->name - 1, gpu->device)
-		?: cuDeviceGetPCIBusId(gpu->address, sizeof gpu->address - 1, gpu->device);
-	// An older driver refuses the question.
-	if (code || !cuMemGetHandleForAddressRange || cuDeviceGetAttribute(&gpu->dma_buf, STRIDE_ATTRIBUTE_DMA_BUF, gpu->device))
-		gpu->dma_buf = 0;
+		?: IF_PRESENT(cuDeviceGetName, gpu->name, sizeof gpu->name - 1, gpu->device)
+		?: find_address(gpu);
+	gpu->dma_buf = !code && cuMemGetHandleForAddressRange && attribute(STRIDE_ATTRIBUTE_DMA_BUF, gpu->device);
 	return code;
 }
 
@@ -73,7 +74,7 @@ CUresult stride_cuda_retain(CUdevice device, CUcontext *context)
 
 CUresult stride_cuda_release(CUdevice device)
 {
-	return cuDevicePrimaryCtxRelease_v2(device);
+	return IF_PRESENT(cuDevicePrimaryCtxRelease_v2, device);
 }
 
 CUresult stride_cuda_allocate(CUcontext context, size_t bytes, CUdeviceptr *address)
@@ -83,7 +84,9 @@ CUresult stride_cuda_allocate(CUcontext context, size_t bytes, CUdeviceptr *addr
 		return code;
 	// Without this, a copy may return before its bytes are where the NIC will read them.
 	const unsigned on = 1;
-	code = cuPointerSetAttribute(&on, STRIDE_POINTER_SYNC_MEMOPS, *address) ?: cuMemsetD8_v2(*address, 0, bytes) ?: cuCtxSynchronize();
+	code = IF_PRESENT(cuPointerSetAttribute, &on, STRIDE_POINTER_SYNC_MEMOPS, *address)
+		?: IF_PRESENT(cuMemsetD8_v2, *address, 0, bytes)
+		?: IF_PRESENT(cuCtxSynchronize);
 	if (code)
 		cuMemFree_v2(*address);
 	return code;
@@ -94,14 +97,24 @@ CUresult stride_cuda_free(CUcontext context, CUdeviceptr address)
 	return cuCtxSetCurrent(context) ?: cuMemFree_v2(address);
 }
 
+static CUresult copy(CUdeviceptr address, void *host, size_t bytes, bool to_gpu)
+{
+	if (cuMemcpyHtoD_v2 && cuMemcpyDtoH_v2)
+		return to_gpu ? cuMemcpyHtoD_v2(address, host, bytes) : cuMemcpyDtoH_v2(host, address, bytes);
+	if (cuMemcpy)
+		return to_gpu ? cuMemcpy(address, (uintptr_t)host, bytes) : cuMemcpy((uintptr_t)host, address, bytes);
+	return STRIDE_CUDA_NOT_SUPPORTED;
+}
+
 CUresult stride_cuda_copy(CUcontext context, CUdeviceptr address, void *host, size_t bytes, bool to_gpu)
 {
-	return cuCtxSetCurrent(context) ?: to_gpu ? cuMemcpyHtoD_v2(address, host, bytes) : cuMemcpyDtoH_v2(host, address, bytes);
+	return cuCtxSetCurrent(context) ?: copy(address, host, bytes, to_gpu);
 }
 
 CUresult stride_cuda_pin(CUcontext context, void *host, size_t bytes, bool pin)
 {
-	return cuCtxSetCurrent(context) ?: pin ? cuMemHostRegister_v2(host, bytes, 0) : cuMemHostUnregister(host);
+	return cuCtxSetCurrent(context)
+		?: pin ? IF_PRESENT(cuMemHostRegister_v2, host, bytes, 0) : IF_PRESENT(cuMemHostUnregister, host);
 }
 
 CUresult stride_cuda_export(CUcontext context, CUdeviceptr address, size_t bytes, unsigned long long flags, int *fd)

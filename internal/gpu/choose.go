@@ -129,6 +129,9 @@ func pick(gpus []Device, choice spec.GPUChoice) ([]Device, error) {
 
 // sysfsAddress respells a library's bus ID. CUDA gives the domain eight digits, and sysfs four.
 func sysfsAddress(busID string) string {
+	if busID == "" {
+		return "an unknown address"
+	}
 	domain, rest, _ := strings.Cut(strings.ToLower(busID), ":")
 	return fmt.Sprintf("%04s:%s", strings.TrimLeft(domain, "0"), rest)
 }

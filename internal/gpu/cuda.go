@@ -5,6 +5,7 @@ package gpu
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -56,7 +57,7 @@ func listCUDA() ([]Device, error) {
 		}
 		devices[i] = Device{
 			Number:  i,
-			Name:    C.GoString(&gpu.name[0]),
+			Name:    cmp.Or(C.GoString(&gpu.name[0]), "NVIDIA"),
 			Address: sysfsAddress(C.GoString(&gpu.address[0])),
 			open: func() (context, error) {
 				var handle C.CUcontext

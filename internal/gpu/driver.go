@@ -56,7 +56,7 @@ const (
 type Device struct {
 	Number int
 	Name   string
-	// Address is its PCI address, as sysfs spells it.
+	// Address is its PCI address, as sysfs spells it, or words that say that it is unknown.
 	Address string
 
 	library *library

@@ -2,23 +2,11 @@
 
 #include "hip.h"
 
-#include <dlfcn.h>
-#include <stdio.h>
+#include "symbols.h"
 
-#define DECLARE(result, name, ...) static result (*name)(__VA_ARGS__);
 STRIDE_HIP_CALLS(DECLARE)
+STRIDE_HIP_OPTIONAL_CALLS(DECLARE)
 STRIDE_HSA_LATE_CALLS(DECLARE)
-
-#define LOOK_UP(result, name, ...) name = dlsym(library, #name);
-#define REQUIRE(result, name, ...) \
-	if (!(name = dlsym(library, #name))) \
-		return explain(problem, room);
-
-static bool explain(char *problem, size_t room)
-{
-	snprintf(problem, room, "%s", dlerror());
-	return false;
-}
 
 bool stride_load_hip(const char *path, char *problem, size_t room)
 {
@@ -26,17 +14,16 @@ bool stride_load_hip(const char *path, char *problem, size_t room)
 	if (!library)
 		return explain(problem, room);
 	STRIDE_HIP_CALLS(REQUIRE)
+	STRIDE_HIP_OPTIONAL_CALLS(LOOK_UP)
 	// HIP has brought its own HSA runtime along, which this name finds wherever it came from.
-	library = dlopen("libhsa-runtime64.so.1", RTLD_NOW);
-	if (library) {
-		STRIDE_HSA_LATE_CALLS(LOOK_UP)
-	}
+	library = dlopen("libhsa-runtime64.so.1", RTLD_NOW) ?: library;
+	STRIDE_HSA_LATE_CALLS(LOOK_UP)
 	return true;
 }
 
 const char *stride_hip_error(hipError_t code)
 {
-	return hipGetErrorName(code);
+	return hipGetErrorName ? hipGetErrorName(code) : "a HIP error";
 }
 
 hipError_t stride_hip_start(int *count)
@@ -47,10 +34,10 @@ hipError_t stride_hip_start(int *count)
 
 hipError_t stride_hip_describe(int number, struct stride_hip_gpu *gpu)
 {
-	hipDevice_t device;
-	return hipDeviceGet(&device, number)
-		?: hipDeviceGetName(gpu->name, sizeof gpu->name - 1, device)
-		?: hipDeviceGetPCIBusId(gpu->address, sizeof gpu->address - 1, number);
+	hipDevice_t device = number;
+	return IF_PRESENT(hipDeviceGet, &device, number)
+		?: IF_PRESENT(hipDeviceGetName, gpu->name, sizeof gpu->name - 1, device)
+		?: IF_PRESENT(hipDeviceGetPCIBusId, gpu->address, sizeof gpu->address - 1, number);
 }
 
 hipError_t stride_hip_allocate(int number, size_t bytes, uintptr_t *address)
@@ -60,7 +47,7 @@ hipError_t stride_hip_allocate(int number, size_t bytes, uintptr_t *address)
 	if (code)
 		return code;
 	*address = (uintptr_t)memory;
-	code = hipMemset(memory, 0, bytes) ?: hipDeviceSynchronize();
+	code = IF_PRESENT(hipMemset, memory, 0, bytes) ?: IF_PRESENT(hipDeviceSynchronize);
 	if (code)
 		hipFree(memory);
 	return code;
@@ -73,15 +60,18 @@ hipError_t stride_hip_free(int number, uintptr_t address)
 
 hipError_t stride_hip_copy(int number, uintptr_t address, void *host, size_t bytes, bool to_gpu)
 {
+	if (!hipMemcpy)
+		return STRIDE_HIP_NOT_SUPPORTED;
 	if (!to_gpu)
 		return hipSetDevice(number) ?: hipMemcpy(host, (void *)address, bytes, STRIDE_HIP_TO_HOST);
 	// The copy may return before its bytes are where the NIC will read them.
-	return hipSetDevice(number) ?: hipMemcpy((void *)address, host, bytes, STRIDE_HIP_TO_DEVICE) ?: hipDeviceSynchronize();
+	return hipSetDevice(number) ?: hipMemcpy((void *)address, host, bytes, STRIDE_HIP_TO_DEVICE)
+		?: IF_PRESENT(hipDeviceSynchronize);
 }
 
 hipError_t stride_hip_pin(int number, void *host, size_t bytes, bool pin)
 {
-	return hipSetDevice(number) ?: pin ? hipHostRegister(host, bytes, 0) : hipHostUnregister(host);
+	return hipSetDevice(number) ?: pin ? IF_PRESENT(hipHostRegister, host, bytes, 0) : IF_PRESENT(hipHostUnregister, host);
 }
 
 bool stride_hsa_can_export(void)

@@ -16,6 +16,10 @@ typedef struct stride_cufile_properties CUfileDrvProps_t;
 #endif
 
 enum {
+	STRIDE_CUDA_NOT_SUPPORTED = 801,
+	STRIDE_ATTRIBUTE_PCI_BUS = 33,
+	STRIDE_ATTRIBUTE_PCI_DEVICE = 34,
+	STRIDE_ATTRIBUTE_PCI_DOMAIN = 50,
 	STRIDE_ATTRIBUTE_DMA_BUF = 124,
 	STRIDE_POINTER_SYNC_MEMOPS = 6,
 	STRIDE_HANDLE_DMA_BUF = 1,
@@ -47,28 +51,29 @@ struct stride_cufile_properties {
 
 #define STRIDE_CUDA_CALLS(X) \
 	X(CUresult, cuInit, unsigned) \
-	X(CUresult, cuGetErrorName, CUresult, const char **) \
 	X(CUresult, cuDeviceGetCount, int *) \
 	X(CUresult, cuDeviceGet, CUdevice *, int) \
+	X(CUresult, cuDevicePrimaryCtxRetain, CUcontext *, CUdevice) \
+	X(CUresult, cuCtxSetCurrent, CUcontext) \
+	X(CUresult, cuMemAlloc_v2, CUdeviceptr *, size_t) \
+	X(CUresult, cuMemFree_v2, CUdeviceptr)
+
+// A plain test can do without these. Drivers before CUDA 11.7 lack cuMemGetHandleForAddressRange.
+#define STRIDE_CUDA_OPTIONAL_CALLS(X) \
+	X(CUresult, cuGetErrorName, CUresult, const char **) \
 	X(CUresult, cuDeviceGetName, char *, int, CUdevice) \
 	X(CUresult, cuDeviceGetPCIBusId, char *, int, CUdevice) \
 	X(CUresult, cuDeviceGetAttribute, int *, CUdevice_attribute, CUdevice) \
-	X(CUresult, cuDevicePrimaryCtxRetain, CUcontext *, CUdevice) \
 	X(CUresult, cuDevicePrimaryCtxRelease_v2, CUdevice) \
-	X(CUresult, cuCtxSetCurrent, CUcontext) \
 	X(CUresult, cuCtxSynchronize, void) \
-	X(CUresult, cuMemAlloc_v2, CUdeviceptr *, size_t) \
-	X(CUresult, cuMemFree_v2, CUdeviceptr) \
 	X(CUresult, cuMemsetD8_v2, CUdeviceptr, unsigned char, size_t) \
 	X(CUresult, cuMemcpyHtoD_v2, CUdeviceptr, const void *, size_t) \
 	X(CUresult, cuMemcpyDtoH_v2, void *, CUdeviceptr, size_t) \
 	X(CUresult, cuMemHostRegister_v2, void *, size_t, unsigned) \
 	X(CUresult, cuMemHostUnregister, void *) \
-	X(CUresult, cuPointerSetAttribute, const void *, CUpointer_attribute, CUdeviceptr)
-
-// Drivers before CUDA 11.7 lack this.
-#define STRIDE_CUDA_LATE_CALLS(X) \
-	X(CUresult, cuMemGetHandleForAddressRange, void *, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long)
+	X(CUresult, cuPointerSetAttribute, const void *, CUpointer_attribute, CUdeviceptr) \
+	X(CUresult, cuMemGetHandleForAddressRange, void *, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long) \
+	X(CUresult, cuMemcpy, CUdeviceptr, CUdeviceptr, size_t)
 
 #define STRIDE_CUFILE_CALLS(X) \
 	X(CUfileError_t, cuFileDriverOpen, void) \

@@ -243,7 +243,7 @@ func (f figures) distinctBests(bests []chart.Series) (distinct []chart.Series) {
 // ofRate converts a point's Gb/s to what the figures show.
 func (f figures) ofRate(gbps float64, point *result.Point) float64 {
 	if f.unit == megamessages {
-		return gbps * bytesPerGigabit / float64(max(1, point.SizeBytes))
+		return gbps * bytesPerGigabit / max(1, meanBytes(point))
 	}
 	return gbps
 }

@@ -62,7 +62,15 @@ func rateCeilingOf(point *result.Point) (float64, bool) {
 	if point.SizeBytes == 0 {
 		return 0, false
 	}
-	return present(point.CeilingGbps * bytesPerGigabit / float64(point.SizeBytes))
+	return present(point.CeilingGbps * bytesPerGigabit / meanBytes(point))
+}
+
+// meanBytes is the size of a point's average message. A mix's SizeBytes is rounded.
+func meanBytes(point *result.Point) float64 {
+	if point.Bytes > 0 && point.Messages > 0 {
+		return float64(point.Bytes) / float64(point.Messages)
+	}
+	return float64(point.SizeBytes)
 }
 
 func completionOf(point *result.Point) (float64, bool) {

@@ -47,6 +47,26 @@ func TestAnOldROCmIsFoundByItsVariable(t *testing.T) {
 	onShape(t, s, []string{"ROCM_PATH=" + root}, line, 1, "this release of ROCm cannot export")
 }
 
+// exportingOnly is the linker's flag that hides all of a library's other calls.
+func exportingOnly(t *testing.T, calls string) string {
+	script := filepath.Join(t.TempDir(), "exports")
+	must(t, os.WriteFile(script, []byte("{ global: "+strings.ReplaceAll(calls, " ", "; ")+"; local: *; };"), 0o600))
+	return "-Wl,--version-script=" + script
+}
+
+func TestTheCallsThatPerftestMakesAreEnough(t *testing.T) {
+	const line = "write bw --loopback -n 5 -s 4K --warm-up 0 --no-save "
+	env := []string{"LD_LIBRARY_PATH=" + fakerocm.Build(t, 6,
+		exportingOnly(t, "hipGetDeviceCount hipSetDevice hipMalloc hipFree"))}
+	onShape(t, hosttest.MI300X(t), env, line+"--gpu 0", 0, "through dma-buf")
+	onShape(t, hosttest.MI300X(t), env, line+"--gpu 0 --verify", 1, "ROCm cannot copy")
+
+	libraries := fakecuda.Build(t, exportingOnly(t, "cuInit cuDeviceGetCount cuDeviceGet cuDeviceGetAttribute "+
+		"cuDevicePrimaryCtxRetain cuCtxSetCurrent cuMemAlloc_v2 cuMemFree_v2 cuMemcpy cuMemGetHandleForAddressRange"))
+	env = []string{"LD_LIBRARY_PATH=" + libraries, "FAKECUDA_GPUS=0008:06:00.0,0009:06:00.0"}
+	onShape(t, hosttest.GB300(t), env, line+"-d mlx5_0 --gpu 0009:06:00.0 --verify", 0, "GPU 1 .* through Data Direct")
+}
+
 func TestDoctorGivesAnAMDHostNoAdviceOfNVIDIAs(t *testing.T) {
 	output := strings.ToLower(
 		onShape(t, hosttest.MI300X(t), nil, "doctor --format csv", 0, `pass,gpu-distance,.*0000:33:00.0`),

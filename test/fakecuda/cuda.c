@@ -97,18 +97,29 @@ CUresult cuDeviceGetName(char *name, int room, CUdevice device)
 	return enter(__func__, false);
 }
 
-CUresult cuDeviceGetPCIBusId(char *address, int room, CUdevice device)
+static const char *address_of(CUdevice device)
 {
 	const char *own = addresses();
 	while (device-- > 100)
 		own = strchr(own, ',') + 1;
+	return own;
+}
+
+CUresult cuDeviceGetPCIBusId(char *address, int room, CUdevice device)
+{
+	const char *own = address_of(device);
 	snprintf(address, room, "%.*s", (int)strcspn(own, ","), own);
 	return enter(__func__, false);
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
-	*value = attribute == STRIDE_ATTRIBUTE_DMA_BUF && !getenv("FAKECUDA_NO_DMABUF");
+	unsigned domain = 0, bus = 0, slot = 0;
+	sscanf(address_of(device), "%x:%x:%x", &domain, &bus, &slot);
+	*value = attribute == STRIDE_ATTRIBUTE_PCI_DOMAIN ? domain
+	       : attribute == STRIDE_ATTRIBUTE_PCI_BUS    ? bus
+	       : attribute == STRIDE_ATTRIBUTE_PCI_DEVICE ? slot
+							  : attribute == STRIDE_ATTRIBUTE_DMA_BUF && !getenv("FAKECUDA_NO_DMABUF");
 	return enter(__func__, false);
 }
 
@@ -185,6 +196,11 @@ CUresult cuMemcpyDtoH_v2(void *host, CUdeviceptr address, size_t bytes)
 	ENTER(true);
 	char *at = reach(address, bytes);
 	return at && memcpy(host, at, bytes) ? 0 : INVALID_VALUE;
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes)
+{
+	return find(to, bytes) ? cuMemcpyHtoD_v2(to, (void *)from, bytes) : cuMemcpyDtoH_v2((void *)to, from, bytes);
 }
 
 CUresult cuMemHostRegister_v2(void *host, size_t bytes, unsigned flags) { return enter(__func__, true); }

@@ -14,6 +14,7 @@
 
 #define PROTOTYPE(result, name, ...) result name(__VA_ARGS__);
 STRIDE_HIP_CALLS(PROTOTYPE)
+STRIDE_HIP_OPTIONAL_CALLS(PROTOTYPE)
 STRIDE_HSA_LATE_CALLS(PROTOTYPE)
 
 // ROCm carves small allocations out of larger blocks, and exports the whole block. So an allocation starts

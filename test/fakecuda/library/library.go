@@ -11,7 +11,8 @@ import (
 
 // Build returns a folder for LD_LIBRARY_PATH that has the stand-in under both libraries' names.
 // It serves the packages directly under test/.
-func Build(t testing.TB) string {
+// The compiler gets the flags too.
+func Build(t testing.TB, flags ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	// Read here, the sources count in go test's cache.
@@ -20,6 +21,7 @@ func Build(t testing.TB) string {
 	}
 	compile := exec.Command(need.Program(t, "cc"), "-D_GNU_SOURCE", "-Wall", "-shared", "-fPIC", "-pthread",
 		"-I../../internal/gpu", "-o", dir+"/libcuda.so.1", dir+"/cuda.c", dir+"/cufile.c")
+	compile.Args = append(compile.Args, flags...)
 	output, err := compile.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)

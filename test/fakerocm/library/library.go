@@ -13,7 +13,8 @@ import (
 
 // Build returns a folder for LD_LIBRARY_PATH that has the stand-in under the names of a release of ROCm.
 // Release 5 has no dma-buf, like its first versions. It serves the packages directly under test/.
-func Build(t testing.TB, release int) string {
+// The compiler gets the flags for HIP too.
+func Build(t testing.TB, release int, hipFlags ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	// Read here, the sources count in go test's cache.
@@ -25,9 +26,10 @@ func Build(t testing.TB, release int) string {
 		flags = append(flags, "-DBEFORE_DMABUF")
 	}
 	const hsa = "libhsa-runtime64.so.1"
+	hip := []string{"-o", dir + "/libamdhip64.so." + strconv.Itoa(release), "-Wl,-rpath," + dir, dir + "/hip.c"}
 	for _, args := range [][]string{
 		{"-o", dir + "/" + hsa, "-Wl,-soname," + hsa, dir + "/hsa.c"},
-		{"-o", dir + "/libamdhip64.so." + strconv.Itoa(release), "-Wl,-rpath," + dir, dir + "/hip.c", dir + "/" + hsa},
+		slices.Concat(hip, hipFlags, []string{dir + "/" + hsa}),
 	} {
 		output, err := exec.Command(need.Program(t, "cc"), slices.Concat(flags, args)...).CombinedOutput()
 		if err != nil {
