@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,13 +13,46 @@ import (
 // span is a range of addresses.
 type span struct{ start, end uintptr }
 
-// shrink keeps the memory of a process small from now on, since a watch stays on a host that has other work.
-func shrink() {
-	// Go lets the heap grow to 4 MB, times this share, before it collects. A watch has about 1 MB in use.
-	const gcPercent = 30
-	debug.SetGCPercent(gcPercent)
-	debug.FreeOSMemory()
-	unmapStartUp()
+// Go lets the heap grow to 4 MB, times this share, before it collects. A watch has about 1 MB in use.
+const watchGCPercent = 30
+
+// processMemory is shared by all of a server's connections.
+var processMemory memoryPolicy
+
+// memoryPolicy keeps a process small while it only watches, since a watch stays on a host that has other work.
+// A test's figures come first: it meets no more collections or page faults than in a process without a watch.
+type memoryPolicy struct {
+	mu sync.Mutex
+	// tests counts the holders of a turn.
+	watches, tests int
+	// usualGCPercent is what to go back to while isSmall is set.
+	isSmall        bool
+	usualGCPercent int
+}
+
+func (p *memoryPolicy) addWatch() {
+	p.change(+1, 0)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.isSmall {
+		debug.FreeOSMemory()
+		unmapStartUp()
+	}
+}
+
+func (p *memoryPolicy) change(watches, tests int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watches += watches
+	p.tests += tests
+	onlyWatches := p.watches > 0 && p.tests == 0
+	switch {
+	case onlyWatches && !p.isSmall:
+		p.usualGCPercent = debug.SetGCPercent(watchGCPercent)
+	case !onlyWatches && p.isSmall:
+		debug.SetGCPercent(p.usualGCPercent)
+	}
+	p.isSmall = onlyWatches
 }
 
 // unmapStartUp lets go of the program's own pages, of which a watch needs few. Start-up touches all parts of the

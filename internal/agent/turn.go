@@ -44,6 +44,7 @@ func (a *agent) takeTurn(ctx context.Context, test string) (*result.Recorder, er
 		}
 	}
 	t.holders++
+	processMemory.change(0, +1)
 	return t.rec, nil
 }
 
@@ -82,6 +83,7 @@ func (t *turn) leave(failure error) {
 	defer func() { <-t.lock }()
 	t.failure = cmp.Or(t.failure, failure)
 	t.holders--
+	processMemory.change(0, -1)
 	if t.holders > 0 {
 		return
 	}

@@ -48,7 +48,7 @@ func handleWatchStep[Request, Reply any](
 
 func (w *watch) started() *pinger.Pinger {
 	if w.pinger == nil {
-		shrink()
+		processMemory.addWatch()
 		w.pinger = pinger.New()
 	}
 	return w.pinger
@@ -58,6 +58,7 @@ func (w *watch) end() {
 	if w.pinger != nil {
 		_ = w.pinger.Close() // a port that cannot be closed has failed, and has said so
 		w.pinger = nil
+		processMemory.change(-1, 0)
 	}
 }
 
@@ -82,7 +83,7 @@ func (a *agent) watchPort(port protocol.WatchPort) (pinger.Opened, error) {
 	}
 	if port.Senders == 0 {
 		address := scoped(port.End.Address, port.End)
-		return a.watch.started().OpenTCP(port.Number, address, route.FirstProbeListener, route.FirstProbeSource-1)
+		return a.watch.started().OpenTCP(port.Number, address, route.FirstWatchListener, route.FirstProbeSource-1)
 	}
 	use, err := a.devices.keep(port.End.Device)
 	if err != nil {

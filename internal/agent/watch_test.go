@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"net/netip"
+	"runtime/debug"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -51,6 +53,33 @@ func TestAWatchHoldsNoTurn(t *testing.T) {
 		}
 		leave()
 	}
+}
+
+func TestATestRunsUnderTheUsualGCTargetBesideAWatch(t *testing.T) {
+	const usual = 150
+	defer debug.SetGCPercent(debug.SetGCPercent(usual))
+	expect := func(when string, want uint64) {
+		t.Helper()
+		sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+		metrics.Read(sample)
+		if got := sample[0].Value.Uint64(); got != want {
+			t.Errorf("%s, the target is %d%%, want %d%%", when, got, want)
+		}
+	}
+	watcher, stopWatching := serveOverPipe(t, Options{Access: TokenHolder})
+	if _, err := protocol.WatchRead.Call(t.Context(), watcher, protocol.WatchSession, 0, 0); err != nil {
+		t.Fatal(err)
+	}
+	expect("with a watch", 30)
+	tester, stopTesting := serveOverPipe(t, Options{Access: TokenHolder})
+	if _, err := protocol.Reserve.Call(t.Context(), tester, 0, protocol.Nothing{}); err != nil {
+		t.Fatal(err)
+	}
+	expect("during a test", usual)
+	stopTesting()
+	expect("after the test", 30)
+	stopWatching()
+	expect("after the watch", usual)
 }
 
 func TestAWatchNeedsATokenAndAnOfferedPort(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"stride/internal/host"
 	"stride/internal/inventory"
@@ -34,6 +35,14 @@ func (r *Rank) Name() spec.DeviceName {
 }
 
 func (r *Rank) String() string { return r.Node.Name + "/" + r.Name().String() }
+
+// SameAddresses reports whether two surveys of a host show one port with the same LID, GIDs and IP addresses.
+func (r *Rank) SameAddresses(other *Rank) bool {
+	own := r.Offer.Candidates[0]
+	theirs := other.Offer.Candidates[0]
+	return r.Name() == other.Name() && r.Port.LID == other.Port.LID &&
+		slices.Equal(own.GIDs, theirs.GIDs) && slices.Equal(own.Addresses, theirs.Addresses)
+}
 
 func (r *Rank) railPort() inventory.RailPort {
 	slot := r.Offer.Slots[r.Device.Name]

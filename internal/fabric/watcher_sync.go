@@ -99,6 +99,7 @@ func (w *Watcher) followHosts() {
 	for _, n := range w.cluster.Live() {
 		present[n] = true
 	}
+	former := map[*control.Client]*watchedHost{}
 	for n, h := range w.hosts {
 		isCurrent := present[n] && n.Client == h.client
 		maps.DeleteFunc(h.ports, func(_ portKey, port *watchedPort) bool {
@@ -109,11 +110,18 @@ func (w *Watcher) followHosts() {
 			return port.gone
 		})
 		if !isCurrent {
+			former[h.client] = h
 			delete(w.hosts, n)
 		}
 	}
 	for n := range present {
-		if w.hosts[n] == nil {
+		switch same := former[n.Client]; {
+		case w.hosts[n] != nil:
+		case same != nil:
+			// An agent that was surveyed again still has its ports, under their numbers, and their flows.
+			same.node = n
+			w.hosts[n] = same
+		default:
 			w.hosts[n] = &watchedHost{node: n, client: n.Client, ports: map[portKey]*watchedPort{}}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/agent/protocol"
 	"stride/internal/cluster"
 	"stride/internal/flow"
 	"stride/internal/host"
@@ -175,7 +176,7 @@ func TestWatchingOverSoft0(t *testing.T) {
 	key := flow.Key{From: 0, To: 1, Variant: 2}
 	w.Set(t.Context(), map[flow.Key]float64{key: 0})
 	header := w.Header(key)
-	if header.Source.String() != "127.77.0.1:61103" || header.Destination.Port() == 0 {
+	if header.Source.String() != "127.77.0.1:61103" || header.Destination.Port() < 61050 {
 		t.Fatalf("the header is %+v", header)
 	}
 	if flows := w.Collect(t.Context()).Flows; len(flows) != 0 {
@@ -202,12 +203,26 @@ func TestWatchingOverSoft0(t *testing.T) {
 		t.Errorf("a flow to a host that returned gave %+v", sum)
 	}
 
+	// The same agent with a new node closes what the old one had opened, or the flow would find its ports taken.
+	surveyed, err := c.Recall(t.Context(), config, 0, c.Nodes[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Nodes[0] = surveyed
+	c.Ranks[0] = surveyed.Ranks[0]
+	watchUntil(t, w, func(sums map[flow.Key]flow.Reading) bool { return sums[key].Sent > 20 })
+	h := w.hosts[surveyed]
+	reading, err := protocol.WatchRead.Call(t.Context(), h.client, protocol.WatchSession, 0, h.seen)
+	if err != nil || len(reading.Out) != 1 {
+		t.Errorf("an agent that was surveyed again sends %+v, %v", reading.Out, err)
+	}
+
 	// Another watcher finds the ports free.
 	w.Close(t.Context())
 	w = NewWatcher(c, soft0)
 	w.Set(t.Context(), map[flow.Key]float64{key: 50})
 	watchUntil(t, w, func(sums map[flow.Key]flow.Reading) bool { return sums[key].Sent > 0 })
-	if h := w.Header(key); h.Source != header.Source || h.Destination.Port() > 61001 {
+	if h := w.Header(key); h.Source != header.Source || h.Destination.Port() > 61051 {
 		t.Errorf("the second watcher's header is %+v", h)
 	}
 }

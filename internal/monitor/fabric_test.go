@@ -77,11 +77,14 @@ type simulatedAgent struct {
 	frozen  time.Time
 	stall   time.Duration
 	out, in map[uint64]*run
+	// gidIndex is where its port has its one GID. A probe from another index never leaves.
+	gidIndex int
 }
 
 // run is a flow that an agent was told of.
 type run struct {
 	from, to       int
+	gidIndex       int
 	source, target netip.AddrPort
 	rate, owed     float64
 	last           time.Time
@@ -179,12 +182,13 @@ func (f *simulated) advance(r *run) {
 	noWayBack := f.overTCP && slices.ContainsFunc(f.way(r.target, r.source), func(s step) bool { return s.loss == 1 })
 	receiver := f.agents[r.to]
 	unheard := noWayBack || receiver.down || time.Now().Before(receiver.frozen)
+	unsent := r.gidIndex != f.agents[r.from].gidIndex
 	for ; r.owed >= 1; r.owed-- {
 		if f.spraying {
 			there = f.way(r.source, r.target)
 		}
 		r.sent++
-		if !unheard && !f.loses(there) {
+		if !unheard && !unsent && !f.loses(there) {
 			r.received++
 			r.highest = r.sent
 		}
@@ -236,6 +240,7 @@ func (f *simulated) hasRation(answerer, source netip.Addr) bool {
 func (f *simulated) offer(number int) route.Offer {
 	address := f.addressOf(number)
 	gids := []rdma.GID{{Addr: netip.AddrFrom16(address.As16()), Type: rdma.GIDRoCEv2}}
+	gids[0].Index = f.agents[number].gidIndex
 	port := rdma.Port{Number: 1, State: rdma.PortActive, Protocol: rdma.RoCE, MTU: 4096, GIDs: gids}
 	device := host.Device{Name: "mlx5_0", Kind: rdma.Hardware, Ports: []host.Port{{Port: port}}}
 	device.Family = host.MLX5
@@ -271,6 +276,7 @@ func (f *simulated) apply(number int, change pinger.Change) {
 		a.out[end.ID] = r
 		r.rate = end.Rate
 		r.from = number
+		r.gidIndex = end.Path.GIDIndex
 		r.source = netip.AddrPortFrom(f.addressOf(number), uint16(end.Path.SourcePort))
 		r.target = end.Peer
 		if !f.overTCP {
@@ -335,8 +341,9 @@ func (f *simulated) handlers(number int) control.Handlers {
 		do()
 	}
 	h := control.Handlers{}
-	protocol.Survey.Handle(h, func(context.Context, protocol.SurveyRequest) (protocol.SurveyReply, error) {
-		return protocol.SurveyReply{Offer: f.offer(number)}, nil
+	protocol.Survey.Handle(h, func(context.Context, protocol.SurveyRequest) (reply protocol.SurveyReply, _ error) {
+		awake(func() { reply.Offer = f.offer(number) })
+		return reply, nil
 	})
 	protocol.Trace.Handle(h, func(_ context.Context, probes []ttl.Probe) (answers []ttl.Answer, _ error) {
 		awake(func() {

@@ -17,7 +17,7 @@ import (
 const (
 	// The pause between the attempts to start a lost host's agent doubles up to longestPause rounds.
 	longestPause = 10
-	// surveyRounds lie between two looks at a host that lacks a port.
+	// surveyRounds lie between two looks at a host that lacks a port, or has one that is cut off.
 	surveyRounds = 30
 	// A host is back once it has answered backRounds in a row. One that is connected is stuck after stuckRounds
 	// without an answer.
@@ -72,8 +72,9 @@ func (m *monitor) followHosts(ctx context.Context, health []flow.Health) {
 		m.cover.due = true
 		clear(m.cover.tries)
 	}
+	cutOff := m.cutOffHosts()
 	for i, h := range m.hosts {
-		isWanted := h.wasLost || h.lacksPorts
+		isWanted := h.wasLost || h.lacksPorts || cutOff[h] && h.answers()
 		if isWanted && !h.recalling && m.round >= h.nextRecall {
 			h.recalling = true
 			old := h.node
@@ -83,6 +84,30 @@ func (m *monitor) followHosts(ctx context.Context, health []flow.Health) {
 			})
 		}
 	}
+}
+
+// cutOffHosts finds those with a port that nothing leaves, or nothing reaches. Its cable may be dead, but it may
+// also have a new LID, GID or address, as after a cable is moved or its interface is set up again.
+func (m *monitor) cutOffHosts() map[*hostState]bool {
+	// Each port has a place for its flows out, and the next for its flows in.
+	isBroken := make([]bool, 2*len(m.ports))
+	works := make([]bool, 2*len(m.ports))
+	for _, f := range m.flows {
+		if !m.isEvidence(f) {
+			continue
+		}
+		for _, way := range []int{2 * f.From, 2*f.To + 1} {
+			isBroken[way] = isBroken[way] || f.broken()
+			works[way] = works[way] || f.failedRounds == 0
+		}
+	}
+	cutOff := map[*hostState]bool{}
+	for way := range isBroken {
+		if isBroken[way] && !works[way] {
+			cutOff[m.ports[way/2].host] = true
+		}
+	}
+	return cutOff
 }
 
 // noteHealth reports whether the host is newly lost.
@@ -137,7 +162,7 @@ func (m *monitor) takeBack(r recall) bool {
 	case r.err != nil && h.wasLost:
 		h.noteAbsence(r.err)
 		return false
-	case r.err != nil, r.node.Client == h.node.Client && len(r.node.Ranks) <= len(h.node.Ranks):
+	case r.err != nil, r.node.Client == h.node.Client && !hasNewPorts(r.node, h.node):
 		return false
 	}
 	h.node = r.node
@@ -147,6 +172,13 @@ func (m *monitor) takeBack(r recall) bool {
 	m.cluster.Replace(r.index, r.node)
 	m.renewPorts(h)
 	return true
+}
+
+// hasNewPorts reports whether a later survey shows a port that the earlier lacks, or has at other addresses.
+func hasNewPorts(later, earlier *cluster.Node) bool {
+	return slices.ContainsFunc(later.Ranks, func(r *cluster.Rank) bool {
+		return !slices.ContainsFunc(earlier.Ranks, r.SameAddresses)
+	})
 }
 
 // renewPorts has the flows of a host that is back start afresh.

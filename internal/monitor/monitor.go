@@ -145,10 +145,10 @@ func (m *monitor) runRound(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	m.followHosts(ctx, report.Hosts)
 	for _, reading := range report.Flows {
 		m.take(reading)
 	}
+	m.followHosts(ctx, report.Hosts) // after the readings, which a host's new ports make void
 	var verdict locate.Verdict
 	if m.anyBad() || m.round%coverageRounds == 0 {
 		verdict = m.judge()

@@ -183,6 +183,20 @@ func TestAHostThatDiesIsTakenBack(t *testing.T) {
 	})
 }
 
+func TestAPortWhoseGIDMovesIsFollowed(t *testing.T) {
+	onEach(t, nil, func(r *rig) {
+		r.quiet(35)
+		r.fabric.change(func() { r.fabric.agents[2].gidIndex = 3 })
+		r.quiet(35)
+		// This time it moves while the cable is out.
+		r.setLoss("node2", 1)
+		r.expect(15, "begin node2/mlx5_0 broken")
+		r.fabric.change(func() { r.fabric.agents[2].gidIndex = 5 })
+		r.setLoss("node2", 0)
+		r.expect(60, "end node2/mlx5_0 broken")
+	}, overUD)
+}
+
 func TestNoOneHostIsBlamedWhenAllAreLost(t *testing.T) {
 	onEach(t, nil, func(r *rig) {
 		r.quiet(5)

@@ -45,6 +45,9 @@ func simulate(t *testing.T, s shape, seed uint64, prepare, test func(*rig)) {
 			Event:   func(event Event) { r.events = append(r.events, event) },
 			Notice:  func(line string) { t.Log(line) },
 			Recall: func(ctx context.Context, index int, old *cluster.Node) (*cluster.Node, error) {
+				if old.Lost() == nil {
+					return c.Recall(ctx, config, index, old)
+				}
 				conn, err := r.fabric.startAgent(r.ctx, index)
 				if err != nil {
 					return nil, err

@@ -175,6 +175,38 @@ func TestWhatTheHostRefusesIsNoLoss(t *testing.T) {
 	}
 }
 
+func TestAStrangerIsResetAndDisturbsNoFlow(t *testing.T) {
+	p := byHand(t)
+	sender, receiver := toItself(t, p, 61203)
+	p.Apply(Change{Put: []Flow{receiver, sender}})
+	port := p.ports[1].(*tcpPort)
+	tickUntil := func(what string, done func() bool) {
+		t.Helper()
+		for deadline := time.Now().Add(time.Minute); !done(); port.tick(rdma.Now()) {
+			if time.Now().After(deadline) {
+				t.Fatalf("%s never happened", what)
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}
+	tickUntil("the flow's connection", func() bool { return port.in[receiver.ID].socket != noSocket })
+	socket := port.in[receiver.ID].socket
+
+	// It even has the address of the flow's sender.
+	stranger, err := net.DialTCP("tcp", &net.TCPAddr{IP: loopback.AsSlice()}, net.TCPAddrFromAddrPort(sender.Peer))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = stranger.Close() }()
+	tickUntil("the stranger's reset", func() bool {
+		_, err := stranger.Write(make([]byte, messageBytes))
+		return err != nil
+	})
+	if out := p.Read(0).Out[0]; port.in[receiver.ID].socket != socket || out.Problem != "" {
+		t.Errorf("the stranger took the flow's place, which gave %+v", out)
+	}
+}
+
 func TestOnlyTheSecondSilenceInARowIsALoss(t *testing.T) {
 	var s tcpSender
 	s.dialFailed(unix.EINPROGRESS)

@@ -9,9 +9,11 @@ import (
 const FirstUDPPort = 0xC000
 
 // A scan's ports lie above 60999, where Linux's own choice of ports ends, so that they are free for a
-// retest and a replay. soft0 listens on the first free one from FirstProbeListener.
+// retest and a replay. soft0 listens on the first free one from FirstProbeListener. A monitor stays for weeks,
+// and so leaves those to scans and listens from FirstWatchListener.
 const (
 	FirstProbeListener = 61000
+	FirstWatchListener = 61050
 	FirstProbeSource   = 61101
 )
 

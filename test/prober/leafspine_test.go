@@ -44,7 +44,7 @@ func spineOf(t *testing.T, leaf int, h flow.Header) string {
 }
 
 // keyOver finds a key from node1 to node2 that goes there and comes back over a spine.
-func keyOver(t *testing.T, p *fabric.Prober, spine string) flow.Key {
+func keyOver(t *testing.T, p interface{ Header(flow.Key) flow.Header }, spine string) flow.Key {
 	t.Helper()
 	for _, key := range variants(0, 1, 200) {
 		if h := p.Header(key); spineOf(t, 1, h) == spine && spineOf(t, 2, h.Back()) == spine {

@@ -136,7 +136,7 @@ func TestAStoppedAgentLosesNothingOverTCP(t *testing.T) {
 	w.stopAnAgent(time.Second, there, back)
 }
 
-func TestWatchedFlowsTakeTheScansPathsAndShowTheirFaults(t *testing.T) {
+func TestWatchedFlowsLeaveTheScansPortsFreeAndShowTheirFaults(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds a fabric")
 	}
@@ -144,25 +144,27 @@ func TestWatchedFlowsTakeTheScansPathsAndShowTheirFaults(t *testing.T) {
 	if !twoLeaves.Inside(t) {
 		return
 	}
+	c := gather(t, launch.SSH, []string{"node1", "node2"}, "device=soft0")
+	w := startWatch(t, c, "", 0, variants(0, 1, 200)...)
+	over := keyOver(t, w, "spine1")
+	beside := keyOver(t, w, "spine2")
+	w.setRate(100, over, beside)
+	watched := w.Header(over)
+
 	p := startOnFabric(t, "")
-	over := keyOver(t, p, "spine1")
-	beside := keyOver(t, p, "spine2")
 	scanned := p.Header(over)
 	p.Cluster.Close()
-
-	c := gather(t, launch.SSH, []string{"node1", "node2"}, "device=soft0")
-	w := startWatch(t, c, "", 100, over, beside)
-	if w.Header(over) != scanned {
-		t.Fatalf("the scan has the header %+v, and the watch %+v", scanned, w.Header(over))
+	if scanned.Source != watched.Source || scanned.Destination.Port() != 61000 || watched.Destination.Port() != 61050 {
+		t.Fatalf("the scan has the header %+v, and the watch %+v", scanned, watched)
 	}
 	w.until(over, hasSent(1))
 	w.setRate(0, over)
 	tracer := traced.New(c)
-	if err := tracer.Trace(t.Context(), []flow.Sample{{Key: over, Header: scanned}}, 5*time.Second); err != nil {
+	if err := tracer.Trace(t.Context(), []flow.Sample{{Key: over, Header: watched}}, 5*time.Second); err != nil {
 		t.Fatal(err)
 	}
 	known := tracer.Map()
-	if route := known.Router.Route(1, 0, scanned.Back()); len(route.Links) != 4 {
+	if route := known.Router.Route(1, 0, watched.Back()); len(route.Links) != 4 {
 		t.Errorf("the way back of a paused flow was traced as %+v", route)
 	}
 	w.setRate(100, over)
