@@ -77,6 +77,7 @@ probes were judged to pass.
 	f.asked = addOptionFlags(cmd, options...)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option:   portsHelp,
+		spec.DSCP.Option:     "DSCP of the probes; give one",
 		spec.Duration.Option: "end after this long, with a verdict: 10m or 24h (default: when stopped)",
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) }
@@ -150,6 +151,9 @@ func (f *monitorFlags) run(ctx context.Context) error {
 func (f *monitorFlags) options() (options monitor.Options, err error) {
 	if err := plan.Writes(*f.asked).Validate(); err != nil {
 		return options, badInput(err)
+	}
+	if len(spec.DSCP.Of(*f.asked)) > 1 {
+		return options, badInput(errors.New("--dscp: a monitor probes in one class; run one monitor for each"))
 	}
 	if err := f.launcher.resolve(nil); err != nil {
 		return options, err

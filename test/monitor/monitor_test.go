@@ -179,6 +179,7 @@ func TestExitCodes(t *testing.T) {
 		{"--ranks 1", 2, "two hosts or more"},
 		{"--metrics 70000", 2, "give a port such as 9464"},
 		{"--metrics " + taken.Addr().String(), 2, "give a free port"},
+		{"--dscp 26,48", 2, "one monitor for each"},
 		{"--format csv", 2, "not one of text, json"},
 		{"-d mlx5_99", 2, "no host can do as asked"},
 	} {
