@@ -87,8 +87,7 @@ func (n *Node) findRanks() {
 			n.addRank(slices.IndexFunc(n.Offer.Candidates, isMember), place)
 			continue
 		}
-		port := n.Offer.Inventory.Find(member.Device, member.Port)
-		reason := cmp.Or(n.Offer.Unusable[port.String()], port.Reason)
+		reason := n.Offer.WhyBroken(n.Offer.Inventory.Find(member.Device, member.Port))
 		n.MissingPorts = append(n.MissingPorts, &MissingPort{FabricPort: member, Node: n, Reason: reason, place: place})
 	}
 }

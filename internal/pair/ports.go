@@ -69,7 +69,7 @@ func (s *session) noteBrokenPorts() {
 			switch {
 			case offer.Fallback || offer.Port != 0 && offer.Port != port.Number:
 			case port.Role == inventory.Missing:
-				s.gaps = append(s.gaps, diagnose.MissingPort(named, port.Reason))
+				s.gaps = append(s.gaps, diagnose.MissingPort(named, offer.WhyBroken(port)))
 			case port.Role == inventory.Fabric && problem != "" && s.everyRail:
 				s.gaps = append(s.gaps, diagnose.UnusablePort(named, problem))
 			}
