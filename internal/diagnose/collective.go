@@ -90,13 +90,12 @@ func slowFlowFindings(point *result.Point) []result.Finding {
 		return nil
 	}
 	slices.SortStableFunc(flows, func(a, b result.SlowFlow) int { return cmp.Compare(a.Gbps, b.Gbps) })
-	finding := result.Finding{
+	// It is no host's finding: a slow uplink holds back the same flows as a slow port behind it.
+	return []result.Finding{{
 		ID: "slow-flow", Severity: result.Warning,
 		Message: fmt.Sprintf("%s, %s waited for %s", at(point), strings.Join(rails, ", "), describeFlows(flows)),
 		Fix:     "run stride fabric scan on these hosts, which tells a port from a cable or a shared link",
-	}
-	finding.Host, finding.Device = commonEnd(flows)
-	return []result.Finding{finding}
+	}}
 }
 
 // describeFlows names the first few of some slow flows, and what they have in common.
@@ -117,9 +116,9 @@ func describeFlows(flows []result.SlowFlow) string {
 	text += fmt.Sprintf(", where the usual flow ran at %s Gb/s", roundBeside(flows[0].UsualGbps, flows[0].Gbps))
 	switch host, device := commonEnd(flows); {
 	case device != "":
-		text += fmt.Sprintf("; they have the port %s/%s in common", host, device)
+		text += fmt.Sprintf("; the cause may be the port %s/%s, or any link on the way to it", host, device)
 	case host != "":
-		text += fmt.Sprintf("; they have the host %s in common", host)
+		text += fmt.Sprintf("; the cause may be the host %s, or any link on the way to it", host)
 	}
 	return text
 }

@@ -11,12 +11,12 @@ import (
 func TestSlowFlowsBlameOnlyWhatTheyShare(t *testing.T) {
 	// A flow is written as its sender, its receiver and its rail.
 	for flows, want := range map[string]string{
-		"ab0":         "/",
-		"ab0 bc0":     "b/0",
-		"ab0 ba0":     "/",
-		"ab0 cd0":     "/",
-		"ab0 bc0 bc1": "b/",
-		"ab0 ab1":     "/",
+		"ab0":         "",
+		"ab0 bc0":     "the port b/0, or any link on the way to it",
+		"ab0 ba0":     "",
+		"ab0 cd0":     "",
+		"ab0 bc0 bc1": "the host b, or any link on the way to it",
+		"ab0 ab1":     "",
 	} {
 		var rail result.RailSum
 		for flow := range strings.FieldsSeq(flows) {
@@ -25,8 +25,11 @@ func TestSlowFlowsBlameOnlyWhatTheyShare(t *testing.T) {
 			})
 		}
 		found := slowFlowFindings(&result.Point{Fabric: &result.Fabric{Rails: []result.RailSum{rail}}})
-		if len(found) != 1 || found[0].Host+"/"+found[0].Device != want ||
-			!strings.Contains(found[0].Message, "a/0 to b/0 at 1 Gb/s") {
+		if len(found) != 1 {
+			t.Fatalf("%s: got %+v", flows, found)
+		}
+		_, suspect, _ := strings.Cut(found[0].Message, "the cause may be ")
+		if suspect != want || found[0].Host != "" || !strings.Contains(found[0].Message, "a/0 to b/0 at 1 Gb/s") {
 			t.Errorf("%s: got %+v", flows, found)
 		}
 	}

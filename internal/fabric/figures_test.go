@@ -159,7 +159,7 @@ func TestLimitsAndPaces(t *testing.T) {
 		{"pattern=bisection duration=1s min-bw=350Gb/s", firstAtHalf, result.Fail, "h1/mlx5_0 outbound: 180 Gb/s", "h2"},
 		{"pattern=fft3d grid=4 min-bw=90%", secondTakesTwice, result.Fail, "h2/mlx5_0 outbound: 45.3%", "inbound"},
 		{"pattern=fft3d grid=4 min-bw=90%", onePathTakesTwice, result.Fail, "h2/mlx5_0 outbound: 45.3%", "h1"},
-		{"pattern=all-to-all min-bw=90%", secondTakesTwice, result.Fail, "the port h2/mlx5_0 in common", "inbound"},
+		{"pattern=all-to-all min-bw=90%", secondTakesTwice, result.Fail, "the port h2/mlx5_0, or any", "inbound"},
 		{"pattern=all-to-all min-bw=90%", onePathTakesTwice, result.Fail, "flow h2/mlx5_0 to h3/mlx5_0 at 60", "h1"},
 		// Each of three senders is due a third of the receiver's ceiling, 132.5 Gb/s.
 		{"pattern=incast duration=1s min-bw=90%", each(15, 1), result.Pass, "90.6%", "below"},
