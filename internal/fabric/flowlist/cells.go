@@ -31,6 +31,16 @@ func cleaned(cell string) string {
 	return cell
 }
 
+// unbracketed gives the ids of a list that a script has printed, such as ['a', 'b'].
+func unbracketed(cell string) string {
+	if !strings.HasPrefix(cell, "[") || !strings.HasSuffix(cell, "]") {
+		return cell
+	}
+	return strings.TrimSpace(withoutQuotes.Replace(cell[1 : len(cell)-1]))
+}
+
+var withoutQuotes = strings.NewReplacer("'", "", `"`, "")
+
 var (
 	commaGroups  = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+($|[^\d,])`)
 	dotGroups    = regexp.MustCompile(`^[1-9]\d{0,2}(\.\d{3}){2,}($|[^\d.])|^[1-9]\d{0,2}\.\d{3},\d`)
@@ -81,6 +91,8 @@ type numbers struct {
 	// sizeScales and timeScales hold what one of each unit is. They spare most cells the general parser,
 	// which would take seconds for a million.
 	sizeScales, timeScales map[string]float64
+	// leastBare is the shortest time above 0 that had no unit.
+	leastBare time.Duration
 }
 
 func newNumbers() numbers {
@@ -140,8 +152,13 @@ func plainNumber(cell string) string {
 	return plainMarks.Replace(cell)
 }
 
+func endsInDigit(number string) bool {
+	last := number[len(number)-1]
+	return last >= '0' && last <= '9'
+}
+
 func withUnit(number, unit string) string {
-	if last := number[len(number)-1]; last >= '0' && last <= '9' {
+	if endsInDigit(number) {
 		return number + unit
 	}
 	return number
@@ -181,7 +198,20 @@ func (n *numbers) time(cell, unit string) (time.Duration, error) {
 		return 0, fmt.Errorf("%.40q is not a time from 0 to 24h, such as 250us or 1.5s; "+
 			"it counts from the start of the run, and a bare number is seconds", cell)
 	}
-	return time.Duration(math.Round(nanoseconds)), nil
+	read := time.Duration(math.Round(nanoseconds))
+	if unit == "" && endsInDigit(cell) && read > 0 {
+		n.leastBare = min(cmp.Or(n.leastBare, read), read)
+	}
+	return read, nil
+}
+
+// checkBareTimes refuses times that were hardly meant as seconds, which would leave the run idle for long.
+func (n *numbers) checkBareTimes() error {
+	if n.leastBare < time.Minute {
+		return nil
+	}
+	return fmt.Errorf("the times have no unit, and as seconds even the shortest is %v; "+
+		"give it in the heading, as in start_us or start_s, or in each cell", n.leastBare)
 }
 
 func formatTime(t time.Duration) string {

@@ -42,20 +42,18 @@ type Row [columnCount]string
 
 // columnNames holds each column's own name, and then the others that it is known by.
 var columnNames = [columnCount][]string{
-	Test: {"test"},
-	Job:  {"job"},
-	ID:   {"id", "flow", "flowid", "name", "flowname"},
-	From: {"from", "src", "source", "sender", "fromrank", "srcrank", "sourcerank", "srchost", "sourcehost", "fromhost"},
-	To: {
-		"to", "dst", "dest", "destination", "receiver", "target",
-		"torank", "dstrank", "destrank", "destinationrank", "dsthost", "destinationhost", "tohost",
-	},
-	Bytes: {"bytes", "size", "length", "len", "nbytes", "numbytes", "flowsize"},
+	Test:  {"test"},
+	Job:   {"job"},
+	ID:    {"id", "flow", "flowid", "name", "flowname"},
+	From:  withEndings("from", "src", "source", "sender"),
+	To:    withEndings("to", "dst", "dest", "destination", "receiver", "target"),
+	Bytes: {"bytes", "size", "length", "len", "nbytes", "numbytes", "flowsize", "msgsize", "transfersize"},
 	Class: {"class", "dscp"},
 	Start: {"start", "start_time", "startat", "time", "timestamp", "at", "begin"},
 	After: {
 		"after", "wait", "waits", "waitfor", "waits_for", "waitson",
 		"depends", "depends_on", "dependency", "dependencies", "dep", "deps", "needs",
+		"afterid", "afterids", "waiton", "requires", "predecessor", "predecessors",
 	},
 	Pause:        {"pause", "delay", "compute"},
 	TrafficClass: {"tclass", "trafficclass", "tos", "tc"},
@@ -64,6 +62,15 @@ var columnNames = [columnCount][]string{
 	QPs:          {"qps"},
 	MessageSize:  {"message_size"},
 	Iterations:   {"iterations"},
+}
+
+// withEndings adds the longer forms of the names of a flow's end, such as src_rank.
+func withEndings(names ...string) []string {
+	all := slices.Clone(names)
+	for _, name := range names {
+		all = append(all, name+"rank", name+"host", name+"node")
+	}
+	return all
 }
 
 func (c Column) String() string { return columnNames[c][0] }
@@ -97,6 +104,10 @@ var (
 	sizeUnits = []string{"bytes", "b", "k", "kb", "kib", "m", "mb", "mib", "g", "gb", "gib"}
 	timeUnits = []string{"ns", "us", "µs", "μs", "usec", "ms", "s", "sec", "seconds"}
 	units     = map[Column][]string{Bytes: sizeUnits, Start: timeUnits, Pause: timeUnits}
+	// longUnits holds the spellings that only a heading has.
+	longUnits = map[string][]string{
+		"ns": {"nsec", "nanoseconds"}, "us": {"microseconds"}, "ms": {"msec", "milliseconds"},
+	}
 )
 
 // heading is what a column's title says.
@@ -124,6 +135,9 @@ var headings = func() map[string]heading {
 			all[fold(name)] = heading{column: Column(column)}
 			for _, unit := range units[Column(column)] {
 				all[fold(name)+unit] = heading{column: Column(column), unit: unit}
+				for _, long := range longUnits[unit] {
+					all[fold(name)+long] = all[fold(name)+unit]
+				}
 			}
 		}
 	}

@@ -84,6 +84,9 @@ func Parse(name string, text []byte) ([]*List, error) {
 	if err := h.readRows(b, text[h.end:]); err != nil {
 		return nil, err
 	}
+	if err := b.checkBareTimes(); err != nil {
+		return nil, b.errorf(h.line, "%w", err)
+	}
 	return b.finish()
 }
 
@@ -250,6 +253,7 @@ func (h *header) readRows(b *builder, body []byte) error {
 				row[h.columns[i]] = cell
 			}
 		}
+		row[After] = unbracketed(row[After])
 		repeatsHeader := len(cells) >= len(h.titles) && slices.Equal(cells[:len(h.titles)], h.titles)
 		if row == (Row{}) || repeatsHeader {
 			continue

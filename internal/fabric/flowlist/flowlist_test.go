@@ -44,6 +44,8 @@ func TestEveryWayOfSavingAListReadsAlike(t *testing.T) {
 			"-,0,NODE2/mlx5_1,1.5,26,0,a\n" + `"c, a, a",1.0,00,"1,024",,0.5,b,"say ""hi""",` + "\n,2,1,64 B,46,1500,c",
 		"id;from;to;bytes;class;start;after\na;0;node2/mlx5_1;1,5K;26\nb;1;0;1.048.576;;0,0005;\"a;c\"\n" +
 			"id;from;to;bytes;class;start;after\nc;2;1;64;46;1,5",
+		"id,src_node,receiver_rank,msg_size,class,start_time_microseconds,predecessors\n" +
+			"a,0,node2/mlx5_1,1536,26,0,[]\nb,1,0,1M,,500,\"['a', 'c']\"\nc,2,1,64,46,1.5e6,[ ]",
 		"from|to|bytes|class|start|id|deps\n0|node2/mlx5_1|1 536|26||'=x\n1|0|1M||500µs|2|'=x 3.0\n2|1|0x40|46|1.5|3|NaN",
 	} {
 		if got := parseOne(t, text); got.Digest != want.Digest || got.Warnings != nil {
@@ -101,6 +103,21 @@ func TestAMistakeGetsItsLineAndCause(t *testing.T) {
 	} {
 		if _, err := Parse("f.csv", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.100q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestBareTimesOfMinutesAreRefused(t *testing.T) {
+	for text, isRefused := range map[string]bool{
+		"start\n0,1,1,0\n0,1,1,60\n0,1,1,5000": true,
+		"pause\n0,1,1,1e3":                     true,
+		"start\n0,1,1,59\n0,1,1,5000":          false,
+		"start\n0,1,1,60s":                     false,
+		"start_s\n0,1,1,60":                    false,
+	} {
+		_, err := Parse("f.csv", []byte("from,to,bytes,"+text))
+		if isRefused != (err != nil) || isRefused && !strings.Contains(err.Error(), "f.csv:1: the times have no unit") {
+			t.Errorf("%q: got %v", text, err)
 		}
 	}
 }

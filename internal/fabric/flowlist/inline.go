@@ -75,6 +75,9 @@ func fromItems(node *tree.Node) ([]*List, error) {
 	if len(b.lists) == 0 {
 		return nil, node.Errorf("the list is empty; add a flow such as {from: 0, to: 1, bytes: 1M}")
 	}
+	if err := b.checkBareTimes(); err != nil {
+		return nil, node.Errorf("%w", err)
+	}
 	return b.finish()
 }
 
