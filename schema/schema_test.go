@@ -59,7 +59,7 @@ func documents() []document {
 		{"suite-plan", "", "What a suite's --dry-run shows.", reflected(view.SuitePlan(&suite.Set{}).Data)},
 		{
 			"fabric-plan", "stride.fabric-plan/1", "What stride fabric run --dry-run shows.",
-			reflected(view.FabricPlan(nil, nil, nil).Data),
+			reflected(view.FabricPlan(nil, nil, nil, nil).Data),
 		},
 		{"tune", "stride.tune/1", "What stride tune found.", reflected(view.Tuning{})},
 		{"tunings", "stride.tunings/1", "The file in which stride tune saves.", reflected(tuning.SavedFile{})},

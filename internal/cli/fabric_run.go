@@ -55,7 +55,7 @@ take part unless -d picks some. A collective runs on all rails at once, with ncc
 			"stride fabric run --hosts 'node[1-8]' --pattern incast --senders 1-4 --streams 1,4",
 			"stride fabric run --launch local --pattern all-reduce # try it on this machine",
 			"stride fabric run --pattern all-gather --dry-run --out flows.csv # write its flows",
-			"stride fabric run flows.csv --hosts 'node[1-4]' -D 1 --beside latency",
+			"stride fabric run flows.csv --hosts 'node[1-4]' -d mlx5_0 -D 1 --beside latency",
 		),
 	}
 	p := addPlanFlags(cmd)
@@ -110,7 +110,7 @@ func showPlan(cmd *cobra.Command, runner planrun.Runner, out *output) error {
 	if err != nil {
 		return err
 	}
-	document := view.FabricPlan(rehearsal.Ranks, rehearsal.Cases, rehearsal.Notes)
+	document := view.FabricPlan(rehearsal.Ranks, rehearsal.Labels, rehearsal.Cases, rehearsal.Notes)
 	if !out.writes(report.CSV) {
 		return out.emit(cmd, document)
 	}

@@ -145,6 +145,7 @@ func (j *job) gaps(c *cluster.Cluster) (findings []result.Finding) {
 		})
 	}
 	findings = append(findings, cluster.Condense(j.Name, j.loneRanks())...)
+	findings = append(findings, j.hostsLeftIdle()...)
 	if picked := spec.OnRanks.In(j.Spec) || j.QPs != nil || j.List != nil; picked {
 		return findings
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -26,7 +27,9 @@ func originFields() []field {
 			fields = append(fields, textField(prefix+name, joined(" ", title, heading), cell))
 		}
 		add("host", "Host", func(_ row, end result.RailEnd) string { return end.Host })
-		add("device", "Device", func(_ row, end result.RailEnd) string { return end.Device })
+		add("device", "Device", func(r row, end result.RailEnd) string {
+			return cmp.Or(orZero(r.rail).Device, end.Device)
+		})
 		add("firmware", "Firmware", func(r row, end result.RailEnd) string { return r.run.Device(end).Firmware })
 	}
 	addEnd("", "", row.clientEnds)

@@ -5,6 +5,9 @@ package endtoend
 import (
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -72,8 +75,14 @@ func TestCollectivesMoveWhatNCCLWould(t *testing.T) {
 func TestADeadPortShiftsNoRail(t *testing.T) {
 	hosts := slices.Repeat([]string{isolatedRails}, 3)
 	hosts[2] += "0_STATE=down"
-	ended, _ := onCalnic(t, "run --pattern all-gather -s 1M -n 2 --min-bw 1Mb/s", hosts...)
-	ended.expect(3, `"verdict": "inconclusive"`, `"missing-port"`, `ran without h2`)
+	table := filepath.Join(t.TempDir(), "rails.csv")
+	ended, _ := onCalnic(t, "run --pattern all-gather -s 1M -n 2 --min-bw 1Mb/s --out "+table, hosts...)
+	ended.expect(3, `"verdict": "inconclusive"`, `"missing-port"`, `ran without h2`,
+		`does not work: its state is DOWN, and it is no spare, since it has an IP address`)
+	rows, err := os.ReadFile(table)
+	if !regexp.MustCompile(`,rail 1,.*,h0 h1 h2,calnic1,`).Match(rows) {
+		t.Errorf("a rail's row lacks its device: %s%v", rows, err)
+	}
 }
 
 func TestASlowCollectiveNamesItsFlow(t *testing.T) {

@@ -122,6 +122,7 @@ func TestAListIsRefusedBeforeAnyTraffic(t *testing.T) {
 		"rank7x,0,1M,":          `flows.csv:3: unknown rank "rank7x": it is not among the job's hosts`,
 		"rank1/mlx5_9,0,1M,":    `flows.csv:3: unknown rank "rank1/mlx5_9": that host takes part with soft0`,
 		"rank1/soft0,1,1M,":     "flows.csv:3: the flow goes to itself, since rank1/soft0 and 1 are both rank1/soft0",
+		"rank1:soft0,0,1M,":     `flows.csv:3: unknown rank "rank1:soft0": put a slash between`,
 		"1,0,1M, -s 1M":         "--size: applies only to",
 		"1,0,1M,1 --rate 1%":    "--rate: the flow list's start times",
 		"1,0,1M,1 --min-bw 1%":  "--min-bw: a flow list with start times",

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"path/filepath"
@@ -23,6 +24,8 @@ type PlacedList struct {
 	*flowlist.List
 	// RankOf gives the job's rank for each of the list's names.
 	RankOf []int
+	// Numbered is set where any of those names is a rank's number.
+	Numbered bool
 }
 
 // ListJob is a job that sends a list.
@@ -110,6 +113,7 @@ func (w *Workload) addList(list *flowlist.List, ranks []Rank) error {
 		}
 		w.List.RankOf = append(w.List.RankOf, rank)
 	}
+	w.List.Numbered = p.numbered
 	if p.ranks[0].Device.Name == "" {
 		return nil // which names are one port is known only once the hosts have answered
 	}
@@ -128,6 +132,8 @@ type placer struct {
 	byHost map[string][]int
 	// guessed holds the devices that have been named on each host, where its ports' names are not known yet.
 	guessed map[string][]string
+	// numbered is set once a rank has been found by its number.
+	numbered bool
 }
 
 func (p *placer) place(name string) (int, error) {
@@ -141,7 +147,10 @@ func (p *placer) place(name string) (int, error) {
 	case isNumber && (number < 0 || number >= len(p.ranks)):
 		return 0, fmt.Errorf("the job has ranks 0 to %d; correct it, or give more hosts or ranks", len(p.ranks)-1)
 	case isNumber:
+		p.numbered = true
 		return number, nil
+	case own == nil && port == "" && p.byHost[strings.Split(host, ":")[0]] != nil:
+		return 0, settledError{errors.New("put a slash between the host and its device, as in node2/mlx5_1")}
 	case own == nil:
 		return 0, settledError{fmt.Errorf("it is not among the job's hosts%s", nearest(host, hostsOf(p.ranks)))}
 	}

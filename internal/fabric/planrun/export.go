@@ -100,7 +100,7 @@ func (r Rehearsal) rows(yield func(flowlist.Row) bool) {
 }
 
 func (r Rehearsal) rowsOf(w plan.Workload, point plan.Point) iter.Seq[flowlist.Row] {
-	label := func(rank int) string { return r.labels[w.Ranks[rank]] }
+	label := func(rank int) string { return r.Labels[w.Ranks[rank]] }
 	if w.List == nil {
 		return newPatternRows(w, point, label).all
 	}

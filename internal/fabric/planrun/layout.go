@@ -18,8 +18,8 @@ type Rehearsal struct {
 	Cases []plan.Case
 	// Notes says what was assumed.
 	Notes []string
-	// labels holds what a flow list calls each rank.
-	labels []string
+	// Labels holds what a flow list calls each rank.
+	Labels []string
 }
 
 // Rehearse lays the plan out on its hosts' names. Only the hosts know how many ports they have, so it
@@ -39,7 +39,7 @@ func (r Runner) Rehearse() (Rehearsal, error) {
 			}
 		}
 		whole.Ranks = append(whole.Ranks, part.Ranks...)
-		whole.labels = append(whole.labels, part.labels...)
+		whole.Labels = append(whole.Labels, part.Labels...)
 		whole.Cases = append(whole.Cases, part.Cases...)
 		whole.Notes = slices.Compact(append(whole.Notes, part.Notes...))
 	}
@@ -88,7 +88,7 @@ func (r Runner) rehearse(takenNames []string) (Rehearsal, error) {
 		cases, places, err := r.lay(ranks, r.Mappings, takenNames)
 		if err == nil {
 			notes := append(r.assumptions(ports, ranks, places), listWarnings(cases)...)
-			return Rehearsal{Ranks: ranks, Cases: cases, Notes: notes, labels: r.rankLabels(ranks, ports)}, nil
+			return Rehearsal{Ranks: ranks, Cases: cases, Notes: notes, Labels: r.rankLabels(ranks, ports)}, nil
 		}
 		first = cmp.Or(first, err)
 		if !plan.DependsOnPorts(err) {

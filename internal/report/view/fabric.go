@@ -41,6 +41,9 @@ type previewFlow struct {
 	To    string    `json:"to"`
 	Bytes uint64    `json:"bytes"`
 	QPs   []plan.QP `json:"qps,omitempty"`
+	// FromDevice and ToDevice are what -d names, or else a port's place on a host that has several.
+	FromDevice string `json:"from_device,omitempty"`
+	ToDevice   string `json:"to_device,omitempty"`
 }
 
 // Listing flows ends after looking at so many steps and transfers, or taking so many bytes of names and QPs.
@@ -50,7 +53,8 @@ const (
 )
 
 // FabricPlan sums up what cases would send among the ranks, and lists as many flows as fit.
-func FabricPlan(ranks []plan.Rank, cases []plan.Case, notes []string) report.Document {
+// labels are the ranks' names in a flow list.
+func FabricPlan(ranks []plan.Rank, labels []string, cases []plan.Case, notes []string) report.Document {
 	dry := fabricPreview{
 		Schema:    "stride.fabric-plan/1",
 		Points:    []previewPoint{},
@@ -63,7 +67,7 @@ func FabricPlan(ranks []plan.Rank, cases []plan.Case, notes []string) report.Doc
 	for _, workloads := range cases {
 		for _, w := range workloads {
 			flows += dry.addPoints(w)
-			dry.addFlows(w, ranks)
+			dry.addFlows(w, ranks, labels)
 		}
 	}
 	if len(dry.Flows) < flows {
@@ -104,7 +108,7 @@ func (d *fabricPreview) addPoints(w plan.Workload) (pairs int) {
 	return pairs
 }
 
-func (d *fabricPreview) addFlows(w plan.Workload, ranks []plan.Rank) {
+func (d *fabricPreview) addFlows(w plan.Workload, ranks []plan.Rank, labels []string) {
 	const bytesPerQP = 16
 	full := func() bool { return len(d.Flows) == result.MaxFlows || d.bytesLeft <= 0 }
 	if full() {
@@ -117,10 +121,13 @@ func (d *fabricPreview) addFlows(w plan.Workload, ranks []plan.Rank) {
 		return
 	}
 	for flow, bytes := range sums {
-		from := ranks[w.Ranks[flow.From]].Host
-		to := ranks[w.Ranks[flow.To]].Host
-		d.Flows = append(d.Flows, previewFlow{Test: w.Name, From: from, To: to, Bytes: bytes, QPs: w.QPs[flow]})
-		d.bytesLeft -= len(w.Name) + len(from) + len(to) + bytesPerQP*len(w.QPs[flow])
+		from := w.Ranks[flow.From]
+		to := w.Ranks[flow.To]
+		shown := previewFlow{Test: w.Name, From: ranks[from].Host, To: ranks[to].Host, Bytes: bytes, QPs: w.QPs[flow]}
+		_, shown.FromDevice, _ = strings.Cut(labels[from], "/")
+		_, shown.ToDevice, _ = strings.Cut(labels[to], "/")
+		d.Flows = append(d.Flows, shown)
+		d.bytesLeft -= len(w.Name) + len(labels[from]) + len(labels[to]) + bytesPerQP*len(w.QPs[flow])
 		if full() {
 			return
 		}
@@ -129,11 +136,18 @@ func (d *fabricPreview) addFlows(w plan.Workload, ranks []plan.Rank) {
 
 func (d *fabricPreview) flowTable() report.Table {
 	table := report.Table{Title: "Flows", Columns: report.Columns("Test", "From", "To", ">Bytes")}
+	hasDevices := slices.ContainsFunc(d.Flows, func(flow previewFlow) bool { return flow.FromDevice != "" })
+	if hasDevices {
+		table.Columns = append(table.Columns, report.Columns("From device", "To device")...)
+	}
 	if len(d.Flows) > 0 && d.Flows[0].QPs != nil {
 		table.Columns = append(table.Columns, report.Columns("QPs", "DSCP", "Ports asked", "Ports used")...)
 	}
 	for _, flow := range d.Flows {
 		cells := []string{flow.Test, flow.From, flow.To, strconv.FormatUint(flow.Bytes, 10)}
+		if hasDevices {
+			cells = append(cells, flow.FromDevice, flow.ToDevice)
+		}
 		if flow.QPs != nil {
 			cells = append(cells, qpCells(flow.QPs)...)
 		}
