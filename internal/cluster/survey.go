@@ -87,7 +87,8 @@ func (n *Node) findRanks() {
 			n.addRank(slices.IndexFunc(n.Offer.Candidates, isMember), place)
 			continue
 		}
-		reason := n.Offer.WhyBroken(n.Offer.Inventory.Find(member.Device, member.Port))
+		port := n.Offer.Inventory.Find(member.Device, member.Port)
+		reason := cmp.Or(n.Offer.Unusable[port.String()], port.Reason)
 		n.MissingPorts = append(n.MissingPorts, &MissingPort{FabricPort: member, Node: n, Reason: reason, place: place})
 	}
 }

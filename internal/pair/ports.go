@@ -1,6 +1,7 @@
 package pair
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -69,7 +70,7 @@ func (s *session) noteBrokenPorts() {
 			switch {
 			case offer.Fallback || offer.Port != 0 && offer.Port != port.Number:
 			case port.Role == inventory.Missing:
-				s.gaps = append(s.gaps, diagnose.MissingPort(named, offer.WhyBroken(port)))
+				s.gaps = append(s.gaps, diagnose.MissingPort(named, cmp.Or(problem, port.Reason)))
 			case port.Role == inventory.Fabric && problem != "" && s.everyRail:
 				s.gaps = append(s.gaps, diagnose.UnusablePort(named, problem))
 			}

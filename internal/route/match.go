@@ -2,11 +2,9 @@ package route
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"stride/internal/inventory"
-	"stride/internal/rdma"
 	"stride/internal/spec"
 )
 
@@ -58,19 +56,6 @@ func Match(test spec.Spec, client, server *Offer) (Matching, error) {
 const OwnSubnet = inventory.OwnSubnet
 
 func endOf(m inventory.FabricPort) End { return End{Device: m.Device, Port: m.Port} }
-
-// WhyBroken says why a port that should be part of the fabric does not work. Where it is not active, the
-// reason for its role only says why it is no spare.
-func (o *Offer) WhyBroken(port inventory.Port) string {
-	if problem := o.Unusable[port.String()]; problem != "" {
-		return problem
-	}
-	device := o.Facts.Device(port.Device)
-	if device == nil || device.Port(port.Number) == nil || device.Port(port.Number).State == rdma.PortActive {
-		return port.Reason
-	}
-	return fmt.Sprintf("its state is %s, and it is no spare, since %s", device.Port(port.Number).State, port.Reason)
-}
 
 // Members lists an offer's rails in the order of the inventory. Unless number is 0, it takes only
 // the ports of that number.

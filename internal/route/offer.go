@@ -34,7 +34,7 @@ type Offer struct {
 	Port int `json:"port,omitempty"`
 	// Slots gives each device's PCI address.
 	Slots map[string]string `json:"slots,omitempty"`
-	// Unusable says, by port, why one that is active is no candidate.
+	// Unusable says, by port, why one that is active, or should be, is no candidate.
 	Unusable map[string]string `json:"unusable,omitempty"`
 	// Fallback is set where the built-in device stands in because the host shows no other.
 	Fallback bool `json:"fallback,omitempty"`
@@ -112,6 +112,7 @@ func (o *Offer) describe(system host.System, devices []rdma.Info) {
 		return info.Kind == rdma.Builtin && !o.Fallback
 	})...)
 	o.Inventory = inventory.Of(&o.Facts)
+	o.noteInactive()
 	for _, device := range o.Facts.Devices {
 		if device.PCI != nil {
 			o.Slots[device.Name] = device.PCI.Address
@@ -119,6 +120,19 @@ func (o *Offer) describe(system host.System, devices []rdma.Info) {
 	}
 	o.Facts.Setup = nil
 	o.Facts.Devices = slices.DeleteFunc(o.Facts.Devices, func(d host.Device) bool { return unoffered(d.Name) })
+}
+
+// noteInactive gives the state of each missing port. The reason for its role only says why it is no spare.
+func (o *Offer) noteInactive() {
+	for _, device := range o.Facts.Devices {
+		for _, port := range device.Ports {
+			role := o.Inventory.Find(device.Name, port.Number)
+			if role.Role == inventory.Missing && port.State != rdma.PortActive {
+				const format = "its state is %s, and it is no spare, since %s"
+				o.Unusable[role.String()] = fmt.Sprintf(format, port.State, role.Reason)
+			}
+		}
+	}
 }
 
 func (o *Offer) offers(device string, port int) bool {
