@@ -55,7 +55,7 @@ is standard input.`,
 		"`NAME` of this host; agents with one name are its rails (default: its host name)")
 	flags.StringVar(&a.stdio, "stdio", "", "take control over standard input and output, as started by `LAUNCHER`")
 	flags.Lookup("stdio").Hidden = true
-	flags.IntVar(&a.podPort, "pod-port", 0, "wait for the coordinator on this `PORT` of a pod's loopback")
+	flags.IntVar(&a.podPort, "pod-port", 0, "wait for the coordinator on this `PORT` of a pod")
 	flags.Lookup("pod-port").Hidden = true
 	addTokenFlag(cmd, &a.tokenFile)
 	addWaitFlag(cmd, &a.wait, time.Millisecond)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,6 +23,9 @@ func (c *Cluster) Stopped() error {
 	}
 	return nil
 }
+
+// Excuses says, by their places in Nodes, why hosts are lost that are not to blame for it.
+func (c *Cluster) Excuses(ctx context.Context) map[int]string { return c.job.Excuses(ctx) }
 
 // Absent is an error that names the hosts that are lost or have no port, or nil.
 func (c *Cluster) Absent() error {

@@ -35,6 +35,8 @@ type Job struct {
 	stopLaunching, stopWanting, stopRunning context.CancelFunc
 	// cleanUp, if set, removes what outlasts the processes.
 	cleanUp func()
+	// excuses, if set, is the launcher's part of Excuses.
+	excuses func(ctx context.Context) map[int]string
 	// restart is the launcher's part of Restart.
 	restart func(ctx context.Context, host int) (*control.Conn, error)
 	// workers are the goroutines that reach hosts or wait for processes.
@@ -78,6 +80,15 @@ func (j *Job) Restart(ctx context.Context, host int) (*control.Conn, error) {
 	defer cancel()
 	defer context.AfterFunc(j.wanted, cancel)()
 	return j.restart(ctx, host)
+}
+
+// Excuses says, by host, why the cluster kept an agent from a host that shows no fault, or took one away.
+// Call it once all hosts have arrived, and not beside Restart.
+func (j *Job) Excuses(ctx context.Context) map[int]string {
+	if j == nil || j.excuses == nil {
+		return nil
+	}
+	return j.excuses(ctx)
 }
 
 // reachEach is for a launcher that reaches each host by itself, and in the same way every time.

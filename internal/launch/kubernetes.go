@@ -1,33 +1,23 @@
 package launch
 
-// Agents in pods. Each listens on its pod's loopback, and kubectl port-forward carries control there through
-// the API server. So this host needs no route to the pods, and they need none to it.
+// Agents in pods: starting, replacing and removing them. podcontrol.go connects to them.
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"net/netip"
-	"os"
-	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"stride/internal/control"
 	"stride/internal/launch/kube"
 )
 
-const (
-	// maxForwardsStarting bounds the kubectl processes that are logging in to the API server.
-	maxForwardsStarting = 16
-	// forwardTimeout is how long a forward that fails is tried again. An agent that runs may not listen yet.
-	forwardTimeout = 15 * time.Second
-	// liveFor lets hosts that restart together share one look at whether their run has expired.
-	liveFor = 2 * time.Second
-)
+// liveFor lets hosts that restart together share one look at whether their run has expired.
+const liveFor = 2 * time.Second
 
 // KubernetesOptions are the user's choices for a Kubernetes cluster.
 type KubernetesOptions struct {
@@ -105,6 +95,7 @@ func (k kubernetes) Start(ctx context.Context, hosts []string) (*Job, error) {
 		return p.connect(ctx, run, host)
 	})
 	p.job.restart = p.restart
+	p.job.excuses = p.excuses
 	return p.job, nil
 }
 
@@ -123,6 +114,8 @@ type pods struct {
 	placements []kube.Placement
 	conns      []*control.Conn
 	starting   chan struct{}
+	// hasRoute is set once a pod has answered at its own address.
+	hasRoute atomic.Bool
 
 	// mu guards run, which is replaced if it expires, and when that was last ruled out.
 	mu       sync.Mutex
@@ -191,6 +184,7 @@ func (p *pods) restart(ctx context.Context, host int) (*control.Conn, error) {
 	if failures[0] != nil {
 		return nil, failures[0]
 	}
+	*last = placements[0]
 	return p.connect(ctx, run, host)
 }
 
@@ -216,105 +210,42 @@ func (p *pods) liveRun(ctx context.Context) (*kube.Run, error) {
 	return run, nil
 }
 
+// left reports whether a host's agent has left by itself.
+func (p *pods) left(host int) bool {
+	if p.conns[host] == nil {
+		return false
+	}
+	cause := context.Cause(p.conns[host].Context())
+	return cause != nil && !errors.Is(cause, net.ErrClosed)
+}
+
+func (p *pods) excuses(ctx context.Context) map[int]string {
+	excuses := map[int]string{}
+	var hosts []int
+	var lost []kube.Placement
+	for host, placement := range p.placements {
+		neverAnswered := p.conns[host] == nil && placement.Address != ""
+		switch {
+		case placement.Excuse != "":
+			excuses[host] = placement.Excuse
+		case neverAnswered || p.left(host):
+			hosts = append(hosts, host)
+			lost = append(lost, placement)
+		}
+	}
+	for i, excuse := range p.run.Excuses(ctx, lost) {
+		excuses[hosts[i]] = excuse
+	}
+	return excuses
+}
+
 func (p *pods) remove() {
 	var lost []kube.Placement
-	for host, conn := range p.conns {
-		if conn != nil && !errors.Is(context.Cause(conn.Context()), net.ErrClosed) {
-			lost = append(lost, p.placements[host])
+	for host, placement := range p.placements {
+		if p.left(host) {
+			lost = append(lost, placement)
 		}
 	}
 	p.run.ExplainLosses(lost)
 	p.run.Remove()
-}
-
-// connect reaches the agent in a host's pod, and tries again for a while.
-func (p *pods) connect(ctx context.Context, run *kube.Run, host int) (*control.Conn, error) {
-	var giveUp time.Time
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		conn, err := p.forward(ctx, run, host)
-		if err == nil {
-			p.conns[host] = conn
-			return conn, nil
-		}
-		if giveUp.IsZero() {
-			giveUp = time.Now().Add(min(forwardTimeout, p.Wait))
-		}
-		if control.CauseOf(err) == control.Usage || time.Now().After(giveUp) {
-			return nil, err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, err
-		}
-	}
-}
-
-var forwardingLine = regexp.MustCompile(`^Forwarding from (\S+) ->`)
-
-// forward starts a kubectl port-forward, which lasts as long as the connection through it.
-func (p *pods) forward(ctx context.Context, run *kube.Run, host int) (*control.Conn, error) {
-	select {
-	case p.starting <- struct{}{}:
-		defer func() { <-p.starting }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-	argv := p.config.Kubectl.Command("port-forward", "--address="+loopback.String(),
-		"pod/"+p.placements[host].Pod, ":"+run.Port)
-	forwarder := p.job.newProcessFor(host, argv)
-	addresses := make(chan string, 1)
-	forwarder.command.Stdout = &lastLines{each: func(line string) {
-		if match := forwardingLine.FindStringSubmatch(line); match != nil && len(addresses) == 0 {
-			addresses <- match[1]
-		}
-	}}
-	if err := p.job.start(forwarder); err != nil {
-		return nil, err
-	}
-
-	var conn *control.Conn
-	err := fmt.Errorf("kubectl port-forward did not start within %v", p.Wait)
-	select {
-	case address := <-addresses:
-		conn, err = control.Dial(ctx, address, control.DialOptions{Token: run.Token})
-	case <-forwarder.ended:
-	case <-time.After(p.Wait):
-	case <-ctx.Done():
-	}
-	if err == nil {
-		context.AfterFunc(conn.Context(), forwarder.terminate)
-		return conn, nil
-	}
-	forwarder.terminate()
-	<-forwarder.ended
-	return nil, whyNoForward(err, forwarder.output.String())
-}
-
-// whyNoForward prefers what kubectl printed, which says more than the connection that it dropped.
-func whyNoForward(err error, printed string) error {
-	if errors.Is(err, control.ErrVersion) || errors.Is(err, control.ErrToken) {
-		return control.WithCause(control.Usage, err)
-	}
-	const task = "forward a port to its pod"
-	if refusal := kube.Explain(task, printed); control.CauseOf(refusal) == control.Usage {
-		return control.WithCause(control.Usage, refusal)
-	}
-	if printed != "" {
-		err = errors.New(printed)
-	}
-	err = fmt.Errorf("cannot %s: %w; check that the API server reaches this node's kubelet", task, err)
-	return control.WithCause(control.HostLost, err)
-}
-
-// JoinInPod is the agent's half. It returns the connection, and the pod's address if that is known.
-func JoinInPod(ctx context.Context, port int, token string) (*control.Conn, netip.Addr, error) {
-	address, _ := netip.ParseAddr(os.Getenv(kube.AddressVariable))
-	// The port stays open, because kubectl gives up its forward once a connection through it is refused.
-	listener, err := control.Listen(fmt.Sprintf("%s:%d", loopback, port), control.ListenOptions{Token: token})
-	if err != nil {
-		return nil, address, err
-	}
-	conn, err := listener.Accept(ctx)
-	return conn, address, err
 }

@@ -6,7 +6,7 @@
 //
 //   - local and ssh start an agent for each host, and talk over its standard input and output (stdio.go).
 //   - slurm, mpi and manual listen, and the agents connect back with a token (callback.go).
-//   - kubernetes starts a pod on each node, and dials its agent through kubectl port-forward.
+//   - kubernetes starts a pod on each node, and dials its agent through kubectl port-forward or directly.
 //   - serve dials the servers that already run on the hosts.
 //
 // The agent's half of the first three is here too: JoinOverStdio, Join and JoinInPod.

@@ -223,6 +223,8 @@ type Node struct {
 	// Taint is the key of a NoSchedule taint, or empty.
 	Taint              string
 	Cordoned, NotReady bool
+	// NoForwards keeps the API server from its kubelet.
+	NoForwards bool
 }
 
 // AddNode makes a node, whose pods the stand-in runs.
@@ -235,12 +237,16 @@ func (c *Cluster) AddNode(node Node) error {
 	if node.NotReady {
 		ready = Object{"type": "Ready", "status": "Unknown", "message": "Kubelet stopped posting node status."}
 	}
+	kubeletPort := c.kubeletPort
+	if node.NoForwards {
+		kubeletPort = 1 // nothing listens there
+	}
 	err := c.Call(http.MethodPost, "/api/v1/nodes", Object{
 		"metadata": Object{"name": node.Name, "labels": node.Labels},
 		"status": Object{
 			"capacity": resources, "allocatable": resources, "conditions": []any{ready},
 			"addresses":       []any{Object{"type": "InternalIP", "address": "127.0.0.1"}},
-			"daemonEndpoints": Object{"kubeletEndpoint": Object{"Port": c.kubeletPort}},
+			"daemonEndpoints": Object{"kubeletEndpoint": Object{"Port": kubeletPort}},
 		},
 	}, nil)
 	// This also drops the taint that a new node is given until it is ready.

@@ -79,11 +79,21 @@ func TestAScanBlamesNodesByNameAndLearnsTheirLeaves(t *testing.T) {
 		"3",
 		"node1/soft0 0 leaf1",
 		"node4/soft0 0 leaf2",
-		"the node is cordoned",
+		"cordoned could not be judged: the node is cordoned",
 		"not Ready",
 		"needs 1 of rdma/hca, and the node has 0",
 	)
-	u.run("cat bad", "0", "^bare,cordoned,down")
+	u.run("cat bad", "0", "^bare,down$")
+	u.nothingLeft()
+}
+
+func TestAScanDoesNotBlameANodeWhosePodIsDeleted(t *testing.T) {
+	u := newUser(t)
+	// The scan cannot begin without its third pod, whose forward first deletes the second.
+	const deleteSecond = `[[ $* =~ pod/(.*)-3 ]] && sleep 2 && PATH=${PATH#*:} kubectl delete -n $NS pod ${BASH_REMATCH[1]}-2`
+	u.startWithKubectl(deleteSecond, "stride fabric scan $K --hosts 'node[1-3]' -D 20ms --tolerance 99% --failed-hosts bad").
+		ends("3", "node2 could not be judged: its pod was deleted")
+	u.run("cat bad", "0", "^$")
 	u.nothingLeft()
 }
 
@@ -201,13 +211,14 @@ END
 	u.nothingLeft()
 }
 
+// One node forwards no ports, so its pod must be dialled.
 func TestARunFromInsideNeedsOnlyTheShippedRights(t *testing.T) {
 	u := newUser(t)
 	u.namespace = "stride"
 	u.run(`kubectl apply -f $PACKAGING/rights.yaml
 		until kubectl get serviceaccount -n stride default; do sleep 1; done
 		kubectl run -n stride coordinator --image=stride --restart=Never --overrides='{"spec": {"serviceAccountName": "stride"}}' -- \
-			fabric run --launch kubernetes --image stride --selector pool=rdma -d soft0 --pattern incast -s 4K -n 2 --wait 3m`, "0")
+			fabric run --launch kubernetes --image stride --hosts node1,node2,mute -d soft0 --pattern incast -s 4K -n 2 --wait 3m`, "0")
 	log := func() string {
 		text, _ := os.ReadFile(cluster.LogOf("coordinator"))
 		return string(text)

@@ -82,6 +82,7 @@ func startCluster() (err error) {
 		{Name: "cordoned", Devices: "1k", Cordoned: true},
 		{Name: "down", Devices: "1k", NotReady: true},
 		{Name: "bare"},
+		{Name: "mute", Devices: "1k", NoForwards: true},
 		{Name: "tainted", Devices: "1k", Taint: "example.com/gpu"},
 		{Name: "busy", Devices: "1"},
 	} {

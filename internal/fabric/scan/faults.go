@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -31,16 +32,24 @@ func (s *scanRun) failedHosts() (hosts []string) {
 	return hosts
 }
 
-func (s *scanRun) nameLostHosts() {
-	for _, n := range s.Nodes {
-		if err := n.Lost(); err != nil {
-			how := "was lost during the scan"
-			if n.Client == nil {
-				how = "could not be reached"
-			}
-			message := fmt.Sprintf("%s %s: %v", n.Name, how, err)
-			s.addFault(result.Fault{Kind: result.Unreachable, Host: n.Name, Message: message})
+// nameLostHosts blames each, unless the cluster withheld it. Such a host is only a gap in the coverage.
+func (s *scanRun) nameLostHosts(ctx context.Context) {
+	excuses := s.Excuses(ctx)
+	for i, n := range s.Nodes {
+		err := n.Lost()
+		if err == nil {
+			continue
 		}
+		if excuse, excused := excuses[i]; excused {
+			s.addCheck("coverage", result.Inconclusive, "%s could not be judged: %s", n.Name, excuse)
+			continue
+		}
+		how := "was lost during the scan"
+		if n.Client == nil {
+			how = "could not be reached"
+		}
+		message := fmt.Sprintf("%s %s: %v", n.Name, how, err)
+		s.addFault(result.Fault{Kind: result.Unreachable, Host: n.Name, Message: message})
 	}
 }
 

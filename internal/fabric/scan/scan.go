@@ -126,7 +126,7 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, options 
 	if deserted := s.NoneAnswer(); deserted != nil {
 		return nil, deserted
 	}
-	s.nameLostHosts()
+	s.nameLostHosts(ctx)
 	for _, fault := range verdict.Faults {
 		s.addFault(s.wording().Fault(fault, verdict.Map))
 	}

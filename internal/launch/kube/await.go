@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"stride/internal/control"
@@ -19,6 +20,9 @@ const (
 	reminderAfter = 10 * time.Second
 )
 
+// idleWarnings are events that the pod's status tells better, or that hold up no pod.
+var idleWarnings = []string{"FailedScheduling", "DNSConfigForming", "MissingClusterDNS"}
+
 // sleep pauses, and returns the next pause.
 func sleep(ctx context.Context, pause time.Duration) time.Duration {
 	select {
@@ -29,7 +33,8 @@ func sleep(ctx context.Context, pause time.Duration) time.Duration {
 }
 
 // Await waits until each pod runs or is known not to. It returns, for each, nil or a failure that its node may be
-// blamed for. What keeps a pod from a healthy node fails them all, so that such a node is never listed as bad.
+// blamed for, unless the placement gets an excuse. Whatever else keeps a pod from a healthy node fails them all,
+// so that such a node is never listed as bad.
 func (r *Run) Await(ctx context.Context, placements []Placement) ([]error, error) {
 	began := time.Now()
 	reminded := false
@@ -57,6 +62,7 @@ func (r *Run) Await(ctx context.Context, placements []Placement) ([]error, error
 		}
 		pending := describe(placements, obstacles, func(o *obstacle) bool { return !settled(o) })
 		if pending == "" {
+			noteExcuses(placements, obstacles)
 			return failuresOf(obstacles), nil
 		}
 		if reminds {
@@ -66,7 +72,8 @@ func (r *Run) Await(ctx context.Context, placements []Placement) ([]error, error
 	}
 }
 
-// look gives each pod's obstacle, which is nil if it runs. Events tell more, and cost a second call.
+// look gives each pod's obstacle, which is nil if it runs, and notes its address. Events tell more, and cost a
+// second call.
 func (r *Run) look(ctx context.Context, placements []Placement, withEvents bool) ([]*obstacle, error) {
 	if len(placements) == 0 {
 		return nil, nil
@@ -84,7 +91,7 @@ func (r *Run) look(ctx context.Context, placements []Placement, withEvents bool)
 		// Without them, the pods' own status must do.
 		events, _ := list[event](ctx, r.Kubectl, "events", "--field-selector=type=Warning,involvedObject.kind=Pod")
 		for _, e := range events {
-			if e.Reason != "FailedScheduling" {
+			if !slices.Contains(idleWarnings, e.Reason) {
 				warnings[e.InvolvedObject.Name] = e
 			}
 		}
@@ -97,6 +104,9 @@ func (r *Run) look(ctx context.Context, placements []Placement, withEvents bool)
 			container: r.Template.container, most: most,
 		}
 		obstacles[i] = seen.obstacle()
+		if seen.pod != nil {
+			placements[i].Address = seen.pod.Status.PodIP
+		}
 	}
 	return obstacles, nil
 }
@@ -123,18 +133,50 @@ func describe(placements []Placement, obstacles []*obstacle, picks func(*obstacl
 	return fmt.Sprintf("%s; %s: %s", hostlist.Brief(nodes), nodes[0], first)
 }
 
+func noteExcuses(placements []Placement, obstacles []*obstacle) {
+	for i, o := range obstacles {
+		if o != nil && o.blames == theAdministrator {
+			placements[i].Excuse = o.text
+		}
+	}
+}
+
 func failuresOf(obstacles []*obstacle) []error {
 	failures := make([]error, len(obstacles))
 	for i, o := range obstacles {
 		switch {
 		case o == nil:
-		case o.blames == theNode:
+		case o.blames == theNode, o.blames == theAdministrator:
 			failures[i] = &control.Error{Cause: control.HostLost, Message: o.text}
 		default:
 			failures[i] = &control.Error{Cause: control.Usage, Message: o.text}
 		}
 	}
 	return failures
+}
+
+// Excuses says, by placement, why the cluster took pods from nodes that are well. It also deletes the pods of a
+// node that has died, which is no excuse.
+func (r *Run) Excuses(ctx context.Context, placements []Placement) map[int]string {
+	excuses := map[int]string{}
+	obstacles, err := r.look(ctx, placements, false)
+	if err != nil {
+		// The agents may have been lost with the API server, which carried their connections.
+		for i := range placements {
+			excuses[i] = fmt.Sprintf("its agent was lost, and the cluster does not say why (%v)", err)
+		}
+		return excuses
+	}
+	for i, o := range obstacles {
+		if o == nil || !o.lasts || o.blames != nobody && o.blames != theUser {
+			continue
+		}
+		nodes, err := r.Kubectl.Nodes(ctx, []string{placements[i].Node.Metadata.Name})
+		if err != nil || nodes[0].NotReady() == nil {
+			excuses[i] = o.text
+		}
+	}
+	return excuses
 }
 
 // ExplainLosses tells the user of pods that the cluster ended. Their agents could only be seen to vanish.

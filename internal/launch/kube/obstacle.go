@@ -20,6 +20,8 @@ const (
 	// nobody is for a cluster that is busy or slow.
 	nobody culprit = iota
 	theUser
+	// theAdministrator has withheld the node. The run goes on without it, and does not blame it.
+	theAdministrator
 	theNode
 	// theNodeUnlessAll is the user if the pods fail on every node.
 	theNodeUnlessAll
@@ -76,8 +78,11 @@ func (s sighting) obstacle() *obstacle {
 	status := s.pod.Status
 	if status.Phase == "Failed" && status.Reason != "" {
 		blames := theNode
-		if strings.HasPrefix(status.Reason, "OutOf") { // another pod took the room
+		switch {
+		case strings.HasPrefix(status.Reason, "OutOf"), status.Reason == "Preempting": // another pod took the room
 			blames = nobody
+		case slices.Contains(ownDoings, status.Reason), ownLimit.MatchString(status.Message):
+			blames = theUser
 		}
 		return lasting(blames, "the kubelet ended its pod (%s: %s); see kubectl describe node %s",
 			status.Reason, quote(status.Message), s.node.Metadata.Name)
@@ -85,10 +90,17 @@ func (s sighting) obstacle() *obstacle {
 	if s.pod.Spec.NodeName == "" {
 		return s.unscheduled()
 	}
-	for _, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
-		if container.Name == s.container && container.State.Running != nil {
-			return nil
-		}
+	// Sidecars neither hold the agent up nor stand for it.
+	isSidecar := func(c containerStatus) bool { return c.Name != s.container }
+	agent := slices.DeleteFunc(slices.Clone(status.ContainerStatuses), isSidecar)
+	runs := status.Phase == "Running"
+	if len(agent) > 0 {
+		runs = agent[0].State.Running != nil
+	}
+	if runs {
+		return nil
+	}
+	for _, container := range slices.Concat(status.InitContainerStatuses, agent) {
 		if found := s.stuck(container); found != nil {
 			return found
 		}
@@ -108,6 +120,13 @@ func (s sighting) obstacle() *obstacle {
 	return passing(nobody, "its container is still being created, as while an image is pulled; raise --wait")
 }
 
+var (
+	// ownDoings are the kubelet's reasons for ending a pod that lie in the pod's spec.
+	ownDoings = []string{"DeadlineExceeded", "SysctlForbidden"}
+	// ownLimit holds its words for the eviction of a pod that has outgrown its own storage.
+	ownLimit = regexp.MustCompile(`exceeds the (total )?limit|exceeded its local ephemeral storage limit`)
+)
+
 // noSuchImage holds the registries' words for a wrong name or login. Other failures to pull may pass.
 var noSuchImage = regexp.MustCompile(`(?i)not found|manifest unknown|denied|unauthorized|no such host|no match for`)
 
@@ -117,7 +136,10 @@ func (s sighting) stuck(container containerStatus) *obstacle {
 		switch {
 		case ended.Reason == "OOMKilled":
 			return lasting(theUser, "its container ran out of memory; allow more, as with --pod-resource memory=8Gi")
-		case ended.ExitCode != 0 || container.Name == s.container:
+		case container.Name != s.container && ended.ExitCode != 0:
+			return lasting(theNodeUnlessAll, "its init container %s ended with status %d (%s); check --pod-template",
+				container.Name, ended.ExitCode, quote(cmp.Or(ended.Message, ended.Reason)))
+		case container.Name == s.container:
 			return lasting(theNodeUnlessAll, "its container %s ended with status %d (%s); "+
 				"the image must hold this release of stride, on its PATH or at --agent-path",
 				container.Name, ended.ExitCode, quote(cmp.Or(ended.Message, ended.Reason)))
@@ -215,7 +237,7 @@ const (
 	cordonTaint    = conditionTaint + "unschedulable"
 )
 
-// tainted finds a taint that keeps the pod away. A cordon counts as a node that is drained does in Slurm.
+// tainted finds a taint that keeps the pod away.
 func (s sighting) tainted() *obstacle {
 	taints := s.node.Spec.Taints
 	if s.node.Spec.Unschedulable {
@@ -229,7 +251,7 @@ func (s sighting) tainted() *obstacle {
 		toleration := fmt.Sprintf("give a --pod-template with tolerations: [{key: %s, operator: Exists}]", t.Key)
 		switch {
 		case t.Key == cordonTaint:
-			return lasting(theNode, "the node is cordoned; to test it as it is, %s", toleration)
+			return lasting(theAdministrator, "the node is cordoned; to test it as it is, %s", toleration)
 		case strings.HasPrefix(t.Key, conditionTaint):
 			return lasting(
 				theNode,

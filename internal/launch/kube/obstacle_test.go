@@ -31,7 +31,7 @@ func TestWhoAnswersForAPodThatDoesNotRun(t *testing.T) {
 		{asking("memory: 2Gi"), "status: {allocatable: {memory: 2147M}}", "", obstacle{theUser, true, "ask for less"}},
 		{asking("memory: 2Gi"), "status: {allocatable: {memory: 2148M}}", "", obstacle{nobody, false, "too little"}},
 		{asking(`cpu: "2"`), "status: {allocatable: {cpu: 1999m}}", "", obstacle{theUser, true, "ask for less"}},
-		{refused, "spec: {unschedulable: true}", "", obstacle{theNode, true, "cordoned"}},
+		{refused, "spec: {unschedulable: true}", "", obstacle{theAdministrator, true, "cordoned"}},
 		{refused, "spec: {taints: [{key: node.kubernetes.io/disk-pressure}]}", "", obstacle{theNode, true, "disk-pressure"}},
 		{refused, "spec: {taints: [{key: gpu, effect: NoSchedule}]}", "", obstacle{theUser, true, "[{key: gpu, operator: Exists}]"}},
 		{refused, "spec: {taints: [{key: gpu, effect: PreferNoSchedule}]}", "", obstacle{nobody, false, "too little"}},
@@ -40,6 +40,14 @@ func TestWhoAnswersForAPodThatDoesNotRun(t *testing.T) {
 		{"spec: {nodename: n}", "", "", obstacle{theNode, false, "kubelet has not taken up"}},
 		{"status: {phase: Failed, reason: OutOfcpu}", "", "", obstacle{nobody, true, "OutOfcpu"}},
 		{"status: {phase: Failed, reason: UnexpectedAdmissionError}", "", "", obstacle{theNode, true, "Admission"}},
+		{"status: {phase: Failed, reason: Preempting}", "", "", obstacle{nobody, true, "Preempting"}},
+		{"status: {phase: Failed, reason: DeadlineExceeded}", "", "", obstacle{theUser, true, "Deadline"}},
+		{"status: {phase: Failed, reason: Evicted, message: The node was low on memory}", "", "", obstacle{theNode, true, "low"}},
+		{"status: {phase: Failed, reason: Evicted, message: Usage of a volume exceeds the limit}", "", "", obstacle{theUser, true, "Usage"}},
+		{
+			"spec: {nodename: n}, status: {initcontainerstatuses: [{name: first, state: {terminated: {exitcode: 1}}}]}", "", "",
+			obstacle{theNodeUnlessAll, true, "init container first"},
+		},
 		{creating, "", "", obstacle{nobody, false, "raise --wait"}},
 		{creating, "", "FailedCreatePodSandBox", obstacle{theNodeUnlessAll, false, "--pod-network"}},
 		{creating, "", "FailedMount", obstacle{theUser, false, "FailedMount"}},
@@ -73,5 +81,23 @@ func TestKubectlsLogIsNeverQuoted(t *testing.T) {
 	_, isMistake := errors.AsType[*spec.Error](err)
 	if isMistake || err.Error() != "cannot go on: Unable to connect to the server: EOF; "+reachFix {
 		t.Error(err)
+	}
+}
+
+func TestOnlyTheAgentsContainerCounts(t *testing.T) {
+	const failed, running = "state: {terminated: {exitcode: 1}}", "state: {running: {}}"
+	for statuses, runs := range map[string]bool{
+		"{name: a, " + failed + "}, {name: stride, " + running + "}": true,
+		"{name: a, " + running + "}, {name: stride, " + failed + "}": false,
+		"": true,
+	} {
+		seen := sighting{container: "stride"}
+		text := "{spec: {nodename: n}, status: {phase: Running, containerstatuses: [" + statuses + "]}}"
+		if err := yaml.Unmarshal([]byte(text), &seen.pod); err != nil {
+			t.Fatal(err)
+		}
+		if got := seen.obstacle(); (got == nil) != runs {
+			t.Errorf("%s gives %+v", statuses, got)
+		}
 	}
 }

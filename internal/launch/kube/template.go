@@ -49,6 +49,8 @@ type Template struct {
 	options PodOptions
 	// metadata and spec are the user's, and may be nil.
 	metadata, spec *tree.Node
+	// claimed lists the labels by which a controller would take stride's pods for its own.
+	claimed []string
 	// container is the name of the one that runs the agent.
 	container string
 }
@@ -95,11 +97,31 @@ func (t *Template) take(root *tree.Node) error {
 		return err
 	}
 	t.metadata = pod.Get("metadata")
+	t.claimed = claimedLabels(root, t.metadata)
 	t.spec = pod.Get("spec")
 	if t.spec == nil || t.spec.Kind != tree.Map {
 		return cmp.Or(t.spec, pod).Errorf("a pod needs a spec, with keys such as containers or tolerations")
 	}
 	return nil
+}
+
+// claimedLabels are those that a workload selects by, or all those of a pod that has an owner.
+func claimedLabels(root, podMetadata *tree.Node) (keys []string) {
+	childrenOf := func(node *tree.Node) []*tree.Node { return cmp.Or(node, new(tree.Node)).Children }
+	selector := root.Get("spec").Get("selector")
+	labels := selector.Get("matchLabels")
+	if podMetadata.Get("ownerReferences") != nil {
+		labels = podMetadata.Get("labels")
+	}
+	for _, label := range childrenOf(labels) {
+		keys = append(keys, label.Key)
+	}
+	for _, expression := range childrenOf(selector.Get("matchExpressions")) {
+		if key := expression.Get("key"); key != nil {
+			keys = append(keys, key.Text)
+		}
+	}
+	return keys
 }
 
 var kindsWithPods = []string{"Pod", "PodTemplate", "DaemonSet", "Deployment", "StatefulSet", "Job"}
@@ -149,7 +171,10 @@ func (t *Template) build(e *editor, command []string, secret string) (pod, conta
 		},
 		"spec": valueOf(t.spec),
 	}
-	e.at(pod, "metadata", "labels")
+	labels := e.at(pod, "metadata", "labels")
+	for _, key := range t.claimed {
+		delete(labels, key)
+	}
 	annotations := e.at(pod, "metadata", "annotations")
 	if t.options.Network != "" {
 		annotations[networksAnnotation] = t.options.Network

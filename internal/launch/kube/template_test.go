@@ -53,6 +53,19 @@ func TestEveryWrappingGivesTheSamePod(t *testing.T) {
 	}
 }
 
+func TestNoOtherControllerCanClaimThePods(t *testing.T) {
+	const labels, podSpec = "labels: {app: a, tier: b, team: c}", "spec: {containers: [{image: a}]}"
+	const selector = "selector: {matchLabels: {app: a}, matchExpressions: [{key: tier, operator: Exists}]}"
+	for text, want := range map[string]string{
+		"{kind: DaemonSet, spec: {" + selector + ", template: {metadata: {" + labels + "}, " + podSpec + "}}}": `{"team":"c"}`,
+		"{metadata: {" + labels + ", ownerReferences: [{kind: ReplicaSet}]}, " + podSpec + "}":                 `{}`,
+	} {
+		if got := podAsJSON(t, text, PodOptions{}); !strings.Contains(got, `"labels":`+want) {
+			t.Errorf("%s gives %s", text, got)
+		}
+	}
+}
+
 func TestFlagsAndTheAgentGoOnTopOfTheTemplate(t *testing.T) {
 	got := podAsJSON(t, `
 metadata: {labels: {team: "007"}, annotations: {a: b}}
