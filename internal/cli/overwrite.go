@@ -74,7 +74,9 @@ func (in *invocation) inputAt(path string) string {
 		report.HTML, report.SVG, report.Markdown, report.CSV, report.JUnit, report.Prometheus,
 	}
 	_, err := report.FormatOfFile(path, neverRead)
-	readable := err != nil
+	_, absent := os.Stat(path)
+	// The exception is gds bench, which reads any file that is there.
+	readable := err != nil || in.flags[spec.Existing.Name] != nil && absent == nil
 	for _, input := range in.inputs() {
 		if textfile.SameFile(path, input) {
 			return input

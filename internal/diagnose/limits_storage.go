@@ -23,6 +23,9 @@ const (
 // not judged, since it grows with the number of hosts and would hide a bad one. parts must not be empty.
 func StorageLimits(test spec.Spec, point *result.Point, parts []result.Part) []result.Check {
 	var checks []result.Check
+	if spec.MinRate.In(test) {
+		test = spec.MinRate.Set(test, spec.Rate{Value: spec.MinRate.Of(test).Value, Unit: spec.IOPS})
+	}
 	judges := railJudges(test)
 	for _, limit := range []string{spec.MinBandwidth.Key(), spec.MinRate.Key(), spec.MaxP99.Key()} {
 		if judges[limit] == nil {

@@ -24,7 +24,7 @@ func TestEachPartOfAStoragePointStandsAlone(t *testing.T) {
 		{"min-bw=2Gb/s", asItIs, "min_bw pass all 2 parts pass; the worst is slow: 2 Gb/s"},
 		{"min-bw=2.01Gb/s", asItIs, "min_bw fail slow: 2 Gb/s, below the limit of 2.01Gb/s\n"},
 		{"min-rate=2iops", asItIs, "min_rate pass"},
-		{"min-rate=2.1iops", asItIs, "min_rate fail slow:"},
+		{"min-rate=2.1iops", asItIs, "min_rate fail slow: 2 IOPS, below the limit of 2.1IOPS"},
 		{"max-p99=5ms", asItIs, "max_p99 pass all 2 parts pass; the worst is fast: 5ms"},
 		{"max-p99=4.9ms", asItIs, "max_p99 fail fast:"},
 		{"min-bw=1Gb/s", onPath(result.CuFileDirect), "limit 1Gb/s\n."},

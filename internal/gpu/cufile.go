@@ -48,9 +48,6 @@ var loadCuFile = sync.OnceValue(func() error {
 	return nil
 })
 
-// LoadCuFile says why cuFile cannot be used, if it cannot.
-func LoadCuFile() error { return loadCuFile() }
-
 // session is cuFile's driver, which is open while any file is.
 var session struct {
 	sync.Mutex
@@ -68,7 +65,7 @@ type cuFile struct {
 }
 
 func (c cudaContext) openFile(fd int, address, bytes uint64) (File, error) {
-	if err := LoadCuFile(); err != nil {
+	if err := loadCuFile(); err != nil {
 		return nil, err
 	}
 	file := &cuFile{context: c.handle}

@@ -13,6 +13,3 @@ func loadCuFile() error { return errNoCgo }
 
 func listCUDA() ([]Device, error) { return nil, errNoCgo }
 func listROCm() ([]Device, error) { return nil, errNoCgo }
-
-// LoadCuFile says why cuFile cannot be used.
-func LoadCuFile() error { return errNoCgo }

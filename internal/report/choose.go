@@ -23,9 +23,12 @@ var fieldAliases = map[string]string{
 }
 
 // pickFields finds columns by name, in the given units, or by key, or else by an option's name.
-// The rows, which may be left out, tell which options were swept.
+// The rows, which may be left out, tell which options were swept, and whether the rate is that of storage.
 func pickFields(names []string, units Units, rows ...row) ([]field, error) {
 	inUnits := catalog(units)
+	if len(rows) > 0 && !slices.ContainsFunc(rows, func(r row) bool { return !isStorage(r.point) }) {
+		inUnits[slices.IndexFunc(inUnits, func(f field) bool { return f.name == "rate" })] = iopsField()
+	}
 	all := catalog(everyUnit)
 	var picked []field
 	for _, name := range names {
@@ -99,12 +102,7 @@ func fieldsFor(rows []row, style Style, repeats bool) []field {
 	if repeats {
 		names = append([]string{"repeat"}, names...)
 	}
-	fields, _ := pickFields(append(names, "achieved", "lost", "cpu"), units)
-	isStorage := func(r row) bool { return orZero(r.traffic().Latency).Kind == result.StorageIO }
-	rate := slices.IndexFunc(fields, func(f field) bool { return f.name == "rate" })
-	if rate >= 0 && slices.ContainsFunc(rows, isStorage) {
-		fields[rate] = iopsField()
-	}
+	fields, _ := pickFields(append(names, "achieved", "lost", "cpu"), units, rows...)
 	return slices.DeleteFunc(withSwept(fields, rows), func(f field) bool {
 		optional := slices.Contains([]string{"part", "ceiling", "share", "load", "achieved", "lost", "cpu"}, f.name)
 		return optional && !slices.ContainsFunc(rows, func(r row) bool { return f.cell(r, false) != "" })
@@ -116,6 +114,8 @@ func endedEarly(r row) bool {
 	const noticeable = 1.02
 	return r.part != nil && r.part.ActiveGbps > noticeable*r.part.BandwidthGbps
 }
+
+func isStorage(point *result.Point) bool { return orZero(point.Latency).Kind == result.StorageIO }
 
 // iopsField is the rate of storage, which is too low to read in millions.
 func iopsField() field {

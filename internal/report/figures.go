@@ -131,6 +131,10 @@ func (f figures) bySize() (all []chart.Figure) {
 		all = append(all, part.measureBySize())
 		if isStream(some[0].example()) && f.unit != megamessages {
 			rates := messageRate
+			if isStorage(some[0].example()) {
+				rates.title = "I/O rate"
+				rates.unit = Unit{Name: "IOPS", base: 1}
+			}
 			rates.best = noValue // at small sizes it would dwarf what was measured
 			all = append(all, figures{some, rates}.measureBySize())
 		}

@@ -259,7 +259,11 @@ func (f figures) tileDetail(s *series, size uint64, value float64) string {
 		return "p50 " + detail + ", p99 " + f.unit.Show(tail.mean)
 	}
 	if rate := spreadOf(samples, rateOf); rate.count > 0 && isStream(s.example()) && f.unit != megamessages {
-		detail = showMillions(rate.mean) + " Mmsg/s " + detail
+		shown := showMillions(rate.mean) + " Mmsg/s"
+		if isStorage(s.example()) {
+			shown = Figure(rate.mean) + " IOPS"
+		}
+		detail = shown + " " + detail
 	}
 	if s.example().Fabric.TakesTime() {
 		detail = "for an iteration"

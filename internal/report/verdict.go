@@ -59,7 +59,7 @@ func summaryTable(run *result.Run, units Units) Table {
 	for _, key := range keys {
 		titles = append(titles, flagName(key))
 	}
-	titles = append(titles, ">Size", ">Geomean", ">Range", ">Repeats", ">Mmsg/s", ">Share", ">p99")
+	titles = append(titles, ">Size", ">Geomean", ">Range", ">Repeats", ">Mmsg/s", ">IOPS", ">Share", ">p99")
 	table := Table{Title: "Summary", Columns: Columns(titles...)}
 	hasFabric := false
 	for _, s := range all {
@@ -107,8 +107,14 @@ func summaryCells(samples []sample, units Units) []string {
 		}
 		return ""
 	}
+	messages := meanOf(rateOf, showMillions)
+	operations := ""
+	if isStorage(samples[0].Point) {
+		messages = ""
+		operations = meanOf(rateOf, Figure)
+	}
 	return []string{
 		unit.Show(value.mean), span, strconv.Itoa(value.count),
-		meanOf(rateOf, showMillions), meanOf(share, showShare), meanOf(p99Of, units.Latency().Show),
+		messages, operations, meanOf(share, showShare), meanOf(p99Of, units.Latency().Show),
 	}
 }

@@ -15,6 +15,8 @@ const (
 	Gbps              RateUnit = "Gb/s"
 	MessagesPerSecond RateUnit = "msg/s"
 	PercentOfCeiling  RateUnit = "%"
+	// IOPS is what storage calls MessagesPerSecond. It is only shown.
+	IOPS RateUnit = "IOPS"
 )
 
 // Rate is a bandwidth, a message rate or a share of the ceiling. The zero value is none.
@@ -102,5 +104,5 @@ func rateIn(examples string, units ...RateUnit) syntax[Rate] {
 var (
 	rate        = rateIn("10Gb/s, 1GB/s, 50000msg/s or 50%", Gbps, MessagesPerSecond, PercentOfCeiling)
 	byteRate    = rateIn("380Gb/s, 48GB/s or 90%", Gbps, PercentOfCeiling)
-	messageRate = rateIn("10Mmsg/s or 50000msg/s", MessagesPerSecond)
+	messageRate = rateIn("10Mmsg/s, 50000msg/s or 100kIOPS", MessagesPerSecond)
 )
