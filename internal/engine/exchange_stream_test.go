@@ -118,6 +118,7 @@ func checkStreams(t *testing.T, name, options string) {
 				messages := count * uint64(fanOutQPs[flow])
 				want := engine.FlowTotals{
 					Transfers: 1, Messages: messages, Bytes: messages * program.MessageBytes, Active: got.Active,
+					Fastest: got.Active, // of its only transfer
 				}
 				if got != want || got.Active <= 0 {
 					t.Fatalf("native %t, run %d, flow %d: got %+v, want %+v", native, run, flow, got, want)

@@ -147,7 +147,8 @@ func TestAnExchangeCountsWhatItPosts(t *testing.T) {
 					{Transfers: 50, Bytes: 500_000, Messages: 150}, {Transfers: 100, Bytes: 614_650, Messages: 400},
 				} {
 					want.Active = totals.Flows[flow].Active
-					if totals.Flows[flow] != want || want.Active <= 0 {
+					want.Fastest = totals.Flows[flow].Fastest
+					if totals.Flows[flow] != want || want.Fastest <= 0 || want.Fastest > want.Active {
 						t.Errorf("rank %d, flow %d: got %+v, want %+v", rank, flow, totals.Flows[flow], want)
 					}
 				}
