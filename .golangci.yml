@@ -100,7 +100,8 @@ linters:
         mechanisms:
           <<: *layer
           files: ["**/internal/{engine,host,control,ttl,pinger}/*.go", "!$test"]
-          allow: [*spec, *result, *latency, *textfile, &version stride/internal/version$, *rdma]
+          allow: [*spec, *result, *latency, *textfile, &version stride/internal/version$, *rdma,
+                  stride/internal/host$]
         devices:
           <<: *layer
           files: ["**/internal/devices/*.go", "!$test"]

@@ -145,11 +145,17 @@ func findStock(program string) (string, error) {
 		if err != nil || !filepath.IsAbs(path) {
 			continue
 		}
-		if _, err := buildinfo.ReadFile(path); err != nil { // stride is a Go program, and perftest is not
+		if !isGoProgram(path) {
 			return path, nil
 		}
 	}
 	return "", errors.New("it is not installed")
+}
+
+// isGoProgram tells any release of stride from perftest, which is in C.
+func isGoProgram(path string) bool {
+	_, err := buildinfo.ReadFile(path)
+	return err == nil
 }
 
 func freePort() (string, error) {

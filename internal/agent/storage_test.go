@@ -15,7 +15,10 @@ import (
 func TestAServerLendsOnlyItsScratchFolders(t *testing.T) {
 	lent := t.TempDir()
 	other := t.TempDir()
-	if err := errors.Join(os.Symlink(other, lent+"/link"), os.WriteFile(lent+"/file", make([]byte, 4096), 0o600)); err != nil {
+	if err := errors.Join(
+		os.Symlink(other, lent+"/link"),
+		os.WriteFile(lent+"/file", make([]byte, 4096), 0o600),
+	); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {
@@ -33,7 +36,10 @@ func TestAServerLendsOnlyItsScratchFolders(t *testing.T) {
 		{TokenHolder, lent, "existing=true", "no existing files"},
 		{TokenHolder, lent, "threads=3", "--max-memory"},
 	} {
-		client, _ := serveOverPipe(t, Options{Access: c.access, ScratchFolders: []string{lent}, Caps: Caps{Bytes: 2 << 20}})
+		client, _ := serveOverPipe(
+			t,
+			Options{Access: c.access, ScratchFolders: []string{lent}, Caps: Caps{Bytes: 2 << 20}},
+		)
 		asked := spec.Dir.Set(spectest.Of(t, "size=4K file-size=1M "+c.options), []string{c.target})
 		_, err := protocol.StorageOpen.Call(t.Context(), client, 0, protocol.StorageRequest{Spec: asked, Clients: 1})
 		if (err == nil) != (c.want == "") ||

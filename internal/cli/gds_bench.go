@@ -33,7 +33,7 @@ compat mode, or is served from the page cache, does not pass one.`,
 			"stride gds bench /mnt/data # O_DIRECT to host memory",
 			"stride gds bench /mnt/data --gpu 0 -s 4K:1M --threads 8 # cuFile",
 			"stride gds bench /mnt/a /mnt/b --gpu 0,1 --write --verify",
-			"stride gds bench /mnt/data/model --existing --gpu 0-7",
+			"stride gds bench /mnt/data/model --existing --gpu 0-3",
 			"stride gds bench /mnt/data --hosts 'node[1-8]' -D 30 --min-bw 5GB/s",
 		),
 	}

@@ -83,8 +83,14 @@ file is created. Clients look in the same places, so hosts that share a home fol
 		}
 		logger := log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
 		server := serve.Server{
-			Agent: agent.Options{Access: access, System: *system, Choices: *choices, Caps: *caps, ScratchFolders: folders},
-			Log:   func(line string) { logger.Print(report.Clean(line)) },
+			Agent: agent.Options{
+				Access:         access,
+				System:         *system,
+				Choices:        *choices,
+				Caps:           *caps,
+				ScratchFolders: folders,
+			},
+			Log: func(line string) { logger.Print(report.Clean(line)) },
 		}
 		listener, err := control.Listen(listenAddress(listen, *port), control.ListenOptions{
 			Token: token.Secret, Refused: func(err error) { server.Log("turned away: " + err.Error()) },

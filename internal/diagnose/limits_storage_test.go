@@ -39,8 +39,18 @@ func TestEachPartOfAStoragePointStandsAlone(t *testing.T) {
 		// An I/O is a gigabit. The slow part ended after 2 s of the window's 10.
 		point := &result.Point{SizeBytes: 125_000_000}
 		parts := []result.Part{
-			{Name: "fast", ActiveSeconds: 10, ActiveGbps: 100, Traffic: result.Traffic{Messages: 1000, Latency: &result.Latency{P99: 5e6}}},
-			{Name: "slow", ActiveSeconds: 2, ActiveGbps: 2, Traffic: result.Traffic{Messages: 4, Latency: &result.Latency{P99: 1e6}}},
+			{
+				Name:          "fast",
+				ActiveSeconds: 10,
+				ActiveGbps:    100,
+				Traffic:       result.Traffic{Messages: 1000, Latency: &result.Latency{P99: 5e6}},
+			},
+			{
+				Name:          "slow",
+				ActiveSeconds: 2,
+				ActiveGbps:    2,
+				Traffic:       result.Traffic{Messages: 4, Latency: &result.Latency{P99: 1e6}},
+			},
 		}
 		c.change(point, &parts[1])
 		got := "checks:\n"

@@ -129,7 +129,7 @@ func slowPartFindings(point *result.Point) []result.Finding {
 		ID: "slow-part", Severity: result.Warning,
 		Message: fmt.Sprintf("%s %s, and the other parts %.0f%%",
 			at(point), listed(slow), 100*usual(point.Parts, shareOf)),
-		Fix: "measure that port and direction alone, with stride write bw -d NAME, and run stride doctor at both its ends",
+		Fix: "measure that port alone, with stride write bw -d NAME, and run stride doctor at both its ends",
 	}}
 }
 

@@ -50,7 +50,8 @@ func TestAScheduleWaitsForTheRightTransfer(t *testing.T) {
 			program.Scheduled = true
 			program.Sleep = sleep
 			totals := r.run(t, program)[0]
-			if totals.Flows[0].Bytes != 300*passes || totals.Flows[1].Transfers != 3*passes || totals.Times.Count() != 4*passes {
+			if totals.Flows[0].Bytes != 300*passes || totals.Flows[1].Transfers != 3*passes ||
+				totals.Times.Count() != 4*passes {
 				t.Errorf("%d passes delivered %+v", passes, totals)
 			}
 		}

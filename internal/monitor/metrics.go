@@ -231,7 +231,11 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	send("stride_faults", "Faults that have begun and not ended.", float64(len(s.faults)))
 	send("stride_monitor_flows", "Flows that are probed.", float64(s.flows))
 	if s.cables > 0 {
-		send("stride_cable_coverage_ratio", "The share of the known cables between switches that probes cross.", s.coverage)
+		send(
+			"stride_cable_coverage_ratio",
+			"The share of the known cables between switches that probes cross.",
+			s.coverage,
+		)
 	}
 	for _, h := range s.hosts {
 		send("stride_host_up", "1 while the host's agent answers.", oneIf(h.up), "host", h.name)

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"flag"
+	"net/http"
 	"net/http/httptest"
 	"runtime"
 	"strings"
@@ -27,7 +28,7 @@ func cpuOf(work func()) time.Duration {
 func (r *rig) scrape() string {
 	page := httptest.NewRecorder()
 	promhttp.HandlerFor(r.Metrics.registry, promhttp.HandlerOpts{}).
-		ServeHTTP(page, httptest.NewRequest("GET", "/", nil))
+		ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
 	return page.Body.String()
 }
 

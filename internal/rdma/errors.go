@@ -57,7 +57,11 @@ var statuses = map[Status]struct{ name, meaning, advice string }{
 	LocalLengthError: {
 		"LOC_LEN_ERR", "a message is longer than the port or the posted receive allows", "try a smaller --size",
 	},
-	LocalQPError: {"LOC_QP_OP_ERR", "the NIC refused a request as malformed", "try stride write bw --no-tune; " + askKernel},
+	LocalQPError: {
+		"LOC_QP_OP_ERR",
+		"the NIC refused a request as malformed",
+		"try stride write bw --no-tune; " + askKernel,
+	},
 	LocalProtectionError: {
 		"LOC_PROT_ERR", "the NIC could not reach a local buffer",
 		"check the IOMMU, and for GPU memory ACS; " + askKernel,
@@ -72,7 +76,9 @@ var statuses = map[Status]struct{ name, meaning, advice string }{
 	RemoteOperationError: {"REM_OP_ERR", "the peer's NIC could not carry out the request", askPeer},
 	RetryExceeded:        {"RETRY_EXC_ERR", "the peer acknowledged nothing through every retry", askPath},
 	RNRRetryExceeded: {
-		"RNR_RETRY_EXC_ERR", "the peer had no receive posted through every retry", "give the receiver a core of its own, or a deeper queue",
+		"RNR_RETRY_EXC_ERR",
+		"the peer had no receive posted through every retry",
+		"give the receiver a core of its own, or a deeper queue",
 	},
 	RemoteAborted:   {"REM_ABORT_ERR", "the peer aborted the operation", askPeer},
 	FatalError:      {"FATAL_ERR", "the device failed", askKernel},

@@ -289,7 +289,10 @@ func (l *sampleList) addFabric(f *result.Fabric, labels []string) {
 		value      float64
 	}{
 		{"job_completion_seconds", "Time of one iteration of a fabric pattern.", f.CompletionSeconds},
-		{"bus_bandwidth_bytes_per_second", "A collective's busbw, or else the busiest port's rate.", f.BusBandwidth * 1e9},
+		{
+			"bus_bandwidth_bytes_per_second", "A collective's busbw, or else the busiest port's rate.",
+			f.BusBandwidth * 1e9,
+		},
 		{"host_bus_bandwidth_bytes_per_second", "The busbw of a host's rails together.", f.HostBusBandwidth * 1e9},
 		{"fairness_ratio", "Jain's index of the flows' rates.", f.Fairness},
 	} {

@@ -24,7 +24,8 @@ func FuzzPathsSurviveAMessage(f *testing.F) {
 func TestListsOfGPUs(t *testing.T) {
 	for text, want := range map[string]string{"2": "2", "0-2, 5": "0,1,2,5", "2-1": "", "0,": "", "0-64": ""} {
 		s, err := Spec{}.Parse(GPU.Name, text)
-		if (err != nil) != (want == "") || err == nil && (GPU.Of(s) != want || (CheckOneGPU(s) == nil) != (text == "2")) {
+		if (err != nil) != (want == "") ||
+			err == nil && (GPU.Of(s) != want || (CheckOneGPU(s) == nil) != (text == "2")) {
 			t.Errorf("%s: got %q, %v", text, GPU.Of(s), err)
 		}
 	}

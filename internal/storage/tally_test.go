@@ -24,11 +24,14 @@ const (
 // steady is a client that completes one I/O after another, and then flushes. Its times are in ms.
 type steady struct{ began, each, ended, flush time.Duration }
 
+// inMs scales one of a steady client's times.
+func inMs(count time.Duration) time.Duration { return time.Duration(int64(count)) * ms }
+
 func (s steady) samples(from, to time.Duration) *latency.Histogram {
 	samples := latency.New()
 	for at := s.began + s.each; at <= min(to, s.ended); at += s.each {
 		if at > from {
-			samples.Record(int64(s.each * ms))
+			samples.Record(int64(inMs(s.each)))
 		}
 	}
 	return samples
@@ -37,16 +40,14 @@ func (s steady) samples(from, to time.Duration) *latency.Histogram {
 func (s steady) reading(at time.Duration, withTotals bool) protocol.StorageReading {
 	samples := s.samples(0, at)
 	reading := protocol.StorageReading{
-		Messages: []uint64{
-			samples.Count(),
-		},
+		Messages: []uint64{samples.Count()},
 		Busy:     at < s.ended,
 		Last:     at >= s.ended+s.flush,
 		Interval: s.samples(at-100, at),
 	}
-	part := protocol.StoragePartTotals{Began: s.began * ms, Ended: min(at, s.ended) * ms}
+	part := protocol.StoragePartTotals{Began: inMs(s.began), Ended: inMs(min(at, s.ended))}
 	if reading.Last {
-		part.Flush = s.flush * ms
+		part.Flush = inMs(s.flush)
 	}
 	if reading.Last || withTotals {
 		reading.Totals = &protocol.StorageTotals{Latency: samples, Parts: []protocol.StoragePartTotals{part}}

@@ -66,11 +66,8 @@ func captured(t *testing.T, args string) (packets []packet) {
 			return packets
 		}
 		stamp := control[unix.CmsgLen(0):]
-		at := time.Duration(
-			binary.NativeEndian.Uint64(stamp),
-		)*time.Second + time.Duration(
-			binary.NativeEndian.Uint64(stamp[8:]),
-		)
+		seconds := binary.NativeEndian.Uint64(stamp)
+		at := time.Duration(seconds*1e9 + binary.NativeEndian.Uint64(stamp[8:]))
 		const ipHeader = 20
 		// A busy machine makes TCP send again, so only the bytes past a connection's furthest count.
 		ports := binary.BigEndian.Uint32(header[ipHeader:])
@@ -86,9 +83,39 @@ func captured(t *testing.T, args string) (packets []packet) {
 	}
 }
 
+const (
+	wireSize   = 512 << 10
+	wirePasses = 2
+	// wireSlack is more than framing adds to a pass.
+	wireSlack = wireSize / 16
+)
+
+// passTimes holds a time for each class and pass.
+type passTimes [64][wirePasses]time.Duration
+
+// passesOf finds each class's passes, and the end of the warm-up. A pass lasts from the packet that is surely
+// past the last pass, to that with its last payload. Framing can only make it seem to end sooner.
+func passesOf(packets []packet, warmUp int) (began, ended passTimes, total [64]int, warmed time.Duration) {
+	for _, p := range packets {
+		if p.dscp != 0 && total[p.dscp] < warmUp {
+			warmed = p.at
+		}
+		total[p.dscp] += p.bytes
+		for pass := range wirePasses {
+			if began[p.dscp][pass] == 0 && total[p.dscp] > warmUp+pass*wireSize+(pass+1)*wireSlack {
+				began[p.dscp][pass] = p.at
+			}
+			if ended[p.dscp][pass] == 0 && total[p.dscp] >= warmUp+(pass+1)*wireSize {
+				ended[p.dscp][pass] = p.at
+			}
+		}
+	}
+	return began, ended, total, warmed
+}
+
 // Each flow has a class of its own, by which its packets are known.
 func TestClassesWaitsAndStartTimesHoldOnTheWire(t *testing.T) {
-	const size, message, passes = 512 << 10, 4096, 2
+	const size, message, passes, slack = wireSize, 4096, wirePasses, wireSlack
 	list := savedAs(t, "flows.csv", `id,from,to,bytes,class,start,after,pause
 others,2,3,512K,13,,late,
 late,0,1,512K,10,150ms,,
@@ -104,26 +131,8 @@ free,2,3,512K,15,,,
 			if strings.Contains(options, "-q") {
 				warmUp *= 3
 			}
-			// A pass of a flow lasts from the packet that is surely past the last one, to that with its last
-			// payload. Framing adds less than slack to a pass, and so can only make it seem to end sooner.
-			const slack = size / 16
-			var began, ended [64][passes]time.Duration
-			var total [64]int
-			var warmed time.Duration
-			for _, p := range captured(t, fmt.Sprintf("%s --message-size %d -n %d %s", list, message, passes, options)) {
-				if p.dscp != 0 && total[p.dscp] < warmUp {
-					warmed = p.at
-				}
-				total[p.dscp] += p.bytes
-				for pass := range passes {
-					if began[p.dscp][pass] == 0 && total[p.dscp] > warmUp+pass*size+(pass+1)*slack {
-						began[p.dscp][pass] = p.at
-					}
-					if ended[p.dscp][pass] == 0 && total[p.dscp] >= warmUp+(pass+1)*size {
-						ended[p.dscp][pass] = p.at
-					}
-				}
-			}
+			packets := captured(t, fmt.Sprintf("%s --message-size %d -n %d %s", list, message, passes, options))
+			began, ended, total, warmed := passesOf(packets, warmUp)
 			for dscp := late; dscp <= free; dscp++ {
 				if total[dscp] < passes*size || total[dscp] > warmUp+passes*(size+slack) {
 					t.Fatalf("the class %d carried %d bytes", dscp, total[dscp])

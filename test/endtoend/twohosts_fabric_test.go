@@ -97,7 +97,8 @@ func (h twoHosts) selftestPasses(t *testing.T) {
 		address).expect(0, "pass,conformance,guest1,rxe0", "pass,conformance,guest0,siw0",
 		"pass,counters,guest0 to guest1,rxe0", "pass,counters,guest0 to guest1,siw0")
 	report, err := os.ReadFile(filepath.Join(h.Dir, "r.json"))
-	if leak := regexp.MustCompile(`guest\d|192\.0\.2\.|198\.51\.100\.|2001:db8`).Find(report); err != nil || leak != nil {
+	leak := regexp.MustCompile(`guest\d|192\.0\.2\.|198\.51\.100\.|2001:db8`).Find(report)
+	if err != nil || leak != nil {
 		t.Errorf("the report has %s, %v", leak, err)
 	}
 }

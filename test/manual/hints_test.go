@@ -105,7 +105,8 @@ var speakOfOthers = []string{"agent/infiniband.go", "agent/perftest.go", "launch
 
 // otherProgram starts a command of somebody else's, which runs to the end of its clause.
 var otherProgram = regexp.MustCompile(
-	`\b(sudo|docker|kubectl|ping|ethtool|ip|tc|ulimit|gdscheck|numactl|mlnx_qos|a container|in a container, pass) [^;,]*`)
+	`\b(sudo|docker|kubectl|ping|ethtool|ip|tc|ulimit|gdscheck|numactl|mlnx_qos|a container|in a container, pass) [^;,]*`,
+)
 
 var flagInText = regexp.MustCompile(`(?:^|[ (])(--[a-z][\w-]*|-[a-zA-Z])\b`)
 

@@ -19,7 +19,13 @@ import (
 )
 
 // forMaintainers are the pages that also speak of other programs' flags and of the code's own names.
-var forMaintainers = []string{"CONTRIBUTING.md", "docs/architecture.md", "docs/install.md", "docs/performance.md", "docs/testing.md"}
+var forMaintainers = []string{
+	"CONTRIBUTING.md",
+	"docs/architecture.md",
+	"docs/install.md",
+	"docs/performance.md",
+	"docs/testing.md",
+}
 
 var resultSchema = string(must(schema.Of("result")))
 

@@ -44,7 +44,14 @@ func needsACluster(line string) bool {
 }
 
 // systemFolders are those that the manual names. Each page gets its own, under its working folder.
-var systemFolders = []string{"/etc", "/mnt/data", "/var/lib/node_exporter/textfile"}
+var systemFolders = []string{
+	"/etc",
+	"/mnt/data",
+	"/mnt/data/model",
+	"/mnt/a",
+	"/mnt/b",
+	"/var/lib/node_exporter/textfile",
+}
 
 // preparation makes what the manual takes a reader to have already. Every page starts from a copy.
 var preparation = []string{
@@ -54,6 +61,7 @@ var preparation = []string{
 	"stride suite save nightly -- read bw",
 	"stride gds init /etc/cufile.json",
 	"mkdir -p copy/sys",
+	"head -c 16M /dev/urandom | tee mnt/data/shard.bin > mnt/data/model/weights.bin",
 	"cp etc/cufile.json other.json",
 	"cp ~/.config/stride/token token",
 	"printf 'node%d\\n' 1 2 3 4 > hosts.txt",
@@ -149,7 +157,7 @@ var (
 		`nothing could be compared|too few repeats|missing|refused|no known ceiling|no-port|unreachable`,
 	)
 	// notForPeople matches the lines whose output is for programs, in perftest's layout, or names a FILE:LINE.
-	notForPeople = regexp.MustCompile(`--format|--template|ib_\w+|gds check`)
+	notForPeople = regexp.MustCompile(`--format|--template|--schema|ib_\w+|gds check`)
 	runsBothEnds = regexp.MustCompile(`--loopback|--hosts`)
 	reachesNode  = regexp.MustCompile(`^stride .* ` + namedServer + `( |$)`)
 )

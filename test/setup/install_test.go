@@ -31,7 +31,7 @@ func builtTree(t *testing.T) string {
 	for _, dir := range []string{"scripts", "packaging", "schema"} {
 		must(t, os.CopyFS(filepath.Join(root, dir), os.DirFS("../../"+dir)))
 	}
-	for _, name := range []string{"README.md", "CHANGELOG.md", "docs/page.md", "bin/stride"} {
+	for _, name := range []string{"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/page.md", "bin/stride"} {
 		put(t, filepath.Join(root, name), name)
 	}
 	for _, name := range []string{"stride.1", "stride-old.1", "stride.bash", "stride.zsh", "stride.fish"} {

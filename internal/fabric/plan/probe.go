@@ -98,7 +98,7 @@ func (j *Job) checkProbe() error {
 		return stray[0].Errorf("does not apply to a latency probe")
 	case spec.OnRanks.In(s) && len(spec.OnRanks.Of(s)) != 2:
 		return spec.OnRanks.Errorf("a latency probe runs between two ranks, such as 0,5; add a probe for each pair")
-	case j.Hosts != nil && len(j.Hosts) > 2:
+	case len(j.Hosts) > 2:
 		return fmt.Errorf("a latency probe runs between two hosts, and %s names %d", j.title(), len(j.Hosts))
 	case spec.PatternSize.In(s) && slices.Max(spec.PatternSize.Of(s)) > largest:
 		return spec.PatternSize.Errorf("a latency probe's message is at most %s", spec.FormatBytes(largest))

@@ -33,7 +33,7 @@ func (w *Workload) shapes(ranks []Rank) ([]pattern.Shape, error) {
 	if rails == nil {
 		return nil, w.noRail(ranks)
 	}
-	w.Ranks = append(paired, alone...)
+	w.Ranks = slices.Concat(paired, alone)
 	return pattern.OnRails(w.Spec, len(w.Ranks), rails)
 }
 

@@ -93,8 +93,8 @@ func (s Setting) checkShortReceive(t T) {
 	p.B.Post(s.Receive(p.B, 0, 0, room))
 	p.A.Post(p.A.Request(rdma.Send, p.B.Buffer, 0, room+1), p.A.Request(rdma.Read, p.B.Buffer, 0, 1))
 	p.Until("both ends to fail", func() bool { return p.A.Err != nil && p.B.Err != nil })
-	p.A.Failure()
-	p.B.Failure()
+	_ = p.A.Failure() // each must be a completion error, of any status
+	_ = p.B.Failure()
 	if len(p.B.Received) > 0 || !Zero(p.B.Bytes()[room:]) {
 		t.Errorf("the message overran its receive: %+v", p.B.Received)
 	}

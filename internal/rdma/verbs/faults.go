@@ -24,7 +24,8 @@ var faultKinds = map[C.enum_ibv_event_type]struct{ name, advice string }{
 		rdma.QPFatal, "a QP or its connection broke; see the other end's error and the kernel log (dmesg)",
 	},
 	C.IBV_EVENT_QP_REQ_ERR: {
-		"QP_REQ_ERR", "the peer sent a request that this QP does not accept; try a lower --mtu, or fewer reads in flight",
+		"QP_REQ_ERR",
+		"the peer sent a request that this QP does not accept; try a lower --mtu, or fewer reads in flight",
 	},
 	C.IBV_EVENT_QP_ACCESS_ERR: {
 		"QP_ACCESS_ERR", "the peer's request broke a buffer's bounds or access rights; see the other end's error",

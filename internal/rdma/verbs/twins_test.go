@@ -34,7 +34,11 @@ const (
 
 func newTwins(t *testing.T, qps int) *twins {
 	t.Helper()
-	end := conformance.Open(t, conformance.Subject{Provider: verbs.Provider{}, Name: mlx5sim.InfiniBand}, rdma.QueueConfig{})
+	end := conformance.Open(
+		t,
+		conformance.Subject{Provider: verbs.Provider{}, Name: mlx5sim.InfiniBand},
+		rdma.QueueConfig{},
+	)
 	access := rdma.LocalWrite | rdma.RemoteWrite | rdma.RemoteRead | rdma.RemoteAtomic
 	w := &twins{t: t, source: end.Register(twinBytes, access), sink: end.Register(twinBytes, access)}
 	_, _ = rand.NewChaCha8([32]byte{1}).Read(w.source.Bytes())
