@@ -26,8 +26,8 @@ const (
 	latencyFactor   = 1.3
 	// softwareFactor is for devices whose speed is that of the CPU, which the programs use differently.
 	softwareFactor = 2.5
-	// latencySlackNs allows for the programs' own cost, where the device is very quick.
-	latencySlackNs = 300
+	// latencySlack, in µs, allows for the programs' own cost where the device is very quick.
+	latencySlack = 0.3
 )
 
 // comparison is one figure that both programs measure.
@@ -55,7 +55,7 @@ func (p *path) comparisons() []comparison {
 	stream.request.Iterations = uint64(min(max(messages, fewest), most))
 
 	// A Read's round trip needs only one polling thread.
-	roundTrip := comparison{request: request, unit: "ns", factor: latencyFactor, slack: latencySlackNs}
+	roundTrip := comparison{request: request, unit: "µs", factor: latencyFactor, slack: latencySlack}
 	roundTrip.request.Program = "ib_read_lat"
 	roundTrip.request.SizeBytes = 8
 	roundTrip.request.Iterations = 1000
@@ -122,14 +122,14 @@ func (p *path) figureOf(ctx context.Context, request protocol.PerftestRequest) (
 	}
 	point := runs[0].Points[0]
 	if point.Latency != nil {
-		return point.Latency.P50, nil
+		return point.Latency.P50 / 1000, nil
 	}
 	return point.BandwidthGbps, nil
 }
 
 func spread(figures []float64) string {
 	if len(figures) == 1 {
-		return fmt.Sprintf("%.5g", figures[0])
+		return fmt.Sprintf("%.4g", figures[0])
 	}
-	return fmt.Sprintf("%.5g to %.5g", slices.Min(figures), slices.Max(figures))
+	return fmt.Sprintf("%.4g to %.4g", slices.Min(figures), slices.Max(figures))
 }

@@ -42,7 +42,7 @@ func TestCountersAreHeldToTheStream(t *testing.T) {
 
 func TestFiguresAgreeWhereTheirRangesComeClose(t *testing.T) {
 	bandwidth := comparison{factor: bandwidthFactor}
-	latency := comparison{factor: latencyFactor, slack: latencySlackNs}
+	latency := comparison{factor: latencyFactor, slack: latencySlack}
 	for _, c := range []struct {
 		comparison
 		ours, theirs []float64
@@ -52,9 +52,9 @@ func TestFiguresAgreeWhereTheirRangesComeClose(t *testing.T) {
 		{bandwidth, []float64{116}, []float64{100}, false},
 		{bandwidth, []float64{100}, []float64{116}, false},
 		{bandwidth, []float64{50, 100}, []float64{114, 200}, true},
-		{latency, []float64{2890}, []float64{2000}, true},
-		{latency, []float64{2910}, []float64{2000}, false},
-		{latency, []float64{1000}, []float64{2000}, false},
+		{latency, []float64{2.89}, []float64{2}, true},
+		{latency, []float64{2.91}, []float64{2}, false},
+		{latency, []float64{1}, []float64{2}, false},
 	} {
 		if c.agree(c.ours, c.theirs) != c.want {
 			t.Errorf("%v against %v: want %t", c.ours, c.theirs, c.want)

@@ -89,7 +89,7 @@ func additions(cmd *cobra.Command, args []string) (more []string) {
 		}
 	}
 	// A test between two hosts that are launched has no port, address or hardware here.
-	launchesEnds := cmd.Flag("loopback") != nil && slices.Contains(args, "--hosts")
+	launchesEnds := !strings.HasPrefix(cmd.CommandPath(), "stride fabric") && slices.Contains(args, "--hosts")
 	if slices.Contains(args, namedServer) {
 		add("port", os.Getenv(portVariable))
 	} else if !strings.HasPrefix(cmd.CommandPath(), "stride fabric") && !launchesEnds {

@@ -28,7 +28,7 @@ func put(t *testing.T, path, text string) {
 // builtTree is a copy of the source tree in which make seems to have run.
 func builtTree(t *testing.T) string {
 	root := t.TempDir()
-	for _, dir := range []string{"scripts", "packaging", "schema"} {
+	for _, dir := range []string{"scripts", "packaging", "schema", "examples"} {
 		must(t, os.CopyFS(filepath.Join(root, dir), os.DirFS("../../"+dir)))
 	}
 	for _, name := range []string{"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/page.md", "bin/stride"} {

@@ -1,6 +1,6 @@
 // Package plan says what a fabric run is to send. Flags, stride's own plan files and Keysight's
 // RoCEv2 plans all become a Plan, which is then laid out over the ranks. Package suite opens the files, and
-// docs/fabric.md describes them.
+// docs/plans.md describes them.
 package plan
 
 import (
