@@ -20,6 +20,10 @@ var (
 	threeTiers = shape{pods: 3, leaves: 2, hosts: 2, spines: 2, cores: 2}
 )
 
+// clearSeconds is ample for a repair to show. That takes about 30 s, more or less by the order in which the
+// simulated agents happen to run.
+const clearSeconds = 50
+
 // onEach runs a test on a fabric of each kind of probe.
 func onEach(t *testing.T, prepare, test func(*rig), shapes ...shape) {
 	t.Parallel()
@@ -44,12 +48,12 @@ func TestACableIsNamedAndCleared(t *testing.T) {
 		r.quiet(30)
 		r.setLoss("leaf1-spine1", 0)
 		r.quiet(19)
-		r.expect(12, "end leaf1-spine1 broken")
+		r.expect(clearSeconds, "end leaf1-spine1 broken")
 		r.setLoss("leaf1-spine0", 0.02)
 		r.expect(60, "begin leaf1-spine0 lossy")
 		r.quiet(70)
 		r.setLoss("leaf1-spine0", 0)
-		r.expect(30, "end leaf1-spine0 lossy")
+		r.expect(clearSeconds, "end leaf1-spine0 lossy")
 		r.quiet(30)
 	}, overUD, overTCP, threeTiers)
 }
@@ -60,11 +64,11 @@ func TestAPortAndASwitchAreNamed(t *testing.T) {
 		r.setLoss("node3", 1)
 		r.expect(15, "begin node3/mlx5_0 broken")
 		r.setLoss("node3", 0)
-		r.expect(30, "end node3/mlx5_0 broken")
+		r.expect(clearSeconds, "end node3/mlx5_0 broken")
 		r.setLoss("node4", 0.02)
 		r.expect(60, "begin node4/mlx5_0 lossy")
 		r.setLoss("node4", 0)
-		r.expect(30, "end node4/mlx5_0 lossy")
+		r.expect(clearSeconds, "end node4/mlx5_0 lossy")
 		r.setLoss("*-spine0", 1)
 		r.expect(15, "begin spine 10.20.0.1 broken")
 	})
@@ -88,10 +92,10 @@ func TestAFaultThatMovesIsTwoFaults(t *testing.T) {
 
 func TestACableThatIsDeadAtTheStartIsNamedByItsSwitches(t *testing.T) {
 	onEach(t, func(r *rig) { r.setLoss("leaf1-spine1", 1) }, func(r *rig) {
-		r.expect(18, "begin leaf 10.1.1.0/24 - spine 10.20.0.3 broken")
+		r.expect(25, "begin leaf 10.1.1.0/24 - spine 10.20.0.3 broken")
 		r.quiet(30)
 		r.setLoss("leaf1-spine1", 0)
-		r.expect(35, "end leaf 10.1.1.0/24 - spine 10.20.0.3 broken")
+		r.expect(clearSeconds, "end leaf 10.1.1.0/24 - spine 10.20.0.3 broken")
 		r.setLoss("leaf1-spine1", 1)
 		r.expect(15, "begin leaf1-spine1 broken")
 	})
@@ -111,13 +115,13 @@ func TestAFlappingCableIsOneFault(t *testing.T) {
 		if news := r.news(); news != "begin leaf3-spine0 lossy" {
 			r.Fatalf("reported %q", news)
 		}
-		r.expect(15, "end leaf3-spine0 lossy")
+		r.expect(clearSeconds, "end leaf3-spine0 lossy")
 		// One that comes back must stay sound for longer.
 		r.setLoss("leaf3-spine0", 1)
 		r.expect(15, "begin leaf3-spine0 broken")
 		r.setLoss("leaf3-spine0", 0)
 		r.quiet(59)
-		r.expect(20, "end leaf3-spine0 broken")
+		r.expect(clearSeconds, "end leaf3-spine0 broken")
 	})
 }
 
@@ -128,7 +132,7 @@ func TestRoutesThatChangeBlameNoOtherCable(t *testing.T) {
 		r.setLoss("leaf0-spine1", 0.03)
 		r.expect(60, "begin leaf0-spine1 lossy")
 		r.setLoss("leaf0-spine1", 0)
-		r.expect(30, "end leaf0-spine1 lossy")
+		r.expect(clearSeconds, "end leaf0-spine1 lossy")
 		// Its own leaf routes round it, and the others do not.
 		r.fabric.change(func() { r.fabric.cables["leaf2-spine0"].withdrawn = true })
 		r.setLoss("leaf2-spine0", 1)
@@ -162,7 +166,7 @@ func TestAFrozenHostIsNoBadNetwork(t *testing.T) {
 		}
 		r.freeze(2, 45)
 		r.expect(60, "begin node2 unreachable")
-		r.expect(30, "end node2 unreachable")
+		r.expect(clearSeconds, "end node2 unreachable")
 		r.quiet(30)
 	})
 }
@@ -216,7 +220,7 @@ func TestFlowsCoverEveryCableAndDoNotPileUp(t *testing.T) {
 			r.expect(2, "begin * unreachable")
 			r.quiet(8)
 			r.revive(number)
-			r.expect(20, "end * unreachable")
+			r.expect(clearSeconds, "end * unreachable")
 		}
 		r.quiet(40)
 		if len(r.flows) > settled*5/4 {

@@ -176,5 +176,5 @@ func (r *rig) expect(seconds int, want string) {
 	if !matches {
 		r.Fatalf("after %v: got %q, want %q", time.Since(began), news, want)
 	}
-	r.Logf("after %v", time.Since(began))
+	r.Logf("after %v of %d s", time.Since(began), seconds)
 }
