@@ -44,10 +44,9 @@ bin/manual/stride.1: $(SOURCES) | bin/stride
 dist: bin/manual/stride.1
 	@RELEASE=$(RELEASE) GO_LDFLAGS='$(GO_LDFLAGS)' scripts/dist
 
-# Many tests wait more than they compute, so three packages run at once. The longest starts first.
 test: build
 	@scripts/setup test
-	$(GO) test -timeout=20m -p=3 ./test/endtoend ./...
+	$(GO) test -timeout=20m ./...
 
 # Tests tagged lab run inside one guest. Those tagged labhost boot two of their own.
 test-lab: setup
@@ -56,7 +55,7 @@ test-lab: setup
 	go test -count=1 -p=1 -tags=labhost -run='^TestLab' $$(grep -rl --include='*_test.go' '^//go:build labhost' ./internal ./test | xargs dirname | sort -u)
 
 test-race: setup
-	GORACE=atexit_sleep_ms=0 go test -race -short -p=3 ./...
+	GORACE=atexit_sleep_ms=0 go test -race -short ./...
 
 test-arm64:
 	@scripts/setup arm64
