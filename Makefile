@@ -79,10 +79,11 @@ bench: build
 	@scripts/setup bench
 	go run ./test/bench
 
+# The linter's cache holds absolute paths, so one that checkouts share reports on another checkout's files.
 lint: setup
 	@scripts/setup lint
 	go vet -tags=$(TAGS) ./...
-	golangci-lint run ./...
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache golangci-lint run ./...
 
 clean:
 	rm -rf bin dist .tools
