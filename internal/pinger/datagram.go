@@ -15,16 +15,17 @@ import (
 const (
 	// maxSenders bounds the QPs that a port sends from.
 	maxSenders = 64
-	// The depths of the queues stay below the powers of two to which drivers round them up. The counted probes
-	// of a port that is watched as usual would fill theirs in most of a minute.
+	// The depths of the queues stay below the powers of two to which drivers round them up. At the usual
+	// rates, a port receives countedDepth probes in a little under a minute.
 	countedDepth = 1000
 	timedDepth   = 120
 	sendDepth    = 250
 	// leastSendDepth is for each of many senders.
 	leastSendDepth = 60
-	// resolveEvery is how often an address that could not be made is tried again, by so many threads of a port.
+	// resolveEvery is how often an address that could not be made is tried again.
 	resolveEvery = time.Second
-	resolvers    = 2
+	// resolvers bounds the threads of a port that wait for ARP at once.
+	resolvers = 2
 )
 
 // DatagramConfig says where a port's UD QPs are made.
@@ -44,11 +45,11 @@ type datagramPort struct {
 	goroutines sync.WaitGroup
 	resolving  chan struct{}
 	// timed belongs to the goroutine that serves it.
-	timed *mailbox
+	timed *receiveQueue
 
 	mu      sync.Mutex
-	counted *mailbox
-	outbox  *outbox
+	counted *receiveQueue
+	sends   *sendQueue
 	out, in map[uint64]*datagramFlow
 	// dropped holds the flows whose addresses the NIC may still be using.
 	dropped []*datagramFlow
@@ -57,18 +58,18 @@ type datagramPort struct {
 	trouble     PortTrouble
 }
 
-// datagramFlow is either end.
+// datagramFlow is the sending or the receiving end of a flow.
 type datagramFlow struct {
 	Flow
-	forget context.CancelFunc
+	cancel context.CancelFunc
 	// address is nil until it is made, and unresolved then says why the last try failed.
 	address    rdma.Address
 	unresolved error
 	inFlight   int
 
-	pace  pace
-	watch stopwatch
-	sent  uint64
+	pace   pace
+	prober prober
+	sent   uint64
 
 	responder         responder
 	received, highest uint64
@@ -90,13 +91,13 @@ func newDatagramPort(device rdma.Device, config DatagramConfig) (*datagramPort, 
 	}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	var err error
-	p.outbox, err = newOutbox(device, config)
+	p.sends, err = newSendQueue(device, config)
 	if err == nil {
-		p.counted, err = newMailbox(device, config, countedDepth, false)
+		p.counted, err = newReceiveQueue(device, config, countedDepth, false)
 	}
 	if err == nil {
-		_, p.stamped = p.outbox.queue.Clock()
-		p.timed, err = newMailbox(device, config, timedDepth, p.stamped)
+		_, p.stamped = p.sends.queue.Clock()
+		p.timed, err = newReceiveQueue(device, config, timedDepth, p.stamped)
 	}
 	if err != nil {
 		return nil, errors.Join(err, p.close())
@@ -113,7 +114,7 @@ func newDatagramPort(device rdma.Device, config DatagramConfig) (*datagramPort, 
 
 func (p *datagramPort) opened() Opened {
 	inbox := Inbox{Counted: p.counted.numbers[0], Timed: p.timed.numbers[0]}
-	return Opened{Inbox: inbox, Senders: p.outbox.numbers, Stamped: p.stamped}
+	return Opened{Inbox: inbox, Senders: p.sends.numbers, Stamped: p.stamped}
 }
 
 func (p *datagramPort) put(flow Flow) error {
@@ -129,11 +130,11 @@ func (p *datagramPort) put(flow Flow) error {
 		return nil
 	case len(flows) >= maxFlows:
 		return errTooManyFlows
-	case flow.Sender < 0 || flow.Sender >= len(p.outbox.numbers):
+	case flow.Sender < 0 || flow.Sender >= len(p.sends.numbers):
 		return errors.New("its port has no such QP")
 	}
-	ctx, forget := context.WithCancel(p.ctx)
-	f := &datagramFlow{Flow: flow, forget: forget, pace: newPace(flow.Rate), watch: newStopwatch()}
+	ctx, cancel := context.WithCancel(p.ctx)
+	f := &datagramFlow{Flow: flow, cancel: cancel, pace: newPace(flow.Rate), prober: newProber()}
 	flows[flow.ID] = f
 	p.goroutines.Go(func() {
 		for !p.resolve(ctx, f) {
@@ -154,7 +155,7 @@ func (p *datagramPort) resolve(ctx context.Context, f *datagramFlow) (done bool)
 	case <-ctx.Done():
 		return true
 	}
-	address, err := p.outbox.queue.NewAddress(f.Path)
+	address, err := p.sends.queue.NewAddress(f.Path)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -175,14 +176,14 @@ func (p *datagramPort) drop(id uint64) {
 	defer p.mu.Unlock()
 	for _, flows := range []map[uint64]*datagramFlow{p.out, p.in} {
 		if f := flows[id]; f != nil {
-			f.forget()
+			f.cancel()
 			p.dropped = append(p.dropped, f)
 			delete(flows, id)
 		}
 	}
 }
 
-// fail needs the lock.
+// fail keeps the port's first error, if err is one. The caller holds the lock.
 func (p *datagramPort) fail(err error) {
 	if err != nil && p.trouble.Failure == "" {
 		p.trouble.Failure = "its probes have stopped: " + err.Error()
@@ -195,8 +196,8 @@ func (p *datagramPort) tick(now int64) {
 	if p.trouble.Failure != "" {
 		return
 	}
-	p.fail(p.outbox.reap(now, p.left))
-	p.fail(p.count())
+	p.fail(p.sends.reap(now, p.noteSent))
+	p.fail(p.receiveCounted())
 	p.dropped = slices.DeleteFunc(p.dropped, func(f *datagramFlow) bool {
 		if f.inFlight == 0 {
 			p.fail(f.closeAddress())
@@ -206,10 +207,10 @@ func (p *datagramPort) tick(now int64) {
 	for _, f := range p.out {
 		p.fail(p.sendCounted(f, now))
 	}
-	// Nothing else keeps this host from their replies.
+	// Timed probes go last, so that the lock is free when their replies come.
 	for _, f := range p.out {
-		if f.address != nil && f.watch.due(now, datagramInterval(f.pace.rate)) {
-			p.fail(p.sendTimed(f, f.watch.start(f.ID, rdma.Now()), &f.watch.current.left))
+		if f.address != nil && f.prober.due(now, datagramInterval(f.pace.rate)) {
+			p.fail(p.sendTimed(f, f.prober.start(f.ID, rdma.Now()), &f.prober.current.left))
 		}
 	}
 }
@@ -223,50 +224,48 @@ func (f *datagramFlow) closeAddress() error {
 
 func (p *datagramPort) sendCounted(f *datagramFlow, now int64) error {
 	for range f.pace.due(now) {
-		sendable := f.address != nil && p.outbox.hasRoom(f.Sender)
+		sendable := f.address != nil && p.sends.hasRoom(f.Sender)
 		// A peer that answers no ARP, or a port that lets nothing out, is as silent as a dead path.
-		blocked := isSilence(f.unresolved) || f.address != nil && p.outbox.isStuck(f.Sender, now)
+		blocked := isSilence(f.unresolved) || f.address != nil && p.sends.isStuck(f.Sender, now)
 		if !sendable && !blocked {
 			return nil
 		}
 		f.sent++
-		if sendable {
-			if err := p.outbox.send(
-				f,
-				f.Inbox.Counted,
-				message{kind: counted, flow: f.ID, number: f.sent},
-			); err != nil {
-				return err
-			}
+		if !sendable {
+			continue
+		}
+		probe := message{kind: counted, flow: f.ID, number: f.sent}
+		if err := p.sends.send(f, f.Inbox.Counted, probe); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// sendTimed sends a timed probe or a reply. Without the NIC's word for when it leaves, that is now.
+// sendTimed sends a timed probe or a reply. Where the NIC has no timestamps, it sets left to the present.
 func (p *datagramPort) sendTimed(f *datagramFlow, m message, left *uint64) error {
-	if f.address == nil || !p.outbox.hasRoom(f.Sender) {
+	if f.address == nil || !p.sends.hasRoom(f.Sender) {
 		return nil
 	}
 	if !p.stamped {
 		*left = uint64(rdma.Now())
 	}
-	return p.outbox.send(f, f.Inbox.Timed, m)
+	return p.sends.send(f, f.Inbox.Timed, m)
 }
 
-// left notes when the NIC sent a message.
-func (p *datagramPort) left(f *datagramFlow, m message, stamp uint64) {
+// noteSent notes when the NIC sent a message.
+func (p *datagramPort) noteSent(f *datagramFlow, m message, stamp uint64) {
 	switch {
 	case !p.stamped:
-	case m.kind == timed && m.number == f.watch.current.number:
-		f.watch.current.left = stamp
+	case m.kind == timed && m.number == f.prober.current.number:
+		f.prober.current.left = stamp
 	case m.kind == reply && m.number == f.responder.number:
 		f.responder.left = stamp
 	}
 }
 
-// count takes in the counted probes that have come.
-func (p *datagramPort) count() error {
+// receiveCounted takes in the counted probes that have come.
+func (p *datagramPort) receiveCounted() error {
 	drained, err := p.counted.drain(func(m message, _ uint64) {
 		if f := p.in[m.flow]; f != nil && m.kind == counted {
 			f.received++
@@ -288,7 +287,7 @@ func (p *datagramPort) serveTimed() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if f := p.out[m.flow]; f != nil && m.kind == reply {
-			f.watch.answered(m, stamp, polled, p.clock)
+			f.prober.answered(m, stamp, polled, p.clock)
 		}
 		if f := p.in[m.flow]; f != nil && m.kind == timed {
 			p.fail(p.sendTimed(f, f.responder.answer(m, stamp, p.clock), &f.responder.left))
@@ -310,10 +309,10 @@ func (p *datagramPort) read(into *Reading) PortTrouble {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.trouble.Failure == "" {
-		p.fail(p.count())
+		p.fail(p.receiveCounted())
 	}
 	for _, f := range p.out {
-		out := Outbound{ID: f.ID, Sent: f.sent, Trips: f.watch.take()}
+		out := Outbound{ID: f.ID, Sent: f.sent, Trips: f.prober.take()}
 		if f.unresolved != nil && !isSilence(f.unresolved) {
 			out.Problem = f.unresolved.Error()
 		}
@@ -330,12 +329,12 @@ func (p *datagramPort) close() error {
 	p.goroutines.Wait()
 	// The QPs go first, since a request in flight uses its address.
 	var errs []error
-	if p.outbox != nil {
-		errs = append(errs, p.outbox.close())
+	if p.sends != nil {
+		errs = append(errs, p.sends.close())
 	}
-	for _, box := range []*mailbox{p.counted, p.timed} {
-		if box != nil {
-			errs = append(errs, box.close())
+	for _, queue := range []*receiveQueue{p.counted, p.timed} {
+		if queue != nil {
+			errs = append(errs, queue.close())
 		}
 	}
 	flows := slices.AppendSeq(slices.AppendSeq(p.dropped, maps.Values(p.out)), maps.Values(p.in))

@@ -27,7 +27,7 @@ type slottedQueue struct {
 	stamps      [pollBatch]uint64
 }
 
-// open leaves nothing to close where it fails.
+// open makes the queue and its slots. If it fails, there is nothing to close.
 func (q *slottedQueue) open(device rdma.Device, config rdma.QueueConfig, slots int) (err error) {
 	config.Connection = rdma.UD
 	config.Ops = []rdma.Op{rdma.Send}
@@ -77,51 +77,51 @@ func (q *slottedQueue) close() error {
 	return err
 }
 
-// mailbox is a QP that only receives.
-type mailbox struct {
+// receiveQueue is one QP that only receives.
+type receiveQueue struct {
 	slottedQueue
 	depth    int
 	receives [pollBatch]rdma.Request
 }
 
-func newMailbox(device rdma.Device, port DatagramConfig, depth int, stamped bool) (*mailbox, error) {
-	m := &mailbox{depth: min(depth, device.Info().Limits.Receives())}
+func newReceiveQueue(device rdma.Device, port DatagramConfig, depth int, stamped bool) (*receiveQueue, error) {
+	r := &receiveQueue{depth: min(depth, device.Info().Limits.Receives())}
 	config := rdma.QueueConfig{
-		Port: port.Port, PKeyIndex: port.PKeyIndex, QPs: 1, ReceiveDepth: m.depth, Timestamps: stamped,
+		Port: port.Port, PKeyIndex: port.PKeyIndex, QPs: 1, ReceiveDepth: r.depth, Timestamps: stamped,
 	}
-	if err := m.open(device, config, m.depth); err != nil {
+	if err := r.open(device, config, r.depth); err != nil {
 		return nil, err
 	}
-	for index := range uint64(m.depth) {
-		m.receives[0] = m.request(rdma.Receive, index, slotBytes)
-		if _, err := m.queue.Post(m.receives[:1]); err != nil {
-			return nil, errors.Join(err, m.close())
+	for index := range uint64(r.depth) {
+		r.receives[0] = r.request(rdma.Receive, index, slotBytes)
+		if _, err := r.queue.Post(r.receives[:1]); err != nil {
+			return nil, errors.Join(err, r.close())
 		}
 	}
-	return m, nil
+	return r, nil
 }
 
 // drain hands over the messages that have come, posts their receives again, and says how many those were.
-func (m *mailbox) drain(take func(m message, stamp uint64)) (drained int, err error) {
+func (r *receiveQueue) drain(take func(m message, stamp uint64)) (drained int, err error) {
 	prefix := uint32(rdma.UD.Traits().ReceivePrefix)
 	// More than a queue's worth is a flood, which must not hold up the rest.
-	for filled := pollBatch; filled == pollBatch && drained <= m.depth && err == nil; drained += filled {
-		filled, err = m.queue.PollStamped(m.completions[:], m.stamps[:])
-		for i, done := range m.completions[:filled] {
+	for filled := pollBatch; filled == pollBatch && drained <= r.depth && err == nil; drained += filled {
+		filled, err = r.queue.PollStamped(r.completions[:], r.stamps[:])
+		for i, done := range r.completions[:filled] {
 			if done.Length == prefix+messageBytes {
-				take(parseMessage(m.slot(done.ID)[prefix:]), m.stamps[i])
+				take(parseMessage(r.slot(done.ID)[prefix:]), r.stamps[i])
 			}
-			m.receives[i] = m.request(rdma.Receive, done.ID, slotBytes)
+			r.receives[i] = r.request(rdma.Receive, done.ID, slotBytes)
 		}
 		if err == nil {
-			_, err = m.queue.Post(m.receives[:filled])
+			_, err = r.queue.Post(r.receives[:filled])
 		}
 	}
 	return drained, err
 }
 
-// outbox is the QPs that only send.
-type outbox struct {
+// sendQueue is the QPs that only send.
+type sendQueue struct {
 	slottedQueue
 	depth int
 	qps   []senderQP
@@ -133,59 +133,61 @@ type outbox struct {
 // senderQP goes round its own share of the slots, since its Sends complete in order.
 type senderQP struct {
 	posted, completed uint64
-	// moved is when it last completed a Send, or had none.
-	moved int64
+	// progressAt is when it last completed a Send, or last had none in flight.
+	progressAt int64
 }
 
-func newOutbox(device rdma.Device, port DatagramConfig) (*outbox, error) {
+func newSendQueue(device rdma.Device, port DatagramConfig) (*sendQueue, error) {
 	depth := min(max(sendDepth/port.Senders, leastSendDepth), device.Info().Limits.QueueDepth)
-	o := &outbox{depth: depth, qps: make([]senderQP, port.Senders), users: make([]*datagramFlow, port.Senders*depth)}
+	s := &sendQueue{depth: depth, qps: make([]senderQP, port.Senders), users: make([]*datagramFlow, port.Senders*depth)}
 	config := rdma.QueueConfig{
 		Port: port.Port, PKeyIndex: port.PKeyIndex, QPs: port.Senders, SendDepth: depth, Timestamps: true,
 	}
-	if err := o.open(device, config, len(o.users)); err != nil {
+	if err := s.open(device, config, len(s.users)); err != nil {
 		return nil, err
 	}
-	return o, nil
+	return s, nil
 }
 
-func (o *outbox) hasRoom(qp int) bool { return int(o.qps[qp].posted-o.qps[qp].completed) < o.depth }
+func (s *sendQueue) hasRoom(qp int) bool { return int(s.qps[qp].posted-s.qps[qp].completed) < s.depth }
 
-func (o *outbox) isStuck(qp int, now int64) bool { return now-o.qps[qp].moved > int64(stuckAfter) }
+func (s *sendQueue) isStuck(qp int, now int64) bool {
+	return now-s.qps[qp].progressAt > int64(stuckAfter)
+}
 
-// send needs room.
-func (o *outbox) send(f *datagramFlow, qpn uint32, m message) error {
-	qp := &o.qps[f.Sender]
-	index := uint64(f.Sender*o.depth) + qp.posted%uint64(o.depth)
-	m.put(o.slot(index))
-	o.batch[0] = o.request(rdma.Send, index, messageBytes)
-	o.batch[0].QP = uint32(f.Sender)
-	o.batch[0].Flags = rdma.Signalled
-	if _, err := o.queue.PostTo(f.address, qpn, o.batch[:]); err != nil {
+// send must be called only where hasRoom holds.
+func (s *sendQueue) send(f *datagramFlow, qpn uint32, m message) error {
+	qp := &s.qps[f.Sender]
+	index := uint64(f.Sender*s.depth) + qp.posted%uint64(s.depth)
+	m.put(s.slot(index))
+	s.batch[0] = s.request(rdma.Send, index, messageBytes)
+	s.batch[0].QP = uint32(f.Sender)
+	s.batch[0].Flags = rdma.Signalled
+	if _, err := s.queue.PostTo(f.address, qpn, s.batch[:]); err != nil {
 		return err
 	}
 	qp.posted++
-	o.users[index] = f
+	s.users[index] = f
 	f.inFlight++
 	return nil
 }
 
-// reap tells of each message that has left.
-func (o *outbox) reap(now int64, left func(f *datagramFlow, m message, stamp uint64)) (err error) {
+// reap calls sent for each message that has left.
+func (s *sendQueue) reap(now int64, sent func(f *datagramFlow, m message, stamp uint64)) (err error) {
 	for filled := pollBatch; filled == pollBatch && err == nil; {
-		filled, err = o.queue.PollStamped(o.completions[:], o.stamps[:])
-		for i, done := range o.completions[:filled] {
-			f := o.users[done.ID]
-			o.users[done.ID] = nil
+		filled, err = s.queue.PollStamped(s.completions[:], s.stamps[:])
+		for i, done := range s.completions[:filled] {
+			f := s.users[done.ID]
+			s.users[done.ID] = nil
 			f.inFlight--
-			o.qps[done.QP].completed++
-			o.qps[done.QP].moved = now
-			left(f, parseMessage(o.slot(done.ID)), o.stamps[i])
+			s.qps[done.QP].completed++
+			s.qps[done.QP].progressAt = now
+			sent(f, parseMessage(s.slot(done.ID)), s.stamps[i])
 		}
 	}
-	for i := range o.qps {
-		if qp := &o.qps[i]; qp.posted == qp.completed {
-			qp.moved = now
+	for i := range s.qps {
+		if qp := &s.qps[i]; qp.posted == qp.completed {
+			qp.progressAt = now
 		}
 	}
 	return err

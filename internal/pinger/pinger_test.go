@@ -18,46 +18,46 @@ func TestARoundTripIsSplitByItsSixTimes(t *testing.T) {
 	// The prober's NIC ticks every 4 ns, and wraps at 4,096. The responder's ticks every 10 ns.
 	near := rdma.TickClock{KHz: 250_000, Mask: 1<<12 - 1}
 	far := rdma.TickClock{KHz: 100_000, Mask: math.MaxUint64}
-	watch := newStopwatch()
+	own := newProber()
 	var other responder
 
-	probe := watch.start(7, 50_000)
-	watch.current.left = 4000
+	probe := own.start(7, 50_000)
+	own.current.left = 4000
 	answer := other.answer(probe, 900_000, far)
-	other.left = 900_300                       // 3 µs later
-	watch.answered(answer, 1904, 70_000, near) // 2,000 ticks later, which is 8 µs
-	if trips := watch.take(); len(trips) != 0 {
+	other.left = 900_300                     // 3 µs later
+	own.answered(answer, 1904, 70_000, near) // 2,000 ticks later, which is 8 µs
+	if trips := own.take(); len(trips) != 0 {
 		t.Fatalf("the first reply, which cannot tell when it left, gave %+v", trips)
 	}
 
-	answer = other.answer(watch.start(7, 1e9), 5e6, far)
-	watch.answered(answer, 77, 2e9, near)
-	watch.answered(answer, 78, 2e9, near) // a duplicate
+	answer = other.answer(own.start(7, 1e9), 5e6, far)
+	own.answered(answer, 77, 2e9, near)
+	own.answered(answer, 78, 2e9, near) // a duplicate
 	want := []Trip{{Network: 5 * time.Microsecond, Prober: 12 * time.Microsecond, Responder: 3 * time.Microsecond}}
-	if trips := watch.take(); !slices.Equal(trips, want) {
+	if trips := own.take(); !slices.Equal(trips, want) {
 		t.Errorf("got %+v, want %+v", trips, want)
 	}
 }
 
 func TestATripWithATimeMissingIsLeftOut(t *testing.T) {
-	for name, spoil := range map[string]func(*stopwatch, *responder){
-		"nothing":                  func(*stopwatch, *responder) {},
-		"the probe was resent":     func(s *stopwatch, _ *responder) { s.current.left = 0 },
-		"the reply was resent":     func(_ *stopwatch, r *responder) { r.left = 0 },
-		"the reply was lost":       func(s *stopwatch, _ *responder) { s.current.returned = 0 },
-		"a probe between was lost": func(s *stopwatch, _ *responder) { s.start(7, 1); s.current.left, s.current.returned = 1, 2 },
-		"the clock was set back":   func(s *stopwatch, _ *responder) { s.current.returned = 99 },
-		"the clock was set on":     func(s *stopwatch, _ *responder) { s.current.returned = 101 + uint64(2*time.Second) },
+	for name, spoil := range map[string]func(*prober, *responder){
+		"nothing":                  func(*prober, *responder) {},
+		"the probe was resent":     func(s *prober, _ *responder) { s.current.left = 0 },
+		"the reply was resent":     func(_ *prober, r *responder) { r.left = 0 },
+		"the reply was lost":       func(s *prober, _ *responder) { s.current.returned = 0 },
+		"a probe between was lost": func(s *prober, _ *responder) { s.start(7, 1); s.current.left, s.current.returned = 1, 2 },
+		"the clock was set back":   func(s *prober, _ *responder) { s.current.returned = 99 },
+		"the clock was set on":     func(s *prober, _ *responder) { s.current.returned = 101 + uint64(2*time.Second) },
 	} {
-		watch := newStopwatch()
+		own := newProber()
 		var other responder
-		answer := other.answer(watch.start(7, 1), 1000, rdma.Nanoseconds)
+		answer := other.answer(own.start(7, 1), 1000, rdma.Nanoseconds)
 		other.left = 1010
-		watch.current.left = 100
-		watch.answered(answer, 150, 90, rdma.Nanoseconds)
-		spoil(&watch, &other)
-		watch.answered(other.answer(watch.start(7, 2), 2000, rdma.Nanoseconds), 300, 400, rdma.Nanoseconds)
-		if trips := watch.take(); (len(trips) == 1) != (name == "nothing") {
+		own.current.left = 100
+		own.answered(answer, 150, 90, rdma.Nanoseconds)
+		spoil(&own, &other)
+		own.answered(other.answer(own.start(7, 2), 2000, rdma.Nanoseconds), 300, 400, rdma.Nanoseconds)
+		if trips := own.take(); (len(trips) == 1) != (name == "nothing") {
 			t.Errorf("where %s went wrong, the trips are %+v", name, trips)
 		}
 	}
@@ -77,10 +77,10 @@ func TestThePaceKeepsItsRateAndMakesUpForNoStall(t *testing.T) {
 
 func TestASlowFlowOverUDIsTimedOnceInTenProbes(t *testing.T) {
 	for rate, want := range map[float64]time.Duration{0.1: 10 * time.Second, 2: 5 * time.Second, 10: time.Second, 50: time.Second} {
-		var watch stopwatch
+		var own prober
 		interval := datagramInterval(rate)
-		if interval != want || watch.due(int64(want-51*time.Millisecond), interval) ||
-			!watch.due(int64(want), interval) || watch.due(int64(want), interval) {
+		if interval != want || own.due(int64(want-51*time.Millisecond), interval) ||
+			!own.due(int64(want), interval) || own.due(int64(want), interval) {
 			t.Errorf("%v probes a second are timed every %v, want once every %v", rate, interval, want)
 		}
 	}

@@ -4,12 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"net"
 	"net/netip"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"stride/internal/inet"
 	"stride/internal/rdma"
 )
 
@@ -24,14 +24,9 @@ func newSocket(address netip.AddrPort) (int, error) {
 	if err != nil {
 		return noSocket, err
 	}
-	// Flows to several peers have one source port.
-	err = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
-	if err == nil && domain == unix.AF_INET6 {
-		// Linux would give each connection a random label, which switches hash too.
-		err = unix.SetsockoptInt(socket, unix.IPPROTO_IPV6, unix.IPV6_AUTOFLOWLABEL, 0)
-	}
+	err = inet.Pin(socket)
 	if err == nil {
-		err = unix.Bind(socket, sockaddr(address))
+		err = unix.Bind(socket, inet.Sockaddr(address))
 	}
 	if err != nil {
 		resetSocket(socket)
@@ -40,42 +35,17 @@ func newSocket(address netip.AddrPort) (int, error) {
 	return socket, nil
 }
 
-func sockaddr(a netip.AddrPort) unix.Sockaddr {
-	if a.Addr().Is4() {
-		return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
-	}
-	address := &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port())}
-	if zone := a.Addr().Zone(); zone != "" {
-		if link, err := net.InterfaceByName(zone); err == nil {
-			address.ZoneId = uint32(link.Index)
-		}
-	}
-	return address
-}
-
 func listen(address netip.AddrPort) (socket int, port uint16, err error) {
 	socket, err = newSocket(address)
 	if err != nil {
 		return noSocket, 0, err
 	}
-	// A trace of the way back sends from this port. That is allowed only once it listens, so that a second
-	// listener finds it taken.
-	err = errors.Join(
-		unix.Listen(socket, unix.SOMAXCONN),
-		unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1),
-	)
+	err = errors.Join(unix.Listen(socket, unix.SOMAXCONN), inet.SharePort(socket))
 	if err != nil {
 		resetSocket(socket)
 		return noSocket, 0, err
 	}
-	bound, err := unix.Getsockname(socket)
-	switch known := bound.(type) {
-	case *unix.SockaddrInet4:
-		port = uint16(known.Port)
-	case *unix.SockaddrInet6:
-		port = uint16(known.Port)
-	}
-	return socket, port, err
+	return socket, inet.LocalPort(socket), nil
 }
 
 // dial sends a SYN, and does not wait.
@@ -92,7 +62,7 @@ func dial(from, to netip.AddrPort, trafficClass int) (int, error) {
 		unix.SetsockoptInt(socket, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(resendTimeout.Milliseconds())),
 	)
 	if err == nil {
-		err = unix.Connect(socket, sockaddr(to))
+		err = unix.Connect(socket, inet.Sockaddr(to))
 	}
 	if err == nil || errors.Is(err, unix.EINPROGRESS) {
 		return socket, nil
@@ -107,24 +77,15 @@ func dial(from, to netip.AddrPort, trafficClass int) (int, error) {
 // prepare sets up either end of a connection.
 func prepare(socket, trafficClass int) error {
 	const stamps = unix.SOF_TIMESTAMPING_SOFTWARE | unix.SOF_TIMESTAMPING_RX_SOFTWARE | unix.SOF_TIMESTAMPING_OPT_TSONLY
-	err := errors.Join(
+	return errors.Join(
 		unix.SetsockoptInt(socket, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
 		unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TIMESTAMPING, stamps),
-		unix.SetsockoptInt(socket, unix.IPPROTO_IP, unix.IP_TOS, trafficClass),
-		// Also when the process is killed, closing leaves nothing in TIME_WAIT to keep a flow from its ports.
-		unix.SetsockoptLinger(socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}),
+		inet.SetTrafficClass(socket, trafficClass),
 	)
-	if domain, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN); domain == unix.AF_INET6 {
-		err = errors.Join(err, unix.SetsockoptInt(socket, unix.IPPROTO_IPV6, unix.IPV6_TCLASS, trafficClass))
-	}
-	return err
 }
 
-// resetSocket closes with a reset. Nothing can be done about a failure.
-func resetSocket(socket int) {
-	_ = unix.SetsockoptLinger(socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
-	_ = unix.Close(socket)
-}
+// resetSocket closes a socket, which sends a reset because all are pinned. Nothing can be done about a failure.
+func resetSocket(socket int) { _ = unix.Close(socket) }
 
 // socketIO holds the buffers that a port's sockets take turns with. Its calls never block, so they are raw:
 // telling Go's scheduler of one would wake its monitor thread.
@@ -276,8 +237,8 @@ func (c *connection) sentAt() (left uint64) {
 	}
 }
 
-// look reads the kernel's account of the connection into io.info.
-func (c *connection) look() {
+// readTCPInfo reads the kernel's account of the connection into io.info.
+func (c *connection) readTCPInfo() {
 	c.io.info = unix.TCPInfo{}
 	length := uint32(unsafe.Sizeof(c.io.info))
 	// It fails only for what is no TCP socket.
@@ -289,16 +250,13 @@ func (c *connection) look() {
 type segments struct{ sent, resent uint64 }
 
 func (c *connection) count() segments {
-	c.look()
-	info := &c.io.info
-	// A segment that the peer says it got twice was only late, or its acknowledgement was lost.
-	needless := min(info.Dsack_dups, info.Total_retrans)
-	return segments{sent: uint64(info.Data_segs_out), resent: uint64(info.Total_retrans - needless)}
+	c.readTCPInfo()
+	return segments{sent: uint64(c.io.info.Data_segs_out), resent: inet.Resends(&c.io.info)}
 }
 
 // dialOutcome is nil once connected, and EINPROGRESS until the SYN is answered.
 func (c *connection) dialOutcome() error {
-	c.look()
+	c.readTCPInfo()
 	switch c.io.info.State {
 	case unix.BPF_TCP_ESTABLISHED:
 		return nil

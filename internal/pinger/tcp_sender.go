@@ -23,7 +23,7 @@ type tcpSender struct {
 	connection
 	source netip.AddrPort
 	pace   pace
-	watch  stopwatch
+	prober prober
 
 	established bool
 	dialled     int64
@@ -41,7 +41,7 @@ func newTCPSender(flow Flow, own netip.Addr, io *socketIO) *tcpSender {
 		connection: connection{socket: noSocket, io: io},
 		source:     netip.AddrPortFrom(own, uint16(flow.Path.SourcePort)),
 		pace:       newPace(flow.Rate),
-		watch:      newStopwatch(),
+		prober:     newProber(),
 	}
 }
 
@@ -63,7 +63,7 @@ func (s *tcpSender) tick(now int64) {
 
 // probe sends the timed one last, and in place of a counted one, since TCP counts them all.
 func (s *tcpSender) probe(probes int, now int64) error {
-	timing := probes > 0 && s.watch.due(now, timedEvery)
+	timing := probes > 0 && s.prober.due(now, timedEvery)
 	if timing {
 		probes--
 	}
@@ -75,15 +75,15 @@ func (s *tcpSender) probe(probes int, now int64) error {
 	if !timing {
 		return nil
 	}
-	s.watch.current.left = s.sentAt()
+	s.prober.current.left = s.sentAt()
 	last, returned, err := s.receiveLast()
 	if err != nil {
 		return err
 	}
 	if last.kind == reply {
-		s.watch.answered(last, returned, now, rdma.Nanoseconds)
+		s.prober.answered(last, returned, now, rdma.Nanoseconds)
 	}
-	return s.send(s.watch.start(s.ID, now))
+	return s.send(s.prober.start(s.ID, now))
 }
 
 // connect looks after the dial under way, and starts the next when its time is up.
@@ -117,10 +117,11 @@ func (s *tcpSender) begin() {
 	s.silent = false
 	s.problem = nil
 	s.atStart = s.count()
-	s.watch.current.left = 0
+	s.prober.current.left = 0
 }
 
-// dialFailed lets the first silence pass, since its answer may have been lost on the way back.
+// dialFailed counts an unanswered SYN as a loss, except for the first in a row. The answer to that one may
+// have been lost on the way back.
 func (s *tcpSender) dialFailed(err error) {
 	if !isSilence(err) {
 		s.problem = err
@@ -134,7 +135,8 @@ func (s *tcpSender) dialFailed(err error) {
 	s.silent = true
 }
 
-// isSilence is false for a reset, which the path has carried, and for what this host refuses.
+// isSilence reports whether an error means that the peer did not answer. It is false for a reset, which the
+// path has carried, and for what this host refuses.
 func isSilence(err error) bool {
 	errno, _ := errors.AsType[unix.Errno](err)
 	switch errno {
@@ -156,7 +158,7 @@ func (s *tcpSender) segments() segments {
 
 func (s *tcpSender) totals() Outbound {
 	total := s.segments()
-	out := Outbound{ID: s.ID, Sent: total.sent, Resent: total.resent, Trips: s.watch.take()}
+	out := Outbound{ID: s.ID, Sent: total.sent, Resent: total.resent, Trips: s.prober.take()}
 	if s.problem != nil {
 		out.Problem = fmt.Sprintf("cannot connect from %s to %s: %v", s.source, s.Peer, s.problem)
 		out.PortTaken = errors.Is(s.problem, rdma.ErrPortTaken)

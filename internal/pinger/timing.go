@@ -73,8 +73,8 @@ type probeTimes struct {
 	left, returned uint64
 }
 
-// stopwatch is the prober's side.
-type stopwatch struct {
+// prober holds the times of the end that sends timed probes.
+type prober struct {
 	current, previous probeTimes
 	// lastDue is when the last timed probe was, and phase spreads the flows' first ones over their interval.
 	lastDue int64
@@ -82,18 +82,18 @@ type stopwatch struct {
 	trips   []Trip
 }
 
-func newStopwatch() stopwatch {
-	return stopwatch{lastDue: rdma.Now(), phase: rand.Float64(), trips: make([]Trip, 0, maxTrips)}
+func newProber() prober {
+	return prober{lastDue: rdma.Now(), phase: rand.Float64(), trips: make([]Trip, 0, maxTrips)}
 }
 
 // due reports, once for each, that it is time for a timed probe.
-func (s *stopwatch) due(now int64, interval time.Duration) bool {
-	// Ticks come half of one late, on average.
-	if time.Duration(now-s.lastDue) < time.Duration((1-s.phase)*float64(interval))-tick/2 {
+func (p *prober) due(now int64, interval time.Duration) bool {
+	// The next tick is half a tick away on average, so a probe is due that much early.
+	if time.Duration(now-p.lastDue) < time.Duration((1-p.phase)*float64(interval))-tick/2 {
 		return false
 	}
-	s.lastDue = now
-	s.phase = 0
+	p.lastDue = now
+	p.phase = 0
 	return true
 }
 
@@ -104,25 +104,25 @@ func datagramInterval(rate float64) time.Duration {
 }
 
 // start gives the next timed probe.
-func (s *stopwatch) start(flow uint64, posted int64) message {
-	s.previous = s.current
-	s.current = probeTimes{number: s.previous.number + 1, posted: posted}
-	return message{kind: timed, flow: flow, number: s.current.number}
+func (p *prober) start(flow uint64, posted int64) message {
+	p.previous = p.current
+	p.current = probeTimes{number: p.previous.number + 1, posted: posted}
+	return message{kind: timed, flow: flow, number: p.current.number}
 }
 
 // answered takes a reply, which completes the probe before its own.
-func (s *stopwatch) answered(m message, returned uint64, polled int64, clock rdma.TickClock) {
-	if m.number != s.current.number || s.current.polled != 0 {
+func (p *prober) answered(m message, returned uint64, polled int64, clock rdma.TickClock) {
+	if m.number != p.current.number || p.current.polled != 0 {
 		return
 	}
-	s.current.returned = returned
-	s.current.polled = polled
-	earlier := s.previous
+	p.current.returned = returned
+	p.current.polled = polled
+	earlier := p.previous
 	away, known := between(clock, earlier.left, earlier.returned)
-	if !known || m.held <= 0 || len(s.trips) == maxTrips {
+	if !known || m.held <= 0 || len(p.trips) == maxTrips {
 		return
 	}
-	s.trips = append(s.trips, Trip{
+	p.trips = append(p.trips, Trip{
 		Network:   max(0, away-m.held),
 		Prober:    max(0, time.Duration(earlier.polled-earlier.posted)-away),
 		Responder: m.held,
@@ -130,13 +130,13 @@ func (s *stopwatch) answered(m message, returned uint64, polled int64, clock rdm
 }
 
 // take gives the trips so far.
-func (s *stopwatch) take() []Trip {
-	taken := append([]Trip(nil), s.trips...)
-	s.trips = s.trips[:0]
+func (p *prober) take() []Trip {
+	taken := append([]Trip(nil), p.trips...)
+	p.trips = p.trips[:0]
 	return taken
 }
 
-// responder is the other side. It holds the times of the last timed probe, or 0.
+// responder is the end that answers timed probes. It holds the times of the last one, or 0.
 type responder struct {
 	number, arrived, left uint64
 }

@@ -9,13 +9,15 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"stride/internal/inet"
 )
 
 // family holds what differs between IPv4 and IPv6.
 type family struct {
 	domain, level int
 	// These are socket options, and the types of control messages.
-	ttl, class, errorQueue, wantTTL, answerTTL int
+	ttl, errorQueue, wantTTL, answerTTL int
 	// These are in a sock_extended_err. addressAt is an offset in the sockaddr that follows it.
 	origin, timeExceeded    uint8
 	addressAt, addressBytes int
@@ -24,13 +26,13 @@ type family struct {
 var (
 	ipv4 = family{
 		domain: unix.AF_INET, level: unix.IPPROTO_IP,
-		ttl: unix.IP_TTL, class: unix.IP_TOS, errorQueue: unix.IP_RECVERR,
+		ttl: unix.IP_TTL, errorQueue: unix.IP_RECVERR,
 		wantTTL: unix.IP_RECVTTL, answerTTL: unix.IP_TTL,
 		origin: unix.SO_EE_ORIGIN_ICMP, timeExceeded: 11, addressAt: 4, addressBytes: 4,
 	}
 	ipv6 = family{
 		domain: unix.AF_INET6, level: unix.IPPROTO_IPV6,
-		ttl: unix.IPV6_UNICAST_HOPS, class: unix.IPV6_TCLASS, errorQueue: unix.IPV6_RECVERR,
+		ttl: unix.IPV6_UNICAST_HOPS, errorQueue: unix.IPV6_RECVERR,
 		wantTTL: unix.IPV6_RECVHOPLIMIT, answerTTL: unix.IPV6_HOPLIMIT,
 		origin: unix.SO_EE_ORIGIN_ICMP6, timeExceeded: 3, addressAt: 8, addressBytes: 16,
 	}
@@ -44,7 +46,8 @@ func (p Probe) family() *family {
 }
 
 func (p Probe) check() error {
-	from, to := p.Source.Addr(), p.Destination.Addr()
+	from := p.Source.Addr()
+	to := p.Destination.Addr()
 	isOneHost := to.IsGlobalUnicast() || to.IsLoopback()
 	if !from.IsValid() || !isOneHost || from.Is4() != to.Is4() || p.TTL < 1 {
 		return errors.New("the probe is malformed")
@@ -79,29 +82,25 @@ func send(p Probe, interfaces map[netip.Addr]string) (int, error) {
 func transmit(socket int, p Probe) error {
 	f := p.family()
 	err := errors.Join(
-		// Flows to several peers have one source port, and the way back has that of a listener.
-		unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
-		unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1),
-		// No TIME_WAIT may keep the flow from its ports.
-		unix.SetsockoptLinger(socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}),
+		inet.Pin(socket),
+		inet.SharePort(socket),
+		inet.SetTrafficClass(socket, p.TrafficClass),
 		unix.SetsockoptInt(socket, f.level, f.ttl, p.TTL),
-		unix.SetsockoptInt(socket, f.level, f.class, p.TrafficClass),
 		unix.SetsockoptInt(socket, f.level, f.errorQueue, 1),
 		unix.SetsockoptInt(socket, f.level, f.wantTTL, 1),
 	)
-	var label []byte
-	if f == &ipv6 {
-		err = errors.Join(err, unix.SetsockoptInt(socket, f.level, unix.IPV6_AUTOFLOWLABEL, 0))
-		label = flowLabelMessage(p.FlowLabel)
-	}
 	if err != nil {
 		return err
 	}
-	if err := unix.Bind(socket, sockaddr(p.Source)); err != nil {
+	if err := unix.Bind(socket, inet.Sockaddr(p.Source)); err != nil {
 		return err
 	}
-	err = unix.Connect(socket, sockaddr(p.Destination))
+	err = unix.Connect(socket, inet.Sockaddr(p.Destination))
 	if err == nil && !p.TCP {
+		var label []byte
+		if f == &ipv6 {
+			label = flowLabelMessage(p.FlowLabel)
+		}
 		// The byte tells this probe's answer from a late one to the probe before it.
 		return unix.Sendmsg(socket, []byte{byte(p.TTL)}, label, nil, 0)
 	}
@@ -120,13 +119,6 @@ func flowLabelMessage(label uint32) []byte {
 	header.SetLen(unix.CmsgLen(4))
 	binary.BigEndian.PutUint32(message[unix.CmsgLen(0):], label)
 	return message
-}
-
-func sockaddr(a netip.AddrPort) unix.Sockaddr {
-	if a.Addr().Is4() {
-		return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
-	}
-	return &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port())}
 }
 
 // interfaceNames gives the interface that has each address, if any probe needs one.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"stride/internal/inet"
 	"stride/internal/rdma"
 )
 
@@ -56,36 +57,20 @@ func isPortTaken(err error) bool {
 
 // applyPath sets a socket's class, and pins it if the path asks for that.
 func applyPath(socket int, path *rdma.Path) error {
-	if err := setTrafficClass(socket, path.TrafficClass); err != nil || path.SourcePort == 0 {
+	if err := inet.SetTrafficClass(socket, path.TrafficClass); err != nil || path.SourcePort == 0 {
 		return err
 	}
-	// Closing with a reset leaves nothing in TIME_WAIT, nor any data to crawl over a bad path.
-	reset := unix.Linger{Onoff: 1}
-	return errors.Join(
-		unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
-		unix.SetsockoptLinger(socket, unix.SOL_SOCKET, unix.SO_LINGER, &reset),
-		dropFlowLabel(socket),
-	)
+	return inet.Pin(socket)
 }
 
-// dropFlowLabel keeps Linux from giving each IPv6 connection a random label, which switches hash too.
-func dropFlowLabel(socket int) error {
-	family, err := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN)
-	if err != nil || family != unix.AF_INET6 {
-		return err
-	}
-	return unix.SetsockoptInt(socket, unix.IPPROTO_IPV6, unix.IPV6_AUTOFLOWLABEL, 0)
-}
-
-// prepareListener lets a trace of the way back send from the listener's port. That is allowed only now
-// that it listens, so a second listener still finds the port taken.
+// prepareListener lets a trace of the way back follow the connections that a listener accepts.
 func prepareListener(tcp *net.TCPListener) error {
 	raw, err := tcp.SyscallConn()
 	if err != nil {
 		return err
 	}
 	return withSocket(raw, func(socket int) error {
-		return errors.Join(unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1), dropFlowLabel(socket))
+		return errors.Join(inet.SharePort(socket), inet.DropFlowLabel(socket))
 	})
 }
 
@@ -96,21 +81,9 @@ func (q *queue) Report(qp int) rdma.QPReport {
 	if err != nil {
 		return rdma.QPReport{}
 	}
-	// A segment that the peer says it got twice was only late, as happens on a busy host.
-	needless := min(counts.Dsack_dups, counts.Total_retrans)
 	return rdma.QPReport{
-		SourcePort: portOf(unix.Getsockname(socket)),
+		SourcePort: inet.LocalPort(socket),
 		Packets:    uint64(counts.Data_segs_out),
-		Resends:    uint64(counts.Total_retrans - needless),
+		Resends:    inet.Resends(counts),
 	}
-}
-
-func portOf(address unix.Sockaddr, _ error) uint16 {
-	switch known := address.(type) {
-	case *unix.SockaddrInet4:
-		return uint16(known.Port)
-	case *unix.SockaddrInet6:
-		return uint16(known.Port)
-	}
-	return 0
 }

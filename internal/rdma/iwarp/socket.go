@@ -60,19 +60,6 @@ func withSocket(raw syscall.RawConn, use func(socket int) error) error {
 	return errors.Join(err, failure)
 }
 
-// setTrafficClass covers both families, since an IPv6 socket may carry IPv4.
-func setTrafficClass(socket, class int) error {
-	err := unix.SetsockoptInt(socket, unix.IPPROTO_IP, unix.IP_TOS, class)
-	family, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN)
-	if err == nil && family == unix.AF_INET6 {
-		err = unix.SetsockoptInt(socket, unix.IPPROTO_IPV6, unix.IPV6_TCLASS, class)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot set traffic class %d: %w", class, err)
-	}
-	return nil
-}
-
 // detach gives a descriptor that outlives conn and that the Go runtime does not watch. It stays
 // non-blocking, with TCP_NODELAY set.
 func detach(conn *net.TCPConn, path *rdma.Path) (int, error) {
