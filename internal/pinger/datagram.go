@@ -53,7 +53,7 @@ type datagramPort struct {
 	out, in map[uint64]*datagramFlow
 	// dropped holds the flows whose addresses the NIC may still be using.
 	dropped []*datagramFlow
-	// lastDrained is how many counted probes the last visit found.
+	// lastDrained is how many of the counted queue's slots the last visit found in use.
 	lastDrained int
 	trouble     PortTrouble
 }

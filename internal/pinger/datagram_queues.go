@@ -9,9 +9,12 @@ import (
 )
 
 const (
-	// slotBytes holds a message behind UD's routing header.
-	slotBytes = 40 + messageBytes
-	pollBatch = 64
+	// grhBytes is the routing header that UD puts before a received message.
+	grhBytes  = 40
+	slotBytes = grhBytes + messageBytes
+	// receiveBytes holds the longest datagram. On a NIC, one that is longer than its receive breaks the QP.
+	receiveBytes = grhBytes + 4096
+	pollBatch    = 64
 	// stuckAfter is how long a QP may complete nothing before what it has no room for counts as lost.
 	stuckAfter = time.Second
 )
@@ -46,7 +49,7 @@ func (q *slottedQueue) open(device rdma.Device, config rdma.QueueConfig, slots i
 	}
 	err = queue.Connect(make([]rdma.Path, config.QPs))
 	if err == nil {
-		q.memory, err = rdma.Allocate(uint64(slots*slotBytes), -1, rdma.SmallPages)
+		q.memory, err = rdma.Allocate(uint64(slots*slotBytes+receiveBytes), -1, rdma.SmallPages)
 	}
 	if err == nil {
 		q.region, err = device.Register(q.memory, rdma.LocalWrite)
@@ -77,7 +80,8 @@ func (q *slottedQueue) close() error {
 	return err
 }
 
-// receiveQueue is one QP that only receives.
+// receiveQueue is one QP that only receives. Each receive reaches over the slots after its own, which saves
+// megabytes of locked memory. A stranger's long datagram harms no probe there unless the queue is nearly full.
 type receiveQueue struct {
 	slottedQueue
 	depth    int
@@ -93,7 +97,7 @@ func newReceiveQueue(device rdma.Device, port DatagramConfig, depth int, stamped
 		return nil, err
 	}
 	for index := range uint64(r.depth) {
-		r.receives[0] = r.request(rdma.Receive, index, slotBytes)
+		r.receives[0] = r.request(rdma.Receive, index, receiveBytes)
 		if _, err := r.queue.Post(r.receives[:1]); err != nil {
 			return nil, errors.Join(err, r.close())
 		}
@@ -101,23 +105,27 @@ func newReceiveQueue(device rdma.Device, port DatagramConfig, depth int, stamped
 	return r, nil
 }
 
-// drain hands over the messages that have come, posts their receives again, and says how many those were.
-func (r *receiveQueue) drain(take func(m message, stamp uint64)) (drained int, err error) {
-	prefix := uint32(rdma.UD.Traits().ReceivePrefix)
+// drain hands over the messages that have come, and posts their receives again. It says how many slots they covered.
+func (r *receiveQueue) drain(take func(m message, stamp uint64)) (int, error) {
+	slots := 0
 	// More than a queue's worth is a flood, which must not hold up the rest.
-	for filled := pollBatch; filled == pollBatch && drained <= r.depth && err == nil; drained += filled {
-		filled, err = r.queue.PollStamped(r.completions[:], r.stamps[:])
+	for polled := 0; polled <= r.depth; polled += pollBatch {
+		filled, err := r.queue.PollStamped(r.completions[:], r.stamps[:])
 		for i, done := range r.completions[:filled] {
-			if done.Length == prefix+messageBytes {
-				take(parseMessage(r.slot(done.ID)[prefix:]), r.stamps[i])
+			if done.Length == slotBytes {
+				take(parseMessage(r.slot(done.ID)[grhBytes:]), r.stamps[i])
 			}
-			r.receives[i] = r.request(rdma.Receive, done.ID, slotBytes)
+			slots += int(done.Length+slotBytes-1) / slotBytes
+			r.receives[i] = r.request(rdma.Receive, done.ID, receiveBytes)
 		}
 		if err == nil {
 			_, err = r.queue.Post(r.receives[:filled])
 		}
+		if err != nil || filled < pollBatch {
+			return slots, err
+		}
 	}
-	return drained, err
+	return slots, nil
 }
 
 // sendQueue is the QPs that only send.
