@@ -119,7 +119,8 @@ func (p *prober) answered(m message, returned uint64, polled int64, clock rdma.T
 	p.current.polled = polled
 	earlier := p.previous
 	away, known := between(clock, earlier.left, earlier.returned)
-	if !known || m.held <= 0 || len(p.trips) == maxTrips {
+	heldIsKnown := m.held > 0 && m.held <= maxTrip
+	if !known || !heldIsKnown || len(p.trips) == maxTrips {
 		return
 	}
 	p.trips = append(p.trips, Trip{

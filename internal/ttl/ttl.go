@@ -76,8 +76,11 @@ func Send(probes []Probe) ([]Answer, error) {
 			return nil, fmt.Errorf("waiting for answers to probes: %w", err)
 		}
 		for i := range sockets {
-			if sockets[i].Revents != 0 {
-				answers[i] = readAnswer(int(sockets[i].Fd), probes[i])
+			if sockets[i].Revents == 0 {
+				continue
+			}
+			if answer, late := readAnswer(int(sockets[i].Fd), probes[i]); !late {
+				answers[i] = answer
 				sockets[i].Fd = done
 				pending--
 			}
