@@ -96,6 +96,11 @@ func flowOfQP(flows []int) []int {
 }
 
 func (x *Exchange) open(device rdma.Device) error {
+	if transport := x.config.Spec.Transport(); x.verifies() && !transport.Ordered {
+		// A notice could overtake its message, which would then be checked too soon.
+		return spec.Verify.Errorf("a fabric test verifies only over RC, and %s has only %s; "+
+			"leave it out, and verify each pair with stride write bw", device.Info().Name, transport.Type)
+	}
 	out := flowOfQP(x.config.Out)
 	in := flowOfQP(x.config.In)
 	if err := x.openBuffers(device, len(out), len(in)); err != nil {

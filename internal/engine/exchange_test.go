@@ -283,3 +283,15 @@ func BenchmarkExchange(b *testing.B) {
 		})
 	}
 }
+
+func TestVerifyingIsRefusedWhereANoticeMayOvertakeItsMessage(t *testing.T) {
+	device, err := iwarp.Provider{}.Open(iwarp.Name)
+	must(t, err)
+	s := spectest.Of(t, "write bw connection=SRD verify=true")
+	_, err = engine.NewExchange(device, engine.ExchangeConfig{
+		Spec: s, Out: []int{1}, MessageBytes: 64, Allocate: engine.HostAllocator(s, -1),
+	})
+	if err == nil || !strings.HasPrefix(err.Error(), "--verify") {
+		t.Errorf("got %v", err)
+	}
+}
