@@ -82,7 +82,7 @@ linters:
             deny:
               - {pkg: stride/, desc: imports run one way; see docs/architecture.md}
               - {pkg: github.com/spf13/cobra, desc: only the command line has commands}
-          files: ["**/internal/{spec,result,latency,textfile,textfile/tree,version,rdma/transport}/*.go", "!$test"]
+          files: ["**/internal/{spec,result,latency,textfile,textfile/tree,version,rdma/transport,inet}/*.go", "!$test"]
           allow: [&spec stride/internal/spec$, &result stride/internal/result$, &textfile stride/internal/textfile$,
                   &transport stride/internal/rdma/transport$]
         device-interface:
@@ -96,12 +96,13 @@ linters:
         providers:
           <<: *layer
           files: ["**/internal/{rdma/verbs,rdma/iwarp,rdma/iwarp/wire}/*.go", "!$test"]
-          allow: [*latency, &rdma stride/internal/rdma$, &wire stride/internal/rdma/iwarp/wire$, *transport]
+          allow: [*latency, &rdma stride/internal/rdma$, &wire stride/internal/rdma/iwarp/wire$, *transport,
+                  &inet stride/internal/inet$]
         mechanisms:
           <<: *layer
           files: ["**/internal/{engine,host,control,ttl,pinger}/*.go", "!$test"]
           allow: [*spec, *result, *latency, *textfile, &version stride/internal/version$, *rdma,
-                  stride/internal/host$]
+                  stride/internal/host$, *inet]
         devices:
           <<: *layer
           files: ["**/internal/devices/*.go", "!$test"]
@@ -213,5 +214,5 @@ linters:
             - "!**/internal/fabric/{hostlist,pattern,flowlist,plan,precheck,scan,planrun}/*.go"
             - "!**/internal/{storage,pairing,doctor,tuner}/*.go"
             - "!**/internal/{selftest,rdma/conformance}/*.go"
-            - "!**/internal/{ttl,pinger,topology,topology/*,locate,monitor}/*.go"
+            - "!**/internal/{inet,ttl,pinger,topology,topology/*,locate,monitor}/*.go"
             - "!**/internal/{agent,agent/protocol,launch,launch/kube,cluster,flow}/*.go"
