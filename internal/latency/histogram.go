@@ -132,10 +132,21 @@ func (h *Histogram) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &read); err != nil {
 		return err
 	}
-	*h = *New()
-	h.Add(read.Moments, read.Bins)
-	if uint64(h.buckets.TotalCount()) != read.Count {
+	if !read.addsUp() {
 		return errors.New("the histogram's buckets do not add up to its count")
 	}
+	*h = *New()
+	h.Add(read.Moments, read.Bins)
 	return nil
+}
+
+func (d document) addsUp() bool {
+	left := int64(d.Count)
+	for _, bin := range d.Bins {
+		if bin.Count < 0 || bin.Count > left {
+			return false
+		}
+		left -= bin.Count
+	}
+	return left == 0
 }
