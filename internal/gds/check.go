@@ -104,9 +104,9 @@ func (c *checker) duplicates(n *node) {
 	}
 }
 
-// faulted reports whether one of the values already has an error.
+// faulted reports whether one of the values already has an error, or may have gone unchecked.
 func (c *checker) faulted(keys ...string) bool {
-	return slices.ContainsFunc(c.problems, func(p Problem) bool {
+	return c.full() || slices.ContainsFunc(c.problems, func(p Problem) bool {
 		return p.Severity == result.Error && slices.Contains(keys, p.Key)
 	})
 }

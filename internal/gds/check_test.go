@@ -4,10 +4,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"stride/internal/host"
 	"stride/internal/host/hosttest"
+	"stride/internal/result"
+	"stride/internal/spec"
 )
 
 func configOf(t *testing.T, content string) *Config {
@@ -115,4 +119,39 @@ func TestNetworkTest(t *testing.T) {
 	if got := strings.Join(test.Args(), " "); err != nil || got != want {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}
+}
+
+// Every problem lies within the file, and a file without errors gives a network test that cuFile could run.
+func FuzzConfig(f *testing.F) {
+	written, _ := NewConfig(&Host{})
+	f.Add(string(written))
+	f.Add(`{"fs": {"weka": {"mount_table": {"/w": {"rdma_dev_addr_list": ["mlx5_0",]}}}}, "denylist": {"mounts": ["/w"]}}`)
+	f.Add(`{"rdma_dev_adr_list": ["192.0.2.1"], "io_batchsize": 1e9, "properties": {"posix_pool_slab_size_kb": [8, 4]}}`)
+	// The check stops before it reaches the buffer size of 0.
+	f.Add(properties(strings.Repeat(`"a.":0,`, maxProblems) + `"per_buffer_cache_size_kb": 0, "max_device_cache_size_kb": -4`))
+	weka := &Host{Mounts: []host.Mount{{Path: "/w", Type: "wekafs"}}, Ports: []Port{{Device: "mlx5_0", Active: true}}}
+	f.Fuzz(func(t *testing.T, content string) {
+		config, err := parseConfig("cufile.json", []byte(content))
+		if err != nil {
+			return
+		}
+		lines := strings.Count(content, "\n") + 2 // a file that ends too soon is faulted after its last line
+		problems := slices.Concat(config.Check(nil), config.Check(weka))
+		for _, p := range problems {
+			if p.Line < 0 || p.Line > lines || p.ID == "" || p.Message == "" {
+				t.Fatalf("got %+v", p)
+			}
+		}
+		test, err := config.NetworkTest(weka)
+		if err != nil {
+			if !slices.ContainsFunc(problems, func(p Problem) bool { return p.Severity == result.Error }) {
+				t.Fatalf("a file that passes its check is refused: %v", err)
+			}
+			return
+		}
+		size := test.Sizes()[0]
+		if depth := spec.TxDepth.Of(test); size < 64<<10 || size > 16<<20 || depth < 1 || depth > 256 {
+			t.Errorf("got messages of %d bytes, %d deep", size, depth)
+		}
+	})
 }
