@@ -329,9 +329,13 @@ func (x *Exchange) smallSend(qp uint32) rdma.Request {
 	}
 }
 
-// wrapWithFlow makes a failed completion a FlowError. Other errors pass unchanged.
+// wrapWithFlow makes a failed completion a FlowError. Other errors pass unchanged, and so does one that has
+// its flow already: the sender passes on the receiver's failure, whose QP is not one of its own.
 func wrapWithFlow(err error, flowOf func(qp int) int, incoming bool) error {
-	if failed, ok := errors.AsType[*rdma.CompletionError](err); ok && failed.QP >= 0 {
+	if _, hasFlow := errors.AsType[*FlowError](err); hasFlow {
+		return err
+	}
+	if failed, ok := errors.AsType[*rdma.CompletionError](err); ok {
 		return &FlowError{Flow: flowOf(failed.QP), Incoming: incoming, Err: err}
 	}
 	return err

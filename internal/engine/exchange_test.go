@@ -211,6 +211,23 @@ func TestAFailedRequestNamesItsFlow(t *testing.T) {
 	})
 }
 
+func TestAFailedIncomingFlowIsNotTakenForAnOutgoingOne(t *testing.T) {
+	inBothModes(t, func(t *testing.T, options string) {
+		r := newRing(t, options, 3, []int{2, 1}, 1024, func(_ int, request *rdma.Request) {
+			if request.Op == rdma.Write {
+				request.RemoteAddr = 8
+			}
+		})
+		if _, err := r.ranks[0].Run(t.Context(), shared, r.program(1, send(1, 20_000))); err == nil {
+			t.Fatal("a Write outside its region was delivered")
+		}
+		_, err := r.ranks[1].Run(t.Context(), shared, r.program(1, engine.Step{Awaits: []int{1}}))
+		if failure, ok := errors.AsType[*engine.FlowError](err); !ok || failure.Flow != 1 || !failure.Incoming {
+			t.Errorf("got %#v", err)
+		}
+	})
+}
+
 func TestMessagesMustFitTheBuffer(t *testing.T) {
 	r := newRing(t, "tx-depth=4", 2, []int{1}, 1024, nil)
 	program := r.program(1, send(0, 4096))
