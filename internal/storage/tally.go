@@ -13,8 +13,13 @@ import (
 	"stride/internal/spec"
 )
 
-// slack is the share of a window in which clients may start and end without its being trimmed.
-const slack = 0.05
+const (
+	// slack is the share of a window in which clients may start and end without its being trimmed.
+	slack = 0.05
+	// fewestTrimmed is how many I/Os a part must complete, for each thread, within a trimmed window. Each
+	// end of the window cuts through one of every thread's I/Os, so fewer would give too coarse a rate.
+	fewestTrimmed = 10
+)
 
 // snapshot is the count of each part of each client at one time.
 type snapshot struct {
@@ -224,7 +229,7 @@ func (t *tally) timeline(totals []*protocol.StorageTotals) timeline {
 }
 
 // overlap gives the share of the time in which all clients were at work. Where that is clearly less
-// than all of it, it also gives the ticks that bound what counts, if a whole one lies between them.
+// than all of it, it also gives the ticks that bound what counts, if enough I/O lies between them.
 func (t *tally) overlap(line timeline) (share float64, from, to *snapshot) {
 	share = max(0, (line.firstEnded-line.allBegan).Seconds()) / max(line.ended, 1).Seconds()
 	if len(t.clients) == 1 || share >= 1-slack {
@@ -234,10 +239,21 @@ func (t *tally) overlap(line timeline) (share float64, from, to *snapshot) {
 	if line.allBegan.Seconds() <= slack*line.firstEnded.Seconds() {
 		from = new(snapshot)
 	}
-	if from == nil || t.allBusy == nil || t.allBusy.at <= from.at {
+	if from == nil || t.allBusy == nil || t.allBusy.at <= from.at || !t.enoughBetween(from, t.allBusy) {
 		return share, nil, nil
 	}
 	return share, from, t.allBusy
+}
+
+func (t *tally) enoughBetween(from, to *snapshot) bool {
+	for client, parts := range to.messages {
+		for part, messages := range parts {
+			if messages-from.count(client, part) < uint64(fewestTrimmed*t.Threads()) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func (s *snapshot) count(client, part int) uint64 {

@@ -113,6 +113,10 @@ func TestTheTotalCountsOnlyTheCommonWindow(t *testing.T) {
 		{"one ends early", steady{0, 10, 450, 0}, steady{0, 20, 1000, 0}, "60 in 0.40 s, own 100 and 50, 45% [warning]"},
 		{"one is late", steady{0, 10, 1010, 0}, steady{260, 20, 1020, 0}, "105 in 0.70 s, own 100 and 50, 74% [info]"},
 		{"trimmed writes", steady{0, 10, 650, 200}, steady{0, 20, 1000, 400}, "90 in 1.00 s, own 75 and 30, 65% [info]"},
+		{"no I/O in the common ticks", steady{0, 500, 500, 0}, steady{0, 1000, 1000, 0}, "2 in 1.00 s, own 2 and 1, 50% []"},
+		{"none of one client's", steady{0, 10, 450, 0}, steady{0, 500, 1000, 0}, "47 in 1.00 s, own 100 and 2, 45% [warning]"},
+		{"too few to count by", steady{0, 10, 450, 0}, steady{0, 50, 1000, 0}, "65 in 1.00 s, own 100 and 20, 45% [warning]"},
+		{"just enough", steady{0, 10, 450, 0}, steady{0, 40, 1000, 0}, "50 in 0.40 s, own 100 and 25, 45% [warning]"},
 		{"no common tick", steady{0, 10, 20, 0}, steady{40, 20, 80, 0}, "4 in 0.08 s, own 100 and 50, 0% [warning]"},
 	} {
 		r, _ := runOf(t, "duration=1s", 2)
