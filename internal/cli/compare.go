@@ -22,8 +22,8 @@ func compareCommand() *cobra.Command {
 		Use:   "compare BASELINE RUN...",
 		Short: "Tell what changed between runs, and how sure that is",
 		Long: fmt.Sprintf(
-			"Line up the points that were asked for with the same options, and judge each from its repeats.\n"+
-				"A verdict needs %d on each side: use --repeat or a suite, or give several runs one label.\n"+
+			"Tell whether each test got better or worse, at each size that both sides ran with the same options.\n"+
+				"A verdict needs %d repeats on each side: use --repeat or a suite, or give several runs one label.\n"+
 				"Two scans are compared port by port and fault by fault, and need no repeats.\n\n%s",
 			compare.MinRepeats,
 			runHelp,
@@ -43,7 +43,7 @@ func compareCommand() *cobra.Command {
 		options.ThresholdPercent, err = parsePercent(text)
 		return err
 	}
-	gateHelp := "exit 3 unless every point is shown to be at most this `PERCENT` worse"
+	gateHelp := "exit 3 unless every test is shown to be at most this `PERCENT` worse"
 	flags.Func("fail-on-regression", gateHelp, setThreshold)
 	thresholdHelp := fmt.Sprintf("the smallest `PERCENT` that counts as a change (default %d%%)", defaultThreshold)
 	flags.Func("threshold", thresholdHelp, setThreshold)
@@ -57,7 +57,7 @@ func compareCommand() *cobra.Command {
 		}
 		return nil
 	})
-	ignored := flags.StringSlice("ignore", nil, "line points up although these `OPTIONS` differ, such as qps,mtu")
+	ignored := flags.StringSlice("ignore", nil, "compare tests although these `OPTIONS` differ, such as qps,mtu")
 	source := addRunSource(cmd)
 	out := addFormatFlags(cmd, report.JUnit, report.HTML, report.SVG)
 	out.addUnitsFlag(cmd)

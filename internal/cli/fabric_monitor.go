@@ -47,10 +47,9 @@ func fabricMonitorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "monitor", Args: takes(0, 0),
 		Short: "Watch a fabric all the time, beside running jobs",
-		Long: `Watch a fabric all the time, beside running jobs. Each port sends about 20 small probes a second
-over a scan's flows, and the scan's locator names the port, cable or switch that loses them. Each
-fault that begins or ends is a line on standard output. A host that dies is reported, and taken back
-when it returns.
+		Long: `Watch a fabric all the time, beside running jobs. Each port sends about 20 small probes a second.
+The monitor prints a line when a host, port, cable or switch begins to lose them, and another when
+it has recovered. A link that is slow and loses nothing takes stride fabric scan to find.
 
 It runs until it is stopped, and then exits 0. With -D it exits 3 if any fault began, or if too few
 probes were judged to pass.

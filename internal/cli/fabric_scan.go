@@ -23,16 +23,19 @@ func fabricScanCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "scan", Args: takes(0, 0),
 		Short: "Find the bad NIC, host, cable or switch",
-		Long: `Find the bad NIC, host, cable or switch. The scan measures the rate, loss and idle round trip of
-flows within each rail, traces their paths, and varies their source ports until it has covered the
-equal-cost paths. A suspect flow is repeated on its own path, and the scan blames the fewest parts
-that explain the flows that stay bad. On InfiniBand it also reads the switches' cabling, widths and
-error counters, where infiniband-diags has the rights. Every host gets doctor's checks, and is
-compared with the others. Any fault exits 3, as does a port or a rail below half of its ceiling.
+		Long: `Find the bad NIC, host, cable or switch. The scan sends at full rate, so give it idle hosts. It
+names what is slow, loses packets or is dead, and then exits 3. Each host gets doctor's checks too.
+
+The scan measures the rate, loss and idle round trip of flows within each rail, traces their paths,
+and varies their source ports until it has covered the equal-cost paths. A suspect flow is repeated
+on its own path, and the scan blames the fewest parts that explain the flows that stay bad. A port
+or a rail below half of its ceiling fails too. On InfiniBand the scan also reads the switches'
+cabling, widths and error counters, where infiniband-diags has the rights.
 
 ` + launchHelp,
 		Example: examples(
 			"stride fabric scan --hosts 'node[1-8]'",
+			"stride fabric scan --hosts 'node[1-8]' --out scan.html # with a picture of the fabric",
 			"stride fabric scan --hostfile hosts.txt --full --min-bw 90% --failed-hosts bad.txt",
 			"stride fabric scan --hosts 'node[1-4]' --topology /etc/slurm/topology.conf",
 		),
@@ -55,7 +58,7 @@ compared with the others. Any fault exits 3, as does a port or a rail below half
 	topologyFiles := addTopologyFlag(cmd)
 	addStrictFlag(cmd, &options.Strict)
 	baselineFile := addBaselineFlag(cmd)
-	putFirst(cmd, "hosts hostfile launch device min-bw strict")
+	putFirst(cmd, "hosts hostfile launch device min-bw full topology failed-hosts out strict")
 	asked := addOptionFlags(cmd, slices.Concat(portOptions, plan.Transport)...)
 	size := optionFlag{spec.Size.Option, asked, cmd}
 	flags.VarP(size, spec.Size.Name, spec.Size.Short, "one message size (default 64K)")

@@ -38,7 +38,7 @@ func addPeerFlags(cmd *cobra.Command) *peer {
 	flags.BoolVar(&p.loopback, "loopback", false, "run both ends in this process")
 	addWaitFlag(cmd, &p.launcher.wait, 0)
 	flags.Lookup("wait").Usage = "`TIME` to wait for the other end to be there (default 30s; with --hosts, 60s)"
-	flags.Lookup("hosts").Usage = "`LIST` of hosts, such as 'node[1-8]' (default: with --launch, the Slurm allocation)"
+	flags.Lookup("hosts").Usage = "run on this `LIST` of hosts through ssh or Slurm: node1,node2, or 'node[1-8]' in pairs"
 	return p
 }
 

@@ -59,7 +59,7 @@ Every test runs once, then every test again, and a summary follows. A test that 
 and the others go on. A limit that is missed exits 3. Flags override the file.`,
 		Example: examples(
 			"stride suite run quick --loopback",
-			"stride suite run acceptance --hosts node1,node2",
+			"stride suite run acceptance --hosts 'node[1-8]' # four pairs at once",
 			"stride suite run acceptance node2 -d mlx5_0 --label before",
 			"stride suite run acceptance --dry-run # what it measures, and how long that takes",
 		),
