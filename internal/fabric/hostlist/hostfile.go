@@ -25,10 +25,14 @@ func ReadFile(path string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseFile(path, string(text))
+}
+
+func parseFile(path, text string) ([]string, error) {
 	var hosts hostSet
 	var table tableWatch
 	number := 0
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(text) {
 		number++
 		lists, err := listsOn(line)
 		for i := 0; err == nil && i < len(lists); i++ {

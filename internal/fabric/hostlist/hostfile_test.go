@@ -3,12 +3,17 @@ package hostlist
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
 
-func TestHostFilesOfOtherTools(t *testing.T) {
+func TestHostFiles(t *testing.T) {
 	for text, want := range map[string]string{
+		"\ufeff# rack 1\r\nn1 slots=8 max_slots=8\r\n\r\nN1\r\n  n2:4 # spare\r\nm[1-2], k\r\nfd00::1": "n1 n2 m1 m2 k fd00::1",
+
+		"n1\nMy cluster\n":                   `:2: "My cluster" has several words`,
+		"# none\n":                           "names no host",
 		"gpu[01:03]\nlogin1\n":               "gpu01 gpu02 gpu03 login1",
 		"gpu[01:05:2]:8\n":                   "gpu01 gpu03 gpu05",
 		"n1:2,n2:2\nn3 ansible_host=fd00::1": "n1 n2 n3",
@@ -46,4 +51,22 @@ func TestTheLimitOfHosts(t *testing.T) {
 			t.Errorf("%.50s: got %v", list, err)
 		}
 	}
+}
+
+func FuzzHostFile(f *testing.F) {
+	f.Add("# rack 1\nn1 slots=8\n\n\"n2\":4,\ngpu[01:05:2]:8, gpu9\nfd00::1")
+	f.Add("n1,192.0.2.1\nn2,192.0.2.2\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		hosts, err := parseFile("hosts", text)
+		commented, _ := parseFile("hosts", "# n0\n"+strings.ReplaceAll(text, "\n", " # n0, spare\n\n"))
+		if !slices.Equal(hosts, commented) {
+			t.Fatalf("comments and blank lines turned %q into %q", hosts, commented)
+		}
+		if err != nil {
+			return
+		}
+		if again, err := Expand(InOrder(hosts)); !slices.Equal(hosts, again) {
+			t.Fatalf("%q came back from --hosts as %q: %v", hosts, again, err)
+		}
+	})
 }

@@ -67,19 +67,25 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestHostFiles(t *testing.T) {
-	for text, want := range map[string]string{
-		"\ufeff# rack 1\r\nn1 slots=8 max_slots=8\r\n\r\nN1\r\n  n2:4 # spare\r\nm[1-2], k\r\nfd00::1": "n1 n2 m1 m2 k fd00::1",
-		"n1\nMy cluster\n": `:2: "My cluster" has several words`,
-		"# none\n":         "names no host",
-	} {
-		path := filepath.Join(t.TempDir(), "hosts")
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		hosts, err := ReadFile(path)
-		if err == nil && strings.Join(hosts, " ") != want || err != nil && !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, %v", text, hosts, err)
-		}
+// Messages and results name hosts by Compress, and a rerun reads them back.
+func FuzzHostList(f *testing.F) {
+	for list := range lists {
+		f.Add(list)
 	}
+	f.Add("me@n[08:12:2]-ib fd00::[9-10]")
+	f.Fuzz(func(t *testing.T, list string) {
+		hosts, err := Expand(list)
+		if err != nil {
+			return
+		}
+		again, err := Expand(Compress(hosts))
+		slices.Sort(hosts)
+		slices.Sort(again)
+		if !slices.Equal(hosts, again) {
+			t.Fatalf("%q came back from %q as %q: %v", hosts, Compress(hosts), again, err)
+		}
+		if i := slices.IndexFunc(hosts, func(host string) bool { return host[0] == '-' }); i >= 0 {
+			t.Fatalf("a launcher would take %q for an option", hosts[i])
+		}
+	})
 }
