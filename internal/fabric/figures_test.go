@@ -26,10 +26,9 @@ const second = int64(time.Second)
 // flowModel gives a flow's gigabytes and seconds.
 type flowModel func(from, to int) (gigabytes, seconds float64)
 
-// finished is an attempt whose flows all began at once, and went as the model says.
-func finished(t *testing.T, hosts int, options string, model flowModel) *attempt {
+// plannedJob is the first job of the options on the hosts.
+func plannedJob(t *testing.T, c *cluster.Cluster, options string) *job {
 	t.Helper()
-	c := clustertest.New(t, hosts, nil)
 	p, err := plan.FromSpecs(spectest.Of(t, options))
 	if err != nil {
 		t.Fatal(err)
@@ -42,9 +41,14 @@ func finished(t *testing.T, hosts int, options string, model flowModel) *attempt
 	if err != nil {
 		t.Fatal(err)
 	}
-	a := &attempt{job: j, point: j.Points[0], count: 1, start: second, replies: make([]protocol.RunReply, hosts)}
-	a.running = new(atomic.Int64)
-	a.running.Store(int64(hosts))
+	return j
+}
+
+// finishedAttempt has flows that all began at once, and ended with the given totals.
+func finishedAttempt(j *job, count uint64, totalsOf func(from, to *member) engine.FlowTotals) *attempt {
+	a := &attempt{job: j, point: j.Points[0], count: count, start: second, running: new(atomic.Int64)}
+	a.replies = make([]protocol.RunReply, len(j.members))
+	a.running.Store(int64(len(j.members)))
 	if spec.Duration.In(j.Spec) {
 		a.duration = spec.Duration.Of(j.Spec)
 	}
@@ -52,17 +56,22 @@ func finished(t *testing.T, hosts int, options string, model flowModel) *attempt
 		reply := &a.replies[m.number]
 		reply.Started = second
 		for _, peer := range m.to {
-			gigabytes, seconds := model(m.number, peer)
-			totals := engine.FlowTotals{
-				Bytes:    uint64(gigabytes * 1e9),
-				Messages: 100,
-				Active:   time.Duration(seconds * 1e9),
-			}
+			totals := totalsOf(m, a.members[peer])
 			reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTotals: totals, Complete: true})
 			reply.Ended = max(reply.Ended, second+int64(totals.Active))
 		}
 	}
 	return a
+}
+
+// finished is one iteration on hosts of one port, which went as the model says.
+func finished(t *testing.T, hosts int, options string, model flowModel) *attempt {
+	t.Helper()
+	j := plannedJob(t, clustertest.New(t, hosts, nil), options)
+	return finishedAttempt(j, 1, func(from, to *member) engine.FlowTotals {
+		gigabytes, seconds := model(from.number, to.number)
+		return engine.FlowTotals{Bytes: uint64(gigabytes * 1e9), Messages: 100, Active: time.Duration(seconds * 1e9)}
+	})
 }
 
 func each(gigabytes, seconds float64) flowModel {

@@ -1,20 +1,18 @@
 package fabric
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
-	"stride/internal/agent/protocol"
 	"stride/internal/cluster"
 	"stride/internal/cluster/clustertest"
 	"stride/internal/engine"
-	"stride/internal/fabric/plan"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/route"
-	"stride/internal/spec/spectest"
 )
 
 // twoPorts gives a simulated host a second NIC.
@@ -32,47 +30,22 @@ func twoPorts(offer *route.Offer) {
 // way, but for those in slow, such as "h1/mlx5_0>h2". A rail ends with its longest flow.
 func collective(t *testing.T, c *cluster.Cluster, options string, slow map[string]float64) *attempt {
 	t.Helper()
-	p, err := plan.FromSpecs(spectest.Of(t, options))
-	if err != nil {
-		t.Fatal(err)
-	}
-	cases, err := p.Lay(c.PlanRanks(), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	j, err := planJob(c, cases[0][0])
-	if err != nil {
-		t.Fatal(err)
-	}
-	a := &attempt{job: j, point: j.Points[0], count: 10, replies: make([]protocol.RunReply, len(j.members))}
-	for _, m := range a.senders() {
-		reply := &a.replies[m.number]
-		reply.Started = second
-		for _, peer := range m.to {
-			totals := sentTo(a, m.number, peer)
-			gbps, isSlow := slow[m.String()+">"+a.members[peer].Node.Name]
-			if !isSlow {
-				gbps = 320 / float64(len(m.to))
-			}
-			totals.Active = time.Duration(8 * float64(totals.Bytes) / gbps)
-			totals.Fastest = totals.Active / time.Duration(totals.Transfers)
-			reply.Flows = append(reply.Flows, protocol.FlowDone{FlowTotals: totals, Complete: true})
-			reply.Ended = max(reply.Ended, second+int64(totals.Active))
-		}
-	}
-	return a
-}
-
-func sentTo(a *attempt, from, to int) (totals engine.FlowTotals) {
-	for _, step := range a.point.Shape.Steps(from) {
-		for _, send := range step.Sends {
-			if send.To == to {
-				totals.Transfers += a.count
-				totals.Bytes += a.count * send.Bytes
+	const iterations = 10
+	j := plannedJob(t, c, options)
+	return finishedAttempt(j, iterations, func(from, to *member) (totals engine.FlowTotals) {
+		for _, step := range j.Points[0].Shape.Steps(from.number) {
+			for _, send := range step.Sends {
+				if send.To == to.number {
+					totals.Transfers += iterations
+					totals.Bytes += iterations * send.Bytes
+				}
 			}
 		}
-	}
-	return totals
+		gbps := cmp.Or(slow[from.String()+">"+to.Node.Name], 320/float64(len(from.to)))
+		totals.Active = time.Duration(8 * float64(totals.Bytes) / gbps)
+		totals.Fastest = totals.Active / time.Duration(totals.Transfers)
+		return totals
+	})
 }
 
 func hostsOfTwoPorts(t *testing.T, hosts int) *cluster.Cluster {
