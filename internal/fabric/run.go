@@ -48,6 +48,7 @@ func Run(ctx context.Context, c *cluster.Cluster, rec *result.Recorder, cases []
 		if err == nil {
 			continue
 		}
+		err = r.nameDeadPorts(ctx, err)
 		status := result.Failed
 		if ctx.Err() != nil {
 			status = result.Interrupted
