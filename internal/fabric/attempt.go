@@ -18,6 +18,11 @@ import (
 	"stride/internal/spec"
 )
 
+// slowestBytesPerSecond is the rate that timeouts allow for. A slower path counts as stalled.
+const slowestBytesPerSecond = 2 << 20
+
+var errAgentStopped = errors.New("its agent was told to stop")
+
 // attempt is one run of one of a job's points.
 type attempt struct {
 	*job
@@ -76,18 +81,15 @@ func (a *attempt) load(ctx context.Context) error {
 }
 
 // stall is how long a rank waits for any completion. It outlasts a QP's retries, so that the NIC's
-// own error comes first, and lets all that is in flight towards one port crawl.
+// own error comes first, and lets all that is in flight towards one port drain over a slow path.
 func (a *attempt) stall() time.Duration {
-	const (
-		gracePeriod = 8 * time.Second // for a host that is only busy
-		crawl       = 2 << 20         // bytes a second
-	)
+	const gracePeriod = 8 * time.Second // for a host that is only busy
 	sharers := 0
 	for _, m := range a.active {
-		sharers = max(sharers, m.firstOut[len(m.to)], m.firstIn[len(m.from)])
+		sharers = max(sharers, m.qpsOut(), m.qpsIn())
 	}
 	inFlight := a.point.MessageBytes * uint64(sharers)
-	drain := time.Duration(inFlight/crawl) * time.Second
+	drain := time.Duration(inFlight/slowestBytesPerSecond) * time.Second
 	return cmp.Or(spec.Timeout.Of(a.Spec), gracePeriod+2*engine.RetryTime(a.resolved)+drain)
 }
 
@@ -106,11 +108,8 @@ func (j *job) pace(m *member, messageBytes uint64) (float64, error) {
 	}
 	line := cmp.Or(j.ceiling(messageBytes, m).WireGbps, m.Port.RateGbps, pacing.LineGbps)
 	if line == 0 {
-		return 0, &spec.Error{
-			Reason: fmt.Sprintf(
-				"portTransmit: %s has no known line rate to take a share of; give the plan a link_speed",
-				m),
-		}
+		const reason = "portTransmit: %s has no known line rate to take a share of; give the plan a link_speed"
+		return 0, &spec.Error{Reason: fmt.Sprintf(reason, m)}
 	}
 	return pacing.Percent / 100 * line * 1e9 / 8, nil
 }
@@ -156,7 +155,7 @@ func (a *attempt) run(ctx context.Context, m *member, start int64, stall time.Du
 	case failure == nil:
 		return reply, nil
 	case failure.Cancelled:
-		return reply, cmp.Or(context.Cause(ctx), m.Wrap(errors.New("its agent was told to stop")))
+		return reply, cmp.Or(context.Cause(ctx), m.Wrap(errAgentStopped))
 	case failure.Flow != nil && a.hasRanksOf(*failure.Flow):
 		flow := *failure.Flow
 		err = fmt.Errorf("%s to %s: %w", a.members[flow.From], a.members[flow.To], failure.Err())
@@ -183,10 +182,8 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 		stall   time.Duration
 	}
 	var parts []part
-	var jobs []*job
 	for _, a := range attempts {
 		a.replies = make([]protocol.RunReply, len(a.members))
-		jobs = append(jobs, a.job)
 		if err := a.load(ctx); err != nil {
 			return err
 		}
@@ -195,7 +192,7 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 			parts = append(parts, part{a, m, stall})
 		}
 	}
-	nodes := nodesOf(jobs...)
+	nodes := nodesOfAttempts(attempts)
 	start := int64(0)
 	if !attempts[0].warmUp {
 		lead, err := cluster.SyncClocks(ctx, nodes)

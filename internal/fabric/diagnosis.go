@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"fmt"
 	"slices"
 
 	"stride/internal/diagnose"
@@ -32,7 +33,7 @@ func (a *attempt) diagnosis(point *result.Point, counted []result.Finding) []res
 		}
 		rails := a.rails(members)
 		for i, m := range members {
-			rails[i].QPs = max(m.firstOut[len(m.to)], m.firstIn[len(m.from)])
+			rails[i].QPs = max(m.qpsOut(), m.qpsIn())
 		}
 		host := diagnose.FabricHost{Rails: rails, Choices: members[0].Node.Choices}
 		observation.Hosts = append(observation.Hosts, host)
@@ -49,8 +50,42 @@ func (a *attempt) diagnosis(point *result.Point, counted []result.Finding) []res
 func (a *attempt) heldBack() bool {
 	pacedByPlan := slices.ContainsFunc(a.active, func(m *member) bool {
 		pacing := a.Pacing[m.number]
-		return pacing.Delay > 0 || pacing.Gap > 0 || pacing.Percent > 0 && pacing.Percent < 100
+		return pacing.Delay > 0 || pacing.Throttles()
 	})
 	smallSteps := !a.point.Shape.Streams() && a.point.MessageBytes < largeStep
 	return pacedByPlan || spec.Pace.In(a.Spec) || a.accompanied || a.uneven() || smallSteps
+}
+
+// caveats says where a point's figures may mislead.
+func caveats(point result.Point) (findings []result.Finding) {
+	const (
+		leastClockErrors    = 20 // in a job's time, so that the clocks move its rate by 5% at most
+		leastOverlapPercent = 50 // below this a job ran mostly alone
+	)
+	fabric := point.Fabric
+	if fabric.ClockErrorSeconds > point.Seconds/leastClockErrors {
+		findings = append(findings, result.Finding{
+			ID:       "clock-doubt",
+			Severity: result.Warning,
+			Fix:      "run more iterations (-n), or for a time (-D)",
+			Message: fmt.Sprintf(
+				"at %s the job took %.3g ms, and the hosts' clocks are matched only to %.2g ms; "+
+					"the flows' own times are exact",
+				spec.FormatBytes(point.SizeBytes),
+				point.Seconds*1e3,
+				fabric.ClockErrorSeconds*1e3,
+			),
+		})
+	}
+	if fabric.OverlapPercent != nil && *fabric.OverlapPercent < leastOverlapPercent {
+		findings = append(findings, result.Finding{
+			ID:       "little-overlap",
+			Severity: result.Info,
+			Fix:      "give the other job a longer duration, or shorten the delay",
+			Message: fmt.Sprintf(
+				"other jobs ran beside %s for only %.0f%% of its time, so its slowdown is understated",
+				point.Test, *fabric.OverlapPercent),
+		})
+	}
+	return findings
 }

@@ -11,7 +11,6 @@ import (
 
 	"stride/internal/agent/protocol"
 	"stride/internal/cluster"
-	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/pattern"
 	"stride/internal/rdma"
 	"stride/internal/result"
@@ -32,19 +31,21 @@ func (j *job) findPeers() {
 }
 
 // signalsOnly reports whether an outgoing flow carries no data, and so has no figures.
-func (m *member) signalsOnly(flow int) bool { return m.lanes != nil && m.lanes[flow] == signalLane }
+func (m *member) signalsOnly(flow int) bool {
+	return m.optionSets != nil && m.optionSets[flow] == signalOptions
+}
 
 // ownOptions are those that a list gives one of a member's outgoing flows.
 func (j *job) ownOptions(m *member, flow int) spec.Spec {
 	switch {
-	case m.lanes == nil:
+	case m.optionSets == nil:
 		return spec.Spec{}
 	case m.signalsOnly(flow):
 		return spec.QPs.Set(spec.Spec{}, 1)
 	case j.portsClash:
-		return j.List.Lanes[m.lanes[flow]].Without(spec.UDPPort.Option)
+		return j.List.OptionSets[m.optionSets[flow]].Without(spec.UDPPort.Option)
 	}
-	return j.List.Lanes[m.lanes[flow]]
+	return j.List.OptionSets[m.optionSets[flow]]
 }
 
 // listedPortsClash reports whether a list gives two TCP connections the same addresses and ports, as it may
@@ -123,35 +124,6 @@ func (j *job) sendSchedules(ctx context.Context) error {
 		}
 		return nil
 	})
-}
-
-// hostsLeftIdle catches a list whose numbers were meant for hosts. They count ports, so on hosts with several
-// its flows keep to the first hosts, and may cross no cable.
-func (j *job) hostsLeftIdle() []result.Finding {
-	if j.List == nil || !j.List.Numbered || spec.OnRanks.In(j.Spec) {
-		return nil
-	}
-	isUsed := map[string]bool{}
-	for _, m := range j.active {
-		isUsed[m.Node.Name] = true
-	}
-	var used, idle []string
-	for _, m := range j.members {
-		if isUsed[m.Node.Name] {
-			used = append(used, m.Node.Name)
-		} else {
-			idle = append(idle, m.Node.Name)
-		}
-	}
-	if idle == nil || len(isUsed) == len(j.active) {
-		return nil
-	}
-	return []result.Finding{{
-		ID: "rank-idle", Severity: result.Warning, Test: j.Name,
-		Message: fmt.Sprintf("the list's numbers count ports, host by host, so it used %d ports of %s and none of %s",
-			len(j.active), hostlist.Brief(slices.Compact(used)), hostlist.Brief(slices.Compact(idle))),
-		Fix: "for one rank on each host, name one device with -d; or else leave out the idle hosts",
-	}}
 }
 
 // listFindings names the columns of a list that have no effect.

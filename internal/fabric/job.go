@@ -11,7 +11,6 @@ import (
 	"stride/internal/agent/protocol"
 	"stride/internal/cluster"
 	"stride/internal/control"
-	"stride/internal/diagnose"
 	"stride/internal/engine"
 	"stride/internal/fabric/pattern"
 	"stride/internal/fabric/plan"
@@ -48,11 +47,11 @@ type member struct {
 	number  int
 	session control.Session
 	end     route.End
-	// to and from hold its peers in rising order. In a flow list, one may come once for each lane.
+	// to and from hold its peers in rising order. In a flow list, one comes once for each group of QPs.
 	to, from []int
-	// lanes gives the list's lane of each outgoing flow, and schedule is the rank's part until it has been sent.
-	lanes    []uint32
-	schedule *engine.Schedule
+	// optionSets holds each outgoing flow's place in the list's. schedule is the rank's part until it is sent.
+	optionSets []uint32
+	schedule   *engine.Schedule
 	// firstOut and firstIn hold each flow's first QP, and then their number.
 	firstOut, firstIn []int
 	opened            protocol.OpenReply
@@ -61,6 +60,9 @@ type member struct {
 	// chosen is what a connection manager took in place of what was asked.
 	chosen rdma.Route
 }
+
+func (m *member) qpsOut() int { return m.firstOut[len(m.to)] }
+func (m *member) qpsIn() int  { return m.firstIn[len(m.from)] }
 
 // firstPeer is the first rank that an active member sends to, or else the first that it receives from.
 func (m *member) firstPeer() int {
@@ -114,18 +116,17 @@ func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 	for _, m := range j.active {
 		m.firstOut = firstQPs(len(m.to), func(out int) int { return j.qpsOf(m, out) })
 		m.firstIn = firstQPs(len(m.from), func(in int) int { return j.qpsOf(j.outgoingOf(m, in)) })
-		out := m.firstOut[len(m.to)]
-		in := m.firstIn[len(m.from)]
-		if limit := min(spec.MaxQPs/len(m.Node.Ranks), m.Device.Limits.QPs); out+in > limit {
+		needed := m.qpsOut() + m.qpsIn()
+		if limit := min(spec.MaxQPs/len(m.Node.Ranks), m.Device.Limits.QPs); needed > limit {
 			return nil, spec.QPs.Errorf("%s would need %d QPs, and its limit is %d; use fewer QPs or ranks",
-				m, out+in, limit)
+				m, needed, limit)
 		}
 		for flow := range m.to {
 			if !m.signalsOnly(flow) {
 				j.flows++
 			}
 		}
-		j.qps += out
+		j.qps += m.qpsOut()
 	}
 	return j, nil
 }
@@ -214,9 +215,7 @@ func (j *job) openOne(ctx context.Context, m *member, oversubscribed bool) (err 
 		MessageBytes: slices.Max(j.messageSizes()), Sleep: oversubscribed || spec.Events.Of(j.Spec),
 		Probe: j.probe, Nonce: j.nonce, Tagged: j.List != nil,
 	})
-	out := m.firstOut[len(m.to)]
-	in := m.firstIn[len(m.from)]
-	asAsked := len(m.opened.Out) == out && len(m.opened.In) == in && len(m.opened.Sinks) == in
+	asAsked := len(m.opened.Out) == m.qpsOut() && len(m.opened.In) == m.qpsIn() && len(m.opened.Sinks) == m.qpsIn()
 	if err == nil && !asAsked {
 		m.opened = protocol.OpenReply{}
 		return errors.New("its agent made other QPs than were asked for; run the same release everywhere")
@@ -308,69 +307,23 @@ func (j *job) close(ctx context.Context) {
 	}
 }
 
-// ceiling is the most that the members, all of one host, can send together.
-func (j *job) ceiling(messageBytes uint64, members ...*member) diagnose.Ceiling {
-	// Buffers on a GPU change which PCIe links the data crosses.
-	return diagnose.CeilingOf(j.resolved.Merge(members[0].Node.Choices), messageBytes, j.rails(members)...)
-}
-
-// rails sets each member against itself, so that no peer lowers its ceiling.
-func (j *job) rails(members []*member) []diagnose.Rail {
-	rails := make([]diagnose.Rail, len(members))
-	for i, m := range members {
-		end := diagnose.End{
-			Facts:  &m.Node.Offer.Facts,
-			Device: m.end.Device,
-			Port:   m.end.Port,
-			GID:    m.end.GID,
-			Netdev: m.end.Netdev,
-		}
-		if m.opened.GPU != "" {
-			end.Memory = diagnose.GPUMemory(m.opened.GPU)
-		}
-		rails[i] = diagnose.Rail{Client: end, Server: end, MTU: spec.MTU.Of(j.resolved)}
-	}
-	return rails
-}
-
-// ceilingBesideSiblings is a port's ceiling while all of its host's ports run, since they may share PCIe links.
-func (j *job) ceilingBesideSiblings(messageBytes uint64, own *member) float64 {
-	var siblings []*member
-	apart := 0.0
-	for _, r := range own.Node.Ranks {
-		sibling := &member{Rank: r, end: own.end, opened: own.opened}
-		sibling.end.Device = r.Device.Name
-		sibling.end.Port = r.Port.Number
-		if alone := j.ceiling(messageBytes, sibling).Gbps; alone > 0 {
-			siblings = append(siblings, sibling)
-			apart += alone
-		}
-	}
-	if apart == 0 {
-		return 0
-	}
-	return j.ceiling(messageBytes, own).Gbps * j.ceiling(messageBytes, siblings...).Gbps / apart
-}
-
 // labels sets the plan's QP numbers and ports against those in use.
-func (j *job) labels() []result.QPLabel {
-	var labels []result.QPLabel
+func (j *job) labels() (labels []result.QPLabel) {
 	for _, m := range j.active {
-		for flow, peer := range m.to {
+		for out, peer := range m.to {
 			for i, qp := range j.listed(m, j.members[peer]) {
-				if len(labels) < result.MaxLabels && qp.Number+qp.AskedPort > 0 {
-					labels = append(labels, result.QPLabel{
-						From:         m.Node.Name,
-						To:           j.members[peer].Node.Name,
-						AskedQPN:     qp.Number,
-						QPN:          m.opened.Out[m.firstOut[flow]+i].QPN,
-						AskedUDPPort: qp.AskedPort,
-						UDPPort:      qp.UDPPort,
-					})
-					if m.Port.Protocol == rdma.RoCE || m.Port.Protocol == rdma.IWARP {
-						labels[len(labels)-1].DSCP = new(qp.TrafficClass >> 2)
-					}
+				if len(labels) == result.MaxLabels || qp.Number+qp.AskedPort == 0 {
+					continue
 				}
+				label := result.QPLabel{
+					From: m.Node.Name, To: j.members[peer].Node.Name,
+					AskedQPN: qp.Number, QPN: m.opened.Out[m.firstOut[out]+i].QPN,
+					AskedUDPPort: qp.AskedPort, UDPPort: qp.UDPPort,
+				}
+				if m.Port.Protocol == rdma.RoCE || m.Port.Protocol == rdma.IWARP {
+					label.DSCP = new(qp.TrafficClass >> 2)
+				}
+				labels = append(labels, label)
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"stride/internal/agent/protocol"
 	"stride/internal/cluster"
@@ -16,43 +17,50 @@ import (
 	"stride/internal/spec"
 )
 
-// summarise turns an attempt into a point. After a failure the point is partial: it keeps the flows
-// that finished and the rate of all that was delivered, and has none of the pattern's own figures.
-func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point, []result.Flow) {
+// flowSums adds an attempt's flows up.
+type flowSums struct {
+	*flow.Stats
+	// sent and received hold each member's bytes.
+	sent, received []uint64
+	times          *latency.Histogram
+}
+
+func (a *attempt) sumFlows(failure error) flowSums {
 	ranks := make([]*cluster.Rank, len(a.active))
 	for i, m := range a.active {
 		ranks[i] = m.Rank
 	}
-	stats := flow.NewStats(ranks)
-	times := latency.New()
-	sent := make([]uint64, len(a.members))
-	received := make([]uint64, len(a.members))
+	sums := flowSums{
+		Stats: flow.NewStats(ranks), times: latency.New(),
+		sent: make([]uint64, len(a.members)), received: make([]uint64, len(a.members)),
+	}
 	for _, m := range a.active {
 		reply := a.replies[m.number]
-		for flow, peer := range m.to {
-			if m.signalsOnly(flow) {
-				continue
-			}
-			if flow < len(reply.Flows) && reply.Flows[flow].Complete {
-				totals := reply.Flows[flow].FlowTotals
-				stats.Add(
-					m.Rank,
-					a.members[peer].Rank,
-					a.sample(m, flow, reply.Flows[flow]),
-					totals.Messages,
-				)
-				sent[m.number] += totals.Bytes
-				received[peer] += totals.Bytes
-			} else {
-				a.enterUnfinished(stats, m, flow, causeOn(m, a.members[peer], failure))
+		for out, peer := range m.to {
+			switch {
+			case m.signalsOnly(out):
+			case out < len(reply.Flows) && reply.Flows[out].Complete:
+				done := reply.Flows[out]
+				sums.Add(m.Rank, a.members[peer].Rank, a.sample(m, out, done), done.Messages)
+				sums.sent[m.number] += done.Bytes
+				sums.received[peer] += done.Bytes
+			default:
+				a.addUnfinished(sums.Stats, m, out, causeOn(m, a.members[peer], failure))
 			}
 		}
 		var own latency.Histogram
 		if json.Unmarshal(reply.Times, &own) == nil {
-			times.Merge(&own)
+			sums.times.Merge(&own)
 		}
 	}
-	fabric := stats.Summary(a.Pattern, a.point.MessageBytes, counted)
+	return sums
+}
+
+// summarise turns an attempt into a point. After a failure the point is partial: it keeps the flows
+// that finished and the rate of all that was delivered, and has none of the pattern's own figures.
+func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point, []result.Flow) {
+	sums := a.sumFlows(failure)
+	fabric := sums.Summary(a.Pattern, a.point.MessageBytes, counted)
 	fabric.Layout = a.layout()
 	fabric.QPs = a.qps
 	fabric.Labels = a.labels()
@@ -69,11 +77,17 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 		soFar := a.delivered()
 		point.Traffic = soFar.traffic(a.point.MessageBytes)
 		fabric.Bytes = max(fabric.Bytes, soFar.bytes)
-		return point, stats.Kept()
+	} else {
+		a.addFigures(&point, sums)
 	}
+	return point, sums.Kept()
+}
 
+// addFigures gives a finished point its rates and times.
+func (a *attempt) addFigures(point *result.Point, sums flowSums) {
+	fabric := point.Fabric
 	seconds := a.took().Seconds()
-	point.Traffic = trafficOf(stats.Bytes, stats.Messages, seconds)
+	point.Traffic = trafficOf(sums.Bytes, sums.Messages, seconds)
 	point.Outages = a.outages()
 	if paces := a.paces(); paces != nil {
 		point.Pace = paces[0].Pace
@@ -82,26 +96,26 @@ func (a *attempt) summarise(counted cluster.Counts, failure error) (result.Point
 	if a.duration == 0 {
 		fabric.Iterations = iterations
 		fabric.CompletionSeconds = seconds / float64(iterations)
-		fabric.FlowTimes = flowTimes(times)
+		fabric.FlowTimes = flowTimes(sums.times)
 	}
 	// Outside collectives by rail, busbw is the busiest port's rate.
+	busiest := max(slices.Max(sums.sent), slices.Max(sums.received))
+	fabric.BusBandwidth = float64(busiest) / 1e9 / seconds
+	fabric.AlgBandwidth = cmp.Or(float64(a.point.Buffer)*float64(iterations)/1e9/seconds, fabric.BusBandwidth)
 	for _, m := range a.active {
-		fabric.BusBandwidth = max(fabric.BusBandwidth, float64(max(sent[m.number], received[m.number]))/1e9/seconds)
 		fabric.ClockErrorSeconds = max(fabric.ClockErrorSeconds, 2*float64(m.Node.Clock.Error)/1e9)
 	}
-	fabric.AlgBandwidth = cmp.Or(float64(a.point.Buffer)*float64(iterations)/1e9/seconds, fabric.BusBandwidth)
 	if !a.uneven() {
-		fabric.Fairness = stats.Fairness()
+		fabric.Fairness = sums.Fairness()
 	}
-	if ideal, bound := a.idealSeconds(sent, received); ideal > 0 && !a.idlesByDesign() {
+	if ideal, bound := a.idealSeconds(sums.sent, sums.received); ideal > 0 && !a.idlesByDesign() {
 		fabric.IdealPercent = 100 * ideal / seconds
 		point.CeilingGbps = point.BandwidthGbps * seconds / ideal
 		point.CeilingBound = bound
 	}
 	if a.Rails != nil {
-		a.addRails(&point)
+		a.addRails(point)
 	}
-	return point, stats.Kept()
 }
 
 func trafficOf(bytes, messages uint64, seconds float64) result.Traffic {
@@ -114,14 +128,6 @@ func trafficOf(bytes, messages uint64, seconds float64) result.Traffic {
 // uneven reports whether the flows differ by design.
 func (j *job) uneven() bool {
 	return j.Pattern == spec.Halo3D || j.Pattern == spec.HPL || j.List != nil
-}
-
-// host is the same for members that share PCIe links. Local ranks have names of their own, and one host.
-func (m *member) host() string {
-	if m.Shared {
-		return ""
-	}
-	return m.Node.Name
 }
 
 // fellShort reports whether signs of congestion need explaining. An incast is meant to cause them.
@@ -157,38 +163,6 @@ func flowTimes(times *latency.Histogram) *result.FlowTimes {
 	}
 }
 
-// idealSeconds is the longest that any port, or any host's ports together, would need at the ceiling.
-// It is 0 if one is unknown.
-func (a *attempt) idealSeconds(sent, received []uint64) (seconds float64, bound string) {
-	var groups [][]*member
-	hosts := map[string]int{}
-	for _, m := range a.active {
-		name := m.host()
-		if _, known := hosts[name]; !known {
-			hosts[name] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[hosts[name]] = append(groups[hosts[name]], m)
-		groups = append(groups, []*member{m})
-	}
-	for _, group := range groups {
-		var out, in uint64
-		for _, m := range group {
-			out += sent[m.number]
-			in += received[m.number]
-		}
-		ceiling := a.ceiling(a.point.MessageBytes, group...)
-		if ceiling.Gbps == 0 {
-			return 0, ""
-		}
-		if needed := float64(max(out, in)) * 8 / 1e9 / ceiling.Gbps; needed > seconds {
-			seconds = needed
-			bound = ceiling.Bound
-		}
-	}
-	return seconds, bound
-}
-
 // sample is a finished flow, with what is known of its packets.
 func (a *attempt) sample(from *member, out int, done protocol.FlowDone) flow.Sample {
 	return flow.Sample{
@@ -199,8 +173,8 @@ func (a *attempt) sample(from *member, out int, done protocol.FlowDone) flow.Sam
 	}
 }
 
-// enterUnfinished enters a flow that failed, or with a nil cause one that was stopped.
-func (a *attempt) enterUnfinished(stats *flow.Stats, from *member, out int, cause error) {
+// addUnfinished adds a flow that failed, or with a nil cause one that was stopped.
+func (a *attempt) addUnfinished(stats *flow.Stats, from *member, out int, cause error) {
 	to := a.members[from.to[out]]
 	if cause == nil {
 		stats.Stopped(from.Rank, to.Rank)

@@ -100,14 +100,6 @@ func (a *attempt) shareCeilings(loads []*portLoad) {
 	}
 }
 
-func (a *attempt) ceilingShares(members []*member) []float64 {
-	size := a.point.MessageBytes
-	if members[0].Shared {
-		return slices.Repeat([]float64{a.ceiling(size, members...).Gbps / float64(len(members))}, len(members))
-	}
-	return diagnose.RailCeilings(a.resolved.Merge(members[0].Node.Choices), size, a.rails(members))
-}
-
 // dueGbps is the port's rate if it, or the busiest of its peers, ran at the ceiling and served its
 // flows alike. Each of an incast's senders is thus due its share of the receiver's.
 func (l *portLoad) dueGbps() float64 {

@@ -65,7 +65,7 @@ func NewProber(
 		Stats:          flow.NewStats(c.Ranks),
 		Ended:          func() {},
 		Tick:           func(func()) {},
-		refusals:       newRefusals(),
+		refusals:       refusals{refusers: map[*cluster.Node]bool{}},
 		oversubscribed: cluster.Oversubscribed(c.Ranks),
 		connected:      make([]*member, len(c.Ranks)),
 		listeners:      map[listenerKey]uint16{},
@@ -120,10 +120,8 @@ func (p *Prober) plan(key flow.Key) (*job, error) {
 		Flows: []pattern.Flow{{From: 0, To: 1}},
 	}
 	point := plan.Point{Shape: shape, Size: p.messageBytes, MessageBytes: p.messageBytes}
-	j, err := planJob(
-		p.Cluster,
-		plan.Workload{Spec: p.spec, Ranks: []int{key.From, key.To}, Points: []plan.Point{point}},
-	)
+	workload := plan.Workload{Spec: p.spec, Ranks: []int{key.From, key.To}, Points: []plan.Point{point}}
+	j, err := planJob(p.Cluster, workload)
 	if err != nil {
 		return nil, err
 	}
@@ -190,10 +188,8 @@ func (p *Prober) headerOf(j *job, report rdma.QPReport) flow.Header {
 	receiver := j.receiver()
 	h := j.header(j.sender(), 0, report)
 	if h.Destination.Port() == 0 {
-		h.Destination = netip.AddrPortFrom(
-			h.Destination.Addr(),
-			p.listeners[listenerKey{receiver.Rank, receiver.end.Address}],
-		)
+		listener := p.listeners[listenerKey{receiver.Rank, receiver.end.Address}]
+		h.Destination = netip.AddrPortFrom(h.Destination.Addr(), listener)
 	}
 	return h
 }

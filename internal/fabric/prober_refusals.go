@@ -11,22 +11,11 @@ import (
 // refusals tells a port that cannot make QPs from a request that no port can meet. A sender's QPs
 // differ from a receiver's, so the two are followed apart, by their member's number.
 type refusals struct {
-	// Refused holds the ports whose device could not make QPs when last asked.
-	Refused   map[*cluster.Rank]bool
-	refusedAs map[*cluster.Rank][2]bool
 	// accepted is set once any port has made a sender's, or a receiver's, QPs.
 	accepted [2]bool
 	// unplanned is the first error of a flow that could not be planned, and refusal that of one that was refused.
 	unplanned, refusal error
 	refusers           map[*cluster.Node]bool
-}
-
-func newRefusals() refusals {
-	return refusals{
-		Refused:   map[*cluster.Rank]bool{},
-		refusedAs: map[*cluster.Rank][2]bool{},
-		refusers:  map[*cluster.Node]bool{},
-	}
 }
 
 // noteOpening learns from how the making of a run's QPs went.
@@ -39,10 +28,6 @@ func (f *refusals) noteOpening(r *probeRun) {
 		if m.Node.Lost() != nil {
 			continue
 		}
-		refused := f.refusedAs[m.Rank]
-		refused[role] = m.refused
-		f.refusedAs[m.Rank] = refused
-		f.Refused[m.Rank] = refused[0] || refused[1]
 		if m.refused {
 			f.refusal = cmp.Or(f.refusal, r.Err.Err)
 			f.refusers[m.Node] = true

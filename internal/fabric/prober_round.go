@@ -3,7 +3,6 @@ package fabric
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -83,7 +82,7 @@ func (p *Prober) round(ctx context.Context, kind flow.Kind, keys []flow.Key, gbp
 	for _, r := range runs {
 		p.learnFrom(r)
 	}
-	// Closing a failed job is also the roll call: it returns only once each host has answered or is known to be lost.
+	// Closing a failed job returns only once each host has answered or is known to be lost, which enter needs.
 	closeJobs(ctx, p.keep(runs))
 	if err := cmp.Or(context.Cause(ctx), p.Stopped(), p.NoneAnswer()); err != nil {
 		return nil, err
@@ -190,8 +189,7 @@ func (p *Prober) stall(j *job, usual time.Duration) time.Duration {
 
 // stream needs no common start, since the flow's rate is by its sender's clock alone.
 func (p *Prober) stream(ctx context.Context, r *probeRun, slack time.Duration) {
-	const crawl = 2 << 20 // bytes a second
-	oneMessageEach := time.Duration(p.messageBytes*uint64(r.job.qps)/crawl) * time.Second
+	oneMessageEach := time.Duration(p.messageBytes*uint64(r.job.qps)/slowestBytesPerSecond) * time.Second
 	r.call(ctx, protocol.ProbeRequest{
 		Bytes:          min(p.messageBytes, warmUpBytes),
 		Duration:       p.duration,
@@ -215,7 +213,8 @@ func (r *probeRun) call(ctx context.Context, request protocol.ProbeRequest) {
 	if reply.ByPort {
 		r.Loss.Packets = diagnose.Packets(r.Bytes, r.messages, cmp.Or(sender.chosen.MTU, spec.MTU.Of(r.job.resolved)))
 	}
-	if err = cmp.Or(sender.Wrap(err), r.job.explain(reply.Failure)); err == nil {
+	err = cmp.Or(sender.Wrap(err), r.job.explain(reply.Failure))
+	if err == nil {
 		return
 	}
 	if r.IdleRTT == 0 {
@@ -231,7 +230,7 @@ func (j *job) explain(failure *protocol.Failure) error {
 	case failure == nil:
 		return nil
 	case failure.Cancelled:
-		return j.sender().Wrap(errors.New("its agent was told to stop"))
+		return j.sender().Wrap(errAgentStopped)
 	}
 	return fmt.Errorf("%s to %s: %w", j.sender(), j.receiver(), failure.Err())
 }

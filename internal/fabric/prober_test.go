@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"stride/internal/cluster"
 	"stride/internal/cluster/clustertest"
 	"stride/internal/flow"
 	"stride/internal/spec"
@@ -92,21 +91,18 @@ func TestARefusalIsAMistakeOnlyWhereNoHostAccepts(t *testing.T) {
 		"every receiver": {func(_, role int) bool { return role == 1 }, true},
 	} {
 		p := simulatedProber(t, 2)
-		refused := map[*cluster.Rank]bool{}
 		for from := range 2 {
 			r := plannedRun(t, p, from, 1-from)
 			for role, port := range []int{from, 1 - from} {
 				if c.refuses(port, role) {
 					r.job.members[role].refused = true
-					refused[p.Ranks[port]] = true
 					r.fail(flow.SenderRefused, errors.New("too deep"))
 				}
 			}
 			p.noteOpening(r)
 		}
-		first := p.Ranks[0]
-		if (p.Mistake() != nil) != c.mistake || p.Refused[first] != refused[first] {
-			t.Errorf("%s: got %v and %v", name, p.Mistake(), p.Refused)
+		if (p.Mistake() != nil) != c.mistake {
+			t.Errorf("%s: got %v", name, p.Mistake())
 		}
 	}
 }

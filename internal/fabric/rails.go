@@ -2,15 +2,11 @@ package fabric
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 	"time"
 
-	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/pattern"
 	"stride/internal/inventory"
 	"stride/internal/result"
-	"stride/internal/spec"
 )
 
 // railGroup is the members of a collective that share a rail, and what they run among themselves.
@@ -131,47 +127,4 @@ func leastHost(rails []railGroup) (least hostShare) {
 		}
 	}
 	return least
-}
-
-// loneRanks names the ports of a collective that have no peer on their rails.
-func (j *job) loneRanks() (findings []result.Finding) {
-	if j.Rails == nil {
-		return nil
-	}
-	fix := "run stride doctor on the other hosts, or pick the ports to test with -d"
-	if spec.OnRanks.In(j.Spec) {
-		fix = "give --on-ranks at least two ranks of each rail"
-	}
-	for _, idle := range j.members[len(j.active):] {
-		findings = append(findings, result.Finding{
-			ID: "rank-idle", Severity: result.Warning, Host: idle.Node.Name, Device: idle.Name().String(),
-			Message: fmt.Sprintf("%s is the job's only port on its rail, and was not measured", idle), Fix: fix,
-		})
-	}
-	return findings
-}
-
-// shortRails names the rails of a collective that pass some of its hosts by.
-func (j *job) shortRails() (findings []result.Finding) {
-	var hosts []string
-	for _, node := range j.nodes() {
-		hosts = append(hosts, node.Name)
-	}
-	for _, rail := range j.railGroups(j.Points[0].Shape) {
-		onRail := map[string]bool{}
-		for _, m := range rail.members {
-			onRail[m.Node.Name] = true
-		}
-		lacking := slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return onRail[host] })
-		if len(lacking) == 0 {
-			continue
-		}
-		findings = append(findings, result.Finding{
-			ID: "rail-incomplete", Severity: result.Warning, Host: lacking[0], Device: rail.device(),
-			Message: fmt.Sprintf("rail %d (%s) ran without %s, so the host's figure is that of a host with fewer rails",
-				rail.number, rail.device(), hostlist.Brief(lacking)),
-			Fix: "run stride doctor there, or pick the ports to test with -d",
-		})
-	}
-	return findings
 }

@@ -10,7 +10,6 @@ package fabric
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -106,11 +105,10 @@ type caseRun struct {
 	current []result.Test
 }
 
-func (r *caseRun) measure(ctx context.Context) error {
+// oversubscribed holds the machines that have too few cores for the case's ranks to poll.
+func (r *caseRun) oversubscribed() map[string]bool {
 	var ranks []*cluster.Rank
-	repeats := 1
 	for _, j := range r.jobs {
-		repeats = max(repeats, spec.Repeat.Of(j.Spec))
 		for _, m := range j.active {
 			ranks = append(ranks, m.Rank)
 		}
@@ -121,11 +119,18 @@ func (r *caseRun) measure(ctx context.Context) error {
 			ranks = append(ranks, p.to)
 		}
 	}
-	sleepers := cluster.Oversubscribed(ranks)
+	return cluster.Oversubscribed(ranks)
+}
+
+// measure connects the jobs and the probes, and runs all repeats on those connections.
+func (r *caseRun) measure(ctx context.Context) error {
+	oversubscribed := r.oversubscribed()
+	repeats := 1
 	for _, j := range r.jobs {
+		repeats = max(repeats, spec.Repeat.Of(j.Spec))
 		defer j.close(ctx)
 		r.current = []result.Test{j.test(j.Name)}
-		err := j.connect(ctx, sleepers)
+		err := j.connect(ctx, oversubscribed)
 		if _, common := errors.AsType[commonRefusal](err); common {
 			err = cluster.Mistake(err)
 		}
@@ -136,37 +141,41 @@ func (r *caseRun) measure(ctx context.Context) error {
 	for _, p := range r.probes {
 		defer func() { _ = p.close(ctx, nil) }() // its points are on record by then
 		r.current = []result.Test{p.test(p.Name)}
-		if err := p.connect(ctx, sleepers); err != nil {
+		if err := p.connect(ctx, oversubscribed); err != nil {
 			return cluster.RootCause(ctx, p.nodes(), err)
 		}
 	}
 	for repeat := 1; repeat <= repeats; repeat++ {
-		var solo []*attempt
-		for _, j := range r.jobs {
-			r.current = []result.Test{j.test(j.Name)}
-			r.rec.StartTest(r.current[0])
-			r.rec.AddFindings(j.setUpFindings()...)
-			if repeat == 1 {
-				j.recordGaps(r.cluster, r.rec)
-			}
-			for _, point := range j.Points {
-				a, err := r.alone(ctx, j, point, repeat)
-				if err != nil {
-					return err
-				}
-				if len(r.jobs)+len(r.probes) > 1 {
-					solo = append(solo, a)
-				}
-			}
-		}
-		if err := r.probeIdle(ctx, repeat); err != nil {
-			return err
-		}
-		if err := r.atOnce(ctx, solo, repeat); err != nil {
+		if err := r.measureRepeat(ctx, repeat); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *caseRun) measureRepeat(ctx context.Context, repeat int) error {
+	var solo []*attempt
+	for _, j := range r.jobs {
+		r.current = []result.Test{j.test(j.Name)}
+		r.rec.StartTest(r.current[0])
+		r.rec.AddFindings(j.setUpFindings()...)
+		if repeat == 1 {
+			j.recordGaps(r.cluster, r.rec)
+		}
+		for _, point := range j.Points {
+			a, err := r.alone(ctx, j, point, repeat)
+			if err != nil {
+				return err
+			}
+			if len(r.jobs)+len(r.probes) > 1 {
+				solo = append(solo, a)
+			}
+		}
+	}
+	if err := r.probeIdle(ctx, repeat); err != nil {
+		return err
+	}
+	return r.atOnce(ctx, solo, repeat)
 }
 
 // alone measures a point. Without a count, uncounted runs find one that fills the duration.
@@ -232,18 +241,18 @@ func (r *caseRun) atOnce(ctx context.Context, solo []*attempt, repeat int) error
 	return r.tryWithProbes(ctx, repeat, shared, record)
 }
 
-func jobsOf(attempts []*attempt) []*job {
+func nodesOfAttempts(attempts []*attempt) []*cluster.Node {
 	jobs := make([]*job, len(attempts))
 	for i, a := range attempts {
 		jobs[i] = a.job
 	}
-	return jobs
+	return nodesOf(jobs...)
 }
 
 // try runs attempts from a fresh reading of the counters, and shows the first one's progress.
 func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) error {
 	first := attempts[0]
-	nodes := nodesOf(jobsOf(attempts)...)
+	nodes := nodesOfAttempts(attempts)
 	if !first.warmUp {
 		cluster.ReadCounters(ctx, nodes, false)
 	}
@@ -258,7 +267,7 @@ func (r *caseRun) try(ctx context.Context, repeat int, attempts ...*attempt) err
 func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []*attempt, attempts ...*attempt) error {
 	time.Sleep(counterLag)
 	slow := failure == nil && len(attempts) == 1 && attempts[0].fellShort()
-	counted, findings := cluster.ReadCounters(ctx, nodesOf(jobsOf(attempts)...), slow)
+	counted, findings := cluster.ReadCounters(ctx, nodesOfAttempts(attempts), slow)
 	for i, a := range attempts {
 		if a.replies == nil {
 			continue
@@ -291,7 +300,7 @@ func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []
 // overlap is the percentage of an attempt's window during which the longest-running other one ran too.
 func overlap(a *attempt, attempts []*attempt) (percent float64) {
 	if len(attempts) == 1 {
-		return 100 // its company was a probe, which outlasts it
+		return 100 // only probes ran beside it, and they outlast it
 	}
 	began, ended := a.window()
 	for _, other := range attempts {
@@ -300,38 +309,4 @@ func overlap(a *attempt, attempts []*attempt) (percent float64) {
 		}
 	}
 	return percent
-}
-
-// caveats says where a point's figures may mislead.
-func caveats(point result.Point) (findings []result.Finding) {
-	const (
-		leastClockErrors    = 20 // in a job's time, so that the clocks move its rate by 5% at most
-		leastOverlapPercent = 50 // below this a job ran mostly alone
-	)
-	fabric := point.Fabric
-	if fabric.ClockErrorSeconds > point.Seconds/leastClockErrors {
-		findings = append(findings, result.Finding{
-			ID:       "clock-doubt",
-			Severity: result.Warning,
-			Fix:      "run more iterations (-n), or for a time (-D)",
-			Message: fmt.Sprintf(
-				"at %s the job took %.3g ms, and the hosts' clocks are matched only to %.2g ms; "+
-					"the flows' own times are exact",
-				spec.FormatBytes(point.SizeBytes),
-				point.Seconds*1e3,
-				fabric.ClockErrorSeconds*1e3,
-			),
-		})
-	}
-	if fabric.OverlapPercent != nil && *fabric.OverlapPercent < leastOverlapPercent {
-		findings = append(findings, result.Finding{
-			ID:       "little-overlap",
-			Severity: result.Info,
-			Fix:      "give the other job a longer duration, or shorten the delay",
-			Message: fmt.Sprintf(
-				"%s had company for only %.0f%% of its time, so its slowdown understates the interference",
-				point.Test, *fabric.OverlapPercent),
-		})
-	}
-	return findings
 }

@@ -11,50 +11,50 @@ import (
 )
 
 // A flow list becomes a schedule for each rank. The flows between two ranks that have the same options
-// share a lane, which is what the rest of the package calls a flow: a group of QPs.
+// share a group of QPs, which is what the rest of the package calls a flow.
 //
 // A sender knows by itself when its own flows have been delivered, and when those to it have arrived. Of a
 // flow between two others it must be told. That flow's receiver then sends it a signal, a transfer without
-// bytes, in a lane of its own so that it never queues behind data.
+// bytes, on a QP of its own so that it never queues behind data.
 
-// signalLane takes the place of an index in the list's Lanes.
-const signalLane = ^uint32(0)
+// signalOptions marks the QPs of signals, in place of an index in the list's OptionSets.
+const signalOptions = ^uint32(0)
 
 // barrierFanOut is how many ranks report to one in the barrier between passes.
 const barrierFanOut = 16
 
-// lane is known by its ends and its options.
-type lane struct {
+// qpGroup is known by its ends and its options.
+type qpGroup struct {
 	pattern.Flow
 	options uint32
 }
 
-// scheduling works out the ranks' schedules. Until it is finished, they name lanes by their places in lanes.
+// scheduling works out the ranks' schedules. Until it is finished, they name QP groups by their places in groups.
 type scheduling struct {
 	list      *plan.PlacedList
 	schedules []engine.Schedule
-	lanes     []lane
-	placeOf   map[lane]uint32
+	groups    []qpGroup
+	placeOf   map[qpGroup]uint32
 	// sendOf gives each flow's place among its sender's Sends.
 	sendOf []uint32
 	// signals holds the send that tells a rank of a set of flows, since many of its own may wait for the same.
 	signals map[string]uint32
 }
 
-// scheduleList gives each member its lanes and its schedule. With a barrier, no rank starts a pass
+// scheduleList gives each member its flows and its schedule. With a barrier, no rank starts a pass
 // before all have finished the last.
 func scheduleList(list *plan.PlacedList, members []*member, barrier bool) {
 	s := &scheduling{
 		list:      list,
 		schedules: make([]engine.Schedule, len(members)),
-		placeOf:   map[lane]uint32{},
+		placeOf:   map[qpGroup]uint32{},
 		sendOf:    make([]uint32, len(list.Flows)),
 		signals:   map[string]uint32{},
 	}
 	for number, flow := range list.Flows {
-		own := lane{list.Ends(number), flow.Lane}
+		own := qpGroup{list.Ends(number), flow.OptionSet}
 		if flow.Bytes == 0 {
-			own.options = signalLane
+			own.options = signalOptions
 		}
 		s.sendOf[number] = s.addSend(own, engine.Scheduled{Bytes: flow.Bytes, Start: flow.Start, Pause: flow.Pause})
 	}
@@ -67,12 +67,12 @@ func scheduleList(list *plan.PlacedList, members []*member, barrier bool) {
 	s.finish(members)
 }
 
-func (s *scheduling) addSend(own lane, send engine.Scheduled) uint32 {
+func (s *scheduling) addSend(own qpGroup, send engine.Scheduled) uint32 {
 	place, known := s.placeOf[own]
 	if !known {
-		place = uint32(len(s.lanes))
+		place = uint32(len(s.groups))
 		s.placeOf[own] = place
-		s.lanes = append(s.lanes, own)
+		s.groups = append(s.groups, own)
 	}
 	send.Flow = place
 	schedule := &s.schedules[own.From]
@@ -81,7 +81,7 @@ func (s *scheduling) addSend(own lane, send engine.Scheduled) uint32 {
 }
 
 func (s *scheduling) addSignal(from, to int) uint32 {
-	return s.addSend(lane{pattern.Flow{From: from, To: to}, signalLane}, engine.Scheduled{})
+	return s.addSend(qpGroup{pattern.Flow{From: from, To: to}, signalOptions}, engine.Scheduled{})
 }
 
 // awaitDelivery holds a rank's send back until another of its own has been delivered.
@@ -117,18 +117,18 @@ func (s *scheduling) addWaits(number int) {
 	receiverOf := func(flow uint32) int { return s.list.Ends(int(flow)).To }
 	slices.SortStableFunc(elsewhere, func(a, b uint32) int { return receiverOf(a) - receiverOf(b) })
 	for len(elsewhere) > 0 {
-		witness := receiverOf(elsewhere[0])
-		count := slices.IndexFunc(elsewhere, func(flow uint32) bool { return receiverOf(flow) != witness })
+		receiver := receiverOf(elsewhere[0])
+		count := slices.IndexFunc(elsewhere, func(flow uint32) bool { return receiverOf(flow) != receiver })
 		if count < 0 {
 			count = len(elsewhere)
 		}
-		s.awaitArrival(sender, send, witness, s.signalOf(elsewhere[:count], witness, sender))
+		s.awaitArrival(sender, send, receiver, s.signalOf(elsewhere[:count], receiver, sender))
 		elsewhere = elsewhere[count:]
 	}
 }
 
 // signalOf gives the send by which the receiver of some flows tells a rank that all have arrived.
-func (s *scheduling) signalOf(flows []uint32, witness, told int) uint32 {
+func (s *scheduling) signalOf(flows []uint32, receiver, told int) uint32 {
 	key := binary.AppendUvarint(nil, uint64(told))
 	for _, flow := range flows {
 		key = binary.AppendUvarint(key, uint64(flow))
@@ -136,10 +136,10 @@ func (s *scheduling) signalOf(flows []uint32, witness, told int) uint32 {
 	if signal, known := s.signals[string(key)]; known {
 		return signal
 	}
-	signal := s.addSignal(witness, told)
+	signal := s.addSignal(receiver, told)
 	s.signals[string(key)] = signal
 	for _, flow := range flows {
-		s.awaitArrival(witness, signal, s.list.Ends(int(flow)).From, s.sendOf[flow])
+		s.awaitArrival(receiver, signal, s.list.Ends(int(flow)).From, s.sendOf[flow])
 	}
 	return signal
 }
@@ -183,9 +183,9 @@ func (s *scheduling) addBarrier() {
 	}
 }
 
-// finish puts each member's lanes in the order of its peers, and has the schedules name them by that.
+// finish puts each member's QP groups in the order of its peers, and has the schedules name them by that.
 func (s *scheduling) finish(members []*member) {
-	sorted := slices.SortedFunc(slices.Values(s.lanes), func(a, b lane) int {
+	sorted := slices.SortedFunc(slices.Values(s.groups), func(a, b qpGroup) int {
 		return cmp.Or(a.From-b.From, a.To-b.To, cmp.Compare(a.options, b.options))
 	})
 	outgoing := make([]uint32, len(sorted))
@@ -194,7 +194,7 @@ func (s *scheduling) finish(members []*member) {
 		sender := members[own.From]
 		outgoing[s.placeOf[own]] = uint32(len(sender.to))
 		sender.to = append(sender.to, own.To)
-		sender.lanes = append(sender.lanes, own.options)
+		sender.optionSets = append(sender.optionSets, own.options)
 		receiver := members[own.To]
 		incoming[s.placeOf[own]] = uint32(len(receiver.from))
 		receiver.from = append(receiver.from, own.From)
@@ -205,7 +205,7 @@ func (s *scheduling) finish(members []*member) {
 		for i := range m.schedule.Sends {
 			place := m.schedule.Sends[i].Flow
 			m.schedule.Sends[i].Flow = outgoing[place]
-			s.schedules[s.lanes[place].To].Incoming[incoming[place]]++
+			s.schedules[s.groups[place].To].Incoming[incoming[place]]++
 		}
 		for i, place := range m.schedule.Arrivals {
 			m.schedule.Arrivals[i] = incoming[place]

@@ -108,7 +108,7 @@ func (p *play) trySend(e playEvent) bool {
 	to, in := p.job.incomingOf(m, int(send.Flow))
 	if flow := int(send.Bytes) - 1; flow >= 0 {
 		early := slices.ContainsFunc(p.list.Waits(flow), func(awaited uint32) bool { return !p.gone[awaited] })
-		if early || p.list.Ends(flow).To != to.number || m.lanes[send.Flow] != p.list.Flows[flow].Lane {
+		if early || p.list.Ends(flow).To != to.number || m.optionSets[send.Flow] != p.list.Flows[flow].OptionSet {
 			p.t.Fatalf("%d ranks: flow %d went early, or astray", ranks, flow)
 		}
 		p.gone[uint32(flow)] = true

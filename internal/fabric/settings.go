@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 
@@ -62,11 +63,6 @@ func (j *job) resolve() error {
 	isUnused := func(s result.Setting) bool { return !slices.Contains(shown, s.Name) }
 	j.settings = slices.DeleteFunc(tuned.Settings, isUnused)
 	j.recordAsked()
-	share := func(option spec.Typed[int], value int, why string) {
-		if !option.In(asked) {
-			j.share(option, value, why)
-		}
-	}
 	j.depths = map[uint64]int{}
 	for _, size := range j.messageSizes() {
 		j.depths[size] = spec.TxDepth.Of(tuned.At(size))
@@ -74,10 +70,12 @@ func (j *job) resolve() error {
 	if !spec.TxDepth.In(asked) {
 		j.shareDepths(fanOut)
 	}
-	if j.QPs != nil {
-		share(spec.QPs, (j.listedQPs()+len(j.QPs)-1)/len(j.QPs), "as the plan lists them")
-	} else if fanOut > 1 || j.Pattern == spec.Incast || j.listFansIn() {
-		share(spec.QPs, 1, "many flows fill the link between them")
+	switch {
+	case spec.QPs.In(asked):
+	case j.QPs != nil:
+		j.share(spec.QPs, (j.listedQPs()+len(j.QPs)-1)/len(j.QPs), "as the plan lists them")
+	case fanOut > 1 || j.Pattern == spec.Incast || j.listFansIn():
+		j.share(spec.QPs, 1, "many flows fill the link between them")
 	}
 	return nil
 }
@@ -148,27 +146,42 @@ func (j *job) listedQPs() (count int) {
 	return count
 }
 
-// recordGPUs adds to the settings each kind of GPU buffer that the members made, and where.
-func (j *job) recordGPUs(members []*member) {
-	var kinds []string
+// recordByHosts replaces a setting with one for each value that the members have, and says on which hosts.
+// An empty value is left out.
+func (j *job) recordByHosts(setting result.Setting, members []*member, valueOf func(*member) string) {
 	hosts := map[string][]string{}
 	for _, m := range members {
-		if kind := m.opened.GPU; kind != "" {
-			if hosts[kind] == nil {
-				kinds = append(kinds, kind)
-			}
-			hosts[kind] = append(hosts[kind], m.Node.Name)
+		hosts[valueOf(m)] = append(hosts[valueOf(m)], m.Node.Name)
+	}
+	delete(hosts, "")
+	isReplaced := func(old result.Setting) bool { return old.Name == setting.Name }
+	j.settings = slices.DeleteFunc(slices.Clone(j.settings), isReplaced)
+	for _, value := range slices.Sorted(maps.Keys(hosts)) {
+		setting.Value = value
+		setting.Why = "on " + hostlist.Brief(hosts[value])
+		j.settings = append(j.settings, setting)
+	}
+}
+
+// recordGPUs adds to the settings each kind of GPU buffer that the members made.
+func (j *job) recordGPUs(members []*member) {
+	setting := result.Setting{Name: result.GPUMemory, Source: result.FromFlag}
+	j.recordByHosts(setting, members, func(m *member) string { return m.opened.GPU })
+}
+
+// recordPosting warns of each member that gave up the direct path. post_api then has a value for each way
+// in which members post.
+func (j *job) recordPosting(members []*member) {
+	anyGaveUp := false
+	for _, m := range members {
+		if finding, gaveUp := diagnose.DirectPathOff(m.Node.Name, m.Device.Name, m.opened.Posting); gaveUp {
+			j.overruled = append(j.overruled, finding)
+			anyGaveUp = true
 		}
 	}
-	isGPUMemory := func(s result.Setting) bool { return s.Name == result.GPUMemory }
-	j.settings = slices.DeleteFunc(slices.Clone(j.settings), isGPUMemory)
-	for _, kind := range kinds {
-		j.settings = append(j.settings, result.Setting{
-			Name:   result.GPUMemory,
-			Value:  kind,
-			Source: result.FromFlag,
-			Why:    "on " + hostlist.Brief(hosts[kind]),
-		})
+	if anyGaveUp {
+		setting := result.Setting{Name: spec.PostAPI.Key(), Source: result.FromDefault}
+		j.recordByHosts(setting, members, func(m *member) string { return m.opened.Posting.API })
 	}
 }
 
@@ -234,15 +247,11 @@ func (j *job) unplannedPorts(m *member) []result.Finding {
 	if m.Port.Protocol != rdma.RoCE || !m.Device.Family.PicksUDPPorts() || !slices.ContainsFunc(m.to, asksForPorts) {
 		return nil
 	}
-	return []result.Finding{
-		{
-			ID:       "option-ignored",
-			Severity: result.Warning,
-			Host:     m.Node.Name,
-			Fix:      "do not tie these flows to paths by the plan's ports",
-			Message:  m.Device.Name + " picks its own UDP source ports, whatever the plan says",
-		},
-	}
+	return []result.Finding{{
+		ID: "option-ignored", Severity: result.Warning, Host: m.Node.Name,
+		Message: m.Device.Name + " picks its own UDP source ports, whatever the plan says",
+		Fix:     "do not tie these flows to paths by the plan's ports",
+	}}
 }
 
 // setUpFindings is what came up while the ranks opened and connected.

@@ -6,9 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"stride/internal/cluster"
 	"stride/internal/diagnose"
-	"stride/internal/fabric/hostlist"
 	"stride/internal/flow"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -132,84 +130,4 @@ func (a *attempt) outages() []result.Outage {
 		}
 	}
 	return diagnose.LongestOutages(outages)
-}
-
-// gaps names the ports that a job seems to cover and does not.
-func (j *job) gaps(c *cluster.Cluster) (findings []result.Finding) {
-	if j.Pattern == spec.Bisection && len(j.active) < len(j.members) {
-		idle := j.members[len(j.members)-1]
-		findings = append(findings, result.Finding{
-			ID: "rank-idle", Severity: result.Warning, Test: j.Name, Host: idle.Node.Name,
-			Message: fmt.Sprintf("%s has no partner among %d ranks, and was not measured", idle, len(j.members)),
-			Fix:     "pick an even number of ranks with --on-ranks, or use all-to-all",
-		})
-	}
-	findings = append(findings, cluster.Condense(j.Name, j.loneRanks())...)
-	findings = append(findings, j.hostsLeftIdle()...)
-	if picked := spec.OnRanks.In(j.Spec) || j.QPs != nil || j.List != nil; picked {
-		return findings
-	}
-	findings = append(findings, j.missingPorts(c)...)
-	findings = append(findings, cluster.Condense(j.Name, j.shortRails())...)
-	ports, usual := c.PortCounts()
-	var short []string
-	for _, m := range j.members {
-		if ports[m.Node.Name] < usual {
-			short = append(short, m.Node.Name)
-		}
-	}
-	if short != nil {
-		findings = append(findings, result.Finding{
-			ID:       "nic-count-differs",
-			Severity: result.Warning,
-			Test:     j.Name,
-			Host:     short[0],
-			Message: fmt.Sprintf(
-				"most hosts have %d fabric ports and %s fewer, so a port that is gone was not measured",
-				usual, hostlist.Brief(short)),
-			Fix: "run stride doctor there, or pick the ports to test with -d",
-		})
-	}
-	return findings
-}
-
-// missingPorts names the fabric ports of the job's hosts that do not work.
-func (j *job) missingPorts(c *cluster.Cluster) (findings []result.Finding) {
-	if !slices.ContainsFunc(j.members, func(m *member) bool { return m.Node.MissingPorts != nil }) {
-		return nil
-	}
-	inJob := map[string]bool{}
-	for _, m := range j.members {
-		inJob[m.Node.Name] = true
-	}
-	for _, gap := range c.Gaps() {
-		if gap.Host == "" || inJob[gap.Host] {
-			findings = append(findings, result.Finding{
-				ID: diagnose.MissingPortID, Severity: result.Warning, Host: gap.Host, Device: gap.Device,
-				Message: gap.Message, Fix: "run stride doctor there, or pick the ports to test with -d",
-			})
-		}
-	}
-	return cluster.Condense(j.Name, findings)
-}
-
-// recordGaps keeps a job with a limit from passing for ports that it did not measure.
-func (j *job) recordGaps(c *cluster.Cluster, rec *result.Recorder) {
-	gaps := j.gaps(c)
-	rec.AddFindings(gaps...)
-	if !spec.MinBandwidth.In(j.Spec) {
-		return
-	}
-	for _, gap := range gaps {
-		rec.AddChecks(result.Check{
-			Test:    j.Name,
-			Repeat:  1,
-			Limit:   "coverage",
-			Verdict: result.Inconclusive,
-			Message: gap.Message + "; " + gap.Fix,
-		})
-	}
-	// A link that trained low has a low ceiling, and may meet a percentage of that.
-	unlike := slices.DeleteFunc(c.Differences(c.Rails()), func(f result.Finding) bool { return f.ID != "link-differs" })
-	rec.AddFindings(cluster.Condense(j.Name, unlike)...)
 }

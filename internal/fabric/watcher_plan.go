@@ -113,10 +113,8 @@ func (w *Watcher) Header(key flow.Key) flow.Header {
 	h.DestinationQP = f.to.opened.Inbox.Counted
 	if f.from.end.GID.Type == rdma.GIDRoCEv2 {
 		h.Transport = flow.UDP
-		h.Source = netip.AddrPortFrom(
-			f.from.end.GID.Addr.Unmap(),
-			udpPort(f.from.rank.Device.Family, f.there, h.SourceQP),
-		)
+		source := udpPort(f.from.rank.Device.Family, f.there, h.SourceQP)
+		h.Source = netip.AddrPortFrom(f.from.end.GID.Addr.Unmap(), source)
 		h.Destination = netip.AddrPortFrom(f.to.end.GID.Addr.Unmap(), flow.RoCEPort)
 		h.OtherPortBack = f.from.senders > 1 || f.to.senders > 1
 	}

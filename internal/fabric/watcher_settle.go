@@ -19,7 +19,7 @@ const (
 	deadAfter = 5
 )
 
-// hostTrouble holds the last rounds in which a host was not itself, or 0.
+// hostTrouble holds the last rounds in which a host stalled or did not answer, or 0.
 type hostTrouble struct {
 	// troubled is for a long stall or no answer, and busy for any stall.
 	troubled, busy int

@@ -29,14 +29,14 @@ type builder struct {
 
 	lists  []*draft
 	byName map[[2]string]*draft
-	// lanes holds what each combination of cells has meant.
-	lanes map[laneCells]lane
+	// optionSets holds what each combination of cells has meant.
+	optionSets map[optionCells]optionSet
 	// waits and ranks count towards the limits.
 	waits, ranks int
 }
 
-// lane is a flow's own options, and one spelling of them.
-type lane struct {
+// optionSet is a flow's own options, and one spelling of them.
+type optionSet struct {
 	spec.Spec
 	text string
 }
@@ -47,14 +47,17 @@ type draft struct {
 	*List
 	symbols map[string]uint32
 	// flowOf gives each symbol's flow, or noFlow.
-	flowOf       []uint32
-	ranks, lanes map[string]uint32
+	flowOf            []uint32
+	ranks, optionSets map[string]uint32
 	// jobCells are the first cells that were given in jobColumns.
 	jobCells [len(jobColumns)]string
 }
 
 func newBuilder(file string) *builder {
-	return &builder{file: file, numbers: newNumbers(), byName: map[[2]string]*draft{}, lanes: map[laneCells]lane{}}
+	return &builder{
+		file: file, numbers: newNumbers(),
+		byName: map[[2]string]*draft{}, optionSets: map[optionCells]optionSet{},
+	}
 }
 
 func (b *builder) errorf(line int, format string, args ...any) error {
@@ -86,7 +89,7 @@ func (b *builder) addFlow(line int, row *Row) error {
 	if err := b.readNumbers(row, &flow); err != nil {
 		return err
 	}
-	if flow.Lane, err = b.laneOf(d, row); err != nil {
+	if flow.OptionSet, err = b.optionSetOf(d, row); err != nil {
 		return err
 	}
 	if err := cmp.Or(d.readJobOptions(row), d.define(row[ID]), b.readWaits(d, row[After])); err != nil {
@@ -112,12 +115,12 @@ func (b *builder) draftOf(row *Row) (*draft, error) {
 	}
 	d := &draft{
 		List: &List{
-			File: b.file, Test: strings.Clone(row[Test]), Job: strings.Clone(row[Job]), Lanes: []spec.Spec{{}},
+			File: b.file, Test: strings.Clone(row[Test]), Job: strings.Clone(row[Job]), OptionSets: []spec.Spec{{}},
 			Warnings: b.warnings,
 		},
-		symbols: map[string]uint32{},
-		ranks:   map[string]uint32{},
-		lanes:   map[string]uint32{"": 0},
+		symbols:    map[string]uint32{},
+		ranks:      map[string]uint32{},
+		optionSets: map[string]uint32{"": 0},
 	}
 	if len(b.lists) == 0 {
 		d.Flows = make([]Flow, 0, b.expected)
@@ -176,31 +179,29 @@ func (b *builder) readNumbers(row *Row, flow *Flow) (err error) {
 	return nil
 }
 
-func (b *builder) laneOf(d *draft, row *Row) (uint32, error) {
-	var cells laneCells
-	for i, column := range laneColumns {
+func (b *builder) optionSetOf(d *draft, row *Row) (uint32, error) {
+	var cells optionCells
+	for i, column := range flowColumns {
 		cells[i] = row[column.Column]
 	}
-	own, known := b.lanes[cells]
+	own, known := b.optionSets[cells]
 	if !known {
-		if len(b.lanes) == MaxLanes {
-			return 0, fmt.Errorf(
-				"the flows have more combinations of class, port and QPs than the limit of %d",
-				MaxLanes,
-			)
+		if len(b.optionSets) == maxOptionSets {
+			return 0, fmt.Errorf("the flows have more combinations of class, port and QPs than the limit of %d",
+				maxOptionSets)
 		}
-		options, err := parseLane(cells)
+		options, err := parseFlowOptions(cells)
 		if err != nil {
 			return 0, err
 		}
-		own = lane{Spec: options, text: strings.Join(options.Args(), " ")}
-		b.lanes[cells] = own
+		own = optionSet{Spec: options, text: strings.Join(options.Args(), " ")}
+		b.optionSets[cells] = own
 	}
-	index, known := d.lanes[own.text]
+	index, known := d.optionSets[own.text]
 	if !known {
-		index = uint32(len(d.Lanes))
-		d.lanes[own.text] = index
-		d.Lanes = append(d.Lanes, own.Spec)
+		index = uint32(len(d.OptionSets))
+		d.optionSets[own.text] = index
+		d.OptionSets = append(d.OptionSets, own.Spec)
 	}
 	return index, nil
 }
@@ -265,8 +266,8 @@ func (b *builder) readWaits(d *draft, cell string) error {
 	}
 	for id := range strings.FieldsFuncSeq(cell, separatesIDs) {
 		b.waits++
-		if b.waits > MaxWaits {
-			return fmt.Errorf("the flows together wait for more than the limit of %d flows", MaxWaits)
+		if b.waits > maxWaits {
+			return fmt.Errorf("the flows together wait for more than the limit of %d flows", maxWaits)
 		}
 		if len(d.flowOf) > MaxFlows {
 			return fmt.Errorf("the file has more ids than the limit of %d flows", MaxFlows)

@@ -227,41 +227,39 @@ func wholeNumber(cell string) string {
 	if digits == "" || rest != "" && rest != ".0" {
 		return cell
 	}
-	if digits = strings.TrimLeft(digits, "0"); digits == "" {
-		return "0"
-	}
-	return digits
+	return cmp.Or(strings.TrimLeft(digits, "0"), "0")
 }
 
-// laneCells are a row's cells in laneColumns.
-type laneCells [len(laneColumns)]string
+// optionCells are a row's cells in flowColumns.
+type optionCells [len(flowColumns)]string
 
-// parseLane reads a flow's own options. Values that are separated by spaces go to one QP each.
-func parseLane(cells laneCells) (lane spec.Spec, err error) {
+// parseFlowOptions reads a flow's own options. Values that are separated by spaces go to one QP each.
+func parseFlowOptions(cells optionCells) (options spec.Spec, err error) {
 	const longest = 8 << 10
-	for i, column := range laneColumns {
+	for i, column := range flowColumns {
 		cell := cells[i]
 		if isBlank(cell) {
 			continue
 		}
 		if len(cell) > longest || strings.ContainsAny(cell, ",-:") {
-			return lane, fmt.Errorf("%s: %.40q is not a number, or one for each QP with spaces between",
+			return options, fmt.Errorf("%s: %.40q is not a number, or one for each QP with spaces between",
 				column.Column, cell)
 		}
-		lane, err = lane.Parse(column.Name, strings.Join(strings.Fields(cell), ","))
-		if mistake, failed := errors.AsType[*spec.Error](err); failed && column.Column == Class {
-			return lane, fmt.Errorf("class is a DSCP, and %s; name the column tclass for a traffic class, "+
+		options, err = options.Parse(column.Name, strings.Join(strings.Fields(cell), ","))
+		switch mistake, failed := errors.AsType[*spec.Error](err); {
+		case failed && column.Column == Class:
+			return options, fmt.Errorf("class is a DSCP, and %s; name the column tclass for a traffic class, "+
 				"or sl for a service level", mistake.Reason)
-		} else if failed {
-			return lane, fmt.Errorf("%s: %s", column.Column, mistake.Reason)
+		case failed:
+			return options, fmt.Errorf("%s: %s", column.Column, mistake.Reason)
 		}
 	}
-	if spec.DSCP.In(lane) && spec.TrafficClass.In(lane) {
-		return lane, errors.New("the flow has both a class and a tclass; give one of them")
+	if spec.DSCP.In(options) && spec.TrafficClass.In(options) {
+		return options, errors.New("the flow has both a class and a tclass; give one of them")
 	}
-	listed := max(len(spec.DSCP.Of(lane)), len(spec.UDPPort.Of(lane)))
-	if listed > 1 && !spec.QPs.In(lane) {
-		lane = spec.QPs.Set(lane, listed)
+	listed := max(len(spec.DSCP.Of(options)), len(spec.UDPPort.Of(options)))
+	if listed > 1 && !spec.QPs.In(options) {
+		options = spec.QPs.Set(options, listed)
 	}
-	return lane, nil
+	return options, nil
 }

@@ -75,8 +75,8 @@ func withEndings(names ...string) []string {
 
 func (c Column) String() string { return columnNames[c][0] }
 
-// laneColumns hold the options that flows must share in order to share QPs.
-var laneColumns = [...]struct {
+// flowColumns hold the options that flows must share in order to share QPs.
+var flowColumns = [...]struct {
 	Column
 	*spec.Option
 }{

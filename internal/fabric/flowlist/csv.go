@@ -36,7 +36,8 @@ func HasHeader(text []byte) bool {
 		return false
 	}
 	for line := range bytes.Lines(text[:h.begin]) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '#' {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 && line[0] != '#' {
 			return false
 		}
 	}
@@ -122,9 +123,11 @@ func findHeader(text []byte) (header, error) {
 		}
 		for _, h.separator = range separators {
 			h.titles, _ = newReader(line, h.separator).Read() // a line that is no CSV is no header
-			if missing := h.missing(); len(missing) == 0 {
+			missing := h.missing()
+			if len(missing) == 0 {
 				return h, nil
-			} else if len(missing) < len(lacking) {
+			}
+			if len(missing) < len(lacking) {
 				nearest = h
 				lacking = missing
 			}
@@ -193,11 +196,8 @@ func (h *header) checkLines(b *builder, body []byte) error {
 		isComment := line[0] == '#'
 		switch {
 		case cells > mostCells:
-			return b.errorf(
-				number,
-				"the row has more cells than the limit of %d; put a list of ids in quotes",
-				mostCells,
-			)
+			return b.errorf(number, "the row has more cells than the limit of %d; put a list of ids in quotes",
+				mostCells)
 		case cells < len(required):
 		case isComment && line[1] != ' ' && line[1] != '#':
 			return b.errorf(number, "%.40q may be a flow or a comment; put a space after the # for a comment, "+

@@ -23,10 +23,10 @@ import (
 const (
 	// MaxFlows holds a ring all-reduce among 1,024 ranks.
 	MaxFlows = 1 << 21
-	MaxWaits = 1 << 23
-	// MaxLanes bounds the different combinations of class, source port and QPs.
-	MaxLanes = 1 << 16
-	maxLists = 8192
+	maxWaits = 1 << 23
+	// maxOptionSets bounds the different combinations of class, source port and QPs.
+	maxOptionSets = 1 << 16
+	maxLists      = 8192
 	// maxTime bounds a start time or a pause.
 	maxTime = 24 * time.Hour
 	// maxBytes bounds all flows together, which keeps their sum exact in JSON.
@@ -47,8 +47,8 @@ type List struct {
 
 	Flows []Flow
 	Ranks []RankName
-	// Lanes holds each combination of the options that a flow may have of its own. The first is empty.
-	Lanes []spec.Spec
+	// OptionSets holds each combination of the options that a flow may have of its own. The first is empty.
+	OptionSets []spec.Spec
 
 	// Bytes is the sum of the flows, and Largest the most of one.
 	Bytes, Largest uint64
@@ -66,9 +66,9 @@ type List struct {
 type Flow struct {
 	Bytes        uint64
 	Start, Pause time.Duration
-	// From and To are indexes in Ranks, and Lane is one in Lanes.
-	From, To, Lane uint32
-	Line           uint32
+	// From and To are indexes in Ranks, and OptionSet is one in OptionSets.
+	From, To, OptionSet uint32
+	Line                uint32
 	// waitsEnd is where its waits end in List.waits.
 	waitsEnd uint32
 }
@@ -99,7 +99,8 @@ func (l *List) Name() string {
 
 // Sets reports whether any flow has its own value of one of the options.
 func (l *List) Sets(options ...*spec.Option) bool {
-	return slices.ContainsFunc(l.Lanes, func(lane spec.Spec) bool { return lane.Keeping(options...).Options() != nil })
+	hasAny := func(own spec.Spec) bool { return own.Keeping(options...).Options() != nil }
+	return slices.ContainsFunc(l.OptionSets, hasAny)
 }
 
 // Errorf blames a line of the list, or with 0 all of it.
@@ -114,15 +115,15 @@ func (l *List) digest() string {
 	for _, rank := range l.Ranks {
 		fmt.Fprintf(out, "%q", strings.ToLower(rank.Text))
 	}
-	for _, lane := range l.Lanes {
-		fmt.Fprintf(out, "%q", lane.Args())
+	for _, options := range l.OptionSets {
+		fmt.Fprintf(out, "%q", options.Args())
 	}
 	var record []byte
 	for i, flow := range l.Flows {
 		waits := l.Waits(i)
 		record = record[:0]
 		for _, number := range [...]uint64{
-			uint64(flow.From), uint64(flow.To), uint64(flow.Lane), flow.Bytes,
+			uint64(flow.From), uint64(flow.To), uint64(flow.OptionSet), flow.Bytes,
 			uint64(flow.Start), uint64(flow.Pause), uint64(len(waits)),
 		} {
 			record = binary.AppendUvarint(record, number)

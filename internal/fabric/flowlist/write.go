@@ -14,7 +14,7 @@ import (
 
 // SetOptions fills the columns of the options that s sets.
 func (r *Row) SetOptions(s spec.Spec) {
-	for _, column := range laneColumns {
+	for _, column := range flowColumns {
 		switch {
 		case !column.In(s):
 			r[column.Column] = ""
@@ -45,13 +45,13 @@ func (r *Row) SetTimes(start, pause time.Duration) {
 // Rows yields the list's flows, with a job's options where they have none of their own, and so much later.
 func (l *List) Rows(job spec.Spec, delay time.Duration) iter.Seq[Row] {
 	return func(yield func(Row) bool) {
-		lanes := make([]Row, len(l.Lanes))
-		for i, lane := range l.Lanes {
-			lanes[i].SetOptions(job.Merge(lane))
+		withOptions := make([]Row, len(l.OptionSets))
+		for i, options := range l.OptionSets {
+			withOptions[i].SetOptions(job.Merge(options))
 		}
 		var awaited []string
 		for i, flow := range l.Flows {
-			row := lanes[flow.Lane]
+			row := withOptions[flow.OptionSet]
 			row[ID] = l.ids[i]
 			row[From] = l.Ranks[flow.From].Text
 			row[To] = l.Ranks[flow.To].Text
@@ -87,13 +87,9 @@ func Table(rows iter.Seq[Row]) (iter.Seq[[]string], error) {
 				bytes += len(cell) + 1
 			}
 		}
-		if flows > MaxFlows || waits > MaxWaits || bytes > textfile.FlowList.MaxBytes {
-			return nil, fmt.Errorf(
-				"a flow list holds at most %d flows, %d waits and %d MiB, and this traffic needs more",
-				MaxFlows,
-				MaxWaits,
-				textfile.FlowList.MaxBytes>>20,
-			)
+		if flows > MaxFlows || waits > maxWaits || bytes > textfile.FlowList.MaxBytes {
+			return nil, fmt.Errorf("a flow list holds at most %d flows, %d waits and %d MiB, "+
+				"and this traffic needs more", MaxFlows, maxWaits, textfile.FlowList.MaxBytes>>20)
 		}
 	}
 	var header Row

@@ -216,26 +216,19 @@ func (l *PlacedList) Pairs() iter.Seq2[pattern.Flow, uint64] {
 
 // QPs counts those that carry the list's data, where a flow that says nothing of them has so many.
 func (l *PlacedList) QPs(each int) (qps int) {
-	type lane struct {
+	type qpGroup struct {
 		pattern.Flow
 		options uint32
 	}
-	seen := map[lane]bool{}
+	unlessListed := spec.QPs.Set(spec.Spec{}, each)
+	seen := map[qpGroup]bool{}
 	for number, flow := range l.Flows {
-		own := lane{l.Ends(number), flow.Lane}
+		own := qpGroup{l.Ends(number), flow.OptionSet}
 		if seen[own] || flow.Bytes == 0 {
 			continue
 		}
 		seen[own] = true
-		qps += l.LaneQPs(flow.Lane, each)
+		qps += spec.QPs.Of(unlessListed.Merge(l.OptionSets[flow.OptionSet]))
 	}
 	return qps
-}
-
-// LaneQPs is how many QPs each pair has in one of the list's lanes.
-func (l *PlacedList) LaneQPs(lane uint32, unlessListed int) int {
-	if spec.QPs.In(l.Lanes[lane]) {
-		return spec.QPs.Of(l.Lanes[lane])
-	}
-	return unlessListed
 }

@@ -285,9 +285,7 @@ func (r *keysightReader) fields(node *tree.Node, valid ...string) map[string]*tr
 		})
 	}
 	fields, err := known.Fields(valid...)
-	if err != nil && r.err == nil {
-		r.err = err
-	}
+	r.err = cmp.Or(r.err, err)
 	maps.DeleteFunc(fields, func(_ string, field *tree.Node) bool { return field.Kind == tree.Null })
 	return fields
 }
@@ -303,9 +301,7 @@ func (r *keysightReader) required(parent *tree.Node, fields map[string]*tree.Nod
 
 func (r *keysightReader) text(node *tree.Node) string {
 	text, err := node.Value()
-	if err != nil && r.err == nil {
-		r.err = err
-	}
+	r.err = cmp.Or(r.err, err)
 	return text
 }
 
@@ -326,9 +322,7 @@ func (r *keysightReader) flag(node *tree.Node, fallback bool) bool {
 		return fallback
 	}
 	s, err := node.SetOption(spec.Spec{}, spec.Events.Option) // any switch reads alike
-	if err != nil && r.err == nil {
-		r.err = err
-	}
+	r.err = cmp.Or(r.err, err)
 	return spec.Events.Of(s)
 }
 

@@ -1,10 +1,13 @@
 package plan
 
 import (
+	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"stride/internal/fabric/pattern"
+	"stride/internal/spec"
 	"stride/internal/textfile/tree"
 )
 
@@ -131,4 +134,57 @@ func (r *keysightReader) address(node *tree.Node) netip.Addr {
 		r.fail(node, "%.60q is not an IPv4 or IPv6 address", node.Text)
 	}
 	return address.Unmap().WithZone("")
+}
+
+// Place gives the rank of each host of a Keysight plan. mappings, such as Host0.1=gpu01/mlx5_0,
+// come first. The other hosts take the free hosts in order, and then their further ports.
+func (k *Keysight) Place(ranks []Rank, mappings []string) ([]int, error) {
+	if len(ranks) < len(k.Hosts) {
+		return nil, k.hostsNode.Errorf("the plan has %d hosts, and the run only %d ports; launch more",
+			len(k.Hosts), len(ranks))
+	}
+	byHost := ranksByHost(ranks)
+	places := slices.Repeat([]int{-1}, len(k.Hosts))
+	used := map[int]bool{}
+	load := map[string]int{}
+	take := func(host, rank int) {
+		places[host] = rank
+		used[rank] = true
+		load[ranks[rank].Host]++
+	}
+	for _, mapping := range mappings {
+		name, target, _ := strings.Cut(mapping, "=")
+		host, known := k.numbers[strings.ToLower(strings.TrimSpace(name))]
+		machine, device, _ := strings.Cut(strings.TrimSpace(target), "/")
+		own := byHost[strings.ToLower(machine)]
+		free := slices.IndexFunc(own, func(rank int) bool { return !used[rank] && ranks[rank].mayBe(device) })
+		reason := ""
+		switch {
+		case machine == "":
+			reason = "is not of the form Host0.1=gpu01/mlx5_0"
+		case !known:
+			reason = "names no host of the plan" + nearest(name, k.names())
+		case places[host] >= 0:
+			reason = "maps a host of the plan for the second time"
+		case own == nil:
+			reason = "names no launched host" + nearest(machine, hostsOf(ranks))
+		case free < 0:
+			reason = "names no active port that is still free; stride probe lists them"
+		}
+		if reason != "" {
+			return nil, &spec.Error{Option: "map", Reason: fmt.Sprintf("%.80q %s", mapping, reason)}
+		}
+		take(host, own[free])
+	}
+	// Each pass lets a machine stand for one more of the plan's hosts.
+	next := slices.Index(places, -1)
+	for share := 1; next >= 0; share++ {
+		for rank := 0; rank < len(ranks) && next >= 0; rank++ {
+			if !used[rank] && load[ranks[rank].Host] < share {
+				take(next, rank)
+				next = slices.Index(places, -1)
+			}
+		}
+	}
+	return places, nil
 }

@@ -99,44 +99,45 @@ func (r *keysightReader) readProfile(node *tree.Node, over spec.Spec) Job {
 		r.note("%s: with pfc_incast, only the first size runs", p.name)
 		sizes = sizes[:1]
 	}
+	messageBytes := r.bufferBytes(fields["bufferSize"])
+	if spec.MessageSize.In(over) {
+		messageBytes = spec.MessageSize.Of(over)
+	} else if perFlow == 0 {
+		messageBytes = 0
+	}
+	if !r.afford(node, len(sizes)) {
+		return Job{}
+	}
+	r.addPoints(p, node, flows, sizes, messageBytes)
+
+	s := spec.Count.Set(spec.Spec{}, 1)
+	s = spec.Pattern.Set(s, p.kind)
+	s = spec.PatternSize.Set(s, sizes).Merge(over)
+	r.err = cmp.Or(r.err, Writes(s).Validate())
+	return Job{Name: p.name, Spec: s, profile: p, node: node}
+}
+
+// addPoints gives each flow one host's share of each size. With a messageBytes of 0, the share decides its messages.
+func (r *keysightReader) addPoints(p *profile, node *tree.Node, flows []endpoint, sizes []uint64, messageBytes uint64) {
 	shape := pattern.Shape{Name: pattern.Listed, Ranks: len(r.Hosts)}
 	for _, e := range flows {
 		shape.Flows = append(shape.Flows, e.Flow)
 	}
-	buffer := r.bufferBytes(fields["bufferSize"])
 	fewestQPs := p.fewestQPs()
 	longest := p.longestMessage()
-	if !r.afford(node, len(sizes)) {
-		return Job{}
-	}
 	for _, size := range sizes {
 		shape.Size = size / uint64(len(r.Hosts))
 		if shape.Size == 0 {
 			r.fail(node, "%d bytes cannot be shared among %d hosts", size, len(r.Hosts))
 		}
-		message := wholeMessage(shape.Size)
-		if spec.MessageSize.In(over) {
-			message = spec.MessageSize.Of(over)
-		} else if perFlow > 0 {
-			message = buffer
-		}
-		message = min(message, longest, pattern.Part(shape.Size, 0, fewestQPs))
+		message := cmp.Or(messageBytes, wholeMessage(shape.Size))
 		p.points = append(p.points, Point{
 			Shape:        shape,
 			Size:         size,
 			Buffer:       shape.Size * uint64(len(r.Hosts)),
-			MessageBytes: message,
+			MessageBytes: min(message, longest, pattern.Part(shape.Size, 0, fewestQPs)),
 		})
 	}
-
-	s := spec.Count.Set(spec.Spec{}, 1)
-	s = spec.Pattern.Set(s, p.kind)
-	s = spec.PatternSize.Set(s, sizes).Merge(over)
-	job := Job{Name: p.name, Spec: s, profile: p, node: node}
-	if err := Writes(s).Validate(); err != nil && r.err == nil {
-		r.err = err
-	}
-	return job
 }
 
 func (r *keysightReader) sizes(node *tree.Node, fields map[string]*tree.Node) []uint64 {

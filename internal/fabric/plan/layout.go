@@ -160,27 +160,16 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 	var workloads []Workload
 	for _, count := range orZero(senders) {
 		for _, qps := range orZero(streams) {
-			w := Workload{Name: j.title(), Pattern: spec.Pattern.Of(j.Spec), Spec: j.Spec, Ranks: members}
-			w.Swept = j.Swept
-			w.LeftOut = leftOut
 			if tooMany(count) {
 				return nil, spec.Senders.Errorf("%d senders and a receiver need %d ranks, and the job has %d",
 					count, count+1, len(members))
 			}
+			w := j.workload(count, qps)
+			w.LeftOut = leftOut
+			w.Ranks = members
 			if count > 0 {
-				w.Name, w.Swept = w.Swept.Choose(w.Name, spec.Senders.Set(spec.Spec{}, []int{count}))
-				w.Spec = spec.Senders.Set(w.Spec, []int{count})
 				w.Ranks = incast[:count+1]
 			}
-			if qps > 0 {
-				w.Name, w.Swept = w.Swept.Choose(w.Name, spec.Streams.Set(spec.Spec{}, []int{qps}))
-				w.Spec = spec.QPs.Set(w.Spec.Without(spec.Streams.Option), qps)
-			}
-			if j.KeepsName {
-				w.Name = j.Name
-			}
-			w.Hosts = j.Hosts
-			w.Pinned = j.Pinned
 			if j.List != nil {
 				err = w.addList(j.List, l.ranks)
 			} else {
@@ -196,6 +185,26 @@ func (j *Job) lay(l *layout) ([]Workload, error) {
 		}
 	}
 	return workloads, nil
+}
+
+// workload is the job at one value of each of its sweeps of senders and streams, or 0 where it has none.
+func (j *Job) workload(senders, qps int) Workload {
+	w := Workload{
+		Name: j.title(), Pattern: spec.Pattern.Of(j.Spec), Spec: j.Spec,
+		Swept: j.Swept, Hosts: j.Hosts, Pinned: j.Pinned,
+	}
+	if senders > 0 {
+		w.Name, w.Swept = w.Swept.Choose(w.Name, spec.Senders.Set(spec.Spec{}, []int{senders}))
+		w.Spec = spec.Senders.Set(w.Spec, []int{senders})
+	}
+	if qps > 0 {
+		w.Name, w.Swept = w.Swept.Choose(w.Name, spec.Streams.Set(spec.Spec{}, []int{qps}))
+		w.Spec = spec.QPs.Set(w.Spec.Without(spec.Streams.Option), qps)
+	}
+	if j.KeepsName {
+		w.Name = j.Name
+	}
+	return w
 }
 
 // orZero lets a loop over a sweep run once, with 0, where there is no sweep.
@@ -296,57 +305,4 @@ func (r Rank) mayBe(device string) bool {
 		return true
 	}
 	return device == port.Name || device == fmt.Sprintf("%s:%d", port.Name, max(1, port.Port))
-}
-
-// Place gives the rank of each host of a Keysight plan. mappings, such as Host0.1=gpu01/mlx5_0,
-// come first. The other hosts take the free hosts in order, and then their further ports.
-func (k *Keysight) Place(ranks []Rank, mappings []string) ([]int, error) {
-	if len(ranks) < len(k.Hosts) {
-		return nil, k.hostsNode.Errorf("the plan has %d hosts, and the run only %d ports; launch more",
-			len(k.Hosts), len(ranks))
-	}
-	byHost := ranksByHost(ranks)
-	places := slices.Repeat([]int{-1}, len(k.Hosts))
-	used := map[int]bool{}
-	load := map[string]int{}
-	take := func(host, rank int) {
-		places[host] = rank
-		used[rank] = true
-		load[ranks[rank].Host]++
-	}
-	for _, mapping := range mappings {
-		name, target, _ := strings.Cut(mapping, "=")
-		host, known := k.numbers[strings.ToLower(strings.TrimSpace(name))]
-		machine, device, _ := strings.Cut(strings.TrimSpace(target), "/")
-		own := byHost[strings.ToLower(machine)]
-		free := slices.IndexFunc(own, func(rank int) bool { return !used[rank] && ranks[rank].mayBe(device) })
-		reason := ""
-		switch {
-		case machine == "":
-			reason = "is not of the form Host0.1=gpu01/mlx5_0"
-		case !known:
-			reason = "names no host of the plan" + nearest(name, k.names())
-		case places[host] >= 0:
-			reason = "maps a host of the plan for the second time"
-		case own == nil:
-			reason = "names no launched host" + nearest(machine, hostsOf(ranks))
-		case free < 0:
-			reason = "names no active port that is still free; stride probe lists them"
-		}
-		if reason != "" {
-			return nil, &spec.Error{Option: "map", Reason: fmt.Sprintf("%.80q %s", mapping, reason)}
-		}
-		take(host, own[free])
-	}
-	// Each pass lets a machine stand for one more of the plan's hosts.
-	next := slices.Index(places, -1)
-	for share := 1; next >= 0; share++ {
-		for rank := 0; rank < len(ranks) && next >= 0; rank++ {
-			if !used[rank] && load[ranks[rank].Host] < share {
-				take(next, rank)
-				next = slices.Index(places, -1)
-			}
-		}
-	}
-	return places, nil
 }

@@ -77,24 +77,9 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec, beside
 	}
 	for _, variant := range variants {
 		test := Test{Name: shared.Name}
-		for _, jobNode := range fields["jobs"].Items() {
-			job := variant
-			job.Name = ""
-			job, _, err = job.read(withPattern(jobNode), "name")
-			if err != nil {
-				return err
-			}
-			job.Name = joinWords(variant.Name, job.title())
-			if err := p.extent.addJob(&job); err != nil {
-				return err
-			}
-			test.Jobs = append(test.Jobs, job)
-		}
-		if test.Jobs == nil {
-			if err := p.extent.addJob(&variant); err != nil {
-				return err
-			}
-			test.Jobs = []Job{variant}
+		test.Jobs, err = p.readJobs(variant, fields["jobs"])
+		if err != nil {
+			return err
 		}
 		for i := range test.Jobs {
 			p.override(&test.Jobs[i], base.job, ForDeviceOf(test.Jobs[i].Spec, over))
@@ -116,6 +101,27 @@ func (p *Plan) readTest(base sharedPart, node *tree.Node, over spec.Spec, beside
 	return nil
 }
 
+// readJobs reads a test's list of jobs, which inherit from it. A test without one is its own only job.
+func (p *Plan) readJobs(test Job, list *tree.Node) (jobs []Job, err error) {
+	if len(list.Items()) == 0 {
+		return []Job{test}, p.extent.addJob(&test)
+	}
+	inherited := test
+	inherited.Name = ""
+	for _, node := range list.Items() {
+		job, _, err := inherited.read(withPattern(node), "name")
+		if err != nil {
+			return nil, err
+		}
+		job.Name = joinWords(test.Name, job.title())
+		if err := p.extent.addJob(&job); err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs, nil
+}
+
 // withPattern lets a job name its pattern as a test does, as in "test: write lat".
 func withPattern(job *tree.Node) *tree.Node {
 	test := job.Get("test")
@@ -130,7 +136,7 @@ func withPattern(job *tree.Node) *tree.Node {
 	return &restated
 }
 
-// underFlags gives a matrix's axes once flags have had their say, and the flags that are left. A flag replaces
+// underFlags gives a matrix's axes with the flags applied, and the flags that are left. A flag replaces
 // an axis, but where that lists "default", it fills in only that value.
 func underFlags(axes []tree.Axis, flags spec.Spec) (kept []tree.Axis, left spec.Spec) {
 	left = flags

@@ -193,26 +193,24 @@ type Pacing struct {
 	Gap               time.Duration
 }
 
+// Throttles reports whether the rank stays below its line rate once it has begun.
+func (p Pacing) Throttles() bool { return p.Gap > 0 || p.Percent > 0 && p.Percent < 100 }
+
 // IsKeysight reports whether a file has a key that only Keysight's plans have.
 func IsKeysight(root *tree.Node) bool {
 	telling := []string{"test_profiles", "layer1_profiles", "chassis", "prechecks"}
 	return slices.ContainsFunc(telling, func(key string) bool { return root.Get(key) != nil })
 }
 
-// Read reads a Keysight plan, or a suite that has only fabric tests. over holds options that override the file's.
-func Read(root *tree.Node, over spec.Spec) (*Plan, error) {
-	return Reader{Files: flowlist.Files{}}.Read(root, over)
-}
-
-// Reader is for a file that is read more than once, or that gets further jobs.
+// Reader makes plans of a file.
 type Reader struct {
-	// Files keeps the flow lists that the file names.
+	// Files keeps the flow lists that the file names, for the next time that it is read.
 	Files flowlist.Files
 	// Beside is added to every test. These jobs keep their own options.
 	Beside []Job
 }
 
-// Read is as the package's Read.
+// Read reads a Keysight plan, or a suite that has only fabric tests. over holds options that override the file's.
 func (r Reader) Read(root *tree.Node, over spec.Spec) (*Plan, error) {
 	if !IsKeysight(root) {
 		return r.readNative(root, over)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/fabric/flowlist"
 	"stride/internal/fabric/pattern"
 	"stride/internal/spec"
 	"stride/internal/textfile"
@@ -30,7 +31,7 @@ func readFile(path string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Read(root, spec.Spec{})
+	return Reader{Files: flowlist.Files{}}.Read(root, spec.Spec{})
 }
 
 // layOut reads a file of testdata after replacing old texts with new ones.

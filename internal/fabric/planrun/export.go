@@ -63,7 +63,7 @@ func (r Rehearsal) leftOut() (notes []string) {
 				lacking["--"+option.Name] = true
 			}
 			for _, pacing := range w.Pacing {
-				if pacing.Gap > 0 || pacing.Percent > 0 && pacing.Percent < 100 {
+				if pacing.Throttles() {
 					lacking["the plan's portTransmit"] = true
 				}
 			}

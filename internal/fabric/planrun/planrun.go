@@ -72,7 +72,7 @@ func (r Runner) byPorts() []Runner {
 	return stretches
 }
 
-// flagsFor gives the flags with a test's choice of ports, in which they have had their say.
+// flagsFor gives the flags with a test's choice of ports, to which they have been applied.
 func (r Runner) flagsFor(test plan.Test) spec.Spec {
 	flags := r.Asked.WithoutSweeps()
 	if r.Keysight != nil {

@@ -15,15 +15,10 @@ import (
 	"stride/internal/fabric"
 	"stride/internal/fabric/hostlist"
 	"stride/internal/fabric/plan"
-	"stride/internal/flow"
-	"stride/internal/locate"
 	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
-
-// pingBytes is more than one packet of any MTU, so that a ping also finds a switch whose MTU is too small.
-const pingBytes = fabric.FullPacketBytes
 
 // The prechecks that other code looks for.
 const (
@@ -229,122 +224,6 @@ func (c *Checker) checkGateway(ctx context.Context, r *cluster.Rank, expected pl
 	default:
 		return diagnose.Pass, "reaches its gateway " + reply.Gateway.String()
 	}
-}
-
-const noPeerAdvice = "add a host, leave the port out with -d, or try stride fabric check --cross-rail"
-
-// pingMesh writes both ways between every two ports of a rail, or every two hosts of a plan.
-func (c *Checker) pingMesh(ctx context.Context) error {
-	rails := [][]int{c.Places}
-	if c.Keysight == nil {
-		rails = c.Rails()
-	}
-	runner := fabric.NewProber(ctx, c.Cluster, c.Spec.Without(spec.Duration.Option), pingBytes, 0)
-	passed := map[int]bool{}
-	paths := 0
-	var failures []flow.Sample
-	for pairs := range locate.Schedule(rails, locate.Config{Rounds: len(c.Ranks), CrossRail: c.CrossRail}) {
-		var keys []flow.Key
-		for _, pair := range pairs {
-			keys = append(keys, flow.Key{From: pair.A, To: pair.B}, flow.Key{From: pair.B, To: pair.A})
-		}
-		pings, err := pingAll(ctx, runner, keys)
-		if err != nil {
-			return err
-		}
-		paths += len(pings)
-		for _, ping := range pings {
-			if ping.Err == nil {
-				passed[ping.From] = true
-				passed[ping.To] = true
-			} else if len(failures) < result.MaxFlows {
-				failures = append(failures, ping)
-			}
-		}
-	}
-	if mistake := runner.Mistake(); mistake != nil {
-		return mistake
-	}
-	dead := map[int]bool{}
-	if c.Keysight == nil {
-		dead = c.recordDeadRails(rails, passed, failures)
-	}
-	var answers []answer
-	for _, flow := range failures {
-		if dead[flow.From] || dead[flow.To] {
-			continue
-		}
-		evidence := fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
-			runner.Stats.Failed, paths, c.Ranks[flow.From], c.Ranks[flow.To], flow.Err)
-		// An end that reached nobody is to blame alone.
-		if !passed[flow.From] || passed[flow.To] {
-			answers = append(answers, answer{c.Ranks[flow.From].Node.Name, diagnose.Fail, evidence})
-		}
-		if !passed[flow.To] || passed[flow.From] {
-			answers = append(answers, answer{c.Ranks[flow.To].Node.Name, diagnose.Fail, evidence})
-		}
-	}
-	for _, port := range c.subjects() {
-		if dead[port] {
-			continue
-		}
-		if r := c.Ranks[port]; passed[port] {
-			carried := paths - runner.Stats.Failed
-			evidence := fmt.Sprintf("%d paths each carried a %s write", carried, spec.FormatBytes(pingBytes))
-			answers = append(answers, answer{r.Node.Name, diagnose.Pass, evidence})
-		} else {
-			evidence := r.String() + " has no peer on its rail, so nothing was sent; " + noPeerAdvice
-			answers = append(answers, answer{r.Node.Name, diagnose.Unknown, evidence})
-		}
-	}
-	c.record(pingMesh, answers)
-	if prechecks := c.Recorder.Run.Prechecks; paths > 0 {
-		prechecks[len(prechecks)-1].Ports = runner.Ports(rails)
-	}
-	return nil
-}
-
-// pingAll pings each key once, or again from another source port where some program holds its own.
-func pingAll(ctx context.Context, prober *fabric.Prober, keys []flow.Key) (pings []flow.Sample, err error) {
-	const lastVariant = 3
-	defer prober.Close(ctx)
-	for len(keys) > 0 {
-		samples, err := prober.Probe(ctx, flow.Quick, keys)
-		if err != nil {
-			return nil, err
-		}
-		keys = nil
-		for _, sample := range samples {
-			if sample.Err != nil && sample.Err.Cause == flow.PortTaken && sample.Variant < lastVariant {
-				keys = append(keys, flow.Key{From: sample.From, To: sample.To, Variant: sample.Variant + 1})
-			} else {
-				pings = append(pings, sample)
-			}
-		}
-	}
-	return pings, nil
-}
-
-// recordDeadRails fails each rail on which nothing passed, blames no host for it, and returns its ports.
-// Two ports that reach nobody are left to be named as they are, since either may be the cause.
-func (c *Checker) recordDeadRails(rails [][]int, passed map[int]bool, failures []flow.Sample) map[int]bool {
-	dead := map[int]bool{}
-	for number, rail := range rails {
-		if len(rail) <= 2 || slices.ContainsFunc(rail, func(port int) bool { return passed[port] }) {
-			continue
-		}
-		for _, port := range rail {
-			dead[port] = true
-		}
-		evidence := fmt.Sprintf("rail %d (%s and its like) carries nothing on any host", number, c.Ranks[rail[0]])
-		example := slices.IndexFunc(failures, func(ping flow.Sample) bool { return ping.From == rail[0] })
-		if example >= 0 {
-			evidence += ": " + failures[example].Err.Error()
-		}
-		evidence += "; look at its switches; " + fabric.SideRailAdvice
-		c.record(pingMesh, []answer{{"", diagnose.Fail, evidence}})
-	}
-	return dead
 }
 
 // Stopper is the first failed precheck that no traffic could get past, as an error, or nil.
