@@ -49,7 +49,7 @@ type certainty int
 const (
 	absent certainty = iota
 	// suspected symptoms may be noise, or our own flows' doing. A flow without one is suspected too, if it
-	// was crowded and nobody knows yet what its like can do.
+	// was contended and nobody knows yet what its class can do.
 	suspected
 	// repeated symptoms call for a cause.
 	repeated
@@ -62,7 +62,7 @@ type assessed struct {
 	*Flow
 	class *class
 	// gbps and rtt are the best of its trials.
-	gbps, calmGbps float64
+	gbps, baseGbps float64
 	rtt            time.Duration
 	// loss is that of its gentle trials, or else of its last one.
 	loss flow.Loss
@@ -88,18 +88,18 @@ func (f *assessed) bad() bool   { return f.certainty >= repeated }
 // repeatable is false once another trial could not settle the flow.
 func (f *assessed) repeatable() bool { return !f.Unrepeatable && len(f.Trials) < maxTrials }
 
-// unproven is true of a flow whose rate passes only against that of other crowded flows.
+// unproven is true of a flow whose rate passes only against that of other contended flows.
 func (f *assessed) unproven() bool {
-	return f.gbps > 0 && !f.class.trusted && !slices.ContainsFunc(f.Trials, isUncrowded)
+	return f.gbps > 0 && !f.class.trusted && !slices.ContainsFunc(f.Trials, isUncontended)
 }
 
 // summarise takes the figures from a flow's trials.
 func summarise(from *Flow) *assessed {
 	f := &assessed{Flow: from}
 	for _, trial := range f.Trials {
-		if trial.Company >= Apart && !trial.Gentle {
+		if trial.Isolation >= Apart && !trial.Gentle {
 			f.retests++
-			f.ranAlone = f.ranAlone || trial.Company == Alone
+			f.ranAlone = f.ranAlone || trial.Isolation == Alone
 		}
 		if trial.Err != nil {
 			f.err = trial.Err
@@ -116,7 +116,7 @@ func summarise(from *Flow) *assessed {
 	return f
 }
 
-func isUncrowded(trial Trial) bool { return trial.Company > Crowded && !trial.Gentle }
+func isUncontended(trial Trial) bool { return trial.Isolation > Contended && !trial.Gentle }
 
 func isLossy(loss flow.Loss) bool { return loss.Share() > diagnose.ToleratedLossShare }
 
@@ -143,8 +143,8 @@ func judgeLoss(trials []Trial) (flow.Loss, certainty) {
 		switch {
 		case lossy:
 			lead++
-			lossyAlone = lossyAlone || trial.Company == Alone
-		case trial.Company == Alone:
+			lossyAlone = lossyAlone || trial.Isolation == Alone
+		case trial.Isolation == Alone:
 			lead -= 2 // it outweighs a lossy trial that may have met another flow unseen
 		default:
 			lead--
@@ -298,7 +298,8 @@ func (j *judgement) clears(h hop, f *assessed) bool {
 // suspectsOf lists the hops that could be the cause of a bad flow. A dead or delaying hop also hurts the
 // flows that only come back over it.
 func (j *judgement) suspectsOf(f *assessed) (suspects []hop) {
-	there, back := f.path.there, f.path.back
+	there := f.path.there
+	back := f.path.back
 	if f.symptom == Broken {
 		switch f.err.Cause {
 		case flow.SenderRefused:
@@ -306,7 +307,8 @@ func (j *judgement) suspectsOf(f *assessed) (suspects []hop) {
 		case flow.ReceiverRefused:
 			return []hop{receiving(f.To)}
 		case flow.Unplanned:
-			there, back = there[:2], nil
+			there = there[:2]
+			back = nil
 		default:
 		}
 	}

@@ -14,18 +14,18 @@ const (
 	// A class's fast rate is that which one flow in so many beats. A slow spine of two, and a slow leaf
 	// beside it, leave only a quarter of the flows between leaves sound, so a median would be a bad flow's.
 	flowsPerFastOne = 16
-	// A class's rate is trusted once leastCalmFlows have run uncrowded, and one in flowsPerCalmOne. One that is
-	// slower than its ports takes manyCalmFlows, since the first few may all have met the same slow switch.
-	leastCalmFlows  = 8
-	manyCalmFlows   = 16
-	flowsPerCalmOne = 8
+	// A class's rate is trusted once leastBaseFlows have run uncontended, and one in flowsPerBaseOne. One that is
+	// slower than its ports takes manyBaseFlows, since the first few may all have met the same slow switch.
+	leastBaseFlows  = 8
+	manyBaseFlows   = 16
+	flowsPerBaseOne = 8
 	// clearlyFaster is how far one rate must beat another to show that something else held the other back.
 	clearlyFaster = 1.25
 	// leastShareOfNearest is the floor of a flow between leaves, as a share of one within a leaf. Fabrics
 	// are built with uplinks down to a quarter of a host's speed.
 	leastShareOfNearest = 0.2
-	// farOff is how many times the usual idle round trip still passes.
-	farOff = 3
+	// usualTripsToPass is how many times the usual idle round trip still passes.
+	usualTripsToPass = 3
 )
 
 type classID struct {
@@ -46,13 +46,13 @@ type class struct {
 	fastGbps float64
 	// bestGbps is that of any trial.
 	bestGbps float64
-	// rated counts the flows that have a rate, and calm those that had one uncrowded.
-	rated, calm int
-	// trusted is false while so many flows were crowded that their rates may all be too low.
+	// rated counts the flows that have a rate, and uncontended those among them that have a base rate.
+	rated, uncontended int
+	// trusted is false while so many flows were contended that their rates may all be too low.
 	trusted bool
 	// overflows is set where most lone flows resend at full speed, as they do into an uplink slower than their port.
 	overflows bool
-	// unpaced holds the pairs of leaves between which a flow has run uncrowded at full speed.
+	// unpaced holds the pairs of leaves between which a flow has run uncontended at full speed.
 	unpaced  map[[2]topology.NodeID]bool
 	usualRTT time.Duration
 }
@@ -65,17 +65,19 @@ func (c *class) slowAllOver() bool {
 }
 
 func (l *layout) classIDOf(key flow.Key) classID {
-	a, b := l.railOf[key.From], l.railOf[key.To]
+	a := l.railOf[key.From]
+	b := l.railOf[key.To]
 	return classID{rails: [2]int{min(a, b), max(a, b)}, distance: l.distance(key.From, key.To)}
 }
 
 // leavesOf gives the leaves at a flow's ends, the lower first.
 func (l *layout) leavesOf(key flow.Key) [2]topology.NodeID {
-	a, b := l.leafOf[key.From], l.leafOf[key.To]
+	a := l.leafOf[key.From]
+	b := l.leafOf[key.To]
 	return [2]topology.NodeID{min(a, b), max(a, b)}
 }
 
-// classOf is nil where no flow of the key's like has run.
+// classOf is nil where no flow of the key's class has run.
 func (j *judgement) classOf(key flow.Key) *class { return j.classByID[j.classIDOf(key)] }
 
 // classify puts each flow in its class, and works out what the class should reach.
@@ -116,7 +118,8 @@ func (j *judgement) calibrate(group []*class) {
 	}
 	// A short path is at least as good as a long one. That holds up a class of a few flows, all of them bad.
 	for i := len(group) - 2; i >= 0; i-- {
-		near, far := group[i], group[i+1]
+		near := group[i]
+		far := group[i+1]
 		near.typicalGbps = max(near.typicalGbps, far.typicalGbps)
 		near.bestGbps = max(near.bestGbps, far.bestGbps)
 		if far.usualRTT > 0 {
@@ -127,11 +130,11 @@ func (j *judgement) calibrate(group []*class) {
 	for _, c := range group {
 		c.floorGbps = max(floor, leastShareOfNearest*group[0].typicalGbps)
 		c.wantedGbps = c.typicalGbps * (1 - j.Tolerance)
-		enough := manyCalmFlows
+		enough := manyBaseFlows
 		if group[0].distance == 0 && c.typicalGbps >= group[0].typicalGbps*(1-j.Tolerance) {
-			enough = leastCalmFlows
+			enough = leastBaseFlows
 		}
-		c.trusted = c.calm >= min(c.rated, max(enough, c.rated/flowsPerCalmOne))
+		c.trusted = c.uncontended >= min(c.rated, max(enough, c.rated/flowsPerBaseOne))
 		// Where all are below the floor, the rail is at fault for that, and flows are held against each other.
 		if !c.slowAllOver() {
 			c.wantedGbps = max(c.wantedGbps, c.floorGbps)
@@ -146,13 +149,13 @@ func (l Limits) floorOf(rails [2]int) float64 {
 	return min(l.Floor(rails[0]), l.Floor(rails[1]))
 }
 
-// calmGbps is a flow's first rate that no known collision lowered, or 0. Later ones are left out, since
+// baseGbps is a flow's first rate that no known collision lowered, or 0. Later ones are left out, since
 // the best of several tries would raise the bar for flows that had one. So are a blind flow's retests:
 // where the hosts' CPUs set the rate, a lone flow is faster than any port is in a sweep.
-func (j *judgement) calmGbps(f *assessed) float64 {
+func (j *judgement) baseGbps(f *assessed) float64 {
 	blind := j.blind(f.From, f.To)
 	for _, trial := range f.Trials {
-		counts := trial.Company == Together || trial.Company > Together && !blind
+		counts := trial.Isolation == Together || trial.Isolation > Together && !blind
 		if counts && !trial.Gentle && trial.Err == nil {
 			return trial.Gbps
 		}
@@ -166,19 +169,19 @@ func (j *judgement) usualPortGbps(group []*class) float64 {
 	best := map[hop]float64{}
 	for _, c := range group {
 		for _, f := range c.flows {
-			f.calmGbps = j.calmGbps(f)
-			if f.calmGbps > 0 {
-				best[sending(f.From)] = max(best[sending(f.From)], f.calmGbps)
-				best[receiving(f.To)] = max(best[receiving(f.To)], f.calmGbps)
+			f.baseGbps = j.baseGbps(f)
+			if f.baseGbps > 0 {
+				best[sending(f.From)] = max(best[sending(f.From)], f.baseGbps)
+				best[receiving(f.To)] = max(best[receiving(f.To)], f.baseGbps)
 			}
 		}
 	}
-	// The calm flows may mostly be the retests of one slow port. A crowded flow that beat them counts too.
-	calm := median(slices.Sorted(maps.Values(best)))
+	// The uncontended flows may mostly be the retests of one slow port. A contended flow that beat them counts too.
+	uncontended := median(slices.Sorted(maps.Values(best)))
 	for _, c := range group {
 		for _, f := range c.flows {
 			first := f.Trials[0]
-			if calm > 0 && first.Company == Crowded && first.Err == nil && first.Gbps > calm {
+			if uncontended > 0 && first.Isolation == Contended && first.Err == nil && first.Gbps > uncontended {
 				best[sending(f.From)] = max(best[sending(f.From)], first.Gbps)
 				best[receiving(f.To)] = max(best[receiving(f.To)], first.Gbps)
 			}
@@ -189,30 +192,30 @@ func (j *judgement) usualPortGbps(group []*class) float64 {
 
 // measure takes a class's typical rate and round trip from its flows.
 func (j *judgement) measure(c *class, portGbps float64) {
-	var calm, crowded []float64
+	var uncontended, contended []float64
 	var trips []time.Duration
 	for _, f := range c.flows {
 		c.bestGbps = max(c.bestGbps, f.gbps)
-		if f.calmGbps > 0 {
-			calm = append(calm, f.calmGbps)
+		if f.baseGbps > 0 {
+			uncontended = append(uncontended, f.baseGbps)
 			c.unpaced[j.leavesOf(f.Key)] = true
 		} else if f.gbps > 0 && !j.blind(f.From, f.To) {
-			crowded = append(crowded, f.gbps)
+			contended = append(contended, f.gbps)
 		}
 		if f.rtt > 0 {
 			trips = append(trips, f.rtt)
 		}
 	}
-	c.calm = len(calm)
-	c.rated = len(calm) + len(crowded)
+	c.uncontended = len(uncontended)
+	c.rated = len(uncontended) + len(contended)
 	// Paced flows cannot show that a class can do better, so many must have run at full speed first.
-	c.overflows = c.calm >= manyCalmFlows && overflows(c.flows)
+	c.overflows = c.uncontended >= manyBaseFlows && overflows(c.flows)
 
-	// A crowded flow that was fast all the same shows what the class can do.
-	slices.Sort(calm)
-	middle := median(calm)
-	crowded = slices.DeleteFunc(crowded, func(gbps float64) bool { return gbps < middle })
-	rates := slices.Concat(calm, crowded)
+	// A contended flow that was fast all the same shows what the class can do.
+	slices.Sort(uncontended)
+	middle := median(uncontended)
+	contended = slices.DeleteFunc(contended, func(gbps float64) bool { return gbps < middle })
+	rates := slices.Concat(uncontended, contended)
 	c.typicalGbps = typical(rates, portGbps, j.Tolerance)
 	c.fastGbps = typical(rates, 0, j.Tolerance)
 
@@ -227,7 +230,7 @@ func overflows(flows []*assessed) bool {
 	for _, f := range flows {
 		for _, trial := range f.Trials {
 			switch {
-			case trial.Company == Crowded || trial.Gentle || trial.Err != nil:
+			case trial.Isolation == Contended || trial.Gentle || trial.Err != nil:
 			case isLossy(trial.Loss):
 				lead++
 			default:
@@ -261,4 +264,6 @@ func median[T any](sorted []T) (middle T) {
 }
 
 // longestRTT is the longest idle round trip that passes.
-func (j *judgement) longestRTT(c *class) time.Duration { return farOff*c.usualRTT + j.DelaySlack }
+func (j *judgement) longestRTT(c *class) time.Duration {
+	return usualTripsToPass*c.usualRTT + j.DelaySlack
+}

@@ -95,7 +95,8 @@ func (j *judgement) takeCensus() *census {
 		}
 	}
 	for _, group := range j.groups() {
-		a, b := group[0].rails[0], group[0].rails[1]
+		a := group[0].rails[0]
+		b := group[0].rails[1]
 		failed := slices.ContainsFunc(j.causes, func(c *cause) bool { return c.Part == Part{Rail, a, b} })
 		if failed {
 			continue
@@ -123,7 +124,7 @@ func (c *census) count(f *Flow) {
 	}
 }
 
-// countMirror passes over rails of more leaves, where a leaf that has shown fewer uplinks than its like stands out.
+// countMirror passes over rails of more leaves, where a leaf that shows fewer uplinks than others stands out.
 func (c *census) countMirror(key flow.Key) {
 	if c.onePath || c.leavesOnRail[c.railOf[key.From]] > 2 {
 		return
@@ -177,7 +178,7 @@ func (c *census) crossingsLacking(node topology.NodeID) int {
 	}
 	wanted := drawsToMeet(max(1, len(uplinks))+1, missedCable)
 	if len(uplinks) < c.mostUplinks[c.tier(node)] {
-		wanted *= 2 // its like have more
+		wanted *= 2 // others of its tier have more
 	}
 	return max(0, wanted-crossings)
 }
@@ -202,7 +203,7 @@ func (j *judgement) coverage() Coverage {
 	c := j.takeCensus()
 	coverage := Coverage{Flows: len(j.flows), FlowsOver: make([]int, len(j.graph.Cables))}
 	for _, f := range j.flows {
-		if first := f.Trials[0]; first.Company == Crowded && first.Err == nil {
+		if first := f.Trials[0]; first.Isolation == Contended && first.Err == nil {
 			coverage.Collisions++
 		}
 	}
@@ -242,7 +243,8 @@ func (c *census) coverCable(coverage *Coverage, cable topology.CableID) {
 }
 
 func (c *census) coverLeaf(coverage *Coverage, leaf topology.NodeID) {
-	out, in := c.outOf(leaf), c.into(leaf)
+	out := c.outOf(leaf)
+	in := c.into(leaf)
 	wanted := max(c.flowsToCover(out), c.flowsToCover(in))
 	// More flows through a port that is bad itself would say nothing of its leaf.
 	carriesNothingSound := c.proofs[out].sound+c.proofs[in].sound == 0 && c.causes != nil

@@ -60,7 +60,7 @@ func (s causeSet) sorted() []*cause {
 
 // explain picks the causes of the bad flows, and gives each flow that is not sound the cause that accounts for it.
 func (j *judgement) explain() {
-	j.convictUnsteadyPaths()
+	j.blameUnsteadyPaths()
 	var bad []*assessed
 	for _, f := range j.flows {
 		if f.bad() {

@@ -195,7 +195,7 @@ func TestASuspectIsNotClearedOnAnotherQP(t *testing.T) {
 	}
 }
 
-func TestBusyHostsConvictNobody(t *testing.T) {
+func TestBusyHostsGetNobodyBlamed(t *testing.T) {
 	// One flow is slow in the sweep, and then every flow is, for so many rounds.
 	for rounds, want := range map[int]string{12: "", 1000: "open 1 [] []"} {
 		f := &flat{rate: func(f *flat, key flow.Key) float64 {

@@ -64,7 +64,7 @@ func (s *Search) addFlows(ctx context.Context, keys []flow.Key) (reached []*Flow
 			s.noteKey(f)
 			added = append(added, f)
 			if sample.Err != nil {
-				f.Trials = []Trial{trialOf(sample, Crowded)}
+				f.Trials = []Trial{trialOf(sample, Contended)}
 			} else {
 				reached = append(reached, f)
 			}
@@ -128,7 +128,8 @@ func (p *plan) surveyPorts() portSurvey {
 			continue
 		}
 		survey.nearest[rail] = f.class
-		from, to := sending(f.From), receiving(f.To)
+		from := sending(f.From)
+		to := receiving(f.To)
 		survey.local[from]++
 		survey.local[to]++
 		// An end that has passed only over slower uplinks may still be the slow one.
@@ -160,7 +161,7 @@ func (s portSurvey) isOpen(h hop) bool {
 		// Its first neighbour may have been the slow one.
 		return lags && s.local[h] == 1 && len(s.neighbours(port)) > 1
 	}
-	return lags || nearest == nil || len(nearest.flows) < leastCalmFlows
+	return lags || nearest == nil || len(nearest.flows) < leastBaseFlows
 }
 
 // neighbours lists the other live ports of a port's rail on its leaf, from the next one on.
@@ -171,10 +172,8 @@ func (p *plan) neighbours(port int) []int {
 	}
 	at := slices.Index(ports, port)
 	others := slices.Concat(ports[at+1:], ports[:at])
-	return slices.DeleteFunc(
-		others,
-		func(other int) bool { return p.railOf[other] != p.railOf[port] || !p.alive(other) },
-	)
+	isUnusable := func(other int) bool { return p.railOf[other] != p.railOf[port] || !p.alive(other) }
+	return slices.DeleteFunc(others, isUnusable)
 }
 
 // peerFor picks the peer that says most about a port's hop.
@@ -252,7 +251,8 @@ func (s *Search) keysForOneRound(p *plan, wanted wantedKeys) (keys []flow.Key) {
 			}
 			key := s.keyThrough(outbound, port, peer)
 			keys = append(keys, key)
-			busy[sending(port)], busy[sending(peer)] = true, true
+			busy[sending(port)] = true
+			busy[sending(peer)] = true
 			for _, end := range []hop{p.outOf(p.leafOf[key.From]), p.into(p.leafOf[key.To])} {
 				wanted.count[end]--
 				busy[end] = true
@@ -369,7 +369,8 @@ func (s *Search) drawPair(p *plan, h hop, wanted wantedKeys, busy map[hop]bool) 
 			continue
 		}
 		facing := p.outOf(p.leafOf[other]).turned(!h.outbound())
-		ownEnd, otherEnd := sending(own).turned(h.outbound()), sending(other).turned(!h.outbound())
+		ownEnd := sending(own).turned(h.outbound())
+		otherEnd := sending(other).turned(!h.outbound())
 		// The first preference that differs decides.
 		preferences := []int{
 			-countTrue(p.implicated[ownEnd], p.implicated[otherEnd], p.implicated[facing], p.troubled[facing]),
@@ -378,7 +379,9 @@ func (s *Search) drawPair(p *plan, h hop, wanted wantedKeys, busy map[hop]bool) 
 			countTrue(wanted.count[facing] > 0),
 		}
 		if best == nil || slices.Compare(preferences, best) > 0 {
-			port, peer, best = own, other, preferences
+			port = own
+			peer = other
+			best = preferences
 		}
 	}
 	return port, peer, best != nil

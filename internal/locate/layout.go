@@ -169,7 +169,8 @@ func (l *layout) linksOf(node topology.NodeID, up bool) (links []topology.Link) 
 
 // crossesLeaves is true of two ports that are known to hang on different switches.
 func (l *layout) crossesLeaves(from, to int) bool {
-	a, b := l.leafOf[from], l.leafOf[to]
+	a := l.leafOf[from]
+	b := l.leafOf[to]
 	return a != b && a != topology.NoNode && b != topology.NoNode
 }
 
@@ -232,7 +233,8 @@ func (l *layout) pathOf(f *Flow) *path {
 	if !l.crossesLeaves(f.From, f.To) {
 		return f.path
 	}
-	near, far := l.leafOf[f.From], l.leafOf[f.To]
+	near := l.leafOf[f.From]
+	far := l.leafOf[f.To]
 	known := topology.Path{
 		There: topology.Route{Gaps: []topology.Gap{{From: near, To: far}}},
 		Back:  topology.Route{Gaps: []topology.Gap{{From: far, To: near}}},

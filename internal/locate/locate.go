@@ -66,12 +66,12 @@ type Flow struct {
 	incidental bool
 }
 
-// Company says what else ran during a trial.
-type Company int
+// Isolation says what else ran during a trial. A greater one had less beside it.
+type Isolation int
 
 const (
-	// Crowded trials may have shared a cable with another flow, or ran while a sound flow was slow too.
-	Crowded Company = iota
+	// Contended trials may have shared a cable with another flow, or ran while a sound flow was slow too.
+	Contended Isolation = iota
 	// Together is while all ports were busy, but with no cable known to be shared.
 	Together
 	// Apart is among flows that were picked to share no cable.
@@ -82,7 +82,7 @@ const (
 
 // Trial is one sample of a flow.
 type Trial struct {
-	Company Company
+	Isolation Isolation
 	// Gentle trials send too slowly to fill a queue. Their losses are the fabric's, and their rates only lower bounds.
 	Gentle bool
 	// Count marks the sum of small probes over a long time, which needs no retest. It is its flow's only trial.

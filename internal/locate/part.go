@@ -123,7 +123,9 @@ func (j *judgement) failedRails() map[Part]bool {
 // mayOnlyOverflow reports whether the resends that no gentle trial has repeated may be those of full queues,
 // as they are behind slower uplinks. It takes lossy flows that have no port in common to rule that out.
 func mayOnlyOverflow(flows []*assessed) bool {
-	open, lossy, mostAtOnePort := 0, 0, 0
+	open := 0
+	lossy := 0
+	mostAtOnePort := 0
 	atPort := map[int]int{}
 	for _, f := range flows {
 		switch {

@@ -192,7 +192,7 @@ func (p *plan) addSuspects(withSymptom bool) {
 	slices.SortStableFunc(suspects, func(a, b *assessed) int { return cmp.Compare(a.gbps, b.gbps) })
 	for _, f := range suspects {
 		pace := f.nextPaceGbps()
-		if len(f.Trials) == 1 && f.Trials[0].Company == Crowded {
+		if len(f.Trials) == 1 && f.Trials[0].Isolation == Contended {
 			pace = cmp.Or(p.firstPaceGbps(f.Key), pace)
 		}
 		p.add(f.Flow, pace)

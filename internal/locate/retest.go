@@ -25,7 +25,7 @@ func (f *assessed) nextPaceGbps() float64 {
 		return 0
 	}
 	gbps := f.gbps
-	if last := f.Trials[len(f.Trials)-1]; last.Company >= Apart && !last.Gentle && last.Err == nil {
+	if last := f.Trials[len(f.Trials)-1]; last.Isolation >= Apart && !last.Gentle && last.Err == nil {
 		gbps = last.Gbps
 	}
 	return gentleShare * gbps
@@ -51,7 +51,7 @@ func (j *judgement) firstPaceGbps(key flow.Key) float64 {
 // untracedSuspects lists the flows whose paths have come to matter.
 func (j *judgement) untracedSuspects() (flows []*Flow) {
 	for _, f := range j.flows {
-		// A switch that did not answer at first may only have been rationing its answers.
+		// A switch that did not answer at first may only have reached its rate limit.
 		hasGaps := f.bad() && f.path.gaps != nil && f.traces < maxTraces
 		if hasGaps || f.incidental && !f.sound() {
 			flows = append(flows, f.Flow)
@@ -71,7 +71,7 @@ func (j *judgement) fastestBelowFloor() *Flow {
 		var flows []*assessed
 		for _, f := range c.flows {
 			for _, trial := range f.Trials {
-				if trial.Company == Alone && !trial.Gentle {
+				if trial.Isolation == Alone && !trial.Gentle {
 					alone++
 				}
 			}
@@ -132,7 +132,7 @@ func (s *Search) runControl(ctx context.Context, j *judgement, retested []*asses
 		return err
 	}
 	for _, f := range failed {
-		f.Trials[len(f.Trials)-1].Company = Crowded
+		f.Trials[len(f.Trials)-1].Isolation = Contended
 	}
 	return nil
 }

@@ -52,15 +52,15 @@ func (l *layout) collides(with load, p *path, own int) bool {
 	return false
 }
 
-// markCrowded marks the first trials of those flows of a round that may have collided.
-func (l *layout) markCrowded(flows []*Flow) {
+// markContended marks the first trials of those flows of a round that may have collided.
+func (l *layout) markContended(flows []*Flow) {
 	all := newLoad()
 	for _, f := range flows {
 		l.addLoad(all, l.pathOf(f))
 	}
 	for _, f := range flows {
 		if l.collides(all, l.pathOf(f), 1) {
-			f.Trials[0].Company = Crowded
+			f.Trials[0].Isolation = Contended
 		}
 	}
 }

@@ -53,11 +53,11 @@ type Search struct {
 	headers  map[flow.Header]bool
 	// peersTried counts the keys made to try each port's hop.
 	peersTried map[hop]int
-	// introduced holds the pairs of leaves, and followedUp the classes, that slow uplinks have had keys made for.
-	introduced map[[2]topology.NodeID]bool
-	followedUp map[classID]bool
-	growths    int
-	roundsLeft int
+	// leafPairsTried holds the pairs of leaves, and followedUp the classes, that slow uplinks have had keys made for.
+	leafPairsTried map[[2]topology.NodeID]bool
+	followedUp     map[classID]bool
+	growths        int
+	roundsLeft     int
 	// forgotten counts the suspects that there was no room for.
 	forgotten int
 }
@@ -68,16 +68,16 @@ var errOutOfRounds = errors.New("out of rounds")
 // NewSearch plans a scan of the ports in rails.
 func NewSearch(fabric Fabric, rails [][]int, config Config) *Search {
 	return &Search{
-		fabric:     fabric,
-		config:     config,
-		evidence:   Evidence{Rails: rails, Alive: fabric.Alive},
-		random:     rand.New(rand.NewPCG(1, 1)),
-		variants:   map[Pair]int{},
-		headers:    map[flow.Header]bool{},
-		peersTried: map[hop]int{},
-		introduced: map[[2]topology.NodeID]bool{},
-		followedUp: map[classID]bool{},
-		roundsLeft: baseRounds + len(slices.Concat(rails...)),
+		fabric:         fabric,
+		config:         config,
+		evidence:       Evidence{Rails: rails, Alive: fabric.Alive},
+		random:         rand.New(rand.NewPCG(1, 1)),
+		variants:       map[Pair]int{},
+		headers:        map[flow.Header]bool{},
+		peersTried:     map[hop]int{},
+		leafPairsTried: map[[2]topology.NodeID]bool{},
+		followedUp:     map[classID]bool{},
+		roundsLeft:     baseRounds + len(slices.Concat(rails...)),
 	}
 }
 
@@ -158,14 +158,14 @@ func failedWith(sample flow.Sample, cause flow.Cause) bool {
 	return sample.Err != nil && sample.Err.Cause == cause
 }
 
-func trialOf(sample flow.Sample, company Company) Trial {
+func trialOf(sample flow.Sample, isolation Isolation) Trial {
 	return Trial{
-		Company: company,
-		Gentle:  sample.PacedGbps > 0 && sample.Gbps() >= keptPace*sample.PacedGbps,
-		Gbps:    sample.Gbps(),
-		Loss:    sample.Loss,
-		IdleRTT: sample.IdleRTT,
-		Err:     sample.Err,
+		Isolation: isolation,
+		Gentle:    sample.PacedGbps > 0 && sample.Gbps() >= keptPace*sample.PacedGbps,
+		Gbps:      sample.Gbps(),
+		Loss:      sample.Loss,
+		IdleRTT:   sample.IdleRTT,
+		Err:       sample.Err,
 	}
 }
 
@@ -183,7 +183,7 @@ func (s *Search) traceSweep(ctx context.Context, rounds [][]*Flow) error {
 		return err
 	}
 	for _, flows := range rounds {
-		s.evidence.currentLayout().markCrowded(flows)
+		s.evidence.currentLayout().markContended(flows)
 	}
 	return nil
 }
@@ -199,7 +199,7 @@ func (s *Search) noteKey(f *Flow) {
 
 // keepSuspects adds those flows of a late round that do not plainly pass the standard of the early ones.
 func (s *Search) keepSuspects(flows []*Flow, standard *judgement) {
-	standard.markCrowded(flows)
+	standard.markContended(flows)
 	for _, f := range flows {
 		switch {
 		case standard.plainlyPasses(f):
@@ -324,12 +324,12 @@ func (s *Search) run(ctx context.Context, r *round) error {
 	if err != nil {
 		return err
 	}
-	company := Apart
+	isolation := Apart
 	if len(r.flows) == 1 {
-		company = Alone
+		isolation = Alone
 	}
 	for i, sample := range samples {
-		s.record(r.flows[i], sample, company)
+		s.record(r.flows[i], sample, isolation)
 	}
 	return nil
 }
@@ -347,8 +347,8 @@ func (s *Search) stream(ctx context.Context, flows []*Flow, pacesGbps []float64)
 }
 
 // record adds a sample to its flow, unless it took another path than the flow's earlier ones.
-func (s *Search) record(f *Flow, sample flow.Sample, company Company) {
-	trial := trialOf(sample, company)
+func (s *Search) record(f *Flow, sample flow.Sample, isolation Isolation) {
+	trial := trialOf(sample, isolation)
 	// Heavy loss keeps a flow from any pace. One well below what the same path has carried still fills no queue.
 	varies := s.evidence.Map != nil && s.evidence.Map.Varies
 	if sample.PacedGbps > 0 && sample.PacedGbps <= gentleShare*summarise(f).gbps && !varies {

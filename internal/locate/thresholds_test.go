@@ -33,11 +33,11 @@ func TestTheTypicalRateIsTheMedianOfTheFastOnes(t *testing.T) {
 
 func TestLossCountsOnlyAtAGentlePace(t *testing.T) {
 	resent := func(resends uint64) flow.Loss { return flow.Loss{Packets: 1000, Resends: resends} }
-	full := func(resends uint64) Trial { return Trial{Company: Alone, Loss: resent(resends)} }
-	apart := func(resends uint64) Trial { return Trial{Company: Apart, Gentle: true, Loss: resent(resends)} }
-	alone := func(resends uint64) Trial { return Trial{Company: Alone, Gentle: true, Loss: resent(resends)} }
-	shared := Trial{Company: Apart, Gentle: true, Loss: flow.Loss{Packets: 1000, Resends: 50, Shared: true}}
-	sparse := Trial{Company: Alone, Gentle: true, Loss: flow.Loss{Packets: 100, Resends: 1}}
+	full := func(resends uint64) Trial { return Trial{Isolation: Alone, Loss: resent(resends)} }
+	apart := func(resends uint64) Trial { return Trial{Isolation: Apart, Gentle: true, Loss: resent(resends)} }
+	alone := func(resends uint64) Trial { return Trial{Isolation: Alone, Gentle: true, Loss: resent(resends)} }
+	shared := Trial{Isolation: Apart, Gentle: true, Loss: flow.Loss{Packets: 1000, Resends: 50, Shared: true}}
+	sparse := Trial{Isolation: Alone, Gentle: true, Loss: flow.Loss{Packets: 100, Resends: 1}}
 	for name, c := range map[string]struct {
 		trials []Trial
 		want   certainty
@@ -65,15 +65,15 @@ func TestLossCountsOnlyAtAGentlePace(t *testing.T) {
 func TestAFlowAgainstItsClass(t *testing.T) {
 	j := &judgement{Limits: usual.Limits}
 	like := &class{wantedGbps: 80, usualRTT: time.Millisecond, trusted: true}
-	slow := func(company Company) Trial { return Trial{Company: company, Gbps: 79} }
-	late := func(rtt time.Duration) Trial { return Trial{Company: Apart, Gbps: 80, IdleRTT: rtt} }
+	slow := func(isolation Isolation) Trial { return Trial{Isolation: isolation, Gbps: 79} }
+	late := func(rtt time.Duration) Trial { return Trial{Isolation: Apart, Gbps: 80, IdleRTT: rtt} }
 	for name, c := range map[string]struct {
 		trials    []Trial
 		symptom   Symptom
 		certainty certainty
 	}{
 		"slow in the sweep":     {[]Trial{slow(Together)}, Slow, suspected},
-		"slow among busy hosts": {[]Trial{slow(Together), slow(Crowded)}, Slow, suspected},
+		"slow among busy hosts": {[]Trial{slow(Together), slow(Contended)}, Slow, suspected},
 		"two retests":           {[]Trial{slow(Together), slow(Apart), slow(Alone)}, Slow, repeated},
 		"three, none alone":     {[]Trial{slow(Apart), slow(Apart), slow(Apart)}, Slow, repeated},
 		"three, one alone":      {[]Trial{slow(Apart), slow(Apart), slow(Alone)}, Slow, confirmed},
@@ -122,7 +122,7 @@ func TestPaces(t *testing.T) {
 			t.Errorf("%d of 100 Gb/s: gentle is %v", gbps, !gentle)
 		}
 	}
-	f := summarise(&Flow{Trials: []Trial{{Company: Together, Gbps: 100, Loss: flow.Loss{Packets: 10, Resends: 1}}}})
+	f := summarise(&Flow{Trials: []Trial{{Isolation: Together, Gbps: 100, Loss: flow.Loss{Packets: 10, Resends: 1}}}})
 	if pace := f.nextPaceGbps(); pace != 75 {
 		t.Errorf("a lossy flow of 100 Gb/s is repeated at %v", pace)
 	}
@@ -205,7 +205,7 @@ func TestLossAloneLocatesACable(t *testing.T) {
 	evidence := Evidence{Rails: m.rails}
 	evidence.Map, _ = m.Trace(t.Context(), samples)
 	for i, sample := range samples {
-		trial := Trial{Company: Alone, Gentle: true, Loss: flow.Loss{Packets: 500}}
+		trial := Trial{Isolation: Alone, Gentle: true, Loss: flow.Loss{Packets: 500}}
 		for _, w := range routes[i] {
 			trial.Loss.Resends += uint64(500 * m.wires[w].loss)
 		}

@@ -10,7 +10,7 @@ import (
 // Where a flow's path changes from trial to trial, a retest that passes clears nothing. What shows a bad
 // path then is that far more flows fail their first trial at one leaf than at the others.
 const (
-	// leastUnsteadyFlows is the fewest failures that can convict a leaf's paths.
+	// leastUnsteadyFlows is the fewest failures that can put the blame on a leaf's paths.
 	leastUnsteadyFlows = 5
 	// chanceAllowed is how likely, over all leaves, such an excess may be on a sound fabric.
 	chanceAllowed = 0.0005
@@ -24,7 +24,7 @@ func (j *judgement) firstFailure(f *assessed) (symptom Symptom, tried bool) {
 		switch {
 		case trial.Err != nil:
 			return Broken, true
-		case trial.Company < Apart:
+		case trial.Isolation < Apart:
 			continue
 		case trial.Gentle && trial.Loss.Resends >= resendsToRepeat && isLossy(trial.Loss):
 			return Lossy, true
@@ -67,8 +67,8 @@ func (j *judgement) countFirstTrials() (at map[topology.NodeID]firstTrials, all 
 	return at, all
 }
 
-// convictUnsteadyPaths takes back the clearing of flows at the switches where too many failed at first.
-func (j *judgement) convictUnsteadyPaths() {
+// blameUnsteadyPaths takes back the clearing of flows at the switches where too many failed at first.
+func (j *judgement) blameUnsteadyPaths() {
 	for range j.graph.Nodes {
 		at, all := j.countFirstTrials()
 		worst := topology.NoNode
@@ -79,7 +79,8 @@ func (j *judgement) convictUnsteadyPaths() {
 			}
 			chance := chanceOfShare(here, all)
 			if chance < least || chance == least && node < worst {
-				worst, least = node, chance
+				worst = node
+				least = chance
 			}
 		}
 		if worst == topology.NoNode {
@@ -94,12 +95,12 @@ func (j *judgement) convictUnsteadyPaths() {
 	}
 }
 
-// takeFirstFailure has a flow stand by its worst trial.
+// takeFirstFailure confirms a symptom, and gives the flow the figures of its worst trial.
 func (f *assessed) takeFirstFailure(symptom Symptom) {
 	f.symptom = symptom
 	f.certainty = confirmed
 	for _, trial := range f.Trials {
-		if trial.Err != nil || trial.Company < Apart {
+		if trial.Err != nil || trial.Isolation < Apart {
 			continue
 		}
 		if !trial.Gentle {

@@ -18,7 +18,8 @@ const (
 
 // slowBetweenLeaves reports whether a rail's farthest class falls short of its nearest.
 func (j *judgement) slowBetweenLeaves(group []*class) bool {
-	nearest, farthest := group[0], group[len(group)-1]
+	nearest := group[0]
+	farthest := group[len(group)-1]
 	return farthest.typicalGbps > 0 && farthest.typicalGbps < nearest.typicalGbps*(1-j.Tolerance)
 }
 
@@ -27,7 +28,7 @@ func (s *Search) keysForSlowUplinks(j *judgement) (keys []flow.Key) {
 	for _, group := range j.groups() {
 		farthest := group[len(group)-1]
 		if j.slowBetweenLeaves(group) {
-			keys = append(keys, s.keysBetweenStrangers(j, farthest)...)
+			keys = append(keys, s.keysForUntriedLeafPairs(j, farthest)...)
 		}
 		// With one host on each leaf, there is no flow within a leaf to fall short of.
 		if j.slowBetweenLeaves(group) || group[0].distance > 0 {
@@ -37,20 +38,21 @@ func (s *Search) keysForSlowUplinks(j *judgement) (keys []flow.Key) {
 	return keys
 }
 
-// keysBetweenStrangers pairs the leaves that have met too few others at full speed.
-func (s *Search) keysBetweenStrangers(j *judgement, c *class) (keys []flow.Key) {
+// keysForUntriedLeafPairs pairs the leaves that have met too few others at full speed.
+func (s *Search) keysForUntriedLeafPairs(j *judgement, c *class) (keys []flow.Key) {
 	met := map[topology.NodeID]int{}
 	for pair := range c.unpaced {
 		met[pair[0]]++
 		met[pair[1]]++
 	}
-	for pair := range s.introduced {
+	for pair := range s.leafPairsTried {
 		if !c.unpaced[pair] {
 			met[pair[0]]++
 			met[pair[1]]++
 		}
 	}
-	senders, receivers := j.soundPortOfEachLeaf(c.rails[0]), j.soundPortOfEachLeaf(c.rails[1])
+	senders := j.soundPortOfEachLeaf(c.rails[0])
+	receivers := j.soundPortOfEachLeaf(c.rails[1])
 	for i, from := range senders {
 		for k := range receivers {
 			key := flow.Key{From: from, To: receivers[(i+k)%len(receivers)]}
@@ -58,10 +60,10 @@ func (s *Search) keysBetweenStrangers(j *judgement, c *class) (keys []flow.Key) 
 			if met[j.leafOf[from]] >= leavesToMeet {
 				break
 			}
-			if c.unpaced[pair] || s.introduced[pair] || j.classIDOf(key) != c.classID {
+			if c.unpaced[pair] || s.leafPairsTried[pair] || j.classIDOf(key) != c.classID {
 				continue
 			}
-			s.introduced[pair] = true
+			s.leafPairsTried[pair] = true
 			met[pair[0]]++
 			met[pair[1]]++
 			keys = append(keys, s.newKey(key.From, key.To))

@@ -19,17 +19,17 @@ func TestFaultsThatTheSweepMakesLookUsual(t *testing.T) {
 		seeds        uint64
 		faults, want string
 	}{
-		"a leaf that the whole sweep crosses": {dealt, 5, "slow:leaf2-*:100", "slow:leaf2"},
-		"the same with sound uplinks":         {dealtSlower, 10, "", ""},
-		"a host faster than the uplinks":      {wideSlower, 3, "slow:node2:140", "slow:node2"},
-		"a host with most of the calm flows":  {oneSpine, 5, "slow:node2:140", "slow:node2"},
-		"a host with one neighbour so far":    {oneSlowerSpine, 3, "slow:node2:140", "slow:node2"},
-		"a lone host with a noisy sample":     {lone, 10, "slow:node2:140", "slow:node2"},
-		"a dead cable among full queues":      {loneSlower, 3, "loss:leaf2-spine1:100", "broken:leaf2-spine1"},
-		"loss that short flows may miss":      {crawling, 40, "loss:leaf2-spine1:1", "lossy:leaf2-spine1"},
-		"one of two leaves":                   {twoLeaves, 3, "slow:leaf2-*:100", "design or leaf1|leaf2"},
-		"the only spine":                      {oneSpine, 3, "slow:*-spine1:100", "design or spine1"},
-		"a spine that mirrored flows miss":    {twoHosts, 100, "slow:*-spine1:50", "slow:leaf1-spine1|leaf2-spine1|spine1"},
+		"a leaf that the whole sweep crosses":       {dealt, 5, "slow:leaf2-*:100", "slow:leaf2"},
+		"the same with sound uplinks":               {dealtSlower, 10, "", ""},
+		"a host faster than the uplinks":            {wideSlower, 3, "slow:node2:140", "slow:node2"},
+		"a host with most of the uncontended flows": {oneSpine, 5, "slow:node2:140", "slow:node2"},
+		"a host with one neighbour so far":          {oneSlowerSpine, 3, "slow:node2:140", "slow:node2"},
+		"a lone host with a noisy sample":           {lone, 10, "slow:node2:140", "slow:node2"},
+		"a dead cable among full queues":            {loneSlower, 3, "loss:leaf2-spine1:100", "broken:leaf2-spine1"},
+		"loss that short flows may miss":            {crawling, 40, "loss:leaf2-spine1:1", "lossy:leaf2-spine1"},
+		"one of two leaves":                         {twoLeaves, 3, "slow:leaf2-*:100", "design or leaf1|leaf2"},
+		"the only spine":                            {oneSpine, 3, "slow:*-spine1:100", "design or spine1"},
+		"a spine that mirrored flows miss":          {twoHosts, 100, "slow:*-spine1:50", "slow:leaf1-spine1|leaf2-spine1|spine1"},
 	} {
 		for seed := range c.seeds {
 			m := newSimulator(c.shape, seed, c.faults)

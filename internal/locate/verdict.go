@@ -43,7 +43,7 @@ type Fault struct {
 	// BelowFloor is set where the rate wanted is the floor that Limits gave.
 	BelowFloor bool
 	Loss       flow.Loss
-	// IdleRTT is the shortest round trip of the confirmed flows, and UsualRTT that of their like.
+	// IdleRTT is the shortest round trip of the confirmed flows, and UsualRTT that of their class.
 	IdleRTT, UsualRTT time.Duration
 	// Err is why a broken flow failed.
 	Err error
@@ -125,11 +125,8 @@ func (j *judgement) witnesses(c *cause) []*assessed {
 	if isCount(flows[0].Trials) {
 		return flows[:2]
 	}
-	opposite := slices.IndexFunc(
-		flows,
-		func(f *assessed) bool { return j.isOutbound(c, f) != j.isOutbound(c, flows[0]) },
-	)
-	return []*assessed{flows[0], flows[max(1, opposite)]}
+	isOpposite := func(f *assessed) bool { return j.isOutbound(c, f) != j.isOutbound(c, flows[0]) }
+	return []*assessed{flows[0], flows[max(1, slices.IndexFunc(flows, isOpposite))]}
 }
 
 // openWitnesses lists those that need further retests.
@@ -238,7 +235,8 @@ func (f *Fault) addFigures(bad *assessed) {
 
 // judgeGroup adds what is wrong with one rail's flows as a whole.
 func (j *judgement) judgeGroup(group []*class, v *Verdict) {
-	nearest, farthest := group[0], group[len(group)-1]
+	nearest := group[0]
+	farthest := group[len(group)-1]
 	rail := Part{Kind: Rail, ID: nearest.rails[0], Other: nearest.rails[1]}
 	if slow := slices.IndexFunc(group, (*class).slowAllOver); slow >= 0 {
 		fault := j.faultOfClass(rail, group[slow], group[slow].typicalGbps)
@@ -254,11 +252,11 @@ func (j *judgement) judgeGroup(group []*class, v *Verdict) {
 			Suspects: j.crossedByAll(farthest),
 		})
 	}
-	all, uncrowded := sweepRates(group)
+	all, uncontended := sweepRates(group)
 	floor := j.floorOf(nearest.rails)
 	switch {
-	case j.FloorsHoldTogether && uncrowded > 0 && uncrowded < floor:
-		v.Faults = append(v.Faults, j.faultOfClass(rail, nearest, uncrowded))
+	case j.FloorsHoldTogether && uncontended > 0 && uncontended < floor:
+		v.Faults = append(v.Faults, j.faultOfClass(rail, nearest, uncontended))
 	case all > 0 && all < floor:
 		rates := Oversubscription{Rails: nearest.rails, SlowGbps: all, FastGbps: nearest.bestGbps}
 		v.Oversubscribed = append(v.Oversubscribed, rates)
@@ -266,23 +264,23 @@ func (j *judgement) judgeGroup(group []*class, v *Verdict) {
 }
 
 // sweepRates gives the median rate, while all pairs ran, of the sound flows and of those not known to collide.
-func sweepRates(group []*class) (all, uncrowded float64) {
-	var rates, calm []float64
+func sweepRates(group []*class) (all, uncontended float64) {
+	var rates, uncontendedRates []float64
 	for _, c := range group {
 		for _, f := range c.flows {
 			first := f.Trials[0]
-			if !f.sound() || first.Company > Together || first.Err != nil || first.Gentle {
+			if !f.sound() || first.Isolation > Together || first.Err != nil || first.Gentle {
 				continue
 			}
 			rates = append(rates, first.Gbps)
-			if first.Company == Together {
-				calm = append(calm, first.Gbps)
+			if first.Isolation == Together {
+				uncontendedRates = append(uncontendedRates, first.Gbps)
 			}
 		}
 	}
 	slices.Sort(rates)
-	slices.Sort(calm)
-	return median(rates), median(calm)
+	slices.Sort(uncontendedRates)
+	return median(rates), median(uncontendedRates)
 }
 
 func (j *judgement) faultOfClass(part Part, c *class, gbps float64) Fault {

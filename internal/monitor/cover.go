@@ -14,7 +14,7 @@ const (
 	// flowsOfPort leave each port, and as many enter it. Where no switch shows, they take a given cable of a
 	// fabric with as many cables as ports with a chance of 99%.
 	flowsOfPort = 5
-	// flowsOfLink cross each known cable in each direction, so that no one pair is its only witness.
+	// flowsOfLink cross each known cable in each direction, so that its verdict never rests on one pair.
 	flowsOfLink = 2
 	// maxFlowsOfPort bounds those from one port, however much is uncovered.
 	maxFlowsOfPort = 48
@@ -132,7 +132,8 @@ func (m *monitor) leafOf(port int) topology.NodeID {
 }
 
 func (m *monitor) isTrunk(link topology.Link) bool {
-	from, to := &m.topo.Nodes[m.topo.From(link).Node], &m.topo.Nodes[m.topo.To(link).Node]
+	from := &m.topo.Nodes[m.topo.From(link).Node]
+	to := &m.topo.Nodes[m.topo.To(link).Node]
 	return from.IsSwitch() && to.IsSwitch() && !m.topo.Cables[link.Cable()].Group
 }
 
@@ -141,9 +142,12 @@ func (c *census) needsOf(f *watched) []need {
 	if f.idle || !c.bothAlive(f) {
 		return nil
 	}
-	from, to := int32(f.From), int32(f.To)
+	from := int32(f.From)
+	to := int32(f.To)
 	needs := append(make([]need, 0, 8), need{ofPort, true, from}, need{ofPort, false, to})
-	switch near, far := c.leafOf(f.From), c.leafOf(f.To); {
+	near := c.leafOf(f.From)
+	far := c.leafOf(f.To)
+	switch {
 	case near == topology.NoNode || far == topology.NoNode:
 	case near == far:
 		needs = append(needs, need{withinLeaf, true, from}, need{withinLeaf, false, to})
@@ -186,9 +190,11 @@ func (c *census) trunksOf(node topology.NodeID) []topology.Link {
 func (c *census) add(own int, outbound bool, peers []int, fits func(peer int) bool, variant int) bool {
 	for draw := 0; draw < peerDraws && len(peers) > 0; draw++ {
 		peer := peers[c.random.IntN(len(peers))]
-		from, to := own, peer
+		from := own
+		to := peer
 		if !outbound {
-			from, to = peer, own
+			from = peer
+			to = own
 		}
 		mayMeet := c.CrossRail || c.ports[peer].rail == c.ports[own].rail
 		hasRoom := c.met[need{ofPort, true, int32(from)}] < maxFlowsOfPort
@@ -256,7 +262,8 @@ func (c *census) coverLinks() {
 		if flows >= flowsOfLink || !c.isTrunk(link) {
 			continue
 		}
-		lower, upper := c.topo.From(link), c.topo.To(link)
+		lower := c.topo.From(link)
+		upper := c.topo.To(link)
 		name := c.topo.EndName(lower) + " to " + c.topo.EndName(upper)
 		leadsUp := c.topo.Nodes[lower.Node].Tier <= c.topo.Nodes[upper.Node].Tier
 		if !leadsUp {
@@ -291,8 +298,8 @@ func (c *census) portBeneath(node topology.NodeID) (port int, found bool) {
 func (c *census) surplus() (flows []*watched) {
 	isNeeded := func(n need) bool { return c.met[n] <= c.wanted(n) }
 	for _, f := range slices.Backward(c.flows) {
-		isWitness := f.faults > 0 || !f.sound() && c.bothAlive(f)
-		if !f.seed && !isWitness && !slices.ContainsFunc(c.needsOf(f), isNeeded) {
+		isSuspect := f.faults > 0 || !f.sound() && c.bothAlive(f)
+		if !f.seed && !isSuspect && !slices.ContainsFunc(c.needsOf(f), isNeeded) {
 			flows = append(flows, f)
 			c.count(f, -1)
 		}

@@ -20,7 +20,7 @@ const (
 	// A vague fault blames no one part, or rests on one flow. Early evidence looks like that.
 	vagueBrokenHold = 7
 	vagueLossyHold  = 20
-	// replacingHold is for a fault of mostly the same flows as a standing one. It outlasts quietRounds, since
+	// replacingHold is for a fault of mostly the same flows as an ongoing one. It outlasts quietRounds, since
 	// a repair also reaches its flows one by one.
 	replacingHold = 25
 	// pathsHold is how much longer a candidate waits for its flows' paths to be checked.
@@ -46,16 +46,16 @@ type candidate struct {
 	place place
 	found locate.Fault
 	fault result.Fault
-	// flows holds those that it accounts for, and witnesses those whose paths are checked for it.
-	flows, witnesses []*watched
+	// flows holds those that it accounts for, and toCheck those whose paths are checked for it.
+	flows, toCheck []*watched
 	// rounds counts those in which the verdict has held, and roundsOfKind those with this symptom too.
 	rounds, roundsOfKind int
 	// congestedRounds counts the latest in which full queues explained it.
 	congestedRounds int
 }
 
-// standing is a fault that has begun and not ended.
-type standing struct {
+// ongoing is a fault that has begun and not ended.
+type ongoing struct {
 	id    int
 	place place
 	fault result.Fault
@@ -69,7 +69,7 @@ type standing struct {
 type faultState struct {
 	// candidates holds those that are not named, or are named with another symptom.
 	candidates []*candidate
-	standing   []*standing
+	ongoing    []*ongoing
 	// begun counts all faults so far, and ended holds the round in which a place's last one ended.
 	begun int
 	ended map[place]int
@@ -80,21 +80,21 @@ type faultState struct {
 	nextNotice    int
 }
 
-func (s *faultState) witnesses() (flows []*watched) {
+func (s *faultState) toCheck() (flows []*watched) {
 	for _, c := range s.candidates {
-		flows = append(flows, c.witnesses...)
+		flows = append(flows, c.toCheck...)
 	}
 	return flows
 }
 
 func (s *faultState) awaitsPaths() bool {
-	return slices.ContainsFunc(s.candidates, func(c *candidate) bool { return c.witnesses != nil })
+	return slices.ContainsFunc(s.candidates, func(c *candidate) bool { return c.toCheck != nil })
 }
 
 func (m *monitor) updateFaults(verdict locate.Verdict) {
 	m.updateHostFaults()
-	named := map[place]*standing{}
-	for _, s := range m.faults.standing {
+	named := map[place]*ongoing{}
+	for _, s := range m.faults.ongoing {
 		if s.flows != nil {
 			named[s.place] = s
 			s.absent++
@@ -149,7 +149,7 @@ func (m *monitor) candidatesOf(verdict locate.Verdict) (candidates []*candidate)
 		}
 		if before := earlier[c.place]; before != nil {
 			c.rounds += before.rounds
-			c.witnesses = before.witnesses
+			c.toCheck = before.toCheck
 			c.congestedRounds = before.congestedRounds
 			if before.fault.Kind == c.fault.Kind {
 				c.roundsOfKind += before.roundsOfKind
@@ -166,8 +166,8 @@ func placeOf(fault result.Fault) place {
 	return place{fault.Scope, fault.Blames.Name}
 }
 
-// isReady reports whether a candidate may be named. same is the standing fault of its place, or nil.
-func (m *monitor) isReady(c *candidate, same *standing) bool {
+// isReady reports whether a candidate may be named. same is the ongoing fault of its place, or nil.
+func (m *monitor) isReady(c *candidate, same *ongoing) bool {
 	isBroken := c.found.Symptom == locate.Broken
 	switch {
 	case same != nil && isBroken:
@@ -179,7 +179,7 @@ func (m *monitor) isReady(c *candidate, same *standing) bool {
 	}
 	hold := m.holdOf(c)
 	hasHeld := c.rounds >= max(hold, lossyHold) || isBroken && c.roundsOfKind >= hold
-	return m.hasTruePaths(c) && hasHeld || c.rounds >= hold+pathsHold
+	return m.hasCheckedPaths(c) && hasHeld || c.rounds >= hold+pathsHold
 }
 
 func (m *monitor) holdOf(c *candidate) int {
@@ -199,14 +199,14 @@ func (m *monitor) holdOf(c *candidate) int {
 	return lossyHold
 }
 
-// hasTruePaths has the paths of a candidate's flows checked, and reports whether that is done. A dead flow
+// hasCheckedPaths has the paths of a candidate's flows checked, and reports whether that is done. A dead flow
 // cannot show that routes have changed, so a sound one of each of its ports is checked too.
-func (m *monitor) hasTruePaths(c *candidate) bool {
+func (m *monitor) hasCheckedPaths(c *candidate) bool {
 	if c.found.BlamesPort() {
 		return true
 	}
-	if c.witnesses == nil {
-		m.callWitnesses(c)
+	if c.toCheck == nil {
+		m.askPathChecks(c)
 		return false
 	}
 	isUnplaced := c.found.Kind == locate.PortPair || c.found.Partly
@@ -218,7 +218,7 @@ func (m *monitor) hasTruePaths(c *candidate) bool {
 			f.traces = traceTries
 		}
 	}
-	isWaiting := slices.ContainsFunc(c.witnesses, m.isDue) ||
+	isWaiting := slices.ContainsFunc(c.toCheck, m.isDue) ||
 		!c.restsOnKnownPaths() && slices.ContainsFunc(c.flows, m.isDue)
 	return !isWaiting && !m.paths.unsure && !m.paths.learning
 }
@@ -229,23 +229,23 @@ func (c *candidate) restsOnKnownPaths() bool {
 	return isOnePart && c.found.Candidates == nil && !c.found.Partly
 }
 
-func (m *monitor) callWitnesses(c *candidate) {
-	c.witnesses = []*watched{}
+func (m *monitor) askPathChecks(c *candidate) {
+	c.toCheck = []*watched{}
 	ends := map[int]bool{}
 	for _, bad := range c.found.Bad[:min(len(c.found.Bad), checkedFlows)] {
 		ends[bad.From] = true
 		ends[bad.To] = true
 		if f := m.byKey[bad.Key]; !f.broken() {
-			c.witnesses = append(c.witnesses, f)
+			c.toCheck = append(c.toCheck, f)
 		}
 	}
 	for _, f := range m.flows {
 		if ends[f.From] && f.sound() && f.cleanRounds > 0 && slices.ContainsFunc(f.links, m.isTrunk) {
 			delete(ends, f.From)
-			c.witnesses = append(c.witnesses, f)
+			c.toCheck = append(c.toCheck, f)
 		}
 	}
-	for _, f := range c.witnesses {
+	for _, f := range c.toCheck {
 		// The verdicts of the first rounds differ, and each would ask again.
 		if m.round-f.confirmed > brokenHold {
 			m.askCheck(f, 1)
@@ -253,9 +253,9 @@ func (m *monitor) callWitnesses(c *candidate) {
 	}
 }
 
-// replacedBy lists the standing faults that the verdict has dropped, and most of whose flows a candidate has.
-func (m *monitor) replacedBy(c *candidate) (replaced []*standing) {
-	for _, s := range m.faults.standing {
+// replacedBy lists the ongoing faults that the verdict has dropped, and most of whose flows a candidate has.
+func (m *monitor) replacedBy(c *candidate) (replaced []*ongoing) {
+	for _, s := range m.faults.ongoing {
 		if s.absent == 0 {
 			continue
 		}
@@ -272,9 +272,9 @@ func (m *monitor) replacedBy(c *candidate) (replaced []*standing) {
 	return replaced
 }
 
-func (m *monitor) name(c *candidate, same *standing) {
+func (m *monitor) name(c *candidate, same *ongoing) {
 	replaced := m.replacedBy(c)
-	s := &standing{place: c.place, fault: c.fault, flows: map[*watched]bool{}, quiet: quietRounds}
+	s := &ongoing{place: c.place, fault: c.fault, flows: map[*watched]bool{}, quiet: quietRounds}
 	if _, isRelapse := m.faults.ended[c.place]; isRelapse {
 		s.quiet = flappingQuietRounds
 	}
@@ -289,7 +289,7 @@ func (m *monitor) name(c *candidate, same *standing) {
 	m.begin(s)
 }
 
-func (s *standing) add(flows []*watched) {
+func (s *ongoing) add(flows []*watched) {
 	for _, f := range flows {
 		if !s.flows[f] {
 			s.flows[f] = true
@@ -300,7 +300,7 @@ func (s *standing) add(flows []*watched) {
 
 func (m *monitor) endRepaired() {
 	maps.DeleteFunc(m.faults.ended, func(_ place, round int) bool { return m.round-round > relapseRounds })
-	for _, s := range slices.Clone(m.faults.standing) {
+	for _, s := range slices.Clone(m.faults.ongoing) {
 		if s.flows == nil {
 			continue
 		}
@@ -334,20 +334,20 @@ func mostly(flows []*watched, is func(*watched) bool) bool {
 	return 2*count > len(flows)
 }
 
-func (m *monitor) begin(s *standing) {
+func (m *monitor) begin(s *ongoing) {
 	m.faults.begun++
 	s.id = m.faults.begun
 	s.began = time.Now()
 	s.fault.Candidates = s.fault.Candidates[:min(len(s.fault.Candidates), result.MaxCandidates)]
-	m.faults.standing = append(m.faults.standing, s)
+	m.faults.ongoing = append(m.faults.ongoing, s)
 	m.Event(Event{Schema: EventSchema, Time: s.began.UTC(), Change: Began, ID: s.id, Fault: s.fault})
 }
 
-func (m *monitor) end(s *standing, why Reason) {
+func (m *monitor) end(s *ongoing, why Reason) {
 	for f := range s.flows {
 		f.faults--
 	}
-	m.faults.standing = slices.DeleteFunc(m.faults.standing, func(other *standing) bool { return other == s })
+	m.faults.ongoing = slices.DeleteFunc(m.faults.ongoing, func(other *ongoing) bool { return other == s })
 	m.Event(Event{
 		Schema: EventSchema, Time: time.Now().UTC(), Change: Ended, ID: s.id, Fault: s.fault,
 		Reason: why, Seconds: time.Since(s.began).Round(time.Millisecond).Seconds(),

@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	// windowRounds is how many rounds with news a flow's loss is taken over.
+	// windowRounds is how many rounds a flow's loss is taken over. Only those count in which a probe was judged.
 	windowRounds = 60
 	// A flow is broken after deadRounds in which nothing arrived, if its agents call it dead, and otherwise
 	// after silentRounds.
 	deadRounds   = 2
 	silentRounds = 5
-	// A flow without news is no evidence after so many rounds. A sound one goes sooner, since it would clear
-	// a cable that has died meanwhile.
-	soundNewsRounds = 3
-	badNewsRounds   = 10
+	// A flow is no evidence after so many rounds without a judged probe. A sound one goes sooner, since it would
+	// clear a cable that has died meanwhile.
+	soundStaleRounds = 3
+	badStaleRounds   = 10
 	// lossesToRecover is how many probes a flow's loss would have taken of those that have since all arrived,
 	// for its fault to be taken as repaired. That happens by chance once in 22,000 times.
 	lossesToRecover = 10
@@ -37,8 +37,8 @@ type watched struct {
 
 	window window
 	delays delays
-	// news is the last round in which a probe was judged.
-	news int
+	// lastJudged is the last round in which a probe was judged.
+	lastJudged int
 	// cleanRounds and cleanProbes count those since the last loss, and failedRounds those since the last arrival.
 	cleanRounds, failedRounds int
 	cleanProbes               uint64
@@ -46,7 +46,7 @@ type watched struct {
 	failure *flow.Error
 	// idle is set while the flow cannot be probed, for a cause that is no fault of its ports.
 	idle bool
-	// faults counts the standing faults that account for it.
+	// faults counts the ongoing faults that account for it.
 	faults int
 
 	// links holds what its probes are known to cross, the hosts' own cables included.
@@ -54,7 +54,7 @@ type watched struct {
 	tracing
 }
 
-// window is the probes of a flow's last rounds with news.
+// window is the probes of a flow's last windowRounds.
 type window struct {
 	rounds [windowRounds]struct{ sent, lost uint32 }
 	next   int
@@ -76,7 +76,8 @@ func (m *monitor) take(reading flow.Reading) {
 	if f == nil {
 		return
 	}
-	from, to := m.ports[f.From], m.ports[f.To]
+	from := m.ports[f.From]
+	to := m.ports[f.To]
 	m.Metrics.count(from.metrics, to.metrics, reading)
 	f.delays.take(reading)
 	idle := reading.Err != nil && !isRefusal(reading.Err)
@@ -87,15 +88,15 @@ func (m *monitor) take(reading flow.Reading) {
 	wasBroken := f.broken()
 	switch {
 	case reading.Sent > 0:
-		f.news = m.round
+		f.lastJudged = m.round
 		f.count(reading)
 		for _, end := range []*port{from, to} {
 			end.judged += reading.Sent
 			end.lost += reading.Lost
-			end.heard = m.round
+			end.lastJudged = m.round
 		}
 	case isRefusal(reading.Err):
-		f.news = m.round
+		f.lastJudged = m.round
 		f.fail(reading.Err, false)
 	}
 	if f.broken() != wasBroken {
@@ -145,14 +146,14 @@ func (f *watched) bad() bool    { return f.broken() || locate.CountIsBad(f.windo
 func (f *watched) sound() bool  { return !f.broken() && locate.CountIsSound(f.window.total) }
 
 func (m *monitor) isEvidence(f *watched) bool {
-	limit := badNewsRounds
+	limit := badStaleRounds
 	if f.sound() {
-		limit = soundNewsRounds
+		limit = soundStaleRounds
 	}
-	hasNews := f.news > 0 && m.round-f.news <= limit
+	isRecent := f.lastJudged > 0 && m.round-f.lastJudged <= limit
 	// A flow that has only been refused so far has shown nothing.
 	hasShown := f.broken() || f.window.total.Packets > 0 || f.cleanRounds > 0
-	return hasNews && hasShown && m.bothAlive(f)
+	return isRecent && hasShown && m.bothAlive(f)
 }
 
 func (m *monitor) anyBad() bool {
@@ -162,10 +163,10 @@ func (m *monitor) anyBad() bool {
 // appendTrials gives the flow as locate takes it.
 func (f *watched) appendTrials(trials []locate.Trial) []locate.Trial {
 	if f.broken() {
-		failed := locate.Trial{Company: locate.Alone, Err: f.failure}
+		failed := locate.Trial{Isolation: locate.Alone, Err: f.failure}
 		return append(trials, slices.Repeat([]locate.Trial{failed}, locate.FailuresToConfirm)...)
 	}
-	return append(trials, locate.Trial{Company: locate.Alone, Gentle: true, Count: true, Loss: f.window.total})
+	return append(trials, locate.Trial{Isolation: locate.Alone, Gentle: true, Count: true, Loss: f.window.total})
 }
 
 // newFlow takes the first free variant from the given one on. The two directions of a pair have different

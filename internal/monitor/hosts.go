@@ -9,6 +9,7 @@ import (
 
 	"stride/internal/cluster"
 	"stride/internal/control"
+	"stride/internal/fabric/scan"
 	"stride/internal/flow"
 	"stride/internal/result"
 	"stride/internal/topology/traced"
@@ -194,7 +195,7 @@ func (m *monitor) renewPorts(h *hostState) {
 			f.window = window{}
 			f.failedRounds = 0
 			f.failure = nil
-			f.news = 0
+			f.lastJudged = 0
 		}
 	}
 }
@@ -214,12 +215,8 @@ func (m *monitor) inspectPorts() {
 	m.faults.missingPorts = nil
 	lacking := map[string]bool{}
 	note := func(gap cluster.Gap) {
-		fault := result.Fault{Kind: result.NoPort, Host: gap.Host, Device: gap.Device, Message: gap.Message}
-		if gap.Host == "" {
-			fault.Rail = result.DeadRail
-		}
 		lacking[gap.Host] = true
-		m.faults.missingPorts = append(m.faults.missingPorts, fault.Completed())
+		m.faults.missingPorts = append(m.faults.missingPorts, scan.FaultOfGap(gap).Completed())
 	}
 	for _, n := range live.Nodes {
 		live.Ranks = append(live.Ranks, n.Ranks...)
@@ -239,10 +236,8 @@ func (m *monitor) inspectPorts() {
 func (m *monitor) hostFaults() (faults []result.Fault) {
 	for _, h := range m.hosts {
 		if h.absence != "" {
-			faults = append(
-				faults,
-				result.Fault{Kind: result.Unreachable, Host: h.node.Name, Message: h.absence}.Completed(),
-			)
+			fault := result.Fault{Kind: result.Unreachable, Host: h.node.Name, Message: h.absence}
+			faults = append(faults, fault.Completed())
 		}
 	}
 	// What all hosts have in common is this one and the launcher.
@@ -265,7 +260,7 @@ func (m *monitor) updateHostFaults() {
 	for _, fault := range wanted {
 		isNew[identity{placeOf(fault), fault.Kind}] = true
 	}
-	for _, s := range slices.Clone(m.faults.standing) {
+	for _, s := range slices.Clone(m.faults.ongoing) {
 		id := identity{s.place, s.fault.Kind}
 		switch {
 		case s.flows != nil:
@@ -280,7 +275,7 @@ func (m *monitor) updateHostFaults() {
 	for _, fault := range wanted {
 		if id := (identity{placeOf(fault), fault.Kind}); isNew[id] {
 			delete(isNew, id)
-			m.begin(&standing{place: id.place, fault: fault})
+			m.begin(&ongoing{place: id.place, fault: fault})
 		}
 	}
 }

@@ -123,7 +123,8 @@ func (m *Metrics) Serve(listener net.Listener) (stop func()) {
 }
 
 func (m *Metrics) addPort(rank *cluster.Rank) *portMetrics {
-	host, device := report.Clean(rank.Node.Name), report.Clean(rank.Name().String())
+	host := report.Clean(rank.Node.Name)
+	device := report.Clean(rank.Name().String())
 	return &portMetrics{
 		host: host, device: device,
 		sent:     m.probes.WithLabelValues(host, device, result.Outbound),
@@ -174,8 +175,8 @@ func (m *Metrics) endRound(took time.Duration) {
 func (m *monitor) publish() {
 	s := &snapshot{flows: len(m.flows), cables: m.coverage.Cables}
 	s.coverage = float64(m.coverage.Measured) / float64(max(1, s.cables))
-	for _, standing := range m.faults.standing {
-		s.faults = append(s.faults, standing.fault)
+	for _, ongoing := range m.faults.ongoing {
+		s.faults = append(s.faults, ongoing.fault)
 	}
 	for _, c := range m.faults.candidates {
 		if c.congestedRounds >= lossyHold {
@@ -231,11 +232,8 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	send("stride_faults", "Faults that have begun and not ended.", float64(len(s.faults)))
 	send("stride_monitor_flows", "Flows that are probed.", float64(s.flows))
 	if s.cables > 0 {
-		send(
-			"stride_cable_coverage_ratio",
-			"The share of the known cables between switches that probes cross.",
-			s.coverage,
-		)
+		const help = "The share of the known cables between switches that probes cross."
+		send("stride_cable_coverage_ratio", help, s.coverage)
 	}
 	for _, h := range s.hosts {
 		send("stride_host_up", "1 while the host's agent answers.", oneIf(h.up), "host", h.name)

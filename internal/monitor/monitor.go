@@ -84,9 +84,9 @@ type port struct {
 	rail int
 	// judged and lost count the probes from it and to it over the whole run.
 	judged, lost uint64
-	// heard is the last round in which one was judged.
-	heard   int
-	metrics *portMetrics
+	// lastJudged is the last round in which one was judged.
+	lastJudged int
+	metrics    *portMetrics
 }
 
 // Run watches until the duration is over or ctx ends. It fails only where it cannot begin.
@@ -173,7 +173,7 @@ func (m *monitor) alive(port int) bool {
 
 func (m *monitor) bothAlive(f *watched) bool { return m.alive(f.From) && m.alive(f.To) }
 
-// judge hands locate the flows of which there is news.
+// judge hands locate the flows that have had a probe judged lately.
 func (m *monitor) judge() locate.Verdict {
 	m.evidence.Map = m.topo
 	m.evidence.Flows = m.evidence.Flows[:0]

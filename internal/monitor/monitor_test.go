@@ -112,8 +112,8 @@ func TestAFlappingCableIsOneFault(t *testing.T) {
 				r.step()
 			}
 		}
-		if news := r.news(); news != "begin leaf3-spine0 lossy" {
-			r.Fatalf("reported %q", news)
+		if events := r.newEvents(); events != "begin leaf3-spine0 lossy" {
+			r.Fatalf("reported %q", events)
 		}
 		r.expect(clearSeconds, "end leaf3-spine0 lossy")
 		// One that comes back must stay sound for longer.

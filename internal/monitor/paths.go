@@ -161,7 +161,7 @@ func (f *watched) traceAfterChange() {
 // nextBatch takes those flows first that a suspected fault waits for.
 func (m *monitor) nextBatch() (batch []*watched) {
 	load := make([]int, len(m.ports))
-	for _, f := range slices.Concat(m.faults.witnesses(), m.flows) {
+	for _, f := range slices.Concat(m.faults.toCheck(), m.flows) {
 		if !f.isRested(m.round) || load[f.From] == tracesOfPort || load[f.To] == tracesOfPort || !m.isDue(f) {
 			continue
 		}
@@ -183,10 +183,10 @@ func (f *watched) isRested(round int) bool {
 		return true
 	case f.broken():
 		return rest > 0
-	case f.news > f.tried && f.failedRounds == 0:
+	case f.lastJudged > f.tried && f.failedRounds == 0:
 		return rest >= retryRounds
 	}
-	return rest >= badNewsRounds
+	return rest >= badStaleRounds
 }
 
 // pause frees the ports of TCP flows, which a trace needs. setRates starts them again.

@@ -14,34 +14,34 @@ const (
 	leastRate = 2
 	// suspectRate is for a flow that has lost a probe. A loss of 2% then takes one each second.
 	suspectRate = 50
-	// witnessRate is for the flows that share a port or a link with a bad one, until its fault is named. They
+	// neighbourRate is for the flows that share a port or a link with a bad one, until its fault is named. They
 	// clear the parts that are sound, and keep the bad one from being cleared by a flow that was lucky.
-	witnessRate = 20
-	// maxPortRate bounds the sum of a port's suspects and witnesses.
+	neighbourRate = 20
+	// maxPortRate bounds the sum of a port's suspects and neighbours.
 	maxPortRate = 300
 )
 
 // setRates tells the agents of each rate that has changed.
 func (m *monitor) setRates(ctx context.Context) {
-	doubted := m.doubtedParts()
+	suspects := m.suspectParts()
 	flows := make([]float64, len(m.ports))
-	hurried := make([]float64, len(m.ports))
+	raised := make([]float64, len(m.ports))
 	wanted := make([]float64, len(m.flows))
 	for i, f := range m.flows {
 		switch {
 		case !f.sound() || f.faults > 0:
 			wanted[i] = suspectRate
-		case doubted.crosses(f):
-			wanted[i] = witnessRate
+		case suspects.crosses(f):
+			wanted[i] = neighbourRate
 		}
 		flows[f.From]++
-		hurried[f.From] += wanted[i]
+		raised[f.From] += wanted[i]
 	}
 	changed := map[flow.Key]float64{}
 	for i, f := range m.flows {
 		rate := max(leastRate, portRate/flows[f.From])
 		if wanted[i] > 0 {
-			rate = max(rate, wanted[i]*min(1, maxPortRate/hurried[f.From]))
+			rate = max(rate, wanted[i]*min(1, maxPortRate/raised[f.From]))
 		}
 		if rate != f.rate {
 			f.rate = rate
@@ -59,18 +59,18 @@ type parts struct {
 	links              map[topology.Link]bool
 }
 
-// doubtedParts gives what the lossy flows cross whose fault is not named yet. A broken flow is cleared up
-// by a single probe of each witness.
-func (m *monitor) doubtedParts() parts {
-	doubted := parts{senders: map[int]bool{}, receivers: map[int]bool{}, links: map[topology.Link]bool{}}
+// suspectParts gives what the lossy flows cross whose fault is not named yet. A broken flow is cleared up
+// by a single probe of each neighbour.
+func (m *monitor) suspectParts() parts {
+	suspects := parts{senders: map[int]bool{}, receivers: map[int]bool{}, links: map[topology.Link]bool{}}
 	add := func(f *watched) {
 		if f.broken() || !f.bad() {
 			return
 		}
-		doubted.senders[f.From] = true
-		doubted.receivers[f.To] = true
+		suspects.senders[f.From] = true
+		suspects.receivers[f.To] = true
 		for _, link := range f.links {
-			doubted.links[link] = true
+			suspects.links[link] = true
 		}
 	}
 	congested := map[*watched]bool{}
@@ -88,7 +88,7 @@ func (m *monitor) doubtedParts() parts {
 			add(f)
 		}
 	}
-	return doubted
+	return suspects
 }
 
 func (p parts) crosses(f *watched) bool {

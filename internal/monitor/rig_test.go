@@ -130,8 +130,8 @@ func (r *rig) step() {
 	time.Sleep(time.Until(next))
 }
 
-// news gives the events since the last call, in the simulation's own names.
-func (r *rig) news() string {
+// newEvents gives the events since the last call, in the simulation's own names.
+func (r *rig) newEvents() string {
 	var lines []string
 	for _, event := range r.events[r.told:] {
 		r.Logf("%v", event)
@@ -159,8 +159,8 @@ func (r *rig) quiet(seconds int) {
 	for end := time.Now().Add(time.Duration(seconds) * time.Second); time.Now().Before(end); {
 		r.step()
 	}
-	if news := r.news(); news != "" {
-		r.Fatalf("reported %s", news)
+	if events := r.newEvents(); events != "" {
+		r.Fatalf("reported %s", events)
 	}
 }
 
@@ -171,10 +171,10 @@ func (r *rig) expect(seconds int, want string) {
 	for len(r.events)-r.told <= strings.Count(want, ", ") && time.Since(began) < time.Duration(seconds)*time.Second {
 		r.step()
 	}
-	news := r.news()
-	matches, _ := path.Match(strings.ReplaceAll(want, "/", "|"), strings.ReplaceAll(news, "/", "|"))
+	events := r.newEvents()
+	matches, _ := path.Match(strings.ReplaceAll(want, "/", "|"), strings.ReplaceAll(events, "/", "|"))
 	if !matches {
-		r.Fatalf("after %v: got %q, want %q", time.Since(began), news, want)
+		r.Fatalf("after %v: got %q, want %q", time.Since(began), events, want)
 	}
 	r.Logf("after %v of %d s", time.Since(began), seconds)
 }

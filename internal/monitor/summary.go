@@ -13,8 +13,8 @@ const probesToPass = 150
 type Summary struct {
 	Ports, Flows int
 	Probes, Lost uint64
-	// Faults counts those that began, and Standing those among them that have not ended.
-	Faults, Standing int
+	// Faults counts those that began, and Ongoing those among them that have not ended.
+	Faults, Ongoing int
 	// Doubt says why a run without a fault is no pass, and is empty if it is one.
 	Doubt string
 }
@@ -31,13 +31,13 @@ func (s Summary) FaultsText() string {
 	case 0:
 		return "no fault began"
 	case 1:
-		return "1 fault began, and " + []string{"has ended", "still stands"}[s.Standing]
+		return "1 fault began, and " + []string{"has ended", "has not ended"}[s.Ongoing]
 	}
-	return fmt.Sprintf("%d faults began, with %d still standing", s.Faults, s.Standing)
+	return fmt.Sprintf("%d faults began, with %d still ongoing", s.Faults, s.Ongoing)
 }
 
 func (m *monitor) summary() Summary {
-	s := Summary{Ports: len(m.ports), Flows: len(m.flows), Faults: m.faults.begun, Standing: len(m.faults.standing)}
+	s := Summary{Ports: len(m.ports), Flows: len(m.flows), Faults: m.faults.begun, Ongoing: len(m.faults.ongoing)}
 	for _, p := range m.ports {
 		s.Probes += p.judged
 		s.Lost += p.lost
@@ -64,11 +64,8 @@ func (m *monitor) doubt(s Summary) string {
 			return fmt.Sprintf("%d probes of %s were judged, and a pass takes %d; give a longer -D",
 				p.judged, rank, probesToPass)
 		case !m.isWatched(p):
-			return fmt.Sprintf(
-				"no probe of %s was judged in the last %d s; look at its host's load",
-				rank,
-				watchedRounds,
-			)
+			return fmt.Sprintf("no probe of %s was judged in the last %d s; look at its host's load",
+				rank, watchedRounds)
 		}
 	}
 	for _, c := range m.faults.candidates {
@@ -100,4 +97,6 @@ func (m *monitor) doubt(s Summary) string {
 // watchedRounds is how long a port counts as watched after a probe of it was judged.
 const watchedRounds = 30
 
-func (m *monitor) isWatched(p *port) bool { return p.heard > 0 && m.round-p.heard < watchedRounds }
+func (m *monitor) isWatched(p *port) bool {
+	return p.lastJudged > 0 && m.round-p.lastJudged < watchedRounds
+}

@@ -147,8 +147,10 @@ func (g *Graph) EndName(end End) string {
 
 // CableName names both ends, the one nearer to the hosts first.
 func (g *Graph) CableName(id CableID) string {
-	lower, upper := g.Cables[id].Ends[0], g.Cables[id].Ends[1]
-	a, b := &g.Nodes[lower.Node], &g.Nodes[upper.Node]
+	lower := g.Cables[id].Ends[0]
+	upper := g.Cables[id].Ends[1]
+	a := &g.Nodes[lower.Node]
+	b := &g.Nodes[upper.Node]
 	if cmp.Or(cmp.Compare(a.Tier, b.Tier), cmp.Compare(a.Name, b.Name)) > 0 {
 		lower, upper = upper, lower
 	}

@@ -21,7 +21,8 @@ type Router interface {
 
 // Path gives both ways of a flow.
 func (m *Map) Path(key flow.Key, header flow.Header) Path {
-	from, to := m.Ports[key.From], m.Ports[key.To]
+	from := m.Ports[key.From]
+	to := m.Ports[key.To]
 	if m.Router == nil {
 		return Path{There: m.Route(from, to), Back: m.Route(to, from)}
 	}

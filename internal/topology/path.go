@@ -16,9 +16,6 @@ type Route struct {
 	Links []Link
 	// Gaps lists the stretches where it is not known which cables the flow takes.
 	Gaps []Gap
-	// Stopped says that traces, asked again, got no further than a switch that answers for other flows.
-	// The last of Links between switches, or else the last gap, then holds the place where they end.
-	Stopped bool
 }
 
 // Exact says that Links is the whole route.
@@ -78,7 +75,8 @@ func (g *Graph) Route(from, to NodeID) Route {
 	if g.hangsOnSwitch(from) && g.hangsOnSwitch(to) && from != to {
 		route.Links = []Link{g.leaving[from][0]}
 		last = []Link{g.leaving[to][0].Reverse()}
-		from, to = g.Leaf(from), g.Leaf(to)
+		from = g.Leaf(from)
+		to = g.Leaf(to)
 	}
 	g.cross(&route, Gap{From: from, To: to})
 	route.Links = append(route.Links, last...)

@@ -233,7 +233,7 @@ func TestIbsimNarrowCableAndSymbolErrors(t *testing.T) {
 	s.write("next", symbolErrors("spine1", 2, 40))
 	failed := s.write("failed", "old")
 	run := s.scan("--failed-hosts "+failed).
-		expect(3, "runs at 1X HDR, where its like run at 4X HDR", "at spine1:2 rose by 40", "at leaf2:8 stands at 500").
+		expect(3, "runs at 1X HDR, where similar cables run at 4X HDR", "at spine1:2 rose by 40", "at leaf2:8 stands at 500").
 		document()
 	want := "link degraded leaf1:8 - spine2:1; link lossy leaf2:7 - spine1:2; link lossy leaf2:8 - spine2:2"
 	if hosts, _ := os.ReadFile(failed); blamed(run) != want || len(hosts) > 0 {

@@ -125,7 +125,7 @@ func (w Wording) addFigures(fault *result.Fault, found locate.Fault) string {
 		return fmt.Sprintf("%d of %d packets (%.2g%%) were resent at a pace that fills no queue",
 			found.Loss.Resends, found.Loss.Packets, fault.LossPercent)
 	case locate.Delayed:
-		return fmt.Sprintf("an idle round trip takes %v, and on like paths %v",
+		return fmt.Sprintf("an idle round trip takes %v, and on similar paths %v",
 			found.IdleRTT.Round(time.Microsecond), found.UsualRTT.Round(time.Microsecond))
 	default:
 	}
@@ -186,7 +186,8 @@ func (w Wording) wordPort(fault *result.Fault, found locate.Fault, figures strin
 
 // wordPair blames no host, since either end may be sound.
 func (w Wording) wordPair(fault *result.Fault, found locate.Fault, figures string) {
-	from, to := w.Ranks[found.ID], w.Ranks[found.Other]
+	from := w.Ranks[found.ID]
+	to := w.Ranks[found.Other]
 	if !found.Outbound {
 		from, to = to, from
 	}
@@ -256,7 +257,8 @@ func (w Wording) wordHidden(fault *result.Fault, found locate.Fault, topo *topol
 		fault.Scope = result.SwitchScope
 		fault.Evidence = append(fault.Evidence, "bad flows cross most leaves, as a bad spine's would")
 	case len(hidden) > 1:
-		one, other := w.component(hidden[0], topo), w.component(hidden[1], topo)
+		one := w.component(hidden[0], topo)
+		other := w.component(hidden[1], topo)
 		blames.Name = fmt.Sprintf("the paths between %s and %s", placeOf(hidden[0], topo), placeOf(hidden[1], topo))
 		blames.Addresses = slices.Concat(one.Addresses, other.Addresses)
 	default:

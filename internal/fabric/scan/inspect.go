@@ -80,12 +80,17 @@ func isOfMissingPort(n *cluster.Node, check diagnose.Check) bool {
 
 func (s *scanRun) addGaps(gaps []cluster.Gap) {
 	for _, gap := range gaps {
-		fault := result.Fault{Kind: result.NoPort, Host: gap.Host, Device: gap.Device, Message: gap.Message}
-		if gap.Host == "" {
-			fault.Rail = result.DeadRail
-		}
-		s.addFault(fault)
+		s.addFault(FaultOfGap(gap))
 	}
+}
+
+// FaultOfGap blames a port that cannot be tested, or a rail that works on no host.
+func FaultOfGap(gap cluster.Gap) result.Fault {
+	fault := result.Fault{Kind: result.NoPort, Host: gap.Host, Device: gap.Device, Message: gap.Message}
+	if gap.Host == "" {
+		fault.Rail = result.DeadRail
+	}
+	return fault
 }
 
 // addHostFaults records faults of one kind. One that every host has is the cluster's, and sets no host apart.

@@ -10,7 +10,7 @@ import (
 )
 
 func (w Wording) railName(rail int) string {
-	return fmt.Sprintf("rail %d (%s and its like)", rail, w.Ranks[w.Rails[rail][0]])
+	return fmt.Sprintf("rail %d (that of %s)", rail, w.Ranks[w.Rails[rail][0]])
 }
 
 // groupName calls a rail, or the paths between two, by name.

@@ -60,13 +60,9 @@ func (s *scanRun) portEntry(port int, verdict locate.Verdict) result.ScanPort {
 func coverageText(c locate.Coverage) string {
 	switch {
 	case c.HiddenLeaves > 0:
-		return fmt.Sprintf(
-			"the cables of some paths are not known, so each such leaf carried at least %d flows each way; "+
-				"%d take a given one of %d equal-cost paths with a chance of 99%%",
-			c.HiddenFlows,
-			c.HiddenWanted,
-			c.HiddenPaths,
-		)
+		return fmt.Sprintf("the cables of some paths are not known, so each such leaf carried at least %d flows "+
+			"each way; %d take a given one of %d equal-cost paths with a chance of 99%%",
+			c.HiddenFlows, c.HiddenWanted, c.HiddenPaths)
 	case c.Cables == 0:
 		return "no cables between switches were seen, so any equal-cost paths were met only by chance"
 	}
@@ -96,7 +92,8 @@ func (s *scanRun) topologyOf(verdict locate.Verdict) *result.Topology {
 		}
 	}
 	for id, cable := range topo.Cables {
-		a, b := cable.Ends[0], cable.Ends[1]
+		a := cable.Ends[0]
+		b := cable.Ends[1]
 		if topo.Nodes[a.Node].IsSwitch() && topo.Nodes[b.Node].IsSwitch() {
 			stored.Cables = append(stored.Cables, result.Cable{
 				Name: topo.CableName(topology.CableID(id)), A: storedEnd(a), B: storedEnd(b),

@@ -38,13 +38,13 @@ const Duration = 250 * time.Millisecond
 // defaultTolerance is wider than healthy flows differ, and narrower than a link at half its width or speed loses.
 const defaultTolerance = 0.2
 
-// What an idle round trip may take beyond its like: some kilometres of fibre, or in software a wait for a CPU.
+// What an idle round trip may exceed similar ones by: some kilometres of fibre, or in software a wait for a CPU.
 const (
 	hardwareDelaySlack = 50 * time.Microsecond
 	softwareDelaySlack = time.Millisecond
 )
 
-// traceBudget is how long one batch of traces may wait for switches that ration their answers. A dead cable takes 3 s.
+// traceBudget is how long one batch of traces may wait for switches that limit their answers. A dead cable takes 3 s.
 const traceBudget = 3500 * time.Millisecond
 
 // Options says how to scan. The floors are worked out from the spec.

@@ -56,13 +56,8 @@ func (s *scanRun) conclude(verdict locate.Verdict, strict bool) {
 	tested := len(s.Ranks) - len(verdict.Coverage.Untested)
 	switch faults := len(s.rec.Run.Faults); {
 	case faults > 0:
-		s.addCheck(
-			"faults",
-			result.Fail,
-			"%d found, on %s",
-			faults,
-			cmp.Or(hostlist.Brief(s.failedHosts()), "no one host"),
-		)
+		hosts := cmp.Or(hostlist.Brief(s.failedHosts()), "no one host")
+		s.addCheck("faults", result.Fail, "%d found, on %s", faults, hosts)
 	case tested > 0:
 		caveat := ""
 		if s.lacksFloor() {

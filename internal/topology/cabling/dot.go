@@ -133,7 +133,8 @@ func (g *dotGraph) addEdges(tails, heads []dotEnd, attributes []attribute, at pl
 
 // addEdge adds a cable, unless the graph has it already, as one with an arrow each way does.
 func (g *dotGraph) addEdge(edge *dotEdge) error {
-	a, b := edge.ends[0], edge.ends[1]
+	a := edge.ends[0]
+	b := edge.ends[1]
 	if same := g.between[edge.ends]; same != nil {
 		same.several = a.port == "" && b.port == ""
 		return nil
@@ -239,7 +240,8 @@ func (g *dotGraph) draw(ports []Port) *drawing {
 	edges := slices.DeleteFunc(slices.Clone(g.edges), func(edge *dotEdge) bool { return edge.isManagement(isHost) })
 	isPeerLink := peerLinks(edges, isHost)
 	for _, edge := range edges {
-		a, b := edge.ends[0], edge.ends[1]
+		a := edge.ends[0]
+		b := edge.ends[1]
 		if isHost[b.node] {
 			a, b = b, a
 		}

@@ -291,7 +291,8 @@ func (l *Layout) uniqueName(name string) string {
 type tables struct{ *Layout }
 
 func (t tables) Route(from, to topology.NodeID, _ flow.Header) topology.Route {
-	source, target := t.origins[from], t.origins[to]
+	source := t.origins[from]
+	target := t.origins[to]
 	fabric := source.fabric
 	if fabric == nil || fabric != target.fabric || !fabric.followsTables {
 		return t.Graph.Route(from, to)

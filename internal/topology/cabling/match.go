@@ -172,14 +172,9 @@ func (f *Files) check(ports []Port, placed []bool, indexes []*hostIndex) error {
 			}
 		}
 		if hostsPlaced[port.Hosts[0]] {
-			return place{
-				File: f.fabricFiles[0],
-			}.Errorf(
-				"it lacks %s, with the GUID 0x%016x, and has others of its rail; "+
-					"save the file again",
-				&port,
-				port.GUID,
-			)
+			file := place{File: f.fabricFiles[0]}
+			return file.Errorf("it lacks %s, with the GUID 0x%016x, and has others of its rail; save the file again",
+				&port, port.GUID)
 		}
 		missing = append(missing, port.Hosts[0])
 	}

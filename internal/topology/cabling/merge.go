@@ -94,7 +94,8 @@ func (n *naming) pairLeaves() {
 			n.lacksPorts = true
 			continue
 		}
-		traced, own := n.traced.Leaf(node), n.Leaf(n.Ports[i])
+		traced := n.traced.Leaf(node)
+		own := n.Leaf(n.Ports[i])
 		if n.onLeaf[traced] == nil {
 			n.onLeaf[traced] = map[topology.NodeID]int{}
 		}
@@ -110,7 +111,8 @@ func (n *naming) pairLeaves() {
 		case len(leaves) == 1 && !n.Nodes[leaves[0]].Group:
 			n.own[traced] = leaves
 		case len(leaves) > 1 && slices.ContainsFunc(leaves, isShared) && n.merged.conflict == "":
-			a, b := n.onLeaf[traced][leaves[0]], n.onLeaf[traced][leaves[1]]
+			a := n.onLeaf[traced][leaves[0]]
+			b := n.onLeaf[traced][leaves[1]]
 			n.merged.conflict = fmt.Sprintf("%s and %s are both on %s, and the file has them on %s (%s) and %s (%s)",
 				&n.ports[a], &n.ports[b], n.traced.Nodes[traced].Name,
 				n.Nodes[leaves[0]].Name, n.placedAt[a], n.Nodes[leaves[1]].Name, n.placedAt[b])
@@ -167,7 +169,8 @@ func (n *naming) isBounded(cable topology.Cable) bool {
 		isVagueLeaf := n.onLeaf[end.Node] != nil && n.own[end.Node] == nil
 		return isVagueLeaf || n.traced.Nodes[end.Node].Group && n.onLeaf[end.Node] == nil
 	}
-	a, b := cable.Ends[0], cable.Ends[1]
+	a := cable.Ends[0]
+	b := cable.Ends[1]
 	return !isSeveral(a) && !isSeveral(b) && (n.own[a.Node] != nil || n.own[b.Node] != nil)
 }
 
@@ -207,7 +210,8 @@ func (n *naming) pairAddresses() {
 
 // fitting lists the links between the candidates of a cable's ends. It picks among known, unless that is nil.
 func (n *naming) fitting(cable topology.Cable, known []topology.Link) (links []topology.Link) {
-	tails, heads := n.own[cable.Ends[0].Node], n.own[cable.Ends[1].Node]
+	tails := n.own[cable.Ends[0].Node]
+	heads := n.own[cable.Ends[1].Node]
 	if known == nil {
 		for _, tail := range tails {
 			known = append(known, n.Leaving(tail)...)

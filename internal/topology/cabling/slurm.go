@@ -76,10 +76,8 @@ func (f *Files) readSlurmConf(name string, text []byte) error {
 		case settings["ringname"] != "":
 			firstRing.Line = cmp.Or(firstRing.Line, at.Line)
 		case settings["blockname"] != "":
-			switches = append(
-				switches,
-				slurmSwitch{name: settings["blockname"], nodes: one.nodes, isBlock: true, at: at},
-			)
+			block := slurmSwitch{name: settings["blockname"], nodes: one.nodes, isBlock: true, at: at}
+			switches = append(switches, block)
 		case one.name != "":
 			// scontrol show topology gives each switch its level, and all of the nodes below it.
 			if settings["level"] != "" && one.children != "" {

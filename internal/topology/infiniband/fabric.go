@@ -244,6 +244,7 @@ func (f *Fabric) nameNodes() {
 // These are NVIDIA's Switch-IB, Switch-IB 2 and Quantum families, whose subnet manager turns it on by default.
 func (f *Fabric) MayAdapt(id topology.NodeID) bool {
 	const nvidia, switchIB, switchIB2, quantumFamily = 0x2c9, 0xcb20, 0xcf08, 0xd2f0
-	vendor, device := f.Details[id].Model>>16, f.Details[id].Model&0xffff
+	vendor := f.Details[id].Model >> 16
+	device := f.Details[id].Model & 0xffff
 	return vendor == nvidia && (device == switchIB || device == switchIB2 || device&^0xf == quantumFamily)
 }

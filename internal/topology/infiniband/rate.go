@@ -57,13 +57,15 @@ func (f *Fabric) Degraded(kinds map[topology.CableID]string) map[topology.CableI
 	}
 	groupOf := func(cable topology.CableID) peerGroup {
 		ends := f.Cables[cable].Ends
-		a, b := f.Details[ends[0].Node].Model, f.Details[ends[1].Node].Model
+		a := f.Details[ends[0].Node].Model
+		b := f.Details[ends[1].Node].Model
 		return peerGroup{kind: kinds[cable], models: [2]uint64{min(a, b), max(a, b)}}
 	}
 	counts := map[peerGroup]map[Rate]int{}
 	wide := map[Rate]int{}
 	for cable := range kinds {
-		group, rate := groupOf(cable), f.Rates[cable]
+		group := groupOf(cable)
+		rate := f.Rates[cable]
 		if counts[group] == nil {
 			counts[group] = map[Rate]int{}
 		}

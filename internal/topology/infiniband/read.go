@@ -165,7 +165,8 @@ func identify(id string) port {
 
 // splitComment gives what is before, inside and after a comment's quotes. A description may hold quotes itself.
 func splitComment(comment string) (before, quoted, after string) {
-	first, last := strings.Index(comment, `"`), strings.LastIndex(comment, `"`)
+	first := strings.Index(comment, `"`)
+	last := strings.LastIndex(comment, `"`)
 	if first == last {
 		return "", "", comment
 	}
@@ -188,7 +189,9 @@ func (r *reader) readNode(match []string) error {
 	r.record.model = r.vendor<<16 | r.device
 	r.ports = decimal(match[2])
 	r.described[r.record.id] = true
-	r.vendor, r.device, r.guid = 0, 0, 0
+	r.vendor = 0
+	r.device = 0
+	r.guid = 0
 	r.multicast = false
 	if r.record.isSwitch {
 		r.record.guid = r.record.nodeGUID

@@ -100,9 +100,6 @@ func (f *Fabric) attachTables() error {
 	return nil
 }
 
-// HasTable reports whether a switch's forwarding table is known.
-func (f *Fabric) HasTable(id topology.NodeID) bool { return f.Details[id].table != nil }
-
 // outPort is the port by which a switch forwards a LID, or noPort.
 func (f *Fabric) outPort(id topology.NodeID, lid uint16) int {
 	t := f.Details[id].table
@@ -195,7 +192,7 @@ func (f *Fabric) subnets() (all []subnet) {
 			id := queue[0]
 			if !f.Nodes[id].IsSwitch() {
 				s.hosts = append(s.hosts, id)
-			} else if f.HasTable(id) {
+			} else if f.Details[id].table != nil {
 				s.switches = append(s.switches, id)
 			}
 			for _, link := range f.Leaving(id) {

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,7 +27,14 @@ type badCable struct {
 
 const noPort = -1
 
-// judgeCables holds a fabric's cables against their like and their counters. one is empty for a file.
+// add takes one more sign. The first decides the kind.
+func (c *badCable) add(kind result.FaultKind, isOld bool, sign string) {
+	c.kind = cmp.Or(c.kind, kind)
+	c.signs = append(c.signs, sign)
+	c.isOld = c.isOld && isOld
+}
+
+// judgeCables holds a fabric's cables against similar ones and their counters. one is empty for a file.
 func (s *Site) judgeCables(fabric *cabling.Fabric, one *subnet) (bad []badCable) {
 	gone := one.compareCabling()
 	degraded := fabric.Degraded(s.kindsOf(fabric))
@@ -36,25 +44,16 @@ func (s *Site) judgeCables(fabric *cabling.Fabric, one *subnet) (bad []badCable)
 		if port, isHosts := fabric.PortOf[cable]; isHosts {
 			found.port = port
 		}
-		add := func(kind result.FaultKind, isOld bool, sign string) {
-			if found.signs == nil {
-				found.kind = kind
-			}
-			found.signs = append(found.signs, sign)
-			found.isOld = found.isOld && isOld
-		}
 		if gone[cable] {
-			add(result.Broken, false, "went down during the scan")
+			found.add(result.Broken, false, "went down during the scan")
 		}
 		if usual, isDegraded := degraded[cable]; isDegraded && s.isCurrent(fabric, cable) {
-			sign := fmt.Sprintf("runs at %s, where its like run at %s", fabric.Rates[cable], usual)
+			sign := fmt.Sprintf("runs at %s, where similar cables run at %s", fabric.Rates[cable], usual)
 			if !fabric.Live {
-				sign += fmt.Sprintf(
-					", by %s; if it has been mended since, save that file again",
-					fabric.CabledAt(cable),
-				)
+				line := fabric.CabledAt(cable)
+				sign += fmt.Sprintf(", by %s; if it has been mended since, save that file again", line)
 			}
-			add(result.Degraded, false, sign)
+			found.add(result.Degraded, false, sign)
 		}
 		counts, isRead := fabric.Errors(cable, one.before, one.after)
 		if !isRead {
@@ -62,16 +61,11 @@ func (s *Site) judgeCables(fabric *cabling.Fabric, one *subnet) (bad []badCable)
 		}
 		for _, count := range counts {
 			if count.Fault {
-				add(result.Lossy, count.Rise == 0, describeCount(fabric, count))
+				found.add(result.Lossy, count.Rise == 0, describeCount(fabric, count))
 			} else {
-				s.note(
-					errorsID,
-					result.Warning,
-					"look at the counter again after a longer run; "+clearing(fabric, count),
-					"the cable %s %s",
-					s.CableName(found.id),
-					describeCount(fabric, count),
-				)
+				fix := "look at the counter again after a longer run; " + clearing(fabric, count)
+				s.note(errorsID, result.Warning, fix, "the cable %s %s",
+					s.CableName(found.id), describeCount(fabric, count))
 			}
 		}
 		if found.signs != nil {
@@ -93,7 +87,8 @@ func (s *Site) kindsOf(fabric *cabling.Fabric) map[topology.CableID]string {
 	kinds := map[topology.CableID]string{}
 	for cable, copied := range fabric.InLayout {
 		ends := s.Cables[copied].Ends
-		a, b := s.Nodes[ends[0].Node].Tier, s.Nodes[ends[1].Node].Tier
+		a := s.Nodes[ends[0].Node].Tier
+		b := s.Nodes[ends[1].Node].Tier
 		kinds[cable] = fmt.Sprint("tiers ", min(a, b), max(a, b))
 		if port, isHosts := fabric.PortOf[cable]; isHosts {
 			kinds[cable] = fmt.Sprint("rail ", s.ports[port].Rail)

@@ -87,7 +87,7 @@ func (s *Site) noteLimits() {
 	}
 	if i := slices.Index(s.Ports, topology.NoNode); i >= 0 && len(s.Sources) > 0 {
 		s.note(inexactID, result.Info, "add a --topology for that fabric",
-			"%s lacks rail %d (%s and its like)", strings.Join(s.Sources, ", "), s.ports[i].Rail, &s.ports[i])
+			"%s lacks rail %d (that of %s)", strings.Join(s.Sources, ", "), s.ports[i].Rail, &s.ports[i])
 	}
 }
 

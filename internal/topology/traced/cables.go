@@ -111,7 +111,8 @@ func (f *fabric) addCrossing(one *trace, number int) {
 		return
 	}
 	cable := &f.graph.Cables[link.Cable()]
-	near, far := &cable.Ends[link&1], &cable.Ends[link.Reverse()&1]
+	near := &cable.Ends[link&1]
+	far := &cable.Ends[link.Reverse()&1]
 	if far.Address.IsValid() {
 		// Without mates, nothing says which addresses of several cables go together.
 		cable.Group = cable.Group || far.Address != address

@@ -57,7 +57,7 @@ func (t *Tracer) Recheck(ctx context.Context, samples []flow.Sample) []Check {
 }
 
 func (t *Tracer) planRecheck(w *wave, one *trace, number int, checks map[*trace]Check) {
-	hear := func(answer ttl.Answer, _ bool) {
+	take := func(answer ttl.Answer, _ bool) {
 		isFirst := slices.IndexFunc(one.hops, hop.answered) == number-2
 		switch {
 		case answer.Expired.IsValid() && answer.Expired != one.hop(number).address:
@@ -67,9 +67,9 @@ func (t *Tracer) planRecheck(w *wave, one *trace, number int, checks map[*trace]
 		}
 	}
 	if t.hasRoom(w, one.from, number) {
-		w.addHop(one, number, hear)
+		w.addHop(one, number, take)
 	} else {
-		hear(ttl.Answer{}, false)
+		take(ttl.Answer{}, false)
 	}
 }
 

@@ -25,7 +25,7 @@ func TestARecheckTellsAMovedFlowFromADeadOne(t *testing.T) {
 		tracer := traceAll(t, m, samples, time.Minute)
 		known := tracer.Map()
 		recheck := func() []Check {
-			time.Sleep(time.Minute) // for the ration
+			time.Sleep(time.Minute) // for the rate limit
 			return tracer.Recheck(t.Context(), samples)
 		}
 		if checks := recheck(); slices.Max(checks) != Same {

@@ -8,14 +8,14 @@ import (
 
 // The length of a path is learned before its hops, so that no probe with a flow's header reaches the
 // peer: a RoCE NIC would count it as a damaged packet. A scout goes to a closed UDP port of the peer,
-// whose refusal has lost one of its TTL at each switch. That costs the switches' ration nothing. Where a
+// whose refusal has lost one of its TTL at each switch. No switch has to answer for that. Where a
 // firewall drops scouts, they are sent with each TTL, and the deepest switch to answer is the last.
 
 const (
 	// scoutPort is the first of traceroute's, which hosts leave closed.
 	scoutPort = 33434
 	scoutTTL  = 64
-	// A pair's first try is one scout, and the others have a ration's worth, on as many paths.
+	// A pair's first try is one scout, and the others send a whole burst, on as many paths.
 	wholeWayTries = 4
 	// The tries after those go hop by hop, from each end in turn. A way up and down has an odd number
 	// of switches, so an even depth more likely means a lost answer, and the next hop gets more tries.
@@ -67,8 +67,8 @@ func scout(way *trace, port, hops int) ttl.Probe {
 	}
 }
 
-// hear takes a scout's answer.
-func (p *pair) hear(probe ttl.Probe, answer ttl.Answer) {
+// take notes a scout's answer.
+func (p *pair) take(probe ttl.Probe, answer ttl.Answer) {
 	if answer.Refused {
 		hops, plausible := hopsCrossed(answer.TTL)
 		if plausible {

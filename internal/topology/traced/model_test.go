@@ -29,7 +29,7 @@ type shape struct {
 	bridged, firewalled bool
 	// silentSpines answer nothing. outbound leaves answer from the uplink that the answer takes.
 	silentSpines, outbound bool
-	// burst is the switches' ration, if not Linux's.
+	// burst is the switches' rate limit, if not Linux's.
 	burst int
 	// dead lists cables that drop everything, as "leaf0.1-spine0.0".
 	dead string

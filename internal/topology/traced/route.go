@@ -56,8 +56,7 @@ func (f *fabric) linkOf(step topology.Gap, h hop) topology.Link {
 
 func (f *fabric) route(one *trace) topology.Route {
 	w := f.walk(one)
-	_, stopped := f.stops[one]
-	found := topology.Route{Links: []topology.Link{f.graph.Leaving(topology.NodeID(one.from))[0]}, Stopped: stopped}
+	found := topology.Route{Links: []topology.Link{f.graph.Leaving(topology.NodeID(one.from))[0]}}
 	from := w.nodes[1]
 	for number := 2; number < len(w.nodes); number++ {
 		switch {

@@ -57,7 +57,8 @@ func (t *Tracer) findLeaves() *switches {
 		s.parent = append(s.parent, element(i))
 	}
 	for _, one := range t.ordered {
-		from, to := t.ports[one.from], t.ports[one.to]
+		from := t.ports[one.from]
+		to := t.ports[one.to]
 		hops, known := one.pair.length()
 		switch {
 		case !known:
@@ -121,7 +122,8 @@ func (s *switches) findLengths(t *Tracer) {
 }
 
 func (s *switches) leavesOf(one *trace) [2]element {
-	a, b := s.leaves[one.from], s.leaves[one.to]
+	a := s.leaves[one.from]
+	b := s.leaves[one.to]
 	return [2]element{min(a, b), max(a, b)}
 }
 
@@ -264,6 +266,7 @@ func (s *switches) root(e element) element {
 }
 
 func (s *switches) join(a, b element) {
-	a, b = s.root(a), s.root(b)
+	a = s.root(a)
+	b = s.root(b)
 	s.parent[max(a, b)] = min(a, b)
 }

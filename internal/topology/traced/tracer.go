@@ -57,7 +57,7 @@ type port struct {
 	address netip.Prefix
 	// gateway is hop 1 of all its flows.
 	gateway hop
-	rations [maxHops + 1]ration
+	limits  [maxHops + 1]rateLimit
 	// repeats counts those that it has sent in this call of Trace.
 	repeats int
 	// answered says that some answer has reached it, and so that its own cable works.
@@ -82,7 +82,7 @@ type trace struct {
 type hop struct {
 	address netip.Addr
 	asked   int
-	// silences counts the probes that went unanswered though the ration had room.
+	// silences counts the probes that went unanswered though the rate limit had room.
 	silences  int
 	lastAsked time.Time
 }
@@ -137,7 +137,7 @@ func newPort(given Port) *port {
 const promptWaves = 4
 
 // Trace learns both ways of the samples' flows: first of those that carried nothing, then in the order
-// given. It returns once nothing is left to ask, and waits for the switches' ration no longer than budget.
+// given. It returns once nothing is left to ask, and waits on rate limits no longer than budget.
 // No flow may run meanwhile, since a probe has its ports. The only error is that of the context.
 func (t *Tracer) Trace(ctx context.Context, samples []flow.Sample, budget time.Duration) error {
 	deadline := time.Now().Add(budget)
@@ -220,7 +220,8 @@ func (t *Tracer) add(samples []flow.Sample) (wanted []*trace) {
 
 // Traceable is false where the header is not known, or where the kernel would keep a probe on the host.
 func (t *Tracer) Traceable(sample flow.Sample) bool {
-	from, to := sample.Header.Source, sample.Header.Destination
+	from := sample.Header.Source
+	to := sample.Header.Destination
 	known := sample.Header.Transport != "" && from.Port() != 0 && to.Port() != 0
 	routable := from.Addr().IsGlobalUnicast() && to.Addr().IsGlobalUnicast()
 	leavesHost := from.Addr() != to.Addr() && t.ports[sample.From].Host != t.ports[sample.To].Host

@@ -79,7 +79,7 @@ func TestTheGraphIsTheFabric(t *testing.T) {
 		{"loopbacks", twoTiers.with(func(s *shape) { s.loopbacks = true }), 6, 100, ""},
 		{"anycast gateway", twoTiers.with(func(s *shape) { s.anycast = true }), 6, 100, ""},
 		{"firewalled hosts", twoTiers.with(func(s *shape) { s.firewalled = true }), 6, 100, ""},
-		{"a ration of one", twoTiers.with(func(s *shape) { s.burst = 1 }), 6, 95, ""},
+		{"a rate limit of one", twoTiers.with(func(s *shape) { s.burst = 1 }), 6, 95, ""},
 		{"parallel cables", twoTiers.with(func(s *shape) { s.doubled = true }), 6, 100, ""},
 		{"silent spines", twoTiers.with(func(s *shape) { s.silentSpines = true }), 4, 14, ""},
 		{"three tiers", threeTiers, 16, 100, ""},
@@ -91,7 +91,7 @@ func TestTheGraphIsTheFabric(t *testing.T) {
 		{"dead twin", twoTiers.with(func(s *shape) { s.doubled = true }).withDead("leaf0.1-spine0.0'"), 6, 75, "leaf0.1-spine0.0"},
 		{"dead spine", twoTiers.withDead("leaf0.0-spine0.1 leaf0.1-spine0.1 leaf0.2-spine0.1 leaf0.3-spine0.1"), 6, 100, "leaf0.0-? leaf0.1-? leaf0.2-? leaf0.3-?"},
 		{"dead uplink, firewalled hosts", twoTiers.with(func(s *shape) { s.firewalled = true }).withDead("leaf0.1-spine0.0"), 6, 100, "leaf0.1-spine0.0"},
-		{"dead uplink, a ration of one", twoTiers.with(func(s *shape) { s.burst = 1 }).withDead("leaf0.1-spine0.0"), 6, 95, "leaf0.1-spine0.0"},
+		{"dead uplink, a rate limit of one", twoTiers.with(func(s *shape) { s.burst = 1 }).withDead("leaf0.1-spine0.0"), 6, 95, "leaf0.1-spine0.0"},
 		{"dead host", twoTiers.withDead("node3-leaf0.1"), 6, 85, ""},
 		{"three tiers, dead below", threeTiers.withDead("leaf1.0-spine1.1"), 16, 85, "leaf1.0-spine1.1"},
 		{"three tiers, dead above", threeTiers.withDead("spine1.1-core1.0"), 16, 90, "spine1.1-core1.0"},
@@ -290,8 +290,8 @@ func TestHopsCrossed(t *testing.T) {
 	}
 }
 
-func TestTheRationIsSixAndThenOneASecond(t *testing.T) {
-	var r ration
+func TestTheRateLimitIsSixAndThenOneASecond(t *testing.T) {
+	var r rateLimit
 	now := time.Now()
 	for spent := range 9 {
 		if r.hasRoom(now, burst) != (spent < 6) {
@@ -310,7 +310,7 @@ func TestOneChangedAnswerIsNoSpraying(t *testing.T) {
 	var r repeats
 	a, b := netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.3")
 	for i, again := range []netip.Addr{a, {}, b, a, b} {
-		r.hear(a, again)
+		r.take(a, again)
 		if r.varies() != (i == 4) {
 			t.Errorf("after %d repeats, paths vary: %t", i+1, r.varies())
 		}

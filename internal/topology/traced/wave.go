@@ -37,10 +37,10 @@ type wave struct {
 	busy  map[*trace]bool
 }
 
-// question is a probe and what takes its answer. counts is false if the ration may explain a silence.
+// question is a probe and what takes its answer. counts is false if the rate limit may explain a silence.
 type question struct {
 	probe ttl.Probe
-	hear  func(answer ttl.Answer, counts bool)
+	take  func(answer ttl.Answer, counts bool)
 }
 
 func newWave() *wave {
@@ -88,7 +88,7 @@ func (t *Tracer) planScouts(w *wave, f *fabric, wanted []*trace) {
 		insisted[leaves] = true
 		p.tries++
 		for _, probe := range probes {
-			w.add(port, probe, func(answer ttl.Answer, _ bool) { p.hear(probe, answer) })
+			w.add(port, probe, func(answer ttl.Answer, _ bool) { p.take(probe, answer) })
 		}
 	}
 }
@@ -99,24 +99,24 @@ func (t *Tracer) planGateway(w *wave, f *fabric, one *trace) {
 	isOpen := !gateway.answered() && gateway.asked < gatewayTries
 	isRouted := f.hops(one) > 0 || f.leaves[one.from] != f.leaves[one.to]
 	if isFirst && isOpen && isRouted && t.hasRoom(w, one.from, 1) {
-		w.add(one.from, scout(one, scoutPort, 1), gateway.hear)
+		w.add(one.from, scout(one, scoutPort, 1), gateway.take)
 	}
 }
 
-// planRepeats takes only a little of each port's ration in one call of Trace, and waits for none.
+// planRepeats asks little of each port in one call of Trace, and waits for no rate limit.
 func (t *Tracer) planRepeats(w *wave, wanted []*trace) {
 	missing := t.repeats.missing()
 	for _, one := range wanted {
 		sender := t.ports[one.from]
 		first := one.hop(2).address
-		canSend := !sender.lost && sender.repeats < repeatsPerPort && !sender.rations[2].resume.After(w.now)
+		canSend := !sender.lost && sender.repeats < repeatsPerPort && !sender.limits[2].resume.After(w.now)
 		if missing <= 0 || !first.IsValid() || !canSend {
 			continue
 		}
 		missing--
 		sender.repeats++
 		t.repeats.asked++
-		w.addHop(one, 2, func(answer ttl.Answer, _ bool) { t.repeats.hear(first, answer.Expired) })
+		w.addHop(one, 2, func(answer ttl.Answer, _ bool) { t.repeats.take(first, answer.Expired) })
 	}
 }
 
@@ -145,7 +145,7 @@ func (t *Tracer) planHop(w *wave, f *fabric, one *trace, lastSteps map[topology.
 			if answer.Expired.IsValid() && asked.silences >= promptSilences {
 				t.noteLateAnswer()
 			}
-			asked.hear(answer, counts)
+			asked.take(answer, counts)
 		})
 		return
 	}
@@ -168,7 +168,7 @@ func (t *Tracer) isDue(w *wave, one *trace, number int) bool {
 }
 
 func (t *Tracer) hasRoom(w *wave, port, number int) bool {
-	resume := t.ports[port].rations[number].resume
+	resume := t.ports[port].limits[number].resume
 	if t.ports[port].lost {
 		return false
 	}
@@ -185,19 +185,19 @@ func (w *wave) putOff(until time.Time) {
 	}
 }
 
-func (w *wave) add(port int, probe ttl.Probe, hear func(ttl.Answer, bool)) {
-	w.questions[port] = append(w.questions[port], question{probe: probe, hear: hear})
+func (w *wave) add(port int, probe ttl.Probe, take func(ttl.Answer, bool)) {
+	w.questions[port] = append(w.questions[port], question{probe: probe, take: take})
 	w.asked[[2]int{port, probe.TTL}]++
 }
 
-func (w *wave) addHop(one *trace, number int, hear func(ttl.Answer, bool)) {
+func (w *wave) addHop(one *trace, number int, take func(ttl.Answer, bool)) {
 	probe := one.probe
 	probe.TTL = number
 	w.busy[one] = true
-	w.add(one.from, probe, hear)
+	w.add(one.from, probe, take)
 }
 
-func (h *hop) hear(answer ttl.Answer, counts bool) {
+func (h *hop) take(answer ttl.Answer, counts bool) {
 	h.address = answer.Expired
 	h.asked++
 	h.lastAsked = time.Now()
@@ -227,7 +227,7 @@ func (t *Tracer) ask(ctx context.Context, w *wave) {
 	for i, number := range ports {
 		p := t.ports[number]
 		p.lost = answers[i] == nil
-		t.hear(w, p, w.questions[number], answers[i])
+		t.take(w, p, w.questions[number], answers[i])
 		wentPastLeaves = wentPastLeaves || w.asked[[2]int{number, 2}] > 0
 	}
 	if wentPastLeaves {
@@ -236,31 +236,31 @@ func (t *Tracer) ask(ctx context.Context, w *wave) {
 	t.fabric = nil
 }
 
-// hear takes one port's answers, and rests each ration that has run dry.
-func (t *Tracer) hear(w *wave, p *port, questions []question, answers []ttl.Answer) {
-	var heard, rationed [maxHops + 1]int
+// take notes one port's answers, and pauses each hop whose rate limit is used up.
+func (t *Tracer) take(w *wave, p *port, questions []question, answers []ttl.Answer) {
+	var heard, limited [maxHops + 1]int
 	for i, answer := range answers {
 		number := questions[i].probe.TTL
 		p.answered = p.answered || answer.Refused || answer.Expired.IsValid()
 		t.peersAnswer = t.peersAnswer || answer.Refused
 		if number > maxHops {
-			questions[i].hear(answer, true)
+			questions[i].take(answer, true)
 			continue
 		}
-		hasRoom := p.rations[number].hasRoom(w.now, t.rationSize())
-		questions[i].hear(answer, hasRoom)
+		hasRoom := p.limits[number].hasRoom(w.now, t.burstSize())
+		questions[i].take(answer, hasRoom)
 		switch {
 		case answer.Expired.IsValid():
-			p.rations[number].spend(time.Now(), t.rationSize())
+			p.limits[number].spend(time.Now(), t.burstSize())
 			t.heard[number] = true
 			heard[number]++
 		case !hasRoom:
-			rationed[number]++
+			limited[number]++
 		}
 	}
-	for number := range rationed {
-		if rationed[number] > 0 && rationed[number] >= heard[number] {
-			p.rations[number].rest(t.rationSize())
+	for number := range limited {
+		if limited[number] > 0 && limited[number] >= heard[number] {
+			p.limits[number].rest(t.burstSize())
 		}
 	}
 }
