@@ -85,6 +85,13 @@ func TestADeadPortShiftsNoRail(t *testing.T) {
 	}
 }
 
+func TestAPortThatCarriesNothingIsNamed(t *testing.T) {
+	hosts := fourOf(isolatedRails)
+	hosts[2] += "1_DROP=both"
+	ended, _ := onCalnic(t, "run --pattern all-reduce -s 1M -n 1", hosts...)
+	ended.expect(1, "every ping to or from h2/calnic1 was lost")
+}
+
 func TestASlowCollectiveNamesItsFlow(t *testing.T) {
 	// The links are slow enough for a busy machine to fill. PATH_RATE slows what leaves a port, and RATE all of it.
 	for _, c := range []struct {
