@@ -167,7 +167,10 @@ func TestJUnitIsGreenOnlyWhenAllIsWell(t *testing.T) {
 	unjudged := suiteRun(t, "", 1, 1)
 	neverStarted.Status = result.Failed
 	unjudged.Checks[0].Verdict = result.Inconclusive
+	failedBesideItsLimits := suiteRun(t, "", 1, 1)
+	failedBesideItsLimits.Verdict = result.Fail
 	for run, want := range map[*result.Run]junitCounts{
+		failedBesideItsLimits: {5, 1, 0},
 		suiteRun(t, "", 1, 1): {4, 0, 0}, suiteRun(t, "", 1, 0.5): {4, 1, 0}, unjudged: {4, 0, 1}, neverStarted: {1, 0, 1}, hostileRun(t): {3, 1, 1},
 	} {
 		text := render(t, Result{run}, JUnit, Style{})

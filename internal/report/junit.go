@@ -4,6 +4,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"stride/internal/result"
@@ -146,7 +147,9 @@ func casesOf(run *result.Run) []Case {
 		message := joined(": ", string(run.Status), strings.Join(causes, "; "))
 		cases = append(cases, Case{Suite: "stride", Name: "runs", Outcome: Errored, Message: message})
 	}
-	if outcome := outcomes[run.Verdict]; outcome != Passed && len(run.Checks) == 0 {
+	aLimitSaysWhy := slices.ContainsFunc(run.Checks, func(check result.Check) bool { return check.Verdict != result.Pass })
+	aCaseSaysWhy := aLimitSaysWhy || run.Status != result.OK && len(run.Checks) > 0
+	if outcome := outcomes[run.Verdict]; outcome != Passed && !aCaseSaysWhy {
 		message := joined(": ", string(run.Verdict), strings.Join(causes, "; "))
 		cases = append(cases, Case{Suite: "stride", Name: "verdict", Outcome: outcome, Message: message})
 	}

@@ -25,5 +25,11 @@ func SelftestDocument(screen report.Screen, found *selftest.Report, finished boo
 	if len(found.Failures()) > 0 {
 		d.Verdict = result.Fail
 	}
-	return checksDocument(screen, &found.Report, d)
+	document := checksDocument(screen, &found.Report, d)
+	if !finished {
+		document.Cases = append(document.Cases, report.Case{
+			Suite: "stride", Name: "runs", Outcome: report.Errored, Message: "the self-test did not run to its end",
+		})
+	}
+	return document
 }
