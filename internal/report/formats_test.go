@@ -162,6 +162,15 @@ func TestPrometheusReadsOurText(t *testing.T) {
 	}
 }
 
+func TestALimitsSeriesHasItsRunsLabelsAndItsWorstVerdict(t *testing.T) {
+	rec := newRecorder("rack7", 1)
+	for _, verdict := range []result.Verdict{result.Fail, result.Pass} {
+		rec.AddChecks(result.Check{Test: "prechecks", Repeat: 1, Limit: "link", Verdict: verdict})
+	}
+	contains(t, render(t, Result{rec.Run}, Prometheus, Style{}),
+		`stride_limit_passed{label="rack7",test="prechecks",size_bytes="0",repeat="1",limit="link"} 0`)
+}
+
 func TestJUnitIsGreenOnlyWhenAllIsWell(t *testing.T) {
 	neverStarted := result.New("")
 	unjudged := suiteRun(t, "", 1, 1)

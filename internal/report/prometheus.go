@@ -116,12 +116,24 @@ func samplesOf(run *result.Run) []Sample {
 			list.addPoint(point, slices.Concat(labels, pointLabels(point.SizeBytes, point.Repeat)))
 		}
 	}
-	for _, check := range run.Checks {
-		list.add("limit_passed", "1 if the point met the limit.", oneIf(check.Verdict == result.Pass),
-			slices.Concat(ofTest[check.Test], pointLabels(check.SizeBytes, check.Repeat)), "limit", check.Limit)
-	}
+	list.addLimits(run.Checks, ofRun, ofTest)
 	list.addScan(run, ofRun)
 	return list
+}
+
+// addLimits gives 0 to a limit that any of its checks at a point missed.
+func (l *sampleList) addLimits(checks []result.Check, ofRun []string, ofTest map[string][]string) {
+	missed := map[string]bool{}
+	for _, check := range checks {
+		labels := ofTest[check.Test]
+		if labels == nil { // prechecks belong to no test
+			labels = slices.Concat(ofRun, []string{"test", check.Test})
+		}
+		labels = slices.Concat(labels, pointLabels(check.SizeBytes, check.Repeat), []string{"limit", check.Limit})
+		series := strings.Join(labels, "\n")
+		missed[series] = missed[series] || check.Verdict != result.Pass
+		l.add("limit_passed", "1 if the point met the limit.", oneIf(!missed[series]), labels)
+	}
 }
 
 // runEndLabels names the ends of the first test that connected, or else those that were asked for.
