@@ -229,6 +229,13 @@ func TestTemplates(t *testing.T) {
 	}
 }
 
+func TestATemplateMayNameAnyOption(t *testing.T) {
+	named := must(ParseTemplate("{{range .tests}}{{.spec.qps}} {{.spec.senders}} {{.spec.file_size}}{{end}}"))
+	if err := CheckStyle(Style{Template: named}); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestMistakesInAStyleSayWhatWouldBeRight(t *testing.T) {
 	_, unitErr := ParseUnits([]string{"MB/s"})
 	_, syntaxErr := ParseTemplate("\n{{.id")

@@ -169,7 +169,7 @@ func (k *documentKeys) collect(t reflect.Type) {
 	k.seen[t] = true
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[spec.Spec]():
-		for _, option := range spec.Options() {
+		for _, option := range slices.Concat(spec.Options(), spec.FabricOptions(), spec.StorageOptions()) {
 			k.add(option.Key(), reflect.String)
 		}
 	case kind == reflect.Pointer || kind == reflect.Slice:
