@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -33,6 +34,16 @@ func TestFiguresKeepsOnlySoManyDifferentSettings(t *testing.T) {
 	point := runs[5].Points[0]
 	if host := point.Fabric.Hosts[0]; point.BandwidthGbps != 5 || host.SendGbps != 1 || host.ReceiveGbps != 2 {
 		t.Errorf("got %+v", point)
+	}
+}
+
+func TestFiguresNeverLosesThatARunWentThroughDataDirect(t *testing.T) {
+	documents := unlikeRuns(6, "setting", detailedBytes/2, 1)
+	documents[5] = bytes.Replace(documents[5], []byte(`x"}]`), []byte(`x through Data Direct"}]`), 1)
+	db := created(t, documents...)
+	runs := must(db.Figures(t.Context(), must(db.Find("a"))))
+	if !strings.HasSuffix(runs[5].Tests[0].Settings[0].Value, "Data Direct") {
+		t.Error("the run has the settings of another")
 	}
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -21,14 +22,14 @@ var (
 	}}
 	testKeys = keys{"tests": {
 		"name": nil, "spec": nil, "status": nil, "error": nil, "loopback": nil, "unknown_options": nil,
-		"flow_list": {"digest": nil}, "beside": nil,
+		"flow_list": {"digest": nil}, "beside": nil, "swept": nil,
 		"settings": {"name": nil, "value": nil, "sizes": nil},
 		"rails":    {"protocol": nil, "client": {"gid_type": nil}},
 	}, "prechecks": {"name": nil}}
 	// judgedKeys is the part of testKeys that a verdict rests on. The rest tells what else differed.
 	judgedKeys = keys{"tests": {
 		"name": nil, "spec": nil, "status": nil, "error": nil, "unknown_options": nil,
-		"flow_list": {"digest": nil}, "beside": nil,
+		"flow_list": {"digest": nil}, "beside": nil, "swept": nil,
 		"settings": {"name": nil}, "rails": {},
 	}, "prechecks": {"name": nil}}
 	latencyKeys = keys{
@@ -165,7 +166,10 @@ func (r *figureReader) run(summary Summary, document []byte) *result.Run {
 	testsAlike := testKeys
 	if r.distinctBytes > detailedBytes {
 		hostsAlike = keys{}
-		testsAlike = judgedKeys
+		// Only the values of its settings tell that a test ran through Data Direct.
+		if !bytes.Contains(document, []byte(result.DataDirect)) {
+			testsAlike = judgedKeys
+		}
 	}
 	withHosts, hostsErr := r.shared(document, hostsAlike, hostsAlike)
 	withTests, testsErr := r.shared(document, testsAlike, testKeys)

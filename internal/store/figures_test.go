@@ -21,6 +21,7 @@ func richDocument(label string, n int) Document {
 			{"name": "mlx5_%[1]s", "vendor": "v", "model": %[1]q, "function": %[1]q, "firmware": %[1]q, "ports": []}]}],
 		"tests": [
 			{"name": "bw", "spec": {"verb": "write", "measure": "bw", "novel": 1}, "status": "ok", "loopback": %[3]t,
+			 "swept": {"qps": 2}, "flow_list": {"digest": "d"}, "beside": ["incast"],
 			 "settings": [{"name": "mtu", "value": %[1]q, "why": "a, \"b\": {"}, {"name": "inline", "value": %[1]q, "sizes": [2]}],
 			 "rails": [{"protocol": %[1]q, "client": {"gid_type": %[1]q}, "qps": [{"client_psn": %[2]d}]}]},
 			{"name": "lat", "spec": {"verb": "read", "measure": "lat"}, "status": "ok", "unknown_options": "x=1"},
