@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"strings"
 	"testing"
 
 	"stride/internal/result"
@@ -33,5 +34,18 @@ func TestWaysToTheGPULineUpOnlyWithTheirLike(t *testing.T) {
 		if len(got) != 1 || got[0] != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
+	}
+}
+
+func TestAScanInGPUMemoryIsNoBaselineForOneInHostMemory(t *testing.T) {
+	sides := []Side{scanOf(level, nil), scanOf(level, nil)}
+	sides[0].Runs[0].Tests[0].Settings = []result.Setting{{Name: result.GPUMemory, Value: "GPU 0 through dma-buf"}}
+	if c := Sides(sides, gate5); c.Passes || !strings.Contains(c.Scans[0].Note, "in GPU memory") {
+		t.Errorf("got %+v", c.Scans[0])
+	}
+	ignoring := gate5
+	ignoring.Ignore = []*spec.Option{spec.GPU.Option}
+	if c := Sides(sides, ignoring); !c.Passes {
+		t.Errorf("with the GPU ignored, got %+v", c.Scans[0])
 	}
 }

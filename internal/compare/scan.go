@@ -102,8 +102,11 @@ func askedOf(run *result.Run, options Options) string {
 	}
 	if test := run.Test(result.ScanTest); test != nil {
 		words = append(words, defining(test, options.Ignore).Args()...)
+		if buffers := memoryOf(test, options.Ignore); buffers.onGPU {
+			words = append(words, "in GPU memory", buffers.dataDirect)
+		}
 	}
-	return strings.Join(words, " ")
+	return strings.TrimSpace(strings.Join(words, " "))
 }
 
 // pairPorts lines ports up by name. A host that was not reached has one entry, which stands for each of its ports.

@@ -84,10 +84,27 @@ type identity struct {
 	shape
 	latencyKind string
 	verified    bool
-	onGPU       bool
+	memory
+	mixesRails bool
+}
+
+// memory is where a test had its buffers. The zero value is host memory.
+type memory struct {
+	onGPU bool
 	// dataDirect is result.Test.DataDirectUse.
 	dataDirect string
-	mixesRails bool
+}
+
+// memoryOf leaves out what the user asked to ignore.
+func memoryOf(test *result.Test, ignore []*spec.Option) memory {
+	ignoresGPU := slices.Contains(ignore, spec.GPU.Option) || slices.Contains(ignore, spec.RemoteGPU.Option)
+	switch {
+	case ignoresGPU || !test.OnGPU():
+		return memory{}
+	case slices.Contains(ignore, spec.GPUVia.Option):
+		return memory{onGPU: true}
+	}
+	return memory{onGPU: true, dataDirect: test.DataDirectUse()}
 }
 
 // shape is the part of an identity that the options do not give.
@@ -230,12 +247,8 @@ func (g *gatherer) addRun(run *result.Run) {
 
 func (g *gatherer) seriesOf(test *result.Test, id identity) *series {
 	defined := g.of(test)
-	ignoresGPU := slices.Contains(g.ignore, spec.GPU.Option) || slices.Contains(g.ignore, spec.RemoteGPU.Option)
 	id.options = defined.options
-	id.onGPU = test.OnGPU() && !ignoresGPU
-	if id.onGPU && !slices.Contains(g.ignore, spec.GPUVia.Option) {
-		id.dataDirect = test.DataDirectUse()
-	}
+	id.memory = memoryOf(test, g.ignore)
 	knownByName := !spec.Verb.In(test.Spec) && test.FlowList == nil
 	if g.shared[optionsAndSize{id.options, id.size}] || knownByName {
 		id.name = test.Name
