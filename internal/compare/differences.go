@@ -164,7 +164,7 @@ func (s *series) settings() facts {
 		seen[test] = true
 		f := facts{}
 		for _, setting := range test.Settings {
-			if setting.Sizes == nil || slices.Contains(setting.Sizes, s.size) {
+			if setting.HoldsAt(s.size) {
 				f.add(setting.Name, setting.Value)
 			}
 		}

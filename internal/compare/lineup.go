@@ -71,12 +71,9 @@ func ranAlike(a, b *series) bool {
 
 // used is the value that an option had: as asked, or else as resolved, or else by default.
 func (s *series) used(option *spec.Option) string {
-	if !option.In(s.asked) {
-		for _, setting := range s.test.Settings {
-			if setting.Name == option.Key() && (setting.Sizes == nil || slices.Contains(setting.Sizes, s.size)) {
-				return setting.Value
-			}
-		}
+	resolved, recorded := s.test.Used(option.Key(), s.size)
+	if recorded && !option.In(s.asked) {
+		return resolved
 	}
 	return option.Text(s.asked)
 }

@@ -122,20 +122,17 @@ type shape struct {
 	ranks, flows, qps int
 }
 
-// incidental options say how long to measure, or list several points. The last two are read from
-// the points themselves.
-var incidental = []*spec.Option{
-	spec.Size.Option, spec.Count.Option, spec.Duration.Option, spec.WarmUp.Option, spec.Repeat.Option,
-	spec.Interval.Option, spec.Timeout.Option, spec.RemoteDevice.Option, spec.RemoteGPU.Option,
-	spec.PatternSize.Option, spec.Senders.Option, spec.Streams.Option, spec.NoExperiments.Option,
-	spec.LatencyKind.Option, spec.Verify.Option, spec.Percentiles.Option,
+// readFromPoints are options whose effect an identity takes from the points and settings, since a server may
+// choose its own GPU, and one test may have points for several counts of senders.
+var readFromPoints = []*spec.Option{
+	spec.RemoteGPU.Option, spec.Senders.Option, spec.Streams.Option, spec.LatencyKind.Option,
 }
 
-// defining returns the options of a test that say what is measured.
+// defining returns the options in which two tests must agree. Unlike a report, a comparison lets each side
+// make its own local choices, such as the device.
 func defining(test *result.Test, ignore []*spec.Option) spec.Spec {
 	local := test.Spec.Only(spec.Local).Options()
-	judging := test.Spec.Only(spec.Judging).Options()
-	return test.Spec.Without(slices.Concat(incidental, ignore, local, judging)...)
+	return test.Defining().Without(slices.Concat(readFromPoints, ignore, local)...)
 }
 
 // definition is what a test's options say is measured.

@@ -99,18 +99,15 @@ func kindOf(run *result.Run, test *result.Test, point *result.Point) string {
 	return kind
 }
 
-// incidental options say for how long a test runs, or are given by a series' kind, sizes and path.
-var incidental = []*spec.Option{
-	spec.Verb.Option, spec.Measure.Option, spec.Size.Option, spec.Count.Option, spec.Duration.Option,
-	spec.WarmUp.Option, spec.Repeat.Option, spec.Interval.Option, spec.Timeout.Option, spec.Verify.Option,
-	spec.Device.Option, spec.RemoteDevice.Option, spec.Port.Option, spec.DataPort.Option,
-	spec.Pattern.Option, spec.PatternSize.Option, spec.NoExperiments.Option, spec.Percentiles.Option,
+// inKindOrPath lists the options that a series' kind or path already gives.
+var inKindOrPath = []*spec.Option{
+	spec.Verb.Option, spec.Measure.Option, spec.Pattern.Option,
+	spec.Device.Option, spec.Port.Option, spec.DataPort.Option,
 }
 
-// optionsOf gives the options that change what a test measures, as opposed to for how long.
+// optionsOf spells out what a test measures, beyond its kind and path.
 func optionsOf(test *result.Test) string {
-	options := test.Spec.Without(incidental...)
-	options = options.Without(options.Only(spec.Judging).Options()...)
+	options := test.Defining().Without(inKindOrPath...)
 	words := append(options.Args(), test.UnknownOptions, test.OtherTraffic())
 	if test.OnGPU() && !spec.GPU.In(options) && !spec.RemoteGPU.In(options) {
 		words = append(words, "GPU memory")

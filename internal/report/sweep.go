@@ -96,7 +96,9 @@ func sweptFields(rows []row) []field {
 // optionField is the value that an option had at a point: swept, or else as used, or else as asked for.
 func optionField(key string) field {
 	f := textField(key, flagName(key), func(r row) string {
-		return cmp.Or(sweptText(r.test(), r.point.Swept, key), optionUsed(r, key))
+		test := r.test()
+		used, _ := test.Used(key, r.point.SizeBytes)
+		return cmp.Or(sweptText(test, r.point.Swept, key), used, optionAsked(test, key))
 	})
 	f.name = "--" + flagName(key) // apart from the figures' names, such as rate
 	return f
@@ -116,17 +118,6 @@ func sweptText(test *result.Test, swept spec.Swept, key string) string {
 		devices = append(devices, port.Device)
 	}
 	return cmp.Or(distinctWords(devices), text)
-}
-
-func optionUsed(r row, key string) string {
-	test := r.test()
-	for _, setting := range test.Settings {
-		holds := setting.Sizes == nil || slices.Contains(setting.Sizes, r.point.SizeBytes)
-		if setting.Name == key && holds {
-			return setting.Value
-		}
-	}
-	return optionAsked(test, key)
 }
 
 func optionAsked(test *result.Test, key string) string {

@@ -185,3 +185,13 @@ func (f *Fabric) TakesTime() bool {
 func (f *Fabric) IsCollective() bool {
 	return f != nil && spec.IsCollective(f.Pattern)
 }
+
+// FlowList says which list of flows a test sent.
+type FlowList struct {
+	// Digest is the same for lists of the same flows in the same order.
+	Digest string `json:"digest"`
+	Flows  int    `json:"flows"`
+	// File is the list's, with the home folder as ~. A list that stood in a suite is in CSV instead.
+	File string `json:"file,omitempty"`
+	CSV  string `json:"csv,omitempty"`
+}

@@ -93,7 +93,7 @@ func (m *Merger) Finish() {
 	run.Tests = run.Tests[:m.testsBefore]
 	run.Points = run.Points[:m.pointsBefore]
 	run.Checks = run.Checks[:m.checksBefore]
-	place := map[string]int{}
+	place := map[string]int{} // of each host, counted from 1
 	for _, pair := range m.pairs {
 		for _, test := range pair.Run.Tests {
 			run.Tests = append(run.Tests, pair.test(test))

@@ -92,6 +92,17 @@ func New(label string) *Run {
 	}
 }
 
+// Unfinished returns a copy to save while the run is under way. It is marked as interrupted, since that is
+// what the run was if no later copy replaces it.
+func (r *Run) Unfinished() *Run {
+	soFar := *r
+	soFar.Status = Interrupted
+	if soFar.Verdict == Pass {
+		soFar.Verdict = Inconclusive
+	}
+	return &soFar
+}
+
 // Test returns the test with the given name, or nil. The pointer lasts until a test is added.
 func (r *Run) Test(name string) *Test {
 	for i := range r.Tests {
@@ -197,7 +208,7 @@ type Check struct {
 	Test      string  `json:"test"`
 	Repeat    int     `json:"repeat"`
 	SizeBytes uint64  `json:"size_bytes"`
-	Limit     string  `json:"limit"` // the option's key, or else outage, loss or link
+	Limit     string  `json:"limit"` // an option's key, or a name such as outage or coverage
 	Verdict   Verdict `json:"verdict"`
 	Message   string  `json:"message"`
 }
