@@ -97,7 +97,8 @@ func (p pair) checks(metric string, options Options) []check {
 	return all
 }
 
-// heldTo gives the check the point's own limit. One or two repeats stray past that too easily to be suspect.
+// heldTo gives the check the point's own limit. With too few repeats, noise alone often passes that limit, so
+// the check then needs a larger loss to be suspect.
 func (c check) heldTo(limit float64) check {
 	c.worseAt = limit
 	c.suspectAt = limit
@@ -153,7 +154,7 @@ func newestRunCheck(metric string, base, other *samples) check {
 }
 
 // newestBaselineCheck sets the two newest runs against each other, since stale runs under the
-// baseline's label may pull it down. Two single runs say too little to be worse.
+// baseline's label may pull it down. Two single runs are too little evidence for the verdict worse.
 func newestBaselineCheck(metric string, base, other *samples, limit float64) check {
 	c := check{
 		reason:    NewestRun,

@@ -227,7 +227,7 @@ func TestAChecksRepeats(t *testing.T) {
 	}
 }
 
-func TestAWideThresholdWidensTheTailsDoubt(t *testing.T) {
+func TestAWideThresholdWidensTheTailsBounds(t *testing.T) {
 	sides := []Side{{"a", runs(withTails(t, around(2000, 1), nil))}, {"b", runs(withTails(t, around(5000, 1), nil))}}
 	wantPoint(t, Sides(sides, Options{ThresholdPercent: 49.9}), Unclear, Tail, false)
 	wantPoint(t, Sides(sides, Options{ThresholdPercent: 50}), Same, "", true)

@@ -191,7 +191,7 @@ func Sides(sides []Side, options Options) *Comparison {
 	return c
 }
 
-// point measures the change. It leaves unclear what judge is to decide, once the number of points is known.
+// point measures the change. Its verdict stays Unclear until judge, which needs the number of points, decides it.
 func (p pair) point(statistic string, baseSide, otherSide Side) *Point {
 	either := p.either()
 	metric := chooseMetric(statistic, p.base, p.other)
@@ -205,8 +205,8 @@ func (p pair) point(statistic string, baseSide, otherSide Side) *Point {
 	switch {
 	case point.Verdict == Refused && p.base.latencyKind != p.other.latencyKind:
 		point.LatencyKind = ""
-		// There is no change to measure.
 	case point.Verdict != "":
+		// There is no change to measure.
 	case point.Baseline == nil || point.Candidate == nil:
 		point.Verdict = Missing
 		point.Note = "a side has no " + metric

@@ -26,7 +26,7 @@ func problems(base, other Side, side int) []Problem {
 
 func (s Side) newest() *result.Run { return s.Runs[len(s.Runs)-1] }
 
-// badEnding tells of a candidate whose newest run did not end well. Its points may all look fine,
+// badEnding describes a candidate whose newest run did not end well. Its points may all look fine,
 // since a run can stop between two of them, and older runs under its label fill the gaps.
 func badEnding(other Side) string {
 	run := other.newest()
@@ -42,7 +42,7 @@ func badEnding(other Side) string {
 	return ""
 }
 
-// missedLimits tells of a candidate with a failing verdict that the baseline does not share.
+// missedLimits describes a candidate with a failing verdict that the baseline does not share.
 func missedLimits(base, other Side) string {
 	failedBefore := map[string]bool{}
 	for _, failed := range base.failedTests() {
@@ -98,7 +98,7 @@ func causeOf(run *result.Run) string {
 	return "no cause was recorded"
 }
 
-// sharedRun tells of a run on both sides, which makes the two look more alike than they are.
+// sharedRun describes a run on both sides, which makes the two look more alike than they are.
 // The logs of a perftest server and its client are one run.
 func sharedRun(base, other Side) string {
 	inBase := make(map[string]bool, len(base.Runs))
@@ -120,7 +120,7 @@ func sharedRun(base, other Side) string {
 		other.Runs[i].ID, base.Name, other.Name)
 }
 
-// Unstarted tells of a side's older runs that never got to measure, as after a typo. They count
+// Unstarted warns of a side's older runs that never got to measure, as after a typo. They count
 // only against points that no later run measured.
 func (s Side) Unstarted() (warning string) {
 	var ids []string

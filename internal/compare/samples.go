@@ -111,7 +111,7 @@ func (s *samples) ofRun(i int) []float64 {
 
 func (s *samples) ofNewest() []float64 { return s.ofRun(s.runs() - 1) }
 
-// logMean sums all the samples up.
+// logMean is that of all the samples, allowing for drift between their runs.
 func (s *samples) logMean() logMean {
 	all := logMeanOf(s.values)
 	return all.withDrift(s.runMeans(), 1/float64(s.runs()))

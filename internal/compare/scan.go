@@ -61,14 +61,15 @@ func compareScans(baseSide, otherSide Side, options Options) *ScanChange {
 	}
 	was := askedOf(baseRun, options)
 	is := askedOf(otherRun, options)
-	if was != is {
+	sameOptions := was == is
+	if !sameOptions {
 		change.Note = fmt.Sprintf("rates are not compared: one scan ran with %s, and the other with %s", was, is)
 	}
 	rules := portRules{Options: options}
 	if change.Note == "" {
 		rules.measureNoise(change)
 	}
-	change.Passes = was == is && len(change.Ports) > 0
+	change.Passes = sameOptions && len(change.Ports) > 0
 	for i := range change.Ports {
 		rules.decide(&change.Ports[i])
 		change.Passes = change.Passes && change.Ports[i].Passes
@@ -76,15 +77,15 @@ func compareScans(baseSide, otherSide Side, options Options) *ScanChange {
 	for _, fault := range change.Faults {
 		change.Passes = change.Passes && fault.Passes
 	}
-	if objection := change.objection(otherRun, options); change.Passes && objection != "" {
+	if cause := change.overallFailure(otherRun, options); change.Passes && cause != "" {
 		change.Passes = false
-		change.Note = objection
+		change.Note = cause
 	}
 	return change
 }
 
-// objection is what no single port shows.
-func (c *ScanChange) objection(candidate *result.Run, options Options) string {
+// overallFailure says why a scan fails although each of its ports passes. It is empty if the scan does not.
+func (c *ScanChange) overallFailure(candidate *result.Run, options Options) string {
 	switch {
 	case c.ChangePercent != nil && exceeds(-*c.ChangePercent, options.ThresholdPercent):
 		return fmt.Sprintf("the median port changed by %+.1f%%", *c.ChangePercent)
@@ -179,7 +180,7 @@ func (p *PortChange) shifts() (shifts []shift) {
 // portRules hold for all ports of two scans.
 type portRules struct {
 	Options
-	comparesRates bool
+	ratesComparable bool
 	// noise is the largest shift that chance explains. It is infinite where the ports are too few to tell.
 	noise float64
 }
@@ -189,14 +190,14 @@ func median(values []float64) float64 {
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
-// measureNoise takes the place of repeats: most ports do not change, so the scatter of their changes is noise.
+// measureNoise estimates the noise without repeats. Most ports do not change, so the scatter of their changes is noise.
 func (rules *portRules) measureNoise(change *ScanChange) {
 	const (
 		// deviationsPerMAD turns a median absolute deviation into a standard deviation.
 		deviationsPerMAD = 1.4826
 		fewestPorts      = 3
 	)
-	rules.comparesRates = true
+	rules.ratesComparable = true
 	rules.noise = math.Inf(1)
 	var logs []float64
 	ports := 0
@@ -225,11 +226,11 @@ func (rules *portRules) measureNoise(change *ScanChange) {
 	change.NoisePercent = new(math.Abs(percent(-rules.noise)))
 }
 
-// decide gives a port its verdict. What the scans themselves found of it goes before its rate.
+// decide gives a port its verdict. A scan's own verdict on the port counts for more than its rate.
 func (rules *portRules) decide(p *PortChange) {
 	was := p.Baseline
 	is := p.Candidate
-	byRate := rules.weighRates(p)
+	byRate := rules.compareRates(p)
 	switch {
 	case is == nil:
 		p.settle(Missing, false, "only in the older scan")
@@ -262,10 +263,10 @@ func (p *PortChange) settle(verdict Verdict, passes bool, note string) {
 	p.Note = note
 }
 
-// weighRates records the direction that changed most, a loss before a gain, and judges by that alone.
-func (rules *portRules) weighRates(p *PortChange) Verdict {
+// compareRates records the direction that changed most, a loss before a gain, and judges by that alone.
+func (rules *portRules) compareRates(p *PortChange) Verdict {
 	shifts := p.shifts()
-	if shifts == nil || !rules.comparesRates {
+	if shifts == nil || !rules.ratesComparable {
 		return Same
 	}
 	slices.SortStableFunc(shifts, func(a, b shift) int { return cmp.Compare(a.log, b.log) })
@@ -288,8 +289,8 @@ func (rules *portRules) weighRates(p *PortChange) Verdict {
 	return Better
 }
 
-// keepsScanPoint reports whether a pair is judged beside the ports of two scans. A scan has retests only
-// now and then, and its mean flow needs repeats, which one scan on each side lacks.
+// keepsScanPoint reports whether a point is still judged when two scans are compared port by port. Retests never
+// are, since only some scans have them. The mean flow is, if each side has enough scans to count as repeats.
 func (p pair) keepsScanPoint() bool {
 	test := p.either().test
 	repeated := min(len(p.base.repeats()), len(p.other.repeats())) >= MinRepeats

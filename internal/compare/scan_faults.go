@@ -20,7 +20,7 @@ const (
 	NotMeasured Fate = "not-measured"
 )
 
-// FaultChange is a fault of either scan, as the newer of those that have it tells of it.
+// FaultChange is a fault of either scan, as the newer scan that has it describes it.
 type FaultChange struct {
 	Fate   Fate         `json:"fate"`
 	Passes bool         `json:"passes"`
@@ -30,12 +30,12 @@ type FaultChange struct {
 // faultKeys lists what a fault may be known by in another scan. A traced cable or switch is named after
 // whichever of its addresses a scan happened to see, so those count too.
 func faultKeys(fault result.Fault) []string {
-	sort := string(fault.Scope) + "\n" + string(fault.Kind) + "\n"
-	keys := []string{sort + fault.Blames.Name}
+	kind := string(fault.Scope) + "\n" + string(fault.Kind) + "\n"
+	keys := []string{kind + fault.Blames.Name}
 	isOnePart := fault.Scope == result.LinkScope || fault.Scope == result.SwitchScope
 	if isOnePart && fault.Candidates == nil {
 		for _, address := range fault.Blames.Addresses {
-			keys = append(keys, sort+address)
+			keys = append(keys, kind+address)
 		}
 	}
 	return keys
@@ -57,7 +57,7 @@ func faultChanges(base, other *result.Run, newer *result.Scan, options Options) 
 		for _, key := range faultKeys(change.Fault) {
 			if at := slices.IndexFunc(unmatched[key], func(i int) bool { return !matched[i] }); at >= 0 {
 				matched[unmatched[key][at]] = true
-				change.Fate = fateOfLasting(base.Faults[unmatched[key][at]], fault, options)
+				change.Fate = fateInBoth(base.Faults[unmatched[key][at]], fault, options)
 				change.Passes = change.Fate == Remains
 				break
 			}
@@ -83,8 +83,9 @@ func faultChanges(base, other *result.Run, newer *result.Scan, options Options) 
 	return changes
 }
 
-// fateOfLasting allows for much noise, since a fault's figures rest on a few flows.
-func fateOfLasting(was, is result.Fault, options Options) Fate {
+// fateInBoth judges a fault that both scans have. It allows for much noise, since
+// a fault's figures rest on a few flows.
+func fateInBoth(was, is result.Fault, options Options) Fate {
 	const lossFactor = 3
 	isSlower := was.Gbps > 0 && is.Gbps > 0 &&
 		exceeds(100*(1-is.Gbps/was.Gbps), intervalFactor*options.ThresholdPercent)
@@ -105,7 +106,7 @@ func reachOf(scan *result.Scan) reach {
 		r.add(port.Verdict != result.PortNotMeasured, append(port.Aliases(), port.Switch)...)
 	}
 	topology := topologyOf(scan)
-	// Where paths cannot be followed, no cable is known to have been crossed, and being there must do.
+	// Where paths cannot be followed, no cable is known to have been crossed, so every listed cable counts.
 	followsPaths := slices.ContainsFunc(topology.Cables, func(cable result.Cable) bool { return cable.Flows > 0 })
 	for _, cable := range topology.Cables {
 		crossed := cable.Flows > 0 || !followsPaths

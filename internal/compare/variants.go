@@ -42,13 +42,13 @@ func variants(pairs []pair) []string {
 		test string
 		size uint64
 	}
-	namesakes := map[row][]int{}
+	sameName := map[row][]int{}
 	for i, p := range pairs {
 		key := row{p.either().test.Name, p.either().size}
-		namesakes[key] = append(namesakes[key], i)
+		sameName[key] = append(sameName[key], i)
 	}
 	found := make([]string, len(pairs))
-	for _, indexes := range namesakes {
+	for _, indexes := range sameName {
 		if len(indexes) < 2 {
 			continue
 		}

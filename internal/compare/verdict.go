@@ -60,7 +60,7 @@ func judge(all []evidence, options Options) {
 	}
 }
 
-// decide gives one point its verdict. The gravest cause comes first.
+// decide gives one point its verdict. The most serious cause is tested first.
 func (rules criteria) decide(e evidence) {
 	point := e.point
 	own := rules.ownVerdict(point)
@@ -85,7 +85,7 @@ func (rules criteria) decide(e evidence) {
 		point.explain(suspect.reason, suspect.String()+", which could be noise")
 		point.RepeatsNeeded = suspect.repeatsNeeded(rules.checks)
 	case own == Unclear:
-		rules.weighNoise(e)
+		rules.judgeNoisy(e)
 	default:
 		point.Verdict = own
 		point.Passes = true
@@ -110,8 +110,8 @@ func (rules criteria) ownVerdict(point *Point) Verdict {
 	return Unclear
 }
 
-// weighNoise says whether a point that noise left unclear passes, and what would settle it.
-func (rules criteria) weighNoise(e evidence) {
+// judgeNoisy says whether a point that noise left unclear passes, and what would settle it.
+func (rules criteria) judgeNoisy(e evidence) {
 	point := e.point
 	limit := rules.ThresholdPercent
 	change := *point.ChangePercent

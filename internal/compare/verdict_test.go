@@ -210,7 +210,7 @@ func TestEachLatencyStatisticIsRead(t *testing.T) {
 	}
 }
 
-func TestNamesakesShowWhatSetsThemApart(t *testing.T) {
+func TestPointsOfOneNameShowWhatSetsThemApart(t *testing.T) {
 	side := func(tests ...string) (all []*result.Run) {
 		for _, test := range tests {
 			run := runOf(t, test, 9)

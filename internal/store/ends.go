@@ -9,7 +9,7 @@ import (
 	"stride/internal/result"
 )
 
-// perftestKind is that of the name by which one end of a perftest test finds the other.
+// perftestKind marks, in the table of names, the key by which one end of a perftest test finds the other.
 const perftestKind = "perftest"
 
 // perftestEnd decodes a run that is one end of a perftest test, and is nil for any other.
@@ -27,10 +27,10 @@ func (d Document) perftestEnd() *result.Run {
 	return run
 }
 
-// makeWayFor reports whether a run is to be saved. Of the two ends of a perftest test only the one
-// that tells more is: it removes the other, whose label it takes if it has none. Ends that the user
-// has given different labels both stay.
-func (w *writer) makeWayFor(end *result.Run, summary *Summary) bool {
+// keepBetterEnd reports whether a run is to be saved. Of the two ends of a perftest test, the history keeps only
+// the one that tells more. If that is the new one, it removes the other, and takes its label if it has none.
+// Ends that the user has given different labels both stay.
+func (w *writer) keepBetterEnd(end *result.Run, summary *Summary) bool {
 	if end == nil {
 		return true
 	}

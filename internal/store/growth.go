@@ -14,7 +14,7 @@ type savedSoFar struct {
 	// begun is set once the run has a row in the history.
 	begun  bool
 	points int
-	// hosts holds the extent of each host, and statuses the status of each test.
+	// hosts holds the recordSize of each host, and statuses the status of each test.
 	hosts    []int
 	statuses []result.Status
 	// The run's other lists only grow, except that flows are thinned out when they are too many.
@@ -54,7 +54,7 @@ func savedWhole(run *result.Run) savedSoFar {
 		statuses:  make([]result.Status, len(run.Tests)),
 	}
 	for i := range run.Hosts {
-		saved.hosts[i] = extent(&run.Hosts[i])
+		saved.hosts[i] = recordSize(&run.Hosts[i])
 	}
 	for i := range run.Tests {
 		saved.statuses[i] = run.Tests[i].Status
@@ -65,8 +65,8 @@ func savedWhole(run *result.Run) savedSoFar {
 	return saved
 }
 
-// extent counts the parts of a host that later tests can add to.
-func extent(host *result.Host) (parts int) {
+// recordSize counts the parts of a host's record that later tests can add to, so that growth shows.
+func recordSize(host *result.Host) (parts int) {
 	if host.TCP != nil {
 		parts++
 	}
@@ -92,7 +92,7 @@ func (s savedSoFar) updateTo(run *result.Run) update {
 		Findings: []result.Finding{},
 	}}
 	for i := range run.Hosts {
-		if i >= len(s.hosts) || extent(&run.Hosts[i]) != s.hosts[i] {
+		if i >= len(s.hosts) || recordSize(&run.Hosts[i]) != s.hosts[i] {
 			u.items = append(u.items, item{"hosts", i, &run.Hosts[i]})
 			u.part.Hosts = append(u.part.Hosts, run.Hosts[i])
 		}
@@ -165,6 +165,7 @@ func (s savedSoFar) growth(run *result.Run, running []result.Point) func(*writer
 }
 
 func namesIn(run *result.Run) (tests, hosts, devices []string) {
+	// The database holds an empty list as [], and never as null.
 	tests = []string{}
 	hosts = []string{}
 	devices = []string{}

@@ -24,7 +24,7 @@ func (w *writer) markAhead() {
 		aheadKind, stamp(time.Now()))
 }
 
-// places holds, by seq, the stamp that each run from the future is ordered by.
+// places holds, by seq, the stamp to order a run by in place of its own, which lay in the future.
 type places map[int64]string
 
 func (db *DB) places() (places, error) {

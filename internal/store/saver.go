@@ -163,11 +163,11 @@ func (s *Saver) Finish(ctx context.Context, run *result.Run) error {
 	if s.saved.points > 0 {
 		loss = fmt.Sprintf("the run was saved only up to point %d of %d", s.saved.points, len(run.Points))
 	}
-	return fmt.Errorf("%s: %w\n%s", loss, err, s.rescue(run.ID, document))
+	return fmt.Errorf("%s: %w\n%s", loss, err, s.saveToFile(run.ID, document))
 }
 
-// rescue writes a run beside the history, or else among the temporary files, and says what to do next.
-func (s *Saver) rescue(id string, document Document) string {
+// saveToFile writes a run beside the history, or else among the temporary files, and says what to do next.
+func (s *Saver) saveToFile(id string, document Document) string {
 	var err error
 	for _, folder := range []string{filepath.Dir(s.location), os.TempDir()} {
 		var path string

@@ -28,7 +28,7 @@ func (db *DB) Import(ctx context.Context, documents []Document, label string) (a
 				return
 			}
 			end := document.perftestEnd()
-			if w.has(summary) || !w.makeWayFor(end, &summary) {
+			if w.has(summary) || !w.keepBetterEnd(end, &summary) {
 				skipped = append(skipped, summary)
 				continue
 			}
@@ -56,7 +56,7 @@ func (w *writer) labelled(document Document, label string) Document {
 	return document
 }
 
-// has reports whether the history holds as much of a run as summary tells of.
+// has reports whether the history already holds the run, and its copy is at least as far along.
 func (w *writer) has(summary Summary) (known bool) {
 	const furtherAlong = `status = ?4 AND (points < ?2 OR ?3 != ?4)`
 	w.query(&known, `SELECT EXISTS (SELECT 1 FROM runs WHERE id = ?1 AND NOT (`+furtherAlong+`))`,
@@ -89,13 +89,12 @@ func (w *writer) query(into any, statement string, args ...any) {
 }
 
 // putWhole stores a run in place of whatever was saved of it along the way.
-func (w *writer) putWhole(document Document, summary Summary) (seq int64) {
-	seq = w.put(document, summary, 0)
+func (w *writer) putWhole(document Document, summary Summary) {
+	seq := w.put(document, summary, 0)
 	w.query(nil, `DELETE FROM pieces WHERE run = ?`, seq)
-	return seq
 }
 
-// put stores a run whose first points, so many, are stored already and left out of the document. It returns its key.
+// put stores a run, and returns its key. The document leaves out the first stored points, which are saved already.
 func (w *writer) put(document Document, summary Summary, stored int) (seq int64) {
 	started := stamp(summary.Started)
 	text := string(document)

@@ -41,8 +41,8 @@ var longNames = map[rune]string{
 	'A': "atomic_type",
 }
 
-// mentions are words after which a program's name is only spoken of.
-var mentions = strings.Fields("Done Exit Terminated Killed kill pkill killall pgrep pidof grep which man")
+// mentioningWords are those after which a program's name is only mentioned, and the program is not run.
+var mentioningWords = strings.Fields("Done Exit Terminated Killed kill pkill killall pgrep pidof grep which man")
 
 // programIn returns such as "read_bw" for /usr/bin/ib_read_bw, and nothing for any other word.
 func programIn(word string) string {
@@ -84,7 +84,7 @@ func commandsIn(line string) []command {
 		words = words[min(end+1, len(words)):]
 		var flags map[string]string
 		for i, word := range simple {
-			if slices.Contains(mentions, word) {
+			if slices.Contains(mentioningWords, word) {
 				break
 			}
 			if program := programIn(word); program != "" {

@@ -27,9 +27,9 @@ func (t *transcript) mixedAt() int {
 	var mixed bool
 	switch {
 	case t.ends == 2:
-		mixed = t.endsAreStrangers()
-		// The other end of the same test accounts for any further rows.
+		mixed = t.endsAreOfTwoTests()
 	case t.hasBothEnds():
+		// The other end of the same test accounts for any further rows.
 	case strings.HasSuffix(t.program(), "_lat") && !t.sizesAll(differ):
 		mixed = true // only a bandwidth test prints a size again
 	case t.beside == nil:
@@ -62,8 +62,8 @@ func (t *transcript) sizesAll(related func(size, next float64) bool) bool {
 	return true
 }
 
-// endsAreStrangers reports whether two banners that came together are those of two connections.
-func (t *transcript) endsAreStrangers() bool {
+// endsAreOfTwoTests reports whether two banners that came together are those of two connections.
+func (t *transcript) endsAreOfTwoTests() bool {
 	if len(t.local) >= 2 && len(t.remote) >= 2 {
 		return !slices.Contains(t.local, t.remote[0]) && !slices.Contains(t.remote, t.local[0])
 	}

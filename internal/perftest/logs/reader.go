@@ -26,13 +26,6 @@ var (
 	noSuchDevice  = regexp.MustCompile(`IB device \S+ not found|Port number \d+ state is `)
 )
 
-// bannerSettings are the names in the banner, which has one or two on a line.
-var bannerSettings = []string{
-	"Dual-port", "Device", "Number of qps", "Transport type", "Connection type", "Using SRQ", "PCIe relax order",
-	"Lock-free", "ibv_wr* API", "TX depth", "RX depth", "Post List", "CQ Moderation", "Mtu", "Link type",
-	"GID index", "Gid index", "Max inline data", "Outstand reads", "rdma_cm QPs", "TOS", "Use ROCm memory",
-}
-
 // startFailures are what perftest says when it gives up before its banner.
 var startFailures = []string{
 	"Couldn't listen to port", "Unable to open file descriptor for socket connection",
@@ -180,25 +173,6 @@ func (r *reader) readWithinRun(line string, words []string) error {
 		t.readSettings(line)
 	}
 	return nil
-}
-
-func (t *transcript) readSettings(line string) {
-	for {
-		before, after, found := strings.Cut(line, ": ")
-		if !found {
-			return
-		}
-		before = strings.TrimSpace(before)
-		for _, name := range bannerSettings {
-			if !strings.HasSuffix(before, name) {
-				continue
-			}
-			if value := settingValue.FindString(after); value != "" {
-				t.settings[settingKey(name)] = value
-			}
-		}
-		line = after
-	}
 }
 
 func (r *reader) isBetweenRuns() bool {

@@ -172,21 +172,9 @@ func (r row) withBandwidth(point *result.Point) (*result.Point, error) {
 	if printed.value == 0 && rate.value == 0 {
 		return nil, nil
 	}
-	scale, known := gbpsIn[r.table.unit]
-	if r.table.unit == "" {
-		// The two units are 119 times apart, and size x rate tells which it is.
-		asGb := printed.agrees(fromRate)
-		asMiB := printed.times(gbpsIn["MiB/sec"]).agrees(fromRate)
-		if asGb == asMiB && printed.value > 0 {
-			return nil, fmt.Errorf("cannot tell whether the bandwidth %s is Gb/s or MiB/s: "+
-				"size x message rate gives %.4g Gb/s", r.cell(average), fromRate.value)
-		}
-		scale = 1
-		if asMiB {
-			scale = gbpsIn["MiB/sec"]
-		}
-	} else if !known {
-		return nil, fmt.Errorf("the bandwidth is in %.20q, not MB/sec, MiB/sec or Gb/sec", r.table.unit)
+	scale, err := r.gbpsPerUnit(printed, fromRate)
+	if err != nil {
+		return nil, err
 	}
 	bandwidth := printed.times(scale)
 	point.BandwidthGbps = bandwidth.sharpened(fromRate)
@@ -199,6 +187,27 @@ func (r row) withBandwidth(point *result.Point) (*result.Point, error) {
 	}
 	point.Seconds = float64(point.Messages) / point.MessagesPerSecond
 	return point, nil
+}
+
+// gbpsPerUnit gives the scale of the printed bandwidth. fromRate is size x message rate, in Gb/s.
+func (r row) gbpsPerUnit(printed, fromRate figure) (float64, error) {
+	if scale, known := gbpsIn[r.table.unit]; known {
+		return scale, nil
+	}
+	if r.table.unit != "" {
+		return 0, fmt.Errorf("the bandwidth is in %.20q, not MB/sec, MiB/sec or Gb/sec", r.table.unit)
+	}
+	// JSON names no unit. The two are 119 times apart, so the message rate tells which it is.
+	asGb := printed.agrees(fromRate)
+	asMiB := printed.times(gbpsIn["MiB/sec"]).agrees(fromRate)
+	switch {
+	case asGb == asMiB && printed.value > 0:
+		return 0, fmt.Errorf("cannot tell whether the bandwidth %s is Gb/s or MiB/s: "+
+			"size x message rate gives %.4g Gb/s", r.cell(average), fromRate.value)
+	case asMiB:
+		return gbpsIn["MiB/sec"], nil
+	}
+	return 1, nil
 }
 
 // joined adds a run's rows for one size up in the first row's point. --run_infinitely prints a row

@@ -65,48 +65,6 @@ func (t *transcript) program() string {
 	return words[i] + "_bw"
 }
 
-var keySpelling = strings.NewReplacer(" ", "_", "-", "_", "*", "")
-
-// settingKey gives a setting one name, whether the banner or the JSON spelled it.
-func settingKey(name string) string { return keySpelling.Replace(strings.ToLower(name)) }
-
-// settingOptions pairs perftest's settings with stride's options.
-var settingOptions = []struct {
-	key    string
-	option *spec.Option
-}{
-	{"device", spec.Device.Option},
-	{"connection_type", spec.Connection.Option},
-	{"number_of_qps", spec.QPs.Option},
-	{"tx_depth", spec.TxDepth.Option},
-	{"rx_depth", spec.RxDepth.Option},
-	{"post_list", spec.PostList.Option},
-	{"cq_moderation", spec.CQMod.Option},
-	{"mtu", spec.MTU.Option},
-	{"gid_index", spec.GIDIndex.Option},
-	{"max_inline_data", spec.Inline.Option},
-	{"outstand_reads", spec.Reads.Option},
-	{"using_srq", spec.SRQ.Option},
-	{"pcie_relax_order", spec.RelaxedOrdering.Option},
-	{"lock_free", spec.LockFree.Option},
-	{"rdma_cm_qps", spec.RDMACM.Option},
-	{"tos", spec.TrafficClass.Option},
-}
-
-// titleOptions gives the option that each word of a title stands for.
-var titleOptions = map[string]struct{ name, value string }{
-	"write":         {"verb", spec.Write},
-	"read":          {"verb", spec.Read},
-	"send":          {"verb", spec.Send},
-	"atomic":        {"verb", spec.Atomic},
-	"bw":            {"measure", spec.Bandwidth},
-	"latency":       {"measure", spec.Latency},
-	"bidirectional": {"bidirectional", "on"},
-	"imm":           {"immediate", "on"},
-	"multicast":     {"multicast", "on"},
-	"swap":          {"atomic-op", spec.CompareSwap},
-}
-
 // id hashes the run. seen counts the runs before it, so that identical ones in a file stay apart.
 func (t *transcript) id(seen map[string]int) string {
 	hash := sha256.New()
@@ -192,9 +150,8 @@ func (t *transcript) result(file string) (*result.Run, error) {
 	run.Status = test.Status
 	run.Tests = []result.Test{test}
 	if device := t.settings["device"]; device != "" {
-		run.Hosts = []result.Host{
-			{Name: cmp.Or(t.host, "unknown"), Devices: []result.Device{{Name: device, Kind: deviceKind(device)}}},
-		}
+		devices := []result.Device{{Name: device, Kind: deviceKind(device)}}
+		run.Hosts = []result.Host{{Name: cmp.Or(t.host, "unknown"), Devices: devices}}
 	}
 	run.Findings = []result.Finding{{ID: "perftest-import", Severity: result.Info,
 		Message: "perftest measured this, by its own method; " + origin}}
@@ -210,59 +167,4 @@ func deviceKind(name string) string {
 		return "kernel-software"
 	}
 	return "hardware"
-}
-
-// test reads the title and the settings. A log does not say which settings were asked for, so
-// the spec gets those that change what is measured, where they are not perftest's defaults.
-func (t *transcript) test() (result.Test, error) {
-	var asked spec.Spec
-	for _, word := range t.titleWords() {
-		if option, known := titleOptions[word]; known {
-			asked, _ = asked.Parse(option.name, option.value) // the table's values are valid
-		}
-	}
-	if !spec.Verb.In(asked) || !spec.Measure.In(asked) {
-		return result.Test{}, fmt.Errorf("%.60q is not a test of write, read, send or atomic", t.title)
-	}
-	test := result.Test{Name: asked.Name(), Status: result.OK}
-	record := func(name, value string) {
-		setting := result.Setting{Name: name, Value: value, Source: result.FromDefault, Why: "as perftest reported"}
-		test.Settings = append(test.Settings, setting)
-	}
-	for _, s := range settingOptions {
-		value, given := t.settings[s.key]
-		if !given {
-			continue
-		}
-		used, err := spec.Spec{}.Parse(s.option.Name, value)
-		if err != nil {
-			// Such as raw Ethernet, which stride lacks.
-			record("perftest_"+s.key, value)
-			if s.option == spec.Connection.Option {
-				test.Name += " " + value
-				test.UnknownOptions = s.option.Key() + "=" + value
-			}
-			continue
-		}
-		bothWays := spec.Measure.Of(asked) == spec.Latency || spec.Bidirectional.Of(asked)
-		if s.option == spec.QPs.Option && asked.Transport().Split && bothWays {
-			used = spec.QPs.Set(used, max(1, spec.QPs.Of(used)/2)) // perftest counts initiators and targets apart
-		}
-		record(s.option.Key(), s.option.Text(used))
-		choseSRQ := s.option == spec.SRQ.Option && !asked.Transport().Split // which always has one
-		defining := s.option == spec.QPs.Option || s.option == spec.Connection.Option || choseSRQ
-		if defining && s.option.Changed(used) {
-			asked = asked.Merge(used)
-		}
-	}
-	postAPIs := map[string]string{"ON": spec.PostExtended, "OFF": spec.PostSend}
-	if api, given := postAPIs[t.settings["ibv_wr_api"]]; given {
-		record(spec.PostAPI.Key(), api)
-	}
-	if memory := t.gpuMemory(); memory != "" {
-		record(result.GPUMemory, memory)
-	}
-	record("tool", "perftest")
-	test.Spec = asked
-	return test, nil
 }
