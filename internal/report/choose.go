@@ -120,7 +120,7 @@ func isStorage(point *result.Point) bool { return orZero(point.Latency).Kind == 
 // iopsField is the rate of storage, which is too low to read in millions.
 func iopsField() field {
 	iops := func(r row) (float64, bool) { return present(r.traffic().MessagesPerSecond) }
-	return numberField("rate", "messages_per_second", "IOPS", 8, Figure, iops)
+	return numberField("rate", "messages_per_second", "IOPS", usualWidth, Figure, iops)
 }
 
 func hasField(fields []field, name string) bool {

@@ -1,96 +1,12 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"stride/internal/result"
 )
-
-// row is one line of a table of results: a point, or a part of one.
-type row struct {
-	run   *result.Run
-	point *result.Point
-	part  *result.Part
-	// rail is set where the part is a rail of a collective.
-	rail *result.RailSum
-	// repeats holds the rows that this one stands for, where a point's repeats are pooled.
-	repeats []row
-	// ofClient is set where the part is the sum of one host's parts of a storage point.
-	ofClient bool
-}
-
-// rowsOf lists a point's parts, if asked, and then the point.
-func rowsOf(run *result.Run, point *result.Point, withParts bool) []row {
-	var rows []row
-	for i := 0; withParts && i < len(point.Parts); i++ {
-		rows = append(rows, row{run: run, point: point, part: &point.Parts[i]})
-	}
-	if withParts {
-		rows = append(rows, railRows(run, point)...)
-	}
-	if sums := orZero(point.Storage).Clients; withParts && len(sums) < len(point.Parts) {
-		for i := range sums {
-			rows = append(rows, row{run: run, point: point, part: &sums[i], ofClient: true})
-		}
-	}
-	return append(rows, row{run: run, point: point})
-}
-
-// test is that of the row's point, or an empty one where it was not recorded.
-func (r row) test() *result.Test { return cmp.Or(r.run.Test(r.point.Test), &result.Test{}) }
-
-func (r row) traffic() *result.Traffic {
-	if r.part != nil {
-		return &r.part.Traffic
-	}
-	return &r.point.Traffic
-}
-
-// whole is the point on its own row, and empty on a part's.
-func (r row) whole() *result.Point {
-	if r.part != nil {
-		return &result.Point{}
-	}
-	return r.point
-}
-
-// rates is the traffic of a bandwidth test, where even 0 was measured.
-func (r row) rates() (*result.Traffic, bool) {
-	traffic := r.traffic()
-	ranWithoutLatency := r.point.Latency == nil && traffic.Seconds > 0
-	return traffic, ranWithoutLatency || traffic.BandwidthGbps > 0
-}
-
-func (r row) ceiling() float64 {
-	if r.part != nil {
-		return r.part.CeilingGbps
-	}
-	return r.point.CeilingGbps
-}
-
-// share is the percentage of its ceiling that the row reached, a part on its own time under way.
-func (r row) share() (float64, bool) {
-	if r.part == nil {
-		return share(r.point)
-	}
-	return 100 * r.part.ActiveGbps / r.part.CeilingGbps, r.part.CeilingGbps > 0
-}
-
-// pace is that of the row, or of the load beside it. It is nil where no rate was asked for.
-func (r row) pace() *result.Pace { return cmp.Or(r.traffic().Pace, orZero(r.whole().Load).Pace) }
-
-func (r row) cpu(role string) (percent float64, known bool) {
-	for _, use := range r.whole().CPU {
-		if use.Role == role {
-			percent += use.Percent
-			known = true
-		}
-	}
-	return percent, known
-}
 
 // field is a column of a table of results.
 type field struct {
@@ -102,6 +18,9 @@ type field struct {
 	// cell is empty where nothing was measured. Exact cells have every digit.
 	cell func(r row, exactly bool) string
 }
+
+// usualWidth has room for most figures, so that later rows of a live table still line up.
+const usualWidth = 8
 
 func textField(name, title string, text func(row) string) field {
 	return field{Column{Key: name, Title: title}, name, 0, func(r row, _ bool) string { return text(r) }}
@@ -167,9 +86,9 @@ func identityFields() []field {
 		textField("test", "Test", func(r row) string { return r.point.Test }),
 		numberField("repeat", "repeat", "Repeat", 0, exact, repeat),
 		{Column: Column{Key: "part", Title: "Part"}, name: "part", cell: partCell},
-		numberField("size", "size_bytes", "Size (B)", 8, exact, size),
+		numberField("size", "size_bytes", "Size (B)", usualWidth, exact, size),
 		countField("iterations", "messages", "Iterations", 10, func(r row) *uint64 { return &r.traffic().Messages }),
-		numberField("time", "seconds", "Time (s)", 8, Figure, seconds),
+		numberField("time", "seconds", "Time (s)", usualWidth, Figure, seconds),
 	}
 }
 
@@ -200,7 +119,7 @@ func bandwidthFields(units []Unit) []field {
 				value, known := gbps(r)
 				return unit.Of(value), known
 			}
-			fields = append(fields, numberField(name, key+"_"+unit.suffix, heading, 8, Figure, inUnit))
+			fields = append(fields, numberField(name, key+"_"+unit.suffix, heading, usualWidth, Figure, inUnit))
 		}
 	}
 	add("bandwidth", "bandwidth", "", func(r row) (float64, bool) {
@@ -211,7 +130,7 @@ func bandwidthFields(units []Unit) []field {
 		traffic, known := r.rates()
 		return traffic.MessagesPerSecond, known
 	}
-	fields = append(fields, numberField("rate", "messages_per_second", "Mmsg/s", 8, showMillions, messageRate))
+	fields = append(fields, numberField("rate", "messages_per_second", "Mmsg/s", usualWidth, showMillions, messageRate))
 	add("ceiling", "ceiling", "Ceiling", func(r row) (float64, bool) { return present(r.ceiling()) })
 	fields = append(fields, numberField("share", "ceiling_percent", "Share", 6, showShare, row.share))
 	addInterval := func(name, title string, of func(row) *result.Interval) {
@@ -232,13 +151,13 @@ func bandwidthFields(units []Unit) []field {
 func partAndPaceFields(units []Unit) []field {
 	var fields []field
 	for _, unit := range units {
-		fields = append(fields, numberField("active", "active_"+unit.suffix, "Own "+unit.Name, 8, Figure,
+		fields = append(fields, numberField("active", "active_"+unit.suffix, "Own "+unit.Name, usualWidth, Figure,
 			func(r row) (float64, bool) { return present(unit.Of(orZero(r.part).ActiveGbps)) }))
 	}
 	return append(fields,
-		numberField("asked", "asked_messages_per_second", "Asked Mmsg/s", 8, showMillions,
+		numberField("asked", "asked_messages_per_second", "Asked Mmsg/s", usualWidth, showMillions,
 			func(r row) (float64, bool) { return present(orZero(r.pace()).AskedMessagesPerSecond) }),
-		numberField("achieved", "achieved_percent", "Of asked", 8, showShare,
+		numberField("achieved", "achieved_percent", "Of asked", usualWidth, showShare,
 			func(r row) (float64, bool) { return orZero(r.pace()).AchievedPercent, r.pace() != nil }),
 	)
 }
@@ -258,10 +177,6 @@ func share(point *result.Point) (float64, bool) {
 	return 100 * point.BandwidthGbps / point.CeilingGbps, true
 }
 
-func showMillions(rate float64) string { return Figure(rate / 1e6) }
-
-func showShare(percent float64) string { return fmt.Sprintf("%.1f%%", percent) }
-
 func latencyFields(units []Unit) []field {
 	fields := []field{textField("kind", "Kind", func(r row) string { return orZero(r.traffic().Latency).Kind })}
 	add := func(name, title string, ns func(result.Latency) (float64, bool)) {
@@ -270,10 +185,8 @@ func latencyFields(units []Unit) []field {
 				value, known := ns(orZero(r.traffic().Latency))
 				return unit.Of(value), known
 			}
-			fields = append(
-				fields,
-				numberField(name, name+"_"+unit.suffix, title+" "+unit.Name, 8, unit.figure, inUnit),
-			)
+			key := name + "_" + unit.suffix
+			fields = append(fields, numberField(name, key, title+" "+unit.Name, usualWidth, unit.figure, inUnit))
 		}
 	}
 	add("min", "Min", func(l result.Latency) (float64, bool) { return present(l.Min) })
@@ -294,7 +207,7 @@ func circumstanceFields() []field {
 	client := cpu("client", "Client CPU %")
 	server := cpu("server", "Server CPU %")
 	return []field{
-		countField("lost", "lost", "Lost", 8, func(r row) *uint64 { return r.traffic().Lost }),
+		countField("lost", "lost", "Lost", usualWidth, func(r row) *uint64 { return r.traffic().Lost }),
 		client, server,
 		{Column{"cpu", "CPU %", true}, "cpu", 7, func(r row, _ bool) string {
 			return joined("/", client.cell(r, false), server.cell(r, false))

@@ -46,7 +46,8 @@ type Console struct {
 	// A scan's tests wait too, until scanAnswered: its verdict and faults come first.
 	deferred     map[string]bool
 	scanAnswered bool
-	// listsPorts is set for a scan with its ports' own figures. Those of hosts would count others' faults against them.
+	// listsPorts is set for a scan that has figures for each port. The table of hosts is then left out, since a
+	// host's mean flow includes those that another host's fault slowed.
 	listsPorts bool
 	err        error
 }
@@ -86,7 +87,7 @@ func showRun(w io.Writer, run *result.Run, style Style) error {
 	return console.Finish(run, nil)
 }
 
-// knowAll tells the console that the run is over.
+// knowAll tells the console that the run is over, so that it can size its tables to all of their rows.
 func (c *Console) knowAll(run *result.Run) {
 	c.results.Height = math.MaxInt // nothing is drawn twice, since the scale is known
 	c.recorded = map[string]testPoints{}
@@ -166,14 +167,18 @@ func (c *Console) TestStarted(run *result.Run, test *result.Test) {
 	c.key = key
 	c.introduced[key] = true
 	c.sizes = c.countSizes(test)
-	test = headingOf(test, c.style)
 	c.again = again
+	heading := headingOf(test, c.style)
+	title := strings.TrimSuffix(paragraph("", testTitle(heading), c.results.Width), "\n")
 	c.separate()
-	title := strings.TrimSuffix(paragraph("", testTitle(test), c.results.Width), "\n")
 	c.print(c.results.Paint(Bold, title) + "\n")
-	if again {
-		return
+	if !again {
+		c.introduce(run, heading)
 	}
+}
+
+// introduce prints a test's ends and settings.
+func (c *Console) introduce(run *result.Run, test *result.Test) {
 	facts := testFacts(run, test)
 	if len(c.introduced) == 1 || c.style.Explain {
 		facts = append(facts, qpFacts(test)...)

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -15,8 +16,9 @@ func (c *Console) Found(finding result.Finding) {
 	}
 	// One that comes before a table's rows is about its set-up, and as a rule holds for all of them.
 	if c.isNew(finding) {
-		c.findingShown[FindingText(c.messages, finding)] = true
-		c.tell(FindingText(c.messages, finding))
+		text := findingText(c.messages, finding)
+		c.findingShown[text] = true
+		c.tell(text)
 	}
 }
 
@@ -27,14 +29,14 @@ func (c *Console) holdsBack(finding result.Finding) bool {
 
 // isNew is false for what was said already: the tests of a suite often find the same.
 func (c *Console) isNew(finding result.Finding) bool {
-	return !c.findingShown[FindingText(c.messages, finding)]
+	return !c.findingShown[findingText(c.messages, finding)]
 }
 
 // releaseFindings prints those that were held back. Those of a sweep name their values, and are told once for all.
 func (c *Console) releaseFindings() {
 	held := c.held
 	c.held = nil
-	for _, alike := range c.sortAlike(held) {
+	for _, alike := range c.groupAlike(held) {
 		finding := alike[0]
 		if c.holdsBack(finding) {
 			c.held = append(c.held, alike...)
@@ -43,12 +45,12 @@ func (c *Console) releaseFindings() {
 		isNew := slices.ContainsFunc(alike, c.isNew)
 		var values []string
 		for _, other := range alike {
-			c.findingShown[FindingText(c.messages, other)] = true
+			c.findingShown[findingText(c.messages, other)] = true
 			values = append(values, sweptName(c.swept[other.Test]))
 		}
 		if isNew {
 			finding.Message = joined(" ", finding.Message, valuesNote(values))
-			c.tell(FindingText(c.messages, finding))
+			c.tell(findingText(c.messages, finding))
 		}
 	}
 }
@@ -68,8 +70,8 @@ func valuesNote(values []string) string {
 	return "(with " + values[0] + "; likewise with " + strings.Join(values[1:], "; ") + ")"
 }
 
-// sortAlike gathers the findings of one kind and place that several values of a sweep had.
-func (c *Console) sortAlike(findings []result.Finding) (sorted [][]result.Finding) {
+// groupAlike gathers the findings of one kind and place that several values of a sweep had.
+func (c *Console) groupAlike(findings []result.Finding) (sorted [][]result.Finding) {
 	type kind struct {
 		sweep, id, host, device, fix string
 		severity                     result.Severity
@@ -92,4 +94,23 @@ func (c *Console) sortAlike(findings []result.Finding) (sorted [][]result.Findin
 		sorted = append(sorted, []result.Finding{finding})
 	}
 	return sorted
+}
+
+// findingText lays a finding out for the console.
+func findingText(screen Screen, finding result.Finding) string {
+	inks := map[result.Severity]Ink{result.Warning: Yellow, result.Error: Red}
+	message := finding.Message
+	namesPlace := strings.Contains(message, cmp.Or(finding.Device, finding.Host))
+	if !namesPlace {
+		message = joined(" ", finding.Host, finding.Device) + ": " + message
+	}
+	label := Clean(string(finding.Severity)) + ": "
+	text := screen.labelled(cmp.Or(inks[finding.Severity], Cyan), label, message)
+	if finding.Fix != "" {
+		text += screen.labelled(Faint, padLeft("fix: ", len(label)), finding.Fix)
+	}
+	if finding.Tested() {
+		text += screen.labelled(Faint, padLeft("tried: ", len(label)), experimentsLine(finding.Experiments))
+	}
+	return text
 }

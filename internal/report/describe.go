@@ -167,7 +167,8 @@ func describeSettings(test *result.Test) string {
 			names = append(names, setting.Name)
 		}
 		value := setting.Value
-		if longest := 200; len(value) > longest {
+		const longest = 200
+		if len(value) > longest {
 			value = strings.ToValidUTF8(value[:longest], "") + "..." // such as a list of a thousand files
 		}
 		if scope := settingScope(setting); scope != "" {

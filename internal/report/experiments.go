@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"stride/internal/result"
@@ -61,25 +60,4 @@ func experimentsTable(run *result.Run, test string, units Units) Table {
 		return Table{}
 	}
 	return table.withoutEmptyColumns()
-}
-
-// warmUpNote tells of the longest warm-up, where the rate was not steady from the start.
-func warmUpNote(points []*result.Point) string {
-	const usualSeconds = 0.25
-	watched := slices.DeleteFunc(slices.Clone(points), func(point *result.Point) bool {
-		return point.WarmUp == nil || point.WarmUp.Settled == nil
-	})
-	var longest result.WarmUp
-	for _, point := range watched {
-		if point.WarmUp.Seconds > longest.Seconds {
-			longest = *point.WarmUp
-		}
-	}
-	switch {
-	case longest.Settled != nil && !*longest.Settled:
-		return fmt.Sprintf("Warm-up: the rate was still changing after %.2g s.", longest.Seconds)
-	case longest.Seconds > usualSeconds:
-		return fmt.Sprintf("Warm-up: the rate was steady after %.2g s.", longest.Seconds)
-	}
-	return ""
 }

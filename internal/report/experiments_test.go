@@ -18,7 +18,7 @@ func TestWhatExperimentsShowedComesFirstWithItsTrials(t *testing.T) {
 		},
 	})
 	const want = "tried: new QPs (0.25%, 30%), 4 QPs (failed), host memory (passed)"
-	if got := FindingText(Screen{Width: 100}, rec.Run.Findings[0]); !strings.Contains(got, want) {
+	if got := findingText(Screen{Width: 100}, rec.Run.Findings[0]); !strings.Contains(got, want) {
 		t.Errorf("got %q", got)
 	}
 	table := experimentsTable(rec.Run, "t", Units{})

@@ -8,21 +8,7 @@ import (
 	"strings"
 
 	"stride/internal/result"
-	"stride/internal/spec"
 )
-
-// fabric holds the figures of the row's point, or those of its rail.
-func (r row) fabric() result.Fabric {
-	if r.rail == nil {
-		return orZero(r.whole().Fabric)
-	}
-	return result.Fabric{
-		CompletionSeconds: r.rail.CompletionSeconds,
-		AlgBandwidth:      r.rail.AlgBandwidth,
-		BusBandwidth:      r.rail.BusBandwidth,
-		IdealPercent:      r.rail.IdealPercent,
-	}
-}
 
 func isScan(point *result.Point) bool { return orZero(point.Fabric).Pattern == result.ScanPattern }
 
@@ -101,7 +87,7 @@ func fabricNotes(points []*result.Point, units Units) []string {
 			"as one flow; the FCT is each row's, from when it was ready to go.", f.ListedFlows))
 	}
 	if f.Slowdown > 0 {
-		note := fmt.Sprintf("Slowdown: %.2f times its solo run, with company for %.0f%% of its time.",
+		note := fmt.Sprintf("Slowdown: %.2f times its solo run, overlapping the other job for %.0f%% of its time.",
 			f.Slowdown, orZero(f.OverlapPercent))
 		notes = append(notes, note)
 	}
@@ -127,16 +113,6 @@ func deliveredNote(point *result.Point, units Units) string {
 		note += fmt.Sprintf(" over %d iterations", f.Iterations)
 	}
 	return note + ", " + units.Bandwidth().Show(point.BandwidthGbps) + " in all"
-}
-
-func showBytes(bytes uint64) string {
-	if text := spec.FormatBytes(bytes); len(text) <= len("1023K") {
-		return showSize(bytes)
-	}
-	if bytes < 1e9 {
-		return Figure(float64(bytes)/1e6) + " MB"
-	}
-	return Figure(float64(bytes)/1e9) + " GB"
 }
 
 var hostCounters = []struct {
@@ -171,8 +147,8 @@ func counterNote(f *result.Fabric) string {
 	return "Counters: " + strings.Join(parts, ", ") + "."
 }
 
-// troubles adds up a host's counters of congestion and retries.
-func troubles(host result.HostSum) (total uint64) {
+// congestionEvents adds up a host's counters of congestion and retries.
+func congestionEvents(host result.HostSum) (total uint64) {
 	for _, counter := range hostCounters {
 		total += orZero(counter.of(host))
 	}
@@ -185,7 +161,7 @@ func hostSumTable(f *result.Fabric, unit Unit, most int) Table {
 	if len(hosts) > most {
 		slices.SortStableFunc(hosts, func(a, b result.HostSum) int {
 			return cmp.Or(
-				cmp.Compare(troubles(b), troubles(a)),
+				cmp.Compare(congestionEvents(b), congestionEvents(a)),
 				cmp.Compare(a.SendGbps+a.ReceiveGbps, b.SendGbps+b.ReceiveGbps),
 			)
 		})
@@ -257,7 +233,7 @@ func fabricDrawing(screen Screen, point *result.Point, style Style) (text string
 		most = mostRows
 	}
 	parts := []string{heatText(screen, point, style.Units.Bandwidth()), labelTable(f, most).text(screen.Width)}
-	if style.Explain || slices.ContainsFunc(f.Hosts, func(host result.HostSum) bool { return troubles(host) > 0 }) {
+	if style.Explain || slices.ContainsFunc(f.Hosts, func(host result.HostSum) bool { return congestionEvents(host) > 0 }) {
 		parts = append(parts, hostSumTable(f, style.Units.Bandwidth(), most).text(screen.Width))
 	}
 	for _, part := range parts {
@@ -281,23 +257,4 @@ func prechecksTable(run *result.Run) Table {
 		}
 	}
 	return table
-}
-
-func (l *sampleList) addFabric(f *result.Fabric, labels []string) {
-	for _, figure := range []struct {
-		name, help string
-		value      float64
-	}{
-		{"job_completion_seconds", "Time of one iteration of a fabric pattern.", f.CompletionSeconds},
-		{
-			"bus_bandwidth_bytes_per_second", "A collective's busbw, or else the busiest port's rate.",
-			f.BusBandwidth * 1e9,
-		},
-		{"host_bus_bandwidth_bytes_per_second", "The busbw of a host's rails together.", f.HostBusBandwidth * 1e9},
-		{"fairness_ratio", "Jain's index of the flows' rates.", f.Fairness},
-	} {
-		if figure.value > 0 {
-			l.add(figure.name, figure.help, figure.value, labels)
-		}
-	}
 }

@@ -51,7 +51,7 @@ func aloneAndTogether(sections [][]*series, units Units) chart.Figure {
 			m := measureOf(together.latest(size).Point, units)
 			detail := fmt.Sprintf("%.2f times as long", slowdown.mean)
 			if overlap := spreadOf(together.bySize[size], overlapOf); overlap.count > 0 {
-				detail += fmt.Sprintf(", with company for %.0f%% of its time", overlap.mean)
+				detail += fmt.Sprintf(", overlapping the other job for %.0f%% of its time", overlap.mean)
 			}
 			name := Clean(alone.label())
 			if slices.ContainsFunc(section, func(s *series) bool { return s.group != alone.group }) {

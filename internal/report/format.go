@@ -162,7 +162,7 @@ func (d Document) renderTables(w io.Writer, format Format, columns []string) err
 		return err
 	}
 	if format == CSV && d.Rows != nil && len(columns) == 0 {
-		return writeRows(w, d.Rows)
+		return writeCSV(w, d.Rows)
 	}
 	tables, err := pickColumns(d.Tables, columns)
 	if err != nil {

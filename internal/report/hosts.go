@@ -63,13 +63,6 @@ func (c *hostColumn) title(groups int) string {
 	return title
 }
 
-func appendNew(list []string, name string) []string {
-	if slices.Contains(list, name) {
-		return list
-	}
-	return append(list, name)
-}
-
 // hostTables sets the hosts' records side by side. Hosts that are alike share a column.
 func hostTables(groups []Group) []Table {
 	var columns []*hostColumn

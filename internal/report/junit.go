@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"stride/internal/result"
-	"stride/internal/spec"
 )
 
 // CaseOutcome is how a JUnit case ended.
@@ -137,7 +136,7 @@ func casesOf(run *result.Run) []Case {
 	}
 	cases = append(cases, scanCases(run)...)
 	// A run can go wrong outside any test or limit, and must not then read as all green.
-	causes := []string{}
+	var causes []string
 	for _, finding := range run.Findings {
 		if finding.Severity == result.Error {
 			causes = append(causes, finding.Message)
@@ -147,22 +146,10 @@ func casesOf(run *result.Run) []Case {
 		message := joined(": ", string(run.Status), strings.Join(causes, "; "))
 		cases = append(cases, Case{Suite: "stride", Name: "runs", Outcome: Errored, Message: message})
 	}
-	aLimitSaysWhy := slices.ContainsFunc(run.Checks, func(check result.Check) bool { return check.Verdict != result.Pass })
-	aCaseSaysWhy := aLimitSaysWhy || run.Status != result.OK && len(run.Checks) > 0
+	aCaseSaysWhy := slices.ContainsFunc(cases, func(c Case) bool { return c.Outcome == Failed || c.Outcome == Errored })
 	if outcome := outcomes[run.Verdict]; outcome != Passed && !aCaseSaysWhy {
 		message := joined(": ", string(run.Verdict), strings.Join(causes, "; "))
 		cases = append(cases, Case{Suite: "stride", Name: "verdict", Outcome: outcome, Message: message})
 	}
 	return cases
-}
-
-func checkName(check result.Check) string {
-	name := strings.ReplaceAll(check.Limit, "_", "-")
-	if check.SizeBytes > 0 {
-		name += " at " + spec.FormatBytes(check.SizeBytes)
-	}
-	if check.Repeat > 1 {
-		name += fmt.Sprintf(", repeat %d", check.Repeat)
-	}
-	return name
 }

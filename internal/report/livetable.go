@@ -26,7 +26,7 @@ type liveTable struct {
 
 // newLiveTable fits columns to the rows known so far and to the screen. bars is the number of
 // lines expected, or 0 for none.
-func newLiveTable(screen Screen, fields []field, known []row, sheddable bool, bars int) *liveTable {
+func newLiveTable(screen Screen, fields []field, known []row, mayDropColumns bool, bars int) *liveTable {
 	t := &liveTable{screen: screen, fields: fields, gap: columnGap}
 	for i, width := range widthsOf(tableOf(known, fields, false).grid(Clean)) {
 		t.fields[i].width = max(t.fields[i].width, width)
@@ -36,8 +36,8 @@ func newLiveTable(screen Screen, fields []field, known []row, sheddable bool, ba
 	if room < 0 || bars > 0 && room <= shortestBar {
 		t.gap = " "
 	}
-	if sheddable {
-		t.shed()
+	if mayDropColumns {
+		t.dropColumns()
 	}
 	room = screen.Width - t.width() - 2 // a space before the bar, and one at the margin
 	canRedraw := bars > 0 && bars < screen.Height
@@ -50,8 +50,8 @@ func newLiveTable(screen Screen, fields []field, known []row, sheddable bool, ba
 	return t
 }
 
-// shed gives up what the table can best do without, until it fits.
-func (t *liveTable) shed() {
+// dropColumns removes the least useful columns until the table fits.
+func (t *liveTable) dropColumns() {
 	drop := func(name string, width int) {
 		if t.width() > width {
 			t.fields = slices.DeleteFunc(t.fields, func(f field) bool { return f.name == name })

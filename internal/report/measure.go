@@ -1,6 +1,10 @@
 package report
 
-import "stride/internal/result"
+import (
+	"cmp"
+
+	"stride/internal/result"
+)
 
 // measure is what a chart shows of its points.
 type measure struct {
@@ -102,3 +106,28 @@ func (m measure) againstBest(value, best float64) string {
 	}
 	return showShare(100*value/best) + " of the " + m.bestName + " of " + m.unit.Show(best)
 }
+
+// headlineValue is the one figure that stands for a point: its bandwidth, or its typical latency.
+func headlineValue(point *result.Point) float64 {
+	if isLatency(point) {
+		return cmp.Or(point.Latency.P50, point.Latency.Mean)
+	}
+	return point.BandwidthGbps
+}
+
+func headlineUnit(point *result.Point, units Units) Unit {
+	if isLatency(point) {
+		return units.Latency()
+	}
+	return units.Bandwidth()
+}
+
+func isLatency(point *result.Point) bool { return point.Latency != nil && point.BandwidthGbps == 0 }
+
+func headlineOf(point *result.Point) (float64, bool) {
+	return headlineValue(point), headlineValue(point) > 0 || !isLatency(point)
+}
+
+func rateOf(point *result.Point) (float64, bool) { return present(point.MessagesPerSecond) }
+
+func ceilingOf(point *result.Point) (float64, bool) { return present(point.CeilingGbps) }

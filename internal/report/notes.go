@@ -59,23 +59,6 @@ func pointNotes(points []*result.Point, units Units) []string {
 	return slices.DeleteFunc(notes, func(note string) bool { return note == "" })
 }
 
-// headlineValue is the one figure that stands for a point: its bandwidth, or its typical latency.
-func headlineValue(point *result.Point) float64 {
-	if isLatency(point) {
-		return cmp.Or(point.Latency.P50, point.Latency.Mean)
-	}
-	return point.BandwidthGbps
-}
-
-func isLatency(point *result.Point) bool { return point.Latency != nil && point.BandwidthGbps == 0 }
-
-func headlineUnit(point *result.Point, units Units) Unit {
-	if isLatency(point) {
-		return units.Latency()
-	}
-	return units.Bandwidth()
-}
-
 func repeatNote(points []*result.Point, units Units) string {
 	var values []float64
 	for _, point := range points {
@@ -177,12 +160,33 @@ func cpuNote(point *result.Point, oneOfMany bool) string {
 func partialNote(points []*result.Point) string {
 	var names []string
 	for _, point := range points {
-		if point.Partial && !slices.Contains(names, pointName(point)) {
-			names = append(names, pointName(point))
+		if point.Partial {
+			names = appendNew(names, pointName(point))
 		}
 	}
 	if names == nil {
 		return ""
 	}
 	return "Partial: the point at " + strings.Join(names, ", ") + " was stopped early."
+}
+
+// warmUpNote tells of the longest warm-up, where the rate was not steady from the start.
+func warmUpNote(points []*result.Point) string {
+	const usualSeconds = 0.25
+	watched := slices.DeleteFunc(slices.Clone(points), func(point *result.Point) bool {
+		return point.WarmUp == nil || point.WarmUp.Settled == nil
+	})
+	var longest result.WarmUp
+	for _, point := range watched {
+		if point.WarmUp.Seconds > longest.Seconds {
+			longest = *point.WarmUp
+		}
+	}
+	switch {
+	case longest.Settled != nil && !*longest.Settled:
+		return fmt.Sprintf("Warm-up: the rate was still changing after %.2g s.", longest.Seconds)
+	case longest.Seconds > usualSeconds:
+		return fmt.Sprintf("Warm-up: the rate was steady after %.2g s.", longest.Seconds)
+	}
+	return ""
 }

@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"stride/internal/result"
@@ -82,9 +81,7 @@ func (r row) rails() []result.Rail {
 func distinctWords(words []string) string {
 	var kept []string
 	for _, word := range words {
-		if word != "" && !slices.Contains(kept, word) {
-			kept = append(kept, word)
-		}
+		kept = appendNew(kept, word)
 	}
-	return strings.Join(kept, " ")
+	return joined(" ", kept...)
 }

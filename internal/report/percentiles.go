@@ -58,7 +58,6 @@ func percentileField(wanted string, units Units) (f field, ok bool) {
 		unit = everyUnit.latency[at]
 	}
 	inUnit := func(r row) (float64, bool) { return present(unit.Of(orZero(r.traffic().Latency).At(percent))) }
-	const width = 8
-	f = numberField(name, name+"_"+unit.suffix, name+" "+unit.Name, width, unit.figure, inUnit)
+	f = numberField(name, name+"_"+unit.suffix, name+" "+unit.Name, usualWidth, unit.figure, inUnit)
 	return f, isPercentile && strings.HasPrefix(name, "p")
 }

@@ -86,7 +86,7 @@ func repeatFields(units Units) []field {
 	}
 	return []field{
 		count,
-		numberField("low", "low", "Low", 8, Figure, headline),
-		numberField("high", "high", "High", 8, Figure, headline),
+		numberField("low", "low", "Low", usualWidth, Figure, headline),
+		numberField("high", "high", "High", usualWidth, Figure, headline),
 	}
 }

@@ -69,6 +69,15 @@ func (l *sampleList) add(name, help string, value float64, labels []string, more
 	*l = append(*l, Sample{name, help, slices.Concat(labels, more), value})
 }
 
+// ifMeasured returns a function that adds a sample unless its value is 0, which stands for not measured.
+func (l *sampleList) ifMeasured(labels []string) func(name, help string, value float64) {
+	return func(name, help string, value float64) {
+		if value > 0 {
+			l.add(name, help, value, labels)
+		}
+	}
+}
+
 func oneIf(condition bool) float64 {
 	if condition {
 		return 1
@@ -187,7 +196,7 @@ func (l *sampleList) addPoint(point *result.Point, labels []string) {
 		case !r.ofClient:
 			// Parts have metrics of their own, so that a sum over series counts nothing twice.
 			place := []string{"part", r.part.Name, "host", r.part.Host, "folder", r.part.Folder, "gpu", r.part.GPU}
-			l.addPart(r, slices.Concat(labels, place))
+			l.addTraffic("part_", r, slices.Concat(labels, place))
 		}
 	}
 	if percent, known := share(point); known {
@@ -211,13 +220,6 @@ func (l *sampleList) addPoint(point *result.Point, labels []string) {
 
 const partCeilingHelp = "Bandwidth on the part's own time as a share of its ceiling."
 
-func (l *sampleList) addPart(r row, labels []string) {
-	l.addTraffic("part_", r, labels)
-	if r.rail != nil {
-		l.addRail(r.rail, labels)
-	}
-}
-
 func (l *sampleList) addTraffic(prefix string, r row, labels []string) {
 	traffic, rated := r.rates()
 	l.add(prefix+"messages", "Messages delivered.", float64(traffic.Messages), labels)
@@ -234,6 +236,9 @@ func (l *sampleList) addTraffic(prefix string, r row, labels []string) {
 	}
 	if traffic.Lost != nil {
 		l.add(prefix+"lost_messages", "Messages that never arrived.", float64(*traffic.Lost), labels)
+	}
+	if r.rail != nil {
+		l.addRail(r.rail, labels)
 	}
 	latency := orZero(traffic.Latency)
 	for _, stat := range latencyStats(latency) {
@@ -258,4 +263,20 @@ func latencyStats(l result.Latency) []latencyStat {
 		}
 	}
 	return slices.DeleteFunc(stats, func(stat latencyStat) bool { return stat.ns == 0 })
+}
+
+func (l *sampleList) addFabric(f *result.Fabric, labels []string) {
+	add := l.ifMeasured(labels)
+	add("job_completion_seconds", "Time of one iteration of a fabric pattern.", f.CompletionSeconds)
+	add("bus_bandwidth_bytes_per_second", "A collective's busbw, or else the busiest port's rate.", f.BusBandwidth*1e9)
+	add("host_bus_bandwidth_bytes_per_second", "The busbw of a host's rails together.", f.HostBusBandwidth*1e9)
+	add("fairness_ratio", "Jain's index of the flows' rates.", f.Fairness)
+}
+
+func (l *sampleList) addRail(rail *result.RailSum, labels []string) {
+	l.add("part_bus_bandwidth_bytes_per_second", "One rail's busbw, over its own time.", rail.BusBandwidth*1e9, labels)
+	l.add("part_job_completion_seconds", "Time of one iteration on one rail.", rail.CompletionSeconds, labels)
+	if rail.IdealPercent > 0 {
+		l.add("part_ceiling_ratio", partCeilingHelp, rail.IdealPercent/100, labels)
+	}
 }

@@ -85,11 +85,3 @@ func railNotes(point *result.Point) []string {
 // mixedRailsFact tells a reader why a collective of release 0.1.0 stands apart from those by rail.
 const mixedRailsFact = "not by rail: all ranks were one group, also inside a host, so this run is not set " +
 	"against those by rail, nor should it be against nccl-tests"
-
-func (l *sampleList) addRail(rail *result.RailSum, labels []string) {
-	l.add("part_bus_bandwidth_bytes_per_second", "One rail's busbw, over its own time.", rail.BusBandwidth*1e9, labels)
-	l.add("part_job_completion_seconds", "Time of one iteration on one rail.", rail.CompletionSeconds, labels)
-	if rail.IdealPercent > 0 {
-		l.add("part_ceiling_ratio", partCeilingHelp, rail.IdealPercent/100, labels)
-	}
-}

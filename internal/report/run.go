@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -114,34 +113,6 @@ func allRows(run *result.Run) (rows []row) {
 	return rows
 }
 
-// pointsCSV has the same columns whatever was measured, so that files can be joined.
-// A scan, a sweep and further percentiles add theirs after them.
-func pointsCSV(run *result.Run, style Style) Table {
-	units := style.Units.or(documentUnits)
-	fields := slices.DeleteFunc(pointFields(units), func(f field) bool { return f.name == "cpu" })
-	isScan := run.Scanned() != nil || run.Faults != nil
-	if isScan {
-		fields = append(fields, scanFields(fields)...)
-	}
-	rows := allRows(run)
-	further, _ := pickFields(append(askedPercentiles(rows), sweptColumns), units, rows...) // the names are our own
-	for _, next := range further {
-		// A swept device, say, has its column already.
-		if !slices.ContainsFunc(fields, func(f field) bool { return f.Key == next.Key }) {
-			fields = append(fields, next)
-		}
-	}
-	if len(style.Columns) > 0 {
-		fields, _ = pickFields(style.Columns, units, rows...) // checked by CheckStyle
-	}
-	table := tableOf(rows, fields, true)
-	tellsRowsApart := func(f field) bool { return f.name == "part" || slices.Contains(scanKeys, f.name) }
-	if isScan && slices.ContainsFunc(fields, tellsRowsApart) {
-		addScanRows(&table, run)
-	}
-	return table
-}
-
 func runTitle(run *result.Run) string {
 	title := "Run " + run.ID
 	if run.Label != "" {
@@ -162,126 +133,6 @@ func commandLine(run *result.Run) string {
 		}
 	}
 	return strings.Join(words, " ")
-}
-
-// runTables is the whole run as tables: the outcome first, then each test.
-func runTables(run *result.Run, style Style) []Table {
-	summary := Table{
-		Title: runTitle(run),
-		Notes: []string{fmt.Sprintf("Started %s; status %s.", showTime(run.Started), run.Status)},
-	}
-	if run.Command != nil {
-		summary.Notes = append(summary.Notes, "Command: "+commandLine(run))
-	}
-	if run.Verdict != "" {
-		summary.Notes = append(summary.Notes, "Verdict: "+verdictLine(run))
-	}
-	if usesBuiltin(run) {
-		summary.Notes = append(summary.Notes, builtinNotice)
-	}
-	if coverage := coverageLine(run); coverage != "" {
-		summary.Notes = append(summary.Notes, "Coverage: "+coverage)
-	}
-	tables := []Table{
-		summary, faultsTable(run), checksTable(run.Checks), findingsTable(run.Findings),
-		summaryTable(run, style.Units), prechecksTable(run), portsTable(run.Scanned(), style.Units, mostRows),
-	}
-	for _, test := range tablesOf(run, style) {
-		table := test.table(run, style)
-		heading := headingOf(test.Test, style)
-		table.Title = testTitle(heading)
-		members := append([]*result.Test{test.Test}, test.others...)
-		for _, member := range members {
-			if member.Status != result.OK {
-				table.Notes = append(table.Notes, failureLine(member))
-			}
-		}
-		for _, fact := range testFacts(run, heading) {
-			table.Notes = append(table.Notes, fact.name+": "+fact.text)
-		}
-		tables = append(tables, table)
-		for _, member := range members {
-			tables = append(tables, experimentsTable(run, member.Name, style.Units))
-		}
-		if style.Explain {
-			tables = append(tables, explanation(test.Test))
-		}
-	}
-	return tables
-}
-
-func findingsTable(findings []result.Finding) Table {
-	if len(findings) == 0 {
-		return Table{}
-	}
-	table := Table{Title: "Findings", Columns: Columns("Severity", "Where", "Finding", "Fix")}
-	for _, finding := range findings {
-		where := joined(", ", finding.Test, joined(" ", finding.Host, finding.Device))
-		table.Add(string(finding.Severity), where, finding.Message, finding.Fix)
-	}
-	return table
-}
-
-// checksTable lists limits, those that were not met first. The first repeat to come out one way
-// stands for the others that did.
-func checksTable(checks []result.Check) Table {
-	if len(checks) == 0 {
-		return Table{}
-	}
-	keyOf := func(check result.Check) string {
-		check.Repeat = 0
-		return fmt.Sprint(check.Verdict, "\n", check.Test, "\n", checkName(check))
-	}
-	repeats := map[string][]int{}
-	for _, check := range checks {
-		if key := keyOf(check); !slices.Contains(repeats[key], check.Repeat) {
-			repeats[key] = append(repeats[key], check.Repeat)
-		}
-	}
-	table := Table{Title: "Limits", Columns: Columns("Verdict", "Test", "Limit", "Result")}
-	for _, verdict := range []result.Verdict{result.Fail, result.Inconclusive, result.Pass} {
-		for _, check := range checks {
-			alike := repeats[keyOf(check)]
-			if check.Verdict != verdict || check.Repeat != alike[0] {
-				continue
-			}
-			name := checkName(check)
-			if len(alike) > 1 {
-				name += " and " + Plural(len(alike)-1, "more repeat")
-			}
-			table.Add(string(check.Verdict), check.Test, name, check.Message)
-		}
-	}
-	return table
-}
-
-// CheckSummary names a run's faults, or counts its limits by how they came out. It is empty where it has neither.
-func CheckSummary(run *result.Run) string {
-	if len(run.Faults) > 0 {
-		return faultSummary(run)
-	}
-	counts := map[result.Verdict]int{}
-	for _, check := range run.Checks {
-		counts[check.Verdict]++
-	}
-	part := func(verdict result.Verdict, words string) string {
-		if counts[verdict] == 0 {
-			return ""
-		}
-		return fmt.Sprintf("%d of %s %s", counts[verdict], Plural(len(run.Checks), "check"), words)
-	}
-	if counts[result.Pass] == len(run.Checks) {
-		return part(result.Pass, "passed")
-	}
-	return joined(", ", part(result.Fail, "failed"), part(result.Inconclusive, "could not be judged"))
-}
-
-func verdictLine(run *result.Run) string {
-	summary := CheckSummary(run)
-	if run.Verdict == result.Inconclusive && run.Status != result.OK {
-		summary = joined(", and ", summary, "not every test ran to its end")
-	}
-	return joined(": ", string(run.Verdict), summary)
 }
 
 func failureLine(test *result.Test) string {

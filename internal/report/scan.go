@@ -104,10 +104,8 @@ func coverageLine(run *result.Run) string {
 	c := run.Scan.Coverage
 	parts := []string{fmt.Sprintf("%d of %s measured", c.MeasuredPorts, Plural(c.Ports, "port"))}
 	if c.Cables > 0 {
-		parts = append(
-			parts,
-			fmt.Sprintf("%d of %s between switches crossed", c.CrossedCables, Plural(c.Cables, "cable")),
-		)
+		cables := Plural(c.Cables, "cable")
+		parts = append(parts, fmt.Sprintf("%d of %s between switches crossed", c.CrossedCables, cables))
 	}
 	if c.Paths > 0 {
 		parts = append(parts, Plural(c.Paths, "distinct flow"))
@@ -123,8 +121,8 @@ func portRate(port *result.ScanPort) float64 {
 	return min(cmp.Or(port.SendGbps, port.ReceiveGbps), cmp.Or(port.ReceiveGbps, port.SendGbps))
 }
 
-// byGravity puts ports at fault first, then those not measured, and the rest from the slowest.
-func byGravity(a, b *result.ScanPort) int {
+// worstPortFirst puts ports at fault first, then those not measured, and the rest from the slowest.
+func worstPortFirst(a, b *result.ScanPort) int {
 	order := []result.PortVerdict{result.PortAtFault, result.PortNotMeasured, result.PortPassed}
 	return cmp.Or(
 		cmp.Compare(slices.Index(order, a.Verdict), slices.Index(order, b.Verdict)),
@@ -146,7 +144,7 @@ func portsTable(scan *result.Scan, units Units, most int) Table {
 			">Out "+rate.Name, ">In "+rate.Name, ">Loss %", ">RTT "+time.Name),
 	}
 	if len(ports) > most {
-		slices.SortStableFunc(ports, func(a, b result.ScanPort) int { return byGravity(&a, &b) })
+		slices.SortStableFunc(ports, func(a, b result.ScanPort) int { return worstPortFirst(&a, &b) })
 		table.Notes = []string{fmt.Sprintf("The worst %d of %d ports. CSV and JSON have them all.", most, len(ports))}
 		ports = ports[:most]
 	}

@@ -207,24 +207,12 @@ func (l *sampleList) addScan(run *result.Run, labels []string) {
 func (l *sampleList) addPort(port *result.ScanPort, labels []string) {
 	l.add("port_passed", "1 if the port was measured and is good.", oneIf(port.Verdict == result.PortPassed), labels)
 	l.add("port_fault", "1 if the port or its host is to blame.", oneIf(port.Verdict == result.PortAtFault), labels)
-	for _, figure := range []struct {
-		name, help string
-		value      float64
-	}{
-		{"port_send_bytes_per_second", "A typical flow from the port.", port.SendGbps * bytesPerGigabit},
-		{"port_receive_bytes_per_second", "A typical flow to the port.", port.ReceiveGbps * bytesPerGigabit},
-		{"port_idle_round_trip_seconds", "The port's typical round trip on an idle path.", port.RoundTripNs / 1e9},
-	} {
-		if figure.value > 0 {
-			l.add(figure.name, figure.help, figure.value, labels)
-		}
-	}
+	add := l.ifMeasured(labels)
+	add("port_send_bytes_per_second", "A typical flow from the port.", port.SendGbps*bytesPerGigabit)
+	add("port_receive_bytes_per_second", "A typical flow to the port.", port.ReceiveGbps*bytesPerGigabit)
+	add("port_idle_round_trip_seconds", "The port's typical round trip on an idle path.", port.RoundTripNs/1e9)
 	if port.LossPercent != nil {
-		l.add(
-			"port_loss_ratio",
-			"The share of the port's packets that were lost or resent.",
-			*port.LossPercent/100,
-			labels,
-		)
+		const help = "The share of the port's packets that were lost or resent."
+		l.add("port_loss_ratio", help, *port.LossPercent/100, labels)
 	}
 }

@@ -116,11 +116,14 @@ func gridOf(ports []result.ScanPort, fastest float64, units Units) portGrid {
 			"and only a port at fault is red. A dash marks one that was not measured.", unit.Name, unit.Show(fastest)),
 	}
 	for _, rail := range columns {
-		heading := "rail " + rail
-		if rail == "" {
-			heading = map[bool]string{true: "all rails", false: "no rail"}[len(columns) == 1]
+		switch {
+		case rail != "":
+			grid.Rails = append(grid.Rails, "rail "+rail)
+		case len(columns) == 1:
+			grid.Rails = append(grid.Rails, "all rails")
+		default:
+			grid.Rails = append(grid.Rails, "no rail")
 		}
-		grid.Rails = append(grid.Rails, heading)
 	}
 	if len(byHost) > mostGridRows {
 		grid.Caption += " A row of several hosts shows the worst of them."
@@ -146,17 +149,16 @@ func gridRows(byHost map[string][]*result.ScanPort) [][]string {
 	}
 	var rows [][]string
 	for _, verdict := range []result.PortVerdict{result.PortAtFault, result.PortNotMeasured} {
-		hosts = slices.DeleteFunc(hosts, func(host string) bool {
-			has := slices.ContainsFunc(
-				byHost[host],
-				func(port *result.ScanPort) bool { return port.Verdict == verdict },
-			)
-			getsRow := has && len(rows) < mostOwnRows
-			if getsRow {
+		hasVerdict := func(port *result.ScanPort) bool { return port.Verdict == verdict }
+		var others []string
+		for _, host := range hosts {
+			if len(rows) < mostOwnRows && slices.ContainsFunc(byHost[host], hasVerdict) {
 				rows = append(rows, []string{host})
+			} else {
+				others = append(others, host)
 			}
-			return getsRow
-		})
+		}
+		hosts = others
 	}
 	return slices.AppendSeq(rows, slices.Chunk(hosts, (len(hosts)+mostSharedRows-1)/mostSharedRows))
 }
@@ -166,7 +168,7 @@ func worstOnRail(byHost map[string][]*result.ScanPort, hosts []string, rail stri
 	for _, host := range hosts {
 		for _, port := range byHost[host] {
 			onRail := port.Rail == rail || port.Device == ""
-			if onRail && (worst == nil || byGravity(port, worst) < 0) {
+			if onRail && (worst == nil || worstPortFirst(port, worst) < 0) {
 				worst = port
 			}
 		}

@@ -44,8 +44,10 @@ func (p *page) addSections(report Runs, style Style) {
 	if len(p.Tiles) > mostTiles {
 		p.Tiles = nil // the charts say it better
 	}
-	switch figure := interference(sections, style.Units); {
+	figure := interference(sections, style.Units)
+	switch {
 	case chart.IsEmpty(figure):
+		// No jobs ran at once.
 	case jobs[all[0]]:
 		p.Main = figure
 	default:

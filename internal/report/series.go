@@ -186,14 +186,14 @@ func nameSeries(section []*series) {
 	for i, s := range section {
 		s.colour = i
 		s.name = ""
-		rivals := section // those that the name so far could also stand for
+		ambiguous := section // those that the name so far could also stand for
 		for n, trait := range spelled[s] {
 			differs := func(other *series) bool { return spelled[other][n] != trait }
-			alike := slices.DeleteFunc(slices.Clone(rivals), differs)
-			if len(alike) < len(rivals) {
+			alike := slices.DeleteFunc(slices.Clone(ambiguous), differs)
+			if len(alike) < len(ambiguous) {
 				s.name = joined(" · ", s.name, cmp.Or(trait, "no options"))
 			}
-			rivals = alike
+			ambiguous = alike
 		}
 		s.name = Clean(cmp.Or(s.name, s.label()))
 	}
@@ -255,14 +255,6 @@ func spreadOf(samples []sample, value func(*result.Point) (float64, bool)) sprea
 	}
 	return spread{result.GeometricMean(whole), slices.Min(whole), slices.Max(whole), len(whole)}
 }
-
-func headlineOf(point *result.Point) (float64, bool) {
-	return headlineValue(point), headlineValue(point) > 0 || !isLatency(point)
-}
-
-func rateOf(point *result.Point) (float64, bool) { return present(point.MessagesPerSecond) }
-
-func ceilingOf(point *result.Point) (float64, bool) { return present(point.CeilingGbps) }
 
 // headlineSize is the size that stands for a series: the smallest for latency, else the fastest.
 func (s *series) headlineSize() uint64 {

@@ -1,9 +1,7 @@
 package report
 
 import (
-	"encoding/csv"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 )
@@ -78,49 +76,6 @@ func widthsOf(grid [][]string) []int {
 	return widths
 }
 
-func (t Table) markdown() string {
-	var blocks []string
-	if t.Title != "" {
-		blocks = append(blocks, "## "+markdownText(t.Title)+"\n")
-	}
-	if len(t.Columns) > 0 {
-		grid := t.grid(markdownText)
-		widths := widthsOf(grid)
-		rule := make([]string, len(widths))
-		for i, column := range t.Columns {
-			widths[i] = min(max(widths[i], len("---")), Width/2)
-			rule[i] = strings.Repeat("-", widths[i])
-			if column.Numeric {
-				rule[i] = rule[i][1:] + ":"
-			}
-		}
-		var out strings.Builder
-		for _, row := range slices.Insert(grid, 1, rule) {
-			for i, cell := range row {
-				out.WriteString("| " + t.Columns[i].align(cell, widths[i]) + " ")
-			}
-			out.WriteString("|\n")
-		}
-		blocks = append(blocks, out.String())
-	}
-	if len(t.Notes) > 0 {
-		var out strings.Builder
-		for _, note := range t.Notes {
-			out.WriteString("- " + markdownText(strings.ReplaceAll(note, "\n", " ")) + "\n")
-		}
-		blocks = append(blocks, out.String())
-	}
-	return strings.Join(blocks, "\n")
-}
-
-func (t Table) writeCSV(w io.Writer) error {
-	grid := t.grid(csvText)
-	for i, column := range t.Columns {
-		grid[0][i] = csvText(column.key())
-	}
-	return csv.NewWriter(w).WriteAll(grid)
-}
-
 func (t Table) index(key string) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.key() == key })
 }
@@ -166,37 +121,11 @@ func (t *Table) extend(other Table) {
 	}
 	for _, row := range other.Rows {
 		cells := make([]string, len(t.Columns))
-		for i, cell := range row {
-			cells[places[i]] = cell
+		for i, place := range places {
+			cells[place] = cellAt(row, i)
 		}
 		t.Add(cells...)
 	}
-}
-
-// flatten makes one table of several, as CSV needs: all their columns, after one for the title.
-func flatten(tables []Table) Table {
-	tables = slices.DeleteFunc(slices.Clone(tables), func(t Table) bool { return len(t.Columns) == 0 })
-	if len(tables) == 1 {
-		return tables[0]
-	}
-	flat := Table{Columns: Columns("table")}
-	for _, table := range tables {
-		for _, column := range table.Columns {
-			if flat.index(column.key()) < 0 {
-				flat.Columns = append(flat.Columns, column)
-			}
-		}
-	}
-	for _, table := range tables {
-		for _, row := range table.Rows {
-			cells := []string{table.Title}
-			for _, column := range flat.Columns[1:] {
-				cells = append(cells, cellAt(row, table.index(column.key())))
-			}
-			flat.Add(cells...)
-		}
-	}
-	return flat
 }
 
 // pickColumns applies --columns to tables.
@@ -207,9 +136,7 @@ func pickColumns(tables []Table, names []string) ([]Table, error) {
 	var known, keys []string
 	for _, table := range tables {
 		for _, column := range table.Columns {
-			if !slices.Contains(known, column.key()) {
-				known = append(known, column.key())
-			}
+			known = appendNew(known, column.key())
 		}
 	}
 	for _, name := range names {
@@ -227,4 +154,13 @@ func pickColumns(tables []Table, names []string) ([]Table, error) {
 
 func unknownColumn(name string, known []string) error {
 	return mistake("columns", fmt.Sprintf("%q is not a column; use any of %s", name, strings.Join(known, ", ")))
+}
+
+// shortened keeps a table's first rows, and notes how many it drops.
+func shortened(table Table, most int) Table {
+	if more := len(table.Rows) - most; more > 0 {
+		table.Rows = table.Rows[:most]
+		table.Notes = append(table.Notes, fmt.Sprintf("%d more are in the JSON result.", more))
+	}
+	return table
 }

@@ -2,15 +2,12 @@ package report
 
 import (
 	"fmt"
-	"math"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/rivo/uniseg"
-
-	"stride/internal/spec"
 )
 
 // Width is the most columns that console output takes.
@@ -122,81 +119,6 @@ func (c Column) align(cell string, width int) string {
 	return padRight(cell, width)
 }
 
-var signedNumber = regexp.MustCompile(`^[+-]([0-9.]+([eE][+-]?[0-9]+)?%?)?$`)
-
-// csvText keeps a spreadsheet from taking text for a formula.
-func csvText(text string) string {
-	text = Clean(text)
-	start := strings.TrimSpace(text)
-	startsFormula := start != "" && strings.ContainsAny(start[:1], "=+-@")
-	if startsFormula && !signedNumber.MatchString(start) {
-		return "'" + text
-	}
-	return text
-}
-
-// markdownText keeps text from becoming markup. An underscore inside a word, as in mlx5_0, is none.
-func markdownText(text string) string {
-	letters := []rune(Clean(text))
-	inWord := func(i int) bool {
-		return i >= 0 && i < len(letters) && (unicode.IsLetter(letters[i]) || unicode.IsDigit(letters[i]))
-	}
-	var escaped strings.Builder
-	for i, r := range letters {
-		switch {
-		case r == '<':
-			escaped.WriteString("&lt;")
-		case strings.ContainsRune("\\`*[]>|&~#$", r), r == '_' && (!inWord(i-1) || !inWord(i+1)):
-			escaped.WriteString(`\` + string(r))
-		default:
-			escaped.WriteRune(r)
-		}
-	}
-	return escaped.String()
-}
-
-// Figure writes a measured value with two decimals, or more where four significant digits need them.
-func Figure(value float64) string {
-	const mostDecimals = 6 // a smaller value gets an exponent
-	if value == 0 {
-		return "0.00"
-	}
-	magnitude := int(math.Floor(math.Log10(math.Abs(value))))
-	if magnitude < 1-mostDecimals {
-		return strconv.FormatFloat(value, 'e', 2, 64)
-	}
-	decimals := min(max(2, 3-magnitude), mostDecimals)
-	return strconv.FormatFloat(value, 'f', decimals, 64)
-}
-
-// exact writes a value with all its digits and no exponent.
-func exact(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
-
-// brief writes a value with three significant digits and no exponent.
-func brief(value float64) string {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
-	return exact(rounded)
-}
-
-// elapsed writes a stretch of time as 0.25 s, 90 s or 1:02:03.
-func elapsed(seconds float64) string {
-	if seconds < 100 {
-		return exact(math.Round(seconds*1000)/1000) + " s"
-	}
-	whole := int64(math.Round(seconds))
-	return fmt.Sprintf("%d:%02d:%02d", whole/3600, whole/60%60, whole%60)
-}
-
-// showSize writes a message size for a sentence: 64 B, 4 KiB.
-func showSize(bytes uint64) string {
-	short := spec.FormatBytes(bytes)
-	digits := strings.TrimRight(short, "KMGT")
-	if digits == short {
-		return digits + " B"
-	}
-	return digits + " " + short[len(digits):] + "iB"
-}
-
 // Plural counts a noun: 1 run, 2 runs.
 func Plural(count int, noun string) string {
 	if count != 1 {
@@ -230,4 +152,12 @@ func joined(separator string, words ...string) string {
 		}
 	}
 	return strings.Join(kept, separator)
+}
+
+// appendNew adds a name to a short list, unless it is there already.
+func appendNew(list []string, name string) []string {
+	if slices.Contains(list, name) {
+		return list
+	}
+	return append(list, name)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"stride/internal/report/chart"
+	"stride/internal/result"
 )
 
 // trend follows a section's series through all the runs that measured the same thing.
@@ -48,4 +49,19 @@ func (f figures) trend(history map[seriesKey]*series, reported map[string]bool) 
 		}
 	}
 	return lines
+}
+
+// historyOf sorts the report's runs and the earlier ones into series, and says which are the report's.
+func historyOf(report Runs) (map[seriesKey]*series, map[string]bool) {
+	reported := map[string]bool{}
+	for _, run := range report.all() {
+		reported[run.ID] = true
+	}
+	runs := Runs{Groups: append(slices.Clone(report.Groups), Group{Runs: report.History})}.all()
+	slices.SortStableFunc(runs, func(a, b *result.Run) int { return a.Started.Compare(b.Started) })
+	history := map[seriesKey]*series{}
+	for _, s := range seriesOf(Group{Runs: runs}) {
+		history[s.seriesKey] = s
+	}
+	return history, reported
 }

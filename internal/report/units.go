@@ -2,8 +2,12 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
+
+	"stride/internal/spec"
 )
 
 // Unit is a unit of bandwidth or of latency.
@@ -104,3 +108,59 @@ func ParseUnits(names []string) (Units, error) {
 	}
 	return units, nil
 }
+
+// Figure writes a measured value with two decimals, or more where four significant digits need them.
+func Figure(value float64) string {
+	const mostDecimals = 6 // a smaller value gets an exponent
+	if value == 0 {
+		return "0.00"
+	}
+	magnitude := int(math.Floor(math.Log10(math.Abs(value))))
+	if magnitude < 1-mostDecimals {
+		return strconv.FormatFloat(value, 'e', 2, 64)
+	}
+	decimals := min(max(2, 3-magnitude), mostDecimals)
+	return strconv.FormatFloat(value, 'f', decimals, 64)
+}
+
+// exact writes a value with all its digits and no exponent.
+func exact(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+
+// brief writes a value with three significant digits and no exponent.
+func brief(value float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
+	return exact(rounded)
+}
+
+// elapsed writes a stretch of time as 0.25 s, 90 s or 1:02:03.
+func elapsed(seconds float64) string {
+	if seconds < 100 {
+		return exact(math.Round(seconds*1000)/1000) + " s"
+	}
+	whole := int64(math.Round(seconds))
+	return fmt.Sprintf("%d:%02d:%02d", whole/3600, whole/60%60, whole%60)
+}
+
+// showSize writes a message size for a sentence: 64 B, 4 KiB.
+func showSize(bytes uint64) string {
+	short := spec.FormatBytes(bytes)
+	digits := strings.TrimRight(short, "KMGT")
+	if digits == short {
+		return digits + " B"
+	}
+	return digits + " " + short[len(digits):] + "iB"
+}
+
+func showBytes(bytes uint64) string {
+	if text := spec.FormatBytes(bytes); len(text) <= len("1023K") {
+		return showSize(bytes)
+	}
+	if bytes < 1e9 {
+		return Figure(float64(bytes)/1e6) + " MB"
+	}
+	return Figure(float64(bytes)/1e9) + " GB"
+}
+
+func showMillions(rate float64) string { return Figure(rate / 1e6) }
+
+func showShare(percent float64) string { return fmt.Sprintf("%.1f%%", percent) }

@@ -2,32 +2,13 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"stride/internal/result"
 	"stride/internal/spec"
 )
-
-// FindingText lays a finding out for the console.
-func FindingText(screen Screen, finding result.Finding) string {
-	inks := map[result.Severity]Ink{result.Warning: Yellow, result.Error: Red}
-	message := finding.Message
-	namesPlace := strings.Contains(message, cmp.Or(finding.Device, finding.Host))
-	if !namesPlace {
-		message = joined(" ", finding.Host, finding.Device) + ": " + message
-	}
-	label := Clean(string(finding.Severity)) + ": "
-	text := screen.labelled(cmp.Or(inks[finding.Severity], Cyan), label, message)
-	if finding.Fix != "" {
-		text += screen.labelled(Faint, padLeft("fix: ", len(label)), finding.Fix)
-	}
-	if finding.Tested() {
-		text += screen.labelled(Faint, padLeft("tried: ", len(label)), experimentsLine(finding.Experiments))
-	}
-	return text
-}
 
 // limitsText lists the limits that were not met, or all of them where they are few.
 func limitsText(screen Screen, checks []result.Check) string {
@@ -45,76 +26,85 @@ func verdictText(screen Screen, run *result.Run) string {
 	return limitsText(screen, run.Checks) + verdictHeadline(screen, run)
 }
 
-// summaryTable gathers what a suite or its repeats have scattered. It is empty where that is one row.
-func summaryTable(run *result.Run, units Units) Table {
-	// Fabric tests have figures of their own, and are listed only so that a mixed suite's summary is whole.
-	onlyFabric := !slices.ContainsFunc(run.Points, func(point result.Point) bool { return point.Fabric == nil })
-	isRepeat := func(point result.Point) bool { return point.Repeat > 1 }
-	if onlyFabric || isOneSweep(run) && !slices.ContainsFunc(run.Points, isRepeat) {
-		return Table{}
+func verdictLine(run *result.Run) string {
+	summary := CheckSummary(run)
+	if run.Verdict == result.Inconclusive && run.Status != result.OK {
+		summary = joined(", and ", summary, "not every test ran to its end")
 	}
-	all := seriesOf(Group{Runs: []*result.Run{run}})
-	keys := slices.DeleteFunc(sweptKeysOf(all), isSizeKey)
-	titles := []string{"Test"}
-	for _, key := range keys {
-		titles = append(titles, flagName(key))
-	}
-	titles = append(titles, ">Size", ">Geomean", ">Range", ">Repeats", ">Mmsg/s", ">IOPS", ">Share", ">p99")
-	table := Table{Title: "Summary", Columns: Columns(titles...)}
-	hasFabric := false
-	for _, s := range all {
-		sizes := s.sizes()
-		first := s.bySize[sizes[0]]
-		hasFabric = hasFabric || first[0].Fabric != nil
-		if len(first) == 1 && len(sizes) > 1 {
-			sizes = []uint64{s.headlineSize()}
-			table.Notes = []string{
-				"A sweep that ran once is shown at its fastest size for bandwidth, and its smallest for latency.",
-			}
-		}
-		names := []string{joined(", ", s.sweep, s.pair)}
-		for _, key := range keys {
-			names = append(names, sweptText(s.first, s.swept, key))
-		}
-		for _, size := range sizes {
-			table.Add(slices.Concat(names, []string{spec.FormatBytes(size)}, summaryCells(s.bySize[size], units))...)
-		}
-	}
-	if len(table.Rows) < 2 {
-		return Table{}
-	}
-	if hasFabric {
-		table.Notes = append(table.Notes,
-			"A fabric test gives the time of an iteration, its busbw, or else the rate of all its flows together.")
-	}
-	return table.withoutEmptyColumns()
+	return joined(": ", string(run.Verdict), summary)
 }
 
-func summaryCells(samples []sample, units Units) []string {
-	m := measureOf(samples[0].Point, units)
-	value := spreadOf(samples, m.of)
-	unit := m.unit
-	if value.count == 0 {
-		return nil
+// CheckSummary names a run's faults, or counts its limits by how they came out. It is empty where it has neither.
+func CheckSummary(run *result.Run) string {
+	if len(run.Faults) > 0 {
+		return faultSummary(run)
 	}
-	span := ""
-	if value.count > 1 {
-		span = unit.figure(unit.Of(value.low)) + " to " + unit.figure(unit.Of(value.high))
+	counts := map[result.Verdict]int{}
+	for _, check := range run.Checks {
+		counts[check.Verdict]++
 	}
-	meanOf := func(measure func(*result.Point) (float64, bool), show func(float64) string) string {
-		if values := spreadOf(samples, measure); values.count > 0 {
-			return show(values.mean)
+	part := func(verdict result.Verdict, words string) string {
+		if counts[verdict] == 0 {
+			return ""
 		}
-		return ""
+		return fmt.Sprintf("%d of %s %s", counts[verdict], Plural(len(run.Checks), "check"), words)
 	}
-	messages := meanOf(rateOf, showMillions)
-	operations := ""
-	if isStorage(samples[0].Point) {
-		messages = ""
-		operations = meanOf(rateOf, Figure)
+	if counts[result.Pass] == len(run.Checks) {
+		return part(result.Pass, "passed")
 	}
-	return []string{
-		unit.Show(value.mean), span, strconv.Itoa(value.count),
-		messages, operations, meanOf(share, showShare), meanOf(p99Of, units.Latency().Show),
+	return joined(", ", part(result.Fail, "failed"), part(result.Inconclusive, "could not be judged"))
+}
+
+// checksTable lists limits, those that were not met first. The first repeat to come out one way
+// stands for the others that did.
+func checksTable(checks []result.Check) Table {
+	if len(checks) == 0 {
+		return Table{}
 	}
+	keyOf := func(check result.Check) string {
+		check.Repeat = 0
+		return fmt.Sprint(check.Verdict, "\n", check.Test, "\n", checkName(check))
+	}
+	repeats := map[string][]int{}
+	for _, check := range checks {
+		if key := keyOf(check); !slices.Contains(repeats[key], check.Repeat) {
+			repeats[key] = append(repeats[key], check.Repeat)
+		}
+	}
+	table := Table{Title: "Limits", Columns: Columns("Verdict", "Test", "Limit", "Result")}
+	for _, verdict := range []result.Verdict{result.Fail, result.Inconclusive, result.Pass} {
+		for _, check := range checks {
+			alike := repeats[keyOf(check)]
+			if check.Verdict != verdict || check.Repeat != alike[0] {
+				continue
+			}
+			name := checkName(check)
+			if len(alike) > 1 {
+				name += " and " + Plural(len(alike)-1, "more repeat")
+			}
+			table.Add(string(check.Verdict), check.Test, name, check.Message)
+		}
+	}
+	return table
+}
+
+func checkName(check result.Check) string {
+	name := strings.ReplaceAll(check.Limit, "_", "-")
+	if check.SizeBytes > 0 {
+		name += " at " + spec.FormatBytes(check.SizeBytes)
+	}
+	if check.Repeat > 1 {
+		name += fmt.Sprintf(", repeat %d", check.Repeat)
+	}
+	return name
+}
+
+// limitsInBrief lists the checks that did not pass, or all of them where they are few.
+func limitsInBrief(checks []result.Check, few, most int) Table {
+	if len(checks) > few {
+		checks = slices.DeleteFunc(slices.Clone(checks), func(c result.Check) bool { return c.Verdict == result.Pass })
+	}
+	table := shortened(checksTable(checks), most)
+	table.Title = ""
+	return table
 }

@@ -140,10 +140,8 @@ func (l *networkLayout) followWires(nodes []*Node, wires []*Wire) []*Node {
 		add(wire.To, wire.From)
 	}
 	middle := func(node *Node) float64 { return math.Round(sums[node] / max(1, counts[node])) }
-	return slices.SortedStableFunc(
-		slices.Values(nodes),
-		func(a, b *Node) int { return cmp.Compare(middle(a), middle(b)) },
-	)
+	fromLeft := func(a, b *Node) int { return cmp.Compare(middle(a), middle(b)) }
+	return slices.SortedStableFunc(slices.Values(nodes), fromLeft)
 }
 
 func (l *networkLayout) addTier(tier Tier, y float64, isLowest bool) {

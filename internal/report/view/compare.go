@@ -93,7 +93,7 @@ func (v Comparison) problemsOf(side int) (messages []string) {
 	return messages
 }
 
-// testOf names a point's test, with what sets it apart from its namesakes.
+// testOf names a point's test, with what sets it apart from others of that name.
 func testOf(point compare.Point) string {
 	if point.Variant == "" {
 		return point.Test
@@ -201,7 +201,7 @@ func (v Comparison) summary(side int, points []compare.Point) string {
 	summary := v.countPoints(points)
 	failing := Failing(points)
 	if advice := cmp.Or(Advice(failing), Advice(points)); advice != "" {
-		summary += " " + strings.ToUpper(advice[:1]) + advice[1:] + "."
+		summary += " " + sentence(advice)
 	}
 	pooled := v.Sides[side].Runs
 	mayBeStale := func(p compare.Point) bool {
@@ -248,7 +248,7 @@ func changeOf(point compare.Point) (change, interval string) {
 	return change, interval
 }
 
-// CountVerdicts counts verdicts, the gravest first.
+// CountVerdicts counts verdicts, the worst first.
 func CountVerdicts(points []compare.Point) string {
 	const tooFew = "with too few repeats"
 	const inconclusiveTooFew = "inconclusive with too few repeats"
@@ -262,11 +262,16 @@ func CountVerdicts(points []compare.Point) string {
 		}
 		counts[point.Verdict]++
 	}
-	var words []string
-	for _, verdict := range []compare.Verdict{
+	return listCounts(counts, []compare.Verdict{
 		compare.Worse, compare.Failed, compare.Missing, compare.Refused, compare.Inconclusive, inconclusiveTooFew,
 		tooFew, compare.Unclear, compare.Same, compare.Better,
-	} {
+	})
+}
+
+// listCounts is such as "1 worse, 7 same".
+func listCounts(counts map[compare.Verdict]int, order []compare.Verdict) string {
+	var words []string
+	for _, verdict := range order {
 		if counts[verdict] > 0 {
 			words = append(words, fmt.Sprintf("%d %s", counts[verdict], verdict))
 		}
@@ -285,97 +290,4 @@ func (v Comparison) differencesTable(side int) report.Table {
 		}
 	}
 	return table
-}
-
-func plainNumber(value *float64) string {
-	if value == nil {
-		return ""
-	}
-	return strconv.FormatFloat(*value, 'g', 8, 64)
-}
-
-// flatTable has a plain number in each cell, for spreadsheets.
-func (v Comparison) flatTable(units report.Units) report.Table {
-	table := report.Table{Columns: report.Columns("baseline", "candidate", "test", "size_bytes", "unit", "latency_kind",
-		"baseline_value", "baseline_repeats", "candidate_value", "candidate_repeats",
-		"change_percent", "low_percent", "high_percent", "p_value", "verdict", "note",
-		"variant", "passes", "reason", "repeats_needed")}
-	swept := sweptKeys(v.Points)
-	table.Columns = append(table.Columns, report.Columns(swept...)...)
-	for _, point := range v.Points {
-		row := []string{
-			v.Sides[0].Name,
-			v.Sides[point.Side].Name,
-			point.Test,
-			strconv.FormatUint(point.SizeBytes, 10),
-			measureOf(point.Metric, units),
-			point.LatencyKind,
-		}
-		for _, estimate := range []*compare.Estimate{point.Baseline, point.Candidate} {
-			if estimate == nil {
-				row = append(row, "", "0")
-			} else {
-				value := unitOf(point.Metric, units).Of(estimate.Value)
-				row = append(row, plainNumber(&value), strconv.Itoa(estimate.Repeats))
-			}
-		}
-		var low, high *float64
-		if point.Interval != nil {
-			low = &point.Interval.Low
-			high = &point.Interval.High
-		}
-		for _, number := range []*float64{point.ChangePercent, low, high, point.PValue} {
-			row = append(row, plainNumber(number))
-		}
-		passes := strconv.FormatBool(point.Passes)
-		row = append(row, string(point.Verdict), point.Note, point.Variant, passes, string(point.Reason))
-		needed := ""
-		if point.RepeatsNeeded > 0 {
-			needed = strconv.Itoa(point.RepeatsNeeded)
-		}
-		table.Add(slices.Concat(row, []string{needed}, sweptCells(point, swept))...)
-	}
-	return table
-}
-
-func (v Comparison) suiteOf(side int) string {
-	return v.Sides[side].Name + " against " + v.Sides[0].Name
-}
-
-func (v Comparison) cases(units report.Units) []report.Case {
-	var cases []report.Case
-	for _, point := range v.Points {
-		c := report.Case{Suite: v.suiteOf(point.Side), Name: nameOf(point), Message: string(point.Verdict)}
-		if point.Compared() {
-			change, interval := changeOf(point)
-			unit := unitOf(point.Metric, units)
-			from := unit.Show(point.Baseline.Value)
-			to := unit.Show(point.Candidate.Value)
-			c.Message += fmt.Sprintf(": %s from %s to %s (%s)", change, from, to, cmp.Or(interval, "no interval"))
-		}
-		if point.Note != "" {
-			c.Message += "; " + point.Note
-		}
-		if advice := Advice([]compare.Point{point}); advice != "" {
-			c.Message += "; " + advice
-		}
-		if point.Verdict == compare.Worse {
-			c.Outcome = report.Failed
-		} else if !point.Passes {
-			c.Outcome = report.Errored
-		}
-		cases = append(cases, c)
-	}
-	cases = append(cases, v.scanCases(units)...)
-	for _, problem := range v.Problems {
-		cases = append(cases, report.Case{
-			Suite: v.suiteOf(problem.Side), Name: "runs", Outcome: report.Errored, Message: problem.Message,
-		})
-	}
-	if len(cases) == 0 {
-		cases = []report.Case{
-			{Suite: "stride", Name: "compare", Outcome: report.Errored, Message: "no side has a point"},
-		}
-	}
-	return cases
 }

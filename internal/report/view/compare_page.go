@@ -33,7 +33,7 @@ func (v Comparison) runs() (count int) {
 	return count
 }
 
-// outcome is what the gate would say, with the gravest cause.
+// outcome is what the gate would say, with the most serious cause.
 func (v Comparison) outcome() report.Outcome {
 	var lines []string
 	if len(v.Points) > 0 {
@@ -89,7 +89,7 @@ func toneOf(verdict compare.Verdict, passes bool) chart.Tone {
 	return chart.Neutral
 }
 
-// changes has a row for each point, fault and port. Of too many it keeps the gravest, in their order.
+// changes has a row for each point, fault and port. Of too many it keeps the worst, in their order.
 func (v Comparison) changes() chart.Changes {
 	const most = 24
 	figure := chart.Changes{
@@ -113,13 +113,10 @@ func (v Comparison) changes() chart.Changes {
 	for _, scan := range v.Scans {
 		for _, fault := range scan.Faults {
 			tone := toneOf(faultVerdicts[fault.Fate], fault.Passes)
-			add(
-				scan.Side,
-				chart.Change{Name: report.FaultTitle(fault.Fault), Text: string(fault.Fate), Tone: tone},
-				nil,
-			)
+			row := chart.Change{Name: report.FaultTitle(fault.Fault), Text: string(fault.Fate), Tone: tone}
+			add(scan.Side, row, nil)
 		}
-		for _, port := range slices.SortedStableFunc(slices.Values(scan.Ports), byGravity) {
+		for _, port := range slices.SortedStableFunc(slices.Values(scan.Ports), worstPortFirst) {
 			row := chart.Change{Name: port.Port, Text: string(port.Verdict), Tone: toneOf(port.Verdict, port.Passes)}
 			add(scan.Side, row, port.ChangePercent)
 		}
@@ -140,13 +137,13 @@ func (v Comparison) changes() chart.Changes {
 		figure.Caption += " A line is the 95% interval. A rate is better to the right, and a time to the left."
 	}
 	if len(figure.Rows) > most {
-		figure.Caption += fmt.Sprintf(" The gravest %d of %d.", most, len(figure.Rows))
-		figure.Rows = gravest(figure.Rows, most)
+		figure.Caption += fmt.Sprintf(" The worst %d of %d.", most, len(figure.Rows))
+		figure.Rows = worstRows(figure.Rows, most)
 	}
 	return figure
 }
 
-func gravest(rows []chart.Change, most int) []chart.Change {
+func worstRows(rows []chart.Change, most int) []chart.Change {
 	room := map[chart.Tone]int{}
 	for _, tone := range []chart.Tone{chart.Bad, chart.Doubtful, chart.Good, chart.Neutral} {
 		for _, row := range rows {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"stride/internal/compare"
@@ -12,7 +11,7 @@ import (
 	"stride/internal/result"
 )
 
-// portOrder is the order in which ports are listed and counted, the gravest first.
+// portOrder is the order in which ports are listed and counted, the worst first.
 var portOrder = []compare.Verdict{
 	compare.Worse, compare.Missing, compare.Inconclusive, compare.Better, compare.Unclear, compare.Same,
 }
@@ -22,11 +21,11 @@ func changedPorts(scan compare.ScanChange) []compare.PortChange {
 	ports := slices.DeleteFunc(slices.Clone(scan.Ports), func(port compare.PortChange) bool {
 		return port.Passes && port.Verdict != compare.Better && port.Baseline.Verdict == port.Candidate.Verdict
 	})
-	slices.SortStableFunc(ports, byGravity)
+	slices.SortStableFunc(ports, worstPortFirst)
 	return ports
 }
 
-func byGravity(a, b compare.PortChange) int {
+func worstPortFirst(a, b compare.PortChange) int {
 	change := func(port compare.PortChange) float64 { return *cmp.Or(port.ChangePercent, new(-100.0)) }
 	return cmp.Or(
 		slices.Index(portOrder, a.Verdict)-slices.Index(portOrder, b.Verdict),
@@ -64,19 +63,11 @@ func portChangeOf(port compare.PortChange) string {
 }
 
 func countPorts(ports []compare.PortChange) string {
-	var words []string
-	for _, verdict := range portOrder {
-		count := 0
-		for _, port := range ports {
-			if port.Verdict == verdict {
-				count++
-			}
-		}
-		if count > 0 {
-			words = append(words, fmt.Sprintf("%d %s", count, verdict))
-		}
+	counts := map[compare.Verdict]int{}
+	for _, port := range ports {
+		counts[port.Verdict]++
 	}
-	return strings.Join(words, ", ")
+	return listCounts(counts, portOrder)
 }
 
 func countFaults(faults []compare.FaultChange) string {
@@ -112,7 +103,7 @@ func (v Comparison) scanSummary(scan compare.ScanChange) []string {
 	if scan.Note == "" {
 		return []string{faults, ports}
 	}
-	return []string{faults, ports, strings.ToUpper(scan.Note[:1]) + scan.Note[1:] + "."}
+	return []string{faults, ports, sentence(scan.Note)}
 }
 
 // ScanObjections says why a scan does not pass against the baseline's.
@@ -120,10 +111,8 @@ func ScanObjections(scan compare.ScanChange) string {
 	var faults, ports, objections []string
 	for _, fault := range scan.Faults {
 		if !fault.Passes {
-			faults = append(
-				faults,
-				report.FaultTitle(fault.Fault)+" is "+strings.ReplaceAll(string(fault.Fate), "-", " "),
-			)
+			fate := strings.ReplaceAll(string(fault.Fate), "-", " ")
+			faults = append(faults, report.FaultTitle(fault.Fault)+" is "+fate)
 		}
 	}
 	for _, port := range changedPorts(scan) {
@@ -173,66 +162,4 @@ func (v Comparison) scanTables(side int, style report.Style) []report.Table {
 	}
 	add(ports)
 	return tables
-}
-
-// addScanRows gives each port and fault a row of the points' columns. It names itself under variant.
-func (v Comparison) addScanRows(table *report.Table, units report.Units) {
-	unit := units.Bandwidth()
-	for _, scan := range v.Scans {
-		add := func(cells map[string]string) {
-			cells["baseline"] = v.Sides[0].Name
-			cells["candidate"] = v.Sides[scan.Side].Name
-			row := make([]string, len(table.Columns))
-			for i, column := range table.Columns {
-				row[i] = cells[column.Title]
-			}
-			table.Add(row...)
-		}
-		for _, port := range scan.Ports {
-			cells := map[string]string{
-				"test": "scan port", "variant": port.Port, "verdict": string(port.Verdict), "note": port.Note,
-				"passes": strconv.FormatBool(port.Passes), "change_percent": plainNumber(port.ChangePercent),
-			}
-			if port.ChangePercent != nil {
-				cells["unit"] = port.Direction + " " + unit.Name
-				cells["baseline_value"] = plainNumber(new(unit.Of(rateOf(port.Baseline, port.Direction))))
-				cells["candidate_value"] = plainNumber(new(unit.Of(rateOf(port.Candidate, port.Direction))))
-			}
-			add(cells)
-		}
-		for _, fault := range scan.Faults {
-			add(map[string]string{
-				"test": "scan fault", "variant": report.FaultTitle(fault.Fault), "verdict": string(fault.Fate),
-				"note": fault.Fault.Message, "passes": strconv.FormatBool(fault.Passes),
-			})
-		}
-	}
-}
-
-func (v Comparison) scanCases(units report.Units) (cases []report.Case) {
-	for _, scan := range v.Scans {
-		add := func(name, message string, passes, isWorse bool) {
-			c := report.Case{Suite: v.suiteOf(scan.Side), Name: name, Message: message}
-			if isWorse {
-				c.Outcome = report.Failed
-			} else if !passes {
-				c.Outcome = report.Errored
-			}
-			cases = append(cases, c)
-		}
-		for _, fault := range scan.Faults {
-			message := string(fault.Fate) + ": " + fault.Fault.Message
-			add(report.FaultTitle(fault.Fault), message, fault.Passes, faultVerdicts[fault.Fate] == compare.Worse)
-		}
-		for _, port := range scan.Ports {
-			was := stateOf(port.Baseline, port.Direction, units.Bandwidth())
-			is := stateOf(port.Candidate, port.Direction, units.Bandwidth())
-			message := fmt.Sprintf("%s: from %s to %s", port.Verdict, was, is)
-			add(port.Port, message, port.Passes, port.Verdict == compare.Worse)
-		}
-		if scan.Note != "" {
-			add("scan", scan.Note, scan.Passes, false)
-		}
-	}
-	return cases
 }

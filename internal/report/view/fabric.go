@@ -55,7 +55,7 @@ const (
 // FabricPlan sums up what cases would send among the ranks, and lists as many flows as fit.
 // labels are the ranks' names in a flow list.
 func FabricPlan(ranks []plan.Rank, labels []string, cases []plan.Case, notes []string) report.Document {
-	dry := fabricPreview{
+	preview := fabricPreview{
 		Schema:    "stride.fabric-plan/1",
 		Points:    []previewPoint{},
 		Flows:     []previewFlow{},
@@ -66,14 +66,14 @@ func FabricPlan(ranks []plan.Rank, labels []string, cases []plan.Case, notes []s
 	flows := 0
 	for _, workloads := range cases {
 		for _, w := range workloads {
-			flows += dry.addPoints(w)
-			dry.addFlows(w, ranks, labels)
+			flows += preview.addPoints(w)
+			preview.addFlows(w, ranks, labels)
 		}
 	}
-	if len(dry.Flows) < flows {
-		dry.Notes = append(dry.Notes, fmt.Sprintf("Only the first %d of %d flows are listed.", len(dry.Flows), flows))
+	if len(preview.Flows) < flows {
+		preview.Notes = append(preview.Notes, fmt.Sprintf("Only the first %d of %d flows are listed.", len(preview.Flows), flows))
 	}
-	return report.Document{Data: dry, Tables: []report.Table{dry.flowTable(), dry.pointTable()}}
+	return report.Document{Data: preview, Tables: []report.Table{preview.flowTable(), preview.pointTable()}}
 }
 
 // addPoints returns how many pairs of ranks have flows.
@@ -140,7 +140,7 @@ func (d *fabricPreview) flowTable() report.Table {
 	if hasDevices {
 		table.Columns = append(table.Columns, report.Columns("From device", "To device")...)
 	}
-	if len(d.Flows) > 0 && d.Flows[0].QPs != nil {
+	if slices.ContainsFunc(d.Flows, func(flow previewFlow) bool { return flow.QPs != nil }) {
 		table.Columns = append(table.Columns, report.Columns("QPs", "DSCP", "Ports asked", "Ports used")...)
 	}
 	for _, flow := range d.Flows {
@@ -174,11 +174,9 @@ func (d *fabricPreview) pointTable() report.Table {
 	table := report.Table{
 		Title:   "One iteration",
 		Columns: report.Columns("Test", "Pattern", ">Ranks", ">Size", ">Message", ">Flows", ">QPs", ">In all"),
-		Notes: append(
-			slices.Clone(d.Notes),
-			"--out FILE.csv writes every flow, as a list that stride fabric run reads.",
-		),
+		Notes:   slices.Clone(d.Notes),
 	}
+	table.Notes = append(table.Notes, "--out FILE.csv writes every flow, as a list that stride fabric run reads.")
 	for _, point := range d.Points {
 		table.Add(
 			point.Test,

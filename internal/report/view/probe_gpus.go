@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"stride/internal/host"
@@ -62,12 +61,8 @@ func gpuList(gpus []host.GPU) report.Table {
 	}
 	list.Columns = report.Columns(titles...)
 	for i, gpu := range gpus {
-		node := ""
-		if gpu.NUMANode != nil {
-			node = strconv.Itoa(*gpu.NUMANode)
-		}
 		link := strings.TrimPrefix(gpu.PCI.Link().String(), "PCIe ")
-		cells := []string{gpuLabel(i), gpu.PCI.Address, gpu.PCI.ID, gpu.Driver, link, node}
+		cells := []string{gpuLabel(i), gpu.PCI.Address, gpu.PCI.ID, gpu.Driver, link, nodeCell(gpu.NUMANode)}
 		if has(host.AMD) {
 			cells = append(cells, strings.Trim(fmt.Sprint(gpu.ROCmNumbers), "[]"))
 		}

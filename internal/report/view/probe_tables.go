@@ -15,70 +15,74 @@ import (
 )
 
 func (doc *probeDocument) tables(detail bool) []report.Table {
-	facts := &doc.Facts
-	list := report.Table{
+	tables := []report.Table{deviceTable(doc.Devices), doc.portTable()}
+	tables = append(tables, gpuTables(&doc.Facts, doc.GPUDistances)...)
+	if detail {
+		for i := range doc.Devices {
+			tables = append(tables, detailTable(&doc.Devices[i]))
+		}
+	}
+	return tables
+}
+
+func deviceTable(devices []host.Device) report.Table {
+	table := report.Table{
 		Title:   "Devices",
 		Columns: report.Columns("Device", "Model", "Function", "Firmware", "Driver", "PCIe", ">NUMA"),
 	}
-	ports := report.Table{
-		Title:   "Ports",
-		Columns: report.Columns("Device", ">Port", "State", "Link layer", "Link", ">MTU", "Netdev", "Role"),
-	}
 	var problems []string
 	having := map[string][]string{}
-	for _, d := range facts.Devices {
+	for _, d := range devices {
 		function := d.Function
-		node := ""
 		if d.Parent != "" {
 			function += " (of " + d.Parent + ")"
 		}
 		if d.Kind != rdma.Hardware {
 			function = string(d.Kind)
 		}
-		if d.NUMANode != nil {
-			node = strconv.Itoa(*d.NUMANode)
-		}
 		model := strings.TrimSpace(d.Vendor + " " + d.Model)
 		link := strings.TrimPrefix(d.PCI.Link().String(), "PCIe ")
-		list.Add(d.Name, model, function, d.Firmware, d.Driver, link, node)
-		if d.Problem != "" {
-			having[d.Problem] = append(having[d.Problem], d.Name)
-			if len(having[d.Problem]) == 1 {
-				problems = append(problems, d.Problem)
-			}
+		table.Add(d.Name, model, function, d.Firmware, d.Driver, link, nodeCell(d.NUMANode))
+		if d.Problem != "" && having[d.Problem] == nil {
+			problems = append(problems, d.Problem)
 		}
+		having[d.Problem] = append(having[d.Problem], d.Name)
+	}
+	for _, problem := range problems {
+		const mostNamed = 4
+		names := report.SomeOf(having[problem], mostNamed)
+		table.Notes = append(table.Notes, fmt.Sprintf("Cannot use %s: %s.", names, strings.TrimSuffix(problem, ".")))
+	}
+	return table
+}
+
+func (doc *probeDocument) portTable() report.Table {
+	table := report.Table{
+		Title:   "Ports",
+		Columns: report.Columns("Device", ">Port", "State", "Link layer", "Link", ">MTU", "Netdev", "Role"),
+	}
+	for _, d := range doc.Devices {
 		for _, p := range d.Ports {
 			layer := p.LinkLayer
+			mtu := numberCell(p.MTU)
 			if p.Protocol == rdma.RoCE || p.Protocol == rdma.IWARP {
 				layer += " (" + string(p.Protocol) + ")"
 			}
 			if d.Kind == rdma.Builtin {
 				layer = "TCP (iWARP)"
-				p.MTU = 0
+				mtu = ""
 			}
 			role := string(doc.Inventory.Find(d.Name, p.Number).Role)
-			mtu := numberCell(p.MTU)
-			ports.Add(d.Name, strconv.Itoa(p.Number), p.State, layer, p.Text(), mtu, p.Netdev().Name, role)
+			table.Add(d.Name, strconv.Itoa(p.Number), p.State, layer, p.Text(), mtu, p.Netdev().Name, role)
 		}
-	}
-	for _, problem := range problems {
-		const mostNamed = 4
-		devices := report.SomeOf(having[problem], mostNamed)
-		list.Notes = append(list.Notes, fmt.Sprintf("Cannot use %s: %s.", devices, strings.TrimSuffix(problem, ".")))
-	}
-	if slices.ContainsFunc(facts.Devices, func(d host.Device) bool { return d.Kind == rdma.Builtin }) {
-		ports.Notes = []string{"soft0 is built into stride and runs over TCP. It is not RDMA hardware."}
+		if d.Kind == rdma.Builtin {
+			table.Notes = []string{"soft0 is built into stride and runs over TCP. It is not RDMA hardware."}
+		}
 	}
 	for _, line := range doc.Inventory.Describe() {
-		ports.Notes = append(ports.Notes, line+".")
+		table.Notes = append(table.Notes, line+".")
 	}
-	tables := append([]report.Table{list, ports}, gpuTables(facts, doc.GPUDistances)...)
-	if detail {
-		for i := range facts.Devices {
-			tables = append(tables, detailTable(&facts.Devices[i]))
-		}
-	}
-	return tables
+	return table
 }
 
 // properties is a table of names and values that skips what is not known.

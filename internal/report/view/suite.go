@@ -37,45 +37,66 @@ func Suites(entries []SuiteEntry) report.Document {
 	return report.Document{Data: entries, Tables: []report.Table{table}}
 }
 
+// suitePreview is what a suite would measure.
+type suitePreview struct {
+	Tests       []plannedTest `json:"tests"`
+	Points      int           `json:"points"`
+	Seconds     float64       `json:"seconds"`
+	FabricTests []plannedJob  `json:"fabric_tests,omitempty"`
+}
+
+type plannedTest struct {
+	Name    string    `json:"name"`
+	Spec    spec.Spec `json:"spec"`
+	Sizes   []uint64  `json:"sizes_bytes"`
+	Repeats int       `json:"repeats"`
+	// Seconds is absent where the path decides the time.
+	Seconds float64 `json:"seconds,omitempty"`
+	// VerifiedFirst is set where the test also runs once with every byte checked.
+	VerifiedFirst bool `json:"verified_first,omitempty"`
+}
+
 // SuitePlan lists the points that a suite would measure, and the time that they take.
 func SuitePlan(set *suite.Set) report.Document {
-	plan := slices.Concat(set.Pair, set.Storage)
-	type plannedTest struct {
-		Name    string    `json:"name"`
-		Spec    spec.Spec `json:"spec"`
-		Sizes   []uint64  `json:"sizes_bytes"`
-		Repeats int       `json:"repeats"`
-		// Seconds is absent where the path decides the time.
-		Seconds float64 `json:"seconds,omitempty"`
-		// VerifiedFirst is set where the test also runs once with every byte checked.
-		VerifiedFirst bool `json:"verified_first,omitempty"`
+	preview := suitePreview{Tests: []plannedTest{}}
+	var tables []report.Table
+	if plan := slices.Concat(set.Pair, set.Storage); len(plan) > 0 {
+		preview.addTests(plan)
+		tables = append(tables, preview.testTable(plan))
 	}
-	var whole struct {
-		Tests       []plannedTest `json:"tests"`
-		Points      int           `json:"points"`
-		Seconds     float64       `json:"seconds"`
-		FabricTests []plannedJob  `json:"fabric_tests,omitempty"`
+	if set.Fabric != nil {
+		preview.FabricTests = plannedJobs(set.Fabric.Tests)
+		tables = append(tables, jobTable(preview.FabricTests))
 	}
-	whole.Tests = []plannedTest{}
-	table := report.Table{Columns: report.Columns("Test", ">Size", ">Repeats", ">Seconds", "Options")}
-	untimed := 0
+	return report.Document{Data: preview, Tables: tables}
+}
+
+func (p *suitePreview) addTests(plan suite.Plan) {
 	for _, test := range plan {
-		planned := plannedTest{
+		p.Tests = append(p.Tests, plannedTest{
 			Name:          test.Name,
 			Spec:          test.Spec,
 			Sizes:         test.Spec.Sizes(),
 			Repeats:       spec.Repeat.Of(test.Spec),
 			Seconds:       test.Seconds(),
 			VerifiedFirst: test.Verifies(),
-		}
+		})
+		p.Points += test.Points()
+		p.Seconds += test.Seconds()
+	}
+}
+
+// testTable has a row for each size of each test that addTests was given.
+func (p *suitePreview) testTable(plan suite.Plan) report.Table {
+	table := report.Table{Columns: report.Columns("Test", ">Size", ">Repeats", ">Seconds", "Options")}
+	untimed := 0
+	for i, test := range plan {
+		planned := p.Tests[i]
 		each := strconv.FormatFloat(planned.Seconds/float64(len(planned.Sizes)), 'f', 1, 64)
 		if planned.Seconds == 0 {
 			each = ""
 			untimed += test.Points()
 		}
-		whole.Tests = append(whole.Tests, planned)
-		whole.Points += test.Points()
-		whole.Seconds += planned.Seconds
 		for _, step := range test.Steps {
 			options := strings.Join(step.Without(spec.Size.Option).Args(), " ")
 			for _, size := range step.Sizes() {
@@ -84,25 +105,17 @@ func SuitePlan(set *suite.Set) report.Document {
 			}
 		}
 	}
-	const longest = 1e9 // seconds; fits a Duration
-	note := report.Plural(whole.Points, "point") + " in " + report.Plural(len(plan), "test") + ", repeats included."
-	if whole.Seconds > 0 {
-		roundedUp := time.Duration(min(whole.Seconds+0.999, longest)) * time.Second
+	note := report.Plural(p.Points, "point") + " in " + report.Plural(len(plan), "test") + ", repeats included."
+	if p.Seconds > 0 {
+		const longest = 1e9 // seconds; fits a Duration
+		roundedUp := time.Duration(min(p.Seconds+0.999, longest)) * time.Second
 		note += fmt.Sprintf(" They take about %v, and the time to connect.", roundedUp)
 	}
 	if untimed > 0 {
 		note += fmt.Sprintf(" %d have no set time, and take as long as the path needs.", untimed)
 	}
 	table.Notes = append([]string{note}, firstNotes(plan)...)
-	var tables []report.Table
-	if len(plan) > 0 {
-		tables = append(tables, table)
-	}
-	if set.Fabric != nil {
-		whole.FabricTests = plannedJobs(set.Fabric.Tests)
-		tables = append(tables, jobTable(whole.FabricTests))
-	}
-	return report.Document{Data: whole, Tables: tables}
+	return table
 }
 
 // plannedJob is a fabric job, whose points and time depend on its hosts.

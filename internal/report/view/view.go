@@ -26,3 +26,14 @@ func numberCell(n int) string {
 	}
 	return strconv.Itoa(n)
 }
+
+// sentence gives a clause of our own, which is never empty, its capital and full stop.
+func sentence(clause string) string { return strings.ToUpper(clause[:1]) + clause[1:] + "." }
+
+// nodeCell leaves out a NUMA node that is not known.
+func nodeCell(node *int) string {
+	if node == nil {
+		return ""
+	}
+	return strconv.Itoa(*node)
+}
