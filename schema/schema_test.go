@@ -47,6 +47,7 @@ func documents() []document {
 			"One run of stride. What was not measured is absent, never 0. docs/results.md explains the fields.",
 			reflected(result.Run{}),
 		},
+		{"results", "", "Several runs, from stride report or stride history export.", reflected([]result.Run{})},
 		{"event", "", "One line of a run in --format jsonl.", events()},
 		{"comparison", compare.Schema, "What stride compare found.", reflected(compare.Comparison{})},
 		{"doctor", "stride.doctor/1", "The checks of stride doctor.", reflected(view.Doctor{})},
@@ -79,8 +80,15 @@ func reflected(value any) *jsonschema.Schema {
 		Namer:                     nameType,
 	}
 	schema := reflector.Reflect(value)
-	addFieldValues(schema.Definitions)
+	describeFields(withRoot(schema, nameType(reflect.TypeOf(value))))
 	return schema
+}
+
+// withRoot lists a schema's types by name, its own among them.
+func withRoot(schema *jsonschema.Schema, name string) jsonschema.Definitions {
+	all := jsonschema.Definitions{name: schema}
+	maps.Copy(all, schema.Definitions)
+	return all
 }
 
 // nameType keeps apart the types of different packages that share a name.
@@ -97,19 +105,35 @@ func describeType(t reflect.Type) *jsonschema.Schema {
 	case t == reflect.TypeFor[uint64]():
 		return &jsonschema.Schema{Type: "integer", Minimum: "0"}
 	case t == reflect.TypeFor[spec.Spec]():
-		return &jsonschema.Schema{
-			Type:        "object",
-			Description: "The options that were set, each under its flag's name with _ for -.",
-			AdditionalProperties: &jsonschema.Schema{
-				AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "integer"}, {Type: "boolean"}},
-			},
-		}
+		return options()
 	case valuesOf(t) != nil:
 		return among(valuesOf(t)...)
 	case t != reflect.TypeFor[time.Time]() && t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
 		return &jsonschema.Schema{Type: "string"}
 	}
 	return nil
+}
+
+// options describes a spec. It names only the options that choose among a few words.
+func options() *jsonschema.Schema {
+	schema := &jsonschema.Schema{
+		Type:        "object",
+		Description: "The options that were set, each under its flag's name with _ for -.",
+		Properties:  jsonschema.NewProperties(),
+		AdditionalProperties: &jsonschema.Schema{
+			AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "integer"}, {Type: "boolean"}},
+		},
+	}
+	otherJobs := []string{spec.FlowList, spec.LatencyProbe, "write-lat", "send-lat", "read-lat"}
+	for _, option := range slices.Concat(spec.Options(), spec.FabricOptions(), spec.StorageOptions()) {
+		switch {
+		case option == spec.Pattern.Option:
+			schema.Properties.Set(option.Key(), among(slices.Concat(option.Choices, otherJobs)...))
+		case option.Choices != nil && option != spec.MTU.Option: // which is a number
+			schema.Properties.Set(option.Key(), among(option.Choices...))
+		}
+	}
+	return schema
 }
 
 func events() *jsonschema.Schema {

@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -13,7 +14,10 @@ import (
 
 	"github.com/invopop/jsonschema"
 
+	"stride/internal/compare"
 	"stride/internal/host"
+	"stride/internal/rdma"
+	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -91,6 +95,12 @@ func valuesOf(t reflect.Type) []string {
 		}
 		return values
 	}
+	if t == reflect.TypeFor[rdma.Op]() {
+		for op := range rdma.Receive + 1 {
+			values = append(values, op.String())
+		}
+		return values
+	}
 	pkg, isOurs := strings.CutPrefix(t.PkgPath(), "stride/internal/")
 	if !isOurs || t.Kind() != reflect.String {
 		return nil
@@ -122,9 +132,21 @@ func fieldValues() map[string][]string {
 	protocols := declaredWith("rdma", "InfiniBand")
 	directions := declaredWith("result", "Outbound")
 	latencyKinds := append(slices.Clone(spec.LatencyKind.Choices), result.StorageIO)
+	functions := declaredWith("host", "Physical")
+	// These are the kernel's names.
+	portStates := []string{"NOP", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIVE_DEFER", "UNKNOWN"}
+	metrics := []string{compare.Bandwidth, compare.BusBandwidth, compare.Completion}
+	for _, statistic := range compare.LatencyStatistics {
+		metrics = append(metrics, "latency_ns."+statistic)
+	}
+	var tests []string
+	for _, verb := range spec.Verb.Choices {
+		tests = append(tests, verb+" "+spec.Bandwidth, verb+" "+spec.Latency)
+	}
 	return map[string][]string{
 		"CPUUse.role":                  ends,
 		"Device.family":                declaredWith("host", "MLX5"),
+		"Device.function":              functions,
 		"Device.kind":                  declaredWith("rdma", "Hardware"),
 		"Experiment.change":            declaredWith("diagnose", "changeQPs"),
 		"Experiment.end":               ends,
@@ -135,11 +157,27 @@ func fieldValues() map[string][]string {
 		"Flow.transport":               {"tcp", "udp"},
 		"Latency.kind":                 latencyKinds,
 		"Part.direction":               declaredWith("result", "ClientToServer"),
+		"Part.path":                    append(declaredWith("result", "CuFileDirect"), spec.PathBounce, spec.PathHost),
 		"Port.protocol":                protocols,
+		"Port.state":                   portStates,
 		"Precheck.status":              declaredWith("diagnose", "Warn"),
 		"Rail.protocol":                protocols,
+		"RailEnd.gid_type":             valuesOf(reflect.TypeFor[rdma.GIDType]()),
+		"Run.schema":                   {result.Schema},
 		"compare.Point.latency_kind":   latencyKinds,
+		"compare.Point.metric":         metrics,
 		"compare.PortChange.direction": directions,
+		"host.Class.selection":         {"strict", "cbs", "ets", "vendor"},
+		"host.DCB.trust":               declaredWith("host", "TrustDSCP"),
+		"host.Device.function":         functions,
+		"host.Port.link_layer":         {"InfiniBand", "Ethernet", "EFA", "Omni-Path"},
+		"host.Port.state":              append(portStates, ""), // where sysfs cannot be read
+		"libenv.Variable.library":      {"NCCL", "UCX", "Open MPI", "Intel MPI", "MVAPICH2"},
+		"tuning.Saved.connection":      spec.Connection.Choices,
+		"tuning.Saved.test":            tests,
+		"view.Tuning.connection":       spec.Connection.Choices,
+		"view.Tuning.test":             tests,
+		"view.Tuning.unit":             {"Gb/s", "ns"},
 	}
 }
 
@@ -152,18 +190,35 @@ func fieldIn(definitions jsonschema.Definitions, key string) *jsonschema.Schema 
 	return owner.Properties.Value(key[dot+1:])
 }
 
-func addFieldValues(definitions jsonschema.Definitions) {
+// catalogues names the page that lists the values of each field that has too many, and gains too many
+// with each release, for a program to refuse one that it does not know.
+var catalogues = map[string]string{
+	"Check.limit":       "An option's key, or the name of a check that docs/results.md lists.",
+	"Finding.id":        "The kind of finding, as docs/findings.md and the page of each command list them.",
+	"diagnose.Check.id": "The name of the check, as docs/doctor.md and docs/selftest.md list them.",
+	"gds.Problem.id":    "The name of the check, as docs/storage.md lists them.",
+}
+
+func describeFields(definitions jsonschema.Definitions) {
 	for key, values := range fieldValues() {
 		if field := fieldIn(definitions, key); field != nil {
 			field.Enum = among(values...).Enum
 		}
 	}
+	for key, description := range catalogues {
+		if field := fieldIn(definitions, key); field != nil {
+			field.Description = description
+		}
+	}
 }
 
-func TestEveryEnumeratedFieldExists(t *testing.T) {
-	all := documents()
-	for key := range fieldValues() {
-		if !slices.ContainsFunc(all, func(d document) bool { return fieldIn(d.schema.Definitions, key) != nil }) {
+func TestEveryDescribedFieldExists(t *testing.T) {
+	all := withRoot(reflected(view.Tuning{}), "view.Tuning")
+	for _, d := range documents() {
+		maps.Copy(all, d.schema.Definitions)
+	}
+	for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(catalogues)), maps.Keys(fieldValues())) {
+		if fieldIn(all, key) == nil {
 			t.Errorf("no schema has %s", key)
 		}
 	}
