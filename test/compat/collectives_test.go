@@ -9,7 +9,7 @@ import (
 
 // The run "jobs" has an all-reduce and a bisection on four ranks.
 func TestACollectiveThatMixedTheRailsStandsApart(t *testing.T) {
-	u := upgraded(t)
+	u := upgraded(t, v1)
 	if shown := string(u.stride("history show jobs")); !strings.Contains(shown, "not by rail") {
 		t.Errorf("the run does not give its layout:\n%s", shown)
 	}

@@ -32,7 +32,7 @@ func greet(t *testing.T, conn net.Conn, recording string) {
 }
 
 func withToken(t *testing.T) *user {
-	u := upgraded(t)
+	u := upgraded(t, v1)
 	u.env = append(u.env, "STRIDE_TOKEN=a token that is long enough")
 	return u
 }

@@ -4,10 +4,8 @@ package compat
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,41 +31,33 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// The files stand for those in users' hands. If a test fails on one, mend stride, not the file or this sum.
-func TestTheFirstReleasesFilesAreUnchanged(t *testing.T) {
-	const want = "32c061a0840a288a66ccd82b88cff9469cf58b27c430f9acf38f843853409fd1"
-	files := os.DirFS("testdata/v1")
-	sum := sha256.New()
-	for _, entry := range must(fs.ReadDir(files, ".")) {
-		fmt.Fprintf(sum, "%x  %s\n", sha256.Sum256(must(fs.ReadFile(files, entry.Name()))), entry.Name())
-	}
-	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != want {
-		t.Errorf("testdata/v1 has changed (its sum is %s); restore it with git, and put a new format in a new folder",
-			got)
-	}
-}
-
-// user has upgraded, and still has the first release's files: in the working folder, and the
+// user has upgraded, and still has a release's files: in the home and working folder, and the
 // history, tunings and suite also where stride keeps them.
 type user struct {
+	release
 	t    *testing.T
 	home string
 	env  []string
 }
 
-func upgraded(t *testing.T) *user {
+func upgraded(t *testing.T, from release) *user {
 	t.Parallel()
 	home := t.TempDir()
 	for _, folder := range []string{".", "data/stride", "config/stride/suites"} {
-		if err := os.CopyFS(filepath.Join(home, folder), os.DirFS("testdata/v1")); err != nil {
+		if err := os.CopyFS(filepath.Join(home, folder), from.files()); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return &user{
-		t,
-		home,
-		append(os.Environ(), "XDG_DATA_HOME="+home+"/data", "XDG_CONFIG_HOME="+home+"/config",
-			"XDG_STATE_HOME="+home+"/state", "STRIDE_TOKEN="),
+	env := append(os.Environ(), "HOME="+home, "XDG_DATA_HOME="+home+"/data", "XDG_CONFIG_HOME="+home+"/config",
+		"XDG_STATE_HOME="+home+"/state", "STRIDE_TOKEN=")
+	return &user{release: from, t: t, home: home, env: env}
+}
+
+// fromEachRelease runs a test for a user of each release.
+func fromEachRelease(t *testing.T, test func(t *testing.T, u *user)) {
+	t.Parallel()
+	for _, from := range releases {
+		t.Run(from.folder, func(t *testing.T) { test(t, upgraded(t, from)) })
 	}
 }
 

@@ -2,7 +2,7 @@ package compat
 
 import (
 	"fmt"
-	"os"
+	"io/fs"
 	"slices"
 	"strings"
 	"testing"
@@ -38,21 +38,19 @@ func (root *shape) promises(path string, s *shape) []string {
 }
 
 // No run holds every field: some need a PCI device, or a switch that pauses. The schema lists them all.
-func TestEveryFieldOfTheFirstResultRemains(t *testing.T) {
-	first := decode[*shape](must(os.ReadFile("testdata/v1/result.schema.json")))
-	text, err := schema.Of("result")
-	if err != nil {
-		t.Fatal(err)
-	}
-	current := decode[*shape](text)
-	old := first.promises("", first)
+func TestEveryFieldOfAResultRemains(t *testing.T) {
+	current := decode[*shape](must(schema.Of("result")))
 	now := current.promises("", current)
-	if !slices.Contains(old, ".hosts[].devices[].pci_address is string") {
-		t.Fatalf("the schema was read as %q", old)
-	}
-	for _, promise := range old {
-		if !slices.Contains(now, promise) {
-			t.Errorf("it no longer holds that %s", promise)
+	for _, from := range releases {
+		shipped := decode[*shape](must(fs.ReadFile(from.files(), "result.schema.json")))
+		old := shipped.promises("", shipped)
+		if !slices.Contains(old, ".hosts[].devices[].pci_address is string") {
+			t.Fatalf("the schema of %s was read as %q", from.folder, old)
+		}
+		for _, promise := range old {
+			if !slices.Contains(now, promise) {
+				t.Errorf("%s promised that %s", from.folder, promise)
+			}
 		}
 	}
 }
