@@ -20,10 +20,9 @@ func collectiveOf(t *testing.T, layout string, rails ...float64) *result.Run {
 			fabric.Rails = append(fabric.Rails, result.RailSum{Rail: rail, BusBandwidth: busbw})
 		}
 		traffic := result.Traffic{BandwidthGbps: 320}
-		run.Points = append(
-			run.Points,
-			result.Point{Test: "mesh", Repeat: repeat + 1, Traffic: traffic, Fabric: fabric},
-		)
+		run.Points = append(run.Points, result.Point{
+			Test: "mesh", Repeat: repeat + 1, Traffic: traffic, Fabric: fabric,
+		})
 	}
 	return run
 }

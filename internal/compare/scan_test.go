@@ -28,9 +28,9 @@ func scanOf(logs [][2]float64, change func(*result.Scan), faults ...result.Fault
 	}
 	add := func(name string) {
 		rec.StartTest(result.Test{Name: name})
-		rec.AddPoint(
-			result.Point{Test: name, Repeat: 1, SizeBytes: 64, Traffic: result.Delivered(9, 64, 1), Fabric: fabric},
-		)
+		rec.AddPoint(result.Point{
+			Test: name, Repeat: 1, SizeBytes: 64, Traffic: result.Delivered(9, 64, 1), Fabric: fabric,
+		})
 	}
 	add(result.ScanTest)
 	rec.Run.Verdict = result.Pass

@@ -101,9 +101,7 @@ func TestPageInChromium(t *testing.T) {
 	if got := texts(ctx, "h2"); !slices.Equal(got, want) {
 		t.Errorf("sections %q", got)
 	}
-	contains(
-		t,
-		strings.Join(texts(ctx, "figure h3"), ", "),
+	contains(t, strings.Join(texts(ctx, "figure h3"), ", "),
 		"Bandwidth against size",
 		"Bandwidth over time",
 		"Latency percentiles",

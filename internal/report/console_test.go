@@ -25,9 +25,7 @@ func TestConsoleInAPipe(t *testing.T) {
 	if err := console.Finish(suiteRun(t, "", 1, 0.8, console), nil); err != nil {
 		t.Fatal(err)
 	}
-	contains(
-		t,
-		out.String(),
+	contains(t, out.String(),
 		"Client gpu01 mlx5_0:1, ConnectX-7, GID[3] ::ffff:10.0.0.1 (RoCE v2)",
 		"Settings transport RoCE, connection RC, qps 16, mtu 4096, tx-depth 128 QP 0 client QPN 0x000120 PSN 0xabc000",
 		"and 12 more QPs",
@@ -86,9 +84,9 @@ func TestBarsOfASweepShareOneScale(t *testing.T) {
 		rec := newRecorder("", 1, console)
 		rec.StartTest(testOf(t, "write bw size=1K:8K"))
 		for _, size := range []uint64{1 << 10, 2 << 10, 4 << 10, 8 << 10} {
-			rec.AddPoint(
-				result.Point{Test: "write bw", Repeat: 1, SizeBytes: size, Traffic: result.Delivered(1e6, size, 1)},
-			)
+			rec.AddPoint(result.Point{
+				Test: "write bw", Repeat: 1, SizeBytes: size, Traffic: result.Delivered(1e6, size, 1),
+			})
 		}
 		_ = console.Finish(rec.Run, nil)
 		text := onScreen(out.String())
@@ -133,12 +131,11 @@ func TestASoakLogsLittleProgress(t *testing.T) {
 func TestWhatEveryTestFindsIsSaidOnce(t *testing.T) {
 	run := suiteRun(t, "", 1, 1)
 	for _, test := range run.Tests {
-		run.Findings = append(
-			run.Findings,
-			result.Finding{ID: "cores", Severity: result.Warning, Test: test.Name, Message: "too few cores"},
-		)
+		run.Findings = append(run.Findings, result.Finding{
+			ID: "cores", Severity: result.Warning, Test: test.Name, Message: "too few cores",
+		})
 	}
-	// The page's verdict quotes the gravest finding.
+	// The page's verdict quotes the most severe finding.
 	for format, want := range map[Format]int{Text: 1, HTML: 2} {
 		if count := strings.Count(render(t, Result{run}, format, Style{}), "too few cores"); count != want {
 			t.Errorf("%s says it %d times", format, count)

@@ -27,23 +27,21 @@ func newRecorder(label string, day int, watchers ...result.Watcher) *result.Reco
 	run.ID = "9f3c5e7a" + run.Started.Format("20060102")
 	rec := &result.Recorder{Run: run, Watchers: watchers}
 	for _, name := range []string{"gpu01", "gpu02"} {
-		rec.AddHost(
-			result.Host{
-				Name:     name,
-				Platform: result.Platform{Kernel: "6.8.0-51", CPU: "AMD EPYC 9554 64-Core Processor"},
-				Devices: []result.Device{
-					{
-						Name:     "mlx5_0",
-						Kind:     "hardware",
-						Vendor:   "NVIDIA",
-						Model:    "ConnectX-7",
-						Firmware: "28.39.1002",
-						NUMANode: new(0),
-						Ports:    []result.Port{{Number: 1, Protocol: "RoCE", RateGbps: 400, MTU: 4096}},
-					},
+		rec.AddHost(result.Host{
+			Name:     name,
+			Platform: result.Platform{Kernel: "6.8.0-51", CPU: "AMD EPYC 9554 64-Core Processor"},
+			Devices: []result.Device{
+				{
+					Name:     "mlx5_0",
+					Kind:     "hardware",
+					Vendor:   "NVIDIA",
+					Model:    "ConnectX-7",
+					Firmware: "28.39.1002",
+					NUMANode: new(0),
+					Ports:    []result.Port{{Number: 1, Protocol: "RoCE", RateGbps: 400, MTU: 4096}},
 				},
 			},
-		)
+		})
 	}
 	return rec
 }
@@ -60,10 +58,9 @@ func testOf(t testing.TB, words string) result.Test {
 		QPCount:  spec.QPs.Of(s),
 	}
 	for i := range uint32(min(rail.QPCount, result.MaxListedQPs)) {
-		rail.QPs = append(
-			rail.QPs,
-			result.QP{ClientQPN: 0x120 + i, ClientPSN: 0xabc000 + i, ServerQPN: 0x220 + i, ServerPSN: 0xdef000 + i},
-		)
+		rail.QPs = append(rail.QPs, result.QP{
+			ClientQPN: 0x120 + i, ClientPSN: 0xabc000 + i, ServerQPN: 0x220 + i, ServerPSN: 0xdef000 + i,
+		})
 	}
 	return result.Test{Name: s.Name(), Spec: s, Rails: []result.Rail{rail}, Settings: []result.Setting{
 		{Name: "tx_depth", Value: "128", Source: result.FromProfile, Why: "enough to cover the round trip"},
@@ -90,15 +87,12 @@ func bandwidthPoint(test string, size uint64, share float64) result.Point {
 		if i == 6 {
 			wobble = share
 		}
-		point.Intervals = append(
-			point.Intervals,
-			result.Interval{
-				Start:         float64(i) / 10,
-				Seconds:       0.1,
-				Messages:      uint64(rate * wobble / 10),
-				BandwidthGbps: point.BandwidthGbps * wobble,
-			},
-		)
+		point.Intervals = append(point.Intervals, result.Interval{
+			Start:         float64(i) / 10,
+			Seconds:       0.1,
+			Messages:      uint64(rate * wobble / 10),
+			BandwidthGbps: point.BandwidthGbps * wobble,
+		})
 	}
 	point.BestInterval = &point.Intervals[2]
 	point.WorstInterval = &point.Intervals[6]
@@ -123,10 +117,9 @@ func latencyPoint(test string, size uint64, stretch float64) result.Point {
 	}
 	for i, count := range []uint64{200000, 90000, 8000, 1500, 600, 200, 90, 40, 12, 6, 3, 2, 0, 0, 0, 0, 1} {
 		if from := latency.Min * math.Exp2(float64(i)/4); count > 0 {
-			latency.Histogram = append(
-				latency.Histogram,
-				result.Bucket{From: from, To: latency.Min * math.Exp2(float64(i+1)/4), Count: count},
-			)
+			latency.Histogram = append(latency.Histogram, result.Bucket{
+				From: from, To: latency.Min * math.Exp2(float64(i+1)/4), Count: count,
+			})
 			latency.Samples += count
 		}
 	}
@@ -158,17 +151,15 @@ func suiteRun(t testing.TB, label string, day int, share float64, watchers ...re
 		check.Verdict = result.Fail
 		check.Message = "below 90% of the ceiling"
 		rec.Run.Hosts[1].Devices[0].Firmware = "28.41.1000"
-		rec.AddFindings(
-			result.Finding{
-				ID:       "loss",
-				Severity: result.Warning,
-				Test:     sweep.Name,
-				Host:     "gpu02",
-				Device:   "mlx5_0",
-				Message:  "1,204 packets arrived out of sequence, which points to loss on the way.",
-				Fix:      "check that PFC is on for priority 3 at every hop",
-			},
-		)
+		rec.AddFindings(result.Finding{
+			ID:       "loss",
+			Severity: result.Warning,
+			Test:     sweep.Name,
+			Host:     "gpu02",
+			Device:   "mlx5_0",
+			Message:  "1,204 packets arrived out of sequence, which points to loss on the way.",
+			Fix:      "check that PFC is on for priority 3 at every hop",
+		})
 	}
 	rec.AddChecks(check)
 	pingPong := testOf(t, "send lat size=2:64K")
@@ -193,21 +184,18 @@ const hostile = "=1+1 \x1b[2J\u009b\u202e <img src=x onerror=alert(1)></title></
 // hostileRun has that text wherever text can come from outside.
 func hostileRun(t testing.TB) *result.Run {
 	rec := newRecorder(hostile, 1)
-	rec.AddHost(
-		result.Host{
-			Name:     hostile,
-			Platform: result.Platform{Kernel: hostile, Versions: map[string]string{hostile: hostile}},
-			Devices:  []result.Device{{Name: hostile, Model: hostile}},
-		},
-	)
+	rec.AddHost(result.Host{
+		Name:     hostile,
+		Platform: result.Platform{Kernel: hostile, Versions: map[string]string{hostile: hostile}},
+		Devices:  []result.Device{{Name: hostile, Model: hostile}},
+	})
 	test := testOf(t, "write bw")
 	test.Name = hostile
 	test.Rails[0].Protocol = hostile
 	test.Rails[0].Server = result.RailEnd{Host: hostile, Device: hostile, GID: hostile}
-	test.Settings = append(
-		test.Settings,
-		result.Setting{Host: hostile, Name: hostile, Value: hostile, Source: hostile, Why: hostile},
-	)
+	test.Settings = append(test.Settings, result.Setting{
+		Host: hostile, Name: hostile, Value: hostile, Source: hostile, Why: hostile,
+	})
 	rec.StartTest(test)
 	point := bandwidthPoint(hostile, 4096, 0.9)
 	point.CeilingBound = hostile
@@ -218,9 +206,9 @@ func hostileRun(t testing.TB) *result.Run {
 	timed.Latency.Kind = hostile
 	rec.AddPoint(timed)
 	rec.AddChecks(result.Check{Test: hostile, Limit: hostile, Verdict: result.Fail, Message: hostile})
-	rec.AddFindings(
-		result.Finding{ID: hostile, Severity: hostile, Test: hostile, Host: hostile, Message: hostile, Fix: hostile},
-	)
+	rec.AddFindings(result.Finding{
+		ID: hostile, Severity: hostile, Test: hostile, Host: hostile, Message: hostile, Fix: hostile,
+	})
 	rec.EndTest(test, result.Failed, errors.New(hostile))
 	return rec.Run
 }

@@ -82,9 +82,9 @@ func TestYAMLInPiecesReadsBackWhole(t *testing.T) {
 
 func TestCSVHasEveryDigitAndNoFormula(t *testing.T) {
 	rec := newRecorder("=cmd|' /C calc'!A0", 1)
-	rec.AddPoint(
-		result.Point{Test: "write bw", Repeat: 1, SizeBytes: 1 << 20, Traffic: result.Delivered(1<<53+1, 1<<20, 1<<53)},
-	)
+	rec.AddPoint(result.Point{
+		Test: "write bw", Repeat: 1, SizeBytes: 1 << 20, Traffic: result.Delivered(1<<53+1, 1<<20, 1<<53),
+	})
 	style := Style{
 		Columns: []string{"label", "Size", "iterations", "bandwidth", "bandwidth_gbps", "p99"},
 		Units:   must(ParseUnits([]string{"MiB/s", "us"})),

@@ -34,9 +34,7 @@ func TestPageShowsMeansAndTrends(t *testing.T) {
 	}
 	report.History = append(report.History, stranger, report.Groups[1].Runs[0])
 	page := render(t, report, HTML, Style{})
-	contains(
-		t,
-		page,
+	contains(t, page,
 		"<h2>Fail</h2>",
 		"before at 64 B: 29.58 Gb/s, geometric mean of 3 from 28.57 to 30.41",
 		"ceiling of before at 64 B: 175.34 Gb/s",
@@ -61,9 +59,7 @@ func TestPageNeverPoolsUnlikePoints(t *testing.T) {
 		}
 	}
 	page := render(t, Runs{Groups: []Group{{"x", []*result.Run{plain, other}}}}, HTML, Style{})
-	contains(
-		t,
-		page,
+	contains(t, page,
 		"--qps 16",
 		"--qps 2",
 		"<h2>send lat, completion</h2>",

@@ -114,9 +114,9 @@ func (f madeUpFabric) scanned(watcher result.Watcher, unmeasured string, faults 
 			port.SendGbps = 98
 		}
 	}
-	rec.AddFindings(
-		result.Finding{ID: "mtu-differs", Severity: result.Warning, Test: "scan", Message: "the MTUs differ"},
-	)
+	rec.AddFindings(result.Finding{
+		ID: "mtu-differs", Severity: result.Warning, Test: "scan", Message: "the MTUs differ",
+	})
 	rec.StartTest(result.Test{Name: result.ScanTest})
 	rec.AddPoint(result.Point{
 		Test: result.ScanTest, Repeat: 1, SizeBytes: 65536, Traffic: result.Delivered(700_000, 65536, 1),

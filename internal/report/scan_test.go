@@ -35,9 +35,7 @@ Fault 1: link leaf2 - spine1 (slow)
 	if !strings.HasPrefix(out.String(), lead) {
 		t.Errorf("got:\n%s", &out)
 	}
-	contains(
-		t,
-		out.String(),
+	contains(t, out.String(),
 		"Coverage: 7 of 8 ports measured, 8 of 8 cables",
 		"node7/mlx5_0 0 leaf4 fault 101.00 391.00",
 		"warning: the MTUs differ",

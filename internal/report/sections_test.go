@@ -42,12 +42,8 @@ func TestEachSweepAndTheInterferenceHaveASectionOfTheirOwn(t *testing.T) {
 		t.Errorf("the main chart is %s", got)
 	}
 	if jobs := p.Sections[3]; len(jobs.Details) != 4 || len(jobs.FoldedHeats) != 2 || jobs.Heats != nil {
-		t.Errorf(
-			"the jobs have %d details, and %d and %d maps",
-			len(jobs.Details),
-			len(jobs.FoldedHeats),
-			len(jobs.Heats),
-		)
+		t.Errorf("the jobs have %d details, and %d and %d maps",
+			len(jobs.Details), len(jobs.FoldedHeats), len(jobs.Heats))
 	}
 }
 
@@ -116,9 +112,7 @@ func TestTheFindingsOfASweepNameTheirValuesOnce(t *testing.T) {
 		ID: "resent", Severity: result.Warning, Test: run.Tests[4].Name, Message: "resent",
 	})
 	text := render(t, Result{run}, Text, Style{})
-	contains(
-		t,
-		text,
+	contains(t, text,
 		"share 0 (with qps 4, tx-depth 64; likewise with qps 1, tx-depth 8)",
 		"resent (with qps 2, tx-depth 8)",
 	)

@@ -74,12 +74,8 @@ func TestColumnsWithNoRoomGoBelow(t *testing.T) {
 	table := Table{Columns: Columns("Device")}
 	row := []string{"mlx5_0"}
 	for i := range 40 {
-		table.Columns, row = append(
-			table.Columns,
-			Columns(fmt.Sprint("GPU", i))...), append(
-			row,
-			fmt.Sprintf("<%d>", i),
-		)
+		table.Columns = append(table.Columns, Column{Title: fmt.Sprint("GPU", i)})
+		row = append(row, fmt.Sprintf("<%d>", i))
 	}
 	table.Add(row...)
 	text := table.String()
@@ -101,16 +97,13 @@ func TestProseWrapsBeforeANameIsBroken(t *testing.T) {
 func TestRepeatsThatComeOutAlikeShareARow(t *testing.T) {
 	var checks []result.Check
 	for repeat := 1; repeat <= 5; repeat++ {
-		checks = append(
-			checks,
-			result.Check{
-				Test:    "write bw",
-				Limit:   "min_bw",
-				Repeat:  repeat,
-				Verdict: result.Inconclusive,
-				Message: "no ceiling",
-			},
-		)
+		checks = append(checks, result.Check{
+			Test:    "write bw",
+			Limit:   "min_bw",
+			Repeat:  repeat,
+			Verdict: result.Inconclusive,
+			Message: "no ceiling",
+		})
 	}
 	checks[3].Verdict = result.Fail
 	checks[3].Message = "too slow"

@@ -56,10 +56,9 @@ func TestOnlyAPortsOwnFaultCountsAgainstIt(t *testing.T) {
 func TestAHugeTopologyKeepsWhatIsBlamed(t *testing.T) {
 	topology := &Topology{}
 	for i := range MaxCables + 10 {
-		topology.Cables = append(
-			topology.Cables,
-			Cable{Name: fmt.Sprint("c", i), A: CableEnd{Switch: fmt.Sprint("s", i)}},
-		)
+		topology.Cables = append(topology.Cables, Cable{
+			Name: fmt.Sprint("c", i), A: CableEnd{Switch: fmt.Sprint("s", i)},
+		})
 	}
 	rec := &Recorder{Run: New("")}
 	rec.AddFaults(

@@ -149,9 +149,9 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 			Settings: []result.Setting{{Name: "turn", Value: fmt.Sprint(i)}},
 		}
 		rec.AddHost(result.Host{Name: fmt.Sprint("h", i%3), Devices: []result.Device{{Name: fmt.Sprint("d", i)}}})
-		rec.AddHost(
-			result.Host{Name: "h0", Devices: []result.Device{{Name: "d0", Ports: []result.Port{{Number: min(i, 1)}}}}},
-		)
+		rec.AddHost(result.Host{
+			Name: "h0", Devices: []result.Device{{Name: "d0", Ports: []result.Port{{Number: min(i, 1)}}}},
+		})
 		rec.StartTest(test)
 		rec.AddChecks(result.Check{Repeat: i, Verdict: result.Pass})
 		rec.AddFindings(result.Finding{ID: fmt.Sprint(i)})
@@ -161,9 +161,9 @@ func TestAnUnfinishedRunIsWholeAfterEveryPoint(t *testing.T) {
 		case 2:
 			rec.AddHost(result.Host{Name: "h1", TCP: &result.TCP{CongestionControl: "bbr"}})
 		case 3, 8:
-			rec.AddFindings(
-				result.Finding{ID: fmt.Sprint("first", i), Experiments: []result.Experiment{{Change: "qps"}}},
-			)
+			rec.AddFindings(result.Finding{
+				ID: fmt.Sprint("first", i), Experiments: []result.Experiment{{Change: "qps"}},
+			})
 		case 5:
 			rec.EndTest(result.Test{Name: "t3"}, result.Failed, errors.New("gone"))
 		case 6, 7:
