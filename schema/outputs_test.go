@@ -61,7 +61,7 @@ func outputs(t *testing.T) []output {
 		{"tune", "tune write bw --budget 1 --format json" + here},
 		{"result", "gds bench . --file-size 1M -D 20ms --format json"},
 		{"gds-check", "gds check cufile.json --format json"},
-		{"history", "history --format json"},
+		{"history", "history list --format json"},
 		{"version", "version --format json"},
 	}
 	for _, test := range []string{"write lat", "read bw", "read lat", "send bw", "atomic bw", "atomic lat"} {

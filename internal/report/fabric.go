@@ -233,7 +233,8 @@ func fabricDrawing(screen Screen, point *result.Point, style Style) (text string
 		most = mostRows
 	}
 	parts := []string{heatText(screen, point, style.Units.Bandwidth()), labelTable(f, most).text(screen.Width)}
-	if style.Explain || slices.ContainsFunc(f.Hosts, func(host result.HostSum) bool { return congestionEvents(host) > 0 }) {
+	isCongested := func(host result.HostSum) bool { return congestionEvents(host) > 0 }
+	if style.Explain || slices.ContainsFunc(f.Hosts, isCongested) {
 		parts = append(parts, hostSumTable(f, style.Units.Bandwidth(), most).text(screen.Width))
 	}
 	for _, part := range parts {

@@ -48,8 +48,9 @@ func (v Comparison) suiteOf(side int) string {
 
 func (v Comparison) scanCases(units report.Units) (cases []report.Case) {
 	for _, scan := range v.Scans {
+		suite := v.suiteOf(scan.Side)
 		add := func(name, message string, outcome report.CaseOutcome) {
-			cases = append(cases, report.Case{Suite: v.suiteOf(scan.Side), Name: name, Message: message, Outcome: outcome})
+			cases = append(cases, report.Case{Suite: suite, Name: name, Message: message, Outcome: outcome})
 		}
 		for _, fault := range scan.Faults {
 			message := string(fault.Fate) + ": " + fault.Fault.Message

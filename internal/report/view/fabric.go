@@ -71,7 +71,8 @@ func FabricPlan(ranks []plan.Rank, labels []string, cases []plan.Case, notes []s
 		}
 	}
 	if len(preview.Flows) < flows {
-		preview.Notes = append(preview.Notes, fmt.Sprintf("Only the first %d of %d flows are listed.", len(preview.Flows), flows))
+		note := fmt.Sprintf("Only the first %d of %d flows are listed.", len(preview.Flows), flows)
+		preview.Notes = append(preview.Notes, note)
 	}
 	return report.Document{Data: preview, Tables: []report.Table{preview.flowTable(), preview.pointTable()}}
 }
