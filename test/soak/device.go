@@ -4,80 +4,115 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
+	"time"
 
 	"stride/test/calnic"
+	"stride/test/duet"
 )
 
 // modelledGbps is calnic's rate, which no point may exceed.
 const modelledGbps = 10
 
-// device is a way to run, with a server that lasts the whole soak.
+// serverAddresses has an address for each of a device's lasting servers. They share one port number.
+var serverAddresses = []string{"127.0.0.1", "127.0.0.2", "127.0.0.3"}
+
+var token = []string{"STRIDE_TOKEN=token-of-the-soak"}
+
+// device is an RDMA device to run on, with servers that last the whole soak.
 type device struct {
 	name, flag           string
 	clientEnv, serverEnv []string
 	limitGbps            float64 // 0 if unknown
 
-	server *process
-	port   int
-	fresh  usage
+	servers []*server
+	port    int
+	// scratch is the folder that the servers lend for storage tests.
+	scratch string
+	// jobs are what a coordinator can ask of the servers.
+	jobs []job
 }
 
-var token = []string{"STRIDE_TOKEN=token-of-the-soak"}
-
-func (s *soak) openDevice(name string) (d *device, err error) {
-	d = &device{name: name, flag: " -d " + name}
+// openDevice starts a device's servers. Call kill even after an error.
+func (s *soak) openDevice(name string) (*device, error) {
+	d := &device{name: name, flag: " -d " + name, scratch: filepath.Join(s.dir, "scratch-"+name)}
+	newHost := func() []string { return nil }
 	if name == "calnic" {
 		fabric, err := calnic.Open(s.dir)
 		if err != nil {
-			return nil, err
+			return d, err
 		}
-		rate := fmt.Sprint("RATE=", modelledGbps)
 		d.flag = " -d calnic0"
 		d.limitGbps = modelledGbps
-		d.clientEnv = fabric.Host(rate).Env()
-		d.serverEnv = fabric.Host(rate).Env()
+		newHost = func() []string { return fabric.Host(fmt.Sprint("RATE=", modelledGbps)).Env() }
 	}
-	d.server, d.port, err = s.listen(append(token, d.serverEnv...), "serve"+d.flag)
-	if err != nil {
-		return nil, err
+	d.clientEnv = newHost()
+	d.serverEnv = newHost()
+	var err error
+	d.port, err = duet.FreePort()
+	if err := errors.Join(err, os.Mkdir(d.scratch, 0o700)); err != nil {
+		return d, err
 	}
-	if d.fresh, err = s.usageAfterTest(d); err != nil {
-		d.server.kill()
+	for _, address := range serverAddresses {
+		line := fmt.Sprintf("serve --listen %s -p %d --scratch %s%s", address, d.port, d.scratch, d.flag)
+		p, err := s.start(append(token, newHost()...), line)
+		if err != nil {
+			return d, err
+		}
+		d.servers = append(d.servers, &server{process: p, name: fmt.Sprintf("stride serve on %s at %s", name, address)})
 	}
-	return d, err
+	return d, s.warmUp(d)
 }
 
-type usage struct{ files, threads, residentKiB int }
-
-// usageAfterTest also proves that the server still serves. With -R it opens all that it may keep.
-func (s *soak) usageAfterTest(d *device) (usage, error) {
-	client, err := s.start(append(token, d.clientEnv...),
-		fmt.Sprintf("send bw -R -n 100 --no-save 127.0.0.1 -p %d%s", d.port, d.flag))
-	if err == nil {
-		err = errors.Join(client.wait(), exitedWith(client, 0))
+// warmUp runs every job once, so that the servers have opened all that they may keep.
+func (s *soak) warmUp(d *device) (err error) {
+	if err := s.checkServing(d); err != nil {
+		return err
 	}
-	return d.usage(), err
+	if d.jobs, err = s.timedJobs(d); err != nil {
+		return err
+	}
+	time.Sleep(settleTime)
+	for _, server := range d.servers {
+		server.warm = server.usage()
+	}
+	return nil
 }
 
-func (d *device) usage() usage {
-	pid := d.server.cmd.Process.Pid
-	files, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid)) // a server that died fails its test
-	return usage{len(files), status(pid, "Threads"), status(pid, "VmRSS")}
+// checkServing runs a test against each server, and waits for those that have yet to listen. With -R, a server
+// loads librdmacm, which keeps the devices open.
+func (s *soak) checkServing(d *device) error {
+	for _, address := range serverAddresses {
+		line := fmt.Sprintf("send bw -R -n 100 --no-save %s -p %d%s", address, d.port, d.flag)
+		if _, err := s.runToEnd(append(token, d.clientEnv...), line); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (s *soak) checkLevel(d *device) error {
-	now, err := s.usageAfterTest(d)
-	// Go keeps idle threads and some free heap.
-	const spareThreads, spareKiB = 16, 32 << 10
-	level := err == nil && eventually(func() bool {
-		now = d.usage()
-		return now.files <= d.fresh.files && now.threads <= d.fresh.threads+spareThreads &&
-			now.residentKiB <= d.fresh.residentKiB+spareKiB
-	})
-	fmt.Printf("stride serve on %s: %+v after one test, %+v after the soak\n", d.name, d.fresh, now)
-	if err == nil && !level {
-		err = fmt.Errorf("stride serve on %s has grown", d.name)
+// throughServers is the end of a command line that uses all the device's servers.
+func (d *device) throughServers() string {
+	return fmt.Sprintf(" --launch serve --hosts %s -p %d", strings.Join(serverAddresses, ","), d.port)
+}
+
+// checkLeaks ends the servers, and fails if they no longer serve or have kept anything.
+func (s *soak) checkLeaks(d *device, idleGoroutines int) error {
+	errs := []error{s.checkServing(d)}
+	time.Sleep(settleTime)
+	for _, server := range d.servers {
+		errs = append(errs, server.checkLeaks(idleGoroutines))
 	}
-	d.server.kill()
-	return errors.Join(err, exitedWith(d.server, bySignal))
+	left, err := os.ReadDir(d.scratch)
+	if len(left) > 0 {
+		err = fmt.Errorf("the servers on %s left %d scratch files, such as %s", d.name, len(left), left[0].Name())
+	}
+	return errors.Join(append(errs, err)...)
+}
+
+func (d *device) kill() {
+	for _, server := range d.servers {
+		server.kill()
+	}
 }

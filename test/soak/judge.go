@@ -20,7 +20,7 @@ const bySignal = -1
 
 var (
 	crash     = regexp.MustCompile(`panic: |fatal error: |SIGSEGV|goroutine \d+ |DATA RACE`)
-	namesHost = regexp.MustCompile(`(?m)^stride: .*(127\.0\.0\.1|rank[ \[]?\d|(client|server) \S+ was interrupted)`)
+	namesHost = regexp.MustCompile(`(?m)^stride: .*(127\.0\.0\.\d|rank[ \[]?\d|(client|server) \S+ was interrupted)`)
 	statusOf  = map[int]result.Status{0: result.OK, 1: result.Failed, 3: result.OK, 130: result.Interrupted}
 )
 
@@ -35,22 +35,24 @@ func exitedWith(p *process, codes ...int) error {
 }
 
 // judge waits for a process, and holds how it ended against what was done to it or its peer.
-// A blow may always come too late, and a signal before stride catches it.
+// A disruption may always come too late, and a signal before stride catches it.
 func (r *round) judge(p *process, victim bool) error {
 	if err := p.wait(); err != nil {
 		return err
 	}
 	codes := []int{0, 1}
 	switch {
-	case r.blow.signal == 0:
+	case r.disruption.signal == 0:
 		codes = []int{0}
-	case victim && r.blow.signal == syscall.SIGKILL:
+	case victim && r.disruption.signal == syscall.SIGKILL:
 		codes = []int{0, bySignal}
-	case victim && r.blow.signal != syscall.SIGSTOP:
+	case victim && r.disruption.signal != syscall.SIGSTOP:
 		codes = []int{0, 130, bySignal}
 	}
 	// A busy or stopped process misses its pace. The server then says so too, without knowing the flag.
-	if strings.Contains(p.stdout.String(), "asked for (") {
+	missedPace := strings.Contains(p.stdout.String(), "asked for (")
+	// A monitor or a scan as short as these may see too little to judge, but must blame nothing.
+	if missedPace || strings.Contains(p.stderr.String(), "inconclusive") {
 		codes = append(codes, 3)
 	}
 	if err := exitedWith(p, codes...); err != nil {
@@ -124,10 +126,7 @@ func (r *round) judgePoint(test *result.Test, point result.Point) error {
 
 // checkHistory finds every result that was printed, whole, in the history that all rounds wrote.
 func (s *soak) checkHistory() error {
-	export, err := s.start(nil, "history export --format jsonl")
-	if err == nil {
-		err = errors.Join(export.wait(), exitedWith(export, 0))
-	}
+	export, err := s.runToEnd(nil, "history export --format jsonl")
 	if err != nil {
 		return err
 	}

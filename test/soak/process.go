@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,8 +14,14 @@ import (
 	"stride/test/duet"
 )
 
-// hangTimeout is longer than any of stride's own deadlines, so a process that outlasts it hangs.
-const hangTimeout = 90 * time.Second
+const (
+	// hangTimeout is longer than any of stride's own deadlines, so a process that outlasts it hangs.
+	hangTimeout = 90 * time.Second
+	// dumpTimeout is how long a process gets to print its stacks.
+	dumpTimeout = 5 * time.Second
+	// settleTime is how long a server gets to become idle. A closing connection lingers for a second.
+	settleTime = 2 * time.Second
+)
 
 // process is a running stride.
 type process struct {
@@ -38,6 +45,15 @@ func (s *soak) start(env []string, line string) (*process, error) {
 		close(p.ended)
 	}()
 	return p, nil
+}
+
+// runToEnd runs a command that must succeed.
+func (s *soak) runToEnd(env []string, line string) (*process, error) {
+	p, err := s.start(env, line)
+	if err != nil {
+		return nil, err
+	}
+	return p, errors.Join(p.wait(), exitedWith(p, 0))
 }
 
 // listen starts a server on a free port, and returns once it listens.
@@ -83,9 +99,7 @@ func (p *process) wait() error {
 	if p.endsWithin(hangTimeout) {
 		return nil
 	}
-	_ = p.cmd.Process.Signal(syscall.SIGQUIT) // it may just have ended
-	p.endsWithin(5 * time.Second)
-	p.kill()
+	p.quit()
 	return fmt.Errorf("it hung: %v", p)
 }
 

@@ -11,17 +11,15 @@ import (
 	"stride/test/duet"
 )
 
-// blow is what happens to a round's victim.
-type blow struct {
+// disruption is what happens to one process of a round.
+type disruption struct {
 	name   string
 	signal syscall.Signal
 }
 
-var blows = []blow{
-	{
-		"untouched",
-		0,
-	},
+// disruptions lists a kill four times, since that leaves the most for the survivors to clean up.
+var disruptions = []disruption{
+	{"untouched", 0},
 	{"killed", syscall.SIGKILL},
 	{"killed", syscall.SIGKILL},
 	{"killed", syscall.SIGKILL},
@@ -35,10 +33,13 @@ var blows = []blow{
 type round struct {
 	*soak
 	*rand.Rand
-	device *device
-	blow   blow
+	device     *device
+	disruption disruption
+	// kind is what the round is counted as.
+	kind string
 }
 
+// scenarios lists the jobs through the lasting servers three times, since there are many.
 var scenarios = []struct {
 	name string
 	play func(*round) error
@@ -48,15 +49,19 @@ var scenarios = []struct {
 	{"end of a suite", (*round).suite},
 	{"end of a perftest run", (*round).perftest},
 	{"fabric agent or coordinator", (*round).fabric},
+	{play: (*round).throughServers},
+	{play: (*round).throughServers},
+	{play: (*round).throughServers},
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func (s *soak) play(number uint64, random *rand.Rand) {
-	r := &round{s, random, pick(random, s.devices...), pick(random, blows...)}
+	r := &round{soak: s, Rand: random, device: pick(random, s.devices...), disruption: pick(random, disruptions...)}
 	scenario := pick(random, scenarios...)
+	r.kind = scenario.name
 	err := scenario.play(r)
-	kind := scenario.name + ", " + r.blow.name
+	kind := r.kind + ", " + r.disruption.name
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.rounds[kind]++
@@ -78,15 +83,15 @@ func (r *round) test() string {
 			" --rate 1000msg/s", " --interval 50ms")
 }
 
-// pause lasts until the blow is due. Most pauses are short, so that every step of set-up gets hit.
-func (r *round) pause(client *process) {
-	client.endsWithin(time.Duration(r.ExpFloat64() * float64(r.meanPause)))
+// shortPause is mostly short, so that every step of set-up gets disrupted.
+func (r *round) shortPause() time.Duration {
+	return time.Duration(r.ExpFloat64() * float64(r.meanPause))
 }
 
-// strike ignores errors, since the victim may have ended by itself.
-func (r *round) strike(victim *os.Process) {
-	_ = victim.Signal(r.blow.signal)
-	if r.blow.signal == syscall.SIGSTOP {
+// disrupt ignores errors, since the victim may have ended by itself.
+func (r *round) disrupt(victim *os.Process) {
+	_ = victim.Signal(r.disruption.signal)
+	if r.disruption.signal == syscall.SIGSTOP {
 		// On either side of the 6 s for which a silent peer is believed alive.
 		time.Sleep(time.Duration(r.Int64N(int64(9 * time.Second))))
 		_ = victim.Signal(syscall.SIGCONT)
@@ -104,8 +109,8 @@ func (r *round) lasting() error {
 	if err != nil {
 		return err
 	}
-	r.pause(client)
-	r.strike(client.cmd.Process)
+	client.endsWithin(r.shortPause())
+	r.disrupt(client.cmd.Process)
 	return r.judge(client, true)
 }
 
@@ -124,7 +129,7 @@ func (r *round) perftest() error {
 	return r.pair(nil, test, test)
 }
 
-// pair strikes either end.
+// pair disrupts either end.
 func (r *round) pair(env []string, serverLine, clientLine string) error {
 	server, port, err := r.listen(append(env, r.device.serverEnv...), serverLine+r.device.flag)
 	if err != nil {
@@ -136,8 +141,8 @@ func (r *round) pair(env []string, serverLine, clientLine string) error {
 		return err
 	}
 	victim := pick(r.Rand, client, server)
-	r.pause(client)
-	r.strike(victim.cmd.Process)
+	client.endsWithin(r.shortPause())
+	r.disrupt(victim.cmd.Process)
 	err = r.judge(client, victim == client)
 	// A lasting server waits on, and so does one that no client has reached.
 	if !server.endsWithin(200*time.Millisecond) && duet.Listening(port) {
@@ -155,10 +160,10 @@ func (r *round) fabric() error {
 	if err != nil {
 		return err
 	}
-	r.pause(coordinator)
+	coordinator.endsWithin(r.shortPause())
 	agents := coordinator.agents()
 	victim := pick(r.Rand, append(agents, coordinator.cmd.Process)...)
-	r.strike(victim)
+	r.disrupt(victim)
 	err = r.judge(coordinator, victim == coordinator.cmd.Process)
 	for _, agent := range agents {
 		gone := func() bool { return status(agent.Pid, "VmRSS") == 0 || agent.Signal(syscall.Signal(0)) != nil }

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// job is a command that a coordinator runs through the lasting servers.
+type job struct {
+	name, line string
+	// took is its time in the warm-up.
+	took time.Duration
+}
+
+// flowList has a start time, waits, and two classes.
+const flowList = `id,from,to,bytes,class,start,after
+prompt,0,1,12K,46,,
+cache,1,2,8M,26,,prompt
+weights,2,0,4M,26,5ms,
+token,0,2,64,46,,cache weights
+`
+
+// jobsOn lists everything that a server can be asked for.
+func (s *soak) jobsOn(d *device, flowFile string) []job {
+	const asRun = " --format json"
+	// A busy machine makes any flow slow, so the limits pass any rate.
+	const anyRate = " --min-bw 1Mb/s"
+	return []job{
+		{name: "pairs", line: "write bw -s 64,64K -D 200ms" + asRun},
+		{name: "pairs", line: "send lat -D 200ms --under-load" + asRun},
+		{name: "collective", line: "fabric run --pattern all-reduce -s 1M -D 200ms" + asRun},
+		{name: "collective", line: "fabric run --pattern all-to-all -s 64K,1M -D 200ms" + asRun},
+		{name: "latency beside a job", line: "fabric run --pattern incast -s 64K -D 200ms --beside latency" + asRun},
+		{name: "flow list", line: "fabric run " + flowFile + " --repeat 5" + asRun},
+		{name: "fabric check", line: "fabric check -D 200ms" + asRun},
+		{name: "scan", line: "fabric scan -D 50ms --tolerance 99%" + anyRate + asRun},
+		{name: "storage", line: "gds bench " + d.scratch + " --file-size 4M -s 64K -D 200ms" + asRun},
+		{name: "storage", line: "gds bench " + d.scratch + " --file-size 4M -s 64K -D 200ms --write --verify" + asRun},
+		{name: "monitor", line: "fabric monitor -D 3s"},
+		{name: "selftest", line: "selftest --out " + filepath.Join(s.dir, "selftest.json")},
+		{name: "doctor", line: "doctor"},
+	}
+}
+
+// timedJobs runs each job once, undisturbed.
+func (s *soak) timedJobs(d *device) ([]job, error) {
+	flowFile := filepath.Join(s.dir, "flows.csv")
+	if err := os.WriteFile(flowFile, []byte(flowList), 0o600); err != nil {
+		return nil, err
+	}
+	jobs := s.jobsOn(d, flowFile)
+	for i := range jobs {
+		began := time.Now()
+		r := &round{soak: s, device: d}
+		coordinator, err := r.startJob(jobs[i])
+		if err == nil {
+			err = r.judge(coordinator, false)
+		}
+		if err != nil {
+			return nil, err
+		}
+		jobs[i].took = time.Since(began)
+	}
+	return jobs, nil
+}
+
+func (r *round) startJob(j job) (*process, error) {
+	line := j.line + r.device.throughServers()
+	if usesDevice := !strings.HasPrefix(line, "gds"); usesDevice {
+		line += r.device.flag
+	}
+	return r.start(token, line)
+}
+
+// throughServers disrupts a coordinator in its set-up, or else at any time in its job.
+func (r *round) throughServers() error {
+	j := pick(r.Rand, r.device.jobs...)
+	r.kind = j.name + " through the lasting servers"
+	coordinator, err := r.startJob(j)
+	if err != nil {
+		return err
+	}
+	coordinator.endsWithin(pick(r.Rand, r.shortPause(), time.Duration(r.Int64N(int64(j.took)))))
+	r.disrupt(coordinator.cmd.Process)
+	return r.judge(coordinator, true)
+}
