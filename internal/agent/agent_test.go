@@ -189,7 +189,7 @@ func TestADeviceIsOpenedOnceAndEveryUserSeesItsFaults(t *testing.T) {
 		t.Error("a user missed the fault")
 	}
 	for i, use := range []*deviceUse{first, second} {
-		if err := cache.release(use); err != nil || len(cache.open) != 1-i {
+		if err := use.release(); err != nil || len(cache.open) != 1-i {
 			t.Errorf("release %d: got %v, with %d open", i, err, len(cache.open))
 		}
 	}

@@ -274,7 +274,7 @@ func (q *queues) close() error {
 		errs = append(errs, listener.Close())
 	}
 	for _, use := range q.devices {
-		errs = append(errs, q.cache.release(use))
+		errs = append(errs, use.release())
 	}
 	return errors.Join(errs...)
 }

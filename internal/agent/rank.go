@@ -110,7 +110,11 @@ func (r *rank) open(a *agent) (reply protocol.OpenReply, err error) {
 	if err := cmp.Or(r.Check(), checkOffered(&offer, r.End)); err != nil {
 		return reply, err
 	}
-	r.use, err = a.devices.keep(r.End.Device)
+	if _, err := a.devices.keep(r.End.Device); err != nil {
+		return reply, err
+	}
+	// With a use of its own, the rank sees no fault from before its time, and takes none from another rank.
+	r.use, err = a.devices.use(r.End.Device)
 	if err != nil {
 		return reply, err
 	}
@@ -264,6 +268,9 @@ func (r *rank) close() error {
 	}
 	if r.listener != nil {
 		errs = append(errs, r.listener.Close())
+	}
+	if r.use != nil {
+		errs = append(errs, r.use.release())
 	}
 	if r.releaseBudget != nil {
 		r.releaseBudget()

@@ -70,11 +70,11 @@ func (a *agent) listenForProbes(_ context.Context, own route.End) (uint16, error
 	if err := checkOffered(&offer, own); err != nil {
 		return 0, err
 	}
-	use, err := a.devices.keep(own.Device)
+	device, err := a.devices.keep(own.Device)
 	if err != nil {
 		return 0, err
 	}
-	listener, err := a.probePorts.listener(use.device, own)
+	listener, err := a.probePorts.listener(device, own)
 	if err != nil {
 		return 0, err
 	}

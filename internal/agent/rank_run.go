@@ -151,15 +151,11 @@ func (r *rank) explain(err error) *protocol.Failure {
 		failure.Flow = &pattern.Flow{From: r.number, To: r.out[failed.Flow]}
 	}
 	// A port that went down says more than the retries that then ran out.
-	for faults := r.use.faults; !failure.Cancelled && len(faults) > 0; {
-		select {
-		case fault := <-faults:
-			if fault != nil && (fault.Port == 0 || fault.Port == r.End.Port) {
-				failure.Message += "; " + fault.Error()
-				failure.Cause = control.Device
-				return failure
-			}
-		default:
+	for !failure.Cancelled && len(r.use.faults) > 0 {
+		if fault := <-r.use.faults; fault.Port == 0 || fault.Port == r.End.Port {
+			failure.Message += "; " + fault.Error()
+			failure.Cause = control.Device
+			break
 		}
 	}
 	return failure

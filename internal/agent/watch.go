@@ -85,10 +85,10 @@ func (a *agent) watchPort(port protocol.WatchPort) (pinger.Opened, error) {
 		address := scoped(port.End.Address, port.End)
 		return a.watch.started().OpenTCP(port.Number, address, route.FirstWatchListener, route.FirstProbeSource-1)
 	}
-	use, err := a.devices.keep(port.End.Device)
+	device, err := a.devices.keep(port.End.Device)
 	if err != nil {
 		return pinger.Opened{}, err
 	}
 	config := pinger.DatagramConfig{Port: port.End.Port, PKeyIndex: port.End.PKeyIndex, Senders: port.Senders}
-	return a.watch.started().OpenDatagrams(port.Number, use.device, config)
+	return a.watch.started().OpenDatagrams(port.Number, device, config)
 }

@@ -122,6 +122,9 @@ type AsyncError struct {
 // QPFatal is the Event of a QP that broke. Intel's NICs raise it when a QP runs out of retries too.
 const QPFatal = "QP_FATAL"
 
+// DeviceFatal is the Event of a device that failed or was removed. It must be opened again before it can be used.
+const DeviceFatal = "DEVICE_FATAL"
+
 func (e *AsyncError) Error() string {
 	where := e.Device
 	if e.Port != 0 {

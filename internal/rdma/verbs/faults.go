@@ -17,7 +17,7 @@ var faultKinds = map[C.enum_ibv_event_type]struct{ name, advice string }{
 	C.IBV_EVENT_PORT_ERR: {
 		"PORT_ERR", "the port went down; check the cable, the switch port and the kernel log (dmesg)",
 	},
-	C.IBV_EVENT_DEVICE_FATAL: {"DEVICE_FATAL", "the device failed or was removed; " + askKernel},
+	C.IBV_EVENT_DEVICE_FATAL: {rdma.DeviceFatal, "the device failed or was removed; " + askKernel},
 	C.IBV_EVENT_CQ_ERR:       {"CQ_ERR", "a completion queue overflowed or broke; " + askKernel},
 	C.IBV_EVENT_SRQ_ERR:      {"SRQ_ERR", "a shared receive queue broke; " + askKernel},
 	C.IBV_EVENT_QP_FATAL: {
