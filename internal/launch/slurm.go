@@ -53,6 +53,7 @@ func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
 	}
 	var usable []string
 	var lost []Arrival
+	excuses := map[int]string{}
 	unusable := unusableNodes(ctx, hosts)
 	for i, host := range hosts {
 		state, found := unusable[host]
@@ -61,7 +62,12 @@ func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
 			continue
 		}
 		lost = append(lost, Arrival{Host: i, Err: stateError(state)})
+		if !isDown(state) {
+			excuses[i] = stateError(state).Error()
+		}
 	}
+	// Like a cordoned node, a drained one is withheld by the administrator, and has shown no fault.
+	agents.job.excuses = func(context.Context) map[int]string { return excuses }
 	agents.job.report(lost...)
 	if len(usable) == 0 {
 		return agents.job, nil
@@ -122,6 +128,11 @@ func (s slurm) command(nodes []string, job string, agent []string) []string {
 	return slices.Concat(argv, s.Args, agent)
 }
 
+// isDown takes a state as sinfo prints it, where a star marks a node that does not answer.
+func isDown(state string) bool {
+	return strings.HasPrefix(state, "down") || strings.HasSuffix(state, "*")
+}
+
 // unusableNodes gives the state of the nodes for which srun would wait for ever.
 func unusableNodes(ctx context.Context, hosts []string) map[string]string {
 	ctx, cancel := context.WithTimeout(ctx, sinfoTimeout)
@@ -132,11 +143,9 @@ func unusableNodes(ctx context.Context, hosts []string) map[string]string {
 	states := map[string]string{}
 	for line := range strings.Lines(string(out)) {
 		node, state, _ := strings.Cut(strings.TrimSpace(line), " ")
-		// A star marks a node that does not answer.
-		down := strings.HasPrefix(state, "down") || strings.HasSuffix(state, "*")
 		// A node that drains still runs the job that holds it.
 		drained := strings.HasPrefix(state, "drain") || strings.HasPrefix(state, "fail")
-		if down || drained && Allocation() == "" {
+		if isDown(state) || drained && Allocation() == "" {
 			states[node] = state
 		}
 	}
