@@ -14,6 +14,9 @@ type job struct {
 	took time.Duration
 }
 
+// besideJob is the name of the latency probe beside a fabric job, and of its test.
+const besideJob = "latency"
+
 // flowList has a start time, waits, and two classes.
 const flowList = `id,from,to,bytes,class,start,after
 prompt,0,1,12K,46,,
@@ -32,7 +35,7 @@ func (s *soak) jobsOn(d *device, flowFile string) []job {
 		{name: "pairs", line: "send lat -D 200ms --under-load" + asRun},
 		{name: "collective", line: "fabric run --pattern all-reduce -s 1M -D 200ms" + asRun},
 		{name: "collective", line: "fabric run --pattern all-to-all -s 64K,1M -D 200ms" + asRun},
-		{name: "latency beside a job", line: "fabric run --pattern incast -s 64K -D 200ms --beside latency" + asRun},
+		{name: "latency beside a job", line: "fabric run --pattern incast -s 64K -D 200ms --beside " + besideJob + asRun},
 		{name: "flow list", line: "fabric run " + flowFile + " --repeat 5" + asRun},
 		{name: "fabric check", line: "fabric check -D 200ms" + asRun},
 		{name: "scan", line: "fabric scan -D 50ms --tolerance 99%" + anyRate + asRun},

@@ -114,8 +114,9 @@ func (r *round) judgePoint(test *result.Test, point result.Point) error {
 	switch latency := point.Latency; {
 	case spec.Count.In(test.Spec) && !point.Partial && float64(point.Messages) != asked:
 		return fmt.Errorf("%.0f messages were asked for", asked)
-	case latency != nil && (latency.Samples != point.Messages || !inOrder(latency)):
-		return fmt.Errorf("the latency's figures disagree: %+v", *latency)
+	case latency != nil && !latencyAgrees(latency, point.Messages, test.Name == besideJob):
+		return fmt.Errorf("the latency's figures disagree: %d samples, least %g, mean %g, greatest %g",
+			latency.Samples, latency.Min, latency.Mean, latency.Max)
 	case latency == nil && math.Abs(point.BandwidthGbps/derived-1) > 1e-6:
 		return errors.New("rate, messages and seconds disagree")
 	case r.device.limitGbps > 0 && point.BandwidthGbps > 1.005*r.device.limitGbps*float64(directions):
@@ -148,7 +149,9 @@ func (s *soak) checkHistory() error {
 	return errors.Join(lost...)
 }
 
-// inOrder reports whether the least, mean and greatest times are positive and in that order.
-func inOrder(latency *result.Latency) bool {
-	return latency.Min > 0 && latency.Min <= latency.Mean && latency.Mean <= latency.Max
+// latencyAgrees wants a sample for each message, and the least, mean and greatest times in that order.
+// A probe beside a job has more samples, since a long round trip also stands for the probes that it held up.
+func latencyAgrees(latency *result.Latency, messages uint64, beside bool) bool {
+	counted := latency.Samples == messages || beside && latency.Samples > messages
+	return counted && latency.Min > 0 && latency.Min <= latency.Mean && latency.Mean <= latency.Max
 }
