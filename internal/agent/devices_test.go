@@ -12,13 +12,15 @@ import (
 	"stride/internal/spec/spectest"
 )
 
-func TestEachRankSeesTheFaultsOfItsOwnTime(t *testing.T) {
+// rankOpener gives an agent on soft0, and a way to open ranks on it that have two outgoing flows.
+func rankOpener(t testing.TB) (a *agent, open func() *rank) {
 	own := route.End{Device: "soft0", Port: 1, Address: netip.MustParseAddr("127.0.0.1")}
-	a := &agent{offer: route.Offer{Candidates: []route.Candidate{{Device: own.Device, Port: own.Port}}}}
+	a = &agent{offer: route.Offer{Candidates: []route.Candidate{{Device: own.Device, Port: own.Port}}}}
 	t.Cleanup(a.devices.closeKept)
-	open := func() *rank {
+	return a, func() *rank {
 		r := &rank{OpenRequest: protocol.OpenRequest{
-			End: own, Spec: spectest.Of(t, "write bw size=8 tx-depth=8 rdma-cm=on"), Out: []int{1}, MessageBytes: 8, Sleep: true,
+			End: own, Spec: spectest.Of(t, "write bw size=8 tx-depth=8 rdma-cm=on"),
+			Out: []int{1, 1}, MessageBytes: 8, Sleep: true, Tagged: true,
 		}}
 		t.Cleanup(func() { _ = r.close() })
 		if _, err := r.open(a); err != nil {
@@ -26,6 +28,10 @@ func TestEachRankSeesTheFaultsOfItsOwnTime(t *testing.T) {
 		}
 		return r
 	}
+}
+
+func TestEachRankSeesTheFaultsOfItsOwnTime(t *testing.T) {
+	a, open := rankOpener(t)
 	first, second := open(), open()
 	a.devices.deliver(first.use.sharedDevice, &rdma.AsyncError{Port: 1, Event: "PORT_ERR"})
 	later := open()

@@ -105,9 +105,8 @@ func (a *agent) addRank(r *rank) error {
 func (r *rank) open(a *agent) (reply protocol.OpenReply, err error) {
 	a.mu.Lock()
 	choices := a.rankChoices
-	offer := a.offer
 	a.mu.Unlock()
-	if err := cmp.Or(r.Check(), checkOffered(&offer, r.End)); err != nil {
+	if err := cmp.Or(r.Check(), a.checkSurveyed(r.End)); err != nil {
 		return reply, err
 	}
 	if _, err := a.devices.keep(r.End.Device); err != nil {

@@ -64,10 +64,7 @@ func (p *probePorts) close() {
 }
 
 func (a *agent) listenForProbes(_ context.Context, own route.End) (uint16, error) {
-	a.mu.Lock()
-	offer := a.offer
-	a.mu.Unlock()
-	if err := checkOffered(&offer, own); err != nil {
+	if err := a.checkSurveyed(own); err != nil {
 		return 0, err
 	}
 	device, err := a.devices.keep(own.Device)

@@ -54,6 +54,13 @@ func (a *agent) survey(_ context.Context, request protocol.SurveyRequest) (proto
 	return reply, nil
 }
 
+// checkSurveyed refuses a port that the last survey did not offer.
+func (a *agent) checkSurveyed(own route.End) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return checkOffered(&a.offer, own)
+}
+
 // surveyChosen surveys all devices, since ports are judged by their neighbours. Where the user chose
 // ports, it narrows the survey to those.
 func (a *agent) surveyChosen(infos []rdma.Info, offer *route.Offer) host.Facts {

@@ -75,10 +75,7 @@ func (a *agent) watchPorts(ports []protocol.WatchPort) []protocol.WatchedPort {
 }
 
 func (a *agent) watchPort(port protocol.WatchPort) (pinger.Opened, error) {
-	a.mu.Lock()
-	offer := a.offer
-	a.mu.Unlock()
-	if err := checkOffered(&offer, port.End); err != nil {
+	if err := a.checkSurveyed(port.End); err != nil {
 		return pinger.Opened{}, err
 	}
 	if port.Senders == 0 {

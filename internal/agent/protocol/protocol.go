@@ -2,6 +2,7 @@
 // control carries them, and package agent answers them.
 //
 // pair.go has the steps of a test between two ends, and fabric.go the calls of a run on many hosts.
+// Each further job, such as a scan's probes, a monitor or a storage benchmark, has a file of its own.
 package protocol
 
 import "stride/internal/control"
