@@ -164,7 +164,8 @@ func (p *LatencyProbe) Start(ctx context.Context, expected time.Duration) *Sampl
 	go func() {
 		defer announce()
 		defer close(sampling.done)
-		if sampling.err = p.s.readClocks(ctx, p.s.stepTime()); sampling.err == nil {
+		sampling.err = p.s.readClocks(ctx, p.s.stepTime())
+		if sampling.err == nil {
 			sampling.phase, sampling.err = p.s.runPhase(ctx, order)
 		}
 	}()

@@ -35,7 +35,7 @@ func Precheck(ctx context.Context, node *cluster.Node, side protocol.Side, test 
 	return err
 }
 
-// surveyed keeps those of a test's options that choose devices.
-func surveyed(test spec.Spec) spec.Spec {
-	return streamOver(test, spec.Send, spec.RemoteDevice.Option).Merge(test.Only(spec.Local))
+// surveyed keeps those of a test's options that choose devices or shape packets, and any others that are named.
+func surveyed(test spec.Spec, kept ...*spec.Option) spec.Spec {
+	return streamOver(test, spec.Send, append(kept, spec.RemoteDevice.Option)...).Merge(test.Only(spec.Local))
 }

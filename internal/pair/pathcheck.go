@@ -38,7 +38,7 @@ type PathCheck struct {
 func (c *Client) CheckPaths(ctx context.Context, test spec.Spec, roles [2]inventory.Inventory) (
 	checks []PathCheck, faults []diagnose.Check, err error,
 ) {
-	test = streamOver(test, spec.Send, spec.RemoteDevice.Option, spec.Timeout.Option).Merge(test.Only(spec.Local))
+	test = surveyed(test, spec.Timeout.Option)
 	if !spec.Device.In(test) {
 		test = spec.Device.Set(test, []spec.DeviceName{{Name: spec.AllDevices}})
 	}
@@ -79,7 +79,7 @@ func (s *session) checkRail(ctx context.Context, rail int, test spec.Spec) (chec
 		passage.From = s.portName(from, rail)
 		passage.To = s.portName(from.Other(), rail)
 		p := newPlan(spec.Reverse.Set(resolved, from == server), spec.Spec{}, []route.Rail{s.choice.Rails[rail]})
-		if err := s.climb(ctx, p, coarse, passage); err != nil {
+		if err := s.trySizes(ctx, p, coarse, passage); err != nil {
 			return check, err
 		}
 		if passage.Largest == 0 || passage.Problem == "" {
@@ -91,7 +91,7 @@ func (s *session) checkRail(ctx context.Context, rail int, test spec.Spec) (chec
 		for size := passage.Largest - passage.Largest%step + step; size < passage.FailedAt; size += step {
 			fine = append(fine, size)
 		}
-		if err := s.climb(ctx, p, fine, passage); err != nil {
+		if err := s.trySizes(ctx, p, fine, passage); err != nil {
 			return check, err
 		}
 	}
@@ -115,8 +115,8 @@ func (s *session) portName(at protocol.Side, rail int) string {
 	return fmt.Sprintf("%s (%s)", s.ends[at], at.Of(s.choice.Rails[rail]))
 }
 
-// climb sends one message of each size over new queues, until one is not answered.
-func (s *session) climb(ctx context.Context, p protocol.PairPlan, sizes []uint64, passage *diagnose.Passage) error {
+// trySizes sends one message of each size over new queues, until one is not answered.
+func (s *session) trySizes(ctx context.Context, p protocol.PairPlan, sizes []uint64, passage *diagnose.Passage) error {
 	err := s.connect(ctx, p)
 	if control.CauseOf(err) == control.NoPath {
 		passage.FailedAt = sizes[0]

@@ -22,6 +22,10 @@ type remote struct {
 
 func (r *remote) String() string { return r.side.String() + " " + r.host }
 
+func (r *remote) wrongJobs() error {
+	return fmt.Errorf("%s answered for other jobs than it was given; run the same release everywhere", r)
+}
+
 // step is something that the coordinator asks of an end.
 type step[Request, Reply any] struct {
 	wire control.Step[Request, Reply]

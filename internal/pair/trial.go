@@ -228,7 +228,7 @@ func (s *session) runTwins(ctx context.Context, end *remote, task engine.Task) (
 		return nil, err
 	}
 	if len(status.Jobs) != len(arm.Jobs) {
-		return nil, fmt.Errorf("%s answered for other jobs than it was given", end)
+		return nil, end.wrongJobs()
 	}
 	collect := protocol.CollectRequest{Sent: make([]uint64, len(arm.Jobs)), StallTimeout: passTime}
 	for i, sender := range status.Jobs[:len(arm.Jobs)/2] {
@@ -239,7 +239,7 @@ func (s *session) runTwins(ctx context.Context, end *remote, task engine.Task) (
 	}
 	collected, err := stepCollect.call(ctx, end, s.stepTime(), collect)
 	if err == nil && len(collected.Outcomes) != len(arm.Jobs) {
-		err = fmt.Errorf("%s answered for other jobs than it was given", end)
+		err = end.wrongJobs()
 	}
 	return collected.Outcomes, err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -103,7 +102,7 @@ func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult
 		defer cancel()
 		outcome.partial = true
 		order.onReading = nil
-		_, err = stepStop.both(ctx, s.Client, cleanUpTimeout, protocol.Nothing{}, protocol.Nothing{})
+		err = s.stop(ctx, cleanUpTimeout)
 		if err == nil {
 			last, err = s.watch(ctx, order, start)
 		}
@@ -122,7 +121,7 @@ func (s *session) runPhase(ctx context.Context, order *phaseOrder) (*phaseResult
 	}
 	for i, answer := range answers {
 		if len(answer.Outcomes) != len(order.Jobs) {
-			return nil, fmt.Errorf("%s answered for other jobs than it was given", s.ends[i])
+			return nil, s.ends[i].wrongJobs()
 		}
 		outcome.outcomes[i] = answer.Outcomes
 		outcome.counters[i] = answer.Counters
@@ -146,6 +145,12 @@ func (s *session) start(ctx context.Context, order *phaseOrder, outcome *phaseRe
 		args[server].At = args[client].At + outcome.serverAhead
 	}
 	return stepRun.both(ctx, s.Client, s.stepTime(), args[client], args[server])
+}
+
+// stop tells the jobs that post to finish early.
+func (s *session) stop(ctx context.Context, timeout time.Duration) error {
+	_, err := stepStop.both(ctx, s.Client, timeout, protocol.Nothing{}, protocol.Nothing{})
+	return err
 }
 
 // watch reads the ends at every tick until all has been sent, and fails a worker that stands still.
@@ -190,13 +195,7 @@ func (s *session) watch(ctx context.Context, order *phaseOrder, start [2]int64) 
 		}
 		if order.enough != nil && order.enough(r) {
 			order.enough = nil
-			if _, err := stepStop.both(
-				ctx,
-				s.Client,
-				s.stepTime(),
-				protocol.Nothing{},
-				protocol.Nothing{},
-			); err != nil {
+			if err := s.stop(ctx, s.stepTime()); err != nil {
 				return r.ends, err
 			}
 		}
@@ -238,7 +237,7 @@ func (s *session) read(
 				return err
 			}
 			if len(state.Jobs) != len(order.Jobs) {
-				return fmt.Errorf("%s answered for other jobs than it was given", end)
+				return end.wrongJobs()
 			}
 			now[end.side] = state
 			justFinished := sends(end.side, last[end.side]) && !sends(end.side, state)

@@ -185,8 +185,8 @@ func (t *translator) readPeer() {
 	} else if len(t.words) == 1 {
 		t.server = t.words[0]
 	}
-	t.port = int(t.number("port", defaultPort, 1, math.MaxUint16))
-	t.pkeyIndex = int(t.number("pkey_index", 0, 0, math.MaxUint16))
+	t.port = t.whole("port", defaultPort, 1, math.MaxUint16)
+	t.pkeyIndex = t.whole("pkey_index", 0, 0, math.MaxUint16)
 	t.network = "tcp"
 	if t.has("ipv6-addr") {
 		t.network = "tcp6"

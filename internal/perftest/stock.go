@@ -112,6 +112,7 @@ func meetPeer(ctx context.Context, o *options, waiting func()) (*exchange, error
 	}
 	return newExchange(conn, true), nil
 }
+
 func (r *stockRun) resolve(test spec.Spec) (*tuning.Plan, error) {
 	return tuning.Resolve(tuning.Request{Asked: test, AtMost: clamped, Ends: []tuning.End{r.end}})
 }
