@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"stride/internal/control"
@@ -25,7 +26,16 @@ func (c *Cluster) Stopped() error {
 }
 
 // Excuses says, by their places in Nodes, why hosts are lost that are not to blame for it.
-func (c *Cluster) Excuses(ctx context.Context) map[int]string { return c.job.Excuses(ctx) }
+func (c *Cluster) Excuses(ctx context.Context) map[int]string {
+	excuses := map[int]string{}
+	maps.Copy(excuses, c.job.Excuses(ctx))
+	for i, n := range c.Nodes {
+		if n.IsWithheld() {
+			excuses[i] = n.absent.Error()
+		}
+	}
+	return excuses
+}
 
 // Absent is an error that names the hosts that are lost or have no port, or nil.
 func (c *Cluster) Absent() error {
@@ -38,7 +48,7 @@ func (c *Cluster) Absent() error {
 
 func (c *Cluster) absent() (names []string, first error) {
 	for _, n := range c.Nodes {
-		if err := cmp.Or(n.Lost(), n.Unusable); err != nil {
+		if err := n.Unfit(); err != nil {
 			names = append(names, n.Name)
 			first = cmp.Or(first, fmt.Errorf("%s: %w", n.Name, err))
 		}

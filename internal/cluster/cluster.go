@@ -50,6 +50,18 @@ func (c *Cluster) PlanRanks() []plan.Rank {
 	return ranks
 }
 
+// Labels gives each host's labels in Kubernetes by its name, and is empty under other launchers.
+func (c *Cluster) Labels() map[string]map[string]string {
+	byName := map[string]map[string]string{}
+	if c.job == nil {
+		return byName
+	}
+	for host, labels := range c.job.Labels {
+		byName[c.Nodes[host].Name] = labels
+	}
+	return byName
+}
+
 // Record adds the hosts that joined to the run, and says what was chosen for the user.
 func (c *Cluster) Record(rec *result.Recorder) {
 	for _, n := range c.Nodes {
@@ -73,9 +85,7 @@ func (c *Cluster) Close() {
 	if len(c.Live()) < len(c.Nodes) {
 		grace = stuckLauncherGrace
 	}
-	All(c.Nodes, func(_ int, n *Node) {
-		n.Close()
-	})
+	All(c.Nodes, func(_ int, n *Node) { n.Close() })
 	if c.job != nil {
 		c.job.Stop(grace)
 	}

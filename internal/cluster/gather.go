@@ -85,7 +85,8 @@ func (c *Cluster) awaitHosts(ctx context.Context, config Config) error {
 				c.record(arrival)
 				anyJoined = anyJoined || arrival.Err == nil
 				anyFailed = anyFailed || arrival.Err != nil
-				anyLost = anyLost || control.CauseOf(arrival.Err) == control.HostLost
+				cause := control.CauseOf(arrival.Err)
+				anyLost = anyLost || cause == control.HostLost || cause == control.Withheld
 			}
 			pending -= len(arrivals)
 		}

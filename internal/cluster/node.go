@@ -58,6 +58,13 @@ func (n *Node) Lost() error {
 	return context.Cause(n.conn.Context())
 }
 
+// IsWithheld reports whether the host is out of reach only because it is drained or cordoned.
+// Such a host is never blamed, and a run that lacks it never passes.
+func (n *Node) IsWithheld() bool { return control.CauseOf(n.absent) == control.Withheld }
+
+// Unfit says why a host cannot take part: it is out of reach, or has no port to test. Otherwise it is nil.
+func (n *Node) Unfit() error { return cmp.Or(n.Lost(), n.Unusable) }
+
 // InProcess starts an agent in this process. address, if valid, is this host's on the way to its peer.
 func InProcess(system host.System, address netip.Addr) *Node {
 	return InProcessWith(agent.Options{System: system, Address: address})

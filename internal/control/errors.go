@@ -18,6 +18,8 @@ const (
 	Unsupported Cause = "unsupported"
 	// HostLost is a host that never joined, or has stopped answering.
 	HostLost Cause = "host-lost"
+	// Withheld is a host that the administrator has drained or cordoned. It has shown no fault.
+	Withheld Cause = "withheld"
 	// NoPath is traffic that got no answer.
 	NoPath Cause = "no-path"
 	// PortTaken is a source port that another socket holds.

@@ -29,11 +29,16 @@ func (e *Examination) AddHosts(ctx context.Context, hosts *cluster.Cluster) ([]*
 	var nodes []*cluster.Node
 	var checked []*host.Facts
 	for place, node := range hosts.Nodes {
-		if err := node.Lost(); err != nil {
-			e.failHost(node, "peer", err, "check that the host is up, and has stride at the same path (--agent-path)")
-		} else if node.Unusable != nil {
+		switch lost := node.Lost(); {
+		case node.IsWithheld():
+			e.Checks = append(e.Checks, diagnose.Check{
+				ID: "peer", Outcome: diagnose.Unknown, Host: node.Name, Evidence: "it was not checked: " + lost.Error(),
+			})
+		case lost != nil:
+			e.failHost(node, "peer", lost, "check that the host is up, and has stride at the same path (--agent-path)")
+		case node.Unusable != nil:
 			e.failHost(node, "devices", node.Unusable, "run stride doctor on this host without naming devices")
-		} else {
+		default:
 			e.AddHost(&facts[place])
 			nodes = append(nodes, node)
 			checked = append(checked, &facts[place])

@@ -15,8 +15,8 @@ type Arrival struct {
 	Conn *control.Conn
 	// Name is what an agent that connected back calls its host.
 	Name string
-	// Err has the cause control.HostLost where the host or the scheduler is at fault, and control.Usage
-	// where the command that was given may be.
+	// Err has the cause control.HostLost where the host or the scheduler is at fault, control.Usage where
+	// the command that was given may be, and control.Withheld for a node that is drained or cordoned.
 	Err error
 }
 
@@ -82,7 +82,7 @@ func (j *Job) Restart(ctx context.Context, host int) (*control.Conn, error) {
 	return j.restart(ctx, host)
 }
 
-// Excuses says, by host, why the cluster kept an agent from a host that shows no fault, or took one away.
+// Excuses says, by host, why the cluster took an agent away from a host that shows no fault.
 // Call it once all hosts have arrived, and not beside Restart.
 func (j *Job) Excuses(ctx context.Context) map[int]string {
 	if j == nil || j.excuses == nil {

@@ -220,19 +220,16 @@ func (p *pods) left(host int) bool {
 }
 
 func (p *pods) excuses(ctx context.Context) map[int]string {
-	excuses := map[int]string{}
 	var hosts []int
 	var lost []kube.Placement
 	for host, placement := range p.placements {
 		neverAnswered := p.conns[host] == nil && placement.Address != ""
-		switch {
-		case placement.Excuse != "":
-			excuses[host] = placement.Excuse
-		case neverAnswered || p.left(host):
+		if neverAnswered || p.left(host) {
 			hosts = append(hosts, host)
 			lost = append(lost, placement)
 		}
 	}
+	excuses := map[int]string{}
 	for i, excuse := range p.run.Excuses(ctx, lost) {
 		excuses[hosts[i]] = excuse
 	}

@@ -92,18 +92,18 @@ func (p *pods) forward(ctx context.Context, run *kube.Run, host int) (*control.C
 		return nil, err
 	}
 
-	patience := p.Wait
+	timeout := p.Wait
 	if p.hasRoute.Load() {
 		// Forwards that hang would otherwise hold up a large run for minutes.
-		patience = min(patience, longestPause)
+		timeout = min(timeout, longestPause)
 	}
 	var conn *control.Conn
-	err := fmt.Errorf("kubectl port-forward did not start within %v", patience)
+	err := fmt.Errorf("kubectl port-forward did not start within %v", timeout)
 	select {
 	case address := <-addresses:
 		conn, err = control.Dial(ctx, address, control.DialOptions{Token: run.Token})
 	case <-forwarder.ended:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	case <-ctx.Done():
 	}
 	if err == nil {

@@ -53,7 +53,6 @@ func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
 	}
 	var usable []string
 	var lost []Arrival
-	excuses := map[int]string{}
 	unusable := unusableNodes(ctx, hosts)
 	for i, host := range hosts {
 		state, found := unusable[host]
@@ -62,12 +61,7 @@ func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
 			continue
 		}
 		lost = append(lost, Arrival{Host: i, Err: stateError(state)})
-		if !isDown(state) {
-			excuses[i] = stateError(state).Error()
-		}
 	}
-	// Like a cordoned node, a drained one is withheld by the administrator, and has shown no fault.
-	agents.job.excuses = func(context.Context) map[int]string { return excuses }
 	agents.job.report(lost...)
 	if len(usable) == 0 {
 		return agents.job, nil
@@ -78,8 +72,13 @@ func (s slurm) Start(ctx context.Context, hosts []string) (*Job, error) {
 	return agents.job, nil
 }
 
+// stateError takes one of the states that unusableNodes gives.
 func stateError(state string) error {
-	return control.WithCause(control.HostLost, fmt.Errorf("its state in Slurm is %s; see sinfo -R", state))
+	cause := control.Withheld
+	if isDown(state) {
+		cause = control.HostLost
+	}
+	return control.WithCause(cause, fmt.Errorf("its state in Slurm is %s; see sinfo -R", state))
 }
 
 // restartCommand starts one node's agent again. While the other agents run, their job may still hold the

@@ -1,15 +1,16 @@
 package launch
 
 import (
-	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"stride/internal/control"
 )
 
-func TestOnlyADrainedNodeThatAnswersIsExcused(t *testing.T) {
+func TestOnlyADrainedNodeThatAnswersIsWithheld(t *testing.T) {
 	folder := t.TempDir()
 	sinfo := "#!/bin/sh\necho 'n0 down\nn1 drained\nn2 drained*\nn3 draining\nn4 idle*'\n"
 	if err := os.WriteFile(filepath.Join(folder, "sinfo"), []byte(sinfo), 0o700); err != nil {
@@ -23,8 +24,12 @@ func TestOnlyADrainedNodeThatAnswersIsExcused(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer job.Stop(0)
-	lost := <-job.Arrivals()
-	if excused := slices.Sorted(maps.Keys(job.Excuses(t.Context()))); len(lost) != 5 || !slices.Equal(excused, []int{1, 3}) {
-		t.Errorf("of %v, %v are excused", lost, excused)
+	var causes []control.Cause
+	for _, arrival := range <-job.Arrivals() {
+		causes = append(causes, control.CauseOf(arrival.Err))
+	}
+	want := []control.Cause{control.HostLost, control.Withheld, control.HostLost, control.Withheld, control.HostLost}
+	if !slices.Equal(causes, want) {
+		t.Errorf("got %v, want %v", causes, want)
 	}
 }

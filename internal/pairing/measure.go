@@ -41,14 +41,20 @@ func EveryPair(job Job) func(result.HostPair) Job {
 
 // Measure runs a job on each pair of two or more hosts, and records them all. A host that is lost, or
 // cannot do as asked, fails only its own pair. Where no host can, that is the user's mistake, a *spec.Error.
+// A host that is drained or cordoned is in no pair, and makes the run inconclusive.
 func Measure(ctx context.Context, hosts *cluster.Cluster, rec *result.Recorder, jobOf func(result.HostPair) Job) error {
-	precheck(ctx, hosts.Nodes, jobOf)
+	nodes := withoutWithheld(hosts.Nodes)
+	if len(nodes) < 2 {
+		return fmt.Errorf("no two hosts are left to test: %w", hosts.Absent())
+	}
+	precheck(ctx, nodes, jobOf)
 	if err := cmp.Or(context.Cause(ctx), hosts.NoneAnswer(), hosts.ChoicesRefused()); err != nil {
 		return err
 	}
-	outcomes := make([]outcome, Count(len(hosts.Nodes)))
+	recordWithheld(rec, hosts.Nodes)
+	outcomes := make([]outcome, Count(len(nodes)))
 	merger := result.NewMerger(rec, len(outcomes))
-	Each(ctx, hosts.Nodes, func(p Pair) bool {
+	Each(ctx, nodes, func(p Pair) bool {
 		own := merger.Add(p.Hosts())
 		defer own.End()
 		outcomes[p.Number-1] = measurePair(ctx, p, jobOf(p.Hosts()), own.Recorder)
@@ -56,6 +62,15 @@ func Measure(ctx context.Context, hosts *cluster.Cluster, rec *result.Recorder, 
 	})
 	merger.Finish()
 	return cmp.Or(context.Cause(ctx), hosts.Stopped(), failureOf(outcomes))
+}
+
+func recordWithheld(rec *result.Recorder, nodes []*cluster.Node) {
+	for _, node := range nodes {
+		if node.IsWithheld() {
+			message := fmt.Sprintf("%s could not be judged: %v", node.Name, node.Lost())
+			rec.AddChecks(result.Check{Repeat: 1, Limit: "coverage", Verdict: result.Inconclusive, Message: message})
+		}
+	}
 }
 
 // precheck asks each host by itself, which tells a host that lacks a NIC from a NIC's name misspelt.
@@ -104,7 +119,7 @@ func measurePair(ctx context.Context, p Pair, job Job, rec *result.Recorder) out
 func (p Pair) absence() error {
 	var reasons []string
 	for _, node := range []*cluster.Node{p.Client, p.Server} {
-		if err := unfit(node); err != nil {
+		if err := node.Unfit(); err != nil {
 			reasons = append(reasons, fmt.Sprintf("%s: %v", node.Name, err))
 		}
 	}

@@ -6,7 +6,6 @@
 package pairing
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -70,12 +69,24 @@ func bestPartner(pairs []Pair, passed []bool) *cluster.Node {
 		clients = append(clients, p.Client)
 	}
 	for _, node := range slices.Concat(proven, servers, clients) {
-		if unfit(node) == nil {
+		if node.Unfit() == nil {
 			return node
 		}
 	}
 	return servers[0]
 }
 
-// unfit says why a host cannot take part, or is nil.
-func unfit(node *cluster.Node) error { return cmp.Or(node.Lost(), node.Unusable) }
+// withoutWithheld leaves out the hosts that are drained or cordoned. Their partners move to the end, so that
+// the other pairs stay as the user listed them.
+func withoutWithheld(nodes []*cluster.Node) []*cluster.Node {
+	var paired, single []*cluster.Node
+	for two := range slices.Chunk(nodes, 2) {
+		present := slices.DeleteFunc(slices.Clone(two), (*cluster.Node).IsWithheld)
+		if len(present) == 2 {
+			paired = append(paired, present...)
+		} else {
+			single = append(single, present...)
+		}
+	}
+	return append(paired, single...)
+}

@@ -32,9 +32,8 @@ func sleep(ctx context.Context, pause time.Duration) time.Duration {
 	return min(2*pause, longestPause)
 }
 
-// Await waits until each pod runs or is known not to. It returns, for each, nil or a failure that its node may be
-// blamed for, unless the placement gets an excuse. Whatever else keeps a pod from a healthy node fails them all,
-// so that such a node is never listed as bad.
+// Await waits until each pod runs or is known not to. It returns, for each, nil or a failure that concerns its
+// node alone. Whatever else keeps a pod from a healthy node fails them all, so that such a node is never listed as bad.
 func (r *Run) Await(ctx context.Context, placements []Placement) ([]error, error) {
 	began := time.Now()
 	reminded := false
@@ -62,7 +61,6 @@ func (r *Run) Await(ctx context.Context, placements []Placement) ([]error, error
 		}
 		pending := describe(placements, obstacles, func(o *obstacle) bool { return !settled(o) })
 		if pending == "" {
-			noteExcuses(placements, obstacles)
 			return failuresOf(obstacles), nil
 		}
 		if reminds {
@@ -133,20 +131,14 @@ func describe(placements []Placement, obstacles []*obstacle, picks func(*obstacl
 	return fmt.Sprintf("%s; %s: %s", hostlist.Brief(nodes), nodes[0], first)
 }
 
-func noteExcuses(placements []Placement, obstacles []*obstacle) {
-	for i, o := range obstacles {
-		if o != nil && o.blames == theAdministrator {
-			placements[i].Excuse = o.text
-		}
-	}
-}
-
 func failuresOf(obstacles []*obstacle) []error {
 	failures := make([]error, len(obstacles))
 	for i, o := range obstacles {
 		switch {
 		case o == nil:
-		case o.blames == theNode, o.blames == theAdministrator:
+		case o.blames == theAdministrator:
+			failures[i] = &control.Error{Cause: control.Withheld, Message: o.text}
+		case o.blames == theNode:
 			failures[i] = &control.Error{Cause: control.HostLost, Message: o.text}
 		default:
 			failures[i] = &control.Error{Cause: control.Usage, Message: o.text}

@@ -78,8 +78,8 @@ type Run struct {
 type Placement struct {
 	Pod  string
 	Node Node
-	// Await sets Address, which is the pod's, and Excuse where the cluster withholds a node that shows no fault.
-	Address, Excuse string
+	// Address is the pod's. Await sets it.
+	Address string
 }
 
 // NewRun names a run, and creates nothing.
