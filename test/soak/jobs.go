@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,7 +15,7 @@ type job struct {
 	took time.Duration
 }
 
-// besideJob is the name of the latency probe beside a fabric job, and of its test.
+// besideJob is the name of the latency probe beside a fabric job, and begins those of its tests.
 const besideJob = "latency"
 
 // flowList has a start time, waits, and two classes.
@@ -54,6 +55,7 @@ func (s *soak) timedJobs(d *device) ([]job, error) {
 		return nil, err
 	}
 	jobs := s.jobsOn(d, flowFile)
+	var failures []error
 	for i := range jobs {
 		began := time.Now()
 		r := &round{soak: s, device: d}
@@ -61,17 +63,16 @@ func (s *soak) timedJobs(d *device) ([]job, error) {
 		if err == nil {
 			err = r.judge(coordinator, false)
 		}
-		if err != nil {
-			return nil, err
-		}
+		failures = append(failures, err)
 		jobs[i].took = time.Since(began)
 	}
-	return jobs, nil
+	return jobs, errors.Join(failures...)
 }
 
 func (r *round) startJob(j job) (*process, error) {
 	line := j.line + r.device.throughServers()
-	if usesDevice := !strings.HasPrefix(line, "gds"); usesDevice {
+	usesDevice := !strings.HasPrefix(line, "gds")
+	if usesDevice {
 		line += r.device.flag
 	}
 	return r.start(token, line)

@@ -114,7 +114,7 @@ func (r *round) judgePoint(test *result.Test, point result.Point) error {
 	switch latency := point.Latency; {
 	case spec.Count.In(test.Spec) && !point.Partial && float64(point.Messages) != asked:
 		return fmt.Errorf("%.0f messages were asked for", asked)
-	case latency != nil && !latencyAgrees(latency, point.Messages, test.Name == besideJob):
+	case latency != nil && !latencyAgrees(latency, point.Messages, strings.HasPrefix(test.Name, besideJob)):
 		return fmt.Errorf("the latency's figures disagree: %d samples, least %g, mean %g, greatest %g",
 			latency.Samples, latency.Min, latency.Mean, latency.Max)
 	case latency == nil && math.Abs(point.BandwidthGbps/derived-1) > 1e-6:
