@@ -57,7 +57,7 @@ func (a Attachment) DataDirectReaches(gpu GPU) bool {
 // dataDirect finds a NIC's Data Direct function at the address that libmlx5 reported, or else, as
 // only root can, by the serial number in the VPD of both.
 func (s System) dataDirect(device *Device, reported string, function dir, buses *pciReader) *PCI {
-	const serialKeyword = "V3"
+	serialOf := func(function dir) string { return vpdKeyword(function.bytes("vpd"), "V3") }
 	bus := s.sys("bus/pci/devices")
 	if pciAddress().MatchString(reported) && bus.at(reported).isDir() {
 		return buses.read(bus.at(reported).resolved(), "", false)
@@ -69,7 +69,7 @@ func (s System) dataDirect(device *Device, reported string, function dir, buses 
 		buses.dataDirect = map[string]dir{}
 		for _, address := range bus.names() {
 			if candidate := bus.at(address); candidate.pciID() == dataDirectID {
-				buses.dataDirect[candidate.vpdKeyword(serialKeyword)] = candidate.resolved()
+				buses.dataDirect[serialOf(candidate)] = candidate.resolved()
 			}
 		}
 		delete(buses.dataDirect, "")
@@ -77,7 +77,7 @@ func (s System) dataDirect(device *Device, reported string, function dir, buses 
 	if len(buses.dataDirect) == 0 {
 		return nil
 	}
-	second, found := buses.dataDirect[function.vpdKeyword(serialKeyword)]
+	second, found := buses.dataDirect[serialOf(function)]
 	if !found {
 		return nil
 	}

@@ -72,9 +72,8 @@ func (d dir) cardFunctions() []dir {
 }
 
 // vpdKeyword reads a keyword from the read-only part of a function's vital product data, which only root may open.
-func (d dir) vpdKeyword(keyword string) string {
+func vpdKeyword(data []byte, keyword string) string {
 	const header, largeResource, readOnly = 3, 0x80, 0x90
-	data := d.bytes("vpd")
 	for len(data) >= header && data[0]&largeResource != 0 {
 		end := min(len(data), header+int(binary.LittleEndian.Uint16(data[1:])))
 		fields := data[header:end]

@@ -7,8 +7,9 @@ import (
 	"testing"
 )
 
-func TestParseDCB(t *testing.T) {
-	// A little-endian DCB_CMD_IEEE_GET reply, laid out from linux/dcbnl.h.
+// dcbReply is a little-endian DCB_CMD_IEEE_GET reply, laid out from linux/dcbnl.h.
+func dcbReply(t testing.TB) []byte {
+	t.Helper()
 	reply, err := hex.DecodeString(strings.Join(strings.Fields(`
 		00150000
 		0900 0100 6574683000000000
@@ -20,6 +21,11 @@ func TestParseDCB(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return reply
+}
+
+func TestParseDCB(t *testing.T) {
+	reply := dcbReply(t)
 	wanted := &DCB{
 		PFC: []int{3, 4}, Trust: TrustDSCP, PriorityOfDSCP: map[int]int{26: 3, 48: 6},
 		ETS: []Class{{0, []int{0, 1, 2, 4, 5, 6, 7}, "ets", 30}, {1, []int{3}, "ets", 70}},

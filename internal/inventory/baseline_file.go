@@ -43,7 +43,14 @@ func (b *Baseline) YAML() ([]byte, error) {
 	return text.Bytes(), err
 }
 
-func scalar(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
+// scalar leaves numbers unquoted, and quotes a word that YAML would read as no value.
+func scalar(text string) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
+	if node.ShortTag() == "!!null" {
+		node.Tag = "!!str"
+	}
+	return node
+}
 
 func groupsNode(groups []Group) *yaml.Node {
 	list := &yaml.Node{Kind: yaml.SequenceNode}
@@ -86,6 +93,10 @@ func ReadBaseline(path string) (*Baseline, error) {
 	if err != nil {
 		return nil, err
 	}
+	return baselineOf(root)
+}
+
+func baselineOf(root *tree.Node) (*Baseline, error) {
 	if err := root.CheckVersion(baselineVersion); err != nil {
 		return nil, err
 	}
@@ -240,7 +251,7 @@ func (r groupReader) members(field *tree.Node) ([]Member, error) {
 var (
 	addressForm = regexp.MustCompile(`^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])$`)
 	deviceForm  = regexp.MustCompile(`^([^\s:/]+)(?::([1-9]\d{0,2}))?$`)
-	rateForm    = regexp.MustCompile(`(?i)^(\d+(?:\.\d+)?) *(?:g|gb|gbe|gbps|gb/s|gb/sec|gbit|gbit/s)?$`)
+	rateForm    = regexp.MustCompile(`(?i)^(\d{1,5}(?:\.\d{1,3})?) *(?:g|gb|gbe|gbps|gb/s|gb/sec|gbit|gbit/s)?$`)
 	pcieForm    = regexp.MustCompile(`(?i)^(?:pcie)? *(?:gen)? *([1-7])(?:\.0)? *[x×] *(1|2|4|8|12|16|32)$`)
 )
 

@@ -47,10 +47,13 @@ var ratePrefixes = []struct {
 	{"ki", 1 << 10}, {"mi", 1 << 20}, {"gi", 1 << 30}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}, {"t", 1e12}, {"", 1},
 }
 
+// largestRate bounds a rate in the unit that it is kept in, so that one that was accepted also reads back.
+const largestRate = 1e15
+
 // parseRate minds letter case only where it tells bits from bytes.
 func parseRate(text string) (Rate, bool) {
 	number, unit, ok := cutNumber(text)
-	if !ok || number <= 0 || number > 1e15 {
+	if !ok || number <= 0 {
 		return Rate{}, false
 	}
 	if unit == "%" {
@@ -88,7 +91,7 @@ func rateIn(examples string, units ...RateUnit) syntax[Rate] {
 	return syntax[Rate]{
 		parse: func(text string) (Rate, error) {
 			value, ok := parseRate(text)
-			if !ok || !slices.Contains(units, value.Unit) {
+			if !ok || value.Value > largestRate || !slices.Contains(units, value.Unit) {
 				return Rate{}, wrongValue(text, "a rate with a unit, such as %s", examples)
 			}
 			return value, nil

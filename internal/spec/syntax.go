@@ -54,6 +54,9 @@ var decimalNumber = regexp.MustCompile(`^\+?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)
 // longestNumber bounds the work on a number, its unit included.
 const longestNumber = 100
 
+// smallestNumber keeps a number that is written out in full within longestNumber, so that it reads back.
+const smallestNumber = 1e-30
+
 // largestExact is the number up to which a float64 holds every whole one.
 const largestExact = 1 << 53
 
@@ -64,7 +67,8 @@ func cutNumber(text string) (number float64, unit string, ok bool) {
 	}
 	digits := decimalNumber.FindString(text)
 	number, err := strconv.ParseFloat(strings.ReplaceAll(digits, "_", ""), 64)
-	return number, strings.TrimSpace(text[len(digits):]), err == nil
+	tooSmall := number > 0 && number < smallestNumber
+	return number, strings.TrimSpace(text[len(digits):]), err == nil && !tooSmall
 }
 
 // wholeNumber reads 4096, 0x1000, 4_096, 4096.0 and 1e6. A leading zero is not octal, and 10.000 is ambiguous.
