@@ -57,12 +57,12 @@ type attribute struct {
 }
 
 var attributes = []attribute{
-	{key: ModelKey, what: "model"},
+	{key: ModelKey, what: "model", parse: parseName},
 	{key: ProtocolKey, what: "protocol", parse: parseProtocol},
 	{key: RateKey, what: "rate", parse: parseRate, ofLink: true},
 	{key: PCIeKey, what: "PCIe link", parse: parsePCIe},
 	{key: UplinkKey, what: "slowest PCIe link on the way to the CPU", parse: parsePCIe},
-	{key: FirmwareKey, what: "firmware"},
+	{key: FirmwareKey, what: "firmware", parse: parseName},
 	{key: MTUKey, what: "MTU", parse: parseCount, ofLink: true},
 	{key: NetdevMTUKey, what: "interface's MTU", parse: parseCount, ofLink: true},
 	{key: BondKey, what: "number of bond members", parse: parseCount, ofLink: true},

@@ -13,6 +13,7 @@ import (
 
 	"stride/internal/host"
 	"stride/internal/rdma"
+	"stride/internal/spec"
 	"stride/internal/textfile"
 	"stride/internal/textfile/tree"
 )
@@ -43,10 +44,10 @@ func (b *Baseline) YAML() ([]byte, error) {
 	return text.Bytes(), err
 }
 
-// scalar leaves numbers unquoted, and quotes a word that YAML would read as no value.
+// scalar leaves whole numbers unquoted, and quotes any other text that YAML would not read as text.
 func scalar(text string) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
-	if node.ShortTag() == "!!null" {
+	if _, err := strconv.Atoi(text); err != nil {
 		node.Tag = "!!str"
 	}
 	return node
@@ -250,7 +251,7 @@ func (r groupReader) members(field *tree.Node) ([]Member, error) {
 
 var (
 	addressForm = regexp.MustCompile(`^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])$`)
-	deviceForm  = regexp.MustCompile(`^([^\s:/]+)(?::([1-9]\d{0,2}))?$`)
+	deviceForm  = regexp.MustCompile(`^([^\s:/;*[\]{}]+)(?::([1-9]\d{0,2}))?$`)
 	rateForm    = regexp.MustCompile(`(?i)^(\d{1,5}(?:\.\d{1,3})?) *(?:g|gb|gbe|gbps|gb/s|gb/sec|gbit|gbit/s)?$`)
 	pcieForm    = regexp.MustCompile(`(?i)^(?:pcie)? *(?:gen)? *([1-7])(?:\.0)? *[x×] *(1|2|4|8|12|16|32)$`)
 )
@@ -316,9 +317,17 @@ func parsePCIe(text string) (string, error) {
 }
 
 func parseCount(text string) (string, error) {
-	count, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
-	if err != nil || count < 1 || count > 1<<20 || count != float64(int(count)) {
-		return "", errors.New("is not a whole number above 0")
+	count, err := spec.ParseBytes(text)
+	if err != nil || count < 1 || count > 1<<20 {
+		return "", errors.New("is not a whole number above 0, without thousands separators")
 	}
-	return strconv.Itoa(int(count)), nil
+	return strconv.FormatUint(count, 10), nil
+}
+
+// parseName refuses a list without its brackets, which no host would match.
+func parseName(text string) (string, error) {
+	if strings.ContainsAny(text, ",;") {
+		return "", errors.New("is several values; write them as a list, such as [first, second]")
+	}
+	return text, nil
 }
