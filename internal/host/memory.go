@@ -1,6 +1,9 @@
 package host
 
-import "cmp"
+import (
+	"cmp"
+	"strconv"
+)
 
 // AvailableMemory is the bytes that this process could still take without being killed: the host's, or less
 // under a cgroup's limit. Free huge pages count for themselves, since no cgroup's memory limit covers them.
@@ -16,9 +19,10 @@ func (s System) AvailableMemory() (bytes uint64, known bool) {
 		if !limited {
 			limit, limited = group.number("memory.limit_in_bytes") // cgroup v1
 		}
-		stat := group.fields("memory.stat", " ")
 		if limited {
-			available = min(available, float64(limit)-leadingNumber(cmp.Or(stat["anon"], stat["total_rss"])))
+			stat := group.fields("memory.stat", " ")
+			used, _ := strconv.ParseUint(cmp.Or(stat["anon"], stat["total_rss"]), 10, 64) // 0 where it is missing
+			available = min(available, float64(limit)-float64(used))
 		}
 	}
 	hugePages := leadingNumber(info["HugePages_Free"]) * leadingNumber(info["Hugepagesize"]) * kibibyte

@@ -21,6 +21,9 @@ func TestAvailableMemoryIsTheLeastThatHostAndCgroupsLeave(t *testing.T) {
 		{"sys/fs/cgroup/job/memory.max", "50000\n", 50000},
 		{"sys/fs/cgroup/job/memory.stat", "anon 20000\nfile 25000\n", 30000},
 		{"proc/meminfo", "MemAvailable:   100 kB\nHugePages_Free:  2\nHugepagesize:  2048 kB\n", 4 << 20},
+		{"proc/meminfo", "MemAvailable:   4000000000 kB\n", 30000},
+		{"sys/fs/cgroup/job/memory.max", "2000000050000\n", 2000000030000},
+		{"sys/fs/cgroup/job/memory.stat", "anon 2000000000000\n", 50000},
 	} {
 		path := filepath.Join(root, step.path)
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
