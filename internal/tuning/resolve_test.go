@@ -81,6 +81,20 @@ func TestFlagThenTunedThenProfileThenDefault(t *testing.T) {
 	wantSettings(t, request, "size=8 tuned=on", "qps=1/default post_list=64/profile")
 }
 
+func TestTheAdviceToTuneNamesTheSameTest(t *testing.T) {
+	end := endOf(host.MLX5, 200)
+	for options, want := range map[string]string{
+		"size=8":               "run stride tune write bw -s 8 HOST",
+		"size=8 connection=RC": "run stride tune write bw -c RC -s 8 HOST",
+		"size-mix=4K,8K":       "run stride tune write bw --size-mix 4K=50,8K=50 HOST",
+	} {
+		plan := wantSettings(t, Request{Ends: []End{end, end}}, "tuned=on "+options, "")
+		if len(plan.Findings) != 1 || plan.Findings[0].Fix != want {
+			t.Errorf("%s: got %+v, want the fix %q", options, plan.Findings, want)
+		}
+	}
+}
+
 func TestEndsOfDifferentVendors(t *testing.T) {
 	request := Request{Ends: []End{endOf(host.MLX5, 800), endOf(host.Broadcom, 400)}}
 	wantSettings(t, request, "measure=lat size=64,128", "inline=64/profile")

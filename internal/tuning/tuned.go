@@ -72,10 +72,18 @@ func (r *resolver) untunedFindings() []result.Finding {
 	if key.Firmware != "" {
 		device += " with firmware " + key.Firmware
 	}
+	// The command must find a tuning with this key. A mix has no --size.
+	command := "stride tune " + key.Test
+	if spec.Connection.In(r.Asked) {
+		command += " -c " + key.Connection
+	}
+	if !spec.SizeMix.In(r.Asked) {
+		command += " -s " + spec.FormatBytes(key.SizeBytes)
+	}
 	return []result.Finding{{
 		ID: "no-saved-tuning", Severity: result.Warning, Host: end.Host, Device: end.Device.Name,
 		Message: fmt.Sprintf("no tuning is saved for %s over %s at size %s on %s, so the profile is used",
 			key.Test, key.Connection, spec.Size.Format(untuned), device),
-		Fix: fmt.Sprintf("stride tune %s -s %s HOST", key.Test, spec.FormatBytes(untuned[0])),
+		Fix: "run " + command + " HOST",
 	}}
 }
