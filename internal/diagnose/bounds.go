@@ -17,19 +17,20 @@ func (o Observation) pcieBound(ceiling Ceiling) []result.Finding {
 		return []result.Finding{{
 			ID: "socket-direct", Severity: result.Info,
 			Message: gap + ", as designed: a Socket Direct port has a PCIe link for each of its devices",
-			Fix:     "to fill the port, give -d " + ceiling.SocketDirect,
+			Fix:     "to fill the port, use all its devices at once with -d " + ceiling.SocketDirect,
 		}}
 	}
 	if ceiling.Bypassed {
 		return []result.Finding{{
 			ID: "pcie-bound", Severity: result.Info,
 			Message: gap + ", as designed: this NIC fills its port only through Data Direct",
-			Fix:     "put the buffers on the GPU beside its Data Direct function, which stride probe shows",
+			Fix:     "put the buffers on the GPU that Data Direct reaches; stride probe shows which GPU that is",
 		}}
 	}
 	return []result.Finding{{
 		ID: "pcie-bound", Severity: result.Warning, Message: gap,
-		Fix: "move the NIC to a faster or wider slot; stride doctor shows whether the link trained below its best",
+		Fix: "run stride doctor to see whether the PCIe link is slower than it should be; " +
+			"if it is not, move the NIC to a faster or wider slot",
 	}}
 }
 

@@ -243,12 +243,12 @@ func TestAdviceOnSlotsAndBonds(t *testing.T) {
 	}{
 		// PCIe 3.0 x16 carries 90% of the payload of a wire of 126.2 Gb/s.
 		"a slot that nearly suffices": {slot("", 126, gen3), 64 << 10, ""},
-		"a slot that does not":        {slot("", 127, gen3), 64 << 10, "warning pcie-bound: move the NIC"},
+		"a slot that does not":        {slot("", 127, gen3), 64 << 10, "warning pcie-bound: run stride doctor"},
 		// x8 carries 13.3 Gb/s of 8-byte Writes, the adapter 13.8 and the wire 32.
 		"the adapter would bind next": {slot("ConnectX-6", 200, narrow), 8, ""},
 		"both Socket Direct devices":  {direct, 64 << 10, ""},
-		"one Socket Direct device":    {direct[:1], 64 << 10, "info socket-direct: to fill the port, give -d x,y"},
-		"a degraded link of the two":  {twins(socketDirect(gen3, narrow)...), 64 << 10, "warning pcie-bound: move the NIC"},
+		"one Socket Direct device":    {direct[:1], 64 << 10, "info socket-direct: to fill the port, use all its devices at once with -d x,y"},
+		"a degraded link of the two":  {twins(socketDirect(gen3, narrow)...), 64 << 10, "warning pcie-bound: run stride doctor"},
 		"one QP on two members":       {bond(1), 64 << 10, "info bond-underused: use --qps 4"},
 		"a QP for each member":        {bond(2), 64 << 10, ""},
 	} {

@@ -179,8 +179,8 @@ func (h *hostChecker) checkDevice(device *host.Device) {
 		h.add("provider", subject, checkProvider(setup, device))
 	}
 	if inUse && device.Kind == rdma.Hardware {
-		h.add("firmware", subject, h.unlessMeant(subject, h.checkFirmware(device), inventory.FirmwareKey))
-		h.add("pcie", subject, h.unlessMeant(subject, h.checkPCIe(device), linkKeys(device.PCI)...))
+		h.add("firmware", subject, h.unlessExpected(subject, h.checkFirmware(device), inventory.FirmwareKey))
+		h.add("pcie", subject, h.unlessExpected(subject, h.checkPCIe(device), linkKeys(device.PCI)...))
 		h.add("numa", subject, checkNUMA(h.facts, device))
 		h.add("iommu", subject, checkIOMMU(h.facts, device))
 		h.add("acs", subject, checkACS(h.facts, device))
@@ -192,7 +192,7 @@ func (h *hostChecker) checkDevice(device *host.Device) {
 		h.add("port", subject, checkPort(subject, role))
 		// A port that only its rate sets apart may be a fabric port that has trained low.
 		if role.Role == inventory.Fabric || role.ByRate {
-			h.add("link-speed", subject, h.unlessMeant(subject, h.checkLinkSpeed(subject), inventory.RateKey))
+			h.add("link-speed", subject, h.unlessExpected(subject, h.checkLinkSpeed(subject), inventory.RateKey))
 		}
 		// A bond that loses a member may become so slow that it passes for a side network.
 		if role.Role == inventory.Fabric || role.Role == inventory.Management {
@@ -202,7 +202,7 @@ func (h *hostChecker) checkDevice(device *host.Device) {
 			continue
 		}
 		h.add("link-errors", subject, checkLinkErrors(subject))
-		h.add("mtu", subject, h.unlessMeant(subject, checkPortMTU(subject), inventory.MTUKey))
+		h.add("mtu", subject, h.unlessExpected(subject, checkPortMTU(subject), inventory.MTUKey))
 		h.add("gid", subject, checkGIDs(subject))
 		h.add("pfc", subject, checkPFC(subject, h.traffic))
 	}

@@ -18,22 +18,23 @@ func CheckBaseline(survey *host.Facts, baseline *inventory.Baseline) []Check {
 func checkComparison(survey *host.Facts, comparison *inventory.Comparison) []Check {
 	var list checklist
 	for _, difference := range comparison.Differences {
-		check := answer(Fail, "%s", difference.Text).fixedBy("repair the host, or if this is meant, edit the baseline")
+		check := answer(Fail, "%s", difference.Text).
+			fixedBy("repair the host, or edit the baseline if the change is intended")
 		if difference.Minor {
 			check.Outcome = Warn
 		}
 		list.add(BaselineID, End{Facts: survey, Device: difference.Device, Port: difference.Port}, check)
 	}
 	if len(list) == 0 {
-		check := answer(Pass, "the host is as the baseline has it (ports: %d, GPUs: %d)",
+		check := answer(Pass, "the host matches the baseline (ports: %d, GPUs: %d)",
 			comparison.Ports, comparison.GPUs)
 		list.add(BaselineID, End{Facts: survey}, check)
 	}
 	return list
 }
 
-// unlessMeant passes a check that tripped over values that the baseline has too, since a good host had them.
-func (h *hostChecker) unlessMeant(subject End, check Check, keys ...string) Check {
+// unlessExpected passes a check that tripped over values that the baseline has too, since a good host had them.
+func (h *hostChecker) unlessExpected(subject End, check Check, keys ...string) Check {
 	if h.comparison == nil || !check.Tripped() {
 		return check
 	}
@@ -41,11 +42,11 @@ func (h *hostChecker) unlessMeant(subject End, check Check, keys ...string) Chec
 	if slices.ContainsFunc(keys, differs) {
 		return check
 	}
-	return meant(check)
+	return expected(check)
 }
 
-// unlessGPUMeant is unlessMeant for a GPU's links.
-func (h *hostChecker) unlessGPUMeant(gpu host.GPU, check Check) Check {
+// unlessGPUExpected is unlessExpected for a GPU's links.
+func (h *hostChecker) unlessGPUExpected(gpu host.GPU, check Check) Check {
 	if h.comparison == nil || !check.Tripped() {
 		return check
 	}
@@ -53,10 +54,12 @@ func (h *hostChecker) unlessGPUMeant(gpu host.GPU, check Check) Check {
 	if slices.ContainsFunc(linkKeys(gpu.PCI), differs) {
 		return check
 	}
-	return meant(check)
+	return expected(check)
 }
 
-func meant(check Check) Check { return answer(Pass, "%s; the baseline has it so", check.Evidence) }
+func expected(check Check) Check {
+	return answer(Pass, "%s; the baseline expects that", check.Evidence)
+}
 
 // linkKeys are the attributes in which a baseline holds a function's way to the CPU.
 func linkKeys(pci *host.PCI) []string {

@@ -75,14 +75,15 @@ func checkGPUDistance(gpu host.GPU, distance host.Distance, visible bool) Check 
 	case distance == host.UnknownDistance, distance.Far() && !visible:
 		return answer(Unknown, "the bridges on the way to GPU %s are not visible", gpu.PCI.Address)
 	case distance.Far():
-		return answer(Warn, evidence+", and no pair is nearer", gpu.PCI.Address, distance.Meaning(), distance).
-			fixedBy("if a NIC should be beside it, see lspci and dmesg; if not, put the GPU and a NIC under one " +
-				"PCIe switch or host bridge")
+		return answer(Warn, evidence+", and no other pair is nearer",
+			gpu.PCI.Address, distance.Meaning(), distance).
+			fixedBy("if the GPU should have a NIC beside it, look for that NIC with lspci and dmesg; " +
+				"if not, put the GPU and a NIC under one PCIe switch or host bridge")
 	}
 	return answer(Pass, evidence, gpu.PCI.Address, distance.Meaning(), distance)
 }
 
-// checkGPULink compares a GPU's links with those of its like.
+// checkGPULink compares a GPU's links with those of the other GPUs of its model.
 func (h *hostChecker) checkGPULink(gpu host.GPU, all []host.GPU) Check {
 	var twins []twin
 	awake := 0
@@ -105,15 +106,15 @@ func (h *hostChecker) checkGPULink(gpu host.GPU, all []host.GPU) Check {
 		if idle {
 			check.Evidence = "once it wakes from " + gpu.PCI.Link().String() + ", " + check.Evidence
 		}
-		return h.unlessGPUMeant(gpu, check)
+		return h.unlessGPUExpected(gpu, check)
 	}
 	switch {
 	case own.Link.Slower(own.MaxLink) && own.slot.Lanes > 0 && !own.fillsSlot(own.MaxLink):
 		check := answer(Warn, "the link runs at %s, and the GPU can do %s", gpu.PCI.Link(), own.MaxLink)
-		return h.unlessGPUMeant(gpu, own.reseat(check, "GPU"))
+		return h.unlessGPUExpected(gpu, own.reseat(check, "GPU"))
 	case idle && awake >= 2 && awake == len(twins):
-		return answer(Warn, "the link runs at %s, and those of all like GPUs faster; it may only be saving power",
-			gpu.PCI.Link()).
+		return answer(Warn, "the link runs at %s, which is slower than on all other GPUs of this model; "+
+			"it may only be saving power", gpu.PCI.Link()).
 			fixedBy("look again while the GPU is busy, and reseat it if the link stays slow")
 	case idle:
 		return answer(Pass, "the link has %d lanes, at a speed that saves power", own.Link.Lanes)

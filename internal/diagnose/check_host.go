@@ -38,13 +38,13 @@ func (h *hostChecker) checkDrivers() []Check {
 		}
 		check := answer(Fail, "%s %s at %s has %s and no RDMA device",
 			nic.Vendor, nic.Model, nic.Address, driverText(nic.Driver))
-		check = check.fixedBy("sudo modprobe %s; if that adds none, see dmesg and enable RDMA in the NIC's settings",
-			nic.Family.Module())
+		check = check.fixedBy("run sudo modprobe %s; "+
+			"if no device appears, see dmesg and enable RDMA in the NIC's settings", nic.Family.Module())
 		if slices.ContainsFunc(h.facts.Devices, func(d host.Device) bool { return d.Family == nic.Family }) {
-			check = check.fixedBy("its driver serves other NICs, so see why not this one: sudo dmesg | grep %s",
+			check = check.fixedBy("the driver works for other NICs, so see why it failed here: sudo dmesg | grep %s",
 				shellescape.Quote(nic.Address))
 		} else if setup.Container {
-			check.Fix = "give the container the NIC's RDMA device, or on its host: " + check.Fix
+			check.Fix = "give the container the NIC's RDMA device, or on the container's host " + check.Fix
 		}
 		checks = append(checks, check)
 	}
@@ -74,27 +74,21 @@ func (h *hostChecker) checkFabric() Check {
 			"if one of these ports is the fabric, name it with -d")
 }
 
-// checkFirmware warns of a NIC that is not on the firmware of most of its like, or in a tie on the newest.
+// checkFirmware warns of a NIC whose firmware is not the commonest among the NICs of its model.
 func (h *hostChecker) checkFirmware(device *host.Device) Check {
 	twins := h.twinsOf(device)
 	if device.Firmware == "" || len(twins) == 0 {
 		return notApplicable
 	}
-	having := map[string][]string{device.Firmware: {device.Name}}
-	for _, other := range twins {
-		if other.Firmware != "" {
-			having[other.Firmware] = append(having[other.Firmware], other.Name)
-		}
-	}
-	usual := slices.MaxFunc(slices.Sorted(maps.Keys(having)), func(a, b string) int {
-		return cmp.Or(len(having[a])-len(having[b]), cmp.Compare(a, b))
-	})
+	known := slices.DeleteFunc(append(twins, device), func(d *host.Device) bool { return d.Firmware == "" })
+	usual := inventory.Commonest(known, func(d *host.Device) string { return d.Firmware })
 	if usual == device.Firmware {
 		return answer(Pass, "the firmware is %s", usual)
 	}
-	return answer(Warn, "the firmware is %s, and that of %s, which is alike, is %s",
-		device.Firmware, having[usual][0], usual).
-		fixedBy("bring the NICs to one firmware; a new one takes effect after a restart")
+	other := known[slices.IndexFunc(known, func(d *host.Device) bool { return d.Firmware == usual })]
+	return answer(Warn, "the firmware is %s, but %s, a NIC of the same model, has %s",
+		device.Firmware, other.Name, usual).
+		fixedBy("install the same firmware on all these NICs; new firmware takes effect after a restart")
 }
 
 func driverText(driver string) string {
@@ -112,20 +106,20 @@ func checkNode(setup *host.Setup, device *host.Device) Check {
 	case setup.Copied:
 		return notApplicable
 	case !named:
-		return answer(Fail, "sysfs shows the device but no uverbs node for it").fixedBy("sudo modprobe ib_uverbs")
+		return answer(Fail, "sysfs shows the device but no uverbs node for it").fixedBy("run sudo modprobe ib_uverbs")
 	case !node.Exists && setup.Container:
 		return answer(Fail, "sysfs shows the device, but this container lacks %s", node.Path).
-			fixedBy("docker run --device /dev/infiniband --ulimit memlock=-1; " +
+			fixedBy("use docker run --device /dev/infiniband --ulimit memlock=-1; " +
 				"in Kubernetes, request the RDMA device plugin's resource")
 	case !node.Exists:
 		return answer(Fail, "%s is missing", node.Path).
-			fixedBy("sudo udevadm trigger --subsystem-match=infiniband_verbs; " +
+			fixedBy("run sudo udevadm trigger --subsystem-match=infiniband_verbs; " +
 				"in a container, pass --device /dev/infiniband")
 	case !node.Usable:
 		return answer(Fail, "this user may not read and write %s", node.Path).
-			fixedBy("sudo chmod a+rw %s", shellescape.Quote(node.Path))
+			fixedBy("run sudo chmod a+rw %s", shellescape.Quote(node.Path))
 	}
-	return answer(Pass, "%s is there", node.Path)
+	return answer(Pass, "%s exists", node.Path)
 }
 
 func checkProvider(setup *host.Setup, device *host.Device) Check {
@@ -139,7 +133,7 @@ func checkProvider(setup *host.Setup, device *host.Device) Check {
 		return answer(Unknown, "verbs cannot be tried without the device node")
 	}
 	return answer(Fail, "%s", device.Problem).
-		fixedBy("sudo apt install ibverbs-providers, or sudo dnf install libibverbs; then try ibv_devinfo")
+		fixedBy("run sudo apt install ibverbs-providers, or sudo dnf install libibverbs; then try ibv_devinfo")
 }
 
 func checkMemlock(setup *host.Setup) Check {
@@ -159,10 +153,10 @@ func checkMemlock(setup *host.Setup) Check {
 		check.Outcome = Fail
 	}
 	if setup.Container {
-		return check.fixedBy("docker run --ulimit memlock=-1, or give the container CAP_IPC_LOCK")
+		return check.fixedBy("use docker run --ulimit memlock=-1, or give the container CAP_IPC_LOCK")
 	}
-	return check.fixedBy("echo '* - memlock unlimited' | sudo tee /etc/security/limits.d/rdma.conf, " +
-		"then log in again; for a service, LimitMEMLOCK=infinity")
+	return check.fixedBy("run echo '* - memlock unlimited' | sudo tee /etc/security/limits.d/rdma.conf, " +
+		"then log in again; for a service, set LimitMEMLOCK=infinity")
 }
 
 func checkGovernor(setup *host.Setup) Check {
@@ -177,7 +171,7 @@ func checkGovernor(setup *host.Setup) Check {
 		return answer(Unknown, "the kernel shows no frequency control, as in most virtual machines")
 	case len(slow) > 0:
 		return answer(Warn, "the governor is %s, which can raise latency", strings.Join(slow, ", ")).
-			fixedBy("sudo cpupower frequency-set -g performance")
+			fixedBy("run sudo cpupower frequency-set -g performance")
 	}
 	return answer(Pass, "the governor is performance")
 }
@@ -195,7 +189,8 @@ func checkNUMA(facts *host.Facts, device *host.Device) Check {
 	case !slices.ContainsFunc(local, func(cpu int) bool { return slices.Contains(allowed, cpu) }):
 		return answer(Warn, "the device is on node %d (CPUs %s), and this process may use only CPUs %s",
 			*device.NUMANode, device.LocalCPUs, facts.AllowedCPUs).
-			fixedBy("numactl --cpunodebind=%d stride ..., or ask the scheduler for CPUs on that node", *device.NUMANode)
+			fixedBy("run stride under numactl --cpunodebind=%d, or ask the scheduler for CPUs on that node",
+				*device.NUMANode)
 	}
 	return answer(Pass, "the device is on node %d, and this process may use its CPUs (%s)",
 		*device.NUMANode, device.LocalCPUs)
@@ -209,7 +204,7 @@ func checkPortMapper(setup *host.Setup, device *host.Device) Check {
 		return answer(Unknown, "the host's processes are not visible from here")
 	case !*setup.IWPMD:
 		return answer(Warn, "iwpmd is not running, so the NIC's TCP ports can clash with the kernel's").
-			fixedBy("sudo systemctl start iwpmd")
+			fixedBy("run sudo systemctl start iwpmd")
 	}
 	return answer(Pass, "iwpmd is running")
 }

@@ -54,13 +54,13 @@ func turnACSOff(check Check, bridge host.Hop, below *host.PCI) Check {
 		return check.fixedBy("unless guests need the isolation, " +
 			"turn off both the IOMMU's translation and ACS in the firmware")
 	}
-	return check.fixedBy("unless guests need the isolation: sudo setpci -s %s ECAP_ACS+6.w=0",
+	return check.fixedBy("unless guests need the isolation, run sudo setpci -s %s ECAP_ACS+6.w=0",
 		shellescape.Quote(bridge.Address))
 }
 
 func checkACS(facts *host.Facts, device *host.Device) Check {
 	if showsBridges(device) && len(facts.GPUs) == 0 {
-		return answer(Pass, "the host shows no GPU, whose peer-to-peer traffic ACS could slow")
+		return answer(Pass, "the host shows no GPU, so it has no peer-to-peer traffic for ACS to slow")
 	}
 	return checkACSAbove(device)
 }
@@ -79,7 +79,7 @@ func checkACSAbove(device *host.Device) Check {
 			return answer(Unknown, "a hypervisor hides the bridges above the device")
 		case hop.ACSRedirect == nil:
 			return answer(Unknown, "only root can read whether ACS redirects peer-to-peer (GPU) traffic").
-				fixedBy("sudo stride doctor")
+				fixedBy("run sudo stride doctor")
 		case device.PCI.Platform() == host.Grace:
 			return checkGraceACS(device, bridges)
 		case *hop.ACSRedirect && (!isRootPort || len(bridges) == 1):
@@ -93,7 +93,7 @@ func checkACSAbove(device *host.Device) Check {
 // checkGraceACS looks for what no layout of rdma-core's rdma_topo allows: a bridge that redirects
 // nothing, or one that keeps a Data Direct function from its GPU.
 func checkGraceACS(device *host.Device, bridges []host.Hop) Check {
-	const fix = "rdma_topo check, from rdma-core, shows the values that this platform needs"
+	const fix = "run rdma_topo check, from rdma-core, to see the ACS values that this platform needs"
 	for _, hop := range bridges {
 		if hop.ACSControl != nil && *hop.ACSControl&(host.ACSRequestRedirect|host.ACSCompletionRedirect) == 0 {
 			return answer(Warn, "ACS is off on bridge %s, and Grace needs it on", hop.Address).fixedBy(fix)
@@ -102,7 +102,7 @@ func checkGraceACS(device *host.Device, bridges []host.Hop) Check {
 	if device.DataDirect.Visible() {
 		hop := device.DataDirect.Chain[1]
 		if hop.ACSControl != nil && *hop.ACSControl&host.ACSRequestRedirect != 0 {
-			return answer(Warn, "ACS on bridge %s keeps the Data Direct function from its GPU", hop.Address).
+			return answer(Warn, "ACS on bridge %s stops the Data Direct function from reaching its GPU", hop.Address).
 				fixedBy(fix)
 		}
 	}
@@ -117,7 +117,7 @@ func checkGPUBridges(gpu host.GPU, nic *host.Device, bridges []host.Hop) Check {
 		switch {
 		case hop.ACSRedirect == nil:
 			return answer(Unknown, "only root can read whether ACS redirects traffic to the GPUs").
-				fixedBy("sudo stride doctor")
+				fixedBy("run sudo stride doctor")
 		case gpu.PCI.Platform() == host.Grace:
 			return checkGraceACS(new(host.Device), bridges)
 		case *hop.ACSRedirect:

@@ -42,8 +42,9 @@ func (h *hostChecker) checkLinkSpeed(end End) Check {
 			end.interfaceWord())
 	}
 	if twin, gbps := h.fastestTwin(device, port); gbps > memberGbps(port) {
-		check := slower(Fail, "and %s, which is alike, at %g Gb/s", twin, gbps)
-		return check.fixedBy("%s; if it is on a slower network, stride doctor --baseline can say so", check.Fix)
+		check := slower(Fail, "but %s, on a NIC of the same model, runs at %g Gb/s", twin, gbps)
+		return check.fixedBy("%s; if the port is on a slower network by design, "+
+			"record that in a baseline for stride doctor --baseline", check.Fix)
 	}
 	fastest := port.Netdev().MaxSpeedGbps
 	lane := laneGbpsOfModel[device.Model]
@@ -58,7 +59,7 @@ func (h *hostChecker) checkLinkSpeed(end End) Check {
 	case !infiniBand && fastest == 0 && port.RateGbps < ethernetGbpsOfModel[device.Model]:
 		return slower(Warn, "and a %s can do %g Gb/s or more", device.Model, ethernetGbpsOfModel[device.Model])
 	case fastest == 0 && (!infiniBand || lane == 0):
-		return answer(Unknown, "the link runs at %s; the NIC's best is not known", port.Text())
+		return answer(Unknown, "the link runs at %s; the NIC's top speed is not known", port.Text())
 	}
 	return answer(Pass, "the link runs at %s", port.Text())
 }
@@ -152,7 +153,8 @@ func checkBond(port *host.Port) Check {
 		return answer(Fail, "the bond has no link on %s", down).fixedBy(cable)
 	}
 	if slow := names(func(m host.Member) bool { return m.SpeedGbps > 0 && m.SpeedGbps < fastest }); slow != "" {
-		return answer(Fail, "the bond runs below its other members' %g Gb/s on %s", fastest, slow).fixedBy(cable)
+		return answer(Fail, "the bond's link on %s is slower than the %g Gb/s of its other members", slow, fastest).
+			fixedBy(cable)
 	}
 	if idle := names(func(m host.Member) bool { return m.LACP && m.Standby }); idle != "" {
 		return answer(Warn, "the bond has a link on %s, but LACP does not use it", idle).
@@ -195,7 +197,7 @@ func checkLinkErrors(end End) Check {
 		switch count := port.History.Errors[counter.name]; {
 		case count < counter.high:
 		case count == counter.full:
-			high = append(high, fmt.Sprintf("%s is saturated at %d, and hides any more", counter.name, count))
+			high = append(high, fmt.Sprintf("%s is saturated at %d, and counts no more", counter.name, count))
 		default:
 			high = append(high, fmt.Sprintf("%s is %d", counter.name, count))
 		}
@@ -203,7 +205,7 @@ func checkLinkErrors(end End) Check {
 	if high == nil {
 		return answer(Pass, "the link has counted few errors or none")
 	}
-	check := answer(Warn, "%s", strings.Join(high, "; "))
+	check := answer(Warn, "the link has counted many errors: %s", strings.Join(high, "; "))
 	if port.Protocol == rdma.InfiniBand {
 		return check.fixedBy("clean or replace the cable; sudo perfquery -R -C %s -P %d then clears the counters",
 			shellescape.Quote(end.Device), end.Port)

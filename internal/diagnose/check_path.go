@@ -39,7 +39,8 @@ func CheckRail(rail Rail) []Check {
 		check := answer(Pass, "at both ends PFC is %s", host.PriorityText(ours.PFC))
 		if !slices.Equal(ours.PFC, theirs.PFC) {
 			check = rail.differs(Warn, "has PFC", host.PriorityText(ours.PFC), host.PriorityText(theirs.PFC)).
-				fixedBy("give both the switches' setting: sudo dcb pfc set dev NETDEV prio-pfc all:off 3:on")
+				fixedBy("set both ports as the switches are set, such as: " +
+					"sudo dcb pfc set dev NETDEV prio-pfc all:off 3:on")
 		}
 		list.add("pfc-match", End{}, check)
 	}
@@ -47,7 +48,7 @@ func CheckRail(rail Rail) []Check {
 }
 
 func (r Rail) differs(outcome Outcome, verb string, client, server any) Check {
-	return answer(outcome, "%s %s %v, and %s %v", r.Client, verb, client, r.Server, server)
+	return answer(outcome, "%s %s %v, but %s %[2]s %[5]v", r.Client, verb, client, r.Server, server)
 }
 
 func (r Rail) checkMTU() Check {
@@ -63,7 +64,7 @@ func (r Rail) checkMTU() Check {
 			smaller = r.Server
 		}
 		return r.differs(Warn, "has an Ethernet MTU of", ours, theirs).
-			fixedBy("on %s, if the switches allow it: sudo ip link set %s mtu %d",
+			fixedBy("if the switches allow it, run this on %s: sudo ip link set %s mtu %d",
 				smaller.Facts.Name, smaller.interfaceWord(), max(ours, theirs))
 	case client.MTU == 0 || server.MTU == 0 || builtin:
 		return notApplicable
@@ -102,7 +103,7 @@ func (r Rail) checkGIDs() Check {
 	}
 	check := r.differs(Fail, "has GIDs", "["+strings.Join(ours, ", ")+"]", "["+strings.Join(theirs, ", ")+"]")
 	if len(common) > 0 {
-		check = answer(Warn, "the ports have only %s GIDs in common, which no router passes",
+		check = answer(Warn, "the ports have only %s GIDs in common, which cannot be routed",
 			strings.Join(common, " and "))
 	}
 	return check.fixedBy("give both ports an address of one IP version: sudo ip addr add ADDRESS/PREFIX dev NETDEV")
@@ -127,10 +128,10 @@ func CheckPassage(p Passage) Check {
 	case p.Problem != "" && p.Largest == 0 && !p.Unanswered:
 		check = answer(Fail, "no RDMA passes from %s to %s: %s", p.From, p.To, p.Problem).
 			fixedBy("the request neither completed nor failed, so it may not have left the NIC: see dmesg and the " +
-				"port's pause counters; stride send bw waits out the QP's retries, and tells a stall from a drop")
+				"port's pause counters; to tell a stall from a drop, run stride send bw, which waits out the retries")
 	case p.Problem != "" && p.Largest == 0:
 		check = answer(Fail, "no RDMA passes from %s to %s: %s", p.From, p.To, p.Problem).
-			fixedBy("ping between the ports' own addresses; " +
+			fixedBy("check that ping works between the ports' own addresses; " +
 				"let UDP port 4791 (RoCE) or the --data-port (iWARP) through firewalls; try another --gid-index")
 	case p.Problem != "":
 		check = answer(Fail, "from %s to %s, size %s passes but %s does not, "+
@@ -151,7 +152,7 @@ func CheckNoPath(client, server *host.Facts, problem string) []Check {
 		checks = CheckRail(rail)
 	}
 	check := answer(Fail, "%s", problem).
-		fixedBy("put right what failed above, or pick other ports with --device and --remote-device")
+		fixedBy("fix what failed above, or pick other ports with --device and --remote-device")
 	check.ID = "path"
 	return append(checks, check)
 }

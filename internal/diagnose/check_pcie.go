@@ -9,7 +9,6 @@ import (
 
 	"stride/internal/host"
 	"stride/internal/inventory"
-	"stride/internal/rdma"
 )
 
 // busGbps is what a link carries of large messages.
@@ -48,7 +47,7 @@ func (l busLink) reseat(check Check, what string) Check {
 		what, shellescape.Quote(l.Address))
 }
 
-// twin is a like NIC or GPU.
+// twin is another NIC or GPU of the same model.
 type twin struct {
 	name  string
 	links []busLink
@@ -64,13 +63,13 @@ func belowTwins(what string, links []busLink, twins []twin, neededGbps float64) 
 				continue
 			}
 			theirs := other.links[i]
-			check := answer(Fail, "the link runs at %s, and that of %s, which is alike, at %s",
+			check := answer(Fail, "the link runs at %s, but that of %s, which is the same model, runs at %s",
 				link.Link, other.name, theirs.Link)
 			switch {
 			case i > 0 && (link.ID != theirs.ID || link.fillsSlot(theirs.Link) || !link.Link.Slower(link.MaxLink)):
 				// Switches may be wired unevenly by design.
 			case i > 0:
-				check = answer(Fail, "the link above switch %s runs at %s, and that on the way to %s at %s",
+				check = answer(Fail, "the link above switch %s runs at %s, but the one on the way to %s runs at %s",
 					link.Address, link.Link, other.name, theirs.Link)
 				return link.reseat(check, "switch's cable or riser")
 			case !link.fillsSlot(theirs.Link):
@@ -90,8 +89,8 @@ func belowTwins(what string, links []busLink, twins []twin, neededGbps float64) 
 func linkIsGone(what string, links []busLink, twins []twin) Check {
 	for _, other := range twins {
 		if len(links) > 0 && len(other.links) > 0 && other.links[0].Link.Lanes > 0 {
-			return answer(Fail, "there is no link, and %s, which is alike, has one", other.name).
-				fixedBy("the %s may have fallen off the bus: sudo dmesg | grep %s",
+			return answer(Fail, "there is no PCIe link, but %s, which is the same model, has one", other.name).
+				fixedBy("the %s may have fallen off the bus; see sudo dmesg | grep %s",
 					what, shellescape.Quote(links[0].Address))
 		}
 	}
@@ -200,7 +199,7 @@ func (h *hostChecker) reachesGPUsBelow(device *host.Device, hop int) bool {
 func (h *hostChecker) twinsOf(device *host.Device) []*host.Device {
 	var twins []*host.Device
 	for _, other := range h.rails {
-		if other.Name != device.Name && other.Kind == rdma.Hardware && inventory.Alike(other, device) {
+		if other.Name != device.Name && inventory.Alike(other, device) {
 			twins = append(twins, other)
 		}
 	}

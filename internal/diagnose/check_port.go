@@ -25,6 +25,7 @@ func checkPort(end End, role inventory.Port) Check {
 	if port.PhysicalState != "" && port.State != rdma.PortActive {
 		state += " (" + port.PhysicalState + ")"
 	}
+	const markSpare = "mark it as spare in a baseline for stride doctor --baseline"
 	cable := "check the cable and the switch port; ibstat shows the link"
 	if port.Protocol != rdma.InfiniBand {
 		cable = fmt.Sprintf("check the cable and the switch port; ip link show %s tells whether it is switched on",
@@ -34,13 +35,13 @@ func checkPort(end End, role inventory.Port) Check {
 	case role.Role == inventory.Fabric:
 		return answer(Pass, "the port is active")
 	case role.MaybeDead:
-		return answer(Warn, "%s, and may be spare: %s", state, role.Reason).
-			fixedBy("if it should work, %s; if not, stride doctor --baseline can call it spare", cable)
+		return answer(Warn, "%s, and it may be a spare: %s", state, role.Reason).
+			fixedBy("if it should work, %s; if not, "+markSpare, cable)
 	case role.Role == inventory.Management && port.State != rdma.PortActive:
-		return answer(Warn, "%s; it is for management, as %s", state, role.Reason).
-			fixedBy("see dmesg, and the service that uses it")
+		return answer(Warn, "%s; it counts as a management port, because %s", state, role.Reason).
+			fixedBy("see dmesg, and check the service that uses the port")
 	case role.Role != inventory.Missing:
-		return answer(Pass, "%s, so left out: %s", role.Role, role.Reason)
+		return answer(Pass, "the port is left out (%s), because %s", role.Role, role.Reason)
 	case port.State == rdma.PortActive:
 		return notApplicable // it cannot be opened, and other checks say why
 	case port.Protocol == rdma.InfiniBand && (port.State == "INIT" || port.State == "ARMED"):
@@ -48,8 +49,8 @@ func checkPort(end End, role inventory.Port) Check {
 			fixedBy("see with sudo sminfo whether this subnet has a manager; " +
 				"if it has none, start one (opensm) on a switch or a host")
 	}
-	return answer(Fail, "%s, and is no spare: %s", state, role.Reason).
-		fixedBy("%s; if it was unplugged on purpose, stride doctor --baseline can call it spare", cable)
+	return answer(Fail, "%s, and it is not a spare, because %s", state, role.Reason).
+		fixedBy("%s; if it was unplugged on purpose, "+markSpare, cable)
 }
 
 // RoutableGID picks the GID that most peers can reach: RoCE v2, IPv4 before IPv6, not link-local.
@@ -73,11 +74,11 @@ func checkGIDs(end End) Check {
 	if gid, found := RoutableGID(port); found {
 		return answer(Pass, "GID %d is %s, %s", gid.Index, gid.Type, gid.Addr.Unmap())
 	}
-	check := answer(Warn, "the port has only link-local or RoCE v1 GIDs, which no router passes")
+	check := answer(Warn, "the port has only link-local or RoCE v1 GIDs, which cannot be routed")
 	if len(port.GIDs) == 0 {
 		check = answer(Fail, "the port has no GID that this process can see")
 	}
-	return check.fixedBy("sudo ip addr add ADDRESS/PREFIX dev %s", end.interfaceWord())
+	return check.fixedBy("give the port an address: sudo ip addr add ADDRESS/PREFIX dev %s", end.interfaceWord())
 }
 
 // customaryDSCP is what most sites give RoCE traffic.
@@ -140,13 +141,14 @@ func checkPFC(end End, traffic spec.Spec) Check {
 		if len(asked) > 0 {
 			dscp = asked[0]
 		}
-		return answer(Fail, "PFC is %s, and no DSCP maps there", host.PriorityText(dcb.PFC)).fixedBy("%s", remap(dscp))
+		return answer(Fail, "PFC is %s, but no DSCP maps there", host.PriorityText(dcb.PFC)).
+			fixedBy("run %s", remap(dscp))
 	}
 	for _, dscp := range asked {
 		if priority := dcb.PriorityOfDSCP[dscp]; !slices.Contains(dcb.PFC, priority) {
 			return answer(Fail, "DSCP %d maps to priority %d, and PFC is %s",
 				dscp, priority, host.PriorityText(dcb.PFC)).
-				fixedBy("use --dscp %d, or %s", lossless, remap(dscp))
+				fixedBy("use --dscp %d, or run %s", lossless, remap(dscp))
 		}
 		lossless = dscp
 	}
@@ -162,12 +164,12 @@ func checkVLANPriority(port *host.Port, traffic spec.Spec, netdev string) Check 
 	priority := spec.ServiceLevel.Of(traffic) % host.Priorities
 	switch tagged := slices.ContainsFunc(port.Netdevs, func(n host.Netdev) bool { return n.VLAN }); {
 	case !tagged && !slices.Contains(pfc, 0):
-		return answer(Warn, "PFC is %s, but the port trusts VLAN priorities and has no VLAN, so DSCP picks nothing",
-			host.PriorityText(pfc)).
-			fixedBy("sudo dcb app add dev %s dscp-prio 26:%d", netdev, pfc[0])
+		return answer(Warn, "PFC is %s, but the port trusts VLAN priorities and has no VLAN, "+
+			"so its traffic misses PFC whatever the DSCP", host.PriorityText(pfc)).
+			fixedBy("map a DSCP to that priority: sudo dcb app add dev %s dscp-prio 26:%d", netdev, pfc[0])
 	case spec.ServiceLevel.In(traffic) && !slices.Contains(pfc, priority):
 		return answer(Fail, "--sl picks priority %d, and PFC is %s", priority, host.PriorityText(pfc)).
 			fixedBy("use --sl %d", pfc[0])
 	}
-	return answer(Pass, "PFC is %s, which --sl picks", host.PriorityText(pfc))
+	return answer(Pass, "PFC is %s, and --sl picks the priority", host.PriorityText(pfc))
 }

@@ -205,9 +205,9 @@ func TestFaultsOfANode(t *testing.T) {
 			s.GPUs[1].Trained(pcie(64, 8))
 		}},
 		"GPU off the bus": {shape: hosttest.HGXB200, change: func(s *server) { s.GPUs[2].Trained(pcie(0, 63)) },
-			want: "fail gpu-pcie", says: "GPU 0000:3b:00.0: there is no link"},
+			want: "fail gpu-pcie", says: "GPU 0000:3b:00.0: there is no PCIe link"},
 		"NIC off the bus": {shape: twoRails, change: func(s *server) { s.NICs["mlx5_1"].Function.Trained(pcie(0, 63)) },
-			want: "fail pcie mlx5_1", says: "there is no link"},
+			want: "fail pcie mlx5_1", says: "there is no PCIe link"},
 		"an idle GPU proves no speed": {shape: hosttest.GB300, want: "warn gpu-pcie", change: func(s *server) {
 			s.GPUs[0].Trained(pcie(32, 16))
 			s.GPUs[1].Trained(pcie(5, 16))

@@ -94,7 +94,7 @@ func slowFlowFindings(point *result.Point) []result.Finding {
 	return []result.Finding{{
 		ID: "slow-flow", Severity: result.Warning,
 		Message: fmt.Sprintf("%s, %s waited for %s", at(point), strings.Join(rails, ", "), describeFlows(flows)),
-		Fix:     "run stride fabric scan on these hosts, which tells a port from a cable or a shared link",
+		Fix:     "run stride fabric scan on these hosts to learn whether a port, a cable or a shared link is at fault",
 	}}
 }
 

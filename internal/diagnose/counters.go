@@ -159,7 +159,7 @@ var symptoms = []symptom{
 			"on RoCE check that this traffic's priority has PFC or ECN at every hop (stride doctor HOST)"},
 	{"receiver-not-ready", result.Warning, []Meaning{NotReady}, false,
 		"messages arrived with no receive posted (%s); the receiver was probably too slow",
-		"give the receiver a core of its own with --cpus, or a deeper receive queue"},
+		"give the receiver a core of its own with --cpus, or make its receive queue deeper"},
 	{"congestion-ignored", result.Warning, []Meaning{CNPsIgnored}, false,
 		"the NIC ignored congestion notices (%s); congestion control is probably off for this priority",
 		"enable DCQCN for the priority; stride probe --detail shows its state"},
@@ -235,8 +235,8 @@ func throttled(facts *host.Facts, counts map[string]uint64) []result.Finding {
 	}
 	return []result.Finding{{
 		ID: "cpu-throttled", Severity: result.Warning, Host: facts.Name,
-		Message: fmt.Sprintf("the cgroup's quota of %.3g CPUs stopped it in %d of %d periods, for %.0f ms in all; "+
-			"that lowers rates and lengthens the latency tail",
+		Message: fmt.Sprintf("the cgroup's quota of %.3g CPUs stopped stride in %d of %d periods, "+
+			"for %.0f ms in all; that lowers rates and lengthens the latency tail",
 			facts.CPUQuota, counts["nr_throttled"], counts["nr_periods"], float64(counts["throttled_usec"])/1000),
 		Fix: "raise the container's or job's CPU limit above one CPU for each thread, or use --events",
 	}}

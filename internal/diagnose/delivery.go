@@ -24,10 +24,10 @@ func DeliveryFindings(point *result.Point) []result.Finding {
 		}
 	}
 	add("outage", outageText(point),
-		"look at that time for a link that flapped, pause frames or a route change, and in both hosts' kernel logs")
+		"check the switches' and both hosts' logs at that time for a link flap, pause frames or a route change")
 	add("host-paused", pauseText(point), "run again when the hosts are quiet, or pick idle cores with --cpus")
 	add("message-loss", lossText(point),
-		"nothing holds a UC or UD sender back: pace it with --rate, and if loss remains look for drops on the path")
+		"UC and UD have no flow control, so pace the sender with --rate; if loss remains, look for drops on the path")
 	if point.Load != nil && lostOf(*point.Load) != "" {
 		add("load-loss", "the load lost "+lostOf(*point.Load), "pace the load with --rate")
 	}
@@ -57,7 +57,7 @@ func pauseText(point *result.Point) string {
 	if text == "" {
 		return ""
 	}
-	return text + ", while stride itself was stopped or got no CPU, so the path was not watched"
+	return text + ", while stride itself was stopped or got no CPU, so the path may not be at fault"
 }
 
 // standstillText describes each flow's longest standstill.

@@ -256,10 +256,8 @@ func (c Case) inHostMemory(s spec.Spec) []Trial {
 	var trials []Trial
 	for _, role := range c.OnGPU {
 		description := "host memory at the " + string(role)
-		trials = append(
-			trials,
-			Trial{Change: changeMemory, Description: description, Spec: s, HostMemory: []Role{role}},
-		)
+		trial := Trial{Change: changeMemory, Description: description, Spec: s, HostMemory: []Role{role}}
+		trials = append(trials, trial)
 	}
 	if len(c.OnGPU) > 1 {
 		both := Trial{Change: changeMemory, Description: "host memory at both ends", Spec: s}

@@ -51,7 +51,7 @@ func (q *inquiry) way() string {
 func (q *inquiry) advise(option *spec.Option, trial Trial) string {
 	switch {
 	case slices.Contains(q.Swept, option):
-		return "carry the sweep on to " + option.Text(trial.Spec)
+		return "extend the sweep to " + option.Text(trial.Spec)
 	case option == spec.Size.Option:
 		return "use --size " + option.Text(trial.Spec)
 	}
@@ -74,19 +74,15 @@ func (q *inquiry) remedied(trial Trial, share float64) *result.Finding {
 	case changeInFlight:
 		option, depth := inFlightLimit(q.base)
 		return found(inFlightID, q.advise(option.Option, trial),
-			"%s, so %d in flight is too little for the round trip", reach, depth)
+			"%s, so a depth of %d is too little for the round trip", reach, depth)
 	case changePaths:
 		return found("path-bound", q.advise(spec.QPs.Option, trial),
 			"%s, so the limit is what one path carries %s", reach, q.way())
 	case changeWrites:
 		receiver := q.poster().other()
-		finding := found(
-			"slow-receiver",
+		finding := found("slow-receiver",
 			"spread the receives with --qps and --threads, and look for other work on its CPUs",
-			"%s, so the limit is how fast %s takes messages from its receive queue",
-			reach,
-			q.name(receiver),
-		)
+			"%s, so the limit is how fast %s takes messages from its receive queue", reach, q.name(receiver))
 		return new(q.blame(receiver, *finding))
 	case changeThreads:
 		finding := found(cpuBoundID, q.advise(spec.Threads.Option, trial),
@@ -99,13 +95,9 @@ func (q *inquiry) remedied(trial Trial, share float64) *result.Finding {
 	fix := q.advise(spec.QPs.Option, trial)
 	option, depth := inFlightLimit(q.base)
 	if option == spec.Reads && depth == q.mostReads() && q.tooLittleInFlight(q.ceiling()) != nil {
-		return found(
-			inFlightID,
-			fix,
+		return found(inFlightID, fix,
 			"%s, so the %d outstanding reads that the devices allow on a QP are too few for the round trip",
-			reach,
-			depth,
-		)
+			reach, depth)
 	}
 	limit := "one QP is the limit"
 	if spec.QPs.Of(q.base) > 1 {
@@ -124,11 +116,8 @@ func (q *inquiry) located(finding *result.Finding) *result.Finding {
 		finding.Message += "; each end has that limit by itself, in loopback"
 	case len(ends.slow) == 1 && len(ends.fast) == 1:
 		role := ends.slow[0]
-		finding.Message += fmt.Sprintf(
-			"; it lies in %s, which alone reaches only %s",
-			q.name(role),
-			percentOf(ends.share[role]),
-		)
+		finding.Message += fmt.Sprintf("; that limit is in %s, which reaches only %s in loopback",
+			q.name(role), percentOf(ends.share[role]))
 		return new(q.blame(role, *finding))
 	case len(ends.fast) == 2:
 		finding.Message += "; neither end has that limit by itself, so it comes from the path between them"
@@ -137,7 +126,7 @@ func (q *inquiry) located(finding *result.Finding) *result.Finding {
 }
 
 func (q *inquiry) slowGPU(trial Trial, share float64) *result.Finding {
-	finding := found("slow-gpu-path", "", "with %s it reaches %s, so the limit is the way between the NIC and the GPU",
+	finding := found("slow-gpu-path", "", "with %s it reaches %s, so the limit is the path between the NIC and the GPU",
 		trial.Description, percentOf(share))
 	return new(q.aboutGPUs(trial.HostMemory, *finding))
 }
@@ -169,15 +158,10 @@ func (q *inquiry) slowSourcePort(slow, fast Trial, share float64) *result.Findin
 		}
 		return fmt.Sprintf("source port %d", list[0])
 	}
-	return found(
-		"slow-source-port",
+	return found("slow-source-port",
 		"run with --paths 16 to list the slow ports, and stride fabric scan to find their link",
 		"it reaches %s on %s and stays slow on %s, so one of the paths %s is slow",
-		percentOf(share),
-		ports(fast),
-		ports(slow),
-		q.way(),
-	)
+		percentOf(share), ports(fast), ports(slow), q.way())
 }
 
 func (q *inquiry) pathOrMoment(share float64) *result.Finding {
@@ -202,8 +186,8 @@ func (q *inquiry) passed(share float64) *result.Finding {
 // coreShared names no end where both poll, since only the worse share of a core is known.
 func (q *inquiry) coreShared(seen Seen) *result.Finding {
 	finding := found("cpu-shared", "pick idle cores with --cpus, or run when the host is quiet",
-		"when it was repeated, a polling thread got only %s of a core, which may explain that and would spoil "+
-			"any other experiment", percentOf(seen.Core))
+		"when it was repeated, a polling thread got only %s of a core; that may be the cause, "+
+			"and no other experiment was run", percentOf(seen.Core))
 	if spec.Verb.Of(q.base) == spec.Send || spec.Immediate.Of(q.base) || spec.Bidirectional.Of(q.Spec) {
 		return finding
 	}
@@ -222,12 +206,12 @@ func (q *inquiry) slowHost(ends endsAlone) *result.Finding {
 	// An end that was not clearly faster may have the same limit.
 	otherMayBeSlow := ends.share[role.other()] > 0 && len(ends.fast) == 0
 	if otherMayBeSlow {
-		return found("slow-host", "run stride doctor on both, "+look,
-			"%s alone reaches only %s and %s %s, so the fabric is not the cause",
+		return found("slow-host", "run stride doctor on both hosts, "+look,
+			"in loopback %s reaches only %s and %s reaches %s, so the fabric is not the cause",
 			q.name(role), percentOf(ends.share[role]), q.name(role.other()), percentOf(ends.share[role.other()]))
 	}
 	finding := found("slow-host", fmt.Sprintf("run stride doctor on %s, %s", q.rail().end(role).Facts.Name, look),
-		"%s alone reaches only %s, so the fabric is not the cause", q.name(role), percentOf(ends.share[role]))
+		"%s reaches only %s in loopback, so the fabric is not the cause", q.name(role), percentOf(ends.share[role]))
 	return new(q.blame(role, *finding))
 }
 
@@ -240,17 +224,19 @@ func (ends endsAlone) least() string {
 func (q *inquiry) slowDirection(share float64, ends endsAlone) *result.Finding {
 	if len(ends.fast) == 2 {
 		return found("slow-direction", scanFix,
-			"the other direction reaches %s and each end alone at least %s, so the fabric is slow only %s",
+			"the other direction reaches %s and each end reaches at least %s in loopback, "+
+				"so the fabric is slow only %s",
 			percentOf(share), ends.least(), q.way())
 	}
 	return found("slow-direction", "run stride doctor on both hosts, and "+scanFix,
-		"the other direction reaches %s, so the limit is only %s: in the sender, the receiver or the fabric",
+		"the other direction reaches %s, so traffic is slow only %s; "+
+			"the cause may be the sender, the receiver or the fabric",
 		percentOf(share), q.way())
 }
 
 func (q *inquiry) slowFabric(ends endsAlone, bothWays bool) *result.Finding {
 	finding := found("slow-fabric", scanFix,
-		"each end alone reaches at least %s, so the limit is in the fabric between %s and %s",
+		"each end reaches at least %s in loopback, so the limit is in the fabric between %s and %s",
 		ends.least(), q.name(ClientRole), q.name(ServerRole))
 	if bothWays {
 		finding.Message += ", in both directions"
@@ -264,7 +250,7 @@ func (q *inquiry) noCause() result.Finding {
 	switch {
 	case q.unrepeated || q.slow() >= LowShare || q.slow() > clearGain*q.slowest:
 		return *found(unsteadyID, measureLonger,
-			"the experiments gave other figures when they were repeated, or lacked a whole core, so they name no cause")
+			"the experiments gave different figures when repeated, or had to share a core, so they name no cause")
 	case q.stopped:
 		return *found(belowCeilingID, doctor, "the experiments were cut short before one showed why")
 	}

@@ -225,7 +225,7 @@ func TestARefusedTrialIsTriedSmallerAndASweepIsToldToGoOn(t *testing.T) {
 		return Seen{Gbps: 10 * float64(qps), CeilingGbps: 100}
 	}).Finding
 	refused := slices.ContainsFunc(got.Experiments, func(e result.Experiment) bool { return e.Error != "" })
-	if got.Fix != "carry the sweep on to 4" || refused {
+	if got.Fix != "extend the sweep to 4" || refused {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -106,9 +106,9 @@ func (f FabricObservation) belowCeiling() []result.Finding {
 			lagging = append(lagging[:mostNamed], fmt.Sprintf("%d more", more))
 		}
 		finding.Message += "most ports keep up, and these do not: " + strings.Join(lagging, ", ")
-		finding.Fix = "run stride fabric scan, which tests them again against good peers"
+		finding.Fix = "run stride fabric scan, which tests these ports against good peers"
 	default:
-		finding.Message += "most ports lag alike, as they do where flows share too few links, or each QP has a limit"
+		finding.Message += "most ports are slow, as happens when flows share too few links or each QP has a limit"
 		finding.Fix = "try --qps 4, which spreads a flow over more paths, and then stride fabric scan"
 	}
 	return []result.Finding{finding}
@@ -119,5 +119,6 @@ func DamageFindings(test string, damage error) []result.Finding {
 	return []result.Finding{{
 		ID: "data-damaged", Severity: result.Error, Test: test,
 		Message: test + " delivered wrong data: " + damage.Error(),
+		Fix:     "look for memory and PCIe errors in the hosts' dmesg, and run stride selftest on each to test its NICs",
 	}}
 }

@@ -29,7 +29,7 @@ func TestFabricFindingsAgainstTheCeiling(t *testing.T) {
 		"is 79% of the ceiling":     observe(79, nil),
 		"these do not: b (79%)":     observe(50, nil, 80, 79),
 		"d (1%), 1 more":            observe(50, nil, 1, 1, 1, 1, 1, 99, 99, 99, 99, 99),
-		"most ports lag alike":      observe(50, nil, 99, 50, 50),
+		"most ports are slow":       observe(50, nil, 99, 50, 50),
 		"waiting for other ranks":   observe(50, nil, 80, 99),
 	} {
 		if !strings.Contains(got, want) {

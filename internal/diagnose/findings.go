@@ -118,7 +118,7 @@ func (o Observation) againstCeiling(ceiling Ceiling) []result.Finding {
 func (o Observation) aboveCeiling(ceiling Ceiling) result.Finding {
 	cause := "the link's reported rate is wrong, or the data did not cross it"
 	if o.Loopback {
-		cause = "on one host the NIC can turn traffic round without using its link"
+		cause = "on one host the NIC can loop traffic back without using its link"
 	}
 	return result.Finding{
 		ID: "above-ceiling", Severity: result.Warning,
@@ -177,8 +177,8 @@ func (o Observation) tooLittleInFlight(ceiling Ceiling) []result.Finding {
 	}
 	return []result.Finding{{
 		ID: inFlightID, Severity: result.Warning,
-		Message: fmt.Sprintf("%s, %d in flight over a round trip of %.1f µs allow about %.4g Gb/s, "+
-			"which is probably the limit",
+		Message: fmt.Sprintf("%s, %d in flight over a round trip of %.1f µs allow only about %.4g Gb/s, "+
+			"so the queue depth is probably the limit",
 			o.at(), window, o.RoundTrip.Seconds()*1e6, expected),
 		Fix: fix,
 	}}
@@ -224,7 +224,7 @@ func (o Observation) cpuBound(ceiling Ceiling) []result.Finding {
 			ID: cpuBoundID, Severity: result.Info, Host: use.Host,
 			Message: fmt.Sprintf("%s the %s found work in %.0f%% of its polls, so its CPU was probably the limit, "+
 				"not the NIC", o.at(), use.Role, *use.BusyPercent),
-			Fix: "add --threads, or raise --post-list or --size",
+			Fix: "raise --threads, --post-list or --size",
 		}
 		if ceiling.Gbps > 0 && o.Point.SizeBytes >= warnFromBytes && !o.Point.Verified {
 			finding.Severity = result.Warning

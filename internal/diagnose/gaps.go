@@ -6,7 +6,7 @@ import (
 	"stride/internal/result"
 )
 
-// These are the accounts of fabric ports that a run between two hosts could not use.
+// A gap is a fabric port that a run between two hosts could not use. These checks word each kind.
 
 // HostPort is a port at one end of a test.
 type HostPort struct {
@@ -52,19 +52,21 @@ func UnusablePort(port HostPort, problem string) Check {
 }
 
 // leaveOut says how to keep a side port that nothing marks out of a run.
-const leaveOut = "list the fabric's ports with -d, or call this one management in a stride doctor --baseline"
+const leaveOut = "list the fabric's ports with -d, " +
+	"or give this one the role management in a baseline for stride doctor --baseline"
 
 // DeadPort is a port that carried nothing, while the other end of its rail did.
 func DeadPort(port HostPort, evidence string) Check {
 	check := gap("dead-port", Fail, "%s is active, but carries nothing: %s", port, evidence)
-	check = check.fixedBy("check its cable, its switch port and dmesg; if it is no fabric port, " + leaveOut)
+	check = check.fixedBy("check its cable, its switch port and dmesg; if it is not a fabric port, " + leaveOut)
 	return port.asSubjectOf(check)
 }
 
 // DeadRail is a pair of ports that carried nothing, where no evidence singles out one of them.
 func DeadRail(client, server HostPort, problem string) Check {
-	check := gap("dead-rail", Fail, "nothing passes between %s and %s (%s); nothing singles out either host: "+
-		"the ports may lead to a side network, or the fault is in one of them or in their switch",
+	check := gap("dead-rail", Fail, "nothing passes between %s and %s (%s); "+
+		"stride cannot tell which host is at fault: "+
+		"the ports may lead to another network, or the fault is in one of them or in their switch",
 		client, server, problem)
 	check.Device = client.Device
 	check.Port = client.Port
@@ -76,7 +78,7 @@ func DeadRail(client, server HostPort, problem string) Check {
 func NothingPasses(pairs int) Check {
 	check := gap("dead-rail", Fail,
 		"none of the %d pairs of ports that were tried carried a message, so no one port is to blame", pairs)
-	return check.fixedBy("look for what they share: a firewall, a partition, the switches")
+	return check.fixedBy("check what they share, such as a firewall, a partition or the switches")
 }
 
 // NoCounterpart is a fabric port for which the other host has none. That host has probably lost a
@@ -87,7 +89,7 @@ func NoCounterpart(port HostPort, otherHost string, matched, unmatched int) Chec
 		outcome = Fail
 	}
 	check := gap("no-counterpart", outcome,
-		"%s was not tested: %s has no fabric port for that rail, and matches %d of %d",
+		"%s was not tested, because %s has no fabric port for that rail; it has ports for %d of the %d rails",
 		port, otherHost, matched, matched+unmatched)
 	check.Device = port.Device
 	check.Port = port.Port
@@ -97,7 +99,7 @@ func NoCounterpart(port HostPort, otherHost string, matched, unmatched int) Chec
 
 // CrossedRail is a port that reaches another port than the one in its own place.
 func CrossedRail(client, server HostPort) Check {
-	check := gap("crossed-rail", Warn, "%s reaches %s, and not the port in its own place there", client, server)
+	check := gap("crossed-rail", Warn, "%s reaches %s, which is not the port on the same rail", client, server)
 	check.Device = client.Device
 	check.Port = client.Port
 	return check.fixedBy("if the hosts should be cabled alike, check their cables")
@@ -105,8 +107,8 @@ func CrossedRail(client, server HostPort) Check {
 
 // OffFabric is a port that carries a test although it is no fabric port.
 func OffFabric(port HostPort, role, reason string) Check {
-	check := gap("off-fabric", Warn, "measuring over %s, which is no fabric port (%s: %s)", port, role, reason)
-	check = check.fixedBy("stride doctor HOST tries the fabric ports; to measure this one, name it with -d")
+	check := gap("off-fabric", Warn, "the test runs over %s, which is not a fabric port (%s: %s)", port, role, reason)
+	check = check.fixedBy("run stride doctor HOST to check the fabric ports; if you mean this port, name it with -d")
 	return port.asSubjectOf(check)
 }
 

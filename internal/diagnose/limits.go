@@ -120,7 +120,7 @@ func minBandwidth(point *result.Point, limit spec.Rate) ruling {
 
 // NoCeiling says why a percentage cannot be judged.
 func NoCeiling(limit spec.Rate) string {
-	return fmt.Sprintf("this path has no known ceiling to take %s of; give a rate such as 90Gb/s", limit)
+	return fmt.Sprintf("this path has no known ceiling, so %s cannot be judged; give a rate such as 90Gb/s", limit)
 }
 
 // minTotal holds a bandwidth or a message rate against the total, and against each path that was
@@ -146,7 +146,7 @@ func minTotal(point *result.Point, limit spec.Rate) ruling {
 		own := figure(part.Over(point.SizeBytes, part.ActiveSeconds))
 		due := limit.Value * part.CeilingGbps / point.CeilingGbps
 		if own < due {
-			message := fmt.Sprintf("%s%s, far behind the other parts and below its %s%s of the limit of %s",
+			message := fmt.Sprintf("%s%s, far behind the other parts and below its share (%s%s) of the limit of %s",
 				roundBeside(own, due), unit, roundBeside(due, own), unit, limit)
 			rulings = append(rulings, ruling{result.Fail, message}.about(partName(part)))
 		}

@@ -83,7 +83,7 @@ func pathRuling(part result.Part) ruling {
 		return ruling{result.Inconclusive, "the host's memory served the I/O; name a folder on storage with direct I/O"}
 	case part.Path == result.CuFileUnconfirmed:
 		return ruling{result.Inconclusive, "cuFile may have fallen back to host memory; " +
-			"with allow_compat_mode and use_pci_p2pdma off, stride can tell"}
+			"turn off allow_compat_mode and use_pci_p2pdma in cufile.json, so that stride can tell"}
 	}
 	return ruling{verdict: result.Pass}
 }

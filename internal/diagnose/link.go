@@ -44,6 +44,7 @@ func LinkChecks(surveys [2]host.Facts, rails []Rail, traffic spec.Spec) []Check 
 
 // LinkVerdict fails a link of which any check warns or fails.
 func LinkVerdict(checks []Check) (result.Verdict, string) {
+	const sound = "stride doctor finds no fault with the link"
 	var faults, unknown []string
 	for _, check := range checks {
 		text := check.Evidence
@@ -60,9 +61,9 @@ func LinkVerdict(checks []Check) (result.Verdict, string) {
 	case faults != nil:
 		return result.Fail, listed(faults)
 	case unknown != nil:
-		return result.Pass, "stride doctor finds no fault with the link, and cannot read: " + listed(unknown)
+		return result.Pass, sound + ", but could not make these checks: " + listed(unknown)
 	}
-	return result.Pass, "stride doctor finds no fault with the link"
+	return result.Pass, sound
 }
 
 // UnjudgedFindings says, before a test runs, that its percentage has no ceiling to be judged by.

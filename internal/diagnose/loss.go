@@ -99,6 +99,6 @@ func PacketLossChecks(test spec.Spec, point *result.Point, findings []result.Fin
 	if losses == nil {
 		return nil
 	}
-	message := fmt.Sprintf("%s, and %g%% would pass", listed(losses), 100*ToleratedLossShare)
+	message := fmt.Sprintf("%s, above the limit of %g%%", listed(losses), 100*ToleratedLossShare)
 	return []result.Check{ruling{result.Fail, message}.check(point, lossCheck)}
 }

@@ -117,7 +117,7 @@ func TestOutageAndLossFailOnlyARunThatHasALimit(t *testing.T) {
 			"outage fail: a: nothing was delivered for at least 0.70 s from 4.00 s (and 1 more like it)"},
 		{result.Point{Traffic: lossy(0), Outages: pause}, "host-paused",
 			"outage inconclusive: nothing was delivered for at least 0.60 s from 2.00 s, " +
-				"while stride itself was stopped or got no CPU, so the path was not watched; run again"},
+				"while stride itself was stopped or got no CPU, so the path may not be at fault; run again"},
 	} {
 		var ids []string
 		for _, finding := range DeliveryFindings(&c.point) {

@@ -127,7 +127,7 @@ func slowPartFindings(point *result.Point) []result.Finding {
 	}
 	return []result.Finding{{
 		ID: "slow-part", Severity: result.Warning,
-		Message: fmt.Sprintf("%s %s, and the other parts %.0f%%",
+		Message: fmt.Sprintf("%s %s, while the other ports and directions reached %.0f%%",
 			at(point), listed(slow), 100*usual(point.Parts, shareOf)),
 		Fix: "measure that port alone, with stride write bw -d NAME, and run stride doctor at both its ends",
 	}}

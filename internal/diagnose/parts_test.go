@@ -56,9 +56,9 @@ func TestEachPartStandsOnItsOwnFigure(t *testing.T) {
 		// A rate holds for the total. Of 160 Gb/s, each of four like ports owes 40.
 		{"min-bw=160Gb/s", portsAt(100, 100, 100, 40), "min_bw pass: 170 Gb/s, limit 160Gb/s"},
 		{"min-bw=160Gb/s", portsAt(100, 100, 100, 39),
-			"min_bw fail: nic3: 39 Gb/s, far behind the other parts and below its 40 Gb/s of the limit of 160Gb/s"},
+			"min_bw fail: nic3: 39 Gb/s, far behind the other parts and below its share (40 Gb/s) of the limit of 160Gb/s"},
 		{"min-rate=160kmsg/s", portsAt(100, 100, 100, 39), "min_rate fail: nic3: 39000 msg/s, " +
-			"far behind the other parts and below its 40000 msg/s of the limit of 160000msg/s"},
+			"far behind the other parts and below its share (40000 msg/s) of the limit of 160000msg/s"},
 		{"min-bw=101Gb/s", portsAt(100, 100), "min_bw fail: 100 Gb/s, below the limit of 101Gb/s"},
 		{"min-bw=10Gb/s", fasterLink, "min_bw pass: 10 Gb/s, limit 10Gb/s"},
 	} {
@@ -81,7 +81,7 @@ func TestAPartIsSlowBelowThreeQuartersOfTheOthers(t *testing.T) {
 			t.Errorf("got %+v", findings)
 		}
 	}
-	const want = "at size 125000 nic1 reached 74% of its ceiling; nic2 reached 50% of its ceiling, and the other parts 100%"
+	const want = "at size 125000 nic1 reached 74% of its ceiling; nic2 reached 50% of its ceiling, while the other ports and directions reached 100%"
 	if findings := slowPartFindings(portsAt(100, 74, 50)); len(findings) != 1 || findings[0].Message != want {
 		t.Errorf("got %+v", findings)
 	}

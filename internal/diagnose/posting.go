@@ -15,6 +15,6 @@ func DirectPathOff(host, device string, posting rdma.Posting) (finding result.Fi
 		Host:     host,
 		Message: fmt.Sprintf("%s gave up the direct path and posts through %s, at more CPU for each message: %s",
 			device, posting.API, posting.DirectFailure),
-		Fix: "the figures are those of verbs; --post-api " + rdma.PostExtended + " asks for verbs and skips the check",
+		Fix: "the figures are valid for verbs; give --post-api " + rdma.PostExtended + " to use verbs from the start",
 	}, posting.DirectFailure != ""
 }

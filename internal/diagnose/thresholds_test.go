@@ -141,10 +141,10 @@ func TestEachFindingBeginsAtItsThreshold(t *testing.T) {
 	}
 	quota := map[string]uint64{"nr_throttled": 3, "nr_periods": 10, "throttled_usec": 120_000}
 	for want, finding := range map[string]result.Finding{
-		"4 in flight over a round trip of 100.0 µs allow about 19.91 Gb/s": findingOf(observed(t, shallow, 20, far), "too-little-in-flight"),
-		"the result is 50% of the ceiling":                                 findingOf(observed(t, write, 49), "below-ceiling"),
-		"3 of 10 periods, for 120 ms":                                      findingOf(observed(t, write, 49, counting(host.CgroupSource, quota)), "cpu-throttled"),
-		"use --qps 4 or more":                                              findingOf(observed(t, write, 10, bond), "bond-underused"),
+		"4 in flight over a round trip of 100.0 µs allow only about 19.91 Gb/s": findingOf(observed(t, shallow, 20, far), "too-little-in-flight"),
+		"the result is 50% of the ceiling":                                      findingOf(observed(t, write, 49), "below-ceiling"),
+		"3 of 10 periods, for 120 ms":                                           findingOf(observed(t, write, 49, counting(host.CgroupSource, quota)), "cpu-throttled"),
+		"use --qps 4 or more":                                                   findingOf(observed(t, write, 10, bond), "bond-underused"),
 	} {
 		if !strings.Contains(finding.Message+finding.Fix, want) {
 			t.Errorf("%+v lacks %q", finding, want)

@@ -37,10 +37,8 @@ const dataDirectID = "15b3:2100"
 // HasDataDirect reports whether any NIC of the host has a Data Direct function.
 func (s System) HasDataDirect() bool {
 	bus := s.sys("bus/pci/devices")
-	return slices.ContainsFunc(
-		bus.names(),
-		func(address string) bool { return bus.at(address).pciID() == dataDirectID },
-	)
+	isDataDirect := func(address string) bool { return bus.at(address).pciID() == dataDirectID }
+	return slices.ContainsFunc(bus.names(), isDataDirect)
 }
 
 // DataDirectReaches reports whether a NIC has a Data Direct function under the same root port as a GPU.

@@ -12,7 +12,8 @@ func (s System) markSocketDirect(devices []Device) {
 	var twins map[string][]string
 	for i := range devices {
 		device := &devices[i]
-		if device.Family != MLX5 || !hasTrueAddress(device.PCI) {
+		// A hypervisor renumbers functions, so that a card's two ports would look like one.
+		if device.Family != MLX5 || !device.PCI.Visible() {
 			continue
 		}
 		if twins == nil {
@@ -22,13 +23,6 @@ func (s System) markSocketDirect(devices []Device) {
 			device.SocketDirect = names
 		}
 	}
-}
-
-// hasTrueAddress is false under a hypervisor, which renumbers functions so that a card's two ports
-// would look like one.
-func hasTrueAddress(pci *PCI) bool {
-	hasBridge := pci != nil && len(pci.Chain) > 1
-	return hasBridge && !slices.ContainsFunc(pci.Chain, func(hop Hop) bool { return hop.Emulated })
 }
 
 // devicesOfOneWire gives, by the PCI address of each physical function, the RDMA devices that show

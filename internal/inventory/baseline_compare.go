@@ -116,7 +116,7 @@ func (c *Comparison) comparePort(e expectation) {
 		c.add(it.Member, false, "the port is not active, and the baseline has it as a %s port", want)
 	case want == Spare && role == Fabric:
 		c.add(it.Member, false, "the port is active, and the baseline has it as a spare; "+
-			"one that leads to another network has the role management")
+			"if it leads to another network, give it the role management")
 	case role != want:
 		c.add(it.Member, false, "the port's role is %s, and the baseline has %s", role, want)
 	}

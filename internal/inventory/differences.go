@@ -22,12 +22,12 @@ var railAttributes = []struct {
 	id, what, fix string
 	of            func(Peer) string
 }{
-	{"model-differs", "NIC model", "expect other rates from it, or scan it apart",
+	{"model-differs", "NIC model", "expect different rates from this NIC, or scan it separately",
 		func(p Peer) string { return p.Device.Model }},
-	{"firmware-differs", "firmware", "bring the NICs to one firmware",
+	{"firmware-differs", "firmware", "install the same firmware on all the rail's NICs",
 		func(p Peer) string { return p.Device.Firmware }},
 	{"link-differs", "link", "check its cable, and the speed that its switch port is set to", Peer.link},
-	{"mtu-differs", "MTU", "give every interface on the rail one MTU", Peer.mtu},
+	{"mtu-differs", "MTU", "give every interface on the rail the same MTU", Peer.mtu},
 }
 
 func (p Peer) link() string {
@@ -55,7 +55,7 @@ func RailDifferences(rail []Peer) (findings []result.Finding) {
 			}
 			findings = append(findings, result.Finding{
 				ID: attribute.id, Severity: result.Warning, Host: peer.Host, Device: peer.Name, Fix: attribute.fix,
-				Message: fmt.Sprintf("the %s of %s/%s is %s, and on most of its rail %s",
+				Message: fmt.Sprintf("the %s of %s/%s is %s, but most ports on its rail have %s",
 					attribute.what, peer.Host, peer.Name, value, expected),
 			})
 		}

@@ -59,8 +59,7 @@ func (p Port) String() string {
 // RDMA device. That order is the same on like hosts, whatever their devices are called.
 type Inventory []Port
 
-// Find gives the entry of a port. A port that the inventory lacks is taken for a fabric port, as are
-// all those of a peer that sends no inventory.
+// Find gives the entry of a port. A port that the inventory lacks is taken for a fabric port.
 func (inv Inventory) Find(device string, number int) Port {
 	for _, port := range inv {
 		if port.Device == device && port.Number == number {

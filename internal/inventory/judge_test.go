@@ -287,6 +287,6 @@ func TestDescribeGroupsPortsByReason(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	if role := inv.Find("unknown", 1).Role; role != inventory.Fabric {
-		t.Errorf("a port of a peer that sends no inventory is %s", role)
+		t.Errorf("a port that the inventory lacks is %s", role)
 	}
 }

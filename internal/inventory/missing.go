@@ -49,7 +49,7 @@ func (j *judge) deadPort(e *entry) {
 // neverLinked judges a port with no sign of use by its neighbours, since a restart wipes the signs.
 func (j *judge) neverLinked(e *entry) {
 	const never = "it has never had a link"
-	// So many like cards are not all spares.
+	// So many cards of one model are not all spares.
 	const longRow = 4
 	working := j.where(func(other *entry) bool { return other.Role == Fabric && other.device.Kind != rdma.Builtin })
 	if len(working) == 0 {
@@ -64,16 +64,16 @@ func (j *judge) neverLinked(e *entry) {
 	onlyInfiniBand := alone && e.port.Protocol == rdma.InfiniBand
 	switch {
 	case twins >= 2:
-		e.is(Missing, "the same port is active on %d like cards", twins)
+		e.is(Missing, "the same port is active on %d cards of the same model", twins)
 	case idleCards >= longRow && idleCards > countCards(working), onlyInfiniBand && idleCards >= 2:
-		e.is(Missing, "none of its %d like cards has a link", idleCards)
+		e.is(Missing, "none of the %d cards of its model has a link", idleCards)
 	case onlyInfiniBand && (outclasses || e.port.History == nil):
 		e.is(Missing, "no other InfiniBand port is active")
 	case twins == 1:
-		e.is(Spare, never+", though the same port of a like card has")
+		e.is(Spare, never+", though the same port is active on another card of its model")
 		e.MaybeDead = true
 	case onlyInfiniBand, idleCards > 0 && outclasses && fastest.port.Protocol != rdma.InfiniBand:
-		e.is(Spare, never+", though no port like it has one")
+		e.is(Spare, never+", and no other port of its kind has one")
 		e.MaybeDead = true
 	default:
 		e.is(Spare, never)
@@ -126,7 +126,7 @@ func (j *judge) idle(nic host.IdleNIC) Port {
 	case nic.InfiniBand || noDeviceAtAll || sameModelWorks || driverFailed:
 		e.is(Missing, "this %s is on the PCI bus, and has no RDMA device", model)
 	default:
-		e.is(Spare, "this %s has no RDMA device, and is unlike those that have", model)
+		e.is(Spare, "this %s has no RDMA device, and is a different model from the NICs that have one", model)
 	}
 	return e.Port
 }

@@ -31,7 +31,7 @@ func (m offerMaker) notOnNetwork(owner string, addresses []netip.Prefix) error {
 	}
 	netdevs := netdevsOf(m.interfaces, addresses)
 	list := join(addresses, func(prefix netip.Prefix) string {
-		return prefix.String() + " on " + cmp.Or(netdevs[prefix.Addr()], "no interface in sight")
+		return prefix.String() + " on " + cmp.Or(netdevs[prefix.Addr()], "no visible interface")
 	})
 	return spec.DataAddress.Errorf("%s has no address on %s; it has %s", owner, network, cmp.Or(list, "none"))
 }

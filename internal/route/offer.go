@@ -128,7 +128,7 @@ func (o *Offer) noteInactive() {
 		for _, port := range device.Ports {
 			role := o.Inventory.Find(device.Name, port.Number)
 			if role.Role == inventory.Missing && port.State != rdma.PortActive {
-				const format = "its state is %s, and it is no spare, since %s"
+				const format = "its state is %s, and it is not a spare, because %s"
 				o.Unusable[role.String()] = fmt.Sprintf(format, port.State, role.Reason)
 			}
 		}
@@ -194,7 +194,11 @@ func (m offerMaker) add(device *rdma.Info, wanted, rail int) error {
 	if device.Problem != "" {
 		return fmt.Errorf("%s cannot be opened: %s", device.Name, device.Problem)
 	}
-	refusal := spec.Port.Errorf("%s has no port %d; use one of %s", device.Name, wanted,
+	chosenBy := spec.Port.Option
+	if wanted != spec.Port.Of(m.choices) {
+		chosenBy = spec.Device.Option // as NAME:PORT
+	}
+	refusal := chosenBy.Errorf("%s has no port %d; use one of %s", device.Name, wanted,
 		join(device.Ports, func(port rdma.Port) string { return strconv.Itoa(port.Number) }))
 	before := len(m.offer.Candidates)
 	for _, port := range device.Ports {

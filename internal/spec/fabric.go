@@ -61,7 +61,7 @@ var (
 	Streams = declare(Option{Name: "streams", Argument: "LIST", Scope: Fabric,
 		Help: "numbers of QPs per flow to sweep, such as 1,2,4"}, integers(1, 1024), nil)
 	Grid = declare(Option{Name: "grid", Argument: "XxYxZ", Scope: Fabric,
-		Help: "halo3d, fft3d, hpl: ranks along each axis, such as 4x4x3 (default: the squarest fit)"},
+		Help: "halo3d, fft3d, hpl: ranks along each axis, such as 4x4x3 (default: as even as possible)"},
 		dimensions(MaxRanks), nil)
 	Cells = declare(Option{Name: "cells", Argument: "XxYxZ", Scope: Fabric,
 		Help: "halo3d: cells per rank (default 100x100x100)"}, dimensions(1<<14), []int{100, 100, 100})
@@ -76,7 +76,7 @@ var (
 	OnRanks = declare(Option{Name: "on-ranks", Argument: "LIST", Scope: Fabric,
 		Help: "run on these ranks only, in this order, such as 0-47"}, integers(0, MaxRanks-1), nil)
 	Delay = declare(Option{Name: "delay", Argument: "TIME", Scope: Fabric,
-		Help: "start this much later than the job beside it"}, duration(0, time.Hour), 0)
+		Help: "start this job this much later than the jobs that run beside it"}, duration(0, time.Hour), 0)
 )
 
 // FabricOptions lists the options that only a fabric run takes.

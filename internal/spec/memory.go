@@ -152,12 +152,8 @@ var workingSet = syntax[uint64]{
 		const cacheLine = 64
 		bytes, err := ParseBytes(text)
 		if err != nil || bytes < cacheLine || bytes > MaxWorkingSet {
-			return 0, wrongValue(
-				text,
-				"a size from %d to %s, such as 512M or 8G",
-				cacheLine,
-				FormatBytes(MaxWorkingSet),
-			)
+			return 0, wrongValue(text, "a size from %d to %s, such as 512M or 8G",
+				cacheLine, FormatBytes(MaxWorkingSet))
 		}
 		return bytes, nil
 	},

@@ -58,14 +58,14 @@ var (
 	Duration = declare(Option{Name: "duration", Short: "D", Argument: "TIME",
 		Help: "time at each size: 10, 500ms, 24h or forever (default 1s)"}, runTime, time.Second)
 	WarmUp = declare(Option{Name: "warm-up", Argument: "TIME",
-		Help: "uncounted traffic before each point (default: 100ms, or up to 2s until a stream is steady)"},
+		Help: "uncounted traffic before each measurement (default: 100ms, or up to 2s until the rate is steady)"},
 		duration(0, time.Hour), 100*time.Millisecond)
 	Repeat = declare(Option{Name: "repeat", Argument: "N",
 		Help: "measure every size this many times"}, unswept(integer(1, 10000)), 1)
 	Verify = declare(Option{Name: "verify",
-		Help: "check every byte that arrives; slower, so the run is labelled"}, onOff, false)
+		Help: "check every byte that arrives; this is slower, so the result is marked as verified"}, onOff, false)
 	LatencyKind = declare(Option{Name: "lat-kind", Argument: "KIND",
-		Help: "what a latency sample spans; completion is post to local completion"},
+		Help: "what a latency sample times: half-round-trip, round-trip, or completion (from post to completion)"},
 		oneOf(HalfRoundTrip, RoundTrip, ToCompletion), "")
 	AtomicOp = declare(Option{Name: "atomic-op", Argument: "OP",
 		Help: "fetch-add or compare-swap (default fetch-add)"}, oneOf(FetchAdd, CompareSwap), FetchAdd)
@@ -76,11 +76,12 @@ var (
 // The shape of memory.
 var (
 	WorkingSet = declare(Option{Name: "working-set", Argument: "SIZE",
-		Help: "memory that messages range over at each end, per device and direction, such as 8G"}, workingSet, 0)
+		Help: "spread messages over this much memory, such as 8G (at each end, per device and direction)"},
+		workingSet, 0)
 	RandomOffsets = declare(Option{Name: "random-offsets",
 		Help: "go through the working set in a shuffled order, the same in every run"}, onOff, false)
 	Regions = declare(Option{Name: "regions", Argument: "N",
-		Help: "memory regions at each end, per device and direction; messages take them in turn"},
+		Help: "memory regions at each end, per device and direction; messages use them in turn"},
 		integer(1, MaxRegions), 1)
 	SizeMix = declare(Option{Name: "size-mix", Argument: "MIX",
 		Help: "message sizes in one stream, each with its weight, such as 4K=70,64K=25,1M=5"}, sizeMix, nil)
@@ -89,11 +90,11 @@ var (
 // Modes.
 var (
 	Bidirectional = declare(Option{Name: "bidirectional", Short: "b",
-		Help: "both directions at once, over one window"}, onOff, false)
+		Help: "send both ways at once"}, onOff, false)
 	Reverse = declare(Option{Name: "reverse",
-		Help: "the server posts the requests"}, onOff, false)
+		Help: "have the server post the requests instead of the client"}, onOff, false)
 	Threads = declare(Option{Name: "threads", Argument: "N",
-		Help: "threads per device; they share out the QPs"}, integer(1, MaxThreads), 1)
+		Help: "threads per device; the QPs are divided among them"}, integer(1, MaxThreads), 1)
 	Events = declare(Option{Name: "events", Short: "e",
 		Help: "sleep on completion events instead of polling"}, onOff, false)
 	Pace = declare(Option{Name: "rate", Argument: "RATE",
@@ -101,9 +102,9 @@ var (
 	Burst = declare(Option{Name: "burst", Argument: "N",
 		Help: "with --rate, each thread sends N messages at full speed between pauses"}, integer(1, MaxDepth), 1)
 	Window = declare(Option{Name: "window", Argument: "N",
-		Help: "let the pipe drain after every N messages, as osu_bw does"}, integer(1, MaxDepth), 0)
+		Help: "after every N messages, wait until all have completed, as osu_bw does"}, integer(1, MaxDepth), 0)
 	UnderLoad = declare(Option{Name: "under-load",
-		Help: "measure latency beside a stream of 64K messages, which --rate then paces"}, onOff, false)
+		Help: "measure latency while a stream of 64K messages loads the path; --rate paces that stream"}, onOff, false)
 	LoadTrafficClass = declare(Option{Name: "load-tclass", Argument: "BYTE",
 		Help: "traffic class of the --under-load stream"}, integer(0, 255), 0)
 	LoadServiceLevel = declare(Option{Name: "load-sl", Argument: "N",
@@ -111,7 +112,7 @@ var (
 	Paths = declare(Option{Name: "paths", Argument: "N",
 		Help: "try N UDP source ports in turn and report each"}, integer(1, 1024), 1)
 	Interval = declare(Option{Name: "interval", Argument: "TIME",
-		Help: "report bandwidth or latency this often during a point"},
+		Help: "report bandwidth or latency this often during a measurement"},
 		duration(10*time.Millisecond, 24*time.Hour), 100*time.Millisecond)
 	NoExperiments = declare(Option{Name: "no-experiments",
 		Help: "do not run up to 3 s of experiments to find out why a result is far below its ceiling"}, onOff, false)
@@ -131,28 +132,29 @@ var (
 	Multicast = declare(Option{Name: "multicast",
 		Help: "send to a multicast group (UD)"}, onOff, false)
 	PKey = declare(Option{Name: "pkey", Argument: "KEY",
-		Help: "partition key, such as 0x8001; each end looks up its own index"}, hexadecimal(1, 0xffff), 0xffff)
+		Help: "partition key, such as 0x8001 (the key itself, not its index in the table)"},
+		hexadecimal(1, 0xffff), 0xffff)
 	MTU = declare(Option{Name: "mtu", Short: "m", Argument: "BYTES",
-		Help: "path MTU (default: the smaller of the two ports')"}, mtu, 0)
+		Help: "path MTU (default: the smaller of the two ports' MTUs)"}, mtu, 0)
 	ServiceLevel = declare(Option{Name: "sl", Short: "S", Argument: "N",
 		Help: "service level: the virtual lane on InfiniBand, the VLAN priority on RoCE"}, integer(0, 15), 0)
 	TrafficClass = declare(Option{Name: "tclass", Argument: "BYTE",
 		Help: "traffic class, DSCP x 4 + ECN"}, integer(0, 255), 0)
 	DSCP = declare(Option{Name: "dscp", Argument: "LIST",
-		Help: "DSCP; a list is dealt out over the QPs"}, integers(0, 63), nil)
+		Help: "DSCP; the QPs take the values of a list in turn"}, integers(0, 63), nil)
 	FlowLabel = declare(Option{Name: "flow-label", Argument: "LIST",
-		Help: "flow label; a list is dealt out over the QPs"}, integers(0, 1<<20-1), nil)
+		Help: "flow label; the QPs take the values of a list in turn"}, integers(0, 1<<20-1), nil)
 	UDPPort = declare(Option{Name: "udp-port", Argument: "LIST",
-		Help: "source port (RoCE v2's UDP, soft0's TCP); a list is dealt out over the QPs"},
+		Help: "source port (UDP on RoCE v2, TCP on soft0); the QPs take the values of a list in turn"},
 		integers(49152, 65535), nil)
 	QPTimeout = declare(Option{Name: "qp-timeout", Short: "u", Argument: "N",
-		Help: "acknowledgement timeout, 4.096 µs x 2^N; 0 is none (default 14)"}, integer(0, 31), 14)
+		Help: "acknowledgement timeout, 4.096 µs x 2^N; 0 waits forever (default 14)"}, integer(0, 31), 14)
 	Retries = declare(Option{Name: "retries", Argument: "N",
 		Help: "resends before a QP gives up (default 7)"}, integer(0, 7), 7)
 	RNRRetries = declare(Option{Name: "rnr-retries", Argument: "N",
-		Help: "resends to a receiver that is not ready; 7 is endless (default 7)"}, integer(0, 7), 7)
+		Help: "resends to a receiver that is not ready; 7 means no limit (default 7)"}, integer(0, 7), 7)
 	CRC = declare(Option{Name: "crc",
-		Help: "ask for MPA's CRC on soft0"}, onOff, false)
+		Help: "on soft0, protect each iWARP frame with a CRC"}, onOff, false)
 )
 
 // Queues. Tuning fills in those that are not set.
@@ -164,9 +166,9 @@ var (
 	RxDepth = declare(Option{Name: "rx-depth", Short: "r", Argument: "N",
 		Help: "receives posted per QP"}, integer(1, MaxDepth), 512)
 	PostList = declare(Option{Name: "post-list", Short: "l", Argument: "N",
-		Help: "requests per doorbell"}, integer(1, MaxPostList), 1)
+		Help: "work requests to post at once, with one doorbell"}, integer(1, MaxPostList), 1)
 	RecvPostList = declare(Option{Name: "recv-post-list", Argument: "N",
-		Help: "replace receives only N at a time (default: as many as were polled)"}, integer(1, MaxPostList), 1)
+		Help: "repost receives in batches of N (default: as many as have just completed)"}, integer(1, MaxPostList), 1)
 	CQMod = declare(Option{Name: "cq-mod", Short: "Q", Argument: "N",
 		Help: "ask for a completion every N requests"}, integer(1, MaxDepth), 1)
 	Inline = declare(Option{Name: "inline", Short: "I", Argument: "BYTES",
@@ -180,14 +182,14 @@ var (
 	ODP = declare(Option{Name: "odp",
 		Help: "on-demand paging: leave the buffers unpinned, for the NIC to fault in"}, onOff, false)
 	RelaxedOrdering = declare(Option{Name: "relaxed-ordering",
-		Help: "PCIe relaxed ordering; --relaxed-ordering=off turns it off"}, onOff, false)
+		Help: "register memory with PCIe relaxed ordering; --relaxed-ordering=off turns it off"}, onOff, false)
 	PostAPI = declare(Option{Name: "post-api", Argument: "API",
-		Help: "ibv_post_send, ibv_wr, or direct to a ConnectX's rings (default: the cheapest that applies)"},
+		Help: "how to post: ibv_post_send, ibv_wr, or direct to a ConnectX's queues (default: the fastest possible)"},
 		oneOf(PostSend, PostExtended, PostDirect), PostSend)
 	LockFree = declare(Option{Name: "lock-free",
 		Help: "create queues without locks where the provider can"}, onOff, false)
 	NoTune = declare(Option{Name: "no-tune",
-		Help: "plain settings, with no profile"}, onOff, false)
+		Help: "use plain queue settings instead of those chosen for the NIC's model"}, onOff, false)
 	Tuned = declare(Option{Name: "tuned",
 		Help: "use the settings that stride tune saved"}, onOff, false)
 )
@@ -195,7 +197,7 @@ var (
 // Where to run.
 var (
 	Device = declare(Option{Name: "device", Short: "d", Argument: "NAMES", Scope: Local,
-		Help: "RDMA device, several to run at once (mlx5_0,mlx5_1:2), or all"}, deviceNames, nil)
+		Help: "RDMA device, a list to run at once such as mlx5_0,mlx5_1:2, or all"}, deviceNames, nil)
 	Port = declare(Option{Name: "ib-port", Short: "i", Argument: "N", Scope: Local,
 		Help: "port of the device (default: an active one)"}, integer(1, 255), 0)
 	GIDIndex = declare(Option{Name: "gid-index", Short: "x", Argument: "N", Scope: Local,
@@ -207,15 +209,16 @@ var (
 	DataPort = declare(Option{Name: "data-port", Argument: "PORT", Scope: Local,
 		Help: "the server's port for rdma_cm and iWARP (default: any free one)"}, integer(1, 65535), 0)
 	RemoteDevice = declare(Option{Name: "remote-device", Argument: "NAMES",
-		Help: "the server's device, where it has not chosen one"}, deviceNames, nil)
+		Help: "the server's device, unless the server was started with one"}, deviceNames, nil)
 	GPU = declare(Option{Name: "gpu", Argument: "N", Scope: Local,
 		Help: "put this end's buffers on a GPU: its number, its PCI address, or nearest (to the NIC)"},
 		severalGPUs(gpuChoice), NoGPU)
 	GPUVia = declare(Option{Name: "gpu-via", Argument: "WAY", Scope: Local,
-		Help: "data-direct, no-data-direct, dma-buf or peer-memory (default: the first that reaches the GPU)"},
+		Help: "how the NIC reaches the GPU: data-direct, no-data-direct, dma-buf or peer-memory " +
+			"(default: the first that works)"},
 		oneOf(DataDirect, NoDataDirect, DMABuf, PeerMemory, NVIDIAPeerMem), "")
 	RemoteGPU = declare(Option{Name: "remote-gpu", Argument: "N",
-		Help: "the server's GPU, where it has not chosen one: a number, a PCI address, nearest or none"},
+		Help: "the server's GPU, unless the server was started with one: a number, a PCI address, nearest or none"},
 		gpuChoice, NoGPU)
 )
 

@@ -153,7 +153,7 @@ func (s *Spec) UnmarshalJSON(data []byte) error {
 	*s = Spec{}
 	// Each spelling of a name would otherwise be parsed.
 	if len(fields) > 2*len(options) {
-		return fmt.Errorf("%d options are more than there are", len(fields))
+		return fmt.Errorf("a test has %d options, which is more than exist", len(fields))
 	}
 	for name, value := range fields {
 		if *s, err = s.Parse(name, fmt.Sprint(value)); err != nil {

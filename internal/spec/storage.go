@@ -28,11 +28,11 @@ var (
 	StorageWrite = declare(Option{Name: "write", Scope: Storage,
 		Help: "write instead of read"}, onOff, false)
 	Random = declare(Option{Name: "random", Scope: Storage,
-		Help: "go to random offsets instead of through the file"}, onOff, false)
+		Help: "use random offsets instead of sequential ones"}, onOff, false)
 	Existing = declare(Option{Name: "existing", Scope: Storage,
 		Help: "read the files that the folders hold, and make no scratch files"}, onOff, false)
 	FileSize = declare(Option{Name: "file-size", Argument: "SIZE", Scope: Storage,
-		Help: "size of each thread's scratch file; make them outgrow the storage's caches (default 1G)"},
+		Help: "size of each thread's scratch file; together they should exceed the storage's caches (default 1G)"},
 		syntax[uint64]{parse: ParseBytes, format: FormatBytes, quantity: plainNumber[uint64]("B", false)}, 1<<30)
 )
 

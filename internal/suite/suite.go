@@ -162,7 +162,7 @@ func (s *section) readTests(tests *tree.Node) error {
 		s.entries = append(s.entries, e)
 	}
 	if s.entries == nil {
-		return tests.Errorf(`there is none; add a line such as "- test: write bw"`)
+		return tests.Errorf(`the list is empty; add a line such as "- test: write bw"`)
 	}
 	return nil
 }

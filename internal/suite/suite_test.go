@@ -74,7 +74,7 @@ func TestMistakes(t *testing.T) {
 		"tests:\n- {name: a, test: read bw}\n- {name: a, test: send bw}":  `f:3: tests: the test on line 2 is named "a" too`,
 		"version: 2\nnovelty: 1":                                          "f:1: version: this stride reads version 1",
 		"repeats: 3":                                                      `needs "tests:"`,
-		"tests: []":                                                       "there is none",
+		"tests: []":                                                       "the list is empty",
 		"repeats: 10000\nsize: 2:8M\ntests: [read bw]":                    "limit of 20000 points",
 		"tests: [read bw]\nmatrix: {qps: [1,2,3,4,5,6,7], sl: [1,2,3,4,5,6,7], retries: [1,2,3,4,5,6,7], tclass: [1,2,3,4,5,6,7]}": "limit of 2048 tests",
 	} {

@@ -72,7 +72,7 @@ func (r *resolver) resolveQueues() {
 	case !op.Fetches():
 		r.resolveInline()
 	case r.traits().Acknowledged: // SRD reports no limit on reads, and needs none
-		suggest(r, spec.Reads, r.profile.Reads, "as many as gain anything")
+		suggest(r, spec.Reads, r.profile.Reads, "the most that raise the rate")
 		r.boundByEnds(spec.Reads, func(e End) int {
 			return min(e.Device.Limits.ReadsIssued, e.Device.Limits.ReadsAccepted)
 		})
@@ -105,7 +105,7 @@ func (r *resolver) recordShape() {
 	if spec.SizeMix.In(r.spec) {
 		r.settings = append(r.settings, result.Setting{
 			Name: "mean_size", Value: strconv.FormatUint(r.spec.Sizes()[0], 10), Source: result.FromDefault,
-			Why: "a mix's rows have it as their size",
+			Why: "the table shows a mix at its mean size",
 		})
 	}
 }
@@ -146,10 +146,12 @@ func (r *resolver) resolveRxDepth() {
 		return depth
 	})
 	if spec.RxDepth.Of(r.spec) < spec.RecvPostList.Of(r.spec) {
-		r.refuse(spec.RecvPostList.Option, "needs as many receives, and there are %d", spec.RxDepth.Of(r.spec))
+		r.refuse(spec.RecvPostList.Option, "is more than the receive queue holds; use at most %d",
+			spec.RxDepth.Of(r.spec))
 	}
 	if spec.RxDepth.Of(r.spec) < spec.Window.Of(r.spec) {
-		r.refuse(spec.Window.Option, "needs as many receives, and there are %d", spec.RxDepth.Of(r.spec))
+		r.refuse(spec.Window.Option, "is more than the receive queue holds; use at most %d",
+			spec.RxDepth.Of(r.spec))
 	}
 }
 

@@ -101,7 +101,7 @@ func decodeSaved(content []byte) (file SavedFile, err error) {
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		key := mistyped.Field[strings.LastIndex(mistyped.Field, ".")+1:]
 		return file, fmt.Errorf("line %d: %s cannot be this %s",
-			lineAt(mistyped.Offset), cmp.Or(key, "the whole"), mistyped.Value)
+			lineAt(mistyped.Offset), cmp.Or(key, "the file"), mistyped.Value)
 	}
 	if date, ok := errors.AsType[*time.ParseError](err); ok {
 		return file, fmt.Errorf("%.40q is not a date such as 2026-01-31T14:00:00Z", date.Value)

@@ -78,7 +78,7 @@ func TestADeadPortShiftsNoRail(t *testing.T) {
 	table := filepath.Join(t.TempDir(), "rails.csv")
 	ended, _ := onCalnic(t, "run --pattern all-gather -s 1M -n 2 --min-bw 1Mb/s --out "+table, hosts...)
 	ended.expect(3, `"verdict": "inconclusive"`, `"missing-port"`, `ran without h2`,
-		`does not work: its state is DOWN, and it is no spare, since it has an IP address`)
+		`does not work: its state is DOWN, and it is not a spare, because it has an IP address`)
 	rows, err := os.ReadFile(table)
 	if !regexp.MustCompile(`,rail 1,.*,h0 h1 h2,calnic1,`).Match(rows) {
 		t.Errorf("a rail's row lacks its device: %s%v", rows, err)

@@ -40,5 +40,5 @@ func TestFabricNamesThePortThatLags(t *testing.T) {
 	hosts[2] += " QP_RATE=2"
 	ended, _ := onCalnic(t, "run --pattern bisection -q 1 -n 250", hosts...)
 	// A machine that is very busy slows the others too.
-	ended.expect(0, `"below-ceiling"`, `these do not: [^"]*h2/calnic0 outbound|most ports lag alike`)
+	ended.expect(0, `"below-ceiling"`, `these do not: [^"]*h2/calnic0 outbound|most ports are slow`)
 }

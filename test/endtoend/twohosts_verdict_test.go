@@ -63,5 +63,5 @@ func (h twoHosts) quotaIsNoticed(t *testing.T) {
 		h.client,
 		`sh -c 'echo $$ > /sys/fs/cgroup/slow/cgroup.procs; exec stride write bw --loopback -d soft0 -D 300ms --no-save'`,
 	).
-		expect(0, "quota of 0.4 CPUs stopped it")
+		expect(0, "quota of 0.4 CPUs stopped stride")
 }

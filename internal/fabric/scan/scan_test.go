@@ -49,7 +49,7 @@ func TestScanNamesPortsAndDifferences(t *testing.T) {
 		t.Errorf("got %+v", run.Faults)
 	}
 	if len(run.Findings) != 2 || run.Findings[1].ID != "switches-not-read" ||
-		run.Findings[0].Message != "the firmware of h2/mlx5_0 is 28.0, and on most of its rail 28.1" {
+		run.Findings[0].Message != "the firmware of h2/mlx5_0 is 28.0, but most ports on its rail have 28.1" {
 		t.Errorf("got %+v", run.Findings)
 	}
 }

@@ -131,7 +131,7 @@ func (n *Node) Unknown(valid []string) error {
 	case len(valid) <= mostListed:
 		return n.Errorf("unknown key; use one of %s", strings.Join(valid, ", "))
 	}
-	return n.Errorf("unknown key, and like no other; options have the names of their flags")
+	return n.Errorf("unknown key; an option's key is the name of its flag")
 }
 
 // Items returns a list's items. Any other value is a list of one, and a nil or empty node of none.
