@@ -16,6 +16,7 @@ import (
 
 	"stride/internal/cli"
 	"stride/test/duet"
+	"stride/test/manual/hints"
 )
 
 func TestMain(m *testing.M) {
@@ -44,7 +45,7 @@ func runScripts(t *testing.T, dir string, setUp func() []string) {
 	})
 }
 
-// exits CODE PROGRAM ARGS... runs a program that must end with that exit code.
+// exits CODE PROGRAM ARGS... runs a program that must end with that exit code, and checks its hints.
 func exits(ts *testscript.TestScript, _ bool, args []string) {
 	code := 0
 	err := ts.Exec(args[1], args[2:]...)
@@ -55,6 +56,24 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	if strconv.Itoa(code) != args[0] {
 		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+	if args[1] == "stride" {
+		checkHints(ts, args[2:])
+	}
+}
+
+// checkHints fails if the command's errors or findings name a flag that it lacks, other than by quoting one.
+func checkHints(ts *testscript.TestScript, args []string) {
+	tree := cli.Commands()
+	cmd, _, _ := tree.Find(args) // it falls back on the nearest command above
+	command := strings.TrimPrefix(cmd.CommandPath(), "stride")
+	stderr := ts.ReadFile("stderr")
+	for _, miss := range hints.Misses(tree, stderr, command) {
+		// A letter may have been typed among others, as in -bF.
+		quoted := strings.Contains(strings.Join(args, " "), miss.Flag) || strings.Contains(stderr, " in "+miss.Flag)
+		if !quoted {
+			ts.Fatalf("the message names %s, which stride%s lacks", miss.Flag, command)
+		}
 	}
 }
 
