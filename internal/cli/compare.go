@@ -58,7 +58,7 @@ func compareCommand() *cobra.Command {
 		return nil
 	})
 	ignored := flags.StringSlice("ignore", nil, "compare tests although these `OPTIONS` differ, such as qps,mtu")
-	source := addRunSource(cmd)
+	source := addDBFlag(cmd)
 	out := addFormatFlags(cmd, report.JUnit, report.HTML, report.SVG)
 	out.addUnitsFlag(cmd)
 
@@ -81,9 +81,9 @@ func compareCommand() *cobra.Command {
 		if err := out.check(cmd); err != nil {
 			return err
 		}
-		groups, err := source.resolve(names, (&loading{cmd: cmd}).figures)
+		groups, err := source.Figures(cmd.Context(), names)
 		if err != nil {
-			return err
+			return historyError(err)
 		}
 		sides := make([]compare.Side, len(groups))
 		for i, group := range groups {

@@ -33,13 +33,13 @@ func historyCommand() *cobra.Command {
 func historyListCommand(use, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: takes(0, 0)}
 	filter := addFilterFlags(cmd)
-	source := addRunSource(cmd)
+	source := addDBFlag(cmd)
 	out := addFormatFlags(cmd)
 	limit := cmd.Flags().Uint("limit", 20, "list the newest `N`; 0 lists all")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		db, err := source.open()
+		db, err := source.Open()
 		if err != nil {
-			return err
+			return historyError(err)
 		}
 		defer db.Close()
 		most := int(min(*limit, 1<<31))
@@ -58,7 +58,9 @@ func historyListCommand(use, short string) *cobra.Command {
 			defer tell(cmd, "No saved run matches.")
 		}
 		for _, run := range runs {
-			skipDamaged(cmd, run.Damage)
+			if run.Damage != nil {
+				noteDamaged(cmd, run.Damage)
+			}
 		}
 		return out.emit(cmd, view.History(runs))
 	}
@@ -75,10 +77,10 @@ func historyShowCommand() *cobra.Command {
 			"stride history show last~1 --format json",
 		),
 	}
-	source := addRunSource(cmd)
+	source := addDBFlag(cmd)
 	out := addResultFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		run, err := source.newest(cmd, append(args, "last")[0])
+		run, err := newestRun(cmd, source, append(args, "last")[0])
 		if err != nil {
 			return err
 		}
@@ -129,14 +131,14 @@ func historyLabelCommand() *cobra.Command {
 		Long:    "Give saved runs a label, in place of the one that they have.\n\n" + runHelp,
 		Example: examples("stride history label baseline last last~1"),
 	}
-	source := addRunSource(cmd)
+	source := addDBFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkLabel(args[0]); err != nil {
 			return err
 		}
-		db, err := source.open()
+		db, err := source.Open()
 		if err != nil {
-			return err
+			return historyError(err)
 		}
 		defer db.Close()
 		runs, err := pick(db, args[1:], store.Filter{})

@@ -29,11 +29,11 @@ func addFilterFlags(cmd *cobra.Command) *store.Filter {
 	flags.Func("label", "only runs with the label of this `NAME`", name(&filter.Label))
 	const sinceHelp = "only runs from this `DATE` on: 2025-03-01, '2025-03-01 14:00', today, 7d or 6mo"
 	flags.Func("since", sinceHelp, func(text string) (err error) {
-		filter.Since, _, err = parseDate(text, time.Now())
+		filter.Since, _, err = store.ParseDate(text, time.Now())
 		return err
 	})
 	flags.Func("until", "only runs up to and including this `DATE`", func(text string) (err error) {
-		_, filter.Until, err = parseDate(text, time.Now())
+		_, filter.Until, err = store.ParseDate(text, time.Now())
 		return err
 	})
 	return filter

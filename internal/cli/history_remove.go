@@ -28,7 +28,7 @@ func historyRemoveCommand() *cobra.Command {
 		),
 	}
 	filter := addFilterFlags(cmd)
-	source := addRunSource(cmd)
+	source := addDBFlag(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the runs, and delete none")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
@@ -36,9 +36,9 @@ func historyRemoveCommand() *cobra.Command {
 		if len(names) == 0 && !filtered {
 			return badInput(errors.New("name the runs to delete, or pick them with a filter such as --until 90d"))
 		}
-		db, err := source.open()
+		db, err := source.Open()
 		if err != nil {
-			return err
+			return historyError(err)
 		}
 		defer db.Close()
 		runs, err := pick(db, names, *filter)

@@ -37,7 +37,7 @@ loopback if both ends had one host name, and otherwise the name of the run's ser
 		if len(args) == 0 {
 			args = []string{"last"}
 		}
-		old, err := p.recording.history.newest(cmd, args[0])
+		old, err := newestRun(cmd, p.recording.history, args[0])
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"stride/internal/report"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/store"
 )
 
 // recording turns a measuring command's work into a run, and shows and saves it.
@@ -22,7 +23,8 @@ type recording struct {
 	samplesPath string
 	// planned holds the tests that may take samples, whose swept options have columns in that file.
 	planned []result.Test
-	history saving
+	history *store.Source
+	noSave  bool
 }
 
 // measurement is work that records what it measures.
@@ -31,7 +33,8 @@ type measurement = func(ctx context.Context, rec *result.Recorder) error
 func addRecordingFlags(cmd *cobra.Command) *recording {
 	r := &recording{output: addResultFlags(cmd)}
 	cmd.Flags().StringVar(&r.label, "label", "", "`NAME` for this run, to find and compare it by")
-	r.history.addFlags(cmd)
+	cmd.Flags().BoolVar(&r.noSave, "no-save", false, "keep this run out of the history")
+	r.history = addDBFlag(cmd)
 	return r
 }
 

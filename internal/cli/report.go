@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"stride/internal/report"
-	"stride/internal/result"
 	"stride/internal/store"
 	"stride/schema"
 )
@@ -31,7 +29,7 @@ func reportCommand() *cobra.Command {
 		),
 	}
 	out := addResultFlags(cmd)
-	source := addRunSource(cmd)
+	source := addDBFlag(cmd)
 	trend := cmd.Flags().Uint16("trend", 0,
 		"add trends over the newest `N` runs of each test in the history, with their labels")
 	printSchema := cmd.Flags().Bool("schema", false,
@@ -46,13 +44,13 @@ func reportCommand() *cobra.Command {
 		if err := out.check(cmd); err != nil {
 			return err
 		}
-		groups, err := source.resolve(args, (&loading{cmd: cmd}).wholeRuns)
+		groups, err := source.Whole(cmd.Context(), args)
 		if err != nil {
-			return err
+			return historyError(err)
 		}
 		runs := report.Runs{Groups: withShortNames(groups)}
 		if out.writes(report.HTML) && *trend > 0 {
-			runs.History, err = source.alike(cmd, groups, int(*trend))
+			runs.History, err = source.Trend(groups, int(*trend))
 			if err != nil {
 				warn(cmd, "trends lack the history: "+err.Error())
 			}
@@ -83,7 +81,7 @@ func writeSchema(cmd *cobra.Command, args []string) error {
 }
 
 // withShortNames calls files by their base names and last by its label, where no two have the same.
-func withShortNames(groups []runGroup) []report.Group {
+func withShortNames(groups []store.Group) []report.Group {
 	var long, short []report.Group
 	taken := map[string]bool{}
 	for _, group := range groups {
@@ -102,61 +100,4 @@ func withShortNames(groups []runGroup) []report.Group {
 		return long
 	}
 	return short
-}
-
-// alike loads the newest runs in the history that have a test and a host of the groups' runs.
-func (s *runSource) alike(cmd *cobra.Command, groups []runGroup, limit int) ([]*result.Run, error) {
-	db, err := s.open()
-	if err != nil {
-		return nil, err
-	}
-	defer db.Close()
-	var runs []*result.Run
-	loaded := map[string]bool{}
-	for _, filter := range trendFilters(groups, limit) {
-		found, err := db.List(filter)
-		if err != nil {
-			return runs, err
-		}
-		for _, summary := range found {
-			if loaded[summary.ID] {
-				continue
-			}
-			loaded[summary.ID] = true
-			_, run, err := db.LoadRun(summary.ID)
-			if skipDamaged(cmd, err) {
-				continue
-			}
-			if err != nil {
-				return runs, err
-			}
-			// A trend needs one figure of each point.
-			run.Flows = nil
-			for i := range run.Points {
-				run.Points[i].Intervals = nil
-				run.Points[i].Parts = nil
-			}
-			runs = append(runs, run)
-		}
-	}
-	return runs, nil
-}
-
-func trendFilters(groups []runGroup, limit int) []store.Filter {
-	var filters []store.Filter
-	for _, group := range groups {
-		for _, run := range group.Runs {
-			filter := store.Filter{Limit: limit}
-			if len(run.Hosts) > 0 {
-				filter.Host = run.Hosts[len(run.Hosts)-1].Name
-			}
-			for _, test := range run.Tests {
-				filter.Test = test.Name
-				if !slices.Contains(filters, filter) {
-					filters = append(filters, filter)
-				}
-			}
-		}
-	}
-	return filters
 }

@@ -13,27 +13,16 @@ import (
 	"stride/internal/store"
 )
 
-// saving holds the flags that say where a measuring command saves its run.
-type saving struct {
-	runSource
-	off bool
-}
-
-func (s *saving) addFlags(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&s.off, "no-save", false, "keep this run out of the history")
-	addDBFlag(cmd, &s.path)
-}
-
 // recordAndSave is record with the history as a keeper. A run that cannot be saved still gives
 // its result, but fails: whoever reads the history next would take an older run for this one.
 func (r *recording) recordAndSave(cmd *cobra.Command, work measurement) error {
 	if err := checkLabel(r.label); err != nil {
 		return err
 	}
-	if r.history.off {
+	if r.noSave {
 		return r.record(cmd, work)
 	}
-	history := &historyKeeper{Saver: store.Saver{Path: r.history.path}, cmd: cmd}
+	history := &historyKeeper{Saver: store.Saver{Path: r.history.Path}, cmd: cmd}
 	err := r.record(cmd, func(ctx context.Context, rec *result.Recorder) error {
 		history.Begin(rec.Run)
 		return work(ctx, rec)

@@ -14,6 +14,7 @@ import (
 	"stride/internal/fabric/flowlist"
 	"stride/internal/fabric/plan"
 	"stride/internal/spec"
+	"stride/internal/store"
 	"stride/internal/suite"
 )
 
@@ -39,8 +40,7 @@ run or gds bench, with its flags. A RUN adds all of its tests, as they were aske
 	name := flags.String("name", "", "`NAME` of the test (default: from its options, or that of the one it replaces)")
 	replaced := flags.String("replace", "", "put the test in the place of the one of this `NAME`")
 	removed := flags.String("remove", "", "take the test of this `NAME` out")
-	var history runSource
-	addDBFlag(cmd, &history.path)
+	history := addDBFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *removed != "" {
@@ -49,7 +49,7 @@ run or gds bench, with its flags. A RUN adds all of its tests, as they were aske
 			}
 			return editSuite(cmd, args[0], *removed, nil)
 		}
-		additions, err := additionsOf(cmd, &history, args[1:])
+		additions, err := additionsOf(cmd, history, args[1:])
 		switch {
 		case err != nil:
 			return err
@@ -88,7 +88,7 @@ func editSuite(cmd *cobra.Command, name, removed string, additions []suite.Addit
 }
 
 // additionsOf reads a RUN, or a command line.
-func additionsOf(cmd *cobra.Command, history *runSource, args []string) ([]suite.Addition, error) {
+func additionsOf(cmd *cobra.Command, history *store.Source, args []string) ([]suite.Addition, error) {
 	switch {
 	case len(args) == 0:
 		return nil, badInput(errors.New("give the test to save, as in: stride suite save nightly -- write bw -s 64K"))
@@ -96,7 +96,7 @@ func additionsOf(cmd *cobra.Command, history *runSource, args []string) ([]suite
 		test, err := parseTest(cmd, args)
 		return []suite.Addition{test}, badInput(err)
 	}
-	run, err := history.newest(cmd, args[0])
+	run, err := newestRun(cmd, history, args[0])
 	if err != nil {
 		return nil, err
 	}

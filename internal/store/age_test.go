@@ -1,4 +1,4 @@
-package cli
+package store
 
 import (
 	"strings"
@@ -15,7 +15,7 @@ func TestAges(t *testing.T) {
 		"1y": "2023-08-31 12:00:00", "1y6mo": "2023-02-28 12:00:00", "1.5y": "2023-02-28 12:00:00",
 		"200y": "1824-08-31 12:00:00", "Yesterday": "2024-08-30 00:00:00", "2024/3/1 14:05": "2024-03-01 14:05:00",
 	} {
-		if got, _, err := parseDate(text, now); err != nil || got.Format(time.DateTime) != want {
+		if got, _, err := ParseDate(text, now); err != nil || got.Format(time.DateTime) != want {
 			t.Errorf("%s: got %v, %v; want %s", text, got, err, want)
 		}
 	}
@@ -25,7 +25,7 @@ func TestAges(t *testing.T) {
 		"6": neither, "": neither, "-7d": neither, "1,000d": neither, "6us": neither, "01/02/2024": neither,
 		"0d": "above zero", "201y": "at most 200", strings.Repeat("9", 400) + "d": "at most 200", "1.5mo": "whole months",
 	} {
-		if _, _, err := parseDate(text, now); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := ParseDate(text, now); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20s: got %v, want %q", text, err, want)
 		}
 	}

@@ -1,4 +1,4 @@
-package cli
+package store
 
 import (
 	"errors"
@@ -19,8 +19,8 @@ var momentLayouts = map[string]time.Duration{
 	"2006-1-2T15:04": time.Minute, "2006-1-2T15:04:05": time.Second, time.RFC3339: time.Second,
 }
 
-// parseDate returns the first moment that text stands for, and the first after it.
-func parseDate(text string, now time.Time) (from, to time.Time, err error) {
+// ParseDate returns the first moment that text stands for, and the first after it.
+func ParseDate(text string, now time.Time) (from, to time.Time, err error) {
 	text = strings.ToLower(strings.TrimSpace(text))
 	switch text {
 	case "today":
