@@ -10,6 +10,7 @@ import (
 	"stride/internal/cluster"
 	"stride/internal/doctor"
 	"stride/internal/host"
+	"stride/internal/pair"
 	"stride/internal/report"
 	"stride/internal/report/view"
 	"stride/internal/spec"
@@ -23,36 +24,36 @@ var doctorOptions = []*spec.Option{
 	spec.RDMACM.Option, spec.DataPort.Option, spec.Timeout.Option,
 }
 
-// examining is stride doctor's flags.
-type examining struct {
-	traffic  *spec.Spec
-	baseline *baselineFlag
-	savePath string
-	strict   bool
-	peer     *peer
-	out      *output
+// doctorFlags is stride doctor's flags.
+type doctorFlags struct {
+	traffic      *spec.Spec
+	baselinePath *string
+	savePath     string
+	strict       bool
+	peer         *peer
+	out          *output
 }
 
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "doctor [HOST]", Short: "Check this host, or both ends and the path between them",
-		Long: `Check this host's RDMA set-up. With a HOST that runs stride serve, check that host too, whether
-the two agree, and whether RDMA passes both ways at small and full size, on every rail.
+		Long: `Check this host's RDMA set-up. With a HOST that runs stride serve, also check that host and the
+paths to it. With --hosts, check those hosts instead. Nothing is changed. A failure exits 3. A
+warning, such as for a link below its full speed, exits 0 unless you give --strict.
 
-With --hosts, check each of those hosts and not this one, and send traffic between them in pairs, so
-that every host takes part on every rail. stride starts what it needs there.
-
-Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed.`,
+Two hosts must agree in their settings, and RDMA must pass between them both ways, at small and full
+size, on every rail. With --hosts, stride starts what it needs there, and pairs the hosts so that
+each takes part on every rail. Each check is pass, warn, fail or unknown.`,
 		Example: examples(
 			"stride doctor # this host",
 			"stride doctor --save-baseline good.yaml # record a good host,",
-			"stride doctor --baseline good.yaml --strict # and hold any other to it",
-			"stride doctor --hosts 'node[1-8]' # those hosts, with nothing to start",
+			"stride doctor --baseline good.yaml --strict # and check another against it",
+			"stride doctor --hosts 'node[1-8]' # those hosts, through ssh or Slurm",
 			"stride doctor node2 # this host and node2, which runs stride serve",
 			"stride doctor node2 -d mlx5_0 --dscp 26 # does this class of traffic have PFC?",
 		),
 	}
-	d := &examining{traffic: addOptionFlags(cmd, doctorOptions...), baseline: addBaselineFlag(cmd)}
+	d := &doctorFlags{traffic: addOptionFlags(cmd, doctorOptions...), baselinePath: addBaselineFlag(cmd)}
 	cmd.Flags().StringVar(&d.savePath, "save-baseline", "",
 		"record this host's ports, links, firmware and GPUs in `FILE`, if it is good")
 	addStrictFlag(cmd, &d.strict)
@@ -63,7 +64,7 @@ Each check is pass, warn, fail or unknown. A failure exits 3. Nothing is changed
 	return cmd
 }
 
-func (d *examining) run(cmd *cobra.Command, args []string) error {
+func (d *doctorFlags) run(cmd *cobra.Command, args []string) error {
 	address, err := d.peer.ends(args)
 	if err != nil {
 		return err
@@ -84,7 +85,9 @@ func (d *examining) run(cmd *cobra.Command, args []string) error {
 
 	var serverErr error
 	if address != "" || d.peer.loopback {
-		serverErr = d.addServer(cmd, args, exam)
+		serverErr = d.peer.withClient(cmd, args, func(client *pair.Client) error {
+			return exam.AddServer(cmd.Context(), client)
+		})
 	}
 	if _, isMistake := errors.AsType[*spec.Error](serverErr); isMistake || cmd.Context().Err() != nil {
 		return cmp.Or(serverErr, cmd.Context().Err())
@@ -96,11 +99,11 @@ func (d *examining) run(cmd *cobra.Command, args []string) error {
 	return cmp.Or(errors.Join(serverErr, d.show(cmd, exam)), saveErr, doctorVerdict(exam))
 }
 
-func (d *examining) runOnHosts(cmd *cobra.Command, exam *doctor.Examination) error {
+func (d *doctorFlags) runOnHosts(cmd *cobra.Command, exam *doctor.Examination) error {
 	if err := d.peer.resolveHosts(1); err != nil {
 		return err
 	}
-	if cmd.Flags().Changed("save-baseline") && len(d.peer.launcher.hosts) > 1 {
+	if d.savePath != "" && len(d.peer.launcher.hosts) > 1 {
 		return badInput(errors.New("--save-baseline records one host; name a good one alone in --hosts"))
 	}
 	ctx := cmd.Context()
@@ -121,19 +124,19 @@ func (d *examining) runOnHosts(cmd *cobra.Command, exam *doctor.Examination) err
 }
 
 // examination refuses any mistake in the flags, before anything is checked.
-func (d *examining) examination(cmd *cobra.Command) (*doctor.Examination, error) {
+func (d *doctorFlags) examination(cmd *cobra.Command) (*doctor.Examination, error) {
 	if err := d.out.check(cmd); err != nil {
 		return nil, err
 	}
 	if err := testOf(*d.traffic, spec.Send, spec.Bandwidth).Validate(); err != nil {
 		return nil, err
 	}
-	if cmd.Flags().Changed("save-baseline") {
+	if d.savePath != "" {
 		if err := textfile.CheckWritable(d.savePath); err != nil {
 			return nil, badInput(fmt.Errorf("--save-baseline: %w", err))
 		}
 	}
-	baseline, err := d.baseline.read()
+	baseline, err := readBaseline(*d.baselinePath)
 	if err != nil {
 		return nil, err
 	}
@@ -141,8 +144,8 @@ func (d *examining) examination(cmd *cobra.Command) (*doctor.Examination, error)
 }
 
 // saveBaseline does nothing without --save-baseline.
-func (d *examining) saveBaseline(cmd *cobra.Command, exam *doctor.Examination, facts *host.Facts) error {
-	if !cmd.Flags().Changed("save-baseline") {
+func (d *doctorFlags) saveBaseline(cmd *cobra.Command, exam *doctor.Examination, facts *host.Facts) error {
+	if d.savePath == "" {
 		return nil
 	}
 	err := exam.SaveBaseline(d.savePath, facts)
@@ -155,16 +158,7 @@ func (d *examining) saveBaseline(cmd *cobra.Command, exam *doctor.Examination, f
 	return err
 }
 
-func (d *examining) addServer(cmd *cobra.Command, args []string, exam *doctor.Examination) error {
-	client, err := d.peer.connect(cmd, args)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = client.Close() }() // the checks are complete by then
-	return exam.AddServer(cmd.Context(), client)
-}
-
-func (d *examining) show(cmd *cobra.Command, exam *doctor.Examination) error {
+func (d *doctorFlags) show(cmd *cobra.Command, exam *doctor.Examination) error {
 	// A file gets the console's text, so that must have no colour.
 	screen := report.ScreenOf(cmd.OutOrStdout())
 	screen.Colour = screen.Colour && len(d.out.files) == 0

@@ -1,10 +1,6 @@
 package cli
 
-import (
-	"github.com/spf13/cobra"
-
-	"stride/internal/fabric/plan"
-)
+import "github.com/spf13/cobra"
 
 func fabricCommand() *cobra.Command {
 	return groupCommand("fabric", "Measure, check, scan or watch many hosts at once", examples(
@@ -14,8 +10,5 @@ func fabricCommand() *cobra.Command {
 		fabricScanCommand(), fabricMonitorCommand(), fabricRunCommand(), fabricCheckCommand(), fabricAgentCommand())
 }
 
-// portOptions are those by which the coordinator picks every host's ports.
-var portOptions = plan.Ports
-
 // portsHelp is what --device means to a coordinator.
-const portsHelp = "the ports of each host that take part: mlx5_0,mlx5_1:2 (default: all, the fabric ports)"
+const portsHelp = "the ports to use on each host, such as mlx5_0,mlx5_1:2 (default: all its fabric ports)"

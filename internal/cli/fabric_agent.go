@@ -14,6 +14,7 @@ import (
 
 	"stride/internal/agent"
 	"stride/internal/control"
+	"stride/internal/fabric/plan"
 	"stride/internal/launch"
 	"stride/internal/textfile"
 )
@@ -59,7 +60,7 @@ is standard input.`,
 	flags.Lookup("pod-port").Hidden = true
 	addTokenFlag(cmd, &a.tokenFile)
 	addWaitFlag(cmd, &a.wait, time.Millisecond)
-	choices := addOptionFlags(cmd, portOptions...)
+	choices := addOptionFlags(cmd, plan.Ports...)
 	system := addSysfsFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -15,11 +15,14 @@ func fabricCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check [PLAN]", Args: takes(0, 1),
 		Short: "Check that hosts are ready for a fabric test",
-		Long: `Check that every host is reachable, has its links up, an address and a gateway that answers, that
-RDMA passes between every two ports of a rail, and that an incast is paused rather than dropped. A
-Keysight PLAN adds its link speed, MTU, PFC priority and DCQCN state, which are never changed. A
-failure exits 3, as do a port that had no peer to send to and a setting of the plan that differs or
-cannot be read; with --strict, so does any other check that warns or cannot tell.
+		Long: `Check that every host is reachable and has its links up, that RDMA passes between every two ports of
+a rail, and that an incast is paused rather than dropped. A failure exits 3.
+
+Each port must also have an address, and a gateway that answers. A Keysight PLAN adds checks of its
+link speed, MTU, PFC priority and DCQCN state. Nothing is changed.
+
+The check also exits 3 if a port had no peer to send to, or if a setting of the plan differs or
+cannot be read. With --strict, so does any other check that warns or cannot tell.
 
 ` + launchHelp,
 		Example: examples(
@@ -30,10 +33,10 @@ cannot be read; with --strict, so does any other check that warns or cannot tell
 	p := addPlanFlags(cmd)
 	var crossRail bool
 	addCrossRailFlag(cmd, &crossRail)
-	baselineFile := addBaselineFlag(cmd)
-	putFirst(cmd, "hosts hostfile launch device dscp strict")
+	baselinePath := addBaselineFlag(cmd)
+	putFirst(cmd, "hosts hostfile launch device dscp baseline strict")
 	isLimit := func(o *spec.Option) bool { return o.Scope == spec.Judging }
-	p.asked = addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(portOptions, plan.Transport), isLimit)...)
+	p.asked = addOptionFlags(cmd, slices.DeleteFunc(slices.Concat(plan.Ports, plan.Transport), isLimit)...)
 	reword(cmd, map[*spec.Option]string{
 		spec.Device.Option:   portsHelp,
 		spec.Duration.Option: "time of the incast (default 1s)",
@@ -56,7 +59,7 @@ cannot be read; with --strict, so does any other check that warns or cannot tell
 		if err := runner.Precheck(); err != nil {
 			return err
 		}
-		baseline, err := baselineFile.read()
+		baseline, err := readBaseline(*baselinePath)
 		if err != nil {
 			return err
 		}

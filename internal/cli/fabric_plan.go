@@ -29,7 +29,7 @@ func addPlanFlags(cmd *cobra.Command) *planFlags {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&p.tests, "test", nil, "run only the plan's test or profile of this `NAME`; may be repeated")
 	flags.StringSliceVar(&p.mappings, "map", nil,
-		"put a Keysight plan's `HOST=PORT`, as in Host0.1=node1/mlx5_0; may be repeated")
+		"place a Keysight plan's host: `HOST=PORT`, such as Host0.1=node1/mlx5_0; may be repeated")
 	flags.BoolVar(&p.planAddresses, "use-plan-addresses", false,
 		"find a Keysight plan's hosts by its addresses, and check its gateways")
 	addStrictFlag(cmd, &p.strict)
@@ -70,7 +70,7 @@ func (p *planFlags) runner(tests *plan.Plan) (planrun.Runner, error) {
 	if err := p.resolve(hosts); err != nil {
 		return runner, err
 	}
-	runner.Site = planrun.Site{Hosts: p.hosts, Local: p.method == launch.Local, Gather: p.with}
+	runner.Site = planrun.Site{Hosts: p.hosts, Local: p.method == launch.Local, Gather: p.withRanks}
 	return runner, nil
 }
 

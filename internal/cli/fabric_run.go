@@ -44,10 +44,13 @@ func fabricRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run [PLAN]", Args: takes(0, 1),
 		Short: "Run a traffic pattern, a flow list or a plan on many hosts",
-		Long: `Run a traffic pattern on many hosts: give --pattern, or a PLAN. That is a suite, a Keysight RoCEv2
-plan, or a flow list: CSV with the columns from, to and bytes, and perhaps id, class (a DSCP), start
-and after (the ids that a flow waits for). A rank is one NIC port, and all of a host's fabric ports
-take part unless -d picks some. A collective runs on all rails at once, with nccl-tests' figures.
+		Long: `Run a traffic pattern on many hosts. Give --pattern, or a PLAN: a suite, a Keysight RoCEv2 plan, or
+a list of flows in CSV. A rank is one NIC port, and all fabric ports take part unless -d picks some.
+
+A collective runs on all rails at once, and is reported with nccl-tests' figures.
+
+A flow list has the columns from, to and bytes. It may add id, class (a DSCP), start, and after (the
+ids of the flows to wait for).
 
 ` + launchHelp,
 		Example: examples(
@@ -63,14 +66,15 @@ take part unless -d picks some. A collective runs on all rails at once, with ncc
 		"also run this `JOB`, alone and then at the same time: a pattern, a flow list or latency, with its flags")
 	dryRun := addDryRunFlag(cmd)
 	putFirst(cmd, "pattern hosts hostfile launch device size duration qps min-bw beside out dry-run")
-	p.asked = addJobFlags(cmd, portOptions...)
+	p.asked = addJobFlags(cmd, plan.Ports...)
 	reword(cmd, map[*spec.Option]string{
-		spec.Device.Option: portsHelp,
-		spec.Count.Option:  "iterations at each size; in incast, one-to-many and bisection, messages per QP",
-		spec.QPs.Option:    "queue pairs per flow",
-		spec.Pace.Option:   "pace each rank: 10Gb/s, 1GB/s or 50% of its ceiling",
-		spec.MinBandwidth.Option: "exit 3 below this busbw on any rail, such as 380Gb/s, " +
-			"or where any port is below this share, such as 90%",
+		spec.Device.Option:   portsHelp,
+		spec.Count.Option:    "iterations at each size; in incast, one-to-many and bisection, messages per QP",
+		spec.Duration.Option: "time at each size: 10, 500ms or 24h (default 1s)",
+		spec.QPs.Option:      "queue pairs per flow",
+		spec.Pace.Option:     "pace each rank: 10Gb/s, 1GB/s or 50% of its ceiling",
+		spec.MinBandwidth.Option: "exit 3 if a rail's busbw is below a rate such as 380Gb/s, " +
+			"or a port is below a share of its ceiling such as 90%",
 	})
 	recording := addRecordingFlags(cmd)
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -45,7 +44,7 @@ cabling, widths and error counters, where infiniband-diags has the rights.
 	options := scan.Defaults()
 	full := flags.Bool("full", false, "test every pair of a rail, in N-1 rounds, rather than 3 rounds")
 	addCrossRailFlag(cmd, &options.CrossRail)
-	const toleranceHelp = "`PERCENT` by which a flow may fall short of the typical one of its like (default 20%)"
+	const toleranceHelp = "`PERCENT` by which a flow may fall short of the typical comparable flow (default 20%)"
 	flags.Func("tolerance", toleranceHelp, func(text string) error {
 		percent, err := parsePercent(text)
 		options.Tolerance = percent / 100
@@ -57,9 +56,9 @@ cabling, widths and error counters, where infiniband-diags has the rights.
 	failedFile := flags.String("failed-hosts", "", "write the hosts at fault to `FILE`, as a Slurm host list")
 	topologyFiles := addTopologyFlag(cmd)
 	addStrictFlag(cmd, &options.Strict)
-	baselineFile := addBaselineFlag(cmd)
+	baselinePath := addBaselineFlag(cmd)
 	putFirst(cmd, "hosts hostfile launch device min-bw full topology failed-hosts out strict")
-	asked := addOptionFlags(cmd, slices.Concat(portOptions, plan.Transport)...)
+	asked := addOptionFlags(cmd, slices.Concat(plan.Ports, plan.Transport)...)
 	size := optionFlag{spec.Size.Option, asked, cmd}
 	flags.VarP(size, spec.Size.Name, spec.Size.Short, "one message size (default 64K)")
 	reword(cmd, map[*spec.Option]string{
@@ -72,14 +71,14 @@ cabling, widths and error counters, where infiniband-diags has the rights.
 	recording := addRecordingFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		options.Spec = asked.Without(portOptions...)
+		options.Spec = asked.Without(plan.Ports...)
 		if *full {
 			options.Rounds = spec.MaxRanks
 		}
 		if err := checkScan(options.Spec, *failedFile); err != nil {
 			return badInput(err)
 		}
-		baseline, err := baselineFile.read()
+		baseline, err := readBaseline(*baselinePath)
 		if err != nil {
 			return err
 		}
@@ -93,18 +92,25 @@ cabling, widths and error counters, where infiniband-diags has the rights.
 		}
 		options.Launch = l.replayFlags()
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
-			return l.with(ctx, rec, config, func(hosts *cluster.Cluster) error {
+			return l.withRanks(ctx, rec, config, func(hosts *cluster.Cluster) error {
 				failed, err := scan.Run(ctx, hosts, rec, options)
 				if err != nil || *failedFile == "" {
 					return err
 				}
-				// A healthy scan empties the file, so that an older list is never taken for this one.
-				list := strings.TrimLeft(hostlist.Compress(failed)+"\n", "\n")
-				return unlessStuck(ctx, fixedGrace, func() error { return textfile.Replace(*failedFile, []byte(list)) })
+				return writeFailedHosts(ctx, *failedFile, failed)
 			})
 		})
 	}
 	return cmd
+}
+
+// writeFailedHosts empties the file after a healthy scan, so that an older list is never taken for this one.
+func writeFailedHosts(ctx context.Context, path string, hosts []string) error {
+	list := ""
+	if len(hosts) > 0 {
+		list = hostlist.Compress(hosts) + "\n"
+	}
+	return unlessStuck(ctx, fixedGrace, func() error { return textfile.Replace(path, []byte(list)) })
 }
 
 func addTopologyFlag(cmd *cobra.Command) *[]string {
@@ -113,9 +119,6 @@ func addTopologyFlag(cmd *cobra.Command) *[]string {
 }
 
 func readTopology(paths, hosts []string) (*cabling.Files, error) {
-	if slices.Contains(paths, "") {
-		return nil, errors.New("--topology: give a file's name")
-	}
 	files, err := cabling.Read(paths...)
 	if err != nil {
 		return nil, err

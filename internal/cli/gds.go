@@ -32,8 +32,8 @@ func gdsCommand() *cobra.Command {
 
 func gdsCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "check [FILE]", Short: "Check a cufile.json, and hold it against this host", Args: takes(0, 1),
-		Long: "Check a cufile.json line by line, and hold it against this host's NICs, GPUs and mounts.\n\n" +
+		Use: "check [FILE]", Short: "Check a cufile.json against this host", Args: takes(0, 1),
+		Long: "Check a cufile.json line by line, against this host's NICs, GPUs and mounts.\n\n" +
 			"FILE defaults to $CUFILE_ENV_PATH_JSON, then /etc/cufile.json. Errors exit 3; warnings do not.\n" +
 			"A setting or a misspelling that turns the direct path off is an error.",
 		Example: examples(

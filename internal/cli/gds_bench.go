@@ -2,10 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +36,7 @@ compat mode, or is served from the page cache, does not pass one.`,
 	}
 	options := addOptionFlags(cmd, gds.Options...)
 	reword(cmd, map[*spec.Option]string{
-		spec.GPU.Option:          "the GPU, or a list such as 0,1 or 0-7 (default 0, on the paths that use one)",
+		spec.GPU.Option:          "the GPU, or a list such as 0,1 or 0-7 (default: host memory, or GPU 0 if --path needs one)",
 		spec.Size.Option:         "I/O size: 1M, a list, or a doubling range such as 4K:16M (default 1M)",
 		spec.Threads.Option:      "threads for each pair of a folder and a GPU (default 1)",
 		spec.Count.Option:        "I/Os per thread at each size",
@@ -55,7 +52,7 @@ compat mode, or is served from the page cache, does not pass one.`,
 	allowSweeps(cmd)
 	cmd.Flag("all").Hidden = true // its smallest sizes are no direct I/O
 	l := addLaunchFlags(cmd)
-	cmd.Flag("hosts").Usage = "`LIST` of hosts, such as 'node[1-8]' (default: this host alone)"
+	cmd.Flag("hosts").Usage = hostsFlagHelp + " (default: this host alone)"
 	putFirst(cmd, "gpu size threads write random existing file-size duration verify interval hosts min-bw")
 	recording := addRecordingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -68,9 +65,12 @@ compat mode, or is served from the page cache, does not pass one.`,
 			return err
 		}
 		if l.isAsked() {
-			if err := l.resolve(nil); err != nil {
-				return err
-			}
+			err = l.resolve(nil)
+		} else {
+			err = l.checkUnasked()
+		}
+		if err != nil {
+			return err
 		}
 		return recording.run(cmd, func(ctx context.Context, rec *result.Recorder) error {
 			return l.withStorageClients(ctx, host.System{}, !l.isAsked(), func(clients storage.Clients) error {
@@ -120,37 +120,4 @@ func (l *launcher) withStorageClients(
 		}
 		return work(clients)
 	})
-}
-
-// storageRunner runs a suite's storage tests.
-func (p *planning) storageRunner() (func(context.Context, *result.Recorder, suite.Plan) error, error) {
-	here := !p.peer.launches() || p.storageStaysHere
-	if !here {
-		if err := p.peer.resolveHosts(1); err != nil {
-			return nil, err
-		}
-	}
-	return func(ctx context.Context, rec *result.Recorder, tests suite.Plan) error {
-		return p.peer.launcher.withStorageClients(ctx, *p.peer.system, here, func(clients storage.Clients) error {
-			return tests.RunStorage(ctx, clients, rec)
-		})
-	}, nil
-}
-
-// scratchFolders checks what stride serve is given as --scratch.
-func scratchFolders(named []string, open bool) (folders []string, err error) {
-	if open && named != nil {
-		return nil, errors.New("--open admits anyone, so it cannot be combined with --scratch; use a token")
-	}
-	for _, name := range named {
-		if info, err := os.Stat(name); err != nil || !info.IsDir() {
-			return nil, fmt.Errorf("--scratch: %q is not a folder; name one on the storage to measure", name)
-		}
-		folder, err := filepath.Abs(name)
-		if err != nil {
-			return nil, err
-		}
-		folders = append(folders, folder)
-	}
-	return folders, nil
 }

@@ -20,14 +20,16 @@ var flagSections = []struct{ title, names string }{
 	{
 		"Reaching other hosts",
 		"address port loopback launch hosts hostfile ranks launch-arg agent-path listen " +
-			"token-file wait max-memory max-qps",
+			"token-file wait",
 	},
+	{"As a server", "max-memory max-qps scratch"},
 	{"Kubernetes", "selector image pod-resource pod-network pod-template daemonset"},
-	{"Plans", "test map use-plan-addresses strict"},
+	{"Plans", "test map use-plan-addresses"},
+	{"Checks", "full cross-rail tolerance topology baseline failed-hosts strict"},
 	{"Patterns", "pattern message-size senders streams grid cells vars compute order block on-ranks beside delay"},
 	{"What to measure", "size all iterations duration warm-up repeat interval bidirectional reverse rate burst " +
-		"window verify immediate atomic-op lat-kind under-load load-tclass load-sl paths timeout"},
-	{"The shape of memory", "working-set random-offsets regions size-mix"},
+		"window verify immediate atomic-op lat-kind under-load load-tclass load-sl paths percentiles no-experiments timeout"},
+	{"The shape of memory", "working-set random-offsets regions size-mix odp"},
 	{"Limits", "min-bw min-rate max-p99"},
 	{"Devices", "device remote-device ib-port gid-index cpus data-addr data-port gpu remote-gpu gpu-via cufile sysfs"},
 	{
@@ -37,7 +39,7 @@ var flagSections = []struct{ title, names string }{
 	},
 	{"Queues and threads", "qps threads events tx-depth rx-depth post-list cq-mod inline outstanding-reads " +
 		"recv-post-list srq huge-pages relaxed-ordering post-api lock-free no-tune tuned"},
-	{"Output and history", "format out columns units template explain label no-save db"},
+	{"Output and history", "format out columns units template explain samples label no-save db"},
 }
 
 const mainFlagsKey = "main flags"

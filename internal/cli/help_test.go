@@ -99,7 +99,7 @@ func TestTheFewFlagsThatMatterComeFirst(t *testing.T) {
 func TestAFlagReadsAlikeEverywhere(t *testing.T) {
 	// What these count, pick or name depends on the command, and their help says so.
 	const ownWording = "device size iterations duration warm-up qps threads events rate min-bw gpu huge-pages " +
-		"format out label name test no-save dry-run interval max-p99 min-rate timeout verify dscp"
+		"format out label name test no-save dry-run interval max-p99 min-rate timeout verify dscp hosts"
 	type use struct{ command, text string }
 	first := map[string]use{}
 	eachCommand(func(cmd *cobra.Command) {

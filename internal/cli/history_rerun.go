@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -21,10 +22,9 @@ import (
 
 func historyRerunCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "rerun [RUN] [HOST]", Short: "Run a run again with the settings that it used", Args: takes(0, 2),
-		Long: `Run a run again with every setting that it resolved; flags override them. Without HOST it uses
-loopback if both ends had one host name, and otherwise the name of the run's server. A run on
---hosts goes to the same hosts by the same launcher, unless flags name others.
+		Use: "rerun [RUN] [HOST]", Short: "Repeat a run with the settings that it used", Args: takes(0, 2),
+		Long: `Repeat a saved run with every setting that it used; flags override them. It goes to the same server,
+or to the same hosts by the same launcher, unless HOST or flags name others.
 
 ` + runHelp,
 		Example: examples(
@@ -32,69 +32,89 @@ loopback if both ends had one host name, and otherwise the name of the run's ser
 			"stride history rerun before node2 --label after",
 		),
 	}
-	p := addPlanningFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			args = []string{"last"}
-		}
-		old, err := newestRun(cmd, p.recording.history, args[0])
-		if err != nil {
-			return err
-		}
-		typed := commandOf(cmd, old)
-		command := typed.cmd.CommandPath()
-		set, err := suite.Replay(old, *p.flags)
-		needsCommand := errors.Is(err, suite.ErrNeedsItsCommand)
-		onlyChecks := command == "stride fabric scan" || command == "stride fabric check"
-		runsPlans := command == "stride fabric run" || command == "stride suite run"
-		switch {
-		case onlyChecks || runsPlans && needsCommand:
-			if len(args) > 1 {
-				return errHostForFabric
-			}
-			return repeatCommand(cmd, typed, old)
-		case needsCommand:
-			return badInput(fmt.Errorf("%w; run its own command again", err))
-		case err != nil:
-			return badInput(err)
-		}
-		if old.Status != result.OK && len(old.Tests) > 0 && runsPlans {
-			warn(cmd, "that run did not finish, so it may lack tests of its file; to run them all, run the file again")
-		}
-		if old.AnyMixesRails("") {
-			warn(cmd, "that run's collectives mixed the rails, as in stride 0.1.0; this one lays them out by rail, "+
-				"so compare will not set the two against each other")
-		}
-		p.strict = set.Fabric != nil && typed.flag("strict") == "true"
-		namesEnds := len(args) > 1 || p.peer.address != "" || p.peer.loopback
-		wasLaunched := len(suite.PairHosts(old)) > 0 || typed.launchesEnds() && !old.Connected()
-		launchesEnds := !namesEnds && (wasLaunched || p.peer.launches() && set.Fabric == nil)
-		p.storageStaysHere = set.StorageHosts == nil && !p.peer.launches()
-		if set.Fabric != nil || set.StorageHosts != nil || launchesEnds {
-			if err := inheritSite(cmd, typed, old, set.StorageHosts); err != nil {
-				return err
-			}
-		}
-		if !namesEnds && !launchesEnds {
-			p.inheritServer(cmd, old)
-		}
-		return p.run(cmd, args[1:], set, nil)
-	}
+	p := addSuiteFlags(cmd)
+	addStrictFlag(cmd, &p.strict)
+	cmd.RunE = p.rerun
 	return cmd
 }
 
-func (p *planning) inheritServer(cmd *cobra.Command, old *result.Run) {
+func (p *suiteFlags) rerun(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		args = []string{"last"}
+	}
+	hosts := args[1:]
+	old, err := newestRun(cmd, p.recording.history, args[0])
+	if err != nil {
+		return err
+	}
+	typed := commandOf(cmd, old)
+	command := typed.cmd.CommandPath()
+	set, err := suite.Replay(old, *p.flags)
+	needsCommand := errors.Is(err, suite.ErrNeedsItsCommand)
+	onlyChecks := command == "stride fabric scan" || command == "stride fabric check"
+	runsPlans := command == "stride fabric run" || command == "stride suite run"
+	switch {
+	case onlyChecks || runsPlans && needsCommand:
+		if len(hosts) > 0 {
+			return errHostForFabric
+		}
+		return repeatCommand(cmd, typed, old)
+	case needsCommand:
+		return badInput(fmt.Errorf("%w; run its own command again", err))
+	case err != nil:
+		return badInput(err)
+	}
+	if old.Status != result.OK && len(old.Tests) > 0 && runsPlans {
+		warn(cmd, "that run did not finish, so it may lack tests of its file; to run them all, run the file again")
+	}
+	if old.AnyMixesRails("") {
+		warn(cmd, "that run's collectives mixed the rails, as in stride 0.1.0; this one lays them out by rail, "+
+			"so compare will not set the two against each other")
+	}
+	if p.strict && set.Fabric == nil {
+		return badInput(errors.New("--strict applies only to a fabric run, scan or check"))
+	}
+	if set.Fabric != nil && typed.isOn("strict") && !cmd.Flags().Changed("strict") {
+		if err := inherit(cmd, "strict", "true"); err != nil {
+			return err
+		}
+	}
+	namesEnds := len(hosts) > 0 || p.peer.address != "" || p.peer.loopback
+	wasLaunched := len(suite.PairHosts(old)) > 0 || typed.launchesEnds() && !old.Connected()
+	launchesEnds := !namesEnds && (wasLaunched || p.peer.launches() && set.Fabric == nil)
+	p.storageStaysHere = set.StorageHosts == nil && !p.peer.launches()
+	if set.Fabric != nil || set.StorageHosts != nil || launchesEnds {
+		if err := inheritSite(cmd, typed, old, set.StorageHosts); err != nil {
+			return err
+		}
+	}
+	if !namesEnds && !launchesEnds {
+		if err := inheritServer(cmd, typed, old); err != nil {
+			return err
+		}
+	}
+	return p.run(cmd, hosts, set, nil)
+}
+
+// inheritServer gives cmd the old run's server, or --loopback.
+func inheritServer(cmd *cobra.Command, typed *invocation, old *result.Run) error {
 	connected := slices.IndexFunc(old.Tests, func(test result.Test) bool { return len(test.Rails) > 0 })
 	if connected < 0 {
-		return
+		return nil
 	}
-	// Containers on one machine have names of their own, and a network between them.
-	if test := old.Tests[connected]; test.Loopback && test.Rails[0].Client.Host == test.Rails[0].Server.Host {
-		p.peer.loopback = true
-	} else {
-		p.peer.address = test.Rails[0].Server.Host
-		tell(cmd, "The server was %s; give a HOST to use another.", p.peer.address)
+	test := old.Tests[connected]
+	server := test.Rails[0].Server.Host
+	// Containers on one machine have a network between them, and so do namespaces, which share its name too.
+	if test.Loopback && test.Rails[0].Client.Host == server {
+		dialled := typed.namedServer()
+		address, _ := netip.ParseAddr(dialled) // a name gives one that is no loopback address
+		if slices.Contains([]string{"", "localhost", server}, dialled) || address.IsLoopback() {
+			return inherit(cmd, "loopback", "true")
+		}
+		server = dialled
 	}
+	tell(cmd, "The server was %.200s; give a HOST to use another.", server)
+	return inherit(cmd, "address", server)
 }
 
 // commandOf reads a run's command line, and sets no flag by it. A run without one gives the root command.
@@ -162,7 +182,8 @@ func inheritSite(cmd *cobra.Command, typed *invocation, old *result.Run, storage
 // repeatedFlags are those, besides a test's options, that are taken from a recorded command. A result
 // may come from anyone, so none of them names a program to run or a file to write.
 var repeatedFlags = []string{
-	"full", "cross-rail", "tolerance", "strict", "baseline", "test", "map", "use-plan-addresses", "beside",
+	"full", "cross-rail", "tolerance", "strict", "baseline", "topology",
+	"test", "map", "use-plan-addresses", "beside",
 }
 
 // repeatCommand runs a recorded command again, with cmd's own flags over it.
@@ -200,7 +221,7 @@ func repeatCommand(cmd *cobra.Command, typed *invocation, old *result.Run) error
 	if err := inheritSite(target, typed, old, nil); err != nil {
 		return err
 	}
-	if in.flag("dry-run") == "true" {
+	if in.isOn("dry-run") {
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), report.Clean(shellescape.QuoteCommand(in.recorded)))
 		return err
 	}

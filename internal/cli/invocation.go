@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -81,7 +83,7 @@ func invocationOf(cmd *cobra.Command) *invocation {
 
 // execute runs the command.
 func (in *invocation) execute(ctx context.Context) error {
-	if err := in.checkOverwrites(); err != nil {
+	if err := cmp.Or(in.checkNoneEmpty(), in.checkOverwrites()); err != nil {
 		return badInput(err)
 	}
 	root := in.cmd.Root()
@@ -94,6 +96,17 @@ func (in *invocation) execute(ctx context.Context) error {
 		}
 	})
 	return unlessStuck(ctx, in.grace, func() error { return root.ExecuteContext(in.attach(ctx)) })
+}
+
+// checkNoneEmpty refuses an empty file or host, as an unset shell variable leaves. Taken as left out, it would
+// stand for another history, for all of an allocation, or for no baseline or token at all.
+func (in *invocation) checkNoneEmpty() error {
+	for _, name := range slices.Concat(readingFlags, writingFlags, siteFlags, []string{"address"}) {
+		if slices.Contains(in.flags[name], "") {
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+		}
+	}
+	return nil
 }
 
 func (in *invocation) grace() time.Duration {
@@ -110,6 +123,12 @@ func (in *invocation) flag(name string) string {
 		return ""
 	}
 	return values[len(values)-1]
+}
+
+// isOn reports whether a switch was given, and not turned off.
+func (in *invocation) isOn(name string) bool {
+	on, _ := strconv.ParseBool(in.flag(name)) // false where it was left out
+	return on
 }
 
 // argsNamed lists the arguments that the usage line gives one of the names, such as HOST.
@@ -149,16 +168,22 @@ func (in *invocation) ends() *result.Ends {
 	return ends
 }
 
+// namedServer is the HOST or --address that was given, without a port, or empty.
+func (in *invocation) namedServer() string {
+	server := in.flag("address")
+	if hosts := in.argsNamed("HOST"); len(hosts) > 0 {
+		server = hosts[0]
+	}
+	if name, _, err := net.SplitHostPort(server); err == nil {
+		return name
+	}
+	return server
+}
+
 func (in *invocation) namedEnds() *result.Ends {
 	here, _ := os.Hostname() // the label is left out without it
-	ends := &result.Ends{Client: here, Server: in.flag("address")}
-	if hosts := in.argsNamed("HOST"); len(hosts) > 0 {
-		ends.Server = hosts[0]
-	}
-	if name, _, err := net.SplitHostPort(ends.Server); err == nil {
-		ends.Server = name
-	}
-	if in.flag("loopback") == "true" {
+	ends := &result.Ends{Client: here, Server: in.namedServer()}
+	if in.isOn("loopback") {
 		ends.Server = here
 	}
 	return ends

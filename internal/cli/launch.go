@@ -27,6 +27,8 @@ otherwise through ssh. That needs stride at the same path on every host, and ssh
 With --launch serve it uses the stride serve that already runs on each. With --launch kubernetes it
 starts a pod of --image on each node, through kubectl.`
 
+const hostsFlagHelp = "run on this `LIST` of hosts, such as 'node[1-8]'"
+
 const (
 	// defaultAgentWait is how long agents and their coordinator wait for each other. A cold start from NFS fits in it.
 	defaultAgentWait = time.Minute
@@ -87,9 +89,9 @@ func addHostFlags(cmd *cobra.Command) *launcher {
 	flags := cmd.Flags()
 	flags.StringVar(&l.method, "launch", "", "reach the hosts through `LAUNCHER`: "+
 		"slurm, mpi, ssh, kubernetes, serve, local or manual (default: slurm in an allocation, else ssh)")
-	flags.StringVar(&l.hostList, "hosts", "", "`LIST` of hosts, such as 'node[1-8]' (default: the Slurm allocation)")
-	flags.StringVar(&l.hostFile, "hostfile", "", "`FILE` with a host on each line")
-	flags.IntVar(&l.ranks, "ranks", 0, "`N` agents, for --launch local (default 4) or manual")
+	flags.StringVar(&l.hostList, "hosts", "", hostsFlagHelp+" (default: the Slurm allocation)")
+	flags.StringVar(&l.hostFile, "hostfile", "", "run on the hosts in `FILE`, one on each line")
+	flags.IntVar(&l.ranks, "ranks", 0, "start `N` agents, with --launch local (default 4) or manual")
 	flags.StringArrayVar(&l.args, "launch-arg", nil, "pass `WORD` to srun, mpirun, ssh or kubectl; may be repeated")
 	flags.StringVar(&l.agentPath, "agent-path", "",
 		"`PATH` of stride on the hosts (default: the same as here; in a pod, stride)")
@@ -103,6 +105,16 @@ func addHostFlags(cmd *cobra.Command) *launcher {
 
 // isAsked reports whether the command line asks for agents to be started.
 func (l *launcher) isAsked() bool { return slices.ContainsFunc(siteFlags, l.cmd.Flags().Changed) }
+
+// checkUnasked refuses the flags that say how to start agents, where the command starts none.
+func (l *launcher) checkUnasked() error {
+	for _, name := range slices.Concat([]string{"launch-arg", "agent-path"}, podFlags) {
+		if l.cmd.Flags().Changed(name) {
+			return badInput(fmt.Errorf("--%s goes with --hosts, --hostfile or --launch", name))
+		}
+	}
+	return nil
+}
 
 // resolve settles the launcher and the hosts. planned names the hosts where nothing else does.
 // A dry run on Kubernetes ends here, with errOnlyShown.
@@ -235,8 +247,8 @@ func (l *launcher) replayFlags() []string {
 	return words
 }
 
-// with gathers the hosts, records them and does the work.
-func (l *launcher) with(
+// withRanks starts the agents, chooses their ports, records them and does the work.
+func (l *launcher) withRanks(
 	ctx context.Context, rec *result.Recorder, config cluster.Config, work func(*cluster.Cluster) error,
 ) error {
 	config, err := l.complete(config)

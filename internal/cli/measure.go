@@ -12,6 +12,7 @@ import (
 	"stride/internal/agent"
 	"stride/internal/control"
 	"stride/internal/devices"
+	"stride/internal/pair"
 	"stride/internal/pairing"
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -32,8 +33,8 @@ func verbCommands() []*cobra.Command {
 	return commands
 }
 
-// measuring is a command that runs one test, as its client, its server or both.
-type measuring struct {
+// measureFlags belong to a command that runs one test, as its client, its server or both.
+type measureFlags struct {
 	peer      *peer
 	recording *recording
 	caps      *agent.Caps
@@ -56,8 +57,8 @@ CPUs. Whatever is left out is tuned for the devices; --explain shows what was ch
 	allowSweeps(cmd)
 	hideInapplicable(cmd, testOf(spec.Spec{}, verb, measure))
 	putFirst(cmd, "hosts loopback device size all duration iterations qps bidirectional "+
-		"working-set min-bw max-p99 label out explain")
-	m := measuring{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
+		"min-bw max-p99 label out explain")
+	m := measureFlags{peer: addPeerFlags(cmd), recording: addRecordingFlags(cmd), caps: addCapFlags(cmd)}
 	if measure == spec.Latency {
 		m.recording.addSamplesFlag(cmd)
 	}
@@ -96,6 +97,7 @@ func measureExamples(verb, measure string) string {
 		command+" --hosts node1,node2 # from any host, with nothing to start",
 		command+" --loopback # both ends here",
 		command+" node2 -d mlx5_0"+sweep,
+		command+" node2 -q 1:8 # with 1, 2, 4 and 8 QPs",
 		command+" node2"+limit+" # exit 3 if that is missed",
 	)
 }
@@ -115,7 +117,7 @@ func hideInapplicable(cmd *cobra.Command, test spec.Spec) {
 	cmd.Flag("all").Hidden = cmd.Flag(spec.Size.Name).Hidden
 }
 
-func (m measuring) run(cmd *cobra.Command, args []string, test spec.Spec) error {
+func (m measureFlags) run(cmd *cobra.Command, args []string, test spec.Spec) error {
 	address, err := m.peer.ends(args)
 	if err != nil {
 		return err
@@ -164,26 +166,19 @@ func jobOfFlags(test spec.Spec) (pairing.Job, error) {
 	return set.JobOf(result.HostPair{}), nil
 }
 
-func (m measuring) runClient(
+func (m measureFlags) runClient(
 	ctx context.Context, cmd *cobra.Command, args []string, rec *result.Recorder, job pairing.Job,
 ) error {
 	if !m.peer.loopback {
-		// What is wrong here is said before the wait for the server.
-		checkHere := func(test spec.Spec) error { return agent.Precheck(*m.peer.system, test) }
-		if err := job.Precheck(checkHere); err != nil {
+		if err := job.Precheck(m.peer.precheck); err != nil {
 			return err
 		}
 	}
-	client, err := m.peer.connect(cmd, args)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = client.Close() }() // the result is complete by then
-	return job.Run(ctx, client, rec)
+	return m.peer.withClient(cmd, args, func(client *pair.Client) error { return job.Run(ctx, client, rec) })
 }
 
 // serveOne waits for one client, and runs what it asks for.
-func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result.Recorder, test spec.Spec) error {
+func (m measureFlags) serveOne(ctx context.Context, cmd *cobra.Command, rec *result.Recorder, test spec.Spec) error {
 	if len(test.Only(spec.Judging).Options()) > 0 {
 		tell(cmd, "Limits are judged by the client, so give them there.")
 		test = test.Without(test.Only(spec.Judging).Options()...)
@@ -195,7 +190,7 @@ func (m measuring) serveOne(ctx context.Context, cmd *cobra.Command, rec *result
 		return own[0].Errorf("a server takes one value; the client can sweep its own")
 	}
 	choices := test.WithoutSweeps() // the client sends each of a sweep's tests
-	if err := agent.Precheck(*m.peer.system, choices); err != nil {
+	if err := m.peer.precheck(choices); err != nil {
 		return err
 	}
 	token, err := control.NamedToken(m.peer.launcher.tokenFile)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -13,6 +14,7 @@ import (
 	"stride/internal/perftest"
 	"stride/internal/report"
 	"stride/internal/spec"
+	"stride/internal/suite"
 )
 
 // Each mistake in a command line gets one line that says what would have been right.
@@ -27,7 +29,7 @@ func commandNames(cmd *cobra.Command) string {
 	return strings.Join(names, ", ")
 }
 
-// notACommand looks for a command of that name further down, and then for one spelled nearly so.
+// notACommand looks for a command of that name further down, then for a suite, and then for one spelled nearly so.
 func notACommand(parent *cobra.Command, word string) error {
 	var meant []string
 	walk(parent, func(cmd *cobra.Command) {
@@ -35,6 +37,9 @@ func notACommand(parent *cobra.Command, word string) error {
 			meant = append(meant, cmd.CommandPath())
 		}
 	})
+	if meant == nil && slices.Contains(suite.DefaultLibrary().Names(), word) {
+		meant = []string{"stride suite run " + word}
+	}
 	parent.SuggestionsMinimumDistance = min(2, len(word)/2)
 	if meant == nil && word != "" {
 		for _, name := range parent.SuggestionsFor(word) {
@@ -88,6 +93,10 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 		if cmd.HasSubCommands() && cmd.Flags().NArg() > 0 {
 			return notACommand(cmd, cmd.Flags().Arg(0))
 		}
+		onlyHoldsOthers := cmd.HasSubCommands() && cmd.HasParent() && outputOf(cmd) == nil
+		if onlyHoldsOthers {
+			return fmt.Errorf("%w; %w, before any flags", err, askForCommand(cmd, nil))
+		}
 		onFabric := cmd.HasParent() && cmd.Parent().Name() == "fabric"
 		if refusal := spec.NotOnFabrics(unknown.GetSpecifiedName()); refusal != nil && onFabric {
 			return refusal
@@ -131,6 +140,9 @@ func adviseOnFlag(cmd *cobra.Command, name string) string {
 	}
 	if (name == "o" || name == "output") && cmd.Flag("out") != nil {
 		return outAdvice
+	}
+	if name == "hosts" && cmd.Name() == "probe" {
+		return "it lists only this host, and stride doctor --hosts checks others"
 	}
 	names := []string{"help"}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })

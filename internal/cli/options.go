@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"errors"
+	"strconv"
+
 	"github.com/spf13/cobra"
 
 	"stride/internal/spec"
@@ -70,7 +73,10 @@ func addOptionFlags(cmd *cobra.Command, options ...*spec.Option) *spec.Spec {
 			completeWith(cmd, option.Name, option.Choices)
 		}
 		if option == spec.Size.Option {
-			flags.BoolFunc("all", "every size from 2 bytes to 8M", func(string) error {
+			flags.BoolFunc("all", "every size from 2 bytes to 8M", func(text string) error {
+				if on, err := strconv.ParseBool(text); err != nil || !on {
+					return errors.New("it takes no value; --size chooses other sizes")
+				}
 				return optionFlag{option, target, cmd}.Set(spec.AllSizes)
 			})
 		}

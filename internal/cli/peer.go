@@ -5,16 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"stride/internal/agent"
 	"stride/internal/control"
 	"stride/internal/host"
 	"stride/internal/pair"
 	"stride/internal/report"
+	"stride/internal/spec"
 )
 
 // defaultServerWait is how long a client that was started first waits for its server.
@@ -48,17 +49,11 @@ func (p *peer) server(args []string) (string, error) {
 	if err != nil || p.launches() {
 		return address, err
 	}
-	changed := p.launcher.cmd.Flags().Changed
-	if changed("listen") && (address != "" || p.loopback) {
+	if p.launcher.cmd.Flags().Changed("listen") && (address != "" || p.loopback) {
 		return "", badInput(errors.New("--listen is for the end that waits; " +
 			"leave out HOST and --loopback, or --listen"))
 	}
-	for _, name := range slices.Concat([]string{"launch-arg", "agent-path"}, podFlags) {
-		if changed(name) {
-			return "", badInput(fmt.Errorf("--%s goes with --hosts, --hostfile or --launch", name))
-		}
-	}
-	return address, nil
+	return address, p.launcher.checkUnasked()
 }
 
 func (p *peer) namedServer(args []string) (string, error) {
@@ -66,8 +61,13 @@ func (p *peer) namedServer(args []string) (string, error) {
 	switch {
 	case strings.HasPrefix(name, "-"):
 		return "", badInput(errBareAddressFlag)
-	case len(args) > 1 || len(args) == 1 && name != "":
-		return "", badInput(fmt.Errorf("give one HOST, not %s", strings.TrimSpace(name+" "+strings.Join(args, " "))))
+	case len(args) > 1 && p.launcher.hostList != "":
+		return "", p.strayHosts(args)
+	case len(args) > 1 && name == "":
+		return "", badInput(fmt.Errorf("give one HOST, not %.200s; to run on all of them from here, give --hosts %.200s",
+			strings.Join(args, " "), strings.Join(args, ",")))
+	case len(args) > 0 && name != "":
+		return "", badInput(fmt.Errorf("give one HOST, not %s %s", name, strings.Join(args, " ")))
 	case len(args) == 1:
 		name = args[0]
 	}
@@ -80,6 +80,19 @@ func (p *peer) namedServer(args []string) (string, error) {
 		return "", badInput(errors.New("--loopback runs both ends here, so give no HOST"))
 	}
 	return name, nil
+}
+
+// precheck finds what is wrong with a test on this host, so that it is said before the wait for a server.
+func (p *peer) precheck(test spec.Spec) error { return agent.Precheck(*p.system, test) }
+
+// withClient connects, and does the work.
+func (p *peer) withClient(cmd *cobra.Command, args []string, work func(*pair.Client) error) error {
+	client, err := p.connect(cmd, args)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }() // the work is complete by then
+	return work(client)
 }
 
 // connect returns a client of the server that the command line names, or of this process.

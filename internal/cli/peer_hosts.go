@@ -3,6 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"stride/internal/cluster"
 	"stride/internal/pairing"
@@ -26,10 +30,19 @@ func (p *peer) ends(args []string) (string, error) {
 	switch {
 	case err != nil || !p.launches():
 		return address, err
+	case len(args) > 0 && p.launcher.hostList != "":
+		return "", p.strayHosts(args)
 	case address != "" || p.loopback:
 		return "", badInput(errors.New("--hosts and --launch say where both ends run, so give no HOST or --loopback"))
 	}
 	return "", nil
+}
+
+// strayHosts is for arguments beside --hosts, as a space in its list leaves.
+func (p *peer) strayHosts(args []string) error {
+	list := strings.TrimSuffix(p.launcher.hostList, ",") + "," + strings.Join(args, ",")
+	return badInput(fmt.Errorf("--hosts says where both ends run, so give no HOST; "+
+		"separate its hosts with commas, as in --hosts %.200s", shellescape.Quote(list)))
 }
 
 // resolveHosts settles the launcher and its hosts, of which there must be at least so many.

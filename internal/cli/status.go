@@ -36,7 +36,7 @@ func (in *invocation) reportFailure(ctx context.Context, cause error, stdout io.
 	formats := in.formats()
 	reported := in.reported.Load()
 	_, untold := errors.AsType[besideResult](cause)
-	if reported && !untold || in.flag("dry-run") == "true" {
+	if reported && !untold || in.isOn("dry-run") {
 		return nil
 	}
 	run := result.New(in.flag("label"))

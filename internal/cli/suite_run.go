@@ -8,21 +8,22 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/agent"
 	"stride/internal/compare"
 	"stride/internal/devices"
 	"stride/internal/fabric/plan"
 	"stride/internal/fabric/planrun"
 	"stride/internal/launch"
+	"stride/internal/pair"
 	"stride/internal/report"
 	"stride/internal/report/view"
 	"stride/internal/result"
 	"stride/internal/spec"
+	"stride/internal/storage"
 	"stride/internal/suite"
 )
 
-// planning is a command that runs a plan, with flags that override it.
-type planning struct {
+// suiteFlags belong to a command that runs a set of tests, and override their options.
+type suiteFlags struct {
 	dryRun    *bool
 	peer      *peer
 	recording *recording
@@ -33,8 +34,8 @@ type planning struct {
 	storageStaysHere bool
 }
 
-func addPlanningFlags(cmd *cobra.Command) *planning {
-	p := &planning{dryRun: addDryRunFlag(cmd)}
+func addSuiteFlags(cmd *cobra.Command) *suiteFlags {
+	p := &suiteFlags{dryRun: addDryRunFlag(cmd)}
 	putFirst(cmd, "loopback hosts device label repeat duration min-bw out dry-run")
 	p.peer = addPeerFlags(cmd)
 	p.recording = addRecordingFlags(cmd)
@@ -64,7 +65,7 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 			"stride suite run acceptance --dry-run # what it measures, and how long that takes",
 		),
 	}
-	p := addPlanningFlags(cmd)
+	p := addSuiteFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, parsed, err := loadSuite(cmd, args[0])
 		notFound := err != nil && file.Text == nil
@@ -89,7 +90,7 @@ and the others go on. A limit that is missed exits 3. Flags override the file.`,
 	return cmd
 }
 
-func (p *planning) checkHasNIC() error {
+func (p *suiteFlags) checkHasNIC() error {
 	list, err := devices.List(*p.peer.system)
 	if err == nil && len(list) == 1 {
 		return suite.ErrNoNIC
@@ -100,7 +101,7 @@ func (p *planning) checkHasNIC() error {
 var errHostForFabric = badInput(errors.New("HOST is the server of tests between two hosts, and there are none; " +
 	"fabric and storage tests take --hosts"))
 
-func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideBySide *spec.Option) error {
+func (p *suiteFlags) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideBySide *spec.Option) error {
 	findServer := p.peer.ends
 	if set.Fabric != nil {
 		if err := invocationOf(cmd).checkListsKept(set.Fabric); err != nil {
@@ -155,26 +156,35 @@ func (p *planning) run(cmd *cobra.Command, hosts []string, set *suite.Set, sideB
 	return errors.Join(err, p.showSides(cmd, run, set.Pair, sideBySide))
 }
 
-func (p *planning) runPairs(
+func (p *suiteFlags) runPairs(
 	cmd *cobra.Command,
 	hosts []string,
 ) func(context.Context, *result.Recorder, suite.Plan) error {
 	return func(ctx context.Context, rec *result.Recorder, tests suite.Plan) error {
-		checkHere := func(test spec.Spec) error { return agent.Precheck(*p.peer.system, test) }
-		if err := tests.Precheck(checkHere); err != nil {
+		if err := tests.Precheck(p.peer.precheck); err != nil {
 			return err
 		}
-		client, err := p.peer.connect(cmd, hosts)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = client.Close() }() // the result is complete by then
-		return tests.Run(ctx, client, rec)
+		return p.peer.withClient(cmd, hosts, func(client *pair.Client) error { return tests.Run(ctx, client, rec) })
 	}
 }
 
+// storageRunner runs a suite's storage tests.
+func (p *suiteFlags) storageRunner() (func(context.Context, *result.Recorder, suite.Plan) error, error) {
+	here := !p.peer.launches() || p.storageStaysHere
+	if !here {
+		if err := p.peer.resolveHosts(1); err != nil {
+			return nil, err
+		}
+	}
+	return func(ctx context.Context, rec *result.Recorder, tests suite.Plan) error {
+		return p.peer.launcher.withStorageClients(ctx, *p.peer.system, here, func(clients storage.Clients) error {
+			return tests.RunStorage(ctx, clients, rec)
+		})
+	}, nil
+}
+
 // fabricRunner finds the mistakes in fabric tests before any test runs. With --loopback their ranks are local.
-func (p *planning) fabricRunner(tests *plan.Plan) (planrun.Runner, error) {
+func (p *suiteFlags) fabricRunner(tests *plan.Plan) (planrun.Runner, error) {
 	if p.peer.loopback && !p.peer.launches() {
 		p.peer.launcher.method = launch.Local
 	}
@@ -188,7 +198,7 @@ func (p *planning) fabricRunner(tests *plan.Plan) (planrun.Runner, error) {
 }
 
 // showSides compares, on the console, the tests that differ in the varied option.
-func (p *planning) showSides(cmd *cobra.Command, run *result.Run, pairTests suite.Plan, varied *spec.Option) error {
+func (p *suiteFlags) showSides(cmd *cobra.Command, run *result.Run, pairTests suite.Plan, varied *spec.Option) error {
 	names, tests := pairTests.Sides()
 	if len(names) < 2 {
 		return nil // a flag has replaced the matrix

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stride/internal/agent"
 	"stride/internal/cluster"
+	"stride/internal/pair"
 	"stride/internal/report/view"
 	"stride/internal/spec"
 	"stride/internal/tuner"
@@ -38,8 +38,8 @@ var untunable = []*spec.Option{
 	spec.Tuned.Option,
 }
 
-// searching is stride tune's flags.
-type searching struct {
+// tuneFlags is stride tune's flags.
+type tuneFlags struct {
 	budget  time.Duration
 	noSave  bool
 	options *spec.Spec
@@ -53,8 +53,8 @@ func tuneCommand() *cobra.Command {
 		Long: `Search for the best queue settings for one test (write bw unless given) at one size, against a HOST
 that runs stride serve, between two --hosts, or with --loopback. Options that you give stay fixed.
 
-The winner is measured again beside the profile, and saved for this model and firmware only if
-its gain exceeds the noise. A test uses it only with --tuned.`,
+The best settings are measured again beside the usual ones, and saved for this NIC model and
+firmware only if the gain exceeds the noise. A test uses it only with --tuned.`,
 		Example: examples(
 			"stride tune write bw node2 -s 256",
 			"stride write bw node2 -s 256 --tuned # use what it found",
@@ -63,14 +63,14 @@ its gain exceeds the noise. A test uses it only with --tuned.`,
 		),
 		ValidArgs: slices.Concat(spec.Verb.Choices, spec.Measure.Choices), Args: cobra.ArbitraryArgs,
 	}
-	s := &searching{budget: time.Minute}
+	s := &tuneFlags{budget: time.Minute}
 	cmd.Flags().Func("budget", "the most `TIME` to spend (default 60s)", s.setBudget)
-	cmd.Flags().BoolVar(&s.noSave, "no-save", false, "show the winner without saving it")
+	cmd.Flags().BoolVar(&s.noSave, "no-save", false, "show the best settings, and do not save them")
 	isUntunable := func(o *spec.Option) bool { return o.Scope == spec.Judging || slices.Contains(untunable, o) }
 	s.options = addOptionFlags(cmd, slices.DeleteFunc(spec.Options(), isUntunable)...)
 	cmd.Flag(spec.Size.Name).Usage = "one message size (default 64K for bw, 2 for lat)"
 	cmd.Flag("all").Hidden = true
-	putFirst(cmd, "size device hosts loopback no-save")
+	putFirst(cmd, "size device hosts loopback budget no-save")
 	s.peer = addPeerFlags(cmd)
 	s.out = addFormatFlags(cmd)
 	s.out.addUnitsFlag(cmd)
@@ -78,7 +78,7 @@ its gain exceeds the noise. A test uses it only with --tuned.`,
 	return cmd
 }
 
-func (s *searching) setBudget(text string) error {
+func (s *tuneFlags) setBudget(text string) error {
 	budget, err := spec.ParseTime(text)
 	if err != nil || budget < time.Second || budget > 24*time.Hour {
 		return errors.New("use a time from 1s to 24h")
@@ -87,7 +87,7 @@ func (s *searching) setBudget(text string) error {
 	return nil
 }
 
-func (s *searching) run(cmd *cobra.Command, args []string) error {
+func (s *tuneFlags) run(cmd *cobra.Command, args []string) error {
 	test, args, err := testToTune(*s.options, args)
 	if err != nil {
 		return err
@@ -134,25 +134,24 @@ func (s *searching) run(cmd *cobra.Command, args []string) error {
 	return errors.Join(s.out.emit(cmd, document.Document(unit, found.Loopback)), saveErr)
 }
 
-func (s *searching) search(cmd *cobra.Command, args []string, search tuner.Tuner) (tuner.Result, error) {
+func (s *tuneFlags) search(cmd *cobra.Command, args []string, search tuner.Tuner) (found tuner.Result, err error) {
 	if _, err := s.peer.ends(args); err != nil {
-		return tuner.Result{}, err
+		return found, err
 	}
 	if s.peer.launches() {
 		return s.searchOnHosts(cmd.Context(), search)
 	}
-	if err := agent.Precheck(*s.peer.system, search.Test); err != nil {
-		return tuner.Result{}, err
+	if err := s.peer.precheck(search.Test); err != nil {
+		return found, err
 	}
-	client, err := s.peer.connect(cmd, args)
-	if err != nil {
-		return tuner.Result{}, err
-	}
-	defer func() { _ = client.Close() }() // the search is complete by then
-	return search.Run(cmd.Context(), client)
+	err = s.peer.withClient(cmd, args, func(client *pair.Client) error {
+		found, err = search.Run(cmd.Context(), client)
+		return err
+	})
+	return found, err
 }
 
-func (s *searching) searchOnHosts(ctx context.Context, search tuner.Tuner) (found tuner.Result, err error) {
+func (s *tuneFlags) searchOnHosts(ctx context.Context, search tuner.Tuner) (found tuner.Result, err error) {
 	if err := s.peer.resolveHosts(2); err != nil {
 		return found, err
 	}

@@ -69,8 +69,9 @@ func checkHints(ts *testscript.TestScript, args []string) {
 	command := strings.TrimPrefix(cmd.CommandPath(), "stride")
 	stderr := ts.ReadFile("stderr")
 	for _, miss := range hints.Misses(tree, stderr, command) {
-		// A letter may have been typed among others, as in -bF.
-		quoted := strings.Contains(strings.Join(args, " "), miss.Flag) || strings.Contains(stderr, " in "+miss.Flag)
+		// A refusal starts with the flag's long name, and a letter may have been typed among others, as in -bF.
+		quoted := strings.Contains(strings.Join(args, " "), miss.Flag) ||
+			strings.Contains(stderr, miss.Flag+": ") || strings.Contains(stderr, " in "+miss.Flag)
 		if !quoted {
 			ts.Fatalf("the message names %s, which stride%s lacks", miss.Flag, command)
 		}

@@ -68,7 +68,7 @@ func TestDoctorHoldsAHostToItsBaseline(t *testing.T) {
 	onShape(t, lacking, nil, "doctor", 0)
 	onShape(t, lacking, nil, "doctor --baseline "+good, 3, "stride: 1 check failed; baseline mlx5_2:1: .* 0000:51:00.0")
 	onShape(t, lacking, nil, "doctor --baseline "+bad, 2, "bad.yaml: no such file")
-	onShape(t, lacking, nil, "doctor --baseline=", 2, "needs a file")
+	onShape(t, lacking, nil, "doctor --baseline=", 2, "--baseline is empty")
 
 	lacking.NICs["mlx5_1"].Died()
 	onShape(t, lacking, []string{"CALNIC_1_STATE=down"}, "doctor --save-baseline "+bad, 3, "this host is no baseline")
