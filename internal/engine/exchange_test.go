@@ -265,10 +265,8 @@ func TestVerifyingFindsDamage(t *testing.T) {
 			if !damaged || failure.Flow != 1 || !strings.Contains(err.Error(), "QP 0, "+c.want) {
 				t.Fatalf("got %v, want %s on flow 1", err, c.want)
 			}
-			if transfers := []uint64{
-				totals.Flows[0].Transfers,
-				totals.Flows[1].Transfers,
-			}; !slices.Equal(transfers, []uint64{1, 0}) {
+			transfers := []uint64{totals.Flows[0].Transfers, totals.Flows[1].Transfers}
+			if !slices.Equal(transfers, []uint64{1, 0}) {
 				t.Errorf("the flows count %v transfers", transfers)
 			}
 		})

@@ -127,16 +127,9 @@ func (v *verifiedQP) readNote(sequence uint64) (n note, intact bool) {
 }
 
 func postNoteReceives(queue rdma.Queue, qps []verifiedQP) error {
-	batch := make([]rdma.Request, verifyWindow)
-	for i := range qps {
-		for sequence := range batch {
-			batch[sequence] = qps[i].noteRequest(rdma.Receive, uint64(sequence))
-		}
-		if _, err := queue.Post(batch); err != nil {
-			return fmt.Errorf("posting receives: %w", err)
-		}
-	}
-	return nil
+	return postReceives(queue, len(qps), verifyWindow, func(qp uint32, sequence uint64) rdma.Request {
+		return qps[qp].noteRequest(rdma.Receive, sequence)
+	})
 }
 
 // startVerifying takes over the receivers' keys.

@@ -23,13 +23,8 @@ func (d splitDevice) Register(memory rdma.Memory, access rdma.Access) (rdma.Regi
 		region, err := d.Device.Register(slice{memory, part}, access)
 		if err != nil {
 			if len(d.spans) > 1 {
-				err = fmt.Errorf(
-					"region %d of %d, which hold %d bytes in all: %w",
-					i+1,
-					len(d.spans),
-					memory.Len(),
-					err,
-				)
+				err = fmt.Errorf("region %d of %d, which hold %d bytes in all: %w",
+					i+1, len(d.spans), memory.Len(), err)
 			}
 			return nil, errors.Join(err, regions.Close())
 		}

@@ -26,8 +26,7 @@ func (e *VerifyError) Error() string {
 
 const wrongByteText = "found %#02x where %#02x was sent"
 
-// verifier gives every message a pattern from its QP, direction and sequence number, and checks
-// it.
+// verifier gives every message a pattern from its QP, direction and sequence number, and checks it.
 type verifier struct {
 	*patterns
 	link *Link
