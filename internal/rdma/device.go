@@ -1,6 +1,6 @@
 // Package rdma is the interface between stride and its devices: batched Post and Poll, and the
 // set-up around them. It holds no device. Packages verbs and iwarp implement it, engine drives it,
-// and rdmatest checks that an implementation keeps its contract.
+// and conformance checks that an implementation keeps its contract.
 //
 // Ownership: a Device may be used from any goroutine. A Queue belongs to one goroutine at a
 // time, except for Wake. Close queues, then regions, then the device, then the memory.

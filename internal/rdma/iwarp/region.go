@@ -86,7 +86,7 @@ func (d *device) locate(key uint32, addr uint64, length uint32, access rdma.Acce
 		return span{}, unknownKey
 	case r.access&access != access:
 		return span{}, forbidden
-		// No sum is taken, since a peer's address could make it overflow.
+	// No sum is taken, since a peer's address could make it overflow.
 	case addr < r.addr || addr-r.addr > r.size || uint64(length) > r.size-(addr-r.addr):
 		return span{}, outOfBounds
 	}

@@ -37,11 +37,6 @@ func (d *device) registerDataDirect(memory rdma.Memory, fd int, offset uint64, f
 		err = rdma.ErrUnsupported
 		advice = "Data Direct needs Linux 6.12 or later, and must be on in the NIC's firmware"
 	}
-	return nil, fmt.Errorf(
-		"%s cannot register %d bytes for Data Direct: %w; %s",
-		d.info.Name,
-		memory.Len(),
-		err,
-		advice,
-	)
+	return nil, fmt.Errorf("%s cannot register %d bytes for Data Direct: %w; %s",
+		d.info.Name, memory.Len(), err, advice)
 }

@@ -241,7 +241,7 @@ func (q *queue) follow(
 }
 
 func (q *queue) noteRoute(attr *C.struct_ibv_qp_attr) {
-	q.route = rdma.Route{MTU: 128 << attr.path_mtu}
+	q.route = rdma.Route{MTU: mtuBytes(attr.path_mtu)}
 	if attr.ah_attr.is_global != 0 {
 		q.route.GID, _ = q.localGID(int(attr.ah_attr.grh.sgid_index))
 		q.route.TrafficClass = int(attr.ah_attr.grh.traffic_class)

@@ -112,13 +112,6 @@ func (q *queue) drainToFailure() error {
 	}
 }
 
-func isBroken(qp C.struct_stride_qp) bool {
-	var attr C.struct_ibv_qp_attr
-	var created C.struct_ibv_qp_init_attr
-	return C.ibv_query_qp(qp.qp, &attr, C.IBV_QP_STATE, &created) == 0 &&
-		(attr.qp_state == C.IBV_QPS_ERR || attr.qp_state == C.IBV_QPS_SQE)
-}
-
 func (q *queue) Poll(into []rdma.Completion) (int, error) {
 	if len(into) == 0 {
 		return 0, nil

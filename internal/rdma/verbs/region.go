@@ -100,10 +100,7 @@ func (d *device) registerError(memory rdma.Memory, err error) error {
 	advice := cmp.Or(memlockAdvice(err, lockedBytes.Load()+memory.Len()), askKernel)
 	switch limit := d.info.Limits.RegionBytes; {
 	case limit != 0 && memory.Len() > limit:
-		advice = fmt.Sprintf(
-			"its largest region is %d bytes; try a smaller --size, fewer --qps or more regions",
-			limit,
-		)
+		advice = fmt.Sprintf("its largest region is %d bytes; try a smaller --size, fewer --qps or more regions", limit)
 	case memory.Bytes() == nil && isAny(err, syscall.EFAULT, syscall.EINVAL):
 		return fmt.Errorf("%s cannot register %d bytes (%w): %w", d.info.Name, memory.Len(), err, rdma.ErrNoPeerMemory)
 	}

@@ -6,7 +6,7 @@
 #include "clock.h"
 #include "way.h"
 
-struct lane {
+struct stream_qp {
 	uint64_t goal; // the value of posted at which the QP is done
 	bool listed;
 };
@@ -18,7 +18,7 @@ struct stream {
 	struct stride_qp_state *states;
 	struct stride_meter *meter;
 
-	struct lane *lanes;
+	struct stream_qp *qps;
 	uint32_t *ready; // a ring of the QPs that can post
 	uint32_t head, tail, ready_mask;
 	uint32_t open;
@@ -42,19 +42,19 @@ static int64_t now(const struct stream *s)
 static inline uint32_t chain_length(const struct stream *s, uint32_t qp)
 {
 	const struct stride_qp_state *state = &s->states[qp];
-	uint64_t length = least(s->loop.post_list, least(s->lanes[qp].goal, state->limit) - state->posted);
+	uint64_t length = least(s->loop.post_list, least(s->qps[qp].goal, state->limit) - state->posted);
 	return state->posted - state->completed + length > s->loop.depth ? 0 : length;
 }
 
 static inline void list(struct stream *s, uint32_t qp)
 {
-	if (!s->lanes[qp].listed && chain_length(s, qp)) {
-		s->lanes[qp].listed = true;
+	if (!s->qps[qp].listed && chain_length(s, qp)) {
+		s->qps[qp].listed = true;
 		s->ready[s->tail++ & s->ready_mask] = qp;
 	}
 }
 
-static void close_lane(struct stream *s, uint32_t qp)
+static void close_qp(struct stream *s, uint32_t qp)
 {
 	s->states[qp].ended = now(s);
 	if (!--s->open)
@@ -82,7 +82,7 @@ static inline enum stride_outcome post_chain(struct stream *s, uint32_t qp, uint
 	}
 	state->posted += length;
 	// The last message is signalled, and so is one after which no list would ever fit.
-	chain.signal_last = state->posted == s->lanes[qp].goal || unsignalled + loop->post_list > loop->depth;
+	chain.signal_last = state->posted == s->qps[qp].goal || unsignalled + loop->post_list > loop->depth;
 	state->unsignalled = chain.signal_last ? 0 : unsignalled;
 
 	int error = post_list(&s->poster, &chain);
@@ -94,7 +94,7 @@ static inline enum stride_outcome post(struct stream *s)
 	while (s->head != s->tail) {
 		const uint32_t qp = s->ready[s->head++ & s->ready_mask];
 		const bool alone = s->head == s->tail;
-		s->lanes[qp].listed = false;
+		s->qps[qp].listed = false;
 		for (uint32_t length; (length = chain_length(s, qp));) {
 			if (post_chain(s, qp, length))
 				return STRIDE_POST_FAILED;
@@ -145,13 +145,13 @@ static inline void take_sends(struct stream *s, uint32_t qp, int count, uint64_t
 	if (!s->loop.posts)
 		return;
 	s->completed += finished;
-	if (s->states[qp].completed == s->lanes[qp].goal)
-		close_lane(s, qp);
+	if (s->states[qp].completed == s->qps[qp].goal)
+		close_qp(s, qp);
 }
 
-// blame prefers a failed completion to a refused post: a failed QP may refuse the receives that
-// are posted ahead of its failure's turn.
-static enum stride_outcome blame(struct stream *s, struct reaped *reaped, int at, int count)
+// failure_behind follows a refused post, and looks for a failed completion among those still to be taken.
+// That says more, since a QP that has failed may refuse receives.
+static enum stride_outcome failure_behind(struct stream *s, struct reaped *reaped, int at, int count)
 {
 	for (struct run run; at < count; at += run.count)
 		if (!take_run(s->queue, reaped, at, count, true, &run))
@@ -169,11 +169,11 @@ static inline enum stride_outcome take(struct stream *s, struct reaped *reaped, 
 		if (!run.received)
 			take_sends(s, run.qp, run.count, run.id);
 		else if (take_receives(s, run.qp, run.count))
-			return blame(s, reaped, at, count);
+			return failure_behind(s, reaped, at, count);
 		if (s->loop.posts)
 			list(s, run.qp);
 		else if (return_credit(s, run.qp))
-			return blame(s, reaped, at, count);
+			return failure_behind(s, reaped, at, count);
 	}
 	stride_publish(&s->meter->completed, s->completed);
 	stride_publish(&s->meter->arrived, s->arrived);
@@ -199,7 +199,7 @@ static void finish(struct stream *s)
 	s->finishing = true;
 	for (uint32_t qp = 0; s->loop.posts && qp < s->queue->qp_count; qp++) {
 		const struct stride_qp_state *state = &s->states[qp];
-		uint64_t *goal = &s->lanes[qp].goal;
+		uint64_t *goal = &s->qps[qp].goal;
 		if (state->completed == *goal)
 			continue;
 		uint32_t until_signalled = (every - state->unsignalled) % every;
@@ -208,7 +208,7 @@ static void finish(struct stream *s)
 			until_signalled = every - state->unsignalled;
 		*goal = least(*goal, state->posted + until_signalled);
 		if (state->completed == *goal)
-			close_lane(s, qp);
+			close_qp(s, qp);
 		list(s, qp);
 	}
 }
@@ -289,7 +289,7 @@ static enum stride_outcome run(struct stream *s)
 	return STRIDE_DONE;
 }
 
-static void open_lanes(struct stream *s)
+static void open_qps(struct stream *s)
 {
 	const struct stride_loop *loop = &s->loop;
 	if (!loop->posts)
@@ -298,7 +298,7 @@ static void open_lanes(struct stream *s)
 		ramp(s);
 	s->open = s->queue->qp_count;
 	for (uint32_t qp = 0; qp < s->open; qp++) {
-		s->lanes[qp].goal = loop->count ? s->states[qp].posted + loop->count : UINT64_MAX;
+		s->qps[qp].goal = loop->count ? s->states[qp].posted + loop->count : UINT64_MAX;
 		list(s, qp);
 	}
 }
@@ -312,17 +312,17 @@ static enum stride_outcome stream(struct stride_queue *queue, const struct strid
 		.asked = loop,
 		.states = states,
 		.meter = meter,
-		.lanes = calloc(queue->qp_count, sizeof *s.lanes),
+		.qps = calloc(queue->qp_count, sizeof *s.qps),
 		.ready = calloc(queue->by_number_mask + 1, sizeof *s.ready),
 		.ready_mask = queue->by_number_mask,
 	};
 	enum stride_outcome outcome = STRIDE_NO_MEMORY;
-	if (open_poster(&s.poster, queue, &s.loop, states) && s.lanes && s.ready) {
-		open_lanes(&s);
+	if (open_poster(&s.poster, queue, &s.loop, states) && s.qps && s.ready) {
+		open_qps(&s);
 		outcome = run(&s);
 		time_arrivals(&s);
 	}
-	free(s.lanes);
+	free(s.qps);
 	free(s.ready);
 	close_poster(&s.poster);
 	return outcome;
