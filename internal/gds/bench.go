@@ -62,7 +62,7 @@ func Open(ctx context.Context, job Job, system host.System, client, clients int)
 	if err := b.checkFits(engine.PhysicalMemory()); err != nil {
 		return nil, err
 	}
-	b.hire(client, clients)
+	b.makeWorkers(client, clients)
 	return b, nil
 }
 
@@ -82,7 +82,7 @@ func (b *Bench) layOut(ctx context.Context, system host.System, beat *heartbeat)
 	}
 	facts := system.Facts()
 	mounts := system.Mounts()
-	files := newCensus(b.largest(), beat)
+	files := newFileSearch(b.largest(), beat)
 	for _, pair := range pairs {
 		p := &part{folder: folders[pair.folder], gpu: gpus[pair.gpu]}
 		described, err := p.folder.describe(mounts, cmp.Or(facts.BootID, facts.Name))
@@ -168,22 +168,22 @@ func (b *Bench) checkFits(physicalBytes float64) error {
 	return nil
 }
 
-// hire makes the workers. All that read one folder's existing files, on any client, divide them up.
-func (b *Bench) hire(client, clients int) {
+// makeWorkers makes the workers. All that read one folder's existing files, on any client, divide them up.
+func (b *Bench) makeWorkers(client, clients int) {
 	readers := map[*folder]int{}
 	for _, p := range b.parts {
 		readers[p.folder] += b.Threads()
 	}
-	hired := map[*folder]int{}
+	made := map[*folder]int{}
 	for _, p := range b.parts {
 		for range b.Threads() {
 			w := &worker{job: b.Job, folder: p.folder.name, device: p.gpu}
 			w.place = p.folder.name
 			if p.folder.extents != nil {
 				onEach := readers[p.folder]
-				w.share = shareOf(p.folder.extents, b.largest(), client*onEach+hired[p.folder], clients*onEach)
+				w.share = shareOf(p.folder.extents, b.largest(), client*onEach+made[p.folder], clients*onEach)
 			}
-			hired[p.folder]++
+			made[p.folder]++
 			p.workers = append(p.workers, w)
 			b.workers = append(b.workers, w)
 		}

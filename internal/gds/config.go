@@ -1,6 +1,6 @@
 // Package gds deals with GPUDirect Storage. A Config is a cufile.json, which it checks, writes, or turns
-// into the options of a network test. A Job measures storage, through cuFile or through host memory,
-// and records its points as any other test does.
+// into the options of a network test. A Job describes a storage benchmark, through cuFile or through host
+// memory, and a Bench is one host's share of it. Package storage coordinates the hosts.
 package gds
 
 import (

@@ -10,7 +10,7 @@ import (
 
 // Settings that send I/O through host memory, after NVIDIA's "cuFile Compatibility Mode".
 
-const slow = "through host memory, without GPUDirect"
+const viaHost = "through host memory, without GPUDirect"
 
 // userSpaceStorage lists the file systems whose RDMA cuFile does itself, on the NICs of rdma_dev_addr_list.
 var userSpaceStorage = []struct{ section, mountType, writeKey string }{
@@ -21,14 +21,14 @@ var userSpaceStorage = []struct{ section, mountType, writeKey string }{
 func (c *checker) forceCompat(n *node) {
 	c.onOff(n)
 	if n.isTrue() {
-		c.add(n, result.Error, "compat-mode", "all I/O goes %s; set this to false", slow)
+		c.add(n, result.Error, "compat-mode", "all I/O goes %s; set this to false", viaHost)
 	}
 }
 
 func (c *checker) writeSupport(n *node) {
 	c.onOff(n)
 	if n.isFalse() {
-		c.add(n, result.Error, "direct-off", "all writes to RDMA storage go %s; set this to true", slow)
+		c.add(n, result.Error, "direct-off", "all writes to RDMA storage go %s; set this to true", viaHost)
 	}
 }
 
@@ -39,9 +39,9 @@ func (c *checker) posixThreshold(n *node) {
 	case kib <= 0:
 	case kib >= largest:
 		c.add(n, result.Error, "direct-off",
-			"I/O of up to %d KiB goes %s, and the largest direct I/O is %d KiB; lower this", kib, slow, largest)
+			"I/O of up to %d KiB goes %s, and the largest direct I/O is %d KiB; lower this", kib, viaHost, largest)
 	default:
-		c.add(n, result.Warning, "direct-off", "I/O of up to %d KiB goes %s", kib, slow)
+		c.add(n, result.Warning, "direct-off", "I/O of up to %d KiB goes %s", kib, viaHost)
 	}
 }
 
@@ -81,7 +81,7 @@ func (c *checker) routing() {
 	// The first policy that applies is taken, and host memory always does.
 	if policies := order.within(array); len(policies) > 0 && strings.EqualFold(policies[0].text, "SYS_MEM") {
 		c.add(order, result.Error, "direct-off",
-			"with SYS_MEM first, routed I/O goes %s; put GPU_MEM_NVLINKS and GPU_MEM before it", slow)
+			"with SYS_MEM first, routed I/O goes %s; put GPU_MEM_NVLINKS and GPU_MEM before it", viaHost)
 	}
 }
 
@@ -91,14 +91,14 @@ func (c *checker) fallback(h *Host) {
 	case c.faulted(keyForceCompat):
 	case h != nil && h.CompatForced:
 		c.add(&node{}, result.Error, "compat-mode",
-			"%s is set here, so all I/O goes %s; unset it", forceCompatVariable, slow)
+			"%s is set here, so all I/O goes %s; unset it", forceCompatVariable, viaHost)
 	case !allow.isTrue():
 	case h != nil && c.lacksDriver(h):
 		c.add(allow, result.Error, "compat-mode",
-			"nvidia-fs is not loaded here and use_pci_p2pdma is off, so all I/O goes %s; load the module", slow)
+			"nvidia-fs is not loaded here and use_pci_p2pdma is off, so all I/O goes %s; load the module", viaHost)
 	default:
 		c.add(allow, result.Warning, "compat-mode",
-			"where the direct path is broken, I/O will succeed %s; set this to false to see it fail", slow)
+			"where the direct path is broken, I/O will succeed %s; set this to false to see it fail", viaHost)
 	}
 }
 
@@ -121,7 +121,7 @@ func (c *checker) userSpaceMounts(h *Host) {
 		}
 		section := c.root.at(storage.section)
 		if writes := section.at(storage.writeKey); writes.isFalse() {
-			c.add(writes, result.Error, "direct-off", "all writes to %s go %s; set this to true", mount, slow)
+			c.add(writes, result.Error, "direct-off", "all writes to %s go %s; set this to true", mount, viaHost)
 		}
 		if len(c.root.at(keyAddresses).within(array)) == 0 && len(addressesOf(section)) == 0 {
 			c.add(&node{path: keyAddresses}, result.Error, "direct-off",

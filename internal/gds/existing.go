@@ -31,8 +31,8 @@ type extent struct {
 	offset, length uint64
 }
 
-// census finds the data that existing files hold. It opens them only to read.
-type census struct {
+// fileSearch finds the data that existing files hold. It opens them only to read.
+type fileSearch struct {
 	// unit is the largest I/O.
 	unit uint64
 	beat *heartbeat
@@ -48,21 +48,21 @@ type census struct {
 	longest uint64
 }
 
-func newCensus(unit uint64, beat *heartbeat) *census {
-	return &census{unit: unit, beat: beat, leftOut: map[string][]string{}}
+func newFileSearch(unit uint64, beat *heartbeat) *fileSearch {
+	return &fileSearch{unit: unit, beat: beat, leftOut: map[string][]string{}}
 }
 
 // take fills in a folder's extents. A file that was named must be readable.
-func (c *census) take(ctx context.Context, f *folder) error {
-	c.seen = map[[2]uint64]bool{}
-	c.longest = 0
+func (s *fileSearch) take(ctx context.Context, f *folder) error {
+	s.seen = map[[2]uint64]bool{}
+	s.longest = 0
 	for _, name := range f.named {
-		if err := c.add(f, name); err != nil {
+		if err := s.add(f, name); err != nil {
 			return mistakef("cannot read %s: %v; name files that you may read", name, err)
 		}
 	}
 	if f.named == nil {
-		if err := c.walk(ctx, f); err != nil {
+		if err := s.walk(ctx, f); err != nil {
 			return err
 		}
 	}
@@ -70,29 +70,29 @@ func (c *census) take(ctx context.Context, f *folder) error {
 		return nil
 	}
 	advice := "name larger files, or a folder for scratch files"
-	if c.longest >= blockBytes {
-		advice = "use a --size of at most " + spec.FormatBytes(c.longest/blockBytes*blockBytes)
+	if s.longest >= blockBytes {
+		advice = "use a --size of at most " + spec.FormatBytes(s.longest/blockBytes*blockBytes)
 	}
 	reasons := "it holds no regular file"
-	if len(c.leftOut) > 0 {
-		reasons = c.leftOutText()
+	if len(s.leftOut) > 0 {
+		reasons = s.leftOutText()
 	}
 	return mistakef("there is nothing to read in %s: %s; %s", f.name, reasons, advice)
 }
 
 // walk follows links to files, as a model's cache is made of them, and none to folders, which may loop.
-func (c *census) walk(ctx context.Context, f *folder) error {
-	filesBefore := c.files
+func (s *fileSearch) walk(ctx context.Context, f *folder) error {
+	filesBefore := s.files
 	entries := 0
 	var visit func(dir string) error
 	visit = func(dir string) error {
 		list, err := os.ReadDir(dir)
 		if err != nil {
-			c.leaveOut(dir, "unreadable ("+errors.Unwrap(err).Error()+")")
+			s.leaveOut(dir, "unreadable ("+errors.Unwrap(err).Error()+")")
 		}
 		for _, entry := range list {
 			entries++
-			if c.files-filesBefore == maxFiles || entries > maxEntries {
+			if s.files-filesBefore == maxFiles || entries > maxEntries {
 				return fs.SkipAll
 			}
 			if ctx.Err() != nil {
@@ -103,25 +103,27 @@ func (c *census) walk(ctx context.Context, f *folder) error {
 				if err := visit(name); err != nil {
 					return err
 				}
-			} else if err := c.add(f, name); err != nil {
-				c.leaveOut(name, "unreadable ("+err.Error()+")")
+			} else if err := s.add(f, name); err != nil {
+				s.leaveOut(name, "unreadable ("+err.Error()+")")
 			}
 		}
 		return nil
 	}
 	err := visit(f.name)
 	if errors.Is(err, fs.SkipAll) {
-		c.cutShort = append(c.cutShort, f.name)
+		s.cutShort = append(s.cutShort, f.name)
 		return nil
 	}
 	return err
 }
 
-func (c *census) leaveOut(name, reason string) { c.leftOut[reason] = append(c.leftOut[reason], name) }
+func (s *fileSearch) leaveOut(name, reason string) {
+	s.leftOut[reason] = append(s.leftOut[reason], name)
+}
 
 // add notes a file's data, or why it has none of use. Its error says why it cannot be read.
-func (c *census) add(f *folder, name string) error {
-	c.beat.step()
+func (s *fileSearch) add(f *folder, name string) error {
+	s.beat.step()
 	var stats unix.Stat_t
 	if err := unix.Stat(name, &stats); err != nil {
 		return err
@@ -129,48 +131,48 @@ func (c *census) add(f *folder, name string) error {
 	identity := [2]uint64{stats.Dev, stats.Ino}
 	switch {
 	case stats.Mode&unix.S_IFMT == unix.S_IFDIR:
-		c.leaveOut(name, "a link to a folder")
+		s.leaveOut(name, "a link to a folder")
 		return nil
 	case stats.Mode&unix.S_IFMT != unix.S_IFREG:
-		c.leaveOut(name, "not a regular file") // opening a device can have effects
+		s.leaveOut(name, "not a regular file") // opening a device can have effects
 		return nil
-	case c.seen[identity]:
-		c.leaveOut(name, "another name of a file that is listed")
+	case s.seen[identity]:
+		s.leaveOut(name, "another name of a file that is listed")
 		return nil
 	case stats.Size == 0:
-		c.leaveOut(name, "empty")
+		s.leaveOut(name, "empty")
 		return nil
 	}
-	c.seen[identity] = true
+	s.seen[identity] = true
 	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = unix.Close(fd) }() // nothing was written
-	c.addData(f, name, dataOf(fd, uint64(stats.Size)), uint64(stats.Size))
+	s.addData(f, name, dataOf(fd, uint64(stats.Size)), uint64(stats.Size))
 	return nil
 }
 
-func (c *census) addData(f *folder, name string, data []extent, fileBytes uint64) {
+func (s *fileSearch) addData(f *folder, name string, data []extent, fileBytes uint64) {
 	before := len(f.extents)
 	for _, stretch := range data {
-		c.longest = max(c.longest, stretch.length)
-		if whole := stretch.length / c.unit * c.unit; whole > 0 {
+		s.longest = max(s.longest, stretch.length)
+		if whole := stretch.length / s.unit * s.unit; whole > 0 {
 			f.extents = append(f.extents, extent{file: name, offset: stretch.offset, length: whole})
-			c.bytes += whole
+			s.bytes += whole
 		}
 	}
 	hasHoles := len(data) != 1 || data[0].length < fileBytes
 	switch {
 	case len(f.extents) > before:
-		c.files++
+		s.files++
 		if hasHoles {
-			c.sparse = append(c.sparse, name)
+			s.sparse = append(s.sparse, name)
 		}
-	case fileBytes < c.unit:
-		c.leaveOut(name, "smaller than one I/O of "+spec.FormatBytes(c.unit))
+	case fileBytes < s.unit:
+		s.leaveOut(name, "smaller than one I/O of "+spec.FormatBytes(s.unit))
 	default:
-		c.leaveOut(name, "sparse, with no "+spec.FormatBytes(c.unit)+" of data in one piece")
+		s.leaveOut(name, "sparse, with no "+spec.FormatBytes(s.unit)+" of data in one piece")
 	}
 }
 
@@ -194,10 +196,10 @@ func dataOf(fd int, fileBytes uint64) (data []extent) {
 	return data
 }
 
-func (c *census) leftOutText() string {
+func (s *fileSearch) leftOutText() string {
 	var reasons []string
-	for _, reason := range slices.Sorted(maps.Keys(c.leftOut)) {
-		reasons = append(reasons, someOf(c.leftOut[reason])+" "+reason)
+	for _, reason := range slices.Sorted(maps.Keys(s.leftOut)) {
+		reasons = append(reasons, someOf(s.leftOut[reason])+" "+reason)
 	}
 	return strings.Join(reasons, "; ")
 }
@@ -210,23 +212,23 @@ func someOf(names []string) string {
 	return fmt.Sprintf("%s and %d more are each", names[0], len(names)-1)
 }
 
-func (c *census) findings() (findings []result.Finding) {
-	if len(c.leftOut) > 0 {
+func (s *fileSearch) findings() (findings []result.Finding) {
+	if len(s.leftOut) > 0 {
 		findings = append(findings, result.Finding{
-			ID: "gds-left-out", Severity: result.Warning, Message: "some files are not read: " + c.leftOutText(),
+			ID: "gds-left-out", Severity: result.Warning, Message: "some files are not read: " + s.leftOutText(),
 		})
 	}
-	if len(c.sparse) > 0 {
+	if len(s.sparse) > 0 {
 		findings = append(findings, result.Finding{
 			ID: "gds-sparse", Severity: result.Info,
-			Message: someOf(c.sparse) + " sparse; holes are not read, since they come from no storage",
+			Message: someOf(s.sparse) + " sparse; holes are not read, since they come from no storage",
 		})
 	}
-	if len(c.cutShort) > 0 {
+	if len(s.cutShort) > 0 {
 		findings = append(findings, result.Finding{
 			ID: "gds-many-files", Severity: result.Info,
 			Message: fmt.Sprintf("%s read only in part: the search ends at %d files of use, or %d names",
-				someOf(c.cutShort), maxFiles, maxEntries),
+				someOf(s.cutShort), maxFiles, maxEntries),
 		})
 	}
 	return findings

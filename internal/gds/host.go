@@ -102,8 +102,8 @@ func (h *Host) portOf(entry string) (Port, error) {
 		"list this host's own addresses, not the servers': it has %s", entry, h.Name, cmp.Or(shown, "none"))
 }
 
-// stranded lists the GPUs that share a root port with none of the ports.
-func (h *Host) stranded(ports []Port) []string {
+// farGPUs lists the GPUs that share a root port with none of the ports.
+func (h *Host) farGPUs(ports []Port) []string {
 	var addresses []string
 	for _, gpu := range h.GPUs {
 		isNear := func(p Port) bool { return !gpu.To(p.Attachment).CrossesRootPorts() }
@@ -131,7 +131,7 @@ func (c *checker) against(h *Host) {
 		ports = h.activePorts()
 	}
 	routing := c.root.at(keyRouting)
-	far := h.stranded(ports)
+	far := h.farGPUs(ports)
 	if !routing.isTrue() && far != nil {
 		c.add(cmp.Or(routing, &node{path: keyRouting}), result.Warning, "routing-off",
 			"dynamic routing is off, and no storage NIC shares a PCIe root port with GPU %s; try it on",

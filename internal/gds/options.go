@@ -99,10 +99,8 @@ func (j Job) Validate() error {
 		return spec.StorageWrite.Errorf("stride never writes to existing files; leave out --existing, " +
 			"and it writes scratch files of its own")
 	case j.FileBytes < j.largest() || j.FileBytes%blockBytes != 0:
-		return spec.FileSize.Errorf(
-			"use a multiple of 4K that holds the largest I/O, %s",
-			spec.FormatBytes(j.largest()),
-		)
+		return spec.FileSize.Errorf("use a multiple of 4K that holds the largest I/O, %s",
+			spec.FormatBytes(j.largest()))
 	case (j.Path == spec.PathHost) == gpu.Wanted(j.Spec):
 		return spec.StoragePath.Errorf("host uses no GPU, and the other paths need one")
 	case strings.Contains(spec.GPU.Of(j.Spec), spec.NearestGPU):
@@ -140,10 +138,8 @@ func (j Job) Test(path, why string, traits ...string) result.Test {
 	name = strings.Join(append([]string{name, path}, traits...), ", ")
 	test := result.Test{Name: name, Spec: j.Spec, Swept: j.Swept}
 	add := func(name, value, why string) {
-		test.Settings = append(
-			test.Settings,
-			result.Setting{Name: name, Value: value, Source: result.FromFlag, Why: why},
-		)
+		setting := result.Setting{Name: name, Value: value, Source: result.FromFlag, Why: why}
+		test.Settings = append(test.Settings, setting)
 	}
 	add("path", path, why)
 	if len(j.Targets) == 1 {
@@ -182,7 +178,8 @@ func Asked(test result.Test) (name string, asked spec.Spec, ok bool) {
 			continue
 		}
 		var err error
-		if asked, err = asked.Parse(option.Name, settings[setting]); err != nil {
+		asked, err = asked.Parse(option.Name, settings[setting])
+		if err != nil {
 			return "", asked, false
 		}
 	}

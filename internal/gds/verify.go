@@ -187,10 +187,8 @@ func wholeBlockFault(block []byte, wanted stamp) string {
 	case !bytes.Equal(block, intact):
 		return ""
 	case found.file != wanted.file:
-		return fmt.Sprintf(
-			"a misplaced block, which belongs at offset %d of another thread's or run's file",
-			found.offset,
-		)
+		return fmt.Sprintf("a misplaced block, which belongs at offset %d of another thread's or run's file",
+			found.offset)
 	case found.offset != wanted.offset:
 		return fmt.Sprintf("a misplaced block, which belongs at offset %d", found.offset)
 	}

@@ -26,20 +26,20 @@ func (b *Bench) watch(ctx context.Context, beats []*heartbeat, work func(ctx con
 		index int
 		err   error
 	}
-	type sighting struct {
+	type progress struct {
 		steps uint64
-		// idle counts the looks since the steps changed. Unlike a time, it stands still with this process.
+		// idle counts the checks since the steps changed. Unlike a time, it stands still with this process.
 		idle int
 	}
 	ended := make(chan outcome, len(beats))
-	running := map[int]*sighting{}
+	running := map[int]*progress{}
 	for i := range beats {
-		running[i] = new(sighting)
+		running[i] = new(progress)
 		b.threads.Go(func() { ended <- outcome{i, work(ctx, i)} })
 	}
-	const looksPerTimeout = 10
-	looks := time.NewTicker(b.timeout() / looksPerTimeout)
-	defer looks.Stop()
+	const checksPerTimeout = 10
+	checks := time.NewTicker(b.timeout() / checksPerTimeout)
+	defer checks.Stop()
 	var first error
 	for len(running) > 0 {
 		select {
@@ -49,24 +49,25 @@ func (b *Bench) watch(ctx context.Context, beats []*heartbeat, work func(ctx con
 				first = end.err
 				cancel()
 			}
-		case <-looks.C:
+		case <-checks.C:
 			for i, last := range running {
 				last.idle++
 				if steps := beats[i].steps.Load(); steps != last.steps {
-					*last = sighting{steps: steps}
+					*last = progress{steps: steps}
 				}
-				if last.idle >= looksPerTimeout {
+				if last.idle >= checksPerTimeout {
 					b.stuck.Store(true)
-					return cmp.Or(
-						first,
-						fmt.Errorf("%s has not answered for %v; check its mount and the kernel's log, "+
-							"or raise --timeout", beats[i].place, b.timeout()),
-					)
+					return cmp.Or(first, b.noAnswer(beats[i]))
 				}
 			}
 		}
 	}
 	return first
+}
+
+func (b *Bench) noAnswer(beat *heartbeat) error {
+	return fmt.Errorf("%s has not answered for %v; check its mount and the kernel's log, or raise --timeout",
+		beat.place, b.timeout())
 }
 
 // each is watch for all the workers.

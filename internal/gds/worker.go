@@ -119,7 +119,8 @@ func (w *worker) allocate() error {
 	if w.job.Path == spec.PathHost {
 		return nil
 	}
-	if w.onGPU, err = w.device.Allocate(gpuBytes); err != nil {
+	w.onGPU, err = w.device.Allocate(gpuBytes)
+	if err != nil {
 		return err
 	}
 	w.releases = append(w.releases, w.onGPU.Close)

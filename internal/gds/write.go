@@ -46,7 +46,7 @@ func NewConfig(h *Host) (content []byte, summary string) {
 			addresses = append(addresses, port.Addresses[preferred])
 		}
 	}
-	far := h.stranded(ports)
+	far := h.farGPUs(ports)
 	why := "Dynamic routing is off: no GPU is known to be under another root port than every NIC."
 	switch {
 	case len(ports) == 0:

@@ -134,7 +134,8 @@ CUfileError_t stride_cufile_open(CUcontext context, bool *compat_allowed)
 	ENTER(context);
 	CUfileError_t status = cuFileDriverOpen();
 	CUfileDrvProps_t properties = {0};
-	*compat_allowed = status.code || cuFileDriverGetProperties(&properties).code || properties.control_flags >> STRIDE_CUFILE_ALLOW_COMPAT_BIT & 1;
+	*compat_allowed = status.code || cuFileDriverGetProperties(&properties).code
+		|| properties.control_flags >> STRIDE_CUFILE_ALLOW_COMPAT_BIT & 1;
 	return status;
 }
 
@@ -179,5 +180,7 @@ ssize_t stride_cufile_move(CUcontext context, uintptr_t handle, CUdeviceptr addr
 	if (cuCtxSetCurrent(context))
 		return -STRIDE_CUFILE_CUDA_ERROR;
 	CUfileHandle_t file = (CUfileHandle_t)handle;
-	return write ? cuFileWrite(file, (void *)address, bytes, offset, within) : cuFileRead(file, (void *)address, bytes, offset, within);
+	if (write)
+		return cuFileWrite(file, (void *)address, bytes, offset, within);
+	return cuFileRead(file, (void *)address, bytes, offset, within);
 }

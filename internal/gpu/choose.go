@@ -43,11 +43,8 @@ func candidates(onBus []host.GPU, choices spec.Spec) ([]Device, error) {
 		return nil, fmt.Errorf("cannot use a GPU: %w", err)
 	}
 	if gpus[0].library != cuda && spec.GPUVia.Of(choices) == spec.DataDirect {
-		return nil, spec.GPUVia.Errorf(
-			"Data Direct does not reach AMD's GPUs; use %s or %s",
-			spec.PeerMemory,
-			spec.DMABuf,
-		)
+		return nil, spec.GPUVia.Errorf("Data Direct does not reach AMD's GPUs; use %s or %s",
+			spec.PeerMemory, spec.DMABuf)
 	}
 	return pick(gpus, choice)
 }

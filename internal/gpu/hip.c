@@ -71,7 +71,8 @@ hipError_t stride_hip_copy(int number, uintptr_t address, void *host, size_t byt
 
 hipError_t stride_hip_pin(int number, void *host, size_t bytes, bool pin)
 {
-	return hipSetDevice(number) ?: pin ? IF_PRESENT(hipHostRegister, host, bytes, 0) : IF_PRESENT(hipHostUnregister, host);
+	return hipSetDevice(number)
+		?: pin ? IF_PRESENT(hipHostRegister, host, bytes, 0) : IF_PRESENT(hipHostUnregister, host);
 }
 
 bool stride_hsa_can_export(void)

@@ -41,8 +41,8 @@ func (r *run) measurePoint(ctx context.Context, point result.Point) error {
 	if err := r.start(ctx, window, len(r.clients) > 1); err != nil {
 		return err
 	}
-	tally := newTally(r, point, window)
-	err := r.follow(ctx, tally.add)
+	builder := newPointBuilder(r, point, window)
+	err := r.follow(ctx, builder.add)
 	if err == nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -53,7 +53,7 @@ func (r *run) measurePoint(ctx context.Context, point result.Point) error {
 		})
 	}
 	// After a failure, this is the point as it was last saved.
-	measured := tally.latest
+	measured := builder.latest
 	if measured == nil || measured.point.Messages == 0 {
 		return err
 	}
@@ -138,7 +138,8 @@ func (r *run) follow(ctx context.Context, add func([]protocol.StorageReading)) e
 				return nil
 			}
 			if len(*queue) == 0 {
-				if *queue, err = c.read(reading, stop); err != nil {
+				*queue, err = c.read(reading, stop)
+				if err != nil {
 					return err
 				}
 			}

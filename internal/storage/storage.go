@@ -109,14 +109,9 @@ func (r *run) measure(ctx context.Context) (result.Test, error) {
 func (r *run) prepare(ctx context.Context) error {
 	err := r.onAll(ctx, func(c *client) (err error) {
 		request := protocol.StorageRequest{Spec: r.Asked, Client: c.number, Clients: len(r.clients)}
-		if c.layout, err = protocol.StorageOpen.Call(
-			ctx,
-			c.Client,
-			0,
-			request,
-		); err == nil &&
-			len(c.layout.Parts) == 0 {
-			err = control.ErrProtocol
+		c.layout, err = protocol.StorageOpen.Call(ctx, c.Client, 0, request)
+		if err == nil && len(c.layout.Parts) == 0 {
+			return control.ErrProtocol
 		}
 		return err
 	})
@@ -178,7 +173,7 @@ func (r *run) checkSpace() error {
 			}
 		}
 	}
-	return r.blame(failures)
+	return r.joinFailures(failures)
 }
 
 func (r *run) close(ctx context.Context) error {
@@ -195,14 +190,15 @@ func (r *run) close(ctx context.Context) error {
 func (r *run) onAll(ctx context.Context, do func(*client) error) error {
 	failures := make([]error, len(r.clients))
 	cluster.All(r.clients, func(i int, c *client) {
-		if failures[i] = c.Lost(); failures[i] == nil {
+		failures[i] = c.Lost()
+		if failures[i] == nil {
 			failures[i] = do(c)
 		}
 	})
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return r.blame(failures)
+	return r.joinFailures(failures)
 }
 
 // untilOneFails is onAll for long steps. The clients that it stops are not at fault.
@@ -221,8 +217,8 @@ func (r *run) untilOneFails(ctx context.Context, do func(context.Context, *clien
 	})
 }
 
-// blame makes one error of each client's, or nil. It is the user's mistake if every client refused.
-func (r *run) blame(failures []error) error {
+// joinFailures makes one error of each client's, or nil. It is the user's mistake if every client refused.
+func (r *run) joinFailures(failures []error) error {
 	var failed []string
 	var texts grouping
 	refused := 0

@@ -112,7 +112,7 @@ func TestOnlyWhatAllClientsRefuseIsAMistake(t *testing.T) {
 		"true n[0-1]: no such folder":                          {refusal, refusal},
 		"false 1 of 2 clients failed (n1); n1: no such folder": {nil, refusal},
 	} {
-		err := r.blame(failures)
+		err := r.joinFailures(failures)
 		if _, isMistake := errors.AsType[*spec.Error](err); fmt.Sprint(isMistake, " ", err) != want {
 			t.Errorf("got %v, want %s", err, want)
 		}

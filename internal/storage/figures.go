@@ -42,8 +42,8 @@ func sum(counts ...[]uint64) (total uint64) {
 	return total
 }
 
-// tally makes a point of the clients' readings.
-type tally struct {
+// pointBuilder makes a point of the clients' readings.
+type pointBuilder struct {
 	*run
 	point  result.Point
 	window protocol.StorageWindow
@@ -75,52 +75,52 @@ type figures struct {
 	findings []result.Finding
 }
 
-func newTally(r *run, point result.Point, window protocol.StorageWindow) *tally {
-	return &tally{run: r, point: point, window: window}
+func newPointBuilder(r *run, point result.Point, window protocol.StorageWindow) *pointBuilder {
+	return &pointBuilder{run: r, point: point, window: window}
 }
 
 // add takes each client's reading of the next tick.
-func (t *tally) add(readings []protocol.StorageReading) {
+func (b *pointBuilder) add(readings []protocol.StorageReading) {
 	for _, reading := range readings {
-		t.open.samples = merged(t.open.samples, reading.Interval)
+		b.open.samples = merged(b.open.samples, reading.Interval)
 	}
 	if !slices.ContainsFunc(readings, isUnderWay) {
-		t.latest = t.figures(readings)
+		b.latest = b.figures(readings)
 		return
 	}
-	t.ticks++
-	now := snapshotOf(time.Duration(t.ticks)*t.window.Tick, readings)
+	b.ticks++
+	now := snapshotOf(time.Duration(b.ticks)*b.window.Tick, readings)
 	if !slices.ContainsFunc(readings, func(r protocol.StorageReading) bool { return !r.Busy }) {
-		t.allBusy = now
+		b.allBusy = now
 	}
-	if t.allBegun == nil && !slices.ContainsFunc(now.messages, func(parts []uint64) bool { return sum(parts) == 0 }) {
-		t.allBegun = now
+	if b.allBegun == nil && !slices.ContainsFunc(now.messages, func(parts []uint64) bool { return sum(parts) == 0 }) {
+		b.allBegun = now
 	}
-	progress := t.progress(now)
-	if t.ticks%progressTicks == 0 {
-		t.rec.Progress(progress)
+	progress := b.progress(now)
+	if b.ticks%progressTicks == 0 {
+		b.rec.Progress(progress)
 	}
-	if _, perInterval := ticksOf(spec.Interval.Of(t.Spec)); t.ticks%perInterval == 0 {
-		t.endInterval(now, progress)
+	if _, perInterval := ticksOf(spec.Interval.Of(b.Spec)); b.ticks%perInterval == 0 {
+		b.endInterval(now, progress)
 	}
 	haveTotals := !slices.ContainsFunc(readings, func(r protocol.StorageReading) bool { return r.Totals == nil })
 	if haveTotals && progress.Messages > 0 {
-		t.latest = t.figures(readings)
-		t.rec.Checkpoint(t.latest.point)
+		b.latest = b.figures(readings)
+		b.rec.Checkpoint(b.latest.point)
 	}
 }
 
-func (t *tally) progress(now *snapshot) result.Progress {
+func (b *pointBuilder) progress(now *snapshot) result.Progress {
 	progress := result.Progress{
-		Test: t.point.Test, Repeat: t.point.Repeat, SizeBytes: t.point.SizeBytes,
+		Test: b.point.Test, Repeat: b.point.Repeat, SizeBytes: b.point.SizeBytes,
 		Messages: sum(now.messages...), Seconds: now.at.Seconds(),
 	}
 	switch {
-	case t.window.Count > 0:
-		threads := t.Threads() * len(now.messages) * len(now.messages[0])
-		progress.Share = float64(progress.Messages) / float64(t.window.Count) / float64(threads)
-	case t.window.Duration != spec.Forever:
-		progress.Share = min(now.at.Seconds()/t.window.Duration.Seconds(), 1)
+	case b.window.Count > 0:
+		threads := b.Threads() * len(now.messages) * len(now.messages[0])
+		progress.Share = float64(progress.Messages) / float64(b.window.Count) / float64(threads)
+	case b.window.Duration != spec.Forever:
+		progress.Share = min(now.at.Seconds()/b.window.Duration.Seconds(), 1)
 	}
 	return progress
 }
@@ -137,21 +137,21 @@ func merged(some, more *latency.Histogram) *latency.Histogram {
 	return some
 }
 
-func (t *tally) endInterval(now *snapshot, progress result.Progress) {
-	if t.held.to > 0 {
-		t.intervals.Add(t.interval(t.held))
+func (b *pointBuilder) endInterval(now *snapshot, progress result.Progress) {
+	if b.held.to > 0 {
+		b.intervals.Add(b.interval(b.held))
 	}
-	t.held = t.open
-	t.held.to = now.at
-	t.held.after = progress.Messages
-	t.open = stretch{from: now.at, before: progress.Messages}
-	if spec.Interval.In(t.Spec) {
-		t.rec.EndInterval(progress, t.interval(t.held))
+	b.held = b.open
+	b.held.to = now.at
+	b.held.after = progress.Messages
+	b.open = stretch{from: now.at, before: progress.Messages}
+	if spec.Interval.In(b.Spec) {
+		b.rec.EndInterval(progress, b.interval(b.held))
 	}
 }
 
-func (t *tally) interval(s stretch) result.Interval {
-	traffic := result.Delivered(s.after-s.before, t.point.SizeBytes, (s.to - s.from).Seconds())
+func (b *pointBuilder) interval(s stretch) result.Interval {
+	traffic := result.Delivered(s.after-s.before, b.point.SizeBytes, (s.to - s.from).Seconds())
 	interval := result.Interval{
 		Start:         s.from.Seconds(),
 		Seconds:       traffic.Seconds,
@@ -159,36 +159,42 @@ func (t *tally) interval(s stretch) result.Interval {
 		BandwidthGbps: traffic.BandwidthGbps,
 	}
 	if s.samples != nil {
-		interval.Latency = t.summary(s.samples)
-	}
-	if interval.Latency != nil {
-		interval.Latency.Histogram = nil
-		interval.Latency.Fine = nil
+		interval.Latency = b.briefSummary(s.samples)
 	}
 	return interval
 }
 
-func (t *tally) summary(samples *latency.Histogram) *result.Latency {
-	return samples.Summary(result.StorageIO, 1, spec.Percentiles.Of(t.Spec)...)
+func (b *pointBuilder) summary(samples *latency.Histogram) *result.Latency {
+	return samples.Summary(result.StorageIO, 1, spec.Percentiles.Of(b.Spec)...)
+}
+
+// briefSummary leaves out the buckets, which only the whole point keeps.
+func (b *pointBuilder) briefSummary(samples *latency.Histogram) *result.Latency {
+	summary := b.summary(samples)
+	if summary != nil {
+		summary.Histogram = nil
+		summary.Fine = nil
+	}
+	return summary
 }
 
 // intervalsUntil closes a copy of the intervals. A rest of less than half of one joins the one before it.
-func (t *tally) intervalsUntil(end time.Duration, messages uint64) engine.Intervals {
-	intervals := t.intervals.Clone()
-	rest := t.open
+func (b *pointBuilder) intervalsUntil(end time.Duration, messages uint64) engine.Intervals {
+	intervals := b.intervals.Clone()
+	rest := b.open
 	rest.to = end
 	rest.after = messages
 	switch {
-	case t.held.to == 0:
-	case rest.to-rest.from < (t.held.to-t.held.from)/2:
-		rest.from = t.held.from
-		rest.before = t.held.before
-		rest.samples = merged(merged(nil, t.held.samples), rest.samples)
+	case b.held.to == 0:
+	case rest.to-rest.from < (b.held.to-b.held.from)/2:
+		rest.from = b.held.from
+		rest.before = b.held.before
+		rest.samples = merged(merged(nil, b.held.samples), rest.samples)
 	default:
-		intervals.Add(t.interval(t.held))
+		intervals.Add(b.interval(b.held))
 	}
 	if rest.to > rest.from {
-		intervals.Add(t.interval(rest))
+		intervals.Add(b.interval(rest))
 	}
 	return intervals
 }
@@ -203,9 +209,9 @@ type timeline struct {
 	longestFlush   time.Duration
 }
 
-func (t *tally) timeline(totals []*protocol.StorageTotals) timeline {
+func (b *pointBuilder) timeline(totals []*protocol.StorageTotals) timeline {
 	line := timeline{firstEnded: spec.Forever}
-	for i, c := range t.clients {
+	for i, c := range b.clients {
 		began := spec.Forever
 		var ended time.Duration
 		for _, part := range totals[i].Parts {
@@ -230,25 +236,25 @@ func (t *tally) timeline(totals []*protocol.StorageTotals) timeline {
 
 // overlap gives the share of the time in which all clients were at work. Where that is clearly less
 // than all of it, it also gives the ticks that bound what counts, if enough I/O lies between them.
-func (t *tally) overlap(line timeline) (share float64, from, to *snapshot) {
+func (b *pointBuilder) overlap(line timeline) (share float64, from, to *snapshot) {
 	share = max(0, (line.firstEnded-line.allBegan).Seconds()) / max(line.ended, 1).Seconds()
-	if len(t.clients) == 1 || share >= 1-slack {
+	if len(b.clients) == 1 || share >= 1-slack {
 		return share, nil, nil
 	}
-	from = t.allBegun
+	from = b.allBegun
 	if line.allBegan.Seconds() <= slack*line.firstEnded.Seconds() {
 		from = new(snapshot)
 	}
-	if from == nil || t.allBusy == nil || t.allBusy.at <= from.at || !t.enoughBetween(from, t.allBusy) {
+	if from == nil || b.allBusy == nil || b.allBusy.at <= from.at || !b.enoughBetween(from, b.allBusy) {
 		return share, nil, nil
 	}
-	return share, from, t.allBusy
+	return share, from, b.allBusy
 }
 
-func (t *tally) enoughBetween(from, to *snapshot) bool {
+func (b *pointBuilder) enoughBetween(from, to *snapshot) bool {
 	for client, parts := range to.messages {
 		for part, messages := range parts {
-			if messages-from.count(client, part) < uint64(fewestTrimmed*t.Threads()) {
+			if messages-from.count(client, part) < uint64(fewestTrimmed*b.Threads()) {
 				return false
 			}
 		}
@@ -264,25 +270,25 @@ func (s *snapshot) count(client, part int) uint64 {
 }
 
 // figures works out the point so far. Every reading must have totals.
-func (t *tally) figures(readings []protocol.StorageReading) *figures {
-	f := &figures{point: t.point}
+func (b *pointBuilder) figures(readings []protocol.StorageReading) *figures {
+	f := &figures{point: b.point}
 	samples := latency.New()
 	for _, reading := range readings {
 		f.totals = append(f.totals, reading.Totals)
 		samples.Merge(reading.Totals.Latency)
 	}
-	line := t.timeline(f.totals)
-	share, from, to := t.overlap(line)
+	line := b.timeline(f.totals)
+	share, from, to := b.overlap(line)
 	window := line.flushed
 	if to != nil {
 		window = to.at - from.at + line.longestFlush
 	}
 	delivered := func(messages uint64, time time.Duration) result.Traffic {
-		return result.Delivered(messages, t.point.SizeBytes, time.Seconds())
+		return result.Delivered(messages, b.point.SizeBytes, time.Seconds())
 	}
 	var clients []result.Part
 	var total uint64
-	for i, c := range t.clients {
+	for i, c := range b.clients {
 		var ofClient uint64
 		for j, own := range f.totals[i].Parts {
 			messages := readings[i].Messages[j]
@@ -292,7 +298,7 @@ func (t *tally) figures(readings []protocol.StorageReading) *figures {
 				// Beside a part of the same client that goes on, one may have finished within the window.
 				active = max(0, min(to.at, own.Ended)-from.at) + own.Flush
 			}
-			part := t.part(c, j, own)
+			part := b.part(c, j, own)
 			part.Traffic = delivered(messages, window)
 			part.Latency = own.Latency
 			part.ActiveSeconds = active.Seconds()
@@ -302,37 +308,34 @@ func (t *tally) figures(readings []protocol.StorageReading) *figures {
 		}
 		whole := result.Part{Name: c.Name, StoragePart: result.StoragePart{Host: c.Name}}
 		whole.Traffic = delivered(ofClient, window)
-		if whole.Latency = t.summary(f.totals[i].Latency); whole.Latency != nil {
-			whole.Latency.Histogram = nil
-			whole.Latency.Fine = nil
-		}
+		whole.Latency = b.briefSummary(f.totals[i].Latency)
 		clients = append(clients, whole)
 		total += ofClient
 	}
 	f.point.Traffic = delivered(total, window)
-	f.point.Latency = t.summary(samples)
-	if t.launched || len(f.parts) > 1 {
+	f.point.Latency = b.summary(samples)
+	if b.launched || len(f.parts) > 1 {
 		f.point.Parts = f.parts
 	}
-	if len(t.clients) > 1 {
+	if len(b.clients) > 1 {
 		f.point.Storage = &result.Storage{Clients: clients, OverlapPercent: 100 * share, Trimmed: to != nil}
-		f.findings = t.overlapFindings(f.point.Storage, line, from, to)
+		f.findings = b.overlapFindings(f.point.Storage, line, from, to)
 	}
-	intervals := t.intervalsUntil(line.flushed, samples.Count())
+	intervals := b.intervalsUntil(line.flushed, samples.Count())
 	intervals.Into(&f.point)
 	return f
 }
 
-func (t *tally) part(c *client, index int, own protocol.StoragePartTotals) result.Part {
+func (b *pointBuilder) part(c *client, index int, own protocol.StoragePartTotals) result.Part {
 	place := c.layout.Parts[index]
-	return result.Part{Name: t.partName(c, place), StoragePart: result.StoragePart{
+	return result.Part{Name: b.partName(c, place), StoragePart: result.StoragePart{
 		Host: c.Name, Folder: place.Folder, GPU: place.GPU,
-		Path: c.filled.Paths[t.point.SizeBytes][index].Name, Cached: own.Cached,
+		Path: c.filled.Paths[b.point.SizeBytes][index].Name, Cached: own.Cached,
 	}}
 }
 
-func (t *tally) overlapFindings(point *result.Storage, line timeline, from, to *snapshot) []result.Finding {
-	finding := result.Finding{ID: "gds-overlap", Severity: result.Info, Test: t.point.Test}
+func (b *pointBuilder) overlapFindings(point *result.Storage, line timeline, from, to *snapshot) []result.Finding {
+	finding := result.Finding{ID: "gds-overlap", Severity: result.Info, Test: b.point.Test}
 	counted := "that was too short to count by itself, so the total is over all of the time"
 	if point.Trimmed {
 		counted = fmt.Sprintf("only %.2f s to %.2f s counts", from.at.Seconds(), to.at.Seconds())
@@ -345,7 +348,7 @@ func (t *tally) overlapFindings(point *result.Storage, line timeline, from, to *
 	}
 	finding.Message = fmt.Sprintf("at size %s all clients were at work for %.0f%% of %.2f s: "+
 		"%s began last, at %.2f s, and %s finished first, at %.2f s; %s",
-		spec.FormatBytes(t.point.SizeBytes), point.OverlapPercent, line.ended.Seconds(),
+		spec.FormatBytes(b.point.SizeBytes), point.OverlapPercent, line.ended.Seconds(),
 		line.latest, line.allBegan.Seconds(), line.earliest, max(0, line.firstEnded).Seconds(), counted)
 	return []result.Finding{finding}
 }

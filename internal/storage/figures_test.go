@@ -86,18 +86,18 @@ func runOf(t *testing.T, options string, clients int) (*run, *watcher) {
 }
 
 func play(r *run, clients ...steady) *figures {
-	tally := newTally(r, result.Point{SizeBytes: gigabit}, r.window(gigabit))
+	builder := newPointBuilder(r, result.Point{SizeBytes: gigabit}, r.window(gigabit))
 	for tick, over := 1, false; !over; tick++ {
 		over = true
 		var readings []protocol.StorageReading
 		for _, c := range clients {
-			reading := c.reading(time.Duration(tick*100), tick%tally.window.TotalsTicks == 0)
+			reading := c.reading(time.Duration(tick*100), tick%builder.window.TotalsTicks == 0)
 			readings = append(readings, reading)
 			over = over && reading.Last
 		}
-		tally.add(readings)
+		builder.add(readings)
 	}
-	return tally.latest
+	return builder.latest
 }
 
 func TestTheTotalCountsOnlyTheCommonWindow(t *testing.T) {
@@ -138,13 +138,8 @@ func TestTheTotalCountsOnlyTheCommonWindow(t *testing.T) {
 func TestAClocksErrorCountsAgainstTheOverlap(t *testing.T) {
 	r, _ := runOf(t, "duration=1s", 2)
 	r.clients[1].Clock.Error = int64(10 * ms)
-	if got := play(
-		r,
-		steady{0, 10, 1000, 0},
-		steady{0, 10, 1000, 0},
-	).point.Storage.OverlapPercent; math.Round(
-		got,
-	) != 98 {
+	got := play(r, steady{0, 10, 1000, 0}, steady{0, 10, 1000, 0}).point.Storage.OverlapPercent
+	if math.Round(got) != 98 {
 		t.Errorf("got %v%%", got)
 	}
 }
