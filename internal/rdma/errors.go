@@ -55,7 +55,7 @@ const (
 
 var statuses = map[Status]struct{ name, meaning, advice string }{
 	LocalLengthError: {
-		"LOC_LEN_ERR", "a message is longer than the port or the posted receive allows", "try a smaller --size",
+		"LOC_LEN_ERR", "a message is longer than the port or the posted receive allows", "try smaller messages",
 	},
 	LocalQPError: {
 		"LOC_QP_OP_ERR",

@@ -91,7 +91,8 @@ func (q *queue) postError() error {
 	case errors.Is(err, syscall.ENOMEM):
 		advice = "its queue is full, or the payload is too long to go inline"
 	case errors.Is(err, syscall.EINVAL): // most providers post without the kernel, whose log then has nothing
-		advice = "its provider finds the request malformed; try a smaller --inline, or stride write bw --no-tune"
+		advice = "its provider finds the request malformed; " +
+			"try stride write bw --no-tune, or stride write bw --inline 0"
 	case errors.Is(err, syscall.EDESTADDRREQ):
 		advice = "the QP has no peer"
 	}
