@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -103,9 +104,15 @@ func syntaxError(name string, text []byte, err error) error {
 	message := syntax.Message
 	tabbed := line > 0 && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t")
 	isJSON := bytes.HasPrefix(text, []byte("{"))
+	comment := slices.IndexFunc(lines[:max(line, 0)], func(text string) bool {
+		return strings.HasPrefix(strings.TrimSpace(text), "//")
+	})
 	switch {
 	case strings.Contains(message, "max depth"):
 		return &textfile.Error{File: name, Line: line, Err: errTooDeep}
+	case comment >= 0:
+		line = comment + 1
+		message = "// starts no comment in YAML or JSON; use #"
 	case tabbed && !isJSON:
 		message = "the line is indented with a tab; YAML needs spaces"
 	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line < line:
