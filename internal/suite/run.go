@@ -84,16 +84,26 @@ func (p Plan) abandon(rec *result.Recorder, repeated map[string]int, cause error
 // Precheck refuses a plan of which this host could run no test, or whose limits it may not judge.
 func (p Plan) Precheck(check func(spec.Spec) error) error {
 	var first error
+	anyRuns := false
 	for _, test := range p {
 		step := test.Steps[0]
-		err := check(step)
-		if err == nil {
-			return nil
+		limits := step.Only(spec.Judging).Options()
+		if anyRuns && limits == nil {
+			continue
 		}
-		if limits := step.Only(spec.Judging).Options(); limits != nil && check(step.Without(limits...)) == nil {
+		err := check(step)
+		switch {
+		case err == nil && limits != nil:
+			return nil
+		case err == nil:
+			anyRuns = true
+		case limits != nil && check(step.Without(limits...)) == nil:
 			return err
 		}
 		first = cmp.Or(first, err)
+	}
+	if anyRuns {
+		return nil
 	}
 	return first
 }

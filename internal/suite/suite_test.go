@@ -2,6 +2,7 @@ package suite
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -182,6 +183,33 @@ func TestBuiltInSuitesParse(t *testing.T) {
 		file, _ := Library{}.Named(name)
 		if _, err := file.Parse(); err != nil {
 			t.Error(err)
+		}
+	}
+}
+
+func TestPrecheckReachesALimitAfterATestThatCanRun(t *testing.T) {
+	s, err := Parse("f", []byte("tests: [write lat, read lat, {test: write bw, min_bw: 1Gb/s}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan, _ := pairPlan(s, spec.Spec{})
+	refusal := errors.New("refused")
+	for name, c := range map[string]struct {
+		refuses func(spec.Spec) bool
+		want    error
+	}{
+		"the limit":  {spec.MinBandwidth.In, refusal},
+		"one verb":   {func(test spec.Spec) bool { return spec.Verb.Of(test) == spec.Write }, nil},
+		"every test": {spec.Verb.In, refusal},
+	} {
+		err := plan.Precheck(func(test spec.Spec) error {
+			if c.refuses(test) {
+				return refusal
+			}
+			return nil
+		})
+		if !errors.Is(err, c.want) {
+			t.Errorf("a host that refuses %s: got %v, want %v", name, err, c.want)
 		}
 	}
 }
