@@ -53,3 +53,23 @@ func (o Observation) bonded() []result.Finding {
 	}
 	return findings
 }
+
+// unequalEnds says where one end's rate or MTU has lowered the ceiling, which a share of that ceiling hides.
+func (o Observation) unequalEnds() []result.Finding {
+	var findings []result.Finding
+	for _, rail := range o.Rails {
+		add := func(id string, check Check) {
+			if check.Tripped() {
+				findings = append(findings, result.Finding{
+					ID: id, Severity: result.Info, Device: rail.Client.Device,
+					Message: check.Evidence + "; the lower of the two limits the test", Fix: check.Fix,
+				})
+			}
+		}
+		add("speed-match", rail.checkSpeed())
+		if rail.Client.port().MTU != rail.Server.port().MTU {
+			add("mtu-match", rail.checkMTU())
+		}
+	}
+	return findings
+}

@@ -34,7 +34,7 @@ func (h *hostChecker) checkLinkSpeed(end End) Check {
 		return answer(Unknown, "the link's rate cannot be read")
 	}
 	slower := func(outcome Outcome, format string, args ...any) Check {
-		check := answer(outcome, "the link runs at %s, %s", port.Text(), fmt.Sprintf(format, args...))
+		check := answer(outcome, "the link runs at %s, %s", port.Phrase(), fmt.Sprintf(format, args...))
 		if port.Protocol == rdma.InfiniBand {
 			return check.fixedBy("check the cable's rating and the switch port; sudo iblinkinfo shows both ends")
 		}
@@ -59,9 +59,9 @@ func (h *hostChecker) checkLinkSpeed(end End) Check {
 	case !infiniBand && fastest == 0 && port.RateGbps < ethernetGbpsOfModel[device.Model]:
 		return slower(Warn, "and a %s can do %g Gb/s or more", device.Model, ethernetGbpsOfModel[device.Model])
 	case fastest == 0 && (!infiniBand || lane == 0):
-		return answer(Unknown, "the link runs at %s; the NIC's top speed is not known", port.Text())
+		return answer(Unknown, "the link runs at %s; the NIC's top speed is not known", port.Phrase())
 	}
-	return answer(Pass, "the link runs at %s", port.Text())
+	return answer(Pass, "the link runs at %s", port.Phrase())
 }
 
 // memberGbps is the rate of one of the port's wires.

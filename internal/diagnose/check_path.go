@@ -25,14 +25,7 @@ func CheckRail(rail Rail) []Check {
 	if client.Protocol == rdma.RoCE {
 		list.add("gid-match", End{}, rail.checkGIDs())
 	}
-	if client.RateGbps > 0 && server.RateGbps > 0 {
-		check := answer(Pass, "both links run at %g Gb/s", client.RateGbps)
-		if client.RateGbps != server.RateGbps {
-			check = rail.differs(Warn, "runs at", client.Text(), server.Text()).
-				fixedBy("if they should match, check the slower end's cable and switch port")
-		}
-		list.add("speed-match", End{}, check)
-	}
+	list.add("speed-match", End{}, rail.checkSpeed())
 	ours := client.QoS.DCB
 	theirs := server.QoS.DCB
 	if ours != nil && theirs != nil {
@@ -49,6 +42,19 @@ func CheckRail(rail Rail) []Check {
 
 func (r Rail) differs(outcome Outcome, verb string, client, server any) Check {
 	return answer(outcome, "%s %s %v, but %s %[2]s %[5]v", r.Client, verb, client, r.Server, server)
+}
+
+func (r Rail) checkSpeed() Check {
+	client := r.Client.port()
+	server := r.Server.port()
+	switch {
+	case client.RateGbps == 0 || server.RateGbps == 0:
+		return notApplicable
+	case client.RateGbps != server.RateGbps:
+		return r.differs(Warn, "runs at", client.Phrase(), server.Phrase()).
+			fixedBy("if they should match, check the slower end's cable and switch port")
+	}
+	return answer(Pass, "both links run at %g Gb/s", client.RateGbps)
 }
 
 func (r Rail) checkMTU() Check {

@@ -112,7 +112,7 @@ func (o Observation) againstCeiling(ceiling Ceiling) []result.Finding {
 	if o.Point.BandwidthGbps > ceiling.PossibleGbps {
 		findings = append(findings, o.aboveCeiling(ceiling))
 	}
-	return slices.Concat(findings, o.pcieBound(ceiling), o.bonded())
+	return slices.Concat(findings, o.pcieBound(ceiling), o.bonded(), o.unequalEnds())
 }
 
 func (o Observation) aboveCeiling(ceiling Ceiling) result.Finding {

@@ -120,7 +120,8 @@ func minBandwidth(point *result.Point, limit spec.Rate) ruling {
 
 // NoCeiling says why a percentage cannot be judged.
 func NoCeiling(limit spec.Rate) string {
-	return fmt.Sprintf("this path has no known ceiling, so %s cannot be judged; give a rate such as 90Gb/s", limit)
+	return fmt.Sprintf("this path has no known ceiling, so %s cannot be judged; "+
+		"give a rate, such as --min-bw 90Gb/s", limit)
 }
 
 // minTotal holds a bandwidth or a message rate against the total, and against each path that was

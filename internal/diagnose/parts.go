@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -118,8 +119,9 @@ func laggards(point *result.Point) []result.Part {
 }
 
 func slowPartFindings(point *result.Point) []result.Finding {
+	behind := laggards(point)
 	var slow []string
-	for _, part := range laggards(point) {
+	for _, part := range behind {
 		slow = append(slow, fmt.Sprintf("%s reached %.0f%% of its ceiling", part.Name, 100*shareOf(part)))
 	}
 	if slow == nil {
@@ -129,8 +131,23 @@ func slowPartFindings(point *result.Point) []result.Finding {
 		ID: "slow-part", Severity: result.Warning,
 		Message: fmt.Sprintf("%s %s, while the other ports and directions reached %.0f%%",
 			at(point), listed(slow), 100*usual(point.Parts, shareOf)),
-		Fix: "measure that port alone, with stride write bw -d NAME, and run stride doctor at both its ends",
+		Fix: howToMeasureAlone(point, behind[0]) + ", and run stride doctor at both ends",
 	}}
+}
+
+func howToMeasureAlone(point *result.Point, slow result.Part) string {
+	var flags []string
+	if slices.ContainsFunc(point.Parts, func(part result.Part) bool { return part.Rail != slow.Rail }) {
+		flags = append(flags, "with -d for that port")
+	}
+	if slices.ContainsFunc(point.Parts, func(part result.Part) bool { return part.Direction != slow.Direction }) {
+		oneWay := "without -b"
+		if slow.Direction == result.ServerToClient {
+			oneWay = "with --reverse in place of -b"
+		}
+		flags = append(flags, oneWay)
+	}
+	return strings.TrimSpace("measure " + slow.Name + " by itself " + strings.Join(flags, " and "))
 }
 
 func at(point *result.Point) string { return "at size " + spec.FormatBytes(point.SizeBytes) }

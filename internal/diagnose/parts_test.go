@@ -215,3 +215,17 @@ func TestAPacedRateMustBeAchieved(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAdviceMeasuresTheSlowPart(t *testing.T) {
+	directions := portsAt(100, 50)
+	directions.Parts[0].Direction = result.ClientToServer
+	directions.Parts[1].Direction = result.ServerToClient
+	for want, point := range map[string]*result.Point{
+		"measure nic1 by itself with --reverse in place of -b,": directions,
+		"measure b by itself with -d for that port,":            railsAt(100, 50),
+	} {
+		if findings := slowPartFindings(point); len(findings) != 1 || !strings.HasPrefix(findings[0].Fix, want) {
+			t.Errorf("got %+v, want the fix %q", findings, want)
+		}
+	}
+}

@@ -204,3 +204,24 @@ func TestALinkIsJudgedByThePortsInUseOnBothHosts(t *testing.T) {
 		t.Errorf("the slow rail: %s, %s", verdict, message)
 	}
 }
+
+func TestAFullCeilingStillNamesTheLesserEnd(t *testing.T) {
+	smallMTU := nic("y", rdma.RoCE, 100)
+	smallMTU.Ports[0].MTU = 1024
+	for id, c := range map[string]struct {
+		server host.Device
+		says   string
+	}{
+		"speed-match": {nic("y", rdma.RoCE, 25), "a x port 1 runs at 100 Gb/s, but b y port 1 runs at 25 Gb/s"},
+		"mtu-match":   {smallMTU, "b y port 1 has an MTU of 1024"},
+	} {
+		o := observed(t, "write bw", 24)
+		if finding := findingOf(o, id); finding.ID != "" {
+			t.Errorf("equal ends gave %+v", finding)
+		}
+		o.Rails = railsOf([]host.Device{nic("x", rdma.RoCE, 100)}, []host.Device{c.server})
+		if finding := findingOf(o, id); finding.Severity != result.Info || !strings.Contains(finding.Message, c.says) {
+			t.Errorf("got %+v, want %s to say %q", finding, id, c.says)
+		}
+	}
+}

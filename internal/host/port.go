@@ -55,6 +55,18 @@ func (s Speed) Text() string {
 	return strings.TrimSpace(fmt.Sprintf("%s %g Gb/s x %d = %g Gb/s", s.SpeedName, s.LaneGbps, s.Lanes, s.RateGbps))
 }
 
+// Phrase is Text for a sentence, and reads as "200 Gb/s (4X HDR)" or "100 Gb/s (4 lanes)".
+func (p *Port) Phrase() string {
+	rate := fmt.Sprintf("%g Gb/s", p.RateGbps)
+	switch {
+	case p.Lanes > 0 && p.Protocol == rdma.InfiniBand:
+		return fmt.Sprintf("%s (%dX %s)", rate, p.Lanes, p.SpeedName)
+	case p.Lanes > 1:
+		return fmt.Sprintf("%s (%d lanes)", rate, p.Lanes)
+	}
+	return rate
+}
+
 // laneSpeed is one InfiniBand lane: verbs' code for it, and its Gb/s as sold and after line coding.
 type laneSpeed struct {
 	code        int

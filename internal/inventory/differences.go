@@ -34,7 +34,7 @@ func (p Peer) link() string {
 	if p.Port.RateGbps == 0 {
 		return ""
 	}
-	return p.Port.Text()
+	return p.Port.Phrase()
 }
 
 func (p Peer) mtu() string {
