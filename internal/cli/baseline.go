@@ -7,7 +7,8 @@ import (
 )
 
 func addBaselineFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().String("baseline", "", "fail a host that differs from `FILE`, which doctor --save-baseline writes")
+	const help = "fail a host that differs from `FILE`, which doctor --save-baseline writes"
+	return cmd.Flags().String("baseline", "", help)
 }
 
 // readBaseline gives nil for no path.

@@ -36,7 +36,7 @@ compat mode, or is served from the page cache, does not pass one.`,
 	}
 	options := addOptionFlags(cmd, gds.Options...)
 	reword(cmd, map[*spec.Option]string{
-		spec.GPU.Option:          "the GPU, or a list such as 0,1 or 0-7 (default: host memory, or GPU 0 if --path needs one)",
+		spec.GPU.Option:          "the GPU, or a list such as 0,1 or 0-7 (default: none, or 0 if --path needs one)",
 		spec.Size.Option:         "I/O size: 1M, a list, or a doubling range such as 4K:16M (default 1M)",
 		spec.Threads.Option:      "threads for each pair of a folder and a GPU (default 1)",
 		spec.Count.Option:        "I/Os per thread at each size",

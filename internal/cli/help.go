@@ -27,8 +27,11 @@ var flagSections = []struct{ title, names string }{
 	{"Plans", "test map use-plan-addresses"},
 	{"Checks", "full cross-rail tolerance topology baseline failed-hosts strict"},
 	{"Patterns", "pattern message-size senders streams grid cells vars compute order block on-ranks beside delay"},
-	{"What to measure", "size all iterations duration warm-up repeat interval bidirectional reverse rate burst " +
-		"window verify immediate atomic-op lat-kind under-load load-tclass load-sl paths percentiles no-experiments timeout"},
+	{
+		"What to measure",
+		"size all iterations duration warm-up repeat interval bidirectional reverse rate burst window verify " +
+			"immediate atomic-op lat-kind under-load load-tclass load-sl paths percentiles no-experiments timeout",
+	},
 	{"The shape of memory", "working-set random-offsets regions size-mix odp"},
 	{"Limits", "min-bw min-rate max-p99"},
 	{"Devices", "device remote-device ib-port gid-index cpus data-addr data-port gpu remote-gpu gpu-via cufile sysfs"},

@@ -18,7 +18,7 @@ import (
 
 func historyRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "rm RUN...", Short: "Delete runs, by name or by filter", Aliases: []string{"remove"},
+		Use: "rm [RUN...]", Short: "Delete runs, by name or by filter", Aliases: []string{"remove"},
 		Long: "Delete the named runs, or those that the filters pick. On a terminal, it asks before it deletes\n" +
 			"by filter.\n\n" + runHelp,
 		Example: examples(

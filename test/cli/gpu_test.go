@@ -82,7 +82,8 @@ func TestEveryGPUCallMayFail(t *testing.T) {
 			cmd := exec.Command(
 				"stride",
 				strings.Fields("gds bench . --gpu 0 --file-size 1M --threads 2 -n 2 --warm-up 0 --no-save "+c.flags)...)
-			cmd.Dir, cmd.Env = dir, append(
+			cmd.Dir = dir
+			cmd.Env = append(
 				os.Environ(),
 				"LD_LIBRARY_PATH="+libraries,
 				"FAKECUDA_FAIL="+c.fail,

@@ -120,6 +120,7 @@ var onlyIfGiven = map[string]string{
 	"cli/measure.go":            "--samples",
 	"cli/tune.go":               "--tuned", // its help says how a test uses the winner
 	"cli/launch.go":             "--data-addr",
+	"engine/exchange.go":        "--verify",
 	"engine/exchange_verify.go": "--verify",
 	"engine/link.go":            "--working-set --odp --regions",
 	"fabric/planrun/planrun.go": "--min-bw",
@@ -245,7 +246,8 @@ func TestHintsNameOnlyFlagsOfTheirCommands(t *testing.T) {
 				return slices.Contains(excused, miss.Flag)
 			})
 			if len(misses) > 0 {
-				t.Errorf("%s: %q names flags that commands lack: %v", file, message, misses)
+				t.Errorf("%s: %q names flags that commands lack: %v; reword it, or correct audiences or onlyIfGiven",
+					file, message, misses)
 			}
 		}
 	}
@@ -254,7 +256,9 @@ func TestHintsNameOnlyFlagsOfTheirCommands(t *testing.T) {
 // A file that was renamed would silently take its folder's audience.
 func TestTheTablesOfHintsNameRealFilesAndCommands(t *testing.T) {
 	files := productFiles(t)
-	prefixes := slices.Concat(slices.Collect(maps.Keys(audiences)), slices.Collect(maps.Keys(onlyIfGiven)), notHints, runPrograms)
+	prefixes := slices.Concat(notHints, runPrograms)
+	prefixes = slices.AppendSeq(prefixes, maps.Keys(audiences))
+	prefixes = slices.AppendSeq(prefixes, maps.Keys(onlyIfGiven))
 	for _, prefix := range prefixes {
 		if !slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix(file, prefix) }) {
 			t.Errorf("no file is named %s", prefix)

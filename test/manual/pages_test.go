@@ -84,12 +84,13 @@ func (p *page) addBlock(language, block string) {
 }
 
 func markdownPages(t *testing.T) []*page {
-	pages := []*page{readPage("README.md"), readPage("CONTRIBUTING.md")}
-	for _, path := range must(filepath.Glob(root + "/docs/*.md")) {
-		pages = append(pages, readPage("docs/"+filepath.Base(path)))
-	}
-	if len(pages) < 2 {
+	docs := must(filepath.Glob(root + "/docs/*.md"))
+	if len(docs) == 0 {
 		t.Fatal("docs/ has no pages")
+	}
+	pages := []*page{readPage("README.md"), readPage("CONTRIBUTING.md")}
+	for _, path := range docs {
+		pages = append(pages, readPage("docs/"+filepath.Base(path)))
 	}
 	return pages
 }

@@ -119,7 +119,10 @@ func sourceOf(t *testing.T, folder string) string {
 func TestFlagsInTheTextExist(t *testing.T) {
 	known := map[string]bool{"help": true}
 	for _, cmd := range allCommands(cli.Commands()) {
-		cmd.Flags().VisitAll(func(flag *pflag.Flag) { known[flag.Name], known[flag.Shorthand] = true, true })
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			known[flag.Name] = true
+			known[flag.Shorthand] = true
+		})
 	}
 	table := sourceOf(t, "perftest")
 	for _, p := range usersPages(t) {
@@ -142,7 +145,8 @@ func TestFlagsInTheTextExist(t *testing.T) {
 func TestNamesInTheTextExist(t *testing.T) {
 	known := map[string]bool{}
 	for _, word := range regexp.MustCompile(`[\w-]+`).FindAllString(strings.ToLower(sourceOf(t, ""))+resultSchema, -1) {
-		known[word], known[strings.ReplaceAll(word, "-", "_")] = true, true
+		known[word] = true
+		known[strings.ReplaceAll(word, "-", "_")] = true
 	}
 	for _, name := range slices.Concat(report.ColumnNames(), perftest.Programs(), suite.DefaultLibrary().Names(), schema.Names(), composed) {
 		known[name] = true

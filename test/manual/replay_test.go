@@ -109,7 +109,8 @@ func (w *world) shell(line string, host []string) *exec.Cmd {
 	// The end of the test kills the line's whole process group, and so the servers.
 	ctx, cancel := context.WithTimeout(w.Context(), 5*time.Minute)
 	cmd := exec.CommandContext(ctx, "bash", "-c", line)
-	cmd.Dir, cmd.Env = w.home, slices.Concat(w.shared, host, []string{portVariable + "=" + w.port})
+	cmd.Dir = w.home
+	cmd.Env = slices.Concat(w.shared, host, []string{portVariable + "=" + w.port})
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	w.Cleanup(cancel)
