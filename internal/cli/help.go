@@ -23,7 +23,7 @@ var flagSections = []struct{ title, names string }{
 			"token-file wait",
 	},
 	{"As a server", "max-memory max-qps scratch"},
-	{"Kubernetes", "selector image pod-resource pod-network pod-template daemonset"},
+	{"Kubernetes", "selector image pod-resource pod-network pod-template daemonset dry-run"},
 	{"Plans", "test map use-plan-addresses"},
 	{"Checks", "full cross-rail tolerance topology baseline failed-hosts strict"},
 	{"Patterns", "pattern message-size senders streams grid cells vars compute order block on-ranks beside delay"},
@@ -34,7 +34,7 @@ var flagSections = []struct{ title, names string }{
 	},
 	{"The shape of memory", "working-set random-offsets regions size-mix odp"},
 	{"Limits", "min-bw min-rate max-p99"},
-	{"Devices", "device remote-device ib-port gid-index cpus data-addr data-port gpu remote-gpu gpu-via cufile sysfs"},
+	{"Devices", "device remote-device ib-port gid-index cpus data-addr data-port gpu remote-gpu gpu-via path cufile sysfs"},
 	{
 		"Transport",
 		"connection rdma-cm ipv6 multicast pkey mtu sl tclass dscp flow-label udp-port " +

@@ -138,6 +138,7 @@ var onlyIfGiven = map[string]string{
 	"tuning/paging.go":          "--warm-up",
 	"tuning/posting.go":         "--srq --lock-free",
 	"tuning/queues.go":          "--immediate",
+	"tuning/tuned.go":           "-c -s", // they are pieces of a stride tune command
 	"tuning/transport.go":       "--immediate",
 }
 
