@@ -28,12 +28,29 @@ func testTitle(test *result.Test) string {
 	if hasKind && !strings.Contains(title, kind) {
 		title += " (" + kind + ")"
 	}
-	if test.Loopback && len(test.Rails) > 0 && test.Rails[0].Client.Host != test.Rails[0].Server.Host {
-		title += ", both ends on one machine"
-	} else if test.Loopback {
-		title += ", loopback"
+	return joined(", ", title, sharedMachine(test))
+}
+
+// sharedMachine says how a test's ends shared one machine. It is empty where they did not.
+func sharedMachine(test *result.Test) string {
+	switch {
+	case !test.Loopback:
+		return ""
+	case len(test.Rails) == 0:
+		return "all on one machine"
+	case slices.ContainsFunc(test.Rails, hasTwoEnds):
+		return "both ends on one machine"
 	}
-	return title
+	return "loopback"
+}
+
+// hasTwoEnds is true also between two network namespaces, which share the host's name and may share a device.
+func hasTwoEnds(rail result.Rail) bool {
+	client := rail.Client
+	server := rail.Server
+	samePort := client.Host == server.Host && portName(client) == portName(server)
+	sameAddress := client.GID == server.GID && client.Address == server.Address
+	return !samePort || !sameAddress
 }
 
 // fact is one line of a test's heading.

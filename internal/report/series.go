@@ -124,7 +124,7 @@ func pathOf(run *result.Run, test *result.Test) string {
 		rails = append(rails, client+" → "+server)
 	}
 	if rails != nil && test.Loopback {
-		return strings.Join(rails, ", ") + " (loopback)"
+		return strings.Join(rails, ", ") + " (" + sharedMachine(test) + ")"
 	}
 	if rails != nil {
 		return strings.Join(rails, ", ")
