@@ -47,12 +47,42 @@ func CheckSummary(run *result.Run) string {
 		if counts[verdict] == 0 {
 			return ""
 		}
-		return fmt.Sprintf("%d of %s %s", counts[verdict], Plural(len(run.Checks), "check"), words)
+		count := fmt.Sprintf("%d of %s %s", counts[verdict], Plural(len(run.Checks), "check"), words)
+		return joined(" ", count, pairsThatMissed(run, verdict))
 	}
 	if counts[result.Pass] == len(run.Checks) {
 		return part(result.Pass, "passed")
 	}
 	return joined(", ", part(result.Fail, "failed"), part(result.Inconclusive, "could not be judged"))
+}
+
+// pairsThatMissed names the pairs of hosts whose checks have a verdict other than pass. It is empty unless the
+// run has several pairs, and those account for all such checks.
+func pairsThatMissed(run *result.Run, verdict result.Verdict) string {
+	const mostNamed = 4
+	pairOf := map[string]*result.HostPair{}
+	pairs := map[result.HostPair]bool{}
+	for _, test := range run.Tests {
+		if test.Pair != nil {
+			pairOf[test.Name] = test.Pair
+			pairs[*test.Pair] = true
+		}
+	}
+	if verdict == result.Pass || len(pairs) < 2 {
+		return ""
+	}
+	var names []string
+	for _, check := range run.Checks {
+		if check.Verdict != verdict {
+			continue
+		}
+		pair := pairOf[check.Test]
+		if pair == nil {
+			return ""
+		}
+		names = appendNew(names, pair.String())
+	}
+	return fmt.Sprintf("in %d of %d pairs (%s)", len(names), len(pairs), SomeOf(names, mostNamed))
 }
 
 // checksTable lists limits, those that were not met first. The first repeat to come out one way
