@@ -187,7 +187,12 @@ func notesOf(points []compare.Point) []string {
 		concerned[point.Note] = append(concerned[point.Note], nameOf(point))
 	}
 	for i, note := range notes {
-		notes[i] = firstOf(concerned[note], mostNames) + ": " + note
+		names := concerned[note]
+		subject := strings.Join(names, "; ") // a name may hold commas
+		if len(names) > mostNames {
+			subject = fmt.Sprintf("%s and %d more", names[0], len(names)-1)
+		}
+		notes[i] = subject + ": " + note
 	}
 	return notes
 }
@@ -200,8 +205,8 @@ func (v Comparison) countPoints(points []compare.Point) string {
 func (v Comparison) summary(side int, points []compare.Point) string {
 	summary := v.countPoints(points)
 	failing := Failing(points)
-	if advice := cmp.Or(Advice(failing), Advice(points)); advice != "" {
-		summary += " " + sentence(advice)
+	if needed := cmp.Or(repeatsNeeded(failing), repeatsNeeded(points)); needed > 0 {
+		summary += " " + sentence(repeatsAdvice(needed, "the uncertain ones"))
 	}
 	pooled := v.Sides[side].Runs
 	mayBeStale := func(p compare.Point) bool {
@@ -219,19 +224,29 @@ func Failing(points []compare.Point) []compare.Point {
 	return slices.DeleteFunc(slices.Clone(points), func(p compare.Point) bool { return p.Passes })
 }
 
-// Advice says how many repeats would settle all of the points. It is empty if none would help.
+// Advice says how many repeats would settle all of the points. It is empty if some would stay as they are,
+// so that a clear regression is never taken for noise.
 func Advice(points []compare.Point) string {
-	needed := 0
-	for _, point := range points {
-		needed = max(needed, point.RepeatsNeeded)
-	}
-	switch needed {
-	case 0:
+	isSettled := func(point compare.Point) bool { return point.RepeatsNeeded == 0 }
+	if len(points) == 0 || slices.ContainsFunc(points, isSettled) {
 		return ""
-	case compare.MostRepeats:
-		return fmt.Sprintf("it would take over %d repeats to settle it; try longer ones, or a wider threshold", needed)
 	}
-	return fmt.Sprintf("about %d repeats on each side would settle it (--repeat %[1]d)", needed)
+	return repeatsAdvice(repeatsNeeded(points), "it")
+}
+
+func repeatsNeeded(points []compare.Point) (most int) {
+	for _, point := range points {
+		most = max(most, point.RepeatsNeeded)
+	}
+	return most
+}
+
+func repeatsAdvice(needed int, what string) string {
+	if needed == compare.MostRepeats {
+		return fmt.Sprintf("it would take over %d repeats to settle %s; try longer repeats, or a wider threshold",
+			needed, what)
+	}
+	return fmt.Sprintf("about %d repeats on each side would settle %s: measure again with --repeat %[1]d", needed, what)
 }
 
 func changeOf(point compare.Point) (change, interval string) {
