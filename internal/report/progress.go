@@ -41,11 +41,13 @@ func (p *progressLine) show(progress result.Progress) {
 
 func describeProgress(progress result.Progress) string {
 	var words []string
-	if progress.Share > 0 {
-		words = append(words, fmt.Sprintf("%.0f%%", math.Floor(100*min(progress.Share, 1))))
+	// Past its estimate, as when a scan retests, nobody knows how much is left.
+	endIsKnown := progress.Share > 0 && progress.Share < 1
+	if endIsKnown {
+		words = append(words, fmt.Sprintf("%.0f%%", math.Floor(100*progress.Share)))
 	}
 	words = append(words, elapsed(math.Floor(progress.Seconds)))
-	if progress.Share > 0 && progress.Share < 1 {
+	if endIsKnown {
 		words = append(words, elapsed(math.Ceil(progress.Seconds/progress.Share-progress.Seconds))+" left")
 	}
 	if progress.Messages > 0 {
