@@ -68,31 +68,41 @@ func (r Runs) Render(w io.Writer, format Format, style Style) error {
 		return Result{runs[0]}.Render(w, format, style)
 	}
 	document := Document{Data: runs}
-	for i, run := range runs {
-		switch format {
-		case JSON, YAML:
-			// Data is all that they need.
-		case CSV:
-			if i == 0 {
-				document.Tables = []Table{{}}
-			}
-			document.Tables[0].extend(pointsCSV(run, style))
-		case Prometheus:
+	switch format {
+	case JSON, YAML:
+		// Data is all that they need.
+	case CSV:
+		var table Table
+		for _, run := range runs {
+			table.extend(pointsCSV(run, style))
+		}
+		document.Tables = []Table{table}
+	case Prometheus:
+		for _, run := range runs {
 			document.Samples = append(document.Samples, samplesOf(run)...)
-		case JUnit:
+		}
+	case JUnit:
+		for _, run := range runs {
 			for _, c := range casesOf(run) {
 				c.Suite = runTitle(run) + ": " + c.Suite
 				document.Cases = append(document.Cases, c)
 			}
-		default:
-			// The other formats are written run by run, and leave the document unused.
-			if i > 0 && (format == Text || format == Markdown) {
-				_, _ = fmt.Fprintln(w)
-			}
-			if err := (Result{run}).Render(w, format, style); err != nil || i == len(runs)-1 {
-				return err
-			}
 		}
+	default:
+		return renderInTurn(w, runs, format, style)
 	}
 	return document.Render(w, format, Style{})
+}
+
+// renderInTurn writes one run after another.
+func renderInTurn(w io.Writer, runs []*result.Run, format Format, style Style) error {
+	for i, run := range runs {
+		if i > 0 && (format == Text || format == Markdown) {
+			_, _ = fmt.Fprintln(w) // a failure shows in the next write
+		}
+		if err := (Result{run}).Render(w, format, style); err != nil {
+			return err
+		}
+	}
+	return nil
 }
