@@ -58,7 +58,7 @@ func outputs(t *testing.T) []output {
 		{"result", "fabric scan -D 20ms --label scan --format json" + ranks},
 		{"comparison", "compare scan last --format json"},
 		{"monitor", "fabric monitor -D 1 -d soft0 --launch local --format jsonl --agent-path " + agentThatFailsOnce(t)},
-		{"tune", "tune write bw --budget 1 --format json" + here},
+		{"tune", "tune write bw -e --budget 1 --format json" + here},
 		{"result", "gds bench . --file-size 1M -D 20ms --format json"},
 		{"gds-check", "gds check cufile.json --format json"},
 		{"history", "history list --format json"},

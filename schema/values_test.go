@@ -139,10 +139,6 @@ func fieldValues() map[string][]string {
 	for _, statistic := range compare.LatencyStatistics {
 		metrics = append(metrics, "latency_ns."+statistic)
 	}
-	var tests []string
-	for _, verb := range spec.Verb.Choices {
-		tests = append(tests, verb+" "+spec.Bandwidth, verb+" "+spec.Latency)
-	}
 	return map[string][]string{
 		"CPUUse.role":                  ends,
 		"Device.family":                declaredWith("host", "MLX5"),
@@ -174,9 +170,7 @@ func fieldValues() map[string][]string {
 		"host.Port.state":              append(portStates, ""), // where sysfs cannot be read
 		"libenv.Variable.library":      {"NCCL", "UCX", "Open MPI", "Intel MPI", "MVAPICH2"},
 		"tuning.Saved.connection":      spec.Connection.Choices,
-		"tuning.Saved.test":            tests,
 		"view.Tuning.connection":       spec.Connection.Choices,
-		"view.Tuning.test":             tests,
 		"view.Tuning.unit":             {"Gb/s", "ns"},
 	}
 }
@@ -190,13 +184,16 @@ func fieldIn(definitions jsonschema.Definitions, key string) *jsonschema.Schema 
 	return owner.Properties.Value(key[dot+1:])
 }
 
-// catalogues names the page that lists the values of each field that has too many, and gains too many
-// with each release, for a program to refuse one that it does not know.
+const tunedTest = "The verb and measure, and then any flags that have tunings of their own: write bw --events."
+
+// catalogues describes the fields whose values are too many to enumerate.
 var catalogues = map[string]string{
 	"Check.limit":       "An option's key, or the name of a check that docs/results.md lists.",
 	"Finding.id":        "The kind of finding, as docs/findings.md and the page of each command list them.",
 	"diagnose.Check.id": "The name of the check, as docs/doctor.md and docs/selftest.md list them.",
 	"gds.Problem.id":    "The name of the check, as docs/storage.md lists them.",
+	"tuning.Saved.test": tunedTest,
+	"view.Tuning.test":  tunedTest,
 }
 
 func describeFields(definitions jsonschema.Definitions) {
