@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"stride/internal/agent/protocol"
@@ -18,6 +20,9 @@ func (a *agent) localChoices(asked spec.Spec) (spec.Spec, error) {
 		return own, nil
 	}
 	asked = asked.Only(spec.Local)
+	if a.Access == TokenHolder && allowsDevices(own, spec.Device.Of(asked)) {
+		own = spec.Device.Set(own, spec.Device.Of(asked))
+	}
 	for _, option := range own.Options() {
 		contradicted := option.In(asked) && option.Text(asked) != option.Text(own)
 		if contradicted && a.Access != Owner {
@@ -26,6 +31,27 @@ func (a *agent) localChoices(asked spec.Spec) (spec.Spec, error) {
 		}
 	}
 	return asked.Merge(own), nil
+}
+
+// allowsDevices reports whether a host's own -d and -i leave it all the wanted ports, of which there must be some.
+// The self-test and a latency probe name one port at a time.
+func allowsDevices(own spec.Spec, wanted []spec.DeviceName) bool {
+	named := spec.NamedDevices(own)
+	isRuledOut := func(want spec.DeviceName) bool {
+		covers := func(name spec.DeviceName) bool {
+			port := cmp.Or(name.Port, spec.Port.Of(own))
+			return name.Name == want.Name && (port == 0 || port == cmp.Or(want.Port, spec.Port.Of(own)))
+		}
+		return named != nil && !slices.ContainsFunc(named, covers)
+	}
+	return wanted != nil && !slices.ContainsFunc(wanted, isRuledOut)
+}
+
+// leavesOutOnlyPorts reports whether wanted names the host's own devices, with or without their ports.
+func leavesOutOnlyPorts(own, wanted []spec.DeviceName) bool {
+	return slices.EqualFunc(own, wanted, func(name, want spec.DeviceName) bool {
+		return name.Name == want.Name && (want.Port == 0 || want.Port == name.Port)
+	})
 }
 
 // endChoices settles an end's local options for a test.
@@ -61,9 +87,9 @@ func (a *agent) endChoices(args protocol.BeginRequest) (spec.Spec, error) {
 	}
 	own := spec.NamedDevices(choices)
 	switch {
-	case wantedDevices != nil && own == nil:
+	case allowsDevices(choices, wantedDevices):
 		return spec.Device.Set(choices, wantedDevices), nil
-	case wantedDevices != nil && (len(own) != len(wantedDevices) || own[0].Name != wantedDevices[0].Name):
+	case wantedDevices != nil && !leavesOutOnlyPorts(own, wantedDevices):
 		return choices, spec.RemoteDevice.Errorf("the server was started with -d %s; leave out one of the two",
 			spec.Device.Text(choices))
 	case own == nil && args.Builtin:
