@@ -111,10 +111,13 @@ func (r *round) judgePoint(test *result.Test, point result.Point) error {
 	}
 	asked := float64(spec.Count.Of(test.Spec)) * float64(max(1, spec.QPs.Of(test.Spec))*directions)
 	derived := float64(point.Messages) * float64(point.SizeBytes) * 8 / point.Seconds / 1e9
+	// Beside a job, a long round trip also stands for the probes that it held up. Storage clients' counts are
+	// trimmed to their common window, and their samples are not.
+	hasExtraSamples := strings.HasPrefix(test.Name, besideJob) || test.IsStorage()
 	switch latency := point.Latency; {
 	case spec.Count.In(test.Spec) && !point.Partial && float64(point.Messages) != asked:
 		return fmt.Errorf("%.0f messages were asked for", asked)
-	case latency != nil && !latencyAgrees(latency, point.Messages, strings.HasPrefix(test.Name, besideJob)):
+	case latency != nil && !latencyAgrees(latency, point.Messages, hasExtraSamples):
 		return fmt.Errorf("the latency's figures disagree: %d samples, least %g, mean %g, greatest %g",
 			latency.Samples, latency.Min, latency.Mean, latency.Max)
 	case latency == nil && math.Abs(point.BandwidthGbps/derived-1) > 1e-6:
@@ -150,8 +153,7 @@ func (s *soak) checkHistory() error {
 }
 
 // latencyAgrees wants a sample for each message, and the least, mean and greatest times in that order.
-// A probe beside a job has more samples, since a long round trip also stands for the probes that it held up.
-func latencyAgrees(latency *result.Latency, messages uint64, beside bool) bool {
-	counted := latency.Samples == messages || beside && latency.Samples > messages
+func latencyAgrees(latency *result.Latency, messages uint64, hasExtra bool) bool {
+	counted := latency.Samples == messages || hasExtra && latency.Samples > messages
 	return counted && latency.Min > 0 && latency.Min <= latency.Mean && latency.Mean <= latency.Max
 }
