@@ -71,7 +71,7 @@ func commonMistake(failures []error) error {
 
 // Mistake makes one host's error the user's, where the other hosts fared no better.
 func Mistake(example error) error {
-	return &spec.Error{Reason: fmt.Sprintf("no host can do as asked, so none is at fault; %v", example)}
+	return &spec.Error{Reason: fmt.Sprintf("no host can do as asked; %v", example)}
 }
 
 // NoneAnswer is an error where no host is left to ask. What they all have in common is this host

@@ -2,6 +2,7 @@ package pair
 
 import (
 	"context"
+	"errors"
 
 	"stride/internal/agent/protocol"
 	"stride/internal/cluster"
@@ -28,6 +29,9 @@ func Precheck(ctx context.Context, node *cluster.Node, side protocol.Side, test 
 	offer, err := protocol.Begin.Call(ctx, node.Client, session, protocol.SetUpTimeout(test, 0), request)
 	if err == nil {
 		err = protocol.CheckOffer(&offer, test)
+	}
+	if errors.Is(err, protocol.ErrLimitOnFallback) {
+		err = control.WithCause(control.Usage, err) // as in a fabric run, it is a mistake if no host has a NIC
 	}
 	// A host that does not answer this fails its first test.
 	end := protocol.EndRequest{Failure: control.ErrorOf(err)}

@@ -69,8 +69,8 @@ func TestOnlyWhatEveryPairRefusesIsAMistake(t *testing.T) {
 	}{
 		{[]outcome{passed, passed}, "<nil>", false},
 		{[]outcome{refused}, "too large", true},
-		{[]outcome{refused, refused}, "none is at fault; too large", true},
-		{[]outcome{absent, refused}, "none is at fault; too large", true},
+		{[]outcome{refused, refused}, "no host can do as asked; too large", true},
+		{[]outcome{absent, refused}, "no host can do as asked; too large", true},
 		{[]outcome{passed, refused}, "1 of 2 pairs failed: c1 to s1", false},
 		{[]outcome{refused, broken}, "2 of 2 pairs failed: c0 to s0, c1 to s1", false},
 		{slices.Repeat([]outcome{absent}, 5), "5 of 5 pairs failed: c0 to s0, c1 to s1, c2 to s2, c3 to s3, ...", false},

@@ -214,8 +214,7 @@ type Affinity struct {
 
 // ErrLimitOnFallback refuses a limit on a host that has only the built-in device.
 var ErrLimitOnFallback = errors.New(
-	"this host shows no RDMA device, and a limit is never judged on the built-in one unasked; " +
-		"run stride doctor, or give -d " + devices.Builtin + " to judge TCP")
+	"this host shows no RDMA device; run stride doctor, or give -d " + devices.Builtin + " to hold TCP to the limit")
 
 // EarlyStatus is the status of a test that has ended early.
 func EarlyStatus(ctx context.Context) result.Status {
