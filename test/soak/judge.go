@@ -52,7 +52,7 @@ func (r *round) judge(p *process, victim bool) error {
 	// A busy or stopped process misses its pace. The server then says so too, without knowing the flag.
 	missedPace := strings.Contains(p.stdout.String(), "asked for (")
 	// A monitor or a scan as short as these may see too little to judge, but must blame nothing.
-	if missedPace || strings.Contains(p.stderr.String(), "inconclusive") {
+	if missedPace || r.mayBlameHost || strings.Contains(p.stderr.String(), "inconclusive") {
 		codes = append(codes, 3)
 	}
 	if err := exitedWith(p, codes...); err != nil {

@@ -37,9 +37,11 @@ type round struct {
 	disruption disruption
 	// kind is what the round is counted as.
 	kind string
+	// mayBlameHost is set where an agent is disrupted under a job that judges hosts.
+	mayBlameHost bool
 }
 
-// scenarios lists the jobs through the lasting servers three times, since there are many.
+// scenarios lists those that pick a job three times, since there are many jobs.
 var scenarios = []struct {
 	name string
 	play func(*round) error
@@ -48,7 +50,9 @@ var scenarios = []struct {
 	{"end of a single test", (*round).oneShot},
 	{"end of a suite", (*round).suite},
 	{"end of a perftest run", (*round).perftest},
-	{"fabric agent or coordinator", (*round).fabric},
+	{play: (*round).onLaunchedAgents},
+	{play: (*round).onLaunchedAgents},
+	{play: (*round).onLaunchedAgents},
 	{play: (*round).throughServers},
 	{play: (*round).throughServers},
 	{play: (*round).throughServers},
@@ -150,26 +154,4 @@ func (r *round) pair(env []string, serverLine, clientLine string) error {
 		return errors.Join(err, server.wait(), exitedWith(server, 130, 1, 0))
 	}
 	return errors.Join(err, r.judge(server, victim == server))
-}
-
-func (r *round) fabric() error {
-	job := pick(r.Rand, "run --pattern all-to-all -s 64K,1M", "run --pattern all-reduce -s 1M",
-		"run --pattern incast -s 64K", "run --pattern bisection -s 64K")
-	coordinator, err := r.start(r.device.clientEnv,
-		"fabric "+job+" --launch local --ranks 3 -D 200ms --format json --wait 10s"+r.device.flag)
-	if err != nil {
-		return err
-	}
-	coordinator.endsWithin(r.shortPause())
-	agents := coordinator.agents()
-	victim := pick(r.Rand, append(agents, coordinator.cmd.Process)...)
-	r.disrupt(victim)
-	err = r.judge(coordinator, victim == coordinator.cmd.Process)
-	for _, agent := range agents {
-		gone := func() bool { return status(agent.Pid, "VmRSS") == 0 || agent.Signal(syscall.Signal(0)) != nil }
-		if !eventually(gone) {
-			err = errors.Join(err, fmt.Errorf("an agent outlived its coordinator: %v", coordinator), agent.Kill())
-		}
-	}
-	return err
 }
