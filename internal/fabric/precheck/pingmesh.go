@@ -9,7 +9,6 @@ import (
 	"stride/internal/fabric"
 	"stride/internal/flow"
 	"stride/internal/locate"
-	"stride/internal/result"
 	"stride/internal/spec"
 )
 
@@ -17,22 +16,53 @@ const noPeerAdvice = "add a host, leave the port out with -d, or try stride fabr
 
 // mesh is how the pings went.
 type mesh struct {
-	paths, failed int
-	// passed holds the ports at either end of a ping that got through, and failures the first that did not.
-	passed   map[int]bool
-	failures []flow.Sample
+	paths int
+	// sent and received hold the ports from which, and to which, a ping got through.
+	sent, received map[int]bool
+	// failed holds every ping that did not, and firstFailure the first from each port.
+	failed       []failedPing
+	firstFailure map[int]flow.Sample
+}
+
+// failedPing is small, since a large fabric may have millions.
+type failedPing struct {
+	from, to int32
+	cause    flow.Cause
+}
+
+func newMesh() *mesh {
+	return &mesh{sent: map[int]bool{}, received: map[int]bool{}, firstFailure: map[int]flow.Sample{}}
 }
 
 func (m *mesh) add(ping flow.Sample) {
 	m.paths++
 	if ping.Err == nil {
-		m.passed[ping.From] = true
-		m.passed[ping.To] = true
+		m.sent[ping.From] = true
+		m.received[ping.To] = true
 		return
 	}
-	m.failed++
-	if len(m.failures) < result.MaxFlows {
-		m.failures = append(m.failures, ping)
+	m.failed = append(m.failed, failedPing{int32(ping.From), int32(ping.To), ping.Err.Cause})
+	if _, known := m.firstFailure[ping.From]; !known {
+		m.firstFailure[ping.From] = ping
+	}
+}
+
+func (m *mesh) passed(port int) bool { return m.sent[port] || m.received[port] }
+
+// blame says which ends of a ping may be why it failed. One that fails with every peer in that direction is
+// to blame alone.
+func (m *mesh) blame(ping failedPing, alive func(port int) bool) (sender, receiver bool) {
+	from := int(ping.from)
+	to := int(ping.to)
+	switch ping.cause {
+	case flow.HostLost:
+		return !alive(from), !alive(to)
+	case flow.SenderRefused:
+		return true, false
+	case flow.ReceiverRefused:
+		return false, true
+	default:
+		return !m.sent[from] || m.received[to], !m.received[to] || m.sent[from]
 	}
 }
 
@@ -43,7 +73,7 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 		rails = c.Rails()
 	}
 	prober := fabric.NewProber(ctx, c.Cluster, c.Spec.Without(spec.Duration.Option), fabric.FullPacketBytes, 0)
-	m := &mesh{passed: map[int]bool{}}
+	m := newMesh()
 	for pairs := range locate.Schedule(rails, locate.Config{Rounds: len(c.Ranks), CrossRail: c.CrossRail}) {
 		var keys []flow.Key
 		for _, pair := range pairs {
@@ -69,26 +99,32 @@ func (c *Checker) pingMesh(ctx context.Context) error {
 
 // meshAnswers answers for the ports that are not on a dead rail.
 func (c *Checker) meshAnswers(m *mesh, dead map[int]bool) (answers []answer) {
-	for _, ping := range m.failures {
-		if dead[ping.From] || dead[ping.To] {
+	alive := func(port int) bool { return c.Ranks[port].Node.Lost() == nil }
+	blamed := map[int]bool{}
+	var failure string
+	for _, ping := range m.failed {
+		from := int(ping.from)
+		to := int(ping.to)
+		if dead[from] || dead[to] {
 			continue
 		}
-		evidence := fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
-			m.failed, m.paths, c.Ranks[ping.From], c.Ranks[ping.To], ping.Err)
-		// An end that reached nobody is to blame alone.
-		if !m.passed[ping.From] || m.passed[ping.To] {
-			answers = append(answers, answer{c.Ranks[ping.From].Node.Name, diagnose.Fail, evidence})
-		}
-		if !m.passed[ping.To] || m.passed[ping.From] {
-			answers = append(answers, answer{c.Ranks[ping.To].Node.Name, diagnose.Fail, evidence})
+		sender, receiver := m.blame(ping, alive)
+		blamed[from] = blamed[from] || sender
+		blamed[to] = blamed[to] || receiver
+		if failure == "" {
+			first := m.firstFailure[from]
+			failure = fmt.Sprintf("%d of %d paths fail, first %s to %s: %s",
+				len(m.failed), m.paths, c.Ranks[first.From], c.Ranks[first.To], first.Err)
 		}
 	}
 	carried := fmt.Sprintf("%d paths each carried a %s write",
-		m.paths-m.failed, spec.FormatBytes(fabric.FullPacketBytes))
+		m.paths-len(m.failed), spec.FormatBytes(fabric.FullPacketBytes))
 	for _, port := range c.subjects() {
 		switch r := c.Ranks[port]; {
 		case dead[port]:
-		case m.passed[port]:
+		case blamed[port]:
+			answers = append(answers, answer{r.Node.Name, diagnose.Fail, failure})
+		case m.passed(port):
 			answers = append(answers, answer{r.Node.Name, diagnose.Pass, carried})
 		default:
 			evidence := r.String() + " has no peer on its rail, so nothing was sent; " + noPeerAdvice
@@ -124,16 +160,15 @@ func (m *mesh) ping(ctx context.Context, prober *fabric.Prober, keys []flow.Key)
 func (c *Checker) recordDeadRails(rails [][]int, m *mesh) map[int]bool {
 	dead := map[int]bool{}
 	for number, rail := range rails {
-		if len(rail) <= 2 || slices.ContainsFunc(rail, func(port int) bool { return m.passed[port] }) {
+		if len(rail) <= 2 || slices.ContainsFunc(rail, m.passed) {
 			continue
 		}
 		for _, port := range rail {
 			dead[port] = true
 		}
 		evidence := fmt.Sprintf("rail %d (that of %s) carries nothing on any host", number, c.Ranks[rail[0]])
-		example := slices.IndexFunc(m.failures, func(ping flow.Sample) bool { return ping.From == rail[0] })
-		if example >= 0 {
-			evidence += ": " + m.failures[example].Err.Error()
+		if example, failed := m.firstFailure[rail[0]]; failed {
+			evidence += ": " + example.Err.Error()
 		}
 		evidence += "; look at its switches; " + fabric.SideRailAdvice
 		c.record(pingMesh, []answer{{"", diagnose.Fail, evidence}})

@@ -226,6 +226,11 @@ func (c *Checker) checkGateway(ctx context.Context, r *cluster.Rank, expected pl
 	}
 }
 
+// Run measures cases on the checked cluster.
+func (c *Checker) Run(ctx context.Context, cases []plan.Case) error {
+	return fabric.Run(ctx, c.Cluster, c.Recorder, cases)
+}
+
 // Stopper is the first failed precheck that no traffic could get past, as an error, or nil.
 func (c *Checker) Stopper() error {
 	for _, check := range c.Recorder.Run.Prechecks {

@@ -16,6 +16,7 @@ func TestPFCIncastVerdicts(t *testing.T) {
 		want   diagnose.Outcome
 	}{
 		{result.HostSum{PausesReceived: count(10), Retries: count(0)}, diagnose.Pass},
+		{result.HostSum{PausesReceived: count(10)}, diagnose.Unknown},
 		{result.HostSum{PausesReceived: count(9)}, diagnose.Fail},
 		{result.HostSum{PausesReceived: count(500), Retries: count(1)}, diagnose.Fail},
 		{result.HostSum{PausesReceived: count(0), CNPs: count(70)}, diagnose.Unknown},
