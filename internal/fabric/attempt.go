@@ -181,9 +181,13 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 		member  *member
 		stall   time.Duration
 	}
-	var parts []part
+	// A failure before the start must not leave an attempt the figures of its last run.
 	for _, a := range attempts {
 		a.replies = make([]protocol.RunReply, len(a.members))
+		a.polled = delivery{}
+	}
+	var parts []part
+	for _, a := range attempts {
 		if err := a.load(ctx); err != nil {
 			return err
 		}
@@ -203,7 +207,6 @@ func together(ctx context.Context, attempts []*attempt, tick func(context.Contex
 	}
 	for _, a := range attempts {
 		a.start = cmp.Or(start, rdma.Now()) + int64(a.delay)
-		a.polled = delivery{}
 		a.running = new(atomic.Int64)
 		a.running.Store(int64(len(a.active)))
 	}

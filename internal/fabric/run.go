@@ -269,9 +269,6 @@ func (r *caseRun) record(ctx context.Context, repeat int, failure error, solo []
 	slow := failure == nil && len(attempts) == 1 && attempts[0].fellShort()
 	counted, findings := cluster.ReadCounters(ctx, nodesOfAttempts(attempts), slow)
 	for i, a := range attempts {
-		if a.replies == nil {
-			continue
-		}
 		point, flows := a.summarise(counted, failure)
 		point.Test = r.current[i].Name
 		point.Repeat = repeat

@@ -1,11 +1,13 @@
 package fabric
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"stride/internal/cluster/clustertest"
 	"stride/internal/fabric/plan"
@@ -91,5 +93,22 @@ func TestTheCeilingIsAtTheMTUThatRDMACMChose(t *testing.T) {
 	}
 	if ceilings["rdma-cm=on"] != ceilings["mtu=1024"] || ceilings["rdma-cm=on"] >= ceilings[""] {
 		t.Errorf("got %v", ceilings)
+	}
+}
+
+func TestAJobThatNeverStartedKeepsNoEarlierFigures(t *testing.T) {
+	var attempts []*attempt
+	for range 2 {
+		a := finished(t, 2, "pattern=bisection", each(1, 1))
+		a.polled = delivery{bytes: 1e9, elapsed: time.Second}
+		attempts = append(attempts, a)
+	}
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	failure := together(stopped, attempts, func(context.Context) {})
+	for i, a := range attempts {
+		if point, _ := a.summarise(nil, failure); !point.Partial || point.BandwidthGbps > 0 || point.Fabric.Bytes > 0 {
+			t.Errorf("job %d: got %v Gb/s and %+v", i, point.BandwidthGbps, point.Fabric)
+		}
 	}
 }
