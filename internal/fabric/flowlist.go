@@ -94,11 +94,6 @@ func (j *job) outgoingOf(to *member, in int) (from *member, out int) {
 // idlesByDesign reports whether a list's times, more than the fabric, decide how long the job takes.
 func (j *job) idlesByDesign() bool { return j.List != nil && j.List.Timed }
 
-// classesDiffer reports whether a plan or a list gives flows classes of their own.
-func (j *job) classesDiffer() bool {
-	return j.QPs != nil || j.List != nil && j.List.Sets(spec.DSCP.Option, spec.TrafficClass.Option)
-}
-
 // listFansIn reports whether a rank receives several of a list's flows, which then fill its link between them.
 func (j *job) listFansIn() bool {
 	return j.List != nil && slices.ContainsFunc(j.active, func(m *member) bool { return len(m.from) > 1 })

@@ -52,7 +52,7 @@ func (j *job) header(from *member, out int, report rdma.QPReport) flow.Header {
 	}
 	if slices.ContainsFunc(paths, func(path rdma.Path) bool { return path.TrafficClass != first.TrafficClass }) {
 		h.TrafficClass = flow.MixedClasses
-	} else if from.chosen.GID.Addr.IsValid() && !j.classesDiffer() {
+	} else if from.chosen.GID.Addr.IsValid() && !j.classesDiffer {
 		h.TrafficClass = from.chosen.TrafficClass
 	}
 	// On iWARP, QP numbers never leave the host.

@@ -33,6 +33,8 @@ type job struct {
 	depths map[uint64]int
 	// portsClash is set where a list's source ports cannot be used.
 	portsClash bool
+	// classesDiffer is set where a plan or a list gives flows classes of their own.
+	classesDiffer bool
 	// mostPorts is how many of its ports a test lists.
 	mostPorts int
 	// nonce admits the job's connections.
@@ -84,6 +86,7 @@ func (m *member) record(s spec.Spec) result.RailEnd {
 // planJob works out a workload's flows, addresses and settings. It sends nothing.
 func planJob(c *cluster.Cluster, w plan.Workload) (*job, error) {
 	j := &job{Workload: w}
+	j.classesDiffer = w.QPs != nil || w.List != nil && w.List.Sets(spec.DSCP.Option, spec.TrafficClass.Option)
 	_, _ = rand.Read(j.nonce[:]) // never fails
 	for number, index := range w.Ranks {
 		j.members = append(j.members, &member{Rank: c.Ranks[index], number: number, session: c.NewSession()})

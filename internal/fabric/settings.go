@@ -222,7 +222,7 @@ func (j *job) adoptRoutes() {
 // recordRoutes puts what rdma_cm settled among the settings. A plan that lists its QPs gives each its class.
 func (j *job) recordRoutes(routes []diagnose.TakenRoute) {
 	taken := diagnose.RouteSettings(j.Spec, routes)
-	if j.classesDiffer() {
+	if j.classesDiffer {
 		taken = slices.DeleteFunc(taken, func(s result.Setting) bool { return s.Name == spec.TrafficClass.Key() })
 	}
 	isReplaced := func(old result.Setting) bool {

@@ -61,7 +61,7 @@ const (
 type assessed struct {
 	*Flow
 	class *class
-	// gbps and rtt are the best of its trials.
+	// gbps and rtt are the best of its trials, and baseGbps is what it adds to its class's typical rate.
 	gbps, baseGbps float64
 	rtt            time.Duration
 	// loss is that of its gentle trials, or else of its last one.

@@ -4,7 +4,7 @@
 // It has two halves. Judge takes Evidence, gathered in any way, and gives a Verdict:
 //
 //   - layout.go turns each flow's path into hops;
-//   - class.go works out what like flows should reach;
+//   - class.go works out what similar flows should reach;
 //   - assess.go holds each flow against that, and notes what it proves of its hops;
 //   - explain.go picks the parts that account for the bad flows.
 //

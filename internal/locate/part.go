@@ -56,7 +56,7 @@ func (l *layout) partOf(h hop) Part {
 	return Part{Kind: Paths, ID: int(l.hiddenAt(h))}
 }
 
-// side is the like hops of a switch, in one direction: its cables to one tier, or its hosts' ports.
+// side is the similar hops of a switch, in one direction: its cables to one tier, or its hosts' ports.
 type side struct {
 	Part
 	hops []hop
@@ -123,9 +123,7 @@ func (j *judgement) failedRails() map[Part]bool {
 // mayOnlyOverflow reports whether the resends that no gentle trial has repeated may be those of full queues,
 // as they are behind slower uplinks. It takes lossy flows that have no port in common to rule that out.
 func mayOnlyOverflow(flows []*assessed) bool {
-	open := 0
-	lossy := 0
-	mostAtOnePort := 0
+	var open, lossy, mostAtOnePort int
 	atPort := map[int]int{}
 	for _, f := range flows {
 		switch {

@@ -24,15 +24,14 @@ const (
 // plan picks the next rounds among the flows that are known.
 type plan struct {
 	*census
+	// packer holds the rounds that it has picked.
 	packer packer
-	// rounds is what it picked.
-	rounds []*round
 	// implicated marks the hops that may be the cause of a bad flow. Of hidden paths it marks only the blamed.
 	implicated []bool
-	// troubled marks the hidden hops of switches with an implicated uplink in that direction.
-	troubled map[hop]bool
 	// delaying marks those among them that may hold up acknowledgements too.
 	delaying map[hop]bool
+	// troubled marks the hidden hops of switches with an implicated uplink in that direction.
+	troubled map[hop]bool
 	// pending counts, for each hop, the flows over it that await a retest.
 	pending []int
 	// lacking counts the further flows that must try each hop.
@@ -177,12 +176,6 @@ func (p *plan) doubtfulPaths() map[Part]bool {
 	return doubtful
 }
 
-func (p *plan) add(f *Flow, paceGbps float64) bool {
-	added := p.packer.add(f, paceGbps)
-	p.rounds = p.packer.rounds
-	return added
-}
-
 // addSuspects plans the retests of the suspects that no cause explains, the slowest first. It takes those
 // with a symptom, or else those without.
 func (p *plan) addSuspects(withSymptom bool) {
@@ -195,7 +188,7 @@ func (p *plan) addSuspects(withSymptom bool) {
 		if len(f.Trials) == 1 && f.Trials[0].Isolation == Contended {
 			pace = cmp.Or(p.firstPaceGbps(f.Key), pace)
 		}
-		p.add(f.Flow, pace)
+		p.packer.add(f.Flow, pace)
 	}
 }
 
@@ -222,7 +215,7 @@ func (p *plan) addSpareFlows() {
 				continue
 			}
 			gain := p.gain(o.Flow)
-			if gain == 0 || wholeGain && gain < o.gain || !p.add(o.Flow, p.firstPaceGbps(o.Key)) {
+			if gain == 0 || wholeGain && gain < o.gain || !p.packer.add(o.Flow, p.firstPaceGbps(o.Key)) {
 				continue
 			}
 			options[i].Flow = nil

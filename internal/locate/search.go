@@ -277,10 +277,10 @@ func (s *Search) step(ctx context.Context) (probed bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		return true, s.runAll(ctx, p.rounds, flows)
+		return true, s.runAll(ctx, p.packer.rounds, flows)
 	}
-	if confirming || p.rounds != nil {
-		return true, s.runAll(ctx, p.rounds, nil)
+	if confirming || p.packer.rounds != nil {
+		return true, s.runAll(ctx, p.packer.rounds, nil)
 	}
 	if fresh := s.keysForPaths(p); fresh != nil {
 		_, err := s.addFlows(ctx, fresh)
@@ -288,8 +288,8 @@ func (s *Search) step(ctx context.Context) (probed bool, err error) {
 	}
 	// These come last, since the flows above usually settle them.
 	p.addSuspects(false)
-	if p.rounds != nil {
-		return true, s.runAll(ctx, p.rounds, nil)
+	if p.packer.rounds != nil {
+		return true, s.runAll(ctx, p.packer.rounds, nil)
 	}
 	if fresh := s.keysForSlowUplinks(j); fresh != nil {
 		flows, err := s.addFlows(ctx, fresh)
