@@ -33,6 +33,8 @@ type hostState struct {
 	answered, unanswered int
 	// absence says why the host is reported, and is empty if it is not.
 	absence string
+	// withheld is set while it is drained or cordoned, which is no fault.
+	withheld bool
 	// wasLost is set once the loss of this node has been seen.
 	wasLost bool
 	// lacksPorts is set where it has fewer than it should.
@@ -128,11 +130,11 @@ func (m *monitor) noteHealth(h *hostState, health flow.Health) bool {
 		h.nextRecall = m.round + h.pause
 		// Agents leave a coordinator that is frozen, which is no fault of their hosts.
 		if !errors.Is(loss, control.ErrStopped) {
-			h.noteAbsence(loss)
+			m.noteAbsence(h, loss)
 		}
 		return true
 	case loss == nil && h.unanswered == stuckRounds:
-		h.noteAbsence(fmt.Errorf("its agent has not answered for %d s; look at the host's load, and for a "+
+		m.noteAbsence(h, fmt.Errorf("its agent has not answered for %d s; look at the host's load, and for a "+
 			"hung driver in its kernel log (dmesg)", stuckRounds))
 	case h.answered == backRounds:
 		h.absence = ""
@@ -142,7 +144,16 @@ func (m *monitor) noteHealth(h *hostState, health flow.Health) bool {
 	return false
 }
 
-func (h *hostState) noteAbsence(cause error) {
+func (m *monitor) noteAbsence(h *hostState, cause error) {
+	wasWithheld := h.withheld
+	h.withheld = control.CauseOf(cause) == control.Withheld
+	if h.withheld {
+		h.absence = ""
+		if !wasWithheld {
+			m.Notice(fmt.Sprintf("%s is not watched: %v", h.node.Name, cause))
+		}
+		return
+	}
 	how := "was lost"
 	if h.node.Client == nil {
 		how = "could not be reached"
@@ -161,13 +172,14 @@ func (m *monitor) takeBack(r recall) bool {
 	}
 	switch {
 	case r.err != nil && h.wasLost:
-		h.noteAbsence(r.err)
+		m.noteAbsence(h, r.err)
 		return false
 	case r.err != nil, r.node.Client == h.node.Client && !hasNewPorts(r.node, h.node):
 		return false
 	}
 	h.node = r.node
 	h.wasLost = false
+	h.withheld = false
 	h.unanswered = 0
 	h.nextRecall = m.round + surveyRounds
 	m.cluster.Replace(r.index, r.node)
@@ -234,14 +246,18 @@ func (m *monitor) inspectPorts() {
 
 // hostFaults lists those that need no probe to show.
 func (m *monitor) hostFaults() (faults []result.Fault) {
+	withheld := 0
 	for _, h := range m.hosts {
+		if h.withheld {
+			withheld++
+		}
 		if h.absence != "" {
 			fault := result.Fault{Kind: result.Unreachable, Host: h.node.Name, Message: h.absence}
 			faults = append(faults, fault.Completed())
 		}
 	}
 	// What all hosts have in common is this one and the launcher.
-	if len(faults) == len(m.hosts) {
+	if faults != nil && len(faults)+withheld == len(m.hosts) {
 		message := "no agent answers, so no one host is at fault; for one, " + faults[0].Message
 		return []result.Fault{
 			result.Fault{Kind: result.Unreachable, Rail: result.EveryRail, Message: message}.Completed(),

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"stride/internal/cluster"
+	"stride/internal/control"
 	"stride/internal/flow"
 	"stride/internal/locate"
 )
@@ -185,6 +188,24 @@ func TestAHostThatDiesIsTakenBack(t *testing.T) {
 		r.setLoss("node[16]", 1)
 		r.expect(20, "begin node1/mlx5_0 broken, begin node6/mlx5_0 broken")
 	})
+}
+
+func TestADrainedHostIsNoFaultAndNoPass(t *testing.T) {
+	onEach(t, nil, func(r *rig) {
+		recall := r.Recall
+		r.Recall = func(context.Context, int, *cluster.Node) (*cluster.Node, error) {
+			return nil, &control.Error{Cause: control.Withheld, Message: "drained"}
+		}
+		r.kill(1)
+		r.expect(10, "begin node1 unreachable, end node1 unreachable")
+		r.quiet(5)
+		if doubt := r.summary().Doubt; !strings.Contains(doubt, "node1 is drained") {
+			r.Errorf("the doubt is %q", doubt)
+		}
+		r.background.Wait()
+		r.Recall = recall
+		r.expect(2*longestPause, "begin node1 unreachable") // back in service, and still without an agent
+	}, overUD)
 }
 
 func TestAPortWhoseGIDMovesIsFollowed(t *testing.T) {

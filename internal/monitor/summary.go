@@ -51,6 +51,9 @@ func (m *monitor) summary() Summary {
 
 func (m *monitor) doubt(s Summary) string {
 	for _, h := range m.hosts {
+		if h.withheld {
+			return h.node.Name + " is drained or cordoned, and was not watched; leave it out, or return it to service"
+		}
 		if h.node.Lost() != nil {
 			return fmt.Sprintf("%s is out of reach: %v", h.node.Name, h.node.Lost())
 		}
@@ -70,10 +73,8 @@ func (m *monitor) doubt(s Summary) string {
 	}
 	for _, c := range m.faults.candidates {
 		if c.congestedRounds > 0 {
-			return fmt.Sprintf(
-				"full queues drop probes at %s, which would hide a fault there; watch it under less load",
-				c.fault.Blames.Name,
-			)
+			return fmt.Sprintf("full queues drop probes at %s, which would hide a fault there; "+
+				"watch it under less load", c.fault.Blames.Name)
 		}
 	}
 	for _, f := range m.flows {

@@ -22,6 +22,7 @@ import (
 
 // The prechecks that other code looks for.
 const (
+	reachable = "reachable"
 	gateway   = "gateway"
 	pingMesh  = "ping mesh"
 	pfcIncast = "PFC incast"
@@ -109,6 +110,11 @@ func (c *Checker) ofEach(name string, check rankCheck) {
 func (c *Checker) Hosts(links bool) {
 	var reached, linked []answer
 	for _, n := range c.Nodes {
+		if n.IsWithheld() {
+			evidence := n.Name + " could not be judged: " + firstLine(n.Lost())
+			reached = append(reached, answer{n.Name, diagnose.Unknown, evidence})
+			continue
+		}
 		if err := n.Lost(); err != nil {
 			reached = append(reached, answer{n.Name, diagnose.Fail, n.Name + ": " + firstLine(err)})
 			continue
@@ -121,7 +127,7 @@ func (c *Checker) Hosts(links bool) {
 	if links {
 		linked = append(linked, c.links()...)
 	}
-	c.record("reachable", reached)
+	c.record(reachable, reached)
 	c.record("link up", linked)
 }
 
@@ -250,7 +256,7 @@ func (c *Checker) needed(name string) bool {
 	case gateway:
 		return c.Keysight != nil && c.Keysight.Checks.Gateway
 	}
-	return name == pingMesh
+	return name == reachable || name == pingMesh
 }
 
 // RequireStated holds the ports to the settings that the plan spells out. Without it they only warn,

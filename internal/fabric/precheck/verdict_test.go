@@ -37,6 +37,7 @@ func TestWhatEachAnswerDoesToTheVerdict(t *testing.T) {
 		{"DCQCN", "unknown", Checker{Keysight: asksForPFC}, ""},
 		{"DCQCN", "unknown", Checker{Strict: true}, result.Inconclusive},
 		{"DCQCN", "warn", Checker{}, ""},
+		{reachable, "unknown", Checker{}, result.Inconclusive},
 		{gateway, "unknown", Checker{}, ""},
 		{gateway, "unknown", Checker{Keysight: &plan.Keysight{Checks: plan.Prechecks{Gateway: true}}}, result.Inconclusive},
 		{"DCQCN", "warn", Checker{Strict: true}, result.Fail},
