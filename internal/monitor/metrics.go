@@ -117,6 +117,7 @@ func (m *Metrics) Serve(listener net.Listener) (stop func()) {
 	routes := http.NewServeMux()
 	options := promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}
 	routes.Handle("GET /metrics", promhttp.HandlerFor(m.registry, options))
+	routes.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
 	server := &http.Server{Handler: routes, ReadTimeout: scrapeTimeout, WriteTimeout: scrapeTimeout}
 	go func() { _ = server.Serve(listener) }() // it retries where accepting fails for lack of descriptors
 	return func() { _ = server.Close() }

@@ -158,8 +158,8 @@ func (w Wording) addFlows(fault *result.Fault, found locate.Fault) {
 	if port := first.Header.Source.Port(); port != 0 {
 		example += fmt.Sprint(" from source port ", port)
 	}
-	fault.Evidence = append(fault.Evidence, fmt.Sprintf(
-		"flows that showed it: %d of the %d that could have, such as %s", len(found.Bad), found.Flows, example))
+	fault.Evidence = append(fault.Evidence,
+		fmt.Sprintf("%d of the %d flows that could show it did, such as %s", len(found.Bad), found.Flows, example))
 }
 
 func directionOf(found locate.Fault) string {

@@ -1,7 +1,6 @@
 package scan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,9 +54,10 @@ func (s *scanRun) conclude(verdict locate.Verdict, strict bool) {
 	limited := spec.MinBandwidth.In(s.asked)
 	tested := len(s.Ranks) - len(verdict.Coverage.Untested)
 	switch faults := len(s.rec.Run.Faults); {
+	case faults > 0 && s.failedHosts() == nil:
+		s.addCheck("faults", result.Fail, "%d found, and no host is blamed", faults)
 	case faults > 0:
-		hosts := cmp.Or(hostlist.Brief(s.failedHosts()), "no one host")
-		s.addCheck("faults", result.Fail, "%d found, on %s", faults, hosts)
+		s.addCheck("faults", result.Fail, "%d found, on %s", faults, hostlist.Brief(s.failedHosts()))
 	case tested > 0:
 		caveat := ""
 		if s.lacksFloor() {
