@@ -68,12 +68,15 @@ func TestRefusals(t *testing.T) {
 }
 
 // Messages and results name hosts by Compress, and a rerun reads them back.
-func FuzzHostList(f *testing.F) {
+func FuzzHosts(f *testing.F) {
 	for list := range lists {
 		f.Add(list)
 	}
 	f.Add("me@n[08:12:2]-ib fd00::[9-10]")
+	f.Add("# rack 1\nn1 slots=8\n\n\"n2\":4,\ngpu[01:05:2]:8, gpu9\nfd00::1")
+	f.Add("n1,192.0.2.1\nn2,192.0.2.2\n")
 	f.Fuzz(func(t *testing.T, list string) {
+		checkHostFile(t, list)
 		hosts, err := Expand(list)
 		if err != nil {
 			return
