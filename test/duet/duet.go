@@ -4,38 +4,17 @@ package duet
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"time"
-)
 
-// Ports are taken from below the kernel's ephemeral range, where any connection of another test could take one
-// before its server has started. Each process goes through them in turn, from a place of its own.
-const firstPort, ports = 20000, 12000
-
-var (
-	portOffset = rand.IntN(ports)
-	portsGiven atomic.Int64
+	"stride/internal/control"
 )
 
 // FreePort returns a TCP port that nothing uses now.
-func FreePort() (port int, err error) {
-	const tries = 100
-	for range tries {
-		port = firstPort + (portOffset+int(portsGiven.Add(1)))%ports
-		var listener net.Listener
-		listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
-		if err == nil {
-			return port, listener.Close()
-		}
-	}
-	return 0, err
-}
+func FreePort() (int, error) { return control.FreePort() }
 
 // End is a program that has run.
 type End struct {
