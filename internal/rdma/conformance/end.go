@@ -21,6 +21,7 @@ const BufferBytes = 1 << 20
 
 // defaultDepth holds the largest batch of any case that does not ask for a depth.
 const defaultDepth = 32
+
 const allAccess = rdma.LocalWrite | rdma.RemoteWrite | rdma.RemoteRead
 
 // Nonce is the connect nonce with which pairs connect.
@@ -57,13 +58,17 @@ func Open(t T, subject Subject, config rdma.QueueConfig) *End {
 	config.Connection = cmp.Or(config.Connection, rdma.RC)
 	config.Port = cmp.Or(subject.Port, 1)
 	config.QPs = max(config.QPs, 1)
-	config.SendDepth = cmp.Or(config.SendDepth, defaultDepth)
-	config.ReceiveDepth = cmp.Or(config.ReceiveDepth, defaultDepth)
+	config.PKeyIndex = cmp.Or(config.PKeyIndex, subject.PKeyIndex)
+	depth := min(defaultDepth, info.Limits.CQDepth/config.QPs/2)
+	config.SendDepth = cmp.Or(config.SendDepth, depth)
+	config.ReceiveDepth = cmp.Or(config.ReceiveDepth, depth)
 	config.Ops = info.Ops[config.Connection]
 	config.ExtendedPost = config.ExtendedPost || subject.PostAPI == rdma.PostExtended
+	config.LockFree = config.LockFree || subject.PostAPI == rdma.PostExtended
 	config.Direct = config.Direct || subject.PostAPI == rdma.PostDirect
 	e := &End{Subject: subject, Device: device, t: t, config: config}
 	e.port, _ = info.Port(config.Port)
+	e.port.MTU = cmp.Or(subject.MTU, e.port.MTU)
 
 	access := rdma.LocalWrite
 	rights := map[rdma.Op]rdma.Access{
@@ -83,14 +88,18 @@ func Open(t T, subject Subject, config rdma.QueueConfig) *End {
 	return e
 }
 
-// checkPosting keeps a case of the direct path from passing on verbs, to which a queue may fall back.
+// checkPosting keeps a case from passing on another way of posting, to which a queue may fall back.
 func (e *End) checkPosting() {
 	poster, hasWays := e.Queue.(rdma.Poster)
-	if e.PostAPI != rdma.PostDirect || !hasWays {
+	if e.PostAPI == "" || !hasWays {
 		return
 	}
-	if posting := poster.Posting(); posting.API != e.PostAPI {
+	switch posting := poster.Posting(); {
+	case posting.API == e.PostAPI:
+	case e.PostAPI == rdma.PostDirect:
 		e.t.Fatalf("the queue posts through %s, not %s: %s", posting.API, e.PostAPI, posting.DirectFailure)
+	default:
+		must(e.t, "posting by "+e.PostAPI, rdma.ErrUnsupported)
 	}
 }
 

@@ -35,7 +35,8 @@ func (s Setting) refused(t T, access rdma.Access, ops []rdma.Op, spoil func(*rdm
 			if s.protocol == rdma.IWARP { // a kernel device flushes, and keeps the Terminate to itself
 				want = append(want, rdma.Flushed)
 			}
-			if failure := p.A.Failure(); !slices.Contains(want, failure.Status) {
+			failure := p.A.Failure()
+			if !s.a.Lenient && !slices.Contains(want, failure.Status) {
 				t.Errorf("the failure is %v, want one of the statuses %v", failure, want)
 			}
 			if slices.ContainsFunc(p.A.Sent[1:], func(c rdma.Completion) bool { return c.ID == good.ID }) {
@@ -77,8 +78,7 @@ func (s Setting) checkBadLocalKey(t T) {
 	bad.LocalKey ^= wrongKeyBits
 	p.A.Post(good, bad)
 	p.Until("the failure", func() bool { return p.A.Err != nil })
-	want := []rdma.Status{rdma.LocalProtectionError}
-	if failure := p.A.Failure(); failure.QP != 1 || !slices.Contains(want, failure.Status) {
+	if failure := p.A.Failure(); failure.QP != 1 || failure.Status != rdma.LocalProtectionError {
 		t.Errorf("the failure is %v, want a local protection error on QP 1", failure)
 	}
 	if len(p.A.Sent) != 1 || p.A.Sent[0].ID != good.ID {

@@ -18,8 +18,8 @@ func (e *End) wait(why string) {
 	}
 }
 
-// sleeps fails the case unless an idle Wait, which may return early, does sleep in the end.
-func (e *End) sleeps() {
+// checkIdleWait fails the case unless an idle Wait, which may return early, does sleep in the end.
+func (e *End) checkIdleWait() {
 	e.t.Helper()
 	const nap = 5 * time.Millisecond
 	for range 100 {
@@ -38,7 +38,7 @@ func (s Setting) checkWait(t T) {
 		p := s.Connect(t, rdma.QueueConfig{QPs: qps})
 		send := []rdma.Request{p.A.Request(rdma.Send, p.B.Buffer, 0, 8)}
 		for round, delay := range []time.Duration{0, 10 * time.Millisecond, 0} {
-			p.B.sleeps()
+			p.B.checkIdleWait()
 			p.B.Post(s.Receive(p.B, 0, slotBytes, 8))
 			posted := make(chan error, 1)
 			time.AfterFunc(delay, func() {
@@ -64,10 +64,10 @@ func (s Setting) checkWait(t T) {
 
 func (s Setting) checkWake(t T) {
 	p := s.Connect(t, rdma.QueueConfig{})
-	p.A.sleeps()
+	p.A.checkIdleWait()
 	p.A.Queue.Wake()
 	p.A.wait("an earlier Wake")
-	p.A.sleeps()
+	p.A.checkIdleWait()
 	woken := make(chan struct{})
 	time.AfterFunc(10*time.Millisecond, func() {
 		p.A.Queue.Wake()

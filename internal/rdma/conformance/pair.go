@@ -1,8 +1,9 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -59,32 +60,93 @@ func (e *End) accept(listener rdma.Listener) (result func() error) {
 	return func() error { <-done; return err }
 }
 
-// Until polls both ends until done says so. An end may fail meanwhile.
-func (p Pair) Until(what string, done func() bool) {
-	p.A.t.Helper()
-	const spinsBeforeSleep = 200 // after these, a kernel device is left the CPU
-	deadline := time.Now().Add(p.A.timeout())
-	for idle := 0; !done(); idle++ {
-		if time.Now().After(deadline) {
-			p.A.t.Fatalf("gave up waiting for %s; A has %d completions and error %v, B has %d and %v",
-				what, len(p.A.Sent)+len(p.A.Received), p.A.Err, len(p.B.Sent)+len(p.B.Received), p.B.Err)
+const (
+	// briefSpin is how long a wait polls before it leaves the CPU to a kernel device.
+	briefSpin = 100 * time.Microsecond
+	// longestGap is the most that the time between two polls counts for. A longer one shows only that
+	// this thread was not running, and perhaps neither was the device.
+	longestGap = 40 * time.Millisecond
+	// interruption is a gap between two polls in which the thread must have lost its CPU.
+	interruption = time.Millisecond
+)
+
+// silence is a time in which nothing completed.
+type silence struct {
+	// polled is how much of its length this thread ran.
+	length, polled time.Duration
+}
+
+// waitTime measures a wait by the polls that were made during it.
+type waitTime struct {
+	watched          time.Duration
+	longest, current silence
+}
+
+// add takes the time since the last poll, and whether this one found a completion.
+func (w *waitTime) add(gap time.Duration, moved bool) {
+	w.watched += min(gap, longestGap)
+	if moved {
+		w.current = silence{}
+		return
+	}
+	// The thread may have lost its CPU after the poll, so this gap counts only if the next poll is empty too.
+	if w.current.length > w.longest.length {
+		w.longest = w.current
+	}
+	w.current.length += gap
+	if gap < interruption {
+		w.current.polled += gap
+	}
+}
+
+// poll polls both ends until done says so or the timeout passes. It naps between polls once nothing has
+// completed for as long as spin.
+func (p Pair) poll(spin time.Duration, done func() bool) (waited waitTime, inTime bool) {
+	polled := time.Now()
+	moved := polled
+	for !done() {
+		if waited.watched > p.A.timeout() {
+			return waited, false
 		}
 		movedA := p.A.Poll()
 		movedB := p.B.Poll()
+		now := time.Now()
+		waited.add(now.Sub(polled), movedA || movedB)
+		polled = now
 		if movedA || movedB {
-			idle = 0
-		} else if idle > spinsBeforeSleep {
+			moved = now
+		} else if now.Sub(moved) > spin {
 			time.Sleep(200 * time.Microsecond)
 		}
 	}
+	return waited, true
+}
+
+// Until polls both ends until done says so. An end may fail meanwhile.
+func (p Pair) Until(what string, done func() bool) {
+	p.A.t.Helper()
+	if _, inTime := p.poll(briefSpin, done); !inTime {
+		p.A.t.Fatalf("gave up waiting for %s; one end has %s, and its peer has %s",
+			what, p.A.progress(), p.B.progress())
+	}
+}
+
+func (e *End) progress() string {
+	text := fmt.Sprintf("%d completions", len(e.Sent)+len(e.Received))
+	if e.Err != nil {
+		text += fmt.Sprintf(" and has failed (%v)", e.Err)
+	}
+	return text
 }
 
 // Succeed is Until where neither end may fail.
 func (p Pair) Succeed(what string, done func() bool) {
 	p.A.t.Helper()
-	p.Until(what, func() bool { return p.A.Err != nil || p.B.Err != nil || done() })
-	must(p.A.t, "waiting for "+what, errors.Join(p.A.Err, p.B.Err))
+	p.Until(what, func() bool { return p.failure() != nil || done() })
+	must(p.A.t, "waiting for "+what, p.failure())
 }
+
+func (p Pair) failure() error { return cmp.Or(p.A.Err, p.B.Err) }
 
 // Await waits until A has completed so many requests in all, and B so many receives.
 func (p Pair) Await(sent, received int) {
@@ -93,12 +155,5 @@ func (p Pair) Await(sent, received int) {
 	if len(p.A.Sent) != sent || len(p.B.Received) != received {
 		p.A.t.Fatalf("got %d completions and %d receives, want %d and %d",
 			len(p.A.Sent), len(p.B.Received), sent, received)
-	}
-}
-
-func must(t T, doing string, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%s: %v", doing, err)
 	}
 }

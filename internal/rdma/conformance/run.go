@@ -15,7 +15,8 @@ type T interface {
 	// Cleanup's functions run when the case ends, the last first.
 	Cleanup(func())
 	Errorf(format string, args ...any)
-	// Fatalf ends the case.
+	// Fatal and Fatalf end the case.
+	Fatal(args ...any)
 	Fatalf(format string, args ...any)
 }
 
@@ -29,11 +30,16 @@ func Run(ctx context.Context, check func(T)) error {
 	return errors.Join(r.failures...)
 }
 
-// Within runs a part of a case, and releases what that part opened.
+// Within runs a part of a case, and releases what that part opened. Its failure ends the case.
 func Within(t T, name string, check func(T)) {
 	t.Helper()
-	if err := Run(t.Context(), check); err != nil {
-		t.Errorf("%s: %v", name, err)
+	must(t, name, Run(t.Context(), check))
+}
+
+func must(t T, doing string, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(fmt.Errorf("%s: %w", doing, err))
 	}
 }
 
@@ -59,6 +65,16 @@ func (r *recorder) Cleanup(cleanup func())   { r.cleanups = append(r.cleanups, c
 
 func (r *recorder) Errorf(format string, args ...any) {
 	r.failures = append(r.failures, fmt.Errorf(format, args...))
+}
+
+// Fatal keeps an error as it is, so that Run's caller can tell what a device lacks from what broke.
+func (r *recorder) Fatal(args ...any) {
+	err, isError := args[0].(error)
+	if !isError || r.failures != nil { // a lack must not excuse an earlier failure
+		err = errors.New(fmt.Sprint(args...))
+	}
+	r.failures = append(r.failures, err)
+	runtime.Goexit()
 }
 
 func (r *recorder) Fatalf(format string, args ...any) {

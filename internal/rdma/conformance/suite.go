@@ -18,11 +18,17 @@ type Subject struct {
 	Name     string
 	Port     int // 0 means 1
 	GIDIndex int
+	// PKeyIndex chooses the partition, and MTU, unless 0, takes the place of the port's.
+	PKeyIndex, MTU int
 	// Addr is the device's address for its connection manager. With none, those cases are left out.
 	Addr netip.Addr
 	CRC  bool
 	// PostAPI, if set, is the way of posting to check. What cannot post that way is left out.
 	PostAPI string
+	// Lenient leaves out what stride does not rely on and NICs differ in, such as the status of a refusal.
+	Lenient bool
+	// MayLackImmediate is for a device whose verbs are a guess. Its refusal of immediate data is no failure.
+	MayLackImmediate bool
 	// Timeout bounds every wait.
 	Timeout time.Duration
 }
@@ -93,7 +99,11 @@ func (s Setting) Cases() []Case {
 	// Older EFA devices have no completion events, so their Wait only naps.
 	haveEvents := s.protocol != rdma.EFA
 	// rxe reports a flush and siw LOC_QP_OP_ERR, where a NIC reports LOC_PROT_ERR.
-	namesBadKey := s.infos[0].Kind != rdma.KernelSoftware
+	// Among NICs, Omni-Path refuses the post itself, and Chelsio reports LOC_ACCESS_ERR.
+	namesBadKey := s.infos[0].Kind != rdma.KernelSoftware && !s.a.Lenient
+	// What a bad request does to the target of XRC or DC is up to the firmware.
+	leftToFirmware := s.a.Lenient && s.connection.Traits().Split
+	refuses := acknowledged && !leftToFirmware
 
 	var cases []Case
 	add := func(name string, applies bool, check func(T)) {
@@ -120,13 +130,13 @@ func (s Setting) Cases() []Case {
 	add("accepts-in-turn", s.managed, s.checkAcceptsInTurn)
 	add("accept-cancelled", s.managed, s.checkAcceptCancelled)
 
-	sound := len(cases)
-	add("bad-remote-key", acknowledged, s.checkBadRemoteKey)
-	add("bad-remote-range", acknowledged, s.checkBadRemoteRange)
-	add("bad-remote-access", acknowledged, s.checkBadRemoteAccess)
-	add("bad-local-key", acknowledged && namesBadKey, s.checkBadLocalKey)
-	add("short-receive", acknowledged, s.checkShortReceive)
-	for i := sound; i < len(cases); i++ {
+	firstFaulty := len(cases)
+	add("bad-remote-key", refuses, s.checkBadRemoteKey)
+	add("bad-remote-range", refuses, s.checkBadRemoteRange)
+	add("bad-remote-access", refuses, s.checkBadRemoteAccess)
+	add("bad-local-key", refuses && namesBadKey, s.checkBadLocalKey)
+	add("short-receive", refuses, s.checkShortReceive)
+	for i := firstFaulty; i < len(cases); i++ {
 		cases[i].Faulty = true
 	}
 	return cases

@@ -3,6 +3,8 @@ package conformance
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
+	"math/bits"
 	"slices"
 
 	"stride/internal/rdma"
@@ -21,23 +23,32 @@ func (s Setting) Receive(e *End, qp, offset, length int) rdma.Request {
 	return request
 }
 
-func (s Setting) sizes(port rdma.Port) []int {
+// largestSend is the longest message that is sure to arrive.
+func (s Setting) largestSend(port rdma.Port) int {
 	largest := int(min(port.MaxSend, BufferBytes))
 	switch traits := s.connection.Traits(); {
 	case traits.OnePacket:
-		largest = min(largest, port.MTU)
+		return min(largest, port.MTU)
 	case !traits.Reliable: // a long burst may be dropped
-		largest = 4 * port.MTU
+		return min(largest, 4*port.MTU)
 	}
+	return largest
+}
+
+func (s Setting) sizes(port rdma.Port) []int {
 	sizes := []int{1, 2, 3, 4, 63, 1024, port.MTU, port.MTU + 1, 65535, 65536, 300_001}
-	return slices.DeleteFunc(sizes, func(size int) bool { return size > largest })
+	return slices.DeleteFunc(sizes, func(size int) bool { return size > s.largestSend(port) })
 }
 
 // transfers checks that exactly the bytes asked for move, at odd offsets and on either side of
 // packet and frame boundaries.
 func (s Setting) transfers(op rdma.Op) func(T) {
 	return func(t T) {
-		const offset, immediate, id = 101, 0x01020304, 1<<63 + 7
+		const (
+			offset    = 101
+			immediate = 0x01020304
+			id        = 1<<63 + 7
+		)
 		p := s.Connect(t, rdma.QueueConfig{})
 		from := p.A
 		to := p.B
@@ -45,6 +56,7 @@ func (s Setting) transfers(op rdma.Op) func(T) {
 			from, to = to, from
 		}
 		from.Fill(1)
+		hasImmediate := op == rdma.SendImmediate || op == rdma.WriteImmediate
 		for _, size := range s.sizes(p.A.port) {
 			clear(to.Bytes())
 			p.A.Sent = nil
@@ -57,7 +69,11 @@ func (s Setting) transfers(op rdma.Op) func(T) {
 			request := p.A.Request(op, p.B.Buffer, offset, size)
 			request.ID = id
 			request.Immediate = immediate
-			p.A.Post(request)
+			_, err := p.A.Queue.Post([]rdma.Request{request})
+			if err != nil && hasImmediate && s.a.MayLackImmediate && size == 1 {
+				err = fmt.Errorf("immediate data is %w", rdma.ErrUnsupported)
+			}
+			must(t, "posting", err)
 			p.Await(1, receives)
 
 			arrived := func() bool { return bytes.Equal(to.Bytes()[offset:][:size], from.Bytes()[offset:][:size]) }
@@ -71,8 +87,10 @@ func (s Setting) transfers(op rdma.Op) func(T) {
 				t.Errorf("%d bytes: the completion is %+v", size, got)
 			}
 			for _, got := range p.B.Received {
-				wrongImmediate := op != rdma.Send && got.Immediate != immediate
-				if got.ID != offset || int(got.Length) != size+s.prefix() || wrongImmediate {
+				wrongImmediate := hasImmediate && got.Immediate != immediate
+				lengthMatters := op != rdma.WriteImmediate || !s.a.Lenient
+				wrongLength := lengthMatters && int(got.Length) != size+s.prefix()
+				if got.ID != offset || wrongLength || wrongImmediate {
 					t.Errorf("%d bytes: the receive is %+v", size, got)
 				}
 			}
@@ -85,7 +103,13 @@ func Zero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
 
 func (s Setting) checkAtomics(t T) {
 	p := s.Connect(t, rdma.QueueConfig{})
-	binary.NativeEndian.PutUint64(p.B.Bytes(), 40)
+	word := func(n uint64) uint64 {
+		if s.a.Lenient { // some NICs work big-endian, and this reads the same either way
+			return n | bits.ReverseBytes64(n)
+		}
+		return n
+	}
+	binary.NativeEndian.PutUint64(p.B.Bytes(), word(40))
 	for i, step := range []struct {
 		op                           rdma.Op
 		operand, swap, before, after uint64
@@ -95,13 +119,13 @@ func (s Setting) checkAtomics(t T) {
 		{rdma.CompareSwap, 42, 1 << 40, 42, 1 << 40},
 	} {
 		request := p.A.Request(step.op, p.B.Buffer, 0, 8)
-		request.Operand = step.operand
-		request.Swap = step.swap
+		request.Operand = word(step.operand)
+		request.Swap = word(step.swap)
 		p.A.Post(request)
 		p.Await(i+1, 0)
 		fetched := binary.NativeEndian.Uint64(p.A.Bytes())
 		left := binary.NativeEndian.Uint64(p.B.Bytes())
-		if fetched != step.before || left != step.after {
+		if fetched != word(step.before) || left != word(step.after) {
 			t.Errorf("%+v fetched %d and left %d", step, fetched, left)
 		}
 	}
@@ -134,12 +158,13 @@ func (s Setting) checkLastByte(t T) {
 	if !p.B.Queue.WritesInOrder() {
 		return // the device does not promise it
 	}
+	size := int(min(BufferBytes, p.A.port.MaxMessage))
 	for round := range byte(4) {
 		p.A.Fill(round)
-		p.A.Bytes()[BufferBytes-1] = round + 1
-		p.A.Post(p.A.Request(rdma.Write, p.B.Buffer, 0, BufferBytes))
-		p.Succeed("the last byte", func() bool { return p.B.Bytes()[BufferBytes-1] == round+1 })
-		if !bytes.Equal(p.A.Bytes(), p.B.Bytes()) {
+		p.A.Bytes()[size-1] = round + 1
+		p.A.Post(p.A.Request(rdma.Write, p.B.Buffer, 0, size))
+		p.Succeed("the last byte", func() bool { return p.B.Bytes()[size-1] == round+1 })
+		if !bytes.Equal(p.A.Bytes()[:size], p.B.Bytes()[:size]) {
 			t.Fatalf("the last byte landed before others")
 		}
 		p.Await(int(round)+1, 0)

@@ -19,16 +19,21 @@ import (
 	"stride/test/calnic"
 )
 
-// test/calnic runs the suite without these hints.
-func TestConformsWithHintsGrantedOrRefused(t *testing.T) {
-	for _, pose := range []string{"connectx7", "e810"} {
-		t.Run(pose, func(t *testing.T) {
-			if calnic.Inside(t, "POSE="+pose) {
-				subject := calnicSubject(t)
-				subject.Provider = hinting{}
-				rdmatest.Run(t, subject)
-			}
-		})
+// test/calnic runs the suite through ibv_post_send.
+func TestConformsThroughTheExtendedAPI(t *testing.T) {
+	if calnic.Inside(t, "POSE=connectx7") {
+		subject := calnicSubject(t)
+		subject.PostAPI = rdma.PostExtended
+		rdmatest.Run(t, subject)
+	}
+}
+
+func TestQueuesWorkWhereHintsAreRefused(t *testing.T) {
+	if !calnic.Inside(t, "POSE=e810") {
+		return
+	}
+	for _, setting := range conformance.Settings(t, calnicSubject(t), calnicSubject(t)) {
+		setting.Spread(t, rdma.QueueConfig{QPs: 2, ExtendedPost: true, LockFree: true, NoScatter: true})
 	}
 }
 

@@ -346,32 +346,11 @@ func TestDirectPathRefusesWhatDoesNotFit(t *testing.T) {
 	}
 }
 
-// directing asks every queue for the direct path, and fails where one could have had it and has not.
-type directing struct{ verbs.Provider }
-
-func (p directing) Open(name string) (rdma.Device, error) {
-	device, err := p.Provider.Open(name)
-	return directingDevice{device}, err
-}
-
-type directingDevice struct{ rdma.Device }
-
-func (d directingDevice) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
-	config.Direct = true
-	queue, err := d.Device.NewQueue(config)
-	if err != nil {
-		return nil, err
-	}
-	posting := queue.(rdma.Poster).Posting()
-	if applies := config.Connection == rdma.RC && !config.SharedReceive; applies != (posting.API == rdma.PostDirect) {
-		return nil, errors.Join(fmt.Errorf("%+v posts by %+v", config, posting), queue.Close())
-	}
-	return queue, nil
-}
-
 func TestDirectPathConforms(t *testing.T) {
 	onConnectXs(t, []string{"", "MLX5_CQE_SIZE=128"}, func(t *testing.T) {
-		subject := conformance.Subject{Provider: directing{}, Name: mlx5sim.RoCE, GIDIndex: mlx5sim.RoCEGIDIndex}
+		subject := conformance.Subject{
+			Provider: verbs.Provider{}, Name: mlx5sim.RoCE, GIDIndex: mlx5sim.RoCEGIDIndex, PostAPI: rdma.PostDirect,
+		}
 		rdmatest.RunWatched(t, subject, mlx5sim.Current().Violations)
 	})
 }

@@ -43,23 +43,6 @@ func calnicSubject(t *testing.T) conformance.Subject {
 	return conformance.Subject{Provider: verbs.Provider{}, Name: "calnic0", GIDIndex: gids[len(gids)-1].Index}
 }
 
-// hinting asks every queue for ibv_wr_*, a thread domain and no scatter.
-type hinting struct{ verbs.Provider }
-
-func (w hinting) Open(name string) (rdma.Device, error) {
-	device, err := w.Provider.Open(name)
-	return hintingDevice{device}, err
-}
-
-type hintingDevice struct{ rdma.Device }
-
-func (d hintingDevice) NewQueue(config rdma.QueueConfig) (rdma.Queue, error) {
-	config.ExtendedPost = true
-	config.LockFree = true
-	config.NoScatter = true
-	return d.Device.NewQueue(config)
-}
-
 // pathsTo is how from's QPs reach to's, where both are on one port.
 func pathsTo(from, to *conformance.End) []rdma.Path {
 	paths := from.Paths()
