@@ -179,7 +179,7 @@ linters:
           <<: *layer
           files: ["**/internal/selftest/*.go", "!$test"]
           allow: [*spec, *result, *rdma, *host, *inventory, *diagnose, *protocol, *cluster, *pair, *pairing, *logs,
-                  stride/internal/doctor$]
+                  *control, stride/internal/doctor$]
         views:
           <<: *layer
           files: ["**/internal/report/view/*.go", "!$test"]

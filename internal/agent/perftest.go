@@ -2,12 +2,9 @@ package agent
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"debug/buildinfo"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +15,11 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"stride/internal/agent/protocol"
+	"stride/internal/control"
+	"stride/internal/engine"
 )
 
 // The coordinator names a program and numbers. The agent makes the command line, so that nothing else can be run.
@@ -34,15 +35,16 @@ func (a *agent) runPerftest(ctx context.Context, request protocol.PerftestReques
 	if a.Access != Owner {
 		return reply, errPerftestOnServer
 	}
-	line, err := perftestCommand(request)
+	ctx, cancel := context.WithTimeout(ctx, protocol.PerftestTimeout)
+	defer cancel()
+	line, err := perftestCommand(ctx, request)
 	if err != nil {
 		return reply, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, protocol.PerftestTimeout)
-	defer cancel()
+	_, near := a.System.Locality(request.Port.Device)
 
 	server := childProcess(ctx, line)
-	if err := server.Start(); err != nil {
+	if err := startOn(near, server); err != nil {
 		return reply, err
 	}
 	serverEnded := make(chan struct{})
@@ -59,12 +61,12 @@ func (a *agent) runPerftest(ctx context.Context, request protocol.PerftestReques
 	if request.Port.Address.IsValid() {
 		target = request.Port.Address.String()
 	}
-	reply.Output, err = runClient(ctx, append(slices.Clone(line), target), serverEnded)
+	reply.Output, err = runClient(ctx, append(slices.Clone(line), target), near, serverEnded)
 	return reply, err
 }
 
 // runClient tries again while the server may not be listening yet, since perftest's client does not wait.
-func runClient(ctx context.Context, line []string, serverEnded <-chan struct{}) (string, error) {
+func runClient(ctx context.Context, line []string, cpus []int, serverEnded <-chan struct{}) (string, error) {
 	const (
 		pause     = 100 * time.Millisecond
 		mostTries = 30
@@ -75,12 +77,18 @@ func runClient(ctx context.Context, line []string, serverEnded <-chan struct{}) 
 		client := childProcess(ctx, line)
 		client.Stdout = &out
 		client.Stderr = &messages
-		err := client.Run()
+		err := startOn(cpus, client)
+		if err == nil {
+			err = client.Wait()
+		}
 		if err == nil {
 			return out.String(), nil
 		}
+		if ctx.Err() != nil {
+			return "", fmt.Errorf("it did not end within %v", protocol.PerftestTimeout)
+		}
 		first, _, _ := strings.Cut(strings.TrimSpace(messages.String()), "\n")
-		failure := fmt.Errorf("it failed (%w): %.200s", cmp.Or(ctx.Err(), err), first)
+		failure := fmt.Errorf("it failed (%w): %s", err, excerpt(first))
 		select {
 		case <-serverEnded:
 			return "", failure
@@ -92,16 +100,34 @@ func runClient(ctx context.Context, line []string, serverEnded <-chan struct{}) 
 	}
 }
 
-// childProcess is a command that ends with ctx, or with this process.
+// startOn keeps a program to the CPUs near the NIC. stride goes there by itself and an older perftest does
+// not, which on a server with two sockets would make their figures differ.
+func startOn(cpus []int, command *exec.Cmd) error {
+	if err := command.Start(); err != nil {
+		return err
+	}
+	allowed := engine.AllowedCPUs()
+	var set unix.CPUSet
+	for _, cpu := range cpus {
+		if slices.Contains(allowed, cpu) {
+			set.Set(cpu)
+		}
+	}
+	_ = unix.SchedSetaffinity(command.Process.Pid, &set) // an empty set is refused, and changes nothing
+	return nil
+}
+
+// childProcess is a command that ends with ctx, or with this process. It may be a script with children of its own.
 func childProcess(ctx context.Context, line []string) *exec.Cmd {
 	command := exec.CommandContext(ctx, line[0], line[1:]...)
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	command.WaitDelay = time.Second
 	return command
 }
 
 // perftestCommand is the server's command line.
-func perftestCommand(request protocol.PerftestRequest) ([]string, error) {
+func perftestCommand(ctx context.Context, request protocol.PerftestRequest) ([]string, error) {
 	port := request.Port
 	isKnown := perftestProgram.MatchString(request.Program) && connectionName.MatchString(request.Connection)
 	if !isKnown || !deviceName.MatchString(port.Device) {
@@ -113,21 +139,27 @@ func perftestCommand(request protocol.PerftestRequest) ([]string, error) {
 	}
 	line := []string{self, "perftest", request.Program}
 	if !request.StandIn {
-		stock, err := findStock(request.Program)
+		stock, err := findStock(ctx, request.Program)
 		if err != nil {
 			return nil, err
 		}
 		line = []string{stock}
 	}
-	control, err := freePort()
+	controlPort, err := control.FreePort()
 	if err != nil {
 		return nil, err
 	}
-	line = append(line, "-F", "-p", control, "-d", port.Device, "-i", strconv.Itoa(port.Number),
+	line = append(line, "-F", "-p", strconv.Itoa(controlPort), "-d", port.Device, "-i", strconv.Itoa(port.Number),
 		"-c", request.Connection,
 		"-s", strconv.FormatUint(request.SizeBytes, 10), "-n", strconv.FormatUint(request.Iterations, 10))
 	if strings.HasSuffix(request.Program, "_bw") {
 		line = append(line, "--noPeak", "--report_gbits")
+	}
+	if port.PKeyIndex != 0 {
+		line = append(line, "--pkey_index", strconv.Itoa(port.PKeyIndex))
+	}
+	if port.MTU != 0 {
+		line = append(line, "-m", strconv.Itoa(port.MTU))
 	}
 	switch {
 	case port.Address.IsValid():
@@ -138,31 +170,17 @@ func perftestCommand(request protocol.PerftestRequest) ([]string, error) {
 	return line, nil
 }
 
-// findStock looks along PATH for perftest's own program, past the links that stride perftest link makes.
-func findStock(program string) (string, error) {
+// findStock looks along PATH for perftest's own program, past any link or script that leads to stride.
+func findStock(ctx context.Context, program string) (string, error) {
 	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
 		path, err := exec.LookPath(filepath.Join(folder, program))
 		if err != nil || !filepath.IsAbs(path) {
 			continue
 		}
-		if !isGoProgram(path) {
+		help, _ := childProcess(ctx, []string{path, "--help"}).Output() // both exit with 1
+		if !bytes.Contains(help, []byte("This is stride")) {
 			return path, nil
 		}
 	}
 	return "", errors.New("it is not installed")
-}
-
-// isGoProgram tells any release of stride from perftest, which is in C.
-func isGoProgram(path string) bool {
-	_, err := buildinfo.ReadFile(path)
-	return err == nil
-}
-
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	port := listener.Addr().(*net.TCPAddr).Port
-	return strconv.Itoa(port), listener.Close()
 }

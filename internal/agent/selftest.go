@@ -1,9 +1,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"stride/internal/agent/protocol"
@@ -21,18 +24,7 @@ const (
 )
 
 func conform(ctx context.Context, request protocol.ConformRequest) (protocol.ConformReply, error) {
-	port := request.Port
-	subject := conformance.Subject{
-		Provider: devices.ProviderOf(port.Device),
-		Name:     port.Device,
-		Port:     port.Number,
-		Addr:     port.Address,
-		PostAPI:  request.PostAPI,
-		Timeout:  caseTimeout,
-	}
-	if port.GIDIndex != nil {
-		subject.GIDIndex = *port.GIDIndex
-	}
+	subject := subjectOf(request)
 	var reply protocol.ConformReply
 	var settings []conformance.Setting
 	err := conformance.Run(ctx, func(t conformance.T) {
@@ -43,18 +35,71 @@ func conform(ctx context.Context, request protocol.ConformRequest) (protocol.Con
 		return reply, err
 	}
 	for _, setting := range settings {
-		reply.Settings = append(reply.Settings, setting.String())
-		for _, c := range setting.Cases() {
-			if ctx.Err() != nil || len(reply.Failures) == mostFailedCases {
-				return reply, context.Cause(ctx)
-			}
-			reply.Cases++
-			if err := conformance.Run(ctx, c.Check); err != nil {
-				reply.Failures = append(reply.Failures, fmt.Sprintf("%s over %s: %.300s", c.Name, setting, err))
-			}
+		if !request.Stress {
+			runCases(ctx, setting, setting.Cases(), &reply)
+		} else if reply.Failures == nil {
+			runCases(ctx, setting, setting.StressCases(), &reply)
 		}
 	}
-	return reply, nil
+	return reply, context.Cause(ctx)
+}
+
+func subjectOf(request protocol.ConformRequest) conformance.Subject {
+	port := request.Port
+	subject := conformance.Subject{
+		Provider:  devices.ProviderOf(port.Device),
+		Name:      port.Device,
+		Port:      port.Number,
+		PKeyIndex: port.PKeyIndex,
+		MTU:       port.MTU,
+		Addr:      port.Address,
+		PostAPI:   request.PostAPI,
+		Lenient:   true,
+		Timeout:   caseTimeout,
+
+		MayLackImmediate: request.UnknownFamily,
+	}
+	if port.GIDIndex != nil {
+		subject.GIDIndex = *port.GIDIndex
+	}
+	return subject
+}
+
+// runCases adds the outcomes of one setting's cases to the reply.
+func runCases(
+	ctx context.Context, setting conformance.Setting, cases []conformance.Case, reply *protocol.ConformReply,
+) {
+	passed := 0
+	var lack error
+	for _, c := range cases {
+		if ctx.Err() != nil || len(reply.Failures) == mostFailedCases {
+			break
+		}
+		switch err := conformance.Run(ctx, c.Check); {
+		case err == nil:
+			passed++
+		case errors.Is(err, rdma.ErrUnsupported): // verbs has no query for most QP types
+			lack = cmp.Or(lack, err)
+		case errors.Is(err, conformance.ErrHostBusy):
+			reply.Undecided = append(reply.Undecided, fmt.Sprintf("%s over %s: %v", c.Name, setting, err))
+		default:
+			reply.Failures = append(reply.Failures, excerpt(fmt.Sprintf("%s over %s: %v", c.Name, setting, err)))
+		}
+	}
+	if passed > 0 {
+		reply.Cases += passed
+		reply.Settings = append(reply.Settings, setting.String())
+	}
+	if lack != nil {
+		reply.Unsupported = append(reply.Unsupported, fmt.Sprintf("over %s, %v", setting, lack))
+	}
+}
+
+// excerpt puts a text on one line, and cuts it between words. Half an address could not be found and replaced.
+func excerpt(text string) string {
+	const mostWords = 70
+	words := strings.Fields(text)
+	return strings.Join(words[:min(len(words), mostWords)], " ")
 }
 
 func (a *agent) portCounts(_ context.Context, port protocol.LocalPort) (map[string]uint64, error) {

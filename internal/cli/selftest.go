@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,7 +33,7 @@ It writes one file to attach to a bug report, with host names and addresses repl
 
 Each fabric port is tried against itself. With two or more hosts, each rail is then tried between
 pairs of them. Some checks post bad requests on purpose, which raises the NIC's error counters, so
-run it on idle hosts. A check that fails exits 3.`,
+run it on idle hosts. A check that fails, or is too disturbed to judge, exits 3.`,
 		Example: examples(
 			"stride selftest # every fabric port of this host",
 			"stride selftest --hosts node1,node2 --out report.json # and across the cables",
@@ -42,11 +43,13 @@ run it on idle hosts. A check that fails exits 3.`,
 	s := &selftesting{
 		choices: addOptionFlags(cmd, spec.Device.Option, spec.GIDIndex.Option, spec.DataAddress.Option,
 			spec.IPv6.Option, spec.RDMACM.Option, spec.MTU.Option, spec.DSCP.Option, spec.TrafficClass.Option,
-			spec.ServiceLevel.Option, spec.Timeout.Option),
+			spec.ServiceLevel.Option, spec.PKey.Option, spec.Timeout.Option),
 		launcher: addLaunchFlags(cmd),
-		out:      addFormatFlags(cmd, report.JUnit),
+		// Not JUnit: a command that cannot start writes its error there, with the hosts' true names.
+		out: addFormatFlags(cmd),
 	}
-	cmd.Flags().Lookup("out").Usage = "write the report for strangers to `FILE` (default stride-selftest-TIME.json)"
+	cmd.Flag("hosts").Usage = "`LIST` of hosts, such as 'node[1-8]' (default: this host alone)"
+	cmd.Flag("out").Usage = "write the anonymized report to `FILE` (default stride-selftest-TIME.json)"
 	putFirst(cmd, "hosts launch device out")
 	cmd.RunE = s.run
 	return cmd
@@ -95,14 +98,20 @@ func (s *selftesting) test(cmd *cobra.Command, hosts *cluster.Cluster) error {
 	if reason := test.Reason(); reason != "" && err == nil {
 		err = notPassed("%s", reason)
 	}
+	if undecided := test.Undecided(); len(undecided) > 0 && err == nil {
+		err = notPassed("inconclusive: %s: %s", undecided[0].ID, undecided[0].Evidence)
+	}
+	if unproven := test.Unproven(); unproven != nil && err == nil {
+		tell(cmd, "No check failed, but these could not all be made: %s.", strings.Join(unproven, ", "))
+	}
 	return cmp.Or(errors.Join(saveErr, showErr), err)
 }
 
-// save writes every --out file in disguise, so that none can be sent on by mistake.
+// save anonymizes every --out file, so that none can be sent on by mistake.
 func (s *selftesting) save(test *selftest.Test, finished bool) error {
-	disguised, err := test.Disguised()
+	anonymized, err := test.Anonymized()
 	if err != nil {
 		return err
 	}
-	return s.out.save(view.SelftestDocument(report.Screen{}, disguised, finished), s.out.files)
+	return s.out.save(view.SelftestDocument(report.Screen{}, anonymized, finished), s.out.files)
 }

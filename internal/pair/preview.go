@@ -2,8 +2,10 @@ package pair
 
 import (
 	"context"
+	"net/netip"
 
 	"stride/internal/diagnose"
+	"stride/internal/route"
 	"stride/internal/spec"
 	"stride/internal/tuning"
 )
@@ -11,6 +13,8 @@ import (
 // Preview is what the two hosts can tell of a test before any traffic.
 type Preview struct {
 	Rails []diagnose.Rail
+	// Client is the client's end of the first rail. Its Address is valid only where rdma_cm would connect.
+	Client route.End
 	// Lacks says why the devices cannot do the test's verb, or is empty.
 	Lacks string
 	// Largest is the largest message that they take of it.
@@ -29,6 +33,10 @@ func (c *Client) Preview(ctx context.Context, test spec.Spec) (preview Preview, 
 			return err
 		}
 		preview.Rails = s.diagnoseRails(sends.Spec)
+		preview.Client = s.choice.Rails[0].Client
+		if !spec.RDMACM.Of(sends.Spec) {
+			preview.Client.Address = netip.Addr{}
+		}
 		preview.HasCeiling = s.oneWayCeiling(sends.Spec, sends.Spec.Sizes()[0]) > 0
 		if own, lacking := s.resolve(streamOver(test, spec.Verb.Of(test))); lacking != nil {
 			preview.Lacks = lacking.Error()

@@ -1,7 +1,6 @@
 package selftest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"stride/internal/agent/protocol"
+	"stride/internal/control"
 	"stride/internal/diagnose"
 	"stride/internal/rdma"
-	"stride/internal/result"
 	"stride/internal/spec"
 )
 
@@ -21,6 +19,9 @@ const (
 	streamTime = 30 * time.Millisecond
 	// streamDepth is shallow, so that the time to fill a queue with patterns cannot pass for an outage.
 	streamDepth = 16
+	streamQPs   = 2
+	// hugeSize is the largest that perftest's -a sends.
+	hugeSize = 8 << 20
 	// wrappingCount takes one QP past the 16 bits in which NICs count its requests.
 	wrappingCount = 100_000
 	// unreliableTime is longer, since a rare loss needs many messages to show.
@@ -68,9 +69,8 @@ func (p *path) reliable() rdma.Connection {
 // dataTests lists a verified test of each verb and of each QP type that may lose messages.
 func (p *path) dataTests(way string) []spec.Spec {
 	var tests []spec.Spec
-	if p.client.device().Kind == rdma.Hardware && p.has(p.reliable(), rdma.Read) {
-		reads := spec.QPs.Set(verified(p.Choices, spec.Read, spec.Bandwidth, 64), 1)
-		tests = append(tests, spec.Count.Set(reads, wrappingCount))
+	if p.client.device().Kind == rdma.Hardware {
+		tests = p.countedTests()
 	}
 	add := func(test spec.Spec, length time.Duration) { tests = append(tests, spec.Duration.Set(test, length)) }
 	for _, stream := range []struct {
@@ -88,10 +88,10 @@ func (p *path) dataTests(way string) []spec.Spec {
 		}
 		var sizes []uint64
 		for _, size := range stream.sizes {
-			sizes = append(sizes, p.fit(stream.verb, size))
+			sizes = append(sizes, p.fit(stream.verb, size, streamQPs*streamDepth))
 		}
 		test := verified(p.Choices, stream.verb, spec.Bandwidth, sizes...)
-		add(spec.TxDepth.Set(spec.QPs.Set(test, 2), streamDepth), streamTime)
+		add(withDepth(spec.QPs.Set(test, streamQPs), streamDepth), streamTime)
 	}
 	// A round trip has one message in flight, so a loss is never that of a slow receiver.
 	roundTrips := verified(p.Choices, spec.Send, spec.Latency, 200)
@@ -104,26 +104,47 @@ func (p *path) dataTests(way string) []spec.Spec {
 	return tests
 }
 
+// countedTests lists the tests that would take a software device too long.
+func (p *path) countedTests() []spec.Spec {
+	var tests []spec.Spec
+	if p.has(p.reliable(), rdma.Read) {
+		reads := spec.QPs.Set(verified(p.Choices, spec.Read, spec.Bandwidth, 64), 1)
+		tests = append(tests, spec.Count.Set(reads, wrappingCount))
+	}
+	const hugeCount = 2
+	verb := p.streamVerb()
+	huge := spec.QPs.Set(verified(p.Choices, verb, spec.Bandwidth, p.fit(verb, hugeSize, hugeCount)), 1)
+	return append(tests, spec.Count.Set(withDepth(huge, hugeCount), hugeCount))
+}
+
+// withDepth keeps a test's buffers small, since each verified message in flight has its own.
+func withDepth(test spec.Spec, depth int) spec.Spec {
+	if verb := spec.Verb.Of(test); verb == spec.Send || verb == spec.Write {
+		test = spec.RxDepth.Set(test, depth)
+	}
+	return spec.TxDepth.Set(test, depth)
+}
+
 // errNoSuchWay is for a provider that posts through ibv_post_send when it is asked for ibv_wr.
 var errNoSuchWay = errors.New("the provider lacks it")
 
 // checkData returns the ways of posting in which data arrived whole, and whether those are all that the path has.
-func (p *path) checkData(ctx context.Context) (sound []string, intact bool) {
+func (p *path) checkData(ctx context.Context) (working []string, intact bool) {
 	intact = true
 	for _, way := range p.ways() {
 		messages, names, err := p.sendVerified(ctx, way)
 		switch {
 		case errors.Is(err, errNoSuchWay):
 		case err != nil:
-			p.record(ctx, "data", diagnose.Fail, "%s%v", through(way), err)
+			p.record(ctx, dataCheck, diagnose.Fail, "%s%v", through(way), err)
 			intact = false
 		default:
-			p.record(ctx, "data", diagnose.Pass, "%severy byte of %d messages was right, in %s",
+			p.record(ctx, dataCheck, diagnose.Pass, "%severy byte of %d messages was right, in %s",
 				through(way), messages, strings.Join(names, ", "))
-			sound = append(sound, way)
+			working = append(working, way)
 		}
 	}
-	return sound, intact
+	return working, intact
 }
 
 // sendVerified ends at the first test that fails.
@@ -134,7 +155,19 @@ func (p *path) sendVerified(ctx context.Context, way string) (messages uint64, n
 			name += " over " + spec.Connection.Of(test)
 		}
 		run, err := p.measure(ctx, way, test)
-		if err = cmp.Or(err, p.flawOf(run)); err != nil {
+		// An echo that gets no CPU for a while counts as lost too, so only loss that comes again fails.
+		if found, _ := errors.AsType[flaw](err); found.ID == lossFinding {
+			run, err = p.measure(ctx, way, test)
+			if err == nil {
+				p.record(ctx, dataCheck, undecided, "%s%s %v, but none in a second try; "+
+					"run this again when the hosts are idle", through(way), name, found)
+			}
+		}
+		if spec.Connection.In(test) && control.CauseOf(err) == control.Unsupported {
+			p.record(ctx, dataCheck, diagnose.Unknown, "%s%s was left out: %v", through(way), name, err)
+			continue
+		}
+		if err != nil {
 			p.keep(run)
 			return 0, nil, fmt.Errorf("%s failed: %w", name, err)
 		}
@@ -149,33 +182,4 @@ func (p *path) sendVerified(ctx context.Context, way string) (messages uint64, n
 		}
 	}
 	return messages, names, nil
-}
-
-// flawOf is what went wrong in a test that ran to its end, or nil.
-func (p *path) flawOf(run *result.Run) error {
-	flaws := []string{"direct-path-off", "message-loss"}
-	// A software device stands still whenever the kernel's threads get no CPU.
-	if p.client.device().Kind == rdma.Hardware {
-		flaws = append(flaws, "outage")
-	}
-	for _, finding := range run.Findings {
-		if slices.Contains(flaws, finding.ID) {
-			return errors.New(finding.Message)
-		}
-	}
-	return nil
-}
-
-func (p *path) checkConformance(ctx context.Context, way string) {
-	request := protocol.ConformRequest{Port: p.localPort(), PostAPI: way}
-	reply, err := protocol.Conform.Call(ctx, p.client.node.Client, protocol.ConformTimeout, request)
-	switch {
-	case err != nil:
-		p.record(ctx, "conformance", diagnose.Fail, "%sthe cases could not be run: %v", through(way), err)
-	case len(reply.Failures) > 0:
-		p.record(ctx, "conformance", diagnose.Fail, "%s%s", through(way), strings.Join(reply.Failures, "; "))
-	default:
-		p.record(ctx, "conformance", diagnose.Pass, "%s%d cases passed on %s",
-			through(way), reply.Cases, strings.Join(reply.Settings, ", "))
-	}
 }

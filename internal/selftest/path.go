@@ -1,10 +1,9 @@
 package selftest
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"stride/internal/diagnose"
 	"stride/internal/host"
 	"stride/internal/pair"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -32,8 +32,8 @@ func (e end) String() string {
 type path struct {
 	*Test
 	client, server end
-	// rail holds the addresses that stride chose, once a test has connected.
-	rail result.Rail
+	// local is the port and the address that stride chose. Only a path in loopback has it.
+	local protocol.LocalPort
 	// gbps is what a plain stream reached, once one has run.
 	gbps float64
 }
@@ -45,6 +45,40 @@ func (p *path) String() string {
 		return p.client.String()
 	}
 	return p.client.String() + " against " + p.server.String()
+}
+
+// checkPort makes every check of a port against itself, and reports whether data arrived whole.
+func (p *path) checkPort(ctx context.Context) bool {
+	if err := p.chooseAddress(ctx); err != nil {
+		p.record(ctx, dataCheck, diagnose.Fail, "%v", err)
+		return false
+	}
+	// All verified traffic goes first, so that a fault that strikes only once meets a check.
+	p.checkStress(ctx)
+	ways, intact := p.checkData(ctx)
+	for _, way := range ways {
+		p.checkConformance(ctx, way)
+	}
+	p.checkCounters(ctx, ways)
+	if intact {
+		p.checkAgainstPerftest(ctx)
+	}
+	return intact
+}
+
+// chooseAddress learns the GID or the IP address that a test of the port would use.
+func (p *path) chooseAddress(ctx context.Context) error {
+	test := p.onPorts(verified(p.Choices, spec.Send, spec.Bandwidth))
+	preview, err := pair.Between(p.client.node, p.server.node).Preview(ctx, test)
+	chosen := preview.Client
+	p.local = protocol.LocalPort{
+		Device: chosen.Device, Number: chosen.Port, PKeyIndex: chosen.PKeyIndex, Address: chosen.Address,
+		MTU: spec.MTU.Of(p.Choices),
+	}
+	if chosen.GID.Addr.IsValid() {
+		p.local.GIDIndex = &chosen.GID.Index
+	}
+	return err
 }
 
 // record adds a check of the path, unless an interrupt may be its cause.
@@ -64,27 +98,53 @@ func (p *path) record(ctx context.Context, id string, outcome diagnose.Outcome, 
 	p.add(check)
 }
 
-// measure runs a test over the path, in one way of posting.
-func (p *path) measure(ctx context.Context, way string, test spec.Spec) (*result.Run, error) {
+// onPorts is a test with the path's ports.
+func (p *path) onPorts(test spec.Spec) spec.Spec {
 	test = spec.Device.Set(test, []spec.DeviceName{p.client.port})
 	if p.server.port != p.client.port {
 		test = spec.RemoteDevice.Set(test, []spec.DeviceName{p.server.port})
 	}
+	return test
+}
+
+// measure runs a test over the path, in one way of posting. A flaw in a test that ran to its end is an
+// error too.
+func (p *path) measure(ctx context.Context, way string, test spec.Spec) (*result.Run, error) {
 	if way != "" {
 		test = spec.PostAPI.Set(test, way)
 	}
-	run, err := measure(ctx, pair.Between(p.client.node, p.server.node), test)
-	if run.Connected() && p.rail.Protocol == "" {
-		p.rail = run.Tests[0].Rails[0]
-	}
-	return run, err
+	run, err := measure(ctx, pair.Between(p.client.node, p.server.node), p.onPorts(test))
+	return run, cmp.Or(err, p.flawOf(run))
 }
 
-// fit cuts a size to the largest message of a verb that both ports take.
-func (p *path) fit(verb string, size uint64) uint64 {
+// flawOf is what went wrong in a test that ran to its end, or nil.
+func (p *path) flawOf(run *result.Run) error {
+	flaws := []string{"direct-path-off", lossFinding}
+	// A software device stands still whenever the kernel's threads get no CPU.
+	if p.client.device().Kind == rdma.Hardware {
+		flaws = append(flaws, "outage")
+	}
+	for _, finding := range run.Findings {
+		if slices.Contains(flaws, finding.ID) {
+			return flaw(finding)
+		}
+	}
+	return nil
+}
+
+const lossFinding = "message-loss"
+
+// flaw is a finding that fails a check.
+type flaw result.Finding
+
+func (f flaw) Error() string { return f.Message }
+
+// fit cuts a size to the largest message of a verb that both ports take, and of which they can lock so many.
+func (p *path) fit(verb string, size uint64, inFlight int) uint64 {
+	const lockedShares = 4 // both ends may be in one process, and queues are locked too
 	for _, e := range []end{p.client, p.server} {
 		port := e.device().Port(e.port.Port)
-		size = min(size, port.MaxMessage)
+		size = min(size, port.MaxMessage, e.lockable()/lockedShares/uint64(inFlight))
 		if verb == spec.Send {
 			size = min(size, port.MaxSend)
 		}
@@ -92,29 +152,14 @@ func (p *path) fit(verb string, size uint64) uint64 {
 	return size
 }
 
-// localPort is the client's port as an agent takes it.
-func (p *path) localPort() protocol.LocalPort {
-	chosen := p.rail.Client
-	address, _ := netip.ParseAddr(chosen.Address) // there is none without a connection manager
-	return protocol.LocalPort{Device: chosen.Device, Number: chosen.Port, GIDIndex: chosen.GIDIndex, Address: address}
-}
-
 // measure runs a test with no traffic that it does not count.
 func measure(ctx context.Context, client *pair.Client, test spec.Spec) (*result.Run, error) {
 	rec := &result.Recorder{Run: result.New("")}
 	// Close readings show even the shortest outage.
 	test = spec.Interval.Set(spec.WarmUp.Set(test, 0), 10*time.Millisecond)
-	err := client.Run(ctx, rec, pair.Test{Spec: test, Plain: true})
+	depths := []*spec.Option{spec.TxDepth.Option, spec.RxDepth.Option}
+	err := client.Run(ctx, rec, pair.Test{Spec: test, Plain: true, AtMost: depths})
 	return rec.Run, err
-}
-
-// missedCheck is the first check of a run that did not pass, or nil.
-func missedCheck(run *result.Run) error {
-	i := slices.IndexFunc(run.Checks, func(check result.Check) bool { return check.Verdict != result.Pass })
-	if i < 0 {
-		return nil
-	}
-	return errors.New(run.Checks[i].Message)
 }
 
 // settingOf is a value that a run's test used, or empty.

@@ -34,28 +34,46 @@ const (
 type comparison struct {
 	request protocol.PerftestRequest
 	unit    string
+	best    func([]float64) float64
 	// Two figures agree if neither is above factor x the other + slack.
 	factor, slack float64
 }
 
-// agree reports whether the two programs' ranges come close enough.
-func (c comparison) agree(ours, theirs []float64) bool {
-	reaches := func(low, high []float64) bool { return slices.Max(low)*c.factor+c.slack >= slices.Min(high) }
-	return reaches(ours, theirs) && reaches(theirs, ours)
+// isClose reports whether two figures agree.
+func (c comparison) isClose(a, b float64) bool { return min(a, b)*c.factor+c.slack >= max(a, b) }
+
+// judge compares the programs' best turns. A disturbance only ever makes a turn worse, and so one poor turn of
+// perftest's cannot pass a wrong figure of stride's. A difference fails only if it is larger than that between
+// one program's own turns.
+func (c comparison) judge(ours, theirs []float64) diagnose.Outcome {
+	if c.isClose(c.best(ours), c.best(theirs)) {
+		return diagnose.Pass
+	}
+	noise := max(slices.Max(ours)/slices.Min(ours), slices.Max(theirs)/slices.Min(theirs))
+	c.factor *= noise
+	if c.isClose(c.best(ours), c.best(theirs)) {
+		return undecided
+	}
+	return diagnose.Fail
 }
 
 func (p *path) comparisons() []comparison {
-	request := protocol.PerftestRequest{Port: p.localPort(), Connection: string(p.reliable())}
+	request := protocol.PerftestRequest{Port: p.local, Connection: string(p.reliable())}
 
-	stream := comparison{request: request, unit: "Gb/s", factor: bandwidthFactor}
+	stream := comparison{request: request, unit: "Gb/s", best: slices.Max[[]float64], factor: bandwidthFactor}
 	stream.request.Program = "ib_" + p.streamVerb() + "_bw"
-	stream.request.SizeBytes = p.fit(p.streamVerb(), countedSize)
-	const fewest, most = 200, 1_000_000
+	stream.request.SizeBytes = p.fit(p.streamVerb(), countedSize, 1)
+	const (
+		fewest = 200
+		most   = 1_000_000
+	)
 	messages := p.gbps * 1e9 / 8 * comparedTime.Seconds() / float64(stream.request.SizeBytes)
 	stream.request.Iterations = uint64(min(max(messages, fewest), most))
 
 	// A Read's round trip needs only one polling thread.
-	roundTrip := comparison{request: request, unit: "µs", factor: latencyFactor, slack: latencySlack}
+	roundTrip := comparison{
+		request: request, unit: "µs", best: slices.Min[[]float64], factor: latencyFactor, slack: latencySlack,
+	}
 	roundTrip.request.Program = "ib_read_lat"
 	roundTrip.request.SizeBytes = 8
 	roundTrip.request.Iterations = 1000
@@ -72,22 +90,28 @@ func (p *path) comparisons() []comparison {
 
 func (p *path) checkAgainstPerftest(ctx context.Context) {
 	if p.client.device().Kind == rdma.Builtin {
-		return // perftest cannot open it
+		p.record(ctx, perftestCheck, diagnose.Unknown, "perftest cannot open the built-in device")
+		return
 	}
 	for _, c := range p.comparisons() {
 		outcome, evidence := p.compare(ctx, c)
-		p.record(ctx, "perftest", outcome, "%s", evidence)
+		p.record(ctx, perftestCheck, outcome, "%s", evidence)
 	}
 }
 
 func (p *path) compare(ctx context.Context, c comparison) (diagnose.Outcome, string) {
 	program := c.request.Program
+	if p.client.stockHangs {
+		return diagnose.Unknown, fmt.Sprintf("stock %s was not run, since perftest has hung on this host", program)
+	}
 	standIn := c.request
 	standIn.StandIn = true
 	var ours, theirs []float64
 	for range mostRounds {
+		started := time.Now()
 		stock, err := p.figureOf(ctx, c.request)
 		if err != nil {
+			p.client.stockHangs = time.Since(started) >= protocol.PerftestTimeout
 			return diagnose.Unknown, fmt.Sprintf("stock %s gave nothing to compare with: %v", program, err)
 		}
 		own, err := p.figureOf(ctx, standIn)
@@ -96,15 +120,19 @@ func (p *path) compare(ctx context.Context, c comparison) (diagnose.Outcome, str
 		}
 		ours = append(ours, own)
 		theirs = append(theirs, stock)
-		if c.agree(ours, theirs) {
+		if c.judge(ours, theirs) == diagnose.Pass {
 			break
 		}
 	}
 	evidence := fmt.Sprintf("stock %s measured %s %s, and stride %s", program, spread(theirs), c.unit, spread(ours))
-	if !c.agree(ours, theirs) {
-		return diagnose.Fail, fmt.Sprintf("%s, in %d turns each", evidence, mostRounds)
+	outcome := c.judge(ours, theirs)
+	if outcome != diagnose.Pass {
+		evidence += fmt.Sprintf(", in %d turns each", mostRounds)
 	}
-	return diagnose.Pass, evidence
+	if outcome == undecided {
+		evidence += "; they vary too much to compare, so run this again when the host is idle"
+	}
+	return outcome, evidence
 }
 
 // figureOf runs a program once, and gives its bandwidth or its median latency.
@@ -121,10 +149,14 @@ func (p *path) figureOf(ctx context.Context, request protocol.PerftestRequest) (
 		return 0, errors.New("it printed no figures")
 	}
 	point := runs[0].Points[0]
+	figure := point.BandwidthGbps
 	if point.Latency != nil {
-		return point.Latency.P50 / 1000, nil
+		figure = point.Latency.P50 / 1000
 	}
-	return point.BandwidthGbps, nil
+	if figure <= 0 {
+		return 0, errors.New("it measured 0")
+	}
+	return figure, nil
 }
 
 func spread(figures []float64) string {

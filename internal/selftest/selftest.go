@@ -2,9 +2,9 @@
 // touches no device.
 //
 // Each port is first tried against itself, and then, where there are several hosts, against its
-// counterpart on another. data.go sends verified traffic and has the conformance cases run, counters.go
-// holds stride's counts to the port's, and perftest.go holds its figures to perftest's. disguise.go
-// prepares the report for strangers.
+// counterpart on another. cases.go has the conformance cases run, data.go sends verified traffic,
+// counters.go holds stride's counts to the port's, and perftest.go holds its figures to perftest's.
+// anonymize.go prepares the report for publishing.
 package selftest
 
 import (
@@ -12,7 +12,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"stride/internal/agent/protocol"
@@ -23,6 +25,7 @@ import (
 	"stride/internal/inventory"
 	"stride/internal/pair"
 	"stride/internal/pairing"
+	"stride/internal/rdma"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -32,8 +35,44 @@ type Report struct {
 	doctor.Report
 	// Facts holds all that stride read of each host.
 	Facts []host.Facts `json:"facts"`
-	// FailedRuns holds the results of the tests that did not pass.
+	// FailedRuns holds the results of the first tests that did not pass.
 	FailedRuns []*result.Run `json:"failed_runs,omitempty"`
+}
+
+// mostFailedRuns keeps the report of a broken cluster small enough to attach.
+const mostFailedRuns = 32
+
+// The IDs of the checks.
+const (
+	agentCheck       = "agent"
+	hostCheck        = "host"
+	railsCheck       = "rails"
+	stressCheck      = "stress"
+	dataCheck        = "data"
+	conformanceCheck = "conformance"
+	countersCheck    = "counters"
+	perftestCheck    = "perftest"
+)
+
+// undecided is the outcome of a check that was made, but was too disturbed to judge.
+const undecided = diagnose.Warn
+
+// Undecided lists the checks that were too disturbed to judge. With any, the self-test has not passed.
+func (r *Report) Undecided() []diagnose.Check {
+	return slices.DeleteFunc(slices.Clone(r.Checks), func(check diagnose.Check) bool {
+		return check.Outcome != undecided || slices.Contains(obstacles, check.ID)
+	})
+}
+
+// Unproven lists the IDs of the checks that could not be made everywhere.
+func (r *Report) Unproven() []string {
+	var ids []string
+	for _, check := range r.Checks {
+		if check.Outcome == diagnose.Unknown && !slices.Contains(ids, check.ID) {
+			ids = append(ids, check.ID)
+		}
+	}
+	return ids
 }
 
 // Test is a self-test of some hosts.
@@ -43,8 +82,8 @@ type Test struct {
 	// Progress is told of each port or rail as its turn begins.
 	Progress func(text string)
 
-	// hostNames lists every name by which a host may appear in the report.
-	hostNames []string
+	// hostNames lists, for each host, every name by which it may appear in the report.
+	hostNames [][]string
 
 	// mu guards Report, since hosts are tested side by side.
 	mu sync.Mutex
@@ -58,6 +97,8 @@ type member struct {
 	ownName string
 	facts   host.Facts
 	ports   inventory.Inventory
+	// stockHangs is set once a program of perftest's has had to be killed there.
+	stockHangs bool
 }
 
 // Run tests the nodes. An error means that no host could be judged, or that ctx ended the test.
@@ -78,6 +119,11 @@ func (t *Test) Run(ctx context.Context, hosts *cluster.Cluster) error {
 	})
 	if len(members) >= 2 {
 		t.tryPairs(ctx, members)
+	} else if len(members) == 1 && len(hosts.Nodes) == 1 {
+		t.add(diagnose.Check{
+			ID: railsCheck, Outcome: diagnose.Unknown, Evidence: "with one host, no traffic crossed a cable",
+			Fix: "name two hosts with --hosts",
+		})
 	}
 	t.sortChecks(hosts.Nodes)
 	return context.Cause(ctx)
@@ -100,9 +146,17 @@ func (t *Test) gather(ctx context.Context, hosts *cluster.Cluster) ([]*member, e
 	t.Report = Report{Report: doctor.Report{Hosts: []result.Host{}, Checks: []diagnose.Check{}}, Facts: []host.Facts{}}
 	var members []*member
 	for _, m := range all {
-		t.hostNames = append(t.hostNames, m.node.Name, m.node.Login, m.ownName)
-		if err := cmp.Or(m.node.Lost(), m.node.Unusable); err != nil {
-			t.add(diagnose.Check{ID: "host", Outcome: diagnose.Fail, Host: m.node.Name, Evidence: err.Error()})
+		t.hostNames = append(t.hostNames, []string{m.node.Name, m.node.Login, m.ownName})
+		if err := m.node.Lost(); err != nil {
+			check := diagnose.Check{ID: agentCheck, Outcome: diagnose.Fail, Host: m.node.Name, Evidence: err.Error()}
+			if m.node.IsWithheld() {
+				check.Outcome = diagnose.Unknown
+			}
+			t.add(check)
+			continue
+		}
+		if err := m.node.Unusable; err != nil {
+			t.add(diagnose.Check{ID: hostCheck, Outcome: diagnose.Fail, Host: m.node.Name, Evidence: err.Error()})
 			continue
 		}
 		t.Hosts = append(t.Hosts, m.facts.Record())
@@ -119,11 +173,21 @@ var obstacles = []string{"driver", "fabric", "device-node", "provider", "memlock
 
 // choosePorts reports whether the host has any port to test, and fails those that cannot be.
 func (t *Test) choosePorts(m *member) bool {
-	before := len(t.Checks)
+	failed := false
 	for _, check := range diagnose.CheckHost(&m.facts, t.Choices) {
-		if check.Outcome == diagnose.Fail && slices.Contains(obstacles, check.ID) {
+		isLowMemlock := check.ID == "memlock" && m.lockable() < wholeMemlock
+		if isLowMemlock {
+			check = explainMemlock(check, m.lockable())
+		}
+		isObstacle := check.Outcome == diagnose.Fail && slices.Contains(obstacles, check.ID)
+		mayBeDead := check.Outcome == diagnose.Warn && check.ID == "port"
+		if isObstacle || mayBeDead || isLowMemlock {
 			t.add(check)
 		}
+		failed = failed || isObstacle
+	}
+	if failed && m.lockable() < leastMemlock {
+		return false
 	}
 	roles := inventory.Of(&m.facts)
 	named := len(spec.NamedDevices(t.Choices)) > 0
@@ -133,13 +197,39 @@ func (t *Test) choosePorts(m *member) bool {
 	if named || !diagnose.OnlySoft0(&m.facts) {
 		m.ports = roles.With(inventory.Fabric)
 	}
-	if len(m.ports) == 0 && len(t.Checks) == before {
+	if len(m.ports) == 0 && !failed {
 		t.add(diagnose.Check{
-			ID: "host", Outcome: diagnose.Fail, Host: m.node.Name, Evidence: "it has no working fabric port",
+			ID: hostCheck, Outcome: diagnose.Fail, Host: m.node.Name, Evidence: "it has no working fabric port",
 			Fix: "run stride doctor there, or name a port with -d",
 		})
 	}
 	return len(m.ports) > 0
+}
+
+// The locked memory that the self-test needs at least, and for messages of every size.
+const (
+	leastMemlock = 8 << 20
+	wholeMemlock = 64 << 20
+)
+
+// lockable is how much memory the host's agent may lock. The built-in device locks none.
+func (m *member) lockable() uint64 {
+	locks := slices.ContainsFunc(m.facts.Devices, func(d host.Device) bool { return d.Kind != rdma.Builtin })
+	if !locks || m.facts.Setup == nil || m.facts.Setup.Memlock == nil {
+		return math.MaxUint64
+	}
+	return *m.facts.Setup.Memlock
+}
+
+// explainMemlock says what doctor's warning means here, so that the NIC is not blamed.
+func explainMemlock(check diagnose.Check, lockable uint64) diagnose.Check {
+	if lockable < leastMemlock {
+		check.Outcome = diagnose.Fail
+		check.Evidence += "; the self-test needs " + spec.FormatBytes(leastMemlock)
+	} else {
+		check.Evidence += ", so the longest messages were made shorter"
+	}
+	return check
 }
 
 func (t *Test) tryHost(ctx context.Context, m *member) {
@@ -151,16 +241,17 @@ func (t *Test) tryHost(ctx context.Context, m *member) {
 
 func (t *Test) tryPairs(ctx context.Context, members []*member) {
 	var nodes []*cluster.Node
+	memberOf := map[*cluster.Node]*member{}
 	for _, m := range members {
 		nodes = append(nodes, m.node)
+		memberOf[m.node] = m
 	}
-	memberOf := func(node *cluster.Node) *member { return members[slices.Index(nodes, node)] }
 	pairing.Each(ctx, nodes, func(p pairing.Pair) bool {
 		rails := t.findRails(ctx, p)
 		passed := len(rails) > 0
 		for _, rail := range rails {
-			client := end{memberOf(p.Client), spec.DeviceName{Name: rail.Client.Device, Port: rail.Client.Port}}
-			server := end{memberOf(p.Server), spec.DeviceName{Name: rail.Server.Device, Port: rail.Server.Port}}
+			client := end{memberOf[p.Client], spec.DeviceName{Name: rail.Client.Device, Port: rail.Client.Port}}
+			server := end{memberOf[p.Server], spec.DeviceName{Name: rail.Server.Device, Port: rail.Server.Port}}
 			passed = t.try(ctx, &path{Test: t, client: client, server: server}) && passed
 		}
 		return passed
@@ -174,9 +265,18 @@ func (t *Test) findRails(ctx context.Context, p pairing.Pair) []result.Rail {
 		test = spec.Device.Set(test, []spec.DeviceName{{Name: spec.AllDevices}})
 	}
 	run, err := measure(ctx, p.Connect(), test)
-	if err = cmp.Or(err, missedCheck(run)); err != nil && ctx.Err() == nil {
+	var problems []string
+	for _, check := range run.Checks {
+		if check.Verdict != result.Pass {
+			problems = append(problems, check.Message)
+		}
+	}
+	if err != nil {
+		problems = append(problems, err.Error())
+	}
+	if problems != nil && ctx.Err() == nil {
 		t.add(diagnose.Check{
-			ID: "rails", Outcome: diagnose.Fail, Pair: p.Hosts().String(), Evidence: err.Error(),
+			ID: railsCheck, Outcome: diagnose.Fail, Pair: p.Hosts().String(), Evidence: strings.Join(problems, "; "),
 			Fix: "run stride doctor on the two hosts",
 		})
 		t.keep(run)
@@ -193,34 +293,26 @@ func (t *Test) try(ctx context.Context, p *path) bool {
 		return false
 	}
 	t.Progress(fmt.Sprintf("Testing %s", p))
-	// All verified traffic goes first, so that a fault that strikes only once meets a check.
-	ways, intact := p.checkData(ctx)
 	if p.isLoopback() {
-		for _, way := range ways {
-			p.checkConformance(ctx, way)
-		}
+		return p.checkPort(ctx)
 	}
-	for _, way := range ways {
-		p.checkCounters(ctx, way)
-	}
-	if p.isLoopback() && intact {
-		p.checkAgainstPerftest(ctx)
-	}
+	ways, intact := p.checkData(ctx)
+	p.checkCounters(ctx, ways)
 	return intact
 }
 
 func (t *Test) add(check diagnose.Check) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !slices.Contains(t.Checks, check) {
-		t.Checks = append(t.Checks, check)
-	}
+	t.Checks = append(t.Checks, check)
 }
 
 func (t *Test) keep(run *result.Run) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.FailedRuns = append(t.FailedRuns, run)
+	if len(t.FailedRuns) < mostFailedRuns {
+		t.FailedRuns = append(t.FailedRuns, run)
+	}
 }
 
 // sortChecks puts the hosts' checks in the order of the hosts, and then those of each pair.

@@ -32,7 +32,8 @@ func selftest(t *testing.T, cmd *exec.Cmd) (exit int, checks string) {
 	must(t, err)
 	name, err := os.Hostname()
 	must(t, err)
-	if leak := regexp.MustCompile(`"` + regexp.QuoteMeta(name) + `"|198\.18\.`).Find(text); leak != nil {
+	private := regexp.MustCompile(`("|client |server )` + regexp.QuoteMeta(name) + `[",: ]|198\.18\.`)
+	if leak := private.Find(text); leak != nil {
 		t.Errorf("the file has %s", leak)
 	}
 	var report struct{ Checks []diagnose.Check }
@@ -44,13 +45,12 @@ func selftest(t *testing.T, cmd *exec.Cmd) (exit int, checks string) {
 }
 
 // byTiming matches the failures that a busy machine can cause in a device that is only software.
-var byTiming = regexp.MustCompile(`^fail (perftest .* measured|.*nothing was delivered for)`)
+var byTiming = regexp.MustCompile(`^warn |^fail (perftest .* measured|.*(nothing was delivered|stood still) for)`)
 
 func wantPasses(t *testing.T, exit int, checks string, patterns ...string) {
 	t.Helper()
-	lines := strings.Split(checks, "\n")
-	failures := slices.DeleteFunc(lines, func(line string) bool { return !strings.HasPrefix(line, "fail") })
-	if len(failures) > 0 && len(slices.DeleteFunc(failures, byTiming.MatchString)) == 0 {
+	missed := regexp.MustCompile(`(?m)^(fail|warn (stress|data|counters|perftest)) .*`).FindAllString(checks, -1)
+	if len(missed) > 0 && len(slices.DeleteFunc(missed, byTiming.MatchString)) == 0 {
 		t.Logf("only timing failed:\n%s", checks)
 		return
 	}
@@ -69,6 +69,17 @@ func TestSelftestPassesOnCalnicBesidePerftest(t *testing.T) {
 	exit, checks := selftest(t, calnic.New(t).Host().Command(t.Context(), "stride", "selftest"))
 	wantPasses(t, exit, checks, "pass data .*ibv_post_send", "pass conformance .*ibv_wr.* RC, UC, UD",
 		"(pass|unknown) perftest .*ib_write_bw")
+}
+
+func TestSelftestLeavesOutWhatAnUnknownNICLacks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second")
+	}
+	t.Parallel()
+	cmd := calnic.New(t).Host("POSE=unknown").Command(t.Context(), "stride", "selftest")
+	cmd.Env = append(cmd.Env, "PATH=")
+	exit, checks := selftest(t, cmd)
+	wantPasses(t, exit, checks, "pass conformance", "unknown conformance .*immediate data", "unknown data .*over UC")
 }
 
 func TestSelftestPassesOnTheVendorsProviders(t *testing.T) {
@@ -90,13 +101,13 @@ func TestSelftestFailsOnEachFault(t *testing.T) {
 		t.Skip("takes seconds")
 	}
 	for settings, want := range map[string]string{
-		"DAMAGE_AT=1":                      "verify failed",
-		"DAMAGE_AT=4242 DAMAGE=stale":      "verify failed",
-		"DAMAGE_AT=99999 DAMAGE=drop":      "verify failed",
+		"DAMAGE_AT=1":                      "arrived damaged",
+		"DAMAGE_AT=442 DAMAGE=stale":       "arrived damaged",
+		"DAMAGE_AT=300 DAMAGE=drop":        "only 128 completed and 127 arrived",
 		"DAMAGE_AT=7 DAMAGE_OFFSET=100000": "offset 100000",
 		"ERROR_AT=500":                     "RETRY_EXC_ERR",
-		"STALL_AT=3000 STALL_US=900000":    "nothing was delivered",
-		"LOSS_EVERY=5":                     "over UC.* lost|nothing was delivered",
+		"STALL_AT=300 STALL_US=150000":     "stood still|too busy",
+		"LOSS_EVERY=5":                     "over UC.* (lost|arrived)",
 		"DROP=in":                          "RETRY_EXC_ERR",
 		"MAX_PACKET=1024":                  "RETRY_EXC_ERR",
 		"DOWN_AT=5000":                     "the port went down|RETRY_EXC_ERR|FLUSH",
@@ -109,7 +120,7 @@ func TestSelftestFailsOnEachFault(t *testing.T) {
 			cmd := host.Command(t.Context(), "stride", "selftest")
 			cmd.Env = append(cmd.Env, "PATH=")
 			exit, checks := selftest(t, cmd)
-			if exit != 3 || !regexp.MustCompile(`(?m)^fail.*(`+want+`)`).MatchString(checks) {
+			if exit != 3 || !regexp.MustCompile(`(?m)^(fail|warn stress).*(`+want+`)`).MatchString(checks) {
 				t.Errorf("exit %d, want 3 and %s in:\n%s", exit, want, checks)
 			}
 		})

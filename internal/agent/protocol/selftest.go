@@ -28,7 +28,10 @@ type LocalPort struct {
 	Device string `json:"device"`
 	Number int    `json:"port"`
 	// GIDIndex is nil where packets carry no GID.
-	GIDIndex *int `json:"gid_index,omitempty"`
+	GIDIndex  *int `json:"gid_index,omitempty"`
+	PKeyIndex int  `json:"pkey_index,omitempty"`
+	// MTU is 0 for the port's own.
+	MTU int `json:"mtu,omitempty"`
 	// Address is valid where the port is reached through a connection manager.
 	Address netip.Addr `json:"address,omitzero"`
 }
@@ -37,14 +40,22 @@ type LocalPort struct {
 type ConformRequest struct {
 	Port    LocalPort `json:"port"`
 	PostAPI string    `json:"post_api,omitempty"`
+	// Stress runs the long case of each QP type in place of the short ones.
+	Stress bool `json:"stress,omitempty"`
+	// UnknownFamily is set where stride has no table of the device's verbs.
+	UnknownFamily bool `json:"unknown_family,omitempty"`
 }
 
-// ConformReply counts the cases that ran. It ends after a few failures.
+// ConformReply counts the cases that passed. It ends after a few failures.
 type ConformReply struct {
 	Cases int `json:"cases"`
 	// Settings names the QP types that they ran on.
 	Settings []string `json:"settings"`
 	Failures []string `json:"failures,omitempty"`
+	// Undecided says why a case could not be judged.
+	Undecided []string `json:"undecided,omitempty"`
+	// Unsupported says, once for each QP type, why the device could not run a case.
+	Unsupported []string `json:"unsupported,omitempty"`
 }
 
 // PerftestRequest is one run of a program over a port's loopback.

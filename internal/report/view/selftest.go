@@ -19,7 +19,7 @@ type Selftest struct {
 // SelftestDocument lays the checks out, in the colours that the screen has. A test that did not finish never passes.
 func SelftestDocument(screen report.Screen, found *selftest.Report, finished bool) report.Document {
 	d := Selftest{Schema: "stride.selftest/1", Verdict: result.Pass, Build: version.Current(), Report: *found}
-	if !finished {
+	if !finished || len(found.Undecided()) > 0 {
 		d.Verdict = result.Inconclusive
 	}
 	if len(found.Failures()) > 0 {
