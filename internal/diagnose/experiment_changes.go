@@ -241,13 +241,18 @@ func (q *inquiry) control() Trial {
 	return Trial{Change: changeNewQPs, Description: "new QPs", Spec: q.base}
 }
 
-// controlFor is a trial without its change, but with the QPs that more threads had to bring along.
+// controlFor is a trial without its change, but with the QPs that more threads or paths had to bring along.
 func (q *inquiry) controlFor(trial Trial) Trial {
 	qps := spec.QPs.Of(trial.Spec)
-	if trial.Change != changeThreads || qps == spec.QPs.Of(q.base) {
+	var s spec.Spec
+	switch {
+	case trial.Change == changePaths:
+		s = spec.UDPPort.Set(trial.Spec, spec.UDPPort.Of(q.base))
+	case trial.Change == changeThreads && qps != spec.QPs.Of(q.base):
+		s = spec.Threads.Set(trial.Spec, spec.Threads.Of(q.base))
+	default:
 		return q.control()
 	}
-	s := spec.Threads.Set(trial.Spec, spec.Threads.Of(q.base))
 	return Trial{Change: changeQPs, Description: fmt.Sprintf("%d QPs", qps), Spec: s}
 }
 

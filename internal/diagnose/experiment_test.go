@@ -76,6 +76,7 @@ func TestWhatTheExperimentsConclude(t *testing.T) {
 		"size":               {write, 30, reached{changeSize: {97}}, "message-bound", "use --size 512K"},
 		"source port":        {write, 30, reached{"source port 50095": {97}}, "slow-source-port", ""},
 		"each path":          {write, 30, reached{changePaths: {97}}, "path-bound", "add --qps 4"},
+		"QPs slow by chance": {write, 30, reached{changeQPs: {19, 97}, changePaths: {97}}, "unsteady", ""},
 		"the QPs' own path":  {write, 30, reached{changeNewQPs: {97}, changeSourcePort: {97, 30}}, "slow-source-port", ""},
 		"path or moment":     {write, 30, reached{changeNewQPs: {97}, changeSourcePort: {97}}, "unsteady", "run with --paths"},
 		"host":               {write, 30, reached{clientAlone: {97}, serverAlone: {37.4}}, "slow-host server", ""},
