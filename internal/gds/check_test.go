@@ -121,14 +121,20 @@ func TestNetworkTest(t *testing.T) {
 	}
 }
 
+func TestAValueThatTheCheckDidNotReachIsNotComputedWith(t *testing.T) {
+	sizes := `"per_buffer_cache_size_kb": 0, "max_device_cache_size_kb": -4`
+	problems := configOf(t, properties(strings.Repeat(`"a.": 0,`, maxProblems)+sizes)).Check(nil)
+	if last := problems[len(problems)-1]; last.ID != "too-many" {
+		t.Errorf("the last problem is %+v", last)
+	}
+}
+
 // Every problem lies within the file, and a file without errors gives a network test that cuFile could run.
 func FuzzConfig(f *testing.F) {
 	written, _ := NewConfig(&Host{})
 	f.Add(string(written))
 	f.Add(`{"fs": {"weka": {"mount_table": {"/w": {"rdma_dev_addr_list": ["mlx5_0",]}}}}, "denylist": {"mounts": ["/w"]}}`)
 	f.Add(`{"rdma_dev_adr_list": ["192.0.2.1"], "io_batchsize": 1e9, "properties": {"posix_pool_slab_size_kb": [8, 4]}}`)
-	// The check stops before it reaches the buffer size of 0.
-	f.Add(properties(strings.Repeat(`"a.":0,`, maxProblems) + `"per_buffer_cache_size_kb": 0, "max_device_cache_size_kb": -4`))
 	weka := &Host{Mounts: []host.Mount{{Path: "/w", Type: "wekafs"}}, Ports: []Port{{Device: "mlx5_0", Active: true}}}
 	f.Fuzz(func(t *testing.T, content string) {
 		config, err := parseConfig("cufile.json", []byte(content))

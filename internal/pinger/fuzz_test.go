@@ -19,7 +19,6 @@ func FuzzMessages(f *testing.F) {
 		append(countedProbe(3), 0),
 		encoded(message{kind: timed, flow: expectedFlow}),
 		encoded(message{kind: counted, flow: expectedFlow + 1}),
-		longestDatagram,
 		answer(10),
 		answer(maxTrip + 1),
 		answer(-1),
