@@ -34,7 +34,10 @@ var flagSections = []struct{ title, names string }{
 	},
 	{"The shape of memory", "working-set random-offsets regions size-mix odp"},
 	{"Limits", "min-bw min-rate max-p99"},
-	{"Devices", "device remote-device ib-port gid-index cpus data-addr data-port gpu remote-gpu gpu-via path cufile sysfs"},
+	{
+		"Devices",
+		"device remote-device ib-port gid-index cpus data-addr data-port gpu remote-gpu gpu-via path cufile sysfs",
+	},
 	{
 		"Transport",
 		"connection rdma-cm ipv6 multicast pkey mtu sl tclass dscp flow-label udp-port " +

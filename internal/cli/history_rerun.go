@@ -222,6 +222,9 @@ func repeatCommand(cmd *cobra.Command, typed *invocation, old *result.Run) error
 		return err
 	}
 	if in.isOn("dry-run") {
+		if in.flag("format") != "" || in.flag("template") != "" {
+			return badInput(errors.New("--dry-run prints a command line here; leave out --format and --template"))
+		}
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), report.Clean(shellescape.QuoteCommand(in.recorded)))
 		return err
 	}

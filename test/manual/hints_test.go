@@ -81,7 +81,6 @@ var audiences = map[string][]string{
 	"rdma/iwarp/":             sized,
 	"rdma/verbs/create.go":    sized,
 	"rdma/verbs/multicast.go": pairs,
-	"rdma/verbs/queue.go":     sized,
 	"rdma/verbs/refusal.go":   sized,
 	"rdma/verbs/region.go":    sized,
 	"tuning/":                 traffic,
@@ -125,7 +124,6 @@ var onlyIfGiven = map[string]string{
 	"engine/link.go":            "--working-set --odp --regions",
 	"fabric/planrun/planrun.go": "--min-bw",
 	"route/choose.go":           "--pkey",
-	"route/offer.go":            "--ib-port",
 	"tuning/saved.go":           "--tuned",
 	"launch/stdio.go":           "--stdio",               // it quotes an older agent
 	"diagnose/findings.go":      "--threads --post-list", // fabric runs measure no use of CPUs

@@ -14,13 +14,13 @@ var (
 	// ownCommand matches a command of stride's within a message, with its arguments and flags.
 	ownCommand = regexp.MustCompile(
 		`\bstride((?: [a-z]+){1,2})((?: [A-Z%][\w%]*| node\d| -[\w-]+(?: [^-\s;,]+)?)*)`)
-	// otherProgram matches a command of somebody else's, which runs to the end of its clause.
-	otherProgram = regexp.MustCompile(`\b(sudo|docker|kubectl|ping|ethtool|ip|tc|ulimit|gdscheck|numactl|mlnx_qos|` +
-		`mpirun|sinfo|ib_(\w+|%s)|a container|in a container, pass) [^;,\n]*`)
+	// otherCommand matches the words for another program or another run, which go on to the end of its clause.
+	otherCommand = regexp.MustCompile(`\b(sudo|docker|kubectl|ping|ethtool|ip|tc|ulimit|gdscheck|numactl|mlnx_qos|` +
+		`mpirun|sinfo|ib_(\w+|%s)|a container|in a container, pass|measure again with) [^;,\n]*`)
 )
 
-// ofOtherCommands are the flags that a client names as its server's, and compare as those of the runs.
-var ofOtherCommands = []string{"--max-qps", "--max-memory", "--open", "--scratch", "--repeat"}
+// serversFlags are named to a client as the server's, which is another command.
+var serversFlags = []string{"--max-qps", "--max-memory", "--open", "--scratch"}
 
 // Miss is a flag that a command lacks.
 type Miss struct{ Command, Flag string }
@@ -46,11 +46,11 @@ func Misses(root *cobra.Command, message string, shownBy ...string) []Miss {
 		hold(match[2], command)
 		return ""
 	})
-	rest = otherProgram.ReplaceAllString(rest, "")
+	rest = otherCommand.ReplaceAllString(rest, "")
 	for _, command := range shownBy {
 		hold(rest, command)
 	}
-	return slices.DeleteFunc(misses, func(miss Miss) bool { return slices.Contains(ofOtherCommands, miss.Flag) })
+	return slices.DeleteFunc(misses, func(miss Miss) bool { return slices.Contains(serversFlags, miss.Flag) })
 }
 
 // find falls back on the nearest command above.
