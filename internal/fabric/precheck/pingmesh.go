@@ -22,6 +22,8 @@ type mesh struct {
 	// failed holds every ping that did not, and firstFailure the first from each port.
 	failed       []failedPing
 	firstFailure map[int]flow.Sample
+	// unsent says why a port could not send a ping for want of a free source port, which blames nobody.
+	unsent map[int]*flow.Error
 }
 
 // failedPing is small, since a large fabric may have millions.
@@ -31,10 +33,17 @@ type failedPing struct {
 }
 
 func newMesh() *mesh {
-	return &mesh{sent: map[int]bool{}, received: map[int]bool{}, firstFailure: map[int]flow.Sample{}}
+	return &mesh{
+		sent: map[int]bool{}, received: map[int]bool{},
+		firstFailure: map[int]flow.Sample{}, unsent: map[int]*flow.Error{},
+	}
 }
 
 func (m *mesh) add(ping flow.Sample) {
+	if ping.Err != nil && ping.Err.Cause == flow.PortTaken {
+		m.unsent[ping.From] = ping.Err
+		return
+	}
 	m.paths++
 	if ping.Err == nil {
 		m.sent[ping.From] = true
@@ -48,6 +57,8 @@ func (m *mesh) add(ping flow.Sample) {
 }
 
 func (m *mesh) passed(port int) bool { return m.sent[port] || m.received[port] }
+
+func (m *mesh) triedAll(port int) bool { return m.unsent[port] == nil }
 
 // blame says which ends of a ping may be why it failed. One that fails with every peer in that direction is
 // to blame alone.
@@ -124,6 +135,9 @@ func (c *Checker) meshAnswers(m *mesh, dead map[int]bool) (answers []answer) {
 		case dead[port]:
 		case blamed[port]:
 			answers = append(answers, answer{r.Node.Name, diagnose.Fail, failure})
+		case m.unsent[port] != nil:
+			evidence := fmt.Sprintf("%s could not try all of its paths: %s", r, m.unsent[port])
+			answers = append(answers, answer{r.Node.Name, diagnose.Unknown, evidence})
 		case m.passed(port):
 			answers = append(answers, answer{r.Node.Name, diagnose.Pass, carried})
 		default:
@@ -160,7 +174,7 @@ func (m *mesh) ping(ctx context.Context, prober *fabric.Prober, keys []flow.Key)
 func (c *Checker) recordDeadRails(rails [][]int, m *mesh) map[int]bool {
 	dead := map[int]bool{}
 	for number, rail := range rails {
-		if len(rail) <= 2 || slices.ContainsFunc(rail, m.passed) {
+		if len(rail) <= 2 || slices.ContainsFunc(rail, m.passed) || !slices.ContainsFunc(rail, m.triedAll) {
 			continue
 		}
 		for _, port := range rail {

@@ -50,6 +50,28 @@ func TestAPeerIsNotBlamedForAHostThatIsLostOrRefuses(t *testing.T) {
 	}
 }
 
+func TestSourcePortsThatAreTakenBlameNobodyAndDoNotPass(t *testing.T) {
+	taken := &flow.Error{Cause: flow.PortTaken, Err: errors.New("in use")}
+	for want, isTaken := range map[string]func(from int) bool{
+		"h2":     func(from int) bool { return from == 1 },
+		"h[1-3]": func(int) bool { return true },
+	} {
+		c := Checker{Cluster: clustertest.New(t, 3, nil), Recorder: &result.Recorder{Run: result.New("")}}
+		m := newMesh()
+		for from := range 3 {
+			ping := flow.Sample{Key: flow.Key{From: from, To: (from + 1) % 3}}
+			if isTaken(from) {
+				ping.Err = taken
+			}
+			m.add(ping)
+		}
+		c.record(pingMesh, c.meshAnswers(m, c.recordDeadRails([][]int{{0, 1, 2}}, m)))
+		if got := c.Recorder.Run.Prechecks; len(got) != 1 || got[0].Status != "unknown" || got[0].Hosts != want {
+			t.Errorf("got %+v, want %s unknown", got, want)
+		}
+	}
+}
+
 func TestADeadRailHidesNoOtherFailure(t *testing.T) {
 	c := Checker{Cluster: clustertest.New(t, 4, nil), Recorder: &result.Recorder{Run: result.New("")}}
 	lost := &flow.Error{Cause: flow.Unreachable, Err: errors.New("no answer")}
