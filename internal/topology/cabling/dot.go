@@ -18,8 +18,8 @@ type dotGraph struct {
 	// inPort has the edge in each named port, and between the one edge that joins two nodes without naming ports.
 	inPort  map[dotEnd]*dotEdge
 	between map[[2]dotEnd]*dotEdge
-	// stated counts the edges, repeats too, which bounds the work.
-	stated int
+	// stated counts the edges, repeats too, and attributeBytes the attributes at each use. They bound the work.
+	stated, attributeBytes int
 }
 
 type dotNode struct {
@@ -47,7 +47,10 @@ type dotEdge struct {
 	at      place
 }
 
-const maxDotEdges = 1 << 20
+const (
+	maxDotEdges          = 1 << 20
+	maxDotAttributeBytes = 32 << 20
+)
 
 func newDotGraph() *dotGraph {
 	return &dotGraph{
@@ -80,6 +83,18 @@ func prefixesIn(text string) (prefixes []netip.Prefix) {
 		}
 	}
 	return prefixes
+}
+
+// countAttributes refuses attributes that come to too much when each of a statement's nodes has them.
+func (g *dotGraph) countAttributes(nodes int, attributes []attribute, at place) error {
+	for _, a := range attributes {
+		g.attributeBytes += nodes * (len(a.key) + len("=") + len(a.value))
+	}
+	if g.attributeBytes > maxDotAttributeBytes {
+		return at.Errorf("the attributes, counted for each node that they apply to, pass the limit of %d MiB",
+			maxDotAttributeBytes>>20)
+	}
+	return nil
 }
 
 func (n *dotNode) describe(attributes []attribute) {

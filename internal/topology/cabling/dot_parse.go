@@ -139,7 +139,9 @@ func (p *dotParser) readStatement() []dotEnd {
 		chain = append(chain, p.readOperand())
 	}
 	attributes := p.readAttributes()
-	if len(chain) == 1 {
+	ends := slices.Concat(chain...)
+	p.stop(p.graph.countAttributes(max(len(ends), len(chain)), attributes, at))
+	if len(chain) == 1 && p.err == nil {
 		for _, end := range chain[0] {
 			end.node.describe(attributes)
 		}
@@ -147,7 +149,7 @@ func (p *dotParser) readStatement() []dotEnd {
 	for i := 1; i < len(chain) && p.err == nil; i++ {
 		p.stop(p.graph.addEdges(chain[i-1], chain[i], attributes, at))
 	}
-	return slices.Concat(chain...)
+	return ends
 }
 
 // readOperand reads a subgraph or a list of nodes. A graph's key=value starts alike, and has no nodes.

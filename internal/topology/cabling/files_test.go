@@ -166,6 +166,7 @@ func TestGraphvizPlacesPorts(t *testing.T) {
 func TestWrongFilesGetTheirLineAndCause(t *testing.T) {
 	const leaf = "SwitchName=s1 Nodes=node[1-2]\n"
 	const yaml = "- topology: t\n  tree:\n    switches:\n      - switch: s1\n"
+	many := strings.Repeat("a ", 5000)
 	for text, want := range map[string]string{
 		"": "a: it is empty",
 		`Ca 1 "H-0000000000000001" # "node1 HCA-1"`:           "a:1: it shows no host's cable",
@@ -194,6 +195,7 @@ func TestWrongFilesGetTheirLineAndCause(t *testing.T) {
 		"graph {\n \"a -- b\n\"c\" -- \"d\" }":                "a:2: a name runs over the end of this line",
 		"graph {\n “a” -- b }":                                "a:2: a graph cannot have '“' here",
 		"graph {\n/* a -- b }":                                "a:2: this comment is never closed",
+		"graph { {" + many + "} [" + many + "] }":             "a:1: the attributes, counted for each node",
 		"graph { a }":                                         "a:1: the graph has no cables",
 		"graph " + strings.Repeat("{", 33):                    "a:1: subgraphs are nested deeper",
 		"graph {\na:1 -- b:1\na:1 -- c:1 }":                   "a:3: a:1 leads to c:1 here, and to b:1 at a:2",
