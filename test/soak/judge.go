@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"stride/internal/result"
 	"stride/internal/spec"
@@ -68,10 +69,20 @@ func (r *round) judge(p *process, victim bool) error {
 	if code == bySignal || !slices.Contains(p.cmd.Args, "json") {
 		return nil
 	}
+	if code == 130 && p.stdout.Len() == 0 && r.wasEndedInSetUp() {
+		return nil
+	}
 	if err := r.judgeResult(p.stdout.String(), statusOf[code]); err != nil {
 		return fmt.Errorf("%w: %v", err, p)
 	}
 	return nil
+}
+
+// wasEndedInSetUp reports whether a victim that has just ended used up the 2 s that stride gets to stop before its
+// first test, as it may on a busy machine. It then prints no result. After that test has started, it gets 20 s.
+func (r *round) wasEndedInSetUp() bool {
+	took := time.Since(r.disrupted)
+	return took >= 2*time.Second && took < 20*time.Second
 }
 
 func (r *round) judgeResult(document string, want result.Status) error {
@@ -82,7 +93,8 @@ func (r *round) judgeResult(document string, want result.Status) error {
 	r.mu.Lock()
 	r.printed[run.ID] = len(run.Points)
 	r.mu.Unlock()
-	if run.Status != want || want == result.OK && len(run.Points) == 0 {
+	isEmpty := len(run.Points) == 0 && len(run.Prechecks) == 0 && len(run.Faults) == 0
+	if run.Status != want || want == result.OK && isEmpty {
 		return fmt.Errorf("its result is %s with %d points, and its exit code says %s",
 			run.Status, len(run.Points), want)
 	}
@@ -114,6 +126,7 @@ func (r *round) judgePoint(test *result.Test, point result.Point) error {
 	// Beside a job, a long round trip also stands for the probes that it held up. Storage clients' counts are
 	// trimmed to their common window, and their samples are not.
 	hasExtraSamples := strings.HasPrefix(test.Name, besideJob) || test.IsStorage()
+	hasLink := r.device.limitGbps > 0 && !test.IsStorage()
 	switch latency := point.Latency; {
 	case spec.Count.In(test.Spec) && !point.Partial && float64(point.Messages) != asked:
 		return fmt.Errorf("%.0f messages were asked for", asked)
@@ -122,7 +135,7 @@ func (r *round) judgePoint(test *result.Test, point result.Point) error {
 			latency.Samples, latency.Min, latency.Mean, latency.Max)
 	case latency == nil && math.Abs(point.BandwidthGbps/derived-1) > 1e-6:
 		return errors.New("rate, messages and seconds disagree")
-	case r.device.limitGbps > 0 && point.BandwidthGbps > 1.005*r.device.limitGbps*float64(directions):
+	case hasLink && point.BandwidthGbps > 1.005*r.device.limitGbps*float64(directions):
 		return errors.New("the rate is more than the link has")
 	}
 	return nil

@@ -35,6 +35,7 @@ type round struct {
 	*rand.Rand
 	device     *device
 	disruption disruption
+	disrupted  time.Time
 	// kind is what the round is counted as.
 	kind string
 	// mayBlameHost is set where an agent is disrupted under a job that judges hosts.
@@ -94,6 +95,7 @@ func (r *round) shortPause() time.Duration {
 
 // disrupt ignores errors, since the victim may have ended by itself.
 func (r *round) disrupt(victim *os.Process) {
+	r.disrupted = time.Now()
 	_ = victim.Signal(r.disruption.signal)
 	if r.disruption.signal == syscall.SIGSTOP {
 		// On either side of the 6 s for which a silent peer is believed alive.
