@@ -43,18 +43,16 @@ func (a *agent) runPerftest(ctx context.Context, request protocol.PerftestReques
 	}
 	_, near := a.System.Locality(request.Port.Device)
 
+	var serverMessages bytes.Buffer
 	server := childProcess(ctx, line)
+	server.Stderr = &serverMessages
 	if err := startOn(near, server); err != nil {
 		return reply, err
 	}
 	serverEnded := make(chan struct{})
 	go func() {
-		_ = server.Wait() // the client tells of any failure
+		_ = server.Wait() // the client fails too
 		close(serverEnded)
-	}()
-	defer func() {
-		cancel()
-		<-serverEnded
 	}()
 
 	target := "127.0.0.1"
@@ -62,6 +60,12 @@ func (a *agent) runPerftest(ctx context.Context, request protocol.PerftestReques
 		target = request.Port.Address.String()
 	}
 	reply.Output, err = runClient(ctx, append(slices.Clone(line), target), near, serverEnded)
+	cancel()
+	<-serverEnded
+	// A client whose server has failed says only that it cannot connect.
+	if reason := firstLine(&serverMessages); err != nil && reason != "" && !strings.Contains(err.Error(), reason) {
+		err = fmt.Errorf("%w; its server said: %s", err, reason)
+	}
 	return reply, err
 }
 
@@ -87,8 +91,7 @@ func runClient(ctx context.Context, line []string, cpus []int, serverEnded <-cha
 		if ctx.Err() != nil {
 			return "", fmt.Errorf("it did not end within %v", protocol.PerftestTimeout)
 		}
-		first, _, _ := strings.Cut(strings.TrimSpace(messages.String()), "\n")
-		failure := fmt.Errorf("it failed (%w): %s", err, excerpt(first))
+		failure := fmt.Errorf("it failed (%w): %s", err, firstLine(&messages))
 		select {
 		case <-serverEnded:
 			return "", failure
@@ -98,6 +101,11 @@ func runClient(ctx context.Context, line []string, cpus []int, serverEnded <-cha
 			return "", failure
 		}
 	}
+}
+
+func firstLine(messages *bytes.Buffer) string {
+	first, _, _ := strings.Cut(strings.TrimSpace(messages.String()), "\n")
+	return excerpt(first)
 }
 
 // startOn keeps a program to the CPUs near the NIC. stride goes there by itself and an older perftest does

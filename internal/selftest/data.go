@@ -158,7 +158,7 @@ func (p *path) sendVerified(ctx context.Context, way string) (messages uint64, n
 		// An echo that gets no CPU for a while counts as lost too, so only loss that comes again fails.
 		if found, _ := errors.AsType[flaw](err); found.ID == lossFinding {
 			run, err = p.measure(ctx, way, test)
-			if err == nil {
+			if err == nil && p.client.device().Kind == rdma.Hardware {
 				p.record(ctx, dataCheck, undecided, "%s%s %v, but none in a second try; "+
 					"run this again when the hosts are idle", through(way), name, found)
 			}

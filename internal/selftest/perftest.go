@@ -11,6 +11,7 @@ import (
 	"stride/internal/diagnose"
 	"stride/internal/perftest/logs"
 	"stride/internal/rdma"
+	"stride/internal/spec"
 )
 
 // Both programs get the same command line, and run as two processes, so that only the program differs.
@@ -20,6 +21,8 @@ const (
 	mostRounds = 5
 	// comparedTime is about how long a stream lasts.
 	comparedTime = 300 * time.Millisecond
+	// slowStock is so close to the time limit that stride is not blamed for passing it.
+	slowStock = protocol.PerftestTimeout / 3
 
 	// The factors by which the figures may differ on a NIC.
 	bandwidthFactor = 1.15
@@ -61,8 +64,12 @@ func (p *path) comparisons() []comparison {
 	request := protocol.PerftestRequest{Port: p.local, Connection: string(p.reliable())}
 
 	stream := comparison{request: request, unit: "Gb/s", best: slices.Max[[]float64], factor: bandwidthFactor}
-	stream.request.Program = "ib_" + p.streamVerb() + "_bw"
-	stream.request.SizeBytes = p.fit(p.streamVerb(), countedSize, 1)
+	verb := p.streamVerb()
+	if p.has(rdma.SRD, rdma.Read) { // an older perftest has no Writes on SRD
+		verb = spec.Read
+	}
+	stream.request.Program = "ib_" + verb + "_bw"
+	stream.request.SizeBytes = p.fit(verb, countedSize, 1)
 	const (
 		fewest = 200
 		most   = 1_000_000
@@ -114,7 +121,13 @@ func (p *path) compare(ctx context.Context, c comparison) (diagnose.Outcome, str
 			p.client.stockHangs = time.Since(started) >= protocol.PerftestTimeout
 			return diagnose.Unknown, fmt.Sprintf("stock %s gave nothing to compare with: %v", program, err)
 		}
+		stockTime := time.Since(started)
 		own, err := p.figureOf(ctx, standIn)
+		timedOut := time.Since(started)-stockTime >= protocol.PerftestTimeout
+		if err != nil && timedOut && stockTime >= slowStock {
+			return undecided, fmt.Sprintf("stock %s took %v, and stride in its place ran out of time; "+
+				"run this again when the host is idle", program, stockTime.Round(time.Second))
+		}
 		if err != nil {
 			return diagnose.Fail, fmt.Sprintf("stock %s runs, and stride in its place does not: %v", program, err)
 		}

@@ -156,7 +156,8 @@ func (t *Test) gather(ctx context.Context, hosts *cluster.Cluster) ([]*member, e
 			continue
 		}
 		if err := m.node.Unusable; err != nil {
-			t.add(diagnose.Check{ID: hostCheck, Outcome: diagnose.Fail, Host: m.node.Name, Evidence: err.Error()})
+			evidence := "its ports could not be examined: " + err.Error()
+			t.add(diagnose.Check{ID: hostCheck, Outcome: diagnose.Fail, Host: m.node.Name, Evidence: evidence})
 			continue
 		}
 		t.Hosts = append(t.Hosts, m.facts.Record())
@@ -247,7 +248,7 @@ func (t *Test) tryPairs(ctx context.Context, members []*member) {
 		memberOf[m.node] = m
 	}
 	pairing.Each(ctx, nodes, func(p pairing.Pair) bool {
-		rails := t.findRails(ctx, p)
+		rails := t.findRails(ctx, p, memberOf[p.Client])
 		passed := len(rails) > 0
 		for _, rail := range rails {
 			client := end{memberOf[p.Client], spec.DeviceName{Name: rail.Client.Device, Port: rail.Client.Port}}
@@ -259,12 +260,35 @@ func (t *Test) tryPairs(ctx context.Context, members []*member) {
 }
 
 // findRails matches the ports of two hosts, as -d all does, and fails those that carry nothing.
-func (t *Test) findRails(ctx context.Context, p pairing.Pair) []result.Rail {
+func (t *Test) findRails(ctx context.Context, p pairing.Pair, client *member) []result.Rail {
 	test := spec.Count.Set(verified(t.Choices, spec.Send, spec.Bandwidth, 1), 1)
 	if !spec.Device.In(test) {
 		test = spec.Device.Set(test, []spec.DeviceName{{Name: spec.AllDevices}})
 	}
 	run, err := measure(ctx, p.Connect(), test)
+	if err == nil || !client.mixesProtocols() {
+		return t.railsOf(ctx, p, run, err)
+	}
+	// One test cannot span RC and SRD, or RoCE and iWARP, so each port is matched with its namesake.
+	var rails []result.Rail
+	for _, port := range client.ports {
+		alone := spec.Device.Set(test, []spec.DeviceName{{Name: port.Device, Port: port.Number}})
+		run, err := measure(ctx, p.Connect(), alone)
+		rails = append(rails, t.railsOf(ctx, p, run, err)...)
+	}
+	return rails
+}
+
+func (m *member) mixesProtocols() bool {
+	protocols := map[rdma.Protocol]bool{}
+	for _, port := range m.ports {
+		protocols[m.facts.Device(port.Device).Port(port.Number).Protocol] = true
+	}
+	return len(protocols) > 1
+}
+
+// railsOf gives the rails that a run used, and fails the pair if the run did not pass.
+func (t *Test) railsOf(ctx context.Context, p pairing.Pair, run *result.Run, err error) []result.Rail {
 	var problems []string
 	for _, check := range run.Checks {
 		if check.Verdict != result.Pass {
