@@ -39,7 +39,8 @@ func addPeerFlags(cmd *cobra.Command) *peer {
 	flags.BoolVar(&p.loopback, "loopback", false, "run both ends in this process")
 	addWaitFlag(cmd, &p.launcher.wait, 0)
 	flags.Lookup("wait").Usage = "`TIME` to wait for the other end to be there (default 30s; with --hosts, 60s)"
-	flags.Lookup("hosts").Usage = "run on this `LIST` of hosts through ssh or Slurm: node1,node2, or 'node[1-8]' in pairs"
+	flags.Lookup("hosts").Usage = "run on this `LIST` of hosts through ssh or Slurm: " +
+		"node1,node2, or 'node[1-8]' in pairs"
 	return p
 }
 
@@ -64,8 +65,8 @@ func (p *peer) namedServer(args []string) (string, error) {
 	case len(args) > 1 && p.launcher.hostList != "":
 		return "", p.strayHosts(args)
 	case len(args) > 1 && name == "":
-		return "", badInput(fmt.Errorf("give one HOST, not %.200s; to run on all of them from here, give --hosts %.200s",
-			strings.Join(args, " "), strings.Join(args, ",")))
+		const advice = "give one HOST, not %.200s; to run on all of them from here, give --hosts %.200s"
+		return "", badInput(fmt.Errorf(advice, strings.Join(args, " "), strings.Join(args, ",")))
 	case len(args) > 0 && name != "":
 		return "", badInput(fmt.Errorf("give one HOST, not %s %s", name, strings.Join(args, " ")))
 	case len(args) == 1:
