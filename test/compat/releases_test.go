@@ -35,7 +35,18 @@ var (
 			"saved device=soft0 at 1024, 3/3", "saved device=soft0 at 2048, 3/3", "saved device=soft0 at 4096, 3/3",
 		},
 	}
-	releases = []release{v1}
+	v2 = release{
+		folder:   "v2",
+		sum:      "bfda1f5695e6486a2a17592d94c5971faa5084f59796b7814c27934692b96d20",
+		labels:   []string{"suite", "pair", "sweep", "latency", "collective", "flows", "scan", "storage", "site"},
+		fault:    "is broken",
+		filter:   "--test all-gather --host rank1 --device soft0",
+		filtered: "collective",
+		suitePoints: []string{
+			"writes qps=1 at 4096, 2/2", "writes qps=2 at 4096, 2/2", "read lat at 2, 1/1", "saved at 1024, 2/2",
+		},
+	}
+	releases = []release{v1, v2}
 )
 
 func (r release) files() fs.FS { return os.DirFS("testdata/" + r.folder) }
