@@ -14,6 +14,7 @@ import (
 	"stride/internal/host"
 	"stride/internal/inventory"
 	"stride/internal/pair"
+	"stride/internal/pairing"
 	"stride/internal/result"
 	"stride/internal/spec"
 )
@@ -94,16 +95,18 @@ func (e *Examination) AddHost(facts *host.Facts) {
 	}
 }
 
-// AddServer checks a client's server, and the path to it. An error means that the server could not be asked.
+// AddServer checks a client's server, and the path to it. An error means that the server could not be
+// asked, or that the options were a mistake.
 func (e *Examination) AddServer(ctx context.Context, client *pair.Client) error {
 	ends, err := client.Survey(ctx, e.Traffic)
 	if err != nil {
 		return err
 	}
 	e.AddHost(&ends[1])
-	checks, _ := e.checkPath(ctx, client, &ends[0], &ends[1]) // the checks tell of the error
+	checks, err := e.checkPath(ctx, client, &ends[0], &ends[1])
 	e.Checks = append(e.Checks, checks...)
-	return ctx.Err()
+	// The checks tell of any other error.
+	return cmp.Or(ctx.Err(), pairing.CommonMistake([]error{err}))
 }
 
 // AddLostServer fails a server that could not be asked.

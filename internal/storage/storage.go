@@ -39,8 +39,11 @@ func Here(system host.System) (clients Clients, leave func()) {
 	return Clients{nodes: []*cluster.Node{node}}, node.Close
 }
 
-// On makes each of the launched hosts a client.
+// On makes each of the launched hosts a client. A drained or cordoned one stops the test, but has not failed.
 func On(hosts *cluster.Cluster) (Clients, error) {
+	if slices.ContainsFunc(hosts.Nodes, (*cluster.Node).IsWithheld) {
+		return Clients{}, hosts.Absent()
+	}
 	return Clients{nodes: hosts.Nodes, launched: true}, hosts.NoneAnswer()
 }
 
