@@ -147,6 +147,12 @@ func (p *path) checkData(ctx context.Context) (working []string, intact bool) {
 	return working, intact
 }
 
+// isLoss reports whether a test lost some of its messages, or all of them.
+func isLoss(err error) bool {
+	found, _ := errors.AsType[flaw](err)
+	return found.ID == lossFinding || control.CauseOf(err) == control.NoPath
+}
+
 // sendVerified ends at the first test that fails.
 func (p *path) sendVerified(ctx context.Context, way string) (messages uint64, names []string, err error) {
 	for i, test := range p.dataTests(way) {
@@ -156,11 +162,11 @@ func (p *path) sendVerified(ctx context.Context, way string) (messages uint64, n
 		}
 		run, err := p.measure(ctx, way, test)
 		// An echo that gets no CPU for a while counts as lost too, so only loss that comes again fails.
-		if found, _ := errors.AsType[flaw](err); found.ID == lossFinding {
+		if spec.Connection.In(test) && isLoss(err) {
 			run, err = p.measure(ctx, way, test)
 			if err == nil && p.client.device().Kind == rdma.Hardware {
-				p.record(ctx, dataCheck, undecided, "%s%s %v, but none in a second try; "+
-					"run this again when the hosts are idle", through(way), name, found)
+				p.record(ctx, dataCheck, undecided, "%s%s lost a message, but none in a second try; "+
+					"run this again when the hosts are idle", through(way), name)
 			}
 		}
 		if spec.Connection.In(test) && control.CauseOf(err) == control.Unsupported {
