@@ -119,6 +119,6 @@ func DamageFindings(test string, damage error) []result.Finding {
 	return []result.Finding{{
 		ID: "data-damaged", Severity: result.Error, Test: test,
 		Message: test + " delivered wrong data: " + damage.Error(),
-		Fix:     "look for memory and PCIe errors in the hosts' dmesg, and run stride selftest on each to test its NICs",
+		Fix:     "look for memory and PCIe errors in the hosts' dmesg, and test their NICs with stride selftest",
 	}}
 }

@@ -51,7 +51,10 @@ func TestAFailedPathNamesThePortThatReachesNobody(t *testing.T) {
 
 func TestAPingThatWasNotSentBlamesNoPort(t *testing.T) {
 	for cause, want := range map[flow.Cause][]int{flow.Unreachable: {2}, flow.Broken: {2}, flow.PortTaken: nil} {
-		pings := []flow.Sample{{Key: flow.Key{From: 0, To: 1}}, {Key: flow.Key{From: 1, To: 2}, Err: &flow.Error{Cause: cause}}}
+		pings := []flow.Sample{
+			{Key: flow.Key{From: 0, To: 1}},
+			{Key: flow.Key{From: 1, To: 2}, Err: &flow.Error{Cause: cause}},
+		}
 		if got := deadPorts(pings); !slices.Equal(got, want) {
 			t.Errorf("cause %d: got %v", cause, got)
 		}

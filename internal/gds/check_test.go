@@ -133,8 +133,10 @@ func TestAValueThatTheCheckDidNotReachIsNotComputedWith(t *testing.T) {
 func FuzzConfig(f *testing.F) {
 	written, _ := NewConfig(&Host{})
 	f.Add(string(written))
-	f.Add(`{"fs": {"weka": {"mount_table": {"/w": {"rdma_dev_addr_list": ["mlx5_0",]}}}}, "denylist": {"mounts": ["/w"]}}`)
-	f.Add(`{"rdma_dev_adr_list": ["192.0.2.1"], "io_batchsize": 1e9, "properties": {"posix_pool_slab_size_kb": [8, 4]}}`)
+	f.Add(`{"fs": {"weka": {"mount_table": {"/w": {"rdma_dev_addr_list": ["mlx5_0",]}}}},
+		"denylist": {"mounts": ["/w"]}}`)
+	f.Add(`{"rdma_dev_adr_list": ["192.0.2.1"], "io_batchsize": 1e9,
+		"properties": {"posix_pool_slab_size_kb": [8, 4]}}`)
 	weka := &Host{Mounts: []host.Mount{{Path: "/w", Type: "wekafs"}}, Ports: []Port{{Device: "mlx5_0", Active: true}}}
 	f.Fuzz(func(t *testing.T, content string) {
 		config, err := parseConfig("cufile.json", []byte(content))

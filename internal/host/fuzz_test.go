@@ -65,7 +65,8 @@ func FuzzVPD(f *testing.F) {
 		if !utf8.ValidString(value) || len(value) > 255 {
 			t.Fatalf("the value is %q", value)
 		}
-		rewritten := append([]byte{0x90, byte(len(value) + 3), byte((len(value) + 3) >> 8), 'V', '3', byte(len(value))}, value...)
+		length := len(value) + 3
+		rewritten := append([]byte{0x90, byte(length), byte(length >> 8), 'V', '3', byte(len(value))}, value...)
 		if again := vpdKeyword(rewritten, "V3"); again != value {
 			t.Errorf("%q reads back as %q", value, again)
 		}

@@ -14,7 +14,9 @@ func TestTheVerdictNamesThePairsThatMissed(t *testing.T) {
 			{Name: "incast"},
 		},
 		Checks: []result.Check{
-			{Test: "good", Verdict: result.Pass}, {Test: "bad", Verdict: result.Fail}, {Test: "bad", Verdict: result.Fail},
+			{Test: "good", Verdict: result.Pass},
+			{Test: "bad", Verdict: result.Fail},
+			{Test: "bad", Verdict: result.Fail},
 		},
 	}
 	if got := CheckSummary(run); got != "2 of 3 checks failed in 1 of 2 pairs (node3 to node4)" {

@@ -29,7 +29,8 @@ func FuzzOptionValues(f *testing.F) {
 		text := option.Text(s)
 		again, err := Spec{}.ParseSweep(option.Name, text)
 		if err != nil || option.Text(again) != text {
-			t.Fatalf("--%s %q is written as %q, which reads as %q, %v", option.Name, typed, text, option.Text(again), err)
+			t.Fatalf("--%s %q is written as %q, which reads as %q, %v",
+				option.Name, typed, text, option.Text(again), err)
 		}
 		if !utf8.ValidString(text) {
 			return // JSON cannot carry it, and no device or interface has such a name

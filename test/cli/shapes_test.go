@@ -83,7 +83,8 @@ func TestStrictFailsWarnings(t *testing.T) {
 	s.NICs["mlx5_0"].Port.Write("counters/symbol_error", "65535")
 	onShape(t, s, nil, "doctor --format json", 0, `"verdict": "pass"`)
 	onShape(t, s, nil, "doctor --strict --format json", 3, `"verdict": "fail"`)
-	onShape(t, s, nil, "doctor --strict --format junit", 3, `<failure message="warn: the link has counted many errors: symbol_error is saturated`)
+	onShape(t, s, nil, "doctor --strict --format junit", 3,
+		`<failure message="warn: the link has counted many errors: symbol_error is saturated`)
 }
 
 func TestNearestGPUOnEachShape(t *testing.T) {

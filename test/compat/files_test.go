@@ -35,10 +35,12 @@ func TestResultFile(t *testing.T) {
 				t.Errorf("the report lacks the finding %q", finding.Message)
 			}
 		}
-		if rows := bytes.Count(u.stride("history show ./result.json --format csv"), []byte("\n")); rows <= len(run.Points) {
+		rows := bytes.Count(u.stride("history show ./result.json --format csv"), []byte("\n"))
+		if rows <= len(run.Points) {
 			t.Errorf("%d points gave %d lines of CSV", len(run.Points), rows)
 		}
-		planned := decode[struct{ Tests []result.Test }](u.stride("history rerun ./result.json --dry-run --format json"))
+		dryRun := u.stride("history rerun ./result.json --dry-run --format json")
+		planned := decode[struct{ Tests []result.Test }](dryRun)
 		if got, want := asked(planned.Tests), asked(run.Tests); got != want {
 			t.Errorf("a rerun would do\n%s\nand the run did\n%s", got, want)
 		}

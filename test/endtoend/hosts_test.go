@@ -76,7 +76,8 @@ func TestPairTestsRunFromALoginNode(t *testing.T) {
 		ended := c.run(t, "stride write bw -n 10 --hosts n1,n2,n3 --data-addr 10.77.0.96/28"+onSoft0).expect(1)
 		expectPairs(t, ended.document(), "n1 to n2: failed", "n3 to n1: ok")
 		c.run(t, "stride write bw -n 10 --hosts n1,n2 --data-addr 10.77.0.96/28"+onSoft0).expect(1, "stride: n2: ")
-		c.run(t, "stride write bw -n 10 --hosts n1,n2 --data-addr 10.77.0.128/28"+onSoft0).expect(2, "no host can do as asked")
+		c.run(t, "stride write bw -n 10 --hosts n1,n2 --data-addr 10.77.0.128/28"+onSoft0).
+			expect(2, "no host can do as asked")
 		c.run(t, "stride write bw --hosts n1,n2 --agent-path /missing"+onSoft0).expect(2, "no agent started")
 	})
 	t.Run("a host dies in mid-test", func(t *testing.T) {

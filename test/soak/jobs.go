@@ -41,7 +41,10 @@ func (s *soak) jobsOn(d *device, flowFile string) []job {
 		{name: "collective", line: "fabric run --pattern all-reduce -s 1M -D 200ms" + asRun},
 		{name: "collective", line: "fabric run --pattern all-to-all -s 64K,1M -D 200ms" + asRun},
 		{name: "pattern", line: "fabric run --pattern bisection -s 64K -D 200ms" + asRun},
-		{name: "latency beside a job", line: "fabric run --pattern incast -s 64K -D 200ms --beside " + besideJob + asRun},
+		{
+			name: "latency beside a job",
+			line: "fabric run --pattern incast -s 64K -D 200ms --beside " + besideJob + asRun,
+		},
 		{name: "flow list", line: "fabric run " + flowFile + " --repeat 5" + asRun},
 		{name: "fabric check", judgesHosts: true, line: "fabric check -D 200ms" + asRun},
 		{name: "scan", judgesHosts: true, line: "fabric scan -D 50ms --tolerance 99%" + anyRate + asRun},

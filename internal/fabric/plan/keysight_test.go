@@ -16,7 +16,8 @@ func FuzzKeysight(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Add(seed)
-	f.Add([]byte("hosts: [{name: a, rocev2: [{remoteEndpoint: b}]}, {name: b}]\ntest_profiles: [{name: p}]\ntests: [p]"))
+	f.Add([]byte("hosts: [{name: a, rocev2: [{remoteEndpoint: b}]}, {name: b}]\n" +
+		"test_profiles: [{name: p}]\ntests: [p]"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		root, err := tree.Parse("plan.yml", text, textfile.Suite)
 		if err != nil {
