@@ -73,10 +73,8 @@ func TestPathFindingsNameTheSlowPorts(t *testing.T) {
 	}
 	findings := PathFindings(pathsAt(98, 40, 97, 41), []int{50009})
 	if len(findings) != 2 || !strings.Contains(findings[0].Message, "50009 carried nothing") ||
-		!strings.Contains(
-			findings[1].Message,
-			"50001,50003",
-		) || !strings.Contains(findings[1].Fix, "--udp-port 50001") {
+		!strings.Contains(findings[1].Message, "50001,50003") ||
+		!strings.Contains(findings[1].Fix, "--udp-port 50001") {
 		t.Errorf("got %+v", findings)
 	}
 }

@@ -53,11 +53,8 @@ func TestExistingFilesAreOnlyRead(t *testing.T) {
 		}
 	}
 	for _, s := range b.workers[1].spans {
-		if flags, _ := unix.FcntlInt(
-			uintptr(s.fd),
-			unix.F_GETFL,
-			0,
-		); flags&(unix.O_ACCMODE|unix.O_DIRECT) != unix.O_DIRECT {
+		flags, _ := unix.FcntlInt(uintptr(s.fd), unix.F_GETFL, 0)
+		if flags&(unix.O_ACCMODE|unix.O_DIRECT) != unix.O_DIRECT {
 			t.Errorf("%s has the flags %#x", s.name, flags)
 		}
 	}

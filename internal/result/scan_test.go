@@ -46,9 +46,8 @@ func TestOnlyAPortsOwnFaultCountsAgainstIt(t *testing.T) {
 	for _, fault := range rec.Run.Faults {
 		places = append(places, string(fault.Scope)+" "+fault.Blames.Name)
 	}
-	if got := fmt.Sprint(
-		places,
-	); got != "[port a/mlx5_0 host b port c/mlx4_0 pair d/mlx5_0 - a/mlx5_1 switch e host f]" {
+	got := fmt.Sprint(places)
+	if got != "[port a/mlx5_0 host b port c/mlx4_0 pair d/mlx5_0 - a/mlx5_1 switch e host f]" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -79,12 +79,8 @@ exit $code
 	}
 	t.Setenv("PATH", s.dir+":"+os.Getenv("PATH"))
 	for deadline := time.Now().Add(lab.WaitTimeout); ; time.Sleep(10 * time.Millisecond) {
-		if sockets, _ := os.ReadFile(
-			fmt.Sprintf("/proc/%d/net/unix", pid),
-		); strings.Contains(
-			string(sockets),
-			"sim:ctl",
-		) {
+		sockets, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/unix", pid))
+		if strings.Contains(string(sockets), "sim:ctl") {
 			break
 		}
 		if time.Now().After(deadline) {

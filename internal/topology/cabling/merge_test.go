@@ -75,10 +75,8 @@ func TestFilesNameOnlyWhatIsCertain(t *testing.T) {
 	}
 	layout := lay(t, softPorts("node1", "node2"), ptm)
 	layout.Merge(tracedFabric(2, 1, 2))
-	if got := fmt.Sprint(
-		layout.PossibleNames(unsure),
-		layout.PossibleNames("S1"),
-	); got != "["+sure+" leaf2:swp4 - spine2:swp2] [spine1 spine2]" {
+	got := fmt.Sprint(layout.PossibleNames(unsure), layout.PossibleNames("S1"))
+	if got != "["+sure+" leaf2:swp4 - spine2:swp2] [spine1 spine2]" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -123,14 +123,9 @@ func TestOldCountsPickNoCandidate(t *testing.T) {
 		Scope: result.LinkScope, Kind: result.Slow, Blames: &result.Component{Name: "the paths out of leaf1"},
 		Candidates: []result.Component{{Name: s.CableName(cable.id)}},
 	}
-	if faults := s.join(
-		[]result.Fault{vague},
-		[]badCable{cable},
-		func(int, int) string { return "" },
-	); len(
-		faults,
-	) != 2 {
-		t.Errorf("got %+v", faults)
+	joined := s.join([]result.Fault{vague}, []badCable{cable}, func(int, int) string { return "" })
+	if len(joined) != 2 {
+		t.Errorf("got %+v", joined)
 	}
 }
 
