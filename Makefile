@@ -52,7 +52,7 @@ test: build
 test-lab: setup
 	@scripts/setup lab
 	go run ./test/lab/run ./...
-	go test -count=1 -p=1 -tags=labhost -run='^TestLab' $$(grep -rl --include='*_test.go' '^//go:build labhost' ./internal ./test | xargs dirname | sort -u)
+	go test -count=1 -p=1 -timeout=20m -tags=labhost -run='^TestLab' $$(grep -rl --include='*_test.go' '^//go:build labhost' ./internal ./test | xargs dirname | sort -u)
 
 test-race: setup
 	GORACE=atexit_sleep_ms=0 go test -race -short ./...

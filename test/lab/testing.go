@@ -11,7 +11,7 @@ import (
 )
 
 // WaitTimeout bounds each wait of a test, generously, since the guests are emulated.
-const WaitTimeout = 2 * time.Minute
+const WaitTimeout = 4 * time.Minute
 
 // ForTest boots a lab that lasts as long as the test. Booting is slow: share one among subtests.
 func ForTest(t testing.TB, guests int) *Lab {
