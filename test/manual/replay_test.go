@@ -173,12 +173,15 @@ func (w *world) run(line string) {
 		w.serve("stride serve")
 	}
 	end := duet.One(w.shell(line, w.client))
-	slow := end.State.ExitCode() == 3 && judgesSpeed.MatchString(line) &&
-		!notForSpeed.MatchString(end.Stdout+end.Stderr)
+	slow := judgesSpeed.MatchString(line) && !notForSpeed.MatchString(end.Stdout+end.Stderr)
 	// The stand-in ends a monitor before it can pass.
-	slow = slow || end.State.ExitCode() == 3 && strings.Contains(end.Stderr, "and a pass takes")
+	endedEarly := strings.Contains(end.Stderr, "and a pass takes")
+	// An ordinary user may lock only 8 MiB, which doctor --strict fails.
+	lacksMemlock := strings.Contains(end.Stderr, ": 1 check failed; memlock")
+	excused := end.State.ExitCode() == 3 && (slow || endedEarly || lacksMemlock)
 	// A substitution hides the exit code of the command within it.
-	if hidden := strings.Contains(line, "(stride ") && end.Stderr != ""; end.Err() != nil && !slow || hidden {
+	hidden := strings.Contains(line, "(stride ") && end.Stderr != ""
+	if end.Err() != nil && !excused || hidden {
 		w.Fatalf("%s\nexit %d\n%s%s", line, end.State.ExitCode(), end.Stdout, end.Stderr)
 	}
 	for row := range strings.SplitSeq(end.Stdout, "\n") {
