@@ -212,7 +212,7 @@ func TestServeIsLevelOnKernelDevices(t *testing.T) {
 	resources := guest.Must(t, show)
 	for _, device := range []string{lab.RoCE.Device, lab.IWARP.Device} {
 		t.Run(device, func(t *testing.T) {
-			checkLevel(t, guest, device, 10)
+			checkLevel(t, guest, device, 25)
 			if now := guest.Must(t, show); now != resources {
 				t.Errorf("the kernel held\n%sand with an idle server it holds\n%s", resources, now)
 			}

@@ -127,12 +127,13 @@ func checkLevel(t *testing.T, here *lab.Guest, device string, tests int) {
 			}
 		}
 	}
-	// The first tests grow the heap and the runtime's pool of threads.
-	runTests(tests / 5)
+	// The first dozen tests double the heap, and the runtime's pool of threads grows for longer.
+	first := max(tests/5, 15)
+	runTests(first)
 	before := usageOf(t, server.ID)
-	runTests(tests - tests/5)
+	runTests(tests - first)
 	after := usageOf(t, server.ID)
-	t.Logf("after %d tests %+v, after %d %+v", tests/5, before, tests, after)
+	t.Logf("after %d tests %+v, after %d %+v", first, before, tests, after)
 	if after.Descriptors > before.Descriptors+2 || after.Threads > before.Threads+6 ||
 		after.Mappings > before.Mappings+30 ||
 		after.HeapKiB > before.HeapKiB+8<<10 ||
