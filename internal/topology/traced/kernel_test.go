@@ -174,19 +174,18 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 		name, shape, faults string
 		transport           flow.Transport
 		variants            int
-		// dead drops everything. cables is 0 where no path between leaves can be exact.
-		dead   string
-		cables int
-		varies bool
+		// dead drops everything. With silent or varies, no path between leaves can be exact.
+		dead           string
+		silent, varies bool
 	}{
-		{name: "TCP", shape: "SEEDED=1", transport: flow.TCP, variants: 1, cables: 8},
-		{name: "four spines, dealt, lossy", shape: "SPINES=4 LEAVES=3 DEAL=1", faults: "loss:leaf2-spine3:5", transport: flow.UDP, variants: 3, cables: 12},
-		{name: "two leaves of one host", shape: "LEAVES=2 PER_LEAF=1", transport: flow.UDP, variants: 7, cables: 4},
-		{name: "dead uplink", faults: "loss:leaf2-spine1:100", transport: flow.TCP, variants: 1, dead: "leaf2-spine1", cables: 8},
-		{name: "loopbacks, routed hosts, dead uplink", shape: "LOOPBACK=1 ROUTED=1 SEEDED=1", faults: "loss:leaf3-spine2:100", transport: flow.UDP, variants: 1, dead: "leaf3-spine2", cables: 8},
-		{name: "IPv6 UDP", shape: "IPV6=1 LEAVES=2", transport: flow.UDP, variants: 3, cables: 4},
-		{name: "IPv6 TCP", shape: "IPV6=1 LEAVES=2", transport: flow.TCP, variants: 3, cables: 4},
-		{name: "silent", shape: "SILENT=1 ROUTED=1", transport: flow.TCP, variants: 1},
+		{name: "TCP", shape: "SEEDED=1", transport: flow.TCP, variants: 1},
+		{name: "four spines, dealt, lossy", shape: "SPINES=4 LEAVES=3 DEAL=1", faults: "loss:leaf2-spine3:5", transport: flow.UDP, variants: 3},
+		{name: "two leaves of one host", shape: "LEAVES=2 PER_LEAF=1", transport: flow.UDP, variants: 7},
+		{name: "dead uplink", faults: "loss:leaf2-spine1:100", transport: flow.TCP, variants: 1, dead: "leaf2-spine1"},
+		{name: "loopbacks, routed hosts, dead uplink", shape: "LOOPBACK=1 ROUTED=1 SEEDED=1", faults: "loss:leaf3-spine2:100", transport: flow.UDP, variants: 1, dead: "leaf3-spine2"},
+		{name: "IPv6 UDP", shape: "IPV6=1 LEAVES=2", transport: flow.UDP, variants: 3},
+		{name: "IPv6 TCP", shape: "IPV6=1 LEAVES=2", transport: flow.TCP, variants: 3},
+		{name: "silent", shape: "SILENT=1 ROUTED=1", transport: flow.TCP, variants: 1, silent: true},
 		{name: "sprayed", shape: "SPRAY=1 SPINES=4", transport: flow.UDP, variants: 1, varies: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -219,13 +218,25 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 			t.Logf("%d flows, %d probes, %v", len(samples), k.sent.Load(), time.Since(start))
 
 			m := tracer.Map()
+			exact := !test.silent && !test.varies
+			// The kernel's hash decides which cables the flows cross, and may leave one out.
+			var crossed []string
 			for _, s := range samples {
-				checkPath(t, m, s, truth(s), test.cables > 0)
+				ways := truth(s)
+				checkPath(t, m, s, ways, exact)
+				if exact {
+					crossed = slices.Concat(crossed, ways[0], ways[1])
+				}
 			}
-			if got := unansweredCables(m); got != test.dead || len(m.Cables)-len(k.ports) != test.cables {
-				t.Errorf("got %d cables between switches, of which %q never answered", len(m.Cables)-len(k.ports), got)
+			slices.Sort(crossed)
+			crossed = slices.Compact(crossed)
+			if got := len(m.Cables) - len(k.ports); got != len(crossed) {
+				t.Errorf("got %d cables between switches, want %v", got, crossed)
 			}
-			if m.Varies != test.varies || tracer.Silent() != (test.name == "silent") {
+			if got := unansweredCables(m); got != test.dead {
+				t.Errorf("%q never answered, want %q", got, test.dead)
+			}
+			if m.Varies != test.varies || tracer.Silent() != test.silent {
 				t.Errorf("paths vary: %t; the switches are silent: %t", m.Varies, tracer.Silent())
 			}
 			if reached.Load() > 0 {
