@@ -181,8 +181,9 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 		{name: "TCP", shape: "SEEDED=1", transport: flow.TCP, variants: 1},
 		{name: "four spines, dealt, lossy", shape: "SPINES=4 LEAVES=3 DEAL=1", faults: "loss:leaf2-spine3:5", transport: flow.UDP, variants: 3},
 		{name: "two leaves of one host", shape: "LEAVES=2 PER_LEAF=1", transport: flow.UDP, variants: 7},
-		{name: "dead uplink", faults: "loss:leaf2-spine1:100", transport: flow.TCP, variants: 1, dead: "leaf2-spine1"},
-		{name: "loopbacks, routed hosts, dead uplink", shape: "LOOPBACK=1 ROUTED=1 SEEDED=1", faults: "loss:leaf3-spine2:100", transport: flow.UDP, variants: 1, dead: "leaf3-spine2"},
+		// With one flow a pair, too few may cross a spine to show that its addresses belong together.
+		{name: "dead uplink", faults: "loss:leaf2-spine1:100", transport: flow.TCP, variants: 2, dead: "leaf2-spine1"},
+		{name: "loopbacks, routed hosts, dead uplink", shape: "LOOPBACK=1 ROUTED=1 SEEDED=1", faults: "loss:leaf3-spine2:100", transport: flow.UDP, variants: 2, dead: "leaf3-spine2"},
 		{name: "IPv6 UDP", shape: "IPV6=1 LEAVES=2", transport: flow.UDP, variants: 3},
 		{name: "IPv6 TCP", shape: "IPV6=1 LEAVES=2", transport: flow.TCP, variants: 3},
 		{name: "silent", shape: "SILENT=1 ROUTED=1", transport: flow.TCP, variants: 1, silent: true},
