@@ -219,18 +219,7 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 			t.Logf("%d flows, %d probes, %v", len(samples), k.sent.Load(), time.Since(start))
 
 			m := tracer.Map()
-			exact := !test.silent && !test.varies
-			// The kernel's hash decides which cables the flows cross, and may leave one out.
-			var crossed []string
-			for _, s := range samples {
-				ways := truth(s)
-				checkPath(t, m, s, ways, exact)
-				if exact {
-					crossed = slices.Concat(crossed, ways[0], ways[1])
-				}
-			}
-			slices.Sort(crossed)
-			crossed = slices.Compact(crossed)
+			crossed := checkPaths(t, m, samples, truth, !test.silent && !test.varies)
 			if got := len(m.Cables) - len(k.ports); got != len(crossed) {
 				t.Errorf("got %d cables between switches, want %v", got, crossed)
 			}
@@ -245,6 +234,22 @@ func TestTracesMatchTheKernelsRoutes(t *testing.T) {
 			}
 		})
 	}
+}
+
+// checkPaths checks each flow's path, and names the cables between switches that the traces should show.
+// The kernel's hash may leave a cable with no flow.
+func checkPaths(
+	t *testing.T, m *topology.Map, samples []flow.Sample, truth func(flow.Sample) [][]string, switchesAnswer bool,
+) (crossed []string) {
+	for _, s := range samples {
+		ways := truth(s)
+		checkPath(t, m, s, ways, switchesAnswer)
+		if switchesAnswer {
+			crossed = slices.Concat(crossed, ways[0], ways[1])
+		}
+	}
+	slices.Sort(crossed)
+	return slices.Compact(crossed)
 }
 
 // unansweredCables names the cables that never answered.
