@@ -54,8 +54,9 @@ test-lab: setup
 	go run ./test/lab/run ./...
 	go test -count=1 -p=1 -timeout=20m -tags=labhost -run='^TestLab' $$(grep -rl --include='*_test.go' '^//go:build labhost' ./internal ./test | xargs dirname | sort -u)
 
+RACED = ./...
 test-race: setup
-	GORACE=atexit_sleep_ms=0 go test -race -short ./...
+	GORACE=atexit_sleep_ms=0 go test -race -short -vet=off $(RACED)
 
 test-arm64:
 	@scripts/setup arm64
